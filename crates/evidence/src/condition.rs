@@ -1,0 +1,245 @@
+//! What a proven body must say.
+
+use std::{cell::LazyCell, fmt};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Number, Value};
+use serde_json_path::JsonPath;
+
+use crate::Failure;
+
+pub const MAX_CONDITIONS: usize = 16;
+const MAX_EXPRESSION: usize = 1024;
+const MAX_COMPILED_REGEX: usize = 1 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Condition {
+    /// The body holds this text.
+    Contains { expression: String },
+    /// This regular expression matches somewhere in the body.
+    Regex { expression: String },
+    /// This RFC 9535 query, where `a.b` is short for `$.a.b`, selects a node, and one that equals `expected` if given.
+    Jsonpath {
+        expression: String,
+        #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+        expected: Option<Value>,
+    },
+}
+
+/// Keeps `"expected": null` apart from no `expected` at all.
+fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum BadCondition {
+    #[error("an expression has 1 to {MAX_EXPRESSION} bytes")]
+    Length,
+    #[error("the regular expression is not valid: {0}")]
+    Regex(String),
+    #[error("the JSON path is not valid: {0}")]
+    Path(String),
+    #[error(
+        "the JSON path could take too long: it may hold one `..`, 3 commas, 2 filters, 4 levels of brackets and no inner `$`"
+    )]
+    CostlyPath,
+}
+
+impl Condition {
+    /// Reads `PATH=VALUE`, or `PATH` alone. An `=` inside brackets or quotes belongs to the path.
+    pub fn from_expectation(text: &str) -> Result<Self, BadCondition> {
+        let split = outside_strings(text).find(|token| token.symbol == '=' && token.depth == 0).map(|token| token.at);
+        let (path, value) = split.map_or((text, None), |at| (&text[..at], Some(text[at + 1..].trim())));
+        let condition = Self::Jsonpath { expression: path.trim().into(), expected: value.map(Value::from) };
+        condition.validate().map(|()| condition)
+    }
+
+    /// Checks that the condition can be evaluated, at a cost that stays in step with the body's size.
+    pub fn validate(&self) -> Result<(), BadCondition> {
+        let (Self::Contains { expression } | Self::Regex { expression } | Self::Jsonpath { expression, .. }) = self;
+        match self {
+            _ if !(1..=MAX_EXPRESSION).contains(&expression.len()) => Err(BadCondition::Length),
+            Self::Contains { .. } => Ok(()),
+            Self::Regex { .. } => regex(expression).map(drop),
+            Self::Jsonpath { .. } => json_path(expression).map(drop),
+        }
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Contains { expression } => write!(f, "contains {expression:?}"),
+            Self::Regex { expression } => write!(f, "matches /{expression}/"),
+            Self::Jsonpath { expression, expected: None } => write!(f, "{expression} exists"),
+            Self::Jsonpath { expression, expected: Some(Value::String(text)) } => write!(f, "{expression} = {text}"),
+            Self::Jsonpath { expression, expected: Some(value) } => write!(f, "{expression} = {value}"),
+        }
+    }
+}
+
+/// A condition that cannot be evaluated is not met.
+pub(crate) fn unmet(conditions: &[Condition], body: &str) -> Vec<Failure> {
+    let json = LazyCell::new(|| serde_json::from_str::<Value>(body.trim_start_matches('\u{feff}')).ok());
+    let failure = |condition: &Condition| {
+        let is_met = match condition {
+            Condition::Contains { expression } => body.contains(expression),
+            Condition::Regex { expression } => regex(expression).is_ok_and(|regex| regex.is_match(body)),
+            Condition::Jsonpath { expression, expected } => {
+                let Some(json) = &*json else { return Some(Failure::NotJson) };
+                let accepted = expected.as_ref().map(readings);
+                let matches =
+                    |node: &&Value| accepted.as_ref().is_none_or(|all| all.iter().any(|one| equal(node, one)));
+                json_path(expression).is_ok_and(|path| path.query(json).iter().any(matches))
+            }
+        };
+        (!is_met).then(|| Failure::ConditionUnmet(condition.clone()))
+    };
+    conditions.iter().filter_map(failure).collect()
+}
+
+/// A command line cannot tell `42` from `"42"`, so expected text also stands for the JSON that it spells.
+fn readings(expected: &Value) -> Vec<Value> {
+    [Some(expected.clone()), expected.as_str().and_then(|text| serde_json::from_str(text).ok())]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn equal(node: &Value, expected: &Value) -> bool {
+    match (node, expected) {
+        (Value::Number(a), Value::Number(b)) => equal_numbers(a, b),
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b)),
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| equal(a, b)))
+        }
+        _ => node == expected,
+    }
+}
+
+fn equal_numbers(a: &Number, b: &Number) -> bool {
+    // From 2^53 up, different integers share a float; those are never called equal on a float's word.
+    const EXACT: f64 = (1u64 << 53) as f64;
+    match (a.as_i128(), b.as_i128()) {
+        (Some(a), Some(b)) => a == b,
+        _ => a.as_f64() == b.as_f64() && a.as_f64().is_some_and(|a| a.abs() < EXACT),
+    }
+}
+
+fn regex(expression: &str) -> Result<regex::Regex, BadCondition> {
+    let built = regex::RegexBuilder::new(expression).size_limit(MAX_COMPILED_REGEX).build();
+    built.map_err(|error| BadCondition::Regex(error.to_string().lines().last().unwrap_or_default().to_owned()))
+}
+
+fn json_path(expression: &str) -> Result<JsonPath, BadCondition> {
+    let root = match expression.chars().next() {
+        Some('$') => "",
+        Some('.' | '[') => "$",
+        _ => "$.",
+    };
+    let path = format!("{root}{expression}");
+    // Each descent, union, nested filter or look back at the root multiplies the nodes visited.
+    let count = |symbol| outside_strings(&path).filter(|token| token.symbol == symbol).count();
+    let descents = outside_strings(&path).filter(|token| path[token.at..].starts_with("..")).count();
+    let too_deep = outside_strings(&path).any(|token| token.depth > 4);
+    if descents > 1 || count(',') > 3 || count('?') > 2 || count('$') > 1 || too_deep {
+        return Err(BadCondition::CostlyPath);
+    }
+    JsonPath::parse(&path).map_err(|error| BadCondition::Path(error.to_string()))
+}
+
+struct Token {
+    at: usize,
+    symbol: char,
+    /// Brackets and parentheses open around it.
+    depth: usize,
+}
+
+/// The characters of a path that are not part of a string literal.
+fn outside_strings(path: &str) -> impl Iterator<Item = Token> {
+    let (mut quote, mut escaped, mut depth) = (None, false, 0usize);
+    path.char_indices().filter_map(move |(at, symbol)| {
+        match (quote, symbol) {
+            (Some(_), _) if escaped => escaped = false,
+            (Some(_), '\\') => escaped = true,
+            (Some(open), _) => quote = Some(open).filter(|open| *open != symbol),
+            (None, '\'' | '"') => quote = Some(symbol),
+            (None, _) => {
+                depth = (depth + usize::from("[(".contains(symbol))).saturating_sub(usize::from("])".contains(symbol)));
+                return Some(Token { at, symbol, depth });
+            }
+        }
+        None
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BODY: &str = r#"{"price":12.50,"id":"007","paid":true,"note":null,"big":9007199254740993,
+        "huge":123456789012345678901234567890,"url":"a=b","items":[{"n":"a=b","v":1},{"n":"c","v":2}]}"#;
+
+    fn holds(expectation: &str) -> bool {
+        unmet(&[Condition::from_expectation(expectation).unwrap()], BODY).is_empty()
+    }
+
+    #[test]
+    fn expectations_compare_by_meaning() {
+        for true_one in [
+            "price=12.5",
+            "$.price = 12.50",
+            ".paid=true",
+            "note=null",
+            "note",
+            "id=007",
+            r#"id="007""#,
+            "url=a=b",
+            "items[*].v=2",
+            "items[?@.n=='a=b'].v=1",
+            "$..v=2",
+            "big=9007199254740993",
+            "['price']=12.5",
+        ] {
+            assert!(holds(true_one), "{true_one}");
+        }
+        for false_one in [
+            "price=1250",
+            "id=7",
+            "paid=yes",
+            "missing",
+            "items[?@.n=='c'].v=1",
+            "big=9007199254740992",
+            "huge=123456789012345678901234567891",
+            "price=",
+        ] {
+            assert!(!holds(false_one), "{false_one}");
+        }
+    }
+
+    #[test]
+    fn an_expected_null_survives_the_wire() {
+        let condition: Condition =
+            serde_json::from_str(r#"{"type":"jsonpath","expression":"paid","expected":null}"#).unwrap();
+        assert_eq!(unmet(std::slice::from_ref(&condition), BODY), [Failure::ConditionUnmet(condition)]);
+    }
+
+    #[test]
+    fn text_conditions_look_at_the_whole_body() {
+        let contains = |text: &str| Condition::Contains { expression: text.into() };
+        let regex = |text: &str| Condition::Regex { expression: text.into() };
+        assert_eq!(unmet(&[contains("12.50"), regex(r#""id":"\d{3}""#)], BODY), []);
+        assert_eq!(unmet(&[contains("13.50"), regex("^price")], BODY).len(), 2);
+        assert_eq!(unmet(&[Condition::from_expectation("a").unwrap()], "<html>"), [Failure::NotJson]);
+        assert!(matches!(regex("(a").validate(), Err(BadCondition::Regex(_))));
+    }
+
+    #[test]
+    fn paths_that_multiply_work_are_refused() {
+        for path in ["$..*..*", "$[0,0,0][0,0,0]", "$[?@.a==$[*].b]", "$[?((((@.a))))]", "$[?@[?@[?@.a]]]"] {
+            assert_eq!(Condition::from_expectation(path), Err(BadCondition::CostlyPath), "{path}");
+        }
+        assert!(Condition::from_expectation("$['a,b,c,d,e..f..$']").is_ok());
+    }
+}

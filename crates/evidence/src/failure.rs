@@ -1,0 +1,72 @@
+//! The ways in which evidence falls short of a claim.
+
+use crate::tlsn::{Invalid, NotaryKey};
+
+/// Why evidence is not accepted. The message is for the parties; [`Self::code`] quotes nothing and can be published.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Failure {
+    #[error(transparent)]
+    InvalidPresentation(Invalid),
+    #[error(transparent)]
+    OlderLayout(Invalid),
+    #[error("it is signed by the notary {0}, which is not among those named as trusted")]
+    UnknownNotary(NotaryKey),
+    #[error("the session ran at {0}, outside the time allowed")]
+    OutOfTime(u64),
+    #[error("it has no identity proof, so the server could be anyone")]
+    NoIdentity,
+    #[error("it has no transcript")]
+    NoTranscript,
+    #[error("the server is not the one in the URL")]
+    WrongServer,
+    #[error("the request is not one plain HTTP request: {0}")]
+    MalformedRequest(&'static str),
+    #[error("the request hides {0}")]
+    HiddenRequest(&'static str),
+    #[error("the request's Host header names another site or port")]
+    WrongHost,
+    #[error("the request used another method")]
+    WrongMethod,
+    #[error("the request asked for another path or query")]
+    WrongPath,
+    #[error("the request had another body")]
+    WrongBody,
+    #[error("the request does not show this job's challenge")]
+    WrongChallenge,
+    #[error("the request has the header {0}, which changes what is being asked")]
+    MisleadingHeader(&'static str),
+    #[error("the response is not plain HTTP: {0}")]
+    MalformedResponse(&'static str),
+    #[error("the response hides more than the value of a cookie")]
+    HiddenResponse,
+    #[error("the response is cut short")]
+    TruncatedResponse,
+    #[error("the response does not state its length, so it cannot be shown to be whole")]
+    UnframedResponse,
+    #[error("more data follows the response, so the session held more than one exchange")]
+    ExtraResponse,
+    #[error("the response's body is larger than {} MiB", crate::http::MAX_BODY >> 20)]
+    ResponseTooLarge,
+    #[error("the server answered with status {0}")]
+    BadStatus(u16),
+    #[error("the body is not JSON")]
+    NotJson,
+    #[error("the body does not meet the condition {0}")]
+    ConditionUnmet(crate::Condition),
+}
+
+impl Failure {
+    pub fn code(&self) -> &'static str {
+        self.into()
+    }
+}
+
+impl From<Invalid> for Failure {
+    fn from(invalid: Invalid) -> Self {
+        match invalid {
+            Invalid::OlderLayout(_) => Self::OlderLayout(invalid),
+            _ => Self::InvalidPresentation(invalid),
+        }
+    }
+}

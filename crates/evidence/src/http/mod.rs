@@ -1,0 +1,12 @@
+//! Reads one HTTP/1.1 exchange from a transcript, and refuses each way in which hidden bytes could change its meaning.
+
+mod head;
+mod request;
+mod response;
+
+pub(crate) use request::Request;
+pub(crate) use response::Response;
+pub use response::check_framing;
+
+/// The largest response body that is judged, after decompression.
+pub const MAX_BODY: usize = 8 << 20;

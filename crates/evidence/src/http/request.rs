@@ -1,0 +1,183 @@
+//! The sent side: what was really asked.
+
+use super::head::{MAX_HEADERS, Masked, content_length, values};
+use crate::tlsn::Revealed;
+use crate::{CHALLENGE_HEADER, Failure, Target};
+
+/// With one of these, a server answers a question other than the one in the request line.
+const MISLEADING_HEADERS: [&str; 13] = [
+    "Range",
+    "If-Range",
+    "Transfer-Encoding",
+    "Upgrade",
+    "Forwarded",
+    "X-Forwarded-Host",
+    "X-Host",
+    "X-HTTP-Host-Override",
+    "X-HTTP-Method",
+    "X-HTTP-Method-Override",
+    "X-Method-Override",
+    "X-Original-URL",
+    "X-Rewrite-URL",
+];
+
+/// Exactly one request, of which only header values after `Host` and the challenge are hidden.
+pub struct Request {
+    method: String,
+    path_and_query: String,
+    host: String,
+    port: u16,
+    challenge: Option<Vec<u8>>,
+    body: Vec<u8>,
+}
+
+impl Request {
+    pub fn read(sent: &Revealed) -> Result<Self, Failure> {
+        let masked = Masked::new(sent);
+        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut parsed = httparse::Request::new(&mut headers);
+        let (Ok(httparse::Status::Complete(head_len)), Some(method), Some(target)) =
+            (parsed.parse(&masked.bytes), parsed.method, parsed.path)
+        else {
+            return Err(match masked.hidden.is_empty() {
+                true => Failure::MalformedRequest("its head cannot be parsed"),
+                false => Failure::HiddenRequest("more than the values of headers"),
+            });
+        };
+        let headers = &*parsed.headers;
+        check_hiding(&masked, headers)?;
+        if let Some(name) = MISLEADING_HEADERS.into_iter().find(|name| !values(headers, name).is_empty()) {
+            return Err(Failure::MisleadingHeader(name));
+        }
+
+        let body = &masked.bytes[head_len..];
+        if content_length(headers).map_err(Failure::MalformedRequest)?.unwrap_or(0) != body.len() {
+            return Err(Failure::MalformedRequest("what follows its head is not its body"));
+        }
+        let [authority] = values(headers, "host")[..] else {
+            return Err(Failure::MalformedRequest("it does not have exactly one Host header"));
+        };
+        let (host, port) = str::from_utf8(authority).ok().and_then(host_and_port).ok_or(Failure::WrongHost)?;
+        let path_and_query = match target.strip_prefix("https://") {
+            None => target,
+            // In the absolute form a server goes by the target's host, not by the header.
+            Some(rest) => {
+                let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+                if host_and_port(authority) != Some((host.clone(), port)) {
+                    return Err(Failure::WrongHost);
+                }
+                if path.is_empty() { "/" } else { path }
+            }
+        };
+        if !path_and_query.starts_with('/') {
+            return Err(Failure::MalformedRequest("its target is not a path"));
+        }
+        let challenge = if let [only] = values(headers, CHALLENGE_HEADER)[..] { Some(only.to_vec()) } else { None };
+        Ok(Self {
+            method: method.into(),
+            path_and_query: path_and_query.into(),
+            host,
+            port,
+            challenge,
+            body: body.into(),
+        })
+    }
+
+    /// On a shared front end `Host` decides who answers, whatever the certificate says.
+    pub fn is_for(&self, server_name: &str) -> bool {
+        self.host == server_name
+    }
+
+    pub fn shows_challenge(&self, challenge: &[u8; 32]) -> bool {
+        self.challenge.as_deref() == Some(hex::encode(challenge).as_bytes())
+    }
+
+    pub fn differences_from(&self, target: &Target) -> impl Iterator<Item = Failure> {
+        let same_site = self.is_for(target.server_name()) && Some(self.port) == target.url().port_or_known_default();
+        let checks = [
+            (same_site, Failure::WrongHost),
+            (self.method == target.method().to_string(), Failure::WrongMethod),
+            (self.path_and_query == target.path_and_query(), Failure::WrongPath),
+            (self.body == target.body().as_bytes(), Failure::WrongBody),
+        ];
+        checks.into_iter().filter(|(passed, _)| !passed).map(|(_, failure)| failure)
+    }
+
+    /// The request line's meaning, for people.
+    pub fn summary(&self) -> String {
+        let port = if self.port == 443 { String::new() } else { format!(":{}", self.port) };
+        format!("{} https://{}{port}{}", self.method, self.host, self.path_and_query)
+    }
+}
+
+/// A hidden run can hold line breaks, so whatever the claim rests on has to come before the first one.
+fn check_hiding(masked: &Masked, headers: &[httparse::Header<'_>]) -> Result<(), Failure> {
+    let hidden = masked.hidden_headers(headers).ok_or(Failure::HiddenRequest("more than the values of headers"))?;
+    let is_one_of =
+        |header: &httparse::Header<'_>, names: &[&str]| names.iter().any(|n| header.name.eq_ignore_ascii_case(n));
+    let Some(first) = hidden.first() else { return Ok(()) };
+    if headers[*first..].iter().any(|header| is_one_of(header, &["host", CHALLENGE_HEADER])) {
+        return Err(Failure::HiddenRequest("bytes in or before its Host or challenge header"));
+    }
+    if hidden.iter().any(|index| is_one_of(&headers[*index], &["content-length"])) {
+        return Err(Failure::HiddenRequest("its length"));
+    }
+    Ok(())
+}
+
+fn host_and_port(authority: &str) -> Option<(String, u16)> {
+    let (host, port) = authority.split_once(':').unwrap_or((authority, "443"));
+    let port = port.parse().ok().filter(|_| port.bytes().all(|digit| digit.is_ascii_digit()))?;
+    Some((host.trim_end_matches('.').to_ascii_lowercase(), port))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failures(sent: &str) -> Vec<&'static str> {
+        let target = Target::get("https://shop.test/price?of=tea".parse().unwrap()).unwrap();
+        match Request::read(&Revealed::sketch(sent.replace('|', "\r\n"))) {
+            Ok(request) => request.differences_from(&target).map(|failure| failure.code()).collect(),
+            Err(failure) => vec![failure.code()],
+        }
+    }
+
+    #[test]
+    fn honest_spellings_match() {
+        for sent in [
+            "GET /price?of=tea HTTP/1.1|Host: shop.test||",
+            "GET /price?of=tea HTTP/1.1|host:SHOP.test:443|Content-Length: 0||",
+            "GET https://shop.test/price?of=tea HTTP/1.1|Host: shop.test||",
+            "GET /price?of=tea HTTP/1.1|Host: shop.test|Authorization: Bearer ####|Cookie: ##|Accept: */*||",
+        ] {
+            assert_eq!(failures(sent), [""; 0], "{sent}");
+        }
+    }
+
+    #[test]
+    fn each_way_to_ask_another_question_is_named() {
+        for (sent, code) in [
+            ("GET /price?of=gold HTTP/1.1|Host: shop.test||", "wrong_path"),
+            ("DELETE /price?of=tea HTTP/1.1|Host: shop.test||", "wrong_method"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test|Content-Length: 1||a", "wrong_body"),
+            ("GET /price?of=tea HTTP/1.1|Host: other.test||", "wrong_host"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test:8443||", "wrong_host"),
+            ("GET https://other.test/price?of=tea HTTP/1.1|Host: shop.test||", "wrong_host"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test|Host: other.test||", "malformed_request"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test||GET / HTTP/1.1||", "malformed_request"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test|range: bytes=0-3||", "misleading_header"),
+            ("GET /price?of=### HTTP/1.1|Host: shop.test||", "hidden_request"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.####||", "hidden_request"),
+            ("GET /price?of=tea HTTP/1.1|Cookie: ##|Host: shop.test||", "hidden_request"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test|Cookie: ##|X-Earnest-Challenge: 00||", "hidden_request"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test|#####: 1||", "hidden_request"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test|##########||", "hidden_request"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test|Content-Length: 2||##", "hidden_request"),
+        ] {
+            assert_eq!(failures(sent), [code], "{sent}");
+        }
+        let long_run = format!("GET /price?of=tea HTTP/1.1|Host: shop.test|Cookie: {}||", "#".repeat(8193));
+        assert_eq!(failures(&long_run), ["hidden_request"]);
+    }
+}

@@ -1,0 +1,174 @@
+//! The received side: exactly one whole answer.
+
+use std::io::Read;
+
+use super::MAX_BODY;
+use super::head::{MAX_HEADERS, Masked, content_length, values};
+use crate::Failure;
+use crate::tlsn::Revealed;
+
+/// Servers send one or two informational responses at most.
+const MAX_INTERIM_RESPONSES: usize = 8;
+
+/// Exactly one whole response, of which only cookie values are hidden.
+pub struct Response {
+    pub status: u16,
+    /// Without chunking and compression.
+    pub body: Vec<u8>,
+}
+
+struct Framed<'a> {
+    status: u16,
+    headers: Vec<httparse::Header<'a>>,
+    body: Vec<&'a [u8]>,
+    rest: &'a [u8],
+}
+
+impl Response {
+    pub fn read(received: &Revealed) -> Result<Self, Failure> {
+        let masked = Masked::new(received);
+        let framed =
+            frame(&masked.bytes).map_err(|why| if masked.hidden.is_empty() { why } else { Failure::HiddenResponse })?;
+        let hidden = masked.hidden_headers(&framed.headers).ok_or(Failure::HiddenResponse)?;
+        if !hidden.iter().all(|index| framed.headers[*index].name.eq_ignore_ascii_case("set-cookie")) {
+            return Err(Failure::HiddenResponse);
+        }
+        if !framed.rest.is_empty() {
+            return Err(Failure::ExtraResponse);
+        }
+        Ok(Self { status: framed.status, body: decompress(&framed.body.concat(), &framed.headers)? })
+    }
+}
+
+/// `Ok` once the bytes hold a whole response. Only after [`Failure::TruncatedResponse`] can more bytes help.
+pub fn check_framing(received: &[u8]) -> Result<(), Failure> {
+    frame(received).map(drop)
+}
+
+fn frame(mut bytes: &[u8]) -> Result<Framed<'_>, Failure> {
+    for _ in 0..=MAX_INTERIM_RESPONSES {
+        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut parsed = httparse::Response::new(&mut headers);
+        let head = parsed.parse(bytes).map_err(|_| Failure::MalformedResponse("its head cannot be parsed"))?;
+        let (httparse::Status::Complete(head_len), Some(status)) = (head, parsed.code) else {
+            return Err(Failure::TruncatedResponse);
+        };
+        bytes = &bytes[head_len..];
+        if matches!(status, 100 | 102 | 103) {
+            continue;
+        }
+        let headers = parsed.headers.to_vec();
+        let length = content_length(&headers).map_err(Failure::MalformedResponse)?;
+        let (body, rest) = match (&values(&headers, "transfer-encoding")[..], length) {
+            _ if matches!(status, 204 | 304) => (Vec::new(), bytes),
+            ([coding], None) if coding.eq_ignore_ascii_case(b"chunked") => chunks(bytes)?,
+            ([], Some(length)) => bytes
+                .split_at_checked(length)
+                .map(|(body, rest)| (vec![body], rest))
+                .ok_or(Failure::TruncatedResponse)?,
+            ([], None) => return Err(Failure::UnframedResponse),
+            _ => return Err(Failure::MalformedResponse("its framing is ambiguous")),
+        };
+        return Ok(Framed { status, headers, body, rest });
+    }
+    Err(Failure::MalformedResponse("it is preceded by too many informational responses"))
+}
+
+fn chunks(mut bytes: &[u8]) -> Result<(Vec<&[u8]>, &[u8]), Failure> {
+    let malformed = Failure::MalformedResponse("its chunks are broken");
+    let mut body = Vec::new();
+    loop {
+        let (line_len, size) = match httparse::parse_chunk_size(bytes) {
+            Ok(httparse::Status::Complete(found)) if bytes[0].is_ascii_hexdigit() => found,
+            Ok(httparse::Status::Partial) => return Err(Failure::TruncatedResponse),
+            _ => return Err(malformed),
+        };
+        bytes = &bytes[line_len..];
+        if size == 0 {
+            return match httparse::parse_headers(bytes, &mut [httparse::EMPTY_HEADER; MAX_HEADERS]) {
+                Ok(httparse::Status::Complete((trailer_len, _))) => Ok((body, &bytes[trailer_len..])),
+                Ok(httparse::Status::Partial) => Err(Failure::TruncatedResponse),
+                Err(_) => Err(malformed),
+            };
+        }
+        let split = usize::try_from(size).ok().and_then(|size| bytes.split_at_checked(size));
+        let (chunk, after) = split.filter(|(_, after)| after.len() >= 2).ok_or(Failure::TruncatedResponse)?;
+        bytes = after.strip_prefix(b"\r\n").ok_or_else(|| malformed.clone())?;
+        body.push(chunk);
+    }
+}
+
+fn decompress(body: &[u8], headers: &[httparse::Header<'_>]) -> Result<Vec<u8>, Failure> {
+    let reader: Box<dyn Read> = match values(headers, "content-encoding").join(&b',').to_ascii_lowercase().as_slice() {
+        _ if body.is_empty() => Box::new(body),
+        b"" | b"identity" => Box::new(body),
+        b"gzip" | b"x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(body)),
+        b"deflate" => Box::new(flate2::read::ZlibDecoder::new(body)),
+        _ => return Err(Failure::MalformedResponse("it is compressed with something other than gzip or deflate")),
+    };
+    let mut plain = Vec::new();
+    let read = reader.take(MAX_BODY as u64 + 1).read_to_end(&mut plain);
+    match read.map_err(|_| Failure::MalformedResponse("its compressed body is broken"))? {
+        ..=MAX_BODY => Ok(plain),
+        _ => Err(Failure::ResponseTooLarge),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn body_of(received: &str) -> Result<String, &'static str> {
+        let response = Response::read(&Revealed::sketch(received.replace('|', "\r\n")));
+        response.map(|response| String::from_utf8(response.body).unwrap()).map_err(|failure| failure.code())
+    }
+
+    #[test]
+    fn every_complete_framing_gives_the_body() {
+        for received in [
+            "HTTP/1.1 200 OK|Content-Length: 5||12.50",
+            "HTTP/1.1 200 OK|Set-Cookie: id=####; Secure|Content-Length: 5||12.50",
+            "HTTP/1.1 103 Early Hints|Link: </a>||HTTP/1.1 200 OK|Content-Length: 5||12.50",
+            "HTTP/1.1 200 OK|Transfer-Encoding: Chunked||2|12|3;a=b|.50|0|Checked: yes||",
+        ] {
+            assert_eq!(body_of(received).as_deref(), Ok("12.50"), "{received}");
+            let bytes = received.replace('|', "\r\n").into_bytes();
+            assert_eq!(
+                (0..=bytes.len()).find(|end| check_framing(&bytes[..*end]) != Err(Failure::TruncatedResponse)),
+                Some(bytes.len())
+            );
+        }
+    }
+
+    #[test]
+    fn each_way_to_mislead_is_named() {
+        for (received, code) in [
+            ("HTTP/1.1 200 OK|Content-Length: 7||1250", "truncated_response"),
+            ("HTTP/1.1 200 OK|Transfer-Encoding: chunked||4|1250|", "truncated_response"),
+            ("HTTP/1.1 200 OK|Transfer-Encoding: chunked||ffffffffffffffff|1", "truncated_response"),
+            ("HTTP/1.1 200 OK||1250", "unframed_response"),
+            ("HTTP/1.1 200 OK|Content-Length: 1||0HTTP/1.1 200 OK|Content-Length: 1||9", "extra_response"),
+            ("HTTP/1.1 200 OK|Content-Length: 5||12#50", "hidden_response"),
+            ("HTTP/1.1 200 OK|Content-Length: #||12.50", "hidden_response"),
+            ("HTTP/1.1 200 OK|Server: ##|Content-Length: 1||1", "hidden_response"),
+            ("HTTP/1.1 ### OK|Content-Length: 1||1", "hidden_response"),
+            ("HTTP/1.1 200 OK|Content-Length: 1|Content-Length: 2||1", "malformed_response"),
+            ("HTTP/1.1 200 OK|Content-Length: 5|Transfer-Encoding: chunked||0||", "malformed_response"),
+            ("HTTP/1.1 200 OK|Content-Encoding: gzip|Content-Length: 1||1", "malformed_response"),
+        ] {
+            assert_eq!(body_of(received), Err(code), "{received}");
+        }
+    }
+
+    #[test]
+    fn decompression_stops_at_the_limit() {
+        let gzip = [httparse::Header { name: "Content-Encoding", value: b"gzip" }];
+        let mut member = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        member.write_all(&[0; 1 << 20]).unwrap();
+        let member = member.finish().unwrap();
+        assert_eq!(decompress(&member.repeat(8), &gzip).map(|body| body.len()), Ok(MAX_BODY));
+        assert_eq!(decompress(&member.repeat(1000), &gzip), Err(Failure::ResponseTooLarge));
+    }
+}

@@ -1,0 +1,84 @@
+//! The format's three hash functions, its labelled hashes and its Merkle tree.
+
+use serde::Serialize;
+use sha2::Digest as _;
+
+use super::format::{Body, Digest, Field, Opening, canonical};
+use super::verify::Invalid;
+
+#[derive(Clone, Copy)]
+pub enum Hasher {
+    Sha256 = 1,
+    Blake3 = 2,
+    Keccak256 = 3,
+}
+
+impl TryFrom<u8> for Hasher {
+    type Error = Invalid;
+
+    fn try_from(number: u8) -> Result<Self, Invalid> {
+        [Self::Sha256, Self::Blake3, Self::Keccak256]
+            .into_iter()
+            .find(|hasher| *hasher as u8 == number)
+            .ok_or(Invalid::Malformed("it names an unknown hash function"))
+    }
+}
+
+impl Hasher {
+    pub fn digest(self, parts: &[&[u8]]) -> Digest {
+        self.name(self.hash(parts))
+    }
+
+    pub fn opening_digest(self, opening: &Opening) -> Digest {
+        self.name(self.labelled("ServerCertOpening", opening))
+    }
+
+    /// The body's leaves in file order, each with the index that its field claims.
+    pub fn leaves(self, body: &Body) -> Vec<(u32, [u8; 32])> {
+        let facts = &body.facts;
+        let mut leaves = vec![
+            self.leaf("VerifyingKey", &facts.notary_key),
+            self.leaf("tlsn_core::connection::ConnectionInfo", &facts.connection),
+            self.leaf("tlsn_core::connection::ServerEphemKey", &facts.ephemeral_key),
+            self.leaf("ServerCertCommitment", &facts.cert_commitment),
+        ];
+        leaves.extend(body.extensions.iter().map(|field| self.leaf("Extension", field)));
+        leaves.extend(body.commitments.iter().map(|f| self.leaf("tlsn_core::transcript::TranscriptCommitment", f)));
+        leaves
+    }
+
+    /// A node without a partner moves up unchanged.
+    pub fn root(self, leaves: &[(u32, [u8; 32])]) -> Digest {
+        let mut level: Vec<[u8; 32]> = leaves.iter().map(|(_, hash)| *hash).collect();
+        while level.len() > 1 {
+            let join =
+                |nodes: &[[u8; 32]]| if let [left, right] = nodes { self.hash(&[left, right]) } else { nodes[0] };
+            level = level.chunks(2).map(join).collect();
+        }
+        self.name(level[0])
+    }
+
+    fn leaf<T: Serialize>(self, label: &str, field: &Field<T>) -> (u32, [u8; 32]) {
+        (field.index, self.labelled(label, &field.value))
+    }
+
+    fn labelled(self, label: &str, value: &impl Serialize) -> [u8; 32] {
+        // The prefix comes from BLAKE3 whichever function hashes the value.
+        self.hash(&[&blake3::hash(label.as_bytes()).as_bytes()[..16], &canonical(value)])
+    }
+
+    fn name(self, hash: [u8; 32]) -> Digest {
+        Digest { algorithm: self as u8, value: hash.to_vec().into() }
+    }
+
+    fn hash(self, parts: &[&[u8]]) -> [u8; 32] {
+        let parts = parts.iter();
+        match self {
+            Self::Sha256 => parts.fold(sha2::Sha256::new(), |state, part| state.chain_update(part)).finalize().into(),
+            Self::Keccak256 => {
+                parts.fold(sha3::Keccak256::new(), |state, part| state.chain_update(part)).finalize().into()
+            }
+            Self::Blake3 => parts.fold(&mut blake3::Hasher::new(), |state, part| state.update(part)).finalize().into(),
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! The presentation file of TLSNotary 0.1.0-alpha.14 and alpha.15: reading, verifying and writing it.
+
+mod format;
+mod hash;
+mod identity;
+mod notary;
+mod older;
+mod transcript;
+mod verify;
+mod wrapper;
+mod write;
+
+pub use identity::Roots;
+pub use notary::{BadNotaryKey, NotaryKey, NotarySigner};
+pub use transcript::{Revealed, Transcript};
+pub use verify::{Invalid, Session, verify};
+pub use wrapper::unwrap_text;
+pub use write::{Handshake, UnusableHandshake, Witnessed};
+
+/// The largest file that is read, and the largest transcript that a file may describe.
+pub const MAX_BYTES: usize = 32 << 20;

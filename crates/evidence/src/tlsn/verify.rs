@@ -1,0 +1,98 @@
+//! The cryptographic checks, in the order in which each depends on the last.
+
+use bincode::Options;
+
+use super::format::{Commitment, Presentation, file_encoding, is_normal};
+use super::hash::Hasher;
+use super::{MAX_BYTES, NotaryKey, Roots, Transcript, identity, notary, older, transcript};
+
+/// What a sound presentation says. It is true only if [`Self::notary_key`] was trusted beforehand.
+pub struct Session {
+    pub notary_key: NotaryKey,
+    /// With the notary's key, this identifies the session. A hash of the file does not.
+    pub id: [u8; 16],
+    pub time: u64,
+    /// Present with an identity proof. The prover picks it among the names that the certificate covers.
+    pub server_name: Option<String>,
+    pub transcript: Option<Transcript>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Invalid {
+    #[error("the presentation is larger than {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error("this is not a TLSNotary presentation")]
+    NotAPresentation,
+    #[error("the presentation is in the older layout of TLSNotary {0}; only alpha.14 and alpha.15 are read")]
+    OlderLayout(&'static str),
+    #[error("the presentation is malformed: {0}")]
+    Malformed(&'static str),
+    #[error("the attestation differs from what the notary signed")]
+    BodyAltered,
+    #[error("the notary's signature is wrong")]
+    NotarySignature,
+    #[error("the identity proof belongs to another session")]
+    ForeignIdentity,
+    #[error("the server's certificate {0}")]
+    Certificate(String),
+    #[error("the server's certificate does not cover the name that the presentation gives")]
+    NameNotCovered,
+    #[error("the server did not sign the session's key")]
+    ServerSignature,
+    #[error("the transcript is wrong: {0}")]
+    Transcript(&'static str),
+}
+
+/// Checks a presentation's cryptography, and nothing else.
+pub fn verify(file: &[u8], roots: &Roots) -> Result<Session, Invalid> {
+    let Presentation { signed, body, body_proof, identity, transcript } = decode(file)?;
+    let header = &signed.header;
+    if header.version != 0 {
+        return Err(Invalid::Malformed("its header has an unknown version"));
+    }
+    if body
+        .commitments
+        .iter()
+        .any(|field| matches!(&field.value, Commitment::SaltedHash { ranges, .. } if !is_normal(ranges)))
+    {
+        return Err(Invalid::Malformed("it holds ranges that are not in normal form"));
+    }
+
+    let hasher = Hasher::try_from(header.root.algorithm)?;
+    let leaves = hasher.leaves(&body);
+    // Demanding the whole body keeps a field from being replaced by its hash, and so hidden.
+    let is_whole = body_proof.algorithm == header.root.algorithm
+        && body_proof.siblings.is_empty()
+        && body_proof.leaf_count == leaves.len() as u64
+        && (0..).zip(&leaves).all(|(position, (index, _))| position == *index);
+    if !is_whole || hasher.root(&leaves) != header.root {
+        return Err(Invalid::BodyAltered);
+    }
+
+    Ok(Session {
+        notary_key: notary::signer_of(&signed, &body.facts.notary_key.value)?,
+        id: header.id,
+        time: body.facts.connection.value.time,
+        server_name: identity.map(|proof| identity::verify(&proof, &body.facts, roots)).transpose()?,
+        transcript: transcript.map(|proof| transcript::verify(&proof, &body)).transpose()?,
+    })
+}
+
+/// Every presentation opens with a signature's algorithm and length.
+pub(super) fn looks_binary(file: &[u8]) -> bool {
+    matches!(file, [1..=3, 64 | 65, 0, 0, 0, 0, 0, 0, 0, ..])
+}
+
+fn decode(file: &[u8]) -> Result<Presentation, Invalid> {
+    if file.len() > MAX_BYTES {
+        return Err(Invalid::TooLarge);
+    }
+    if !looks_binary(file) {
+        return Err(Invalid::NotAPresentation);
+    }
+    file_encoding().deserialize(file).map_err(|error| match (older::release_of(file), *error) {
+        (Some(release), _) => Invalid::OlderLayout(release),
+        (None, bincode::ErrorKind::Io(_)) => Invalid::Malformed("it is cut short, or a length in it is wrong"),
+        (None, _) => Invalid::Malformed("it holds an unknown tag, or bytes after its end"),
+    })
+}

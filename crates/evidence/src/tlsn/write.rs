@@ -1,0 +1,112 @@
+//! Writes the presentation of a session that the notary ran itself, with every byte revealed.
+
+use bincode::Options;
+use rand::{CryptoRng, Rng};
+use rustls_pki_types::CertificateDer;
+use strum::IntoEnumIterator;
+use webpki::EndEntityCert;
+
+use super::NotarySigner;
+use super::format::*;
+use super::hash::Hasher;
+use super::identity::{NAMED_CURVE_P256, server_signed};
+
+const HASHER: Hasher = Hasher::Blake3;
+
+/// A server's certificates and its signature over a TLS 1.2 key exchange on P-256.
+#[derive(Clone)]
+pub struct Handshake(Opening);
+
+impl std::fmt::Debug for Handshake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Handshake")
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the server did not sign a TLS 1.2 key exchange on P-256")]
+pub struct UnusableHandshake;
+
+impl Handshake {
+    /// `key_exchange` is what the server signed: both randoms, then its ECDH parameters.
+    pub fn new(chain: &[CertificateDer<'_>], key_exchange: &[u8], signature: &[u8]) -> Result<Self, UnusableHandshake> {
+        let (client_random, rest) = key_exchange.split_first_chunk().ok_or(UnusableHandshake)?;
+        let (server_random, parameters) = rest.split_first_chunk().ok_or(UnusableHandshake)?;
+        let Some([65, point @ ..]) = parameters.strip_prefix(&NAMED_CURVE_P256) else { return Err(UnusableHandshake) };
+        let leaf = chain.first().and_then(|leaf| EndEntityCert::try_from(leaf).ok()).ok_or(UnusableHandshake)?;
+        let opening = |scheme| Opening {
+            certificates: chain.iter().map(|der| der.to_vec().into()).collect(),
+            scheme,
+            server_signature: signature.to_vec().into(),
+            binding: Binding::Tls12 {
+                client_random: *client_random,
+                server_random: *server_random,
+                ephemeral_key: EphemeralKey::P256(point.to_vec().into()),
+            },
+            salt: [0; 16],
+        };
+        // The file names the certificate's curve and TLS 1.2 does not, so the scheme is the one that verifies.
+        Scheme::iter().map(opening).find(|opening| server_signed(&leaf, opening)).map(Self).ok_or(UnusableHandshake)
+    }
+}
+
+/// A session as the notary saw it.
+pub struct Witnessed<'a> {
+    pub server_name: &'a str,
+    /// When the handshake began.
+    pub time: u64,
+    pub handshake: Handshake,
+    pub sent: &'a [u8],
+    pub received: &'a [u8],
+}
+
+impl Witnessed<'_> {
+    /// # Panics
+    /// If a direction holds 4 GiB or more, which the format cannot express.
+    pub fn sign(self, notary: &NotarySigner, rng: &mut (impl Rng + CryptoRng)) -> Vec<u8> {
+        let opening = Opening { salt: rng.r#gen(), ..self.handshake.0 };
+        let Binding::Tls12 { ephemeral_key, .. } = opening.binding.clone();
+        let length = |bytes: &[u8]| u32::try_from(bytes.len()).expect("a direction is under 4 GiB");
+        let whole = |bytes: &[u8]| Ranges::from_iter(Some(0..bytes.len() as u64).filter(|range| !range.is_empty()));
+
+        let (mut commitments, mut secrets) = (Vec::new(), Vec::new());
+        for (index, direction, bytes) in [(4, Direction::Sent, self.sent), (5, Direction::Received, self.received)] {
+            let salt: [u8; 16] = rng.r#gen();
+            let digest = HASHER.digest(&[bytes, &salt]);
+            commitments
+                .push(Field { index, value: Commitment::SaltedHash { direction, ranges: whole(bytes), digest } });
+            secrets.push(Secret { direction, ranges: whole(bytes), algorithm: HASHER as u8, salt });
+        }
+        let connection = Connection {
+            time: self.time,
+            tls_version: TlsVersion::V12,
+            sent_len: length(self.sent),
+            received_len: length(self.received),
+        };
+        let facts = Facts {
+            notary_key: Field { index: 0, value: notary.encoded_key() },
+            connection: Field { index: 1, value: connection },
+            ephemeral_key: Field { index: 2, value: ephemeral_key },
+            cert_commitment: Field { index: 3, value: HASHER.opening_digest(&opening) },
+        };
+        let body = Body { facts, extensions: Vec::new(), commitments };
+        let leaves = HASHER.leaves(&body);
+
+        let presentation = Presentation {
+            signed: notary.sign(Header { id: rng.r#gen(), version: 0, root: HASHER.root(&leaves) }),
+            body,
+            body_proof: MerkleProof { algorithm: HASHER as u8, leaf_count: leaves.len() as u64, siblings: Vec::new() },
+            identity: Some(Identity { name: ServerName::Dns(self.server_name.to_owned()), opening }),
+            transcript: Some(TranscriptProof {
+                sent_bytes: self.sent.to_vec().into(),
+                received_bytes: self.received.to_vec().into(),
+                sent_ranges: whole(self.sent),
+                received_ranges: whole(self.received),
+                sent_total: self.sent.len() as u64,
+                received_total: self.received.len() as u64,
+                secrets,
+            }),
+        };
+        file_encoding().serialize(&presentation).expect("plain records always encode")
+    }
+}

@@ -1,0 +1,93 @@
+//! A Blossom client: blobs named by their SHA-256 (BUD-01 and BUD-02).
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::{Address, Fault, Limits, Net, NetError, Request};
+
+/// A slow link moves 128 KiB a second; a server that is slower is given up on.
+const SLOWEST_BYTES_PER_SEC: usize = 128 << 10;
+const MAX_DESCRIPTOR: usize = 16 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct BlobHash(pub [u8; 32]);
+
+impl BlobHash {
+    pub fn of(blob: &[u8]) -> Self {
+        Self(Sha256::digest(blob).into())
+    }
+}
+
+impl FromStr for BlobHash {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+impl fmt::Display for BlobHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum DownloadError {
+    /// Trying again may help.
+    #[error(transparent)]
+    Unavailable(NetError),
+    #[error("the blob's size or hash is not the one announced")]
+    Mismatch,
+}
+
+impl Net {
+    /// `authorization` comes from [`crate::auth::authorize_upload`].
+    pub async fn upload_blob(&self, server: &Address, blob: &[u8], authorization: String) -> Result<(), NetError> {
+        #[derive(Deserialize)]
+        struct Descriptor {
+            sha256: String,
+        }
+        let hash = BlobHash::of(blob).to_string();
+        let request = Request::put(server.join(&["upload"]), blob.to_vec()).header("x-sha-256", &hash);
+        let limits = Limits { time: time_for(blob.len()), bytes: MAX_DESCRIPTOR };
+        let response = self.send(request.header("authorization", authorization), limits).await?;
+        let fault = match serde_json::from_slice::<Descriptor>(&response.body) {
+            _ if !response.is_success() => Fault::Status(response.status),
+            Ok(stored) if stored.sha256 == hash => return Ok(()),
+            _ => Fault::Broken("it did not confirm the blob's hash".into()),
+        };
+        Err(NetError::new(&server.url, fault))
+    }
+
+    /// Tries the servers in order. It is a mismatch only if every one of them served something else.
+    pub async fn download_blob(
+        &self,
+        servers: &[Address],
+        hash: BlobHash,
+        size: usize,
+    ) -> Result<Vec<u8>, DownloadError> {
+        let mut outcome = DownloadError::Mismatch;
+        // The floor leaves room for an error page, which is no mismatch.
+        let limits = Limits { time: time_for(size), bytes: size.max(1 << 20) };
+        for server in servers {
+            match self.send(Request::get(server.join(&[&hash.to_string()])), limits).await {
+                Ok(response) if !response.is_success() => {
+                    outcome = DownloadError::Unavailable(NetError::new(&server.url, Fault::Status(response.status)));
+                }
+                Ok(response) if response.body.len() == size && BlobHash::of(&response.body) == hash => {
+                    return Ok(response.body);
+                }
+                Ok(_) | Err(NetError { fault: Fault::TooLarge(_), .. }) => {}
+                Err(error) => outcome = DownloadError::Unavailable(error),
+            }
+        }
+        Err(outcome)
+    }
+}
+
+fn time_for(bytes: usize) -> Duration {
+    Duration::from_secs(15 + (bytes / SLOWEST_BYTES_PER_SEC) as u64)
+}

@@ -1,0 +1,51 @@
+use url::{Position, Url};
+
+use crate::Forbidden;
+
+/// A call that brought no usable answer. It names the host and never the path, which can hold a secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{host} {fault}")]
+pub struct NetError {
+    pub host: String,
+    pub fault: Fault,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("was not dialled: {0}")]
+    Forbidden(#[from] Forbidden),
+    #[error("cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("did not answer in time")]
+    TimedOut,
+    #[error("broke off: {0}")]
+    Broken(String),
+    #[error("sent more than {0} bytes")]
+    TooLarge(usize),
+    #[error("redirects too often")]
+    TooManyRedirects,
+    #[error("answered with status {0}")]
+    Status(u16),
+    #[error("refused: {0}")]
+    Refused(String),
+}
+
+impl NetError {
+    pub fn new(url: &Url, fault: impl Into<Fault>) -> Self {
+        Self { host: crate::printable(&url[Position::BeforeHost..Position::AfterPort], 100), fault: fault.into() }
+    }
+
+    /// Whether the other side certainly got nothing. After any other fault it may have acted on the request.
+    pub fn never_sent(&self) -> bool {
+        matches!(self.fault, Fault::Forbidden(_) | Fault::Unreachable(_))
+    }
+}
+
+/// The innermost error, which is the one that names the cause.
+pub(crate) fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error)
+}
+
+pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    crate::printable(&root_cause(error).to_string(), 200)
+}

@@ -1,0 +1,24 @@
+//! Every outgoing connection of Earnest, each under the address policy, a time limit and a size limit.
+//!
+//! ```
+//! use earnest_net::{Address, Network};
+//!
+//! let from_an_event = Address::learnt("https://192.168.1.1/admin".parse()?);
+//! assert!(Network::Public.check(&from_an_event).is_err());
+//! # Ok::<(), url::ParseError>(())
+//! ```
+
+pub mod auth;
+pub mod blossom;
+mod dial;
+mod error;
+mod http;
+mod policy;
+pub mod relay;
+mod text;
+
+pub use dial::{BadRoots, Net, WebSocket, tls_provider};
+pub use error::{Fault, NetError};
+pub use http::{Limits, Request, Response};
+pub use policy::{Address, Forbidden, Network, Source, is_public};
+pub use text::{printable, under};

@@ -1,0 +1,51 @@
+//! Nostr relays, one answer per relay. An acknowledgement is that relay's own `OK true`, a dead relay is an error
+//! rather than an empty list, and a slow reader slows the relay down instead of losing events.
+//!
+//! Events come out parsed and matching their filter, with their signatures **not** yet checked.
+
+mod connection;
+mod paging;
+mod pool;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use nostr::{Event, Filter};
+use tokio::sync::mpsc;
+use url::Url;
+
+pub use pool::Relays;
+
+use crate::NetError;
+
+/// Asked again at each reconnection, so that `since` can move on.
+pub type FilterSource = Arc<dyn Fn() -> Filter + Send + Sync>;
+
+#[derive(Debug)]
+pub enum Delivery {
+    Event(Box<Event>),
+    /// The relay has sent all that it stores. What follows is live.
+    CaughtUp(Url),
+    /// The subscription broke, and will be opened again.
+    Lost(Url, NetError),
+}
+
+/// Carries events to and from relays. It may drop, repeat, delay or reorder them.
+pub trait Transport: Send + Sync {
+    /// The relays that the operator chose. Any other is held to the policy for learnt addresses.
+    fn inboxes(&self) -> &[Url];
+
+    /// `Ok` only for the relay's acknowledgement of this very event.
+    fn publish<'a>(&'a self, relay: &'a Url, event: &'a Event) -> BoxFuture<'a, Result<(), NetError>>;
+
+    /// Sends every stored event that matches to `sink`, page by page, whatever the relay's cap on one answer.
+    fn fetch<'a>(
+        &'a self,
+        relay: &'a Url,
+        filter: Filter,
+        sink: mpsc::Sender<Delivery>,
+    ) -> BoxFuture<'a, Result<(), NetError>>;
+
+    /// Like [`Self::fetch`], then live, and again after every break, until `sink` is closed.
+    fn follow<'a>(&'a self, relay: &'a Url, filter: FilterSource, sink: mpsc::Sender<Delivery>) -> BoxFuture<'a, ()>;
+}

@@ -1,0 +1,164 @@
+//! Opens connections when they are needed, and runs subscriptions over them.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use nostr::filter::MatchEventOptions;
+use nostr::{Event, Filter};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout};
+use url::Url;
+
+use super::connection::{Connection, Feed, Item};
+use super::paging::Pager;
+use super::{Delivery, FilterSource, Transport};
+use crate::dial::CONNECT_TIMEOUT;
+use crate::{Address, Fault, Net, NetError, Source};
+
+const MAX_FRAME: usize = 1 << 20;
+const ACKNOWLEDGE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The longest silence before a relay has finished a page.
+const PAGE_SILENCE: Duration = Duration::from_secs(15);
+const PAGE_SIZE: usize = 5000;
+/// Anyone can name relays in a request, so the sockets that this costs us are bounded.
+const MAX_LEARNT_RELAYS: usize = 256;
+const FIRST_RECONNECT: Duration = Duration::from_millis(500);
+const LAST_RECONNECT: Duration = Duration::from_secs(30);
+
+/// Held while dialling, so that one relay gets one socket.
+type Slot = Arc<tokio::sync::Mutex<Weak<Connection>>>;
+
+pub struct Relays {
+    net: Net,
+    inboxes: Vec<Url>,
+    slots: Mutex<HashMap<Url, Slot>>,
+}
+
+impl Relays {
+    pub fn new(net: Net, inboxes: Vec<Url>) -> Self {
+        Self { net, inboxes, slots: Mutex::default() }
+    }
+
+    fn slot(&self, address: &Address) -> Result<Slot, Fault> {
+        let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        if !slots.contains_key(&address.url) {
+            slots.retain(|_, slot| {
+                Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|held| held.strong_count() > 0)
+            });
+            if address.source == Source::Learnt && slots.len() >= MAX_LEARNT_RELAYS {
+                return Err(Fault::Unreachable("too many relays are in use".into()));
+            }
+        }
+        Ok(slots.entry(address.url.clone()).or_default().clone())
+    }
+
+    async fn connection(&self, relay: &Url) -> Result<Arc<Connection>, Fault> {
+        if !matches!(relay.scheme(), "ws" | "wss") {
+            return Err(Fault::Unreachable("a relay's URL starts with wss://".into()));
+        }
+        let address = Address::among(relay, &self.inboxes);
+        let slot = self.slot(&address)?;
+        let mut held = timeout(CONNECT_TIMEOUT, slot.lock()).await.map_err(|_| Fault::TimedOut)?;
+        if let Some(connection) = held.upgrade().filter(|connection| connection.is_open()) {
+            return Ok(connection);
+        }
+        let connection =
+            Connection::start(self.net.websocket(&address, None, MAX_FRAME).await.map_err(|error| error.fault)?);
+        *held = Arc::downgrade(&connection);
+        Ok(connection)
+    }
+
+    async fn send_event(&self, relay: &Url, event: &Event) -> Result<(), Fault> {
+        let connection = self.connection(relay).await?;
+        timeout(ACKNOWLEDGE_TIMEOUT, connection.publish(event)).await.unwrap_or_else(|_| {
+            // The socket may be dead without our knowing, and then a retry over it would be wasted too.
+            connection.close();
+            Err(Fault::TimedOut)
+        })
+    }
+
+    /// Pages through what is stored. With `stay`, the first page's subscription stays open for what comes live.
+    async fn read(&self, relay: &Url, filter: Filter, sink: &mpsc::Sender<Delivery>, stay: bool) -> Result<(), Fault> {
+        let filter = filter.limit(PAGE_SIZE);
+        let mut feed = Feed::new(self.connection(relay).await?);
+        let first = feed.subscribe(&filter);
+        let (mut page, mut pager) = (Some(first), Pager::default());
+        while page.is_some() || stay {
+            let (subscription, item) = match page {
+                Some(_) => timeout(PAGE_SILENCE, feed.next()).await.map_err(|_| Fault::TimedOut)??,
+                None => feed.next().await?,
+            };
+            let in_page = page == Some(subscription);
+            let delivery = match item {
+                Item::Event(event) if filter.match_event(&event, MatchEventOptions::new()) => {
+                    if in_page {
+                        pager.saw(event.created_at);
+                    }
+                    Delivery::Event(event)
+                }
+                Item::EndOfStored if in_page => {
+                    if subscription != first {
+                        feed.unsubscribe(subscription);
+                    }
+                    page = pager.turn().map(|until| feed.subscribe(&filter.clone().until(until)));
+                    if page.is_some() {
+                        continue;
+                    }
+                    Delivery::CaughtUp(relay.clone())
+                }
+                Item::Closed(reason) if in_page || subscription == first => return Err(Fault::Refused(reason)),
+                _ => continue,
+            };
+            if sink.send(delivery).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn keep_reading(&self, relay: &Url, filter: FilterSource, sink: &mpsc::Sender<Delivery>) {
+        let mut pause = FIRST_RECONNECT;
+        loop {
+            let began = Instant::now();
+            let Err(fault) = self.read(relay, filter(), sink, true).await else { return };
+            sink.send(Delivery::Lost(relay.clone(), NetError::new(relay, fault))).await.ok();
+            if began.elapsed() > LAST_RECONNECT {
+                pause = FIRST_RECONNECT;
+            }
+            tokio::time::sleep(pause).await;
+            pause = LAST_RECONNECT.min(pause * 2);
+        }
+    }
+}
+
+impl Transport for Relays {
+    fn inboxes(&self) -> &[Url] {
+        &self.inboxes
+    }
+
+    fn publish<'a>(&'a self, relay: &'a Url, event: &'a Event) -> BoxFuture<'a, Result<(), NetError>> {
+        Box::pin(async { self.send_event(relay, event).await.map_err(|fault| NetError::new(relay, fault)) })
+    }
+
+    fn fetch<'a>(
+        &'a self,
+        relay: &'a Url,
+        filter: Filter,
+        sink: mpsc::Sender<Delivery>,
+    ) -> BoxFuture<'a, Result<(), NetError>> {
+        Box::pin(
+            async move { self.read(relay, filter, &sink, false).await.map_err(|fault| NetError::new(relay, fault)) },
+        )
+    }
+
+    fn follow<'a>(&'a self, relay: &'a Url, filter: FilterSource, sink: mpsc::Sender<Delivery>) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            tokio::select! {
+                () = self.keep_reading(relay, filter, &sink) => {}
+                () = sink.closed() => {}
+            }
+        })
+    }
+}

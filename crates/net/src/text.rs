@@ -1,0 +1,41 @@
+//! Small helpers for text and URLs that come from other people.
+
+use url::Url;
+
+/// At most `max_chars` of someone else's text, as one line that cannot steer a terminal or forge a log entry.
+pub fn printable(text: &str, max_chars: usize) -> String {
+    let steers = |c: char| {
+        c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut line: String = text.chars().take(max_chars).map(|c| if steers(c) { '\u{fffd}' } else { c }).collect();
+    if text.chars().nth(max_chars).is_some() {
+        line.push('…');
+    }
+    line
+}
+
+/// `base` with path segments added. Each is escaped, so none can leave the base.
+pub fn under(base: &Url, segments: &[&str]) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn foreign_text_stays_one_inert_line() {
+        assert_eq!(printable("a\u{1b}[2J\nb\u{202e}ü", 20), "a\u{fffd}[2J\u{fffd}b\u{fffd}ü");
+        assert_eq!(printable("äöüß", 3), "äöü…");
+    }
+
+    #[test]
+    fn segments_stay_under_the_base() {
+        let base = "https://mint.test/Bitcoin/".parse().unwrap();
+        assert_eq!(under(&base, &["v1", "../x?y"]).as_str(), "https://mint.test/Bitcoin/v1/..%2Fx%3Fy");
+    }
+}

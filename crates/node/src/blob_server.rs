@@ -1,0 +1,92 @@
+//! The server side of Blossom: `PUT /upload` and `GET /<sha256>`, over whatever keeps the blobs.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, put};
+use axum::{Json, Router};
+use earnest_net::auth::{Upload, verify_upload};
+use earnest_net::blossom::BlobHash;
+use earnest_protocol::message::MAX_BLOB;
+use tokio::sync::Semaphore;
+use url::Url;
+
+use crate::Clock;
+
+const UPLOAD_TIME: Duration = Duration::from_secs(300);
+/// Each is held in memory until it is whole.
+const UPLOADS_AT_ONCE: usize = 8;
+const MEDIA_TYPE: &str = "application/octet-stream";
+
+/// A status, and the reason for people.
+pub type Refusal = (StatusCode, &'static str);
+
+pub trait BlobHost: Send + Sync + 'static {
+    /// Asked before any of the body is read.
+    fn admit(&self, upload: &Upload) -> Result<(), Refusal>;
+    /// `false` if it was there already.
+    fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, Refusal>;
+    fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, Refusal>;
+}
+
+struct Server<H> {
+    host: H,
+    url: Url,
+    clock: Clock,
+    skew: u64,
+    uploads: Semaphore,
+}
+
+/// `url` is where clients reach these routes.
+pub fn routes<H: BlobHost>(host: H, url: Url, clock: Clock, skew: u64) -> Router {
+    let server = Server { host, url, clock, skew, uploads: Semaphore::new(UPLOADS_AT_ONCE) };
+    Router::new().route("/upload", put(upload)).route("/{name}", get(download)).with_state(Arc::new(server))
+}
+
+pub(crate) fn authorization(headers: &HeaderMap) -> &str {
+    headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Request) -> Result<Response, Refusal> {
+    let too_large = (StatusCode::PAYLOAD_TOO_LARGE, "a blob has 32 MiB at most");
+    let now = (server.clock)();
+    let upload = verify_upload(authorization(request.headers()), &server.url, now, server.skew)
+        .map_err(|_| (StatusCode::UNAUTHORIZED, "an upload needs a valid BUD-11 authorization"))?;
+    if axum::body::HttpBody::size_hint(request.body()).lower() > MAX_BLOB as u64 {
+        return Err(too_large);
+    }
+    server.host.admit(&upload)?;
+
+    let reading = async {
+        let _turn = server.uploads.acquire().await;
+        axum::body::to_bytes(request.into_body(), MAX_BLOB).await.map_err(|_| too_large)
+    };
+    let blob = tokio::time::timeout(UPLOAD_TIME, reading)
+        .await
+        .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the upload took too long"))??;
+    let hash = BlobHash::of(&blob);
+    if !upload.hashes.contains(&hash) {
+        return Err((StatusCode::CONFLICT, "the body is not the blob that was authorized"));
+    }
+    let status = if server.host.put(&upload, &blob)? { StatusCode::CREATED } else { StatusCode::OK };
+    let url = earnest_net::under(&server.url, &[&format!("{hash}.bin")]);
+    let descriptor = serde_json::json!({ "url": url, "sha256": hash.to_string(), "size": blob.len(), "type": MEDIA_TYPE, "uploaded": now });
+    Ok((status, Json(descriptor)).into_response())
+}
+
+async fn download<H: BlobHost>(
+    State(server): State<Arc<Server<H>>>,
+    Path(name): Path<String>,
+) -> Result<Response, Refusal> {
+    let not_found = (StatusCode::NOT_FOUND, "there is no such blob");
+    let hash = name.split('.').next().and_then(|digits| digits.parse().ok()).ok_or(not_found)?;
+    let blob = server.host.get(hash)?.ok_or(not_found)?;
+    let headers = [
+        (header::CONTENT_TYPE, MEDIA_TYPE),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+    ];
+    Ok((headers, blob).into_response())
+}

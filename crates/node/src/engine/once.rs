@@ -1,0 +1,34 @@
+//! Drives a query as far as it goes right now, with no waiting and no retries.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use earnest_protocol::{Effect, Input, Machine, QueryId, Standing};
+
+use super::{Engine, Role};
+use crate::Error;
+
+impl<R: Role> Engine<R> {
+    /// Gives the last fault that held the query up, if any did.
+    pub async fn drive_once(self: &Arc<Self>, id: QueryId) -> Result<Option<Error>, Error> {
+        let query = self.load(id)?;
+        if query.machine.awaits_events() {
+            self.catch_up(id, &query.machine.request().relays).await;
+        }
+        let (mut tried, mut fault) = (HashSet::from([Effect::Listen]), None);
+        loop {
+            let query = match self.step(id, Input::Time) {
+                Ok(query) if query.machine.standing() != Standing::Forgotten => query,
+                Ok(_) | Err(Error::NoSuchBounty(_)) => return Ok(None),
+                Err(other) => return Err(other),
+            };
+            let Some(effect) = query.effects().into_iter().find(|effect| tried.insert(*effect)) else {
+                return Ok(fault);
+            };
+            match self.attempt(id, effect, 0).await {
+                Ok(()) | Err(Error::NotPossible(_) | Error::NoSuchBounty(_)) => {}
+                Err(error) => fault = Some(error),
+            }
+        }
+    }
+}

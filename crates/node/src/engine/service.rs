@@ -1,0 +1,27 @@
+use earnest_store::FileLock;
+use tokio::sync::mpsc;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::Update;
+
+/// A running role. Dropping it stops the role wherever it is, which is as safe as a crash: a new one carries on.
+pub struct Service<Status> {
+    updates: mpsc::UnboundedReceiver<Update<Status>>,
+    _stop: DropGuard,
+    _claim: Option<FileLock>,
+}
+
+impl<Status> Service<Status> {
+    pub(super) fn new(updates: mpsc::UnboundedReceiver<Update<Status>>, stop: CancellationToken) -> Self {
+        Self { updates, _stop: stop.drop_guard(), _claim: None }
+    }
+
+    pub(crate) fn holding(self, claim: FileLock) -> Self {
+        Self { _claim: Some(claim), ..self }
+    }
+
+    /// The next change of any query's status. Changes queue up until they are read.
+    pub async fn next(&mut self) -> Option<Update<Status>> {
+        self.updates.recv().await
+    }
+}

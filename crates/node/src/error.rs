@@ -1,0 +1,54 @@
+use earnest_net::{Forbidden, NetError};
+use earnest_protocol::requester::BadAsk;
+use earnest_protocol::{Ignored, QueryId};
+use earnest_store::StoreError;
+
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    Storage(#[from] StoreError),
+    #[error(transparent)]
+    Wallet(#[from] earnest_wallet::Error),
+    #[error(transparent)]
+    Unreachable(#[from] NetError),
+    #[error(transparent)]
+    BadRequest(#[from] BadAsk),
+    #[error("this home has no bounty {0}")]
+    NoSuchBounty(QueryId),
+    #[error(transparent)]
+    NotPossible(#[from] Ignored),
+    #[error("another {0} is already running in this home")]
+    AlreadyRunning(&'static str),
+    #[error("the wallet trusts no mint")]
+    NoMint,
+    #[error("cannot listen on {0}: {1}")]
+    CannotListen(std::net::SocketAddr, std::io::Error),
+    #[error("Workers would not dial the endpoint {0}: {1}")]
+    BadEndpoint(String, Forbidden),
+    /// A task that cannot be finished yet, and is tried again.
+    #[error("{0}")]
+    Delayed(String),
+}
+
+impl Error {
+    /// A stable name for scripts.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Wallet(error) => error.code(),
+            _ => self.into(),
+        }
+    }
+
+    /// For a task that its state no longer asks for, as when another process has finished it.
+    pub(crate) fn withdrawn() -> Self {
+        Ignored::Untimely.into()
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Storage(error.into())
+    }
+}

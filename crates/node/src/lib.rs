@@ -1,0 +1,38 @@
+//! Runs the three roles of the bounty protocol against `bounties.db`, a wallet and the network.
+//!
+//! ```no_run
+//! use earnest_net::{Net, Network};
+//! use earnest_node::{Node, Settings, WorkerOptions};
+//!
+//! # async fn example(oracle: nostr::PublicKey) -> Result<(), Box<dyn std::error::Error>> {
+//! let settings = Settings { relays: vec!["wss://relay.example.com".parse()?], ..Settings::default() };
+//! let node = Node::open("my-home".as_ref(), Net::new(Network::Public), settings)?;
+//! let mut worker = node.start_worker(WorkerOptions::trusting(vec![oracle])).await?;
+//! while let Some(update) = worker.next().await {
+//!     println!("{}: {:?}", update.query_id, update.status);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+pub mod blob_server;
+mod engine;
+mod error;
+mod evidence;
+mod narrate;
+mod node;
+mod oracle;
+mod overview;
+mod requester;
+mod store;
+mod tunnel;
+mod worker;
+
+pub use engine::{Service, Update};
+pub use error::Error;
+pub use narrate::Narrate;
+pub use node::{Clock, Node, Settings};
+pub use oracle::{OracleOptions, RunningOracle};
+pub use overview::{Recovery, Summary};
+pub use requester::{Following, Report};
+pub use worker::WorkerOptions;

@@ -1,0 +1,70 @@
+//! Each role's status as a sentence.
+
+use earnest_net::printable;
+use earnest_protocol::requester::Ending;
+use earnest_protocol::{Amount, oracle, requester, worker};
+
+pub trait Narrate {
+    /// One line that is safe to print, although other people's codes may be in it.
+    fn narrate(&self) -> String;
+}
+
+fn words(code: &str) -> String {
+    printable(&code.replace('_', " "), 200)
+}
+
+impl Narrate for requester::Status {
+    fn narrate(&self) -> String {
+        match self {
+            Self::Asking => "asking".into(),
+            Self::Committed { fee } => {
+                format!("the Oracle will judge it, for a fee of {fee} sats; waiting for a quote")
+            }
+            Self::Locking { price } => format!("a Worker quoted {price} sats; locking the escrow"),
+            Self::Selected { .. } => "the escrow is locked; waiting for the Oracle to check it".into(),
+            Self::Accepted => "the Oracle accepted the escrow; the Worker is fetching".into(),
+            Self::Delivered => "the Worker delivered its proof; waiting for the verdict".into(),
+            Self::FetchingEvidence => "approved; fetching the proof".into(),
+            Self::Ended { ending, refunded: Some(amount) } if *amount > Amount::ZERO => {
+                format!("{}; {amount} sats came back", ending.narrate())
+            }
+            Self::Ended { ending, .. } => ending.narrate(),
+        }
+    }
+}
+
+impl Narrate for Ending {
+    fn narrate(&self) -> String {
+        printable(&self.to_string(), 500)
+    }
+}
+
+impl Narrate for worker::Status {
+    fn narrate(&self) -> String {
+        match self {
+            Self::Quoted { amount } => format!("quoted {amount} sats"),
+            Self::NotChosen => "not chosen".into(),
+            Self::Selected => "selected; checking the escrow".into(),
+            Self::Working => "the escrow is good and accepted; fetching through the Oracle's notary".into(),
+            Self::Submitted => "submitted the proof".into(),
+            Self::Released => "got the preimage; redeeming the escrow".into(),
+            Self::Paid { amount } => format!("paid {amount} sats"),
+            Self::Unpaid { reason } => format!("not paid: {}", words(reason)),
+        }
+    }
+}
+
+impl Narrate for oracle::Status {
+    fn narrate(&self) -> String {
+        match self {
+            Self::Refused { reason } => format!("refused: {}", words(reason)),
+            Self::Committed => "committed to a secret preimage".into(),
+            Self::Cancelled => "cancelled by the Requester".into(),
+            Self::Accepted { fee } => format!("checked the escrow and accepted it, for a fee of {fee} sats"),
+            Self::Judging => "verifying the proof".into(),
+            Self::Approved { amount } => format!("approved, and released the preimage for {amount} sats"),
+            Self::Rejected { failures } => format!("rejected: {}", words(&failures.join(", "))),
+            Self::Closed => "closed".into(),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What the roles of one home share.
+
+use std::path::{Path, PathBuf};
+use std::{sync::Arc, time::Duration};
+
+use earnest_evidence::tlsn::Roots;
+use earnest_net::Net;
+use earnest_net::relay::{Relays, Transport};
+use earnest_protocol::escrow::MintReport;
+use earnest_protocol::{Env, MintUrl, Timing, TokenText};
+use earnest_store::FileLock;
+use earnest_wallet::{Inspection, Token, Wallet};
+use nostr::{Keys, PublicKey, Timestamp};
+use rand::{SeedableRng, rngs::StdRng};
+use url::Url;
+
+use crate::Error;
+use crate::store::Store;
+
+const TEND_WALLET_EVERY: Duration = Duration::from_secs(10);
+
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub relays: Vec<Url>,
+    /// Where a Worker puts evidence that is too large for an event. With none it uses the Oracle's endpoint.
+    pub blossom: Vec<Url>,
+    pub timing: Timing,
+}
+
+/// A home with its wallet, its bounties and its way to the network. Cheap to clone.
+#[derive(Clone)]
+pub struct Node {
+    pub(crate) home: PathBuf,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) net: Net,
+    pub(crate) roots: Arc<Roots>,
+    pub(crate) wallet: Arc<Wallet>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) identity: Keys,
+    pub(crate) transport: Arc<dyn Transport>,
+    pub(crate) clock: Clock,
+}
+
+impl Node {
+    /// The home has to hold a wallet.
+    pub fn open(home: &Path, net: Net, settings: Settings) -> Result<Self, Error> {
+        let wallet = Wallet::open(home, net.clone())?;
+        Ok(Self {
+            home: home.to_owned(),
+            roots: Arc::new(net.roots().to_vec().into()),
+            store: Store::open(home, settings.timing)?.into(),
+            identity: Keys::new((*wallet.seed().account_key(0)).into()),
+            wallet: wallet.into(),
+            transport: Arc::new(Relays::new(net.clone(), settings.relays.clone())),
+            clock: Arc::new(Timestamp::now),
+            settings: settings.into(),
+            net,
+        })
+    }
+
+    /// Carries events by other means than the relays of the settings.
+    pub fn with_transport(self, transport: Arc<dyn Transport>) -> Self {
+        Self { transport, ..self }
+    }
+
+    pub fn with_clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    pub fn wallet(&self) -> &Arc<Wallet> {
+        &self.wallet
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// This home's key as a Worker or an Oracle.
+    pub fn public_key(&self) -> PublicKey {
+        self.identity.public_key()
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    pub(crate) fn with_env<T>(&self, step: impl FnOnce(&mut Env) -> T) -> T {
+        step(&mut Env {
+            now: self.now(),
+            timing: self.settings.timing,
+            identity: &self.identity,
+            rng: &mut StdRng::from_entropy(),
+        })
+    }
+
+    /// One daemon of a role to a home: two would be safe, but would each do all the work.
+    pub(crate) fn claim_role(&self, role: &'static str) -> Result<FileLock, Error> {
+        if self.wallet.trusted_mints()?.is_empty() {
+            return Err(Error::NoMint);
+        }
+        FileLock::try_acquire(&self.home.join(role).with_extension("lock"))?.ok_or(Error::AlreadyRunning(role))
+    }
+
+    /// For as long as a daemon runs.
+    pub(crate) async fn tend_wallet(self) {
+        let mut outcome = self.wallet.recover().await.map(drop);
+        loop {
+            if let Err(error) = outcome {
+                tracing::warn!("the wallet's queue was not redeemed: {error}");
+            }
+            tokio::time::sleep(TEND_WALLET_EVERY).await;
+            outcome = self.wallet.tend().await;
+        }
+    }
+
+    /// A token that the wallet cannot read is left out, and so fails the escrow check.
+    pub(crate) async fn inspect(
+        &self,
+        mint: &MintUrl,
+        tokens: impl IntoIterator<Item = &TokenText>,
+    ) -> Result<MintReport, Error> {
+        let tokens: Vec<_> = tokens.into_iter().filter_map(|text| token(text).ok()).collect();
+        let Inspection { nuts, clock_offset, keysets, states } = self.wallet.inspect(mint, &tokens).await?;
+        Ok(MintReport { nuts, clock_offset, keysets, states })
+    }
+}
+
+pub(crate) fn token(text: &TokenText) -> Result<Token, earnest_wallet::Error> {
+    Ok(text.expose().parse()?)
+}

@@ -1,0 +1,106 @@
+//! An Oracle's HTTP routes: the release's last resort, the witness notary, and blobs.
+
+use axum::extract::{Path, State, WebSocketUpgrade};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use axum::{Json, Router};
+use earnest_net::{auth, under};
+use earnest_protocol::oracle::{Outcome, Release};
+use earnest_protocol::{Ignored, Input, Machine, QueryId};
+use nostr::PublicKey;
+use tokio::net::TcpListener;
+
+use super::{OracleEngine, witness};
+use crate::blob_server::{self, Refusal, authorization};
+use crate::{Error, tunnel};
+
+/// The same for a query that does not exist, so that nobody learns which do.
+const NOT_THE_WORKER: Refusal = (StatusCode::FORBIDDEN, "only the selected Worker of a query may ask this");
+
+pub async fn serve(engine: OracleEngine, listener: TcpListener) {
+    let node = &engine.node;
+    let blobs = blob_server::routes(
+        engine.clone(),
+        engine.role.endpoint.clone(),
+        node.clock.clone(),
+        node.settings.timing.skew,
+    );
+    let routes = Router::new().route("/oracle/preimage/{query}", get(release)).route("/notary/{query}", get(notary));
+    // A TLS handshake is several small messages in turn, and each would wait for the last one's acknowledgement.
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    if let Err(error) = axum::serve(listener, routes.with_state(engine).merge(blobs)).await {
+        tracing::error!("the endpoint has stopped: {error}");
+    }
+}
+
+pub fn refusal_for(error: Error) -> Refusal {
+    match error {
+        Error::NotPossible(Ignored::Unwanted(why)) => (StatusCode::TOO_MANY_REQUESTS, why),
+        Error::NotPossible(_) | Error::NoSuchBounty(_) => NOT_THE_WORKER,
+        other => {
+            tracing::warn!("a request to the endpoint failed: {other}");
+            (StatusCode::SERVICE_UNAVAILABLE, "try again later")
+        }
+    }
+}
+
+/// The URL is rebuilt from the endpoint, since behind a proxy the request does not say what its caller signed.
+fn caller(
+    engine: &OracleEngine,
+    headers: &HeaderMap,
+    path: &[&str],
+    query: &str,
+) -> Result<(PublicKey, QueryId), Refusal> {
+    let url = under(&engine.role.endpoint, &[path, &[query]].concat());
+    let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew);
+    let caller = caller
+        .map_err(|_| (StatusCode::UNAUTHORIZED, "this needs a fresh NIP-98 authorization for exactly this URL"))?;
+    Ok((caller, query.parse().map_err(|_| NOT_THE_WORKER)?))
+}
+
+async fn release(
+    State(engine): State<OracleEngine>,
+    Path(query): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let (caller, id) = caller(&engine, &headers, &["oracle", "preimage"], &query)?;
+    match engine.load(id).map_err(refusal_for)?.machine.release_for(caller) {
+        Release::NotTheWorker => Err(NOT_THE_WORKER),
+        Release::NoVerdictYet => Ok((StatusCode::ACCEPTED, "there is no verdict yet").into_response()),
+        Release::Gone => Err((StatusCode::GONE, "the result was rejected, or the release is no longer kept")),
+        Release::Ready(release) => {
+            // The Worker gets its release even if that cannot be noted.
+            engine.step(id, Input::Outcome(Outcome::ReleaseConfirmed)).map_err(refusal_for).ok();
+            Ok(([(header::CACHE_CONTROL, "no-store")], Json(release)).into_response())
+        }
+    }
+}
+
+async fn notary(
+    State(engine): State<OracleEngine>,
+    Path(query): Path<String>,
+    headers: HeaderMap,
+    upgrade: WebSocketUpgrade,
+) -> Result<Response, Refusal> {
+    let (caller, id) = caller(&engine, &headers, &["notary"], &query)?;
+    let turn = engine
+        .role
+        .sessions
+        .clone()
+        .try_acquire_owned()
+        .map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"))?;
+    let oracle = engine.step(id, Input::Outcome(Outcome::Witnessing(caller))).map_err(refusal_for)?.machine;
+    let (Some(case), Some((target, web))) = (oracle.case(), oracle.request().terms.web_job()) else {
+        return Err(NOT_THE_WORKER);
+    };
+    if web.notary_keys.is_some() {
+        return Err((StatusCode::FORBIDDEN, "this request names its own notaries"));
+    }
+    let challenge = case.job.challenge();
+    Ok(upgrade.max_message_size(tunnel::MAX_CHUNK).on_upgrade(move |socket| async move {
+        witness::session(socket, &engine.node, &engine.role.notary, &target, &challenge).await;
+        drop(turn);
+    }))
+}

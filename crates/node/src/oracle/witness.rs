@@ -1,0 +1,196 @@
+//! The witness notary: the Oracle runs a TLS 1.2 client through the Worker, and signs what it saw.
+//!
+//! This is not MPC. The Oracle reads the whole exchange, which is why it sends nothing but the public terms. The Worker
+//! only copies ciphertext, so the site is seen from the Worker's address and the Worker cannot change a byte.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::extract::ws::{Message, WebSocket};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use earnest_evidence::tlsn::{Handshake, NotarySigner, Witnessed};
+use earnest_evidence::{Failure, Target, http};
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{AlertDescription, DigitallySignedStruct, NamedGroup, SignatureScheme};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::time::timeout;
+
+use crate::Node;
+use crate::tunnel::{BROKE_OFF, Ending, MAX_CHUNK, MAX_RECEIVED, SESSION_TIME};
+
+const TLS_UNSUPPORTED: &str = "tls_unsupported";
+const TOO_LARGE: &str = "response_too_large";
+/// For the Worker to take the presentation.
+const FAREWELL_TIME: Duration = Duration::from_secs(60);
+
+type Code = &'static str;
+
+pub async fn session(mut socket: WebSocket, node: &Node, notary: &NotarySigner, target: &Target, challenge: &[u8; 32]) {
+    let (ours, theirs) = tokio::io::duplex(2 * MAX_CHUNK);
+    let witnessed = async {
+        tokio::select! {
+            biased;
+            presentation = witness(ours, node, notary, target, challenge) => presentation,
+            code = copy(&mut socket, theirs) => Err(code),
+        }
+    };
+    let ending = match timeout(SESSION_TIME, witnessed).await.unwrap_or(Err(BROKE_OFF)) {
+        Ok(presentation) => Ending::Presentation(STANDARD.encode(presentation)),
+        Err(code) => Ending::Error(code.into()),
+    };
+    let farewell = async {
+        socket.send(Message::text(serde_json::json!(ending).to_string())).await.ok();
+        // Closing with bytes unread would reset the connection, and could take the last message with it.
+        while let Some(Ok(_)) = socket.recv().await {}
+    };
+    timeout(FAREWELL_TIME, farewell).await.ok();
+}
+
+/// Returns only if the session cannot go on.
+async fn copy(socket: &mut WebSocket, mut tls: DuplexStream) -> Code {
+    let (mut buffer, mut received) = (vec![0; MAX_CHUNK], 0);
+    loop {
+        let copied = tokio::select! {
+            message = socket.recv() => match message {
+                Some(Ok(Message::Binary(bytes))) if bytes.is_empty() => tls.shutdown().await.is_ok(),
+                Some(Ok(Message::Binary(bytes))) if received + bytes.len() > MAX_RECEIVED => return TOO_LARGE,
+                Some(Ok(Message::Binary(bytes))) => {
+                    received += bytes.len();
+                    tls.write_all(&bytes).await.is_ok()
+                }
+                Some(Ok(Message::Ping(_) | Message::Pong(_))) => true,
+                _ => false,
+            },
+            Ok(length @ 1..) = tls.read(&mut buffer) => socket.send(Message::binary(buffer[..length].to_vec())).await.is_ok(),
+        };
+        if !copied {
+            return BROKE_OFF;
+        }
+    }
+}
+
+async fn witness(
+    tunnel: DuplexStream,
+    node: &Node,
+    notary: &NotarySigner,
+    target: &Target,
+    challenge: &[u8; 32],
+) -> Result<Vec<u8>, Code> {
+    let time = node.now().as_secs();
+    let (config, recorder) = tls_config(node).map_err(|_| TLS_UNSUPPORTED)?;
+    let name = ServerName::try_from(target.server_name().to_owned()).map_err(|_| "bad_host_name")?;
+    let mut tls = tokio_rustls::TlsConnector::from(Arc::new(config))
+        .connect(name, tunnel)
+        .await
+        .map_err(|error| code_for(&error))?;
+    let handshake = recorder.recorded().handshake.take().ok_or(TLS_UNSUPPORTED)?;
+
+    let sent = target.to_request(challenge);
+    tls.write_all(&sent).await.and(tls.flush().await).map_err(|_| BROKE_OFF)?;
+    let (mut received, mut next_look) = (Vec::new(), 0);
+    loop {
+        received.reserve(MAX_CHUNK);
+        let has_ended = !matches!(tls.read_buf(&mut received).await, Ok(1..));
+        // Each look starts from the top, so past a megabyte they are spaced out. The site was asked to close at the end.
+        if has_ended || received.len() >= next_look {
+            next_look = if received.len() > 1 << 20 { received.len() + MAX_CHUNK } else { 0 };
+            match http::check_framing(&received) {
+                Ok(()) => break,
+                Err(Failure::TruncatedResponse) if !has_ended => {}
+                Err(Failure::TruncatedResponse) => return Err(BROKE_OFF),
+                Err(hopeless) => return Err(hopeless.code()),
+            }
+        }
+    }
+    let witnessed = Witnessed { server_name: target.server_name(), time, handshake, sent: &sent, received: &received };
+    Ok(witnessed.sign(notary, &mut rand::thread_rng()))
+}
+
+/// The presentation format holds a TLS 1.2 key exchange on P-256 and nothing else, so nothing else is offered.
+fn tls_config(node: &Node) -> Result<(rustls::ClientConfig, Arc<Recorder>), Box<dyn std::error::Error>> {
+    let mut provider = earnest_net::tls_provider();
+    provider.kx_groups.retain(|group| group.name() == NamedGroup::secp256r1);
+    let provider = Arc::new(provider);
+    let roots = Arc::new(node.net.roots().iter().cloned().collect());
+    let recorder = Arc::new(Recorder {
+        inner: WebPkiServerVerifier::builder_with_provider(roots, provider.clone()).build()?,
+        recorded: Mutex::default(),
+    });
+    let builder =
+        rustls::ClientConfig::builder_with_provider(provider).with_protocol_versions(&[&rustls::version::TLS12])?;
+    let mut config = builder.dangerous().with_custom_certificate_verifier(recorder.clone()).with_no_client_auth();
+    config.alpn_protocols = vec![b"http/1.1".into()];
+    Ok((config, recorder))
+}
+
+fn code_for(error: &std::io::Error) -> Code {
+    use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(_)) => "bad_certificate",
+        Some(
+            rustls::Error::PeerIncompatible(_)
+            | rustls::Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion),
+        ) => TLS_UNSUPPORTED,
+        Some(_) => "tls_failed",
+        None => BROKE_OFF,
+    }
+}
+
+/// Verifies a server as usual, and keeps what it showed.
+#[derive(Debug)]
+struct Recorder {
+    inner: Arc<WebPkiServerVerifier>,
+    recorded: Mutex<Recorded>,
+}
+
+#[derive(Debug, Default)]
+struct Recorded {
+    chain: Vec<CertificateDer<'static>>,
+    handshake: Option<Handshake>,
+}
+
+impl Recorder {
+    fn recorded(&self) -> std::sync::MutexGuard<'_, Recorded> {
+        self.recorded.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ServerCertVerifier for Recorder {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        self.recorded().chain = [leaf].into_iter().chain(intermediates).map(|der| der.clone().into_owned()).collect();
+        self.inner.verify_server_cert(leaf, intermediates, name, ocsp, now)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        key_exchange: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        let mut recorded = self.recorded();
+        recorded.handshake = Handshake::new(&recorded.chain, key_exchange, signed.signature()).ok();
+        self.inner.verify_tls12_signature(key_exchange, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.inner.verify_tls13_signature(message, leaf, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.inner.supported_verify_schemes()
+    }
+}

@@ -1,0 +1,127 @@
+//! All of a home's bounties at once: listing them, and finishing what can be finished.
+
+use earnest_protocol::oracle::Oracle;
+use earnest_protocol::requester::Requester;
+use earnest_protocol::worker::Worker;
+use earnest_protocol::{Amount, Machine, QueryId};
+use earnest_wallet::Operation;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use nostr::Timestamp;
+use serde::Serialize;
+
+use crate::engine::{Drives, Engine, Role};
+use crate::requester::RequesterRole;
+use crate::worker::WorkerRole;
+use crate::{Error, Narrate, Node, WorkerOptions};
+
+/// Relays allow only so many subscriptions on one connection.
+const RECOVERIES_AT_ONCE: usize = 8;
+
+/// One role's part in one query.
+#[derive(Debug, Clone, Serialize)]
+pub struct Summary {
+    pub query_id: QueryId,
+    pub role: &'static str,
+    pub url: Option<url::Url>,
+    pub bid: Amount,
+    pub created_at: Timestamp,
+    /// A sentence.
+    pub status: String,
+    /// When a Requester's locked money can be taken back.
+    pub refund_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Recovery {
+    /// The wallet's operations that were in flight, as they are now.
+    pub operations: Vec<Operation>,
+    /// The bounties that were unfinished, as they are now.
+    pub bounties: Vec<Summary>,
+    /// What held a bounty up. Another recovery may get past it.
+    pub problems: Vec<String>,
+}
+
+impl Node {
+    /// The newest of each role, newest first.
+    pub fn bounties(&self, most: u32) -> Result<Vec<Summary>, Error> {
+        let newest = [
+            self.store.newest::<Requester>(most)?,
+            self.store.newest::<Worker>(most)?,
+            self.store.newest::<Oracle>(most)?,
+        ];
+        let (mut ids, mut listed) = (newest.concat(), std::collections::HashSet::new());
+        ids.retain(|id| listed.insert(*id));
+        let mut summaries = ids.into_iter().map(|id| self.bounty(id)).collect::<Result<Vec<_>, _>>()?.concat();
+        summaries.sort_by_key(|summary| std::cmp::Reverse(summary.created_at));
+        Ok(summaries)
+    }
+
+    /// One summary for each role that this home has in the query.
+    pub fn bounty(&self, id: QueryId) -> Result<Vec<Summary>, Error> {
+        let refund_at = |requester: &Requester| requester.bounty()?.expected_refund_at(self.settings.timing);
+        let roles =
+            [self.summary(id, refund_at)?, self.summary(id, |_: &Worker| None)?, self.summary(id, |_: &Oracle| None)?];
+        Ok(roles.into_iter().flatten().collect())
+    }
+
+    /// The queries whose id starts with these digits: none, one, or two if there are several.
+    pub fn find_bounty(&self, digits: &str) -> Result<Vec<QueryId>, Error> {
+        self.store.ids_starting_with(&digits.trim().to_lowercase())
+    }
+
+    fn summary<M: Machine<Status: Narrate>>(
+        &self,
+        id: QueryId,
+        refund_at: impl Fn(&M) -> Option<Timestamp>,
+    ) -> Result<Option<Summary>, Error> {
+        Ok(self.store.load::<M>(id)?.map(|query| {
+            let (machine, request) = (&query.machine, query.machine.request());
+            Summary {
+                query_id: id,
+                role: M::ROLE,
+                url: request.terms.tlsn_requirements.as_ref().and_then(|web| web.target_url.clone()),
+                bid: request.terms.bid(),
+                created_at: request.event.created_at,
+                status: machine.status().narrate(),
+                refund_at: refund_at(machine),
+            }
+        }))
+    }
+
+    /// Goes once through all that is unfinished: swaps, queued tokens, refunds that are due, and pay not yet collected.
+    pub async fn recover(&self) -> Result<Recovery, Error> {
+        let mut recovery = Recovery { operations: self.wallet.recover().await?, ..Recovery::default() };
+        self.drive_once(RequesterRole, self.store.unfinished::<Requester>()?, &mut recovery).await?;
+        let worker = WorkerRole::new(WorkerOptions::trusting(Vec::new()));
+        self.drive_once(worker, self.store.unfinished::<Worker>()?, &mut recovery).await?;
+        Ok(recovery)
+    }
+
+    /// Takes back the money of earlier queries whose time has come, and touches no other.
+    pub async fn collect_refunds(&self) -> Result<Recovery, Error> {
+        let mut due = Vec::new();
+        for id in [self.store.due::<Requester>(self.now())?, self.store.with_effects::<Requester>()?].concat() {
+            let requester = self.store.load::<Requester>(id)?.map(|query| query.machine);
+            let is_due =
+                |bounty: &earnest_protocol::requester::Bounty| bounty.refund_at(self.settings.timing) <= self.now();
+            due.extend(
+                Some(id).filter(|id| {
+                    requester.as_ref().and_then(Requester::bounty).is_some_and(is_due) && !due.contains(id)
+                }),
+            );
+        }
+        let mut recovery = Recovery::default();
+        self.drive_once(RequesterRole, due, &mut recovery).await.map(|()| recovery)
+    }
+
+    async fn drive_once<R: Role>(&self, role: R, ids: Vec<QueryId>, recovery: &mut Recovery) -> Result<(), Error> {
+        let (engine, _service) = Engine::start(self, role, Drives::Nothing);
+        let drives: Vec<_> = ids.iter().map(|id| engine.drive_once(*id)).collect();
+        let faults: Vec<_> = stream::iter(drives).buffered(RECOVERIES_AT_ONCE).try_collect().await?;
+        for (id, fault) in ids.into_iter().zip(faults) {
+            recovery.bounties.extend(self.bounty(id)?.into_iter().filter(|summary| summary.role == R::Machine::ROLE));
+            recovery.problems.extend(fault.map(|fault| format!("bounty {:.8}: {fault}", id.to_string())));
+        }
+        Ok(())
+    }
+}

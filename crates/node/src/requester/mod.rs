@@ -1,0 +1,148 @@
+//! Asks, follows a query to its end, and reports on it.
+
+mod tasks;
+
+use std::{sync::Arc, time::Duration};
+
+use earnest_evidence::Findings;
+use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, Status};
+use earnest_protocol::{Amount, Input, Machine, QueryId, escrow};
+use earnest_wallet::CurrencyUnit;
+use nostr::Timestamp;
+pub(crate) use tasks::RequesterRole;
+
+use crate::engine::{Drives, Engine};
+use crate::{Error, Node, Service};
+
+const FLUSH_TIME: Duration = Duration::from_secs(3);
+
+/// A query that this process drives. Dropping it leaves the query as it is, for [`Node::follow`] or [`Node::recover`].
+pub struct Following {
+    id: QueryId,
+    engine: Arc<Engine<RequesterRole>>,
+    service: Service<Status>,
+    last: Option<Status>,
+}
+
+/// Where a query stands for its Requester.
+#[derive(Debug, Clone)]
+pub struct Report {
+    pub query_id: QueryId,
+    pub status: Status,
+    /// When locked money can be taken back, unless it was approved or has been.
+    pub refund_at: Option<Timestamp>,
+    /// The approved presentation, and what our own check of it finds.
+    pub evidence: Option<(Vec<u8>, Findings)>,
+}
+
+impl Report {
+    pub fn ending(&self) -> Option<&Ending> {
+        if let Status::Ended { ending, .. } = &self.status { Some(ending) } else { None }
+    }
+
+    /// What the site said. Only evidence that passes our own check counts, whatever the Oracle found.
+    pub fn body(&self) -> Option<&str> {
+        self.evidence
+            .as_ref()
+            .filter(|(_, findings)| findings.accepted())
+            .and_then(|(_, findings)| findings.body.as_deref())
+    }
+}
+
+impl Node {
+    /// Posts a request. No money is locked until a quote is chosen.
+    pub fn ask(&self, ask: Ask) -> Result<Following, Error> {
+        self.check_can_pay(&ask)?;
+        let query = self.with_env(|env| Requester::open(ask, env))?;
+        self.store.insert(&query, self.now())?;
+        self.follow(query.machine.id())
+    }
+
+    /// Better refused now than after an Oracle and a Worker have answered.
+    fn check_can_pay(&self, ask: &Ask) -> Result<(), earnest_wallet::Error> {
+        if !self.wallet.trusted_mints()?.contains(&ask.mint) {
+            return Err(earnest_wallet::Error::UntrustedMint(ask.mint.clone()));
+        }
+        let profile = self.wallet.profile(&ask.mint)?;
+        profile.iter().try_for_each(|profile| profile.require(&escrow::NUTS))?;
+        let keyset = profile.as_ref().and_then(|profile| profile.best_keyset(&CurrencyUnit::Sat, 0));
+        // One swap locks the escrow, and another collects it.
+        let least_fees = keyset.map_or(0, |keyset| keyset.input_fee_ppk.div_ceil(1000).saturating_mul(2));
+        let needed = Amount::from(ask.bid.to_u64().saturating_add(least_fees));
+        let balances = self.wallet.balances()?;
+        let held = balances
+            .iter()
+            .find(|held| held.mint == ask.mint && held.unit == CurrencyUnit::Sat)
+            .map_or(Amount::ZERO, |held| held.spendable);
+        if held < needed { Err(earnest_wallet::Error::InsufficientFunds { needed, held }) } else { Ok(()) }
+    }
+
+    /// Takes up a query that was asked from this home.
+    pub fn follow(&self, id: QueryId) -> Result<Following, Error> {
+        let (engine, service) = Engine::start(self, RequesterRole, Drives::One(id));
+        engine.load(id)?;
+        Ok(Following { id, engine, service, last: None })
+    }
+
+    pub async fn report(&self, id: QueryId) -> Result<Report, Error> {
+        let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
+        let (bounty, timing) = (requester.bounty(), self.settings.timing);
+        let claim = bounty.and_then(|bounty| bounty.sealed()?.claim(requester.request(), timing));
+        let presentation = bounty
+            .and_then(|bounty| bounty.evidence())
+            .map(|hash| self.store.blob::<Requester>(id, hash))
+            .transpose()?;
+        let evidence = match claim.zip(presentation.flatten()) {
+            Some((claim, presentation)) => Some((presentation.clone(), self.check(claim, presentation).await?)),
+            None => None,
+        };
+        Ok(Report {
+            query_id: id,
+            status: requester.status(),
+            refund_at: bounty.and_then(|bounty| bounty.expected_refund_at(timing)),
+            evidence,
+        })
+    }
+}
+
+impl Following {
+    pub fn id(&self) -> QueryId {
+        self.id
+    }
+
+    /// The status now, the first time; after that, the next change.
+    pub async fn next(&mut self) -> Status {
+        loop {
+            let update = self.service.next().await.expect("the engine, and so the sender, lives as long as `self`");
+            if self.last.replace(update.status.clone()).as_ref() != Some(&update.status) {
+                return update.status;
+            }
+        }
+    }
+
+    /// Waits until the query is approved, rejected or expired, and shows each status on the way.
+    pub async fn outcome(&mut self, mut show: impl FnMut(&Status)) -> Result<Report, Error> {
+        while !matches!(self.last, Some(Status::Ended { .. })) {
+            show(&self.next().await);
+        }
+        self.flush().await?;
+        self.engine.node.report(self.id).await
+    }
+
+    /// Withdraws the query. Once an Oracle has accepted it, it is too late; money that is locked returns by refund.
+    pub async fn cancel(&self) -> Result<(), Error> {
+        self.engine.step(self.id, Input::Outcome(Outcome::Cancel))?;
+        self.flush().await
+    }
+
+    /// Gives what is in the outbox a moment to leave, as the process is about to end.
+    async fn flush(&self) -> Result<(), Error> {
+        let flushed = async {
+            while self.engine.load(self.id)?.outbox.iter().next().is_some() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            Ok(())
+        };
+        tokio::time::timeout(FLUSH_TIME, flushed).await.unwrap_or(Ok(()))
+    }
+}

@@ -1,0 +1,167 @@
+//! `bounties.db`: the state of each query, and blobs.
+
+use std::path::Path;
+
+use earnest_protocol::{Hash32, Machine, Query, QueryId, Standing, Timing};
+use earnest_store::{Database, Durability, Json, Text};
+use nostr::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Params, types::FromSql};
+
+use crate::Error;
+
+const MIGRATIONS: [&str; 1] = [include_str!("../migrations/1.sql")];
+
+pub struct Store {
+    database: Database,
+    timing: Timing,
+}
+
+/// A query before and after a step.
+pub struct Change<M> {
+    pub before: Query<M>,
+    pub after: Query<M>,
+}
+
+impl Store {
+    pub fn open(home: &Path, timing: Timing) -> Result<Self, Error> {
+        Ok(Self { database: Database::open(&home.join("bounties.db"), &MIGRATIONS, Durability::Full)?, timing })
+    }
+
+    /// `false` if the query is there already, which is then left as it is.
+    pub fn insert<M: Machine>(&self, query: &Query<M>, now: Timestamp) -> Result<bool, Error> {
+        self.database.write(|db| {
+            let sql = "INSERT OR IGNORE INTO queries VALUES (?, ?, '', 0, 0, NULL, ?, '')";
+            let is_new = db.prepare_cached(sql)?.execute((M::ROLE, Text(query.machine.id()), now.as_secs()))? == 1;
+            if is_new {
+                self.save(db, query)?;
+            }
+            Ok(is_new)
+        })
+    }
+
+    /// Reads, steps and stores in one transaction, so that no two processes can both take a step from one state.
+    pub fn update<M: Machine>(
+        &self,
+        id: QueryId,
+        step: impl FnOnce(&Query<M>) -> Result<Query<M>, Error>,
+    ) -> Result<Change<M>, Error> {
+        self.database.write(|db| {
+            let before = load(db, id)?.ok_or(Error::NoSuchBounty(id))?;
+            let after = step(&before)?;
+            if after != before {
+                self.save(db, &after)?;
+            } else {
+                // The last process to store it may have had other timing settings.
+                let sql = "UPDATE queries SET wake_at = ?3 WHERE role = ?1 AND id = ?2 AND wake_at IS NOT ?3";
+                db.prepare_cached(sql)?.execute((M::ROLE, Text(id), self.alarm(&after)))?;
+            }
+            Ok(Change { before, after })
+        })
+    }
+
+    fn save<M: Machine>(&self, db: &Connection, query: &Query<M>) -> Result<(), Error> {
+        let (id, standing) = (Text(query.machine.id()), query.machine.standing());
+        if standing == Standing::Forgotten {
+            db.prepare_cached("DELETE FROM queries WHERE role = ? AND id = ?")?.execute((M::ROLE, &id))?;
+        } else {
+            let sql = "UPDATE queries SET standing = ?, awaits_events = ?, has_effects = ?, wake_at = ?, state = ? WHERE role = ? AND id = ?";
+            let (awaits_events, has_effects) = (query.machine.awaits_events(), !query.effects().is_empty());
+            db.prepare_cached(sql)?.execute((
+                <&str>::from(standing),
+                awaits_events,
+                has_effects,
+                self.alarm(query),
+                Json(query),
+                M::ROLE,
+                &id,
+            ))?;
+        }
+        if !query.machine.keeps_blobs() {
+            db.prepare_cached("DELETE FROM blobs WHERE role = ? AND query = ?")?.execute((M::ROLE, &id))?;
+        }
+        Ok(())
+    }
+
+    fn alarm<M: Machine>(&self, query: &Query<M>) -> Option<i64> {
+        query.wake_at(self.timing).and_then(|time| time.as_secs().try_into().ok())
+    }
+
+    pub fn load<M: Machine>(&self, id: QueryId) -> Result<Option<Query<M>>, Error> {
+        self.database.read(|db| load(db, id))
+    }
+
+    pub fn due<M: Machine>(&self, now: Timestamp) -> Result<Vec<QueryId>, Error> {
+        self.ids("SELECT id FROM queries WHERE role = ? AND wake_at <= ? ORDER BY wake_at", (M::ROLE, now.as_secs()))
+    }
+
+    pub fn with_effects<M: Machine>(&self) -> Result<Vec<QueryId>, Error> {
+        self.ids("SELECT id FROM queries WHERE role = ? AND has_effects", [M::ROLE])
+    }
+
+    pub fn unfinished<M: Machine>(&self) -> Result<Vec<QueryId>, Error> {
+        self.ids(
+            "SELECT id FROM queries WHERE role = ? AND (standing != 'done' OR has_effects) ORDER BY rowid",
+            [M::ROLE],
+        )
+    }
+
+    pub fn newest<M: Machine>(&self, most: u32) -> Result<Vec<QueryId>, Error> {
+        self.ids("SELECT id FROM queries WHERE role = ? ORDER BY rowid DESC LIMIT ?", (M::ROLE, most))
+    }
+
+    pub fn ids_starting_with(&self, digits: &str) -> Result<Vec<QueryId>, Error> {
+        self.ids("SELECT DISTINCT id FROM queries WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", [digits])
+    }
+
+    pub fn count_unfunded<M: Machine>(&self) -> Result<usize, Error> {
+        self.value("SELECT count(*) FROM queries WHERE role = ? AND standing = 'unfunded'", [M::ROLE])
+    }
+
+    /// When the oldest query that still awaits an event was stored.
+    pub fn awaiting_since<M: Machine>(&self) -> Result<Option<Timestamp>, Error> {
+        Ok(self
+            .value::<Option<u64>>("SELECT min(stored_at) FROM queries WHERE role = ? AND awaits_events", [M::ROLE])?
+            .map(Into::into))
+    }
+
+    pub fn outside_changes(&self) -> Result<u64, Error> {
+        Ok(self.database.outside_changes()?)
+    }
+
+    /// `false` if the query has this blob already.
+    pub fn add_blob<M: Machine>(&self, query: QueryId, bytes: &[u8]) -> Result<bool, Error> {
+        let row = (M::ROLE, Text(query), Hash32::of(bytes).0, bytes.len(), bytes);
+        self.database.write(|db| Ok(db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?, ?)", row)? == 1))
+    }
+
+    pub fn blob<M: Machine>(&self, query: QueryId, hash: Hash32) -> Result<Option<Vec<u8>>, Error> {
+        let sql = "SELECT bytes FROM blobs WHERE role = ? AND hash = ? AND query = ?";
+        self.database.read(|db| Ok(db.query_row(sql, (M::ROLE, hash.0, Text(query)), |row| row.get(0)).optional()?))
+    }
+
+    pub fn queries_with_blob<M: Machine>(&self, hash: Hash32) -> Result<Vec<QueryId>, Error> {
+        self.ids("SELECT query FROM blobs WHERE role = ? AND hash = ?", (M::ROLE, hash.0))
+    }
+
+    pub fn blob_bytes<M: Machine>(&self) -> Result<u64, Error> {
+        self.value("SELECT coalesce(sum(size), 0) FROM blobs WHERE role = ?", [M::ROLE])
+    }
+
+    fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<QueryId>, Error> {
+        self.database.read(|db| {
+            Ok(db
+                .prepare_cached(sql)?
+                .query_map(params, |row| row.get(0).map(|Text(id)| id))?
+                .collect::<Result<_, _>>()?)
+        })
+    }
+
+    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T, Error> {
+        self.database.read(|db| Ok(db.prepare_cached(sql)?.query_row(params, |row| row.get(0))?))
+    }
+}
+
+fn load<M: Machine>(db: &Connection, id: QueryId) -> Result<Option<Query<M>>, Error> {
+    let mut statement = db.prepare_cached("SELECT state FROM queries WHERE role = ? AND id = ?")?;
+    Ok(statement.query_row((M::ROLE, Text(id)), |row| row.get(0).map(|Json(query)| query)).optional()?)
+}

@@ -1,0 +1,178 @@
+//! The escrow check, which a Worker passes before it works and an Oracle before it accepts.
+
+use std::collections::{HashMap, HashSet};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use cashu::{Amount, CurrencyUnit, KeySet, MintUrl, State, TokenV4};
+use nostr::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Lock, MAX_LOCK, RETAIN, Timing, TokenText};
+
+pub const MAX_PROOFS: usize = 32;
+/// What a mint has to support to hold an `htlc` escrow.
+pub const NUTS: [u8; 6] = [7, 9, 10, 11, 12, 14];
+
+/// What the mint itself has just said about some tokens.
+#[derive(Debug, Clone, Default)]
+pub struct MintReport {
+    pub nuts: Vec<u8>,
+    /// How many seconds its clock was from ours, if it publishes one.
+    pub clock_offset: Option<u64>,
+    /// The keysets that the tokens name and the mint has.
+    pub keysets: Vec<KeySet>,
+    /// By each proof's `Y`.
+    pub states: HashMap<cashu::PublicKey, State>,
+}
+
+/// What a locked token has to be.
+#[derive(Debug, Clone)]
+pub struct Expected<'a> {
+    pub token: &'a TokenText,
+    pub mint: &'a MintUrl,
+    pub lock: Lock,
+    /// What its payee must net.
+    pub amount: Amount,
+    pub deadline: Timestamp,
+    pub selected_at: Timestamp,
+}
+
+/// A token that passed all seven rules. Only [`Expected::verify`] makes one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VerifiedEscrow(TokenText);
+
+impl VerifiedEscrow {
+    pub fn token(&self) -> &TokenText {
+        &self.0
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum EscrowFault {
+    #[error("the token is not a V4 Cashu token")]
+    NotAToken,
+    #[error("the token is from another mint")]
+    WrongMint,
+    #[error("the token is not in sats")]
+    WrongUnit,
+    #[error("the mint does not support NUT-{0:02}")]
+    MissingNut(u8),
+    #[error("the token does not have 1 to {MAX_PROOFS} proofs")]
+    ProofCount,
+    #[error("a proof already has a witness")]
+    HasWitness,
+    #[error("two proofs have one secret")]
+    RepeatedSecret,
+    #[error("a proof is not locked as agreed")]
+    WrongLock,
+    #[error("two keys of the lock are the same")]
+    RepeatedKey,
+    #[error("the mint does not have a proof's keyset")]
+    UnknownKeyset,
+    #[error("a proof cannot be shown to be signed by the mint")]
+    BadDleq,
+    #[error("a proof's keyset expires too soon")]
+    KeysetExpires,
+    #[error("the token, less the mint's fee, is worth less than agreed")]
+    TooSmall,
+    #[error("a proof is spent or being spent")]
+    NotUnspent,
+    #[error("the mint's clock is wrong")]
+    MintClock,
+    #[error("the deadline has passed")]
+    DeadlinePassed,
+    #[error("the locktime leaves less than the margin after the deadline")]
+    LocktimeTooNear,
+    #[error("the locktime is too far away")]
+    LocktimeTooFar,
+    #[error("the selection is dated in the future")]
+    FromTheFuture,
+}
+
+fn require(passed: bool, fault: EscrowFault) -> Result<(), EscrowFault> {
+    if passed { Ok(()) } else { Err(fault) }
+}
+
+impl Expected<'_> {
+    /// The rules that need no mint. A token that breaks one costs the mint no request.
+    pub fn screen(&self, now: Timestamp, timing: Timing) -> Result<TokenV4, EscrowFault> {
+        let token: TokenV4 = self.token.expose().parse().map_err(|_| EscrowFault::NotAToken)?;
+        require(token.mint_url == *self.mint, EscrowFault::WrongMint)?;
+        require(token.unit == CurrencyUnit::Sat, EscrowFault::WrongUnit)?;
+
+        let proofs: Vec<_> = token.token.iter().flat_map(|group| &group.proofs).collect();
+        require((1..=MAX_PROOFS).contains(&proofs.len()), EscrowFault::ProofCount)?;
+        require(token.token.iter().all(|group| !group.proofs.is_empty()), EscrowFault::ProofCount)?;
+        require(lacks_witnesses(self.token), EscrowFault::HasWitness)?;
+        let secrets: HashSet<_> = proofs.iter().map(|proof| proof.secret.as_bytes()).collect();
+        require(secrets.len() == proofs.len(), EscrowFault::RepeatedSecret)?;
+        require(secrets.iter().all(|secret| self.lock.wrote(secret)), EscrowFault::WrongLock)?;
+        require(self.lock.has_distinct_keys(), EscrowFault::RepeatedKey)?;
+
+        require(now < self.deadline, EscrowFault::DeadlinePassed)?;
+        require(self.deadline + timing.margin <= self.lock.locktime, EscrowFault::LocktimeTooNear)?;
+        require(self.lock.locktime <= now + MAX_LOCK, EscrowFault::LocktimeTooFar)?;
+        require(self.selected_at <= now + timing.skew, EscrowFault::FromTheFuture)?;
+        Ok(token)
+    }
+
+    pub fn verify(&self, mint: &MintReport, now: Timestamp, timing: Timing) -> Result<VerifiedEscrow, EscrowFault> {
+        let token = self.screen(now, timing)?;
+        for nut in NUTS {
+            require(mint.nuts.contains(&nut), EscrowFault::MissingNut(nut))?;
+        }
+        require(mint.clock_offset.is_none_or(|offset| offset <= timing.skew), EscrowFault::MintClock)?;
+
+        // 32 values of 64 bits cannot overflow these.
+        let (mut sum, mut fee_ppk) = (0u128, 0u128);
+        for group in &token.token {
+            let keyset = keyset_named(&group.keyset_id.to_bytes(), &mint.keysets)?;
+            // The unit in the token is only the sender's word.
+            require(keyset.unit == CurrencyUnit::Sat, EscrowFault::WrongUnit)?;
+            let needed_until = (self.lock.locktime + RETAIN).as_secs();
+            require(keyset.final_expiry.is_none_or(|expiry| expiry >= needed_until), EscrowFault::KeysetExpires)?;
+            for proof in group.proofs.iter().map(|proof| proof.into_proof(&keyset.id)) {
+                let is_genuine = keyset.keys.amount_key(proof.amount).is_some_and(|key| proof.verify_dleq(key).is_ok());
+                require(is_genuine, EscrowFault::BadDleq)?;
+                require(
+                    proof.y().is_ok_and(|y| mint.states.get(&y) == Some(&State::Unspent)),
+                    EscrowFault::NotUnspent,
+                )?;
+                sum += u128::from(proof.amount.to_u64());
+                fee_ppk += u128::from(keyset.input_fee_ppk);
+            }
+        }
+        require(sum >= u128::from(self.amount.to_u64()) + fee_ppk.div_ceil(1000), EscrowFault::TooSmall)?;
+        Ok(VerifiedEscrow(self.token.clone()))
+    }
+}
+
+/// NUT-00 puts a witness under `w`, which the `cashu` crate skips: it reads and writes `witness`.
+fn lacks_witnesses(token: &TokenText) -> bool {
+    #[derive(Deserialize)]
+    struct Groups {
+        t: Vec<Group>,
+    }
+    #[derive(Deserialize)]
+    struct Group {
+        p: Vec<Witnessed>,
+    }
+    #[derive(Deserialize)]
+    struct Witnessed {
+        #[serde(alias = "witness")]
+        w: Option<serde::de::IgnoredAny>,
+    }
+    let cbor = URL_SAFE_NO_PAD.decode(token.expose().trim_start_matches("cashuB").trim_end_matches('='));
+    let groups = cbor.ok().and_then(|cbor| ciborium::from_reader::<Groups, _>(cbor.as_slice()).ok());
+    groups.is_some_and(|groups| groups.t.iter().flat_map(|group| &group.p).all(|proof| proof.w.is_none()))
+}
+
+/// A token gives the first 8 bytes of an id at least. They must fit exactly one keyset.
+fn keyset_named<'a>(short_id: &[u8], keysets: &'a [KeySet]) -> Result<&'a KeySet, EscrowFault> {
+    let fitting: Vec<_> = keysets.iter().filter(|keyset| keyset.id.to_bytes().starts_with(short_id)).collect();
+    match fitting[..] {
+        [only] if short_id.len() >= 8 => Ok(only),
+        _ => Err(EscrowFault::UnknownKeyset),
+    }
+}

@@ -1,0 +1,30 @@
+//! The Earnest bounty protocol: its messages, its locks and its three role machines.
+//!
+//! There is no I/O and no clock here. Time and randomness come in through [`Env`], so a run can be replayed exactly.
+//! A driver feeds a [`Query`] its [`Input`]s, stores what comes back, and only then does what the stored state asks.
+//!
+//! ```
+//! use earnest_protocol::{Amount, oracle::fee_for};
+//!
+//! // An Oracle that charges 2% asks 3 sats for a bid of 101: fees round up.
+//! assert_eq!(fee_for(Amount::from(101), 20_000), Amount::from(3));
+//! ```
+
+pub mod escrow;
+mod lock;
+mod machine;
+pub mod message;
+pub mod oracle;
+mod outbox;
+pub mod requester;
+mod secret;
+mod timing;
+pub mod worker;
+
+pub use cashu::{Amount, MintUrl};
+pub use lock::Lock;
+pub use machine::{Effect, Env, Input, Machine, Query, Standing, Step};
+pub use message::{Ignored, Inbound, QueryId, Signed};
+pub use outbox::{Outbox, Outgoing};
+pub use secret::{Hash32, JobKey, KeySecret, Preimage, TokenText};
+pub use timing::{MAX_LOCK, MAX_OPEN, RETAIN, Timing, retry_delay};

@@ -1,0 +1,137 @@
+//! What the three roles have in common: a state, the inputs that change it, and the effects that it calls for.
+//!
+//! Effects are a function of the state. Storing the state therefore stores them, a restart finds them again, and an
+//! effect that no longer matters disappears with the state that asked for it.
+
+use std::{fmt::Debug, hash::Hash};
+
+use nostr::{EventId, Keys, Timestamp};
+use rand::rngs::StdRng;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::message::Request;
+use crate::{Ignored, Inbound, Outbox, QueryId, Signed, Timing};
+
+/// All that a machine knows of the world during one step.
+pub struct Env<'a> {
+    pub now: Timestamp,
+    pub timing: Timing,
+    /// A Worker's or Oracle's standing key. A Requester makes its own for each query.
+    pub identity: &'a Keys,
+    pub rng: &'a mut StdRng,
+}
+
+/// A step under way.
+pub struct Step<'a, 'e> {
+    pub(crate) env: &'a mut Env<'e>,
+    pub(crate) outbox: &'a mut Outbox,
+}
+
+/// What a query is worth to the store that holds it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Standing {
+    /// No money is locked for it yet. Anyone can cause these, so their number is bounded.
+    Unfunded,
+    Funded,
+    /// Only its history is left.
+    Done,
+    /// It can be deleted.
+    Forgotten,
+}
+
+/// One role's part in one query.
+pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {
+    const ROLE: &'static str;
+    /// Work for the driver. Each is safe to repeat, and is retried until it has an [`Self::Outcome`] or is withdrawn.
+    type Task: Debug + Copy + Eq + Hash + Send + Sync;
+    type Outcome: Send;
+    /// Where things stand, for people.
+    type Status: Debug + Clone + PartialEq + Send + Sync;
+
+    fn id(&self) -> QueryId {
+        self.request().id()
+    }
+
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored>;
+    fn on_outcome(&mut self, outcome: Self::Outcome, step: &mut Step) -> Result<(), Ignored>;
+    fn on_time(&mut self, step: &mut Step);
+    fn on_acknowledged(&mut self, _event: EventId) {}
+    fn tasks(&self) -> Vec<Self::Task>;
+    /// When [`Self::on_time`] next has something to do.
+    fn wake_at(&self, timing: Timing) -> Option<Timestamp>;
+    /// Whether an event could still change the outcome.
+    fn awaits_events(&self) -> bool;
+    fn request(&self) -> &Signed<Request>;
+    fn standing(&self) -> Standing;
+    /// Whether blobs that the driver stored for this query are still wanted.
+    fn keeps_blobs(&self) -> bool {
+        self.standing() != Standing::Forgotten
+    }
+
+    fn status(&self) -> Self::Status;
+}
+
+pub enum Input<'a, M: Machine> {
+    Event(&'a Inbound),
+    Outcome(M::Outcome),
+    /// A relay acknowledged an event of the outbox.
+    Acknowledged(EventId),
+    /// The one try of a resend failed.
+    GaveUp(EventId),
+    Time,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Effect<Task> {
+    Send(EventId),
+    Do(Task),
+    Listen,
+}
+
+/// A machine with its undelivered events: the unit that is stored.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Query<M> {
+    pub machine: M,
+    pub outbox: Outbox,
+}
+
+impl<M: Machine> Query<M> {
+    pub(crate) fn begin<E>(env: &mut Env, open: impl FnOnce(&mut Step) -> Result<M, E>) -> Result<Self, E> {
+        let mut outbox = Outbox::default();
+        Ok(Self { machine: open(&mut Step { env, outbox: &mut outbox })?, outbox })
+    }
+
+    /// The next state. An input that is ignored leaves none, so it can change nothing.
+    pub fn step(&self, input: Input<M>, env: &mut Env) -> Result<Self, Ignored> {
+        let Self { mut machine, mut outbox } = self.clone();
+        let step = &mut Step { env, outbox: &mut outbox };
+        // First, so that no input is taken after its time however late the driver's timer is.
+        machine.on_time(step);
+        match input {
+            Input::Event(inbound) if inbound.query() != machine.id() => return Err(Ignored::OtherQuery),
+            Input::Event(inbound) => machine.on_event(inbound, step)?,
+            Input::Outcome(outcome) => machine.on_outcome(outcome, step)?,
+            Input::Acknowledged(event) => {
+                step.outbox.remove(event);
+                machine.on_acknowledged(event);
+            }
+            Input::GaveUp(event) => step.outbox.remove(event),
+            Input::Time => {}
+        }
+        machine.on_time(step);
+        outbox.drop_expired(env.now);
+        Ok(Self { machine, outbox })
+    }
+
+    pub fn effects(&self) -> Vec<Effect<M::Task>> {
+        // Listening comes first, so that an answer to what is sent next is not missed.
+        let listen = self.machine.awaits_events().then_some(Effect::Listen);
+        let sends = self.outbox.iter().map(|outgoing| Effect::Send(outgoing.event.id));
+        listen.into_iter().chain(sends).chain(self.machine.tasks().into_iter().map(Effect::Do)).collect()
+    }
+
+    pub fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
+        self.machine.wake_at(timing).into_iter().chain(self.outbox.next_expiry()).min()
+    }
+}

@@ -1,0 +1,258 @@
+//! What every event of the protocol has in common.
+
+use std::{fmt, ops::Deref, str::FromStr};
+
+use nostr::{Event, EventId, JsonUtil, Keys, Kind, PublicKey, SECP256K1, Tag, UnsignedEvent};
+use serde::{Deserialize, Serialize};
+
+use crate::Env;
+
+pub const TOPIC: &str = "earnest-v1";
+pub const REQUEST_KIND: Kind = Kind::Custom(5300);
+pub const RESULT_KIND: Kind = Kind::Custom(6300);
+pub const FEEDBACK_KIND: Kind = Kind::JobFeedback;
+/// In bytes of JSON.
+pub const MAX_EVENT: usize = 64_000;
+/// In any list of relays or servers.
+pub const MAX_URLS: usize = 8;
+
+/// The id of a query's request event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct QueryId(pub EventId);
+
+impl fmt::Display for QueryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.to_hex())
+    }
+}
+
+impl FromStr for QueryId {
+    type Err = nostr::event::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        EventId::from_hex(text).map(Self)
+    }
+}
+
+/// Why an input changed nothing.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Ignored {
+    #[error("its id or signature is wrong")]
+    Forged,
+    #[error("it is larger than the protocol allows")]
+    TooLarge,
+    #[error("it is not a message of this version of the protocol")]
+    Foreign,
+    #[error("its `{0}` tag is missing, repeated, unreadable or at odds with its content")]
+    Tag(&'static str),
+    #[error("its content {0}")]
+    Content(String),
+    #[error("it cannot be decrypted")]
+    Undecryptable,
+    #[error("its author may not send it")]
+    WrongAuthor,
+    #[error("it is for another query, selection or party")]
+    OtherQuery,
+    #[error("it has no place at this stage")]
+    Untimely,
+    #[error("{0}")]
+    Unwanted(&'static str),
+}
+
+impl Ignored {
+    pub(crate) fn content(problem: &str) -> Self {
+        Self::Content(problem.to_owned())
+    }
+
+    /// `Ok` if the condition holds, else this reason.
+    pub(crate) fn unless(self, condition: bool) -> Result<(), Self> {
+        if condition { Ok(()) } else { Err(self) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MessageType {
+    Request,
+    Commitment,
+    Quote,
+    Selection,
+    Acceptance,
+    Result,
+    Verdict,
+    Refusal,
+    Direct,
+    Disclosure,
+    Cancellation,
+}
+
+/// An event of this protocol with a good signature. What it says has not been checked yet.
+#[derive(Debug, Clone)]
+pub struct Inbound {
+    event: Event,
+    query: QueryId,
+    message_type: MessageType,
+}
+
+impl Inbound {
+    pub fn new(event: Event) -> Result<Self, Ignored> {
+        Ignored::TooLarge.unless(event.as_json().len() <= MAX_EVENT)?;
+        let tags = Tags(&event);
+        Ignored::Foreign.unless(tags.values("t").any(|topic| topic == TOPIC))?;
+        let message_type = classify(&event)?;
+        let query = if message_type == MessageType::Request { QueryId(event.id) } else { tags.parsed("e")? };
+        event.verify().map_err(|_| Ignored::Forged)?;
+        Ok(Self { event, query, message_type })
+    }
+
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
+    pub fn query(&self) -> QueryId {
+        self.query
+    }
+
+    pub fn message_type(&self) -> MessageType {
+        self.message_type
+    }
+
+    pub fn author(&self) -> PublicKey {
+        self.event.pubkey
+    }
+
+    /// The tags, once the message is known to be of this type, in this query, and from one of these authors.
+    pub(super) fn expect(
+        &self,
+        expected: MessageType,
+        query: QueryId,
+        authors: &[PublicKey],
+    ) -> Result<Tags<'_>, Ignored> {
+        Ignored::OtherQuery.unless(self.message_type == expected && self.query == query)?;
+        Ignored::WrongAuthor.unless(authors.contains(&self.event.pubkey))?;
+        Ok(Tags(&self.event))
+    }
+
+    pub(super) fn with<T>(&self, body: T) -> Signed<T> {
+        Signed { event: self.event.clone(), body }
+    }
+}
+
+fn classify(event: &Event) -> Result<MessageType, Ignored> {
+    let tags = Tags(event);
+    let status = if event.kind == FEEDBACK_KIND { tags.value("status")? } else { "" };
+    Ok(match status {
+        "" if event.kind == REQUEST_KIND => MessageType::Request,
+        "" if event.kind == RESULT_KIND => MessageType::Result,
+        "" if event.kind == Kind::EventDeletion => MessageType::Cancellation,
+        "committed" => MessageType::Commitment,
+        "payment-required" => MessageType::Quote,
+        "processing" => MessageType::Selection,
+        "accepted" => MessageType::Acceptance,
+        "error" if tags.optional("result")?.is_none() => MessageType::Refusal,
+        "success" | "error" => MessageType::Verdict,
+        "direct" => MessageType::Direct,
+        "disclosed" => MessageType::Disclosure,
+        _ => return Err(Ignored::Foreign),
+    })
+}
+
+/// An event together with what it was found to say.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signed<T> {
+    pub event: Event,
+    pub body: T,
+}
+
+impl<T> Deref for Signed<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.body
+    }
+}
+
+impl<T> Signed<T> {
+    pub fn author(&self) -> PublicKey {
+        self.event.pubkey
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tags<'a>(&'a Event);
+
+impl<'a> Tags<'a> {
+    /// What follows the name, for each tag of that name.
+    pub fn all(self, name: &'static str) -> impl Iterator<Item = &'a [String]> {
+        let split = self.0.tags.iter().filter_map(|tag| tag.as_slice().split_first());
+        split.filter(move |(first, _)| *first == name).map(|(_, rest)| rest)
+    }
+
+    pub fn values(self, name: &'static str) -> impl Iterator<Item = &'a str> {
+        self.all(name).filter_map(|rest| rest.first()).map(String::as_str)
+    }
+
+    pub fn optional(self, name: &'static str) -> Result<Option<&'a [String]>, Ignored> {
+        let mut all = self.all(name);
+        let first = all.next();
+        Ignored::Tag(name).unless(all.next().is_none()).map(|()| first)
+    }
+
+    pub fn one(self, name: &'static str) -> Result<&'a [String], Ignored> {
+        self.optional(name)?.ok_or(Ignored::Tag(name))
+    }
+
+    pub fn value(self, name: &'static str) -> Result<&'a str, Ignored> {
+        self.one(name)?.first().map(String::as_str).ok_or(Ignored::Tag(name))
+    }
+
+    pub fn parsed<T: FromStr>(self, name: &'static str) -> Result<T, Ignored> {
+        self.value(name)?.parse().map_err(|_| Ignored::Tag(name))
+    }
+
+    pub fn require_party(self, party: PublicKey) -> Result<(), Ignored> {
+        let party = party.to_hex();
+        Ignored::Tag("p").unless(self.values("p").any(|named| named == party))
+    }
+
+    pub fn require_reference(self, name: &'static str, expected: EventId) -> Result<(), Ignored> {
+        Ignored::OtherQuery.unless(self.parsed::<EventId>(name)? == expected)
+    }
+}
+
+/// An event being written.
+pub(super) struct Draft {
+    kind: Kind,
+    tags: Vec<Tag>,
+}
+
+impl Draft {
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, tags: Vec::new() }.tag(["t", TOPIC])
+    }
+
+    pub fn about(kind: Kind, query: QueryId) -> Self {
+        Self::new(kind).tag(["e", &query.to_string()])
+    }
+
+    pub fn feedback(query: QueryId, status: &[&str]) -> Self {
+        Self::about(FEEDBACK_KIND, query).tag(["status"].into_iter().chain(status.iter().copied()))
+    }
+
+    pub fn tag<'t>(mut self, parts: impl IntoIterator<Item = &'t str>) -> Self {
+        self.tags.push(Tag::parse(parts).expect("a tag has a name"));
+        self
+    }
+
+    pub fn party(self, key: PublicKey) -> Self {
+        self.tag(["p", &key.to_hex()])
+    }
+
+    pub fn oracle(self, key: PublicKey) -> Self {
+        self.tag(["p", &key.to_hex(), "", "oracle"])
+    }
+
+    pub fn sign(self, content: String, keys: &Keys, env: &mut Env) -> Event {
+        let unsigned = UnsignedEvent::new(keys.public_key(), env.now, self.kind, self.tags, content);
+        unsigned.sign_with_ctx(SECP256K1, env.rng, keys).expect("an event can be signed by the keys that it names")
+    }
+}

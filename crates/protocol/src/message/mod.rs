@@ -1,0 +1,27 @@
+//! The messages on the wire. Each has a `sign` that writes it and a `read` that validates it against its query.
+
+mod attachment;
+mod commitment;
+mod direct;
+mod envelope;
+mod notice;
+mod payload;
+mod quote;
+mod request;
+mod result;
+mod selection;
+mod verdict;
+
+pub use attachment::{Attachment, BlobKey, MAX_BLOB};
+pub use commitment::Commitment;
+pub use direct::Direct;
+pub use envelope::{
+    FEEDBACK_KIND, Ignored, Inbound, MAX_EVENT, MAX_URLS, MessageType, QueryId, REQUEST_KIND, RESULT_KIND, Signed,
+    TOPIC,
+};
+pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
+pub use quote::Quote;
+pub use request::{Bounty, EscrowType, Factor, Quorum, Request, Terms, Visibility, WebRequirements};
+pub use result::{Presentation, WorkResult};
+pub use selection::{Sealed, Selection};
+pub use verdict::Verdict;

@@ -1,0 +1,109 @@
+//! The short messages: acceptance, refusal, cancellation and disclosure.
+
+use nostr::{Event, EventId, Keys, Kind};
+use serde::{Deserialize, Serialize};
+
+use super::envelope::Draft;
+use super::{MessageType, REQUEST_KIND, Request, Sealed, payload};
+use crate::{Env, Ignored, Inbound, JobKey, Signed};
+
+/// An Oracle's word that it will judge this selection and no other.
+pub struct Acceptance;
+
+impl Acceptance {
+    pub fn sign(request: &Signed<Request>, job: &Sealed, env: &mut Env) -> Event {
+        let draft = Draft::feedback(request.id(), &["accepted"]).tag(["selection", &job.event.id.to_hex()]);
+        draft.party(job.selection.worker()).party(request.author()).sign(String::new(), env.identity, env)
+    }
+
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, job: &Sealed) -> Result<(), Ignored> {
+        let tags = inbound.expect(MessageType::Acceptance, request.id(), &[job.selection.oracle()])?;
+        tags.require_reference("selection", job.event.id)?;
+        tags.require_party(job.selection.worker())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RefusalCode {
+    Unsupported,
+    Expired,
+    Cancelled,
+    BadEscrow,
+    BadFee,
+    AlreadySelected,
+    Declined,
+}
+
+/// An Oracle or a Worker will not go on. It moves no money.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub code: RefusalCode,
+    /// A finer code, so that the Requester can be told what to change.
+    pub reason: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(code: RefusalCode) -> Self {
+        Self { code, reason: None }
+    }
+
+    pub fn because(code: RefusalCode, reason: &str) -> Self {
+        Self { code, reason: Some(reason.to_owned()) }
+    }
+
+    /// With `job` it answers that selection, and also names its Worker, who would otherwise wait in vain.
+    pub fn sign(&self, request: &Signed<Request>, job: Option<&Sealed>, env: &mut Env) -> Event {
+        let mut draft = Draft::feedback(request.id(), &["error", self.code.into()]).party(request.author());
+        if let Some(job) = job {
+            draft = draft.tag(["selection", &job.event.id.to_hex()]).party(job.selection.worker());
+        }
+        let draft = self.reason.iter().fold(draft, |draft, reason| draft.tag(["reason", reason]));
+        draft.sign(String::new(), env.identity, env)
+    }
+
+    /// Without `job`, a listed Oracle's refusal of the request; with it, its Oracle's or Worker's of that selection.
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, job: Option<&Sealed>) -> Result<Self, Ignored> {
+        let authors =
+            job.map_or(request.terms.oracle_ids.clone(), |job| vec![job.selection.oracle(), job.selection.worker()]);
+        let tags = inbound.expect(MessageType::Refusal, request.id(), &authors)?;
+        tags.require_party(request.author())?;
+        let answers: Option<EventId> = tags.optional("selection")?.map(|_| tags.parsed("selection")).transpose()?;
+        Ignored::OtherQuery.unless(answers == job.map(|job| job.event.id))?;
+        let code = tags.one("status")?.get(1).and_then(|code| code.parse().ok()).ok_or(Ignored::Tag("status"))?;
+        let reason = tags.optional("reason")?.and_then(<[String]>::first).filter(|reason| reason.len() <= 64);
+        Ok(Self { code, reason: reason.cloned() })
+    }
+}
+
+/// The Requester withdraws a query. It binds only an Oracle that has not yet accepted.
+pub struct Cancellation;
+
+impl Cancellation {
+    pub fn sign(request: &Signed<Request>, keys: &Keys, env: &mut Env) -> Event {
+        Draft::about(Kind::EventDeletion, request.id()).tag(["k", &REQUEST_KIND.to_string()]).sign(
+            String::new(),
+            keys,
+            env,
+        )
+    }
+
+    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<(), Ignored> {
+        let tags = inbound.expect(MessageType::Cancellation, request.id(), &[request.author()])?;
+        Ignored::Tag("k").unless(tags.value("k")? == REQUEST_KIND.to_string())
+    }
+}
+
+/// The job key of an approved `public` query.
+#[derive(Serialize)]
+pub struct Disclosure<'a> {
+    job_key: &'a JobKey,
+}
+
+impl Disclosure<'_> {
+    pub fn sign(request: &Signed<Request>, job: &Sealed, env: &mut Env) -> Event {
+        let content = payload::encode(&Disclosure { job_key: &job.selection.job_key });
+        Draft::feedback(request.id(), &["disclosed"]).sign(content, env.identity, env)
+    }
+}

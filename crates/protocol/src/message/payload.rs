@@ -1,0 +1,111 @@
+//! The JSON content of events, in the clear or under NIP-44.
+
+use std::{collections::HashSet, fmt};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use nostr::nips::nip44::v2::{self, ConversationKey};
+use nostr::{Keys, PublicKey};
+use rand::rngs::StdRng;
+use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{Ignored, JobKey};
+
+pub const MAX_PLAINTEXT: usize = 32_768;
+const VERSION: u64 = 1;
+
+pub fn encode(body: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        version: u64,
+        #[serde(flatten)]
+        body: &'a T,
+    }
+    serde_json::to_string(&Versioned { version: VERSION, body }).expect("payloads are maps with text keys")
+}
+
+/// Errors give a position and never quote the text, which can hold a secret.
+pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Ignored> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    let at = |problem: &'static str| {
+        move |error: serde_json::Error| Ignored::Content(format!("{problem} at column {}", error.column()))
+    };
+    serde_json::from_str::<UniqueKeys>(json).map_err(at("is not JSON, or repeats a key,"))?;
+    Ignored::Foreign.unless(serde_json::from_str(json).is_ok_and(|Versioned { version }| version == VERSION))?;
+    serde_json::from_str(json).map_err(at("lacks a field, or has one of the wrong form,"))
+}
+
+/// A NIP-44 v2 conversation.
+pub struct Cipher(ConversationKey);
+
+impl Cipher {
+    pub fn sealing(key: &JobKey) -> Self {
+        Self(ConversationKey::new(key.0))
+    }
+
+    /// # Panics
+    /// If `other` is not a point. Callers pass only the author of an event whose signature was checked.
+    pub fn between(own: &Keys, other: PublicKey) -> Self {
+        Self(ConversationKey::derive(own.secret_key(), &other).expect("a key that has signed is a point"))
+    }
+
+    pub fn encrypt(&self, plaintext: &str, rng: &mut StdRng) -> Result<String, Ignored> {
+        Ignored::TooLarge.unless(plaintext.len() <= MAX_PLAINTEXT)?;
+        let sealed =
+            v2::encrypt_to_bytes_with_rng(rng, &self.0, plaintext.as_bytes()).map_err(|_| Ignored::TooLarge)?;
+        Ok(STANDARD.encode(sealed))
+    }
+
+    pub fn decrypt(&self, content: &str) -> Result<String, Ignored> {
+        let sealed = STANDARD.decode(content).ok().filter(|sealed| sealed.first() == Some(&2));
+        let plaintext =
+            sealed.and_then(|sealed| v2::decrypt_to_bytes(&self.0, &sealed).ok()).ok_or(Ignored::Undecryptable)?;
+        Ignored::TooLarge.unless(plaintext.len() <= MAX_PLAINTEXT)?;
+        String::from_utf8(plaintext).map_err(|_| Ignored::Undecryptable)
+    }
+}
+
+/// Any JSON in which no object repeats a key. With a repeated key, two parsers could read two sets of terms.
+struct UniqueKeys;
+
+impl<'de> Deserialize<'de> for UniqueKeys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept_scalars {
+    ($($method:ident($($value:ty)?)),*) => {$(
+        fn $method<E>(self $(, _: $value)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for UniqueKeys {
+    type Value = Self;
+
+    accept_scalars!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self, A::Error> {
+        let mut seen = HashSet::new();
+        while let Some((key, Self)) = members.next_entry::<String, Self>()? {
+            if !seen.insert(key) {
+                return Err(de::Error::custom("repeated key"));
+            }
+        }
+        Ok(self)
+    }
+}

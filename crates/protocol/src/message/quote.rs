@@ -1,0 +1,40 @@
+//! A Worker's price.
+
+use cashu::Amount;
+use serde::{Deserialize, Serialize};
+
+use super::envelope::{Draft, Tags};
+use super::{MessageType, Request};
+use crate::{Env, Ignored, Inbound, Signed};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quote {
+    /// What the Worker nets.
+    pub amount: Amount,
+    pub lock_key: cashu::PublicKey,
+}
+
+impl Quote {
+    pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
+        let draft = Draft::feedback(request.id(), &["payment-required"])
+            .party(request.author())
+            .tag(["amount", &self.amount.to_string(), "sat"])
+            .tag(["lock_keys", &self.lock_key.to_hex()]);
+        Signed { event: draft.sign(String::new(), env.identity, env), body: self }
+    }
+
+    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>, Ignored> {
+        let tags = inbound.expect(MessageType::Quote, request.id(), &[inbound.author()])?;
+        tags.require_party(request.author())?;
+        let amount = sats(tags)?;
+        Ignored::Tag("amount").unless(amount > Amount::ZERO && amount <= request.terms.bid())?;
+        let [key] = tags.one("lock_keys")? else { return Err(Ignored::Tag("lock_keys")) };
+        Ok(inbound.with(Self { amount, lock_key: key.parse().map_err(|_| Ignored::Tag("lock_keys"))? }))
+    }
+}
+
+/// NIP-90 counts millisats, so the unit has to be spelt out.
+pub(super) fn sats(tags: Tags) -> Result<Amount, Ignored> {
+    Ignored::Tag("amount").unless(tags.one("amount")?.get(1).is_some_and(|unit| unit == "sat"))?;
+    tags.parsed::<u64>("amount").map(Amount::from)
+}

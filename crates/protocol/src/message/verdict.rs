@@ -1,0 +1,54 @@
+//! An Oracle's one final judgement of a result.
+
+use nostr::EventId;
+use serde::{Deserialize, Serialize};
+
+use super::envelope::Draft;
+use super::{MessageType, Request, Sealed, payload, quote};
+use crate::{Env, Ignored, Inbound, Signed};
+
+/// Each list holds codes that quote no evidence and no private terms.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub result: EventId,
+    pub checks: Vec<String>,
+    /// Empty exactly when the result is approved.
+    pub failures: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Payload {
+    checks: Vec<String>,
+    failures: Vec<String>,
+    #[serde(default)]
+    warnings: Vec<String>,
+}
+
+impl Verdict {
+    pub fn approves(&self) -> bool {
+        self.failures.is_empty()
+    }
+
+    pub fn sign(self, request: &Signed<Request>, job: &Sealed, env: &mut Env) -> Signed<Self> {
+        let draft = match self.failures.first() {
+            None => Draft::feedback(request.id(), &["success"]).tag([
+                "amount",
+                &job.selection.quote.amount.to_string(),
+                "sat",
+            ]),
+            Some(code) => Draft::feedback(request.id(), &["error", code]),
+        };
+        let draft = draft.tag(["result", &self.result.to_hex()]).party(job.selection.worker()).party(request.author());
+        let payload = Payload { checks: self.checks.clone(), failures: self.failures.clone(), warnings: Vec::new() };
+        Signed { event: draft.sign(payload::encode(&payload), env.identity, env), body: self }
+    }
+
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, job: &Sealed) -> Result<Signed<Self>, Ignored> {
+        let tags = inbound.expect(MessageType::Verdict, request.id(), &[job.selection.oracle()])?;
+        tags.require_party(job.selection.worker())?;
+        let Payload { checks, failures, .. } = payload::decode(&inbound.event().content)?;
+        Ignored::Tag("status").unless((tags.value("status")? == "success") == failures.is_empty())?;
+        Ignored::Tag("amount").unless(!failures.is_empty() || quote::sats(tags)? == job.selection.quote.amount)?;
+        Ok(inbound.with(Self { result: tags.parsed("result")?, checks, failures }))
+    }
+}

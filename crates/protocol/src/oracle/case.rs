@@ -1,0 +1,222 @@
+//! An accepted selection: its result, its verdict, and the keeping of its release.
+
+use nostr::{Event, EventId, PublicKey, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, Release, Status, Task};
+use crate::escrow::VerifiedEscrow;
+use crate::message::{Direct, Disclosure, Request, Sealed, Verdict, Visibility, WorkResult};
+use crate::{Ignored, Inbound, KeySecret, Preimage, RETAIN, Signed, Step};
+
+/// Enough for a Worker that crashes or loses its connection a few times.
+const MAX_WITNESS_SESSIONS: u8 = 5;
+const MAX_UPLOADS: u8 = 8;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Case {
+    pub job: Sealed,
+    pub(super) acceptance: Event,
+    /// Until the wallet has it.
+    fee: Option<(VerifiedEscrow, KeySecret)>,
+    witness_sessions: u8,
+    uploads: u8,
+    result: Option<Signed<WorkResult>>,
+    stage: Stage,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Stage {
+    Undecided(Preimage),
+    /// From here on the preimage exists only inside the encrypted release, or not at all.
+    Ruled(Box<Ruling>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Ruling {
+    verdict: Signed<Verdict>,
+    /// The release or the rejection.
+    direct: Event,
+    /// A relay acknowledged it, the Worker fetched it, or the escrow is spent.
+    confirmed: bool,
+    /// The time for keeping it is over, and only the lack of a confirmation keeps it.
+    overdue: bool,
+}
+
+impl Case {
+    pub(super) fn new(
+        job: Sealed,
+        acceptance: Event,
+        preimage: Preimage,
+        fee: Option<(VerifiedEscrow, KeySecret)>,
+    ) -> Self {
+        Self { job, acceptance, fee, witness_sessions: 0, uploads: 0, result: None, stage: Stage::Undecided(preimage) }
+    }
+
+    pub fn fee(&self) -> Option<&(VerifiedEscrow, KeySecret)> {
+        self.fee.as_ref()
+    }
+
+    pub fn result(&self) -> Option<&WorkResult> {
+        self.result.as_deref()
+    }
+
+    pub fn is_approved(&self) -> bool {
+        matches!(self.release(), Release::Ready(_))
+    }
+
+    pub(super) fn release(&self) -> Release<'_> {
+        match &self.stage {
+            Stage::Undecided(_) => Release::NoVerdictYet,
+            Stage::Ruled(ruling) if ruling.verdict.approves() => Release::Ready(&ruling.direct),
+            Stage::Ruled(_) => Release::Gone,
+        }
+    }
+
+    pub(super) fn on_result(
+        &mut self,
+        inbound: &Inbound,
+        request: &Signed<Request>,
+        step: &mut Step,
+    ) -> Result<(), Ignored> {
+        let result = WorkResult::read(inbound, request, &self.job)?;
+        match &self.result {
+            Some(first) if first.event.id == result.event.id => self.repeat_ruling(request, step),
+            None if result.event.created_at <= self.job.selection.deadline => {
+                self.result = Some(result);
+                Ok(())
+            }
+            _ => Err(Ignored::Untimely),
+        }
+    }
+
+    pub(super) fn on_direct(
+        &self,
+        inbound: &Inbound,
+        request: &Signed<Request>,
+        step: &mut Step,
+    ) -> Result<(), Ignored> {
+        match Direct::read(inbound, request.id(), self.job.selection.worker(), step.env)? {
+            Direct::ReleaseRequest => self.repeat_ruling(request, step),
+            _ => Err(Ignored::WrongAuthor),
+        }
+    }
+
+    pub(super) fn on_outcome(
+        &mut self,
+        outcome: Outcome,
+        request: &Signed<Request>,
+        step: &mut Step,
+    ) -> Result<(), Ignored> {
+        match (outcome, &mut self.stage) {
+            (Outcome::FeeBanked, _) => self.fee = None,
+            (Outcome::Judged(failures), _) => self.rule(failures, request, step)?,
+            (Outcome::ReleaseConfirmed, Stage::Ruled(ruling)) => {
+                ruling.confirmed = true;
+                step.outbox.remove(ruling.direct.id);
+            }
+            (Outcome::Witnessing(caller), _) => {
+                self.witness_sessions =
+                    self.allow(caller, self.witness_sessions, MAX_WITNESS_SESSIONS, step.env.now)?;
+            }
+            (Outcome::Uploading(caller), _) => {
+                self.uploads = self.allow(caller, self.uploads, MAX_UPLOADS, step.env.now)?
+            }
+            _ => return Err(Ignored::Untimely),
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_acknowledged(&mut self, event: EventId) {
+        if let Stage::Ruled(ruling) = &mut self.stage {
+            ruling.confirmed |= ruling.direct.id == event;
+        }
+    }
+
+    /// Counts one more use of something that only the Worker may use, and only while it works.
+    fn allow(&self, caller: PublicKey, used: u8, most: u8, now: Timestamp) -> Result<u8, Ignored> {
+        Ignored::WrongAuthor.unless(caller == self.job.selection.worker())?;
+        Ignored::Untimely.unless(self.result.is_none() && now <= self.job.selection.deadline)?;
+        Ignored::Unwanted("this query has used up its allowance").unless(used < most).map(|()| used + 1)
+    }
+
+    fn rule(
+        &mut self,
+        failures: Vec<String>,
+        request: &Signed<Request>,
+        Step { env, outbox }: &mut Step,
+    ) -> Result<(), Ignored> {
+        let (Stage::Undecided(preimage), Some(result)) = (&self.stage, &self.result) else {
+            return Err(Ignored::Untimely);
+        };
+        let (job, relays) = (&self.job, &request.relays);
+        let direct = match failures.first() {
+            None => Direct::Preimage { preimage: preimage.clone() },
+            Some(reason) => Direct::Rejection { reason: reason.clone() },
+        };
+        let direct = direct.sign(request.id(), job.selection.worker(), env)?;
+        let checks =
+            request.terms.verification_requirements.iter().map(|factor| <&str>::from(factor).to_owned()).collect();
+        let verdict = Verdict { result: result.event.id, checks, failures }.sign(request, job, env);
+
+        let kept_until = job.selection.locktime + if verdict.approves() { RETAIN } else { 0 };
+        outbox.remove(self.acceptance.id);
+        outbox.send(&direct, relays, if verdict.approves() { Timestamp::max() } else { kept_until });
+        outbox.send(&verdict.event, relays, kept_until);
+        if verdict.approves() {
+            // The Worker may have shown the result to the Oracle alone.
+            outbox.resend(&result.event, relays);
+            if request.terms.visibility == Visibility::Public {
+                outbox.send(&Disclosure::sign(request, job, env), relays, kept_until);
+            }
+        }
+        self.stage = Stage::Ruled(Ruling { verdict, direct, confirmed: false, overdue: false }.into());
+        Ok(())
+    }
+
+    fn repeat_ruling(&self, request: &Request, step: &mut Step) -> Result<(), Ignored> {
+        let Stage::Ruled(ruling) = &self.stage else { return Err(Ignored::Untimely) };
+        step.outbox.resend(&ruling.direct, &request.relays);
+        step.outbox.resend(&ruling.verdict.event, &request.relays);
+        Ok(())
+    }
+
+    /// An acknowledgement or a fetch can be false comfort, so an approval is kept for the whole of `RETAIN`.
+    pub(super) fn kept_until(&self) -> Option<Timestamp> {
+        let locktime = self.job.selection.locktime;
+        match &self.stage {
+            Stage::Ruled(ruling) if ruling.overdue && !ruling.confirmed => None,
+            _ if self.is_approved() => Some(locktime + RETAIN),
+            _ => Some(locktime),
+        }
+    }
+
+    /// Called once [`Self::kept_until`] has come. A release that may never have arrived is kept longer still.
+    pub(super) fn may_be_erased(&mut self) -> bool {
+        match &mut self.stage {
+            Stage::Ruled(ruling) if ruling.verdict.approves() => {
+                ruling.overdue = true;
+                ruling.confirmed
+            }
+            _ => true,
+        }
+    }
+
+    pub(super) fn tasks(&self) -> impl Iterator<Item = Task> {
+        let own = match &self.stage {
+            Stage::Undecided(_) => self.result.is_some().then_some(Task::Judge),
+            Stage::Ruled(ruling) => (ruling.overdue && !ruling.confirmed).then_some(Task::AwaitSpent),
+        };
+        own.into_iter().chain(self.fee.is_some().then_some(Task::BankFee))
+    }
+
+    pub(super) fn status(&self) -> Status {
+        let selection = &self.job.selection;
+        match &self.stage {
+            Stage::Undecided(_) if self.result.is_none() => Status::Accepted { fee: selection.commitment.fee_sats },
+            Stage::Undecided(_) => Status::Judging,
+            Stage::Ruled(ruling) if ruling.verdict.approves() => Status::Approved { amount: selection.quote.amount },
+            Stage::Ruled(ruling) => Status::Rejected { failures: ruling.verdict.failures.clone() },
+        }
+    }
+}

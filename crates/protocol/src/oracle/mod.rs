@@ -1,0 +1,338 @@
+//! The Oracle: commits to a secret, accepts one selection, judges one result and releases the secret to one Worker.
+
+mod case;
+mod offer;
+
+use earnest_evidence::tlsn::NotaryKey;
+use nostr::{Event, EventId, PublicKey, Timestamp};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use case::Case;
+use offer::Offer;
+
+use crate::escrow::MintReport;
+use crate::message::{Commitment, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, MintUrl, Preimage, Query, Signed};
+use crate::{Standing, Step, Timing};
+
+/// Only the Requester can send selections, but it can send any number.
+const MAX_REFUSALS: usize = 8;
+
+/// What an Oracle's operator offers.
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub mints: Vec<MintUrl>,
+    pub fee_ppm: u32,
+    pub relays: Vec<Url>,
+    pub endpoint: Url,
+    pub notary_key: NotaryKey,
+}
+
+pub fn fee_for(bid: Amount, fee_ppm: u32) -> Amount {
+    let fee = (u128::from(bid.to_u64()) * u128::from(fee_ppm)).div_ceil(1_000_000);
+    u64::try_from(fee).unwrap_or(u64::MAX).into()
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Oracle {
+    request: Signed<Request>,
+    /// The selections that were refused, with the answer that each got.
+    refusals: Vec<(EventId, Event)>,
+    phase: Phase,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Phase {
+    Refused {
+        refusal: Box<Event>,
+        reason: String,
+        until: Timestamp,
+    },
+    Offered(Box<Offer>),
+    Accepted(Box<Case>),
+    /// All secrets are erased. What is left lets the Worker be told so.
+    Closed {
+        worker: PublicKey,
+    },
+    Forgotten,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Task {
+    /// Ask the mint about the tokens of [`Oracle::candidate`], which is the selection with this id.
+    Inspect(EventId),
+    /// Give [`Case::fee`] to the wallet.
+    BankFee,
+    /// Store the blobs of [`Case::result`], and check its evidence.
+    Judge,
+    /// Wait until the mint shows the whole escrow as spent.
+    AwaitSpent,
+}
+
+pub enum Outcome {
+    Inspected(EventId, MintReport),
+    FeeBanked,
+    /// The codes of the checks that failed; none for an approval.
+    Judged(Vec<String>),
+    /// The Worker fetched the release over HTTP, or the escrow is spent.
+    ReleaseConfirmed,
+    /// This key asks for a session of the witness notary. Ignored if it may not have one.
+    Witnessing(PublicKey),
+    /// This key asks to upload a blob. Ignored if it may not.
+    Uploading(PublicKey),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Status {
+    Refused { reason: String },
+    Committed,
+    Cancelled,
+    Accepted { fee: Amount },
+    Judging,
+    Approved { amount: Amount },
+    Rejected { failures: Vec<String> },
+    Closed,
+}
+
+/// The answer to a Worker that polls for its release.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Release<'a> {
+    NotTheWorker,
+    NoVerdictYet,
+    /// Rejected, or erased.
+    Gone,
+    /// The direct message, which only the Worker can read.
+    Ready(&'a Event),
+}
+
+impl Oracle {
+    /// Answers a new request with a commitment or a refusal.
+    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<Query<Self>, Ignored> {
+        let request = Request::read(inbound)?;
+        let expires_at = request.terms.expires_at;
+        Ignored::OtherQuery.unless(request.terms.oracle_ids.contains(&env.identity.public_key()))?;
+        Ignored::Untimely.unless(env.now <= expires_at)?;
+        Query::begin(env, |Step { env, outbox }| {
+            let phase = match objection(&request, policy, env) {
+                Some(reason) => {
+                    let refusal = Refusal::because(RefusalCode::Unsupported, reason).sign(&request, None, env);
+                    let until = expires_at.min(env.now + env.timing.margin) + 1;
+                    outbox.send(&refusal, &request.relays, until);
+                    Phase::Refused { refusal: refusal.into(), reason: reason.into(), until }
+                }
+                None => {
+                    let (preimage, fee_secret) = (Preimage::random(env.rng), KeySecret::random(env.rng));
+                    let commitment = Commitment {
+                        hash: preimage.hash(),
+                        fee_sats: fee_for(request.terms.bid(), policy.fee_ppm),
+                        fee_key: fee_secret.lock_key(),
+                        relays: policy.relays.iter().take(MAX_URLS).cloned().collect(),
+                        endpoint: Some(policy.endpoint.clone()),
+                        notary_key: Some(policy.notary_key),
+                    };
+                    let commitment = commitment.sign(&request, env).event;
+                    outbox.send(&commitment, &request.relays, expires_at + 1);
+                    Phase::Offered(Offer::new(commitment, preimage, fee_secret).into())
+                }
+            };
+            Ok(Self { request, refusals: Vec::new(), phase })
+        })
+    }
+
+    /// The selection whose tokens are being checked.
+    pub fn candidate(&self) -> Option<&Sealed> {
+        if let Phase::Offered(offer) = &self.phase { offer.candidates.first() } else { None }
+    }
+
+    pub fn case(&self) -> Option<&Case> {
+        if let Phase::Accepted(case) = &self.phase { Some(case) } else { None }
+    }
+
+    pub fn release_for(&self, caller: PublicKey) -> Release<'_> {
+        match &self.phase {
+            Phase::Accepted(case) if case.job.selection.worker() == caller => case.release(),
+            Phase::Closed { worker } if *worker == caller => Release::Gone,
+            _ => Release::NotTheWorker,
+        }
+    }
+
+    fn on_selection(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+        let job = Sealed::read(inbound, &self.request, step.env.identity)?;
+        Ignored::OtherQuery.unless(job.selection.oracle() == step.env.identity.public_key())?;
+        if let Some((_, refusal)) = self.refusals.iter().find(|(refused, _)| *refused == job.event.id) {
+            step.outbox.resend(refusal, &self.request.relays);
+            return Ok(());
+        }
+        let refusal = match &mut self.phase {
+            Phase::Accepted(case) if case.job.event.id == job.event.id => {
+                step.outbox.resend(&case.acceptance, &self.request.relays);
+                None
+            }
+            Phase::Accepted(_) => Some(Refusal::new(RefusalCode::AlreadySelected)),
+            Phase::Offered(offer) => offer.consider(&self.request, &job, step.env)?,
+            _ => return Err(Ignored::Untimely),
+        };
+        if let Some(refusal) = refusal {
+            self.refuse(&job, &refusal, step);
+        }
+        Ok(())
+    }
+
+    fn on_inspected(&mut self, selection: EventId, mint: &MintReport, step: &mut Step) -> Result<(), Ignored> {
+        Ignored::Untimely.unless(self.candidate().is_some_and(|job| job.event.id == selection))?;
+        let Phase::Offered(offer) = &mut self.phase else { return Err(Ignored::Untimely) };
+        let job = offer.candidates.remove(0);
+        match offer.accept(&self.request, &job, mint, step) {
+            Ok(case) => {
+                self.refuse_candidates(RefusalCode::AlreadySelected, step);
+                self.phase = Phase::Accepted(case.into());
+            }
+            Err(refusal) => self.refuse(&job, &refusal, step),
+        }
+        Ok(())
+    }
+
+    fn refuse_candidates(&mut self, code: RefusalCode, step: &mut Step) {
+        if let Phase::Offered(offer) = &mut self.phase {
+            for job in std::mem::take(&mut offer.candidates) {
+                self.refuse(&job, &Refusal::new(code), step);
+            }
+        }
+    }
+
+    fn refuse(&mut self, job: &Sealed, refusal: &Refusal, Step { env, outbox }: &mut Step) {
+        if self.refusals.len() < MAX_REFUSALS {
+            let event = refusal.sign(&self.request, Some(job), env);
+            outbox.send(&event, &self.request.relays, env.now + env.timing.margin + 1);
+            self.refusals.push((job.event.id, event));
+        }
+    }
+
+    /// An offer outlives its request by the margin, so that a late selection is told that it is late.
+    fn forget_offer_at(&self, timing: Timing) -> Timestamp {
+        self.request.terms.expires_at + timing.margin + 1
+    }
+}
+
+fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<&'static str> {
+    let Some((_, web)) = request.terms.web_job() else { return Some("kind_of_request") };
+    if !policy.mints.contains(&request.terms.mint) {
+        Some("untrusted_mint")
+    } else if request.terms.expires_at > env.now + MAX_OPEN + env.timing.skew {
+        Some("open_too_long")
+    } else if web.notary_keys.iter().flatten().any(NotaryKey::is_well_known) {
+        Some("well_known_notary")
+    } else {
+        None
+    }
+}
+
+impl Machine for Oracle {
+    const ROLE: &'static str = "oracle";
+    type Task = Task;
+    type Outcome = Outcome;
+    type Status = Status;
+
+    fn request(&self) -> &Signed<Request> {
+        &self.request
+    }
+
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+        let request = &self.request;
+        match (inbound.message_type(), &mut self.phase) {
+            (MessageType::Request, Phase::Refused { refusal, .. }) => step.outbox.resend(refusal, &request.relays),
+            (MessageType::Request, Phase::Offered(offer)) if !offer.cancelled => {
+                step.outbox.resend(&offer.commitment, &request.relays)
+            }
+            (MessageType::Selection, _) => self.on_selection(inbound, step)?,
+            (MessageType::Cancellation, Phase::Offered(offer)) => {
+                crate::message::Cancellation::read(inbound, request)?;
+                offer.cancelled = true;
+                step.outbox.remove(offer.commitment.id);
+                self.refuse_candidates(RefusalCode::Cancelled, step);
+            }
+            (MessageType::Result, Phase::Accepted(case)) => case.on_result(inbound, request, step)?,
+            (MessageType::Direct, Phase::Accepted(case)) => case.on_direct(inbound, request, step)?,
+            _ => return Err(Ignored::Untimely),
+        }
+        Ok(())
+    }
+
+    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
+        match (outcome, &mut self.phase) {
+            (Outcome::Inspected(selection, mint), _) => self.on_inspected(selection, &mint, step),
+            (outcome, Phase::Accepted(case)) => case.on_outcome(outcome, &self.request, step),
+            _ => Err(Ignored::Untimely),
+        }
+    }
+
+    fn on_time(&mut self, step: &mut Step) {
+        let now = step.env.now;
+        if self.wake_at(step.env.timing).is_none_or(|due| now < due) {
+            return;
+        }
+        match &mut self.phase {
+            Phase::Offered(offer) if !offer.candidates.is_empty() => self.refuse_candidates(RefusalCode::Expired, step),
+            Phase::Accepted(case) => {
+                if case.may_be_erased() {
+                    step.outbox.clear();
+                    self.refusals.clear();
+                    self.phase = Phase::Closed { worker: case.job.selection.worker() };
+                }
+            }
+            _ => self.phase = Phase::Forgotten,
+        }
+    }
+
+    fn on_acknowledged(&mut self, event: EventId) {
+        if let Phase::Accepted(case) = &mut self.phase {
+            case.on_acknowledged(event);
+        }
+    }
+
+    fn tasks(&self) -> Vec<Task> {
+        let inspect = self.candidate().map(|job| Task::Inspect(job.event.id));
+        inspect.into_iter().chain(self.case().into_iter().flat_map(Case::tasks)).collect()
+    }
+
+    fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
+        match &self.phase {
+            Phase::Refused { until, .. } => Some(*until),
+            Phase::Offered(_) => {
+                Some(self.candidate().map_or(self.forget_offer_at(timing), |job| job.selection.deadline))
+            }
+            Phase::Accepted(case) => case.kept_until(),
+            Phase::Closed { .. } | Phase::Forgotten => None,
+        }
+    }
+
+    fn awaits_events(&self) -> bool {
+        matches!(self.status(), Status::Committed | Status::Accepted { .. })
+    }
+
+    fn standing(&self) -> Standing {
+        match self.phase {
+            Phase::Refused { .. } | Phase::Offered(_) => Standing::Unfunded,
+            Phase::Accepted(_) => Standing::Funded,
+            Phase::Closed { .. } => Standing::Done,
+            Phase::Forgotten => Standing::Forgotten,
+        }
+    }
+
+    fn keeps_blobs(&self) -> bool {
+        self.case().is_some_and(|case| case.release() != Release::Gone)
+    }
+
+    fn status(&self) -> Status {
+        match &self.phase {
+            Phase::Refused { reason, .. } => Status::Refused { reason: reason.clone() },
+            Phase::Offered(offer) if offer.cancelled => Status::Cancelled,
+            Phase::Offered(_) => Status::Committed,
+            Phase::Accepted(case) => case.status(),
+            Phase::Closed { .. } | Phase::Forgotten => Status::Closed,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! A commitment that waits for a selection.
+
+use nostr::Event;
+use serde::{Deserialize, Serialize};
+
+use super::Case;
+use crate::escrow::{EscrowFault, Expected, MintReport};
+use crate::message::{Acceptance, Refusal, RefusalCode, Request, Sealed};
+use crate::{Amount, Env, Ignored, KeySecret, Preimage, Signed, Step};
+
+const MAX_CANDIDATES: usize = 2;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offer {
+    pub commitment: Event,
+    preimage: Preimage,
+    fee_secret: KeySecret,
+    /// Selections that wait for the mint's answer, in order of arrival.
+    pub candidates: Vec<Sealed>,
+    pub cancelled: bool,
+}
+
+impl Offer {
+    pub fn new(commitment: Event, preimage: Preimage, fee_secret: KeySecret) -> Self {
+        Self { commitment, preimage, fee_secret, candidates: Vec::new(), cancelled: false }
+    }
+
+    /// Queues a selection for the mint, unless it can be refused at once.
+    pub fn consider(&mut self, request: &Request, job: &Sealed, env: &Env) -> Result<Option<Refusal>, Ignored> {
+        Ignored::OtherQuery.unless(job.selection.commitment.event.id == self.commitment.id)?;
+        Ignored::Untimely.unless(self.candidates.iter().all(|waiting| waiting.event.id != job.event.id))?;
+        let refusal = if self.cancelled {
+            Some(Refusal::new(RefusalCode::Cancelled))
+        } else if env.now > request.terms.expires_at {
+            Some(Refusal::new(RefusalCode::Expired))
+        } else if self.candidates.len() == MAX_CANDIDATES {
+            Some(Refusal::new(RefusalCode::AlreadySelected))
+        } else {
+            check_tokens(request, job, |expected| expected.screen(env.now, env.timing)).err()
+        };
+        self.candidates.extend(refusal.is_none().then(|| job.clone()));
+        Ok(refusal)
+    }
+
+    pub fn accept(
+        &self,
+        request: &Signed<Request>,
+        job: &Sealed,
+        mint: &MintReport,
+        step: &mut Step,
+    ) -> Result<Case, Refusal> {
+        let Step { env, outbox } = step;
+        let fee = check_tokens(request, job, |expected| expected.verify(mint, env.now, env.timing))?;
+        let acceptance = Acceptance::sign(request, job, env);
+        outbox.remove(self.commitment.id);
+        outbox.send(&acceptance, &request.relays, job.selection.deadline);
+        Ok(Case::new(job.clone(), acceptance, self.preimage.clone(), fee.map(|fee| (fee, self.fee_secret.clone()))))
+    }
+}
+
+/// Runs one check on the escrow and, if a fee is due, on the fee token. Gives what it made of the latter.
+fn check_tokens<T>(
+    request: &Request,
+    job: &Sealed,
+    check: impl Fn(Expected) -> Result<T, EscrowFault>,
+) -> Result<Option<T>, Refusal> {
+    check(job.expected_escrow(request)).map_err(|fault| Refusal::because(RefusalCode::BadEscrow, fault.into()))?;
+    if job.selection.commitment.fee_sats == Amount::ZERO {
+        return Ok(None);
+    }
+    let fee = job.expected_fee(request).ok_or(Refusal::new(RefusalCode::BadFee))?;
+    check(fee).map(Some).map_err(|fault| Refusal::because(RefusalCode::BadFee, fault.into()))
+}

@@ -1,0 +1,104 @@
+//! How a query ended for its Requester, and what to tell the person who asked.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Amount;
+use crate::message::Refusal;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Ending {
+    Approved { paid: Amount },
+    Rejected { failures: Vec<String> },
+    OracleRefused { refusal: Refusal },
+    WorkerRefused { refusal: Refusal },
+    FeeTooHigh { fee: Amount, limit: Amount },
+    NoWitnessNotary,
+    NotFunded { why: String },
+    MintTooSlow,
+    TooLarge,
+    Cancelled,
+    NoRelay,
+    NoCommitment,
+    NoQuote,
+    NoAcceptance,
+    NoResult,
+    NoVerdict,
+}
+
+impl Ending {
+    /// `approved`, `rejected` when someone said no, or `expired` when nobody said anything in time.
+    pub fn state(&self) -> &'static str {
+        match self {
+            Self::Approved { .. } => "approved",
+            Self::Rejected { .. }
+            | Self::OracleRefused { .. }
+            | Self::WorkerRefused { .. }
+            | Self::FeeTooHigh { .. }
+            | Self::NoWitnessNotary
+            | Self::NotFunded { .. }
+            | Self::TooLarge => "rejected",
+            _ => "expired",
+        }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let refused = |refusal: &Refusal| explain(refusal.reason.as_deref().unwrap_or(refusal.code.into()));
+        match self {
+            Self::Approved { paid } => {
+                write!(f, "the Oracle approved the proof and released {paid} sats to the Worker")
+            }
+            Self::Rejected { failures } => {
+                write!(
+                    f,
+                    "the Oracle rejected the proof: {}",
+                    failures.iter().map(|code| explain(code)).collect::<Vec<_>>().join("; ")
+                )
+            }
+            Self::OracleRefused { refusal } => write!(f, "the Oracle refused: {}", refused(refusal)),
+            Self::WorkerRefused { refusal } => write!(f, "the Worker gave up: {}", refused(refusal)),
+            Self::FeeTooHigh { fee, limit } => {
+                write!(f, "the Oracle's fee of {fee} sats is above the limit of {limit}")
+            }
+            Self::NoWitnessNotary => f.write_str("the Oracle has no witness notary"),
+            Self::NotFunded { why } => write!(f, "the escrow could not be locked: {why}"),
+            Self::MintTooSlow => f.write_str("the escrow could not be locked before the request expired"),
+            Self::TooLarge => f.write_str("the selection would be larger than an event may be"),
+            Self::Cancelled => f.write_str("it was cancelled"),
+            Self::NoRelay => f.write_str("no relay took the request"),
+            Self::NoCommitment => f.write_str("no Oracle answered; check its key, and that it shares a relay with you"),
+            Self::NoQuote => f.write_str("no Worker quoted; a higher bid, or another mint or Oracle, may find one"),
+            Self::NoAcceptance => f.write_str("the Oracle did not accept the escrow before the deadline"),
+            Self::NoResult => f.write_str("the Worker delivered nothing before the deadline"),
+            Self::NoVerdict => f.write_str("the Oracle gave no verdict before the locktime"),
+        }
+    }
+}
+
+/// Most codes read well enough as words. These need more.
+fn explain(code: &str) -> String {
+    let sentence = match code {
+        "condition_unmet" => "the site's answer does not meet the conditions",
+        "bad_status" => "the site answered with an error or a redirect, not with a 2xx status",
+        "not_json" => "the site's answer is not JSON",
+        "unframed_response" => {
+            "the site does not state the length of its answer, so the answer cannot be shown to be whole"
+        }
+        "response_too_large" => "the site's answer is larger than 8 MiB",
+        "tls_unsupported" => "the site offers no TLS 1.2 with P-256, which a proof needs",
+        "bad_certificate" => "the Oracle does not trust the site's certificate",
+        "site_unreachable" => "it cannot reach the site",
+        "site_not_public" => "the site's address is not one that it fetches from",
+        "notary_unreachable" => "it cannot reach the Oracle's endpoint",
+        "untrusted_mint" => "it does not serve this mint",
+        "untrusted_oracle" => "it does not trust the chosen Oracle",
+        "kind_of_request" => "it does not judge this kind of request",
+        "locktime_too_near" => "it needs a longer margin between deadline and locktime",
+        _ => return code.replace('_', " "),
+    };
+    sentence.to_owned()
+}

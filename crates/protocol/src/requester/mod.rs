@@ -1,0 +1,308 @@
+//! The Requester: asks, chooses, locks the pay once, and either reads the answer or takes the money back.
+
+mod bounty;
+mod ending;
+mod offers;
+
+use nostr::{PublicKey, Timestamp};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use bounty::Bounty;
+pub use ending::Ending;
+use offers::Offers;
+
+use crate::message::{
+    self, Cancellation, EscrowType, Factor, Quorum, Request, Selection, Terms, Visibility, WebRequirements,
+};
+use crate::{Amount, Env, Hash32, Ignored, Inbound, JobKey, KeySecret, MAX_LOCK, MAX_OPEN, Machine, MintUrl, Query};
+use crate::{Signed, Standing, Step, Timing, TokenText};
+
+/// A selection has to reach the Oracle before the request expires, so no quote is taken in the last of its time.
+const MOST_TIME_TO_SELECT: u64 = 30;
+
+/// What someone wants to know, and on what terms.
+#[derive(Debug, Clone)]
+pub struct Ask {
+    pub description: String,
+    pub web: WebRequirements,
+    pub bid: Amount,
+    /// Any one of these may judge.
+    pub oracles: Vec<PublicKey>,
+    pub max_oracle_fee: Amount,
+    pub visibility: Visibility,
+    pub mint: MintUrl,
+    pub relays: Vec<Url>,
+    /// The seconds allowed for quotes to come, and then again for the work.
+    pub time_allowed: u64,
+    /// The seconds for which quotes are collected before the cheapest is taken. With 0, the first is.
+    pub compare_for: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum BadAsk {
+    #[error("the deadline must be between 1 second and 24 hours, and within 7 days with the margin")]
+    Deadline,
+    #[error("the wait for quotes must end well before the deadline: at most {0} s")]
+    Wait(u64),
+    #[error("the request cannot be sent: {0}")]
+    Request(Ignored),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Requester {
+    /// Made for this query, so that no two queries can be linked by their author.
+    key: KeySecret,
+    request: Signed<Request>,
+    refund_secret: KeySecret,
+    cancelled: bool,
+    phase: Phase,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Phase {
+    Collecting(Box<Offers>),
+    /// Stored before the wallet is asked, and left only on its answer: money may be locked at any moment in between.
+    Funding(Box<Selection>),
+    Funded(Box<Bounty>),
+    /// Over, with no money ever locked.
+    Closed(Ending),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Task {
+    /// Lock the escrow and the fee of [`Requester::funding`].
+    Fund,
+    /// Fetch and keep the presentation of [`Bounty::approved_result`].
+    SaveEvidence,
+    /// Take back whatever of [`Bounty::tokens`] is unspent.
+    Refund,
+}
+
+pub enum Outcome {
+    Funded {
+        escrow: TokenText,
+        fee: Option<TokenText>,
+    },
+    /// The wallet is sure that nothing is locked.
+    NotFunded(String),
+    /// The presentation is stored under this hash.
+    EvidenceSaved(Hash32),
+    /// This much came back, after the mint's fee. It is zero if the tokens were spent.
+    Refunded(Amount),
+    /// The user withdraws the query.
+    Cancel,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Status {
+    Asking,
+    Committed {
+        fee: Amount,
+    },
+    Locking {
+        price: Amount,
+    },
+    Selected {
+        price: Amount,
+        locktime: Timestamp,
+    },
+    Accepted,
+    Delivered,
+    FetchingEvidence,
+    /// `refunded` is set once nothing is locked any more.
+    Ended {
+        ending: Ending,
+        refunded: Option<Amount>,
+    },
+}
+
+impl Requester {
+    pub fn open(ask: Ask, env: &mut Env) -> Result<Query<Self>, BadAsk> {
+        let time_allowed = ask.time_allowed;
+        if !(1..=MAX_OPEN).contains(&time_allowed) || time_allowed.saturating_add(env.timing.margin) > MAX_LOCK {
+            return Err(BadAsk::Deadline);
+        }
+        let time_to_choose = time_allowed - MOST_TIME_TO_SELECT.min(time_allowed / 4);
+        if ask.compare_for >= time_to_choose {
+            return Err(BadAsk::Wait(time_to_choose - 1));
+        }
+        let terms = Terms {
+            description: ask.description,
+            verification_requirements: vec![Factor::Tlsn],
+            tlsn_requirements: Some(ask.web),
+            bounty: message::Bounty { amount_sats: ask.bid },
+            oracle_ids: ask.oracles,
+            quorum: Quorum { min_approvals: 1 },
+            visibility: ask.visibility,
+            mint: ask.mint,
+            escrow_type: EscrowType::Htlc,
+            expires_at: env.now + time_allowed,
+        };
+        Query::begin(env, |Step { env, outbox }| {
+            let key = KeySecret::random(env.rng);
+            let request =
+                Request { terms, relays: ask.relays }.sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
+            outbox.send(&request.event, &request.relays, request.terms.expires_at);
+            let offers =
+                Offers::new(ask.max_oracle_fee, time_allowed, env.now + ask.compare_for, env.now + time_to_choose);
+            let refund_secret = KeySecret::random(env.rng);
+            Ok(Self { key, request, refund_secret, cancelled: false, phase: Phase::Collecting(offers.into()) })
+        })
+    }
+
+    pub fn refund_secret(&self) -> &KeySecret {
+        &self.refund_secret
+    }
+
+    pub fn funding(&self) -> Option<&Selection> {
+        if let Phase::Funding(selection) = &self.phase { Some(selection) } else { None }
+    }
+
+    /// Whether a lock that has not begun is still of use. One that has begun must be seen through.
+    pub fn wants_funding(&self, now: Timestamp) -> bool {
+        !self.cancelled && now <= self.request.terms.expires_at
+    }
+
+    pub fn bounty(&self) -> Option<&Bounty> {
+        if let Phase::Funded(bounty) = &self.phase { Some(bounty) } else { None }
+    }
+
+    fn cancel(&mut self, Step { env, outbox }: &mut Step) -> Result<(), Ignored> {
+        match &self.phase {
+            Phase::Closed(_) => return Err(Ignored::Unwanted("it is already over")),
+            Phase::Funded(bounty) => bounty.check_cancellable()?,
+            Phase::Collecting(_) | Phase::Funding(_) => {}
+        }
+        let relays = match &self.phase {
+            Phase::Funded(bounty) => bounty.relays(&self.request),
+            _ => self.request.relays.clone(),
+        };
+        if !std::mem::replace(&mut self.cancelled, true) {
+            outbox.remove(self.request.event.id);
+            outbox.send(
+                &Cancellation::sign(&self.request, &self.key.nostr_keys(), env),
+                &relays,
+                self.request.terms.expires_at + env.timing.margin,
+            );
+        }
+        if let Phase::Collecting(_) = self.phase {
+            self.phase = Phase::Closed(Ending::Cancelled);
+        }
+        Ok(())
+    }
+}
+
+impl Machine for Requester {
+    const ROLE: &'static str = "requester";
+    type Task = Task;
+    type Outcome = Outcome;
+    type Status = Status;
+
+    fn request(&self) -> &Signed<Request> {
+        &self.request
+    }
+
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+        match &mut self.phase {
+            Phase::Collecting(offers) => offers.on_event(inbound, &self.request),
+            Phase::Funded(bounty) => bounty.on_event(inbound, &self.request, step),
+            Phase::Funding(_) | Phase::Closed(_) => Err(Ignored::Untimely),
+        }
+    }
+
+    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
+        let is_wanted = self.wants_funding(step.env.now);
+        let unwanted = if self.cancelled { Ending::Cancelled } else { Ending::MintTooSlow };
+        match (outcome, &mut self.phase) {
+            (Outcome::Cancel, _) => self.cancel(step)?,
+            (Outcome::Funded { escrow, fee }, Phase::Funding(selection)) => {
+                let mut bounty = Bounty::new((**selection).clone(), (escrow, fee));
+                match is_wanted {
+                    true => bounty.send_selection(&self.request, &self.key.nostr_keys(), step),
+                    false => bounty.give_up(unwanted),
+                }
+                self.phase = Phase::Funded(bounty.into());
+            }
+            (Outcome::NotFunded(why), Phase::Funding(_)) => {
+                self.cancel(step)?;
+                self.phase = Phase::Closed(if is_wanted { Ending::NotFunded { why } } else { unwanted });
+            }
+            (outcome, Phase::Funded(bounty)) => bounty.on_outcome(outcome)?,
+            _ => return Err(Ignored::Untimely),
+        }
+        Ok(())
+    }
+
+    fn on_time(&mut self, Step { env, outbox }: &mut Step) {
+        match &mut self.phase {
+            Phase::Collecting(offers) => match offers.choose(&self.request, env.now) {
+                Ok(None) => {}
+                Ok(Some((quote, commitment))) => {
+                    let deadline = env.now + offers.time_for_work;
+                    let (refund_key, job_key) = (self.refund_secret.lock_key(), JobKey::random(env.rng));
+                    let selection = Selection {
+                        quote,
+                        commitment,
+                        refund_key,
+                        locktime: deadline + env.timing.margin,
+                        deadline,
+                        job_key,
+                    };
+                    self.phase = Phase::Funding(selection.into());
+                }
+                Err(ending) => {
+                    let never_left = outbox.get(self.request.event.id).is_some() && ending == Ending::NoCommitment;
+                    outbox.clear();
+                    self.phase = Phase::Closed(if never_left { Ending::NoRelay } else { ending });
+                }
+            },
+            Phase::Funded(bounty) => bounty.on_time(env.now, env.timing),
+            Phase::Funding(_) | Phase::Closed(_) => {}
+        }
+    }
+
+    fn tasks(&self) -> Vec<Task> {
+        self.funding()
+            .map(|_| Task::Fund)
+            .into_iter()
+            .chain(self.bounty().into_iter().flat_map(Bounty::tasks))
+            .collect()
+    }
+
+    fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
+        match &self.phase {
+            Phase::Collecting(offers) => Some(offers.wake_at()),
+            Phase::Funded(bounty) => bounty.wake_at(timing),
+            Phase::Funding(_) | Phase::Closed(_) => None,
+        }
+    }
+
+    fn awaits_events(&self) -> bool {
+        match &self.phase {
+            Phase::Collecting(_) | Phase::Funding(_) => true,
+            Phase::Funded(bounty) => bounty.awaits_events(),
+            Phase::Closed(_) => false,
+        }
+    }
+
+    fn standing(&self) -> Standing {
+        match &self.phase {
+            Phase::Collecting(_) => Standing::Unfunded,
+            Phase::Funding(_) => Standing::Funded,
+            Phase::Funded(bounty) if bounty.refunded().is_none() => Standing::Funded,
+            Phase::Funded(_) | Phase::Closed(_) => Standing::Done,
+        }
+    }
+
+    fn status(&self) -> Status {
+        match &self.phase {
+            Phase::Collecting(offers) => offers.status(),
+            Phase::Funding(selection) => Status::Locking { price: selection.quote.amount },
+            Phase::Funded(bounty) => bounty.status(),
+            Phase::Closed(ending) => Status::Ended { ending: ending.clone(), refunded: None },
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Commitments and quotes, until one of each is chosen.
+
+use nostr::{PublicKey, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Ending, Status};
+use crate::message::{Commitment, MessageType, Quote, Refusal, Request, Selection};
+use crate::{Amount, Ignored, Inbound, Signed};
+
+/// Quotes are free to send, so only the best few are kept.
+const MAX_QUOTES: usize = 8;
+
+type Choice = (Signed<Quote>, Signed<Commitment>);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offers {
+    max_oracle_fee: Amount,
+    pub time_for_work: u64,
+    /// `None` once that time has come.
+    choose_from: Option<Timestamp>,
+    choose_before: Timestamp,
+    commitment: Option<Signed<Commitment>>,
+    /// Cheapest first, then in order of arrival.
+    quotes: Vec<Signed<Quote>>,
+    /// The Oracles that cannot be used, and why.
+    ruled_out: Vec<(PublicKey, Ending)>,
+}
+
+impl Offers {
+    pub fn new(max_oracle_fee: Amount, time_for_work: u64, choose_from: Timestamp, choose_before: Timestamp) -> Self {
+        let choose_from = Some(choose_from);
+        Self {
+            max_oracle_fee,
+            time_for_work,
+            choose_from,
+            choose_before,
+            commitment: None,
+            quotes: Vec::new(),
+            ruled_out: Vec::new(),
+        }
+    }
+
+    pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>) -> Result<(), Ignored> {
+        if inbound.message_type() == MessageType::Quote {
+            return self.add_quote(Quote::read(inbound, request)?, request);
+        }
+        let oracle = inbound.author();
+        Ignored::Untimely
+            .unless(self.commitment.is_none() && self.ruled_out.iter().all(|(known, _)| *known != oracle))?;
+        let objection = match inbound.message_type() {
+            MessageType::Refusal => Ending::OracleRefused { refusal: Refusal::read(inbound, request, None)? },
+            MessageType::Commitment => match Commitment::read(inbound, request)? {
+                offer if offer.fee_sats > self.max_oracle_fee => {
+                    Ending::FeeTooHigh { fee: offer.fee_sats, limit: self.max_oracle_fee }
+                }
+                offer if offer.endpoint.is_none() || offer.notary_key.is_none_or(|key| key.is_well_known()) => {
+                    Ending::NoWitnessNotary
+                }
+                offer => {
+                    self.quotes.retain(|quote| Selection::would_fit(request, quote, &offer));
+                    self.commitment = Some(offer);
+                    return Ok(());
+                }
+            },
+            _ => return Err(Ignored::Untimely),
+        };
+        self.ruled_out.push((oracle, objection));
+        Ok(())
+    }
+
+    fn add_quote(&mut self, quote: Signed<Quote>, request: &Request) -> Result<(), Ignored> {
+        Ignored::TooLarge
+            .unless(self.commitment.iter().all(|commitment| Selection::would_fit(request, &quote, commitment)))?;
+        let place = self.quotes.partition_point(|kept| kept.amount <= quote.amount);
+        Ignored::Untimely
+            .unless(place < MAX_QUOTES && self.quotes.iter().all(|kept| kept.author() != quote.author()))?;
+        self.quotes.insert(place, quote);
+        self.quotes.truncate(MAX_QUOTES);
+        Ok(())
+    }
+
+    /// The choice once there is one, or the reason why there will be none.
+    pub fn choose(&mut self, request: &Request, now: Timestamp) -> Result<Option<Choice>, Ending> {
+        self.choose_from.take_if(|from| *from <= now);
+        let is_late = now >= self.choose_before;
+        match (&self.commitment, self.quotes.first(), self.ruled_out.last()) {
+            (None, _, Some((_, why))) if is_late || self.ruled_out.len() == request.terms.oracle_ids.len() => {
+                Err(why.clone())
+            }
+            (None, ..) if is_late => Err(Ending::NoCommitment),
+            _ if is_late => Err(Ending::NoQuote),
+            (Some(commitment), Some(quote), _) if self.choose_from.is_none() => {
+                Ok(Some((quote.clone(), commitment.clone())))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub fn wake_at(&self) -> Timestamp {
+        self.choose_from.filter(|_| !self.quotes.is_empty()).unwrap_or(self.choose_before)
+    }
+
+    pub fn status(&self) -> Status {
+        self.commitment.as_ref().map_or(Status::Asking, |commitment| Status::Committed { fee: commitment.fee_sats })
+    }
+}

@@ -1,0 +1,36 @@
+//! Spans of time, in seconds. Each party enforces them on its own clock.
+
+use std::time::Duration;
+
+const DAY: u64 = 24 * 60 * 60;
+
+/// The furthest locktime that a Worker or an Oracle takes.
+pub const MAX_LOCK: u64 = 7 * DAY;
+/// How long after the locktime an Oracle keeps what it approved, and a Requester leaves an approved escrow alone.
+pub const RETAIN: u64 = 7 * DAY;
+/// The longest that a request may wait for quotes. Asking is free, so what it makes others store must expire.
+pub const MAX_OPEN: u64 = DAY;
+
+// A request that waited as long as it may must still be able to get as long again for the work.
+const _: () = assert!(2 * MAX_OPEN < MAX_LOCK);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Timing {
+    /// How far two clocks may differ.
+    pub skew: u64,
+    /// The time between deadline and locktime, in which the Oracle judges and the Worker redeems unopposed.
+    pub margin: u64,
+    /// How long a Worker waits for its release before it asks for it.
+    pub release_wait: u64,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self { skew: 60, margin: 15 * 60, release_wait: 30 }
+    }
+}
+
+/// The pause after a try that failed, given how many failed before it: 2, 4 and 8 s, then a minute.
+pub fn retry_delay(earlier_failures: u32) -> Duration {
+    Duration::from_secs(if earlier_failures < 3 { 2 << earlier_failures } else { 60 })
+}

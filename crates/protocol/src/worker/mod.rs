@@ -1,0 +1,186 @@
+//! The Worker: quotes, checks the escrow, proves, and collects.
+
+mod job;
+mod policy;
+
+use nostr::{Event, PublicKey, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use job::Job;
+pub use policy::Policy;
+
+use crate::escrow::MintReport;
+use crate::message::{MessageType, Quote, Request, Sealed, WorkResult};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Query, Signed, Standing, Step, Timing};
+
+const MAX_EARLY_ANSWERS: usize = 16;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worker {
+    request: Signed<Request>,
+    quote: Signed<Quote>,
+    lock_secret: KeySecret,
+    phase: Phase,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Phase {
+    Quoted {
+        /// Those of the request's that the operator trusts.
+        oracles: Vec<PublicKey>,
+        /// Their acceptances and refusals that overtook the selection.
+        early: Vec<Event>,
+    },
+    Hired(Box<Job>),
+    Forgotten,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Task {
+    /// Ask the mint about the escrow.
+    Inspect,
+    /// Get a presentation and put it where the result will say.
+    Prove,
+    /// Ask the Oracle's endpoint and the relays for the release. The number tells one poll from the next.
+    Poll(u32),
+    /// Spend [`Worker::claim`] at the mint.
+    Redeem,
+}
+
+pub enum Outcome {
+    Inspected(MintReport),
+    Proved(WorkResult),
+    /// No presentation can be had. The code goes to the Requester.
+    CannotProve(String),
+    Polled,
+    /// The Oracle's endpoint says that there is no release, and will be none.
+    NoRelease,
+    /// Our own swap took the escrow, and netted this.
+    Redeemed(Amount),
+    /// Someone else's did.
+    EscrowGone,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Status {
+    Quoted { amount: Amount },
+    NotChosen,
+    Selected,
+    Working,
+    Submitted,
+    Released,
+    Paid { amount: Amount },
+    Unpaid { reason: String },
+}
+
+impl Worker {
+    /// Answers a new request with a quote, if the policy wants it.
+    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<Query<Self>, Ignored> {
+        let request = Request::read(inbound)?;
+        let expires_at = request.terms.expires_at;
+        Ignored::Untimely.unless(env.now < expires_at && expires_at <= env.now + MAX_OPEN + env.timing.skew)?;
+        let (amount, _) = policy.price_for(&request.terms)?;
+        Query::begin(env, |Step { env, outbox }| {
+            let lock_secret = KeySecret::random(env.rng);
+            let quote = Quote { amount, lock_key: lock_secret.lock_key() }.sign(&request, env);
+            outbox.send(&quote.event, &request.relays, expires_at);
+            let oracles =
+                policy.oracles.iter().filter(|oracle| request.terms.oracle_ids.contains(oracle)).copied().collect();
+            Ok(Self { request, quote, lock_secret, phase: Phase::Quoted { oracles, early: Vec::new() } })
+        })
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        if let Phase::Hired(job) = &self.phase { Some(job) } else { None }
+    }
+
+    /// All that spends the escrow, once the release has come.
+    pub fn claim(&self) -> Option<(&crate::escrow::VerifiedEscrow, &crate::Preimage, &KeySecret)> {
+        self.job()?.released().map(|(escrow, preimage)| (escrow, preimage, &self.lock_secret))
+    }
+}
+
+impl Machine for Worker {
+    const ROLE: &'static str = "worker";
+    type Task = Task;
+    type Outcome = Outcome;
+    type Status = Status;
+
+    fn request(&self) -> &Signed<Request> {
+        &self.request
+    }
+
+    /// A cancellation is ignored: whether it came in time is for the Oracle to say, by refusing the selection.
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+        match (inbound.message_type(), &mut self.phase) {
+            (MessageType::Acceptance | MessageType::Refusal, Phase::Quoted { oracles, early }) => {
+                Ignored::WrongAuthor.unless(oracles.contains(&inbound.author()))?;
+                Ignored::Untimely.unless(early.len() < MAX_EARLY_ANSWERS && !early.contains(inbound.event()))?;
+                early.push(inbound.event().clone());
+            }
+            (MessageType::Selection, Phase::Quoted { oracles, early }) => {
+                let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
+                Ignored::OtherQuery.unless(sealed.selection.quote.event.id == self.quote.event.id)?;
+                step.outbox.remove(self.quote.event.id);
+                let mut job = Job::new(sealed, oracles, &self.request, step);
+                for answer in early.drain(..).filter_map(|event| Inbound::new(event).ok()) {
+                    // One that is about another selection is dropped here, as it would have been on arrival.
+                    job.on_event(&answer, &self.request, step).ok();
+                }
+                self.phase = Phase::Hired(job.into());
+            }
+            (_, Phase::Hired(job)) => job.on_event(inbound, &self.request, step)?,
+            _ => return Err(Ignored::Untimely),
+        }
+        Ok(())
+    }
+
+    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
+        let Phase::Hired(job) = &mut self.phase else { return Err(Ignored::Untimely) };
+        job.on_outcome(outcome, &self.request, step)
+    }
+
+    fn on_time(&mut self, step: &mut Step) {
+        if self.wake_at(step.env.timing).is_some_and(|due| due <= step.env.now) {
+            match &mut self.phase {
+                Phase::Hired(job) => job.on_due(&self.request, step),
+                _ => self.phase = Phase::Forgotten,
+            }
+        }
+    }
+
+    fn tasks(&self) -> Vec<Task> {
+        self.job().and_then(Job::task).into_iter().collect()
+    }
+
+    fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
+        match &self.phase {
+            // A selection made in time may reach us late, as after a restart.
+            Phase::Quoted { .. } => Some(self.request.terms.expires_at + timing.margin),
+            Phase::Hired(job) => job.wake_at(),
+            Phase::Forgotten => None,
+        }
+    }
+
+    fn awaits_events(&self) -> bool {
+        matches!(self.status(), Status::Quoted { .. } | Status::Selected | Status::Working | Status::Submitted)
+    }
+
+    fn standing(&self) -> Standing {
+        match &self.phase {
+            Phase::Quoted { .. } => Standing::Unfunded,
+            Phase::Hired(job) => job.standing(),
+            Phase::Forgotten => Standing::Forgotten,
+        }
+    }
+
+    fn status(&self) -> Status {
+        match &self.phase {
+            Phase::Quoted { .. } => Status::Quoted { amount: self.quote.amount },
+            Phase::Hired(job) => job.status(),
+            Phase::Forgotten => Status::NotChosen,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Which requests a Worker quotes for. It fetches for strangers from its operator's address, so the defaults are narrow.
+
+use earnest_evidence::{Method, Target};
+use nostr::PublicKey;
+
+use crate::message::Terms;
+use crate::{Amount, Ignored, MintUrl};
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub oracles: Vec<PublicKey>,
+    pub mints: Vec<MintUrl>,
+    /// A lower bid gets no quote.
+    pub least_price: Amount,
+    /// Asked whenever the bid covers it. `None` asks for the whole bid.
+    pub price: Option<Amount>,
+    pub allow_post: bool,
+    /// If not empty, only these domains and those under them are fetched.
+    pub allowed_domains: Vec<String>,
+    /// Never fetched, nor any under them, even if allowed.
+    pub denied_domains: Vec<String>,
+}
+
+impl Policy {
+    pub const DEFAULT_LEAST_PRICE: u64 = 5;
+
+    /// The defaults. The mints are still to be filled in.
+    pub fn trusting(oracles: Vec<PublicKey>) -> Self {
+        Self {
+            oracles,
+            mints: Vec::new(),
+            least_price: Self::DEFAULT_LEAST_PRICE.into(),
+            price: None,
+            allow_post: false,
+            allowed_domains: Vec::new(),
+            denied_domains: Vec::new(),
+        }
+    }
+
+    /// The price to ask and what would be fetched for it.
+    pub fn price_for(&self, terms: &Terms) -> Result<(Amount, Target), Ignored> {
+        let require = |condition, why| Ignored::Unwanted(why).unless(condition);
+        let (target, web) = terms.web_job().ok_or(Ignored::Unwanted("it is not an open web bounty"))?;
+        let is_under = |domain: &String| is_under(target.server_name(), domain);
+        require(web.notary_keys.is_none(), "it needs an outside notary")?;
+        require(terms.oracle_ids.iter().any(|oracle| self.oracles.contains(oracle)), "none of its Oracles is trusted")?;
+        require(self.mints.contains(&terms.mint), "its mint is not trusted")?;
+        require(terms.bid() >= self.least_price, "its bid is under the least price")?;
+        require(target.method() == Method::Get || self.allow_post, "it is not a GET")?;
+        require(!self.denied_domains.iter().any(is_under), "its domain is denied")?;
+        require(
+            self.allowed_domains.is_empty() || self.allowed_domains.iter().any(is_under),
+            "its domain is not allowed",
+        )?;
+        Ok((
+            self.price.map_or(terms.bid(), |price| price.max(self.least_price).max(Amount::ONE).min(terms.bid())),
+            target,
+        ))
+    }
+}
+
+fn is_under(name: &str, domain: &str) -> bool {
+    name.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}

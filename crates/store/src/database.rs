@@ -1,0 +1,142 @@
+//! One SQLite file that several processes may have open.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{path::Path, time::Duration};
+
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use crate::{FileLock, StoreError, create_private_folder, open_private_file};
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// A commit survives a power cut, and what is deleted is overwritten. For money and secrets.
+    Full,
+    /// A power cut may undo the last commits. For what can be fetched again.
+    Cache,
+}
+
+pub struct Database(Mutex<Connection>);
+
+impl Database {
+    /// Opens or creates the file and applies the migrations that it lacks. A released migration is never edited.
+    pub fn open(path: &Path, migrations: &[&str], durability: Durability) -> Result<Self, StoreError> {
+        // Closing a second handle would drop the locks that SQLite holds on the file, so an existing one is left alone.
+        if !path.exists() {
+            path.parent().map(create_private_folder).transpose()?;
+            let _setting_up = FileLock::acquire_blocking(&path.with_extension("lock"))?;
+            if !path.exists() {
+                open_private_file(path)?;
+            }
+        }
+        let unreadable = |source| StoreError::Unreadable { path: path.to_owned(), source };
+        let mut connection = Connection::open(path).map_err(unreadable)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        let found = schema_version(&connection).map_err(unreadable)?;
+        if found > migrations.len() {
+            return Err(StoreError::Newer { path: path.to_owned(), found, known: migrations.len() });
+        }
+        connection.execute_batch(match durability {
+            Durability::Full => "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
+            Durability::Cache => "PRAGMA synchronous = NORMAL",
+        })?;
+        if found < migrations.len() {
+            // Two processes that both switch to WAL get an error instead of waiting for each other.
+            let _setting_up = FileLock::acquire_blocking(&path.with_extension("lock"))?;
+            migrate(&mut connection, migrations)?;
+        }
+        Ok(Self(Mutex::new(connection)))
+    }
+
+    /// Sees one consistent state, whatever other processes commit meanwhile.
+    pub fn read<T, E: From<StoreError>>(&self, query: impl FnOnce(&Connection) -> Result<T, E>) -> Result<T, E> {
+        let mut connection = self.connection();
+        let snapshot = connection.transaction().map_err(StoreError::from)?;
+        query(&snapshot)
+    }
+
+    /// Commits if `change` succeeds. No other writer, in any process, comes between its reads and its writes.
+    pub fn write<T, E: From<StoreError>>(&self, change: impl FnOnce(&Transaction) -> Result<T, E>) -> Result<T, E> {
+        let mut connection = self.connection();
+        let transaction =
+            connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(StoreError::from)?;
+        let value = change(&transaction)?;
+        transaction.commit().map_err(StoreError::from)?;
+        Ok(value)
+    }
+
+    /// A number that changes whenever another connection has committed.
+    pub fn outside_changes(&self) -> Result<u64, StoreError> {
+        Ok(self.connection().pragma_query_value(None, "data_version", |row| row.get(0))?)
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        // A panic rolls its transaction back, so the connection is still sound.
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn schema_version(connection: &Connection) -> rusqlite::Result<usize> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+fn migrate(connection: &mut Connection, migrations: &[&str]) -> rusqlite::Result<()> {
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for (version, migration) in (1..).zip(migrations).skip(schema_version(&transaction)?) {
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", version)?;
+    }
+    transaction.commit()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    const MIGRATIONS: [&str; 2] = ["CREATE TABLE t (a); INSERT INTO t VALUES (7)", "ALTER TABLE t ADD b DEFAULT 8"];
+
+    #[test]
+    fn an_older_schema_is_migrated_and_a_newer_one_is_refused_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("home/test.db");
+        drop(Database::open(&path, &MIGRATIONS[..1], Durability::Full).unwrap());
+        let migrated = Database::open(&path, &MIGRATIONS, Durability::Full).unwrap();
+        let row = migrated
+            .read(|db| Ok::<(u8, u8), StoreError>(db.query_row("SELECT a, b FROM t", [], |row| row.try_into())?));
+        assert_eq!(row.unwrap(), (7, 8));
+
+        let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+        assert_eq!(mode(path.parent().unwrap()), 0o700);
+        for file in path.parent().unwrap().read_dir().unwrap() {
+            assert_eq!(mode(&file.unwrap().path()), 0o600);
+        }
+
+        drop(migrated);
+        let before = std::fs::read(&path).unwrap();
+        let refused = Database::open(&path, &MIGRATIONS[..1], Durability::Full);
+        assert!(matches!(refused, Err(StoreError::Newer { found: 2, known: 1, .. })));
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+
+    #[test]
+    fn many_openers_at_once_migrate_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("test.db");
+        let rows = || {
+            let database = Database::open(&path, &MIGRATIONS, Durability::Full).unwrap();
+            database
+                .read(|db| Ok::<u8, StoreError>(db.query_row("SELECT count(*) FROM t", [], |row| row.get(0))?))
+                .unwrap()
+        };
+        std::thread::scope(|scope| {
+            for opener in [(); 8].map(|()| scope.spawn(rows)) {
+                assert_eq!(opener.join().unwrap(), 1);
+            }
+        });
+    }
+}

@@ -1,0 +1,52 @@
+//! Files that only their owner can read.
+
+use std::fs::{DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::{path::Path, time::Duration};
+
+use crate::StoreError;
+
+const LOCK_POLL: Duration = Duration::from_millis(10);
+
+/// Makes the folder, or closes an existing one to others.
+pub fn create_private_folder(path: &Path) -> Result<(), StoreError> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.and_then(|()| std::fs::set_permissions(path, Permissions::from_mode(0o700))).map_err(StoreError::file(path))
+}
+
+/// Opens a file for writing without emptying it, and makes it if it is missing.
+pub fn open_private_file(path: &Path) -> Result<File, StoreError> {
+    OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path).map_err(StoreError::file(path))
+}
+
+/// Held until dropped, or until its process dies.
+pub struct FileLock {
+    _file: File,
+}
+
+impl FileLock {
+    /// `None` while someone else holds it.
+    pub fn try_acquire(path: &Path) -> Result<Option<Self>, StoreError> {
+        let file = open_private_file(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self { _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(StoreError::file(path)(error)),
+        }
+    }
+
+    /// Polls, because a thread that blocks on the lock could not be cancelled.
+    pub async fn acquire(path: &Path) -> Result<Self, StoreError> {
+        loop {
+            match Self::try_acquire(path)? {
+                Some(lock) => return Ok(lock),
+                None => tokio::time::sleep(LOCK_POLL).await,
+            }
+        }
+    }
+
+    pub(crate) fn acquire_blocking(path: &Path) -> Result<Self, StoreError> {
+        let file = open_private_file(path)?;
+        file.lock().map(|()| Self { _file: file }).map_err(StoreError::file(path))
+    }
+}

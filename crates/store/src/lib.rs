@@ -1,0 +1,38 @@
+//! What the stores of an Earnest home have in common: private files, numbered migrations, and locks between processes.
+//!
+//! ```
+//! use earnest_store::{Database, Durability, StoreError};
+//!
+//! # let home = tempfile::tempdir().unwrap();
+//! let notes = Database::open(&home.path().join("notes.db"), &["CREATE TABLE notes (text)"], Durability::Full)?;
+//! notes.write(|tx| Ok::<_, StoreError>(tx.execute("INSERT INTO notes VALUES ('kept')", [])?))?;
+//! # Ok::<(), StoreError>(())
+//! ```
+
+mod column;
+mod database;
+mod files;
+
+use std::path::{Path, PathBuf};
+
+pub use column::{Json, Text};
+pub use database::{Database, Durability};
+pub use files::{FileLock, create_private_folder, open_private_file};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{}: {source}", path.display())]
+    File { path: PathBuf, source: std::io::Error },
+    #[error("{} cannot be opened: {source}", path.display())]
+    Unreadable { path: PathBuf, source: rusqlite::Error },
+    #[error("{} was written by a newer Earnest (schema {found}; this one knows {known}). Upgrade to open it", path.display())]
+    Newer { path: PathBuf, found: usize, known: usize },
+    #[error("the database failed: {0}")]
+    Sql(#[from] rusqlite::Error),
+}
+
+impl StoreError {
+    fn file(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |source| Self::File { path: path.to_owned(), source }
+    }
+}

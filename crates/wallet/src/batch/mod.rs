@@ -1,0 +1,92 @@
+//! One request that moves money at a mint: a swap, a mint or a melt.
+//!
+//! ```text
+//! open ── send ─┬─ good answer ─────────────────────────────────────── commit
+//!  (stored)     ├─ the mint never took it ──────────────────────────── abandon
+//!               └─ anything else ── ask the mint ─┬─ it happened ───── commit
+//!                                                 ├─ it never can ──── abandon
+//!                                                 └─ it still might ── stays open, and is resumed later
+//! ```
+//!
+//! All of this runs under the mint's lock, so no other live process has a request under way.
+
+mod outputs;
+mod retry;
+mod run;
+mod settle;
+
+use cashu::secret::Secret;
+use cashu::{CurrencyUnit, Id, Proof, PublicKey};
+pub use outputs::Output;
+pub use run::{Refusal, Settled};
+use serde::{Deserialize, Serialize};
+
+use crate::store::Fingerprint;
+use crate::{BatchId, OperationId};
+
+pub struct Batch {
+    pub id: BatchId,
+    pub plan: Plan,
+    /// When a copy last left without an answer. Such a copy may yet arrive. `None` before the first leaves.
+    pub unanswered_at: Option<u64>,
+}
+
+/// All that is needed to send the request again, and to use its answer.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub purpose: Purpose,
+    pub unit: CurrencyUnit,
+    pub inputs: Vec<Proof>,
+    pub keyset: Id,
+    pub outputs: Vec<Output>,
+    /// The NUT-02 fee for the inputs.
+    pub fee: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// A swap of queued proofs.
+    Receive(Vec<Member>),
+    /// A swap of our own proofs. `is_keyed` says that the caller will come back for its tokens after a crash.
+    Spend {
+        operation: OperationId,
+        is_keyed: bool,
+    },
+    TopUp {
+        operation: OperationId,
+        quote: String,
+    },
+    Pay {
+        operation: OperationId,
+        quote: String,
+    },
+}
+
+/// One operation's proofs in a batch.
+#[derive(Serialize, Deserialize)]
+pub struct Member {
+    pub operation: OperationId,
+    pub amount: u64,
+    pub proofs: Vec<Fingerprint>,
+}
+
+impl Plan {
+    pub fn operations(&self) -> Vec<OperationId> {
+        match &self.purpose {
+            Purpose::Receive(members) => members.iter().map(|member| member.operation).collect(),
+            Purpose::Spend { operation, .. } | Purpose::TopUp { operation, .. } | Purpose::Pay { operation, .. } => {
+                vec![*operation]
+            }
+        }
+    }
+
+    pub fn input_ys(&self) -> Vec<PublicKey> {
+        self.inputs.iter().map(|proof| y_of(&proof.secret)).collect()
+    }
+}
+
+/// The point by which a mint knows a proof.
+pub fn y_of(secret: &Secret) -> PublicKey {
+    cashu::dhke::hash_to_curve(secret.as_bytes()).expect("one of 65,536 tries is on the curve")
+}

@@ -1,0 +1,62 @@
+//! Handing a queued token back, and taking a sent one back.
+
+use crate::receive::{Entry, Scope, Trigger};
+use crate::store::Holding;
+use crate::{Error, Kind, Operation, OperationId, State, Token, Wallet};
+
+const CLAIMED: Error = Error::NotCancellable("its token has been claimed");
+
+impl Wallet {
+    /// Cancels a deferred receive, whose [`Operation::token`] is then the only copy that this wallet has, or a send
+    /// that is not yet claimed. A send is followed in the answer by the operations that take its money back.
+    pub async fn cancel(&self, id: OperationId) -> Result<Vec<Operation>, Error> {
+        let operation = self.operation(id)?;
+        match (operation.kind, operation.state) {
+            (Kind::Receive | Kind::Reclaim, State::Deferred) => Ok(vec![self.hand_back(&operation).await?]),
+            (Kind::Send, State::Pending) => self.reclaim(&operation).await,
+            (Kind::Send, State::Finalized) => Err(CLAIMED),
+            (_, State::Cancelled) => Ok(vec![operation]),
+            (_, State::Finalized | State::Failed) => Err(Error::NotCancellable("it is already over")),
+            (Kind::TopUp, _) => Err(Error::NotCancellable("its invoice can still be paid, and expires by itself")),
+            (_, State::Deferred) => Err(Error::NotCancellable("it is locked to a key that only this wallet has")),
+            _ => Err(Error::NotCancellable("the mint has yet to say how it ended")),
+        }
+    }
+
+    async fn hand_back(&self, queued: &Operation) -> Result<Operation, Error> {
+        // Another process may be about to put its proofs into a swap.
+        let _lock = self.lock_mint(&queued.mint).await?;
+        self.store.write(|db| {
+            if db.operation(queued.id)?.state != State::Deferred {
+                return Err(Error::NotCancellable("it has just been redeemed"));
+            }
+            let proofs = db.queued(queued.id)?;
+            proofs.iter().try_for_each(|(fingerprint, _)| db.forget_incoming(*fingerprint))?;
+            let token =
+                Token::from_proofs(&queued.mint, &queued.unit, proofs.into_iter().map(|(_, incoming)| incoming.proof));
+            db.change_operation(queued.id, |operation| {
+                operation.enter(State::Cancelled, None);
+                operation.details.tokens = vec![token.encode()];
+            })
+        })
+    }
+
+    /// Whoever has seen the token can still spend it, so it comes back as any other would: through the queue.
+    async fn reclaim(&self, send: &Operation) -> Result<Vec<Operation>, Error> {
+        let proofs = self.store.read(|db| db.proofs_held(&send.mint, Holding::Sent(send.id)))?;
+        if proofs.is_empty() {
+            return Err(CLAIMED);
+        }
+        let entry =
+            Entry::of_our_own(self, Token::from_proofs(&send.mint, &send.unit, proofs)).map_err(
+                |error| match error {
+                    Error::MissingKey | Error::MissingPreimage => Error::NotCancellable("it is locked to someone else"),
+                    other => other,
+                },
+            )?;
+        let (id, _) = self.store.write(|db| entry.store(db, None))?;
+        self.work_queue(&send.mint, &Scope::Fresh([id].into(), vec![send.unit.clone()]), Trigger::Receive).await?;
+        let operations = self.as_they_are_now(&[self.operation(send.id)?, self.operation(id)?])?;
+        if operations[0].state == State::Finalized { Err(CLAIMED) } else { Ok(operations) }
+    }
+}

@@ -1,0 +1,84 @@
+use std::path::PathBuf;
+
+use cashu::{Amount, MintUrl};
+use earnest_net::printable;
+use earnest_store::StoreError;
+
+use crate::{MintError, OperationId, TokenError};
+
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Error {
+    #[error("there is no wallet in {}", .0.display())]
+    NoWallet(PathBuf),
+    #[error("there is already a wallet in {}, and it was left as it is", .0.display())]
+    WalletExists(PathBuf),
+    #[error("the recovery words are not valid: {0}")]
+    BadMnemonic(String),
+    #[error(transparent)]
+    Storage(#[from] StoreError),
+    #[error("a mint's address is an https:// URL with no user name, query or fragment")]
+    BadMintUrl,
+    #[error("the mint {} is not trusted", printable(&.0.to_string(), 200))]
+    UntrustedMint(MintUrl),
+    #[error("the wallet still holds money or unfinished operations at this mint")]
+    MintInUse,
+    #[error(transparent)]
+    Mint(#[from] MintError),
+    #[error(transparent)]
+    BadToken(#[from] TokenError),
+    #[error("the token is locked to a key that this wallet does not have")]
+    MissingKey,
+    #[error("the token is locked to a hash, and needs the preimage")]
+    MissingPreimage,
+    #[error("the token is forged: the mint did not sign it")]
+    Forged,
+    #[error("the token says that it is in {claimed}, but its proofs are in {real}")]
+    WrongUnit { claimed: String, real: String },
+    #[error("the lock is not one that a mint could enforce")]
+    BadLock,
+    #[error("the amount must be at least 1, and small enough for the mint to issue")]
+    BadAmount,
+    #[error("{needed} are needed, with fees, and {held} can be spent at this mint")]
+    InsufficientFunds { needed: Amount, held: Amount },
+    #[error("this needs more proofs than the mint takes in one request")]
+    TooManyProofs,
+    #[error("the invoice cannot be paid: {0}")]
+    BadInvoice(&'static str),
+    #[error("the payment failed, and the money is back in the wallet: {0}")]
+    PaymentFailed(String),
+    #[error("operation {id} is not finished: {cause}. Nothing is lost, and recovery will finish it")]
+    Unfinished { id: OperationId, cause: String },
+    #[error("there is no operation {0}")]
+    NoSuchOperation(OperationId),
+    #[error("it cannot be cancelled: {0}")]
+    NotCancellable(&'static str),
+    #[error("this idempotency key belongs to an operation that was given up, or to one of another kind")]
+    KeyUsed,
+}
+
+impl Error {
+    /// A stable name for scripts.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Mint(error) => error.code(),
+            _ => self.into(),
+        }
+    }
+
+    /// Whether the same call may succeed later.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Mint(error) => error.is_passing(),
+            Self::Storage(_) | Self::Unfinished { .. } => true,
+            _ => false,
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Storage(error.into())
+    }
+}

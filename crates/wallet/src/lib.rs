@@ -1,0 +1,69 @@
+//! A Cashu wallet that loses nothing: not dust, not while a mint is down, not in a crash.
+//!
+//! Every movement of money is an [`Operation`], stored before any request leaves. A token that cannot be swapped now
+//! is *deferred* rather than dropped, and all that is queued at one mint is later redeemed in one swap, for one fee.
+//!
+//! ```no_run
+//! use earnest_net::{Net, Network};
+//! use earnest_wallet::{Event, Filter, ReceiveOptions, State, Token, Wallet};
+//!
+//! # async fn example(pasted: &str) -> Result<(), earnest_wallet::Error> {
+//! let wallet = Wallet::open("my-home".as_ref(), Net::new(Network::Public))?;
+//! let mut events = wallet.subscribe();
+//! tokio::spawn(async move {
+//!     while let Some(event) = events.recv().await {
+//!         match event {
+//!             Event::Deferred(operation) => println!("{} waits: {:?}", operation.id, operation.deferred_reason),
+//!             Event::Finalized(operation) => println!("{} is done, for a fee of {}", operation.id, operation.fee),
+//!             _ => {}
+//!         }
+//!     }
+//! });
+//!
+//! let token: Token = pasted.parse()?;
+//! let receipt = wallet.receive(token, &ReceiveOptions::default()).await?;
+//! if receipt.operation.state == State::Deferred {
+//!     println!("{} deferred, {} in flight", wallet.deferred()?.len(), wallet.in_flight()?.len());
+//!     wallet.redeem(&Filter { mint: Some(receipt.operation.mint.clone()), unit: None }).await?;
+//!     // Or give up on it, and get the token back.
+//!     let cancelled = wallet.cancel(receipt.operation.id).await?;
+//!     println!("{:?}", cancelled[0].token());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod batch;
+mod cancel;
+mod coins;
+mod error;
+mod escrow;
+mod fees;
+mod mint;
+mod operation;
+mod pay;
+mod receive;
+mod recover;
+mod restore;
+mod seed;
+mod send;
+mod store;
+mod token;
+mod top_up;
+mod wallet;
+
+pub use cashu::{Amount, CurrencyUnit, MintUrl};
+pub use error::Error;
+pub use escrow::{Inspection, LockedPart};
+pub use mint::{MintError, Profile, parse_mint_url};
+pub use operation::{Balance, BatchId, DeferredReason, Event, Kind, Operation, OperationId, State};
+pub use pay::parse_invoice;
+pub use receive::{Filter, Receipt, ReceiveOptions};
+pub use seed::Seed;
+pub use send::{SendAmount, SendRequest};
+pub use token::{MAX_TEXT, Token, TokenError, find_tokens};
+pub use wallet::Wallet;
+
+fn now() -> u64 {
+    cashu::util::unix_time()
+}

@@ -1,0 +1,83 @@
+use std::sync::LazyLock;
+
+use earnest_net::{NetError, printable};
+use regex::Regex;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum MintError {
+    #[error("the mint {0}")]
+    Unreachable(#[from] NetError),
+    #[error("the mint answered with HTTP status {0}")]
+    Status(u16),
+    #[error("the mint refused: {detail} (code {code})")]
+    Refused { code: u32, detail: String },
+    #[error("the mint's answer is wrong: {0}")]
+    BadReply(&'static str),
+    #[error("the mint does not support NUT-{0:02}, which this needs")]
+    Unsupported(u8),
+    #[error("the mint has no active keyset in this unit that lasts long enough")]
+    NoKeyset,
+    #[error("the mint's keyset would make this wallet reuse the secrets of another keyset")]
+    CollidingKeyset,
+    #[error("the mint is still working on it")]
+    Pending,
+}
+
+/// What an error says of the request that caused it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    /// The mint did not look at it.
+    NotTaken,
+    /// The mint may have carried it out.
+    Unknown,
+    /// The mint said no, for a reason that can pass. A busy mint answers so.
+    Vague,
+    /// The mint said no, and would again.
+    Final,
+    /// The mint did not sign one of its inputs.
+    Forged,
+    /// The mint has seen one of its outputs before.
+    OutputsUsed,
+}
+
+impl MintError {
+    /// Mints quote what they refuse, so long runs of hex are cut out of their words.
+    pub(crate) fn refused(code: u32, detail: &str) -> Self {
+        static SECRET: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new("[[:xdigit:]-]{32,}").expect("the pattern is valid"));
+        Self::Refused { code, detail: printable(&SECRET.replace_all(detail, "…"), 160) }
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        match self {
+            Self::Unreachable(error) if error.never_sent() => Verdict::NotTaken,
+            Self::Status(429) => Verdict::NotTaken,
+            Self::Status(413 | 422) => Verdict::Final,
+            Self::Status(300..500) => Verdict::Vague,
+            // 10002 and 10003 are the numbers that 11003 and 10001 used to have.
+            Self::Refused { code: 10002 | 11003 | 11004 | 11008, .. } => Verdict::OutputsUsed,
+            Self::Refused { code: 10001 | 10003, .. } => Verdict::Forged,
+            Self::Refused { code: 11002 | 20005, .. } => Verdict::Vague,
+            Self::Refused { code: 10000..30000, .. } => Verdict::Final,
+            Self::Refused { .. } => Verdict::Vague,
+            _ => Verdict::Unknown,
+        }
+    }
+
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Unreachable(error) => !matches!(error.fault, earnest_net::Fault::Forbidden(_)),
+            Self::Unsupported(_) | Self::NoKeyset | Self::CollidingKeyset => false,
+            _ => matches!(self.verdict(), Verdict::NotTaken | Verdict::Unknown | Verdict::Vague),
+        }
+    }
+
+    pub(crate) fn code(&self) -> &'static str {
+        match self {
+            Self::Unreachable(_) | Self::Status(_) | Self::Pending => "mint_unreachable",
+            Self::Refused { .. } => "mint_refused",
+            Self::BadReply(_) => "bad_mint_reply",
+            Self::Unsupported(_) | Self::NoKeyset | Self::CollidingKeyset => "mint_unsupported",
+        }
+    }
+}

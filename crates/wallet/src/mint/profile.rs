@@ -1,0 +1,101 @@
+//! What a mint says of itself and of its keysets.
+
+use std::cmp::Reverse;
+
+use cashu::nut02::ShortKeysetId;
+use cashu::{CurrencyUnit, Id, KeySetInfo};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Client, MintError};
+use crate::now;
+
+/// What CDK and Nutshell allow, and the most that is sent whatever a mint says.
+const MAX_ARRAY_LENGTH: usize = 1000;
+/// Without a state check and a restore, a lost reply would be lost money.
+const NUTS_FOR_RECOVERY: [u8; 2] = [7, 9];
+/// Proofs are not left in a keyset that expires within this time, if there is another.
+pub const EXPIRES_SOON: u64 = 30 * 24 * 60 * 60;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    /// The mint's own words.
+    pub name: Option<String>,
+    pub nuts: Vec<u8>,
+    pub max_array_length: usize,
+    /// How many seconds its clock was from ours, if it publishes one.
+    pub clock_offset: Option<u64>,
+    pub keysets: Vec<KeySetInfo>,
+    pub fetched_at: u64,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            name: None,
+            nuts: Vec::new(),
+            max_array_length: MAX_ARRAY_LENGTH,
+            clock_offset: None,
+            keysets: Vec::new(),
+            fetched_at: 0,
+        }
+    }
+}
+
+impl Profile {
+    pub(crate) async fn fetch(client: &Client) -> Result<Self, MintError> {
+        let asked_at = now();
+        let (info, mut keysets) = tokio::try_join!(client.info(), client.keysets())?;
+        let fetched_at = now();
+        for keyset in &mut keysets {
+            // Nutshell writes 0 for "never".
+            keyset.final_expiry.take_if(|expiry| *expiry == 0);
+        }
+        let is_on = |setting: &Value| setting["supported"] != false && setting["disabled"] != true;
+        let listed = info["nuts"].as_object().ok_or(MintError::BadReply("it lists no NUTs"))?;
+        let profile = Self {
+            name: info["name"].as_str().map(|name| earnest_net::printable(name, 100)),
+            nuts: listed
+                .iter()
+                .filter(|(_, setting)| is_on(setting))
+                .filter_map(|(number, _)| number.parse().ok())
+                .collect(),
+            max_array_length: info["max_array_length"]
+                .as_u64()
+                .map_or(MAX_ARRAY_LENGTH, |most| most.clamp(2, MAX_ARRAY_LENGTH as u64) as usize),
+            clock_offset: info["time"]
+                .as_u64()
+                .map(|time| asked_at.saturating_sub(time).max(time.saturating_sub(fetched_at))),
+            keysets,
+            fetched_at,
+        };
+        profile.require(&NUTS_FOR_RECOVERY).map(|()| profile)
+    }
+
+    pub fn require(&self, nuts: &[u8]) -> Result<(), MintError> {
+        nuts.iter().find(|nut| !self.nuts.contains(nut)).map_or(Ok(()), |missing| Err(MintError::Unsupported(*missing)))
+    }
+
+    pub(crate) fn keyset(&self, id: Id) -> Option<&KeySetInfo> {
+        self.keysets.iter().find(|keyset| keyset.id == id)
+    }
+
+    /// `None` also if the id fits two keysets.
+    pub(crate) fn keyset_named(&self, short_id: &ShortKeysetId) -> Option<&KeySetInfo> {
+        let prefix = short_id.to_bytes();
+        let mut fitting = self.keysets.iter().filter(|keyset| keyset.id.to_bytes().starts_with(&prefix));
+        fitting.next().filter(|_| fitting.next().is_none())
+    }
+
+    /// Lasting before cheap: a fee is small, and an expiry takes everything.
+    pub fn best_keyset(&self, unit: &CurrencyUnit, needed_until: u64) -> Option<&KeySetInfo> {
+        let expiry = |keyset: &KeySetInfo| keyset.final_expiry.unwrap_or(u64::MAX);
+        let usable =
+            self.keysets.iter().filter(|keyset| keyset.active && keyset.unit == *unit && expiry(keyset) > needed_until);
+        usable.min_by_key(|keyset| (self.expires_soon(keyset), keyset.input_fee_ppk, Reverse(expiry(keyset))))
+    }
+
+    pub(crate) fn expires_soon(&self, keyset: &KeySetInfo) -> bool {
+        keyset.final_expiry.is_some_and(|expiry| expiry < now() + EXPIRES_SOON)
+    }
+}

@@ -1,0 +1,241 @@
+//! What the wallet reports: operations, their events, and balances.
+
+use std::{fmt, str::FromStr};
+
+use cashu::{Amount, CurrencyUnit, MintUrl};
+use rusqlite::types::{FromSql, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+use serde::{Deserialize, Serialize};
+
+macro_rules! row_id {
+    ($(#[$doc:meta] $name:ident),*) => {$(
+        #[$doc]
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(into = "String", try_from = "String")]
+        pub struct $name(pub(crate) i64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = std::num::ParseIntError;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                text.trim().parse().map(Self)
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(id: $name) -> Self {
+                id.to_string()
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = std::num::ParseIntError;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
+        impl ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                self.0.to_sql()
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                value.as_i64().map(Self)
+            }
+        }
+    )*};
+}
+
+row_id! {
+    /// Names an operation within one wallet. Later operations have greater ids.
+    OperationId,
+    /// Names one request to a mint. Operations that share it shared its fee.
+    BatchId
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Kind {
+    TopUp,
+    Receive,
+    Send,
+    /// Takes back a token that was sent and not claimed.
+    Reclaim,
+    Pay,
+    /// Locks an escrow.
+    Lock,
+    /// Collects an escrow.
+    Redeem,
+    /// Collects a fee that is locked to us.
+    Fee,
+    /// Takes an escrow back.
+    Refund,
+    Restore,
+    /// Moves proofs out of a keyset that is about to expire.
+    Renew,
+}
+
+impl Kind {
+    pub fn is_incoming(self) -> bool {
+        !matches!(self, Self::Send | Self::Pay | Self::Lock | Self::Renew)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum State {
+    /// A token is stored, and not yet swapped. The seed does not cover it.
+    Deferred,
+    /// A request has left, and its outcome is not yet known.
+    Executing,
+    /// It waits for someone else: an invoice to be paid, a payment to arrive, a token to be claimed.
+    Pending,
+    Finalized,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum DeferredReason {
+    /// Just stored, and not yet tried.
+    Queued,
+    /// Not worth a swap of its own.
+    Dust,
+    MintUnreachable,
+    /// Its mint is never dialled until it is trusted.
+    UntrustedMint,
+    /// The mint says that someone is spending it right now.
+    ProofsPending,
+    UnknownKeyset,
+    /// The mint would not swap it, although it is unspent. It is tried again by itself.
+    Refused,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Operation {
+    pub id: OperationId,
+    pub kind: Kind,
+    pub state: State,
+    pub mint: MintUrl,
+    pub unit: CurrencyUnit,
+    /// Money that comes in adds `amount - fee` to the balance; money that goes out takes `amount + fee`.
+    pub amount: Amount,
+    pub fee: Amount,
+    pub deferred_reason: Option<DeferredReason>,
+    /// Why it waits or failed, for people.
+    pub cause: Option<String>,
+    pub batch_id: Option<BatchId>,
+    /// Set when only part of a token could be settled, on the operation that holds the rest.
+    pub part_of: Option<OperationId>,
+    pub created_at: u64,
+    #[serde(skip)]
+    pub(crate) details: Details,
+}
+
+impl Operation {
+    /// The token of a send, or the one that a cancelled or forged receive hands back. It is money: do not log it.
+    pub fn token(&self) -> Option<&str> {
+        self.details.tokens.first().map(String::as_str)
+    }
+
+    /// The Lightning invoice of a top-up or a payment.
+    pub fn invoice(&self) -> Option<&str> {
+        self.details.invoice.as_deref()
+    }
+
+    /// The proof that a payment arrived, if the mint gave one.
+    pub fn payment_preimage(&self) -> Option<&str> {
+        self.details.payment_preimage.as_deref()
+    }
+
+    /// Whether the sender could still spend it.
+    pub fn is_at_risk(&self) -> bool {
+        self.state == State::Deferred && !self.details.locked_to_us
+    }
+}
+
+/// What only some kinds of operation need.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Details {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub invoice: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payment_preimage: Option<String>,
+    /// Whoever knows a top-up's quote can mint it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quote: Option<String>,
+    /// When a quote expires, or by when a locked token has to be redeemed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<u64>,
+    /// The send that this operation takes back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reclaims: Option<OperationId>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub locked_to_us: bool,
+    /// It shares no swap with another operation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub alone: bool,
+    /// The token named no unit, so its keyset decides.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unit_assumed: bool,
+}
+
+impl fmt::Debug for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Details")
+    }
+}
+
+/// An operation has entered a state, or is deferred for a new reason. Sent only once that is stored.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    Deferred(Operation),
+    Executing(Operation),
+    Pending(Operation),
+    Finalized(Operation),
+    Failed(Operation),
+    Cancelled(Operation),
+}
+
+impl From<Operation> for Event {
+    fn from(operation: Operation) -> Self {
+        match operation.state {
+            State::Deferred => Self::Deferred(operation),
+            State::Executing => Self::Executing(operation),
+            State::Pending => Self::Pending(operation),
+            State::Finalized => Self::Finalized(operation),
+            State::Failed => Self::Failed(operation),
+            State::Cancelled => Self::Cancelled(operation),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Balance {
+    pub mint: MintUrl,
+    pub unit: CurrencyUnit,
+    pub spendable: Amount,
+    /// The face value of tokens that are stored and not yet swapped.
+    pub deferred: Amount,
+    /// The part of `deferred` that its senders could still spend.
+    pub at_risk: Amount,
+    /// In requests whose outcome is not yet known.
+    pub reserved: Amount,
+}

@@ -1,0 +1,99 @@
+//! Paying a Lightning invoice, with change (NUT-05 and NUT-08).
+
+use cashu::{Amount, CurrencyUnit, MintUrl};
+use lightning_invoice::Bolt11Invoice;
+
+use crate::batch::{Output, Plan, Purpose};
+use crate::coins;
+use crate::mint::Mint;
+use crate::send::cover;
+use crate::{Error, Kind, MintError, Operation, State, Wallet, now};
+
+const NUT_CHANGE: u8 = 8;
+
+/// Finds the invoice in what wallets and sites hand out: a `lightning:` or `bitcoin:` link, capitals, broken lines.
+pub fn parse_invoice(text: &str) -> Result<Bolt11Invoice, Error> {
+    let text = text.to_lowercase();
+    let is_start = |(at, _): &(usize, _)| ["lnbc", "lntb", "lnsb"].iter().any(|prefix| text[*at..].starts_with(prefix));
+    let start = text.match_indices("ln").find(is_start).ok_or(Error::BadInvoice("it is not a BOLT11 invoice"))?.0;
+    let run = text[start..]
+        .split(|c: char| !c.is_ascii_alphanumeric() && !c.is_whitespace() && c != '>')
+        .next()
+        .unwrap_or_default();
+    // It has a checksum, so lines can be added until it reads. A long invoice wraps over some thirty.
+    let mut joined = String::new();
+    let mut pieces = run.split(|c: char| !c.is_ascii_alphanumeric()).filter(|piece| !piece.is_empty()).take(100);
+    let found = pieces.find_map(|piece| {
+        joined.push_str(piece);
+        joined.parse().ok()
+    });
+    found.ok_or(Error::BadInvoice("it is cut short or mistyped"))
+}
+
+/// `None` for a unit whose price only the mint knows.
+pub(crate) fn in_unit(msat: u64, unit: &CurrencyUnit) -> Option<Amount> {
+    match unit {
+        CurrencyUnit::Sat => Some(msat.div_ceil(1000).into()),
+        CurrencyUnit::Msat => Some(msat.into()),
+        _ => None,
+    }
+}
+
+impl Wallet {
+    /// The operation is finalised once paid, or pending while the payment is on its way. An invoice that this wallet
+    /// has paid, or is paying, gives that operation again.
+    pub async fn pay(&self, mint: &MintUrl, unit: &CurrencyUnit, invoice: &Bolt11Invoice) -> Result<Operation, Error> {
+        let key = format!("pay {}", invoice.payment_hash());
+        let begun_at = self.store.read(|db| db.operation_with_key(&key))?.map(|earlier| earlier.mint);
+        let url = begun_at.as_ref().unwrap_or(mint);
+        let _lock = self.lock_mint(url).await?;
+        let mut mint = Mint::cached(self, url)?;
+        if let Some(earlier) = mint.earlier(Some(&key), Kind::Pay).await? {
+            return Ok(earlier);
+        }
+        let msat = invoice.amount_milli_satoshis().ok_or(Error::BadInvoice("it names no amount"))?;
+        if invoice.would_expire(std::time::Duration::from_secs(now())) {
+            return Err(Error::BadInvoice("it has expired"));
+        }
+        mint.resume_open_batches().await?;
+        mint.refresh_if_stale().await?;
+        // Without it the mint would keep all that the inputs exceed the invoice by.
+        mint.profile.require(&[NUT_CHANGE])?;
+
+        let quote = mint.client.new_melt_quote(&invoice.to_string(), unit).await?;
+        let (amount, reserve) =
+            quote.amount.zip(quote.fee_reserve).ok_or(MintError::BadReply("its quote names no amount"))?;
+        if in_unit(msat, unit).is_some_and(|asked| amount > asked) {
+            return Err(MintError::BadReply("its quote is for more than the invoice").into());
+        }
+        let mut payment = Operation::new(Kind::Pay, State::Executing, url, unit, amount);
+        payment.details.invoice = Some(invoice.to_string());
+
+        let paid = mint.run_until_settled(unit, now(), |mint, db, keyset| {
+            let inputs = cover(&mint.held(db, unit)?, amount.to_u64().saturating_add(reserve.to_u64()))?;
+            if inputs.len() > mint.profile.max_array_length {
+                return Err(Error::TooManyProofs);
+            }
+            let fee = coins::fee(&inputs);
+            // One blank output for each bit of the most change that there can be.
+            let most_change = coins::value(&inputs) - fee - amount.to_u64();
+            let blanks = vec![None::<u64>; most_change.checked_ilog2().map_or(0, |top| top as usize + 1)];
+            let outputs = Output::reserve(db, &self.seed, keyset.info.id, blanks, None)?;
+            let purpose =
+                Purpose::Pay { operation: db.add_operation(payment.clone(), Some(&key))?, quote: quote.quote.clone() };
+            Ok(Plan {
+                purpose,
+                unit: unit.clone(),
+                inputs: db.proofs_of(&inputs)?,
+                keyset: keyset.info.id,
+                outputs,
+                fee,
+            })
+        });
+        match paid.await {
+            Err(Error::Unfinished { id, .. }) if self.operation(id)?.state == State::Pending => self.operation(id),
+            Err(Error::Mint(refused @ MintError::Refused { .. })) => Err(Error::PaymentFailed(refused.to_string())),
+            other => other,
+        }
+    }
+}

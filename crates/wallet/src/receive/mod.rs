@@ -1,0 +1,125 @@
+//! Receiving: a token is stored first, then redeemed together with whatever else waits at its mint.
+
+mod access;
+mod entry;
+mod queue;
+mod round;
+mod when;
+
+use std::collections::{HashMap, HashSet};
+
+use cashu::{CurrencyUnit, MintUrl};
+pub(crate) use entry::Entry;
+pub(crate) use queue::Scope;
+pub(crate) use when::Trigger;
+
+use crate::{Error, Kind, Operation, Token, Wallet};
+
+#[derive(Clone, Default)]
+pub struct ReceiveOptions {
+    /// Trust the token's mint. As the URL comes from a stranger, it is dialled only over TLS at a public address.
+    pub trust: bool,
+    /// For a token that is locked to a hash.
+    pub preimage: Option<[u8; 32]>,
+}
+
+/// What became of one token.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Receipt {
+    pub operation: Operation,
+    /// The token was offered before, and the operation is that earlier one. **It brought no new money.**
+    pub is_duplicate: bool,
+    /// If only part of the token could be settled in one swap, the operations that hold the rest.
+    pub rest: Vec<Operation>,
+}
+
+/// Which queued tokens to redeem. `None` matches all.
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub mint: Option<MintUrl>,
+    pub unit: Option<CurrencyUnit>,
+}
+
+impl Wallet {
+    pub async fn receive(&self, token: Token, options: &ReceiveOptions) -> Result<Receipt, Error> {
+        self.receive_many(vec![token], options).await?.remove(0)
+    }
+
+    /// Receives tokens in one swap for each mint and unit, and answers for each in order.
+    ///
+    /// An inner error is a token that can never be ours, of which nothing was stored. A mint's fault is no error: the
+    /// operation is then deferred or executing, and says why.
+    pub async fn receive_many(
+        &self,
+        tokens: Vec<Token>,
+        options: &ReceiveOptions,
+    ) -> Result<Vec<Result<Receipt, Error>>, Error> {
+        let mut screen = entry::Screen::new(self);
+        let entries: Vec<_> =
+            tokens.into_iter().map(|token| screen.admit(token, Kind::Receive, options.preimage)).collect();
+        let mut scopes: HashMap<MintUrl, Scope> = HashMap::new();
+        let stored = self.store.write(|db| {
+            let mut stored = Vec::with_capacity(entries.len());
+            for entry in entries {
+                stored.push(match entry {
+                    Ok(entry) => {
+                        let (mint, unit) = (entry.operation.mint.clone(), entry.operation.unit.clone());
+                        let newly_trusted = options.trust && db.mint(&mint)?.is_none();
+                        if newly_trusted {
+                            db.trust(&mint, earnest_net::Source::Learnt)?;
+                        }
+                        let (id, is_duplicate) = entry.store(db, None)?;
+                        if newly_trusted || !is_duplicate {
+                            scopes
+                                .entry(mint)
+                                .or_insert_with(|| Scope::Fresh(HashSet::new(), Vec::new()))
+                                .add(id, unit);
+                        }
+                        Ok((id, is_duplicate))
+                    }
+                    Err(refused) => Err(refused),
+                });
+            }
+            Ok(stored)
+        })?;
+        let rounds = scopes.iter().map(|(mint, scope)| self.work_queue(mint, scope, Trigger::Receive));
+        futures_util::future::try_join_all(rounds).await?;
+
+        self.store.read(|db| {
+            let receipt =
+                |(id, is_duplicate)| Ok(Receipt { operation: db.operation(id)?, is_duplicate, rest: db.parts_of(id)? });
+            Ok(stored.into_iter().map(|one| one.and_then(receipt)).collect())
+        })
+    }
+
+    /// Swaps now every matching group that is worth more than its fee, and gives the operations that were waiting.
+    pub async fn redeem(&self, filter: &Filter) -> Result<Vec<Operation>, Error> {
+        let mut waiting = self.in_flight()?;
+        waiting.retain(|operation| {
+            operation.kind.is_incoming()
+                && operation.kind != Kind::TopUp
+                && filter.mint.iter().all(|mint| *mint == operation.mint)
+                && filter.unit.iter().all(|unit| *unit == operation.unit)
+        });
+        let mints: HashSet<_> = waiting.iter().map(|operation| &operation.mint).collect();
+        let scope = filter.unit.clone().map_or(Scope::All, Scope::Unit);
+        futures_util::future::try_join_all(
+            mints.into_iter().map(|mint| self.work_queue(mint, &scope, Trigger::Redeem)),
+        )
+        .await?;
+        self.as_they_are_now(&waiting)
+    }
+
+    /// The same operations, read again, each followed by those that were split off it since.
+    pub(crate) fn as_they_are_now(&self, before: &[Operation]) -> Result<Vec<Operation>, Error> {
+        let newest = before.iter().map(|operation| operation.id).max();
+        self.store.read(|db| {
+            let mut operations = Vec::with_capacity(before.len());
+            for id in before.iter().map(|operation| operation.id) {
+                operations.push(db.operation(id)?);
+                operations.extend(db.parts_of(id)?.into_iter().filter(|part| Some(part.id) > newest));
+            }
+            Ok(operations)
+        })
+    }
+}

@@ -1,0 +1,33 @@
+//! Requests to mints whose outcome is not yet stored.
+
+use cashu::MintUrl;
+use earnest_store::{Json, Text};
+
+use super::Db;
+use crate::batch::{Batch, Plan};
+use crate::{BatchId, Error};
+
+impl Db<'_> {
+    pub fn add_batch(&self, mint: &MintUrl, plan: Plan) -> Result<Batch, Error> {
+        // Stored as unanswered, since a crash from here on hides whether it left.
+        self.run(
+            "INSERT INTO batches (mint, plan, unanswered_at) VALUES (?, ?, ?)",
+            (Text(mint), Json(&plan), crate::now()),
+        )?;
+        Ok(Batch { id: BatchId(self.connection.last_insert_rowid()), plan, unanswered_at: None })
+    }
+
+    pub fn batches_at(&self, mint: &MintUrl) -> Result<Vec<Batch>, Error> {
+        self.all("SELECT id, plan, unanswered_at FROM batches WHERE mint = ? ORDER BY id", [Text(mint)], |row| {
+            Ok(Batch { id: row.get(0)?, plan: row.get::<_, Json<_>>(1)?.0, unanswered_at: row.get(2)? })
+        })
+    }
+
+    pub fn set_unanswered_at(&self, id: BatchId, time: u64) -> Result<(), Error> {
+        self.run("UPDATE batches SET unanswered_at = ? WHERE id = ?", (time, id)).map(drop)
+    }
+
+    pub fn remove_batch(&self, id: BatchId) -> Result<(), Error> {
+        self.run("DELETE FROM batches WHERE id = ?", [id]).map(drop)
+    }
+}

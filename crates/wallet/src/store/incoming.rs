@@ -1,0 +1,75 @@
+//! Other people's proofs: those in the queue, and the fingerprints of those that were.
+
+use bitcoin::hashes::{Hash, sha256};
+use cashu::nut00::ProofV3;
+use cashu::{MintUrl, PublicKey};
+use earnest_store::Json;
+use serde::{Deserialize, Serialize};
+
+use super::Db;
+use crate::{Error, OperationId};
+
+/// Covers the signature and amount as well as the secret, so that a forgery cannot take a real proof's place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fingerprint(#[serde(with = "hex")] [u8; 32]);
+
+impl Fingerprint {
+    pub fn of(mint: &MintUrl, proof: &ProofV3) -> Self {
+        let (keyset, amount) = (proof.keyset_id.to_bytes(), proof.amount.to_u64().to_be_bytes());
+        let mint = sha256::Hash::hash(mint.to_string().as_bytes());
+        let parts = [&mint[..], &keyset[..8], &amount, &proof.c.to_bytes(), proof.secret.as_bytes()];
+        Self(sha256::Hash::hash(&parts.concat()).to_byte_array())
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Incoming {
+    pub proof: ProofV3,
+    pub y: PublicKey,
+    /// Its DLEQ proof was checked.
+    pub is_genuine: bool,
+    /// Signed only as it is swapped, so that a token handed back is still locked.
+    pub needs_our_signature: bool,
+}
+
+impl Db<'_> {
+    pub fn add_incoming(
+        &self,
+        fingerprint: Fingerprint,
+        operation: OperationId,
+        incoming: &Incoming,
+    ) -> Result<(), Error> {
+        let row = (fingerprint.0, operation, incoming.proof.amount.to_u64(), Json(incoming));
+        self.run("INSERT OR REPLACE INTO incoming VALUES (?, ?, ?, ?)", row).map(drop)
+    }
+
+    /// The operation that has, or had, this proof.
+    pub fn holder_of(&self, fingerprint: Fingerprint) -> Result<Option<OperationId>, Error> {
+        self.one("SELECT operation FROM incoming WHERE fingerprint = ?", [fingerprint.0], |row| row.get(0))
+    }
+
+    pub fn queued(&self, operation: OperationId) -> Result<Vec<(Fingerprint, Incoming)>, Error> {
+        let sql = "SELECT fingerprint, queued FROM incoming WHERE operation = ? AND queued IS NOT NULL ORDER BY rowid";
+        self.all(sql, [operation], |row| Ok((Fingerprint(row.get(0)?), row.get::<_, Json<_>>(1)?.0)))
+    }
+
+    /// A token's value is capped, so this sum cannot overflow.
+    pub fn queued_amount(&self, operation: OperationId) -> Result<u64, Error> {
+        let sql = "SELECT coalesce(sum(amount), 0) FROM incoming WHERE operation = ? AND queued IS NOT NULL";
+        Ok(self.one(sql, [operation], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// For a proof that is spent, by us or by someone else.
+    pub fn settle_incoming(&self, fingerprint: Fingerprint) -> Result<(), Error> {
+        self.run("UPDATE incoming SET queued = NULL WHERE fingerprint = ?", [fingerprint.0]).map(drop)
+    }
+
+    /// For a proof that may be offered again.
+    pub fn forget_incoming(&self, fingerprint: Fingerprint) -> Result<(), Error> {
+        self.run("DELETE FROM incoming WHERE fingerprint = ?", [fingerprint.0]).map(drop)
+    }
+
+    pub fn move_queued(&self, from: OperationId, to: OperationId) -> Result<(), Error> {
+        self.run("UPDATE incoming SET operation = ? WHERE operation = ? AND queued IS NOT NULL", (to, from)).map(drop)
+    }
+}

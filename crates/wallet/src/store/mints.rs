@@ -1,0 +1,86 @@
+//! Trusted mints, their keys, and our counters in their keysets.
+
+use cashu::nut02::KeySetVersion;
+use cashu::{Id, Keys, MintUrl};
+use earnest_net::Source;
+use earnest_store::{Json, Text};
+
+use super::Db;
+use crate::{Error, MintError, Profile};
+
+pub struct TrustedMint {
+    pub source: Source,
+    pub profile: Option<Profile>,
+}
+
+impl Db<'_> {
+    pub fn mint(&self, url: &MintUrl) -> Result<Option<TrustedMint>, Error> {
+        self.one("SELECT typed_by_user, profile FROM mints WHERE url = ?", [Text(url)], |row| {
+            let source = if row.get(0)? { Source::Configured } else { Source::Learnt };
+            Ok(TrustedMint { source, profile: row.get::<_, Option<Json<_>>>(1)?.map(|profile| profile.0) })
+        })
+    }
+
+    pub fn mints(&self) -> Result<Vec<MintUrl>, Error> {
+        self.all("SELECT url FROM mints ORDER BY rowid", [], |row| row.get(0).map(|Text(url)| url))
+    }
+
+    pub fn trust(&self, url: &MintUrl, source: Source) -> Result<(), Error> {
+        let sql =
+            "INSERT INTO mints VALUES (?1, ?2, NULL) ON CONFLICT DO UPDATE SET typed_by_user = max(typed_by_user, ?2)";
+        self.run(sql, (Text(url), source == Source::Configured)).map(drop)
+    }
+
+    /// `false` if anything at the mint would be stranded.
+    pub fn untrust(&self, url: &MintUrl) -> Result<bool, Error> {
+        let sql = "DELETE FROM mints WHERE url = ?1
+            AND NOT EXISTS (SELECT 1 FROM proofs WHERE state IN ('spendable', 'reserved', 'pending') AND mint = ?1)
+            AND NOT EXISTS (SELECT 1 FROM operations WHERE state IN ('executing', 'pending') AND mint = ?1 AND kind != 'send')";
+        Ok(self.run(sql, [Text(url)])? == 1)
+    }
+
+    pub fn set_profile(&self, url: &MintUrl, profile: &Profile) -> Result<(), Error> {
+        self.run("UPDATE mints SET profile = ? WHERE url = ?", (Json(profile), Text(url))).map(drop)
+    }
+
+    pub fn keys(&self, keyset: Id) -> Result<Option<Keys>, Error> {
+        self.one("SELECT keys FROM keys WHERE keyset = ?", [Text(keyset)], |row| row.get(0).map(|Json(keys)| keys))
+    }
+
+    pub fn add_keys(&self, keyset: Id, keys: &Keys) -> Result<(), Error> {
+        self.run("INSERT OR IGNORE INTO keys VALUES (?, ?)", (Text(keyset), Json(keys))).map(drop)
+    }
+
+    /// Counters that no signed or open output uses, lowest first.
+    pub fn take_counters(&self, keyset: Id, count: usize) -> Result<Vec<u32>, Error> {
+        let sql = "SELECT counter FROM free_counters WHERE keyset = ? ORDER BY counter LIMIT ?";
+        let mut counters: Vec<u32> = self.all(sql, (Text(keyset), count), |row| row.get(0))?;
+        self.run("DELETE FROM free_counters WHERE keyset = ? AND counter <= ?", (Text(keyset), counters.last()))?;
+        let next = self.next_counter(keyset)?;
+        let new_count = count - counters.len();
+        counters.extend((next..).take(new_count));
+        self.run("UPDATE counters SET next = next + ? WHERE keyset = ?", (new_count, Text(keyset)))?;
+        Ok(counters)
+    }
+
+    /// Fails for a keyset that NUT-13 cannot tell from another: a mint could announce one to be shown our secrets.
+    pub fn next_counter(&self, keyset: Id) -> Result<u32, Error> {
+        let derivation = match keyset.get_version() {
+            KeySetVersion::Version00 => u32::from(keyset).to_string(),
+            KeySetVersion::Version01 => keyset.to_string(),
+        };
+        self.run("INSERT OR IGNORE INTO counters VALUES (?, ?, 0)", (Text(keyset), derivation))?;
+        let next = self.one("SELECT next FROM counters WHERE keyset = ?", [Text(keyset)], |row| row.get(0))?;
+        next.ok_or(MintError::CollidingKeyset.into())
+    }
+
+    pub fn free_counter(&self, keyset: Id, counter: u32) -> Result<(), Error> {
+        self.run("INSERT OR IGNORE INTO free_counters VALUES (?, ?)", (Text(keyset), counter)).map(drop)
+    }
+
+    /// For a counter that the mint turns out to have signed.
+    pub fn mark_counter_used(&self, keyset: Id, counter: u32) -> Result<(), Error> {
+        self.run("DELETE FROM free_counters WHERE keyset = ? AND counter = ?", (Text(keyset), counter))?;
+        self.run("UPDATE counters SET next = max(next, ? + 1) WHERE keyset = ?", (counter, Text(keyset))).map(drop)
+    }
+}

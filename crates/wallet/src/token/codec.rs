@@ -1,0 +1,78 @@
+//! The bytes of V3 (JSON) and V4 (CBOR) tokens. Both say where they end, so what follows one does no harm.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use cashu::nut00::token::TokenV4Token;
+use cashu::{TokenV3, TokenV4};
+use ciborium::Value;
+
+use super::{Token, TokenError};
+
+/// NUT-00's name for a proof's witness, and the one that the `cashu` crate uses instead.
+const WITNESS: (&str, &str) = ("w", "witness");
+const UNREADABLE: TokenError = TokenError::Damaged("its content cannot be read");
+
+/// The token at the start of `bytes`, and how many of them it takes.
+pub fn decode_v3(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
+    let mut stream = serde_json::Deserializer::from_slice(bytes).into_iter::<TokenV3>();
+    let TokenV3 { token: entries, memo, unit } = match stream.next() {
+        Some(Ok(token)) => token,
+        Some(Err(error)) if !error.is_eof() => return Err(UNREADABLE),
+        _ => return Err(TokenError::CutShort),
+    };
+    let mint = entries.first().map(|entry| entry.mint.clone()).ok_or(TokenError::Damaged("it holds no proofs"))?;
+    if entries.iter().any(|entry| entry.mint != mint) {
+        return Err(TokenError::SeveralMints);
+    }
+    Ok((
+        Token::new(&mint, unit, memo, entries.into_iter().flat_map(|entry| entry.proofs).collect())?,
+        stream.byte_offset(),
+    ))
+}
+
+pub fn decode_v4(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
+    let mut rest = bytes;
+    let mut value: Value =
+        ciborium::de::from_reader_with_recursion_limit(&mut rest, 16).map_err(|error| match error {
+            ciborium::de::Error::Io(_) => TokenError::CutShort,
+            _ => UNREADABLE,
+        })?;
+    respell(&mut value, WITNESS.0, WITNESS.1);
+    let TokenV3 { token: mut entries, memo, unit } = value.deserialized::<TokenV4>().map_err(|_| UNREADABLE)?.into();
+    let entry = entries.pop().ok_or(UNREADABLE)?;
+    Ok((Token::new(&entry.mint, unit, memo, entry.proofs)?, bytes.len() - rest.len()))
+}
+
+pub fn encode(token: &Token) -> String {
+    let mut groups: Vec<TokenV4Token> = Vec::new();
+    for proof in &token.proofs {
+        match groups.iter_mut().find(|group| group.keyset_id == proof.keyset_id) {
+            Some(group) => group.proofs.push(proof.clone().into()),
+            None => {
+                groups.push(TokenV4Token { keyset_id: proof.keyset_id.clone(), proofs: vec![proof.clone().into()] })
+            }
+        }
+    }
+    let v4 = TokenV4 { mint_url: token.mint.clone(), unit: token.unit(), memo: token.memo.clone(), token: groups };
+    let mut value = Value::serialized(&v4).expect("a token has a CBOR form");
+    respell(&mut value, WITNESS.1, WITNESS.0);
+    let mut bytes = Vec::new();
+    ciborium::into_writer(&value, &mut bytes).expect("writing to memory cannot fail");
+    format!("cashuB{}", URL_SAFE_NO_PAD.encode(bytes))
+}
+
+/// Renames a key wherever it occurs, and drops null members, on which some wallets choke.
+fn respell(value: &mut Value, from: &str, to: &str) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| respell(item, from, to)),
+        Value::Map(members) => {
+            members.retain(|(_, member)| !member.is_null());
+            for (key, member) in members {
+                if key.as_text() == Some(from) {
+                    *key = to.into();
+                }
+                respell(member, from, to);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,109 @@
+//! Finds tokens in text. A token may be broken over lines and have words right after it, so neither white space nor
+//! the base64 alphabet says where it ends: its own content does.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use regex::Regex;
+
+use super::{Token, TokenError, codec, unescape::unescape};
+
+/// Room for some 100,000 proofs.
+pub const MAX_TEXT: usize = 64 << 20;
+const PREFIX_LEN: usize = "cashuB".len();
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::URL_SAFE,
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+/// The prefix, then base64 for the start of a JSON object or of a CBOR map with one-letter keys.
+static START: LazyLock<Regex> =
+    LazyLock::new(|| pattern("(?i-u:cashu)(?:A(?:ey[JA]|ew[o0])|B(?:[op][2GWm]F|v2F|uQA))"));
+
+/// Every token in `text`, in order. One that is broken does not hide the others.
+pub fn find_tokens(text: &str) -> Result<Vec<Result<Token, TokenError>>, TokenError> {
+    if text.len() > MAX_TEXT {
+        return Err(TokenError::TooLong);
+    }
+    let text = unescape(text);
+    let Joined { digits, gaps } = Joined::new(&text);
+    let starts: Vec<usize> = START.find_iter(&digits).map(|found| found.start()).collect();
+    let ends = starts.iter().skip(1).copied().chain([digits.len()]);
+    let found: Vec<_> = starts.iter().zip(ends).map(|(start, end)| read(&digits[..end], *start, &gaps)).collect();
+    if found.is_empty() { Err(what_else(&text)) } else { Ok(found) }
+}
+
+/// The text's base64 digits, with all that can break a token over lines taken out, and a `.` for all that ends one.
+struct Joined {
+    digits: String,
+    /// The positions before which something was taken out.
+    gaps: Vec<usize>,
+}
+
+impl Joined {
+    fn new(text: &str) -> Self {
+        let (mut digits, mut gaps) = (String::with_capacity(text.len()), Vec::new());
+        for c in text.chars() {
+            match c {
+                'A'..='Z' | 'a'..='z' | '0'..='9' | '-' | '_' => digits.push(c),
+                '+' => digits.push('-'),
+                '/' => digits.push('_'),
+                // Markdown's escape and invisible characters.
+                '\\' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}' => {}
+                // White space, the marks of a quoted reply, and a terminal's borders.
+                _ if c.is_whitespace() || matches!(c, '>' | '|' | '│' | '┃') => {
+                    gaps.extend(Some(digits.len()).filter(|gap| gaps.last() != Some(gap)));
+                }
+                _ => digits.push('.'),
+            }
+        }
+        Self { digits, gaps }
+    }
+}
+
+fn read(digits: &str, start: usize, gaps: &[usize]) -> Result<Token, TokenError> {
+    let body_at = start + PREFIX_LEN;
+    let body = digits[body_at..].split('.').next().unwrap_or_default();
+    let decode = |length: usize| {
+        let bytes = BASE64.decode(&body[..length - usize::from(length % 4 == 1)]).map_err(|_| TokenError::CutShort)?;
+        let (token, used) =
+            if digits[..body_at].ends_with('A') { codec::decode_v3(&bytes) } else { codec::decode_v4(&bytes) }?;
+        Ok((token, (used * 4).div_ceil(3)))
+    };
+    let first_gap =
+        gaps.get(gaps.partition_point(|gap| *gap <= body_at)).map(|gap| gap - body_at).filter(|gap| *gap < body.len());
+    match decode(first_gap.unwrap_or(body.len())) {
+        Err(TokenError::CutShort) if first_gap.is_some() => {}
+        unbroken => return unbroken.map(|(token, _)| token),
+    }
+    // Words after a token that really is cut short could fill it up, but hardly so that it ends just where one does.
+    let ends_a_word =
+        |end: usize| gaps.binary_search(&(body_at + end)).is_ok() || !body[end..].starts_with(char::is_alphanumeric);
+    match decode(body.len()) {
+        Ok((token, end)) if ends_a_word(end) => Ok(token),
+        Err(TokenError::SeveralMints) => Err(TokenError::SeveralMints),
+        _ => Err(TokenError::CutShort),
+    }
+}
+
+fn what_else(text: &str) -> TokenError {
+    let others = [
+        ("cashu[AB][A-Za-z0-9_+/-]{16}", TokenError::Damaged("its beginning cannot be read")),
+        (r"cashu[AB](?:e|o|p|ey|o2|pG)?(?-u:\b)", TokenError::CutShort),
+        ("cashu[C-Z][A-Za-z0-9_+/-]{16}", TokenError::UnknownVersion),
+        ("(?i-u)creq(?:A|b1)[a-z0-9_-]{8}", TokenError::SomethingElse("a payment request")),
+        ("(?i-u)ln(?:bc|tb|tbs|bcrt|sb)[0-9]*[munp]?1[a-z0-9]{20}", TokenError::SomethingElse("a Lightning invoice")),
+        ("(?i-u)(?:lnurl|lno)1[a-z0-9]{20}", TokenError::SomethingElse("a Lightning payment link")),
+        ("(?i-u)ur:bytes/", TokenError::SomethingElse("one frame of an animated QR code")),
+        ("n(?:pub|sec|profile)1[a-z0-9]{20}", TokenError::SomethingElse("a Nostr key")),
+        (r"\A[\s\u{feff}]*\z", TokenError::Empty),
+    ];
+    others.into_iter().find(|(sign, _)| pattern(sign).is_match(text)).map_or(TokenError::NoToken, |(_, error)| error)
+}

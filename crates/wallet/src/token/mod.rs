@@ -1,0 +1,128 @@
+//! Cashu tokens, and finding them in whatever people paste.
+
+mod codec;
+mod find;
+mod unescape;
+
+use std::{collections::HashSet, fmt, str::FromStr};
+
+use cashu::nut00::ProofV3;
+use cashu::{Amount, CurrencyUnit, MintUrl};
+pub use find::{MAX_TEXT, find_tokens};
+
+/// Exact in JSON, in SQLite and in any sum of a few.
+const MAX_AMOUNT: u64 = 1 << 53;
+
+/// Some proofs of one mint. Their keyset ids may be short, so this much can be read without the mint.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Token {
+    pub(crate) mint: MintUrl,
+    pub(crate) unit: Option<CurrencyUnit>,
+    pub(crate) memo: Option<String>,
+    pub(crate) proofs: Vec<ProofV3>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum TokenError {
+    #[error("the input is empty")]
+    Empty,
+    #[error("the input is longer than {} MiB", MAX_TEXT >> 20)]
+    TooLong,
+    #[error("the input holds no Cashu token")]
+    NoToken,
+    #[error("the input holds more than one token")]
+    Several,
+    #[error("this is {0}, not a Cashu token")]
+    SomethingElse(&'static str),
+    #[error("the token version is not known")]
+    UnknownVersion,
+    #[error("the token is cut short")]
+    CutShort,
+    #[error("the token holds proofs from more than one mint")]
+    SeveralMints,
+    #[error("the token is damaged: {0}")]
+    Damaged(&'static str),
+}
+
+impl Token {
+    fn new(
+        mint: &MintUrl,
+        unit: Option<CurrencyUnit>,
+        memo: Option<String>,
+        proofs: Vec<ProofV3>,
+    ) -> Result<Self, TokenError> {
+        let mint =
+            crate::parse_mint_url(&mint.to_string()).map_err(|_| TokenError::Damaged("its mint is not a URL"))?;
+        let token = Self { mint, unit, memo, proofs };
+        let secrets: HashSet<_> = token.proofs.iter().map(|proof| &proof.secret).collect();
+        let problem = if token.proofs.is_empty() {
+            "it holds no proofs"
+        } else if secrets.len() < token.proofs.len() {
+            "it holds one proof twice"
+        } else if token.proofs.iter().any(|proof| proof.amount == Amount::ZERO) || token.amount().to_u64() > MAX_AMOUNT
+        {
+            "it holds an amount that no mint issues"
+        } else if token.proofs.iter().any(|proof| proof.keyset_id.to_bytes().len() < 8) {
+            "a keyset id in it is too short"
+        } else {
+            return Ok(token);
+        };
+        Err(TokenError::Damaged(problem))
+    }
+
+    pub fn mint(&self) -> &MintUrl {
+        &self.mint
+    }
+
+    /// An old token may name none, and is then taken to be in sats until its mint says otherwise.
+    pub fn unit(&self) -> CurrencyUnit {
+        self.unit.clone().unwrap_or_default()
+    }
+
+    /// The sender's words.
+    pub fn memo(&self) -> Option<&str> {
+        self.memo.as_deref()
+    }
+
+    pub fn amount(&self) -> Amount {
+        crate::fees::total(self.proofs.iter().map(|proof| proof.amount.to_u64())).into()
+    }
+
+    pub fn proof_count(&self) -> usize {
+        self.proofs.len()
+    }
+
+    /// The V4 text. Whoever reads it can spend it, which is why a token has no `Display`.
+    pub fn encode(&self) -> String {
+        codec::encode(self)
+    }
+
+    pub(crate) fn from_proofs(
+        mint: &MintUrl,
+        unit: &CurrencyUnit,
+        proofs: impl IntoIterator<Item = impl Into<ProofV3>>,
+    ) -> Self {
+        Self {
+            mint: mint.clone(),
+            unit: Some(unit.clone()),
+            memo: None,
+            proofs: proofs.into_iter().map(Into::into).collect(),
+        }
+    }
+}
+
+/// Finds the one token in a text.
+impl FromStr for Token {
+    type Err = TokenError;
+
+    fn from_str(text: &str) -> Result<Self, TokenError> {
+        let [only] = <[_; 1]>::try_from(find_tokens(text)?).map_err(|_| TokenError::Several)?;
+        only
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Token of {} in {} proofs", self.amount(), self.proofs.len())
+    }
+}

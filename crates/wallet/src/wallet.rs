@@ -1,0 +1,133 @@
+//! Opening a wallet, choosing its mints, and reading its state.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bitcoin::hashes::{Hash, sha256};
+use cashu::MintUrl;
+use earnest_net::{Net, Source};
+use earnest_store::{FileLock, create_private_folder};
+use tokio::sync::{OwnedMutexGuard, mpsc};
+
+use crate::mint::Client;
+use crate::store::Store;
+use crate::{Balance, Error, Event, Operation, OperationId, Profile, Seed, State};
+
+const FILE: &str = "wallet.db";
+
+/// A wallet in a home folder. Any number of tasks and processes may use one home at once, and any call may be dropped
+/// or killed at any point: [`Wallet::recover`] finishes what it began.
+pub struct Wallet {
+    pub(crate) store: Store,
+    pub(crate) net: Net,
+    pub(crate) seed: Seed,
+    locks_folder: PathBuf,
+    turns: Mutex<HashMap<MintUrl, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+/// The right to move money at one mint.
+pub(crate) struct MintLock {
+    _across_processes: FileLock,
+    _in_this_process: OwnedMutexGuard<()>,
+}
+
+impl Wallet {
+    /// Never replaces a wallet that is there.
+    pub fn create(home: &Path, seed: &Seed, net: Net) -> Result<Self, Error> {
+        let store = Store::open(&home.join(FILE))?;
+        if !store.write(|db| db.add_mnemonic(&seed.words()))? {
+            return Err(Error::WalletExists(home.to_owned()));
+        }
+        Self::new(home, store, seed.clone(), net)
+    }
+
+    pub fn open(home: &Path, net: Net) -> Result<Self, Error> {
+        let no_wallet = || Error::NoWallet(home.to_owned());
+        let store = Store::open(&Some(home.join(FILE)).filter(|path| path.exists()).ok_or_else(no_wallet)?)?;
+        let words = store.read(|db| db.mnemonic())?.ok_or_else(no_wallet)?;
+        Self::new(home, store, Seed::from_words(&words)?, net)
+    }
+
+    fn new(home: &Path, store: Store, seed: Seed, net: Net) -> Result<Self, Error> {
+        let locks_folder = home.join("locks");
+        create_private_folder(&locks_folder)?;
+        Ok(Self { store, net, seed, locks_folder, turns: Mutex::default() })
+    }
+
+    pub fn seed(&self) -> &Seed {
+        &self.seed
+    }
+
+    /// The key that others lock tokens to.
+    pub fn receiving_key(&self) -> cashu::PublicKey {
+        self.seed.account_key(0).public_key()
+    }
+
+    /// Trusts a mint that the user named, if it answers and can be recovered from. A mint can take all that it holds.
+    pub async fn trust(&self, mint: &MintUrl) -> Result<Profile, Error> {
+        let profile = Profile::fetch(&Client::new(self.net.clone(), mint, Source::Configured)?).await?;
+        self.store.write(|db| db.trust(mint, Source::Configured).and_then(|()| db.set_profile(mint, &profile)))?;
+        Ok(profile)
+    }
+
+    /// Stops dialling a mint at which nothing is held.
+    pub fn untrust(&self, mint: &MintUrl) -> Result<(), Error> {
+        self.store.write(|db| {
+            db.mint(mint)?.ok_or_else(|| Error::UntrustedMint(mint.clone()))?;
+            if db.untrust(mint)? { Ok(()) } else { Err(Error::MintInUse) }
+        })
+    }
+
+    /// In the order in which they were trusted.
+    pub fn trusted_mints(&self) -> Result<Vec<MintUrl>, Error> {
+        self.store.read(|db| db.mints())
+    }
+
+    /// What a trusted mint said when it was last reached. Makes no request.
+    pub fn profile(&self, mint: &MintUrl) -> Result<Option<Profile>, Error> {
+        Ok(self.store.read(|db| db.mint(mint))?.and_then(|trusted| trusted.profile))
+    }
+
+    /// Makes no request.
+    pub fn balances(&self) -> Result<Vec<Balance>, Error> {
+        self.store.read(|db| db.balances())
+    }
+
+    pub fn operation(&self, id: OperationId) -> Result<Operation, Error> {
+        self.store.read(|db| db.operation(id))
+    }
+
+    /// The newest operations first.
+    pub fn history(&self, most: usize) -> Result<Vec<Operation>, Error> {
+        self.store.read(|db| db.history(most))
+    }
+
+    /// Tokens that are stored and not yet swapped.
+    pub fn deferred(&self) -> Result<Vec<Operation>, Error> {
+        self.store.read(|db| db.operations_in(State::Deferred))
+    }
+
+    /// All that is not over, deferred tokens included.
+    pub fn in_flight(&self) -> Result<Vec<Operation>, Error> {
+        let states = [State::Deferred, State::Executing, State::Pending];
+        let mut operations = self
+            .store
+            .read(|db| states.into_iter().map(|state| db.operations_in(state)).collect::<Result<Vec<_>, _>>())?
+            .concat();
+        operations.sort_by_key(|operation| operation.id);
+        Ok(operations)
+    }
+
+    /// Every change that this `Wallet` makes from now on. None is dropped, so read them or drop the receiver.
+    pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Event> {
+        self.store.subscribe()
+    }
+
+    pub(crate) async fn lock_mint(&self, mint: &MintUrl) -> Result<MintLock, Error> {
+        let turn = self.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(mint.clone()).or_default().clone();
+        let _in_this_process = turn.lock_owned().await;
+        let name = format!("{:.16}", sha256::Hash::hash(mint.to_string().as_bytes()));
+        Ok(MintLock { _across_processes: FileLock::acquire(&self.locks_folder.join(name)).await?, _in_this_process })
+    }
+}
