@@ -1,1 +1,20 @@
+//! A whole Earnest network on loopback: CDK's mint with fake Lightning, two relays, a Blossom server, an HTTPS site, and
+//! proxies that put faults in front of them. Each part stops when it is dropped.
 
+mod blossom;
+pub mod demo;
+mod fault_proxy;
+mod mint;
+mod outside;
+mod relay;
+mod sandbox;
+mod server;
+mod site;
+
+pub use blossom::Blossom;
+pub use fault_proxy::{Call, Fault, FaultProxy};
+pub use mint::{Mint, MintConfig, Payment, invoice};
+pub use outside::Outside;
+pub use relay::{Relay, RelayFault};
+pub use sandbox::{Sandbox, fund};
+pub use site::Site;

@@ -13,7 +13,7 @@ mod write;
 pub use identity::Roots;
 pub use notary::{BadNotaryKey, NotaryKey, NotarySigner};
 pub use transcript::{Revealed, Transcript};
-pub use verify::{Invalid, Session, verify};
+pub use verify::{Invalid, Session, is_binary, verify};
 pub use wrapper::unwrap_text;
 pub use write::{Handshake, UnusableHandshake, Witnessed};
 

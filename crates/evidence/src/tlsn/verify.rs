@@ -78,8 +78,8 @@ pub fn verify(file: &[u8], roots: &Roots) -> Result<Session, Invalid> {
     })
 }
 
-/// Every presentation opens with a signature's algorithm and length.
-pub(super) fn looks_binary(file: &[u8]) -> bool {
+/// Whether this starts like a presentation rather than like text: every one opens with a signature's algorithm and length.
+pub fn is_binary(file: &[u8]) -> bool {
     matches!(file, [1..=3, 64 | 65, 0, 0, 0, 0, 0, 0, 0, ..])
 }
 
@@ -87,7 +87,7 @@ fn decode(file: &[u8]) -> Result<Presentation, Invalid> {
     if file.len() > MAX_BYTES {
         return Err(Invalid::TooLarge);
     }
-    if !looks_binary(file) {
+    if !is_binary(file) {
         return Err(Invalid::NotAPresentation);
     }
     file_encoding().deserialize(file).map_err(|error| match (older::release_of(file), *error) {

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use serde::Deserialize;
 
-use super::verify::looks_binary;
+use super::verify::is_binary;
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
@@ -20,5 +20,5 @@ pub fn unwrap_text(text: &str) -> Option<Vec<u8>> {
     let export = serde_json::from_str::<Export>(text).ok();
     let digits: String = export.as_ref().map_or(text, |export| &export.data).split_whitespace().collect();
     let file = hex::decode(&digits).ok().or_else(|| BASE64.decode(digits.replace('-', "+").replace('_', "/")).ok())?;
-    looks_binary(&file).then_some(file)
+    is_binary(&file).then_some(file)
 }

@@ -94,6 +94,15 @@ impl Wallet {
 
     /// Swaps now every matching group that is worth more than its fee, and gives the operations that were waiting.
     pub async fn redeem(&self, filter: &Filter) -> Result<Vec<Operation>, Error> {
+        self.work_queues(filter, Trigger::Redeem).await
+    }
+
+    /// Like [`Self::redeem`] at one mint, but dust that is better off waiting for more goes on waiting.
+    pub async fn settle_queue(&self, mint: &MintUrl) -> Result<Vec<Operation>, Error> {
+        self.work_queues(&Filter { mint: Some(mint.clone()), unit: None }, Trigger::Timer).await
+    }
+
+    async fn work_queues(&self, filter: &Filter, trigger: Trigger) -> Result<Vec<Operation>, Error> {
         let mut waiting = self.in_flight()?;
         waiting.retain(|operation| {
             operation.kind.is_incoming()
@@ -104,7 +113,7 @@ impl Wallet {
         let mints: HashSet<_> = waiting.iter().map(|operation| &operation.mint).collect();
         let scope = filter.unit.clone().map_or(Scope::All, Scope::Unit);
         futures_util::future::try_join_all(
-            mints.into_iter().map(|mint| self.work_queue(mint, &scope, Trigger::Redeem)),
+            mints.into_iter().map(|mint| self.work_queue(mint, &scope, trigger)),
         )
         .await?;
         self.as_they_are_now(&waiting)

@@ -37,7 +37,8 @@ pub fn decode_v4(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
             _ => UNREADABLE,
         })?;
     respell(&mut value, WITNESS.0, WITNESS.1);
-    let TokenV3 { token: mut entries, memo, unit } = value.deserialized::<TokenV4>().map_err(|_| UNREADABLE)?.into();
+    let v4: TokenV4 = ciborium::from_reader(to_cbor(&value).as_slice()).map_err(|_| UNREADABLE)?;
+    let TokenV3 { token: mut entries, memo, unit } = v4.into();
     let entry = entries.pop().ok_or(UNREADABLE)?;
     Ok((Token::new(&entry.mint, unit, memo, entry.proofs)?, bytes.len() - rest.len()))
 }
@@ -53,11 +54,16 @@ pub fn encode(token: &Token) -> String {
         }
     }
     let v4 = TokenV4 { mint_url: token.mint.clone(), unit: token.unit(), memo: token.memo.clone(), token: groups };
-    let mut value = Value::serialized(&v4).expect("a token has a CBOR form");
+    let mut value: Value = ciborium::from_reader(to_cbor(&v4).as_slice()).expect("what was just written can be read");
     respell(&mut value, WITNESS.1, WITNESS.0);
+    format!("cashuB{}", URL_SAFE_NO_PAD.encode(to_cbor(&value)))
+}
+
+/// `Value`'s own conversions count as human-readable, and `cashu` then writes keys as hex, so bytes go in between.
+fn to_cbor(value: &impl serde::Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
-    ciborium::into_writer(&value, &mut bytes).expect("writing to memory cannot fail");
-    format!("cashuB{}", URL_SAFE_NO_PAD.encode(bytes))
+    ciborium::into_writer(value, &mut bytes).expect("a token has a CBOR form, and memory takes any write");
+    bytes
 }
 
 /// Renames a key wherever it occurs, and drops null members, on which some wallets choke.

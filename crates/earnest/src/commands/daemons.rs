@@ -1,0 +1,134 @@
+//! `work` and `oracle`, which run until they are stopped.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use earnest_node::{Narrate, Node, OracleOptions, Service, WorkerOptions};
+use earnest_protocol::worker::Policy;
+use serde::Serialize;
+use serde_json::json;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use url::{Host, Url};
+
+use super::Outcome;
+use crate::failure::Failure;
+use crate::input;
+use crate::output::{self, Output};
+use crate::settings::Settings;
+
+const LAST_SWAP_TIME: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct WorkArguments {
+    /// An Oracle that you trust to release your pay, as hex or npub
+    #[arg(long, value_name = "KEY", required = true, num_args = 1.., value_delimiter = ',')]
+    oracle: Vec<String>,
+    /// Pass over lower bids
+    #[arg(long, value_name = "SATS", default_value_t = Policy::DEFAULT_LEAST_PRICE)]
+    min_price: u64,
+    /// Quote this whenever the bid covers it [default: the whole bid]
+    #[arg(long, value_name = "SATS")]
+    price: Option<u64>,
+    /// The most pages to fetch at once
+    #[arg(long, value_name = "COUNT", default_value_t = WorkerOptions::DEFAULT_MAX_JOBS as u16, value_parser = clap::value_parser!(u16).range(1..))]
+    max_jobs: u16,
+    /// Fetch only from this domain and those under it; repeat for several
+    #[arg(long, value_name = "DOMAIN", value_delimiter = ',', value_parser = domain)]
+    allow_domain: Vec<String>,
+    /// Never fetch from this domain or those under it; repeat for several
+    #[arg(long, value_name = "DOMAIN", value_delimiter = ',', value_parser = domain)]
+    deny_domain: Vec<String>,
+    /// Also send POST requests, with strangers' bodies, from your address
+    #[arg(long)]
+    allow_post: bool,
+    /// Also fetch from addresses that are not public, such as your own network's
+    #[arg(long)]
+    allow_private_targets: bool,
+}
+
+#[derive(clap::Args)]
+pub struct OracleArguments {
+    /// The address of its HTTP endpoint; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    listen: SocketAddr,
+    /// The public https:// URL at which Workers reach that address
+    #[arg(long, value_name = "URL", value_parser = input::https_url)]
+    endpoint: Option<Url>,
+    /// The fee for a verdict, in millionths of the bid
+    #[arg(long, value_name = "N", default_value = "0", value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    fee_ppm: u32,
+    /// The most commitments that may wait for a selection
+    #[arg(long, value_name = "COUNT", default_value_t = OracleOptions::DEFAULT_MAX_OPEN)]
+    max_open: usize,
+}
+
+/// In the form that a target's name has, so that no spelling slips past a list.
+fn domain(text: &str) -> Result<String, String> {
+    let url = input::https_url(text.trim().trim_start_matches(['*', '.']))?;
+    match url.host() {
+        Some(Host::Domain(name)) if !name.contains('*') => Ok(name.trim_end_matches('.').to_owned()),
+        _ => Err("it is not a domain name".into()),
+    }
+}
+
+fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.replace("localhost:", "127.0.0.1:").parse().map_err(|_| "it reads like 127.0.0.1:8080")
+}
+
+impl WorkArguments {
+    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
+        let policy = Policy {
+            least_price: self.min_price.into(),
+            price: self.price.map(Into::into),
+            allow_post: self.allow_post,
+            allowed_domains: self.allow_domain,
+            denied_domains: self.deny_domain,
+            ..Policy::trusting(input::nostr_keys(&self.oracle)?)
+        };
+        let (stop, node) = (stop_signals()?, settings.node_with_relays()?);
+        let options = WorkerOptions { policy, max_jobs: self.max_jobs.into(), allow_private_targets: self.allow_private_targets };
+        let service = node.start_worker(options).await?;
+        let pubkey = node.public_key();
+        output.show(json!({ "event": "ready", "pubkey": pubkey }), || format!("Working as {pubkey}. Ctrl-C stops."));
+        report_until_stopped(&node, service, stop, output).await
+    }
+}
+
+impl OracleArguments {
+    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
+        let (stop, node) = (stop_signals()?, settings.node_with_relays()?);
+        let options = OracleOptions { listen: self.listen, endpoint: self.endpoint, fee_ppm: self.fee_ppm, max_open: self.max_open };
+        let oracle = node.start_oracle(options).await?;
+        let (pubkey, endpoint, notary_key) = (node.public_key(), oracle.endpoint.as_str().trim_end_matches('/'), oracle.notary_key);
+        let ready = json!({ "event": "ready", "pubkey": pubkey, "endpoint": endpoint, "listen": oracle.listening_on, "notary_key": notary_key });
+        output.show(ready, || format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nCtrl-C stops."));
+        report_until_stopped(&node, oracle.service, stop, output).await
+    }
+}
+
+/// Set up before the ready line, so that a signal sent on seeing it is already handled.
+fn stop_signals() -> Result<[Signal; 2], Failure> {
+    let listen = |kind| signal(kind).map_err(|error| Failure::new("signal", error));
+    Ok([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?])
+}
+
+async fn report_until_stopped<S: Narrate + Serialize>(node: &Node, mut service: Service<S>, stop: [Signal; 2], output: Output) -> Outcome {
+    let [mut interrupted, mut terminated] = stop;
+    loop {
+        tokio::select! {
+            biased;
+            Some(update) = service.next() => output.show(&update, || {
+                format!("{}  {:.8}  {}", output::utc(nostr::Timestamp::now().as_secs()), update.query_id.to_string(), update.status.narrate())
+            }),
+            _ = interrupted.recv() => break,
+            _ = terminated.recv() => break,
+        }
+    }
+    drop(service);
+    // Fees that wait for company would be refundable by the time anyone starts this again.
+    if let Ok(swapped) = tokio::time::timeout(LAST_SWAP_TIME, node.wallet().recover()).await {
+        swapped?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

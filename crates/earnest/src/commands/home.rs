@@ -1,0 +1,51 @@
+//! Commands about the home as a whole: `init`, `id` and `recover`.
+
+use std::process::ExitCode;
+
+use earnest_wallet::{Seed, Wallet};
+use serde_json::json;
+
+use super::{Outcome, bounty, operations};
+use crate::input;
+use crate::output::Output;
+use crate::settings::Settings;
+
+const MAX_WORDS_TEXT: usize = 4 << 10;
+
+fn public_key(wallet: &Wallet) -> String {
+    wallet.receiving_key().x_only_public_key().to_string()
+}
+
+pub fn init(restore: bool, settings: &Settings, output: Output) -> Outcome {
+    let seed = if restore { Seed::from_words(&input::read_stdin("the recovery words", MAX_WORDS_TEXT)?)? } else { Seed::generate() };
+    let pubkey = public_key(&Wallet::create(&settings.home, &seed, settings.net()?)?);
+    output.show(json!({ "pubkey": pubkey, "mnemonic": seed.words() }), || {
+        let made = format!("Made a wallet in {}\nPublic key: {pubkey}\n", settings.home.display());
+        match restore {
+            true => format!("{made}\nNext, for each mint that you used: earnest wallet restore --mint URL"),
+            false => format!(
+                "{made}\nRecovery words:\n\n  {}\n\nWrite them down, with the mints that you use. Anyone who has them has your money.\n\
+                 Next: earnest wallet trust URL",
+                seed.words()
+            ),
+        }
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn id(settings: &Settings, output: Output) -> Outcome {
+    let pubkey = public_key(&settings.wallet()?);
+    output.show(json!({ "pubkey": pubkey }), || pubkey.clone());
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn recover(settings: &Settings, output: Output) -> Outcome {
+    let recovery = settings.node()?.recover().await?;
+    output.show(&recovery, || {
+        let mut parts = recovery.problems.clone();
+        parts.extend((!recovery.operations.is_empty()).then(|| operations::table(&recovery.operations)));
+        parts.extend((!recovery.bounties.is_empty()).then(|| bounty::table(&recovery.bounties)));
+        if parts.is_empty() { "Nothing was unfinished.".into() } else { parts.join("\n\n") }
+    });
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,74 @@
+//! The commands. Each gives its exit status, or the failure to report.
+
+mod ask;
+mod bounty;
+mod daemons;
+mod home;
+mod operations;
+mod proof;
+mod receive;
+mod spend;
+mod wallet;
+
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::settings::Settings;
+
+type Outcome = Result<ExitCode, Failure>;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a wallet and show its recovery words
+    Init {
+        /// Read existing recovery words from stdin instead
+        #[arg(long)]
+        restore: bool,
+    },
+    /// Show this home's public key, as an Oracle, a Worker and a payee
+    Id,
+    /// Hold, receive and spend ecash
+    #[command(subcommand)]
+    Wallet(wallet::Command),
+    /// Pay for proof of what a site says, and wait for it
+    Ask(Box<ask::Arguments>),
+    /// Earn sats by fetching pages for others
+    Work(daemons::WorkArguments),
+    /// Witness and judge other people's bounties
+    Oracle(daemons::OracleArguments),
+    /// List, follow and cancel this home's bounties
+    #[command(subcommand)]
+    Bounty(bounty::Command),
+    /// Check evidence, offline
+    #[command(subcommand)]
+    Proof(proof::Command),
+    /// Finish, once, all that is unfinished: swaps, queued tokens, refunds and pay
+    Recover,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
+        match self {
+            Self::Init { restore } => home::init(restore, settings, output),
+            Self::Id => home::id(settings, output),
+            Self::Wallet(command) => command.run(settings, output).await,
+            Self::Ask(arguments) => arguments.run(settings, output).await,
+            Self::Work(arguments) => arguments.run(settings, output).await,
+            Self::Oracle(arguments) => arguments.run(settings, output).await,
+            Self::Bounty(command) => command.run(settings, output).await,
+            Self::Proof(command) => command.run(settings, output),
+            Self::Recover => home::recover(settings, output).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Arguments::command(), "earnest", &mut script);
+                Output { json: false }.show((), || String::from_utf8_lossy(&script).into_owned());
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Reading what people type, paste and save.
+
+use std::io::{IsTerminal, Read};
+use std::path::Path;
+
+use earnest_evidence::{Condition, Method, Target};
+use earnest_wallet::MintUrl;
+use nostr::PublicKey;
+use url::Url;
+
+use crate::failure::Failure;
+
+/// Reads one byte past `limit`, so that whoever set the limit can refuse in its own words.
+pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>, Failure> {
+    let source: Box<dyn Read> = match path.to_str() {
+        Some("-") => Box::new(std::io::stdin()),
+        _ => Box::new(std::fs::File::open(path).map_err(Failure::file(path))?),
+    };
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(Failure::file(path))?;
+    Ok(bytes)
+}
+
+/// UTF-8, or whatever a byte order mark says.
+pub fn to_text(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
+pub fn read_text(path: &Path, limit: usize) -> Result<String, Failure> {
+    match read_bytes(path, limit)? {
+        bytes if bytes.len() > limit => Err(Failure::new("too_large", format!("{} is larger than {} KiB", path.display(), limit >> 10))),
+        bytes => Ok(to_text(&bytes)),
+    }
+}
+
+pub fn read_stdin(what: &str, limit: usize) -> Result<String, Failure> {
+    if std::io::stdin().is_terminal() {
+        eprintln!("Paste {what}, then press Enter and Ctrl-D:");
+    }
+    read_text("-".as_ref(), limit)
+}
+
+/// A URL whose scheme may be left out.
+pub fn url(text: &str, usual_scheme: &str) -> Result<Url, String> {
+    let text = text.trim().trim_start_matches('<').trim_end_matches('>');
+    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("{usual_scheme}://{text}")) };
+    url.map_err(|error| format!("it is not a URL ({error})"))
+}
+
+pub fn https_url(text: &str) -> Result<Url, String> {
+    url(text, "https")
+}
+
+pub fn mint_url(text: &str) -> Result<MintUrl, String> {
+    earnest_wallet::parse_mint_url(text).map_err(|error| error.to_string())
+}
+
+/// A key that may have been pasted in place of its public half, and so is never echoed by the argument parser.
+pub fn nostr_key(text: &str) -> Result<PublicKey, Failure> {
+    let key = PublicKey::parse(text.trim()).ok().filter(|key| key.xonly().is_ok());
+    key.ok_or_else(|| Failure::usage("a public key is an npub, or 64 hex digits that are a point of the curve"))
+}
+
+pub fn nostr_keys(texts: &[String]) -> Result<Vec<PublicKey>, Failure> {
+    let mut keys = Vec::new();
+    for text in texts {
+        keys.extend(Some(nostr_key(text)?).filter(|key| !keys.contains(key)));
+    }
+    Ok(keys)
+}
+
+pub fn bytes32(text: &str) -> Result<[u8; 32], String> {
+    hex::FromHex::from_hex(text.trim()).map_err(|_| "it is not 64 hex digits".into())
+}
+
+/// `90s`, `15m`, `1h 30m`, or bare seconds. Parts of a second round up.
+pub fn seconds(text: &str) -> Result<u64, String> {
+    let parsed = || humantime::parse_duration(text.trim()).map(|time| time.as_secs().saturating_add(u64::from(time.subsec_nanos() > 0)));
+    text.trim().parse().or_else(|_| parsed()).map_err(|_| "a duration reads like 90s or 15m".into())
+}
+
+/// Unix seconds, or a UTC time such as `2027-01-31T12:00:00Z`.
+pub fn time(text: &str) -> Result<u64, String> {
+    let parsed = || humantime::parse_rfc3339_weak(text.trim()).ok()?.duration_since(std::time::UNIX_EPOCH).ok().map(|since| since.as_secs());
+    text.trim().parse().ok().or_else(parsed).ok_or_else(|| "a time is Unix seconds, or reads like 2027-01-31T12:00:00Z".into())
+}
+
+/// What a site is asked, and what it has to answer.
+#[derive(clap::Args)]
+pub struct Question {
+    /// Require a JSON value, as in `order.status=paid`; a path alone has to exist
+    #[arg(long, value_name = "PATH=VALUE", value_parser = Condition::from_expectation)]
+    expect: Vec<Condition>,
+    /// Require this text in the answer
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    contains: Vec<String>,
+    /// Require a match of this regular expression in the answer
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    regex: Vec<String>,
+    /// The request is a POST with this body, rather than a GET
+    #[arg(long, value_name = "BODY")]
+    post: Option<String>,
+}
+
+impl Question {
+    pub fn target(&self, url: Url) -> Result<Target, Failure> {
+        let method = if self.post.is_some() { Method::Post } else { Method::Get };
+        Target::new(url, method, self.post.clone().unwrap_or_default()).map_err(Failure::usage)
+    }
+
+    pub fn conditions(&self) -> Result<Vec<Condition>, Failure> {
+        let contains = self.contains.iter().cloned().map(|expression| Condition::Contains { expression });
+        let matches = self.regex.iter().cloned().map(|expression| Condition::Regex { expression });
+        let conditions: Vec<_> = self.expect.iter().cloned().chain(contains).chain(matches).collect();
+        conditions.iter().try_for_each(Condition::validate).map_err(Failure::usage).map(|()| conditions)
+    }
+}

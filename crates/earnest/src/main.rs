@@ -1,0 +1,50 @@
+//! The `earnest` command: arguments, settings and output. The rules are in the libraries.
+
+mod commands;
+mod failure;
+mod input;
+mod output;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::failure::Failure;
+use crate::output::Output;
+
+/// Pay a stranger for proof of what a site says, in Cashu ecash over Nostr.
+#[derive(Parser)]
+#[command(name = "earnest", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    settings: settings::Flags,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Arguments { command, settings } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
+            let message = error.to_string();
+            let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            return Output { json: true }.fail(&Failure::usage(cause.split_whitespace().collect::<Vec<_>>().join(" ")));
+        }
+        Err(error) => error.exit(),
+    };
+    start_log();
+    let output = Output { json: settings.json };
+    let outcome = async { command.run(&settings.resolve()?, output).await };
+    outcome.await.unwrap_or_else(|failure| output.fail(&failure))
+}
+
+/// Only our own crates log: others make no promise to keep secrets out.
+fn start_log() {
+    let level = std::env::var("EARNEST_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::WARN);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).with_target(false).without_time();
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("earnest", level)).init();
+}

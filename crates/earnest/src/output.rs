@@ -1,0 +1,88 @@
+//! Output for people or for programs. Text for people passes through here, and so cannot steer their terminal.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::{Duration, UNIX_EPOCH};
+
+use earnest_net::printable;
+use qrcode::{EcLevel, QrCode, render::unicode::Dense1x2};
+use serde::Serialize;
+
+use crate::failure::Failure;
+
+/// The last second of the year 9999, past which a time has no usual spelling.
+const LAST_TIME: u64 = 253_402_300_799;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// One JSON document, or the text.
+    pub fn show(self, json: impl Serialize, text: impl FnOnce() -> String) {
+        let text = if self.json { serde_json::to_string(&json).expect("output has a JSON form") } else { inert(&text()) };
+        // A reader that has gone away is no reason to stop what was begun.
+        if !text.is_empty() {
+            writeln!(std::io::stdout(), "{text}").ok();
+        }
+    }
+
+    /// Progress and advice, on stderr and only for people.
+    pub fn note(self, text: &str) {
+        if !self.json {
+            self.tell(text);
+        }
+    }
+
+    /// On stderr even with `--json`, for what someone has to act on before the command ends.
+    pub fn tell(self, text: &str) {
+        writeln!(std::io::stderr(), "{}", inert(text)).ok();
+    }
+
+    /// Only on a terminal that is wide enough.
+    pub fn qr_code(self, text: &str) {
+        let columns = terminal_size::terminal_size().filter(|_| std::io::stdout().is_terminal()).map_or(0, |(width, _)| width.0.into());
+        if let Some(code) = QrCode::with_error_correction_level(text, EcLevel::L).ok().filter(|code| code.width() + 8 <= columns && !self.json) {
+            // Black on white whatever the terminal's colours, as scanners expect.
+            for line in code.render::<Dense1x2>().build().lines() {
+                writeln!(std::io::stderr(), "\x1b[30;107m{line}\x1b[0m").ok();
+            }
+        }
+    }
+
+    pub fn fail(self, failure: &Failure) -> ExitCode {
+        self.note(&format!("error: {}", failure.message));
+        self.show(serde_json::json!({ "error": failure }), String::new);
+        failure.exit_status().into()
+    }
+}
+
+pub fn status(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Keeps lines and tabs, and defuses every other control character.
+fn inert(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(|part| printable(part, usize::MAX)).collect::<Vec<_>>().join("\t");
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Aligned columns, with those of numbers to the right. Each cell is kept to one line.
+pub fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell, 200))).collect();
+    let is_numeric: [bool; N] = std::array::from_fn(|at| rows.iter().all(|row| row[at].chars().all(|c| c.is_ascii_digit() || "+-.".contains(c))));
+    let rows: Vec<_> = [heads.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let cell = |(at, text): (usize, &String)| {
+        let width = widths[at];
+        if is_numeric[at] { format!("{text:>width$}") } else { format!("{text:width$}") }
+    };
+    let lines = rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned());
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+pub fn utc(unix_seconds: u64) -> String {
+    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(unix_seconds.min(LAST_TIME)));
+    time.to_string().replace('T', " ").replace('Z', " UTC")
+}

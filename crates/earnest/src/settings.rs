@@ -1,0 +1,175 @@
+//! Each setting is a flag, else a variable, else a key of `config.toml` in the home, else its default.
+
+use std::path::{Path, PathBuf};
+
+use earnest_net::{Address, Net, Network};
+use earnest_node::Node;
+use earnest_protocol::Timing;
+use earnest_protocol::message::MAX_URLS;
+use earnest_wallet::Wallet;
+use serde::Deserialize;
+use url::Url;
+
+use crate::failure::Failure;
+use crate::input;
+
+const DEFAULT_RELAYS: [&str; 3] = ["wss://relay.damus.io", "wss://nos.lol", "wss://relay.primal.net"];
+const MAX_FILE: usize = 4 << 20;
+
+/// Kept as text until they are merged with the file's, so that both are read by the same code.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub struct Flags {
+    /// Print JSON: one document, or one per line from a command that keeps running
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The folder of the wallet, the bounties and config.toml [default: the platform's data folder]
+    #[arg(long, global = true, env = "EARNEST_HOME", value_name = "DIR")]
+    home: Option<std::ffi::OsString>,
+    /// A Nostr relay; repeat for several [default: three large public ones]
+    #[arg(long, global = true, env = "EARNEST_RELAYS", value_name = "URL", value_delimiter = ',')]
+    relay: Vec<String>,
+    /// A Blossom server for large evidence; repeat for several [default: the Oracle's endpoint]
+    #[arg(long, global = true, env = "EARNEST_BLOSSOM", value_name = "URL", value_delimiter = ',')]
+    blossom: Vec<String>,
+    /// `public`, or `loopback` to reach only this machine and allow plain http and ws [default: public]
+    #[arg(long, global = true, env = "EARNEST_NETWORK")]
+    network: Option<String>,
+    /// A further TLS root certificate, in PEM
+    #[arg(long, global = true, env = "EARNEST_CA", value_name = "FILE")]
+    ca: Option<String>,
+    /// How far two clocks may differ [default: 60s]
+    #[arg(long, global = true, env = "EARNEST_SKEW", value_name = "DURATION")]
+    skew: Option<String>,
+    /// The time between a deadline and its locktime [default: 15m]
+    #[arg(long, global = true, env = "EARNEST_MARGIN", value_name = "DURATION")]
+    margin: Option<String>,
+    /// How long a Worker waits for its release before it asks for it [default: 30s]
+    #[arg(long, global = true, env = "EARNEST_RELEASE_WAIT", value_name = "DURATION")]
+    release_wait: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    #[serde(alias = "relay")]
+    relays: Option<Setting>,
+    blossom: Option<Setting>,
+    network: Option<String>,
+    ca: Option<PathBuf>,
+    skew: Option<Setting>,
+    margin: Option<Setting>,
+    #[serde(alias = "release-wait")]
+    release_wait: Option<Setting>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "text, a number of seconds, or a list of URLs")]
+enum Setting {
+    Text(String),
+    Seconds(u64),
+    List(Vec<String>),
+}
+
+impl Setting {
+    fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Seconds(seconds) => seconds.to_string(),
+            Self::List(items) => items.join(","),
+        }
+    }
+}
+
+pub struct Settings {
+    pub home: PathBuf,
+    network: Network,
+    ca: Option<PathBuf>,
+    roles: earnest_node::Settings,
+}
+
+impl Flags {
+    pub fn resolve(self) -> Result<Settings, Failure> {
+        let home = self.home.filter(|home| !home.is_empty()).map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("earnest")));
+        let home = home.ok_or_else(|| Failure::usage("there is no data folder here; give --home"))?;
+        let file = read_file(&home.join("config.toml"))?;
+
+        // A variable that is set to nothing counts as not set.
+        let pick = |flag: Option<String>, file: Option<Setting>| flag.filter(|text| !text.trim().is_empty()).or(file.map(Setting::into_text));
+        let invalid = |name: &'static str| move |why: String| Failure::usage(format!("the setting `{name}` is not valid: {why}"));
+        let duration = |name, flag, file, default| pick(flag, file).map_or(Ok(default), |text| input::seconds(&text).map_err(invalid(name)));
+        let urls = |name, flag: Vec<String>, file, scheme| urls(&pick(Some(flag.join(",")), file).unwrap_or_default(), scheme).map_err(invalid(name));
+
+        let network = pick(self.network, file.network.map(Setting::Text)).map_or(Ok(Network::Public), |text| text.trim().to_lowercase().parse());
+        let network = network.map_err(|_| invalid("network")("it is `public` or `loopback`".into()))?;
+        let mut relays = urls("relay", self.relay, file.relays, "wss")?;
+        if relays.is_empty() && network == Network::Public {
+            relays = DEFAULT_RELAYS.iter().filter_map(|url| url.parse().ok()).collect();
+        }
+        let usual = Timing::default();
+        let timing = Timing {
+            skew: duration("skew", self.skew, file.skew, usual.skew)?,
+            margin: duration("margin", self.margin, file.margin, usual.margin)?,
+            release_wait: duration("release_wait", self.release_wait, file.release_wait, usual.release_wait)?,
+        };
+        let ca = self.ca.filter(|path| !path.is_empty()).map(PathBuf::from).or(file.ca.map(|path| home.join(path)));
+        Ok(Settings { network, ca, roles: earnest_node::Settings { relays, blossom: urls("blossom", self.blossom, file.blossom, "https")?, timing }, home })
+    }
+}
+
+fn read_file(path: &Path) -> Result<File, Failure> {
+    if !path.exists() {
+        return Ok(File::default());
+    }
+    let text = input::read_text(path, MAX_FILE)?;
+    toml::from_str(&text).map_err(|error| {
+        let line = error.span().and_then(|span| text.get(..span.start)).map_or(0, |before| before.matches('\n').count()) + 1;
+        Failure::new("config", format!("{}, line {line}: {}", path.display(), error.message()))
+    })
+}
+
+fn urls(list: &str, usual_scheme: &str) -> Result<Vec<Url>, String> {
+    let mut urls = Vec::new();
+    for text in list.split(|c: char| c == ',' || c.is_whitespace()).filter(|text| !text.is_empty()) {
+        urls.extend(Some(input::url(text, usual_scheme)?).filter(|url| !urls.contains(url)));
+    }
+    Ok(urls)
+}
+
+impl Settings {
+    pub fn net(&self) -> Result<Net, Failure> {
+        let Some(path) = &self.ca else { return Ok(Net::new(self.network)) };
+        Net::with_roots(self.network, &input::read_text(path, MAX_FILE)?).map_err(|error| Failure::new("bad_ca", format!("{}: {error}", path.display())))
+    }
+
+    pub fn timing(&self) -> Timing {
+        self.roles.timing
+    }
+
+    pub fn wallet(&self) -> Result<Wallet, Failure> {
+        Ok(Wallet::open(&self.home, self.net()?)?)
+    }
+
+    pub fn node(&self) -> Result<Node, Failure> {
+        Ok(Node::open(&self.home, self.net()?, self.roles.clone())?)
+    }
+
+    /// For a command that is of no use without relays.
+    pub fn node_with_relays(&self) -> Result<Node, Failure> {
+        let relays = &self.roles.relays;
+        if !(1..=MAX_URLS).contains(&relays.len()) {
+            return Err(Failure::usage(format!("give 1 to {MAX_URLS} relays with --relay")));
+        }
+        for (relay, host) in relays.iter().map(|relay| (relay, relay.host_str().unwrap_or_default())) {
+            let unusable = |why: &dyn std::fmt::Display| Failure::usage(format!("the relay {host} cannot be used: {why}"));
+            if !matches!(relay.scheme(), "ws" | "wss") {
+                return Err(unusable(&"a relay's URL starts with wss://"));
+            }
+            if !relay.username().is_empty() || relay.password().is_some() {
+                return Err(unusable(&"its URL is published in events, so it must not hold a password"));
+            }
+            self.network.check(&Address::configured(relay.clone())).map_err(|why| unusable(&why))?;
+        }
+        self.node()
+    }
+}

@@ -1,0 +1,195 @@
+//! Invariant 4: breaking any one rule stops the Worker from starting and the Oracle from accepting.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE};
+use cashu::{CurrencyUnit, Proof, State, Token};
+use earnest_protocol::escrow::{EscrowFault, MintReport};
+use earnest_protocol::message::{Acceptance, MessageType, Refusal, RefusalCode, Selection};
+use earnest_protocol::{Inbound, Lock, MAX_LOCK, Machine, RETAIN, TokenText, oracle, worker};
+
+use crate::world::*;
+
+/// All that the check looks at, starting from a selection that passes.
+struct Case {
+    world: World,
+    selection: Selection,
+    token: Option<TokenText>,
+    report: Box<dyn Fn(&mut MintReport)>,
+}
+
+impl Case {
+    fn new() -> Self {
+        let world = World::chosen(ask(), 1);
+        Self { selection: world.requester.query.machine.funding().unwrap().clone(), world, token: None, report: Box::new(|_| {}) }
+    }
+
+    fn proofs(mut self, make: impl FnOnce(Lock, &mut Vec<Proof>)) -> Self {
+        make(self.selection.escrow_lock(), &mut self.world.escrow);
+        self
+    }
+
+    fn token(self, make: impl FnOnce(Vec<Proof>) -> String) -> Self {
+        Self { token: Some(TokenText::new(make(self.world.escrow.clone()))), ..self }
+    }
+
+    fn report(self, change: impl Fn(&mut MintReport) + 'static) -> Self {
+        Self { report: Box::new(change), ..self }
+    }
+
+    /// The proofs follow the change, so that only the changed term is at fault.
+    fn terms(mut self, change: impl FnOnce(&mut Selection)) -> Self {
+        change(&mut self.selection);
+        self.world.fee = locked(self.selection.fee_lock(), &[4]);
+        self.proofs(|lock, proofs| *proofs = locked(lock, &[64, 32, 4, 1]))
+    }
+
+    /// What the Worker and the Oracle answer. The Worker is also shown an acceptance, so that only its own check holds it.
+    fn run(self) -> (Option<Refusal>, Option<Refusal>) {
+        let Self { mut world, selection, token: text, report: change } = self;
+        let request = world.requester.query.machine.request().clone();
+        let tokens = (text.unwrap_or_else(|| token(&world.escrow)), (!world.fee.is_empty()).then(|| token(&world.fee)));
+        let sealed = selection.seal(&request, tokens, &world.requester_keys(), &mut world.requester.party.env()).unwrap();
+        let mut report = world.report();
+        change(&mut report);
+        world.worker.hear(&Acceptance::sign(&request, &sealed, &mut world.oracle.party.env())).unwrap();
+        world.check(&sealed.event, &report);
+
+        let refusal = |events: Vec<nostr::Event>| Refusal::read(&Inbound::new(events.first()?.clone()).unwrap(), &request, Some(&sealed)).ok();
+        let answers = (refusal(world.worker.unsent()), refusal(world.oracle.unsent()));
+        assert_eq!(world.worker.tasks() == [worker::Task::Prove], answers.0.is_none());
+        assert_eq!(matches!(world.oracle.status(), oracle::Status::Accepted { .. }), answers.1.is_none());
+        answers
+    }
+
+    #[track_caller]
+    fn passes(self) {
+        assert_eq!(self.run(), (None, None));
+    }
+
+    #[track_caller]
+    fn fails(self, fault: EscrowFault) {
+        let refusal = Some(Refusal::because(RefusalCode::BadEscrow, fault.into()));
+        assert_eq!(self.run(), (refusal.clone(), refusal));
+    }
+}
+
+#[test]
+fn invariant_04_rule_1_mint_unit_and_nuts() {
+    Case::new().passes();
+    let text = |mint: &str, unit| {
+        let mint = mint.parse().unwrap();
+        move |proofs| Token::new(mint, proofs, None, unit)
+    };
+    Case::new().token(|proofs| text("https://other.test", CurrencyUnit::Sat)(proofs).to_string()).fails(EscrowFault::WrongMint);
+    Case::new().token(|proofs| text("https://mint.test", CurrencyUnit::Msat)(proofs).to_string()).fails(EscrowFault::WrongUnit);
+    Case::new().token(|proofs| text("https://mint.test", CurrencyUnit::Sat)(proofs).to_v3_string()).fails(EscrowFault::NotAToken);
+    Case::new().token(|_| "cashuB💸".into()).fails(EscrowFault::NotAToken);
+    Case::new().report(|mint| mint.keysets[0].unit = CurrencyUnit::Msat).fails(EscrowFault::WrongUnit);
+    for nut in [7, 9, 10, 11, 12, 14] {
+        Case::new().report(move |mint| mint.nuts.retain(|other| *other != nut)).fails(EscrowFault::MissingNut(nut));
+    }
+}
+
+#[test]
+fn invariant_04_rule_2_proofs_and_their_secrets() {
+    Case::new().proofs(|lock, proofs| *proofs = locked(lock, &[4; 32])).passes();
+    Case::new().proofs(|lock, proofs| *proofs = locked(lock, &[4; 33])).fails(EscrowFault::ProofCount);
+    Case::new().proofs(|_, proofs| proofs.clear()).fails(EscrowFault::ProofCount);
+    Case::new().proofs(|_, proofs| proofs[0].add_preimage("00".into())).fails(EscrowFault::HasWitness);
+    let with_standard_witness = |mut proofs: Vec<Proof>| {
+        proofs[0].add_preimage("00".into());
+        let cbor = hex::encode(URL_SAFE.decode(&token(&proofs).expose()[6..]).unwrap());
+        format!("cashuB{}", URL_SAFE.encode(hex::decode(cbor.replace(&hex::encode("gwitness"), &hex::encode("aw"))).unwrap()))
+    };
+    Case::new().token(with_standard_witness).fails(EscrowFault::HasWitness);
+    Case::new().proofs(|_, proofs| *proofs = vec![proofs[0].clone(); 2]).fails(EscrowFault::RepeatedSecret);
+
+    let stranger = cashu::SecretKey::from_slice(&[9; 32]).unwrap().public_key();
+    let changes: [&dyn Fn(Lock) -> String; 9] = [
+        &|_| "a plain secret".into(),
+        &|lock| Lock { payee: stranger, ..lock }.secret(&[1; 32]),
+        &|lock| Lock { refund: stranger, ..lock }.secret(&[1; 32]),
+        &|lock| Lock { hash: Some(earnest_protocol::Hash32([0; 32])), ..lock }.secret(&[1; 32]),
+        &|lock| Lock { locktime: START, ..lock }.secret(&[1; 32]),
+        &|lock| lock.secret(&[1; 32]).replace("SIG_INPUTS", "SIG_ALL"),
+        &|lock| lock.secret(&[1; 32]).replace("]]}]", r#"],["n_sigs","2"]]}]"#),
+        &|lock| lock.secret(&[1; 32]).replace(r#""pubkeys","#, &format!(r#""pubkeys","{stranger}","#)),
+        &|lock| lock.secret(&[0xab; 32]).replace("abab", "ABAB"),
+    ];
+    for secret in changes {
+        Case::new().proofs(|lock, proofs| proofs[3] = issue(1, secret(lock))).fails(EscrowFault::WrongLock);
+    }
+}
+
+#[test]
+fn invariant_04_rule_3_distinct_keys() {
+    let negated = |selection: &mut Selection| {
+        let mut bytes = selection.quote.lock_key.to_bytes();
+        bytes[0] ^= 1;
+        selection.refund_key = cashu::PublicKey::from_slice(&bytes).unwrap();
+    };
+    Case::new().terms(negated).fails(EscrowFault::RepeatedKey);
+}
+
+#[test]
+fn invariant_04_rule_4_dleq_and_keyset() {
+    Case::new().proofs(|_, proofs| proofs[1].dleq = None).fails(EscrowFault::BadDleq);
+    Case::new().proofs(|_, proofs| proofs[1].c = proofs[0].c).fails(EscrowFault::BadDleq);
+    Case::new().proofs(|_, proofs| proofs[3].amount = 1024.into()).fails(EscrowFault::BadDleq);
+    Case::new().report(|mint| mint.keysets.clear()).fails(EscrowFault::UnknownKeyset);
+    let expiring_at = |time: u64| Case::new().report(move |mint| mint.keysets[0].final_expiry = Some(time));
+    expiring_at(LOCKTIME.as_secs() + RETAIN).passes();
+    expiring_at(LOCKTIME.as_secs() + RETAIN - 1).fails(EscrowFault::KeysetExpires);
+}
+
+#[test]
+fn invariant_04_rule_5_enough_after_the_fee() {
+    Case::new().proofs(|_, proofs| proofs.truncate(3)).fails(EscrowFault::TooSmall);
+    Case::new().report(|mint| mint.keysets[0].input_fee_ppk = 250).passes();
+    Case::new().report(|mint| mint.keysets[0].input_fee_ppk = 251).fails(EscrowFault::TooSmall);
+    Case::new().report(|mint| mint.keysets[0].input_fee_ppk = u64::MAX).fails(EscrowFault::TooSmall);
+}
+
+#[test]
+fn invariant_04_rule_6_unspent_and_the_mints_clock() {
+    for state in [State::Spent, State::Pending] {
+        let case = Case::new();
+        let y = case.world.escrow[2].y().unwrap();
+        case.report(move |mint| mint.states.extend([(y, state)])).fails(EscrowFault::NotUnspent);
+    }
+    Case::new().report(|mint| mint.states.clear()).fails(EscrowFault::NotUnspent);
+    Case::new().report(|mint| mint.clock_offset = None).passes();
+    Case::new().report(|mint| mint.clock_offset = Some(61)).fails(EscrowFault::MintClock);
+}
+
+#[test]
+fn invariant_04_rule_7_times() {
+    Case::new().terms(|terms| terms.deadline = START).fails(EscrowFault::DeadlinePassed);
+    Case::new().terms(|terms| terms.locktime = LOCKTIME - 1).fails(EscrowFault::LocktimeTooNear);
+    Case::new().terms(|terms| terms.locktime = START + MAX_LOCK).passes();
+    Case::new().terms(|terms| terms.locktime = START + MAX_LOCK + 1).fails(EscrowFault::LocktimeTooFar);
+    Case::new().terms(|terms| (terms.deadline, terms.locktime) = (u64::MAX.into(), u64::MAX.into())).fails(EscrowFault::LocktimeTooFar);
+    let mut early = Case::new();
+    early.world.requester.party.now = START + 61;
+    early.fails(EscrowFault::FromTheFuture);
+}
+
+#[test]
+fn an_oracle_also_checks_its_fee() {
+    let with_fee = |amounts: &[u64]| {
+        let mut case = Case::new();
+        case.world.fee = if amounts.is_empty() { Vec::new() } else { locked(case.selection.fee_lock(), amounts) };
+        case.run()
+    };
+    assert_eq!(with_fee(&[2, 1]), (None, Some(Refusal::because(RefusalCode::BadFee, "too_small"))));
+    assert_eq!(with_fee(&[]), (None, Some(Refusal::new(RefusalCode::BadFee))));
+}
+
+#[test]
+fn a_worker_starts_only_with_both_its_own_check_and_the_acceptance() {
+    let mut world = World::chosen(ask(), 1);
+    let selection = world.fund();
+    world.check(&selection, &world.report());
+    assert_eq!(world.worker.tasks(), []);
+    world.worker.hear(&of_type(&world.oracle.send_all(), MessageType::Acceptance)).unwrap();
+    assert_eq!(world.worker.tasks(), [worker::Task::Prove]);
+}

@@ -1,0 +1,9 @@
+//! The three role machines against each other, with a given clock and a mint that is only its keys.
+
+#![allow(clippy::unwrap_used)]
+
+mod choosing;
+mod escrow_check;
+mod messages;
+mod releasing;
+mod world;

@@ -1,0 +1,284 @@
+use std::collections::BTreeMap;
+
+use cashu::dhke::{blind_message, construct_proofs, sign_message};
+use cashu::{BlindSignature, CurrencyUnit, Id, KeySet, Proof, SecretKey, State, Token, secret::Secret};
+use earnest_evidence::Target;
+use earnest_evidence::tlsn::NotarySigner;
+use earnest_protocol::escrow::{self, MintReport};
+use earnest_protocol::message::{MessageType, Visibility, WebRequirements, WorkResult};
+use earnest_protocol::oracle::{self, Oracle};
+use earnest_protocol::requester::{self, Ask, Requester};
+use earnest_protocol::worker::{self, Worker};
+use earnest_protocol::{Env, Ignored, Inbound, Input, Lock, Machine, MintUrl, Query, Timing, TokenText};
+use nostr::{Event, Keys, Tag, Timestamp, UnsignedEvent};
+use rand::{Rng, SeedableRng, rngs::StdRng};
+
+pub const START: Timestamp = Timestamp::from_secs(1_800_000_000);
+pub const TIME_ALLOWED: u64 = 600;
+pub const DEADLINE: Timestamp = Timestamp::from_secs(START.as_secs() + TIME_ALLOWED);
+pub const LOCKTIME: Timestamp = Timestamp::from_secs(DEADLINE.as_secs() + 900);
+
+pub fn mint_url() -> MintUrl {
+    "https://mint.test".parse().unwrap()
+}
+
+pub fn keys(seed: u8) -> Keys {
+    Keys::new(nostr::SecretKey::from_slice(&[seed; 32]).unwrap())
+}
+
+pub fn oracle_keys() -> Keys {
+    keys(11)
+}
+
+pub fn worker_keys() -> Keys {
+    keys(12)
+}
+
+/// One party's clock, keys and randomness.
+#[derive(Clone)]
+pub struct Party {
+    pub now: Timestamp,
+    pub timing: Timing,
+    pub keys: Keys,
+    rng: StdRng,
+}
+
+impl Party {
+    pub fn new(keys: Keys, seed: u64) -> Self {
+        Self { now: START, timing: Timing::default(), keys, rng: StdRng::seed_from_u64(seed) }
+    }
+
+    pub fn env(&mut self) -> Env<'_> {
+        Env { now: self.now, timing: self.timing, identity: &self.keys, rng: &mut self.rng }
+    }
+}
+
+#[derive(Clone)]
+pub struct Actor<M> {
+    pub party: Party,
+    pub query: Query<M>,
+}
+
+impl<M: Machine> Actor<M> {
+    /// Goes through the stored form each time, as a restart would.
+    pub fn step(&mut self, input: Input<M>) -> Result<(), Ignored> {
+        let next = self.query.step(input, &mut self.party.env())?;
+        self.query = serde_json::from_str(&serde_json::to_string(&next).unwrap()).unwrap();
+        assert!(self.query == next, "the state does not survive being stored");
+        Ok(())
+    }
+
+    pub fn hear(&mut self, event: &Event) -> Result<(), Ignored> {
+        self.step(Input::Event(&Inbound::new(event.clone())?))
+    }
+
+    pub fn finish(&mut self, outcome: M::Outcome) {
+        self.step(Input::Outcome(outcome)).unwrap();
+    }
+
+    pub fn wait_until(&mut self, time: Timestamp) {
+        self.party.now = time;
+        self.step(Input::Time).unwrap();
+    }
+
+    pub fn unsent(&self) -> Vec<Event> {
+        self.query.outbox.iter().map(|outgoing| outgoing.event.clone()).collect()
+    }
+
+    /// The outbox, each event of which a relay then acknowledges.
+    pub fn send_all(&mut self) -> Vec<Event> {
+        let events = self.unsent();
+        events.iter().for_each(|event| self.step(Input::Acknowledged(event.id)).unwrap());
+        events
+    }
+
+    pub fn send_one(&mut self) -> Event {
+        let [only] = self.send_all().try_into().unwrap();
+        only
+    }
+
+    pub fn status(&self) -> M::Status {
+        self.query.machine.status()
+    }
+
+    pub fn tasks(&self) -> Vec<M::Task> {
+        self.query.machine.tasks()
+    }
+}
+
+pub fn ask() -> Ask {
+    Ask {
+        description: "What does tea cost?".into(),
+        web: WebRequirements::new(&Target::get("https://shop.test/price".parse().unwrap()).unwrap(), Vec::new()),
+        bid: 100.into(),
+        oracles: vec![oracle_keys().public_key()],
+        max_oracle_fee: 10.into(),
+        visibility: Visibility::RequesterOnly,
+        mint: mint_url(),
+        relays: vec!["wss://relay.test".parse().unwrap()],
+        time_allowed: TIME_ALLOWED,
+        compare_for: 0,
+    }
+}
+
+pub fn oracle_policy() -> oracle::Policy {
+    oracle::Policy {
+        mints: vec![mint_url()],
+        fee_ppm: 30_000,
+        relays: vec!["wss://inbox.test".parse().unwrap()],
+        endpoint: "https://oracle.test".parse().unwrap(),
+        notary_key: NotarySigner::new(&[13; 32]).unwrap().key(),
+    }
+}
+
+pub fn worker_policy() -> worker::Policy {
+    worker::Policy { mints: vec![mint_url()], ..worker::Policy::trusting(vec![oracle_keys().public_key()]) }
+}
+
+pub fn new_requester(ask: Ask, seed: u64) -> Actor<Requester> {
+    let mut party = Party::new(keys(10), seed);
+    Actor { query: Requester::open(ask, &mut party.env()).unwrap(), party }
+}
+
+pub fn new_oracle(request: &Event, policy: &oracle::Policy, seed: u64) -> Result<Actor<Oracle>, Ignored> {
+    let mut party = Party::new(oracle_keys(), seed + 1000);
+    Ok(Actor { query: Oracle::open(&Inbound::new(request.clone())?, policy, &mut party.env())?, party })
+}
+
+pub fn new_worker(request: &Event, policy: &worker::Policy, keys: Keys) -> Result<Actor<Worker>, Ignored> {
+    let mut party = Party::new(keys, u64::from(request.id.as_bytes()[0]) + 2000);
+    Ok(Actor { query: Worker::open(&Inbound::new(request.clone())?, policy, &mut party.env())?, party })
+}
+
+/// A keyset at 100 ppk whose secret keys are known.
+pub fn mint_keyset() -> KeySet {
+    let keys = cashu::Keys::new((0..64).map(|bit| ((1u64 << bit).into(), mint_key(1 << bit).public_key())).collect::<BTreeMap<_, _>>());
+    let id = Id::v2_from_data(&keys, &CurrencyUnit::Sat, 100, None);
+    KeySet { id, unit: CurrencyUnit::Sat, active: Some(true), keys, input_fee_ppk: 100, final_expiry: None }
+}
+
+fn mint_key(amount: u64) -> SecretKey {
+    SecretKey::from_slice(&[amount.ilog2() as u8 + 100; 32]).unwrap()
+}
+
+pub fn issue(amount: u64, secret: String) -> Proof {
+    static KEYSET: std::sync::LazyLock<KeySet> = std::sync::LazyLock::new(mint_keyset);
+    let (secret, key) = (Secret::new(secret), mint_key(amount));
+    let (blinded, factor) = blind_message(secret.as_bytes(), None).unwrap();
+    let signature = BlindSignature::new(amount.into(), sign_message(&key, &blinded).unwrap(), KEYSET.id, &blinded, &key).unwrap();
+    construct_proofs(vec![signature], vec![factor], vec![secret], &KEYSET.keys).unwrap().remove(0)
+}
+
+pub fn locked(lock: Lock, amounts: &[u64]) -> Vec<Proof> {
+    let mut rng = StdRng::seed_from_u64(amounts[0]);
+    amounts.iter().map(|amount| issue(*amount, lock.secret(&rng.r#gen()))).collect()
+}
+
+pub fn token(proofs: &[Proof]) -> TokenText {
+    TokenText::new(Token::new(mint_url(), proofs.to_vec(), None, CurrencyUnit::Sat).to_string())
+}
+
+pub fn all_unspent(proofs: &[Proof]) -> MintReport {
+    let states = proofs.iter().map(|proof| (proof.y().unwrap(), State::Unspent)).collect();
+    MintReport { nuts: escrow::NUTS.into(), clock_offset: Some(0), keysets: vec![mint_keyset()], states }
+}
+
+pub fn of_type(events: &[Event], wanted: MessageType) -> Event {
+    events.iter().find(|event| Inbound::new((*event).clone()).unwrap().message_type() == wanted).unwrap().clone()
+}
+
+/// The event with its tags and content changed, validly signed by `keys`.
+pub fn rewritten(event: &Event, keys: &Keys, change: impl FnOnce(&mut Vec<Vec<String>>, &mut String)) -> Event {
+    let (mut tags, mut content) = (event.tags.iter().map(|tag| tag.as_slice().to_vec()).collect(), event.content.clone());
+    change(&mut tags, &mut content);
+    let tags = tags.into_iter().filter_map(|tag| Tag::parse(tag).ok());
+    UnsignedEvent::new(keys.public_key(), event.created_at, event.kind, tags, content).sign_with_keys(keys).unwrap()
+}
+
+/// The three parties of one query, and all that they have sent.
+#[derive(Clone)]
+pub struct World {
+    pub requester: Actor<Requester>,
+    pub worker: Actor<Worker>,
+    pub oracle: Actor<Oracle>,
+    pub sent: Vec<Event>,
+    pub escrow: Vec<Proof>,
+    pub fee: Vec<Proof>,
+}
+
+impl World {
+    /// A quote and a commitment are chosen, and the wallet is about to be asked.
+    pub fn chosen(ask: Ask, seed: u64) -> Self {
+        let mut requester = new_requester(ask, seed);
+        let request = requester.send_one();
+        let mut oracle = new_oracle(&request, &oracle_policy(), seed).unwrap();
+        let mut worker = new_worker(&request, &worker_policy(), worker_keys()).unwrap();
+        let sent = vec![request, oracle.send_one(), worker.send_one()];
+        sent[1..].iter().for_each(|answer| requester.hear(answer).unwrap());
+        let selection = requester.query.machine.funding().unwrap();
+        let (escrow, fee) = (locked(selection.escrow_lock(), &[64, 32, 4, 1]), locked(selection.fee_lock(), &[4]));
+        Self { requester, worker, oracle, sent, escrow, fee }
+    }
+
+    pub fn sent(&self, wanted: MessageType) -> Event {
+        of_type(&self.sent, wanted)
+    }
+
+    pub fn report(&self) -> MintReport {
+        all_unspent(&[self.escrow.clone(), self.fee.clone()].concat())
+    }
+
+    /// The selection, which nobody has heard yet.
+    pub fn fund(&mut self) -> Event {
+        self.fund_with(token(&self.escrow), Some(token(&self.fee)))
+    }
+
+    pub fn fund_with(&mut self, escrow: TokenText, fee: Option<TokenText>) -> Event {
+        self.requester.finish(requester::Outcome::Funded { escrow, fee });
+        self.sent.push(self.requester.send_one());
+        self.sent.last().unwrap().clone()
+    }
+
+    /// The Worker and the Oracle hear the selection and, if they ask the mint, get this answer.
+    pub fn check(&mut self, selection: &Event, report: &MintReport) {
+        self.worker.hear(selection).unwrap();
+        self.oracle.hear(selection).unwrap();
+        if self.worker.tasks() == [worker::Task::Inspect] {
+            self.worker.finish(worker::Outcome::Inspected(report.clone()));
+        }
+        if self.oracle.tasks() == [oracle::Task::Inspect(selection.id)] {
+            self.oracle.finish(oracle::Outcome::Inspected(selection.id, report.clone()));
+        }
+    }
+
+    pub fn accepted(ask: Ask, seed: u64) -> Self {
+        let mut world = Self::chosen(ask, seed);
+        let selection = world.fund();
+        world.check(&selection, &world.report());
+        world.oracle.finish(oracle::Outcome::FeeBanked);
+        let acceptance = world.oracle.send_one();
+        world.worker.hear(&acceptance).unwrap();
+        world.requester.hear(&acceptance).unwrap();
+        world.sent.push(acceptance);
+        world
+    }
+
+    pub fn submit(&mut self) {
+        self.worker.finish(worker::Outcome::Proved(WorkResult::inline(b"a presentation").unwrap()));
+        self.sent.push(self.worker.send_one());
+        self.oracle.hear(self.sent.last().unwrap()).unwrap();
+    }
+
+    /// The Oracle has ruled, and nothing of that has left it yet.
+    pub fn judged(ask: Ask, seed: u64, failures: &[&str]) -> Self {
+        let mut world = Self::accepted(ask, seed);
+        world.submit();
+        world.oracle.finish(oracle::Outcome::Judged(failures.iter().map(ToString::to_string).collect()));
+        world
+    }
+
+    /// The Requester's key for this query, read out of its stored state.
+    pub fn requester_keys(&self) -> Keys {
+        Keys::parse(serde_json::to_value(&self.requester.query).unwrap()["machine"]["key"].as_str().unwrap()).unwrap()
+    }
+}

@@ -1,0 +1,46 @@
+//! A Blossom server that takes anyone's blobs and keeps them in memory.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use earnest_net::auth::Upload;
+use earnest_net::blossom::BlobHash;
+use earnest_node::blob_server::{BlobHost, Refusal, routes};
+use url::Url;
+
+use crate::server::{Running, listen, locked, serve};
+
+#[derive(Clone, Default)]
+struct Memory(Arc<Mutex<HashMap<BlobHash, Vec<u8>>>>);
+
+pub struct Blossom {
+    pub url: Url,
+    memory: Memory,
+    _server: Running,
+}
+
+impl Blossom {
+    pub async fn start() -> anyhow::Result<Self> {
+        let ((listener, url), memory) = (listen("http").await?, Memory::default());
+        let routes = routes(memory.clone(), url.clone(), Arc::new(nostr::Timestamp::now), 0);
+        Ok(Self { url, memory, _server: serve(listener, routes) })
+    }
+
+    pub fn blobs(&self) -> Vec<Vec<u8>> {
+        locked(&self.memory.0).values().cloned().collect()
+    }
+}
+
+impl BlobHost for Memory {
+    fn admit(&self, _: &Upload) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn put(&self, _: &Upload, blob: &[u8]) -> Result<bool, Refusal> {
+        Ok(locked(&self.0).insert(BlobHash::of(blob), blob.to_vec()).is_none())
+    }
+
+    fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, Refusal> {
+        Ok(locked(&self.0).get(&hash).cloned())
+    }
+}

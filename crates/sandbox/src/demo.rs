@@ -1,0 +1,119 @@
+//! Two whole bounties on the sandbox, played by the code that the commands run: one that is paid, one that is refunded.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use earnest_node::{Narrate, Node, Report, Service, Settings, WorkerOptions};
+use earnest_protocol::requester::{Ask, Ending, Status};
+use earnest_protocol::{Timing, oracle, worker};
+use serde::Serialize;
+
+use crate::Sandbox;
+
+const FUNDED: u64 = 1000;
+const ORACLE_FEE_PPM: u32 = 30_000;
+/// Seconds rather than minutes, so that the refund is worth waiting for.
+const TIMING: Timing = Timing { skew: 2, margin: 1, release_wait: 30 };
+const REFUNDED_BOUNTY_DEADLINE: u64 = 5;
+const LONGEST_SCENE: Duration = Duration::from_secs(60);
+
+/// Where the sats are, read from the three wallets and from the mint's own books.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Ledger {
+    pub funded: u64,
+    pub worker: u64,
+    pub oracle: u64,
+    pub requester: u64,
+    pub mint_fees: u64,
+}
+
+struct Stage<'a> {
+    requester: Node,
+    worker: Service<worker::Status>,
+    oracle: Service<oracle::Status>,
+    say: &'a dyn Fn(&str),
+}
+
+/// `say` gets the story, a line at a time.
+pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
+    let sandbox = Sandbox::start().await?;
+    say(&format!("On this machine: a mint at {} that charges 0.1 sat a proof, two relays, and a shop at {}", sandbox.mint_url, sandbox.site.url));
+    let settings = || Settings { timing: TIMING, ..sandbox.settings() };
+    let (worker, oracle) = (sandbox.node("worker", 0, settings()).await?, sandbox.node("oracle", 0, settings()).await?);
+    let mut stage = Stage {
+        requester: sandbox.node("requester", FUNDED, settings()).await?,
+        worker: worker.start_worker(WorkerOptions::trusting(vec![oracle.public_key()])).await?,
+        oracle: oracle.start_oracle(Sandbox::oracle_options(ORACLE_FEE_PPM)).await?.service,
+        say,
+    };
+    say(&format!("The Requester has topped up {FUNDED} sats. The Worker and the Oracle have none."));
+
+    say("\n1. A true claim: 100 sats for proof that tea costs 12.50");
+    let paid = stage.scene(sandbox.ask(oracle.public_key(), "/price", &["price=12.50"])?).await?;
+    stage.line("Requester", &format!("checked the proof itself. The shop said: {}", paid.body().context("the first bounty was not proven")?));
+
+    say("\n2. A false claim: 100 sats for proof that order 1042 is paid");
+    let ask = Ask { time_allowed: REFUNDED_BOUNTY_DEADLINE, ..sandbox.ask(oracle.public_key(), "/order", &["status=paid"])? };
+    let rejected = stage.scene(ask).await?;
+    ensure!(matches!(rejected.ending(), Some(Ending::Rejected { .. })), "the second bounty was not rejected");
+    stage.refund(&rejected).await?;
+
+    // An Oracle saves its small fees up for one swap, and keeps the mint fees that this spares it.
+    oracle.wallet().recover().await?;
+    let spendable = |node: &Node| anyhow::Ok(node.wallet().balances()?.iter().map(|held| held.spendable.to_u64()).sum());
+    let mint_fees = FUNDED - sandbox.mint.outstanding().await?;
+    let ledger = Ledger { funded: FUNDED, worker: spendable(&worker)?, oracle: spendable(&oracle)?, requester: spendable(&stage.requester)?, mint_fees };
+    let accounted = ledger.worker + ledger.oracle + ledger.requester + ledger.mint_fees;
+    say("\nLedger, in sats");
+    let rows = [("Worker", ledger.worker), ("Oracle", ledger.oracle), ("Requester", ledger.requester), ("Mint fees", mint_fees), ("Together", accounted), ("Funded", FUNDED)];
+    rows.iter().for_each(|(name, sats)| stage.line(name, &format!("{sats:>5}")));
+    ensure!(accounted == FUNDED, "the ledger does not add up");
+    Ok(ledger)
+}
+
+impl Stage<'_> {
+    fn line(&self, who: &str, what: &str) {
+        (self.say)(&format!("   {who:<10} {what}"));
+    }
+
+    /// Narrates until the Requester and the Worker have both heard the end.
+    async fn scene(&mut self, ask: Ask) -> anyhow::Result<Report> {
+        let mut following = self.requester.ask(ask)?;
+        let (mut requester_is_done, mut worker_is_done) = (false, false);
+        let narration = async {
+            while !(requester_is_done && worker_is_done) {
+                let (who, what) = tokio::select! {
+                    biased;
+                    status = following.next() => {
+                        requester_is_done = matches!(status, Status::Ended { .. });
+                        ("Requester", status.narrate())
+                    }
+                    Some(update) = self.oracle.next() => ("Oracle", update.status.narrate()),
+                    Some(update) = self.worker.next() => {
+                        worker_is_done = matches!(update.status, worker::Status::Paid { .. } | worker::Status::Unpaid { .. });
+                        ("Worker", update.status.narrate())
+                    }
+                };
+                self.line(who, &what);
+            }
+        };
+        tokio::time::timeout(LONGEST_SCENE, narration).await.context("the bounty did not end")?;
+        Ok(self.requester.report(following.id()).await?)
+    }
+
+    async fn refund(&self, report: &Report) -> anyhow::Result<()> {
+        let wait = report.refund_at.context("nothing is locked")? - nostr::Timestamp::now();
+        self.line("Requester", &format!("waits {wait} s for the locktime, after which only the mint is needed"));
+        let mut following = self.requester.follow(report.query_id)?;
+        let refunded = async {
+            loop {
+                if let Status::Ended { refunded: Some(amount), .. } = following.next().await {
+                    return amount;
+                }
+            }
+        };
+        let amount = tokio::time::timeout(LONGEST_SCENE, refunded).await.context("the refund did not come")?;
+        self.line("Requester", &format!("took back {amount} sats"));
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! CDK's mint, in memory, with a Lightning node that pays and is paid at once.
+
+use std::sync::Arc;
+
+use cashu::{CurrencyUnit, MeltQuoteState, MintUrl, PaymentMethod};
+use cdk::mint::{MintBuilder, MintMeltLimits};
+use cdk::types::{FeeReserve, QuoteTTL};
+use cdk_fake_wallet::{FakeInvoiceDescription, FakeWallet, create_fake_invoice};
+use rand::Rng;
+
+use crate::server::{Running, listen, serve};
+
+const MAX_AMOUNT: u64 = 100_000_000;
+const QUOTE_LIFETIME: u64 = 3600;
+
+#[derive(Debug, Clone)]
+pub struct MintConfig {
+    pub fee_ppk: u64,
+    /// `sat` and `msat` only: for any other the fake Lightning node would ask the internet for a price.
+    pub units: Vec<CurrencyUnit>,
+}
+
+impl Default for MintConfig {
+    fn default() -> Self {
+        Self { fee_ppk: 100, units: vec![CurrencyUnit::Sat] }
+    }
+}
+
+pub struct Mint {
+    pub url: MintUrl,
+    inner: Arc<cdk::Mint>,
+    _server: Running,
+}
+
+impl Mint {
+    pub async fn start(config: MintConfig) -> anyhow::Result<Self> {
+        let database = Arc::new(cdk_sqlite::mint::memory::empty().await?);
+        let mut builder = MintBuilder::new(database.clone()).with_name("Earnest sandbox".into());
+        for unit in config.units {
+            let reserve = FeeReserve { min_fee_reserve: 4.into(), percent_fee_reserve: 0.02 };
+            let lightning = Arc::new(FakeWallet::new(reserve, Default::default(), Default::default(), 0, unit.clone()));
+            builder.add_payment_processor(unit.clone(), PaymentMethod::BOLT11, MintMeltLimits::new(1, MAX_AMOUNT), lightning).await?;
+            builder.set_unit_fee(&unit, config.fee_ppk)?;
+        }
+        let seed: [u8; 32] = rand::thread_rng().r#gen();
+        let inner = Arc::new(builder.build_with_seed(database, &seed).await?);
+        inner.set_quote_ttl(QuoteTTL::new(QUOTE_LIFETIME, QUOTE_LIFETIME)).await?;
+        inner.start().await?;
+        let (listener, url) = listen("http").await?;
+        let routes = cdk_axum::create_mint_router(inner.clone(), vec!["bolt11".into()]).await?;
+        Ok(Self { url: url.as_str().parse()?, inner, _server: serve(listener, routes) })
+    }
+
+    /// Retires the active sat keyset for a new one.
+    pub async fn rotate(&self, fee_ppk: u64, has_v2_id: bool, final_expiry: Option<u64>) -> anyhow::Result<()> {
+        let amounts = (0..32).map(|exponent| 1 << exponent).collect();
+        self.inner.rotate_keyset(CurrencyUnit::Sat, amounts, fee_ppk, has_v2_id, final_expiry).await?;
+        Ok(())
+    }
+
+    /// What the mint owes: all that it has signed, less all that was spent. Its own books, not any wallet's.
+    pub async fn outstanding(&self) -> anyhow::Result<u64> {
+        let sum = |by_keyset: std::collections::HashMap<_, cashu::Amount>| by_keyset.values().map(|amount| amount.to_u64()).sum::<u64>();
+        Ok(sum(self.inner.total_issued().await?) - sum(self.inner.total_redeemed().await?))
+    }
+}
+
+/// What the fake Lightning node does with an invoice.
+#[derive(Debug, Clone, Copy)]
+pub enum Payment {
+    Succeeds,
+    Fails,
+    StaysPending,
+}
+
+pub fn invoice(sats: u64, payment: Payment) -> String {
+    let state = match payment {
+        Payment::Succeeds => MeltQuoteState::Paid,
+        Payment::Fails => MeltQuoteState::Failed,
+        Payment::StaysPending => MeltQuoteState::Pending,
+    };
+    let script = FakeInvoiceDescription { pay_invoice_state: state, check_payment_state: state, pay_err: false, check_err: false };
+    create_fake_invoice(sats * 1000, serde_json::json!(script).to_string()).to_string()
+}

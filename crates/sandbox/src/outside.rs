@@ -1,0 +1,103 @@
+//! Mints and relays that other people wrote, started on loopback. `scripts/interop` installs them in `EARNEST_TOOLS`.
+
+use std::path::PathBuf;
+use std::{process::Stdio, time::Duration};
+
+use anyhow::{Context, bail};
+use tempfile::TempDir;
+use tokio::net::TcpStream;
+use tokio::process::{Child, Command};
+use url::Url;
+
+use crate::server::listen;
+
+const START_TIME: Duration = Duration::from_secs(120);
+
+/// Killed when dropped.
+pub struct Outside {
+    pub url: Url,
+    _process: Child,
+    _folder: TempDir,
+}
+
+fn tool(path: &str) -> anyhow::Result<PathBuf> {
+    Ok(PathBuf::from(std::env::var_os("EARNEST_TOOLS").context("EARNEST_TOOLS is not set; run scripts/interop")?).join(path))
+}
+
+impl Outside {
+    /// Nutshell's mint, with fake Lightning.
+    pub async fn nutshell(fee_ppk: u64) -> anyhow::Result<Self> {
+        Self::start("http", |port, _| {
+            let mut mint = Command::new(tool("nutshell/bin/mint")?);
+            mint.envs([
+                ("MINT_PRIVATE_KEY", format!("test key {port}")),
+                ("MINT_LISTEN_PORT", port.to_string()),
+                ("MINT_INPUT_FEE_PPK", fee_ppk.to_string()),
+            ]);
+            mint.envs([
+                ("MINT_LISTEN_HOST", "127.0.0.1"),
+                ("MINT_BACKEND_BOLT11_SAT", "FakeWallet"),
+                ("MINT_DATABASE", "./data"),
+                ("MINT_RATE_LIMIT", "false"),
+                ("MINT_QUOTE_BACKEND_CHECK_RATE_LIMIT", "0"),
+                ("FAKEWALLET_DELAY_INCOMING_PAYMENT", "0"),
+                ("FAKEWALLET_DELAY_OUTGOING_PAYMENT", "0"),
+            ]);
+            Ok(mint)
+        })
+        .await
+    }
+
+    /// Nutshell's wallet command, with its data in `folder`. Left to itself it would use a public mint.
+    pub fn nutshell_wallet(folder: &std::path::Path, mint: &str) -> anyhow::Result<Command> {
+        std::fs::create_dir_all(folder)?;
+        let mut wallet = Command::new(tool("nutshell/bin/cashu")?);
+        wallet.current_dir(folder).env("HOME", folder).env("CASHU_DIR", folder).env("MINT_URL", mint).env("TOR", "false").arg("-y");
+        Ok(wallet)
+    }
+
+    /// PyPI's `nostr-relay`, which departs from NIP-01 in ways that a client should survive. It answers with 100 at most.
+    pub async fn python_relay() -> anyhow::Result<Self> {
+        Self::start("ws", |port, folder| {
+            let settings = serde_json::json!({
+                "storage": { "sqlalchemy.url": "sqlite+aiosqlite:///events.sqlite3", "validators": ["nostr_relay.validators.is_signed"] },
+                "gunicorn": { "bind": format!("127.0.0.1:{port}"), "workers": 1 },
+                "max_limit": 100,
+            });
+            std::fs::write(folder.path().join("settings.yaml"), settings.to_string())?;
+            let mut relay = Command::new(tool("python_relay/bin/nostr-relay")?);
+            relay.args(["-c", "settings.yaml", "serve", "--use-uvicorn"]);
+            Ok(relay)
+        })
+        .await
+    }
+
+    /// npm's `@nostr-relay/core`, which is strict about the size of tags.
+    pub async fn npm_relay() -> anyhow::Result<Self> {
+        Self::start("ws", |port, _| {
+            let mut node = Command::new("node");
+            node.env("NODE_PATH", tool("npm_relay/node_modules")?).env("PORT", port.to_string()).args(["-e", include_str!("npm_relay.cjs")]);
+            Ok(node)
+        })
+        .await
+    }
+
+    async fn start(scheme: &str, command: impl FnOnce(u16, &TempDir) -> anyhow::Result<Command>) -> anyhow::Result<Self> {
+        let (folder, (listener, url)) = (tempfile::tempdir()?, listen(scheme).await?);
+        let address = listener.local_addr()?;
+        drop(listener);
+        let log = folder.path().join("log");
+        let mut command = command(address.port(), &folder)?;
+        // Its own folder and home, so that no `.env` of the machine is read.
+        command.current_dir(folder.path()).env("HOME", folder.path()).kill_on_drop(true);
+        let mut process = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(std::fs::File::create(&log)?).spawn()?;
+        let started = tokio::time::Instant::now();
+        while TcpStream::connect(address).await.is_err() {
+            if process.try_wait()?.is_some() || started.elapsed() > START_TIME {
+                bail!("it did not start:\n{}", std::fs::read_to_string(&log)?);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(Self { url, _process: process, _folder: folder })
+    }
+}

@@ -1,0 +1,113 @@
+//! rust-nostr's relay, behind a front that records every event and can mishandle some.
+
+use std::sync::{Arc, Mutex};
+
+use futures_util::{SinkExt, StreamExt};
+use nostr::Event;
+use nostr_relay_builder::prelude::{LocalRelay, RateLimit, RelayBuilder};
+use serde_json::json;
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::{Message, protocol::Role};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use crate::server::{Running, listen, locked, run};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RelayFault {
+    None,
+    /// `OK true`, and the event is gone.
+    Swallow,
+    /// `OK false`.
+    Refuse,
+    /// No answer.
+    Ignore,
+}
+
+type Rule = Box<dyn FnMut(&Event) -> RelayFault + Send>;
+
+#[derive(Default)]
+struct Front {
+    rule: Option<Rule>,
+    seen: Vec<Event>,
+    hang_up: CancellationToken,
+}
+
+pub struct Relay {
+    pub url: Url,
+    front: Arc<Mutex<Front>>,
+    _server: Running,
+}
+
+impl Relay {
+    pub async fn start() -> anyhow::Result<Self> {
+        Self::capped_at(500).await
+    }
+
+    /// One answer holds `most_events` at most, whatever limit is asked for.
+    pub async fn capped_at(most_events: usize) -> anyhow::Result<Self> {
+        let unlimited = RateLimit { max_reqs: 10_000, notes_per_minute: u32::MAX };
+        let relay = LocalRelay::new(RelayBuilder::default().rate_limit(unlimited).max_filter_limit(most_events).default_filter_limit(most_events));
+        let ((listener, url), front) = (listen("ws").await?, Arc::<Mutex<Front>>::default());
+        let shared = front.clone();
+        let server = run(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                let hang_up = locked(&shared).hang_up.clone();
+                connections.spawn(hang_up.run_until_cancelled_owned(connection(stream, relay.clone(), shared.clone())));
+                while connections.try_join_next().is_some() {}
+            }
+        });
+        Ok(Self { url, front, _server: server })
+    }
+
+    pub fn set_rule(&self, rule: impl FnMut(&Event) -> RelayFault + Send + 'static) {
+        locked(&self.front).rule = Some(Box::new(rule));
+    }
+
+    /// All that was sent to it, in order, whatever became of it.
+    pub fn seen(&self) -> Vec<Event> {
+        locked(&self.front).seen.clone()
+    }
+
+    /// Drops every open connection. New ones are taken as before.
+    pub fn hang_up(&self) {
+        std::mem::take(&mut locked(&self.front).hang_up).cancel();
+    }
+}
+
+async fn connection(stream: TcpStream, relay: LocalRelay, front: Arc<Mutex<Front>>) -> anyhow::Result<()> {
+    stream.set_nodelay(true)?;
+    let address = stream.peer_addr()?;
+    let mut client = tokio_tungstenite::accept_async(stream).await?;
+    let (near, far) = tokio::io::duplex(4 << 20);
+    let _relay_side = run(async move { relay.take_connection(far, address).await.ok() });
+    let mut inner = WebSocketStream::from_raw_socket(near, Role::Client, None).await;
+    loop {
+        tokio::select! {
+            Some(message) = inner.next() => client.send(message?).await?,
+            message = client.next() => {
+                let Some(message) = message.transpose()? else { return Ok(()) };
+                let answer = match inspect(&message, &front) {
+                    Some((event, RelayFault::Swallow)) => json!(["OK", event, true, ""]),
+                    Some((event, RelayFault::Refuse)) => json!(["OK", event, false, "blocked: not today"]),
+                    Some((_, RelayFault::Ignore)) => continue,
+                    Some((_, RelayFault::None)) | None => {
+                        inner.send(message).await?;
+                        continue;
+                    }
+                };
+                client.send(Message::text(answer.to_string())).await?;
+            }
+        }
+    }
+}
+
+fn inspect(message: &Message, front: &Mutex<Front>) -> Option<(nostr::EventId, RelayFault)> {
+    let (_, event): (String, Event) = serde_json::from_str(message.to_text().ok()?).ok()?;
+    let front = &mut *locked(front);
+    front.seen.push(event.clone());
+    Some((event.id, front.rule.as_mut()?(&event)))
+}

@@ -1,0 +1,30 @@
+//! Listening on loopback.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+pub type Running = AbortOnDropHandle<()>;
+
+pub async fn listen(scheme: &str) -> anyhow::Result<(TcpListener, Url)> {
+    let listener = TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).await?;
+    let url = format!("{scheme}://{}", listener.local_addr()?).parse()?;
+    Ok((listener, url))
+}
+
+pub fn run(task: impl Future<Output = impl Sized> + Send + 'static) -> Running {
+    AbortOnDropHandle::new(tokio::spawn(async { drop(task.await) }))
+}
+
+pub fn serve(listener: TcpListener, routes: axum::Router) -> Running {
+    run(axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).into_future())
+}
+
+/// A test that panics while it holds a lock should fail for its own reason, not poison the servers.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

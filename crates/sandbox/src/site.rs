@@ -1,0 +1,84 @@
+//! An HTTPS site at `localhost`, under a root certificate made for the occasion.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::SupportedProtocolVersion;
+use url::Url;
+
+use crate::server::{Running, listen, run};
+
+const MAX_LARGE: usize = 64 << 20;
+
+/// | Path | Answer |
+/// |---|---|
+/// | `/price` | [`Site::PRICE`] |
+/// | `/order` | An order whose `status` is `unpaid` |
+/// | `/large/<n>` | [`Site::large`] of `n` bytes, in chunks |
+/// | `/status/<n>` | That status |
+/// | `/echo` | The body of a `POST` |
+pub struct Site {
+    pub url: Url,
+    /// The same site, for clients that speak TLS 1.3 and no other.
+    pub tls13_only_url: Url,
+    pub root_pem: String,
+    _servers: [Running; 2],
+}
+
+impl Site {
+    pub const PRICE: &str = r#"{"item":"green tea","price":12.5,"currency":"EUR"}"#;
+
+    pub async fn start() -> anyhow::Result<Self> {
+        let mut root = CertificateParams::default();
+        root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        root.distinguished_name.push(DnType::CommonName, "Earnest sandbox root");
+        let (root, key) = (CertifiedIssuer::self_signed(root, KeyPair::generate()?)?, KeyPair::generate()?);
+        let leaf = CertificateParams::new(["localhost".into()])?.signed_by(&key, &root)?;
+
+        let serve = async |versions: &[&'static SupportedProtocolVersion]| -> anyhow::Result<(Url, Running)> {
+            let builder = rustls::ServerConfig::builder_with_provider(earnest_net::tls_provider().into()).with_protocol_versions(versions)?;
+            let key = rustls::pki_types::PrivatePkcs8KeyDer::from(key.serialize_der());
+            let config = builder.with_no_client_auth().with_single_cert(vec![leaf.der().clone()], key.into())?;
+            let acceptor = RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(config))).acceptor(NoDelayAcceptor::new());
+            let (listener, mut url) = listen("https").await?;
+            url.set_host(Some("localhost"))?;
+            Ok((url, run(axum_server::from_tcp(listener.into_std()?).acceptor(acceptor).serve(routes().into_make_service()))))
+        };
+        let ((url, usual), (tls13_only_url, modern)) = (serve(rustls::ALL_VERSIONS).await?, serve(&[&rustls::version::TLS13]).await?);
+        Ok(Self { url, tls13_only_url, root_pem: root.pem(), _servers: [usual, modern] })
+    }
+
+    pub fn page(&self, path: &str) -> Url {
+        let mut url = self.url.clone();
+        url.set_path(path);
+        url
+    }
+
+    /// Numbered lines, so that no two parts of it are alike.
+    pub fn large(bytes: usize) -> String {
+        let mut text: String = (0..bytes.div_ceil(16)).map(|line| format!("line {line:010}\n")).collect();
+        text.truncate(bytes);
+        text
+    }
+}
+
+fn routes() -> Router {
+    let json = |body: &'static str| get(async move || ([("content-type", "application/json")], body));
+    let large = async |Path(bytes): Path<usize>| {
+        let chunks: Vec<_> = Site::large(bytes.min(MAX_LARGE)).as_bytes().chunks(10_000).map(|chunk| Ok::<_, String>(chunk.to_vec())).collect();
+        Body::from_stream(futures_util::stream::iter(chunks))
+    };
+    Router::new()
+        .route("/price", json(Site::PRICE))
+        .route("/order", json(r#"{"order":1042,"status":"unpaid"}"#))
+        .route("/large/{bytes}", get(large))
+        .route("/status/{code}", get(async |Path(code): Path<u16>| StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_REQUEST)))
+        .route("/echo", post(async |body: String| body))
+}
