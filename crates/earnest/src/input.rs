@@ -28,7 +28,9 @@ pub fn to_text(bytes: &[u8]) -> String {
 
 pub fn read_text(path: &Path, limit: usize) -> Result<String, Failure> {
     match read_bytes(path, limit)? {
-        bytes if bytes.len() > limit => Err(Failure::new("too_large", format!("{} is larger than {} KiB", path.display(), limit >> 10))),
+        bytes if bytes.len() > limit => {
+            Err(Failure::new("too_large", format!("{} is larger than {} KiB", path.display(), limit >> 10)))
+        }
         bytes => Ok(to_text(&bytes)),
     }
 }
@@ -75,14 +77,27 @@ pub fn bytes32(text: &str) -> Result<[u8; 32], String> {
 
 /// `90s`, `15m`, `1h 30m`, or bare seconds. Parts of a second round up.
 pub fn seconds(text: &str) -> Result<u64, String> {
-    let parsed = || humantime::parse_duration(text.trim()).map(|time| time.as_secs().saturating_add(u64::from(time.subsec_nanos() > 0)));
+    let parsed = || {
+        humantime::parse_duration(text.trim())
+            .map(|time| time.as_secs().saturating_add(u64::from(time.subsec_nanos() > 0)))
+    };
     text.trim().parse().or_else(|_| parsed()).map_err(|_| "a duration reads like 90s or 15m".into())
 }
 
 /// Unix seconds, or a UTC time such as `2027-01-31T12:00:00Z`.
 pub fn time(text: &str) -> Result<u64, String> {
-    let parsed = || humantime::parse_rfc3339_weak(text.trim()).ok()?.duration_since(std::time::UNIX_EPOCH).ok().map(|since| since.as_secs());
-    text.trim().parse().ok().or_else(parsed).ok_or_else(|| "a time is Unix seconds, or reads like 2027-01-31T12:00:00Z".into())
+    let parsed = || {
+        humantime::parse_rfc3339_weak(text.trim())
+            .ok()?
+            .duration_since(std::time::UNIX_EPOCH)
+            .ok()
+            .map(|since| since.as_secs())
+    };
+    text.trim()
+        .parse()
+        .ok()
+        .or_else(parsed)
+        .ok_or_else(|| "a time is Unix seconds, or reads like 2027-01-31T12:00:00Z".into())
 }
 
 /// What a site is asked, and what it has to answer.

@@ -45,6 +45,10 @@ async fn main() -> ExitCode {
 /// Only our own crates log: others make no promise to keep secrets out.
 fn start_log() {
     let level = std::env::var("EARNEST_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::WARN);
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).with_target(false).without_time();
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .with_target(false)
+        .without_time();
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("earnest", level)).init();
 }

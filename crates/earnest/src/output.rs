@@ -21,7 +21,8 @@ pub struct Output {
 impl Output {
     /// One JSON document, or the text.
     pub fn show(self, json: impl Serialize, text: impl FnOnce() -> String) {
-        let text = if self.json { serde_json::to_string(&json).expect("output has a JSON form") } else { inert(&text()) };
+        let text =
+            if self.json { serde_json::to_string(&json).expect("output has a JSON form") } else { inert(&text()) };
         // A reader that has gone away is no reason to stop what was begun.
         if !text.is_empty() {
             writeln!(std::io::stdout(), "{text}").ok();
@@ -42,8 +43,13 @@ impl Output {
 
     /// Only on a terminal that is wide enough.
     pub fn qr_code(self, text: &str) {
-        let columns = terminal_size::terminal_size().filter(|_| std::io::stdout().is_terminal()).map_or(0, |(width, _)| width.0.into());
-        if let Some(code) = QrCode::with_error_correction_level(text, EcLevel::L).ok().filter(|code| code.width() + 8 <= columns && !self.json) {
+        let columns = terminal_size::terminal_size()
+            .filter(|_| std::io::stdout().is_terminal())
+            .map_or(0, |(width, _)| width.0.into());
+        if let Some(code) = QrCode::with_error_correction_level(text, EcLevel::L)
+            .ok()
+            .filter(|code| code.width() + 8 <= columns && !self.json)
+        {
             // Black on white whatever the terminal's colours, as scanners expect.
             for line in code.render::<Dense1x2>().build().lines() {
                 writeln!(std::io::stderr(), "\x1b[30;107m{line}\x1b[0m").ok();
@@ -71,14 +77,18 @@ fn inert(text: &str) -> String {
 /// Aligned columns, with those of numbers to the right. Each cell is kept to one line.
 pub fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell, 200))).collect();
-    let is_numeric: [bool; N] = std::array::from_fn(|at| rows.iter().all(|row| row[at].chars().all(|c| c.is_ascii_digit() || "+-.".contains(c))));
+    let is_numeric: [bool; N] = std::array::from_fn(|at| {
+        rows.iter().all(|row| row[at].chars().all(|c| c.is_ascii_digit() || "+-.".contains(c)))
+    });
     let rows: Vec<_> = [heads.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
     let cell = |(at, text): (usize, &String)| {
         let width = widths[at];
         if is_numeric[at] { format!("{text:>width$}") } else { format!("{text:width$}") }
     };
-    let lines = rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned());
+    let lines =
+        rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned());
     lines.collect::<Vec<_>>().join("\n")
 }
 

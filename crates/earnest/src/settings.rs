@@ -90,17 +90,29 @@ pub struct Settings {
 
 impl Flags {
     pub fn resolve(self) -> Result<Settings, Failure> {
-        let home = self.home.filter(|home| !home.is_empty()).map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("earnest")));
+        let home = self
+            .home
+            .filter(|home| !home.is_empty())
+            .map(PathBuf::from)
+            .or_else(|| Some(dirs::data_dir()?.join("earnest")));
         let home = home.ok_or_else(|| Failure::usage("there is no data folder here; give --home"))?;
         let file = read_file(&home.join("config.toml"))?;
 
         // A variable that is set to nothing counts as not set.
-        let pick = |flag: Option<String>, file: Option<Setting>| flag.filter(|text| !text.trim().is_empty()).or(file.map(Setting::into_text));
-        let invalid = |name: &'static str| move |why: String| Failure::usage(format!("the setting `{name}` is not valid: {why}"));
-        let duration = |name, flag, file, default| pick(flag, file).map_or(Ok(default), |text| input::seconds(&text).map_err(invalid(name)));
-        let urls = |name, flag: Vec<String>, file, scheme| urls(&pick(Some(flag.join(",")), file).unwrap_or_default(), scheme).map_err(invalid(name));
+        let pick = |flag: Option<String>, file: Option<Setting>| {
+            flag.filter(|text| !text.trim().is_empty()).or(file.map(Setting::into_text))
+        };
+        let invalid =
+            |name: &'static str| move |why: String| Failure::usage(format!("the setting `{name}` is not valid: {why}"));
+        let duration = |name, flag, file, default| {
+            pick(flag, file).map_or(Ok(default), |text| input::seconds(&text).map_err(invalid(name)))
+        };
+        let urls = |name, flag: Vec<String>, file, scheme| {
+            urls(&pick(Some(flag.join(",")), file).unwrap_or_default(), scheme).map_err(invalid(name))
+        };
 
-        let network = pick(self.network, file.network.map(Setting::Text)).map_or(Ok(Network::Public), |text| text.trim().to_lowercase().parse());
+        let network = pick(self.network, file.network.map(Setting::Text))
+            .map_or(Ok(Network::Public), |text| text.trim().to_lowercase().parse());
         let network = network.map_err(|_| invalid("network")("it is `public` or `loopback`".into()))?;
         let mut relays = urls("relay", self.relay, file.relays, "wss")?;
         if relays.is_empty() && network == Network::Public {
@@ -113,7 +125,16 @@ impl Flags {
             release_wait: duration("release_wait", self.release_wait, file.release_wait, usual.release_wait)?,
         };
         let ca = self.ca.filter(|path| !path.is_empty()).map(PathBuf::from).or(file.ca.map(|path| home.join(path)));
-        Ok(Settings { network, ca, roles: earnest_node::Settings { relays, blossom: urls("blossom", self.blossom, file.blossom, "https")?, timing }, home })
+        Ok(Settings {
+            network,
+            ca,
+            roles: earnest_node::Settings {
+                relays,
+                blossom: urls("blossom", self.blossom, file.blossom, "https")?,
+                timing,
+            },
+            home,
+        })
     }
 }
 
@@ -123,7 +144,8 @@ fn read_file(path: &Path) -> Result<File, Failure> {
     }
     let text = input::read_text(path, MAX_FILE)?;
     toml::from_str(&text).map_err(|error| {
-        let line = error.span().and_then(|span| text.get(..span.start)).map_or(0, |before| before.matches('\n').count()) + 1;
+        let line =
+            error.span().and_then(|span| text.get(..span.start)).map_or(0, |before| before.matches('\n').count()) + 1;
         Failure::new("config", format!("{}, line {line}: {}", path.display(), error.message()))
     })
 }
@@ -139,7 +161,8 @@ fn urls(list: &str, usual_scheme: &str) -> Result<Vec<Url>, String> {
 impl Settings {
     pub fn net(&self) -> Result<Net, Failure> {
         let Some(path) = &self.ca else { return Ok(Net::new(self.network)) };
-        Net::with_roots(self.network, &input::read_text(path, MAX_FILE)?).map_err(|error| Failure::new("bad_ca", format!("{}: {error}", path.display())))
+        Net::with_roots(self.network, &input::read_text(path, MAX_FILE)?)
+            .map_err(|error| Failure::new("bad_ca", format!("{}: {error}", path.display())))
     }
 
     pub fn timing(&self) -> Timing {
@@ -161,7 +184,8 @@ impl Settings {
             return Err(Failure::usage(format!("give 1 to {MAX_URLS} relays with --relay")));
         }
         for (relay, host) in relays.iter().map(|relay| (relay, relay.host_str().unwrap_or_default())) {
-            let unusable = |why: &dyn std::fmt::Display| Failure::usage(format!("the relay {host} cannot be used: {why}"));
+            let unusable =
+                |why: &dyn std::fmt::Display| Failure::usage(format!("the relay {host} cannot be used: {why}"));
             if !matches!(relay.scheme(), "ws" | "wss") {
                 return Err(unusable(&"a relay's URL starts with wss://"));
             }

@@ -37,7 +37,10 @@ struct Stage<'a> {
 /// `say` gets the story, a line at a time.
 pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     let sandbox = Sandbox::start().await?;
-    say(&format!("On this machine: a mint at {} that charges 0.1 sat a proof, two relays, and a shop at {}", sandbox.mint_url, sandbox.site.url));
+    say(&format!(
+        "On this machine: a mint at {} that charges 0.1 sat a proof, two relays, and a shop at {}",
+        sandbox.mint_url, sandbox.site.url
+    ));
     let settings = || Settings { timing: TIMING, ..sandbox.settings() };
     let (worker, oracle) = (sandbox.node("worker", 0, settings()).await?, sandbox.node("oracle", 0, settings()).await?);
     let mut stage = Stage {
@@ -50,22 +53,43 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
 
     say("\n1. A true claim: 100 sats for proof that tea costs 12.50");
     let paid = stage.scene(sandbox.ask(oracle.public_key(), "/price", &["price=12.50"])?).await?;
-    stage.line("Requester", &format!("checked the proof itself. The shop said: {}", paid.body().context("the first bounty was not proven")?));
+    stage.line(
+        "Requester",
+        &format!(
+            "checked the proof itself. The shop said: {}",
+            paid.body().context("the first bounty was not proven")?
+        ),
+    );
 
     say("\n2. A false claim: 100 sats for proof that order 1042 is paid");
-    let ask = Ask { time_allowed: REFUNDED_BOUNTY_DEADLINE, ..sandbox.ask(oracle.public_key(), "/order", &["status=paid"])? };
+    let ask =
+        Ask { time_allowed: REFUNDED_BOUNTY_DEADLINE, ..sandbox.ask(oracle.public_key(), "/order", &["status=paid"])? };
     let rejected = stage.scene(ask).await?;
     ensure!(matches!(rejected.ending(), Some(Ending::Rejected { .. })), "the second bounty was not rejected");
     stage.refund(&rejected).await?;
 
     // An Oracle saves its small fees up for one swap, and keeps the mint fees that this spares it.
     oracle.wallet().recover().await?;
-    let spendable = |node: &Node| anyhow::Ok(node.wallet().balances()?.iter().map(|held| held.spendable.to_u64()).sum());
+    let spendable =
+        |node: &Node| anyhow::Ok(node.wallet().balances()?.iter().map(|held| held.spendable.to_u64()).sum());
     let mint_fees = FUNDED - sandbox.mint.outstanding().await?;
-    let ledger = Ledger { funded: FUNDED, worker: spendable(&worker)?, oracle: spendable(&oracle)?, requester: spendable(&stage.requester)?, mint_fees };
+    let ledger = Ledger {
+        funded: FUNDED,
+        worker: spendable(&worker)?,
+        oracle: spendable(&oracle)?,
+        requester: spendable(&stage.requester)?,
+        mint_fees,
+    };
     let accounted = ledger.worker + ledger.oracle + ledger.requester + ledger.mint_fees;
     say("\nLedger, in sats");
-    let rows = [("Worker", ledger.worker), ("Oracle", ledger.oracle), ("Requester", ledger.requester), ("Mint fees", mint_fees), ("Together", accounted), ("Funded", FUNDED)];
+    let rows = [
+        ("Worker", ledger.worker),
+        ("Oracle", ledger.oracle),
+        ("Requester", ledger.requester),
+        ("Mint fees", mint_fees),
+        ("Together", accounted),
+        ("Funded", FUNDED),
+    ];
     rows.iter().for_each(|(name, sats)| stage.line(name, &format!("{sats:>5}")));
     ensure!(accounted == FUNDED, "the ledger does not add up");
     Ok(ledger)

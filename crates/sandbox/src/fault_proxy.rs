@@ -39,6 +39,8 @@ pub enum Fault {
     StallRequest,
     /// Passes the request on, and never answers.
     StallReply,
+    /// Sends this JSON in place of the request's body.
+    Replace(Value),
     /// Changes the server's JSON answer.
     Rewrite(Box<dyn FnOnce(&mut Value) + Send>),
 }
@@ -54,7 +56,9 @@ struct Shared {
 }
 
 enum Socket {
-    Open { _server: Running },
+    Open {
+        _server: Running,
+    },
     /// Bound and not listening: connections are refused, and nobody else gets the port.
     Closed(TcpSocket),
 }
@@ -68,7 +72,13 @@ pub struct FaultProxy {
 impl FaultProxy {
     pub async fn start(upstream: &str) -> anyhow::Result<Self> {
         let client = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build()?;
-        let shared = Arc::new(Shared { upstream: upstream.parse()?, client, rule: Mutex::default(), calls: Mutex::default(), stalls: watch::Sender::new(0) });
+        let shared = Arc::new(Shared {
+            upstream: upstream.parse()?,
+            client,
+            rule: Mutex::default(),
+            calls: Mutex::default(),
+            stalls: watch::Sender::new(0),
+        });
         let (listener, url) = listen("http").await?;
         Ok(Self { url, socket: Some(Socket::Open { _server: serve(listener, routes(&shared)) }).into(), shared })
     }
@@ -102,7 +112,9 @@ impl FaultProxy {
     pub async fn set_down(&self, is_down: bool) -> anyhow::Result<()> {
         let mut socket = self.socket.lock().await;
         *socket = Some(match socket.take() {
-            Some(Socket::Closed(bound)) if !is_down => Socket::Open { _server: serve(bound.listen(1024)?, routes(&self.shared)) },
+            Some(Socket::Closed(bound)) if !is_down => {
+                Socket::Open { _server: serve(bound.listen(1024)?, routes(&self.shared)) }
+            }
             Some(Socket::Open { _server: server }) if is_down => {
                 server.abort();
                 server.await.ok();
@@ -122,10 +134,20 @@ fn routes(shared: &Arc<Shared>) -> axum::Router {
     axum::Router::new().fallback(handle).layer(DefaultBodyLimit::disable()).with_state(shared.clone())
 }
 
-async fn handle(State(shared): State<Arc<Shared>>, method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
-    let call = Call { method, path: uri.path().to_owned(), body };
+async fn handle(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    mut headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let mut call = Call { method, path: uri.path().to_owned(), body };
     locked(&shared.calls).push(call.clone());
     let fault = locked(&shared.rule).as_mut().map_or(Fault::None, |rule| rule(&call));
+    if let Fault::Replace(body) = &fault {
+        call.body = body.to_string().into();
+        headers.remove(header::CONTENT_LENGTH);
+    }
     let forward = async {
         let request = shared.client.request(call.method.clone(), shared.upstream.join(&call.path).ok()?);
         let response = request.headers(headers).body(call.body.clone()).send().await.ok()?;
@@ -136,7 +158,7 @@ async fn handle(State(shared): State<Arc<Shared>>, method: Method, uri: Uri, hea
         std::future::pending().await
     };
     let answer = match fault {
-        Fault::None => forward.await,
+        Fault::None | Fault::Replace(_) => forward.await,
         Fault::Answer(status, body) => StatusCode::from_u16(status).ok().zip(Some(body.into())),
         Fault::LoseRequest => None,
         Fault::LoseReply => forward.await.and(None),
@@ -150,7 +172,9 @@ async fn handle(State(shared): State<Arc<Shared>>, method: Method, uri: Uri, hea
     };
     match answer {
         // Closed after each call, so that no old connection outlives `set_down`.
-        Some((status, body)) => (status, [(header::CONNECTION, "close"), (header::CONTENT_TYPE, "application/json")], body).into_response(),
+        Some((status, body)) => {
+            (status, [(header::CONNECTION, "close"), (header::CONTENT_TYPE, "application/json")], body).into_response()
+        }
         None => Body::from_stream(futures_util::stream::iter([Err::<Bytes, _>("lost")])).into_response(),
     }
 }

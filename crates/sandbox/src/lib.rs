@@ -4,6 +4,7 @@
 mod blossom;
 pub mod demo;
 mod fault_proxy;
+mod issuer;
 mod mint;
 mod outside;
 mod relay;
@@ -13,6 +14,7 @@ mod site;
 
 pub use blossom::Blossom;
 pub use fault_proxy::{Call, Fault, FaultProxy};
+pub use issuer::Issuer;
 pub use mint::{Mint, MintConfig, Payment, invoice};
 pub use outside::Outside;
 pub use relay::{Relay, RelayFault};

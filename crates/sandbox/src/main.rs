@@ -41,9 +41,13 @@ async fn up(json: bool) -> anyhow::Result<()> {
     let (mint, blossom, site) = (&sandbox.mint.url, &sandbox.blossom.url, &sandbox.site.url);
     if json {
         let (relays, ca) = (sandbox.relay_urls(), sandbox.ca_file());
-        println!("{}", json!({ "event": "ready", "mint": mint, "relays": relays, "blossom": blossom, "site": site, "ca": ca }));
+        println!(
+            "{}",
+            json!({ "event": "ready", "mint": mint, "relays": relays, "blossom": blossom, "site": site, "ca": ca })
+        );
     } else {
-        let exports: String = sandbox.variables().iter().map(|(name, value)| format!("  export {name}='{value}'\n")).collect();
+        let exports: String =
+            sandbox.variables().iter().map(|(name, value)| format!("  export {name}='{value}'\n")).collect();
         let folder = sandbox.path("homes");
         let folder = folder.display();
         println!(

@@ -39,7 +39,14 @@ impl Mint {
         for unit in config.units {
             let reserve = FeeReserve { min_fee_reserve: 4.into(), percent_fee_reserve: 0.02 };
             let lightning = Arc::new(FakeWallet::new(reserve, Default::default(), Default::default(), 0, unit.clone()));
-            builder.add_payment_processor(unit.clone(), PaymentMethod::BOLT11, MintMeltLimits::new(1, MAX_AMOUNT), lightning).await?;
+            builder
+                .add_payment_processor(
+                    unit.clone(),
+                    PaymentMethod::BOLT11,
+                    MintMeltLimits::new(1, MAX_AMOUNT),
+                    lightning,
+                )
+                .await?;
             builder.set_unit_fee(&unit, config.fee_ppk)?;
         }
         let seed: [u8; 32] = rand::thread_rng().r#gen();
@@ -60,7 +67,9 @@ impl Mint {
 
     /// What the mint owes: all that it has signed, less all that was spent. Its own books, not any wallet's.
     pub async fn outstanding(&self) -> anyhow::Result<u64> {
-        let sum = |by_keyset: std::collections::HashMap<_, cashu::Amount>| by_keyset.values().map(|amount| amount.to_u64()).sum::<u64>();
+        let sum = |by_keyset: std::collections::HashMap<_, cashu::Amount>| {
+            by_keyset.values().map(|amount| amount.to_u64()).sum::<u64>()
+        };
         Ok(sum(self.inner.total_issued().await?) - sum(self.inner.total_redeemed().await?))
     }
 }
@@ -79,6 +88,11 @@ pub fn invoice(sats: u64, payment: Payment) -> String {
         Payment::Fails => MeltQuoteState::Failed,
         Payment::StaysPending => MeltQuoteState::Pending,
     };
-    let script = FakeInvoiceDescription { pay_invoice_state: state, check_payment_state: state, pay_err: false, check_err: false };
+    let script = FakeInvoiceDescription {
+        pay_invoice_state: state,
+        check_payment_state: state,
+        pay_err: false,
+        check_err: false,
+    };
     create_fake_invoice(sats * 1000, serde_json::json!(script).to_string()).to_string()
 }

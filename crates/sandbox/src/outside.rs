@@ -21,7 +21,8 @@ pub struct Outside {
 }
 
 fn tool(path: &str) -> anyhow::Result<PathBuf> {
-    Ok(PathBuf::from(std::env::var_os("EARNEST_TOOLS").context("EARNEST_TOOLS is not set; run scripts/interop")?).join(path))
+    Ok(PathBuf::from(std::env::var_os("EARNEST_TOOLS").context("EARNEST_TOOLS is not set; run scripts/interop")?)
+        .join(path))
 }
 
 impl Outside {
@@ -52,7 +53,13 @@ impl Outside {
     pub fn nutshell_wallet(folder: &std::path::Path, mint: &str) -> anyhow::Result<Command> {
         std::fs::create_dir_all(folder)?;
         let mut wallet = Command::new(tool("nutshell/bin/cashu")?);
-        wallet.current_dir(folder).env("HOME", folder).env("CASHU_DIR", folder).env("MINT_URL", mint).env("TOR", "false").arg("-y");
+        wallet
+            .current_dir(folder)
+            .env("HOME", folder)
+            .env("CASHU_DIR", folder)
+            .env("MINT_URL", mint)
+            .env("TOR", "false")
+            .arg("-y");
         Ok(wallet)
     }
 
@@ -76,13 +83,18 @@ impl Outside {
     pub async fn npm_relay() -> anyhow::Result<Self> {
         Self::start("ws", |port, _| {
             let mut node = Command::new("node");
-            node.env("NODE_PATH", tool("npm_relay/node_modules")?).env("PORT", port.to_string()).args(["-e", include_str!("npm_relay.cjs")]);
+            node.env("NODE_PATH", tool("npm_relay/node_modules")?)
+                .env("PORT", port.to_string())
+                .args(["-e", include_str!("npm_relay.cjs")]);
             Ok(node)
         })
         .await
     }
 
-    async fn start(scheme: &str, command: impl FnOnce(u16, &TempDir) -> anyhow::Result<Command>) -> anyhow::Result<Self> {
+    async fn start(
+        scheme: &str,
+        command: impl FnOnce(u16, &TempDir) -> anyhow::Result<Command>,
+    ) -> anyhow::Result<Self> {
         let (folder, (listener, url)) = (tempfile::tempdir()?, listen(scheme).await?);
         let address = listener.local_addr()?;
         drop(listener);
@@ -90,7 +102,8 @@ impl Outside {
         let mut command = command(address.port(), &folder)?;
         // Its own folder and home, so that no `.env` of the machine is read.
         command.current_dir(folder.path()).env("HOME", folder.path()).kill_on_drop(true);
-        let mut process = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(std::fs::File::create(&log)?).spawn()?;
+        let mut process =
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(std::fs::File::create(&log)?).spawn()?;
         let started = tokio::time::Instant::now();
         while TcpStream::connect(address).await.is_err() {
             if process.try_wait()?.is_some() || started.elapsed() > START_TIME {

@@ -49,7 +49,12 @@ impl Relay {
     /// One answer holds `most_events` at most, whatever limit is asked for.
     pub async fn capped_at(most_events: usize) -> anyhow::Result<Self> {
         let unlimited = RateLimit { max_reqs: 10_000, notes_per_minute: u32::MAX };
-        let relay = LocalRelay::new(RelayBuilder::default().rate_limit(unlimited).max_filter_limit(most_events).default_filter_limit(most_events));
+        let relay = LocalRelay::new(
+            RelayBuilder::default()
+                .rate_limit(unlimited)
+                .max_filter_limit(most_events)
+                .default_filter_limit(most_events),
+        );
         let ((listener, url), front) = (listen("ws").await?, Arc::<Mutex<Front>>::default());
         let shared = front.clone();
         let server = run(async move {

@@ -71,7 +71,11 @@ impl Sandbox {
     /// The variables that point the `earnest` command at this network.
     pub fn variables(&self) -> [(&'static str, String); 3] {
         let relays: Vec<_> = self.relays.iter().map(|relay| relay.url.as_str()).collect();
-        [("EARNEST_NETWORK", "loopback".into()), ("EARNEST_RELAYS", relays.join(",")), ("EARNEST_CA", self.ca_file().display().to_string())]
+        [
+            ("EARNEST_NETWORK", "loopback".into()),
+            ("EARNEST_RELAYS", relays.join(",")),
+            ("EARNEST_CA", self.ca_file().display().to_string()),
+        ]
     }
 
     /// A new wallet in the home of that name, which trusts the mint and holds `sats`.

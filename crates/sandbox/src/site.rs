@@ -43,15 +43,21 @@ impl Site {
         let leaf = CertificateParams::new(["localhost".into()])?.signed_by(&key, &root)?;
 
         let serve = async |versions: &[&'static SupportedProtocolVersion]| -> anyhow::Result<(Url, Running)> {
-            let builder = rustls::ServerConfig::builder_with_provider(earnest_net::tls_provider().into()).with_protocol_versions(versions)?;
+            let builder = rustls::ServerConfig::builder_with_provider(earnest_net::tls_provider().into())
+                .with_protocol_versions(versions)?;
             let key = rustls::pki_types::PrivatePkcs8KeyDer::from(key.serialize_der());
             let config = builder.with_no_client_auth().with_single_cert(vec![leaf.der().clone()], key.into())?;
-            let acceptor = RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(config))).acceptor(NoDelayAcceptor::new());
+            let acceptor =
+                RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(config))).acceptor(NoDelayAcceptor::new());
             let (listener, mut url) = listen("https").await?;
             url.set_host(Some("localhost"))?;
-            Ok((url, run(axum_server::from_tcp(listener.into_std()?).acceptor(acceptor).serve(routes().into_make_service()))))
+            Ok((
+                url,
+                run(axum_server::from_tcp(listener.into_std()?).acceptor(acceptor).serve(routes().into_make_service())),
+            ))
         };
-        let ((url, usual), (tls13_only_url, modern)) = (serve(rustls::ALL_VERSIONS).await?, serve(&[&rustls::version::TLS13]).await?);
+        let ((url, usual), (tls13_only_url, modern)) =
+            (serve(rustls::ALL_VERSIONS).await?, serve(&[&rustls::version::TLS13]).await?);
         Ok(Self { url, tls13_only_url, root_pem: root.pem(), _servers: [usual, modern] })
     }
 
@@ -72,13 +78,20 @@ impl Site {
 fn routes() -> Router {
     let json = |body: &'static str| get(async move || ([("content-type", "application/json")], body));
     let large = async |Path(bytes): Path<usize>| {
-        let chunks: Vec<_> = Site::large(bytes.min(MAX_LARGE)).as_bytes().chunks(10_000).map(|chunk| Ok::<_, String>(chunk.to_vec())).collect();
+        let chunks: Vec<_> = Site::large(bytes.min(MAX_LARGE))
+            .as_bytes()
+            .chunks(10_000)
+            .map(|chunk| Ok::<_, String>(chunk.to_vec()))
+            .collect();
         Body::from_stream(futures_util::stream::iter(chunks))
     };
     Router::new()
         .route("/price", json(Site::PRICE))
         .route("/order", json(r#"{"order":1042,"status":"unpaid"}"#))
         .route("/large/{bytes}", get(large))
-        .route("/status/{code}", get(async |Path(code): Path<u16>| StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_REQUEST)))
+        .route(
+            "/status/{code}",
+            get(async |Path(code): Path<u16>| StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_REQUEST)),
+        )
         .route("/echo", post(async |body: String| body))
 }

@@ -54,7 +54,7 @@ impl Wallet {
             if trigger == Trigger::Recovery {
                 mint.check_sends(pending.iter().filter(|operation| operation.kind == Kind::Send)).await?;
             }
-            mint.renew_expiring_proofs().await
+            mint.renew_expiring_proofs(trigger).await
         };
         match rest.await {
             Err(Error::Storage(error)) => Err(error.into()),
@@ -88,7 +88,7 @@ impl Mint<'_> {
     }
 
     /// A mint owes nothing for the proofs of an expired keyset, so they are swapped for others well before.
-    async fn renew_expiring_proofs(&mut self) -> Result<(), Error> {
+    async fn renew_expiring_proofs(&mut self, trigger: Trigger) -> Result<(), Error> {
         let is_expiring =
             |keyset: &&cashu::KeySetInfo| self.profile.expires_soon(keyset) && keyset.final_expiry > Some(now());
         for keyset in self.profile.keysets.iter().filter(is_expiring).cloned().collect::<Vec<_>>() {
@@ -101,6 +101,9 @@ impl Mint<'_> {
                 .collect();
             if coins::value(&expiring) <= coins::fee(&expiring) {
                 continue;
+            }
+            if trigger == Trigger::Recovery {
+                self.refresh().await?;
             }
             self.refresh_if_stale().await?;
             let needed_until = keyset.final_expiry.unwrap_or_default();

@@ -96,7 +96,10 @@ pub async fn wait(mut following: Following, save: Option<&Path>, output: Output)
         _ = tokio::signal::ctrl_c() => {}
     }
     let what = if following.cancel().await.is_ok() { "cancelled" } else { "accepted already, so it goes on" };
-    let next_step = format!("`earnest bounty wait {:.8}` shows how it ends, and `earnest recover` takes back what it leaves locked", following.id().to_string());
+    let next_step = format!(
+        "`earnest bounty wait {:.8}` shows how it ends, and `earnest recover` takes back what it leaves locked",
+        following.id().to_string()
+    );
     Err(Failure::new("interrupted", format!("the bounty was {what}. {next_step}")))
 }
 
@@ -110,11 +113,18 @@ pub fn show(report: &Report, save: Option<&Path>, output: Output) -> Outcome {
 
     output.note(&format!("  {}", report.status.narrate()));
     if paid > Amount::ZERO && report.body().is_none() {
-        let why = if doubts.is_empty() { "it has not arrived".into() } else { format!("it fails here: {}", doubts.join("; ")) };
+        let why = if doubts.is_empty() {
+            "it has not arrived".into()
+        } else {
+            format!("it fails here: {}", doubts.join("; "))
+        };
         output.tell(&format!("The Oracle approved the proof, but {why}."));
     }
     if let Some(time) = report.refund_at {
-        output.note(&format!("The escrow stays locked until {}. After that, `earnest recover` takes it back.", output::utc(time.as_secs())));
+        output.note(&format!(
+            "The escrow stays locked until {}. After that, `earnest recover` takes it back.",
+            output::utc(time.as_secs())
+        ));
     }
     files.iter().for_each(|file| output.note(&format!("Saved {}", file.display())));
     if let Err(failure) = &saved {

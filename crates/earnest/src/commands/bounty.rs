@@ -44,7 +44,9 @@ impl Command {
     pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
         let node = settings.node()?;
         let show_list = |bounties: &[Summary]| {
-            output.show(json!({ "bounties": bounties }), || if bounties.is_empty() { "There are no bounties yet.".into() } else { table(bounties) });
+            output.show(json!({ "bounties": bounties }), || {
+                if bounties.is_empty() { "There are no bounties yet.".into() } else { table(bounties) }
+            });
         };
         match self {
             Self::List { limit } => show_list(&node.bounties(limit)?),
@@ -53,10 +55,15 @@ impl Command {
                 Err(Error::NoSuchBounty(id)) => show_list(&node.bounty(id)?),
                 Err(other) => return Err(other.into()),
             },
-            Self::Wait(Which { id, save }) => return ask::wait(node.follow(find(&node, &id)?)?, save.as_deref(), output).await,
+            Self::Wait(Which { id, save }) => {
+                return ask::wait(node.follow(find(&node, &id)?)?, save.as_deref(), output).await;
+            }
             Self::Cancel { id } => {
                 let following = node.follow(find(&node, &id)?)?;
-                following.cancel().await.map_err(|error| Failure::new(error.code(), format!("it cannot be cancelled: {error}")))?;
+                following
+                    .cancel()
+                    .await
+                    .map_err(|error| Failure::new(error.code(), format!("it cannot be cancelled: {error}")))?;
                 show_list(&node.bounty(following.id())?);
             }
         }
@@ -67,14 +74,18 @@ impl Command {
 fn find(node: &Node, digits: &str) -> Result<QueryId, Failure> {
     match node.find_bounty(digits)?[..] {
         [id] => Ok(id),
-        [] => Err(Failure::new("no_such_bounty", "this home has no bounty with that id. `earnest bounty list` shows those it has")),
+        [] => Err(Failure::new(
+            "no_such_bounty",
+            "this home has no bounty with that id. `earnest bounty list` shows those it has",
+        )),
         _ => Err(Failure::usage("several bounties start with those digits; give more of them")),
     }
 }
 
 pub fn table(bounties: &[Summary]) -> String {
     let row = |bounty: &Summary| {
-        let locked = bounty.refund_at.map(|time| format!(" (locked until {})", output::utc(time.as_secs()))).unwrap_or_default();
+        let locked =
+            bounty.refund_at.map(|time| format!(" (locked until {})", output::utc(time.as_secs()))).unwrap_or_default();
         [
             format!("{:.8}", bounty.query_id.to_string()),
             output::utc(bounty.created_at.as_secs()).replace(" UTC", ""),

@@ -87,7 +87,8 @@ impl WorkArguments {
             ..Policy::trusting(input::nostr_keys(&self.oracle)?)
         };
         let (stop, node) = (stop_signals()?, settings.node_with_relays()?);
-        let options = WorkerOptions { policy, max_jobs: self.max_jobs.into(), allow_private_targets: self.allow_private_targets };
+        let options =
+            WorkerOptions { policy, max_jobs: self.max_jobs.into(), allow_private_targets: self.allow_private_targets };
         let service = node.start_worker(options).await?;
         let pubkey = node.public_key();
         output.show(json!({ "event": "ready", "pubkey": pubkey }), || format!("Working as {pubkey}. Ctrl-C stops."));
@@ -98,11 +99,19 @@ impl WorkArguments {
 impl OracleArguments {
     pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
         let (stop, node) = (stop_signals()?, settings.node_with_relays()?);
-        let options = OracleOptions { listen: self.listen, endpoint: self.endpoint, fee_ppm: self.fee_ppm, max_open: self.max_open };
+        let options = OracleOptions {
+            listen: self.listen,
+            endpoint: self.endpoint,
+            fee_ppm: self.fee_ppm,
+            max_open: self.max_open,
+        };
         let oracle = node.start_oracle(options).await?;
-        let (pubkey, endpoint, notary_key) = (node.public_key(), oracle.endpoint.as_str().trim_end_matches('/'), oracle.notary_key);
+        let (pubkey, endpoint, notary_key) =
+            (node.public_key(), oracle.endpoint.as_str().trim_end_matches('/'), oracle.notary_key);
         let ready = json!({ "event": "ready", "pubkey": pubkey, "endpoint": endpoint, "listen": oracle.listening_on, "notary_key": notary_key });
-        output.show(ready, || format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nCtrl-C stops."));
+        output.show(ready, || {
+            format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nCtrl-C stops.")
+        });
         report_until_stopped(&node, oracle.service, stop, output).await
     }
 }
@@ -113,7 +122,12 @@ fn stop_signals() -> Result<[Signal; 2], Failure> {
     Ok([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?])
 }
 
-async fn report_until_stopped<S: Narrate + Serialize>(node: &Node, mut service: Service<S>, stop: [Signal; 2], output: Output) -> Outcome {
+async fn report_until_stopped<S: Narrate + Serialize>(
+    node: &Node,
+    mut service: Service<S>,
+    stop: [Signal; 2],
+    output: Output,
+) -> Outcome {
     let [mut interrupted, mut terminated] = stop;
     loop {
         tokio::select! {

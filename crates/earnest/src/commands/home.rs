@@ -17,7 +17,11 @@ fn public_key(wallet: &Wallet) -> String {
 }
 
 pub fn init(restore: bool, settings: &Settings, output: Output) -> Outcome {
-    let seed = if restore { Seed::from_words(&input::read_stdin("the recovery words", MAX_WORDS_TEXT)?)? } else { Seed::generate() };
+    let seed = if restore {
+        Seed::from_words(&input::read_stdin("the recovery words", MAX_WORDS_TEXT)?)?
+    } else {
+        Seed::generate()
+    };
     let pubkey = public_key(&Wallet::create(&settings.home, &seed, settings.net()?)?);
     output.show(json!({ "pubkey": pubkey, "mnemonic": seed.words() }), || {
         let made = format!("Made a wallet in {}\nPublic key: {pubkey}\n", settings.home.display());

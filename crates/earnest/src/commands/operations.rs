@@ -57,5 +57,9 @@ pub fn state(operation: &Operation) -> String {
         (State::Pending, _) if operation.kind == Kind::TopUp => Some("waiting for the invoice to be paid"),
         _ => None,
     };
-    operation.cause.as_deref().or(usual).map_or(operation.state.to_string(), |why| format!("{}: {why}", operation.state))
+    operation
+        .cause
+        .as_deref()
+        .or(usual)
+        .map_or(operation.state.to_string(), |why| format!("{}: {why}", operation.state))
 }

@@ -49,7 +49,8 @@ impl Command {
             conditions: question.conditions()?,
         };
         let bytes = input::read_bytes(&file, MAX_FILE)?;
-        let presentation = if tlsn::is_binary(&bytes) { bytes } else { tlsn::unwrap_text(&input::to_text(&bytes)).unwrap_or(bytes) };
+        let presentation =
+            if tlsn::is_binary(&bytes) { bytes } else { tlsn::unwrap_text(&input::to_text(&bytes)).unwrap_or(bytes) };
         let found = claim.check(&presentation, &settings.net()?.roots().to_vec().into());
 
         if found.accepted() && found.notary_key.is_some_and(|key| key.is_well_known()) {
@@ -80,7 +81,11 @@ fn describe(found: &Findings) -> String {
     };
     let mut lines = vec![verdict.to_owned()];
     lines.extend(found.failures.iter().map(|failure| format!("  - {failure}")));
-    let facts = [("Request", found.request.clone()), ("Time", found.time.map(output::utc)), ("Notary", found.notary_key.map(|key| key.to_string()))];
+    let facts = [
+        ("Request", found.request.clone()),
+        ("Time", found.time.map(output::utc)),
+        ("Notary", found.notary_key.map(|key| key.to_string())),
+    ];
     lines.extend(facts.into_iter().filter_map(|(name, value)| Some(format!("{name:<8} {}", value?))));
     // A body that is not proven is not put where it could be taken for one that is.
     lines.extend(found.body.iter().filter(|_| found.accepted()).map(|body| format!("\n{body}")));

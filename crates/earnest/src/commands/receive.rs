@@ -45,7 +45,8 @@ impl Source {
     /// The tokens, and what is wrong with whatever else was meant to be one.
     fn read(&self) -> Result<(Vec<Token>, Vec<Failure>), Failure> {
         // The shell splits a pasted text at its spaces and line ends, and a token may span them.
-        let mut texts: Vec<_> = Some(self.text.join("\n")).filter(|_| !self.text.is_empty() && self.text != ["-"]).into_iter().collect();
+        let mut texts: Vec<_> =
+            Some(self.text.join("\n")).filter(|_| !self.text.is_empty() && self.text != ["-"]).into_iter().collect();
         for file in &self.file {
             texts.push(input::read_text(file, MAX_TEXT)?);
         }
@@ -71,7 +72,15 @@ impl Source {
         let mut seen = HashSet::new();
         tokens.retain(|token| seen.insert(token.encode()));
         let entry = |token: &Token| json!({ "mint": token.mint(), "unit": token.unit(), "amount": token.amount(), "proofs": token.proof_count(), "memo": token.memo() });
-        let row = |token: &Token| [token.mint().to_string(), token.amount().to_string(), token.unit().to_string(), token.proof_count().to_string(), token.memo().unwrap_or_default().into()];
+        let row = |token: &Token| {
+            [
+                token.mint().to_string(),
+                token.amount().to_string(),
+                token.unit().to_string(),
+                token.proof_count().to_string(),
+                token.memo().unwrap_or_default().into(),
+            ]
+        };
         let json = json!({ "tokens": tokens.iter().map(entry).collect::<Vec<_>>(), "errors": failures });
         output.show(json, || output::table(["MINT", "AMOUNT", "UNIT", "PROOFS", "MEMO"], tokens.iter().map(row)));
         failures.iter().for_each(|failure| output.note(&format!("error: {}", failure.message)));
@@ -81,14 +90,20 @@ impl Source {
 
 impl Receive {
     pub async fn run(self, wallet: &Wallet, output: Output) -> Outcome {
-        let preimage = self.preimage.as_deref().map(input::bytes32).transpose().map_err(|why| Failure::usage(format!("--preimage: {why}")))?;
+        let preimage = self
+            .preimage
+            .as_deref()
+            .map(input::bytes32)
+            .transpose()
+            .map_err(|why| Failure::usage(format!("--preimage: {why}")))?;
         let (tokens, mut failures) = self.source.read()?;
         let (mut received, mut listed) = (Vec::new(), HashSet::new());
         for receipt in wallet.receive_many(tokens, &ReceiveOptions { trust: self.trust, preimage }).await? {
             match receipt {
                 Ok(receipt) if listed.insert(receipt.operation.id) => {
                     let operations = [receipt.operation].into_iter().chain(receipt.rest);
-                    received.extend(operations.map(|operation| Received { operation, duplicate: receipt.is_duplicate }));
+                    received
+                        .extend(operations.map(|operation| Received { operation, duplicate: receipt.is_duplicate }));
                 }
                 Ok(_) => {}
                 Err(error) => failures.push(error.into()),
@@ -110,13 +125,22 @@ fn describe(received: &[Received]) -> String {
         [] => Vec::new(),
         [one] if one.state == State::Finalized => {
             let unit = printable(&one.unit.to_string(), 20);
-            vec![format!("Received {} {unit}: {} less a fee of {}.", one.amount.to_u64() - one.fee.to_u64(), one.amount, one.fee)]
+            vec![format!(
+                "Received {} {unit}: {} less a fee of {}.",
+                one.amount.to_u64() - one.fee.to_u64(),
+                one.amount,
+                one.fee
+            )]
         }
         _ => vec![operations::table(&new)],
     };
     lines.extend(repeats.iter().map(|Received { operation, .. }| match operation.state {
-        State::Finalized => format!("You already received this, as operation {}. It brought nothing new.", operation.id),
-        State::Failed => format!("You already tried this, as operation {}: {}.", operation.id, operations::state(operation)),
+        State::Finalized => {
+            format!("You already received this, as operation {}. It brought nothing new.", operation.id)
+        }
+        State::Failed => {
+            format!("You already tried this, as operation {}: {}.", operation.id, operations::state(operation))
+        }
         _ => format!("This is already queued, as operation {}: {}.", operation.id, operations::state(operation)),
     }));
     if new.iter().any(|operation| operation.deferred_reason == Some(DeferredReason::UntrustedMint)) {

@@ -71,7 +71,9 @@ impl TopUp {
             output.show(detailed(&top_up), || invoice.to_owned());
             return Ok(ExitCode::SUCCESS);
         }
-        output.tell(&format!("Pay this invoice:\n\n{invoice}\n\nWaiting. If you stop this, `earnest recover` collects the money later."));
+        output.tell(&format!(
+            "Pay this invoice:\n\n{invoice}\n\nWaiting. If you stop this, `earnest recover` collects the money later."
+        ));
         let top_up = wallet.await_top_up(top_up.id).await?;
         if top_up.state != State::Finalized {
             return Err(Failure::new("top_up_failed", top_up.cause.unwrap_or_default()));
@@ -91,12 +93,24 @@ impl Send {
         let lock = self.to.as_deref().map(lock_key).transpose()?.map(|key| SpendingConditions::new_p2pk(key, refund));
         let amount = self.amount.map_or(SendAmount::All, |amount| SendAmount::Exactly(amount.into()));
         let Purse { mint, unit } = self.purse;
-        let sent = wallet.send(&SendRequest { mint: choose_mint(wallet, mint, Some(&unit))?, unit, amount, lock, idempotency_key: None }).await?;
+        let sent = wallet
+            .send(&SendRequest {
+                mint: choose_mint(wallet, mint, Some(&unit))?,
+                unit,
+                amount,
+                lock,
+                idempotency_key: None,
+            })
+            .await?;
 
         let token = sent.token().unwrap_or_default();
         output.qr_code(token);
         output.show(detailed(&sent), || token.to_owned());
-        let undo = if self.to.is_none() { format!(" Until it is claimed, `earnest wallet cancel {}` takes it back.", sent.id) } else { String::new() };
+        let undo = if self.to.is_none() {
+            format!(" Until it is claimed, `earnest wallet cancel {}` takes it back.", sent.id)
+        } else {
+            String::new()
+        };
         output.note(&format!("That is {} {}, for a fee of {}.{undo}", sent.amount, sent.unit, sent.fee));
         Ok(ExitCode::SUCCESS)
     }
@@ -110,14 +124,23 @@ fn lock_key(text: &str) -> Result<cashu::PublicKey, Failure> {
 
 impl Pay {
     pub async fn run(self, wallet: &Wallet, output: Output) -> Outcome {
-        let text = if self.invoice.is_empty() { input::read_stdin("the invoice", MAX_INVOICE_TEXT)? } else { self.invoice.join("\n") };
+        let text = if self.invoice.is_empty() {
+            input::read_stdin("the invoice", MAX_INVOICE_TEXT)?
+        } else {
+            self.invoice.join("\n")
+        };
         let (invoice, Purse { mint, unit }) = (parse_invoice(&text)?, self.purse);
         let newest = wallet.history(1)?.pop().map(|operation| operation.id);
         let payment = wallet.pay(&choose_mint(wallet, mint, Some(&unit))?, &unit, &invoice).await?;
         output.show(detailed(&payment), || match payment.state {
-            State::Finalized if Some(payment.id) <= newest => format!("You already paid this, as operation {}. Nothing more was spent.", payment.id),
+            State::Finalized if Some(payment.id) <= newest => {
+                format!("You already paid this, as operation {}. Nothing more was spent.", payment.id)
+            }
             State::Finalized => format!("Paid {} {}, and {} in fees.", payment.amount, payment.unit, payment.fee),
-            _ => format!("The payment is on its way, as operation {}. Run `earnest recover` later to see how it ended.", payment.id),
+            _ => format!(
+                "The payment is on its way, as operation {}. Run `earnest recover` later to see how it ended.",
+                payment.id
+            ),
         });
         // A script must not take a payment that may yet fail for one that is made.
         Ok(crate::output::status(payment.state == State::Finalized))

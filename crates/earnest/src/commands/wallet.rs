@@ -92,12 +92,16 @@ impl Command {
             Self::Cancel { id } => cancel(&wallet()?, id, output).await?,
             Self::History { limit } => {
                 let history = wallet()?.history(limit.unwrap_or(if output.json { usize::MAX } else { 50 }))?;
-                output.show(json!({ "operations": history }), || if history.is_empty() { "Nothing has happened yet.".into() } else { operations::table(&history) });
+                output.show(json!({ "operations": history }), || {
+                    if history.is_empty() { "Nothing has happened yet.".into() } else { operations::table(&history) }
+                });
             }
             Self::Show { id } => {
                 let operation = wallet()?.operation(id)?;
                 let text = operation.invoice().or(operation.token().filter(|_| operation.state != State::Finalized));
-                output.show(detailed(&operation), || [&operations::table(std::slice::from_ref(&operation)), text.unwrap_or_default()].join("\n\n"));
+                output.show(detailed(&operation), || {
+                    [&operations::table(std::slice::from_ref(&operation)), text.unwrap_or_default()].join("\n\n")
+                });
             }
             Self::Restore { mint } => restore(&wallet()?, mint, output).await?,
         }
@@ -106,8 +110,13 @@ impl Command {
 }
 
 /// The mint that was named, else the one at which most of the unit can be spent, else the only one.
-pub fn choose_mint(wallet: &Wallet, named: Option<MintUrl>, to_spend: Option<&CurrencyUnit>) -> Result<MintUrl, Failure> {
-    let funded = wallet.balances()?.into_iter().filter(|held| Some(&held.unit) == to_spend && held.spendable > Amount::ZERO);
+pub fn choose_mint(
+    wallet: &Wallet,
+    named: Option<MintUrl>,
+    to_spend: Option<&CurrencyUnit>,
+) -> Result<MintUrl, Failure> {
+    let funded =
+        wallet.balances()?.into_iter().filter(|held| Some(&held.unit) == to_spend && held.spendable > Amount::ZERO);
     match (named.or(funded.max_by_key(|held| held.spendable).map(|held| held.mint)), &wallet.trusted_mints()?[..]) {
         (Some(mint), _) => Ok(mint),
         (None, []) => Err(earnest_node::Error::NoMint.into()),
@@ -154,7 +163,8 @@ fn balance(balances: &[Balance], output: Output) {
 
 async fn cancel(wallet: &Wallet, id: OperationId, output: Output) -> Result<(), Error> {
     let operations = wallet.cancel(id).await?;
-    let handed_back = operations.iter().find(|operation| operation.kind.is_incoming()).and_then(|operation| operation.token());
+    let handed_back =
+        operations.iter().find(|operation| operation.kind.is_incoming()).and_then(|operation| operation.token());
     let json = json!({ "operations": operations.iter().map(detailed).collect::<Vec<_>>(), "token": handed_back });
     if handed_back.is_some() {
         output.note("Cancelled. This is the token; the wallet will not redeem it:");

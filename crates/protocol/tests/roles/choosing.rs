@@ -13,11 +13,17 @@ fn ending(requester: &Actor<Requester>) -> Option<Ending> {
 }
 
 fn quote_of(request: &Event, price: u64, seed: u8) -> Event {
-    new_worker(request, &worker::Policy { price: Some(price.into()), ..worker_policy() }, keys(seed)).unwrap().send_one()
+    new_worker(request, &worker::Policy { price: Some(price.into()), ..worker_policy() }, keys(seed))
+        .unwrap()
+        .send_one()
 }
 
 fn cancellation(world: &mut World) -> Event {
-    Cancellation::sign(world.requester.query.machine.request(), &world.requester_keys(), &mut world.requester.party.env())
+    Cancellation::sign(
+        world.requester.query.machine.request(),
+        &world.requester_keys(),
+        &mut world.requester.party.env(),
+    )
 }
 
 fn status_tag(event: &Event) -> Vec<String> {
@@ -35,7 +41,10 @@ fn the_first_quote_is_taken_or_the_cheapest_after_a_wait() {
         }
         if compare_for > 0 {
             requester.wait_until(START + compare_for - 1);
-            assert_eq!((requester.tasks(), requester.query.wake_at(requester.party.timing)), (vec![], Some(START + compare_for)));
+            assert_eq!(
+                (requester.tasks(), requester.query.wake_at(requester.party.timing)),
+                (vec![], Some(START + compare_for))
+            );
             requester.wait_until(START + compare_for);
         }
         assert_eq!(requester.status(), Status::Locking { price: taken.into() });
@@ -48,9 +57,14 @@ fn a_quote_above_the_bid_or_too_large_to_embed_is_not_taken() {
     let request = requester.send_one();
     requester.hear(&new_oracle(&request, &oracle_policy(), 1).unwrap().send_one()).unwrap();
     let quote = quote_of(&request, 100, 21);
-    let greedy = rewritten(&quote, &keys(21), |tags, _| tags.iter_mut().find(|tag| tag[0] == "amount").unwrap()[1] = "101".into());
+    let greedy = rewritten(&quote, &keys(21), |tags, _| {
+        tags.iter_mut().find(|tag| tag[0] == "amount").unwrap()[1] = "101".into()
+    });
     assert_eq!(requester.hear(&greedy), Err(Ignored::Tag("amount")));
-    assert_eq!(requester.hear(&rewritten(&quote, &keys(21), |_, text| *text = "x".repeat(20_000))), Err(Ignored::TooLarge));
+    assert_eq!(
+        requester.hear(&rewritten(&quote, &keys(21), |_, text| *text = "x".repeat(20_000))),
+        Err(Ignored::TooLarge)
+    );
     requester.wait_until(DEADLINE);
     assert_eq!((ending(&requester), requester.query.machine.standing()), (Some(Ending::NoQuote), Standing::Done));
 }
@@ -66,8 +80,14 @@ fn an_oracle_that_refuses_or_charges_too_much_ends_the_query_with_no_money_moved
         ending(&requester).unwrap()
     };
     let refusal = Refusal::because(RefusalCode::Unsupported, "untrusted_mint");
-    assert_eq!(outcome_under(oracle::Policy { mints: Vec::new(), ..oracle_policy() }), Ending::OracleRefused { refusal });
-    assert_eq!(outcome_under(oracle::Policy { fee_ppm: 100_001, ..oracle_policy() }), Ending::FeeTooHigh { fee: 11.into(), limit: 10.into() });
+    assert_eq!(
+        outcome_under(oracle::Policy { mints: Vec::new(), ..oracle_policy() }),
+        Ending::OracleRefused { refusal }
+    );
+    assert_eq!(
+        outcome_under(oracle::Policy { fee_ppm: 100_001, ..oracle_policy() }),
+        Ending::FeeTooHigh { fee: 11.into(), limit: 10.into() }
+    );
 }
 
 #[test]
@@ -99,11 +119,17 @@ fn commitments_and_quotes_expire_and_none_is_made_for_long() {
     assert_eq!(status_tag(&world.oracle.send_one()), ["error", "expired"]);
     world.oracle.wait_until(LOCKTIME + 1);
     world.worker.wait_until(LOCKTIME);
-    assert_eq!([world.oracle.query.machine.standing(), world.worker.query.machine.standing()], [Standing::Forgotten; 2]);
+    assert_eq!(
+        [world.oracle.query.machine.standing(), world.worker.query.machine.standing()],
+        [Standing::Forgotten; 2]
+    );
 
     let far = (START + 2 * MAX_OPEN).to_string();
     let lasting = rewritten(&world.sent[0], &keys(30), |_, terms| *terms = terms.replace(&DEADLINE.to_string(), &far));
-    assert_eq!(new_oracle(&lasting, &oracle_policy(), 1).unwrap().status(), oracle::Status::Refused { reason: "open_too_long".into() });
+    assert_eq!(
+        new_oracle(&lasting, &oracle_policy(), 1).unwrap().status(),
+        oracle::Status::Refused { reason: "open_too_long".into() }
+    );
     assert!(new_worker(&lasting, &worker_policy(), worker_keys()).is_err());
     let too_long = Requester::open(Ask { time_allowed: MAX_OPEN + 1, ..ask() }, &mut world.requester.party.env());
     assert_eq!(too_long.err(), Some(BadAsk::Deadline));
@@ -123,10 +149,16 @@ fn invariant_05_one_escrow_one_commitment_one_acceptance_one_verdict() {
     let again = requester::Outcome::Funded { escrow: token(&world.escrow), fee: None };
     assert_eq!(world.requester.step(Input::Outcome(again)), Err(Ignored::Untimely));
     [&first, &second].into_iter().for_each(|selection| world.oracle.hear(selection).unwrap());
-    assert_eq!(world.oracle.step(Input::Outcome(oracle::Outcome::Inspected(second.id, world.report()))), Err(Ignored::Untimely));
+    assert_eq!(
+        world.oracle.step(Input::Outcome(oracle::Outcome::Inspected(second.id, world.report()))),
+        Err(Ignored::Untimely)
+    );
     world.oracle.finish(oracle::Outcome::Inspected(first.id, world.report()));
     let answers = world.oracle.send_all();
-    assert_eq!(answers.iter().map(status_tag).collect::<Vec<_>>(), [vec!["accepted"], vec!["error", "already_selected"]]);
+    assert_eq!(
+        answers.iter().map(status_tag).collect::<Vec<_>>(),
+        [vec!["accepted"], vec!["error", "already_selected"]]
+    );
 
     // A Worker that was shown the second is not started by the acceptance of the first.
     world.worker.hear(&second).unwrap();
@@ -146,7 +178,10 @@ fn invariant_14_a_cancellation_before_acceptance_prevents_it() {
         let mut events = [selection.clone(), world.requester.send_one()];
         events.rotate_left(overtakes_the_selection.into());
         events.iter().for_each(|event| world.oracle.hear(event).unwrap());
-        assert_eq!(world.oracle.step(Input::Outcome(oracle::Outcome::Inspected(selection.id, world.report()))), Err(Ignored::Untimely));
+        assert_eq!(
+            world.oracle.step(Input::Outcome(oracle::Outcome::Inspected(selection.id, world.report()))),
+            Err(Ignored::Untimely)
+        );
 
         let refusal = world.oracle.send_one();
         world.requester.hear(&refusal).unwrap();
@@ -180,7 +215,8 @@ fn money_that_is_locked_too_late_or_after_a_cancellation_is_refunded_and_never_o
             assert_eq!(world.requester.tasks(), [requester::Task::Fund]);
         }
         world.requester.finish(requester::Outcome::Funded { escrow: token(&world.escrow), fee: None });
-        let is_selection = |event: &Event| Inbound::new(event.clone()).unwrap().message_type() == MessageType::Selection;
+        let is_selection =
+            |event: &Event| Inbound::new(event.clone()).unwrap().message_type() == MessageType::Selection;
         assert!(!world.requester.unsent().iter().any(is_selection));
         world.requester.wait_until(LOCKTIME + 60);
         assert_eq!((ending(&world.requester), world.requester.tasks()), (Some(why), vec![requester::Task::Refund]));

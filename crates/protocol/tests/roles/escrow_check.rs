@@ -19,7 +19,12 @@ struct Case {
 impl Case {
     fn new() -> Self {
         let world = World::chosen(ask(), 1);
-        Self { selection: world.requester.query.machine.funding().unwrap().clone(), world, token: None, report: Box::new(|_| {}) }
+        Self {
+            selection: world.requester.query.machine.funding().unwrap().clone(),
+            world,
+            token: None,
+            report: Box::new(|_| {}),
+        }
     }
 
     fn proofs(mut self, make: impl FnOnce(Lock, &mut Vec<Proof>)) -> Self {
@@ -47,13 +52,16 @@ impl Case {
         let Self { mut world, selection, token: text, report: change } = self;
         let request = world.requester.query.machine.request().clone();
         let tokens = (text.unwrap_or_else(|| token(&world.escrow)), (!world.fee.is_empty()).then(|| token(&world.fee)));
-        let sealed = selection.seal(&request, tokens, &world.requester_keys(), &mut world.requester.party.env()).unwrap();
+        let sealed =
+            selection.seal(&request, tokens, &world.requester_keys(), &mut world.requester.party.env()).unwrap();
         let mut report = world.report();
         change(&mut report);
         world.worker.hear(&Acceptance::sign(&request, &sealed, &mut world.oracle.party.env())).unwrap();
         world.check(&sealed.event, &report);
 
-        let refusal = |events: Vec<nostr::Event>| Refusal::read(&Inbound::new(events.first()?.clone()).unwrap(), &request, Some(&sealed)).ok();
+        let refusal = |events: Vec<nostr::Event>| {
+            Refusal::read(&Inbound::new(events.first()?.clone()).unwrap(), &request, Some(&sealed)).ok()
+        };
         let answers = (refusal(world.worker.unsent()), refusal(world.oracle.unsent()));
         assert_eq!(world.worker.tasks() == [worker::Task::Prove], answers.0.is_none());
         assert_eq!(matches!(world.oracle.status(), oracle::Status::Accepted { .. }), answers.1.is_none());
@@ -79,9 +87,15 @@ fn invariant_04_rule_1_mint_unit_and_nuts() {
         let mint = mint.parse().unwrap();
         move |proofs| Token::new(mint, proofs, None, unit)
     };
-    Case::new().token(|proofs| text("https://other.test", CurrencyUnit::Sat)(proofs).to_string()).fails(EscrowFault::WrongMint);
-    Case::new().token(|proofs| text("https://mint.test", CurrencyUnit::Msat)(proofs).to_string()).fails(EscrowFault::WrongUnit);
-    Case::new().token(|proofs| text("https://mint.test", CurrencyUnit::Sat)(proofs).to_v3_string()).fails(EscrowFault::NotAToken);
+    Case::new()
+        .token(|proofs| text("https://other.test", CurrencyUnit::Sat)(proofs).to_string())
+        .fails(EscrowFault::WrongMint);
+    Case::new()
+        .token(|proofs| text("https://mint.test", CurrencyUnit::Msat)(proofs).to_string())
+        .fails(EscrowFault::WrongUnit);
+    Case::new()
+        .token(|proofs| text("https://mint.test", CurrencyUnit::Sat)(proofs).to_v3_string())
+        .fails(EscrowFault::NotAToken);
     Case::new().token(|_| "cashuB💸".into()).fails(EscrowFault::NotAToken);
     Case::new().report(|mint| mint.keysets[0].unit = CurrencyUnit::Msat).fails(EscrowFault::WrongUnit);
     for nut in [7, 9, 10, 11, 12, 14] {
@@ -98,7 +112,10 @@ fn invariant_04_rule_2_proofs_and_their_secrets() {
     let with_standard_witness = |mut proofs: Vec<Proof>| {
         proofs[0].add_preimage("00".into());
         let cbor = hex::encode(URL_SAFE.decode(&token(&proofs).expose()[6..]).unwrap());
-        format!("cashuB{}", URL_SAFE.encode(hex::decode(cbor.replace(&hex::encode("gwitness"), &hex::encode("aw"))).unwrap()))
+        format!(
+            "cashuB{}",
+            URL_SAFE.encode(hex::decode(cbor.replace(&hex::encode("gwitness"), &hex::encode("aw"))).unwrap())
+        )
     };
     Case::new().token(with_standard_witness).fails(EscrowFault::HasWitness);
     Case::new().proofs(|_, proofs| *proofs = vec![proofs[0].clone(); 2]).fails(EscrowFault::RepeatedSecret);
@@ -167,7 +184,9 @@ fn invariant_04_rule_7_times() {
     Case::new().terms(|terms| terms.locktime = LOCKTIME - 1).fails(EscrowFault::LocktimeTooNear);
     Case::new().terms(|terms| terms.locktime = START + MAX_LOCK).passes();
     Case::new().terms(|terms| terms.locktime = START + MAX_LOCK + 1).fails(EscrowFault::LocktimeTooFar);
-    Case::new().terms(|terms| (terms.deadline, terms.locktime) = (u64::MAX.into(), u64::MAX.into())).fails(EscrowFault::LocktimeTooFar);
+    Case::new()
+        .terms(|terms| (terms.deadline, terms.locktime) = (u64::MAX.into(), u64::MAX.into()))
+        .fails(EscrowFault::LocktimeTooFar);
     let mut early = Case::new();
     early.world.requester.party.now = START + 61;
     early.fails(EscrowFault::FromTheFuture);

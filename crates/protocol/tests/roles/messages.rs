@@ -51,10 +51,15 @@ fn invariant_07_an_event_from_the_wrong_author_or_query_changes_nothing() {
 #[test]
 fn invariant_07_an_event_for_another_selection_changes_nothing() {
     let (stages, events) = stages();
-    let elsewhere = |tags: &mut Vec<Vec<String>>, _: &mut String| tags.iter_mut().find(|tag| tag[0] == "selection").unwrap()[1] = "ab".repeat(32);
+    let elsewhere = |tags: &mut Vec<Vec<String>>, _: &mut String| {
+        tags.iter_mut().find(|tag| tag[0] == "selection").unwrap()[1] = "ab".repeat(32)
+    };
     for (message, author) in [(MessageType::Acceptance, oracle_keys()), (MessageType::Result, worker_keys())] {
         let event = rewritten(&of_type(&events, message), &author, elsewhere);
-        stages.iter().filter(|world| world.worker.query.machine.job().is_some()).for_each(|world| assert_eq!(ignored_by(world, &event), [true; 3]));
+        stages
+            .iter()
+            .filter(|world| world.worker.query.machine.job().is_some())
+            .for_each(|world| assert_eq!(ignored_by(world, &event), [true; 3]));
     }
 }
 
@@ -63,7 +68,9 @@ fn invariant_07_a_duplicate_causes_at_most_a_resend() {
     let (mut stages, events) = stages();
     let mut world = stages.pop().unwrap();
     let hear_all = |world: &mut World| {
-        events.iter().for_each(|event| drop((world.requester.hear(event), world.worker.hear(event), world.oracle.hear(event))));
+        events
+            .iter()
+            .for_each(|event| drop((world.requester.hear(event), world.worker.hear(event), world.oracle.hear(event))));
     };
     hear_all(&mut world);
     let before = world.clone();
@@ -77,9 +84,15 @@ fn invariant_07_a_duplicate_causes_at_most_a_resend() {
 fn a_malformed_request_is_ignored_for_a_reason_that_names_the_fault() {
     let request = new_requester(ask(), 1).send_one();
     let read = |change: &dyn Fn(&mut Vec<Vec<String>>, &mut String)| {
-        Inbound::new(rewritten(&request, &keys(30), change)).and_then(|inbound| Request::read(&inbound)).map(drop).map_err(|why| why.to_string())
+        Inbound::new(rewritten(&request, &keys(30), change))
+            .and_then(|inbound| Request::read(&inbound))
+            .map(drop)
+            .map_err(|why| why.to_string())
     };
-    assert_eq!(read(&|tags, terms| (*terms, _) = (terms.replacen('{', r#"{"new":[{}],"#, 1), tags.push(vec!["new".into()]))), Ok(()));
+    assert_eq!(
+        read(&|tags, terms| (*terms, _) = (terms.replacen('{', r#"{"new":[{}],"#, 1), tags.push(vec!["new".into()]))),
+        Ok(())
+    );
     for (from, to, reason) in [
         (r#""version":1"#, r#""version":2"#, "this version"),
         (r#""version":1"#, r#""version":1,"x":{"a":1,"a":2}"#, "repeats a key"),
@@ -104,7 +117,8 @@ fn a_malformed_request_is_ignored_for_a_reason_that_names_the_fault() {
 fn no_garbled_event_from_a_rightful_author_panics_or_moves_money() {
     let (stages, events) = stages();
     let authors = [stages[1].requester_keys(), worker_keys(), oracle_keys()];
-    let values = ["", "0", "-1", "18446744073709551616", "sat", "💸", "error", &"ff".repeat(32), &"00".repeat(33)].map(str::to_owned);
+    let values = ["", "0", "-1", "18446744073709551616", "sat", "💸", "error", &"ff".repeat(32), &"00".repeat(33)]
+        .map(str::to_owned);
     let mut rng = StdRng::seed_from_u64(5);
     for _ in 0..250 {
         let event = events.choose(&mut rng).unwrap();

@@ -13,7 +13,9 @@ fn release_for_worker(world: &World) -> Release<'_> {
 }
 
 fn release_request(world: &mut World) -> nostr::Event {
-    Direct::ReleaseRequest.sign(world.worker.query.machine.id(), oracle_keys().public_key(), &mut world.worker.party.env()).unwrap()
+    Direct::ReleaseRequest
+        .sign(world.worker.query.machine.id(), oracle_keys().public_key(), &mut world.worker.party.env())
+        .unwrap()
 }
 
 #[test]
@@ -31,7 +33,8 @@ fn invariant_01_no_release_leaves_before_the_approval_or_in_the_clear() {
     world.worker.hear(&release).unwrap();
     let preimage = hex::encode(world.worker.query.machine.claim().unwrap().1.expose());
     assert!(world.sent.iter().all(|event| !event.as_json().contains(&preimage)));
-    let read_by_requester = nostr::nips::nip44::decrypt(world.requester_keys().secret_key(), &release.pubkey, &release.content);
+    let read_by_requester =
+        nostr::nips::nip44::decrypt(world.requester_keys().secret_key(), &release.pubkey, &release.content);
     assert!(read_by_requester.is_err());
 
     rejected.oracle.finish(oracle::Outcome::Judged(vec!["bad_status".into()]));
@@ -45,9 +48,11 @@ fn invariant_01_no_release_leaves_before_the_approval_or_in_the_clear() {
 
 #[test]
 fn the_job_key_is_disclosed_only_for_an_approved_public_query() {
-    for (visibility, failures, disclosed) in
-        [(Visibility::Public, &[][..], true), (Visibility::Public, &["bad_status"], false), (Visibility::RequesterOnly, &[], false)]
-    {
+    for (visibility, failures, disclosed) in [
+        (Visibility::Public, &[][..], true),
+        (Visibility::Public, &["bad_status"], false),
+        (Visibility::RequesterOnly, &[], false),
+    ] {
         let world = World::judged(Ask { visibility, ..ask() }, 1, failures);
         let job_key = serde_json::to_string(&world.oracle.query.machine.case().unwrap().job.selection.job_key).unwrap();
         let all = [world.sent, world.oracle.unsent()].concat();
@@ -64,7 +69,11 @@ fn invariant_06_a_release_for_one_query_unlocks_nothing_of_another() {
     // Not even if the Oracle itself sends that preimage under our query's id.
     theirs.worker.hear(&their_release).unwrap();
     let preimage = theirs.worker.query.machine.claim().unwrap().1.clone();
-    let relabelled = Direct::Preimage { preimage }.sign(ours.worker.query.machine.id(), worker_keys().public_key(), &mut ours.oracle.party.env());
+    let relabelled = Direct::Preimage { preimage }.sign(
+        ours.worker.query.machine.id(),
+        worker_keys().public_key(),
+        &mut ours.oracle.party.env(),
+    );
     assert!(matches!(ours.worker.hear(&relabelled.unwrap()), Err(Ignored::Content(_))));
     assert_eq!(ours.worker.status(), worker::Status::Submitted);
 }
@@ -101,7 +110,10 @@ fn an_approved_release_is_kept_for_the_whole_time_and_beyond_it_until_confirmed(
     let mut never_acknowledged = acknowledged.clone();
     acknowledged.oracle.send_all();
     acknowledged.oracle.wait_until(LOCKTIME + RETAIN - 1);
-    assert!(matches!(release_for_worker(&acknowledged), Release::Ready(_)) && acknowledged.oracle.query.machine.keeps_blobs());
+    assert!(
+        matches!(release_for_worker(&acknowledged), Release::Ready(_))
+            && acknowledged.oracle.query.machine.keeps_blobs()
+    );
     acknowledged.oracle.wait_until(LOCKTIME + RETAIN);
     assert!(release_for_worker(&acknowledged) == Release::Gone && !acknowledged.oracle.query.machine.keeps_blobs());
 
@@ -116,7 +128,8 @@ fn an_approved_release_is_kept_for_the_whole_time_and_beyond_it_until_confirmed(
 #[test]
 fn a_result_is_judged_only_if_made_by_the_deadline_and_seen_before_the_locktime() {
     let mut world = World::accepted(ask(), 1);
-    let (request, job) = (world.worker.query.machine.request().clone(), world.worker.query.machine.job().unwrap().sealed.clone());
+    let (request, job) =
+        (world.worker.query.machine.request().clone(), world.worker.query.machine.job().unwrap().sealed.clone());
     let mut result_at = |time| {
         world.worker.party.now = time;
         WorkResult::inline(b"proof").unwrap().seal(&request, &job, &mut world.worker.party.env()).unwrap()
@@ -135,7 +148,8 @@ fn a_result_is_judged_only_if_made_by_the_deadline_and_seen_before_the_locktime(
 #[test]
 fn the_notary_serves_only_the_selected_worker_and_only_so_often() {
     let mut world = World::accepted(ask(), 1);
-    let mut session = |caller: nostr::Keys| world.oracle.step(Input::Outcome(oracle::Outcome::Witnessing(caller.public_key())));
+    let mut session =
+        |caller: nostr::Keys| world.oracle.step(Input::Outcome(oracle::Outcome::Witnessing(caller.public_key())));
     assert_eq!(session(keys(30)), Err(Ignored::WrongAuthor));
     assert_eq!((0..20).filter(|_| session(worker_keys()).is_ok()).count(), 5);
 }

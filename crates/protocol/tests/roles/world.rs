@@ -152,7 +152,9 @@ pub fn new_worker(request: &Event, policy: &worker::Policy, keys: Keys) -> Resul
 
 /// A keyset at 100 ppk whose secret keys are known.
 pub fn mint_keyset() -> KeySet {
-    let keys = cashu::Keys::new((0..64).map(|bit| ((1u64 << bit).into(), mint_key(1 << bit).public_key())).collect::<BTreeMap<_, _>>());
+    let keys = cashu::Keys::new(
+        (0..64).map(|bit| ((1u64 << bit).into(), mint_key(1 << bit).public_key())).collect::<BTreeMap<_, _>>(),
+    );
     let id = Id::v2_from_data(&keys, &CurrencyUnit::Sat, 100, None);
     KeySet { id, unit: CurrencyUnit::Sat, active: Some(true), keys, input_fee_ppk: 100, final_expiry: None }
 }
@@ -165,7 +167,8 @@ pub fn issue(amount: u64, secret: String) -> Proof {
     static KEYSET: std::sync::LazyLock<KeySet> = std::sync::LazyLock::new(mint_keyset);
     let (secret, key) = (Secret::new(secret), mint_key(amount));
     let (blinded, factor) = blind_message(secret.as_bytes(), None).unwrap();
-    let signature = BlindSignature::new(amount.into(), sign_message(&key, &blinded).unwrap(), KEYSET.id, &blinded, &key).unwrap();
+    let signature =
+        BlindSignature::new(amount.into(), sign_message(&key, &blinded).unwrap(), KEYSET.id, &blinded, &key).unwrap();
     construct_proofs(vec![signature], vec![factor], vec![secret], &KEYSET.keys).unwrap().remove(0)
 }
 
@@ -189,7 +192,8 @@ pub fn of_type(events: &[Event], wanted: MessageType) -> Event {
 
 /// The event with its tags and content changed, validly signed by `keys`.
 pub fn rewritten(event: &Event, keys: &Keys, change: impl FnOnce(&mut Vec<Vec<String>>, &mut String)) -> Event {
-    let (mut tags, mut content) = (event.tags.iter().map(|tag| tag.as_slice().to_vec()).collect(), event.content.clone());
+    let (mut tags, mut content) =
+        (event.tags.iter().map(|tag| tag.as_slice().to_vec()).collect(), event.content.clone());
     change(&mut tags, &mut content);
     let tags = tags.into_iter().filter_map(|tag| Tag::parse(tag).ok());
     UnsignedEvent::new(keys.public_key(), event.created_at, event.kind, tags, content).sign_with_keys(keys).unwrap()

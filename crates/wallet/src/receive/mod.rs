@@ -112,10 +112,8 @@ impl Wallet {
         });
         let mints: HashSet<_> = waiting.iter().map(|operation| &operation.mint).collect();
         let scope = filter.unit.clone().map_or(Scope::All, Scope::Unit);
-        futures_util::future::try_join_all(
-            mints.into_iter().map(|mint| self.work_queue(mint, &scope, trigger)),
-        )
-        .await?;
+        futures_util::future::try_join_all(mints.into_iter().map(|mint| self.work_queue(mint, &scope, trigger)))
+            .await?;
         self.as_they_are_now(&waiting)
     }
 

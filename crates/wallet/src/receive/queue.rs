@@ -11,7 +11,7 @@ use crate::mint::Mint;
 use crate::store::{Db, Fingerprint};
 use crate::{DeferredReason, Error, Kind, Operation, OperationId, State, Token, Wallet};
 
-/// Enough for the keysets to change once while a restore is also found to be needed.
+/// Enough for the keysets to change once, and for a real proof to get past a forgery with its secret.
 const MAX_ROUNDS: usize = 3;
 /// Proofs are redeemed this many seconds before their keyset expires.
 const BEFORE_EXPIRY: u64 = 24 * 60 * 60;
@@ -106,9 +106,9 @@ impl Mint<'_> {
                 Ok::<_, Error>(())
             }
             .await;
-            let is_stale = round.finish(settled.as_ref().err())?;
+            let needs_another = round.finish(settled.as_ref().err())?;
             settled?;
-            if !is_stale {
+            if !needs_another {
                 break;
             }
         }
@@ -141,7 +141,10 @@ impl Round<'_, '_> {
                     self.stays(fingerprint, DeferredReason::UnknownKeyset, None);
                     continue;
                 };
-                if !pays_its_way(incoming.proof.amount.to_u64(), keyset.input_fee_ppk) {
+                // An escrow is spent whole: others watch its proofs, and its fees were paid for when it was locked.
+                if matches!(operation.kind, Kind::Receive | Kind::Reclaim)
+                    && !pays_its_way(incoming.proof.amount.to_u64(), keyset.input_fee_ppk)
+                {
                     continue;
                 }
                 let checked = match check_unit(&mut operation, &keyset) {
@@ -152,8 +155,8 @@ impl Round<'_, '_> {
                 };
                 match checked {
                     Err(why) => invalid.push((fingerprint, why.to_string())),
-                    // Two proofs with one secret cannot share a swap. The second waits to be seen as spent.
-                    Ok(_) if !seen.insert(incoming.y) => self.stays(fingerprint, DeferredReason::ProofsPending, None),
+                    // Two proofs with one secret cannot share a swap. The second gets the next round.
+                    Ok(_) if !seen.insert(incoming.y) => self.has_twins = true,
                     Ok(is_genuine) => {
                         incoming.is_genuine = is_genuine;
                         let expiry = keyset.final_expiry.map(|expiry| expiry.saturating_sub(BEFORE_EXPIRY));

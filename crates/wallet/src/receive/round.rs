@@ -45,6 +45,8 @@ pub struct Round<'m, 'w> {
     pub trigger: Trigger,
     /// The keysets have changed, so what is left has to be sorted anew.
     pub is_stale: bool,
+    /// Some proof was left out because another has the same secret.
+    pub has_twins: bool,
     /// Why each proof is still queued, should it be at the end.
     reasons: HashMap<Fingerprint, (DeferredReason, Option<String>)>,
 }
@@ -59,7 +61,7 @@ fn fee(part: &[Candidate], carrier: Option<&Coin>) -> u64 {
 
 impl<'m, 'w> Round<'m, 'w> {
     pub fn new(mint: &'m mut Mint<'w>, trigger: Trigger) -> Self {
-        Self { mint, trigger, is_stale: false, reasons: HashMap::new() }
+        Self { mint, trigger, is_stale: false, has_twins: false, reasons: HashMap::new() }
     }
 
     pub fn stays(&mut self, proof: Fingerprint, reason: DeferredReason, cause: Option<String>) {
@@ -86,7 +88,7 @@ impl<'m, 'w> Round<'m, 'w> {
             }
             by_operation.into_iter().try_for_each(|(id, (reason, cause))| db.defer(id, reason, cause))
         })?;
-        Ok(self.is_stale)
+        Ok(self.is_stale || self.has_twins)
     }
 
     pub async fn settle(&mut self, group: Group) -> Result<(), Error> {

@@ -10,7 +10,7 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         %(?:25)*(?<hex>[[:xdigit:]]{2}) | \\+u(?<hex4>[[:xdigit:]]{4})
         | &(?:amp;)*\#(?:[xX](?<entity>[[:xdigit:]]{1,6})|(?<decimal>[0-9]{1,7}));
         | &(?:amp;)*(?<name>plus|sol|lowbar|equals|gt|nbsp|shy|zwnj|zwj);
-        | (?<line>\\+[nrt]|</?[bB][rR]\ ?/?>) | (?<nothing>=\r?\n|<wbr\ ?/?>|\x1b\[[0-9;]*[mK]) | (?<padding>=3[dD])",
+        | (?<line>\\+[nrt]|</?[bB][rR]\ ?/?>|=\r?\n) | (?<nothing><wbr\ ?/?>|\x1b\[[0-9;]*[mK]) | (?<padding>=3[dD])",
     )
     .expect("the pattern is valid")
 });

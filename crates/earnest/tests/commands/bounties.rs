@@ -1,0 +1,252 @@
+//! A bounty from funding to pay, or to refund.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use earnest_sandbox::{Fault, Issuer, Outside, RelayFault, Sandbox, Site};
+use serde_json::{Value, json};
+
+use crate::home::*;
+
+struct Market {
+    sandbox: Sandbox,
+    issuer: Issuer,
+    homes: [Home; 3],
+    oracle_key: String,
+    ready: Value,
+    worker: Running,
+    oracle: Running,
+}
+
+impl Market {
+    async fn on_the_sandbox(variables: &[(&'static str, &str)]) -> Result<Self> {
+        let sandbox = Sandbox::start().await?;
+        let mint = sandbox.mint_url.to_string();
+        Self::start(sandbox, &mint, variables).await
+    }
+
+    async fn start(sandbox: Sandbox, mint: &str, variables: &[(&'static str, &str)]) -> Result<Self> {
+        let home = async |name| {
+            anyhow::Ok(
+                variables
+                    .iter()
+                    .fold(Home::new(&sandbox, name, mint).await?, |home, (name, value)| home.with(name, value)),
+            )
+        };
+        let homes = [home("requester").await?, home("worker").await?, home("oracle").await?];
+        homes[0].json(&["wallet", "topup", "1000"]).await?;
+        let mut oracle = homes[2].start(&["oracle", "--listen", "127.0.0.1:0", "--fee-ppm", "30000"])?;
+        let ready = oracle.next().await?;
+        let oracle_key = text(&ready["pubkey"]);
+        let mut worker = homes[1].start(&["work", "--oracle", &oracle_key])?;
+        assert_eq!([&ready["event"], &worker.next().await?["event"]], ["ready"; 2]);
+        Ok(Self {
+            issuer: Issuer::new(&mint.parse()?, &mint.parse()?)?,
+            sandbox,
+            homes,
+            oracle_key,
+            ready,
+            worker,
+            oracle,
+        })
+    }
+
+    fn ask<'a>(&'a self, url: &'a str, more: &[&'a str]) -> Vec<&'a str> {
+        [&["ask", url, "--bid", "100", "--oracle", &self.oracle_key, "--visibility", "requester_only"], more].concat()
+    }
+
+    fn page(&self, path: &str) -> String {
+        self.sandbox.site.page(path).into()
+    }
+
+    /// Stops the daemons, and spends at the mint what the Requester, the Worker and the Oracle hold.
+    async fn spend_everything(mut self) -> Result<[u64; 3]> {
+        assert_eq!([self.oracle.signal("TERM").await?, self.worker.signal("INT").await?], [Some(0); 2]);
+        let mut spent = [0; 3];
+        for (home, spent) in self.homes.iter().zip(&mut spent) {
+            if home.balance().await? != [0; 3] {
+                *spent = self.issuer.spend(&home.send_all().await?).await?;
+            }
+        }
+        Ok(spent)
+    }
+
+    /// One small answer and one large, both paid, and one false claim, refunded.
+    async fn play_all(mut self) -> Result<()> {
+        let requester = self.homes[0].clone();
+        for (path, body) in [("/price", Site::PRICE.to_owned()), ("/large/1000000", Site::large(1_000_000))] {
+            let answer = requester.json(&self.ask(&self.page(path), &[])).await?;
+            assert!(
+                answer["state"] == "approved"
+                    && answer["paid"] == 100
+                    && answer["refund_at"].is_null()
+                    && answer["body"] == body
+            );
+            assert_eq!(
+                self.worker.until("paid").await?,
+                json!({ "event": "paid", "query_id": answer["query_id"], "amount": 100 })
+            );
+        }
+
+        let (status, answer) = requester
+            .try_json(&self.ask(&self.page("/order"), &["--expect", "status=paid", "--deadline", "8s"]))
+            .await?;
+        assert!(
+            status == 1 && answer["state"] == "rejected" && answer["paid"] == 0 && answer["body"].is_null(),
+            "{answer}"
+        );
+        let locked = requester.balance().await?[0];
+        requester.json(&["recover"]).await?;
+        assert_eq!(requester.balance().await?[0], locked);
+        tokio::time::sleep(Duration::from_secs(
+            answer["refund_at"].as_u64().unwrap().saturating_sub(nostr::Timestamp::now().as_secs()),
+        ))
+        .await;
+        requester.json(&["recover"]).await?;
+
+        let [requester, worker, oracle] = self.spend_everything().await?;
+        assert_eq!((requester, worker), (1000 - 3 * 106 + 100, 200));
+        assert!((9..=11).contains(&oracle), "{oracle}");
+        Ok(())
+    }
+}
+
+const BRIEF: [(&str, &str); 2] = [("EARNEST_MARGIN", "1s"), ("EARNEST_SKEW", "3s")];
+
+#[tokio::test]
+async fn bounties_are_paid_and_refunded_with_each_role_in_its_own_process() -> Result<()> {
+    Market::on_the_sandbox(&BRIEF).await?.play_all().await
+}
+
+async fn play_against_nutshell(relay: Outside) -> Result<()> {
+    let (mint, relay_url) = (Outside::nutshell(100).await?, relay.url.to_string());
+    Market::start(Sandbox::start().await?, mint.url.as_str(), &[BRIEF[0], BRIEF[1], ("EARNEST_RELAYS", &relay_url)])
+        .await?
+        .play_all()
+        .await
+}
+
+#[tokio::test]
+#[ignore = "needs the Nutshell and the relay that scripts/interop installs"]
+async fn the_same_against_nutshell_and_the_npm_relay() -> Result<()> {
+    play_against_nutshell(Outside::npm_relay().await?).await
+}
+
+#[tokio::test]
+#[ignore = "needs the Nutshell and the relay that scripts/interop installs"]
+async fn the_same_against_nutshell_and_the_python_relay() -> Result<()> {
+    play_against_nutshell(Outside::python_relay().await?).await
+}
+
+#[tokio::test]
+async fn invariant_12_relays_that_drop_the_preimage_do_not_cost_the_worker_its_pay() -> Result<()> {
+    let mut market = Market::on_the_sandbox(&[("EARNEST_RELEASE_WAIT", "1s")]).await?;
+    let is_direct = |event: &nostr::Event| event.tags.iter().any(|tag| tag.as_slice() == ["status", "direct"]);
+    for relay in &market.sandbox.relays {
+        relay.set_rule(move |event| if is_direct(event) { RelayFault::Swallow } else { RelayFault::None });
+    }
+    market.homes[0].json(&market.ask(&market.page("/price"), &[])).await?;
+    market.worker.until("paid").await?;
+    assert_eq!(market.spend_everything().await?, [894, 100, 3]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn invariant_16_each_role_is_killed_in_turn_and_no_sat_is_lost() -> Result<()> {
+    let mut market = Market::on_the_sandbox(&[]).await?;
+    let [requester, worker, oracle] = market.homes.clone();
+    let proxy = &market.sandbox.mint_proxy;
+
+    proxy.fail_once("/swap", Fault::StallReply);
+    let mut asking = requester.start(&market.ask(&market.page("/price"), &[]))?;
+    eventually(proxy.stalled()).await?;
+    asking.process.kill().await?;
+    market.oracle.process.kill().await?;
+
+    proxy.fail_once("/swap", Fault::StallReply);
+    let id = text(&requester.json(&["bounty", "list"]).await?["bounties"][0]["query_id"]);
+    let mut waiting = requester.start(&["bounty", "wait", &id[..8]])?;
+    market.worker.until("selected").await?;
+    market.oracle = oracle.start(&["oracle", "--listen", market.ready["listen"].as_str().unwrap()])?;
+    eventually(proxy.stalled()).await?;
+    market.worker.process.kill().await?;
+
+    market.worker = worker.start(&["work", "--oracle", &market.oracle_key])?;
+    assert_eq!(
+        (&market.worker.until("paid").await?["amount"], &waiting.next().await?["body"]),
+        (&json!(100), &json!(Site::PRICE))
+    );
+    assert_eq!(market.spend_everything().await?, [894, 100, 3]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn saved_evidence_can_be_checked_by_anyone_who_names_the_notary() -> Result<()> {
+    let market = Market::on_the_sandbox(&[]).await?;
+    let (url, folder) = (market.page("/price"), market.sandbox.path("saved"));
+    let answer = market.homes[0].json(&market.ask(&url, &["--save", folder.to_str().unwrap()])).await?;
+    let (proof, body) = (text(&answer["files"][0]), text(&answer["files"][1]));
+    assert_eq!(std::fs::read_to_string(body)?, Site::PRICE);
+    assert_eq!(market.homes[0].run(&["bounty", "show", &text(&answer["query_id"])]).await?.stdout.trim(), Site::PRICE);
+
+    let (stranger, notary) = (Home::empty(&market.sandbox, "stranger"), text(&market.ready["notary_key"]));
+    let failures = async |more: &[&str]| {
+        let (status, found) = stranger.try_json(&[&["proof", "verify", &proof], more].concat()).await.unwrap();
+        assert!(found["valid"] == true && found["accepted"] == (status == 0));
+        found["failures"].clone()
+    };
+    assert_eq!(
+        failures(&[
+            "--notary-key",
+            &notary,
+            "--url",
+            &url,
+            "--expect",
+            "price=12.5",
+            "--since",
+            "2020-01-01T00:00:00Z"
+        ])
+        .await,
+        json!([])
+    );
+    assert_eq!(failures(&[]).await, json!(["unknown_notary"]));
+    assert_eq!(
+        failures(&["--notary-key", &notary, "--url", &market.page("/order"), "--challenge", &"00".repeat(32)]).await,
+        json!(["wrong_path", "wrong_challenge"])
+    );
+    assert!(!stranger.path.exists());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_bounty_is_cancelled_by_another_process_or_by_ctrl_c_and_expires_by_itself() -> Result<()> {
+    let mut market = Market::on_the_sandbox(&[]).await?;
+    market.worker.process.kill().await?;
+    let (requester, url) = (market.homes[0].clone(), market.page("/price"));
+
+    let mut asking = requester.start(&market.ask(&url, &[]))?;
+    let id = text(&market.oracle.until("committed").await?["query_id"]);
+    requester.json(&["bounty", "cancel", &id]).await?;
+    assert_eq!(asking.next().await?["state"], "expired");
+    market.oracle.until("cancelled").await?;
+
+    let mut asking = requester.start(&market.ask(&url, &[]))?;
+    market.oracle.until("committed").await?;
+    assert_eq!(asking.signal("INT").await?, Some(1));
+    market.oracle.until("cancelled").await?;
+
+    let (status, answer) = requester.try_json(&market.ask(&url, &["--deadline", "3s"])).await?;
+    assert!(status == 1 && answer["state"] == "expired" && answer["refund_at"].is_null());
+    assert_eq!(requester.balance().await?, [1000, 0, 0]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_sites_answer_cannot_steer_the_terminal() -> Result<()> {
+    let mut market = Market::on_the_sandbox(&[]).await?;
+    market.worker.process.kill().await?;
+    market.worker = market.homes[1].start(&["work", "--oracle", &market.oracle_key, "--allow-post"])?;
+    let shown = market.homes[0].run(&market.ask(&market.page("/echo"), &["--post", "a\u{1b}[2Jb\nc"])).await?;
+    assert_eq!((shown.status, shown.stdout.as_str()), (0, "a\u{fffd}[2Jb\nc\n"));
+    Ok(())
+}

@@ -1,0 +1,10 @@
+//! The `earnest` binary, with each role in a process of its own.
+
+#![allow(clippy::unwrap_used)]
+
+mod bounties;
+mod crashes;
+mod home;
+mod proofs;
+mod usage;
+mod wallet;

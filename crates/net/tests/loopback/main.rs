@@ -1,0 +1,6 @@
+//! The network layer against servers on loopback.
+
+#![allow(clippy::unwrap_used)]
+
+mod http;
+mod relays;

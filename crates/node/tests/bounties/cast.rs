@@ -1,0 +1,149 @@
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use earnest_node::{Node, Report, RunningOracle, Service, Settings, WorkerOptions};
+use earnest_protocol::message::MessageType;
+use earnest_protocol::requester::{Ask, Status};
+use earnest_protocol::{Inbound, QueryId, Timing, worker};
+use earnest_sandbox::{MintConfig, Sandbox};
+use earnest_wallet::{ReceiveOptions, SendAmount, SendRequest, State};
+use nostr::Event;
+
+pub const FUNDED: u64 = 1000;
+/// 3 sats on a bid of 100.
+pub const FEE_PPM: u32 = 30_000;
+/// For tests that wait for a mint's own locktime.
+pub const BRIEF: Timing = Timing { skew: 2, margin: 1, release_wait: 1 };
+
+pub struct Cast {
+    pub sandbox: Sandbox,
+    pub requester: Node,
+    pub worker: Node,
+    pub oracle: Node,
+}
+
+pub struct Daemons {
+    pub worker: Service<worker::Status>,
+    pub oracle: RunningOracle,
+}
+
+/// No test is timed, but none may hang.
+pub async fn eventually<T>(future: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(Duration::from_secs(90), future).await.context("it never happened")
+}
+
+pub async fn until<S>(service: &mut Service<S>, wanted: impl Fn(&S) -> bool) -> Result<S> {
+    eventually(async {
+        loop {
+            let status = service.next().await.unwrap().status;
+            if wanted(&status) {
+                return status;
+            }
+        }
+    })
+    .await
+}
+
+pub fn is_a(event: &Event, wanted: MessageType) -> bool {
+    Inbound::new(event.clone()).is_ok_and(|inbound| inbound.message_type() == wanted)
+}
+
+pub fn spendable(node: &Node) -> u64 {
+    node.wallet().balances().unwrap().iter().map(|held| held.spendable.to_u64()).sum()
+}
+
+impl Cast {
+    pub async fn new() -> Result<Self> {
+        Self::with(MintConfig::default(), |_| {}).await
+    }
+
+    pub async fn with(mint: MintConfig, change: impl FnOnce(&mut Settings)) -> Result<Self> {
+        let sandbox = Sandbox::with_mint(mint).await?;
+        let mut settings = sandbox.settings();
+        change(&mut settings);
+        Ok(Self {
+            requester: sandbox.node("requester", FUNDED, settings.clone()).await?,
+            worker: sandbox.node("worker", 0, settings.clone()).await?,
+            oracle: sandbox.node("oracle", 0, settings).await?,
+            sandbox,
+        })
+    }
+
+    pub async fn brief() -> Result<Self> {
+        Self::with(MintConfig::default(), |settings| settings.timing = BRIEF).await
+    }
+
+    pub fn reopen(&self, home: &str, settings: Settings) -> Result<Node> {
+        Ok(Node::open(&self.sandbox.path(home), self.sandbox.net()?, settings)?)
+    }
+
+    pub fn worker_options(&self) -> WorkerOptions {
+        WorkerOptions::trusting(vec![self.oracle.public_key()])
+    }
+
+    pub async fn daemons(&self) -> Result<Daemons> {
+        Ok(Daemons {
+            worker: self.worker.start_worker(self.worker_options()).await?,
+            oracle: self.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await?,
+        })
+    }
+
+    pub fn ask(&self, path: &str) -> Ask {
+        self.sandbox.ask(self.oracle.public_key(), path, &[]).unwrap()
+    }
+
+    pub async fn outcome(&self, ask: Ask) -> Result<Report> {
+        Ok(eventually(self.requester.ask(ask)?.outcome(|_| {})).await??)
+    }
+
+    /// Waits for the mint's locktime, and gives what came back.
+    pub async fn refund(&self, id: QueryId) -> Result<u64> {
+        let mut following = self.requester.follow(id)?;
+        eventually(async {
+            loop {
+                if let Status::Ended { refunded: Some(amount), .. } = following.next().await {
+                    return amount.to_u64();
+                }
+            }
+        })
+        .await
+    }
+
+    /// What the Requester, the Worker and the Oracle hold. Together it has to be all that the mint owes, and each has
+    /// to be able to spend its part.
+    pub async fn ledger(&self) -> Result<[u64; 3]> {
+        let nodes = [&self.requester, &self.worker, &self.oracle];
+        for node in nodes {
+            node.wallet().recover().await?;
+        }
+        let held = nodes.map(spendable);
+        assert_eq!(held.iter().sum::<u64>(), self.sandbox.mint.outstanding().await?);
+        let shop = self.sandbox.wallet("shop", 0).await?;
+        for (node, held) in nodes.into_iter().zip(held).filter(|(_, held)| *held > 0) {
+            let sent = node
+                .wallet()
+                .send(&SendRequest { amount: SendAmount::All, ..SendRequest::sats(&self.sandbox.mint_url, 0) })
+                .await?;
+            let received = shop.receive(sent.token().unwrap().parse()?, &ReceiveOptions::default()).await?.operation;
+            assert_eq!((received.state, received.amount.to_u64()), (State::Finalized, held));
+        }
+        Ok(held)
+    }
+}
+
+impl Daemons {
+    /// The Worker's pay, or why there is none.
+    pub async fn pay(&mut self) -> Result<Result<u64, String>> {
+        Ok(
+            match until(&mut self.worker, |status| {
+                matches!(status, worker::Status::Paid { .. } | worker::Status::Unpaid { .. })
+            })
+            .await?
+            {
+                worker::Status::Paid { amount } => Ok(amount.to_u64()),
+                worker::Status::Unpaid { reason } => Err(reason),
+                _ => unreachable!(),
+            },
+        )
+    }
+}

@@ -1,0 +1,194 @@
+//! Bounties with nothing going wrong on the way.
+
+use anyhow::Result;
+use earnest_evidence::{Method, Target};
+use earnest_node::{Narrate, OracleOptions, Settings, WorkerOptions};
+use earnest_protocol::message::{MessageType, WebRequirements};
+use earnest_protocol::requester::{Ask, Ending, Status};
+use earnest_protocol::{oracle, worker};
+use earnest_sandbox::{MintConfig, Sandbox, Site, demo};
+use nostr::JsonUtil;
+
+use crate::cast::*;
+
+#[tokio::test]
+async fn the_demos_ledger_adds_up_to_the_sat() -> Result<()> {
+    let ledger = demo::play(&|_| {}).await?;
+    assert_eq!((ledger.funded, ledger.worker), (1000, 100));
+    assert!(ledger.oracle >= 6 && ledger.mint_fees > 0);
+    assert_eq!(ledger.worker + ledger.oracle + ledger.requester + ledger.mint_fees, ledger.funded);
+    Ok(())
+}
+
+#[tokio::test]
+async fn invariant_03_the_worker_nets_its_quote_under_any_mint_fee() -> Result<()> {
+    for fee_ppk in [0, 100, 1000, 2500] {
+        let cast = Cast::with(MintConfig { fee_ppk, ..MintConfig::default() }, |_| {}).await?;
+        let mut daemons = cast.daemons().await?;
+        let report = cast.outcome(cast.ask("/price")).await?;
+        assert_eq!(
+            (report.ending(), report.body(), report.refund_at),
+            (Some(&Ending::Approved { paid: 100.into() }), Some(Site::PRICE), None)
+        );
+        assert_eq!(daemons.pay().await?, Ok(100));
+        drop(daemons);
+        let held = [&cast.worker, &cast.oracle];
+        cast.oracle.wallet().recover().await?;
+        assert_eq!(held.map(spendable), [100, 3], "at {fee_ppk} ppk");
+        assert_eq!(
+            held.map(spendable).iter().sum::<u64>() + spendable(&cast.requester),
+            cast.sandbox.mint.outstanding().await?
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn relays_see_neither_the_money_nor_the_answer() -> Result<()> {
+    let cast = Cast::new().await?;
+    let mut daemons = cast.daemons().await?;
+    cast.outcome(cast.ask("/price")).await?;
+    daemons.pay().await?.unwrap();
+    let seen: String = cast.sandbox.relays.iter().flat_map(|relay| relay.seen()).map(|event| event.as_json()).collect();
+    assert!(
+        seen.contains("payment-required")
+            && !["cashuB", "green tea", "preimage", "job_key"].iter().any(|secret| seen.contains(secret))
+    );
+    assert_eq!(cast.ledger().await?, [894, 100, 3]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_megabyte_travels_encrypted_through_blossom_or_the_oracles_endpoint() -> Result<()> {
+    for uses_blossom in [true, false] {
+        let mut cast = Cast::new().await?;
+        let blossom = Vec::from_iter(uses_blossom.then(|| cast.sandbox.blossom.url.clone()));
+        cast.worker = cast.reopen("worker", Settings { blossom, ..cast.sandbox.settings() })?;
+        let mut daemons = cast.daemons().await?;
+        let report = cast.outcome(cast.ask("/large/1000000")).await?;
+        assert!(report.body() == Some(&Site::large(1_000_000)));
+        assert_eq!(daemons.pay().await?, Ok(100));
+        let blobs = cast.sandbox.blossom.blobs();
+        assert_eq!(blobs.len(), usize::from(uses_blossom));
+        assert!(blobs.iter().all(|blob| blob.len() > 1_000_000 && !blob.windows(9).any(|bytes| bytes == b"line 0000")));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_false_claim_pays_nothing_and_is_refunded() -> Result<()> {
+    let cast = Cast::brief().await?;
+    let mut daemons = cast.daemons().await?;
+    let ask = cast.sandbox.ask(cast.oracle.public_key(), "/order", &["status=paid"])?;
+    let report = cast.outcome(Ask { time_allowed: 6, ..ask }).await?;
+    assert_eq!(
+        (report.ending(), report.body()),
+        (Some(&Ending::Rejected { failures: vec!["condition_unmet".into()] }), None)
+    );
+    assert_eq!(daemons.pay().await?, Err("condition_unmet".into()));
+    assert_eq!(cast.refund(report.query_id).await?, 100);
+    assert_eq!(cast.ledger().await?, [994, 0, 3]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_cannot_be_proven_gets_a_plain_reason() -> Result<()> {
+    let cast = Cast::new().await?;
+    let _daemons = cast.daemons().await?;
+    let site = &cast.sandbox.site;
+    let stranger = Site::start().await?;
+    for (url, reason) in [
+        (site.tls13_only_url.clone(), "the site offers no TLS 1.2 with P-256"),
+        (stranger.page("/price"), "does not trust the site's certificate"),
+        (site.page("/status/404"), "not with a 2xx status"),
+        (site.page("/large/10000000"), "larger than 8 MiB"),
+    ] {
+        let report =
+            cast.outcome(Ask { web: WebRequirements::new(&Target::get(url)?, Vec::new()), ..cast.ask("/") }).await?;
+        assert!(report.status.narrate().contains(reason), "{}", report.status.narrate());
+        assert!(report.ending().unwrap().state() == "rejected" && report.refund_at.is_some());
+    }
+    assert_eq!(spendable(&cast.worker), 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_post_is_proven_by_a_worker_that_allows_it_and_the_cheapest_quote_wins() -> Result<()> {
+    let cast = Cast::new().await?;
+    let _get_only = cast.daemons().await?;
+    let mut services = Vec::new();
+    for price in [80, 30] {
+        let mut options = cast.worker_options();
+        (options.policy.price, options.policy.allow_post) = (Some(price.into()), true);
+        services.push(
+            cast.sandbox.node(&format!("at {price}"), 0, cast.sandbox.settings()).await?.start_worker(options).await?,
+        );
+    }
+    let target = Target::new(cast.sandbox.site.page("/echo"), Method::Post, r#"{"ü":1}"#.into())?;
+    let report =
+        cast.outcome(Ask { web: WebRequirements::new(&target, Vec::new()), compare_for: 3, ..cast.ask("/") }).await?;
+    assert_eq!((report.ending(), report.body()), (Some(&Ending::Approved { paid: 30.into() }), Some(target.body())));
+    until(&mut services[1], |status| *status == worker::Status::Paid { amount: 30.into() }).await?;
+    assert!(cast.worker.bounties(10)?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn many_bounties_at_once_pass_through_one_job_at_a_time() -> Result<()> {
+    let cast = Cast::new().await?;
+    let worker = cast.worker.start_worker(WorkerOptions { max_jobs: 1, ..cast.worker_options() }).await?;
+    let mut daemons = Daemons { worker, oracle: cast.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await? };
+    let reports = futures_util::future::try_join_all((0..8).map(|_| cast.outcome(cast.ask("/price")))).await?;
+    for report in reports {
+        assert_eq!((report.body(), daemons.pay().await?), (Some(Site::PRICE), Ok(100)));
+    }
+    // Eight fees of 3 and 1 for the mint, redeemed in one swap rather than eight.
+    assert_eq!(cast.ledger().await?[1..], [800, 31]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_oracle_holds_only_so_many_commitments() -> Result<()> {
+    let cast = Cast::new().await?;
+    let mut oracle = cast.oracle.start_oracle(OracleOptions { max_open: 2, ..Sandbox::oracle_options(0) }).await?;
+    let mut open = Vec::new();
+    for _ in 0..2 {
+        open.push(cast.requester.ask(cast.ask("/price"))?);
+        until(&mut oracle.service, |status| *status == oracle::Status::Committed).await?;
+    }
+    let third = cast.outcome(Ask { time_allowed: 2, ..cast.ask("/price") }).await?;
+    assert_eq!(third.ending(), Some(&Ending::NoCommitment));
+    assert_eq!(cast.sandbox.relays[0].seen().iter().filter(|event| is_a(event, MessageType::Commitment)).count(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn invariant_14_an_oracle_that_starts_after_a_cancellation_does_not_take_the_query() -> Result<()> {
+    let cast = Cast::new().await?;
+    let mut worker = cast.worker.start_worker(cast.worker_options()).await?;
+    let mut following = cast.requester.ask(cast.ask("/price"))?;
+    worker.next().await;
+    following.cancel().await?;
+    assert_eq!(following.outcome(|_| {}).await?.status, Status::Ended { ending: Ending::Cancelled, refunded: None });
+
+    // A relay that keeps deleted requests.
+    let keeping = earnest_sandbox::Relay::start().await?;
+    let relays = earnest_net::relay::Relays::new(cast.sandbox.net()?, Vec::new());
+    let seen = cast.sandbox.relays[0].seen();
+    let oracle = cast.reopen(
+        "oracle",
+        Settings { relays: vec![cast.sandbox.relays[0].url.clone(), keeping.url.clone()], ..Settings::default() },
+    )?;
+    earnest_net::relay::Transport::publish(
+        &relays,
+        &keeping.url,
+        seen.iter().find(|event| is_a(event, MessageType::Request)).unwrap(),
+    )
+    .await?;
+    until(&mut oracle.start_oracle(Sandbox::oracle_options(0)).await?.service, |status| {
+        *status == oracle::Status::Cancelled
+    })
+    .await?;
+    assert_eq!(spendable(&cast.requester), FUNDED);
+    Ok(())
+}

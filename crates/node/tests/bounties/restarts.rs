@@ -1,0 +1,133 @@
+//! Roles that are stopped dead, and roles that run twice.
+
+use anyhow::Result;
+use earnest_node::{Error, OracleOptions};
+use earnest_protocol::message::MessageType;
+use earnest_protocol::requester::Status;
+use earnest_protocol::worker;
+use earnest_sandbox::{Fault, Sandbox, Site};
+use earnest_wallet::Kind;
+
+use crate::cast::*;
+
+fn distinct(cast: &Cast, wanted: MessageType) -> usize {
+    let seen = cast.sandbox.relays.iter().flat_map(|relay| relay.seen());
+    seen.filter(|event| is_a(event, wanted)).map(|event| event.id).collect::<std::collections::HashSet<_>>().len()
+}
+
+fn assert_one_of_each(cast: &Cast) {
+    use MessageType::*;
+    assert_eq!(
+        [Request, Commitment, Quote, Selection, Acceptance, Result, Verdict].map(|message| distinct(cast, message)),
+        [1; 7]
+    );
+    let history = cast.requester.wallet().history(100).unwrap();
+    assert_eq!(history.iter().filter(|operation| operation.kind == Kind::Lock).count(), 1);
+}
+
+/// The Oracle's commitment names its endpoint, so it comes back on the same port.
+async fn restart(cast: &Cast, daemons: Daemons) -> Result<Daemons> {
+    let options = OracleOptions { listen: daemons.oracle.listening_on, ..Sandbox::oracle_options(FEE_PPM) };
+    drop(daemons);
+    let oracle = eventually(async {
+        loop {
+            match cast.oracle.start_oracle(options.clone()).await {
+                Err(Error::CannotListen(..)) => tokio::task::yield_now().await,
+                started => break started,
+            }
+        }
+    });
+    Ok(Daemons { oracle: oracle.await??, worker: cast.worker.start_worker(cast.worker_options()).await? })
+}
+
+async fn finish(cast: &Cast, id: earnest_protocol::QueryId) -> Result<()> {
+    assert_eq!(eventually(cast.requester.follow(id)?.outcome(|_| {})).await??.body(), Some(Site::PRICE));
+    eventually(async {
+        while spendable(&cast.worker) == 0 {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    })
+    .await?;
+    assert_one_of_each(cast);
+    assert_eq!(cast.ledger().await?, [894, 100, 3]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn invariant_16_all_roles_stop_after_any_step_and_every_sat_is_accounted_for() -> Result<()> {
+    for steps in 1.. {
+        let cast = Cast::new().await?;
+        let mut daemons = cast.daemons().await?;
+        let mut following = cast.requester.ask(cast.ask("/price"))?;
+        let (id, mut was_paid) = (following.id(), false);
+        for _ in 0..steps {
+            tokio::select! {
+                _ = following.next() => {}
+                _ = daemons.oracle.service.next() => {}
+                Some(update) = daemons.worker.next() => was_paid = matches!(update.status, worker::Status::Paid { .. }),
+            }
+            if was_paid {
+                assert!(steps > 10);
+                return Ok(());
+            }
+        }
+        drop(following);
+        let _daemons = restart(&cast, daemons).await?;
+        finish(&cast, id).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn invariant_16_all_roles_stop_on_either_side_of_each_swap() -> Result<()> {
+    // The first swap locks the escrow and the second redeems it.
+    for (swap, reaches_the_mint) in [(1, false), (1, true), (2, false), (2, true)] {
+        let cast = Cast::new().await?;
+        let daemons = cast.daemons().await?;
+        let mut swaps = 0;
+        cast.sandbox.mint_proxy.set_rule(move |call| {
+            swaps += usize::from(call.path == "/v1/swap");
+            match (call.path == "/v1/swap" && swaps == swap, reaches_the_mint) {
+                (false, _) => Fault::None,
+                (true, false) => Fault::StallRequest,
+                (true, true) => Fault::StallReply,
+            }
+        });
+        let following = cast.requester.ask(cast.ask("/price"))?;
+        eventually(cast.sandbox.mint_proxy.stalled()).await?;
+        let id = following.id();
+        drop(following);
+        let _daemons = restart(&cast, daemons).await?;
+        finish(&cast, id).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn invariant_05_two_processes_that_drive_one_query_make_one_escrow() -> Result<()> {
+    let cast = Cast::new().await?;
+    let mut first = cast.requester.ask(cast.ask("/price"))?;
+    let mut second = cast.reopen("requester", cast.sandbox.settings())?.follow(first.id())?;
+    let _daemons = cast.daemons().await?;
+    assert!(matches!(
+        cast.reopen("oracle", cast.sandbox.settings())?.start_oracle(Sandbox::oracle_options(0)).await,
+        Err(Error::AlreadyRunning(_))
+    ));
+    let (one, other) = eventually(async { tokio::try_join!(first.outcome(|_| {}), second.outcome(|_| {})) }).await??;
+    assert!(matches!(one.status, Status::Ended { .. }) && one.status == other.status);
+    finish(&cast, one.query_id).await
+}
+
+#[tokio::test]
+async fn recover_collects_the_pay_of_a_worker_that_stopped_after_submitting() -> Result<()> {
+    let cast = Cast::new().await?;
+    let mut daemons = cast.daemons().await?;
+    let mut following = cast.requester.ask(cast.ask("/price"))?;
+    until(&mut daemons.worker, |status| *status == worker::Status::Submitted).await?;
+    drop(daemons.worker);
+    cast.worker.recover().await?;
+    eventually(following.outcome(|_| {})).await??;
+    cast.worker.recover().await?;
+    assert_eq!(cast.ledger().await?[1], 100);
+    Ok(())
+}

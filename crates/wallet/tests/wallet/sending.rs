@@ -1,0 +1,90 @@
+//! Making tokens, and taking them back.
+
+use anyhow::Result;
+use earnest_wallet::{Error, Kind, SendRequest, State, Token};
+
+use crate::bench::*;
+
+on_both_mints!(a_cancelled_send_of_one_sat_loses_nothing, a_send_is_taken_back_unless_it_was_claimed);
+
+async fn a_cancelled_send_of_one_sat_loses_nothing(software: Software) -> Result<()> {
+    let bench = Bench::new(software).await?;
+    bench.fund(33).await?;
+    let sent = bench.send(1).await?;
+    assert_eq!((sent.fee.to_u64(), bench.swaps()), (0, 0));
+    let cancelled = bench.wallet.cancel(sent.id).await?;
+    assert_eq!((cancelled[0].state, cancelled[1].kind, bench.balance()), (State::Cancelled, Kind::Reclaim, [32, 1, 0]));
+    bench.receive_new(&[8]).await?;
+    assert_eq!(bench.spend_all().await?, 33 + 7);
+    Ok(())
+}
+
+async fn a_send_is_taken_back_unless_it_was_claimed(software: Software) -> Result<()> {
+    let bench = Bench::new(software).await?;
+    bench.fund(8 + 16 + 32).await?;
+    let (unclaimed, claimed, noticed) = (bench.send(8).await?, bench.send(16).await?, bench.send(32).await?);
+    for sent in [&claimed, &noticed] {
+        bench.issuer.spend(sent.token().unwrap()).await?;
+    }
+    assert!(matches!(bench.wallet.cancel(claimed.id).await, Err(Error::NotCancellable(_))));
+    bench.wallet.recover().await?;
+    assert_eq!(
+        [&unclaimed, &claimed, &noticed].map(|sent| bench.now(sent).state),
+        [State::Pending, State::Finalized, State::Finalized]
+    );
+
+    bench.wallet.cancel(unclaimed.id).await?;
+    assert!(bench.issuer.spend(unclaimed.token().unwrap()).await.is_err());
+    assert_eq!(bench.spend_all().await?, 7);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_send_with_a_key_gives_one_token_however_often_it_is_repeated() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    bench.fund(64).await?;
+    let request = SendRequest { idempotency_key: Some("order 7".into()), ..SendRequest::sats(&bench.url, 10) };
+    bench.proxy.fail_once("/swap", earnest_sandbox::Fault::StallReply);
+    tokio::select! {
+        _ = bench.wallet.send(&request) => unreachable!(),
+        () = bench.proxy.stalled() => {}
+    }
+    let sent = bench.reopen().send(&request).await?;
+    assert_eq!(bench.wallet.send(&request).await?, sent);
+    assert_eq!((bench.issuer.spend(sent.token().unwrap()).await?, bench.spend_all().await?), (10, 53));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_send_that_cannot_be_made_changes_nothing() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    bench.fund(64).await?;
+    for amount in [0, 65, u64::MAX] {
+        assert!(matches!(
+            bench.wallet.send(&SendRequest::sats(&bench.url, amount)).await,
+            Err(Error::BadAmount | Error::InsufficientFunds { .. })
+        ));
+    }
+    bench.proxy.set_down(true).await?;
+    assert!(matches!(bench.wallet.send(&SendRequest::sats(&bench.url, 10)).await, Err(Error::Mint(_))));
+    assert!(matches!(bench.wallet.untrust(&bench.url), Err(Error::MintInUse)));
+    assert_eq!((bench.wallet.in_flight()?, bench.spend_all().await?), (vec![], 64));
+    Ok(())
+}
+
+#[tokio::test]
+async fn spending_keeps_the_number_of_proofs_low() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    for _ in 0..12 {
+        bench.fund(6).await?;
+    }
+    bench.fund(4096).await?;
+    let fees: u64 = futures_util::future::try_join_all([501, 1001, 1501].map(|amount| bench.send(amount)))
+        .await?
+        .iter()
+        .map(|sent| sent.fee.to_u64())
+        .sum();
+    let rest: Token = bench.send(bench.balance()[0]).await?.token().unwrap().parse()?;
+    assert!(fees <= 3 && rest.proof_count() < 20, "{fees} {rest:?}");
+    Ok(())
+}
