@@ -1,0 +1,48 @@
+use std::io::Read;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use earnest_sandbox::Sandbox;
+use serde_json::Value;
+use wait4::Wait4;
+
+pub struct Measured {
+    pub output: Value,
+    pub wall: Duration,
+    /// User and system time.
+    pub cpu: Duration,
+    pub peak_megabytes: u64,
+}
+
+/// The kernel's own peak, unlike that of `wait4`, starts from zero at `exec` rather than from this process's size.
+fn peak_kilobytes(process: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().trim_end_matches(" kB").parse().ok()
+}
+
+pub fn earnest(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Measured> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_earnest"));
+    command.env_clear().envs(sandbox.variables()).env("EARNEST_HOME", sandbox.path(home)).arg("--json").args(arguments);
+    // The sandbox's servers have to go on answering meanwhile.
+    tokio::task::block_in_place(|| {
+        let started = Instant::now();
+        let mut process = command.stdout(Stdio::piped()).spawn()?;
+        let (id, mut stdout, mut text) = (process.id(), process.stdout.take().context("stdout is piped")?, String::new());
+        let watcher = std::thread::spawn(move || {
+            std::iter::from_fn(|| peak_kilobytes(id).inspect(|_| std::thread::sleep(Duration::from_millis(2)))).last()
+        });
+        stdout.read_to_string(&mut text)?;
+        let (used, wall) = (process.wait4()?, started.elapsed());
+        ensure!(used.status.success(), "{arguments:?} failed: {text:.500}");
+        let peak_megabytes = watcher.join().ok().flatten().unwrap_or_default() * 1024 / 1_000_000;
+        Ok(Measured { output: serde_json::from_str(&text)?, wall, cpu: used.rusage.utime + used.rusage.stime, peak_megabytes })
+    })
+}
+
+/// The median wall time of a command that changes nothing.
+pub fn median_wall(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Duration> {
+    let mut times = (0..11).map(|_| Ok(earnest(sandbox, home, arguments)?.wall)).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    Ok(times[times.len() / 2])
+}
