@@ -32,11 +32,9 @@ impl Wallet {
             }
             let proofs = db.queued(queued.id)?;
             proofs.iter().try_for_each(|(fingerprint, _)| db.forget_incoming(*fingerprint))?;
-            let token =
-                Token::from_proofs(&queued.mint, &queued.unit, proofs.into_iter().map(|(_, incoming)| incoming.proof));
             db.change_operation(queued.id, |operation| {
                 operation.enter(State::Cancelled, None);
-                operation.details.tokens = vec![token.encode()];
+                operation.hand_back(proofs.into_iter().map(|(_, incoming)| incoming.proof).collect());
             })
         })
     }

@@ -34,8 +34,6 @@ pub enum Error {
     MissingPreimage,
     #[error("the token is forged: the mint did not sign it")]
     Forged,
-    #[error("the token says that it is in {claimed}, but its proofs are in {real}")]
-    WrongUnit { claimed: String, real: String },
     #[error("the lock is not one that a mint could enforce")]
     BadLock,
     #[error("the amount must be at least 1, and small enough for the mint to issue")]

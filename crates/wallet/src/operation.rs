@@ -146,7 +146,8 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// The token of a send, or the one that a cancelled or forged receive hands back. It is money: do not log it.
+    /// The token of a send, or what a receive hands back: all if cancelled, else the proofs called forged.
+    /// It is money: do not log it.
     pub fn token(&self) -> Option<&str> {
         self.details.tokens.first().map(String::as_str)
     }
@@ -161,9 +162,10 @@ impl Operation {
         self.details.payment_preimage.as_deref()
     }
 
-    /// Whether the sender could still spend it.
+    /// Whether the sender could spend it, now or soon.
     pub fn is_at_risk(&self) -> bool {
-        self.state == State::Deferred && !self.details.locked_to_us
+        let is_safe = self.details.locked_to_us && self.details.deadline.is_none_or(|deadline| crate::now() < deadline);
+        self.state == State::Deferred && !is_safe
     }
 }
 
@@ -191,9 +193,9 @@ pub(crate) struct Details {
     /// It shares no swap with another operation.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
-    /// The token named no unit, so its keyset decides.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub unit_assumed: bool,
+    /// After a refusal, a timer leaves it alone until then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<u64>,
 }
 
 impl fmt::Debug for Details {

@@ -28,7 +28,8 @@ pub fn earnest(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Meas
     tokio::task::block_in_place(|| {
         let started = Instant::now();
         let mut process = command.stdout(Stdio::piped()).spawn()?;
-        let (id, mut stdout, mut text) = (process.id(), process.stdout.take().context("stdout is piped")?, String::new());
+        let (id, mut stdout, mut text) =
+            (process.id(), process.stdout.take().context("stdout is piped")?, String::new());
         let watcher = std::thread::spawn(move || {
             std::iter::from_fn(|| peak_kilobytes(id).inspect(|_| std::thread::sleep(Duration::from_millis(2)))).last()
         });
@@ -36,7 +37,12 @@ pub fn earnest(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Meas
         let (used, wall) = (process.wait4()?, started.elapsed());
         ensure!(used.status.success(), "{arguments:?} failed: {text:.500}");
         let peak_megabytes = watcher.join().ok().flatten().unwrap_or_default() * 1024 / 1_000_000;
-        Ok(Measured { output: serde_json::from_str(&text)?, wall, cpu: used.rusage.utime + used.rusage.stime, peak_megabytes })
+        Ok(Measured {
+            output: serde_json::from_str(&text)?,
+            wall,
+            cpu: used.rusage.utime + used.rusage.stime,
+            peak_megabytes,
+        })
     })
 }
 

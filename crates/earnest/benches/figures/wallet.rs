@@ -7,12 +7,17 @@ pub async fn run() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let issuer = Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?;
     let file = sandbox.path("tokens.txt").display().to_string();
-    let spendable = |home| anyhow::Ok(earnest(&sandbox, home, &["wallet", "balance"])?.output["balances"][0]["spendable"].clone());
+    let spendable =
+        |home| anyhow::Ok(earnest(&sandbox, home, &["wallet", "balance"])?.output["balances"][0]["spendable"].clone());
 
     std::fs::write(&file, issuer.tokens(&[8; 200]).await?.join("\n"))?;
     earnest(&sandbox, "batch", &["init"])?;
     let Measured { cpu, .. } = earnest(&sandbox, "batch", &["wallet", "receive", "--trust", "--file", &file])?;
-    println!("200 tokens of 8 sats, at a mint never seen: {} sats kept, {} requests, {cpu:.0?} of CPU", spendable("batch")?, sandbox.mint_proxy.take_calls().len());
+    println!(
+        "200 tokens of 8 sats, at a mint never seen: {} sats kept, {} requests, {cpu:.0?} of CPU",
+        spendable("batch")?,
+        sandbox.mint_proxy.take_calls().len()
+    );
 
     let mut costs = Vec::new();
     for (home, count) in [("thousand", 1000), ("ten thousand", 10_000)] {
@@ -30,7 +35,11 @@ pub async fn run() -> Result<()> {
     println!("  the second costs {:.1} times the first", costs[1].div_duration_f64(costs[0]));
 
     fill(&sandbox, &issuer, "full", 100_000).await?;
-    println!("wallet balance over 100,000 proofs ({} sats): {:.1?}", spendable("full")?, median_wall(&sandbox, "full", &["wallet", "balance"])?);
+    println!(
+        "wallet balance over 100,000 proofs ({} sats): {:.1?}",
+        spendable("full")?,
+        median_wall(&sandbox, "full", &["wallet", "balance"])?
+    );
     Ok(())
 }
 

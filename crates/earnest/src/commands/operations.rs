@@ -19,9 +19,18 @@ pub struct Detailed<'a> {
     payment_preimage: Option<&'a str>,
 }
 
+/// Not the token of a send that was claimed or taken back, which is no longer money.
+pub fn live_token(operation: &Operation) -> Option<&str> {
+    operation.token().filter(|_| operation.kind.is_incoming() || operation.state == State::Pending)
+}
+
 pub fn detailed(operation: &Operation) -> Detailed<'_> {
-    let token = operation.token().filter(|_| operation.state != State::Finalized);
-    Detailed { operation, token, invoice: operation.invoice(), payment_preimage: operation.payment_preimage() }
+    Detailed {
+        operation,
+        token: live_token(operation),
+        invoice: operation.invoice(),
+        payment_preimage: operation.payment_preimage(),
+    }
 }
 
 pub fn show_list(output: Output, operations: &[Operation], if_none: &str) {

@@ -98,7 +98,7 @@ impl Command {
             }
             Self::Show { id } => {
                 let operation = wallet()?.operation(id)?;
-                let text = operation.invoice().or(operation.token().filter(|_| operation.state != State::Finalized));
+                let text = operation.invoice().or(operations::live_token(&operation));
                 output.show(detailed(&operation), || {
                     [&operations::table(std::slice::from_ref(&operation)), text.unwrap_or_default()].join("\n\n")
                 });

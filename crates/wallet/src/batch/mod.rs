@@ -46,7 +46,7 @@ pub struct Plan {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
-    /// A swap of queued proofs.
+    /// A swap of queued proofs, which come first among the inputs.
     Receive(Vec<Member>),
     /// A swap of our own proofs. `is_keyed` says that the caller will come back for its tokens after a crash.
     Spend {
@@ -79,6 +79,16 @@ impl Plan {
                 vec![*operation]
             }
         }
+    }
+
+    /// The `Y` of each input that is one of our own proofs, with its position. A stranger's may have the same secret.
+    pub fn own_inputs(&self) -> impl Iterator<Item = (usize, PublicKey)> {
+        let queued = if let Purpose::Receive(members) = &self.purpose {
+            members.iter().map(|member| member.proofs.len()).sum()
+        } else {
+            0
+        };
+        self.inputs.iter().enumerate().skip(queued).map(|(position, proof)| (position, y_of(&proof.secret)))
     }
 
     pub fn input_ys(&self) -> Vec<PublicKey> {

@@ -6,6 +6,7 @@ use super::run::Answer;
 use super::{Batch, Member, Plan, Purpose, Refusal, Settled};
 use crate::fees::{shares, total};
 use crate::mint::Mint;
+use crate::operation::Details;
 use crate::store::{Db, Holding};
 use crate::{Error, Kind, MintError, Operation, OperationId, State, Token};
 
@@ -13,7 +14,7 @@ impl Db<'_> {
     /// Stores the request, and ties its operations and those of its inputs that are ours to it.
     pub fn open_batch(&self, mint: &MintUrl, plan: Plan) -> Result<Batch, Error> {
         let batch = self.add_batch(mint, plan)?;
-        for y in batch.plan.input_ys() {
+        for (_, y) in batch.plan.own_inputs() {
             self.set_holding(y, Some(Holding::Reserved(batch.id)))?;
         }
         for id in batch.plan.operations() {
@@ -36,7 +37,7 @@ impl Mint<'_> {
             && plan.outputs.iter().all(|output| output.counter.is_some());
         self.wallet.store.write(|db| {
             db.remove_batch(batch.id)?;
-            plan.input_ys().into_iter().try_for_each(|y| db.set_holding(y, None))?;
+            plan.own_inputs().try_for_each(|(_, y)| db.set_holding(y, None))?;
             let (mut kept, mut tokens) = (0u64, Vec::<Vec<Proof>>::new());
             for (output, proof) in plan.outputs.iter().zip(answer.proofs) {
                 match (proof, output.token.filter(|_| !is_unwanted)) {
@@ -54,7 +55,7 @@ impl Mint<'_> {
                 }
             }
             match &plan.purpose {
-                Purpose::Receive(members) => finalize_members(db, members, plan.fee)?,
+                Purpose::Receive(members) => finalize_members(db, members, plan)?,
                 Purpose::Spend { operation, .. } => hand_out(db, *operation, tokens, plan.fee)?,
                 Purpose::TopUp { operation, .. } => {
                     drop(db.change_operation(*operation, |top_up| top_up.enter(State::Finalized, None))?)
@@ -75,7 +76,7 @@ impl Mint<'_> {
         let plan = &batch.plan;
         self.wallet.store.write(|db| {
             db.remove_batch(batch.id)?;
-            for (index, y) in plan.input_ys().into_iter().enumerate() {
+            for (index, y) in plan.own_inputs() {
                 db.set_holding(
                     y,
                     refusal.states.get(index).copied().map_or(Some(Holding::Spendable), Holding::as_the_mint_says),
@@ -118,13 +119,13 @@ impl Mint<'_> {
     }
 }
 
-fn finalize_members(db: &Db, members: &[Member], fee: u64) -> Result<(), Error> {
+fn finalize_members(db: &Db, members: &[Member], plan: &Plan) -> Result<(), Error> {
     let amounts: Vec<_> = members.iter().map(|member| (member.operation, member.amount)).collect();
-    for (member, share) in members.iter().zip(shares(&amounts, fee)) {
+    for (member, share) in members.iter().zip(shares(&amounts, plan.fee)) {
         member.proofs.iter().try_for_each(|proof| db.settle_incoming(*proof))?;
         let done = db.change_operation(member.operation, |operation| {
             operation.enter(State::Finalized, None);
-            (operation.amount, operation.fee) = (member.amount.into(), share.into());
+            (operation.amount, operation.fee, operation.unit) = (member.amount.into(), share.into(), plan.unit.clone());
         })?;
         // An operation has one batch and one fee, so proofs that sat this one out go on as another.
         if let left_over @ 1.. = db.queued_amount(done.id)? {
@@ -132,7 +133,7 @@ fn finalize_members(db: &Db, members: &[Member], fee: u64) -> Result<(), Error> 
             let rest = Operation {
                 part_of: done.part_of.or(Some(done.id)),
                 created_at: done.created_at,
-                details: done.details,
+                details: Details { tokens: Vec::new(), ..done.details },
                 ..rest
             };
             db.move_queued(done.id, db.add_operation(rest, None)?)?;

@@ -11,7 +11,7 @@ use crate::mint::Mint;
 use crate::store::{Db, Fingerprint, Holding, Incoming};
 use crate::{Error, Kind, Operation, OperationId, State, Token, TokenError, Wallet, now};
 
-/// Mints take no longer secret, and only say so when it is spent.
+/// Mints take no longer secret or witness, and only say so when it is spent.
 const MAX_SECRET: usize = 1024;
 /// A locked token is redeemed this many seconds before its sender could take it back.
 const BEFORE_LOCKTIME: u64 = 60 * 60;
@@ -35,8 +35,9 @@ impl<'w> Screen<'w> {
     }
 
     pub fn admit(&mut self, mut token: Token, kind: Kind, preimage: Option<[u8; 32]>) -> Result<Entry, Error> {
-        if token.proofs.iter().any(|proof| proof.secret.len() > MAX_SECRET) {
-            return Err(TokenError::Damaged("a secret in it is longer than any mint takes").into());
+        let witness_len = |proof: &ProofV3| serde_json::json!(proof.witness).as_str().map_or(0, str::len);
+        if token.proofs.iter().any(|proof| proof.secret.len().max(witness_len(proof)) > MAX_SECRET) {
+            return Err(TokenError::Damaged("a secret or witness in it is longer than any mint takes").into());
         }
         let mut key = || self.key.get_or_insert_with(|| self.wallet.seed.account_key(0)).clone();
         let accesses = token
@@ -56,7 +57,8 @@ impl<'w> Screen<'w> {
             incoming.needs_our_signature = access.needs_our_signature;
             let Some(mint) = &mut mint else { continue };
             let Some(keyset) = mint.profile.keyset_named(&incoming.proof.keyset_id).cloned() else { continue };
-            check_unit(&mut entry.operation, &keyset)?;
+            // The unit in a token is only its sender's word.
+            entry.operation.unit = keyset.unit.clone();
             if let Some(keys) = mint.cached_keys(keyset.id)? {
                 incoming.is_genuine = is_genuine(&incoming.proof, &keyset, &keys)?;
             }
@@ -76,18 +78,6 @@ impl<'w> Screen<'w> {
     }
 }
 
-/// The unit in a token is only the sender's word. If it gave none, the first keyset that is looked up decides.
-pub fn check_unit(operation: &mut Operation, keyset: &KeySetInfo) -> Result<(), Error> {
-    if std::mem::take(&mut operation.details.unit_assumed) {
-        operation.unit = keyset.unit.clone();
-    }
-    if operation.unit == keyset.unit {
-        return Ok(());
-    }
-    let name = |unit: &cashu::CurrencyUnit| earnest_net::printable(&unit.to_string(), 20);
-    Err(Error::WrongUnit { claimed: name(&operation.unit), real: name(&keyset.unit) })
-}
-
 /// `Ok(false)` if the proof has no DLEQ proof, so that only the mint can tell.
 pub fn is_genuine(proof: &ProofV3, keyset: &KeySetInfo, keys: &Keys) -> Result<bool, Error> {
     let key = keys.amount_key(proof.amount).ok_or(Error::Forged)?;
@@ -100,8 +90,7 @@ pub fn is_genuine(proof: &ProofV3, keyset: &KeySetInfo, keys: &Keys) -> Result<b
 impl Entry {
     /// For a token whose witnesses the caller has made.
     pub fn unchecked(token: Token, kind: Kind) -> Self {
-        let mut operation = Operation::new(kind, State::Deferred, &token.mint, &token.unit(), token.amount());
-        operation.details.unit_assumed = token.unit.is_none();
+        let operation = Operation::new(kind, State::Deferred, &token.mint, &token.unit(), token.amount());
         let incoming =
             |proof: ProofV3| Incoming { y: y_of(&proof.secret), proof, is_genuine: false, needs_our_signature: false };
         Self { operation, proofs: token.proofs.into_iter().map(incoming).collect() }

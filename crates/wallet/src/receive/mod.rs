@@ -2,8 +2,10 @@
 
 mod access;
 mod entry;
+mod loss;
 mod queue;
 mod round;
+mod sort;
 mod when;
 
 use std::collections::{HashMap, HashSet};

@@ -6,18 +6,20 @@ use std::time::Duration;
 use cashu::{CurrencyUnit, Id, Proof, State as ProofState, SwapRequest};
 use rand::seq::SliceRandom;
 
-use super::queue::Loss;
+use super::loss::Loss;
 use super::when::{Trigger, Waiting, should_swap};
-use crate::batch::{Batch, Member, Output, Plan, Purpose, Refusal, Settled};
+use crate::batch::{Batch, Member, Output, Plan, Purpose, Settled};
 use crate::coins::Coin;
 use crate::fees::{input_fee, split, total};
 use crate::mint::{Mint, OutputKeyset, Verdict};
 use crate::store::{Db, Fingerprint, Incoming};
-use crate::{DeferredReason, Error, OperationId, now};
+use crate::{DeferredReason, Error, MintError, OperationId, now};
 
 const BUSY_PAUSE: Duration = Duration::from_millis(250);
 /// The whole, the whole again, and both halves. When all of those are refused, it is the mint and not a proof.
 const MAX_VAGUE_REFUSALS: usize = 4;
+/// Finding one forged proof takes several refused swaps. After this many, a token's other unproven ones go with them.
+const MAX_FORGERIES_PER_TOKEN: usize = 3;
 
 pub struct Candidate {
     pub fingerprint: Fingerprint,
@@ -44,9 +46,10 @@ pub struct Round<'m, 'w> {
     pub mint: &'m mut Mint<'w>,
     pub trigger: Trigger,
     /// The keysets have changed, so what is left has to be sorted anew.
-    pub is_stale: bool,
+    is_stale: bool,
     /// Some proof was left out because another has the same secret.
     pub has_twins: bool,
+    forgeries: HashMap<OperationId, usize>,
     /// Why each proof is still queued, should it be at the end.
     reasons: HashMap<Fingerprint, (DeferredReason, Option<String>)>,
 }
@@ -61,7 +64,7 @@ fn fee(part: &[Candidate], carrier: Option<&Coin>) -> u64 {
 
 impl<'m, 'w> Round<'m, 'w> {
     pub fn new(mint: &'m mut Mint<'w>, trigger: Trigger) -> Self {
-        Self { mint, trigger, is_stale: false, has_twins: false, reasons: HashMap::new() }
+        Self { mint, trigger, is_stale: false, has_twins: false, forgeries: HashMap::new(), reasons: HashMap::new() }
     }
 
     pub fn stays(&mut self, proof: Fingerprint, reason: DeferredReason, cause: Option<String>) {
@@ -91,9 +94,24 @@ impl<'m, 'w> Round<'m, 'w> {
         Ok(self.is_stale || self.has_twins)
     }
 
+    /// Fails only if the mint is out of reach, so that one group's trouble holds up no other.
     pub async fn settle(&mut self, group: Group) -> Result<(), Error> {
+        let proofs: Vec<_> = group.candidates.iter().map(|candidate| candidate.fingerprint).collect();
+        match self.try_group(group).await {
+            Err(error @ (Error::Storage(_) | Error::Mint(MintError::Unreachable(_) | MintError::Status(429)))) => {
+                return Err(error);
+            }
+            Err(error) => proofs
+                .into_iter()
+                .for_each(|proof| self.stays(proof, DeferredReason::MintUnreachable, Some(error.to_string()))),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    async fn try_group(&mut self, group: Group) -> Result<(), Error> {
         let Group { unit, mut candidates, is_alone, skips_state_check } = group;
-        if !self.is_worth_swapping(&candidates) {
+        if self.is_stale || !self.is_worth_swapping(&candidates) {
             return Ok(());
         }
         if !skips_state_check {
@@ -134,7 +152,7 @@ impl<'m, 'w> Round<'m, 'w> {
         for (candidate, state) in candidates.into_iter().zip(states) {
             match state {
                 ProofState::Unspent => unspent.push(candidate),
-                ProofState::Spent => spent.push((candidate.fingerprint, "the token was already spent".to_owned())),
+                ProofState::Spent => spent.push(candidate.fingerprint),
                 _ => self.stays(candidate.fingerprint, DeferredReason::ProofsPending, None),
             }
         }
@@ -153,67 +171,79 @@ impl<'m, 'w> Round<'m, 'w> {
     ) -> Result<(), Error> {
         let (mut vague_refusals, mut has_restored) = (0, false);
         while let Some((part, is_suspect)) = parts.pop_front() {
-            let Some(batch) =
-                self.mint.wallet.store.write(|db| self.open(db, &part, keyset, is_suspect && !is_alone))?
-            else {
-                continue;
-            };
-            let Settled::Abandoned(refusal) = self.mint.run(&batch).await? else {
-                vague_refusals = 0;
-                continue;
-            };
-            let verdict = refusal.error.verdict();
-            if refusal.inputs_changed() {
-                parts.push_front((self.keep_unspent(part, &refusal.states)?, is_suspect));
-            } else if refusal.outputs_used && !std::mem::replace(&mut has_restored, true) {
-                self.mint.restore_keyset(&keyset.info).await?;
-                parts.push_front((part, is_suspect));
-            } else if refusal.outputs_used || verdict == Verdict::NotTaken {
-                return Err(refusal.error.into());
-            } else if !is_suspect && verdict != Verdict::Forged && self.mint.refresh().await? {
-                self.is_stale = true;
-                break;
-            } else if verdict == Verdict::Vague {
-                vague_refusals += 1;
-                if vague_refusals == 1 {
-                    tokio::time::sleep(BUSY_PAUSE).await;
-                    parts.push_front((part, is_suspect));
-                } else if vague_refusals == MAX_VAGUE_REFUSALS {
-                    return Err(refusal.error.into());
-                } else if is_alone || part.iter().all(|candidate| candidate.operation == part[0].operation) {
-                    part.iter().for_each(|one| {
-                        self.stays(one.fingerprint, DeferredReason::MintUnreachable, Some(refusal.error.to_string()))
-                    });
-                } else {
-                    parts.extend(halves(part).map(|half| (half, true)));
-                }
-            } else if part.len() > 1
-                && (verdict == Verdict::Forged || !is_alone)
-                && part.iter().any(|one| !one.incoming.is_genuine || one.operation != part[0].operation)
+            let part = self.without_hopeless(part)?;
+            let is_one_token = part.iter().all(|candidate| candidate.operation == part[0].operation);
+            let refusal = match self.mint.wallet.store.write(|db| self.open(db, &part, keyset, is_suspect && !is_alone))
             {
-                parts.extend(halves(part).map(|half| (half, true)));
-            } else {
-                self.set_aside(&part, &refusal)?;
+                Ok(None) => continue,
+                Ok(Some(batch)) => match self.mint.run(&batch).await? {
+                    Settled::Abandoned(refusal) => refusal,
+                    Settled::Committed => {
+                        vague_refusals = 0;
+                        continue;
+                    }
+                },
+                Err(Error::TooManyProofs) if part.len() > 1 => {
+                    parts.extend(halves(part).map(|half| (half, is_suspect)));
+                    continue;
+                }
+                Err(other) => return Err(other),
+            };
+
+            let (verdict, cause) = (refusal.error.verdict(), Some(refusal.error.to_string()));
+            let has_unproven = part.iter().any(|candidate| !candidate.incoming.is_genuine);
+            let may_hold_a_forgery = verdict == Verdict::Forged && has_unproven;
+            match verdict {
+                _ if refusal.inputs_changed() => {
+                    parts.push_front((self.keep_unspent(part, &refusal.states)?, is_suspect))
+                }
+                _ if refusal.outputs_used && !std::mem::replace(&mut has_restored, true) => {
+                    self.mint.restore_keyset(&keyset.info).await?;
+                    parts.push_front((part, is_suspect));
+                }
+                _ if refusal.outputs_used || verdict == Verdict::NotTaken => return Err(refusal.error.into()),
+                Verdict::Vague | Verdict::Final if !is_suspect && self.mint.refresh().await? => {
+                    self.is_stale = true;
+                    break;
+                }
+                Verdict::Vague => {
+                    vague_refusals += 1;
+                    match vague_refusals {
+                        1 => {
+                            tokio::time::sleep(BUSY_PAUSE).await;
+                            parts.push_front((part, is_suspect));
+                        }
+                        MAX_VAGUE_REFUSALS => return Err(refusal.error.into()),
+                        _ if is_one_token => part.iter().for_each(|one| {
+                            self.stays(one.fingerprint, DeferredReason::MintUnreachable, cause.clone())
+                        }),
+                        _ => parts.extend(halves(part).map(|half| (half, true))),
+                    }
+                }
+                _ if may_hold_a_forgery && part.len() == 1 => {
+                    *self.forgeries.entry(part[0].operation).or_default() += 1;
+                    self.mint.wallet.store.write(|db| db.drop_from_queue(&[part[0].fingerprint], Loss::Forged))?;
+                }
+                // Depth first, so that a mint's rate limit cannot end every round before anything is found.
+                _ if may_hold_a_forgery || !is_one_token => {
+                    halves(part).into_iter().rev().for_each(|half| parts.push_front((half, true)))
+                }
+                // A proof with a good DLEQ proof is never thrown away on the mint's word.
+                _ => part.iter().for_each(|one| self.stays(one.fingerprint, DeferredReason::Refused, cause.clone())),
             }
         }
         Ok(())
     }
 
-    fn set_aside(&mut self, part: &[Candidate], refusal: &Refusal) -> Result<(), Error> {
-        match part {
-            // A proof with a good DLEQ proof is never thrown away on the mint's word.
-            [only] if refusal.error.verdict() == Verdict::Forged && !only.incoming.is_genuine => self
-                .mint
-                .wallet
-                .store
-                .write(|db| db.drop_from_queue(&[(only.fingerprint, Error::Forged.to_string())], Loss::Invalid)),
-            _ => {
-                part.iter().for_each(|one| {
-                    self.stays(one.fingerprint, DeferredReason::Refused, Some(refusal.error.to_string()))
-                });
-                Ok(())
-            }
+    fn without_hopeless(&self, mut part: Vec<Candidate>) -> Result<Vec<Candidate>, Error> {
+        let is_hopeless = |one: &mut Candidate| {
+            !one.incoming.is_genuine && self.forgeries.get(&one.operation) >= Some(&MAX_FORGERIES_PER_TOKEN)
+        };
+        let hopeless: Vec<_> = part.extract_if(.., is_hopeless).map(|one| one.fingerprint).collect();
+        if !hopeless.is_empty() {
+            self.mint.wallet.store.write(|db| db.drop_from_queue(&hopeless, Loss::Forged))?;
         }
+        Ok(part)
     }
 
     /// `None` if the part is worth no more than its fee. With `may_be_carried`, such a part is swapped along with a
@@ -228,7 +258,11 @@ impl<'m, 'w> Round<'m, 'w> {
         let (wallet, unit) = (self.mint.wallet, &keyset.info.unit);
         let mut carrier = None;
         if value(part) <= fee(part, None) {
-            let coins = if may_be_carried { db.coins(&self.mint.url, unit, &self.mint.profile)? } else { Vec::new() };
+            let coins = if may_be_carried && !part.is_empty() {
+                db.coins(&self.mint.url, unit, &self.mint.profile)?
+            } else {
+                Vec::new()
+            };
             carrier = coins
                 .into_iter()
                 .map(|(coin, _)| coin)

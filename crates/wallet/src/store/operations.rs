@@ -149,6 +149,12 @@ impl Db<'_> {
         self.operations("WHERE state = ? AND mint = ? ORDER BY id", (Text(state), Text(mint)))
     }
 
+    /// Whether some token waits because this mint could not be reached.
+    pub fn was_unreachable(&self, mint: &MintUrl) -> Result<bool, Error> {
+        let sql = "SELECT 1 FROM operations WHERE state = 'deferred' AND mint = ? AND deferred_reason = ? LIMIT 1";
+        Ok(self.one(sql, (Text(mint), Text(DeferredReason::MintUnreachable)), |_| Ok(()))?.is_some())
+    }
+
     pub fn history(&self, most: usize) -> Result<Vec<Operation>, Error> {
         self.operations("ORDER BY id DESC LIMIT ?", [i64::try_from(most).unwrap_or(i64::MAX)])
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use earnest_sandbox::{Fault, MintConfig};
-use earnest_wallet::{CurrencyUnit, Error, Filter, Kind, State};
+use earnest_wallet::{CurrencyUnit, Filter, Kind, State};
 
 use crate::bench::*;
 
@@ -80,8 +80,8 @@ async fn a_token_is_received_in_its_own_unit() -> Result<()> {
     let unnamed = cashu::TokenV3::new(bench.url.clone(), find(1024), None, None)?.to_string();
     assert_eq!(bench.receive(&unnamed).await?.unit, CurrencyUnit::Msat);
     let mislabelled = cashu::Token::new(bench.url.clone(), find(512), None, CurrencyUnit::Sat).to_string();
-    assert!(matches!(bench.receive(&mislabelled).await.unwrap_err().downcast_ref(), Some(Error::WrongUnit { .. })));
-    assert_eq!(bench.spend_all().await?, 2047 + 1023);
+    assert_eq!(bench.receive(&mislabelled).await?.unit, CurrencyUnit::Msat);
+    assert_eq!(bench.spend_all().await?, 2047 + 1023 + 511);
 
     bench.wallet.recover().await?;
     bench.issuer.unit = CurrencyUnit::Sat;

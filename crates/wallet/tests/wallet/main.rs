@@ -21,6 +21,7 @@ macro_rules! on_both_mints {
     };
 }
 
+mod bad_tokens;
 mod bench;
 mod keysets;
 mod lightning;

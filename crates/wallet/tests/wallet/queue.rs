@@ -1,9 +1,8 @@
-//! Dust, batches, and bad tokens among good ones.
+//! Dust and batches.
 
 use anyhow::Result;
-use cashu::Proof;
-use earnest_sandbox::{Fault, MintConfig};
-use earnest_wallet::{DeferredReason, Error, Event, Filter, ReceiveOptions, Seed, State};
+use earnest_sandbox::MintConfig;
+use earnest_wallet::{DeferredReason, Event, Filter, ReceiveOptions, Seed, State};
 
 use crate::bench::*;
 
@@ -12,16 +11,10 @@ on_both_mints! {
     two_hundred_tokens_of_8_keep_1580_in_at_most_6_requests,
     one_sat_then_ten_are_one_batch,
     a_token_pasted_twice_is_one_entry_and_costs_no_request,
-    one_forged_proof_blocks_no_good_one,
     eleven_hundred_queued_proofs_take_several_swaps,
     the_rest_of_a_partly_spent_token_is_received,
     proofs_that_cost_more_than_they_bring_stay_out,
     two_processes_receive_at_once,
-}
-
-/// It passes the state check, and without a DLEQ proof only the mint can tell.
-fn forged(real: &Proof) -> Proof {
-    Proof { secret: cashu::secret::Secret::generate(), dleq: None, ..real.clone() }
 }
 
 async fn two_hundred_single_sats_keep_180_at_once_or_one_by_one(software: Software) -> Result<()> {
@@ -80,32 +73,6 @@ async fn a_token_pasted_twice_is_one_entry_and_costs_no_request(software: Softwa
         assert!(bench.proxy.take_calls().is_empty());
     }
     assert_eq!((bench.wallet.history(10)?.len(), bench.spend_all().await?), (2, 16));
-    Ok(())
-}
-
-async fn one_forged_proof_blocks_no_good_one(software: Software) -> Result<()> {
-    for has_dleq in [true, false] {
-        let bench = Bench::new(software).await?;
-        let mut proofs = bench.issuer.proofs(&[1; 6]).await?;
-        proofs.insert(3, forged(&proofs[0]));
-        proofs.iter_mut().filter(|_| !has_dleq).for_each(|proof| proof.dleq = None);
-        let queued =
-            bench.receive_all(&proofs.chunks(1).map(|proof| bench.issuer.token(proof)).collect::<Vec<_>>()).await?;
-        let fresh = bench.receive_new(&[32]).await?;
-        assert_eq!((fresh.state, net_of(&fresh)), (State::Finalized, 31));
-
-        let states: Vec<_> = queued.iter().map(|operation| bench.now(operation).state).collect();
-        assert!(
-            states
-                .iter()
-                .enumerate()
-                .all(|(at, state)| *state == if at == 3 { State::Failed } else { State::Finalized }),
-            "{states:?}"
-        );
-        let kept: u64 = bench.wallet.history(100)?.iter().filter(|one| one.state == State::Finalized).map(net_of).sum();
-        assert!(kept == 37 || !has_dleq && kept >= 32, "{kept}");
-        assert_eq!((bench.balance(), bench.spend_all().await?), ([kept, 0, 0], kept));
-    }
     Ok(())
 }
 
@@ -196,59 +163,5 @@ async fn a_mint_trusted_from_a_token_is_dialled_only_at_a_public_address() -> Re
         .receive(bench.issuer.tokens(&[8]).await?[0].parse()?, &ReceiveOptions { trust: true, preimage: None })
         .await?;
     assert!(receipt.operation.cause.unwrap().contains("must use TLS") && bench.proxy.take_calls().is_empty());
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_forgery_is_refused_at_entry_and_cannot_take_a_real_proofs_place() -> Result<()> {
-    let bench = Bench::new(Software::Cdk).await?;
-    bench.fund(1).await?;
-    let [real, other] = <[Proof; 2]>::try_from(bench.issuer.proofs(&[16, 16]).await?).unwrap();
-    let wrong_signature = Proof { c: other.c, ..real.clone() };
-    let refused = bench.receive(&bench.issuer.token(std::slice::from_ref(&wrong_signature))).await.unwrap_err();
-    assert!(matches!(refused.downcast_ref(), Some(Error::Forged)) && bench.wallet.history(10)?.len() == 1);
-
-    bench.queue(&[bench.issuer.token(&[Proof { dleq: None, ..wrong_signature }])]).await?;
-    bench.receive(&bench.issuer.token(&[real])).await?;
-    assert_eq!(bench.spend_all().await?, 16);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_pending_proof_sits_the_round_out_and_an_unknown_keyset_is_set_aside() -> Result<()> {
-    let bench = Bench::new(Software::Cdk).await?;
-    let proofs = bench.issuer.proofs(&[4, 8, 16]).await?;
-    let unknown = Proof { keyset_id: "00ffffffffffffff".parse()?, ..proofs[0].clone() };
-    bench.proxy.take_calls();
-    bench
-        .proxy
-        .fail_once("checkstate", Fault::Rewrite(Box::new(|reply| reply["states"][0]["state"] = "PENDING".into())));
-    let received = bench
-        .receive_all(&[unknown, proofs[1].clone(), proofs[2].clone()].map(|proof| bench.issuer.token(&[proof])))
-        .await?;
-    let reasons: Vec<_> = received.iter().map(|operation| operation.deferred_reason).collect();
-    assert_eq!(reasons, [Some(DeferredReason::UnknownKeyset), Some(DeferredReason::ProofsPending), None]);
-
-    bench.wallet.recover().await?;
-    assert_eq!(bench.proxy.take_calls().iter().filter(|call| call.path == "/v1/keysets").count(), 1);
-    assert_eq!((bench.balance(), bench.spend_all().await?), ([22, 4, 0], 22));
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_proof_that_the_mint_chokes_on_never_holds_up_a_fresh_token() -> Result<()> {
-    for code in [0, 11000] {
-        let bench = Bench::new(Software::Cdk).await?;
-        let proofs = bench.issuer.proofs(&[4, 8]).await?;
-        let poison = proofs[0].secret.to_string();
-        bench.proxy.set_rule(move |call| match call.json().to_string().contains(&poison) {
-            true => Fault::Answer(400, format!(r#"{{"code":{code},"detail":"cannot handle {poison}"}}"#)),
-            false => Fault::None,
-        });
-        let queued = bench.queue(&proofs.chunks(1).map(|proof| bench.issuer.token(proof)).collect::<Vec<_>>()).await?;
-        assert_eq!(bench.receive_new(&[16]).await?.state, State::Finalized);
-        assert_eq!([&queued[0], &queued[1]].map(|one| bench.now(one).state), [State::Deferred, State::Finalized]);
-        assert!(bench.now(&queued[0]).cause.unwrap().contains("cannot handle …"));
-    }
     Ok(())
 }
