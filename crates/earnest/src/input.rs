@@ -127,6 +127,6 @@ impl Question {
         let contains = self.contains.iter().cloned().map(|expression| Condition::Contains { expression });
         let matches = self.regex.iter().cloned().map(|expression| Condition::Regex { expression });
         let conditions: Vec<_> = self.expect.iter().cloned().chain(contains).chain(matches).collect();
-        conditions.iter().try_for_each(Condition::validate).map_err(Failure::usage).map(|()| conditions)
+        Condition::validate_all(&conditions).map_err(Failure::usage).map(|()| conditions)
     }
 }

@@ -94,8 +94,10 @@ impl WebClaim {
             Failure::BadStatus(response.status),
         );
         let body = String::from_utf8_lossy(&response.body).into_owned();
-        for failure in condition::unmet(&self.conditions, &body) {
-            found.require(false, failure);
+        // They are the costly part, and mean nothing of a body that is not proven.
+        if found.failures.is_empty() {
+            found.failures = condition::unmet(&self.conditions, &body);
+            found.failures.dedup();
         }
         found.body = Some(body);
     }

@@ -2,15 +2,20 @@
 
 use std::{cell::LazyCell, fmt};
 
+use regex_syntax::hir::{Hir, HirKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 use serde_json_path::JsonPath;
 
 use crate::Failure;
 
-pub const MAX_CONDITIONS: usize = 16;
+const MAX_CONDITIONS: usize = 16;
 const MAX_EXPRESSION: usize = 1024;
-const MAX_COMPILED_REGEX: usize = 1 << 20;
+const MAX_COMPILED_REGEX: usize = 4 << 20;
+/// At worst a search takes one step for each position of the pattern and each byte of the body.
+const MAX_REGEX_POSITIONS: usize = 300;
+/// Far under what JSON parsers take, as the value is stored inside further levels.
+const MAX_EXPECTED_DEPTH: usize = 16;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -41,9 +46,18 @@ pub enum BadCondition {
     #[error("the JSON path is not valid: {0}")]
     Path(String),
     #[error(
-        "the JSON path could take too long: it may hold one `..`, 3 commas, 2 filters, 4 levels of brackets and no inner `$`"
+        "the JSON path could take too long: it may hold one `..`, 3 commas, 2 filters and 4 levels of brackets, \
+         and no inner `$`, `match` or `search`"
     )]
     CostlyPath,
+    #[error(
+        "the regular expressions could take too long: with repetitions written out, they may have {MAX_REGEX_POSITIONS} characters in all"
+    )]
+    CostlyRegex,
+    #[error("the expected value is nested more than {MAX_EXPECTED_DEPTH} deep")]
+    DeepValue,
+    #[error("there are more than {MAX_CONDITIONS} conditions")]
+    TooMany,
 }
 
 impl Condition {
@@ -55,13 +69,32 @@ impl Condition {
         condition.validate().map(|()| condition)
     }
 
-    /// Checks that the condition can be evaluated, at a cost that stays in step with the body's size.
-    pub fn validate(&self) -> Result<(), BadCondition> {
+    /// Checks that the conditions can be evaluated, at a cost that stays in step with the body's size.
+    pub fn validate_all(conditions: &[Self]) -> Result<(), BadCondition> {
+        if conditions.len() > MAX_CONDITIONS {
+            return Err(BadCondition::TooMany);
+        }
+        let size = |condition: &Self| match condition {
+            Self::Regex { expression } if expression.len() <= MAX_EXPRESSION => {
+                regex_syntax::parse(expression).map_or(0, |tree| positions(&tree))
+            }
+            _ => 0,
+        };
+        if conditions.iter().map(size).fold(0, usize::saturating_add) > MAX_REGEX_POSITIONS {
+            return Err(BadCondition::CostlyRegex);
+        }
+        conditions.iter().try_for_each(Self::validate)
+    }
+
+    fn validate(&self) -> Result<(), BadCondition> {
         let (Self::Contains { expression } | Self::Regex { expression } | Self::Jsonpath { expression, .. }) = self;
         match self {
             _ if !(1..=MAX_EXPRESSION).contains(&expression.len()) => Err(BadCondition::Length),
             Self::Contains { .. } => Ok(()),
             Self::Regex { .. } => regex(expression).map(drop),
+            Self::Jsonpath { expected: Some(value), .. } if depth(value) > MAX_EXPECTED_DEPTH => {
+                Err(BadCondition::DeepValue)
+            }
             Self::Jsonpath { .. } => json_path(expression).map(drop),
         }
     }
@@ -127,6 +160,25 @@ fn equal_numbers(a: &Number, b: &Number) -> bool {
     }
 }
 
+fn depth(value: &Value) -> usize {
+    let inner = value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(value.as_object().into_iter().flat_map(|members| members.values()));
+    1 + inner.map(depth).max().unwrap_or(0)
+}
+
+fn positions(tree: &Hir) -> usize {
+    match tree.kind() {
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Repetition(repeated) => {
+            positions(&repeated.sub).saturating_mul(repeated.max.unwrap_or(repeated.min).max(1) as usize)
+        }
+        other => other.subs().iter().map(positions).fold(0, usize::saturating_add).max(1),
+    }
+}
+
 fn regex(expression: &str) -> Result<regex::Regex, BadCondition> {
     let built = regex::RegexBuilder::new(expression).size_limit(MAX_COMPILED_REGEX).build();
     built.map_err(|error| BadCondition::Regex(error.to_string().lines().last().unwrap_or_default().to_owned()))
@@ -143,7 +195,10 @@ fn json_path(expression: &str) -> Result<JsonPath, BadCondition> {
     let count = |symbol| outside_strings(&path).filter(|token| token.symbol == symbol).count();
     let descents = outside_strings(&path).filter(|token| path[token.at..].starts_with("..")).count();
     let too_deep = outside_strings(&path).any(|token| token.depth > 4);
-    if descents > 1 || count(',') > 3 || count('?') > 2 || count('$') > 1 || too_deep {
+    // These compile their pattern again for every node.
+    let has_regex =
+        outside_strings(&path).any(|token| ["match(", "search("].iter().any(|call| path[token.at..].starts_with(call)));
+    if descents > 1 || count(',') > 3 || count('?') > 2 || count('$') > 1 || too_deep || has_regex {
         return Err(BadCondition::CostlyPath);
     }
     JsonPath::parse(&path).map_err(|error| BadCondition::Path(error.to_string()))
@@ -236,8 +291,23 @@ mod tests {
     }
 
     #[test]
+    fn costly_patterns_and_deep_values_are_refused() {
+        let regex = |text: &str| Condition::Regex { expression: text.into() };
+        assert_eq!(Condition::validate_all(&[regex(r"price: \d{1,9}\.\d\d \w+"), regex("(a|b)*c.{0,200}")]), Ok(()));
+        assert_eq!(Condition::validate_all(&[regex("(a{20}){20}")]), Err(BadCondition::CostlyRegex));
+        assert_eq!(Condition::validate_all(&[regex(".{200}"), regex(".{200}")]), Err(BadCondition::CostlyRegex));
+        let deep = Condition::Jsonpath {
+            expression: "a".into(),
+            expected: Some((0..100).fold(Value::Null, |inner, _| vec![inner].into())),
+        };
+        assert_eq!(Condition::validate_all(&[deep]), Err(BadCondition::DeepValue));
+    }
+
+    #[test]
     fn paths_that_multiply_work_are_refused() {
-        for path in ["$..*..*", "$[0,0,0][0,0,0]", "$[?@.a==$[*].b]", "$[?((((@.a))))]", "$[?@[?@[?@.a]]]"] {
+        for path in
+            ["$..*..*", "$[0,0,0][0,0,0]", "$[?@.a==$[*].b]", "$[?((((@.a))))]", "$[?@[?@[?@.a]]]", "$[?search(@,'a')]"]
+        {
             assert_eq!(Condition::from_expectation(path), Err(BadCondition::CostlyPath), "{path}");
         }
         assert!(Condition::from_expectation("$['a,b,c,d,e..f..$']").is_ok());

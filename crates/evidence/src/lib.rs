@@ -19,6 +19,6 @@ mod target;
 pub mod tlsn;
 
 pub use claim::{Findings, WebClaim};
-pub use condition::{BadCondition, Condition, MAX_CONDITIONS};
+pub use condition::{BadCondition, Condition};
 pub use failure::Failure;
 pub use target::{BadTarget, CHALLENGE_HEADER, Method, Target};

@@ -7,10 +7,11 @@ CREATE TABLE queries (
     has_effects INTEGER NOT NULL,
     wake_at INTEGER,
     stored_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
     state TEXT NOT NULL,
     UNIQUE (role, id)
 ) STRICT;
-CREATE INDEX queries_by_standing ON queries (role, standing);
+CREATE INDEX queries_by_standing ON queries (role, standing, expires_at);
 CREATE INDEX queries_awaiting ON queries (role, stored_at) WHERE awaits_events;
 CREATE INDEX queries_with_effects ON queries (role) WHERE has_effects;
 CREATE INDEX queries_by_alarm ON queries (role, wake_at) WHERE wake_at IS NOT NULL;

@@ -15,15 +15,18 @@ use url::Url;
 
 use crate::Clock;
 
-const UPLOAD_TIME: Duration = Duration::from_secs(300);
-/// Each is held in memory until it is whole.
-const UPLOADS_AT_ONCE: usize = 8;
+const TRANSFER_TIME: Duration = Duration::from_secs(120);
+/// In each direction. A blob is held in memory while it travels.
+const TRANSFERS_AT_ONCE: usize = 8;
+const CHUNK: usize = 64 << 10;
 const MEDIA_TYPE: &str = "application/octet-stream";
 
 /// A status, and the reason for people.
 pub type Refusal = (StatusCode, &'static str);
 
 pub trait BlobHost: Send + Sync + 'static {
+    const MAX_BYTES: usize = MAX_BLOB;
+
     /// Asked before any of the body is read.
     fn admit(&self, upload: &Upload) -> Result<(), Refusal>;
     /// `false` if it was there already.
@@ -37,11 +40,19 @@ struct Server<H> {
     clock: Clock,
     skew: u64,
     uploads: Semaphore,
+    downloads: Arc<Semaphore>,
 }
 
 /// `url` is where clients reach these routes.
 pub fn routes<H: BlobHost>(host: H, url: Url, clock: Clock, skew: u64) -> Router {
-    let server = Server { host, url, clock, skew, uploads: Semaphore::new(UPLOADS_AT_ONCE) };
+    let server = Server {
+        host,
+        url,
+        clock,
+        skew,
+        uploads: Semaphore::new(TRANSFERS_AT_ONCE),
+        downloads: Semaphore::new(TRANSFERS_AT_ONCE).into(),
+    };
     Router::new().route("/upload", put(upload)).route("/{name}", get(download)).with_state(Arc::new(server))
 }
 
@@ -50,20 +61,20 @@ pub(crate) fn authorization(headers: &HeaderMap) -> &str {
 }
 
 async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Request) -> Result<Response, Refusal> {
-    let too_large = (StatusCode::PAYLOAD_TOO_LARGE, "a blob has 32 MiB at most");
+    let too_large = (StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this server takes");
     let now = (server.clock)();
     let upload = verify_upload(authorization(request.headers()), &server.url, now, server.skew)
         .map_err(|_| (StatusCode::UNAUTHORIZED, "an upload needs a valid BUD-11 authorization"))?;
-    if axum::body::HttpBody::size_hint(request.body()).lower() > MAX_BLOB as u64 {
+    if axum::body::HttpBody::size_hint(request.body()).lower() > H::MAX_BYTES as u64 {
         return Err(too_large);
     }
     server.host.admit(&upload)?;
 
     let reading = async {
         let _turn = server.uploads.acquire().await;
-        axum::body::to_bytes(request.into_body(), MAX_BLOB).await.map_err(|_| too_large)
+        axum::body::to_bytes(request.into_body(), H::MAX_BYTES).await.map_err(|_| too_large)
     };
-    let blob = tokio::time::timeout(UPLOAD_TIME, reading)
+    let blob = tokio::time::timeout(TRANSFER_TIME, reading)
         .await
         .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the upload took too long"))??;
     let hash = BlobHash::of(&blob);
@@ -82,11 +93,21 @@ async fn download<H: BlobHost>(
 ) -> Result<Response, Refusal> {
     let not_found = (StatusCode::NOT_FOUND, "there is no such blob");
     let hash = name.split('.').next().and_then(|digits| digits.parse().ok()).ok_or(not_found)?;
+    let turn = server.downloads.clone().acquire_owned().await;
     let blob = server.host.get(hash)?.ok_or(not_found)?;
+    let (length, (chunks, mut body)) = (blob.len(), tokio::sync::mpsc::channel(1));
+    // Fed by a task with a time limit, so that a reader that stalls cannot pin the blob in memory.
+    tokio::spawn(tokio::time::timeout(TRANSFER_TIME, async move {
+        for chunk in blob.chunks(CHUNK) {
+            chunks.send(Ok::<_, std::convert::Infallible>(chunk.to_vec())).await.ok();
+        }
+        drop(turn);
+    }));
+    let body = axum::body::Body::from_stream(futures_util::stream::poll_fn(move |context| body.poll_recv(context)));
     let headers = [
         (header::CONTENT_TYPE, MEDIA_TYPE),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
     ];
-    Ok((headers, blob).into_response())
+    Ok((headers, [(header::CONTENT_LENGTH, length)], body).into_response())
 }

@@ -27,6 +27,8 @@ pub enum Error {
     CannotListen(std::net::SocketAddr, std::io::Error),
     #[error("Workers would not dial the endpoint {0}: {1}")]
     BadEndpoint(String, Forbidden),
+    #[error("the request has expired, and the mint has yet to say whether it locked the escrow. Nothing is lost")]
+    LockUnsettled,
     /// A task that cannot be finished yet, and is tried again.
     #[error("{0}")]
     Delayed(String),

@@ -61,6 +61,7 @@ impl Narrate for oracle::Status {
             Self::Committed => "committed to a secret preimage".into(),
             Self::Cancelled => "cancelled by the Requester".into(),
             Self::Accepted { fee } => format!("checked the escrow and accepted it, for a fee of {fee} sats"),
+            Self::Withdrawn => "the Worker gave up; erased the preimage".into(),
             Self::Judging => "verifying the proof".into(),
             Self::Approved { amount } => format!("approved, and released the preimage for {amount} sats"),
             Self::Rejected { failures } => format!("rejected: {}", words(&failures.join(", "))),

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{sync::Arc, time::Duration};
 
 use earnest_evidence::tlsn::Roots;
-use earnest_net::Net;
 use earnest_net::relay::{Relays, Transport};
+use earnest_net::{Address, Limits, Net, Request, Response, auth};
 use earnest_protocol::escrow::MintReport;
 use earnest_protocol::{Env, MintUrl, Timing, TokenText};
 use earnest_store::FileLock;
@@ -18,6 +18,8 @@ use crate::Error;
 use crate::store::Store;
 
 const TEND_WALLET_EVERY: Duration = Duration::from_secs(10);
+const ENDPOINT_LIMITS: Limits =
+    Limits { time: Duration::from_secs(10), bytes: 3 * earnest_protocol::message::MAX_EVENT };
 
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
@@ -113,6 +115,17 @@ impl Node {
             tokio::time::sleep(TEND_WALLET_EVERY).await;
             outcome = self.wallet.tend().await;
         }
+    }
+
+    /// `GET <endpoint>/oracle/<path>` under NIP-98.
+    pub(crate) async fn ask_endpoint(&self, endpoint: Url, path: [&str; 2], keys: &Keys) -> Result<Response, Error> {
+        let address = Address::learnt(endpoint).join(&["oracle"]).join(&path);
+        let request =
+            Request::get(address.clone()).header("authorization", auth::authorize_get(keys, &address.url, self.now()));
+        self.net
+            .send(request, ENDPOINT_LIMITS)
+            .await
+            .map_err(|error| Error::Delayed(format!("the Oracle's endpoint {error}")))
     }
 
     /// A token that the wallet cannot read is left out, and so fails the escrow check.

@@ -30,8 +30,10 @@ impl Store {
     /// `false` if the query is there already, which is then left as it is.
     pub fn insert<M: Machine>(&self, query: &Query<M>, now: Timestamp) -> Result<bool, Error> {
         self.database.write(|db| {
-            let sql = "INSERT OR IGNORE INTO queries VALUES (?, ?, '', 0, 0, NULL, ?, '')";
-            let is_new = db.prepare_cached(sql)?.execute((M::ROLE, Text(query.machine.id()), now.as_secs()))? == 1;
+            let sql = "INSERT OR IGNORE INTO queries VALUES (?, ?, '', 0, 0, NULL, ?, ?, '')";
+            let is_new =
+                db.prepare_cached(sql)?.execute((M::ROLE, Text(query.machine.id()), now.as_secs(), expiry(query)))?
+                    == 1;
             if is_new {
                 self.save(db, query)?;
             }
@@ -117,6 +119,12 @@ impl Store {
         self.value("SELECT count(*) FROM queries WHERE role = ? AND standing = 'unfunded'", [M::ROLE])
     }
 
+    /// The unfunded query that would stay longest, if that is longer than `newcomer` would.
+    pub fn outlasting<M: Machine>(&self, newcomer: &Query<M>) -> Result<Option<QueryId>, Error> {
+        let sql = "SELECT id FROM queries WHERE role = ? AND standing = 'unfunded' AND expires_at > ? ORDER BY expires_at DESC LIMIT 1";
+        Ok(self.ids(sql, (M::ROLE, expiry(newcomer)))?.pop())
+    }
+
     /// When the oldest query that still awaits an event was stored.
     pub fn awaiting_since<M: Machine>(&self) -> Result<Option<Timestamp>, Error> {
         Ok(self
@@ -128,10 +136,16 @@ impl Store {
         Ok(self.database.outside_changes()?)
     }
 
-    /// `false` if the query has this blob already.
-    pub fn add_blob<M: Machine>(&self, query: QueryId, bytes: &[u8]) -> Result<bool, Error> {
-        let row = (M::ROLE, Text(query), Hash32::of(bytes).0, bytes.len(), bytes);
-        self.database.write(|db| Ok(db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?, ?)", row)? == 1))
+    /// A query has one blob, so this replaces any other. `false` if it is the same.
+    pub fn set_blob<M: Machine>(&self, query: QueryId, bytes: &[u8]) -> Result<bool, Error> {
+        let (query, hash) = (Text(query), Hash32::of(bytes).0);
+        self.database.write(|db| {
+            db.execute("DELETE FROM blobs WHERE role = ? AND query = ? AND hash != ?", (M::ROLE, &query, hash))?;
+            Ok(db.execute(
+                "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?, ?)",
+                (M::ROLE, &query, hash, bytes.len(), bytes),
+            )? == 1)
+        })
     }
 
     pub fn blob<M: Machine>(&self, query: QueryId, hash: Hash32) -> Result<Option<Vec<u8>>, Error> {
@@ -159,6 +173,10 @@ impl Store {
     fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T, Error> {
         self.database.read(|db| Ok(db.prepare_cached(sql)?.query_row(params, |row| row.get(0))?))
     }
+}
+
+fn expiry<M: Machine>(query: &Query<M>) -> i64 {
+    query.machine.request().terms.expires_at.as_secs().try_into().unwrap_or(i64::MAX)
 }
 
 fn load<M: Machine>(db: &Connection, id: QueryId) -> Result<Option<Query<M>>, Error> {

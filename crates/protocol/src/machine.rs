@@ -56,6 +56,10 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored>;
     fn on_outcome(&mut self, outcome: Self::Outcome, step: &mut Step) -> Result<(), Ignored>;
     fn on_time(&mut self, step: &mut Step);
+    /// Makes the query [`Standing::Forgotten`], unless someone may have locked money for it.
+    fn on_crowded_out(&mut self) -> Result<(), Ignored> {
+        Err(Ignored::Untimely)
+    }
     fn on_acknowledged(&mut self, _event: EventId) {}
     fn tasks(&self) -> Vec<Self::Task>;
     /// When [`Self::on_time`] next has something to do.
@@ -79,6 +83,8 @@ pub enum Input<'a, M: Machine> {
     Acknowledged(EventId),
     /// The one try of a resend failed.
     GaveUp(EventId),
+    /// The store is full of unfunded queries, and wants this one's place.
+    CrowdedOut,
     Time,
 }
 
@@ -117,10 +123,14 @@ impl<M: Machine> Query<M> {
                 machine.on_acknowledged(event);
             }
             Input::GaveUp(event) => step.outbox.remove(event),
+            Input::CrowdedOut => machine.on_crowded_out()?,
             Input::Time => {}
         }
         machine.on_time(step);
         outbox.drop_expired(env.now);
+        if machine.standing() == Standing::Forgotten {
+            outbox.clear();
+        }
         Ok(Self { machine, outbox })
     }
 

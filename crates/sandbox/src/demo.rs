@@ -65,7 +65,7 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     let ask =
         Ask { time_allowed: REFUNDED_BOUNTY_DEADLINE, ..sandbox.ask(oracle.public_key(), "/order", &["status=paid"])? };
     let rejected = stage.scene(ask).await?;
-    ensure!(matches!(rejected.ending(), Some(Ending::Rejected { .. })), "the second bounty was not rejected");
+    ensure!(matches!(rejected.ending(), Some(Ending::WorkerRefused { .. })), "the second bounty was not rejected");
     stage.refund(&rejected).await?;
 
     // An Oracle saves its small fees up for one swap, and keeps the mint fees that this spares it.
@@ -128,7 +128,7 @@ impl Stage<'_> {
     async fn refund(&self, report: &Report) -> anyhow::Result<()> {
         let wait = report.refund_at.context("nothing is locked")? - nostr::Timestamp::now();
         self.line("Requester", &format!("waits {wait} s for the locktime, after which only the mint is needed"));
-        let mut following = self.requester.follow(report.query_id)?;
+        let mut following = self.requester.follow(report.query_id).await?;
         let refunded = async {
             loop {
                 if let Status::Ended { refunded: Some(amount), .. } = following.next().await {

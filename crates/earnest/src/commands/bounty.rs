@@ -56,10 +56,10 @@ impl Command {
                 Err(other) => return Err(other.into()),
             },
             Self::Wait(Which { id, save }) => {
-                return ask::wait(node.follow(find(&node, &id)?)?, save.as_deref(), output).await;
+                return ask::wait(node.follow(find(&node, &id)?).await?, save.as_deref(), output).await;
             }
             Self::Cancel { id } => {
-                let following = node.follow(find(&node, &id)?)?;
+                let following = node.follow(find(&node, &id)?).await?;
                 following
                     .cancel()
                     .await

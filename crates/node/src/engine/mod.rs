@@ -103,15 +103,23 @@ impl<R: Role> Engine<R> {
         self.node.store.load(id)?.ok_or(Error::NoSuchBounty(id))
     }
 
-    /// `false` if the query was there already.
-    pub fn insert(self: &Arc<Self>, query: &Query<R::Machine>) -> Result<bool, Error> {
+    /// Stores a new query, unless it is there already. Among `most_unfunded`, the one that would stay longest gives
+    /// way: otherwise one burst of long-lived requests would shut everyone out for a day.
+    pub fn admit(self: &Arc<Self>, query: &Query<R::Machine>, most_unfunded: usize) -> Result<(), Error> {
+        let store = &self.node.store;
+        if store.count_unfunded::<R::Machine>()? >= most_unfunded
+            && store.load::<R::Machine>(query.machine.id())?.is_none()
+        {
+            let longest =
+                store.outlasting(query)?.ok_or(earnest_protocol::Ignored::Unwanted("too many queries are open"))?;
+            self.step(longest, Input::CrowdedOut)?;
+        }
         let mut running = self.running();
-        let is_new = self.node.store.insert(query, self.node.now())?;
-        if is_new {
+        if store.insert(query, self.node.now())? {
             self.report(&query.machine);
             self.reconcile(&mut running, query);
         }
-        Ok(is_new)
+        Ok(())
     }
 
     pub fn step(self: &Arc<Self>, id: QueryId, input: Input<R::Machine>) -> Result<Query<R::Machine>, Error> {
@@ -227,7 +235,10 @@ impl<R: Role> Engine<R> {
             };
             for id in ids {
                 let mut running = self.running();
-                if let Some(query) = store.load::<R::Machine>(id)? {
+                // One query that cannot be read must not hold up the others.
+                if let Ok(Some(query)) =
+                    store.load::<R::Machine>(id).inspect_err(|error| tracing::error!("bounty {id}: {error}"))
+                {
                     self.reconcile(&mut running, &query);
                     if self.drives == Drives::One(id) {
                         self.report(&query.machine);

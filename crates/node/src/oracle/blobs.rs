@@ -15,6 +15,8 @@ use crate::evidence::Unusable;
 
 /// A bounty to oneself costs next to nothing, so the disk that blobs take is bounded.
 const MAX_STORED_BYTES: u64 = 4 << 30;
+/// A presentation of the largest answer, with room for its certificates.
+pub const MAX_WEB_BLOB: usize = crate::tunnel::MAX_RECEIVED + (1 << 20);
 
 /// The blob, from the store or else from its servers into the store.
 pub async fn keep(
@@ -31,7 +33,7 @@ pub async fn keep(
     }
     let downloaded = node.download(attachment, None).await?;
     if let Ok(blob) = &downloaded {
-        node.store.add_blob::<Oracle>(query, blob)?;
+        node.store.set_blob::<Oracle>(query, blob)?;
     }
     Ok(downloaded)
 }
@@ -45,6 +47,8 @@ fn query_of(upload: &Upload) -> Result<QueryId, Refusal> {
 }
 
 impl BlobHost for OracleEngine {
+    const MAX_BYTES: usize = MAX_WEB_BLOB;
+
     fn admit(&self, upload: &Upload) -> Result<(), Refusal> {
         if !has_room(self).map_err(refusal_for)? {
             return Err((StatusCode::INSUFFICIENT_STORAGE, "this Oracle has no room for more blobs"));
@@ -53,7 +57,12 @@ impl BlobHost for OracleEngine {
     }
 
     fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, Refusal> {
-        self.node.store.add_blob::<Oracle>(query_of(upload)?, blob).map_err(refusal_for)
+        let (query, store) = (query_of(upload)?, &self.node.store);
+        // An upload that ends after the result has come must not replace the blob that is being judged.
+        if self.load(query).map_err(refusal_for)?.machine.case().is_none_or(|case| case.result().is_some()) {
+            return Err((StatusCode::FORBIDDEN, "this query takes no more uploads"));
+        }
+        store.set_blob::<Oracle>(query, blob).map_err(refusal_for)
     }
 
     fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, Refusal> {

@@ -1,4 +1,4 @@
-//! An Oracle's HTTP routes: the release's last resort, the witness notary, and blobs.
+//! An Oracle's HTTP routes: the last resort for a release and for a result, the witness notary, and blobs.
 
 use axum::extract::{Path, State, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -17,7 +17,7 @@ use crate::blob_server::{self, Refusal, authorization};
 use crate::{Error, tunnel};
 
 /// The same for a query that does not exist, so that nobody learns which do.
-const NOT_THE_WORKER: Refusal = (StatusCode::FORBIDDEN, "only the selected Worker of a query may ask this");
+const NOT_A_PARTY: Refusal = (StatusCode::FORBIDDEN, "there is nothing here for this key");
 
 pub async fn serve(engine: OracleEngine, listener: TcpListener) {
     let node = &engine.node;
@@ -27,7 +27,10 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
         node.clock.clone(),
         node.settings.timing.skew,
     );
-    let routes = Router::new().route("/oracle/preimage/{query}", get(release)).route("/notary/{query}", get(notary));
+    let routes = Router::new()
+        .route("/oracle/preimage/{query}", get(release))
+        .route("/oracle/result/{query}", get(result))
+        .route("/notary/{query}", get(notary));
     // A TLS handshake is several small messages in turn, and each would wait for the last one's acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     if let Err(error) = axum::serve(listener, routes.with_state(engine).merge(blobs)).await {
@@ -38,7 +41,7 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
 pub fn refusal_for(error: Error) -> Refusal {
     match error {
         Error::NotPossible(Ignored::Unwanted(why)) => (StatusCode::TOO_MANY_REQUESTS, why),
-        Error::NotPossible(_) | Error::NoSuchBounty(_) => NOT_THE_WORKER,
+        Error::NotPossible(_) | Error::NoSuchBounty(_) => NOT_A_PARTY,
         other => {
             tracing::warn!("a request to the endpoint failed: {other}");
             (StatusCode::SERVICE_UNAVAILABLE, "try again later")
@@ -57,7 +60,7 @@ fn caller(
     let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew);
     let caller = caller
         .map_err(|_| (StatusCode::UNAUTHORIZED, "this needs a fresh NIP-98 authorization for exactly this URL"))?;
-    Ok((caller, query.parse().map_err(|_| NOT_THE_WORKER)?))
+    Ok((caller, query.parse().map_err(|_| NOT_A_PARTY)?))
 }
 
 async fn release(
@@ -67,7 +70,7 @@ async fn release(
 ) -> Result<Response, Refusal> {
     let (caller, id) = caller(&engine, &headers, &["oracle", "preimage"], &query)?;
     match engine.load(id).map_err(refusal_for)?.machine.release_for(caller) {
-        Release::NotTheWorker => Err(NOT_THE_WORKER),
+        Release::NotTheWorker => Err(NOT_A_PARTY),
         Release::NoVerdictYet => Ok((StatusCode::ACCEPTED, "there is no verdict yet").into_response()),
         Release::Gone => Err((StatusCode::GONE, "the result was rejected, or the release is no longer kept")),
         Release::Ready(release) => {
@@ -76,6 +79,17 @@ async fn release(
             Ok(([(header::CACHE_CONTROL, "no-store")], Json(release)).into_response())
         }
     }
+}
+
+async fn result(
+    State(engine): State<OracleEngine>,
+    Path(query): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let (caller, id) = caller(&engine, &headers, &["oracle", "result"], &query)?;
+    let oracle = engine.load(id).map_err(refusal_for)?.machine;
+    let approval = oracle.case().and_then(|case| case.approval()).filter(|_| caller == oracle.request().author());
+    Ok(Json(approval.ok_or(NOT_A_PARTY)?).into_response())
 }
 
 async fn notary(
@@ -93,7 +107,7 @@ async fn notary(
         .map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"))?;
     let oracle = engine.step(id, Input::Outcome(Outcome::Witnessing(caller))).map_err(refusal_for)?.machine;
     let (Some(case), Some((target, web))) = (oracle.case(), oracle.request().terms.web_job()) else {
-        return Err(NOT_THE_WORKER);
+        return Err(NOT_A_PARTY);
     };
     if web.notary_keys.is_some() {
         return Err((StatusCode::FORBIDDEN, "this request names its own notaries"));

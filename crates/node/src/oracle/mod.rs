@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use earnest_evidence::tlsn::{NotaryKey, NotarySigner};
 use earnest_net::Address;
-use earnest_protocol::message::{MessageType, TOPIC};
+use earnest_protocol::message::{MessageType, Presentation, TOPIC};
 use earnest_protocol::oracle::{Case, Oracle, Outcome, Policy, Status, Task};
 use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine};
 use nostr::{Filter, JsonUtil, Kind};
@@ -36,7 +36,7 @@ pub struct OracleOptions {
     /// Where others reach `listen`. It has to be TLS and public, except on the loopback network.
     pub endpoint: Option<Url>,
     pub fee_ppm: u32,
-    /// The most commitments that wait for a selection. Further requests get no answer until some expire.
+    /// The most commitments that wait for a selection. Past that, the one that would wait longest gives way.
     pub max_open: usize,
 }
 
@@ -118,9 +118,6 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
             early.truncate(MAX_EARLY_CANCELLATIONS);
             Ok(())
         }
-        MessageType::Request if node.store.count_unfunded::<Oracle>()? >= role.options.max_open => {
-            Err(Ignored::Unwanted("too many commitments are open").into())
-        }
         MessageType::Request => {
             let policy = Policy {
                 mints: node.wallet.trusted_mints()?,
@@ -133,7 +130,7 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
             for cancellation in early.iter().filter(|cancellation| cancellation.query() == id) {
                 query = node.with_env(|env| query.step(Input::Event(cancellation), env)).unwrap_or(query);
             }
-            engine.insert(&query).map(drop)
+            engine.admit(&query, role.options.max_open)
         }
         _ => received,
     }
@@ -188,11 +185,15 @@ async fn judge(engine: &OracleEngine, oracle: &Oracle, case: &Case) -> Result<Ve
     let node = &engine.node;
     let (result, claim) =
         case.result().zip(case.job.claim(oracle.request(), node.settings.timing)).ok_or_else(Error::withdrawn)?;
-    // All blobs are kept before an approval, so that the Requester can have them whatever the Worker deletes.
-    for attachment in result.attachments() {
-        if let Err(unusable) = blobs::keep(engine, oracle.id(), attachment).await? {
-            return Ok(vec![unusable.into()]);
+    // Its one blob is kept before an approval, so that the Requester can have it whatever the Worker deletes.
+    match (result.attachments(), result.presentation()) {
+        ([], _) => {}
+        ([only], Some(Presentation::Attached(..))) if only.size <= blobs::MAX_WEB_BLOB => {
+            if let Err(unusable) = blobs::keep(engine, oracle.id(), only).await? {
+                return Ok(vec![unusable.into()]);
+            }
         }
+        _ => return Ok(vec!["unexpected_attachment".into()]),
     }
     let _turn = engine.role.judgements.acquire().await;
     let kept = async |attachment| blobs::keep(engine, oracle.id(), &attachment).await;

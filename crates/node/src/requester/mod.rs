@@ -15,6 +15,8 @@ use crate::engine::{Drives, Engine};
 use crate::{Error, Node, Service};
 
 const FLUSH_TIME: Duration = Duration::from_secs(3);
+/// Seconds past a request's expiry, enough for one more try at a mint that was down.
+const MINT_PATIENCE: u64 = 75;
 
 /// A query that this process drives. Dropping it leaves the query as it is, for [`Node::follow`] or [`Node::recover`].
 pub struct Following {
@@ -55,7 +57,7 @@ impl Node {
         self.check_can_pay(&ask)?;
         let query = self.with_env(|env| Requester::open(ask, env))?;
         self.store.insert(&query, self.now())?;
-        self.follow(query.machine.id())
+        Ok(self.drive(query.machine.id()))
     }
 
     /// Better refused now than after an Oracle and a Worker have answered.
@@ -78,10 +80,19 @@ impl Node {
     }
 
     /// Takes up a query that was asked from this home.
-    pub fn follow(&self, id: QueryId) -> Result<Following, Error> {
+    pub async fn follow(&self, id: QueryId) -> Result<Following, Error> {
+        // What happened meanwhile comes before the clock, which would call an answered query expired.
+        let (engine, _service) = Engine::start(self, RequesterRole, Drives::Nothing);
+        let requester = engine.load(id)?.machine;
+        if requester.awaits_events() {
+            engine.catch_up(id, &requester.request().relays).await;
+        }
+        Ok(self.drive(id))
+    }
+
+    fn drive(&self, id: QueryId) -> Following {
         let (engine, service) = Engine::start(self, RequesterRole, Drives::One(id));
-        engine.load(id)?;
-        Ok(Following { id, engine, service, last: None })
+        Following { id, engine, service, last: None }
     }
 
     pub async fn report(&self, id: QueryId) -> Result<Report, Error> {
@@ -122,8 +133,16 @@ impl Following {
 
     /// Waits until the query is approved, rejected or expired, and shows each status on the way.
     pub async fn outcome(&mut self, mut show: impl FnMut(&Status)) -> Result<Report, Error> {
+        let node = self.engine.node.clone();
+        let give_up_at = self.engine.load(self.id)?.machine.request().terms.expires_at + MINT_PATIENCE;
         while !matches!(self.last, Some(Status::Ended { .. })) {
-            show(&self.next().await);
+            match tokio::time::timeout(Duration::from_secs(1), self.next()).await {
+                Ok(status) => show(&status),
+                Err(_) if matches!(self.last, Some(Status::Locking { .. })) && node.now() > give_up_at => {
+                    return Err(Error::LockUnsettled);
+                }
+                Err(_) => {}
+            }
         }
         self.flush().await?;
         self.engine.node.report(self.id).await

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use earnest_protocol::message::Selection;
 use earnest_protocol::requester::{Outcome, Requester, Task};
-use earnest_protocol::{Amount, Hash32, Machine, RETAIN, TokenText, escrow};
+use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Machine, RETAIN, TokenText, escrow};
 use earnest_wallet::LockedPart;
 use url::Url;
 
@@ -27,6 +27,18 @@ impl Role for RequesterRole {
         let (node, id, bounty) = (&engine.node, requester.id(), requester.bounty().ok_or_else(Error::withdrawn));
         match task {
             Task::Fund => fund(node, requester).await,
+            Task::AskOracle => {
+                let endpoint = bounty?
+                    .sealed()
+                    .and_then(|job| job.selection.commitment.endpoint.clone())
+                    .ok_or_else(Error::withdrawn)?;
+                let response = node.ask_endpoint(endpoint, ["result", &id.to_string()], &requester.keys()).await?;
+                for event in serde_json::from_slice::<Vec<nostr::Event>>(&response.body).into_iter().flatten() {
+                    // One that we already have is ignored.
+                    Inbound::new(event).map_err(Error::from).and_then(|inbound| engine.receive(&inbound)).ok();
+                }
+                Err(Ignored::Unwanted("the Oracle's endpoint has been asked for the result").into())
+            }
             Task::SaveEvidence => {
                 let bounty = bounty?;
                 let (result, job) = bounty.approved_result().zip(bounty.sealed()).ok_or_else(Error::withdrawn)?;
@@ -35,7 +47,7 @@ impl Role for RequesterRole {
                 let presentation = presentation_of(result, download).await?;
                 let presentation = presentation
                     .map_err(|code| Error::Delayed(format!("the approved evidence cannot be read ({code})")))?;
-                node.store.add_blob::<Requester>(id, &presentation)?;
+                node.store.set_blob::<Requester>(id, &presentation)?;
                 Ok(Outcome::EvidenceSaved(Hash32::of(&presentation)))
             }
             Task::Refund => {

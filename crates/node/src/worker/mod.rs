@@ -2,10 +2,10 @@
 
 mod prove;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use earnest_net::{Address, Limits, Request, Source, auth};
-use earnest_protocol::message::{MAX_EVENT, MessageType};
+use earnest_net::{Address, Source};
+use earnest_protocol::message::MessageType;
 use earnest_protocol::worker::{Job, Outcome, Policy, Status, Task, Worker};
 use earnest_protocol::{Amount, Ignored, Inbound, Machine};
 use nostr::{Event, JsonUtil, PublicKey};
@@ -18,7 +18,6 @@ use crate::{Error, Node, Service};
 
 /// Quoting is free for the one who asks, so the quotes that wait for an answer are bounded.
 const MAX_OPEN_QUOTES: usize = 1000;
-const POLL_LIMITS: Limits = Limits { time: Duration::from_secs(10), bytes: MAX_EVENT };
 
 #[derive(Debug, Clone)]
 pub struct WorkerOptions {
@@ -104,10 +103,7 @@ fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<(), Error> {
         .network()
         .check(&options.address_of(target.url()))
         .map_err(|_| Ignored::Unwanted("its target is not public"))?;
-    if node.store.count_unfunded::<Worker>()? >= MAX_OPEN_QUOTES {
-        return Err(Ignored::Unwanted("too many quotes are open").into());
-    }
-    engine.insert(&query).map(drop)
+    engine.admit(&query, MAX_OPEN_QUOTES)
 }
 
 impl Role for WorkerRole {
@@ -145,14 +141,9 @@ impl Role for WorkerRole {
 async fn poll(engine: &WorkerEngine, worker: &Worker, job: &Job) -> Result<Outcome, Error> {
     let (node, selection) = (&engine.node, &job.sealed.selection);
     let ask_endpoint = async {
-        let address = Address::learnt(selection.commitment.endpoint.clone()?).join(&[
-            "oracle",
-            "preimage",
-            &worker.id().to_string(),
-        ]);
-        let authorization = auth::authorize_get(&node.identity, &address.url, node.now());
-        let answer = node.net.send(Request::get(address).header("authorization", authorization), POLL_LIMITS).await;
-        let response = answer.inspect_err(|error| tracing::warn!("the Oracle's endpoint {error}")).ok()?;
+        let id = worker.id().to_string();
+        let answer = node.ask_endpoint(selection.commitment.endpoint.clone()?, ["preimage", &id], &node.identity).await;
+        let response = answer.inspect_err(|error| tracing::warn!("{error}")).ok()?;
         if let Some(release) = Event::from_json(&response.body).ok().and_then(|event| Inbound::new(event).ok()) {
             engine.receive(&release).ok();
         }

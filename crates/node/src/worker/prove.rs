@@ -81,6 +81,13 @@ async fn make_result(
                 ));
             }
         };
+    // The Requester can open a result whatever the verdict, so one that is sure to fail would be work given away.
+    // A file that is not valid here may only lack a root certificate that the Oracle has.
+    let claim = job.claim(request, node.settings.timing).ok_or_else(|| lasting("kind_of_request"))?;
+    let found = node.check(claim, presentation.clone()).await.map_err(Setback::Passing)?;
+    if let Some(failure) = found.failures.first().filter(|_| found.valid) {
+        return Err(lasting(failure.code()));
+    }
     match WorkResult::inline(&presentation) {
         Some(result) => Ok(result),
         None => {

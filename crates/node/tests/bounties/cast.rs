@@ -77,6 +77,13 @@ impl Cast {
         Ok(Node::open(&self.sandbox.path(home), self.sandbox.net()?, settings)?)
     }
 
+    /// Without the site's root certificate the Worker cannot check its proofs, and so submits them whatever they say.
+    pub fn blind_the_worker(&mut self) -> Result<()> {
+        let net = earnest_net::Net::new(earnest_net::Network::Loopback);
+        self.worker = Node::open(&self.sandbox.path("worker"), net, self.worker.settings().clone())?;
+        Ok(())
+    }
+
     pub fn worker_options(&self) -> WorkerOptions {
         WorkerOptions::trusting(vec![self.oracle.public_key()])
     }
@@ -98,7 +105,7 @@ impl Cast {
 
     /// Waits for the mint's locktime, and gives what came back.
     pub async fn refund(&self, id: QueryId) -> Result<u64> {
-        let mut following = self.requester.follow(id)?;
+        let mut following = self.requester.follow(id).await?;
         eventually(async {
             loop {
                 if let Status::Ended { refunded: Some(amount), .. } = following.next().await {

@@ -194,3 +194,29 @@ async fn an_oracles_endpoint_takes_blobs_and_sessions_from_nobody_but_a_working_
     assert_eq!(net.websocket(&notary, None, 100).await.unwrap_err().fault, Fault::Status(401));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_requester_that_the_relays_fail_gets_the_answer_from_the_oracle() -> Result<()> {
+    let mut cast = Cast::brief().await?;
+    let [first, _] = &cast.sandbox.relays;
+    first.set_rule(|event| {
+        if is_a(event, MessageType::Result) || is_a(event, MessageType::Verdict) {
+            RelayFault::Swallow
+        } else {
+            RelayFault::None
+        }
+    });
+    let relays = vec![first.url.clone()];
+    cast.requester = cast
+        .reopen("requester", earnest_node::Settings { relays: relays.clone(), ..cast.requester.settings().clone() })?;
+    let mut daemons = cast.daemons().await?;
+    let report =
+        cast.outcome(earnest_protocol::requester::Ask { relays, time_allowed: 5, ..cast.ask("/price") }).await?;
+    assert_eq!((daemons.pay().await?, report.body()), (Ok(100), None));
+
+    // Only the refund shows that the Worker was paid.
+    assert_eq!(cast.refund(report.query_id).await?, 0);
+    cast.requester.recover().await?;
+    assert_eq!(cast.requester.report(report.query_id).await?.body(), Some(earnest_sandbox::Site::PRICE));
+    Ok(())
+}

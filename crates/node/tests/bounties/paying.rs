@@ -77,7 +77,8 @@ async fn a_megabyte_travels_encrypted_through_blossom_or_the_oracles_endpoint() 
 
 #[tokio::test]
 async fn a_false_claim_pays_nothing_and_is_refunded() -> Result<()> {
-    let cast = Cast::brief().await?;
+    let mut cast = Cast::brief().await?;
+    cast.blind_the_worker()?;
     let mut daemons = cast.daemons().await?;
     let ask = cast.sandbox.ask(cast.oracle.public_key(), "/order", &["status=paid"])?;
     let report = cast.outcome(Ask { time_allowed: 6, ..ask }).await?;
@@ -108,7 +109,8 @@ async fn what_cannot_be_proven_gets_a_plain_reason() -> Result<()> {
         assert!(report.status.narrate().contains(reason), "{}", report.status.narrate());
         assert!(report.ending().unwrap().state() == "rejected" && report.refund_at.is_some());
     }
-    assert_eq!(spendable(&cast.worker), 0);
+    // No answer was given away.
+    assert!(!cast.sandbox.relays[0].seen().iter().any(|event| is_a(event, MessageType::Result)));
     Ok(())
 }
 
@@ -148,7 +150,7 @@ async fn many_bounties_at_once_pass_through_one_job_at_a_time() -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_oracle_holds_only_so_many_commitments() -> Result<()> {
+async fn an_oracle_holds_only_so_many_commitments_and_the_longest_gives_way() -> Result<()> {
     let cast = Cast::new().await?;
     let mut oracle = cast.oracle.start_oracle(OracleOptions { max_open: 2, ..Sandbox::oracle_options(0) }).await?;
     let mut open = Vec::new();
@@ -156,9 +158,17 @@ async fn an_oracle_holds_only_so_many_commitments() -> Result<()> {
         open.push(cast.requester.ask(cast.ask("/price"))?);
         until(&mut oracle.service, |status| *status == oracle::Status::Committed).await?;
     }
-    let third = cast.outcome(Ask { time_allowed: 2, ..cast.ask("/price") }).await?;
-    assert_eq!(third.ending(), Some(&Ending::NoCommitment));
-    assert_eq!(cast.sandbox.relays[0].seen().iter().filter(|event| is_a(event, MessageType::Commitment)).count(), 2);
+    let longer = cast.requester.ask(Ask { time_allowed: 3600, ..cast.ask("/price") })?;
+    eventually(async {
+        while !cast.sandbox.relays.iter().all(|relay| relay.seen().iter().any(|event| event.id == longer.id().0)) {
+            tokio::task::yield_now().await
+        }
+    })
+    .await?;
+    let shorter = cast.requester.ask(Ask { time_allowed: 60, ..cast.ask("/price") })?;
+    until(&mut oracle.service, |status| *status == oracle::Status::Committed).await?;
+    let kept: Vec<_> = cast.oracle.bounties(10)?.iter().map(|summary| summary.query_id).collect();
+    assert!(kept.len() == 2 && kept.contains(&shorter.id()) && !kept.contains(&longer.id()));
     Ok(())
 }
 

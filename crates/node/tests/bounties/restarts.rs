@@ -41,7 +41,7 @@ async fn restart(cast: &Cast, daemons: Daemons) -> Result<Daemons> {
 }
 
 async fn finish(cast: &Cast, id: earnest_protocol::QueryId) -> Result<()> {
-    assert_eq!(eventually(cast.requester.follow(id)?.outcome(|_| {})).await??.body(), Some(Site::PRICE));
+    assert_eq!(eventually(cast.requester.follow(id).await?.outcome(|_| {})).await??.body(), Some(Site::PRICE));
     eventually(async {
         while spendable(&cast.worker) == 0 {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
@@ -107,7 +107,7 @@ async fn invariant_16_all_roles_stop_on_either_side_of_each_swap() -> Result<()>
 async fn invariant_05_two_processes_that_drive_one_query_make_one_escrow() -> Result<()> {
     let cast = Cast::new().await?;
     let mut first = cast.requester.ask(cast.ask("/price"))?;
-    let mut second = cast.reopen("requester", cast.sandbox.settings())?.follow(first.id())?;
+    let mut second = cast.reopen("requester", cast.sandbox.settings())?.follow(first.id()).await?;
     let _daemons = cast.daemons().await?;
     assert!(matches!(
         cast.reopen("oracle", cast.sandbox.settings())?.start_oracle(Sandbox::oracle_options(0)).await,
@@ -129,5 +129,19 @@ async fn recover_collects_the_pay_of_a_worker_that_stopped_after_submitting() ->
     eventually(following.outcome(|_| {})).await??;
     cast.worker.recover().await?;
     assert_eq!(cast.ledger().await?[1], 100);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_requester_that_comes_back_after_the_deadline_hears_of_the_approval() -> Result<()> {
+    let cast = Cast::new().await?;
+    let mut daemons = cast.daemons().await?;
+    let mut following = cast.requester.ask(cast.ask("/price"))?;
+    while eventually(following.next()).await? != Status::Accepted {}
+    let id = following.id();
+    drop(following);
+    assert_eq!(daemons.pay().await?, Ok(100));
+    let later = cast.requester.clone().with_clock(std::sync::Arc::new(|| nostr::Timestamp::now() + 900));
+    assert_eq!(eventually(later.follow(id).await?.outcome(|_| {})).await??.body(), Some(Site::PRICE));
     Ok(())
 }

@@ -34,6 +34,8 @@ pub enum RefusalCode {
     BadFee,
     AlreadySelected,
     Declined,
+    /// From an Oracle: the Worker has refused, so no result of this selection will be judged.
+    Withdrawn,
 }
 
 /// An Oracle or a Worker will not go on. It moves no money.
@@ -53,14 +55,24 @@ impl Refusal {
         Self { code, reason: Some(reason.to_owned()) }
     }
 
-    /// With `job` it answers that selection, and also names its Worker, who would otherwise wait in vain.
+    /// With `job` it answers that selection, and also names the other of its Worker and Oracle, who has to hear of it.
     pub fn sign(&self, request: &Signed<Request>, job: Option<&Sealed>, env: &mut Env) -> Event {
         let mut draft = Draft::feedback(request.id(), &["error", self.code.into()]).party(request.author());
         if let Some(job) = job {
-            draft = draft.tag(["selection", &job.event.id.to_hex()]).party(job.selection.worker());
+            let (worker, oracle) = (job.selection.worker(), job.selection.oracle());
+            draft = draft.tag(["selection", &job.event.id.to_hex()]).party(if env.identity.public_key() == worker {
+                oracle
+            } else {
+                worker
+            });
         }
         let draft = self.reason.iter().fold(draft, |draft, reason| draft.tag(["reason", reason]));
         draft.sign(String::new(), env.identity, env)
+    }
+
+    /// What the Oracle makes of this refusal by the Worker.
+    pub(crate) fn passed_on(self) -> Self {
+        Self::because(RefusalCode::Withdrawn, self.reason.as_deref().unwrap_or(self.code.into()))
     }
 
     /// Without `job`, a listed Oracle's refusal of the request; with it, its Oracle's or Worker's of that selection.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use cashu::{Amount, MintUrl};
 use earnest_evidence::tlsn::NotaryKey;
-use earnest_evidence::{Condition, MAX_CONDITIONS, Method, Target};
+use earnest_evidence::{Condition, Method, Target};
 use nostr::{JsonUtil, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -137,10 +137,9 @@ impl Terms {
         )?;
 
         let Some(web) = &self.tlsn_requirements else { return Ok(()) };
-        require(web.conditions.len() <= MAX_CONDITIONS, "has too many conditions")?;
         let unusable = |problem: &dyn std::error::Error| Ignored::Content(format!("cannot be judged: {problem}"));
         web.target().transpose().map_err(|problem| unusable(&problem))?;
-        web.conditions.iter().try_for_each(Condition::validate).map_err(|problem| unusable(&problem))
+        Condition::validate_all(&web.conditions).map_err(|problem| unusable(&problem))
     }
 
     /// What the `i` tag may say, best first.

@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Release, Status, Task};
 use crate::escrow::VerifiedEscrow;
-use crate::message::{Direct, Disclosure, Request, Sealed, Verdict, Visibility, WorkResult};
+use crate::message::{Direct, Disclosure, Refusal, Request, Sealed, Verdict, Visibility, WorkResult};
 use crate::{Ignored, Inbound, KeySecret, Preimage, RETAIN, Signed, Step};
 
 /// Enough for a Worker that crashes or loses its connection a few times.
 const MAX_WITNESS_SESSIONS: u8 = 5;
-const MAX_UPLOADS: u8 = 8;
+const MAX_UPLOADS: u8 = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Case {
@@ -30,6 +30,8 @@ enum Stage {
     Undecided(Preimage),
     /// From here on the preimage exists only inside the encrypted release, or not at all.
     Ruled(Box<Ruling>),
+    /// The Worker gave up. The Requester has been told so and may ask anew, so this must never be paid.
+    Withdrawn,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +71,7 @@ impl Case {
         match &self.stage {
             Stage::Undecided(_) => Release::NoVerdictYet,
             Stage::Ruled(ruling) if ruling.verdict.approves() => Release::Ready(&ruling.direct),
-            Stage::Ruled(_) => Release::Gone,
+            Stage::Ruled(_) | Stage::Withdrawn => Release::Gone,
         }
     }
 
@@ -82,11 +84,39 @@ impl Case {
         let result = WorkResult::read(inbound, request, &self.job)?;
         match &self.result {
             Some(first) if first.event.id == result.event.id => self.repeat_ruling(request, step),
-            None if result.event.created_at <= self.job.selection.deadline => {
+            None if self.is_open() && result.event.created_at <= self.job.selection.deadline => {
                 self.result = Some(result);
                 Ok(())
             }
             _ => Err(Ignored::Untimely),
+        }
+    }
+
+    pub(super) fn on_refusal(
+        &mut self,
+        inbound: &Inbound,
+        request: &Signed<Request>,
+        Step { env, outbox }: &mut Step,
+    ) -> Result<(), Ignored> {
+        Ignored::WrongAuthor.unless(inbound.author() == self.job.selection.worker())?;
+        Ignored::Untimely.unless(self.is_open())?;
+        let refusal = Refusal::read(inbound, request, Some(&self.job))?.passed_on();
+        outbox.send(&refusal.sign(request, Some(&self.job), env), &request.relays, self.job.selection.locktime);
+        self.stage = Stage::Withdrawn;
+        Ok(())
+    }
+
+    fn is_open(&self) -> bool {
+        self.result.is_none() && matches!(self.stage, Stage::Undecided(_))
+    }
+
+    /// The verdict and the result of an approval, for a Requester that the relays have failed.
+    pub fn approval(&self) -> Option<[&Event; 2]> {
+        match (&self.stage, &self.result) {
+            (Stage::Ruled(ruling), Some(result)) if ruling.verdict.approves() => {
+                Some([&ruling.verdict.event, &result.event])
+            }
+            _ => None,
         }
     }
 
@@ -136,7 +166,7 @@ impl Case {
     /// Counts one more use of something that only the Worker may use, and only while it works.
     fn allow(&self, caller: PublicKey, used: u8, most: u8, now: Timestamp) -> Result<u8, Ignored> {
         Ignored::WrongAuthor.unless(caller == self.job.selection.worker())?;
-        Ignored::Untimely.unless(self.result.is_none() && now <= self.job.selection.deadline)?;
+        Ignored::Untimely.unless(self.is_open() && now <= self.job.selection.deadline)?;
         Ignored::Unwanted("this query has used up its allowance").unless(used < most).map(|()| used + 1)
     }
 
@@ -206,6 +236,7 @@ impl Case {
         let own = match &self.stage {
             Stage::Undecided(_) => self.result.is_some().then_some(Task::Judge),
             Stage::Ruled(ruling) => (ruling.overdue && !ruling.confirmed).then_some(Task::AwaitSpent),
+            Stage::Withdrawn => None,
         };
         own.into_iter().chain(self.fee.is_some().then_some(Task::BankFee))
     }
@@ -215,6 +246,7 @@ impl Case {
         match &self.stage {
             Stage::Undecided(_) if self.result.is_none() => Status::Accepted { fee: selection.commitment.fee_sats },
             Stage::Undecided(_) => Status::Judging,
+            Stage::Withdrawn => Status::Withdrawn,
             Stage::Ruled(ruling) if ruling.verdict.approves() => Status::Approved { amount: selection.quote.amount },
             Stage::Ruled(ruling) => Status::Rejected { failures: ruling.verdict.failures.clone() },
         }

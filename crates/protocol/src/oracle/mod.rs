@@ -87,13 +87,23 @@ pub enum Outcome {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Status {
-    Refused { reason: String },
+    Refused {
+        reason: String,
+    },
     Committed,
     Cancelled,
-    Accepted { fee: Amount },
+    Accepted {
+        fee: Amount,
+    },
     Judging,
-    Approved { amount: Amount },
-    Rejected { failures: Vec<String> },
+    /// The Worker gave up.
+    Withdrawn,
+    Approved {
+        amount: Amount,
+    },
+    Rejected {
+        failures: Vec<String>,
+    },
     Closed,
 }
 
@@ -254,6 +264,8 @@ impl Machine for Oracle {
                 step.outbox.remove(offer.commitment.id);
                 self.refuse_candidates(RefusalCode::Cancelled, step);
             }
+            (MessageType::Refusal, Phase::Offered(offer)) => offer.hold_refusal(inbound.event())?,
+            (MessageType::Refusal, Phase::Accepted(case)) => case.on_refusal(inbound, request, step)?,
             (MessageType::Result, Phase::Accepted(case)) => case.on_result(inbound, request, step)?,
             (MessageType::Direct, Phase::Accepted(case)) => case.on_direct(inbound, request, step)?,
             _ => return Err(Ignored::Untimely),
@@ -285,6 +297,12 @@ impl Machine for Oracle {
             }
             _ => self.phase = Phase::Forgotten,
         }
+    }
+
+    fn on_crowded_out(&mut self) -> Result<(), Ignored> {
+        Ignored::Untimely.unless(self.standing() == Standing::Unfunded && self.candidate().is_none())?;
+        self.phase = Phase::Forgotten;
+        Ok(())
     }
 
     fn on_acknowledged(&mut self, event: EventId) {

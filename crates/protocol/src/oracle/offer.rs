@@ -1,14 +1,16 @@
 //! A commitment that waits for a selection.
 
-use nostr::Event;
+use nostr::{Event, JsonUtil};
 use serde::{Deserialize, Serialize};
 
 use super::Case;
 use crate::escrow::{EscrowFault, Expected, MintReport};
 use crate::message::{Acceptance, Refusal, RefusalCode, Request, Sealed};
-use crate::{Amount, Env, Ignored, KeySecret, Preimage, Signed, Step};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, Preimage, Signed, Step};
 
 const MAX_CANDIDATES: usize = 2;
+const MAX_EARLY_REFUSALS: usize = 4;
+const MAX_REFUSAL_BYTES: usize = 2048;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offer {
@@ -18,11 +20,21 @@ pub struct Offer {
     /// Selections that wait for the mint's answer, in order of arrival.
     pub candidates: Vec<Sealed>,
     pub cancelled: bool,
+    /// Refusals that came before any acceptance. Whether one is the Worker's shows only once there is a selection.
+    early_refusals: Vec<Event>,
 }
 
 impl Offer {
     pub fn new(commitment: Event, preimage: Preimage, fee_secret: KeySecret) -> Self {
-        Self { commitment, preimage, fee_secret, candidates: Vec::new(), cancelled: false }
+        Self { commitment, preimage, fee_secret, candidates: Vec::new(), cancelled: false, early_refusals: Vec::new() }
+    }
+
+    pub fn hold_refusal(&mut self, refusal: &Event) -> Result<(), Ignored> {
+        Ignored::TooLarge.unless(refusal.as_json().len() <= MAX_REFUSAL_BYTES)?;
+        Ignored::Untimely
+            .unless(self.early_refusals.len() < MAX_EARLY_REFUSALS && !self.early_refusals.contains(refusal))?;
+        self.early_refusals.push(refusal.clone());
+        Ok(())
     }
 
     /// Queues a selection for the mint, unless it can be refused at once.
@@ -51,6 +63,13 @@ impl Offer {
     ) -> Result<Case, Refusal> {
         let Step { env, outbox } = step;
         let fee = check_tokens(request, job, |expected| expected.verify(mint, env.now, env.timing))?;
+        let from_the_worker = self.early_refusals.iter().filter(|event| event.pubkey == job.selection.worker());
+        if let Some(refusal) = from_the_worker
+            .filter_map(|event| Refusal::read(&Inbound::new(event.clone()).ok()?, request, Some(job)).ok())
+            .next()
+        {
+            return Err(refusal.passed_on());
+        }
         let acceptance = Acceptance::sign(request, job, env);
         outbox.remove(self.commitment.id);
         outbox.send(&acceptance, &request.relays, job.selection.deadline);

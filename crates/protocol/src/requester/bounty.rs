@@ -24,6 +24,12 @@ pub struct Bounty {
     verdict: Option<Verdict>,
     /// Why no verdict is expected. One that comes all the same overrides this.
     given_up: Option<Ending>,
+    /// What the Worker has said. Only the Oracle's word makes it final: the Worker could still submit.
+    workers_refusal: Option<Refusal>,
+    /// The mint shows that the Worker took the escrow, which takes an approval whether or not we have seen one.
+    was_collected: bool,
+    /// Until the evidence is saved, there is known to be none, or the Oracle no longer keeps it.
+    seeks_answer: bool,
     awaits_evidence_until: Option<Timestamp>,
     evidence: Option<Hash32>,
     funds: Funds,
@@ -47,6 +53,9 @@ impl Bounty {
             results: Vec::new(),
             verdict: None,
             given_up: None,
+            workers_refusal: None,
+            was_collected: false,
+            seeks_answer: false,
             awaits_evidence_until: None,
             evidence: None,
             funds: Funds::Locked,
@@ -72,7 +81,7 @@ impl Bounty {
     }
 
     pub fn is_approved(&self) -> bool {
-        self.verdict.as_ref().is_some_and(Verdict::approves)
+        self.was_collected || self.verdict.as_ref().is_some_and(Verdict::approves)
     }
 
     /// When whatever is unspent is taken back. After an approval the Worker is given long to collect.
@@ -98,7 +107,7 @@ impl Bounty {
         match self.selection.clone().seal(request, self.tokens.clone(), keys, env) {
             Ok(sealed) => {
                 outbox.send(&sealed.event, &self.relays(request), request.terms.expires_at + 1);
-                self.sealed = Some(sealed);
+                (self.sealed, self.seeks_answer) = (Some(sealed), true);
             }
             Err(_) => self.give_up(Ending::TooLarge),
         }
@@ -128,9 +137,8 @@ impl Bounty {
                 step.outbox.remove(job.event.id);
             }
             MessageType::Refusal => match Refusal::read(inbound, request, Some(job))? {
-                refusal if inbound.author() == self.selection.worker() => {
-                    self.give_up(Ending::WorkerRefused { refusal })
-                }
+                refusal if inbound.author() == self.selection.worker() => self.workers_refusal = Some(refusal),
+                refusal if refusal.code == RefusalCode::Withdrawn => self.give_up(Ending::WorkerRefused { refusal }),
                 refusal if refusal.code == RefusalCode::Cancelled => self.give_up(Ending::Cancelled),
                 refusal => self.give_up(Ending::OracleRefused { refusal }),
             },
@@ -145,9 +153,10 @@ impl Bounty {
             MessageType::Verdict if self.verdict.is_none() => {
                 self.verdict = Some(Verdict::read(inbound, request, job)?.body);
                 self.accepted = true;
-                if self.is_approved() && self.refunded().is_none() {
+                self.seeks_answer &= self.is_approved();
+                if self.seeks_answer {
                     self.awaits_evidence_until = Some(step.env.now + PATIENCE_FOR_EVIDENCE);
-                    self.funds = Funds::Locked;
+                    self.funds = if self.funds == Funds::RefundDue { Funds::Locked } else { self.funds };
                 }
             }
             _ => return Err(Ignored::Untimely),
@@ -157,15 +166,20 @@ impl Bounty {
 
     pub(super) fn on_outcome(&mut self, outcome: Outcome) -> Result<(), Ignored> {
         match outcome {
-            Outcome::EvidenceSaved(hash) => (self.evidence, self.awaits_evidence_until) = (Some(hash), None),
-            Outcome::Refunded(amount) if self.refunded().is_none() => self.funds = Funds::Refunded(amount),
+            Outcome::EvidenceSaved(hash) => (self.evidence, self.seeks_answer) = (Some(hash), false),
+            Outcome::Refunded(amount) if self.refunded().is_none() => {
+                self.was_collected = self.sealed.is_some() && amount < self.selection.quote.amount;
+                self.seeks_answer &= self.was_collected;
+                self.funds = Funds::Refunded(amount);
+            }
             _ => return Err(Ignored::Untimely),
         }
         Ok(())
     }
 
     pub(super) fn on_time(&mut self, now: Timestamp, timing: Timing) {
-        self.awaits_evidence_until.take_if(|until| *until <= now);
+        self.seeks_answer &= now < self.selection.locktime + RETAIN;
+        self.awaits_evidence_until.take_if(|until| *until <= now || !self.seeks_answer);
         if let Some((_, why)) = self.next_giving_up(timing).filter(|(at, _)| *at <= now) {
             self.give_up(why);
         }
@@ -176,38 +190,40 @@ impl Bounty {
 
     fn next_giving_up(&self, timing: Timing) -> Option<(Timestamp, Ending)> {
         let after_deadline = self.selection.locktime.min(self.selection.deadline + timing.skew + 1);
-        match (self.accepted, self.results.is_empty()) {
+        match self.workers_refusal.clone() {
             _ if self.verdict.is_some() || self.given_up.is_some() => None,
-            (_, false) => Some((self.selection.locktime, Ending::NoVerdict)),
-            (true, true) => Some((after_deadline, Ending::NoResult)),
-            (false, true) => Some((after_deadline, Ending::NoAcceptance)),
+            _ if !self.results.is_empty() => Some((self.selection.locktime, Ending::NoVerdict)),
+            Some(refusal) => Some((after_deadline, Ending::WorkerRefused { refusal })),
+            None => Some((after_deadline, if self.accepted { Ending::NoResult } else { Ending::NoAcceptance })),
         }
     }
 
     pub(super) fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
         let refund_at = (self.funds == Funds::Locked).then(|| self.refund_at(timing));
-        [self.awaits_evidence_until, self.next_giving_up(timing).map(|(at, _)| at), refund_at]
+        let end_of_search = self.seeks_answer.then(|| self.selection.locktime + RETAIN);
+        [self.awaits_evidence_until, self.next_giving_up(timing).map(|(at, _)| at), refund_at, end_of_search]
             .into_iter()
             .flatten()
             .min()
     }
 
     pub(super) fn tasks(&self) -> impl Iterator<Item = Task> {
-        let lacks_evidence = self.approved_result().is_some() && self.evidence.is_none() && self.refunded().is_none();
-        lacks_evidence
-            .then_some(Task::SaveEvidence)
-            .into_iter()
-            .chain((self.funds == Funds::RefundDue).then_some(Task::Refund))
+        let for_the_answer = if self.approved_result().is_some() { Task::SaveEvidence } else { Task::AskOracle };
+        let for_the_answer = (self.seeks_answer && self.is_approved()).then_some(for_the_answer);
+        for_the_answer.into_iter().chain((self.funds == Funds::RefundDue).then_some(Task::Refund))
     }
 
     pub(super) fn awaits_events(&self) -> bool {
-        let lacks_something = self.verdict.is_none() || self.is_approved() && self.approved_result().is_none();
-        self.sealed.is_some() && self.refunded().is_none() && lacks_something
+        self.seeks_answer && self.approved_result().is_none()
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.refunded().is_some() && !self.seeks_answer
     }
 
     fn ending(&self) -> Option<Ending> {
         match &self.verdict {
-            Some(verdict) if verdict.approves() => Some(Ending::Approved { paid: self.selection.quote.amount }),
+            _ if self.is_approved() => Some(Ending::Approved { paid: self.selection.quote.amount }),
             Some(verdict) => Some(Ending::Rejected { failures: verdict.failures.clone() }),
             None => self.given_up.clone(),
         }

@@ -74,6 +74,8 @@ enum Phase {
 pub enum Task {
     /// Lock the escrow and the fee of [`Requester::funding`].
     Fund,
+    /// Get the verdict and the result from the Oracle's endpoint, as events. This has no outcome of its own.
+    AskOracle,
     /// Fetch and keep the presentation of [`Bounty::approved_result`].
     SaveEvidence,
     /// Take back whatever of [`Bounty::tokens`] is unspent.
@@ -151,6 +153,11 @@ impl Requester {
             let refund_secret = KeySecret::random(env.rng);
             Ok(Self { key, request, refund_secret, cancelled: false, phase: Phase::Collecting(offers.into()) })
         })
+    }
+
+    /// The author of this query's events.
+    pub fn keys(&self) -> nostr::Keys {
+        self.key.nostr_keys()
     }
 
     pub fn refund_secret(&self) -> &KeySecret {
@@ -292,7 +299,7 @@ impl Machine for Requester {
         match &self.phase {
             Phase::Collecting(_) => Standing::Unfunded,
             Phase::Funding(_) => Standing::Funded,
-            Phase::Funded(bounty) if bounty.refunded().is_none() => Standing::Funded,
+            Phase::Funded(bounty) if !bounty.is_over() => Standing::Funded,
             Phase::Funded(_) | Phase::Closed(_) => Standing::Done,
         }
     }

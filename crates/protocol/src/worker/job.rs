@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Outcome, Status, Task};
 use crate::escrow::{EscrowFault, VerifiedEscrow};
 use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict};
-use crate::{Amount, Ignored, Inbound, Preimage, RETAIN, Signed, Standing, Step, retry_delay};
+use crate::{Amount, Env, Ignored, Inbound, Preimage, RETAIN, Signed, Standing, Step, retry_delay};
 
 /// After the locktime the Requester has probably taken the escrow back, so asking often is not worth it.
 const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
@@ -28,8 +28,8 @@ enum Stage {
     Released(Preimage),
     Paid(Amount),
     Unpaid(String),
-    /// Never funded as agreed, so it is kept only until its refusal has had time to leave.
-    Refused {
+    /// Over with no escrow ever verified. Anyone can cause this for free, so it is not kept for long.
+    Unfunded {
         reason: String,
         until: Timestamp,
         is_over: bool,
@@ -76,7 +76,7 @@ impl Job {
             }
             (MessageType::Refusal, Stage::Preparing) if !self.accepted => {
                 let refusal = Refusal::read(inbound, request, Some(&self.sealed))?;
-                self.stage = Stage::Unpaid(<&str>::from(refusal.code).to_owned());
+                self.give_up(refusal.code.into(), request, step.env);
             }
             (MessageType::Verdict, Stage::Submitted(waiting)) => {
                 let verdict = Verdict::read(inbound, request, &self.sealed)?;
@@ -145,7 +145,7 @@ impl Job {
     pub(super) fn on_due(&mut self, request: &Signed<Request>, step: &mut Step) {
         let (selection, now) = (&self.sealed.selection, step.env.now);
         match &mut self.stage {
-            Stage::Refused { is_over, .. } => *is_over = true,
+            Stage::Unfunded { is_over, .. } => *is_over = true,
             Stage::Submitted(waiting) if now < selection.locktime + RETAIN => {
                 let relays = selection.relays(request);
                 // Each poll is a new event, since relays swallow duplicates.
@@ -165,7 +165,7 @@ impl Job {
                 (waiting.poll_is_owed, waiting.next_poll_at) = (true, now + pause);
             }
             Stage::Submitted(_) => self.end(Stage::Unpaid("no_release".into()), step),
-            _ => self.end(Stage::Unpaid("deadline_passed".into()), step),
+            _ => self.give_up("deadline_passed", request, step.env),
         }
     }
 
@@ -179,11 +179,15 @@ impl Job {
     }
 
     fn refuse(&mut self, code: RefusalCode, reason: &str, request: &Signed<Request>, Step { env, outbox }: &mut Step) {
-        let until = env.now.max(request.terms.expires_at) + env.timing.margin + 1;
-        outbox.send(&Refusal::because(code, reason).sign(request, Some(&self.sealed), env), &request.relays, until);
+        let refusal = Refusal::because(code, reason).sign(request, Some(&self.sealed), env);
+        outbox.send(&refusal, &self.sealed.selection.relays(request), kept_until(request, env));
+        self.give_up(reason, request, env);
+    }
+
+    fn give_up(&mut self, reason: &str, request: &Request, env: &Env) {
         self.stage = match self.escrow {
             Some(_) => Stage::Unpaid(reason.to_owned()),
-            None => Stage::Refused { reason: reason.to_owned(), until, is_over: false },
+            None => Stage::Unfunded { reason: reason.to_owned(), until: kept_until(request, env), is_over: false },
         };
     }
 
@@ -201,14 +205,14 @@ impl Job {
         match &self.stage {
             Stage::Preparing => Some(self.sealed.selection.deadline + 1),
             Stage::Submitted(waiting) => Some(waiting.next_poll_at),
-            Stage::Refused { until, is_over: false, .. } => Some(*until),
+            Stage::Unfunded { until, is_over: false, .. } => Some(*until),
             _ => None,
         }
     }
 
     pub(super) fn standing(&self) -> Standing {
         match self.stage {
-            Stage::Refused { is_over: true, .. } => Standing::Forgotten,
+            Stage::Unfunded { is_over: true, .. } => Standing::Forgotten,
             Stage::Paid(_) | Stage::Unpaid(_) => Standing::Done,
             _ if self.escrow.is_none() => Standing::Unfunded,
             _ => Standing::Funded,
@@ -222,7 +226,12 @@ impl Job {
             Stage::Submitted(_) => Status::Submitted,
             Stage::Released(_) => Status::Released,
             Stage::Paid(amount) => Status::Paid { amount: *amount },
-            Stage::Unpaid(reason) | Stage::Refused { reason, .. } => Status::Unpaid { reason: reason.clone() },
+            Stage::Unpaid(reason) | Stage::Unfunded { reason, .. } => Status::Unpaid { reason: reason.clone() },
         }
     }
+}
+
+/// Past the request's expiry, so that it gets no second quote, and long enough for a refusal to leave.
+fn kept_until(request: &Request, env: &Env) -> Timestamp {
+    env.now.max(request.terms.expires_at) + env.timing.margin + 1
 }

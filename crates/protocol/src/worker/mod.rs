@@ -151,6 +151,12 @@ impl Machine for Worker {
         }
     }
 
+    fn on_crowded_out(&mut self) -> Result<(), Ignored> {
+        Ignored::Untimely.unless(self.standing() == Standing::Unfunded && self.tasks().is_empty())?;
+        self.phase = Phase::Forgotten;
+        Ok(())
+    }
+
     fn tasks(&self) -> Vec<Task> {
         self.job().and_then(Job::task).into_iter().collect()
     }

@@ -176,3 +176,37 @@ fn a_requester_refunds_after_the_locktime_but_leaves_an_approved_escrow_for_long
     silent.requester.wait_until(LOCKTIME + RETAIN);
     assert_eq!(silent.requester.tasks(), [requester::Task::Refund]);
 }
+
+#[test]
+fn a_worker_that_has_given_up_cannot_collect_after_all() {
+    let mut world = World::accepted(ask(), 1);
+    let mut cheat = world.clone();
+    world.worker.finish(worker::Outcome::CannotProve("site_unreachable".into()));
+    let refusal = world.worker.send_one();
+    world.requester.hear(&refusal).unwrap();
+    assert_eq!(world.requester.status(), requester::Status::Accepted);
+
+    world.oracle.hear(&refusal).unwrap();
+    world.requester.hear(&world.oracle.send_one()).unwrap();
+    assert!(matches!(world.requester.status(), requester::Status::Ended { ending: Ending::WorkerRefused { .. }, .. }));
+    cheat.submit();
+    assert_eq!(
+        (world.oracle.hear(&cheat.sent(MessageType::Result)), release_for_worker(&world)),
+        (Err(Ignored::Untimely), Release::Gone)
+    );
+}
+
+#[test]
+fn a_refusal_that_overtakes_the_acceptance_spares_the_fee_and_leaves_the_worker_nothing_to_keep() {
+    let mut world = World::chosen(ask(), 1);
+    let selection = world.fund();
+    world.worker.party.timing.margin += 1;
+    world.worker.hear(&selection).unwrap();
+    [world.worker.send_one(), selection.clone()].iter().for_each(|event| world.oracle.hear(event).unwrap());
+    world.oracle.finish(oracle::Outcome::Inspected(selection.id, world.report()));
+    world.requester.hear(&world.oracle.send_one()).unwrap();
+    let requester::Status::Ended { ending, .. } = world.requester.status() else { panic!("it has not ended") };
+    assert!(ending.to_string().contains("longer margin") && world.oracle.tasks().is_empty());
+    world.worker.wait_until(LOCKTIME + 10);
+    assert_eq!(world.worker.query.machine.standing(), Standing::Forgotten);
+}

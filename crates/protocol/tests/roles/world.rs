@@ -281,8 +281,7 @@ impl World {
         world
     }
 
-    /// The Requester's key for this query, read out of its stored state.
     pub fn requester_keys(&self) -> Keys {
-        Keys::parse(serde_json::to_value(&self.requester.query).unwrap()["machine"]["key"].as_str().unwrap()).unwrap()
+        self.requester.query.machine.keys()
     }
 }

@@ -110,8 +110,9 @@ impl Round<'_, '_> {
         if incoming.is_genuine {
             return Ok(Some(keyset));
         }
-        if !sorting.keyless.contains_key(&keyset.id) {
-            match self.mint.keys(keyset.id).await {
+        let cause = match sorting.keyless.get(&keyset.id) {
+            Some(cause) => cause.clone(),
+            None => match self.mint.keys(keyset.id).await {
                 Ok(keys) if keys.amount_key(incoming.proof.amount).is_none() => {
                     sorting.forged.push(fingerprint);
                     return Ok(None);
@@ -122,10 +123,11 @@ impl Round<'_, '_> {
                     return Ok(Some(keyset));
                 }
                 Err(error @ (Error::Storage(_) | Error::Mint(MintError::Unreachable(_)))) => return Err(error),
-                Err(error) => sorting.keyless.insert(keyset.id, error.to_string()),
-            };
-        }
-        self.stays(fingerprint, DeferredReason::MintUnreachable, sorting.keyless.get(&keyset.id).cloned());
+                Err(error) => error.to_string(),
+            },
+        };
+        sorting.keyless.insert(keyset.id, cause.clone());
+        self.stays(fingerprint, DeferredReason::MintUnreachable, Some(cause));
         Ok(None)
     }
 
