@@ -33,7 +33,8 @@ impl Failure {
     }
 }
 
-const TRUST_A_MINT: &str = "Choose one with `earnest wallet trust URL`";
+const TRUST_A_MINT: &str =
+    "Find one with `earnest mints sync` and `earnest mints list`, then run `earnest wallet trust URL`";
 
 impl From<WalletError> for Failure {
     fn from(error: WalletError) -> Self {
@@ -69,5 +70,11 @@ impl From<earnest_node::Error> for Failure {
             _ => "",
         };
         Self::advising(error.code(), error, next_step)
+    }
+}
+
+impl From<earnest_directory::Error> for Failure {
+    fn from(error: earnest_directory::Error) -> Self {
+        earnest_node::Error::from(error).into()
     }
 }

@@ -10,14 +10,18 @@ use url::Url;
 
 use crate::failure::Failure;
 
-/// Reads one byte past `limit`, so that whoever set the limit can refuse in its own words.
-pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>, Failure> {
-    let source: Box<dyn Read> = match path.to_str() {
+/// `-` is stdin.
+pub fn open(path: &Path) -> Result<Box<dyn Read>, Failure> {
+    Ok(match path.to_str() {
         Some("-") => Box::new(std::io::stdin()),
         _ => Box::new(std::fs::File::open(path).map_err(Failure::file(path))?),
-    };
+    })
+}
+
+/// Reads one byte past `limit`, so that whoever set the limit can refuse in its own words.
+pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
-    source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(Failure::file(path))?;
+    open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(Failure::file(path))?;
     Ok(bytes)
 }
 
@@ -36,10 +40,14 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String, Failure> {
 }
 
 pub fn read_stdin(what: &str, limit: usize) -> Result<String, Failure> {
-    if std::io::stdin().is_terminal() {
-        eprintln!("Paste {what}, then press Enter and Ctrl-D:");
-    }
-    read_text("-".as_ref(), limit)
+    if std::io::stdin().is_terminal() { prompt(&format!("Paste {what}: ")) } else { read_text("-".as_ref(), limit) }
+}
+
+/// A terminal's own line editing cuts a paste at 4096 bytes, which is less than many tokens.
+pub fn prompt(question: &str) -> Result<String, Failure> {
+    let config = rustyline::Config::builder().behavior(rustyline::Behavior::PreferTerm).build();
+    let answer = rustyline::DefaultEditor::with_config(config).and_then(|mut editor| editor.readline(question));
+    answer.map_err(|_| Failure::new("interrupted", "nothing was entered"))
 }
 
 /// A URL whose scheme may be left out.

@@ -1,6 +1,6 @@
 //! Output for people or for programs. Text for people passes through here, and so cannot steer their terminal.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -41,15 +41,14 @@ impl Output {
         writeln!(std::io::stderr(), "{}", inert(text)).ok();
     }
 
-    /// Only on a terminal that is wide enough.
+    /// Only on a terminal that it fits.
     pub fn qr_code(self, text: &str) {
-        let columns = terminal_size::terminal_size()
-            .filter(|_| std::io::stdout().is_terminal())
-            .map_or(0, |(width, _)| width.0.into());
-        if let Some(code) = QrCode::with_error_correction_level(text, EcLevel::L)
-            .ok()
-            .filter(|code| code.width() + 8 <= columns && !self.json)
-        {
+        let Some((columns, rows)) = screen().filter(|_| !self.json) else { return };
+        if let Ok(code) = QrCode::with_error_correction_level(text, EcLevel::L) {
+            let side = code.width() + 8;
+            if side > columns || side / 2 > rows {
+                return self.note(&format!("For a QR code, the window has to be {side} by {}.", side / 2));
+            }
             // Black on white whatever the terminal's colours, as scanners expect.
             for line in code.render::<Dense1x2>().build().lines() {
                 writeln!(std::io::stderr(), "\x1b[30;107m{line}\x1b[0m").ok();
@@ -74,22 +73,37 @@ fn inert(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// Aligned columns, with those of numbers to the right. Each cell is kept to one line.
+fn screen() -> Option<(usize, usize)> {
+    terminal_size::terminal_size_of(std::io::stdout()).map(|(width, height)| (width.0.into(), height.0.into()))
+}
+
+/// Aligned columns, with those of numbers to the right and those that are empty left out. No cell can start a line of
+/// its own, but on a terminal the last is wrapped to fit.
 pub fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell, 200))).collect();
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell, 300))).collect();
+    let shown: Vec<_> = (0..N).filter(|at| rows.iter().any(|row| !row[*at].is_empty())).collect();
     let is_numeric: [bool; N] = std::array::from_fn(|at| {
         rows.iter().all(|row| row[at].chars().all(|c| c.is_ascii_digit() || "+-.".contains(c)))
     });
     let rows: Vec<_> = [heads.map(str::to_owned)].into_iter().chain(rows).collect();
     let widths: [usize; N] =
         std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    let cell = |(at, text): (usize, &String)| {
-        let width = widths[at];
-        if is_numeric[at] { format!("{text:>width$}") } else { format!("{text:width$}") }
+    let indent: usize = shown.iter().rev().skip(1).map(|at| widths[*at] + 2).sum();
+    let room =
+        screen().map(|(columns, _)| columns.saturating_sub(indent)).filter(|room| *room >= 16).unwrap_or(usize::MAX);
+    let cell = |at: usize, text: &str| match widths[at] {
+        width if is_numeric[at] => format!("{text:>width$}"),
+        _ if shown.last() == Some(&at) => textwrap::wrap(text, room).join(&format!("\n{:indent$}", "")),
+        width => format!("{text:width$}"),
     };
-    let lines =
-        rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned());
-    lines.collect::<Vec<_>>().join("\n")
+    let line = |row: &[String; N]| {
+        shown.iter().map(|at| cell(*at, &row[*at])).collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn utc(unix_seconds: u64) -> String {

@@ -47,6 +47,9 @@ pub struct Flags {
     /// How long a Worker waits for its release before it asks for it [default: 30s]
     #[arg(long, global = true, env = "EARNEST_RELEASE_WAIT", value_name = "DURATION")]
     release_wait: Option<String>,
+    /// The Nostr key whose follows count most in ranking mints [default: this home's]
+    #[arg(long, global = true, env = "EARNEST_VIEWER", value_name = "KEY")]
+    viewer: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,6 +64,7 @@ struct File {
     margin: Option<Setting>,
     #[serde(alias = "release-wait")]
     release_wait: Option<Setting>,
+    viewer: Option<Setting>,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +89,7 @@ pub struct Settings {
     pub home: PathBuf,
     network: Network,
     ca: Option<PathBuf>,
+    viewer: Option<nostr::PublicKey>,
     roles: earnest_node::Settings,
 }
 
@@ -125,9 +130,11 @@ impl Flags {
             release_wait: duration("release_wait", self.release_wait, file.release_wait, usual.release_wait)?,
         };
         let ca = self.ca.filter(|path| !path.is_empty()).map(PathBuf::from).or(file.ca.map(|path| home.join(path)));
+        let viewer = pick(self.viewer, file.viewer).map(|key| input::nostr_key(&key)).transpose()?;
         Ok(Settings {
             network,
             ca,
+            viewer,
             roles: earnest_node::Settings {
                 relays,
                 blossom: urls("blossom", self.blossom, file.blossom, "https")?,
@@ -161,7 +168,9 @@ fn urls(list: &str, usual_scheme: &str) -> Result<Vec<Url>, String> {
 impl Settings {
     pub fn net(&self) -> Result<Net, Failure> {
         let Some(path) = &self.ca else { return Ok(Net::new(self.network)) };
-        Net::with_roots(self.network, &input::read_text(path, MAX_FILE)?)
+        let pem = input::read_text(path, MAX_FILE)
+            .map_err(|failure| Failure::new("bad_ca", format!("the setting `ca`: {}", failure.message)))?;
+        Net::with_roots(self.network, &pem)
             .map_err(|error| Failure::new("bad_ca", format!("{}: {error}", path.display())))
     }
 
@@ -173,15 +182,34 @@ impl Settings {
         Ok(Wallet::open(&self.home, self.net()?)?)
     }
 
+    pub fn keys(&self) -> Result<nostr::Keys, Failure> {
+        Ok(nostr::Keys::new((*self.wallet()?.seed().account_key(0)).into()))
+    }
+
+    /// The directory needs no wallet, and without one has no viewer by default.
+    pub fn viewer(&self) -> Result<Option<nostr::PublicKey>, Failure> {
+        match self.viewer.map_or_else(|| self.keys().map(|keys| keys.public_key()), Ok) {
+            Err(failure) if failure.code == "no_wallet" => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     pub fn node(&self) -> Result<Node, Failure> {
         Ok(Node::open(&self.home, self.net()?, self.roles.clone())?)
     }
 
     /// For a command that is of no use without relays.
     pub fn node_with_relays(&self) -> Result<Node, Failure> {
+        if self.relays()?.len() > MAX_URLS {
+            return Err(Failure::usage(format!("a bounty can use {MAX_URLS} relays at most")));
+        }
+        self.node()
+    }
+
+    pub fn relays(&self) -> Result<&[Url], Failure> {
         let relays = &self.roles.relays;
-        if !(1..=MAX_URLS).contains(&relays.len()) {
-            return Err(Failure::usage(format!("give 1 to {MAX_URLS} relays with --relay")));
+        if relays.is_empty() {
+            return Err(Failure::usage("the loopback network has no default relays; give one with --relay"));
         }
         for (relay, host) in relays.iter().map(|relay| (relay, relay.host_str().unwrap_or_default())) {
             let unusable =
@@ -194,6 +222,6 @@ impl Settings {
             }
             self.network.check(&Address::configured(relay.clone())).map_err(|why| unusable(&why))?;
         }
-        self.node()
+        Ok(relays)
     }
 }

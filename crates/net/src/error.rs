@@ -47,5 +47,9 @@ pub(crate) fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'
 }
 
 pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    crate::printable(&root_cause(error).to_string(), 200)
+    match root_cause(error).to_string() {
+        // rustls's words for a server that answers in plain HTTP.
+        text if text.contains("InvalidContentType") => "it does not speak TLS".into(),
+        text => crate::printable(&text, 200),
+    }
 }

@@ -14,6 +14,16 @@ pub fn printable(text: &str, max_chars: usize) -> String {
     line
 }
 
+/// The one spelling of a service's URL: `https://` if no scheme is given, the host in lower case, no default port and
+/// no trailing slash. The path keeps its case. `None` if it is not `http(s)`, or has a user name, query or fragment.
+pub fn base_url(text: &str) -> Option<String> {
+    let text = text.trim();
+    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("https://{text}")) }.ok()?;
+    let is_plain =
+        url.username().is_empty() && url.password().is_none() && url.query().is_none() && url.fragment().is_none();
+    (matches!(url.scheme(), "http" | "https") && is_plain).then(|| url.as_str().trim_end_matches('/').to_owned())
+}
+
 /// `base` with path segments added. Each is escaped, so none can leave the base.
 pub fn under(base: &Url, segments: &[&str]) -> Url {
     let mut url = base.clone();

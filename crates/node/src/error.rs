@@ -12,6 +12,8 @@ pub enum Error {
     #[error(transparent)]
     Wallet(#[from] earnest_wallet::Error),
     #[error(transparent)]
+    Directory(#[from] earnest_directory::Error),
+    #[error(transparent)]
     Unreachable(#[from] NetError),
     #[error(transparent)]
     BadRequest(#[from] BadAsk),

@@ -33,6 +33,6 @@ pub use error::Error;
 pub use narrate::Narrate;
 pub use node::{Clock, Node, Settings};
 pub use oracle::{OracleOptions, RunningOracle};
-pub use overview::{Recovery, Summary};
-pub use requester::{Following, Report};
+pub use overview::{Locked, Recovery, Summary};
+pub use requester::{Following, MintChoice, Report};
 pub use worker::WorkerOptions;

@@ -31,11 +31,21 @@ pub struct Summary {
     pub refund_at: Option<Timestamp>,
 }
 
+/// Money in a bounty that has not been approved.
+#[derive(Debug, Clone, Serialize)]
+pub struct Locked {
+    pub query_id: QueryId,
+    pub mint: earnest_protocol::MintUrl,
+    /// The escrow, without fees.
+    pub amount: Amount,
+    pub refund_at: Timestamp,
+}
+
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Recovery {
-    /// The wallet's operations that were in flight, as they are now.
+    /// The wallet's operations that were in flight or that recovery made, as they are now.
     pub operations: Vec<Operation>,
-    /// The bounties that were unfinished, as they are now.
+    /// The bounties that have moved on, or still have money locked.
     pub bounties: Vec<Summary>,
     /// What held a bounty up. Another recovery may get past it.
     pub problems: Vec<String>,
@@ -64,6 +74,18 @@ impl Node {
         Ok(roles.into_iter().flatten().collect())
     }
 
+    pub fn locked(&self) -> Result<Vec<Locked>, Error> {
+        let mut locked = Vec::new();
+        for query_id in self.store.unfinished::<Requester>()? {
+            let Some(requester) = self.store.load::<Requester>(query_id)?.map(|query| query.machine) else { continue };
+            locked.extend(requester.bounty().and_then(|bounty| {
+                let (mint, amount) = (requester.request().terms.mint.clone(), bounty.selection().quote.amount);
+                Some(Locked { query_id, mint, amount, refund_at: bounty.expected_refund_at(self.settings.timing)? })
+            }));
+        }
+        Ok(locked)
+    }
+
     /// The queries whose id starts with these digits: none, one, or two if there are several.
     pub fn find_bounty(&self, digits: &str) -> Result<Vec<QueryId>, Error> {
         self.store.ids_starting_with(&digits.trim().to_lowercase())
@@ -90,10 +112,13 @@ impl Node {
 
     /// Goes once through all that is unfinished: swaps, queued tokens, refunds that are due, and pay not yet collected.
     pub async fn recover(&self) -> Result<Recovery, Error> {
+        let newest = self.wallet.history(1)?.pop().map(|operation| operation.id);
         let mut recovery = Recovery { operations: self.wallet.recover().await?, ..Recovery::default() };
         self.drive_once(RequesterRole, self.store.unfinished::<Requester>()?, &mut recovery).await?;
         let worker = WorkerRole::new(WorkerOptions::trusting(Vec::new()));
         self.drive_once(worker, self.store.unfinished::<Worker>()?, &mut recovery).await?;
+        recovery.operations.retain(|operation| Some(operation.id) <= newest);
+        recovery.operations.extend(self.wallet.operations_after(newest)?);
         Ok(recovery)
     }
 
@@ -116,10 +141,15 @@ impl Node {
 
     async fn drive_once<R: Role>(&self, role: R, ids: Vec<QueryId>, recovery: &mut Recovery) -> Result<(), Error> {
         let (engine, _service) = Engine::start(self, role, Drives::Nothing);
+        let own = |id| Ok::<_, Error>(self.bounty(id)?.into_iter().find(|summary| summary.role == R::Machine::ROLE));
+        let before =
+            ids.iter().map(|id| Ok(own(*id)?.map(|summary| summary.status))).collect::<Result<Vec<_>, Error>>()?;
         let drives: Vec<_> = ids.iter().map(|id| engine.drive_once(*id)).collect();
         let faults: Vec<_> = stream::iter(drives).buffered(RECOVERIES_AT_ONCE).try_collect().await?;
-        for (id, fault) in ids.into_iter().zip(faults) {
-            recovery.bounties.extend(self.bounty(id)?.into_iter().filter(|summary| summary.role == R::Machine::ROLE));
+        for ((id, fault), before) in ids.into_iter().zip(faults).zip(before) {
+            recovery
+                .bounties
+                .extend(own(id)?.filter(|now| now.refund_at.is_some() || Some(&now.status) != before.as_ref()));
             recovery.problems.extend(fault.map(|fault| format!("bounty {:.8}: {fault}", id.to_string())));
         }
         Ok(())

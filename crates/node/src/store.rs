@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use earnest_protocol::{Hash32, Machine, Query, QueryId, Standing, Timing};
-use earnest_store::{Database, Durability, Json, Text};
+use earnest_store::{Database, Durability, Json, Sql, Text};
 use nostr::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Params, types::FromSql};
+use rusqlite::{Connection, Params, types::FromSql};
 
 use crate::Error;
 
@@ -31,9 +31,7 @@ impl Store {
     pub fn insert<M: Machine>(&self, query: &Query<M>, now: Timestamp) -> Result<bool, Error> {
         self.database.write(|db| {
             let sql = "INSERT OR IGNORE INTO queries VALUES (?, ?, '', 0, 0, NULL, ?, ?, '')";
-            let is_new =
-                db.prepare_cached(sql)?.execute((M::ROLE, Text(query.machine.id()), now.as_secs(), expiry(query)))?
-                    == 1;
+            let is_new = db.run(sql, (M::ROLE, Text(query.machine.id()), now.as_secs(), expiry(query)))? == 1;
             if is_new {
                 self.save(db, query)?;
             }
@@ -55,7 +53,7 @@ impl Store {
             } else {
                 // The last process to store it may have had other timing settings.
                 let sql = "UPDATE queries SET wake_at = ?3 WHERE role = ?1 AND id = ?2 AND wake_at IS NOT ?3";
-                db.prepare_cached(sql)?.execute((M::ROLE, Text(id), self.alarm(&after)))?;
+                db.run(sql, (M::ROLE, Text(id), self.alarm(&after)))?;
             }
             Ok(Change { before, after })
         })
@@ -64,22 +62,17 @@ impl Store {
     fn save<M: Machine>(&self, db: &Connection, query: &Query<M>) -> Result<(), Error> {
         let (id, standing) = (Text(query.machine.id()), query.machine.standing());
         if standing == Standing::Forgotten {
-            db.prepare_cached("DELETE FROM queries WHERE role = ? AND id = ?")?.execute((M::ROLE, &id))?;
+            db.run("DELETE FROM queries WHERE role = ? AND id = ?", (M::ROLE, &id))?;
         } else {
             let sql = "UPDATE queries SET standing = ?, awaits_events = ?, has_effects = ?, wake_at = ?, state = ? WHERE role = ? AND id = ?";
             let (awaits_events, has_effects) = (query.machine.awaits_events(), !query.effects().is_empty());
-            db.prepare_cached(sql)?.execute((
-                <&str>::from(standing),
-                awaits_events,
-                has_effects,
-                self.alarm(query),
-                Json(query),
-                M::ROLE,
-                &id,
-            ))?;
+            db.run(
+                sql,
+                (<&str>::from(standing), awaits_events, has_effects, self.alarm(query), Json(query), M::ROLE, &id),
+            )?;
         }
         if !query.machine.keeps_blobs() {
-            db.prepare_cached("DELETE FROM blobs WHERE role = ? AND query = ?")?.execute((M::ROLE, &id))?;
+            db.run("DELETE FROM blobs WHERE role = ? AND query = ?", (M::ROLE, &id))?;
         }
         Ok(())
     }
@@ -150,7 +143,7 @@ impl Store {
 
     pub fn blob<M: Machine>(&self, query: QueryId, hash: Hash32) -> Result<Option<Vec<u8>>, Error> {
         let sql = "SELECT bytes FROM blobs WHERE role = ? AND hash = ? AND query = ?";
-        self.database.read(|db| Ok(db.query_row(sql, (M::ROLE, hash.0, Text(query)), |row| row.get(0)).optional()?))
+        self.database.read(|db| Ok(db.one(sql, (M::ROLE, hash.0, Text(query)), |row| row.get(0))?))
     }
 
     pub fn queries_with_blob<M: Machine>(&self, hash: Hash32) -> Result<Vec<QueryId>, Error> {
@@ -162,12 +155,7 @@ impl Store {
     }
 
     fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<QueryId>, Error> {
-        self.database.read(|db| {
-            Ok(db
-                .prepare_cached(sql)?
-                .query_map(params, |row| row.get(0).map(|Text(id)| id))?
-                .collect::<Result<_, _>>()?)
-        })
+        self.database.read(|db| Ok(db.all(sql, params, |row| row.get(0).map(|Text(id)| id))?))
     }
 
     fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T, Error> {
@@ -180,6 +168,7 @@ fn expiry<M: Machine>(query: &Query<M>) -> i64 {
 }
 
 fn load<M: Machine>(db: &Connection, id: QueryId) -> Result<Option<Query<M>>, Error> {
-    let mut statement = db.prepare_cached("SELECT state FROM queries WHERE role = ? AND id = ?")?;
-    Ok(statement.query_row((M::ROLE, Text(id)), |row| row.get(0).map(|Json(query)| query)).optional()?)
+    Ok(db.one("SELECT state FROM queries WHERE role = ? AND id = ?", (M::ROLE, Text(id)), |row| {
+        row.get(0).map(|Json(query)| query)
+    })?)
 }

@@ -1,8 +1,9 @@
-//! Two whole bounties on the sandbox, played by the code that the commands run: one that is paid, one that is refunded.
+//! The choice of a mint, a bounty that is paid and one that is refunded, played by the code that the commands run.
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use earnest_directory::{Directory, Query, Scheduler, SyncOptions};
 use earnest_node::{Narrate, Node, Report, Service, Settings, WorkerOptions};
 use earnest_protocol::requester::{Ask, Ending, Status};
 use earnest_protocol::{Timing, oracle, worker};
@@ -41,6 +42,8 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
         "On this machine: a mint at {} that charges 0.1 sat a proof, two relays, and a shop at {}",
         sandbox.mint_url, sandbox.site.url
     ));
+    choose_a_mint(&sandbox, say).await?;
+
     let settings = || Settings { timing: TIMING, ..sandbox.settings() };
     let (worker, oracle) = (sandbox.node("worker", 0, settings()).await?, sandbox.node("oracle", 0, settings()).await?);
     let mut stage = Stage {
@@ -49,9 +52,11 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
         oracle: oracle.start_oracle(Sandbox::oracle_options(ORACLE_FEE_PPM)).await?.service,
         say,
     };
-    say(&format!("The Requester has topped up {FUNDED} sats. The Worker and the Oracle have none."));
+    say(&format!(
+        "   All three trust the first. The Requester tops up {FUNDED} sats; the Worker and the Oracle have none."
+    ));
 
-    say("\n1. A true claim: 100 sats for proof that tea costs 12.50");
+    say("\n2. A true claim: 100 sats for proof that tea costs 12.50");
     let paid = stage.scene(sandbox.ask(oracle.public_key(), "/price", &["price=12.50"])?).await?;
     stage.line(
         "Requester",
@@ -61,7 +66,7 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
         ),
     );
 
-    say("\n2. A false claim: 100 sats for proof that order 1042 is paid");
+    say("\n3. A false claim: 100 sats for proof that order 1042 is paid");
     let ask =
         Ask { time_allowed: REFUNDED_BOUNTY_DEADLINE, ..sandbox.ask(oracle.public_key(), "/order", &["status=paid"])? };
     let rejected = stage.scene(ask).await?;
@@ -93,6 +98,26 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     rows.iter().for_each(|(name, sats)| stage.line(name, &format!("{sats:>5}")));
     ensure!(accounted == FUNDED, "the ledger does not add up");
     Ok(ledger)
+}
+
+async fn choose_a_mint(sandbox: &Sandbox, say: &dyn Fn(&str)) -> anyhow::Result<()> {
+    say("\n1. Choosing a mint: the relays list two under one name");
+    let (_listings, directory) =
+        (sandbox.list_mints(&sandbox.mint_url).await?, Directory::open(&sandbox.path("requester"))?);
+    Scheduler::new(&directory, sandbox.net()?, SyncOptions::from_relays(sandbox.relay_urls()))?.sync_once().await?;
+    let mints = directory.list(&Query { holds_escrow: true, ..Query::default() })?;
+    for mint in &mints {
+        let rating = mint.rating.map_or("its only review is its operator's own".into(), |mean| {
+            format!("{} reviews of {mean:.1} stars", mint.reviews)
+        });
+        say(&format!("   {:.2}  {}  \"{}\": {rating}", mint.score, mint.id, mint.name.as_deref().unwrap_or_default()));
+    }
+    ensure!(
+        mints.len() == 2 && mints[0].id == sandbox.mint_url.to_string(),
+        "the impostor was not ranked below the mint"
+    );
+    say("   A mint is its URL, so the second, which copied the first's name, has none of its reviews.");
+    Ok(())
 }
 
 impl Stage<'_> {

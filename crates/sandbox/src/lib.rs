@@ -1,10 +1,12 @@
 //! A whole Earnest network on loopback: CDK's mint with fake Lightning, two relays, a Blossom server, an HTTPS site, and
 //! proxies that put faults in front of them. Each part stops when it is dropped.
 
+mod archive;
 mod blossom;
 pub mod demo;
 mod fault_proxy;
 mod issuer;
+mod listings;
 mod mint;
 mod outside;
 mod relay;
@@ -12,9 +14,11 @@ mod sandbox;
 mod server;
 mod site;
 
+pub use archive::{Archive, Manners};
 pub use blossom::Blossom;
 pub use fault_proxy::{Call, Fault, FaultProxy};
 pub use issuer::Issuer;
+pub use listings::Listings;
 pub use mint::{Mint, MintConfig, Payment, invoice};
 pub use outside::Outside;
 pub use relay::{Relay, RelayFault};

@@ -28,6 +28,8 @@ impl Default for MintConfig {
 
 pub struct Mint {
     pub url: MintUrl,
+    /// Named in its info as a `nostr` contact.
+    pub operator: nostr::Keys,
     inner: Arc<cdk::Mint>,
     _server: Running,
 }
@@ -35,7 +37,10 @@ pub struct Mint {
 impl Mint {
     pub async fn start(config: MintConfig) -> anyhow::Result<Self> {
         let database = Arc::new(cdk_sqlite::mint::memory::empty().await?);
-        let mut builder = MintBuilder::new(database.clone()).with_name("Earnest sandbox".into());
+        let operator = nostr::Keys::generate();
+        let contact = cashu::ContactInfo::new("nostr".into(), operator.public_key().to_hex());
+        let mut builder =
+            MintBuilder::new(database.clone()).with_name("Earnest sandbox".into()).with_contact_info(contact);
         for unit in config.units {
             let reserve = FeeReserve { min_fee_reserve: 4.into(), percent_fee_reserve: 0.02 };
             let lightning = Arc::new(FakeWallet::new(reserve, Default::default(), Default::default(), 0, unit.clone()));
@@ -55,7 +60,7 @@ impl Mint {
         inner.start().await?;
         let (listener, url) = listen("http").await?;
         let routes = cdk_axum::create_mint_router(inner.clone(), vec!["bolt11".into()]).await?;
-        Ok(Self { url: url.as_str().parse()?, inner, _server: serve(listener, routes) })
+        Ok(Self { url: url.as_str().parse()?, operator, inner, _server: serve(listener, routes) })
     }
 
     /// Retires the active sat keyset for a new one.

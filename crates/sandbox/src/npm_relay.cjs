@@ -4,7 +4,8 @@ const { NostrRelay } = require("@nostr-relay/core");
 const { Validator } = require("@nostr-relay/validator");
 const { EventRepositorySqlite } = require("@nostr-relay/event-repository-sqlite");
 
-const events = new EventRepositorySqlite(":memory:");
+// It honours limits of up to ten times the default, so this caps an answer at 100.
+const events = new EventRepositorySqlite(":memory:", { defaultLimit: 10 });
 const validator = new Validator();
 
 function attach(relay, socket) {

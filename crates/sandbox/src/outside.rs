@@ -79,7 +79,7 @@ impl Outside {
         .await
     }
 
-    /// npm's `@nostr-relay/core`, which is strict about the size of tags.
+    /// npm's `@nostr-relay/core`, which is strict about the size of tags. It answers with 100 at most.
     pub async fn npm_relay() -> anyhow::Result<Self> {
         Self::start("ws", |port, _| {
             let mut node = Command::new("node");

@@ -40,7 +40,9 @@ impl Database {
         }
         connection.execute_batch(match durability {
             Durability::Full => "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
-            Durability::Cache => "PRAGMA synchronous = NORMAL",
+            Durability::Cache => {
+                "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -48000; PRAGMA wal_autocheckpoint = 16000"
+            }
         })?;
         if found < migrations.len() {
             // Two processes that both switch to WAL get an error instead of waiting for each other.

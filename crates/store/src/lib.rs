@@ -12,12 +12,14 @@
 mod column;
 mod database;
 mod files;
+mod sql;
 
 use std::path::{Path, PathBuf};
 
 pub use column::{Json, Text};
 pub use database::{Database, Durability};
 pub use files::{FileLock, create_private_folder, open_private_file};
+pub use sql::Sql;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

@@ -22,6 +22,8 @@ pub enum Error {
     BadMintUrl,
     #[error("the mint {} is not trusted", printable(&.0.to_string(), 200))]
     UntrustedMint(MintUrl),
+    #[error("there is no Cashu mint at that URL. Give its base address, without /v1")]
+    NotAMint,
     #[error("the wallet still holds money or unfinished operations at this mint")]
     MintInUse,
     #[error(transparent)]
@@ -38,7 +40,7 @@ pub enum Error {
     BadLock,
     #[error("the amount must be at least 1, and small enough for the mint to issue")]
     BadAmount,
-    #[error("{needed} are needed, with fees, and {held} can be spent at this mint")]
+    #[error("there is not enough at this mint: with fees it takes {needed}, and {held} can be spent")]
     InsufficientFunds { needed: Amount, held: Amount },
     #[error("this needs more proofs than the mint takes in one request")]
     TooManyProofs,

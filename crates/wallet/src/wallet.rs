@@ -66,7 +66,10 @@ impl Wallet {
 
     /// Trusts a mint that the user named, if it answers and can be recovered from. A mint can take all that it holds.
     pub async fn trust(&self, mint: &MintUrl) -> Result<Profile, Error> {
-        let profile = Profile::fetch(&Client::new(self.net.clone(), mint, Source::Configured)?).await?;
+        let profile = match Profile::fetch(&Client::new(self.net.clone(), mint, Source::Configured)?).await {
+            Err(crate::MintError::Status(404)) => return Err(Error::NotAMint),
+            other => other?,
+        };
         self.store.write(|db| db.trust(mint, Source::Configured).and_then(|()| db.set_profile(mint, &profile)))?;
         Ok(profile)
     }
@@ -101,6 +104,11 @@ impl Wallet {
     /// The newest operations first.
     pub fn history(&self, most: usize) -> Result<Vec<Operation>, Error> {
         self.store.read(|db| db.history(most))
+    }
+
+    /// Those made since this one, oldest first.
+    pub fn operations_after(&self, id: Option<OperationId>) -> Result<Vec<Operation>, Error> {
+        self.store.read(|db| db.operations_after(id.unwrap_or_default()))
     }
 
     /// Tokens that are stored and not yet swapped.

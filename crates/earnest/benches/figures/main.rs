@@ -1,6 +1,7 @@
 //! The figures of `docs/performance.md`, measured on the `earnest` binary as a process of its own.
 //! Arguments name the groups to run; with none, all are.
 
+mod directory;
 mod measure;
 mod wallet;
 
@@ -10,6 +11,9 @@ async fn main() -> anyhow::Result<()> {
     let is_wanted = |group: &str| named.is_empty() || named.iter().any(|name| name == group);
     if is_wanted("wallet") {
         wallet::run().await?;
+    }
+    if is_wanted("directory") {
+        directory::run().await?;
     }
     Ok(())
 }

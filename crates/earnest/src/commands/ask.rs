@@ -6,12 +6,10 @@ use earnest_node::{Following, Narrate, Report};
 use earnest_protocol::message::{Visibility, WebRequirements};
 use earnest_protocol::requester::{Ask, Ending, Status};
 use earnest_protocol::{Amount, MintUrl};
-use earnest_wallet::CurrencyUnit;
 use serde_json::json;
 use url::Url;
 
 use super::Outcome;
-use super::wallet::choose_mint;
 use crate::failure::Failure;
 use crate::input::{self, Question};
 use crate::output::{self, Output};
@@ -45,7 +43,7 @@ pub struct Arguments {
     /// The most that the Oracle may charge [default: a tenth of the bid]
     #[arg(long, value_name = "SATS")]
     max_fee: Option<u64>,
-    /// The mint that holds the escrow [default: the one at which you hold the most]
+    /// The mint that holds the escrow [default: the best ranked of those at which you can pay]
     #[arg(long, value_name = "URL", value_parser = input::mint_url)]
     mint: Option<MintUrl>,
     /// Save the proof and the answer in this folder
@@ -63,10 +61,22 @@ impl Arguments {
         let web = WebRequirements::new(&target, self.question.conditions()?);
         let node = settings.node_with_relays()?;
         // Found out now, rather than once the answer is paid for.
-        self.save.iter().try_for_each(|folder| std::fs::create_dir_all(folder).map_err(Failure::file(folder)))?;
+        self.save.iter().try_for_each(|folder| {
+            std::fs::create_dir_all(folder).map_err(|error| {
+                Failure::new("file", format!("--save cannot use {} as a folder: {error}", folder.display()))
+            })
+        })?;
         for earlier in node.collect_refunds().await?.bounties.iter().filter(|summary| summary.refund_at.is_none()) {
             output.note(&format!("Earlier bounty {:.8}: {}", earlier.query_id.to_string(), earlier.status));
         }
+        let mint = match self.mint {
+            Some(named) => named,
+            None => {
+                let choice = node.choose_mint(self.bid.into(), settings.viewer()?)?;
+                output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason));
+                choice.mint
+            }
+        };
         let following = node.ask(Ask {
             description: format!("What does {} say?", target.server_name()),
             web,
@@ -74,7 +84,7 @@ impl Arguments {
             oracles,
             max_oracle_fee: self.max_fee.unwrap_or(self.bid.div_ceil(10)).into(),
             visibility: self.visibility,
-            mint: choose_mint(node.wallet(), self.mint, Some(&CurrencyUnit::Sat))?,
+            mint,
             relays: node.settings().relays.clone(),
             time_allowed: self.deadline,
             compare_for: self.wait,
@@ -97,7 +107,7 @@ pub async fn wait(mut following: Following, save: Option<&Path>, output: Output)
     }
     let what = if following.cancel().await.is_ok() { "cancelled" } else { "accepted already, so it goes on" };
     let next_step = format!(
-        "`earnest bounty wait {:.8}` shows how it ends, and `earnest recover` takes back what it leaves locked",
+        "`earnest bounty wait {:.8}` shows how it ends, and `earnest recover` takes back any money that was locked",
         following.id().to_string()
     );
     Err(Failure::new("interrupted", format!("the bounty was {what}. {next_step}")))
@@ -127,6 +137,9 @@ pub fn show(report: &Report, save: Option<&Path>, output: Output) -> Outcome {
         ));
     }
     files.iter().for_each(|file| output.note(&format!("Saved {}", file.display())));
+    if let (Some(file), Some(notary)) = (files.first(), findings.and_then(|findings| findings.notary_key)) {
+        output.note(&format!("Anyone can check it: earnest proof verify {} --notary-key {notary}", file.display()));
+    }
     if let Err(failure) = &saved {
         output.tell(&format!("error: {}. `earnest bounty show --save` can save it elsewhere", failure.message));
     }
@@ -134,6 +147,7 @@ pub fn show(report: &Report, save: Option<&Path>, output: Output) -> Outcome {
         "query_id": report.query_id,
         "state": report.ending().map_or("open", Ending::state),
         "reason": report.status.narrate(),
+        "mint": report.terms.mint,
         "paid": paid,
         "body": report.body(),
         "time": findings.and_then(|findings| findings.time),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use earnest_node::{Error, Node, Summary};
+use earnest_node::{Error, Node, Report, Summary};
 use earnest_protocol::QueryId;
 use serde_json::json;
 
@@ -51,7 +51,10 @@ impl Command {
         match self {
             Self::List { limit } => show_list(&node.bounties(limit)?),
             Self::Show(Which { id, save }) => match node.report(find(&node, &id)?).await {
-                Ok(report) => drop(ask::show(&report, save.as_deref(), output)?),
+                Ok(report) => {
+                    output.note(&terms(&report));
+                    ask::show(&report, save.as_deref(), output)?;
+                }
                 Err(Error::NoSuchBounty(id)) => show_list(&node.bounty(id)?),
                 Err(other) => return Err(other.into()),
             },
@@ -71,6 +74,18 @@ impl Command {
     }
 }
 
+fn terms(report: &Report) -> String {
+    let (terms, web) = (&report.terms, report.terms.web_job());
+    let mut lines = vec![format!("Bounty {}", report.query_id)];
+    lines.extend(web.iter().map(|(target, _)| format!("  {} {}", target.method(), target.url())));
+    lines.extend(
+        web.iter().flat_map(|(_, web)| &web.conditions).map(|condition| format!("  on the condition that {condition}")),
+    );
+    lines.push(format!("  a bid of {} sats at {}", terms.bid(), terms.mint));
+    lines.extend(terms.oracle_ids.iter().map(|oracle| format!("  for the Oracle {oracle}")));
+    lines.join("\n")
+}
+
 fn find(node: &Node, digits: &str) -> Result<QueryId, Failure> {
     match node.find_bounty(digits)?[..] {
         [id] => Ok(id),
@@ -88,12 +103,17 @@ pub fn table(bounties: &[Summary]) -> String {
             bounty.refund_at.map(|time| format!(" (locked until {})", output::utc(time.as_secs()))).unwrap_or_default();
         [
             format!("{:.8}", bounty.query_id.to_string()),
-            output::utc(bounty.created_at.as_secs()).replace(" UTC", ""),
+            format!("{:.16}", output::utc(bounty.created_at.as_secs())),
             bounty.role.to_owned(),
             bounty.bid.to_string(),
-            bounty.url.as_ref().map(|url| earnest_net::printable(url.as_str(), 48)).unwrap_or_default(),
+            bounty
+                .url
+                .as_ref()
+                .and_then(|url| url.host_str())
+                .map(|host| earnest_net::printable(host, 24))
+                .unwrap_or_default(),
             format!("{}{locked}", bounty.status),
         ]
     };
-    output::table(["ID", "TIME (UTC)", "ROLE", "BID", "URL", "STATUS"], bounties.iter().map(row))
+    output::table(["ID", "TIME (UTC)", "ROLE", "BID", "SITE", "STATUS"], bounties.iter().map(row))
 }

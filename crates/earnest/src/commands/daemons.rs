@@ -117,7 +117,7 @@ impl OracleArguments {
 }
 
 /// Set up before the ready line, so that a signal sent on seeing it is already handled.
-fn stop_signals() -> Result<[Signal; 2], Failure> {
+pub fn stop_signals() -> Result<[Signal; 2], Failure> {
     let listen = |kind| signal(kind).map_err(|error| Failure::new("signal", error));
     Ok([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?])
 }

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use earnest_wallet::{Seed, Wallet};
+use earnest_wallet::{Kind, Operation, Seed, State, Wallet};
 use serde_json::json;
 
 use super::{Outcome, bounty, operations};
 use crate::input;
-use crate::output::Output;
+use crate::output::{Output, counted};
 use crate::settings::Settings;
 
 const MAX_WORDS_TEXT: usize = 4 << 10;
@@ -29,7 +29,7 @@ pub fn init(restore: bool, settings: &Settings, output: Output) -> Outcome {
             true => format!("{made}\nNext, for each mint that you used: earnest wallet restore --mint URL"),
             false => format!(
                 "{made}\nRecovery words:\n\n  {}\n\nWrite them down, with the mints that you use. Anyone who has them has your money.\n\
-                 Next: earnest wallet trust URL",
+                 Next: earnest mints sync, earnest mints list, and earnest wallet trust URL",
                 seed.words()
             ),
         }
@@ -47,7 +47,12 @@ pub async fn recover(settings: &Settings, output: Output) -> Outcome {
     let recovery = settings.node()?.recover().await?;
     output.show(&recovery, || {
         let mut parts = recovery.problems.clone();
-        parts.extend((!recovery.operations.is_empty()).then(|| operations::table(&recovery.operations)));
+        let is_unclaimed = |operation: &Operation| (operation.kind, operation.state) == (Kind::Send, State::Pending);
+        let (unclaimed, others): (Vec<_>, Vec<_>) = recovery.operations.iter().cloned().partition(is_unclaimed);
+        parts.extend((!others.is_empty()).then(|| operations::table(&others)));
+        parts.extend((!unclaimed.is_empty()).then(|| {
+            format!("{} still unclaimed; see `earnest wallet pending`.", counted(unclaimed.len() as u64, "send"))
+        }));
         parts.extend((!recovery.bounties.is_empty()).then(|| bounty::table(&recovery.bounties)));
         if parts.is_empty() { "Nothing was unfinished.".into() } else { parts.join("\n\n") }
     });

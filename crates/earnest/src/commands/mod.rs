@@ -4,6 +4,8 @@ mod ask;
 mod bounty;
 mod daemons;
 mod home;
+mod mint_views;
+mod mints;
 mod operations;
 mod proof;
 mod receive;
@@ -30,6 +32,9 @@ pub enum Command {
     },
     /// Show this home's public key, as an Oracle, a Worker and a payee
     Id,
+    /// Find, check and rank mints
+    #[command(subcommand)]
+    Mints(mints::Command),
     /// Hold, receive and spend ecash
     #[command(subcommand)]
     Wallet(wallet::Command),
@@ -56,6 +61,7 @@ impl Command {
         match self {
             Self::Init { restore } => home::init(restore, settings, output),
             Self::Id => home::id(settings, output),
+            Self::Mints(command) => command.run(settings, output).await,
             Self::Wallet(command) => command.run(settings, output).await,
             Self::Ask(arguments) => arguments.run(settings, output).await,
             Self::Work(arguments) => arguments.run(settings, output).await,

@@ -39,20 +39,32 @@ pub fn show_list(output: Output, operations: &[Operation], if_none: &str) {
 }
 
 pub fn table(operations: &[Operation]) -> String {
+    // What is the same in every row is said once.
+    let shared = operations
+        .first()
+        .filter(|first| operations.iter().all(|one| (&one.mint, &one.unit) == (&first.mint, &first.unit)));
+    let own = |text: String| if shared.is_some() { String::new() } else { text };
     let row = |operation: &Operation| {
         let sign = if operation.kind.is_incoming() { "+" } else { "-" };
         [
             operation.id.to_string(),
-            output::utc(operation.created_at).replace(" UTC", ""),
+            format!("{:.16}", output::utc(operation.created_at)),
             operation.kind.to_string(),
             format!("{sign}{}", operation.amount),
             operation.fee.to_string(),
-            operation.unit.to_string(),
-            operation.mint.to_string().replace("https://", ""),
+            own(operation.unit.to_string()),
+            own(operation.mint.to_string().replace("https://", "")),
             state(operation),
         ]
     };
-    output::table(["ID", "TIME (UTC)", "KIND", "AMOUNT", "FEE", "UNIT", "MINT", "STATE"], operations.iter().map(row))
+    let caption = shared
+        .map(|first| earnest_net::printable(&format!("In {} at {}", first.unit, first.mint), 300) + "\n")
+        .unwrap_or_default();
+    caption
+        + &output::table(
+            ["ID", "TIME (UTC)", "KIND", "AMOUNT", "FEE", "UNIT", "MINT", "STATE"],
+            operations.iter().map(row),
+        )
 }
 
 pub fn state(operation: &Operation) -> String {

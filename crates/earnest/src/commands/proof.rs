@@ -81,6 +81,9 @@ fn describe(found: &Findings) -> String {
     };
     let mut lines = vec![verdict.to_owned()];
     lines.extend(found.failures.iter().map(|failure| format!("  - {failure}")));
+    if found.failures.iter().any(|failure| matches!(failure, Shortfall::UnknownNotary(_))) {
+        lines.push("    If you trusted that key before you saw this file, name it with --notary-key.".into());
+    }
     let facts = [
         ("Request", found.request.clone()),
         ("Time", found.time.map(output::utc)),

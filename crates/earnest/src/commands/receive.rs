@@ -1,17 +1,22 @@
 //! `wallet receive` and `wallet decode`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use earnest_net::printable;
-use earnest_wallet::{DeferredReason, MAX_TEXT, Operation, ReceiveOptions, State, Token, Wallet, find_tokens};
+use earnest_wallet::{
+    DeferredReason, Event, MAX_TEXT, Operation, OperationId, ReceiveOptions, State, Token, find_tokens,
+};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Outcome, operations};
+use super::{Outcome, mint_views, operations};
 use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
+use crate::settings::Settings;
+
+const MOST_MINTS_LOOKED_UP: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -53,12 +58,17 @@ impl Source {
         if texts.is_empty() {
             texts.push(input::read_stdin("the token", MAX_TEXT)?);
         }
-        let (mut tokens, mut failures) = (Vec::new(), Vec::new());
+        let (mut tokens, mut failures) = (Vec::new(), Vec::<Failure>::new());
         for found in texts.iter().flat_map(|text| find_tokens(text).unwrap_or_else(|error| vec![Err(error)])) {
             match found {
                 Ok(token) => tokens.push(token),
                 Err(error) => failures.push(error.into()),
             }
+        }
+        if let ([path], [only], []) = (&self.text[..], &mut failures[..], &tokens[..])
+            && std::path::Path::new(path).is_file()
+        {
+            only.message += ". To read that file, give it with --file";
         }
         Ok((tokens, failures))
     }
@@ -71,25 +81,30 @@ impl Source {
         // A link holds its token twice as often as not: once as its text, and once as its target.
         let mut seen = HashSet::new();
         tokens.retain(|token| seen.insert(token.encode()));
-        let entry = |token: &Token| json!({ "mint": token.mint(), "unit": token.unit(), "amount": token.amount(), "proofs": token.proof_count(), "memo": token.memo() });
+        let entry = |token: &Token| json!({ "mint": token.mint(), "unit": token.unit(), "amount": token.amount(), "proofs": token.proof_count(), "locked": token.is_locked(), "memo": token.memo() });
         let row = |token: &Token| {
             [
                 token.mint().to_string(),
                 token.amount().to_string(),
                 token.unit().to_string(),
                 token.proof_count().to_string(),
+                if token.is_locked() { "yes" } else { "" }.into(),
                 token.memo().unwrap_or_default().into(),
             ]
         };
         let json = json!({ "tokens": tokens.iter().map(entry).collect::<Vec<_>>(), "errors": failures });
-        output.show(json, || output::table(["MINT", "AMOUNT", "UNIT", "PROOFS", "MEMO"], tokens.iter().map(row)));
+        output.show(json, || {
+            output::table(["MINT", "AMOUNT", "UNIT", "PROOFS", "LOCKED", "MEMO"], tokens.iter().map(row))
+        });
         failures.iter().for_each(|failure| output.note(&format!("error: {}", failure.message)));
         Ok(output::status(failures.is_empty()))
     }
 }
 
 impl Receive {
-    pub async fn run(self, wallet: &Wallet, output: Output) -> Outcome {
+    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
+        let wallet = settings.wallet()?;
+        let mut events = wallet.subscribe();
         let preimage = self
             .preimage
             .as_deref()
@@ -112,14 +127,28 @@ impl Receive {
         if received.is_empty() {
             return Err(failures.remove(0));
         }
-        output.show(json!({ "operations": received, "errors": failures }), || describe(&received));
+        let finalized = std::iter::from_fn(|| events.try_recv().ok())
+            .filter_map(|event| if let Event::Finalized(done) = event { Some(done.id) } else { None });
+        let settled_now: HashSet<_> = finalized.collect();
+        let untrusted =
+            received.iter().filter(|one| one.operation.deferred_reason == Some(DeferredReason::UntrustedMint));
+        let untrusted: BTreeSet<_> = untrusted.map(|one| &one.operation.mint).collect();
+        let (listings, known): (Vec<_>, Vec<_>) = untrusted
+            .into_iter()
+            .take(MOST_MINTS_LOOKED_UP)
+            .map(|mint| mint_views::knowledge(mint, settings))
+            .collect::<Result<_, _>>()?;
+        let json = json!({ "operations": received, "errors": failures, "directory": listings.iter().flatten().collect::<Vec<_>>() });
+        output.show(json, || [vec![describe(&received, &settled_now)], known].concat().join("\n"));
         failures.iter().for_each(|failure| output.note(&format!("error: {}", failure.message)));
         Ok(output::status(failures.is_empty() && received.iter().all(|one| one.operation.state != State::Failed)))
     }
 }
 
-fn describe(received: &[Received]) -> String {
-    let (repeats, new): (Vec<_>, Vec<_>) = received.iter().partition(|one| one.duplicate);
+/// A token that was queued before, and that this command has redeemed, is news.
+fn describe(received: &[Received], settled_now: &HashSet<OperationId>) -> String {
+    let (repeats, new): (Vec<_>, Vec<_>) =
+        received.iter().partition(|one| one.duplicate && !settled_now.contains(&one.operation.id));
     let new: Vec<_> = new.into_iter().map(|one| one.operation.clone()).collect();
     let mut lines = match &new[..] {
         [] => Vec::new(),

@@ -1,5 +1,6 @@
 //! `wallet topup`, `wallet send` and `wallet pay`.
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use cashu::{Conditions, SpendingConditions};
@@ -16,7 +17,7 @@ const MAX_INVOICE_TEXT: usize = 64 << 10;
 
 #[derive(clap::Args)]
 struct Purse {
-    /// [default: the mint at which you hold the most; for a top-up, your only one]
+    /// The mint to use [default: your only one or, to spend, the one at which you hold the most]
     #[arg(long, value_name = "URL", value_parser = input::mint_url)]
     mint: Option<MintUrl>,
     /// The unit of the ecash
@@ -26,6 +27,7 @@ struct Purse {
 
 #[derive(clap::Args)]
 pub struct TopUp {
+    /// How much to add
     #[arg(value_name = "SATS", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
     amount: u64,
     #[command(flatten)]
@@ -37,6 +39,7 @@ pub struct TopUp {
 
 #[derive(clap::Args)]
 pub struct Send {
+    /// How much to send
     #[arg(value_name = "SATS", required_unless_present = "all", value_parser = clap::value_parser!(u64).range(1..1 << 53))]
     amount: Option<u64>,
     /// Send all that you hold at the mint
@@ -56,6 +59,9 @@ pub struct Send {
 pub struct Pay {
     /// A BOLT11 invoice, or a link with one [default: stdin]
     invoice: Vec<String>,
+    /// Do not ask first, as it does on a terminal
+    #[arg(long, short)]
+    yes: bool,
     #[command(flatten)]
     purse: Purse,
 }
@@ -130,6 +136,16 @@ impl Pay {
             self.invoice.join("\n")
         };
         let (invoice, Purse { mint, unit }) = (parse_invoice(&text)?, self.purse);
+        if let Some(msat) = invoice.amount_milli_satoshis().filter(|_| !self.yes && std::io::stdin().is_terminal()) {
+            let purpose = earnest_net::printable(&invoice.description().to_string(), 60);
+            if !input::prompt(&format!("Pay {} sat and fees for \"{purpose}\"? [y/N] ", msat.div_ceil(1000)))?
+                .trim()
+                .to_lowercase()
+                .starts_with('y')
+            {
+                return Err(Failure::new("interrupted", "nothing was paid"));
+            }
+        }
         let newest = wallet.history(1)?.pop().map(|operation| operation.id);
         let payment = wallet.pay(&choose_mint(wallet, mint, Some(&unit))?, &unit, &invoice).await?;
         output.show(detailed(&payment), || match payment.state {

@@ -6,7 +6,7 @@ use earnest_wallet::{Amount, Balance, CurrencyUnit, Error, Filter, MintUrl, Oper
 use serde_json::json;
 
 use super::operations::{self, detailed, show_list};
-use super::{Outcome, receive, spend};
+use super::{Outcome, mint_views, receive, spend};
 use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
@@ -16,11 +16,13 @@ use crate::settings::Settings;
 pub enum Command {
     /// Trust a mint with your money
     Trust {
+        /// The mint's base address
         #[arg(value_parser = input::mint_url)]
         url: MintUrl,
     },
     /// Stop using a mint at which you hold nothing
     Untrust {
+        /// The mint's base address
         #[arg(value_parser = input::mint_url)]
         url: MintUrl,
     },
@@ -50,7 +52,10 @@ pub enum Command {
         unit: Option<CurrencyUnit>,
     },
     /// Get a deferred token back, or take back a send that is not yet claimed
-    Cancel { id: OperationId },
+    Cancel {
+        /// From `wallet pending`
+        id: OperationId,
+    },
     /// List operations, newest first
     History {
         /// How many at most [default: 50 on a terminal's screen, all with --json]
@@ -58,7 +63,10 @@ pub enum Command {
         limit: Option<usize>,
     },
     /// Show one operation, with its token or invoice
-    Show { id: OperationId },
+    Show {
+        /// From `wallet history`
+        id: OperationId,
+    },
     /// Find your money at a mint from the recovery words, and trust that mint
     Restore {
         /// [default: every trusted mint]
@@ -72,16 +80,19 @@ impl Command {
         let wallet = || settings.wallet();
         match self {
             Self::Topup(top_up) => return top_up.run(&wallet()?, output).await,
-            Self::Receive(receive) => return receive.run(&wallet()?, output).await,
+            Self::Receive(receive) => return receive.run(settings, output).await,
             Self::Decode(source) => return source.decode(output),
             Self::Send(send) => return send.run(&wallet()?, output).await,
             Self::Pay(pay) => return pay.run(&wallet()?, output).await,
-            Self::Trust { url } => trust(&wallet()?, &url, output).await?,
+            Self::Trust { url } => trust(&wallet()?, &url, settings, output).await?,
             Self::Untrust { url } => {
                 wallet()?.untrust(&url)?;
                 output.show(json!({ "mint": url }), || format!("{url} is no longer trusted."));
             }
-            Self::Balance => balance(&wallet()?.balances()?, output),
+            Self::Balance => {
+                let node = settings.node()?;
+                balance(&node.wallet().balances()?, &node.locked()?, output);
+            }
             Self::Deferred => show_list(output, &wallet()?.deferred()?, "No token is waiting."),
             Self::Pending => show_list(output, &wallet()?.in_flight()?, "Nothing is in flight."),
             Self::Redeem { mint, unit } => {
@@ -126,29 +137,30 @@ pub fn choose_mint(
     }
 }
 
-async fn trust(wallet: &Wallet, url: &MintUrl, output: Output) -> Result<(), Error> {
+async fn trust(wallet: &Wallet, url: &MintUrl, settings: &Settings, output: Output) -> Result<(), Failure> {
+    let (listing, known) = mint_views::knowledge(url, settings)?;
     let profile = wallet.trust(url).await?;
     let fee_ppk = profile.best_keyset(&CurrencyUnit::Sat, 0).map(|keyset| keyset.input_fee_ppk);
     let holds_escrow = profile.require(&earnest_protocol::escrow::NUTS).is_ok();
     // Tokens that waited for this trust can still be spent by their senders.
     let redeemed = wallet.settle_queue(url).await?;
-    output.show(json!({ "mint": url, "name": profile.name, "fee_ppk": fee_ppk, "holds_escrow": holds_escrow, "operations": redeemed }), || {
+    output.show(json!({ "mint": url, "name": profile.name, "fee_ppk": fee_ppk, "holds_escrow": holds_escrow, "directory": listing, "operations": redeemed }), || {
         let name = profile.name.as_ref().map(|name| format!(" (it calls itself \"{name}\")")).unwrap_or_default();
         let fee = fee_ppk.map_or("It issues no sats".into(), |ppk| format!("It charges {ppk} sats for every 1000 proofs spent"));
         let escrow = if holds_escrow { "can" } else { "cannot" };
         let queue = if redeemed.is_empty() { String::new() } else { format!("\n\n{}", operations::table(&redeemed)) };
-        format!("Trusting {url}{name}.\n{fee}, and {escrow} hold an escrow.{queue}")
+        format!("Trusting {url}{name}.\n{fee}, and {escrow} hold an escrow.\n{known}{queue}")
     });
     Ok(())
 }
 
-fn balance(balances: &[Balance], output: Output) {
-    output.show(json!({ "balances": balances }), || {
+fn balance(balances: &[Balance], locked: &[earnest_node::Locked], output: Output) {
+    output.show(json!({ "balances": balances, "locked": locked }), || {
         let row = |held: &Balance| [held.mint.to_string(), held.unit.to_string(), held.spendable.to_string(), held.deferred.to_string(), held.reserved.to_string()];
         let any = |field: fn(&Balance) -> Amount| balances.iter().any(|held| field(held) > Amount::ZERO);
         let mut text = output::table(["MINT", "UNIT", "SPENDABLE", "DEFERRED", "RESERVED"], balances.iter().map(row));
         if balances.is_empty() {
-            text = "The wallet is empty. Start with `earnest wallet trust URL`.".into();
+            text = "The wallet is empty. Start with `earnest wallet trust URL`, or if the words are old, `earnest wallet restore --mint URL`.".into();
         }
         if any(|held| held.deferred) {
             let risk = if any(|held| held.at_risk) { "Their senders can still spend them, and your" } else { "They are locked to you, but your" };
@@ -156,6 +168,10 @@ fn balance(balances: &[Balance], output: Output) {
         }
         if any(|held| held.reserved) {
             text += "\n\nReserved money is in a request whose outcome is not known yet. Run `earnest recover`.";
+        }
+        if let Some(first) = locked.iter().map(|bounty| bounty.refund_at).min() {
+            let sats: u64 = locked.iter().map(|bounty| bounty.amount.to_u64()).sum();
+            text += &format!("\n\nBesides, {sats} sats are locked in bounties. From {}, `earnest recover` takes back what no Worker has earned.", output::utc(first.as_secs()));
         }
         text
     });

@@ -5,6 +5,7 @@
 mod bounties;
 mod crashes;
 mod home;
+mod mints;
 mod proofs;
 mod usage;
 mod wallet;

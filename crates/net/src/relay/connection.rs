@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
-use nostr::{Event, EventId, Filter};
+use nostr::{Event, EventBuilder, EventId, Filter, Keys, Kind, Tag, TagKind};
 use serde_json::{json, value::RawValue};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +19,7 @@ const DEAD_AFTER: Duration = Duration::from_secs(75);
 pub struct Connection {
     outgoing: mpsc::UnboundedSender<Message>,
     waiting: Mutex<Waiting>,
+    challenge: watch::Sender<Option<String>>,
     closed: CancellationToken,
 }
 
@@ -42,7 +43,12 @@ pub enum Item {
 impl Connection {
     pub fn start(socket: WebSocket) -> Arc<Self> {
         let (outgoing, to_send) = mpsc::unbounded_channel();
-        let connection = Arc::new(Self { outgoing, waiting: Mutex::default(), closed: CancellationToken::new() });
+        let connection = Arc::new(Self {
+            outgoing,
+            waiting: Mutex::default(),
+            challenge: watch::Sender::default(),
+            closed: CancellationToken::new(),
+        });
         tokio::spawn(connection.clone().run(socket, to_send));
         connection
     }
@@ -55,11 +61,24 @@ impl Connection {
         self.closed.cancel();
     }
 
-    pub async fn publish(&self, event: &Event) -> Result<(), Fault> {
+    /// Waits for the relay's challenge, which may come just after the refusal that calls for it.
+    pub async fn log_in(&self, relay: &url::Url, keys: &Keys) -> Result<(), Fault> {
+        let challenge =
+            self.challenge.subscribe().wait_for(Option::is_some).await.ok().and_then(|challenge| challenge.clone());
+        let tags = [Tag::custom(TagKind::Relay, [relay.as_str()]), Tag::custom(TagKind::Challenge, challenge)];
+        let login = EventBuilder::new(Kind::Authentication, "")
+            .tags(tags)
+            .sign_with_keys(keys)
+            .expect("a key can sign its own event");
+        self.publish("AUTH", &login).await
+    }
+
+    /// `verb` is `EVENT` or `AUTH`, both of which are answered by `OK`.
+    pub async fn publish(&self, verb: &str, event: &Event) -> Result<(), Fault> {
         let (answer, answered) = oneshot::channel();
         self.waiting().acknowledgements.entry(event.id).or_default().push(answer);
         self.waiting().used_lately = true;
-        self.send(json!(["EVENT", event]));
+        self.send(json!([verb, event]));
         tokio::select! {
             biased;
             Ok(outcome) = answered => outcome,
@@ -119,6 +138,10 @@ impl Connection {
             "EVENT" => Item::Event(serde_json::from_str(parts.get(2)?.get()).ok()?),
             "EOSE" => Item::EndOfStored,
             "CLOSED" => Item::Closed(reason(2)),
+            "AUTH" => {
+                self.challenge.send_replace(text(1));
+                return None;
+            }
             "OK" => {
                 let accepted = parts.get(2)?.get() == "true";
                 self.settle(&text(1)?, if accepted { Ok(()) } else { Err(Fault::Refused(reason(3))) });

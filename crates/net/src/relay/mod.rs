@@ -24,6 +24,8 @@ pub type FilterSource = Arc<dyn Fn() -> Filter + Send + Sync>;
 #[derive(Debug)]
 pub enum Delivery {
     Event(Box<Event>),
+    /// A whole page held nothing but this second, so the relay's cap may hide more of it. May come more than once.
+    Crowded(nostr::Timestamp),
     /// The relay has sent all that it stores. What follows is live.
     CaughtUp(Url),
     /// The subscription broke, and will be opened again.

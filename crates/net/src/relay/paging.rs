@@ -3,10 +3,14 @@
 
 use nostr::Timestamp;
 
+/// No relay caps its answers lower than this, so a smaller page is never a sign of a crowded second.
+const SMALLEST_CAP: usize = 5;
+
 #[derive(Default)]
 pub struct Pager {
     oldest: Option<Timestamp>,
     oldest_before_page: Option<Timestamp>,
+    newest_in_page: Option<Timestamp>,
     in_page: usize,
     largest_page: usize,
     /// Pages in a row that brought nothing older.
@@ -16,12 +20,21 @@ pub struct Pager {
 impl Pager {
     pub fn saw(&mut self, created_at: Timestamp) {
         self.in_page += 1;
+        self.newest_in_page = self.newest_in_page.max(Some(created_at));
         self.oldest = Some(self.oldest.map_or(created_at, |oldest| oldest.min(created_at)));
+    }
+
+    /// The second that the page under way is filled with, if it is: the relay may hold more of it than it will send.
+    pub fn crowded_second(&self) -> Option<Timestamp> {
+        let is_full_repeat =
+            self.oldest_before_page == self.oldest && self.in_page >= self.largest_page.max(SMALLEST_CAP);
+        self.oldest.filter(|_| is_full_repeat && self.newest_in_page == self.oldest)
     }
 
     /// Ends a page. Gives the `until` of the next, or `None` when there is nothing older.
     pub fn turn(&mut self) -> Option<Timestamp> {
         let size = std::mem::take(&mut self.in_page);
+        self.newest_in_page = None;
         let progressed = std::mem::replace(&mut self.oldest_before_page, self.oldest) != self.oldest;
         self.stalls = if progressed { 0 } else { self.stalls + 1 };
         self.largest_page = self.largest_page.max(size);

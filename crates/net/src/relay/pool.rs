@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use nostr::filter::MatchEventOptions;
-use nostr::{Event, Filter};
+use nostr::{Event, Filter, Keys};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 use url::Url;
@@ -33,12 +33,36 @@ type Slot = Arc<tokio::sync::Mutex<Weak<Connection>>>;
 pub struct Relays {
     net: Net,
     inboxes: Vec<Url>,
+    login: Keys,
     slots: Mutex<HashMap<Url, Slot>>,
 }
 
 impl Relays {
+    /// A relay that demands a login (NIP-42) gets one from a key made for the occasion.
     pub fn new(net: Net, inboxes: Vec<Url>) -> Self {
-        Self { net, inboxes, slots: Mutex::default() }
+        Self { net, inboxes, login: Keys::generate(), slots: Mutex::default() }
+    }
+
+    pub fn logging_in_as(self, login: Keys) -> Self {
+        Self { login, ..self }
+    }
+
+    /// Runs `call`, and once more after logging in if that is what the relay wants.
+    async fn with_login<F: Future<Output = Result<(), Fault>>>(
+        &self,
+        relay: &Url,
+        call: impl Fn(Arc<Connection>) -> F,
+    ) -> Result<(), Fault> {
+        let connection = self.connection(relay).await?;
+        match call(connection.clone()).await {
+            // Some relays say `restricted` where they mean `auth-required`.
+            Err(Fault::Refused(why)) if why.starts_with("auth-required") || why.starts_with("restricted") => {
+                let login = timeout(ACKNOWLEDGE_TIMEOUT, connection.log_in(relay, &self.login)).await;
+                login.ok().and_then(Result::ok).ok_or(Fault::Refused(why))?;
+                call(connection).await
+            }
+            outcome => outcome,
+        }
     }
 
     fn slot(&self, address: &Address) -> Result<Slot, Fault> {
@@ -70,20 +94,29 @@ impl Relays {
         Ok(connection)
     }
 
-    async fn send_event(&self, relay: &Url, event: &Event) -> Result<(), Fault> {
-        let connection = self.connection(relay).await?;
-        timeout(ACKNOWLEDGE_TIMEOUT, connection.publish(event)).await.unwrap_or_else(|_| {
+    async fn send_event(connection: Arc<Connection>, event: &Event) -> Result<(), Fault> {
+        timeout(ACKNOWLEDGE_TIMEOUT, connection.publish("EVENT", event)).await.unwrap_or_else(|_| {
             // The socket may be dead without our knowing, and then a retry over it would be wasted too.
             connection.close();
             Err(Fault::TimedOut)
         })
     }
 
-    /// Pages through what is stored. With `stay`, the first page's subscription stays open for what comes live.
     async fn read(&self, relay: &Url, filter: Filter, sink: &mpsc::Sender<Delivery>, stay: bool) -> Result<(), Fault> {
         let filter = filter.limit(PAGE_SIZE);
-        let mut feed = Feed::new(self.connection(relay).await?);
-        let first = feed.subscribe(&filter);
+        self.with_login(relay, |connection| Self::read_on(connection, relay, &filter, sink, stay)).await
+    }
+
+    /// Pages through what is stored. With `stay`, the first page's subscription stays open for what comes live.
+    async fn read_on(
+        connection: Arc<Connection>,
+        relay: &Url,
+        filter: &Filter,
+        sink: &mpsc::Sender<Delivery>,
+        stay: bool,
+    ) -> Result<(), Fault> {
+        let mut feed = Feed::new(connection);
+        let first = feed.subscribe(filter);
         let (mut page, mut pager) = (Some(first), Pager::default());
         while page.is_some() || stay {
             let (subscription, item) = match page {
@@ -101,6 +134,9 @@ impl Relays {
                 Item::EndOfStored if in_page => {
                     if subscription != first {
                         feed.unsubscribe(subscription);
+                    }
+                    if let Some(second) = pager.crowded_second() {
+                        sink.send(Delivery::Crowded(second)).await.ok();
                     }
                     page = pager.turn().map(|until| feed.subscribe(&filter.clone().until(until)));
                     if page.is_some() {
@@ -139,7 +175,11 @@ impl Transport for Relays {
     }
 
     fn publish<'a>(&'a self, relay: &'a Url, event: &'a Event) -> BoxFuture<'a, Result<(), NetError>> {
-        Box::pin(async { self.send_event(relay, event).await.map_err(|fault| NetError::new(relay, fault)) })
+        Box::pin(async {
+            self.with_login(relay, |connection| Self::send_event(connection, event))
+                .await
+                .map_err(|fault| NetError::new(relay, fault))
+        })
     }
 
     fn fetch<'a>(

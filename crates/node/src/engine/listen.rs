@@ -112,6 +112,7 @@ impl<R: Role> Engine<R> {
                         tracing::warn!("the relay {error}; trying again");
                     }
                     Delivery::Lost(..) => {}
+                    Delivery::Crowded(_) => continue,
                 }
                 unanswered = unanswered.saturating_sub(1);
                 ready.take_if(|_| unanswered == 0);

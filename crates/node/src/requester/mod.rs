@@ -1,13 +1,14 @@
 //! Asks, follows a query to its end, and reports on it.
 
+mod choice;
 mod tasks;
 
 use std::{sync::Arc, time::Duration};
 
+pub use choice::MintChoice;
 use earnest_evidence::Findings;
 use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, Status};
-use earnest_protocol::{Amount, Input, Machine, QueryId, escrow};
-use earnest_wallet::CurrencyUnit;
+use earnest_protocol::{Input, Machine, QueryId};
 use nostr::Timestamp;
 pub(crate) use tasks::RequesterRole;
 
@@ -30,6 +31,7 @@ pub struct Following {
 #[derive(Debug, Clone)]
 pub struct Report {
     pub query_id: QueryId,
+    pub terms: earnest_protocol::message::Terms,
     pub status: Status,
     /// When locked money can be taken back, unless it was approved or has been.
     pub refund_at: Option<Timestamp>,
@@ -54,29 +56,10 @@ impl Report {
 impl Node {
     /// Posts a request. No money is locked until a quote is chosen.
     pub fn ask(&self, ask: Ask) -> Result<Following, Error> {
-        self.check_can_pay(&ask)?;
+        self.check_can_pay(&ask.mint, ask.bid)?;
         let query = self.with_env(|env| Requester::open(ask, env))?;
         self.store.insert(&query, self.now())?;
         Ok(self.drive(query.machine.id()))
-    }
-
-    /// Better refused now than after an Oracle and a Worker have answered.
-    fn check_can_pay(&self, ask: &Ask) -> Result<(), earnest_wallet::Error> {
-        if !self.wallet.trusted_mints()?.contains(&ask.mint) {
-            return Err(earnest_wallet::Error::UntrustedMint(ask.mint.clone()));
-        }
-        let profile = self.wallet.profile(&ask.mint)?;
-        profile.iter().try_for_each(|profile| profile.require(&escrow::NUTS))?;
-        let keyset = profile.as_ref().and_then(|profile| profile.best_keyset(&CurrencyUnit::Sat, 0));
-        // One swap locks the escrow, and another collects it.
-        let least_fees = keyset.map_or(0, |keyset| keyset.input_fee_ppk.div_ceil(1000).saturating_mul(2));
-        let needed = Amount::from(ask.bid.to_u64().saturating_add(least_fees));
-        let balances = self.wallet.balances()?;
-        let held = balances
-            .iter()
-            .find(|held| held.mint == ask.mint && held.unit == CurrencyUnit::Sat)
-            .map_or(Amount::ZERO, |held| held.spendable);
-        if held < needed { Err(earnest_wallet::Error::InsufficientFunds { needed, held }) } else { Ok(()) }
     }
 
     /// Takes up a query that was asked from this home.
@@ -109,6 +92,7 @@ impl Node {
         };
         Ok(Report {
             query_id: id,
+            terms: requester.request().terms.clone(),
             status: requester.status(),
             refund_at: bounty.and_then(|bounty| bounty.expected_refund_at(timing)),
             evidence,

@@ -22,6 +22,9 @@ pub struct Commitment {
     /// Its witness notary's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notary_key: Option<NotaryKey>,
+    /// The least margin that it takes, so that no money is locked with less.
+    #[serde(default)]
+    pub margin: u64,
 }
 
 impl Commitment {

@@ -142,6 +142,7 @@ impl Oracle {
                         relays: policy.relays.iter().take(MAX_URLS).cloned().collect(),
                         endpoint: Some(policy.endpoint.clone()),
                         notary_key: Some(policy.notary_key),
+                        margin: env.timing.margin,
                     };
                     let commitment = commitment.sign(&request, env).event;
                     outbox.send(&commitment, &request.relays, expires_at + 1);

@@ -33,6 +33,8 @@ pub struct Bounty {
     awaits_evidence_until: Option<Timestamp>,
     evidence: Option<Hash32>,
     funds: Funds,
+    /// The skew when the money was locked. The time of refund that was promised then holds under later settings.
+    skew: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +46,7 @@ enum Funds {
 }
 
 impl Bounty {
-    pub(super) fn new(selection: Selection, tokens: (TokenText, Option<TokenText>)) -> Self {
+    pub(super) fn new(selection: Selection, tokens: (TokenText, Option<TokenText>), skew: u64) -> Self {
         Self {
             selection,
             tokens,
@@ -59,7 +61,12 @@ impl Bounty {
             awaits_evidence_until: None,
             evidence: None,
             funds: Funds::Locked,
+            skew,
         }
+    }
+
+    pub fn selection(&self) -> &Selection {
+        &self.selection
     }
 
     pub fn sealed(&self) -> Option<&Sealed> {
@@ -87,7 +94,7 @@ impl Bounty {
     /// When whatever is unspent is taken back. After an approval the Worker is given long to collect.
     pub fn refund_at(&self, timing: Timing) -> Timestamp {
         // A mint opens the refund path only once its clock is strictly past the locktime.
-        self.selection.locktime + if self.is_approved() { RETAIN } else { timing.skew.max(1) }
+        self.selection.locktime + if self.is_approved() { RETAIN } else { timing.skew.min(self.skew).max(1) }
     }
 
     /// [`Self::refund_at`], for as long as money is expected to come back.

@@ -15,6 +15,7 @@ pub enum Ending {
     OracleRefused { refusal: Refusal },
     WorkerRefused { refusal: Refusal },
     FeeTooHigh { fee: Amount, limit: Amount },
+    MarginTooShort { needed: u64 },
     NoWitnessNotary,
     NotFunded { why: String },
     MintTooSlow,
@@ -37,6 +38,7 @@ impl Ending {
             | Self::OracleRefused { .. }
             | Self::WorkerRefused { .. }
             | Self::FeeTooHigh { .. }
+            | Self::MarginTooShort { .. }
             | Self::NoWitnessNotary
             | Self::NotFunded { .. }
             | Self::TooLarge => "rejected",
@@ -62,8 +64,9 @@ impl fmt::Display for Ending {
             Self::OracleRefused { refusal } => write!(f, "the Oracle refused: {}", refused(refusal)),
             Self::WorkerRefused { refusal } => write!(f, "the Worker gave up: {}", refused(refusal)),
             Self::FeeTooHigh { fee, limit } => {
-                write!(f, "the Oracle's fee of {fee} sats is above the limit of {limit}")
+                write!(f, "the Oracle's fee is {fee}, and the most that you allow is {limit}")
             }
+            Self::MarginTooShort { needed } => write!(f, "the Oracle needs a margin of {needed}s or more"),
             Self::NoWitnessNotary => f.write_str("the Oracle has no witness notary"),
             Self::NotFunded { why } => write!(f, "the escrow could not be locked: {why}"),
             Self::MintTooSlow => f.write_str("the escrow could not be locked before the request expired"),

@@ -214,7 +214,7 @@ impl Machine for Requester {
 
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
         match &mut self.phase {
-            Phase::Collecting(offers) => offers.on_event(inbound, &self.request),
+            Phase::Collecting(offers) => offers.on_event(inbound, &self.request, step.env.timing.margin),
             Phase::Funded(bounty) => bounty.on_event(inbound, &self.request, step),
             Phase::Funding(_) | Phase::Closed(_) => Err(Ignored::Untimely),
         }
@@ -226,7 +226,7 @@ impl Machine for Requester {
         match (outcome, &mut self.phase) {
             (Outcome::Cancel, _) => self.cancel(step)?,
             (Outcome::Funded { escrow, fee }, Phase::Funding(selection)) => {
-                let mut bounty = Bounty::new((**selection).clone(), (escrow, fee));
+                let mut bounty = Bounty::new((**selection).clone(), (escrow, fee), step.env.timing.skew);
                 match is_wanted {
                     true => bounty.send_selection(&self.request, &self.key.nostr_keys(), step),
                     false => bounty.give_up(unwanted),

@@ -40,7 +40,7 @@ impl Offers {
         }
     }
 
-    pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>) -> Result<(), Ignored> {
+    pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, margin: u64) -> Result<(), Ignored> {
         if inbound.message_type() == MessageType::Quote {
             return self.add_quote(Quote::read(inbound, request)?, request);
         }
@@ -53,6 +53,7 @@ impl Offers {
                 offer if offer.fee_sats > self.max_oracle_fee => {
                     Ending::FeeTooHigh { fee: offer.fee_sats, limit: self.max_oracle_fee }
                 }
+                offer if offer.margin > margin => Ending::MarginTooShort { needed: offer.margin },
                 offer if offer.endpoint.is_none() || offer.notary_key.is_none_or(|key| key.is_well_known()) => {
                     Ending::NoWitnessNotary
                 }

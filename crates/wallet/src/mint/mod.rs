@@ -12,7 +12,6 @@ pub(crate) use client::{Client, QuoteState, Signed};
 pub use error::MintError;
 pub(crate) use error::Verdict;
 pub use profile::Profile;
-use url::Url;
 
 use crate::{Error, Wallet, now};
 
@@ -21,14 +20,7 @@ const PROFILE_LIFETIME: u64 = 60 * 60;
 
 /// Reads a mint's URL as people type it, and gives the one spelling that the wallet knows it by.
 pub fn parse_mint_url(text: &str) -> Result<MintUrl, Error> {
-    let text = text.trim();
-    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("https://{text}")) };
-    let is_plain = |url: &Url| {
-        url.username().is_empty() && url.password().is_none() && url.query().is_none() && url.fragment().is_none()
-    };
-    let url =
-        url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url)).ok_or(Error::BadMintUrl)?;
-    url.as_str().parse().map_err(|_| Error::BadMintUrl)
+    earnest_net::base_url(text).and_then(|url| url.parse().ok()).ok_or(Error::BadMintUrl)
 }
 
 /// A mint for the length of one operation.

@@ -10,10 +10,10 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use earnest_store::{Database, Durability};
+use earnest_store::{Database, Durability, Sql};
 pub use incoming::{Fingerprint, Incoming};
 pub use proofs::Holding;
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rusqlite::{Connection, Params, Row};
 use tokio::sync::mpsc;
 
 use crate::{Error, Event};
@@ -72,7 +72,7 @@ impl Db<'_> {
     }
 
     fn run(&self, sql: &str, params: impl Params) -> Result<usize, Error> {
-        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
+        Ok(self.connection.run(sql, params)?)
     }
 
     fn one<T>(
@@ -81,7 +81,7 @@ impl Db<'_> {
         params: impl Params,
         read: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>, Error> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
+        Ok(self.connection.one(sql, params, read)?)
     }
 
     fn all<T>(
@@ -90,6 +90,6 @@ impl Db<'_> {
         params: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>, Error> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+        Ok(self.connection.all(sql, params, read)?)
     }
 }

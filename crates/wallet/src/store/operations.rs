@@ -155,6 +155,10 @@ impl Db<'_> {
         Ok(self.one(sql, (Text(mint), Text(DeferredReason::MintUnreachable)), |_| Ok(()))?.is_some())
     }
 
+    pub fn operations_after(&self, id: OperationId) -> Result<Vec<Operation>, Error> {
+        self.operations("WHERE id > ? ORDER BY id", [id])
+    }
+
     pub fn history(&self, most: usize) -> Result<Vec<Operation>, Error> {
         self.operations("ORDER BY id DESC LIMIT ?", [i64::try_from(most).unwrap_or(i64::MAX)])
     }

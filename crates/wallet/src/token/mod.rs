@@ -88,6 +88,11 @@ impl Token {
         crate::fees::total(self.proofs.iter().map(|proof| proof.amount.to_u64())).into()
     }
 
+    /// Whether spending it takes a signature or a preimage.
+    pub fn is_locked(&self) -> bool {
+        self.proofs.iter().any(|proof| cashu::nut10::Secret::try_from(&proof.secret).is_ok())
+    }
+
     pub fn proof_count(&self) -> usize {
         self.proofs.len()
     }

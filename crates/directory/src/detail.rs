@@ -1,0 +1,143 @@
+//! All that is known of one mint.
+
+use std::collections::HashSet;
+
+use nostr::{Kind, PublicKey};
+use serde::Serialize;
+
+use crate::listing::Perspective;
+use crate::parse::{Body, distinct};
+use crate::store::{Db, Stored};
+use crate::{Circle, Directory, Entry, Error, MintKind};
+
+/// Of announcements, and of reviews. The counts and the score take in all.
+const MOST_SHOWN: usize = 1000;
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub entry: Entry,
+    pub description: Option<String>,
+    /// The info lists the mint's URLs, and this is not among them.
+    pub is_missing_from_its_urls: bool,
+    pub listed_by: Vec<Lister>,
+    /// The viewer's circles first, then newest first.
+    pub opinions: Vec<Opinion>,
+    pub probes: Vec<ProbeRecord>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Lister {
+    pub signer: PublicKey,
+    pub signer_name: Option<String>,
+    pub created_at: u64,
+    /// `None` for a federation, which has no Layer B.
+    pub binding: Option<Binding>,
+    pub invites: Vec<String>,
+    pub modules: Vec<String>,
+}
+
+/// Whether a URL names the signer who announced it. That shows who runs it, and not that they are honest.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "verdict", rename_all = "snake_case")]
+pub enum Binding {
+    Bound,
+    /// No accusation: most mints are listed by third parties.
+    NotBound {
+        mint_names: Vec<PublicKey>,
+    },
+    /// The mint has not answered in the last day.
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Opinion {
+    pub author: PublicKey,
+    pub author_name: Option<String>,
+    pub created_at: u64,
+    pub rating: Option<u8>,
+    pub text: String,
+    pub circle: Option<Circle>,
+    /// The mint's info, or an announcement of it, names the author as a contact.
+    pub is_operator: bool,
+    pub counts: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct ProbeRecord {
+    pub at: u64,
+    /// `None` for a failure.
+    pub latency_ms: Option<u64>,
+}
+
+fn name_of(db: Db, key: PublicKey) -> Result<Option<String>, Error> {
+    Ok(db
+        .event_at(key, Kind::Metadata, "")?
+        .and_then(|profile| if let Body::Profile { name } = profile.body { name } else { None }))
+}
+
+impl Directory {
+    /// The mint is named as [`crate::mint_id`] takes it.
+    pub fn detail(&self, mint: &str, viewer: Option<PublicKey>) -> Result<Option<Detail>, Error> {
+        let (id, now) = (crate::mint_id(mint).unwrap_or_default(), self.now());
+        self.store.read(|db| {
+            let Some(mint) = db.mint(&id)? else { return Ok(None) };
+            let (perspective, (_, left_out)) = (Perspective::of(db, viewer)?, db.counted_ratings(&mint)?);
+            let named = mint.current_info(now).map(|info| info.named_keys());
+            let mut contacts: HashSet<_> = mint.info.iter().flat_map(|info| info.named_keys()).collect();
+            let mut description = mint.info.as_ref().and_then(|info| info.description.clone());
+
+            let (mut listed_by, mut signers) = (Vec::new(), HashSet::new());
+            for Stored { author, created_at, body, .. } in db.mentions(&mint, false, MOST_SHOWN)? {
+                let Body::Announcement(announcement) = body else { continue };
+                contacts.extend(announcement.contacts);
+                description = description.or(announcement.description);
+                if signers.insert(author) {
+                    let binding = (MintKind::of(&id) == MintKind::Cashu).then(|| match &named {
+                        Some(keys) if keys.contains(&author) => Binding::Bound,
+                        Some(keys) => Binding::NotBound { mint_names: keys.clone() },
+                        None => Binding::Unknown,
+                    });
+                    let (invites, modules) = (announcement.invites, distinct(announcement.modules));
+                    listed_by.push(Lister {
+                        signer: author,
+                        signer_name: name_of(db, author)?,
+                        created_at,
+                        binding,
+                        invites,
+                        modules,
+                    });
+                }
+            }
+            listed_by.sort_by_key(|lister| lister.binding != Some(Binding::Bound));
+
+            let (mut opinions, mut authors) = (Vec::new(), HashSet::new());
+            for Stored { author, created_at, body, .. } in db.mentions(&mint, true, MOST_SHOWN)? {
+                let (Body::Review(review), true) = (body, authors.insert(author)) else { continue };
+                opinions.push(Opinion {
+                    author,
+                    author_name: name_of(db, author)?,
+                    created_at,
+                    rating: review.rating,
+                    text: review.text,
+                    circle: perspective.circles.get(&author).copied(),
+                    is_operator: contacts.contains(&author),
+                    counts: review.rating.is_some() && !left_out.contains(&author),
+                });
+            }
+            opinions.sort_by_key(|opinion| (opinion.circle.is_none(), opinion.circle));
+
+            let is_missing_from_its_urls =
+                mint.info.as_ref().is_some_and(|info| !info.urls.is_empty() && !info.urls.contains(&id));
+            let probes = db.probes(&mint)?;
+            Ok(Some(Detail {
+                entry: perspective.entry(db, mint, now)?,
+                description,
+                is_missing_from_its_urls,
+                listed_by,
+                opinions,
+                probes,
+            }))
+        })
+    }
+}

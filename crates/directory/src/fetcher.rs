@@ -1,0 +1,132 @@
+//! Fetches `/v1/info`, politely and at a bounded cost.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use earnest_net::{Address, Fault, Forbidden, Limits, Net, Request};
+use serde_json::Value;
+use tokio::sync::{OnceCell, Semaphore};
+
+use crate::{Clock, MintInfo};
+
+pub(crate) const LIMITS: Limits = Limits { time: Duration::from_secs(5), bytes: 256 << 10 };
+const ANSWER_LIFETIME: u64 = 5 * 60;
+const FAILURE_LIFETIME: u64 = 30;
+
+/// One attempt at a mint.
+#[derive(Debug, Clone)]
+pub struct Probe {
+    /// When it ended. A cached probe keeps its time.
+    pub at: u64,
+    pub outcome: Result<Arc<Answer>, FetchError>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Answer {
+    pub info: MintInfo,
+    pub latency: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum FetchError {
+    #[error("not a URL")]
+    NotAUrl,
+    #[error("not dialled: {0}")]
+    NotDialled(Forbidden),
+    #[error("timed out")]
+    TimedOut,
+    #[error("status {0}")]
+    Status(u16),
+    #[error("not JSON")]
+    NotJson,
+    #[error("not a mint's info")]
+    NotAMint,
+    #[error("{0}")]
+    Network(Fault),
+}
+
+pub struct InfoFetcher {
+    net: Net,
+    clock: Clock,
+    /// Tokio's semaphore serves its waiters first in, first out.
+    turns: Semaphore,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    probes: HashMap<String, Arc<OnceCell<Probe>>>,
+    sweep_at_len: usize,
+}
+
+impl InfoFetcher {
+    /// URLs are held to the policy for addresses from strangers.
+    pub fn new(net: Net, at_once: usize) -> Self {
+        Self { net, clock: crate::system_clock(), turns: Semaphore::new(at_once), cache: Mutex::default() }
+    }
+
+    pub fn with_clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Concurrent callers share one request. An answer is reused for 5 minutes, and a failure for 30 s.
+    pub async fn fetch(&self, url: &str) -> Probe {
+        let url = earnest_net::base_url(url).unwrap_or_default();
+        let slot = self.slot(&url);
+        let attempt = async || {
+            let _turn = self.turns.acquire().await;
+            let outcome = async {
+                Self::fetch_now(&self.net, &Address::learnt(url.parse().map_err(|_| FetchError::NotAUrl)?)).await
+            }
+            .await;
+            Probe { outcome: outcome.map(Arc::new), at: (self.clock)() }
+        };
+        slot.get_or_init(attempt).await.clone()
+    }
+
+    /// One attempt with no cache and no queue, which may also be at an address that the user chose.
+    pub async fn fetch_now(net: &Net, mint: &Address) -> Result<Answer, FetchError> {
+        let started = Instant::now();
+        let mut info = MintInfo::parse(&get(net, mint, "info", LIMITS).await?).ok_or(FetchError::NotAMint)?;
+        let latency = started.elapsed();
+        // The fee is a bonus, for which the same time limit has to do.
+        if let Ok(keysets) =
+            get(net, mint, "keysets", Limits { time: LIMITS.time.saturating_sub(latency), ..LIMITS }).await
+        {
+            info.add_keysets(&keysets);
+        }
+        Ok(Answer { info, latency })
+    }
+
+    fn slot(&self, url: &str) -> Arc<OnceCell<Probe>> {
+        let now = (self.clock)();
+        let is_current = |slot: &Arc<OnceCell<Probe>>| match slot.get() {
+            Some(probe) => now < probe.at + if probe.outcome.is_ok() { ANSWER_LIFETIME } else { FAILURE_LIFETIME },
+            None => Arc::strong_count(slot) > 1,
+        };
+        let cache = &mut *self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if cache.probes.len() >= cache.sweep_at_len {
+            cache.probes.retain(|_, slot| is_current(slot));
+            cache.sweep_at_len = 2 * cache.probes.len() + 64;
+        }
+        let slot = cache.probes.entry(url.to_owned()).or_default();
+        if !is_current(slot) {
+            *slot = Arc::default();
+        }
+        slot.clone()
+    }
+}
+
+async fn get(net: &Net, mint: &Address, what: &str, limits: Limits) -> Result<Value, FetchError> {
+    let response =
+        net.send(Request::get(mint.join(&["v1", what])), limits).await.map_err(|error| match error.fault {
+            Fault::Forbidden(why) => FetchError::NotDialled(why),
+            Fault::TimedOut => FetchError::TimedOut,
+            other => FetchError::Network(other),
+        })?;
+    if !response.is_success() {
+        return Err(FetchError::Status(response.status));
+    }
+    serde_json::from_slice(&response.body).map_err(|_| FetchError::NotJson)
+}

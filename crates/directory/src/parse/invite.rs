@@ -1,0 +1,115 @@
+//! Fedimint invite codes: a count, then parts that each have a number, a length and a body.
+
+use std::sync::LazyLock;
+
+use bech32::primitives::decode::CheckedHrpstring;
+use bech32::{Bech32m, Checksum};
+use data_encoding::{BitOrder, Encoding, Specification};
+use serde::Serialize;
+
+const MAX_CODE: usize = 4096;
+const PART_GUARDIAN: u64 = 0;
+const PART_FEDERATION_ID: u64 = 1;
+
+/// That a code decodes says nothing of who runs its addresses, and none is dialled.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Invite {
+    pub federation_id: String,
+    pub guardians: Vec<Guardian>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Guardian {
+    pub peer: u64,
+    pub url: String,
+}
+
+/// Bech32m without its limit on length.
+enum LongBech32m {}
+
+impl Checksum for LongBech32m {
+    type MidstateRepr = u32;
+    const CODE_LENGTH: usize = MAX_CODE;
+    const CHECKSUM_LENGTH: usize = Bech32m::CHECKSUM_LENGTH;
+    const GENERATOR_SH: [u32; 5] = Bech32m::GENERATOR_SH;
+    const TARGET_RESIDUE: u32 = Bech32m::TARGET_RESIDUE;
+}
+
+static BASE32: LazyLock<Encoding> = LazyLock::new(|| {
+    let mut specification = Specification::new();
+    specification.symbols.extend(('0'..='9').chain('a'..='v'));
+    specification.bit_order = BitOrder::LeastSignificantFirst;
+    specification.encoding().expect("there are 32 different symbols")
+});
+
+impl Invite {
+    /// Reads both `fed11…` and `fedimint…`.
+    pub fn decode(code: &str) -> Option<Self> {
+        let code = Some(code.trim())
+            .filter(|code| {
+                code.len() <= MAX_CODE && code.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("fed"))
+            })?
+            .to_lowercase();
+        let payload = match code.strip_prefix("fedimint") {
+            Some(digits) => BASE32.decode(digits.as_bytes()).ok()?,
+            None => CheckedHrpstring::new::<LongBech32m>(&code)
+                .ok()
+                .filter(|checked| checked.hrp().as_str() == "fed1")?
+                .byte_iter()
+                .collect(),
+        };
+        let (mut rest, mut guardians, mut id) = (payload.as_slice(), Vec::new(), None);
+        for _ in 0..number(&mut rest)? {
+            match (number(&mut rest)?, sized(&mut rest)?) {
+                (PART_GUARDIAN, mut body) => {
+                    let url = str::from_utf8(sized(&mut body)?).ok()?.to_owned();
+                    guardians.push(Guardian { peer: number(&mut body)?, url });
+                }
+                // Fedimint goes by the first id.
+                (PART_FEDERATION_ID, body) => id = id.or(Some(<[u8; 32]>::try_from(body).ok()?)),
+                _ => {}
+            }
+        }
+        id.filter(|_| !guardians.is_empty()).map(|id| Self { federation_id: hex::encode(id), guardians })
+    }
+}
+
+/// One byte, or a marker followed by 2, 4 or 8 big-endian bytes.
+fn number(bytes: &mut &[u8]) -> Option<u64> {
+    match *bytes.split_off_first()? {
+        small @ ..0xfd => Some(small.into()),
+        marker => {
+            Some(bytes.split_off(..2 << (marker - 0xfd))?.iter().fold(0, |value, byte| value << 8 | u64::from(*byte)))
+        }
+    }
+}
+
+fn sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = number(bytes)?.try_into().ok()?;
+    bytes.split_off(..length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_spellings_are_read_with_long_parts_and_unknown_ones() {
+        let url = format!("wss://{}.test/", "a".repeat(700));
+        let length = |bytes: usize| [&[0xfd][..], &(bytes as u16).to_be_bytes()].concat();
+        let guardian = [length(url.len()), url.clone().into(), vec![3]].concat();
+        let payload =
+            [vec![3, 0], length(guardian.len()), guardian, vec![9, 2, 0, 0], vec![1, 32], vec![0xab; 32]].concat();
+        let expected = Some(Invite { federation_id: "ab".repeat(32), guardians: vec![Guardian { peer: 3, url }] });
+
+        let bech32 = bech32::encode::<LongBech32m>(bech32::Hrp::parse("fed1").unwrap(), &payload).unwrap();
+        assert_eq!(Invite::decode(&bech32.to_uppercase()), expected);
+        assert_eq!(Invite::decode(&bech32[..bech32.len() - 1]), None);
+        for end in 0..=payload.len() {
+            assert_eq!(
+                Invite::decode(&format!("fedimint{}", BASE32.encode(&payload[..end]))),
+                expected.clone().filter(|_| end == payload.len())
+            );
+        }
+    }
+}

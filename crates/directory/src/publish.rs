@@ -1,0 +1,99 @@
+//! Our own reviews and announcements.
+
+use earnest_net::NetError;
+use earnest_net::relay::Transport;
+use futures_util::future::join_all;
+use nostr::{Event, EventBuilder, Keys, Kind, Tag, TagKind};
+use serde_json::json;
+use url::Url;
+
+use crate::parse::{CASHU, FEDIMINT, MAX_TEXT, REVIEW};
+use crate::{Directory, Error, Invite, MintInfo, MintKind};
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadDraft {
+    #[error("a mint is named by its URL, and a federation by its id or an invite code")]
+    Mint,
+    #[error("a rating is 1 to 5")]
+    Rating,
+    #[error("a review has a rating or a text, of {MAX_TEXT} characters at most")]
+    Text,
+}
+
+/// An event that has yet to be dated and signed.
+pub struct Draft {
+    kind: u16,
+    d: String,
+    tags: Vec<(&'static str, String)>,
+    content: String,
+}
+
+impl Draft {
+    /// Its `d` is the mint's id rather than the key that the mint claims: otherwise reviewing an impostor would
+    /// replace the same author's review of its victim.
+    pub fn review(mint: &str, rating: Option<u8>, text: &str) -> Result<Self, BadDraft> {
+        let (id, text) = (crate::mint_id(mint).ok_or(BadDraft::Mint)?, text.trim());
+        if rating.is_some_and(|stars| !(1..=5).contains(&stars)) {
+            return Err(BadDraft::Rating);
+        }
+        if text.chars().count() > MAX_TEXT || (text.is_empty() && rating.is_none()) {
+            return Err(BadDraft::Text);
+        }
+        let mut tags = match MintKind::of(&id) {
+            MintKind::Cashu => vec![("k", CASHU.to_string()), ("u", id.clone())],
+            MintKind::Fedimint => vec![("k", FEDIMINT.to_string())],
+        };
+        tags.extend(rating.map(|stars| ("rating", stars.to_string())));
+        let content = rating.map_or(text.to_owned(), |stars| format!("[{stars}/5] {text}").trim_end().to_owned());
+        Ok(Self { kind: REVIEW, d: id, tags, content })
+    }
+
+    pub fn cashu_announcement(url: &str, info: &MintInfo, network: &str) -> Result<Self, BadDraft> {
+        let url = earnest_net::base_url(url).ok_or(BadDraft::Mint)?;
+        let nuts: Vec<_> = info.nuts.iter().map(u16::to_string).collect();
+        let content = json!({ "name": info.name, "description": info.description }).to_string();
+        Ok(Self {
+            kind: CASHU,
+            d: url.clone(),
+            tags: vec![("u", url), ("nuts", nuts.join(",")), ("n", network.into())],
+            content,
+        })
+    }
+
+    pub fn fedimint_announcement(invite: &str, network: &str) -> Result<Self, BadDraft> {
+        let d = Invite::decode(invite).ok_or(BadDraft::Mint)?.federation_id;
+        Ok(Self {
+            kind: FEDIMINT,
+            d,
+            tags: vec![("u", invite.trim().to_lowercase()), ("n", network.into())],
+            content: String::new(),
+        })
+    }
+
+    pub fn sign(self, keys: &Keys, created_at: u64) -> Event {
+        let tags = self
+            .tags
+            .into_iter()
+            .chain([("d", self.d)])
+            .map(|(name, value)| Tag::custom(TagKind::custom(name), [value]));
+        let builder = EventBuilder::new(self.kind.into(), self.content).tags(tags).custom_created_at(created_at.into());
+        builder.sign_with_keys(keys).expect("a key can sign its own event")
+    }
+}
+
+pub struct Published {
+    pub event: Event,
+    pub relays: Vec<(Url, Result<(), NetError>)>,
+}
+
+impl Directory {
+    /// Sends it to the transport's own relays, and keeps it if one of them takes it.
+    pub async fn publish(&self, draft: Draft, keys: &Keys, transport: &dyn Transport) -> Result<Published, Error> {
+        // A second version within one second has to win all the same.
+        let earlier = self.store.read(|db| db.event_at(keys.public_key(), Kind::from(draft.kind), &draft.d))?;
+        let event = draft.sign(keys, self.now().max(earlier.map_or(0, |earlier| earlier.created_at + 1)));
+        let answers = join_all(transport.inboxes().iter().map(|relay| transport.publish(relay, &event))).await;
+        self.add(answers.iter().any(Result::is_ok).then(|| event.clone()))?;
+        Ok(Published { relays: transport.inboxes().iter().cloned().zip(answers).collect(), event })
+    }
+}

@@ -1,0 +1,73 @@
+//! Scores. All of it is arithmetic.
+
+use serde::Serialize;
+
+pub const PRIOR: f64 = 3.5;
+pub const PRIOR_WEIGHT: f64 = 5.0;
+/// After this many failed probes in a row a mint sinks below all that work.
+pub const FAILURES_TO_SINK: u32 = 3;
+const SINKING: f64 = 10.0;
+
+/// How near an author is to the person who is looking.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Circle {
+    You,
+    Followed,
+    FollowedByFollowed,
+}
+
+impl Circle {
+    /// Each is more than the one voice that all strangers share.
+    fn weight(self) -> f64 {
+        match self {
+            Self::You => 8.0,
+            Self::Followed => 4.0,
+            Self::FollowedByFollowed => 2.0,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Ratings {
+    pub count: i64,
+    pub stars: i64,
+}
+
+impl Ratings {
+    pub fn without(self, ratings: impl IntoIterator<Item = u8>) -> Self {
+        ratings
+            .into_iter()
+            .fold(self, |rest, stars| Self { count: rest.count - 1, stars: rest.stars - i64::from(stars) })
+    }
+
+    pub fn mean(self) -> Option<f64> {
+        (self.count > 0).then(|| self.stars as f64 / self.count as f64)
+    }
+
+    pub fn score(self) -> f64 {
+        (PRIOR * PRIOR_WEIGHT + self.stars as f64) / (PRIOR_WEIGHT + self.count as f64)
+    }
+
+    /// `near` are among these ratings. All the others together count as one voice, which gives their score.
+    pub fn personal_score(self, near: &[(Circle, u8)]) -> f64 {
+        let strangers = self.without(near.iter().map(|(_, stars)| *stars)).score();
+        let voices = near
+            .iter()
+            .map(|(circle, stars)| (circle.weight(), f64::from(*stars)))
+            .chain([(PRIOR_WEIGHT, PRIOR), (1.0, strangers)]);
+        let (weight, sum) = voices
+            .fold((0.0, 0.0), |(weight, sum), (its_weight, stars)| (weight + its_weight, sum + its_weight * stars));
+        sum / weight
+    }
+}
+
+/// What a list is ordered by.
+pub fn rank(score: f64, failures: u32) -> f64 {
+    if failures >= FAILURES_TO_SINK { score - SINKING } else { score }
+}
+
+/// A mint could name its critics as its contacts, so a low rating counts whoever gave it.
+pub fn is_self_praise(stars: u8) -> bool {
+    f64::from(stars) > PRIOR
+}

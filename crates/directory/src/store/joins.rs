@@ -1,0 +1,217 @@
+//! Joins live events to the mints that they name, and keeps each mint's totals in step.
+
+use std::collections::{HashMap, HashSet};
+
+use earnest_store::{Json, Sql};
+
+use super::Db;
+use super::cache::{CACHED, Cached};
+use crate::parse::{Announcement, Body, CASHU};
+use crate::ranking::PRIOR;
+use crate::{Error, MintKind};
+
+/// An announcement without a name does not hide the names of this many older ones.
+const ANNOUNCEMENTS_FOR_A_NAME: usize = 8;
+
+/// What one batch has changed for one mint.
+#[derive(Default)]
+struct Delta {
+    row: i64,
+    listers: i64,
+    reviews: i64,
+    ratings: i64,
+    stars: i64,
+    announcements_changed: bool,
+    was_announced: bool,
+}
+
+pub struct Joins<'c> {
+    db: Db<'c>,
+    mints: HashMap<String, Delta>,
+    /// Values of `d` that may now point to another mint, or to none.
+    unsettled: HashSet<String>,
+}
+
+/// An author's say about a mint: `None` if it has none, else the rating, if any, of its newest event.
+type Voice = Option<Option<u8>>;
+
+impl<'c> Joins<'c> {
+    pub fn new(db: Db<'c>) -> Self {
+        Self { db, mints: HashMap::new(), unsettled: HashSet::new() }
+    }
+
+    pub fn attach(&mut self, event: &Cached, body: &Body) -> Result<(), Error> {
+        match body {
+            Body::Review(review) if review.mints.is_empty() => {
+                self.db.0.run("INSERT INTO reviews_by_d VALUES (?, ?, NULL)", (&event.d, event.row))?;
+                self.unsettled.insert(event.d.clone());
+                Ok(())
+            }
+            _ => self.set_mentions(event, body, true),
+        }
+    }
+
+    pub fn detach(&mut self, event: &Cached, body: &Body) -> Result<(), Error> {
+        match body {
+            Body::Review(review) if review.mints.is_empty() => {
+                let sql = "DELETE FROM reviews_by_d WHERE d = ? AND event = ? RETURNING mint";
+                let joined: Option<Option<String>> = self.db.0.one(sql, (&event.d, event.row), |row| row.get(0))?;
+                joined.flatten().iter().try_for_each(|mint| self.set_mention(mint, event, Some(review.rating), false))
+            }
+            _ => self.set_mentions(event, body, false),
+        }
+    }
+
+    fn set_mentions(&mut self, event: &Cached, body: &Body, is_there: bool) -> Result<(), Error> {
+        self.unsettled.extend((event.kind == CASHU).then(|| event.d.clone()));
+        match body {
+            Body::Announcement(announcement) => {
+                announcement.mints.iter().try_for_each(|mint| self.set_mention(mint, event, None, is_there))
+            }
+            Body::Review(review) => {
+                review.mints.iter().try_for_each(|mint| self.set_mention(mint, event, Some(review.rating), is_there))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `review` is `None` for an announcement.
+    fn set_mention(
+        &mut self,
+        mint: &str,
+        event: &Cached,
+        review: Option<Option<u8>>,
+        is_there: bool,
+    ) -> Result<(), Error> {
+        let db = self.db;
+        let delta = match self.mints.get_mut(mint) {
+            Some(delta) => delta,
+            None => self.mints.entry(mint.to_owned()).or_insert(Delta { row: db.mint_row(mint)?, ..Delta::default() }),
+        };
+        let key = (delta.row, review.is_some(), event.author);
+        let before = db.voice(key)?;
+        if is_there {
+            db.0.run(
+                "INSERT INTO mentions VALUES (?, ?, ?, ?, ?, ?)",
+                (key.0, key.1, key.2, event.row, event.created_at, review.flatten()),
+            )?;
+        } else {
+            db.0.run(
+                "DELETE FROM mentions WHERE mint = ? AND is_review = ? AND author = ? AND event = ?",
+                (key.0, key.1, key.2, event.row),
+            )?;
+        }
+        let after = if before.is_none() && is_there { Some(review.flatten()) } else { db.voice(key)? };
+
+        let change = |measure: fn(Voice) -> i64| measure(after) - measure(before);
+        if review.is_some() {
+            delta.reviews += change(|voice| voice.is_some().into());
+            delta.ratings += change(|voice| voice.flatten().is_some().into());
+            delta.stars += change(|voice| voice.flatten().unwrap_or(0).into());
+        } else {
+            delta.listers += change(|voice| voice.is_some().into());
+            (delta.announcements_changed, delta.was_announced) = (true, delta.was_announced || is_there);
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, now: u64) -> Result<(), Error> {
+        let db = self.db;
+        if db.0.one("SELECT 1 FROM reviews_by_d LIMIT 1", [], |_| Ok(()))?.is_some() {
+            std::mem::take(&mut self.unsettled).iter().try_for_each(|d| self.rejoin(d))?;
+        }
+        // In the order of the table, so that each of its pages is touched once.
+        let mut deltas: Vec<_> = self.mints.into_iter().collect();
+        deltas.sort_unstable_by_key(|(_, delta)| delta.row);
+        for (id, delta) in deltas {
+            let mut mint = db.mint_by_row(delta.row)?;
+            (mint.listers, mint.reviews) = (mint.listers + delta.listers, mint.reviews + delta.reviews);
+            (mint.ratings.count, mint.ratings.stars) =
+                (mint.ratings.count + delta.ratings, mint.ratings.stars + delta.stars);
+            if mint.listers + mint.reviews == 0 {
+                db.0.run("DELETE FROM mints WHERE row = ?", [mint.row])?;
+                db.0.run("DELETE FROM probes WHERE mint = ?", [mint.row])?;
+                continue;
+            }
+            if delta.announcements_changed {
+                let newest = db.newest_announcements(mint.row)?;
+                mint.announced_name = newest.iter().find_map(|announcement| announcement.name.clone());
+                mint.network = newest.into_iter().find_map(|announcement| announcement.network);
+            }
+            // A new announcement is checked, but cannot cut a back-off short.
+            if MintKind::of(&id) == MintKind::Cashu
+                && (mint.due_at.is_none() || delta.was_announced && mint.failures == 0)
+            {
+                mint.due_at = Some(mint.due_at.map_or(now, |due| due.min(now)));
+            }
+            db.save_mint(&mint)?;
+        }
+        Ok(())
+    }
+
+    /// A `d` that two mints share joins no review to either: one of them may be an impostor.
+    fn rejoin(&mut self, d: &str) -> Result<(), Error> {
+        let db = self.db;
+        let reviews: Vec<(i64, Option<String>)> =
+            db.0.all("SELECT event, mint FROM reviews_by_d WHERE d = ?", [d], |row| row.try_into())?;
+        if reviews.is_empty() {
+            return Ok(());
+        }
+        let sql = "SELECT DISTINCT url.value FROM events, json_each(body, '$.announcement.mints') url WHERE kind = 38172 AND d = ? AND live LIMIT 2";
+        let named: Vec<String> = db.0.all(sql, [d], |row| row.get(0))?;
+        let target = <[String; 1]>::try_from(named).ok().map(|[only]| only);
+        for (row, joined) in reviews.into_iter().filter(|(_, joined)| *joined != target) {
+            let (Some(event), Body::Review(review)) =
+                (db.0.one(&format!("{CACHED} WHERE row = ?"), [row], Cached::read)?, db.body(row)?)
+            else {
+                continue;
+            };
+            joined.iter().try_for_each(|mint| self.set_mention(mint, &event, Some(review.rating), false))?;
+            target.iter().try_for_each(|mint| self.set_mention(mint, &event, Some(review.rating), true))?;
+            db.0.run("UPDATE reviews_by_d SET mint = ? WHERE d = ? AND event = ?", (&target, d, row))?;
+        }
+        Ok(())
+    }
+}
+
+impl Db<'_> {
+    fn mint_row(self, id: &str) -> Result<i64, Error> {
+        if let Some(row) = self.0.one("SELECT row FROM mints WHERE id = ?", [id], |row| row.get(0))? {
+            return Ok(row);
+        }
+        self.0.run("INSERT INTO mints (id, rank) VALUES (?, ?)", (id, PRIOR))?;
+        Ok(self.0.last_insert_rowid())
+    }
+
+    /// One opinion for each author and mint: the newest, and of two in one second the one with the lower id.
+    pub(super) fn voice(self, mint_role_author: (i64, bool, [u8; 32])) -> Result<Voice, Error> {
+        let sql = "SELECT created_at, event, rating FROM mentions WHERE mint = ? AND is_review = ? AND author = ?";
+        let mut mentions: Vec<(i64, i64, Option<u8>)> = self.0.all(sql, mint_role_author, |row| row.try_into())?;
+        let newest = mentions.iter().map(|mention| mention.0).max();
+        mentions.retain(|mention| Some(mention.0) == newest);
+        if mentions.windows(2).all(|pair| pair[0].2 == pair[1].2) {
+            return Ok(mentions.first().map(|mention| mention.2));
+        }
+        let with_id = |(_, event, rating)| {
+            Ok((self.0.one("SELECT id FROM events WHERE row = ?", [event], |row| row.get::<_, [u8; 32]>(0))?, rating))
+        };
+        Ok(mentions
+            .into_iter()
+            .map(with_id)
+            .collect::<Result<Vec<_>, Error>>()?
+            .into_iter()
+            .min()
+            .map(|(_, rating)| rating))
+    }
+
+    fn newest_announcements(self, mint: i64) -> Result<Vec<Announcement>, Error> {
+        // The index also holds the author, which breaks ties between signers with no look at their events.
+        let sql = "SELECT body FROM mentions JOIN events ON row = event WHERE mint = ? AND is_review = 0
+            ORDER BY mentions.created_at DESC, mentions.author DESC, id LIMIT ?";
+        let bodies = self.0.all(sql, (mint, ANNOUNCEMENTS_FOR_A_NAME), |row| row.get(0).map(|Json(body)| body))?;
+        Ok(bodies
+            .into_iter()
+            .filter_map(|body| if let Body::Announcement(announcement) = body { Some(announcement) } else { None })
+            .collect())
+    }
+}

@@ -1,0 +1,65 @@
+//! `directory.db`. All SQL is here.
+
+mod cache;
+mod checks;
+mod joins;
+mod reads;
+
+use std::path::Path;
+
+pub use cache::SIGNER_ALLOWANCE;
+pub use checks::{CHECK_EVERY, VERDICT_LIFETIME, back_off};
+use earnest_store::{Database, Durability, Json, Sql};
+pub use reads::{MintRow, Stored};
+use rusqlite::Connection;
+
+use crate::counters::Tally;
+use crate::{Error, RelayState};
+
+const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/1.sql")];
+
+pub struct Store(Database);
+
+/// A transaction.
+#[derive(Clone, Copy)]
+pub struct Db<'c>(&'c Connection);
+
+impl Store {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Ok(Self(Database::open(path, &MIGRATIONS, Durability::Cache)?))
+    }
+
+    pub fn read<T>(&self, query: impl FnOnce(Db) -> Result<T, Error>) -> Result<T, Error> {
+        self.0.read(|connection| query(Db(connection)))
+    }
+
+    pub fn write<T>(&self, change: impl FnOnce(Db) -> Result<T, Error>) -> Result<T, Error> {
+        self.0.write(|connection| change(Db(connection)))
+    }
+}
+
+impl Db<'_> {
+    pub fn count(self, name: &str, more: u64) -> Result<(), Error> {
+        self.0
+            .run("INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2", (name, more))?;
+        Ok(())
+    }
+
+    pub fn tally(self) -> Result<Tally, Error> {
+        Ok(self.0.all("SELECT name, value FROM counters", [], |row| row.try_into())?.into_iter().collect())
+    }
+
+    pub fn relay_states(self) -> Result<Vec<RelayState>, Error> {
+        Ok(self.0.all("SELECT state FROM relays ORDER BY url", [], |row| row.get(0).map(|Json(state)| state))?)
+    }
+
+    pub fn set_relay_state(self, state: &RelayState) -> Result<(), Error> {
+        self.0.run("INSERT OR REPLACE INTO relays VALUES (?, ?)", (state.url.as_str(), Json(state)))?;
+        Ok(())
+    }
+}
+
+/// SQLite has no unsigned integers, and a stranger chooses an event's time.
+fn seconds(time: nostr::Timestamp) -> i64 {
+    time.as_secs().try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,15 @@
+//! The directory through its public interface, against relays and mints on loopback.
+
+#![allow(clippy::unwrap_used)]
+
+mod binding;
+mod cache;
+mod events;
+mod fetcher;
+mod mints;
+mod orders;
+mod ranking;
+mod rig;
+mod samples;
+mod scheduler;
+mod syncing;

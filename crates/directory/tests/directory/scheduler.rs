@@ -1,0 +1,90 @@
+//! Starting and stopping.
+
+use earnest_directory::{Binding, Counters, Scheduler, Status, SyncOptions};
+use earnest_net::relay::{Relays, Transport};
+use earnest_sandbox::{Archive, Manners, Relay};
+use futures_util::FutureExt;
+use nostr::Timestamp;
+
+use crate::events::*;
+use crate::mints::{Mints, info_naming};
+use crate::rig::{Rig, START, eventually, net};
+
+#[tokio::test]
+async fn a_started_scheduler_takes_live_events_and_checks_them_even_after_a_hang_up() {
+    let (relay, mints, rig) = (Relay::start().await.unwrap(), Mints::start().await, Rig::new());
+    let (scheduler, publisher) = (rig.scheduler(&[&relay.url]), || Relays::new(net(), vec![relay.url.clone()]));
+    scheduler.start().await;
+    eventually(|| !scheduler.relays().unwrap().is_empty()).await;
+    for n in 1..=2 {
+        let url = mints.serve(&n.to_string(), info_naming(&person(n)));
+        publisher().publish(&relay.url, &announcement(&person(n), &url, Timestamp::now().as_secs())).await.unwrap();
+        eventually(|| scheduler.snapshot().unwrap().bound == n).await;
+        assert_eq!(rig.binding(&url, &person(n)), Binding::Bound);
+        relay.hang_up();
+    }
+}
+
+#[tokio::test]
+async fn stop_waits_for_the_probes_in_flight_and_begins_no_more() {
+    let mints = Mints::start().await;
+    let urls = ["a", "b", "c", "d", "e"].map(|name| mints.serve(name, info_naming(&person(1))));
+    let rig = Rig::with(urls.iter().map(|url| announcement(&person(1), url, 10)));
+    let options = SyncOptions { probes_at_once: 2, ..SyncOptions::from_relays(vec![]) };
+    let scheduler = Scheduler::new(&rig.directory, net(), options).unwrap();
+    mints.allow(0);
+    scheduler.start().await;
+    mints.until_asked(2).await;
+
+    let mut stopping = std::pin::pin!(scheduler.stop());
+    assert!(stopping.as_mut().now_or_never().is_none());
+    mints.allow(usize::MAX);
+    stopping.await;
+    assert_eq!(rig.entries().iter().filter(|entry| entry.status == Status::Online).count(), 2);
+    assert_eq!((mints.asked().len(), scheduler.snapshot().unwrap().pending), (2, 3));
+}
+
+#[tokio::test]
+async fn stop_start_and_replay_bring_no_new_row_and_no_new_fetch() {
+    let mints = Mints::start().await;
+    let (up, down) = (mints.serve("up", info_naming(&person(1))), mints.fail("down"));
+    let regret = review(&person(3), &up, 1, START);
+    let events = [
+        announcement(&person(1), &up, START),
+        announcement(&person(1), &down, START),
+        review(&person(2), &up, 5, START),
+        deletion_by_id(&person(3), &regret, START),
+        regret,
+    ];
+    let relay = Archive::start(Manners::default(), events.clone()).await.unwrap();
+    let mut rig = Rig::new();
+    let first = rig.scheduler(&[&relay.url]);
+    first.stop().await;
+    tokio::join!(first.start(), first.start());
+    eventually(|| matches!(first.snapshot().unwrap(), Counters { accepted: 5, pending: 0, .. })).await;
+    tokio::join!(first.stop(), first.stop());
+    let rows = rig.rows();
+    assert_eq!(mints.asked().len(), 2);
+
+    rig = rig.restarted();
+    for scheduler in [first, rig.scheduler(&[&relay.url])] {
+        rig.pass(1);
+        scheduler.start().await;
+        eventually(|| scheduler.relays().unwrap().iter().any(|relay| relay.cursor == Some(rig.clock()()))).await;
+        scheduler.stop().await;
+        scheduler.sync_once().await.unwrap();
+        assert_eq!(rig.add(events.clone()).stale, 5);
+    }
+    assert_eq!((rig.rows(), mints.asked().len()), (rows, 2));
+}
+
+#[tokio::test]
+async fn all_that_is_unchecked_at_a_start_is_checked_beyond_the_first_hundred() {
+    let mints = Mints::start().await;
+    let urls = (0..250).map(|n| mints.serve(&n.to_string(), info_naming(&person(1))));
+    let rig = Rig::with(urls.map(|url| announcement(&person(1), &url, 10))).restarted();
+    let scheduler = rig.scheduler(&[]);
+    assert_eq!(scheduler.snapshot().unwrap(), Counters { pending: 250, ..Counters::default() });
+    scheduler.sync_once().await.unwrap();
+    assert_eq!(scheduler.snapshot().unwrap(), Counters { bound: 250, ..Counters::default() });
+}
