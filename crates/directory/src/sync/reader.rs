@@ -20,7 +20,7 @@ const LONGEST_FILTER: Duration = Duration::from_secs(60 * 60);
 const LIVE_BATCH_WAIT: Duration = Duration::from_millis(50);
 const MOST_AUTHORS_NOTED: usize = 200;
 /// Pages overlap by a second or two. This many ids are enough to tell those repeats from a replay.
-const RECENT_IDS: usize = 20_000;
+const RECENT_IDS: usize = 10_000;
 
 /// Why a pass ends early.
 pub enum Stop {
@@ -41,8 +41,8 @@ pub struct Reader<'a> {
     relay: &'a Url,
     stop: &'a CancellationToken,
     batch: Batch,
-    /// With the signature, so that a forged copy cannot shut the real event out.
-    recent: HashSet<(EventId, nostr::secp256k1::schnorr::Signature)>,
+    /// The newer generation first. With the signature, so that a forged copy cannot shut the real event out.
+    recent: [HashSet<(EventId, nostr::secp256k1::schnorr::Signature)>; 2],
     pub received: u64,
     /// Some of the authors seen since this was last emptied.
     pub authors: BTreeSet<PublicKey>,
@@ -61,7 +61,7 @@ impl<'a> Reader<'a> {
             relay,
             stop,
             batch: Batch::default(),
-            recent: HashSet::new(),
+            recent: Default::default(),
             received: 0,
             authors: BTreeSet::new(),
         }
@@ -128,10 +128,11 @@ impl<'a> Reader<'a> {
         if self.authors.len() < MOST_AUTHORS_NOTED {
             self.authors.insert(event.pubkey);
         }
-        if self.recent.len() == RECENT_IDS {
-            self.recent.clear();
+        let ([newer, older], key) = (&mut self.recent, (event.id, event.sig));
+        if newer.len() == RECENT_IDS {
+            *older = std::mem::take(newer);
         }
-        if self.recent.insert((event.id, event.sig)) {
+        if !older.contains(&key) && newer.insert(key) {
             self.received += 1;
             self.batch.push(Ok(*event));
         }
