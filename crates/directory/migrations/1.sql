@@ -45,17 +45,17 @@ CREATE TABLE mints (
 CREATE INDEX mints_by_rank ON mints (rank DESC, reviews DESC, id);
 CREATE INDEX mints_by_due ON mints (due_at) WHERE due_at IS NOT NULL;
 
--- Which live event names which mint.
+-- Which live event names which mint. The first row of an author is its voice: the newest, then the lowest id.
 CREATE TABLE mentions (
     mint INTEGER NOT NULL,
     is_review INTEGER NOT NULL,
     author BLOB NOT NULL,
-    event INTEGER NOT NULL,
     created_at INTEGER NOT NULL,
+    id BLOB NOT NULL,
+    event INTEGER NOT NULL,
     rating INTEGER,
-    PRIMARY KEY (mint, is_review, author, event)
+    PRIMARY KEY (mint, is_review, author, created_at DESC, id)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX announcements_by_age ON mentions (mint, created_at, author) WHERE is_review = 0;
 
 -- Live reviews that name no URL, and the mint that their `d` points to while it points to just one.
 CREATE TABLE reviews_by_d (

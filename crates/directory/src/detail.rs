@@ -6,11 +6,12 @@ use nostr::{Kind, PublicKey};
 use serde::Serialize;
 
 use crate::listing::Perspective;
-use crate::parse::{Body, distinct};
+use crate::parse::{Announcement, Body, distinct};
+use crate::ranking::is_self_praise;
 use crate::store::{Db, Stored};
 use crate::{Circle, Directory, Entry, Error, MintKind};
 
-/// Of announcements, and of reviews. The counts and the score take in all.
+/// Of signers, and of reviewers, besides the mint's own keys and the viewer's circles. The counts take in all.
 const MOST_SHOWN: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -58,7 +59,7 @@ pub struct Opinion {
     pub rating: Option<u8>,
     pub text: String,
     pub circle: Option<Circle>,
-    /// The mint's info, or an announcement of it, names the author as a contact.
+    /// The mint's info names the author as a contact, or for a high rating an announcement of it does.
     pub is_operator: bool,
     pub counts: bool,
 }
@@ -84,36 +85,33 @@ impl Directory {
             let Some(mint) = db.mint(&id)? else { return Ok(None) };
             let (perspective, (_, left_out)) = (Perspective::of(db, viewer)?, db.counted_ratings(&mint)?);
             let named = mint.current_info(now).map(|info| info.named_keys());
-            let mut contacts: HashSet<_> = mint.info.iter().flat_map(|info| info.named_keys()).collect();
+            let own_keys: Vec<_> = mint.info.iter().flat_map(|info| info.named_keys()).collect();
+            let mut said_to_be_contacts = HashSet::new();
             let mut description = mint.info.as_ref().and_then(|info| info.description.clone());
 
-            let (mut listed_by, mut signers) = (Vec::new(), HashSet::new());
-            for Stored { author, created_at, body, .. } in db.mentions(&mint, false, MOST_SHOWN)? {
-                let Body::Announcement(announcement) = body else { continue };
-                contacts.extend(announcement.contacts);
-                description = description.or(announcement.description);
-                if signers.insert(author) {
-                    let binding = (MintKind::of(&id) == MintKind::Cashu).then(|| match &named {
-                        Some(keys) if keys.contains(&author) => Binding::Bound,
-                        Some(keys) => Binding::NotBound { mint_names: keys.clone() },
-                        None => Binding::Unknown,
-                    });
-                    let (invites, modules) = (announcement.invites, distinct(announcement.modules));
-                    listed_by.push(Lister {
-                        signer: author,
-                        signer_name: name_of(db, author)?,
-                        created_at,
-                        binding,
-                        invites,
-                        modules,
-                    });
-                }
+            let mut listed_by = Vec::new();
+            for Stored { author, created_at, body, .. } in db.mentions(&mint, false, MOST_SHOWN, own_keys.clone())? {
+                let Body::Announcement(Announcement { contacts, description: said, invites, modules, .. }) = body
+                else {
+                    continue;
+                };
+                said_to_be_contacts.extend(contacts);
+                description = description.or(said);
+                let binding = (MintKind::of(&id) == MintKind::Cashu).then(|| match &named {
+                    Some(keys) if keys.contains(&author) => Binding::Bound,
+                    Some(keys) => Binding::NotBound { mint_names: keys.clone() },
+                    None => Binding::Unknown,
+                });
+                let (signer_name, modules) = (name_of(db, author)?, distinct(modules));
+                listed_by.push(Lister { signer: author, signer_name, created_at, binding, invites, modules });
             }
             listed_by.sort_by_key(|lister| lister.binding != Some(Binding::Bound));
 
-            let (mut opinions, mut authors) = (Vec::new(), HashSet::new());
-            for Stored { author, created_at, body, .. } in db.mentions(&mint, true, MOST_SHOWN)? {
-                let (Body::Review(review), true) = (body, authors.insert(author)) else { continue };
+            let (mut opinions, near) = (Vec::new(), perspective.circles.keys().copied());
+            for Stored { author, created_at, body, .. } in db.mentions(&mint, true, MOST_SHOWN, near)? {
+                let Body::Review(review) = body else { continue };
+                // Anyone can announce a mint, and must not be able to discredit its critics that way.
+                let praises = review.rating.is_some_and(is_self_praise);
                 opinions.push(Opinion {
                     author,
                     author_name: name_of(db, author)?,
@@ -121,7 +119,7 @@ impl Directory {
                     rating: review.rating,
                     text: review.text,
                     circle: perspective.circles.get(&author).copied(),
-                    is_operator: contacts.contains(&author),
+                    is_operator: own_keys.contains(&author) || praises && said_to_be_contacts.contains(&author),
                     counts: review.rating.is_some() && !left_out.contains(&author),
                 });
             }

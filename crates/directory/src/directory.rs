@@ -1,10 +1,10 @@
 //! Opening a directory, and putting events in.
 
-use std::io::{BufRead, Read};
 use std::path::Path;
 use std::sync::Arc;
 
 use nostr::{Event, JsonUtil};
+use serde_json::value::RawValue;
 
 use crate::counters::Tally;
 use crate::parse::{Parsed, parse};
@@ -13,8 +13,9 @@ use crate::{Clock, Counters, Error, Refusal};
 
 const FILE: &str = "directory.db";
 /// One transaction. Larger ones spread the cost of a commit, and hold up other processes for longer.
-pub(crate) const BATCH: usize = 4000;
-const MAX_LINE: u64 = 1 << 20;
+pub(crate) const BATCH: usize = 10_000;
+/// An array of relays' frames.
+const MAX_NESTING: u8 = 2;
 
 /// The cache in a home folder. Cheap to clone, and safe to share with other processes.
 #[derive(Clone)]
@@ -60,35 +61,33 @@ impl Directory {
 
     /// Takes events of any origin. Their signatures are checked here.
     pub fn add(&self, events: impl IntoIterator<Item = Event>) -> Result<Counters, Error> {
-        self.add_all(events.into_iter().map(|event| Ok(Ok(event))))
+        self.add_all(events.into_iter().map(Ok))
     }
 
-    /// Takes one event to a line, bare or as a relay's `["EVENT", …]`. A line that is neither is counted and skipped.
-    pub fn import(&self, mut lines: impl BufRead) -> Result<Counters, Error> {
-        let mut next = move || {
-            loop {
-                let mut line = Vec::new();
-                if lines.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? as u64 == MAX_LINE
-                    && !line.ends_with(b"\n")
-                {
-                    lines.skip_until(b'\n')?;
-                    return Ok(Some(Err(Refusal::Oversized)));
-                }
-                // Brackets and commas on lines of their own make a JSON array of the same lines.
-                match line.trim_ascii() {
-                    _ if line.is_empty() => return Ok(None),
-                    b"" | b"[" | b"]" => {}
-                    json => return Ok(Some(event_in(json.strip_suffix(b",").unwrap_or(json)))),
-                }
-            }
+    /// Takes JSON events one after another, in arrays or in a relay's `["EVENT", …]`, however they are laid out. A line
+    /// that is not JSON is counted and skipped.
+    pub fn import(&self, mut text: &str) -> Result<Counters, Error> {
+        let next_value = move || {
+            let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+            let (value, start) = (values.next()?, text.trim_start());
+            let Err(error) = value else {
+                text = &text[values.byte_offset()..];
+                return Some(value.map_or(Vec::new(), |value| events_in(value, MAX_NESTING)));
+            };
+            // The line on which it went wrong may be sound, after one that was cut short.
+            let after_lines =
+                |text: &'_ str, lines| text.split_inclusive('\n').take(lines).map(str::len).sum::<usize>();
+            let first_line_ends = text.len() - start.len() + after_lines(start, 1);
+            text = &text[first_line_ends.max(after_lines(text, error.line() - 1))..];
+            Some(vec![Err(Refusal::Unreadable)])
         };
-        self.add_all(std::iter::from_fn(|| next().transpose()))
+        self.add_all(std::iter::from_fn(next_value).flatten())
     }
 
-    fn add_all(&self, events: impl Iterator<Item = Result<Result<Event, Refusal>, Error>>) -> Result<Counters, Error> {
+    fn add_all(&self, events: impl Iterator<Item = Result<Event, Refusal>>) -> Result<Counters, Error> {
         let (before, mut batch) = (self.tally()?, Batch::default());
         for event in events {
-            batch.push(event?);
+            batch.push(event);
             if batch.is_full() {
                 self.store_batch(std::mem::take(&mut batch))?;
             }
@@ -120,8 +119,14 @@ impl Directory {
     }
 }
 
-fn event_in(json: &[u8]) -> Result<Event, Refusal> {
-    let in_frame =
-        || Event::from_json(serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(json).ok()?.last()?.get()).ok();
-    Event::from_json(json).ok().or_else(in_frame).ok_or(Refusal::Unreadable)
+fn events_in(value: &RawValue, nesting: u8) -> Vec<Result<Event, Refusal>> {
+    match (serde_json::from_str::<Vec<&RawValue>>(value.get()), nesting.checked_sub(1)) {
+        // The texts in a frame are its type and its subscription.
+        (Ok(items), Some(deeper)) => items
+            .into_iter()
+            .filter(|item| !item.get().starts_with('"'))
+            .flat_map(|item| events_in(item, deeper))
+            .collect(),
+        _ => vec![Event::from_json(value.get()).map_err(|_| Refusal::Unreadable)],
+    }
 }

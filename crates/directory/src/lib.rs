@@ -65,8 +65,8 @@ fn system_clock() -> Clock {
 pub enum Error {
     #[error(transparent)]
     Storage(#[from] earnest_store::StoreError),
-    #[error("the events cannot be read: {0}")]
-    Input(#[from] std::io::Error),
+    #[error("storing the events broke off: {0}")]
+    Interrupted(#[from] tokio::task::JoinError),
 }
 
 impl From<rusqlite::Error> for Error {

@@ -113,10 +113,7 @@ impl Perspective {
         let near = self.ratings.get(&mint.id).into_iter().flatten().filter(|(author, ..)| !left_out.contains(author));
         let mut near: Vec<_> = near.map(|(_, circle, stars)| (*circle, *stars)).collect();
         near.sort_unstable();
-        let mut operator = None;
-        for key in mint.current_info(now).into_iter().flat_map(MintInfo::named_keys) {
-            operator = operator.or(db.has_listed(&mint, key)?.then_some(key));
-        }
+        let operator = db.operator(&mint, mint.current_info(now))?;
         let (uptime, latency) = if mint.checked_at.is_some() { db.uptime(&mint)? } else { (None, None) };
         Ok(Entry {
             kind: MintKind::of(&mint.id),
@@ -182,7 +179,7 @@ impl Query {
         self.unit.is_some() || !self.nuts.is_empty() || self.holds_escrow || self.online
     }
 
-    fn admits(&self, mint: &MintRow) -> bool {
+    fn admits(&self, db: Db, mint: &MintRow) -> Result<bool, Error> {
         let is_found = |wanted: &String| {
             [&mint.id, mint.name().unwrap_or_default()]
                 .iter()
@@ -198,15 +195,12 @@ impl Query {
             .failing_since
             .zip(mint.checked_at)
             .is_some_and(|(since, last)| last > since + HIDDEN_AFTER_OFFLINE_FOR);
-        self.search.iter().all(is_found)
+        Ok(self.search.iter().all(is_found)
             && self.kind.is_none_or(|kind| kind == MintKind::of(&mint.id))
-            && self
-                .network
-                .iter()
-                .all(|network| mint.network.as_ref().is_some_and(|named| named.eq_ignore_ascii_case(network)))
             && (!self.needs_info() || mint.info.as_ref().is_some_and(fits))
             && (!self.online || mint.status() == Status::Online)
             && (self.with_dead || !is_dead)
+            && self.network.as_ref().map_or(Ok(true), |network| db.is_on_network(mint, network))?)
     }
 }
 
@@ -228,17 +222,21 @@ impl Directory {
             let perspective = Perspective::of(db, query.viewer)?;
             // Where no circle has spoken the personal order is the common one, so the index gives the best of those.
             let mut mints = Vec::new();
-            db.ranked(query.needs_info(), |mint| {
+            db.ranked(query.needs_info(), query.search.as_deref(), |mint| {
                 if mints.len() == query.limit {
                     return Ok(ControlFlow::Break(()));
                 }
-                mints.extend(
-                    Some(mint).filter(|mint| query.admits(mint) && !perspective.ratings.contains_key(&mint.id)),
-                );
+                if !perspective.ratings.contains_key(&mint.id) && query.admits(db, &mint)? {
+                    mints.push(mint);
+                }
                 Ok(ControlFlow::Continue(()))
             })?;
             for id in perspective.ratings.keys() {
-                mints.extend(db.mint(id)?.filter(|mint| query.admits(mint)));
+                if let Some(mint) = db.mint(id)?
+                    && query.admits(db, &mint)?
+                {
+                    mints.push(mint);
+                }
             }
             let mut entries =
                 mints.into_iter().map(|mint| perspective.entry(db, mint, self.now())).collect::<Result<Vec<_>, _>>()?;
@@ -246,6 +244,11 @@ impl Directory {
             entries.truncate(query.limit);
             Ok(entries)
         })
+    }
+
+    /// Without a follow list of the viewer's, its ranking is the common one.
+    pub fn knows_follows_of(&self, viewer: PublicKey) -> Result<bool, Error> {
+        self.store.read(|db| Ok(!db.follows(viewer)?.is_empty()))
     }
 
     /// What is known of one mint, named as [`crate::mint_id`] takes it.

@@ -49,13 +49,17 @@ impl Ratings {
         (PRIOR * PRIOR_WEIGHT + self.stars as f64) / (PRIOR_WEIGHT + self.count as f64)
     }
 
-    /// `near` are among these ratings. All the others together count as one voice, which gives their score.
+    /// `near` are among these ratings. All the others together count as one voice, which gives their score. The outer
+    /// circle together counts no more than one person who is followed, who could otherwise fill it with made-up keys.
     pub fn personal_score(self, near: &[(Circle, u8)]) -> f64 {
         let strangers = self.without(near.iter().map(|(_, stars)| *stars)).score();
-        let voices = near
-            .iter()
-            .map(|(circle, stars)| (circle.weight(), f64::from(*stars)))
-            .chain([(PRIOR_WEIGHT, PRIOR), (1.0, strangers)]);
+        let outer = near.iter().filter(|(circle, _)| *circle == Circle::FollowedByFollowed).count() as f64;
+        let weight = |circle: Circle| match circle {
+            Circle::FollowedByFollowed => circle.weight().min(Circle::Followed.weight() / outer),
+            _ => circle.weight(),
+        };
+        let voices = near.iter().map(|(circle, stars)| (weight(*circle), f64::from(*stars)));
+        let voices = voices.chain([(PRIOR_WEIGHT, PRIOR), (1.0, strangers)]);
         let (weight, sum) = voices
             .fold((0.0, 0.0), |(weight, sum), (its_weight, stars)| (weight + its_weight, sum + its_weight * stars));
         sum / weight

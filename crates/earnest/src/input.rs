@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Read};
 use std::path::Path;
 
-use earnest_evidence::{Condition, Method, Target};
+use earnest_evidence::{Area, Condition, Method, Place, Radius, Target};
 use earnest_wallet::MintUrl;
 use nostr::PublicKey;
 use url::Url;
@@ -126,6 +126,10 @@ pub struct Question {
 }
 
 impl Question {
+    pub fn is_given(&self) -> bool {
+        self.post.is_some() || self.expect.len() + self.contains.len() + self.regex.len() > 0
+    }
+
     pub fn target(&self, url: Url) -> Result<Target, Failure> {
         let method = if self.post.is_some() { Method::Post } else { Method::Get };
         Target::new(url, method, self.post.clone().unwrap_or_default()).map_err(Failure::usage)
@@ -136,5 +140,23 @@ impl Question {
         let matches = self.regex.iter().cloned().map(|expression| Condition::Regex { expression });
         let conditions: Vec<_> = self.expect.iter().cloned().chain(contains).chain(matches).collect();
         Condition::validate_all(&conditions).map_err(Failure::usage).map(|()| conditions)
+    }
+}
+
+/// Where a photo has to be taken.
+#[derive(clap::Args)]
+#[group(id = "area")]
+pub struct Near {
+    /// The place of a photo, in degrees
+    #[arg(long, value_name = "LAT,LON", requires = "within", allow_hyphen_values = true)]
+    near: Option<Place>,
+    /// How far from that place it may be, in kilometres or as in 500m
+    #[arg(long, value_name = "KM", requires = "near")]
+    within: Option<Radius>,
+}
+
+impl Near {
+    pub fn area(&self) -> Option<Area> {
+        Some(Area { centre: self.near?, radius: self.within? })
     }
 }

@@ -15,7 +15,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::failure::Failure;
 use crate::output::Output;
 
-/// Pay a stranger for proof of what a site says, in Cashu ecash over Nostr.
+/// Pay a stranger for proof, in Cashu ecash over Nostr.
 #[derive(Parser)]
 #[command(name = "earnest", version)]
 struct Arguments {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use earnest_evidence::photo::TrustList;
 use earnest_net::{Address, Net, Network};
 use earnest_node::Node;
 use earnest_protocol::Timing;
@@ -38,6 +39,9 @@ pub struct Flags {
     /// A further TLS root certificate, in PEM
     #[arg(long, global = true, env = "EARNEST_CA", value_name = "FILE")]
     ca: Option<String>,
+    /// Certificates of the cameras whose photos count, in PEM; repeat for several [default: the one fetched into the home]
+    #[arg(long, global = true, env = "EARNEST_TRUST_LIST", value_name = "PEM", value_delimiter = ',')]
+    trust_list: Vec<String>,
     /// How far two clocks may differ [default: 60s]
     #[arg(long, global = true, env = "EARNEST_SKEW", value_name = "DURATION")]
     skew: Option<String>,
@@ -60,6 +64,8 @@ struct File {
     blossom: Option<Setting>,
     network: Option<String>,
     ca: Option<PathBuf>,
+    #[serde(alias = "trust-list")]
+    trust_list: Option<Setting>,
     skew: Option<Setting>,
     margin: Option<Setting>,
     #[serde(alias = "release-wait")]
@@ -68,7 +74,7 @@ struct File {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "text, a number of seconds, or a list of URLs")]
+#[serde(untagged, expecting = "text, a number of seconds, or a list of texts")]
 enum Setting {
     Text(String),
     Seconds(u64),
@@ -89,7 +95,9 @@ pub struct Settings {
     pub home: PathBuf,
     network: Network,
     ca: Option<PathBuf>,
+    trust_lists: Vec<PathBuf>,
     viewer: Option<nostr::PublicKey>,
+    /// Without the trust list, which is read only when it is needed.
     roles: earnest_node::Settings,
 }
 
@@ -130,14 +138,26 @@ impl Flags {
             release_wait: duration("release_wait", self.release_wait, file.release_wait, usual.release_wait)?,
         };
         let ca = self.ca.filter(|path| !path.is_empty()).map(PathBuf::from).or(file.ca.map(|path| home.join(path)));
+        let trust_lists = match pick(Some(self.trust_list.join(",")), None) {
+            Some(given) => given.split(',').map(PathBuf::from).collect(),
+            None => file
+                .trust_list
+                .map(Setting::into_text)
+                .unwrap_or_default()
+                .split_terminator(',')
+                .map(|path| home.join(path))
+                .collect(),
+        };
         let viewer = pick(self.viewer, file.viewer).map(|key| input::nostr_key(&key)).transpose()?;
         Ok(Settings {
             network,
             ca,
+            trust_lists,
             viewer,
             roles: earnest_node::Settings {
                 relays,
                 blossom: urls("blossom", self.blossom, file.blossom, "https")?,
+                trust_list: TrustList::default(),
                 timing,
             },
             home,
@@ -186,6 +206,10 @@ impl Settings {
         Ok(nostr::Keys::new((*self.wallet()?.seed().account_key(0)).into()))
     }
 
+    pub fn named_viewer(&self) -> Option<nostr::PublicKey> {
+        self.viewer
+    }
+
     /// The directory needs no wallet, and without one has no viewer by default.
     pub fn viewer(&self) -> Result<Option<nostr::PublicKey>, Failure> {
         match self.viewer.map_or_else(|| self.keys().map(|keys| keys.public_key()), Ok) {
@@ -195,7 +219,25 @@ impl Settings {
     }
 
     pub fn node(&self) -> Result<Node, Failure> {
-        Ok(Node::open(&self.home, self.net()?, self.roles.clone())?)
+        Ok(Node::open(&self.home, self.net()?, self.for_roles()?)?)
+    }
+
+    pub fn for_roles(&self) -> Result<earnest_node::Settings, Failure> {
+        Ok(earnest_node::Settings { trust_list: self.trust_list()?, ..self.roles.clone() })
+    }
+
+    pub fn usual_trust_list(&self) -> PathBuf {
+        self.home.join("trust-list.pem")
+    }
+
+    pub fn trust_list(&self) -> Result<TrustList, Failure> {
+        let usual = Some(self.usual_trust_list()).filter(|path| self.trust_lists.is_empty() && path.exists());
+        let read = |path: &PathBuf| {
+            let unusable = |why| Failure::new("bad_trust_list", format!("the trust list {why}"));
+            let pem = input::read_text(path, MAX_FILE).map_err(|failure| unusable(failure.message))?;
+            TrustList::from_pem(&pem).map_err(|error| unusable(format!("{}: {error}", path.display())))
+        };
+        self.trust_lists.iter().chain(&usual).map(read).collect()
     }
 
     /// For a command that is of no use without relays.

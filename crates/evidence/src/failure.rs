@@ -1,5 +1,6 @@
 //! The ways in which evidence falls short of a claim.
 
+use crate::photo;
 use crate::tlsn::{Invalid, NotaryKey};
 
 /// Why evidence is not accepted. The message is for the parties; [`Self::code`] quotes nothing and can be published.
@@ -12,7 +13,7 @@ pub enum Failure {
     OlderLayout(Invalid),
     #[error("it is signed by the notary {0}, which is not among those named as trusted")]
     UnknownNotary(NotaryKey),
-    #[error("the session ran at {0}, outside the time allowed")]
+    #[error("it is from {}, outside the time allowed", utc(*.0))]
     OutOfTime(u64),
     #[error("it has no identity proof, so the server could be anyone")]
     NoIdentity,
@@ -54,6 +55,45 @@ pub enum Failure {
     NotJson,
     #[error("the body does not meet the condition {0}")]
     ConditionUnmet(crate::Condition),
+    #[error("it is not a JPEG, PNG, WebP, HEIC or AVIF image")]
+    NotAnImage,
+    #[error("the image, or the manifest in it, is damaged")]
+    BrokenImage,
+    #[error("the image is larger than {} MiB or {} megapixels", photo::MAX_BYTES >> 20, photo::MAX_MEGAPIXELS)]
+    ImageTooLarge,
+    #[error("it has no C2PA manifest: its camera signs none, or an app that it went through removed it")]
+    NoManifest,
+    #[error("its C2PA manifest is not in the file, and is not fetched")]
+    RemoteManifest,
+    #[error("its C2PA manifest does not hold ({0})")]
+    InvalidManifest(String),
+    #[error("its signature leaves part of the picture out")]
+    PictureNotCovered,
+    #[error("its signer is not on the trust list")]
+    UntrustedSigner,
+    #[error("its manifest says that it was generated")]
+    Generated,
+    #[error("it is not a camera's own unedited capture, so its place and time prove nothing")]
+    NotACapture,
+    #[error("its camera signed no place. Turn its location on or use another: a place in plain EXIF proves nothing")]
+    NoSignedPlace,
+    #[error("its camera says that the location was mocked")]
+    MockedLocation,
+    #[error("it was taken {:.2} km from the place asked for", *metres as f64 / 1000.0)]
+    TooFar { metres: u64 },
+    #[error("its camera signed no time of capture")]
+    NoSignedTime,
+    #[error("nothing that its camera signed holds this job's challenge")]
+    NoChallenge,
+    #[error("there is no evidence")]
+    MissingEvidence,
+    #[error("there is a file that this kind of job has no use for")]
+    UnexpectedAttachment,
+}
+
+fn utc(unix_seconds: u64) -> String {
+    let time = unix_seconds.try_into().ok().and_then(|seconds| chrono::DateTime::from_timestamp(seconds, 0));
+    time.map_or(unix_seconds.to_string(), |time| time.to_string())
 }
 
 impl Failure {

@@ -1,7 +1,8 @@
-//! Bytes and terms in, findings out. This crate does no I/O and reads no clock.
+//! Bytes and terms in, findings out. This crate does no I/O, and reads a clock only for the expiry of a photo's certificate.
 //!
 //! [`tlsn::verify`] says whether a TLSNotary presentation is cryptographically sound. That alone proves nothing, as
 //! anyone can sign one. [`WebClaim::check`] says whether it shows what a site answered to a given request.
+//! [`photo::PhotoClaim::check`] does both for a photo.
 //!
 //! ```
 //! use earnest_evidence::{WebClaim, tlsn::Roots};
@@ -13,12 +14,19 @@
 
 mod claim;
 mod condition;
+mod credentials;
+mod examination;
 mod failure;
 pub mod http;
+pub mod photo;
+mod place;
 mod target;
 pub mod tlsn;
 
 pub use claim::{Findings, WebClaim};
 pub use condition::{BadCondition, Condition};
+pub use credentials::{BadCredentials, Credentials};
+pub use examination::{Claim, Evidence, Examination, File};
 pub use failure::Failure;
+pub use place::{Area, BadPlace, Place, Radius};
 pub use target::{BadTarget, CHALLENGE_HEADER, Method, Target};

@@ -16,7 +16,7 @@ CREATE INDEX queries_awaiting ON queries (role, stored_at) WHERE awaits_events;
 CREATE INDEX queries_with_effects ON queries (role) WHERE has_effects;
 CREATE INDEX queries_by_alarm ON queries (role, wake_at) WHERE wake_at IS NOT NULL;
 
--- An Oracle's ciphertexts and a Requester's evidence, by SHA-256.
+-- The ciphertexts of results' attachments, by SHA-256.
 CREATE TABLE blobs (
     role TEXT NOT NULL,
     query TEXT NOT NULL,

@@ -25,8 +25,6 @@ const MEDIA_TYPE: &str = "application/octet-stream";
 pub type Refusal = (StatusCode, &'static str);
 
 pub trait BlobHost: Send + Sync + 'static {
-    const MAX_BYTES: usize = MAX_BLOB;
-
     /// Asked before any of the body is read.
     fn admit(&self, upload: &Upload) -> Result<(), Refusal>;
     /// `false` if it was there already.
@@ -65,14 +63,14 @@ async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Requ
     let now = (server.clock)();
     let upload = verify_upload(authorization(request.headers()), &server.url, now, server.skew)
         .map_err(|_| (StatusCode::UNAUTHORIZED, "an upload needs a valid BUD-11 authorization"))?;
-    if axum::body::HttpBody::size_hint(request.body()).lower() > H::MAX_BYTES as u64 {
+    if axum::body::HttpBody::size_hint(request.body()).lower() > MAX_BLOB as u64 {
         return Err(too_large);
     }
     server.host.admit(&upload)?;
 
     let reading = async {
         let _turn = server.uploads.acquire().await;
-        axum::body::to_bytes(request.into_body(), H::MAX_BYTES).await.map_err(|_| too_large)
+        axum::body::to_bytes(request.into_body(), MAX_BLOB).await.map_err(|_| too_large)
     };
     let blob = tokio::time::timeout(TRANSFER_TIME, reading)
         .await

@@ -31,6 +31,20 @@ pub enum Error {
     BadEndpoint(String, Forbidden),
     #[error("the request has expired, and the mint has yet to say whether it locked the escrow. Nothing is lost")]
     LockUnsettled,
+    #[error("no relay could be read: {0}")]
+    NoRelay(String),
+    #[error("the relays have no such request")]
+    NoSuchRequest,
+    #[error("it cannot be checked: {0}")]
+    Undisclosed(#[from] earnest_protocol::Undisclosed),
+    #[error("its evidence cannot be read: {}", .0.replace('_', " "))]
+    UnusableEvidence(&'static str),
+    #[error("{0}")]
+    TooMuchEvidence(String),
+    #[error("this job does not wait for evidence from this home")]
+    NotHired,
+    #[error("this bounty does not wait for a decision")]
+    NotReferred,
     /// A task that cannot be finished yet, and is tried again.
     #[error("{0}")]
     Delayed(String),

@@ -15,6 +15,7 @@
 //! # }
 //! ```
 
+mod audit;
 pub mod blob_server;
 mod engine;
 mod error;
@@ -23,16 +24,20 @@ mod narrate;
 mod node;
 mod oracle;
 mod overview;
+mod program;
 mod requester;
 mod store;
+mod stored_events;
 mod tunnel;
 mod worker;
 
+pub use audit::{Audit, audit};
 pub use engine::{Service, Update};
 pub use error::Error;
 pub use narrate::Narrate;
 pub use node::{Clock, Node, Settings};
-pub use oracle::{OracleOptions, RunningOracle};
+pub use oracle::{Exchange, OracleOptions, Referral, RunningOracle};
 pub use overview::{Locked, Recovery, Summary};
+pub use program::{Program, ProgramError};
 pub use requester::{Following, MintChoice, Report};
-pub use worker::WorkerOptions;
+pub use worker::{Assignment, WorkerOptions};

@@ -22,7 +22,7 @@ impl Narrate for requester::Status {
             }
             Self::Locking { price } => format!("a Worker quoted {price} sats; locking the escrow"),
             Self::Selected { .. } => "the escrow is locked; waiting for the Oracle to check it".into(),
-            Self::Accepted => "the Oracle accepted the escrow; the Worker is fetching".into(),
+            Self::Accepted => "the Oracle accepted the escrow; the Worker is at work".into(),
             Self::Delivered => "the Worker delivered its proof; waiting for the verdict".into(),
             Self::FetchingEvidence => "approved; fetching the proof".into(),
             Self::Ended { ending, refunded: Some(amount) } if *amount > Amount::ZERO => {
@@ -45,7 +45,8 @@ impl Narrate for worker::Status {
             Self::Quoted { amount } => format!("quoted {amount} sats"),
             Self::NotChosen => "not chosen".into(),
             Self::Selected => "selected; checking the escrow".into(),
-            Self::Working => "the escrow is good and accepted; fetching through the Oracle's notary".into(),
+            Self::Hired { .. } => "the escrow is good and accepted; waiting for your evidence".into(),
+            Self::Working => "the escrow is good and accepted; fetching the page".into(),
             Self::Submitted => "submitted the proof".into(),
             Self::Released => "got the preimage; redeeming the escrow".into(),
             Self::Paid { amount } => format!("paid {amount} sats"),
@@ -63,6 +64,7 @@ impl Narrate for oracle::Status {
             Self::Accepted { fee } => format!("checked the escrow and accepted it, for a fee of {fee} sats"),
             Self::Withdrawn => "the Worker gave up; erased the preimage".into(),
             Self::Judging => "verifying the proof".into(),
+            Self::Referred => "its checks pass; waiting for you to judge it".into(),
             Self::Approved { amount } => format!("approved, and released the preimage for {amount} sats"),
             Self::Rejected { failures } => format!("rejected: {}", words(&failures.join(", "))),
             Self::Closed => "closed".into(),

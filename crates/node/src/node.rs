@@ -3,18 +3,22 @@
 use std::path::{Path, PathBuf};
 use std::{sync::Arc, time::Duration};
 
-use earnest_evidence::tlsn::Roots;
+use earnest_evidence::photo::TrustList;
+use earnest_net::blossom::BlobHash;
 use earnest_net::relay::{Relays, Transport};
 use earnest_net::{Address, Limits, Net, Request, Response, auth};
 use earnest_protocol::escrow::MintReport;
-use earnest_protocol::{Env, MintUrl, Timing, TokenText};
+use earnest_protocol::message::MAX_URLS;
+use earnest_protocol::{Env, MintUrl, QueryId, Timing, TokenText};
 use earnest_store::FileLock;
 use earnest_wallet::{Inspection, Token, Wallet};
+use futures_util::future::join_all;
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::{SeedableRng, rngs::StdRng};
 use url::Url;
 
 use crate::Error;
+use crate::evidence::Examiner;
 use crate::store::Store;
 
 const TEND_WALLET_EVERY: Duration = Duration::from_secs(10);
@@ -27,7 +31,10 @@ pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 pub struct Settings {
     pub relays: Vec<Url>,
     /// Where a Worker puts evidence that is too large for an event. With none it uses the Oracle's endpoint.
+    /// An Oracle puts approved evidence here when the Requester asks.
     pub blossom: Vec<Url>,
+    /// The cameras whose photos count.
+    pub trust_list: TrustList,
     pub timing: Timing,
 }
 
@@ -37,7 +44,7 @@ pub struct Node {
     pub(crate) home: PathBuf,
     pub(crate) settings: Arc<Settings>,
     pub(crate) net: Net,
-    pub(crate) roots: Arc<Roots>,
+    pub(crate) examiner: Examiner,
     pub(crate) wallet: Arc<Wallet>,
     pub(crate) store: Arc<Store>,
     pub(crate) identity: Keys,
@@ -48,16 +55,16 @@ pub struct Node {
 impl Node {
     /// The home has to hold a wallet.
     pub fn open(home: &Path, net: Net, settings: Settings) -> Result<Self, Error> {
-        let wallet = Wallet::open(home, net.clone())?;
+        let (wallet, settings) = (Wallet::open(home, net.clone())?, Arc::new(settings));
         Ok(Self {
             home: home.to_owned(),
-            roots: Arc::new(net.roots().to_vec().into()),
+            examiner: Examiner::new(&net, settings.clone()),
             store: Store::open(home, settings.timing)?.into(),
             identity: Keys::new((*wallet.seed().account_key(0)).into()),
             wallet: wallet.into(),
             transport: Arc::new(Relays::new(net.clone(), settings.relays.clone())),
             clock: Arc::new(Timestamp::now),
-            settings: settings.into(),
+            settings,
             net,
         })
     }
@@ -126,6 +133,24 @@ impl Node {
             .send(request, ENDPOINT_LIMITS)
             .await
             .map_err(|error| Error::Delayed(format!("the Oracle's endpoint {error}")))
+    }
+
+    /// Only an Oracle's endpoint needs to know which query a blob belongs to.
+    pub(crate) async fn upload(&self, server: &Url, blob: &[u8], query: Option<QueryId>) -> Result<(), Error> {
+        let authorization =
+            auth::authorize_upload(&self.identity, server, BlobHash::of(blob), query.map(|id| id.0), self.now());
+        Ok(self.net.upload_blob(&Address::among(server, &self.settings.blossom), blob, authorization).await?)
+    }
+
+    /// Gives those that took it.
+    pub(crate) async fn upload_to_own_servers(&self, blob: &[u8]) -> Vec<Url> {
+        let servers = || self.settings.blossom.iter().take(MAX_URLS);
+        let uploads: Vec<_> = servers().map(|server| self.upload(server, blob, None)).collect();
+        let outcomes = join_all(uploads)
+            .await
+            .into_iter()
+            .map(|upload| upload.inspect_err(|error| tracing::warn!("the blob server {error}")));
+        servers().zip(outcomes).filter(|(_, upload)| upload.is_ok()).map(|(server, _)| server.clone()).collect()
     }
 
     /// A token that the wallet cannot read is left out, and so fails the escrow check.

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::engine::{Drives, Engine, Role};
 use crate::requester::RequesterRole;
 use crate::worker::WorkerRole;
-use crate::{Error, Narrate, Node, WorkerOptions};
+use crate::{Error, Narrate, Node};
 
 /// Relays allow only so many subscriptions on one connection.
 const RECOVERIES_AT_ONCE: usize = 8;
@@ -22,7 +22,10 @@ const RECOVERIES_AT_ONCE: usize = 8;
 pub struct Summary {
     pub query_id: QueryId,
     pub role: &'static str,
+    /// For a private target, the root of its site.
     pub url: Option<url::Url>,
+    /// The Requester's text.
+    pub description: String,
     pub bid: Amount,
     pub created_at: Timestamp,
     /// A sentence.
@@ -101,7 +104,12 @@ impl Node {
             Summary {
                 query_id: id,
                 role: M::ROLE,
-                url: request.terms.tlsn_requirements.as_ref().and_then(|web| web.target_url.clone()),
+                url: request
+                    .terms
+                    .tlsn_requirements
+                    .as_ref()
+                    .and_then(|web| Some(web.known_target().ok()?.url().clone())),
+                description: request.terms.description.clone(),
                 bid: request.terms.bid(),
                 created_at: request.event.created_at,
                 status: machine.status().narrate(),
@@ -115,7 +123,7 @@ impl Node {
         let newest = self.wallet.history(1)?.pop().map(|operation| operation.id);
         let mut recovery = Recovery { operations: self.wallet.recover().await?, ..Recovery::default() };
         self.drive_once(RequesterRole, self.store.unfinished::<Requester>()?, &mut recovery).await?;
-        let worker = WorkerRole::new(WorkerOptions::trusting(Vec::new()));
+        let worker = WorkerRole::by_hand();
         self.drive_once(worker, self.store.unfinished::<Worker>()?, &mut recovery).await?;
         recovery.operations.retain(|operation| Some(operation.id) <= newest);
         recovery.operations.extend(self.wallet.operations_after(newest)?);

@@ -1,6 +1,7 @@
 //! `bounties.db`: the state of each query, and blobs.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use earnest_protocol::{Hash32, Machine, Query, QueryId, Standing, Timing};
 use earnest_store::{Database, Durability, Json, Sql, Text};
@@ -14,6 +15,8 @@ const MIGRATIONS: [&str; 1] = [include_str!("../migrations/1.sql")];
 pub struct Store {
     database: Database,
     timing: Timing,
+    /// By this process, which SQLite does not count.
+    steps: AtomicU64,
 }
 
 /// A query before and after a step.
@@ -24,7 +27,8 @@ pub struct Change<M> {
 
 impl Store {
     pub fn open(home: &Path, timing: Timing) -> Result<Self, Error> {
-        Ok(Self { database: Database::open(&home.join("bounties.db"), &MIGRATIONS, Durability::Full)?, timing })
+        let database = Database::open(&home.join("bounties.db"), &MIGRATIONS, Durability::Full)?;
+        Ok(Self { database, timing, steps: AtomicU64::default() })
     }
 
     /// `false` if the query is there already, which is then left as it is.
@@ -48,6 +52,7 @@ impl Store {
         self.database.write(|db| {
             let before = load(db, id)?.ok_or(Error::NoSuchBounty(id))?;
             let after = step(&before)?;
+            self.steps.fetch_add(1, Ordering::Relaxed);
             if after != before {
                 self.save(db, &after)?;
             } else {
@@ -100,6 +105,10 @@ impl Store {
         )
     }
 
+    pub fn funded<M: Machine>(&self) -> Result<Vec<QueryId>, Error> {
+        self.ids("SELECT id FROM queries WHERE role = ? AND standing = 'funded' ORDER BY rowid", [M::ROLE])
+    }
+
     pub fn newest<M: Machine>(&self, most: u32) -> Result<Vec<QueryId>, Error> {
         self.ids("SELECT id FROM queries WHERE role = ? ORDER BY rowid DESC LIMIT ?", (M::ROLE, most))
     }
@@ -125,19 +134,37 @@ impl Store {
             .map(Into::into))
     }
 
-    pub fn outside_changes(&self) -> Result<u64, Error> {
-        Ok(self.database.outside_changes()?)
+    /// Rises with each step that is taken here, and each commit of another process.
+    pub fn changes(&self) -> Result<u64, Error> {
+        Ok(self.database.outside_changes()? + self.steps.load(Ordering::Relaxed))
     }
 
-    /// A query has one blob, so this replaces any other. `false` if it is the same.
-    pub fn set_blob<M: Machine>(&self, query: QueryId, bytes: &[u8]) -> Result<bool, Error> {
+    /// Past `allowance` bytes, the query's oldest blobs give way. `false` if it was there already.
+    pub fn add_blob<M: Machine>(&self, query: QueryId, bytes: &[u8], allowance: usize) -> Result<bool, Error> {
         let (query, hash) = (Text(query), Hash32::of(bytes).0);
         self.database.write(|db| {
-            db.execute("DELETE FROM blobs WHERE role = ? AND query = ? AND hash != ?", (M::ROLE, &query, hash))?;
-            Ok(db.execute(
-                "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?, ?)",
-                (M::ROLE, &query, hash, bytes.len(), bytes),
-            )? == 1)
+            let added = db.run("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?, ?)", (M::ROLE, &query, hash, bytes.len(), bytes))?;
+            let sql = "DELETE FROM blobs WHERE rowid IN (SELECT rowid FROM
+                (SELECT rowid, sum(size) OVER (ORDER BY rowid DESC) AS total FROM blobs WHERE role = ? AND query = ?) WHERE total > ?)";
+            db.run(sql, (M::ROLE, &query, i64::try_from(allowance).unwrap_or(i64::MAX)))?;
+            Ok(added == 1)
+        })
+    }
+
+    /// Gives the hashes and sizes of those that stay.
+    pub fn retain_blobs<M: Machine>(
+        &self,
+        query: QueryId,
+        stays: impl Fn(Hash32) -> bool,
+    ) -> Result<Vec<(Hash32, usize)>, Error> {
+        self.database.write(|db| {
+            let sql = "SELECT hash, size FROM blobs WHERE role = ? AND query = ?";
+            let all = db.all(sql, (M::ROLE, Text(query)), |row| Ok((Hash32(row.get(0)?), row.get(1)?)))?;
+            let (kept, dropped): (Vec<_>, Vec<_>) = all.into_iter().partition(|(hash, _)| stays(*hash));
+            for (hash, _) in dropped {
+                db.run("DELETE FROM blobs WHERE role = ? AND hash = ? AND query = ?", (M::ROLE, hash.0, Text(query)))?;
+            }
+            Ok(kept)
         })
     }
 
@@ -150,8 +177,8 @@ impl Store {
         self.ids("SELECT query FROM blobs WHERE role = ? AND hash = ?", (M::ROLE, hash.0))
     }
 
-    pub fn blob_bytes<M: Machine>(&self) -> Result<u64, Error> {
-        self.value("SELECT coalesce(sum(size), 0) FROM blobs WHERE role = ?", [M::ROLE])
+    pub fn blob_bytes_besides<M: Machine>(&self, query: QueryId) -> Result<u64, Error> {
+        self.value("SELECT coalesce(sum(size), 0) FROM blobs WHERE role = ? AND query != ?", (M::ROLE, Text(query)))
     }
 
     fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<QueryId>, Error> {

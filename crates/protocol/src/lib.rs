@@ -10,6 +10,7 @@
 //! assert_eq!(fee_for(Amount::from(101), 20_000), Amount::from(3));
 //! ```
 
+mod disclosed;
 pub mod escrow;
 mod lock;
 mod machine;
@@ -22,6 +23,7 @@ mod timing;
 pub mod worker;
 
 pub use cashu::{Amount, MintUrl};
+pub use disclosed::{Disclosed, Undisclosed};
 pub use lock::Lock;
 pub use machine::{Effect, Env, Input, Machine, Query, Standing, Step};
 pub use message::{Ignored, Inbound, QueryId, Signed};

@@ -11,7 +11,12 @@ use url::Url;
 use crate::server::{Running, listen, locked, serve};
 
 #[derive(Clone, Default)]
-struct Memory(Arc<Mutex<HashMap<BlobHash, Vec<u8>>>>);
+struct Memory(Arc<Mutex<HashMap<BlobHash, Kept>>>);
+
+struct Kept {
+    blob: Vec<u8>,
+    is_deleted: bool,
+}
 
 pub struct Blossom {
     pub url: Url,
@@ -26,8 +31,13 @@ impl Blossom {
         Ok(Self { url, memory, _server: serve(listener, routes) })
     }
 
+    /// All that it was ever sent.
     pub fn blobs(&self) -> Vec<Vec<u8>> {
-        locked(&self.memory.0).values().cloned().collect()
+        locked(&self.memory.0).values().map(|kept| kept.blob.clone()).collect()
+    }
+
+    pub fn delete_all(&self) {
+        locked(&self.memory.0).values_mut().for_each(|kept| kept.is_deleted = true);
     }
 }
 
@@ -37,10 +47,12 @@ impl BlobHost for Memory {
     }
 
     fn put(&self, _: &Upload, blob: &[u8]) -> Result<bool, Refusal> {
-        Ok(locked(&self.0).insert(BlobHash::of(blob), blob.to_vec()).is_none())
+        Ok(locked(&self.0)
+            .insert(BlobHash::of(blob), Kept { blob: blob.to_vec(), is_deleted: false })
+            .is_none_or(|kept| kept.is_deleted))
     }
 
     fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, Refusal> {
-        Ok(locked(&self.0).get(&hash).cloned())
+        Ok(locked(&self.0).get(&hash).filter(|kept| !kept.is_deleted).map(|kept| kept.blob.clone()))
     }
 }

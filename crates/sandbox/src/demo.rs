@@ -1,15 +1,16 @@
-//! The choice of a mint, a bounty that is paid and one that is refunded, played by the code that the commands run.
+//! The choice of a mint, a page and a photo that are paid for and a bounty that is refunded, played by the code that the commands run.
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use earnest_directory::{Directory, Query, Scheduler, SyncOptions};
-use earnest_node::{Narrate, Node, Report, Service, Settings, WorkerOptions};
-use earnest_protocol::requester::{Ask, Ending, Status};
+use earnest_evidence::{Area, Evidence, File};
+use earnest_node::{Following, Narrate, Node, Report, Service, Settings, WorkerOptions};
+use earnest_protocol::requester::{Ask, Ending, Status, Wanted};
 use earnest_protocol::{Timing, oracle, worker};
 use serde::Serialize;
 
-use crate::Sandbox;
+use crate::{Sandbox, Shot};
 
 const FUNDED: u64 = 1000;
 const ORACLE_FEE_PPM: u32 = 30_000;
@@ -66,7 +67,10 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
         ),
     );
 
-    say("\n3. A false claim: 100 sats for proof that order 1042 is paid");
+    say("\n3. A photo: 100 sats for a picture of the harbour, taken within 1 km of it");
+    stage.photo_scene(&sandbox, &worker, oracle.public_key()).await?;
+
+    say("\n4. A false claim: 100 sats for proof that order 1042 is paid");
     let ask =
         Ask { time_allowed: REFUNDED_BOUNTY_DEADLINE, ..sandbox.ask(oracle.public_key(), "/order", &["status=paid"])? };
     let rejected = stage.scene(ask).await?;
@@ -127,8 +131,12 @@ impl Stage<'_> {
 
     /// Narrates until the Requester and the Worker have both heard the end.
     async fn scene(&mut self, ask: Ask) -> anyhow::Result<Report> {
-        let mut following = self.requester.ask(ask)?;
-        let (mut requester_is_done, mut worker_is_done) = (false, false);
+        let following = self.requester.ask(ask)?;
+        self.narrate(following, false).await
+    }
+
+    async fn narrate(&mut self, mut following: Following, mut worker_is_done: bool) -> anyhow::Result<Report> {
+        let mut requester_is_done = false;
         let narration = async {
             while !(requester_is_done && worker_is_done) {
                 let (who, what) = tokio::select! {
@@ -138,7 +146,7 @@ impl Stage<'_> {
                         ("Requester", status.narrate())
                     }
                     Some(update) = self.oracle.next() => ("Oracle", update.status.narrate()),
-                    Some(update) = self.worker.next() => {
+                    Some(update) = self.worker.next(), if !worker_is_done => {
                         worker_is_done = matches!(update.status, worker::Status::Paid { .. } | worker::Status::Unpaid { .. });
                         ("Worker", update.status.narrate())
                     }
@@ -148,6 +156,49 @@ impl Stage<'_> {
         };
         tokio::time::timeout(LONGEST_SCENE, narration).await.context("the bounty did not end")?;
         Ok(self.requester.report(following.id()).await?)
+    }
+
+    /// The Worker is a person here, who shares a home with the program.
+    async fn photo_scene(&mut self, sandbox: &Sandbox, worker: &Node, oracle: nostr::PublicKey) -> anyhow::Result<()> {
+        let area = Some(Area { centre: "53.5436,9.9660".parse()?, radius: "1".parse()? });
+        let following = self.requester.ask(sandbox.ask_for(
+            oracle,
+            Wanted::Photo { area, holds_challenge: false },
+            "The harbour",
+        ))?;
+        let say = self.say;
+        let say = |what: &str| say(&format!("   {:<10} {what}", "Worker"));
+        let person = async {
+            let job = loop {
+                if let Some(job) = worker.open_jobs(&[oracle]).await?.pop() {
+                    break job;
+                }
+            };
+            let mut assignment = worker.quote(&job, vec![oracle], None).await?;
+            assignment
+                .until(|status| matches!(status, worker::Status::Hired { .. }), |status| say(&status.narrate()))
+                .await?;
+            for place in ["53.5753,10.0153", "53.5459,9.9695"] {
+                let files = vec![File::new(sandbox.camera.take(&Shot::at(place.parse()?))?, "jpg")];
+                let found = assignment.check(Evidence { files, ..Evidence::default() }).await?;
+                match found.failures.first() {
+                    Some(failure) => say(&format!("keeps a first photo back, as {failure}")),
+                    None => assignment.submit(found.evidence).await?,
+                }
+            }
+            say(&assignment.until(|_| false, |status| say(&status.narrate())).await?.narrate());
+            anyhow::Ok(())
+        };
+        let (report, ()) = tokio::try_join!(self.narrate(following, true), person)?;
+        let km =
+            report.proven().and_then(|found| found.photos.first()?.distance_km).context("the photo was not proven")?;
+        self.line(
+            "Requester",
+            &format!("checked the photo itself. Its camera signed a place {km:.2} km from the harbour"),
+        );
+        // The program has seen some of the same steps.
+        while futures_util::FutureExt::now_or_never(self.worker.next()).is_some() {}
+        Ok(())
     }
 
     async fn refund(&self, report: &Report) -> anyhow::Result<()> {

@@ -3,12 +3,14 @@
 
 mod archive;
 mod blossom;
+mod camera;
 pub mod demo;
 mod fault_proxy;
 mod issuer;
 mod listings;
 mod mint;
 mod outside;
+mod prover;
 mod relay;
 mod sandbox;
 mod server;
@@ -16,11 +18,13 @@ mod site;
 
 pub use archive::{Archive, Manners};
 pub use blossom::Blossom;
+pub use camera::{Camera, Shot};
 pub use fault_proxy::{Call, Fault, FaultProxy};
 pub use issuer::Issuer;
 pub use listings::Listings;
 pub use mint::{Mint, MintConfig, Payment, invoice};
 pub use outside::Outside;
+pub use prover::StandInProver;
 pub use relay::{Relay, RelayFault};
 pub use sandbox::{Sandbox, fund};
 pub use site::Site;

@@ -1,7 +1,10 @@
 //! `earnest-sandbox`: the loopback network, kept running or put through a demo.
 
+use std::path::PathBuf;
+
 use clap::{Parser, Subcommand};
-use earnest_sandbox::{Sandbox, demo};
+use earnest_evidence::Place;
+use earnest_sandbox::{Camera, Sandbox, Shot, demo};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -20,8 +23,19 @@ struct Arguments {
 enum Command {
     /// Run the network until it is interrupted, and show how to use it
     Up,
-    /// Play a paid bounty and a refunded one, and show the ledger
+    /// Play whole bounties, and show the ledger
     Demo,
+    /// Take a made-up photo, which that network's Oracles trust
+    Photo {
+        /// The file that `up` names
+        #[arg(long, value_name = "FILE")]
+        camera: PathBuf,
+        /// The place that it signs
+        #[arg(long, value_name = "LAT,LON", allow_hyphen_values = true)]
+        at: Place,
+        /// Where the JPEG goes
+        file: PathBuf,
+    },
 }
 
 #[tokio::main]
@@ -29,6 +43,9 @@ async fn main() -> anyhow::Result<()> {
     let Arguments { json, command } = Arguments::parse();
     match command {
         Command::Up => up(json).await?,
+        Command::Photo { camera, at, file } => {
+            std::fs::write(file, serde_json::from_slice::<Camera>(&std::fs::read(camera)?)?.take(&Shot::at(at))?)?;
+        }
         Command::Demo if json => println!("{}", json!(demo::play(&|_| {}).await?)),
         Command::Demo => drop(demo::play(&|line| println!("{line}")).await?),
     }
@@ -40,16 +57,18 @@ async fn up(json: bool) -> anyhow::Result<()> {
     let sandbox = Sandbox::start().await?;
     let (mint, blossom, site) = (&sandbox.mint.url, &sandbox.blossom.url, &sandbox.site.url);
     let listings = sandbox.list_mints(mint).await?;
+    let camera = sandbox.path("camera.json");
+    std::fs::write(&camera, serde_json::to_vec(&sandbox.camera)?)?;
     if json {
-        let (relays, ca) = (sandbox.relay_urls(), sandbox.ca_file());
+        let (relays, ca, trust_list) = (sandbox.relay_urls(), sandbox.ca_file(), sandbox.trust_list_file());
         println!(
             "{}",
-            json!({ "event": "ready", "mint": mint, "impostor": listings.impostor_url, "relays": relays, "blossom": blossom, "site": site, "ca": ca })
+            json!({ "event": "ready", "mint": mint, "impostor": listings.impostor_url, "relays": relays, "blossom": blossom, "site": site, "ca": ca, "trust_list": trust_list, "camera": camera })
         );
     } else {
         let exports: String =
             sandbox.variables().iter().map(|(name, value)| format!("  export {name}='{value}'\n")).collect();
-        let folder = sandbox.path("homes");
+        let (folder, camera) = (sandbox.path("homes"), camera.display());
         let (folder, invoice) = (folder.display(), earnest_sandbox::invoice(21, earnest_sandbox::Payment::Succeeds));
         println!(
             "The sandbox is up. Its money is not real, and Ctrl-C deletes all of it.
@@ -68,7 +87,7 @@ In another terminal, with `earnest` on the PATH:
     earnest --home \"$homes/$role\" wallet trust {mint}
   done
   oracle=$(earnest --home \"$homes/oracle\" id)
-  earnest --home \"$homes/oracle\" oracle --listen 127.0.0.1:0 &
+  earnest --home \"$homes/oracle\" oracle --listen 127.0.0.1:0 --attended &
   earnest --home \"$homes/worker\" work --oracle \"$oracle\" &
 
   export EARNEST_HOME=\"$homes/requester\"
@@ -76,7 +95,14 @@ In another terminal, with `earnest` on the PATH:
   earnest wallet topup 1000
   earnest ask {site}price --bid 100 --oracle \"$oracle\" --visibility requester_only
   earnest ask {site}order --bid 100 --oracle \"$oracle\" --visibility requester_only --expect status=paid --deadline 20s
-  earnest wallet pay {invoice}"
+  earnest wallet pay {invoice}
+
+  earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1 --bid 100 --oracle \"$oracle\" --visibility public &
+  export EARNEST_HOME=\"$homes/worker\"
+  earnest jobs
+  earnest quote ID --oracle \"$oracle\"
+  earnest-sandbox photo --camera '{camera}' --at 53.541,9.984 harbour.jpg
+  earnest submit ID harbour.jpg"
         );
     }
     tokio::select! {

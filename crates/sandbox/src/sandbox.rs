@@ -2,18 +2,19 @@
 
 use std::path::PathBuf;
 
+use earnest_evidence::photo::TrustList;
 use earnest_evidence::{Condition, Target};
 use earnest_net::{Net, Network};
 use earnest_node::{Node, OracleOptions, Settings};
-use earnest_protocol::message::{Visibility, WebRequirements};
-use earnest_protocol::requester::Ask;
+use earnest_protocol::message::Visibility;
+use earnest_protocol::requester::{Ask, Page, Wanted};
 use earnest_protocol::{MintUrl, Timing};
 use earnest_wallet::{CurrencyUnit, Seed, State, Wallet};
 use nostr::PublicKey;
 use tempfile::TempDir;
 use url::Url;
 
-use crate::{Blossom, FaultProxy, Mint, MintConfig, Relay, Site};
+use crate::{Blossom, Camera, FaultProxy, Mint, MintConfig, Relay, Site};
 
 pub struct Sandbox {
     pub mint: Mint,
@@ -23,6 +24,8 @@ pub struct Sandbox {
     pub relays: [Relay; 2],
     pub blossom: Blossom,
     pub site: Site,
+    pub camera: Camera,
+    trust_list: TrustList,
     folder: TempDir,
 }
 
@@ -34,6 +37,7 @@ impl Sandbox {
     pub async fn with_mint(config: MintConfig) -> anyhow::Result<Self> {
         let (mint, site) = (Mint::start(config).await?, Site::start().await?);
         let mint_proxy = FaultProxy::start(&mint.url.to_string()).await?;
+        let camera = Camera::new()?;
         let sandbox = Self {
             mint,
             mint_url: mint_proxy.url.as_str().parse()?,
@@ -41,9 +45,12 @@ impl Sandbox {
             relays: [Relay::start().await?, Relay::start().await?],
             blossom: Blossom::start().await?,
             site,
+            trust_list: camera.trust_list()?,
+            camera,
             folder: tempfile::Builder::new().prefix("earnest-sandbox-").tempdir()?,
         };
         std::fs::write(sandbox.ca_file(), &sandbox.site.root_pem)?;
+        std::fs::write(sandbox.trust_list_file(), &sandbox.camera.root_pem)?;
         Ok(sandbox)
     }
 
@@ -56,6 +63,10 @@ impl Sandbox {
         self.path("site-root.pem")
     }
 
+    pub fn trust_list_file(&self) -> PathBuf {
+        self.path("camera-root.pem")
+    }
+
     pub fn net(&self) -> anyhow::Result<Net> {
         Ok(Net::with_roots(Network::Loopback, &self.site.root_pem)?)
     }
@@ -65,16 +76,22 @@ impl Sandbox {
     }
 
     pub fn settings(&self) -> Settings {
-        Settings { relays: self.relay_urls(), blossom: Vec::new(), timing: Timing::default() }
+        Settings {
+            relays: self.relay_urls(),
+            blossom: Vec::new(),
+            trust_list: self.trust_list.clone(),
+            timing: Timing::default(),
+        }
     }
 
     /// The variables that point the `earnest` command at this network.
-    pub fn variables(&self) -> [(&'static str, String); 3] {
+    pub fn variables(&self) -> [(&'static str, String); 4] {
         let relays: Vec<_> = self.relays.iter().map(|relay| relay.url.as_str()).collect();
         [
             ("EARNEST_NETWORK", "loopback".into()),
             ("EARNEST_RELAYS", relays.join(",")),
             ("EARNEST_CA", self.ca_file().display().to_string()),
+            ("EARNEST_TRUST_LIST", self.trust_list_file().display().to_string()),
         ]
     }
 
@@ -101,9 +118,17 @@ impl Sandbox {
     /// A bid of 100 sats for a page of the site.
     pub fn ask(&self, oracle: PublicKey, path: &str, expectations: &[&str]) -> anyhow::Result<Ask> {
         let conditions = expectations.iter().map(|text| Condition::from_expectation(text)).collect::<Result<_, _>>()?;
-        Ok(Ask {
-            description: format!("What does {path} say?"),
-            web: WebRequirements::new(&Target::get(self.site.page(path))?, conditions),
+        let page = Page::public(Target::get(self.site.page(path))?, conditions);
+        Ok(self.ask_for(oracle, page.into(), "What does the shop say?"))
+    }
+
+    pub fn ask_for(&self, oracle: PublicKey, wanted: Wanted, description: &str) -> Ask {
+        Ask {
+            description: description.into(),
+            wanted,
+            is_judged: false,
+            ai_check: false,
+            invited: Vec::new(),
             bid: 100.into(),
             oracles: vec![oracle],
             max_oracle_fee: 10.into(),
@@ -112,7 +137,7 @@ impl Sandbox {
             relays: self.relay_urls(),
             time_allowed: 600,
             compare_for: 0,
-        })
+        }
     }
 }
 

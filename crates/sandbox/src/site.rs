@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
@@ -24,6 +24,8 @@ const MAX_LARGE: usize = 64 << 20;
 /// | `/large/<n>` | [`Site::large`] of `n` bytes, in chunks |
 /// | `/status/<n>` | That status |
 /// | `/echo` | The body of a `POST` |
+/// | `/account/<n>` | [`Site::ACCOUNT`] with [`Site::AUTHORIZATION`], else status 401 |
+/// | `/headers` | The headers of the request |
 pub struct Site {
     pub url: Url,
     /// The same site, for clients that speak TLS 1.3 and no other.
@@ -34,6 +36,8 @@ pub struct Site {
 
 impl Site {
     pub const PRICE: &str = r#"{"item":"green tea","price":12.5,"currency":"EUR"}"#;
+    pub const ACCOUNT: &str = r#"{"holder":"a tea drinker","balance":4211}"#;
+    pub const AUTHORIZATION: &str = "Bearer sandbox-token-5f3a9c1e";
 
     pub async fn start() -> anyhow::Result<Self> {
         let mut root = CertificateParams::default();
@@ -85,7 +89,16 @@ fn routes() -> Router {
             .collect();
         Body::from_stream(futures_util::stream::iter(chunks))
     };
+    let account = async |headers: HeaderMap| {
+        headers
+            .get("authorization")
+            .filter(|given| *given == Site::AUTHORIZATION)
+            .map(|_| Site::ACCOUNT)
+            .ok_or(StatusCode::UNAUTHORIZED)
+    };
     Router::new()
+        .route("/account/{number}", get(account).post(account))
+        .route("/headers", get(async |headers: HeaderMap| format!("{headers:?}")))
         .route("/price", json(Site::PRICE))
         .route("/order", json(r#"{"order":1042,"status":"unpaid"}"#))
         .route("/large/{bytes}", get(large))

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{path::Path, time::Duration};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use crate::{FileLock, StoreError, create_private_folder, open_private_file};
@@ -44,6 +45,8 @@ impl Database {
                 "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -48000; PRAGMA wal_autocheckpoint = 16000"
             }
         })?;
+        // Otherwise a statement whose parameter could match a partial index is compiled anew each time that it runs.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, durability == Durability::Cache)?;
         if found < migrations.len() {
             // Two processes that both switch to WAL get an error instead of waiting for each other.
             let _setting_up = FileLock::acquire_blocking(&path.with_extension("lock"))?;

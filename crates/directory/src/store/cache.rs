@@ -48,7 +48,7 @@ struct Ingest<'c> {
 }
 
 impl Db<'_> {
-    pub fn ingest(self, batch: Vec<Result<Parsed, Refusal>>, now: u64) -> Result<(), Error> {
+    pub fn ingest(self, mut batch: Vec<Result<Parsed, Refusal>>, now: u64) -> Result<(), Error> {
         let has_deletions = self.0.one("SELECT 1 FROM deletions LIMIT 1", [], |_| Ok(()))?.is_some();
         let mut ingest = Ingest {
             db: self,
@@ -58,6 +58,8 @@ impl Db<'_> {
             deleters: HashSet::new(),
         };
         let mut tally = BTreeMap::from([(RECEIVED, batch.len() as u64)]);
+        // In the order of the index.
+        batch.sort_by_cached_key(|parsed| parsed.as_ref().ok().map(|parsed| parsed.event.pubkey));
         for parsed in batch {
             let fate = match parsed {
                 Ok(parsed) => ingest.event(parsed)?,
@@ -110,6 +112,8 @@ impl Ingest<'_> {
         new.row = self.db.0.last_insert_rowid();
         if new.is_live {
             self.joins.attach(&new, &body)?;
+        } else {
+            self.joins.unsettle(&new);
         }
         Ok(ACCEPTED)
     }
@@ -145,6 +149,8 @@ impl Ingest<'_> {
     fn remove(&mut self, event: &Cached) -> Result<(), Error> {
         if event.is_live {
             self.joins.detach(event, &self.db.body(event.row)?)?;
+        } else {
+            self.joins.unsettle(event);
         }
         self.db.0.run("DELETE FROM events WHERE row = ?", [event.row])?;
         Ok(())

@@ -21,10 +21,11 @@ pub fn back_off(failures: u32) -> u64 {
 }
 
 impl Db<'_> {
-    /// The most reviewed first, so that a flood of new URLs cannot keep the mints that matter waiting.
+    /// Those that have answered before, then the untried, then those that fail, so that no flood of dead URLs keeps
+    /// the mints that matter waiting.
     pub fn due(self, by: u64, most: usize) -> Result<Vec<String>, Error> {
-        let sql =
-            "SELECT id FROM mints INDEXED BY mints_by_due WHERE due_at <= ? ORDER BY reviews DESC, due_at, row LIMIT ?";
+        let sql = "SELECT id FROM mints INDEXED BY mints_by_due WHERE due_at <= ?
+            ORDER BY info IS NULL, problem IS NOT NULL, failures, reviews DESC, due_at, row LIMIT ?";
         Ok(self.0.all(sql, (by, most), |row| row.get(0))?)
     }
 
@@ -48,6 +49,7 @@ impl Db<'_> {
                 (mint.info, mint.info_at, mint.failures, mint.failing_since) =
                     (Some(answer.info.clone()), Some(probe.at), 0, None);
                 mint.due_at = Some(now + CHECK_EVERY);
+                self.describe(&mut mint)?;
                 Some(answer.latency.as_millis() as u64)
             }
             // That is our policy at work, and says nothing of the mint.

@@ -2,16 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use earnest_store::{Json, Sql};
+use earnest_store::Sql;
 
 use super::Db;
 use super::cache::{CACHED, Cached};
-use crate::parse::{Announcement, Body, CASHU};
+use crate::parse::{Body, CASHU};
 use crate::ranking::PRIOR;
 use crate::{Error, MintKind};
-
-/// An announcement without a name does not hide the names of this many older ones.
-const ANNOUNCEMENTS_FOR_A_NAME: usize = 8;
 
 /// What one batch has changed for one mint.
 #[derive(Default)]
@@ -62,8 +59,13 @@ impl<'c> Joins<'c> {
         }
     }
 
-    fn set_mentions(&mut self, event: &Cached, body: &Body, is_there: bool) -> Result<(), Error> {
+    /// For any event that comes or goes, live or not.
+    pub fn unsettle(&mut self, event: &Cached) {
         self.unsettled.extend((event.kind == CASHU).then(|| event.d.clone()));
+    }
+
+    fn set_mentions(&mut self, event: &Cached, body: &Body, is_there: bool) -> Result<(), Error> {
+        self.unsettle(event);
         match body {
             Body::Announcement(announcement) => {
                 announcement.mints.iter().try_for_each(|mint| self.set_mention(mint, event, None, is_there))
@@ -91,15 +93,12 @@ impl<'c> Joins<'c> {
         let key = (delta.row, review.is_some(), event.author);
         let before = db.voice(key)?;
         if is_there {
-            db.0.run(
-                "INSERT INTO mentions VALUES (?, ?, ?, ?, ?, ?)",
-                (key.0, key.1, key.2, event.row, event.created_at, review.flatten()),
-            )?;
+            let row = (key.0, key.1, key.2, event.created_at, event.id, event.row, review.flatten());
+            db.0.run("INSERT INTO mentions VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
         } else {
-            db.0.run(
-                "DELETE FROM mentions WHERE mint = ? AND is_review = ? AND author = ? AND event = ?",
-                (key.0, key.1, key.2, event.row),
-            )?;
+            let sql =
+                "DELETE FROM mentions WHERE mint = ? AND is_review = ? AND author = ? AND created_at = ? AND id = ?";
+            db.0.run(sql, (key.0, key.1, key.2, event.created_at, event.id))?;
         }
         let after = if before.is_none() && is_there { Some(review.flatten()) } else { db.voice(key)? };
 
@@ -134,9 +133,7 @@ impl<'c> Joins<'c> {
                 continue;
             }
             if delta.announcements_changed {
-                let newest = db.newest_announcements(mint.row)?;
-                mint.announced_name = newest.iter().find_map(|announcement| announcement.name.clone());
-                mint.network = newest.into_iter().find_map(|announcement| announcement.network);
+                db.describe(&mut mint)?;
             }
             // A new announcement is checked, but cannot cut a back-off short.
             if MintKind::of(&id) == MintKind::Cashu
@@ -149,7 +146,8 @@ impl<'c> Joins<'c> {
         Ok(())
     }
 
-    /// A `d` that two mints share joins no review to either: one of them may be an impostor.
+    /// A `d` that two mints share joins no review to either: one of them may be an impostor. Deleted announcements
+    /// count, or an impostor would inherit the reviews of a mint that has closed.
     fn rejoin(&mut self, d: &str) -> Result<(), Error> {
         let db = self.db;
         let reviews: Vec<(i64, Option<String>)> =
@@ -157,9 +155,12 @@ impl<'c> Joins<'c> {
         if reviews.is_empty() {
             return Ok(());
         }
-        let sql = "SELECT DISTINCT url.value FROM events, json_each(body, '$.announcement.mints') url WHERE kind = 38172 AND d = ? AND live LIMIT 2";
-        let named: Vec<String> = db.0.all(sql, [d], |row| row.get(0))?;
-        let target = <[String; 1]>::try_from(named).ok().map(|[only]| only);
+        let sql = "SELECT url.value, max(live) FROM events, json_each(body, '$.announcement.mints') url
+            WHERE kind = 38172 AND d = ? GROUP BY url.value LIMIT 2";
+        let target = match &db.0.all(sql, [d], |row| <(String, bool)>::try_from(row))?[..] {
+            [(only, true)] => Some(only.clone()),
+            _ => None,
+        };
         for (row, joined) in reviews.into_iter().filter(|(_, joined)| *joined != target) {
             let (Some(event), Body::Review(review)) =
                 (db.0.one(&format!("{CACHED} WHERE row = ?"), [row], Cached::read)?, db.body(row)?)
@@ -185,33 +186,7 @@ impl Db<'_> {
 
     /// One opinion for each author and mint: the newest, and of two in one second the one with the lower id.
     pub(super) fn voice(self, mint_role_author: (i64, bool, [u8; 32])) -> Result<Voice, Error> {
-        let sql = "SELECT created_at, event, rating FROM mentions WHERE mint = ? AND is_review = ? AND author = ?";
-        let mut mentions: Vec<(i64, i64, Option<u8>)> = self.0.all(sql, mint_role_author, |row| row.try_into())?;
-        let newest = mentions.iter().map(|mention| mention.0).max();
-        mentions.retain(|mention| Some(mention.0) == newest);
-        if mentions.windows(2).all(|pair| pair[0].2 == pair[1].2) {
-            return Ok(mentions.first().map(|mention| mention.2));
-        }
-        let with_id = |(_, event, rating)| {
-            Ok((self.0.one("SELECT id FROM events WHERE row = ?", [event], |row| row.get::<_, [u8; 32]>(0))?, rating))
-        };
-        Ok(mentions
-            .into_iter()
-            .map(with_id)
-            .collect::<Result<Vec<_>, Error>>()?
-            .into_iter()
-            .min()
-            .map(|(_, rating)| rating))
-    }
-
-    fn newest_announcements(self, mint: i64) -> Result<Vec<Announcement>, Error> {
-        // The index also holds the author, which breaks ties between signers with no look at their events.
-        let sql = "SELECT body FROM mentions JOIN events ON row = event WHERE mint = ? AND is_review = 0
-            ORDER BY mentions.created_at DESC, mentions.author DESC, id LIMIT ?";
-        let bodies = self.0.all(sql, (mint, ANNOUNCEMENTS_FOR_A_NAME), |row| row.get(0).map(|Json(body)| body))?;
-        Ok(bodies
-            .into_iter()
-            .filter_map(|body| if let Body::Announcement(announcement) = body { Some(announcement) } else { None })
-            .collect())
+        let sql = "SELECT rating FROM mentions WHERE mint = ? AND is_review = ? AND author = ? ORDER BY created_at DESC, id LIMIT 1";
+        Ok(self.0.one(sql, mint_role_author, |row| row.get(0))?)
     }
 }

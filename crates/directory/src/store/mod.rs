@@ -2,6 +2,7 @@
 
 mod cache;
 mod checks;
+mod descriptions;
 mod joins;
 mod reads;
 

@@ -1,6 +1,6 @@
 //! A mint's row, and the reads behind lists and details.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use earnest_store::{Json, Sql};
@@ -154,34 +154,58 @@ impl Db<'_> {
         Ok(self.voice((mint.row, false, key.to_bytes()))?.is_some())
     }
 
-    /// Best first, straight off the index, for as long as `visit` wants more.
+    /// Best first, for as long as `visit` wants more. It may be shown mints that `search` does not match.
     pub fn ranked(
         self,
         only_with_info: bool,
+        search: Option<&str>,
         mut visit: impl FnMut(MintRow) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
-        let mut statement = self
-            .0
-            .prepare_cached(&format!("{MINT} WHERE NOT ? OR info IS NOT NULL ORDER BY rank DESC, reviews DESC, id"))?;
-        for mint in statement.query_map([only_with_info], read_mint)? {
-            if visit(mint?)?.is_break() {
+        // SQLite knows the case of ASCII alone.
+        let pattern = search.filter(|text| text.is_ascii()).map(|text| format!("%{text}%"));
+        // Where few match, one sweep of the table beats a look-up for each entry of the index.
+        let sweep = if only_with_info || pattern.is_some() { "NOT INDEXED" } else { "" };
+        let mut statement = self.0.prepare_cached(&format!(
+            "SELECT row FROM mints {sweep} WHERE (NOT ?1 OR info IS NOT NULL)
+                AND (?2 IS NULL OR id LIKE ?2 OR announced_name LIKE ?2 OR info ->> 'name' LIKE ?2)
+            ORDER BY rank DESC, reviews DESC, id"
+        ))?;
+        for row in statement.query_map((only_with_info, pattern), |row| row.get(0))? {
+            if visit(self.mint_by_row(row?)?)?.is_break() {
                 break;
             }
         }
         Ok(())
     }
 
-    /// The newest `most` events that name a mint, newest first.
-    pub fn mentions(self, mint: &MintRow, are_reviews: bool, most: usize) -> Result<Vec<Stored>, Error> {
-        let sql = format!(
-            "{CACHED} WHERE row IN (SELECT event FROM mentions WHERE mint = ? AND is_review = ? ORDER BY created_at DESC, author LIMIT ?)
-            ORDER BY created_at DESC, id"
-        );
+    /// The author's newest review of a mint, or its newest announcement.
+    pub fn mention_by(self, mint: &MintRow, is_review: bool, author: PublicKey) -> Result<Option<Stored>, Error> {
+        let sql = "SELECT row, author, kind, d, id, created_at, live FROM events WHERE row =
+            (SELECT event FROM mentions WHERE mint = ? AND is_review = ? AND author = ? ORDER BY created_at DESC, id LIMIT 1)";
         self.0
-            .all(&sql, (mint.row, are_reviews, most), Cached::read)?
-            .into_iter()
+            .one(sql, (mint.row, is_review, author.to_bytes()), Cached::read)?
             .map(|event| self.stored(event))
-            .collect()
+            .transpose()
+    }
+
+    /// [`Self::mention_by`] the `most` authors who spoke last, and by all of `always`. Newest first.
+    pub fn mentions(
+        self,
+        mint: &MintRow,
+        are_reviews: bool,
+        most: usize,
+        always: impl IntoIterator<Item = PublicKey>,
+    ) -> Result<Vec<Stored>, Error> {
+        let sql = "SELECT author FROM mentions WHERE mint = ? AND is_review = ?
+            GROUP BY author ORDER BY max(created_at) DESC, author LIMIT ?";
+        let latest =
+            self.0.all(sql, (mint.row, are_reviews, most), |row| row.get(0).map(PublicKey::from_byte_array))?;
+        let mut events = Vec::new();
+        for author in latest.into_iter().chain(always).collect::<HashSet<_>>() {
+            events.extend(self.mention_by(mint, are_reviews, author)?);
+        }
+        events.sort_unstable_by_key(|event| (std::cmp::Reverse(event.created_at), event.id));
+        Ok(events)
     }
 
     /// The live announcements and reviews that were stored last.
@@ -226,7 +250,7 @@ impl Db<'_> {
 
     /// The rating that an author gives each mint, by the mint's id.
     pub fn ratings_by(self, author: PublicKey) -> Result<HashMap<String, u8>, Error> {
-        let mut ratings = HashMap::new();
+        let (mut ratings, mut mints) = (HashMap::new(), HashSet::new());
         for event in self.0.all(
             &format!("{CACHED} WHERE author = ? AND kind = {REVIEW} AND live"),
             [author.to_bytes()],
@@ -238,10 +262,11 @@ impl Db<'_> {
                 (&event.d, event.row),
                 |row| row.get(0),
             )?;
-            for id in review.mints.into_iter().chain(by_d.flatten()) {
-                let voice = self.mint(&id)?.map(|mint| self.voice((mint.row, true, event.author))).transpose()?;
-                ratings.extend(voice.flatten().flatten().map(|stars| (id, stars)));
-            }
+            mints.extend(review.mints.into_iter().chain(by_d.flatten()));
+        }
+        for id in mints {
+            let voice = self.mint(&id)?.map(|mint| self.voice((mint.row, true, author.to_bytes()))).transpose()?;
+            ratings.extend(voice.flatten().flatten().map(|stars| (id, stars)));
         }
         Ok(ratings)
     }

@@ -145,6 +145,6 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let (directory, batch) = (self.directory.clone(), std::mem::take(&mut self.batch));
-        tokio::task::spawn_blocking(move || directory.store_batch(batch)).await.map_err(std::io::Error::other)?
+        tokio::task::spawn_blocking(move || directory.store_batch(batch)).await?
     }
 }

@@ -100,22 +100,22 @@ fn a_deletion_holds_in_either_order_but_not_for_a_later_version_or_from_a_strang
 fn a_review_joins_by_d_only_while_one_mint_has_that_d() {
     let rig = Rig::with([review_by_d(&person(3), "key", 5, 5)]);
     assert!(rig.listed().is_empty());
-    rig.add([named_announcement(&person(1), "key", &[&url(1)], "", 10)]);
+    let original = named_announcement(&person(1), "key", &[&url(1)], "", 10);
+    rig.add([original.clone()]);
     assert_eq!(rig.detail(&url(1)).entry.reviews, 1);
 
-    let copy = named_announcement(&person(2), "key", &[&url(2)], "", 20);
-    rig.add([copy.clone()]);
+    rig.add([named_announcement(&person(2), "key", &[&url(2)], "", 20)]);
     assert_eq!([1, 2].map(|n| rig.detail(&url(n)).entry.reviews), [0, 0]);
-    rig.add([deletion_by_id(&person(2), &copy, 30)]);
-    assert_eq!(rig.detail(&url(1)).entry.reviews, 1);
+    rig.add([deletion_by_id(&person(1), &original, 30)]);
+    assert_eq!((rig.listed(), rig.detail(&url(2)).entry.reviews), (vec![url(2)], 0));
 }
 
 #[test]
 fn repeats_add_no_weight_and_one_signer_adds_only_so_many_mints() {
     let (spammer, target) = (person(1), url("target"));
     let shout = |n: u64| event(&spammer, 38000, n, &[["d", &n.to_string()], ["u", &target]], "[5/5]");
-    let rig = Rig::with((0..50).map(shout));
-    assert_eq!((rig.detail(&target).entry.reviews, rig.detail(&target).opinions.len()), (1, 1));
+    let rig = Rig::with((0..1000).map(shout).chain([review(&person(2), &target, 1, 0)]));
+    assert_eq!((rig.detail(&target).entry.reviews, rig.detail(&target).opinions.len()), (2, 2));
 
     rig.add((0..1100).map(|n| announcement(&spammer, &url(n), n)));
     let listed = rig.listed();
@@ -124,12 +124,22 @@ fn repeats_add_no_weight_and_one_signer_adds_only_so_many_mints() {
 }
 
 #[test]
-fn an_import_takes_lines_as_tools_write_them_and_skips_the_rest() {
-    let [bare, framed, in_array] = [1, 2, 3].map(|n| announcement(&person(n), &url(n), 10).as_json());
-    let endless = "x".repeat(3 << 20);
-    let file = format!("{bare}\r\n\n{endless}\n[\"EVENT\",\"s\",{framed}]\nnonsense\n[\n  {in_array},\n]");
-    let rig = Rig::new();
-    let counters = rig.directory.import(file.as_bytes()).unwrap();
-    assert_eq!(counters.refused_by_reason, [("oversized".into(), 1), ("unreadable".into(), 1)].into());
-    assert_eq!(rig.listed(), [1, 2, 3].map(url));
+fn an_import_takes_events_however_tools_lay_them_out_and_skips_the_rest() {
+    let events = [1, 2, 3].map(|n| announcement(&person(n), &url(n), 10));
+    let [a, b, c] = events.each_ref().map(JsonUtil::as_json);
+    let frames = events.each_ref().map(|event| serde_json::json!(["EVENT", "s", event]));
+    let layouts = [
+        (format!("{a}\r\n\r\n{b}\r\n{c}"), 0),
+        (format!("[{a},{b},{c}]"), 0),
+        (serde_json::to_string_pretty(&events).unwrap(), 0),
+        (events.each_ref().map(JsonUtil::as_pretty_json).join("\n"), 0),
+        (format!("{}\n[\"EOSE\",\"s\"]\n", frames.each_ref().map(ToString::to_string).join("\n")), 0),
+        (serde_json::to_string(&frames).unwrap(), 0),
+        (format!("\n\nconnecting…\n{a}\n{}\n{b}\n{{\"id\":1\n{c}\n{{}}\n[", &a[..40]), 5),
+    ];
+    for (text, unreadable) in layouts {
+        let rig = Rig::new();
+        let counters = rig.directory.import(&text).unwrap();
+        assert_eq!((rig.listed(), counters.refused), ([1, 2, 3].map(url).to_vec(), unreadable), "{text}");
+    }
 }

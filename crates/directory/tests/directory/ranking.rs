@@ -126,3 +126,35 @@ async fn filters_go_by_the_live_info_and_not_by_what_is_announced() {
         assert_eq!(Vec::from_iter(&rig.ids(query.clone())), expected, "{query:?}");
     }
 }
+
+#[test]
+fn one_followed_person_cannot_outvote_the_others_by_following_made_up_keys() {
+    let ([viewer, friend, other_friend, sly], puppets) =
+        ([100, 101, 102, 103].map(person), Vec::from_iter((0..50).map(person)));
+    let rig = Rig::with([
+        follows(&viewer, &[&friend, &other_friend, &sly], 10),
+        follows(&sly, &Vec::from_iter(&puppets), 10),
+    ]);
+    for (keys, good, bad) in puppets.iter().map(|keys| (keys, 1, 5)).chain([(&friend, 5, 1), (&other_friend, 5, 1)]) {
+        rig.add([review(keys, &url("good"), good, 10), review(keys, &url("bad"), bad, 10)]);
+    }
+    assert_eq!(rig.ids(Query { viewer: Some(viewer.public_key()), ..Query::all() }), [url("good"), url("bad")]);
+}
+
+#[tokio::test]
+async fn a_stranger_neither_hides_a_mint_from_its_network_nor_discredits_a_critic() {
+    let (mints, [operator, stranger, critic]) = (Mints::start().await, [1, 2, 3].map(person));
+    let mint = mints.serve("m", info_naming(&operator));
+    let lie = json!({ "contact": [["nostr", critic.public_key()]] }).to_string();
+    let rig = Rig::with([
+        event(&operator, 38172, 10, &[["d", "x"], ["u", &mint], ["n", "mainnet"]], ""),
+        event(&stranger, 38172, u64::MAX, &[["d", "x"], ["u", &mint], ["n", "regtest"]], &lie),
+        review(&critic, &mint, 1, 10),
+    ]);
+    let found =
+        || ["mainnet", "regtest"].map(|name| rig.ids(Query { network: Some(name.into()), ..Query::all() }).len());
+    assert_eq!(found(), [1, 1]);
+    rig.probe_due().await;
+    assert_eq!(found(), [1, 0]);
+    assert!(!rig.detail(&mint).opinions[0].is_operator);
+}

@@ -50,7 +50,7 @@ fn assert_read_rightly(rig: &Rig, counters: &Counters) {
 #[ignore = "needs EARNEST_SAMPLES"]
 fn the_real_events_give_their_totals_when_imported() {
     let rig = Rig::new();
-    assert_read_rightly(&rig, &rig.directory.import(sample("events.jsonl").as_bytes()).unwrap());
+    assert_read_rightly(&rig, &rig.directory.import(&sample("events.jsonl")).unwrap());
 
     let by_its_contact = |opinion: &earnest_directory::Opinion| opinion.author.to_hex().starts_with("8c382ee1");
     let opinions = rig.detail("21mint.me").opinions;

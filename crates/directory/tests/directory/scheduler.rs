@@ -88,3 +88,16 @@ async fn all_that_is_unchecked_at_a_start_is_checked_beyond_the_first_hundred() 
     scheduler.sync_once().await.unwrap();
     assert_eq!(scheduler.snapshot().unwrap(), Counters { bound: 250, ..Counters::default() });
 }
+
+#[tokio::test]
+async fn mints_that_work_are_probed_first_and_the_untried_before_those_that_fail() {
+    let mints = Mints::start().await;
+    let (works, dead) = (mints.serve("works", info_naming(&person(1))), mints.fail("dead"));
+    let rig = Rig::with([review(&person(1), &dead, 5, 10), announcement(&person(1), &works, 10)]);
+    rig.probe_due().await;
+    rig.add([announcement(&person(1), &mints.fail("untried"), 10)]);
+    rig.pass(3600);
+    let one_by_one = SyncOptions { probes_at_once: 1, ..SyncOptions::from_relays(vec![]) };
+    Scheduler::new(&rig.directory, net(), one_by_one).unwrap().sync_once().await.unwrap();
+    assert_eq!(mints.asked()[2..], ["works", "untried", "dead"]);
+}

@@ -1,25 +1,36 @@
-//! `ask`, and the waiting and reporting that `bounty` shares with it.
+//! `ask`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use earnest_node::{Following, Narrate, Report};
-use earnest_protocol::message::{Visibility, WebRequirements};
-use earnest_protocol::requester::{Ask, Ending, Status};
-use earnest_protocol::{Amount, MintUrl};
-use serde_json::json;
+use earnest_evidence::Credentials;
+use earnest_evidence::tlsn::NotaryKey;
+use earnest_protocol::MintUrl;
+use earnest_protocol::message::Visibility;
+use earnest_protocol::requester::{Ask, Page, Wanted};
 use url::Url;
 
-use super::Outcome;
+use super::{Outcome, reports, saving};
 use crate::failure::Failure;
-use crate::input::{self, Question};
-use crate::output::{self, Output};
+use crate::input::{self, Near, Question};
+use crate::output::Output;
 use crate::settings::Settings;
 
+const TIME_FOR_A_PROGRAM: u64 = 10 * 60;
+const TIME_FOR_A_PERSON: u64 = 60 * 60;
+const MAX_HEADERS_FILE: usize = 64 << 10;
+
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("wanted").required(true))]
 pub struct Arguments {
-    /// The page to prove. It is published in the request, so it must hold no secret
-    #[arg(value_parser = input::https_url)]
-    url: Url,
+    /// The page to prove. Without --private or --invite it is published, so it must hold no secret
+    #[arg(value_parser = input::https_url, group = "wanted")]
+    url: Option<Url>,
+    /// Ask for a new photo of this, from a camera that signs its pictures
+    #[arg(long, value_name = "TEXT", group = "wanted")]
+    photo: Option<String>,
+    /// Ask for anything else, which the Oracle judges by this description
+    #[arg(long, value_name = "TEXT", group = "wanted")]
+    task: Option<String>,
     /// The most that the Worker is paid; fees come on top
     #[arg(long, value_name = "SATS", value_parser = clap::value_parser!(u64).range(1..))]
     bid: u64,
@@ -32,11 +43,15 @@ pub struct Arguments {
     /// How many Oracles have to approve; only 1 is supported
     #[arg(long, value_name = "T", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=1))]
     quorum: u8,
-    #[command(flatten)]
-    question: Question,
-    /// The time allowed for quotes, and then again for the work
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = input::seconds)]
-    deadline: u64,
+    /// Let only this Worker read the request and quote; repeat for several
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    invite: Vec<String>,
+    /// Have the Oracle's program look at the result too, and add warnings
+    #[arg(long)]
+    ai_check: bool,
+    /// The time allowed for quotes, and then again for the work [default: 10m for a page, else 1h]
+    #[arg(long, value_name = "DURATION", value_parser = input::seconds)]
+    deadline: Option<u64>,
     /// Collect quotes for this long and take the cheapest, rather than the first
     #[arg(long, value_name = "DURATION", default_value = "0s", hide_default_value = true, value_parser = input::seconds)]
     wait: u64,
@@ -46,9 +61,42 @@ pub struct Arguments {
     /// The mint that holds the escrow [default: the best ranked of those at which you can pay]
     #[arg(long, value_name = "URL", value_parser = input::mint_url)]
     mint: Option<MintUrl>,
-    /// Save the proof and the answer in this folder
+    /// Save the evidence in this folder [default: for a photo or a task, `evidence` in the home]
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
+    #[command(flatten)]
+    page: PageFlags,
+    #[command(flatten)]
+    picture: PhotoFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For a page")]
+struct PageFlags {
+    #[command(flatten)]
+    question: Question,
+    /// Publish only the URL's domain; the selected Worker and the Oracle get the rest
+    #[arg(long)]
+    private: bool,
+    /// An outside notary that you trust, in place of the Oracle's own; repeat for several
+    #[arg(long, value_name = "HEX")]
+    notary_key: Vec<NotaryKey>,
+    /// Secret headers for the Worker alone, one `Name: value` to a line; `-` is stdin
+    #[arg(long, value_name = "FILE", requires_all = ["notary_key", "invite"])]
+    headers: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For a photo")]
+struct PhotoFlags {
+    #[command(flatten)]
+    near: Near,
+    /// Have the Oracle also judge whether it shows what you asked for; otherwise nobody does
+    #[arg(long)]
+    judged: bool,
+    /// The camera also has to sign the job's challenge, as in the photo's title
+    #[arg(long)]
+    nonce: bool,
 }
 
 fn visibility(text: &str) -> Result<Visibility, &'static str> {
@@ -56,16 +104,42 @@ fn visibility(text: &str) -> Result<Visibility, &'static str> {
 }
 
 impl Arguments {
+    /// With its description.
+    fn wanted(&self) -> Result<(Wanted, String), Failure> {
+        let (PageFlags { question, private, notary_key, headers }, PhotoFlags { near, judged, nonce }) =
+            (&self.page, &self.picture);
+        if self.url.is_none() && (question.is_given() || *private || !notary_key.is_empty()) {
+            return Err(Failure::usage("conditions, --post, --private and --notary-key are for a page"));
+        }
+        if self.photo.is_none() && (near.area().is_some() || *judged || *nonce) {
+            return Err(Failure::usage("--near, --judged and --nonce are for --photo"));
+        }
+        let Some(url) = self.url.clone() else {
+            let photo =
+                self.photo.clone().map(|text| (Wanted::Photo { area: near.area(), holds_challenge: *nonce }, text));
+            return Ok(photo.unwrap_or_else(|| (Wanted::Task, self.task.clone().unwrap_or_default())));
+        };
+        let credentials = match headers {
+            Some(file) => input::read_text(file, MAX_HEADERS_FILE)?.parse().map_err(Failure::usage)?,
+            None => Credentials::default(),
+        };
+        if headers.is_some() && credentials.is_empty() {
+            return Err(Failure::usage("the file of --headers holds none"));
+        }
+        let page = Page::public(question.target(url)?, question.conditions()?);
+        let description = format!("What does {} say?", page.target.server_name());
+        Ok((Page { is_private: *private, notary_keys: notary_key.clone(), credentials, ..page }.into(), description))
+    }
+
     pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
-        let (target, oracles) = (self.question.target(self.url)?, input::nostr_keys(&self.oracle)?);
-        let web = WebRequirements::new(&target, self.question.conditions()?);
+        let (wanted, description) = self.wanted()?;
+        let (oracles, invited) = (input::nostr_keys(&self.oracle)?, input::nostr_keys(&self.invite)?);
+        if self.visibility == Visibility::Public && (self.page.private || !invited.is_empty()) {
+            return Err(Failure::usage("--private and --invite need --visibility requester_only"));
+        }
         let node = settings.node_with_relays()?;
         // Found out now, rather than once the answer is paid for.
-        self.save.iter().try_for_each(|folder| {
-            std::fs::create_dir_all(folder).map_err(|error| {
-                Failure::new("file", format!("--save cannot use {} as a folder: {error}", folder.display()))
-            })
-        })?;
+        self.save.as_deref().map(saving::prepare).transpose()?;
         for earlier in node.collect_refunds().await?.bounties.iter().filter(|summary| summary.refund_at.is_none()) {
             output.note(&format!("Earlier bounty {:.8}: {}", earlier.query_id.to_string(), earlier.status));
         }
@@ -78,94 +152,25 @@ impl Arguments {
             }
         };
         let following = node.ask(Ask {
-            description: format!("What does {} say?", target.server_name()),
-            web,
+            description,
+            wanted,
+            is_judged: self.picture.judged,
+            ai_check: self.ai_check,
+            invited,
             bid: self.bid.into(),
             oracles,
             max_oracle_fee: self.max_fee.unwrap_or(self.bid.div_ceil(10)).into(),
             visibility: self.visibility,
             mint,
             relays: node.settings().relays.clone(),
-            time_allowed: self.deadline,
+            time_allowed: self.deadline.unwrap_or(if self.url.is_some() {
+                TIME_FOR_A_PROGRAM
+            } else {
+                TIME_FOR_A_PERSON
+            }),
             compare_for: self.wait,
         })?;
         output.note(&format!("Bounty {}", following.id()));
-        wait(following, self.save.as_deref(), output).await
+        reports::wait(following, self.save.as_deref(), settings, output).await
     }
-}
-
-/// Ctrl-C withdraws the query if it still can.
-pub async fn wait(mut following: Following, save: Option<&Path>, output: Output) -> Outcome {
-    let progress = |status: &Status| {
-        if !matches!(status, Status::Ended { .. }) {
-            output.note(&format!("  {}", status.narrate()));
-        }
-    };
-    tokio::select! {
-        report = following.outcome(progress) => return show(&report?, save, output),
-        _ = tokio::signal::ctrl_c() => {}
-    }
-    let what = if following.cancel().await.is_ok() { "cancelled" } else { "accepted already, so it goes on" };
-    let next_step = format!(
-        "`earnest bounty wait {:.8}` shows how it ends, and `earnest recover` takes back any money that was locked",
-        following.id().to_string()
-    );
-    Err(Failure::new("interrupted", format!("the bounty was {what}. {next_step}")))
-}
-
-/// Succeeds only with a proven answer.
-pub fn show(report: &Report, save: Option<&Path>, output: Output) -> Outcome {
-    let saved = save.map_or(Ok(Vec::new()), |folder| save_evidence(report, folder));
-    let files = saved.as_deref().unwrap_or_default();
-    let paid = if let Some(Ending::Approved { paid }) = report.ending() { *paid } else { Amount::ZERO };
-    let findings = report.evidence.as_ref().map(|(_, findings)| findings);
-    let doubts: Vec<_> = findings.iter().flat_map(|findings| &findings.failures).map(ToString::to_string).collect();
-
-    output.note(&format!("  {}", report.status.narrate()));
-    if paid > Amount::ZERO && report.body().is_none() {
-        let why = if doubts.is_empty() {
-            "it has not arrived".into()
-        } else {
-            format!("it fails here: {}", doubts.join("; "))
-        };
-        output.tell(&format!("The Oracle approved the proof, but {why}."));
-    }
-    if let Some(time) = report.refund_at {
-        output.note(&format!(
-            "The escrow stays locked until {}. After that, `earnest recover` takes it back.",
-            output::utc(time.as_secs())
-        ));
-    }
-    files.iter().for_each(|file| output.note(&format!("Saved {}", file.display())));
-    if let (Some(file), Some(notary)) = (files.first(), findings.and_then(|findings| findings.notary_key)) {
-        output.note(&format!("Anyone can check it: earnest proof verify {} --notary-key {notary}", file.display()));
-    }
-    if let Err(failure) = &saved {
-        output.tell(&format!("error: {}. `earnest bounty show --save` can save it elsewhere", failure.message));
-    }
-    let json = json!({
-        "query_id": report.query_id,
-        "state": report.ending().map_or("open", Ending::state),
-        "reason": report.status.narrate(),
-        "mint": report.terms.mint,
-        "paid": paid,
-        "body": report.body(),
-        "time": findings.and_then(|findings| findings.time),
-        "notary_key": findings.and_then(|findings| findings.notary_key),
-        "files": files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>(),
-        "refund_at": report.refund_at,
-    });
-    output.show(json, || report.body().unwrap_or_default().to_owned());
-    Ok(output::status(report.body().is_some() && saved.is_ok()))
-}
-
-/// The names come from the query id alone, so nobody else's text reaches a path.
-fn save_evidence(report: &Report, folder: &Path) -> Result<Vec<PathBuf>, Failure> {
-    let presentation = report.evidence.as_ref().map(|(presentation, _)| ("presentation.tlsn", presentation.as_slice()));
-    let write = |(extension, bytes)| {
-        let path = folder.join(format!("{}.{extension}", report.query_id));
-        std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, bytes)).map_err(Failure::file(&path))?;
-        Ok(path)
-    };
-    presentation.into_iter().chain(report.body().map(|body| ("txt", body.as_bytes()))).map(write).collect()
 }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use earnest_node::{Error, Node, Report, Summary};
+use earnest_node::{Error, Node, Summary};
 use earnest_protocol::QueryId;
 use serde_json::json;
 
-use super::{Outcome, ask};
+use super::{Outcome, evidence_views, reports};
 use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::settings::Settings;
@@ -24,7 +24,7 @@ pub enum Command {
     Show(Which),
     /// Take up a bounty that you asked for, and wait for its end as `ask` does
     Wait(Which),
-    /// Withdraw a bounty that no Oracle has accepted yet
+    /// Withdraw a bounty that no Oracle has accepted yet, or give up a job that you are hired for
     Cancel {
         /// The query id, or its first digits
         id: String,
@@ -35,7 +35,7 @@ pub enum Command {
 pub struct Which {
     /// The query id, or its first digits
     id: String,
-    /// Save the proof and the answer in this folder
+    /// Save the evidence in this folder
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
 }
@@ -50,51 +50,44 @@ impl Command {
         };
         match self {
             Self::List { limit } => show_list(&node.bounties(limit)?),
-            Self::Show(Which { id, save }) => match node.report(find(&node, &id)?).await {
+            Self::Show(Which { id, save }) => match node.report(require(&node, &id)?).await {
                 Ok(report) => {
-                    output.note(&terms(&report));
-                    ask::show(&report, save.as_deref(), output)?;
+                    output.note(&evidence_views::terms(report.query_id, &report.terms));
+                    reports::show(&report, save.as_deref(), settings, output)?;
                 }
                 Err(Error::NoSuchBounty(id)) => show_list(&node.bounty(id)?),
                 Err(other) => return Err(other.into()),
             },
             Self::Wait(Which { id, save }) => {
-                return ask::wait(node.follow(find(&node, &id)?).await?, save.as_deref(), output).await;
+                return reports::wait(node.follow(require(&node, &id)?).await?, save.as_deref(), settings, output)
+                    .await;
             }
             Self::Cancel { id } => {
-                let following = node.follow(find(&node, &id)?).await?;
-                following
-                    .cancel()
-                    .await
-                    .map_err(|error| Failure::new(error.code(), format!("it cannot be cancelled: {error}")))?;
-                show_list(&node.bounty(following.id())?);
+                let id = require(&node, &id)?;
+                let cancelled = match node.follow(id).await {
+                    Err(Error::NoSuchBounty(_)) => node.assignment(id).await?.give_up().await,
+                    following => following?.cancel().await,
+                };
+                cancelled.map_err(|error| Failure::new(error.code(), format!("it cannot be cancelled: {error}")))?;
+                show_list(&node.bounty(id)?);
             }
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn terms(report: &Report) -> String {
-    let (terms, web) = (&report.terms, report.terms.web_job());
-    let mut lines = vec![format!("Bounty {}", report.query_id)];
-    lines.extend(web.iter().map(|(target, _)| format!("  {} {}", target.method(), target.url())));
-    lines.extend(
-        web.iter().flat_map(|(_, web)| &web.conditions).map(|condition| format!("  on the condition that {condition}")),
-    );
-    lines.push(format!("  a bid of {} sats at {}", terms.bid(), terms.mint));
-    lines.extend(terms.oracle_ids.iter().map(|oracle| format!("  for the Oracle {oracle}")));
-    lines.join("\n")
-}
-
-fn find(node: &Node, digits: &str) -> Result<QueryId, Failure> {
+pub fn find(node: &Node, digits: &str) -> Result<Option<QueryId>, Failure> {
     match node.find_bounty(digits)?[..] {
-        [id] => Ok(id),
-        [] => Err(Failure::new(
-            "no_such_bounty",
-            "this home has no bounty with that id. `earnest bounty list` shows those it has",
-        )),
+        _ if digits.trim().is_empty() => Err(Failure::usage("the id is empty")),
+        [] => Ok(None),
+        [id] => Ok(Some(id)),
         _ => Err(Failure::usage("several bounties start with those digits; give more of them")),
     }
+}
+
+pub fn require(node: &Node, digits: &str) -> Result<QueryId, Failure> {
+    let unknown = "this home has no bounty with that id. `earnest bounty list` shows those it has";
+    find(node, digits)?.ok_or_else(|| Failure::new("no_such_bounty", unknown))
 }
 
 pub fn table(bounties: &[Summary]) -> String {
@@ -106,14 +99,12 @@ pub fn table(bounties: &[Summary]) -> String {
             format!("{:.16}", output::utc(bounty.created_at.as_secs())),
             bounty.role.to_owned(),
             bounty.bid.to_string(),
-            bounty
-                .url
-                .as_ref()
-                .and_then(|url| url.host_str())
-                .map(|host| earnest_net::printable(host, 24))
-                .unwrap_or_default(),
+            earnest_net::printable(
+                bounty.url.as_ref().and_then(|url| url.host_str()).unwrap_or(&bounty.description),
+                24,
+            ),
             format!("{}{locked}", bounty.status),
         ]
     };
-    output::table(["ID", "TIME (UTC)", "ROLE", "BID", "SITE", "STATUS"], bounties.iter().map(row))
+    output::table(["ID", "TIME (UTC)", "ROLE", "BID", "FOR", "STATUS"], bounties.iter().map(row))
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use earnest_node::{Narrate, Node, OracleOptions, Service, WorkerOptions};
+use earnest_node::{Narrate, Node, OracleOptions, Program, Service, WorkerOptions};
 use earnest_protocol::worker::Policy;
 use serde::Serialize;
 use serde_json::json;
@@ -22,7 +22,7 @@ const LAST_SWAP_TIME: Duration = Duration::from_secs(5);
 #[derive(clap::Args)]
 pub struct WorkArguments {
     /// An Oracle that you trust to release your pay, as hex or npub
-    #[arg(long, value_name = "KEY", required = true, num_args = 1.., value_delimiter = ',')]
+    #[arg(long, value_name = "KEY", env = "EARNEST_ORACLES", required = true, num_args = 1.., value_delimiter = ',')]
     oracle: Vec<String>,
     /// Pass over lower bids
     #[arg(long, value_name = "SATS", default_value_t = Policy::DEFAULT_LEAST_PRICE)]
@@ -45,6 +45,9 @@ pub struct WorkArguments {
     /// Also fetch from addresses that are not public, such as your own network's
     #[arg(long)]
     allow_private_targets: bool,
+    /// Your TLSNotary prover, for requests that name outside notaries; it gets each job as JSON on stdin
+    #[arg(long, value_name = "COMMAND", value_parser = program)]
+    prover: Option<Program>,
 }
 
 #[derive(clap::Args)]
@@ -61,6 +64,16 @@ pub struct OracleArguments {
     /// The most commitments that may wait for a selection
     #[arg(long, value_name = "COUNT", default_value_t = OracleOptions::DEFAULT_MAX_OPEN)]
     max_open: usize,
+    /// Take tasks too, and decide on them yourself with `earnest judge`
+    #[arg(long)]
+    attended: bool,
+    /// Take tasks and AI checks, and have this program decide; it gets each result as JSON on stdin
+    #[arg(long, value_name = "COMMAND", value_parser = program)]
+    judge: Option<Program>,
+}
+
+fn program(command: &str) -> Result<Program, String> {
+    command.parse().map_err(|error| format!("the command {error}"))
 }
 
 /// In the form that a target's name has, so that no spelling slips past a list.
@@ -87,8 +100,12 @@ impl WorkArguments {
             ..Policy::trusting(input::nostr_keys(&self.oracle)?)
         };
         let (stop, node) = (stop_signals()?, settings.node_with_relays()?);
-        let options =
-            WorkerOptions { policy, max_jobs: self.max_jobs.into(), allow_private_targets: self.allow_private_targets };
+        let options = WorkerOptions {
+            policy,
+            max_jobs: self.max_jobs.into(),
+            allow_private_targets: self.allow_private_targets,
+            prover: self.prover,
+        };
         let service = node.start_worker(options).await?;
         let pubkey = node.public_key();
         output.show(json!({ "event": "ready", "pubkey": pubkey }), || format!("Working as {pubkey}. Ctrl-C stops."));
@@ -104,13 +121,16 @@ impl OracleArguments {
             endpoint: self.endpoint,
             fee_ppm: self.fee_ppm,
             max_open: self.max_open,
+            judge: self.judge,
+            is_attended: self.attended,
         };
         let oracle = node.start_oracle(options).await?;
         let (pubkey, endpoint, notary_key) =
             (node.public_key(), oracle.endpoint.as_str().trim_end_matches('/'), oracle.notary_key);
-        let ready = json!({ "event": "ready", "pubkey": pubkey, "endpoint": endpoint, "listen": oracle.listening_on, "notary_key": notary_key });
+        let ready = json!({ "event": "ready", "pubkey": pubkey, "endpoint": endpoint, "listen": oracle.listening_on, "notary_key": notary_key, "factors": oracle.factors });
         output.show(ready, || {
-            format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nCtrl-C stops.")
+            let factors = oracle.factors.iter().map(<&str>::from).collect::<Vec<_>>().join(" ");
+format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nIt judges   {factors}\nCtrl-C stops.")
         });
         report_until_stopped(&node, oracle.service, stop, output).await
     }

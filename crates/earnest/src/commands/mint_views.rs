@@ -157,19 +157,22 @@ fn lister(lister: &Lister) -> String {
 
 fn opinion(opinion: &Opinion) -> String {
     let stars = opinion.rating.map_or("  -  ".into(), |stars| format!("{:☆<5}", "★".repeat(stars.into())));
-    let label = match (opinion.is_operator, opinion.circle) {
-        (true, _) if !opinion.counts => "  [the operator; not counted]",
-        (true, _) => "  [said to be a contact of the mint]",
-        (_, Some(Circle::You)) => "  [you]",
-        (_, Some(Circle::Followed)) => "  [you follow them]",
-        (_, Some(Circle::FollowedByFollowed)) => "  [followed by someone you follow]",
-        _ => "",
+    let circle = match opinion.circle {
+        Some(Circle::You) => "  [you]",
+        Some(Circle::Followed) => "  [you follow them]",
+        Some(Circle::FollowedByFollowed) => "  [followed by someone you follow]",
+        None => "",
+    };
+    let role = match opinion.is_operator {
+        true if opinion.rating.is_some() && !opinion.counts => "  [the operator; not counted]",
+        true => "  [said to be a contact of the mint]",
+        false => "",
     };
     let text = Some(printable(&opinion.text.split_whitespace().collect::<Vec<_>>().join(" "), 400))
         .filter(|text| !text.is_empty());
     let who = person(opinion.author, opinion.author_name.as_deref());
     format!(
-        "  {stars}  {:.10}{label}  {who}{}",
+        "  {stars}  {:.10}{circle}{role}  {who}{}",
         output::utc(opinion.created_at),
         text.map(|text| format!("\n         {text}")).unwrap_or_default()
     )

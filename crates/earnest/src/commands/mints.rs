@@ -1,6 +1,6 @@
 //! `mints`: the directory.
 
-use std::io::{BufReader, IsTerminal};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -20,6 +20,7 @@ use crate::input;
 use crate::output::{self, Output};
 use crate::settings::Settings;
 
+const MAX_IMPORT: usize = 256 << 20;
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Subcommand)]
@@ -36,7 +37,7 @@ pub enum Command {
         #[arg(long, conflicts_with = "follow")]
         full: bool,
     },
-    /// Take in events from a file, one to a line
+    /// Take in events from a file of JSON
     Import {
         /// `-` is stdin
         file: PathBuf,
@@ -85,7 +86,7 @@ pub struct List {
     #[arg(long, value_name = "COUNT", default_value_t = Query::default().limit)]
     limit: usize,
     /// Only `cashu` mints, or only `fedimint` federations
-    #[arg(long)]
+    #[arg(long, value_parser = |text: &str| text.to_lowercase().parse::<MintKind>().map_err(|_| "it is `cashu` or `fedimint`"))]
     kind: Option<MintKind>,
     /// Only those that issue this unit
     #[arg(long)]
@@ -133,13 +134,9 @@ impl Command {
                 return if follow { keep_syncing(&scheduler, output).await } else { sync(&scheduler, output).await };
             }
             Self::Import { file } => {
-                let text = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(input::open(&file)?);
-                let counters = directory.import(BufReader::new(text))?;
+                let counters = directory.import(&input::read_text(&file, MAX_IMPORT)?)?;
                 if counters.received == counters.refused_by_reason.get("unreadable").copied().unwrap_or(0) {
-                    return Err(Failure::new(
-                        "no_events",
-                        format!("{} holds no Nostr events. It needs one to a line, as JSON", file.display()),
-                    ));
+                    return Err(Failure::new("no_events", format!("{} holds no Nostr events as JSON", file.display())));
                 }
                 output.show(&counters, || mint_views::counters(&counters));
             }
@@ -150,13 +147,17 @@ impl Command {
                 if probe && directory.entry(&id, None)?.is_some_and(|entry| entry.kind == MintKind::Cashu) {
                     scheduler(SyncOptions::from_relays(Vec::new()))?.probe(&id).await?;
                 }
-                let unknown = || {
-                    Failure::new(
+                let Some(detail) = directory.detail(&id, settings.viewer()?)? else {
+                    let next_step =
+                        match directory.list(&Query { search: Some(id.clone()), limit: 1, ..Query::all() })?.pop() {
+                            Some(near) => format!("It does list {}", near.id),
+                            None => "`earnest mints sync` brings it up to date".into(),
+                        };
+                    return Err(Failure::new(
                         "unknown_mint",
-                        format!("the directory has nothing on {id}. `earnest mints sync` brings it up to date"),
-                    )
+                        format!("the directory has nothing on {id}. {next_step}"),
+                    ));
                 };
-                let detail = directory.detail(&id, settings.viewer()?)?.ok_or_else(unknown)?;
                 output.show(&detail, || mint_views::detail(&detail));
             }
             Self::Review { id, rating, text } => {
@@ -222,6 +223,11 @@ impl List {
             with_dead: all,
             limit,
         };
+        if settings.named_viewer().map(|viewer| directory.knows_follows_of(viewer)).transpose()? == Some(false) {
+            output.note(
+                "No follow list of that viewer is known, so these are the common scores. Sync with the same --viewer.",
+            );
+        }
         let mints = directory.list(&query)?;
         let is_empty = mints.is_empty() && directory.list(&Query { limit: 1, ..Query::all() })?.is_empty();
         output.show(json!({ "mints": mints }), || match mints.len() {

@@ -3,13 +3,19 @@
 mod ask;
 mod bounty;
 mod daemons;
+mod evidence_views;
 mod home;
+mod jobs;
+mod judge;
 mod mint_views;
 mod mints;
 mod operations;
 mod proof;
 mod receive;
+mod reports;
+mod saving;
 mod spend;
+mod verify;
 mod wallet;
 
 use std::process::ExitCode;
@@ -38,16 +44,24 @@ pub enum Command {
     /// Hold, receive and spend ecash
     #[command(subcommand)]
     Wallet(wallet::Command),
-    /// Pay for proof of what a site says, and wait for it
+    /// Pay for proof of what a site says, for a photo or for a task, and wait for it
     Ask(Box<ask::Arguments>),
     /// Earn sats by fetching pages for others
     Work(daemons::WorkArguments),
+    /// List the photo jobs and tasks that are open
+    Jobs(jobs::Jobs),
+    /// Offer to do one of those, and wait until you are hired
+    Quote(jobs::Quote),
+    /// Check your evidence, hand it in, and wait for the pay
+    Submit(jobs::Submit),
     /// Witness and judge other people's bounties
     Oracle(daemons::OracleArguments),
+    /// As an Oracle's operator, see a result and decide on it
+    Judge(judge::Arguments),
     /// List, follow and cancel this home's bounties
     #[command(subcommand)]
     Bounty(bounty::Command),
-    /// Check evidence, offline
+    /// Check evidence, with no wallet
     #[command(subcommand)]
     Proof(proof::Command),
     /// Finish, once, all that is unfinished: swaps, queued tokens, refunds and pay
@@ -67,7 +81,11 @@ impl Command {
             Self::Work(arguments) => arguments.run(settings, output).await,
             Self::Oracle(arguments) => arguments.run(settings, output).await,
             Self::Bounty(command) => command.run(settings, output).await,
-            Self::Proof(command) => command.run(settings, output),
+            Self::Jobs(arguments) => arguments.run(settings, output).await,
+            Self::Quote(arguments) => arguments.run(settings, output).await,
+            Self::Submit(arguments) => arguments.run(settings, output).await,
+            Self::Judge(arguments) => arguments.run(settings, output).await,
+            Self::Proof(command) => command.run(settings, output).await,
             Self::Recover => home::recover(settings, output).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,96 +1,128 @@
-//! `proof verify`: an Oracle's checks, offline.
+//! `proof`: checking evidence, with no wallet.
 
+use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use earnest_evidence::tlsn::{self, NotaryKey};
-use earnest_evidence::{Failure as Shortfall, Findings, WebClaim};
+use earnest_evidence::photo::TrustList;
+use earnest_net::{Address, Limits, Request};
+use earnest_node::{Audit, Error};
+use earnest_protocol::QueryId;
+use earnest_protocol::message::Factor;
 use serde_json::json;
 use url::Url;
 
-use super::Outcome;
-use crate::input::{self, Question};
+use super::{Outcome, evidence_views, saving, verify};
+use crate::failure::Failure;
+use crate::input;
 use crate::output::{self, Output};
 use crate::settings::Settings;
 
-/// The largest presentation as hex in UTF-16, with room for line ends.
-const MAX_FILE: usize = 5 * tlsn::MAX_BYTES;
+const OFFICIAL_TRUST_LIST: &str =
+    "https://raw.githubusercontent.com/c2pa-org/conformance-public/main/trust-list/C2PA-TRUST-LIST.pem";
+const TRUST_LIST_LIMITS: Limits = Limits { time: Duration::from_secs(30), bytes: 1 << 20 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check a TLSNotary presentation; succeeds only if it proves the claim
-    Verify {
-        /// The presentation, raw or as hex, base64 or the browser extension's JSON; `-` is stdin
-        file: PathBuf,
-        /// The URL that it has to be about
-        #[arg(long, value_parser = input::https_url)]
-        url: Option<Url>,
-        /// A notary that you trust; without one, nothing is accepted
-        #[arg(long, value_name = "HEX")]
-        notary_key: Vec<NotaryKey>,
-        #[command(flatten)]
-        question: Question,
-        /// The value that its X-Earnest-Challenge header has to show
-        #[arg(long, value_name = "HEX", value_parser = input::bytes32)]
-        challenge: Option<[u8; 32]>,
-        /// The session must not be older than this, nor in the future
-        #[arg(long, value_name = "TIME", value_parser = input::time)]
-        since: Option<u64>,
+    /// Check a photo or a TLSNotary presentation, offline; succeeds only if it proves the claim
+    Verify(Box<verify::Arguments>),
+    /// Fetch the evidence of anyone's public bounty, and repeat the Oracle's checks
+    Audit {
+        /// The whole query id
+        id: QueryId,
+        /// Take only this Oracle's word; repeat for several [default: any that the Requester chose]
+        #[arg(long, value_name = "KEY", value_delimiter = ',')]
+        oracle: Vec<String>,
+        /// Save the evidence in this folder
+        #[arg(long, value_name = "DIR")]
+        save: Option<PathBuf>,
+    },
+    /// Fetch the C2PA's official list of signers into the home, where it is the default trust list
+    FetchTrustList {
+        /// Where from
+        #[arg(long, value_name = "URL", default_value = OFFICIAL_TRUST_LIST, value_parser = input::https_url)]
+        from: Url,
     },
 }
 
 impl Command {
-    pub fn run(self, settings: &Settings, output: Output) -> Outcome {
-        let Self::Verify { file, url, notary_key, question, challenge, since } = self;
-        let claim = WebClaim {
-            notary_keys: notary_key,
-            target: url.map(|url| question.target(url)).transpose()?,
-            challenge,
-            time: since.map(|since| since..=(nostr::Timestamp::now() + settings.timing().skew).as_secs()),
-            conditions: question.conditions()?,
-        };
-        let bytes = input::read_bytes(&file, MAX_FILE)?;
-        let presentation =
-            if tlsn::is_binary(&bytes) { bytes } else { tlsn::unwrap_text(&input::to_text(&bytes)).unwrap_or(bytes) };
-        let found = claim.check(&presentation, &settings.net()?.roots().to_vec().into());
-
-        if found.accepted() && found.notary_key.is_some_and(|key| key.is_well_known()) {
-            output.tell("warning: that notary key is TLSNotary's example, with which anyone can sign anything");
+    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
+        match self {
+            Self::Verify(arguments) => arguments.run(settings, output),
+            Self::Audit { id, oracle, save } => {
+                settings.relays()?;
+                let audit =
+                    earnest_node::audit(&settings.net()?, settings.for_roles()?, id, &input::nostr_keys(&oracle)?)
+                        .await?;
+                let files = save.map(|folder| saving::save(&audit.found, id, &folder)).transpose()?;
+                show_audit(&audit, &files.unwrap_or_default(), output)
+            }
+            Self::FetchTrustList { from } => fetch_trust_list(from, settings, output).await,
         }
-        let json = json!({
-            "valid": found.valid,
-            "accepted": found.accepted(),
-            "failures": found.failures.iter().map(Shortfall::code).collect::<Vec<_>>(),
-            "reasons": found.failures.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            "notary_key": found.notary_key,
-            "server_name": found.server_name,
-            "request": found.request,
-            "time": found.time,
-            "body": found.body,
-            "gps": null,
-        });
-        output.show(json, || describe(&found));
-        Ok(output::status(found.accepted()))
     }
 }
 
-fn describe(found: &Findings) -> String {
-    let verdict = match (found.valid, found.accepted()) {
-        (_, true) => "Accepted.",
-        (true, _) => "Not accepted. The file is sound, but:",
-        _ => "Not valid:",
-    };
-    let mut lines = vec![verdict.to_owned()];
-    lines.extend(found.failures.iter().map(|failure| format!("  - {failure}")));
-    if found.failures.iter().any(|failure| matches!(failure, Shortfall::UnknownNotary(_))) {
-        lines.push("    If you trusted that key before you saw this file, name it with --notary-key.".into());
+fn show_audit(Audit { query, found }: &Audit, files: &[PathBuf], output: Output) -> Outcome {
+    let (id, terms, oracle) = (query.request.id(), &query.request.terms, query.verdict.author());
+    let json = json!({
+        "query_id": id,
+        "accepted": found.accepted(),
+        "failures": evidence_views::codes(&found.failures),
+        "reasons": evidence_views::reasons(&found.failures),
+        "terms": terms,
+        "oracle": oracle,
+        "worker": query.result.author(),
+        "warnings": query.verdict.warnings,
+    });
+    evidence_views::tell_warnings(&query.verdict.warnings, output);
+    files.iter().for_each(|file| output.note(&format!("Saved {}", file.display())));
+    output.show(evidence_views::with_evidence(json, Some(found), files), || {
+        let heading = format!("{}\n\nThe Oracle {oracle} approved it", evidence_views::terms(id, terms));
+        if !found.accepted() {
+            let faults: String =
+                found.failures.iter().map(|failure| format!("\n  - {failure}{}", verify::advice(failure))).collect();
+            return format!("{heading}, but it fails here:{faults}");
+        }
+        let notary = found
+            .web
+            .as_ref()
+            .and_then(|web| web.notary_key)
+            .map(|key| format!("\nThe proof is as good as the notary {key}."));
+        let opinion =
+            terms.needs(Factor::Oracle).then_some("\nThat it meets the description is that Oracle's opinion.");
+        format!(
+            "{heading}, and its checks pass here too.{}{}\n\n{}",
+            notary.unwrap_or_default(),
+            opinion.unwrap_or_default(),
+            evidence_views::answer(found)
+        )
+    });
+    Ok(output::status(found.accepted()))
+}
+
+/// The list that was there stays unless a whole new one has come.
+async fn fetch_trust_list(from: Url, settings: &Settings, output: Output) -> Outcome {
+    let response =
+        settings.net()?.send(Request::get(Address::configured(from)), TRUST_LIST_LIMITS).await.map_err(Error::from)?;
+    let unusable = |why: String| Failure::new("bad_trust_list", format!("the list was not saved: {why}"));
+    if !response.is_success() {
+        return Err(unusable(format!("the server answered with status {}", response.status)));
     }
-    let facts = [
-        ("Request", found.request.clone()),
-        ("Time", found.time.map(output::utc)),
-        ("Notary", found.notary_key.map(|key| key.to_string())),
-    ];
-    lines.extend(facts.into_iter().filter_map(|(name, value)| Some(format!("{name:<8} {}", value?))));
-    // A body that is not proven is not put where it could be taken for one that is.
-    lines.extend(found.body.iter().filter(|_| found.accepted()).map(|body| format!("\n{body}")));
-    lines.join("\n")
+    let list = TrustList::from_pem(&input::to_text(&response.body)).map_err(|error| unusable(error.to_string()))?;
+    earnest_store::create_private_folder(&settings.home).map_err(Error::from)?;
+    let path = settings.usual_trust_list();
+    let write = || {
+        let mut draft = tempfile::NamedTempFile::new_in(&settings.home)?;
+        draft.write_all(&response.body)?;
+        Ok(draft.persist(&path)?)
+    };
+    write().map_err(Failure::file(&path))?;
+    output.show(json!({ "file": path.to_string_lossy(), "certificates": list.len() }), || {
+        format!(
+            "Saved {} in {}. A running Oracle reads it at its next start.",
+            output::counted(list.len() as u64, "certificate"),
+            path.display()
+        )
+    });
+    Ok(output::status(true))
 }

@@ -6,6 +6,8 @@ mod bounties;
 mod crashes;
 mod home;
 mod mints;
+mod people;
+mod photos;
 mod proofs;
 mod usage;
 mod wallet;

@@ -4,7 +4,7 @@ mod head;
 mod request;
 mod response;
 
-pub(crate) use request::Request;
+pub(crate) use request::{MISLEADING_HEADERS, Request};
 pub(crate) use response::Response;
 pub use response::check_framing;
 

@@ -5,7 +5,7 @@ use crate::tlsn::Revealed;
 use crate::{CHALLENGE_HEADER, Failure, Target};
 
 /// With one of these, a server answers a question other than the one in the request line.
-const MISLEADING_HEADERS: [&str; 13] = [
+pub const MISLEADING_HEADERS: [&str; 13] = [
     "Range",
     "If-Range",
     "Transfer-Encoding",

@@ -1,4 +1,6 @@
-//! Writes the presentation of a session that the notary ran itself, with every byte revealed.
+//! Writes the presentation of a session that the notary ran itself.
+
+use std::ops::Range;
 
 use bincode::Options;
 use rand::{CryptoRng, Rng};
@@ -61,21 +63,41 @@ pub struct Witnessed<'a> {
 }
 
 impl Witnessed<'_> {
-    /// # Panics
-    /// If a direction holds 4 GiB or more, which the format cannot express.
+    /// With every byte revealed.
     pub fn sign(self, notary: &NotarySigner, rng: &mut (impl Rng + CryptoRng)) -> Vec<u8> {
+        self.sign_hiding(&[], notary, rng)
+    }
+
+    /// `hidden` are ranges of what was sent, in order and apart.
+    ///
+    /// # Panics
+    /// If they are not, or if a direction holds 4 GiB or more, which the format cannot express.
+    pub fn sign_hiding(
+        self,
+        hidden: &[Range<usize>],
+        notary: &NotarySigner,
+        rng: &mut (impl Rng + CryptoRng),
+    ) -> Vec<u8> {
         let opening = Opening { salt: rng.r#gen(), ..self.handshake.0 };
         let Binding::Tls12 { ephemeral_key, .. } = opening.binding.clone();
         let length = |bytes: &[u8]| u32::try_from(bytes.len()).expect("a direction is under 4 GiB");
-        let whole = |bytes: &[u8]| Ranges::from_iter(Some(0..bytes.len() as u64).filter(|range| !range.is_empty()));
+        let shown = |bytes: &[u8], hidden: &[Range<usize>]| {
+            let starts = [0].into_iter().chain(hidden.iter().map(|range| range.end));
+            let ends = hidden.iter().map(|range| range.start).chain([bytes.len()]);
+            let ranges = starts.zip(ends).filter(|(start, end)| start != end);
+            let (ranges, parts): (Ranges, Vec<_>) =
+                ranges.map(|(start, end)| (start as u64..end as u64, &bytes[start..end])).unzip();
+            (ranges, parts.concat())
+        };
+        let (sent, received) = (shown(self.sent, hidden), shown(self.received, &[]));
 
         let (mut commitments, mut secrets) = (Vec::new(), Vec::new());
-        for (index, direction, bytes) in [(4, Direction::Sent, self.sent), (5, Direction::Received, self.received)] {
+        for (index, direction, (ranges, bytes)) in [(4, Direction::Sent, &sent), (5, Direction::Received, &received)] {
             let salt: [u8; 16] = rng.r#gen();
             let digest = HASHER.digest(&[bytes, &salt]);
             commitments
-                .push(Field { index, value: Commitment::SaltedHash { direction, ranges: whole(bytes), digest } });
-            secrets.push(Secret { direction, ranges: whole(bytes), algorithm: HASHER as u8, salt });
+                .push(Field { index, value: Commitment::SaltedHash { direction, ranges: ranges.clone(), digest } });
+            secrets.push(Secret { direction, ranges: ranges.clone(), algorithm: HASHER as u8, salt });
         }
         let connection = Connection {
             time: self.time,
@@ -98,10 +120,10 @@ impl Witnessed<'_> {
             body_proof: MerkleProof { algorithm: HASHER as u8, leaf_count: leaves.len() as u64, siblings: Vec::new() },
             identity: Some(Identity { name: ServerName::Dns(self.server_name.to_owned()), opening }),
             transcript: Some(TranscriptProof {
-                sent_bytes: self.sent.to_vec().into(),
-                received_bytes: self.received.to_vec().into(),
-                sent_ranges: whole(self.sent),
-                received_ranges: whole(self.received),
+                sent_bytes: sent.1.into(),
+                received_bytes: received.1.into(),
+                sent_ranges: sent.0,
+                received_ranges: received.0,
                 sent_total: self.sent.len() as u64,
                 received_total: self.received.len() as u64,
                 secrets,

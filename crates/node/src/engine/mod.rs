@@ -9,6 +9,7 @@ mod once;
 mod service;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ use crate::{Error, Node};
 
 /// Alarms are set to the second, and nothing on the way to a payment waits for one.
 const CLOCK_TICK: Duration = Duration::from_millis(200);
+const FLUSH_TIME: Duration = Duration::from_secs(3);
 
 pub type Task<R> = <<R as Role>::Machine as Machine>::Task;
 pub type Outcome<R> = <<R as Role>::Machine as Machine>::Outcome;
@@ -42,7 +44,7 @@ pub trait Role: Sized + Send + Sync + 'static {
     ) -> impl Future<Output = Result<Outcome<Self>, Error>> + Send;
 
     /// The relays on which one query needs a subscription of its own.
-    fn relays_to_watch(node: &Node, machine: &Self::Machine) -> Vec<Url>;
+    fn relays_to_watch(&self, node: &Node, machine: &Self::Machine) -> Vec<Url>;
 }
 
 /// A query's status has changed.
@@ -70,6 +72,7 @@ pub struct Engine<R: Role> {
     drives: Drives,
     /// Held across a step, so that tasks are matched to states in the order in which those were stored.
     running: Mutex<Running<R>>,
+    own_steps: AtomicU64,
     seen: Mutex<listen::Seen>,
     updates: mpsc::UnboundedSender<Update<Status<R>>>,
     stop: CancellationToken,
@@ -85,6 +88,7 @@ impl<R: Role> Engine<R> {
             role,
             drives,
             running: Mutex::default(),
+            own_steps: AtomicU64::default(),
             seen: Mutex::default(),
             updates,
             stop,
@@ -130,6 +134,17 @@ impl<R: Role> Engine<R> {
         self.step(inbound.query(), Input::Event(inbound)).map(drop)
     }
 
+    /// Gives what is in a query's outbox a moment to leave, as the process is about to end.
+    pub async fn flush(&self, id: QueryId) -> Result<(), Error> {
+        let flushed = async {
+            while self.load(id)?.outbox.iter().next().is_some() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            Ok(())
+        };
+        tokio::time::timeout(FLUSH_TIME, flushed).await.unwrap_or(Ok(()))
+    }
+
     /// `ended` is the effect whose task brings this input. Should the new state list it again, it is a new one.
     fn step_ending(
         self: &Arc<Self>,
@@ -140,6 +155,7 @@ impl<R: Role> Engine<R> {
         let mut running = self.running();
         let Change { before, after } =
             self.node.store.update(id, |query| Ok(self.node.with_env(|env| query.step(input, env))?))?;
+        self.own_steps.fetch_add(1, Ordering::Relaxed);
         if let Some((tasks, ended)) = running.get_mut(&id).zip(ended) {
             tasks.remove(&ended);
         }
@@ -161,7 +177,9 @@ impl<R: Role> Engine<R> {
         }
         let mut before = running.remove(&id).unwrap_or_default();
         let mut wanted = query.effects();
-        wanted.retain(|effect| *effect != Effect::Listen || !R::relays_to_watch(&self.node, &query.machine).is_empty());
+        wanted.retain(|effect| {
+            *effect != Effect::Listen || !self.role.relays_to_watch(&self.node, &query.machine).is_empty()
+        });
         let keep_or_start = |effect| {
             let guard = before.remove(&effect).unwrap_or_else(|| {
                 let withdrawn = self.stop.child_token();
@@ -199,7 +217,7 @@ impl<R: Role> Engine<R> {
         let input = match effect {
             _ if !query.effects().contains(&effect) => Input::Time,
             Effect::Listen => {
-                self.watch(id, R::relays_to_watch(&self.node, &query.machine)).await;
+                self.watch(id, self.role.relays_to_watch(&self.node, &query.machine)).await;
                 return Err(Error::withdrawn());
             }
             Effect::Send(event) => match query.outbox.get(event).ok_or_else(Error::withdrawn)? {
@@ -224,10 +242,13 @@ impl<R: Role> Engine<R> {
         }
     }
 
-    /// Wakes the queries that are due. At the start, and after another process has written, it looks at all open ones.
+    /// Wakes the queries that are due. At the start, and after anyone else has written, it looks at all open ones.
     fn tick(self: &Arc<Self>, outside_changes: &mut Option<u64>) -> Result<(), Error> {
         let store = &self.node.store;
-        let changes = store.outside_changes()?;
+        let changes = {
+            let _no_step_under_way = self.running();
+            store.changes()? - self.own_steps.load(Ordering::Relaxed)
+        };
         if *outside_changes != Some(changes) {
             let ids = match self.drives {
                 Drives::One(id) => vec![id],

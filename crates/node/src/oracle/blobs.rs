@@ -3,43 +3,36 @@
 use axum::http::StatusCode;
 use earnest_net::auth::Upload;
 use earnest_net::blossom::BlobHash;
-use earnest_protocol::message::Attachment;
+use earnest_protocol::message::WorkResult;
 use earnest_protocol::oracle::{Oracle, Outcome};
-use earnest_protocol::{Hash32, Input, QueryId};
+use earnest_protocol::{Hash32, Input, Machine, QueryId};
 
 use super::OracleEngine;
 use super::endpoint::refusal_for;
 use crate::Error;
 use crate::blob_server::{BlobHost, Refusal};
-use crate::evidence::Unusable;
+use crate::evidence::allowance;
 
 /// A bounty to oneself costs next to nothing, so the disk that blobs take is bounded.
 const MAX_STORED_BYTES: u64 = 4 << 30;
-/// A presentation of the largest answer, with room for its certificates.
-pub const MAX_WEB_BLOB: usize = crate::tunnel::MAX_RECEIVED + (1 << 20);
 
-/// The blob, from the store or else from its servers into the store.
-pub async fn keep(
-    engine: &OracleEngine,
-    query: QueryId,
-    attachment: &Attachment,
-) -> Result<Result<Vec<u8>, Unusable>, Error> {
-    let node = &engine.node;
-    if let Some(blob) = node.store.blob::<Oracle>(query, attachment.blossom_hash)? {
-        return Ok(if blob.len() == attachment.size { Ok(blob) } else { Err("blob_mismatch") });
-    }
-    if !has_room(engine)? {
-        return Err(Error::Delayed("the store of blobs is full".into()));
-    }
-    let downloaded = node.download(attachment, None).await?;
-    if let Ok(blob) = &downloaded {
-        node.store.set_blob::<Oracle>(query, blob)?;
-    }
-    Ok(downloaded)
+pub fn wait_for_room(engine: &OracleEngine, query: QueryId, result: &WorkResult) -> Result<(), Error> {
+    let fits = result.attachments().is_empty() || has_room(engine, query)?;
+    if fits { Ok(()) } else { Err(Error::Delayed("the store of blobs is full".into())) }
 }
 
-fn has_room(engine: &OracleEngine) -> Result<bool, Error> {
-    Ok(engine.node.store.blob_bytes::<Oracle>()? < MAX_STORED_BYTES)
+fn has_room(engine: &OracleEngine, query: QueryId) -> Result<bool, Error> {
+    Ok(engine.node.store.blob_bytes_besides::<Oracle>(query)? < MAX_STORED_BYTES)
+}
+
+/// A server that is down is not tried again until the Requester asks again.
+pub async fn mirror(engine: &OracleEngine, oracle: &Oracle) -> Result<(), Error> {
+    for attachment in oracle.case().and_then(|case| case.result()).ok_or_else(Error::withdrawn)?.attachments() {
+        if let Some(blob) = engine.node.store.blob::<Oracle>(oracle.id(), attachment.blossom_hash)? {
+            engine.node.upload_to_own_servers(&blob).await;
+        }
+    }
+    Ok(())
 }
 
 fn query_of(upload: &Upload) -> Result<QueryId, Refusal> {
@@ -47,10 +40,8 @@ fn query_of(upload: &Upload) -> Result<QueryId, Refusal> {
 }
 
 impl BlobHost for OracleEngine {
-    const MAX_BYTES: usize = MAX_WEB_BLOB;
-
     fn admit(&self, upload: &Upload) -> Result<(), Refusal> {
-        if !has_room(self).map_err(refusal_for)? {
+        if !has_room(self, query_of(upload)?).map_err(refusal_for)? {
             return Err((StatusCode::INSUFFICIENT_STORAGE, "this Oracle has no room for more blobs"));
         }
         self.step(query_of(upload)?, Input::Outcome(Outcome::Uploading(upload.uploader))).map(drop).map_err(refusal_for)
@@ -58,11 +49,16 @@ impl BlobHost for OracleEngine {
 
     fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, Refusal> {
         let (query, store) = (query_of(upload)?, &self.node.store);
-        // An upload that ends after the result has come must not replace the blob that is being judged.
-        if self.load(query).map_err(refusal_for)?.machine.case().is_none_or(|case| case.result().is_some()) {
+        // An upload that ends after the result has come must not push out a blob that is being judged.
+        let oracle = self.load(query).map_err(refusal_for)?.machine;
+        if oracle.case().is_none_or(|case| case.result().is_some()) {
             return Err((StatusCode::FORBIDDEN, "this query takes no more uploads"));
         }
-        store.set_blob::<Oracle>(query, blob).map_err(refusal_for)
+        let allowance = allowance(&oracle.request().terms);
+        if blob.len() > allowance {
+            return Err((StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this kind of job takes"));
+        }
+        store.add_blob::<Oracle>(query, blob, allowance).map_err(refusal_for)
     }
 
     fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, Refusal> {

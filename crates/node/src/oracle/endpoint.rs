@@ -106,10 +106,9 @@ async fn notary(
         .try_acquire_owned()
         .map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"))?;
     let oracle = engine.step(id, Input::Outcome(Outcome::Witnessing(caller))).map_err(refusal_for)?.machine;
-    let (Some(case), Some((target, web))) = (oracle.case(), oracle.request().terms.web_job()) else {
-        return Err(NOT_A_PARTY);
-    };
-    if web.notary_keys.is_some() {
+    let (case, request) = (oracle.case().ok_or(NOT_A_PARTY)?, oracle.request());
+    let target = case.job.selection.target(request).ok_or(NOT_A_PARTY)?;
+    if !request.terms.uses_witness_notary() {
         return Err((StatusCode::FORBIDDEN, "this request names its own notaries"));
     }
     let challenge = case.job.challenge();

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod endpoint;
+mod judge;
 mod witness;
 
 use std::collections::VecDeque;
@@ -10,17 +11,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use earnest_evidence::tlsn::{NotaryKey, NotarySigner};
 use earnest_net::Address;
-use earnest_protocol::message::{MessageType, Presentation, TOPIC};
-use earnest_protocol::oracle::{Case, Oracle, Outcome, Policy, Status, Task};
+use earnest_protocol::message::{Factor, MessageType, TOPIC};
+use earnest_protocol::oracle::{Oracle, Outcome, Policy, Status, Task};
 use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine};
 use nostr::{Filter, JsonUtil, Kind};
 use tokio::{net::TcpListener, sync::Semaphore};
 use url::Url;
 
+pub use self::{judge::Referral, witness::Exchange};
+
 use crate::engine::{Drives, Engine, Role};
-use crate::evidence::presentation_of;
 use crate::node::token;
-use crate::{Error, Node, Service};
+use crate::{Error, Node, Program, Service};
 
 const MAX_EARLY_CANCELLATIONS: usize = 1024;
 const MAX_EARLY_BYTES: usize = 2048;
@@ -38,13 +40,29 @@ pub struct OracleOptions {
     pub fee_ppm: u32,
     /// The most commitments that wait for a selection. Past that, the one that would wait longest gives way.
     pub max_open: usize,
+    /// Judges descriptions, and gives the advisory check.
+    pub judge: Option<Program>,
+    /// The operator judges descriptions, by [`Node::decide`].
+    pub is_attended: bool,
 }
 
 impl OracleOptions {
     pub const DEFAULT_MAX_OPEN: usize = 10_000;
 
     pub fn listening_on(listen: SocketAddr) -> Self {
-        Self { listen, endpoint: None, fee_ppm: 0, max_open: Self::DEFAULT_MAX_OPEN }
+        Self { listen, endpoint: None, fee_ppm: 0, max_open: Self::DEFAULT_MAX_OPEN, judge: None, is_attended: false }
+    }
+
+    fn factors(&self, node: &Node) -> Vec<Factor> {
+        let (knows_cameras, has_program) = (!node.settings.trust_list.is_empty(), self.judge.is_some());
+        let optional = [
+            (Factor::C2pa, knows_cameras),
+            (Factor::Gps, knows_cameras),
+            (Factor::Oracle, has_program || self.is_attended),
+            (Factor::AiCheck, has_program),
+        ];
+        let optional = optional.into_iter().filter_map(|(factor, is_able)| is_able.then_some(factor));
+        [Factor::Tlsn, Factor::Timestamp, Factor::Nonce].into_iter().chain(optional).collect()
     }
 }
 
@@ -53,6 +71,8 @@ pub struct RunningOracle {
     pub listening_on: SocketAddr,
     pub endpoint: Url,
     pub notary_key: NotaryKey,
+    /// Those that it can judge. It refuses a request with any other.
+    pub factors: Vec<Factor>,
 }
 
 struct OracleRole {
@@ -87,7 +107,7 @@ impl Node {
 
         let notary = NotarySigner::new(&self.wallet.seed().account_key(NOTARY_ACCOUNT).to_secret_bytes())
             .expect("both are secp256k1 keys");
-        let notary_key = notary.key();
+        let (notary_key, factors) = (notary.key(), options.factors(self));
         let (sessions, judgements) = (Semaphore::new(SESSIONS_AT_ONCE).into(), Semaphore::new(JUDGEMENTS_AT_ONCE));
         let role =
             OracleRole { options, endpoint: endpoint.clone(), notary, sessions, judgements, early: Mutex::default() };
@@ -104,7 +124,7 @@ impl Node {
                 on_event,
             )
             .await;
-        Ok(RunningOracle { service: service.holding(claim), listening_on, endpoint, notary_key })
+        Ok(RunningOracle { service: service.holding(claim), listening_on, endpoint, notary_key, factors })
     }
 }
 
@@ -124,7 +144,9 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
                 fee_ppm: role.options.fee_ppm,
                 relays: node.transport.inboxes().to_vec(),
                 endpoint: role.endpoint.clone(),
+                blossom_servers: node.settings.blossom.clone(),
                 notary_key: role.notary.key(),
+                factors: role.options.factors(node),
             };
             let mut query = node.with_env(|env| Oracle::open(&inbound, &policy, env))?;
             for cancellation in early.iter().filter(|cancellation| cancellation.query() == id) {
@@ -166,7 +188,8 @@ impl Role for OracleRole {
                     .await?;
                 Ok(Outcome::FeeBanked)
             }
-            Task::Judge => judge(engine, oracle, case?).await.map(Outcome::Judged),
+            Task::Judge => judge::judge(engine, oracle).await,
+            Task::Mirror => blobs::mirror(engine, oracle).await.map(|()| Outcome::Mirrored),
             Task::AwaitSpent => match node.wallet.is_spent(&token(&case?.job.escrow_token)?).await? {
                 true => Ok(Outcome::ReleaseConfirmed),
                 false => Err(Ignored::Unwanted("the escrow is still unspent").into()),
@@ -175,34 +198,7 @@ impl Role for OracleRole {
     }
 
     /// All that concerns an Oracle is sent to its own relays.
-    fn relays_to_watch(_: &Node, _: &Oracle) -> Vec<Url> {
+    fn relays_to_watch(&self, _: &Node, _: &Oracle) -> Vec<Url> {
         Vec::new()
     }
-}
-
-/// The codes of the checks that fail. The terms come from the stored request and selection, never from the result.
-async fn judge(engine: &OracleEngine, oracle: &Oracle, case: &Case) -> Result<Vec<String>, Error> {
-    let node = &engine.node;
-    let (result, claim) =
-        case.result().zip(case.job.claim(oracle.request(), node.settings.timing)).ok_or_else(Error::withdrawn)?;
-    // Its one blob is kept before an approval, so that the Requester can have it whatever the Worker deletes.
-    match (result.attachments(), result.presentation()) {
-        ([], _) => {}
-        ([only], Some(Presentation::Attached(..))) if only.size <= blobs::MAX_WEB_BLOB => {
-            if let Err(unusable) = blobs::keep(engine, oracle.id(), only).await? {
-                return Ok(vec![unusable.into()]);
-            }
-        }
-        _ => return Ok(vec!["unexpected_attachment".into()]),
-    }
-    let _turn = engine.role.judgements.acquire().await;
-    let kept = async |attachment| blobs::keep(engine, oracle.id(), &attachment).await;
-    let mut codes: Vec<_> = match presentation_of(result, kept).await? {
-        Ok(presentation) => {
-            node.check(claim, presentation).await?.failures.iter().map(|failure| failure.code().to_owned()).collect()
-        }
-        Err(unusable) => vec![unusable.into()],
-    };
-    codes.dedup();
-    Ok(codes)
 }

@@ -1,6 +1,6 @@
 //! The witness notary: the Oracle runs a TLS 1.2 client through the Worker, and signs what it saw.
 //!
-//! This is not MPC. The Oracle reads the whole exchange, which is why it sends nothing but the public terms. The Worker
+//! This is not MPC. The Oracle reads the whole exchange, which is why it sends nothing but the terms. The Worker
 //! only copies ciphertext, so the site is seen from the Worker's address and the Worker cannot change a byte.
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,11 +10,12 @@ use axum::extract::ws::{Message, WebSocket};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use earnest_evidence::tlsn::{Handshake, NotarySigner, Witnessed};
 use earnest_evidence::{Failure, Target, http};
+use earnest_net::Net;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{AlertDescription, DigitallySignedStruct, NamedGroup, SignatureScheme};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::time::timeout;
 
 use crate::Node;
@@ -78,42 +79,58 @@ async fn witness(
     target: &Target,
     challenge: &[u8; 32],
 ) -> Result<Vec<u8>, Code> {
-    let time = node.now().as_secs();
-    let (config, recorder) = tls_config(node).map_err(|_| TLS_UNSUPPORTED)?;
-    let name = ServerName::try_from(target.server_name().to_owned()).map_err(|_| "bad_host_name")?;
-    let mut tls = tokio_rustls::TlsConnector::from(Arc::new(config))
-        .connect(name, tunnel)
-        .await
-        .map_err(|error| code_for(&error))?;
-    let handshake = recorder.recorded().handshake.take().ok_or(TLS_UNSUPPORTED)?;
-
-    let sent = target.to_request(challenge);
-    tls.write_all(&sent).await.and(tls.flush().await).map_err(|_| BROKE_OFF)?;
-    let (mut received, mut next_look) = (Vec::new(), 0);
-    loop {
-        received.reserve(MAX_CHUNK);
-        let has_ended = !matches!(tls.read_buf(&mut received).await, Ok(1..));
-        // Each look starts from the top, so past a megabyte they are spaced out. The site was asked to close at the end.
-        if has_ended || received.len() >= next_look {
-            next_look = if received.len() > 1 << 20 { received.len() + MAX_CHUNK } else { 0 };
-            match http::check_framing(&received) {
-                Ok(()) => break,
-                Err(Failure::TruncatedResponse) if !has_ended => {}
-                Err(Failure::TruncatedResponse) => return Err(BROKE_OFF),
-                Err(hopeless) => return Err(hopeless.code()),
-            }
-        }
-    }
+    let (time, sent) = (node.now().as_secs(), target.to_request(challenge));
+    let Exchange { handshake, received } = Exchange::run(tunnel, &node.net, target.server_name(), &sent).await?;
     let witnessed = Witnessed { server_name: target.server_name(), time, handshake, sent: &sent, received: &received };
     Ok(witnessed.sign(notary, &mut rand::thread_rng()))
 }
 
+/// One request and its whole answer over TLS 1.2, with what a presentation needs of the handshake.
+pub struct Exchange {
+    pub handshake: Handshake,
+    pub received: Vec<u8>,
+}
+
+impl Exchange {
+    pub async fn run(
+        tunnel: impl AsyncRead + AsyncWrite + Unpin,
+        net: &Net,
+        server_name: &str,
+        sent: &[u8],
+    ) -> Result<Self, Code> {
+        let (config, recorder) = tls_config(net).map_err(|_| TLS_UNSUPPORTED)?;
+        let name = ServerName::try_from(server_name.to_owned()).map_err(|_| "bad_host_name")?;
+        let mut tls = tokio_rustls::TlsConnector::from(Arc::new(config))
+            .connect(name, tunnel)
+            .await
+            .map_err(|error| code_for(&error))?;
+        let handshake = recorder.recorded().handshake.take().ok_or(TLS_UNSUPPORTED)?;
+
+        tls.write_all(sent).await.and(tls.flush().await).map_err(|_| BROKE_OFF)?;
+        let (mut received, mut next_look) = (Vec::new(), 0);
+        loop {
+            received.reserve(MAX_CHUNK);
+            let has_ended = !matches!(tls.read_buf(&mut received).await, Ok(1..));
+            // Each look starts from the top, so past a megabyte they are spaced out. The site was asked to close at the end.
+            if has_ended || received.len() >= next_look {
+                next_look = if received.len() > 1 << 20 { received.len() + MAX_CHUNK } else { 0 };
+                match http::check_framing(&received) {
+                    Ok(()) => return Ok(Self { handshake, received }),
+                    Err(Failure::TruncatedResponse) if !has_ended => {}
+                    Err(Failure::TruncatedResponse) => return Err(BROKE_OFF),
+                    Err(hopeless) => return Err(hopeless.code()),
+                }
+            }
+        }
+    }
+}
+
 /// The presentation format holds a TLS 1.2 key exchange on P-256 and nothing else, so nothing else is offered.
-fn tls_config(node: &Node) -> Result<(rustls::ClientConfig, Arc<Recorder>), Box<dyn std::error::Error>> {
+fn tls_config(net: &Net) -> Result<(rustls::ClientConfig, Arc<Recorder>), Box<dyn std::error::Error>> {
     let mut provider = earnest_net::tls_provider();
     provider.kx_groups.retain(|group| group.name() == NamedGroup::secp256r1);
     let provider = Arc::new(provider);
-    let roots = Arc::new(node.net.roots().iter().cloned().collect());
+    let roots = Arc::new(net.roots().iter().cloned().collect());
     let recorder = Arc::new(Recorder {
         inner: WebPkiServerVerifier::builder_with_provider(roots, provider.clone()).build()?,
         recorded: Mutex::default(),

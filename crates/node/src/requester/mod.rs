@@ -6,7 +6,7 @@ mod tasks;
 use std::{sync::Arc, time::Duration};
 
 pub use choice::MintChoice;
-use earnest_evidence::Findings;
+use earnest_evidence::Examination;
 use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, Status};
 use earnest_protocol::{Input, Machine, QueryId};
 use nostr::Timestamp;
@@ -15,7 +15,6 @@ pub(crate) use tasks::RequesterRole;
 use crate::engine::{Drives, Engine};
 use crate::{Error, Node, Service};
 
-const FLUSH_TIME: Duration = Duration::from_secs(3);
 /// Seconds past a request's expiry, enough for one more try at a mint that was down.
 const MINT_PATIENCE: u64 = 75;
 
@@ -35,8 +34,10 @@ pub struct Report {
     pub status: Status,
     /// When locked money can be taken back, unless it was approved or has been.
     pub refund_at: Option<Timestamp>,
-    /// The approved presentation, and what our own check of it finds.
-    pub evidence: Option<(Vec<u8>, Findings)>,
+    /// The approved evidence, and what our own check of it finds.
+    pub found: Option<Examination>,
+    /// The Oracle's codes, which did not change its verdict.
+    pub warnings: Vec<String>,
 }
 
 impl Report {
@@ -44,12 +45,14 @@ impl Report {
         if let Status::Ended { ending, .. } = &self.status { Some(ending) } else { None }
     }
 
-    /// What the site said. Only evidence that passes our own check counts, whatever the Oracle found.
+    /// Only evidence that passes our own check counts, whatever the Oracle found.
+    pub fn proven(&self) -> Option<&Examination> {
+        self.found.as_ref().filter(|found| found.accepted())
+    }
+
+    /// What the site said.
     pub fn body(&self) -> Option<&str> {
-        self.evidence
-            .as_ref()
-            .filter(|(_, findings)| findings.accepted())
-            .and_then(|(_, findings)| findings.body.as_deref())
+        self.proven()?.body()
     }
 }
 
@@ -82,12 +85,10 @@ impl Node {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let (bounty, timing) = (requester.bounty(), self.settings.timing);
         let claim = bounty.and_then(|bounty| bounty.sealed()?.claim(requester.request(), timing));
-        let presentation = bounty
-            .and_then(|bounty| bounty.evidence())
-            .map(|hash| self.store.blob::<Requester>(id, hash))
-            .transpose()?;
-        let evidence = match claim.zip(presentation.flatten()) {
-            Some((claim, presentation)) => Some((presentation.clone(), self.check(claim, presentation).await?)),
+        let evidence =
+            bounty.and_then(|bounty| bounty.saved_result()).map(|result| self.kept_evidence::<Requester>(id, result));
+        let found = match claim.zip(evidence.transpose()?.flatten()) {
+            Some((claim, evidence)) => Some(self.examiner.examine_as_a_party(claim, evidence).await?),
             None => None,
         };
         Ok(Report {
@@ -95,7 +96,8 @@ impl Node {
             terms: requester.request().terms.clone(),
             status: requester.status(),
             refund_at: bounty.and_then(|bounty| bounty.expected_refund_at(timing)),
-            evidence,
+            found,
+            warnings: bounty.map_or(Vec::new(), |bounty| bounty.warnings().to_vec()),
         })
     }
 }
@@ -128,24 +130,13 @@ impl Following {
                 Err(_) => {}
             }
         }
-        self.flush().await?;
+        self.engine.flush(self.id).await?;
         self.engine.node.report(self.id).await
     }
 
     /// Withdraws the query. Once an Oracle has accepted it, it is too late; money that is locked returns by refund.
     pub async fn cancel(&self) -> Result<(), Error> {
         self.engine.step(self.id, Input::Outcome(Outcome::Cancel))?;
-        self.flush().await
-    }
-
-    /// Gives what is in the outbox a moment to leave, as the process is about to end.
-    async fn flush(&self) -> Result<(), Error> {
-        let flushed = async {
-            while self.engine.load(self.id)?.outbox.iter().next().is_some() {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-            Ok(())
-        };
-        tokio::time::timeout(FLUSH_TIME, flushed).await.unwrap_or(Ok(()))
+        self.engine.flush(self.id).await
     }
 }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use earnest_protocol::message::Selection;
 use earnest_protocol::requester::{Outcome, Requester, Task};
-use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Machine, RETAIN, TokenText, escrow};
+use earnest_protocol::{Amount, Ignored, Inbound, Input, Machine, RETAIN, TokenText, escrow};
 use earnest_wallet::LockedPart;
 use url::Url;
 
 use crate::engine::{Engine, Role};
-use crate::evidence::presentation_of;
 use crate::node::token;
 use crate::{Error, Node};
 
@@ -28,6 +27,7 @@ impl Role for RequesterRole {
         match task {
             Task::Fund => fund(node, requester).await,
             Task::AskOracle => {
+                engine.step(id, Input::Outcome(Outcome::EvidenceMissing))?;
                 let endpoint = bounty?
                     .sealed()
                     .and_then(|job| job.selection.commitment.endpoint.clone())
@@ -41,14 +41,14 @@ impl Role for RequesterRole {
             }
             Task::SaveEvidence => {
                 let bounty = bounty?;
-                let (result, job) = bounty.approved_result().zip(bounty.sealed()).ok_or_else(Error::withdrawn)?;
-                let download =
-                    async |attachment| node.download(&attachment, job.selection.commitment.endpoint.as_ref()).await;
-                let presentation = presentation_of(result, download).await?;
-                let presentation = presentation
-                    .map_err(|code| Error::Delayed(format!("the approved evidence cannot be read ({code})")))?;
-                node.store.set_blob::<Requester>(id, &presentation)?;
-                Ok(Outcome::EvidenceSaved(Hash32::of(&presentation)))
+                let (result, commitment) =
+                    (bounty.approved_result().ok_or_else(Error::withdrawn)?, &bounty.selection().commitment);
+                let oracles_servers: Vec<_> = commitment.blob_servers().cloned().collect();
+                let kept = node.keep_blobs(requester, result, &oracles_servers).await;
+                if !matches!(kept, Ok(Ok(()))) {
+                    engine.step(id, Input::Outcome(Outcome::EvidenceMissing))?;
+                }
+                kept?.map(|()| Outcome::EvidenceSaved).map_err(Error::UnusableEvidence)
             }
             Task::Refund => {
                 // An approval that we were not there to see would give the Worker longer to collect.
@@ -66,7 +66,7 @@ impl Role for RequesterRole {
         }
     }
 
-    fn relays_to_watch(_: &Node, requester: &Requester) -> Vec<Url> {
+    fn relays_to_watch(&self, _: &Node, requester: &Requester) -> Vec<Url> {
         requester.request().relays.clone()
     }
 }

@@ -1,6 +1,9 @@
 //! Runs a Worker: its subscriptions and its tasks.
 
+mod by_hand;
+mod outside;
 mod prove;
+mod upload;
 
 use std::sync::Arc;
 
@@ -12,28 +15,36 @@ use nostr::{Event, JsonUtil, PublicKey};
 use tokio::sync::Semaphore;
 use url::Url;
 
+pub use self::by_hand::Assignment;
 use crate::engine::{Drives, Engine, Role};
 use crate::node::token;
-use crate::{Error, Node, Service};
+use crate::{Error, Node, Program, Service};
 
 /// Quoting is free for the one who asks, so the quotes that wait for an answer are bounded.
 const MAX_OPEN_QUOTES: usize = 1000;
 
 #[derive(Debug, Clone)]
 pub struct WorkerOptions {
-    /// Its mints are the wallet's trusted ones, whatever it lists.
+    /// Its mints are the wallet's trusted ones, and it has a prover if there is one here, whatever it says.
     pub policy: Policy,
     /// The most sites that are fetched at once. While that many are, nothing is quoted.
     pub max_jobs: usize,
     /// Lets strangers have pages of the operator's own network fetched.
     pub allow_private_targets: bool,
+    /// For requests that name outside notaries.
+    pub prover: Option<Program>,
 }
 
 impl WorkerOptions {
     pub const DEFAULT_MAX_JOBS: usize = 4;
 
     pub fn trusting(oracles: Vec<PublicKey>) -> Self {
-        Self { policy: Policy::trusting(oracles), max_jobs: Self::DEFAULT_MAX_JOBS, allow_private_targets: false }
+        Self {
+            policy: Policy::trusting(oracles),
+            max_jobs: Self::DEFAULT_MAX_JOBS,
+            allow_private_targets: false,
+            prover: None,
+        }
     }
 
     fn address_of(&self, target: &Url) -> Address {
@@ -49,13 +60,19 @@ pub(crate) struct WorkerRole {
     jobs: Semaphore,
     /// Requests that wait for a job to end before they are quoted.
     backlog: Arc<Semaphore>,
+    follows_inboxes: bool,
 }
 
 type WorkerEngine = Arc<Engine<WorkerRole>>;
 
 impl WorkerRole {
-    pub fn new(options: WorkerOptions) -> Self {
-        Self { jobs: Semaphore::new(options.max_jobs), backlog: Semaphore::new(MAX_OPEN_QUOTES).into(), options }
+    fn new(options: WorkerOptions) -> Self {
+        Self {
+            jobs: Semaphore::new(options.max_jobs),
+            backlog: Semaphore::new(MAX_OPEN_QUOTES).into(),
+            follows_inboxes: true,
+            options,
+        }
     }
 }
 
@@ -96,9 +113,11 @@ fn on_event(engine: &WorkerEngine, inbound: Inbound) -> Result<(), Error> {
 
 fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<(), Error> {
     let (node, options) = (&engine.node, &engine.role.options);
-    let policy = Policy { mints: node.wallet.trusted_mints()?, ..options.policy.clone() };
+    let policy =
+        Policy { mints: node.wallet.trusted_mints()?, has_prover: options.prover.is_some(), ..options.policy.clone() };
     let query = node.with_env(|env| Worker::open(request, &policy, env))?;
-    let (target, _) = query.machine.request().terms.web_job().ok_or_else(Error::withdrawn)?;
+    let web = query.machine.request().terms.tlsn_requirements.as_ref();
+    let target = web.and_then(|web| web.known_target().ok()).ok_or_else(Error::withdrawn)?;
     node.net
         .network()
         .check(&options.address_of(target.url()))
@@ -132,8 +151,10 @@ impl Role for WorkerRole {
         }
     }
 
-    fn relays_to_watch(node: &Node, worker: &Worker) -> Vec<Url> {
-        worker.request().relays.iter().filter(|relay| !node.transport.inboxes().contains(relay)).cloned().collect()
+    fn relays_to_watch(&self, node: &Node, worker: &Worker) -> Vec<Url> {
+        let (inboxes, theirs) = (node.transport.inboxes(), &worker.request().relays);
+        let others = theirs.iter().filter(|relay| !inboxes.contains(relay));
+        others.chain(inboxes.iter().filter(|_| !self.follows_inboxes)).cloned().collect()
     }
 }
 

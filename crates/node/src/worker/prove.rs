@@ -1,19 +1,18 @@
-//! Gets a presentation by carrying the Oracle's TLS connection to the site, and makes a result of it.
+//! Gets a presentation, by carrying the Oracle's TLS connection to the site or from a prover, and makes a result of it.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use earnest_net::blossom::BlobHash;
-use earnest_net::{Address, Fault, NetError, WebSocket, auth};
-use earnest_protocol::message::{BlobKey, MAX_URLS, Request, Sealed, WorkResult};
+use earnest_evidence::{Credentials, Evidence};
+use earnest_net::{Address, Fault, WebSocket, auth};
+use earnest_protocol::Signed;
+use earnest_protocol::message::{Request, Sealed, WorkResult};
 use earnest_protocol::worker::Outcome;
-use earnest_protocol::{QueryId, Signed};
-use futures_util::future::join_all;
 use futures_util::{SinkExt, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::Message;
-use url::Url;
 
 use super::WorkerOptions;
+use super::outside::Errand;
 use crate::tunnel::{BROKE_OFF, Ending, MAX_CHUNK, MAX_ENDING, MAX_RECEIVED, SESSION_TIME};
 use crate::{Error, Node};
 
@@ -24,7 +23,7 @@ const MAX_SENT: usize = 64 << 10;
 
 enum Setback {
     Passing(Error),
-    /// The site's fault, which is passing for the first few times.
+    /// The site's or the prover's fault, which is passing for the first few times.
     Site(&'static str, String),
     Lasting(String),
 }
@@ -51,15 +50,57 @@ async fn make_result(
     request: &Signed<Request>,
     job: &Sealed,
 ) -> Result<WorkResult, Setback> {
-    let lasting = |code: &str| Setback::Lasting(code.into());
-    let (target, _) = request.terms.web_job().ok_or_else(|| lasting("kind_of_request"))?;
-    let endpoint = job.selection.commitment.endpoint.as_ref().ok_or_else(|| lasting("notary_unreachable"))?;
+    let (target, claim) = job
+        .selection
+        .target(request)
+        .zip(job.claim(request, node.settings.timing))
+        .ok_or_else(|| lasting("kind_of_request"))?;
+    let notary_keys = request.terms.tlsn_requirements.as_ref().and_then(|web| web.notary_keys.as_deref());
+    let credentials = job.credentials(request, &node.identity).map_err(|_| lasting("bad_context"))?;
 
     // The site first: sessions at the notary are counted, and one is wasted if the site is down.
     let site = node.net.connect(&options.address_of(target.url())).await.map_err(|error| match error.fault {
         Fault::Forbidden(_) => lasting("site_not_public"),
         _ => Setback::Site("site_unreachable", format!("the site {error}")),
     })?;
+    let presentation = match (notary_keys, &options.prover) {
+        (None, _) => witnessed(node, request, job, site).await?,
+        (Some(_), None) => return Err(Setback::Passing(Error::Delayed("it needs a Worker with a prover".into()))),
+        (Some(notary_keys), Some(prover)) => {
+            let address = site
+                .peer_addr()
+                .map_err(|error| Setback::Site("site_unreachable", format!("the site broke off: {error}")))?;
+            drop(site);
+            let errand = Errand { target: &target, address, credentials: &credentials, notary_keys, job };
+            errand.run(prover).await.map_err(|error| Setback::Site("prover_failed", format!("the prover {error}")))?
+        }
+    };
+
+    // The Requester can open a result whatever the verdict, so one that is sure to fail would be work given away.
+    // A witnessed file that is not valid here may only lack a root certificate that the Oracle has.
+    let evidence = Evidence { presentation: Some(presentation), ..Evidence::default() };
+    let found = node.examiner.examine(claim, evidence).await.map_err(Setback::Passing)?;
+    let is_sure = notary_keys.is_some() || found.web.as_ref().is_some_and(|web| web.valid);
+    if let Some(failure) = found.failures.first().filter(|_| is_sure) {
+        return Err(lasting(failure.code()));
+    }
+    if reveals(node, &found.evidence, &credentials) {
+        return Err(lasting("credential_revealed"));
+    }
+    node.pack(request.id(), job, found.evidence).await.map_err(Setback::Passing)
+}
+
+fn lasting(code: &str) -> Setback {
+    Setback::Lasting(code.into())
+}
+
+fn reveals(node: &Node, evidence: &Evidence, credentials: &Credentials) -> bool {
+    !credentials.is_empty()
+        && evidence.presentation.iter().any(|file| credentials.are_revealed_by(file, &node.examiner.roots))
+}
+
+async fn witnessed(node: &Node, request: &Signed<Request>, job: &Sealed, site: TcpStream) -> Result<Vec<u8>, Setback> {
+    let endpoint = job.selection.commitment.endpoint.as_ref().ok_or_else(|| lasting("notary_unreachable"))?;
     let notary = Address::learnt(endpoint.clone()).join(&["notary", &request.id().to_string()]);
     let authorization = auth::authorize_get(&node.identity, &notary.url, node.now());
     let socket =
@@ -69,29 +110,11 @@ async fn make_result(
         })?;
 
     let lost = || Setback::Passing(Error::Delayed("the session with the Oracle's notary broke off".into()));
-    let presentation =
-        match tokio::time::timeout(2 * SESSION_TIME, carry(socket, site)).await.ok().flatten().ok_or_else(lost)? {
-            Ending::Presentation(text) => STANDARD.decode(text).map_err(|_| lost())?,
-            Ending::Error(code) if code == BROKE_OFF => {
-                return Err(Setback::Site(BROKE_OFF, "the site broke off".into()));
-            }
-            Ending::Error(code) => {
-                return Err(Setback::Lasting(
-                    code.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64).collect(),
-                ));
-            }
-        };
-    // The Requester can open a result whatever the verdict, so one that is sure to fail would be work given away.
-    // A file that is not valid here may only lack a root certificate that the Oracle has.
-    let claim = job.claim(request, node.settings.timing).ok_or_else(|| lasting("kind_of_request"))?;
-    let found = node.check(claim, presentation.clone()).await.map_err(Setback::Passing)?;
-    if let Some(failure) = found.failures.first().filter(|_| found.valid) {
-        return Err(lasting(failure.code()));
-    }
-    match WorkResult::inline(&presentation) {
-        Some(result) => Ok(result),
-        None => {
-            attach(node, request.id(), endpoint, &presentation).await.map_err(|error| Setback::Passing(error.into()))
+    match tokio::time::timeout(2 * SESSION_TIME, carry(socket, site)).await.ok().flatten().ok_or_else(lost)? {
+        Ending::Presentation(text) => STANDARD.decode(text).map_err(|_| lost()),
+        Ending::Error(code) if code == BROKE_OFF => Err(Setback::Site(BROKE_OFF, "the site broke off".into())),
+        Ending::Error(code) => {
+            Err(Setback::Lasting(code.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64).collect()))
         }
     }
 }
@@ -128,32 +151,4 @@ async fn carry(socket: WebSocket, site: TcpStream) -> Option<Ending> {
         ending = downwards => ending,
         never = upwards => never,
     }
-}
-
-/// Puts the encrypted presentation on all of our own servers that take it or, failing that, on the Oracle's endpoint.
-async fn attach(node: &Node, query: QueryId, endpoint: &Url, presentation: &[u8]) -> Result<WorkResult, NetError> {
-    let (key, blob) = BlobKey::encrypt(presentation, &mut rand::thread_rng());
-    let hash = BlobHash::of(&blob);
-    let upload = async |server: &Url| {
-        // No other server needs to know which query a blob belongs to.
-        let authorization =
-            auth::authorize_upload(&node.identity, server, hash, (server == endpoint).then_some(query.0), node.now());
-        node.net
-            .upload_blob(&Address::among(server, &node.settings.blossom), &blob, authorization)
-            .await
-            .map(|()| server.clone())
-    };
-    let mut uploads = Vec::new();
-    for server in node.settings.blossom.iter().take(MAX_URLS) {
-        uploads.push(upload(server));
-    }
-    let stored = join_all(uploads)
-        .await
-        .into_iter()
-        .map(|upload| upload.inspect_err(|error| tracing::warn!("the blob server {error}")));
-    let mut servers: Vec<Url> = stored.flatten().collect();
-    if servers.is_empty() {
-        servers.push(upload(endpoint).await?);
-    }
-    Ok(WorkResult::attached(&blob, key, servers))
 }

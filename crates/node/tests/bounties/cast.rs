@@ -1,11 +1,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use earnest_node::{Node, Report, RunningOracle, Service, Settings, WorkerOptions};
+use earnest_evidence::{Area, Evidence, File, Place};
+use earnest_node::{Assignment, Following, Node, Report, RunningOracle, Service, Settings, WorkerOptions};
 use earnest_protocol::message::MessageType;
-use earnest_protocol::requester::{Ask, Status};
+use earnest_protocol::requester::{Ask, Status, Wanted};
 use earnest_protocol::{Inbound, QueryId, Timing, worker};
-use earnest_sandbox::{MintConfig, Sandbox};
+use earnest_sandbox::{MintConfig, Sandbox, Shot};
 use earnest_wallet::{ReceiveOptions, SendAmount, SendRequest, State};
 use nostr::Event;
 
@@ -50,6 +51,27 @@ pub fn is_a(event: &Event, wanted: MessageType) -> bool {
 
 pub fn spendable(node: &Node) -> u64 {
     node.wallet().balances().unwrap().iter().map(|held| held.spendable.to_u64()).sum()
+}
+
+pub fn harbour() -> Place {
+    "53.5436,9.9660".parse().unwrap()
+}
+
+pub fn files(files: impl IntoIterator<Item = Vec<u8>>) -> Evidence {
+    Evidence { files: files.into_iter().map(|bytes| File::new(bytes, "")).collect(), ..Evidence::default() }
+}
+
+/// A job for a person, from the moment that the pay is locked.
+pub struct Hired {
+    pub assignment: Assignment,
+    pub following: Following,
+}
+
+impl Hired {
+    pub async fn outcome(&mut self) -> Result<(Report, worker::Status)> {
+        let both = async { tokio::try_join!(self.following.outcome(|_| {}), self.assignment.until(|_| false, |_| {})) };
+        Ok(eventually(both).await??)
+    }
 }
 
 impl Cast {
@@ -97,6 +119,37 @@ impl Cast {
 
     pub fn ask(&self, path: &str) -> Ask {
         self.sandbox.ask(self.oracle.public_key(), path, &[]).unwrap()
+    }
+
+    pub fn ask_for(&self, wanted: Wanted) -> Ask {
+        self.sandbox.ask_for(self.oracle.public_key(), wanted, "The harbour")
+    }
+
+    /// Within a kilometre of the harbour.
+    pub fn ask_for_a_photo(&self) -> Ask {
+        let area = Some(Area { centre: harbour(), radius: "1".parse().unwrap() });
+        self.ask_for(Wanted::Photo { area, holds_challenge: false })
+    }
+
+    pub fn photo(&self) -> Vec<u8> {
+        self.sandbox.camera.take(&Shot::at(harbour())).unwrap()
+    }
+
+    pub async fn hire(&self, ask: Ask) -> Result<Hired> {
+        let following = self.requester.ask(ask)?;
+        let hiring = async {
+            let job = loop {
+                if let Some(job) = self.worker.open_jobs(&[]).await?.into_iter().find(|job| job.id() == following.id())
+                {
+                    break job;
+                }
+            };
+            let mut assignment = self.worker.quote(&job, vec![self.oracle.public_key()], None).await?;
+            let status = assignment.until(|status| matches!(status, worker::Status::Hired { .. }), |_| {}).await?;
+            anyhow::ensure!(matches!(status, worker::Status::Hired { .. }), "{status:?}");
+            Ok(assignment)
+        };
+        Ok(Hired { assignment: eventually(hiring).await??, following })
     }
 
     pub async fn outcome(&self, ask: Ask) -> Result<Report> {

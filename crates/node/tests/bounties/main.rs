@@ -2,9 +2,13 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod blobs;
 mod cast;
 mod delivery;
 mod faults;
+mod judging;
 mod locks;
 mod paying;
+mod photos;
 mod restarts;
+mod secrets;

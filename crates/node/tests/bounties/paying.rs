@@ -3,8 +3,8 @@
 use anyhow::Result;
 use earnest_evidence::{Method, Target};
 use earnest_node::{Narrate, OracleOptions, Settings, WorkerOptions};
-use earnest_protocol::message::{MessageType, WebRequirements};
-use earnest_protocol::requester::{Ask, Ending, Status};
+use earnest_protocol::message::MessageType;
+use earnest_protocol::requester::{Ask, Ending, Page, Status};
 use earnest_protocol::{oracle, worker};
 use earnest_sandbox::{MintConfig, Sandbox, Site, demo};
 use nostr::JsonUtil;
@@ -14,7 +14,7 @@ use crate::cast::*;
 #[tokio::test]
 async fn the_demos_ledger_adds_up_to_the_sat() -> Result<()> {
     let ledger = demo::play(&|_| {}).await?;
-    assert_eq!((ledger.funded, ledger.worker), (1000, 100));
+    assert_eq!((ledger.funded, ledger.worker), (1000, 200));
     assert!(ledger.oracle >= 6 && ledger.mint_fees > 0);
     assert_eq!(ledger.worker + ledger.oracle + ledger.requester + ledger.mint_fees, ledger.funded);
     Ok(())
@@ -105,7 +105,7 @@ async fn what_cannot_be_proven_gets_a_plain_reason() -> Result<()> {
         (site.page("/large/10000000"), "larger than 8 MiB"),
     ] {
         let report =
-            cast.outcome(Ask { web: WebRequirements::new(&Target::get(url)?, Vec::new()), ..cast.ask("/") }).await?;
+            cast.outcome(Ask { wanted: Page::public(Target::get(url)?, Vec::new()).into(), ..cast.ask("/") }).await?;
         assert!(report.status.narrate().contains(reason), "{}", report.status.narrate());
         assert!(report.ending().unwrap().state() == "rejected" && report.refund_at.is_some());
     }
@@ -127,8 +127,9 @@ async fn a_post_is_proven_by_a_worker_that_allows_it_and_the_cheapest_quote_wins
         );
     }
     let target = Target::new(cast.sandbox.site.page("/echo"), Method::Post, r#"{"ü":1}"#.into())?;
-    let report =
-        cast.outcome(Ask { web: WebRequirements::new(&target, Vec::new()), compare_for: 3, ..cast.ask("/") }).await?;
+    let report = cast
+        .outcome(Ask { wanted: Page::public(target.clone(), Vec::new()).into(), compare_for: 3, ..cast.ask("/") })
+        .await?;
     assert_eq!((report.ending(), report.body()), (Some(&Ending::Approved { paid: 30.into() }), Some(target.body())));
     until(&mut services[1], |status| *status == worker::Status::Paid { amount: 30.into() }).await?;
     assert!(cast.worker.bounties(10)?.is_empty());

@@ -28,6 +28,9 @@ pub struct BlobKey {
 }
 
 impl BlobKey {
+    /// What encryption adds to a file.
+    pub const TAG_BYTES: usize = 16;
+
     /// Makes the key here, so that none can encrypt twice.
     pub fn encrypt(plaintext: &[u8], rng: &mut (impl Rng + CryptoRng)) -> (Self, Vec<u8>) {
         let key = Self { encrypt_key: rng.r#gen(), encrypt_iv: rng.r#gen() };

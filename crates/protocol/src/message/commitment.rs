@@ -19,6 +19,9 @@ pub struct Commitment {
     pub relays: Vec<Url>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Url>,
+    /// Where it puts approved blobs when the Requester asks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blossom_servers: Vec<Url>,
     /// Its witness notary's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notary_key: Option<NotaryKey>,
@@ -28,6 +31,11 @@ pub struct Commitment {
 }
 
 impl Commitment {
+    /// Where the Oracle serves approved blobs.
+    pub fn blob_servers(&self) -> impl Iterator<Item = &Url> {
+        self.endpoint.iter().chain(&self.blossom_servers)
+    }
+
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
         let draft = Draft::feedback(request.id(), &["committed"]).party(request.author());
         Signed { event: draft.sign(payload::encode(&self), env.identity, env), body: self }
@@ -38,7 +46,8 @@ impl Commitment {
             .expect(MessageType::Commitment, request.id(), &request.terms.oracle_ids)?
             .require_party(request.author())?;
         let commitment: Self = payload::decode(&inbound.event().content)?;
-        Ignored::content("lists too many relays").unless(commitment.relays.len() <= MAX_URLS)?;
+        Ignored::content("lists too many servers")
+            .unless(commitment.relays.len().max(commitment.blossom_servers.len()) <= MAX_URLS)?;
         Ok(inbound.with(commitment))
     }
 }

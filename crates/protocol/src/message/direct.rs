@@ -1,6 +1,6 @@
 //! Direct messages, which only the `p` key can read.
 
-use nostr::{Event, PublicKey};
+use nostr::{Event, Keys, PublicKey};
 use serde::{Deserialize, Serialize};
 
 use super::MessageType;
@@ -17,6 +17,8 @@ pub enum Direct {
     Rejection { reason: String },
     /// Worker to Oracle: send the verdict and the release or rejection again.
     ReleaseRequest,
+    /// Requester to Oracle: send the approved result again, and put its blobs on your servers.
+    ResultRequest,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,9 +31,19 @@ struct Payload {
 impl Direct {
     /// `to` has to be the author of an event that was read.
     pub fn sign(self, query_id: QueryId, to: PublicKey, env: &mut Env) -> Result<Event, Ignored> {
-        let content = Cipher::between(env.identity, to)
-            .encrypt(&payload::encode(&Payload { query_id, message: self }), env.rng)?;
-        Ok(Draft::feedback(query_id, &["direct"]).tag(["encrypted"]).party(to).sign(content, env.identity, env))
+        self.sign_as(env.identity, query_id, to, env)
+    }
+
+    pub(crate) fn sign_as(
+        self,
+        keys: &Keys,
+        query_id: QueryId,
+        to: PublicKey,
+        env: &mut Env,
+    ) -> Result<Event, Ignored> {
+        let content =
+            Cipher::between(keys, to).encrypt(&payload::encode(&Payload { query_id, message: self }), env.rng)?;
+        Ok(Draft::feedback(query_id, &["direct"]).tag(["encrypted"]).party(to).sign(content, keys, env))
     }
 
     pub fn read(inbound: &Inbound, query: QueryId, from: PublicKey, env: &Env) -> Result<Self, Ignored> {

@@ -5,7 +5,8 @@ use std::{fmt, ops::Deref, str::FromStr};
 use nostr::{Event, EventId, JsonUtil, Keys, Kind, PublicKey, SECP256K1, Tag, UnsignedEvent};
 use serde::{Deserialize, Serialize};
 
-use crate::Env;
+use super::payload::Cipher;
+use crate::{Env, JobKey};
 
 pub const TOPIC: &str = "earnest-v1";
 pub const REQUEST_KIND: Kind = Kind::Custom(5300);
@@ -65,7 +66,7 @@ impl Ignored {
     }
 
     /// `Ok` if the condition holds, else this reason.
-    pub(crate) fn unless(self, condition: bool) -> Result<(), Self> {
+    pub fn unless(self, condition: bool) -> Result<(), Self> {
         if condition { Ok(()) } else { Err(self) }
     }
 }
@@ -214,6 +215,16 @@ impl<'a> Tags<'a> {
         Ignored::Tag("p").unless(self.values("p").any(|named| named == party))
     }
 
+    /// The key that the event is sealed under, if it grants that to `reader`.
+    pub fn key_granted_to(self, reader: &Keys) -> Result<JobKey, Ignored> {
+        let own = reader.public_key().to_hex();
+        let Some([_, grant, ..]) = self.all("key").find(|tag| tag.first() == Some(&own)) else {
+            return Err(Ignored::OtherQuery);
+        };
+        let key = Cipher::between(reader, self.0.pubkey).decrypt(grant)?;
+        hex::FromHex::from_hex(key).map(JobKey).map_err(|_| Ignored::Tag("key"))
+    }
+
     pub fn require_reference(self, name: &'static str, expected: EventId) -> Result<(), Ignored> {
         Ignored::OtherQuery.unless(self.parsed::<EventId>(name)? == expected)
     }
@@ -249,6 +260,20 @@ impl Draft {
 
     pub fn oracle(self, key: PublicKey) -> Self {
         self.tag(["p", &key.to_hex(), "", "oracle"])
+    }
+
+    /// Marks it as sealed under `key`, and hands that to each of `readers`, which have to be points.
+    pub fn granting(
+        self,
+        key: &JobKey,
+        readers: impl IntoIterator<Item = PublicKey>,
+        keys: &Keys,
+        env: &mut Env,
+    ) -> Result<Self, Ignored> {
+        readers.into_iter().try_fold(self.tag(["encrypted"]), |draft, reader| {
+            let grant = Cipher::between(keys, reader).encrypt(&hex::encode(key.0), env.rng)?;
+            Ok(draft.tag(["key", &reader.to_hex(), &grant]))
+        })
     }
 
     pub fn sign(self, content: String, keys: &Keys, env: &mut Env) -> Event {

@@ -2,6 +2,7 @@
 
 mod attachment;
 mod commitment;
+mod context;
 mod direct;
 mod envelope;
 mod notice;
@@ -10,10 +11,12 @@ mod quote;
 mod request;
 mod result;
 mod selection;
+mod terms;
 mod verdict;
 
 pub use attachment::{Attachment, BlobKey, MAX_BLOB};
 pub use commitment::Commitment;
+pub use context::Context;
 pub use direct::Direct;
 pub use envelope::{
     FEEDBACK_KIND, Ignored, Inbound, MAX_EVENT, MAX_URLS, MessageType, QueryId, REQUEST_KIND, RESULT_KIND, Signed,
@@ -21,7 +24,8 @@ pub use envelope::{
 };
 pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
 pub use quote::Quote;
-pub use request::{Bounty, EscrowType, Factor, Quorum, Request, Terms, Visibility, WebRequirements};
-pub use result::{Presentation, WorkResult};
+pub use request::Request;
+pub use result::{MAX_ATTACHMENTS, MAX_NOTES, WorkResult};
 pub use selection::{Sealed, Selection};
-pub use verdict::Verdict;
+pub use terms::{Bounty, EscrowType, Factor, JobKind, Quorum, Terms, Visibility, WebRequirements};
+pub use verdict::{Judgement, Verdict};

@@ -108,14 +108,19 @@ impl Cancellation {
 }
 
 /// The job key of an approved `public` query.
-#[derive(Serialize)]
-pub struct Disclosure<'a> {
-    job_key: &'a JobKey,
+#[derive(Serialize, Deserialize)]
+pub struct Disclosure {
+    pub job_key: JobKey,
 }
 
-impl Disclosure<'_> {
+impl Disclosure {
     pub fn sign(request: &Signed<Request>, job: &Sealed, env: &mut Env) -> Event {
-        let content = payload::encode(&Disclosure { job_key: &job.selection.job_key });
+        let content = payload::encode(&Self { job_key: job.selection.job_key.clone() });
         Draft::feedback(request.id(), &["disclosed"]).sign(content, env.identity, env)
+    }
+
+    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>, Ignored> {
+        inbound.expect(MessageType::Disclosure, request.id(), &request.terms.oracle_ids)?;
+        Ok(inbound.with(payload::decode(&inbound.event().content)?))
     }
 }

@@ -47,7 +47,7 @@ impl Cipher {
     }
 
     /// # Panics
-    /// If `other` is not a point. Callers pass only the author of an event whose signature was checked.
+    /// If `other` is not a point. Callers pass only a key that has signed an event, or that they have checked.
     pub fn between(own: &Keys, other: PublicKey) -> Self {
         Self(ConversationKey::derive(own.secret_key(), &other).expect("a key that has signed is a point"))
     }

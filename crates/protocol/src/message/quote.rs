@@ -26,6 +26,7 @@ impl Quote {
     pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>, Ignored> {
         let tags = inbound.expect(MessageType::Quote, request.id(), &[inbound.author()])?;
         tags.require_party(request.author())?;
+        Ignored::WrongAuthor.unless(request.is_open_to(inbound.author()))?;
         let amount = sats(tags)?;
         Ignored::Tag("amount").unless(amount > Amount::ZERO && amount <= request.terms.bid())?;
         let [key] = tags.one("lock_keys")? else { return Err(Ignored::Tag("lock_keys")) };

@@ -1,197 +1,107 @@
-//! The request: the terms that everything else in a query refers to.
+//! The request: the event that everything else in a query refers to.
 
-use std::collections::HashSet;
-
-use cashu::{Amount, MintUrl};
-use earnest_evidence::tlsn::NotaryKey;
-use earnest_evidence::{Condition, Method, Target};
-use nostr::{JsonUtil, Keys, PublicKey, Timestamp};
+use nostr::{JsonUtil, Keys, PublicKey};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::envelope::{Draft, Tags};
-use super::{MAX_URLS, MessageType, REQUEST_KIND, payload};
-use crate::{Env, Ignored, Inbound, QueryId, Signed};
+use super::payload::{self, Cipher};
+use super::{MAX_URLS, MessageType, REQUEST_KIND, Terms};
+use crate::{Env, Ignored, Inbound, JobKey, QueryId, Signed};
 
 const MAX_REQUEST: usize = 8192;
 const MAX_LABEL: usize = 255;
-const MAX_ORACLES: usize = 5;
-const MAX_FROST_ORACLES: usize = 15;
-/// All the sats that there will ever be. Sums of such amounts stay far inside 64 bits.
-const MAX_BID: u64 = 2_100_000_000_000_000;
+const NEUTRAL_LABEL: &str = "invited";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub terms: Terms,
     pub relays: Vec<Url>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
-    pub description: String,
-    pub verification_requirements: Vec<Factor>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tlsn_requirements: Option<WebRequirements>,
-    pub bounty: Bounty,
-    pub oracle_ids: Vec<PublicKey>,
-    pub quorum: Quorum,
-    pub visibility: Visibility,
-    pub mint: MintUrl,
-    pub escrow_type: EscrowType,
-    pub expires_at: Timestamp,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Factor {
-    Tlsn,
-    Timestamp,
-    Nonce,
-    /// Any that this version cannot judge.
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WebRequirements {
-    /// Absent for a private target.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub target_url: Option<Url>,
-    pub method: Method,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub body: Option<String>,
-    pub conditions: Vec<Condition>,
-    /// Outside notaries. When absent, an Oracle takes only its own witness notary.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub notary_keys: Option<Vec<NotaryKey>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bounty {
-    /// The most that the Worker will net.
-    pub amount_sats: Amount,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Quorum {
-    pub min_approvals: usize,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Visibility {
-    /// After an approval the Oracle publishes the job key, so anyone can read the evidence.
-    Public,
-    RequesterOnly,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum EscrowType {
-    Htlc,
-    P2pkQuorum,
-    P2pkFrost,
-}
-
-impl WebRequirements {
-    pub fn new(target: &Target, conditions: Vec<Condition>) -> Self {
-        let body = Some(target.body().to_owned()).filter(|body| !body.is_empty());
-        Self { target_url: Some(target.url().clone()), method: target.method(), body, conditions, notary_keys: None }
-    }
-
-    fn target(&self) -> Option<Result<Target, earnest_evidence::BadTarget>> {
-        self.target_url.clone().map(|url| Target::new(url, self.method, self.body.clone().unwrap_or_default()))
-    }
-}
-
-impl Terms {
-    pub fn bid(&self) -> Amount {
-        self.bounty.amount_sats
-    }
-
-    /// What is to be fetched, if these terms are of the kind that this version carries out: an open web request
-    /// under an `htlc`, with no factor that a presentation cannot meet.
-    pub fn web_job(&self) -> Option<(Target, &WebRequirements)> {
-        let is_supported =
-            self.escrow_type == EscrowType::Htlc && !self.verification_requirements.contains(&Factor::Other);
-        let web = self.tlsn_requirements.as_ref().filter(|_| is_supported)?;
-        Some((web.target()?.ok()?, web))
-    }
-
-    fn validate(&self) -> Result<(), Ignored> {
-        let require = |condition, problem| Ignored::content(problem).unless(condition);
-        let (listed, needed) = (self.oracle_ids.len(), self.quorum.min_approvals);
-        let most = if self.escrow_type == EscrowType::P2pkFrost { MAX_FROST_ORACLES } else { MAX_ORACLES };
-        require((1..=MAX_BID).contains(&self.bid().to_u64()), "bids nothing, or more sats than exist")?;
-        require((1..=most).contains(&listed), "lists no Oracle, or too many")?;
-        require(self.oracle_ids.iter().collect::<HashSet<_>>().len() == listed, "lists an Oracle twice")?;
-        require((1..=listed).contains(&needed), "asks for a quorum that its Oracles cannot make")?;
-        require(self.escrow_type != EscrowType::Htlc || needed == 1, "asks for a quorum above 1 under an htlc")?;
-        require(!self.verification_requirements.is_empty(), "names nothing to verify")?;
-        let wants_tlsn = self.verification_requirements.contains(&Factor::Tlsn);
-        require(
-            wants_tlsn == self.tlsn_requirements.is_some(),
-            "has the tlsn factor without its terms, or the reverse",
-        )?;
-
-        let Some(web) = &self.tlsn_requirements else { return Ok(()) };
-        let unusable = |problem: &dyn std::error::Error| Ignored::Content(format!("cannot be judged: {problem}"));
-        web.target().transpose().map_err(|problem| unusable(&problem))?;
-        Condition::validate_all(&web.conditions).map_err(|problem| unusable(&problem))
-    }
-
-    /// What the `i` tag may say, best first.
-    fn labels(&self) -> impl Iterator<Item = &str> {
-        let url = self.tlsn_requirements.as_ref().and_then(|web| web.target_url.as_ref());
-        let labels = [url.map(Url::as_str), Some(&self.description), url.and_then(Url::host_str)];
-        labels.into_iter().flatten().filter(|label| label.len() <= MAX_LABEL)
-    }
-
-    fn parameters(&self) -> [[String; 2]; 2] {
-        let oracles: Vec<_> = self.oracle_ids.iter().map(PublicKey::to_hex).collect();
-        [["oracle_ids".into(), oracles.join(",")], ["quorum".into(), self.quorum.min_approvals.to_string()]]
-    }
+    /// The only Workers that can read it and quote. With none, it is open.
+    pub invited: Vec<PublicKey>,
 }
 
 impl Request {
     /// Fails for just the reasons that would make others ignore it.
     pub fn sign(self, keys: &Keys, env: &mut Env) -> Result<Signed<Self>, Ignored> {
-        let terms = &self.terms;
-        let mut draft = Draft::new(REQUEST_KIND).tag(["i", terms.labels().next().unwrap_or_default(), "text"]);
-        for [name, value] in terms.parameters() {
+        let (terms, is_open) = (&self.terms, self.invited.is_empty());
+        let label = if is_open { labels(terms).next().unwrap_or_default() } else { NEUTRAL_LABEL };
+        let mut draft = Draft::new(REQUEST_KIND).tag(["i", label, "text"]);
+        for [name, value] in parameters(terms) {
             draft = draft.tag(["param", &name, &value]);
         }
         draft = draft
             .tag(["bid", &terms.bid().to_string()])
             .tag(["relays"].into_iter().chain(self.relays.iter().map(Url::as_str)));
-        let draft = terms.oracle_ids.iter().copied().fold(draft, Draft::oracle);
-        Self::read(&Inbound::new(draft.sign(payload::encode(terms), keys, env))?)
+        draft = self
+            .invited
+            .iter()
+            .copied()
+            .fold(terms.oracle_ids.iter().copied().fold(draft, Draft::oracle), Draft::party);
+        let mut content = payload::encode(terms);
+        if !is_open {
+            let key = JobKey::random(env.rng);
+            draft = draft.granting(&key, terms.oracle_ids.iter().chain(&self.invited).copied(), keys, env)?;
+            content = Cipher::sealing(&key).encrypt(&content, env.rng)?;
+        }
+        let inbound = Inbound::new(draft.sign(content, keys, env))?;
+        Self::check(&inbound, &payload::encode(terms))
     }
 
-    pub fn read(inbound: &Inbound) -> Result<Signed<Self>, Ignored> {
-        let tags = inbound.expect(MessageType::Request, inbound.query(), &[inbound.author()])?;
+    /// Without a `reader`, only an open request can be read.
+    pub fn read(inbound: &Inbound, reader: Option<&Keys>) -> Result<Signed<Self>, Ignored> {
+        let (tags, content) = (Self::tags(inbound)?, &inbound.event().content);
+        if tags.optional("encrypted")?.is_none() {
+            return Self::check(inbound, content);
+        }
+        let key = tags.key_granted_to(reader.ok_or(Ignored::Undecryptable)?)?;
+        Self::check(inbound, &Cipher::sealing(&key).decrypt(content)?)
+    }
+
+    fn tags(inbound: &Inbound) -> Result<Tags<'_>, Ignored> {
         Ignored::TooLarge.unless(inbound.event().as_json().len() <= MAX_REQUEST)?;
-        Ignored::Unwanted("invited requests are not supported").unless(tags.optional("encrypted")?.is_none())?;
-        let terms: Terms = payload::decode(&inbound.event().content)?;
-        terms.validate()?;
-        check_tags_agree(tags, &terms)?;
+        inbound.expect(MessageType::Request, inbound.query(), &[inbound.author()])
+    }
+
+    fn check(inbound: &Inbound, payload: &str) -> Result<Signed<Self>, Ignored> {
+        let (tags, terms): (_, Terms) = (Self::tags(inbound)?, payload::decode(payload)?);
+        let is_invited = tags.optional("encrypted")?.is_some();
+        terms.validate(is_invited)?;
+
+        let label = tags.value("i")?;
+        Ignored::Tag("i").unless(is_invited || labels(&terms).any(|allowed| allowed == label))?;
+        Ignored::Tag("bid").unless(tags.value("bid")? == terms.bid().to_string())?;
+        for expected in parameters(&terms) {
+            let given: Vec<_> = tags.all("param").filter(|parameter| parameter.first() == expected.first()).collect();
+            Ignored::Tag("param").unless(given == [&expected])?;
+        }
+        terms.oracle_ids.iter().try_for_each(|oracle| tags.require_party(*oracle))?;
+        let workers = tags.all("p").filter(|tag| is_invited && tag.get(2).is_none_or(|role| role != "oracle"));
+        let invited: Vec<_> = workers.filter_map(|tag| PublicKey::from_hex(tag.first()?).ok()).collect();
+        Ignored::Tag("p").unless(is_invited != invited.is_empty())?;
+
         let relays = tags.one("relays")?.iter().map(|url| url.parse().ok()).collect::<Option<Vec<Url>>>();
         let relays = relays.filter(|relays| (1..=MAX_URLS).contains(&relays.len())).ok_or(Ignored::Tag("relays"))?;
-        Ok(inbound.with(Self { terms, relays }))
+        Ok(inbound.with(Self { terms, relays, invited }))
+    }
+
+    pub fn is_open_to(&self, worker: PublicKey) -> bool {
+        self.invited.is_empty() || self.invited.contains(&worker)
     }
 }
 
-fn check_tags_agree(tags: Tags, terms: &Terms) -> Result<(), Ignored> {
-    let label = tags.value("i")?;
-    Ignored::Tag("i").unless(terms.labels().any(|allowed| allowed == label))?;
-    Ignored::Tag("bid").unless(tags.value("bid")? == terms.bid().to_string())?;
-    for expected in terms.parameters() {
-        let given: Vec<_> = tags.all("param").filter(|parameter| parameter.first() == expected.first()).collect();
-        Ignored::Tag("param").unless(given == [&expected])?;
-    }
-    terms.oracle_ids.iter().try_for_each(|oracle| tags.require_party(*oracle))
+/// What the `i` tag of an open request may say, best first.
+fn labels(terms: &Terms) -> impl Iterator<Item = &str> {
+    let web = terms.tlsn_requirements.as_ref();
+    let (url, hint) = (web.and_then(|web| web.target_url.as_ref()), web.and_then(|web| web.domain_hint.as_deref()));
+    let start = &terms.description[..terms.description.floor_char_boundary(MAX_LABEL)];
+    let labels = [url.map(Url::as_str), hint, Some(start), url.and_then(Url::host_str)];
+    labels.into_iter().flatten().filter(|label| label.len() <= MAX_LABEL)
+}
+
+fn parameters(terms: &Terms) -> [[String; 2]; 2] {
+    let oracles: Vec<_> = terms.oracle_ids.iter().map(PublicKey::to_hex).collect();
+    [["oracle_ids".into(), oracles.join(",")], ["quorum".into(), terms.quorum.min_approvals.to_string()]]
 }
 
 impl Signed<Request> {

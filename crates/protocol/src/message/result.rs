@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, HashSet};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use earnest_evidence::{Evidence, File};
 use nostr::{Event, JsonUtil};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::envelope::Draft;
 use super::payload::{self, Cipher, MAX_PLAINTEXT};
-use super::{Attachment, BlobKey, MAX_BLOB, MAX_URLS, MessageType, RESULT_KIND, Request, Sealed};
+use super::{Attachment, BlobKey, MAX_URLS, MessageType, RESULT_KIND, Request, Sealed};
 use crate::{Env, Hash32, Ignored, Inbound, Signed};
 
-const MAX_ATTACHMENTS: usize = 8;
+pub const MAX_ATTACHMENTS: usize = 8;
+/// In bytes. With them and all attachments, a result still fits into an event.
+pub const MAX_NOTES: usize = 8 << 10;
 const PRESENTATION_ID: &str = "tlsn_attestation";
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,12 +26,8 @@ pub struct WorkResult {
     blossom_keys: BTreeMap<String, BlobKey>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tlsn_attestation: Option<String>,
-}
-
-/// Where a result's presentation is.
-pub enum Presentation<'a> {
-    Inline(Vec<u8>),
-    Attached(&'a Attachment, &'a BlobKey),
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    notes: Option<String>,
 }
 
 impl WorkResult {
@@ -41,34 +40,40 @@ impl WorkResult {
         (payload::encode(&result).len() <= MAX_PLAINTEXT).then_some(result)
     }
 
-    /// For a presentation that was encrypted to `blob` and put on `servers`.
-    pub fn attached(blob: &[u8], key: BlobKey, servers: Vec<Url>) -> Self {
-        let attachment = Attachment {
-            id: PRESENTATION_ID.into(),
-            mime_type: "application/octet-stream".into(),
+    pub fn with_notes(notes: Option<String>) -> Self {
+        Self { notes, ..Self::default() }
+    }
+
+    /// Adds what was encrypted to `blob` and put on `servers`: a file of this media type, or else the presentation.
+    pub fn attach(&mut self, media_type: Option<&str>, blob: &[u8], key: BlobKey, servers: Vec<Url>) {
+        let id = media_type.map_or(PRESENTATION_ID.into(), |_| (self.attachments.len() + 1).to_string());
+        self.blossom_keys.insert(id.clone(), key);
+        self.attachments.push(Attachment {
+            id,
+            mime_type: media_type.unwrap_or("application/octet-stream").into(),
             size: blob.len(),
             blossom_hash: Hash32::of(blob),
             blossom_servers: servers,
-        };
-        Self {
-            attachments: vec![attachment],
-            blossom_keys: [(PRESENTATION_ID.into(), key)].into(),
-            tlsn_attestation: None,
-        }
+        });
     }
 
     pub fn attachments(&self) -> &[Attachment] {
         &self.attachments
     }
 
-    pub fn presentation(&self) -> Option<Presentation<'_>> {
-        match &self.tlsn_attestation {
-            Some(text) => STANDARD.decode(text).ok().map(Presentation::Inline),
-            None => {
-                let attachment = self.attachments.iter().find(|attachment| attachment.id == PRESENTATION_ID)?;
-                Some(Presentation::Attached(attachment, self.blossom_keys.get(PRESENTATION_ID)?))
+    /// `blobs` are those of the attachments, in their order. `None` if one is missing or cannot be decrypted.
+    pub fn open(&self, blobs: Vec<Vec<u8>>) -> Option<Evidence> {
+        let inline = self.tlsn_attestation.as_ref().map(|text| STANDARD.decode(text).unwrap_or_default());
+        let (mut evidence, mut blobs) =
+            (Evidence { presentation: inline, files: Vec::new(), notes: self.notes.clone() }, blobs.into_iter());
+        for attachment in &self.attachments {
+            let bytes = self.blossom_keys.get(&attachment.id)?.decrypt(&blobs.next()?)?;
+            match attachment.id == PRESENTATION_ID && evidence.presentation.is_none() {
+                true => evidence.presentation = Some(bytes),
+                false => evidence.files.push(File { media_type: attachment.mime_type.clone(), bytes }),
             }
         }
+        Some(evidence)
     }
 
     /// NIP-90's `request` tag is left out: relays refuse a tag value as long as a request, and no reader needs it.
@@ -101,8 +106,7 @@ impl WorkResult {
             .unless(ids.len() == self.attachments.len() && ids.len() <= MAX_ATTACHMENTS)?;
         Ignored::content("has an attachment without its key")
             .unless(ids.iter().all(|id| self.blossom_keys.contains_key(*id)))?;
-        Ignored::TooLarge
-            .unless(self.attachments.iter().all(|one| one.size <= MAX_BLOB && one.blossom_servers.len() <= MAX_URLS))
+        Ignored::TooLarge.unless(self.attachments.iter().all(|one| one.blossom_servers.len() <= MAX_URLS))
     }
 }
 

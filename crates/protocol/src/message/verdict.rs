@@ -8,20 +8,38 @@ use super::{MessageType, Request, Sealed, payload, quote};
 use crate::{Env, Ignored, Inbound, Signed};
 
 /// Each list holds codes that quote no evidence and no private terms.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Judgement {
+    /// Empty exactly when the result is approved.
+    pub failures: Vec<String>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     pub result: EventId,
     pub checks: Vec<String>,
-    /// Empty exactly when the result is approved.
     pub failures: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Payload {
     checks: Vec<String>,
-    failures: Vec<String>,
-    #[serde(default)]
-    warnings: Vec<String>,
+    #[serde(flatten)]
+    judgement: Judgement,
+}
+
+impl Judgement {
+    /// For the `oracle` factor. A judge's reasons could quote the evidence, so none is given.
+    pub fn of_description(approves: bool, warnings: Vec<String>) -> Self {
+        Self { failures: (!approves).then(|| "not_as_described".into()).into_iter().collect(), warnings }
+    }
+
+    pub fn failing(code: &str) -> Self {
+        Self { failures: vec![code.to_owned()], warnings: Vec::new() }
+    }
 }
 
 impl Verdict {
@@ -39,16 +57,18 @@ impl Verdict {
             Some(code) => Draft::feedback(request.id(), &["error", code]),
         };
         let draft = draft.tag(["result", &self.result.to_hex()]).party(job.selection.worker()).party(request.author());
-        let payload = Payload { checks: self.checks.clone(), failures: self.failures.clone(), warnings: Vec::new() };
+        let judgement = Judgement { failures: self.failures.clone(), warnings: self.warnings.clone() };
+        let payload = Payload { checks: self.checks.clone(), judgement };
         Signed { event: draft.sign(payload::encode(&payload), env.identity, env), body: self }
     }
 
     pub fn read(inbound: &Inbound, request: &Signed<Request>, job: &Sealed) -> Result<Signed<Self>, Ignored> {
         let tags = inbound.expect(MessageType::Verdict, request.id(), &[job.selection.oracle()])?;
         tags.require_party(job.selection.worker())?;
-        let Payload { checks, failures, .. } = payload::decode(&inbound.event().content)?;
+        let Payload { checks, judgement: Judgement { failures, warnings } } =
+            payload::decode(&inbound.event().content)?;
         Ignored::Tag("status").unless((tags.value("status")? == "success") == failures.is_empty())?;
         Ignored::Tag("amount").unless(!failures.is_empty() || quote::sats(tags)? == job.selection.quote.amount)?;
-        Ok(inbound.with(Self { result: tags.parsed("result")?, checks, failures }))
+        Ok(inbound.with(Self { result: tags.parsed("result")?, checks, failures, warnings }))
     }
 }

@@ -5,12 +5,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Release, Status, Task};
 use crate::escrow::VerifiedEscrow;
-use crate::message::{Direct, Disclosure, Refusal, Request, Sealed, Verdict, Visibility, WorkResult};
+use crate::message::{
+    Direct, Disclosure, Judgement, MAX_ATTACHMENTS, Refusal, Request, Sealed, Verdict, Visibility, WorkResult,
+};
 use crate::{Ignored, Inbound, KeySecret, Preimage, RETAIN, Signed, Step};
 
 /// Enough for a Worker that crashes or loses its connection a few times.
 const MAX_WITNESS_SESSIONS: u8 = 5;
-const MAX_UPLOADS: u8 = 5;
+const MAX_UPLOADS: u8 = 3 * MAX_ATTACHMENTS as u8;
+/// Asking for the result is free, and sending its blobs out is not.
+const MAX_MIRRORINGS: u8 = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Case {
@@ -21,6 +25,8 @@ pub struct Case {
     witness_sessions: u8,
     uploads: u8,
     result: Option<Signed<WorkResult>>,
+    /// The warnings so far, once the result waits for the operator.
+    referred: Option<Vec<String>>,
     stage: Stage,
 }
 
@@ -43,6 +49,8 @@ struct Ruling {
     confirmed: bool,
     /// The time for keeping it is over, and only the lack of a confirmation keeps it.
     overdue: bool,
+    mirrorings: u8,
+    owes_mirroring: bool,
 }
 
 impl Case {
@@ -52,7 +60,16 @@ impl Case {
         preimage: Preimage,
         fee: Option<(VerifiedEscrow, KeySecret)>,
     ) -> Self {
-        Self { job, acceptance, fee, witness_sessions: 0, uploads: 0, result: None, stage: Stage::Undecided(preimage) }
+        Self {
+            job,
+            acceptance,
+            fee,
+            witness_sessions: 0,
+            uploads: 0,
+            result: None,
+            referred: None,
+            stage: Stage::Undecided(preimage),
+        }
     }
 
     pub fn fee(&self) -> Option<&(VerifiedEscrow, KeySecret)> {
@@ -61,6 +78,11 @@ impl Case {
 
     pub fn result(&self) -> Option<&WorkResult> {
         self.result.as_deref()
+    }
+
+    /// The warnings so far, while the result waits for the operator.
+    pub fn referral(&self) -> Option<&[String]> {
+        self.referred.as_deref().filter(|_| matches!(self.stage, Stage::Undecided(_)))
     }
 
     pub fn is_approved(&self) -> bool {
@@ -121,15 +143,32 @@ impl Case {
     }
 
     pub(super) fn on_direct(
-        &self,
+        &mut self,
         inbound: &Inbound,
         request: &Signed<Request>,
         step: &mut Step,
     ) -> Result<(), Ignored> {
-        match Direct::read(inbound, request.id(), self.job.selection.worker(), step.env)? {
-            Direct::ReleaseRequest => self.repeat_ruling(request, step),
+        let (author, worker) = (inbound.author(), self.job.selection.worker());
+        Ignored::WrongAuthor.unless([worker, request.author()].contains(&author))?;
+        match Direct::read(inbound, request.id(), author, step.env)? {
+            Direct::ReleaseRequest if author == worker => self.repeat_ruling(request, step),
+            Direct::ResultRequest if author == request.author() => self.repeat_result(request, step),
             _ => Err(Ignored::WrongAuthor),
         }
+    }
+
+    fn repeat_result(&mut self, request: &Request, step: &mut Step) -> Result<(), Ignored> {
+        self.approval()
+            .ok_or(Ignored::Untimely)?
+            .into_iter()
+            .for_each(|event| step.outbox.resend(event, &request.relays));
+        if let Stage::Ruled(ruling) = &mut self.stage
+            && !ruling.owes_mirroring
+            && ruling.mirrorings < MAX_MIRRORINGS
+        {
+            (ruling.owes_mirroring, ruling.mirrorings) = (true, ruling.mirrorings + 1);
+        }
+        Ok(())
     }
 
     pub(super) fn on_outcome(
@@ -140,7 +179,15 @@ impl Case {
     ) -> Result<(), Ignored> {
         match (outcome, &mut self.stage) {
             (Outcome::FeeBanked, _) => self.fee = None,
-            (Outcome::Judged(failures), _) => self.rule(failures, request, step)?,
+            (Outcome::Judged(judgement), _) => self.rule(judgement, request, step)?,
+            (Outcome::Referred(warnings), Stage::Undecided(_)) if self.result.is_some() => {
+                self.referred = Some(warnings)
+            }
+            (Outcome::Decided { approves }, _) => {
+                let warnings = self.referral().ok_or(Ignored::Unwanted("it does not wait for a decision"))?.to_vec();
+                self.rule(Judgement::of_description(approves, warnings), request, step)?;
+            }
+            (Outcome::Mirrored, Stage::Ruled(ruling)) => ruling.owes_mirroring = false,
             (Outcome::ReleaseConfirmed, Stage::Ruled(ruling)) => {
                 ruling.confirmed = true;
                 step.outbox.remove(ruling.direct.id);
@@ -172,7 +219,7 @@ impl Case {
 
     fn rule(
         &mut self,
-        failures: Vec<String>,
+        Judgement { failures, warnings }: Judgement,
         request: &Signed<Request>,
         Step { env, outbox }: &mut Step,
     ) -> Result<(), Ignored> {
@@ -187,7 +234,7 @@ impl Case {
         let direct = direct.sign(request.id(), job.selection.worker(), env)?;
         let checks =
             request.terms.verification_requirements.iter().map(|factor| <&str>::from(factor).to_owned()).collect();
-        let verdict = Verdict { result: result.event.id, checks, failures }.sign(request, job, env);
+        let verdict = Verdict { result: result.event.id, checks, failures, warnings }.sign(request, job, env);
 
         let kept_until = job.selection.locktime + if verdict.approves() { RETAIN } else { 0 };
         outbox.remove(self.acceptance.id);
@@ -200,7 +247,9 @@ impl Case {
                 outbox.send(&Disclosure::sign(request, job, env), relays, kept_until);
             }
         }
-        self.stage = Stage::Ruled(Ruling { verdict, direct, confirmed: false, overdue: false }.into());
+        self.stage = Stage::Ruled(
+            Ruling { verdict, direct, confirmed: false, overdue: false, mirrorings: 0, owes_mirroring: false }.into(),
+        );
         Ok(())
     }
 
@@ -234,8 +283,9 @@ impl Case {
 
     pub(super) fn tasks(&self) -> impl Iterator<Item = Task> {
         let own = match &self.stage {
-            Stage::Undecided(_) => self.result.is_some().then_some(Task::Judge),
-            Stage::Ruled(ruling) => (ruling.overdue && !ruling.confirmed).then_some(Task::AwaitSpent),
+            Stage::Undecided(_) => (self.result.is_some() && self.referred.is_none()).then_some(Task::Judge),
+            Stage::Ruled(ruling) if ruling.overdue => (!ruling.confirmed).then_some(Task::AwaitSpent),
+            Stage::Ruled(ruling) => ruling.owes_mirroring.then_some(Task::Mirror),
             Stage::Withdrawn => None,
         };
         own.into_iter().chain(self.fee.is_some().then_some(Task::BankFee))
@@ -245,6 +295,7 @@ impl Case {
         let selection = &self.job.selection;
         match &self.stage {
             Stage::Undecided(_) if self.result.is_none() => Status::Accepted { fee: selection.commitment.fee_sats },
+            Stage::Undecided(_) if self.referred.is_some() => Status::Referred,
             Stage::Undecided(_) => Status::Judging,
             Stage::Withdrawn => Status::Withdrawn,
             Stage::Ruled(ruling) if ruling.verdict.approves() => Status::Approved { amount: selection.quote.amount },

@@ -12,7 +12,7 @@ pub use case::Case;
 use offer::Offer;
 
 use crate::escrow::MintReport;
-use crate::message::{Commitment, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed};
+use crate::message::{Commitment, Factor, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed};
 use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, MintUrl, Preimage, Query, Signed};
 use crate::{Standing, Step, Timing};
 
@@ -26,7 +26,10 @@ pub struct Policy {
     pub fee_ppm: u32,
     pub relays: Vec<Url>,
     pub endpoint: Url,
+    pub blossom_servers: Vec<Url>,
     pub notary_key: NotaryKey,
+    /// Those that it can really judge.
+    pub factors: Vec<Factor>,
 }
 
 pub fn fee_for(bid: Amount, fee_ppm: u32) -> Amount {
@@ -67,6 +70,8 @@ pub enum Task {
     BankFee,
     /// Store the blobs of [`Case::result`], and check its evidence.
     Judge,
+    /// Put the approved blobs on the Oracle's Blossom servers.
+    Mirror,
     /// Wait until the mint shows the whole escrow as spent.
     AwaitSpent,
 }
@@ -74,8 +79,14 @@ pub enum Task {
 pub enum Outcome {
     Inspected(EventId, MintReport),
     FeeBanked,
-    /// The codes of the checks that failed; none for an approval.
-    Judged(Vec<String>),
+    Judged(Judgement),
+    /// All passes that a program can check, with these warnings, and the rest is for the operator.
+    Referred(Vec<String>),
+    /// The operator's decision on a result that was referred to them.
+    Decided {
+        approves: bool,
+    },
+    Mirrored,
     /// The Worker fetched the release over HTTP, or the escrow is spent.
     ReleaseConfirmed,
     /// This key asks for a session of the witness notary. Ignored if it may not have one.
@@ -96,6 +107,8 @@ pub enum Status {
         fee: Amount,
     },
     Judging,
+    /// It waits for the operator.
+    Referred,
     /// The Worker gave up.
     Withdrawn,
     Approved {
@@ -121,7 +134,7 @@ pub enum Release<'a> {
 impl Oracle {
     /// Answers a new request with a commitment or a refusal.
     pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<Query<Self>, Ignored> {
-        let request = Request::read(inbound)?;
+        let request = Request::read(inbound, Some(env.identity))?;
         let expires_at = request.terms.expires_at;
         Ignored::OtherQuery.unless(request.terms.oracle_ids.contains(&env.identity.public_key()))?;
         Ignored::Untimely.unless(env.now <= expires_at)?;
@@ -141,6 +154,7 @@ impl Oracle {
                         fee_key: fee_secret.lock_key(),
                         relays: policy.relays.iter().take(MAX_URLS).cloned().collect(),
                         endpoint: Some(policy.endpoint.clone()),
+                        blossom_servers: policy.blossom_servers.iter().take(MAX_URLS).cloned().collect(),
                         notary_key: Some(policy.notary_key),
                         margin: env.timing.margin,
                     };
@@ -229,12 +243,22 @@ impl Oracle {
 }
 
 fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<&'static str> {
-    let Some((_, web)) = request.terms.web_job() else { return Some("kind_of_request") };
-    if !policy.mints.contains(&request.terms.mint) {
+    let (terms, web) = (&request.terms, request.terms.tlsn_requirements.as_ref());
+    if terms.kind().is_none() {
+        Some("kind_of_request")
+    } else if let Some(factor) = terms.verification_requirements.iter().find(|factor| !policy.factors.contains(factor))
+    {
+        Some(match factor {
+            Factor::C2pa | Factor::Gps => "no_trust_list",
+            Factor::Oracle => "no_judge",
+            Factor::AiCheck => "no_ai_check",
+            _ => "kind_of_request",
+        })
+    } else if !policy.mints.contains(&terms.mint) {
         Some("untrusted_mint")
     } else if request.terms.expires_at > env.now + MAX_OPEN + env.timing.skew {
         Some("open_too_long")
-    } else if web.notary_keys.iter().flatten().any(NotaryKey::is_well_known) {
+    } else if web.iter().flat_map(|web| &web.notary_keys).flatten().any(NotaryKey::is_well_known) {
         Some("well_known_notary")
     } else {
         None

@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Ending, Outcome, Status, Task};
-use crate::message::{Acceptance, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, Verdict, WorkResult};
-use crate::{Amount, Hash32, Ignored, Inbound, RETAIN, Signed, Step, Timing, TokenText};
+use crate::message::{
+    Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, Verdict, WorkResult,
+};
+use crate::{Amount, Ignored, Inbound, RETAIN, Signed, Step, Timing, TokenText};
 
 /// How long an approval waits for its evidence before it is reported without. Fetching goes on.
 const PATIENCE_FOR_EVIDENCE: u64 = 120;
@@ -31,7 +33,7 @@ pub struct Bounty {
     /// Until the evidence is saved, there is known to be none, or the Oracle no longer keeps it.
     seeks_answer: bool,
     awaits_evidence_until: Option<Timestamp>,
-    evidence: Option<Hash32>,
+    has_evidence: bool,
     funds: Funds,
     /// The skew when the money was locked. The time of refund that was promised then holds under later settings.
     skew: u64,
@@ -59,7 +61,7 @@ impl Bounty {
             was_collected: false,
             seeks_answer: false,
             awaits_evidence_until: None,
-            evidence: None,
+            has_evidence: false,
             funds: Funds::Locked,
             skew,
         }
@@ -83,8 +85,13 @@ impl Bounty {
         self.results.iter().find(|result| result.event.id == verdict.result).map(|result| &result.body)
     }
 
-    pub fn evidence(&self) -> Option<Hash32> {
-        self.evidence
+    /// The approved result, once its blobs are stored.
+    pub fn saved_result(&self) -> Option<&WorkResult> {
+        self.approved_result().filter(|_| self.has_evidence)
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        self.verdict.as_ref().map_or(&[], |verdict| &verdict.warnings)
     }
 
     pub fn is_approved(&self) -> bool {
@@ -118,6 +125,20 @@ impl Bounty {
             }
             Err(_) => self.give_up(Ending::TooLarge),
         }
+    }
+
+    pub(super) fn ask_for_result(
+        &self,
+        request: &Signed<Request>,
+        keys: &Keys,
+        Step { env, outbox }: &mut Step,
+    ) -> Result<(), Ignored> {
+        Ignored::Untimely.unless(self.seeks_answer && self.is_approved())?;
+        outbox.resend(
+            &Direct::ResultRequest.sign_as(keys, request.id(), self.selection.oracle(), env)?,
+            &self.relays(request),
+        );
+        Ok(())
     }
 
     pub(super) fn give_up(&mut self, why: Ending) {
@@ -173,7 +194,7 @@ impl Bounty {
 
     pub(super) fn on_outcome(&mut self, outcome: Outcome) -> Result<(), Ignored> {
         match outcome {
-            Outcome::EvidenceSaved(hash) => (self.evidence, self.seeks_answer) = (Some(hash), false),
+            Outcome::EvidenceSaved => (self.has_evidence, self.seeks_answer) = (true, false),
             Outcome::Refunded(amount) if self.refunded().is_none() => {
                 self.was_collected = self.sealed.is_some() && amount < self.selection.quote.amount;
                 self.seeks_answer &= self.was_collected;

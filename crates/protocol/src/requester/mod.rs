@@ -1,53 +1,24 @@
 //! The Requester: asks, chooses, locks the pay once, and either reads the answer or takes the money back.
 
+mod ask;
 mod bounty;
 mod ending;
 mod offers;
 
-use nostr::{PublicKey, Timestamp};
+use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
-use url::Url;
 
+pub use ask::{Ask, BadAsk, Page, Wanted};
 pub use bounty::Bounty;
 pub use ending::Ending;
 use offers::Offers;
 
-use crate::message::{
-    self, Cancellation, EscrowType, Factor, Quorum, Request, Selection, Terms, Visibility, WebRequirements,
-};
-use crate::{Amount, Env, Hash32, Ignored, Inbound, JobKey, KeySecret, MAX_LOCK, MAX_OPEN, Machine, MintUrl, Query};
+use crate::message::{Cancellation, Request, Selection};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Query};
 use crate::{Signed, Standing, Step, Timing, TokenText};
 
 /// A selection has to reach the Oracle before the request expires, so no quote is taken in the last of its time.
 const MOST_TIME_TO_SELECT: u64 = 30;
-
-/// What someone wants to know, and on what terms.
-#[derive(Debug, Clone)]
-pub struct Ask {
-    pub description: String,
-    pub web: WebRequirements,
-    pub bid: Amount,
-    /// Any one of these may judge.
-    pub oracles: Vec<PublicKey>,
-    pub max_oracle_fee: Amount,
-    pub visibility: Visibility,
-    pub mint: MintUrl,
-    pub relays: Vec<Url>,
-    /// The seconds allowed for quotes to come, and then again for the work.
-    pub time_allowed: u64,
-    /// The seconds for which quotes are collected before the cheapest is taken. With 0, the first is.
-    pub compare_for: u64,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum BadAsk {
-    #[error("the deadline must be between 1 second and 24 hours, and within 7 days with the margin")]
-    Deadline,
-    #[error("the wait for quotes must end well before the deadline: at most {0} s")]
-    Wait(u64),
-    #[error("the request cannot be sent: {0}")]
-    Request(Ignored),
-}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Requester {
@@ -76,7 +47,7 @@ pub enum Task {
     Fund,
     /// Get the verdict and the result from the Oracle's endpoint, as events. This has no outcome of its own.
     AskOracle,
-    /// Fetch and keep the presentation of [`Bounty::approved_result`].
+    /// Fetch and keep the blobs of [`Bounty::approved_result`].
     SaveEvidence,
     /// Take back whatever of [`Bounty::tokens`] is unspent.
     Refund,
@@ -89,8 +60,9 @@ pub enum Outcome {
     },
     /// The wallet is sure that nothing is locked.
     NotFunded(String),
-    /// The presentation is stored under this hash.
-    EvidenceSaved(Hash32),
+    EvidenceSaved,
+    /// The approved result or a blob of it is not to be had, so the Oracle is to be asked.
+    EvidenceMissing,
     /// This much came back, after the mint's fee. It is zero if the tokens were spent.
     Refunded(Amount),
     /// The user withdraws the query.
@@ -131,25 +103,13 @@ impl Requester {
         if ask.compare_for >= time_to_choose {
             return Err(BadAsk::Wait(time_to_choose - 1));
         }
-        let terms = Terms {
-            description: ask.description,
-            verification_requirements: vec![Factor::Tlsn],
-            tlsn_requirements: Some(ask.web),
-            bounty: message::Bounty { amount_sats: ask.bid },
-            oracle_ids: ask.oracles,
-            quorum: Quorum { min_approvals: 1 },
-            visibility: ask.visibility,
-            mint: ask.mint,
-            escrow_type: EscrowType::Htlc,
-            expires_at: env.now + time_allowed,
-        };
+        let (max_oracle_fee, choose_from) = (ask.max_oracle_fee, env.now + ask.compare_for);
+        let (request, context) = ask.into_request(env.now + time_allowed)?;
         Query::begin(env, |Step { env, outbox }| {
             let key = KeySecret::random(env.rng);
-            let request =
-                Request { terms, relays: ask.relays }.sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
+            let request = request.sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
             outbox.send(&request.event, &request.relays, request.terms.expires_at);
-            let offers =
-                Offers::new(ask.max_oracle_fee, time_allowed, env.now + ask.compare_for, env.now + time_to_choose);
+            let offers = Offers::new(max_oracle_fee, context, time_allowed, choose_from..env.now + time_to_choose);
             let refund_secret = KeySecret::random(env.rng);
             Ok(Self { key, request, refund_secret, cancelled: false, phase: Phase::Collecting(offers.into()) })
         })
@@ -237,6 +197,9 @@ impl Machine for Requester {
                 self.cancel(step)?;
                 self.phase = Phase::Closed(if is_wanted { Ending::NotFunded { why } } else { unwanted });
             }
+            (Outcome::EvidenceMissing, Phase::Funded(bounty)) => {
+                bounty.ask_for_result(&self.request, &self.key.nostr_keys(), step)?
+            }
             (outcome, Phase::Funded(bounty)) => bounty.on_outcome(outcome)?,
             _ => return Err(Ignored::Untimely),
         }
@@ -245,21 +208,9 @@ impl Machine for Requester {
 
     fn on_time(&mut self, Step { env, outbox }: &mut Step) {
         match &mut self.phase {
-            Phase::Collecting(offers) => match offers.choose(&self.request, env.now) {
+            Phase::Collecting(offers) => match offers.select(&self.request, (&self.key, &self.refund_secret), env) {
                 Ok(None) => {}
-                Ok(Some((quote, commitment))) => {
-                    let deadline = env.now + offers.time_for_work;
-                    let (refund_key, job_key) = (self.refund_secret.lock_key(), JobKey::random(env.rng));
-                    let selection = Selection {
-                        quote,
-                        commitment,
-                        refund_key,
-                        locktime: deadline + env.timing.margin,
-                        deadline,
-                        job_key,
-                    };
-                    self.phase = Phase::Funding(selection.into());
-                }
+                Ok(Some(selection)) => self.phase = Phase::Funding(selection.into()),
                 Err(ending) => {
                     let never_left = outbox.get(self.request.event.id).is_some() && ending == Ending::NoCommitment;
                     outbox.clear();

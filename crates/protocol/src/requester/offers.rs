@@ -1,11 +1,13 @@
 //! Commitments and quotes, until one of each is chosen.
 
+use std::ops::Range;
+
 use nostr::{PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Ending, Status};
-use crate::message::{Commitment, MessageType, Quote, Refusal, Request, Selection};
-use crate::{Amount, Ignored, Inbound, Signed};
+use crate::message::{Commitment, Context, MessageType, Quote, Refusal, Request, Selection};
+use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, Signed};
 
 /// Quotes are free to send, so only the best few are kept.
 const MAX_QUOTES: usize = 8;
@@ -15,7 +17,9 @@ type Choice = (Signed<Quote>, Signed<Commitment>);
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offers {
     max_oracle_fee: Amount,
-    pub time_for_work: u64,
+    /// Kept only until a Worker is selected.
+    context: Option<Context>,
+    time_for_work: u64,
     /// `None` once that time has come.
     choose_from: Option<Timestamp>,
     choose_before: Timestamp,
@@ -27,13 +31,13 @@ pub struct Offers {
 }
 
 impl Offers {
-    pub fn new(max_oracle_fee: Amount, time_for_work: u64, choose_from: Timestamp, choose_before: Timestamp) -> Self {
-        let choose_from = Some(choose_from);
+    pub fn new(max_oracle_fee: Amount, context: Option<Context>, time_for_work: u64, choose: Range<Timestamp>) -> Self {
         Self {
             max_oracle_fee,
+            context,
             time_for_work,
-            choose_from,
-            choose_before,
+            choose_from: Some(choose.start),
+            choose_before: choose.end,
             commitment: None,
             quotes: Vec::new(),
             ruled_out: Vec::new(),
@@ -54,11 +58,15 @@ impl Offers {
                     Ending::FeeTooHigh { fee: offer.fee_sats, limit: self.max_oracle_fee }
                 }
                 offer if offer.margin > margin => Ending::MarginTooShort { needed: offer.margin },
-                offer if offer.endpoint.is_none() || offer.notary_key.is_none_or(|key| key.is_well_known()) => {
+                offer
+                    if request.terms.uses_witness_notary()
+                        && (offer.endpoint.is_none() || offer.notary_key.is_none_or(|key| key.is_well_known())) =>
+                {
                     Ending::NoWitnessNotary
                 }
                 offer => {
-                    self.quotes.retain(|quote| Selection::would_fit(request, quote, &offer));
+                    let private_bytes = self.private_bytes();
+                    self.quotes.retain(|quote| Selection::would_fit(request, quote, &offer, private_bytes));
                     self.commitment = Some(offer);
                     return Ok(());
                 }
@@ -70,8 +78,11 @@ impl Offers {
     }
 
     fn add_quote(&mut self, quote: Signed<Quote>, request: &Request) -> Result<(), Ignored> {
-        Ignored::TooLarge
-            .unless(self.commitment.iter().all(|commitment| Selection::would_fit(request, &quote, commitment)))?;
+        Ignored::TooLarge.unless(
+            self.commitment
+                .iter()
+                .all(|commitment| Selection::would_fit(request, &quote, commitment, self.private_bytes())),
+        )?;
         let place = self.quotes.partition_point(|kept| kept.amount <= quote.amount);
         Ignored::Untimely
             .unless(place < MAX_QUOTES && self.quotes.iter().all(|kept| kept.author() != quote.author()))?;
@@ -80,8 +91,40 @@ impl Offers {
         Ok(())
     }
 
-    /// The choice once there is one, or the reason why there will be none.
-    pub fn choose(&mut self, request: &Request, now: Timestamp) -> Result<Option<Choice>, Ending> {
+    /// The most that the private target and the credentials add to a selection: NIP-44 pads, and then encodes.
+    fn private_bytes(&self) -> usize {
+        let bytes = |context: &Context| match context.headers.is_empty() {
+            true => context.target_url.as_str().len(),
+            false => context.target_url.as_str().len() + 2 * serde_json::json!(context).to_string().len() + 200,
+        };
+        self.context.as_ref().map_or(0, bytes)
+    }
+
+    /// The selection once there is one, or the reason why there will be none.
+    pub fn select(
+        &mut self,
+        request: &Request,
+        (key, refund): (&KeySecret, &KeySecret),
+        env: &mut Env,
+    ) -> Result<Option<Selection>, Ending> {
+        let Some((quote, commitment)) = self.choose(request, env.now)? else { return Ok(None) };
+        let (deadline, is_private) =
+            (env.now + self.time_for_work, request.terms.tlsn_requirements.iter().any(|web| web.domain_hint.is_some()));
+        let credentials = self.context.as_ref().filter(|context| !context.headers.is_empty());
+        let encrypted = credentials.map(|context| context.encrypt(&key.nostr_keys(), quote.author(), env.rng));
+        Ok(Some(Selection {
+            quote,
+            commitment,
+            refund_key: refund.lock_key(),
+            locktime: deadline + env.timing.margin,
+            deadline,
+            job_key: JobKey::random(env.rng),
+            target_url: self.context.as_ref().filter(|_| is_private).map(|context| context.target_url.clone()),
+            encrypted_context: encrypted.transpose().map_err(|_| Ending::TooLarge)?,
+        }))
+    }
+
+    fn choose(&mut self, request: &Request, now: Timestamp) -> Result<Option<Choice>, Ending> {
         self.choose_from.take_if(|from| *from <= now);
         let is_late = now >= self.choose_before;
         match (&self.commitment, self.quotes.first(), self.ruled_out.last()) {

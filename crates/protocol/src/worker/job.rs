@@ -16,6 +16,8 @@ pub struct Job {
     pub sealed: Sealed,
     escrow: Option<VerifiedEscrow>,
     accepted: bool,
+    /// A person brings the evidence, so no task does.
+    is_by_hand: bool,
     stage: Stage,
 }
 
@@ -48,7 +50,8 @@ struct Waiting {
 impl Job {
     pub(super) fn new(sealed: Sealed, trusted: &[PublicKey], request: &Signed<Request>, step: &mut Step) -> Self {
         let screened = sealed.expected_escrow(request).screen(step.env.now, step.env.timing);
-        let mut job = Self { sealed, escrow: None, accepted: false, stage: Stage::Preparing };
+        let is_by_hand = request.terms.tlsn_requirements.is_none();
+        let mut job = Self { sealed, escrow: None, accepted: false, is_by_hand, stage: Stage::Preparing };
         if !trusted.contains(&job.sealed.selection.oracle()) {
             job.refuse(RefusalCode::Declined, "untrusted_oracle", request, step);
         } else if let Err(fault) = screened {
@@ -111,7 +114,7 @@ impl Job {
         request: &Signed<Request>,
         step: &mut Step,
     ) -> Result<(), Ignored> {
-        let (now, timing, task) = (step.env.now, step.env.timing, self.task());
+        let (now, timing, task, is_under_way) = (step.env.now, step.env.timing, self.task(), self.is_under_way());
         match (outcome, &mut self.stage) {
             (Outcome::Inspected(mint), _) if task == Some(Task::Inspect) => {
                 match self.sealed.expected_escrow(request).verify(&mint, now, timing) {
@@ -119,7 +122,7 @@ impl Job {
                     Err(fault) => self.refuse_escrow(fault, request, step),
                 }
             }
-            (Outcome::Proved(result), _) if task == Some(Task::Prove) => {
+            (Outcome::Proved(result), _) if is_under_way => {
                 let result = result.seal(request, &self.sealed, step.env)?;
                 step.outbox.send(&result, &self.sealed.selection.relays(request), self.sealed.selection.locktime);
                 let next_poll_at = now + timing.release_wait;
@@ -127,7 +130,7 @@ impl Job {
                     Waiting { result, has_verdict: false, polls: 0, poll_is_owed: false, next_poll_at }.into(),
                 );
             }
-            (Outcome::CannotProve(reason), _) if task == Some(Task::Prove) => {
+            (Outcome::CannotProve(reason), _) if is_under_way => {
                 self.refuse(RefusalCode::Declined, &reason, request, step)
             }
             (Outcome::Polled, Stage::Submitted(waiting)) => waiting.poll_is_owed = false,
@@ -191,10 +194,14 @@ impl Job {
         };
     }
 
+    fn is_under_way(&self) -> bool {
+        self.stage == Stage::Preparing && self.escrow.is_some() && self.accepted
+    }
+
     pub(super) fn task(&self) -> Option<Task> {
         match &self.stage {
             Stage::Preparing if self.escrow.is_none() => Some(Task::Inspect),
-            Stage::Preparing if self.accepted => Some(Task::Prove),
+            Stage::Preparing if self.accepted && !self.is_by_hand => Some(Task::Prove),
             Stage::Submitted(waiting) if waiting.poll_is_owed => Some(Task::Poll(waiting.polls)),
             Stage::Released(_) => Some(Task::Redeem),
             _ => None,
@@ -221,7 +228,10 @@ impl Job {
 
     pub(super) fn status(&self) -> Status {
         match &self.stage {
-            Stage::Preparing if self.task() == Some(Task::Prove) => Status::Working,
+            Stage::Preparing if self.is_under_way() && self.is_by_hand => {
+                Status::Hired { deadline: self.sealed.selection.deadline }
+            }
+            Stage::Preparing if self.is_under_way() => Status::Working,
             Stage::Preparing => Status::Selected,
             Stage::Submitted(_) => Status::Submitted,
             Stage::Released(_) => Status::Released,

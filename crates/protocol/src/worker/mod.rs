@@ -31,6 +31,8 @@ enum Phase {
         oracles: Vec<PublicKey>,
         /// Their acceptances and refusals that overtook the selection.
         early: Vec<Event>,
+        /// The Requester has selected someone else, or nobody in time. Should a selection of us turn up, it still counts.
+        is_passed_over: bool,
     },
     Hired(Box<Job>),
     Forgotten,
@@ -51,7 +53,7 @@ pub enum Task {
 pub enum Outcome {
     Inspected(MintReport),
     Proved(WorkResult),
-    /// No presentation can be had. The code goes to the Requester.
+    /// No evidence can be had. The code goes to the Requester.
     CannotProve(String),
     Polled,
     /// The Oracle's endpoint says that there is no release, and will be none.
@@ -65,30 +67,47 @@ pub enum Outcome {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Status {
-    Quoted { amount: Amount },
+    Quoted {
+        amount: Amount,
+    },
     NotChosen,
     Selected,
+    /// The pay is locked, and a person has until this time to submit.
+    Hired {
+        deadline: Timestamp,
+    },
     Working,
     Submitted,
     Released,
-    Paid { amount: Amount },
-    Unpaid { reason: String },
+    Paid {
+        amount: Amount,
+    },
+    Unpaid {
+        reason: String,
+    },
 }
 
 impl Worker {
     /// Answers a new request with a quote, if the policy wants it.
     pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<Query<Self>, Ignored> {
-        let request = Request::read(inbound)?;
+        let request = Request::read(inbound, Some(env.identity))?;
+        Ignored::OtherQuery.unless(request.is_open_to(env.identity.public_key()))?;
         let expires_at = request.terms.expires_at;
-        Ignored::Untimely.unless(env.now < expires_at && expires_at <= env.now + MAX_OPEN + env.timing.skew)?;
-        let (amount, _) = policy.price_for(&request.terms)?;
+        Ignored::Unwanted("it has expired, or stays open for too long")
+            .unless(env.now < expires_at && expires_at <= env.now + MAX_OPEN + env.timing.skew)?;
+        let amount = policy.price_for(&request.terms)?;
         Query::begin(env, |Step { env, outbox }| {
             let lock_secret = KeySecret::random(env.rng);
             let quote = Quote { amount, lock_key: lock_secret.lock_key() }.sign(&request, env);
             outbox.send(&quote.event, &request.relays, expires_at);
             let oracles =
                 policy.oracles.iter().filter(|oracle| request.terms.oracle_ids.contains(oracle)).copied().collect();
-            Ok(Self { request, quote, lock_secret, phase: Phase::Quoted { oracles, early: Vec::new() } })
+            Ok(Self {
+                request,
+                quote,
+                lock_secret,
+                phase: Phase::Quoted { oracles, early: Vec::new(), is_passed_over: false },
+            })
         })
     }
 
@@ -115,12 +134,18 @@ impl Machine for Worker {
     /// A cancellation is ignored: whether it came in time is for the Oracle to say, by refusing the selection.
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
         match (inbound.message_type(), &mut self.phase) {
-            (MessageType::Acceptance | MessageType::Refusal, Phase::Quoted { oracles, early }) => {
+            (MessageType::Acceptance | MessageType::Refusal, Phase::Quoted { oracles, early, .. }) => {
                 Ignored::WrongAuthor.unless(oracles.contains(&inbound.author()))?;
                 Ignored::Untimely.unless(early.len() < MAX_EARLY_ANSWERS && !early.contains(inbound.event()))?;
                 early.push(inbound.event().clone());
             }
-            (MessageType::Selection, Phase::Quoted { oracles, early }) => {
+            (MessageType::Selection, Phase::Quoted { is_passed_over, .. })
+                if inbound.author() == self.request.author()
+                    && !inbound.event().tags.public_keys().any(|key| *key == self.quote.author()) =>
+            {
+                *is_passed_over = true;
+            }
+            (MessageType::Selection, Phase::Quoted { oracles, early, .. }) => {
                 let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
                 Ignored::OtherQuery.unless(sealed.selection.quote.event.id == self.quote.event.id)?;
                 step.outbox.remove(self.quote.event.id);
@@ -143,9 +168,10 @@ impl Machine for Worker {
     }
 
     fn on_time(&mut self, step: &mut Step) {
-        if self.wake_at(step.env.timing).is_some_and(|due| due <= step.env.now) {
+        while self.wake_at(step.env.timing).is_some_and(|due| due <= step.env.now) {
             match &mut self.phase {
-                Phase::Hired(job) => job.on_due(&self.request, step),
+                Phase::Hired(job) => return job.on_due(&self.request, step),
+                Phase::Quoted { is_passed_over: is_passed_over @ false, .. } => *is_passed_over = true,
                 _ => self.phase = Phase::Forgotten,
             }
         }
@@ -163,15 +189,22 @@ impl Machine for Worker {
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
         match &self.phase {
-            // A selection made in time may reach us late, as after a restart.
-            Phase::Quoted { .. } => Some(self.request.terms.expires_at + timing.margin),
+            Phase::Quoted { is_passed_over: false, .. } => {
+                Some(self.request.terms.expires_at + timing.margin.min(timing.skew))
+            }
+            // A selection made in time may reach us late: after a restart, or when a person next looks.
+            Phase::Quoted { .. } if self.request.terms.tlsn_requirements.is_some() => {
+                Some(self.request.terms.expires_at + timing.margin)
+            }
+            Phase::Quoted { .. } => Some(self.request.terms.expires_at + MAX_OPEN),
             Phase::Hired(job) => job.wake_at(),
             Phase::Forgotten => None,
         }
     }
 
     fn awaits_events(&self) -> bool {
-        matches!(self.status(), Status::Quoted { .. } | Status::Selected | Status::Working | Status::Submitted)
+        matches!(self.phase, Phase::Quoted { .. })
+            || matches!(self.status(), Status::Selected | Status::Hired { .. } | Status::Working | Status::Submitted)
     }
 
     fn standing(&self) -> Standing {
@@ -184,6 +217,7 @@ impl Machine for Worker {
 
     fn status(&self) -> Status {
         match &self.phase {
+            Phase::Quoted { is_passed_over: true, .. } => Status::NotChosen,
             Phase::Quoted { .. } => Status::Quoted { amount: self.quote.amount },
             Phase::Hired(job) => job.status(),
             Phase::Forgotten => Status::NotChosen,

@@ -1,9 +1,9 @@
 //! Which requests a Worker quotes for. It fetches for strangers from its operator's address, so the defaults are narrow.
 
-use earnest_evidence::{Method, Target};
+use earnest_evidence::Method;
 use nostr::PublicKey;
 
-use crate::message::Terms;
+use crate::message::{JobKind, Terms, WebRequirements};
 use crate::{Amount, Ignored, MintUrl};
 
 #[derive(Debug, Clone)]
@@ -14,6 +14,10 @@ pub struct Policy {
     pub least_price: Amount,
     /// Asked whenever the bid covers it. `None` asks for the whole bid.
     pub price: Option<Amount>,
+    /// A person takes photos and tasks, and a program only pages.
+    pub is_a_person: bool,
+    /// For requests that name outside notaries.
+    pub has_prover: bool,
     pub allow_post: bool,
     /// If not empty, only these domains and those under them are fetched.
     pub allowed_domains: Vec<String>,
@@ -31,31 +35,37 @@ impl Policy {
             mints: Vec::new(),
             least_price: Self::DEFAULT_LEAST_PRICE.into(),
             price: None,
+            is_a_person: false,
+            has_prover: false,
             allow_post: false,
             allowed_domains: Vec::new(),
             denied_domains: Vec::new(),
         }
     }
 
-    /// The price to ask and what would be fetched for it.
-    pub fn price_for(&self, terms: &Terms) -> Result<(Amount, Target), Ignored> {
+    pub fn price_for(&self, terms: &Terms) -> Result<Amount, Ignored> {
         let require = |condition, why| Ignored::Unwanted(why).unless(condition);
-        let (target, web) = terms.web_job().ok_or(Ignored::Unwanted("it is not an open web bounty"))?;
-        let is_under = |domain: &String| is_under(target.server_name(), domain);
-        require(web.notary_keys.is_none(), "it needs an outside notary")?;
+        let kind = terms.kind().ok_or(Ignored::Unwanted("it is of a kind that this version does not carry out"))?;
+        require(self.is_a_person || kind == JobKind::Web, "it is for a person")?;
+        require(!self.is_a_person || kind != JobKind::Web, "it is for a program")?;
         require(terms.oracle_ids.iter().any(|oracle| self.oracles.contains(oracle)), "none of its Oracles is trusted")?;
         require(self.mints.contains(&terms.mint), "its mint is not trusted")?;
         require(terms.bid() >= self.least_price, "its bid is under the least price")?;
+        terms.tlsn_requirements.iter().try_for_each(|web| self.check_page(web))?;
+        Ok(self.price.map_or(terms.bid(), |price| price.max(self.least_price).max(Amount::ONE).min(terms.bid())))
+    }
+
+    fn check_page(&self, web: &WebRequirements) -> Result<(), Ignored> {
+        let require = |condition, why| Ignored::Unwanted(why).unless(condition);
+        let target = web.known_target().map_err(|_| Ignored::Unwanted("it names no site"))?;
+        let is_under = |domain: &String| is_under(target.server_name(), domain);
+        require(web.notary_keys.is_none() || self.has_prover, "it needs an outside prover")?;
         require(target.method() == Method::Get || self.allow_post, "it is not a GET")?;
         require(!self.denied_domains.iter().any(is_under), "its domain is denied")?;
         require(
             self.allowed_domains.is_empty() || self.allowed_domains.iter().any(is_under),
             "its domain is not allowed",
-        )?;
-        Ok((
-            self.price.map_or(terms.bid(), |price| price.max(self.least_price).max(Amount::ONE).min(terms.bid())),
-            target,
-        ))
+        )
     }
 }
 

@@ -1,8 +1,8 @@
 //! From the request to the acceptance.
 
 use earnest_evidence::{Method, Target};
-use earnest_protocol::message::{Cancellation, MessageType, Refusal, RefusalCode, WebRequirements};
-use earnest_protocol::requester::{self, Ask, BadAsk, Ending, Requester, Status};
+use earnest_protocol::message::{Cancellation, Judgement, MessageType, Refusal, RefusalCode};
+use earnest_protocol::requester::{self, Ask, BadAsk, Ending, Page, Requester, Status};
 use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Standing, oracle, worker};
 use nostr::Event;
 
@@ -93,10 +93,10 @@ fn an_oracle_that_refuses_or_charges_too_much_ends_the_query_with_no_money_moved
 #[test]
 fn a_worker_quotes_only_within_its_policy() {
     let wanted = |url: &str, method, change: fn(&mut worker::Policy)| {
-        let web = WebRequirements::new(&Target::new(url.parse().unwrap(), method, String::new()).unwrap(), Vec::new());
+        let page = Page::public(Target::new(url.parse().unwrap(), method, String::new()).unwrap(), Vec::new());
         let mut policy = worker_policy();
         change(&mut policy);
-        new_worker(&new_requester(Ask { web, ..ask() }, 1).send_one(), &policy, worker_keys()).is_ok()
+        new_worker(&new_requester(Ask { wanted: page.into(), ..ask() }, 1).send_one(), &policy, worker_keys()).is_ok()
     };
     let (url, get) = ("https://www.Shop.test./price", Method::Get);
     assert!(wanted(url, get, |_| {}));
@@ -166,7 +166,10 @@ fn invariant_05_one_escrow_one_commitment_one_acceptance_one_verdict() {
     assert_eq!((world.worker.hear(&answers[0]), world.worker.tasks()), (Err(Ignored::OtherQuery), vec![]));
 
     let mut judged = World::judged(ask(), 1, &["condition_unmet"]);
-    assert_eq!(judged.oracle.step(Input::Outcome(oracle::Outcome::Judged(Vec::new()))), Err(Ignored::Untimely));
+    assert_eq!(
+        judged.oracle.step(Input::Outcome(oracle::Outcome::Judged(Judgement::default()))),
+        Err(Ignored::Untimely)
+    );
 }
 
 #[test]
@@ -200,7 +203,7 @@ fn invariant_14_a_cancellation_after_acceptance_changes_nothing_for_the_worker()
     let cancellation = cancellation(&mut world);
     assert!(world.oracle.hear(&cancellation).is_err() && world.worker.hear(&cancellation).is_err());
     world.submit();
-    world.oracle.finish(oracle::Outcome::Judged(Vec::new()));
+    world.oracle.finish(oracle::Outcome::Judged(Judgement::default()));
     world.worker.hear(&of_type(&world.oracle.send_all(), MessageType::Direct)).unwrap();
     assert_eq!(world.worker.tasks(), [worker::Task::Redeem]);
 }

@@ -5,5 +5,6 @@
 mod choosing;
 mod escrow_check;
 mod messages;
+mod privacy;
 mod releasing;
 mod world;

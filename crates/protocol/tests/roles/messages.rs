@@ -1,8 +1,8 @@
 //! Events that are forged, misplaced, repeated or malformed.
 
 use earnest_evidence::{Condition, Target};
-use earnest_protocol::message::{MAX_EVENT, MessageType, Request, Selection, WebRequirements, WorkResult};
-use earnest_protocol::requester::{Ask, BadAsk, Requester};
+use earnest_protocol::message::{Judgement, MAX_EVENT, MessageType, Request, Selection, WorkResult};
+use earnest_protocol::requester::{Ask, BadAsk, Page, Requester};
 use earnest_protocol::{Ignored, Inbound, oracle, worker};
 use nostr::{Event, JsonUtil};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
@@ -19,7 +19,7 @@ fn stages() -> (Vec<World>, Vec<Event>) {
     let mut accepted = World::accepted(ask(), 1);
     let before_result = accepted.clone();
     accepted.submit();
-    accepted.oracle.finish(oracle::Outcome::Judged(Vec::new()));
+    accepted.oracle.finish(oracle::Outcome::Judged(Judgement::default()));
     let events = [accepted.sent.clone(), accepted.oracle.send_all()].concat();
     (vec![asking, chosen, funded, before_result, accepted], events)
 }
@@ -85,7 +85,7 @@ fn a_malformed_request_is_ignored_for_a_reason_that_names_the_fault() {
     let request = new_requester(ask(), 1).send_one();
     let read = |change: &dyn Fn(&mut Vec<Vec<String>>, &mut String)| {
         Inbound::new(rewritten(&request, &keys(30), change))
-            .and_then(|inbound| Request::read(&inbound))
+            .and_then(|inbound| Request::read(&inbound, None))
             .map(drop)
             .map_err(|why| why.to_string())
     };
@@ -171,7 +171,7 @@ fn invariant_19_no_event_exceeds_the_limits() {
 
     let mut party = Party::new(keys(10), 1);
     let target = Target::get(format!("https://shop.test/{}", "a".repeat(2000)).parse().unwrap()).unwrap();
-    let asking = |conditions| Ask { web: WebRequirements::new(&target, conditions), ..ask() };
+    let asking = |conditions| Ask { wanted: Page::public(target.clone(), conditions).into(), ..ask() };
     assert!(Requester::open(asking(Vec::new()), &mut party.env()).is_ok());
     let wordy = vec![Condition::Contains { expression: "b".repeat(1000) }; 8];
     assert_eq!(Requester::open(asking(wordy), &mut party.env()).err(), Some(BadAsk::Request(Ignored::TooLarge)));

@@ -1,9 +1,9 @@
 //! From the result to the pay or the refund.
 
-use earnest_protocol::message::{Direct, MessageType, Visibility, WorkResult};
+use earnest_protocol::message::{Direct, Judgement, MessageType, Visibility, WorkResult};
 use earnest_protocol::oracle::{self, Release};
 use earnest_protocol::requester::{self, Ask, Ending};
-use earnest_protocol::{Hash32, Ignored, Input, Machine, RETAIN, Standing, worker};
+use earnest_protocol::{Ignored, Input, Machine, RETAIN, Standing, worker};
 use nostr::JsonUtil;
 
 use crate::world::*;
@@ -27,7 +27,7 @@ fn invariant_01_no_release_leaves_before_the_approval_or_in_the_clear() {
     assert_eq!((release_for_worker(&world), world.oracle.unsent()), (Release::NoVerdictYet, vec![]));
 
     let mut rejected = world.clone();
-    world.oracle.finish(oracle::Outcome::Judged(Vec::new()));
+    world.oracle.finish(oracle::Outcome::Judged(Judgement::default()));
     world.sent.extend(world.oracle.send_all());
     let release = world.sent(MessageType::Direct);
     world.worker.hear(&release).unwrap();
@@ -37,7 +37,7 @@ fn invariant_01_no_release_leaves_before_the_approval_or_in_the_clear() {
         nostr::nips::nip44::decrypt(world.requester_keys().secret_key(), &release.pubkey, &release.content);
     assert!(read_by_requester.is_err());
 
-    rejected.oracle.finish(oracle::Outcome::Judged(vec!["bad_status".into()]));
+    rejected.oracle.finish(oracle::Outcome::Judged(Judgement::failing("bad_status")));
     rejected.oracle.hear(&poll).unwrap();
     rejected.worker.hear(&of_type(&rejected.oracle.unsent(), MessageType::Direct)).unwrap();
     assert_eq!(rejected.worker.status(), worker::Status::Unpaid { reason: "bad_status".into() });
@@ -142,7 +142,10 @@ fn a_result_is_judged_only_if_made_by_the_deadline_and_seen_before_the_locktime(
     world.oracle.hear(&in_time).unwrap();
     assert_eq!(world.oracle.tasks(), [oracle::Task::Judge]);
     world.oracle.party.now = LOCKTIME;
-    assert_eq!(world.oracle.step(Input::Outcome(oracle::Outcome::Judged(Vec::new()))), Err(Ignored::Untimely));
+    assert_eq!(
+        world.oracle.step(Input::Outcome(oracle::Outcome::Judged(Judgement::default()))),
+        Err(Ignored::Untimely)
+    );
 }
 
 #[test]
@@ -166,11 +169,11 @@ fn a_requester_refunds_after_the_locktime_but_leaves_an_approved_escrow_for_long
     // The approval may turn up only then, and before its result.
     let mut approved = silent.clone();
     approved.submit();
-    approved.oracle.finish(oracle::Outcome::Judged(Vec::new()));
+    approved.oracle.finish(oracle::Outcome::Judged(Judgement::default()));
     let verdict = of_type(&approved.oracle.send_all(), MessageType::Verdict);
     [verdict, approved.sent(MessageType::Result)].iter().for_each(|event| silent.requester.hear(event).unwrap());
     assert_eq!(silent.requester.tasks(), [requester::Task::SaveEvidence]);
-    silent.requester.finish(requester::Outcome::EvidenceSaved(Hash32::of(b"a presentation")));
+    silent.requester.finish(requester::Outcome::EvidenceSaved);
     silent.requester.wait_until(LOCKTIME + RETAIN - 1);
     assert_eq!(silent.requester.query.effects(), []);
     silent.requester.wait_until(LOCKTIME + RETAIN);

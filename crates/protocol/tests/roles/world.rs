@@ -5,9 +5,9 @@ use cashu::{BlindSignature, CurrencyUnit, Id, KeySet, Proof, SecretKey, State, T
 use earnest_evidence::Target;
 use earnest_evidence::tlsn::NotarySigner;
 use earnest_protocol::escrow::{self, MintReport};
-use earnest_protocol::message::{MessageType, Visibility, WebRequirements, WorkResult};
+use earnest_protocol::message::{Factor, Judgement, MessageType, Visibility, WorkResult};
 use earnest_protocol::oracle::{self, Oracle};
-use earnest_protocol::requester::{self, Ask, Requester};
+use earnest_protocol::requester::{self, Ask, Page, Requester};
 use earnest_protocol::worker::{self, Worker};
 use earnest_protocol::{Env, Ignored, Inbound, Input, Lock, Machine, MintUrl, Query, Timing, TokenText};
 use nostr::{Event, Keys, Tag, Timestamp, UnsignedEvent};
@@ -109,7 +109,10 @@ impl<M: Machine> Actor<M> {
 pub fn ask() -> Ask {
     Ask {
         description: "What does tea cost?".into(),
-        web: WebRequirements::new(&Target::get("https://shop.test/price".parse().unwrap()).unwrap(), Vec::new()),
+        wanted: Page::public(Target::get("https://shop.test/price".parse().unwrap()).unwrap(), Vec::new()).into(),
+        is_judged: false,
+        ai_check: false,
+        invited: Vec::new(),
         bid: 100.into(),
         oracles: vec![oracle_keys().public_key()],
         max_oracle_fee: 10.into(),
@@ -123,6 +126,8 @@ pub fn ask() -> Ask {
 
 pub fn oracle_policy() -> oracle::Policy {
     oracle::Policy {
+        blossom_servers: Vec::new(),
+        factors: vec![Factor::Tlsn],
         mints: vec![mint_url()],
         fee_ppm: 30_000,
         relays: vec!["wss://inbox.test".parse().unwrap()],
@@ -277,7 +282,10 @@ impl World {
     pub fn judged(ask: Ask, seed: u64, failures: &[&str]) -> Self {
         let mut world = Self::accepted(ask, seed);
         world.submit();
-        world.oracle.finish(oracle::Outcome::Judged(failures.iter().map(ToString::to_string).collect()));
+        world.oracle.finish(oracle::Outcome::Judged(Judgement {
+            failures: failures.iter().map(ToString::to_string).collect(),
+            warnings: Vec::new(),
+        }));
         world
     }
 

@@ -1,0 +1,115 @@
+//! `proof verify` on photos, and trust lists.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use earnest_sandbox::{Fault, FaultProxy, Sandbox, Shot};
+use serde_json::json;
+
+use crate::home::*;
+
+fn sample(name: &str) -> String {
+    PathBuf::from(std::env::var("EARNEST_SAMPLES").unwrap()).join("c2pa").join(name).display().to_string()
+}
+
+#[tokio::test]
+#[ignore = "needs EARNEST_SAMPLES"]
+async fn each_sample_image_gives_its_verdict() -> Result<()> {
+    let cases = [
+        ("adobe-20220124-A.jpg", "no C2PA manifest"),
+        ("adobe-20220124-C.jpg", ""),
+        ("adobe-20220124-CA.jpg", ""),
+        ("adobe-20220124-E-dat-CA.jpg", "assertion.dataHash.mismatch"),
+        ("adobe-20220124-E-sig-CA.jpg", "claimSignature.mismatch"),
+        ("adobe-20220124-E-uri-CA.jpg", "assertion.hashedURI.mismatch"),
+        ("c2pa-rs-CACA.jpg", ""),
+        ("c2pa-rs-cloud.jpg", "not fetched"),
+        ("nikon-20221019-building.jpeg", "signingCredential.expired"),
+        ("truepic-20230212-camera.jpg", ""),
+    ];
+    let sandbox = Sandbox::start().await?;
+    let under = |lists: &[&str]| {
+        let lists: Vec<_> = lists.iter().map(|list| sample(&format!("trust/{list}.pem"))).collect();
+        Home::empty(&sandbox, "none").with("EARNEST_TRUST_LIST", &lists.join(","))
+    };
+    for (name, fault) in cases {
+        for (home, is_trusted) in
+            [(under(&["test-roots", "interim"]), true), (under(&["official"]), false), (under(&[]), false)]
+        {
+            let (status, found) = home.try_json(&["proof", "verify", &sample(name)]).await?;
+            let accepted = fault.is_empty() && is_trusted;
+            assert_eq!(
+                (status == 0, &found["valid"], &found["accepted"]),
+                (accepted, &json!(fault.is_empty()), &json!(accepted)),
+                "{name}: {found}"
+            );
+            assert!(found["reasons"].to_string().contains(fault), "{name}: {found}");
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs EARNEST_SAMPLES"]
+async fn the_real_capture_passes_at_its_place_and_time_and_with_its_own_picture_alone() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let (home, real) = (
+        Home::empty(&sandbox, "none").with("EARNEST_TRUST_LIST", &sample("trust/interim.pem")),
+        sample("truepic-20230212-camera.jpg"),
+    );
+    let verify = async |file: &str, near, since| {
+        anyhow::Ok(
+            home.try_json(&["proof", "verify", file, "--near", near, "--within", "1", "--since", since]).await?.1,
+        )
+    };
+    let found = verify(&real, "43.1521,-77.5805", "2023-02-12T18:44:26Z").await?;
+    assert_eq!(
+        [&found["accepted"], &found["time"], &found["gps"]],
+        [&json!(true), &json!(1_676_227_466), &json!({ "lat": 43.1520939, "lon": -77.5805328 })]
+    );
+    let elsewhere = verify(&real, "43.6018,-77.5805", "2023-02-12T18:44:27Z").await?;
+    assert_eq!(
+        (&elsewhere["failures"], elsewhere["distance_km"].as_f64().unwrap().round()),
+        (&json!(["too_far", "out_of_time"]), 50.0)
+    );
+
+    // Its EXIF block is not signed, so parts of another picture fit in there and leave the signature whole.
+    let (mut swapped, tables) = (std::fs::read(&real)?, [&[0xff, 0xdb, 0, 67, 0][..], &[1; 64]].concat());
+    let exif = swapped.windows(6).position(|bytes| bytes == b"Exif\0\0").unwrap() - 4;
+    let room = usize::from(u16::from_be_bytes([swapped[exif + 2], swapped[exif + 3]]));
+    let rest = [0xff, 0xe1].into_iter().chain(((room - tables.len()) as u16).to_be_bytes());
+    swapped.splice(exif..exif + tables.len() + 4, tables.iter().copied().chain(rest));
+    let path = sandbox.path("swapped.jpg");
+    std::fs::write(&path, swapped)?;
+    assert_eq!(
+        verify(&path.to_string_lossy(), "43.1521,-77.5805", "0").await?["failures"],
+        json!(["picture_not_covered"])
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_fetched_trust_list_becomes_the_default_and_a_bad_one_never_replaces_it() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let (server, home) = (
+        FaultProxy::start(sandbox.blossom.url.as_str()).await?,
+        Home::empty(&sandbox, "h").with("EARNEST_TRUST_LIST", ""),
+    );
+    let photo = sandbox.camera.take(&Shot::at("-33.5,-70.25".parse()?))?;
+    let verify = async || {
+        anyhow::Ok(
+            home.run_with_input(&["proof", "verify", "-", "--near", "-33.5, -70.25", "--within", "10m"], &photo)
+                .await?
+                .status,
+        )
+    };
+    assert_eq!(verify().await?, 1);
+
+    let as_saved_on_windows = format!("\u{feff}Subject: a camera\n{}", sandbox.camera.root_pem).replace('\n', "\r\n");
+    for (list, status) in [(as_saved_on_windows, 0), ("<html>".into(), 1)] {
+        server.set_rule(move |_| Fault::Answer(200, list.clone()));
+        assert_eq!(home.run(&["proof", "fetch-trust-list", "--from", server.url.as_str()]).await?.status, status);
+        assert_eq!(verify().await?, 0);
+    }
+    Ok(())
+}

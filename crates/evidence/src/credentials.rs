@@ -1,0 +1,126 @@
+//! Request headers that only the Requester and its Worker may know.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::CHALLENGE_HEADER;
+use crate::http::{MISLEADING_HEADERS, Response};
+use crate::tlsn::{self, Roots};
+
+const MAX_BYTES: usize = 8 << 10;
+/// The prover writes these.
+const RESERVED: [&str; 5] = ["Host", CHALLENGE_HEADER, "Content-Length", "Connection", "Accept-Encoding"];
+/// Their values are no secrets, and often come back in an answer.
+const HARMLESS: [&str; 6] = ["Accept", "Accept-Language", "Content-Type", "Origin", "Referer", "User-Agent"];
+/// A shorter part of a value, such as `en` in a cookie, is bound to turn up by chance.
+const SHORTEST_TELLING_PART: usize = 12;
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "BTreeMap<String, String>")]
+pub struct Credentials(BTreeMap<String, String>);
+
+/// None quotes a value, nor a name that could be a misplaced one.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum BadCredentials {
+    #[error("a header reads `Name: value` on one line, and no name comes twice")]
+    Malformed,
+    #[error("the header {0} cannot be set")]
+    Reserved(&'static str),
+    #[error("the headers are larger than {} KiB", MAX_BYTES >> 10)]
+    TooLarge,
+}
+
+impl std::fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Credentials")
+    }
+}
+
+impl TryFrom<BTreeMap<String, String>> for Credentials {
+    type Error = BadCredentials;
+
+    fn try_from(headers: BTreeMap<String, String>) -> Result<Self, BadCredentials> {
+        for (name, value) in &headers {
+            let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+            if !is_name || value.is_empty() || value.contains(char::is_control) {
+                return Err(BadCredentials::Malformed);
+            }
+            if let Some(reserved) =
+                RESERVED.iter().chain(&MISLEADING_HEADERS).find(|other| other.eq_ignore_ascii_case(name))
+            {
+                return Err(BadCredentials::Reserved(reserved));
+            }
+        }
+        let bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if bytes > MAX_BYTES { Err(BadCredentials::TooLarge) } else { Ok(Self(headers)) }
+    }
+}
+
+impl std::str::FromStr for Credentials {
+    type Err = BadCredentials;
+
+    fn from_str(lines: &str) -> Result<Self, BadCredentials> {
+        let mut headers = BTreeMap::new();
+        for line in lines.lines().filter(|line| !line.trim().is_empty()) {
+            let (name, value) = line.split_once(':').ok_or(BadCredentials::Malformed)?;
+            headers
+                .insert(name.trim().to_owned(), value.trim().to_owned())
+                .map_or(Ok(()), |_| Err(BadCredentials::Malformed))?;
+        }
+        headers.try_into()
+    }
+}
+
+impl Credentials {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether a presentation shows any of a secret header's value but a scheme such as `Bearer`, or holds a telling
+    /// part of one anywhere else, as when a site echoes it. One that cannot be read might.
+    pub fn are_revealed_by(&self, presentation: &[u8], roots: &Roots) -> bool {
+        let Some(transcript) = tlsn::verify(presentation, roots).ok().and_then(|session| session.transcript) else {
+            return !self.is_empty();
+        };
+        let body = Response::read(&transcript.received).map(|response| response.body).unwrap_or_default();
+        let [sent, file, body] = [transcript.sent.bytes(), presentation, &body].map(String::from_utf8_lossy);
+        let mut secrets =
+            self.0.iter().filter(|(name, _)| !HARMLESS.iter().any(|harmless| harmless.eq_ignore_ascii_case(name)));
+        secrets.any(|(name, value)| {
+            let is_cookie = name.eq_ignore_ascii_case("cookie");
+            let scheme = value
+                .split_once(' ')
+                .filter(|_| name.to_lowercase().ends_with("authorization"))
+                .map_or("", |(scheme, _)| scheme);
+            let lines = sent
+                .lines()
+                .filter_map(|line| line.split_once(':'))
+                .filter(|(sent, _)| sent.eq_ignore_ascii_case(name));
+            let mut shown = lines.map(|(_, shown)| shown.replace('\0', ""));
+            let parts = value
+                .split([' ', ';', ','])
+                .map(|part| part.split_once('=').filter(|_| is_cookie).map_or(part, |(_, value)| value));
+            let mut telling = parts.filter(|part| part.len() >= SHORTEST_TELLING_PART);
+            shown.any(|shown| !["", scheme].contains(&shown.trim()))
+                || telling.any(|part| file.contains(part) || body.contains(part))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_are_read_as_pasted_and_none_can_add_a_line_or_change_the_question() {
+        let read = |text: &str| text.parse::<Credentials>();
+        assert_eq!(read("\r\n Cookie :a=b:c \r\n\r\n").unwrap().0, [("Cookie".into(), "a=b:c".into())].into());
+        for text in ["no colon", "A: 1\nA: 2", "A B: 1", "A:", "A: 1\rHost: x"] {
+            assert_eq!(read(text), Err(BadCredentials::Malformed), "{text:?}");
+        }
+        assert_eq!(read("host: x"), Err(BadCredentials::Reserved("Host")));
+        assert_eq!(read("Range: bytes=0-1"), Err(BadCredentials::Reserved("Range")));
+        assert!(serde_json::from_str::<Credentials>(r#"{"A":"1\r\nHost: x"}"#).is_err());
+    }
+}

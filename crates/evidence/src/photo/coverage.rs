@@ -1,0 +1,61 @@
+//! Cameras leave their metadata out of the signed hash, and that room can hold a whole other picture, which viewers
+//! would show in place of the signed one. So what is left out has to be metadata still.
+
+use std::ops::Range;
+
+use c2pa::Reader;
+use serde_json::Value;
+
+const START_OF_IMAGE: [u8; 2] = [0xff, 0xd8];
+const START_OF_SCAN: u8 = 0xda;
+/// Tables and the like, before the first scan. Each is compared with every exclusion.
+const MAX_PICTURE_PARTS: usize = 64;
+
+pub fn covers_the_picture(reader: &Reader, file: &[u8]) -> bool {
+    let Ok(report) = serde_json::from_str::<Value>(&reader.detailed_json()) else { return false };
+    let manifests = report["manifests"].as_object().into_iter().flatten();
+    // An ingredient's hash is about another file.
+    let hashes = |(_, manifest): (&String, &Value)| {
+        let assertions = manifest["assertion_store"].as_object().into_iter().flatten();
+        assertions
+            .filter(|(label, _)| label.starts_with("c2pa.hash."))
+            .map(|(label, hash)| (label.clone(), hash.clone()))
+            .collect()
+    };
+    let own: Vec<_> = manifests
+        .filter(|(label, _)| Some(label.as_str()) == reader.active_label())
+        .flat_map::<Vec<_>, _>(hashes)
+        .collect();
+    let [(label, hash)] = &own[..] else { return false };
+    if !label.starts_with("c2pa.hash.data") {
+        return true;
+    }
+    let range = |excluded: &Value| {
+        let [start, length] = ["start", "length"].map(|field| excluded[field].as_u64().unwrap_or(0) as usize);
+        start..start.saturating_add(length)
+    };
+    let excluded: Vec<_> = hash["exclusions"].as_array().into_iter().flatten().map(range).collect();
+    match file.starts_with(&START_OF_IMAGE) {
+        true => only_metadata_in(&excluded, file),
+        // The one is the manifest itself.
+        false => excluded.len() <= 1,
+    }
+}
+
+fn only_metadata_in(excluded: &[Range<usize>], jpeg: &[u8]) -> bool {
+    let is_hashed =
+        |part: Range<usize>| excluded.iter().all(|left_out| left_out.end <= part.start || part.end <= left_out.start);
+    let (mut at, mut picture_parts) = (START_OF_IMAGE.len(), 0..MAX_PICTURE_PARTS);
+    while let Some(&[0xff, marker, high, low, ..]) = jpeg.get(at..) {
+        let end = at + 2 + usize::from(u16::from_be_bytes([high, low]));
+        match marker {
+            START_OF_SCAN => return is_hashed(at..jpeg.len()),
+            // Application data and comments.
+            0xe0..=0xef | 0xfe => {}
+            _ if picture_parts.next().is_some() && is_hashed(at..end) => {}
+            _ => return false,
+        }
+        at = end;
+    }
+    false
+}

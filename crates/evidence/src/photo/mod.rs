@@ -1,0 +1,101 @@
+//! Photos with C2PA manifests. Anyone can sign one, so only what a trusted signer says of its own capture counts.
+
+mod coverage;
+mod image;
+mod statements;
+mod trust;
+
+use std::io::Cursor;
+use std::ops::RangeInclusive;
+
+use c2pa::{Context, Reader, ValidationState};
+pub(crate) use image::MAX_MEGAPIXELS;
+pub use image::{MAX_BYTES, media_type};
+use statements::Statements;
+pub use trust::{BadTrustList, TrustList};
+
+use crate::{Area, Failure, Place};
+
+/// What a photo is meant to show. A part that is `None` is not checked; with an empty trust list, nothing passes.
+#[derive(Debug, Clone, Default)]
+pub struct PhotoClaim {
+    pub area: Option<Area>,
+    pub time: Option<RangeInclusive<u64>>,
+    pub challenge: Option<[u8; 32]>,
+}
+
+/// Unless the claim is [accepted](Self::accepted), the optional fields are only what the file says of itself.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PhotoFindings {
+    /// The cryptography alone.
+    pub valid: bool,
+    pub failures: Vec<Failure>,
+    /// The organisation in the signer's certificate.
+    pub signer: Option<String>,
+    /// The earliest that is signed.
+    pub time: Option<u64>,
+    pub gps: Option<Place>,
+    /// From the centre of the claim's area.
+    pub distance_km: Option<f64>,
+}
+
+impl PhotoFindings {
+    pub fn accepted(&self) -> bool {
+        self.valid && self.failures.is_empty()
+    }
+}
+
+impl PhotoClaim {
+    pub fn check(&self, file: &[u8], trusted: &TrustList) -> PhotoFindings {
+        match read(file, trusted) {
+            Ok(reader) => self.check_statements(Statements::of(&reader), reader.validation_state()),
+            Err(failure) => PhotoFindings { failures: vec![failure], ..PhotoFindings::default() },
+        }
+    }
+
+    fn check_statements(&self, signed: Statements, state: ValidationState) -> PhotoFindings {
+        let (gps, time) =
+            (signed.places.first().copied(), signed.times.iter().chain(&signed.stamped_at).min().copied());
+        let distance_km =
+            self.area.and_then(|area| signed.places.iter().map(|place| place.km_to(area.centre)).reduce(f64::max));
+        let is_about_the_capture = self.area.is_some() || self.time.is_some() || self.challenge.is_some();
+        let failures = [
+            (state != ValidationState::Trusted).then_some(Failure::UntrustedSigner),
+            signed.is_generated.then_some(Failure::Generated),
+            (is_about_the_capture && !signed.is_capture && !signed.is_generated).then_some(Failure::NotACapture),
+            self.area.and_then(|area| match distance_km {
+                None => Some(Failure::NoSignedPlace),
+                Some(_) if signed.is_mocked => Some(Failure::MockedLocation),
+                Some(km) => (km > area.radius.km()).then_some(Failure::TooFar { metres: (km * 1000.0) as u64 }),
+            }),
+            // Anyone can have an old signature stamped anew, so a stamp alone does not show that a photo is new.
+            self.time.as_ref().and_then(|allowed| match time.filter(|_| !signed.times.is_empty()) {
+                None => Some(Failure::NoSignedTime),
+                Some(time) => (!allowed.contains(&time)).then_some(Failure::OutOfTime(time)),
+            }),
+            self.challenge
+                .filter(|challenge| !signed.text.contains(&hex::encode(challenge)))
+                .map(|_| Failure::NoChallenge),
+        ];
+        let failures = failures.into_iter().flatten().collect();
+        PhotoFindings { valid: true, failures, signer: signed.signer, time, gps, distance_km }
+    }
+}
+
+/// A manifest that is sound and covers the picture, whoever signed it.
+fn read(file: &[u8], trusted: &TrustList) -> Result<Reader, Failure> {
+    let media_type = image::check(file)?;
+    let context = Context::new().with_settings(trusted.settings());
+    let reader = context.and_then(|context| Reader::from_context(context).with_stream(media_type, Cursor::new(file)));
+    let reader = reader.map_err(|error| match error {
+        c2pa::Error::JumbfNotFound => Failure::NoManifest,
+        c2pa::Error::RemoteManifestUrl(_) => Failure::RemoteManifest,
+        _ => Failure::BrokenImage,
+    })?;
+    if reader.validation_state() == ValidationState::Invalid {
+        let codes = reader.validation_status().into_iter().flatten().map(|status| status.code());
+        let mut faults = codes.filter(|code| *code != c2pa::validation_status::SIGNING_CREDENTIAL_UNTRUSTED);
+        return Err(Failure::InvalidManifest(faults.next().unwrap_or("unsigned").to_owned()));
+    }
+    if coverage::covers_the_picture(&reader, file) { Ok(reader) } else { Err(Failure::PictureNotCovered) }
+}

@@ -1,0 +1,170 @@
+//! What a manifest's signed assertions say, in the spellings of real cameras. The file's own EXIF is never read.
+
+use std::collections::HashMap;
+
+use c2pa::{Manifest, Reader};
+use chrono::DateTime;
+use serde_json::Value;
+
+use crate::Place;
+use crate::place::degrees;
+
+/// Not `cawg.metadata`, which is the author's word rather than the camera's.
+const METADATA: [&str; 3] = ["stds.exif", "stds.metadata", "c2pa.metadata"];
+const CAPTURED: [&str; 3] = ["digitalcapture", "computationalcapture", "compositecapture"];
+const GENERATED: [&str; 8] = [
+    "trainedalgorithmicmedia",
+    "trainedalgorithmicdata",
+    "compositewithtrainedalgorithmicmedia",
+    "algorithmicmedia",
+    "compositesynthetic",
+    "datadrivenmedia",
+    "virtualrecording",
+    "softwareimage",
+];
+/// What a camera does to its own picture.
+const CAMERA_ACTIONS: [&str; 6] =
+    ["c2pa.created", "c2pa.resized", "c2pa.transcoded", "c2pa.orientation", "c2pa.enhanced", "c2pa.published"];
+
+#[derive(Default)]
+pub struct Statements {
+    pub signer: Option<String>,
+    /// In this manifest or in any that it was made from.
+    pub is_generated: bool,
+    /// Not made from another file, and not edited. An editor signs whatever place and time it is handed.
+    pub is_capture: bool,
+    pub places: Vec<Place>,
+    pub is_mocked: bool,
+    /// Of the capture and of the location fix.
+    pub times: Vec<u64>,
+    pub stamped_at: Option<u64>,
+    /// The title and the assertions.
+    pub text: String,
+}
+
+/// One assertion's fields, by their names in lower case and without a prefix.
+struct Fields(HashMap<String, String>);
+
+impl Statements {
+    pub fn of(reader: &Reader) -> Self {
+        let Some(manifest) = reader.active_manifest() else { return Self::default() };
+        let metadata: Vec<_> = assertions(manifest, &METADATA).map(Fields::of).collect();
+        let actions: Vec<_> = actions(manifest).map(Fields::of).collect();
+        let everything = manifest.assertions().iter().filter_map(|assertion| Some(assertion.value().ok()?.to_string()));
+        Self {
+            signer: manifest.issuer(),
+            is_generated: reader.iter_manifests().flat_map(source_types).any(|kind| GENERATED.contains(&kind.as_str())),
+            is_capture: manifest.ingredients().is_empty()
+                && actions.iter().all(|action| action.get("action").is_some_and(|name| CAMERA_ACTIONS.contains(&name)))
+                && source_types(manifest)
+                    .all(|kind| CAPTURED.contains(&kind.as_str()) || kind == "algorithmicallyenhanced"),
+            places: metadata.iter().filter_map(Fields::place).collect(),
+            is_mocked: metadata.iter().filter_map(|fields| fields.get("gpsprocessingmethod")).any(says_mocked),
+            times: metadata.iter().chain(&actions).flat_map(Fields::times).collect(),
+            stamped_at: manifest.time().as_deref().and_then(time),
+            text: everything.chain(manifest.title().map(str::to_owned)).collect::<Vec<_>>().join("\n").to_lowercase(),
+        }
+    }
+}
+
+fn assertions<'a>(manifest: &'a Manifest, labels: &'a [&str]) -> impl Iterator<Item = &'a Value> {
+    let wanted = manifest
+        .assertions()
+        .iter()
+        .filter(|assertion| labels.iter().any(|label| assertion.label().starts_with(label)));
+    wanted.filter_map(|assertion| assertion.value().ok())
+}
+
+/// With their templates, which can hold a source type too.
+fn actions(manifest: &Manifest) -> impl Iterator<Item = &Value> {
+    let lists = assertions(manifest, &["c2pa.actions"]).flat_map(|all| [&all["actions"], &all["templates"]]);
+    lists.filter_map(Value::as_array).flatten()
+}
+
+fn source_types(manifest: &Manifest) -> impl Iterator<Item = String> {
+    let last_word = |fields: Fields| Some(fields.get("digitalsourcetype")?.rsplit('/').next()?.to_lowercase());
+    actions(manifest)
+        .chain(assertions(manifest, &["stds.", "c2pa.metadata", "cawg.metadata"]))
+        .map(Fields::of)
+        .filter_map(last_word)
+}
+
+/// ProofMode writes `Provider=gps;IsMock=false`, and `unknown` where Android does not say. EXIF has `MANUAL`.
+fn says_mocked(method: &str) -> bool {
+    let method = method.to_lowercase().replace(' ', "").replace("ismock=false", "").replace("ismock=unknown", "");
+    method.contains("mock") || method.contains("manual")
+}
+
+/// RFC 3339, also with a decimal comma or with EXIF's colons in the date. A time without a zone could be any.
+fn time(text: &str) -> Option<u64> {
+    let (date, clock) = text.trim().split_once(['T', ' '])?;
+    let parsed = DateTime::parse_from_rfc3339(&format!("{}T{}", date.replace(':', "-"), clock.replace(',', ".")));
+    parsed.ok()?.timestamp().try_into().ok()
+}
+
+impl Fields {
+    fn of(assertion: &Value) -> Self {
+        let field = |(name, value): (&String, &Value)| {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            (name.rsplit(':').next().unwrap_or(name).to_lowercase(), text)
+        };
+        Self(assertion.as_object().into_iter().flatten().map(field).collect())
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    fn place(&self) -> Option<Place> {
+        let coordinate = |name: &str, hemispheres| {
+            let hemisphere = self.get(&format!("{name}ref")).and_then(|word| word.get(..1)).unwrap_or_default();
+            degrees(&format!("{}{hemisphere}", self.get(name)?), hemispheres)
+        };
+        Place::new(coordinate("gpslatitude", ['N', 'S'])?, coordinate("gpslongitude", ['E', 'W'])?).ok()
+    }
+
+    fn times(&self) -> impl Iterator<Item = u64> {
+        let (taken, fixed) = (self.get("datetimeoriginal"), self.get("gpstimestamp"));
+        let spellings = [
+            self.get("when").map(str::to_owned),
+            taken.map(str::to_owned),
+            taken.zip(self.get("offsettimeoriginal")).map(|(local, offset)| format!("{local}{offset}")),
+            fixed.map(str::to_owned),
+            // A satellite's time is UTC, whether or not that is said.
+            fixed.map(|utc| format!("{utc}Z")),
+            self.get("gpsdatestamp").zip(fixed).map(|(date, clock)| format!("{date}T{clock}Z")),
+        ];
+        spellings.into_iter().flatten().filter_map(|text| time(&text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_spelling_of_a_place_and_a_time_reads_the_same() {
+        let spellings = [
+            json!({ "EXIF:GPSLatitude": "40.500000", "EXIF:GPSLongitude": "-73.250000", "EXIF:DateTimeOriginal": "2023-02-12T18:44:26Z" }),
+            json!({ "exif:GPSLatitude": "40,30.0N", "exif:GPSLongitude": "73,15W", "exif:DateTimeOriginal": "2023-02-12T13:44:26,78-05:00" }),
+            json!({ "exif:GPSLatitude": "40,30,0N", "exif:GPSLongitude": "73,15,0W", "exif:GPSDateStamp": "2023:02:12", "exif:GPSTimeStamp": "18:44:26" }),
+            json!({ "GPSLatitude": 40.5, "GPSLongitude": 73.25, "GPSLongitudeRef": "West", "DateTimeOriginal": "2023:02:12 19:44:26", "OffsetTimeOriginal": "+01:00" }),
+            json!({ "exif:GPSLatitude": 40.5, "exif:GPSLongitude": -73.25, "exif:GPSLongitudeRef": "W", "exif:GPSTimeStamp": "2023-02-12T18:44:26" }),
+        ];
+        for spelling in spellings {
+            let fields = Fields::of(&spelling);
+            assert_eq!(fields.place(), Place::new(40.5, -73.25).ok(), "{spelling}");
+            assert_eq!(Vec::from_iter(fields.times()), [1_676_227_466], "{spelling}");
+        }
+        assert_eq!(Fields::of(&json!({ "exif:DateTimeOriginal": "2023:02:12 18:44:26" })).times().next(), None);
+    }
+
+    #[test]
+    fn only_a_fix_that_is_said_to_be_made_up_counts_as_mocked() {
+        let honest = ["Provider=gps;IsMock=false", "Provider=fused;IsMock=unknown", "GPS"];
+        let made_up = ["Provider=gps;IsMock=true", "Provider=mock;IsMock=unknown", "MANUAL"];
+        assert_eq!([honest, made_up].map(|methods| methods.map(says_mocked)), [[false; 3], [true; 3]]);
+    }
+}

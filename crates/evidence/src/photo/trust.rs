@@ -1,0 +1,48 @@
+//! The certificates under which photos count.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use rustls_pki_types::{CertificateDer, pem::PemObject};
+
+/// Far more than a manifest with thumbnails takes.
+const MAX_MANIFEST_MEGABYTES: usize = 8;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TrustList(Vec<CertificateDer<'static>>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("it is not a list of certificates in PEM")]
+pub struct BadTrustList;
+
+impl TrustList {
+    pub fn from_pem(text: &str) -> Result<Self, BadTrustList> {
+        let certificates = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
+        let are_sound =
+            |list: &Vec<_>| !list.is_empty() && list.iter().all(|der| webpki::anchor_from_trusted_cert(der).is_ok());
+        certificates.ok().filter(are_sound).map(Self).ok_or(BadTrustList)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Nothing is fetched, as this build has no HTTP client: no remote manifest, and no revocation.
+    pub(super) fn settings(&self) -> c2pa::Settings {
+        let pem = |der| format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", STANDARD.encode(der));
+        let mut settings = c2pa::Settings::default();
+        settings.trust.trust_anchors = (!self.is_empty()).then(|| self.0.iter().map(pem).collect());
+        settings.verify.remote_manifest_fetch = false;
+        settings.core.decode_identity_assertions = false;
+        settings.core.max_decompressed_manifest_size_in_mb = MAX_MANIFEST_MEGABYTES;
+        settings
+    }
+}
+
+impl FromIterator<Self> for TrustList {
+    fn from_iter<I: IntoIterator<Item = Self>>(lists: I) -> Self {
+        Self(lists.into_iter().flat_map(|list| list.0).collect())
+    }
+}

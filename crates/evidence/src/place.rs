@@ -1,0 +1,178 @@
+//! Points and circles on the Earth.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+const EARTH_RADIUS_KM: f64 = 6371.0088;
+
+/// In degrees.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
+pub struct Place {
+    lat: f64,
+    lon: f64,
+}
+
+#[derive(Deserialize)]
+struct Unchecked {
+    lat: f64,
+    lon: f64,
+}
+
+/// In kilometres, and above zero.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Radius(f64);
+
+// Neither can hold a NaN.
+impl Eq for Place {}
+impl Eq for Radius {}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Area {
+    pub centre: Place,
+    pub radius: Radius,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BadPlace {
+    #[error("a place is a latitude and a longitude, as in 48.8584,2.2945")]
+    Unreadable,
+    #[error("a latitude lies between -90 and 90, and a longitude between -180 and 180")]
+    OffTheEarth,
+    #[error("a radius is a number of kilometres above zero, or reads like 500m")]
+    Radius,
+}
+
+impl Place {
+    pub fn new(lat: f64, lon: f64) -> Result<Self, BadPlace> {
+        if lat.abs() <= 90.0 && lon.abs() <= 180.0 { Ok(Self { lat, lon }) } else { Err(BadPlace::OffTheEarth) }
+    }
+
+    pub fn lat(self) -> f64 {
+        self.lat
+    }
+
+    pub fn lon(self) -> f64 {
+        self.lon
+    }
+
+    /// Along a sphere, which is right to within 0.6%.
+    pub fn km_to(self, other: Self) -> f64 {
+        let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
+        let narrowing = self.lat.to_radians().cos() * other.lat.to_radians().cos();
+        let share = haversine(other.lat - self.lat) + narrowing * haversine(other.lon - self.lon);
+        2.0 * EARTH_RADIUS_KM * share.min(1.0).sqrt().asin()
+    }
+}
+
+/// Degrees, with minutes and seconds if there are any, and a sign or one of `hemispheres` before or after.
+pub(crate) fn degrees(text: &str, [positive, negative]: [char; 2]) -> Option<f64> {
+    let text = text.trim().to_uppercase().replace('−', "-");
+    let number = text.trim_matches([positive, negative, ' ']);
+    let is_negative = number.starts_with('-') || text.contains(negative);
+    let parts = number
+        .trim_start_matches(['-', '+'])
+        .split([',', ' ', '°', '\'', '′', '"', '″'])
+        .filter(|part| !part.is_empty());
+    let parts: Vec<f64> =
+        parts.map(|part| part.parse().ok().filter(|part: &f64| *part >= 0.0)).collect::<Option<_>>()?;
+    let size: f64 = parts.iter().zip([1.0, 60.0, 3600.0]).map(|(part, in_a_degree)| part / in_a_degree).sum();
+    let is_plain = (1..=3).contains(&parts.len()) && parts[1..].iter().all(|part| *part < 60.0);
+    is_plain.then_some(if is_negative { -size } else { size })
+}
+
+impl FromStr for Place {
+    type Err = BadPlace;
+
+    /// As maps copy it: `48.8584, 2.2945`, `geo:48.8584,2.2945` or `48°51'30"N 2°17'40"E`.
+    fn from_str(text: &str) -> Result<Self, BadPlace> {
+        let text = text.trim().trim_start_matches("geo:").trim_matches(['(', ')', '@']);
+        let (lat, lon) = match text.split(',').collect::<Vec<_>>()[..] {
+            [lat, lon] => Some((lat, lon)),
+            [_] => text.split_once(char::is_whitespace).filter(|(_, lon)| !lon.trim().contains(char::is_whitespace)),
+            _ => None,
+        }
+        .ok_or(BadPlace::Unreadable)?;
+        let (lat, lon) = degrees(lat, ['N', 'S']).zip(degrees(lon, ['E', 'W'])).ok_or(BadPlace::Unreadable)?;
+        Self::new(lat, lon)
+    }
+}
+
+impl TryFrom<Unchecked> for Place {
+    type Error = BadPlace;
+
+    fn try_from(Unchecked { lat, lon }: Unchecked) -> Result<Self, BadPlace> {
+        Self::new(lat, lon)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.5},{:.5}", self.lat, self.lon)
+    }
+}
+
+impl Radius {
+    pub fn km(self) -> f64 {
+        self.0
+    }
+}
+
+impl TryFrom<f64> for Radius {
+    type Error = BadPlace;
+
+    fn try_from(km: f64) -> Result<Self, BadPlace> {
+        if km > 0.0 && km.is_finite() { Ok(Self(km)) } else { Err(BadPlace::Radius) }
+    }
+}
+
+impl FromStr for Radius {
+    type Err = BadPlace;
+
+    fn from_str(text: &str) -> Result<Self, BadPlace> {
+        let text = text.trim().trim_end_matches("km");
+        let (number, in_a_km) = text.strip_suffix('m').map_or((text, 1.0), |metres| (metres, 1000.0));
+        (number.trim().parse::<f64>().map_err(|_| BadPlace::Radius)? / in_a_km).try_into()
+    }
+}
+
+impl fmt::Display for Area {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "within {} km of {}", self.radius.0, self.centre)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_reads_the_same_however_a_map_copies_it() {
+        for text in [
+            "-33.5,-70.25",
+            " -33.5, −70.25\n",
+            "geo:-33.5,-70.25",
+            "-33.5 -70.25",
+            "33°30'0\"S 70°15'W",
+            "33.5° S, 70.25° W",
+        ] {
+            assert_eq!(text.parse(), Place::new(-33.5, -70.25), "{text}");
+        }
+        for text in
+            ["", "33.5", "33,5,70,25", "33,5 70,25", "NaN,0", "inf,0", "91,0", "0,181", "70W,33S", "33°61'N 70°E"]
+        {
+            assert!(text.parse::<Place>().is_err(), "{text}");
+        }
+        assert_eq!(["0.5", "0.5 km", "500m"].map(str::parse), [Ok(Radius(0.5)); 3]);
+        assert_eq!(["0", "-1", "NaN", "5mi"].map(str::parse::<Radius>), [Err(BadPlace::Radius); 4]);
+    }
+
+    #[test]
+    fn distance_is_right_across_the_date_line_and_a_pole() {
+        let km = |from: &str, to: &str| from.parse::<Place>().unwrap().km_to(to.parse().unwrap()).round();
+        assert_eq!([km("0,179.5", "0,-179.5"), km("89.5,0", "89.5,180"), km("60,0", "60,1")], [111.0, 111.0, 56.0]);
+        assert_eq!(km("10,20", "-10,-160"), 20_015.0);
+    }
+}

@@ -1,0 +1,161 @@
+//! From a result to a judgement: the checks first, then the operator's program, then the operator.
+
+use std::time::Duration;
+
+use earnest_evidence::Examination;
+use earnest_protocol::message::{Factor, Judgement, Terms};
+use earnest_protocol::oracle::{Oracle, Outcome};
+use earnest_protocol::{Input, Machine, QueryId};
+use nostr::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{OracleEngine, blobs};
+use crate::{Error, Node, Program};
+
+const PROGRAM_TIME: Duration = Duration::from_secs(120);
+const MAX_ANSWER: usize = 64 << 10;
+const MAX_WARNINGS: usize = 8;
+const MAX_CODE: usize = 40;
+
+/// A result that has passed every check, and waits for the operator.
+#[derive(Debug, Clone)]
+pub struct Referral {
+    pub query_id: QueryId,
+    pub terms: Terms,
+    /// After this it can no longer be approved.
+    pub locktime: Timestamp,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    /// Null leaves it to the operator. It may not be left out, so that no other JSON is taken for an answer.
+    #[serde(deserialize_with = "Option::deserialize")]
+    approve: Option<bool>,
+    #[serde(default)]
+    warnings: Vec<String>,
+}
+
+/// The terms come from the stored request and selection, never from the result.
+pub async fn judge(engine: &OracleEngine, oracle: &Oracle) -> Result<Outcome, Error> {
+    let (node, options, terms) = (&engine.node, &engine.role.options, &oracle.request().terms);
+    let result = oracle.case().and_then(|case| case.result()).ok_or_else(Error::withdrawn)?;
+    if terms.needs(Factor::C2pa) && node.settings.trust_list.is_empty() {
+        return Err(Error::Delayed("its photos cannot be judged without a trust list".into()));
+    }
+    // Kept before an approval, so that the Requester can have them whatever the Worker deletes.
+    blobs::wait_for_room(engine, oracle.id(), result)?;
+    if let Err(unusable) = node.keep_blobs(oracle, result, &[]).await? {
+        return Ok(Outcome::Judged(Judgement::failing(unusable)));
+    }
+    let _turn = engine.role.judgements.acquire().await;
+    let Some(found) = node.examine_case(oracle).await? else {
+        return Ok(Outcome::Judged(Judgement::failing("blob_undecryptable")));
+    };
+    if !found.accepted() {
+        let mut failures: Vec<_> = found.failures.iter().map(|failure| failure.code().to_owned()).collect();
+        failures.dedup();
+        return Ok(Outcome::Judged(Judgement { failures, warnings: Vec::new() }));
+    }
+
+    let (mut warnings, mut approves) = (Vec::new(), Some(true).filter(|_| !terms.needs(Factor::Oracle)));
+    if let Some(program) = options.judge.as_ref().filter(|_| terms.needs(Factor::Oracle)) {
+        let answer = consult(program, Factor::Oracle, oracle, &found).await?;
+        (approves, warnings) = (answer.approve, answer.warnings);
+    }
+    if terms.needs(Factor::AiCheck) {
+        // Advice must not hold the pay up.
+        let advice = async {
+            consult(options.judge.as_ref()?, Factor::AiCheck, oracle, &found)
+                .await
+                .inspect_err(|error| tracing::warn!("{error}"))
+                .ok()
+        };
+        match advice.await {
+            Some(answer) => warnings.extend(
+                (answer.approve == Some(false)).then(|| "ai_check_doubts".into()).into_iter().chain(answer.warnings),
+            ),
+            None => warnings.push("ai_check_failed".into()),
+        }
+    }
+    // Verdicts are public, so whatever is more than a code is not passed on.
+    let is_code = |text: &String| {
+        (1..=MAX_CODE).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+    };
+    let warnings = warnings
+        .into_iter()
+        .take(MAX_WARNINGS)
+        .map(|text| if is_code(&text) { text } else { "unspecified".into() })
+        .collect();
+    Ok(match approves {
+        Some(approves) => Outcome::Judged(Judgement::of_description(approves, warnings)),
+        None => Outcome::Referred(warnings),
+    })
+}
+
+async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Examination) -> Result<Answer, Error> {
+    let failed = |why: &dyn std::fmt::Display| Error::Delayed(format!("the judge's command {why}"));
+    let no_files = |error: std::io::Error| failed(&format!("cannot be handed the files: {error}"));
+    let (folder, mut files) = (tempfile::tempdir().map_err(no_files)?, Vec::new());
+    for (number, file) in (1..).zip(&found.evidence.files) {
+        let path = folder.path().join(format!("{number}.{}", file.extension()));
+        std::io::Write::write_all(&mut earnest_store::open_private_file(&path)?, &file.bytes).map_err(no_files)?;
+        files.push(json!({ "path": path.to_string_lossy(), "mime_type": file.media_type }));
+    }
+    let question = json!({
+        "version": 1,
+        "factor": factor,
+        "query_id": oracle.id(),
+        "description": oracle.request().terms.description,
+        "notes": found.evidence.notes,
+        "body": found.body(),
+        "files": files,
+    });
+    let answer = program.run(&question, MAX_ANSWER, PROGRAM_TIME).await.map_err(|error| failed(&error))?;
+    serde_json::from_slice(&answer).map_err(|_| failed(&"did not print JSON with `approve`"))
+}
+
+impl Node {
+    async fn examine_case(&self, oracle: &Oracle) -> Result<Option<Examination>, Error> {
+        let case = oracle.case().ok_or_else(Error::withdrawn)?;
+        let (result, claim) =
+            case.result().zip(case.job.claim(oracle.request(), self.settings.timing)).ok_or_else(Error::withdrawn)?;
+        match self.kept_evidence::<Oracle>(oracle.id(), result)? {
+            Some(evidence) => self.examiner.examine(claim, evidence).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Oldest first.
+    pub fn referrals(&self) -> Result<Vec<Referral>, Error> {
+        let mut referrals = Vec::new();
+        for id in self.store.funded::<Oracle>()? {
+            referrals.extend(self.store.load::<Oracle>(id)?.and_then(|query| self.referral_in(&query.machine)));
+        }
+        Ok(referrals)
+    }
+
+    fn referral_in(&self, oracle: &Oracle) -> Option<Referral> {
+        let (case, terms) = (oracle.case()?, oracle.request().terms.clone());
+        let locktime = Some(case.job.selection.locktime).filter(|locktime| self.now() < *locktime)?;
+        Some(Referral { query_id: oracle.id(), terms, locktime, warnings: case.referral()?.to_vec() })
+    }
+
+    /// With the evidence to decide on.
+    pub async fn referral(&self, id: QueryId) -> Result<(Referral, Examination), Error> {
+        let oracle = self.store.load::<Oracle>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
+        let referral = self.referral_in(&oracle).ok_or(Error::NotReferred)?;
+        // The Oracle that referred it has checked the signers, under a list that this process may not have been given.
+        Ok((referral, self.examine_case(&oracle).await?.ok_or(Error::NotReferred)?.excusing_signers()))
+    }
+
+    /// Stores the verdict, which is final. The Oracle of this home sends it. Says whether one is running.
+    pub fn decide(&self, id: QueryId, approves: bool) -> Result<bool, Error> {
+        self.store.update::<Oracle>(id, |query| {
+            self.referral_in(&query.machine).ok_or(Error::NotReferred)?;
+            Ok(self.with_env(|env| query.step(Input::Outcome(Outcome::Decided { approves }), env))?)
+        })?;
+        Ok(matches!(self.claim_role(Oracle::ROLE), Err(Error::AlreadyRunning(_))))
+    }
+}

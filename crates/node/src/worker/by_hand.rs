@@ -1,0 +1,182 @@
+//! A person as the Worker: finding a job, quoting, and handing evidence in.
+
+use std::collections::HashSet;
+
+use earnest_evidence::{Evidence, Examination};
+use earnest_protocol::message::{BlobKey, FEEDBACK_KIND, JobKind, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, MessageType};
+use earnest_protocol::message::{REQUEST_KIND, Request, Sealed, TOPIC, WorkResult};
+use earnest_protocol::worker::{Outcome, Policy, Status, Worker};
+use earnest_protocol::{Amount, Ignored, Inbound, Input, MAX_OPEN, Machine, QueryId, Signed};
+use nostr::{Filter, Kind, PublicKey};
+
+use super::{MAX_OPEN_QUOTES, WorkerEngine, WorkerOptions, WorkerRole};
+use crate::engine::{Drives, Engine};
+use crate::evidence::allowance;
+use crate::{Error, Node, Service, stored_events};
+
+/// The newest this many are checked for a selection or a cancellation, in one filter.
+const MOST_JOBS: usize = 250;
+
+/// A person's part in one query, which this process drives. Dropping it leaves the query as it is.
+pub struct Assignment {
+    id: QueryId,
+    engine: WorkerEngine,
+    service: Service<Status>,
+}
+
+impl Node {
+    /// The photo jobs and tasks that are open to this home, newest first. With no `oracles`, those of any Oracle.
+    pub async fn open_jobs(&self, oracles: &[PublicKey]) -> Result<Vec<Signed<Request>>, Error> {
+        let (transport, now) = (&*self.transport, self.now());
+        let recent = Filter::new().kind(REQUEST_KIND).hashtag(TOPIC).since(now - MAX_OPEN - self.settings.timing.skew);
+        let recent = if oracles.is_empty() { recent } else { recent.pubkeys(oracles.iter().copied()) };
+        let events = stored_events::fetch(transport, transport.inboxes(), recent).await?;
+        let mut jobs: Vec<_> =
+            events.iter().filter_map(|event| Request::read(event, Some(&self.identity)).ok()).collect();
+        jobs.retain(|job| {
+            matches!(job.terms.kind(), Some(JobKind::Photo | JobKind::Task))
+                && now < job.terms.expires_at
+                && job.is_open_to(self.public_key())
+        });
+        jobs.sort_by_key(|job| std::cmp::Reverse((job.event.created_at, job.id())));
+        jobs.truncate(MOST_JOBS);
+        if !jobs.is_empty() {
+            let by_requesters =
+                Filter::new().kinds([FEEDBACK_KIND, Kind::EventDeletion]).authors(jobs.iter().map(Signed::author));
+            let ends_it =
+                |event: &&Inbound| matches!(event.message_type(), MessageType::Selection | MessageType::Cancellation);
+            let later = stored_events::fetch(transport, transport.inboxes(), by_requesters.hashtag(TOPIC)).await?;
+            let over: HashSet<_> = later.iter().filter(ends_it).map(|event| (event.query(), event.author())).collect();
+            jobs.retain(|job| !over.contains(&(job.id(), job.author())));
+        }
+        Ok(jobs)
+    }
+
+    /// Quotes `price`, or the whole bid. A second call takes up the first quote.
+    pub async fn quote(
+        &self,
+        request: &Signed<Request>,
+        oracles: Vec<PublicKey>,
+        price: Option<Amount>,
+    ) -> Result<Assignment, Error> {
+        if self.store.load::<Worker>(request.id())?.is_none() {
+            Ignored::Unwanted("the price is above the bid")
+                .unless(price.is_none_or(|price| price <= request.terms.bid()))?;
+            let (mints, least_price) = (self.wallet.trusted_mints()?, Amount::ONE);
+            let policy = Policy { is_a_person: true, mints, price, least_price, ..Policy::trusting(oracles) };
+            let query = self.with_env(|env| Worker::open(&Inbound::new(request.event.clone())?, &policy, env))?;
+            Engine::start(self, WorkerRole::by_hand(), Drives::Nothing).0.admit(&query, MAX_OPEN_QUOTES)?;
+        }
+        self.assignment(request.id()).await
+    }
+
+    /// Takes up a job that this home has quoted for.
+    pub async fn assignment(&self, id: QueryId) -> Result<Assignment, Error> {
+        let (engine, _service) = Engine::start(self, WorkerRole::by_hand(), Drives::Nothing);
+        let worker = engine.load(id)?.machine;
+        Ignored::Unwanted("it is for a program").unless(worker.request().terms.kind() != Some(JobKind::Web))?;
+        // What happened meanwhile comes before the clock, which would call a job that we were given lost.
+        if worker.awaits_events() {
+            engine.catch_up(id, &worker.request().relays).await;
+        }
+        let (engine, service) = Engine::start(self, WorkerRole::by_hand(), Drives::One(id));
+        Ok(Assignment { id, engine, service })
+    }
+}
+
+impl WorkerRole {
+    /// It quotes for nothing by itself, and follows no inbox.
+    pub fn by_hand() -> Self {
+        Self { follows_inboxes: false, ..Self::new(WorkerOptions::trusting(Vec::new())) }
+    }
+}
+
+impl Assignment {
+    pub fn id(&self) -> QueryId {
+        self.id
+    }
+
+    pub fn status(&self) -> Result<Status, Error> {
+        match self.engine.load(self.id) {
+            Err(Error::NoSuchBounty(_)) => Ok(Status::NotChosen),
+            query => Ok(query?.machine.status()),
+        }
+    }
+
+    /// The request and, once we are selected, the selection.
+    pub fn job(&self) -> Result<(Signed<Request>, Option<Sealed>), Error> {
+        let worker = self.engine.load(self.id)?.machine;
+        Ok((worker.request().clone(), worker.job().map(|job| job.sealed.clone())))
+    }
+
+    /// Waits for a status that `is_wanted`, or for the end, and shows each on the way.
+    pub async fn until(
+        &mut self,
+        is_wanted: impl Fn(&Status) -> bool,
+        mut show: impl FnMut(&Status),
+    ) -> Result<Status, Error> {
+        let mut shown = None;
+        loop {
+            let status = self.status()?;
+            if is_wanted(&status) || matches!(status, Status::NotChosen | Status::Paid { .. } | Status::Unpaid { .. }) {
+                return Ok(status);
+            }
+            if shown.replace(status.clone()).as_ref() != Some(&status) {
+                show(&status);
+            }
+            self.service.next().await;
+        }
+    }
+
+    /// The Oracle's checks, as far as they can be made here. Nothing is sent.
+    pub async fn check(&self, evidence: Evidence) -> Result<Examination, Error> {
+        let (node, (request, job)) = (&self.engine.node, self.job()?);
+        let claim = job.and_then(|job| job.claim(&request, node.settings.timing)).ok_or(Error::NotHired)?;
+        let sizes = || evidence.files.iter().map(|file| file.bytes.len() + BlobKey::TAG_BYTES);
+        let limits = [
+            (evidence.files.len() <= MAX_ATTACHMENTS, format!("a result has {MAX_ATTACHMENTS} files at most")),
+            (sizes().all(|size| size <= MAX_BLOB), format!("a file has to be under {} MiB", MAX_BLOB >> 20)),
+            (
+                sizes().sum::<usize>() <= allowance(&request.terms),
+                format!("the files together have to be under {} MiB", allowance(&request.terms) >> 20),
+            ),
+            (
+                serde_json::json!(evidence.notes).to_string().len() <= MAX_NOTES,
+                format!("a note has to be under {} KiB", MAX_NOTES >> 10),
+            ),
+        ];
+        if let Some((_, limit)) = limits.into_iter().find(|(is_kept, _)| !is_kept) {
+            return Err(Error::TooMuchEvidence(limit));
+        }
+        node.examiner.examine_as_a_party(claim, evidence).await
+    }
+
+    /// Uploads the evidence and sends the one result that this job can have. [`Self::check`] it first.
+    pub async fn submit(&self, evidence: Evidence) -> Result<(), Error> {
+        let job = self.job()?.1.filter(|_| matches!(self.status(), Ok(Status::Hired { .. }))).ok_or(Error::NotHired)?;
+        self.hand_in(self.engine.node.pack(self.id, &job, evidence).await?)
+    }
+
+    /// For blobs that were uploaded by other means.
+    pub fn hand_in(&self, result: WorkResult) -> Result<(), Error> {
+        self.step(Outcome::Proved(result))
+    }
+
+    /// Tells the Requester, who then need not wait for the deadline.
+    pub async fn give_up(&self) -> Result<(), Error> {
+        self.step(Outcome::CannotProve("gave_up".into()))?;
+        self.flush().await
+    }
+
+    /// Gives what is in the outbox a moment to leave, as the process is about to end.
+    pub async fn flush(&self) -> Result<(), Error> {
+        self.engine.flush(self.id).await
+    }
+
+    fn step(&self, outcome: Outcome) -> Result<(), Error> {
+        match self.engine.step(self.id, Input::Outcome(outcome)) {
+            Err(Error::NotPossible(Ignored::Untimely)) => Err(Error::NotHired),
+            stepped => stepped.map(drop),
+        }
+    }
+}

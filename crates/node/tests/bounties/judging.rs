@@ -1,0 +1,108 @@
+//! A person or a program as the judge.
+
+use anyhow::Result;
+use earnest_evidence::Evidence;
+use earnest_node::{Error, OracleOptions, Settings};
+use earnest_protocol::message::{Refusal, RefusalCode};
+use earnest_protocol::requester::{Ask, Ending, Wanted};
+use earnest_protocol::{oracle, worker};
+use earnest_sandbox::Sandbox;
+
+use crate::cast::*;
+
+/// The script finds a folder of its own in `$0`.
+fn judging_by(cast: &Cast, script: &str) -> Result<OracleOptions> {
+    let folder = cast.sandbox.path("judge");
+    std::fs::create_dir_all(&folder)?;
+    let command = shlex::try_join(["sh", "-c", script, &folder.to_string_lossy()])?;
+    Ok(OracleOptions { judge: Some(command.parse()?), ..Sandbox::oracle_options(0) })
+}
+
+fn answer(notes: &str) -> Evidence {
+    Evidence { notes: Some(notes.into()), ..files([b"a report".to_vec()]) }
+}
+
+#[tokio::test]
+async fn the_operator_sees_a_task_and_decides_once() -> Result<()> {
+    let cast = Cast::new().await?;
+    let mut oracle =
+        cast.oracle.start_oracle(OracleOptions { is_attended: true, ..Sandbox::oracle_options(0) }).await?;
+    for approves in [true, false] {
+        let mut hired = cast.hire(cast.ask_for(Wanted::Task)).await?;
+        let id = hired.assignment.id();
+        assert!(matches!(cast.oracle.decide(id, true), Err(Error::NotReferred)));
+        assert!(!hired.assignment.check(Evidence::default()).await?.accepted());
+        hired.assignment.submit(answer("done")).await?;
+        until(&mut oracle.service, |status| *status == oracle::Status::Referred).await?;
+
+        assert_eq!(Vec::from_iter(cast.oracle.referrals()?.iter().map(|waiting| waiting.query_id)), [id]);
+        assert!(cast.oracle.referral(id).await?.1.evidence == answer("done"));
+        assert!(cast.oracle.decide(id, approves)?);
+        assert!(matches!(cast.oracle.decide(id, !approves), Err(Error::NotReferred)));
+        let (report, status) = hired.outcome().await?;
+        let expected = if approves {
+            worker::Status::Paid { amount: 100.into() }
+        } else {
+            worker::Status::Unpaid { reason: "not_as_described".into() }
+        };
+        assert_eq!((status, report.proven().is_some()), (expected, approves));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_program_that_breaks_down_is_asked_again_and_gets_the_job_as_data() -> Result<()> {
+    const SLY: &str = "$(touch gotcha); \"'`\n";
+    let cast = Cast::new().await?;
+    let script = r#"cd "$0"; [ -e question ] || { cat > question; echo '{}'; exit; }
+        cp "$(sed 's/.*"path":"\([^"]*\)".*/\1/')" file
+        echo '{"approve":true,"warnings":["blurry","it shows a red door"]}'"#;
+    let _oracle = cast.oracle.start_oracle(judging_by(&cast, script)?).await?;
+    let mut hired = cast.hire(Ask { description: SLY.into(), ..cast.ask_for(Wanted::Task) }).await?;
+    hired.assignment.submit(answer(SLY)).await?;
+    let (report, status) = hired.outcome().await?;
+    assert_eq!(
+        (status, report.warnings),
+        (worker::Status::Paid { amount: 100.into() }, vec!["blurry".to_owned(), "unspecified".into()])
+    );
+
+    let question: serde_json::Value = serde_json::from_slice(&std::fs::read(cast.sandbox.path("judge/question"))?)?;
+    assert_eq!([&question["factor"], &question["description"], &question["notes"]], ["oracle", SLY, SLY]);
+    assert_eq!(std::fs::read(cast.sandbox.path("judge/file"))?, b"a report");
+    assert!(!std::path::Path::new(question["files"][0]["path"].as_str().unwrap()).exists());
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_ai_check_only_warns_where_the_same_answer_as_a_judge_rejects() -> Result<()> {
+    let cast = Cast::new().await?;
+    let (says_no, approved) = (r#"echo '{"approve":false}'"#, Ending::Approved { paid: 100.into() });
+    let cases = [
+        (says_no, false, approved.clone(), "ai_check_doubts"),
+        ("exit 3", false, approved, "ai_check_failed"),
+        (says_no, true, Ending::Rejected { failures: vec!["not_as_described".into()] }, "ai_check_doubts"),
+    ];
+    for (script, is_judged, ending, warning) in cases {
+        let _oracle = cast.oracle.start_oracle(judging_by(&cast, script)?).await?;
+        let mut hired = cast.hire(Ask { ai_check: true, is_judged, ..cast.ask_for_a_photo() }).await?;
+        hired.assignment.submit(files([cast.photo()])).await?;
+        let (report, _) = hired.outcome().await?;
+        assert_eq!((report.ending(), &report.warnings[..]), (Some(&ending), &[warning.to_owned()][..]));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_oracle_refuses_each_factor_that_it_cannot_judge() -> Result<()> {
+    let cast = Cast::new().await?;
+    let bare = cast.reopen("oracle", Settings { trust_list: Default::default(), ..cast.sandbox.settings() })?;
+    let _oracle = bare.start_oracle(Sandbox::oracle_options(0)).await?;
+    let checked = Ask { ai_check: true, ..cast.ask("/price") };
+    for (ask, reason) in
+        [(cast.ask_for_a_photo(), "no_trust_list"), (cast.ask_for(Wanted::Task), "no_judge"), (checked, "no_ai_check")]
+    {
+        let refusal = Refusal::because(RefusalCode::Unsupported, reason);
+        assert_eq!(cast.outcome(ask).await?.ending(), Some(&Ending::OracleRefused { refusal }));
+    }
+    Ok(())
+}

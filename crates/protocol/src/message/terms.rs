@@ -1,0 +1,193 @@
+//! What a request asks for, and on what terms.
+
+use std::collections::HashSet;
+
+use cashu::{Amount, MintUrl};
+use earnest_evidence::tlsn::NotaryKey;
+use earnest_evidence::{Area, BadTarget, Condition, Method, Place, Radius, Target};
+use nostr::{PublicKey, Timestamp};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::Ignored;
+
+const MAX_ORACLES: usize = 5;
+const MAX_FROST_ORACLES: usize = 15;
+/// All the sats that there will ever be. Sums of such amounts stay far inside 64 bits.
+const MAX_BID: u64 = 2_100_000_000_000_000;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    pub description: String,
+    pub verification_requirements: Vec<Factor>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tlsn_requirements: Option<WebRequirements>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_gps: Option<Place>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_gps_distance_km: Option<Radius>,
+    pub bounty: Bounty,
+    pub oracle_ids: Vec<PublicKey>,
+    pub quorum: Quorum,
+    pub visibility: Visibility,
+    pub mint: MintUrl,
+    pub escrow_type: EscrowType,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Factor {
+    Tlsn,
+    #[strum(serialize = "c2pa")]
+    C2pa,
+    Gps,
+    Timestamp,
+    Nonce,
+    /// The Oracle's own judgement of the description.
+    Oracle,
+    /// Advisory: it only adds warnings.
+    AiCheck,
+    /// Any that this version cannot judge.
+    #[serde(other)]
+    Other,
+}
+
+/// What the Worker has to bring.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum JobKind {
+    Web,
+    Photo,
+    Task,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WebRequirements {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_url: Option<Url>,
+    /// In place of the URL of a private target, which comes with the selection.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub domain_hint: Option<String>,
+    pub method: Method,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+    pub conditions: Vec<Condition>,
+    /// Outside notaries. When absent, an Oracle takes only its own witness notary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notary_keys: Option<Vec<NotaryKey>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bounty {
+    /// The most that the Worker will net.
+    pub amount_sats: Amount,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quorum {
+    pub min_approvals: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Visibility {
+    /// After an approval the Oracle publishes the job key, so anyone can read the evidence.
+    Public,
+    RequesterOnly,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EscrowType {
+    Htlc,
+    P2pkQuorum,
+    P2pkFrost,
+}
+
+impl WebRequirements {
+    /// The request that these terms make at a URL.
+    pub(crate) fn target_at(&self, url: Url) -> Result<Target, BadTarget> {
+        Target::new(url, self.method, self.body.clone().unwrap_or_default())
+    }
+
+    /// The target or, while that is private, the root of its site.
+    pub fn known_target(&self) -> Result<Target, BadTarget> {
+        let root = || {
+            let hint = self.domain_hint.as_deref()?;
+            Url::parse(&format!("https://{hint}/")).ok().filter(|url| url.host_str() == Some(hint))
+        };
+        self.target_at(self.target_url.clone().or_else(root).ok_or(BadTarget::NoHostName)?)
+    }
+}
+
+impl Terms {
+    pub fn bid(&self) -> Amount {
+        self.bounty.amount_sats
+    }
+
+    pub fn needs(&self, factor: Factor) -> bool {
+        self.verification_requirements.contains(&factor)
+    }
+
+    pub fn area(&self) -> Option<Area> {
+        Some(Area { centre: self.expected_gps?, radius: self.max_gps_distance_km? })
+    }
+
+    pub fn uses_witness_notary(&self) -> bool {
+        self.tlsn_requirements.as_ref().is_some_and(|web| web.notary_keys.is_none())
+    }
+
+    /// `None` unless this version carries such terms out, and one kind of evidence can meet all of their factors.
+    pub fn kind(&self) -> Option<JobKind> {
+        use Factor::{AiCheck, C2pa, Gps, Nonce, Oracle, Timestamp, Tlsn};
+        let kinds: [(_, _, &[Factor]); 3] = [
+            (JobKind::Web, Tlsn, &[Tlsn, Timestamp, Nonce, Oracle, AiCheck]),
+            (JobKind::Photo, C2pa, &[C2pa, Gps, Timestamp, Nonce, Oracle, AiCheck]),
+            (JobKind::Task, Oracle, &[Oracle, AiCheck]),
+        ];
+        let fits = |main, met: &[Factor]| {
+            self.needs(main) && self.verification_requirements.iter().all(|factor| met.contains(factor))
+        };
+        let kind = kinds.into_iter().find(|(_, main, met)| fits(*main, met)).map(|(kind, ..)| kind);
+        kind.filter(|_| self.escrow_type == EscrowType::Htlc)
+    }
+
+    pub(super) fn validate(&self, is_invited: bool) -> Result<(), Ignored> {
+        let require = |condition, problem| Ignored::content(problem).unless(condition);
+        let (listed, needed) = (self.oracle_ids.len(), self.quorum.min_approvals);
+        let most = if self.escrow_type == EscrowType::P2pkFrost { MAX_FROST_ORACLES } else { MAX_ORACLES };
+        require((1..=MAX_BID).contains(&self.bid().to_u64()), "bids nothing, or more sats than exist")?;
+        require((1..=most).contains(&listed), "lists no Oracle, or too many")?;
+        require(self.oracle_ids.iter().collect::<HashSet<_>>().len() == listed, "lists an Oracle twice")?;
+        require((1..=listed).contains(&needed), "asks for a quorum that its Oracles cannot make")?;
+        require(self.escrow_type != EscrowType::Htlc || needed == 1, "asks for a quorum above 1 under an htlc")?;
+        require(
+            self.verification_requirements.iter().any(|factor| *factor != Factor::AiCheck),
+            "names nothing to verify",
+        )?;
+        require(
+            self.needs(Factor::Tlsn) == self.tlsn_requirements.is_some(),
+            "has the tlsn factor without its terms, or the reverse",
+        )?;
+        require(
+            [self.expected_gps.is_some(), self.max_gps_distance_km.is_some()] == [self.needs(Factor::Gps); 2],
+            "has the gps factor without a place and a radius, or the reverse",
+        )?;
+        let is_private = is_invited || self.tlsn_requirements.iter().any(|web| web.domain_hint.is_some());
+        require(
+            !is_private || self.visibility != Visibility::Public,
+            "is public, but invited or with a private target",
+        )?;
+
+        let Some(web) = &self.tlsn_requirements else { return Ok(()) };
+        require(web.target_url.is_some() != web.domain_hint.is_some(), "needs either a URL or a domain hint")?;
+        require(web.notary_keys.as_ref().is_none_or(|keys| !keys.is_empty()), "has an empty list of notaries")?;
+        let unusable = |problem: &dyn std::error::Error| Ignored::Content(format!("cannot be judged: {problem}"));
+        web.known_target().map_err(|problem| unusable(&problem))?;
+        Condition::validate_all(&web.conditions).map_err(|problem| unusable(&problem))
+    }
+}

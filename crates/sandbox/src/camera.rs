@@ -1,0 +1,127 @@
+//! A made-up camera, which signs whatever it is told under a root made for the occasion.
+
+use std::io::Cursor;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use earnest_evidence::Place;
+use earnest_evidence::photo::TrustList;
+use rand::Rng;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const SIDE: u16 = 64;
+
+#[derive(Serialize, Deserialize)]
+pub struct Camera {
+    pub root_pem: String,
+    certificate_pem: String,
+    key_pem: String,
+}
+
+/// What the camera signs.
+#[derive(Clone)]
+pub struct Shot {
+    pub place: Option<Place>,
+    pub time: Option<u64>,
+    pub is_mocked: bool,
+    /// The last word of an IPTC digital source type.
+    pub source: &'static str,
+    /// What was done to it after its making, as C2PA actions.
+    pub edits: Vec<&'static str>,
+    pub title: String,
+}
+
+impl Shot {
+    /// An honest capture, of this moment.
+    pub fn at(place: Place) -> Self {
+        let time = Some(nostr::Timestamp::now().as_secs());
+        Self {
+            place: Some(place),
+            time,
+            is_mocked: false,
+            source: "digitalCapture",
+            edits: Vec::new(),
+            title: "photo.jpg".into(),
+        }
+    }
+
+    fn manifest(&self) -> Value {
+        let mut metadata = json!({ "@context": { "exif": "http://ns.adobe.com/exif/1.0/" } });
+        if let Some(place) = self.place {
+            metadata["exif:GPSLatitude"] = place.lat().to_string().into();
+            metadata["exif:GPSLongitude"] = place.lon().to_string().into();
+            metadata["exif:GPSProcessingMethod"] = format!("Provider=gps;IsMock={}", self.is_mocked).into();
+        }
+        if let Some(time) = self.time {
+            metadata["exif:DateTimeOriginal"] =
+                humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(time)).to_string().into();
+        }
+        let source = format!("http://cv.iptc.org/newscodes/digitalsourcetype/{}", self.source);
+        let edits = self.edits.iter().map(|action| json!({ "action": action }));
+        let actions: Vec<_> =
+            [json!({ "action": "c2pa.created", "digitalSourceType": source })].into_iter().chain(edits).collect();
+        json!({
+            "title": self.title,
+            "claim_generator_info": [{ "name": "Earnest sandbox camera" }],
+            "assertions": [
+                { "label": "c2pa.actions", "data": { "actions": actions }, "created": true },
+                { "label": "c2pa.metadata", "data": metadata, "kind": "Json", "created": true },
+            ],
+        })
+    }
+}
+
+impl Camera {
+    pub fn new() -> Result<Self> {
+        let named = |name: &str| {
+            let mut certificate = CertificateParams::default();
+            certificate.distinguished_name.push(DnType::CommonName, name);
+            certificate.distinguished_name.push(DnType::OrganizationName, name);
+            certificate
+        };
+        let (mut root, mut leaf) = (named("Earnest sandbox camera root"), named("Earnest sandbox camera"));
+        (root.is_ca, root.key_usages) = (IsCa::Ca(BasicConstraints::Unconstrained), vec![KeyUsagePurpose::KeyCertSign]);
+        (leaf.is_ca, leaf.key_usages) = (IsCa::ExplicitNoCa, vec![KeyUsagePurpose::DigitalSignature]);
+        (leaf.extended_key_usages, leaf.use_authority_key_identifier_extension) =
+            (vec![ExtendedKeyUsagePurpose::EmailProtection], true);
+        let (root, key) = (
+            CertifiedIssuer::self_signed(root, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)?,
+            KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
+        );
+        Ok(Self {
+            certificate_pem: leaf.signed_by(&key, &root)?.pem(),
+            root_pem: root.pem(),
+            key_pem: key.serialize_pem(),
+        })
+    }
+
+    pub fn trust_list(&self) -> Result<TrustList> {
+        Ok(TrustList::from_pem(&self.root_pem)?)
+    }
+
+    /// A JPEG of noise, so that no two are alike.
+    pub fn unsigned_picture() -> Result<Vec<u8>> {
+        let (mut pixels, mut jpeg) = (vec![0; usize::from(SIDE * SIDE)], Vec::new());
+        rand::thread_rng().fill(&mut pixels[..]);
+        jpeg_encoder::Encoder::new(&mut jpeg, 80).encode(&pixels, SIDE, SIDE, jpeg_encoder::ColorType::Luma)?;
+        Ok(jpeg)
+    }
+
+    pub fn take(&self, shot: &Shot) -> Result<Vec<u8>> {
+        let signer = c2pa::create_signer::from_keys(
+            self.certificate_pem.as_bytes(),
+            self.key_pem.as_bytes(),
+            c2pa::SigningAlg::Es256,
+            None,
+        )?;
+        let (mut builder, mut signed) =
+            (c2pa::Builder::from_context(c2pa::Context::new()).with_definition(shot.manifest())?, Cursor::default());
+        builder.sign(&*signer, "image/jpeg", &mut Cursor::new(Self::unsigned_picture()?), &mut signed)?;
+        Ok(Cursor::<Vec<u8>>::into_inner(signed))
+    }
+}
