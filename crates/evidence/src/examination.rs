@@ -91,8 +91,10 @@ impl Claim {
             (Self::Photos(claim), None, [_, ..]) => {
                 found.photos = files.iter().map(|file| claim.check(&file.bytes, cameras)).collect()
             }
-            (Self::Task, None, _) if !files.is_empty() || notes.iter().any(|notes| !notes.trim().is_empty()) => {}
-            (_, None, []) => found.failures.push(Failure::MissingEvidence),
+            (Self::Task, None, _)
+                if files.iter().any(|file| !file.bytes.is_empty())
+                    || notes.iter().any(|notes| !notes.trim().is_empty()) => {}
+            (_, None, []) | (Self::Task, None, _) => found.failures.push(Failure::MissingEvidence),
             _ => found.failures.push(Failure::UnexpectedAttachment),
         }
         let of_photos = found.photos.iter().flat_map(|photo| &photo.failures);

@@ -9,7 +9,7 @@ use earnest_protocol::message::Visibility;
 use earnest_protocol::requester::{Ask, Page, Wanted};
 use url::Url;
 
-use super::{Outcome, reports, saving};
+use super::{Outcome, evidence_views, reports, saving};
 use crate::failure::Failure;
 use crate::input::{self, Near, Question};
 use crate::output::Output;
@@ -170,7 +170,7 @@ impl Arguments {
             }),
             compare_for: self.wait,
         })?;
-        output.note(&format!("Bounty {}", following.id()));
+        output.note(&evidence_views::terms(following.id(), &node.report(following.id()).await?.terms));
         reports::wait(following, self.save.as_deref(), settings, output).await
     }
 }

@@ -203,7 +203,7 @@ impl Submit {
         };
         let by_file = self.file.iter().zip(found.photos.iter().map(|photo| evidence_views::reasons(&photo.failures)));
         match by_file.filter_map(of_file).collect::<Vec<_>>() {
-            none if none.is_empty() => "Give the files, or for a task a --note".into(),
+            none if none.is_empty() => "Give files that are not empty, or for a task a --note".into(),
             faults => printable(&faults.join(" "), usize::MAX),
         }
     }

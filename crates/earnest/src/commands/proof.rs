@@ -29,6 +29,7 @@ pub enum Command {
     /// Fetch the evidence of anyone's public bounty, and repeat the Oracle's checks
     Audit {
         /// The whole query id
+        #[arg(value_parser = |text: &str| input::bytes32(text).map(|id| QueryId(nostr::EventId::from_byte_array(id))))]
         id: QueryId,
         /// Take only this Oracle's word; repeat for several [default: any that the Requester chose]
         #[arg(long, value_name = "KEY", value_delimiter = ',')]

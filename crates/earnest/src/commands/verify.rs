@@ -60,6 +60,11 @@ impl Arguments {
                         "--near is for a photo; --url, --notary-key and conditions are for a presentation",
                     ));
                 }
+                (true, _) if photo::media_type(&bytes).is_some() => {
+                    return Err(Failure::usage(
+                        "this is a photo; --url, --notary-key and conditions are for a presentation",
+                    ));
+                }
                 (false, area) if area.is_some() || photo::media_type(&bytes).is_some() => {
                     self.check_photo(&bytes, time, settings)?
                 }

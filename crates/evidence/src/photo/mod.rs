@@ -54,8 +54,7 @@ impl PhotoClaim {
     }
 
     fn check_statements(&self, signed: Statements, state: ValidationState) -> PhotoFindings {
-        let (gps, time) =
-            (signed.places.first().copied(), signed.times.iter().chain(&signed.stamped_at).min().copied());
+        let (gps, time) = (signed.places.first().copied(), signed.time());
         let distance_km =
             self.area.and_then(|area| signed.places.iter().map(|place| place.km_to(area.centre)).reduce(f64::max));
         let is_about_the_capture = self.area.is_some() || self.time.is_some() || self.challenge.is_some();
@@ -68,8 +67,7 @@ impl PhotoClaim {
                 Some(_) if signed.is_mocked => Some(Failure::MockedLocation),
                 Some(km) => (km > area.radius.km()).then_some(Failure::TooFar { metres: (km * 1000.0) as u64 }),
             }),
-            // Anyone can have an old signature stamped anew, so a stamp alone does not show that a photo is new.
-            self.time.as_ref().and_then(|allowed| match time.filter(|_| !signed.times.is_empty()) {
+            self.time.as_ref().and_then(|allowed| match time {
                 None => Some(Failure::NoSignedTime),
                 Some(time) => (!allowed.contains(&time)).then_some(Failure::OutOfTime(time)),
             }),

@@ -36,8 +36,8 @@ pub struct Statements {
     pub places: Vec<Place>,
     pub is_mocked: bool,
     /// Of the capture and of the location fix.
-    pub times: Vec<u64>,
-    pub stamped_at: Option<u64>,
+    times: Vec<u64>,
+    stamped_at: Option<u64>,
     /// The title and the assertions.
     pub text: String,
 }
@@ -46,6 +46,11 @@ pub struct Statements {
 struct Fields(HashMap<String, String>);
 
 impl Statements {
+    /// Anyone can have an old signature stamped anew, so a stamp can only make a photo older.
+    pub fn time(&self) -> Option<u64> {
+        self.times.iter().chain(&self.stamped_at).min().copied().filter(|_| !self.times.is_empty())
+    }
+
     pub fn of(reader: &Reader) -> Self {
         let Some(manifest) = reader.active_manifest() else { return Self::default() };
         let metadata: Vec<_> = assertions(manifest, &METADATA).map(Fields::of).collect();

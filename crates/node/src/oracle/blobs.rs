@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use earnest_net::auth::Upload;
 use earnest_net::blossom::BlobHash;
-use earnest_protocol::message::WorkResult;
+use earnest_protocol::message::{Attachment, WorkResult};
 use earnest_protocol::oracle::{Oracle, Outcome};
 use earnest_protocol::{Hash32, Input, Machine, QueryId};
 
@@ -17,8 +17,15 @@ use crate::evidence::allowance;
 const MAX_STORED_BYTES: u64 = 4 << 30;
 
 pub fn wait_for_room(engine: &OracleEngine, query: QueryId, result: &WorkResult) -> Result<(), Error> {
-    let fits = result.attachments().is_empty() || has_room(engine, query)?;
+    let stored = engine.node.store.retain_blobs::<Oracle>(query, |_| true)?;
+    let is_stored = |attachment: &Attachment| stored.iter().any(|(hash, _)| *hash == attachment.blossom_hash);
+    let fits = result.attachments().iter().all(is_stored) || has_room(engine, query)?;
     if fits { Ok(()) } else { Err(Error::Delayed("the store of blobs is full".into())) }
+}
+
+/// The other half is for the jobs that Workers have already been hired for.
+pub fn has_room_for_new_jobs(engine: &OracleEngine, query: QueryId) -> Result<bool, Error> {
+    Ok(engine.node.store.blob_bytes_besides::<Oracle>(query)? < MAX_STORED_BYTES / 2)
 }
 
 fn has_room(engine: &OracleEngine, query: QueryId) -> Result<bool, Error> {

@@ -14,6 +14,8 @@ use super::{OracleEngine, blobs};
 use crate::{Error, Node, Program};
 
 const PROGRAM_TIME: Duration = Duration::from_secs(120);
+/// After these an operator who attends takes over.
+const PROGRAM_RETRIES: u32 = 2;
 const MAX_ANSWER: usize = 64 << 10;
 const MAX_WARNINGS: usize = 8;
 const MAX_CODE: usize = 40;
@@ -33,12 +35,11 @@ struct Answer {
     /// Null leaves it to the operator. It may not be left out, so that no other JSON is taken for an answer.
     #[serde(deserialize_with = "Option::deserialize")]
     approve: Option<bool>,
-    #[serde(default)]
-    warnings: Vec<String>,
+    warnings: Option<Vec<String>>,
 }
 
 /// The terms come from the stored request and selection, never from the result.
-pub async fn judge(engine: &OracleEngine, oracle: &Oracle) -> Result<Outcome, Error> {
+pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) -> Result<Outcome, Error> {
     let (node, options, terms) = (&engine.node, &engine.role.options, &oracle.request().terms);
     let result = oracle.case().and_then(|case| case.result()).ok_or_else(Error::withdrawn)?;
     if terms.needs(Factor::C2pa) && node.settings.trust_list.is_empty() {
@@ -49,7 +50,9 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle) -> Result<Outcome, Er
     if let Err(unusable) = node.keep_blobs(oracle, result, &[]).await? {
         return Ok(Outcome::Judged(Judgement::failing(unusable)));
     }
-    let _turn = engine.role.judgements.acquire().await;
+    // Slow programs have a queue of their own, and wait in it before their evidence is in memory.
+    let needs_program = options.judge.is_some() && (terms.needs(Factor::Oracle) || terms.needs(Factor::AiCheck));
+    let _turn = if needs_program { &engine.role.consultations } else { &engine.role.judgements }.acquire().await;
     let Some(found) = node.examine_case(oracle).await? else {
         return Ok(Outcome::Judged(Judgement::failing("blob_undecryptable")));
     };
@@ -61,8 +64,11 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle) -> Result<Outcome, Er
 
     let (mut warnings, mut approves) = (Vec::new(), Some(true).filter(|_| !terms.needs(Factor::Oracle)));
     if let Some(program) = options.judge.as_ref().filter(|_| terms.needs(Factor::Oracle)) {
-        let answer = consult(program, Factor::Oracle, oracle, &found).await?;
-        (approves, warnings) = (answer.approve, answer.warnings);
+        match consult(program, Factor::Oracle, oracle, &found).await {
+            Ok(answer) => (approves, warnings) = (answer.approve, answer.warnings.unwrap_or_default()),
+            Err(error) if options.is_attended && earlier_faults >= PROGRAM_RETRIES => tracing::warn!("{error}"),
+            Err(error) => return Err(error),
+        }
     }
     if terms.needs(Factor::AiCheck) {
         // Advice must not hold the pay up.
@@ -74,7 +80,10 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle) -> Result<Outcome, Er
         };
         match advice.await {
             Some(answer) => warnings.extend(
-                (answer.approve == Some(false)).then(|| "ai_check_doubts".into()).into_iter().chain(answer.warnings),
+                (answer.approve == Some(false))
+                    .then(|| "ai_check_doubts".into())
+                    .into_iter()
+                    .chain(answer.warnings.unwrap_or_default()),
             ),
             None => warnings.push("ai_check_failed".into()),
         }
@@ -113,7 +122,8 @@ async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Exa
         "files": files,
     });
     let answer = program.run(&question, MAX_ANSWER, PROGRAM_TIME).await.map_err(|error| failed(&error))?;
-    serde_json::from_slice(&answer).map_err(|_| failed(&"did not print JSON with `approve`"))
+    serde_json::from_slice(&answer)
+        .map_err(|_| failed(&"did not print JSON with `approve`, and `warnings` as a list of texts if any"))
 }
 
 impl Node {

@@ -81,6 +81,7 @@ struct OracleRole {
     notary: NotarySigner,
     sessions: Arc<Semaphore>,
     judgements: Semaphore,
+    consultations: Semaphore,
     /// Cancellations that overtook their request.
     early: Mutex<VecDeque<Inbound>>,
 }
@@ -109,8 +110,15 @@ impl Node {
             .expect("both are secp256k1 keys");
         let (notary_key, factors) = (notary.key(), options.factors(self));
         let (sessions, judgements) = (Semaphore::new(SESSIONS_AT_ONCE).into(), Semaphore::new(JUDGEMENTS_AT_ONCE));
-        let role =
-            OracleRole { options, endpoint: endpoint.clone(), notary, sessions, judgements, early: Mutex::default() };
+        let role = OracleRole {
+            options,
+            endpoint: endpoint.clone(),
+            notary,
+            sessions,
+            judgements,
+            consultations: Semaphore::new(JUDGEMENTS_AT_ONCE),
+            early: Mutex::default(),
+        };
         let (engine, service) = Engine::start(self, role, Drives::All);
         engine.spawn(endpoint::serve(engine.clone(), listener));
         engine.spawn(self.clone().tend_wallet());
@@ -147,6 +155,7 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
                 blossom_servers: node.settings.blossom.clone(),
                 notary_key: role.notary.key(),
                 factors: role.options.factors(node),
+                has_room: blobs::has_room_for_new_jobs(engine, id)?,
             };
             let mut query = node.with_env(|env| Oracle::open(&inbound, &policy, env))?;
             for cancellation in early.iter().filter(|cancellation| cancellation.query() == id) {
@@ -161,7 +170,7 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
 impl Role for OracleRole {
     type Machine = Oracle;
 
-    async fn perform(engine: &OracleEngine, oracle: &Oracle, task: Task, _failures: u32) -> Result<Outcome, Error> {
+    async fn perform(engine: &OracleEngine, oracle: &Oracle, task: Task, failures: u32) -> Result<Outcome, Error> {
         let (node, case) = (&engine.node, oracle.case().ok_or_else(Error::withdrawn));
         match task {
             Task::Inspect(selection) => {
@@ -188,7 +197,7 @@ impl Role for OracleRole {
                     .await?;
                 Ok(Outcome::FeeBanked)
             }
-            Task::Judge => judge::judge(engine, oracle).await,
+            Task::Judge => judge::judge(engine, oracle, failures).await,
             Task::Mirror => blobs::mirror(engine, oracle).await.map(|()| Outcome::Mirrored),
             Task::AwaitSpent => match node.wallet.is_spent(&token(&case?.job.escrow_token)?).await? {
                 true => Ok(Outcome::ReleaseConfirmed),

@@ -31,7 +31,7 @@ async fn the_operator_sees_a_task_and_decides_once() -> Result<()> {
         let mut hired = cast.hire(cast.ask_for(Wanted::Task)).await?;
         let id = hired.assignment.id();
         assert!(matches!(cast.oracle.decide(id, true), Err(Error::NotReferred)));
-        assert!(!hired.assignment.check(Evidence::default()).await?.accepted());
+        assert!(!hired.assignment.check(files([Vec::new()])).await?.accepted());
         hired.assignment.submit(answer("done")).await?;
         until(&mut oracle.service, |status| *status == oracle::Status::Referred).await?;
 
@@ -76,7 +76,7 @@ async fn a_program_that_breaks_down_is_asked_again_and_gets_the_job_as_data() ->
 #[tokio::test]
 async fn the_ai_check_only_warns_where_the_same_answer_as_a_judge_rejects() -> Result<()> {
     let cast = Cast::new().await?;
-    let (says_no, approved) = (r#"echo '{"approve":false}'"#, Ending::Approved { paid: 100.into() });
+    let (says_no, approved) = (r#"echo '{"approve":false,"warnings":null}'"#, Ending::Approved { paid: 100.into() });
     let cases = [
         (says_no, false, approved.clone(), "ai_check_doubts"),
         ("exit 3", false, approved, "ai_check_failed"),
@@ -89,6 +89,28 @@ async fn the_ai_check_only_warns_where_the_same_answer_as_a_judge_rejects() -> R
         let (report, _) = hired.outcome().await?;
         assert_eq!((report.ending(), &report.warnings[..]), (Some(&ending), &[warning.to_owned()][..]));
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn programs_that_hang_hold_up_no_job_that_needs_none() -> Result<()> {
+    let cast = Cast::new().await?;
+    let _oracle = cast.oracle.start_oracle(judging_by(&cast, r#"touch "$0/$$"; exec sleep 600"#)?).await?;
+    let mut stuck = Vec::new();
+    for _ in 0..4 {
+        let hired = cast.hire(cast.ask_for(Wanted::Task)).await?;
+        hired.assignment.submit(answer("done")).await?;
+        stuck.push(hired);
+    }
+    eventually(async {
+        while std::fs::read_dir(cast.sandbox.path("judge")).unwrap().count() < stuck.len() {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    })
+    .await?;
+    let mut hired = cast.hire(cast.ask_for_a_photo()).await?;
+    hired.assignment.submit(files([cast.photo()])).await?;
+    assert_eq!(hired.outcome().await?.1, worker::Status::Paid { amount: 100.into() });
     Ok(())
 }
 

@@ -30,6 +30,8 @@ pub struct Policy {
     pub notary_key: NotaryKey,
     /// Those that it can really judge.
     pub factors: Vec<Factor>,
+    /// For the blobs of another result.
+    pub has_room: bool,
 }
 
 pub fn fee_for(bid: Amount, fee_ppm: u32) -> Amount {
@@ -254,6 +256,8 @@ fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<&'static s
             Factor::AiCheck => "no_ai_check",
             _ => "kind_of_request",
         })
+    } else if !policy.has_room {
+        Some("no_room")
     } else if !policy.mints.contains(&terms.mint) {
         Some("untrusted_mint")
     } else if request.terms.expires_at > env.now + MAX_OPEN + env.timing.skew {

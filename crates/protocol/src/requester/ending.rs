@@ -101,6 +101,7 @@ fn explain(code: &str) -> String {
         "untrusted_oracle" => "it does not trust the chosen Oracle",
         "kind_of_request" => "it does not judge this kind of request",
         "no_trust_list" => "it has no list of cameras to trust",
+        "no_room" => "it has no room for more evidence",
         "no_judge" => "it has no person or program to judge a description",
         "no_ai_check" => "it has no program for an AI check",
         "not_as_described" => "its judge finds that the result is not what was asked for",

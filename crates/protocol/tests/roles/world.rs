@@ -128,6 +128,7 @@ pub fn oracle_policy() -> oracle::Policy {
     oracle::Policy {
         blossom_servers: Vec::new(),
         factors: vec![Factor::Tlsn],
+        has_room: true,
         mints: vec![mint_url()],
         fee_ppm: 30_000,
         relays: vec!["wss://inbox.test".parse().unwrap()],
