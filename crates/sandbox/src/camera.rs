@@ -113,6 +113,10 @@ impl Camera {
     }
 
     pub fn take(&self, shot: &Shot) -> Result<Vec<u8>> {
+        self.sign(shot, "image/jpeg", &Self::unsigned_picture()?)
+    }
+
+    pub fn sign(&self, shot: &Shot, media_type: &str, picture: &[u8]) -> Result<Vec<u8>> {
         let signer = c2pa::create_signer::from_keys(
             self.certificate_pem.as_bytes(),
             self.key_pem.as_bytes(),
@@ -121,7 +125,7 @@ impl Camera {
         )?;
         let (mut builder, mut signed) =
             (c2pa::Builder::from_context(c2pa::Context::new()).with_definition(shot.manifest())?, Cursor::default());
-        builder.sign(&*signer, "image/jpeg", &mut Cursor::new(Self::unsigned_picture()?), &mut signed)?;
+        builder.sign(&*signer, media_type, &mut Cursor::new(picture), &mut signed)?;
         Ok(Cursor::<Vec<u8>>::into_inner(signed))
     }
 }

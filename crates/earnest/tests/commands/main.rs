@@ -9,5 +9,6 @@ mod mints;
 mod people;
 mod photos;
 mod proofs;
+mod stored;
 mod usage;
 mod wallet;

@@ -13,6 +13,9 @@ use earnest_sandbox::{Camera, Sandbox, Shot};
 
 use crate::cast::*;
 
+const ONE_GREY_PIXEL_PNG: &str = "89504e470d0a1a0a0000000d49484452000000010000000108000000003a7e9b55\
+    0000000a49444154789c636800000082008177cd72b60000000049454e44ae426082";
+
 fn codes(failures: &[Failure]) -> Vec<&'static str> {
     failures.iter().map(Failure::code).collect()
 }
@@ -51,6 +54,7 @@ fn each_way_in_which_a_photo_falls_short_is_named() -> Result<()> {
     let frame_header = good.windows(5).rposition(|bytes| bytes == [0xff, 0xc0, 0, 11, 8]).unwrap();
     let cases = [
         (good.clone(), &[][..]),
+        (camera.sign(&honest, "image/png", &hex::decode(ONE_GREY_PIXEL_PNG)?)?, &[]),
         (take(|shot| shot.place = "53.5436,9.9800".parse().ok()), &[]),
         (take(|shot| shot.place = "53.5436,9.9820".parse().ok()), &["too_far"]),
         (take(|shot| shot.place = None), &["no_signed_place"]),

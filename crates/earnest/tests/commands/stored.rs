@@ -1,0 +1,50 @@
+//! Homes as earlier versions left them. `tests/stored/<n>` holds dumps with play money, and is never edited.
+
+use std::path::Path;
+
+use anyhow::Result;
+use earnest_sandbox::Site;
+use serde_json::json;
+
+use crate::home::*;
+
+/// None of the commands below makes a request.
+fn restore(version: u32, name: &str, into: &Path) -> Result<Home> {
+    let (stored, path) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/{version}")), into.join(name));
+    std::fs::create_dir(&path)?;
+    for dump in std::fs::read_dir(stored.join(name))? {
+        let dump = dump?;
+        let database = rusqlite::Connection::open(path.join(dump.file_name()).with_extension("db"))?;
+        database.pragma_update(None, "foreign_keys", false)?;
+        database.execute_batch(&std::fs::read_to_string(dump.path())?)?;
+    }
+    let ca = stored.join("site-root.pem").display().to_string();
+    Ok(Home { path, variables: vec![("EARNEST_NETWORK", "loopback".into()), ("EARNEST_CA", ca)] })
+}
+
+#[tokio::test]
+async fn homes_of_schema_1_open_whole() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (requester, worker) =
+        (restore(1, "requester_and_oracle", folder.path())?, restore(1, "worker", folder.path())?);
+    for (home, sats, operations, bounties) in [(&requester, 301, 7, 6), (&worker, 119, 3, 3)] {
+        assert_eq!(home.balance().await?, [sats, 0, 0]);
+        assert_eq!(home.json(&["wallet", "history"]).await?["operations"].as_array().unwrap().len(), operations);
+        assert_eq!(home.json(&["bounty", "list"]).await?["bounties"].as_array().unwrap().len(), bounties);
+    }
+    assert_eq!(requester.json(&["wallet", "balance"]).await?["locked"][0]["amount"], 64);
+    assert_eq!(requester.json(&["mints", "list"]).await?["mints"][0]["reviews"], 6);
+
+    let mut answers = Vec::new();
+    for bounty in worker.json(&["bounty", "list"]).await?["bounties"].as_array().unwrap() {
+        let shown = requester.json(&["bounty", "show", &text(&bounty["query_id"])]).await?;
+        answers.push(json!([shown["state"], shown["body"], shown["photos"][0]["gps"]["lat"]]));
+    }
+    answers.sort_by_key(ToString::to_string);
+    assert_eq!(
+        json!(answers),
+        json!([["approved", Site::PRICE, null], ["approved", null, 53.541], ["rejected", null, null]])
+    );
+    Ok(())
+}
