@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use earnest_evidence::photo::TrustList;
 use earnest_evidence::tlsn::Roots;
 use earnest_evidence::{Claim, Evidence, Examination};
 use earnest_net::blossom::{BlobHash, DownloadError};
@@ -68,7 +67,7 @@ impl Examiner {
     /// For a Requester or a Worker, which without a trust list of its own leaves the signers to its Oracle.
     pub async fn examine_as_a_party(&self, claim: Claim, evidence: Evidence) -> Result<Examination, Error> {
         let found = self.examine(claim, evidence).await?;
-        Ok(if self.settings.trust_list == TrustList::default() { found.excusing_signers() } else { found })
+        Ok(if self.settings.trust_list.is_empty() { found.excusing_signers() } else { found })
     }
 }
 
@@ -84,9 +83,12 @@ impl Node {
         if let Err(unusable) = check_sizes(result, terms) {
             return Ok(Err(unusable));
         }
-        let stored = self
-            .store
-            .retain_blobs::<M>(id, |hash| result.attachments().iter().any(|wanted| wanted.blossom_hash == hash))?;
+        let stored = self.store.blob_sizes::<M>(id)?;
+        for (hash, _) in &stored {
+            if result.attachments().iter().all(|wanted| wanted.blossom_hash != *hash) {
+                self.store.remove_blob::<M>(id, *hash)?;
+            }
+        }
         for attachment in result.attachments() {
             let blob = match stored.iter().find(|(hash, _)| *hash == attachment.blossom_hash) {
                 Some((_, size)) if *size == attachment.size => continue,

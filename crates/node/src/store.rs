@@ -151,21 +151,14 @@ impl Store {
         })
     }
 
-    /// Gives the hashes and sizes of those that stay.
-    pub fn retain_blobs<M: Machine>(
-        &self,
-        query: QueryId,
-        stays: impl Fn(Hash32) -> bool,
-    ) -> Result<Vec<(Hash32, usize)>, Error> {
-        self.database.write(|db| {
-            let sql = "SELECT hash, size FROM blobs WHERE role = ? AND query = ?";
-            let all = db.all(sql, (M::ROLE, Text(query)), |row| Ok((Hash32(row.get(0)?), row.get(1)?)))?;
-            let (kept, dropped): (Vec<_>, Vec<_>) = all.into_iter().partition(|(hash, _)| stays(*hash));
-            for (hash, _) in dropped {
-                db.run("DELETE FROM blobs WHERE role = ? AND hash = ? AND query = ?", (M::ROLE, hash.0, Text(query)))?;
-            }
-            Ok(kept)
-        })
+    pub fn blob_sizes<M: Machine>(&self, query: QueryId) -> Result<Vec<(Hash32, usize)>, Error> {
+        let sql = "SELECT hash, size FROM blobs WHERE role = ? AND query = ?";
+        self.database.read(|db| Ok(db.all(sql, (M::ROLE, Text(query)), |row| Ok((Hash32(row.get(0)?), row.get(1)?)))?))
+    }
+
+    pub fn remove_blob<M: Machine>(&self, query: QueryId, hash: Hash32) -> Result<(), Error> {
+        let sql = "DELETE FROM blobs WHERE role = ? AND hash = ? AND query = ?";
+        self.database.write(|db| Ok(db.run(sql, (M::ROLE, hash.0, Text(query))).map(drop)?))
     }
 
     pub fn blob<M: Machine>(&self, query: QueryId, hash: Hash32) -> Result<Option<Vec<u8>>, Error> {

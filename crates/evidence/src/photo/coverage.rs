@@ -13,20 +13,11 @@ const MAX_PICTURE_PARTS: usize = 64;
 
 pub fn covers_the_picture(reader: &Reader, file: &[u8]) -> bool {
     let Ok(report) = serde_json::from_str::<Value>(&reader.detailed_json()) else { return false };
-    let manifests = report["manifests"].as_object().into_iter().flatten();
-    // An ingredient's hash is about another file.
-    let hashes = |(_, manifest): (&String, &Value)| {
-        let assertions = manifest["assertion_store"].as_object().into_iter().flatten();
-        assertions
-            .filter(|(label, _)| label.starts_with("c2pa.hash."))
-            .map(|(label, hash)| (label.clone(), hash.clone()))
-            .collect()
-    };
-    let own: Vec<_> = manifests
-        .filter(|(label, _)| Some(label.as_str()) == reader.active_label())
-        .flat_map::<Vec<_>, _>(hashes)
-        .collect();
-    let [(label, hash)] = &own[..] else { return false };
+    // The active manifest's alone: an ingredient's hash is about another file.
+    let Some(active) = reader.active_label() else { return false };
+    let assertions = report["manifests"][active]["assertion_store"].as_object().into_iter().flatten();
+    let hashes: Vec<_> = assertions.filter(|(label, _)| label.starts_with("c2pa.hash.")).collect();
+    let [(label, hash)] = hashes[..] else { return false };
     if !label.starts_with("c2pa.hash.data") {
         return true;
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use earnest_net::relay::{Delivery, FilterSource};
 use earnest_protocol::message::{FEEDBACK_KIND, REQUEST_KIND, RESULT_KIND};
-use earnest_protocol::{Inbound, MAX_OPEN, QueryId};
+use earnest_protocol::{Inbound, MAX_OPEN, Machine, QueryId};
 use futures_util::future::join_all;
 use nostr::{Event, EventId, Filter, PublicKey};
 use tokio::sync::{mpsc, oneshot};
@@ -136,6 +136,13 @@ impl<R: Role> Engine<R> {
                 }
                 seen().add(id);
             }
+        }
+    }
+
+    /// For a query that is taken up again. What happened meanwhile comes before the clock, which would call it expired.
+    pub async fn catch_up_if_waiting(self: &Arc<Self>, machine: &R::Machine) {
+        if machine.awaits_events() {
+            self.catch_up(machine.id(), &machine.request().relays).await;
         }
     }
 

@@ -11,10 +11,7 @@ use crate::Error;
 impl<R: Role> Engine<R> {
     /// Gives the last fault that held the query up, if any did.
     pub async fn drive_once(self: &Arc<Self>, id: QueryId) -> Result<Option<Error>, Error> {
-        let query = self.load(id)?;
-        if query.machine.awaits_events() {
-            self.catch_up(id, &query.machine.request().relays).await;
-        }
+        self.catch_up_if_waiting(&self.load(id)?.machine).await;
         let (mut tried, mut fault) = (HashSet::from([Effect::Listen]), None);
         loop {
             let query = match self.step(id, Input::Time) {

@@ -17,7 +17,7 @@ use crate::evidence::allowance;
 const MAX_STORED_BYTES: u64 = 4 << 30;
 
 pub fn wait_for_room(engine: &OracleEngine, query: QueryId, result: &WorkResult) -> Result<(), Error> {
-    let stored = engine.node.store.retain_blobs::<Oracle>(query, |_| true)?;
+    let stored = engine.node.store.blob_sizes::<Oracle>(query)?;
     let is_stored = |attachment: &Attachment| stored.iter().any(|(hash, _)| *hash == attachment.blossom_hash);
     let fits = result.attachments().iter().all(is_stored) || has_room(engine, query)?;
     if fits { Ok(()) } else { Err(Error::Delayed("the store of blobs is full".into())) }

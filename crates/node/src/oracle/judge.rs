@@ -71,36 +71,36 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) 
         }
     }
     if terms.needs(Factor::AiCheck) {
-        // Advice must not hold the pay up.
-        let advice = async {
-            consult(options.judge.as_ref()?, Factor::AiCheck, oracle, &found)
-                .await
-                .inspect_err(|error| tracing::warn!("{error}"))
-                .ok()
-        };
-        match advice.await {
-            Some(answer) => warnings.extend(
-                (answer.approve == Some(false))
-                    .then(|| "ai_check_doubts".into())
-                    .into_iter()
-                    .chain(answer.warnings.unwrap_or_default()),
-            ),
-            None => warnings.push("ai_check_failed".into()),
-        }
+        warnings.extend(advice(options.judge.as_ref(), oracle, &found).await);
     }
-    // Verdicts are public, so whatever is more than a code is not passed on.
-    let is_code = |text: &String| {
-        (1..=MAX_CODE).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
-    };
-    let warnings = warnings
-        .into_iter()
-        .take(MAX_WARNINGS)
-        .map(|text| if is_code(&text) { text } else { "unspecified".into() })
-        .collect();
+    let warnings = warnings.into_iter().take(MAX_WARNINGS).map(as_code).collect();
     Ok(match approves {
         Some(approves) => Outcome::Judged(Judgement::of_description(approves, warnings)),
         None => Outcome::Referred(warnings),
     })
+}
+
+/// The warnings of the advisory check. Its failure is one too, as advice must not hold the pay up.
+async fn advice(program: Option<&Program>, oracle: &Oracle, found: &Examination) -> Vec<String> {
+    let failed = || vec!["ai_check_failed".to_owned()];
+    let Some(program) = program else { return failed() };
+    match consult(program, Factor::AiCheck, oracle, found).await {
+        Ok(Answer { approve, warnings }) => {
+            let doubts = (approve == Some(false)).then(|| "ai_check_doubts".to_owned());
+            doubts.into_iter().chain(warnings.unwrap_or_default()).collect()
+        }
+        Err(error) => {
+            tracing::warn!("{error}");
+            failed()
+        }
+    }
+}
+
+/// Verdicts are public, so whatever is more than a code is not passed on.
+fn as_code(text: String) -> String {
+    let is_code =
+        (1..=MAX_CODE).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    if is_code { text } else { "unspecified".into() }
 }
 
 async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Examination) -> Result<Answer, Error> {

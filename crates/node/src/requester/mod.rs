@@ -67,12 +67,8 @@ impl Node {
 
     /// Takes up a query that was asked from this home.
     pub async fn follow(&self, id: QueryId) -> Result<Following, Error> {
-        // What happened meanwhile comes before the clock, which would call an answered query expired.
         let (engine, _service) = Engine::start(self, RequesterRole, Drives::Nothing);
-        let requester = engine.load(id)?.machine;
-        if requester.awaits_events() {
-            engine.catch_up(id, &requester.request().relays).await;
-        }
+        engine.catch_up_if_waiting(&engine.load(id)?.machine).await;
         Ok(self.drive(id))
     }
 

@@ -75,10 +75,7 @@ impl Node {
         let (engine, _service) = Engine::start(self, WorkerRole::by_hand(), Drives::Nothing);
         let worker = engine.load(id)?.machine;
         Ignored::Unwanted("it is for a program").unless(worker.request().terms.kind() != Some(JobKind::Web))?;
-        // What happened meanwhile comes before the clock, which would call a job that we were given lost.
-        if worker.awaits_events() {
-            engine.catch_up(id, &worker.request().relays).await;
-        }
+        engine.catch_up_if_waiting(&worker).await;
         let (engine, service) = Engine::start(self, WorkerRole::by_hand(), Drives::One(id));
         Ok(Assignment { id, engine, service })
     }

@@ -70,6 +70,7 @@ async fn a_program_that_breaks_down_is_asked_again_and_gets_the_job_as_data() ->
     assert_eq!([&question["factor"], &question["description"], &question["notes"]], ["oracle", SLY, SLY]);
     assert_eq!(std::fs::read(cast.sandbox.path("judge/file"))?, b"a report");
     assert!(!std::path::Path::new(question["files"][0]["path"].as_str().unwrap()).exists());
+    assert_eq!(cast.ledger().await?[1], 100);
     Ok(())
 }
 

@@ -127,6 +127,7 @@ async fn invariant_09_and_invariant_10_private_bounties_are_paid_and_nobody_else
         std::fs::read_dir(cast.sandbox.path("oracle"))?.filter_map(|entry| std::fs::read(entry.ok()?.path()).ok());
     let oracles_files = oracles_files.collect::<Vec<_>>().concat();
     assert!(holds(&oracles_files, PATH.as_bytes()) && !holds(&oracles_files, b"sandbox-token"));
+    assert_eq!(cast.ledger().await?[1], 300);
     Ok(())
 }
 
