@@ -110,3 +110,9 @@ pub fn utc(unix_seconds: u64) -> String {
     let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(unix_seconds.min(LAST_TIME)));
     time.to_string().replace('T', " ").replace('Z', " UTC")
 }
+
+pub fn ago(seconds: u64) -> String {
+    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+    let largest = units.into_iter().find(|(length, _)| seconds >= *length);
+    largest.map_or("just now".into(), |(length, unit)| format!("{} ago", counted(seconds / length, unit)))
+}

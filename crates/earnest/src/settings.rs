@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use earnest_evidence::photo::TrustList;
+use earnest_net::relay::mailbox::is_mailbox;
 use earnest_net::{Address, Net, Network};
 use earnest_node::Node;
 use earnest_protocol::Timing;
@@ -27,7 +28,7 @@ pub struct Flags {
     /// The folder of the wallet, the bounties and config.toml [default: the platform's data folder]
     #[arg(long, global = true, env = "EARNEST_HOME", value_name = "DIR")]
     home: Option<std::ffi::OsString>,
-    /// A Nostr relay; repeat for several [default: three large public ones]
+    /// A Nostr relay (wss://) or a mailbox (https://); repeat for several [default: three large public ones]
     #[arg(long, global = true, env = "EARNEST_RELAYS", value_name = "URL", value_delimiter = ',')]
     relay: Vec<String>,
     /// A Blossom server for large evidence; repeat for several [default: the Oracle's endpoint]
@@ -203,7 +204,7 @@ impl Settings {
     }
 
     pub fn keys(&self) -> Result<nostr::Keys, Failure> {
-        Ok(nostr::Keys::new((*self.wallet()?.seed().account_key(0)).into()))
+        Ok(earnest_node::identity(&self.wallet()?))
     }
 
     pub fn named_viewer(&self) -> Option<nostr::PublicKey> {
@@ -248,6 +249,18 @@ impl Settings {
         self.node()
     }
 
+    /// An Oracle's endpoint is a mailbox, so it needs no other.
+    pub fn node_for_an_oracle(&self) -> Result<Node, Failure> {
+        if self.roles.relays.is_empty() { self.node() } else { self.node_with_relays() }
+    }
+
+    /// For the directory, whose events no mailbox carries.
+    pub fn nostr_relays(&self) -> Result<Vec<Url>, Failure> {
+        let relays: Vec<_> = self.relays()?.iter().filter(|relay| !is_mailbox(relay)).cloned().collect();
+        let none = || Failure::usage("mailboxes carry only bounties; give a Nostr relay with --relay wss://…");
+        Some(relays).filter(|relays| !relays.is_empty()).ok_or_else(none)
+    }
+
     pub fn relays(&self) -> Result<&[Url], Failure> {
         let relays = &self.roles.relays;
         if relays.is_empty() {
@@ -256,9 +269,6 @@ impl Settings {
         for (relay, host) in relays.iter().map(|relay| (relay, relay.host_str().unwrap_or_default())) {
             let unusable =
                 |why: &dyn std::fmt::Display| Failure::usage(format!("the relay {host} cannot be used: {why}"));
-            if !matches!(relay.scheme(), "ws" | "wss") {
-                return Err(unusable(&"a relay's URL starts with wss://"));
-            }
             if !relay.username().is_empty() || relay.password().is_some() {
                 return Err(unusable(&"its URL is published in events, so it must not hold a password"));
             }

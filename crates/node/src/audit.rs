@@ -1,19 +1,18 @@
 //! A stranger's repeat of the checks behind a `public` query. It needs no home.
 
-use earnest_evidence::Examination;
 use earnest_net::Net;
 use earnest_net::relay::{Relays, Transport};
 use earnest_protocol::message::{FEEDBACK_KIND, RESULT_KIND, Request};
-use earnest_protocol::{Disclosed, QueryId, Undisclosed};
+use earnest_protocol::{Approval, Disclosed, QueryId, Undisclosed};
 use nostr::{Filter, PublicKey};
 
 use crate::evidence::{Examiner, check_sizes};
-use crate::{Error, Settings, stored_events};
+use crate::{Answer, Error, Settings, Version, stored_events};
 
 #[derive(Debug, Clone)]
 pub struct Audit {
     pub query: Disclosed,
-    pub found: Examination,
+    pub answer: Answer,
 }
 
 /// With no `oracles`, any that the request lists will do, and the Requester chose those.
@@ -28,13 +27,27 @@ pub async fn audit(net: &Net, settings: Settings, id: QueryId, oracles: &[Public
             .await?;
     let query = Disclosed::assemble(&request, &events, oracles)?;
 
-    let (examiner, mut blobs) = (Examiner::new(net, settings.into()), Vec::new());
-    let oracles_servers: Vec<_> = query.job.selection.commitment.blob_servers().cloned().collect();
-    check_sizes(&query.result, &query.request.terms).map_err(Error::UnusableEvidence)?;
-    for attachment in query.result.attachments() {
-        blobs.push(examiner.download(attachment, &oracles_servers).await?.map_err(Error::UnusableEvidence)?);
+    let examiner = Examiner::new(net, settings.into());
+    let check = async |Approval { oracles, result }: &Approval| {
+        let (servers, mut blobs) = (query.job.selection.blob_servers(oracles), Vec::new());
+        check_sizes(result, &query.request.terms).map_err(Error::UnusableEvidence)?;
+        for attachment in result.attachments() {
+            blobs.push(examiner.download(attachment, &servers).await?.map_err(Error::UnusableEvidence)?);
+        }
+        let evidence = result.open(blobs).ok_or(Error::UnusableEvidence("blob_undecryptable"))?;
+        let claim =
+            query.job.claim(&query.request, oracles[0], timing).ok_or(Error::UnusableEvidence("kind_of_request"))?;
+        Ok::<_, Error>(Version { oracles: oracles.clone(), found: examiner.examine(claim, evidence).await? })
+    };
+    let (mut versions, mut fault) = (Vec::new(), None);
+    for checked in futures_util::future::join_all(query.approvals.iter().map(check)).await {
+        checked.map_or_else(|error| fault = Some(error), |version| versions.push(version));
     }
-    let evidence = query.result.open(blobs).ok_or(Error::UnusableEvidence("blob_undecryptable"))?;
-    let claim = query.job.claim(&query.request, timing).ok_or(Error::UnusableEvidence("kind_of_request"))?;
-    Ok(Audit { found: examiner.examine(claim, evidence).await?, query })
+    // Whoever names fewer Oracles than the quorum takes their word.
+    let named = query.job.selection.oracles().filter(|oracle| oracles.is_empty() || oracles.contains(oracle)).count();
+    let needed = named.min(query.request.terms.quorum.min_approvals);
+    match fault.filter(|_| versions.iter().map(|version| version.oracles.len()).sum::<usize>() < needed) {
+        Some(fault) => Err(fault),
+        None => Ok(Audit { answer: Answer { versions, needed }, query }),
+    }
 }

@@ -17,6 +17,10 @@ pub enum Error {
     Unreachable(#[from] NetError),
     #[error(transparent)]
     BadRequest(#[from] BadAsk),
+    #[error(transparent)]
+    BadGroup(#[from] earnest_protocol::frost::BadGroup),
+    #[error("the Oracle cannot announce itself: {0}")]
+    BadAnnouncement(Ignored),
     #[error("this home has no bounty {0}")]
     NoSuchBounty(QueryId),
     #[error(transparent)]

@@ -7,7 +7,7 @@ use earnest_evidence::{Claim, Evidence, Examination};
 use earnest_net::blossom::{BlobHash, DownloadError};
 use earnest_net::{Address, Net};
 use earnest_protocol::message::{Attachment, MAX_BLOB, Terms, WorkResult};
-use earnest_protocol::{Machine, QueryId};
+use earnest_protocol::{Machine, Party, QueryId};
 use url::Url;
 
 use crate::{Error, Node, Settings};
@@ -72,8 +72,8 @@ impl Examiner {
 }
 
 impl Node {
-    /// Stores those of the result's blobs that are not stored yet, and no others.
-    pub(crate) async fn keep_blobs<M: Machine>(
+    /// Stores those of the result's blobs that are not stored yet.
+    pub(crate) async fn keep_blobs<M: Party>(
         &self,
         machine: &M,
         result: &WorkResult,
@@ -84,11 +84,6 @@ impl Node {
             return Ok(Err(unusable));
         }
         let stored = self.store.blob_sizes::<M>(id)?;
-        for (hash, _) in &stored {
-            if result.attachments().iter().all(|wanted| wanted.blossom_hash != *hash) {
-                self.store.remove_blob::<M>(id, *hash)?;
-            }
-        }
         for attachment in result.attachments() {
             let blob = match stored.iter().find(|(hash, _)| *hash == attachment.blossom_hash) {
                 Some((_, size)) if *size == attachment.size => continue,

@@ -15,11 +15,16 @@
 //! # }
 //! ```
 
+mod answer;
 mod audit;
 pub mod blob_server;
+mod discovery;
 mod engine;
 mod error;
 mod evidence;
+mod groups;
+pub mod mailbox;
+mod migrations;
 mod narrate;
 mod node;
 mod oracle;
@@ -31,11 +36,14 @@ mod stored_events;
 mod tunnel;
 mod worker;
 
+pub use answer::{Answer, Version};
 pub use audit::{Audit, audit};
+pub use discovery::announced_oracles;
 pub use engine::{Service, Update};
 pub use error::Error;
+pub use groups::Membership;
 pub use narrate::Narrate;
-pub use node::{Clock, Node, Settings};
+pub use node::{Clock, Node, Settings, identity};
 pub use oracle::{Exchange, OracleOptions, Referral, RunningOracle};
 pub use overview::{Locked, Recovery, Summary};
 pub use program::{Program, ProgramError};

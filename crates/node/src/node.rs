@@ -1,18 +1,18 @@
 //! What the roles of one home share.
 
 use std::path::{Path, PathBuf};
-use std::{sync::Arc, time::Duration};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use earnest_evidence::photo::TrustList;
 use earnest_net::blossom::BlobHash;
 use earnest_net::relay::{Relays, Transport};
 use earnest_net::{Address, Limits, Net, Request, Response, auth};
 use earnest_protocol::escrow::MintReport;
-use earnest_protocol::message::MAX_URLS;
+use earnest_protocol::frost::Keyring;
 use earnest_protocol::{Env, MintUrl, QueryId, Timing, TokenText};
 use earnest_store::FileLock;
 use earnest_wallet::{Inspection, Token, Wallet};
-use futures_util::future::join_all;
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::{SeedableRng, rngs::StdRng};
 use url::Url;
@@ -29,6 +29,7 @@ pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
+    /// Relays and mailboxes.
     pub relays: Vec<Url>,
     /// Where a Worker puts evidence that is too large for an event. With none it uses the Oracle's endpoint.
     /// An Oracle puts approved evidence here when the Requester asks.
@@ -48,6 +49,7 @@ pub struct Node {
     pub(crate) wallet: Arc<Wallet>,
     pub(crate) store: Arc<Store>,
     pub(crate) identity: Keys,
+    pub(crate) keyring: Arc<Mutex<Arc<Keyring>>>,
     pub(crate) transport: Arc<dyn Transport>,
     pub(crate) clock: Clock,
 }
@@ -56,11 +58,13 @@ impl Node {
     /// The home has to hold a wallet.
     pub fn open(home: &Path, net: Net, settings: Settings) -> Result<Self, Error> {
         let (wallet, settings) = (Wallet::open(home, net.clone())?, Arc::new(settings));
+        let store = Store::open(home, settings.timing)?;
         Ok(Self {
             home: home.to_owned(),
             examiner: Examiner::new(&net, settings.clone()),
-            store: Store::open(home, settings.timing)?.into(),
-            identity: Keys::new((*wallet.seed().account_key(0)).into()),
+            keyring: Mutex::new(crate::groups::keyring(&store)?).into(),
+            store: store.into(),
+            identity: identity(&wallet),
             wallet: wallet.into(),
             transport: Arc::new(Relays::new(net.clone(), settings.relays.clone())),
             clock: Arc::new(Timestamp::now),
@@ -100,6 +104,7 @@ impl Node {
             now: self.now(),
             timing: self.settings.timing,
             identity: &self.identity,
+            keyring: &self.keyring(),
             rng: &mut StdRng::from_entropy(),
         })
     }
@@ -142,17 +147,6 @@ impl Node {
         Ok(self.net.upload_blob(&Address::among(server, &self.settings.blossom), blob, authorization).await?)
     }
 
-    /// Gives those that took it.
-    pub(crate) async fn upload_to_own_servers(&self, blob: &[u8]) -> Vec<Url> {
-        let servers = || self.settings.blossom.iter().take(MAX_URLS);
-        let uploads: Vec<_> = servers().map(|server| self.upload(server, blob, None)).collect();
-        let outcomes = join_all(uploads)
-            .await
-            .into_iter()
-            .map(|upload| upload.inspect_err(|error| tracing::warn!("the blob server {error}")));
-        servers().zip(outcomes).filter(|(_, upload)| upload.is_ok()).map(|(server, _)| server.clone()).collect()
-    }
-
     /// A token that the wallet cannot read is left out, and so fails the escrow check.
     pub(crate) async fn inspect(
         &self,
@@ -163,6 +157,11 @@ impl Node {
         let Inspection { nuts, clock_offset, keysets, states } = self.wallet.inspect(mint, &tokens).await?;
         Ok(MintReport { nuts, clock_offset, keysets, states })
     }
+}
+
+/// A home's Nostr key, by NIP-06.
+pub fn identity(wallet: &Wallet) -> Keys {
+    Keys::new((*wallet.seed().account_key(0)).into())
 }
 
 pub(crate) fn token(text: &TokenText) -> Result<Token, earnest_wallet::Error> {

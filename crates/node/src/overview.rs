@@ -3,7 +3,7 @@
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::Worker;
-use earnest_protocol::{Amount, Machine, QueryId};
+use earnest_protocol::{Amount, Machine, Party, QueryId};
 use earnest_wallet::Operation;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nostr::Timestamp;
@@ -94,7 +94,7 @@ impl Node {
         self.store.ids_starting_with(&digits.trim().to_lowercase())
     }
 
-    fn summary<M: Machine<Status: Narrate>>(
+    fn summary<M: Party<Status: Narrate>>(
         &self,
         id: QueryId,
         refund_at: impl Fn(&M) -> Option<Timestamp>,

@@ -9,8 +9,7 @@ use nostr::Timestamp;
 use rusqlite::{Connection, Params, types::FromSql};
 
 use crate::Error;
-
-const MIGRATIONS: [&str; 1] = [include_str!("../migrations/1.sql")];
+use crate::migrations::MIGRATIONS;
 
 pub struct Store {
     database: Database,
@@ -114,7 +113,10 @@ impl Store {
     }
 
     pub fn ids_starting_with(&self, digits: &str) -> Result<Vec<QueryId>, Error> {
-        self.ids("SELECT DISTINCT id FROM queries WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", [digits])
+        self.ids(
+            "SELECT DISTINCT id FROM queries WHERE role != 'group' AND substr(id, 1, length(?1)) = ?1 LIMIT 2",
+            [digits],
+        )
     }
 
     pub fn count_unfunded<M: Machine>(&self) -> Result<usize, Error> {
@@ -132,6 +134,14 @@ impl Store {
         Ok(self
             .value::<Option<u64>>("SELECT min(stored_at) FROM queries WHERE role = ? AND awaits_events", [M::ROLE])?
             .map(Into::into))
+    }
+
+    pub fn oracle_run(&self) -> Result<u64, Error> {
+        self.value("SELECT run FROM oracle_run", [])
+    }
+
+    pub fn begin_oracle_run(&self) -> Result<(), Error> {
+        self.database.write(|db| Ok(db.run("UPDATE oracle_run SET run = ?", [rand::random::<u64>() >> 1]).map(drop)?))
     }
 
     /// Rises with each step that is taken here, and each commit of another process.
@@ -184,7 +194,7 @@ impl Store {
 }
 
 fn expiry<M: Machine>(query: &Query<M>) -> i64 {
-    query.machine.request().terms.expires_at.as_secs().try_into().unwrap_or(i64::MAX)
+    query.machine.expires_at().as_secs().try_into().unwrap_or(i64::MAX)
 }
 
 fn load<M: Machine>(db: &Connection, id: QueryId) -> Result<Option<Query<M>>, Error> {

@@ -4,11 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use earnest_net::relay::{Delivery, Transport};
-use earnest_protocol::Inbound;
-use earnest_protocol::QueryId;
 use earnest_protocol::message::REQUEST_KIND;
+use earnest_protocol::{Ignored, Inbound, QueryId};
 use futures_util::future::join_all;
-use nostr::Filter;
+use nostr::{Event, Filter};
 use url::Url;
 
 use crate::Error;
@@ -16,35 +15,54 @@ use crate::Error;
 const TIME: Duration = Duration::from_secs(10);
 const MOST_FROM_ONE_RELAY: usize = 2000;
 
-/// The protocol's events that match, each once. Fails only if nothing came and no relay could be read.
-pub async fn fetch(transport: &dyn Transport, relays: &[Url], filter: Filter) -> Result<Vec<Inbound>, Error> {
+/// Hands over each event as it comes, so that a slow relay holds up no other. Fails only if no relay sent an event or
+/// could be read to the end.
+pub async fn for_each(
+    transport: &dyn Transport,
+    relays: &[Url],
+    filter: Filter,
+    time: Duration,
+    handle: impl Fn(Event),
+) -> Result<(), Error> {
     let from = async |relay| {
-        let ((sink, mut deliveries), mut events) = (tokio::sync::mpsc::channel(64), Vec::new());
+        let ((sink, mut deliveries), mut count) = (tokio::sync::mpsc::channel(64), 0);
         let reading = async {
             while let Some(delivery) = deliveries.recv().await
-                && events.len() < MOST_FROM_ONE_RELAY
+                && count < MOST_FROM_ONE_RELAY
             {
                 if let Delivery::Event(event) = delivery {
-                    events.extend(Inbound::new(*event));
+                    count += 1;
+                    handle(*event);
                 }
             }
             deliveries.close();
         };
-        let fetched =
-            tokio::time::timeout(TIME, async { tokio::join!(transport.fetch(relay, filter.clone(), sink), reading).0 })
-                .await;
-        (
-            events,
-            fetched.map_or(Err(format!("{relay} is too slow")), |fetched| fetched.map_err(|error| error.to_string())),
-        )
+        let fetching = async { tokio::join!(transport.fetch(relay, filter.clone(), sink), reading).0 };
+        match tokio::time::timeout(time, fetching).await {
+            Ok(Err(error)) if count == 0 => Some(error.to_string()),
+            Err(_) if count == 0 => Some(format!("{relay} is too slow")),
+            _ => None,
+        }
     };
-    let (events, outcomes): (Vec<_>, Vec<_>) = join_all(relays.iter().map(from)).await.into_iter().unzip();
-    let (mut events, mut seen) = (events.concat(), HashSet::new());
-    events.retain(|inbound| seen.insert(inbound.event().id));
-    if events.is_empty() && outcomes.iter().all(Result::is_err) {
-        return Err(Error::NoRelay(outcomes.into_iter().filter_map(Result::err).collect::<Vec<_>>().join("; ")));
-    }
-    Ok(events)
+    let faults: Option<Vec<_>> = join_all(relays.iter().map(from)).await.into_iter().collect();
+    faults.map_or(Ok(()), |faults| Err(Error::NoRelay(faults.join("; "))))
+}
+
+/// Those that match and that `read` takes, each once.
+pub async fn fetch_as<T>(
+    transport: &dyn Transport,
+    relays: &[Url],
+    filter: Filter,
+    read: fn(Event) -> Result<T, Ignored>,
+) -> Result<Vec<T>, Error> {
+    let (sender, found) = std::sync::mpsc::channel();
+    for_each(transport, relays, filter, TIME, |event| drop(sender.send((event.id, read(event))))).await?;
+    let mut seen = HashSet::new();
+    Ok(found.try_iter().filter_map(|(id, read)| read.ok().filter(|_| seen.insert(id))).collect())
+}
+
+pub async fn fetch(transport: &dyn Transport, relays: &[Url], filter: Filter) -> Result<Vec<Inbound>, Error> {
+    fetch_as(transport, relays, filter, Inbound::new).await
 }
 
 pub async fn request(transport: &dyn Transport, id: QueryId) -> Result<Inbound, Error> {

@@ -3,14 +3,16 @@
 use nostr::PublicKey;
 
 use crate::message::{Disclosure, Request, Sealed, Verdict, Visibility, WorkResult};
-use crate::{Inbound, Signed};
+use crate::{Approval, Inbound, Signed};
 
 #[derive(Debug, Clone)]
 pub struct Disclosed {
     pub request: Signed<Request>,
     pub job: Sealed,
-    pub result: Signed<WorkResult>,
-    pub verdict: Signed<Verdict>,
+    /// At least t approvals.
+    pub verdicts: Vec<Signed<Verdict>>,
+    /// What the wanted Oracles approved. Never empty.
+    pub approvals: Vec<Approval>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -36,38 +38,40 @@ impl Disclosed {
             return Err(Undisclosed::OtherOracle);
         }
         let mut furthest = Undisclosed::NoDisclosure;
-        for disclosure in events
-            .iter()
-            .filter(|event| is_wanted(&event.author()))
-            .filter_map(|event| Disclosure::read(event, &request).ok())
-        {
-            match Self::under(&disclosure, &request, events) {
-                Ok(disclosed) => return Ok(disclosed),
-                Err(missing) => furthest = missing,
+        for disclosure in events.iter().filter_map(|event| Disclosure::read(event, &request).ok()) {
+            furthest = Undisclosed::Missing("selection");
+            // A Requester can seal several selections under one key. The verdicts' results say which was accepted.
+            for job in events.iter().filter_map(|event| Sealed::open(event, &request, disclosure.job_key.clone()).ok())
+            {
+                match Self::of(job, &request, events, is_wanted) {
+                    Ok(disclosed) => return Ok(disclosed),
+                    Err(missing) => furthest = missing,
+                }
             }
         }
         Err(furthest)
     }
 
-    fn under(
-        disclosure: &Signed<Disclosure>,
+    fn of(
+        job: Sealed,
         request: &Signed<Request>,
         events: &[Inbound],
+        is_wanted: impl Fn(&PublicKey) -> bool,
     ) -> Result<Self, Undisclosed> {
-        let mut jobs =
-            events.iter().filter_map(|event| Sealed::open(event, request, disclosure.job_key.clone()).ok()).peekable();
-        jobs.peek().ok_or(Undisclosed::Missing("selection"))?;
-        // A Requester can seal several selections under one key. The verdict's result says which was accepted.
-        let mut furthest = Undisclosed::Missing("verdict");
-        for job in jobs.filter(|job| job.selection.oracle() == disclosure.author()) {
-            let approval = |event| Verdict::read(event, request, &job).ok().filter(|verdict| verdict.approves());
-            let Some(verdict) = events.iter().find_map(approval) else { continue };
-            let judged = events.iter().find(|event| event.event().id == verdict.result);
-            match judged.and_then(|event| WorkResult::read(event, request, &job).ok()) {
-                Some(result) => return Ok(Self { request: request.clone(), job, result, verdict }),
-                None => furthest = Undisclosed::Missing("result"),
-            }
+        let approval_by = |oracle| {
+            let theirs = events.iter().filter(|event| event.author() == oracle);
+            theirs.filter_map(|event| Verdict::read(event, request, &job).ok()).find(|verdict| verdict.approves())
+        };
+        let verdicts: Vec<_> = job.selection.oracles().filter_map(approval_by).collect();
+        let wanted: Vec<_> =
+            verdicts.iter().map(|verdict| (verdict.author(), verdict.result)).filter(|(by, _)| is_wanted(by)).collect();
+        if verdicts.len() < request.terms.quorum.min_approvals || wanted.is_empty() {
+            return Err(Undisclosed::Missing("verdict"));
         }
-        Err(furthest)
+        let results: Vec<_> = events.iter().filter_map(|event| WorkResult::read(event, request, &job).ok()).collect();
+        match Approval::gather(&request.terms, wanted, &results) {
+            none if none.is_empty() => Err(Undisclosed::Missing("result")),
+            approvals => Ok(Self { request: request.clone(), job, verdicts, approvals }),
+        }
     }
 }

@@ -7,10 +7,11 @@ use cashu::{Amount, CurrencyUnit, KeySet, MintUrl, State, TokenV4};
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::message::EscrowType;
 use crate::{Lock, MAX_LOCK, RETAIN, Timing, TokenText};
 
 pub const MAX_PROOFS: usize = 32;
-/// What a mint has to support to hold an `htlc` escrow.
+/// What a mint has to support to hold every type of escrow. Only `htlc` needs the last.
 pub const NUTS: [u8; 6] = [7, 9, 10, 11, 12, 14];
 
 /// What the mint itself has just said about some tokens.
@@ -30,6 +31,7 @@ pub struct MintReport {
 pub struct Expected<'a> {
     pub token: &'a TokenText,
     pub mint: &'a MintUrl,
+    pub escrow_type: EscrowType,
     pub lock: Lock,
     /// What its payee must net.
     pub amount: Amount,
@@ -58,7 +60,7 @@ pub enum EscrowFault {
     WrongUnit,
     #[error("the mint does not support NUT-{0:02}")]
     MissingNut(u8),
-    #[error("the token does not have 1 to {MAX_PROOFS} proofs")]
+    #[error("the token has no proofs, or too many")]
     ProofCount,
     #[error("a proof already has a witness")]
     HasWitness,
@@ -102,7 +104,7 @@ impl Expected<'_> {
         require(token.unit == CurrencyUnit::Sat, EscrowFault::WrongUnit)?;
 
         let proofs: Vec<_> = token.token.iter().flat_map(|group| &group.proofs).collect();
-        require((1..=MAX_PROOFS).contains(&proofs.len()), EscrowFault::ProofCount)?;
+        require((1..=self.lock.most_proofs()).contains(&proofs.len()), EscrowFault::ProofCount)?;
         require(token.token.iter().all(|group| !group.proofs.is_empty()), EscrowFault::ProofCount)?;
         require(lacks_witnesses(self.token), EscrowFault::HasWitness)?;
         let secrets: HashSet<_> = proofs.iter().map(|proof| proof.secret.as_bytes()).collect();
@@ -119,8 +121,8 @@ impl Expected<'_> {
 
     pub fn verify(&self, mint: &MintReport, now: Timestamp, timing: Timing) -> Result<VerifiedEscrow, EscrowFault> {
         let token = self.screen(now, timing)?;
-        for nut in NUTS {
-            require(mint.nuts.contains(&nut), EscrowFault::MissingNut(nut))?;
+        for nut in self.escrow_type.nuts() {
+            require(mint.nuts.contains(nut), EscrowFault::MissingNut(*nut))?;
         }
         require(mint.clock_offset.is_none_or(|offset| offset <= timing.skew), EscrowFault::MintClock)?;
 

@@ -10,8 +10,10 @@
 //! assert_eq!(fee_for(Amount::from(101), 20_000), Amount::from(3));
 //! ```
 
+mod approval;
 mod disclosed;
 pub mod escrow;
+pub mod frost;
 mod lock;
 mod machine;
 pub mod message;
@@ -22,11 +24,12 @@ mod secret;
 mod timing;
 pub mod worker;
 
+pub use approval::Approval;
 pub use cashu::{Amount, MintUrl};
 pub use disclosed::{Disclosed, Undisclosed};
-pub use lock::Lock;
-pub use machine::{Effect, Env, Input, Machine, Query, Standing, Step};
+pub use lock::{Lock, Spenders};
+pub use machine::{Effect, Env, Input, Machine, Party, Query, Standing, Step};
 pub use message::{Ignored, Inbound, QueryId, Signed};
 pub use outbox::{Outbox, Outgoing};
 pub use secret::{Hash32, JobKey, KeySecret, Preimage, TokenText};
-pub use timing::{MAX_LOCK, MAX_OPEN, RETAIN, Timing, retry_delay};
+pub use timing::{GRACE, MAX_LOCK, MAX_OPEN, RETAIN, Timing, retry_delay};

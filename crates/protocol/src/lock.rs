@@ -1,28 +1,63 @@
 //! The spending conditions of escrow and fee proofs. A secret is compared as text, so there is one way to write each.
 
+use std::collections::HashSet;
+
 use cashu::PublicKey;
 use nostr::Timestamp;
 
-use crate::Hash32;
+use crate::escrow::MAX_PROOFS;
+use crate::{Hash32, QueryId};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// How much of a nonce the query id takes under [`Spenders::Group`].
+const QUERY_BYTES: usize = 16;
+/// A `sign_request` holds a nonce commitment for each signer and proof, and this many fit into one event.
+const MAX_NONCE_COMMITMENTS: usize = 220;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lock {
-    /// With a hash this is a NUT-14 escrow; without, a NUT-11 fee.
-    pub hash: Option<Hash32>,
-    pub payee: PublicKey,
+    pub spenders: Spenders,
     pub locktime: Timestamp,
     pub refund: PublicKey,
 }
 
+/// Who can spend a proof before its locktime.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Spenders {
+    /// An Oracle, its fee.
+    Payee(PublicKey),
+    /// The Worker with the preimage.
+    Htlc { hash: Hash32, worker: PublicKey },
+    /// The Worker with t of m Oracles. NUT-11 has only a flat threshold, so the Worker holds m − t + 1 keys and m + 1
+    /// have to sign: all Oracles together are one short, and the Worker is t short.
+    Quorum { worker: Vec<PublicKey>, oracles: Vec<PublicKey> },
+    /// The Worker with a FROST group. The group's key outlives the query, so each nonce names that.
+    Group { worker: PublicKey, key: PublicKey, threshold: usize, query: QueryId },
+}
+
 impl Lock {
     /// The secret of one proof.
-    pub fn secret(&self, nonce: &[u8; 32]) -> String {
-        let Self { hash, payee, locktime, refund } = self;
-        let (kind, data, first_tag) = match hash {
-            Some(hash) => ("HTLC", hex::encode(hash.0), format!(r#"["pubkeys","{payee}"],"#)),
-            None => ("P2PK", payee.to_hex(), String::new()),
+    pub fn secret(&self, random: &[u8; 32]) -> String {
+        let (Self { spenders, locktime, refund }, keys, mut nonce) = (self, self.keys(), *random);
+        let (kind, data, further_keys) = match spenders {
+            Spenders::Htlc { hash, .. } => ("HTLC", hex::encode(hash.0), &keys[..]),
+            _ => ("P2PK", keys[0].to_hex(), &keys[1..]),
         };
-        let tags = format!(r#"{first_tag}["locktime","{locktime}"],["refund","{refund}"],["sigflag","SIG_INPUTS"]"#);
+        let signatures = match spenders {
+            Spenders::Payee(_) | Spenders::Htlc { .. } => None,
+            Spenders::Quorum { oracles, .. } => Some(oracles.len() + 1),
+            Spenders::Group { query, .. } => {
+                nonce[..QUERY_BYTES].copy_from_slice(&query.0.as_bytes()[..QUERY_BYTES]);
+                Some(2)
+            }
+        };
+        let listed: String = further_keys.iter().map(|key| format!(r#","{key}""#)).collect();
+        let tags = [
+            (!listed.is_empty()).then(|| format!(r#"["pubkeys"{listed}]"#)),
+            Some(format!(r#"["locktime","{locktime}"]"#)),
+            signatures.map(|count| format!(r#"["n_sigs","{count}"]"#)),
+            Some(format!(r#"["refund","{refund}"],["sigflag","SIG_INPUTS"]"#)),
+        ];
+        let tags = tags.into_iter().flatten().collect::<Vec<_>>().join(",");
         format!(r#"["{kind}",{{"nonce":"{}","data":"{data}","tags":[{tags}]}}]"#, hex::encode(nonce))
     }
 
@@ -35,7 +70,23 @@ impl Lock {
 
     /// Schnorr keys with one x-coordinate are one key, whatever their first byte.
     pub fn has_distinct_keys(&self) -> bool {
-        self.payee.x_only_public_key() != self.refund.x_only_public_key()
+        let mut seen = HashSet::new();
+        self.keys().iter().chain([&self.refund]).all(|key| seen.insert(key.x_only_public_key()))
+    }
+
+    pub fn most_proofs(&self) -> usize {
+        match self.spenders {
+            Spenders::Group { threshold, .. } => MAX_PROOFS.min(MAX_NONCE_COMMITMENTS / threshold),
+            _ => MAX_PROOFS,
+        }
+    }
+
+    fn keys(&self) -> Vec<PublicKey> {
+        match &self.spenders {
+            Spenders::Payee(key) | Spenders::Htlc { worker: key, .. } => vec![*key],
+            Spenders::Quorum { worker, oracles } => [&worker[..], oracles].concat(),
+            Spenders::Group { worker, key, .. } => vec![*worker, *key],
+        }
     }
 }
 
@@ -46,24 +97,37 @@ mod tests {
     #[test]
     fn secrets_are_the_strings_of_the_protocol() {
         let key = |byte| cashu::SecretKey::from_slice(&[byte; 32]).unwrap().public_key();
-        let fee = Lock { hash: None, payee: key(1), locktime: 1_800_000_000.into(), refund: key(2) };
-        let escrow = Lock { hash: Some(Hash32([0xbb; 32])), ..fee };
+        let query = QueryId(nostr::EventId::from_byte_array([0xcc; 32]));
+        let cases = [
+            (
+                Spenders::Htlc { hash: Hash32([0xbb; 32]), worker: key(1) },
+                r#"["HTLC",{"nonce":"<N><N>","data":"<H>","tags":[["pubkeys","<1>"],["locktime","1800000000"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
+            ),
+            (
+                Spenders::Payee(key(1)),
+                r#"["P2PK",{"nonce":"<N><N>","data":"<1>","tags":[["locktime","1800000000"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
+            ),
+            (
+                Spenders::Quorum { worker: vec![key(1), key(2)], oracles: vec![key(3), key(4), key(5)] },
+                r#"["P2PK",{"nonce":"<N><N>","data":"<1>","tags":[["pubkeys","<2>","<3>","<4>","<5>"],["locktime","1800000000"],["n_sigs","4"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
+            ),
+            (
+                Spenders::Group { worker: key(1), key: key(2), threshold: 2, query },
+                r#"["P2PK",{"nonce":"<Q><N>","data":"<1>","tags":[["pubkeys","<2>"],["locktime","1800000000"],["n_sigs","2"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
+            ),
+        ];
         let fill = |template: &str| {
-            let values = [
-                ("<N>", "aa".repeat(32)),
-                ("<H>", "bb".repeat(32)),
-                ("<K>", key(1).to_hex()),
-                ("<R>", key(2).to_hex()),
-            ];
-            values.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value))
+            let text = template.replace("<N>", &"aa".repeat(16)).replace("<H>", &"bb".repeat(32));
+            let text = text.replace("<Q>", &"cc".repeat(16));
+            (1..=9).fold(text, |text, byte| text.replace(&format!("<{byte}>"), &key(byte).to_hex()))
         };
-        let escrow_secret = fill(
-            r#"["HTLC",{"nonce":"<N>","data":"<H>","tags":[["pubkeys","<K>"],["locktime","1800000000"],["refund","<R>"],["sigflag","SIG_INPUTS"]]}]"#,
-        );
-        let fee_secret = fill(
-            r#"["P2PK",{"nonce":"<N>","data":"<K>","tags":[["locktime","1800000000"],["refund","<R>"],["sigflag","SIG_INPUTS"]]}]"#,
-        );
-        assert_eq!((escrow.secret(&[0xaa; 32]), fee.secret(&[0xaa; 32])), (escrow_secret.clone(), fee_secret.clone()));
-        assert!(escrow.wrote(escrow_secret.as_bytes()) && !escrow.wrote(fee_secret.as_bytes()));
+        for (spenders, template) in &cases {
+            let lock = Lock { spenders: spenders.clone(), locktime: 1_800_000_000.into(), refund: key(9) };
+            assert_eq!(lock.secret(&[0xaa; 32]), fill(template));
+            for (_, other) in &cases {
+                assert_eq!(lock.wrote(fill(other).as_bytes()), other == template);
+            }
+            assert_eq!(lock.wrote(fill(&template.replace("<Q>", "<N>")).as_bytes()), !template.contains("<Q>"));
+        }
     }
 }

@@ -9,6 +9,7 @@ use nostr::{EventId, Keys, Timestamp};
 use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::frost::Keyring;
 use crate::message::Request;
 use crate::{Ignored, Inbound, Outbox, QueryId, Signed, Timing};
 
@@ -18,6 +19,8 @@ pub struct Env<'a> {
     pub timing: Timing,
     /// A Worker's or Oracle's standing key. A Requester makes its own for each query.
     pub identity: &'a Keys,
+    /// An Oracle's shares of group keys.
+    pub keyring: &'a Keyring,
     pub rng: &'a mut StdRng,
 }
 
@@ -40,7 +43,7 @@ pub enum Standing {
     Forgotten,
 }
 
-/// One role's part in one query.
+/// One role's part in one query, or in making one group's key.
 pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {
     const ROLE: &'static str;
     /// Work for the driver. Each is safe to repeat, and is retried until it has an [`Self::Outcome`] or is withdrawn.
@@ -49,10 +52,11 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
     /// Where things stand, for people.
     type Status: Debug + Clone + PartialEq + Send + Sync;
 
-    fn id(&self) -> QueryId {
-        self.request().id()
-    }
-
+    fn id(&self) -> QueryId;
+    /// Where the others send their events.
+    fn relays(&self) -> &[url::Url];
+    /// When it ends if nothing comes of it.
+    fn expires_at(&self) -> Timestamp;
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored>;
     fn on_outcome(&mut self, outcome: Self::Outcome, step: &mut Step) -> Result<(), Ignored>;
     fn on_time(&mut self, step: &mut Step);
@@ -66,7 +70,6 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
     fn wake_at(&self, timing: Timing) -> Option<Timestamp>;
     /// Whether an event could still change the outcome.
     fn awaits_events(&self) -> bool;
-    fn request(&self) -> &Signed<Request>;
     fn standing(&self) -> Standing;
     /// Whether blobs that the driver stored for this query are still wanted.
     fn keeps_blobs(&self) -> bool {
@@ -74,6 +77,11 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
     }
 
     fn status(&self) -> Self::Status;
+}
+
+/// A Requester, a Worker or an Oracle.
+pub trait Party: Machine {
+    fn request(&self) -> &Signed<Request>;
 }
 
 pub enum Input<'a, M: Machine> {

@@ -51,8 +51,15 @@ impl Outbox {
     }
 
     fn push(&mut self, event: &Event, to: &[Url], until: Option<Timestamp>) {
-        if self.get(event.id).is_none() {
-            self.0.push(Outgoing { event: event.clone(), to: to.to_vec(), until });
+        match self.0.iter_mut().find(|outgoing| outgoing.event.id == event.id) {
+            Some(waiting) => waiting.to = distinct(waiting.to.iter().chain(to)),
+            None => self.0.push(Outgoing { event: event.clone(), to: to.to_vec(), until }),
         }
     }
+}
+
+/// Each once, in the order given.
+pub(crate) fn distinct<'a>(urls: impl IntoIterator<Item = &'a Url>) -> Vec<Url> {
+    let mut seen = std::collections::HashSet::new();
+    urls.into_iter().filter(|url| seen.insert(*url)).cloned().collect()
 }

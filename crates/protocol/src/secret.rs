@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use nostr::SECP256K1;
+use nostr::secp256k1::{Message, schnorr::Signature};
 use rand::{Rng, rngs::StdRng};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -17,13 +19,18 @@ macro_rules! redacted {
 }
 redacted!(Preimage, JobKey, KeySecret, TokenText);
 
-/// A SHA-256 value. It is not secret.
+/// 32 bytes that are not secret, such as a SHA-256 value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hash32(#[serde(with = "hex")] pub [u8; 32]);
 
 impl Hash32 {
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    /// By BIP-340.
+    pub fn is_signed(self, key: cashu::PublicKey, signature: &Signature) -> bool {
+        SECP256K1.verify_schnorr(signature, &Message::from_digest(self.0), &key.x_only_public_key()).is_ok()
     }
 }
 
@@ -72,6 +79,10 @@ impl KeySecret {
         &self.0
     }
 
+    pub(crate) fn sign(&self, digest: Hash32, rng: &mut StdRng) -> Signature {
+        SECP256K1.sign_schnorr_with_rng(&Message::from_digest(digest.0), &self.0.keypair(SECP256K1), rng)
+    }
+
     pub(crate) fn nostr_keys(&self) -> nostr::Keys {
         nostr::Keys::new((*self.0).into())
     }
@@ -88,5 +99,11 @@ impl TokenText {
 
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// What NUT-11 signs for each proof, in the token's order. Empty if it is no V4 token.
+    pub fn digests(&self) -> Vec<Hash32> {
+        let groups = self.0.parse().map_or(Vec::new(), |token: cashu::TokenV4| token.token);
+        groups.iter().flat_map(|group| &group.proofs).map(|proof| Hash32::of(proof.secret.as_bytes())).collect()
     }
 }

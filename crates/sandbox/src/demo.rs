@@ -1,4 +1,5 @@
-//! The choice of a mint, a page and a photo that are paid for and a bounty that is refunded, played by the code that the commands run.
+//! The choice of a mint, a page, a photo and a quorum's page that are paid for, and a bounty that is refunded,
+//! played by the code that the commands run.
 
 use std::time::Duration;
 
@@ -6,8 +7,10 @@ use anyhow::{Context, ensure};
 use earnest_directory::{Directory, Query, Scheduler, SyncOptions};
 use earnest_evidence::{Area, Evidence, File};
 use earnest_node::{Following, Narrate, Node, Report, Service, Settings, WorkerOptions};
+use earnest_protocol::message::EscrowType;
 use earnest_protocol::requester::{Ask, Ending, Status, Wanted};
 use earnest_protocol::{Timing, oracle, worker};
+use futures_util::future::{select_all, try_join_all};
 use serde::Serialize;
 
 use crate::{Sandbox, Shot};
@@ -19,11 +22,12 @@ const TIMING: Timing = Timing { skew: 2, margin: 1, release_wait: 30 };
 const REFUNDED_BOUNTY_DEADLINE: u64 = 5;
 const LONGEST_SCENE: Duration = Duration::from_secs(60);
 
-/// Where the sats are, read from the three wallets and from the mint's own books.
+/// Where the sats are, read from the wallets and from the mint's own books.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Ledger {
     pub funded: u64,
     pub worker: u64,
+    /// All three together.
     pub oracle: u64,
     pub requester: u64,
     pub mint_fees: u64,
@@ -32,7 +36,7 @@ pub struct Ledger {
 struct Stage<'a> {
     requester: Node,
     worker: Service<worker::Status>,
-    oracle: Service<oracle::Status>,
+    oracles: Vec<Service<oracle::Status>>,
     say: &'a dyn Fn(&str),
 }
 
@@ -46,15 +50,21 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     choose_a_mint(&sandbox, say).await?;
 
     let settings = || Settings { timing: TIMING, ..sandbox.settings() };
-    let (worker, oracle) = (sandbox.node("worker", 0, settings()).await?, sandbox.node("oracle", 0, settings()).await?);
+    let (worker, mut oracles, mut services) = (sandbox.node("worker", 0, settings()).await?, Vec::new(), Vec::new());
+    for name in ["oracle 1", "oracle 2", "oracle 3"] {
+        let node = sandbox.node(name, 0, settings()).await?;
+        services.push(node.start_oracle(Sandbox::oracle_options(ORACLE_FEE_PPM)).await?.service);
+        oracles.push(node);
+    }
+    let (oracle, keys) = (&oracles[0], Vec::from_iter(oracles.iter().map(Node::public_key)));
     let mut stage = Stage {
         requester: sandbox.node("requester", FUNDED, settings()).await?,
-        worker: worker.start_worker(WorkerOptions::trusting(vec![oracle.public_key()])).await?,
-        oracle: oracle.start_oracle(Sandbox::oracle_options(ORACLE_FEE_PPM)).await?.service,
+        worker: worker.start_worker(WorkerOptions::trusting(keys.clone())).await?,
+        oracles: services,
         say,
     };
     say(&format!(
-        "   All three trust the first. The Requester tops up {FUNDED} sats; the Worker and the Oracle have none."
+        "   All trust the first. The Requester tops up {FUNDED} sats; the Worker and three Oracles have none."
     ));
 
     say("\n2. A true claim: 100 sats for proof that tea costs 12.50");
@@ -70,22 +80,29 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     say("\n3. A photo: 100 sats for a picture of the harbour, taken within 1 km of it");
     stage.photo_scene(&sandbox, &worker, oracle.public_key()).await?;
 
-    say("\n4. A false claim: 100 sats for proof that order 1042 is paid");
+    say("\n4. A quorum: the price again, with 2 of 3 Oracles, of which the third has gone down");
+    stage.oracles.pop();
+    let ask = sandbox.ask(oracle.public_key(), "/price", &["price=12.50"])?;
+    let agreed = stage.scene(Ask { oracles: keys, quorum: 2, escrow_type: EscrowType::P2pkQuorum, ..ask }).await?;
+    ensure!(agreed.body() == paid.body() && agreed.answer.versions.len() == 2, "the quorum's bounty was not proven");
+    stage.line("Requester", "checked both Oracles' own proofs, which say the same. Neither alone could have paid");
+
+    say("\n5. A false claim: 100 sats for proof that order 1042 is paid");
     let ask =
         Ask { time_allowed: REFUNDED_BOUNTY_DEADLINE, ..sandbox.ask(oracle.public_key(), "/order", &["status=paid"])? };
     let rejected = stage.scene(ask).await?;
-    ensure!(matches!(rejected.ending(), Some(Ending::WorkerRefused { .. })), "the second bounty was not rejected");
+    ensure!(matches!(rejected.ending(), Some(Ending::WorkerRefused { .. })), "the false claim was not rejected");
     stage.refund(&rejected).await?;
 
     // An Oracle saves its small fees up for one swap, and keeps the mint fees that this spares it.
-    oracle.wallet().recover().await?;
+    try_join_all(oracles.iter().map(|oracle| oracle.wallet().recover())).await?;
     let spendable =
         |node: &Node| anyhow::Ok(node.wallet().balances()?.iter().map(|held| held.spendable.to_u64()).sum());
     let mint_fees = FUNDED - sandbox.mint.outstanding().await?;
     let ledger = Ledger {
         funded: FUNDED,
         worker: spendable(&worker)?,
-        oracle: spendable(&oracle)?,
+        oracle: oracles.iter().map(spendable).sum::<anyhow::Result<u64>>()?,
         requester: spendable(&stage.requester)?,
         mint_fees,
     };
@@ -93,7 +110,7 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     say("\nLedger, in sats");
     let rows = [
         ("Worker", ledger.worker),
-        ("Oracle", ledger.oracle),
+        ("Oracles", ledger.oracle),
         ("Requester", ledger.requester),
         ("Mint fees", mint_fees),
         ("Together", accounted),
@@ -139,13 +156,14 @@ impl Stage<'_> {
         let mut requester_is_done = false;
         let narration = async {
             while !(requester_is_done && worker_is_done) {
+                let oracles = select_all(self.oracles.iter_mut().map(|oracle| Box::pin(oracle.next())));
                 let (who, what) = tokio::select! {
                     biased;
                     status = following.next() => {
                         requester_is_done = matches!(status, Status::Ended { .. });
                         ("Requester", status.narrate())
                     }
-                    Some(update) = self.oracle.next() => ("Oracle", update.status.narrate()),
+                    (Some(update), at, _) = oracles => (["Oracle 1", "Oracle 2", "Oracle 3"][at], update.status.narrate()),
                     Some(update) = self.worker.next(), if !worker_is_done => {
                         worker_is_done = matches!(update.status, worker::Status::Paid { .. } | worker::Status::Unpaid { .. });
                         ("Worker", update.status.narrate())

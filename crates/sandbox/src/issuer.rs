@@ -64,6 +64,10 @@ impl Issuer {
         Ok(self.proofs(amounts).await?.chunks(1).map(|proof| self.token(proof)).collect())
     }
 
+    pub async fn proofs_in(&self, token: &Token) -> anyhow::Result<Vec<Proof>> {
+        Ok(token.proofs(&self.call::<KeysetResponse>("v1/keysets", None).await?.keysets)?)
+    }
+
     /// Spends a token at the mint, which is the only proof that it is money, and gives its face value.
     pub async fn spend(&self, token: &str) -> anyhow::Result<u64> {
         let keysets = self.call::<KeysetResponse>("v1/keysets", None).await?.keysets;

@@ -8,6 +8,7 @@ pub mod demo;
 mod fault_proxy;
 mod issuer;
 mod listings;
+mod mailbox;
 mod mint;
 mod outside;
 mod prover;

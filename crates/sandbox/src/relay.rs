@@ -1,4 +1,4 @@
-//! rust-nostr's relay, behind a front that records every event and can mishandle some.
+//! rust-nostr's relay or a mailbox, behind a front that records every event and can mishandle some.
 
 use std::sync::{Arc, Mutex};
 
@@ -13,7 +13,7 @@ use tokio_tungstenite::tungstenite::{Message, protocol::Role};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::server::{Running, listen, locked, run};
+use crate::server::{Running, listen, locked, run, serve};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RelayFault {
@@ -29,10 +29,17 @@ pub enum RelayFault {
 type Rule = Box<dyn FnMut(&Event) -> RelayFault + Send>;
 
 #[derive(Default)]
-struct Front {
+pub(crate) struct Front {
     rule: Option<Rule>,
     seen: Vec<Event>,
-    hang_up: CancellationToken,
+    pub hang_up: CancellationToken,
+}
+
+impl Front {
+    pub fn fault_for(&mut self, event: &Event) -> RelayFault {
+        self.seen.push(event.clone());
+        self.rule.as_mut().map_or(RelayFault::None, |rule| rule(event))
+    }
 }
 
 pub struct Relay {
@@ -42,8 +49,25 @@ pub struct Relay {
 }
 
 impl Relay {
+    /// With this variable set, [`Self::start`] gives mailboxes, so that the same tests run over both.
+    pub const MAILBOXES: &str = "EARNEST_SANDBOX_MAILBOXES";
+
     pub async fn start() -> anyhow::Result<Self> {
-        Self::capped_at(500).await
+        if std::env::var_os(Self::MAILBOXES).is_some() { Self::mailbox().await } else { Self::capped_at(500).await }
+    }
+
+    pub async fn mailbox() -> anyhow::Result<Self> {
+        let ((listener, url), front) = (listen("http").await?, Arc::<Mutex<Front>>::default());
+        Ok(Self { url, _server: serve(listener, crate::mailbox::faulty_routes(front.clone())?), front })
+    }
+
+    /// Runs those tests of the calling test program that match `filters` once more, over mailboxes.
+    pub fn rerun_over_mailboxes(filters: &[&str]) -> anyhow::Result<()> {
+        let mut tests = std::process::Command::new(std::env::current_exe()?);
+        let run = tests.args(filters).env(Self::MAILBOXES, "1").output()?;
+        let report = String::from_utf8_lossy(&run.stdout);
+        anyhow::ensure!(run.status.success() && !report.contains("ok. 0 passed"), "{report}");
+        Ok(())
     }
 
     /// One answer holds `most_events` at most, whatever limit is asked for.
@@ -112,7 +136,5 @@ async fn connection(stream: TcpStream, relay: LocalRelay, front: Arc<Mutex<Front
 
 fn inspect(message: &Message, front: &Mutex<Front>) -> Option<(nostr::EventId, RelayFault)> {
     let (_, event): (String, Event) = serde_json::from_str(message.to_text().ok()?).ok()?;
-    let front = &mut *locked(front);
-    front.seen.push(event.clone());
-    Some((event.id, front.rule.as_mut()?(&event)))
+    Some((event.id, locked(front).fault_for(&event)))
 }

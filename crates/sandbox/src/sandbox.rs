@@ -6,7 +6,7 @@ use earnest_evidence::photo::TrustList;
 use earnest_evidence::{Condition, Target};
 use earnest_net::{Net, Network};
 use earnest_node::{Node, OracleOptions, Settings};
-use earnest_protocol::message::Visibility;
+use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::{Ask, Page, Wanted};
 use earnest_protocol::{MintUrl, Timing};
 use earnest_wallet::{CurrencyUnit, Seed, State, Wallet};
@@ -131,6 +131,8 @@ impl Sandbox {
             invited: Vec::new(),
             bid: 100.into(),
             oracles: vec![oracle],
+            quorum: 1,
+            escrow_type: EscrowType::Htlc,
             max_oracle_fee: 10.into(),
             visibility: Visibility::RequesterOnly,
             mint: self.mint_url.clone(),

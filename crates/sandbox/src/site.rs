@@ -1,6 +1,7 @@
 //! An HTTPS site at `localhost`, under a root certificate made for the occasion.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use axum::Router;
 use axum::body::Body;
@@ -23,6 +24,7 @@ const MAX_LARGE: usize = 64 << 20;
 /// | `/order` | An order whose `status` is `unpaid` |
 /// | `/large/<n>` | [`Site::large`] of `n` bytes, in chunks |
 /// | `/status/<n>` | That status |
+/// | `/visit/<n>` | The number of this visit while that is under `n`, and then `later` |
 /// | `/echo` | The body of a `POST` |
 /// | `/account/<n>` | [`Site::ACCOUNT`] with [`Site::AUTHORIZATION`], else status 401 |
 /// | `/headers` | The headers of the request |
@@ -96,7 +98,14 @@ fn routes() -> Router {
             .map(|_| Site::ACCOUNT)
             .ok_or(StatusCode::UNAUTHORIZED)
     };
+    let visits = Arc::new(AtomicUsize::new(1));
+    let visit = async move |Path(limit): Path<usize>| {
+        Some(visits.fetch_add(1, Ordering::Relaxed))
+            .filter(|visit| *visit < limit)
+            .map_or("later".into(), |visit| visit.to_string())
+    };
     Router::new()
+        .route("/visit/{limit}", get(visit))
         .route("/account/{number}", get(account).post(account))
         .route("/headers", get(async |headers: HeaderMap| format!("{headers:?}")))
         .route("/price", json(Site::PRICE))

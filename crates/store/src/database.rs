@@ -18,11 +18,28 @@ pub enum Durability {
     Cache,
 }
 
+/// One step from a schema to the next: SQL, or a function.
+pub trait Migration {
+    fn apply(&self, db: &Transaction) -> rusqlite::Result<()>;
+}
+
+impl Migration for &str {
+    fn apply(&self, db: &Transaction) -> rusqlite::Result<()> {
+        db.execute_batch(self)
+    }
+}
+
+impl Migration for fn(&Transaction) -> rusqlite::Result<()> {
+    fn apply(&self, db: &Transaction) -> rusqlite::Result<()> {
+        self(db)
+    }
+}
+
 pub struct Database(Mutex<Connection>);
 
 impl Database {
     /// Opens or creates the file and applies the migrations that it lacks. A released migration is never edited.
-    pub fn open(path: &Path, migrations: &[&str], durability: Durability) -> Result<Self, StoreError> {
+    pub fn open(path: &Path, migrations: &[impl Migration], durability: Durability) -> Result<Self, StoreError> {
         // Closing a second handle would drop the locks that SQLite holds on the file, so an existing one is left alone.
         if !path.exists() {
             path.parent().map(create_private_folder).transpose()?;
@@ -87,11 +104,11 @@ fn schema_version(connection: &Connection) -> rusqlite::Result<usize> {
     connection.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
-fn migrate(connection: &mut Connection, migrations: &[&str]) -> rusqlite::Result<()> {
+fn migrate(connection: &mut Connection, migrations: &[impl Migration]) -> rusqlite::Result<()> {
     connection.pragma_update(None, "journal_mode", "WAL")?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for (version, migration) in (1..).zip(migrations).skip(schema_version(&transaction)?) {
-        transaction.execute_batch(migration)?;
+        migration.apply(&transaction)?;
         transaction.pragma_update(None, "user_version", version)?;
     }
     transaction.commit()

@@ -17,7 +17,7 @@ mod sql;
 use std::path::{Path, PathBuf};
 
 pub use column::{Json, Text};
-pub use database::{Database, Durability};
+pub use database::{Database, Durability, Migration};
 pub use files::{FileLock, create_private_folder, open_private_file};
 pub use sql::Sql;
 

@@ -34,6 +34,13 @@ pub struct Inspection {
     pub states: HashMap<PublicKey, cashu::State>,
 }
 
+/// What opens an escrow, besides the signatures of its payee.
+pub enum Release<'a> {
+    Preimage([u8; 32]),
+    /// Gives the others' signatures, in hex, on a proof's secret.
+    Signatures(&'a (dyn Fn(&[u8]) -> Vec<String> + Sync)),
+}
+
 impl Wallet {
     /// Locks sats in one swap and gives one token for each part. Their keyset lasts until `needed_until`.
     pub async fn lock(
@@ -124,15 +131,15 @@ impl Wallet {
         Ok(Mint::cached(self, &token.mint)?.states(&ys).await?.iter().all(|state| *state == cashu::State::Spent))
     }
 
-    /// Collects an HTLC in a swap of its own, and gives what that netted: zero if someone else had spent it.
+    /// Collects an escrow in a swap of its own, and gives what that netted: zero if someone else had spent it.
     pub async fn redeem_escrow(
         &self,
         key: &str,
         escrow: Token,
-        preimage: &[u8; 32],
-        signer: &SecretKey,
+        release: Release<'_>,
+        signers: &[&SecretKey],
     ) -> Result<Amount, Error> {
-        self.collect(key, Entry::unchecked(witnessed(escrow, &hex::encode(preimage), signer)?, Kind::Redeem)).await
+        self.collect(key, Entry::unchecked(witnessed(escrow, Some(release), signers)?, Kind::Redeem)).await
     }
 
     /// Takes back what is unspent of our own locked tokens, once their locktime has passed, and gives what that netted.
@@ -143,7 +150,7 @@ impl Wallet {
         if self.store.read(|db| db.operation_with_key(key))?.is_none() && self.is_spent(&all).await? {
             return Ok(Amount::ZERO);
         }
-        self.collect(key, Entry::unchecked(witnessed(all, "", signer)?, Kind::Refund)).await
+        self.collect(key, Entry::unchecked(witnessed(all, None, &[signer])?, Kind::Refund)).await
     }
 
     /// Queues a fee that is locked to `signer`. A small one waits for others to share a swap with, until `redeem_by`.
@@ -154,7 +161,7 @@ impl Wallet {
         signer: &SecretKey,
         redeem_by: u64,
     ) -> Result<Operation, Error> {
-        let mut entry = Entry::unchecked(witnessed(fee, "", signer)?, Kind::Fee);
+        let mut entry = Entry::unchecked(witnessed(fee, None, &[signer])?, Kind::Fee);
         entry.operation.details.deadline = Some(redeem_by);
         let queued = self.queue_once(key, entry)?;
         self.work_queue(&queued.mint, &Scope::Fresh([queued.id].into(), vec![queued.unit]), Trigger::Receive).await?;
@@ -189,13 +196,18 @@ impl Wallet {
 }
 
 /// Signs every proof. An HTLC also gets the preimage, which for a refund is empty: the one form that all mints take.
-fn witnessed(mut token: Token, preimage: &str, signer: &SecretKey) -> Result<Token, Error> {
+fn witnessed(mut token: Token, release: Option<Release>, signers: &[&SecretKey]) -> Result<Token, Error> {
     for proof in &mut token.proofs {
-        let signatures = vec![signer.sign(proof.secret.as_bytes()).map_err(|_| Error::MissingKey)?.to_string()];
+        let (preimage, mut signatures) = match &release {
+            None => Default::default(),
+            Some(Release::Preimage(preimage)) => (hex::encode(preimage), Vec::new()),
+            Some(Release::Signatures(on)) => (String::new(), on(proof.secret.as_bytes())),
+        };
+        for signer in signers {
+            signatures.push(signer.sign(proof.secret.as_bytes()).map_err(|_| Error::MissingKey)?.to_string());
+        }
         proof.witness = Some(match nut10::Secret::try_from(&proof.secret).map_err(|_| Error::BadLock)?.kind() {
-            nut10::Kind::HTLC => {
-                cashu::HTLCWitness { preimage: preimage.to_owned(), signatures: Some(signatures) }.into()
-            }
+            nut10::Kind::HTLC => cashu::HTLCWitness { preimage, signatures: Some(signatures) }.into(),
             nut10::Kind::P2PK => cashu::P2PKWitness { signatures }.into(),
         });
     }

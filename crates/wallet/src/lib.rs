@@ -54,7 +54,7 @@ mod wallet;
 
 pub use cashu::{Amount, CurrencyUnit, MintUrl};
 pub use error::Error;
-pub use escrow::{Inspection, LockedPart};
+pub use escrow::{Inspection, LockedPart, Release};
 pub use mint::{MintError, Profile, parse_mint_url};
 pub use operation::{Balance, BatchId, DeferredReason, Event, Kind, Operation, OperationId, State};
 pub use pay::parse_invoice;

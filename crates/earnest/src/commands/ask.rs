@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use earnest_evidence::Credentials;
 use earnest_evidence::tlsn::NotaryKey;
 use earnest_protocol::MintUrl;
-use earnest_protocol::message::Visibility;
+use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::{Ask, Page, Wanted};
 use url::Url;
 
@@ -34,15 +34,18 @@ pub struct Arguments {
     /// The most that the Worker is paid; fees come on top
     #[arg(long, value_name = "SATS", value_parser = clap::value_parser!(u64).range(1..))]
     bid: u64,
-    /// An Oracle that you trust to judge, as hex or npub; of several, the first to answer is used
+    /// An Oracle that you trust to judge, as hex or npub; repeat for several
     #[arg(long, value_name = "KEY", required = true, value_delimiter = ',')]
     oracle: Vec<String>,
     /// Who may read the evidence once it is approved: `public` or `requester_only`
     #[arg(long, value_parser = visibility)]
     visibility: Visibility,
-    /// How many Oracles have to approve; only 1 is supported
-    #[arg(long, value_name = "T", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=1))]
+    /// How many Oracles have to approve. With 1, the first to answer is the only one used
+    #[arg(long, value_name = "T", default_value = "1", value_parser = clap::value_parser!(u8).range(1..))]
     quorum: u8,
+    /// The lock: `p2pk_frost` if the Oracles are a FROST group [default: `htlc`, or `p2pk_quorum` for a quorum above 1]
+    #[arg(long, value_name = "TYPE", value_parser = escrow_type)]
+    escrow: Option<EscrowType>,
     /// Let only this Worker read the request and quote; repeat for several
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     invite: Vec<String>,
@@ -55,7 +58,7 @@ pub struct Arguments {
     /// Collect quotes for this long and take the cheapest, rather than the first
     #[arg(long, value_name = "DURATION", default_value = "0s", hide_default_value = true, value_parser = input::seconds)]
     wait: u64,
-    /// The most that the Oracle may charge [default: a tenth of the bid]
+    /// The most that each Oracle may charge [default: a tenth of the bid]
     #[arg(long, value_name = "SATS")]
     max_fee: Option<u64>,
     /// The mint that holds the escrow [default: the best ranked of those at which you can pay]
@@ -103,6 +106,11 @@ fn visibility(text: &str) -> Result<Visibility, &'static str> {
     text.replace('-', "_").parse().map_err(|_| "it is `public` or `requester_only`")
 }
 
+fn escrow_type(text: &str) -> Result<EscrowType, &'static str> {
+    let text = text.to_lowercase().replace('-', "_");
+    text.parse().or(format!("p2pk_{text}").parse()).map_err(|_| "it is `htlc`, `p2pk_quorum` or `p2pk_frost`")
+}
+
 impl Arguments {
     /// With its description.
     fn wanted(&self) -> Result<(Wanted, String), Failure> {
@@ -137,7 +145,13 @@ impl Arguments {
         if self.visibility == Visibility::Public && (self.page.private || !invited.is_empty()) {
             return Err(Failure::usage("--private and --invite need --visibility requester_only"));
         }
-        let node = settings.node_with_relays()?;
+        let (quorum, listed) = (usize::from(self.quorum), oracles.len());
+        if quorum > listed {
+            return Err(Failure::usage(format!(
+                "--quorum {quorum} needs as many different Oracles, and {listed} are given"
+            )));
+        }
+        let (escrow_type, node) = (self.escrow.unwrap_or(EscrowType::usual_for(quorum)), settings.node_with_relays()?);
         // Found out now, rather than once the answer is paid for.
         self.save.as_deref().map(saving::prepare).transpose()?;
         for earlier in node.collect_refunds().await?.bounties.iter().filter(|summary| summary.refund_at.is_none()) {
@@ -146,7 +160,7 @@ impl Arguments {
         let mint = match self.mint {
             Some(named) => named,
             None => {
-                let choice = node.choose_mint(self.bid.into(), settings.viewer()?)?;
+                let choice = node.choose_mint(self.bid.into(), escrow_type, settings.viewer()?)?;
                 output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason));
                 choice.mint
             }
@@ -159,6 +173,8 @@ impl Arguments {
             invited,
             bid: self.bid.into(),
             oracles,
+            quorum,
+            escrow_type,
             max_oracle_fee: self.max_fee.unwrap_or(self.bid.div_ceil(10)).into(),
             visibility: self.visibility,
             mint,

@@ -61,6 +61,21 @@ pub struct OracleArguments {
     /// The fee for a verdict, in millionths of the bid
     #[arg(long, value_name = "N", default_value = "0", value_parser = clap::value_parser!(u32).range(..=1_000_000))]
     fee_ppm: u32,
+    /// Refuse lower bids
+    #[arg(long, value_name = "SATS")]
+    min_bid: Option<u64>,
+    /// Refuse higher bids
+    #[arg(long, value_name = "SATS")]
+    max_bid: Option<u64>,
+    /// The name that it announces itself under
+    #[arg(long, default_value = "", hide_default_value = true)]
+    name: String,
+    /// What its announcement says of it
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// Do not announce it on the relays
+    #[arg(long, conflicts_with_all = ["name", "description"])]
+    unlisted: bool,
     /// The most commitments that may wait for a selection
     #[arg(long, value_name = "COUNT", default_value_t = OracleOptions::DEFAULT_MAX_OPEN)]
     max_open: usize,
@@ -115,8 +130,16 @@ impl WorkArguments {
 
 impl OracleArguments {
     pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
-        let (stop, node) = (stop_signals()?, settings.node_with_relays()?);
+        if self.min_bid.zip(self.max_bid).is_some_and(|(least, most)| least > most) {
+            return Err(Failure::usage("--min-bid is above --max-bid"));
+        }
+        let (stop, node) = (stop_signals()?, settings.node_for_an_oracle()?);
         let options = OracleOptions {
+            min_bid: self.min_bid,
+            max_bid: self.max_bid,
+            is_listed: !self.unlisted,
+            name: self.name,
+            description: self.description,
             listen: self.listen,
             endpoint: self.endpoint,
             fee_ppm: self.fee_ppm,

@@ -38,6 +38,8 @@ pub fn terms(id: QueryId, terms: &Terms) -> String {
     lines.extend((terms.visibility == Visibility::Public).then(|| "with its evidence made public".to_owned()));
     lines.push(format!("a bid of {} sats at {}", terms.bid(), printable(&terms.mint.to_string(), 200)));
     lines.extend(terms.oracle_ids.iter().map(|oracle| format!("for the Oracle {oracle}")));
+    let needed = terms.quorum.min_approvals;
+    lines.extend((needed > 1).then(|| format!("of whom {needed} have to approve ({})", terms.escrow_type)));
     lines.join("\n  ")
 }
 

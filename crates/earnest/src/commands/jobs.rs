@@ -66,6 +66,7 @@ impl Jobs {
                 "mint": job.terms.mint,
                 "mint_is_trusted": mints.contains(&job.terms.mint),
                 "oracles": job.terms.oracle_ids,
+                "quorum": job.terms.quorum.min_approvals,
                 "expires_at": job.terms.expires_at,
             })
         };
@@ -138,10 +139,11 @@ impl Quote {
             }
             _ => return Err(Failure::usage("several jobs start with those digits; give more of them")),
         };
-        if !job.terms.oracle_ids.iter().any(|oracle| oracles.contains(oracle)) {
+        let needed = job.terms.quorum.min_approvals;
+        if job.terms.oracle_ids.iter().filter(|oracle| oracles.contains(oracle)).count() < needed {
             let listed: Vec<_> = job.terms.oracle_ids.iter().map(ToString::to_string).collect();
             return Err(Failure::usage(format!(
-                "an Oracle decides whether you are paid, so name one that you trust with --oracle. This job has {}",
+                "Oracles decide whether you are paid, so name at least {needed} that you trust with --oracle. This job has {}",
                 listed.join(" and ")
             )));
         }

@@ -42,7 +42,7 @@ impl Arguments {
             return Ok(output::status(true));
         }
         let (referral, found) = node.referral(id).await?;
-        let files = saving::save(&found, id, self.save.as_deref().unwrap_or(&own_folder))?;
+        let files = saving::save(&found, &id.to_string(), self.save.as_deref().unwrap_or(&own_folder))?;
         evidence_views::tell_warnings(&referral.warnings, output);
         output.show(evidence_views::with_evidence(entry(&referral), Some(&found), &files), || {
             let files: String = files.iter().map(|file| format!("\n{}", file.display())).collect();

@@ -129,7 +129,7 @@ impl Command {
                 let scheduler = scheduler(SyncOptions {
                     probe: !no_probe,
                     in_full: full,
-                    ..SyncOptions::from_relays(settings.relays()?.to_vec())
+                    ..SyncOptions::from_relays(settings.nostr_relays()?)
                 })?;
                 return if follow { keep_syncing(&scheduler, output).await } else { sync(&scheduler, output).await };
             }
@@ -299,7 +299,7 @@ async fn keep_syncing(scheduler: &Scheduler, output: Output) -> Outcome {
 
 async fn publish(directory: &Directory, draft: Draft, settings: &Settings, output: Output) -> Result<(), Failure> {
     let keys = settings.keys()?;
-    let relays = Relays::new(settings.net()?, settings.relays()?.to_vec()).logging_in_as(keys.clone());
+    let relays = Relays::new(settings.net()?, settings.nostr_relays()?).logging_in_as(keys.clone());
     let published = directory.publish(draft, &keys, &relays).await?;
     let (taken, refused): (Vec<_>, Vec<_>) = published.relays.into_iter().partition(|(_, answer)| answer.is_ok());
     let problems: Vec<_> = refused.into_iter().filter_map(|(_, answer)| Some(answer.err()?.to_string())).collect();

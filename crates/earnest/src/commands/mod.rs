@@ -1,15 +1,18 @@
 //! The commands. Each gives its exit status, or the failure to report.
 
+mod answers;
 mod ask;
 mod bounty;
 mod daemons;
 mod evidence_views;
+mod group;
 mod home;
 mod jobs;
 mod judge;
 mod mint_views;
 mod mints;
 mod operations;
+mod oracles;
 mod proof;
 mod receive;
 mod reports;
@@ -56,6 +59,11 @@ pub enum Command {
     Submit(jobs::Submit),
     /// Witness and judge other people's bounties
     Oracle(daemons::OracleArguments),
+    /// List the Oracles that announce themselves on the relays
+    Oracles,
+    /// Make a FROST key with other Oracles, of whom any t can then release an escrow
+    #[command(subcommand)]
+    Group(group::Command),
     /// As an Oracle's operator, see a result and decide on it
     Judge(judge::Arguments),
     /// List, follow and cancel this home's bounties
@@ -80,6 +88,8 @@ impl Command {
             Self::Ask(arguments) => arguments.run(settings, output).await,
             Self::Work(arguments) => arguments.run(settings, output).await,
             Self::Oracle(arguments) => arguments.run(settings, output).await,
+            Self::Oracles => oracles::list(settings, output).await,
+            Self::Group(command) => command.run(settings, output).await,
             Self::Bounty(command) => command.run(settings, output).await,
             Self::Jobs(arguments) => arguments.run(settings, output).await,
             Self::Quote(arguments) => arguments.run(settings, output).await,

@@ -12,7 +12,8 @@ use earnest_protocol::message::Factor;
 use serde_json::json;
 use url::Url;
 
-use super::{Outcome, evidence_views, saving, verify};
+use super::answers::Shown;
+use super::{Outcome, evidence_views, verify};
 use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
@@ -55,50 +56,47 @@ impl Command {
                 let audit =
                     earnest_node::audit(&settings.net()?, settings.for_roles()?, id, &input::nostr_keys(&oracle)?)
                         .await?;
-                let files = save.map(|folder| saving::save(&audit.found, id, &folder)).transpose()?;
-                show_audit(&audit, &files.unwrap_or_default(), output)
+                let saved = save.map(|folder| Shown::saved(&audit.answer, id, &folder)).transpose()?;
+                show_audit(&audit, &saved.unwrap_or_else(|| Shown::unsaved(&audit.answer)), output)
             }
             Self::FetchTrustList { from } => fetch_trust_list(from, settings, output).await,
         }
     }
 }
 
-fn show_audit(Audit { query, found }: &Audit, files: &[PathBuf], output: Output) -> Outcome {
-    let (id, terms, oracle) = (query.request.id(), &query.request.terms, query.verdict.author());
+fn show_audit(Audit { query, answer }: &Audit, shown: &Shown, output: Output) -> Outcome {
+    let (id, terms) = (query.request.id(), &query.request.terms);
+    let oracles: Vec<_> =
+        answer.versions.iter().flat_map(|version| &version.oracles).map(ToString::to_string).collect();
+    let failures: Vec<_> = shown.failing().flat_map(|found| found.failures.clone()).collect();
+    let warnings: Vec<_> = query.verdicts.iter().flat_map(|verdict| verdict.warnings.clone()).collect();
     let json = json!({
         "query_id": id,
-        "accepted": found.accepted(),
-        "failures": evidence_views::codes(&found.failures),
-        "reasons": evidence_views::reasons(&found.failures),
+        "accepted": answer.is_accepted(),
+        "failures": evidence_views::codes(&failures),
+        "reasons": evidence_views::reasons(&failures),
         "terms": terms,
-        "oracle": oracle,
-        "worker": query.result.author(),
-        "warnings": query.verdict.warnings,
+        "oracle": oracles.first(),
+        "approved_by": oracles,
+        "worker": query.job.selection.worker(),
+        "warnings": warnings,
     });
-    evidence_views::tell_warnings(&query.verdict.warnings, output);
-    files.iter().for_each(|file| output.note(&format!("Saved {}", file.display())));
-    output.show(evidence_views::with_evidence(json, Some(found), files), || {
-        let heading = format!("{}\n\nThe Oracle {oracle} approved it", evidence_views::terms(id, terms));
-        if !found.accepted() {
+    evidence_views::tell_warnings(&warnings, output);
+    shown.tell_doubts(output);
+    shown.tell_files(output);
+    output.show(shown.add_to(json), || {
+        let heading = format!("{}\n\nIt was approved by {}", evidence_views::terms(id, terms), oracles.join(" and "));
+        if !answer.is_accepted() {
             let faults: String =
-                found.failures.iter().map(|failure| format!("\n  - {failure}{}", verify::advice(failure))).collect();
+                failures.iter().map(|failure| format!("\n  - {failure}{}", verify::advice(failure))).collect();
             return format!("{heading}, but it fails here:{faults}");
         }
-        let notary = found
-            .web
-            .as_ref()
-            .and_then(|web| web.notary_key)
-            .map(|key| format!("\nThe proof is as good as the notary {key}."));
-        let opinion =
-            terms.needs(Factor::Oracle).then_some("\nThat it meets the description is that Oracle's opinion.");
-        format!(
-            "{heading}, and its checks pass here too.{}{}\n\n{}",
-            notary.unwrap_or_default(),
-            opinion.unwrap_or_default(),
-            evidence_views::answer(found)
-        )
+        let notaries = answer.versions.iter().filter_map(|version| version.found.web.as_ref()?.notary_key);
+        let notaries: String = notaries.map(|key| format!("\nA proof is as good as its notary, here {key}.")).collect();
+        let opinion = terms.needs(Factor::Oracle).then_some("\nThat it meets the description is an Oracle's opinion.");
+        format!("{heading}, and its checks pass here too.{notaries}{}\n\n{}", opinion.unwrap_or_default(), shown.text())
     });
-    Ok(output::status(found.accepted()))
+    Ok(output::status(answer.is_accepted()))
 }
 
 /// The list that was there stays unless a whole new one has come.

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use earnest_node::{Following, Narrate, Report};
 use earnest_protocol::Amount;
-use earnest_protocol::requester::{Ending, Status};
+use earnest_protocol::requester::{Ending, Status, Vote};
 use serde_json::json;
 
-use super::{Outcome, evidence_views, saving};
+use super::answers::Shown;
+use super::{Outcome, evidence_views};
 use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::settings::Settings;
@@ -33,40 +34,40 @@ pub async fn wait(mut following: Following, save: Option<&Path>, settings: &Sett
 
 /// Succeeds only with approved evidence that passes here too.
 pub fn show(report: &Report, save: Option<&Path>, settings: &Settings, output: Output) -> Outcome {
-    let saved = report
-        .found
-        .as_ref()
-        .map_or(Ok(Vec::new()), |found| saving::save_or_keep(found, report.query_id, save, settings));
-    let files = saved.as_deref().unwrap_or_default();
+    // Files cannot be shown on a terminal, so without a folder they go into the home.
+    let has_files = report.answer.versions.iter().any(|version| !version.found.evidence.files.is_empty());
+    let folder = save.map(Path::to_owned).or(has_files.then(|| settings.home.join("evidence")));
+    let (shown, failure) = match folder.map(|folder| Shown::saved(&report.answer, report.query_id, &folder)) {
+        Some(Ok(shown)) => (shown, None),
+        unsaved => (Shown::unsaved(&report.answer), unsaved.and_then(Result::err)),
+    };
     let paid = if let Some(Ending::Approved { paid }) = report.ending() { *paid } else { Amount::ZERO };
 
     output.note(&format!("  {}", report.status.narrate()));
-    evidence_views::tell_warnings(&report.warnings, output);
-    match &report.found {
-        None if paid > Amount::ZERO => output.tell("The Oracle approved the proof, but it has not arrived."),
-        Some(found) if !found.accepted() => {
-            output.tell(&format!(
-                "The Oracle approved the proof, but it fails here: {}.",
-                evidence_views::reasons(&found.failures).join("; ")
-            ));
-        }
-        _ => {}
+    for (oracle, vote) in report.votes.iter().filter(|_| report.votes.len() > 1) {
+        output.note(&format!("    Oracle {:.8} {}", oracle.to_hex(), vote.narrate()));
     }
+    evidence_views::tell_warnings(&report.warnings, output);
+    if report.answer.versions.is_empty() && paid > Amount::ZERO {
+        output.tell("The proof was approved, but it has not arrived.");
+    }
+    for found in shown.failing() {
+        let reasons = evidence_views::reasons(&found.failures).join("; ");
+        output.tell(&format!("An Oracle approved the proof, but it fails here: {reasons}."));
+    }
+    shown.tell_doubts(output);
     if let Some(time) = report.refund_at {
         output.note(&format!(
             "The escrow stays locked until {}. After that, `earnest recover` takes it back.",
             output::utc(time.as_secs())
         ));
     }
-    files.iter().for_each(|file| output.note(&format!("Saved {}", file.display())));
-    if let (Some(file), Some(notary)) =
-        (files.first(), report.found.as_ref().and_then(|found| found.web.as_ref()?.notary_key))
-    {
-        output.note(&format!("Anyone can check it: earnest proof verify {} --notary-key {notary}", file.display()));
-    }
-    if let Err(failure) = &saved {
+    shown.tell_files(output);
+    if let Some(failure) = &failure {
         output.tell(&format!("error: {}. `earnest bounty show --save` can save it elsewhere", failure.message));
     }
+    let vote =
+        |(oracle, vote): (_, &Vote)| json!({ "pubkey": oracle, "state": <&str>::from(vote), "reason": vote.narrate() });
     let json = json!({
         "query_id": report.query_id,
         "state": report.ending().map_or("open", Ending::state),
@@ -75,9 +76,8 @@ pub fn show(report: &Report, save: Option<&Path>, settings: &Settings, output: O
         "paid": paid,
         "warnings": report.warnings,
         "refund_at": report.refund_at,
+        "oracles": report.votes.iter().map(vote).collect::<Vec<_>>(),
     });
-    output.show(evidence_views::with_evidence(json, report.found.as_ref(), files), || {
-        report.proven().map(evidence_views::answer).unwrap_or_default()
-    });
-    Ok(output::status(report.proven().is_some() && saved.is_ok()))
+    output.show(shown.add_to(json), || shown.text());
+    Ok(output::status(report.answer.is_accepted() && failure.is_none()))
 }

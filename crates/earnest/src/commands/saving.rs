@@ -3,17 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use earnest_evidence::Examination;
-use earnest_protocol::QueryId;
 
 use crate::failure::Failure;
-use crate::settings::Settings;
 
 pub fn prepare(folder: &Path) -> Result<(), Failure> {
     std::fs::create_dir_all(folder)
         .map_err(|error| Failure::new("file", format!("{} cannot be used as a folder: {error}", folder.display())))
 }
 
-pub fn save(found: &Examination, id: QueryId, folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+pub fn save(found: &Examination, name: &str, folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     let evidence = &found.evidence;
     let presentation = evidence.presentation.as_deref().map(|bytes| ("presentation.tlsn".to_owned(), bytes));
     let files =
@@ -23,23 +21,9 @@ pub fn save(found: &Examination, id: QueryId, folder: &Path) -> Result<Vec<PathB
         .or(evidence.notes.as_deref().filter(|_| found.web.is_none()))
         .map(|text| ("txt".to_owned(), text.as_bytes()));
     let write = |(ending, bytes)| {
-        let path = folder.join(format!("{id}.{ending}"));
+        let path = folder.join(format!("{name}.{ending}"));
         std::fs::write(&path, bytes).map_err(Failure::file(&path)).map(|()| path)
     };
     prepare(folder)?;
     presentation.into_iter().chain(files).chain(text).map(write).collect()
-}
-
-/// Files cannot be shown on a terminal, so without a folder they go into the home.
-pub fn save_or_keep(
-    found: &Examination,
-    id: QueryId,
-    folder: Option<&Path>,
-    settings: &Settings,
-) -> Result<Vec<PathBuf>, Failure> {
-    match folder {
-        Some(folder) => save(found, id, folder),
-        None if found.evidence.files.is_empty() => Ok(Vec::new()),
-        None => save(found, id, &settings.home.join("evidence")),
-    }
 }

@@ -9,6 +9,12 @@ mod mints;
 mod people;
 mod photos;
 mod proofs;
+mod quorums;
 mod stored;
 mod usage;
 mod wallet;
+
+#[test]
+fn invariant_18_the_bounties_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {
+    earnest_sandbox::Relay::rerun_over_mailboxes(&["bounties::", "people::", "quorums::"])
+}

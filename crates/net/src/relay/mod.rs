@@ -1,9 +1,10 @@
-//! Nostr relays, one answer per relay. An acknowledgement is that relay's own `OK true`, a dead relay is an error
+//! Nostr relays and HTTP mailboxes, one answer per relay. An acknowledgement is that relay's own `OK true`, a dead relay is an error
 //! rather than an empty list, and a slow reader slows the relay down instead of losing events.
 //!
 //! Events come out parsed and matching their filter, with their signatures **not** yet checked.
 
 mod connection;
+pub mod mailbox;
 mod paging;
 mod pool;
 

@@ -7,13 +7,13 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use nostr::filter::MatchEventOptions;
 use nostr::{Event, Filter, Keys};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::connection::{Connection, Feed, Item};
 use super::paging::Pager;
-use super::{Delivery, FilterSource, Transport};
+use super::{Delivery, FilterSource, Transport, mailbox};
 use crate::dial::CONNECT_TIMEOUT;
 use crate::{Address, Fault, Net, NetError, Source};
 
@@ -30,17 +30,26 @@ const LAST_RECONNECT: Duration = Duration::from_secs(30);
 /// Held while dialling, so that one relay gets one socket.
 type Slot = Arc<tokio::sync::Mutex<Weak<Connection>>>;
 
+/// A `ws(s)` URL is a relay, and an `http(s)` URL a mailbox.
 pub struct Relays {
     net: Net,
     inboxes: Vec<Url>,
     login: Keys,
     slots: Mutex<HashMap<Url, Slot>>,
+    /// Each query that is held open takes a socket.
+    learnt_mailboxes: Semaphore,
 }
 
 impl Relays {
     /// A relay that demands a login (NIP-42) gets one from a key made for the occasion.
     pub fn new(net: Net, inboxes: Vec<Url>) -> Self {
-        Self { net, inboxes, login: Keys::generate(), slots: Mutex::default() }
+        Self {
+            net,
+            inboxes,
+            login: Keys::generate(),
+            slots: Mutex::default(),
+            learnt_mailboxes: Semaphore::new(MAX_LEARNT_RELAYS),
+        }
     }
 
     pub fn logging_in_as(self, login: Keys) -> Self {
@@ -72,7 +81,7 @@ impl Relays {
                 Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|held| held.strong_count() > 0)
             });
             if address.source == Source::Learnt && slots.len() >= MAX_LEARNT_RELAYS {
-                return Err(Fault::Unreachable("too many relays are in use".into()));
+                return Err(too_many());
             }
         }
         Ok(slots.entry(address.url.clone()).or_default().clone())
@@ -80,7 +89,7 @@ impl Relays {
 
     async fn connection(&self, relay: &Url) -> Result<Arc<Connection>, Fault> {
         if !matches!(relay.scheme(), "ws" | "wss") {
-            return Err(Fault::Unreachable("a relay's URL starts with wss://".into()));
+            return Err(Fault::Unreachable("a relay's URL starts with wss://, and a mailbox's with https://".into()));
         }
         let address = Address::among(relay, &self.inboxes);
         let slot = self.slot(&address)?;
@@ -103,6 +112,12 @@ impl Relays {
     }
 
     async fn read(&self, relay: &Url, filter: Filter, sink: &mpsc::Sender<Delivery>, stay: bool) -> Result<(), Fault> {
+        if mailbox::is_mailbox(relay) {
+            let address = Address::among(relay, &self.inboxes);
+            let _place = (stay && address.source == Source::Learnt).then(|| self.learnt_mailboxes.try_acquire());
+            let _place = _place.transpose().map_err(|_| too_many())?;
+            return mailbox::read(&self.net, &address, filter, sink, stay).await;
+        }
         let filter = filter.limit(PAGE_SIZE);
         self.with_login(relay, |connection| Self::read_on(connection, relay, &filter, sink, stay)).await
     }
@@ -169,6 +184,10 @@ impl Relays {
     }
 }
 
+fn too_many() -> Fault {
+    Fault::Unreachable("too many relays are in use".into())
+}
+
 impl Transport for Relays {
     fn inboxes(&self) -> &[Url] {
         &self.inboxes
@@ -176,9 +195,11 @@ impl Transport for Relays {
 
     fn publish<'a>(&'a self, relay: &'a Url, event: &'a Event) -> BoxFuture<'a, Result<(), NetError>> {
         Box::pin(async {
-            self.with_login(relay, |connection| Self::send_event(connection, event))
-                .await
-                .map_err(|fault| NetError::new(relay, fault))
+            let published = match mailbox::is_mailbox(relay) {
+                true => mailbox::publish(&self.net, &Address::among(relay, &self.inboxes), event).await,
+                false => self.with_login(relay, |connection| Self::send_event(connection, event)).await,
+            };
+            published.map_err(|fault| NetError::new(relay, fault))
         })
     }
 

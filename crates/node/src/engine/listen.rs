@@ -6,21 +6,21 @@ use std::time::Duration;
 
 use earnest_net::relay::{Delivery, FilterSource};
 use earnest_protocol::message::{FEEDBACK_KIND, REQUEST_KIND, RESULT_KIND};
-use earnest_protocol::{Inbound, MAX_OPEN, Machine, QueryId};
+use earnest_protocol::{Ignored, Inbound, MAX_OPEN, Machine, QueryId};
 use futures_util::future::join_all;
 use nostr::{Event, EventId, Filter, PublicKey};
 use tokio::sync::{mpsc, oneshot};
 use url::Url;
 
 use super::{Engine, Role};
-use crate::Error;
+use crate::{Error, stored_events};
 
 const SEEN_CAPACITY: usize = 8192;
 /// How much earlier than our own clock would suggest another party's event may be dated.
 const SINCE_SLACK: u64 = 10 * 60;
 const CATCH_UP_TIME: Duration = Duration::from_secs(5);
 /// A daemon reports that it is ready after this long even if a relay has not answered.
-const READY_WAIT: Duration = Duration::from_secs(3);
+pub const READY_WAIT: Duration = Duration::from_secs(3);
 
 /// The events last handled. Each arrives once from every relay, and a repeat would cost a resend.
 #[derive(Default)]
@@ -66,14 +66,15 @@ impl<R: Role> Engine<R> {
         })
     }
 
-    /// Follows the node's own relays for as long as the engine runs. Returns once they have answered.
+    /// Follows these relays for as long as the engine runs. Returns once they have answered.
     pub async fn follow_inboxes(
         self: &Arc<Self>,
+        relays: Vec<Url>,
         filters: Vec<FilterSource>,
         handle: fn(&Arc<Self>, Inbound) -> Result<(), Error>,
     ) {
         let (engine, (ready, is_ready)) = (self.clone(), oneshot::channel());
-        self.spawn(async move { engine.follow(engine.node.transport.inboxes(), &filters, Some(ready), handle).await });
+        self.spawn(async move { engine.follow(&relays, &filters, Some(ready), handle).await });
         tokio::time::timeout(READY_WAIT, is_ready).await.ok();
     }
 
@@ -130,6 +131,8 @@ impl<R: Role> Engine<R> {
         match Inbound::new(event).map(|inbound| handle(self, inbound)) {
             Err(forged) => tracing::debug!("event {id} was ignored: {forged}"),
             Ok(Err(error @ Error::Storage(_))) => tracing::warn!("event {id} was not stored: {error}"),
+            // Its time may yet come, and its sender sends it again.
+            Ok(Err(Error::NotPossible(Ignored::Untimely))) => tracing::debug!("event {id} was ignored as untimely"),
             Ok(handled) => {
                 if let Err(reason) = handled {
                     tracing::debug!("event {id} was ignored: {reason}");
@@ -142,26 +145,17 @@ impl<R: Role> Engine<R> {
     /// For a query that is taken up again. What happened meanwhile comes before the clock, which would call it expired.
     pub async fn catch_up_if_waiting(self: &Arc<Self>, machine: &R::Machine) {
         if machine.awaits_events() {
-            self.catch_up(machine.id(), &machine.request().relays).await;
+            self.catch_up(machine.id(), machine.relays()).await;
         }
     }
 
     /// Steps a query with all that these relays store about it. A relay that is down is skipped.
     pub async fn catch_up(self: &Arc<Self>, id: QueryId, relays: &[Url]) {
-        let (sink, mut deliveries) = mpsc::channel(64);
-        let fetches: Vec<_> =
-            relays.iter().map(|relay| self.node.transport.fetch(relay, events_of(id), sink.clone())).collect();
-        drop(sink);
-        let reading = async {
-            while let Some(delivery) = deliveries.recv().await {
-                if let Delivery::Event(event) = delivery
-                    && let Err(reason) =
-                        Inbound::new(*event).map_err(Error::from).and_then(|inbound| self.receive(&inbound))
-                {
-                    tracing::debug!("an event of {id} was ignored: {reason}");
-                }
+        let handle = |event| {
+            if let Err(reason) = Inbound::new(event).map_err(Error::from).and_then(|inbound| self.receive(&inbound)) {
+                tracing::debug!("an event of {id} was ignored: {reason}");
             }
         };
-        tokio::time::timeout(CATCH_UP_TIME, async { tokio::join!(join_all(fetches), reading) }).await.ok();
+        stored_events::for_each(&*self.node.transport, relays, events_of(id), CATCH_UP_TIME, handle).await.ok();
     }
 }

@@ -13,9 +13,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+pub use self::{listen::READY_WAIT, service::Service};
 use earnest_protocol::{Effect, Inbound, Input, Machine, Query, QueryId, retry_delay};
 use serde::Serialize;
-pub use service::Service;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;

@@ -5,7 +5,7 @@ use earnest_net::auth::Upload;
 use earnest_net::blossom::BlobHash;
 use earnest_protocol::message::{Attachment, WorkResult};
 use earnest_protocol::oracle::{Oracle, Outcome};
-use earnest_protocol::{Hash32, Input, Machine, QueryId};
+use earnest_protocol::{Hash32, Input, Machine, Party, QueryId};
 
 use super::OracleEngine;
 use super::endpoint::refusal_for;
@@ -21,6 +21,16 @@ pub fn wait_for_room(engine: &OracleEngine, query: QueryId, result: &WorkResult)
     let is_stored = |attachment: &Attachment| stored.iter().any(|(hash, _)| *hash == attachment.blossom_hash);
     let fits = result.attachments().iter().all(is_stored) || has_room(engine, query)?;
     if fits { Ok(()) } else { Err(Error::Delayed("the store of blobs is full".into())) }
+}
+
+/// Uploads that the result does not name.
+pub fn drop_unnamed(engine: &OracleEngine, query: QueryId, result: &WorkResult) -> Result<(), Error> {
+    for (hash, _) in engine.node.store.blob_sizes::<Oracle>(query)? {
+        if result.attachments().iter().all(|named| named.blossom_hash != hash) {
+            engine.node.store.remove_blob::<Oracle>(query, hash)?;
+        }
+    }
+    Ok(())
 }
 
 /// The other half is for the jobs that Workers have already been hired for.

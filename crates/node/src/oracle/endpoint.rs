@@ -1,4 +1,4 @@
-//! An Oracle's HTTP routes: the last resort for a release and for a result, the witness notary, and blobs.
+//! An Oracle's HTTP routes: the last resort for a release and for a result, the witness notary, blobs, and a mailbox.
 
 use axum::extract::{Path, State, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -8,13 +8,13 @@ use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use earnest_net::{auth, under};
 use earnest_protocol::oracle::{Outcome, Release};
-use earnest_protocol::{Ignored, Input, Machine, QueryId};
+use earnest_protocol::{Ignored, Inbound, Input, Party, QueryId};
 use nostr::PublicKey;
 use tokio::net::TcpListener;
 
 use super::{OracleEngine, witness};
 use crate::blob_server::{self, Refusal, authorization};
-use crate::{Error, tunnel};
+use crate::{Error, mailbox, tunnel};
 
 /// The same for a query that does not exist, so that nobody learns which do.
 const NOT_A_PARTY: Refusal = (StatusCode::FORBIDDEN, "there is nothing here for this key");
@@ -27,15 +27,24 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
         node.clock.clone(),
         node.settings.timing.skew,
     );
+    let host = engine.clone();
+    let mailbox = mailbox::routes(engine.role.mailbox.clone(), move |event| has_money_at_stake(&host, event));
     let routes = Router::new()
         .route("/oracle/preimage/{query}", get(release))
         .route("/oracle/result/{query}", get(result))
         .route("/notary/{query}", get(notary));
     // A TLS handshake is several small messages in turn, and each would wait for the last one's acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    if let Err(error) = axum::serve(listener, routes.with_state(engine).merge(blobs)).await {
+    if let Err(error) = axum::serve(listener, routes.with_state(engine).merge(blobs).merge(mailbox)).await {
         tracing::error!("the endpoint has stopped: {error}");
     }
+}
+
+fn has_money_at_stake(engine: &OracleEngine, event: &Inbound) -> bool {
+    let Ok(oracle) = engine.load(event.query()).map(|query| query.machine) else { return false };
+    oracle.case().map(|case| &case.job.selection).is_some_and(|selection| {
+        selection.oracles().chain([selection.worker(), oracle.request().author()]).any(|party| party == event.author())
+    })
 }
 
 pub fn refusal_for(error: Error) -> Refusal {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use earnest_evidence::Examination;
 use earnest_protocol::message::{Factor, Judgement, Terms};
 use earnest_protocol::oracle::{Oracle, Outcome};
-use earnest_protocol::{Input, Machine, QueryId};
+use earnest_protocol::{Input, Machine, Party, QueryId};
 use nostr::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
@@ -46,8 +46,9 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) 
         return Err(Error::Delayed("its photos cannot be judged without a trust list".into()));
     }
     // Kept before an approval, so that the Requester can have them whatever the Worker deletes.
-    blobs::wait_for_room(engine, oracle.id(), result)?;
-    if let Err(unusable) = node.keep_blobs(oracle, result, &[]).await? {
+    blobs::drop_unnamed(engine, oracle.id(), &result)?;
+    blobs::wait_for_room(engine, oracle.id(), &result)?;
+    if let Err(unusable) = node.keep_blobs(oracle, &result, &[]).await? {
         return Ok(Outcome::Judged(Judgement::failing(unusable)));
     }
     // Slow programs have a queue of their own, and wait in it before their evidence is in memory.
@@ -129,9 +130,11 @@ async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Exa
 impl Node {
     async fn examine_case(&self, oracle: &Oracle) -> Result<Option<Examination>, Error> {
         let case = oracle.case().ok_or_else(Error::withdrawn)?;
-        let (result, claim) =
-            case.result().zip(case.job.claim(oracle.request(), self.settings.timing)).ok_or_else(Error::withdrawn)?;
-        match self.kept_evidence::<Oracle>(oracle.id(), result)? {
+        let (result, claim) = case
+            .result()
+            .zip(case.job.claim(oracle.request(), case.oracle(), self.settings.timing))
+            .ok_or_else(Error::withdrawn)?;
+        match self.kept_evidence::<Oracle>(oracle.id(), &result)? {
             Some(evidence) => self.examiner.examine(claim, evidence).await.map(Some),
             None => Ok(None),
         }

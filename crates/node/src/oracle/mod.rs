@@ -1,8 +1,10 @@
 //! Runs an Oracle: its subscriptions, its tasks and its HTTP endpoint.
 
+mod announce;
 mod blobs;
 mod endpoint;
 mod judge;
+mod own_mailbox;
 mod witness;
 
 use std::collections::VecDeque;
@@ -13,14 +15,17 @@ use earnest_evidence::tlsn::{NotaryKey, NotarySigner};
 use earnest_net::Address;
 use earnest_protocol::message::{Factor, MessageType, TOPIC};
 use earnest_protocol::oracle::{Oracle, Outcome, Policy, Status, Task};
-use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine};
+use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party};
 use nostr::{Filter, JsonUtil, Kind};
 use tokio::{net::TcpListener, sync::Semaphore};
 use url::Url;
 
 pub use self::{judge::Referral, witness::Exchange};
 
-use crate::engine::{Drives, Engine, Role};
+use self::own_mailbox::WithOwnMailbox;
+use crate::engine::{Drives, Engine, READY_WAIT, Role};
+use crate::groups::MemberRole;
+use crate::mailbox::{Bounds, Mailbox};
 use crate::node::token;
 use crate::{Error, Node, Program, Service};
 
@@ -38,6 +43,12 @@ pub struct OracleOptions {
     /// Where others reach `listen`. It has to be TLS and public, except on the loopback network.
     pub endpoint: Option<Url>,
     pub fee_ppm: u32,
+    pub min_bid: Option<u64>,
+    pub max_bid: Option<u64>,
+    /// Whether it announces itself, under this name and description.
+    pub is_listed: bool,
+    pub name: String,
+    pub description: Option<String>,
     /// The most commitments that wait for a selection. Past that, the one that would wait longest gives way.
     pub max_open: usize,
     /// Judges descriptions, and gives the advisory check.
@@ -50,7 +61,19 @@ impl OracleOptions {
     pub const DEFAULT_MAX_OPEN: usize = 10_000;
 
     pub fn listening_on(listen: SocketAddr) -> Self {
-        Self { listen, endpoint: None, fee_ppm: 0, max_open: Self::DEFAULT_MAX_OPEN, judge: None, is_attended: false }
+        Self {
+            listen,
+            endpoint: None,
+            fee_ppm: 0,
+            min_bid: None,
+            max_bid: None,
+            is_listed: true,
+            name: String::new(),
+            description: None,
+            max_open: Self::DEFAULT_MAX_OPEN,
+            judge: None,
+            is_attended: false,
+        }
     }
 
     fn factors(&self, node: &Node) -> Vec<Factor> {
@@ -78,6 +101,7 @@ pub struct RunningOracle {
 struct OracleRole {
     options: OracleOptions,
     endpoint: Url,
+    mailbox: Arc<Mailbox>,
     notary: NotarySigner,
     sessions: Arc<Semaphore>,
     judgements: Semaphore,
@@ -110,8 +134,14 @@ impl Node {
             .expect("both are secp256k1 keys");
         let (notary_key, factors) = (notary.key(), options.factors(self));
         let (sessions, judgements) = (Semaphore::new(SESSIONS_AT_ONCE).into(), Semaphore::new(JUDGEMENTS_AT_ONCE));
+        let mailbox = Arc::new(Mailbox::open(&self.home.join("mailbox.db"), Bounds::default(), self.clock.clone())?);
+        let transport = WithOwnMailbox::new(self.transport.clone(), mailbox.clone(), endpoint.clone());
+        let (relays, node) = (transport.all_to_follow(), self.clone().with_transport(Arc::new(transport)));
+        self.store.begin_oracle_run()?;
+        self.reload_keyring()?;
         let role = OracleRole {
             options,
+            mailbox,
             endpoint: endpoint.clone(),
             notary,
             sessions,
@@ -119,19 +149,25 @@ impl Node {
             consultations: Semaphore::new(JUDGEMENTS_AT_ONCE),
             early: Mutex::default(),
         };
-        let (engine, service) = Engine::start(self, role, Drives::All);
+        let (engine, service) = Engine::start(&node, role, Drives::All);
+        let (published, is_published) = tokio::sync::oneshot::channel::<()>();
+        match engine.role.options.is_listed {
+            true => {
+                engine.spawn(announce::keep_announcing(engine.clone(), announce::announcement(&engine)?, published))
+            }
+            false => drop(published),
+        }
+        let mut groups = Engine::start(&node, MemberRole, Drives::All).1;
+        engine.spawn(async move { while groups.next().await.is_some() {} });
         engine.spawn(endpoint::serve(engine.clone(), listener));
         engine.spawn(self.clone().tend_wallet());
 
         let clock = self.clock.clone();
         let cancellations =
             Arc::new(move || Filter::new().kind(Kind::EventDeletion).hashtag(TOPIC).since(clock() - MAX_OPEN));
-        engine
-            .follow_inboxes(
-                vec![cancellations, engine.requests_for(vec![self.public_key()]), engine.events_for_us()],
-                on_event,
-            )
-            .await;
+        let filters = vec![cancellations, engine.requests_for(vec![self.public_key()]), engine.events_for_us()];
+        let announced = async { tokio::time::timeout(READY_WAIT, is_published).await.ok() };
+        tokio::join!(engine.follow_inboxes(relays, filters, on_event), announced);
         Ok(RunningOracle { service: service.holding(claim), listening_on, endpoint, notary_key, factors })
     }
 }
@@ -147,9 +183,11 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
             Ok(())
         }
         MessageType::Request => {
+            node.reload_keyring()?;
             let policy = Policy {
                 mints: node.wallet.trusted_mints()?,
                 fee_ppm: role.options.fee_ppm,
+                bids: role.options.min_bid.unwrap_or(0)..=role.options.max_bid.unwrap_or(u64::MAX),
                 relays: node.transport.inboxes().to_vec(),
                 endpoint: role.endpoint.clone(),
                 blossom_servers: node.settings.blossom.clone(),
@@ -175,13 +213,9 @@ impl Role for OracleRole {
         match task {
             Task::Inspect(selection) => {
                 let job = oracle.candidate().ok_or_else(Error::withdrawn)?;
-                let tokens = [&job.escrow_token]
-                    .into_iter()
-                    .chain(job.fee_token.iter().filter(|_| job.selection.commitment.fee_sats.to_u64() > 0));
-                Ok(Outcome::Inspected(
-                    selection,
-                    node.inspect(&oracle.request().terms.mint, tokens.collect::<Vec<_>>()).await?,
-                ))
+                let fee = job.expected_fee(oracle.request(), node.public_key()).filter(|fee| fee.amount.to_u64() > 0);
+                let tokens = Vec::from_iter([&job.tokens.escrow].into_iter().chain(fee.map(|fee| fee.token)));
+                Ok(Outcome::Inspected(selection, node.inspect(&oracle.request().terms.mint, tokens).await?))
             }
             Task::BankFee => {
                 let case = case?;
@@ -199,7 +233,7 @@ impl Role for OracleRole {
             }
             Task::Judge => judge::judge(engine, oracle, failures).await,
             Task::Mirror => blobs::mirror(engine, oracle).await.map(|()| Outcome::Mirrored),
-            Task::AwaitSpent => match node.wallet.is_spent(&token(&case?.job.escrow_token)?).await? {
+            Task::AwaitSpent => match node.wallet.is_spent(&token(&case?.job.tokens.escrow)?).await? {
                 true => Ok(Outcome::ReleaseConfirmed),
                 false => Err(Ignored::Unwanted("the escrow is still unspent").into()),
             },

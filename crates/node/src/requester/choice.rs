@@ -1,7 +1,8 @@
 //! Which mint holds a bounty's escrow.
 
 use earnest_directory::{Directory, Entry};
-use earnest_protocol::{Amount, MintUrl, escrow};
+use earnest_protocol::message::EscrowType;
+use earnest_protocol::{Amount, MintUrl};
 use earnest_wallet::{CurrencyUnit, Error as WalletError};
 use nostr::PublicKey;
 
@@ -20,11 +21,16 @@ pub struct MintChoice {
 impl Node {
     /// The best ranked of the trusted mints that can hold an escrow and at which the bid can be paid. A listing alone
     /// never makes a mint a candidate.
-    pub fn choose_mint(&self, bid: Amount, viewer: Option<PublicKey>) -> Result<MintChoice, Error> {
+    pub fn choose_mint(
+        &self,
+        bid: Amount,
+        escrow_type: EscrowType,
+        viewer: Option<PublicKey>,
+    ) -> Result<MintChoice, Error> {
         let directory = Directory::open_existing(&self.home)?;
         let (mut able, mut refusals) = (Vec::new(), Vec::new());
         for mint in self.wallet.trusted_mints()? {
-            match self.check_can_pay(&mint, bid) {
+            match self.check_can_pay(&mint, bid, escrow_type) {
                 Ok(held) => {
                     let entry = directory
                         .as_ref()
@@ -57,12 +63,17 @@ impl Node {
     }
 
     /// Better refused now than after an Oracle and a Worker have answered. Gives what can be spent there.
-    pub(super) fn check_can_pay(&self, mint: &MintUrl, bid: Amount) -> Result<Amount, WalletError> {
+    pub(super) fn check_can_pay(
+        &self,
+        mint: &MintUrl,
+        bid: Amount,
+        escrow_type: EscrowType,
+    ) -> Result<Amount, WalletError> {
         if !self.wallet.trusted_mints()?.contains(mint) {
             return Err(WalletError::UntrustedMint(mint.clone()));
         }
         let profile = self.wallet.profile(mint)?;
-        profile.iter().try_for_each(|profile| profile.require(&escrow::NUTS))?;
+        profile.iter().try_for_each(|profile| profile.require(escrow_type.nuts()))?;
         let keyset = profile.as_ref().and_then(|profile| profile.best_keyset(&CurrencyUnit::Sat, 0));
         // One swap locks the escrow, and another collects it.
         let least_fees = keyset.map_or(0, |keyset| keyset.input_fee_ppk.div_ceil(1000).saturating_mul(2));

@@ -3,17 +3,17 @@
 mod choice;
 mod tasks;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 pub use choice::MintChoice;
 use earnest_evidence::Examination;
-use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, Status};
-use earnest_protocol::{Input, Machine, QueryId};
-use nostr::Timestamp;
+use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, Status, Vote};
+use earnest_protocol::{Approval, Input, Machine, Party, QueryId};
+use nostr::{PublicKey, Timestamp};
 pub(crate) use tasks::RequesterRole;
 
 use crate::engine::{Drives, Engine};
-use crate::{Error, Node, Service};
+use crate::{Answer, Error, Node, Service, Version};
 
 /// Seconds past a request's expiry, enough for one more try at a mint that was down.
 const MINT_PATIENCE: u64 = 75;
@@ -34,9 +34,10 @@ pub struct Report {
     pub status: Status,
     /// When locked money can be taken back, unless it was approved or has been.
     pub refund_at: Option<Timestamp>,
-    /// The approved evidence, and what our own check of it finds.
-    pub found: Option<Examination>,
-    /// The Oracle's codes, which did not change its verdict.
+    pub answer: Answer,
+    /// What each chosen Oracle has said.
+    pub votes: BTreeMap<PublicKey, Vote>,
+    /// The Oracles' codes, which did not change their verdicts.
     pub warnings: Vec<String>,
 }
 
@@ -45,9 +46,9 @@ impl Report {
         if let Status::Ended { ending, .. } = &self.status { Some(ending) } else { None }
     }
 
-    /// Only evidence that passes our own check counts, whatever the Oracle found.
+    /// Only evidence that passes our own check counts, whatever the Oracles found.
     pub fn proven(&self) -> Option<&Examination> {
-        self.found.as_ref().filter(|found| found.accepted())
+        self.answer.proven()
     }
 
     /// What the site said.
@@ -59,7 +60,7 @@ impl Report {
 impl Node {
     /// Posts a request. No money is locked until a quote is chosen.
     pub fn ask(&self, ask: Ask) -> Result<Following, Error> {
-        self.check_can_pay(&ask.mint, ask.bid)?;
+        self.check_can_pay(&ask.mint, ask.bid, ask.escrow_type)?;
         let query = self.with_env(|env| Requester::open(ask, env))?;
         self.store.insert(&query, self.now())?;
         Ok(self.drive(query.machine.id()))
@@ -80,20 +81,27 @@ impl Node {
     pub async fn report(&self, id: QueryId) -> Result<Report, Error> {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let (bounty, timing) = (requester.bounty(), self.settings.timing);
-        let claim = bounty.and_then(|bounty| bounty.sealed()?.claim(requester.request(), timing));
-        let evidence =
-            bounty.and_then(|bounty| bounty.saved_result()).map(|result| self.kept_evidence::<Requester>(id, result));
-        let found = match claim.zip(evidence.transpose()?.flatten()) {
-            Some((claim, evidence)) => Some(self.examiner.examine_as_a_party(claim, evidence).await?),
-            None => None,
-        };
+        let (request, mut versions) = (requester.request(), Vec::new());
+        let approvals = bounty.filter(|bounty| bounty.has_evidence()).map(|bounty| bounty.approvals(&request.terms));
+        for Approval { oracles, result } in approvals.into_iter().flatten() {
+            let claim = bounty.and_then(|bounty| bounty.sealed()?.claim(request, oracles[0], timing));
+            let evidence = match self.kept_evidence::<Requester>(id, &result) {
+                // One Oracle's blob may be missing while the others' are there.
+                Err(Error::NotPossible(_)) => None,
+                kept => kept?,
+            };
+            if let Some((claim, evidence)) = claim.zip(evidence) {
+                versions.push(Version { oracles, found: self.examiner.examine_as_a_party(claim, evidence).await? });
+            }
+        }
         Ok(Report {
             query_id: id,
             terms: requester.request().terms.clone(),
             status: requester.status(),
             refund_at: bounty.and_then(|bounty| bounty.expected_refund_at(timing)),
-            found,
-            warnings: bounty.map_or(Vec::new(), |bounty| bounty.warnings().to_vec()),
+            answer: Answer { versions, needed: request.terms.quorum.min_approvals },
+            votes: bounty.map(|bounty| bounty.panel().votes().clone()).unwrap_or_default(),
+            warnings: bounty.map(|bounty| bounty.panel().warnings()).unwrap_or_default(),
         })
     }
 }

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
-use earnest_protocol::message::Selection;
-use earnest_protocol::requester::{Outcome, Requester, Task};
-use earnest_protocol::{Amount, Ignored, Inbound, Input, Machine, RETAIN, TokenText, escrow};
+use earnest_protocol::message::{Part, Tokens};
+use earnest_protocol::requester::{Bounty, Outcome, Requester, Task};
+use earnest_protocol::{Amount, Approval, Ignored, Inbound, Input, Machine, Party, RETAIN, TokenText};
 use earnest_wallet::LockedPart;
+use futures_util::future::join_all;
 use url::Url;
 
 use crate::engine::{Engine, Role};
 use crate::node::token;
 use crate::{Error, Node};
+
+/// After these, evidence is shown even if that of fewer than t Oracles could be had.
+const EVIDENCE_RETRIES: u32 = 2;
 
 pub struct RequesterRole;
 
@@ -21,34 +25,30 @@ impl Role for RequesterRole {
         engine: &Arc<Engine<Self>>,
         requester: &Requester,
         task: Task,
-        _failures: u32,
+        failures: u32,
     ) -> Result<Outcome, Error> {
         let (node, id, bounty) = (&engine.node, requester.id(), requester.bounty().ok_or_else(Error::withdrawn));
         match task {
             Task::Fund => fund(node, requester).await,
             Task::AskOracle => {
                 engine.step(id, Input::Outcome(Outcome::EvidenceMissing))?;
-                let endpoint = bounty?
-                    .sealed()
-                    .and_then(|job| job.selection.commitment.endpoint.clone())
-                    .ok_or_else(Error::withdrawn)?;
-                let response = node.ask_endpoint(endpoint, ["result", &id.to_string()], &requester.keys()).await?;
-                for event in serde_json::from_slice::<Vec<nostr::Event>>(&response.body).into_iter().flatten() {
-                    // One that we already have is ignored.
-                    Inbound::new(event).map_err(Error::from).and_then(|inbound| engine.receive(&inbound)).ok();
-                }
-                Err(Ignored::Unwanted("the Oracle's endpoint has been asked for the result").into())
+                let endpoints = bounty?.selection().commitments.iter().filter_map(|one| one.endpoint.clone());
+                let ask = async |endpoint| {
+                    let response = node.ask_endpoint(endpoint, ["result", &id.to_string()], &requester.keys()).await?;
+                    for event in serde_json::from_slice::<Vec<nostr::Event>>(&response.body).into_iter().flatten() {
+                        // One that we already have is ignored.
+                        Inbound::new(event).map_err(Error::from).and_then(|inbound| engine.receive(&inbound)).ok();
+                    }
+                    Ok::<_, Error>(())
+                };
+                join_all(Vec::from_iter(endpoints).into_iter().map(ask))
+                    .await
+                    .into_iter()
+                    .collect::<Result<(), _>>()?;
+                Err(Ignored::Unwanted("the Oracles' endpoints have been asked for the result").into())
             }
-            Task::SaveEvidence => {
-                let bounty = bounty?;
-                let (result, commitment) =
-                    (bounty.approved_result().ok_or_else(Error::withdrawn)?, &bounty.selection().commitment);
-                let oracles_servers: Vec<_> = commitment.blob_servers().cloned().collect();
-                let kept = node.keep_blobs(requester, result, &oracles_servers).await;
-                if !matches!(kept, Ok(Ok(()))) {
-                    engine.step(id, Input::Outcome(Outcome::EvidenceMissing))?;
-                }
-                kept?.map(|()| Outcome::EvidenceSaved).map_err(Error::UnusableEvidence)
+            Task::SaveEvidence(oracles) => {
+                save_evidence(engine, requester, bounty?, failures).await.map(|()| Outcome::EvidenceSaved(oracles))
             }
             Task::Refund => {
                 // An approval that we were not there to see would give the Worker longer to collect.
@@ -58,10 +58,14 @@ impl Role for RequesterRole {
                         return Err(Error::withdrawn());
                     }
                 }
-                let tokens = bounty?.tokens().map(token).collect::<Result<_, _>>()?;
-                Ok(Outcome::Refunded(
-                    node.wallet.refund(&format!("refund {id}"), tokens, requester.refund_secret().expose()).await?,
-                ))
+                // Apart, as only what comes back of the escrow itself says whether the Worker took it.
+                let (Tokens { escrow, fees }, key) = (bounty?.tokens(), requester.refund_secret().expose());
+                let escrow = node.wallet.refund(&format!("refund {id}"), vec![token(escrow)?], key).await?;
+                let fees = match fees.values().map(token).collect::<Result<Vec<_>, _>>()? {
+                    none if none.is_empty() => Amount::ZERO,
+                    fees => node.wallet.refund(&format!("refund fees {id}"), fees, key).await?,
+                };
+                Ok(Outcome::Refunded { escrow, fees })
             }
         }
     }
@@ -71,29 +75,61 @@ impl Role for RequesterRole {
     }
 }
 
+async fn save_evidence(
+    engine: &Arc<Engine<RequesterRole>>,
+    requester: &Requester,
+    bounty: &Bounty,
+    failures: u32,
+) -> Result<(), Error> {
+    let (id, terms) = (requester.id(), &requester.request().terms);
+    let approvals = bounty.approvals(terms);
+    let keep = async |Approval { oracles, result }: &Approval| {
+        let servers = bounty.selection().blob_servers(oracles);
+        engine
+            .node
+            .keep_blobs(requester, result, &servers)
+            .await?
+            .map_err(Error::UnusableEvidence)
+            .map(|()| oracles.len())
+    };
+    let (saved, faults): (Vec<_>, Vec<_>) =
+        join_all(approvals.iter().map(keep)).await.into_iter().partition(Result::is_ok);
+    let Some(Err(fault)) = faults.into_iter().next() else { return Ok(()) };
+    engine.step(id, Input::Outcome(Outcome::EvidenceMissing))?;
+    let enough = if failures < EVIDENCE_RETRIES { terms.quorum.min_approvals } else { 1 };
+    if saved.into_iter().flatten().sum::<usize>() >= enough {
+        engine.step(id, Input::Outcome(Outcome::EvidencePartlySaved))?;
+    }
+    Err(fault)
+}
+
 async fn fund(node: &Node, requester: &Requester) -> Result<Outcome, Error> {
-    let selection = requester.funding().ok_or_else(Error::withdrawn)?;
-    let (key, mint) = (format!("lock {}", requester.id()), &requester.request().terms.mint);
-    let (escrow_lock, fee_lock) = (selection.escrow_lock(), selection.fee_lock());
-    let (escrow_secret, fee_secret) = (|nonce: &_| escrow_lock.secret(nonce), |nonce: &_| fee_lock.secret(nonce));
-    let part = |net, secret| LockedPart { net, most_proofs: Selection::most_proofs(net), secret };
-    let mut parts =
-        vec![part(selection.quote.amount, &escrow_secret), part(selection.commitment.fee_sats, &fee_secret)];
-    parts.retain(|part| part.net > Amount::ZERO);
+    let (selection, request) = (requester.funding().ok_or_else(Error::withdrawn)?, requester.request());
+    let (key, terms) = (format!("lock {}", requester.id()), &request.terms);
+    let parts = selection.parts(request).ok_or_else(Error::withdrawn)?;
+    let secrets: Vec<_> = parts.iter().map(|part| |nonce: &_| part.lock.secret(nonce)).collect();
+    let mut wanted = Vec::new();
+    for (Part { net, most_proofs, .. }, secret) in parts.iter().zip(&secrets) {
+        wanted.push(LockedPart { net: *net, most_proofs: *most_proofs, secret });
+    }
 
     let mut why_not = "the request is over".to_owned();
     if requester.wants_funding(node.now()) {
-        match node.wallet.lock(&key, mint, &parts, &escrow::NUTS, (selection.locktime + RETAIN).as_secs()).await {
-            Ok(tokens) => return funded(tokens),
+        let needed_until = (selection.locktime + RETAIN).as_secs();
+        match node.wallet.lock(&key, &terms.mint, &wanted, terms.escrow_type.nuts(), needed_until).await {
+            Ok(tokens) => return funded(&parts, tokens),
             Err(error) if error.is_passing() => return Err(error.into()),
             Err(error) => why_not = error.to_string(),
         }
     }
     // Only the wallet can say that no earlier try, and no other process, has locked the money or still will.
-    node.wallet.forgo_lock(&key, mint).await?.map_or(Ok(Outcome::NotFunded(why_not)), funded)
+    let earlier = node.wallet.forgo_lock(&key, &terms.mint).await?;
+    earlier.map_or(Ok(Outcome::NotFunded(why_not)), |tokens| funded(&parts, tokens))
 }
 
-fn funded(tokens: Vec<String>) -> Result<Outcome, Error> {
-    let mut tokens = tokens.into_iter().map(TokenText::new);
-    Ok(Outcome::Funded { escrow: tokens.next().ok_or_else(Error::withdrawn)?, fee: tokens.next() })
+fn funded(parts: &[Part], tokens: Vec<String>) -> Result<Outcome, Error> {
+    let mut tokens = parts.iter().zip(tokens.into_iter().map(TokenText::new));
+    let (_, escrow) = tokens.next().ok_or_else(Error::withdrawn)?;
+    let fees = tokens.filter_map(|(part, token)| Some((part.fee_of?, token))).collect();
+    Ok(Outcome::Funded(Tokens { escrow, fees }))
 }

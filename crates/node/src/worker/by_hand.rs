@@ -6,7 +6,7 @@ use earnest_evidence::{Evidence, Examination};
 use earnest_protocol::message::{BlobKey, FEEDBACK_KIND, JobKind, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, MessageType};
 use earnest_protocol::message::{REQUEST_KIND, Request, Sealed, TOPIC, WorkResult};
 use earnest_protocol::worker::{Outcome, Policy, Status, Worker};
-use earnest_protocol::{Amount, Ignored, Inbound, Input, MAX_OPEN, Machine, QueryId, Signed};
+use earnest_protocol::{Amount, Ignored, Inbound, Input, MAX_OPEN, Machine, Party, QueryId, Signed};
 use nostr::{Filter, Kind, PublicKey};
 
 use super::{MAX_OPEN_QUOTES, WorkerEngine, WorkerOptions, WorkerRole};
@@ -128,7 +128,9 @@ impl Assignment {
     /// The Oracle's checks, as far as they can be made here. Nothing is sent.
     pub async fn check(&self, evidence: Evidence) -> Result<Examination, Error> {
         let (node, (request, job)) = (&self.engine.node, self.job()?);
-        let claim = job.and_then(|job| job.claim(&request, node.settings.timing)).ok_or(Error::NotHired)?;
+        let claim = job
+            .and_then(|job| job.claim(&request, job.selection.oracles().next()?, node.settings.timing))
+            .ok_or(Error::NotHired)?;
         let sizes = || evidence.files.iter().map(|file| file.bytes.len() + BlobKey::TAG_BYTES);
         let limits = [
             (evidence.files.len() <= MAX_ATTACHMENTS, format!("a result has {MAX_ATTACHMENTS} files at most")),
@@ -150,8 +152,10 @@ impl Assignment {
 
     /// Uploads the evidence and sends the one result that this job can have. [`Self::check`] it first.
     pub async fn submit(&self, evidence: Evidence) -> Result<(), Error> {
-        let job = self.job()?.1.filter(|_| matches!(self.status(), Ok(Status::Hired { .. }))).ok_or(Error::NotHired)?;
-        self.hand_in(self.engine.node.pack(self.id, &job, evidence).await?)
+        let worker = self.engine.load(self.id)?.machine;
+        let job = worker.job().filter(|_| matches!(worker.status(), Status::Hired { .. })).ok_or(Error::NotHired)?;
+        let needed = worker.request().terms.quorum.min_approvals;
+        self.hand_in(self.engine.node.pack(self.id, job, needed, evidence).await?)
     }
 
     /// For blobs that were uploaded by other means.

@@ -3,14 +3,17 @@
 mod by_hand;
 mod outside;
 mod prove;
+mod quorum;
 mod upload;
 
 use std::sync::Arc;
 
 use earnest_net::{Address, Source};
 use earnest_protocol::message::MessageType;
-use earnest_protocol::worker::{Job, Outcome, Policy, Status, Task, Worker};
-use earnest_protocol::{Amount, Ignored, Inbound, Machine};
+use earnest_protocol::worker::{Job, Outcome, Policy, Status, Task, Unlock, Worker};
+use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Input, KeySecret, Machine, Party};
+use earnest_wallet::Release;
+use futures_util::future::join_all;
 use nostr::{Event, JsonUtil, PublicKey};
 use tokio::sync::Semaphore;
 use url::Url;
@@ -83,7 +86,8 @@ impl Node {
         let oracles = options.policy.oracles.clone();
         let (engine, service) = Engine::start(self, WorkerRole::new(options), Drives::All);
         engine.spawn(self.clone().tend_wallet());
-        engine.follow_inboxes(vec![engine.events_for_us(), engine.requests_for(oracles)], on_event).await;
+        let filters = vec![engine.events_for_us(), engine.requests_for(oracles)];
+        engine.follow_inboxes(self.transport.inboxes().to_vec(), filters, on_event).await;
         Ok(service.holding(claim))
     }
 }
@@ -132,22 +136,16 @@ impl Role for WorkerRole {
         let (node, job) = (&engine.node, worker.job().ok_or_else(Error::withdrawn)?);
         match task {
             Task::Inspect => {
-                node.inspect(&worker.request().terms.mint, [&job.sealed.escrow_token]).await.map(Outcome::Inspected)
+                node.inspect(&worker.request().terms.mint, [&job.sealed.tokens.escrow]).await.map(Outcome::Inspected)
             }
             Task::Prove => {
                 let _turn = engine.role.jobs.acquire().await;
-                prove::prove(node, &engine.role.options, worker.request(), &job.sealed, failures).await
+                prove::Prover { node, options: &engine.role.options, request: worker.request(), job }
+                    .prove(failures)
+                    .await
             }
             Task::Poll(_) => poll(engine, worker, job).await,
-            Task::Redeem => {
-                let (escrow, preimage, secret) = worker.claim().ok_or_else(Error::withdrawn)?;
-                let key = format!("redeem {}", worker.id());
-                let netted = node
-                    .wallet
-                    .redeem_escrow(&key, token(escrow.token())?, &preimage.expose(), secret.expose())
-                    .await?;
-                Ok(if netted == Amount::ZERO { Outcome::EscrowGone } else { Outcome::Redeemed(netted) })
-            }
+            Task::Redeem => redeem(node, worker).await,
         }
     }
 
@@ -161,21 +159,38 @@ impl Role for WorkerRole {
 /// Asks everywhere at once. Whatever fails is asked again at the next poll.
 async fn poll(engine: &WorkerEngine, worker: &Worker, job: &Job) -> Result<Outcome, Error> {
     let (node, selection) = (&engine.node, &job.sealed.selection);
-    let ask_endpoint = async {
-        let id = worker.id().to_string();
-        let answer = node.ask_endpoint(selection.commitment.endpoint.clone()?, ["preimage", &id], &node.identity).await;
+    let (id, awaited) = (worker.id(), job.awaited());
+    let ask_endpoint = async |oracle: &PublicKey| {
+        let endpoint = selection.commitment(*oracle)?.endpoint.clone()?;
+        let answer = node.ask_endpoint(endpoint, ["preimage", &id.to_string()], &node.identity).await;
         let response = answer.inspect_err(|error| tracing::warn!("{error}")).ok()?;
-        if let Some(release) = Event::from_json(&response.body).ok().and_then(|event| Inbound::new(event).ok()) {
-            engine.receive(&release).ok();
+        if response.status == 410 {
+            return engine.step(id, Input::Outcome(Outcome::NoRelease(*oracle))).map(drop).ok();
         }
-        Some(response.status)
+        engine.receive(&Inbound::new(Event::from_json(&response.body).ok()?).ok()?).ok()
     };
-    let relays = selection.relays(worker.request());
-    let (status, ()) = tokio::join!(ask_endpoint, engine.catch_up(worker.id(), &relays));
-    if status == Some(410) {
-        return Ok(Outcome::NoRelease);
-    }
+    let relays = selection.all_ways_to(&awaited, worker.request());
+    tokio::join!(join_all(awaited.iter().map(ask_endpoint)), engine.catch_up(id, &relays));
     let is_gone = node.now() > selection.locktime
-        && node.wallet.is_spent(&token(&job.sealed.escrow_token)?).await.unwrap_or(false);
+        && node.wallet.is_spent(&token(&job.sealed.tokens.escrow)?).await.unwrap_or(false);
     Ok(if is_gone { Outcome::EscrowGone } else { Outcome::Polled })
+}
+
+async fn redeem(node: &Node, worker: &Worker) -> Result<Outcome, Error> {
+    let (escrow, unlock, secrets) = worker.claim().ok_or_else(Error::withdrawn)?;
+    let (digests, signatures_on);
+    let release = match unlock {
+        Unlock::Preimage(preimage) => Release::Preimage(preimage.expose()),
+        Unlock::Signatures(by_signer) => {
+            digests = escrow.token().digests();
+            signatures_on = |secret: &[u8]| {
+                let at = digests.iter().position(|digest| *digest == Hash32::of(secret));
+                by_signer.iter().filter_map(|signatures| signatures.get(at?)).map(ToString::to_string).collect()
+            };
+            Release::Signatures(&signatures_on)
+        }
+    };
+    let (key, signers) = (format!("redeem {}", worker.id()), Vec::from_iter(secrets.iter().map(KeySecret::expose)));
+    let netted = node.wallet.redeem_escrow(&key, token(escrow.token())?, release, &signers).await?;
+    Ok(if netted == Amount::ZERO { Outcome::EscrowGone } else { Outcome::Redeemed(netted) })
 }

@@ -1,25 +1,26 @@
-//! Gets a presentation, by carrying the Oracle's TLS connection to the site or from a prover, and makes a result of it.
+//! Gets presentations, by carrying each Oracle's TLS connection to the site or from a prover, and makes a result of them.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use earnest_evidence::{Credentials, Evidence};
-use earnest_net::{Address, Fault, WebSocket, auth};
-use earnest_protocol::Signed;
-use earnest_protocol::message::{Request, Sealed, WorkResult};
-use earnest_protocol::worker::Outcome;
-use futures_util::{SinkExt, StreamExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use earnest_evidence::tlsn::NotaryKey;
+use earnest_evidence::{Credentials, Evidence, Target};
+use earnest_net::{Address, Fault, auth};
+use earnest_protocol::message::{Attached, Request, WorkResult};
+use earnest_protocol::worker::{Job, Outcome};
+use earnest_protocol::{Signed, retry_delay};
+use nostr::PublicKey;
 use tokio::net::TcpStream;
-use tokio_tungstenite::tungstenite::Message;
 
 use super::WorkerOptions;
 use super::outside::Errand;
-use crate::tunnel::{BROKE_OFF, Ending, MAX_CHUNK, MAX_ENDING, MAX_RECEIVED, SESSION_TIME};
+use super::quorum::enough_of;
+use crate::tunnel::{BROKE_OFF, Ending, MAX_ENDING, SESSION_TIME, carry};
 use crate::{Error, Node};
 
 /// After this many failures a site counts as down, so that the Requester hears of it long before the deadline.
 const SITE_RETRIES: u32 = 2;
-/// A notary's request is a few kilobytes. It may not use our address to send a site more.
-const MAX_SENT: usize = 64 << 10;
+/// For one Oracle of several: a little over a minute.
+const NOTARY_RETRIES: u32 = 4;
+const NOTARY_UNREACHABLE: &str = "notary_unreachable";
 
 enum Setback {
     Passing(Error),
@@ -28,66 +29,149 @@ enum Setback {
     Lasting(String),
 }
 
-pub async fn prove(
-    node: &Node,
-    options: &WorkerOptions,
-    request: &Signed<Request>,
-    job: &Sealed,
-    failures: u32,
-) -> Result<Outcome, Error> {
-    match make_result(node, options, request, job).await {
-        Ok(result) => Ok(Outcome::Proved(result)),
-        Err(Setback::Passing(error)) => Err(error),
-        Err(Setback::Site(_, cause)) if failures < SITE_RETRIES => Err(Error::Delayed(cause)),
-        Err(Setback::Site(code, _)) => Ok(Outcome::CannotProve(code.into())),
-        Err(Setback::Lasting(code)) => Ok(Outcome::CannotProve(code)),
+#[derive(Clone, Copy)]
+pub struct Prover<'a> {
+    pub node: &'a Node,
+    pub options: &'a WorkerOptions,
+    pub request: &'a Signed<Request>,
+    pub job: &'a Job,
+}
+
+impl Prover<'_> {
+    pub async fn prove(self, failures: u32) -> Result<Outcome, Error> {
+        let web = self.request.terms.tlsn_requirements.as_ref();
+        let result = match web.and_then(|web| web.notary_keys.as_deref()) {
+            None if self.job.sealed.selection.commitments.len() > 1 => self.before_each_oracle().await,
+            notary_keys => self.once_for_all(notary_keys).await,
+        };
+        match result.map_err(|setback| setback.after(failures)) {
+            Ok(result) => Ok(Outcome::Proved(result)),
+            Err(Ok(code)) => Ok(Outcome::CannotProve(code)),
+            Err(Err(passing)) => Err(passing),
+        }
+    }
+
+    async fn once_for_all(self, notary_keys: Option<&[NotaryKey]>) -> Result<WorkResult, Setback> {
+        let oracle = self.job.sealed.selection.commitments[0].author();
+        let evidence = match notary_keys {
+            None => self.witnessed_by(oracle).await?,
+            Some(notary_keys) => self.by_outside_prover(notary_keys, oracle).await?,
+        };
+        let needed = self.request.terms.quorum.min_approvals;
+        self.node.pack(self.request.id(), self.job, needed, evidence).await.map_err(Setback::Passing)
+    }
+
+    /// Each Oracle is retried by itself, since a notary allows few sessions and a good one must not be spent twice.
+    async fn before_each_oracle(self) -> Result<WorkResult, Setback> {
+        let attempt = async |oracle| {
+            let presentation = self.witnessed_by(oracle).await?.presentation.unwrap_or_default();
+            let (id, its_reader) = (self.request.id(), [oracle].into());
+            self.node
+                .put_up(&presentation, (id, self.job), vec![oracle], (&its_reader, 1))
+                .await
+                .map_err(Setback::Passing)
+        };
+        let with_retries = async |oracle| {
+            let mut failures = 0;
+            loop {
+                match attempt(oracle).await.map_err(|setback: Setback| setback.after(failures)) {
+                    Ok(uploaded) => return Ok(uploaded),
+                    Err(Ok(code)) => return Err(code),
+                    Err(Err(_)) if failures == NOTARY_RETRIES => return Err(NOTARY_UNREACHABLE.into()),
+                    Err(Err(error)) => tracing::warn!("bounty {:.8}: {error}", self.request.id().to_string()),
+                }
+                tokio::time::sleep(retry_delay(failures)).await;
+                failures += 1;
+            }
+        };
+        let (oracles, needed) =
+            (self.job.accepted().iter().copied().collect(), self.request.terms.quorum.min_approvals);
+        let uploads = enough_of(oracles, self.job.trusted(), needed, with_retries).await.map_err(|codes| {
+            let commonest = codes.iter().max_by_key(|code| codes.iter().filter(|other| other == code).count());
+            lasting(commonest.map_or(NOTARY_UNREACHABLE, String::as_str))
+        })?;
+        let mut result = WorkResult::default();
+        uploads
+            .into_iter()
+            .for_each(|(oracle, uploaded)| uploaded.attach_to(&mut result, Attached::PresentationFor(oracle)));
+        Ok(result)
+    }
+
+    async fn site(self) -> Result<(Target, TcpStream), Setback> {
+        let target = self.job.sealed.selection.target(self.request).ok_or_else(|| lasting("kind_of_request"))?;
+        match self.node.net.connect(&self.options.address_of(target.url())).await {
+            Ok(site) => Ok((target, site)),
+            Err(error) if matches!(error.fault, Fault::Forbidden(_)) => Err(lasting("site_not_public")),
+            Err(error) => Err(Setback::Site("site_unreachable", format!("the site {error}"))),
+        }
+    }
+
+    async fn by_outside_prover(self, notary_keys: &[NotaryKey], oracle: PublicKey) -> Result<Evidence, Setback> {
+        let Self { node, options, request, job } = self;
+        let credentials = job.sealed.credentials(request, &node.identity).map_err(|_| lasting("bad_context"))?;
+        let no_prover = || Setback::Passing(Error::Delayed("it needs a Worker with a prover".into()));
+        let (prover, (target, site)) = (options.prover.as_ref().ok_or_else(no_prover)?, self.site().await?);
+        let address = site
+            .peer_addr()
+            .map_err(|error| Setback::Site("site_unreachable", format!("the site broke off: {error}")))?;
+        drop(site);
+        let errand = Errand { target: &target, address, credentials: &credentials, notary_keys, job: &job.sealed };
+        let presentation =
+            errand.run(prover).await.map_err(|error| Setback::Site("prover_failed", format!("the prover {error}")))?;
+        let evidence = self.checked(presentation, oracle).await?;
+        if reveals(node, &evidence, &credentials) { Err(lasting("credential_revealed")) } else { Ok(evidence) }
+    }
+
+    async fn witnessed_by(self, oracle: PublicKey) -> Result<Evidence, Setback> {
+        // The site first: sessions at the notary are counted, and one is wasted if the site is down.
+        let (node, (_, site)) = (self.node, self.site().await?);
+        let endpoint = self.job.sealed.selection.commitment(oracle).and_then(|commitment| commitment.endpoint.clone());
+        let notary = Address::learnt(endpoint.ok_or_else(|| lasting(NOTARY_UNREACHABLE))?);
+        let notary = notary.join(&["notary", &self.request.id().to_string()]);
+        let authorization = auth::authorize_get(&node.identity, &notary.url, node.now());
+        let socket =
+            node.net.websocket(&notary, Some(&authorization), MAX_ENDING).await.map_err(|error| match error.fault {
+                Fault::Forbidden(_) | Fault::Status(403 | 429) => lasting(NOTARY_UNREACHABLE),
+                _ => Setback::Passing(Error::Delayed(format!("the Oracle's endpoint {error}"))),
+            })?;
+
+        let lost = || Setback::Passing(Error::Delayed("the session with the Oracle's notary broke off".into()));
+        match tokio::time::timeout(2 * SESSION_TIME, carry(socket, site)).await.ok().flatten().ok_or_else(lost)? {
+            Ending::Presentation(text) => self.checked(STANDARD.decode(text).map_err(|_| lost())?, oracle).await,
+            Ending::Error(code) if code == BROKE_OFF => Err(Setback::Site(BROKE_OFF, "the site broke off".into())),
+            Ending::Error(code) => Err(Setback::Lasting(
+                code.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64).collect(),
+            )),
+        }
+    }
+
+    /// The Requester can open a result whatever the verdict, so one that is sure to fail would be work given away.
+    async fn checked(self, presentation: Vec<u8>, oracle: PublicKey) -> Result<Evidence, Setback> {
+        let claim = self.job.sealed.claim(self.request, oracle, self.node.settings.timing);
+        let evidence = Evidence { presentation: Some(presentation), ..Evidence::default() };
+        let found = self.node.examiner.examine(claim.ok_or_else(|| lasting("kind_of_request"))?, evidence).await;
+        let found = found.map_err(Setback::Passing)?;
+        // A witnessed file that is not valid here may only lack a root certificate that the Oracle has.
+        let is_sure = !self.request.terms.uses_witness_notary() || found.web.as_ref().is_some_and(|web| web.valid);
+        found
+            .failures
+            .first()
+            .filter(|_| is_sure)
+            .map(|failure| lasting(failure.code()))
+            .map_or(Ok(found.evidence), Err)
     }
 }
 
-async fn make_result(
-    node: &Node,
-    options: &WorkerOptions,
-    request: &Signed<Request>,
-    job: &Sealed,
-) -> Result<WorkResult, Setback> {
-    let (target, claim) = job
-        .selection
-        .target(request)
-        .zip(job.claim(request, node.settings.timing))
-        .ok_or_else(|| lasting("kind_of_request"))?;
-    let notary_keys = request.terms.tlsn_requirements.as_ref().and_then(|web| web.notary_keys.as_deref());
-    let credentials = job.credentials(request, &node.identity).map_err(|_| lasting("bad_context"))?;
-
-    // The site first: sessions at the notary are counted, and one is wasted if the site is down.
-    let site = node.net.connect(&options.address_of(target.url())).await.map_err(|error| match error.fault {
-        Fault::Forbidden(_) => lasting("site_not_public"),
-        _ => Setback::Site("site_unreachable", format!("the site {error}")),
-    })?;
-    let presentation = match (notary_keys, &options.prover) {
-        (None, _) => witnessed(node, request, job, site).await?,
-        (Some(_), None) => return Err(Setback::Passing(Error::Delayed("it needs a Worker with a prover".into()))),
-        (Some(notary_keys), Some(prover)) => {
-            let address = site
-                .peer_addr()
-                .map_err(|error| Setback::Site("site_unreachable", format!("the site broke off: {error}")))?;
-            drop(site);
-            let errand = Errand { target: &target, address, credentials: &credentials, notary_keys, job };
-            errand.run(prover).await.map_err(|error| Setback::Site("prover_failed", format!("the prover {error}")))?
+impl Setback {
+    /// The code to give up with, or the fault after which to try again.
+    fn after(self, failures: u32) -> Result<String, Error> {
+        match self {
+            Self::Passing(error) => Err(error),
+            Self::Site(_, cause) if failures < SITE_RETRIES => Err(Error::Delayed(cause)),
+            Self::Site(code, _) => Ok(code.into()),
+            Self::Lasting(code) => Ok(code),
         }
-    };
-
-    // The Requester can open a result whatever the verdict, so one that is sure to fail would be work given away.
-    // A witnessed file that is not valid here may only lack a root certificate that the Oracle has.
-    let evidence = Evidence { presentation: Some(presentation), ..Evidence::default() };
-    let found = node.examiner.examine(claim, evidence).await.map_err(Setback::Passing)?;
-    let is_sure = notary_keys.is_some() || found.web.as_ref().is_some_and(|web| web.valid);
-    if let Some(failure) = found.failures.first().filter(|_| is_sure) {
-        return Err(lasting(failure.code()));
     }
-    if reveals(node, &found.evidence, &credentials) {
-        return Err(lasting("credential_revealed"));
-    }
-    node.pack(request.id(), job, found.evidence).await.map_err(Setback::Passing)
 }
 
 fn lasting(code: &str) -> Setback {
@@ -97,58 +181,4 @@ fn lasting(code: &str) -> Setback {
 fn reveals(node: &Node, evidence: &Evidence, credentials: &Credentials) -> bool {
     !credentials.is_empty()
         && evidence.presentation.iter().any(|file| credentials.are_revealed_by(file, &node.examiner.roots))
-}
-
-async fn witnessed(node: &Node, request: &Signed<Request>, job: &Sealed, site: TcpStream) -> Result<Vec<u8>, Setback> {
-    let endpoint = job.selection.commitment.endpoint.as_ref().ok_or_else(|| lasting("notary_unreachable"))?;
-    let notary = Address::learnt(endpoint.clone()).join(&["notary", &request.id().to_string()]);
-    let authorization = auth::authorize_get(&node.identity, &notary.url, node.now());
-    let socket =
-        node.net.websocket(&notary, Some(&authorization), MAX_ENDING).await.map_err(|error| match error.fault {
-            Fault::Forbidden(_) | Fault::Status(403 | 429) => lasting("notary_unreachable"),
-            _ => Setback::Passing(Error::Delayed(format!("the Oracle's endpoint {error}"))),
-        })?;
-
-    let lost = || Setback::Passing(Error::Delayed("the session with the Oracle's notary broke off".into()));
-    match tokio::time::timeout(2 * SESSION_TIME, carry(socket, site)).await.ok().flatten().ok_or_else(lost)? {
-        Ending::Presentation(text) => STANDARD.decode(text).map_err(|_| lost()),
-        Ending::Error(code) if code == BROKE_OFF => Err(Setback::Site(BROKE_OFF, "the site broke off".into())),
-        Ending::Error(code) => {
-            Err(Setback::Lasting(code.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64).collect()))
-        }
-    }
-}
-
-/// Copies bytes both ways until the notary says how the session ended.
-async fn carry(socket: WebSocket, site: TcpStream) -> Option<Ending> {
-    let ((mut to_notary, mut from_notary), (from_site, mut to_site)) = (socket.split(), site.into_split());
-    let upwards = async {
-        // One byte more than the notary takes, so that it can name the cause.
-        let (mut from_site, mut buffer) = (from_site.take(MAX_RECEIVED as u64 + 1), vec![0; MAX_CHUNK]);
-        loop {
-            let length = from_site.read(&mut buffer).await.unwrap_or(0);
-            if to_notary.send(Message::binary(buffer[..length].to_vec())).await.is_err() || length == 0 {
-                return std::future::pending().await;
-            }
-        }
-    };
-    let downwards = async {
-        let mut sent = 0;
-        loop {
-            match from_notary.next().await?.ok()? {
-                Message::Text(ending) => return serde_json::from_str(&ending).ok(),
-                Message::Binary(bytes) if sent + bytes.len() > MAX_SENT => return None,
-                Message::Binary(bytes) => {
-                    sent += bytes.len();
-                    // If the site has gone, reading from it says so.
-                    to_site.write_all(&bytes).await.ok();
-                }
-                _ => {}
-            }
-        }
-    };
-    tokio::select! {
-        ending = downwards => ending,
-        never = upwards => never,
-    }
 }

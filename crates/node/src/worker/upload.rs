@@ -1,31 +1,89 @@
 //! Encrypts evidence, and puts it where a result will say.
 
+use std::collections::BTreeSet;
+
 use earnest_evidence::Evidence;
 use earnest_protocol::QueryId;
-use earnest_protocol::message::{BlobKey, Sealed, WorkResult};
+use earnest_protocol::message::{Attached, BlobKey, MAX_URLS, WorkResult};
+use earnest_protocol::worker::Job;
+use futures_util::future::join_all;
+use nostr::PublicKey;
+use url::Url;
 
+use super::quorum::enough_of;
 use crate::{Error, Node};
 
+/// Encrypted, and on the servers named.
+pub struct Uploaded {
+    blob: Vec<u8>,
+    key: BlobKey,
+    servers: Vec<Url>,
+}
+
+impl Uploaded {
+    pub fn attach_to(self, result: &mut WorkResult, what: Attached) {
+        result.attach(what, &self.blob, self.key, self.servers);
+    }
+}
+
 impl Node {
-    /// Each blob goes to all of our own servers that take it or, failing that, to the Oracle's endpoint.
-    pub(super) async fn pack(&self, query: QueryId, job: &Sealed, evidence: Evidence) -> Result<WorkResult, Error> {
+    /// For evidence that all Oracles judge. Each blob has to be within reach of `needed` trusted ones.
+    pub(super) async fn pack(
+        &self,
+        query: QueryId,
+        job: &Job,
+        needed: usize,
+        evidence: Evidence,
+    ) -> Result<WorkResult, Error> {
         if let Some(result) = evidence.presentation.as_deref().and_then(WorkResult::inline) {
             return Ok(result);
         }
-        let files = evidence.files.iter().map(|file| (Some(file.media_type.as_str()), &file.bytes));
+        let files = evidence.files.iter().map(|file| (Attached::File { media_type: &file.media_type }, &file.bytes));
         let mut result = WorkResult::with_notes(evidence.notes.clone());
-        for (media_type, bytes) in evidence.presentation.iter().map(|presentation| (None, presentation)).chain(files) {
-            let (key, blob) = BlobKey::encrypt(bytes, &mut rand::thread_rng());
-            let mut servers = self.upload_to_own_servers(&blob).await;
-            if servers.is_empty() {
-                let nowhere =
-                    || Error::Delayed("no blob server took the evidence, and the Oracle has no endpoint".into());
-                let endpoint = job.selection.commitment.endpoint.as_ref().ok_or_else(nowhere)?;
-                self.upload(endpoint, &blob, Some(query)).await?;
-                servers.push(endpoint.clone());
-            }
-            result.attach(media_type, &blob, key, servers);
+        for (what, bytes) in evidence.presentation.iter().map(|bytes| (Attached::Presentation, bytes)).chain(files) {
+            self.put_up(bytes, (query, job), job.awaited(), (job.trusted(), needed))
+                .await?
+                .attach_to(&mut result, what);
         }
         Ok(result)
+    }
+
+    /// On all of our own servers that take it or, failing that, on the endpoints of these Oracles.
+    pub(super) async fn put_up(
+        &self,
+        bytes: &[u8],
+        (query, job): (QueryId, &Job),
+        oracles: Vec<PublicKey>,
+        (trusted, needed): (&BTreeSet<PublicKey>, usize),
+    ) -> Result<Uploaded, Error> {
+        let (key, blob) = BlobKey::encrypt(bytes, &mut rand::thread_rng());
+        let mut servers = self.upload_to_own_servers(&blob).await;
+        if servers.is_empty() {
+            let nowhere = || Error::Delayed("no blob server took the evidence, and the Oracle has no endpoint".into());
+            let upload = async |oracle| {
+                let endpoint =
+                    job.sealed.selection.commitment(oracle).and_then(|commitment| commitment.endpoint.clone());
+                let endpoint = endpoint.ok_or_else(nowhere)?;
+                self.upload(&endpoint, &blob, Some(query)).await.map(|()| endpoint)
+            };
+            let taken = enough_of(oracles, trusted, needed, upload).await;
+            servers = taken
+                .map_err(|mut faults| faults.pop().unwrap_or_else(nowhere))?
+                .into_values()
+                .take(MAX_URLS)
+                .collect();
+        }
+        Ok(Uploaded { blob, key, servers })
+    }
+
+    /// Gives those that took it.
+    pub(crate) async fn upload_to_own_servers(&self, blob: &[u8]) -> Vec<Url> {
+        let servers = || self.settings.blossom.iter().take(MAX_URLS);
+        let uploads: Vec<_> = servers().map(|server| self.upload(server, blob, None)).collect();
+        let outcomes = join_all(uploads)
+            .await
+            .into_iter()
+            .map(|upload| upload.inspect_err(|error| tracing::warn!("the blob server {error}")));
+        servers().zip(outcomes).filter(|(_, upload)| upload.is_ok()).map(|(server, _)| server.clone()).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use anyhow::Result;
 use axum::body::{Body, Bytes};
 use earnest_node::Settings;
-use earnest_protocol::message::{BlobKey, MAX_BLOB, MessageType, WorkResult};
+use earnest_protocol::message::{Attached, BlobKey, MAX_BLOB, MessageType, WorkResult};
 use earnest_protocol::requester::Ending;
 use earnest_protocol::{oracle, worker};
 use earnest_sandbox::{Blossom, Fault, FaultProxy, RelayFault, Sandbox};
@@ -39,7 +39,7 @@ async fn a_blob_that_is_wrong_endless_or_too_large_is_rejected_by_name() -> Resu
     ];
     for (server, blob, failure) in cases {
         let (mut hired, mut result) = (cast.hire(cast.ask_for_a_photo()).await?, WorkResult::default());
-        result.attach(Some("image/jpeg"), &blob, key.clone(), vec![server.clone()]);
+        result.attach(Attached::File { media_type: "image/jpeg" }, &blob, key.clone(), vec![server.clone()]);
         hired.assignment.hand_in(result)?;
         assert_eq!(hired.outcome().await?.0.ending(), Some(&Ending::Rejected { failures: vec![failure.into()] }));
     }

@@ -49,6 +49,10 @@ pub fn is_a(event: &Event, wanted: MessageType) -> bool {
     Inbound::new(event.clone()).is_ok_and(|inbound| inbound.message_type() == wanted)
 }
 
+pub fn keys_of(node: &Node) -> nostr::Keys {
+    earnest_node::identity(node.wallet())
+}
+
 pub fn spendable(node: &Node) -> u64 {
     node.wallet().balances().unwrap().iter().map(|held| held.spendable.to_u64()).sum()
 }
@@ -136,7 +140,10 @@ impl Cast {
     }
 
     pub async fn hire(&self, ask: Ask) -> Result<Hired> {
-        let following = self.requester.ask(ask)?;
+        self.hire_for(self.requester.ask(ask)?, vec![self.oracle.public_key()]).await
+    }
+
+    pub async fn hire_for(&self, following: Following, oracles: Vec<nostr::PublicKey>) -> Result<Hired> {
         let hiring = async {
             let job = loop {
                 if let Some(job) = self.worker.open_jobs(&[]).await?.into_iter().find(|job| job.id() == following.id())
@@ -144,7 +151,7 @@ impl Cast {
                     break job;
                 }
             };
-            let mut assignment = self.worker.quote(&job, vec![self.oracle.public_key()], None).await?;
+            let mut assignment = self.worker.quote(&job, oracles, None).await?;
             let status = assignment.until(|status| matches!(status, worker::Status::Hired { .. }), |_| {}).await?;
             anyhow::ensure!(matches!(status, worker::Status::Hired { .. }), "{status:?}");
             Ok(assignment)

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::Result;
 use earnest_net::relay::{Delivery, FilterSource, Relays, Transport};
 use earnest_net::{Address, Fault, Limits, NetError, Request, auth};
-use earnest_node::Node;
 use earnest_protocol::message::MessageType;
 use earnest_protocol::{QueryId, oracle, worker};
 use earnest_sandbox::{MintConfig, RelayFault, Sandbox};
@@ -19,10 +18,6 @@ use crate::cast::*;
 
 fn is_release(event: &Event, oracle: nostr::PublicKey) -> bool {
     event.pubkey == oracle && is_a(event, MessageType::Direct)
-}
-
-fn keys_of(node: &Node) -> Keys {
-    Keys::new((*node.wallet().seed().account_key(0)).into())
 }
 
 /// Takes nothing, and notes when it was offered a direct message.

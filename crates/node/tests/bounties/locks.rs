@@ -3,56 +3,77 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use cashu::{CurrencyUnit, PreMintSecrets, Proof, SecretKey, SwapRequest, Token};
-use earnest_net::{Address, Limits, Request};
+use cashu::{SecretKey, secret::Secret};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::requester::{Ask, Ending};
-use earnest_protocol::{Hash32, Lock, escrow};
-use earnest_sandbox::{RelayFault, Sandbox};
-use earnest_wallet::LockedPart;
+use earnest_protocol::{Hash32, Lock, QueryId, Spenders};
+use earnest_sandbox::{Issuer, RelayFault, Sandbox};
 use nostr::Timestamp;
 
 use crate::cast::*;
 
-#[tokio::test]
-async fn invariant_02_before_the_locktime_only_the_worker_with_the_release_can_spend() -> Result<()> {
+/// Whether the mint takes a swap of a new escrow under `spenders`, for each way of signing it.
+async fn opened_by(spenders: Spenders, refund: &SecretKey, ways: &[(&[u8], Vec<&SecretKey>)]) -> Result<Vec<bool>> {
     let sandbox = Sandbox::start().await?;
-    let wallet = sandbox.wallet("requester", FUNDED).await?;
-    let (preimage, [worker, requester, oracle]) = ([7; 32], [(); 3].map(|()| SecretKey::generate()));
-    let lock = Lock {
-        hash: Some(Hash32::of(&preimage)),
-        payee: worker.public_key(),
-        locktime: Timestamp::now() + 600,
-        refund: requester.public_key(),
-    };
-    let part = LockedPart { net: 100.into(), most_proofs: 8, secret: &|nonce| lock.secret(nonce) };
-    let tokens = wallet.lock("escrow", &sandbox.mint_url, &[part], &escrow::NUTS, 0).await?;
-    let keysets = wallet.profile(&sandbox.mint_url)?.unwrap().keysets;
-    let token: Token = tokens[0].parse()?;
-    assert_eq!(token.unit(), Some(CurrencyUnit::Sat));
-
-    let swap = async |shown: &[u8], signers: &[&SecretKey]| -> Result<u16> {
-        let mut inputs: Vec<Proof> = token.proofs(&keysets)?;
-        for proof in &mut inputs {
-            proof.add_preimage(hex::encode(shown));
+    let (issuer, mut opened) = (Issuer::new(&sandbox.mint_url, &sandbox.mint_url)?, Vec::new());
+    let lock = Lock { spenders, locktime: Timestamp::now() + 600, refund: refund.public_key() };
+    for (preimage, signers) in ways {
+        let mut proofs = issuer.proofs_with(&[64, 4], || Secret::new(lock.secret(&rand::random()))).await?;
+        for proof in &mut proofs {
+            if matches!(lock.spenders, Spenders::Htlc { .. }) {
+                proof.add_preimage(hex::encode(preimage));
+            }
             signers.iter().try_for_each(|key| proof.sign_p2pk((*key).clone()))?;
         }
-        let amounts = [64, 32, 4].map(Into::into).to_vec();
-        let outputs = PreMintSecrets::from_secrets(
-            keysets[0].id,
-            amounts,
-            [(); 3].map(|()| cashu::secret::Secret::generate()).into(),
-        )?;
-        let address = Address::configured(sandbox.mint_url.join("v1/swap")?);
-        let request = Request::post_json(address, &SwapRequest::new(inputs, outputs.blinded_messages()));
-        Ok(sandbox.net()?.send(request, Limits { time: Duration::from_secs(30), bytes: 1 << 20 }).await?.status)
-    };
-    assert_eq!(swap(&preimage, &[&requester, &oracle]).await?, 400);
-    assert_eq!(swap(&[], &[&requester]).await?, 400);
-    assert_eq!(swap(&preimage, &[]).await?, 400);
-    assert_eq!(swap(&[], &[&worker]).await?, 400);
-    assert_eq!(swap(&[8; 32], &[&worker, &requester]).await?, 400);
-    assert_eq!(swap(&preimage, &[&worker]).await?, 200);
+        opened.push(issuer.spend(&issuer.token(&proofs)).await.is_ok());
+    }
+    Ok(opened)
+}
+
+#[tokio::test]
+async fn invariant_02_htlc_opens_only_for_the_worker_with_the_preimage() -> Result<()> {
+    let (preimage, [worker, requester, oracle]) = ([7; 32], [(); 3].map(|()| SecretKey::generate()));
+    let ways: [(&[u8], _); 6] = [
+        (&preimage, vec![&requester, &oracle]),
+        (&[], vec![&requester]),
+        (&preimage, vec![]),
+        (&[], vec![&worker]),
+        (&[8; 32], vec![&worker, &requester]),
+        (&preimage, vec![&worker]),
+    ];
+    let spenders = Spenders::Htlc { hash: Hash32::of(&preimage), worker: worker.public_key() };
+    assert_eq!(opened_by(spenders, &requester, &ways).await?, [false, false, false, false, false, true]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn invariant_02_p2pk_quorum_opens_only_for_the_worker_with_t_oracles() -> Result<()> {
+    for (t, m) in [(1, 2), (2, 3), (3, 5), (1, 5), (5, 5)] {
+        let keys: Vec<_> = (0..2 * m - t + 2).map(|_| SecretKey::generate()).collect();
+        let (requester, (oracles, worker)) = (&keys[0], keys[1..].split_at(m));
+        let ways = [
+            oracles.iter().chain([requester]).collect(),
+            worker.iter().chain(&oracles[..t - 1]).chain([requester]).collect(),
+            worker.iter().chain(&oracles[..t - 1]).chain([&worker[0]]).collect(),
+            worker.iter().chain(&oracles[..t]).collect(),
+            worker.iter().chain(&oracles[m - t..]).collect(),
+        ];
+        let public = |keys: &[SecretKey]| keys.iter().map(SecretKey::public_key).collect();
+        let spenders = Spenders::Quorum { worker: public(worker), oracles: public(oracles) };
+        let opened = opened_by(spenders, requester, &ways.map(|signers| (&[][..], signers))).await?;
+        assert_eq!(opened, [false, false, false, true, true], "{t} of {m}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn invariant_02_p2pk_frost_opens_only_for_the_worker_with_the_group() -> Result<()> {
+    let [worker, requester, group] = [(); 3].map(|()| SecretKey::generate());
+    let ways = [vec![&group, &requester], vec![&worker, &requester], vec![&worker, &worker], vec![&worker, &group]];
+    let query = QueryId(nostr::EventId::all_zeros());
+    let spenders = Spenders::Group { worker: worker.public_key(), key: group.public_key(), threshold: 2, query };
+    let opened = opened_by(spenders, &requester, &ways.map(|signers| (&[][..], signers))).await?;
+    assert_eq!(opened, [false, false, false, true]);
     Ok(())
 }
 
@@ -71,7 +92,7 @@ async fn invariant_15_escrow_and_fee_come_back_with_the_help_of_the_mint_alone()
     cast.sandbox.relays = [earnest_sandbox::Relay::start().await?, earnest_sandbox::Relay::start().await?];
     tokio::time::sleep(Duration::from_secs((report.refund_at.unwrap() - Timestamp::now()).as_secs())).await;
     let recovery = cast.reopen("requester", cast.requester.settings().clone())?.recover().await?;
-    assert!(recovery.bounties[0].status.ends_with("104 sats came back"), "{recovery:?}");
-    assert_eq!(cast.ledger().await?, [998, 0, 0]);
+    assert!(recovery.bounties[0].status.ends_with("103 sats came back"), "{recovery:?}");
+    assert_eq!(cast.ledger().await?, [997, 0, 0]);
     Ok(())
 }

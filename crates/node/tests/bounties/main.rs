@@ -8,7 +8,19 @@ mod delivery;
 mod faults;
 mod judging;
 mod locks;
+mod mailboxes;
 mod paying;
 mod photos;
+mod quorums;
 mod restarts;
 mod secrets;
+mod stored;
+
+#[test]
+fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {
+    earnest_sandbox::Relay::rerun_over_mailboxes(&[
+        "--skip=over_mailboxes",
+        "--skip=demo",
+        "--skip=locks::invariant_02",
+    ])
+}

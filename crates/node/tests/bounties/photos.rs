@@ -106,14 +106,14 @@ async fn a_photo_is_paid_for_and_a_stranger_can_repeat_its_checks_only_if_it_is_
         let repeated = eventually(async {
             loop {
                 if let Ok(repeated) = audit(cast.sandbox.settings()).await {
-                    break repeated.found;
+                    break repeated.answer.versions[0].found.clone();
                 }
             }
         });
         let repeated = repeated.await?;
         assert!(repeated.accepted() && repeated.evidence == evidence);
         let sceptic = Settings { trust_list: Camera::new()?.trust_list()?, ..cast.sandbox.settings() };
-        assert_eq!(codes(&audit(sceptic).await?.found.failures), ["untrusted_signer"]);
+        assert_eq!(codes(&audit(sceptic).await?.answer.versions[0].found.failures), ["untrusted_signer"]);
     }
     assert_eq!(cast.ledger().await?[1], 200);
     Ok(())

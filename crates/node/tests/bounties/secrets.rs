@@ -8,7 +8,7 @@ use earnest_protocol::message::{MessageType, Refusal, RefusalCode, Request, Seal
 use earnest_protocol::requester::{Ask, Ending, Page};
 use earnest_protocol::{Inbound, Signed};
 use earnest_sandbox::{MintConfig, Sandbox, Site, StandInProver};
-use nostr::{JsonUtil, Keys};
+use nostr::JsonUtil;
 
 use crate::cast::*;
 
@@ -35,14 +35,10 @@ async fn daemons_with(cast: &Cast, prover: &StandInProver) -> Result<Daemons> {
     Ok(Daemons { worker: cast.worker.start_worker(options).await?, oracle })
 }
 
-fn keys_of(node: &earnest_node::Node) -> Keys {
-    Keys::new((*node.wallet().seed().account_key(0)).into())
-}
-
 /// Each query, as its Oracle reads it.
 fn jobs(cast: &Cast) -> Vec<(Signed<Request>, Sealed)> {
     let (seen, oracle) = (cast.sandbox.relays.iter().flat_map(|relay| relay.seen()), keys_of(&cast.oracle));
-    let seen: Vec<_> = seen.map(|event| Inbound::new(event).unwrap()).collect();
+    let seen: Vec<_> = seen.filter_map(|event| Inbound::new(event).ok()).collect();
     let with_job =
         |request| Some((seen.iter().find_map(|event| Sealed::read(event, &request, &oracle).ok())?, request));
     let requests = seen.iter().filter_map(|event| Request::read(event, Some(&oracle)).ok());
@@ -110,9 +106,9 @@ async fn invariant_09_and_invariant_10_private_bounties_are_paid_and_nobody_else
     for (_, job) in &jobs {
         secrets.push(hex::decode(serde_json::json!(job.selection.job_key).as_str().unwrap())?);
         secrets.extend(
-            [&job.escrow_token]
+            [&job.tokens.escrow]
                 .into_iter()
-                .chain(&job.fee_token)
+                .chain(job.tokens.fees.values())
                 .map(|token| token.expose().as_bytes()[100..140].to_vec()),
         );
     }

@@ -2,17 +2,22 @@
 
 use cashu::Amount;
 use earnest_evidence::tlsn::NotaryKey;
+use nostr::PublicKey;
+use nostr::secp256k1::schnorr::Signature;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::envelope::Draft;
-use super::{MAX_URLS, MessageType, Request, payload};
-use crate::{Env, Hash32, Ignored, Inbound, Signed};
+use super::{EscrowType, MAX_URLS, MessageType, Request, payload};
+use crate::{Env, Hash32, Ignored, Inbound, QueryId, Signed};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commitment {
-    /// Of a preimage made for this query alone.
-    pub hash: Hash32,
+    #[serde(flatten)]
+    pub pledge: Pledge,
+    /// Shows that a `p2pk_quorum` key is the Oracle's own. One that copied another party's could spoil the lock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_proof: Option<Signature>,
     pub fee_sats: Amount,
     pub fee_key: cashu::PublicKey,
     /// The Oracle's inboxes.
@@ -30,10 +35,31 @@ pub struct Commitment {
     pub margin: u64,
 }
 
+/// The Oracle's part of the lock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pledge {
+    /// Of a preimage made for this query alone.
+    Hash(Hash32),
+    /// Made for this query alone, or a FROST group's.
+    LockKey(cashu::PublicKey),
+}
+
+impl Signed<Commitment> {
+    pub fn proves_its_key(&self, query: QueryId) -> bool {
+        let statement = Commitment::key_statement(query, self.author());
+        self.lock_key().zip(self.key_proof).is_some_and(|(key, proof)| statement.is_signed(key, &proof))
+    }
+}
+
 impl Commitment {
-    /// Where the Oracle serves approved blobs.
-    pub fn blob_servers(&self) -> impl Iterator<Item = &Url> {
-        self.endpoint.iter().chain(&self.blossom_servers)
+    pub fn lock_key(&self) -> Option<cashu::PublicKey> {
+        if let Pledge::LockKey(key) = self.pledge { Some(key) } else { None }
+    }
+
+    /// What `key_proof` signs. No secret of a proof reads like this.
+    pub(crate) fn key_statement(query: QueryId, oracle: PublicKey) -> Hash32 {
+        Hash32::of(format!("earnest-v1 lock key {query} {oracle}").as_bytes())
     }
 
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
@@ -48,6 +74,8 @@ impl Commitment {
         let commitment: Self = payload::decode(&inbound.event().content)?;
         Ignored::content("lists too many servers")
             .unless(commitment.relays.len().max(commitment.blossom_servers.len()) <= MAX_URLS)?;
+        Ignored::content("is for another type of escrow")
+            .unless(commitment.lock_key().is_none() == (request.terms.escrow_type == EscrowType::Htlc))?;
         Ok(inbound.with(commitment))
     }
 }

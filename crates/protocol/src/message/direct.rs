@@ -1,24 +1,58 @@
 //! Direct messages, which only the `p` key can read.
 
+use frost_secp256k1_tr::keys::{SigningShare, VerifyingShare};
+use nostr::secp256k1::schnorr::Signature;
 use nostr::{Event, Keys, PublicKey};
 use serde::{Deserialize, Serialize};
 
 use super::MessageType;
 use super::envelope::Draft;
 use super::payload::{self, Cipher};
-use crate::{Env, Ignored, Inbound, Preimage, QueryId};
+use crate::frost::{Abort, NoncePair, Round1, Round3, Signers};
+use crate::{Env, Hash32, Ignored, Inbound, Preimage, QueryId};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Direct {
-    /// Oracle to Worker: the release.
-    Preimage { preimage: Preimage },
+    /// Oracle to Worker: the release of an `htlc`.
+    Preimage {
+        preimage: Preimage,
+    },
+    /// Oracle to Worker: the release of a `p2pk_quorum`, with one for each proof in the token's order.
+    Signatures {
+        signatures: Vec<Signature>,
+    },
+    /// Member to Worker: unused nonces, one for each proof. `serial` rises with each such message.
+    NonceCommitment {
+        serial: u32,
+        commitments: Vec<NoncePair>,
+        verifying_shares: Vec<VerifyingShare>,
+    },
+    /// Worker to each of t members. It says who signs, and has no say in what.
+    SignRequest {
+        session: u32,
+        commitments: Signers,
+    },
+    /// Member to Worker.
+    SignatureShare {
+        session: u32,
+        shares: Vec<Hash32>,
+    },
     /// Oracle to Worker.
-    Rejection { reason: String },
+    Rejection {
+        reason: String,
+    },
     /// Worker to Oracle: send the verdict and the release or rejection again.
     ReleaseRequest,
     /// Requester to Oracle: send the approved result again, and put its blobs on your servers.
     ResultRequest,
+    /// Member to member, as are the three below.
+    DkgRound1(Round1),
+    DkgRound2 {
+        share: SigningShare,
+    },
+    DkgRound3(Round3),
+    DkgAbort(Abort),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +63,7 @@ struct Payload {
 }
 
 impl Direct {
-    /// `to` has to be the author of an event that was read.
+    /// `to` has to be a point, as the author of any event that was read is.
     pub fn sign(self, query_id: QueryId, to: PublicKey, env: &mut Env) -> Result<Event, Ignored> {
         self.sign_as(env.identity, query_id, to, env)
     }

@@ -179,7 +179,7 @@ impl<T> Signed<T> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Tags<'a>(&'a Event);
+pub(super) struct Tags<'a>(pub &'a Event);
 
 impl<'a> Tags<'a> {
     /// What follows the name, for each tag of that name.
@@ -258,8 +258,8 @@ impl Draft {
         self.tag(["p", &key.to_hex()])
     }
 
-    pub fn oracle(self, key: PublicKey) -> Self {
-        self.tag(["p", &key.to_hex(), "", "oracle"])
+    pub fn oracles(self, keys: impl IntoIterator<Item = PublicKey>) -> Self {
+        keys.into_iter().fold(self, |draft, key| draft.tag(["p", &key.to_hex(), "", "oracle"]))
     }
 
     /// Marks it as sealed under `key`, and hands that to each of `readers`, which have to be points.

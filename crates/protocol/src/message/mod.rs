@@ -1,5 +1,6 @@
 //! The messages on the wire. Each has a `sign` that writes it and a `read` that validates it against its query.
 
+mod announcement;
 mod attachment;
 mod commitment;
 mod context;
@@ -10,12 +11,14 @@ mod payload;
 mod quote;
 mod request;
 mod result;
+mod room;
 mod selection;
 mod terms;
 mod verdict;
 
+pub use announcement::{ANNOUNCEMENT_KIND, AnnouncedGroup, Announcement, ORACLE_TOPIC};
 pub use attachment::{Attachment, BlobKey, MAX_BLOB};
-pub use commitment::Commitment;
+pub use commitment::{Commitment, Pledge};
 pub use context::Context;
 pub use direct::Direct;
 pub use envelope::{
@@ -25,7 +28,8 @@ pub use envelope::{
 pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
 pub use quote::Quote;
 pub use request::Request;
-pub use result::{MAX_ATTACHMENTS, MAX_NOTES, WorkResult};
-pub use selection::{Sealed, Selection};
+pub use result::{Attached, MAX_ATTACHMENTS, MAX_NOTES, WorkResult};
+pub use room::Part;
+pub use selection::{Sealed, Selection, Tokens};
 pub use terms::{Bounty, EscrowType, Factor, JobKind, Quorum, Terms, Visibility, WebRequirements};
 pub use verdict::{Judgement, Verdict};

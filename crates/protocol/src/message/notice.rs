@@ -17,7 +17,7 @@ impl Acceptance {
     }
 
     pub fn read(inbound: &Inbound, request: &Signed<Request>, job: &Sealed) -> Result<(), Ignored> {
-        let tags = inbound.expect(MessageType::Acceptance, request.id(), &[job.selection.oracle()])?;
+        let tags = inbound.expect(MessageType::Acceptance, request.id(), &Vec::from_iter(job.selection.oracles()))?;
         tags.require_reference("selection", job.event.id)?;
         tags.require_party(job.selection.worker())
     }
@@ -55,16 +55,13 @@ impl Refusal {
         Self { code, reason: Some(reason.to_owned()) }
     }
 
-    /// With `job` it answers that selection, and also names the other of its Worker and Oracle, who has to hear of it.
+    /// With `job` it answers that selection, and also names who has to hear of it: the Oracles or the Worker.
     pub fn sign(&self, request: &Signed<Request>, job: Option<&Sealed>, env: &mut Env) -> Event {
         let mut draft = Draft::feedback(request.id(), &["error", self.code.into()]).party(request.author());
         if let Some(job) = job {
-            let (worker, oracle) = (job.selection.worker(), job.selection.oracle());
-            draft = draft.tag(["selection", &job.event.id.to_hex()]).party(if env.identity.public_key() == worker {
-                oracle
-            } else {
-                worker
-            });
+            let (worker, answer) = (job.selection.worker(), draft.tag(["selection", &job.event.id.to_hex()]));
+            let is_the_worker = env.identity.public_key() == worker;
+            draft = if is_the_worker { answer.oracles(job.selection.oracles()) } else { answer.party(worker) };
         }
         let draft = self.reason.iter().fold(draft, |draft, reason| draft.tag(["reason", reason]));
         draft.sign(String::new(), env.identity, env)
@@ -75,10 +72,11 @@ impl Refusal {
         Self::because(RefusalCode::Withdrawn, self.reason.as_deref().unwrap_or(self.code.into()))
     }
 
-    /// Without `job`, a listed Oracle's refusal of the request; with it, its Oracle's or Worker's of that selection.
+    /// Without `job`, a listed Oracle's refusal of the request; with it, an Oracle's or the Worker's of that selection.
     pub fn read(inbound: &Inbound, request: &Signed<Request>, job: Option<&Sealed>) -> Result<Self, Ignored> {
-        let authors =
-            job.map_or(request.terms.oracle_ids.clone(), |job| vec![job.selection.oracle(), job.selection.worker()]);
+        let authors = job.map_or(request.terms.oracle_ids.clone(), |job| {
+            job.selection.oracles().chain([job.selection.worker()]).collect()
+        });
         let tags = inbound.expect(MessageType::Refusal, request.id(), &authors)?;
         tags.require_party(request.author())?;
         let answers: Option<EventId> = tags.optional("selection")?.map(|_| tags.parsed("selection")).transpose()?;

@@ -11,15 +11,17 @@ use crate::{Env, Ignored, Inbound, Signed};
 pub struct Quote {
     /// What the Worker nets.
     pub amount: Amount,
-    pub lock_key: cashu::PublicKey,
+    /// As many as [`super::Terms::worker_keys`] says.
+    pub lock_keys: Vec<cashu::PublicKey>,
 }
 
 impl Quote {
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
+        let keys: Vec<_> = self.lock_keys.iter().map(cashu::PublicKey::to_hex).collect();
         let draft = Draft::feedback(request.id(), &["payment-required"])
             .party(request.author())
             .tag(["amount", &self.amount.to_string(), "sat"])
-            .tag(["lock_keys", &self.lock_key.to_hex()]);
+            .tag(["lock_keys"].into_iter().chain(keys.iter().map(String::as_str)));
         Signed { event: draft.sign(String::new(), env.identity, env), body: self }
     }
 
@@ -29,8 +31,9 @@ impl Quote {
         Ignored::WrongAuthor.unless(request.is_open_to(inbound.author()))?;
         let amount = sats(tags)?;
         Ignored::Tag("amount").unless(amount > Amount::ZERO && amount <= request.terms.bid())?;
-        let [key] = tags.one("lock_keys")? else { return Err(Ignored::Tag("lock_keys")) };
-        Ok(inbound.with(Self { amount, lock_key: key.parse().map_err(|_| Ignored::Tag("lock_keys"))? }))
+        let keys = Some(tags.one("lock_keys")?).filter(|keys| keys.len() == request.terms.worker_keys());
+        let lock_keys = keys.and_then(|keys| keys.iter().map(|key| key.parse().ok()).collect());
+        Ok(inbound.with(Self { amount, lock_keys: lock_keys.ok_or(Ignored::Tag("lock_keys"))? }))
     }
 }
 

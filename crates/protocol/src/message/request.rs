@@ -33,11 +33,7 @@ impl Request {
         draft = draft
             .tag(["bid", &terms.bid().to_string()])
             .tag(["relays"].into_iter().chain(self.relays.iter().map(Url::as_str)));
-        draft = self
-            .invited
-            .iter()
-            .copied()
-            .fold(terms.oracle_ids.iter().copied().fold(draft, Draft::oracle), Draft::party);
+        draft = self.invited.iter().copied().fold(draft.oracles(terms.oracle_ids.iter().copied()), Draft::party);
         let mut content = payload::encode(terms);
         if !is_open {
             let key = JobKey::random(env.rng);

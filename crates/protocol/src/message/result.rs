@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use earnest_evidence::{Evidence, File};
-use nostr::{Event, JsonUtil};
+use nostr::{Event, JsonUtil, PublicKey};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -17,6 +17,17 @@ pub const MAX_ATTACHMENTS: usize = 8;
 /// In bytes. With them and all attachments, a result still fits into an event.
 pub const MAX_NOTES: usize = 8 << 10;
 const PRESENTATION_ID: &str = "tlsn_attestation";
+
+/// What an attachment is.
+#[derive(Debug, Clone, Copy)]
+pub enum Attached<'a> {
+    File {
+        media_type: &'a str,
+    },
+    Presentation,
+    /// One of several, each made by one Oracle's witness notary.
+    PresentationFor(PublicKey),
+}
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkResult {
@@ -44,9 +55,13 @@ impl WorkResult {
         Self { notes, ..Self::default() }
     }
 
-    /// Adds what was encrypted to `blob` and put on `servers`: a file of this media type, or else the presentation.
-    pub fn attach(&mut self, media_type: Option<&str>, blob: &[u8], key: BlobKey, servers: Vec<Url>) {
-        let id = media_type.map_or(PRESENTATION_ID.into(), |_| (self.attachments.len() + 1).to_string());
+    /// Adds what was encrypted to `blob` and put on `servers`.
+    pub fn attach(&mut self, what: Attached, blob: &[u8], key: BlobKey, servers: Vec<Url>) {
+        let (id, media_type) = match what {
+            Attached::File { media_type } => ((self.attachments.len() + 1).to_string(), Some(media_type)),
+            Attached::Presentation => (PRESENTATION_ID.into(), None),
+            Attached::PresentationFor(oracle) => (presentation_id(oracle), None),
+        };
         self.blossom_keys.insert(id.clone(), key);
         self.attachments.push(Attachment {
             id,
@@ -61,6 +76,18 @@ impl WorkResult {
         &self.attachments
     }
 
+    pub fn has_presentation_for(&self, oracle: PublicKey) -> bool {
+        self.blossom_keys.contains_key(&presentation_id(oracle))
+    }
+
+    /// What one Oracle judges: all but the other Oracles' presentations, so that none can hold it up.
+    pub fn for_oracle(&self, oracle: PublicKey) -> Self {
+        let (mut result, own) = (self.clone(), presentation_id(oracle));
+        result.attachments.retain(|attachment| attachment.id == own || !is_one_oracles(&attachment.id));
+        result.blossom_keys.retain(|id, _| *id == own || !is_one_oracles(id));
+        result
+    }
+
     /// `blobs` are those of the attachments, in their order. `None` if one is missing or cannot be decrypted.
     pub fn open(&self, blobs: Vec<Vec<u8>>) -> Option<Evidence> {
         let inline = self.tlsn_attestation.as_ref().map(|text| STANDARD.decode(text).unwrap_or_default());
@@ -68,7 +95,9 @@ impl WorkResult {
             (Evidence { presentation: inline, files: Vec::new(), notes: self.notes.clone() }, blobs.into_iter());
         for attachment in &self.attachments {
             let bytes = self.blossom_keys.get(&attachment.id)?.decrypt(&blobs.next()?)?;
-            match attachment.id == PRESENTATION_ID && evidence.presentation.is_none() {
+            match (attachment.id == PRESENTATION_ID || is_one_oracles(&attachment.id))
+                && evidence.presentation.is_none()
+            {
                 true => evidence.presentation = Some(bytes),
                 false => evidence.files.push(File { media_type: attachment.mime_type.clone(), bytes }),
             }
@@ -81,7 +110,7 @@ impl WorkResult {
         let content = Cipher::sealing(&job.selection.job_key).encrypt(&payload::encode(self), env.rng)?;
         let draft = Draft::about(RESULT_KIND, request.id())
             .party(request.author())
-            .oracle(job.selection.oracle())
+            .oracles(job.selection.oracles())
             .tag(["selection", &job.event.id.to_hex()])
             .tag(["encrypted"]);
         Ok(draft.sign(content, env.identity, env))
@@ -97,17 +126,26 @@ impl WorkResult {
         }
         let result: Self =
             payload::decode(&Cipher::sealing(&job.selection.job_key).decrypt(&inbound.event().content)?)?;
-        result.validate().map(|()| inbound.with(result))
+        result.validate(job).map(|()| inbound.with(result))
     }
 
-    fn validate(&self) -> Result<(), Ignored> {
+    fn validate(&self, job: &Sealed) -> Result<(), Ignored> {
         let ids: HashSet<_> = self.attachments.iter().map(|attachment| &attachment.id).collect();
+        let presentations = job.selection.oracles().filter(|oracle| ids.contains(&presentation_id(*oracle))).count();
         Ignored::content("repeats an attachment, or has too many")
-            .unless(ids.len() == self.attachments.len() && ids.len() <= MAX_ATTACHMENTS)?;
+            .unless(ids.len() == self.attachments.len() && ids.len() - presentations <= MAX_ATTACHMENTS)?;
         Ignored::content("has an attachment without its key")
             .unless(ids.iter().all(|id| self.blossom_keys.contains_key(*id)))?;
         Ignored::TooLarge.unless(self.attachments.iter().all(|one| one.blossom_servers.len() <= MAX_URLS))
     }
+}
+
+fn presentation_id(oracle: PublicKey) -> String {
+    format!("{PRESENTATION_ID}:{oracle}")
+}
+
+fn is_one_oracles(id: &str) -> bool {
+    id.strip_prefix(PRESENTATION_ID).is_some_and(|rest| rest.starts_with(':'))
 }
 
 impl std::fmt::Debug for WorkResult {

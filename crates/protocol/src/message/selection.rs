@@ -1,29 +1,26 @@
-//! The Requester's choice of a Worker and an Oracle, with the money.
+//! The Requester's choice of a Worker and of Oracles, with the money.
 
 use std::collections::BTreeMap;
 
 use earnest_evidence::photo::PhotoClaim;
 use earnest_evidence::{Claim, Credentials, Target, WebClaim};
-use nostr::{Event, JsonUtil, Keys, PublicKey, Timestamp};
+use nostr::{Event, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::envelope::Draft;
-use super::payload::{self, Cipher, MAX_PLAINTEXT};
-use super::{Commitment, Context, Factor, JobKind, MessageType, Quote, Request, Visibility};
-use crate::escrow::{Expected, MAX_PROOFS};
-use crate::{Amount, Env, Ignored, Inbound, JobKey, Lock, Signed, Timing, TokenText};
-
-/// A proof with its DLEQ and the longest secret, in base64, rounded up.
-const PROOF_TEXT_BYTES: usize = 800;
-/// The field names, keys and times around the tokens and the two events.
-const OVERHEAD_BYTES: usize = 600;
+use super::payload::{self, Cipher};
+use super::{Commitment, Context, EscrowType, Factor, JobKind, MessageType, Pledge, Quote, Request, Visibility};
+use crate::escrow::Expected;
+use crate::outbox::distinct;
+use crate::{Env, Ignored, Inbound, JobKey, Lock, Signed, Spenders, Timing, TokenText};
 
 /// Who does what, for how much and by when: all of a selection but the money itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
     pub quote: Signed<Quote>,
-    pub commitment: Signed<Commitment>,
+    /// One or more, in the order in which the request lists their Oracles.
+    pub commitments: Vec<Signed<Commitment>>,
     pub refund_key: cashu::PublicKey,
     pub locktime: Timestamp,
     /// The latest time of the evidence and of the result.
@@ -40,8 +37,14 @@ pub struct Selection {
 pub struct Sealed {
     pub event: Event,
     pub selection: Selection,
-    pub escrow_token: TokenText,
-    pub fee_token: Option<TokenText>,
+    pub tokens: Tokens,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tokens {
+    pub escrow: TokenText,
+    /// By Oracle.
+    pub fees: BTreeMap<PublicKey, TokenText>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,47 +68,63 @@ impl Selection {
         self.quote.author()
     }
 
-    pub fn oracle(&self) -> PublicKey {
-        self.commitment.author()
+    pub fn oracles(&self) -> impl Iterator<Item = PublicKey> {
+        self.commitments.iter().map(Signed::author)
     }
 
-    pub fn escrow_lock(&self) -> Lock {
-        Lock {
-            hash: Some(self.commitment.hash),
-            payee: self.quote.lock_key,
-            locktime: self.locktime,
-            refund: self.refund_key,
-        }
+    pub fn commitment(&self, oracle: PublicKey) -> Option<&Signed<Commitment>> {
+        self.commitments.iter().find(|commitment| commitment.author() == oracle)
     }
 
-    pub fn fee_lock(&self) -> Lock {
-        Lock { hash: None, payee: self.commitment.fee_key, ..self.escrow_lock() }
+    /// How many of its Oracles can fail or say no, with the Worker still being paid.
+    pub fn spare_oracles(&self, request: &Request) -> usize {
+        self.commitments.len() - request.terms.quorum.min_approvals
     }
 
-    /// The Oracle's inboxes, then the request's relays.
+    pub fn escrow_lock(&self, request: &Signed<Request>) -> Lock {
+        let (terms, keys) = (&request.terms, &self.quote.lock_keys);
+        let spenders = match self.commitments[0].pledge {
+            Pledge::Hash(hash) => Spenders::Htlc { hash, worker: keys[0] },
+            Pledge::LockKey(key) if terms.escrow_type == EscrowType::P2pkFrost => {
+                Spenders::Group { worker: keys[0], key, threshold: terms.quorum.min_approvals, query: request.id() }
+            }
+            Pledge::LockKey(_) => Spenders::Quorum {
+                worker: keys[..=self.spare_oracles(request)].to_vec(),
+                oracles: self.commitments.iter().filter_map(|commitment| commitment.lock_key()).collect(),
+            },
+        };
+        Lock { spenders, locktime: self.locktime, refund: self.refund_key }
+    }
+
+    pub fn fee_lock(&self, commitment: &Commitment) -> Lock {
+        Lock { spenders: Spenders::Payee(commitment.fee_key), locktime: self.locktime, refund: self.refund_key }
+    }
+
+    /// The Oracles' inboxes, then the request's relays.
     pub fn relays(&self, request: &Request) -> Vec<Url> {
-        let inboxes = &self.commitment.relays;
-        inboxes.iter().chain(request.relays.iter().filter(|relay| !inboxes.contains(relay))).cloned().collect()
+        distinct(self.commitments.iter().flat_map(|commitment| &commitment.relays).chain(&request.relays))
     }
 
-    /// The most proofs that a token for this amount is given, so that its size is known before it exists.
-    pub fn most_proofs(amount: Amount) -> usize {
-        (amount.to_u64().checked_ilog2().unwrap_or(0) as usize + 3).clamp(8, MAX_PROOFS)
+    /// For when relays may be failing: also the mailboxes at these Oracles' endpoints.
+    pub fn all_ways_to(&self, oracles: &[PublicKey], request: &Request) -> Vec<Url> {
+        let commitments = oracles.iter().filter_map(|oracle| self.commitment(*oracle));
+        distinct(commitments.flat_map(|one| one.relays.iter().chain(&one.endpoint)).chain(&request.relays))
     }
 
-    /// Whether a selection of these two could be sent, with this much else in it. Asked before any money is locked.
-    pub fn would_fit(
-        request: &Request,
-        quote: &Signed<Quote>,
-        commitment: &Signed<Commitment>,
-        more_bytes: usize,
-    ) -> bool {
-        let token_bytes =
-            |amount| Self::most_proofs(amount) * PROOF_TEXT_BYTES + 2 * request.terms.mint.to_string().len();
-        let tokens: usize =
-            [quote.amount, commitment.fee_sats].into_iter().filter(|a| *a > Amount::ZERO).map(token_bytes).sum();
-        tokens + quote.event.as_json().len() + commitment.event.as_json().len() + more_bytes + OVERHEAD_BYTES
-            <= MAX_PLAINTEXT
+    /// Where these Oracles serve approved blobs.
+    pub fn blob_servers(&self, oracles: &[PublicKey]) -> Vec<Url> {
+        let commitments = oracles.iter().filter_map(|oracle| self.commitment(*oracle));
+        distinct(commitments.flat_map(|one| one.endpoint.iter().chain(&one.blossom_servers)))
+    }
+
+    fn check_panel(&self, request: &Request) -> Result<(), Ignored> {
+        let (terms, pairs) = (&request.terms, || self.commitments.windows(2));
+        Ignored::content("has too few or too many commitments, or two of one Oracle").unless(
+            terms.panel_sizes().contains(&self.commitments.len())
+                && pairs().all(|pair| pair[0].author() != pair[1].author()),
+        )?;
+        Ignored::content("has commitments to different group keys")
+            .unless(terms.escrow_type != EscrowType::P2pkFrost || pairs().all(|pair| pair[0].pledge == pair[1].pledge))
     }
 
     fn check_private_parts(&self, request: &Request) -> Result<(), Ignored> {
@@ -129,25 +148,25 @@ impl Selection {
     pub fn seal(
         self,
         request: &Signed<Request>,
-        (escrow_token, fee_token): (TokenText, Option<TokenText>),
+        tokens: Tokens,
         keys: &Keys,
         env: &mut Env,
     ) -> Result<Sealed, Ignored> {
         let payload = Payload {
-            escrow_token: escrow_token.clone(),
+            escrow_token: tokens.escrow.clone(),
             quote: self.quote.event.clone(),
-            commitments: vec![self.commitment.event.clone()],
+            commitments: self.commitments.iter().map(|commitment| commitment.event.clone()).collect(),
             refund_key: self.refund_key,
             locktime: self.locktime,
             deadline: self.deadline,
-            fee_tokens: fee_token.iter().map(|token| (self.oracle(), token.clone())).collect(),
+            fee_tokens: tokens.fees.clone(),
             target_url: self.target_url.clone(),
             encrypted_context: self.encrypted_context.clone(),
         };
-        let draft = Draft::feedback(request.id(), &["processing"]).party(self.worker()).oracle(self.oracle());
-        let draft = draft.granting(&self.job_key, [self.worker(), self.oracle()], keys, env)?;
+        let draft = Draft::feedback(request.id(), &["processing"]).party(self.worker()).oracles(self.oracles());
+        let draft = draft.granting(&self.job_key, [self.worker()].into_iter().chain(self.oracles()), keys, env)?;
         let content = Cipher::sealing(&self.job_key).encrypt(&payload::encode(&payload), env.rng)?;
-        Ok(Sealed { event: draft.sign(content, keys, env), selection: self, escrow_token, fee_token })
+        Ok(Sealed { event: draft.sign(content, keys, env), selection: self, tokens })
     }
 }
 
@@ -160,14 +179,13 @@ impl Sealed {
 
     pub fn open(inbound: &Inbound, request: &Signed<Request>, job_key: JobKey) -> Result<Self, Ignored> {
         let tags = inbound.expect(MessageType::Selection, request.id(), &[request.author()])?;
-        let mut payload: Payload = payload::decode(&Cipher::sealing(&job_key).decrypt(&inbound.event().content)?)?;
-
-        let Ok([commitment]) = <[Event; 1]>::try_from(payload.commitments) else {
-            return Err(Ignored::content("does not hold exactly one commitment"));
-        };
+        let payload: Payload = payload::decode(&Cipher::sealing(&job_key).decrypt(&inbound.event().content)?)?;
+        let commitments = payload.commitments.into_iter().map(|event| Commitment::read(&Inbound::new(event)?, request));
+        let mut commitments = commitments.collect::<Result<Vec<_>, _>>()?;
+        commitments.sort_by_key(|commitment| request.terms.place_of(commitment.author()));
         let selection = Selection {
             quote: Quote::read(&Inbound::new(payload.quote)?, request)?,
-            commitment: Commitment::read(&Inbound::new(commitment)?, request)?,
+            commitments,
             refund_key: payload.refund_key,
             locktime: payload.locktime,
             deadline: payload.deadline,
@@ -175,12 +193,12 @@ impl Sealed {
             target_url: payload.target_url,
             encrypted_context: payload.encrypted_context,
         };
+        selection.check_panel(request)?;
         selection.check_private_parts(request)?;
-        tags.require_party(selection.worker())?;
-        tags.require_party(selection.oracle())?;
-        Ignored::Tag("p").unless(tags.all("p").count() == 2)?;
-        let fee_token = payload.fee_tokens.remove(&selection.oracle());
-        Ok(Self { event: inbound.event().clone(), selection, escrow_token: payload.escrow_token, fee_token })
+        selection.oracles().chain([selection.worker()]).try_for_each(|party| tags.require_party(party))?;
+        Ignored::Tag("p").unless(tags.all("p").count() == selection.commitments.len() + 1)?;
+        let tokens = Tokens { escrow: payload.escrow_token, fees: payload.fee_tokens };
+        Ok(Self { event: inbound.event().clone(), selection, tokens })
     }
 
     /// The value that evidence must show, which did not exist before the money was locked.
@@ -188,21 +206,23 @@ impl Sealed {
         self.event.id.to_bytes()
     }
 
-    pub fn expected_escrow<'a>(&'a self, request: &'a Request) -> Expected<'a> {
+    pub fn expected_escrow<'a>(&'a self, request: &'a Signed<Request>) -> Expected<'a> {
         Expected {
-            token: &self.escrow_token,
+            token: &self.tokens.escrow,
             mint: &request.terms.mint,
-            lock: self.selection.escrow_lock(),
+            escrow_type: request.terms.escrow_type,
+            lock: self.selection.escrow_lock(request),
             amount: self.selection.quote.amount,
             deadline: self.selection.deadline,
             selected_at: self.event.created_at,
         }
     }
 
-    /// `None` if the selection holds no fee token.
-    pub fn expected_fee<'a>(&'a self, request: &'a Request) -> Option<Expected<'a>> {
-        let (lock, amount) = (self.selection.fee_lock(), self.selection.commitment.fee_sats);
-        Some(Expected { token: self.fee_token.as_ref()?, lock, amount, ..self.expected_escrow(request) })
+    /// `None` if the selection holds no fee token for this Oracle.
+    pub fn expected_fee<'a>(&'a self, request: &'a Signed<Request>, oracle: PublicKey) -> Option<Expected<'a>> {
+        let (commitment, token) = (self.selection.commitment(oracle)?, self.tokens.fees.get(&oracle)?);
+        let (lock, amount) = (self.selection.fee_lock(commitment), commitment.fee_sats);
+        Some(Expected { token, lock, amount, ..self.expected_escrow(request) })
     }
 
     /// Empty if there are none. Only the Worker's keys open them.
@@ -214,13 +234,13 @@ impl Sealed {
         Ignored::content("is for another URL than the one judged").unless(is_for_the_target).map(|()| context.headers)
     }
 
-    /// What this job's evidence has to show. `None` for terms that this version does not carry out.
-    pub fn claim(&self, request: &Request, timing: Timing) -> Option<Claim> {
+    /// What this job's evidence has to show to one of its Oracles. `None` for terms that this version does not carry out.
+    pub fn claim(&self, request: &Request, oracle: PublicKey, timing: Timing) -> Option<Claim> {
         let (terms, earliest) = (&request.terms, self.event.created_at - timing.skew - timing.skew);
         let (time, challenge) = (Some(earliest.as_secs()..=self.selection.deadline.as_secs()), Some(self.challenge()));
         Some(match terms.kind()? {
             JobKind::Web => {
-                let (web, witness) = (terms.tlsn_requirements.clone()?, self.selection.commitment.notary_key);
+                let (web, witness) = (terms.tlsn_requirements.clone()?, self.selection.commitment(oracle)?.notary_key);
                 let notary_keys = web.notary_keys.unwrap_or_else(|| witness.into_iter().collect());
                 let target = Some(self.selection.target(request)?);
                 Claim::Web(WebClaim { notary_keys, target, challenge, time, conditions: web.conditions })

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::Ignored;
+use crate::escrow::NUTS;
 
 const MAX_ORACLES: usize = 5;
-const MAX_FROST_ORACLES: usize = 15;
 /// All the sats that there will ever be. Sums of such amounts stay far inside 64 bits.
 const MAX_BID: u64 = 2_100_000_000_000_000;
 
@@ -100,12 +100,30 @@ pub enum Visibility {
     RequesterOnly,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum EscrowType {
+    /// One Oracle, whose release is a preimage.
+    #[strum(serialize = "htlc")]
     Htlc,
+    /// Any t of up to 5 Oracles, each with a key of its own in the lock.
+    #[strum(serialize = "p2pk_quorum")]
     P2pkQuorum,
+    /// Any t members of a standing group, which has one key in the lock.
+    #[strum(serialize = "p2pk_frost")]
     P2pkFrost,
+}
+
+impl EscrowType {
+    /// What a quorum gets unless it is a group's.
+    pub fn usual_for(quorum: usize) -> Self {
+        if quorum == 1 { Self::Htlc } else { Self::P2pkQuorum }
+    }
+
+    /// What a mint has to support.
+    pub fn nuts(self) -> &'static [u8] {
+        &NUTS[..NUTS.len() - usize::from(self != Self::Htlc)]
+    }
 }
 
 impl WebRequirements {
@@ -141,7 +159,7 @@ impl Terms {
         self.tlsn_requirements.as_ref().is_some_and(|web| web.notary_keys.is_none())
     }
 
-    /// `None` unless this version carries such terms out, and one kind of evidence can meet all of their factors.
+    /// `None` unless one kind of evidence can meet all of their factors.
     pub fn kind(&self) -> Option<JobKind> {
         use Factor::{AiCheck, C2pa, Gps, Nonce, Oracle, Timestamp, Tlsn};
         let kinds: [(_, _, &[Factor]); 3] = [
@@ -152,19 +170,37 @@ impl Terms {
         let fits = |main, met: &[Factor]| {
             self.needs(main) && self.verification_requirements.iter().all(|factor| met.contains(factor))
         };
-        let kind = kinds.into_iter().find(|(_, main, met)| fits(*main, met)).map(|(kind, ..)| kind);
-        kind.filter(|_| self.escrow_type == EscrowType::Htlc)
+        kinds.into_iter().find(|(_, main, met)| fits(*main, met)).map(|(kind, ..)| kind)
+    }
+
+    pub fn place_of(&self, oracle: PublicKey) -> Option<usize> {
+        self.oracle_ids.iter().position(|listed| *listed == oracle)
+    }
+
+    /// How many lock keys a quote has.
+    pub fn worker_keys(&self) -> usize {
+        if self.escrow_type == EscrowType::P2pkQuorum {
+            self.oracle_ids.len() - self.quorum.min_approvals + 1
+        } else {
+            1
+        }
+    }
+
+    /// How many Oracles a selection may have.
+    pub fn panel_sizes(&self) -> std::ops::RangeInclusive<usize> {
+        self.quorum.min_approvals..=if self.escrow_type == EscrowType::Htlc { 1 } else { self.oracle_ids.len() }
     }
 
     pub(super) fn validate(&self, is_invited: bool) -> Result<(), Ignored> {
         let require = |condition, problem| Ignored::content(problem).unless(condition);
         let (listed, needed) = (self.oracle_ids.len(), self.quorum.min_approvals);
-        let most = if self.escrow_type == EscrowType::P2pkFrost { MAX_FROST_ORACLES } else { MAX_ORACLES };
+        let most = if self.escrow_type == EscrowType::P2pkFrost { crate::frost::MAX_MEMBERS } else { MAX_ORACLES };
         require((1..=MAX_BID).contains(&self.bid().to_u64()), "bids nothing, or more sats than exist")?;
-        require((1..=most).contains(&listed), "lists no Oracle, or too many")?;
+        require((1..=most).contains(&listed), "lists no Oracle, or more than 5 (15 for a FROST group)")?;
         require(self.oracle_ids.iter().collect::<HashSet<_>>().len() == listed, "lists an Oracle twice")?;
         require((1..=listed).contains(&needed), "asks for a quorum that its Oracles cannot make")?;
         require(self.escrow_type != EscrowType::Htlc || needed == 1, "asks for a quorum above 1 under an htlc")?;
+        require(self.escrow_type != EscrowType::P2pkFrost || needed > 1, "asks a FROST group for a quorum of 1")?;
         require(
             self.verification_requirements.iter().any(|factor| *factor != Factor::AiCheck),
             "names nothing to verify",

@@ -4,7 +4,7 @@ use nostr::EventId;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Draft;
-use super::{MessageType, Request, Sealed, payload, quote};
+use super::{MessageType, Request, Sealed, Visibility, payload, quote};
 use crate::{Env, Ignored, Inbound, Signed};
 
 /// Each list holds codes that quote no evidence and no private terms.
@@ -57,13 +57,17 @@ impl Verdict {
             Some(code) => Draft::feedback(request.id(), &["error", code]),
         };
         let draft = draft.tag(["result", &self.result.to_hex()]).party(job.selection.worker()).party(request.author());
+        // The others count approvals, to know when to disclose.
+        let is_told =
+            |oracle: &_| request.terms.visibility == Visibility::Public && *oracle != env.identity.public_key();
+        let draft = draft.oracles(job.selection.oracles().filter(is_told));
         let judgement = Judgement { failures: self.failures.clone(), warnings: self.warnings.clone() };
         let payload = Payload { checks: self.checks.clone(), judgement };
         Signed { event: draft.sign(payload::encode(&payload), env.identity, env), body: self }
     }
 
     pub fn read(inbound: &Inbound, request: &Signed<Request>, job: &Sealed) -> Result<Signed<Self>, Ignored> {
-        let tags = inbound.expect(MessageType::Verdict, request.id(), &[job.selection.oracle()])?;
+        let tags = inbound.expect(MessageType::Verdict, request.id(), &Vec::from_iter(job.selection.oracles()))?;
         tags.require_party(job.selection.worker())?;
         let Payload { checks, judgement: Judgement { failures, warnings } } =
             payload::decode(&inbound.event().content)?;

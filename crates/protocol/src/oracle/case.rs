@@ -1,20 +1,19 @@
-//! An accepted selection: its result, its verdict, and the keeping of its release.
+//! An accepted selection: its result, its verdict, and how long it is kept.
+
+use std::collections::BTreeSet;
 
 use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Release, Status, Task};
+use super::{Key, Outcome, Release, Ruling, Status, Task};
 use crate::escrow::VerifiedEscrow;
-use crate::message::{
-    Direct, Disclosure, Judgement, MAX_ATTACHMENTS, Refusal, Request, Sealed, Verdict, Visibility, WorkResult,
-};
-use crate::{Ignored, Inbound, KeySecret, Preimage, RETAIN, Signed, Step};
+use crate::message::{Direct, Disclosure, Judgement, MAX_ATTACHMENTS, MessageType, Refusal, Request, Sealed};
+use crate::message::{Verdict, Visibility, WorkResult};
+use crate::{Amount, Ignored, Inbound, KeySecret, RETAIN, Signed, Step};
 
 /// Enough for a Worker that crashes or loses its connection a few times.
 const MAX_WITNESS_SESSIONS: u8 = 5;
 const MAX_UPLOADS: u8 = 3 * MAX_ATTACHMENTS as u8;
-/// Asking for the result is free, and sending its blobs out is not.
-const MAX_MIRRORINGS: u8 = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Case {
@@ -27,39 +26,23 @@ pub struct Case {
     result: Option<Signed<WorkResult>>,
     /// The warnings so far, once the result waits for the operator.
     referred: Option<Vec<String>>,
+    /// The Oracles known to have approved a `public` query, this one included.
+    approvers: BTreeSet<PublicKey>,
     stage: Stage,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Stage {
-    Undecided(Preimage),
-    /// From here on the preimage exists only inside the encrypted release, or not at all.
+    Undecided(Key),
+    /// From here on a preimage or a lock key exists only as the encrypted release, or not at all.
     Ruled(Box<Ruling>),
     /// The Worker gave up. The Requester has been told so and may ask anew, so this must never be paid.
     Withdrawn,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Ruling {
-    verdict: Signed<Verdict>,
-    /// The release or the rejection.
-    direct: Event,
-    /// A relay acknowledged it, the Worker fetched it, or the escrow is spent.
-    confirmed: bool,
-    /// The time for keeping it is over, and only the lack of a confirmation keeps it.
-    overdue: bool,
-    mirrorings: u8,
-    owes_mirroring: bool,
-}
-
 impl Case {
-    pub(super) fn new(
-        job: Sealed,
-        acceptance: Event,
-        preimage: Preimage,
-        fee: Option<(VerifiedEscrow, KeySecret)>,
-    ) -> Self {
+    pub(super) fn new(job: Sealed, acceptance: Event, key: Key, fee: Option<(VerifiedEscrow, KeySecret)>) -> Self {
         Self {
             job,
             acceptance,
@@ -68,7 +51,8 @@ impl Case {
             uploads: 0,
             result: None,
             referred: None,
-            stage: Stage::Undecided(preimage),
+            approvers: BTreeSet::new(),
+            stage: Stage::Undecided(key),
         }
     }
 
@@ -76,8 +60,13 @@ impl Case {
         self.fee.as_ref()
     }
 
-    pub fn result(&self) -> Option<&WorkResult> {
-        self.result.as_deref()
+    pub fn oracle(&self) -> PublicKey {
+        self.acceptance.pubkey
+    }
+
+    /// The part of it that this Oracle judges.
+    pub fn result(&self) -> Option<WorkResult> {
+        self.result.as_ref().map(|result| result.for_oracle(self.oracle()))
     }
 
     /// The warnings so far, while the result waits for the operator.
@@ -97,15 +86,42 @@ impl Case {
         }
     }
 
-    pub(super) fn on_result(
+    pub(super) fn on_event(
         &mut self,
         inbound: &Inbound,
         request: &Signed<Request>,
         step: &mut Step,
     ) -> Result<(), Ignored> {
+        match inbound.message_type() {
+            MessageType::Refusal => self.on_refusal(inbound, request, step),
+            MessageType::Result => self.on_result(inbound, request, step),
+            MessageType::Direct => self.on_direct(inbound, request, step),
+            MessageType::Verdict if inbound.author() != self.oracle() => {
+                Ignored::Untimely.unless(Verdict::read(inbound, request, &self.job)?.approves())?;
+                self.count_approval(inbound.author(), request, step);
+                Ok(())
+            }
+            _ => Err(Ignored::Untimely),
+        }
+    }
+
+    fn count_approval(&mut self, oracle: PublicKey, request: &Signed<Request>, Step { env, outbox }: &mut Step) {
+        let is_new = request.terms.visibility == Visibility::Public && self.approvers.insert(oracle);
+        if is_new && self.approvers.len() == request.terms.quorum.min_approvals {
+            outbox.send(
+                &Disclosure::sign(request, &self.job, env),
+                &request.relays,
+                self.job.selection.locktime + RETAIN,
+            );
+        }
+    }
+
+    fn on_result(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
         let result = WorkResult::read(inbound, request, &self.job)?;
         match &self.result {
-            Some(first) if first.event.id == result.event.id => self.repeat_ruling(request, step),
+            Some(first) if first.event.id == result.event.id => {
+                self.ruling().map(|(ruling, _)| ruling.repeat(request, step))
+            }
             None if self.is_open() && result.event.created_at <= self.job.selection.deadline => {
                 self.result = Some(result);
                 Ok(())
@@ -114,7 +130,7 @@ impl Case {
         }
     }
 
-    pub(super) fn on_refusal(
+    fn on_refusal(
         &mut self,
         inbound: &Inbound,
         request: &Signed<Request>,
@@ -142,16 +158,18 @@ impl Case {
         }
     }
 
-    pub(super) fn on_direct(
-        &mut self,
-        inbound: &Inbound,
-        request: &Signed<Request>,
-        step: &mut Step,
-    ) -> Result<(), Ignored> {
+    fn on_direct(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
         let (author, worker) = (inbound.author(), self.job.selection.worker());
         Ignored::WrongAuthor.unless([worker, request.author()].contains(&author))?;
         match Direct::read(inbound, request.id(), author, step.env)? {
-            Direct::ReleaseRequest if author == worker => self.repeat_ruling(request, step),
+            Direct::ReleaseRequest if author == worker => {
+                let (ruling, job) = self.ruling()?;
+                ruling.on_poll(inbound.event().created_at, (request, job), step)
+            }
+            Direct::SignRequest { session, commitments } if author == worker => {
+                let (ruling, job) = self.ruling()?;
+                ruling.on_sign_request((session, &commitments), (request, job), step)
+            }
             Direct::ResultRequest if author == request.author() => self.repeat_result(request, step),
             _ => Err(Ignored::WrongAuthor),
         }
@@ -162,13 +180,11 @@ impl Case {
             .ok_or(Ignored::Untimely)?
             .into_iter()
             .for_each(|event| step.outbox.resend(event, &request.relays));
-        if let Stage::Ruled(ruling) = &mut self.stage
-            && !ruling.owes_mirroring
-            && ruling.mirrorings < MAX_MIRRORINGS
-        {
-            (ruling.owes_mirroring, ruling.mirrorings) = (true, ruling.mirrorings + 1);
-        }
-        Ok(())
+        self.ruling().map(|(ruling, _)| ruling.ask_for_mirroring())
+    }
+
+    fn ruling(&mut self) -> Result<(&mut Ruling, &Sealed), Ignored> {
+        if let Stage::Ruled(ruling) = &mut self.stage { Ok((ruling, &self.job)) } else { Err(Ignored::Untimely) }
     }
 
     pub(super) fn on_outcome(
@@ -217,46 +233,18 @@ impl Case {
         Ignored::Unwanted("this query has used up its allowance").unless(used < most).map(|()| used + 1)
     }
 
-    fn rule(
-        &mut self,
-        Judgement { failures, warnings }: Judgement,
-        request: &Signed<Request>,
-        Step { env, outbox }: &mut Step,
-    ) -> Result<(), Ignored> {
-        let (Stage::Undecided(preimage), Some(result)) = (&self.stage, &self.result) else {
+    fn rule(&mut self, judgement: Judgement, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
+        let (Stage::Undecided(key), Some(result)) = (&self.stage, &self.result) else {
             return Err(Ignored::Untimely);
         };
-        let (job, relays) = (&self.job, &request.relays);
-        let direct = match failures.first() {
-            None => Direct::Preimage { preimage: preimage.clone() },
-            Some(reason) => Direct::Rejection { reason: reason.clone() },
-        };
-        let direct = direct.sign(request.id(), job.selection.worker(), env)?;
-        let checks =
-            request.terms.verification_requirements.iter().map(|factor| <&str>::from(factor).to_owned()).collect();
-        let verdict = Verdict { result: result.event.id, checks, failures, warnings }.sign(request, job, env);
-
-        let kept_until = job.selection.locktime + if verdict.approves() { RETAIN } else { 0 };
-        outbox.remove(self.acceptance.id);
-        outbox.send(&direct, relays, if verdict.approves() { Timestamp::max() } else { kept_until });
-        outbox.send(&verdict.event, relays, kept_until);
-        if verdict.approves() {
+        step.outbox.remove(self.acceptance.id);
+        let ruling = Ruling::make(judgement, (key, result.event.id), (request, &self.job), step)?;
+        if ruling.verdict.approves() {
             // The Worker may have shown the result to the Oracle alone.
-            outbox.resend(&result.event, relays);
-            if request.terms.visibility == Visibility::Public {
-                outbox.send(&Disclosure::sign(request, job, env), relays, kept_until);
-            }
+            step.outbox.resend(&result.event, &request.relays);
+            self.count_approval(self.oracle(), request, step);
         }
-        self.stage = Stage::Ruled(
-            Ruling { verdict, direct, confirmed: false, overdue: false, mirrorings: 0, owes_mirroring: false }.into(),
-        );
-        Ok(())
-    }
-
-    fn repeat_ruling(&self, request: &Request, step: &mut Step) -> Result<(), Ignored> {
-        let Stage::Ruled(ruling) = &self.stage else { return Err(Ignored::Untimely) };
-        step.outbox.resend(&ruling.direct, &request.relays);
-        step.outbox.resend(&ruling.verdict.event, &request.relays);
+        self.stage = Stage::Ruled(ruling.into());
         Ok(())
     }
 
@@ -284,8 +272,7 @@ impl Case {
     pub(super) fn tasks(&self) -> impl Iterator<Item = Task> {
         let own = match &self.stage {
             Stage::Undecided(_) => (self.result.is_some() && self.referred.is_none()).then_some(Task::Judge),
-            Stage::Ruled(ruling) if ruling.overdue => (!ruling.confirmed).then_some(Task::AwaitSpent),
-            Stage::Ruled(ruling) => ruling.owes_mirroring.then_some(Task::Mirror),
+            Stage::Ruled(ruling) => ruling.task(),
             Stage::Withdrawn => None,
         };
         own.into_iter().chain(self.fee.is_some().then_some(Task::BankFee))
@@ -294,7 +281,9 @@ impl Case {
     pub(super) fn status(&self) -> Status {
         let selection = &self.job.selection;
         match &self.stage {
-            Stage::Undecided(_) if self.result.is_none() => Status::Accepted { fee: selection.commitment.fee_sats },
+            Stage::Undecided(_) if self.result.is_none() => {
+                Status::Accepted { fee: selection.commitment(self.oracle()).map_or(Amount::ZERO, |own| own.fee_sats) }
+            }
             Stage::Undecided(_) if self.referred.is_some() => Status::Referred,
             Stage::Undecided(_) => Status::Judging,
             Stage::Withdrawn => Status::Withdrawn,

@@ -1,7 +1,9 @@
 //! The Oracle: commits to a secret, accepts one selection, judges one result and releases the secret to one Worker.
 
 mod case;
+mod key;
 mod offer;
+mod ruling;
 
 use earnest_evidence::tlsn::NotaryKey;
 use nostr::{Event, EventId, PublicKey, Timestamp};
@@ -9,12 +11,14 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use case::Case;
+use key::Key;
 use offer::Offer;
+use ruling::Ruling;
 
 use crate::escrow::MintReport;
 use crate::message::{Commitment, Factor, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, MintUrl, Preimage, Query, Signed};
-use crate::{Standing, Step, Timing};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, MintUrl, Query, Signed};
+use crate::{Party, QueryId, Standing, Step, Timing};
 
 /// Only the Requester can send selections, but it can send any number.
 const MAX_REFUSALS: usize = 8;
@@ -24,6 +28,7 @@ const MAX_REFUSALS: usize = 8;
 pub struct Policy {
     pub mints: Vec<MintUrl>,
     pub fee_ppm: u32,
+    pub bids: std::ops::RangeInclusive<u64>,
     pub relays: Vec<Url>,
     pub endpoint: Url,
     pub blossom_servers: Vec<Url>,
@@ -141,17 +146,20 @@ impl Oracle {
         Ignored::OtherQuery.unless(request.terms.oracle_ids.contains(&env.identity.public_key()))?;
         Ignored::Untimely.unless(env.now <= expires_at)?;
         Query::begin(env, |Step { env, outbox }| {
-            let phase = match objection(&request, policy, env) {
-                Some(reason) => {
+            let phase = match objection(&request, policy, env)
+                .map_or_else(|| Key::make(&request, env).ok_or("no_group"), Err)
+            {
+                Err(reason) => {
                     let refusal = Refusal::because(RefusalCode::Unsupported, reason).sign(&request, None, env);
                     let until = expires_at.min(env.now + env.timing.margin) + 1;
                     outbox.send(&refusal, &request.relays, until);
                     Phase::Refused { refusal: refusal.into(), reason: reason.into(), until }
                 }
-                None => {
-                    let (preimage, fee_secret) = (Preimage::random(env.rng), KeySecret::random(env.rng));
+                Ok((key, pledge)) => {
+                    let fee_secret = KeySecret::random(env.rng);
                     let commitment = Commitment {
-                        hash: preimage.hash(),
+                        pledge,
+                        key_proof: key.prove_own(request.id(), env),
                         fee_sats: fee_for(request.terms.bid(), policy.fee_ppm),
                         fee_key: fee_secret.lock_key(),
                         relays: policy.relays.iter().take(MAX_URLS).cloned().collect(),
@@ -162,7 +170,7 @@ impl Oracle {
                     };
                     let commitment = commitment.sign(&request, env).event;
                     outbox.send(&commitment, &request.relays, expires_at + 1);
-                    Phase::Offered(Offer::new(commitment, preimage, fee_secret).into())
+                    Phase::Offered(Offer::new(commitment, key, fee_secret).into())
                 }
             };
             Ok(Self { request, refusals: Vec::new(), phase })
@@ -188,7 +196,7 @@ impl Oracle {
 
     fn on_selection(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
         let job = Sealed::read(inbound, &self.request, step.env.identity)?;
-        Ignored::OtherQuery.unless(job.selection.oracle() == step.env.identity.public_key())?;
+        Ignored::OtherQuery.unless(job.selection.commitment(step.env.identity.public_key()).is_some())?;
         if let Some((_, refusal)) = self.refusals.iter().find(|(refused, _)| *refused == job.event.id) {
             step.outbox.resend(refusal, &self.request.relays);
             return Ok(());
@@ -213,7 +221,11 @@ impl Oracle {
         let Phase::Offered(offer) = &mut self.phase else { return Err(Ignored::Untimely) };
         let job = offer.candidates.remove(0);
         match offer.accept(&self.request, &job, mint, step) {
-            Ok(case) => {
+            Ok(mut case) => {
+                for news in offer.early_news.drain(..).filter_map(|event| Inbound::new(event).ok()) {
+                    // What is about another selection is dropped here, as it would have been on arrival.
+                    case.on_event(&news, &self.request, step).ok();
+                }
                 self.refuse_candidates(RefusalCode::AlreadySelected, step);
                 self.phase = Phase::Accepted(case.into());
             }
@@ -260,6 +272,8 @@ fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<&'static s
         Some("no_room")
     } else if !policy.mints.contains(&terms.mint) {
         Some("untrusted_mint")
+    } else if !policy.bids.contains(&terms.bid().to_u64()) {
+        Some("bid_out_of_range")
     } else if request.terms.expires_at > env.now + MAX_OPEN + env.timing.skew {
         Some("open_too_long")
     } else if web.iter().flat_map(|web| &web.notary_keys).flatten().any(NotaryKey::is_well_known) {
@@ -269,14 +283,28 @@ fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<&'static s
     }
 }
 
+impl Party for Oracle {
+    fn request(&self) -> &Signed<Request> {
+        &self.request
+    }
+}
+
 impl Machine for Oracle {
     const ROLE: &'static str = "oracle";
     type Task = Task;
     type Outcome = Outcome;
     type Status = Status;
 
-    fn request(&self) -> &Signed<Request> {
-        &self.request
+    fn id(&self) -> QueryId {
+        self.request.id()
+    }
+
+    fn relays(&self) -> &[url::Url] {
+        &self.request.relays
+    }
+
+    fn expires_at(&self) -> Timestamp {
+        self.request.terms.expires_at
     }
 
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
@@ -294,9 +322,8 @@ impl Machine for Oracle {
                 self.refuse_candidates(RefusalCode::Cancelled, step);
             }
             (MessageType::Refusal, Phase::Offered(offer)) => offer.hold_refusal(inbound.event())?,
-            (MessageType::Refusal, Phase::Accepted(case)) => case.on_refusal(inbound, request, step)?,
-            (MessageType::Result, Phase::Accepted(case)) => case.on_result(inbound, request, step)?,
-            (MessageType::Direct, Phase::Accepted(case)) => case.on_direct(inbound, request, step)?,
+            (MessageType::Result | MessageType::Verdict, Phase::Offered(offer)) => offer.hold_news(inbound)?,
+            (_, Phase::Accepted(case)) => case.on_event(inbound, request, step)?,
             _ => return Err(Ignored::Untimely),
         }
         Ok(())

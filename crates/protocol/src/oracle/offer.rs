@@ -1,12 +1,12 @@
 //! A commitment that waits for a selection.
 
-use nostr::{Event, JsonUtil};
+use nostr::{Event, JsonUtil, PublicKey};
 use serde::{Deserialize, Serialize};
 
-use super::Case;
+use super::{Case, Key};
 use crate::escrow::{EscrowFault, Expected, MintReport};
-use crate::message::{Acceptance, Refusal, RefusalCode, Request, Sealed};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, Preimage, Signed, Step};
+use crate::message::{Acceptance, MessageType, Refusal, RefusalCode, Request, Sealed};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, Signed, Step};
 
 const MAX_CANDIDATES: usize = 2;
 const MAX_EARLY_REFUSALS: usize = 4;
@@ -15,18 +15,21 @@ const MAX_REFUSAL_BYTES: usize = 2048;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offer {
     pub commitment: Event,
-    preimage: Preimage,
+    key: Key,
     fee_secret: KeySecret,
     /// Selections that wait for the mint's answer, in order of arrival.
     pub candidates: Vec<Sealed>,
     pub cancelled: bool,
     /// Refusals that came before any acceptance. Whether one is the Worker's shows only once there is a selection.
     early_refusals: Vec<Event>,
+    /// What the parties of a candidate went on to say once the other Oracles had accepted it: one event from each.
+    pub early_news: Vec<Event>,
 }
 
 impl Offer {
-    pub fn new(commitment: Event, preimage: Preimage, fee_secret: KeySecret) -> Self {
-        Self { commitment, preimage, fee_secret, candidates: Vec::new(), cancelled: false, early_refusals: Vec::new() }
+    pub fn new(commitment: Event, key: Key, fee_secret: KeySecret) -> Self {
+        let (candidates, early_refusals, early_news) = Default::default();
+        Self { commitment, key, fee_secret, candidates, cancelled: false, early_refusals, early_news }
     }
 
     pub fn hold_refusal(&mut self, refusal: &Event) -> Result<(), Ignored> {
@@ -37,9 +40,22 @@ impl Offer {
         Ok(())
     }
 
+    pub fn hold_news(&mut self, inbound: &Inbound) -> Result<(), Ignored> {
+        let may_send_it = |job: &Sealed| match inbound.message_type() {
+            MessageType::Result => job.selection.worker() == inbound.author(),
+            _ => job.selection.commitment(inbound.author()).is_some(),
+        };
+        let is_first = self.early_news.iter().all(|held| held.pubkey != inbound.author());
+        Ignored::Untimely.unless(is_first && self.candidates.iter().any(may_send_it))?;
+        self.early_news.push(inbound.event().clone());
+        Ok(())
+    }
+
     /// Queues a selection for the mint, unless it can be refused at once.
-    pub fn consider(&mut self, request: &Request, job: &Sealed, env: &Env) -> Result<Option<Refusal>, Ignored> {
-        Ignored::OtherQuery.unless(job.selection.commitment.event.id == self.commitment.id)?;
+    pub fn consider(&mut self, request: &Signed<Request>, job: &Sealed, env: &Env) -> Result<Option<Refusal>, Ignored> {
+        let own = self.commitment.pubkey;
+        Ignored::OtherQuery
+            .unless(job.selection.commitment(own).is_some_and(|one| one.event.id == self.commitment.id))?;
         Ignored::Untimely.unless(self.candidates.iter().all(|waiting| waiting.event.id != job.event.id))?;
         let refusal = if self.cancelled {
             Some(Refusal::new(RefusalCode::Cancelled))
@@ -48,7 +64,7 @@ impl Offer {
         } else if self.candidates.len() == MAX_CANDIDATES {
             Some(Refusal::new(RefusalCode::AlreadySelected))
         } else {
-            check_tokens(request, job, |expected| expected.screen(env.now, env.timing)).err()
+            check_tokens(request, job, own, |expected| expected.screen(env.now, env.timing)).err()
         };
         self.candidates.extend(refusal.is_none().then(|| job.clone()));
         Ok(refusal)
@@ -62,7 +78,8 @@ impl Offer {
         step: &mut Step,
     ) -> Result<Case, Refusal> {
         let Step { env, outbox } = step;
-        let fee = check_tokens(request, job, |expected| expected.verify(mint, env.now, env.timing))?;
+        let fee =
+            check_tokens(request, job, self.commitment.pubkey, |expected| expected.verify(mint, env.now, env.timing))?;
         let from_the_worker = self.early_refusals.iter().filter(|event| event.pubkey == job.selection.worker());
         if let Some(refusal) = from_the_worker
             .filter_map(|event| Refusal::read(&Inbound::new(event.clone()).ok()?, request, Some(job)).ok())
@@ -73,20 +90,21 @@ impl Offer {
         let acceptance = Acceptance::sign(request, job, env);
         outbox.remove(self.commitment.id);
         outbox.send(&acceptance, &request.relays, job.selection.deadline);
-        Ok(Case::new(job.clone(), acceptance, self.preimage.clone(), fee.map(|fee| (fee, self.fee_secret.clone()))))
+        Ok(Case::new(job.clone(), acceptance, self.key.clone(), fee.map(|fee| (fee, self.fee_secret.clone()))))
     }
 }
 
 /// Runs one check on the escrow and, if a fee is due, on the fee token. Gives what it made of the latter.
 fn check_tokens<T>(
-    request: &Request,
+    request: &Signed<Request>,
     job: &Sealed,
+    own: PublicKey,
     check: impl Fn(Expected) -> Result<T, EscrowFault>,
 ) -> Result<Option<T>, Refusal> {
     check(job.expected_escrow(request)).map_err(|fault| Refusal::because(RefusalCode::BadEscrow, fault.into()))?;
-    if job.selection.commitment.fee_sats == Amount::ZERO {
+    if job.selection.commitment(own).is_some_and(|commitment| commitment.fee_sats == Amount::ZERO) {
         return Ok(None);
     }
-    let fee = job.expected_fee(request).ok_or(Refusal::new(RefusalCode::BadFee))?;
+    let fee = job.expected_fee(request, own).ok_or(Refusal::new(RefusalCode::BadFee))?;
     check(fee).map(Some).map_err(|fault| Refusal::because(RefusalCode::BadFee, fault.into()))
 }

@@ -19,8 +19,12 @@ pub struct Ask {
     /// If there are any, only these Workers can read the request and quote.
     pub invited: Vec<PublicKey>,
     pub bid: Amount,
-    /// Any one of these may judge.
     pub oracles: Vec<PublicKey>,
+    /// How many of them have to approve.
+    pub quorum: usize,
+    /// [`EscrowType::usual_for`] the quorum, unless the Oracles are a FROST group.
+    pub escrow_type: EscrowType,
+    /// For each Oracle.
     pub max_oracle_fee: Amount,
     pub visibility: Visibility,
     pub mint: MintUrl,
@@ -134,10 +138,10 @@ impl Ask {
             max_gps_distance_km: area.map(|area| area.radius),
             bounty: Bounty { amount_sats: self.bid },
             oracle_ids: self.oracles,
-            quorum: Quorum { min_approvals: 1 },
+            quorum: Quorum { min_approvals: self.quorum },
             visibility: self.visibility,
             mint: self.mint,
-            escrow_type: EscrowType::Htlc,
+            escrow_type: self.escrow_type,
             expires_at,
         };
         Ok((Request { terms, relays: self.relays, invited: self.invited }, context))

@@ -4,36 +4,41 @@ use nostr::{Keys, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Ending, Outcome, Status, Task};
+use super::{Ending, Outcome, Panel, Status, Task, Vote};
 use crate::message::{
-    Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, Verdict, WorkResult,
+    Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, Terms, Tokens, Verdict,
+    WorkResult,
 };
-use crate::{Amount, Ignored, Inbound, RETAIN, Signed, Step, Timing, TokenText};
+use crate::timing::Grace;
+use crate::{Amount, Approval, Ignored, Inbound, RETAIN, Signed, Step, Timing};
 
 /// How long an approval waits for its evidence before it is reported without. Fetching goes on.
 const PATIENCE_FOR_EVIDENCE: u64 = 120;
-/// An honest Worker makes one result. Another could make several, of which the Oracle judges the first that it sees.
+/// An honest Worker makes one result. Another could make several, of which each Oracle judges the first that it sees.
 const MAX_RESULTS: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounty {
     selection: Selection,
-    tokens: (TokenText, Option<TokenText>),
+    tokens: Tokens,
     /// `None` if the money was locked too late for the selection to be sent.
     sealed: Option<Sealed>,
-    accepted: bool,
+    panel: Panel,
     results: Vec<Signed<WorkResult>>,
-    verdict: Option<Verdict>,
+    /// For the verdicts beyond t on presentations that could show the others to differ.
+    for_the_rest: Grace,
     /// Why no verdict is expected. One that comes all the same overrides this.
     given_up: Option<Ending>,
-    /// What the Worker has said. Only the Oracle's word makes it final: the Worker could still submit.
+    /// What the Worker has said. Only the Oracles' word makes it final: the Worker could still submit.
     workers_refusal: Option<Refusal>,
     /// The mint shows that the Worker took the escrow, which takes an approval whether or not we have seen one.
     was_collected: bool,
-    /// Until the evidence is saved, there is known to be none, or the Oracle no longer keeps it.
+    /// Until the evidence is saved, there is known to be none, or the Oracles no longer keep it.
     seeks_answer: bool,
     awaits_evidence_until: Option<Timestamp>,
     has_evidence: bool,
+    /// How many Oracles' evidence is saved whole.
+    saved_approvals: usize,
     funds: Funds,
     /// The skew when the money was locked. The time of refund that was promised then holds under later settings.
     skew: u64,
@@ -48,20 +53,21 @@ enum Funds {
 }
 
 impl Bounty {
-    pub(super) fn new(selection: Selection, tokens: (TokenText, Option<TokenText>), skew: u64) -> Self {
+    pub(super) fn new(selection: Selection, tokens: Tokens, request: &Request, skew: u64) -> Self {
         Self {
+            panel: Panel::new(selection.oracles(), request.terms.quorum.min_approvals),
             selection,
             tokens,
             sealed: None,
-            accepted: false,
             results: Vec::new(),
-            verdict: None,
+            for_the_rest: Grace::default(),
             given_up: None,
             workers_refusal: None,
             was_collected: false,
             seeks_answer: false,
             awaits_evidence_until: None,
             has_evidence: false,
+            saved_approvals: 0,
             funds: Funds::Locked,
             skew,
         }
@@ -75,27 +81,35 @@ impl Bounty {
         self.sealed.as_ref()
     }
 
-    /// The escrow and, if there is one, the Oracle's fee.
-    pub fn tokens(&self) -> impl Iterator<Item = &TokenText> {
-        [&self.tokens.0].into_iter().chain(&self.tokens.1)
+    pub fn tokens(&self) -> &Tokens {
+        &self.tokens
     }
 
-    pub fn approved_result(&self) -> Option<&WorkResult> {
-        let verdict = self.verdict.as_ref().filter(|verdict| verdict.approves())?;
-        self.results.iter().find(|result| result.event.id == verdict.result).map(|result| &result.body)
+    pub fn panel(&self) -> &Panel {
+        &self.panel
     }
 
-    /// The approved result, once its blobs are stored.
-    pub fn saved_result(&self) -> Option<&WorkResult> {
-        self.approved_result().filter(|_| self.has_evidence)
+    /// Empty unless the query is approved.
+    pub fn approvals(&self, terms: &Terms) -> Vec<Approval> {
+        Approval::gather(terms, self.panel.approvals().filter(|_| self.is_approved()), &self.results)
     }
 
-    pub fn warnings(&self) -> &[String] {
-        self.verdict.as_ref().map_or(&[], |verdict| &verdict.warnings)
+    /// Whether the blobs of the approvals are stored, as far as they could be had.
+    pub fn has_evidence(&self) -> bool {
+        self.has_evidence
     }
 
     pub fn is_approved(&self) -> bool {
-        self.was_collected || self.verdict.as_ref().is_some_and(Verdict::approves)
+        self.was_collected || self.panel.approves()
+    }
+
+    /// How many approvals have come together with their result.
+    fn approvals_with_results(&self) -> usize {
+        self.panel.approvals().filter(|(_, judged)| self.results.iter().any(|one| one.event.id == *judged)).count()
+    }
+
+    fn knows_what_was_approved(&self) -> bool {
+        self.panel.approves() && self.approvals_with_results() == self.panel.approvals().count()
     }
 
     /// When whatever is unspent is taken back. After an approval the Worker is given long to collect.
@@ -134,10 +148,9 @@ impl Bounty {
         Step { env, outbox }: &mut Step,
     ) -> Result<(), Ignored> {
         Ignored::Untimely.unless(self.seeks_answer && self.is_approved())?;
-        outbox.resend(
-            &Direct::ResultRequest.sign_as(keys, request.id(), self.selection.oracle(), env)?,
-            &self.relays(request),
-        );
+        for oracle in self.selection.oracles() {
+            outbox.resend(&Direct::ResultRequest.sign_as(keys, request.id(), oracle, env)?, &self.relays(request));
+        }
         Ok(())
     }
 
@@ -147,8 +160,8 @@ impl Bounty {
 
     pub(super) fn check_cancellable(&self) -> Result<(), Ignored> {
         Ignored::Unwanted("it is already over").unless(self.ending().is_none())?;
-        Ignored::Unwanted("the Oracle has accepted it, so the Worker can no longer be turned away")
-            .unless(!self.accepted)
+        Ignored::Unwanted("it has been accepted, so the Worker can no longer be turned away")
+            .unless(!self.panel.has_accepted())
     }
 
     pub(super) fn on_event(
@@ -158,47 +171,62 @@ impl Bounty {
         step: &mut Step,
     ) -> Result<(), Ignored> {
         let job = self.sealed.as_ref().ok_or(Ignored::Untimely)?;
-        match inbound.message_type() {
-            MessageType::Acceptance => {
-                Acceptance::read(inbound, request, job)?;
-                self.accepted = true;
-                step.outbox.remove(job.event.id);
+        let vote = match inbound.message_type() {
+            MessageType::Acceptance => Acceptance::read(inbound, request, job).map(|()| Vote::Accepted)?,
+            MessageType::Refusal if inbound.author() == self.selection.worker() => {
+                self.workers_refusal = Some(Refusal::read(inbound, request, Some(job))?);
+                return Ok(());
             }
-            MessageType::Refusal => match Refusal::read(inbound, request, Some(job))? {
-                refusal if inbound.author() == self.selection.worker() => self.workers_refusal = Some(refusal),
-                refusal if refusal.code == RefusalCode::Withdrawn => self.give_up(Ending::WorkerRefused { refusal }),
-                refusal if refusal.code == RefusalCode::Cancelled => self.give_up(Ending::Cancelled),
-                refusal => self.give_up(Ending::OracleRefused { refusal }),
+            MessageType::Refusal => Vote::Refused(Refusal::read(inbound, request, Some(job))?),
+            MessageType::Result => return self.on_result(WorkResult::read(inbound, request, job)?),
+            MessageType::Verdict => match Verdict::read(inbound, request, job)?.body {
+                verdict if verdict.approves() => Vote::Approved(verdict),
+                verdict => Vote::Rejected(verdict),
             },
-            MessageType::Result => {
-                let result = WorkResult::read(inbound, request, job)?;
-                let is_the_judged_one = self.verdict.as_ref().is_some_and(|verdict| verdict.result == result.event.id);
-                Ignored::Untimely.unless(
-                    !self.results.contains(&result) && (is_the_judged_one || self.results.len() < MAX_RESULTS),
-                )?;
-                self.results.push(result);
-            }
-            MessageType::Verdict if self.verdict.is_none() => {
-                self.verdict = Some(Verdict::read(inbound, request, job)?.body);
-                self.accepted = true;
-                self.seeks_answer &= self.is_approved();
-                if self.seeks_answer {
-                    self.awaits_evidence_until = Some(step.env.now + PATIENCE_FOR_EVIDENCE);
-                    self.funds = if self.funds == Funds::RefundDue { Funds::Locked } else { self.funds };
-                }
-            }
             _ => return Err(Ignored::Untimely),
+        };
+        let had_approved = self.panel.approves();
+        Ignored::Untimely.unless(self.panel.record(inbound.author(), vote.clone()))?;
+        if self.panel.have_all_answered() {
+            step.outbox.remove(job.event.id);
         }
+        if let Vote::Refused(refusal) = vote
+            && self.panel.is_against()
+        {
+            self.give_up(match refusal.code {
+                RefusalCode::Withdrawn => Ending::WorkerRefused { refusal },
+                RefusalCode::Cancelled => Ending::Cancelled,
+                _ => Ending::OracleRefused { refusal },
+            });
+        }
+        self.seeks_answer &= self.was_collected || !self.panel.rejects();
+        if self.seeks_answer && self.panel.approves() && !had_approved {
+            self.awaits_evidence_until = Some(step.env.now + PATIENCE_FOR_EVIDENCE);
+            self.funds = if self.funds == Funds::RefundDue { Funds::Locked } else { self.funds };
+        }
+        Ok(())
+    }
+
+    fn on_result(&mut self, result: Signed<WorkResult>) -> Result<(), Ignored> {
+        let is_approved = self.panel.approvals().any(|(_, judged)| judged == result.event.id);
+        Ignored::Untimely
+            .unless(!self.results.contains(&result) && (is_approved || self.results.len() < MAX_RESULTS))?;
+        self.results.push(result);
         Ok(())
     }
 
     pub(super) fn on_outcome(&mut self, outcome: Outcome) -> Result<(), Ignored> {
         match outcome {
-            Outcome::EvidenceSaved => (self.has_evidence, self.seeks_answer) = (true, false),
-            Outcome::Refunded(amount) if self.refunded().is_none() => {
-                self.was_collected = self.sealed.is_some() && amount < self.selection.quote.amount;
+            Outcome::EvidenceSaved(oracles) if oracles == self.approvals_with_results() => {
+                (self.has_evidence, self.awaits_evidence_until) = (true, None);
+                self.seeks_answer &= !self.knows_what_was_approved();
+                self.saved_approvals = oracles;
+            }
+            Outcome::EvidencePartlySaved => (self.has_evidence, self.awaits_evidence_until) = (true, None),
+            Outcome::Refunded { escrow, fees } if self.refunded().is_none() => {
+                self.was_collected = self.sealed.is_some() && escrow < self.selection.quote.amount;
                 self.seeks_answer &= self.was_collected;
-                self.funds = Funds::Refunded(amount);
+                self.funds = Funds::Refunded(escrow.to_u64().saturating_add(fees.to_u64()).into());
             }
             _ => return Err(Ignored::Untimely),
         }
@@ -207,6 +235,11 @@ impl Bounty {
 
     pub(super) fn on_time(&mut self, now: Timestamp, timing: Timing) {
         self.seeks_answer &= now < self.selection.locktime + RETAIN;
+        if self.seeks_answer && self.is_approved() && self.approvals_with_results() > 0 {
+            let is_presented = |oracle| self.results.iter().any(|result| result.has_presentation_for(oracle));
+            let is_any_awaited = self.panel.undecided().any(is_presented) || !self.knows_what_was_approved();
+            self.for_the_rest.advance(now, Timestamp::max(), is_any_awaited);
+        }
         self.awaits_evidence_until.take_if(|until| *until <= now || !self.seeks_answer);
         if let Some((_, why)) = self.next_giving_up(timing).filter(|(at, _)| *at <= now) {
             self.give_up(why);
@@ -219,30 +252,42 @@ impl Bounty {
     fn next_giving_up(&self, timing: Timing) -> Option<(Timestamp, Ending)> {
         let after_deadline = self.selection.locktime.min(self.selection.deadline + timing.skew + 1);
         match self.workers_refusal.clone() {
-            _ if self.verdict.is_some() || self.given_up.is_some() => None,
+            _ if self.panel.approves() || self.panel.is_against() || self.given_up.is_some() => None,
             _ if !self.results.is_empty() => Some((self.selection.locktime, Ending::NoVerdict)),
             Some(refusal) => Some((after_deadline, Ending::WorkerRefused { refusal })),
-            None => Some((after_deadline, if self.accepted { Ending::NoResult } else { Ending::NoAcceptance })),
+            None => {
+                Some((after_deadline, if self.panel.has_accepted() { Ending::NoResult } else { Ending::NoAcceptance }))
+            }
         }
     }
 
     pub(super) fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
         let refund_at = (self.funds == Funds::Locked).then(|| self.refund_at(timing));
         let end_of_search = self.seeks_answer.then(|| self.selection.locktime + RETAIN);
-        [self.awaits_evidence_until, self.next_giving_up(timing).map(|(at, _)| at), refund_at, end_of_search]
+        let (giving_up, grace) =
+            (self.next_giving_up(timing), self.for_the_rest.wake_at().filter(|_| self.seeks_answer));
+        [self.awaits_evidence_until, giving_up.map(|(at, _)| at), refund_at, end_of_search, grace]
             .into_iter()
             .flatten()
             .min()
     }
 
     pub(super) fn tasks(&self) -> impl Iterator<Item = Task> {
-        let for_the_answer = if self.approved_result().is_some() { Task::SaveEvidence } else { Task::AskOracle };
-        let for_the_answer = (self.seeks_answer && self.is_approved()).then_some(for_the_answer);
-        for_the_answer.into_iter().chain((self.funds == Funds::RefundDue).then_some(Task::Refund))
+        let is_sought = self.seeks_answer && self.is_approved();
+        let to_save = self.approvals_with_results();
+        let tasks = [
+            (is_sought && !self.knows_what_was_approved(), Task::AskOracle),
+            (
+                is_sought && self.for_the_rest == Grace::Over && to_save > self.saved_approvals,
+                Task::SaveEvidence(to_save),
+            ),
+            (self.funds == Funds::RefundDue, Task::Refund),
+        ];
+        tasks.into_iter().filter_map(|(is_due, task)| is_due.then_some(task))
     }
 
     pub(super) fn awaits_events(&self) -> bool {
-        self.seeks_answer && self.approved_result().is_none()
+        self.seeks_answer && (!self.knows_what_was_approved() || self.for_the_rest != Grace::Over)
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -250,10 +295,10 @@ impl Bounty {
     }
 
     fn ending(&self) -> Option<Ending> {
-        match &self.verdict {
+        match self.panel.failures() {
             _ if self.is_approved() => Some(Ending::Approved { paid: self.selection.quote.amount }),
-            Some(verdict) => Some(Ending::Rejected { failures: verdict.failures.clone() }),
-            None => self.given_up.clone(),
+            failures if self.panel.is_against() && !failures.is_empty() => Some(Ending::Rejected { failures }),
+            _ => self.given_up.clone(),
         }
     }
 
@@ -262,7 +307,7 @@ impl Bounty {
             Some(_) if self.awaits_evidence_until.is_some() => Status::FetchingEvidence,
             Some(ending) => Status::Ended { ending, refunded: self.refunded() },
             None if !self.results.is_empty() => Status::Delivered,
-            None if self.accepted => Status::Accepted,
+            None if self.panel.has_accepted() => Status::Accepted,
             None => Status::Selected { price: self.selection.quote.amount, locktime: self.selection.locktime },
         }
     }

@@ -23,6 +23,7 @@ pub enum Ending {
     Cancelled,
     NoRelay,
     NoCommitment,
+    NoQuorum { committed: usize, needed: usize },
     NoQuote,
     NoAcceptance,
     NoResult,
@@ -52,12 +53,12 @@ impl fmt::Display for Ending {
         let refused = |refusal: &Refusal| explain(refusal.reason.as_deref().unwrap_or(refusal.code.into()));
         match self {
             Self::Approved { paid } => {
-                write!(f, "the Oracle approved the proof and released {paid} sats to the Worker")
+                write!(f, "the proof was approved, which releases {paid} sats to the Worker")
             }
             Self::Rejected { failures } => {
                 write!(
                     f,
-                    "the Oracle rejected the proof: {}",
+                    "the proof was rejected: {}",
                     failures.iter().map(|code| explain(code)).collect::<Vec<_>>().join("; ")
                 )
             }
@@ -70,14 +71,19 @@ impl fmt::Display for Ending {
             Self::NoWitnessNotary => f.write_str("the Oracle has no witness notary"),
             Self::NotFunded { why } => write!(f, "the escrow could not be locked: {why}"),
             Self::MintTooSlow => f.write_str("the escrow could not be locked before the request expired"),
-            Self::TooLarge => f.write_str("the selection would be larger than an event may be"),
+            Self::TooLarge => {
+                f.write_str("the escrow and the fees would not fit into one event; a rounder bid or fewer Oracles may")
+            }
             Self::Cancelled => f.write_str("it was cancelled"),
             Self::NoRelay => f.write_str("no relay took the request"),
             Self::NoCommitment => f.write_str("no Oracle answered; check its key, and that it shares a relay with you"),
+            Self::NoQuorum { committed, needed } => {
+                write!(f, "only {committed} of the {needed} Oracles that it takes gave a commitment that can be used")
+            }
             Self::NoQuote => f.write_str("no Worker quoted; a higher bid, or another mint or Oracle, may find one"),
-            Self::NoAcceptance => f.write_str("the Oracle did not accept the escrow before the deadline"),
+            Self::NoAcceptance => f.write_str("too few Oracles accepted the escrow before the deadline"),
             Self::NoResult => f.write_str("the Worker delivered nothing before the deadline"),
-            Self::NoVerdict => f.write_str("the Oracle gave no verdict before the locktime"),
+            Self::NoVerdict => f.write_str("too few Oracles gave a verdict before the locktime"),
         }
     }
 }
@@ -98,7 +104,9 @@ fn explain(code: &str) -> String {
         "site_not_public" => "the site's address is not one that it fetches from",
         "notary_unreachable" => "it cannot reach the Oracle's endpoint",
         "untrusted_mint" => "it does not serve this mint",
-        "untrusted_oracle" => "it does not trust the chosen Oracle",
+        "untrusted_oracle" => "it trusts too few of the chosen Oracles",
+        "no_group" => "it is in no FROST group of exactly these Oracles with this quorum",
+        "bid_out_of_range" => "it does not judge bids of this size",
         "kind_of_request" => "it does not judge this kind of request",
         "no_trust_list" => "it has no list of cameras to trust",
         "no_room" => "it has no room for more evidence",

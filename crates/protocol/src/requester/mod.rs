@@ -4,6 +4,7 @@ mod ask;
 mod bounty;
 mod ending;
 mod offers;
+mod panel;
 
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,10 +13,11 @@ pub use ask::{Ask, BadAsk, Page, Wanted};
 pub use bounty::Bounty;
 pub use ending::Ending;
 use offers::Offers;
+pub use panel::{Panel, Vote};
 
-use crate::message::{Cancellation, Request, Selection};
+use crate::message::{Cancellation, Request, Selection, Tokens};
 use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Query};
-use crate::{Signed, Standing, Step, Timing, TokenText};
+use crate::{Party, QueryId, Signed, Standing, Step, Timing};
 
 /// A selection has to reach the Oracle before the request expires, so no quote is taken in the last of its time.
 const MOST_TIME_TO_SELECT: u64 = 30;
@@ -43,28 +45,31 @@ enum Phase {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Task {
-    /// Lock the escrow and the fee of [`Requester::funding`].
+    /// Lock the escrow and the fees of [`Requester::funding`].
     Fund,
-    /// Get the verdict and the result from the Oracle's endpoint, as events. This has no outcome of its own.
+    /// Get the verdicts and the result from the Oracles' endpoints, as events. This has no outcome of its own.
     AskOracle,
-    /// Fetch and keep the blobs of [`Bounty::approved_result`].
-    SaveEvidence,
+    /// Fetch and keep the blobs of [`Bounty::approvals`], which are by this many Oracles.
+    SaveEvidence(usize),
     /// Take back whatever of [`Bounty::tokens`] is unspent.
     Refund,
 }
 
 pub enum Outcome {
-    Funded {
-        escrow: TokenText,
-        fee: Option<TokenText>,
-    },
+    Funded(Tokens),
     /// The wallet is sure that nothing is locked.
     NotFunded(String),
-    EvidenceSaved,
+    /// That of this many Oracles.
+    EvidenceSaved(usize),
+    /// Some is not to be had for now, and the rest is to be shown without it.
+    EvidencePartlySaved,
     /// The approved result or a blob of it is not to be had, so the Oracle is to be asked.
     EvidenceMissing,
-    /// This much came back, after the mint's fee. It is zero if the tokens were spent.
-    Refunded(Amount),
+    /// What came back, after the mint's fee. Each is zero if its tokens were spent.
+    Refunded {
+        escrow: Amount,
+        fees: Amount,
+    },
     /// The user withdraws the query.
     Cancel,
 }
@@ -74,7 +79,9 @@ pub enum Outcome {
 pub enum Status {
     Asking,
     Committed {
+        /// Of all together.
         fee: Amount,
+        oracles: usize,
     },
     Locking {
         price: Amount,
@@ -162,14 +169,28 @@ impl Requester {
     }
 }
 
+impl Party for Requester {
+    fn request(&self) -> &Signed<Request> {
+        &self.request
+    }
+}
+
 impl Machine for Requester {
     const ROLE: &'static str = "requester";
     type Task = Task;
     type Outcome = Outcome;
     type Status = Status;
 
-    fn request(&self) -> &Signed<Request> {
-        &self.request
+    fn id(&self) -> QueryId {
+        self.request.id()
+    }
+
+    fn relays(&self) -> &[url::Url] {
+        &self.request.relays
+    }
+
+    fn expires_at(&self) -> Timestamp {
+        self.request.terms.expires_at
     }
 
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
@@ -185,8 +206,8 @@ impl Machine for Requester {
         let unwanted = if self.cancelled { Ending::Cancelled } else { Ending::MintTooSlow };
         match (outcome, &mut self.phase) {
             (Outcome::Cancel, _) => self.cancel(step)?,
-            (Outcome::Funded { escrow, fee }, Phase::Funding(selection)) => {
-                let mut bounty = Bounty::new((**selection).clone(), (escrow, fee), step.env.timing.skew);
+            (Outcome::Funded(tokens), Phase::Funding(selection)) => {
+                let mut bounty = Bounty::new((**selection).clone(), tokens, &self.request, step.env.timing.skew);
                 match is_wanted {
                     true => bounty.send_selection(&self.request, &self.key.nostr_keys(), step),
                     false => bounty.give_up(unwanted),
@@ -257,7 +278,7 @@ impl Machine for Requester {
 
     fn status(&self) -> Status {
         match &self.phase {
-            Phase::Collecting(offers) => offers.status(),
+            Phase::Collecting(offers) => offers.status(&self.request),
             Phase::Funding(selection) => Status::Locking { price: selection.quote.amount },
             Phase::Funded(bounty) => bounty.status(),
             Phase::Closed(ending) => Status::Ended { ending: ending.clone(), refunded: None },

@@ -1,18 +1,19 @@
-//! Commitments and quotes, until one of each is chosen.
+//! Commitments and quotes, until a Worker and enough Oracles are chosen.
 
 use std::ops::Range;
 
-use nostr::{PublicKey, Timestamp};
+use nostr::{JsonUtil, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Ending, Status};
-use crate::message::{Commitment, Context, MessageType, Quote, Refusal, Request, Selection};
+use crate::message::{Commitment, Context, EscrowType, MessageType, Quote, Refusal, Request, Selection};
+use crate::timing::Grace;
 use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, Signed};
 
 /// Quotes are free to send, so only the best few are kept.
 const MAX_QUOTES: usize = 8;
-
-type Choice = (Signed<Quote>, Signed<Commitment>);
+/// A quote or a commitment goes into the selection whole, where it takes room from the money.
+const MAX_OFFER_BYTES: usize = 4 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offers {
@@ -23,9 +24,12 @@ pub struct Offers {
     /// `None` once that time has come.
     choose_from: Option<Timestamp>,
     choose_before: Timestamp,
-    commitment: Option<Signed<Commitment>>,
+    /// In the request's order.
+    commitments: Vec<Signed<Commitment>>,
+    for_the_rest: Grace,
     /// Cheapest first, then in order of arrival.
     quotes: Vec<Signed<Quote>>,
+    was_too_large: bool,
     /// The Oracles that cannot be used, and why.
     ruled_out: Vec<(PublicKey, Ending)>,
 }
@@ -38,19 +42,21 @@ impl Offers {
             time_for_work,
             choose_from: Some(choose.start),
             choose_before: choose.end,
-            commitment: None,
+            commitments: Vec::new(),
+            for_the_rest: Grace::default(),
             quotes: Vec::new(),
+            was_too_large: false,
             ruled_out: Vec::new(),
         }
     }
 
     pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, margin: u64) -> Result<(), Ignored> {
+        Ignored::TooLarge.unless(inbound.event().as_json().len() <= MAX_OFFER_BYTES)?;
         if inbound.message_type() == MessageType::Quote {
-            return self.add_quote(Quote::read(inbound, request)?, request);
+            return self.add_quote(Quote::read(inbound, request)?);
         }
         let oracle = inbound.author();
-        Ignored::Untimely
-            .unless(self.commitment.is_none() && self.ruled_out.iter().all(|(known, _)| *known != oracle))?;
+        Ignored::Untimely.unless(self.awaited(request).contains(&oracle))?;
         let objection = match inbound.message_type() {
             MessageType::Refusal => Ending::OracleRefused { refusal: Refusal::read(inbound, request, None)? },
             MessageType::Commitment => match Commitment::read(inbound, request)? {
@@ -65,9 +71,8 @@ impl Offers {
                     Ending::NoWitnessNotary
                 }
                 offer => {
-                    let private_bytes = self.private_bytes();
-                    self.quotes.retain(|quote| Selection::would_fit(request, quote, &offer, private_bytes));
-                    self.commitment = Some(offer);
+                    self.commitments.push(offer);
+                    self.commitments.sort_by_key(|commitment| request.terms.place_of(commitment.author()));
                     return Ok(());
                 }
             },
@@ -77,12 +82,7 @@ impl Offers {
         Ok(())
     }
 
-    fn add_quote(&mut self, quote: Signed<Quote>, request: &Request) -> Result<(), Ignored> {
-        Ignored::TooLarge.unless(
-            self.commitment
-                .iter()
-                .all(|commitment| Selection::would_fit(request, &quote, commitment, self.private_bytes())),
-        )?;
+    fn add_quote(&mut self, quote: Signed<Quote>) -> Result<(), Ignored> {
         let place = self.quotes.partition_point(|kept| kept.amount <= quote.amount);
         Ignored::Untimely
             .unless(place < MAX_QUOTES && self.quotes.iter().all(|kept| kept.author() != quote.author()))?;
@@ -91,60 +91,109 @@ impl Offers {
         Ok(())
     }
 
-    /// The most that the private target and the credentials add to a selection: NIP-44 pads, and then encodes.
-    fn private_bytes(&self) -> usize {
-        let bytes = |context: &Context| match context.headers.is_empty() {
-            true => context.target_url.as_str().len(),
-            false => context.target_url.as_str().len() + 2 * serde_json::json!(context).to_string().len() + 200,
+    /// The Oracles whose answer would still be of use.
+    fn awaited(&self, request: &Request) -> Vec<PublicKey> {
+        let answered = self.commitments.iter().map(Signed::author).chain(self.ruled_out.iter().map(|(who, _)| *who));
+        let (answered, has_room) =
+            (Vec::from_iter(answered), self.commitments.len() < *request.terms.panel_sizes().end());
+        request.terms.oracle_ids.iter().filter(|oracle| has_room && !answered.contains(oracle)).copied().collect()
+    }
+
+    /// Those that can be in one lock, so that one Oracle cannot spoil it for the rest.
+    fn usable(&self, request: &Signed<Request>) -> Vec<Signed<Commitment>> {
+        let key = |commitment: &Commitment| commitment.lock_key().map(|key| key.x_only_public_key());
+        let sharing_with = |one: &Commitment| self.commitments.iter().filter(|other| key(other) == key(one)).count();
+        let is_quoted = |one: &Commitment| {
+            self.quotes.iter().flat_map(|quote| &quote.lock_keys).any(|own| Some(own.x_only_public_key()) == key(one))
         };
-        self.context.as_ref().map_or(0, bytes)
+        let commonest =
+            |one: &&Signed<Commitment>| self.commitments.iter().filter(|other| other.pledge == one.pledge).count();
+        let group = self.commitments.iter().max_by_key(commonest).map(|one| one.pledge);
+        let is_usable = |one: &&Signed<Commitment>| match request.terms.escrow_type {
+            EscrowType::Htlc => true,
+            EscrowType::P2pkQuorum => (sharing_with(one) == 1 && !is_quoted(one)) || one.proves_its_key(request.id()),
+            EscrowType::P2pkFrost => Some(one.pledge) == group,
+        };
+        self.commitments.iter().filter(is_usable).cloned().collect()
     }
 
     /// The selection once there is one, or the reason why there will be none.
     pub fn select(
         &mut self,
+        request: &Signed<Request>,
+        keys: (&KeySecret, &KeySecret),
+        env: &mut Env,
+    ) -> Result<Option<Selection>, Ending> {
+        self.choose_from.take_if(|from| *from <= env.now);
+        let (usable, awaited) = (self.usable(request), self.awaited(request).len());
+        let (needed, is_late) = (request.terms.quorum.min_approvals, env.now >= self.choose_before);
+        if usable.len() < needed {
+            return match self.ruled_out.last() {
+                _ if !is_late && usable.len() + awaited >= needed => Ok(None),
+                Some((_, why)) => Err(why.clone()),
+                None if usable.is_empty() && awaited > 0 => Err(Ending::NoCommitment),
+                None => Err(Ending::NoQuorum { committed: usable.len(), needed }),
+            };
+        }
+        self.for_the_rest.advance(env.now, self.choose_before, awaited > 0);
+        if is_late {
+            return Err(if self.was_too_large { Ending::TooLarge } else { Ending::NoQuote });
+        }
+        while let Some(quote) =
+            self.quotes.first().filter(|_| self.choose_from.is_none() && self.for_the_rest == Grace::Over)
+        {
+            let mut selection = self.selection_of(quote.clone(), usable.clone(), request, keys, env)?;
+            while selection.parts(request).is_none() && selection.spare_oracles(request) > 0 {
+                let room_taken = |at: &usize| {
+                    (selection.commitments[*at].fee_sats, selection.commitments[*at].event.as_json().len())
+                };
+                selection.commitments.remove((0..selection.commitments.len()).max_by_key(room_taken).unwrap_or(0));
+            }
+            let fits = selection.parts(request).is_some();
+            if fits && selection.escrow_lock(request).has_distinct_keys() {
+                return Ok(Some(selection));
+            }
+            // Another quote may still do, so a stranger's bad one does not end the query.
+            self.was_too_large |= !fits;
+            self.quotes.remove(0);
+        }
+        Ok(None)
+    }
+
+    fn selection_of(
+        &self,
+        quote: Signed<Quote>,
+        commitments: Vec<Signed<Commitment>>,
         request: &Request,
         (key, refund): (&KeySecret, &KeySecret),
         env: &mut Env,
-    ) -> Result<Option<Selection>, Ending> {
-        let Some((quote, commitment)) = self.choose(request, env.now)? else { return Ok(None) };
-        let (deadline, is_private) =
-            (env.now + self.time_for_work, request.terms.tlsn_requirements.iter().any(|web| web.domain_hint.is_some()));
+    ) -> Result<Selection, Ending> {
+        let deadline = env.now + self.time_for_work;
+        let is_private = request.terms.tlsn_requirements.iter().any(|web| web.domain_hint.is_some());
         let credentials = self.context.as_ref().filter(|context| !context.headers.is_empty());
         let encrypted = credentials.map(|context| context.encrypt(&key.nostr_keys(), quote.author(), env.rng));
-        Ok(Some(Selection {
+        Ok(Selection {
             quote,
-            commitment,
+            commitments,
             refund_key: refund.lock_key(),
             locktime: deadline + env.timing.margin,
             deadline,
             job_key: JobKey::random(env.rng),
             target_url: self.context.as_ref().filter(|_| is_private).map(|context| context.target_url.clone()),
             encrypted_context: encrypted.transpose().map_err(|_| Ending::TooLarge)?,
-        }))
-    }
-
-    fn choose(&mut self, request: &Request, now: Timestamp) -> Result<Option<Choice>, Ending> {
-        self.choose_from.take_if(|from| *from <= now);
-        let is_late = now >= self.choose_before;
-        match (&self.commitment, self.quotes.first(), self.ruled_out.last()) {
-            (None, _, Some((_, why))) if is_late || self.ruled_out.len() == request.terms.oracle_ids.len() => {
-                Err(why.clone())
-            }
-            (None, ..) if is_late => Err(Ending::NoCommitment),
-            _ if is_late => Err(Ending::NoQuote),
-            (Some(commitment), Some(quote), _) if self.choose_from.is_none() => {
-                Ok(Some((quote.clone(), commitment.clone())))
-            }
-            _ => Ok(None),
-        }
+        })
     }
 
     pub fn wake_at(&self) -> Timestamp {
-        self.choose_from.filter(|_| !self.quotes.is_empty()).unwrap_or(self.choose_before)
+        let waits = [self.choose_from.filter(|_| !self.quotes.is_empty()), self.for_the_rest.wake_at()];
+        waits.into_iter().flatten().fold(self.choose_before, Ord::min)
     }
 
-    pub fn status(&self) -> Status {
-        self.commitment.as_ref().map_or(Status::Asking, |commitment| Status::Committed { fee: commitment.fee_sats })
+    pub fn status(&self, request: &Request) -> Status {
+        let fee = self.commitments.iter().fold(0, |sum: u64, one| sum.saturating_add(one.fee_sats.to_u64()));
+        match self.commitments.len() {
+            oracles if oracles >= request.terms.quorum.min_approvals => Status::Committed { fee: fee.into(), oracles },
+            _ => Status::Asking,
+        }
     }
 }

@@ -1,12 +1,16 @@
 //! A Worker's query from its selection to its pay.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::releases::{Releases, Unlock};
 use super::{Outcome, Status, Task};
 use crate::escrow::{EscrowFault, VerifiedEscrow};
 use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict};
-use crate::{Amount, Env, Ignored, Inbound, Preimage, RETAIN, Signed, Standing, Step, retry_delay};
+use crate::timing::Grace;
+use crate::{Amount, Env, Ignored, Inbound, RETAIN, Signed, Standing, Step, retry_delay};
 
 /// After the locktime the Requester has probably taken the escrow back, so asking often is not worth it.
 const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
@@ -15,7 +19,14 @@ const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
 pub struct Job {
     pub sealed: Sealed,
     escrow: Option<VerifiedEscrow>,
-    accepted: bool,
+    /// Those of its Oracles that the operator trusts. The others' releases are as good, but no work is done on their word.
+    trusted: BTreeSet<PublicKey>,
+    accepted: BTreeSet<PublicKey>,
+    /// Those that have refused or rejected, and why.
+    against: BTreeMap<PublicKey, String>,
+    /// Begins once t trusted Oracles have accepted. One that accepts after it gets no presentation of its own.
+    for_the_rest: Grace,
+    releases: Releases,
     /// A person brings the evidence, so no task does.
     is_by_hand: bool,
     stage: Stage,
@@ -24,10 +35,10 @@ pub struct Job {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Stage {
-    /// Checking the escrow, waiting for the acceptance, or proving.
+    /// Checking the escrow, waiting for acceptances, or proving.
     Preparing,
     Submitted(Box<Waiting>),
-    Released(Preimage),
+    Released(Unlock),
     Paid(Amount),
     Unpaid(String),
     /// Over with no escrow ever verified. Anyone can cause this for free, so it is not kept for long.
@@ -41,7 +52,7 @@ enum Stage {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Waiting {
     result: Event,
-    has_verdict: bool,
+    judged_by: BTreeSet<PublicKey>,
     polls: u32,
     poll_is_owed: bool,
     next_poll_at: Timestamp,
@@ -51,8 +62,11 @@ impl Job {
     pub(super) fn new(sealed: Sealed, trusted: &[PublicKey], request: &Signed<Request>, step: &mut Step) -> Self {
         let screened = sealed.expected_escrow(request).screen(step.env.now, step.env.timing);
         let is_by_hand = request.terms.tlsn_requirements.is_none();
-        let mut job = Self { sealed, escrow: None, accepted: false, is_by_hand, stage: Stage::Preparing };
-        if !trusted.contains(&job.sealed.selection.oracle()) {
+        let trusted = sealed.selection.oracles().filter(|oracle| trusted.contains(oracle)).collect();
+        let (escrow, accepted, against, for_the_rest, releases) = Default::default();
+        let stage = Stage::Preparing;
+        let mut job = Self { sealed, escrow, trusted, accepted, against, for_the_rest, releases, is_by_hand, stage };
+        if job.trusted.len() < request.terms.quorum.min_approvals {
             job.refuse(RefusalCode::Declined, "untrusted_oracle", request, step);
         } else if let Err(fault) = screened {
             job.refuse_escrow(fault, request, step);
@@ -60,8 +74,22 @@ impl Job {
         job
     }
 
-    pub(super) fn released(&self) -> Option<(&VerifiedEscrow, &Preimage)> {
-        if let Stage::Released(preimage) = &self.stage { Some((self.escrow.as_ref()?, preimage)) } else { None }
+    pub fn accepted(&self) -> &BTreeSet<PublicKey> {
+        &self.accepted
+    }
+
+    pub fn trusted(&self) -> &BTreeSet<PublicKey> {
+        &self.trusted
+    }
+
+    /// The Oracles from which something may still come.
+    pub fn awaited(&self) -> Vec<PublicKey> {
+        let is_awaited = |oracle: &_| !self.against.contains_key(oracle) && !self.releases.has_all_from(*oracle);
+        self.sealed.selection.oracles().filter(is_awaited).collect()
+    }
+
+    pub(super) fn released(&self) -> Option<(&VerifiedEscrow, &Unlock)> {
+        if let Stage::Released(unlock) = &self.stage { Some((self.escrow.as_ref()?, unlock)) } else { None }
     }
 
     pub(super) fn on_event(
@@ -70,42 +98,62 @@ impl Job {
         request: &Signed<Request>,
         step: &mut Step,
     ) -> Result<(), Ignored> {
-        let oracle = self.sealed.selection.oracle();
-        Ignored::WrongAuthor.unless(inbound.author() == oracle)?;
+        let oracle = inbound.author();
+        Ignored::WrongAuthor.unless(self.sealed.selection.commitment(oracle).is_some())?;
         match (inbound.message_type(), &mut self.stage) {
             (MessageType::Acceptance, Stage::Preparing) => {
                 Acceptance::read(inbound, request, &self.sealed)?;
-                self.accepted = true;
+                self.against.remove(&oracle);
+                self.accepted.insert(oracle);
             }
-            (MessageType::Refusal, Stage::Preparing) if !self.accepted => {
-                let refusal = Refusal::read(inbound, request, Some(&self.sealed))?;
-                self.give_up(refusal.code.into(), request, step.env);
+            (MessageType::Refusal, Stage::Preparing) if !self.accepted.contains(&oracle) => {
+                let code = <&str>::from(Refusal::read(inbound, request, Some(&self.sealed))?.code);
+                self.against.insert(oracle, code.into());
+                let left = self.trusted.iter().filter(|oracle| !self.against.contains_key(oracle));
+                if left.count() < request.terms.quorum.min_approvals {
+                    self.give_up(code, request, step.env);
+                }
             }
             (MessageType::Verdict, Stage::Submitted(waiting)) => {
                 let verdict = Verdict::read(inbound, request, &self.sealed)?;
                 Ignored::OtherQuery.unless(verdict.result == waiting.result.id)?;
-                waiting.has_verdict = true;
+                waiting.judged_by.insert(oracle);
                 if let Some(failure) = verdict.failures.first() {
-                    self.end(Stage::Unpaid(failure.clone()), step);
+                    self.count_against(oracle, failure, request, step);
                 }
             }
             // A release is money, so it is taken even after the job was given up.
             (MessageType::Direct, Stage::Submitted(_) | Stage::Unpaid(_)) => {
                 match Direct::read(inbound, request.id(), oracle, step.env)? {
-                    Direct::Preimage { preimage } if self.escrow.is_some() => {
-                        Ignored::content("is not this escrow's release")
-                            .unless(preimage.hash() == self.sealed.selection.commitment.hash)?;
-                        self.end(Stage::Released(preimage), step);
-                    }
                     Direct::Rejection { reason } if matches!(self.stage, Stage::Submitted(_)) => {
-                        self.end(Stage::Unpaid(reason), step)
+                        self.count_against(oracle, &reason, request, step)
                     }
-                    _ => return Err(Ignored::Untimely),
+                    message => {
+                        if let Some(unlock) = self.releases.take((oracle, message), (request, &self.sealed), step)? {
+                            self.end(Stage::Released(unlock), step);
+                        }
+                    }
                 }
             }
             _ => return Err(Ignored::Untimely),
         }
         Ok(())
+    }
+
+    fn count_against(&mut self, oracle: PublicKey, reason: &str, request: &Request, step: &mut Step) {
+        let reason = self.against.entry(oracle).or_insert(reason.to_owned()).clone();
+        let lost = self.against.keys().filter(|oracle| !self.releases.has_all_from(**oracle));
+        if lost.count() > self.sealed.selection.spare_oracles(request) {
+            self.end(Stage::Unpaid(reason), step);
+        }
+    }
+
+    pub(super) fn wait_for_the_rest(&mut self, request: &Request, now: Timestamp) {
+        if self.accepted.intersection(&self.trusted).count() >= request.terms.quorum.min_approvals {
+            let is_any_silent = self.awaited().iter().any(|oracle| !self.accepted.contains(oracle));
+            let is_worth_it = is_any_silent && self.stage == Stage::Preparing && request.terms.uses_witness_notary();
+            self.for_the_rest.advance(now, self.sealed.selection.deadline, is_worth_it);
+        }
     }
 
     pub(super) fn on_outcome(
@@ -127,14 +175,16 @@ impl Job {
                 step.outbox.send(&result, &self.sealed.selection.relays(request), self.sealed.selection.locktime);
                 let next_poll_at = now + timing.release_wait;
                 self.stage = Stage::Submitted(
-                    Waiting { result, has_verdict: false, polls: 0, poll_is_owed: false, next_poll_at }.into(),
+                    Waiting { result, judged_by: BTreeSet::new(), polls: 0, poll_is_owed: false, next_poll_at }.into(),
                 );
             }
             (Outcome::CannotProve(reason), _) if is_under_way => {
                 self.refuse(RefusalCode::Declined, &reason, request, step)
             }
             (Outcome::Polled, Stage::Submitted(waiting)) => waiting.poll_is_owed = false,
-            (Outcome::NoRelease, Stage::Submitted(_)) => self.end(Stage::Unpaid("no_release".into()), step),
+            (Outcome::NoRelease(oracle), Stage::Submitted(_)) => {
+                self.count_against(oracle, "no_release", request, step)
+            }
             (Outcome::Redeemed(amount), Stage::Released(_)) => self.end(Stage::Paid(amount), step),
             (Outcome::EscrowGone, Stage::Submitted(_) | Stage::Released(_)) => {
                 self.end(Stage::Unpaid("escrow_refunded".into()), step)
@@ -146,18 +196,20 @@ impl Job {
 
     /// Called once [`Self::wake_at`] has come.
     pub(super) fn on_due(&mut self, request: &Signed<Request>, step: &mut Step) {
-        let (selection, now) = (&self.sealed.selection, step.env.now);
+        let (selection, now, awaited) = (&self.sealed.selection, step.env.now, self.awaited());
         match &mut self.stage {
             Stage::Unfunded { is_over, .. } => *is_over = true,
             Stage::Submitted(waiting) if now < selection.locktime + RETAIN => {
-                let relays = selection.relays(request);
-                // Each poll is a new event, since relays swallow duplicates.
-                if let Ok(poll) = Direct::ReleaseRequest.sign(request.id(), selection.oracle(), step.env) {
-                    step.outbox.resend(&poll, &relays);
+                for oracle in &awaited {
+                    // Each poll is a new event, since relays swallow duplicates.
+                    if let Ok(poll) = Direct::ReleaseRequest.sign(request.id(), *oracle, step.env) {
+                        step.outbox.resend(&poll, &selection.all_ways_to(&[*oracle], request));
+                    }
+                    if !waiting.judged_by.contains(oracle) && now < selection.locktime {
+                        step.outbox.resend(&waiting.result, &selection.all_ways_to(&[*oracle], request));
+                    }
                 }
-                if !waiting.has_verdict && now < selection.locktime {
-                    step.outbox.resend(&waiting.result, &relays);
-                }
+                self.releases.on_poll(request, &self.sealed, step);
                 let pause = if now < selection.locktime {
                     retry_delay(waiting.polls).as_secs()
                 } else {
@@ -195,13 +247,13 @@ impl Job {
     }
 
     fn is_under_way(&self) -> bool {
-        self.stage == Stage::Preparing && self.escrow.is_some() && self.accepted
+        self.stage == Stage::Preparing && self.escrow.is_some() && self.for_the_rest == Grace::Over
     }
 
     pub(super) fn task(&self) -> Option<Task> {
         match &self.stage {
             Stage::Preparing if self.escrow.is_none() => Some(Task::Inspect),
-            Stage::Preparing if self.accepted && !self.is_by_hand => Some(Task::Prove),
+            Stage::Preparing if self.is_under_way() && !self.is_by_hand => Some(Task::Prove),
             Stage::Submitted(waiting) if waiting.poll_is_owed => Some(Task::Poll(waiting.polls)),
             Stage::Released(_) => Some(Task::Redeem),
             _ => None,
@@ -210,7 +262,7 @@ impl Job {
 
     pub(super) fn wake_at(&self) -> Option<Timestamp> {
         match &self.stage {
-            Stage::Preparing => Some(self.sealed.selection.deadline + 1),
+            Stage::Preparing => self.for_the_rest.wake_at().or(Some(self.sealed.selection.deadline + 1)),
             Stage::Submitted(waiting) => Some(waiting.next_poll_at),
             Stage::Unfunded { until, is_over: false, .. } => Some(*until),
             _ => None,

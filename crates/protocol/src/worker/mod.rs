@@ -2,24 +2,28 @@
 
 mod job;
 mod policy;
+mod releases;
 
 use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use job::Job;
 pub use policy::Policy;
+pub use releases::Unlock;
 
 use crate::escrow::MintReport;
 use crate::message::{MessageType, Quote, Request, Sealed, WorkResult};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Query, Signed, Standing, Step, Timing};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Query, QueryId};
+use crate::{Signed, Standing, Step, Timing};
 
-const MAX_EARLY_ANSWERS: usize = 16;
+/// From each Oracle. Some may be about other selections.
+const MAX_EARLY_ANSWERS: usize = 3;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worker {
     request: Signed<Request>,
     quote: Signed<Quote>,
-    lock_secret: KeySecret,
+    lock_secrets: Vec<KeySecret>,
     phase: Phase,
 }
 
@@ -29,7 +33,7 @@ enum Phase {
     Quoted {
         /// Those of the request's that the operator trusts.
         oracles: Vec<PublicKey>,
-        /// Their acceptances and refusals that overtook the selection.
+        /// The Oracles' acceptances and refusals that overtook the selection.
         early: Vec<Event>,
         /// The Requester has selected someone else, or nobody in time. Should a selection of us turn up, it still counts.
         is_passed_over: bool,
@@ -42,9 +46,9 @@ enum Phase {
 pub enum Task {
     /// Ask the mint about the escrow.
     Inspect,
-    /// Get a presentation and put it where the result will say.
+    /// Get the presentations, and put them where the result will say.
     Prove,
-    /// Ask the Oracle's endpoint and the relays for the release. The number tells one poll from the next.
+    /// Ask the Oracles' endpoints and the relays for the release. The number tells one poll from the next.
     Poll(u32),
     /// Spend [`Worker::claim`] at the mint.
     Redeem,
@@ -56,8 +60,8 @@ pub enum Outcome {
     /// No evidence can be had. The code goes to the Requester.
     CannotProve(String),
     Polled,
-    /// The Oracle's endpoint says that there is no release, and will be none.
-    NoRelease,
+    /// This Oracle's endpoint says that there is no release, and will be none.
+    NoRelease(PublicKey),
     /// Our own swap took the escrow, and netted this.
     Redeemed(Amount),
     /// Someone else's did.
@@ -97,15 +101,16 @@ impl Worker {
             .unless(env.now < expires_at && expires_at <= env.now + MAX_OPEN + env.timing.skew)?;
         let amount = policy.price_for(&request.terms)?;
         Query::begin(env, |Step { env, outbox }| {
-            let lock_secret = KeySecret::random(env.rng);
-            let quote = Quote { amount, lock_key: lock_secret.lock_key() }.sign(&request, env);
+            let lock_secrets: Vec<_> = (0..request.terms.worker_keys()).map(|_| KeySecret::random(env.rng)).collect();
+            let quote =
+                Quote { amount, lock_keys: lock_secrets.iter().map(KeySecret::lock_key).collect() }.sign(&request, env);
             outbox.send(&quote.event, &request.relays, expires_at);
             let oracles =
                 policy.oracles.iter().filter(|oracle| request.terms.oracle_ids.contains(oracle)).copied().collect();
             Ok(Self {
                 request,
                 quote,
-                lock_secret,
+                lock_secrets,
                 phase: Phase::Quoted { oracles, early: Vec::new(), is_passed_over: false },
             })
         })
@@ -116,8 +121,16 @@ impl Worker {
     }
 
     /// All that spends the escrow, once the release has come.
-    pub fn claim(&self) -> Option<(&crate::escrow::VerifiedEscrow, &crate::Preimage, &KeySecret)> {
-        self.job()?.released().map(|(escrow, preimage)| (escrow, preimage, &self.lock_secret))
+    pub fn claim(&self) -> Option<(&crate::escrow::VerifiedEscrow, &Unlock, &[KeySecret])> {
+        let job = self.job()?;
+        let in_the_lock = self.lock_secrets.len().min(job.sealed.selection.spare_oracles(&self.request) + 1);
+        job.released().map(|(escrow, unlock)| (escrow, unlock, &self.lock_secrets[..in_the_lock]))
+    }
+}
+
+impl Party for Worker {
+    fn request(&self) -> &Signed<Request> {
+        &self.request
     }
 }
 
@@ -127,16 +140,25 @@ impl Machine for Worker {
     type Outcome = Outcome;
     type Status = Status;
 
-    fn request(&self) -> &Signed<Request> {
-        &self.request
+    fn id(&self) -> QueryId {
+        self.request.id()
+    }
+
+    fn relays(&self) -> &[url::Url] {
+        &self.request.relays
+    }
+
+    fn expires_at(&self) -> Timestamp {
+        self.request.terms.expires_at
     }
 
     /// A cancellation is ignored: whether it came in time is for the Oracle to say, by refusing the selection.
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
         match (inbound.message_type(), &mut self.phase) {
-            (MessageType::Acceptance | MessageType::Refusal, Phase::Quoted { oracles, early, .. }) => {
-                Ignored::WrongAuthor.unless(oracles.contains(&inbound.author()))?;
-                Ignored::Untimely.unless(early.len() < MAX_EARLY_ANSWERS && !early.contains(inbound.event()))?;
+            (MessageType::Acceptance | MessageType::Refusal, Phase::Quoted { early, .. }) => {
+                Ignored::WrongAuthor.unless(self.request.terms.oracle_ids.contains(&inbound.author()))?;
+                let held = early.iter().filter(|event| event.pubkey == inbound.author()).count();
+                Ignored::Untimely.unless(held < MAX_EARLY_ANSWERS && !early.contains(inbound.event()))?;
                 early.push(inbound.event().clone());
             }
             (MessageType::Selection, Phase::Quoted { is_passed_over, .. })
@@ -168,6 +190,9 @@ impl Machine for Worker {
     }
 
     fn on_time(&mut self, step: &mut Step) {
+        if let Phase::Hired(job) = &mut self.phase {
+            job.wait_for_the_rest(&self.request, step.env.now);
+        }
         while self.wake_at(step.env.timing).is_some_and(|due| due <= step.env.now) {
             match &mut self.phase {
                 Phase::Hired(job) => return job.on_due(&self.request, step),

@@ -48,7 +48,8 @@ impl Policy {
         let kind = terms.kind().ok_or(Ignored::Unwanted("it is of a kind that this version does not carry out"))?;
         require(self.is_a_person || kind == JobKind::Web, "it is for a person")?;
         require(!self.is_a_person || kind != JobKind::Web, "it is for a program")?;
-        require(terms.oracle_ids.iter().any(|oracle| self.oracles.contains(oracle)), "none of its Oracles is trusted")?;
+        let trusted = terms.oracle_ids.iter().filter(|oracle| self.oracles.contains(oracle));
+        require(trusted.count() >= terms.quorum.min_approvals, "too few of its Oracles are trusted")?;
         require(self.mints.contains(&terms.mint), "its mint is not trusted")?;
         require(terms.bid() >= self.least_price, "its bid is under the least price")?;
         terms.tlsn_requirements.iter().try_for_each(|web| self.check_page(web))?;

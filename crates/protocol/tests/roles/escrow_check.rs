@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE};
 use cashu::{CurrencyUnit, Proof, State, Token};
 use earnest_protocol::escrow::{EscrowFault, MintReport};
 use earnest_protocol::message::{Acceptance, MessageType, Refusal, RefusalCode, Selection};
-use earnest_protocol::{Inbound, Lock, MAX_LOCK, Machine, RETAIN, TokenText, oracle, worker};
+use earnest_protocol::{Hash32, Inbound, Lock, MAX_LOCK, RETAIN, Spenders, TokenText, oracle, worker};
 
 use crate::world::*;
 
@@ -28,7 +28,7 @@ impl Case {
     }
 
     fn proofs(mut self, make: impl FnOnce(Lock, &mut Vec<Proof>)) -> Self {
-        make(self.selection.escrow_lock(), &mut self.world.escrow);
+        make(self.world.escrow_lock(&self.selection), &mut self.world.escrow);
         self
     }
 
@@ -43,7 +43,7 @@ impl Case {
     /// The proofs follow the change, so that only the changed term is at fault.
     fn terms(mut self, change: impl FnOnce(&mut Selection)) -> Self {
         change(&mut self.selection);
-        self.world.fee = locked(self.selection.fee_lock(), &[4]);
+        self.world.fee = locked(fee_lock(&self.selection), &[4]);
         self.proofs(|lock, proofs| *proofs = locked(lock, &[64, 32, 4, 1]))
     }
 
@@ -51,7 +51,8 @@ impl Case {
     fn run(self) -> (Option<Refusal>, Option<Refusal>) {
         let Self { mut world, selection, token: text, report: change } = self;
         let request = world.requester.query.machine.request().clone();
-        let tokens = (text.unwrap_or_else(|| token(&world.escrow)), (!world.fee.is_empty()).then(|| token(&world.fee)));
+        let tokens =
+            tokens(text.unwrap_or_else(|| token(&world.escrow)), (!world.fee.is_empty()).then(|| token(&world.fee)));
         let sealed =
             selection.seal(&request, tokens, &world.requester_keys(), &mut world.requester.party.env()).unwrap();
         let mut report = world.report();
@@ -121,11 +122,16 @@ fn invariant_04_rule_2_proofs_and_their_secrets() {
     Case::new().proofs(|_, proofs| *proofs = vec![proofs[0].clone(); 2]).fails(EscrowFault::RepeatedSecret);
 
     let stranger = cashu::SecretKey::from_slice(&[9; 32]).unwrap().public_key();
+    fn with(mut lock: Lock, change: impl FnOnce(&mut Hash32, &mut cashu::PublicKey)) -> Lock {
+        let Spenders::Htlc { hash, worker } = &mut lock.spenders else { panic!("it is no htlc") };
+        change(hash, worker);
+        lock
+    }
     let changes: [&dyn Fn(Lock) -> String; 9] = [
         &|_| "a plain secret".into(),
-        &|lock| Lock { payee: stranger, ..lock }.secret(&[1; 32]),
+        &|lock| with(lock, |_, worker| *worker = stranger).secret(&[1; 32]),
         &|lock| Lock { refund: stranger, ..lock }.secret(&[1; 32]),
-        &|lock| Lock { hash: Some(earnest_protocol::Hash32([0; 32])), ..lock }.secret(&[1; 32]),
+        &|lock| with(lock, |hash, _| hash.0 = [0; 32]).secret(&[1; 32]),
         &|lock| Lock { locktime: START, ..lock }.secret(&[1; 32]),
         &|lock| lock.secret(&[1; 32]).replace("SIG_INPUTS", "SIG_ALL"),
         &|lock| lock.secret(&[1; 32]).replace("]]}]", r#"],["n_sigs","2"]]}]"#),
@@ -140,7 +146,7 @@ fn invariant_04_rule_2_proofs_and_their_secrets() {
 #[test]
 fn invariant_04_rule_3_distinct_keys() {
     let negated = |selection: &mut Selection| {
-        let mut bytes = selection.quote.lock_key.to_bytes();
+        let mut bytes = selection.quote.lock_keys[0].to_bytes();
         bytes[0] ^= 1;
         selection.refund_key = cashu::PublicKey::from_slice(&bytes).unwrap();
     };
@@ -196,7 +202,7 @@ fn invariant_04_rule_7_times() {
 fn an_oracle_also_checks_its_fee() {
     let with_fee = |amounts: &[u64]| {
         let mut case = Case::new();
-        case.world.fee = if amounts.is_empty() { Vec::new() } else { locked(case.selection.fee_lock(), amounts) };
+        case.world.fee = if amounts.is_empty() { Vec::new() } else { locked(fee_lock(&case.selection), amounts) };
         case.run()
     };
     assert_eq!(with_fee(&[2, 1]), (None, Some(Refusal::because(RefusalCode::BadFee, "too_small"))));

@@ -4,7 +4,11 @@
 
 mod choosing;
 mod escrow_check;
+mod groups;
+mod market;
 mod messages;
 mod privacy;
+mod quorums;
 mod releasing;
+mod vectors;
 mod world;

@@ -1,7 +1,7 @@
 //! Events that are forged, misplaced, repeated or malformed.
 
 use earnest_evidence::{Condition, Target};
-use earnest_protocol::message::{Judgement, MAX_EVENT, MessageType, Request, Selection, WorkResult};
+use earnest_protocol::message::{Judgement, MAX_EVENT, MessageType, Request, WorkResult};
 use earnest_protocol::requester::{Ask, BadAsk, Page, Requester};
 use earnest_protocol::{Ignored, Inbound, oracle, worker};
 use nostr::{Event, JsonUtil};
@@ -143,19 +143,20 @@ fn no_garbled_event_from_a_rightful_author_panics_or_moves_money() {
 
 #[test]
 fn invariant_19_no_event_exceeds_the_limits() {
-    // The largest bid and fee that are taken, in the most proofs that a wallet may use for them.
-    let fits = |bid: u64| {
+    // The largest bid of all ones that is taken, in the most proofs that a wallet may use for it and its fee.
+    let chosen = |bid: u64| {
         let mut requester = new_requester(Ask { bid: bid.into(), max_oracle_fee: bid.into(), ..ask() }, 1);
         let request = requester.send_one();
         requester.hear(&new_oracle(&request, &oracle_policy(), 1).unwrap().send_one()).unwrap();
-        requester.hear(&new_worker(&request, &worker_policy(), worker_keys()).unwrap().send_one()).is_ok()
+        requester.hear(&new_worker(&request, &worker_policy(), worker_keys()).unwrap().send_one()).unwrap();
+        requester.query.machine.funding()?.parts(requester.query.machine.request())
     };
-    let bid = (0..50).map(|bits| 1 << bits).rfind(|bid| *bid >= 8 && fits(*bid)).unwrap();
-    assert!(bid >= 500_000, "{bid}");
+    let bid = (4..40).map(|bits| (1 << bits) - 1).rfind(|bid| chosen(*bid).is_some()).unwrap();
+    assert!(bid >= 1_000_000, "{bid}");
     let mut world = World::chosen(Ask { bid: bid.into(), max_oracle_fee: bid.into(), ..ask() }, 1);
-    let chosen = world.requester.query.machine.funding().unwrap().clone();
-    world.escrow = locked(chosen.escrow_lock(), &vec![bid; Selection::most_proofs(chosen.quote.amount)]);
-    world.fee = locked(chosen.fee_lock(), &vec![bid / 2; Selection::most_proofs(chosen.commitment.fee_sats)]);
+    let [escrow, fee] = chosen(bid).unwrap().try_into().unwrap();
+    world.escrow = locked(escrow.lock, &vec![1 << 40; escrow.most_proofs]);
+    world.fee = locked(fee.lock, &vec![1 << 41; fee.most_proofs]);
     let selection = world.fund();
     world.check(&selection, &world.report());
     world.worker.hear(&world.oracle.unsent()[0]).unwrap();

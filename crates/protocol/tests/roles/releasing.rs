@@ -31,7 +31,7 @@ fn invariant_01_no_release_leaves_before_the_approval_or_in_the_clear() {
     world.sent.extend(world.oracle.send_all());
     let release = world.sent(MessageType::Direct);
     world.worker.hear(&release).unwrap();
-    let preimage = hex::encode(world.worker.query.machine.claim().unwrap().1.expose());
+    let preimage = hex::encode(world.preimage().expose());
     assert!(world.sent.iter().all(|event| !event.as_json().contains(&preimage)));
     let read_by_requester =
         nostr::nips::nip44::decrypt(world.requester_keys().secret_key(), &release.pubkey, &release.content);
@@ -68,7 +68,7 @@ fn invariant_06_a_release_for_one_query_unlocks_nothing_of_another() {
 
     // Not even if the Oracle itself sends that preimage under our query's id.
     theirs.worker.hear(&their_release).unwrap();
-    let preimage = theirs.worker.query.machine.claim().unwrap().1.clone();
+    let preimage = theirs.preimage();
     let relabelled = Direct::Preimage { preimage }.sign(
         ours.worker.query.machine.id(),
         worker_keys().public_key(),
@@ -172,8 +172,8 @@ fn a_requester_refunds_after_the_locktime_but_leaves_an_approved_escrow_for_long
     approved.oracle.finish(oracle::Outcome::Judged(Judgement::default()));
     let verdict = of_type(&approved.oracle.send_all(), MessageType::Verdict);
     [verdict, approved.sent(MessageType::Result)].iter().for_each(|event| silent.requester.hear(event).unwrap());
-    assert_eq!(silent.requester.tasks(), [requester::Task::SaveEvidence]);
-    silent.requester.finish(requester::Outcome::EvidenceSaved);
+    assert_eq!(silent.requester.tasks(), [requester::Task::SaveEvidence(1)]);
+    silent.requester.finish(requester::Outcome::EvidenceSaved(1));
     silent.requester.wait_until(LOCKTIME + RETAIN - 1);
     assert_eq!(silent.requester.query.effects(), []);
     silent.requester.wait_until(LOCKTIME + RETAIN);

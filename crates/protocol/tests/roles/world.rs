@@ -4,12 +4,16 @@ use cashu::dhke::{blind_message, construct_proofs, sign_message};
 use cashu::{BlindSignature, CurrencyUnit, Id, KeySet, Proof, SecretKey, State, Token, secret::Secret};
 use earnest_evidence::Target;
 use earnest_evidence::tlsn::NotarySigner;
+pub use earnest_protocol::Party as _;
 use earnest_protocol::escrow::{self, MintReport};
-use earnest_protocol::message::{Factor, Judgement, MessageType, Visibility, WorkResult};
+use earnest_protocol::frost::Keyring;
+use earnest_protocol::message::{
+    EscrowType, Factor, Judgement, MessageType, Selection, Tokens, Visibility, WorkResult,
+};
 use earnest_protocol::oracle::{self, Oracle};
 use earnest_protocol::requester::{self, Ask, Page, Requester};
 use earnest_protocol::worker::{self, Worker};
-use earnest_protocol::{Env, Ignored, Inbound, Input, Lock, Machine, MintUrl, Query, Timing, TokenText};
+use earnest_protocol::{Env, Hash32, Ignored, Inbound, Input, Lock, Machine, MintUrl, Query, Timing, TokenText};
 use nostr::{Event, Keys, Tag, Timestamp, UnsignedEvent};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
@@ -40,16 +44,23 @@ pub struct Party {
     pub now: Timestamp,
     pub timing: Timing,
     pub keys: Keys,
+    pub keyring: Keyring,
     rng: StdRng,
 }
 
 impl Party {
     pub fn new(keys: Keys, seed: u64) -> Self {
-        Self { now: START, timing: Timing::default(), keys, rng: StdRng::seed_from_u64(seed) }
+        Self {
+            now: START,
+            timing: Timing::default(),
+            keys,
+            keyring: Keyring::default(),
+            rng: StdRng::seed_from_u64(seed),
+        }
     }
 
     pub fn env(&mut self) -> Env<'_> {
-        Env { now: self.now, timing: self.timing, identity: &self.keys, rng: &mut self.rng }
+        Env { now: self.now, timing: self.timing, identity: &self.keys, keyring: &self.keyring, rng: &mut self.rng }
     }
 }
 
@@ -115,6 +126,8 @@ pub fn ask() -> Ask {
         invited: Vec::new(),
         bid: 100.into(),
         oracles: vec![oracle_keys().public_key()],
+        quorum: 1,
+        escrow_type: EscrowType::Htlc,
         max_oracle_fee: 10.into(),
         visibility: Visibility::RequesterOnly,
         mint: mint_url(),
@@ -131,6 +144,7 @@ pub fn oracle_policy() -> oracle::Policy {
         has_room: true,
         mints: vec![mint_url()],
         fee_ppm: 30_000,
+        bids: 0..=u64::MAX,
         relays: vec!["wss://inbox.test".parse().unwrap()],
         endpoint: "https://oracle.test".parse().unwrap(),
         notary_key: NotarySigner::new(&[13; 32]).unwrap().key(),
@@ -172,7 +186,8 @@ fn mint_key(amount: u64) -> SecretKey {
 pub fn issue(amount: u64, secret: String) -> Proof {
     static KEYSET: std::sync::LazyLock<KeySet> = std::sync::LazyLock::new(mint_keyset);
     let (secret, key) = (Secret::new(secret), mint_key(amount));
-    let (blinded, factor) = blind_message(secret.as_bytes(), None).unwrap();
+    let (blinded, factor) =
+        blind_message(secret.as_bytes(), SecretKey::from_slice(&Hash32::of(secret.as_bytes()).0).ok()).unwrap();
     let signature =
         BlindSignature::new(amount.into(), sign_message(&key, &blinded).unwrap(), KEYSET.id, &blinded, &key).unwrap();
     construct_proofs(vec![signature], vec![factor], vec![secret], &KEYSET.keys).unwrap().remove(0)
@@ -185,6 +200,14 @@ pub fn locked(lock: Lock, amounts: &[u64]) -> Vec<Proof> {
 
 pub fn token(proofs: &[Proof]) -> TokenText {
     TokenText::new(Token::new(mint_url(), proofs.to_vec(), None, CurrencyUnit::Sat).to_string())
+}
+
+pub fn tokens(escrow: TokenText, fee: Option<TokenText>) -> Tokens {
+    Tokens { escrow, fees: fee.map(|fee| (oracle_keys().public_key(), fee)).into_iter().collect() }
+}
+
+pub fn fee_lock(selection: &Selection) -> Lock {
+    selection.fee_lock(&selection.commitments[0])
 }
 
 pub fn all_unspent(proofs: &[Proof]) -> MintReport {
@@ -226,7 +249,10 @@ impl World {
         let sent = vec![request, oracle.send_one(), worker.send_one()];
         sent[1..].iter().for_each(|answer| requester.hear(answer).unwrap());
         let selection = requester.query.machine.funding().unwrap();
-        let (escrow, fee) = (locked(selection.escrow_lock(), &[64, 32, 4, 1]), locked(selection.fee_lock(), &[4]));
+        let (escrow, fee) = (
+            locked(selection.escrow_lock(requester.query.machine.request()), &[64, 32, 4, 1]),
+            locked(fee_lock(selection), &[4]),
+        );
         Self { requester, worker, oracle, sent, escrow, fee }
     }
 
@@ -244,7 +270,7 @@ impl World {
     }
 
     pub fn fund_with(&mut self, escrow: TokenText, fee: Option<TokenText>) -> Event {
-        self.requester.finish(requester::Outcome::Funded { escrow, fee });
+        self.requester.finish(requester::Outcome::Funded(tokens(escrow, fee)));
         self.sent.push(self.requester.send_one());
         self.sent.last().unwrap().clone()
     }
@@ -288,6 +314,17 @@ impl World {
             warnings: Vec::new(),
         }));
         world
+    }
+
+    pub fn escrow_lock(&self, selection: &Selection) -> Lock {
+        selection.escrow_lock(self.requester.query.machine.request())
+    }
+
+    pub fn preimage(&self) -> earnest_protocol::Preimage {
+        let Some((_, worker::Unlock::Preimage(preimage), _)) = self.worker.query.machine.claim() else {
+            panic!("none")
+        };
+        preimage.clone()
     }
 
     pub fn requester_keys(&self) -> Keys {

@@ -162,7 +162,12 @@ async fn a_lock_is_made_once_for_its_key_or_never() -> Result<()> {
     let (worker, rival) = (bench.other_home("worker", &Seed::generate()), bench.other_home("rival", &Seed::generate()));
     for (wallet, netted) in [(&worker, 100), (&worker, 100), (&rival, 0)] {
         wallet.trust(&bench.url).await?;
-        assert_eq!(wallet.redeem_escrow("pay", tokens[0].parse()?, &preimage, &payee).await?, netted.into());
+        assert_eq!(
+            wallet
+                .redeem_escrow("pay", tokens[0].parse()?, earnest_wallet::Release::Preimage(preimage), &[&payee])
+                .await?,
+            netted.into()
+        );
     }
     assert_eq!((bench.spend_all_of(&worker).await?, bench.spend_all().await?), (100, 154));
     Ok(())

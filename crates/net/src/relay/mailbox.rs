@@ -1,0 +1,107 @@
+//! A mailbox: the same events as on a relay, over plain HTTP requests.
+
+use std::time::Duration;
+
+use nostr::filter::MatchEventOptions;
+use nostr::{Event, Filter};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::Delivery;
+use crate::{Address, Fault, Limits, Net, Request, printable};
+
+/// In seconds. Under the 30 after which common proxies give up on an answer.
+pub const MAX_WAIT: u64 = 25;
+const RECEIPT_LIMITS: Limits = Limits { time: Duration::from_secs(5), bytes: 16 << 10 };
+const PAGE_LIMITS: Limits = Limits { time: Duration::from_secs(MAX_WAIT + 15), bytes: 4 << 20 };
+/// For a mailbox that does not hold a query open.
+const SHORTEST_EMPTY_ROUND: Duration = Duration::from_millis(250);
+
+/// The answer to `POST <url>/events`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    pub accepted: bool,
+    #[serde(default)]
+    pub message: String,
+}
+
+/// The body of `POST <url>/events/query`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Query {
+    pub filters: Vec<Filter>,
+    /// An earlier page's cursor.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub after: Value,
+    /// For how many seconds to hold the answer back while it would be empty.
+    #[serde(default)]
+    pub wait: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page {
+    /// In order of arrival.
+    pub events: Vec<Box<RawValue>>,
+    pub cursor: Value,
+    /// Whether more is stored after the cursor. If it is left out, an empty page is the last.
+    pub more: Option<bool>,
+}
+
+pub fn is_mailbox(url: &url::Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+pub(super) async fn publish(net: &Net, mailbox: &Address, event: &Event) -> Result<(), Fault> {
+    let request = Request::post_json(mailbox.join(&["events"]), event);
+    let response = net.send(request, RECEIPT_LIMITS).await.map_err(|error| error.fault)?;
+    match serde_json::from_slice(&response.body) {
+        Ok(Receipt { accepted: true, .. }) if response.is_success() => Ok(()),
+        // Being busy is no refusal of the event.
+        Ok(Receipt { message, .. }) if response.status < 429 => Err(Fault::Refused(printable(&message, 200))),
+        _ if response.is_success() => Err(not_a_mailbox()),
+        _ => Err(Fault::Status(response.status)),
+    }
+}
+
+/// Pages through what is stored. With `stay`, one query after another is then held open for what comes live.
+pub(super) async fn read(
+    net: &Net,
+    mailbox: &Address,
+    filter: Filter,
+    sink: &mpsc::Sender<Delivery>,
+    stay: bool,
+) -> Result<(), Fault> {
+    let mut query = Query { filters: vec![filter], after: Value::Null, wait: 0 };
+    loop {
+        let (began, request) = (Instant::now(), Request::post_json(mailbox.join(&["events", "query"]), &query));
+        let response = net.send(request, PAGE_LIMITS).await.map_err(|error| error.fault)?;
+        if !response.is_success() {
+            return Err(Fault::Status(response.status));
+        }
+        let Page { events, cursor, more } = serde_json::from_slice(&response.body).map_err(|_| not_a_mailbox())?;
+        let has_caught_up = query.wait == 0 && !more.unwrap_or(!events.is_empty());
+        let events = events.iter().filter_map(|event| serde_json::from_str::<Box<Event>>(event.get()).ok());
+        let events = events.filter(|event| query.filters[0].match_event(event, MatchEventOptions::new()));
+        let caught_up = has_caught_up.then(|| Delivery::CaughtUp(mailbox.url.clone()));
+        let deliveries: Vec<_> = events.map(Delivery::Event).chain(caught_up).collect();
+        if deliveries.is_empty() {
+            tokio::time::sleep_until(began + SHORTEST_EMPTY_ROUND).await;
+        }
+        for delivery in deliveries {
+            if sink.send(delivery).await.is_err() {
+                return Ok(());
+            }
+        }
+        match has_caught_up {
+            true if !stay => return Ok(()),
+            true => query.wait = MAX_WAIT,
+            false => {}
+        }
+        query.after = cursor;
+    }
+}
+
+fn not_a_mailbox() -> Fault {
+    Fault::Broken("it does not answer as a mailbox does".into())
+}

@@ -1,0 +1,86 @@
+//! This home's FROST groups: making their keys, and having the shares at hand.
+
+use std::convert::Infallible;
+use std::sync::{Arc, PoisonError};
+
+use earnest_protocol::frost::{Ceremony, Group, Keyring, Status};
+use earnest_protocol::{Machine, QueryId};
+use serde::Serialize;
+use url::Url;
+
+use crate::engine::{Drives, Engine, Role};
+use crate::store::Store;
+use crate::{Error, Node, Service};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Membership {
+    pub group_id: QueryId,
+    #[serde(flatten)]
+    pub group: Group,
+    #[serde(flatten)]
+    pub status: Status,
+}
+
+pub(crate) struct MemberRole;
+
+impl Role for MemberRole {
+    type Machine = Ceremony;
+
+    async fn perform(_: &Arc<Engine<Self>>, _: &Ceremony, task: Infallible, _: u32) -> Result<Infallible, Error> {
+        match task {}
+    }
+
+    fn relays_to_watch(&self, _: &Node, ceremony: &Ceremony) -> Vec<Url> {
+        ceremony.relays().to_vec()
+    }
+}
+
+fn ceremonies(store: &Store) -> Result<Vec<Ceremony>, Error> {
+    let newest_first = store.newest::<Ceremony>(u32::MAX)?;
+    newest_first.into_iter().rev().filter_map(|id| store.load(id).transpose()).map(|query| Ok(query?.machine)).collect()
+}
+
+pub(crate) fn keyring(store: &Store) -> Result<Arc<Keyring>, Error> {
+    let shares = ceremonies(store)?.iter().filter_map(Ceremony::share).cloned().collect();
+    Ok(Keyring { shares, run: store.oracle_run()? }.into())
+}
+
+impl Node {
+    /// Oldest first.
+    pub fn groups(&self) -> Result<Vec<Membership>, Error> {
+        Ok(ceremonies(&self.store)?.iter().map(Membership::from).collect())
+    }
+
+    /// Begins the key generation, or takes it up again, and sees it through for as long as `wait` says so. Every
+    /// member has to ask for the same group. This home's Oracle carries on with one that is left unfinished.
+    pub async fn join_group(&self, group: Group, mut wait: impl FnMut(&Status) -> bool) -> Result<Membership, Error> {
+        let id = group.id();
+        self.store
+            .insert(&self.with_env(|env| Ceremony::open(group, self.settings.relays.clone(), env))?, self.now())?;
+        let (engine, mut service): (_, Service<Status>) = Engine::start(self, MemberRole, Drives::One(id));
+        let mut shown = None;
+        while let Some(status) = service.next().await.map(|update| update.status)
+            && matches!(status, Status::Waiting { .. })
+            && (shown.replace(status.clone()).as_ref() == Some(&status) || wait(&status))
+        {}
+        engine.flush(id).await?;
+        Ok((&engine.load(id)?.machine).into())
+    }
+
+    pub(crate) fn keyring(&self) -> Arc<Keyring> {
+        self.keyring.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Another process may have made a group.
+    pub(crate) fn reload_keyring(&self) -> Result<Arc<Keyring>, Error> {
+        let current = keyring(&self.store)?;
+        *self.keyring.lock().unwrap_or_else(PoisonError::into_inner) = current.clone();
+        Ok(current)
+    }
+}
+
+impl From<&Ceremony> for Membership {
+    fn from(ceremony: &Ceremony) -> Self {
+        Self { group_id: ceremony.id(), group: ceremony.group().clone(), status: ceremony.status() }
+    }
+}

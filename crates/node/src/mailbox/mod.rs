@@ -1,0 +1,117 @@
+//! The server side of a mailbox. It keeps the protocol's events for a while, within bounds on space and rate.
+//!
+//! Anyone can write to it, so it has two lanes. Events of those who have money at stake are *reserved*, and no flood
+//! of others can push them out or hold them up.
+
+mod rates;
+mod routes;
+mod shelf;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use earnest_net::relay::mailbox::Page;
+use earnest_protocol::message::Announcement;
+use earnest_protocol::{Ignored, Inbound};
+use nostr::filter::MatchEventOptions;
+use nostr::{Event, Filter};
+use tokio::sync::broadcast;
+
+use self::rates::Rates;
+pub use self::routes::routes;
+use self::shelf::Shelf;
+use crate::{Clock, Error};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Bounds {
+    /// In each lane. Past it, the oldest events give way.
+    pub stored_bytes: u64,
+    /// This and those below are for ten seconds.
+    pub events_per_author: u32,
+    /// Of events that are not reserved.
+    pub bytes_taken: u64,
+    pub bytes_served: u64,
+}
+
+impl Default for Bounds {
+    fn default() -> Self {
+        Self { stored_bytes: 128 << 20, events_per_author: 2000, bytes_taken: 16 << 20, bytes_served: 256 << 20 }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refused {
+    #[error("invalid: {0}")]
+    Invalid(#[from] Ignored),
+    #[error("rate-limited: try again in a few seconds")]
+    RateLimited,
+    #[error("error: try again later")]
+    Storage(#[from] Error),
+}
+
+pub struct Mailbox {
+    shelf: Shelf,
+    rates: Mutex<Rates>,
+    clock: Clock,
+    arrivals: broadcast::Sender<Arc<Event>>,
+}
+
+impl Mailbox {
+    /// Only one process may have the file open.
+    pub fn open(file: &Path, bounds: Bounds, clock: Clock) -> Result<Self, Error> {
+        Ok(Self {
+            shelf: Shelf::open(file, bounds.stored_bytes)?,
+            rates: Rates::new(bounds).into(),
+            clock,
+            arrivals: broadcast::Sender::new(256),
+        })
+    }
+
+    /// Takes a stranger's event.
+    pub fn post(&self, event: Event, is_reserved: impl FnOnce(&Inbound) -> bool) -> Result<(), Refused> {
+        let (event, is_reserved) = match Inbound::new(event.clone()) {
+            Ok(inbound) => (event, is_reserved(&inbound)),
+            Err(Ignored::Foreign) => (Announcement::read(event)?.event, false),
+            Err(other) => return Err(other.into()),
+        };
+        Ignored::Tag("p").unless(event.tags.public_keys().count() <= shelf::MAX_ADDRESSEES)?;
+        // A repeat costs its author nothing, or anyone could use up another's rate by replaying.
+        if self.shelf.has(&event)? {
+            return Ok(());
+        }
+        if !self.rates().may_write(event.pubkey, if is_reserved { 0 } else { shelf::weight(&event) }, (self.clock)()) {
+            return Err(Refused::RateLimited);
+        }
+        Ok(self.keep(&event, is_reserved)?)
+    }
+
+    /// Takes an event with no check and at any rate.
+    pub fn keep(&self, event: &Event, is_reserved: bool) -> Result<(), Error> {
+        if self.shelf.add(event, is_reserved, (self.clock)())? {
+            self.arrivals.send(event.clone().into()).ok();
+        }
+        Ok(())
+    }
+
+    /// The next events that match. While there are none it waits, and is woken by the first to arrive.
+    pub async fn page(&self, filters: &[Filter], after: u64, wait: Duration) -> Result<Page, Error> {
+        let mut arrivals = self.arrivals.subscribe();
+        let page = self.shelf.page(filters, after)?;
+        if !page.events.is_empty() || page.more == Some(true) || wait.is_zero() {
+            return Ok(page);
+        }
+        // A reader that has fallen behind the arrivals looks again too.
+        let next_match = async { while arrivals.recv().await.is_ok_and(|event| !matches(filters, &event)) {} };
+        tokio::time::timeout(wait, next_match).await.ok();
+        self.shelf.page(filters, page.cursor.as_u64().unwrap_or(after))
+    }
+
+    fn rates(&self) -> MutexGuard<'_, Rates> {
+        self.rates.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn matches(filters: &[Filter], event: &Event) -> bool {
+    filters.iter().any(|filter| filter.match_event(event, MatchEventOptions::new()))
+}

@@ -1,0 +1,151 @@
+//! `mailbox.db`: events in order of arrival.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use earnest_net::relay::mailbox::Page;
+use earnest_protocol::message::ANNOUNCEMENT_KIND;
+use earnest_protocol::{MAX_LOCK, MAX_OPEN, RETAIN};
+use earnest_store::{Database, Durability, Sql};
+use nostr::{Alphabet, Event, Filter, JsonUtil, SingleLetterTag, Timestamp};
+use rusqlite::Connection;
+use serde_json::value::RawValue;
+
+use crate::Error;
+
+const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/mailbox-1.sql")];
+/// No query lasts longer.
+const KEPT_FOR: u64 = MAX_OPEN + MAX_LOCK + RETAIN;
+pub const MAX_ADDRESSEES: usize = 64;
+/// What one page looks at, whether or not it matches.
+const PAGE_EVENTS: usize = 500;
+const PAGE_BYTES: usize = 1 << 20;
+const ANY: &str = "any";
+
+pub struct Shelf {
+    database: Database,
+    capacity: u64,
+    /// By `is_reserved`.
+    weights: Mutex<[u64; 2]>,
+}
+
+/// Its JSON, and about what its rows in `keys` take.
+pub fn weight(event: &Event) -> u64 {
+    (event.as_json().len() + 200 * keys_of(event).len()) as u64
+}
+
+fn keys_of(event: &Event) -> BTreeSet<String> {
+    let (id, author, kind) = (event.id, event.pubkey, event.kind);
+    let own = [format!("id {id}"), format!("author {author}"), format!("kind {kind}"), ANY.into()];
+    let announcer = (kind == ANNOUNCEMENT_KIND).then(|| format!("announcer {author}"));
+    let queries = event.tags.event_ids().take(1).map(|query| format!("e {query}"));
+    own.into_iter()
+        .chain(announcer)
+        .chain(queries)
+        .chain(event.tags.public_keys().map(|key| format!("p {key}")))
+        .collect()
+}
+
+/// Each event that matches has one of these. They are of the filter's narrowest part.
+pub fn keys_for(filter: &Filter) -> Vec<String> {
+    fn named<T: std::fmt::Display>(name: &str, values: Option<&BTreeSet<T>>) -> Option<Vec<String>> {
+        Some(values.filter(|values| !values.is_empty())?.iter().map(|value| format!("{name} {value}")).collect())
+    }
+    let tag = |letter| filter.generic_tags.get(&SingleLetterTag::lowercase(letter));
+    named("id", filter.ids.as_ref())
+        .or_else(|| named("e", tag(Alphabet::E)))
+        .or_else(|| named("p", tag(Alphabet::P)))
+        .or_else(|| named("author", filter.authors.as_ref()))
+        .or_else(|| named("kind", filter.kinds.as_ref()))
+        .unwrap_or_else(|| vec![ANY.into()])
+}
+
+fn seconds(time: Timestamp) -> i64 {
+    time.as_secs().try_into().unwrap_or(i64::MAX)
+}
+
+fn find(db: &Connection, key: &str) -> rusqlite::Result<Option<(u64, i64)>> {
+    db.one("SELECT number, created_at FROM keys WHERE key = ?", [key], |row| row.try_into())
+}
+
+impl Shelf {
+    pub fn open(file: &Path, capacity: u64) -> Result<Self, Error> {
+        let database = Database::open(file, &MIGRATIONS, Durability::Cache)?;
+        let sql = "SELECT coalesce(sum(weight), 0) FROM events WHERE is_reserved = ?";
+        let weight = |lane: bool| database.read(|db| Ok::<u64, Error>(db.query_row(sql, [lane], |row| row.get(0))?));
+        Ok(Self { weights: [weight(false)?, weight(true)?].into(), database, capacity })
+    }
+
+    pub fn has(&self, event: &Event) -> Result<bool, Error> {
+        self.database.read(|db| Ok(find(db, &format!("id {}", event.id))?.is_some()))
+    }
+
+    /// `false` if it is there already, or is an announcement that a newer one has replaced.
+    pub fn add(&self, event: &Event, is_reserved: bool, now: Timestamp) -> Result<bool, Error> {
+        let mut committed = self.weights.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut weights, created_at) = (*committed, seconds(event.created_at));
+        let is_new = self.database.write(|db| {
+            let earlier = find(db, &format!("announcer {}", event.pubkey))?.filter(|_| event.kind == ANNOUNCEMENT_KIND);
+            if find(db, &format!("id {}", event.id))?.is_some() || earlier.is_some_and(|(_, at)| at > created_at) {
+                return Ok::<_, Error>(false);
+            }
+            earlier.map(|(number, _)| remove(db, number, &mut weights)).transpose()?;
+            let sql = "INSERT INTO events (is_reserved, arrived_at, weight, json) VALUES (?, ?, ?, ?)";
+            db.run(sql, (is_reserved, seconds(now), weight(event), event.as_json()))?;
+            let number = db.last_insert_rowid();
+            for key in keys_of(event) {
+                db.run("INSERT INTO keys VALUES (?, ?, ?)", (key, number, created_at))?;
+            }
+            weights[usize::from(is_reserved)] += weight(event);
+
+            let sql = "SELECT number, arrived_at FROM events WHERE is_reserved = ? ORDER BY number LIMIT 1";
+            for lane in [false, true] {
+                while let Some((oldest, arrived_at)) = db.one(sql, [lane], |row| <(u64, u64)>::try_from(row))?
+                    && (weights[usize::from(lane)] > self.capacity || arrived_at + KEPT_FOR < now.as_secs())
+                {
+                    remove(db, oldest, &mut weights)?;
+                }
+            }
+            Ok(true)
+        })?;
+        *committed = weights;
+        Ok(is_new)
+    }
+
+    pub fn page(&self, filters: &[Filter], after: u64) -> Result<Page, Error> {
+        let since = filters.iter().map(|filter| filter.since.map_or(0, seconds)).min().unwrap_or(0);
+        self.database.read(|db| {
+            let last =
+                db.one("SELECT seq FROM sqlite_sequence WHERE name = 'events'", [], |row| row.get(0))?.unwrap_or(0);
+            // A cursor from the future is from a mailbox that has since been emptied.
+            let (after, mut numbers) = (if after > last { 0 } else { after }, BTreeSet::<u64>::new());
+            let sql =
+                "SELECT number FROM keys WHERE key = ? AND number > ? AND created_at >= ? ORDER BY number LIMIT ?";
+            for key in filters.iter().flat_map(keys_for) {
+                numbers.extend(db.all(sql, (key, after, since, PAGE_EVENTS + 1), |row| row.get::<_, u64>(0))?);
+            }
+            let (mut events, mut bytes) = (Vec::new(), 0);
+            for (looked_at, number) in numbers.into_iter().enumerate() {
+                if looked_at == PAGE_EVENTS || bytes >= PAGE_BYTES {
+                    return Ok(Page { events, cursor: (number - 1).into(), more: Some(true) });
+                }
+                let json: Option<String> =
+                    db.one("SELECT json FROM events WHERE number = ?", [number], |row| row.get(0))?;
+                bytes += json.as_ref().map_or(0, String::len);
+                let json =
+                    json.filter(|json| Event::from_json(json).is_ok_and(|event| super::matches(filters, &event)));
+                events.extend(json.and_then(|json| RawValue::from_string(json).ok()));
+            }
+            Ok(Page { events, cursor: last.into(), more: Some(false) })
+        })
+    }
+}
+
+fn remove(db: &Connection, number: u64, weights: &mut [u64; 2]) -> rusqlite::Result<()> {
+    let sql = "DELETE FROM events WHERE number = ? RETURNING is_reserved, weight";
+    for (lane, weight) in db.all(sql, [number], |row| <(usize, u64)>::try_from(row))? {
+        weights[lane] -= weight;
+    }
+    db.run("DELETE FROM keys WHERE number = ?", [number]).map(drop)
+}

@@ -1,0 +1,303 @@
+//! Key generation with no dealer. Nobody ever holds the group's key, and a member uses its share only once every other
+//! has confirmed the same key and the same first round.
+
+use std::collections::BTreeMap;
+
+use frost_secp256k1_tr::keys::dkg::{self, round1, round2};
+use frost_secp256k1_tr::keys::{SigningShare, VerifiableSecretSharingCommitment};
+use frost_secp256k1_tr::{Identifier, Signature};
+use nostr::{PublicKey, Timestamp};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{BadGroup, Group, Share, identifier};
+use crate::message::Direct;
+use crate::{Env, Hash32, Ignored, Inbound, MAX_OPEN, Machine, Query, QueryId, Standing, Step, Timing};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Round1 {
+    /// To each of the t coefficients.
+    pub commitment: VerifiableSecretSharingCommitment,
+    /// Of knowing the first.
+    pub proof: Signature,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Round3 {
+    pub group_key: cashu::PublicKey,
+    /// The hash of all members' [`Round1`].
+    pub transcript: Hash32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Abort {
+    pub fault: Fault,
+    /// Whom it is about.
+    pub members: Vec<PublicKey>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    BadCommitment,
+    BadShare,
+    /// Either they lie, or some member sent different commitments to different members.
+    OtherTranscript,
+    Silent,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ceremony {
+    group: Group,
+    relays: Vec<Url>,
+    expires_at: Timestamp,
+    phase: Phase,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Phase {
+    Running(Box<Progress>),
+    Ready(Box<Share>),
+    Aborted { abort: Abort, by: PublicKey },
+}
+
+/// The others' messages are kept in whatever order they come.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Progress {
+    own: (PublicKey, Round1),
+    secret: Secret,
+    commitments: BTreeMap<PublicKey, Round1>,
+    shares: BTreeMap<PublicKey, SigningShare>,
+    confirmations: BTreeMap<PublicKey, Round3>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Secret {
+    Polynomial(round1::SecretPackage),
+    OwnPart(round2::SecretPackage),
+    Unconfirmed(Box<Share>, Round3),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Status {
+    Waiting {
+        round: u8,
+        waiting_for: Vec<PublicKey>,
+    },
+    Ready {
+        key: cashu::PublicKey,
+    },
+    Aborted {
+        fault: Fault,
+        at_fault: Vec<PublicKey>,
+        /// Who says so.
+        by: PublicKey,
+    },
+}
+
+impl Ceremony {
+    pub fn open(group: Group, relays: Vec<Url>, env: &mut Env) -> Result<Query<Self>, BadGroup> {
+        let own = env.identity.public_key();
+        let id = identifier(&group.members, &own).ok_or(BadGroup::NotAMember)?;
+        let (secret, package) = dkg::part1(id, group.members.len() as u16, group.threshold as u16, &mut *env.rng)
+            .map_err(|_| BadGroup::Threshold)?;
+        let first = Round1 { commitment: package.commitment().clone(), proof: *package.proof_of_knowledge() };
+        let progress = Progress {
+            own: (own, first.clone()),
+            secret: Secret::Polynomial(secret),
+            commitments: BTreeMap::new(),
+            shares: BTreeMap::new(),
+            confirmations: BTreeMap::new(),
+        };
+        let ceremony = Self { group, relays, expires_at: env.now + MAX_OPEN, phase: Phase::Running(progress.into()) };
+        Query::begin(env, |step| {
+            ceremony.tell_others(step, |_| Direct::DkgRound1(first.clone()));
+            Ok(ceremony)
+        })
+    }
+
+    pub fn group(&self) -> &Group {
+        &self.group
+    }
+
+    pub fn share(&self) -> Option<&Share> {
+        if let Phase::Ready(share) = &self.phase { Some(share) } else { None }
+    }
+
+    fn tell_others(&self, Step { env, outbox }: &mut Step, message_for: impl Fn(&PublicKey) -> Direct) {
+        let own = env.identity.public_key();
+        for member in self.group.members.iter().filter(|member| **member != own) {
+            let event = message_for(member).sign(self.id(), *member, env).expect("15 points are far below the limit");
+            outbox.send(&event, &self.relays, self.expires_at.max(env.now + env.timing.margin));
+        }
+    }
+
+    fn abort(&mut self, abort: Abort, step: &mut Step) {
+        self.tell_others(step, |_| Direct::DkgAbort(abort.clone()));
+        self.phase = Phase::Aborted { abort, by: step.env.identity.public_key() };
+    }
+
+    /// Goes through each round whose messages are all there.
+    fn advance(&self, mut progress: Progress, step: &mut Step) -> Result<Phase, Abort> {
+        let (members, id) = (&self.group.members, |member: &_| self.id_of(member));
+        let packages = |progress: &Progress| {
+            let package = |Round1 { commitment, proof }: &_| round1::Package::new(commitment.clone(), *proof);
+            BTreeMap::from_iter(progress.commitments.iter().map(|(member, first)| (id(member), package(first))))
+        };
+        let blaming = |fault| {
+            move |error: frost_secp256k1_tr::Error| Abort {
+                fault,
+                members: members.iter().filter(|member| error.culprits().contains(&id(member))).copied().collect(),
+            }
+        };
+        while progress.waiting_for(members).1.is_empty() {
+            progress.secret = match &progress.secret {
+                Secret::Polynomial(secret) => {
+                    let has_t_points = |first: &Round1| {
+                        first.commitment.serialize().is_ok_and(|points| points.len() == self.group.threshold)
+                    };
+                    blame_unless(Fault::BadCommitment, &progress.commitments, has_t_points)?;
+                    let (own_part, shares) =
+                        dkg::part2(secret.clone(), &packages(&progress)).map_err(blaming(Fault::BadCommitment))?;
+                    self.tell_others(step, |member| Direct::DkgRound2 { share: *shares[&id(member)].signing_share() });
+                    Secret::OwnPart(own_part)
+                }
+                Secret::OwnPart(own_part) => {
+                    let shares =
+                        progress.shares.iter().map(|(member, share)| (id(member), round2::Package::new(*share)));
+                    let (secret, public) = dkg::part3(own_part, &packages(&progress), &shares.collect())
+                        .map_err(blaming(Fault::BadShare))?;
+                    let verifying_shares =
+                        members.iter().map(|member| public.verifying_shares()[&id(member)]).collect();
+                    let share = Share { group: self.group.clone(), secret, verifying_shares };
+                    let outcome = Round3 { group_key: share.lock_key(), transcript: progress.transcript() };
+                    self.tell_others(step, |_| Direct::DkgRound3(outcome));
+                    Secret::Unconfirmed(share.into(), outcome)
+                }
+                Secret::Unconfirmed(share, outcome) => {
+                    blame_unless(Fault::OtherTranscript, &progress.confirmations, |theirs| theirs == outcome)?;
+                    return Ok(Phase::Ready(share.clone()));
+                }
+            };
+        }
+        Ok(Phase::Running(progress.into()))
+    }
+
+    fn id_of(&self, member: &PublicKey) -> Identifier {
+        identifier(&self.group.members, member).expect("only members' messages are kept")
+    }
+}
+
+fn blame_unless<T>(fault: Fault, messages: &BTreeMap<PublicKey, T>, is_good: impl Fn(&T) -> bool) -> Result<(), Abort> {
+    let members: Vec<_> = messages.iter().filter(|(_, message)| !is_good(message)).map(|(member, _)| *member).collect();
+    if members.is_empty() { Ok(()) } else { Err(Abort { fault, members }) }
+}
+
+impl Progress {
+    /// The round, and whose message for it has not come.
+    fn waiting_for(&self, members: &[PublicKey]) -> (u8, Vec<PublicKey>) {
+        let (round, heard): (_, Vec<_>) = match self.secret {
+            Secret::Polynomial(_) => (1, self.commitments.keys().collect()),
+            Secret::OwnPart(_) => (2, self.shares.keys().collect()),
+            Secret::Unconfirmed(..) => (3, self.confirmations.keys().collect()),
+        };
+        (round, members.iter().filter(|member| **member != self.own.0 && !heard.contains(member)).copied().collect())
+    }
+
+    fn transcript(&self) -> Hash32 {
+        let all = BTreeMap::from_iter(self.commitments.iter().chain([(&self.own.0, &self.own.1)]));
+        let in_order: Vec<_> = all.values().map(|first| (&first.commitment, &first.proof)).collect();
+        Hash32::of(serde_json::json!(in_order).to_string().as_bytes())
+    }
+}
+
+/// A member's first message of a round counts.
+fn keep_first<T>(messages: &mut BTreeMap<PublicKey, T>, from: PublicKey, message: T) -> Result<(), Ignored> {
+    Ignored::Untimely.unless(!messages.contains_key(&from)).map(|()| drop(messages.insert(from, message)))
+}
+
+impl Machine for Ceremony {
+    const ROLE: &'static str = "group";
+    type Task = std::convert::Infallible;
+    type Outcome = std::convert::Infallible;
+    type Status = Status;
+
+    fn id(&self) -> QueryId {
+        self.group.id()
+    }
+
+    fn relays(&self) -> &[Url] {
+        &self.relays
+    }
+
+    fn expires_at(&self) -> Timestamp {
+        self.expires_at
+    }
+
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+        let (from, Phase::Running(progress)) = (inbound.author(), &self.phase) else { return Err(Ignored::Untimely) };
+        Ignored::WrongAuthor.unless(self.group.members.contains(&from) && from != progress.own.0)?;
+        let mut progress = (**progress).clone();
+        match Direct::read(inbound, self.id(), from, step.env)? {
+            Direct::DkgRound1(first) => keep_first(&mut progress.commitments, from, first)?,
+            Direct::DkgRound2 { share } => keep_first(&mut progress.shares, from, share)?,
+            Direct::DkgRound3(outcome) => keep_first(&mut progress.confirmations, from, outcome)?,
+            Direct::DkgAbort(mut abort) => {
+                abort.members = self.group.members.iter().filter(|one| abort.members.contains(one)).copied().collect();
+                self.phase = Phase::Aborted { abort, by: from };
+                return Ok(());
+            }
+            _ => return Err(Ignored::Untimely),
+        }
+        match self.advance(progress, step) {
+            Ok(phase) => self.phase = phase,
+            Err(abort) => self.abort(abort, step),
+        }
+        Ok(())
+    }
+
+    fn on_outcome(&mut self, outcome: Self::Outcome, _: &mut Step) -> Result<(), Ignored> {
+        match outcome {}
+    }
+
+    fn on_time(&mut self, step: &mut Step) {
+        if let Status::Waiting { waiting_for, .. } = self.status()
+            && self.expires_at <= step.env.now
+        {
+            self.abort(Abort { fault: Fault::Silent, members: waiting_for }, step);
+        }
+    }
+
+    fn tasks(&self) -> Vec<Self::Task> {
+        Vec::new()
+    }
+
+    fn wake_at(&self, _: Timing) -> Option<Timestamp> {
+        self.awaits_events().then_some(self.expires_at)
+    }
+
+    fn awaits_events(&self) -> bool {
+        matches!(self.phase, Phase::Running(_))
+    }
+
+    /// Never forgotten: the relays still hold its messages, so a second try under the same id would read the first's.
+    fn standing(&self) -> Standing {
+        if self.awaits_events() { Standing::Unfunded } else { Standing::Done }
+    }
+
+    fn status(&self) -> Status {
+        match &self.phase {
+            Phase::Running(progress) => {
+                let (round, waiting_for) = progress.waiting_for(&self.group.members);
+                Status::Waiting { round, waiting_for }
+            }
+            Phase::Ready(share) => Status::Ready { key: share.lock_key() },
+            Phase::Aborted { abort, by } => {
+                Status::Aborted { fault: abort.fault, at_fault: abort.members.clone(), by: *by }
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! An Oracle's advertisement of itself. It proves that the key signed it, and nothing else.
+
+use nostr::{Event, JsonUtil, Kind, PublicKey};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::envelope::{Draft, Tags};
+use super::{EscrowType, Factor, MAX_URLS, TOPIC, payload};
+use crate::{Amount, Env, Ignored, Signed};
+
+pub const ANNOUNCEMENT_KIND: Kind = Kind::Custom(30088);
+pub const ORACLE_TOPIC: &str = "earnest-oracle";
+const MAX_ANNOUNCEMENT: usize = 16 << 10;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Announcement {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    pub fee_ppm: u32,
+    pub supported_factors: Vec<Factor>,
+    #[serde(deserialize_with = "known_escrow_types")]
+    pub supported_escrow_types: Vec<EscrowType>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_bounty_sats: Option<Amount>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_bounty_sats: Option<Amount>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mints: Vec<crate::MintUrl>,
+    /// Its inboxes.
+    pub relays: Vec<Url>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<Url>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blossom_servers: Vec<Url>,
+    /// The FROST groups in which it holds a share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<AnnouncedGroup>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnnouncedGroup {
+    pub members: Vec<PublicKey>,
+    pub threshold: usize,
+    pub key: cashu::PublicKey,
+}
+
+/// An Oracle that also offers a later version's escrow is still of use.
+fn known_escrow_types<'de, D: serde::Deserializer<'de>>(names: D) -> Result<Vec<EscrowType>, D::Error> {
+    Ok(Vec::<String>::deserialize(names)?.iter().filter_map(|name| name.parse().ok()).collect())
+}
+
+impl Announcement {
+    /// Fails for just the reasons that would make others ignore it.
+    pub fn sign(&self, env: &mut Env) -> Result<Signed<Self>, Ignored> {
+        let mut draft = Draft::new(ANNOUNCEMENT_KIND).tag(["d", TOPIC]).tag(["t", ORACLE_TOPIC]);
+        for factor in self.supported_factors.iter().map(<&str>::from) {
+            draft = draft.tag(["t", &format!("{ORACLE_TOPIC}-{factor}")]);
+        }
+        Self::read(draft.sign(payload::encode(self), env.identity, env))
+    }
+
+    pub fn read(event: Event) -> Result<Signed<Self>, Ignored> {
+        Ignored::TooLarge.unless(event.as_json().len() <= MAX_ANNOUNCEMENT)?;
+        Ignored::Foreign.unless(event.kind == ANNOUNCEMENT_KIND && Tags(&event).value("d") == Ok(TOPIC))?;
+        event.verify().map_err(|_| Ignored::Forged)?;
+        let mut body: Self = payload::decode(&event.content)?;
+        Ignored::content("lists too many servers")
+            .unless(body.relays.len().max(body.blossom_servers.len()).max(body.mints.len()) <= MAX_URLS)?;
+        body.supported_factors.retain(|factor| *factor != Factor::Other);
+        Ok(Signed { event, body })
+    }
+}

@@ -1,0 +1,63 @@
+//! How many proofs a selection has room for. It has to be known before any money is locked.
+
+use nostr::{JsonUtil, PublicKey};
+
+use super::payload::MAX_PLAINTEXT;
+use super::{Request, Selection};
+use crate::{Amount, Lock, Signed};
+
+/// The CBOR around a secret: its amount, signature and DLEQ proof.
+const PROOF_BYTES: usize = 180;
+/// The CBOR around a token's proofs and mint, and the key under which it is filed.
+const TOKEN_BYTES: usize = 130;
+/// The field names, keys and times around the tokens and the events.
+const OVERHEAD_BYTES: usize = 400;
+
+/// One token that a selection needs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Part {
+    /// The Oracle whose fee it is. `None` for the escrow, which comes first.
+    pub fee_of: Option<PublicKey>,
+    pub lock: Lock,
+    /// What its payee has to be left with.
+    pub net: Amount,
+    pub most_proofs: usize,
+}
+
+impl Selection {
+    /// `None` if they would not fit into an event.
+    pub fn parts(&self, request: &Signed<Request>) -> Option<Vec<Part>> {
+        let fees = self.commitments.iter().filter(|commitment| commitment.fee_sats > Amount::ZERO);
+        let fees = fees.map(|commitment| (Some(commitment.author()), self.fee_lock(commitment), commitment.fee_sats));
+        let tokens: Vec<_> = [(None, self.escrow_lock(request), self.quote.amount)].into_iter().chain(fees).collect();
+
+        let events = self.commitments.iter().map(|commitment| &commitment.event).chain([&self.quote.event]);
+        let private = self.target_url.iter().map(url::Url::as_str).chain(self.encrypted_context.as_deref());
+        let fixed_bytes = OVERHEAD_BYTES
+            + events.map(|event| event.as_json().len()).sum::<usize>()
+            + private.map(|text| serde_json::json!(text).to_string().len()).sum::<usize>();
+        let mint_bytes = request.terms.mint.to_string().len();
+        let text_bytes = |part: &Part| {
+            (TOKEN_BYTES + mint_bytes + part.most_proofs * (PROOF_BYTES + part.lock.secret(&[0; 32]).len())) * 4 / 3
+        };
+        [ample_proofs, few_proofs].into_iter().find_map(|proofs_for| {
+            let part = |(fee_of, lock, net): (_, Lock, Amount)| {
+                let most_proofs = proofs_for(net.to_u64()).min(lock.most_proofs());
+                (few_proofs(net.to_u64()) <= lock.most_proofs()).then_some(Part { fee_of, lock, net, most_proofs })
+            };
+            let parts: Vec<_> = tokens.iter().cloned().map(part).collect::<Option<_>>()?;
+            (fixed_bytes + parts.iter().map(text_bytes).sum::<usize>() <= MAX_PLAINTEXT).then_some(parts)
+        })
+    }
+}
+
+/// Enough under mint fees of several sats a proof.
+fn ample_proofs(net: u64) -> usize {
+    (net.checked_ilog2().unwrap_or(0) as usize + 3).max(8)
+}
+
+/// Enough under mint fees of up to a sat a proof.
+fn few_proofs(net: u64) -> usize {
+    let is_enough = |count: &u32| (0..=*count).all(|fee| net.saturating_add(fee.into()).count_ones() <= *count);
+    (1..u64::BITS).find(is_enough).unwrap_or(u64::BITS) as usize
+}

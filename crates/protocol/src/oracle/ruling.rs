@@ -1,0 +1,125 @@
+//! A verdict, and getting its release to the Worker.
+
+use nostr::{Event, EventId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Task};
+use crate::frost::{Signer, Signers};
+use crate::message::{Direct, Judgement, Request, Sealed, Verdict, Visibility};
+use crate::{Ignored, RETAIN, Signed, Step};
+
+/// Asking for the result is free, and sending its blobs out is not.
+const MAX_MIRRORINGS: u8 = 5;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ruling {
+    pub verdict: Signed<Verdict>,
+    /// The release or the rejection. For a group, the latest nonce commitments.
+    pub direct: Event,
+    /// Only after an approval, so nothing can be signed before one.
+    signer: Option<Signer>,
+    /// The date of the last poll that got new nonces. A relay that replays polls gets none.
+    last_poll: Option<Timestamp>,
+    /// A relay acknowledged it, the Worker fetched it, or the escrow is spent.
+    pub confirmed: bool,
+    /// The time for keeping it is over, and only the lack of a confirmation keeps it.
+    pub overdue: bool,
+    mirrorings: u8,
+    pub owes_mirroring: bool,
+}
+
+impl Ruling {
+    pub fn make(
+        Judgement { failures, warnings }: Judgement,
+        (key, result): (&Key, EventId),
+        (request, job): (&Signed<Request>, &Sealed),
+        Step { env, outbox }: &mut Step,
+    ) -> Result<Self, Ignored> {
+        let (direct, signer) = match failures.first() {
+            None => key.release(job, env)?,
+            Some(reason) => (Direct::Rejection { reason: reason.clone() }, None),
+        };
+        let direct = direct.sign(request.id(), job.selection.worker(), env)?;
+        let checks =
+            request.terms.verification_requirements.iter().map(|factor| <&str>::from(factor).to_owned()).collect();
+        let verdict = Verdict { result, checks, failures, warnings }.sign(request, job, env);
+
+        let kept_until = job.selection.locktime + if verdict.approves() { RETAIN } else { 0 };
+        outbox.send(&direct, &request.relays, if verdict.approves() { Timestamp::max() } else { kept_until });
+        match request.terms.visibility {
+            Visibility::Public if job.selection.commitments.len() > 1 => {
+                outbox.send(&verdict.event, &job.selection.relays(request), kept_until)
+            }
+            _ => outbox.send(&verdict.event, &request.relays, kept_until),
+        }
+        let last_poll = None;
+        Ok(Self {
+            verdict,
+            direct,
+            signer,
+            last_poll,
+            confirmed: false,
+            overdue: false,
+            mirrorings: 0,
+            owes_mirroring: false,
+        })
+    }
+
+    pub fn repeat(&self, request: &Request, step: &mut Step) {
+        step.outbox.resend(&self.direct, &request.relays);
+        step.outbox.resend(&self.verdict.event, &request.relays);
+    }
+
+    pub fn on_poll(
+        &mut self,
+        at: Timestamp,
+        query: (&Signed<Request>, &Sealed),
+        step: &mut Step,
+    ) -> Result<(), Ignored> {
+        if self.signer.is_some() && self.last_poll < Some(at) {
+            self.last_poll = Some(at);
+            self.offer_nonces(query, step)?;
+        }
+        self.repeat(query.0, step);
+        Ok(())
+    }
+
+    /// What is signed comes from the accepted escrow, and from nowhere else.
+    pub fn on_sign_request(
+        &mut self,
+        (session, signers): (u32, &Signers),
+        (request, job): (&Signed<Request>, &Sealed),
+        step: &mut Step,
+    ) -> Result<(), Ignored> {
+        let signer = self.signer.as_mut().ok_or(Ignored::Untimely)?;
+        // After a restart there are none to sign with, and all that can be done is to offer new ones.
+        if signer.has_usable_nonces(step.env) {
+            let shares = signer.sign(session, signers, &job.tokens.escrow.digests(), step.env)?;
+            let shares = shares.sign(request.id(), job.selection.worker(), step.env)?;
+            step.outbox.send(&shares, &request.relays, step.env.now + step.env.timing.margin + 1);
+        }
+        self.offer_nonces((request, job), step)
+    }
+
+    fn offer_nonces(&mut self, (request, job): (&Signed<Request>, &Sealed), step: &mut Step) -> Result<(), Ignored> {
+        let offer =
+            self.signer.as_mut().ok_or(Ignored::Untimely)?.offer(job.tokens.escrow.digests().len(), step.env)?;
+        step.outbox.remove(self.direct.id);
+        self.direct = offer.sign(request.id(), job.selection.worker(), step.env)?;
+        step.outbox.send(&self.direct, &request.relays, Timestamp::max());
+        Ok(())
+    }
+
+    pub fn ask_for_mirroring(&mut self) {
+        if !self.owes_mirroring && self.mirrorings < MAX_MIRRORINGS {
+            (self.owes_mirroring, self.mirrorings) = (true, self.mirrorings + 1);
+        }
+    }
+
+    pub fn task(&self) -> Option<Task> {
+        match self.overdue {
+            true => (!self.confirmed).then_some(Task::AwaitSpent),
+            false => self.owes_mirroring.then_some(Task::Mirror),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! What each Oracle of a selection has said, and what that comes to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nostr::{EventId, PublicKey};
+use serde::{Deserialize, Serialize};
+
+use crate::message::{Refusal, Verdict};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Panel {
+    /// t.
+    needed: usize,
+    votes: BTreeMap<PublicKey, Vote>,
+}
+
+/// An Oracle's last word. Only a verdict is final.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(tag = "state", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Vote {
+    Silent,
+    Accepted,
+    Refused(Refusal),
+    Approved(Verdict),
+    Rejected(Verdict),
+}
+
+impl Panel {
+    pub fn new(oracles: impl Iterator<Item = PublicKey>, needed: usize) -> Self {
+        Self { needed, votes: oracles.map(|oracle| (oracle, Vote::Silent)).collect() }
+    }
+
+    pub fn votes(&self) -> &BTreeMap<PublicKey, Vote> {
+        &self.votes
+    }
+
+    /// `false` if the Oracle has already said as much, or more.
+    pub(super) fn record(&mut self, oracle: PublicKey, vote: Vote) -> bool {
+        let weight = |vote: &Vote| match vote {
+            Vote::Silent => 0,
+            Vote::Accepted => 1,
+            Vote::Refused(_) => 2,
+            Vote::Approved(_) | Vote::Rejected(_) => 3,
+        };
+        self.votes.get_mut(&oracle).filter(|last| weight(last) < weight(&vote)).map(|last| *last = vote).is_some()
+    }
+
+    /// Each with the result that it judged.
+    pub(super) fn approvals(&self) -> impl Iterator<Item = (PublicKey, EventId)> {
+        self.votes.iter().filter_map(|(oracle, vote)| match vote {
+            Vote::Approved(verdict) => Some((*oracle, verdict.result)),
+            _ => None,
+        })
+    }
+
+    /// Those that may still give a verdict.
+    pub(super) fn undecided(&self) -> impl Iterator<Item = PublicKey> {
+        self.votes.iter().filter(|(_, vote)| matches!(vote, Vote::Silent | Vote::Accepted)).map(|(oracle, _)| *oracle)
+    }
+
+    pub(super) fn have_all_answered(&self) -> bool {
+        self.count(|vote| *vote == Vote::Silent) == 0
+    }
+
+    pub(super) fn has_accepted(&self) -> bool {
+        self.count(|vote| !matches!(vote, Vote::Silent | Vote::Refused(_))) >= self.needed
+    }
+
+    pub(super) fn approves(&self) -> bool {
+        self.approvals().count() >= self.needed
+    }
+
+    /// Whether too few are left to approve, whatever else they say.
+    pub(super) fn rejects(&self) -> bool {
+        self.count(|vote| !matches!(vote, Vote::Rejected(_))) < self.needed
+    }
+
+    /// Whether too few are left to approve, unless one that refused thinks again.
+    pub(super) fn is_against(&self) -> bool {
+        self.count(|vote| !matches!(vote, Vote::Rejected(_) | Vote::Refused(_))) < self.needed
+    }
+
+    pub(super) fn failures(&self) -> Vec<String> {
+        self.codes(|verdict| &verdict.failures)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.codes(|verdict| &verdict.warnings)
+    }
+
+    fn codes(&self, of: fn(&Verdict) -> &Vec<String>) -> Vec<String> {
+        let verdicts = self.votes.values().filter_map(|vote| match vote {
+            Vote::Approved(verdict) | Vote::Rejected(verdict) => Some(verdict),
+            _ => None,
+        });
+        let mut seen = BTreeSet::new();
+        verdicts.flat_map(of).filter(|code| seen.insert(*code)).cloned().collect()
+    }
+
+    fn count(&self, counts: impl Fn(&Vote) -> bool) -> usize {
+        self.votes.values().filter(|vote| counts(vote)).count()
+    }
+}

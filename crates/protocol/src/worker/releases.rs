@@ -1,0 +1,88 @@
+//! The Oracles' releases, until together they open the escrow.
+
+use std::collections::BTreeMap;
+
+use nostr::PublicKey;
+use nostr::secp256k1::schnorr::Signature;
+use serde::{Deserialize, Serialize};
+
+use crate::frost::Coordinator;
+use crate::message::{Direct, EscrowType, Pledge, Request, Sealed};
+use crate::{Ignored, Preimage, Signed, Step};
+
+/// What the Oracles add to the Worker's own signatures.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unlock {
+    Preimage(Preimage),
+    /// For each signer, one on each proof in the token's order.
+    Signatures(Vec<Vec<Signature>>),
+}
+
+impl std::fmt::Debug for Unlock {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Unlock")
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Releases {
+    signatures: BTreeMap<PublicKey, Vec<Signature>>,
+    group: Coordinator,
+}
+
+impl Releases {
+    /// Only what holds against the lock is taken, whatever its sender has said before.
+    pub fn take(
+        &mut self,
+        (oracle, message): (PublicKey, Direct),
+        (request, job): (&Signed<Request>, &Sealed),
+        step: &mut Step,
+    ) -> Result<Option<Unlock>, Ignored> {
+        let (terms, digests) = (&request.terms, job.tokens.escrow.digests());
+        let pledge = job.selection.commitment(oracle).ok_or(Ignored::WrongAuthor)?.pledge;
+        let useless = Ignored::content("is not this escrow's release");
+        match (message, pledge) {
+            (Direct::Preimage { preimage }, Pledge::Hash(hash)) => {
+                useless.unless(preimage.hash() == hash).map(|()| Some(Unlock::Preimage(preimage)))
+            }
+            (message, Pledge::LockKey(key)) if terms.escrow_type == EscrowType::P2pkFrost => {
+                let signed = self.group.take(oracle, message, (terms, key), &digests)?;
+                if signed.is_none() {
+                    self.ask_for_shares(request, job, step);
+                }
+                Ok(signed.map(|signatures| Unlock::Signatures(vec![signatures])))
+            }
+            (Direct::Signatures { signatures }, Pledge::LockKey(key)) if !self.has_all_from(oracle) => {
+                useless.unless(
+                    signatures.len() == digests.len()
+                        && digests.iter().zip(&signatures).all(|(digest, signature)| digest.is_signed(key, signature)),
+                )?;
+                self.signatures.insert(oracle, signatures);
+                let is_enough = self.signatures.len() == terms.quorum.min_approvals;
+                Ok(is_enough.then(|| Unlock::Signatures(self.signatures.values().cloned().collect())))
+            }
+            _ => Err(Ignored::Untimely),
+        }
+    }
+
+    pub fn has_all_from(&self, oracle: PublicKey) -> bool {
+        self.signatures.contains_key(&oracle)
+    }
+
+    pub fn on_poll(&mut self, request: &Signed<Request>, job: &Sealed, step: &mut Step) {
+        self.group.forgive_silence();
+        self.ask_for_shares(request, job, step);
+    }
+
+    fn ask_for_shares(&mut self, request: &Signed<Request>, job: &Sealed, Step { env, outbox }: &mut Step) {
+        while let Some((sign_request, signers)) = self.group.start_session(&request.terms) {
+            for signer in signers {
+                // One that is lost is made up for by the next poll.
+                if let Ok(event) = sign_request.clone().sign(request.id(), signer, env) {
+                    outbox.resend(&event, &job.selection.all_ways_to(&[signer], request));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! `docs/vectors.json` is what the machines send. With `EARNEST_WRITE_VECTORS` set, it is written instead of compared.
+
+use earnest_protocol::Inbound;
+use earnest_protocol::frost::Group;
+use earnest_protocol::message::{Announcement, EscrowType, Factor, Visibility};
+use earnest_protocol::requester::Ask;
+use earnest_protocol::worker::Unlock;
+use nostr::nips::nip44::v2::{ConversationKey, decrypt_to_bytes};
+use nostr::{Event, Keys};
+use serde_json::{Value, json};
+
+use crate::market::*;
+use crate::world::*;
+
+fn secret(keys: &Keys) -> String {
+    keys.secret_key().to_secret_hex()
+}
+
+fn annotated(event: &Event, readers: &[Keys], job_key: &Value) -> Value {
+    let sealed = || {
+        let key = ConversationKey::from_slice(&hex::decode(job_key.as_str()?).ok()?).ok()?;
+        let ciphertext = base64::Engine::decode(&base64::engine::general_purpose::STANDARD, &event.content).ok()?;
+        serde_json::from_slice(&decrypt_to_bytes(&key, &ciphertext).ok()?).ok()
+    };
+    let plaintext = readers.iter().find_map(|reader| opened(event, reader)).or_else(sealed);
+    json!({ "message": format!("{:?}", Inbound::new(event.clone()).unwrap().message_type()), "event": event, "plaintext": plaintext })
+}
+
+fn query(escrow_type: EscrowType) -> Value {
+    let conduct = [Conduct::Approves, Conduct::Rejects, Conduct::Approves];
+    let conduct = if escrow_type == EscrowType::Htlc { &conduct[..1] } else { &conduct };
+    let mut market =
+        Market::open(escrow_type, 2, conduct, Ask { bid: 16.into(), visibility: Visibility::Public, ..ask() }, 1);
+    assert!(market.run().worker_can_spend());
+    let (worker, oracles) = (&market.worker.query.machine, members(conduct.len() as u8));
+    let ((escrow, unlock, lock_secrets), job_key) =
+        (worker.claim().unwrap(), json!(worker.job().unwrap().sealed.selection.job_key));
+    let readers = [oracles.clone(), vec![worker_keys()]].concat();
+    json!({
+        "nostr_secret_keys": {
+            "requester": secret(&market.requester.query.machine.keys()),
+            "worker": secret(&worker_keys()),
+            "oracles": oracles.iter().map(secret).collect::<Vec<_>>(),
+        },
+        "job_key": job_key,
+        "worker_lock_secret_keys": lock_secrets,
+        "escrow_secrets": market.proofs[..escrow.token().digests().len()].iter().map(|proof| &proof.secret).collect::<Vec<_>>(),
+        "release": match unlock {
+            Unlock::Preimage(preimage) => json!(preimage),
+            Unlock::Signatures(signatures) => json!(signatures),
+        },
+        "events": market.sent.iter().map(|event| annotated(event, &readers, &job_key)).collect::<Vec<_>>(),
+    })
+}
+
+#[test]
+fn the_published_vectors_are_what_is_sent() {
+    let announcement = Announcement {
+        name: "An Oracle".into(),
+        description: None,
+        fee_ppm: oracle_policy().fee_ppm,
+        supported_factors: vec![Factor::Tlsn],
+        supported_escrow_types: ESCROW_TYPES[..2].to_vec(),
+        min_bounty_sats: None,
+        max_bounty_sats: None,
+        mints: vec![mint_url()],
+        relays: oracle_policy().relays,
+        endpoint: Some(oracle_policy().endpoint),
+        blossom_servers: Vec::new(),
+        groups: Vec::new(),
+    };
+    let (group, (ceremonies, events)) =
+        (Group::new(&public(&members(3)), 2, "test").unwrap(), generate_key(2, 3, Some));
+    let mut keyset = json!(mint_keyset());
+    keyset["keys"].as_object_mut().unwrap().retain(|amount, _| ["1", "2", "16"].contains(&amount.as_str()));
+    let vectors = json!({
+        "announcement": announcement.sign(&mut Party::new(oracle_keys(), 1).env()).unwrap().event,
+        "keyset": keyset,
+        "attachment_plaintext": "a presentation",
+        "key_generation": {
+            "group": group,
+            "group_id": group.id(),
+            "nostr_secret_keys": members(3).iter().map(secret).collect::<Vec<_>>(),
+            "group_key": ceremonies[0].query.machine.share().unwrap().lock_key(),
+            "events": events.iter().map(|event| annotated(event, &members(3), &Value::Null)).collect::<Vec<_>>(),
+        },
+        "htlc": query(EscrowType::Htlc),
+        "p2pk_quorum": query(EscrowType::P2pkQuorum),
+        "p2pk_frost": query(EscrowType::P2pkFrost),
+    });
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/vectors.json");
+    if std::env::var_os("EARNEST_WRITE_VECTORS").is_some() {
+        std::fs::write(file, format!("{vectors:#}\n")).unwrap();
+    }
+    assert!(
+        serde_json::from_slice::<Value>(&std::fs::read(file).unwrap()).unwrap() == vectors,
+        "the wire format has changed"
+    );
+}
