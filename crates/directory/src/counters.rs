@@ -13,7 +13,7 @@ pub(crate) const UNKNOWN: &str = "unknown";
 pub(crate) type Tally = BTreeMap<String, u64>;
 
 /// Only `pending` ever falls. Each event received is refused, accepted or stale.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Counters {
     pub received: u64,
     pub refused: u64,

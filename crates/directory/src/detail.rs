@@ -14,7 +14,7 @@ use crate::{Circle, Directory, Entry, Error, MintKind};
 /// Of signers, and of reviewers, besides the mint's own keys and the viewer's circles. The counts take in all.
 const MOST_SHOWN: usize = 1000;
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 pub struct Detail {
     #[serde(flatten)]
     pub entry: Entry,
@@ -27,8 +27,9 @@ pub struct Detail {
     pub probes: Vec<ProbeRecord>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Lister {
+    #[schemars(with = "String")]
     pub signer: PublicKey,
     pub signer_name: Option<String>,
     pub created_at: u64,
@@ -39,20 +40,22 @@ pub struct Lister {
 }
 
 /// Whether a URL names the signer who announced it. That shows who runs it, and not that they are honest.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(tag = "verdict", rename_all = "snake_case")]
 pub enum Binding {
     Bound,
     /// No accusation: most mints are listed by third parties.
     NotBound {
+        #[schemars(with = "Vec<String>")]
         mint_names: Vec<PublicKey>,
     },
     /// The mint has not answered in the last day.
     Unknown,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Opinion {
+    #[schemars(with = "String")]
     pub author: PublicKey,
     pub author_name: Option<String>,
     pub created_at: u64,
@@ -64,7 +67,7 @@ pub struct Opinion {
     pub counts: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct ProbeRecord {
     pub at: u64,
     /// `None` for a failure.

@@ -11,7 +11,7 @@ const NUTS_FOR_LOGIN: [u16; 2] = [21, 22];
 const MAX_CONTACTS: usize = 4;
 
 /// All of it is the mint's own word.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct MintInfo {
     pub name: Option<String>,
@@ -19,8 +19,10 @@ pub struct MintInfo {
     pub description: Option<String>,
     pub motd: Option<String>,
     /// The x-coordinate of its `pubkey`.
+    #[schemars(with = "Option<String>")]
     pub pubkey: Option<PublicKey>,
     /// Its `nostr` contacts.
+    #[schemars(with = "Vec<String>")]
     pub contacts: Vec<PublicKey>,
     pub urls: Vec<String>,
     pub nuts: Vec<u16>,

@@ -13,7 +13,18 @@ use crate::{Directory, Error, MintInfo};
 const USUAL_LIMIT: usize = 50;
 const HIDDEN_AFTER_OFFLINE_FOR: u64 = 7 * 24 * 60 * 60;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumString,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum MintKind {
@@ -28,7 +39,7 @@ impl MintKind {
 }
 
 /// By the last probe. A federation is never probed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
@@ -62,7 +73,7 @@ impl Default for Query {
 }
 
 /// Its name and all of `info` are other people's text.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 pub struct Entry {
     /// The URL, or the federation's id.
     pub id: String,
@@ -77,6 +88,7 @@ pub struct Entry {
     pub ratings_from_circles: usize,
     pub status: Status,
     /// A signer who announced this URL, and whom its info names.
+    #[schemars(with = "Option<String>")]
     pub operator: Option<PublicKey>,
     pub listers: u64,
     pub network: Option<String>,

@@ -86,6 +86,17 @@ pub struct Published {
     pub relays: Vec<(Url, Result<(), NetError>)>,
 }
 
+impl Published {
+    pub fn taken_by(&self) -> Vec<Url> {
+        self.relays.iter().filter(|(_, answer)| answer.is_ok()).map(|(relay, _)| relay.clone()).collect()
+    }
+
+    /// Why the others did not.
+    pub fn problems(&self) -> Vec<String> {
+        self.relays.iter().filter_map(|(_, answer)| Some(answer.as_ref().err()?.to_string())).collect()
+    }
+}
+
 impl Directory {
     /// Sends it to the transport's own relays, and keeps it if one of them takes it.
     pub async fn publish(&self, draft: Draft, keys: &Keys, transport: &dyn Transport) -> Result<Published, Error> {

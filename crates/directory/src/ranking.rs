@@ -9,7 +9,7 @@ pub const FAILURES_TO_SINK: u32 = 3;
 const SINKING: f64 = 10.0;
 
 /// How near an author is to the person who is looking.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Circle {
     You,

@@ -10,18 +10,19 @@ use crate::store::{CHECK_EVERY, SIGNER_ALLOWANCE, VERDICT_LIFETIME, back_off};
 use crate::sync::filters;
 use crate::{Counters, Directory, Error, RelayState, fetcher};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Xray {
     /// Since the directory was made.
     pub counters: Counters,
     pub relays: Vec<RelayState>,
     /// Those that every pass sends, then the forms of those about authors, shown for the event stored last.
+    #[schemars(with = "Vec<serde_json::Value>")]
     pub filters: Vec<Filter>,
     pub paths: Vec<Path>,
 }
 
 /// The way that events of one kind take.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Path {
     pub kind: u16,
     pub name: &'static str,

@@ -63,7 +63,7 @@ impl From<earnest_node::Error> for Failure {
         use earnest_node::Error;
         let next_step = match error {
             Error::Wallet(error) => return error.into(),
-            Error::BadRequest(error) => return Self::usage(error),
+            Error::BadRequest(_) | Error::BadOrder(_) => return Self::usage(error),
             Error::LockUnsettled => "Run `earnest recover` once the mint is back",
             Error::NoMint => TRUST_A_MINT,
             Error::BadEndpoint(..) => "Put the Oracle behind a public https:// address, and give that with --endpoint",

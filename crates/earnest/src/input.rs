@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Read};
 use std::path::Path;
 
-use earnest_evidence::{Area, Condition, Method, Place, Radius, Target};
+use earnest_evidence::{Area, Condition, Place, Radius, Target};
 use earnest_wallet::MintUrl;
 use nostr::PublicKey;
 use url::Url;
@@ -52,9 +52,7 @@ pub fn prompt(question: &str) -> Result<String, Failure> {
 
 /// A URL whose scheme may be left out.
 pub fn url(text: &str, usual_scheme: &str) -> Result<Url, String> {
-    let text = text.trim().trim_start_matches('<').trim_end_matches('>');
-    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("{usual_scheme}://{text}")) };
-    url.map_err(|error| format!("it is not a URL ({error})"))
+    earnest_net::pasted_url(text, usual_scheme).map_err(|error| format!("it is not a URL ({error})"))
 }
 
 pub fn https_url(text: &str) -> Result<Url, String> {
@@ -65,18 +63,17 @@ pub fn mint_url(text: &str) -> Result<MintUrl, String> {
     earnest_wallet::parse_mint_url(text).map_err(|error| error.to_string())
 }
 
-/// A key that may have been pasted in place of its public half, and so is never echoed by the argument parser.
+/// Not for the argument parser, which would echo a secret key that was pasted in place of its public half.
 pub fn nostr_key(text: &str) -> Result<PublicKey, Failure> {
-    let key = PublicKey::parse(text.trim()).ok().filter(|key| key.xonly().is_ok());
-    key.ok_or_else(|| Failure::usage("a public key is an npub, or 64 hex digits that are a point of the curve"))
+    Ok(earnest_node::parse_key(text)?)
 }
 
 pub fn nostr_keys(texts: &[String]) -> Result<Vec<PublicKey>, Failure> {
-    let mut keys = Vec::new();
-    for text in texts {
-        keys.extend(Some(nostr_key(text)?).filter(|key| !keys.contains(key)));
-    }
-    Ok(keys)
+    Ok(earnest_node::parse_keys(texts)?)
+}
+
+pub fn listen_address(text: &str) -> Result<std::net::SocketAddr, &'static str> {
+    text.replace("localhost:", "127.0.0.1:").parse().map_err(|_| "it reads like 127.0.0.1:8080")
 }
 
 pub fn bytes32(text: &str) -> Result<[u8; 32], String> {
@@ -112,17 +109,17 @@ pub fn time(text: &str) -> Result<u64, String> {
 #[derive(clap::Args)]
 pub struct Question {
     /// Require a JSON value, as in `order.status=paid`; a path alone has to exist
-    #[arg(long, value_name = "PATH=VALUE", value_parser = Condition::from_expectation)]
-    expect: Vec<Condition>,
+    #[arg(long, value_name = "PATH=VALUE")]
+    pub expect: Vec<String>,
     /// Require this text in the answer
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    contains: Vec<String>,
+    pub contains: Vec<String>,
     /// Require a match of this regular expression in the answer
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
-    regex: Vec<String>,
+    pub regex: Vec<String>,
     /// The request is a POST with this body, rather than a GET
     #[arg(long, value_name = "BODY")]
-    post: Option<String>,
+    pub post: Option<String>,
 }
 
 impl Question {
@@ -130,16 +127,12 @@ impl Question {
         self.post.is_some() || self.expect.len() + self.contains.len() + self.regex.len() > 0
     }
 
-    pub fn target(&self, url: Url) -> Result<Target, Failure> {
-        let method = if self.post.is_some() { Method::Post } else { Method::Get };
-        Target::new(url, method, self.post.clone().unwrap_or_default()).map_err(Failure::usage)
+    pub fn target(&self, url: &Url) -> Result<Target, Failure> {
+        Ok(earnest_node::parse_target(url.as_str(), self.post.as_deref())?)
     }
 
     pub fn conditions(&self) -> Result<Vec<Condition>, Failure> {
-        let contains = self.contains.iter().cloned().map(|expression| Condition::Contains { expression });
-        let matches = self.regex.iter().cloned().map(|expression| Condition::Regex { expression });
-        let conditions: Vec<_> = self.expect.iter().cloned().chain(contains).chain(matches).collect();
-        Condition::validate_all(&conditions).map_err(Failure::usage).map(|()| conditions)
+        Ok(earnest_node::parse_conditions(&self.expect, &self.contains, &self.regex)?)
     }
 }
 

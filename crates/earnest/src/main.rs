@@ -3,6 +3,7 @@
 mod commands;
 mod failure;
 mod input;
+mod mcp;
 mod output;
 mod settings;
 

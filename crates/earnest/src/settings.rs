@@ -97,7 +97,6 @@ pub struct Settings {
     network: Network,
     ca: Option<PathBuf>,
     trust_lists: Vec<PathBuf>,
-    viewer: Option<nostr::PublicKey>,
     /// Without the trust list, which is read only when it is needed.
     roles: earnest_node::Settings,
 }
@@ -154,12 +153,12 @@ impl Flags {
             network,
             ca,
             trust_lists,
-            viewer,
             roles: earnest_node::Settings {
                 relays,
                 blossom: urls("blossom", self.blossom, file.blossom, "https")?,
                 trust_list: TrustList::default(),
                 timing,
+                viewer,
             },
             home,
         })
@@ -208,12 +207,12 @@ impl Settings {
     }
 
     pub fn named_viewer(&self) -> Option<nostr::PublicKey> {
-        self.viewer
+        self.roles.viewer
     }
 
     /// The directory needs no wallet, and without one has no viewer by default.
     pub fn viewer(&self) -> Result<Option<nostr::PublicKey>, Failure> {
-        match self.viewer.map_or_else(|| self.keys().map(|keys| keys.public_key()), Ok) {
+        match self.roles.viewer.map_or_else(|| self.keys().map(|keys| keys.public_key()), Ok) {
             Err(failure) if failure.code == "no_wallet" => Ok(None),
             found => found.map(Some),
         }
@@ -243,10 +242,13 @@ impl Settings {
 
     /// For a command that is of no use without relays.
     pub fn node_with_relays(&self) -> Result<Node, Failure> {
-        if self.relays()?.len() > MAX_URLS {
-            return Err(Failure::usage(format!("a bounty can use {MAX_URLS} relays at most")));
-        }
+        self.check_relays_for_bounties()?;
         self.node()
+    }
+
+    pub fn check_relays_for_bounties(&self) -> Result<(), Failure> {
+        let too_many = || Failure::usage(format!("a bounty can use {MAX_URLS} relays at most"));
+        (self.relays()?.len() <= MAX_URLS).then_some(()).ok_or_else(too_many)
     }
 
     /// An Oracle's endpoint is a mailbox, so it needs no other.

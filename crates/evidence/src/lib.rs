@@ -12,6 +12,7 @@
 //! assert_eq!(findings.failures[0].code(), "invalid_presentation");
 //! ```
 
+mod checklist;
 mod claim;
 mod condition;
 mod credentials;
@@ -23,6 +24,7 @@ mod place;
 mod target;
 pub mod tlsn;
 
+pub use checklist::{Check, CheckOutcome};
 pub use claim::{Findings, WebClaim};
 pub use condition::{BadCondition, Condition};
 pub use credentials::{BadCredentials, Credentials};

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 const EARTH_RADIUS_KM: f64 = 6371.0088;
 
 /// In degrees.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "Unchecked")]
 pub struct Place {
     lat: f64,
     lon: f64,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 struct Unchecked {
     lat: f64,
     lon: f64,

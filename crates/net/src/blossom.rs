@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
@@ -9,6 +10,7 @@ use crate::{Address, Fault, Limits, Net, NetError, Request};
 
 /// A slow link moves 128 KiB a second; a server that is slower is given up on.
 const SLOWEST_BYTES_PER_SEC: usize = 128 << 10;
+const USUAL_BYTES_PER_SEC: usize = 4 << 20;
 const MAX_DESCRIPTOR: usize = 16 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,29 +64,39 @@ impl Net {
         Err(NetError::new(&server.url, fault))
     }
 
-    /// Tries the servers in order. It is a mismatch only if every one of them served something else.
+    /// Tries the servers in order, and the next as well once one takes long, so that none can hold the blob up. It is a
+    /// mismatch only if every one of them served something else.
     pub async fn download_blob(
         &self,
         servers: &[Address],
         hash: BlobHash,
         size: usize,
     ) -> Result<Vec<u8>, DownloadError> {
-        let mut outcome = DownloadError::Mismatch;
-        // The floor leaves room for an error page, which is no mismatch.
-        let limits = Limits { time: time_for(size), bytes: size.max(1 << 20) };
-        for server in servers {
-            match self.send(Request::get(server.join(&[&hash.to_string()])), limits).await {
-                Ok(response) if !response.is_success() => {
-                    outcome = DownloadError::Unavailable(NetError::new(&server.url, Fault::Status(response.status)));
-                }
-                Ok(response) if response.body.len() == size && BlobHash::of(&response.body) == hash => {
-                    return Ok(response.body);
-                }
-                Ok(_) | Err(NetError { fault: Fault::TooLarge(_), .. }) => {}
-                Err(error) => outcome = DownloadError::Unavailable(error),
+        let head_start = Duration::from_secs(1 + (size / USUAL_BYTES_PER_SEC) as u64);
+        let (mut untried, mut under_way, mut outcome) =
+            (servers.iter(), FuturesUnordered::new(), DownloadError::Mismatch);
+        loop {
+            under_way.extend(untried.next().map(|server| self.download_from(server, hash, size)));
+            match tokio::time::timeout(head_start, under_way.next()).await {
+                Ok(Some(Ok(blob))) => return Ok(blob),
+                Ok(Some(Err(DownloadError::Mismatch))) | Err(_) => {}
+                Ok(Some(Err(unavailable))) => outcome = unavailable,
+                Ok(None) => return Err(outcome),
             }
         }
-        Err(outcome)
+    }
+
+    async fn download_from(&self, server: &Address, hash: BlobHash, size: usize) -> Result<Vec<u8>, DownloadError> {
+        // The floor leaves room for an error page, which is no mismatch.
+        let limits = Limits { time: time_for(size), bytes: size.max(1 << 20) };
+        match self.send(Request::get(server.join(&[&hash.to_string()])), limits).await {
+            Ok(response) if !response.is_success() => {
+                Err(DownloadError::Unavailable(NetError::new(&server.url, Fault::Status(response.status))))
+            }
+            Ok(response) if response.body.len() == size && BlobHash::of(&response.body) == hash => Ok(response.body),
+            Ok(_) | Err(NetError { fault: Fault::TooLarge(_), .. }) => Err(DownloadError::Mismatch),
+            Err(error) => Err(DownloadError::Unavailable(error)),
+        }
     }
 }
 

@@ -21,4 +21,4 @@ pub use dial::{BadRoots, Net, WebSocket, tls_provider};
 pub use error::{Fault, NetError};
 pub use http::{Limits, Request, Response};
 pub use policy::{Address, Forbidden, Network, Source, is_public};
-pub use text::{base_url, printable, under};
+pub use text::{base_url, pasted_url, printable, under};

@@ -24,6 +24,12 @@ pub fn base_url(text: &str) -> Option<String> {
     (matches!(url.scheme(), "http" | "https") && is_plain).then(|| url.as_str().trim_end_matches('/').to_owned())
 }
 
+/// A URL as people paste it, whose scheme may be left out.
+pub fn pasted_url(text: &str, usual_scheme: &str) -> Result<Url, url::ParseError> {
+    let text = text.trim().trim_start_matches('<').trim_end_matches('>');
+    if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("{usual_scheme}://{text}")) }
+}
+
 /// `base` with path segments added. Each is escaped, so none can leave the base.
 pub fn under(base: &Url, segments: &[&str]) -> Url {
     let mut url = base.clone();

@@ -1,6 +1,6 @@
 //! The approved evidence of a query, and how far its Oracles agree on it.
 
-use earnest_evidence::Examination;
+use earnest_evidence::{Check, Examination};
 use nostr::PublicKey;
 
 /// Evidence that some Oracles approved, and what our own check of it finds.
@@ -8,6 +8,7 @@ use nostr::PublicKey;
 pub struct Version {
     pub oracles: Vec<PublicKey>,
     pub found: Examination,
+    pub checks: Vec<Check>,
 }
 
 #[derive(Debug, Clone)]
@@ -32,11 +33,19 @@ impl Answer {
     /// What enough Oracles agree on, and passes here. Fewer than that may be the dishonest ones, so their version is
     /// never given as the answer.
     pub fn proven(&self) -> Option<&Examination> {
+        self.agreed().map(|version| &version.found)
+    }
+
+    pub fn is_agreed(&self, version: &Version) -> bool {
+        version.found.accepted() && self.agreed().is_some_and(|agreed| agreed.says_the_same_as(version))
+    }
+
+    fn agreed(&self) -> Option<&Version> {
         let backers = |version: &Version| self.count(|other| other.found.accepted() && other.says_the_same_as(version));
         let best =
             self.versions.iter().filter(|version| version.found.accepted()).max_by_key(|version| backers(version))?;
         let has_a_rival = |other: &Version| !other.says_the_same_as(best) && backers(other) == backers(best);
-        (backers(best) >= self.needed && !self.versions.iter().any(has_a_rival)).then_some(&best.found)
+        (backers(best) >= self.needed && !self.versions.iter().any(has_a_rival)).then_some(best)
     }
 
     /// Whether the evidence of enough Oracles passes here, be it the same or not. Then the conditions were met.

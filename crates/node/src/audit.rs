@@ -7,6 +7,7 @@ use earnest_protocol::{Approval, Disclosed, QueryId, Undisclosed};
 use nostr::{Filter, PublicKey};
 
 use crate::evidence::{Examiner, check_sizes};
+use crate::quorum::{Gathered, gather};
 use crate::{Answer, Error, Settings, Version, stored_events};
 
 #[derive(Debug, Clone)]
@@ -37,16 +38,20 @@ pub async fn audit(net: &Net, settings: Settings, id: QueryId, oracles: &[Public
         let evidence = result.open(blobs).ok_or(Error::UnusableEvidence("blob_undecryptable"))?;
         let claim =
             query.job.claim(&query.request, oracles[0], timing).ok_or(Error::UnusableEvidence("kind_of_request"))?;
-        Ok::<_, Error>(Version { oracles: oracles.clone(), found: examiner.examine(claim, evidence).await? })
+        Ok::<_, Error>(examiner.version(oracles.clone(), &claim, examiner.examine(claim.clone(), evidence).await?))
     };
-    let (mut versions, mut fault) = (Vec::new(), None);
-    for checked in futures_util::future::join_all(query.approvals.iter().map(check)).await {
-        checked.map_or_else(|error| fault = Some(error), |version| versions.push(version));
-    }
     // Whoever names fewer Oracles than the quorum takes their word.
     let named = query.job.selection.oracles().filter(|oracle| oracles.is_empty() || oracles.contains(oracle)).count();
     let needed = named.min(query.request.terms.quorum.min_approvals);
-    match fault.filter(|_| versions.iter().map(|version| version.oracles.len()).sum::<usize>() < needed) {
+    let is_enough = |versions: &[Version]| Answer { versions: versions.to_vec(), needed }.proven().is_some();
+    let Gathered { done: mut versions, faults, .. } =
+        gather(Vec::from_iter(query.approvals.iter().map(check)), is_enough).await;
+    versions.sort_by(|one, other| one.oracles.cmp(&other.oracles));
+    match faults
+        .into_iter()
+        .next()
+        .filter(|_| versions.iter().map(|version| version.oracles.len()).sum::<usize>() < needed)
+    {
         Some(fault) => Err(fault),
         None => Ok(Audit { answer: Answer { versions, needed }, query }),
     }

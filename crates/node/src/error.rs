@@ -17,6 +17,12 @@ pub enum Error {
     Unreachable(#[from] NetError),
     #[error(transparent)]
     BadRequest(#[from] BadAsk),
+    #[error("{0}")]
+    BadOrder(String),
+    #[error("this idempotency key was used for another request")]
+    KeyReused,
+    #[error("with all fees it may cost {needed} sats, and {left} are left of the budget")]
+    OverBudget { needed: u64, left: u64 },
     #[error(transparent)]
     BadGroup(#[from] earnest_protocol::frost::BadGroup),
     #[error("the Oracle cannot announce itself: {0}")]

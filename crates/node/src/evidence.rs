@@ -8,13 +8,15 @@ use earnest_net::blossom::{BlobHash, DownloadError};
 use earnest_net::{Address, Net};
 use earnest_protocol::message::{Attachment, MAX_BLOB, Terms, WorkResult};
 use earnest_protocol::{Machine, Party, QueryId};
+use nostr::PublicKey;
 use url::Url;
 
-use crate::{Error, Node, Settings};
+use crate::{Error, Node, Settings, Version};
 
 /// A presentation of the largest answer, with room for its certificates.
 const MAX_WEB_BYTES: usize = crate::tunnel::MAX_RECEIVED + (1 << 20);
-const MAX_FILES_BYTES: usize = 64 << 20;
+/// Of one result.
+pub const MAX_FILES_BYTES: usize = 64 << 20;
 
 /// Evidence that will never pass, with the code that says why. Whatever may pass later is an [`Error`].
 pub type Unusable = &'static str;
@@ -44,9 +46,10 @@ impl Examiner {
         Self { net: net.clone(), settings, roots: Arc::new(net.roots().to_vec().into()) }
     }
 
-    /// From the attachment's own servers, then from `others`.
+    /// From the attachment's own servers, then from `others`. One that is in both lists comes first.
     pub async fn download(&self, attachment: &Attachment, others: &[Url]) -> Result<Result<Vec<u8>, Unusable>, Error> {
-        let own = &attachment.blossom_servers;
+        let mut own = attachment.blossom_servers.clone();
+        own.sort_by_key(|url| !others.contains(url));
         let servers = own.iter().chain(others.iter().filter(|url| !own.contains(url)));
         let servers: Vec<_> = servers.map(|url| Address::among(url, &self.settings.blossom)).collect();
         match self.net.download_blob(&servers, BlobHash(attachment.blossom_hash.0), attachment.size.min(MAX_BLOB)).await
@@ -68,6 +71,10 @@ impl Examiner {
     pub async fn examine_as_a_party(&self, claim: Claim, evidence: Evidence) -> Result<Examination, Error> {
         let found = self.examine(claim, evidence).await?;
         Ok(if self.settings.trust_list.is_empty() { found.excusing_signers() } else { found })
+    }
+
+    pub fn version(&self, oracles: Vec<PublicKey>, claim: &Claim, found: Examination) -> Version {
+        Version { oracles, checks: claim.checklist(&found, !self.settings.trust_list.is_empty()), found }
     }
 }
 

@@ -3,10 +3,9 @@
 use std::convert::Infallible;
 use std::sync::{Arc, PoisonError};
 
-use earnest_protocol::frost::{Ceremony, Group, Keyring, Status};
-use earnest_protocol::{Machine, QueryId};
+use earnest_protocol::frost::{Ceremony, Group, Keyring, Outcome, Status};
+use earnest_protocol::{Input, Machine, QueryId};
 use serde::Serialize;
-use url::Url;
 
 use crate::engine::{Drives, Engine, Role};
 use crate::store::Store;
@@ -26,12 +25,8 @@ pub(crate) struct MemberRole;
 impl Role for MemberRole {
     type Machine = Ceremony;
 
-    async fn perform(_: &Arc<Engine<Self>>, _: &Ceremony, task: Infallible, _: u32) -> Result<Infallible, Error> {
+    async fn perform(_: &Arc<Engine<Self>>, _: &Ceremony, task: Infallible, _: u32) -> Result<Outcome, Error> {
         match task {}
-    }
-
-    fn relays_to_watch(&self, _: &Node, ceremony: &Ceremony) -> Vec<Url> {
-        ceremony.relays().to_vec()
     }
 }
 
@@ -55,8 +50,10 @@ impl Node {
     /// member has to ask for the same group. This home's Oracle carries on with one that is left unfinished.
     pub async fn join_group(&self, group: Group, mut wait: impl FnMut(&Status) -> bool) -> Result<Membership, Error> {
         let id = group.id();
-        self.store
-            .insert(&self.with_env(|env| Ceremony::open(group, self.settings.relays.clone(), env))?, self.now())?;
+        let ceremony = self.with_env(|env| Ceremony::open(group, self.settings.relays.clone(), env))?;
+        if self.store.insert(&ceremony, self.now())?.is_none() {
+            self.change_group(id, Outcome::Resume(self.settings.relays.clone()))?;
+        }
         let (engine, mut service): (_, Service<Status>) = Engine::start(self, MemberRole, Drives::One(id));
         let mut shown = None;
         while let Some(status) = service.next().await.map(|update| update.status)
@@ -65,6 +62,16 @@ impl Node {
         {}
         engine.flush(id).await?;
         Ok((&engine.load(id)?.machine).into())
+    }
+
+    /// An older group of the same members and threshold, if there is one, is then used again.
+    pub fn retire_group(&self, id: QueryId) -> Result<Membership, Error> {
+        self.change_group(id, Outcome::Retire)
+    }
+
+    fn change_group(&self, id: QueryId, outcome: Outcome) -> Result<Membership, Error> {
+        let (engine, _service) = Engine::start(self, MemberRole, Drives::Nothing);
+        Ok((&engine.step(id, Input::Outcome(outcome))?.machine).into())
     }
 
     pub(crate) fn keyring(&self) -> Arc<Keyring> {

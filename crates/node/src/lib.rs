@@ -16,6 +16,7 @@
 //! ```
 
 mod answer;
+mod attend;
 mod audit;
 pub mod blob_server;
 mod discovery;
@@ -24,28 +25,35 @@ mod error;
 mod evidence;
 mod groups;
 pub mod mailbox;
-mod migrations;
 mod narrate;
 mod node;
 mod oracle;
+mod order;
 mod overview;
 mod program;
+mod quorum;
 mod requester;
+mod spending;
 mod store;
 mod stored_events;
 mod tunnel;
 mod worker;
 
 pub use answer::{Answer, Version};
+pub use attend::{Attending, Moments};
 pub use audit::{Audit, audit};
-pub use discovery::announced_oracles;
+pub use discovery::{ListedOracle, announced_oracles};
 pub use engine::{Service, Update};
 pub use error::Error;
+pub use evidence::MAX_FILES_BYTES;
 pub use groups::Membership;
 pub use narrate::Narrate;
 pub use node::{Clock, Node, Settings, identity};
 pub use oracle::{Exchange, OracleOptions, Referral, RunningOracle};
-pub use overview::{Locked, Recovery, Summary};
+pub use order::{Order, parse_conditions, parse_key, parse_keys, parse_target};
+pub use overview::{Funds, Locked, Recovery, Summary};
 pub use program::{Program, ProgramError};
 pub use requester::{Following, MintChoice, Report};
+pub use spending::{Budget, Call};
+pub use store::Moment;
 pub use worker::{Assignment, WorkerOptions};

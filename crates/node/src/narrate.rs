@@ -1,12 +1,16 @@
 //! Each role's status as a sentence.
 
 use earnest_net::printable;
+use earnest_protocol::message::RefusalCode;
 use earnest_protocol::requester::Ending;
-use earnest_protocol::{Amount, oracle, requester, worker};
+use earnest_protocol::{Amount, frost, oracle, requester, worker};
+use nostr::PublicKey;
 
 pub trait Narrate {
     /// One line that is safe to print, although other people's codes may be in it.
     fn narrate(&self) -> String;
+    /// One word, for programs.
+    fn stage(&self) -> &'static str;
 }
 
 fn words(code: &str) -> String {
@@ -14,14 +18,27 @@ fn words(code: &str) -> String {
 }
 
 impl Narrate for requester::Status {
+    fn stage(&self) -> &'static str {
+        match self {
+            Self::Ended { refunded: Some(amount), .. } if *amount > Amount::ZERO => "refunded",
+            Self::Ended { ending, .. } => ending.stage(),
+            other => other.into(),
+        }
+    }
+
     fn narrate(&self) -> String {
         match self {
-            Self::Asking => "asking".into(),
+            Self::Asking => "asking for an Oracle and a Worker".into(),
             Self::Committed { fee, oracles: 1 } => format!("the Oracle will judge it, for a fee of {fee} sats"),
             Self::Committed { fee, oracles } => {
                 format!("{oracles} Oracles will judge it, for fees of {fee} sats in all")
             }
-            Self::Locking { price } => format!("a Worker quoted {price} sats; locking the escrow"),
+            Self::Locking { price, fee, oracles: 1 } => {
+                format!("a Worker quoted {price} sats; locking that, and {fee} for the Oracle")
+            }
+            Self::Locking { price, fee, oracles } => {
+                format!("a Worker quoted {price} sats; locking that, and {fee} for {oracles} Oracles")
+            }
             Self::Selected { .. } => "the escrow is locked, and is being checked".into(),
             Self::Accepted => "the escrow is accepted; the Worker is at work".into(),
             Self::Delivered => "the Worker delivered its proof; waiting for the verdict".into(),
@@ -35,16 +52,27 @@ impl Narrate for requester::Status {
 }
 
 impl Narrate for Ending {
+    fn stage(&self) -> &'static str {
+        self.state()
+    }
+
     fn narrate(&self) -> String {
-        printable(&self.to_string(), 500)
+        printable(&self.to_string(), 2000)
     }
 }
 
 impl Narrate for requester::Vote {
+    fn stage(&self) -> &'static str {
+        self.into()
+    }
+
     fn narrate(&self) -> String {
         match self {
             Self::Silent => "has not answered".into(),
             Self::Accepted => "accepted the escrow, and has given no verdict".into(),
+            Self::Refused(refusal) if refusal.code == RefusalCode::Withdrawn => {
+                "reports that the Worker gave up".into()
+            }
             Self::Refused(refusal) => {
                 format!("refused: {}", words(refusal.reason.as_deref().unwrap_or(refusal.code.into())))
             }
@@ -55,6 +83,10 @@ impl Narrate for requester::Vote {
 }
 
 impl Narrate for worker::Status {
+    fn stage(&self) -> &'static str {
+        self.into()
+    }
+
     fn narrate(&self) -> String {
         match self {
             Self::Quoted { amount } => format!("quoted {amount} sats"),
@@ -71,6 +103,10 @@ impl Narrate for worker::Status {
 }
 
 impl Narrate for oracle::Status {
+    fn stage(&self) -> &'static str {
+        self.into()
+    }
+
     fn narrate(&self) -> String {
         match self {
             Self::Refused { reason } => format!("refused: {}", words(reason)),
@@ -83,6 +119,31 @@ impl Narrate for oracle::Status {
             Self::Approved { amount } => format!("approved, and sent its release of {amount} sats"),
             Self::Rejected { failures } => format!("rejected: {}", words(&failures.join(", "))),
             Self::Closed => "closed".into(),
+        }
+    }
+}
+
+impl Narrate for frost::Status {
+    fn stage(&self) -> &'static str {
+        self.into()
+    }
+
+    fn narrate(&self) -> String {
+        let short =
+            |keys: &[PublicKey]| keys.iter().map(|key| format!("{:.8}", key.to_hex())).collect::<Vec<_>>().join(", ");
+        match self {
+            Self::Waiting { round, waiting_for } => format!("round {round} of 3: waiting for {}", short(waiting_for)),
+            Self::Ready { key } => format!("ready, with the key {key}"),
+            Self::Retired { key } => format!("retired: the key {key} signs only for escrows that it already has"),
+            Self::Aborted { fault, at_fault, by } => {
+                let what = match fault {
+                    frost::Fault::BadCommitment => "a bad commitment came from",
+                    frost::Fault::BadShare => "a bad share came from",
+                    frost::Fault::OtherTranscript => "another first round was seen by",
+                    frost::Fault::Silent => "nothing came in time from",
+                };
+                format!("aborted by {}: {what} {}. Try again with a new label", short(&[*by]), short(at_fault))
+            }
         }
     }
 }

@@ -37,6 +37,8 @@ pub struct Settings {
     /// The cameras whose photos count.
     pub trust_list: TrustList,
     pub timing: Timing,
+    /// Whose follows count most in ranking mints. By default, the home's own key.
+    pub viewer: Option<PublicKey>,
 }
 
 /// A home with its wallet, its bounties and its way to the network. Cheap to clone.

@@ -1,10 +1,11 @@
 //! All of a home's bounties at once: listing them, and finishing what can be finished.
 
+use earnest_protocol::message::{JobKind, Terms};
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::Worker;
 use earnest_protocol::{Amount, Machine, Party, QueryId};
-use earnest_wallet::Operation;
+use earnest_wallet::{Balance, Operation};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nostr::Timestamp;
 use serde::Serialize;
@@ -18,33 +19,51 @@ use crate::{Error, Narrate, Node};
 const RECOVERIES_AT_ONCE: usize = 8;
 
 /// One role's part in one query.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Summary {
+    #[schemars(with = "String")]
     pub query_id: QueryId,
     pub role: &'static str,
     /// For a private target, the root of its site.
     pub url: Option<url::Url>,
     /// The Requester's text.
     pub description: String,
+    #[schemars(with = "u64")]
     pub bid: Amount,
+    #[schemars(with = "u64")]
     pub created_at: Timestamp,
+    pub kind: Option<JobKind>,
+    /// One word.
+    pub stage: &'static str,
     /// A sentence.
     pub status: String,
     /// When a Requester's locked money can be taken back.
+    #[schemars(with = "Option<u64>")]
     pub refund_at: Option<Timestamp>,
 }
 
 /// Money in a bounty that has not been approved.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Locked {
+    #[schemars(with = "String")]
     pub query_id: QueryId,
+    #[schemars(with = "String")]
     pub mint: earnest_protocol::MintUrl,
     /// The escrow, without fees.
+    #[schemars(with = "u64")]
     pub amount: Amount,
+    #[schemars(with = "u64")]
     pub refund_at: Timestamp,
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+/// All the money that a home has, or may get back.
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
+pub struct Funds {
+    pub balances: Vec<Balance>,
+    pub locked: Vec<Locked>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, schemars::JsonSchema)]
 pub struct Recovery {
     /// The wallet's operations that were in flight or that recovery made, as they are now.
     pub operations: Vec<Operation>,
@@ -75,6 +94,20 @@ impl Node {
         let roles =
             [self.summary(id, refund_at)?, self.summary(id, |_: &Worker| None)?, self.summary(id, |_: &Oracle| None)?];
         Ok(roles.into_iter().flatten().collect())
+    }
+
+    /// As this home knows them in any role.
+    pub fn terms(&self, id: QueryId) -> Result<Terms, Error> {
+        fn of<M: Party>(node: &Node, id: QueryId) -> Option<Result<Terms, Error>> {
+            Some(node.store.load::<M>(id).transpose()?.map(|query| query.machine.request().terms.clone()))
+        }
+        let found = of::<Requester>(self, id).or_else(|| of::<Worker>(self, id)).or_else(|| of::<Oracle>(self, id));
+        found.unwrap_or(Err(Error::NoSuchBounty(id)))
+    }
+
+    /// Makes no request.
+    pub fn funds(&self) -> Result<Funds, Error> {
+        Ok(Funds { balances: self.wallet.balances()?, locked: self.locked()? })
     }
 
     pub fn locked(&self) -> Result<Vec<Locked>, Error> {
@@ -112,6 +145,8 @@ impl Node {
                 description: request.terms.description.clone(),
                 bid: request.terms.bid(),
                 created_at: request.event.created_at,
+                kind: request.terms.kind(),
+                stage: machine.status().stage(),
                 status: machine.status().narrate(),
                 refund_at: refund_at(machine),
             }
@@ -133,7 +168,7 @@ impl Node {
     /// Takes back the money of earlier queries whose time has come, and touches no other.
     pub async fn collect_refunds(&self) -> Result<Recovery, Error> {
         let mut due = Vec::new();
-        for id in [self.store.due::<Requester>(self.now())?, self.store.with_effects::<Requester>()?].concat() {
+        for id in [self.store.due::<Requester>(self.now())?, self.store.with_effects::<Requester>(false)?].concat() {
             let requester = self.store.load::<Requester>(id)?.map(|query| query.machine);
             let is_due =
                 |bounty: &earnest_protocol::requester::Bounty| bounty.refund_at(self.settings.timing) <= self.now();

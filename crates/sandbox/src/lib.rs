@@ -4,6 +4,7 @@
 mod archive;
 mod blossom;
 mod camera;
+pub mod cast;
 pub mod demo;
 mod fault_proxy;
 mod issuer;

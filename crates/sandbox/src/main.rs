@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 use earnest_evidence::Place;
+use earnest_protocol::Timing;
+use earnest_sandbox::cast::{self, FUNDS};
 use earnest_sandbox::{Camera, Sandbox, Shot, demo};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -59,50 +61,51 @@ async fn up(json: bool) -> anyhow::Result<()> {
     let listings = sandbox.list_mints(mint).await?;
     let camera = sandbox.path("camera.json");
     std::fs::write(&camera, serde_json::to_vec(&sandbox.camera)?)?;
+    let cast = sandbox.cast(mint).await?;
+    let (link, worker_link, oracle_link, oracle) =
+        (cast.requester.link(), cast.worker.link(), cast.oracle.link(), cast.oracle_key);
+    let (home, invoice) = (sandbox.path("requester"), earnest_sandbox::invoice(21, earnest_sandbox::Payment::Succeeds));
     if json {
-        let (relays, ca, trust_list) = (sandbox.relay_urls(), sandbox.ca_file(), sandbox.trust_list_file());
-        println!(
-            "{}",
-            json!({ "event": "ready", "mint": mint, "impostor": listings.impostor_url, "relays": relays, "blossom": blossom, "site": site, "ca": ca, "trust_list": trust_list, "camera": camera })
-        );
+        let ready = json!({
+            "event": "ready", "link": link, "worker_link": worker_link, "oracle_link": oracle_link, "oracle": oracle,
+            "home": home, "mint": mint, "impostor": listings.impostor_url, "relays": sandbox.relay_urls(),
+            "blossom": blossom, "site": site, "ca": sandbox.ca_file(), "trust_list": sandbox.trust_list_file(),
+            "camera": camera, "invoice": invoice.to_string(),
+        });
+        println!("{ready}");
     } else {
         let exports: String =
             sandbox.variables().iter().map(|(name, value)| format!("  export {name}='{value}'\n")).collect();
-        let (folder, camera) = (sandbox.path("homes"), camera.display());
-        let (folder, invoice) = (folder.display(), earnest_sandbox::invoice(21, earnest_sandbox::Payment::Succeeds));
+        let (home, camera, Timing { margin, skew, .. }) = (home.display(), camera.display(), cast::TIMING);
         println!(
             "The sandbox is up. Its money is not real, and Ctrl-C deletes all of it.
+
+  Open this wallet, which holds {FUNDS} sats, and post a bounty for {site}price
+    {link}
+
+  The Worker proves pages by itself. Take photo jobs and tasks as that Worker here:
+    {worker_link}
+  Judge tasks as the Oracle here:
+    {oracle_link}
 
   Mint     {mint}  (its top-ups pay themselves)
   Blossom  {blossom}
   Site     {site}  (try /price, /order and /large/1000000)
 
-In another terminal, with `earnest` on the PATH:
+The same wallet in another terminal, with `earnest` on the PATH:
 
-{exports}  export EARNEST_MARGIN=10s EARNEST_SKEW=5s  # so that refunds come soon
-  homes='{folder}'
+{exports}  export EARNEST_HOME='{home}' EARNEST_MARGIN={margin}s EARNEST_SKEW={skew}s
+  oracle={oracle}
 
-  for role in oracle worker requester; do
-    earnest --home \"$homes/$role\" init >/dev/null
-    earnest --home \"$homes/$role\" wallet trust {mint}
-  done
-  oracle=$(earnest --home \"$homes/oracle\" id)
-  earnest --home \"$homes/oracle\" oracle --listen 127.0.0.1:0 --attended &
-  earnest --home \"$homes/worker\" work --oracle \"$oracle\" &
-
-  export EARNEST_HOME=\"$homes/requester\"
-  earnest mints sync && earnest mints list
-  earnest wallet topup 1000
-  earnest ask {site}price --bid 100 --oracle \"$oracle\" --visibility requester_only
-  earnest ask {site}order --bid 100 --oracle \"$oracle\" --visibility requester_only --expect status=paid --deadline 20s
+  earnest mints list
+  earnest ask {site}price --bid 100 --oracle $oracle --visibility requester_only
+  earnest ask {site}order --bid 100 --oracle $oracle --visibility requester_only --expect status=paid --deadline 20s
+  earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1 --bid 100 --oracle $oracle --visibility public
   earnest wallet pay {invoice}
 
-  earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1 --bid 100 --oracle \"$oracle\" --visibility public &
-  export EARNEST_HOME=\"$homes/worker\"
-  earnest jobs
-  earnest quote ID --oracle \"$oracle\"
-  earnest-sandbox photo --camera '{camera}' --at 53.541,9.984 harbour.jpg
-  earnest submit ID harbour.jpg"
+A photo for that job, to be taken once you are hired:
+
+  earnest-sandbox photo --camera '{camera}' --at 53.541,9.984 harbour.jpg"
         );
     }
     tokio::select! {

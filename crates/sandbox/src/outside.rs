@@ -20,16 +20,16 @@ pub struct Outside {
     _folder: TempDir,
 }
 
-fn tool(path: &str) -> anyhow::Result<PathBuf> {
-    Ok(PathBuf::from(std::env::var_os("EARNEST_TOOLS").context("EARNEST_TOOLS is not set; run scripts/interop")?)
-        .join(path))
-}
-
 impl Outside {
+    pub fn tool(path: &str) -> anyhow::Result<PathBuf> {
+        let tools = std::env::var_os("EARNEST_TOOLS").context("EARNEST_TOOLS is not set; run scripts/interop")?;
+        Ok(PathBuf::from(tools).join(path))
+    }
+
     /// Nutshell's mint, with fake Lightning.
     pub async fn nutshell(fee_ppk: u64) -> anyhow::Result<Self> {
         Self::start("http", |port, _| {
-            let mut mint = Command::new(tool("nutshell/bin/mint")?);
+            let mut mint = Command::new(Self::tool("nutshell/bin/mint")?);
             mint.envs([
                 ("MINT_PRIVATE_KEY", format!("test key {port}")),
                 ("MINT_LISTEN_PORT", port.to_string()),
@@ -52,7 +52,7 @@ impl Outside {
     /// Nutshell's wallet command, with its data in `folder`. Left to itself it would use a public mint.
     pub fn nutshell_wallet(folder: &std::path::Path, mint: &str) -> anyhow::Result<Command> {
         std::fs::create_dir_all(folder)?;
-        let mut wallet = Command::new(tool("nutshell/bin/cashu")?);
+        let mut wallet = Command::new(Self::tool("nutshell/bin/cashu")?);
         wallet
             .current_dir(folder)
             .env("HOME", folder)
@@ -72,7 +72,7 @@ impl Outside {
                 "max_limit": 100,
             });
             std::fs::write(folder.path().join("settings.yaml"), settings.to_string())?;
-            let mut relay = Command::new(tool("python_relay/bin/nostr-relay")?);
+            let mut relay = Command::new(Self::tool("python_relay/bin/nostr-relay")?);
             relay.args(["-c", "settings.yaml", "serve", "--use-uvicorn"]);
             Ok(relay)
         })
@@ -83,7 +83,7 @@ impl Outside {
     pub async fn npm_relay() -> anyhow::Result<Self> {
         Self::start("ws", |port, _| {
             let mut node = Command::new("node");
-            node.env("NODE_PATH", tool("npm_relay/node_modules")?)
+            node.env("NODE_PATH", Self::tool("npm_relay/node_modules")?)
                 .env("PORT", port.to_string())
                 .args(["-e", include_str!("npm_relay.cjs")]);
             Ok(node)

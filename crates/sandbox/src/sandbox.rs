@@ -81,6 +81,7 @@ impl Sandbox {
             blossom: Vec::new(),
             trust_list: self.trust_list.clone(),
             timing: Timing::default(),
+            viewer: None,
         }
     }
 

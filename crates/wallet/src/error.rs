@@ -42,6 +42,8 @@ pub enum Error {
     BadAmount,
     #[error("there is not enough at this mint: with fees it takes {needed}, and {held} can be spent")]
     InsufficientFunds { needed: Amount, held: Amount },
+    #[error("with all fees it would cost {cost}, and {allowed} is the most that is allowed")]
+    TooDear { cost: Amount, allowed: Amount },
     #[error("this needs more proofs than the mint takes in one request")]
     TooManyProofs,
     #[error("the invoice cannot be paid: {0}")]

@@ -42,7 +42,8 @@ pub enum Release<'a> {
 }
 
 impl Wallet {
-    /// Locks sats in one swap and gives one token for each part. Their keyset lasts until `needed_until`.
+    /// Locks sats in one swap and gives one token for each part. Their keyset lasts until `needed_until`, and with
+    /// the fee they take no more than `most_cost`.
     pub async fn lock(
         &self,
         key: &str,
@@ -50,6 +51,7 @@ impl Wallet {
         parts: &[LockedPart<'_>],
         nuts: &[u8],
         needed_until: u64,
+        most_cost: Option<Amount>,
     ) -> Result<Vec<String>, Error> {
         let _lock = self.lock_mint(mint).await?;
         let mut mint = Mint::cached(self, mint)?;
@@ -60,7 +62,8 @@ impl Wallet {
         }
         mint.refresh_if_stale().await?;
         mint.profile.require(nuts)?;
-        let spend = Spend { kind: Kind::Lock, unit: &CurrencyUnit::Sat, idempotency_key: Some(key), needed_until };
+        let spend =
+            Spend { kind: Kind::Lock, unit: &CurrencyUnit::Sat, idempotency_key: Some(key), needed_until, most_cost };
         let locked = mint.spend(&spend, |keyset, held, _| {
             let amounts = |part: &LockedPart| {
                 split_netting(part.net.to_u64(), keyset.info.input_fee_ppk, &keyset.denominations, part.most_proofs)

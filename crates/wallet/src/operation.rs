@@ -62,7 +62,7 @@ row_id! {
     BatchId
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Kind {
@@ -91,7 +91,7 @@ impl Kind {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum State {
@@ -106,7 +106,7 @@ pub enum State {
     Cancelled,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum DeferredReason {
@@ -124,28 +124,71 @@ pub enum DeferredReason {
     Refused,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Operation {
+    #[schemars(with = "String")]
     pub id: OperationId,
     pub kind: Kind,
     pub state: State,
+    #[schemars(with = "String")]
     pub mint: MintUrl,
+    #[schemars(with = "String")]
     pub unit: CurrencyUnit,
     /// Money that comes in adds `amount - fee` to the balance; money that goes out takes `amount + fee`.
+    #[schemars(with = "u64")]
     pub amount: Amount,
+    #[schemars(with = "u64")]
     pub fee: Amount,
     pub deferred_reason: Option<DeferredReason>,
     /// Why it waits or failed, for people.
     pub cause: Option<String>,
+    #[schemars(with = "Option<String>")]
     pub batch_id: Option<BatchId>,
     /// Set when only part of a token could be settled, on the operation that holds the rest.
+    #[schemars(with = "Option<String>")]
     pub part_of: Option<OperationId>,
     pub created_at: u64,
     #[serde(skip)]
     pub(crate) details: Details,
 }
 
+/// An operation with what its owner needs in order to act on it. The token is money, so lists of the past leave it out.
+#[derive(Clone, Serialize, schemars::JsonSchema)]
+pub struct Detailed {
+    #[serde(flatten)]
+    pub operation: Operation,
+    /// Not that of a send which was claimed or taken back, and so is no longer money.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub invoice: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payment_preimage: Option<String>,
+}
+
 impl Operation {
+    pub fn detailed(&self) -> Detailed {
+        Detailed {
+            token: self.token().filter(|_| self.kind.is_incoming() || self.state == State::Pending).map(str::to_owned),
+            invoice: self.details.invoice.clone(),
+            payment_preimage: self.details.payment_preimage.clone(),
+            operation: self.clone(),
+        }
+    }
+
+    /// Why it waits or has failed, for people.
+    pub fn explanation(&self) -> Option<&str> {
+        self.cause.as_deref().or(match (self.state, self.deferred_reason) {
+            (_, Some(DeferredReason::Dust)) => Some("too small to swap alone; it will join others"),
+            (_, Some(DeferredReason::UntrustedMint)) => Some("its mint is not trusted"),
+            (_, Some(DeferredReason::ProofsPending)) => Some("someone is spending it right now"),
+            (_, Some(DeferredReason::UnknownKeyset)) => Some("its mint does not know its keyset"),
+            (State::Pending, _) if self.kind == Kind::Send => Some("not yet seen claimed"),
+            (State::Pending, _) if self.kind == Kind::TopUp => Some("waiting for the invoice to be paid"),
+            _ => None,
+        })
+    }
+
     /// The token of a send, or what a receive hands back: all if cancelled, else the proofs called forged.
     /// It is money: do not log it.
     pub fn token(&self) -> Option<&str> {
@@ -229,15 +272,21 @@ impl From<Operation> for Event {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Balance {
+    #[schemars(with = "String")]
     pub mint: MintUrl,
+    #[schemars(with = "String")]
     pub unit: CurrencyUnit,
+    #[schemars(with = "u64")]
     pub spendable: Amount,
     /// The face value of tokens that are stored and not yet swapped.
+    #[schemars(with = "u64")]
     pub deferred: Amount,
     /// The part of `deferred` that its senders could still spend.
+    #[schemars(with = "u64")]
     pub at_risk: Amount,
     /// In requests whose outcome is not yet known.
+    #[schemars(with = "u64")]
     pub reserved: Amount,
 }

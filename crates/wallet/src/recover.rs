@@ -108,7 +108,13 @@ impl Mint<'_> {
             self.refresh_if_stale().await?;
             let needed_until = keyset.final_expiry.unwrap_or_default();
             if self.profile.best_keyset(&keyset.unit, needed_until).is_some() {
-                let spend = Spend { kind: Kind::Renew, unit: &keyset.unit, idempotency_key: None, needed_until };
+                let spend = Spend {
+                    kind: Kind::Renew,
+                    unit: &keyset.unit,
+                    idempotency_key: None,
+                    needed_until,
+                    most_cost: None,
+                };
                 let rows: HashSet<_> = expiring.iter().map(|coin| coin.row).collect();
                 self.spend(&spend, |_, held, _| {
                     Ok((held.iter().filter(|coin| rows.contains(&coin.row)).copied().collect(), Vec::new()))

@@ -62,6 +62,8 @@ pub(crate) struct Spend<'a> {
     pub idempotency_key: Option<&'a str>,
     /// The new proofs must stay good until then.
     pub needed_until: u64,
+    /// Of the amount and the fee together.
+    pub most_cost: Option<Amount>,
 }
 
 impl Wallet {
@@ -90,7 +92,7 @@ impl Wallet {
             Some(SpendingConditions::HTLCConditions { .. }) => mint.profile.require(&[14])?,
             None => {}
         }
-        let spend = Spend { kind: Kind::Send, unit, idempotency_key: key, needed_until: now() };
+        let spend = Spend { kind: Kind::Send, unit, idempotency_key: key, needed_until: now(), most_cost: None };
         mint.spend(&spend, |keyset, held, most| {
             let amount = match request.amount {
                 SendAmount::Exactly(amount) => amount.to_u64(),
@@ -166,7 +168,11 @@ impl Mint<'_> {
     ) -> Result<Plan, Error> {
         let (seed, id, most) = (&self.wallet.seed, keyset.info.id, self.profile.max_array_length);
         let (amount, fee) = (total(wanted.iter().map(Wanted::amount)), coins::fee(inputs));
-        let change = coins::value(inputs).checked_sub(amount.saturating_add(fee)).ok_or(Error::BadAmount)?;
+        let cost = Amount::from(amount.saturating_add(fee));
+        if let Some(allowed) = spend.most_cost.filter(|allowed| cost > *allowed) {
+            return Err(Error::TooDear { cost, allowed });
+        }
+        let change = coins::value(inputs).checked_sub(cost.to_u64()).ok_or(Error::BadAmount)?;
         let change = split(change, &keyset.denominations, most).ok_or(Error::TooManyProofs)?;
         let reserve = |amounts: Vec<u64>, token| Output::reserve(db, seed, id, amounts, token);
         let mut outputs = reserve(change, None)?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bitcoin::hashes::{Hash, sha256};
-use cashu::MintUrl;
+use cashu::{Amount, CurrencyUnit, MintUrl};
 use earnest_net::{Net, Source};
 use earnest_store::{FileLock, create_private_folder};
 use tokio::sync::{OwnedMutexGuard, mpsc};
@@ -99,6 +99,21 @@ impl Wallet {
 
     pub fn operation(&self, id: OperationId) -> Result<Operation, Error> {
         self.store.read(|db| db.operation(id))
+    }
+
+    pub fn operation_with_key(&self, idempotency_key: &str) -> Result<Option<Operation>, Error> {
+        self.store.read(|db| db.operation_with_key(idempotency_key))
+    }
+
+    /// The mint at which most of the unit can be spent or, if none can, the first that is trusted.
+    pub fn mint_to_spend_from(&self, unit: &CurrencyUnit) -> Result<Option<MintUrl>, Error> {
+        let funded = self.balances()?.into_iter().filter(|held| held.unit == *unit && held.spendable > Amount::ZERO);
+        Ok(funded.max_by_key(|held| held.spendable).map(|held| held.mint).or(self.trusted_mints()?.into_iter().next()))
+    }
+
+    /// A number that changes whenever another `Wallet` has written to the home, which [`Self::subscribe`] does not tell of.
+    pub fn outside_changes(&self) -> Result<u64, Error> {
+        self.store.outside_changes()
     }
 
     /// The newest operations first.

@@ -24,7 +24,7 @@ pub const ALWAYS_FULL_UP_TO: u64 = 5000;
 const MAX_CROWDED_SECONDS: usize = 20;
 const MAX_OUTBOX_RELAYS: usize = 8;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RelayState {
     pub url: Url,
     /// When the last complete pass began. It comes from our clock, so no event's date can move it.

@@ -23,11 +23,13 @@ impl<'a> Shown<'a> {
     }
 
     pub fn saved(answer: &'a Answer, id: QueryId, folder: &Path) -> Result<Self, Failure> {
-        let save = |(number, version): (usize, &Version)| match answer.needed.max(answer.versions.len()) {
-            1 => saving::save(&version.found, &id.to_string(), folder),
-            _ => saving::save(&version.found, &format!("{id}.v{number}"), folder),
+        // Only what is proven gets the plain name.
+        let save = |version: &Version| match answer.proven().is_some_and(|proven| std::ptr::eq(proven, &version.found))
+        {
+            true => saving::save(&version.found, &id.to_string(), folder),
+            false => saving::save(&version.found, &format!("{id}.by-{:.8}", version.oracles[0].to_hex()), folder),
         };
-        Ok(Self { answer, files: (1..).zip(&answer.versions).map(save).collect::<Result<_, _>>()? })
+        Ok(Self { answer, files: answer.versions.iter().map(save).collect::<Result<_, _>>()? })
     }
 
     fn versions(&self) -> impl Iterator<Item = (&Version, &Vec<PathBuf>)> {
@@ -41,7 +43,8 @@ impl<'a> Shown<'a> {
 
     pub fn tell_files(&self, output: Output) {
         for (version, files) in self.versions() {
-            files.iter().for_each(|file| output.note(&format!("Saved {}", file.display())));
+            let doubt = if self.answer.is_agreed(version) { "" } else { ", which is not the agreed answer" };
+            files.iter().for_each(|file| output.note(&format!("Saved {}{doubt}", file.display())));
             if let Some((file, notary)) = files.first().zip(version.found.web.as_ref().and_then(|web| web.notary_key)) {
                 output.note(&format!(
                     "Anyone can check it: earnest proof verify {} --notary-key {notary}",
@@ -58,8 +61,8 @@ impl<'a> Shown<'a> {
             Some(_) if self.answer.differs() => output
                 .tell(&format!("The Oracles' evidence differs. This is the version that {needed} or more agree on.")),
             None if self.answer.differs() => output.tell(&format!(
-                "The Oracles' evidence differs, and no {needed} agree on one version. A site may answer each request \
-                 differently, or an Oracle may lie."
+                "The Oracles' evidence differs, and no version has both {needed} Oracles and more than any other. A site \
+                 may answer each request differently, or an Oracle may lie."
             )),
             None if (1..needed).contains(&had) => {
                 output.tell(&format!("The evidence of only {had} of the {needed} Oracles that it takes has arrived."))
@@ -74,7 +77,9 @@ impl<'a> Shown<'a> {
             let json = json!({ "oracles": oracles, "accepted": found.accepted(), "failures": evidence_views::codes(&found.failures) });
             evidence_views::with_evidence(json, Some(found), files)
         };
-        let mut json = evidence_views::with_evidence(json, self.answer.proven(), &self.files.concat());
+        let agreed =
+            self.versions().filter(|(version, _)| self.answer.is_agreed(version)).flat_map(|(_, files)| files.clone());
+        let mut json = evidence_views::with_evidence(json, self.answer.proven(), &agreed.collect::<Vec<_>>());
         json["differs"] = self.answer.differs().into();
         json["versions"] = self.versions().filter(|_| self.is_in_doubt()).map(version).collect();
         json

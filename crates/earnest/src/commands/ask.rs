@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use earnest_evidence::Credentials;
 use earnest_evidence::tlsn::NotaryKey;
+use earnest_node::Order;
 use earnest_protocol::MintUrl;
 use earnest_protocol::message::{EscrowType, Visibility};
-use earnest_protocol::requester::{Ask, Page, Wanted};
 use url::Url;
 
 use super::{Outcome, evidence_views, reports, saving};
@@ -15,8 +15,6 @@ use crate::input::{self, Near, Question};
 use crate::output::Output;
 use crate::settings::Settings;
 
-const TIME_FOR_A_PROGRAM: u64 = 10 * 60;
-const TIME_FOR_A_PERSON: u64 = 60 * 60;
 const MAX_HEADERS_FILE: usize = 64 << 10;
 
 #[derive(clap::Args)]
@@ -112,21 +110,9 @@ fn escrow_type(text: &str) -> Result<EscrowType, &'static str> {
 }
 
 impl Arguments {
-    /// With its description.
-    fn wanted(&self) -> Result<(Wanted, String), Failure> {
+    fn order(&self) -> Result<Order, Failure> {
         let (PageFlags { question, private, notary_key, headers }, PhotoFlags { near, judged, nonce }) =
             (&self.page, &self.picture);
-        if self.url.is_none() && (question.is_given() || *private || !notary_key.is_empty()) {
-            return Err(Failure::usage("conditions, --post, --private and --notary-key are for a page"));
-        }
-        if self.photo.is_none() && (near.area().is_some() || *judged || *nonce) {
-            return Err(Failure::usage("--near, --judged and --nonce are for --photo"));
-        }
-        let Some(url) = self.url.clone() else {
-            let photo =
-                self.photo.clone().map(|text| (Wanted::Photo { area: near.area(), holds_challenge: *nonce }, text));
-            return Ok(photo.unwrap_or_else(|| (Wanted::Task, self.task.clone().unwrap_or_default())));
-        };
         let credentials = match headers {
             Some(file) => input::read_text(file, MAX_HEADERS_FILE)?.parse().map_err(Failure::usage)?,
             None => Credentials::default(),
@@ -134,59 +120,48 @@ impl Arguments {
         if headers.is_some() && credentials.is_empty() {
             return Err(Failure::usage("the file of --headers holds none"));
         }
-        let page = Page::public(question.target(url)?, question.conditions()?);
-        let description = format!("What does {} say?", page.target.server_name());
-        Ok((Page { is_private: *private, notary_keys: notary_key.clone(), credentials, ..page }.into(), description))
+        let area = near.area();
+        let order = Order {
+            url: self.url.as_ref().map(Url::to_string),
+            photo: self.photo.clone(),
+            task: self.task.clone(),
+            bid: self.bid,
+            oracles: self.oracle.clone(),
+            visibility: self.visibility,
+            quorum: Some(self.quorum.into()),
+            escrow_type: self.escrow,
+            deadline: self.deadline,
+            wait: Some(self.wait),
+            max_fee: self.max_fee,
+            mint: self.mint.as_ref().map(MintUrl::to_string),
+            invite: self.invite.clone(),
+            ai_check: self.ai_check,
+            expect: question.expect.clone(),
+            contains: question.contains.clone(),
+            regex: question.regex.clone(),
+            post: question.post.clone(),
+            private: *private,
+            notary_keys: notary_key.iter().map(NotaryKey::to_string).collect(),
+            credentials,
+            near: area.map(|area| format!("{},{}", area.centre.lat(), area.centre.lon())),
+            within: area.map(|area| area.radius.km().to_string()),
+            judged: *judged,
+            nonce: *nonce,
+        };
+        Ok(order.validate().map(|()| order)?)
     }
 
     pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
-        let (wanted, description) = self.wanted()?;
-        let (oracles, invited) = (input::nostr_keys(&self.oracle)?, input::nostr_keys(&self.invite)?);
-        if self.visibility == Visibility::Public && (self.page.private || !invited.is_empty()) {
-            return Err(Failure::usage("--private and --invite need --visibility requester_only"));
-        }
-        let (quorum, listed) = (usize::from(self.quorum), oracles.len());
-        if quorum > listed {
-            return Err(Failure::usage(format!(
-                "--quorum {quorum} needs as many different Oracles, and {listed} are given"
-            )));
-        }
-        let (escrow_type, node) = (self.escrow.unwrap_or(EscrowType::usual_for(quorum)), settings.node_with_relays()?);
+        let (order, node) = (self.order()?, settings.node_with_relays()?);
         // Found out now, rather than once the answer is paid for.
         self.save.as_deref().map(saving::prepare).transpose()?;
         for earlier in node.collect_refunds().await?.bounties.iter().filter(|summary| summary.refund_at.is_none()) {
             output.note(&format!("Earlier bounty {:.8}: {}", earlier.query_id.to_string(), earlier.status));
         }
-        let mint = match self.mint {
-            Some(named) => named,
-            None => {
-                let choice = node.choose_mint(self.bid.into(), escrow_type, settings.viewer()?)?;
-                output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason));
-                choice.mint
-            }
-        };
-        let following = node.ask(Ask {
-            description,
-            wanted,
-            is_judged: self.picture.judged,
-            ai_check: self.ai_check,
-            invited,
-            bid: self.bid.into(),
-            oracles,
-            quorum,
-            escrow_type,
-            max_oracle_fee: self.max_fee.unwrap_or(self.bid.div_ceil(10)).into(),
-            visibility: self.visibility,
-            mint,
-            relays: node.settings().relays.clone(),
-            time_allowed: self.deadline.unwrap_or(if self.url.is_some() {
-                TIME_FOR_A_PROGRAM
-            } else {
-                TIME_FOR_A_PERSON
-            }),
-            compare_for: self.wait,
-        })?;
-        output.note(&evidence_views::terms(following.id(), &node.report(following.id()).await?.terms));
+        let ask =
+            node.ask_for(&order, |choice| output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason)))?;
+        let following = node.ask(ask)?;
+        output.note(&evidence_views::terms(following.id(), &node.terms(following.id())?));
         reports::wait(following, self.save.as_deref(), settings, output).await
     }
 }

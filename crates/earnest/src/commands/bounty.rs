@@ -64,10 +64,7 @@ impl Command {
             }
             Self::Cancel { id } => {
                 let id = require(&node, &id)?;
-                let cancelled = match node.follow(id).await {
-                    Err(Error::NoSuchBounty(_)) => node.assignment(id).await?.give_up().await,
-                    following => following?.cancel().await,
-                };
+                let cancelled = node.withdraw(id).await;
                 cancelled.map_err(|error| Failure::new(error.code(), format!("it cannot be cancelled: {error}")))?;
                 show_list(&node.bounty(id)?);
             }

@@ -53,7 +53,7 @@ pub struct WorkArguments {
 #[derive(clap::Args)]
 pub struct OracleArguments {
     /// The address of its HTTP endpoint; port 0 picks a free one
-    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    #[arg(long, value_name = "ADDR", value_parser = input::listen_address)]
     listen: SocketAddr,
     /// The public https:// URL at which Workers reach that address
     #[arg(long, value_name = "URL", value_parser = input::https_url)]
@@ -100,10 +100,6 @@ fn domain(text: &str) -> Result<String, String> {
     }
 }
 
-fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
-    text.replace("localhost:", "127.0.0.1:").parse().map_err(|_| "it reads like 127.0.0.1:8080")
-}
-
 impl WorkArguments {
     pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
         let policy = Policy {
@@ -114,7 +110,7 @@ impl WorkArguments {
             denied_domains: self.deny_domain,
             ..Policy::trusting(input::nostr_keys(&self.oracle)?)
         };
-        let (stop, node) = (stop_signals()?, settings.node_with_relays()?);
+        let (stop, node) = (Stop::listen()?, settings.node_with_relays()?);
         let options = WorkerOptions {
             policy,
             max_jobs: self.max_jobs.into(),
@@ -133,7 +129,7 @@ impl OracleArguments {
         if self.min_bid.zip(self.max_bid).is_some_and(|(least, most)| least > most) {
             return Err(Failure::usage("--min-bid is above --max-bid"));
         }
-        let (stop, node) = (stop_signals()?, settings.node_for_an_oracle()?);
+        let (stop, node) = (Stop::listen()?, settings.node_for_an_oracle()?);
         let options = OracleOptions {
             min_bid: self.min_bid,
             max_bid: self.max_bid,
@@ -159,27 +155,38 @@ format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\
     }
 }
 
-/// Set up before the ready line, so that a signal sent on seeing it is already handled.
-pub fn stop_signals() -> Result<[Signal; 2], Failure> {
-    let listen = |kind| signal(kind).map_err(|error| Failure::new("signal", error));
-    Ok([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?])
+pub struct Stop([Signal; 2]);
+
+impl Stop {
+    /// Called before the ready line, so that a signal sent on seeing it is already handled.
+    pub fn listen() -> Result<Self, Failure> {
+        let listen = |kind| signal(kind).map_err(|error| Failure::new("signal", error));
+        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
+    }
+
+    pub async fn wait(self) {
+        let Self([mut interrupted, mut terminated]) = self;
+        tokio::select! {
+            _ = interrupted.recv() => {}
+            _ = terminated.recv() => {}
+        }
+    }
 }
 
 async fn report_until_stopped<S: Narrate + Serialize>(
     node: &Node,
     mut service: Service<S>,
-    stop: [Signal; 2],
+    stop: Stop,
     output: Output,
 ) -> Outcome {
-    let [mut interrupted, mut terminated] = stop;
+    let mut stopped = std::pin::pin!(stop.wait());
     loop {
         tokio::select! {
             biased;
             Some(update) = service.next() => output.show(&update, || {
                 format!("{}  {:.8}  {}", output::utc(nostr::Timestamp::now().as_secs()), update.query_id.to_string(), update.status.narrate())
             }),
-            _ = interrupted.recv() => break,
-            _ = terminated.recv() => break,
+            () = &mut stopped => break,
         }
     }
     drop(service);

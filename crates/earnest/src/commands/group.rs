@@ -1,8 +1,7 @@
 //! `group`: making a FROST key with other Oracles.
 
-use earnest_node::Membership;
-use earnest_protocol::frost::{Fault, Group, Status};
-use nostr::PublicKey;
+use earnest_node::{Membership, Narrate};
+use earnest_protocol::frost::{Group, Status};
 use serde_json::json;
 
 use super::Outcome;
@@ -16,7 +15,7 @@ pub enum Command {
     /// Make a group's key. Every member runs this with the same values, within 24 hours and on a relay that all share
     Create {
         /// An Oracle of the group, as hex or npub; repeat for each. This home is one in any case
-        #[arg(long, value_name = "KEY", required = true, value_delimiter = ',')]
+        #[arg(long, value_name = "KEY", required = true, value_delimiter = ',', num_args = 1..)]
         member: Vec<String>,
         /// How many members it takes to release an escrow
         #[arg(long, value_name = "T", alias = "quorum")]
@@ -30,10 +29,26 @@ pub enum Command {
     },
     /// List this home's groups
     List,
+    /// Take no more queries with a group's key. It still signs for the escrows that it has
+    Retire {
+        /// The group's id, or its first digits
+        id: String,
+    },
 }
 
 impl Command {
     pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
+        if let Self::Retire { id } = &self {
+            let node = settings.node()?;
+            let ids = node.groups()?.into_iter().map(|group| group.group_id);
+            let [id] = ids.filter(|one| one.to_string().starts_with(&id.trim().to_lowercase())).collect::<Vec<_>>()[..]
+            else {
+                return Err(Failure::usage("that is not the start of exactly one id in `earnest group list`"));
+            };
+            let membership = node.retire_group(id)?;
+            output.show(&membership, || describe(&membership));
+            return Ok(output::status(true));
+        }
         let Self::Create { member, threshold, label, no_wait } = self else {
             let groups = settings.node()?.groups()?;
             output.show(json!({ "groups": groups }), || match &groups[..] {
@@ -47,7 +62,7 @@ impl Command {
         let group = Group::new(&members, threshold, label.trim()).map_err(Failure::usage)?;
         output.note(&format!("Group {}\n  Every member has to see this same id.", group.id()));
         let progress = |status: &Status| {
-            output.note(&format!("  {}", state(status)));
+            output.note(&format!("  {}", status.narrate()));
             !no_wait
         };
         let membership = node.join_group(group, progress).await?;
@@ -61,23 +76,5 @@ impl Command {
 
 fn describe(Membership { group_id, group, status }: &Membership) -> String {
     let members: String = group.members().iter().map(|member| format!("\n    {member}")).collect();
-    format!("Group {group_id} ({})\n  {}\n  any {} of:{members}", group.label(), state(status), group.threshold())
-}
-
-fn state(status: &Status) -> String {
-    let short =
-        |keys: &[PublicKey]| keys.iter().map(|key| format!("{:.8}", key.to_hex())).collect::<Vec<_>>().join(", ");
-    match status {
-        Status::Waiting { round, waiting_for } => format!("round {round} of 3: waiting for {}", short(waiting_for)),
-        Status::Ready { key } => format!("ready, with the key {key}"),
-        Status::Aborted { fault, at_fault, by } => {
-            let what = match fault {
-                Fault::BadCommitment => "a bad commitment came from",
-                Fault::BadShare => "a bad share came from",
-                Fault::OtherTranscript => "another first round was seen by",
-                Fault::Silent => "nothing came in time from",
-            };
-            format!("aborted by {}: {what} {}. Try again with a new label", short(&[*by]), short(at_fault))
-        }
-    }
+    format!("Group {group_id} ({})\n  {}\n  any {} of:{members}", group.label(), status.narrate(), group.threshold())
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use earnest_node::{Node, Referral};
+use earnest_node::{Node, Referral, Version};
 use serde_json::{Value, json};
 
 use super::{Outcome, bounty, evidence_views, saving};
@@ -41,7 +41,7 @@ impl Arguments {
             output.show(json!({ "query_id": id, "state": state }), || format!("It is {state}."));
             return Ok(output::status(true));
         }
-        let (referral, found) = node.referral(id).await?;
+        let (referral, Version { found, .. }) = node.referral(id).await?;
         let files = saving::save(&found, &id.to_string(), self.save.as_deref().unwrap_or(&own_folder))?;
         evidence_views::tell_warnings(&referral.warnings, output);
         output.show(evidence_views::with_evidence(entry(&referral), Some(&found), &files), || {

@@ -268,15 +268,14 @@ async fn sync(scheduler: &Scheduler, output: Output) -> Outcome {
 }
 
 async fn keep_syncing(scheduler: &Scheduler, output: Output) -> Outcome {
-    let [mut interrupted, mut terminated] = daemons::stop_signals()?;
+    let mut stopped = std::pin::pin!(daemons::Stop::listen()?.wait());
     scheduler.start().await;
     output.show(json!({ "event": "ready" }), || "Following the relays. Ctrl-C stops.".into());
     let mut shown = (Counters::default(), Vec::new());
     loop {
         let is_last = tokio::select! {
             () = tokio::time::sleep(PROGRESS_EVERY) => false,
-            _ = interrupted.recv() => true,
-            _ = terminated.recv() => true,
+            () = &mut stopped => true,
         };
         if is_last {
             scheduler.stop().await;
@@ -301,13 +300,12 @@ async fn publish(directory: &Directory, draft: Draft, settings: &Settings, outpu
     let keys = settings.keys()?;
     let relays = Relays::new(settings.net()?, settings.nostr_relays()?).logging_in_as(keys.clone());
     let published = directory.publish(draft, &keys, &relays).await?;
-    let (taken, refused): (Vec<_>, Vec<_>) = published.relays.into_iter().partition(|(_, answer)| answer.is_ok());
-    let problems: Vec<_> = refused.into_iter().filter_map(|(_, answer)| Some(answer.err()?.to_string())).collect();
+    let (taken, problems) = (published.taken_by(), published.problems());
     if taken.is_empty() {
         return Err(Failure::new("not_published", format!("no relay took it: {}", problems.join("; "))));
     }
     problems.iter().for_each(|problem| output.note(&format!("The relay {problem}.")));
-    let relays: Vec<_> = taken.iter().map(|(url, _)| url.as_str()).collect();
+    let relays: Vec<_> = taken.iter().map(url::Url::as_str).collect();
     output.show(
         json!({ "id": published.event.id, "event": published.event, "relays": relays, "problems": problems }),
         || format!("Published to {}.", relays.join(", ")),

@@ -9,6 +9,7 @@ mod group;
 mod home;
 mod jobs;
 mod judge;
+mod mcp;
 mod mint_views;
 mod mints;
 mod operations;
@@ -17,6 +18,7 @@ mod proof;
 mod receive;
 mod reports;
 mod saving;
+mod serve;
 mod spend;
 mod verify;
 mod wallet;
@@ -72,6 +74,10 @@ pub enum Command {
     /// Check evidence, with no wallet
     #[command(subcommand)]
     Proof(proof::Command),
+    /// Run the web app and the JSON API
+    Serve(serve::Arguments),
+    /// Offer tools to a language model, by the Model Context Protocol on stdin and stdout
+    Mcp(mcp::Arguments),
     /// Finish, once, all that is unfinished: swaps, queued tokens, refunds and pay
     Recover,
     /// Print a shell's completion script
@@ -96,6 +102,8 @@ impl Command {
             Self::Submit(arguments) => arguments.run(settings, output).await,
             Self::Judge(arguments) => arguments.run(settings, output).await,
             Self::Proof(command) => command.run(settings, output).await,
+            Self::Serve(arguments) => arguments.run(settings, output).await,
+            Self::Mcp(arguments) => arguments.run(settings).await,
             Self::Recover => home::recover(settings, output).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,40 +1,12 @@
 //! How the wallet's operations are shown.
 
-use earnest_wallet::{DeferredReason, Operation, State};
-use serde::Serialize;
+use earnest_wallet::Operation;
 use serde_json::json;
 
 use crate::output::{self, Output};
 
-/// An operation with what its owner needs in order to act on it. The token is money, so lists of the past leave it out.
-#[derive(Serialize)]
-pub struct Detailed<'a> {
-    #[serde(flatten)]
-    operation: &'a Operation,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    token: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    invoice: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    payment_preimage: Option<&'a str>,
-}
-
-/// Not the token of a send that was claimed or taken back, which is no longer money.
-pub fn live_token(operation: &Operation) -> Option<&str> {
-    operation.token().filter(|_| operation.kind.is_incoming() || operation.state == State::Pending)
-}
-
-pub fn detailed(operation: &Operation) -> Detailed<'_> {
-    Detailed {
-        operation,
-        token: live_token(operation),
-        invoice: operation.invoice(),
-        payment_preimage: operation.payment_preimage(),
-    }
-}
-
 pub fn show_list(output: Output, operations: &[Operation], if_none: &str) {
-    let json = json!({ "operations": operations.iter().map(detailed).collect::<Vec<_>>() });
+    let json = json!({ "operations": operations.iter().map(Operation::detailed).collect::<Vec<_>>() });
     output.show(json, || if operations.is_empty() { if_none.to_owned() } else { table(operations) });
 }
 
@@ -68,19 +40,5 @@ pub fn table(operations: &[Operation]) -> String {
 }
 
 pub fn state(operation: &Operation) -> String {
-    use earnest_wallet::Kind;
-    let usual = match (operation.state, operation.deferred_reason) {
-        (_, Some(DeferredReason::Dust)) => Some("too small to swap alone; it will join others"),
-        (_, Some(DeferredReason::UntrustedMint)) => Some("its mint is not trusted"),
-        (_, Some(DeferredReason::ProofsPending)) => Some("someone is spending it right now"),
-        (_, Some(DeferredReason::UnknownKeyset)) => Some("its mint does not know its keyset"),
-        (State::Pending, _) if operation.kind == Kind::Send => Some("not yet seen claimed"),
-        (State::Pending, _) if operation.kind == Kind::TopUp => Some("waiting for the invoice to be paid"),
-        _ => None,
-    };
-    operation
-        .cause
-        .as_deref()
-        .or(usual)
-        .map_or(operation.state.to_string(), |why| format!("{}: {why}", operation.state))
+    operation.explanation().map_or(operation.state.to_string(), |why| format!("{}: {why}", operation.state))
 }

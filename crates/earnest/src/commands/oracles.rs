@@ -2,8 +2,7 @@
 
 use earnest_net::printable;
 use earnest_net::relay::Relays;
-use earnest_protocol::Signed;
-use earnest_protocol::message::Announcement;
+use earnest_node::ListedOracle;
 use nostr::Timestamp;
 use serde_json::json;
 
@@ -17,24 +16,7 @@ const STALE_AFTER: u64 = 3 * 60 * 60;
 pub async fn list(settings: &Settings, output: Output) -> Outcome {
     let (relays, now) = (Relays::new(settings.net()?, settings.relays()?.to_vec()), Timestamp::now());
     let oracles = earnest_node::announced_oracles(&relays, now).await?;
-    let entry = |oracle: &Signed<Announcement>| {
-        json!({
-            "pubkey": oracle.author(),
-            "name": oracle.name,
-            "description": oracle.description,
-            "fee_ppm": oracle.fee_ppm,
-            "factors": oracle.supported_factors,
-            "escrow_types": oracle.supported_escrow_types,
-            "min_bid": oracle.min_bounty_sats,
-            "max_bid": oracle.max_bounty_sats,
-            "mints": oracle.mints,
-            "relays": oracle.relays,
-            "endpoint": oracle.endpoint,
-            "groups": oracle.groups,
-            "last_seen": oracle.event.created_at,
-        })
-    };
-    output.show(json!({ "oracles": oracles.iter().map(entry).collect::<Vec<_>>() }), || {
+    output.show(json!({ "oracles": oracles }), || {
         match oracles.iter().map(|oracle| describe(oracle, now) + "\n\n").collect::<String>() {
             none if none.is_empty() => "No Oracle has announced itself on these relays.".into(),
             list => list + "Anyone can announce anything. Use a key only if you know whose it is.",
@@ -43,10 +25,10 @@ pub async fn list(settings: &Settings, output: Output) -> Outcome {
     Ok(output::status(true))
 }
 
-fn describe(oracle: &Signed<Announcement>, now: Timestamp) -> String {
+fn describe(oracle: &ListedOracle, now: Timestamp) -> String {
     let words = |items: Vec<String>| printable(&items.join(" "), 400);
-    let age = (now - oracle.event.created_at).as_secs();
-    let bids = [("from", oracle.min_bounty_sats), ("up to", oracle.max_bounty_sats)];
+    let age = now.as_secs().saturating_sub(oracle.last_seen);
+    let bids = [("from", oracle.min_bid), ("up to", oracle.max_bid)];
     let bids: String =
         bids.iter().filter_map(|(word, sats)| Some(format!(", bids {word} {} sats", (*sats)?))).collect();
     let groups = oracle.groups.iter().map(|group| {
@@ -61,11 +43,11 @@ fn describe(oracle: &Signed<Announcement>, now: Timestamp) -> String {
             format!("{}{}", output::ago(age), if age > STALE_AFTER { ", so it is probably not running" } else { "" }),
         ),
         ("fee", format!("{}%{bids}", f64::from(oracle.fee_ppm) / 10_000.0)),
-        ("judges", words(oracle.supported_factors.iter().map(|factor| <&str>::from(factor).into()).collect())),
-        ("escrows", words(oracle.supported_escrow_types.iter().map(ToString::to_string).collect())),
+        ("judges", words(oracle.factors.iter().map(|factor| <&str>::from(factor).into()).collect())),
+        ("escrows", words(oracle.escrow_types.iter().map(ToString::to_string).collect())),
         ("mints", words(oracle.mints.iter().map(ToString::to_string).collect())),
         ("inboxes", words(oracle.relays.iter().map(ToString::to_string).collect())),
     ];
     let lines = lines.into_iter().chain(groups).filter(|(_, text)| !text.is_empty());
-    lines.fold(oracle.author().to_hex(), |all, (name, text)| format!("{all}\n  {name:<10} {text}"))
+    lines.fold(oracle.pubkey.to_hex(), |all, (name, text)| format!("{all}\n  {name:<10} {text}"))
 }

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use earnest_net::printable;
 use earnest_wallet::{
-    DeferredReason, Event, MAX_TEXT, Operation, OperationId, ReceiveOptions, State, Token, find_tokens,
+    DeferredReason, Event, MAX_TEXT, Operation, OperationId, ReceiveOptions, Received, State, Token, find_tokens,
 };
-use serde::Serialize;
 use serde_json::json;
 
 use super::{Outcome, mint_views, operations};
@@ -37,13 +36,6 @@ pub struct Receive {
     /// The secret of a token that is locked to a hash
     #[arg(long, value_name = "HEX")]
     preimage: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Received {
-    #[serde(flatten)]
-    operation: Operation,
-    duplicate: bool,
 }
 
 impl Source {
@@ -112,21 +104,12 @@ impl Receive {
             .transpose()
             .map_err(|why| Failure::usage(format!("--preimage: {why}")))?;
         let (tokens, mut failures) = self.source.read()?;
-        let (mut received, mut listed) = (Vec::new(), HashSet::new());
-        for receipt in wallet.receive_many(tokens, &ReceiveOptions { trust: self.trust, preimage }).await? {
-            match receipt {
-                Ok(receipt) if listed.insert(receipt.operation.id) => {
-                    let operations = [receipt.operation].into_iter().chain(receipt.rest);
-                    received
-                        .extend(operations.map(|operation| Received { operation, duplicate: receipt.is_duplicate }));
-                }
-                Ok(_) => {}
-                Err(error) => failures.push(error.into()),
-            }
-        }
-        if received.is_empty() {
+        if tokens.is_empty() {
             return Err(failures.remove(0));
         }
+        let options = ReceiveOptions { trust: self.trust, preimage };
+        let (received, refused) = wallet.receive_found(tokens.into_iter().map(Ok).collect(), &options).await?;
+        failures.extend(refused.into_iter().map(Failure::from));
         let finalized = std::iter::from_fn(|| events.try_recv().ok())
             .filter_map(|event| if let Event::Finalized(done) = event { Some(done.id) } else { None });
         let settled_now: HashSet<_> = finalized.collect();

@@ -7,7 +7,6 @@ use cashu::{Conditions, SpendingConditions};
 use earnest_wallet::{CurrencyUnit, MintUrl, SendAmount, SendRequest, State, Wallet, parse_invoice};
 
 use super::Outcome;
-use super::operations::detailed;
 use super::wallet::choose_mint;
 use crate::failure::Failure;
 use crate::input;
@@ -74,7 +73,7 @@ impl TopUp {
         // Capitals make a smaller QR code.
         output.qr_code(&invoice.to_uppercase());
         if self.no_wait {
-            output.show(detailed(&top_up), || invoice.to_owned());
+            output.show(top_up.detailed(), || invoice.to_owned());
             return Ok(ExitCode::SUCCESS);
         }
         output.tell(&format!(
@@ -84,7 +83,7 @@ impl TopUp {
         if top_up.state != State::Finalized {
             return Err(Failure::new("top_up_failed", top_up.cause.unwrap_or_default()));
         }
-        output.show(detailed(&top_up), || format!("Received {amount} {unit}."));
+        output.show(top_up.detailed(), || format!("Received {amount} {unit}."));
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -111,7 +110,7 @@ impl Send {
 
         let token = sent.token().unwrap_or_default();
         output.qr_code(token);
-        output.show(detailed(&sent), || token.to_owned());
+        output.show(sent.detailed(), || token.to_owned());
         let undo = if self.to.is_none() {
             format!(" Until it is claimed, `earnest wallet cancel {}` takes it back.", sent.id)
         } else {
@@ -148,7 +147,7 @@ impl Pay {
         }
         let newest = wallet.history(1)?.pop().map(|operation| operation.id);
         let payment = wallet.pay(&choose_mint(wallet, mint, Some(&unit))?, &unit, &invoice).await?;
-        output.show(detailed(&payment), || match payment.state {
+        output.show(payment.detailed(), || match payment.state {
             State::Finalized if Some(payment.id) <= newest => {
                 format!("You already paid this, as operation {}. Nothing more was spent.", payment.id)
             }

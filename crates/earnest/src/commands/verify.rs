@@ -114,7 +114,7 @@ impl Arguments {
     ) -> Result<Checked, Failure> {
         let claim = WebClaim {
             notary_keys: self.notary_key.clone(),
-            target: self.url.clone().map(|url| self.question.target(url)).transpose()?,
+            target: self.url.as_ref().map(|url| self.question.target(url)).transpose()?,
             challenge: self.challenge,
             time,
             conditions: self.question.conditions()?,

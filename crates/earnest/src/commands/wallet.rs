@@ -2,10 +2,11 @@
 
 use std::process::ExitCode;
 
-use earnest_wallet::{Amount, Balance, CurrencyUnit, Error, Filter, MintUrl, OperationId, State, Wallet};
+use earnest_node::Funds;
+use earnest_wallet::{Amount, Balance, CurrencyUnit, Error, Filter, MintUrl, Operation, OperationId, State, Wallet};
 use serde_json::json;
 
-use super::operations::{self, detailed, show_list};
+use super::operations::{self, show_list};
 use super::{Outcome, mint_views, receive, spend};
 use crate::failure::Failure;
 use crate::input;
@@ -89,10 +90,7 @@ impl Command {
                 wallet()?.untrust(&url)?;
                 output.show(json!({ "mint": url }), || format!("{url} is no longer trusted."));
             }
-            Self::Balance => {
-                let node = settings.node()?;
-                balance(&node.wallet().balances()?, &node.locked()?, output);
-            }
+            Self::Balance => balance(&settings.node()?.funds()?, output),
             Self::Deferred => show_list(output, &wallet()?.deferred()?, "No token is waiting."),
             Self::Pending => show_list(output, &wallet()?.in_flight()?, "Nothing is in flight."),
             Self::Redeem { mint, unit } => {
@@ -109,8 +107,9 @@ impl Command {
             }
             Self::Show { id } => {
                 let operation = wallet()?.operation(id)?;
-                let text = operation.invoice().or(operations::live_token(&operation));
-                output.show(detailed(&operation), || {
+                let detailed = operation.detailed();
+                let text = detailed.invoice.as_deref().or(detailed.token.as_deref());
+                output.show(&detailed, || {
                     [&operations::table(std::slice::from_ref(&operation)), text.unwrap_or_default()].join("\n\n")
                 });
             }
@@ -126,12 +125,10 @@ pub fn choose_mint(
     named: Option<MintUrl>,
     to_spend: Option<&CurrencyUnit>,
 ) -> Result<MintUrl, Failure> {
-    let funded =
-        wallet.balances()?.into_iter().filter(|held| Some(&held.unit) == to_spend && held.spendable > Amount::ZERO);
-    match (named.or(funded.max_by_key(|held| held.spendable).map(|held| held.mint)), &wallet.trusted_mints()?[..]) {
+    let richest = to_spend.map(|unit| wallet.mint_to_spend_from(unit)).transpose()?.flatten();
+    match (named.or(richest), &wallet.trusted_mints()?[..]) {
         (Some(mint), _) => Ok(mint),
         (None, []) => Err(earnest_node::Error::NoMint.into()),
-        (None, [first, ..]) if to_spend.is_some() => Ok(first.clone()),
         (None, [only]) => Ok(only.clone()),
         (None, _) => Err(Failure::usage("the wallet trusts several mints; choose one with --mint")),
     }
@@ -154,8 +151,9 @@ async fn trust(wallet: &Wallet, url: &MintUrl, settings: &Settings, output: Outp
     Ok(())
 }
 
-fn balance(balances: &[Balance], locked: &[earnest_node::Locked], output: Output) {
-    output.show(json!({ "balances": balances, "locked": locked }), || {
+fn balance(funds: &Funds, output: Output) {
+    let Funds { balances, locked } = funds;
+    output.show(funds, || {
         let row = |held: &Balance| [held.mint.to_string(), held.unit.to_string(), held.spendable.to_string(), held.deferred.to_string(), held.reserved.to_string()];
         let any = |field: fn(&Balance) -> Amount| balances.iter().any(|held| field(held) > Amount::ZERO);
         let mut text = output::table(["MINT", "UNIT", "SPENDABLE", "DEFERRED", "RESERVED"], balances.iter().map(row));
@@ -181,7 +179,8 @@ async fn cancel(wallet: &Wallet, id: OperationId, output: Output) -> Result<(), 
     let operations = wallet.cancel(id).await?;
     let handed_back =
         operations.iter().find(|operation| operation.kind.is_incoming()).and_then(|operation| operation.token());
-    let json = json!({ "operations": operations.iter().map(detailed).collect::<Vec<_>>(), "token": handed_back });
+    let json =
+        json!({ "operations": operations.iter().map(Operation::detailed).collect::<Vec<_>>(), "token": handed_back });
     if handed_back.is_some() {
         output.note("Cancelled. This is the token; the wallet will not redeem it:");
     }

@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod api;
 mod bounties;
+mod clients;
 mod crashes;
 mod home;
 mod mints;

@@ -59,7 +59,7 @@ pub(super) async fn publish(net: &Net, mailbox: &Address, event: &Event) -> Resu
         Ok(Receipt { accepted: true, .. }) if response.is_success() => Ok(()),
         // Being busy is no refusal of the event.
         Ok(Receipt { message, .. }) if response.status < 429 => Err(Fault::Refused(printable(&message, 200))),
-        _ if response.is_success() => Err(not_a_mailbox()),
+        _ if response.is_success() || response.status == 404 => Err(not_a_mailbox()),
         _ => Err(Fault::Status(response.status)),
     }
 }
@@ -103,5 +103,5 @@ pub(super) async fn read(
 }
 
 fn not_a_mailbox() -> Fault {
-    Fault::Broken("it does not answer as a mailbox does".into())
+    Fault::Broken("it does not answer as a mailbox does; a relay's URL starts with wss://".into())
 }

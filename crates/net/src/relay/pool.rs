@@ -97,8 +97,11 @@ impl Relays {
         if let Some(connection) = held.upgrade().filter(|connection| connection.is_open()) {
             return Ok(connection);
         }
-        let connection =
-            Connection::start(self.net.websocket(&address, None, MAX_FRAME).await.map_err(|error| error.fault)?);
+        let socket = self.net.websocket(&address, None, MAX_FRAME).await.map_err(|error| match error.fault {
+            Fault::Status(404) => Fault::Broken("it has no relay there; a mailbox's URL starts with https://".into()),
+            other => other,
+        });
+        let connection = Connection::start(socket?);
         *held = Arc::downgrade(&connection);
         Ok(connection)
     }

@@ -124,7 +124,9 @@ impl<R: Role> Engine<R> {
 
     fn handle_once(self: &Arc<Self>, event: Event, handle: fn(&Arc<Self>, Inbound) -> Result<(), Error>) {
         let (id, seen) = (event.id, || self.seen.lock().unwrap_or_else(PoisonError::into_inner));
-        if seen().ids.contains(&id) {
+        let query =
+            QueryId(event.tags.event_ids().next().copied().filter(|_| event.kind != REQUEST_KIND).unwrap_or(id));
+        if seen().ids.contains(&id) || self.node.store.has_taken::<R::Machine>(query, id).unwrap_or(false) {
             return;
         }
         // Only a checked event counts as seen, or a forgery with its id could shut it out.

@@ -8,23 +8,23 @@ mod listen;
 mod once;
 mod service;
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use self::{listen::READY_WAIT, service::Service};
+use earnest_protocol::message::MessageType;
 use earnest_protocol::{Effect, Inbound, Input, Machine, Query, QueryId, retry_delay};
 use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
-use crate::store::Change;
+use crate::store::{Change, Stored};
 use crate::{Error, Node};
 
-/// Alarms are set to the second, and nothing on the way to a payment waits for one.
-const CLOCK_TICK: Duration = Duration::from_millis(200);
+/// For alarms, which are set to the second, and for other processes' changes. Nothing else waits for it.
+pub const CLOCK_TICK: Duration = Duration::from_millis(200);
 const FLUSH_TIME: Duration = Duration::from_secs(3);
 
 pub type Task<R> = <<R as Role>::Machine as Machine>::Task;
@@ -33,7 +33,9 @@ pub type Status<R> = <<R as Role>::Machine as Machine>::Status;
 
 /// The I/O of one role.
 pub trait Role: Sized + Send + Sync + 'static {
-    type Machine: Machine;
+    type Machine: Stored;
+    /// Whether a query that awaits events needs a subscription of its own.
+    const WATCHES: bool = true;
 
     /// An error is a passing fault, after which the task is tried again. `failures` counts those so far.
     fn perform(
@@ -43,8 +45,14 @@ pub trait Role: Sized + Send + Sync + 'static {
         failures: u32,
     ) -> impl Future<Output = Result<Outcome<Self>, Error>> + Send;
 
-    /// The relays on which one query needs a subscription of its own.
-    fn relays_to_watch(&self, node: &Node, machine: &Self::Machine) -> Vec<Url>;
+    /// Whether an engine that drives all queries drives this one.
+    fn drives(&self, _: &Self::Machine) -> bool {
+        true
+    }
+
+    fn relays_to_watch(&self, _: &Node, machine: &Self::Machine) -> Vec<Url> {
+        machine.relays().to_vec()
+    }
 }
 
 /// A query's status has changed.
@@ -64,7 +72,11 @@ pub enum Drives {
     Nothing,
 }
 
-type Running<R> = HashMap<QueryId, HashMap<Effect<Task<R>>, DropGuard>>;
+struct Running<R: Role> {
+    tasks: HashMap<QueryId, HashMap<Effect<Task<R>>, DropGuard>>,
+    /// The changes that this engine has made itself since it last looked for those of others.
+    own_changes: HashSet<u64>,
+}
 
 pub struct Engine<R: Role> {
     pub node: Node,
@@ -72,7 +84,6 @@ pub struct Engine<R: Role> {
     drives: Drives,
     /// Held across a step, so that tasks are matched to states in the order in which those were stored.
     running: Mutex<Running<R>>,
-    own_steps: AtomicU64,
     seen: Mutex<listen::Seen>,
     updates: mpsc::UnboundedSender<Update<Status<R>>>,
     stop: CancellationToken,
@@ -87,8 +98,7 @@ impl<R: Role> Engine<R> {
             node: node.clone(),
             role,
             drives,
-            running: Mutex::default(),
-            own_steps: AtomicU64::default(),
+            running: Running { tasks: HashMap::new(), own_changes: HashSet::new() }.into(),
             seen: Mutex::default(),
             updates,
             stop,
@@ -119,7 +129,8 @@ impl<R: Role> Engine<R> {
             self.step(longest, Input::CrowdedOut)?;
         }
         let mut running = self.running();
-        if store.insert(query, self.node.now())? {
+        if let Some(change) = store.insert(query, self.node.now())? {
+            running.own_changes.insert(change);
             self.report(&query.machine);
             self.reconcile(&mut running, query);
         }
@@ -137,8 +148,9 @@ impl<R: Role> Engine<R> {
     /// Gives what is in a query's outbox a moment to leave, as the process is about to end.
     pub async fn flush(&self, id: QueryId) -> Result<(), Error> {
         let flushed = async {
+            let mut changes = self.node.store.watch();
             while self.load(id)?.outbox.iter().next().is_some() {
-                tokio::time::sleep(Duration::from_millis(20)).await;
+                tokio::time::timeout(CLOCK_TICK, changes.changed()).await.ok();
             }
             Ok(())
         };
@@ -153,17 +165,26 @@ impl<R: Role> Engine<R> {
         ended: Option<Effect<Task<R>>>,
     ) -> Result<Query<R::Machine>, Error> {
         let mut running = self.running();
-        let Change { before, after } =
-            self.node.store.update(id, |query| Ok(self.node.with_env(|env| query.step(input, env))?))?;
-        self.own_steps.fetch_add(1, Ordering::Relaxed);
-        if let Some((tasks, ended)) = running.get_mut(&id).zip(ended) {
+        let cause = match &input {
+            // A party can send any number of direct messages, and repeating one does no harm.
+            Input::Event(inbound) if inbound.message_type() != MessageType::Direct => Some(inbound.event().id),
+            _ => None,
+        };
+        let mut status_before = None;
+        let Change { query, number } =
+            self.node.store.update(id, (self.node.now(), cause), |query: &Query<R::Machine>| {
+                status_before = Some(query.machine.status());
+                Ok(self.node.with_env(|env| query.step(input, env))?)
+            })?;
+        running.own_changes.extend(number);
+        if let Some((tasks, ended)) = running.tasks.get_mut(&id).zip(ended) {
             tasks.remove(&ended);
         }
-        if after.machine.status() != before.machine.status() {
-            self.report(&after.machine);
+        if status_before != Some(query.machine.status()) {
+            self.report(&query.machine);
         }
-        self.reconcile(&mut running, &after);
-        Ok(after)
+        self.reconcile(&mut running, &query);
+        Ok(query)
     }
 
     fn report(&self, machine: &R::Machine) {
@@ -172,13 +193,14 @@ impl<R: Role> Engine<R> {
 
     fn reconcile(self: &Arc<Self>, running: &mut Running<R>, query: &Query<R::Machine>) {
         let id = query.machine.id();
-        if self.drives != Drives::All && self.drives != Drives::One(id) {
+        if self.drives != Drives::One(id) && !(self.drives == Drives::All && self.role.drives(&query.machine)) {
             return;
         }
-        let mut before = running.remove(&id).unwrap_or_default();
+        let mut before = running.tasks.remove(&id).unwrap_or_default();
         let mut wanted = query.effects();
         wanted.retain(|effect| {
-            *effect != Effect::Listen || !self.role.relays_to_watch(&self.node, &query.machine).is_empty()
+            *effect != Effect::Listen
+                || (R::WATCHES && !self.role.relays_to_watch(&self.node, &query.machine).is_empty())
         });
         let keep_or_start = |effect| {
             let guard = before.remove(&effect).unwrap_or_else(|| {
@@ -189,7 +211,7 @@ impl<R: Role> Engine<R> {
             (effect, guard)
         };
         if !wanted.is_empty() {
-            running.insert(id, wanted.into_iter().map(keep_or_start).collect());
+            running.tasks.insert(id, wanted.into_iter().map(keep_or_start).collect());
         }
     }
 
@@ -203,7 +225,9 @@ impl<R: Role> Engine<R> {
             for failures in 0.. {
                 match self.attempt(id, effect, failures).await {
                     Ok(()) => return,
-                    Err(error @ (Error::NotPossible(_) | Error::NoSuchBounty(_))) => tracing::debug!("{id}: {error}"),
+                    // Another process has deleted it.
+                    Err(Error::NoSuchBounty(_)) => return drop(self.running().tasks.remove(&id)),
+                    Err(error @ Error::NotPossible(_)) => tracing::debug!("{id}: {error}"),
                     Err(error) => tracing::warn!("bounty {:.8}: {error}; trying again", id.to_string()),
                 }
                 tokio::time::sleep(retry_delay(failures)).await;
@@ -232,48 +256,54 @@ impl<R: Role> Engine<R> {
     }
 
     async fn keep_time(self: Arc<Self>) {
-        let mut outside_changes = None;
+        let (mut changes, mut last_seen) = (self.node.store.watch(), None);
         loop {
-            if let Err(error) = self.tick(&mut outside_changes) {
+            if let Err(error) = self.take_up_changes(&mut last_seen).and(self.wake_those_due()) {
                 tracing::warn!("{error}");
                 tokio::time::sleep(retry_delay(0)).await;
             }
-            tokio::time::sleep(CLOCK_TICK).await;
+            tokio::time::timeout(CLOCK_TICK, changes.changed()).await.ok();
         }
     }
 
-    /// Wakes the queries that are due. At the start, and after anyone else has written, it looks at all open ones.
-    fn tick(self: &Arc<Self>, outside_changes: &mut Option<u64>) -> Result<(), Error> {
+    /// At the start, all queries that have something to do. After that, those which others have changed.
+    fn take_up_changes(self: &Arc<Self>, last_seen: &mut Option<u64>) -> Result<(), Error> {
         let store = &self.node.store;
-        let changes = {
-            let _no_step_under_way = self.running();
-            store.changes()? - self.own_steps.load(Ordering::Relaxed)
-        };
-        if *outside_changes != Some(changes) {
-            let ids = match self.drives {
-                Drives::One(id) => vec![id],
-                _ => store.with_effects::<R::Machine>()?,
-            };
-            for id in ids {
+        let (newest, mut ids) = match (*last_seen, self.drives) {
+            (None, Drives::One(id)) => (store.last_change()?, vec![id]),
+            (None, _) => (store.last_change()?, store.with_effects::<R::Machine>(R::WATCHES)?),
+            (Some(last), _) => {
                 let mut running = self.running();
-                // One query that cannot be read must not hold up the others.
-                if let Ok(Some(query)) =
-                    store.load::<R::Machine>(id).inspect_err(|error| tracing::error!("bounty {id}: {error}"))
-                {
-                    self.reconcile(&mut running, &query);
-                    if self.drives == Drives::One(id) {
-                        self.report(&query.machine);
-                    }
-                }
+                let (changed, own) =
+                    (store.changed_since::<R::Machine>(last)?, std::mem::take(&mut running.own_changes));
+                let by_others = changed.iter().filter(|(_, change)| !own.contains(change)).map(|(id, _)| *id);
+                (changed.last().map_or(last, |(_, change)| *change), by_others.collect())
             }
-            *outside_changes = Some(changes);
+        };
+        ids.retain(|id| self.may_drive(*id));
+        for id in ids {
+            let mut running = self.running();
+            // One query that cannot be read must not hold up the others.
+            let Ok(Some(query)) = store.load(id).inspect_err(|error| tracing::error!("bounty {id}: {error}")) else {
+                continue;
+            };
+            self.reconcile(&mut running, &query);
+            if self.drives == Drives::One(id) {
+                self.report(&query.machine);
+            }
         }
-        let due = store
-            .due::<R::Machine>(self.node.now())?
-            .into_iter()
-            .filter(|id| [Drives::All, Drives::One(*id)].contains(&self.drives));
+        *last_seen = Some(newest);
+        Ok(())
+    }
+
+    fn wake_those_due(self: &Arc<Self>) -> Result<(), Error> {
+        let due = self.node.store.due::<R::Machine>(self.node.now())?.into_iter().filter(|id| self.may_drive(*id));
         // One query that cannot be stepped must not stop the clock of the others.
         due.map(|id| self.step(id, Input::Time).map(drop)).fold(Ok(()), Result::and)
+    }
+
+    fn may_drive(&self, id: QueryId) -> bool {
+        [Drives::All, Drives::One(id)].contains(&self.drives)
     }
 
     fn running(&self) -> MutexGuard<'_, Running<R>> {

@@ -20,8 +20,12 @@ use tokio::sync::broadcast;
 
 use self::rates::Rates;
 pub use self::routes::routes;
+pub use self::shelf::PageSize;
 use self::shelf::Shelf;
 use crate::{Clock, Error};
+
+/// In one query. Past it a party's events take the common lane, so a cheap bounty cannot empty the reserved one.
+const RESERVED_PER_PARTY: u64 = 2 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Bounds {
@@ -71,7 +75,7 @@ impl Mailbox {
     /// Takes a stranger's event.
     pub fn post(&self, event: Event, is_reserved: impl FnOnce(&Inbound) -> bool) -> Result<(), Refused> {
         let (event, is_reserved) = match Inbound::new(event.clone()) {
-            Ok(inbound) => (event, is_reserved(&inbound)),
+            Ok(inbound) => (event, is_reserved(&inbound) && self.shelf.reserved_by(&inbound)? < RESERVED_PER_PARTY),
             Err(Ignored::Foreign) => (Announcement::read(event)?.event, false),
             Err(other) => return Err(other.into()),
         };
@@ -95,16 +99,16 @@ impl Mailbox {
     }
 
     /// The next events that match. While there are none it waits, and is woken by the first to arrive.
-    pub async fn page(&self, filters: &[Filter], after: u64, wait: Duration) -> Result<Page, Error> {
+    pub async fn page(&self, filters: &[Filter], after: u64, size: PageSize, wait: Duration) -> Result<Page, Error> {
         let mut arrivals = self.arrivals.subscribe();
-        let page = self.shelf.page(filters, after)?;
+        let page = self.shelf.page(filters, after, size)?;
         if !page.events.is_empty() || page.more == Some(true) || wait.is_zero() {
             return Ok(page);
         }
         // A reader that has fallen behind the arrivals looks again too.
         let next_match = async { while arrivals.recv().await.is_ok_and(|event| !matches(filters, &event)) {} };
         tokio::time::timeout(wait, next_match).await.ok();
-        self.shelf.page(filters, page.cursor.as_u64().unwrap_or(after))
+        self.shelf.page(filters, page.cursor.as_u64().unwrap_or(after), size)
     }
 
     fn rates(&self) -> MutexGuard<'_, Rates> {

@@ -15,7 +15,7 @@ use earnest_protocol::{Ignored, Inbound};
 use nostr::{Event, JsonUtil};
 use tokio::sync::Semaphore;
 
-use super::{Mailbox, Refused, shelf};
+use super::{Mailbox, PageSize, Refused, shelf};
 
 const MAX_FILTERS: usize = 8;
 const MAX_KEYS: usize = 512;
@@ -70,13 +70,17 @@ async fn query<F>(State(server): State<Arc<Server<F>>>, body: Bytes) -> Result<J
     let (mailbox, keys) = (&server.mailbox, filters.iter().flat_map(shelf::keys_for).count());
     Ignored::Unwanted("a query has at most 8 filters, with 512 values")
         .unless(filters.len() <= MAX_FILTERS && keys <= MAX_KEYS)?;
-    if !mailbox.rates().may_read((mailbox.clock)()) {
-        return Err(Refused::RateLimited);
-    }
+    // Refusing all would let a stranger keep a Worker from its release.
+    let size = match mailbox.rates().may_read((mailbox.clock)()) {
+        true => PageSize::FULL,
+        false if filters.iter().all(shelf::is_narrow) && keys == 1 => PageSize::SMALL,
+        false => return Err(Refused::RateLimited),
+    };
     mailbox.rates().count_served((keys * KEY_BYTES) as u64);
     let place = server.waiting.try_acquire();
-    let page =
-        mailbox.page(&filters, after, Duration::from_secs(if place.is_ok() { wait.min(MAX_WAIT) } else { 0 })).await?;
+    let page = mailbox
+        .page(&filters, after, size, Duration::from_secs(if place.is_ok() { wait.min(MAX_WAIT) } else { 0 }))
+        .await?;
     mailbox.rates().count_served(page.events.iter().map(|event| event.get().len() as u64).sum());
     Ok(Json(page))
 }

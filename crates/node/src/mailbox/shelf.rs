@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use earnest_net::relay::mailbox::Page;
 use earnest_protocol::message::ANNOUNCEMENT_KIND;
-use earnest_protocol::{MAX_LOCK, MAX_OPEN, RETAIN};
+use earnest_protocol::{Inbound, MAX_LOCK, MAX_OPEN, RETAIN};
 use earnest_store::{Database, Durability, Sql};
 use nostr::{Alphabet, Event, Filter, JsonUtil, SingleLetterTag, Timestamp};
 use rusqlite::Connection;
@@ -18,10 +18,19 @@ const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/mailbox-1.sql")];
 /// No query lasts longer.
 const KEPT_FOR: u64 = MAX_OPEN + MAX_LOCK + RETAIN;
 pub const MAX_ADDRESSEES: usize = 64;
-/// What one page looks at, whether or not it matches.
-const PAGE_EVENTS: usize = 500;
-const PAGE_BYTES: usize = 1 << 20;
 const ANY: &str = "any";
+
+/// What one page looks at, whether or not it matches.
+#[derive(Debug, Clone, Copy)]
+pub struct PageSize {
+    events: usize,
+    bytes: usize,
+}
+
+impl PageSize {
+    pub const FULL: Self = Self { events: 500, bytes: 1 << 20 };
+    pub const SMALL: Self = Self { events: 16, bytes: 16 << 10 };
+}
 
 pub struct Shelf {
     database: Database,
@@ -61,6 +70,11 @@ pub fn keys_for(filter: &Filter) -> Vec<String> {
         .unwrap_or_else(|| vec![ANY.into()])
 }
 
+/// Whether it asks about a query, or for what is addressed to someone.
+pub fn is_narrow(filter: &Filter) -> bool {
+    keys_for(filter).iter().all(|key| key.starts_with("e ") || key.starts_with("p "))
+}
+
 fn seconds(time: Timestamp) -> i64 {
     time.as_secs().try_into().unwrap_or(i64::MAX)
 }
@@ -79,6 +93,14 @@ impl Shelf {
 
     pub fn has(&self, event: &Event) -> Result<bool, Error> {
         self.database.read(|db| Ok(find(db, &format!("id {}", event.id))?.is_some()))
+    }
+
+    /// The weight of the reserved events that its author has in its query.
+    pub fn reserved_by(&self, event: &Inbound) -> Result<u64, Error> {
+        let sql = "SELECT coalesce(sum(weight), 0) FROM keys AS query CROSS JOIN keys AS author USING (number)
+                   CROSS JOIN events USING (number) WHERE query.key = ? AND author.key = ? AND is_reserved";
+        let keys = (format!("e {}", event.query()), format!("author {}", event.author()));
+        self.database.read(|db| Ok(db.one(sql, keys, |row| row.get(0))?.unwrap_or(0)))
     }
 
     /// `false` if it is there already, or is an announcement that a newer one has replaced.
@@ -113,7 +135,7 @@ impl Shelf {
         Ok(is_new)
     }
 
-    pub fn page(&self, filters: &[Filter], after: u64) -> Result<Page, Error> {
+    pub fn page(&self, filters: &[Filter], after: u64, size: PageSize) -> Result<Page, Error> {
         let since = filters.iter().map(|filter| filter.since.map_or(0, seconds)).min().unwrap_or(0);
         self.database.read(|db| {
             let last =
@@ -123,11 +145,11 @@ impl Shelf {
             let sql =
                 "SELECT number FROM keys WHERE key = ? AND number > ? AND created_at >= ? ORDER BY number LIMIT ?";
             for key in filters.iter().flat_map(keys_for) {
-                numbers.extend(db.all(sql, (key, after, since, PAGE_EVENTS + 1), |row| row.get::<_, u64>(0))?);
+                numbers.extend(db.all(sql, (key, after, since, size.events + 1), |row| row.get::<_, u64>(0))?);
             }
             let (mut events, mut bytes) = (Vec::new(), 0);
             for (looked_at, number) in numbers.into_iter().enumerate() {
-                if looked_at == PAGE_EVENTS || bytes >= PAGE_BYTES {
+                if looked_at == size.events || bytes >= size.bytes {
                     return Ok(Page { events, cursor: (number - 1).into(), more: Some(true) });
                 }
                 let json: Option<String> =

@@ -22,12 +22,12 @@ pub fn announcement(engine: &OracleEngine) -> Result<Signed<Announcement>, Error
 fn offer(engine: &OracleEngine) -> Result<Announcement, Error> {
     let (node, options) = (&engine.node, &engine.role.options);
     let keyring = node.reload_keyring()?;
-    let groups = keyring.shares.iter().rev().take(MAX_GROUPS).map(|share| AnnouncedGroup {
+    let groups = keyring.in_use().rev().take(MAX_GROUPS).map(|share| AnnouncedGroup {
         members: share.group.members().to_vec(),
         threshold: share.group.threshold(),
         key: share.lock_key(),
     });
-    let with_groups = (!keyring.shares.is_empty()).then_some(EscrowType::P2pkFrost);
+    let with_groups = keyring.in_use().next().map(|_| EscrowType::P2pkFrost);
     Ok(Announcement {
         name: options.name.clone(),
         description: options.description.clone(),

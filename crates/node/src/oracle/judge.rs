@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{OracleEngine, blobs};
-use crate::{Error, Node, Program};
+use crate::{Error, Node, Program, Version};
 
 const PROGRAM_TIME: Duration = Duration::from_secs(120);
 /// After these an operator who attends takes over.
@@ -156,16 +156,20 @@ impl Node {
     }
 
     /// With the evidence to decide on.
-    pub async fn referral(&self, id: QueryId) -> Result<(Referral, Examination), Error> {
+    pub async fn referral(&self, id: QueryId) -> Result<(Referral, Version), Error> {
         let oracle = self.store.load::<Oracle>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let referral = self.referral_in(&oracle).ok_or(Error::NotReferred)?;
         // The Oracle that referred it has checked the signers, under a list that this process may not have been given.
-        Ok((referral, self.examine_case(&oracle).await?.ok_or(Error::NotReferred)?.excusing_signers()))
+        let found = self.examine_case(&oracle).await?.map(Examination::excusing_signers);
+        let claim =
+            oracle.case().and_then(|case| case.job.claim(oracle.request(), case.oracle(), self.settings.timing));
+        let (claim, found) = claim.zip(found).ok_or(Error::NotReferred)?;
+        Ok((referral, self.examiner.version(vec![self.public_key()], &claim, found)))
     }
 
     /// Stores the verdict, which is final. The Oracle of this home sends it. Says whether one is running.
     pub fn decide(&self, id: QueryId, approves: bool) -> Result<bool, Error> {
-        self.store.update::<Oracle>(id, |query| {
+        self.store.update::<Oracle>(id, (self.now(), None), |query| {
             self.referral_in(&query.machine).ok_or(Error::NotReferred)?;
             Ok(self.with_env(|env| query.step(Input::Outcome(Outcome::Decided { approves }), env))?)
         })?;

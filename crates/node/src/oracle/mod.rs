@@ -207,6 +207,8 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
 
 impl Role for OracleRole {
     type Machine = Oracle;
+    /// All that concerns an Oracle is sent to its own relays.
+    const WATCHES: bool = false;
 
     async fn perform(engine: &OracleEngine, oracle: &Oracle, task: Task, failures: u32) -> Result<Outcome, Error> {
         let (node, case) = (&engine.node, oracle.case().ok_or_else(Error::withdrawn));
@@ -238,10 +240,5 @@ impl Role for OracleRole {
                 false => Err(Ignored::Unwanted("the escrow is still unspent").into()),
             },
         }
-    }
-
-    /// All that concerns an Oracle is sent to its own relays.
-    fn relays_to_watch(&self, _: &Node, _: &Oracle) -> Vec<Url> {
-        Vec::new()
     }
 }

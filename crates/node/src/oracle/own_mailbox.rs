@@ -6,6 +6,7 @@ use std::time::Duration;
 use earnest_net::relay::mailbox::MAX_WAIT;
 use earnest_net::relay::{Delivery, FilterSource, Transport};
 use earnest_net::{Fault, NetError};
+use earnest_protocol::message::MessageType;
 use earnest_protocol::retry_delay;
 use futures_util::future::BoxFuture;
 use nostr::{Event, Filter, JsonUtil};
@@ -13,7 +14,7 @@ use tokio::sync::mpsc;
 use url::Url;
 
 use crate::Error;
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mailbox, PageSize};
 
 pub struct WithOwnMailbox {
     outside: Arc<dyn Transport>,
@@ -42,7 +43,8 @@ impl WithOwnMailbox {
     async fn read(&self, filter: Filter, sink: &mpsc::Sender<Delivery>, stay: bool) -> Result<(), NetError> {
         let (filters, mut after, mut wait) = ([filter], 0, Duration::ZERO);
         while !sink.is_closed() && (stay || wait.is_zero()) {
-            let page = self.mailbox.page(&filters, after, wait).await.map_err(|error| self.failure(&error))?;
+            let page =
+                self.mailbox.page(&filters, after, PageSize::FULL, wait).await.map_err(|error| self.failure(&error))?;
             for event in page.events.iter().filter_map(|event| Event::from_json(event.get()).ok()) {
                 sink.send(Delivery::Event(event.into())).await.ok();
             }
@@ -65,7 +67,9 @@ impl Transport for WithOwnMailbox {
     /// All that we send is also left in our mailbox, for those whom the relays fail.
     fn publish<'a>(&'a self, relay: &'a Url, event: &'a Event) -> BoxFuture<'a, Result<(), NetError>> {
         Box::pin(async move {
-            let kept = self.mailbox.keep(event, true).map_err(|error| self.failure(&error));
+            // Anyone can cause these for free.
+            let is_cheap = matches!(MessageType::of(event), Some(MessageType::Commitment | MessageType::Refusal));
+            let kept = self.mailbox.keep(event, !is_cheap).map_err(|error| self.failure(&error));
             if self.is_own(relay) { kept } else { self.outside.publish(relay, event).await }
         })
     }

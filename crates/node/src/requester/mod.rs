@@ -13,7 +13,7 @@ use nostr::{PublicKey, Timestamp};
 pub(crate) use tasks::RequesterRole;
 
 use crate::engine::{Drives, Engine};
-use crate::{Answer, Error, Node, Service, Version};
+use crate::{Answer, Error, Node, Service};
 
 /// Seconds past a request's expiry, enough for one more try at a mint that was down.
 const MINT_PATIENCE: u64 = 75;
@@ -70,6 +70,7 @@ impl Node {
     pub async fn follow(&self, id: QueryId) -> Result<Following, Error> {
         let (engine, _service) = Engine::start(self, RequesterRole, Drives::Nothing);
         engine.catch_up_if_waiting(&engine.load(id)?.machine).await;
+        engine.step(id, Input::Outcome(Outcome::AwaitEvidence)).ok();
         Ok(self.drive(id))
     }
 
@@ -91,7 +92,8 @@ impl Node {
                 kept => kept?,
             };
             if let Some((claim, evidence)) = claim.zip(evidence) {
-                versions.push(Version { oracles, found: self.examiner.examine_as_a_party(claim, evidence).await? });
+                let found = self.examiner.examine_as_a_party(claim.clone(), evidence).await?;
+                versions.push(self.examiner.version(oracles, &claim, found));
             }
         }
         Ok(Report {

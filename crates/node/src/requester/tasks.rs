@@ -7,10 +7,11 @@ use earnest_protocol::requester::{Bounty, Outcome, Requester, Task};
 use earnest_protocol::{Amount, Approval, Ignored, Inbound, Input, Machine, Party, RETAIN, TokenText};
 use earnest_wallet::LockedPart;
 use futures_util::future::join_all;
-use url::Url;
 
 use crate::engine::{Engine, Role};
 use crate::node::token;
+use crate::quorum::{Gathered, gather};
+use crate::spending::lock_key;
 use crate::{Error, Node};
 
 /// After these, evidence is shown even if that of fewer than t Oracles could be had.
@@ -69,10 +70,6 @@ impl Role for RequesterRole {
             }
         }
     }
-
-    fn relays_to_watch(&self, _: &Node, requester: &Requester) -> Vec<Url> {
-        requester.request().relays.clone()
-    }
 }
 
 async fn save_evidence(
@@ -92,12 +89,15 @@ async fn save_evidence(
             .map_err(Error::UnusableEvidence)
             .map(|()| oracles.len())
     };
-    let (saved, faults): (Vec<_>, Vec<_>) =
-        join_all(approvals.iter().map(keep)).await.into_iter().partition(Result::is_ok);
-    let Some(Err(fault)) = faults.into_iter().next() else { return Ok(()) };
+    // Only the first try has someone waiting for it.
+    let is_enough = |saved: &[usize]| failures == 0 && saved.iter().sum::<usize>() >= terms.quorum.min_approvals;
+    let Gathered { done, mut faults, is_complete } =
+        gather(Vec::from_iter(approvals.iter().map(keep)), is_enough).await;
+    faults.extend((!is_complete).then(|| Error::Delayed("some evidence is slow to come".into())));
+    let Some(fault) = faults.into_iter().next() else { return Ok(()) };
     engine.step(id, Input::Outcome(Outcome::EvidenceMissing))?;
     let enough = if failures < EVIDENCE_RETRIES { terms.quorum.min_approvals } else { 1 };
-    if saved.into_iter().flatten().sum::<usize>() >= enough {
+    if done.iter().sum::<usize>() >= enough {
         engine.step(id, Input::Outcome(Outcome::EvidencePartlySaved))?;
     }
     Err(fault)
@@ -105,7 +105,7 @@ async fn save_evidence(
 
 async fn fund(node: &Node, requester: &Requester) -> Result<Outcome, Error> {
     let (selection, request) = (requester.funding().ok_or_else(Error::withdrawn)?, requester.request());
-    let (key, terms) = (format!("lock {}", requester.id()), &request.terms);
+    let (key, terms) = (lock_key(requester.id()), &request.terms);
     let parts = selection.parts(request).ok_or_else(Error::withdrawn)?;
     let secrets: Vec<_> = parts.iter().map(|part| |nonce: &_| part.lock.secret(nonce)).collect();
     let mut wanted = Vec::new();
@@ -116,7 +116,8 @@ async fn fund(node: &Node, requester: &Requester) -> Result<Outcome, Error> {
     let mut why_not = "the request is over".to_owned();
     if requester.wants_funding(node.now()) {
         let needed_until = (selection.locktime + RETAIN).as_secs();
-        match node.wallet.lock(&key, &terms.mint, &wanted, terms.escrow_type.nuts(), needed_until).await {
+        let most_cost = node.store.charge_of(requester.id())?.map(Amount::from);
+        match node.wallet.lock(&key, &terms.mint, &wanted, terms.escrow_type.nuts(), needed_until, most_cost).await {
             Ok(tokens) => return funded(&parts, tokens),
             Err(error) if error.is_passing() => return Err(error.into()),
             Err(error) => why_not = error.to_string(),

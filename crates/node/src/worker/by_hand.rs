@@ -70,6 +70,12 @@ impl Node {
         self.assignment(request.id()).await
     }
 
+    /// The selection, while this home is hired and has yet to submit.
+    pub fn hiring(&self, id: QueryId) -> Result<Option<Sealed>, Error> {
+        let worker = self.store.load::<Worker>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
+        Ok(worker.job().filter(|_| matches!(worker.status(), Status::Hired { .. })).map(|job| job.sealed.clone()))
+    }
+
     /// Takes up a job that this home has quoted for.
     pub async fn assignment(&self, id: QueryId) -> Result<Assignment, Error> {
         let (engine, _service) = Engine::start(self, WorkerRole::by_hand(), Drives::Nothing);

@@ -3,7 +3,6 @@
 mod by_hand;
 mod outside;
 mod prove;
-mod quorum;
 mod upload;
 
 use std::sync::Arc;
@@ -147,6 +146,11 @@ impl Role for WorkerRole {
             Task::Poll(_) => poll(engine, worker, job).await,
             Task::Redeem => redeem(node, worker).await,
         }
+    }
+
+    /// A person's process would fetch pages under none of the daemon's options.
+    fn drives(&self, worker: &Worker) -> bool {
+        self.follows_inboxes || worker.request().terms.tlsn_requirements.is_none()
     }
 
     fn relays_to_watch(&self, node: &Node, worker: &Worker) -> Vec<Url> {

@@ -2,7 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use earnest_evidence::tlsn::NotaryKey;
-use earnest_evidence::{Credentials, Evidence, Target};
+use earnest_evidence::{Credentials, Evidence, Examination, Target};
 use earnest_net::{Address, Fault, auth};
 use earnest_protocol::message::{Attached, Request, WorkResult};
 use earnest_protocol::worker::{Job, Outcome};
@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 
 use super::WorkerOptions;
 use super::outside::Errand;
-use super::quorum::enough_of;
+use crate::quorum::{Gathered, gather};
 use crate::tunnel::{BROKE_OFF, Ending, MAX_ENDING, SESSION_TIME, carry};
 use crate::{Error, Node};
 
@@ -54,7 +54,7 @@ impl Prover<'_> {
     async fn once_for_all(self, notary_keys: Option<&[NotaryKey]>) -> Result<WorkResult, Setback> {
         let oracle = self.job.sealed.selection.commitments[0].author();
         let evidence = match notary_keys {
-            None => self.witnessed_by(oracle).await?,
+            None => self.witnessed_by(oracle).await?.evidence,
             Some(notary_keys) => self.by_outside_prover(notary_keys, oracle).await?,
         };
         let needed = self.request.terms.quorum.min_approvals;
@@ -64,11 +64,13 @@ impl Prover<'_> {
     /// Each Oracle is retried by itself, since a notary allows few sessions and a good one must not be spent twice.
     async fn before_each_oracle(self) -> Result<WorkResult, Setback> {
         let attempt = async |oracle| {
-            let presentation = self.witnessed_by(oracle).await?.presentation.unwrap_or_default();
+            let found = self.witnessed_by(oracle).await?;
+            let (passes, presentation) = (found.accepted(), found.evidence.presentation.unwrap_or_default());
             let (id, its_reader) = (self.request.id(), [oracle].into());
             self.node
                 .put_up(&presentation, (id, self.job), vec![oracle], (&its_reader, 1))
                 .await
+                .map(|uploaded| (oracle, uploaded, passes))
                 .map_err(Setback::Passing)
         };
         let with_retries = async |oracle| {
@@ -84,16 +86,21 @@ impl Prover<'_> {
                 failures += 1;
             }
         };
-        let (oracles, needed) =
-            (self.job.accepted().iter().copied().collect(), self.request.terms.quorum.min_approvals);
-        let uploads = enough_of(oracles, self.job.trusted(), needed, with_retries).await.map_err(|codes| {
+        let (needed, trusted) = (self.request.terms.quorum.min_approvals, self.job.trusted());
+        // A liar's quick garbage must not cut an honest Oracle off.
+        let is_enough = |done: &[(PublicKey, _, bool)]| {
+            done.iter().filter(|(oracle, _, passes)| *passes && trusted.contains(oracle)).count() >= needed
+        };
+        let attempts = Vec::from_iter(self.job.accepted().iter().copied().map(with_retries));
+        let Gathered { mut done, faults: codes, .. } = gather(attempts, is_enough).await;
+        if done.iter().filter(|(oracle, ..)| trusted.contains(oracle)).count() < needed {
             let commonest = codes.iter().max_by_key(|code| codes.iter().filter(|other| other == code).count());
-            lasting(commonest.map_or(NOTARY_UNREACHABLE, String::as_str))
-        })?;
+            return Err(lasting(commonest.map_or(NOTARY_UNREACHABLE, String::as_str)));
+        }
+        done.sort_by_key(|(oracle, ..)| *oracle);
         let mut result = WorkResult::default();
-        uploads
-            .into_iter()
-            .for_each(|(oracle, uploaded)| uploaded.attach_to(&mut result, Attached::PresentationFor(oracle)));
+        done.into_iter()
+            .for_each(|(oracle, uploaded, _)| uploaded.attach_to(&mut result, Attached::PresentationFor(oracle)));
         Ok(result)
     }
 
@@ -118,11 +125,11 @@ impl Prover<'_> {
         let errand = Errand { target: &target, address, credentials: &credentials, notary_keys, job: &job.sealed };
         let presentation =
             errand.run(prover).await.map_err(|error| Setback::Site("prover_failed", format!("the prover {error}")))?;
-        let evidence = self.checked(presentation, oracle).await?;
+        let evidence = self.checked(presentation, oracle).await?.evidence;
         if reveals(node, &evidence, &credentials) { Err(lasting("credential_revealed")) } else { Ok(evidence) }
     }
 
-    async fn witnessed_by(self, oracle: PublicKey) -> Result<Evidence, Setback> {
+    async fn witnessed_by(self, oracle: PublicKey) -> Result<Examination, Setback> {
         // The site first: sessions at the notary are counted, and one is wasted if the site is down.
         let (node, (_, site)) = (self.node, self.site().await?);
         let endpoint = self.job.sealed.selection.commitment(oracle).and_then(|commitment| commitment.endpoint.clone());
@@ -146,19 +153,14 @@ impl Prover<'_> {
     }
 
     /// The Requester can open a result whatever the verdict, so one that is sure to fail would be work given away.
-    async fn checked(self, presentation: Vec<u8>, oracle: PublicKey) -> Result<Evidence, Setback> {
+    async fn checked(self, presentation: Vec<u8>, oracle: PublicKey) -> Result<Examination, Setback> {
         let claim = self.job.sealed.claim(self.request, oracle, self.node.settings.timing);
         let evidence = Evidence { presentation: Some(presentation), ..Evidence::default() };
         let found = self.node.examiner.examine(claim.ok_or_else(|| lasting("kind_of_request"))?, evidence).await;
         let found = found.map_err(Setback::Passing)?;
         // A witnessed file that is not valid here may only lack a root certificate that the Oracle has.
         let is_sure = !self.request.terms.uses_witness_notary() || found.web.as_ref().is_some_and(|web| web.valid);
-        found
-            .failures
-            .first()
-            .filter(|_| is_sure)
-            .map(|failure| lasting(failure.code()))
-            .map_or(Ok(found.evidence), Err)
+        found.failures.first().filter(|_| is_sure).map(|failure| lasting(failure.code())).map_or(Ok(found), Err)
     }
 }
 

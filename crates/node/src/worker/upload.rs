@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use nostr::PublicKey;
 use url::Url;
 
-use super::quorum::enough_of;
+use crate::quorum::{Gathered, gather};
 use crate::{Error, Node};
 
 /// Encrypted, and on the servers named.
@@ -64,14 +64,17 @@ impl Node {
                 let endpoint =
                     job.sealed.selection.commitment(oracle).and_then(|commitment| commitment.endpoint.clone());
                 let endpoint = endpoint.ok_or_else(nowhere)?;
-                self.upload(&endpoint, &blob, Some(query)).await.map(|()| endpoint)
+                self.upload(&endpoint, &blob, Some(query)).await.map(|()| (oracle, endpoint))
             };
-            let taken = enough_of(oracles, trusted, needed, upload).await;
-            servers = taken
-                .map_err(|mut faults| faults.pop().unwrap_or_else(nowhere))?
-                .into_values()
-                .take(MAX_URLS)
-                .collect();
+            let is_enough = |done: &[(PublicKey, Url)]| {
+                done.iter().filter(|(oracle, _)| trusted.contains(oracle)).count() >= needed
+            };
+            let Gathered { done, mut faults, .. } =
+                gather(Vec::from_iter(oracles.into_iter().map(upload)), is_enough).await;
+            if !is_enough(&done) {
+                return Err(faults.pop().unwrap_or_else(nowhere));
+            }
+            servers = done.into_iter().map(|(_, endpoint)| endpoint).take(MAX_URLS).collect();
         }
         Ok(Uploaded { blob, key, servers })
     }

@@ -36,7 +36,7 @@ async fn the_operator_sees_a_task_and_decides_once() -> Result<()> {
         until(&mut oracle.service, |status| *status == oracle::Status::Referred).await?;
 
         assert_eq!(Vec::from_iter(cast.oracle.referrals()?.iter().map(|waiting| waiting.query_id)), [id]);
-        assert!(cast.oracle.referral(id).await?.1.evidence == answer("done"));
+        assert!(cast.oracle.referral(id).await?.1.found.evidence == answer("done"));
         assert!(cast.oracle.decide(id, approves)?);
         assert!(matches!(cast.oracle.decide(id, !approves), Err(Error::NotReferred)));
         let (report, status) = hired.outcome().await?;

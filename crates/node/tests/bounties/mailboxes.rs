@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use earnest_net::relay::{Delivery, Relays, Transport};
 use earnest_net::{Address, Fault, Limits, Net, Network, Request};
-use earnest_node::mailbox::{Bounds, Mailbox, Refused};
+use earnest_node::mailbox::{Bounds, Mailbox, PageSize, Refused};
 use earnest_sandbox::{FaultProxy, Relay};
 use futures_util::FutureExt;
 use nostr::{Event, EventBuilder, EventId, Filter, JsonUtil, Keys, Kind, Tag};
@@ -40,7 +40,7 @@ impl Local {
     }
 
     async fn count(&self, filter: Filter) -> usize {
-        self.mailbox.page(&[filter], 0, Duration::ZERO).await.unwrap().events.len()
+        self.mailbox.page(&[filter], 0, PageSize::FULL, Duration::ZERO).await.unwrap().events.len()
     }
 }
 
@@ -79,7 +79,7 @@ async fn all_events_are_paged_in_order_of_arrival_and_a_new_one_needs_no_poll() 
 async fn a_waiting_query_is_woken_by_its_event_and_by_no_other() -> Result<()> {
     let (local, author, filters) =
         (Local::open(Bounds::default(), tempfile::tempdir()?)?, Keys::generate(), [of_query(1)]);
-    let mut waiting = Box::pin(local.mailbox.page(&filters, 0, Duration::from_secs(25)));
+    let mut waiting = Box::pin(local.mailbox.page(&filters, 0, PageSize::FULL, Duration::from_secs(25)));
     for query in [2, 1] {
         assert!((&mut waiting).now_or_never().is_none());
         local.mailbox.post(event(&author, query, String::new()), |_| false)?;
@@ -123,6 +123,21 @@ async fn rates_hold_for_each_author_and_for_strangers_together() -> Result<()> {
     assert!((5..20).contains(&(0..30).filter(|_| takes(fresh(), false)).count()) && takes(fresh(), true));
     local.time.fetch_add(10, Ordering::Relaxed);
     assert!(takes(theirs[3].clone(), false) && takes(fresh(), false));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_flood_of_reads_leaves_a_query_readable() -> Result<()> {
+    let local = Local::open(Bounds { bytes_served: 0, ..Bounds::default() }, tempfile::tempdir()?)?;
+    (0..40).try_for_each(|number| local.mailbox.post(event(&Keys::generate(), 1, number.to_string()), |_| false))?;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let url: url::Url = format!("http://{}", listener.local_addr()?).parse()?;
+    tokio::spawn(axum::serve(listener, earnest_node::mailbox::routes(local.mailbox.into(), |_| false)).into_future());
+    let (client, (sink, deliveries)) =
+        (Relays::new(Net::new(Network::Loopback), Vec::new()), tokio::sync::mpsc::channel(64));
+    assert_eq!(client.fetch(&url, Filter::new(), sink.clone()).await.unwrap_err().fault, Fault::Status(429));
+    client.fetch(&url, of_query(1), sink).await?;
+    assert_eq!(deliveries.len(), 40 + 1);
     Ok(())
 }
 

@@ -188,7 +188,7 @@ async fn an_oracle_announces_what_it_offers_and_a_group_once_it_is_made_unless_i
     let announced = eventually(async {
         loop {
             match earnest_node::announced_oracles(&relays, nostr::Timestamp::now()).await.unwrap() {
-                all if all.iter().all(|oracle| oracle.supported_escrow_types.contains(&EscrowType::P2pkFrost)) => {
+                all if all.iter().all(|oracle| oracle.escrow_types.contains(&EscrowType::P2pkFrost)) => {
                     break all;
                 }
                 _ => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
@@ -196,7 +196,7 @@ async fn an_oracle_announces_what_it_offers_and_a_group_once_it_is_made_unless_i
         }
     });
     let announced = announced.await?;
-    assert!(announced.len() == 3 && announced.iter().all(|oracle| bench.keys().contains(&oracle.author())));
+    assert!(announced.len() == 3 && announced.iter().all(|oracle| bench.keys().contains(&oracle.pubkey)));
     assert!(announced.iter().all(|oracle| oracle.fee_ppm == FEE_PPM && oracle.groups == announced[0].groups));
     Ok(())
 }

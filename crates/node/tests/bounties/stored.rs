@@ -54,7 +54,9 @@ fn queries_of_schema_1_keep_their_status_their_tasks_and_every_secret() -> Resul
             Some("worker") => status_and_tasks::<Worker>(&state)?,
             _ => status_and_tasks::<Oracle>(&state)?,
         };
-        assert_eq!(found, [&row["status"], &row["tasks"]].map(|text| text.as_str().unwrap()));
+        // A status may have gained fields.
+        assert!(found[0].starts_with(row["status"].as_str().unwrap().trim_end_matches(" }")), "{found:?}");
+        assert_eq!(found[1], row["tasks"]);
         assert!(texts(&row["state"]).into_iter().all(|text| state.contains(&serde_json::json!(text).to_string())));
     }
     Ok(())

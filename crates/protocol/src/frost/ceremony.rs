@@ -3,16 +3,19 @@
 
 use std::collections::BTreeMap;
 
+use frost_secp256k1_tr::Signature;
 use frost_secp256k1_tr::keys::dkg::{self, round1, round2};
 use frost_secp256k1_tr::keys::{SigningShare, VerifiableSecretSharingCommitment};
-use frost_secp256k1_tr::{Identifier, Signature};
-use nostr::{PublicKey, Timestamp};
+use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{BadGroup, Group, Share, identifier};
 use crate::message::Direct;
+use crate::outbox::distinct;
 use crate::{Env, Hash32, Ignored, Inbound, MAX_OPEN, Machine, Query, QueryId, Standing, Step, Timing};
+
+const FIRST_RESEND: u64 = 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Round1 {
@@ -51,6 +54,9 @@ pub struct Ceremony {
     group: Group,
     relays: Vec<Url>,
     expires_at: Timestamp,
+    /// An acknowledgement may come from a relay that the others do not read, so all is sent again now and then.
+    sent: Vec<Event>,
+    resend_at: Timestamp,
     phase: Phase,
 }
 
@@ -80,8 +86,9 @@ enum Secret {
     Unconfirmed(Box<Share>, Round3),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(tag = "state", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Waiting {
         round: u8,
@@ -90,12 +97,23 @@ pub enum Status {
     Ready {
         key: cashu::PublicKey,
     },
+    Retired {
+        key: cashu::PublicKey,
+    },
     Aborted {
         fault: Fault,
         at_fault: Vec<PublicKey>,
         /// Who says so.
         by: PublicKey,
     },
+}
+
+/// What the operator can do.
+pub enum Outcome {
+    /// Send everything again, on these relays too.
+    Resume(Vec<Url>),
+    /// Take no more queries with this key.
+    Retire,
 }
 
 impl Ceremony {
@@ -112,7 +130,9 @@ impl Ceremony {
             shares: BTreeMap::new(),
             confirmations: BTreeMap::new(),
         };
-        let ceremony = Self { group, relays, expires_at: env.now + MAX_OPEN, phase: Phase::Running(progress.into()) };
+        let (expires_at, resend_at) = (env.now + MAX_OPEN, env.now + FIRST_RESEND);
+        let mut ceremony =
+            Self { group, relays, expires_at, sent: Vec::new(), resend_at, phase: Phase::Running(progress.into()) };
         Query::begin(env, |step| {
             ceremony.tell_others(step, |_| Direct::DkgRound1(first.clone()));
             Ok(ceremony)
@@ -127,12 +147,19 @@ impl Ceremony {
         if let Phase::Ready(share) = &self.phase { Some(share) } else { None }
     }
 
-    fn tell_others(&self, Step { env, outbox }: &mut Step, message_for: impl Fn(&PublicKey) -> Direct) {
+    fn tell_others(&mut self, Step { env, outbox }: &mut Step, message_for: impl Fn(&PublicKey) -> Direct) {
         let own = env.identity.public_key();
         for member in self.group.members.iter().filter(|member| **member != own) {
             let event = message_for(member).sign(self.id(), *member, env).expect("15 points are far below the limit");
             outbox.send(&event, &self.relays, self.expires_at.max(env.now + env.timing.margin));
+            self.sent.push(event);
         }
+    }
+
+    fn resend(&mut self, Step { env, outbox }: &mut Step) {
+        self.sent.iter().for_each(|event| outbox.resend(event, &self.relays));
+        let waited = env.now - (self.expires_at - MAX_OPEN);
+        self.resend_at = env.now + FIRST_RESEND.max(waited.as_secs() / 2);
     }
 
     fn abort(&mut self, abort: Abort, step: &mut Step) {
@@ -141,8 +168,9 @@ impl Ceremony {
     }
 
     /// Goes through each round whose messages are all there.
-    fn advance(&self, mut progress: Progress, step: &mut Step) -> Result<Phase, Abort> {
-        let (members, id) = (&self.group.members, |member: &_| self.id_of(member));
+    fn advance(&mut self, mut progress: Progress, step: &mut Step) -> Result<Phase, Abort> {
+        let members = &self.group.members.clone();
+        let id = |member: &_| identifier(members, member).expect("only members' messages are kept");
         let packages = |progress: &Progress| {
             let package = |Round1 { commitment, proof }: &_| round1::Package::new(commitment.clone(), *proof);
             BTreeMap::from_iter(progress.commitments.iter().map(|(member, first)| (id(member), package(first))))
@@ -172,7 +200,7 @@ impl Ceremony {
                         .map_err(blaming(Fault::BadShare))?;
                     let verifying_shares =
                         members.iter().map(|member| public.verifying_shares()[&id(member)]).collect();
-                    let share = Share { group: self.group.clone(), secret, verifying_shares };
+                    let share = Share { group: self.group.clone(), secret, verifying_shares, is_retired: false };
                     let outcome = Round3 { group_key: share.lock_key(), transcript: progress.transcript() };
                     self.tell_others(step, |_| Direct::DkgRound3(outcome));
                     Secret::Unconfirmed(share.into(), outcome)
@@ -184,10 +212,6 @@ impl Ceremony {
             };
         }
         Ok(Phase::Running(progress.into()))
-    }
-
-    fn id_of(&self, member: &PublicKey) -> Identifier {
-        identifier(&self.group.members, member).expect("only members' messages are kept")
     }
 }
 
@@ -222,7 +246,7 @@ fn keep_first<T>(messages: &mut BTreeMap<PublicKey, T>, from: PublicKey, message
 impl Machine for Ceremony {
     const ROLE: &'static str = "group";
     type Task = std::convert::Infallible;
-    type Outcome = std::convert::Infallible;
+    type Outcome = Outcome;
     type Status = Status;
 
     fn id(&self) -> QueryId {
@@ -259,8 +283,16 @@ impl Machine for Ceremony {
         Ok(())
     }
 
-    fn on_outcome(&mut self, outcome: Self::Outcome, _: &mut Step) -> Result<(), Ignored> {
-        match outcome {}
+    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
+        match (outcome, &mut self.phase) {
+            (Outcome::Resume(relays), _) => {
+                self.relays = distinct(relays.iter().chain(&self.relays));
+                self.resend(step);
+            }
+            (Outcome::Retire, Phase::Ready(share)) => share.is_retired = true,
+            (Outcome::Retire, _) => return Err(Ignored::Unwanted("this home has no key of that group")),
+        }
+        Ok(())
     }
 
     fn on_time(&mut self, step: &mut Step) {
@@ -268,6 +300,8 @@ impl Machine for Ceremony {
             && self.expires_at <= step.env.now
         {
             self.abort(Abort { fault: Fault::Silent, members: waiting_for }, step);
+        } else if self.awaits_events() && self.resend_at <= step.env.now {
+            self.resend(step);
         }
     }
 
@@ -276,7 +310,7 @@ impl Machine for Ceremony {
     }
 
     fn wake_at(&self, _: Timing) -> Option<Timestamp> {
-        self.awaits_events().then_some(self.expires_at)
+        self.awaits_events().then_some(self.expires_at.min(self.resend_at))
     }
 
     fn awaits_events(&self) -> bool {
@@ -294,6 +328,7 @@ impl Machine for Ceremony {
                 let (round, waiting_for) = progress.waiting_for(&self.group.members);
                 Status::Waiting { round, waiting_for }
             }
+            Phase::Ready(share) if share.is_retired => Status::Retired { key: share.lock_key() },
             Phase::Ready(share) => Status::Ready { key: share.lock_key() },
             Phase::Aborted { abort, by } => {
                 Status::Aborted { fault: abort.fault, at_fault: abort.members.clone(), by: *by }

@@ -10,7 +10,7 @@ use frost_secp256k1_tr::{Identifier, SigningPackage, VerifyingKey};
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
-pub use self::ceremony::{Abort, Ceremony, Fault, Round1, Round3, Status};
+pub use self::ceremony::{Abort, Ceremony, Fault, Outcome, Round1, Round3, Status};
 pub(crate) use self::{coordinator::Coordinator, signer::Signer};
 use crate::message::Terms;
 use crate::{Hash32, QueryId};
@@ -83,6 +83,7 @@ pub struct Share {
     secret: KeyPackage,
     /// Each member's, in the group's order. They show whose signature share is bad.
     verifying_shares: Vec<VerifyingShare>,
+    is_retired: bool,
 }
 
 impl Share {
@@ -109,10 +110,15 @@ pub struct Keyring {
 }
 
 impl Keyring {
+    /// Those that are offered for new queries.
+    pub fn in_use(&self) -> impl DoubleEndedIterator<Item = &Share> {
+        self.shares.iter().filter(|share| !share.is_retired)
+    }
+
     /// The newest group of exactly these Oracles and this quorum.
     pub fn share_for(&self, terms: &Terms) -> Option<&Share> {
         let wanted = (&sorted(&terms.oracle_ids), terms.quorum.min_approvals);
-        self.shares.iter().rfind(|share| (&share.group.members, share.group.threshold) == wanted)
+        self.in_use().rfind(|share| (&share.group.members, share.group.threshold) == wanted)
     }
 
     fn share_in(&self, group: QueryId) -> Option<&Share> {

@@ -38,10 +38,12 @@ pub struct Announcement {
     pub groups: Vec<AnnouncedGroup>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AnnouncedGroup {
+    #[schemars(with = "Vec<String>")]
     pub members: Vec<PublicKey>,
     pub threshold: usize,
+    #[schemars(with = "String")]
     pub key: cashu::PublicKey,
 }
 

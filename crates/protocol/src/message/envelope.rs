@@ -138,6 +138,13 @@ impl Inbound {
     }
 }
 
+impl MessageType {
+    /// By its kind and tags alone.
+    pub fn of(event: &Event) -> Option<Self> {
+        classify(event).ok()
+    }
+}
+
 fn classify(event: &Event) -> Result<MessageType, Ignored> {
     let tags = Tags(event);
     let status = if event.kind == FEEDBACK_KIND { tags.value("status")? } else { "" };

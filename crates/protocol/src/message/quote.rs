@@ -1,6 +1,7 @@
 //! A Worker's price.
 
 use cashu::Amount;
+use nostr::PublicKey;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::{Draft, Tags};
@@ -13,15 +14,25 @@ pub struct Quote {
     pub amount: Amount,
     /// As many as [`super::Terms::worker_keys`] says.
     pub lock_keys: Vec<cashu::PublicKey>,
+    /// Those of the request's Oracles that the Worker trusts, unless it trusts them all.
+    pub oracles: Option<Vec<PublicKey>>,
 }
 
 impl Quote {
+    pub fn trusts(&self, oracle: PublicKey) -> bool {
+        self.oracles.as_ref().is_none_or(|trusted| trusted.contains(&oracle))
+    }
+
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
         let keys: Vec<_> = self.lock_keys.iter().map(cashu::PublicKey::to_hex).collect();
-        let draft = Draft::feedback(request.id(), &["payment-required"])
+        let mut draft = Draft::feedback(request.id(), &["payment-required"])
             .party(request.author())
             .tag(["amount", &self.amount.to_string(), "sat"])
             .tag(["lock_keys"].into_iter().chain(keys.iter().map(String::as_str)));
+        if let Some(oracles) = &self.oracles {
+            let oracles: Vec<_> = oracles.iter().map(PublicKey::to_hex).collect();
+            draft = draft.tag(["oracles"].into_iter().chain(oracles.iter().map(String::as_str)));
+        }
         Signed { event: draft.sign(String::new(), env.identity, env), body: self }
     }
 
@@ -33,7 +44,9 @@ impl Quote {
         Ignored::Tag("amount").unless(amount > Amount::ZERO && amount <= request.terms.bid())?;
         let keys = Some(tags.one("lock_keys")?).filter(|keys| keys.len() == request.terms.worker_keys());
         let lock_keys = keys.and_then(|keys| keys.iter().map(|key| key.parse().ok()).collect());
-        Ok(inbound.with(Self { amount, lock_keys: lock_keys.ok_or(Ignored::Tag("lock_keys"))? }))
+        let oracles =
+            tags.one("oracles").ok().map(|keys| keys.iter().filter_map(|key| PublicKey::from_hex(key).ok()).collect());
+        Ok(inbound.with(Self { amount, lock_keys: lock_keys.ok_or(Ignored::Tag("lock_keys"))?, oracles }))
     }
 }
 

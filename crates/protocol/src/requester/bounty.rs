@@ -219,7 +219,6 @@ impl Bounty {
         match outcome {
             Outcome::EvidenceSaved(oracles) if oracles == self.approvals_with_results() => {
                 (self.has_evidence, self.awaits_evidence_until) = (true, None);
-                self.seeks_answer &= !self.knows_what_was_approved();
                 self.saved_approvals = oracles;
             }
             Outcome::EvidencePartlySaved => (self.has_evidence, self.awaits_evidence_until) = (true, None),
@@ -233,11 +232,30 @@ impl Bounty {
         Ok(())
     }
 
+    /// For someone who comes back to wait for evidence that is still missing.
+    pub(super) fn await_evidence(&mut self, now: Timestamp) {
+        if self.seeks_answer && self.panel.approves() && !self.has_evidence {
+            self.awaits_evidence_until = Some(now + PATIENCE_FOR_EVIDENCE);
+        }
+    }
+
+    /// Whether an Oracle that has a presentation of its own is yet to judge it. Its verdict may settle a difference.
+    fn is_a_version_undecided(&self) -> bool {
+        self.panel.undecided().any(|oracle| self.results.iter().any(|result| result.has_presentation_for(oracle)))
+    }
+
+    fn has_saved_all(&self) -> bool {
+        self.knows_what_was_approved() && self.saved_approvals == self.approvals_with_results()
+    }
+
+    fn end_of_search(&self) -> Timestamp {
+        self.selection.locktime + if self.has_saved_all() { 0 } else { RETAIN }
+    }
+
     pub(super) fn on_time(&mut self, now: Timestamp, timing: Timing) {
-        self.seeks_answer &= now < self.selection.locktime + RETAIN;
+        self.seeks_answer &= now < self.end_of_search() && (!self.has_saved_all() || self.is_a_version_undecided());
         if self.seeks_answer && self.is_approved() && self.approvals_with_results() > 0 {
-            let is_presented = |oracle| self.results.iter().any(|result| result.has_presentation_for(oracle));
-            let is_any_awaited = self.panel.undecided().any(is_presented) || !self.knows_what_was_approved();
+            let is_any_awaited = self.is_a_version_undecided() || !self.knows_what_was_approved();
             self.for_the_rest.advance(now, Timestamp::max(), is_any_awaited);
         }
         self.awaits_evidence_until.take_if(|until| *until <= now || !self.seeks_answer);
@@ -263,7 +281,7 @@ impl Bounty {
 
     pub(super) fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
         let refund_at = (self.funds == Funds::Locked).then(|| self.refund_at(timing));
-        let end_of_search = self.seeks_answer.then(|| self.selection.locktime + RETAIN);
+        let end_of_search = self.seeks_answer.then(|| self.end_of_search());
         let (giving_up, grace) =
             (self.next_giving_up(timing), self.for_the_rest.wake_at().filter(|_| self.seeks_answer));
         [self.awaits_evidence_until, giving_up.map(|(at, _)| at), refund_at, end_of_search, grace]
@@ -287,7 +305,7 @@ impl Bounty {
     }
 
     pub(super) fn awaits_events(&self) -> bool {
-        self.seeks_answer && (!self.knows_what_was_approved() || self.for_the_rest != Grace::Over)
+        self.seeks_answer && (!self.knows_what_was_approved() || self.is_a_version_undecided())
     }
 
     pub(super) fn is_over(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use nostr::PublicKey;
 use serde::{Deserialize, Serialize};
 
 use crate::Amount;
@@ -23,7 +24,7 @@ pub enum Ending {
     Cancelled,
     NoRelay,
     NoCommitment,
-    NoQuorum { committed: usize, needed: usize },
+    NoQuorum { committed: usize, needed: usize, ruled_out: Vec<(PublicKey, Ending)>, silent: Vec<PublicKey> },
     NoQuote,
     NoAcceptance,
     NoResult,
@@ -43,6 +44,7 @@ impl Ending {
             | Self::NoWitnessNotary
             | Self::NotFunded { .. }
             | Self::TooLarge => "rejected",
+            Self::NoQuorum { ruled_out, .. } if !ruled_out.is_empty() => "rejected",
             _ => "expired",
         }
     }
@@ -77,8 +79,14 @@ impl fmt::Display for Ending {
             Self::Cancelled => f.write_str("it was cancelled"),
             Self::NoRelay => f.write_str("no relay took the request"),
             Self::NoCommitment => f.write_str("no Oracle answered; check its key, and that it shares a relay with you"),
-            Self::NoQuorum { committed, needed } => {
-                write!(f, "only {committed} of the {needed} Oracles that it takes gave a commitment that can be used")
+            Self::NoQuorum { committed, needed, ruled_out, silent } => {
+                write!(f, "only {committed} of the {needed} Oracles that it takes gave a commitment that can be used")?;
+                ruled_out.iter().try_for_each(|(oracle, why)| write!(f, "; {:.8}: {why}", oracle.to_hex()))?;
+                // With enough objections, the rest had no time to answer.
+                let mut silent = silent.iter().filter(|_| committed + silent.len() >= *needed);
+                silent.try_for_each(|oracle| {
+                    write!(f, "; {:.8}: it is down, or shares no relay with you", oracle.to_hex())
+                })
             }
             Self::NoQuote => f.write_str("no Worker quoted; a higher bid, or another mint or Oracle, may find one"),
             Self::NoAcceptance => f.write_str("too few Oracles accepted the escrow before the deadline"),

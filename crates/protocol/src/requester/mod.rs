@@ -65,6 +65,8 @@ pub enum Outcome {
     EvidencePartlySaved,
     /// The approved result or a blob of it is not to be had, so the Oracle is to be asked.
     EvidenceMissing,
+    /// The user waits for the answer once more.
+    AwaitEvidence,
     /// What came back, after the mint's fee. Each is zero if its tokens were spent.
     Refunded {
         escrow: Amount,
@@ -74,8 +76,9 @@ pub enum Outcome {
     Cancel,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Asking,
     Committed {
@@ -85,6 +88,9 @@ pub enum Status {
     },
     Locking {
         price: Amount,
+        /// Of the Oracles that are hired, all together.
+        fee: Amount,
+        oracles: usize,
     },
     Selected {
         price: Amount,
@@ -221,6 +227,7 @@ impl Machine for Requester {
             (Outcome::EvidenceMissing, Phase::Funded(bounty)) => {
                 bounty.ask_for_result(&self.request, &self.key.nostr_keys(), step)?
             }
+            (Outcome::AwaitEvidence, Phase::Funded(bounty)) => bounty.await_evidence(step.env.now),
             (outcome, Phase::Funded(bounty)) => bounty.on_outcome(outcome)?,
             _ => return Err(Ignored::Untimely),
         }
@@ -279,7 +286,11 @@ impl Machine for Requester {
     fn status(&self) -> Status {
         match &self.phase {
             Phase::Collecting(offers) => offers.status(&self.request),
-            Phase::Funding(selection) => Status::Locking { price: selection.quote.amount },
+            Phase::Funding(selection) => Status::Locking {
+                price: selection.quote.amount,
+                fee: offers::fees(&selection.commitments),
+                oracles: selection.commitments.len(),
+            },
             Phase::Funded(bounty) => bounty.status(),
             Phase::Closed(ending) => Status::Ended { ending: ending.clone(), refunded: None },
         }

@@ -56,7 +56,7 @@ impl Offers {
             return self.add_quote(Quote::read(inbound, request)?);
         }
         let oracle = inbound.author();
-        Ignored::Untimely.unless(self.awaited(request).contains(&oracle))?;
+        Ignored::Untimely.unless(self.silent(request).contains(&oracle))?;
         let objection = match inbound.message_type() {
             MessageType::Refusal => Ending::OracleRefused { refusal: Refusal::read(inbound, request, None)? },
             MessageType::Commitment => match Commitment::read(inbound, request)? {
@@ -91,12 +91,10 @@ impl Offers {
         Ok(())
     }
 
-    /// The Oracles whose answer would still be of use.
-    fn awaited(&self, request: &Request) -> Vec<PublicKey> {
+    fn silent(&self, request: &Request) -> Vec<PublicKey> {
         let answered = self.commitments.iter().map(Signed::author).chain(self.ruled_out.iter().map(|(who, _)| *who));
-        let (answered, has_room) =
-            (Vec::from_iter(answered), self.commitments.len() < *request.terms.panel_sizes().end());
-        request.terms.oracle_ids.iter().filter(|oracle| has_room && !answered.contains(oracle)).copied().collect()
+        let answered = Vec::from_iter(answered);
+        request.terms.oracle_ids.iter().filter(|oracle| !answered.contains(oracle)).copied().collect()
     }
 
     /// Those that can be in one lock, so that one Oracle cannot spoil it for the rest.
@@ -125,29 +123,42 @@ impl Offers {
         env: &mut Env,
     ) -> Result<Option<Selection>, Ending> {
         self.choose_from.take_if(|from| *from <= env.now);
-        let (usable, awaited) = (self.usable(request), self.awaited(request).len());
+        let (usable, silent) = (self.usable(request), self.silent(request));
         let (needed, is_late) = (request.terms.quorum.min_approvals, env.now >= self.choose_before);
         if usable.len() < needed {
-            return match self.ruled_out.last() {
-                _ if !is_late && usable.len() + awaited >= needed => Ok(None),
-                Some((_, why)) => Err(why.clone()),
-                None if usable.is_empty() && awaited > 0 => Err(Ending::NoCommitment),
-                None => Err(Ending::NoQuorum { committed: usable.len(), needed }),
+            return match &self.ruled_out[..] {
+                _ if !is_late && usable.len() + silent.len() >= needed => Ok(None),
+                [(_, why)] if request.terms.oracle_ids.len() == 1 => Err(why.clone()),
+                [] if self.commitments.is_empty() => Err(Ending::NoCommitment),
+                ruled_out => {
+                    Err(Ending::NoQuorum { committed: usable.len(), needed, ruled_out: ruled_out.to_vec(), silent })
+                }
             };
         }
-        self.for_the_rest.advance(env.now, self.choose_before, awaited > 0);
+        let seats = *request.terms.panel_sizes().end();
+        self.for_the_rest.advance(env.now, self.choose_before, usable.len() < seats && !silent.is_empty());
         if is_late {
             return Err(if self.was_too_large { Ending::TooLarge } else { Ending::NoQuote });
         }
-        while let Some(quote) =
-            self.quotes.first().filter(|_| self.choose_from.is_none() && self.for_the_rest == Grace::Over)
+        // A Worker refuses a panel with too few Oracles that it trusts, and the money would be locked for nothing.
+        let has_a_panel =
+            |quote: &Signed<Quote>| usable.iter().filter(|one| quote.trusts(one.author())).count() >= needed;
+        while let Some(place) = self
+            .quotes
+            .iter()
+            .position(has_a_panel)
+            .filter(|_| self.choose_from.is_none() && self.for_the_rest == Grace::Over)
         {
+            let quote = &self.quotes[place];
             let mut selection = self.selection_of(quote.clone(), usable.clone(), request, keys, env)?;
-            while selection.parts(request).is_none() && selection.spare_oracles(request) > 0 {
-                let room_taken = |at: &usize| {
-                    (selection.commitments[*at].fee_sats, selection.commitments[*at].event.as_json().len())
+            while selection.commitments.len() > seats
+                || (selection.parts(request).is_none() && selection.spare_oracles(request) > 0)
+            {
+                let dispensability = |at: &usize| {
+                    let one = &selection.commitments[*at];
+                    (!quote.trusts(one.author()), one.fee_sats, one.event.as_json().len())
                 };
-                selection.commitments.remove((0..selection.commitments.len()).max_by_key(room_taken).unwrap_or(0));
+                selection.commitments.remove((0..selection.commitments.len()).max_by_key(dispensability).unwrap_or(0));
             }
             let fits = selection.parts(request).is_some();
             if fits && selection.escrow_lock(request).has_distinct_keys() {
@@ -155,7 +166,7 @@ impl Offers {
             }
             // Another quote may still do, so a stranger's bad one does not end the query.
             self.was_too_large |= !fits;
-            self.quotes.remove(0);
+            self.quotes.remove(place);
         }
         Ok(None)
     }
@@ -190,10 +201,15 @@ impl Offers {
     }
 
     pub fn status(&self, request: &Request) -> Status {
-        let fee = self.commitments.iter().fold(0, |sum: u64, one| sum.saturating_add(one.fee_sats.to_u64()));
-        match self.commitments.len() {
-            oracles if oracles >= request.terms.quorum.min_approvals => Status::Committed { fee: fee.into(), oracles },
+        match &self.commitments[..self.commitments.len().min(*request.terms.panel_sizes().end())] {
+            panel if panel.len() >= request.terms.quorum.min_approvals => {
+                Status::Committed { fee: fees(panel), oracles: panel.len() }
+            }
             _ => Status::Asking,
         }
     }
+}
+
+pub fn fees(commitments: &[Signed<Commitment>]) -> Amount {
+    commitments.iter().fold(0, |sum: u64, one| sum.saturating_add(one.fee_sats.to_u64())).into()
 }

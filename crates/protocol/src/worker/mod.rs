@@ -68,8 +68,9 @@ pub enum Outcome {
     EscrowGone,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Quoted {
         amount: Amount,
@@ -102,11 +103,12 @@ impl Worker {
         let amount = policy.price_for(&request.terms)?;
         Query::begin(env, |Step { env, outbox }| {
             let lock_secrets: Vec<_> = (0..request.terms.worker_keys()).map(|_| KeySecret::random(env.rng)).collect();
-            let quote =
-                Quote { amount, lock_keys: lock_secrets.iter().map(KeySecret::lock_key).collect() }.sign(&request, env);
+            let oracles: Vec<_> =
+                request.terms.oracle_ids.iter().filter(|oracle| policy.oracles.contains(oracle)).copied().collect();
+            let lock_keys = lock_secrets.iter().map(KeySecret::lock_key).collect();
+            let only = (oracles != request.terms.oracle_ids).then(|| oracles.clone());
+            let quote = Quote { amount, lock_keys, oracles: only }.sign(&request, env);
             outbox.send(&quote.event, &request.relays, expires_at);
-            let oracles =
-                policy.oracles.iter().filter(|oracle| request.terms.oracle_ids.contains(oracle)).copied().collect();
             Ok(Self {
                 request,
                 quote,

@@ -47,7 +47,7 @@ fn the_first_quote_is_taken_or_the_cheapest_after_a_wait() {
             );
             requester.wait_until(START + compare_for);
         }
-        assert_eq!(requester.status(), Status::Locking { price: taken.into() });
+        assert_eq!(requester.status(), Status::Locking { price: taken.into(), fee: 3.into(), oracles: 1 });
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use earnest_protocol::frost::{BadGroup, Fault, Group, Signers, Status};
 use earnest_protocol::message::{Direct, EscrowType::P2pkFrost};
-use earnest_protocol::requester::Ending;
 use earnest_protocol::{Ignored, MAX_OPEN, Machine, oracle};
 use nostr::Event;
 use serde_json::{Value, json};
@@ -96,10 +95,36 @@ fn oracles_that_are_no_such_group_refuse_before_any_money_is_locked() {
     let mut oracle = new_oracle(&requester.send_one(), &oracle_policy(), 1).unwrap();
     requester.hear(&oracle.send_one()).unwrap();
     assert_eq!(oracle.status(), oracle::Status::Refused { reason: "no_group".into() });
-    assert!(matches!(
-        requester.status(),
-        earnest_protocol::requester::Status::Ended { ending: Ending::OracleRefused { .. }, .. }
-    ));
+    let earnest_protocol::requester::Status::Ended { ending, .. } = requester.status() else { panic!("it goes on") };
+    assert!(
+        ending.to_string().contains(&format!(
+            "{:.8}: the Oracle refused: it is in no FROST group",
+            oracle_keys().public_key().to_hex()
+        ))
+    );
+}
+
+#[test]
+fn lost_messages_of_a_key_generation_are_sent_again() {
+    let (mut members, _) = generate_key(2, 2, |_| None);
+    members.iter_mut().for_each(|member| member.wait_until(START + 10));
+    for from in [0, 1].repeat(3) {
+        members[from].send_all().iter().for_each(|event| members[1 - from].hear(event).unwrap());
+    }
+    assert!(members.iter().all(|member| matches!(member.status(), Status::Ready { .. })));
+}
+
+#[test]
+fn a_retired_key_is_offered_no_more_and_still_signs_for_its_escrows() {
+    let mut market = Market::of(P2pkFrost, 2, &[Dawdles; 3]);
+    let terms = market.run().requester.query.machine.request().terms.clone();
+    for (oracle, mut member) in market.oracles.iter_mut().zip(generate_key(2, 3, Some).0) {
+        member.finish(earnest_protocol::frost::Outcome::Retire);
+        oracle.party.keyring.shares = vec![member.query.machine.share().unwrap().clone()];
+        assert!(oracle.party.keyring.share_for(&terms).is_none());
+    }
+    market.conduct = vec![Approves; 3];
+    assert!(market.run().worker_can_spend());
 }
 
 /// A market in which member 0 is in the first session, and has its messages to the Worker changed or dropped.

@@ -1,8 +1,8 @@
 //! t of n Oracles, under each lock.
 
-use earnest_protocol::message::{Commitment, EscrowType, MessageType, Pledge, Refusal, RefusalCode, Visibility};
+use earnest_protocol::message::{Commitment, EscrowType, MessageType, Pledge, Visibility};
 use earnest_protocol::requester::{Ask, Ending, Status};
-use earnest_protocol::{Disclosed, GRACE, Ignored, Inbound, worker};
+use earnest_protocol::{Disclosed, GRACE, Ignored, Inbound, Machine, worker};
 use nostr::Event;
 
 use crate::market::Conduct::*;
@@ -71,7 +71,11 @@ fn the_requester_goes_on_with_t_commitments_after_the_grace_and_not_with_fewer()
         assert!(is_paid(market.wait(1).run()));
 
         let mut market = Market::of(escrow_type, 2, &[Dead, Dead, Approves]);
-        assert_eq!(market.run().wait(TIME_ALLOWED).ending(), Some(Ending::NoQuorum { committed: 1, needed: 2 }));
+        let silent = public(&members(3))[..2].iter().rev().copied().collect();
+        assert_eq!(
+            market.run().wait(TIME_ALLOWED).ending(),
+            Some(Ending::NoQuorum { committed: 1, needed: 2, ruled_out: vec![], silent })
+        );
         assert!(market.proofs.is_empty());
     }
 }
@@ -101,8 +105,29 @@ fn a_worker_starts_only_on_the_word_of_t_oracles_that_it_trusts() {
     with_all_three.requester.hear(&with_all_three.oracles[0].send_one()).unwrap();
     assert_eq!(with_all_three.run().wait(100).run().worker.status(), worker::Status::Selected);
 
-    let refusal = Refusal::because(RefusalCode::Withdrawn, "untrusted_oracle");
-    assert_eq!(market.run().wait(GRACE).run().ending(), Some(Ending::WorkerRefused { refusal }));
+    // Its quote says whom it trusts, so no money is locked for a panel that it would refuse.
+    assert_eq!(market.run().wait(GRACE).run().wait(TIME_ALLOWED).ending(), Some(Ending::NoQuote));
+    assert!(market.proofs.is_empty());
+}
+
+#[test]
+fn of_several_oracles_for_one_seat_the_one_that_the_worker_trusts_is_hired() {
+    for trusted in public(&members(3)) {
+        let mut market = Market::of(EscrowType::Htlc, 1, &[Approves; 3]);
+        let policy = worker::Policy { oracles: vec![trusted], ..worker_policy() };
+        market.worker = new_worker(&market.sent[0], &policy, worker_keys()).unwrap();
+        assert!(is_paid(market.run()));
+    }
+}
+
+#[test]
+fn a_verdict_that_comes_after_the_grace_still_brings_its_version() {
+    let mut market = Market::of(EscrowType::P2pkQuorum, 2, &[Approves, Approves, Dawdles]);
+    assert!(is_paid(market.run().wait(GRACE).run()) && market.requester.query.machine.awaits_events());
+    market.conduct[2] = Approves;
+    let requester = &market.run().requester.query.machine;
+    assert_eq!(requester.bounty().unwrap().approvals(&requester.request().terms).len(), 3);
+    assert!(!requester.awaits_events());
 }
 
 #[test]

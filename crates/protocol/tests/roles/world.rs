@@ -194,7 +194,7 @@ pub fn issue(amount: u64, secret: String) -> Proof {
 }
 
 pub fn locked(lock: Lock, amounts: &[u64]) -> Vec<Proof> {
-    let mut rng = StdRng::seed_from_u64(amounts[0]);
+    let mut rng = StdRng::seed_from_u64(!amounts[0]);
     amounts.iter().map(|amount| issue(*amount, lock.secret(&rng.r#gen()))).collect()
 }
 

@@ -15,7 +15,7 @@ pub(crate) use entry::Entry;
 pub(crate) use queue::Scope;
 pub(crate) use when::Trigger;
 
-use crate::{Error, Kind, Operation, Token, Wallet};
+use crate::{Error, Kind, Operation, Token, TokenError, Wallet};
 
 #[derive(Clone, Default)]
 pub struct ReceiveOptions {
@@ -33,6 +33,15 @@ pub struct Receipt {
     pub is_duplicate: bool,
     /// If only part of the token could be settled in one swap, the operations that hold the rest.
     pub rest: Vec<Operation>,
+}
+
+/// One operation of a [`Receipt`].
+#[derive(Debug, Clone, serde::Serialize, schemars::JsonSchema)]
+pub struct Received {
+    #[serde(flatten)]
+    pub operation: Operation,
+    /// The token was offered before, and brought no new money.
+    pub duplicate: bool,
 }
 
 /// Which queued tokens to redeem. `None` matches all.
@@ -92,6 +101,32 @@ impl Wallet {
                 |(id, is_duplicate)| Ok(Receipt { operation: db.operation(id)?, is_duplicate, rest: db.parts_of(id)? });
             Ok(stored.into_iter().map(|one| one.and_then(receipt)).collect())
         })
+    }
+
+    /// Takes what [`crate::find_tokens`] found. Gives each operation once, and what is wrong with the rest.
+    pub async fn receive_found(
+        &self,
+        found: Vec<Result<Token, TokenError>>,
+        options: &ReceiveOptions,
+    ) -> Result<(Vec<Received>, Vec<Error>), Error> {
+        let (mut tokens, mut errors, mut received, mut listed) = (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
+        found
+            .into_iter()
+            .for_each(|one| one.map_or_else(|error| errors.push(error.into()), |token| tokens.push(token)));
+        for receipt in self.receive_many(tokens, options).await? {
+            match receipt {
+                Ok(Receipt { operation, is_duplicate: duplicate, rest }) if listed.insert(operation.id) => {
+                    received
+                        .extend([operation].into_iter().chain(rest).map(|operation| Received { operation, duplicate }));
+                }
+                Ok(_) => {}
+                Err(error) => errors.push(error),
+            }
+        }
+        match received.is_empty() {
+            true => Err(errors.into_iter().next().unwrap_or(TokenError::Empty.into())),
+            false => Ok((received, errors)),
+        }
     }
 
     /// Swaps now every matching group that is worth more than its fee, and gives the operations that were waiting.

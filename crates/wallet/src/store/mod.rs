@@ -54,6 +54,10 @@ impl Store {
         Ok(value)
     }
 
+    pub fn outside_changes(&self) -> Result<u64, Error> {
+        Ok(self.database.outside_changes()?)
+    }
+
     pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Event> {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.subscribers.lock().unwrap_or_else(PoisonError::into_inner).push(sender);

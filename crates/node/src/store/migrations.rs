@@ -5,10 +5,10 @@ use rusqlite::{Result, Transaction};
 use serde_json::{Value, json};
 
 pub const MIGRATIONS: [fn(&Transaction) -> Result<()>; 2] =
-    [|db| db.execute_batch(include_str!("../migrations/1.sql")), to_several_oracles];
+    [|db| db.execute_batch(include_str!("../../migrations/1.sql")), to_several_oracles];
 
 fn to_several_oracles(db: &Transaction) -> Result<()> {
-    db.execute_batch(include_str!("../migrations/2.sql"))?;
+    db.execute_batch(include_str!("../../migrations/2.sql"))?;
     for row in db.all("SELECT rowid FROM queries WHERE json_valid(state)", [], |row| row.get::<_, i64>(0))? {
         let Json(mut state) = db.query_row("SELECT state FROM queries WHERE rowid = ?", [row], |row| row.get(0))?;
         widen(&mut state);

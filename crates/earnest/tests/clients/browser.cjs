@@ -1,0 +1,179 @@
+// One visit by a new user, with a Worker and an Oracle's operator in other tabs.
+// With EARNEST_SCREENSHOTS, each page that it inspects is saved in that folder.
+
+const assert = require("node:assert/strict");
+const axe = require("axe-core");
+const { chromium } = require("playwright-core");
+
+const given = JSON.parse(process.env.GIVEN);
+const problems = [];
+
+async function open(browser, link) {
+  const page = await (await browser.newContext()).newPage();
+  page.setDefaultTimeout(Number(process.env.PATIENCE_MS ?? 90_000));
+  page.on("console", (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()));
+  page.on("pageerror", (error) => problems.push(error.stack));
+  page.on("request", (request) => new URL(request.url()).origin === new URL(link).origin || problems.push(request.url()));
+  await page.goto(link);
+  // A dialog covers the page.
+  const front = async () => ((await page.locator("dialog[open]").count()) ? page.locator("dialog[open]").last() : page);
+  return Object.assign(page, {
+    go: (name) => page.getByRole("link", { name, exact: true }).click(),
+    push: async (name) => (await front()).getByRole("button", { name, exact: true }).first().click(),
+    enter: async (label, text) => (await front()).getByLabel(label).first().fill(text),
+    see: (text) => page.getByText(text).first().waitFor(),
+  });
+}
+
+/** At both widths and in both themes: no barrier that axe can find, and nothing wider than the screen. */
+async function inspect(page, name) {
+  await page.locator(".loading").first().waitFor({ state: "detached" });
+  await page.evaluate(axe.source);
+  for (const [width, height, colorScheme] of [[390, 844, "dark"], [1280, 800, "light"]]) {
+    await page.setViewportSize({ width, height });
+    await page.emulateMedia({ colorScheme });
+    const { violations } = await page.evaluate(() => axe.run({ preload: false }));
+    problems.push(...violations.map(({ id, nodes }) => `${name} at ${width}: ${id} in ${nodes[0].html}`));
+    if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) problems.push(`${name} is wider than ${width}`);
+    const folder = process.env.EARNEST_SCREENSHOTS;
+    if (folder) await page.screenshot({ path: `${folder}/${name}-${width}.png`, fullPage: true, caret: "initial" });
+  }
+}
+
+async function chooseAMint(user) {
+  await user.see("No mint is trusted yet");
+  await inspect(user, "wallet-empty");
+  await user.go("Choose a mint");
+  await user.getByText("Online").nth(2).waitFor();
+  await inspect(user, "mints");
+  await user.enter("Search", new URL(given.impostor).host);
+  await user.locator("a.mint", { hasText: given.mint }).waitFor({ state: "detached" });
+  await user.locator("a.mint").click();
+  await user.see(given.markup);
+
+  await user.go("Mints");
+  await user.locator("a.mint", { hasText: given.mint }).press("Enter");
+  await user.see("whoever holds the key speaks for the mint");
+  await user.push("Write a review");
+  await user.getByLabel("4 ★").check();
+  await user.enter("Your experience", "It works for me.");
+  await user.push("Publish");
+  await user.locator(".row", { hasText: "It works for me." }).waitFor();
+  await inspect(user, "mint");
+  await user.getByRole("button", { name: "Trust this mint" }).press("Enter");
+  await user.keyboard.press("Enter");
+  await user.go("✓ Trusted: open the wallet");
+}
+
+async function useTheWallet(user) {
+  const balance = (label, value) => user.locator(".stat", { hasText: label }).getByText(value, { exact: true }).waitFor();
+  const receive = async (text, outcome) => {
+    await user.push("Receive");
+    await user.enter("Token", text);
+    await user.push("Receive");
+    await user.see(outcome);
+    await user.push("Done");
+  };
+  await receive(`Thanks! cashu:${given.tokens[0]}`, "too small to be worth");
+  await balance("Deferred", "1 sat");
+  await inspect(user, "wallet-deferred");
+  await receive(given.tokens[1], "too small to be worth");
+  await user.push("Redeem now");
+  await Promise.all([balance("Deferred", "0 sats"), balance("Spendable", "1 sat")]);
+  await receive(given.tokens[2], "Received 63 sats");
+  await receive(given.tokens[2], "brings no new money");
+
+  await user.push("Top up");
+  await user.enter("Amount in sats", "1000");
+  await user.push("Get an invoice");
+  await user.see("1,000 sats are in your wallet");
+  await user.keyboard.press("Escape");
+  await balance("Spendable", "1,064 sats");
+
+  await user.push("Send");
+  await user.enter("Amount", "40");
+  await user.push("Make the token");
+  await user.getByRole("img", { name: "Token as a QR code" }).waitFor();
+  await inspect(user, "send");
+  await user.push("Close");
+  await user.push("Take back");
+  await user.push("Take it back");
+  await user.see("Token taken back");
+
+  await user.push("Pay");
+  await user.enter("Lightning invoice", `lightning:${given.invoice}`);
+  await user.push("Continue");
+  await user.getByRole("button", { name: "Pay 21 sats" }).click();
+  await user.see("Paid 21 sats");
+  await user.push("Close");
+}
+
+async function post(user, kind, fields) {
+  await user.go("Bounties");
+  await user.go("Post a bounty");
+  await user.getByRole("radio", { name: kind }).check();
+  await user.getByLabel("Sandbox Oracle").check();
+  for (const [label, text] of Object.entries({ ...fields, "Bid in sats": "100" })) await user.enter(label, text);
+  await inspect(user, `post-${kind.slice(2)}`);
+  await user.push("Post the bounty");
+}
+
+const isPaid = (page) => page.locator(".standing").getByText("Paid", { exact: true }).waitFor();
+
+async function takeTheJob(worker, description) {
+  await worker.go("Jobs");
+  await worker.see(description);
+  await inspect(worker, "jobs");
+  await worker.locator(".row", { hasText: description }).getByRole("button", { name: "Quote" }).click();
+  await worker.push("Send the quote");
+  await worker.getByRole("heading", { name: "You are hired" }).waitFor();
+}
+
+async function main() {
+  const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium" });
+  const user = await open(browser, given.link);
+  await chooseAMint(user);
+  await useTheWallet(user);
+
+  await post(user, "A page", { Address: `${given.site}price` });
+  await isPaid(user);
+  assert.match(await user.locator(".answer").innerText(), /12\.5/);
+  assert.equal(await user.locator(".checks .mark:not(.good)").count(), 0);
+  await inspect(user, "bounty-page");
+
+  const worker = await open(browser, given.workerLink);
+  await post(user, "A photo", { "What the photo is to show": "The harbour at noon", Near: "53.54, 9.98", Within: "1" });
+  await takeTheJob(worker, "The harbour at noon");
+  await worker.getByLabel("Photos").setInputFiles(given.photo);
+  await inspect(worker, "hired");
+  await worker.push("Check and hand in");
+  await Promise.all([isPaid(worker), isPaid(user)]);
+  await user.waitForFunction(() => document.querySelector(".file img")?.naturalWidth > 0);
+  await inspect(user, "bounty-photo");
+
+  const oracle = await open(browser, given.oracleLink);
+  await post(user, "A task", { "What is to be done": "Say when the ferry leaves" });
+  await takeTheJob(worker, "Say when the ferry leaves");
+  await worker.enter("Note", `At six. ${given.markup}`);
+  await worker.push("Check and hand in");
+  await oracle.go("Bounties");
+  await oracle.locator("a.row", { hasText: "Your turn" }).click();
+  await oracle.see(given.markup);
+  await inspect(oracle, "judge");
+  await oracle.push("Approve");
+  await oracle.push("Approve and release");
+  await Promise.all([isPaid(worker), isPaid(user), user.see(given.markup)]);
+
+  for (const name of ["Bounties", "Wallet", "X-ray"]) {
+    await user.go(name);
+    await user.getByRole("heading", { name, exact: true }).waitFor();
+    await inspect(user, name.toLowerCase());
+  }
+  const stranger = await open(browser, new URL("/#/wallet", given.link).href);
+  await stranger.see("Not signed in");
+  await inspect(stranger, "signed-out");
+  await browser.close();
+  assert.deepEqual(problems, []);
+}
+
+main().catch((error) => (console.error(error, problems), process.exit(1)));

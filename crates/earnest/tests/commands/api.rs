@@ -1,0 +1,199 @@
+//! `earnest serve`, as a program sees it.
+
+use anyhow::Result;
+use earnest_sandbox::{Payment, Sandbox, invoice};
+use futures_util::future::try_join_all;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use crate::home::{Home, Running, eventually, text};
+
+struct Api {
+    url: String,
+    token: String,
+    process: Running,
+}
+
+async fn answer(request: RequestBuilder) -> Result<(u16, Value)> {
+    let response = request.send().await?;
+    Ok((response.status().as_u16(), response.json().await?))
+}
+
+impl Api {
+    async fn start(home: &Home, arguments: &[&str]) -> Result<Self> {
+        let mut process = home.start(&[&["serve", "--listen", "127.0.0.1:0"], arguments].concat())?;
+        let ready = process.until("ready").await?;
+        Ok(Self { url: text(&ready["url"]), token: ready["token"].as_str().unwrap_or_default().into(), process })
+    }
+
+    fn anonymous(&self, method: Method, path: &str) -> RequestBuilder {
+        let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+        client.request(method, format!("{}{path}", self.url))
+    }
+
+    fn call(&self, method: Method, path: &str) -> RequestBuilder {
+        self.anonymous(method, &format!("/api/v1{path}")).bearer_auth(&self.token)
+    }
+
+    async fn get(&self, path: &str) -> Result<Value> {
+        let (status, json) = answer(self.call(Method::GET, path)).await?;
+        anyhow::ensure!(status == 200, "{path}: {json}");
+        Ok(json)
+    }
+
+    async fn spend(&self, path: &str, key: &str, body: &Value) -> Result<(u16, Value)> {
+        answer(self.call(Method::POST, path).header("idempotency-key", key).json(body)).await
+    }
+}
+
+async fn funded(sandbox: &Sandbox) -> Result<Home> {
+    sandbox.wallet("user", 1000).await?;
+    Ok(Home::empty(sandbox, "user"))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_call_in_the_document_but_the_directorys_reads_needs_the_token() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let api = Api::start(&funded(&sandbox).await?, &[]).await?;
+    let (_, document) = answer(api.anonymous(Method::GET, "/api/v1/openapi.json")).await?;
+    let mut open = Vec::new();
+    for (path, methods) in document["paths"].as_object().unwrap() {
+        for (method, call) in methods.as_object().unwrap() {
+            let request = || api.anonymous(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""));
+            let status = request().send().await?.status();
+            assert_eq!(request().bearer_auth("0".repeat(64)).send().await?.status(), status);
+            assert_eq!(status == 401, call["security"].is_array(), "{method} {path}");
+            open.extend((status != 401).then(|| format!("{method} {}", path.replace("/api/v1", ""))));
+        }
+    }
+    open.sort();
+    assert_eq!(open, ["get /mints", "get /mints/events", "get /mints/xray", "get /mints/{id}", "get /session"]);
+    for reference in document.to_string().split("\"$ref\":\"#").skip(1) {
+        assert!(document.pointer(reference.split('"').next().unwrap()).is_some(), "{reference:.60}");
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_link_sets_a_cookie_that_other_hosts_and_origins_cannot_use() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let api = Api::start(&funded(&sandbox).await?, &[]).await?;
+    assert!(!api.anonymous(Method::GET, "/?token=wrong").send().await?.headers().contains_key("set-cookie"));
+    let signed_in = api.anonymous(Method::GET, &format!("/?token={}", api.token)).send().await?;
+    let cookie = signed_in.headers()["set-cookie"].to_str()?;
+    assert!(cookie.contains("HttpOnly; SameSite=Strict") && signed_in.headers()["location"] == "/");
+    let rebound = api.url.replace("http://127.0.0.1", "evil.example");
+    for (name, value, status) in [
+        ("origin", api.url.as_str(), 200),
+        ("origin", "https://evil.example", 403),
+        ("origin", "http://127.0.0.1:1", 403),
+        ("origin", "null", 403),
+        ("host", &rebound, 403),
+        ("sec-fetch-site", "same-site", 401),
+    ] {
+        let request = api.anonymous(Method::GET, "/api/v1/wallet/balance").header(name, value);
+        let response = request.header("cookie", cookie.split(';').next().unwrap()).send().await?;
+        assert_eq!(response.status(), status, "{name}: {value}");
+        assert!(response.headers()["content-security-policy"].to_str()?.starts_with("default-src 'none'"));
+    }
+    let exposed = Home::empty(&sandbox, "user").try_json(&["serve", "--listen", "0.0.0.0:0"]).await?;
+    assert!(exposed.0 == 2 && text(&exposed.1["error"]["message"]).contains("in the clear"));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn answers_have_the_shape_of_the_commands_json() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let (home, _listings) = (funded(&sandbox).await?, sandbox.list_mints(&sandbox.mint_url).await?);
+    home.json(&["mints", "sync"]).await?;
+    let api = Api::start(&home, &["--no-probe"]).await?;
+    let mints = api.get("/mints").await?;
+    assert!(mints["mints"].as_array().unwrap().len() == 2 && mints == home.json(&["mints", "list"]).await?);
+    assert_eq!(api.get("/wallet/balance").await?, home.json(&["wallet", "balance"]).await?);
+    for (path, status, code) in
+        [("/mints?nuts=x", 400, "usage"), ("/mints/no.example", 404, "unknown_mint"), ("/nope", 404, "no_such_call")]
+    {
+        let (got, json) = answer(api.call(Method::GET, path)).await?;
+        assert_eq!((got, &json["error"]["code"]), (status, &json!(code)));
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_repeated_spend_costs_once_at_the_same_time_and_after_a_restart() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let (home, oracle) = (funded(&sandbox).await?, nostr::Keys::generate().public_key());
+    let mut api = Api::start(&home, &[]).await?;
+    let calls = [
+        ("/wallet/send", json!({ "amount": 100 }), "id"),
+        ("/wallet/pay", json!({ "invoice": invoice(200, Payment::Succeeds).to_string() }), "id"),
+        ("/bounties", json!({ "task": "Wave", "bid": 50, "oracles": [oracle], "visibility": "public" }), "query_id"),
+    ];
+    for (path, body, id) in &calls {
+        assert_eq!(answer(api.call(Method::POST, path).json(body)).await?.0, 400);
+        let mut answers = try_join_all((0..4).map(|_| api.spend(path, path, body))).await?;
+        api.process.signal("KILL").await?;
+        api = Api::start(&home, &[]).await?;
+        answers.push(api.spend(path, path, body).await?);
+        assert!(answers.iter().all(|(status, json)| *status == 200 && json[id] == answers[0].1[id]), "{answers:?}");
+    }
+    assert!((690..=700).contains(&home.balance().await?[0]));
+    assert_eq!(api.get("/bounties").await?["bounties"].as_array().unwrap().len(), 1);
+    let (status, reused) = api.spend("/wallet/send", "/wallet/send", &json!({ "amount": 101 })).await?;
+    assert_eq!((status, &reused["error"]["code"]), (422, &json!("key_reused")));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bounty_is_paid_and_only_the_private_stream_tells_of_it() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let cast = sandbox.cast(&sandbox.mint_url).await?;
+    let home = funded(&sandbox).await?.with("EARNEST_MARGIN", "10s");
+    let api = Api::start(&home, &["--oracle", &cast.oracle_key.to_hex()]).await?;
+    let mut private = api.call(Method::GET, "/events").send().await?;
+    let public = api.anonymous(Method::GET, "/api/v1/mints/events").send().await?;
+    let order =
+        json!({ "url": sandbox.site.page("price"), "bid": 100, "visibility": "requester_only", "contains": ["12.5"] });
+    let id = text(&api.spend("/bounties", "one", &order).await?.1["query_id"]);
+    let bounty = api.get(&format!("/bounties/{id}?wait=120")).await?;
+    assert!(
+        bounty["state"] == "approved" && bounty["paid"] == 100 && text(&bounty["body"]).contains("12.5"),
+        "{bounty}"
+    );
+    assert!(bounty["evidence"][0]["checks"].as_array().unwrap().iter().all(|check| check["outcome"] == "passed"));
+    let proof = api
+        .anonymous(Method::GET, &text(&bounty["evidence"][0]["files"][0]["href"]))
+        .bearer_auth(&api.token)
+        .send()
+        .await?;
+    assert!(proof.headers()["content-disposition"].to_str()?.starts_with("attachment"));
+
+    let mut heard = String::new();
+    while !heard.contains(r#""stage":"approved""#) {
+        heard += std::str::from_utf8(&eventually(private.chunk()).await??.unwrap())?;
+    }
+    assert!(heard.starts_with("event: ready") && heard.contains("event: operation") && !heard.contains("cashuB"));
+    let (mut api, mut public, mut heard) = (api, public, Vec::new());
+    assert_eq!(api.process.signal("TERM").await?, Some(0));
+    while let Ok(Some(chunk)) = public.chunk().await {
+        heard.extend(chunk);
+    }
+    let heard = String::from_utf8(heard)?;
+    assert!(heard.contains("event: ready") && !heard.contains("event: bounty") && !heard.contains("event: operation"));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_public_directory_has_no_wallet() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let (home, _listings) = (Home::empty(&sandbox, "public"), sandbox.list_mints(&sandbox.mint_url).await?);
+    let api = Api::start(&home, &["--directory-only"]).await?;
+    let mut changes = api.anonymous(Method::GET, "/api/v1/mints/events").send().await?;
+    while api.get("/mints").await?["mints"].as_array().unwrap().len() < 2 {
+        eventually(changes.chunk()).await??;
+    }
+    assert_eq!(api.get("/session").await?["has_wallet"], false);
+    assert_eq!(answer(api.call(Method::GET, "/wallet/balance")).await?.0, 404);
+    assert!(api.token.is_empty() && !home.path.join("wallet.db").exists() && !home.path.join("bounties.db").exists());
+    Ok(())
+}

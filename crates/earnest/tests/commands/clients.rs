@@ -1,0 +1,71 @@
+//! Chromium and the official MCP client, driven by the scripts in `tests/clients`.
+
+use anyhow::{Result, ensure};
+use earnest_directory::publish::Draft;
+use earnest_net::relay::{Relays, Transport};
+use earnest_sandbox::{Outside, Payment, Sandbox, Shot, invoice};
+use earnest_wallet::{CurrencyUnit, SendAmount, SendRequest};
+use serde_json::{Value, json};
+
+use crate::home::Home;
+
+const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
+
+async fn run(script: &str, given: Value) -> Result<()> {
+    let mut node = tokio::process::Command::new("node");
+    node.arg(format!("{}/tests/clients/{script}", env!("CARGO_MANIFEST_DIR"))).env("GIVEN", given.to_string());
+    let output = node.env("NODE_PATH", Outside::tool("clients/node_modules")?).kill_on_drop(true).output().await?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+    Ok(())
+}
+
+async fn tokens(sandbox: &Sandbox, amounts: &[u64]) -> Result<Vec<String>> {
+    let (wallet, mut tokens) = (sandbox.wallet("sender", 2000).await?, Vec::new());
+    for amount in amounts {
+        let (mint, amount) = (sandbox.mint_url.clone(), SendAmount::Exactly((*amount).into()));
+        let request = SendRequest { mint, unit: CurrencyUnit::Sat, amount, lock: None, idempotency_key: None };
+        tokens.push(wallet.send(&request).await?.token().unwrap().to_owned());
+    }
+    Ok(tokens)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "second tier: needs Chromium"]
+async fn a_new_user_does_everything_in_a_browser() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let (mint, relay) = (&sandbox.mint_url, &sandbox.relays[0].url);
+    let (listings, cast) = (sandbox.list_mints(mint).await?, sandbox.cast(mint).await?);
+    let hostile = Draft::review(listings.impostor_url.as_str(), Some(1), MARKUP)?;
+    let hostile = hostile.sign(&nostr::Keys::generate(), nostr::Timestamp::now().as_secs());
+    Relays::new(sandbox.net()?, vec![relay.clone()]).publish(relay, &hostile).await?;
+
+    let home = Home::empty(&sandbox, "user").with("EARNEST_MARGIN", "10s").with("EARNEST_SKEW", "5s");
+    home.json(&["init"]).await?;
+    let mut server = home.start(&["serve", "--listen", "127.0.0.1:0"])?;
+    let photo = sandbox.path("harbour.jpg");
+    // It has to be dated within the job's hour, which has yet to begin.
+    let shot = Shot { time: Some(nostr::Timestamp::now().as_secs() + 1800), ..Shot::at("53.541,9.984".parse()?) };
+    std::fs::write(&photo, sandbox.camera.take(&shot)?)?;
+    let given = json!({
+        "link": server.until("ready").await?["link"], "workerLink": cast.worker.link(), "oracleLink": cast.oracle.link(),
+        "mint": mint, "impostor": listings.impostor_url, "site": sandbox.site.url, "markup": MARKUP, "photo": photo,
+        "tokens": tokens(&sandbox, &[1, 1, 64]).await?, "invoice": invoice(21, Payment::Succeeds).to_string(),
+    });
+    run("browser.cjs", given).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "second tier: needs the MCP client library"]
+async fn the_official_mcp_client_completes_a_bounty_and_is_held_to_the_budget() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let (_listings, cast) = (sandbox.list_mints(&sandbox.mint_url).await?, sandbox.cast(&sandbox.mint_url).await?);
+    let home = Home::new(&sandbox, "agent", &sandbox.mint_url.to_string()).await?.with("EARNEST_MARGIN", "10s");
+    let given = json!({
+        "command": env!("CARGO_BIN_EXE_earnest"), "home": home.path, "oracle": cast.oracle_key, "site": sandbox.site.url,
+        "variables": home.variables, "token": tokens(&sandbox, &[1024]).await?[0],
+    });
+    run("mcp.cjs", given).await?;
+    let spent = 1023 - home.balance().await?[0];
+    assert!((200..=250).contains(&spent), "{spent}");
+    Ok(())
+}

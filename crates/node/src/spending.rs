@@ -1,0 +1,97 @@
+//! Spending for programs, which may repeat a call or run away.
+
+use earnest_protocol::message::EscrowType;
+use earnest_protocol::requester::{Ask, Requester};
+use earnest_protocol::{Hash32, Machine, MintUrl, QueryId, Standing};
+use earnest_wallet::{CurrencyUnit, State};
+use serde::Serialize;
+
+use crate::{Error, Node, Order};
+
+const MAX_KEY: usize = 255;
+/// The proofs that a lock is allowed to pay the mint's fee for: for each token, and once more for its inputs.
+const PROOFS_ALLOWED_FOR: u64 = 16;
+
+/// A call under an idempotency key. Repeating it gives the first one's outcome, and spends nothing more.
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub(crate) key: String,
+    pub(crate) request: Hash32,
+}
+
+/// The most that bounties posted under its name may cost, with all fees, over the whole life of a home.
+#[derive(Debug, Clone)]
+pub struct Budget {
+    pub name: String,
+    pub sats: u64,
+}
+
+impl Call {
+    pub fn new(key: &str, request: &impl Serialize) -> Result<Self, Error> {
+        if !(1..=MAX_KEY).contains(&key.len()) {
+            return Err(Error::BadOrder(format!("an idempotency key has 1 to {MAX_KEY} bytes")));
+        }
+        Ok(Self { key: key.to_owned(), request: Hash32::of(serde_json::json!(request).to_string().as_bytes()) })
+    }
+
+    /// For the wallet, which also has keys of our own making.
+    pub fn wallet_key(&self) -> String {
+        format!("call {}", self.key)
+    }
+}
+
+pub(crate) fn lock_key(query: QueryId) -> String {
+    format!("lock {query}")
+}
+
+impl Node {
+    /// Stores a new bounty for [`Node::attend`] or [`Node::follow`] to drive.
+    pub fn post(&self, order: &Order, call: Option<&Call>, budget: Option<&Budget>) -> Result<QueryId, Error> {
+        // Before any check, as the money that the first call took may have been the last.
+        if let Some(earlier) = call.map(|call| self.store.decision(call)).transpose()?.flatten() {
+            return earlier.parse().map_err(|_| Error::KeyReused);
+        }
+        let ask = self.ask_for(order, |_| {})?;
+        self.check_can_pay(&ask.mint, ask.bid, ask.escrow_type)?;
+        budget.map(|budget| self.settle_charges(budget)).transpose()?;
+        let charge = budget.zip(Some(self.most_cost(&ask)?));
+        self.store.insert_once(&self.with_env(|env| Requester::open(ask, env))?, call, charge, self.now())
+    }
+
+    /// The mint that this call spends from. The richest may be another by the time that it is repeated.
+    pub fn mint_for(&self, call: &Call, named: Option<MintUrl>, unit: &CurrencyUnit) -> Result<MintUrl, Error> {
+        let proposed = named.or(self.wallet.mint_to_spend_from(unit)?).ok_or(Error::NoMint)?;
+        self.store.decide_once(call, proposed.to_string())?.parse().map_err(|_| Error::KeyReused)
+    }
+
+    /// What open bounties may yet cost counts as spent.
+    pub fn left_of(&self, budget: &Budget) -> Result<u64, Error> {
+        self.settle_charges(budget)?;
+        Ok(budget.sats.saturating_sub(self.store.charged(budget)?))
+    }
+
+    /// The wallet is held to this, so a mint that raises its fee makes the bounty fail and not the budget.
+    fn most_cost(&self, ask: &Ask) -> Result<u64, Error> {
+        let oracles = if ask.escrow_type == EscrowType::Htlc { 1 } else { ask.oracles.len() as u64 };
+        let profile = self.wallet.profile(&ask.mint)?;
+        let ppk = profile.iter().flat_map(|profile| &profile.keysets).map(|keyset| keyset.input_fee_ppk).max();
+        let mint_fee = ppk.unwrap_or(0).saturating_mul(PROOFS_ALLOWED_FOR).div_ceil(1000);
+        let fees = ask.max_oracle_fee.to_u64().saturating_add(mint_fee).saturating_mul(oracles);
+        Ok(ask.bid.to_u64().saturating_add(fees).saturating_add(mint_fee.saturating_mul(2)))
+    }
+
+    fn settle_charges(&self, budget: &Budget) -> Result<(), Error> {
+        for id in self.store.open_charges(budget)? {
+            let Some(requester) = self.store.load::<Requester>(id)?.map(|query| query.machine) else { continue };
+            let is_over = requester.standing() == Standing::Done;
+            let lock = self.wallet.operation_with_key(&lock_key(id))?.filter(|lock| lock.state == State::Finalized);
+            let refunded = requester.bounty().and_then(|bounty| bounty.refunded()).map_or(0, |sats| sats.to_u64());
+            match lock.map(|lock| (lock.amount.to_u64() + lock.fee.to_u64()).saturating_sub(refunded)) {
+                Some(cost) => self.store.lower_charge(id, cost, is_over)?,
+                None if is_over => self.store.lower_charge(id, 0, true)?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! A Requester, a Worker and an Oracle that stay running, each with a web app.
+
+use earnest_node::{Node, OracleOptions, Service, Settings, WorkerOptions};
+use earnest_protocol::{MintUrl, Timing};
+use earnest_wallet::{CurrencyUnit, Seed, Wallet};
+use earnest_web::{Options, Server};
+use nostr::PublicKey;
+use tokio::task::JoinSet;
+
+use crate::{Sandbox, fund};
+
+/// Seconds rather than minutes, so that a refund is worth waiting for.
+pub const TIMING: Timing = Timing { skew: 5, margin: 10, release_wait: 30 };
+pub const FUNDS: u64 = 10_000;
+const ORACLE_FEE_PPM: u32 = 30_000;
+
+pub struct Cast {
+    /// It holds [`FUNDS`].
+    pub requester: Server,
+    /// It proves pages by itself. Photos and tasks are taken in its app.
+    pub worker: Server,
+    /// Tasks are judged in its app.
+    pub oracle: Server,
+    pub oracle_key: PublicKey,
+    _roles: JoinSet<()>,
+}
+
+impl Sandbox {
+    pub async fn cast(&self, mint: &MintUrl) -> anyhow::Result<Cast> {
+        let settings = || Settings { timing: TIMING, ..self.settings() };
+        let node = async |name: &str| {
+            Wallet::create(&self.path(name), &Seed::generate(), self.net()?)?.trust(mint).await?;
+            anyhow::Ok(Node::open(&self.path(name), self.net()?, settings())?)
+        };
+        let (requester, worker, oracle) = (node("requester").await?, node("worker").await?, node("oracle").await?);
+        fund(requester.wallet(), mint, FUNDS, &CurrencyUnit::Sat).await?;
+
+        let (oracle_key, mut roles) = (oracle.public_key(), JoinSet::new());
+        let options =
+            OracleOptions { name: "Sandbox Oracle".into(), is_attended: true, ..Self::oracle_options(ORACLE_FEE_PPM) };
+        roles.spawn(keep_running(oracle.start_oracle(options).await?.service));
+        roles.spawn(keep_running(worker.start_worker(WorkerOptions::trusting(vec![oracle_key])).await?));
+        let app = async |name: &str| {
+            let options =
+                Options { listen: ([127, 0, 0, 1], 0).into(), oracles: vec![oracle_key], ..Options::default() };
+            anyhow::Ok(Server::start(&self.path(name), self.net()?, settings(), options).await?)
+        };
+        Ok(Cast {
+            requester: app("requester").await?,
+            worker: app("worker").await?,
+            oracle: app("oracle").await?,
+            oracle_key,
+            _roles: roles,
+        })
+    }
+}
+
+async fn keep_running<S>(mut service: Service<S>) {
+    while service.next().await.is_some() {}
+}

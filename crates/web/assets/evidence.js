@@ -1,0 +1,61 @@
+// What was proven, and each check behind it.
+
+import { h } from "./dom.js";
+import { capital, key, size, theirs, time } from "./format.js";
+import { card, dotted, note } from "./parts.js";
+
+const MOST_CHARACTERS = 100_000;
+const OUTCOMES = { passed: ["✓", "Passed", "good"], failed: ["✕", "Failed", "bad"], not_shown: ["–", "Not checked here", ""] };
+
+export const place = ({ lat, lon }) => `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
+
+// As it was sent: parsing JSON to indent it could change its numbers and drop repeated keys.
+const body = (text) => [
+  h("pre.answer", { tabindex: 0, role: "group", "aria-label": "The site’s answer" }, theirs(text.slice(0, MOST_CHARACTERS))),
+  text.length > MOST_CHARACTERS && h("p.hint", "This is its beginning. The proof file has all of it."),
+];
+
+function check({ claim, outcome, reasons }) {
+  const [mark, says, tone] = OUTCOMES[outcome];
+  return h("li",
+    h(`span.mark.${tone}`, { role: "img", "aria-label": says }, mark),
+    h("div", theirs(capital(claim)), outcome === "not_shown" && h("p.hint", says), reasons.map((reason) => h("p.hint", theirs(capital(reason))))),
+  );
+}
+
+function file({ href, name, size: bytes, is_image, time: taken, gps, distance_km, signer }) {
+  const signed = dotted(taken && time(taken), gps && place(gps), distance_km != null && `${distance_km.toFixed(2)} km from the spot`, signer && ["signed by ", theirs(signer)]);
+  return h("figure.file",
+    is_image && h("img", { src: href, alt: "The Worker’s photo" }),
+    h("figcaption", h("a", { href, download: name }, name), h("span.hint", ` ${size(bytes)}`), signed.length > 0 && h("p.hint", signed)),
+  );
+}
+
+const contents = (version) => [
+  version.other_body != null && body(version.other_body),
+  version.notes && h("blockquote.prose", h("p.hint", "The Worker’s note"), theirs(version.notes)),
+  version.files.map(file),
+];
+
+function checks(version) {
+  const witness = dotted(version.time && ["Fetched ", time(version.time)], version.notary_key && ["notary ", key(version.notary_key)]);
+  return [h("ul.checks", version.checks.map(check)), witness.length > 0 && h("p.hint", witness)];
+}
+
+export function proof({ body: text, evidence, differs, warnings, decide_by, kind, state }) {
+  const agreed = evidence.find((version) => version.agreed);
+  const by = (version) => version.oracles.map((oracle, place) => [place > 0 && " and ", key(oracle)]);
+  const other = (version) => card(["Judged by ", by(version)],
+    !version.accepted ? note("bad", "This evidence fails the checks here. Do not rely on it.") : !version.agreed && note("warn", "Too few Oracles vouch for this version."),
+    contents(version),
+    checks(version),
+  );
+  return [
+    warnings.map((warning) => note("warn", "An Oracle warns: ", theirs(warning))),
+    state === "approved" && evidence.length === 0 && note("warn", "The proof was approved, but it has not arrived. It is still being fetched."),
+    differs && note("warn", "The Oracles’ evidence differs. A site may answer each request differently, or an Oracle may lie."),
+    agreed && card(decide_by ? "The Worker’s result" : kind === "web" ? "Proven answer" : "Approved result", text != null && body(text), contents(agreed)),
+    agreed?.checks.length > 0 && card("Checks", checks(agreed)),
+    evidence.filter((version) => version !== agreed).map(other),
+  ];
+}

@@ -1,0 +1,135 @@
+//! What handlers take from a request. Whatever cannot be read is refused in the API's own form.
+
+use std::sync::Arc;
+
+use aide::OperationInput;
+use aide::generate::GenContext;
+use aide::openapi::Operation;
+use aide::operation::{ParamLocation, add_parameters, parameters_from_schema};
+use axum::Json;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::request::Parts;
+use earnest_node::{Call, Node};
+use earnest_protocol::QueryId;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::App;
+use crate::failure::Failure;
+
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
+        let json = Json::from_request(request, state).await;
+        json.map(|Json(body)| Self(body)).map_err(|why| Failure::new(why.status(), "usage", why.body_text()))
+    }
+}
+
+impl<T: JsonSchema> OperationInput for Body<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Json::<T>::operation_input(context, operation);
+    }
+}
+
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        Query::try_from_uri(&parts.uri).map(|Query(params)| Self(params)).map_err(|why| Failure::usage(why.body_text()))
+    }
+}
+
+impl<T: JsonSchema> OperationInput for Params<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Query::<T>::operation_input(context, operation);
+    }
+}
+
+pub struct InPath<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for InPath<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        Path::from_request_parts(parts, state)
+            .await
+            .map(|Path(value)| Self(value))
+            .map_err(|why| Failure::usage(why.body_text()))
+    }
+}
+
+impl<T: JsonSchema> OperationInput for InPath<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Path::<T>::operation_input(context, operation);
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OfQuery {
+    /// The whole query id.
+    #[schemars(with = "String")]
+    pub id: QueryId,
+}
+
+/// The home's node. Only routes that need the token take it.
+pub struct Home(pub Node);
+
+impl FromRequestParts<Arc<App>> for Home {
+    type Rejection = Failure;
+
+    async fn from_request_parts(_: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
+        app.node.clone().map(Self).ok_or_else(|| Failure::not_found("no_wallet", "this server is only a directory"))
+    }
+}
+
+impl OperationInput for Home {}
+
+pub struct SignedIn(pub bool);
+
+impl FromRequestParts<Arc<App>> for SignedIn {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
+        Ok(Self(app.guard.admits(&parts.headers)))
+    }
+}
+
+impl OperationInput for SignedIn {}
+
+#[derive(JsonSchema)]
+pub struct IdempotencyKey {
+    /// Any text of up to 255 bytes, new for each payment. A call that is repeated with it spends nothing more.
+    #[schemars(rename = "Idempotency-Key")]
+    key: String,
+}
+
+impl IdempotencyKey {
+    pub fn of(&self, name: &str, request: &impl Serialize) -> Result<Call, Failure> {
+        Ok(Call::new(&self.key, &(name, request))?)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let key = parts.headers.get("idempotency-key").and_then(|key| key.to_str().ok());
+        let missing =
+            || Failure::usage("a call that spends needs an Idempotency-Key header, so that it is safe to repeat");
+        Ok(Self { key: key.ok_or_else(missing)?.to_owned() })
+    }
+}
+
+impl OperationInput for IdempotencyKey {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let schema = <Self as JsonSchema>::json_schema(&mut context.schema);
+        let header = parameters_from_schema(context, schema, ParamLocation::Header);
+        add_parameters(context, operation, header);
+    }
+}

@@ -1,0 +1,109 @@
+//! The calls under `/api/v1`. The OpenAPI document is made from the same routes and types that answer them.
+
+mod bounties;
+mod bounty_view;
+mod extract;
+mod jobs;
+mod mints;
+mod wallet;
+
+use std::sync::Arc;
+
+use aide::axum::ApiRouter;
+use aide::axum::routing::get_with;
+use aide::openapi::{OpenApi, SecurityScheme};
+use aide::transform::{TransformOpenApi, TransformOperation};
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{any, get};
+use axum::{Json, Router};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use self::extract::SignedIn;
+use crate::failure::{Failed, Failure};
+use crate::{App, assets, events, guard};
+
+type Routes = ApiRouter<Arc<App>>;
+type Answer<T> = Result<Json<T>, Failure>;
+
+fn described(id: &'static str, summary: &'static str) -> impl FnOnce(TransformOperation) -> TransformOperation {
+    move |operation| operation.id(id).summary(summary)
+}
+
+pub fn routes(app: &Arc<App>) -> Router {
+    aide::generate::reset_context();
+    aide::generate::in_context(|context| {
+        let settings = schemars::generate::SchemaSettings::draft2020_12().with(|settings| {
+            settings.definitions_path = "#/components/schemas/".into();
+        });
+        context.schema = settings.into_generator();
+    });
+    let public_stream = get_with(
+        async |State(app): State<Arc<App>>| events::listen(&app, true),
+        described("follow_mints", "The directory's events"),
+    );
+    let mut api = mints::reads()
+        .api_route("/session", get_with(session, described("session", "What this server offers the caller")))
+        .api_route("/mints/events", public_stream);
+    let mut unknown =
+        any(async || Failure::not_found("no_such_call", "there is no such call. See /api/v1/openapi.json"));
+    if app.node.is_some() {
+        let stream = get_with(
+            async |State(app): State<Arc<App>>| events::listen(&app, false),
+            described("follow", "All events"),
+        );
+        let own = [mints::writes(), wallet::routes(), bounties::routes(), jobs::routes()]
+            .into_iter()
+            .fold(Routes::new(), Routes::merge);
+        let own = own.api_route("/events", stream).with_path_items(|path| path.security_requirement("token"));
+        api = api.merge(own.route_layer(from_fn_with_state(app.clone(), guard::require_token)));
+        unknown = unknown.layer(from_fn_with_state(app.clone(), guard::require_token));
+    }
+    let mut document = OpenApi::default();
+    let routes = Routes::new().nest("/api/v1", api).finish_api_with(&mut document, describe_all);
+    let document = Json(serde_json::json!(document));
+    routes
+        .route("/api/v1/openapi.json", get(async move || document))
+        .route("/api/{*rest}", unknown)
+        .merge(assets::routes())
+        .method_not_allowed_fallback(async || {
+            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "this call takes another method")
+        })
+        .layer(from_fn_with_state(app.clone(), guard::screen))
+        .with_state(app.clone())
+}
+
+fn describe_all(api: TransformOpenApi) -> TransformOpenApi {
+    let (bearer_format, extensions) = Default::default();
+    let description = Some("Printed by `earnest serve`.".into());
+    api.title("Earnest")
+        .version(env!("CARGO_PKG_VERSION"))
+        .description("Amounts are sats unless a unit is given, times are Unix seconds, and keys are hex.")
+        .security_scheme(
+            "token",
+            SecurityScheme::Http { scheme: "bearer".into(), bearer_format, description, extensions },
+        )
+        .default_response::<Json<Failed>>()
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Session {
+    /// `false` for a public directory.
+    has_wallet: bool,
+    signed_in: bool,
+    /// The home's key, once signed in.
+    pubkey: Option<String>,
+    /// Those that the server was started with, once signed in.
+    oracles: Vec<String>,
+}
+
+async fn session(State(app): State<Arc<App>>, SignedIn(signed_in): SignedIn) -> Json<Session> {
+    Json(Session {
+        has_wallet: app.node.is_some(),
+        signed_in,
+        pubkey: app.node.as_ref().filter(|_| signed_in).map(|node| node.public_key().to_hex()),
+        oracles: app.oracles.iter().filter(|_| signed_in).map(ToString::to_string).collect(),
+    })
+}

@@ -1,0 +1,39 @@
+//! The pages: one HTML file, a style sheet and ES modules, served as they are written.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+
+use crate::App;
+
+macro_rules! embedded {
+    ($($media_type:literal: [$($name:literal),*]),*) => {
+        [$($((concat!("/assets/", $name), $media_type, include_str!(concat!("../assets/", $name)))),*),*]
+    };
+}
+
+pub fn routes() -> Router<Arc<App>> {
+    let assets = embedded! {
+        "text/css; charset=utf-8": ["style.css"],
+        "image/svg+xml": ["icon.svg"],
+        "text/javascript; charset=utf-8": [
+            "app.js", "api.js", "dom.js", "live.js", "format.js", "parts.js", "mints.js", "mint.js", "chart.js", "wallet.js", "purse.js",
+            "bounties.js", "ask.js", "oracles.js", "bounty.js", "evidence.js", "jobs.js", "xray.js"
+        ]
+    };
+    assets.into_iter().fold(Router::new().route("/", get(index)), |routes, (path, media_type, text)| {
+        routes.route(path, get(async move || ([(CONTENT_TYPE, media_type)], text)))
+    })
+}
+
+async fn index(State(app): State<Arc<App>>, Query(query): Query<HashMap<String, String>>) -> Response {
+    match query.get("token") {
+        Some(token) => app.guard.sign_in(token),
+        None => Html(include_str!("../assets/index.html")).into_response(),
+    }
+}
