@@ -28,5 +28,6 @@ export function probeChart(probes) {
     h(".axis.hint", h("span", `${top} ms`), h("span", "0")),
     h(".columns", { role: "img", "aria-label": `${counted(probes.length, "probe")}, of which ${failures} failed` }, bars.map(column)),
     h("figcaption.hint", time(probes[0].at), probes.length > 1 && time(probes.at(-1).at)),
+    h("p.hint.legend", "Bars are the time to answer. The tall marks under them are where probes failed."),
   );
 }

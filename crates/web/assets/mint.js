@@ -5,7 +5,7 @@ import { probeChart } from "./chart.js";
 import { h } from "./dom.js";
 import { counted, day, key, percent, theirs, time } from "./format.js";
 import { source } from "./live.js";
-import { fee, marks } from "./mints.js";
+import { fee, marks, titleOf } from "./mints.js";
 import { action, area, back, badge, card, choice, confirm, dialog, dotted, empty, facts, field, form, heading, link, note, rows, stat, toast } from "./parts.js";
 
 const NUTS = {
@@ -57,6 +57,7 @@ function binding(mint) {
   const proves =
     mint.kind === "fedimint" ? "A federation cannot be asked whose it is, so nothing ties these listings to its guardians."
     : mint.operator ? ["The key ", key(mint.operator), " announced this address, and the mint there names that key. So whoever holds the key speaks for the mint."]
+    : mint.listed_by.length === 0 ? "Nobody has announced it, so no key is known to speak for it."
     : isUnknown ? "The mint has not answered in the last day, so it is not known whether it names any of these keys."
     : "The mint names no key that announced it. That is usual, as most mints are listed by other people.";
   return card("Who lists it",
@@ -84,11 +85,11 @@ function terms({ info, holds_escrow, network }) {
 function body(mint) {
   const isProbed = mint.probes.length > 0;
   return [
-    mint.status === "offline" && note("bad", `It has failed ${counted(mint.failures, "probe")} in a row, last on `, time(mint.checked_at), ": ", theirs(mint.problem)),
+    mint.status === "offline" && note("bad", "It did not answer on ", time(mint.checked_at), " (", theirs(mint.problem), ").", mint.failures > 1 && ` That makes ${mint.failures} probes in a row.`),
     mint.is_missing_from_its_urls && note("warn", "The mint lists its own addresses, and this is not one of them."),
     mint.info?.motd && note("info", "The mint’s notice: ", theirs(mint.info.motd)),
     h(".stats",
-      stat("Score", mint.score.toFixed(2), "Starts at 3.50, and moves with reviews"),
+      stat("Score", mint.score.toFixed(2), "Each mint starts at 3.50"),
       stat("Rating", mint.rating?.toFixed(1) ?? "–", dotted(counted(mint.reviews, "review"), mint.ratings_from_circles > 0 && `${mint.ratings_from_circles} from your circles`)),
       stat("Uptime", mint.uptime == null ? "–" : percent(mint.uptime), `${counted(mint.probes.length, "probe")} in 30 days`),
       stat("Latency", mint.latency_ms == null ? "–" : `${mint.latency_ms} ms`, "The mean, from this server"),
@@ -113,7 +114,7 @@ export function mintPage({ id, session, signal }) {
     return trusted.view(button, ({ mints }) => mints.some((one) => one.mint === mint));
   };
   const top = ({ id, name, kind }) => heading(
-    theirs(name) ?? (kind === "cashu" ? "Unnamed mint" : "Unnamed federation"),
+    titleOf({ id, name, kind }),
     h("code", id),
     session.signed_in && [kind === "cashu" && trust(id), action("Write a review", () => review(id, detail.reload))],
   );

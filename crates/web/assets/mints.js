@@ -9,6 +9,7 @@ import { badge, card, choice, dotted, empty, field, heading, input, select } fro
 const PAGE = 50;
 
 export const mintLink = (id) => `#/mints/${encodeURIComponent(id)}`;
+export const titleOf = ({ id, name, kind }) => theirs(name ?? (kind === "cashu" ? host(id) : `Federation ${id.slice(0, 12)}…`));
 export const fee = (ppk) => (ppk === 0 ? "No fee" : `${ppk / 1000} sat a proof`);
 
 export function marks(mint) {
@@ -33,7 +34,7 @@ function row(mint, place, all) {
   return h("li", h("a.row.mint", { href: mintLink(mint.id) },
     h(".score", h("strong", mint.score.toFixed(2)), h("span.hint", counted(mint.reviews, "review"))),
     // Anyone can take any name, so it never stands without its address.
-    h(".main", h("p.title.clip", theirs(mint.name ?? host(mint.id))), mint.name && h("p.hint", host(mint.id))),
+    h(".main", h("p.title.clip", titleOf(mint)), mint.name && h("p.hint", host(mint.id))),
     h(".side", h(".badges", isNamesake && badge("Same name as one above", "warn"), marks(mint)), health.length > 0 && h("p.hint", health)),
   ));
 }

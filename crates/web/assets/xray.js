@@ -5,6 +5,8 @@ import { capital, counted, host, number, theirs, time, words } from "./format.js
 import { source } from "./live.js";
 import { badge, card, dotted, empty, facts, heading, rows, stat } from "./parts.js";
 
+const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
+
 function relay({ url, cursor, size, problem, may_be_missing }) {
   const crowded = may_be_missing.length > 0 && `its cap may hide events of ${counted(may_be_missing.length, "crowded second")}`;
   return h(".row",
@@ -18,14 +20,14 @@ function relay({ url, cursor, size, problem, may_be_missing }) {
 }
 
 function everything({ counters, relays, filters, paths }) {
-  const path = ({ kind, name, steps }) => h(".row.block", h("h3", capital(name), " ", badge(`Kind ${kind}`)), h("ol.steps", steps.map((step) => h("li", capital(step)))));
+  const path = ({ kind, name, steps }) => h(".row.block", h("h3", capital(name), " ", badge(`Kind ${kind}`)), h("ol.steps", steps.map((step) => h("li", withCode(capital(step))))));
   const refusals = Object.entries(counters.refused_by_reason).map(([reason, count]) => [words(reason), number(count)]);
   return [
     h(".stats",
       stat("Received", number(counters.received), "Events from all relays"),
       stat("Accepted", number(counters.accepted), "New, or replacing an older one"),
       stat("Stale", number(counters.stale), "Known or outdated"),
-      stat("Refused", number(counters.refused), "Forged or malformed"),
+      stat("Refused", number(counters.refused), "Faulty, or not about mints"),
       stat("Bound", number(counters.bound), "The mint named the announcer"),
       stat("Not bound", number(counters.not_bound), "It named others, or nobody"),
       stat("Unknown", number(counters.unknown), "It did not answer"),

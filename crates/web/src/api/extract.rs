@@ -60,7 +60,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for InPath<
         Path::from_request_parts(parts, state)
             .await
             .map(|Path(value)| Self(value))
-            .map_err(|why| Failure::usage(why.body_text()))
+            .map_err(|_| Failure::usage("the id in the address is not whole, or is mistyped"))
     }
 }
 
