@@ -37,19 +37,16 @@ async fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    start_log();
+    start_log(settings.json);
     let output = Output { json: settings.json };
     let outcome = async { command.run(&settings.resolve()?, output).await };
     outcome.await.unwrap_or_else(|failure| output.fail(&failure))
 }
 
 /// Only our own crates log: others make no promise to keep secrets out.
-fn start_log() {
+fn start_log(as_json: bool) {
     let level = std::env::var("EARNEST_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::WARN);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(false)
-        .with_target(false)
-        .without_time();
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).with_target(false);
+    let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.without_time().boxed() };
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("earnest", level)).init();
 }

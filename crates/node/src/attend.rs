@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use earnest_protocol::requester::{Requester, Status};
+use earnest_protocol::worker::{self, Worker};
 use earnest_protocol::{Machine, QueryId};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -39,14 +40,21 @@ impl Node {
         Attending { _work: AbortOnDropHandle::new(tokio::spawn(work)) }
     }
 
-    /// Returns once a bounty that this home asked for has ended, or the time is up. Something else has to drive it.
+    /// Returns once a bounty that this home asked for or works on has ended, or the time is up. Something else has to
+    /// drive it.
     pub async fn await_ending(&self, id: QueryId, time: Duration) -> Result<(), Error> {
         let mut moments = self.moments()?;
         let is_open = || {
+            let (asked, taken) = (self.store.load::<Requester>(id)?, self.store.load::<Worker>(id)?);
+            let is_over = |status| {
+                matches!(
+                    status,
+                    worker::Status::Paid { .. } | worker::Status::Unpaid { .. } | worker::Status::NotChosen
+                )
+            };
             Ok::<_, Error>(
-                self.store
-                    .load::<Requester>(id)?
-                    .is_some_and(|query| !matches!(query.machine.status(), Status::Ended { .. })),
+                asked.is_some_and(|query| !matches!(query.machine.status(), Status::Ended { .. }))
+                    || taken.is_some_and(|query| !is_over(query.machine.status())),
             )
         };
         let ended = async {

@@ -53,7 +53,10 @@ impl Narrate for requester::Status {
 
 impl Narrate for Ending {
     fn stage(&self) -> &'static str {
-        self.state()
+        match self {
+            Self::Cancelled | Self::NotFunded { .. } => self.into(),
+            _ => self.state(),
+        }
     }
 
     fn narrate(&self) -> String {

@@ -122,6 +122,18 @@ impl Node {
         Ok(locked)
     }
 
+    /// Refuses while a bounty may still bring a refund, pay or a fee there.
+    pub fn untrust(&self, mint: &earnest_protocol::MintUrl) -> Result<(), Error> {
+        let funded =
+            [self.store.funded::<Requester>()?, self.store.funded::<Worker>()?, self.store.funded::<Oracle>()?];
+        for id in funded.concat() {
+            if self.terms(id)?.mint == *mint {
+                return Err(Error::MintInUse(id));
+            }
+        }
+        Ok(self.wallet.untrust(mint)?)
+    }
+
     /// The queries whose id starts with these digits: none, one, or two if there are several.
     pub fn find_bounty(&self, digits: &str) -> Result<Vec<QueryId>, Error> {
         self.store.ids_starting_with(&digits.trim().to_lowercase())

@@ -3,7 +3,7 @@
 use earnest_protocol::message::EscrowType;
 use earnest_protocol::requester::{Ask, Requester};
 use earnest_protocol::{Hash32, Machine, MintUrl, QueryId, Standing};
-use earnest_wallet::{CurrencyUnit, State};
+use earnest_wallet::{Bolt11Invoice, CurrencyUnit, Operation, State};
 use serde::Serialize;
 
 use crate::{Error, Node, Order};
@@ -62,6 +62,19 @@ impl Node {
     pub fn mint_for(&self, call: &Call, named: Option<MintUrl>, unit: &CurrencyUnit) -> Result<MintUrl, Error> {
         let proposed = named.or(self.wallet.mint_to_spend_from(unit)?).ok_or(Error::NoMint)?;
         self.store.decide_once(call, proposed.to_string())?.parse().map_err(|_| Error::KeyReused)
+    }
+
+    /// Only the call that began a payment gets it again, so that nobody books one invoice as paid twice.
+    pub async fn pay(&self, call: &Call, named: Option<MintUrl>, invoice: &Bolt11Invoice) -> Result<Operation, Error> {
+        if self.wallet.payment_of(invoice)?.is_some() && self.store.decision(call)?.is_none() {
+            return Err(Error::AlreadyPaid);
+        }
+        Ok(self.wallet.pay(&self.mint_for(call, named, &CurrencyUnit::Sat)?, &CurrencyUnit::Sat, invoice).await?)
+    }
+
+    /// Those of the budget's bounties whose cost is not final.
+    pub fn charged_to(&self, budget: &Budget) -> Result<Vec<QueryId>, Error> {
+        self.settle_charges(budget).and_then(|()| self.store.open_charges(budget))
     }
 
     /// What open bounties may yet cost counts as spent.

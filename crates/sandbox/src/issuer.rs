@@ -1,12 +1,13 @@
 //! Mints and spends proofs with no wallet in between, so that tests can hand a wallet exactly what they choose and
 //! check what it hands back.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use cashu::dhke::construct_proofs;
 use cashu::secret::Secret;
 use cashu::{Amount, CurrencyUnit, KeysResponse, KeysetResponse, MintUrl, PreMintSecrets, Proof, SwapResponse, Token};
+use earnest_protocol::{Hash32, Lock, Spenders};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -91,6 +92,36 @@ impl Issuer {
                 .await?;
         }
         Ok(value(&all))
+    }
+
+    /// How long the mint takes over the two swaps of a bounty of 100 sats: locking its escrow and fee with change, and
+    /// redeeming the escrow. Only the two requests are timed.
+    pub async fn time_an_escrow(&self) -> anyhow::Result<Duration> {
+        let (keyset, worker, preimage) = (self.active_keyset().await?, cashu::SecretKey::generate(), [7; 32]);
+        let spenders = Spenders::Htlc { hash: Hash32::of(&preimage), worker: worker.public_key() };
+        let lock = Lock {
+            spenders,
+            locktime: nostr::Timestamp::now() + 3600,
+            refund: cashu::SecretKey::generate().public_key(),
+        };
+        let (mut proofs, mut time) = (self.proofs(&[128]).await?, Duration::ZERO);
+        for (amounts, locked) in [(&[64, 32, 4, 1, 4, 16, 4, 2][..], 5), (&[64, 32, 4], 0)] {
+            let secret =
+                |place| if place < locked { Secret::new(lock.secret(&rand::random())) } else { Secret::generate() };
+            let (secrets, amounts) =
+                ((0..amounts.len()).map(secret).collect(), amounts.iter().copied().map(Amount::from));
+            let outputs = PreMintSecrets::from_secrets(keyset.id, amounts.collect(), secrets)?;
+            let (request, began) = (json!(cashu::SwapRequest::new(proofs, outputs.blinded_messages())), Instant::now());
+            let signed: SwapResponse = self.call("v1/swap", Some(request)).await?;
+            time += began.elapsed();
+            proofs = construct_proofs(signed.signatures, outputs.rs(), outputs.secrets(), &keyset.keys)?;
+            proofs.truncate(4);
+            for proof in &mut proofs {
+                proof.add_preimage(hex::encode(preimage));
+                proof.sign_p2pk(worker.clone())?;
+            }
+        }
+        Ok(time)
     }
 
     async fn active_keyset(&self) -> anyhow::Result<cashu::KeySet> {

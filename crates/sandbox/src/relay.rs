@@ -15,6 +15,9 @@ use url::Url;
 
 use crate::server::{Running, listen, locked, run, serve};
 
+/// On one connection. Public relays allow about as many.
+const MOST_SUBSCRIPTIONS: usize = 32;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RelayFault {
     None,
@@ -72,12 +75,9 @@ impl Relay {
 
     /// One answer holds `most_events` at most, whatever limit is asked for.
     pub async fn capped_at(most_events: usize) -> anyhow::Result<Self> {
-        let unlimited = RateLimit { max_reqs: 10_000, notes_per_minute: u32::MAX };
+        let limits = RateLimit { max_reqs: MOST_SUBSCRIPTIONS, notes_per_minute: u32::MAX };
         let relay = LocalRelay::new(
-            RelayBuilder::default()
-                .rate_limit(unlimited)
-                .max_filter_limit(most_events)
-                .default_filter_limit(most_events),
+            RelayBuilder::default().rate_limit(limits).max_filter_limit(most_events).default_filter_limit(most_events),
         );
         let ((listener, url), front) = (listen("ws").await?, Arc::<Mutex<Front>>::default());
         let shared = front.clone();

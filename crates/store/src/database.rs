@@ -8,7 +8,8 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use crate::{FileLock, StoreError, create_private_folder, open_private_file};
 
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const CACHED_STATEMENTS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
@@ -51,7 +52,7 @@ impl Database {
         let unreadable = |source| StoreError::Unreadable { path: path.to_owned(), source };
         let mut connection = Connection::open(path).map_err(unreadable)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
-        connection.set_prepared_statement_cache_capacity(64);
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         let found = schema_version(&connection).map_err(unreadable)?;
         if found > migrations.len() {
             return Err(StoreError::Newer { path: path.to_owned(), found, known: migrations.len() });
@@ -69,6 +70,13 @@ impl Database {
             let _setting_up = FileLock::acquire_blocking(&path.with_extension("lock"))?;
             migrate(&mut connection, migrations)?;
         }
+        Ok(Self(Mutex::new(connection)))
+    }
+
+    pub fn in_memory(migrations: &[impl Migration]) -> Result<Self, StoreError> {
+        let mut connection = Connection::open_in_memory()?;
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        migrate(&mut connection, migrations)?;
         Ok(Self(Mutex::new(connection)))
     }
 

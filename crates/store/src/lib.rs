@@ -9,6 +9,7 @@
 //! # Ok::<(), StoreError>(())
 //! ```
 
+mod backup;
 mod column;
 mod database;
 mod files;
@@ -16,6 +17,7 @@ mod sql;
 
 use std::path::{Path, PathBuf};
 
+pub use backup::back_up;
 pub use column::{Json, Text};
 pub use database::{Database, Durability, Migration};
 pub use files::{FileLock, create_private_folder, open_private_file};

@@ -55,6 +55,7 @@ mod wallet;
 pub use cashu::{Amount, CurrencyUnit, MintUrl};
 pub use error::Error;
 pub use escrow::{Inspection, LockedPart, Release};
+pub use lightning_invoice::Bolt11Invoice;
 pub use mint::{MintError, Profile, parse_mint_url};
 pub use operation::{Balance, BatchId, DeferredReason, Detailed, Event, Kind, Operation, OperationId, State};
 pub use pay::parse_invoice;

@@ -39,12 +39,20 @@ pub(crate) fn in_unit(msat: u64, unit: &CurrencyUnit) -> Option<Amount> {
     }
 }
 
+fn key_of(invoice: &Bolt11Invoice) -> String {
+    format!("pay {}", invoice.payment_hash())
+}
+
 impl Wallet {
+    /// Unless it failed.
+    pub fn payment_of(&self, invoice: &Bolt11Invoice) -> Result<Option<Operation>, Error> {
+        self.operation_with_key(&key_of(invoice))
+    }
+
     /// The operation is finalised once paid, or pending while the payment is on its way. An invoice that this wallet
     /// has paid, or is paying, gives that operation again.
     pub async fn pay(&self, mint: &MintUrl, unit: &CurrencyUnit, invoice: &Bolt11Invoice) -> Result<Operation, Error> {
-        let key = format!("pay {}", invoice.payment_hash());
-        let begun_at = self.store.read(|db| db.operation_with_key(&key))?.map(|earlier| earlier.mint);
+        let (key, begun_at) = (key_of(invoice), self.payment_of(invoice)?.map(|earlier| earlier.mint));
         let url = begun_at.as_ref().unwrap_or(mint);
         let _lock = self.lock_mint(url).await?;
         let mut mint = Mint::cached(self, url)?;

@@ -27,20 +27,21 @@ export function post(path, body = {}, headers = {}) {
   return call(path, { method: "POST", body: JSON.stringify(body), headers: json });
 }
 
-/** The keys of spends whose outcome is unknown. Trying one again must not spend twice. */
-const unsettled = new Map();
-
-export async function spend(path, body) {
-  const attempt = path + JSON.stringify(body);
-  if (!unsettled.has(attempt)) unsettled.set(attempt, crypto.randomUUID());
-  try {
-    const answer = await post(path, body, { "idempotency-key": unsettled.get(attempt) });
-    unsettled.delete(attempt);
-    return answer;
-  } catch (failure) {
-    if (failure.isFinal) unsettled.delete(attempt);
-    throw failure;
-  }
+/** For one form. Submitting the same again after an unknown outcome does not spend twice. */
+export function spender(path) {
+  let [key, unsettled] = [];
+  return async (body) => {
+    if (unsettled !== JSON.stringify(body)) [key, unsettled] = [crypto.randomUUID(), JSON.stringify(body)];
+    try {
+      const answer = await post(path, body, { "idempotency-key": key });
+      unsettled = null;
+      return answer;
+    } catch (failure) {
+      if (failure.isFinal) unsettled = null;
+      else failure.message = `it may have gone through, and pressing the button again will not repeat it (${failure.message})`;
+      throw failure;
+    }
+  };
 }
 
 /** A browser has few connections to one server, so a hidden tab gives its own up. */

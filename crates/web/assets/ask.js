@@ -1,6 +1,6 @@
 // Posting a bounty.
 
-import { get, spend } from "./api.js";
+import { get, spender } from "./api.js";
 import { fill, h } from "./dom.js";
 import { host, lines, money } from "./format.js";
 import { chosenOracles, keysIn, oraclePicker } from "./oracles.js";
@@ -40,7 +40,13 @@ function order(fields, data) {
   };
 }
 
-export function askPage({ session }) {
+/** Kept until it is posted, so that a visit to the wallet loses nothing. */
+let draft;
+
+export const askPage = ({ session }) => (draft ??= newDraft(session));
+
+function newDraft(session) {
+  const spend = spender("/bounties");
   const parts = Object.fromEntries(Object.entries(WANTED).map(([kind, fields]) => [kind, fields()]));
   const wanted = h(".stack", parts.page);
   const kind = (value, label, hint) => choice("radio", { name: "kind", value, checked: value === "page", onchange: () => fill(wanted, parts[value]) }, label, hint);
@@ -50,7 +56,8 @@ export function askPage({ session }) {
   get("/wallet/balance").then(offer, () => {});
 
   const publish = async (fields, data) => {
-    location.hash = `#/bounties/${(await spend("/bounties", order(fields, data))).query_id}`;
+    location.hash = `#/bounties/${(await spend(order(fields, data))).query_id}`;
+    draft = null;
   };
   return h(".narrow.stack",
     back("#/bounties", "All bounties"),

@@ -79,7 +79,7 @@ export function bountyPage({ id, signal }) {
   const path = `/bounties/${id}`;
   const bounty = source(path, ["bounty"], signal);
   const withdraw = (text, question, effect) => action(text, () => confirm(question, effect, text, () => post(`${path}/cancel`).then(bounty.reload)), "danger");
-  const top = ({ description, kind, bid, roles, hired, refund_at }) => [
+  const top = ({ description, kind, bid, roles, hired, refund_at, state }) => [
     heading(
       h("span.clamp", theirs(description)),
       dotted(KINDS[kind], money(bid), ...roles.map((one) => ROLES[one.role])),
@@ -87,7 +87,7 @@ export function bountyPage({ id, signal }) {
       hired && withdraw("Give up", "Give up this job?", "You will not be paid, and the Requester is told."),
     ),
     roles.map((one) => h(".standing", { role: "status" }, stageBadge(one), h("p", theirs(sentence(one.status))))),
-    refund_at && note("info", "Unless a proof is approved, the escrow comes back by itself on ", time(refund_at), "."),
+    refund_at && note("info", state === "open" ? "Unless a proof is approved, the" : "The", " escrow comes back on ", time(refund_at), ", or when this server next runs. An Oracle that has accepted it keeps its fee."),
   ];
   const part = (...names) => (data) => Object.fromEntries(names.map((name) => [name, data[name]]));
   return [

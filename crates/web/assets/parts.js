@@ -74,9 +74,13 @@ export function form(submit, work, ...content) {
     event.preventDefault();
     const data = new FormData(event.target);
     fill(outcome);
-    busy(button, async () => work(Object.fromEntries(data), data), (failure) => fill(outcome, problem(failure)));
+    const tell = (failure) => (outcome.isConnected ? fill(outcome, problem(failure)) : toast(sentence(failure.message), "bad"));
+    busy(button, async () => work(Object.fromEntries(data), data), tell);
   };
-  return h("form.stack", { onsubmit }, content, outcome, h(".actions", button));
+  const element = h("form.stack", { onsubmit }, content, outcome, h(".actions", button));
+  // The browser cannot point at a field that is folded away.
+  element.addEventListener("invalid", (event) => event.target.closest("details")?.setAttribute("open", ""), true);
+  return element;
 }
 
 /** `content` gets `show` to replace itself, `close`, and a signal that ends with the dialog. */
@@ -84,8 +88,9 @@ export function dialog(title, content) {
   const [body, ended] = [h(".stack"), new AbortController()];
   const close = () => element.close();
   const onclose = () => (ended.abort(), element.remove());
-  const closer = h("button.close", { type: "button", "aria-label": "Close", onclick: close }, "×");
-  const element = h("dialog", { "aria-label": title, onclose }, h("h2", title), body, closer);
+  const oncancel = () => body.querySelector("[aria-disabled]") && toast("Closing does not stop it. Its outcome will be listed.");
+  const closer = h("button.close", { type: "button", "aria-label": "Close", onclick: () => (oncancel(), close()) }, "×");
+  const element = h("dialog", { "aria-label": title, onclose, oncancel }, h("h2", title), body, closer);
   const show = (...next) => fill(body, next).querySelector("input, textarea, button")?.focus({ preventScroll: true });
   fill(body, content({ show, close, signal: ended.signal }));
   addEventListener("hashchange", close, { signal: ended.signal });

@@ -1,6 +1,6 @@
 // The dialogs that move money: receive, send, top up and pay.
 
-import { get, post, spend } from "./api.js";
+import { get, post, spender } from "./api.js";
 import { h, svg } from "./dom.js";
 import { host, money, sentence, theirs, time, words } from "./format.js";
 import { WALLET, source } from "./live.js";
@@ -69,9 +69,10 @@ export function send(balances) {
   const held = balances.filter((balance) => balance.spendable > 0).sort((one, other) => other.spendable - one.spendable);
   dialog("Send", ({ show, signal }) => {
     if (held.length === 0) return note("info", "There is nothing to send yet. Top up, or receive a token.");
+    const spend = spender("/wallet/send");
     const make = async ({ from, amount, all }) => {
       const { mint, unit } = held[from];
-      show(following((await spend("/wallet/send", { mint, unit, ...(all ? { all: true } : { amount: Number(amount) }) })).id, signal));
+      show(following((await spend({ mint, unit, ...(all ? { all: true } : { amount: Number(amount) }) })).id, signal));
     };
     const amount = whole("amount", { required: true });
     return form("Make the token", make,
@@ -98,10 +99,11 @@ export function pay(balances) {
   const held = balances.filter(({ unit, spendable }) => unit === "sat" && spendable > 0).sort((one, other) => other.spendable - one.spendable);
   dialog("Pay an invoice", ({ show, signal }) => {
     if (held.length === 0) return note("info", "There is nothing to pay with yet. Top up, or receive a token.");
+    const spend = spender("/wallet/pay");
     const read = async ({ invoice }) => {
       const { amount, description, expires_at } = await post("/wallet/invoice", { invoice });
       if (amount == null) throw new Error("this invoice names no amount; ask for one that does");
-      const payIt = async ({ mint }) => show(following((await spend("/wallet/pay", { invoice, mint })).id, signal));
+      const payIt = async ({ mint }) => show(following((await spend({ invoice, mint })).id, signal));
       show(form(`Pay ${money(amount)}`, payIt,
         facts({ Amount: `${money(amount)}, plus the mint’s and Lightning’s fees`, For: theirs(description), Expires: expires_at && time(expires_at) }),
         field("From", select("mint", held.map(({ mint, spendable }) => [mint, `${host(mint)} (${money(spendable)})`]))),

@@ -6,7 +6,7 @@ import { counted, host, money, number, sentence, sum, theirs, time, words } from
 import { WALLET, source } from "./live.js";
 import { askToTrust } from "./mint.js";
 import { fee, mintLink } from "./mints.js";
-import { action, badge, card, confirm, dialog, dotted, empty, field, form, heading, input, link, rows, stat, toast } from "./parts.js";
+import { action, badge, card, confirm, dialog, dotted, empty, field, form, heading, input, link, note, rows, stat, toast } from "./parts.js";
 import { following, pay, receive, send, topUp } from "./purse.js";
 
 const PAGE = 15;
@@ -27,7 +27,7 @@ function totals({ balances, locked }) {
       h(".actions", action("Receive", receive, "primary"), action("Send", () => send(balances)), action("Top up", topUp), action("Pay", () => pay(balances))),
     ),
     stat("Deferred", money(deferred), ["Tokens that are stored and not yet swapped. Your recovery words do not cover them.", risk]),
-    stat("In escrow", money(sum(locked, "amount")), "Locked for your bounties. It comes back if no proof is approved."),
+    stat("In escrow", money(sum(locked, "amount")), "Locked for your bounties. Unless a proof is approved it comes back, but the fees do not."),
     reserved > 0 && stat("In flight", money(reserved), "The mint has not yet said how it went."),
   );
 }
@@ -82,11 +82,15 @@ function queue({ operations }) {
   return operations.length > 0 && card("Queue",
     rows(operations.slice(0, 100), (operation) => line(operation, true)),
     operations.length > 100 && h("p.hint", `And ${number(operations.length - 100)} more.`),
-    h(".actions",
-      operations.some((operation) => operation.state === "deferred") && action("Redeem now", redeem),
-      action("Check with the mints", () => post("/wallet/recover").then(() => toast("All was checked."))),
-    ),
+    operations.some((operation) => operation.state === "deferred") && h(".actions", action("Redeem now", redeem)),
   );
+}
+
+async function recover() {
+  const { problems, operations } = await post("/wallet/recover");
+  const causes = [...problems, ...operations.filter(({ state }) => ["deferred", "executing"].includes(state)).map(({ cause }) => cause)];
+  if (causes.some(Boolean)) dialog("Still unfinished", () => [...new Set(causes)].filter(Boolean).map((cause) => note("warn", theirs(sentence(cause)))));
+  else toast("All was checked.");
 }
 
 function addMint() {
@@ -105,12 +109,12 @@ function mints(trusted, funds) {
         h("a.title", { href: mintLink(mint) }, theirs(name ?? host(mint))),
         h("p.hint", dotted(host(mint), fee_ppk != null && fee(fee_ppk), !holds_escrow && "No escrow")),
       ),
-      h(".side", held(funds).length > 0 ? amounts(held(funds)) : remove()),
+      h(".side", held(funds).length > 0 ? amounts(held(funds)) : !funds.locked.some((escrow) => escrow.mint === mint) && remove()),
     );
   };
   return card("Your mints",
     trusted.length > 0 ? rows(trusted, row) : empty("No mint is trusted yet", "A mint holds the money. Choose one to begin."),
-    h(".actions", link("#/mints", "Choose a mint", trusted.length > 0 ? "" : "primary"), action("Add by address", addMint)),
+    h(".actions", link("#/mints", "Choose a mint", trusted.length > 0 ? "" : "primary"), action("Add by address", addMint), trusted.length > 0 && action("Check now", recover)),
   );
 }
 

@@ -30,7 +30,6 @@ use earnest_net::Net;
 use earnest_net::relay::mailbox::is_mailbox;
 use earnest_node::{Attending, Node, Settings};
 use nostr::PublicKey;
-use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
@@ -115,9 +114,7 @@ impl Server {
         options.check()?;
         let (relays, named_viewer) = (settings.relays.clone(), settings.viewer);
         let node = (!options.directory_only).then(|| Node::open(home, net.clone(), settings)).transpose()?;
-        let cannot_listen = |error| earnest_node::Error::CannotListen(options.listen, error);
-        let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
+        let (listener, address) = earnest_node::listen(options.listen).await?;
 
         let (directory, viewer) = (Directory::open(home)?, named_viewer.or(node.as_ref().map(Node::public_key)));
         let relays: Vec<_> = relays.into_iter().filter(|relay| !is_mailbox(relay)).collect();

@@ -1,17 +1,19 @@
 //! Syncing against the cost of the signatures alone, and listing from a large cache.
 
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use earnest_directory::publish::Draft;
-use earnest_directory::{Directory, MintInfo};
+use earnest_directory::{Directory, MintInfo, Query};
 use earnest_sandbox::{Archive, Manners, Sandbox};
 use nostr::{Event, Keys};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::measure::{earnest, median_wall};
+use crate::home::Home;
+use crate::measure::{earnest, median, median_wall};
+use crate::server::Api;
 
 const SYNCED: u64 = 100_000;
 const STORED: u64 = 1_000_000;
@@ -53,6 +55,19 @@ pub async fn run() -> Result<()> {
         sync.peak_megabytes,
         sync.cpu.div_duration_f64(signatures)
     );
+
+    let api = Api::start(&Home::empty(&sandbox, "directory"), &["--directory-only", "--no-probe"]).await?;
+    println!("{} mints", Directory::open(&sandbox.path("directory"))?.list(&Query::all())?.len());
+    for query in ["", "?limit=1000", "?search=mint9999.", "?escrow=true"] {
+        let mut times = Vec::new();
+        for _ in 0..101 {
+            let began = Instant::now();
+            api.call(reqwest::Method::GET, &format!("/mints{query}")).send().await?.error_for_status()?.bytes().await?;
+            times.push(began.elapsed());
+        }
+        println!("GET /api/v1/mints{query}: {:.1?}", median(times));
+    }
+    drop(api);
 
     let more = Directory::open(&sandbox.path("directory"))?.add(events(SYNCED..STORED + STORED / 1000))?;
     println!("{} events stored", more.accepted + sync.output["accepted"].as_u64().unwrap_or_default());

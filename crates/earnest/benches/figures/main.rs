@@ -1,19 +1,35 @@
 //! The figures of `docs/performance.md`, measured on the `earnest` binary as a process of its own.
 //! Arguments name the groups to run; with none, all are.
 
+#![allow(clippy::unwrap_used)]
+
+mod bounties;
 mod directory;
+#[allow(dead_code)]
+#[path = "../../tests/commands/home.rs"]
+mod home;
 mod measure;
+#[path = "../../tests/commands/server.rs"]
+mod server;
 mod wallet;
+
+use futures_util::FutureExt;
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let is_wanted = |group: &str| named.is_empty() || named.iter().any(|name| name == group);
-    if is_wanted("wallet") {
-        wallet::run().await?;
-    }
-    if is_wanted("directory") {
-        directory::run().await?;
+    let groups = [
+        ("latency", bounties::latency().boxed_local()),
+        ("throughput", bounties::throughput().boxed_local()),
+        ("oracle", bounties::crowded_oracle().boxed_local()),
+        ("presentation", bounties::presentation().boxed_local()),
+        ("wallet", wallet::run().boxed_local()),
+        ("directory", directory::run().boxed_local()),
+    ];
+    for (_, figures) in
+        groups.into_iter().filter(|(group, _)| named.is_empty() || named.iter().any(|name| name == group))
+    {
+        figures.await?;
     }
     Ok(())
 }

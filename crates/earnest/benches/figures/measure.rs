@@ -16,9 +16,22 @@ pub struct Measured {
 }
 
 /// The kernel's own peak, unlike that of `wait4`, starts from zero at `exec` rather than from this process's size.
-fn peak_kilobytes(process: u32) -> Option<u64> {
+pub fn peak_megabytes(process: u32) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().trim_end_matches(" kB").parse().ok()
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().trim_end_matches(" kB");
+    Some(kilobytes.parse::<u64>().ok()? * 1024 / 1_000_000)
+}
+
+/// User and system time so far, which Linux counts in hundredths of a second.
+pub fn cpu_of(process: u32) -> Duration {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    Duration::from_millis(stat.split(' ').skip(13).take(2).map(|ticks| 10 * ticks.parse::<u64>().unwrap()).sum())
+}
+
+pub fn median(times: impl IntoIterator<Item = Duration>) -> Duration {
+    let mut times = Vec::from_iter(times);
+    times.sort();
+    times[times.len() / 2]
 }
 
 pub fn earnest(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Measured> {
@@ -31,12 +44,12 @@ pub fn earnest(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Meas
         let (id, mut stdout, mut text) =
             (process.id(), process.stdout.take().context("stdout is piped")?, String::new());
         let watcher = std::thread::spawn(move || {
-            std::iter::from_fn(|| peak_kilobytes(id).inspect(|_| std::thread::sleep(Duration::from_millis(2)))).last()
+            std::iter::from_fn(|| peak_megabytes(id).inspect(|_| std::thread::sleep(Duration::from_millis(2)))).last()
         });
         stdout.read_to_string(&mut text)?;
         let (used, wall) = (process.wait4()?, started.elapsed());
         ensure!(used.status.success(), "{arguments:?} failed: {text:.500}");
-        let peak_megabytes = watcher.join().ok().flatten().unwrap_or_default() * 1024 / 1_000_000;
+        let peak_megabytes = watcher.join().ok().flatten().unwrap_or_default();
         Ok(Measured {
             output: serde_json::from_str(&text)?,
             wall,
@@ -48,7 +61,5 @@ pub fn earnest(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Meas
 
 /// The median wall time of a command that changes nothing.
 pub fn median_wall(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Duration> {
-    let mut times = (0..11).map(|_| Ok(earnest(sandbox, home, arguments)?.wall)).collect::<Result<Vec<_>>>()?;
-    times.sort();
-    Ok(times[times.len() / 2])
+    Ok(median((0..11).map(|_| Ok(earnest(sandbox, home, arguments)?.wall)).collect::<Result<Vec<_>>>()?))
 }

@@ -58,6 +58,9 @@ pub struct OracleArguments {
     /// The public https:// URL at which Workers reach that address
     #[arg(long, value_name = "URL", value_parser = input::https_url)]
     endpoint: Option<Url>,
+    /// Serve Prometheus metrics at this address, which should not be public
+    #[arg(long, value_name = "ADDR", value_parser = input::listen_address)]
+    metrics_listen: Option<SocketAddr>,
     /// The fee for a verdict, in millionths of the bid
     #[arg(long, value_name = "N", default_value = "0", value_parser = clap::value_parser!(u32).range(..=1_000_000))]
     fee_ppm: u32,
@@ -138,6 +141,7 @@ impl OracleArguments {
             description: self.description,
             listen: self.listen,
             endpoint: self.endpoint,
+            metrics_listen: self.metrics_listen,
             fee_ppm: self.fee_ppm,
             max_open: self.max_open,
             judge: self.judge,
@@ -146,10 +150,10 @@ impl OracleArguments {
         let oracle = node.start_oracle(options).await?;
         let (pubkey, endpoint, notary_key) =
             (node.public_key(), oracle.endpoint.as_str().trim_end_matches('/'), oracle.notary_key);
-        let ready = json!({ "event": "ready", "pubkey": pubkey, "endpoint": endpoint, "listen": oracle.listening_on, "notary_key": notary_key, "factors": oracle.factors });
+        let ready = json!({ "event": "ready", "pubkey": pubkey, "endpoint": endpoint, "listen": oracle.listening_on, "metrics_listen": oracle.metrics_on, "notary_key": notary_key, "factors": oracle.factors });
         output.show(ready, || {
             let factors = oracle.factors.iter().map(<&str>::from).collect::<Vec<_>>().join(" ");
-format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nIt judges   {factors}\nCtrl-C stops.")
+            format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nIt judges   {factors}\nCtrl-C stops.")
         });
         report_until_stopped(&node, oracle.service, stop, output).await
     }

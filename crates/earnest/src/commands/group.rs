@@ -68,7 +68,7 @@ impl Command {
         let membership = node.join_group(group, progress).await?;
         output.show(&membership, || describe(&membership));
         if let Status::Ready { .. } = membership.status {
-            output.note("Your share is in bounties.db, and the recovery words do not cover it. Back the home up.");
+            output.note("Your share is in bounties.db, and the recovery words do not cover it. Run `earnest backup`.");
         }
         Ok(output::status(!matches!(membership.status, Status::Aborted { .. })))
     }

@@ -1,5 +1,6 @@
-//! Commands about the home as a whole: `init`, `id` and `recover`.
+//! Commands about the home as a whole: `init`, `id`, `backup` and `recover`.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use earnest_wallet::{Kind, Operation, Seed, State, Wallet};
@@ -40,6 +41,20 @@ pub fn init(restore: bool, settings: &Settings, output: Output) -> Outcome {
 pub fn id(settings: &Settings, output: Output) -> Outcome {
     let pubkey = public_key(&settings.wallet()?);
     output.show(json!({ "pubkey": pubkey }), || pubkey.clone());
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn back_up(folder: &Path, settings: &Settings, output: Output) -> Outcome {
+    // A mistyped home must not give an empty backup.
+    settings.wallet()?;
+    let files = earnest_store::back_up(&settings.home, folder).map_err(earnest_node::Error::from)?;
+    output.show(json!({ "folder": folder, "files": files }), || {
+        format!(
+            "Backed up {} to {}. Whoever can read it has your money.",
+            counted(files.len() as u64, "file"),
+            folder.display()
+        )
+    });
     Ok(ExitCode::SUCCESS)
 }
 

@@ -80,6 +80,8 @@ pub enum Command {
     Mcp(mcp::Arguments),
     /// Finish, once, all that is unfinished: swaps, queued tokens, refunds and pay
     Recover,
+    /// Copy this home, which may be in use, into a new folder that is itself a home
+    Backup { folder: std::path::PathBuf },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -104,6 +106,7 @@ impl Command {
             Self::Proof(command) => command.run(settings, output).await,
             Self::Serve(arguments) => arguments.run(settings, output).await,
             Self::Mcp(arguments) => arguments.run(settings).await,
+            Self::Backup { folder } => home::back_up(&folder, settings, output),
             Self::Recover => home::recover(settings, output).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -87,7 +87,7 @@ impl Command {
             Self::Pay(pay) => return pay.run(&wallet()?, output).await,
             Self::Trust { url } => trust(&wallet()?, &url, settings, output).await?,
             Self::Untrust { url } => {
-                wallet()?.untrust(&url)?;
+                settings.node()?.untrust(&url)?;
                 output.show(json!({ "mint": url }), || format!("{url} is no longer trusted."));
             }
             Self::Balance => balance(&settings.node()?.funds()?, output),

@@ -120,7 +120,12 @@ impl Tools {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn balance(&self) -> CallToolResult {
         reply(async {
-            Ok(replies::balance(&self.node.funds()?, &self.node.wallet().trusted_mints()?, self.budget_left()?))
+            let mut balance =
+                replies::balance(&self.node.funds()?, &self.node.wallet().trusted_mints()?, self.budget_left()?);
+            let summaries =
+                self.charged()?.into_iter().map(|id| self.node.bounty(id)).collect::<Result<Vec<_>, _>>()?;
+            balance["open_bounties"] = replies::open_bounties(&summaries.concat());
+            Ok(balance)
         })
         .await
     }
@@ -146,7 +151,8 @@ impl Tools {
         reply(async {
             let none = "this server was started without --budget, so it spends nothing. Only the user can change that";
             let budget = self.budget.as_ref().ok_or_else(|| Failure::new("no_budget", none))?;
-            let call = idempotency_key.map(|key| Call::new(&key, &("mcp", &order))).transpose()?;
+            let call =
+                idempotency_key.map(|key| Call::new(&format!("mcp {} {key}", budget.name), &order)).transpose()?;
             if order.oracles.is_empty() {
                 order.oracles = self.oracles.iter().map(ToString::to_string).collect();
             }
@@ -169,9 +175,26 @@ impl Tools {
     async fn bounty_status(&self, Parameters(Status { query_id, wait_seconds }): Parameters<Status>) -> CallToolResult {
         reply(self.status(query_id, wait_seconds.unwrap_or(0))).await
     }
+
+    /// Withdraws a bounty of `ask` that no Oracle has accepted yet, which frees its part of the budget.
+    #[tool(annotations(destructive_hint = true, idempotent_hint = true))]
+    async fn cancel_bounty(&self, Parameters(Status { query_id, wait_seconds }): Parameters<Status>) -> CallToolResult {
+        reply(async {
+            if !self.charged()?.contains(&query_id) {
+                return Err(Failure::usage("it is not among the `open_bounties` of `balance`"));
+            }
+            self.node.withdraw(query_id).await?;
+            self.status(query_id, wait_seconds.unwrap_or(0)).await
+        })
+        .await
+    }
 }
 
 impl Tools {
+    fn charged(&self) -> Result<Vec<QueryId>, Failure> {
+        Ok(self.budget.as_ref().map_or(Ok(Vec::new()), |budget| self.node.charged_to(budget))?)
+    }
+
     async fn status(&self, id: QueryId, wait_seconds: u64) -> Result<Value, Failure> {
         self.node.await_ending(id, Duration::from_secs(wait_seconds.min(LONGEST_WAIT))).await?;
         Ok(replies::bounty(&self.node.report(id).await?, self.budget_left()?))

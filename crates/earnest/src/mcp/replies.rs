@@ -2,7 +2,7 @@
 
 use earnest_directory::Entry;
 use earnest_evidence::Examination;
-use earnest_node::{Funds, ListedOracle, Narrate, Report};
+use earnest_node::{Funds, ListedOracle, Narrate, Report, Summary};
 use earnest_protocol::requester::Ending;
 use earnest_wallet::{Balance, CurrencyUnit, MintUrl, Received};
 use nostr::PublicKey;
@@ -67,6 +67,14 @@ pub fn balance(funds: &Funds, trusted: &[MintUrl], budget_left: u64) -> Value {
     if others.is_empty() { own } else { with_untrusted(own, json!({ "other_balances": others })) }
 }
 
+pub fn open_bounties(summaries: &[Summary]) -> Value {
+    let open = summaries.iter().filter(|summary| summary.role == "requester" && summary.stage != "approved");
+    open.map(
+        |one| json!({ "query_id": one.query_id, "bid": one.bid, "stage": one.stage, "created_at": one.created_at }),
+    )
+    .collect()
+}
+
 pub fn receipts(received: &[Received], errors: &[earnest_wallet::Error]) -> Value {
     let own = received.iter().map(|Received { operation, duplicate }| {
         json!({
@@ -108,6 +116,8 @@ pub fn bounty(report: &Report, budget_left: u64) -> Value {
         "query_id": report.query_id,
         "state": report.ending().map_or("open", Ending::state),
         "stage": report.status.stage(),
+        "ending": report.ending().map(<&str>::from),
+        "fetched_at": answer.proven().and_then(|found| found.web.as_ref()?.time),
         "paid": if let Some(Ending::Approved { paid }) = report.ending() { paid.to_u64() } else { 0 },
         "refund_at": report.refund_at,
         "proven": answer.proven().is_some(),

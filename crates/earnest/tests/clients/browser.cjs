@@ -10,17 +10,17 @@ const problems = [];
 
 async function open(browser, link) {
   const page = await (await browser.newContext()).newPage();
-  page.setDefaultTimeout(Number(process.env.PATIENCE_MS ?? 90_000));
+  page.setDefaultTimeout(90_000);
   page.on("console", (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()));
   page.on("pageerror", (error) => problems.push(error.stack));
   page.on("request", (request) => new URL(request.url()).origin === new URL(link).origin || problems.push(request.url()));
   await page.goto(link);
   // A dialog covers the page.
-  const front = async () => ((await page.locator("dialog[open]").count()) ? page.locator("dialog[open]").last() : page);
+  const front = page.locator("dialog[open], body:not(:has(dialog[open]))").last();
   return Object.assign(page, {
     go: (name) => page.getByRole("link", { name, exact: true }).click(),
-    push: async (name) => (await front()).getByRole("button", { name, exact: true }).first().click(),
-    enter: async (label, text) => (await front()).getByLabel(label).first().fill(text),
+    push: (name) => front.getByRole("button", { name, exact: true }).first().click(),
+    enter: (label, text) => front.getByLabel(label).first().fill(text),
     see: (text) => page.getByText(text).first().waitFor(),
   });
 }

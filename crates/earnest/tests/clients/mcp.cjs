@@ -16,7 +16,7 @@ async function connect(...options) {
 async function main() {
   let { client, call } = await connect();
   const names = (await client.listTools()).tools.map((tool) => tool.name).sort();
-  assert.deepEqual(names, ["ask", "balance", "bounty_status", "find_mints", "find_oracles", "receive"]);
+  assert.deepEqual(names, ["ask", "balance", "bounty_status", "cancel_bounty", "find_mints", "find_oracles", "receive"]);
   assert.equal((await call("find_mints")).untrusted.data.mints[0].trusted_by_the_wallet, true);
   assert.equal((await call("receive", { text: `Here you are: ${given.token}` })).operations[0].state, "finalized");
   assert.equal((await call("balance")).balances[0].spendable, 1023);
@@ -31,6 +31,10 @@ async function main() {
   assert.equal((await call("bounty_status", { query_id: own.query_id })).state, "approved");
   assert.equal((await call("ask", { ...order, idempotency_key: "first" })).query_id, own.query_id);
   assert.equal((await call("ask", { ...order, bid: 200 })).error.code, "over_budget");
+  const { query_id } = await call("ask", { task: "Wave", bid: 100, visibility: "public", wait_seconds: 0 });
+  assert.deepEqual((await call("balance")).open_bounties.map((bounty) => bounty.query_id), [query_id]);
+  const cancelled = await call("cancel_bounty", { query_id });
+  assert.deepEqual([cancelled.ending, cancelled.budget_left], ["cancelled", own.budget_left]);
   const stranger = "79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798";
   assert.equal((await call("ask", { ...order, oracles: [stranger] })).error.code, "oracle_not_allowed");
   const mistyped = await client.callTool({ name: "ask", arguments: { ...order, privat: true } }).catch(() => ({ isError: true }));

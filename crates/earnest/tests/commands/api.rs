@@ -3,48 +3,11 @@
 use anyhow::Result;
 use earnest_sandbox::{Payment, Sandbox, invoice};
 use futures_util::future::try_join_all;
-use reqwest::{Method, RequestBuilder};
-use serde_json::{Value, json};
+use reqwest::Method;
+use serde_json::json;
 
-use crate::home::{Home, Running, eventually, text};
-
-struct Api {
-    url: String,
-    token: String,
-    process: Running,
-}
-
-async fn answer(request: RequestBuilder) -> Result<(u16, Value)> {
-    let response = request.send().await?;
-    Ok((response.status().as_u16(), response.json().await?))
-}
-
-impl Api {
-    async fn start(home: &Home, arguments: &[&str]) -> Result<Self> {
-        let mut process = home.start(&[&["serve", "--listen", "127.0.0.1:0"], arguments].concat())?;
-        let ready = process.until("ready").await?;
-        Ok(Self { url: text(&ready["url"]), token: ready["token"].as_str().unwrap_or_default().into(), process })
-    }
-
-    fn anonymous(&self, method: Method, path: &str) -> RequestBuilder {
-        let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
-        client.request(method, format!("{}{path}", self.url))
-    }
-
-    fn call(&self, method: Method, path: &str) -> RequestBuilder {
-        self.anonymous(method, &format!("/api/v1{path}")).bearer_auth(&self.token)
-    }
-
-    async fn get(&self, path: &str) -> Result<Value> {
-        let (status, json) = answer(self.call(Method::GET, path)).await?;
-        anyhow::ensure!(status == 200, "{path}: {json}");
-        Ok(json)
-    }
-
-    async fn spend(&self, path: &str, key: &str, body: &Value) -> Result<(u16, Value)> {
-        answer(self.call(Method::POST, path).header("idempotency-key", key).json(body)).await
-    }
-}
+use crate::home::{Home, eventually, text};
+use crate::server::{Api, answer};
 
 async fn funded(sandbox: &Sandbox) -> Result<Home> {
     sandbox.wallet("user", 1000).await?;
@@ -139,6 +102,7 @@ async fn a_repeated_spend_costs_once_at_the_same_time_and_after_a_restart() -> R
     }
     assert!((690..=700).contains(&home.balance().await?[0]));
     assert_eq!(api.get("/bounties").await?["bounties"].as_array().unwrap().len(), 1);
+    assert_eq!(api.spend(calls[1].0, "new", &calls[1].1).await?.1["error"]["code"], "already_paid");
     let (status, reused) = api.spend("/wallet/send", "/wallet/send", &json!({ "amount": 101 })).await?;
     assert_eq!((status, &reused["error"]["code"]), (422, &json!("key_reused")));
     Ok(())
@@ -167,6 +131,12 @@ async fn a_bounty_is_paid_and_only_the_private_stream_tells_of_it() -> Result<()
         .send()
         .await?;
     assert!(proof.headers()["content-disposition"].to_str()?.starts_with("attachment"));
+
+    api.spend("/wallet/send", "all", &json!({ "all": true })).await?;
+    assert_eq!(
+        api.spend("/wallet/untrust", "", &json!({ "mint": sandbox.mint_url })).await?.1["error"]["code"],
+        "mint_in_use"
+    );
 
     let mut heard = String::new();
     while !heard.contains(r#""stage":"approved""#) {

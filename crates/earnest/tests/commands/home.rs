@@ -50,7 +50,7 @@ impl Home {
         self
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_earnest"));
         command.env_clear().env("EARNEST_HOME", &self.path).envs(self.variables.clone()).args(arguments);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
@@ -115,6 +115,12 @@ impl Running {
                 return Ok(line);
             }
         }
+    }
+
+    /// Its output is dropped, since a full pipe would stop it.
+    pub fn unread(mut self) -> Child {
+        tokio::spawn(async move { while let Ok(Some(_)) = self.lines.next_line().await {} });
+        self.process
     }
 
     pub async fn signal(&mut self, name: &str) -> Result<Option<i32>> {

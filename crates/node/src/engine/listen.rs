@@ -1,7 +1,7 @@
 //! From subscriptions to steps.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use earnest_net::relay::{Delivery, FilterSource};
@@ -19,8 +19,8 @@ const SEEN_CAPACITY: usize = 8192;
 /// How much earlier than our own clock would suggest another party's event may be dated.
 const SINCE_SLACK: u64 = 10 * 60;
 const CATCH_UP_TIME: Duration = Duration::from_secs(5);
-/// A daemon reports that it is ready after this long even if a relay has not answered.
-pub const READY_WAIT: Duration = Duration::from_secs(3);
+/// A daemon reports that it is ready after this long even if a relay has not sent all that it stores.
+pub const READY_WAIT: Duration = Duration::from_millis(500);
 
 /// The events last handled. Each arrives once from every relay, and a repeat would cost a resend.
 #[derive(Default)]
@@ -40,8 +40,8 @@ impl Seen {
     }
 }
 
-fn events_of(id: QueryId) -> Filter {
-    Filter::new().kinds([FEEDBACK_KIND, RESULT_KIND]).event(id.0)
+pub(super) fn events_of(queries: &[QueryId]) -> Filter {
+    Filter::new().kinds([FEEDBACK_KIND, RESULT_KIND]).events(queries.iter().map(|id| id.0))
 }
 
 impl<R: Role> Engine<R> {
@@ -78,12 +78,16 @@ impl<R: Role> Engine<R> {
         tokio::time::timeout(READY_WAIT, is_ready).await.ok();
     }
 
-    pub(super) async fn watch(self: &Arc<Self>, id: QueryId, relays: Vec<Url>) {
-        self.follow(&relays, &[Arc::new(move || events_of(id))], None, |engine, inbound| engine.receive(&inbound))
-            .await;
+    /// How many of our own relays cannot be read at present.
+    pub fn inboxes_down(&self) -> usize {
+        self.down().len()
     }
 
-    async fn follow(
+    fn down(&self) -> MutexGuard<'_, HashSet<Url>> {
+        self.down.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) async fn follow(
         self: &Arc<Self>,
         relays: &[Url],
         filters: &[FilterSource],
@@ -96,7 +100,7 @@ impl<R: Role> Engine<R> {
         for relay in relays {
             subscriptions.extend(filters.iter().map(|filter| transport.follow(relay, filter.clone(), sink.clone())));
         }
-        let (mut unanswered, mut down) = (subscriptions.len(), HashSet::new());
+        let mut unanswered = subscriptions.len();
         let reading = async {
             while let Some(delivery) = deliveries.recv().await {
                 match delivery {
@@ -106,11 +110,11 @@ impl<R: Role> Engine<R> {
                         tokio::task::yield_now().await;
                         continue;
                     }
-                    Delivery::CaughtUp(relay) => drop(down.remove(&relay)),
+                    Delivery::CaughtUp(relay) => drop(self.down().remove(&relay)),
                     Delivery::Lost(relay, error)
-                        if transport.inboxes().contains(&relay) && down.insert(relay.clone()) =>
+                        if transport.inboxes().contains(&relay) && self.down().insert(relay.clone()) =>
                     {
-                        tracing::warn!("the relay {error}; trying again");
+                        tracing::warn!(relay = relay.host_str(), "the relay {error}; trying again");
                     }
                     Delivery::Lost(..) => {}
                     Delivery::Crowded(_) => continue,
@@ -158,6 +162,6 @@ impl<R: Role> Engine<R> {
                 tracing::debug!("an event of {id} was ignored: {reason}");
             }
         };
-        stored_events::for_each(&*self.node.transport, relays, events_of(id), CATCH_UP_TIME, handle).await.ok();
+        stored_events::for_each(&*self.node.transport, relays, events_of(&[id]), CATCH_UP_TIME, handle).await.ok();
     }
 }

@@ -3,6 +3,7 @@
 //! After each committed step the effects that the new state lists are compared with the tasks that are running. Those
 //! that are missing start, and those that are no longer listed stop. A restart is the same comparison with none running.
 
+mod crowd;
 mod deliver;
 mod listen;
 mod once;
@@ -45,6 +46,9 @@ pub trait Role: Sized + Send + Sync + 'static {
         failures: u32,
     ) -> impl Future<Output = Result<Outcome<Self>, Error>> + Send;
 
+    /// Hears of each status that this engine brings a query to.
+    fn on_status(&self, _: &Status<Self>) {}
+
     /// Whether an engine that drives all queries drives this one.
     fn drives(&self, _: &Self::Machine) -> bool {
         true
@@ -85,6 +89,8 @@ pub struct Engine<R: Role> {
     /// Held across a step, so that tasks are matched to states in the order in which those were stored.
     running: Mutex<Running<R>>,
     seen: Mutex<listen::Seen>,
+    down: Mutex<HashSet<Url>>,
+    crowd: crowd::Crowd,
     updates: mpsc::UnboundedSender<Update<Status<R>>>,
     stop: CancellationToken,
 }
@@ -100,11 +106,14 @@ impl<R: Role> Engine<R> {
             drives,
             running: Running { tasks: HashMap::new(), own_changes: HashSet::new() }.into(),
             seen: Mutex::default(),
+            down: Mutex::default(),
+            crowd: Default::default(),
             updates,
             stop,
         });
         if drives != Drives::Nothing {
             engine.spawn(engine.clone().keep_time());
+            engine.spawn(engine.clone().watch_the_crowd());
         }
         (engine, service)
     }
@@ -188,6 +197,7 @@ impl<R: Role> Engine<R> {
     }
 
     fn report(&self, machine: &R::Machine) {
+        self.role.on_status(&machine.status());
         self.updates.send(Update { status: machine.status(), query_id: machine.id() }).ok();
     }
 
@@ -228,7 +238,9 @@ impl<R: Role> Engine<R> {
                     // Another process has deleted it.
                     Err(Error::NoSuchBounty(_)) => return drop(self.running().tasks.remove(&id)),
                     Err(error @ Error::NotPossible(_)) => tracing::debug!("{id}: {error}"),
-                    Err(error) => tracing::warn!("bounty {:.8}: {error}; trying again", id.to_string()),
+                    Err(error) => {
+                        tracing::warn!(bounty = %format_args!("{:.8}", id.to_string()), "{error}; trying again")
+                    }
                 }
                 tokio::time::sleep(retry_delay(failures)).await;
             }

@@ -34,12 +34,12 @@ pub fn drop_unnamed(engine: &OracleEngine, query: QueryId, result: &WorkResult) 
 }
 
 /// The other half is for the jobs that Workers have already been hired for.
-pub fn has_room_for_new_jobs(engine: &OracleEngine, query: QueryId) -> Result<bool, Error> {
-    Ok(engine.node.store.blob_bytes_besides::<Oracle>(query)? < MAX_STORED_BYTES / 2)
+pub fn has_room_for_new_jobs(engine: &OracleEngine) -> Result<bool, Error> {
+    Ok(engine.node.store.blob_bytes_besides::<Oracle>(None)? < MAX_STORED_BYTES / 2)
 }
 
 fn has_room(engine: &OracleEngine, query: QueryId) -> Result<bool, Error> {
-    Ok(engine.node.store.blob_bytes_besides::<Oracle>(query)? < MAX_STORED_BYTES)
+    Ok(engine.node.store.blob_bytes_besides::<Oracle>(Some(query))? < MAX_STORED_BYTES)
 }
 
 /// A server that is down is not tried again until the Requester asks again.

@@ -30,6 +30,7 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
     let host = engine.clone();
     let mailbox = mailbox::routes(engine.role.mailbox.clone(), move |event| has_money_at_stake(&host, event));
     let routes = Router::new()
+        .route("/health", get(super::monitor::health))
         .route("/oracle/preimage/{query}", get(release))
         .route("/oracle/result/{query}", get(result))
         .route("/notary/{query}", get(notary));

@@ -4,6 +4,7 @@ mod announce;
 mod blobs;
 mod endpoint;
 mod judge;
+mod monitor;
 mod own_mailbox;
 mod witness;
 
@@ -16,6 +17,7 @@ use earnest_net::Address;
 use earnest_protocol::message::{Factor, MessageType, TOPIC};
 use earnest_protocol::oracle::{Oracle, Outcome, Policy, Status, Task};
 use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party};
+use futures_util::future::OptionFuture;
 use nostr::{Filter, JsonUtil, Kind};
 use tokio::{net::TcpListener, sync::Semaphore};
 use url::Url;
@@ -27,7 +29,7 @@ use crate::engine::{Drives, Engine, READY_WAIT, Role};
 use crate::groups::MemberRole;
 use crate::mailbox::{Bounds, Mailbox};
 use crate::node::token;
-use crate::{Error, Node, Program, Service};
+use crate::{Error, Narrate, Node, Program, Service};
 
 const MAX_EARLY_CANCELLATIONS: usize = 1024;
 const MAX_EARLY_BYTES: usize = 2048;
@@ -42,6 +44,8 @@ pub struct OracleOptions {
     pub listen: SocketAddr,
     /// Where others reach `listen`. It has to be TLS and public, except on the loopback network.
     pub endpoint: Option<Url>,
+    /// Where `/metrics` is served. It shows the Oracle's earnings, so it is not on the endpoint.
+    pub metrics_listen: Option<SocketAddr>,
     pub fee_ppm: u32,
     pub min_bid: Option<u64>,
     pub max_bid: Option<u64>,
@@ -64,6 +68,7 @@ impl OracleOptions {
         Self {
             listen,
             endpoint: None,
+            metrics_listen: None,
             fee_ppm: 0,
             min_bid: None,
             max_bid: None,
@@ -92,6 +97,7 @@ impl OracleOptions {
 pub struct RunningOracle {
     pub service: Service<Status>,
     pub listening_on: SocketAddr,
+    pub metrics_on: Option<SocketAddr>,
     pub endpoint: Url,
     pub notary_key: NotaryKey,
     /// Those that it can judge. It refuses a request with any other.
@@ -102,6 +108,7 @@ struct OracleRole {
     options: OracleOptions,
     endpoint: Url,
     mailbox: Arc<Mailbox>,
+    metrics: monitor::Metrics,
     notary: NotarySigner,
     sessions: Arc<Semaphore>,
     judgements: Semaphore,
@@ -116,9 +123,9 @@ impl Node {
     /// Serves the wallet's trusted mints, and carries on with whatever an earlier run left open.
     pub async fn start_oracle(&self, options: OracleOptions) -> Result<RunningOracle, Error> {
         let claim = self.claim_role(Oracle::ROLE)?;
-        let cannot_listen = |error| Error::CannotListen(options.listen, error);
-        let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
-        let listening_on = listener.local_addr().map_err(cannot_listen)?;
+        let (listener, listening_on) = listen(options.listen).await?;
+        let (monitoring, metrics_on) =
+            OptionFuture::from(options.metrics_listen.map(listen)).await.transpose()?.unzip();
         let own_address = || {
             format!("http://{listening_on}")
                 .parse()
@@ -142,6 +149,7 @@ impl Node {
         let role = OracleRole {
             options,
             mailbox,
+            metrics: Default::default(),
             endpoint: endpoint.clone(),
             notary,
             sessions,
@@ -160,6 +168,10 @@ impl Node {
         let mut groups = Engine::start(&node, MemberRole, Drives::All).1;
         engine.spawn(async move { while groups.next().await.is_some() {} });
         engine.spawn(endpoint::serve(engine.clone(), listener));
+        if let Some(listener) = monitoring {
+            let routes = monitor::routes(engine.clone());
+            engine.spawn(async { drop(axum::serve(listener, routes).await) });
+        }
         engine.spawn(self.clone().tend_wallet());
 
         let clock = self.clock.clone();
@@ -168,8 +180,14 @@ impl Node {
         let filters = vec![cancellations, engine.requests_for(vec![self.public_key()]), engine.events_for_us()];
         let announced = async { tokio::time::timeout(READY_WAIT, is_published).await.ok() };
         tokio::join!(engine.follow_inboxes(relays, filters, on_event), announced);
-        Ok(RunningOracle { service: service.holding(claim), listening_on, endpoint, notary_key, factors })
+        Ok(RunningOracle { service: service.holding(claim), listening_on, metrics_on, endpoint, notary_key, factors })
     }
+}
+
+/// With the address that it got, which for port 0 is news.
+pub async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error> {
+    let bound = TcpListener::bind(address).await.and_then(|listener| listener.local_addr().map(|got| (listener, got)));
+    bound.map_err(|error| Error::CannotListen(address, error))
 }
 
 fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
@@ -193,7 +211,7 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
                 blossom_servers: node.settings.blossom.clone(),
                 notary_key: role.notary.key(),
                 factors: role.options.factors(node),
-                has_room: blobs::has_room_for_new_jobs(engine, id)?,
+                has_room: blobs::has_room_for_new_jobs(engine)?,
             };
             let mut query = node.with_env(|env| Oracle::open(&inbound, &policy, env))?;
             for cancellation in early.iter().filter(|cancellation| cancellation.query() == id) {
@@ -209,6 +227,10 @@ impl Role for OracleRole {
     type Machine = Oracle;
     /// All that concerns an Oracle is sent to its own relays.
     const WATCHES: bool = false;
+
+    fn on_status(&self, status: &Status) {
+        self.metrics.stages.get_or_create(&[("stage", status.stage())]).inc();
+    }
 
     async fn perform(engine: &OracleEngine, oracle: &Oracle, task: Task, failures: u32) -> Result<Outcome, Error> {
         let (node, case) = (&engine.node, oracle.case().ok_or_else(Error::withdrawn));
@@ -233,7 +255,11 @@ impl Role for OracleRole {
                     .await?;
                 Ok(Outcome::FeeBanked)
             }
-            Task::Judge => judge::judge(engine, oracle, failures).await,
+            Task::Judge => {
+                let began = std::time::Instant::now();
+                let judged = judge::judge(engine, oracle, failures).await;
+                judged.inspect(|_| engine.role.metrics.judgement_seconds.observe(began.elapsed().as_secs_f64()))
+            }
             Task::Mirror => blobs::mirror(engine, oracle).await.map(|()| Outcome::Mirrored),
             Task::AwaitSpent => match node.wallet.is_spent(&token(&case?.job.tokens.escrow)?).await? {
                 true => Ok(Outcome::ReleaseConfirmed),

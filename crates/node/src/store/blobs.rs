@@ -38,7 +38,10 @@ impl Store {
         self.ids("SELECT query FROM blobs WHERE role = ? AND hash = ?", (M::ROLE, hash.0))
     }
 
-    pub fn blob_bytes_besides<M: Machine>(&self, query: QueryId) -> Result<u64, Error> {
-        self.value("SELECT coalesce(sum(size), 0) FROM blobs WHERE role = ? AND query != ?", (M::ROLE, Text(query)))
+    pub fn blob_bytes_besides<M: Machine>(&self, query: Option<QueryId>) -> Result<u64, Error> {
+        self.value(
+            "SELECT coalesce(sum(size), 0) FROM blobs WHERE role = ? AND query IS NOT ?",
+            (M::ROLE, query.map(Text)),
+        )
     }
 }

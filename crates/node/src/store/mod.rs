@@ -21,6 +21,7 @@ use crate::{Error, Narrate};
 pub trait Stored: Machine<Status: Narrate> {}
 impl<M: Machine<Status: Narrate>> Stored for M {}
 
+/// [`crate::Node`] has its own. This is for those who drive the role machines themselves.
 pub struct Store {
     database: Database,
     timing: Timing,
@@ -39,6 +40,10 @@ impl Store {
     pub fn open(home: &Path, timing: Timing) -> Result<Self, Error> {
         let database = Database::open(&home.join("bounties.db"), &MIGRATIONS, Durability::Full)?;
         Ok(Self { database, timing, changes: watch::Sender::default() })
+    }
+
+    pub fn in_memory(timing: Timing) -> Result<Self, Error> {
+        Ok(Self { database: Database::in_memory(&MIGRATIONS)?, timing, changes: watch::Sender::default() })
     }
 
     /// Gives the change's number, or `None` if the query is there already and so is left as it is.

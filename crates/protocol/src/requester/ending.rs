@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::Amount;
 use crate::message::Refusal;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Ending {
     Approved { paid: Amount },
     Rejected { failures: Vec<String> },

@@ -81,7 +81,7 @@ async fn post(
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Patience {
-    /// Hold the answer back for up to this many seconds, 120 at most, while the state is `open`.
+    /// Hold the answer back for up to this many seconds, 120 at most, while this home's part in it goes on.
     wait: Option<u64>,
 }
 

@@ -62,6 +62,8 @@ pub struct Bounty {
     timeline: Vec<Moment>,
     /// For its Requester: `open`, `approved`, `rejected` or `expired`.
     state: Option<&'static str>,
+    /// Why it ended so, as in `cancelled`, `no_quote` or `not_funded`.
+    ending: Option<&'static str>,
     paid: u64,
     /// While money is locked that is expected back.
     refund_at: Option<u64>,
@@ -167,6 +169,7 @@ impl Bounty {
         let (report, (referral, referred)) = (if_any(node.report(id).await)?, if_any(node.referral(id).await)?.unzip());
         let (state, ending) =
             report.as_ref().map(|report| report.ending()).map(|end| (end.map_or("open", Ending::state), end)).unzip();
+        let reason = ending.flatten().map(Into::into);
         let paid = if let Some(Some(Ending::Approved { paid })) = ending { paid.to_u64() } else { 0 };
         let (answer, votes, warnings, refund_at) = match report {
             Some(report) if referred.is_none() => (report.answer, report.votes, report.warnings, report.refund_at),
@@ -186,6 +189,7 @@ impl Bounty {
             roles: node.bounty(id)?,
             timeline: node.timeline(id)?,
             state,
+            ending: reason,
             paid,
             refund_at: refund_at.map(|time| time.as_secs()),
             votes: votes.into_iter().map(vote).collect(),

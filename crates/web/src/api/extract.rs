@@ -119,10 +119,10 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
-        let key = parts.headers.get("idempotency-key").and_then(|key| key.to_str().ok());
+        let key = parts.headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()));
         let missing =
             || Failure::usage("a call that spends needs an Idempotency-Key header, so that it is safe to repeat");
-        Ok(Self { key: key.ok_or_else(missing)?.to_owned() })
+        Ok(Self { key: key.ok_or_else(missing)?.into_owned() })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use aide::axum::routing::{get_with, post_with};
+use aide::transform::TransformOperation;
 use axum::Json;
 use axum::extract::multipart::MultipartError;
 use axum::extract::{DefaultBodyLimit, Multipart, State};
@@ -12,6 +13,7 @@ use earnest_node::{MAX_FILES_BYTES, parse_keys};
 use earnest_protocol::message::MAX_ATTACHMENTS;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::bounty_view::{Asked, Bounty};
 use super::extract::{Body, Home, InPath, OfQuery};
@@ -22,8 +24,8 @@ use crate::failure::Failure;
 pub fn routes() -> Routes {
     let about =
         "Check evidence and hand it in, as a form with a `file` for each and a `note`. Nothing that fails is sent";
-    let submitting =
-        post_with(submit, described("submit", about)).layer(DefaultBodyLimit::max(MAX_FILES_BYTES + (1 << 20)));
+    let submitting = post_with(submit, |call| with_the_form(described("submit", about)(call)))
+        .layer(DefaultBodyLimit::max(MAX_FILES_BYTES + (1 << 20)));
     Routes::new()
         .api_route(
             "/jobs",
@@ -31,6 +33,13 @@ pub fn routes() -> Routes {
         )
         .api_route("/jobs/{id}/quote", post_with(quote, described("quote", "Offer to do a job")))
         .api_route("/jobs/{id}/submit", submitting)
+}
+
+fn with_the_form(mut call: TransformOperation) -> TransformOperation {
+    let fields = json!({ "file": { "type": "array", "items": { "type": "string", "format": "binary" } }, "note": { "type": "string" } });
+    let body = json!({ "required": true, "content": { "multipart/form-data": { "schema": { "type": "object", "properties": fields } } } });
+    call.inner_mut().request_body = serde_json::from_value(body).expect("it is a request body");
+    call
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -167,7 +167,7 @@ async fn untrust(
     Home(node): Home,
     Body(NamedMint { mint }): Body<NamedMint>,
 ) -> Answer<TrustedMints> {
-    node.wallet().untrust(&parse_mint_url(&mint)?)?;
+    node.untrust(&parse_mint_url(&mint)?)?;
     app.hub.tell(Event::Wallet);
     mints(Home(node)).await
 }
@@ -281,9 +281,8 @@ async fn read_invoice(Body(Paying { invoice, .. }): Body<Paying>) -> Answer<Invo
 }
 
 async fn pay(Home(node): Home, key: IdempotencyKey, Body(paying): Body<Paying>) -> Answer<Shown> {
-    let (invoice, unit) = (parse_invoice(&paying.invoice)?, CurrencyUnit::Sat);
-    let mint = node.mint_for(&key.of("pay", &paying)?, mint_named(paying.mint.as_deref())?, &unit)?;
-    Ok(Json(shown(&node.wallet().pay(&mint, &unit, &invoice).await?)))
+    let (call, mint) = (key.of("pay", &paying)?, mint_named(paying.mint.as_deref())?);
+    Ok(Json(shown(&node.pay(&call, mint, &parse_invoice(&paying.invoice)?).await?)))
 }
 
 async fn pending(Home(node): Home) -> Answer<Operations> {

@@ -1,0 +1,105 @@
+//! What an operator relies on: health, metrics, logs and backups.
+
+use anyhow::Result;
+use earnest_sandbox::{Issuer, Sandbox};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use crate::home::*;
+use crate::server::Api;
+
+async fn fetch(address: &Value, path: &str) -> Result<(u16, String)> {
+    let response =
+        reqwest::Client::builder().no_proxy().build()?.get(format!("http://{}{path}", text(address))).send().await?;
+    Ok((response.status().as_u16(), response.text().await?))
+}
+
+async fn homes<const N: usize>(sandbox: &Sandbox, names: [(&str, u64); N]) -> Result<[Home; N]> {
+    for (name, sats) in names {
+        sandbox.wallet(name, sats).await?;
+    }
+    Ok(names.map(|(name, _)| Home::empty(sandbox, name)))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_oracle_counts_its_work_and_shows_that_only_to_its_operator() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let [requester, worker, oracle] = homes(&sandbox, [("requester", 1000), ("worker", 0), ("oracle", 0)]).await?;
+    let mut oracle = oracle.start(&["oracle", "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"])?;
+    let ready = oracle.next().await?;
+    let (key, page) = (text(&ready["pubkey"]), sandbox.site.page("price"));
+    let _worker = worker.start(&["work", "--oracle", &key])?;
+    requester.json(&["ask", page.as_str(), "--bid", "100", "--oracle", &key, "--visibility", "public"]).await?;
+
+    let (_, metrics) = fetch(&ready["metrics_listen"], "/metrics").await?;
+    for line in
+        [r#"stages_total{stage="approved"} 1"#, "judgement_seconds_count 1", "funded_queries 1", "relays_down 0"]
+    {
+        assert!(metrics.contains(&format!("\nearnest_oracle_{line}\n")), "{metrics}");
+    }
+    assert_eq!(fetch(&ready["listen"], "/health").await?.0, 200);
+    assert!(!fetch(&ready["listen"], "/metrics").await?.1.contains("earnest_oracle"));
+    assert_eq!(oracle.signal("TERM").await?, Some(0));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_oracle_without_a_relay_is_unwell_and_logs_why_as_json() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let [oracle] = homes(&sandbox, [("oracle", 0)]).await?;
+    // It speaks HTTP, and is no relay.
+    let oracle = oracle.with("EARNEST_RELAYS", &sandbox.blossom.url.as_str().replace("http", "ws"));
+    let mut process = oracle
+        .command(&["oracle", "--listen", "127.0.0.1:0", "--json"])
+        .stderr(std::process::Stdio::piped())
+        .spawn()?;
+    let ready = BufReader::new(process.stdout.take().unwrap()).lines().next_line().await?;
+    let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
+    loop {
+        let line: Value = serde_json::from_str(&eventually(log.next_line()).await??.unwrap())?;
+        assert!(line["timestamp"].is_string() && line["level"] == "WARN" && line["message"].is_string());
+        if line["relay"] == "127.0.0.1" {
+            break;
+        }
+    }
+    let (status, health) = fetch(&serde_json::from_str::<Value>(&ready.unwrap())?["listen"], "/health").await?;
+    assert!(status == 503 && health.contains("no relay"));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backup_of_a_live_oracle_judges_its_open_bounty_and_keeps_its_money() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let [requester, worker, home] = homes(&sandbox, [("requester", 1000), ("worker", 0), ("oracle", 500)]).await?;
+    std::fs::write(home.path.join("config.toml"), "margin = \"10m\"")?;
+    let mut oracle = home.start(&["oracle", "--listen", "127.0.0.1:0", "--attended"])?;
+    let ready = oracle.next().await?;
+    let key = text(&ready["pubkey"]);
+    let api = Api::start(&requester, &["--oracle", &key]).await?;
+    let order = serde_json::json!({ "task": "Wave", "bid": 100, "visibility": "requester_only" });
+    let id = text(&api.spend("/bounties", "one", &order).await?.1["query_id"]);
+    oracle.until("committed").await?;
+    while worker.try_json(&["quote", &id, "--oracle", &key]).await?.0 != 0 {}
+
+    let restored = Home::empty(&sandbox, "restored");
+    let folder = restored.path.to_str().unwrap();
+    home.json(&["backup", folder]).await?;
+    assert!(text(&home.try_json(&["backup", folder]).await?.1["error"]["message"]).contains("exists"));
+    // What is spent after the backup leaves it with proofs that are gone, and change that only the seed finds.
+    let issuer = Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?;
+    assert_eq!(issuer.spend(&text(&home.json(&["wallet", "send", "11"]).await?["token"])).await?, 11);
+    let left = home.balance().await?;
+    oracle.signal("KILL").await?;
+    std::fs::remove_dir_all(&home.path)?;
+
+    restored.json(&["wallet", "restore"]).await?;
+    assert!(restored.balance().await? == left && restored.path.join("config.toml").exists());
+    let mut oracle = restored.start(&["oracle", "--listen", &text(&ready["listen"]), "--attended"])?;
+    let mut submitting = worker.start(&["submit", &id, "--note", "I waved"])?;
+    oracle.until("referred").await?;
+    restored.json(&["judge", &id, "--approve"]).await?;
+    assert!(submitting.process.wait().await?.success());
+    assert_eq!(issuer.spend(&worker.send_all().await?).await?, 100);
+    assert_eq!(issuer.spend(&restored.send_all().await?).await?, left[0]);
+    Ok(())
+}

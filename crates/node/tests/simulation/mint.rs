@@ -1,0 +1,123 @@
+//! A mint with real keys and the `cashu` crate's check of locks, and wallets whose calls are safe to repeat.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use cashu::dhke::{blind_message, construct_proofs, sign_message};
+use cashu::{BlindSignature, CurrencyUnit, Id, KeySet, Proof, SecretKey, State, Token, secret::Secret};
+use earnest_protocol::escrow::{self, MintReport};
+use earnest_protocol::{Amount, Hash32, Lock, MintUrl, TokenText};
+use nostr::Timestamp;
+use rand::{Rng, rngs::StdRng};
+
+use crate::world::Who;
+
+/// Without a fee, and at 100 ppk.
+static KEYSETS: LazyLock<[KeySet; 2]> = LazyLock::new(|| {
+    let keys = cashu::Keys::new((0..9).map(|bit| ((1u64 << bit).into(), key_for(1 << bit).public_key())).collect());
+    [0, 100].map(|input_fee_ppk| {
+        let (id, unit) = (Id::v2_from_data(&keys, &CurrencyUnit::Sat, input_fee_ppk, None), CurrencyUnit::Sat);
+        KeySet { id, unit, active: Some(true), keys: keys.clone(), input_fee_ppk, final_expiry: None }
+    })
+});
+
+fn key_for(amount: u64) -> SecretKey {
+    SecretKey::from_slice(&[amount.ilog2() as u8 + 100; 32]).unwrap()
+}
+
+pub fn url() -> MintUrl {
+    "https://mint.test".parse().unwrap()
+}
+
+pub struct Locked {
+    pub proofs: Vec<Proof>,
+    pub lock: Lock,
+    pub is_forged: bool,
+    /// Who took it, and what that netted.
+    pub spent: Option<(Who, u64)>,
+}
+
+pub struct Mint {
+    keyset: &'static KeySet,
+    /// By the token's text.
+    pub locked: BTreeMap<String, Locked>,
+    /// What each party has gained or lost.
+    pub balances: BTreeMap<Who, i64>,
+    pub fees: u64,
+}
+
+impl Mint {
+    pub fn new(has_fee: bool) -> Self {
+        Self { keyset: &KEYSETS[usize::from(has_fee)], locked: BTreeMap::new(), balances: BTreeMap::new(), fees: 0 }
+    }
+
+    fn fee_on(&self, proofs: usize) -> u64 {
+        (proofs as u64 * self.keyset.input_fee_ppk).div_ceil(1000)
+    }
+
+    /// A forged token costs nothing, and is signed with a key that is not the mint's.
+    pub fn lock(&mut self, payer: Who, lock: Lock, net: u64, is_forged: bool, rng: &mut StdRng) -> TokenText {
+        let gross = (net..).find(|gross| *gross >= net + self.fee_on(gross.count_ones() as usize)).unwrap();
+        let issue = |amount: u64| {
+            let (secret, key) = (Secret::new(lock.secret(&rng.r#gen())), key_for(amount << u8::from(is_forged)));
+            let factor = SecretKey::from_slice(&Hash32::of(secret.as_bytes()).0).ok();
+            let (blinded, factor) = blind_message(secret.as_bytes(), factor).unwrap();
+            let signed = sign_message(&key, &blinded).unwrap();
+            let signature = BlindSignature::new(amount.into(), signed, self.keyset.id, &blinded, &key).unwrap();
+            construct_proofs(vec![signature], vec![factor], vec![secret], &self.keyset.keys).unwrap().remove(0)
+        };
+        let proofs: Vec<_> = (0..9).map(|bit| gross & (1 << bit)).filter(|amount| *amount > 0).map(issue).collect();
+        let token = Token::new(url(), proofs.clone(), None, CurrencyUnit::Sat).to_string();
+        *self.balances.entry(payer).or_default() -= if is_forged { 0 } else { gross as i64 };
+        self.locked.insert(token.clone(), Locked { proofs, lock, is_forged, spent: None });
+        TokenText::new(token)
+    }
+
+    pub fn is_spent(&self, token: &TokenText) -> bool {
+        self.locked[token.expose()].spent.is_some()
+    }
+
+    pub fn report<'a>(&self, tokens: impl IntoIterator<Item = &'a TokenText>) -> MintReport {
+        let states = tokens.into_iter().flat_map(|token| {
+            let state = if self.is_spent(token) { State::Spent } else { State::Unspent };
+            self.locked[token.expose()].proofs.iter().map(move |proof| (proof.y().unwrap(), state))
+        });
+        MintReport {
+            nuts: escrow::NUTS.into(),
+            clock_offset: None,
+            keysets: vec![self.keyset.clone()],
+            states: states.collect(),
+        }
+    }
+
+    /// `witness` gets each proof with its place. It panics unless that opens the lock.
+    pub fn redeem(&mut self, who: Who, token: &TokenText, witness: impl Fn(usize, &mut Proof)) -> Amount {
+        for (place, mut proof) in self.locked[token.expose()].proofs.iter().cloned().enumerate() {
+            witness(place, &mut proof);
+            assert!(
+                proof.verify_p2pk().is_ok() || proof.verify_htlc().is_ok(),
+                "invariant 3: a release does not open its lock"
+            );
+        }
+        self.spend(who, token)
+    }
+
+    /// `None` before the locktime.
+    pub fn refund(&mut self, who: Who, token: &TokenText, key: cashu::PublicKey, now: Timestamp) -> Option<Amount> {
+        let lock = &self.locked[token.expose()].lock;
+        assert_eq!(lock.refund, key, "invariant 15: the Requester has lost its refund key");
+        (now > lock.locktime).then(|| self.spend(who, token))
+    }
+
+    /// Zero if someone else has it. For the one who has, a repeat gives the same again.
+    fn spend(&mut self, who: Who, token: &TokenText) -> Amount {
+        let fee = self.fee_on(self.locked[token.expose()].proofs.len());
+        let locked = self.locked.get_mut(token.expose()).unwrap();
+        if locked.spent.is_none() && !locked.is_forged {
+            let net = locked.proofs.iter().map(|proof| proof.amount.to_u64()).sum::<u64>() - fee;
+            (locked.spent, self.fees) = (Some((who, net)), self.fees + fee);
+            *self.balances.entry(who).or_default() += net as i64;
+        }
+        locked.spent.filter(|(taker, _)| *taker == who).map_or(0, |(_, net)| net).into()
+    }
+}

@@ -1,0 +1,136 @@
+//! What Workers do, well and badly.
+
+use earnest_protocol::message::{Acceptance, Attached, BlobKey, Direct, Refusal, RefusalCode, Verdict, WorkResult};
+use earnest_protocol::oracle::Release;
+use earnest_protocol::worker::{Job, Outcome, Policy, Status, Task, Unlock, Worker};
+use earnest_protocol::{Amount, Hash32, Inbound, Machine, Party, Query};
+use nostr::EventId;
+use rand::Rng;
+
+use crate::driver::Role;
+use crate::world::{Conduct, Kind, Who, World};
+use crate::{audit, mint, oracle};
+
+pub const GOOD: &[u8] = b"what the site said";
+
+fn result(world: &mut World, who: Who, job: &Job) -> WorkResult {
+    let (mut result, evidence) =
+        (WorkResult::default(), if world.conduct(who) == Conduct::Cheats { b"a lie" } else { GOOD });
+    for oracle in job.accepted() {
+        let (key, blob) = BlobKey::encrypt(evidence, &mut world.rng);
+        let what = if job.sealed.selection.commitments.len() > 1 {
+            Attached::PresentationFor(*oracle)
+        } else {
+            Attached::Presentation
+        };
+        result.attach(what, &blob, key, vec!["https://blossom.test".parse().unwrap()]);
+        world.blossom.insert(Hash32::of(&blob).0, blob);
+    }
+    result
+}
+
+/// One that cheats asks each signer to sign once more with the same nonces, which would give its share of the key away.
+pub fn on_sent(world: &mut World, who: Who, event: &Inbound) {
+    if world.conduct(who) == Conduct::Cheats
+        && let Some((to, Direct::SignRequest { session: session @ ..1000, mut commitments })) =
+            audit::opened(world, event)
+    {
+        let to = world.key(to);
+        commitments.iter_mut().filter(|(signer, _)| **signer != to).for_each(|(_, pairs)| pairs[0].reverse());
+        let again =
+            Direct::SignRequest { session: session + 1000, commitments }.sign(event.query(), to, &mut world.env(who));
+        world.publish(who, &again.unwrap());
+    }
+}
+
+impl Role for Worker {
+    fn answer(world: &mut World, who: Who, request: &Inbound) -> Option<Query<Self>> {
+        let mut oracles: Vec<_> = world.all(Kind::Oracle).into_iter().map(|oracle| world.key(oracle)).collect();
+        oracles.retain(|_| world.rng.gen_bool(0.95));
+        let price = world.rng.gen_bool(0.3).then_some(8.into());
+        Self::open(
+            request,
+            &Policy { mints: vec![mint::url()], price, ..Policy::trusting(oracles) },
+            &mut world.env(who),
+        )
+        .ok()
+    }
+
+    fn perform(&self, world: &mut World, who: Who, task: Task) -> Option<Outcome> {
+        let (job, request) = (self.job()?, self.request());
+        let escrow = &job.sealed.tokens.escrow;
+        match task {
+            Task::Inspect => world.is_answered().then(|| Outcome::Inspected(world.mint.report([escrow]))),
+            Task::Prove => {
+                audit::on_working(world, job);
+                match world.conduct(who) {
+                    Conduct::Dawdles => return None,
+                    Conduct::Retracts => {
+                        let refusal =
+                            Refusal::new(RefusalCode::Declined).sign(request, Some(&job.sealed), &mut world.env(who));
+                        world.publish(who, &refusal);
+                    }
+                    _ => {}
+                }
+                world.is_answered().then(|| Outcome::Proved(result(world, who, job)))
+            }
+            Task::Poll(_) => {
+                for key in job.awaited() {
+                    let Some(oracle) = oracle::reach(world, key, self.id()) else { continue };
+                    match oracle.release_for(world.key(who)) {
+                        Release::Ready(release) => world.hear(who, &Inbound::new(release.clone()).unwrap()),
+                        Release::Gone => world.step::<Self>(
+                            who,
+                            self.id(),
+                            earnest_protocol::Input::Outcome(Outcome::NoRelease(key)),
+                        ),
+                        Release::NotTheWorker | Release::NoVerdictYet => {}
+                    }
+                }
+                let is_gone = world.now(who) > job.sealed.selection.locktime && world.mint.is_spent(escrow);
+                Some(if is_gone { Outcome::EscrowGone } else { Outcome::Polled })
+            }
+            Task::Redeem => {
+                let (_, unlock, secrets) = self.claim()?;
+                audit::on_redeeming(world, job);
+                let netted = world.mint.redeem(who, escrow, |place, proof| {
+                    match unlock {
+                        Unlock::Preimage(preimage) => proof.add_preimage(hex::encode(preimage.expose())),
+                        Unlock::Signatures(signers) => {
+                            let signatures = signers.iter().map(|signatures| signatures[place].to_string()).collect();
+                            proof.witness = Some(cashu::P2PKWitness { signatures }.into());
+                        }
+                    }
+                    secrets.iter().for_each(|secret| proof.sign_p2pk(secret.expose().clone()).unwrap());
+                });
+                world.is_answered().then_some(if netted == Amount::ZERO {
+                    Outcome::EscrowGone
+                } else {
+                    Outcome::Redeemed(netted)
+                })
+            }
+        }
+    }
+
+    fn on_status(&self, world: &mut World, who: Who) {
+        let Some(job) = self.job() else { return };
+        match self.status() {
+            Status::Selected if world.conduct(who) == Conduct::Cheats => {
+                let verdict = Verdict {
+                    result: EventId::all_zeros(),
+                    checks: Vec::new(),
+                    failures: Vec::new(),
+                    warnings: Vec::new(),
+                };
+                let (request, env) = (self.request(), &mut world.env(who));
+                for forgery in
+                    [Acceptance::sign(request, &job.sealed, env), verdict.sign(request, &job.sealed, env).event]
+                {
+                    world.publish(who, &forgery);
+                }
+            }
+            Status::Submitted => audit::on_submitted(world, who, job),
+            _ => {}
+        }
+    }
+}
