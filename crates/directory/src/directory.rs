@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nostr::{Event, JsonUtil};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::counters::Tally;
@@ -72,14 +73,14 @@ impl Directory {
             let (value, start) = (values.next()?, text.trim_start());
             let Err(error) = value else {
                 text = &text[values.byte_offset()..];
-                return Some(value.map_or(Vec::new(), |value| events_in(value, MAX_NESTING)));
+                return value.ok().map(|value| events_in(value, MAX_NESTING));
             };
             // The line on which it went wrong may be sound, after one that was cut short.
             let after_lines =
                 |text: &'_ str, lines| text.split_inclusive('\n').take(lines).map(str::len).sum::<usize>();
             let first_line_ends = text.len() - start.len() + after_lines(start, 1);
             text = &text[first_line_ends.max(after_lines(text, error.line() - 1))..];
-            Some(vec![Err(Refusal::Unreadable)])
+            Some(unreadable())
         };
         self.add_all(std::iter::from_fn(next_value).flatten())
     }
@@ -119,14 +120,25 @@ impl Directory {
     }
 }
 
-fn events_in(value: &RawValue, nesting: u8) -> Vec<Result<Event, Refusal>> {
-    match (serde_json::from_str::<Vec<&RawValue>>(value.get()), nesting.checked_sub(1)) {
+type Events<'a> = Box<dyn Iterator<Item = Result<Event, Refusal>> + 'a>;
+
+fn unreadable() -> Events<'static> {
+    Box::new([Err(Refusal::Unreadable)].into_iter())
+}
+
+fn events_in(value: &RawValue, nesting: u8) -> Events<'_> {
+    let text = value.get();
+    // Counted first, which takes no memory: a long list of tiny items would take many times its size.
+    let is_list = nesting > 0
+        && serde_json::from_str::<Vec<IgnoredAny>>(text).is_ok_and(|items| items.len() <= 3 + text.len() / 32);
+    match is_list.then(|| serde_json::from_str::<Vec<&RawValue>>(text)) {
         // The texts in a frame are its type and its subscription.
-        (Ok(items), Some(deeper)) => items
-            .into_iter()
-            .filter(|item| !item.get().starts_with('"'))
-            .flat_map(|item| events_in(item, deeper))
-            .collect(),
-        _ => vec![Event::from_json(value.get()).map_err(|_| Refusal::Unreadable)],
+        Some(Ok(items)) => Box::new(
+            items
+                .into_iter()
+                .filter(|item| !item.get().starts_with('"'))
+                .flat_map(move |item| events_in(item, nesting - 1)),
+        ),
+        _ => Box::new([Event::from_json(text).map_err(|_| Refusal::Unreadable)].into_iter()),
     }
 }

@@ -15,6 +15,8 @@ const MAX_COMPILED_REGEX: usize = 4 << 20;
 /// At worst a search takes one step for each position of the pattern and each byte of the body.
 const MAX_REGEX_POSITIONS: usize = 300;
 /// Far under what JSON parsers take, as the value is stored inside further levels.
+/// Of a body. Parsed, the smallest object takes over 600 bytes.
+pub(crate) const MAX_OBJECTS_AND_LISTS: usize = 200_000;
 const MAX_EXPECTED_DEPTH: usize = 16;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,7 +116,13 @@ impl fmt::Display for Condition {
 
 /// A condition that cannot be evaluated is not met.
 pub(crate) fn unmet(conditions: &[Condition], body: &str) -> Vec<Failure> {
-    let json = LazyCell::new(|| serde_json::from_str::<Value>(body.trim_start_matches('\u{feff}')).ok());
+    let json = LazyCell::new(|| {
+        let is_small = outside_strings(body)
+            .filter(|token| matches!(token.symbol, '{' | '['))
+            .nth(MAX_OBJECTS_AND_LISTS)
+            .is_none();
+        is_small.then(|| serde_json::from_str::<Value>(body.trim_start_matches('\u{feff}')).ok())?
+    });
     let failure = |condition: &Condition| {
         let is_met = match condition {
             Condition::Contains { expression } => body.contains(expression),
@@ -211,7 +219,7 @@ struct Token {
     depth: usize,
 }
 
-/// The characters of a path that are not part of a string literal.
+/// The characters of a path, or of JSON, that are not part of a string literal.
 fn outside_strings(path: &str) -> impl Iterator<Item = Token> {
     let (mut quote, mut escaped, mut depth) = (None, false, 0usize);
     path.char_indices().filter_map(move |(at, symbol)| {
@@ -235,6 +243,14 @@ mod tests {
 
     const BODY: &str = r#"{"price":12.50,"id":"007","paid":true,"note":null,"big":9007199254740993,
         "huge":123456789012345678901234567890,"url":"a=b","items":[{"n":"a=b","v":1},{"n":"c","v":2}]}"#;
+
+    #[test]
+    fn a_body_of_too_many_objects_is_not_parsed() {
+        let body = |objects| format!(r#"[{}"{{["]"#, "{},".repeat(objects));
+        let first = [Condition::from_expectation("[0]").unwrap()];
+        assert_eq!(unmet(&first, &body(MAX_OBJECTS_AND_LISTS - 1)), []);
+        assert_eq!(unmet(&first, &body(MAX_OBJECTS_AND_LISTS)), [Failure::NotJson]);
+    }
 
     fn holds(expectation: &str) -> bool {
         unmet(&[Condition::from_expectation(expectation).unwrap()], BODY).is_empty()

@@ -51,7 +51,7 @@ pub enum Failure {
     ResponseTooLarge,
     #[error("the server answered with status {0}")]
     BadStatus(u16),
-    #[error("the body is not JSON")]
+    #[error("the body is not JSON, or has over {} objects and lists", crate::condition::MAX_OBJECTS_AND_LISTS)]
     NotJson,
     #[error("the body does not meet the condition {0}")]
     ConditionUnmet(crate::Condition),

@@ -16,6 +16,7 @@ mod prover;
 mod relay;
 mod sandbox;
 mod server;
+mod session;
 mod site;
 
 pub use archive::{Archive, Manners};
@@ -29,4 +30,5 @@ pub use outside::Outside;
 pub use prover::StandInProver;
 pub use relay::{Relay, RelayFault};
 pub use sandbox::{Sandbox, fund};
+pub use session::MadeUpSession;
 pub use site::Site;

@@ -124,6 +124,11 @@ fn repeats_add_no_weight_and_one_signer_adds_only_so_many_mints() {
 }
 
 #[test]
+fn a_long_list_of_tiny_items_is_one_unreadable_value() {
+    assert_eq!(Rig::new().directory.import(&format!("[{}0]", "0,".repeat(1000))).unwrap().received, 1);
+}
+
+#[test]
 fn an_import_takes_events_however_tools_lay_them_out_and_skips_the_rest() {
     let events = [1, 2, 3].map(|n| announcement(&person(n), &url(n), 10));
     let [a, b, c] = events.each_ref().map(JsonUtil::as_json);

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use earnest_evidence::WebClaim;
+use earnest_evidence::{WebClaim, tlsn::Roots};
 use earnest_net::relay::{Relays, Transport};
 use earnest_protocol::requester::{Ask, Requester};
 use earnest_protocol::{Env, Timing};
-use earnest_sandbox::{Issuer, Outside, Sandbox};
+use earnest_sandbox::{Issuer, MadeUpSession, Outside, Sandbox};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use rand::{SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
@@ -177,15 +177,25 @@ pub async fn presentation() -> Result<()> {
         (market.sandbox.net()?.roots().to_vec().into(), vec![text(&market.ready["notary_key"]).parse()?]);
     let target = Some(earnest_evidence::Target::get(market.sandbox.site.page(page))?);
     let claim = WebClaim { notary_keys, target, challenge: None, time: None, conditions: Vec::new() };
+    time_verifying("P-384", &claim, &file, &roots)?;
+
+    let (session, body) = (MadeUpSession::new()?, "a".repeat(1500));
+    let answer = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    time_verifying(
+        "P-256",
+        &session.claim,
+        &session.presentation(&session.request(), answer.as_bytes(), &[]),
+        &session.roots,
+    )
+}
+
+fn time_verifying(curve: &str, claim: &WebClaim, file: &[u8], roots: &Roots) -> Result<()> {
     let verify = |_| {
         let began = Instant::now();
-        ensure!(claim.check(&file, &roots).accepted(), "it does not verify");
+        ensure!(claim.check(file, roots).accepted(), "it does not verify");
         Ok(began.elapsed())
     };
-    println!(
-        "a presentation of {} bytes: {:.0?}",
-        file.len(),
-        median((0..1001).map(verify).collect::<Result<Vec<_>>>()?)
-    );
+    let time = median((0..1001).map(verify).collect::<Result<Vec<_>>>()?);
+    println!("a presentation of {} bytes, with {curve} certificates: {time:.2?}", file.len());
     Ok(())
 }

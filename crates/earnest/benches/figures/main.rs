@@ -8,6 +8,7 @@ mod directory;
 #[allow(dead_code)]
 #[path = "../../tests/commands/home.rs"]
 mod home;
+mod limits;
 mod measure;
 #[path = "../../tests/commands/server.rs"]
 mod server;
@@ -25,6 +26,7 @@ async fn main() -> anyhow::Result<()> {
         ("presentation", bounties::presentation().boxed_local()),
         ("wallet", wallet::run().boxed_local()),
         ("directory", directory::run().boxed_local()),
+        ("limits", limits::run().boxed_local()),
     ];
     for (_, figures) in
         groups.into_iter().filter(|(group, _)| named.is_empty() || named.iter().any(|name| name == group))

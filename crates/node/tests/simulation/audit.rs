@@ -99,6 +99,11 @@ pub fn on_leaving(world: &mut World, who: Who, event: &Inbound) {
         event.message_type()
     );
 
+    let says_withdrawn = event.event().tags.iter().any(|tag| tag.as_slice() == ["status", "error", "withdrawn"]);
+    if is_oracle && says_withdrawn && world.conduct(world.audit.asked[&query]) != Conduct::HiresTwice {
+        world.audit.turned_down.insert((who, query));
+    }
+
     let Some((reader, message)) = opened(world, event) else { return };
     if let Direct::Preimage { .. } | Direct::Signatures { .. } | Direct::SignatureShare { .. } = message {
         let is_approved =
@@ -164,6 +169,7 @@ pub fn on_redeeming(world: &mut World, job: &Job) {
 }
 
 pub fn at_the_end(world: &mut World) {
+    world.parties.iter_mut().for_each(|party| party.remembered.clear());
     let mint = &world.mint;
     assert!(
         mint.locked.values().all(|locked| locked.is_forged || locked.spent.is_some()),
@@ -188,7 +194,7 @@ fn settle(world: &World, token: &str, escrow: &Escrow) -> String {
     let paid = world.mint.locked[token].spent.filter(|(taker, _)| *taker == escrow.worker).map(|(_, net)| net);
     assert!(paid.is_some() || !escrow.is_owed, "invariant 12: an honest Worker with t honest Oracles is not paid");
     assert!(paid.is_none_or(|net| net >= escrow.price), "invariant 3: a Worker nets less than its quote");
-    let worker = world.load::<Worker>(escrow.worker, escrow.query).map(|query| query.machine);
+    let worker = world.load::<Worker>(escrow.worker, escrow.query).map(|query| query.machine.clone());
     let told = worker.filter(|worker| worker.job().is_some_and(|job| job.sealed.tokens.escrow.expose() == token));
     let told =
         told.and_then(
@@ -197,7 +203,7 @@ fn settle(world: &World, token: &str, escrow: &Escrow) -> String {
     assert_eq!(told, paid, "invariant 16: a Worker's pay is not what it was told");
 
     if [Conduct::Honest, Conduct::Fickle].contains(&world.conduct(escrow.requester)) {
-        let requester = world.load::<Requester>(escrow.requester, escrow.query).unwrap().machine;
+        let requester = world.load::<Requester>(escrow.requester, escrow.query).unwrap().machine.clone();
         let requester::Status::Ended { ending, refunded } = requester.status() else { panic!("a query never ends") };
         let (bounty, is_approved) = (requester.bounty().unwrap(), matches!(ending, Ending::Approved { .. }));
         let tokens = bounty.tokens().fees.values().chain([&bounty.tokens().escrow]);

@@ -1,14 +1,16 @@
 //! What the engine does, on the world's clock: store a step, start its effects, and find them again after a crash.
 
-use earnest_node::{Error, Narrate, Stored};
+use std::rc::Rc;
+
+use earnest_node::{Change, Error, Narrate, Stored};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::Worker;
-use earnest_protocol::{Effect, Inbound, Input, MAX_OPEN, Query, QueryId, Timing, retry_delay};
+use earnest_protocol::{Effect, Inbound, Input, MAX_OPEN, Query, QueryId, retry_delay};
 use rand::Rng;
 
-use crate::world::{Kind, SECOND, Who, World};
+use crate::world::{Kind, SECOND, TIMING, Who, World};
 
 /// The world's side of a role.
 pub trait Role: Stored {
@@ -21,8 +23,13 @@ pub trait Role: Stored {
 }
 
 impl World {
-    pub fn load<M: Role>(&self, who: Who, id: QueryId) -> Option<Query<M>> {
-        self.parties[who].store.load(id).unwrap()
+    pub fn load<M: Role>(&self, who: Who, id: QueryId) -> Option<Rc<Query<M>>> {
+        let party = &self.parties[who];
+        party
+            .remembered
+            .get(&id)
+            .and_then(|query| query.clone().downcast().ok())
+            .or_else(|| party.store.load(id).unwrap().map(Rc::new))
     }
 
     pub fn hear(&mut self, who: Who, event: &Inbound) {
@@ -40,13 +47,13 @@ impl World {
         } else if event.message_type() == MessageType::Request
             && let Some(query) = M::answer(self, who, event)
         {
-            self.begin(who, &query);
+            self.begin(who, query);
         }
     }
 
-    pub fn begin<M: Role>(&mut self, who: Who, query: &Query<M>) {
+    pub fn begin<M: Role>(&mut self, who: Who, query: Query<M>) {
         if self.survives(who) {
-            self.parties[who].store.insert(query, self.now(who)).unwrap();
+            self.parties[who].store.insert(&query, self.now(who)).unwrap();
             self.changed(who, query, true);
         }
     }
@@ -61,13 +68,18 @@ impl World {
             Ok(query.step(input, &mut self.env(who))?)
         });
         match stepped {
-            Ok(change) => self.changed(who, &change.query, before != Some(change.query.machine.status())),
+            Ok(Change { query, .. }) => {
+                let has_new_status = before != Some(query.machine.status());
+                self.changed(who, query, has_new_status);
+            }
             Err(Error::NotPossible(_) | Error::NoSuchBounty(_)) => {}
             Err(other) => panic!("the store failed: {other}"),
         }
     }
 
-    fn changed<M: Role>(&mut self, who: Who, query: &Query<M>, has_new_status: bool) {
+    fn changed<M: Role>(&mut self, who: Who, query: Query<M>, has_new_status: bool) {
+        let query = &Rc::new(query);
+        self.parties[who].remembered.insert(query.machine.id(), query.clone());
         if has_new_status {
             self.tell_of(who, format!("{:.8} {}", query.machine.id().to_string(), query.machine.status().narrate()));
             query.machine.on_status(self, who);
@@ -85,7 +97,7 @@ impl World {
                 self.plan(who, wait, move |world| world.attempt::<M>(who, id, effect, 0));
             }
         }
-        if let Some(alarm) = query.wake_at(Timing::default())
+        if let Some(alarm) = query.wake_at(TIMING)
             && self.parties[who].running.insert(alarm.to_string())
         {
             self.plan(who, (alarm - self.now(who)).as_secs() * SECOND, move |world| {
@@ -109,7 +121,7 @@ impl World {
         });
         if let Some(None) = input {
             // What still fails once every locktime is past is not worth a try a minute for a week.
-            let pause = if self.elapsed > 3000 * SECOND { MAX_OPEN } else { retry_delay(failures).as_secs() };
+            let pause = if self.elapsed > 700 * SECOND { MAX_OPEN } else { retry_delay(failures).as_secs() };
             return self.plan(who, pause * SECOND, move |world| world.attempt::<M>(who, id, effect, failures + 1));
         }
         self.parties[who].running.remove(&format!("{id} {effect:?}"));
@@ -126,7 +138,8 @@ impl World {
             let party = &mut self.parties[who];
             (party.is_up, party.life, party.keyring.run) = (false, party.life + 1, party.keyring.run + 1);
             party.running.clear();
-            let downtime = self.rng.gen_range(0..40 * SECOND);
+            party.remembered.clear();
+            let downtime = self.rng.gen_range(0..20 * SECOND);
             self.after(downtime, move |world| match world.parties[who].kind {
                 Kind::Requester => world.restart::<Requester>(who),
                 Kind::Worker => world.restart::<Worker>(who),

@@ -1,17 +1,18 @@
 //! What Oracles do, well and badly.
 
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use earnest_evidence::tlsn::NotarySigner;
 use earnest_protocol::frost::{Ceremony, Group, Keyring, Share};
 use earnest_protocol::message::{Factor, Judgement};
 use earnest_protocol::oracle::{Oracle, Outcome, Policy, Task};
-use earnest_protocol::{Env, Inbound, Input, Machine, Query, QueryId, Timing};
+use earnest_protocol::{Env, Inbound, Input, Machine, Query, QueryId};
 use nostr::PublicKey;
 use rand::{SeedableRng, rngs::StdRng};
 
 use crate::driver::Role;
-use crate::world::{Conduct, Kind, START, Who, World, keys_of};
+use crate::world::{Conduct, Kind, START, TIMING, Who, World, keys_of};
 use crate::{audit, mint, worker};
 
 /// The first three Oracles are a FROST group, of which two can sign.
@@ -22,7 +23,7 @@ static SHARES: LazyLock<Vec<Share>> = LazyLock::new(|| {
         (Vec::from_iter((0..GROUP.1).map(|place| keys_of(Kind::Oracle, place))), &Keyring::default());
     let group =
         Group::new(&Vec::from_iter(members.iter().map(|keys| keys.public_key())), GROUP.0, "simulation").unwrap();
-    let (now, timing, rng) = (START.into(), Timing::default(), &mut StdRng::seed_from_u64(0));
+    let (now, timing, rng) = (START.into(), TIMING, &mut StdRng::seed_from_u64(0));
     let open =
         |identity| Ceremony::open(group.clone(), Vec::new(), &mut Env { now, timing, identity, keyring, rng }).unwrap();
     let mut ceremonies: Vec<_> = members.iter().map(open).collect();
@@ -45,9 +46,9 @@ pub fn keyring(place: usize) -> Keyring {
 }
 
 /// What a call to its endpoint finds, if it gets through.
-pub fn reach(world: &mut World, oracle: PublicKey, id: QueryId) -> Option<Oracle> {
+pub fn reach(world: &mut World, oracle: PublicKey, id: QueryId) -> Option<Rc<Query<Oracle>>> {
     let who = world.holder_of(oracle).filter(|who| world.parties[*who].is_up)?;
-    world.is_answered().then(|| world.load(who, id))?.map(|query| query.machine)
+    world.is_answered().then(|| world.load(who, id))?
 }
 
 impl Role for Oracle {

@@ -46,7 +46,7 @@ impl World {
             _ => event.event().tags.public_keys().any(|key| *key == self.key(who)),
         };
         for _ in 0..u8::from(is_subscribed) * (1 + u8::from(self.strikes(self.storm.repeat))) {
-            let longest = if self.strikes(self.storm.delay) { 90 * SECOND } else { 200 };
+            let longest = if self.strikes(self.storm.delay) { 40 * SECOND } else { 200 };
             let (wait, event) = (self.rng.gen_range(0..longest), event.clone());
             self.plan(who, wait, move |world| world.hear(who, &event));
         }

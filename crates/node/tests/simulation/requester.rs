@@ -9,7 +9,7 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 
 use crate::driver::Role;
-use crate::world::{Conduct, Kind, SECOND, Who, World};
+use crate::world::{Conduct, Kind, SECOND, TIME_ALLOWED, Who, World};
 use crate::{audit, mint, oracle};
 
 pub fn ask(world: &mut World, who: Who) {
@@ -34,14 +34,14 @@ pub fn ask(world: &mut World, who: Who) {
         visibility: Visibility::RequesterOnly,
         mint: mint::url(),
         relays: vec!["wss://relay.test".parse().unwrap()],
-        time_allowed: 600,
+        time_allowed: TIME_ALLOWED,
         compare_for: *[0, 0, 5].choose(&mut world.rng).unwrap(),
     };
     let visibility = if ask.invited.is_empty() && world.rng.r#gen() { Visibility::Public } else { ask.visibility };
     let query = Requester::open(Ask { visibility, ..ask }, &mut world.env(who)).unwrap();
     let id = query.machine.id();
     world.audit.asked.insert(id, who);
-    world.begin(who, &query);
+    world.begin(who, query);
     if world.conduct(who) == Conduct::Fickle {
         let wait = world.rng.gen_range(0..2 * SECOND);
         world.after(wait, move |world| world.step::<Requester>(who, id, Input::Outcome(Outcome::Cancel)));
@@ -108,7 +108,9 @@ impl Role for Requester {
                 world.step::<Self>(who, id, Input::Outcome(Outcome::EvidenceMissing));
                 for oracle in bounty?.selection().oracles() {
                     let stored = oracle::reach(world, oracle, id);
-                    for event in stored.as_ref().and_then(|oracle| oracle.case()?.approval()).into_iter().flatten() {
+                    for event in
+                        stored.as_ref().and_then(|oracle| oracle.machine.case()?.approval()).into_iter().flatten()
+                    {
                         world.hear(who, &Inbound::new(event.clone()).unwrap());
                     }
                 }

@@ -77,7 +77,7 @@ impl Role for Worker {
             Task::Poll(_) => {
                 for key in job.awaited() {
                     let Some(oracle) = oracle::reach(world, key, self.id()) else { continue };
-                    match oracle.release_for(world.key(who)) {
+                    match oracle.machine.release_for(world.key(who)) {
                         Release::Ready(release) => world.hear(who, &Inbound::new(release.clone()).unwrap()),
                         Release::Gone => world.step::<Self>(
                             who,

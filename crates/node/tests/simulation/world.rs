@@ -1,11 +1,12 @@
 //! Who takes part, what can go wrong, and the clock.
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use earnest_node::Store;
 use earnest_protocol::frost::Keyring;
-use earnest_protocol::{Env, Hash32, Timing};
+use earnest_protocol::{Env, Hash32, QueryId, Timing};
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -18,7 +19,9 @@ use crate::relay::Relay;
 pub const START: u64 = 4_000_000_000;
 pub const SECOND: u64 = 1000;
 /// In seconds. It leaves honest parties time to finish before any locktime.
-const LONGEST_STORM: u64 = 700;
+const LONGEST_STORM: u64 = 150;
+pub const TIME_ALLOWED: u64 = 120;
+pub const TIMING: Timing = Timing { skew: 20, margin: 300, release_wait: 30 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -65,6 +68,8 @@ pub struct Party {
     pub is_up: bool,
     /// The effects and alarms that this life has under way.
     pub running: BTreeSet<String>,
+    /// What this life has last stored. Reading it back for each effect would take most of the time.
+    pub remembered: BTreeMap<QueryId, Rc<dyn Any>>,
 }
 
 /// The odds of each fault, for as long as the storm lasts.
@@ -124,20 +129,19 @@ impl World {
         let (mut stores, mut parties) = (BTreeMap::new(), Vec::new());
         for (kind, counts, misconduct) in casting {
             for place in 0..*counts.choose(&mut rng).unwrap() {
-                let half_skew = Timing::default().skew as i64 / 2;
+                let half_skew = TIMING.skew as i64 / 2;
                 parties.push(Party {
                     kind,
                     conduct: if rng.gen_bool(0.3) { *misconduct.choose(&mut rng).unwrap() } else { Honest },
                     keys: keys_of(kind, place),
                     keyring: if kind == Kind::Oracle { crate::oracle::keyring(place) } else { Keyring::default() },
                     rng: StdRng::seed_from_u64(rng.r#gen()),
-                    store: Rc::clone(
-                        stores.entry(place).or_insert_with(|| Store::in_memory(Timing::default()).unwrap().into()),
-                    ),
+                    store: Rc::clone(stores.entry(place).or_insert_with(|| Store::in_memory(TIMING).unwrap().into())),
                     clock_error: rng.gen_range(-half_skew..half_skew),
                     life: 0,
                     is_up: true,
                     running: BTreeSet::new(),
+                    remembered: BTreeMap::new(),
                 });
             }
         }
@@ -196,7 +200,7 @@ impl World {
 
     pub fn env(&mut self, who: Who) -> Env<'_> {
         let (now, Party { keys, keyring, rng, .. }) = (self.now(who), &mut self.parties[who]);
-        Env { now, timing: Timing::default(), identity: keys, keyring, rng }
+        Env { now, timing: TIMING, identity: keys, keyring, rng }
     }
 
     pub fn all(&self, kind: Kind) -> Vec<Who> {

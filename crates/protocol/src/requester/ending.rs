@@ -102,7 +102,7 @@ fn explain(code: &str) -> String {
     let sentence = match code {
         "condition_unmet" => "the site's answer does not meet the conditions",
         "bad_status" => "the site answered with an error or a redirect, not with a 2xx status",
-        "not_json" => "the site's answer is not JSON",
+        "not_json" => "the site's answer is not JSON, or is too intricate",
         "unframed_response" => {
             "the site does not state the length of its answer, so the answer cannot be shown to be whole"
         }

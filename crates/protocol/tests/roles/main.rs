@@ -4,6 +4,8 @@
 
 mod choosing;
 mod escrow_check;
+mod fuzz;
+mod garble;
 mod groups;
 mod market;
 mod messages;

@@ -5,7 +5,6 @@ use earnest_protocol::message::{Judgement, MAX_EVENT, MessageType, Request, Work
 use earnest_protocol::requester::{Ask, BadAsk, Page, Requester};
 use earnest_protocol::{Ignored, Inbound, oracle, worker};
 use nostr::{Event, JsonUtil};
-use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use crate::world::*;
 
@@ -111,34 +110,6 @@ fn a_malformed_request_is_ignored_for_a_reason_that_names_the_fault() {
     assert!(read(&|tags, _| tags.retain(|tag| tag[0] != "relays")).unwrap_err().contains("`relays` tag"));
     assert!(read(&|_, terms| *terms = "[".repeat(5000)).unwrap_err().contains("not JSON"));
     assert!(read(&|_, terms| terms.push_str(&" ".repeat(8000))).unwrap_err().contains("larger"));
-}
-
-#[test]
-fn no_garbled_event_from_a_rightful_author_panics_or_moves_money() {
-    let (stages, events) = stages();
-    let authors = [stages[1].requester_keys(), worker_keys(), oracle_keys()];
-    let values = ["", "0", "-1", "18446744073709551616", "sat", "💸", "error", &"ff".repeat(32), &"00".repeat(33)]
-        .map(str::to_owned);
-    let mut rng = StdRng::seed_from_u64(5);
-    for _ in 0..250 {
-        let event = events.choose(&mut rng).unwrap();
-        let author = authors.iter().find(|keys| keys.public_key() == event.pubkey).unwrap();
-        let garbled = rewritten(event, author, |tags, content| {
-            let at = rng.gen_range(0..tags.len());
-            match rng.gen_range(0..5) {
-                0 => tags[at].truncate(1),
-                1 => *tags[at].last_mut().unwrap() = values.choose(&mut rng).unwrap().clone(),
-                2 => tags.push(tags[at].clone()),
-                3 => drop(tags.remove(at)),
-                _ => content.truncate(rng.gen_range(0..=content.len())),
-            }
-        });
-        let mut world = stages[..4].choose(&mut rng).unwrap().clone();
-        drop((world.requester.hear(&garbled), world.worker.hear(&garbled), world.oracle.hear(&garbled)));
-        drop((new_oracle(&garbled, &oracle_policy(), 1), new_worker(&garbled, &worker_policy(), worker_keys())));
-        assert!(!world.worker.tasks().contains(&worker::Task::Redeem));
-        assert!(!world.oracle.query.machine.case().is_some_and(|case| case.is_approved()));
-    }
 }
 
 #[test]

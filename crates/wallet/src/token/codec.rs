@@ -4,11 +4,14 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use cashu::nut00::token::TokenV4Token;
 use cashu::{TokenV3, TokenV4};
 use ciborium::Value;
+use ciborium_ll::{Decoder, Header};
 
 use super::{Token, TokenError};
 
 /// NUT-00's name for a proof's witness, and the one that the `cashu` crate uses instead.
 const WITNESS: (&str, &str) = ("w", "witness");
+/// Some 200,000 proofs. One byte can be an item, which takes 32 in memory.
+const MAX_ITEMS: usize = 3_000_000;
 const UNREADABLE: TokenError = TokenError::Damaged("its content cannot be read");
 
 /// The token at the start of `bytes`, and how many of them it takes.
@@ -30,6 +33,9 @@ pub fn decode_v3(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
 }
 
 pub fn decode_v4(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
+    if bytes.len() > MAX_ITEMS && items(bytes).nth(MAX_ITEMS).is_some() {
+        return Err(TokenError::Damaged("it has too many parts"));
+    }
     let mut rest = bytes;
     let mut value: Value =
         ciborium::de::from_reader_with_recursion_limit(&mut rest, 16).map_err(|error| match error {
@@ -41,6 +47,15 @@ pub fn decode_v4(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
     let TokenV3 { token: mut entries, memo, unit } = v4.into();
     let entry = entries.pop().ok_or(UNREADABLE)?;
     Ok((Token::new(&entry.mint, unit, memo, entry.proofs)?, bytes.len() - rest.len()))
+}
+
+fn items(mut bytes: &[u8]) -> impl Iterator<Item = ()> {
+    std::iter::from_fn(move || {
+        if let Header::Bytes(Some(length)) | Header::Text(Some(length)) = Decoder::from(&mut bytes).pull().ok()? {
+            bytes = bytes.get(length..)?;
+        }
+        Some(())
+    })
 }
 
 pub fn encode(token: &Token) -> String {

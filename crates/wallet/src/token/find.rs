@@ -11,6 +11,8 @@ use super::{Token, TokenError, codec, unescape::unescape};
 
 /// Room for some 100,000 proofs.
 pub const MAX_TEXT: usize = 64 << 20;
+/// More than fit into that, as each takes over 200 letters.
+const MAX_TOKENS: usize = 350_000;
 const PREFIX_LEN: usize = "cashuB".len();
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::URL_SAFE,
@@ -34,7 +36,10 @@ pub fn find_tokens(text: &str) -> Result<Vec<Result<Token, TokenError>>, TokenEr
     }
     let text = unescape(text);
     let Joined { digits, gaps } = Joined::new(&text);
-    let starts: Vec<usize> = START.find_iter(&digits).map(|found| found.start()).collect();
+    let starts: Vec<usize> = START.find_iter(&digits).map(|found| found.start()).take(MAX_TOKENS + 1).collect();
+    if starts.len() > MAX_TOKENS {
+        return Err(TokenError::Damaged("it is little but the beginnings of tokens"));
+    }
     let ends = starts.iter().skip(1).copied().chain([digits.len()]);
     let found: Vec<_> = starts.iter().zip(ends).map(|(start, end)| read(&digits[..end], *start, &gaps)).collect();
     if found.is_empty() { Err(what_else(&text)) } else { Ok(found) }
