@@ -14,9 +14,9 @@ const MAX_EXPRESSION: usize = 1024;
 const MAX_COMPILED_REGEX: usize = 4 << 20;
 /// At worst a search takes one step for each position of the pattern and each byte of the body.
 const MAX_REGEX_POSITIONS: usize = 300;
-/// Far under what JSON parsers take, as the value is stored inside further levels.
 /// Of a body. Parsed, the smallest object takes over 600 bytes.
 pub(crate) const MAX_OBJECTS_AND_LISTS: usize = 200_000;
+/// Far under what JSON parsers take, as the value is stored inside further levels.
 const MAX_EXPECTED_DEPTH: usize = 16;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

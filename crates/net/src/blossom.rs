@@ -64,6 +64,13 @@ impl Net {
         Err(NetError::new(&server.url, fault))
     }
 
+    /// Whether a server would give a blob only to those who log in or pay.
+    pub async fn is_blob_withheld(&self, server: &Address, hash: BlobHash) -> bool {
+        let request = Request::get(server.join(&[&hash.to_string()])).header("range", "bytes=0-0");
+        let answer = self.send(request, Limits { time: time_for(0), bytes: MAX_DESCRIPTOR }).await;
+        answer.is_ok_and(|response| (401..=403).contains(&response.status))
+    }
+
     /// Tries the servers in order, and the next as well once one takes long, so that none can hold the blob up. It is a
     /// mismatch only if every one of them served something else.
     pub async fn download_blob(
@@ -100,6 +107,7 @@ impl Net {
     }
 }
 
-fn time_for(bytes: usize) -> Duration {
+/// The time that a transfer gets, on both sides.
+pub fn time_for(bytes: usize) -> Duration {
     Duration::from_secs(15 + (bytes / SLOWEST_BYTES_PER_SEC) as u64)
 }

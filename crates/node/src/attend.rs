@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use earnest_protocol::requester::{Requester, Status};
-use earnest_protocol::worker::{self, Worker};
+use earnest_protocol::worker::Worker;
 use earnest_protocol::{Machine, QueryId};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -46,15 +46,9 @@ impl Node {
         let mut moments = self.moments()?;
         let is_open = || {
             let (asked, taken) = (self.store.load::<Requester>(id)?, self.store.load::<Worker>(id)?);
-            let is_over = |status| {
-                matches!(
-                    status,
-                    worker::Status::Paid { .. } | worker::Status::Unpaid { .. } | worker::Status::NotChosen
-                )
-            };
             Ok::<_, Error>(
                 asked.is_some_and(|query| !matches!(query.machine.status(), Status::Ended { .. }))
-                    || taken.is_some_and(|query| !is_over(query.machine.status())),
+                    || taken.is_some_and(|query| !query.machine.status().is_over()),
             )
         };
         let ended = async {

@@ -1,6 +1,6 @@
 //! The server side of Blossom: `PUT /upload` and `GET /<sha256>`, over whatever keeps the blobs.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -8,14 +8,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, put};
 use axum::{Json, Router};
 use earnest_net::auth::{Upload, verify_upload};
-use earnest_net::blossom::BlobHash;
+use earnest_net::blossom::{BlobHash, time_for};
 use earnest_protocol::message::MAX_BLOB;
 use tokio::sync::Semaphore;
 use url::Url;
 
 use crate::Clock;
 
-const TRANSFER_TIME: Duration = Duration::from_secs(120);
 /// In each direction. A blob is held in memory while it travels.
 const TRANSFERS_AT_ONCE: usize = 8;
 const CHUNK: usize = 64 << 10;
@@ -51,7 +50,20 @@ pub fn routes<H: BlobHost>(host: H, url: Url, clock: Clock, skew: u64) -> Router
         uploads: Semaphore::new(TRANSFERS_AT_ONCE),
         downloads: Semaphore::new(TRANSFERS_AT_ONCE).into(),
     };
-    Router::new().route("/upload", put(upload)).route("/{name}", get(download)).with_state(Arc::new(server))
+    let routes = Router::new()
+        .route("/upload", put(upload).options(async || ()))
+        .route("/{name}", get(download).options(async || ()));
+    routes.route_layer(axum::middleware::map_response(open_to_browsers)).with_state(Arc::new(server))
+}
+
+/// As BUD-01 demands. No cookie counts here, so another site's page gains nothing by it.
+async fn open_to_browsers(response: Response) -> impl IntoResponse {
+    let headers = [
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, *"),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD, PUT"),
+    ];
+    (headers, response)
 }
 
 pub(crate) fn authorization(headers: &HeaderMap) -> &str {
@@ -72,7 +84,7 @@ async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Requ
         let _turn = server.uploads.acquire().await;
         axum::body::to_bytes(request.into_body(), MAX_BLOB).await.map_err(|_| too_large)
     };
-    let blob = tokio::time::timeout(TRANSFER_TIME, reading)
+    let blob = tokio::time::timeout(time_for(MAX_BLOB), reading)
         .await
         .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the upload took too long"))??;
     let hash = BlobHash::of(&blob);
@@ -95,17 +107,13 @@ async fn download<H: BlobHost>(
     let blob = server.host.get(hash)?.ok_or(not_found)?;
     let (length, (chunks, mut body)) = (blob.len(), tokio::sync::mpsc::channel(1));
     // Fed by a task with a time limit, so that a reader that stalls cannot pin the blob in memory.
-    tokio::spawn(tokio::time::timeout(TRANSFER_TIME, async move {
+    tokio::spawn(tokio::time::timeout(time_for(length), async move {
         for chunk in blob.chunks(CHUNK) {
             chunks.send(Ok::<_, std::convert::Infallible>(chunk.to_vec())).await.ok();
         }
         drop(turn);
     }));
     let body = axum::body::Body::from_stream(futures_util::stream::poll_fn(move |context| body.poll_recv(context)));
-    let headers = [
-        (header::CONTENT_TYPE, MEDIA_TYPE),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
-    ];
+    let headers = [(header::CONTENT_TYPE, MEDIA_TYPE), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((headers, [(header::CONTENT_LENGTH, length)], body).into_response())
 }

@@ -33,7 +33,7 @@ pub enum Error {
     NotPossible(#[from] Ignored),
     #[error("another {0} is already running in this home")]
     AlreadyRunning(&'static str),
-    #[error("bounty {:.8} is not settled at that mint yet; a paid one stays open for a week after its locktime", .0.to_string())]
+    #[error("bounty {:.8} is not settled at that mint yet; a paid one stays open for a week after its locktime", .0)]
     MintInUse(QueryId),
     #[error("this wallet has paid that invoice already, or is paying it")]
     AlreadyPaid,

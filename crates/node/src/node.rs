@@ -80,6 +80,13 @@ impl Node {
         Self { transport, ..self }
     }
 
+    /// For a Worker or an Oracle, whose relay may admit only keys that it knows. A Requester logs in with a key made
+    /// for the occasion.
+    pub fn logging_in_as_itself(self) -> Self {
+        let relays = Relays::new(self.net.clone(), self.settings.relays.clone()).logging_in_as(self.identity.clone());
+        self.with_transport(Arc::new(relays))
+    }
+
     pub fn with_clock(self, clock: Clock) -> Self {
         Self { clock, ..self }
     }

@@ -28,7 +28,7 @@ pub struct Order {
     pub oracles: Vec<String>,
     /// Who may read the evidence once it is approved.
     pub visibility: Visibility,
-    /// How many Oracles have to approve. By default 1, and then only one of them is hired.
+    /// How many Oracles have to approve. By default 1, and then under `htlc` only one of them is hired.
     pub quorum: Option<usize>,
     /// `p2pk_frost` if the Oracles are a FROST group. By default `htlc`, or `p2pk_quorum` for a quorum above 1.
     pub escrow_type: Option<EscrowType>,

@@ -1,7 +1,5 @@
 //! Values that must not reach a log. None has a `Display`, and each `Debug` prints only the type's name.
 
-use std::fmt;
-
 use nostr::SECP256K1;
 use nostr::secp256k1::{Message, schnorr::Signature};
 use rand::{Rng, rngs::StdRng};
@@ -10,13 +8,14 @@ use sha2::{Digest, Sha256};
 
 macro_rules! redacted {
     ($($name:ident),*) => {$(
-        impl fmt::Debug for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str(stringify!($name))
             }
         }
     )*};
 }
+pub(crate) use redacted;
 redacted!(Preimage, JobKey, KeySecret, TokenText);
 
 /// 32 bytes that are not secret, such as a SHA-256 value.

@@ -9,9 +9,9 @@ use rusqlite::backup::Backup;
 use crate::database::BUSY_TIMEOUT;
 use crate::{StoreError, create_private_folder, open_private_file};
 
-/// Copies the home's files into a new folder, with all its databases as they were at one moment. Writers wait only
-/// while that moment is fixed. Gives the files' names.
-pub fn back_up(home: &Path, target: &Path) -> Result<Vec<PathBuf>, StoreError> {
+/// Copies the home's files into a new folder, with the `essential` databases as they were at one moment. Their writers
+/// wait only while that moment is fixed. Another that cannot be read is left out. Gives the files' names.
+pub fn back_up(home: &Path, target: &Path, essential: &[&str]) -> Result<Vec<PathBuf>, StoreError> {
     if target.exists() {
         return Err(StoreError::file(target)(std::io::ErrorKind::AlreadyExists.into()));
     }
@@ -23,19 +23,28 @@ pub fn back_up(home: &Path, target: &Path) -> Result<Vec<PathBuf>, StoreError> {
             .is_none_or(|extension| !["lock", "db-wal", "db-shm"].iter().any(|skipped| extension == *skipped))
     });
     names.sort();
+    let is_essential = |name: &&PathBuf| essential.iter().any(|one| name.as_os_str() == *one);
     let (databases, others): (Vec<_>, Vec<_>) =
         names.iter().partition(|name| name.extension().is_some_and(|extension| extension == "db"));
 
-    let begin_all = |sql| databases.iter().map(|name| begin(&home.join(name), sql)).collect::<Result<Vec<_>, _>>();
-    let writers_held_off = begin_all("BEGIN IMMEDIATE")?;
-    let snapshots = begin_all("BEGIN; SELECT 1 FROM sqlite_schema WHERE rowid = 0")?;
+    let hold_off = |name: &PathBuf| begin(&home.join(name), "BEGIN IMMEDIATE");
+    let writers_held_off =
+        databases.iter().copied().filter(is_essential).map(hold_off).collect::<Result<Vec<_>, _>>()?;
+    let mut snapshots = Vec::new();
+    for name in databases {
+        match begin(&home.join(name), "BEGIN; SELECT 1 FROM sqlite_schema WHERE rowid = 0") {
+            Err(error) if is_essential(&name) => return Err(error),
+            snapshot => snapshots.extend(snapshot.ok().map(|snapshot| (name, snapshot))),
+        }
+    }
     drop(writers_held_off);
+    let copied = snapshots.iter().map(|(name, _)| *name).chain(others.iter().copied()).cloned().collect();
 
     // Only a whole backup ever has the name that was asked for.
     let unfinished = target.with_added_extension(format!("unfinished-{}", std::process::id()));
     create_private_folder(&unfinished)?;
     let copy = || {
-        for (name, snapshot) in databases.iter().zip(&snapshots) {
+        for (name, snapshot) in &snapshots {
             open_private_file(&unfinished.join(name))?;
             Backup::new(snapshot, &mut Connection::open(unfinished.join(name))?)?.run_to_completion(
                 i32::MAX,
@@ -48,10 +57,12 @@ pub fn back_up(home: &Path, target: &Path) -> Result<Vec<PathBuf>, StoreError> {
             let copied = std::fs::File::open(home.join(name)).and_then(|mut file| std::io::copy(&mut file, &mut copy));
             copied.and_then(|_| copy.sync_all()).map_err(StoreError::file(name))?;
         }
-        std::fs::rename(&unfinished, target).map_err(StoreError::file(target))
+        let sync = |folder: &Path| std::fs::File::open(folder)?.sync_all();
+        let renamed = sync(&unfinished).and_then(|()| std::fs::rename(&unfinished, target));
+        renamed.and_then(|()| sync(&target.join(".."))).map_err(StoreError::file(target))
     };
     copy().inspect_err(|_| drop(std::fs::remove_dir_all(&unfinished)))?;
-    Ok(names)
+    Ok(copied)
 }
 
 fn begin(file: &Path, sql: &str) -> Result<Connection, StoreError> {

@@ -9,7 +9,8 @@ use crate::mint::Mint;
 use crate::store::{Fingerprint, Holding};
 use crate::{Error, Kind, Operation, State, Wallet};
 
-const COUNTERS_PER_REQUEST: usize = 250;
+/// As NUT-13 suggests, so any mint takes it.
+const COUNTERS_PER_REQUEST: usize = 100;
 /// Twice what NUT-13 suggests, for seeds that another wallet has left gaps in.
 const LONGEST_GAP: u32 = 600;
 

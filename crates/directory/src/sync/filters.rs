@@ -7,8 +7,8 @@ use crate::store::Stored;
 
 /// Profiles and the like are fetched for the authors of this many events, those stored last.
 pub const AUTHORS_THAT_MATTER: usize = 2000;
-/// In one list of one filter. Some relays take 256 at most.
-pub const MOST_VALUES: usize = 250;
+/// In one list of one filter. Some relays take no message over 16 KiB.
+pub const MOST_VALUES: usize = 200;
 
 /// Announcements and reviews, and the deletions that say that they are of those.
 pub fn mint_events() -> [Filter; 2] {
@@ -27,7 +27,7 @@ pub fn about(events: &[Stored]) -> Vec<Filter> {
     let people = authors
         .chunks(MOST_VALUES)
         .map(|authors| Filter::new().kinds([Kind::Metadata, Kind::RelayList]).authors(authors.to_vec()));
-    let deletions = events.chunks(MOST_VALUES).flat_map(|events| {
+    let deletions = events.chunks(MOST_VALUES / 2).flat_map(|events| {
         let (deletions, address) = (Filter::new().kind(Kind::EventDeletion), |event: &Stored| {
             format!("{}:{}:{}", event.kind, event.author, event.d)
         });

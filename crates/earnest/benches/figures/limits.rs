@@ -99,7 +99,7 @@ pub async fn run() -> Result<()> {
     let chunks =
         [filled("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", "1\r\na\r\n", 31 * MIB), b"0\r\n\r\n".into()]
             .concat();
-    attempt("a proof without end", &verify(&[]), None, "error").await?;
+    attempt("a proof without end", &verify(&[]), None, "larger than").await?;
     attempt("a presentation past its size", &verify(&[]), proof(vec![b'a'; tlsn::MAX_BYTES]), "larger than").await?;
     attempt(
         "a body that unpacks to 16 GiB",
@@ -131,7 +131,7 @@ pub async fn run() -> Result<()> {
     attempt("a photo past its size", &["proof", "verify", "FILE"], Some(padded(32 * MIB)?), "image_too_large").await?;
 
     let words = ["--trust-list", "FILE", "jobs"];
-    attempt("a trust list without end", &words, None, "too_large").await?;
+    attempt("a trust list without end", &words, None, "larger than").await?;
     sandbox.mint_proxy.set_rule(|_| Fault::Answer(200, "a".repeat(64 * MIB)));
     attempt("a mint that answers with 64 MiB", &["wallet", "topup", "1"], None, "error").await?;
     sandbox.mint_proxy.set_rule(|_| Fault::StallRequest);

@@ -38,7 +38,7 @@ pub struct Arguments {
     /// Who may read the evidence once it is approved: `public` or `requester_only`
     #[arg(long, value_parser = visibility)]
     visibility: Visibility,
-    /// How many Oracles have to approve. With 1, the first to answer is the only one used
+    /// How many Oracles have to approve. With 1 and the usual escrow, only one is hired
     #[arg(long, value_name = "T", default_value = "1", value_parser = clap::value_parser!(u8).range(1..))]
     quorum: u8,
     /// The lock: `p2pk_frost` if the Oracles are a FROST group [default: `htlc`, or `p2pk_quorum` for a quorum above 1]
@@ -156,7 +156,7 @@ impl Arguments {
         // Found out now, rather than once the answer is paid for.
         self.save.as_deref().map(saving::prepare).transpose()?;
         for earlier in node.collect_refunds().await?.bounties.iter().filter(|summary| summary.refund_at.is_none()) {
-            output.note(&format!("Earlier bounty {:.8}: {}", earlier.query_id.to_string(), earlier.status));
+            output.note(&format!("Earlier bounty {:.8}: {}", earlier.query_id, earlier.status));
         }
         let ask =
             node.ask_for(&order, |choice| output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason)))?;

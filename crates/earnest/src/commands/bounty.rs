@@ -92,7 +92,7 @@ pub fn table(bounties: &[Summary]) -> String {
         let locked =
             bounty.refund_at.map(|time| format!(" (locked until {})", output::utc(time.as_secs()))).unwrap_or_default();
         [
-            format!("{:.8}", bounty.query_id.to_string()),
+            format!("{:.8}", bounty.query_id),
             format!("{:.16}", output::utc(bounty.created_at.as_secs())),
             bounty.role.to_owned(),
             bounty.bid.to_string(),

@@ -113,7 +113,7 @@ impl WorkArguments {
             denied_domains: self.deny_domain,
             ..Policy::trusting(input::nostr_keys(&self.oracle)?)
         };
-        let (stop, node) = (Stop::listen()?, settings.node_with_relays()?);
+        let (stop, node) = (Stop::listen()?, settings.node_with_relays()?.logging_in_as_itself());
         let options = WorkerOptions {
             policy,
             max_jobs: self.max_jobs.into(),
@@ -132,7 +132,7 @@ impl OracleArguments {
         if self.min_bid.zip(self.max_bid).is_some_and(|(least, most)| least > most) {
             return Err(Failure::usage("--min-bid is above --max-bid"));
         }
-        let (stop, node) = (Stop::listen()?, settings.node_for_an_oracle()?);
+        let (stop, node) = (Stop::listen()?, settings.node_for_an_oracle()?.logging_in_as_itself());
         let options = OracleOptions {
             min_bid: self.min_bid,
             max_bid: self.max_bid,
@@ -188,7 +188,7 @@ async fn report_until_stopped<S: Narrate + Serialize>(
         tokio::select! {
             biased;
             Some(update) = service.next() => output.show(&update, || {
-                format!("{}  {:.8}  {}", output::utc(nostr::Timestamp::now().as_secs()), update.query_id.to_string(), update.status.narrate())
+                format!("{}  {:.8}  {}", output::utc(nostr::Timestamp::now().as_secs()), update.query_id, update.status.narrate())
             }),
             () = &mut stopped => break,
         }

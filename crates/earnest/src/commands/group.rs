@@ -39,9 +39,10 @@ pub enum Command {
 impl Command {
     pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
         if let Self::Retire { id } = &self {
-            let node = settings.node()?;
+            let (node, digits) = (settings.node()?, id.trim().to_lowercase());
             let ids = node.groups()?.into_iter().map(|group| group.group_id);
-            let [id] = ids.filter(|one| one.to_string().starts_with(&id.trim().to_lowercase())).collect::<Vec<_>>()[..]
+            let [id] =
+                ids.filter(|one| !digits.is_empty() && one.to_string().starts_with(&digits)).collect::<Vec<_>>()[..]
             else {
                 return Err(Failure::usage("that is not the start of exactly one id in `earnest group list`"));
             };

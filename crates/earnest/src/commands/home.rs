@@ -47,7 +47,8 @@ pub fn id(settings: &Settings, output: Output) -> Outcome {
 pub fn back_up(folder: &Path, settings: &Settings, output: Output) -> Outcome {
     // A mistyped home must not give an empty backup.
     settings.wallet()?;
-    let files = earnest_store::back_up(&settings.home, folder).map_err(earnest_node::Error::from)?;
+    let files = earnest_store::back_up(&settings.home, folder, &["bounties.db", "wallet.db"])
+        .map_err(earnest_node::Error::from)?;
     output.show(json!({ "folder": folder, "files": files }), || {
         format!(
             "Backed up {} to {}. Whoever can read it has your money.",

@@ -46,7 +46,7 @@ impl Arguments {
         evidence_views::tell_warnings(&referral.warnings, output);
         output.show(evidence_views::with_evidence(entry(&referral), Some(&found), &files), || {
             let files: String = files.iter().map(|file| format!("\n{}", file.display())).collect();
-            let decide = format!("Decide with: earnest judge {:.8} --approve, or --reject", id.to_string());
+            let decide = format!("Decide with: earnest judge {:.8} --approve, or --reject", id);
             format!("{}\n\n{}{files}\n\n{decide}", describe(&referral), evidence_views::answer(&found))
         });
         Ok(output::status(true))

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use earnest_node::{Following, Narrate, Report};
 use earnest_protocol::Amount;
-use earnest_protocol::requester::{Ending, Status, Vote};
+use earnest_protocol::requester::{Status, Vote};
 use serde_json::json;
 
 use super::answers::Shown;
@@ -24,10 +24,10 @@ pub async fn wait(mut following: Following, save: Option<&Path>, settings: &Sett
         report = following.outcome(progress) => return show(&report?, save, settings, output),
         _ = tokio::signal::ctrl_c() => {}
     }
-    let what = if following.cancel().await.is_ok() { "cancelled" } else { "accepted already, so it goes on" };
+    let what = following.cancel().await.map_or_else(|error| format!("not cancelled: {error}"), |()| "cancelled".into());
     let next_step = format!(
         "`earnest bounty wait {:.8}` shows how it ends, and `earnest recover` takes back any money that was locked",
-        following.id().to_string()
+        following.id()
     );
     Err(Failure::new("interrupted", format!("the bounty was {what}. {next_step}")))
 }
@@ -41,7 +41,7 @@ pub fn show(report: &Report, save: Option<&Path>, settings: &Settings, output: O
         Some(Ok(shown)) => (shown, None),
         unsaved => (Shown::unsaved(&report.answer), unsaved.and_then(Result::err)),
     };
-    let paid = if let Some(Ending::Approved { paid }) = report.ending() { *paid } else { Amount::ZERO };
+    let paid = report.paid();
 
     output.note(&format!("  {}", report.status.narrate()));
     for (oracle, vote) in report.votes.iter().filter(|_| report.votes.len() > 1) {
@@ -70,7 +70,7 @@ pub fn show(report: &Report, save: Option<&Path>, settings: &Settings, output: O
         |(oracle, vote): (_, &Vote)| json!({ "pubkey": oracle, "state": <&str>::from(vote), "reason": vote.narrate() });
     let json = json!({
         "query_id": report.query_id,
-        "state": report.ending().map_or("open", Ending::state),
+        "state": report.state(),
         "reason": report.status.narrate(),
         "mint": report.terms.mint,
         "paid": paid,

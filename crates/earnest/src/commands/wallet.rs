@@ -137,7 +137,7 @@ pub fn choose_mint(
 async fn trust(wallet: &Wallet, url: &MintUrl, settings: &Settings, output: Output) -> Result<(), Failure> {
     let (listing, known) = mint_views::knowledge(url, settings)?;
     let profile = wallet.trust(url).await?;
-    let fee_ppk = profile.best_keyset(&CurrencyUnit::Sat, 0).map(|keyset| keyset.input_fee_ppk);
+    let fee_ppk = profile.sat_fee_ppk();
     let holds_escrow = profile.require(&earnest_protocol::escrow::NUTS).is_ok();
     // Tokens that waited for this trust can still be spent by their senders.
     let redeemed = wallet.settle_queue(url).await?;

@@ -3,7 +3,6 @@
 use earnest_directory::Entry;
 use earnest_evidence::Examination;
 use earnest_node::{Funds, ListedOracle, Narrate, Report, Summary};
-use earnest_protocol::requester::Ending;
 use earnest_wallet::{Balance, CurrencyUnit, MintUrl, Received};
 use nostr::PublicKey;
 use rmcp::model::CallToolResult;
@@ -114,11 +113,11 @@ pub fn bounty(report: &Report, budget_left: u64) -> Value {
     let passing = answer.versions.iter().map(|version| &version.found).filter(|found| found.accepted());
     let own = json!({
         "query_id": report.query_id,
-        "state": report.ending().map_or("open", Ending::state),
+        "state": report.state(),
         "stage": report.status.stage(),
         "ending": report.ending().map(<&str>::from),
         "fetched_at": answer.proven().and_then(|found| found.web.as_ref()?.time),
-        "paid": if let Some(Ending::Approved { paid }) = report.ending() { paid.to_u64() } else { 0 },
+        "paid": report.paid(),
         "refund_at": report.refund_at,
         "proven": answer.proven().is_some(),
         "oracles_differ": answer.differs(),

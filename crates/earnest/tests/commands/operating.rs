@@ -98,6 +98,7 @@ async fn a_backup_of_a_live_oracle_judges_its_open_bounty_and_keeps_its_money() 
     let mut submitting = worker.start(&["submit", &id, "--note", "I waved"])?;
     oracle.until("referred").await?;
     restored.json(&["judge", &id, "--approve"]).await?;
+    oracle.until("approved").await?;
     assert!(submitting.process.wait().await?.success());
     assert_eq!(issuer.spend(&worker.send_all().await?).await?, 100);
     assert_eq!(issuer.spend(&restored.send_all().await?).await?, left[0]);

@@ -35,7 +35,10 @@ impl<R: Role> Engine<R> {
                 while let Some(outcome) = under_way.next().await {
                     failed.extend(outcome.err());
                 }
-                failed.retain(|(_, error)| !matches!(error.fault, Fault::Forbidden(_) | Fault::Refused(_)));
+                failed.retain(|(_, error)| match &error.fault {
+                    Fault::Refused(why) => why.starts_with("rate-limited") || why.starts_with("error"),
+                    other => !matches!(other, Fault::Forbidden(_)),
+                });
                 if failed.is_empty() || earlier_retries == retries {
                     break;
                 }

@@ -38,6 +38,11 @@ pub trait Role: Sized + Send + Sync + 'static {
     /// Whether a query that awaits events needs a subscription of its own.
     const WATCHES: bool = true;
 
+    /// Whether another process can bring a query to a status that this engine has to report.
+    fn is_decided_elsewhere(_: &Self::Machine) -> bool {
+        false
+    }
+
     /// An error is a passing fault, after which the task is tried again. `failures` counts those so far.
     fn perform(
         engine: &Arc<Engine<Self>>,
@@ -113,7 +118,6 @@ impl<R: Role> Engine<R> {
         });
         if drives != Drives::Nothing {
             engine.spawn(engine.clone().keep_time());
-            engine.spawn(engine.clone().watch_the_crowd());
         }
         (engine, service)
     }
@@ -239,7 +243,7 @@ impl<R: Role> Engine<R> {
                     Err(Error::NoSuchBounty(_)) => return drop(self.running().tasks.remove(&id)),
                     Err(error @ Error::NotPossible(_)) => tracing::debug!("{id}: {error}"),
                     Err(error) => {
-                        tracing::warn!(bounty = %format_args!("{:.8}", id.to_string()), "{error}; trying again")
+                        tracing::warn!(bounty = %format_args!("{:.8}", id), "{error}; trying again")
                     }
                 }
                 tokio::time::sleep(retry_delay(failures)).await;
@@ -300,7 +304,7 @@ impl<R: Role> Engine<R> {
                 continue;
             };
             self.reconcile(&mut running, &query);
-            if self.drives == Drives::One(id) {
+            if self.drives == Drives::One(id) || (last_seen.is_some() && R::is_decided_elsewhere(&query.machine)) {
                 self.report(&query.machine);
             }
         }

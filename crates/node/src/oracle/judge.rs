@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use earnest_evidence::Examination;
-use earnest_protocol::message::{Factor, Judgement, Terms};
+use earnest_protocol::message::{Factor, Judgement};
 use earnest_protocol::oracle::{Oracle, Outcome};
-use earnest_protocol::{Input, Machine, Party, QueryId};
-use nostr::Timestamp;
+use earnest_protocol::{Machine, Party};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{OracleEngine, blobs};
-use crate::{Error, Node, Program, Version};
+use crate::{Error, Node, Program};
 
 const PROGRAM_TIME: Duration = Duration::from_secs(120);
 /// After these an operator who attends takes over.
@@ -19,16 +18,6 @@ const PROGRAM_RETRIES: u32 = 2;
 const MAX_ANSWER: usize = 64 << 10;
 const MAX_WARNINGS: usize = 8;
 const MAX_CODE: usize = 40;
-
-/// A result that has passed every check, and waits for the operator.
-#[derive(Debug, Clone)]
-pub struct Referral {
-    pub query_id: QueryId,
-    pub terms: Terms,
-    /// After this it can no longer be approved.
-    pub locktime: Timestamp,
-    pub warnings: Vec<String>,
-}
 
 #[derive(Deserialize)]
 struct Answer {
@@ -128,7 +117,7 @@ async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Exa
 }
 
 impl Node {
-    async fn examine_case(&self, oracle: &Oracle) -> Result<Option<Examination>, Error> {
+    pub(super) async fn examine_case(&self, oracle: &Oracle) -> Result<Option<Examination>, Error> {
         let case = oracle.case().ok_or_else(Error::withdrawn)?;
         let (result, claim) = case
             .result()
@@ -138,41 +127,5 @@ impl Node {
             Some(evidence) => self.examiner.examine(claim, evidence).await.map(Some),
             None => Ok(None),
         }
-    }
-
-    /// Oldest first.
-    pub fn referrals(&self) -> Result<Vec<Referral>, Error> {
-        let mut referrals = Vec::new();
-        for id in self.store.funded::<Oracle>()? {
-            referrals.extend(self.store.load::<Oracle>(id)?.and_then(|query| self.referral_in(&query.machine)));
-        }
-        Ok(referrals)
-    }
-
-    fn referral_in(&self, oracle: &Oracle) -> Option<Referral> {
-        let (case, terms) = (oracle.case()?, oracle.request().terms.clone());
-        let locktime = Some(case.job.selection.locktime).filter(|locktime| self.now() < *locktime)?;
-        Some(Referral { query_id: oracle.id(), terms, locktime, warnings: case.referral()?.to_vec() })
-    }
-
-    /// With the evidence to decide on.
-    pub async fn referral(&self, id: QueryId) -> Result<(Referral, Version), Error> {
-        let oracle = self.store.load::<Oracle>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
-        let referral = self.referral_in(&oracle).ok_or(Error::NotReferred)?;
-        // The Oracle that referred it has checked the signers, under a list that this process may not have been given.
-        let found = self.examine_case(&oracle).await?.map(Examination::excusing_signers);
-        let claim =
-            oracle.case().and_then(|case| case.job.claim(oracle.request(), case.oracle(), self.settings.timing));
-        let (claim, found) = claim.zip(found).ok_or(Error::NotReferred)?;
-        Ok((referral, self.examiner.version(vec![self.public_key()], &claim, found)))
-    }
-
-    /// Stores the verdict, which is final. The Oracle of this home sends it. Says whether one is running.
-    pub fn decide(&self, id: QueryId, approves: bool) -> Result<bool, Error> {
-        self.store.update::<Oracle>(id, (self.now(), None), |query| {
-            self.referral_in(&query.machine).ok_or(Error::NotReferred)?;
-            Ok(self.with_env(|env| query.step(Input::Outcome(Outcome::Decided { approves }), env))?)
-        })?;
-        Ok(matches!(self.claim_role(Oracle::ROLE), Err(Error::AlreadyRunning(_))))
     }
 }

@@ -6,6 +6,7 @@ mod endpoint;
 mod judge;
 mod monitor;
 mod own_mailbox;
+mod referrals;
 mod witness;
 
 use std::collections::VecDeque;
@@ -22,7 +23,7 @@ use nostr::{Filter, JsonUtil, Kind};
 use tokio::{net::TcpListener, sync::Semaphore};
 use url::Url;
 
-pub use self::{judge::Referral, witness::Exchange};
+pub use self::{referrals::Referral, witness::Exchange};
 
 use self::own_mailbox::WithOwnMailbox;
 use crate::engine::{Drives, Engine, READY_WAIT, Role};
@@ -227,6 +228,10 @@ impl Role for OracleRole {
     type Machine = Oracle;
     /// All that concerns an Oracle is sent to its own relays.
     const WATCHES: bool = false;
+
+    fn is_decided_elsewhere(oracle: &Oracle) -> bool {
+        matches!(oracle.status(), Status::Approved { .. } | Status::Rejected { .. })
+    }
 
     fn on_status(&self, status: &Status) {
         self.metrics.stages.get_or_create(&[("stage", status.stage())]).inc();

@@ -28,7 +28,7 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        Self { stages: Family::default(), judgement_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 9)) }
+        Self { stages: Family::default(), judgement_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 10)) }
     }
 }
 
@@ -58,14 +58,18 @@ fn registry(engine: &OracleEngine) -> Result<Registry, Error> {
     let (store, metrics, mut registry) =
         (&engine.node.store, &engine.role.metrics, Registry::with_prefix("earnest_oracle"));
     registry.register("stages", "Queries that have reached a stage since the start", metrics.stages.clone());
-    registry.register("judgement_seconds", "Fetching and checking one result", metrics.judgement_seconds.clone());
+    registry.register(
+        "judgement_seconds",
+        "From a result to its verdict or referral",
+        metrics.judgement_seconds.clone(),
+    );
     let balances = engine.node.wallet.balances()?.into_iter().filter(|balance| balance.unit == CurrencyUnit::Sat);
     let gauges = [
         ("unfunded_queries", "Requests that are answered and not selected", store.count_unfunded::<Oracle>()? as u64),
         ("funded_queries", "Accepted queries whose secrets are still kept", store.funded::<Oracle>()?.len() as u64),
         ("blob_bytes", "Evidence that is kept", store.blob_bytes_besides::<Oracle>(None)?),
         ("relays_down", "Own relays that cannot be read", engine.inboxes_down() as u64),
-        ("spendable_sats", "Fees that are collected", balances.map(|balance| balance.spendable.to_u64()).sum()),
+        ("spendable_sats", "The wallet's balance", balances.map(|balance| balance.spendable.to_u64()).sum()),
     ];
     for (name, help, value) in gauges {
         registry.register(name, help, ConstGauge::new(value));

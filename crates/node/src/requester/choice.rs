@@ -74,9 +74,9 @@ impl Node {
         }
         let profile = self.wallet.profile(mint)?;
         profile.iter().try_for_each(|profile| profile.require(escrow_type.nuts()))?;
-        let keyset = profile.as_ref().and_then(|profile| profile.best_keyset(&CurrencyUnit::Sat, 0));
+        let fee_ppk = profile.and_then(|profile| profile.sat_fee_ppk()).unwrap_or(0);
         // One swap locks the escrow, and another collects it.
-        let least_fees = keyset.map_or(0, |keyset| keyset.input_fee_ppk.div_ceil(1000).saturating_mul(2));
+        let least_fees = fee_ppk.div_ceil(1000).saturating_mul(2);
         let (needed, balances) = (Amount::from(bid.to_u64().saturating_add(least_fees)), self.wallet.balances()?);
         let held = balances
             .iter()

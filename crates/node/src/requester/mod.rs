@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 pub use choice::MintChoice;
 use earnest_evidence::Examination;
 use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, Status, Vote};
-use earnest_protocol::{Approval, Input, Machine, Party, QueryId};
+use earnest_protocol::{Amount, Approval, Input, Machine, Party, QueryId};
 use nostr::{PublicKey, Timestamp};
 pub(crate) use tasks::RequesterRole;
 
@@ -44,6 +44,15 @@ pub struct Report {
 impl Report {
     pub fn ending(&self) -> Option<&Ending> {
         if let Status::Ended { ending, .. } = &self.status { Some(ending) } else { None }
+    }
+
+    /// `open`, or as [`Ending::state`].
+    pub fn state(&self) -> &'static str {
+        self.ending().map_or("open", Ending::state)
+    }
+
+    pub fn paid(&self) -> Amount {
+        if let Some(Ending::Approved { paid }) = self.ending() { *paid } else { Amount::ZERO }
     }
 
     /// Only evidence that passes our own check counts, whatever the Oracles found.

@@ -121,7 +121,7 @@ impl Assignment {
         let mut shown = None;
         loop {
             let status = self.status()?;
-            if is_wanted(&status) || matches!(status, Status::NotChosen | Status::Paid { .. } | Status::Unpaid { .. }) {
+            if is_wanted(&status) || status.is_over() {
                 return Ok(status);
             }
             if shown.replace(status.clone()).as_ref() != Some(&status) {

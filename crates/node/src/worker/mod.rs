@@ -137,6 +137,10 @@ impl Role for WorkerRole {
             Task::Inspect => {
                 node.inspect(&worker.request().terms.mint, [&job.sealed.tokens.escrow]).await.map(Outcome::Inspected)
             }
+            // Only the daemon knows its operator's options.
+            Task::Prove if !engine.role.follows_inboxes => {
+                Err(Error::Delayed("its page is left to `earnest work`".into()))
+            }
             Task::Prove => {
                 let _turn = engine.role.jobs.acquire().await;
                 prove::Prover { node, options: &engine.role.options, request: worker.request(), job }

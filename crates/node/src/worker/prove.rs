@@ -80,7 +80,7 @@ impl Prover<'_> {
                     Ok(uploaded) => return Ok(uploaded),
                     Err(Ok(code)) => return Err(code),
                     Err(Err(_)) if failures == NOTARY_RETRIES => return Err(NOTARY_UNREACHABLE.into()),
-                    Err(Err(error)) => tracing::warn!("bounty {:.8}: {error}", self.request.id().to_string()),
+                    Err(Err(error)) => tracing::warn!("bounty {:.8}: {error}", self.request.id()),
                 }
                 tokio::time::sleep(retry_delay(failures)).await;
                 failures += 1;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use earnest_evidence::Evidence;
+use earnest_net::{Address, blossom::BlobHash};
 use earnest_protocol::QueryId;
 use earnest_protocol::message::{Attached, BlobKey, MAX_URLS, WorkResult};
 use earnest_protocol::worker::Job;
@@ -82,7 +83,16 @@ impl Node {
     /// Gives those that took it.
     pub(crate) async fn upload_to_own_servers(&self, blob: &[u8]) -> Vec<Url> {
         let servers = || self.settings.blossom.iter().take(MAX_URLS);
-        let uploads: Vec<_> = servers().map(|server| self.upload(server, blob, None)).collect();
+        let upload = async |server: &Url| {
+            self.upload(server, blob, None).await?;
+            match self.net.is_blob_withheld(&Address::configured(server.clone()), BlobHash::of(blob)).await {
+                true => {
+                    Err(Error::Delayed(format!("{} lets no stranger download", server.host_str().unwrap_or_default())))
+                }
+                false => Ok(()),
+            }
+        };
+        let uploads: Vec<_> = servers().map(upload).collect();
         let outcomes = join_all(uploads)
             .await
             .into_iter()

@@ -81,7 +81,7 @@ impl World {
         let query = &Rc::new(query);
         self.parties[who].remembered.insert(query.machine.id(), query.clone());
         if has_new_status {
-            self.tell_of(who, format!("{:.8} {}", query.machine.id().to_string(), query.machine.status().narrate()));
+            self.tell_of(who, format!("{:.8} {}", query.machine.id(), query.machine.status().narrate()));
             query.machine.on_status(self, who);
         }
         if self.survives(who) {

@@ -300,7 +300,7 @@ impl Machine for Ceremony {
             && self.expires_at <= step.env.now
         {
             self.abort(Abort { fault: Fault::Silent, members: waiting_for }, step);
-        } else if self.awaits_events() && self.resend_at <= step.env.now {
+        } else if self.wake_at(step.env.timing).is_some_and(|due| due <= step.env.now) {
             self.resend(step);
         }
     }
@@ -310,7 +310,12 @@ impl Machine for Ceremony {
     }
 
     fn wake_at(&self, _: Timing) -> Option<Timestamp> {
-        self.awaits_events().then_some(self.expires_at.min(self.resend_at))
+        match self.phase {
+            Phase::Running(_) => Some(self.expires_at.min(self.resend_at)),
+            // The others may still lack our confirmation.
+            Phase::Ready(_) => Some(self.resend_at).filter(|due| *due < self.expires_at),
+            Phase::Aborted { .. } => None,
+        }
     }
 
     fn awaits_events(&self) -> bool {

@@ -93,11 +93,7 @@ impl Share {
     }
 }
 
-impl std::fmt::Debug for Share {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Share")
-    }
-}
+crate::secret::redacted!(Share);
 
 /// The shares that an Oracle holds.
 #[derive(Debug, Clone, Default)]

@@ -47,8 +47,4 @@ impl BlobKey {
     }
 }
 
-impl std::fmt::Debug for BlobKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("BlobKey")
-    }
-}
+crate::secret::redacted!(BlobKey);

@@ -15,11 +15,7 @@ pub struct Context {
     pub headers: Credentials,
 }
 
-impl std::fmt::Debug for Context {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Context")
-    }
-}
+crate::secret::redacted!(Context);
 
 impl Context {
     pub(crate) fn encrypt(&self, requester: &Keys, worker: PublicKey, rng: &mut StdRng) -> Result<String, Ignored> {

@@ -23,7 +23,7 @@ pub struct QueryId(pub EventId);
 
 impl fmt::Display for QueryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.to_hex())
+        f.pad(&self.0.to_hex())
     }
 }
 

@@ -148,8 +148,4 @@ fn is_one_oracles(id: &str) -> bool {
     id.strip_prefix(PRESENTATION_ID).is_some_and(|rest| rest.starts_with(':'))
 }
 
-impl std::fmt::Debug for WorkResult {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("WorkResult")
-    }
-}
+crate::secret::redacted!(WorkResult);

@@ -242,6 +242,11 @@ impl Machine for Requester {
                 Err(ending) => {
                     let never_left = outbox.get(self.request.event.id).is_some() && ending == Ending::NoCommitment;
                     outbox.clear();
+                    // Otherwise people would go on quoting for it.
+                    if !never_left {
+                        let cancellation = Cancellation::sign(&self.request, &self.key.nostr_keys(), env);
+                        outbox.send(&cancellation, &self.request.relays, self.request.terms.expires_at);
+                    }
                     self.phase = Phase::Closed(if never_left { Ending::NoRelay } else { ending });
                 }
             },

@@ -53,7 +53,10 @@ impl Offers {
     pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, margin: u64) -> Result<(), Ignored> {
         Ignored::TooLarge.unless(inbound.event().as_json().len() <= MAX_OFFER_BYTES)?;
         if inbound.message_type() == MessageType::Quote {
-            return self.add_quote(Quote::read(inbound, request)?);
+            let (quote, terms) = (Quote::read(inbound, request)?, &request.terms);
+            let trusted = terms.oracle_ids.iter().filter(|oracle| quote.trusts(**oracle)).count();
+            Ignored::Tag("oracles").unless(trusted >= terms.quorum.min_approvals)?;
+            return self.add_quote(quote);
         }
         let oracle = inbound.author();
         Ignored::Untimely.unless(self.silent(request).contains(&oracle))?;

@@ -92,6 +92,12 @@ pub enum Status {
     },
 }
 
+impl Status {
+    pub fn is_over(&self) -> bool {
+        matches!(self, Self::NotChosen | Self::Paid { .. } | Self::Unpaid { .. })
+    }
+}
+
 impl Worker {
     /// Answers a new request with a quote, if the policy wants it.
     pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<Query<Self>, Ignored> {

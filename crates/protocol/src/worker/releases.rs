@@ -19,11 +19,7 @@ pub enum Unlock {
     Signatures(Vec<Vec<Signature>>),
 }
 
-impl std::fmt::Debug for Unlock {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Unlock")
-    }
-}
+crate::secret::redacted!(Unlock);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Releases {

@@ -76,7 +76,8 @@ fn an_oracle_that_refuses_or_charges_too_much_ends_the_query_with_no_money_moved
         let request = requester.send_one();
         requester.hear(&quote_of(&request, 100, 21)).unwrap();
         requester.hear(&new_oracle(&request, &policy, 1).unwrap().send_one()).unwrap();
-        assert_eq!(requester.query.effects(), []);
+        assert_eq!(requester.tasks(), []);
+        of_type(&requester.unsent(), earnest_protocol::message::MessageType::Cancellation);
         ending(&requester).unwrap()
     };
     let refusal = Refusal::because(RefusalCode::Unsupported, "untrusted_mint");

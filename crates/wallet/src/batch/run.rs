@@ -175,7 +175,15 @@ impl Mint<'_> {
             Purpose::Pay { quote, .. } => {
                 let melt = self.client.melt_quote(quote).await?;
                 return Ok(match melt.state {
-                    QuoteState::Paid => Seen::Happened(self.change(plan, melt.payment_preimage).await?),
+                    QuoteState::Paid => {
+                        let mut answer = self.change(plan, melt.payment_preimage).await?;
+                        // A mint may mark a payment as made just before it stores the change.
+                        if !plan.outputs.is_empty() && answer.proofs.iter().all(Option::is_none) {
+                            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                            answer = self.change(plan, answer.payment_preimage).await?;
+                        }
+                        Seen::Happened(answer)
+                    }
                     // Asking for the quote can itself end a failed payment and free its inputs, so they are read again.
                     QuoteState::Unpaid if states.contains(&ProofState::Pending) => {
                         match self.states(&plan.input_ys()).await? {

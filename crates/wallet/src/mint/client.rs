@@ -69,9 +69,15 @@ impl Client {
     }
 
     pub async fn keyset(&self, id: Id) -> Result<KeySet, MintError> {
-        let served = self.get::<cashu::KeysResponse>(&["keys", &id.to_string()]).await?.keysets;
-        served
-            .into_iter()
+        let mut served: Value = self.get(&["keys", &id.to_string()]).await?;
+        let keysets = served.get_mut("keysets").and_then(Value::as_array_mut).into_iter().flatten();
+        // NUT-01 allows a null fee, and the `cashu` crate does not.
+        let without_nulls = keysets.filter_map(Value::as_object_mut).map(|keyset| {
+            keyset.retain(|_, value| !value.is_null());
+            serde_json::from_value::<KeySet>(std::mem::take(keyset).into())
+        });
+        without_nulls
+            .flatten()
             .find(|keyset| keyset.id == id)
             .ok_or(MintError::BadReply("it lacks the keys that were asked for"))
     }

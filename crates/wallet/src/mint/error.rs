@@ -64,6 +64,11 @@ impl MintError {
         }
     }
 
+    /// A mint need not publish its cap on the size of a request.
+    pub(crate) fn is_too_many(&self) -> bool {
+        matches!(self, Self::Refused { code: 11014 | 11015, .. } | Self::Status(413))
+    }
+
     pub fn is_passing(&self) -> bool {
         match self {
             Self::Unreachable(error) => !matches!(error.fault, earnest_net::Fault::Forbidden(_)),

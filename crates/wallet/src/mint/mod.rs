@@ -109,9 +109,12 @@ impl<'w> Mint<'w> {
 
     /// The state of each proof, in order.
     pub async fn states(&self, ys: &[cashu::PublicKey]) -> Result<Vec<cashu::State>, MintError> {
-        let mut states = Vec::with_capacity(ys.len());
-        for chunk in ys.chunks(self.profile.max_array_length) {
-            states.extend(self.client.states(chunk).await?);
+        let (mut states, mut most) = (Vec::with_capacity(ys.len()), self.profile.max_array_length);
+        while let Some(chunk) = ys[states.len()..].chunks(most).next() {
+            match self.client.states(chunk).await {
+                Err(error) if error.is_too_many() && chunk.len() > 1 => most = chunk.len() / 2,
+                answer => states.extend(answer?),
+            }
         }
         Ok(states)
     }

@@ -95,6 +95,18 @@ impl Profile {
         usable.min_by_key(|keyset| (self.expires_soon(keyset), keyset.input_fee_ppk, Reverse(expiry(keyset))))
     }
 
+    /// What new sats cost to spend.
+    pub fn sat_fee_ppk(&self) -> Option<u64> {
+        self.best_keyset(&CurrencyUnit::Sat, 0).map(|keyset| keyset.input_fee_ppk)
+    }
+
+    pub(crate) fn expired(&self) -> impl Iterator<Item = Id> {
+        self.keysets
+            .iter()
+            .filter(|keyset| keyset.final_expiry.is_some_and(|expiry| expiry <= now()))
+            .map(|keyset| keyset.id)
+    }
+
     pub(crate) fn expires_soon(&self, keyset: &KeySetInfo) -> bool {
         keyset.final_expiry.is_some_and(|expiry| expiry < now() + EXPIRES_SOON)
     }

@@ -202,6 +202,9 @@ impl<'m, 'w> Round<'m, 'w> {
                     parts.push_front((part, is_suspect));
                 }
                 _ if refusal.outputs_used || verdict == Verdict::NotTaken => return Err(refusal.error.into()),
+                _ if refusal.error.is_too_many() && part.len() > 1 => {
+                    parts.extend(halves(part).map(|half| (half, is_suspect)))
+                }
                 Verdict::Vague | Verdict::Final if !is_suspect && self.mint.refresh().await? => {
                     self.is_stale = true;
                     break;

@@ -96,14 +96,18 @@ impl Db<'_> {
         Ok(self.one("SELECT 1 FROM proofs WHERE state = 'sent' AND holder = ? LIMIT 1", [send], |_| Ok(()))?.is_some())
     }
 
-    /// The spendable proofs, each with its keyset, without reading the proofs themselves.
+    /// The spendable proofs, each with its keyset, without reading the proofs themselves. One of an expired keyset is
+    /// left out, since it would make the mint refuse every swap that it is part of.
     pub fn coins(&self, mint: &MintUrl, unit: &CurrencyUnit, profile: &Profile) -> Result<Vec<(Coin, Id)>, Error> {
         let sql = "SELECT rowid, amount, keyset FROM proofs WHERE state = 'spendable' AND mint = ? AND unit = ?";
-        self.all(sql, (Text(mint), Text(unit)), |row| {
+        let mut coins = self.all(sql, (Text(mint), Text(unit)), |row| {
             let Text(keyset) = row.get(2)?;
             let (ppk, is_old) = profile.keyset(keyset).map_or((0, true), |info| (info.input_fee_ppk, !info.active));
             Ok((Coin { row: row.get(0)?, amount: row.get(1)?, ppk, is_old }, keyset))
-        })
+        })?;
+        let expired: Vec<_> = profile.expired().collect();
+        coins.retain(|(_, keyset)| !expired.contains(keyset));
+        Ok(coins)
     }
 
     pub fn proofs_of(&self, coins: &[Coin]) -> Result<Vec<Proof>, Error> {
@@ -149,6 +153,18 @@ impl Db<'_> {
             self.operations_in(State::Executing)?.into_iter().filter(|operation| operation.kind.is_incoming())
         {
             add(operation.mint, operation.unit, operation.amount.to_u64(), |b| &mut b.reserved);
+        }
+        for mint in self.mints()? {
+            let sql = "SELECT unit, amount FROM proofs WHERE state = 'spendable' AND mint = ? AND keyset = ?";
+            for keyset in self.mint(&mint)?.and_then(|trusted| trusted.profile).iter().flat_map(Profile::expired) {
+                for (unit, amount) in
+                    self.all(sql, (Text(&mint), Text(keyset)), |row| <(String, u64)>::try_from(row))?
+                {
+                    if let Some(held) = balances.get_mut(&(mint.to_string(), unit)) {
+                        held.spendable = held.spendable.to_u64().saturating_sub(amount).into();
+                    }
+                }
+            }
         }
         // A trusted mint is listed even when it holds nothing.
         let empty: Vec<_> =

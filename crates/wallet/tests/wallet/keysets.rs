@@ -65,6 +65,40 @@ async fn proofs_leave_a_keyset_before_it_expires() -> Result<()> {
 }
 
 #[tokio::test]
+async fn proofs_of_an_expired_keyset_are_not_counted_and_block_no_swap() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    bench.fund(3).await?;
+    let old = serde_json::json!(bench.issuer.proofs(&[1]).await?[0].keyset_id);
+    bench.cdk.as_ref().unwrap().rotate(100, true, None).await?;
+    bench.fund(64).await?;
+    let expire = move |reply: &mut serde_json::Value| {
+        reply["keysets"].as_array_mut().unwrap().iter_mut().find(|keyset| keyset["id"] == old).unwrap()["final_expiry"] =
+            1.into();
+    };
+    bench.proxy.fail_once("/keysets", Fault::Rewrite(Box::new(expire)));
+    bench.wallet.trust(&bench.url).await?;
+    assert_eq!(bench.balance()[0], 64);
+    assert_eq!((bench.send(11).await?.fee, bench.spend_all().await?), (1.into(), 52));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_null_fee_and_an_unpublished_cap_are_borne() -> Result<()> {
+    let bench = Bench::with(Software::Cdk, MintConfig { fee_ppk: 0, ..MintConfig::default() }).await?;
+    let token = bench.issuer.token(&bench.issuer.proofs(&[1; 9]).await?);
+    bench.proxy.set_rule(|call| match ["inputs", "Ys"].iter().any(|list| call.json()[list].get(4).is_some()) {
+        true => Fault::Answer(400, r#"{"code":11014,"detail":"Max inputs exceeded"}"#.into()),
+        false if call.path.contains("/keys/") => {
+            Fault::Rewrite(Box::new(|reply| drop(reply["keysets"][0]["input_fee_ppk"].take())))
+        }
+        false => Fault::None,
+    });
+    bench.receive(&token).await?;
+    assert_eq!(bench.balance(), [9, 0, 0]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_token_is_received_in_its_own_unit() -> Result<()> {
     let mut bench =
         Bench::with(Software::Cdk, MintConfig { fee_ppk: 100, units: vec![CurrencyUnit::Msat, CurrencyUnit::Sat] })

@@ -1,10 +1,9 @@
 //! All that a home knows of one bounty, in whichever roles it has there.
 
 use earnest_evidence::{Check, Place};
-use earnest_node::{Answer, Error, Moment, Narrate, Node, Summary, Version};
+use earnest_node::{Answer, Error, Moment, Narrate, Node, Report, Summary, Version};
 use earnest_protocol::QueryId;
 use earnest_protocol::message::{EscrowType, Factor, JobKind, Terms, Visibility};
-use earnest_protocol::requester::Ending;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -167,10 +166,9 @@ impl Bounty {
     pub async fn with_answer(node: &Node, id: QueryId) -> Result<(Self, Answer), Error> {
         let asked = Asked::new(id, &node.terms(id)?);
         let (report, (referral, referred)) = (if_any(node.report(id).await)?, if_any(node.referral(id).await)?.unzip());
-        let (state, ending) =
-            report.as_ref().map(|report| report.ending()).map(|end| (end.map_or("open", Ending::state), end)).unzip();
-        let reason = ending.flatten().map(Into::into);
-        let paid = if let Some(Some(Ending::Approved { paid })) = ending { paid.to_u64() } else { 0 };
+        let (state, paid) =
+            (report.as_ref().map(Report::state), report.as_ref().map_or(0, |report| report.paid().to_u64()));
+        let ending = report.as_ref().and_then(Report::ending).map(Into::into);
         let (answer, votes, warnings, refund_at) = match report {
             Some(report) if referred.is_none() => (report.answer, report.votes, report.warnings, report.refund_at),
             _ => {
@@ -189,7 +187,7 @@ impl Bounty {
             roles: node.bounty(id)?,
             timeline: node.timeline(id)?,
             state,
-            ending: reason,
+            ending,
             paid,
             refund_at: refund_at.map(|time| time.as_secs()),
             votes: votes.into_iter().map(vote).collect(),

@@ -129,9 +129,7 @@ async fn mints(Home(node): Home) -> Answer<TrustedMints> {
     let describe = |mint: MintUrl| {
         let profile = node.wallet().profile(&mint)?;
         Ok(TrustedMint {
-            fee_ppk: profile
-                .as_ref()
-                .and_then(|profile| Some(profile.best_keyset(&CurrencyUnit::Sat, 0)?.input_fee_ppk)),
+            fee_ppk: profile.as_ref().and_then(|profile| profile.sat_fee_ppk()),
             holds_escrow: profile
                 .as_ref()
                 .is_some_and(|profile| profile.require(&earnest_protocol::escrow::NUTS).is_ok()),

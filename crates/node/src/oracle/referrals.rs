@@ -1,0 +1,57 @@
+//! Results that wait for the operator's own decision.
+
+use earnest_evidence::Examination;
+use earnest_protocol::message::Terms;
+use earnest_protocol::oracle::{Oracle, Outcome};
+use earnest_protocol::{Input, Machine, Party, QueryId};
+use nostr::Timestamp;
+
+use crate::{Error, Node, Version};
+
+/// A result that has passed every check, and waits for the operator.
+#[derive(Debug, Clone)]
+pub struct Referral {
+    pub query_id: QueryId,
+    pub terms: Terms,
+    /// After this it can no longer be approved.
+    pub locktime: Timestamp,
+    pub warnings: Vec<String>,
+}
+
+impl Node {
+    /// Oldest first.
+    pub fn referrals(&self) -> Result<Vec<Referral>, Error> {
+        let mut referrals = Vec::new();
+        for id in self.store.funded::<Oracle>()? {
+            referrals.extend(self.store.load::<Oracle>(id)?.and_then(|query| self.referral_in(&query.machine)));
+        }
+        Ok(referrals)
+    }
+
+    fn referral_in(&self, oracle: &Oracle) -> Option<Referral> {
+        let (case, terms) = (oracle.case()?, oracle.request().terms.clone());
+        let locktime = Some(case.job.selection.locktime).filter(|locktime| self.now() < *locktime)?;
+        Some(Referral { query_id: oracle.id(), terms, locktime, warnings: case.referral()?.to_vec() })
+    }
+
+    /// With the evidence to decide on.
+    pub async fn referral(&self, id: QueryId) -> Result<(Referral, Version), Error> {
+        let oracle = self.store.load::<Oracle>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
+        let referral = self.referral_in(&oracle).ok_or(Error::NotReferred)?;
+        // The Oracle that referred it has checked the signers, under a list that this process may not have been given.
+        let found = self.examine_case(&oracle).await?.map(Examination::excusing_signers);
+        let claim =
+            oracle.case().and_then(|case| case.job.claim(oracle.request(), case.oracle(), self.settings.timing));
+        let (claim, found) = claim.zip(found).ok_or(Error::NotReferred)?;
+        Ok((referral, self.examiner.version(vec![self.public_key()], &claim, found)))
+    }
+
+    /// Stores the verdict, which is final. The Oracle of this home sends it. Says whether one is running.
+    pub fn decide(&self, id: QueryId, approves: bool) -> Result<bool, Error> {
+        self.store.update::<Oracle>(id, (self.now(), None), |query| {
+            self.referral_in(&query.machine).ok_or(Error::NotReferred)?;
+            Ok(self.with_env(|env| query.step(Input::Outcome(Outcome::Decided { approves }), env))?)
+        })?;
+        Ok(matches!(self.claim_role(Oracle::ROLE), Err(Error::AlreadyRunning(_))))
+    }
+}
