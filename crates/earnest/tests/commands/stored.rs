@@ -1,8 +1,13 @@
 //! Homes as earlier versions left them. `tests/stored/<n>` holds dumps with play money, and is never edited.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use earnest_net::{Net, Network};
+use earnest_node::mailbox::{Bounds, Mailbox, PageSize};
+use earnest_node::{Budget, Call, Node, Settings};
 use earnest_sandbox::Site;
 use serde_json::json;
 
@@ -46,5 +51,29 @@ async fn homes_of_schema_1_open_whole() -> Result<()> {
         json!(answers),
         json!([["approved", Site::PRICE, null], ["approved", null, 53.541], ["rejected", null, null]])
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn homes_of_schema_2_open_whole() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [requester, oracle, worker] =
+        ["requester", "oracle", "worker"].map(|name| restore(2, name, folder.path()).unwrap());
+    for (home, sats, operations) in [(&requester, 144, 4), (&oracle, 4, 2), (&worker, 31, 1)] {
+        assert_eq!(home.balance().await?[0], sats);
+        assert_eq!(home.json(&["wallet", "history"]).await?["operations"].as_array().unwrap().len(), operations);
+        assert_eq!(home.json(&["bounty", "list"]).await?["bounties"].as_array().unwrap().len(), 2);
+    }
+    assert_eq!(oracle.json(&["group", "list"]).await?["groups"][0]["state"], "ready");
+    let paid = text(&requester.json(&["bounty", "list"]).await?["bounties"][1]["query_id"]);
+    assert_eq!(requester.json(&["bounty", "show", &paid]).await?["body"], Site::PRICE);
+
+    let node = Node::open(&requester.path, Net::new(Network::Loopback), Settings::default())?;
+    assert_eq!(node.left_of(&Budget { name: "mcp".into(), sats: 100 })?, 32);
+    assert_eq!(node.timeline(paid.parse()?)?.last().unwrap().stage, "approved");
+    let other_call = node.mint_for(&Call::new("stored", &"another request")?, None, &cashu::CurrencyUnit::Sat);
+    assert_eq!(other_call.unwrap_err().code(), "key_reused");
+    let mailbox = Mailbox::open(&oracle.path.join("mailbox.db"), Bounds::default(), Arc::new(nostr::Timestamp::now))?;
+    assert!(mailbox.page(&[nostr::Filter::new()], 0, PageSize::FULL, Duration::ZERO).await?.events.len() > 5);
     Ok(())
 }

@@ -1,0 +1,87 @@
+BEGIN TRANSACTION;
+CREATE TABLE batches (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    mint TEXT NOT NULL,
+    plan TEXT NOT NULL,
+    -- When it last left without an answer coming back.
+    unanswered_at INTEGER NOT NULL
+) STRICT;
+CREATE TABLE counters (
+    keyset TEXT PRIMARY KEY,
+    derivation TEXT NOT NULL UNIQUE,
+    next INTEGER NOT NULL
+) STRICT;
+INSERT INTO "counters" VALUES('01bf558e04d97d18569fc51f679b95c9229bc737997e9f9f2488bd2a22c20dad32','01bf558e04d97d18569fc51f679b95c9229bc737997e9f9f2488bd2a22c20dad32',1);
+CREATE TABLE free_counters (
+    keyset TEXT NOT NULL,
+    counter INTEGER NOT NULL,
+    PRIMARY KEY (keyset, counter)
+) STRICT, WITHOUT ROWID;
+CREATE TABLE incoming (
+    fingerprint BLOB NOT NULL UNIQUE,
+    operation INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    queued TEXT
+) STRICT;
+INSERT INTO "incoming" VALUES(X'82CF053C9BB260C4F73D9A272BAADB4B2456A69A2266752BCF75137C5ACEA550',1,2,NULL);
+INSERT INTO "incoming" VALUES(X'7C1F8B4278D5DC0B828A284C1AF1BF200982EC243189D86290ABC0FCD196D099',2,1,NULL);
+INSERT INTO "incoming" VALUES(X'CF8E7D8C4BA821708138C54826628DDF20E01B52B1B618A4855DA2DD5AFD46BE',2,2,NULL);
+CREATE TABLE keys (
+    keyset TEXT PRIMARY KEY,
+    keys TEXT NOT NULL
+) STRICT;
+INSERT INTO "keys" VALUES('01bf558e04d97d18569fc51f679b95c9229bc737997e9f9f2488bd2a22c20dad32','{"1":"02055a155a8b1d0fc8d200ea3b4da93857b3699cc878f760192ecf0cefae20ecd1","1024":"02ea841a8eab410ea7ac2850422ca384adca4e42e5aeb189f94c25d30648ece412","1048576":"0366225afa5f3cb4127d922e20700200b28377b69c7c9e4916b3a4f25549953f40","1073741824":"0267ee4bee4e259d6d2bf5317fde68079fc52a418487b7415f0484e9401b71f8d6","128":"03c47683d08b18ea1df527bb8e558e143b8b5adc67b973892471b9ba4fbef7a67b","131072":"02ac3f011802d9b272fcf2759c06342e926af70ca001ace7125d8dd4d687eaf888","134217728":"03ca72dba5d098402bcc749fc747bb54826ab647377e4f53b9974d03a9006a250e","16":"02c5852b659c20127ceceb65e1af61b96d09e0e4cad01ecf01dbb03228d5f96a8f","16384":"03f1b413dc0d7295b04c13b53bd3e2ce614d3df431f21eca5607f5ac7e91f85e4e","16777216":"03d018ee19df855b151e182dba21c653159c78c6b96d595b0b6900771c17439f09","2":"038d706cc9da0b703b121c4d3c1fbea97d43aa5aefcbeb21675e7fa2f0c91b8570","2048":"035eb4f30a330e3520d7b6eb79ed69bf148ec7a38385f593f5aae9214011dfd3d4","2097152":"02db203f24ee32bf2378a13864858c47f8bff143c13e6c51d024dc637bd9f1553b","2147483648":"027469c7692975179b1999d4d9603a03269ed4a17e01d5dc34b8dc7202f873f49f","256":"02a2e3be50cc8be251d4b7845a32b6321417c629487bfa893d1f93b9176fee1621","262144":"02e85d5e3cc2d93d1a5a26738cf15efcabedc08124159fba1846ed9ca520edbe25","268435456":"035a2455a217e04f7fb9d0cdecb71f68675234282aa7531a8a90e1a6ca25e73b1b","32":"031f26e9c6a3a54ad5eb72ffd022506afaa52b8188c1524c2869f18953938e23e9","32768":"02801228ee1441a3ba5c51481e1bf5391913191871e8e39de332c10db3db63a30c","33554432":"0264461847e7e9a78152fc56ef480172960fb1b0869e6488753f28f3c310db6580","4":"02c633fd062f07bcfefb8320ca7ef76ba06b66bdc6f6737d423aaa2188720ed6c0","4096":"02a029139a49743d9d56253685f9fed9e508932a825ccb555049a6d14234997176","4194304":"027824c6afdb65adc883eaf200c677925002126cfac008c4cbd9e371c5df29eec2","512":"0265bf84633fea5f61fa6e3b325226974602a2feaad1ad6189df21832b51a54d86","524288":"02cb7da325233d007360f74abb456c39d97f83d19e15f0cdbadbc916299391ff5f","536870912":"02d327ed5c36a876e01fdd7f0d1c41c48069645748152699f9056ffede47ca5ddf","64":"0366eb9b4d1e1f7228b47793c0f273fe1c24fda66a72850f8050e2a899146923eb","65536":"02d885a538de207342d00f0c2690d75e268dc018fe3aaac791ab53fed697a92bb6","67108864":"038b57da718e7210c0c277256ef0ef34fa9aed34c3fdc017f1e4f9d7b4c27bea61","8":"0389a3f137d1656d2453bbf81565b7fb219f4ee3bee4cb209762979b5324c1d34a","8192":"038f5cf3b64b6d2781593629940e1e55ce5bbb85b992fc9e54a4bb8d1e37364837","8388608":"03bf42c55c73837000d5b12b7138f27cc1386d19f4b9852d148db3e208c030e590"}');
+CREATE TABLE mints (
+    url TEXT PRIMARY KEY,
+    -- 0 if the URL came from a token, so that it must be TLS and public.
+    typed_by_user INTEGER NOT NULL,
+    -- What it last said of itself and of its keysets.
+    profile TEXT
+) STRICT;
+INSERT INTO "mints" VALUES('http://127.0.0.1:37109',1,'{"name":"Earnest sandbox","nuts":[4,5,7,8,9,10,11,12,14,15,17,19,20],"max_array_length":1000,"clock_offset":0,"keysets":[{"id":"01bf558e04d97d18569fc51f679b95c9229bc737997e9f9f2488bd2a22c20dad32","unit":"sat","active":true,"input_fee_ppk":100}],"fetched_at":1798764145}');
+CREATE TABLE operations (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind TEXT NOT NULL,
+    state TEXT NOT NULL,
+    mint TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    amount INTEGER NOT NULL,
+    fee INTEGER NOT NULL,
+    deferred_reason TEXT,
+    cause TEXT,
+    batch INTEGER,
+    -- The operation whose token this one is a left-over part of.
+    part_of INTEGER,
+    idempotency_key TEXT UNIQUE,
+    details TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT;
+INSERT INTO "operations" VALUES(1,'fee','finalized','http://127.0.0.1:37109','sat',2,0,NULL,NULL,1,NULL,'fee 6fbba0de9dda93a27e92238d185659fbc4c69f2b8f31af3b57221a8db8bcdf36','{"deadline":1798764743,"locked_to_us":true}',1798764143);
+INSERT INTO "operations" VALUES(2,'fee','finalized','http://127.0.0.1:37109','sat',3,1,NULL,NULL,1,NULL,'fee ae90628be5725b1fb5fe087be1a19ba7b804bb9674f09359ec5cb3c9091b3040','{"deadline":1798764744,"locked_to_us":true}',1798764145);
+CREATE TABLE proofs (
+    y BLOB NOT NULL UNIQUE,
+    -- spendable; reserved, by a batch; sent, by an operation; or pending at the mint for a reason that is not ours.
+    state TEXT NOT NULL,
+    holder INTEGER,
+    mint TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    keyset TEXT NOT NULL,
+    amount INTEGER NOT NULL,
+    proof TEXT NOT NULL
+) STRICT;
+INSERT INTO "proofs" VALUES(X'02EA032F4F38203FE6FA0A1A1C545D535599E349DF356A4291342AFC49E2170EC4','spendable',NULL,'http://127.0.0.1:37109','sat','01bf558e04d97d18569fc51f679b95c9229bc737997e9f9f2488bd2a22c20dad32',4,'{"amount":4,"id":"01bf558e04d97d18569fc51f679b95c9229bc737997e9f9f2488bd2a22c20dad32","secret":"4f0999565a8176185a4fad6b6ba308cb74f908d8df5b18ae3e793840cbbffe48","C":"02fe71ac6cfc75efa64b216d6532cd86154e3d0547cbfc577e53dc9bf084211242","dleq":{"e":"172d3f618ab6e8b76f753af1a29eadcf41155f60440b79b92c0b2cd5603b63be","s":"02eac5643a4137678e2c3c5db8b4e0afce0a4c9b1b2d1f7c3b1d94b9bd1d19ec","r":"affd58147e83b6dbaebbceb2d7c495b1f5545007a45dc49b1f54ad77da1ef294"}}');
+CREATE TABLE seed (
+    only INTEGER PRIMARY KEY CHECK (only = 1),
+    mnemonic TEXT NOT NULL
+) STRICT;
+INSERT INTO "seed" VALUES(1,'spoil easily assist heavy stage love work trend topic village witness wonder');
+CREATE INDEX operations_by_state ON operations (state, mint);
+CREATE INDEX operations_by_whole ON operations (part_of) WHERE part_of IS NOT NULL;
+CREATE INDEX proofs_by_state ON proofs (state, mint, unit, amount);
+CREATE INDEX proofs_by_holder ON proofs (state, holder) WHERE holder IS NOT NULL;
+CREATE INDEX incoming_queued ON incoming (operation) WHERE queued IS NOT NULL;
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('operations',2);
+INSERT INTO "sqlite_sequence" VALUES('batches',1);
+COMMIT;
+PRAGMA user_version = 1;
