@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::{extract::Request, middleware::Next, response::Response};
 use cashu::{CurrencyUnit, MeltQuoteState, MintUrl, PaymentMethod};
 use cdk::mint::{MintBuilder, MintMeltLimits};
 use cdk::types::{FeeReserve, QuoteTTL};
@@ -60,6 +61,7 @@ impl Mint {
         inner.start().await?;
         let (listener, url) = listen("http").await?;
         let routes = cdk_axum::create_mint_router(inner.clone(), vec!["bolt11".into()]).await?;
+        let routes = routes.layer(axum::middleware::from_fn(see_through));
         Ok(Self { url: url.as_str().parse()?, operator, inner, _server: serve(listener, routes) })
     }
 
@@ -77,6 +79,11 @@ impl Mint {
         };
         Ok(sum(self.inner.total_issued().await?) - sum(self.inner.total_redeemed().await?))
     }
+}
+
+/// A swap whose handler is dropped, because its client hung up, would leave its proofs pending until the mint restarts.
+async fn see_through(request: Request, next: Next) -> Response {
+    tokio::spawn(next.run(request)).await.expect("the mint does not panic")
 }
 
 /// What the fake Lightning node does with an invoice.

@@ -61,6 +61,7 @@ async fn every_sat_is_accounted_for_and_every_approved_worker_is_paid() -> Resul
             std::future::pending::<Result<()>>().await
         };
         tokio::time::timeout(living, working).await.unwrap_or(Ok(()))?;
+        anyhow::ensure!(kills.iter().sum::<u64>() < 1000 + 5 * count, "some never end: {open:?}");
         let victim = rng.gen_range(0..3);
         kills[victim] += 1;
         [&mut api.process.process, &mut worker, &mut oracle][victim].kill().await?;
