@@ -31,11 +31,10 @@ impl Node {
     /// Keeps the wallet's queue, the bounties that this home has asked for, and the jobs that its owner does by hand
     /// moving, whichever process began them.
     pub fn attend(&self) -> Attending {
-        let mut requester = Engine::start(self, RequesterRole, Drives::All).1;
-        let (mut person, node) = (Engine::start(self, WorkerRole::by_hand(), Drives::All).1, self.clone());
+        let requester = Engine::start(self, RequesterRole, Drives::All).1;
+        let (person, node) = (Engine::start(self, WorkerRole::by_hand(), Drives::All).1, self.clone());
         let work = async move {
-            let requester = async { while requester.next().await.is_some() {} };
-            tokio::join!(requester, async { while person.next().await.is_some() {} }, node.tend_wallet());
+            tokio::join!(requester.run_unwatched(), person.run_unwatched(), node.tend_wallet());
         };
         Attending { _work: AbortOnDropHandle::new(tokio::spawn(work)) }
     }

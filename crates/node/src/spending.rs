@@ -1,8 +1,8 @@
 //! Spending for programs, which may repeat a call or run away.
 
-use earnest_protocol::message::EscrowType;
-use earnest_protocol::requester::{Ask, Requester};
-use earnest_protocol::{Hash32, Machine, MintUrl, QueryId, Standing};
+use earnest_protocol::message::Terms;
+use earnest_protocol::requester::Requester;
+use earnest_protocol::{Amount, Hash32, Machine, MintUrl, Party, QueryId, Standing};
 use earnest_wallet::{Bolt11Invoice, CurrencyUnit, Operation, State};
 use serde::Serialize;
 
@@ -52,10 +52,12 @@ impl Node {
             return earlier.parse().map_err(|_| Error::KeyReused);
         }
         let ask = self.ask_for(order, |_| {})?;
-        self.check_can_pay(&ask.mint, ask.bid, ask.escrow_type)?;
-        budget.map(|budget| self.settle_charges(budget)).transpose()?;
-        let charge = budget.zip(Some(self.most_cost(&ask)?));
-        self.store.insert_once(&self.with_env(|env| Requester::open(ask, env))?, call, charge, self.now())
+        let (max_oracle_fee, query) = (ask.max_oracle_fee, self.open_query(ask)?);
+        let charge = |budget| {
+            self.settle_charges(budget)?;
+            Ok::<_, Error>((budget, self.most_cost(&query.machine.request().terms, max_oracle_fee)?))
+        };
+        self.store.insert_once(&query, call, budget.map(charge).transpose()?, self.now())
     }
 
     /// The mint that this call spends from. The richest may be another by the time that it is repeated.
@@ -84,13 +86,13 @@ impl Node {
     }
 
     /// The wallet is held to this, so a mint that raises its fee makes the bounty fail and not the budget.
-    fn most_cost(&self, ask: &Ask) -> Result<u64, Error> {
-        let oracles = if ask.escrow_type == EscrowType::Htlc { 1 } else { ask.oracles.len() as u64 };
-        let profile = self.wallet.profile(&ask.mint)?;
+    fn most_cost(&self, terms: &Terms, max_oracle_fee: Amount) -> Result<u64, Error> {
+        let oracles = *terms.panel_sizes().end() as u64;
+        let profile = self.wallet.profile(&terms.mint)?;
         let ppk = profile.iter().flat_map(|profile| &profile.keysets).map(|keyset| keyset.input_fee_ppk).max();
         let mint_fee = ppk.unwrap_or(0).saturating_mul(PROOFS_ALLOWED_FOR).div_ceil(1000);
-        let fees = ask.max_oracle_fee.to_u64().saturating_add(mint_fee).saturating_mul(oracles);
-        Ok(ask.bid.to_u64().saturating_add(fees).saturating_add(mint_fee.saturating_mul(2)))
+        let fees = max_oracle_fee.to_u64().saturating_add(mint_fee).saturating_mul(oracles);
+        Ok(terms.bid().to_u64().saturating_add(fees).saturating_add(mint_fee.saturating_mul(2)))
     }
 
     fn settle_charges(&self, budget: &Budget) -> Result<(), Error> {

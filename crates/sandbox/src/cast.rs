@@ -1,6 +1,6 @@
 //! A Requester, a Worker and an Oracle that stay running, each with a web app.
 
-use earnest_node::{Node, OracleOptions, Service, Settings, WorkerOptions};
+use earnest_node::{Node, OracleOptions, Settings, WorkerOptions};
 use earnest_protocol::{MintUrl, Timing};
 use earnest_wallet::{CurrencyUnit, Seed, Wallet};
 use earnest_web::{Options, Server};
@@ -38,8 +38,8 @@ impl Sandbox {
         let (oracle_key, mut roles) = (oracle.public_key(), JoinSet::new());
         let options =
             OracleOptions { name: "Sandbox Oracle".into(), is_attended: true, ..Self::oracle_options(ORACLE_FEE_PPM) };
-        roles.spawn(keep_running(oracle.start_oracle(options).await?.service));
-        roles.spawn(keep_running(worker.start_worker(WorkerOptions::trusting(vec![oracle_key])).await?));
+        roles.spawn(oracle.start_oracle(options).await?.service.run_unwatched());
+        roles.spawn(worker.start_worker(WorkerOptions::trusting(vec![oracle_key])).await?.run_unwatched());
         let app = async |name: &str| {
             let options =
                 Options { listen: ([127, 0, 0, 1], 0).into(), oracles: vec![oracle_key], ..Options::default() };
@@ -53,8 +53,4 @@ impl Sandbox {
             _roles: roles,
         })
     }
-}
-
-async fn keep_running<S>(mut service: Service<S>) {
-    while service.next().await.is_some() {}
 }

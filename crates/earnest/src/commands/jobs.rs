@@ -127,7 +127,10 @@ impl Quote {
 
     async fn send(&self, node: &Node) -> Result<Assignment, Failure> {
         let (digits, oracles) = (self.id.trim().to_lowercase(), input::nostr_keys(&self.oracle)?);
-        let mut jobs = node.open_jobs(&[]).await?;
+        let mut jobs = match digits.parse() {
+            Ok(whole_id) => Vec::from_iter(node.open_job(whole_id).await?),
+            Err(_) => node.open_jobs(&[]).await?,
+        };
         jobs.retain(|job| job.id().to_string().starts_with(&digits));
         let job = match &jobs[..] {
             [job] => job,

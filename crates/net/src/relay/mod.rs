@@ -4,6 +4,7 @@
 //! Events come out parsed and matching their filter, with their signatures **not** yet checked.
 
 mod connection;
+mod information;
 pub mod mailbox;
 mod paging;
 mod pool;
@@ -15,6 +16,7 @@ use nostr::{Event, Filter};
 use tokio::sync::mpsc;
 use url::Url;
 
+pub use information::SizeLimit;
 pub use pool::Relays;
 
 use crate::NetError;
@@ -40,6 +42,11 @@ pub trait Transport: Send + Sync {
 
     /// `Ok` only for the relay's acknowledgement of this very event.
     fn publish<'a>(&'a self, relay: &'a Url, event: &'a Event) -> BoxFuture<'a, Result<(), NetError>>;
+
+    /// What the relay says that it takes. `None` if it cannot be asked.
+    fn size_limit<'a>(&'a self, _relay: &'a Url) -> BoxFuture<'a, Option<SizeLimit>> {
+        Box::pin(async { Some(SizeLimit::UNSTATED) })
+    }
 
     /// Sends every stored event that matches to `sink`, page by page, whatever the relay's cap on one answer.
     fn fetch<'a>(

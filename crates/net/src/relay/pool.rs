@@ -12,8 +12,9 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::connection::{Connection, Feed, Item};
+use super::information::Documents;
 use super::paging::Pager;
-use super::{Delivery, FilterSource, Transport, mailbox};
+use super::{Delivery, FilterSource, SizeLimit, Transport, mailbox};
 use crate::dial::CONNECT_TIMEOUT;
 use crate::{Address, Fault, Net, NetError, Source};
 
@@ -36,6 +37,7 @@ pub struct Relays {
     inboxes: Vec<Url>,
     login: Keys,
     slots: Mutex<HashMap<Url, Slot>>,
+    documents: Documents,
     /// Each query that is held open takes a socket.
     learnt_mailboxes: Semaphore,
 }
@@ -48,6 +50,7 @@ impl Relays {
             inboxes,
             login: Keys::generate(),
             slots: Mutex::default(),
+            documents: Documents::default(),
             learnt_mailboxes: Semaphore::new(MAX_LEARNT_RELAYS),
         }
     }
@@ -203,6 +206,15 @@ impl Transport for Relays {
                 false => self.with_login(relay, |connection| Self::send_event(connection, event)).await,
             };
             published.map_err(|fault| NetError::new(relay, fault))
+        })
+    }
+
+    fn size_limit<'a>(&'a self, relay: &'a Url) -> BoxFuture<'a, Option<SizeLimit>> {
+        Box::pin(async {
+            match mailbox::is_mailbox(relay) {
+                true => Some(SizeLimit::UNSTATED),
+                false => self.documents.size_limit(&self.net, Address::among(relay, &self.inboxes)).await,
+            }
         })
     }
 

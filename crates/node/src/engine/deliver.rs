@@ -13,20 +13,29 @@ use crate::Error;
 const RETRIES_AFTER_DELIVERY: u32 = 3;
 
 impl<R: Role> Engine<R> {
-    /// `Ok` at the first acknowledgement. The other relays go on in the background, as the reader may be on only one.
-    pub(super) async fn deliver(&self, outgoing: &Outgoing) -> Result<(), Error> {
+    /// `Ok` at the first acknowledgement that counts. The other relays go on in the background, as the reader may be on
+    /// only one.
+    pub(super) async fn deliver(&self, machine: &R::Machine, outgoing: &Outgoing) -> Result<(), Error> {
         let (transport, event) = (self.node.transport.clone(), Arc::new(outgoing.event.clone()));
         let own = transport.inboxes().iter().filter(|inbox| !outgoing.to.contains(inbox));
         let relays: Vec<Url> = outgoing.to.iter().chain(own).cloned().collect();
         let publish = move |relay: Url| {
             let (transport, event) = (transport.clone(), event.clone());
-            async move { transport.publish(&relay, &event).await.map_err(|error| (relay, error)) }
+            async move {
+                match transport.publish(&relay, &event).await {
+                    Ok(()) => Ok(relay),
+                    Err(error) => Err((relay, error)),
+                }
+            }
         };
 
         let mut under_way: FuturesUnordered<_> = relays.into_iter().map(&publish).collect();
         let mut failed: Vec<(Url, NetError)> = Vec::new();
-        while let Err(failure) = under_way.next().await.ok_or_else(|| no_relay(&failed))? {
-            failed.push(failure);
+        loop {
+            match under_way.next().await.ok_or_else(|| no_relay(&failed))? {
+                Ok(relay) if R::has_arrived(machine, &outgoing.event, &relay) => break,
+                outcome => failed.extend(outcome.err()),
+            }
         }
 
         let retries = if outgoing.until.is_some() { RETRIES_AFTER_DELIVERY } else { 0 };

@@ -43,6 +43,11 @@ pub trait Role: Sized + Send + Sync + 'static {
         false
     }
 
+    /// Whether this relay's acknowledgement is enough for the event to leave the outbox.
+    fn has_arrived(_: &Self::Machine, _: &nostr::Event, _acknowledged_by: &Url) -> bool {
+        true
+    }
+
     /// An error is a passing fault, after which the task is tried again. `failures` counts those so far.
     fn perform(
         engine: &Arc<Engine<Self>>,
@@ -262,9 +267,12 @@ impl<R: Role> Engine<R> {
             }
             Effect::Send(event) => match query.outbox.get(event).ok_or_else(Error::withdrawn)? {
                 outgoing if outgoing.until.is_some() => {
-                    self.deliver(outgoing).await.map(|()| Input::Acknowledged(event))?
+                    self.deliver(&query.machine, outgoing).await.map(|()| Input::Acknowledged(event))?
                 }
-                resend => self.deliver(resend).await.map_or(Input::GaveUp(event), |()| Input::Acknowledged(event)),
+                resend => self
+                    .deliver(&query.machine, resend)
+                    .await
+                    .map_or(Input::GaveUp(event), |()| Input::Acknowledged(event)),
             },
             Effect::Do(task) => Input::Outcome(R::perform(self, &query.machine, task, failures).await?),
         };

@@ -24,4 +24,9 @@ impl<Status> Service<Status> {
     pub async fn next(&mut self) -> Option<Update<Status>> {
         self.updates.recv().await
     }
+
+    /// Keeps the role running for a caller that has no use for its updates.
+    pub async fn run_unwatched(mut self) {
+        while self.next().await.is_some() {}
+    }
 }

@@ -166,8 +166,7 @@ impl Node {
             }
             false => drop(published),
         }
-        let mut groups = Engine::start(&node, MemberRole, Drives::All).1;
-        engine.spawn(async move { while groups.next().await.is_some() {} });
+        engine.spawn(Engine::start(&node, MemberRole, Drives::All).1.run_unwatched());
         engine.spawn(endpoint::serve(engine.clone(), listener));
         if let Some(listener) = monitoring {
             let routes = monitor::routes(engine.clone());

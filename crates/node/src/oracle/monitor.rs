@@ -66,7 +66,7 @@ fn registry(engine: &OracleEngine) -> Result<Registry, Error> {
     let balances = engine.node.wallet.balances()?.into_iter().filter(|balance| balance.unit == CurrencyUnit::Sat);
     let gauges = [
         ("unfunded_queries", "Requests that are answered and not selected", store.count_unfunded::<Oracle>()? as u64),
-        ("funded_queries", "Accepted queries whose secrets are still kept", store.funded::<Oracle>()?.len() as u64),
+        ("funded_queries", "Accepted queries whose secrets are still kept", store.count_funded::<Oracle>()? as u64),
         ("blob_bytes", "Evidence that is kept", store.blob_bytes_besides::<Oracle>(None)?),
         ("relays_down", "Own relays that cannot be read", engine.inboxes_down() as u64),
         ("spendable_sats", "The wallet's balance", balances.map(|balance| balance.spendable.to_u64()).sum()),

@@ -63,7 +63,7 @@ impl Node {
     }
 
     /// Better refused now than after an Oracle and a Worker have answered. Gives what can be spent there.
-    pub(crate) fn check_can_pay(
+    pub(super) fn check_can_pay(
         &self,
         mint: &MintUrl,
         bid: Amount,

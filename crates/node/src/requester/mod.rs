@@ -1,6 +1,7 @@
 //! Asks, follows a query to its end, and reports on it.
 
 mod choice;
+mod reach;
 mod tasks;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -8,7 +9,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 pub use choice::MintChoice;
 use earnest_evidence::Examination;
 use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, Status, Vote};
-use earnest_protocol::{Amount, Approval, Input, Machine, Party, QueryId};
+use earnest_protocol::{Amount, Approval, Input, Machine, Party, Query, QueryId};
 use nostr::{PublicKey, Timestamp};
 pub(crate) use tasks::RequesterRole;
 
@@ -69,10 +70,20 @@ impl Report {
 impl Node {
     /// Posts a request. No money is locked until a quote is chosen.
     pub fn ask(&self, ask: Ask) -> Result<Following, Error> {
-        self.check_can_pay(&ask.mint, ask.bid, ask.escrow_type)?;
-        let query = self.with_env(|env| Requester::open(ask, env))?;
+        let query = self.open_query(ask)?;
         self.store.insert(&query, self.now())?;
-        Ok(self.drive(query.machine.id()))
+        let following = self.drive(query.machine.id());
+        // Asked while the quotes come in, so that the lock need not wait for the answers.
+        for relay in query.machine.relays().to_vec() {
+            let transport = self.transport.clone();
+            following.engine.spawn(async move { _ = transport.size_limit(&relay).await });
+        }
+        Ok(following)
+    }
+
+    pub(crate) fn open_query(&self, ask: Ask) -> Result<Query<Requester>, Error> {
+        self.check_can_pay(&ask.mint, ask.bid, ask.escrow_type)?;
+        Ok(self.with_env(|env| Requester::open(ask, env))?)
     }
 
     /// Takes up a query that was asked from this home.

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use earnest_protocol::message::{Part, Tokens};
+use earnest_protocol::message::{MessageType, Part, Selection, Tokens};
 use earnest_protocol::requester::{Bounty, Outcome, Requester, Task};
 use earnest_protocol::{Amount, Approval, Ignored, Inbound, Input, Machine, Party, RETAIN, TokenText};
 use earnest_wallet::LockedPart;
 use futures_util::future::join_all;
+use nostr::Event;
+use url::Url;
 
+use super::reach::parts_that_arrive;
 use crate::engine::{Engine, Role};
 use crate::node::token;
 use crate::quorum::{Gathered, gather};
@@ -16,11 +19,18 @@ use crate::{Error, Node};
 
 /// After these, evidence is shown even if that of fewer than t Oracles could be had.
 const EVIDENCE_RETRIES: u32 = 2;
+const TOO_LARGE_FOR_THE_RELAYS: &str =
+    "your relays, or the Oracles', take no event as large as the one that carries it; use a relay that takes 64 kB";
 
 pub struct RequesterRole;
 
 impl Role for RequesterRole {
     type Machine = Requester;
+
+    fn has_arrived(requester: &Requester, event: &Event, acknowledged_by: &Url) -> bool {
+        // The Worker does not read an Oracle's inbox, and that Oracle would take its fee all the same.
+        MessageType::of(event) != Some(MessageType::Selection) || requester.relays().contains(acknowledged_by)
+    }
 
     async fn perform(
         engine: &Arc<Engine<Self>>,
@@ -36,7 +46,7 @@ impl Role for RequesterRole {
                 let endpoints = bounty?.selection().commitments.iter().filter_map(|one| one.endpoint.clone());
                 let ask = async |endpoint| {
                     let response = node.ask_endpoint(endpoint, ["result", &id.to_string()], &requester.keys()).await?;
-                    for event in serde_json::from_slice::<Vec<nostr::Event>>(&response.body).into_iter().flatten() {
+                    for event in serde_json::from_slice::<Vec<Event>>(&response.body).into_iter().flatten() {
                         // One that we already have is ignored.
                         Inbound::new(event).map_err(Error::from).and_then(|inbound| engine.receive(&inbound)).ok();
                     }
@@ -105,27 +115,41 @@ async fn save_evidence(
 
 async fn fund(node: &Node, requester: &Requester) -> Result<Outcome, Error> {
     let (selection, request) = (requester.funding().ok_or_else(Error::withdrawn)?, requester.request());
-    let (key, terms) = (lock_key(requester.id()), &request.terms);
-    let parts = selection.parts(request).ok_or_else(Error::withdrawn)?;
+    let why_not = match parts_that_arrive(&*node.transport, selection, request).await {
+        _ if !requester.wants_funding(node.now()) => "the request is over".to_owned(),
+        None => TOO_LARGE_FOR_THE_RELAYS.to_owned(),
+        Some(parts) => match lock(node, requester, selection, &parts).await? {
+            Ok(tokens) => return funded(&parts, tokens),
+            Err(lasting) => lasting.to_string(),
+        },
+    };
+    // Only the wallet can say that no earlier try, and no other process, has locked the money or still will.
+    match node.wallet.forgo_lock(&lock_key(requester.id()), &request.terms.mint).await? {
+        Some(tokens) => funded(&selection.parts(request).ok_or_else(Error::withdrawn)?, tokens),
+        None => Ok(Outcome::NotFunded(why_not)),
+    }
+}
+
+/// The outer error is one that can pass.
+async fn lock(
+    node: &Node,
+    requester: &Requester,
+    selection: &Selection,
+    parts: &[Part],
+) -> Result<Result<Vec<String>, earnest_wallet::Error>, Error> {
+    let (id, terms) = (requester.id(), &requester.request().terms);
     let secrets: Vec<_> = parts.iter().map(|part| |nonce: &_| part.lock.secret(nonce)).collect();
     let mut wanted = Vec::new();
     for (Part { net, most_proofs, .. }, secret) in parts.iter().zip(&secrets) {
         wanted.push(LockedPart { net: *net, most_proofs: *most_proofs, secret });
     }
-
-    let mut why_not = "the request is over".to_owned();
-    if requester.wants_funding(node.now()) {
-        let needed_until = (selection.locktime + RETAIN).as_secs();
-        let most_cost = node.store.charge_of(requester.id())?.map(Amount::from);
-        match node.wallet.lock(&key, &terms.mint, &wanted, terms.escrow_type.nuts(), needed_until, most_cost).await {
-            Ok(tokens) => return funded(&parts, tokens),
-            Err(error) if error.is_passing() => return Err(error.into()),
-            Err(error) => why_not = error.to_string(),
-        }
+    let (needed_until, most_cost) =
+        ((selection.locktime + RETAIN).as_secs(), node.store.charge_of(id)?.map(Amount::from));
+    match node.wallet.lock(&lock_key(id), &terms.mint, &wanted, terms.escrow_type.nuts(), needed_until, most_cost).await
+    {
+        Err(error) if error.is_passing() => Err(error.into()),
+        settled => Ok(settled),
     }
-    // Only the wallet can say that no earlier try, and no other process, has locked the money or still will.
-    let earlier = node.wallet.forgo_lock(&key, &terms.mint).await?;
-    earlier.map_or(Ok(Outcome::NotFunded(why_not)), |tokens| funded(&parts, tokens))
 }
 
 fn funded(parts: &[Part], tokens: Vec<String>) -> Result<Outcome, Error> {

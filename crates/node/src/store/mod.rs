@@ -173,6 +173,10 @@ impl Store {
         self.value("SELECT count(*) FROM queries WHERE role = ? AND standing = 'unfunded'", [M::ROLE])
     }
 
+    pub fn count_funded<M: Machine>(&self) -> Result<usize, Error> {
+        self.value("SELECT count(*) FROM queries WHERE role = ? AND standing = 'funded'", [M::ROLE])
+    }
+
     /// The unfunded query that would stay longest, if that is longer than `newcomer` would.
     pub fn outlasting<M: Machine>(&self, newcomer: &Query<M>) -> Result<Option<QueryId>, Error> {
         let sql = "SELECT id FROM queries WHERE role = ? AND standing = 'unfunded' AND expires_at > ? ORDER BY expires_at DESC LIMIT 1";

@@ -27,9 +27,18 @@ pub struct Assignment {
 impl Node {
     /// The photo jobs and tasks that are open to this home, newest first. With no `oracles`, those of any Oracle.
     pub async fn open_jobs(&self, oracles: &[PublicKey]) -> Result<Vec<Signed<Request>>, Error> {
+        self.open_jobs_among(if oracles.is_empty() { Filter::new() } else { Filter::new().pubkeys(oracles.to_vec()) })
+            .await
+    }
+
+    /// This job, if it is open to this home, however many newer ones there are.
+    pub async fn open_job(&self, id: QueryId) -> Result<Option<Signed<Request>>, Error> {
+        Ok(self.open_jobs_among(Filter::new().id(id.0)).await?.pop())
+    }
+
+    async fn open_jobs_among(&self, requests: Filter) -> Result<Vec<Signed<Request>>, Error> {
         let (transport, now) = (&*self.transport, self.now());
-        let recent = Filter::new().kind(REQUEST_KIND).hashtag(TOPIC).since(now - MAX_OPEN - self.settings.timing.skew);
-        let recent = if oracles.is_empty() { recent } else { recent.pubkeys(oracles.iter().copied()) };
+        let recent = requests.kind(REQUEST_KIND).hashtag(TOPIC).since(now - MAX_OPEN - self.settings.timing.skew);
         let events = stored_events::fetch(transport, transport.inboxes(), recent).await?;
         let mut jobs: Vec<_> =
             events.iter().filter_map(|event| Request::read(event, Some(&self.identity)).ok()).collect();

@@ -146,8 +146,7 @@ impl Cast {
     pub async fn hire_for(&self, following: Following, oracles: Vec<nostr::PublicKey>) -> Result<Hired> {
         let hiring = async {
             let job = loop {
-                if let Some(job) = self.worker.open_jobs(&[]).await?.into_iter().find(|job| job.id() == following.id())
-                {
+                if let Some(job) = self.worker.open_job(following.id()).await? {
                     break job;
                 }
             };

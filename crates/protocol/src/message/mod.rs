@@ -29,7 +29,7 @@ pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
 pub use quote::Quote;
 pub use request::Request;
 pub use result::{Attached, MAX_ATTACHMENTS, MAX_NOTES, WorkResult};
-pub use room::Part;
+pub use room::{EventSize, Part};
 pub use selection::{Sealed, Selection, Tokens};
 pub use terms::{Bounty, EscrowType, Factor, JobKind, Quorum, Terms, Visibility, WebRequirements};
 pub use verdict::{Judgement, Verdict};

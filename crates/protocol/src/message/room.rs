@@ -12,6 +12,19 @@ const PROOF_BYTES: usize = 180;
 const TOKEN_BYTES: usize = 130;
 /// The field names, keys and times around the tokens and the events.
 const OVERHEAD_BYTES: usize = 400;
+/// The version, nonce, length and MAC of NIP-44.
+const SEAL_BYTES: usize = 67;
+/// An event's fields besides its content, and the tags that every selection has.
+const ENVELOPE_BYTES: usize = 500;
+/// The `p` and `key` tags of one reader.
+const READER_BYTES: usize = 340;
+
+/// The most bytes that an event may come to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct EventSize {
+    pub json: usize,
+    pub content: usize,
+}
 
 /// One token that a selection needs.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,6 +40,11 @@ pub struct Part {
 impl Selection {
     /// `None` if they would not fit into an event.
     pub fn parts(&self, request: &Signed<Request>) -> Option<Vec<Part>> {
+        self.parts_within(request, |_| true)
+    }
+
+    /// For relays that carry less than the protocol allows.
+    pub fn parts_within(&self, request: &Signed<Request>, is_carried: impl Fn(EventSize) -> bool) -> Option<Vec<Part>> {
         let fees = self.commitments.iter().filter(|commitment| commitment.fee_sats > Amount::ZERO);
         let fees = fees.map(|commitment| (Some(commitment.author()), self.fee_lock(commitment), commitment.fee_sats));
         let tokens: Vec<_> = [(None, self.escrow_lock(request), self.quote.amount)].into_iter().chain(fees).collect();
@@ -46,8 +64,16 @@ impl Selection {
                 (few_proofs(net.to_u64()) <= lock.most_proofs()).then_some(Part { fee_of, lock, net, most_proofs })
             };
             let parts: Vec<_> = tokens.iter().cloned().map(part).collect::<Option<_>>()?;
-            (fixed_bytes + parts.iter().map(text_bytes).sum::<usize>() <= MAX_PLAINTEXT).then_some(parts)
+            let plaintext = fixed_bytes + parts.iter().map(text_bytes).sum::<usize>();
+            (plaintext <= MAX_PLAINTEXT && is_carried(self.size_when_sealed(plaintext))).then_some(parts)
         })
+    }
+
+    fn size_when_sealed(&self, plaintext: usize) -> EventSize {
+        // NIP-44 pads to an eighth of the next power of two.
+        let padded = plaintext.next_multiple_of(plaintext.next_power_of_two() / 8);
+        let content = (padded + SEAL_BYTES).div_ceil(3) * 4;
+        EventSize { json: content + ENVELOPE_BYTES + READER_BYTES * (self.commitments.len() + 1), content }
     }
 }
 

@@ -3,46 +3,26 @@
 mod case;
 mod key;
 mod offer;
+mod policy;
 mod ruling;
 
-use earnest_evidence::tlsn::NotaryKey;
 use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 pub use case::Case;
 use key::Key;
 use offer::Offer;
+use policy::objection;
+pub use policy::{Policy, fee_for};
 use ruling::Ruling;
 
 use crate::escrow::MintReport;
-use crate::message::{Commitment, Factor, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, MintUrl, Query, Signed};
+use crate::message::{Commitment, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, Machine, Query, Signed};
 use crate::{Party, QueryId, Standing, Step, Timing};
 
 /// Only the Requester can send selections, but it can send any number.
 const MAX_REFUSALS: usize = 8;
-
-/// What an Oracle's operator offers.
-#[derive(Debug, Clone)]
-pub struct Policy {
-    pub mints: Vec<MintUrl>,
-    pub fee_ppm: u32,
-    pub bids: std::ops::RangeInclusive<u64>,
-    pub relays: Vec<Url>,
-    pub endpoint: Url,
-    pub blossom_servers: Vec<Url>,
-    pub notary_key: NotaryKey,
-    /// Those that it can really judge.
-    pub factors: Vec<Factor>,
-    /// For the blobs of another result.
-    pub has_room: bool,
-}
-
-pub fn fee_for(bid: Amount, fee_ppm: u32) -> Amount {
-    let fee = (u128::from(bid.to_u64()) * u128::from(fee_ppm)).div_ceil(1_000_000);
-    u64::try_from(fee).unwrap_or(u64::MAX).into()
-}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Oracle {
@@ -254,33 +234,6 @@ impl Oracle {
     /// An offer outlives its request by the margin, so that a late selection is told that it is late.
     fn forget_offer_at(&self, timing: Timing) -> Timestamp {
         self.request.terms.expires_at + timing.margin + 1
-    }
-}
-
-fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<&'static str> {
-    let (terms, web) = (&request.terms, request.terms.tlsn_requirements.as_ref());
-    if terms.kind().is_none() {
-        Some("kind_of_request")
-    } else if let Some(factor) = terms.verification_requirements.iter().find(|factor| !policy.factors.contains(factor))
-    {
-        Some(match factor {
-            Factor::C2pa | Factor::Gps => "no_trust_list",
-            Factor::Oracle => "no_judge",
-            Factor::AiCheck => "no_ai_check",
-            _ => "kind_of_request",
-        })
-    } else if !policy.has_room {
-        Some("no_room")
-    } else if !policy.mints.contains(&terms.mint) {
-        Some("untrusted_mint")
-    } else if !policy.bids.contains(&terms.bid().to_u64()) {
-        Some("bid_out_of_range")
-    } else if request.terms.expires_at > env.now + MAX_OPEN + env.timing.skew {
-        Some("open_too_long")
-    } else if web.iter().flat_map(|web| &web.notary_keys).flatten().any(NotaryKey::is_well_known) {
-        Some("well_known_notary")
-    } else {
-        None
     }
 }
 

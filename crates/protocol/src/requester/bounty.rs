@@ -10,7 +10,7 @@ use crate::message::{
     WorkResult,
 };
 use crate::timing::Grace;
-use crate::{Amount, Approval, Ignored, Inbound, RETAIN, Signed, Step, Timing};
+use crate::{Amount, Approval, Ignored, Inbound, Outbox, RETAIN, Signed, Step, Timing};
 
 /// How long an approval waits for its evidence before it is reported without. Fetching goes on.
 const PATIENCE_FOR_EVIDENCE: u64 = 120;
@@ -187,9 +187,6 @@ impl Bounty {
         };
         let had_approved = self.panel.approves();
         Ignored::Untimely.unless(self.panel.record(inbound.author(), vote.clone()))?;
-        if self.panel.have_all_answered() {
-            step.outbox.remove(job.event.id);
-        }
         if let Vote::Refused(refusal) = vote
             && self.panel.is_against()
         {
@@ -252,7 +249,16 @@ impl Bounty {
         self.selection.locktime + if self.has_saved_all() { 0 } else { RETAIN }
     }
 
-    pub(super) fn on_time(&mut self, now: Timestamp, timing: Timing) {
+    /// An Oracle's acceptance does not show that the Worker has the selection, as they may read different relays.
+    fn is_selection_known_to_all(&self) -> bool {
+        let worker_has_acted = !self.results.is_empty() || self.workers_refusal.is_some() || self.is_approved();
+        self.panel.have_all_answered() && (worker_has_acted || self.panel.is_against())
+    }
+
+    pub(super) fn on_time(&mut self, now: Timestamp, timing: Timing, outbox: &mut Outbox) {
+        if let Some(sealed) = self.sealed.as_ref().filter(|_| self.is_selection_known_to_all()) {
+            outbox.remove(sealed.event.id);
+        }
         self.seeks_answer &= now < self.end_of_search() && (!self.has_saved_all() || self.is_a_version_undecided());
         if self.seeks_answer && self.is_approved() && self.approvals_with_results() > 0 {
             let is_any_awaited = self.is_a_version_undecided() || !self.knows_what_was_approved();

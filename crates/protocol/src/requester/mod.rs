@@ -250,7 +250,7 @@ impl Machine for Requester {
                     self.phase = Phase::Closed(if never_left { Ending::NoRelay } else { ending });
                 }
             },
-            Phase::Funded(bounty) => bounty.on_time(env.now, env.timing),
+            Phase::Funded(bounty) => bounty.on_time(env.now, env.timing, outbox),
             Phase::Funding(_) | Phase::Closed(_) => {}
         }
     }

@@ -203,6 +203,14 @@ impl Mint<'_> {
             signed.get(&output.blinded).is_some_and(|signature| Some(signature.amount.to_u64()) == output.amount)
         };
         if is_consumed && plan.outputs.iter().all(is_ours) {
+            // No payee takes a lock without DLEQ proofs, and NUT-09 does not promise them. A mint that keeps its
+            // answers (NUT-19) has them still, and the inputs are spent, so sending it again can do nothing else.
+            if plan.outputs.iter().any(|output| output.counter.is_none())
+                && signed.values().any(|signature| signature.dleq.is_none())
+                && let Ok(answer) = self.send(plan).await
+            {
+                return Ok(Seen::Happened(answer));
+            }
             return Ok(Seen::Happened(Answer { proofs: self.unblind(plan, &signed).await?, payment_preimage: None }));
         }
         let outputs_used = plan.outputs.iter().any(|output| signed.contains_key(&output.blinded));

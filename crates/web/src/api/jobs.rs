@@ -79,8 +79,8 @@ async fn quote(
     Body(offer): Body<Offer>,
 ) -> Answer<Bounty> {
     let oracles = if offer.oracles.is_empty() { app.oracles.clone() } else { parse_keys(&offer.oracles)? };
-    let job = node.open_jobs(&[]).await?.into_iter().find(|job| job.id() == id);
-    let job = job.ok_or_else(|| Failure::not_found("no_such_job", "this job is no longer open"))?;
+    let job =
+        node.open_job(id).await?.ok_or_else(|| Failure::not_found("no_such_job", "this job is no longer open"))?;
     node.quote(&job, oracles, offer.price.map(Into::into)).await?;
     Ok(Json(Bounty::of(&node, id).await?))
 }

@@ -1,0 +1,56 @@
+//! Which requests an Oracle takes, and for what fee.
+
+use earnest_evidence::tlsn::NotaryKey;
+use url::Url;
+
+use crate::message::{Factor, Request};
+use crate::{Amount, Env, MAX_OPEN, MintUrl};
+
+/// What an Oracle's operator offers.
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub mints: Vec<MintUrl>,
+    pub fee_ppm: u32,
+    pub bids: std::ops::RangeInclusive<u64>,
+    pub relays: Vec<Url>,
+    pub endpoint: Url,
+    pub blossom_servers: Vec<Url>,
+    pub notary_key: NotaryKey,
+    /// Those that it can really judge.
+    pub factors: Vec<Factor>,
+    /// For the blobs of another result.
+    pub has_room: bool,
+}
+
+pub fn fee_for(bid: Amount, fee_ppm: u32) -> Amount {
+    let fee = (u128::from(bid.to_u64()) * u128::from(fee_ppm)).div_ceil(1_000_000);
+    u64::try_from(fee).unwrap_or(u64::MAX).into()
+}
+
+/// The reason that a refusal gives, if there is one.
+pub(super) fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<&'static str> {
+    let (terms, web) = (&request.terms, request.terms.tlsn_requirements.as_ref());
+    if terms.kind().is_none() {
+        Some("kind_of_request")
+    } else if let Some(factor) = terms.verification_requirements.iter().find(|factor| !policy.factors.contains(factor))
+    {
+        Some(match factor {
+            Factor::C2pa | Factor::Gps => "no_trust_list",
+            Factor::Oracle => "no_judge",
+            Factor::AiCheck => "no_ai_check",
+            _ => "kind_of_request",
+        })
+    } else if !policy.has_room {
+        Some("no_room")
+    } else if !policy.mints.contains(&terms.mint) {
+        Some("untrusted_mint")
+    } else if !policy.bids.contains(&terms.bid().to_u64()) {
+        Some("bid_out_of_range")
+    } else if request.terms.expires_at > env.now + MAX_OPEN + env.timing.skew {
+        Some("open_too_long")
+    } else if web.iter().flat_map(|web| &web.notary_keys).flatten().any(NotaryKey::is_well_known) {
+        Some("well_known_notary")
+    } else {
+        None
+    }
+}
