@@ -245,11 +245,24 @@ mod tests {
         "huge":123456789012345678901234567890,"url":"a=b","items":[{"n":"a=b","v":1},{"n":"c","v":2}]}"#;
 
     #[test]
-    fn a_body_of_too_many_objects_is_not_parsed() {
+    fn limit_a_body_of_too_many_objects_is_not_parsed() {
         let body = |objects| format!(r#"[{}"{{["]"#, "{},".repeat(objects));
         let first = [Condition::from_expectation("[0]").unwrap()];
         assert_eq!(unmet(&first, &body(MAX_OBJECTS_AND_LISTS - 1)), []);
         assert_eq!(unmet(&first, &body(MAX_OBJECTS_AND_LISTS)), [Failure::NotJson]);
+    }
+
+    #[test]
+    fn limits_on_number_length_and_depth() {
+        let check =
+            |count, bytes| Condition::validate_all(&vec![Condition::Contains { expression: "a".repeat(bytes) }; count]);
+        assert_eq!(
+            [check(16, 1024), check(17, 1), check(1, 1025)],
+            [Ok(()), Err(BadCondition::TooMany), Err(BadCondition::Length)]
+        );
+        let first = [Condition::from_expectation("[0]").unwrap()];
+        let nested = |depth| unmet(&first, &("[".repeat(depth) + &"]".repeat(depth)));
+        assert_eq!([127, 128].map(nested), [vec![], vec![Failure::NotJson]]);
     }
 
     fn holds(expectation: &str) -> bool {
@@ -307,7 +320,7 @@ mod tests {
     }
 
     #[test]
-    fn costly_patterns_and_deep_values_are_refused() {
+    fn limit_costly_patterns_and_deep_values_are_refused() {
         let regex = |text: &str| Condition::Regex { expression: text.into() };
         assert_eq!(Condition::validate_all(&[regex(r"price: \d{1,9}\.\d\d \w+"), regex("(a|b)*c.{0,200}")]), Ok(()));
         assert_eq!(Condition::validate_all(&[regex("(a{20}){20}")]), Err(BadCondition::CostlyRegex));
@@ -320,7 +333,7 @@ mod tests {
     }
 
     #[test]
-    fn paths_that_multiply_work_are_refused() {
+    fn limit_paths_that_multiply_work_are_refused() {
         for path in
             ["$..*..*", "$[0,0,0][0,0,0]", "$[?@.a==$[*].b]", "$[?((((@.a))))]", "$[?@[?@[?@.a]]]", "$[?search(@,'a')]"]
         {

@@ -113,6 +113,12 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_limit_is_8_kib() {
+        let read = |bytes: usize| format!("A: {}", "b".repeat(bytes - 1)).parse::<Credentials>().err();
+        assert_eq!([8192, 8193].map(read), [None, Some(BadCredentials::TooLarge)]);
+    }
+
+    #[test]
     fn headers_are_read_as_pasted_and_none_can_add_a_line_or_change_the_question() {
         let read = |text: &str| text.parse::<Credentials>();
         assert_eq!(read("\r\n Cookie :a=b:c \r\n\r\n").unwrap().0, [("Cookie".into(), "a=b:c".into())].into());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
 use nostr::filter::MatchEventOptions;
-use nostr::{ClientMessage, Event, Filter, JsonUtil, RelayMessage, SubscriptionId};
+use nostr::{ClientMessage, Event, Filter, JsonUtil, PublicKey, RelayMessage, SubscriptionId};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_tungstenite::tungstenite::Message;
@@ -40,6 +40,7 @@ struct Shelf {
     /// Newest first.
     events: Vec<Event>,
     requests: Vec<Filter>,
+    logins: Vec<PublicKey>,
 }
 
 pub struct Archive {
@@ -67,6 +68,11 @@ impl Archive {
         let shelved = &mut locked(&self.shelf).events;
         shelved.extend(events);
         shelved.sort_by_key(|event| (Reverse(event.created_at), event.id));
+    }
+
+    /// The keys that have logged in, in order.
+    pub fn logins(&self) -> Vec<PublicKey> {
+        locked(&self.shelf).logins.clone()
     }
 
     /// The filters that it was sent since this was last called.
@@ -108,6 +114,7 @@ async fn connection(stream: TcpStream, mut manners: Manners, shelf: Arc<Mutex<Sh
             Ok(ClientMessage::Auth(login)) => {
                 let is_good = login.verify().is_ok() && login.tags.challenge() == Some(CHALLENGE);
                 manners.wants_login &= !is_good;
+                locked(&shelf).logins.extend(is_good.then_some(login.pubkey));
                 vec![RelayMessage::ok(login.id, is_good, "")]
             }
             _ => continue,

@@ -18,6 +18,7 @@ mod sandbox;
 mod server;
 mod session;
 mod site;
+mod waiting;
 
 pub use archive::{Archive, Manners};
 pub use blossom::Blossom;
@@ -30,5 +31,9 @@ pub use outside::Outside;
 pub use prover::StandInProver;
 pub use relay::{Relay, RelayFault};
 pub use sandbox::{Sandbox, fund};
+pub use server::{Running, listen, serving};
 pub use session::MadeUpSession;
 pub use site::Site;
+#[cfg(feature = "paused-clock")]
+pub use waiting::waited_out;
+pub use waiting::{eventually, until_true};

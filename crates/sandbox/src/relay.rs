@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use futures_util::{SinkExt, StreamExt};
 use nostr::Event;
 use nostr_relay_builder::prelude::{LocalRelay, RateLimit, RelayBuilder};
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_tungstenite::WebSocketStream;
@@ -35,6 +36,7 @@ type Rule = Box<dyn FnMut(&Event) -> RelayFault + Send>;
 pub(crate) struct Front {
     rule: Option<Rule>,
     seen: Vec<Event>,
+    limitation: Value,
     pub hang_up: CancellationToken,
 }
 
@@ -96,6 +98,11 @@ impl Relay {
         locked(&self.front).rule = Some(Box::new(rule));
     }
 
+    /// What its NIP-11 document says. It is held to none of that, and a mailbox has no such document.
+    pub fn set_limitation(&self, limitation: Value) {
+        locked(&self.front).limitation = limitation;
+    }
+
     /// All that was sent to it, in order, whatever became of it.
     pub fn seen(&self) -> Vec<Event> {
         locked(&self.front).seen.clone()
@@ -107,9 +114,16 @@ impl Relay {
     }
 }
 
-async fn connection(stream: TcpStream, relay: LocalRelay, front: Arc<Mutex<Front>>) -> anyhow::Result<()> {
+async fn connection(mut stream: TcpStream, relay: LocalRelay, front: Arc<Mutex<Front>>) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
-    let address = stream.peer_addr()?;
+    let (address, mut head) = (stream.peer_addr()?, [0; 4096]);
+    let length = stream.peek(&mut head).await?;
+    if String::from_utf8_lossy(&head[..length]).contains("application/nostr+json") {
+        let document = json!({ "name": "Earnest sandbox", "limitation": locked(&front).limitation }).to_string();
+        stream.read_exact(&mut head[..length]).await?;
+        let head = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", document.len());
+        return Ok(stream.write_all((head + &document).as_bytes()).await?);
+    }
     let mut client = tokio_tungstenite::accept_async(stream).await?;
     let (near, far) = tokio::io::duplex(4 << 20);
     let _relay_side = run(async move { relay.take_connection(far, address).await.ok() });

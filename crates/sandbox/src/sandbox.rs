@@ -14,7 +14,7 @@ use nostr::PublicKey;
 use tempfile::TempDir;
 use url::Url;
 
-use crate::{Blossom, Camera, FaultProxy, Mint, MintConfig, Relay, Site};
+use crate::{Blossom, Camera, FaultProxy, Issuer, Mint, MintConfig, Relay, Site};
 
 pub struct Sandbox {
     pub mint: Mint,
@@ -69,6 +69,11 @@ impl Sandbox {
 
     pub fn net(&self) -> anyhow::Result<Net> {
         Ok(Net::with_roots(Network::Loopback, &self.site.root_pem)?)
+    }
+
+    /// It goes around the proxy.
+    pub fn issuer(&self) -> anyhow::Result<Issuer> {
+        Issuer::new(&self.mint.url, &self.mint_url)
     }
 
     pub fn relay_urls(&self) -> Vec<Url> {

@@ -24,6 +24,12 @@ pub fn serve(listener: TcpListener, routes: axum::Router) -> Running {
     run(axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).into_future())
 }
 
+/// The routes on a port of their own, for as long as the second value is kept.
+pub async fn serving(routes: axum::Router) -> anyhow::Result<(Url, Running)> {
+    let (listener, url) = listen("http").await?;
+    Ok((url, serve(listener, routes)))
+}
+
 /// A test that panics while it holds a lock should fail for its own reason, not poison the servers.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

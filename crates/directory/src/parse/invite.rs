@@ -94,6 +94,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_limit_is_4096_characters() {
+        // After the guardian and the id comes a part of an unknown type, which a reader skips.
+        let read = |filler: u16| {
+            let known = [&[3, 0, 9, 7][..], b"wss://a", &[0, 1, 32], &[7; 32]].concat();
+            let payload = [known, vec![9, 0xfd], filler.to_be_bytes().into(), vec![0; filler.into()]].concat();
+            let code = format!("fedimint{}", BASE32.encode(&payload));
+            (code.len(), Invite::decode(&code).is_some())
+        };
+        assert_eq!([2505, 2506].map(read), [(4096, true), (4098, false)]);
+    }
+
+    #[test]
     fn both_spellings_are_read_with_long_parts_and_unknown_ones() {
         let url = format!("wss://{}.test/", "a".repeat(700));
         let length = |bytes: usize| [&[0xfd][..], &(bytes as u16).to_be_bytes()].concat();

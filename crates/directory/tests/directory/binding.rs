@@ -138,8 +138,8 @@ async fn a_path_is_fetched_as_written_and_a_url_that_the_info_leaves_out_is_note
 
 #[tokio::test]
 async fn on_the_public_network_a_url_on_a_private_address_is_listed_but_never_dialled() {
-    let mints = Mints::start().await;
-    let plain = mints.serve("m", info_naming(&person(1)));
+    let (listener, address) = earnest_sandbox::listen("http").await.unwrap();
+    let plain = format!("{address}m");
     let secure = plain.replace("http:", "https:");
     let rig = Rig::with([&plain, &secure].map(|url| announcement(&person(1), url, 10)));
     let scheduler = Scheduler::new(&rig.directory, Net::new(Network::Public), SyncOptions::from_relays(vec![]));
@@ -150,5 +150,5 @@ async fn on_the_public_network_a_url_on_a_private_address_is_listed_but_never_di
         assert_eq!(entry.status, Status::Unchecked);
         assert_eq!(entry.problem.unwrap(), format!("not dialled: an address from someone else {why}"));
     }
-    assert!(mints.asked().is_empty());
+    assert!(listener.into_std().unwrap().accept().is_err(), "it was dialled");
 }

@@ -111,7 +111,7 @@ fn a_review_joins_by_d_only_while_one_mint_has_that_d() {
 }
 
 #[test]
-fn repeats_add_no_weight_and_one_signer_adds_only_so_many_mints() {
+fn limit_repeats_add_no_weight_and_one_signer_adds_only_so_many_mints() {
     let (spammer, target) = (person(1), url("target"));
     let shout = |n: u64| event(&spammer, 38000, n, &[["d", &n.to_string()], ["u", &target]], "[5/5]");
     let rig = Rig::with((0..1000).map(shout).chain([review(&person(2), &target, 1, 0)]));

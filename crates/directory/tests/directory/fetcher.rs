@@ -70,7 +70,7 @@ async fn errors_read_plainly() {
 }
 
 #[tokio::test]
-async fn a_mint_that_is_silent_drips_or_sends_a_gigabyte_costs_one_bounded_attempt() {
+async fn limit_a_mint_that_is_silent_drips_or_sends_a_gigabyte_costs_one_bounded_attempt() {
     let mints = Mints::start().await;
     let urls = [("silent", Reply::Silence), ("drip", Reply::Drip), ("huge", Reply::Gigabyte)]
         .map(|(name, reply)| mints.set(name, reply));

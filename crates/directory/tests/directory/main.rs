@@ -6,6 +6,7 @@ mod binding;
 mod cache;
 mod events;
 mod fetcher;
+mod limits;
 mod mints;
 mod orders;
 mod ranking;

@@ -11,11 +11,11 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing::get};
+use earnest_sandbox::{Running, serving};
 use futures_util::{StreamExt, stream};
 use nostr::Keys;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::rig::eventually;
 
@@ -44,7 +44,7 @@ struct Shared {
 pub struct Mints {
     base: String,
     shared: Arc<Shared>,
-    _server: AbortOnDropHandle<std::io::Result<()>>,
+    _server: Running,
 }
 
 pub fn info_naming(operator: &Keys) -> Value {
@@ -53,15 +53,10 @@ pub fn info_naming(operator: &Keys) -> Value {
 
 impl Mints {
     pub async fn start() -> Self {
-        let (listener, shared) =
-            (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Shared>::default());
+        let shared = Arc::<Shared>::default();
         let routes = Router::new().route("/{name}/v1/info", get(answer)).with_state(shared.clone());
-        let base = format!("http://{}", listener.local_addr().unwrap());
-        Self {
-            base,
-            shared,
-            _server: AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())),
-        }
+        let (url, _server) = serving(routes).await.unwrap();
+        Self { base: url.origin().ascii_serialization(), shared, _server }
     }
 
     /// Gives the mint's URL.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use earnest_directory::{
     Binding, Clock, Counters, Detail, Directory, Entry, Query, RelayState, Scheduler, SyncOptions,
@@ -25,14 +24,8 @@ pub fn net() -> Net {
     Net::new(Network::Loopback)
 }
 
-/// No test is timed, but none may hang.
-pub async fn eventually(mut holds: impl FnMut() -> bool) {
-    let waiting = async {
-        while !holds() {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(120), waiting).await.expect("it never happened");
+pub async fn eventually(holds: impl FnMut() -> bool) {
+    earnest_sandbox::until_true(holds).await.unwrap();
 }
 
 impl Rig {

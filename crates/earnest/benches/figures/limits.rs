@@ -4,19 +4,14 @@ use std::io::Write;
 use std::process::Stdio;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use earnest_evidence::{http::MAX_BODY, tlsn};
 use earnest_sandbox::{Camera, Fault, MadeUpSession, Sandbox, Shot};
 use earnest_wallet::MAX_TEXT;
-use futures_util::{StreamExt, stream};
-use nostr::{EventBuilder, JsonUtil, Keys, Tag};
-use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use crate::home::{Home, text};
-use crate::measure::{cpu_of, peak_megabytes};
+use crate::home::Home;
 
 /// A gibibyte of data, and 30 CPU-seconds.
 const CAPPED: &str = r#"ulimit -d 1048576; ulimit -t 30; exec "$0" "$@""#;
@@ -138,58 +133,6 @@ pub async fn run() -> Result<()> {
     attempt("a mint that never answers", &["wallet", "topup", "1"], None, "error").await?;
     sandbox.mint_proxy.clear_rule();
 
-    flood(&home).await?;
     ensure!(broken.is_empty(), "these broke a cap, or gave the wrong answer: {broken:?}");
-    Ok(())
-}
-
-/// Of an Oracle's endpoint, from 64 connections.
-async fn flood(home: &Home) -> Result<()> {
-    let mut oracle = capped(home, &["oracle", "--listen", "127.0.0.1:0"]).spawn()?;
-    let mut lines = BufReader::new(oracle.stdout.take().context("stdout is piped")?).lines();
-    let endpoint =
-        text(&serde_json::from_str::<Value>(&lines.next_line().await?.context("it has ended")?)?["endpoint"]);
-    let (client, id) = (reqwest::Client::builder().no_proxy().build()?, oracle.id().context("it has ended")?);
-    let event = |size: usize, keys: &Keys| {
-        let tags = [
-            ["t", earnest_protocol::message::TOPIC],
-            ["status", "direct"],
-            ["e", &hex::encode(rand::random::<[u8; 32]>())],
-        ]
-        .map(|tag| Tag::parse(tag).unwrap());
-        EventBuilder::new(7000.into(), "a".repeat(size)).tags(tags).sign_with_keys(keys).unwrap().as_json().into_bytes()
-    };
-    let author = Keys::generate();
-    type Body<'a> = &'a dyn Fn() -> Vec<u8>;
-    let floods: [(_, _, _, Body); 5] = [
-        ("large events", "events", 2000, &|| event(60_000, &Keys::generate())),
-        ("one author's events", "events", 6000, &|| event(0, &author)),
-        ("bodies past the limit", "events", 500, &|| vec![b'['; MIB]),
-        ("queries for everything", "events/query", 2000, &|| br#"{"filters":[{}]}"#.into()),
-        ("uploads by a stranger", "upload", 64, &|| vec![0; 33 * MIB]),
-    ];
-    for (name, path, count, body) in floods {
-        let method = if path == "upload" { reqwest::Method::PUT } else { reqwest::Method::POST };
-        let send = async |_| {
-            client
-                .request(method.clone(), format!("{endpoint}/{path}"))
-                .body(body())
-                .send()
-                .await?
-                .error_for_status()?
-                .bytes()
-                .await
-        };
-        let taken = stream::iter(0..count)
-            .map(send)
-            .buffer_unordered(64)
-            .filter(|sent| std::future::ready(sent.is_ok()))
-            .count()
-            .await;
-        ensure!(taken < count, "all {name} were taken");
-        println!("{count} {name}: {taken} taken");
-    }
-    client.get(format!("{endpoint}/health")).send().await?.error_for_status()?;
-    println!("  the Oracle after them: {} MB, {:.1?} CPU", peak_megabytes(id).unwrap_or_default(), cpu_of(id));
     Ok(())
 }

@@ -5,10 +5,12 @@
 
 mod bounties;
 mod directory;
+mod floods;
 #[allow(dead_code)]
 #[path = "../../tests/commands/home.rs"]
 mod home;
 mod limits;
+mod market;
 mod measure;
 #[path = "../../tests/commands/server.rs"]
 mod server;
@@ -27,6 +29,7 @@ async fn main() -> anyhow::Result<()> {
         ("wallet", wallet::run().boxed_local()),
         ("directory", directory::run().boxed_local()),
         ("limits", limits::run().boxed_local()),
+        ("floods", floods::run().boxed_local()),
     ];
     for (_, figures) in
         groups.into_iter().filter(|(group, _)| named.is_empty() || named.iter().any(|name| name == group))

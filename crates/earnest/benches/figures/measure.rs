@@ -28,6 +28,13 @@ pub fn cpu_of(process: u32) -> Duration {
     Duration::from_millis(stat.split(' ').skip(13).take(2).map(|ticks| 10 * ticks.parse::<u64>().unwrap()).sum())
 }
 
+/// From now on it dies past a gibibyte of data or 120 CPU-seconds.
+pub fn cap(process: &tokio::process::Child) -> Result<()> {
+    let id = process.id().context("it has ended")?.to_string();
+    ensure!(Command::new("prlimit").args(["--data=1073741824", "--cpu=120", "--pid", &id]).status()?.success());
+    Ok(())
+}
+
 pub fn median(times: impl IntoIterator<Item = Duration>) -> Duration {
     let mut times = Vec::from_iter(times);
     times.sort();

@@ -5,7 +5,7 @@ use crate::measure::{Measured, earnest, median_wall};
 
 pub async fn run() -> Result<()> {
     let sandbox = Sandbox::start().await?;
-    let issuer = Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?;
+    let issuer = sandbox.issuer()?;
     let file = sandbox.path("tokens.txt").display().to_string();
     let spendable =
         |home| anyhow::Ok(earnest(&sandbox, home, &["wallet", "balance"])?.output["balances"][0]["spendable"].clone());

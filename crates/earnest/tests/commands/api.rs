@@ -105,6 +105,9 @@ async fn a_repeated_spend_costs_once_at_the_same_time_and_after_a_restart() -> R
     assert_eq!(api.spend(calls[1].0, "new", &calls[1].1).await?.1["error"]["code"], "already_paid");
     let (status, reused) = api.spend("/wallet/send", "/wallet/send", &json!({ "amount": 101 })).await?;
     assert_eq!((status, &reused["error"]["code"]), (422, &json!("key_reused")));
+    let (issuer, left) = (sandbox.issuer()?, home.balance().await?[0]);
+    let sent = text(&api.spend(calls[0].0, calls[0].0, &calls[0].1).await?.1["token"]);
+    assert_eq!([issuer.spend(&sent).await?, issuer.spend(&home.send_all().await?).await?], [100, left]);
     Ok(())
 }
 
@@ -139,7 +142,7 @@ async fn a_bounty_is_paid_and_only_the_private_stream_tells_of_it() -> Result<()
     );
 
     let mut heard = String::new();
-    while !heard.contains(r#""stage":"approved""#) {
+    while !(heard.contains(r#""stage":"approved""#) && heard.contains(r#""kind":"send""#) && heard.ends_with("\n\n")) {
         heard += std::str::from_utf8(&eventually(private.chunk()).await??.unwrap())?;
     }
     assert!(heard.starts_with("event: ready") && heard.contains("event: operation") && !heard.contains("cashuB"));

@@ -51,7 +51,10 @@ async fn a_new_user_does_everything_in_a_browser() -> Result<()> {
         "mint": mint, "impostor": listings.impostor_url, "site": sandbox.site.url, "markup": MARKUP, "photo": photo,
         "tokens": tokens(&sandbox, &[1, 1, 64]).await?, "invoice": invoice(21, Payment::Succeeds).to_string(),
     });
-    run("browser.cjs", given).await
+    run("browser.cjs", given).await?;
+    let left = home.balance().await?[0];
+    assert_eq!(sandbox.issuer()?.spend(&home.send_all().await?).await?, left);
+    Ok(())
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -65,7 +68,7 @@ async fn the_official_mcp_client_completes_a_bounty_and_is_held_to_the_budget() 
         "variables": home.variables, "token": tokens(&sandbox, &[1024]).await?[0],
     });
     run("mcp.cjs", given).await?;
-    let spent = 1023 - home.balance().await?[0];
+    let spent = 1023 - sandbox.issuer()?.spend(&home.send_all().await?).await?;
     assert!((200..=250).contains(&spent), "{spent}");
     Ok(())
 }

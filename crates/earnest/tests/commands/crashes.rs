@@ -2,7 +2,7 @@
 //! request in turn kills it after every stored step.
 
 use anyhow::Result;
-use earnest_sandbox::{Fault, Issuer, Payment, Sandbox, invoice};
+use earnest_sandbox::{Fault, Payment, Sandbox, invoice};
 
 use crate::home::*;
 
@@ -20,8 +20,7 @@ const FUNDED: u64 = 256;
 /// Gives each sum that the wallet was left with, every one of them spent at the mint.
 async fn kill_at_every_step(operation: Operation) -> Result<Vec<u64>> {
     let sandbox = Sandbox::start().await?;
-    let (issuer, proxy, mut outcomes) =
-        (Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?, &sandbox.mint_proxy, Vec::new());
+    let (issuer, proxy, mut outcomes) = (sandbox.issuer()?, &sandbox.mint_proxy, Vec::new());
     for step in 0.. {
         let name = format!("step {step}");
         drop(
@@ -58,12 +57,9 @@ async fn kill_at_every_step(operation: Operation) -> Result<Vec<u64>> {
         proxy.clear_rule();
 
         // The fake Lightning node takes a moment to be paid.
-        while home.json(&["recover"]).await?["operations"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|one| one["kind"] == "top-up" && one["state"] == "pending")
-        {}
+        let is_unpaid = |one: &serde_json::Value| one["kind"] == "top-up" && one["state"] == "pending";
+        home.until(&["recover"], |_, recovery| !recovery["operations"].as_array().unwrap().iter().any(is_unpaid))
+            .await?;
         let [spendable, deferred, reserved] = home.balance().await?;
         assert_eq!(
             (deferred, reserved, &home.json(&["wallet", "pending"]).await?["operations"]),

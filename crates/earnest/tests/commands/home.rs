@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use earnest_sandbox::Sandbox;
+pub use earnest_sandbox::eventually;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
@@ -25,11 +25,6 @@ pub struct Finished {
 pub struct Running {
     pub process: Child,
     lines: Lines<BufReader<ChildStdout>>,
-}
-
-/// No test is timed, but none may hang.
-pub async fn eventually<T>(future: impl Future<Output = T>) -> Result<T> {
-    tokio::time::timeout(Duration::from_secs(120), future).await.context("it never happened")
 }
 
 impl Home {
@@ -96,6 +91,19 @@ impl Home {
         let sum =
             |field| balances["balances"].as_array().unwrap().iter().map(|held| held[field].as_u64().unwrap()).sum();
         Ok(["spendable", "deferred", "reserved"].map(sum))
+    }
+
+    /// Repeats a command until it gives what `is_wanted`.
+    pub async fn until(&self, arguments: &[&str], is_wanted: impl Fn(i32, &Value) -> bool) -> Result<Value> {
+        eventually(async {
+            loop {
+                let (status, json) = self.try_json(arguments).await?;
+                if is_wanted(status, &json) {
+                    return Ok(json);
+                }
+            }
+        })
+        .await?
     }
 
     pub async fn send_all(&self) -> Result<String> {

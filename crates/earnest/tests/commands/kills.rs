@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use anyhow::Result;
-use earnest_sandbox::{Issuer, Sandbox};
+use anyhow::{Context, Result};
+use earnest_sandbox::Sandbox;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
@@ -40,8 +40,9 @@ async fn every_sat_is_accounted_for_and_every_approved_worker_is_paid() -> Resul
     let mut api = Api::start(&homes[0], &["--oracle", &key]).await?;
 
     // One in ten is a false claim, which has to end in a refund.
+    let (is_false, mut false_claims) = (|number: u64| number % 10 == 9, BTreeSet::new());
     let order = |number: u64| {
-        let claim = if number % 10 == 9 { "price=1" } else { "price=12.5" };
+        let claim = if is_false(number) { "price=1" } else { "price=12.5" };
         json!({ "url": sandbox.site.page("price"), "bid": BID, "visibility": "requester_only", "expect": [claim], "deadline": 40 })
     };
     let (mut unposted, mut open, mut kills) = (VecDeque::from_iter(0..count), BTreeSet::new(), [0; 3]);
@@ -55,7 +56,9 @@ async fn every_sat_is_accounted_for_and_every_approved_worker_is_paid() -> Resul
             }
             // A post that a kill cuts off is repeated under its key.
             while let Some(number) = unposted.front().filter(|_| open.len() < AT_ONCE) {
-                open.insert(text(&api.spend("/bounties", &number.to_string(), &order(*number)).await?.1["query_id"]));
+                let id = text(&api.spend("/bounties", &number.to_string(), &order(*number)).await?.1["query_id"]);
+                false_claims.extend(is_false(*number).then(|| id.clone()));
+                open.insert(id);
                 unposted.pop_front();
             }
             std::future::pending::<Result<()>>().await
@@ -73,10 +76,15 @@ async fn every_sat_is_accounted_for_and_every_approved_worker_is_paid() -> Resul
     }
 
     let is_at_work = |bounty: &Value| ["submitted", "released"].iter().any(|stage| bounty["stage"] == *stage);
-    while api.get("/wallet/balance").await?["locked"] != json!([]) || bounties(&homes[1]).await?.iter().any(is_at_work)
-    {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
+    let all_settled = async {
+        while api.get("/wallet/balance").await?["locked"] != json!([])
+            || bounties(&homes[1]).await?.iter().any(is_at_work)
+        {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        anyhow::Ok(())
+    };
+    tokio::time::timeout(Duration::from_secs(600), all_settled).await.context("some money stays locked")??;
     for process in [&mut api.process.process, &mut worker, &mut oracle] {
         process.kill().await?;
     }
@@ -99,9 +107,10 @@ async fn every_sat_is_accounted_for_and_every_approved_worker_is_paid() -> Resul
     );
     assert_eq!(bounties(&homes[0]).await?.len() as u64, count);
     assert!(in_stage[0] == in_stage[2] && in_stage[1] == in_stage[2] && approved > count / 2);
+    assert!(false_claims.len() as u64 == count / 10 && false_claims.is_disjoint(&in_stage[2]));
     assert_eq!((held[1], held.iter().sum::<u64>() + fees), (approved * BID, funded));
     assert_eq!(sandbox.mint.outstanding().await?, held.iter().sum::<u64>(), "money is left locked");
-    let issuer = Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?;
+    let issuer = sandbox.issuer()?;
     for (home, held) in homes.iter().zip(held) {
         assert_eq!(issuer.spend(&home.send_all().await?).await?, held);
     }

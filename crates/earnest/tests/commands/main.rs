@@ -8,6 +8,7 @@ mod clients;
 mod crashes;
 mod home;
 mod kills;
+mod limits;
 mod mints;
 mod operating;
 mod people;
@@ -21,5 +22,11 @@ mod wallet;
 
 #[test]
 fn invariant_18_the_bounties_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {
-    earnest_sandbox::Relay::rerun_over_mailboxes(&["bounties::", "people::", "quorums::"])
+    earnest_sandbox::Relay::rerun_over_mailboxes(&[
+        "bounties::",
+        "people::",
+        "quorums::",
+        "api::a_bounty",
+        "operating::a_backup",
+    ])
 }

@@ -1,7 +1,7 @@
 //! What an operator relies on: health, metrics, logs and backups.
 
 use anyhow::Result;
-use earnest_sandbox::{Issuer, Sandbox};
+use earnest_sandbox::{Archive, Manners, Sandbox, until_true};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -68,6 +68,20 @@ async fn an_oracle_without_a_relay_is_unwell_and_logs_why_as_json() -> Result<()
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn daemons_log_in_at_a_relay_with_their_own_key() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let [home] = homes(&sandbox, [("home", 0)]).await?;
+    let key = text(&home.json(&["id"]).await?["pubkey"]);
+    for daemon in [&["oracle", "--listen", "127.0.0.1:0", "--unlisted"][..], &["work", "--oracle", &key]] {
+        let relay = Archive::start(Manners { wants_login: true, ..Manners::default() }, []).await?;
+        let _running = home.clone().with("EARNEST_RELAYS", relay.url.as_str()).start(daemon)?;
+        until_true(|| !relay.take_requests().is_empty()).await?;
+        assert_eq!(relay.logins()[0].to_hex(), key);
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_backup_of_a_live_oracle_judges_its_open_bounty_and_keeps_its_money() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let [requester, worker, home] = homes(&sandbox, [("requester", 1000), ("worker", 0), ("oracle", 500)]).await?;
@@ -79,14 +93,14 @@ async fn a_backup_of_a_live_oracle_judges_its_open_bounty_and_keeps_its_money() 
     let order = serde_json::json!({ "task": "Wave", "bid": 100, "visibility": "requester_only" });
     let id = text(&api.spend("/bounties", "one", &order).await?.1["query_id"]);
     oracle.until("committed").await?;
-    while worker.try_json(&["quote", &id, "--oracle", &key]).await?.0 != 0 {}
+    worker.until(&["quote", &id, "--oracle", &key], |status, _| status == 0).await?;
 
     let restored = Home::empty(&sandbox, "restored");
     let folder = restored.path.to_str().unwrap();
     home.json(&["backup", folder]).await?;
     assert!(text(&home.try_json(&["backup", folder]).await?.1["error"]["message"]).contains("exists"));
     // What is spent after the backup leaves it with proofs that are gone, and change that only the seed finds.
-    let issuer = Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?;
+    let issuer = sandbox.issuer()?;
     assert_eq!(issuer.spend(&text(&home.json(&["wallet", "send", "11"]).await?["token"])).await?, 11);
     let left = home.balance().await?;
     oracle.signal("KILL").await?;
@@ -99,7 +113,7 @@ async fn a_backup_of_a_live_oracle_judges_its_open_bounty_and_keeps_its_money() 
     oracle.until("referred").await?;
     restored.json(&["judge", &id, "--approve"]).await?;
     oracle.until("approved").await?;
-    assert!(submitting.process.wait().await?.success());
+    assert!(eventually(submitting.process.wait()).await??.success());
     assert_eq!(issuer.spend(&worker.send_all().await?).await?, 100);
     assert_eq!(issuer.spend(&restored.send_all().await?).await?, left[0]);
     Ok(())

@@ -114,6 +114,7 @@ async fn a_task_is_judged_by_the_operator_and_paid_to_a_worker_who_was_away_in_b
 
     assert_eq!(asking.next().await?["notes"], "Four");
     assert_eq!(town.worker.json(&["submit", &id]).await?["amount"], 100);
+    assert_eq!(town.sandbox.issuer()?.spend(&town.worker.send_all().await?).await?, 100);
     Ok(())
 }
 

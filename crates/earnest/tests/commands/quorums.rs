@@ -90,11 +90,9 @@ impl Court {
             std::fs::write(home.path.join("opinion"), json!({ "approve": opinion }).to_string())?;
         }
         let asking = self.requester.start(&self.ask(&["--task", "Count the cranes", "--deadline", deadline]))?;
-        let id = loop {
-            if let Some(id) = self.worker.json(&["jobs"]).await?["jobs"][0]["query_id"].as_str() {
-                break id.to_owned();
-            }
-        };
+        let id = text(
+            &self.worker.until(&["jobs"], |_, listed| listed["jobs"][0].is_object()).await?["jobs"][0]["query_id"],
+        );
         assert_eq!(self.worker.json(&["quote", &id, "--oracle", &self.keys]).await?["event"], "hired");
         for oracle in &mut self.oracles {
             while oracle.until("accepted").await?["query_id"] != id {}

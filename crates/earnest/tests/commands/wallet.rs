@@ -11,7 +11,7 @@ use crate::home::*;
 async fn a_wallet_is_used_and_then_restored_from_its_words() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let (home, mint) = (Home::empty(&sandbox, "alice"), sandbox.mint_url.to_string());
-    let (made, issuer) = (home.json(&["init"]).await?, Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?);
+    let (made, issuer) = (home.json(&["init"]).await?, sandbox.issuer()?);
     assert_eq!(home.try_json(&["init"]).await?.1["error"]["code"], "wallet_exists");
     assert_eq!(home.json(&["id"]).await?["pubkey"], made["pubkey"]);
 
@@ -60,10 +60,7 @@ async fn a_wallet_is_used_and_then_restored_from_its_words() -> Result<()> {
 #[tokio::test]
 async fn a_bad_token_fails_the_command_without_stopping_a_good_one() -> Result<()> {
     let sandbox = Sandbox::start().await?;
-    let (home, issuer) = (
-        Home::new(&sandbox, "home", &sandbox.mint_url.to_string()).await?,
-        Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?,
-    );
+    let (home, issuer) = (Home::new(&sandbox, "home", &sandbox.mint_url.to_string()).await?, sandbox.issuer()?);
     let tokens = issuer.tokens(&[8, 16, 32]).await?;
     let (status, refused) = home.try_json(&["wallet", "receive", &tokens[0][..100]]).await?;
     assert_eq!((status, &refused["error"]["message"]), (1, &json!("the token is cut short")));
@@ -82,8 +79,7 @@ async fn a_bad_token_fails_the_command_without_stopping_a_good_one() -> Result<(
 #[tokio::test]
 async fn decoding_needs_no_wallet_and_keeps_a_memo_inert() -> Result<()> {
     let sandbox = Sandbox::start().await?;
-    let (home, proofs) =
-        (Home::empty(&sandbox, "none"), Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?.proofs(&[4, 1]).await?);
+    let (home, proofs) = (Home::empty(&sandbox, "none"), sandbox.issuer()?.proofs(&[4, 1]).await?);
     let token = cashu::Token::new(
         sandbox.mint_url.clone(),
         proofs,
@@ -104,10 +100,7 @@ async fn decoding_needs_no_wallet_and_keeps_a_memo_inert() -> Result<()> {
 #[tokio::test]
 async fn a_running_daemon_redeems_its_queue_by_itself() -> Result<()> {
     let sandbox = Sandbox::start().await?;
-    let (home, issuer) = (
-        Home::new(&sandbox, "home", &sandbox.mint_url.to_string()).await?,
-        Issuer::new(&sandbox.mint.url, &sandbox.mint_url)?,
-    );
+    let (home, issuer) = (Home::new(&sandbox, "home", &sandbox.mint_url.to_string()).await?, sandbox.issuer()?);
     sandbox.mint_proxy.set_down(true).await?;
     let mut worker = home.start(&["work", "--oracle", &text(&home.json(&["id"]).await?["pubkey"])])?;
     worker.until("ready").await?;

@@ -144,6 +144,13 @@ mod tests {
     }
 
     #[test]
+    fn the_limit_on_headers_holds_for_a_request() {
+        let with =
+            |others| failures(&format!("GET /price?of=tea HTTP/1.1|Host: shop.test|{}|", "A: b|".repeat(others)));
+        assert_eq!([255, 256].map(with), [vec![], vec!["malformed_request"]]);
+    }
+
+    #[test]
     fn honest_spellings_match() {
         for sent in [
             "GET /price?of=tea HTTP/1.1|Host: shop.test||",

@@ -163,6 +163,17 @@ mod tests {
     }
 
     #[test]
+    fn limits_on_headers_hidden_runs_and_informational_responses() {
+        let with = |before: String, headers: String| {
+            body_of(&format!("{before}HTTP/1.1 200 OK|{headers}Content-Length: 1||1")).is_ok()
+        };
+        assert_eq!([255, 256].map(|others| with(String::new(), "A: b|".repeat(others))), [true, false]);
+        let hidden = |bytes| format!("Set-Cookie: id={}|", "#".repeat(bytes));
+        assert_eq!([8192, 8193].map(|bytes| with(String::new(), hidden(bytes))), [true, false]);
+        assert_eq!([8, 9].map(|count| with("HTTP/1.1 100 Continue||".repeat(count), String::new())), [true, false]);
+    }
+
+    #[test]
     fn decompression_stops_at_the_limit() {
         let gzip = [httparse::Header { name: "Content-Encoding", value: b"gzip" }];
         let mut member = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

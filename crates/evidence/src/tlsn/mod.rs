@@ -3,6 +3,8 @@
 mod format;
 mod hash;
 mod identity;
+#[cfg(test)]
+mod limits;
 mod notary;
 mod older;
 mod transcript;

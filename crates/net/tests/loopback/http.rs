@@ -6,16 +6,16 @@ use axum::routing::{any, get};
 use axum::{Router, body::Body, extract::Path};
 use earnest_net::blossom::{BlobHash, DownloadError};
 use earnest_net::{Address, Fault, Forbidden, Limits, Net, Network, Request, auth};
-use earnest_sandbox::{Blossom, FaultProxy, Site};
+use earnest_sandbox::{Blossom, Site, eventually, listen, serving};
 use nostr::{Keys, Timestamp};
 use url::Url;
 
 const LIMITS: Limits = Limits { time: Duration::from_secs(10), bytes: 1000 };
 
+/// For the rest of the test.
 async fn serve(routes: Router) -> Result<Url> {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    let url = format!("http://{}", listener.local_addr()?).parse()?;
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    let (url, server) = serving(routes).await?;
+    server.detach();
     Ok(url)
 }
 
@@ -25,9 +25,7 @@ async fn fault_of(net: &Net, request: Request, limits: Limits) -> Fault {
 
 #[tokio::test]
 async fn invariant_19_neither_a_learnt_url_nor_a_redirect_reaches_a_private_address() -> Result<()> {
-    let private = FaultProxy::start(Blossom::start().await?.url.as_str()).await?;
-    let mut over_tls = private.url.clone();
-    over_tls.set_scheme("https").unwrap();
+    let (private, over_tls) = listen("https").await?;
     let location = over_tls.to_string();
     let redirecting =
         serve(Router::new().fallback(async move || (StatusCode::FOUND, [("location", location)]))).await?;
@@ -38,12 +36,12 @@ async fn invariant_19_neither_a_learnt_url_nor_a_redirect_reaches_a_private_addr
     assert_eq!(net.connect(&learnt).await.unwrap_err().fault, forbidden);
     assert_eq!(net.websocket(&learnt, None, 1000).await.unwrap_err().fault, forbidden);
     assert_eq!(fault_of(&net, Request::get(Address::configured(redirecting)), LIMITS).await, forbidden);
-    assert!(private.take_calls().is_empty());
+    assert!(private.into_std()?.accept().is_err(), "it was dialled");
     Ok(())
 }
 
 #[tokio::test]
-async fn three_redirects_are_followed_without_credentials_and_none_with_a_body() -> Result<()> {
+async fn limit_three_redirects_are_followed_without_credentials_and_none_with_a_body() -> Result<()> {
     let hop = async |Path(left): Path<u8>, headers: HeaderMap| match left {
         0 => (StatusCode::OK, [("location", String::new())], headers.contains_key("authorization").to_string()),
         _ => (StatusCode::TEMPORARY_REDIRECT, [("location", (left - 1).to_string())], String::new()),
@@ -108,5 +106,24 @@ async fn a_blob_is_checked_and_the_next_server_is_tried() -> Result<()> {
     assert_eq!(net.download_blob(std::slice::from_ref(&lying), hash, blob.len()).await, Err(DownloadError::Mismatch));
     assert_eq!(net.download_blob(&[server], hash, 5).await, Err(DownloadError::Mismatch));
     assert!(matches!(net.download_blob(&[missing, lying], hash, blob.len()).await, Err(DownloadError::Unavailable(_))));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_silent_server_does_not_hold_up_a_blob_that_the_next_has_and_a_browser_may_fetch_it() -> Result<()> {
+    let (net, honest, (_silent, silent)) =
+        (Net::new(Network::Loopback), Blossom::start().await?, listen("http").await?);
+    // For a blob this large, the first is given longer than `eventually` waits.
+    let large = vec![7; 16 << 20];
+    let (hash, servers) = (BlobHash::of(&large), [silent, honest.url.clone()].map(Address::learnt));
+    let authorization = auth::authorize_upload(&Keys::generate(), &honest.url, hash, None, Timestamp::now());
+    net.upload_blob(&servers[1], &large, authorization).await?;
+    assert!(eventually(net.download_blob(&servers, hash, large.len())).await?? == large);
+
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    for (method, path) in [(reqwest::Method::GET, hash.to_string()), (reqwest::Method::OPTIONS, "upload".into())] {
+        let response = client.request(method, honest.url.join(&path)?).send().await?.error_for_status()?;
+        assert_eq!(response.headers()["access-control-allow-origin"], "*");
+    }
     Ok(())
 }

@@ -3,4 +3,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod http;
+mod limits;
 mod relays;

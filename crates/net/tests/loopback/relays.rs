@@ -4,7 +4,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use earnest_net::relay::{Delivery, Relays, Transport};
 use earnest_net::{Fault, Net, Network};
-use earnest_sandbox::{Outside, Relay, RelayFault};
+use earnest_sandbox::{Outside, Relay, RelayFault, eventually};
 use futures_util::{SinkExt, StreamExt};
 use nostr::{Event, EventBuilder, EventId, Filter, Keys, Kind};
 use serde_json::json;
@@ -99,13 +99,13 @@ async fn a_subscription_survives_a_hang_up_and_misses_nothing() -> Result<()> {
     let (relay, reader, events) = (Relay::start().await?, client(), notes(3));
     let ((sink, mut deliveries), url) = (mpsc::channel(1), relay.url.clone());
     tokio::spawn(async move { reader.follow(&url, Arc::new(Filter::new), sink).await });
-    assert!(matches!(deliveries.recv().await, Some(Delivery::CaughtUp(_))));
+    assert!(matches!(eventually(deliveries.recv()).await?, Some(Delivery::CaughtUp(_))));
     client().publish(&relay.url, &events[0]).await?;
-    assert!(matches!(deliveries.recv().await, Some(Delivery::Event(live)) if *live == events[0]));
+    assert!(matches!(eventually(deliveries.recv()).await?, Some(Delivery::Event(live)) if *live == events[0]));
 
     relay.hang_up();
-    assert!(matches!(deliveries.recv().await, Some(Delivery::Lost(..))));
+    assert!(matches!(eventually(deliveries.recv()).await?, Some(Delivery::Lost(..))));
     client().publish(&relay.url, &events[1]).await?;
-    while !matches!(deliveries.recv().await.unwrap(), Delivery::Event(missed) if *missed == events[1]) {}
+    while !matches!(eventually(deliveries.recv()).await?.unwrap(), Delivery::Event(missed) if *missed == events[1]) {}
     Ok(())
 }

@@ -9,16 +9,12 @@ use earnest_protocol::message::{Attached, BlobKey, MAX_BLOB, MessageType, WorkRe
 use earnest_protocol::requester::Ending;
 use earnest_protocol::{oracle, worker};
 use earnest_sandbox::{Blossom, Fault, FaultProxy, RelayFault, Sandbox};
-use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use crate::cast::*;
 
 async fn serving(body: fn() -> Body) -> Result<(Url, impl Sized)> {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    let (url, routes) =
-        (format!("http://{}", listener.local_addr()?), axum::Router::new().fallback(async move || body()));
-    Ok((url.parse()?, AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()))))
+    earnest_sandbox::serving(axum::Router::new().fallback(async move || body())).await
 }
 
 #[tokio::test]
@@ -64,12 +60,7 @@ async fn with_all_blob_servers_down_the_oracle_waits_and_then_takes_whichever_re
     fronts[1].take_calls();
     let mut oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
     until(&mut oracle.service, |status| *status == oracle::Status::Judging).await?;
-    eventually(async {
-        while fronts[1].take_calls().is_empty() {
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-        }
-    })
-    .await?;
+    until_true(|| !fronts[1].take_calls().is_empty()).await?;
     fronts[1].set_rule(|_| Fault::None);
     let (report, status) = hired.outcome().await?;
     assert_eq!((report.proven().is_some(), status), (true, worker::Status::Paid { amount: 100.into() }));

@@ -1,13 +1,14 @@
-use std::time::Duration;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use earnest_evidence::{Area, Evidence, File, Place};
-use earnest_node::{Assignment, Following, Node, Report, RunningOracle, Service, Settings, WorkerOptions};
+use earnest_node::{
+    Assignment, Following, Node, OracleOptions, Program, Report, RunningOracle, Service, Settings, WorkerOptions,
+};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::requester::{Ask, Status, Wanted};
 use earnest_protocol::{Inbound, QueryId, Timing, worker};
 use earnest_sandbox::{MintConfig, Sandbox, Shot};
-use earnest_wallet::{ReceiveOptions, SendAmount, SendRequest, State};
+pub use earnest_sandbox::{eventually, until_true};
+use earnest_wallet::{SendAmount, SendRequest};
 use nostr::Event;
 
 pub const FUNDED: u64 = 1000;
@@ -26,11 +27,6 @@ pub struct Cast {
 pub struct Daemons {
     pub worker: Service<worker::Status>,
     pub oracle: RunningOracle,
-}
-
-/// No test is timed, but none may hang.
-pub async fn eventually<T>(future: impl Future<Output = T>) -> Result<T> {
-    tokio::time::timeout(Duration::from_secs(90), future).await.context("it never happened")
 }
 
 pub async fn until<S>(service: &mut Service<S>, wanted: impl Fn(&S) -> bool) -> Result<S> {
@@ -114,6 +110,17 @@ impl Cast {
         WorkerOptions::trusting(vec![self.oracle.public_key()])
     }
 
+    /// The script finds a folder of its own, `judge`, in `$0`.
+    pub fn program(&self, script: &str) -> Result<Program> {
+        let folder = self.sandbox.path("judge");
+        std::fs::create_dir_all(&folder)?;
+        Ok(shlex::try_join(["sh", "-c", script, &folder.to_string_lossy()])?.parse()?)
+    }
+
+    pub fn judging_by(&self, script: &str) -> Result<OracleOptions> {
+        Ok(OracleOptions { judge: Some(self.program(script)?), ..Sandbox::oracle_options(0) })
+    }
+
     pub async fn daemons(&self) -> Result<Daemons> {
         Ok(Daemons {
             worker: self.worker.start_worker(self.worker_options()).await?,
@@ -178,20 +185,22 @@ impl Cast {
     /// What the Requester, the Worker and the Oracle hold. Together it has to be all that the mint owes, and each has
     /// to be able to spend its part.
     pub async fn ledger(&self) -> Result<[u64; 3]> {
-        let nodes = [&self.requester, &self.worker, &self.oracle];
+        self.ledger_of([&self.requester, &self.worker, &self.oracle]).await
+    }
+
+    pub async fn ledger_of<const N: usize>(&self, nodes: [&Node; N]) -> Result<[u64; N]> {
         for node in nodes {
             node.wallet().recover().await?;
         }
         let held = nodes.map(spendable);
         assert_eq!(held.iter().sum::<u64>(), self.sandbox.mint.outstanding().await?);
-        let shop = self.sandbox.wallet("shop", 0).await?;
+        let issuer = self.sandbox.issuer()?;
         for (node, held) in nodes.into_iter().zip(held).filter(|(_, held)| *held > 0) {
             let sent = node
                 .wallet()
                 .send(&SendRequest { amount: SendAmount::All, ..SendRequest::sats(&self.sandbox.mint_url, 0) })
                 .await?;
-            let received = shop.receive(sent.token().unwrap().parse()?, &ReceiveOptions::default()).await?.operation;
-            assert_eq!((received.state, received.amount.to_u64()), (State::Finalized, held));
+            assert_eq!(issuer.spend(sent.token().unwrap()).await?, held);
         }
         Ok(held)
     }

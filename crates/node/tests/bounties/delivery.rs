@@ -73,7 +73,7 @@ async fn invariant_11_retries_come_2_4_and_8_seconds_apart_and_the_release_is_ke
 
     cast.sandbox.relays[1].set_rule(|_| RelayFault::None);
     daemons = cast.daemons().await?;
-    assert_eq!(daemons.pay().await?, Ok(100));
+    assert_eq!((daemons.pay().await?, cast.ledger().await?[1]), (Ok(100), 100));
     Ok(())
 }
 
@@ -98,7 +98,7 @@ async fn invariant_12_with_the_endpoint_gone_one_honest_relay_is_enough() -> Res
     }
     let mut daemons = cast.daemons().await?;
     let mut following = cast.requester.ask(cast.ask("/price"))?;
-    until(&mut daemons.worker, |status| *status == worker::Status::Submitted).await?;
+    until(&mut daemons.oracle.service, |status| *status == oracle::Status::Judging).await?;
     drop(daemons.worker);
     eventually(following.outcome(|_| {})).await??;
 
@@ -109,7 +109,7 @@ async fn invariant_12_with_the_endpoint_gone_one_honest_relay_is_enough() -> Res
     assert_ne!(daemons.oracle.listening_on, old);
     cast.sandbox.relays[1].set_rule(|_| RelayFault::None);
     daemons.worker = cast.worker.start_worker(cast.worker_options()).await?;
-    assert_eq!(daemons.pay().await?, Ok(100));
+    assert_eq!((daemons.pay().await?, cast.ledger().await?[1]), (Ok(100), 100));
     Ok(())
 }
 
@@ -136,15 +136,8 @@ async fn invariant_13_the_fallback_answers_200_only_to_the_worker_of_an_approved
     assert_eq!(get_as(&worker, id).await.status, 202);
 
     let relay = &cast.sandbox.relays[0];
-    let result = eventually(async {
-        loop {
-            match relay.seen().into_iter().find(|event| is_a(event, MessageType::Result)) {
-                Some(result) => break result,
-                None => tokio::time::sleep(Duration::from_millis(10)).await,
-            }
-        }
-    });
-    let result = result.await?;
+    let result = || relay.seen().into_iter().find(|event| is_a(event, MessageType::Result));
+    let result = until_true(|| result().is_some()).await.map(|()| result().unwrap())?;
     cast.sandbox.relays.iter().for_each(|relay| relay.set_rule(|_| RelayFault::None));
     Relays::new(net.clone(), Vec::new()).publish(&relay.url, &result).await?;
     assert_eq!(daemons.pay().await?, Ok(100));

@@ -39,7 +39,7 @@ async fn invariant_17_a_mint_that_fails_or_babbles_is_waited_for() -> Result<()>
             && !cast.sandbox.relays[0].seen().iter().any(|event| is_a(event, MessageType::Acceptance))
     );
     assert_eq!(eventually(following.outcome(|_| {})).await??.body(), Some(Site::PRICE));
-    assert_eq!(daemons.pay().await?, Ok(100));
+    assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
     Ok(())
 }
 
@@ -72,7 +72,7 @@ async fn invariant_17_a_blob_server_that_is_down_brings_a_retry_and_no_verdict()
     until(&mut daemons.oracle.service, |status| *status == oracle::Status::Judging).await?;
     assert_eq!(answers_so_far(&cast), 0);
     assert!(eventually(following.outcome(|_| {})).await??.body() == Some(&Site::large(100_000)));
-    assert_eq!(daemons.pay().await?, Ok(100));
+    assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
     Ok(())
 }
 
@@ -95,6 +95,16 @@ async fn a_worker_whose_blob_server_is_down_uses_the_oracles() -> Result<()> {
     proxy.set_down(true).await?;
     let mut daemons = cast.daemons().await?;
     assert!(cast.outcome(cast.ask("/large/100000")).await?.body() == Some(&Site::large(100_000)));
+    assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_worker_whose_blob_server_withholds_downloads_uses_the_oracles() -> Result<()> {
+    let (cast, proxy) = with_blob_proxy().await?;
+    proxy.set_rule(|call| if call.path == "/upload" { Fault::None } else { Fault::Answer(402, String::new()) });
+    let mut daemons = cast.daemons().await?;
+    assert!(cast.outcome(cast.ask("/large/100000")).await?.body() == Some(&Site::large(100_000)));
     assert_eq!(daemons.pay().await?, Ok(100));
     Ok(())
 }
@@ -109,6 +119,6 @@ async fn parties_that_share_only_some_relays_still_meet() -> Result<()> {
     until(&mut daemons.worker, |status| *status == worker::Status::Working).await?;
     cast.sandbox.relays.iter().for_each(|relay| relay.hang_up());
     assert_eq!(eventually(following.outcome(|_| {})).await??.body(), Some(Site::PRICE));
-    assert_eq!(daemons.pay().await?, Ok(100));
+    assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
     Ok(())
 }

@@ -10,14 +10,6 @@ use earnest_sandbox::Sandbox;
 
 use crate::cast::*;
 
-/// The script finds a folder of its own in `$0`.
-fn judging_by(cast: &Cast, script: &str) -> Result<OracleOptions> {
-    let folder = cast.sandbox.path("judge");
-    std::fs::create_dir_all(&folder)?;
-    let command = shlex::try_join(["sh", "-c", script, &folder.to_string_lossy()])?;
-    Ok(OracleOptions { judge: Some(command.parse()?), ..Sandbox::oracle_options(0) })
-}
-
 fn answer(notes: &str) -> Evidence {
     Evidence { notes: Some(notes.into()), ..files([b"a report".to_vec()]) }
 }
@@ -57,7 +49,7 @@ async fn a_program_that_breaks_down_is_asked_again_and_gets_the_job_as_data() ->
     let script = r#"cd "$0"; [ -e question ] || { cat > question; echo '{}'; exit; }
         cp "$(sed 's/.*"path":"\([^"]*\)".*/\1/')" file
         echo '{"approve":true,"warnings":["blurry","it shows a red door"]}'"#;
-    let _oracle = cast.oracle.start_oracle(judging_by(&cast, script)?).await?;
+    let _oracle = cast.oracle.start_oracle(cast.judging_by(script)?).await?;
     let mut hired = cast.hire(Ask { description: SLY.into(), ..cast.ask_for(Wanted::Task) }).await?;
     hired.assignment.submit(answer(SLY)).await?;
     let (report, status) = hired.outcome().await?;
@@ -84,7 +76,7 @@ async fn the_ai_check_only_warns_where_the_same_answer_as_a_judge_rejects() -> R
         (says_no, true, Ending::Rejected { failures: vec!["not_as_described".into()] }, "ai_check_doubts"),
     ];
     for (script, is_judged, ending, warning) in cases {
-        let _oracle = cast.oracle.start_oracle(judging_by(&cast, script)?).await?;
+        let _oracle = cast.oracle.start_oracle(cast.judging_by(script)?).await?;
         let mut hired = cast.hire(Ask { ai_check: true, is_judged, ..cast.ask_for_a_photo() }).await?;
         hired.assignment.submit(files([cast.photo()])).await?;
         let (report, _) = hired.outcome().await?;
@@ -96,19 +88,14 @@ async fn the_ai_check_only_warns_where_the_same_answer_as_a_judge_rejects() -> R
 #[tokio::test]
 async fn programs_that_hang_hold_up_no_job_that_needs_none() -> Result<()> {
     let cast = Cast::new().await?;
-    let _oracle = cast.oracle.start_oracle(judging_by(&cast, r#"touch "$0/$$"; exec sleep 600"#)?).await?;
+    let _oracle = cast.oracle.start_oracle(cast.judging_by(r#"touch "$0/$$"; exec sleep 600"#)?).await?;
     let mut stuck = Vec::new();
     for _ in 0..4 {
         let hired = cast.hire(cast.ask_for(Wanted::Task)).await?;
         hired.assignment.submit(answer("done")).await?;
         stuck.push(hired);
     }
-    eventually(async {
-        while std::fs::read_dir(cast.sandbox.path("judge")).unwrap().count() < stuck.len() {
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-        }
-    })
-    .await?;
+    until_true(|| std::fs::read_dir(cast.sandbox.path("judge")).unwrap().count() == stuck.len()).await?;
     let mut hired = cast.hire(cast.ask_for_a_photo()).await?;
     hired.assignment.submit(files([cast.photo()])).await?;
     assert_eq!(hired.outcome().await?.1, worker::Status::Paid { amount: 100.into() });

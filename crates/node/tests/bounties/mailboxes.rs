@@ -8,7 +8,7 @@ use anyhow::Result;
 use earnest_net::relay::{Delivery, Relays, Transport};
 use earnest_net::{Address, Fault, Limits, Net, Network, Request};
 use earnest_node::mailbox::{Bounds, Mailbox, PageSize, Refused};
-use earnest_sandbox::{FaultProxy, Relay};
+use earnest_sandbox::{FaultProxy, Relay, serving};
 use futures_util::FutureExt;
 use nostr::{Event, EventBuilder, EventId, Filter, JsonUtil, Keys, Kind, Tag};
 use serde_json::json;
@@ -89,7 +89,7 @@ async fn a_waiting_query_is_woken_by_its_event_and_by_no_other() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_flood_pushes_out_only_its_own_kind_also_after_a_restart_and_all_expires() -> Result<()> {
+async fn limit_a_flood_pushes_out_only_its_own_kind_also_after_a_restart_and_all_expires() -> Result<()> {
     let bounds = Bounds { stored_bytes: 50_000, ..Bounds::default() };
     let (mut local, author) = (Local::open(bounds, tempfile::tempdir()?)?, Keys::generate());
     local.mailbox.post(event(&author, 1, String::new()), |_| true)?;
@@ -107,7 +107,7 @@ async fn a_flood_pushes_out_only_its_own_kind_also_after_a_restart_and_all_expir
 }
 
 #[tokio::test]
-async fn rates_hold_for_each_author_and_for_strangers_together() -> Result<()> {
+async fn limit_rates_hold_for_each_author_and_for_strangers_together() -> Result<()> {
     let local =
         Local::open(Bounds { events_per_author: 3, bytes_taken: 20_000, ..Bounds::default() }, tempfile::tempdir()?)?;
     let takes = |event: Event, is_reserved| match local.mailbox.post(event, |_| is_reserved) {
@@ -127,12 +127,10 @@ async fn rates_hold_for_each_author_and_for_strangers_together() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_flood_of_reads_leaves_a_query_readable() -> Result<()> {
+async fn limit_a_flood_of_reads_leaves_a_query_readable() -> Result<()> {
     let local = Local::open(Bounds { bytes_served: 0, ..Bounds::default() }, tempfile::tempdir()?)?;
     (0..40).try_for_each(|number| local.mailbox.post(event(&Keys::generate(), 1, number.to_string()), |_| false))?;
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    let url: url::Url = format!("http://{}", listener.local_addr()?).parse()?;
-    tokio::spawn(axum::serve(listener, earnest_node::mailbox::routes(local.mailbox.into(), |_| false)).into_future());
+    let (url, _server) = serving(earnest_node::mailbox::routes(local.mailbox.into(), |_| false)).await?;
     let (client, (sink, deliveries)) =
         (Relays::new(Net::new(Network::Loopback), Vec::new()), tokio::sync::mpsc::channel(64));
     assert_eq!(client.fetch(&url, Filter::new(), sink.clone()).await.unwrap_err().fault, Fault::Status(429));
@@ -142,7 +140,19 @@ async fn a_flood_of_reads_leaves_a_query_readable() -> Result<()> {
 }
 
 #[tokio::test]
-async fn what_is_not_an_event_of_the_protocol_or_a_query_is_refused_by_name() -> Result<()> {
+async fn limits_on_a_page_and_on_one_partys_part_of_the_reserved_lane() -> Result<()> {
+    let (local, author) =
+        (Local::open(Bounds { bytes_taken: 0, ..Bounds::default() }, tempfile::tempdir()?)?, Keys::generate());
+    (0..510).try_for_each(|number| local.mailbox.keep(&event(&author, 1, number.to_string()), false))?;
+    assert_eq!(local.count(of_query(1)).await, 500);
+    // The common lane takes nothing here, and each of these weighs a little over 60 kB.
+    let is_taken = |number: &u8| local.mailbox.post(event(&author, 2, format!("{number:60000}")), |_| true).is_ok();
+    assert_eq!((0..50).filter(is_taken).count(), (2 << 20) / 61_000 + 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_is_no_event_of_the_protocol_no_query_or_past_a_limit_is_refused_by_name() -> Result<()> {
     let (mailbox, net, author) = (Relay::mailbox().await?, Net::new(Network::Loopback), Keys::generate());
     let client = Relays::new(net.clone(), Vec::new());
     let forged = Event::from_json(event(&author, 1, "one".into()).as_json().replace("one", "two"))?;
@@ -158,7 +168,9 @@ async fn what_is_not_an_event_of_the_protocol_or_a_query_is_refused_by_name() ->
         (json!({ "filters": [{ "since": u64::MAX }], "after": u64::MAX }), 200),
         (json!({ "filters": {} }), 400),
         (json!({ "filters": [], "after": "x" }), 400),
-        (json!({ "filters": [{ "kinds": many }] }), 400),
+        (json!({ "filters": vec![json!({ "kinds": many[..64] }); 8] }), 200),
+        (json!({ "filters": vec![json!({}); 9] }), 400),
+        (json!({ "filters": [{ "kinds": many[..513] }] }), 400),
         (json!({ "filters": [], "padding": "x".repeat(200_000) }), 413),
     ] {
         let request = Request::post_json(Address::configured(mailbox.url.join("events/query")?), &query);

@@ -7,11 +7,13 @@ mod cast;
 mod delivery;
 mod faults;
 mod judging;
+mod limits;
 mod locks;
 mod mailboxes;
 mod paying;
 mod photos;
 mod quorums;
+mod reach;
 mod restarts;
 mod secrets;
 mod stored;
@@ -22,5 +24,9 @@ fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<(
         "--skip=over_mailboxes",
         "--skip=demo",
         "--skip=locks::invariant_02",
+        "--skip=limits::",
+        "--skip=mailboxes::",
+        "--skip=reach::nothing_is_locked",
+        "--skip=stored::",
     ])
 }

@@ -40,7 +40,7 @@ fn manifest_bomb() -> Result<Vec<u8>> {
 }
 
 #[test]
-fn each_way_in_which_a_photo_falls_short_is_named() -> Result<()> {
+fn each_way_in_which_a_photo_falls_short_or_is_past_a_limit_is_named() -> Result<()> {
     let (camera, honest) = (Camera::new()?, Shot::at(harbour()));
     let (now, trusted, good) = (honest.time.unwrap(), camera.trust_list()?, camera.take(&honest)?);
     let area = Some(Area { centre: harbour(), radius: "1".parse()? });

@@ -49,6 +49,12 @@ impl Bench {
         }
     }
 
+    /// The Requester, the Worker, and then the three Oracles.
+    async fn ledger(&self) -> Result<[u64; 5]> {
+        let (Cast { requester, worker, .. }, oracles) = (&self.cast, &self.nodes);
+        self.cast.ledger_of([requester, worker, &oracles[0], &oracles[1], &oracles[2]]).await
+    }
+
     async fn pay(&mut self) -> Result<worker::Status> {
         until(&mut self.worker, |status| matches!(status, worker::Status::Paid { .. } | worker::Status::Unpaid { .. }))
             .await
@@ -75,13 +81,8 @@ async fn invariant_03_the_worker_nets_its_quote_under_any_escrow_type_and_mint_f
                 .collect();
             assert_eq!(notaries.len(), report.votes.len(), "each Oracle judged a session of its own");
         }
-        try_join_all(bench.nodes.iter().map(|node| node.wallet().recover())).await?;
-        let fees: Vec<_> = bench.nodes.iter().map(spendable).collect();
-        assert!(spendable(&bench.cast.worker) == 300 && fees[0] >= 9 && fees[1] >= 6 && fees[2] >= 6, "{fees:?}");
-        assert_eq!(
-            300 + fees.iter().sum::<u64>() + spendable(&bench.cast.requester),
-            bench.cast.sandbox.mint.outstanding().await?
-        );
+        let [_, pay, fees @ ..] = bench.ledger().await?;
+        assert!(pay == 300 && fees[0] >= 9 && fees[1] >= 6 && fees[2] >= 6, "{fees:?}");
     }
     Ok(())
 }
@@ -161,6 +162,7 @@ async fn invariant_15_the_escrow_and_the_fee_of_an_oracle_that_died_come_back() 
         while eventually(following.next()).await? != (Status::Committed { fee: 9.into(), oracles: 3 }) {}
         bench.oracles.remove(0);
         assert_eq!(cast.refund(cast.hire_for(following, keys).await?.following.id()).await?, 103);
+        assert_eq!(bench.ledger().await?[1..], [0, 0, 3, 3]);
     }
     Ok(())
 }
@@ -176,6 +178,7 @@ async fn invariant_12_a_quorum_or_a_group_releases_over_http_when_relays_drop_ev
         bench.cast.outcome(bench.ask(escrow_type, bench.cast.ask("/price"))).await?;
         assert_eq!(bench.pay().await?, paid());
     }
+    assert_eq!(bench.ledger().await?[1], 200);
     Ok(())
 }
 
@@ -188,7 +191,9 @@ async fn an_oracle_announces_what_it_offers_and_a_group_once_it_is_made_unless_i
     let announced = eventually(async {
         loop {
             match earnest_node::announced_oracles(&relays, nostr::Timestamp::now()).await.unwrap() {
-                all if all.iter().all(|oracle| oracle.escrow_types.contains(&EscrowType::P2pkFrost)) => {
+                all if all.len() >= 3
+                    && all.iter().all(|oracle| oracle.escrow_types.contains(&EscrowType::P2pkFrost)) =>
+                {
                     break all;
                 }
                 _ => tokio::time::sleep(std::time::Duration::from_millis(100)).await,

@@ -42,12 +42,7 @@ async fn restart(cast: &Cast, daemons: Daemons) -> Result<Daemons> {
 
 async fn finish(cast: &Cast, id: earnest_protocol::QueryId) -> Result<()> {
     assert_eq!(eventually(cast.requester.follow(id).await?.outcome(|_| {})).await??.body(), Some(Site::PRICE));
-    eventually(async {
-        while spendable(&cast.worker) == 0 {
-            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-        }
-    })
-    .await?;
+    until_true(|| spendable(&cast.worker) > 0).await?;
     assert_one_of_each(cast);
     assert_eq!(cast.ledger().await?, [894, 100, 3]);
     Ok(())
@@ -104,7 +99,7 @@ async fn invariant_16_all_roles_stop_on_either_side_of_each_swap() -> Result<()>
 }
 
 #[tokio::test]
-async fn invariant_05_two_processes_that_drive_one_query_make_one_escrow() -> Result<()> {
+async fn invariant_05_two_nodes_of_one_home_that_drive_one_query_make_one_escrow() -> Result<()> {
     let cast = Cast::new().await?;
     let mut first = cast.requester.ask(cast.ask("/price"))?;
     let mut second = cast.reopen("requester", cast.sandbox.settings())?.follow(first.id()).await?;
@@ -143,5 +138,6 @@ async fn a_requester_that_comes_back_after_the_deadline_hears_of_the_approval() 
     assert_eq!(daemons.pay().await?, Ok(100));
     let later = cast.requester.clone().with_clock(std::sync::Arc::new(|| nostr::Timestamp::now() + 900));
     assert_eq!(eventually(later.follow(id).await?.outcome(|_| {})).await??.body(), Some(Site::PRICE));
+    assert_eq!(cast.ledger().await?, [894, 100, 3]);
     Ok(())
 }

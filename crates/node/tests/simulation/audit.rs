@@ -175,7 +175,7 @@ pub fn at_the_end(world: &mut World) {
         mint.locked.values().all(|locked| locked.is_forged || locked.spent.is_some()),
         "invariant 15: money is left locked"
     );
-    assert_eq!(mint.balances.values().sum::<i64>() + mint.fees as i64, 0, "invariant 16: the sats do not add up");
+    assert_eq!(mint.balances.values().sum::<i64>() + mint.fees as i64, 0, "the model mint's own books do not add up");
     for (id, who) in &world.audit.asked {
         let standing = world.load::<Requester>(*who, *id).map(|query| query.machine.standing());
         assert!(standing.is_none_or(|standing| standing == Standing::Done), "a query never ends");

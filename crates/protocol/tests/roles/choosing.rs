@@ -8,10 +8,6 @@ use nostr::Event;
 
 use crate::world::*;
 
-fn ending(requester: &Actor<Requester>) -> Option<Ending> {
-    if let Status::Ended { ending, .. } = requester.status() { Some(ending) } else { None }
-}
-
 fn quote_of(request: &Event, price: u64, seed: u8) -> Event {
     new_worker(request, &worker::Policy { price: Some(price.into()), ..worker_policy() }, keys(seed))
         .unwrap()
@@ -66,7 +62,7 @@ fn a_quote_above_the_bid_or_too_large_to_embed_is_not_taken() {
         Err(Ignored::TooLarge)
     );
     requester.wait_until(DEADLINE);
-    assert_eq!((ending(&requester), requester.query.machine.standing()), (Some(Ending::NoQuote), Standing::Done));
+    assert_eq!((requester.ending(), requester.query.machine.standing()), (Some(Ending::NoQuote), Standing::Done));
 }
 
 #[test]
@@ -78,7 +74,7 @@ fn an_oracle_that_refuses_or_charges_too_much_ends_the_query_with_no_money_moved
         requester.hear(&new_oracle(&request, &policy, 1).unwrap().send_one()).unwrap();
         assert_eq!(requester.tasks(), []);
         of_type(&requester.unsent(), earnest_protocol::message::MessageType::Cancellation);
-        ending(&requester).unwrap()
+        requester.ending().unwrap()
     };
     let refusal = Refusal::because(RefusalCode::Unsupported, "untrusted_mint");
     assert_eq!(
@@ -113,7 +109,7 @@ fn a_worker_quotes_only_within_its_policy() {
 }
 
 #[test]
-fn commitments_and_quotes_expire_and_none_is_made_for_long() {
+fn limit_commitments_and_quotes_expire_and_none_is_made_for_long() {
     let mut world = World::chosen(ask(), 1);
     let selection = world.fund();
     world.oracle.party.now = DEADLINE + 1;
@@ -190,7 +186,7 @@ fn invariant_14_a_cancellation_before_acceptance_prevents_it() {
 
         let refusal = world.oracle.send_one();
         world.requester.hear(&refusal).unwrap();
-        assert_eq!(ending(&world.requester), Some(Ending::Cancelled));
+        assert_eq!(world.requester.ending(), Some(Ending::Cancelled));
         [refusal, selection].iter().for_each(|event| world.worker.hear(event).unwrap());
         assert_eq!(world.worker.status(), worker::Status::Unpaid { reason: "cancelled".into() });
         world.requester.wait_until(LOCKTIME + 60);
@@ -224,6 +220,6 @@ fn money_that_is_locked_too_late_or_after_a_cancellation_is_refunded_and_never_o
             |event: &Event| Inbound::new(event.clone()).unwrap().message_type() == MessageType::Selection;
         assert!(!world.requester.unsent().iter().any(is_selection));
         world.requester.wait_until(LOCKTIME + 60);
-        assert_eq!((ending(&world.requester), world.requester.tasks()), (Some(why), vec![requester::Task::Refund]));
+        assert_eq!((world.requester.ending(), world.requester.tasks()), (Some(why), vec![requester::Task::Refund]));
     }
 }

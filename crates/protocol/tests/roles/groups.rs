@@ -26,8 +26,8 @@ fn statuses_if_altered(wanted: &str, victims: &[usize], change: fn(&mut Value)) 
 
 #[test]
 fn all_members_end_with_one_key_whatever_the_order_of_their_messages() {
-    for (t, n) in [(2, 2), (2, 3), (4, 6)] {
-        let statuses: Vec<_> = generate_key(t, n, Some).0.iter().map(Actor::status).collect();
+    for (seed, (t, n)) in (0..).zip([[(2, 2), (2, 3)].repeat(6), vec![(4, 6)]].concat()) {
+        let statuses: Vec<_> = generate_key_in_order(seed, t, n, Some).0.iter().map(Actor::status).collect();
         assert!(matches!(statuses[0], Status::Ready { .. }) && statuses.iter().all(|status| *status == statuses[0]));
     }
 }

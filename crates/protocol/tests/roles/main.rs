@@ -7,6 +7,7 @@ mod escrow_check;
 mod fuzz;
 mod garble;
 mod groups;
+mod limits;
 mod market;
 mod messages;
 mod privacy;

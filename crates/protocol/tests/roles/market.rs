@@ -3,7 +3,9 @@
 use cashu::Proof;
 use earnest_evidence::tlsn::NotarySigner;
 use earnest_protocol::frost::{Ceremony, Group};
-use earnest_protocol::message::{Attached, BlobKey, Direct, EscrowType, Judgement, Tokens, WorkResult};
+use earnest_protocol::message::{
+    Announcement, Attached, BlobKey, Direct, EscrowType, Factor, Judgement, Tokens, WorkResult,
+};
 use earnest_protocol::oracle::{self, Oracle};
 use earnest_protocol::requester::{self, Ask, Requester};
 use earnest_protocol::worker::{self, Unlock, Worker};
@@ -26,6 +28,23 @@ pub fn public(keys: &[Keys]) -> Vec<PublicKey> {
     keys.iter().map(Keys::public_key).collect()
 }
 
+pub fn announcement() -> Announcement {
+    Announcement {
+        name: "An Oracle".into(),
+        description: None,
+        fee_ppm: oracle_policy().fee_ppm,
+        supported_factors: vec![Factor::Tlsn],
+        supported_escrow_types: ESCROW_TYPES[..2].to_vec(),
+        min_bounty_sats: None,
+        max_bounty_sats: None,
+        mints: vec![mint_url()],
+        relays: oracle_policy().relays,
+        endpoint: Some(oracle_policy().endpoint),
+        blossom_servers: Vec::new(),
+        groups: Vec::new(),
+    }
+}
+
 /// A direct message, as JSON, by the `nostr` crate's own NIP-44.
 pub fn opened(event: &Event, reader: &Keys) -> Option<serde_json::Value> {
     serde_json::from_str(&nostr::nips::nip44::decrypt(reader.secret_key(), &event.pubkey, &event.content).ok()?).ok()
@@ -42,12 +61,18 @@ pub fn altered(event: &Event, from: &Keys, to: &Keys, change: impl FnOnce(&mut s
 }
 
 /// The members at the end, and all that they sent. `tamper` stands between them.
-pub fn generate_key(
+pub fn generate_key(t: usize, n: u8, tamper: impl FnMut(Event) -> Option<Event>) -> (Vec<Actor<Ceremony>>, Vec<Event>) {
+    generate_key_in_order(7, t, n, tamper)
+}
+
+/// The seed decides the order in which the messages arrive.
+pub fn generate_key_in_order(
+    seed: u64,
     t: usize,
     n: u8,
     mut tamper: impl FnMut(Event) -> Option<Event>,
 ) -> (Vec<Actor<Ceremony>>, Vec<Event>) {
-    let (group, mut rng) = (Group::new(&public(&members(n)), t, "test").unwrap(), StdRng::seed_from_u64(7));
+    let (group, mut rng) = (Group::new(&public(&members(n)), t, "test").unwrap(), StdRng::seed_from_u64(seed));
     let join = |(keys, seed)| {
         let mut party = Party::new(keys, seed);
         Actor { query: Ceremony::open(group.clone(), ask().relays, &mut party.env()).unwrap(), party }
@@ -248,7 +273,7 @@ impl Market {
     }
 
     pub fn ending(&self) -> Option<requester::Ending> {
-        if let requester::Status::Ended { ending, .. } = self.requester.status() { Some(ending) } else { None }
+        self.requester.ending()
     }
 
     /// The Worker's messages to one Oracle, or that Oracle's to the Worker, of one type.

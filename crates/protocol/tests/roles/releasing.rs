@@ -43,7 +43,8 @@ fn invariant_01_no_release_leaves_before_the_approval_or_in_the_clear() {
     assert_eq!(rejected.worker.status(), worker::Status::Unpaid { reason: "bad_status".into() });
     assert_eq!(release_for_worker(&rejected), Release::Gone);
     assert!(!serde_json::to_string(&rejected.oracle.query).unwrap().contains(&preimage));
-    assert!(!format!("{:?}", world.worker.query).contains(&preimage));
+    let printed = format!("{:?}", world.worker.query);
+    assert!(!printed.contains(&preimage) && !printed.contains(&format!("{:?}", world.preimage().expose())));
 }
 
 #[test]
@@ -149,7 +150,7 @@ fn a_result_is_judged_only_if_made_by_the_deadline_and_seen_before_the_locktime(
 }
 
 #[test]
-fn the_notary_serves_only_the_selected_worker_and_only_so_often() {
+fn limit_the_notary_serves_only_the_selected_worker_and_only_so_often() {
     let mut world = World::accepted(ask(), 1);
     let mut session =
         |caller: nostr::Keys| world.oracle.step(Input::Outcome(oracle::Outcome::Witnessing(caller.public_key())));

@@ -2,7 +2,7 @@
 
 use earnest_protocol::Inbound;
 use earnest_protocol::frost::Group;
-use earnest_protocol::message::{Announcement, EscrowType, Factor, Visibility};
+use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::Ask;
 use earnest_protocol::worker::Unlock;
 use nostr::nips::nip44::v2::{ConversationKey, decrypt_to_bytes};
@@ -55,26 +55,12 @@ fn query(escrow_type: EscrowType) -> Value {
 
 #[test]
 fn the_published_vectors_are_what_is_sent() {
-    let announcement = Announcement {
-        name: "An Oracle".into(),
-        description: None,
-        fee_ppm: oracle_policy().fee_ppm,
-        supported_factors: vec![Factor::Tlsn],
-        supported_escrow_types: ESCROW_TYPES[..2].to_vec(),
-        min_bounty_sats: None,
-        max_bounty_sats: None,
-        mints: vec![mint_url()],
-        relays: oracle_policy().relays,
-        endpoint: Some(oracle_policy().endpoint),
-        blossom_servers: Vec::new(),
-        groups: Vec::new(),
-    };
     let (group, (ceremonies, events)) =
         (Group::new(&public(&members(3)), 2, "test").unwrap(), generate_key(2, 3, Some));
     let mut keyset = json!(mint_keyset());
     keyset["keys"].as_object_mut().unwrap().retain(|amount, _| ["1", "2", "16"].contains(&amount.as_str()));
     let vectors = json!({
-        "announcement": announcement.sign(&mut Party::new(oracle_keys(), 1).env()).unwrap().event,
+        "announcement": announcement().sign(&mut Party::new(oracle_keys(), 1).env()).unwrap().event,
         "keyset": keyset,
         "attachment_plaintext": "a presentation",
         "key_generation": {

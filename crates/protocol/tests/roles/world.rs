@@ -117,6 +117,12 @@ impl<M: Machine> Actor<M> {
     }
 }
 
+impl Actor<Requester> {
+    pub fn ending(&self) -> Option<requester::Ending> {
+        if let requester::Status::Ended { ending, .. } = self.status() { Some(ending) } else { None }
+    }
+}
+
 pub fn ask() -> Ask {
     Ask {
         description: "What does tea cost?".into(),
@@ -266,11 +272,7 @@ impl World {
 
     /// The selection, which nobody has heard yet.
     pub fn fund(&mut self) -> Event {
-        self.fund_with(token(&self.escrow), Some(token(&self.fee)))
-    }
-
-    pub fn fund_with(&mut self, escrow: TokenText, fee: Option<TokenText>) -> Event {
-        self.requester.finish(requester::Outcome::Funded(tokens(escrow, fee)));
+        self.requester.finish(requester::Outcome::Funded(tokens(token(&self.escrow), Some(token(&self.fee)))));
         self.sent.push(self.requester.send_one());
         self.sent.last().unwrap().clone()
     }

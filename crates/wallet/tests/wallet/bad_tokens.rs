@@ -90,6 +90,7 @@ async fn a_proof_that_the_mint_chokes_on_never_holds_up_a_fresh_token() -> Resul
         assert_eq!(bench.receive_new(&[16]).await?.state, State::Finalized);
         assert_eq!([&queued[0], &queued[1]].map(|one| bench.now(one).state), [State::Deferred, State::Finalized]);
         assert!(bench.now(&queued[0]).cause.unwrap().contains("cannot handle …"));
+        assert_eq!(bench.balance()[0], bench.spend_all().await?);
     }
     Ok(())
 }

@@ -61,6 +61,7 @@ async fn proofs_leave_a_keyset_before_it_expires() -> Result<()> {
     let lasting = bench.issuer.proofs(&[1]).await?[0].keyset_id;
     let token: cashu::Token = bench.send(64).await?.token().unwrap().parse()?;
     assert_eq!(token.proofs(&bench.wallet.profile(&bench.url)?.unwrap().keysets)?[0].keyset_id, lasting);
+    assert_eq!(bench.issuer.spend(&token.to_string()).await?, 64);
     Ok(())
 }
 
@@ -94,7 +95,7 @@ async fn a_null_fee_and_an_unpublished_cap_are_borne() -> Result<()> {
         false => Fault::None,
     });
     bench.receive(&token).await?;
-    assert_eq!(bench.balance(), [9, 0, 0]);
+    assert_eq!((bench.balance(), bench.spend_all().await?), ([9, 0, 0], 9));
     Ok(())
 }
 

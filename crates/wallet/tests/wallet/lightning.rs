@@ -1,7 +1,7 @@
 //! Top-ups and payments.
 
 use anyhow::Result;
-use earnest_sandbox::{Fault, Payment, invoice};
+use earnest_sandbox::{Fault, Payment, eventually, invoice};
 use earnest_wallet::{CurrencyUnit::Sat, Error, Operation, State, parse_invoice};
 
 use crate::bench::*;
@@ -50,10 +50,29 @@ async fn a_top_up_that_nobody_waits_for_is_minted_by_recovery(software: Software
     let bench = Bench::new(software).await?;
     let top_up = bench.wallet.begin_top_up(&bench.url, 21.into(), &Sat).await?;
     assert!(top_up.invoice().unwrap().starts_with("lnbc"));
-    while bench.reopen().recover().await?[0].state != State::Finalized {
-        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-    }
+    eventually(async {
+        while bench.reopen().recover().await.unwrap()[0].state != State::Finalized {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    })
+    .await?;
     assert_eq!(bench.spend_all().await?, 21);
+    Ok(())
+}
+
+#[tokio::test]
+async fn change_that_the_mint_stores_a_moment_after_the_payment_is_found() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    bench.fund(256).await?;
+    let (mut lost, mut empty) =
+        (Some(Fault::LoseReply), Some(Fault::Answer(200, r#"{"outputs":[],"signatures":[]}"#.into())));
+    bench.proxy.set_rule(move |call| {
+        let fault = lost.take_if(|_| call.path == "/v1/melt/bolt11");
+        fault.or(empty.take_if(|_| call.path == "/v1/restore")).unwrap_or(Fault::None)
+    });
+    let paid = pay(&bench, &invoice(100, Payment::Succeeds)).await?;
+    assert!(paid.fee <= 3.into() && paid.payment_preimage().is_some(), "{paid:?}");
+    assert_eq!(bench.spend_all().await?, 156 - paid.fee.to_u64());
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use bitcoin::hashes::{Hash, sha256};
 use cashu::util::unix_time;
 use cashu::{Conditions, SecretKey, SigFlag, SpendingConditions};
-use earnest_sandbox::Fault;
+use earnest_sandbox::{Fault, eventually};
 use earnest_wallet::{DeferredReason, Error, LockedPart, ReceiveOptions, Seed, SendRequest, State, Token};
 
 use crate::bench::*;
@@ -126,12 +126,19 @@ async fn locked_dust_is_redeemed_before_its_locktime_and_an_expired_lock_is_ours
     bench.receive_new(&[1]).await?;
     assert_eq!(bench.receive(&bench.issuer.token(&soon)).await?.state, State::Finalized);
 
-    bench.fund(32).await?;
-    let lock = Some(SpendingConditions::new_p2pk(stranger, Some(until(unix_time() + 2, ours))));
-    let sent = bench.wallet.send(&SendRequest { lock, ..SendRequest::sats(&bench.url, 8) }).await?;
-    while let Err(Error::NotCancellable(_)) = bench.wallet.cancel(sent.id).await {
-        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
-    }
+    bench.fund(32 + 4).await?;
+    let send_for = async |sats, seconds| {
+        let lock = Some(SpendingConditions::new_p2pk(stranger, Some(until(unix_time() + seconds, ours))));
+        bench.wallet.send(&SendRequest { lock, ..SendRequest::sats(&bench.url, sats) }).await
+    };
+    assert!(matches!(bench.wallet.cancel(send_for(3, 3600).await?.id).await, Err(Error::NotCancellable(_))));
+    let sent = send_for(8, 2).await?;
+    eventually(async {
+        while let Err(Error::NotCancellable(_)) = bench.wallet.cancel(sent.id).await {
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        }
+    })
+    .await?;
     assert_eq!(bench.spend_all().await?, 1 + 32 - 2);
     Ok(())
 }

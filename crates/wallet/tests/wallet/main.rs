@@ -25,6 +25,7 @@ mod bad_tokens;
 mod bench;
 mod keysets;
 mod lightning;
+mod limits;
 mod locks;
 mod outages;
 mod queue;

@@ -11,10 +11,10 @@ on_both_mints! {
     two_hundred_tokens_of_8_keep_1580_in_at_most_6_requests,
     one_sat_then_ten_are_one_batch,
     a_token_pasted_twice_is_one_entry_and_costs_no_request,
-    eleven_hundred_queued_proofs_take_several_swaps,
+    limit_eleven_hundred_queued_proofs_take_several_swaps,
     the_rest_of_a_partly_spent_token_is_received,
     proofs_that_cost_more_than_they_bring_stay_out,
-    two_processes_receive_at_once,
+    several_handles_receive_at_once,
 }
 
 async fn two_hundred_single_sats_keep_180_at_once_or_one_by_one(software: Software) -> Result<()> {
@@ -76,7 +76,7 @@ async fn a_token_pasted_twice_is_one_entry_and_costs_no_request(software: Softwa
     Ok(())
 }
 
-async fn eleven_hundred_queued_proofs_take_several_swaps(software: Software) -> Result<()> {
+async fn limit_eleven_hundred_queued_proofs_take_several_swaps(software: Software) -> Result<()> {
     let bench = Bench::new(software).await?;
     let proofs = bench.issuer.proofs(&[1; 1100]).await?;
     // The third token straddles the mint's limit of 1000.
@@ -118,7 +118,7 @@ async fn proofs_that_cost_more_than_they_bring_stay_out(software: Software) -> R
     Ok(())
 }
 
-async fn two_processes_receive_at_once(software: Software) -> Result<()> {
+async fn several_handles_receive_at_once(software: Software) -> Result<()> {
     let bench = Bench::new(software).await?;
     let receiving = parse(&bench.issuer.tokens(&[16; 6]).await?).into_iter().map(|token| {
         let wallet = bench.reopen();
@@ -158,10 +158,13 @@ async fn a_mint_trusted_from_a_token_is_dialled_only_at_a_public_address() -> Re
         &Seed::generate(),
         earnest_net::Net::new(earnest_net::Network::Public),
     )?;
-    bench.proxy.take_calls();
-    let receipt = wallet
-        .receive(bench.issuer.tokens(&[8]).await?[0].parse()?, &ReceiveOptions { trust: true, preimage: None })
-        .await?;
-    assert!(receipt.operation.cause.unwrap().contains("must use TLS") && bench.proxy.take_calls().is_empty());
+    let ((listener, address), proofs) = (earnest_sandbox::listen("http").await?, bench.issuer.proofs(&[8, 8]).await?);
+    for (scheme, proof, why) in [("http", &proofs[0], "must use TLS"), ("https", &proofs[1], "must be public")] {
+        let mint = address.as_str().replace("http", scheme).parse()?;
+        let token = cashu::Token::new(mint, vec![proof.clone()], None, cashu::CurrencyUnit::Sat).to_string();
+        let receipt = wallet.receive(token.parse()?, &ReceiveOptions { trust: true, preimage: None }).await?;
+        assert!(receipt.operation.cause.unwrap().contains(why));
+    }
+    assert!(listener.into_std()?.accept().is_err(), "it was dialled");
     Ok(())
 }

@@ -125,7 +125,7 @@ fn a_witness_is_read_and_written_under_the_name_that_nut_00_gives_it() {
 }
 
 #[test]
-fn text_that_would_take_gigabytes_to_hold_is_refused_unread() {
+fn limit_text_that_would_take_gigabytes_to_hold_is_refused_unread() {
     let nulls = format!("cashuBo2F0n_b2{}", "9vb2".repeat(1_000_001));
     assert_eq!(nulls.parse::<Token>().err(), Some(TokenError::Damaged("it has too many parts")));
     assert!(matches!(find_tokens(&"cashuBo2F".repeat(350_001)), Err(TokenError::Damaged(_))));

@@ -1,0 +1,136 @@
+//! The limits on the network, against servers that say too much or nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use earnest_net::blossom::{BlobHash, DownloadError};
+use earnest_net::relay::{Delivery, Relays, SizeLimit, Transport};
+use earnest_net::{Address, Fault, Net, Network};
+use earnest_sandbox::{Relay, RelayFault, eventually, listen, waited_out};
+use futures_util::{SinkExt, StreamExt, future::select_all};
+use nostr::{Event, EventBuilder, Filter, Keys};
+use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio_tungstenite::WebSocketStream;
+
+fn client() -> Relays {
+    Relays::new(Net::new(Network::Loopback), Vec::new())
+}
+
+fn note(text: String) -> Event {
+    EventBuilder::text_note(text).sign_with_keys(&Keys::generate()).unwrap()
+}
+
+async fn first_request(listener: &TcpListener) -> WebSocketStream<TcpStream> {
+    let mut socket = tokio_tungstenite::accept_async(listener.accept().await.unwrap().0).await.unwrap();
+    socket.next().await;
+    socket
+}
+
+#[tokio::test]
+async fn a_relay_gets_ten_seconds_to_connect_five_to_acknowledge_and_fifteen_of_silence() -> Result<()> {
+    let ((listener, url), client, note) = (listen("ws").await?, client(), note(String::new()));
+    let (sink, _deliveries) = mpsc::channel(8);
+    let request_has_come = async {
+        let (stream, _) = listener.accept().await.unwrap();
+        stream.readable().await.map(|()| stream)
+    };
+    let waits = [
+        waited_out(client.publish(&url, &note), request_has_come).await,
+        waited_out(client.publish(&url, &note), first_request(&listener)).await,
+        waited_out(client.fetch(&url, Filter::new(), sink), first_request(&listener)).await,
+    ];
+    let waits = waits.map(|(outcome, seconds)| (outcome.unwrap_err().fault, seconds));
+    assert_eq!(waits, [10, 5, 15].map(|seconds| (Fault::TimedOut, seconds)));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_mailbox_gets_five_seconds_to_acknowledge() -> Result<()> {
+    let (mailbox, client, note) = (Relay::mailbox().await?, client(), note(String::new()));
+    let (tell, mut has_come) = mpsc::unbounded_channel();
+    mailbox.set_rule(move |_| tell.send(()).map_or(RelayFault::None, |()| RelayFault::Ignore));
+    let (outcome, seconds) = waited_out(client.publish(&mailbox.url, &note), has_come.recv()).await;
+    assert_eq!((outcome.unwrap_err().fault, seconds), (Fault::TimedOut, 5));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_frame_past_a_mebibyte_ends_the_connection() -> Result<()> {
+    let ((listener, url), client) = (listen("ws").await?, client());
+    let frame = |letters| json!(["EVENT", "1", note("a".repeat(letters))]).to_string();
+    let (room, (sink, deliveries)) = ((1 << 20) - frame(0).len(), mpsc::channel(8));
+    let sending = async {
+        let mut socket = first_request(&listener).await;
+        for letters in [room, room + 1, 0] {
+            socket.send(frame(letters).into()).await.ok();
+        }
+        socket
+    };
+    let (fetched, _socket) =
+        eventually(async { tokio::join!(client.fetch(&url, Filter::new(), sink), sending) }).await?;
+    assert!(matches!(fetched.unwrap_err().fault, Fault::Broken(_)) && deliveries.len() == 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_256_relays_that_others_name_are_in_use_at_once_and_ones_own_always() -> Result<()> {
+    let relay = Relay::capped_at(10).await?;
+    let (client, (sink, mut deliveries)) =
+        (Relays::new(Net::new(Network::Loopback), vec![relay.url.clone()]), mpsc::channel(8));
+    let urls: Vec<_> = (0..300).map(|number| relay.url.join(&number.to_string()).unwrap()).collect();
+    let following = select_all(urls.iter().map(|url| client.follow(url, Arc::new(Filter::new), sink.clone())));
+    let counting = async {
+        let mut answered = std::collections::HashMap::new();
+        while answered.len() < urls.len() {
+            match deliveries.recv().await.unwrap() {
+                Delivery::CaughtUp(url) => answered.insert(url, true),
+                Delivery::Lost(url, error) if error.to_string().contains("too many") => answered.insert(url, false),
+                other => panic!("{other:?}"),
+            };
+        }
+        assert_eq!(answered.values().filter(|is_followed| **is_followed).count(), 256);
+        client.publish(&relay.url, &note(String::new())).await
+    };
+    tokio::select! {
+        _ = following => unreachable!(),
+        published = eventually(counting) => Ok(published??),
+    }
+}
+
+#[tokio::test]
+async fn a_blob_gets_fifteen_seconds_and_one_for_each_128_kib() -> Result<()> {
+    let ((listener, url), net) = (listen("http").await?, Net::new(Network::Loopback));
+    let servers = [Address::learnt(url)];
+    let download = net.download_blob(&servers, BlobHash::of(b""), 10 * (128 << 10));
+    let request_has_come = async {
+        let (stream, _) = listener.accept().await.unwrap();
+        stream.readable().await.map(|()| stream)
+    };
+    let (outcome, seconds) = waited_out(download, request_has_come).await;
+    assert!(
+        matches!(outcome, Err(DownloadError::Unavailable(error)) if error.fault == Fault::TimedOut) && seconds == 25
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_relays_own_limits_are_read_once_and_a_dead_relay_has_none() -> Result<()> {
+    let (relay, client) = (Relay::capped_at(10).await?, client());
+    relay.set_limitation(json!({ "max_message_length": 16_384, "max_content_length": 0 }));
+    let stated = Some(SizeLimit { json: 16_374, content: usize::MAX });
+    assert_eq!(client.size_limit(&relay.url).await, stated);
+    relay.set_limitation(json!("nonsense"));
+    assert_eq!(client.size_limit(&relay.url).await, stated);
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(600)).await;
+    tokio::time::resume();
+    assert_eq!(client.size_limit(&relay.url).await, Some(SizeLimit::UNSTATED));
+
+    let closed = tokio::net::TcpSocket::new_v4()?;
+    closed.bind("127.0.0.1:0".parse()?)?;
+    assert_eq!(client.size_limit(&format!("ws://{}", closed.local_addr()?).parse()?).await, None);
+    Ok(())
+}

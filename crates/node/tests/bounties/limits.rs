@@ -1,0 +1,258 @@
+//! The limits on results, on programs and on an Oracle's endpoint.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use earnest_evidence::{Evidence, Target};
+use earnest_net::blossom::BlobHash;
+use earnest_net::relay::Relays;
+use earnest_net::{Address, Fault, WebSocket, auth};
+use earnest_node::{Error, Following, OracleOptions, WorkerOptions};
+use earnest_protocol::message::{Announcement, MessageType, Refusal, RefusalCode};
+use earnest_protocol::requester::{Ask, Ending, Page, Status, Wanted};
+use earnest_protocol::{Env, QueryId, oracle, worker};
+use earnest_sandbox::{Archive, Manners, RelayFault, Sandbox, listen, waited_out};
+use futures_util::{SinkExt, StreamExt};
+use nostr::{Keys, Timestamp};
+use url::Url;
+
+use crate::cast::*;
+
+const MIB: usize = 1 << 20;
+
+/// The Worker's own calls to an Oracle's endpoint.
+struct Caller<'a> {
+    cast: &'a Cast,
+    endpoint: Url,
+}
+
+impl Caller<'_> {
+    async fn upload(&self, query: QueryId, blob: &[u8]) -> Result<(), Fault> {
+        let (keys, hash) = (keys_of(&self.cast.worker), BlobHash::of(blob));
+        let authorization = auth::authorize_upload(&keys, &self.endpoint, hash, Some(query.0), Timestamp::now());
+        let net = self.cast.sandbox.net().unwrap();
+        net.upload_blob(&Address::learnt(self.endpoint.clone()), blob, authorization).await.map_err(|error| error.fault)
+    }
+
+    async fn session(&self, query: QueryId) -> Result<WebSocket, Fault> {
+        let notary = Address::learnt(self.endpoint.clone()).join(&["notary", &query.to_string()]);
+        let authorization = auth::authorize_get(&keys_of(&self.cast.worker), &notary.url, Timestamp::now());
+        self.cast
+            .sandbox
+            .net()
+            .unwrap()
+            .websocket(&notary, Some(&authorization), MIB)
+            .await
+            .map_err(|error| error.fault)
+    }
+}
+
+/// Pages that the Oracle has accepted and for which the Worker does nothing, as it never hears of that.
+async fn accepted_pages(cast: &Cast, count: usize) -> Result<Vec<Following>> {
+    let unheard = |event: &_| if is_a(event, MessageType::Acceptance) { RelayFault::Swallow } else { RelayFault::None };
+    cast.sandbox.relays.iter().for_each(|relay| relay.set_rule(unheard));
+    let _worker = cast.worker.start_worker(cast.worker_options()).await?;
+    let asked = (0..count).map(|_| cast.requester.ask(cast.ask("/price"))).collect::<Result<_, _>>()?;
+    let accepted = || cast.oracle.bounties(100).unwrap().iter().filter(|one| one.stage == "accepted").count();
+    until_true(|| accepted() == count).await.map(|()| asked)
+}
+
+fn database(cast: &Cast) -> Result<rusqlite::Connection> {
+    Ok(rusqlite::Connection::open(cast.sandbox.path("oracle/bounties.db"))?)
+}
+
+#[tokio::test]
+async fn evidence_past_any_of_its_sizes_is_refused_before_it_is_sent() -> Result<()> {
+    let cast = Cast::new().await?;
+    let _oracle = cast.oracle.start_oracle(OracleOptions { is_attended: true, ..Sandbox::oracle_options(0) }).await?;
+    let hired = cast.hire(cast.ask_for(Wanted::Task)).await?;
+    let sized = |sizes: &[usize]| files(sizes.iter().map(|size| vec![1; *size]));
+    let noting = |letters| Evidence { notes: Some("a".repeat(letters)), ..Evidence::default() };
+    let largest = 32 * MIB - 16;
+    for (evidence, limit) in [
+        (sized(&[1; 8]), None),
+        (sized(&[1; 9]), Some("8 files")),
+        (sized(&[largest, largest]), None),
+        (sized(&[largest + 1]), Some("32 MiB")),
+        (sized(&[largest, largest, 1]), Some("64 MiB")),
+        (noting(8190), None),
+        (noting(8191), Some("8 KiB")),
+    ] {
+        match (hired.assignment.check(evidence).await, limit) {
+            (Ok(found), None) => assert!(found.accepted()),
+            (Err(Error::TooMuchEvidence(why)), Some(limit)) => assert!(why.contains(limit), "{why}"),
+            (other, _) => panic!("{limit:?}: {:?}", other.err()),
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn uploads_for_a_page_take_10_mib_and_the_oldest_give_way() -> Result<()> {
+    let cast = Cast::new().await?;
+    let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
+    let (caller, id) =
+        (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, 1).await?[0].id());
+    assert_eq!(caller.upload(id, &vec![0; 10 * MIB + 1]).await, Err(Fault::Status(413)));
+    for (byte, size) in [(1, 10 * MIB), (2, 4 * MIB), (3, 5 * MIB)] {
+        assert_eq!(caller.upload(id, &vec![byte; size]).await, Ok(()));
+    }
+    let stored: usize = database(&cast)?.query_row("SELECT sum(length(bytes)) FROM blobs", [], |row| row.get(0))?;
+    assert_eq!(stored, 9 * MIB);
+    Ok(())
+}
+
+#[tokio::test]
+async fn past_2_gib_of_blobs_new_requests_are_refused_and_past_4_uploads() -> Result<()> {
+    let cast = Cast::new().await?;
+    let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
+    let (caller, asked) = (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, 2).await?);
+    caller.upload(asked[0].id(), b"a blob").await.unwrap();
+    // The store goes by this column, so the disk need not be filled.
+    let claim = |bytes: u64| {
+        anyhow::Ok(database(&cast)?.execute("UPDATE blobs SET size = ? WHERE bytes = ?", (bytes, b"a blob"))?)
+    };
+
+    claim((2 << 30) - 1)?;
+    let mut following = cast.requester.ask(cast.ask("/price"))?;
+    while !matches!(eventually(following.next()).await?, Status::Committed { .. }) {}
+    claim(2 << 30)?;
+    let refusal = Refusal::because(RefusalCode::Unsupported, "no_room");
+    assert_eq!(cast.outcome(cast.ask("/price")).await?.ending(), Some(&Ending::OracleRefused { refusal }));
+    for (bytes, outcome) in [((4 << 30) - 1, Ok(())), (4 << 30, Err(Fault::Status(507)))] {
+        claim(bytes)?;
+        assert_eq!(caller.upload(asked[1].id(), b"another").await, outcome);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_notary_has_32_sessions_at_once_of_sixty_seconds_each() -> Result<()> {
+    let cast = Cast::new().await?;
+    let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
+    let (caller, asked) = (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, 7).await?);
+    let mut sessions = Vec::new();
+    for number in 0..32 {
+        sessions.push(caller.session(asked[number / 5].id()).await.unwrap());
+    }
+    assert_eq!(caller.session(asked[6].id()).await.err(), Some(Fault::Status(503)));
+
+    // The first message is the notary's TLS greeting, which no site ever answers.
+    let last = &mut sessions[31];
+    assert!(eventually(last.next()).await?.unwrap()?.is_binary());
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(60)).await;
+    tokio::time::resume();
+    assert_eq!(eventually(last.next()).await?.unwrap()?.to_text()?, r#"{"error":"site_broke_off"}"#);
+    drop(sessions);
+    eventually(async { while caller.session(asked[6].id()).await.is_err() {} }).await
+}
+
+#[tokio::test]
+async fn a_notary_cannot_send_a_site_more_than_64_kib_through_a_worker() -> Result<()> {
+    let (cast, (notary, endpoint), (site, mut page)) =
+        (Cast::new().await?, listen("http").await?, listen("https").await?);
+    page.set_host(Some("localhost"))?;
+    let _oracle =
+        cast.oracle.start_oracle(OracleOptions { endpoint: Some(endpoint), ..Sandbox::oracle_options(0) }).await?;
+    let _worker = cast.worker.start_worker(cast.worker_options()).await?;
+    let _following = cast.requester.ask(cast.ask_for(Page::public(Target::get(page)?, Vec::new()).into()))?;
+
+    let mut received = eventually(site.accept()).await??.0;
+    let mut socket = tokio_tungstenite::accept_async(eventually(notary.accept()).await??.0).await?;
+    for _ in 0..100 {
+        socket.send(vec![7; 1024].into()).await.ok();
+    }
+    assert_eq!(eventually(tokio::io::copy(&mut received, &mut tokio::io::sink())).await??, 64 << 10);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_worker_fetches_four_pages_at_once() -> Result<()> {
+    let (cast, (site, mut page)) = (Cast::new().await?, listen("https").await?);
+    page.set_host(Some("localhost"))?;
+    let mut worker = cast.worker.start_worker(cast.worker_options()).await?;
+    let ask = || cast.requester.ask(cast.ask_for(Page::public(Target::get(page.clone()).unwrap(), Vec::new()).into()));
+    // All are quoted before the first is begun, as the Oracle starts only then.
+    let _asked = (0..6).map(|_| ask()).collect::<Result<Vec<_>, _>>()?;
+    until_true(|| cast.worker.bounties(10).unwrap().len() == 6).await?;
+    let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
+    for _ in 0..6 {
+        until(&mut worker, |status| *status == worker::Status::Working).await?;
+    }
+    let mut held = Vec::new();
+    for _ in 0..4 {
+        held.push(eventually(site.accept()).await??);
+    }
+    assert!(tokio::time::timeout(Duration::from_millis(300), site.accept()).await.is_err());
+    held.pop();
+    eventually(site.accept()).await?.map(drop).map_err(Into::into)
+}
+
+#[tokio::test]
+async fn a_judge_has_64_kib_eight_warnings_of_forty_letters_and_two_minutes() -> Result<()> {
+    let cast = Cast::new().await?;
+    let answering = |warnings: Vec<String>, bytes: usize| {
+        format!("printf '%{bytes}s' '{}'", serde_json::json!({ "approve": true, "warnings": warnings }))
+    };
+    let (longest, failed) = ("a".repeat(40), vec!["ai_check_failed".to_owned()]);
+    let many = Vec::from_iter((1..20).map(|letters| "a".repeat(letters)));
+    for (script, warnings) in [
+        (answering(vec![longest.clone(), "a".repeat(41)], 64 << 10), vec![longest, "unspecified".into()]),
+        (answering(many.clone(), 1), many[..8].to_vec()),
+        (answering(Vec::new(), (64 << 10) + 1), failed.clone()),
+        ("exec yes".into(), failed.clone()),
+        (r#"touch "$0/begun"; exec sleep 600"#.into(), failed),
+    ] {
+        let mut oracle = cast.oracle.start_oracle(cast.judging_by(&script)?).await?;
+        let mut hired = cast.hire(Ask { ai_check: true, ..cast.ask_for_a_photo() }).await?;
+        hired.assignment.submit(files([cast.photo()])).await?;
+        if script.contains("sleep") {
+            let approved = async {
+                while !matches!(oracle.service.next().await.unwrap().status, oracle::Status::Approved { .. }) {}
+            };
+            let (_, seconds) = waited_out(approved, until_true(|| cast.sandbox.path("judge/begun").exists())).await;
+            assert_eq!(seconds, 120);
+        }
+        assert_eq!(hired.outcome().await?.0.warnings, warnings);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "slow: scripts/limits runs it"]
+async fn a_prover_that_hangs_for_ten_minutes_or_prints_without_end_is_given_up() -> Result<()> {
+    let cast = Cast::new().await?;
+    let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
+    // Only its first run hangs.
+    let prover = cast.program(r#"[ -e "$0/begun" ] && exec yes; touch "$0/begun"; exec sleep 6000"#)?;
+    let _worker = cast.worker.start_worker(WorkerOptions { prover: Some(prover), ..cast.worker_options() }).await?;
+    let notary_keys = vec![earnest_evidence::tlsn::NotarySigner::new(&[9; 32]).unwrap().key()];
+    let page = Page { notary_keys, ..Page::public(Target::get(cast.sandbox.site.page("/price"))?, Vec::new()) };
+    let mut following = cast.requester.ask(cast.ask_for(page.into()))?;
+    until_true(|| cast.sandbox.path("judge/begun").exists()).await?;
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(600)).await;
+    tokio::time::resume();
+    let refusal = Refusal::because(RefusalCode::Withdrawn, "prover_failed");
+    assert_eq!(eventually(following.outcome(|_| {})).await??.ending(), Some(&Ending::WorkerRefused { refusal }));
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "slow: scripts/limits runs it"]
+async fn one_lookup_takes_2000_events_from_a_relay() -> Result<()> {
+    let announcement: Announcement = serde_json::from_value(serde_json::json!(
+        { "name": "", "fee_ppm": 0, "supported_factors": [], "supported_escrow_types": [], "relays": [] }
+    ))?;
+    let (now, keyring, rng) = (Timestamp::now(), &Default::default(), &mut rand::SeedableRng::seed_from_u64(1));
+    let sign = |age: u64| {
+        let mut env = Env { now: now - age, timing: Default::default(), identity: &Keys::generate(), keyring, rng };
+        announcement.sign(&mut env).unwrap().event
+    };
+    let archive =
+        Archive::start(Manners { cap: 5000, ..Manners::default() }, Vec::from_iter((0..2500).map(sign))).await?;
+    let relays = Relays::new(earnest_net::Net::new(earnest_net::Network::Loopback), vec![archive.url.clone()]);
+    assert_eq!(earnest_node::announced_oracles(&relays, now).await?.len(), 2000);
+    Ok(())
+}

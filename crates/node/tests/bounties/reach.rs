@@ -1,0 +1,77 @@
+//! Money is locked only for a selection that can arrive, and one that is locked does arrive.
+
+use anyhow::Result;
+use earnest_node::Settings;
+use earnest_protocol::message::MessageType;
+use earnest_protocol::requester::{Ask, Ending};
+use earnest_sandbox::{Fault, Relay, RelayFault, Site};
+use serde_json::json;
+
+use crate::cast::*;
+
+#[tokio::test]
+async fn nothing_is_locked_unless_the_worker_and_the_oracle_each_have_a_relay_that_takes_the_selection() -> Result<()> {
+    let (small, large) = (json!({ "max_content_length": 4096 }), json!({ "max_message_length": 16_384 }));
+    // The request names as many relays as it says, and the Oracle reads those from its first on.
+    for (limitations, named, oracles_first, is_paid) in [
+        ([&small, &small], 2, 0, false),
+        ([&small, &large], 1, 0, false),
+        ([&large, &small], 2, 1, false),
+        ([&small, &large], 2, 0, true),
+    ] {
+        let mut cast = Cast::new().await?;
+        cast.sandbox.relays = [Relay::capped_at(500).await?, Relay::capped_at(500).await?];
+        cast.sandbox.relays.iter().zip(limitations).for_each(|(relay, stated)| relay.set_limitation(stated.clone()));
+        let urls = cast.sandbox.relay_urls();
+        let on = |home, relays: &[_]| cast.reopen(home, Settings { relays: relays.to_vec(), ..Settings::default() });
+        (cast.requester, cast.worker, cast.oracle) =
+            (on("requester", &urls[..named])?, on("worker", &urls)?, on("oracle", &urls[oracles_first..])?);
+        let mut daemons = cast.daemons().await?;
+        let report = cast.outcome(Ask { relays: urls[..named].to_vec(), ..cast.ask("/price") }).await?;
+        if is_paid {
+            assert_eq!((report.body(), daemons.pay().await?), (Some(Site::PRICE), Ok(100)));
+        } else {
+            assert!(matches!(report.ending(), Some(Ending::NotFunded { why }) if why.contains("64 kB")), "{report:?}");
+            assert_eq!(cast.ledger().await?, [FUNDED, 0, 0]);
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_selection_that_only_the_oracles_inbox_took_is_sent_again_after_a_restart() -> Result<()> {
+    let mut cast = Cast::new().await?;
+    let relays = cast.sandbox.relay_urls()[..1].to_vec();
+    let on_one = Settings { relays: relays.clone(), ..Settings::default() };
+    (cast.requester, cast.worker) = (cast.reopen("requester", on_one.clone())?, cast.reopen("worker", on_one)?);
+    let refusing = |event: &_| if is_a(event, MessageType::Selection) { RelayFault::Refuse } else { RelayFault::None };
+    cast.sandbox.relays[0].set_rule(refusing);
+    let mut daemons = cast.daemons().await?;
+    let mut following = cast.requester.ask(Ask { relays, ..cast.ask("/price") })?;
+    while eventually(following.next()).await? != earnest_protocol::requester::Status::Accepted {}
+    let id = following.id();
+    drop(following);
+
+    cast.sandbox.relays[0].set_rule(|_| RelayFault::None);
+    let report = eventually(cast.requester.follow(id).await?.outcome(|_| {})).await??;
+    assert_eq!((report.body(), daemons.pay().await?), (Some(Site::PRICE), Ok(100)));
+    assert_eq!(cast.ledger().await?, [894, 100, 3]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lock_whose_answer_is_lost_is_paid_though_the_mint_restores_no_dleq_proofs() -> Result<()> {
+    let (cast, mut lost) = (Cast::new().await?, Some(Fault::LoseReply));
+    let without_dleq = |reply: &mut serde_json::Value| {
+        reply["signatures"].as_array_mut().unwrap().iter_mut().for_each(|signature| drop(signature["dleq"].take()))
+    };
+    cast.sandbox.mint_proxy.set_rule(move |call| match call.path.as_str() {
+        "/v1/swap" => lost.take().unwrap_or(Fault::None),
+        "/v1/restore" => Fault::Rewrite(Box::new(without_dleq)),
+        _ => Fault::None,
+    });
+    let mut daemons = cast.daemons().await?;
+    assert_eq!(cast.outcome(cast.ask("/price")).await?.body(), Some(Site::PRICE));
+    assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
+    Ok(())
+}
