@@ -1,7 +1,7 @@
 //! A stranger's repeat of the checks behind a `public` query. It needs no home.
 
 use earnest_net::Net;
-use earnest_net::relay::{Relays, Transport};
+use earnest_net::relay::Transport;
 use earnest_protocol::message::{FEEDBACK_KIND, RESULT_KIND, Request};
 use earnest_protocol::{Approval, Disclosed, QueryId, Undisclosed};
 use nostr::{Filter, PublicKey};
@@ -18,7 +18,7 @@ pub struct Audit {
 
 /// With no `oracles`, any that the request lists will do, and the Requester chose those.
 pub async fn audit(net: &Net, settings: Settings, id: QueryId, oracles: &[PublicKey]) -> Result<Audit, Error> {
-    let (transport, timing) = (Relays::new(net.clone(), settings.relays.clone()), settings.timing);
+    let (transport, timing) = (settings.transport(net), settings.timing);
     let request = stored_events::request(&transport, id).await?;
     let mut relays = Request::read(&request, None).map_err(|_| Undisclosed::NotPublic)?.body.relays;
     relays.retain(|relay| !transport.inboxes().contains(relay));

@@ -10,6 +10,7 @@ use earnest_net::relay::{Relays, Transport};
 use earnest_net::{Address, Limits, Net, Request, Response, auth};
 use earnest_protocol::escrow::MintReport;
 use earnest_protocol::frost::Keyring;
+use earnest_protocol::message::MAX_EVENT;
 use earnest_protocol::{Env, MintUrl, QueryId, Timing, TokenText};
 use earnest_store::FileLock;
 use earnest_wallet::{Inspection, Token, Wallet};
@@ -22,8 +23,7 @@ use crate::evidence::Examiner;
 use crate::store::Store;
 
 const TEND_WALLET_EVERY: Duration = Duration::from_secs(10);
-const ENDPOINT_LIMITS: Limits =
-    Limits { time: Duration::from_secs(10), bytes: 3 * earnest_protocol::message::MAX_EVENT };
+const ENDPOINT_LIMITS: Limits = Limits { time: Duration::from_secs(10), bytes: 3 * MAX_EVENT };
 
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
@@ -39,6 +39,13 @@ pub struct Settings {
     pub timing: Timing,
     /// Whose follows count most in ranking mints. By default, the home's own key.
     pub viewer: Option<PublicKey>,
+}
+
+impl Settings {
+    pub(crate) fn transport(&self, net: &Net) -> Relays {
+        // A relay may write an event with more escapes than we count.
+        Relays::new(net.clone(), self.relays.clone()).with_largest_event(MAX_EVENT * 5 / 4)
+    }
 }
 
 /// A home with its wallet, its bounties and its way to the network. Cheap to clone.
@@ -68,7 +75,7 @@ impl Node {
             store: store.into(),
             identity: identity(&wallet),
             wallet: wallet.into(),
-            transport: Arc::new(Relays::new(net.clone(), settings.relays.clone())),
+            transport: Arc::new(settings.transport(&net)),
             clock: Arc::new(Timestamp::now),
             settings,
             net,
@@ -83,7 +90,7 @@ impl Node {
     /// For a Worker or an Oracle, whose relay may admit only keys that it knows. A Requester logs in with a key made
     /// for the occasion.
     pub fn logging_in_as_itself(self) -> Self {
-        let relays = Relays::new(self.net.clone(), self.settings.relays.clone()).logging_in_as(self.identity.clone());
+        let relays = self.settings.transport(&self.net).logging_in_as(self.identity.clone());
         self.with_transport(Arc::new(relays))
     }
 

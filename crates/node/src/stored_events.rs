@@ -25,7 +25,7 @@ pub async fn for_each(
     handle: impl Fn(Event),
 ) -> Result<(), Error> {
     let from = async |relay| {
-        let ((sink, mut deliveries), mut count) = (tokio::sync::mpsc::channel(64), 0);
+        let ((sink, mut deliveries), mut count) = (tokio::sync::mpsc::channel(1), 0);
         let reading = async {
             while let Some(delivery) = deliveries.recv().await
                 && count < MOST_FROM_ONE_RELAY

@@ -18,6 +18,8 @@ const TIME_FOR_A_FILTER: Duration = Duration::from_secs(30);
 const TIME_FOR_AN_EVENT: Duration = Duration::from_millis(5);
 const LONGEST_FILTER: Duration = Duration::from_secs(60 * 60);
 const LIVE_BATCH_WAIT: Duration = Duration::from_millis(50);
+/// Few, as a follow list takes megabytes.
+const QUEUED_EVENTS: usize = 8;
 const MOST_AUTHORS_NOTED: usize = 200;
 /// Pages overlap by a second or two. This many ids are enough to tell those repeats from a replay.
 const RECENT_IDS: usize = 10_000;
@@ -69,7 +71,7 @@ impl<'a> Reader<'a> {
 
     /// Stores all that matches, and gives the seconds that were crowded. What came before a fault is stored too.
     pub async fn fetch(&mut self, filter: Filter) -> Result<BTreeSet<Timestamp>, Stop> {
-        let (sink, mut deliveries) = mpsc::channel(256);
+        let (sink, mut deliveries) = mpsc::channel(QUEUED_EVENTS);
         let (fetching, stop) = (self.transport.fetch(self.relay, filter, sink), self.stop);
         let storing = async {
             let (started, received, mut crowded) = (Instant::now(), self.received, BTreeSet::new());
@@ -99,7 +101,7 @@ impl<'a> Reader<'a> {
 
     /// Stores what comes live, until it is asked to stop.
     pub async fn follow(&mut self, filter: FilterSource) -> Result<(), Error> {
-        let (sink, mut deliveries) = mpsc::channel(256);
+        let (sink, mut deliveries) = mpsc::channel(QUEUED_EVENTS);
         let (following, stop) = (self.transport.follow(self.relay, filter, sink), self.stop);
         let storing = async {
             while let Some(Some(first)) = stop.run_until_cancelled(deliveries.recv()).await {

@@ -12,9 +12,10 @@ use futures_util::future::{join_all, try_join_all};
 use futures_util::{SinkExt, StreamExt, stream};
 use nostr::{EventBuilder, JsonUtil, Keys, Tag};
 use reqwest::{Method, RequestBuilder};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Child;
 use tokio::task::JoinSet;
+use tokio_tungstenite::tungstenite::Message;
 use url::Url;
 
 use crate::home::text;
@@ -150,36 +151,56 @@ async fn requests_for_a_worker() -> Result<()> {
     report("the Worker", &mut market.worker.process)
 }
 
-/// An event of almost this many bytes that takes the most memory once it is read.
-fn event_of_tiny_tags(bytes: usize) -> String {
-    let sound = EventBuilder::text_note("").sign_with_keys(&Keys::generate()).unwrap().as_json();
-    sound.replace(r#""tags":[]"#, &format!(r#""tags":[{}[""]]"#, r#"[""],"#.repeat((bytes - 1000) / 5)))
+/// What a server sends without end: events with this many bytes of one tag, about the query that it is asked for.
+#[derive(Clone, Copy)]
+struct Rant {
+    tag: &'static str,
+    bytes: usize,
 }
 
-/// Answers every subscription with frames of the largest size, without end.
-async fn ranting_relay() -> Result<(Url, Running)> {
-    let ((listener, url), event) = (listen("ws").await?, event_of_tiny_tags(MIB));
-    let frame = tokio_tungstenite::tungstenite::Message::text(format!(r#"["EVENT","1",{event}]"#));
-    let serving = async move {
-        let mut connections = JoinSet::new();
-        while let Ok((stream, _)) = listener.accept().await {
-            let frame = frame.clone();
-            connections.spawn(async move {
-                let mut socket = tokio_tungstenite::accept_async(stream).await.ok()?;
-                socket.next().await;
-                socket.send_all(&mut stream::repeat(frame).map(Ok)).await.ok()
-            });
-        }
-    };
-    Ok((url, Running::new(tokio::spawn(serving))))
+impl Rant {
+    fn event(self, filter: &Value) -> String {
+        let query = Tag::parse(["e", filter["#e"][0].as_str().unwrap_or_default()]).unwrap();
+        let sound = EventBuilder::new(7000.into(), "").tag(query).sign_with_keys(&Keys::generate()).unwrap().as_json();
+        sound.replace(r#""tags":["#, &format!(r#""tags":[{}"#, self.tag.repeat(self.bytes / self.tag.len())))
+    }
+
+    async fn relay(self) -> Result<(Url, Running)> {
+        let (listener, url) = listen("ws").await?;
+        let rant = move |stream| async move {
+            let mut socket = tokio_tungstenite::accept_async(stream).await.ok()?;
+            let request: Value = serde_json::from_slice(&socket.next().await?.ok()?.into_data()).ok()?;
+            let frame = Message::text(format!(r#"["EVENT",{},{}]"#, request[1], self.event(&request[2])));
+            socket.send_all(&mut stream::repeat(frame).map(Ok)).await.ok()
+        };
+        let serving = async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                connections.spawn(rant(stream));
+            }
+        };
+        Ok((url, Running::new(tokio::spawn(serving))))
+    }
+
+    async fn mailbox(self) -> Result<(Url, Running)> {
+        let page = async move |axum::Json(query): axum::Json<Value>| {
+            let events = vec![self.event(&query["filters"][0]); 5 * MIB / 4 / (self.bytes + 1000)];
+            format!(r#"{{"cursor":1,"more":true,"events":[{}]}}"#, events.join(","))
+        };
+        serving(axum::Router::new().fallback(page)).await
+    }
 }
 
 /// Anyone can post a request, and a Worker listens on the relays and mailboxes that it names.
 async fn servers_that_requests_name() -> Result<()> {
-    let page = format!(r#"{{"cursor":1,"more":true,"events":[{}]}}"#, vec![event_of_tiny_tags(60_000); 69].join(","));
-    let page = axum::body::Bytes::from(page);
-    let mailbox = serving(axum::Router::new().fallback(async move || page)).await?;
-    for (name, (url, _server)) in [("relays", ranting_relay().await?), ("mailboxes", mailbox)] {
+    // The second is the heaviest that is read.
+    let heavy = r#"["aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"],"#;
+    let (largest, heaviest) = (Rant { tag: r#"[""],"#, bytes: MIB - 1000 }, Rant { tag: heavy, bytes: 79_000 });
+    for (name, (url, _server)) in [
+        ("relays that send the largest frames", largest.relay().await?),
+        ("relays that send the heaviest events", heaviest.relay().await?),
+        ("mailboxes that send the heaviest pages", heaviest.mailbox().await?),
+    ] {
         let mut market = Market::open(None, &[]).await?;
         let naming = |request: usize| {
             let relays = (0..7).map(|number| url.join(&format!("{request}-{number}/")).unwrap());
@@ -187,13 +208,10 @@ async fn servers_that_requests_name() -> Result<()> {
         };
         market.have_committed((0..50).map(naming).collect::<Result<_>>()?).await?;
         tokio::time::sleep(Duration::from_secs(10)).await;
-        let paid = market.one("price", &[]).await;
-        println!(
-            "350 {name} that send the largest answers without end: a bounty then takes {:.1?}",
-            paid.as_ref().map(|times| times[0])
-        );
+        let [time, _] = market.one("price", &[]).await?;
+        println!("350 {name} without end: a bounty meanwhile takes {time:.1?}");
+        report("the Oracle", &mut market.oracle.process)?;
         report("the Worker", &mut market.worker.process)?;
-        paid?;
     }
     Ok(())
 }
@@ -214,6 +232,7 @@ async fn bodies_for_the_api() -> Result<()> {
     println!("64 bodies of 100 MiB without the token: {:?}", statuses(anonymous, 8).await);
 
     let (oracle, worker) = (market.sandbox.node("judge", 0, market.sandbox.settings()).await?, &market.worker_home);
+    oracle.wallet().trust(&market.sandbox.mint.url).await?;
     let options = earnest_node::OracleOptions { is_attended: true, ..earnest_sandbox::Sandbox::oracle_options(0) };
     let (_judging, key) = (oracle.start_oracle(options).await?, oracle.public_key().to_hex());
     let order = json!({ "task": "Wave", "bid": 100, "oracles": [key], "visibility": "public" });

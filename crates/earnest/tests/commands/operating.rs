@@ -1,7 +1,7 @@
 //! What an operator relies on: health, metrics, logs and backups.
 
 use anyhow::Result;
-use earnest_sandbox::{Archive, Manners, Sandbox, until_true};
+use earnest_sandbox::{Archive, Manners, Sandbox, Site, listen, until_true};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -78,6 +78,46 @@ async fn daemons_log_in_at_a_relay_with_their_own_key() -> Result<()> {
         until_true(|| !relay.take_requests().is_empty()).await?;
         assert_eq!(relay.logins()[0].to_hex(), key);
     }
+    Ok(())
+}
+
+fn manual_between(start: &str, end: &str) -> String {
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/operating.md")).unwrap();
+    manual.split_once(start).unwrap().1.split_once(end).unwrap().0.to_owned()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "second tier: needs Caddy"]
+async fn the_manuals_command_behind_the_manuals_proxy_carries_a_whole_bounty() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let site = format!("localhost:{}", listen("https").await?.1.port().unwrap());
+    let homes = homes(&sandbox, [("requester", 1000), ("worker", 0), ("oracle", 0)]).await?;
+    let [requester, worker, oracle] = homes.map(|home| home.with("EARNEST_RELAYS", &format!("https://{site}")));
+    let command = manual_between("ExecStart=/usr/local/bin/earnest", "Restart=").replace("oracle.example.com", &site);
+    let command = command.replace(":8080", ":0").replace(":9464", ":0").replace("--json", "").replace('\\', "");
+    let mut oracle = oracle.start(&Vec::from_iter(command.split_whitespace()))?;
+    let ready = oracle.next().await?;
+
+    let folder = sandbox.path("caddy");
+    let proxy = manual_between("```caddyfile", "```").replace("oracle.example.com", &site);
+    let on_loopback = "{\nadmin off\ndefault_bind 127.0.0.1\nauto_https disable_redirects\nskip_install_trust\n}";
+    std::fs::create_dir(&folder)?;
+    std::fs::write(
+        folder.join("Caddyfile"),
+        on_loopback.to_owned() + &proxy.replace("127.0.0.1:8080", &text(&ready["listen"])),
+    )?;
+    let mut caddy = tokio::process::Command::new("caddy");
+    caddy.arg("run").current_dir(&folder).envs([("XDG_DATA_HOME", &folder), ("XDG_CONFIG_HOME", &folder)]);
+    let _caddy = caddy.stderr(std::process::Stdio::null()).kill_on_drop(true).spawn()?;
+    until_true(|| folder.join("caddy/certificates/local/localhost/localhost.crt").exists()).await?;
+    let root = std::fs::read_to_string(folder.join("caddy/pki/authorities/local/root.crt"))?;
+    std::fs::write(sandbox.ca_file(), root + &sandbox.site.root_pem)?;
+
+    let (key, page) = (text(&ready["pubkey"]), sandbox.site.page("large/1000000"));
+    let mut working = worker.start(&["work", "--oracle", &key])?;
+    let ask = ["ask", page.as_str(), "--bid", "100", "--oracle", &key, "--visibility", "requester_only"];
+    assert!(requester.json(&ask).await?["body"] == Site::large(1_000_000));
+    assert_eq!((&working.until("paid").await?["amount"], oracle.signal("TERM").await?), (&100.into(), Some(0)));
     Ok(())
 }
 

@@ -7,20 +7,26 @@ use std::time::Duration;
 use futures_util::{SinkExt, StreamExt};
 use nostr::{Event, EventBuilder, EventId, Filter, Keys, Kind, Tag, TagKind};
 use serde_json::{json, value::RawValue};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::CancellationToken;
 
+use super::unread::Unread;
 use crate::{Fault, WebSocket, printable};
 
 const PING_EVERY: Duration = Duration::from_secs(30);
 const DEAD_AFTER: Duration = Duration::from_secs(75);
+/// Few, as each may be as large as a frame. The socket buffers the rest.
+const QUEUED_ITEMS: usize = 4;
 
 pub struct Connection {
     outgoing: mpsc::UnboundedSender<Message>,
     waiting: Mutex<Waiting>,
     challenge: watch::Sender<Option<String>>,
     closed: CancellationToken,
+    largest_event: usize,
+    /// Among the servers that others have named.
+    _place: Option<OwnedSemaphorePermit>,
 }
 
 #[derive(Default)]
@@ -35,19 +41,21 @@ struct Waiting {
 type Addressed = (u64, Item);
 
 pub enum Item {
-    Event(Box<Event>),
+    Event(Unread),
     EndOfStored,
     Closed(String),
 }
 
 impl Connection {
-    pub fn start(socket: WebSocket) -> Arc<Self> {
+    pub fn start(socket: WebSocket, largest_event: usize, place: Option<OwnedSemaphorePermit>) -> Arc<Self> {
         let (outgoing, to_send) = mpsc::unbounded_channel();
         let connection = Arc::new(Self {
             outgoing,
             waiting: Mutex::default(),
             challenge: watch::Sender::default(),
             closed: CancellationToken::new(),
+            largest_event,
+            _place: place,
         });
         tokio::spawn(connection.clone().run(socket, to_send));
         connection
@@ -104,11 +112,12 @@ impl Connection {
         };
         let read = async {
             while let Ok(Some(Ok(message))) = tokio::time::timeout(DEAD_AFTER, reader.next()).await {
-                if let Message::Text(text) = message
-                    && let Some((sink, item)) = self.route(&text)
-                {
+                let routed = if let Message::Text(text) = message { self.route(&text) } else { None };
+                if let Some((sink, item)) = routed {
                     sink.send(item).await.ok();
                 }
+                // A relay that never stops must not keep the others from being heard.
+                tokio::task::yield_now().await;
             }
         };
         let keep_alive = async {
@@ -135,7 +144,7 @@ impl Connection {
         let text = |index: usize| serde_json::from_str::<String>(parts.get(index)?.get()).ok();
         let reason = |index: usize| printable(&text(index).unwrap_or_default(), 200);
         let item = match text(0)?.as_str() {
-            "EVENT" => Item::Event(serde_json::from_str(parts.get(2)?.get()).ok()?),
+            "EVENT" => Item::Event(Unread::new(parts.get(2)?, self.largest_event)?),
             "EOSE" => Item::EndOfStored,
             "CLOSED" => Item::Closed(reason(2)),
             "AUTH" => {
@@ -175,7 +184,7 @@ pub struct Feed {
 
 impl Feed {
     pub fn new(connection: Arc<Connection>) -> Self {
-        let (sink, items) = mpsc::channel(64);
+        let (sink, items) = mpsc::channel(QUEUED_ITEMS);
         Self { connection, sink, items, open: Vec::new() }
     }
 

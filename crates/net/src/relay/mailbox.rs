@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
-use nostr::filter::MatchEventOptions;
 use nostr::{Event, Filter};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::Delivery;
+use super::{Delivery, unread::Unread};
 use crate::{Address, Fault, Limits, Net, Request, printable};
 
 /// In seconds. Under the 30 after which common proxies give up on an answer.
 pub const MAX_WAIT: u64 = 25;
 const RECEIPT_LIMITS: Limits = Limits { time: Duration::from_secs(5), bytes: 16 << 10 };
-const PAGE_LIMITS: Limits = Limits { time: Duration::from_secs(MAX_WAIT + 15), bytes: 4 << 20 };
+/// Twice what the protocol allows, for white space and escapes.
+const LARGEST_EVENT: usize = 128_000;
+/// A page ends with the event that takes it past a mebibyte.
+const PAGE_LIMITS: Limits = Limits { time: Duration::from_secs(MAX_WAIT + 15), bytes: 1280 << 10 };
 /// For a mailbox that does not hold a query open.
 const SHORTEST_EMPTY_ROUND: Duration = Duration::from_millis(250);
 
@@ -81,17 +83,21 @@ pub(super) async fn read(
         }
         let Page { events, cursor, more } = serde_json::from_slice(&response.body).map_err(|_| not_a_mailbox())?;
         let has_caught_up = query.wait == 0 && !more.unwrap_or(!events.is_empty());
-        let events = events.iter().filter_map(|event| serde_json::from_str::<Box<Event>>(event.get()).ok());
-        let events = events.filter(|event| query.filters[0].match_event(event, MatchEventOptions::new()));
-        let caught_up = has_caught_up.then(|| Delivery::CaughtUp(mailbox.url.clone()));
-        let deliveries: Vec<_> = events.map(Delivery::Event).chain(caught_up).collect();
-        if deliveries.is_empty() {
-            tokio::time::sleep_until(began + SHORTEST_EMPTY_ROUND).await;
-        }
-        for delivery in deliveries {
-            if sink.send(delivery).await.is_err() {
-                return Ok(());
+        let unread = Vec::from_iter(events.iter().filter_map(|event| Unread::new(event, LARGEST_EVENT)));
+        drop((response, events));
+        let mut has_news = has_caught_up;
+        for event in unread {
+            let Ok(room) = sink.reserve().await else { return Ok(()) };
+            if let Some(event) = event.read(&query.filters[0]) {
+                room.send(Delivery::Event(event));
+                has_news = true;
             }
+        }
+        if has_caught_up && sink.send(Delivery::CaughtUp(mailbox.url.clone())).await.is_err() {
+            return Ok(());
+        }
+        if !has_news {
+            tokio::time::sleep_until(began + SHORTEST_EMPTY_ROUND).await;
         }
         match has_caught_up {
             true if !stay => return Ok(()),

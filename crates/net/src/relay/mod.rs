@@ -8,6 +8,7 @@ mod information;
 pub mod mailbox;
 mod paging;
 mod pool;
+mod unread;
 
 use std::sync::Arc;
 

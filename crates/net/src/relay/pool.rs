@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use nostr::filter::MatchEventOptions;
 use nostr::{Event, Filter, Keys};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout};
 use url::Url;
 
@@ -38,8 +37,9 @@ pub struct Relays {
     login: Keys,
     slots: Mutex<HashMap<Url, Slot>>,
     documents: Documents,
-    /// Each query that is held open takes a socket.
-    learnt_mailboxes: Semaphore,
+    /// A connection takes one, and so does a query that is held open at a mailbox.
+    learnt_places: Arc<Semaphore>,
+    largest_event: usize,
 }
 
 impl Relays {
@@ -51,12 +51,18 @@ impl Relays {
             login: Keys::generate(),
             slots: Mutex::default(),
             documents: Documents::default(),
-            learnt_mailboxes: Semaphore::new(MAX_LEARNT_RELAYS),
+            learnt_places: Semaphore::new(MAX_LEARNT_RELAYS).into(),
+            largest_event: MAX_FRAME,
         }
     }
 
     pub fn logging_in_as(self, login: Keys) -> Self {
         Self { login, ..self }
+    }
+
+    /// Larger ones are skipped unread.
+    pub fn with_largest_event(self, bytes: usize) -> Self {
+        Self { largest_event: bytes, ..self }
     }
 
     /// Runs `call`, and once more after logging in if that is what the relay wants.
@@ -77,17 +83,19 @@ impl Relays {
         }
     }
 
-    fn slot(&self, address: &Address) -> Result<Slot, Fault> {
+    fn slot(&self, relay: &Url) -> Slot {
         let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        if !slots.contains_key(&address.url) {
+        if !slots.contains_key(relay) {
             slots.retain(|_, slot| {
                 Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|held| held.strong_count() > 0)
             });
-            if address.source == Source::Learnt && slots.len() >= MAX_LEARNT_RELAYS {
-                return Err(too_many());
-            }
         }
-        Ok(slots.entry(address.url.clone()).or_default().clone())
+        slots.entry(relay.clone()).or_default().clone()
+    }
+
+    fn place_for(&self, address: &Address) -> Result<Option<OwnedSemaphorePermit>, Fault> {
+        let place = (address.source == Source::Learnt).then(|| self.learnt_places.clone().try_acquire_owned());
+        place.transpose().map_err(|_| Fault::Unreachable("too many relays are in use".into()))
     }
 
     async fn connection(&self, relay: &Url) -> Result<Arc<Connection>, Fault> {
@@ -95,16 +103,17 @@ impl Relays {
             return Err(Fault::Unreachable("a relay's URL starts with wss://, and a mailbox's with https://".into()));
         }
         let address = Address::among(relay, &self.inboxes);
-        let slot = self.slot(&address)?;
+        let slot = self.slot(relay);
         let mut held = timeout(CONNECT_TIMEOUT, slot.lock()).await.map_err(|_| Fault::TimedOut)?;
         if let Some(connection) = held.upgrade().filter(|connection| connection.is_open()) {
             return Ok(connection);
         }
+        let place = self.place_for(&address)?;
         let socket = self.net.websocket(&address, None, MAX_FRAME).await.map_err(|error| match error.fault {
             Fault::Status(404) => Fault::Broken("it has no relay there; a mailbox's URL starts with https://".into()),
             other => other,
         });
-        let connection = Connection::start(socket?);
+        let connection = Connection::start(socket?, self.largest_event, place);
         *held = Arc::downgrade(&connection);
         Ok(connection)
     }
@@ -120,8 +129,7 @@ impl Relays {
     async fn read(&self, relay: &Url, filter: Filter, sink: &mpsc::Sender<Delivery>, stay: bool) -> Result<(), Fault> {
         if mailbox::is_mailbox(relay) {
             let address = Address::among(relay, &self.inboxes);
-            let _place = (stay && address.source == Source::Learnt).then(|| self.learnt_mailboxes.try_acquire());
-            let _place = _place.transpose().map_err(|_| too_many())?;
+            let _place = if stay { self.place_for(&address)? } else { None };
             return mailbox::read(&self.net, &address, filter, sink, stay).await;
         }
         let filter = filter.limit(PAGE_SIZE);
@@ -144,32 +152,34 @@ impl Relays {
                 Some(_) => timeout(PAGE_SILENCE, feed.next()).await.map_err(|_| Fault::TimedOut)??,
                 None => feed.next().await?,
             };
+            // First, so that no event is read only to wait.
+            let Ok(room) = sink.reserve().await else { break };
             let in_page = page == Some(subscription);
-            let delivery = match item {
-                Item::Event(event) if filter.match_event(&event, MatchEventOptions::new()) => {
-                    if in_page {
-                        pager.saw(event.created_at);
+            match item {
+                Item::Event(unread) => {
+                    let (created_at, is_skipped) = (unread.created_at, unread.is_skipped());
+                    let event = unread.read(filter);
+                    // Or a page of skipped events would hide all that is older.
+                    if in_page && (is_skipped || event.is_some()) {
+                        pager.saw(created_at);
                     }
-                    Delivery::Event(event)
+                    if let Some(event) = event {
+                        room.send(Delivery::Event(event));
+                    }
                 }
                 Item::EndOfStored if in_page => {
                     if subscription != first {
                         feed.unsubscribe(subscription);
                     }
-                    if let Some(second) = pager.crowded_second() {
-                        sink.send(Delivery::Crowded(second)).await.ok();
-                    }
+                    let crowded = pager.crowded_second().map(Delivery::Crowded);
                     page = pager.turn().map(|until| feed.subscribe(&filter.clone().until(until)));
-                    if page.is_some() {
-                        continue;
+                    drop(room);
+                    for news in crowded.into_iter().chain(page.is_none().then(|| Delivery::CaughtUp(relay.clone()))) {
+                        sink.send(news).await.ok();
                     }
-                    Delivery::CaughtUp(relay.clone())
                 }
                 Item::Closed(reason) if in_page || subscription == first => return Err(Fault::Refused(reason)),
-                _ => continue,
-            };
-            if sink.send(delivery).await.is_err() {
-                break;
+                _ => {}
             }
         }
         Ok(())
@@ -188,10 +198,6 @@ impl Relays {
             pause = LAST_RECONNECT.min(pause * 2);
         }
     }
-}
-
-fn too_many() -> Fault {
-    Fault::Unreachable("too many relays are in use".into())
 }
 
 impl Transport for Relays {

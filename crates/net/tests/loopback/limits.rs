@@ -1,5 +1,6 @@
 //! The limits on the network, against servers that say too much or nothing.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,9 +8,9 @@ use anyhow::Result;
 use earnest_net::blossom::{BlobHash, DownloadError};
 use earnest_net::relay::{Delivery, Relays, SizeLimit, Transport};
 use earnest_net::{Address, Fault, Net, Network};
-use earnest_sandbox::{Relay, RelayFault, eventually, listen, waited_out};
+use earnest_sandbox::{Archive, Manners, Relay, RelayFault, eventually, listen, serving, waited_out};
 use futures_util::{SinkExt, StreamExt, future::select_all};
-use nostr::{Event, EventBuilder, Filter, Keys};
+use nostr::{Event, EventBuilder, Filter, Keys, Tag};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
@@ -76,14 +77,42 @@ async fn a_frame_past_a_mebibyte_ends_the_connection() -> Result<()> {
 }
 
 #[tokio::test]
-async fn only_256_relays_that_others_name_are_in_use_at_once_and_ones_own_always() -> Result<()> {
-    let relay = Relay::capped_at(10).await?;
+async fn an_event_that_is_too_large_or_mostly_tiny_tags_is_skipped_and_a_long_follow_list_is_not() -> Result<()> {
+    let tagged = |tag: &[&str], count, time: u64| {
+        let tags = vec![Tag::parse(tag.iter().copied()).unwrap(); count];
+        EventBuilder::text_note("").tags(tags).custom_created_at(time.into()).sign_with_keys(&Keys::generate()).unwrap()
+    };
+    let key = Keys::generate().public_key().to_hex();
+    let (follows, hashtags) = (tagged(&["p", &key, "", ""], 10_000, 20), tagged(&["t", "a"], 500, 10));
+    // These fill the first pages.
+    let skipped = (30..50).flat_map(|time| [tagged(&["t"], 1000, time), tagged(&[""; 5000], 1, time)]);
+    let events = skipped.chain([follows.clone(), hashtags.clone()]);
+    let archive = Archive::start(Manners { cap: 10, ..Manners::default() }, events).await?;
+    for (client, expected) in
+        [(client(), vec![follows.id, hashtags.id]), (client().with_largest_event(80_000), vec![hashtags.id])]
+    {
+        let ((sink, mut deliveries), mut found) = (mpsc::channel(64), HashSet::new());
+        client.fetch(&archive.url, Filter::new(), sink).await?;
+        while let Some(delivery) = deliveries.recv().await {
+            found.extend(if let Delivery::Event(event) = delivery { Some(event.id) } else { None });
+        }
+        assert_eq!(found, HashSet::from_iter(expected));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_256_relays_and_mailboxes_that_others_name_are_in_use_at_once_and_ones_own_always() -> Result<()> {
+    let empty = async || axum::Json(json!({ "events": [], "cursor": 0 }));
+    let (relay, (mailbox, _server)) =
+        (Relay::capped_at(10).await?, serving(axum::Router::new().fallback(empty)).await?);
     let (client, (sink, mut deliveries)) =
         (Relays::new(Net::new(Network::Loopback), vec![relay.url.clone()]), mpsc::channel(8));
-    let urls: Vec<_> = (0..300).map(|number| relay.url.join(&number.to_string()).unwrap()).collect();
+    let urls: Vec<_> =
+        (0..300).map(|number| [&relay.url, &mailbox][number % 2].join(&number.to_string()).unwrap()).collect();
     let following = select_all(urls.iter().map(|url| client.follow(url, Arc::new(Filter::new), sink.clone())));
     let counting = async {
-        let mut answered = std::collections::HashMap::new();
+        let mut answered = HashMap::new();
         while answered.len() < urls.len() {
             match deliveries.recv().await.unwrap() {
                 Delivery::CaughtUp(url) => answered.insert(url, true),

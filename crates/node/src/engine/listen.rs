@@ -94,7 +94,8 @@ impl<R: Role> Engine<R> {
         mut ready: Option<oneshot::Sender<()>>,
         handle: fn(&Arc<Self>, Inbound) -> Result<(), Error>,
     ) {
-        let (sink, mut deliveries) = mpsc::channel(64);
+        // One at a time, as there can be a call of this for each relay that a stranger has named.
+        let (sink, mut deliveries) = mpsc::channel(1);
         let transport = &self.node.transport;
         let mut subscriptions = Vec::new();
         for relay in relays {

@@ -41,8 +41,11 @@ pub async fn session(mut socket: WebSocket, node: &Node, notary: &NotarySigner, 
         Ok(presentation) => Ending::Presentation(STANDARD.encode(presentation)),
         Err(code) => Ending::Error(code.into()),
     };
+    let last_message = Message::text(serde_json::to_string(&ending).expect("it is one text"));
+    // It can be 12 MB, and the farewell can be long.
+    drop(ending);
     let farewell = async {
-        socket.send(Message::text(serde_json::json!(ending).to_string())).await.ok();
+        socket.send(last_message).await.ok();
         // Closing with bytes unread would reset the connection, and could take the last message with it.
         while let Some(Ok(_)) = socket.recv().await {}
     };
