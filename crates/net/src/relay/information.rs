@@ -57,6 +57,8 @@ async fn fetch(net: &Net, mut relay: Address) -> Option<SizeLimit> {
     let scheme = if relay.url.scheme() == "ws" { "http" } else { "https" };
     relay.url.set_scheme(scheme).ok()?;
     match net.send(Request::get(relay).header("accept", "application/nostr+json"), DOCUMENT_LIMITS).await {
+        // As a proxy answers for a relay that is down.
+        Ok(response) if response.status >= 429 => None,
         Ok(response) => Some(SizeLimit::stated_in(&serde_json::from_slice(&response.body).unwrap_or_default())),
         Err(error) if error.never_sent() || error.fault == Fault::TimedOut => None,
         // A relay need not speak plain HTTP.

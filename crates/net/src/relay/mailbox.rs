@@ -14,8 +14,7 @@ use crate::{Address, Fault, Limits, Net, Request, printable};
 /// In seconds. Under the 30 after which common proxies give up on an answer.
 pub const MAX_WAIT: u64 = 25;
 const RECEIPT_LIMITS: Limits = Limits { time: Duration::from_secs(5), bytes: 16 << 10 };
-/// Twice what the protocol allows, for white space and escapes.
-const LARGEST_EVENT: usize = 128_000;
+const MAX_CURSOR: usize = 1024;
 /// A page ends with the event that takes it past a mebibyte.
 const PAGE_LIMITS: Limits = Limits { time: Duration::from_secs(MAX_WAIT + 15), bytes: 1280 << 10 };
 /// For a mailbox that does not hold a query open.
@@ -73,6 +72,7 @@ pub(super) async fn read(
     filter: Filter,
     sink: &mpsc::Sender<Delivery>,
     stay: bool,
+    largest_event: usize,
 ) -> Result<(), Fault> {
     let mut query = Query { filters: vec![filter], after: Value::Null, wait: 0 };
     loop {
@@ -81,10 +81,8 @@ pub(super) async fn read(
         if !response.is_success() {
             return Err(Fault::Status(response.status));
         }
-        let Page { events, cursor, more } = serde_json::from_slice(&response.body).map_err(|_| not_a_mailbox())?;
-        let has_caught_up = query.wait == 0 && !more.unwrap_or(!events.is_empty());
-        let unread = Vec::from_iter(events.iter().filter_map(|event| Unread::new(event, LARGEST_EVENT)));
-        drop((response, events));
+        let (unread, cursor, has_more) = open_page(response.body, largest_event).ok_or_else(not_a_mailbox)?;
+        let has_caught_up = query.wait == 0 && !has_more;
         let mut has_news = has_caught_up;
         for event in unread {
             let Ok(room) = sink.reserve().await else { return Ok(()) };
@@ -106,6 +104,21 @@ pub(super) async fn read(
         }
         query.after = cursor;
     }
+}
+
+/// A [`Page`] with nothing in it parsed that could grow much by that: its events, its cursor, and whether more follow.
+fn open_page(body: Vec<u8>, largest_event: usize) -> Option<(Vec<Unread>, Value, bool)> {
+    #[derive(Deserialize)]
+    struct Outline<'a> {
+        #[serde(borrow)]
+        events: Vec<&'a RawValue>,
+        cursor: &'a RawValue,
+        more: Option<bool>,
+    }
+    let Outline { events, cursor, more } = serde_json::from_slice(&body).ok()?;
+    let cursor = serde_json::from_str(Some(cursor.get()).filter(|json| json.len() <= MAX_CURSOR)?).ok()?;
+    let unread = events.iter().filter_map(|event| Unread::new(event, largest_event)).collect();
+    Some((unread, cursor, more.unwrap_or(!events.is_empty())))
 }
 
 fn not_a_mailbox() -> Fault {

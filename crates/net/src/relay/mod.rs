@@ -19,6 +19,7 @@ use url::Url;
 
 pub use information::SizeLimit;
 pub use pool::Relays;
+pub use unread::are_light;
 
 use crate::NetError;
 

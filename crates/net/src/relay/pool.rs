@@ -130,7 +130,7 @@ impl Relays {
         if mailbox::is_mailbox(relay) {
             let address = Address::among(relay, &self.inboxes);
             let _place = if stay { self.place_for(&address)? } else { None };
-            return mailbox::read(&self.net, &address, filter, sink, stay).await;
+            return mailbox::read(&self.net, &address, filter, sink, stay, self.largest_event).await;
         }
         let filter = filter.limit(PAGE_SIZE);
         self.with_login(relay, |connection| Self::read_on(connection, relay, &filter, sink, stay)).await

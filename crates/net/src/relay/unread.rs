@@ -32,7 +32,7 @@ impl Unread {
     pub fn new(json: &RawValue, most_bytes: usize) -> Option<Self> {
         let text = Some(json.get()).filter(|text| text.len() >= SMALLEST_EVENT)?;
         let Outline { created_at, tags } = serde_json::from_str(text).ok()?;
-        let is_worth_reading = text.len() <= most_bytes && is_light(tags.get());
+        let is_worth_reading = text.len() <= most_bytes && are_light(tags.get());
         Some(Self { created_at, json: is_worth_reading.then(|| json.to_owned()) })
     }
 
@@ -47,7 +47,8 @@ impl Unread {
     }
 }
 
-fn is_light(tags: &str) -> bool {
+/// Whether an event with these tags, as JSON, would be read.
+pub fn are_light(tags: &str) -> bool {
     let count = |symbol| tags.bytes().filter(|byte| *byte == symbol).count();
     count(b'[') * TAG_WEIGHT + count(b'"') / 2 * STRING_WEIGHT <= FREE_WEIGHT + WEIGHT_PER_BYTE * tags.len()
 }

@@ -59,6 +59,17 @@ async fn a_mailbox_gets_five_seconds_to_acknowledge() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_mailboxs_answer_and_its_cursor_have_their_sizes() -> Result<()> {
+    for (cursor, padding, is_read) in [(1022, 1279 << 10, false), (1022, 1278 << 10, true), (1023, 0, false)] {
+        let page = json!({ "events": [], "cursor": "a".repeat(cursor) }).to_string() + &" ".repeat(padding);
+        let (mailbox, _server) = serving(axum::Router::new().fallback(async move || page)).await?;
+        let (sink, _deliveries) = mpsc::channel(8);
+        assert_eq!(client().fetch(&mailbox, Filter::new(), sink).await.is_ok(), is_read);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_frame_past_a_mebibyte_ends_the_connection() -> Result<()> {
     let ((listener, url), client) = (listen("ws").await?, client());
     let frame = |letters| json!(["EVENT", "1", note("a".repeat(letters))]).to_string();

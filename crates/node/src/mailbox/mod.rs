@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use earnest_net::relay::mailbox::Page;
+use earnest_net::relay::{are_light, mailbox::Page};
 use earnest_protocol::message::Announcement;
 use earnest_protocol::{Ignored, Inbound};
 use nostr::filter::MatchEventOptions;
@@ -80,6 +80,8 @@ impl Mailbox {
             Err(other) => return Err(other.into()),
         };
         Ignored::Tag("p").unless(event.tags.public_keys().count() <= shelf::MAX_ADDRESSEES)?;
+        // Or its Oracle would act on an event that all who read it from here skip.
+        Ignored::TooLarge.unless(are_light(&serde_json::json!(event.tags).to_string()))?;
         // A repeat costs its author nothing, or anyone could use up another's rate by replaying.
         if self.shelf.has(&event)? {
             return Ok(());

@@ -8,13 +8,19 @@ use earnest_protocol::message::{EventSize, Part, Request, Selection};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use url::Url;
 
+pub enum Obstacle {
+    TooLarge,
+    /// Too large for the relays that have answered. Another may yet.
+    Unanswered,
+}
+
 /// The parts with which the Worker and t Oracles each have a relay that takes the selection, by the relays' own word.
 /// It asks no longer than it has to, so a silent relay costs no time where another will do.
 pub async fn parts_that_arrive(
     transport: &dyn Transport,
     selection: &Selection,
     request: &Signed<Request>,
-) -> Option<Vec<Part>> {
+) -> Result<Vec<Part>, Obstacle> {
     let (relays, mut limits) = (selection.relays(request), HashMap::<&Url, SizeLimit>::new());
     let mut asking: FuturesUnordered<_> =
         relays.iter().map(|relay| async move { Some((relay, transport.size_limit(relay).await?)) }).collect();
@@ -29,9 +35,9 @@ pub async fn parts_that_arrive(
             let oracles = selection.commitments.iter().filter(|commitment| one_takes(size, &commitment.relays));
             one_takes(size, &request.relays) && oracles.count() >= request.terms.quorum.min_approvals
         });
-        if parts.is_some() {
-            return parts;
+        if let Some(parts) = parts {
+            return Ok(parts);
         }
     }
-    None
+    Err(if limits.len() < relays.len() { Obstacle::Unanswered } else { Obstacle::TooLarge })
 }

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use nostr::Event;
 use url::Url;
 
-use super::reach::parts_that_arrive;
+use super::reach::{Obstacle, parts_that_arrive};
 use crate::engine::{Engine, Role};
 use crate::node::token;
 use crate::quorum::{Gathered, gather};
@@ -19,6 +19,7 @@ use crate::{Error, Node};
 
 /// After these, evidence is shown even if that of fewer than t Oracles could be had.
 const EVIDENCE_RETRIES: u32 = 2;
+const RELAY_RETRIES: u32 = 2;
 const TOO_LARGE_FOR_THE_RELAYS: &str =
     "your relays, or the Oracles', take no event as large as the one that carries it; use a relay that takes 64 kB";
 
@@ -40,7 +41,7 @@ impl Role for RequesterRole {
     ) -> Result<Outcome, Error> {
         let (node, id, bounty) = (&engine.node, requester.id(), requester.bounty().ok_or_else(Error::withdrawn));
         match task {
-            Task::Fund => fund(node, requester).await,
+            Task::Fund => fund(engine, requester, failures).await,
             Task::AskOracle => {
                 engine.step(id, Input::Outcome(Outcome::EvidenceMissing))?;
                 let endpoints = bounty?.selection().commitments.iter().filter_map(|one| one.endpoint.clone());
@@ -113,12 +114,17 @@ async fn save_evidence(
     Err(fault)
 }
 
-async fn fund(node: &Node, requester: &Requester) -> Result<Outcome, Error> {
-    let (selection, request) = (requester.funding().ok_or_else(Error::withdrawn)?, requester.request());
+async fn fund(engine: &Engine<RequesterRole>, requester: &Requester, failures: u32) -> Result<Outcome, Error> {
+    let (node, selection, request) =
+        (&engine.node, requester.funding().ok_or_else(Error::withdrawn)?, requester.request());
     let why_not = match parts_that_arrive(&*node.transport, selection, request).await {
-        _ if !requester.wants_funding(node.now()) => "the request is over".to_owned(),
-        None => TOO_LARGE_FOR_THE_RELAYS.to_owned(),
-        Some(parts) => match lock(node, requester, selection, &parts).await? {
+        // Read anew, as it may have been cancelled while the relays were asked.
+        _ if !engine.load(requester.id())?.machine.wants_funding(node.now()) => "the request is over".to_owned(),
+        Err(Obstacle::Unanswered) if failures < RELAY_RETRIES => {
+            return Err(Error::Delayed("a relay that is needed does not say what it takes".into()));
+        }
+        Err(_) => TOO_LARGE_FOR_THE_RELAYS.to_owned(),
+        Ok(parts) => match lock(node, requester, selection, &parts).await? {
             Ok(tokens) => return funded(&parts, tokens),
             Err(lasting) => lasting.to_string(),
         },

@@ -157,7 +157,14 @@ async fn what_is_no_event_of_the_protocol_no_query_or_past_a_limit_is_refused_by
     let client = Relays::new(net.clone(), Vec::new());
     let forged = Event::from_json(event(&author, 1, "one".into()).as_json().replace("one", "two"))?;
     let note = EventBuilder::text_note("hello").sign_with_keys(&author)?;
-    for (event, why) in [(forged, "signature"), (note, "protocol"), (event(&author, 1, "x".repeat(64_000)), "larger")] {
+    let tiny_tags = event(&author, 1, String::new()).tags.into_iter().chain(vec![Tag::hashtag("a"); 1000]);
+    let dense = EventBuilder::new(Kind::JobFeedback, "").tags(tiny_tags).sign_with_keys(&author)?;
+    for (event, why) in [
+        (forged, "signature"),
+        (note, "protocol"),
+        (dense, "larger"),
+        (event(&author, 1, "x".repeat(64_000)), "larger"),
+    ] {
         assert!(
             matches!(client.publish(&mailbox.url, &event).await.unwrap_err().fault, Fault::Refused(text) if text.contains(why))
         );

@@ -26,6 +26,7 @@ fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<(
         "--skip=locks::invariant_02",
         "--skip=limits::",
         "--skip=mailboxes::",
+        "--skip=reach::a_relay",
         "--skip=reach::nothing_is_locked",
         "--skip=stored::",
     ])

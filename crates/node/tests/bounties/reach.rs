@@ -1,10 +1,11 @@
 //! Money is locked only for a selection that can arrive, and one that is locked does arrive.
 
 use anyhow::Result;
+use axum::http::{HeaderMap, StatusCode};
 use earnest_node::Settings;
 use earnest_protocol::message::MessageType;
-use earnest_protocol::requester::{Ask, Ending};
-use earnest_sandbox::{Fault, Relay, RelayFault, Site};
+use earnest_protocol::requester::{Ask, Ending, Status};
+use earnest_sandbox::{Fault, Relay, RelayFault, Site, serving};
 use serde_json::json;
 
 use crate::cast::*;
@@ -39,6 +40,41 @@ async fn nothing_is_locked_unless_the_worker_and_the_oracle_each_have_a_relay_th
 }
 
 #[tokio::test]
+async fn a_relay_that_is_down_behind_its_proxy_takes_nothing_and_a_cancellation_meanwhile_locks_nothing() -> Result<()>
+{
+    for is_cancelled in [false, true] {
+        let mut cast = Cast::new().await?;
+        cast.sandbox.relays[0] = Relay::capped_at(500).await?;
+        cast.sandbox.relays[0].set_limitation(json!({ "max_content_length": 4096 }));
+        let (gate, is_open) = tokio::sync::watch::channel(!is_cancelled);
+        let document = async move |headers: HeaderMap| match headers.contains_key("upgrade") {
+            false if is_cancelled => {
+                is_open.clone().wait_for(|is_open| *is_open).await.map_or(StatusCode::GONE, |_| StatusCode::OK)
+            }
+            _ => StatusCode::BAD_GATEWAY,
+        };
+        let (mut proxy, _server) = serving(axum::Router::new().fallback(document)).await?;
+        proxy.set_scheme("ws").unwrap();
+        let relays = vec![cast.sandbox.relays[0].url.clone(), proxy];
+        let on = |home| cast.reopen(home, Settings { relays: relays.clone(), ..Settings::default() });
+        (cast.requester, cast.worker, cast.oracle) = (on("requester")?, on("worker")?, on("oracle")?);
+        let _daemons = cast.daemons().await?;
+        let mut following = cast.requester.ask(Ask { relays, ..cast.ask("/price") })?;
+        if is_cancelled {
+            while !matches!(eventually(following.next()).await?, Status::Locking { .. }) {}
+            // Lets the task begin, with the state as it was before.
+            tokio::task::yield_now().await;
+            following.cancel().await?;
+            gate.send_replace(true);
+        }
+        let report = eventually(following.outcome(|_| {})).await??;
+        assert_eq!(report.ending() == Some(&Ending::Cancelled), is_cancelled);
+        assert_eq!(cast.ledger().await?, [FUNDED, 0, 0]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_selection_that_only_the_oracles_inbox_took_is_sent_again_after_a_restart() -> Result<()> {
     let mut cast = Cast::new().await?;
     let relays = cast.sandbox.relay_urls()[..1].to_vec();
@@ -48,7 +84,7 @@ async fn a_selection_that_only_the_oracles_inbox_took_is_sent_again_after_a_rest
     cast.sandbox.relays[0].set_rule(refusing);
     let mut daemons = cast.daemons().await?;
     let mut following = cast.requester.ask(Ask { relays, ..cast.ask("/price") })?;
-    while eventually(following.next()).await? != earnest_protocol::requester::Status::Accepted {}
+    while eventually(following.next()).await? != Status::Accepted {}
     let id = following.id();
     drop(following);
 
@@ -61,12 +97,12 @@ async fn a_selection_that_only_the_oracles_inbox_took_is_sent_again_after_a_rest
 
 #[tokio::test]
 async fn a_lock_whose_answer_is_lost_is_paid_though_the_mint_restores_no_dleq_proofs() -> Result<()> {
-    let (cast, mut lost) = (Cast::new().await?, Some(Fault::LoseReply));
+    let (cast, mut lost) = (Cast::new().await?, [Fault::LoseReply, Fault::Answer(503, String::new())].into_iter());
     let without_dleq = |reply: &mut serde_json::Value| {
         reply["signatures"].as_array_mut().unwrap().iter_mut().for_each(|signature| drop(signature["dleq"].take()))
     };
     cast.sandbox.mint_proxy.set_rule(move |call| match call.path.as_str() {
-        "/v1/swap" => lost.take().unwrap_or(Fault::None),
+        "/v1/swap" => lost.next().unwrap_or(Fault::None),
         "/v1/restore" => Fault::Rewrite(Box::new(without_dleq)),
         _ => Fault::None,
     });

@@ -207,9 +207,14 @@ impl Mint<'_> {
             // answers (NUT-19) has them still, and the inputs are spent, so sending it again can do nothing else.
             if plan.outputs.iter().any(|output| output.counter.is_none())
                 && signed.values().any(|signature| signature.dleq.is_none())
-                && let Ok(answer) = self.send(plan).await
             {
-                return Ok(Seen::Happened(answer));
+                match self.send(plan).await {
+                    Ok(answer) => return Ok(Seen::Happened(answer)),
+                    Err(down @ Error::Mint(MintError::Unreachable(_) | MintError::Status(429 | 502..=504))) => {
+                        return Err(down);
+                    }
+                    Err(_) => {}
+                }
             }
             return Ok(Seen::Happened(Answer { proofs: self.unblind(plan, &signed).await?, payment_preimage: None }));
         }
