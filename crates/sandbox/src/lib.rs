@@ -1,5 +1,18 @@
 //! A whole Earnest network on loopback: CDK's mint with fake Lightning, two relays, a Blossom server, an HTTPS site, and
 //! proxies that put faults in front of them. Each part stops when it is dropped.
+//!
+//! ```
+//! use earnest_sandbox::{Fault, Sandbox};
+//! use earnest_wallet::SendRequest;
+//!
+//! # #[tokio::main] async fn main() -> anyhow::Result<()> {
+//! let sandbox = Sandbox::start().await?;
+//! let wallet = sandbox.wallet("alice", 64).await?;
+//! sandbox.mint_proxy.fail_once("/swap", Fault::LoseReply);
+//! let sent = wallet.send(&SendRequest::sats(&sandbox.mint_url, 21)).await?;
+//! assert_eq!(sandbox.issuer()?.spend(sent.token().unwrap()).await?, 21);
+//! # Ok(()) }
+//! ```
 
 mod archive;
 mod blossom;
