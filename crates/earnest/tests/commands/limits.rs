@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use earnest_directory::{Directory, publish::Draft};
-use earnest_sandbox::{Payment, Sandbox, invoice, waited_out};
+use earnest_net::relay::{Relays, Transport};
+use earnest_sandbox::{Payment, Sandbox, invoice, until_true, waited_out};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -103,12 +104,21 @@ async fn the_api_waits_for_a_bounty_for_two_minutes() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "slow: scripts/limits runs it"]
-async fn mcp_lists_50_mints_cuts_a_page_at_50_000_characters_and_ends_its_wait() -> Result<()> {
+async fn mcp_lists_50_mints_or_oracles_cuts_a_page_at_50_000_characters_and_ends_its_wait() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let (cast, _) = (sandbox.cast(&sandbox.mint_url).await?, sandbox.wallet("agent", 1000).await?);
     let home = Home::empty(&sandbox, "agent").with("EARNEST_MARGIN", "10s");
     list_mints(&home, 60)?;
-    let mut server = home.start(&["mcp", "--budget", "500", "--oracle", &cast.oracle_key.to_hex()])?;
+    let mut oracles = vec![cast.oracle_key.to_hex()];
+    until_true(|| !sandbox.relays[0].seen().is_empty()).await?;
+    let (relay, announcement) = (&sandbox.relays[0].url, sandbox.relays[0].seen().remove(0));
+    let relays = Relays::new(sandbox.net()?, Vec::new());
+    for keys in (0..60).map(|_| nostr::Keys::generate()) {
+        let copy = nostr::EventBuilder::new(announcement.kind, &announcement.content).tags(announcement.tags.clone());
+        relays.publish(relay, &copy.sign_with_keys(&keys)?).await?;
+        oracles.push(keys.public_key().to_hex());
+    }
+    let mut server = home.start(&["mcp", "--budget", "500", "--oracle", &oracles.join(",")])?;
     let mut input = server.process.stdin.take().unwrap();
     let mut call = async |method: &str, params: Value| {
         input
@@ -124,12 +134,17 @@ async fn mcp_lists_50_mints_cuts_a_page_at_50_000_characters_and_ends_its_wait()
         async |name: &str, arguments: Value| call("tools/call", json!({ "name": name, "arguments": arguments })).await;
 
     assert_eq!(tool("find_mints", json!({ "limit": 1000 })).await?["count"], 50);
-    let order = json!({ "url": sandbox.site.page("large/60000"), "bid": 100, "visibility": "requester_only" });
+    assert_eq!(tool("find_oracles", json!({})).await?["untrusted"]["data"]["announced"].as_array().unwrap().len(), 50);
+    let (url, oracles) = (sandbox.site.page("large/60000"), &oracles[..1]);
+    let order = json!({ "url": url, "bid": 100, "oracles": oracles, "visibility": "requester_only" });
     let page = tool("ask", order).await?["untrusted"]["data"]["answer"].take();
     assert!(text(&page["body"]).len() == 50_000 && page["body_is_cut_short"] == true);
     let began = Instant::now();
-    let unanswered =
-        tool("ask", json!({ "task": "Wave", "bid": 100, "visibility": "public", "wait_seconds": 9999 })).await?;
+    let unanswered = tool(
+        "ask",
+        json!({ "task": "Wave", "bid": 100, "oracles": oracles, "visibility": "public", "wait_seconds": 9999 }),
+    )
+    .await?;
     assert!(unanswered["state"] == "open" && began.elapsed().as_secs() >= 45);
     Ok(())
 }

@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use earnest_net::blossom::{BlobHash, DownloadError};
 use earnest_net::relay::{Delivery, Relays, SizeLimit, Transport};
-use earnest_net::{Address, Fault, Net, Network};
-use earnest_sandbox::{Archive, Manners, Relay, RelayFault, eventually, listen, serving, waited_out};
+use earnest_net::{Address, Fault, Net, Network, auth};
+use earnest_sandbox::{Archive, Blossom, Manners, Relay, RelayFault, eventually, listen, serving, waited_out};
 use futures_util::{SinkExt, StreamExt, future::select_all};
-use nostr::{Event, EventBuilder, Filter, Keys, Tag};
+use nostr::{Event, EventBuilder, Filter, Keys, Tag, Timestamp};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio_tungstenite::WebSocketStream;
@@ -24,6 +25,11 @@ fn note(text: String) -> Event {
     EventBuilder::text_note(text).sign_with_keys(&Keys::generate()).unwrap()
 }
 
+async fn request_has_come(listener: &TcpListener) -> TcpStream {
+    let (stream, _) = listener.accept().await.unwrap();
+    stream.readable().await.map(|()| stream).unwrap()
+}
+
 async fn first_request(listener: &TcpListener) -> WebSocketStream<TcpStream> {
     let mut socket = tokio_tungstenite::accept_async(listener.accept().await.unwrap().0).await.unwrap();
     socket.next().await;
@@ -34,12 +40,8 @@ async fn first_request(listener: &TcpListener) -> WebSocketStream<TcpStream> {
 async fn a_relay_gets_ten_seconds_to_connect_five_to_acknowledge_and_fifteen_of_silence() -> Result<()> {
     let ((listener, url), client, note) = (listen("ws").await?, client(), note(String::new()));
     let (sink, _deliveries) = mpsc::channel(8);
-    let request_has_come = async {
-        let (stream, _) = listener.accept().await.unwrap();
-        stream.readable().await.map(|()| stream)
-    };
     let waits = [
-        waited_out(client.publish(&url, &note), request_has_come).await,
+        waited_out(client.publish(&url, &note), request_has_come(&listener)).await,
         waited_out(client.publish(&url, &note), first_request(&listener)).await,
         waited_out(client.fetch(&url, Filter::new(), sink), first_request(&listener)).await,
     ];
@@ -145,11 +147,7 @@ async fn a_blob_gets_fifteen_seconds_and_one_for_each_128_kib() -> Result<()> {
     let ((listener, url), net) = (listen("http").await?, Net::new(Network::Loopback));
     let servers = [Address::learnt(url)];
     let download = net.download_blob(&servers, BlobHash::of(b""), 10 * (128 << 10));
-    let request_has_come = async {
-        let (stream, _) = listener.accept().await.unwrap();
-        stream.readable().await.map(|()| stream)
-    };
-    let (outcome, seconds) = waited_out(download, request_has_come).await;
+    let (outcome, seconds) = waited_out(download, request_has_come(&listener)).await;
     assert!(
         matches!(outcome, Err(DownloadError::Unavailable(error)) if error.fault == Fault::TimedOut) && seconds == 25
     );
@@ -173,4 +171,39 @@ async fn a_relays_own_limits_are_read_once_and_a_dead_relay_has_none() -> Result
     closed.bind("127.0.0.1:0".parse()?)?;
     assert_eq!(client.size_limit(&format!("ws://{}", closed.local_addr()?).parse()?).await, None);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_relays_document_has_256_kib_and_is_not_waited_for() -> Result<()> {
+    let relay = Relay::capped_at(10).await?;
+    for (padding, content) in [(255 << 10, 4096), (256 << 10, usize::MAX)] {
+        relay.set_limitation(json!({ "max_content_length": 4096, "padding": "a".repeat(padding) }));
+        assert_eq!(client().size_limit(&relay.url).await.unwrap().content, content);
+    }
+    let (listener, url) = listen("ws").await?;
+    let (limit, seconds) = waited_out(client().size_limit(&url), request_has_come(&listener)).await;
+    assert!(limit.is_none() && seconds <= 5);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_blob_server_reads_eight_uploads_at_once() -> Result<()> {
+    let (server, keys) = (Blossom::start().await?, Keys::generate());
+    let authorization = auth::authorize_upload(&keys, &server.url, BlobHash::of(b"blob"), None, Timestamp::now());
+    // The server asks for a body only when it is ready to read it.
+    let head = format!(
+        "PUT /upload HTTP/1.1\r\nAuthorization: {authorization}\r\nContent-Length: 4\r\nExpect: 100-continue\r\n\r\n"
+    );
+    let mut uploads = Vec::new();
+    for number in 0..9 {
+        let mut upload = TcpStream::connect(server.url.socket_addrs(|| None)?[0]).await?;
+        upload.write_all(head.as_bytes()).await?;
+        if number < 8 {
+            eventually(upload.read_u8()).await??;
+        }
+        uploads.push(upload);
+    }
+    assert!(tokio::time::timeout(Duration::from_millis(300), uploads[8].read_u8()).await.is_err());
+    uploads[0].write_all(b"blob").await?;
+    Ok(eventually(uploads[8].read_u8()).await?.map(drop)?)
 }

@@ -86,19 +86,20 @@ async fn the_ai_check_only_warns_where_the_same_answer_as_a_judge_rejects() -> R
 }
 
 #[tokio::test]
-async fn programs_that_hang_hold_up_no_job_that_needs_none() -> Result<()> {
+async fn programs_that_hang_are_limited_to_four_and_hold_up_no_job_that_needs_none() -> Result<()> {
     let cast = Cast::new().await?;
     let _oracle = cast.oracle.start_oracle(cast.judging_by(r#"touch "$0/$$"; exec sleep 600"#)?).await?;
     let mut stuck = Vec::new();
-    for _ in 0..4 {
+    for _ in 0..6 {
         let hired = cast.hire(cast.ask_for(Wanted::Task)).await?;
         hired.assignment.submit(answer("done")).await?;
         stuck.push(hired);
     }
-    until_true(|| std::fs::read_dir(cast.sandbox.path("judge")).unwrap().count() == stuck.len()).await?;
+    let begun = || std::fs::read_dir(cast.sandbox.path("judge")).unwrap().count();
+    until_true(|| begun() >= 4).await?;
     let mut hired = cast.hire(cast.ask_for_a_photo()).await?;
     hired.assignment.submit(files([cast.photo()])).await?;
-    assert_eq!(hired.outcome().await?.1, worker::Status::Paid { amount: 100.into() });
+    assert_eq!((hired.outcome().await?.1, begun()), (worker::Status::Paid { amount: 100.into() }, 4));
     Ok(())
 }
 

@@ -69,7 +69,7 @@ async fn a_false_claim_pays_nothing_and_is_refunded() -> Result<()> {
 }
 
 #[tokio::test]
-async fn what_cannot_be_proven_gets_a_plain_reason() -> Result<()> {
+async fn what_cannot_be_proven_or_is_past_the_notarys_limit_gets_a_plain_reason() -> Result<()> {
     let cast = Cast::new().await?;
     let _daemons = cast.daemons().await?;
     let site = &cast.sandbox.site;

@@ -106,7 +106,7 @@ fn a_worker_polls_after_its_wait_with_a_new_event_each_time() {
 }
 
 #[test]
-fn an_approved_release_is_kept_for_the_whole_time_and_beyond_it_until_confirmed() {
+fn limit_an_approved_release_is_kept_for_the_whole_time_and_beyond_it_until_confirmed() {
     let mut acknowledged = World::judged(ask(), 1, &[]);
     let mut never_acknowledged = acknowledged.clone();
     acknowledged.oracle.send_all();
