@@ -44,9 +44,9 @@ pub use outside::Outside;
 pub use prover::StandInProver;
 pub use relay::{Relay, RelayFault};
 pub use sandbox::{Sandbox, fund};
-pub use server::{Running, listen, serving};
+pub use server::{Running, listen, listen_as_a_site, serving};
 pub use session::MadeUpSession;
 pub use site::Site;
-#[cfg(feature = "paused-clock")]
-pub use waiting::waited_out;
 pub use waiting::{eventually, until_true};
+#[cfg(feature = "paused-clock")]
+pub use waiting::{skip_ahead, waited_out};

@@ -16,6 +16,13 @@ pub async fn listen(scheme: &str) -> anyhow::Result<(TcpListener, Url)> {
     Ok((listener, url))
 }
 
+/// For a page to be proven, whose URL needs a host name.
+pub async fn listen_as_a_site() -> anyhow::Result<(TcpListener, Url)> {
+    let (listener, mut url) = listen("https").await?;
+    url.set_host(Some("localhost"))?;
+    Ok((listener, url))
+}
+
 pub fn run(task: impl Future<Output = impl Sized> + Send + 'static) -> Running {
     AbortOnDropHandle::new(tokio::spawn(async { drop(task.await) }))
 }

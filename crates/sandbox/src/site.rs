@@ -14,7 +14,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustls::SupportedProtocolVersion;
 use url::Url;
 
-use crate::server::{Running, listen, run};
+use crate::server::{Running, listen_as_a_site, run};
 
 const MAX_LARGE: usize = 64 << 20;
 
@@ -55,8 +55,7 @@ impl Site {
             let config = builder.with_no_client_auth().with_single_cert(vec![leaf.der().clone()], key.into())?;
             let acceptor =
                 RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(config))).acceptor(NoDelayAcceptor::new());
-            let (listener, mut url) = listen("https").await?;
-            url.set_host(Some("localhost"))?;
+            let (listener, url) = listen_as_a_site().await?;
             Ok((
                 url,
                 run(axum_server::from_tcp(listener.into_std()?).acceptor(acceptor).serve(routes().into_make_service())),

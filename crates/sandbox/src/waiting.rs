@@ -33,3 +33,11 @@ pub async fn waited_out<T>(call: impl Future<Output = T>, is_stuck: impl Future)
     tokio::time::resume();
     (outcome, seconds)
 }
+
+/// Fires every timer that is due within that time, and goes on in real time. It needs a runtime with one thread.
+#[cfg(feature = "paused-clock")]
+pub async fn skip_ahead(seconds: u64) {
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(seconds)).await;
+    tokio::time::resume();
+}

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use earnest_evidence::Target;
 use earnest_protocol::message::{MessageType, TOPIC};
 use earnest_protocol::requester::{Ask, Page};
-use earnest_sandbox::{Running, eventually, listen, serving, until_true};
+use earnest_sandbox::{Running, eventually, listen, listen_as_a_site, serving, until_true};
 use futures_util::future::{join_all, try_join_all};
 use futures_util::{SinkExt, StreamExt, stream};
 use nostr::{EventBuilder, JsonUtil, Keys, Tag};
@@ -117,8 +117,7 @@ async fn largest_pages_at_once() -> Result<()> {
 async fn requests_for_a_worker() -> Result<()> {
     let mut market = Market::open(None, &["--max-jobs", "1"]).await?;
     // This site never answers, so the Worker's one job lasts until it is let go.
-    let (site, mut page) = listen("https").await?;
-    page.set_host(Some("localhost"))?;
+    let (site, page) = listen_as_a_site().await?;
     let ask = Ask { wanted: Page::public(Target::get(page.clone())?, Vec::new()).into(), ..market.ask(100)? };
     let key = text(&market.ready["pubkey"]);
     let _asking =
@@ -193,7 +192,7 @@ impl Rant {
 
 /// Anyone can post a request, and a Worker listens on the relays and mailboxes that it names.
 async fn servers_that_requests_name() -> Result<()> {
-    // The second is the heaviest that is read.
+    // The second is within a tenth of the heaviest that is read.
     let heavy = r#"["aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"],"#;
     let (largest, heaviest) = (Rant { tag: r#"[""],"#, bytes: MIB - 1000 }, Rant { tag: heavy, bytes: 79_000 });
     for (name, (url, _server)) in [

@@ -8,7 +8,9 @@ use anyhow::Result;
 use earnest_net::blossom::{BlobHash, DownloadError};
 use earnest_net::relay::{Delivery, Relays, SizeLimit, Transport};
 use earnest_net::{Address, Fault, Net, Network, auth};
-use earnest_sandbox::{Archive, Blossom, Manners, Relay, RelayFault, eventually, listen, serving, waited_out};
+use earnest_sandbox::{
+    Archive, Blossom, Manners, Relay, RelayFault, eventually, listen, serving, skip_ahead, waited_out,
+};
 use futures_util::{SinkExt, StreamExt, future::select_all};
 use nostr::{Event, EventBuilder, Filter, Keys, Tag, Timestamp};
 use serde_json::json;
@@ -162,9 +164,7 @@ async fn a_relays_own_limits_are_read_once_and_a_dead_relay_has_none() -> Result
     assert_eq!(client.size_limit(&relay.url).await, stated);
     relay.set_limitation(json!("nonsense"));
     assert_eq!(client.size_limit(&relay.url).await, stated);
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(600)).await;
-    tokio::time::resume();
+    skip_ahead(600).await;
     assert_eq!(client.size_limit(&relay.url).await, Some(SizeLimit::UNSTATED));
 
     let closed = tokio::net::TcpSocket::new_v4()?;

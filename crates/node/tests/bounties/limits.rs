@@ -11,7 +11,7 @@ use earnest_node::{Error, Following, OracleOptions, WorkerOptions};
 use earnest_protocol::message::{Announcement, MessageType, Refusal, RefusalCode};
 use earnest_protocol::requester::{Ask, Ending, Page, Status, Wanted};
 use earnest_protocol::{Env, QueryId, oracle, worker};
-use earnest_sandbox::{Archive, Manners, RelayFault, Sandbox, listen, waited_out};
+use earnest_sandbox::{Archive, Manners, RelayFault, Sandbox, listen, listen_as_a_site, skip_ahead, waited_out};
 use futures_util::{SinkExt, StreamExt};
 use nostr::{Keys, Timestamp};
 use url::Url;
@@ -140,9 +140,7 @@ async fn the_notary_has_32_sessions_at_once_of_sixty_seconds_each() -> Result<()
     // The first message is the notary's TLS greeting, which no site ever answers.
     let last = &mut sessions[31];
     assert!(eventually(last.next()).await?.unwrap()?.is_binary());
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(60)).await;
-    tokio::time::resume();
+    skip_ahead(60).await;
     assert_eq!(eventually(last.next()).await?.unwrap()?.to_text()?, r#"{"error":"site_broke_off"}"#);
     drop(sessions);
     eventually(async { while caller.session(asked[6].id()).await.is_err() {} }).await
@@ -150,9 +148,8 @@ async fn the_notary_has_32_sessions_at_once_of_sixty_seconds_each() -> Result<()
 
 #[tokio::test]
 async fn a_notary_cannot_send_a_site_more_than_64_kib_through_a_worker() -> Result<()> {
-    let (cast, (notary, endpoint), (site, mut page)) =
-        (Cast::new().await?, listen("http").await?, listen("https").await?);
-    page.set_host(Some("localhost"))?;
+    let (cast, (notary, endpoint), (site, page)) =
+        (Cast::new().await?, listen("http").await?, listen_as_a_site().await?);
     let _oracle =
         cast.oracle.start_oracle(OracleOptions { endpoint: Some(endpoint), ..Sandbox::oracle_options(0) }).await?;
     let _worker = cast.worker.start_worker(cast.worker_options()).await?;
@@ -169,8 +166,7 @@ async fn a_notary_cannot_send_a_site_more_than_64_kib_through_a_worker() -> Resu
 
 #[tokio::test]
 async fn a_worker_fetches_four_pages_at_once() -> Result<()> {
-    let (cast, (site, mut page)) = (Cast::new().await?, listen("https").await?);
-    page.set_host(Some("localhost"))?;
+    let (cast, (site, page)) = (Cast::new().await?, listen_as_a_site().await?);
     let mut worker = cast.worker.start_worker(cast.worker_options()).await?;
     let ask = || cast.requester.ask(cast.ask_for(Page::public(Target::get(page.clone()).unwrap(), Vec::new()).into()));
     // All are quoted before the first is begun, as the Oracle starts only then.
@@ -231,9 +227,7 @@ async fn a_prover_that_hangs_for_ten_minutes_or_prints_without_end_is_given_up()
     let page = Page { notary_keys, ..Page::public(Target::get(cast.sandbox.site.page("/price"))?, Vec::new()) };
     let mut following = cast.requester.ask(cast.ask_for(page.into()))?;
     until_true(|| cast.sandbox.path("judge/begun").exists()).await?;
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(600)).await;
-    tokio::time::resume();
+    skip_ahead(600).await;
     let refusal = Refusal::because(RefusalCode::Withdrawn, "prover_failed");
     assert_eq!(eventually(following.outcome(|_| {})).await??.ending(), Some(&Ending::WorkerRefused { refusal }));
     Ok(())
