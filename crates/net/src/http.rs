@@ -1,6 +1,6 @@
 //! HTTP with a limit on the time and the size of every answer.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::{Method, header};
 use serde::Serialize;
@@ -50,6 +50,8 @@ impl Request {
 
 pub struct Response {
     pub status: u16,
+    /// How long the server's `Retry-After` header asks the client to wait.
+    pub retry_after: Option<Duration>,
     pub body: Vec<u8>,
 }
 
@@ -100,7 +102,17 @@ async fn read(mut response: reqwest::Response, max_bytes: usize) -> Result<Respo
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(Response { status: response.status().as_u16(), body })
+    let retry_after = response.headers().get(header::RETRY_AFTER).and_then(wait_asked_by);
+    Ok(Response { status: response.status().as_u16(), retry_after, body })
+}
+
+/// Reads a `Retry-After` header, which holds either a number of seconds or a date.
+fn wait_asked_by(retry_after: &header::HeaderValue) -> Option<Duration> {
+    let text = retry_after.to_str().ok()?.trim();
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()
 }
 
 fn fault_of(error: reqwest::Error) -> Fault {
