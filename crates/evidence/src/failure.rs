@@ -1,10 +1,17 @@
 //! The ways in which evidence falls short of a claim.
 
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
 use crate::photo;
 use crate::tlsn::{Invalid, NotaryKey};
 
 /// Why evidence is not accepted. The message is for the parties; [`Self::code`] quotes nothing and can be published.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+///
+/// Findings are stored with their failures, so a variant keeps its name and its fields.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Failure {
     #[error(transparent)]
@@ -22,9 +29,9 @@ pub enum Failure {
     #[error("the server is not the one in the URL")]
     WrongServer,
     #[error("the request is not one plain HTTP request: {0}")]
-    MalformedRequest(&'static str),
+    MalformedRequest(Cow<'static, str>),
     #[error("the request hides {0}")]
-    HiddenRequest(&'static str),
+    HiddenRequest(Cow<'static, str>),
     #[error("the request's Host header names another site or port")]
     WrongHost,
     #[error("the request used another method")]
@@ -36,9 +43,9 @@ pub enum Failure {
     #[error("the request does not show this job's challenge")]
     WrongChallenge,
     #[error("the request has the header {0}, which changes what is being asked")]
-    MisleadingHeader(&'static str),
+    MisleadingHeader(Cow<'static, str>),
     #[error("the response is not plain HTTP: {0}")]
-    MalformedResponse(&'static str),
+    MalformedResponse(Cow<'static, str>),
     #[error("the response hides more than the value of a cookie")]
     HiddenResponse,
     #[error("the response is cut short")]

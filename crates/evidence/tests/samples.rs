@@ -59,7 +59,7 @@ fn every_sample_reads_as_the_reference_verifier_reads_it() {
         let name = &expected["file"];
         let verified = tlsn::verify(&file, &roots);
         if expected["made_by"] == "0.1.0-alpha.11" {
-            assert_eq!(verified.err(), Some(Invalid::OlderLayout("alpha.11 or alpha.12")));
+            assert_eq!(verified.err(), Some(Invalid::OlderLayout("alpha.11 or alpha.12".into())));
             continue;
         }
         assert_eq!(verified.is_ok(), expected["valid"], "{name}: {:?}", verified.as_ref().err());

@@ -40,22 +40,22 @@ impl Request {
             (parsed.parse(&masked.bytes), parsed.method, parsed.path)
         else {
             return Err(match masked.hidden.is_empty() {
-                true => Failure::MalformedRequest("its head cannot be parsed"),
-                false => Failure::HiddenRequest("more than the values of headers"),
+                true => Failure::MalformedRequest("its head cannot be parsed".into()),
+                false => Failure::HiddenRequest("more than the values of headers".into()),
             });
         };
         let headers = &*parsed.headers;
         check_hiding(&masked, headers)?;
         if let Some(name) = MISLEADING_HEADERS.into_iter().find(|name| !values(headers, name).is_empty()) {
-            return Err(Failure::MisleadingHeader(name));
+            return Err(Failure::MisleadingHeader(name.into()));
         }
 
         let body = &masked.bytes[head_len..];
-        if content_length(headers).map_err(Failure::MalformedRequest)?.unwrap_or(0) != body.len() {
-            return Err(Failure::MalformedRequest("what follows its head is not its body"));
+        if content_length(headers).map_err(|why| Failure::MalformedRequest(why.into()))?.unwrap_or(0) != body.len() {
+            return Err(Failure::MalformedRequest("what follows its head is not its body".into()));
         }
         let [authority] = values(headers, "host")[..] else {
-            return Err(Failure::MalformedRequest("it does not have exactly one Host header"));
+            return Err(Failure::MalformedRequest("it does not have exactly one Host header".into()));
         };
         let (host, port) = str::from_utf8(authority).ok().and_then(host_and_port).ok_or(Failure::WrongHost)?;
         let path_and_query = match target.strip_prefix("https://") {
@@ -70,7 +70,7 @@ impl Request {
             }
         };
         if !path_and_query.starts_with('/') {
-            return Err(Failure::MalformedRequest("its target is not a path"));
+            return Err(Failure::MalformedRequest("its target is not a path".into()));
         }
         let challenge = if let [only] = values(headers, CHALLENGE_HEADER)[..] { Some(only.to_vec()) } else { None };
         Ok(Self {
@@ -112,15 +112,16 @@ impl Request {
 
 /// A hidden run can hold line breaks, so whatever the claim rests on has to come before the first one.
 fn check_hiding(masked: &Masked, headers: &[httparse::Header<'_>]) -> Result<(), Failure> {
-    let hidden = masked.hidden_headers(headers).ok_or(Failure::HiddenRequest("more than the values of headers"))?;
+    let hidden =
+        masked.hidden_headers(headers).ok_or(Failure::HiddenRequest("more than the values of headers".into()))?;
     let is_one_of =
         |header: &httparse::Header<'_>, names: &[&str]| names.iter().any(|n| header.name.eq_ignore_ascii_case(n));
     let Some(first) = hidden.first() else { return Ok(()) };
     if headers[*first..].iter().any(|header| is_one_of(header, &["host", CHALLENGE_HEADER])) {
-        return Err(Failure::HiddenRequest("bytes in or before its Host or challenge header"));
+        return Err(Failure::HiddenRequest("bytes in or before its Host or challenge header".into()));
     }
     if hidden.iter().any(|index| is_one_of(&headers[*index], &["content-length"])) {
-        return Err(Failure::HiddenRequest("its length"));
+        return Err(Failure::HiddenRequest("its length".into()));
     }
     Ok(())
 }

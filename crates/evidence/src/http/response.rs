@@ -49,7 +49,7 @@ fn frame(mut bytes: &[u8]) -> Result<Framed<'_>, Failure> {
     for _ in 0..=MAX_INTERIM_RESPONSES {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut parsed = httparse::Response::new(&mut headers);
-        let head = parsed.parse(bytes).map_err(|_| Failure::MalformedResponse("its head cannot be parsed"))?;
+        let head = parsed.parse(bytes).map_err(|_| Failure::MalformedResponse("its head cannot be parsed".into()))?;
         let (httparse::Status::Complete(head_len), Some(status)) = (head, parsed.code) else {
             return Err(Failure::TruncatedResponse);
         };
@@ -58,7 +58,7 @@ fn frame(mut bytes: &[u8]) -> Result<Framed<'_>, Failure> {
             continue;
         }
         let headers = parsed.headers.to_vec();
-        let length = content_length(&headers).map_err(Failure::MalformedResponse)?;
+        let length = content_length(&headers).map_err(|why| Failure::MalformedResponse(why.into()))?;
         let (body, rest) = match (&values(&headers, "transfer-encoding")[..], length) {
             _ if matches!(status, 204 | 304) => (Vec::new(), bytes),
             ([coding], None) if coding.eq_ignore_ascii_case(b"chunked") => chunks(bytes)?,
@@ -67,15 +67,15 @@ fn frame(mut bytes: &[u8]) -> Result<Framed<'_>, Failure> {
                 .map(|(body, rest)| (vec![body], rest))
                 .ok_or(Failure::TruncatedResponse)?,
             ([], None) => return Err(Failure::UnframedResponse),
-            _ => return Err(Failure::MalformedResponse("its framing is ambiguous")),
+            _ => return Err(Failure::MalformedResponse("its framing is ambiguous".into())),
         };
         return Ok(Framed { status, headers, body, rest });
     }
-    Err(Failure::MalformedResponse("it is preceded by too many informational responses"))
+    Err(Failure::MalformedResponse("it is preceded by too many informational responses".into()))
 }
 
 fn chunks(mut bytes: &[u8]) -> Result<(Vec<&[u8]>, &[u8]), Failure> {
-    let malformed = Failure::MalformedResponse("its chunks are broken");
+    let malformed = Failure::MalformedResponse("its chunks are broken".into());
     let mut body = Vec::new();
     loop {
         let (line_len, size) = match httparse::parse_chunk_size(bytes) {
@@ -104,11 +104,13 @@ fn decompress(body: &[u8], headers: &[httparse::Header<'_>]) -> Result<Vec<u8>, 
         b"" | b"identity" => Box::new(body),
         b"gzip" | b"x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(body)),
         b"deflate" => Box::new(flate2::read::ZlibDecoder::new(body)),
-        _ => return Err(Failure::MalformedResponse("it is compressed with something other than gzip or deflate")),
+        _ => {
+            return Err(Failure::MalformedResponse("it is compressed with something other than gzip or deflate".into()));
+        }
     };
     let mut plain = Vec::new();
     let read = reader.take(MAX_BODY as u64 + 1).read_to_end(&mut plain);
-    match read.map_err(|_| Failure::MalformedResponse("its compressed body is broken"))? {
+    match read.map_err(|_| Failure::MalformedResponse("its compressed body is broken".into()))? {
         ..=MAX_BODY => Ok(plain),
         _ => Err(Failure::ResponseTooLarge),
     }

@@ -11,6 +11,7 @@ use std::ops::RangeInclusive;
 use c2pa::{Context, Reader, ValidationState};
 pub(crate) use image::MAX_MEGAPIXELS;
 pub use image::{MAX_BYTES, media_type};
+use serde::{Deserialize, Serialize};
 use statements::Statements;
 pub use trust::{BadTrustList, TrustList};
 
@@ -25,7 +26,7 @@ pub struct PhotoClaim {
 }
 
 /// Unless the claim is [accepted](Self::accepted), the optional fields are only what the file says of itself.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PhotoFindings {
     /// The cryptography alone.
     pub valid: bool,
@@ -96,4 +97,33 @@ fn read(file: &[u8], trusted: &TrustList) -> Result<Reader, Failure> {
         return Err(Failure::InvalidManifest(faults.next().unwrap_or("unsigned").to_owned()));
     }
     if coverage::covers_the_picture(&reader, file) { Ok(reader) } else { Err(Failure::PictureNotCovered) }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn findings_keep_their_stored_form() {
+        let findings = PhotoFindings {
+            valid: true,
+            failures: vec![Failure::UntrustedSigner, Failure::TooFar { metres: 1500 }, Failure::OutOfTime(7)],
+            signer: Some("A camera".into()),
+            time: Some(7),
+            gps: Place::new(53.5, 10.0).ok(),
+            distance_km: Some(1.5),
+        };
+        let stored = json!({
+            "valid": true,
+            "failures": ["untrusted_signer", { "too_far": { "metres": 1500 } }, { "out_of_time": 7 }],
+            "signer": "A camera",
+            "time": 7,
+            "gps": { "lat": 53.5, "lon": 10.0 },
+            "distance_km": 1.5,
+        });
+        assert_eq!(json!(findings), stored);
+        assert_eq!(serde_json::from_value::<PhotoFindings>(stored).unwrap(), findings);
+    }
 }

@@ -20,7 +20,7 @@ impl TryFrom<u8> for Hasher {
         [Self::Sha256, Self::Blake3, Self::Keccak256]
             .into_iter()
             .find(|hasher| *hasher as u8 == number)
-            .ok_or(Invalid::Malformed("it names an unknown hash function"))
+            .ok_or(Invalid::Malformed("it names an unknown hash function".into()))
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn verify(identity: &Identity, facts: &Facts, roots: &Roots) -> Resul
 
     let chain: Vec<_> = opening.certificates.iter().map(|der| CertificateDer::from(der.as_slice())).collect();
     let Some((leaf, intermediates)) = chain.split_first().filter(|_| chain.len() <= MAX_CERTIFICATES) else {
-        return Err(Invalid::Malformed("its certificate chain is empty or too long"));
+        return Err(Invalid::Malformed("its certificate chain is empty or too long".into()));
     };
     let leaf = EndEntityCert::try_from(leaf).map_err(certificate_error)?;
     // The certificate had to be good when the session ran, not now.

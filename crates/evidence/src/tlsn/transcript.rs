@@ -40,7 +40,7 @@ impl Revealed {
     }
 
     pub(crate) fn deal(joined: &[u8], ranges: &Ranges, total: u32) -> Result<Self, Invalid> {
-        let misplaced = Invalid::Transcript("the revealed bytes do not fit their ranges");
+        let misplaced = Invalid::Transcript("the revealed bytes do not fit their ranges".into());
         if !is_normal(ranges) || ranges.last().is_some_and(|last| last.end > u64::from(total)) {
             return Err(misplaced);
         }
@@ -68,7 +68,7 @@ impl Revealed {
 pub(super) fn verify(proof: &TranscriptProof, body: &Body) -> Result<Transcript, Invalid> {
     let connection = &body.facts.connection.value;
     if (proof.sent_total, proof.received_total) != (connection.sent_len.into(), connection.received_len.into()) {
-        return Err(Invalid::Transcript("its length differs from what the notary signed"));
+        return Err(Invalid::Transcript("its length differs from what the notary signed".into()));
     }
     if proof.sent_total + proof.received_total > super::MAX_BYTES as u64 {
         return Err(Invalid::TooLarge);
@@ -83,13 +83,13 @@ pub(super) fn verify(proof: &TranscriptProof, body: &Body) -> Result<Transcript,
     for secret in &proof.secrets {
         let side = if secret.direction == Direction::Sent { &transcript.sent } else { &transcript.received };
         if !is_normal(&secret.ranges) {
-            return Err(Invalid::Malformed("it holds ranges that are not in normal form"));
+            return Err(Invalid::Malformed("it holds ranges that are not in normal form".into()));
         }
         let parts: Option<Vec<&[u8]>> = secret.ranges.iter().map(|range| side.slice(range)).collect();
-        let mut parts = parts.ok_or(Invalid::Transcript("an opening covers bytes that are not revealed"))?;
+        let mut parts = parts.ok_or(Invalid::Transcript("an opening covers bytes that are not revealed".into()))?;
         budget = budget
             .checked_sub(parts.iter().map(|part| part.len()).sum())
-            .ok_or(Invalid::Transcript("its openings cover the same bytes too many times"))?;
+            .ok_or(Invalid::Transcript("its openings cover the same bytes too many times".into()))?;
         parts.push(&secret.salt);
         let digest = Hasher::try_from(secret.algorithm)?.digest(&parts);
         if !committed.contains(&Commitment::SaltedHash {
@@ -97,7 +97,7 @@ pub(super) fn verify(proof: &TranscriptProof, body: &Body) -> Result<Transcript,
             ranges: secret.ranges.clone(),
             digest,
         }) {
-            return Err(Invalid::Transcript("revealed bytes differ from what the notary signed"));
+            return Err(Invalid::Transcript("revealed bytes differ from what the notary signed".into()));
         }
     }
 
@@ -105,7 +105,7 @@ pub(super) fn verify(proof: &TranscriptProof, body: &Body) -> Result<Transcript,
     {
         let opened = proof.secrets.iter().filter(|secret| secret.direction == direction);
         if union(opened.flat_map(|secret| secret.ranges.iter().cloned()).collect()) != *revealed {
-            return Err(Invalid::Transcript("it reveals bytes that the notary did not sign"));
+            return Err(Invalid::Transcript("it reveals bytes that the notary did not sign".into()));
         }
     }
     Ok(transcript)

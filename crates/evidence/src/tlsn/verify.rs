@@ -1,6 +1,9 @@
 //! The cryptographic checks, in the order in which each depends on the last.
 
+use std::borrow::Cow;
+
 use bincode::Options;
+use serde::{Deserialize, Serialize};
 
 use super::format::{Commitment, Presentation, file_encoding, is_normal};
 use super::hash::Hasher;
@@ -17,16 +20,17 @@ pub struct Session {
     pub transcript: Option<Transcript>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
 pub enum Invalid {
     #[error("the presentation is larger than {} MiB", MAX_BYTES >> 20)]
     TooLarge,
     #[error("this is not a TLSNotary presentation")]
     NotAPresentation,
     #[error("the presentation is in the older layout of TLSNotary {0}; only alpha.14 and alpha.15 are read")]
-    OlderLayout(&'static str),
+    OlderLayout(Cow<'static, str>),
     #[error("the presentation is malformed: {0}")]
-    Malformed(&'static str),
+    Malformed(Cow<'static, str>),
     #[error("the attestation differs from what the notary signed")]
     BodyAltered,
     #[error("the notary's signature is wrong")]
@@ -40,7 +44,7 @@ pub enum Invalid {
     #[error("the server did not sign the session's key")]
     ServerSignature,
     #[error("the transcript is wrong: {0}")]
-    Transcript(&'static str),
+    Transcript(Cow<'static, str>),
 }
 
 /// Checks a presentation's cryptography, and nothing else.
@@ -48,14 +52,14 @@ pub fn verify(file: &[u8], roots: &Roots) -> Result<Session, Invalid> {
     let Presentation { signed, body, body_proof, identity, transcript } = decode(file)?;
     let header = &signed.header;
     if header.version != 0 {
-        return Err(Invalid::Malformed("its header has an unknown version"));
+        return Err(Invalid::Malformed("its header has an unknown version".into()));
     }
     if body
         .commitments
         .iter()
         .any(|field| matches!(&field.value, Commitment::SaltedHash { ranges, .. } if !is_normal(ranges)))
     {
-        return Err(Invalid::Malformed("it holds ranges that are not in normal form"));
+        return Err(Invalid::Malformed("it holds ranges that are not in normal form".into()));
     }
 
     let hasher = Hasher::try_from(header.root.algorithm)?;
@@ -91,8 +95,8 @@ fn decode(file: &[u8]) -> Result<Presentation, Invalid> {
         return Err(Invalid::NotAPresentation);
     }
     file_encoding().deserialize(file).map_err(|error| match (older::release_of(file), *error) {
-        (Some(release), _) => Invalid::OlderLayout(release),
-        (None, bincode::ErrorKind::Io(_)) => Invalid::Malformed("it is cut short, or a length in it is wrong"),
-        (None, _) => Invalid::Malformed("it holds an unknown tag, or bytes after its end"),
+        (Some(release), _) => Invalid::OlderLayout(release.into()),
+        (None, bincode::ErrorKind::Io(_)) => Invalid::Malformed("it is cut short, or a length in it is wrong".into()),
+        (None, _) => Invalid::Malformed("it holds an unknown tag, or bytes after its end".into()),
     })
 }
