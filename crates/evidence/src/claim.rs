@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::http::{Request, Response};
 use crate::tlsn::{self, NotaryKey, Roots, Session, Transcript};
-use crate::{Condition, Failure, Target, condition};
+use crate::{Body, Condition, Failure, Target, condition};
 
 /// What a presentation is meant to show. A part that is `None` is not checked; with no notary key, nothing passes.
 #[derive(Debug, Clone, Default)]
@@ -27,8 +27,8 @@ pub struct Findings {
     pub time: Option<u64>,
     /// The method and URL of the request.
     pub request: Option<String>,
-    /// The response's body as UTF-8, if it is whole and nothing in it is hidden.
-    pub body: Option<String>,
+    /// The response's body, if it is whole and nothing in it is hidden.
+    pub body: Option<Body>,
 }
 
 impl Findings {
@@ -68,7 +68,7 @@ impl WebClaim {
                     Err(failure) => found.failures.push(failure),
                 }
                 match Response::read(&received) {
-                    Ok(response) => self.check_response(&response, &mut found),
+                    Ok(response) => self.check_response(response, &mut found),
                     Err(failure) => found.failures.push(failure),
                 }
             }
@@ -87,18 +87,17 @@ impl WebClaim {
         );
     }
 
-    fn check_response(&self, response: &Response, found: &mut Findings) {
+    fn check_response(&self, response: Response, found: &mut Findings) {
         // A 206 is a success that holds only part of the answer.
         found.require(
             matches!(response.status, 200..300) && response.status != 206,
             Failure::BadStatus(response.status),
         );
-        let body = String::from_utf8_lossy(&response.body).into_owned();
-        // They are the costly part, and mean nothing of a body that is not proven.
+        // Conditions are the costly part, and mean nothing of a body that is not proven.
         if found.failures.is_empty() {
-            found.failures = condition::unmet(&self.conditions, &body);
+            found.failures = condition::unmet(&self.conditions, &response.body);
             found.failures.dedup();
         }
-        found.body = Some(body);
+        found.body = Some(response.body);
     }
 }

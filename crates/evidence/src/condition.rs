@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 use serde_json_path::JsonPath;
 
-use crate::Failure;
+use crate::{Body, Failure};
 
 const MAX_CONDITIONS: usize = 16;
 const MAX_EXPRESSION: usize = 1024;
@@ -114,19 +114,14 @@ impl fmt::Display for Condition {
     }
 }
 
-/// A condition that cannot be evaluated is not met.
-pub(crate) fn unmet(conditions: &[Condition], body: &str) -> Vec<Failure> {
-    let json = LazyCell::new(|| {
-        let is_small = outside_strings(body)
-            .filter(|token| matches!(token.symbol, '{' | '['))
-            .nth(MAX_OBJECTS_AND_LISTS)
-            .is_none();
-        is_small.then(|| serde_json::from_str::<Value>(body.trim_start_matches('\u{feff}')).ok())?
-    });
+/// Conditions look at the body's text or, if it has none, at its bytes. One that cannot be evaluated is not met.
+pub(crate) fn unmet(conditions: &[Condition], body: &Body) -> Vec<Failure> {
+    let json = LazyCell::new(|| parse_json(body.text()?));
+    let searched = body.text().map_or(body.bytes(), str::as_bytes);
     let failure = |condition: &Condition| {
         let is_met = match condition {
-            Condition::Contains { expression } => body.contains(expression),
-            Condition::Regex { expression } => regex(expression).is_ok_and(|regex| regex.is_match(body)),
+            Condition::Contains { expression } => memchr::memmem::find(searched, expression.as_bytes()).is_some(),
+            Condition::Regex { expression } => regex(expression).is_ok_and(|regex| regex.is_match(searched)),
             Condition::Jsonpath { expression, expected } => {
                 let Some(json) = &*json else { return Some(Failure::NotJson) };
                 let accepted = expected.as_ref().map(readings);
@@ -138,6 +133,14 @@ pub(crate) fn unmet(conditions: &[Condition], body: &str) -> Vec<Failure> {
         (!is_met).then(|| Failure::ConditionUnmet(condition.clone()))
     };
     conditions.iter().filter_map(failure).collect()
+}
+
+fn parse_json(text: &str) -> Option<Value> {
+    let mut openings = outside_strings(text).filter(|token| matches!(token.symbol, '{' | '['));
+    if openings.nth(MAX_OBJECTS_AND_LISTS).is_some() {
+        return None;
+    }
+    serde_json::from_str(text).ok()
 }
 
 /// A command line cannot tell `42` from `"42"`, so expected text also stands for the JSON that it spells.
@@ -187,9 +190,12 @@ fn positions(tree: &Hir) -> usize {
     }
 }
 
-fn regex(expression: &str) -> Result<regex::Regex, BadCondition> {
-    let built = regex::RegexBuilder::new(expression).size_limit(MAX_COMPILED_REGEX).build();
-    built.map_err(|error| BadCondition::Regex(error.to_string().lines().last().unwrap_or_default().to_owned()))
+fn regex(expression: &str) -> Result<regex::bytes::Regex, BadCondition> {
+    let invalid = |error: String| BadCondition::Regex(error.lines().last().unwrap_or_default().to_owned());
+    // The builder would take patterns that this parser refuses, and whose cost `validate_all` has thus not counted.
+    regex_syntax::parse(expression).map_err(|error| invalid(error.to_string()))?;
+    let built = regex::bytes::RegexBuilder::new(expression).size_limit(MAX_COMPILED_REGEX).build();
+    built.map_err(|error| invalid(error.to_string()))
 }
 
 fn json_path(expression: &str) -> Result<JsonPath, BadCondition> {
@@ -243,6 +249,26 @@ mod tests {
 
     const BODY: &str = r#"{"price":12.50,"id":"007","paid":true,"note":null,"big":9007199254740993,
         "huge":123456789012345678901234567890,"url":"a=b","items":[{"n":"a=b","v":1},{"n":"c","v":2}]}"#;
+
+    fn unmet(conditions: &[Condition], text: &str) -> Vec<Failure> {
+        super::unmet(conditions, &Body::new(text.into(), None))
+    }
+
+    #[test]
+    fn conditions_read_the_text_of_a_page_and_the_bytes_of_anything_else() {
+        let contains = |text: &str| Condition::Contains { expression: text.into() };
+        let regex = |text: &str| Condition::Regex { expression: text.into() };
+        let size = Condition::from_expectation("size=Größe").unwrap();
+
+        let latin1 = Body::new(b"{\"size\":\"Gr\xf6\xdfe\"}".to_vec(), Some("application/json; charset=latin1"));
+        assert_eq!(super::unmet(&[contains("Größe"), regex(r"Gr\w\we"), size.clone()], &latin1), []);
+
+        let pdf = Body::new(b"%PDF-1.7\n\xe2\xe3\0/Title".to_vec(), Some("application/pdf"));
+        assert_eq!(super::unmet(&[contains("/Title"), regex("^%PDF-")], &pdf), []);
+        assert_eq!(super::unmet(&[contains("\u{fffd}")], &pdf), [Failure::ConditionUnmet(contains("\u{fffd}"))]);
+        assert_eq!(super::unmet(&[size], &pdf), [Failure::NotJson]);
+        assert!(matches!(Condition::validate_all(&[regex("(?-u:.{20}){20}")]), Err(BadCondition::Regex(_))));
+    }
 
     #[test]
     fn limit_a_body_of_too_many_objects_is_not_parsed() {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::CHALLENGE_HEADER;
-use crate::http::{MISLEADING_HEADERS, Response};
+use crate::http::{Body, MISLEADING_HEADERS, Response};
 use crate::tlsn::{self, Roots};
 
 const MAX_BYTES: usize = 8 << 10;
@@ -83,8 +83,10 @@ impl Credentials {
         let Some(transcript) = tlsn::verify(presentation, roots).ok().and_then(|session| session.transcript) else {
             return !self.is_empty();
         };
-        let body = Response::read(&transcript.received).map(|response| response.body).unwrap_or_default();
-        let [sent, file, body] = [transcript.sent.bytes(), presentation, &body].map(String::from_utf8_lossy);
+        let body = Response::read(&transcript.received).ok().map(|response| response.body);
+        let body_bytes = body.as_ref().map(Body::bytes).unwrap_or_default();
+        let body_text = body.as_ref().and_then(Body::text).unwrap_or_default();
+        let [sent, file, body_bytes] = [transcript.sent.bytes(), presentation, body_bytes].map(String::from_utf8_lossy);
         let mut secrets =
             self.0.iter().filter(|(name, _)| !HARMLESS.iter().any(|harmless| harmless.eq_ignore_ascii_case(name)));
         secrets.any(|(name, value)| {
@@ -103,7 +105,7 @@ impl Credentials {
                 .map(|part| part.split_once('=').filter(|_| is_cookie).map_or(part, |(_, value)| value));
             let mut telling = parts.filter(|part| part.len() >= SHORTEST_TELLING_PART);
             shown.any(|shown| !["", scheme].contains(&shown.trim()))
-                || telling.any(|part| file.contains(part) || body.contains(part))
+                || telling.any(|part| file.contains(part) || body_bytes.contains(part) || body_text.contains(part))
         })
     }
 }

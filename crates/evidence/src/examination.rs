@@ -2,7 +2,7 @@
 
 use crate::photo::{PhotoClaim, PhotoFindings, TrustList};
 use crate::tlsn::Roots;
-use crate::{Failure, Findings, WebClaim};
+use crate::{Body, Failure, Findings, WebClaim};
 
 #[derive(Debug, Clone)]
 pub enum Claim {
@@ -71,9 +71,14 @@ impl File {
     }
 
     pub fn extension(&self) -> &'static str {
-        let media_type = crate::photo::media_type(&self.bytes).unwrap_or(&self.media_type);
-        MEDIA_TYPES.iter().find(|(_, known)| *known == media_type).map_or("bin", |(extension, _)| extension)
+        extension(&self.bytes, &self.media_type)
     }
+}
+
+/// The ending for a stranger's file: an image's by its bytes, and any other's by the type that it is said to have.
+pub(crate) fn extension(bytes: &[u8], said_type: &str) -> &'static str {
+    let media_type = crate::photo::media_type(bytes).unwrap_or(said_type);
+    MEDIA_TYPES.iter().find(|(_, known)| *known == media_type).map_or("bin", |(extension, _)| extension)
 }
 
 impl std::fmt::Debug for Evidence {
@@ -119,8 +124,21 @@ impl Examination {
         self
     }
 
-    /// What the site said, if that is proven.
+    /// What the site sent, if that is proven.
+    pub fn proven_body(&self) -> Option<&Body> {
+        if !self.accepted() {
+            return None;
+        }
+        self.web.as_ref()?.body.as_ref()
+    }
+
+    /// The text of what the site sent, if that is proven and is text.
     pub fn body(&self) -> Option<&str> {
-        self.web.as_ref().filter(|_| self.accepted())?.body.as_deref()
+        self.proven_body()?.text()
+    }
+
+    /// Whether some of the evidence can be shown only as a file: an attachment, or a proven body that is not text.
+    pub fn has_files(&self) -> bool {
+        !self.evidence.files.is_empty() || self.proven_body().is_some_and(|body| body.text().is_none())
     }
 }

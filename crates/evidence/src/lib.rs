@@ -30,5 +30,6 @@ pub use condition::{BadCondition, Condition};
 pub use credentials::{BadCredentials, Credentials};
 pub use examination::{Claim, Evidence, Examination, File};
 pub use failure::Failure;
+pub use http::Body;
 pub use place::{Area, BadPlace, Place, Radius};
 pub use target::{BadTarget, CHALLENGE_HEADER, Method, Target};

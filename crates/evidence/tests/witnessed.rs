@@ -58,7 +58,7 @@ fn a_witnessed_session_is_accepted_under_each_kind_of_server_key() {
         let Fixture { file, roots, claim } = fixture(algorithm);
         let findings = claim.check(&file, &roots);
         assert!(findings.accepted(), "{:?}", findings.failures);
-        assert_eq!(findings.body.as_deref(), Some(r#"{"price":12.5}"#));
+        assert_eq!(findings.body.unwrap().text(), Some(r#"{"price":12.5}"#));
         assert_eq!(findings.request.as_deref(), Some("GET https://shop.test/price?of=green%20tea"));
     }
 }

@@ -20,9 +20,10 @@ pub struct Answer {
 }
 
 impl Version {
-    /// Two sessions with one site never have the same bytes, so only what the site said is compared.
+    /// Two sessions with one site never have the same bytes, so only the bodies are compared: their bytes, and
+    /// the type and the text that the headers make of them.
     fn says_the_same_as(&self, other: &Self) -> bool {
-        match (self.found.body(), other.found.body()) {
+        match (self.found.proven_body(), other.found.proven_body()) {
             (None, None) => self.found.evidence == other.found.evidence,
             (ours, theirs) => ours == theirs,
         }
@@ -59,5 +60,36 @@ impl Answer {
 
     fn count(&self, counts: impl Fn(&Version) -> bool) -> usize {
         self.versions.iter().filter(|version| counts(version)).map(|version| version.oracles.len()).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use earnest_evidence::{Body, Findings};
+
+    use super::*;
+
+    fn version(content_type: &str, bytes: &[u8]) -> Version {
+        let body = Body::new(bytes.to_vec(), Some(content_type));
+        let web = Findings { valid: true, body: Some(body), ..Findings::default() };
+        let found =
+            Examination { evidence: Default::default(), web: Some(web), photos: Vec::new(), failures: Vec::new() };
+        Version { oracles: vec![nostr::Keys::generate().public_key()], found, checks: Vec::new() }
+    }
+
+    #[test]
+    fn versions_agree_only_if_their_bytes_and_their_texts_do() {
+        const PNG: &str = "image/png";
+        const UTF_8: &str = "text/html; charset=utf-8";
+        for (versions, agree) in [
+            ([version(PNG, b"\x89\xf0"), version(PNG, b"\x89\xf0")], true),
+            ([version(PNG, b"\x89\xf0"), version(PNG, b"\x89\xf1")], false),
+            ([version(UTF_8, b"\xf6"), version(UTF_8, b"\xfc")], false),
+            ([version(UTF_8, b"\xc3\xb6"), version("text/html; charset=latin1", b"\xc3\xb6")], false),
+        ] {
+            let answer = Answer { versions: versions.into(), needed: 2 };
+            assert_eq!(answer.proven().is_some(), agree);
+            assert_eq!(answer.differs(), !agree);
+        }
     }
 }

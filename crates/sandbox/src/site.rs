@@ -22,6 +22,9 @@ const MAX_LARGE: usize = 64 << 20;
 /// |---|---|
 /// | `/price` | [`Site::PRICE`] |
 /// | `/order` | An order whose `status` is `unpaid` |
+/// | `/latin1` | [`Site::LATIN1`], with its encoding in the header |
+/// | `/shift-jis` | [`Site::SHIFT_JIS`], with its encoding in a `<meta>` alone |
+/// | `/pixel.png` | [`Site::PIXEL`] |
 /// | `/large/<n>` | [`Site::large`] of `n` bytes, in chunks |
 /// | `/status/<n>` | That status |
 /// | `/visit/<n>` | The number of this visit while that is under `n`, and then `later` |
@@ -39,6 +42,13 @@ pub struct Site {
 impl Site {
     pub const PRICE: &str = r#"{"item":"green tea","price":12.5,"currency":"EUR"}"#;
     pub const ACCOUNT: &str = r#"{"holder":"a tea drinker","balance":4211}"#;
+    /// `<p>Größe</p>`
+    pub const LATIN1: &[u8] = b"<p>Gr\xf6\xdfe</p>";
+    /// `<meta charset="Shift_JIS"><p>緑茶</p>`
+    pub const SHIFT_JIS: &[u8] = b"<meta charset=\"Shift_JIS\"><p>\x97\xce\x92\x83</p>";
+    /// A PNG of one grey pixel.
+    pub const PIXEL: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0\x3a\x7e\x9b\x55\
+        \0\0\0\nIDAT\x78\x9c\x63\x68\0\0\0\x82\0\x81\x77\xcd\x72\xb6\0\0\0\0IEND\xae\x42\x60\x82";
     pub const AUTHORIZATION: &str = "Bearer sandbox-token-5f3a9c1e";
 
     pub async fn start() -> anyhow::Result<Self> {
@@ -82,6 +92,8 @@ impl Site {
 
 fn routes() -> Router {
     let json = |body: &'static str| get(async move || ([("content-type", "application/json")], body));
+    let typed =
+        |media_type: &'static str, body: &'static [u8]| get(async move || ([("content-type", media_type)], body));
     let large = async |Path(bytes): Path<usize>| {
         let chunks: Vec<_> = Site::large(bytes.min(MAX_LARGE))
             .as_bytes()
@@ -109,6 +121,9 @@ fn routes() -> Router {
         .route("/headers", get(async |headers: HeaderMap| format!("{headers:?}")))
         .route("/price", json(Site::PRICE))
         .route("/order", json(r#"{"order":1042,"status":"unpaid"}"#))
+        .route("/latin1", typed("text/html; charset=ISO-8859-1", Site::LATIN1))
+        .route("/shift-jis", typed("text/html", Site::SHIFT_JIS))
+        .route("/pixel.png", typed("image/png", Site::PIXEL))
         .route("/large/{bytes}", get(large))
         .route(
             "/status/{code}",

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { capital, key, size, theirs, time } from "./format.js";
-import { card, dotted, note } from "./parts.js";
+import { card, dotted, facts, note } from "./parts.js";
 
 const MOST_CHARACTERS = 100_000;
 const OUTCOMES = { passed: ["✓", "Passed", "good"], failed: ["✕", "Failed", "bad"], not_shown: ["–", "Not checked here", ""] };
@@ -12,7 +12,17 @@ export const place = ({ lat, lon }) => `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
 // As it was sent: parsing JSON to indent it could change its numbers and drop repeated keys.
 const body = (text) => [
   h("pre.answer", { tabindex: 0, role: "group", "aria-label": "The site’s answer" }, theirs(text.slice(0, MOST_CHARACTERS))),
-  text.length > MOST_CHARACTERS && h("p.hint", "This is its beginning. The proof file has all of it."),
+  text.length > MOST_CHARACTERS && h("p.hint", "This is its beginning. The file below has all of it."),
+];
+
+/**
+ * What stands in for an answer that is not text.
+ * @param {{ body_size: number, body_type: string | null, body_sha256: string }} version
+ * @returns {HTMLElement[]}
+ */
+const otherData = ({ body_size, body_type, body_sha256 }) => [
+  h("p", "The answer is not text. Its exact bytes are in the last file below."),
+  facts({ Type: theirs(body_type), Size: size(body_size), "SHA-256": key(body_sha256) }),
 ];
 
 function check({ claim, outcome, reasons }) {
@@ -26,13 +36,18 @@ function check({ claim, outcome, reasons }) {
 function file({ href, name, size: bytes, is_image, time: taken, gps, distance_km, signer }) {
   const signed = dotted(taken && time(taken), gps && place(gps), distance_km != null && `${distance_km.toFixed(2)} km from the spot`, signer && ["signed by ", theirs(signer)]);
   return h("figure.file",
-    is_image && h("img", { src: href, alt: "The Worker’s photo" }),
+    is_image && h("img", { src: href, alt: "The image that the Worker handed in" }),
     h("figcaption", h("a", { href, download: name }, name), h("span.hint", ` ${size(bytes)}`), signed.length > 0 && h("p.hint", signed)),
   );
 }
 
-const contents = (version) => [
-  version.other_body != null && body(version.other_body),
+/**
+ * @param {object} version One entry of a bounty's `evidence`.
+ * @param {string | null} text Its answer, if that is text.
+ */
+const contents = (version, text) => [
+  text != null && body(text),
+  text == null && version.body_sha256 != null && otherData(version),
   version.notes && h("blockquote.prose", h("p.hint", "The Worker’s note"), theirs(version.notes)),
   version.files.map(file),
 ];
@@ -47,14 +62,14 @@ export function proof({ body: text, evidence, differs, warnings, decide_by, kind
   const by = (version) => version.oracles.map((oracle, place) => [place > 0 && " and ", key(oracle)]);
   const other = (version) => card(["Judged by ", by(version)],
     !version.accepted ? note("bad", "This evidence fails the checks here. Do not rely on it.") : !version.agreed && note("warn", "Too few Oracles vouch for this version."),
-    contents(version),
+    contents(version, version.agreed ? text : version.other_body),
     checks(version),
   );
   return [
     warnings.map((warning) => note("warn", "An Oracle warns: ", theirs(warning))),
     state === "approved" && evidence.length === 0 && note("warn", "The proof was approved, but it has not arrived. It is still being fetched."),
     differs && note("warn", "The Oracles’ evidence differs. A site may answer each request differently, or an Oracle may lie."),
-    agreed && card(decide_by ? "The Worker’s result" : kind === "web" ? "Proven answer" : "Approved result", text != null && body(text), contents(agreed)),
+    agreed && card(decide_by ? "The Worker’s result" : kind === "web" ? "Proven answer" : "Approved result", contents(agreed, text)),
     agreed?.checks.length > 0 && card("Checks", checks(agreed)),
     evidence.filter((version) => version !== agreed).map(other),
   ];

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use earnest_evidence::photo::PhotoFindings;
-use earnest_evidence::{Examination, Failure};
+use earnest_evidence::{Body, Examination, Failure};
 use earnest_net::printable;
 use earnest_protocol::QueryId;
 use earnest_protocol::message::{Factor, Terms, Visibility};
@@ -67,10 +67,28 @@ pub fn photo(photo: &PhotoFindings) -> String {
     facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
+/// A body's text or, if it has none, a line that describes it.
+pub fn body(body: &Body) -> String {
+    if let Some(text) = body.text() {
+        return text.to_owned();
+    }
+    let size = output::counted(body.bytes().len() as u64, "byte");
+    let media_type = body.media_type().unwrap_or("no stated type");
+    format!("The answer is not text: {size} of {media_type}, with the SHA-256 {}", body.sha256())
+}
+
+/// Adds the fields that describe a site's answer. They are null without one, and `body` also if it is not text.
+pub fn add_body(json: &mut Value, body: Option<&Body>) {
+    json["body"] = json!(body.and_then(Body::text));
+    json["body_size"] = json!(body.map(|body| body.bytes().len()));
+    json["body_type"] = json!(body.and_then(Body::media_type));
+    json["body_sha256"] = json!(body.map(Body::sha256));
+}
+
 /// What a site said, or else what each photo shows of itself and what the Worker wrote.
 pub fn answer(found: &Examination) -> String {
-    if let Some(body) = found.body() {
-        return body.to_owned();
+    if let Some(proven) = found.proven_body() {
+        return body(proven);
     }
     let photos = (1..).zip(&found.photos).map(|(number, findings)| format!("Photo {number}: {}", photo(findings)));
     let notes = found.evidence.notes.iter().flat_map(|notes| notes.lines()).map(|line| format!("> {line}"));
@@ -82,7 +100,7 @@ pub fn with_evidence(mut json: Value, found: Option<&Examination>, files: &[Path
     let found = found.filter(|found| found.accepted());
     let (web, photos) = (found.and_then(|found| found.web.as_ref()), found.map_or(&[][..], |found| &found.photos));
     let photo = |photo: &PhotoFindings| json!({ "gps": photo.gps, "distance_km": photo.distance_km, "time": photo.time, "signer": photo.signer });
-    json["body"] = json!(found.and_then(Examination::body));
+    add_body(&mut json, found.and_then(Examination::proven_body));
     json["time"] = json!(web.and_then(|web| web.time));
     json["notary_key"] = json!(web.and_then(|web| web.notary_key));
     json["photos"] = photos.iter().map(photo).collect();

@@ -35,7 +35,7 @@ pub async fn wait(mut following: Following, save: Option<&Path>, settings: &Sett
 /// Succeeds only with approved evidence that passes here too.
 pub fn show(report: &Report, save: Option<&Path>, settings: &Settings, output: Output) -> Outcome {
     // Files cannot be shown on a terminal, so without a folder they go into the home.
-    let has_files = report.answer.versions.iter().any(|version| !version.found.evidence.files.is_empty());
+    let has_files = report.answer.versions.iter().any(|version| version.found.has_files());
     let folder = save.map(Path::to_owned).or(has_files.then(|| settings.home.join("evidence")));
     let (shown, failure) = match folder.map(|folder| Shown::saved(&report.answer, report.query_id, &folder)) {
         Some(Ok(shown)) => (shown, None),

@@ -16,14 +16,15 @@ pub fn save(found: &Examination, name: &str, folder: &Path) -> Result<Vec<PathBu
     let presentation = evidence.presentation.as_deref().map(|bytes| ("presentation.tlsn".to_owned(), bytes));
     let files =
         (1..).zip(&evidence.files).map(|(number, file)| (format!("{number}.{}", file.extension()), &file.bytes[..]));
-    let text = found
-        .body()
-        .or(evidence.notes.as_deref().filter(|_| found.web.is_none()))
-        .map(|text| ("txt".to_owned(), text.as_bytes()));
+    let body = found.proven_body().map(|body| (body.extension().to_owned(), body.bytes()));
+    let notes = match &evidence.notes {
+        Some(notes) if found.web.is_none() => Some(("txt".to_owned(), notes.as_bytes())),
+        _ => None,
+    };
     let write = |(ending, bytes)| {
         let path = folder.join(format!("{name}.{ending}"));
         std::fs::write(&path, bytes).map_err(Failure::file(&path)).map(|()| path)
     };
     prepare(folder)?;
-    presentation.into_iter().chain(files).chain(text).map(write).collect()
+    presentation.into_iter().chain(files).chain(body).chain(notes).map(write).collect()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use earnest_evidence::photo::{self, PhotoClaim};
 use earnest_evidence::tlsn::{self, NotaryKey};
-use earnest_evidence::{Failure as Shortfall, WebClaim};
+use earnest_evidence::{Body, Failure as Shortfall, WebClaim};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -45,6 +45,7 @@ struct Checked {
     failures: Vec<Shortfall>,
     /// Only those of its kind of file.
     fields: Value,
+    body: Option<Body>,
     facts: Vec<String>,
 }
 
@@ -53,7 +54,7 @@ impl Arguments {
         let time = self.since.map(|since| since..=(nostr::Timestamp::now() + settings.timing().skew).as_secs());
         let bytes = input::read_bytes(&self.file, MAX_FILE)?;
         // The flags come before the file, so that nothing that was asked for goes unchecked.
-        let Checked { valid, failures, fields, facts } =
+        let Checked { valid, failures, fields, body, facts } =
             match (self.url.is_some() || !self.notary_key.is_empty() || self.question.is_given(), self.near.area()) {
                 (true, Some(_)) => {
                     return Err(Failure::usage(
@@ -72,9 +73,10 @@ impl Arguments {
             };
         let accepted = valid && failures.is_empty();
         let mut json = json!({ "valid": valid, "accepted": accepted, "failures": evidence_views::codes(&failures), "reasons": evidence_views::reasons(&failures) });
-        for name in ["notary_key", "server_name", "request", "time", "body", "gps", "distance_km", "signer"] {
+        for name in ["notary_key", "server_name", "request", "time", "gps", "distance_km", "signer"] {
             json[name] = fields[name].clone();
         }
+        evidence_views::add_body(&mut json, body.as_ref());
         output.show(json, || {
             let verdict = match (valid, accepted) {
                 (_, true) => "Accepted.",
@@ -97,6 +99,7 @@ impl Arguments {
             PhotoClaim { area: self.near.area(), time, challenge: self.challenge }.check(file, &settings.trust_list()?);
         Ok(Checked {
             fields: json!({ "time": found.time, "gps": found.gps, "distance_km": found.distance_km, "signer": found.signer }),
+            body: None,
             facts: Vec::from_iter(
                 found.valid.then(|| format!("It says that it was {}.", evidence_views::photo(&found))),
             ),
@@ -130,10 +133,11 @@ impl Arguments {
             found.time.map(|time| format!("Time     {}", output::utc(time))),
             found.notary_key.map(|key| format!("Notary   {key}")),
             // A body that is not proven is not put where it could be taken for one that is.
-            found.body.as_ref().filter(|_| found.accepted()).map(|body| format!("\n{body}")),
+            found.body.as_ref().filter(|_| found.accepted()).map(|body| format!("\n{}", evidence_views::body(body))),
         ];
         Ok(Checked {
-            fields: json!({ "notary_key": found.notary_key, "server_name": found.server_name, "request": found.request, "time": found.time, "body": found.body }),
+            fields: json!({ "notary_key": found.notary_key, "server_name": found.server_name, "request": found.request, "time": found.time }),
+            body: found.body,
             facts: facts.into_iter().flatten().collect(),
             valid: found.valid,
             failures: found.failures,

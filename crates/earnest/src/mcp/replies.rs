@@ -1,7 +1,7 @@
 //! The tools' answers. Any text that a stranger could have written is under `untrusted`, and nowhere else.
 
 use earnest_directory::Entry;
-use earnest_evidence::Examination;
+use earnest_evidence::{Body, Examination};
 use earnest_node::{Funds, ListedOracle, Narrate, Report, Summary};
 use earnest_wallet::{Balance, CurrencyUnit, MintUrl, Received};
 use nostr::PublicKey;
@@ -104,6 +104,9 @@ pub fn bounty(report: &Report, budget_left: u64) -> Value {
         json!({
             "body_is_cut_short": body.as_deref() != found.body(),
             "body": body,
+            "body_size": found.proven_body().map(|body| body.bytes().len()),
+            "body_type": found.proven_body().and_then(Body::media_type),
+            "body_sha256": found.proven_body().map(Body::sha256),
             "notes": found.evidence.notes,
             "photos": photos.collect::<Vec<_>>(),
             "files": found.evidence.files.len(),

@@ -42,7 +42,7 @@ fn a_damaged_presentation_proves_nothing_new() {
     assert!(session.claim.check(&file, &session.roots).accepted());
     fuzz(3000, |rng| {
         let findings = session.claim.check(&garble::bytes(&file, rng), &session.roots);
-        assert!(!findings.accepted() || findings.body.as_deref() == Some(BODY));
+        assert!(!findings.accepted() || findings.body.unwrap().text() == Some(BODY));
         tlsn::unwrap_text(&garble::text(&json!({ "data": hex::encode(&file[..40]) }).to_string(), rng));
     });
 }
@@ -64,7 +64,7 @@ fn a_transcript_is_accepted_only_if_it_is_whole_and_for_the_page() {
             .filter(|range| !range.is_empty() && rng.gen_bool(0.3));
         let findings = claim.check(&session.presentation(&sent, &received, hidden.as_slice()), &session.roots);
         if findings.accepted() {
-            assert!(sent.starts_with(b"GET /price HTTP/1.") && findings.body.unwrap().contains("tea"));
+            assert!(sent.starts_with(b"GET /price HTTP/1.") && findings.body.unwrap().text().unwrap().contains("tea"));
             assert!(
                 http::check_framing(&received).is_ok() && http::check_framing(&received[..received.len() - 1]).is_err()
             );

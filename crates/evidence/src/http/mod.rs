@@ -1,9 +1,12 @@
 //! Reads one HTTP/1.1 exchange from a transcript, and refuses each way in which hidden bytes could change its meaning.
 
+mod body;
 mod head;
 mod request;
 mod response;
+mod text;
 
+pub use body::Body;
 pub(crate) use request::{MISLEADING_HEADERS, Request};
 pub(crate) use response::Response;
 pub use response::check_framing;

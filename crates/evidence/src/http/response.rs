@@ -2,8 +2,8 @@
 
 use std::io::Read;
 
-use super::MAX_BODY;
 use super::head::{MAX_HEADERS, Masked, content_length, values};
+use super::{Body, MAX_BODY};
 use crate::Failure;
 use crate::tlsn::Revealed;
 
@@ -13,8 +13,7 @@ const MAX_INTERIM_RESPONSES: usize = 8;
 /// Exactly one whole response, of which only cookie values are hidden.
 pub struct Response {
     pub status: u16,
-    /// Without chunking and compression.
-    pub body: Vec<u8>,
+    pub body: Body,
 }
 
 struct Framed<'a> {
@@ -36,7 +35,10 @@ impl Response {
         if !framed.rest.is_empty() {
             return Err(Failure::ExtraResponse);
         }
-        Ok(Self { status: framed.status, body: decompress(&framed.body.concat(), &framed.headers)? })
+        let bytes = decompress(&framed.body.concat(), &framed.headers)?;
+        // Of several `Content-Type` headers, browsers obey the last.
+        let content_type = values(&framed.headers, "content-type").pop().map(String::from_utf8_lossy);
+        Ok(Self { status: framed.status, body: Body::new(bytes, content_type.as_deref()) })
     }
 }
 
@@ -105,7 +107,9 @@ fn decompress(body: &[u8], headers: &[httparse::Header<'_>]) -> Result<Vec<u8>, 
         b"gzip" | b"x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(body)),
         b"deflate" => Box::new(flate2::read::ZlibDecoder::new(body)),
         _ => {
-            return Err(Failure::MalformedResponse("it is compressed with something other than gzip or deflate".into()));
+            return Err(Failure::MalformedResponse(
+                "it is compressed with something other than gzip or deflate".into(),
+            ));
         }
     };
     let mut plain = Vec::new();
@@ -124,7 +128,7 @@ mod tests {
 
     fn body_of(received: &str) -> Result<String, &'static str> {
         let response = Response::read(&Revealed::sketch(received.replace('|', "\r\n")));
-        response.map(|response| String::from_utf8(response.body).unwrap()).map_err(|failure| failure.code())
+        response.map(|response| response.body.text().unwrap().to_owned()).map_err(|failure| failure.code())
     }
 
     #[test]

@@ -96,11 +96,22 @@ fn as_code(text: String) -> String {
 async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Examination) -> Result<Answer, Error> {
     let failed = |why: &dyn std::fmt::Display| Error::Delayed(format!("the judge's command {why}"));
     let no_files = |error: std::io::Error| failed(&format!("cannot be handed the files: {error}"));
-    let (folder, mut files) = (tempfile::tempdir().map_err(no_files)?, Vec::new());
+    let folder = tempfile::tempdir().map_err(no_files)?;
+    let mut files = Vec::new();
+    let mut hand_over = |name: String, media_type: &str, bytes: &[u8]| -> Result<(), Error> {
+        let path = folder.path().join(name);
+        std::io::Write::write_all(&mut earnest_store::open_private_file(&path)?, bytes).map_err(no_files)?;
+        files.push(json!({ "path": path.to_string_lossy(), "mime_type": media_type }));
+        Ok(())
+    };
     for (number, file) in (1..).zip(&found.evidence.files) {
-        let path = folder.path().join(format!("{number}.{}", file.extension()));
-        std::io::Write::write_all(&mut earnest_store::open_private_file(&path)?, &file.bytes).map_err(no_files)?;
-        files.push(json!({ "path": path.to_string_lossy(), "mime_type": file.media_type }));
+        hand_over(format!("{number}.{}", file.extension()), &file.media_type, &file.bytes)?;
+    }
+    if let Some(body) = found.proven_body()
+        && body.text().is_none()
+    {
+        let media_type = body.media_type().unwrap_or("application/octet-stream");
+        hand_over(format!("body.{}", body.extension()), media_type, body.bytes())?;
     }
     let question = json!({
         "version": 1,

@@ -1,6 +1,6 @@
 //! All that a home knows of one bounty, in whichever roles it has there.
 
-use earnest_evidence::{Check, Place};
+use earnest_evidence::{Body, Check, Examination, Place};
 use earnest_node::{Answer, Error, Moment, Narrate, Node, Report, Summary, Version};
 use earnest_protocol::QueryId;
 use earnest_protocol::message::{EscrowType, Factor, JobKind, Terms, Visibility};
@@ -68,8 +68,11 @@ pub struct Bounty {
     refund_at: Option<u64>,
     votes: Vec<Vote>,
     warnings: Vec<String>,
-    /// What the site said, if enough Oracles agree on that and it passes the checks here. It is the site's text.
+    /// What the site said, if enough Oracles agree on that and it passes the checks here. It is the site's text,
+    /// and null if the site sent something else, such as an image.
     body: Option<String>,
+    #[serde(flatten)]
+    body_facts: BodyFacts,
     /// Whether the evidence of enough Oracles passes the checks here.
     accepted: bool,
     differs: bool,
@@ -78,6 +81,26 @@ pub struct Bounty {
     hired: Option<Hired>,
     /// While it waits for this home's verdict.
     decide_by: Option<u64>,
+}
+
+/// What describes a proven body, whether or not it is text. Its bytes are the last of the evidence's `files`.
+#[derive(Serialize, JsonSchema)]
+struct BodyFacts {
+    /// In bytes.
+    body_size: Option<usize>,
+    /// The media type that the site gave it.
+    body_type: Option<String>,
+    body_sha256: Option<String>,
+}
+
+impl BodyFacts {
+    fn of(body: Option<&Body>) -> Self {
+        Self {
+            body_size: body.map(|body| body.bytes().len()),
+            body_type: body.and_then(Body::media_type).map(str::to_owned),
+            body_sha256: body.map(Body::sha256),
+        }
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -104,6 +127,8 @@ struct Evidence {
     checks: Vec<Check>,
     /// Only if it is accepted and not the agreed `body`.
     other_body: Option<String>,
+    #[serde(flatten)]
+    body_facts: BodyFacts,
     time: Option<u64>,
     notary_key: Option<String>,
     /// The Worker's words.
@@ -133,21 +158,25 @@ pub struct Download<'a> {
     pub image_type: Option<&'static str>,
 }
 
+/// The attachments, then the presentation, then the exact bytes of the body that it proves.
 pub fn downloads(id: QueryId, version: &Version) -> Vec<Download<'_>> {
-    let (evidence, id) = (&version.found.evidence, id.to_string());
-    let files = (1..).zip(&evidence.files).map(|(number, file)| Download {
-        name: format!("{id:.8}.{number}.{}", file.extension()),
-        bytes: &file.bytes,
-        image_type: earnest_evidence::photo::media_type(&file.bytes).filter(|media_type| *media_type != "image/heic"),
-    });
-    let presentation = evidence.presentation.iter();
-    files
-        .chain(presentation.map(|bytes| Download {
-            name: format!("{id:.8}.presentation.tlsn"),
-            bytes,
-            image_type: None,
-        }))
-        .collect()
+    let evidence = &version.found.evidence;
+    let download = |ending: &str, bytes| Download {
+        name: format!("{id:.8}.{ending}"),
+        bytes,
+        image_type: earnest_evidence::photo::media_type(bytes).filter(|media_type| *media_type != "image/heic"),
+    };
+    let mut downloads = Vec::new();
+    for (number, file) in (1..).zip(&evidence.files) {
+        downloads.push(download(&format!("{number}.{}", file.extension()), &file.bytes));
+    }
+    if let Some(presentation) = &evidence.presentation {
+        downloads.push(Download { image_type: None, ..download("presentation.tlsn", presentation) });
+    }
+    if let Some(body) = version.found.proven_body() {
+        downloads.push(download(body.extension(), body.bytes()));
+    }
+    downloads
 }
 
 /// `None` if this home does not have that role in the query, or not at that stage.
@@ -193,6 +222,7 @@ impl Bounty {
             votes: votes.into_iter().map(vote).collect(),
             warnings,
             body: answer.proven().and_then(|found| found.body()).map(str::to_owned),
+            body_facts: BodyFacts::of(answer.proven().and_then(Examination::proven_body)),
             accepted: answer.is_accepted(),
             differs: answer.differs(),
             evidence: (0..answer.versions.len()).map(|place| Evidence::of(id, &answer, place)).collect(),
@@ -229,6 +259,7 @@ impl Evidence {
             agreed,
             checks: version.checks.clone(),
             other_body: found.body().filter(|_| !agreed).map(str::to_owned),
+            body_facts: BodyFacts::of(found.proven_body()),
             time: found.web.as_ref().and_then(|web| web.time),
             notary_key: found.web.as_ref().and_then(|web| Some(web.notary_key?.to_string())),
             notes: found.evidence.notes.clone(),
