@@ -1,9 +1,9 @@
-//! `proof verify` on files that we did not write.
+//! `proof verify` on presentations that are broken, misleading or not ours.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use earnest_sandbox::Sandbox;
+use earnest_sandbox::{MadeUpSession, Sandbox};
 use serde_json::{Value, json};
 
 use crate::home::*;
@@ -46,5 +46,31 @@ async fn each_sample_presentation_gives_its_verdict() -> Result<()> {
         accepted.extend((status == 0).then(|| name[..2].to_owned()));
     }
     assert_eq!(accepted, ["01", "02", "03", "05", "07", "08", "09", "10", "11", "12", "13", "14"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_hidden_header_value_cannot_carry_another_body() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let session = MadeUpSession::new()?;
+    let root = sandbox.path("root.pem");
+    std::fs::write(&root, &session.root_pem)?;
+    let home = Home::empty(&sandbox, "none").with("EARNEST_CA", &root.to_string_lossy());
+    let notary = session.claim.notary_keys[0].to_string();
+
+    // The site reads the body `q=gold` in each, and a verifier sees `q=milk` or none.
+    for (length, hidden, body) in
+        [("Content-Length: 6\r\n", "a\r\n\r\nq=gold", "q=milk"), ("", "a\r\nContent-Length: 6\r\n\r\nq=gold", "")]
+    {
+        let before = format!("POST /price HTTP/1.1\r\nHost: shop.test\r\n{length}Cookie: ");
+        let sent = format!("{before}{hidden}\r\n\r\n{body}");
+        let received = b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n2650";
+        let hidden = before.len()..before.len() + hidden.len();
+        let presentation = session.presentation(sent.as_bytes(), received, &[hidden]);
+        let claim = ["--url", "https://shop.test/price", "--post", body, "--notary-key", &notary];
+        let shown =
+            home.run_with_input(&[&["proof", "verify", "-", "--json"], &claim[..]].concat(), &presentation).await?;
+        assert_eq!(serde_json::from_str::<Value>(&shown.stdout)?["failures"], json!(["hidden_request"]));
+    }
     Ok(())
 }

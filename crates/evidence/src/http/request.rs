@@ -21,7 +21,8 @@ pub const MISLEADING_HEADERS: [&str; 13] = [
     "X-Rewrite-URL",
 ];
 
-/// Exactly one request, of which only header values after `Host` and the challenge are hidden.
+/// Exactly one request, of which only header values after `Host` and the challenge are hidden, and none if it can
+/// have a body.
 pub struct Request {
     method: String,
     path_and_query: String,
@@ -51,6 +52,12 @@ impl Request {
         }
 
         let body = &masked.bytes[head_len..];
+        // A hidden value can hold a length, the end of the head and a body, which the server reads in place of the one
+        // that is shown. So an empty body is no safer, under any method for which a server reads one.
+        let can_have_a_body = !body.is_empty() || !matches!(method, "GET" | "HEAD");
+        if can_have_a_body && !masked.hidden.is_empty() {
+            return Err(Failure::HiddenRequest("bytes that could hold another body".into()));
+        }
         if content_length(headers).map_err(|why| Failure::MalformedRequest(why.into()))?.unwrap_or(0) != body.len() {
             return Err(Failure::MalformedRequest("what follows its head is not its body".into()));
         }
@@ -182,6 +189,8 @@ mod tests {
             ("GET /price?of=tea HTTP/1.1|Host: shop.test|#####: 1||", "hidden_request"),
             ("GET /price?of=tea HTTP/1.1|Host: shop.test|##########||", "hidden_request"),
             ("GET /price?of=tea HTTP/1.1|Host: shop.test|Content-Length: 2||##", "hidden_request"),
+            ("GET /price?of=tea HTTP/1.1|Host: shop.test|Content-Length: 1|Cookie: ##||a", "hidden_request"),
+            ("POST /price?of=tea HTTP/1.1|Host: shop.test|Cookie: ##||", "hidden_request"),
         ] {
             assert_eq!(failures(sent), [code], "{sent}");
         }

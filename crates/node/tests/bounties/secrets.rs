@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use earnest_evidence::{Condition, Evidence, Method, Target};
+use earnest_evidence::{Condition, Evidence, Target};
 use earnest_node::{OracleOptions, WorkerOptions};
 use earnest_protocol::message::{MessageType, Refusal, RefusalCode, Request, Sealed};
 use earnest_protocol::requester::{Ask, Ending, Page};
@@ -13,16 +13,14 @@ use nostr::JsonUtil;
 use crate::cast::*;
 
 const PATH: &str = "/account/private-7731";
-const BODY: &str = "statement=of-december";
 
 fn private_ask(cast: &Cast, path: &str, prover: &StandInProver) -> Result<Ask> {
-    let (method, body) = if path == PATH { (Method::Post, BODY) } else { (Method::Get, "") };
     let conditions = Vec::from_iter((path == PATH).then(|| Condition::from_expectation("balance=4211").unwrap()));
     let page = Page {
         is_private: true,
         notary_keys: vec![prover.notary_key],
         credentials: format!("Authorization: {}", Site::AUTHORIZATION).parse()?,
-        ..Page::public(Target::new(cast.sandbox.site.page(path), method, body.into())?, conditions)
+        ..Page::public(Target::get(cast.sandbox.site.page(path))?, conditions)
     };
     Ok(Ask { invited: vec![cast.worker.public_key()], ..cast.ask_for(page.into()) })
 }
@@ -91,7 +89,6 @@ async fn invariant_09_and_invariant_10_private_bounties_are_paid_and_nobody_else
 
     let texts = [
         PATH,
-        BODY,
         "/large/77031",
         "sandbox-token",
         "$.balance",
