@@ -56,7 +56,7 @@ fn refuted_by(failure: &Failure) -> String {
         ConditionUnmet(condition) => return condition_is_met(condition),
         NotAnImage | BrokenImage | ImageTooLarge | NoManifest | RemoteManifest => MANIFEST,
         InvalidManifest(_) | PictureNotCovered => MANIFEST,
-        UntrustedSigner => SIGNER,
+        UntrustedSigner | UnknownCamera => SIGNER,
         Generated | NotACapture => CAPTURE,
         NoSignedPlace | MockedLocation | TooFar { .. } => PLACE,
         OutOfTime(_) | NoSignedTime => TIME,

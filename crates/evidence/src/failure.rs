@@ -78,6 +78,8 @@ pub enum Failure {
     PictureNotCovered,
     #[error("its signer is not on the trust list")]
     UntrustedSigner,
+    #[error("its signer is not known to be a camera, and so may sign any place and time that it is handed")]
+    UnknownCamera,
     #[error("its manifest says that it was generated")]
     Generated,
     #[error("it is not a camera's own unedited capture, so its place and time prove nothing")]

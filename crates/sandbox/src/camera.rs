@@ -34,6 +34,11 @@ pub struct Shot {
     /// What was done to it after its making, as C2PA actions.
     pub edits: Vec<&'static str>,
     pub title: String,
+    /// Whether it lists its actions at all. Cameras of the time of version 1 claims list none.
+    pub has_actions: bool,
+    /// The labels of the assertions that the signer was handed, and does not vouch for.
+    pub gathered: Vec<&'static str>,
+    pub claim_version: u8,
 }
 
 impl Shot {
@@ -47,6 +52,9 @@ impl Shot {
             source: "digitalCapture",
             edits: Vec::new(),
             title: "photo.jpg".into(),
+            has_actions: true,
+            gathered: Vec::new(),
+            claim_version: 2,
         }
     }
 
@@ -65,26 +73,35 @@ impl Shot {
         let edits = self.edits.iter().map(|action| json!({ "action": action }));
         let actions: Vec<_> =
             [json!({ "action": "c2pa.created", "digitalSourceType": source })].into_iter().chain(edits).collect();
+        let assertion = |label: &str, kind: &str, data: Value| json!({ "label": label, "kind": kind, "data": data, "created": !self.gathered.contains(&label) });
+        let mut assertions = vec![assertion("c2pa.metadata", "Json", metadata)];
+        if self.has_actions {
+            assertions.insert(0, assertion("c2pa.actions", "Cbor", json!({ "actions": actions })));
+        }
         json!({
             "title": self.title,
+            "claim_version": self.claim_version,
             "claim_generator_info": [{ "name": "Earnest sandbox camera" }],
-            "assertions": [
-                { "label": "c2pa.actions", "data": { "actions": actions }, "created": true },
-                { "label": "c2pa.metadata", "data": metadata, "kind": "Json", "created": true },
-            ],
+            "assertions": assertions,
         })
     }
 }
 
 impl Camera {
     pub fn new() -> Result<Self> {
-        let named = |name: &str| {
+        Self::named("Earnest sandbox camera", "Earnest sandbox camera")
+    }
+
+    /// A signer whose certificate has this organisation and common name, as those of real products do.
+    pub fn named(organisation: &str, product: &str) -> Result<Self> {
+        let subject = |common_name: &str| {
             let mut certificate = CertificateParams::default();
-            certificate.distinguished_name.push(DnType::CommonName, name);
-            certificate.distinguished_name.push(DnType::OrganizationName, name);
+            certificate.distinguished_name.push(DnType::CommonName, common_name);
+            certificate.distinguished_name.push(DnType::OrganizationName, organisation);
             certificate
         };
-        let (mut root, mut leaf) = (named("Earnest sandbox camera root"), named("Earnest sandbox camera"));
+        let mut root = subject("Earnest sandbox camera root");
+        let mut leaf = subject(product);
         (root.is_ca, root.key_usages) = (IsCa::Ca(BasicConstraints::Unconstrained), vec![KeyUsagePurpose::KeyCertSign]);
         (leaf.is_ca, leaf.key_usages) = (IsCa::ExplicitNoCa, vec![KeyUsagePurpose::DigitalSignature]);
         (leaf.extended_key_usages, leaf.use_authority_key_identifier_extension) =
@@ -100,8 +117,13 @@ impl Camera {
         })
     }
 
+    /// The root, and the camera's own certificate, which says that this signer is a camera.
+    pub fn trust_list_pem(&self) -> String {
+        format!("{}{}", self.root_pem, self.certificate_pem)
+    }
+
     pub fn trust_list(&self) -> Result<TrustList> {
-        Ok(TrustList::from_pem(&self.root_pem)?)
+        Ok(TrustList::from_pem(&self.trust_list_pem())?)
     }
 
     /// A JPEG of noise, so that no two are alike.

@@ -50,7 +50,7 @@ impl Sandbox {
             folder: tempfile::Builder::new().prefix("earnest-sandbox-").tempdir()?,
         };
         std::fs::write(sandbox.ca_file(), &sandbox.site.root_pem)?;
-        std::fs::write(sandbox.trust_list_file(), &sandbox.camera.root_pem)?;
+        std::fs::write(sandbox.trust_list_file(), sandbox.camera.trust_list_pem())?;
         Ok(sandbox)
     }
 

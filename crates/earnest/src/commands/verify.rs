@@ -153,6 +153,9 @@ pub fn advice(failure: &Shortfall) -> &'static str {
         Shortfall::UntrustedSigner => {
             "\n    Name a list with --trust-list, or get the official one with `earnest proof fetch-trust-list`."
         }
+        Shortfall::UnknownCamera => {
+            "\n    If you know that it is one, put the signer's own certificate on a list named with --trust-list."
+        }
         _ => "",
     }
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use earnest_sandbox::{Fault, FaultProxy, Sandbox, Shot};
-use serde_json::json;
+use earnest_sandbox::{Camera, Fault, FaultProxy, Sandbox, Shot};
+use serde_json::{Value, json};
 
 use crate::home::*;
 
@@ -105,11 +105,57 @@ async fn a_fetched_trust_list_becomes_the_default_and_a_bad_one_never_replaces_i
     };
     assert_eq!(verify().await?, 1);
 
-    let as_saved_on_windows = format!("\u{feff}Subject: a camera\n{}", sandbox.camera.root_pem).replace('\n', "\r\n");
+    let as_saved_on_windows =
+        format!("\u{feff}Subject: a camera\n{}", sandbox.camera.trust_list_pem()).replace('\n', "\r\n");
     for (list, status) in [(as_saved_on_windows, 0), ("<html>".into(), 1)] {
         server.set_rule(move |_| Fault::Answer(200, list.clone()));
         assert_eq!(home.run(&["proof", "fetch-trust-list", "--from", server.url.as_str()]).await?.status, status);
         assert_eq!(verify().await?, 0);
     }
+    Ok(())
+}
+
+/// The failures of a shot under a list that, like the official one, holds the signer's root alone.
+async fn failures_under_its_root(home: &Home, camera: &Camera, shot: &Shot, asked: &[&str]) -> Result<Value> {
+    std::fs::create_dir_all(&home.path)?;
+    std::fs::write(home.path.join("trust-list.pem"), &camera.root_pem)?;
+    let verify = [&["proof", "verify", "-", "--json"], asked].concat();
+    let shown = home.run_with_input(&verify, &camera.take(shot)?).await?;
+    Ok(serde_json::from_str::<Value>(&shown.stdout)?["failures"].take())
+}
+
+#[tokio::test]
+async fn a_place_or_a_time_counts_only_as_a_cameras_own_word_on_its_own_capture() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let home = Home::empty(&sandbox, "h").with("EARNEST_TRUST_LIST", "");
+    let phone = Camera::named("Google LLC", "Pixel Camera")?;
+    let service = Camera::named("Google LLC", "Google Media Processing Services")?;
+    let impostor = Camera::named("Somebody else", "Pixel Camera")?;
+    let early_camera = Camera::named("Truepic", "Truepic Lens SDK v1.1.3 in a camera")?;
+    let honest = Shot::at("53.5,10".parse()?);
+    let gathering = |label| Shot { gathered: vec![label], ..honest.clone() };
+    let without_actions = Shot { claim_version: 1, has_actions: false, ..honest.clone() };
+    let place = ["--near", "53.5,10", "--within", "1"];
+    let time = ["--since", "0"];
+
+    let cases: [(&Camera, &Shot, &[&str], &[&str]); 12] = [
+        (&phone, &honest, &place, &[]),
+        (&phone, &honest, &time, &[]),
+        (&service, &honest, &[], &[]),
+        (&service, &honest, &place, &["unknown_camera"]),
+        (&service, &honest, &time, &["unknown_camera"]),
+        (&impostor, &honest, &place, &["unknown_camera"]),
+        (&phone, &gathering("c2pa.metadata"), &place, &["no_signed_place"]),
+        (&phone, &gathering("c2pa.metadata"), &time, &["no_signed_time"]),
+        (&phone, &gathering("c2pa.actions"), &place, &["not_a_capture"]),
+        (&phone, &Shot { source: "algorithmicallyEnhanced", ..honest.clone() }, &place, &["not_a_capture"]),
+        (&phone, &without_actions, &place, &["not_a_capture"]),
+        (&early_camera, &without_actions, &place, &[]),
+    ];
+    let mut found = Vec::new();
+    for (camera, shot, asked, _) in cases {
+        found.push(failures_under_its_root(&home, camera, shot, asked).await?);
+    }
+    assert_eq!(json!(found).to_string(), json!(cases.map(|(.., expected)| expected)).to_string());
     Ok(())
 }

@@ -3,7 +3,6 @@
 
 use std::ops::Range;
 
-use c2pa::Reader;
 use serde_json::Value;
 
 const START_OF_IMAGE: [u8; 2] = [0xff, 0xd8];
@@ -11,11 +10,9 @@ const START_OF_SCAN: u8 = 0xda;
 /// Tables and the like, before the first scan. Each is compared with every exclusion.
 const MAX_PICTURE_PARTS: usize = 64;
 
-pub fn covers_the_picture(reader: &Reader, file: &[u8]) -> bool {
-    let Ok(report) = serde_json::from_str::<Value>(&reader.detailed_json()) else { return false };
-    // The active manifest's alone: an ingredient's hash is about another file.
-    let Some(active) = reader.active_label() else { return false };
-    let assertions = report["manifests"][active]["assertion_store"].as_object().into_iter().flatten();
+/// `report` is the active manifest's alone: an ingredient's hash is about another file.
+pub fn covers_the_picture(report: &Value, file: &[u8]) -> bool {
+    let assertions = report["assertion_store"].as_object().into_iter().flatten();
     let hashes: Vec<_> = assertions.filter(|(label, _)| label.starts_with("c2pa.hash.")).collect();
     let [(label, hash)] = hashes[..] else { return false };
     if !label.starts_with("c2pa.hash.data") {

@@ -1,5 +1,6 @@
-//! Photos with C2PA manifests. Anyone can sign one, so only what a trusted signer says of its own capture counts.
+//! Photos with C2PA manifests. Anyone can sign one, so only what a trusted camera says of its own capture counts.
 
+mod cameras;
 mod coverage;
 mod image;
 mod statements;
@@ -12,6 +13,7 @@ use c2pa::{Context, Reader, ValidationState};
 pub(crate) use image::MAX_MEGAPIXELS;
 pub use image::{MAX_BYTES, media_type};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use statements::Statements;
 pub use trust::{BadTrustList, TrustList};
 
@@ -49,18 +51,19 @@ impl PhotoFindings {
 impl PhotoClaim {
     pub fn check(&self, file: &[u8], trusted: &TrustList) -> PhotoFindings {
         match read(file, trusted) {
-            Ok(reader) => self.check_statements(Statements::of(&reader), reader.validation_state()),
+            Ok(statements) => self.check_statements(statements),
             Err(failure) => PhotoFindings { failures: vec![failure], ..PhotoFindings::default() },
         }
     }
 
-    fn check_statements(&self, signed: Statements, state: ValidationState) -> PhotoFindings {
+    fn check_statements(&self, signed: Statements) -> PhotoFindings {
         let (gps, time) = (signed.places.first().copied(), signed.time());
         let distance_km =
             self.area.and_then(|area| signed.places.iter().map(|place| place.km_to(area.centre)).reduce(f64::max));
         let is_about_the_capture = self.area.is_some() || self.time.is_some() || self.challenge.is_some();
         let failures = [
-            (state != ValidationState::Trusted).then_some(Failure::UntrustedSigner),
+            (!signed.is_trusted).then_some(Failure::UntrustedSigner),
+            (is_about_the_capture && signed.is_trusted && !signed.is_by_a_camera).then_some(Failure::UnknownCamera),
             signed.is_generated.then_some(Failure::Generated),
             (is_about_the_capture && !signed.is_capture && !signed.is_generated).then_some(Failure::NotACapture),
             self.area.and_then(|area| match distance_km {
@@ -81,8 +84,8 @@ impl PhotoClaim {
     }
 }
 
-/// A manifest that is sound and covers the picture, whoever signed it.
-fn read(file: &[u8], trusted: &TrustList) -> Result<Reader, Failure> {
+/// What a manifest says that is sound and covers the picture, whoever signed it.
+fn read(file: &[u8], trusted: &TrustList) -> Result<Statements, Failure> {
     let media_type = image::check(file)?;
     let context = Context::new().with_settings(trusted.settings());
     let reader = context.and_then(|context| Reader::from_context(context).with_stream(media_type, Cursor::new(file)));
@@ -96,7 +99,18 @@ fn read(file: &[u8], trusted: &TrustList) -> Result<Reader, Failure> {
         let mut faults = codes.filter(|code| *code != c2pa::validation_status::SIGNING_CREDENTIAL_UNTRUSTED);
         return Err(Failure::InvalidManifest(faults.next().unwrap_or("unsigned").to_owned()));
     }
-    if coverage::covers_the_picture(&reader, file) { Ok(reader) } else { Err(Failure::PictureNotCovered) }
+    let report = active_report(&reader).unwrap_or_default();
+    if !coverage::covers_the_picture(&report, file) {
+        return Err(Failure::PictureNotCovered);
+    }
+    Ok(Statements::of(&reader, &report, trusted))
+}
+
+/// The active manifest's `claim` and `assertion_store`. The library's typed view leaves out the hashes, and does not
+/// say whether a metadata assertion was created or gathered.
+fn active_report(reader: &Reader) -> Option<Value> {
+    let mut all: Value = serde_json::from_str(&reader.detailed_json()).ok()?;
+    Some(all.get_mut("manifests")?.get_mut(reader.active_label()?)?.take())
 }
 
 #[cfg(test)]

@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 
-use c2pa::{Manifest, Reader};
+use c2pa::{Manifest, Reader, ValidationState};
 use chrono::DateTime;
 use serde_json::Value;
 
+use super::TrustList;
+use super::cameras::KnownCamera;
 use crate::Place;
 use crate::place::degrees;
 
 /// Not `cawg.metadata`, which is the author's word rather than the camera's.
 const METADATA: [&str; 3] = ["stds.exif", "stds.metadata", "c2pa.metadata"];
+const ACTIONS: [&str; 1] = ["c2pa.actions"];
 const CAPTURED: [&str; 3] = ["digitalcapture", "computationalcapture", "compositecapture"];
 const GENERATED: [&str; 8] = [
     "trainedalgorithmicmedia",
@@ -29,10 +32,15 @@ const CAMERA_ACTIONS: [&str; 6] =
 #[derive(Default)]
 pub struct Statements {
     pub signer: Option<String>,
+    pub is_trusted: bool,
+    /// The signer is a known camera, or the user has put its own certificate on the trust list.
+    pub is_by_a_camera: bool,
     /// In this manifest or in any that it was made from.
     pub is_generated: bool,
-    /// Not made from another file, and not edited. An editor signs whatever place and time it is handed.
+    /// The signer says that a camera created it, and it is neither edited nor made from another file. An editor signs
+    /// whatever place and time it is handed.
     pub is_capture: bool,
+    /// These and the times are from the assertions that the signer made itself.
     pub places: Vec<Place>,
     pub is_mocked: bool,
     /// Of the capture and of the location fix.
@@ -51,25 +59,55 @@ impl Statements {
         self.times.iter().chain(&self.stamped_at).min().copied().filter(|_| !self.times.is_empty())
     }
 
-    pub fn of(reader: &Reader) -> Self {
+    /// What counts for a photo is read from the signer's own assertions, and what counts against it from all.
+    pub fn of(reader: &Reader, report: &Value, trusted: &TrustList) -> Self {
         let Some(manifest) = reader.active_manifest() else { return Self::default() };
-        let metadata: Vec<_> = assertions(manifest, &METADATA).map(Fields::of).collect();
-        let actions: Vec<_> = actions(manifest).map(Fields::of).collect();
+        let own_metadata: Vec<_> = own_assertions(report, &METADATA).map(Fields::of).collect();
+        let own_actions: Vec<_> = own_assertions(report, &ACTIONS).flat_map(listed_actions).map(Fields::of).collect();
+
+        let organisation = manifest.issuer().unwrap_or_default();
+        let camera = KnownCamera::named(&organisation, &manifest.common_name().unwrap_or_default());
+        let is_named = manifest.signature_info().is_some_and(|info| trusted.names_the_signer(info.cert_chain()));
+        let may_omit_actions = camera == Some(KnownCamera::Early) && manifest.claim_version() == Some(1);
+        let is_created_by_a_camera = may_omit_actions || own_actions.iter().any(Fields::is_creation_by_a_camera);
+
+        let mut all_metadata = assertions(manifest, &METADATA).map(Fields::of);
         let everything = manifest.assertions().iter().filter_map(|assertion| Some(assertion.value().ok()?.to_string()));
         Self {
             signer: manifest.issuer(),
+            is_trusted: reader.validation_state() == ValidationState::Trusted,
+            is_by_a_camera: camera.is_some() || is_named,
             is_generated: reader.iter_manifests().flat_map(source_types).any(|kind| GENERATED.contains(&kind.as_str())),
-            is_capture: manifest.ingredients().is_empty()
-                && actions.iter().all(|action| action.get("action").is_some_and(|name| CAMERA_ACTIONS.contains(&name)))
-                && source_types(manifest)
-                    .all(|kind| CAPTURED.contains(&kind.as_str()) || kind == "algorithmicallyenhanced"),
-            places: metadata.iter().filter_map(Fields::place).collect(),
-            is_mocked: metadata.iter().filter_map(|fields| fields.get("gpsprocessingmethod")).any(says_mocked),
-            times: metadata.iter().chain(&actions).flat_map(Fields::times).collect(),
+            is_capture: is_created_by_a_camera && is_unedited(manifest),
+            places: own_metadata.iter().filter_map(Fields::place).collect(),
+            is_mocked: all_metadata.any(|fields| fields.get("gpsprocessingmethod").is_some_and(says_mocked)),
+            times: own_metadata.iter().chain(&own_actions).flat_map(Fields::times).collect(),
             stamped_at: manifest.time().as_deref().and_then(time),
             text: everything.chain(manifest.title().map(str::to_owned)).collect::<Vec<_>>().join("\n").to_lowercase(),
         }
     }
+}
+
+fn is_unedited(manifest: &Manifest) -> bool {
+    let is_a_cameras = |action: Fields| action.get("action").is_some_and(|name| CAMERA_ACTIONS.contains(&name));
+    manifest.ingredients().is_empty()
+        && actions(manifest).map(Fields::of).all(is_a_cameras)
+        && source_types(manifest).all(|kind| CAPTURED.contains(&kind.as_str()) || kind == "algorithmicallyenhanced")
+}
+
+/// The assertions that the signer made, as opposed to those that it gathered from a user or another program. A claim
+/// of version 1 has a single list, and its signer answers for all of it.
+fn own_assertions<'a>(report: &'a Value, labels: &'a [&str]) -> impl Iterator<Item = &'a Value> {
+    let claim = &report["claim"];
+    let references = claim.get("created_assertions").unwrap_or(&claim["assertions"]);
+    let own_labels = references
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|reference| reference["url"].as_str()?.rsplit('/').next());
+    own_labels
+        .filter(|own| labels.iter().any(|label| own.starts_with(label)))
+        .filter_map(|label| report["assertion_store"].get(label))
 }
 
 fn assertions<'a>(manifest: &'a Manifest, labels: &'a [&str]) -> impl Iterator<Item = &'a Value> {
@@ -80,18 +118,19 @@ fn assertions<'a>(manifest: &'a Manifest, labels: &'a [&str]) -> impl Iterator<I
     wanted.filter_map(|assertion| assertion.value().ok())
 }
 
-/// With their templates, which can hold a source type too.
 fn actions(manifest: &Manifest) -> impl Iterator<Item = &Value> {
-    let lists = assertions(manifest, &["c2pa.actions"]).flat_map(|all| [&all["actions"], &all["templates"]]);
-    lists.filter_map(Value::as_array).flatten()
+    assertions(manifest, &ACTIONS).flat_map(listed_actions)
+}
+
+/// The actions of one assertion, with their templates, which can hold a source type too.
+fn listed_actions(assertion: &Value) -> impl Iterator<Item = &Value> {
+    [&assertion["actions"], &assertion["templates"]].into_iter().filter_map(Value::as_array).flatten()
 }
 
 fn source_types(manifest: &Manifest) -> impl Iterator<Item = String> {
-    let last_word = |fields: Fields| Some(fields.get("digitalsourcetype")?.rsplit('/').next()?.to_lowercase());
     actions(manifest)
         .chain(assertions(manifest, &["stds.", "c2pa.metadata", "cawg.metadata"]))
-        .map(Fields::of)
-        .filter_map(last_word)
+        .filter_map(|assertion| Fields::of(assertion).source_type())
 }
 
 /// ProofMode writes `Provider=gps;IsMock=false`, and `unknown` where Android does not say. EXIF has `MANUAL`.
@@ -118,6 +157,16 @@ impl Fields {
 
     fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
+    }
+
+    /// The last word of the digital source type, in lower case.
+    fn source_type(&self) -> Option<String> {
+        Some(self.get("digitalsourcetype")?.rsplit('/').next()?.to_lowercase())
+    }
+
+    fn is_creation_by_a_camera(&self) -> bool {
+        self.get("action") == Some("c2pa.created")
+            && self.source_type().is_some_and(|kind| CAPTURED.contains(&kind.as_str()))
     }
 
     fn place(&self) -> Option<Place> {

@@ -29,6 +29,12 @@ impl TrustList {
         self.0.is_empty()
     }
 
+    /// Whether the list holds the signer's own certificate, which is the first of its chain, and not just an issuer's.
+    pub(super) fn names_the_signer(&self, chain_pem: &str) -> bool {
+        let signer = CertificateDer::from_pem_slice(chain_pem.as_bytes());
+        signer.is_ok_and(|certificate| self.0.contains(&certificate))
+    }
+
     /// Nothing is fetched, as this build has no HTTP client: no remote manifest, and no revocation.
     pub(super) fn settings(&self) -> c2pa::Settings {
         let pem = |der| format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", STANDARD.encode(der));
