@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use earnest_directory::{Directory, Scheduler, SyncOptions};
+use earnest_evidence::tlsn::NotaryKey;
 use earnest_node::Budget;
 use rmcp::ServiceExt;
 
@@ -20,9 +21,12 @@ pub struct Arguments {
     /// Keep this budget's account apart from others in the same home
     #[arg(long, value_name = "NAME", default_value = "mcp", requires = "budget")]
     budget_name: String,
-    /// Use only these Oracles, and all of them unless a call names some; repeat for several
+    /// An Oracle that its bounties may use; repeat for several. Without this it posts none
     #[arg(long, value_name = "KEY", env = "EARNEST_ORACLES", value_delimiter = ',')]
     oracle: Vec<String>,
+    /// An outside notary that its bounties may use; repeat for several
+    #[arg(long, value_name = "HEX")]
+    notary_key: Vec<NotaryKey>,
     /// Contact no mint that you have not trusted; probing shows each one your address
     #[arg(long)]
     no_probe: bool,
@@ -39,6 +43,7 @@ impl Arguments {
             scheduler: Scheduler::new(&directory, settings.net()?, syncing)?,
             budget: self.budget.map(|sats| Budget { name: self.budget_name, sats }),
             oracles: input::nostr_keys(&self.oracle)?,
+            notary_keys: self.notary_key,
             synced: Default::default(),
             directory,
             viewer,

@@ -6,6 +6,7 @@ mod replies;
 use std::time::Duration;
 
 use earnest_directory::{Directory, Query, Scheduler};
+use earnest_evidence::tlsn::NotaryKey;
 use earnest_node::{Budget, Call, Node, Order, parse_keys};
 use earnest_protocol::QueryId;
 use earnest_wallet::{ReceiveOptions, find_tokens};
@@ -33,8 +34,10 @@ pub struct Tools {
     pub synced: tokio::sync::OnceCell<()>,
     pub viewer: Option<PublicKey>,
     pub budget: Option<Budget>,
-    /// If there are any, no others may be used.
+    /// The only Oracles that may be used. One that a model chose could approve anything.
     pub oracles: Vec<PublicKey>,
+    /// The only outside notaries that may be used. One that a model chose could sign anything.
+    pub notary_keys: Vec<NotaryKey>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -104,12 +107,12 @@ impl Tools {
         .await
     }
 
-    /// The Oracles that `ask` can use. Anyone can announce one, and an Oracle can approve a false proof.
+    /// The Oracles that the user has named. `ask` can use no others.
     #[tool(annotations(read_only_hint = true))]
     async fn find_oracles(&self) -> CallToolResult {
         reply(async {
             let mut announced = self.node.oracles().await?;
-            announced.retain(|oracle| self.oracles.is_empty() || self.oracles.contains(&oracle.pubkey));
+            announced.retain(|oracle| self.oracles.contains(&oracle.pubkey));
             announced.truncate(MOST_LISTED);
             Ok(replies::oracles(&self.oracles, &announced))
         })
@@ -130,7 +133,8 @@ impl Tools {
         .await
     }
 
-    /// Takes Cashu tokens into the wallet. Only one that is `finalized` and no `duplicate` has brought money.
+    /// Takes Cashu tokens into the wallet. Only one that is `finalized` and no `duplicate` has brought money. One that
+    /// was received before brings none.
     #[tool(annotations(destructive_hint = false, idempotent_hint = true))]
     async fn receive(&self, Parameters(Receive { text }): Parameters<Receive>) -> CallToolResult {
         reply(async {
@@ -142,6 +146,7 @@ impl Tools {
     }
 
     /// Pays a stranger for proof of what a site says, for a photo or for a task. This spends real money from the budget.
+    /// The Oracles judge what a photo shows, unless `judged` is false.
     /// If the state is still `open` when it returns, the bounty goes on: call `bounty_status`, and do not ask again.
     #[tool(annotations(destructive_hint = true, idempotent_hint = false))]
     async fn ask(
@@ -156,14 +161,7 @@ impl Tools {
             if order.oracles.is_empty() {
                 order.oracles = self.oracles.iter().map(ToString::to_string).collect();
             }
-            if !self.oracles.is_empty()
-                && parse_keys(&order.oracles)?.iter().any(|oracle| !self.oracles.contains(oracle))
-            {
-                return Err(Failure::new(
-                    "oracle_not_allowed",
-                    "the user allows only the Oracles that `find_oracles` lists",
-                ));
-            }
+            self.check_trust(&order)?;
             self.status(self.node.post(&order, call.as_ref(), Some(budget))?, wait_seconds.unwrap_or(LONGEST_WAIT))
                 .await
         })
@@ -191,6 +189,25 @@ impl Tools {
 }
 
 impl Tools {
+    /// Refuses an order that rests on the word of anyone whom the user has not named.
+    fn check_trust(&self, order: &Order) -> Result<(), Failure> {
+        if self.oracles.is_empty() {
+            let why = "this server was started without --oracle, so it can use no Oracle. Only the user can name one";
+            return Err(Failure::new("oracle_not_allowed", why));
+        }
+        if !parse_keys(&order.oracles)?.iter().all(|oracle| self.oracles.contains(oracle)) {
+            let why = "the user allows only the Oracles that `find_oracles` lists";
+            return Err(Failure::new("oracle_not_allowed", why));
+        }
+        let is_named = |key: &String| key.parse().is_ok_and(|key| self.notary_keys.contains(&key));
+        if !order.notary_keys.iter().all(is_named) {
+            let why =
+                "the user has not named that notary with --notary-key. Leave `notary_keys` out to use the Oracles' own";
+            return Err(Failure::new("notary_not_allowed", why));
+        }
+        Ok(())
+    }
+
     fn charged(&self) -> Result<Vec<QueryId>, Failure> {
         Ok(self.budget.as_ref().map_or(Ok(Vec::new()), |budget| self.node.charged_to(budget))?)
     }

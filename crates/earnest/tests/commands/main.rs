@@ -10,6 +10,7 @@ mod crashes;
 mod home;
 mod kills;
 mod limits;
+mod mcp;
 mod mints;
 mod operating;
 mod people;
