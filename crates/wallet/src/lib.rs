@@ -44,6 +44,7 @@ mod operation;
 mod pay;
 mod receive;
 mod recover;
+mod recovery_words;
 mod restore;
 mod seed;
 mod send;

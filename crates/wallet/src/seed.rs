@@ -1,11 +1,11 @@
 //! The recovery words, and all that is derived from them.
 
-use bip39::{Language, Mnemonic};
+use bip39::Mnemonic;
 use bitcoin::bip32::{DerivationPath, Xpriv};
 use cashu::{Id, SECP256K1, SecretKey, secret::Secret};
 use rand::Rng;
 
-use crate::Error;
+use crate::{Error, recovery_words};
 
 /// A BIP-39 mnemonic with no passphrase.
 #[derive(Clone)]
@@ -20,18 +20,13 @@ impl Seed {
         Mnemonic::from_entropy(&rand::thread_rng().r#gen::<[u8; 16]>()).expect("128 bits make 12 words").into()
     }
 
-    /// Takes the words as people write them down: in any case, numbered, or with commas between them.
+    /// Takes the words as people write them down: in any case, with commas between them, cut to their first four
+    /// letters, or numbered. Numbers decide the order.
     pub fn from_words(text: &str) -> Result<Self, Error> {
-        let words: Vec<_> = text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).collect();
-        let problem = match Mnemonic::parse_in(Language::English, words.join(" ").to_lowercase()) {
-            Ok(mnemonic) => return Ok(mnemonic.into()),
-            Err(bip39::Error::BadWordCount(count)) => {
-                format!("there are {count}, and there should be 12, 15, 18, 21 or 24")
-            }
-            Err(bip39::Error::UnknownWord(index)) => format!("word {} is not in the English BIP-39 list", index + 1),
-            Err(_) => "one of them is wrong or out of order".into(),
-        };
-        Err(Error::BadMnemonic(problem))
+        match recovery_words::read(text) {
+            Ok(mnemonic) => Ok(mnemonic.into()),
+            Err(problem) => Err(Error::BadMnemonic(problem.to_string())),
+        }
     }
 
     pub fn words(&self) -> String {
@@ -83,7 +78,7 @@ mod tests {
         assert!(
             problem(&format!("{} zzzz", "abandon ".repeat(11))).ends_with("word 12 is not in the English BIP-39 list")
         );
-        assert!(problem(&"abandon ".repeat(12)).ends_with("wrong or out of order"));
+        assert!(problem(&"abandon ".repeat(12)).contains("wrong or out of order"));
         assert!(problem("abandon about").contains("there are 2"));
     }
 
