@@ -143,6 +143,9 @@ impl Narrate for frost::Status {
                     frost::Fault::BadCommitment => "a bad commitment came from",
                     frost::Fault::BadShare => "a bad share came from",
                     frost::Fault::OtherTranscript => "another first round was seen by",
+                    frost::Fault::NoCeremonyKey => {
+                        "Earnest 0.2.1 or older, which leaves shares on relays, began it for"
+                    }
                     frost::Fault::Silent => "nothing came in time from",
                 };
                 format!("aborted by {}: {what} {}. Try again with a new label", short(&[*by]), short(at_fault))

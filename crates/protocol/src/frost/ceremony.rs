@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 
 use frost_secp256k1_tr::Signature;
+use frost_secp256k1_tr::keys::VerifiableSecretSharingCommitment;
 use frost_secp256k1_tr::keys::dkg::{self, round1, round2};
-use frost_secp256k1_tr::keys::{SigningShare, VerifiableSecretSharingCommitment};
 use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::ceremony_key::{CeremonyKey, EncryptedShare};
 use super::{BadGroup, Group, Share, identifier};
 use crate::message::Direct;
 use crate::outbox::distinct;
@@ -23,6 +24,8 @@ pub struct Round1 {
     pub commitment: VerifiableSecretSharingCommitment,
     /// Of knowing the first.
     pub proof: Signature,
+    /// The key to which the sender's shares are to be encrypted. Versions up to 0.2.1 give none.
+    pub ceremony_key: Option<PublicKey>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +50,8 @@ pub enum Fault {
     /// Either they lie, or some member sent different commitments to different members.
     OtherTranscript,
     Silent,
+    /// They began under a version up to 0.2.1, which sends shares under its standing key.
+    NoCeremonyKey,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,8 +78,10 @@ enum Phase {
 struct Progress {
     own: (PublicKey, Round1),
     secret: Secret,
+    /// `None` once the shares have been read, and in a ceremony that a version up to 0.2.1 began.
+    ceremony_key: Option<CeremonyKey>,
     commitments: BTreeMap<PublicKey, Round1>,
-    shares: BTreeMap<PublicKey, SigningShare>,
+    shares: BTreeMap<PublicKey, EncryptedShare>,
     confirmations: BTreeMap<PublicKey, Round3>,
 }
 
@@ -122,10 +129,16 @@ impl Ceremony {
         let id = identifier(&group.members, &own).ok_or(BadGroup::NotAMember)?;
         let (secret, package) = dkg::part1(id, group.members.len() as u16, group.threshold as u16, &mut *env.rng)
             .map_err(|_| BadGroup::Threshold)?;
-        let first = Round1 { commitment: package.commitment().clone(), proof: *package.proof_of_knowledge() };
+        let ceremony_key = CeremonyKey::random(env.rng);
+        let first = Round1 {
+            commitment: package.commitment().clone(),
+            proof: *package.proof_of_knowledge(),
+            ceremony_key: Some(ceremony_key.public_key()),
+        };
         let progress = Progress {
             own: (own, first.clone()),
             secret: Secret::Polynomial(secret),
+            ceremony_key: Some(ceremony_key),
             commitments: BTreeMap::new(),
             shares: BTreeMap::new(),
             confirmations: BTreeMap::new(),
@@ -163,6 +176,7 @@ impl Ceremony {
     }
 
     fn abort(&mut self, abort: Abort, step: &mut Step) {
+        self.sent.clear();
         self.tell_others(step, |_| Direct::DkgAbort(abort.clone()));
         self.phase = Phase::Aborted { abort, by: step.env.identity.public_key() };
     }
@@ -172,7 +186,7 @@ impl Ceremony {
         let members = &self.group.members.clone();
         let id = |member: &_| identifier(members, member).expect("only members' messages are kept");
         let packages = |progress: &Progress| {
-            let package = |Round1 { commitment, proof }: &_| round1::Package::new(commitment.clone(), *proof);
+            let package = |Round1 { commitment, proof, .. }: &_| round1::Package::new(commitment.clone(), *proof);
             BTreeMap::from_iter(progress.commitments.iter().map(|(member, first)| (id(member), package(first))))
         };
         let blaming = |fault| {
@@ -187,15 +201,22 @@ impl Ceremony {
                     let has_t_points = |first: &Round1| {
                         first.commitment.serialize().is_ok_and(|points| points.len() == self.group.threshold)
                     };
+                    blame_unless(Fault::NoCeremonyKey, &progress.commitments, |first| first.ceremony_key.is_some())?;
                     blame_unless(Fault::BadCommitment, &progress.commitments, has_t_points)?;
                     let (own_part, shares) =
                         dkg::part2(secret.clone(), &packages(&progress)).map_err(blaming(Fault::BadCommitment))?;
-                    self.tell_others(step, |member| Direct::DkgRound2 { share: *shares[&id(member)].signing_share() });
+                    let encrypted = progress.for_each_member(Fault::BadCommitment, |member, own_key, their_key| {
+                        own_key.encrypt(shares[&id(member)].signing_share(), their_key, step.env.rng)
+                    })?;
+                    self.tell_others(step, |member| Direct::DkgRound2 { encrypted_share: encrypted[member].clone() });
                     Secret::OwnPart(own_part)
                 }
                 Secret::OwnPart(own_part) => {
-                    let shares =
-                        progress.shares.iter().map(|(member, share)| (id(member), round2::Package::new(*share)));
+                    let shares = progress.for_each_member(Fault::BadShare, |member, own_key, their_key| {
+                        own_key.decrypt(&progress.shares[member], their_key)
+                    })?;
+                    progress.ceremony_key = None;
+                    let shares = shares.iter().map(|(member, share)| (id(member), round2::Package::new(*share)));
                     let (secret, public) = dkg::part3(own_part, &packages(&progress), &shares.collect())
                         .map_err(blaming(Fault::BadShare))?;
                     let verifying_shares =
@@ -207,6 +228,8 @@ impl Ceremony {
                 }
                 Secret::Unconfirmed(share, outcome) => {
                     blame_unless(Fault::OtherTranscript, &progress.confirmations, |theirs| theirs == outcome)?;
+                    // Whoever has confirmed has our first two rounds, so only our confirmations are still sent again.
+                    self.sent.drain(..self.sent.len().saturating_sub(members.len() - 1));
                     return Ok(Phase::Ready(share.clone()));
                 }
             };
@@ -229,6 +252,30 @@ impl Progress {
             Secret::Unconfirmed(..) => (3, self.confirmations.keys().collect()),
         };
         (round, members.iter().filter(|member| **member != self.own.0 && !heard.contains(member)).copied().collect())
+    }
+
+    /// Whether shares have yet to be exchanged, with no key to do that under.
+    fn lacks_a_ceremony_key(&self) -> bool {
+        self.ceremony_key.is_none() && !matches!(self.secret, Secret::Unconfirmed(..))
+    }
+
+    /// Calls `work` with each other member, our ceremony key and theirs. Those for whom it fails are blamed.
+    fn for_each_member<T>(
+        &self,
+        fault: Fault,
+        mut work: impl FnMut(&PublicKey, &CeremonyKey, PublicKey) -> Option<T>,
+    ) -> Result<BTreeMap<PublicKey, T>, Abort> {
+        let mut done = BTreeMap::new();
+        let mut at_fault = Vec::new();
+        for (member, first) in &self.commitments {
+            let keys = self.ceremony_key.as_ref().zip(first.ceremony_key);
+            if let Some(value) = keys.and_then(|(own_key, their_key)| work(member, own_key, their_key)) {
+                done.insert(*member, value);
+            } else {
+                at_fault.push(*member);
+            }
+        }
+        if at_fault.is_empty() { Ok(done) } else { Err(Abort { fault, members: at_fault }) }
     }
 
     fn transcript(&self) -> Hash32 {
@@ -267,10 +314,11 @@ impl Machine for Ceremony {
         let mut progress = (**progress).clone();
         match Direct::read(inbound, self.id(), from, step.env)? {
             Direct::DkgRound1(first) => keep_first(&mut progress.commitments, from, first)?,
-            Direct::DkgRound2 { share } => keep_first(&mut progress.shares, from, share)?,
+            Direct::DkgRound2 { encrypted_share } => keep_first(&mut progress.shares, from, encrypted_share)?,
             Direct::DkgRound3(outcome) => keep_first(&mut progress.confirmations, from, outcome)?,
             Direct::DkgAbort(mut abort) => {
                 abort.members = self.group.members.iter().filter(|one| abort.members.contains(one)).copied().collect();
+                self.sent.clear();
                 self.phase = Phase::Aborted { abort, by: from };
                 return Ok(());
             }
@@ -296,7 +344,11 @@ impl Machine for Ceremony {
     }
 
     fn on_time(&mut self, step: &mut Step) {
-        if let Status::Waiting { waiting_for, .. } = self.status()
+        if let Phase::Running(progress) = &self.phase
+            && progress.lacks_a_ceremony_key()
+        {
+            self.abort(Abort { fault: Fault::NoCeremonyKey, members: vec![progress.own.0] }, step);
+        } else if let Status::Waiting { waiting_for, .. } = self.status()
             && self.expires_at <= step.env.now
         {
             self.abort(Abort { fault: Fault::Silent, members: waiting_for }, step);

@@ -1,6 +1,7 @@
 //! FROST groups: Oracles that hold one key between them, so that any t can sign and fewer cannot.
 
 mod ceremony;
+mod ceremony_key;
 mod coordinator;
 mod signer;
 
@@ -11,6 +12,7 @@ use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
 pub use self::ceremony::{Abort, Ceremony, Fault, Outcome, Round1, Round3, Status};
+pub use self::ceremony_key::EncryptedShare;
 pub(crate) use self::{coordinator::Coordinator, signer::Signer};
 use crate::message::Terms;
 use crate::{Hash32, QueryId};

@@ -1,6 +1,6 @@
 //! Direct messages, which only the `p` key can read.
 
-use frost_secp256k1_tr::keys::{SigningShare, VerifyingShare};
+use frost_secp256k1_tr::keys::VerifyingShare;
 use nostr::secp256k1::schnorr::Signature;
 use nostr::{Event, Keys, PublicKey};
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::MessageType;
 use super::envelope::Draft;
 use super::payload::{self, Cipher};
-use crate::frost::{Abort, NoncePair, Round1, Round3, Signers};
+use crate::frost::{Abort, EncryptedShare, NoncePair, Round1, Round3, Signers};
 use crate::{Env, Hash32, Ignored, Inbound, Preimage, QueryId};
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,7 +49,7 @@ pub enum Direct {
     /// Member to member, as are the three below.
     DkgRound1(Round1),
     DkgRound2 {
-        share: SigningShare,
+        encrypted_share: EncryptedShare,
     },
     DkgRound3(Round3),
     DkgAbort(Abort),

@@ -26,6 +26,7 @@ pub use envelope::{
     TOPIC,
 };
 pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
+pub(crate) use payload::Cipher;
 pub use quote::Quote;
 pub use request::Request;
 pub use result::{Attached, MAX_ATTACHMENTS, MAX_NOTES, WorkResult};

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use earnest_protocol::frost::{BadGroup, Fault, Group, Signers, Status};
+use earnest_protocol::frost::{BadGroup, Ceremony, Fault, Group, Signers, Status};
 use earnest_protocol::message::{Direct, EscrowType::P2pkFrost};
 use earnest_protocol::{Ignored, MAX_OPEN, Machine, oracle};
-use nostr::Event;
+use nostr::nips::nip44;
+use nostr::{Event, Keys};
 use serde_json::{Value, json};
 
 use crate::market::Conduct::*;
@@ -22,6 +23,62 @@ fn statuses_if_altered(wanted: &str, victims: &[usize], change: fn(&mut Value)) 
         Some(victim.map_or(event.clone(), |victim| altered(&event, &members[0], &members[*victim], change)))
     };
     generate_key(2, 3, tamper).0.iter().map(Actor::status).collect()
+}
+
+/// The ceremony keys of a 2-of-3 key generation, read from its members before any message has arrived.
+pub fn ceremony_keys() -> Vec<Keys> {
+    let key = |member: &Actor<Ceremony>| {
+        Keys::parse(json!(member.query.machine)["phase"]["running"]["ceremony_key"].as_str().unwrap()).unwrap()
+    };
+    generate_key(2, 3, |_| None).0.iter().map(key).collect()
+}
+
+fn well_encrypted_wrong_share(second: &mut Value) {
+    let keys = ceremony_keys();
+    let share = nip44::encrypt(keys[0].secret_key(), &keys[1].public_key(), "11".repeat(32), nip44::Version::V2);
+    second["encrypted_share"] = json!(share.unwrap());
+}
+
+#[test]
+fn standing_keys_and_all_that_is_stored_open_no_share_of_a_finished_key_generation() {
+    let standing = members(3);
+    let ceremony = ceremony_keys();
+    let (finished, events) = generate_key(2, 3, Some);
+    let mut secrets: Vec<_> = ceremony.iter().map(|keys| keys.secret_key().to_secret_hex()).collect();
+    let mut messages = Vec::new();
+    for event in &events {
+        let sender = standing.iter().position(|keys| keys.public_key() == event.pubkey).unwrap();
+        let (recipient, message) = (0..3).find_map(|place| Some((place, opened(event, &standing[place])?))).unwrap();
+        if let Some(ciphertext) = message["encrypted_share"].as_str() {
+            let open =
+                |keys: &[Keys]| nip44::decrypt(keys[recipient].secret_key(), &keys[sender].public_key(), ciphertext);
+            assert!(open(&standing).is_err());
+            secrets.push(open(&ceremony).unwrap());
+        }
+        messages.push(message);
+    }
+    assert_eq!(secrets.len(), 3 + 6);
+
+    let (mut aborted, _) = generate_key(2, 3, |_| None);
+    aborted.iter_mut().for_each(|member| member.wait_until(START + MAX_OPEN));
+    let stored: Vec<_> = finished.iter().chain(&aborted).map(|member| json!(member.query)).collect();
+    let left = json!([messages, stored]).to_string();
+    assert!(secrets.iter().all(|secret| !left.contains(secret)));
+    assert!(stored.iter().all(|member| member["machine"]["sent"].as_array().unwrap().len() == 2));
+}
+
+#[test]
+fn a_key_generation_that_was_stored_without_a_ceremony_key_is_aborted_before_it_sends_a_share() {
+    let mut member = generate_key(2, 3, |_| None).0.remove(0);
+    let mut stored = json!(member.query);
+    let running = &mut stored["machine"]["phase"]["running"];
+    running.as_object_mut().unwrap().remove("ceremony_key").unwrap();
+    running["own"][1].as_object_mut().unwrap().remove("ceremony_key").unwrap();
+    member.query = serde_json::from_value(stored).unwrap();
+
+    member.wait_until(START + 10);
+    let own = member.party.keys.public_key();
+    assert_eq!(member.status(), Status::Aborted { fault: Fault::NoCeremonyKey, at_fault: vec![own], by: own });
 }
 
 #[test]
@@ -43,7 +100,10 @@ fn a_member_that_cheats_in_the_key_generation_is_named_and_no_victim_gets_a_shar
     for (wanted, change, fault) in [
         ("dkg_round1", bad_proof, Fault::BadCommitment),
         ("dkg_round1", higher_degree, Fault::BadCommitment),
-        ("dkg_round2", |second| second["share"] = json!("11".repeat(32)), Fault::BadShare),
+        ("dkg_round1", |first| first["ceremony_key"] = json!("00".repeat(32)), Fault::BadCommitment),
+        ("dkg_round1", |first| drop(first.as_object_mut().unwrap().remove("ceremony_key")), Fault::NoCeremonyKey),
+        ("dkg_round2", |second| second["encrypted_share"] = json!("11".repeat(32)), Fault::BadShare),
+        ("dkg_round2", well_encrypted_wrong_share, Fault::BadShare),
     ] {
         assert_eq!(statuses_if_altered(wanted, &[1], change), [blamed(fault), blamed(fault), blamed(fault)]);
     }

@@ -67,6 +67,7 @@ fn the_published_vectors_are_what_is_sent() {
             "group": group,
             "group_id": group.id(),
             "nostr_secret_keys": members(3).iter().map(secret).collect::<Vec<_>>(),
+            "ceremony_secret_keys": crate::groups::ceremony_keys().iter().map(secret).collect::<Vec<_>>(),
             "group_key": ceremonies[0].query.machine.share().unwrap().lock_key(),
             "events": events.iter().map(|event| annotated(event, &members(3), &Value::Null)).collect::<Vec<_>>(),
         },
