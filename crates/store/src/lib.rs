@@ -17,7 +17,7 @@ mod sql;
 
 use std::path::{Path, PathBuf};
 
-pub use backup::back_up;
+pub use backup::{Backup, BackupError, back_up};
 pub use column::{Json, Text};
 pub use database::{Database, Durability, Migration};
 pub use files::{FileLock, create_private_folder, open_private_file};

@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use earnest_store::{Backup, BackupError};
 use earnest_wallet::{Kind, Operation, Seed, State, Wallet};
 use serde_json::json;
 
 use super::{Outcome, bounty, operations};
+use crate::failure::Failure;
 use crate::input;
 use crate::output::{Output, counted};
 use crate::settings::Settings;
@@ -45,11 +47,20 @@ pub fn id(settings: &Settings, output: Output) -> Outcome {
 }
 
 pub fn back_up(folder: &Path, settings: &Settings, output: Output) -> Outcome {
-    // A mistyped home must not give an empty backup.
-    settings.wallet()?;
-    let files = earnest_store::back_up(&settings.home, folder, &["bounties.db", "wallet.db"])
-        .map_err(earnest_node::Error::from)?;
-    output.show(json!({ "folder": folder, "files": files }), || {
+    // A mistyped home must not give an empty backup. The wallet is not opened, as that takes a write.
+    let wallet = settings.home.join("wallet.db");
+    if !wallet.try_exists().map_err(Failure::file(&wallet))? {
+        return Err(earnest_wallet::Error::NoWallet(settings.home.clone()).into());
+    }
+    let Backup { files, left_out } =
+        earnest_store::back_up(&settings.home, folder, &["bounties.db", "wallet.db"]).map_err(no_backup)?;
+    for name in &left_out {
+        output.tell(&format!(
+            "warning: {} is damaged, and was left out. It holds no money: stop Earnest and delete it, and it is made anew.",
+            settings.home.join(name).display()
+        ));
+    }
+    output.show(json!({ "folder": folder, "files": files, "left_out": left_out }), || {
         format!(
             "Backed up {} to {}. Whoever can read it has your money.",
             counted(files.len() as u64, "file"),
@@ -57,6 +68,19 @@ pub fn back_up(folder: &Path, settings: &Settings, output: Output) -> Outcome {
         )
     });
     Ok(ExitCode::SUCCESS)
+}
+
+fn no_backup(error: BackupError) -> Failure {
+    let next_step = match error {
+        BackupError::Damaged { .. } => {
+            ". Keep this home and your earlier backups. Go on from the last of those, or get the wallet's money back \
+             in a new home with `earnest init --restore`"
+        }
+        BackupError::DiskFull | BackupError::WriteRefused => ". Make room there, or name a folder on another disk",
+        BackupError::KeepsChanging => ". Stop that process, and try again",
+        BackupError::Store(_) => "",
+    };
+    Failure::new("storage", format!("no backup was made: {error}{next_step}"))
 }
 
 pub async fn recover(settings: &Settings, output: Output) -> Outcome {

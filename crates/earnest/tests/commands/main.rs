@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod api;
+mod backups;
 mod bodies;
 mod bounties;
 mod clients;
