@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::counters::Tally;
 use crate::parse::{Parsed, parse};
 use crate::store::Store;
-use crate::{Clock, Counters, Error, Refusal};
+use crate::{Clock, Counters, Error, Probe, Refusal};
 
 const FILE: &str = "directory.db";
 /// One transaction. Larger ones spread the cost of a commit, and hold up other processes for longer.
@@ -99,6 +99,20 @@ impl Directory {
 
     pub(crate) fn store_batch(&self, batch: Batch) -> Result<(), Error> {
         self.store.write(|db| db.ingest(batch.events, self.now()))
+    }
+
+    pub(crate) fn store_probe(&self, url: &str, probe: &Probe) -> Result<(), Error> {
+        self.store.write(|db| db.record_probe(url, probe, self.now()))
+    }
+
+    /// Runs `work` on a thread that may block. A write on an async thread would stall every task of that thread for as
+    /// long as another writer takes.
+    pub(crate) async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let directory = self.clone();
+        tokio::task::spawn_blocking(move || work(&directory)).await?
     }
 
     pub(crate) fn now(&self) -> u64 {

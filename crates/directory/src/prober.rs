@@ -33,6 +33,6 @@ impl Prober<'_> {
 
     pub async fn probe(&self, url: String) -> Result<(), Error> {
         let probe = self.fetcher.fetch(&url).await;
-        self.directory.store.write(|db| db.record_probe(&url, &probe, self.directory.now()))
+        self.directory.off_thread(move |directory| directory.store_probe(&url, &probe)).await
     }
 }

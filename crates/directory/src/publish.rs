@@ -104,7 +104,10 @@ impl Directory {
         let earlier = self.store.read(|db| db.event_at(keys.public_key(), Kind::from(draft.kind), &draft.d))?;
         let event = draft.sign(keys, self.now().max(earlier.map_or(0, |earlier| earlier.created_at + 1)));
         let answers = join_all(transport.inboxes().iter().map(|relay| transport.publish(relay, &event))).await;
-        self.add(answers.iter().any(Result::is_ok).then(|| event.clone()))?;
+        if answers.iter().any(Result::is_ok) {
+            let own = event.clone();
+            self.off_thread(move |directory| directory.add([own])).await?;
+        }
         Ok(Published { relays: transport.inboxes().iter().cloned().zip(answers).collect(), event })
     }
 }

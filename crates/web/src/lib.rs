@@ -30,6 +30,7 @@ use earnest_net::Net;
 use earnest_net::relay::mailbox::is_mailbox;
 use earnest_node::{Attending, Node, Settings};
 use nostr::PublicKey;
+use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
@@ -37,6 +38,8 @@ use crate::events::Hub;
 use crate::guard::Guard;
 
 const MIN_TOKEN: usize = 32;
+/// Each read of the directory takes a thread and a connection with its cache, and anyone can ask for one.
+const DIRECTORY_READS_AT_ONCE: usize = 2;
 
 #[derive(Clone)]
 pub struct Options {
@@ -87,6 +90,7 @@ impl From<earnest_directory::Error> for Error {
 /// What every handler can reach.
 struct App {
     directory: Directory,
+    directory_reads: Arc<Semaphore>,
     scheduler: Scheduler,
     net: Net,
     /// Those of the settings that carry the directory's events.
@@ -126,6 +130,7 @@ impl Server {
             oracles: options.oracles,
             hub: Hub::default(),
             stop: CancellationToken::new(),
+            directory_reads: Semaphore::new(DIRECTORY_READS_AT_ONCE).into(),
             directory,
             net,
             relays,

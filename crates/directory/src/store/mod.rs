@@ -6,7 +6,8 @@ mod descriptions;
 mod joins;
 mod reads;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cache::SIGNER_ALLOWANCE;
 pub use checks::{CHECK_EVERY, VERDICT_LIFETIME, back_off};
@@ -19,7 +20,12 @@ use crate::{Error, RelayState};
 
 const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/1.sql")];
 
-pub struct Store(Database);
+/// A batch of events holds the writer for a large part of a second, so reads have connections of their own.
+pub struct Store {
+    path: PathBuf,
+    writer: Database,
+    idle_readers: Mutex<Vec<Database>>,
+}
 
 /// A transaction.
 #[derive(Clone, Copy)]
@@ -27,16 +33,33 @@ pub struct Db<'c>(&'c Connection);
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self(Database::open(path, &MIGRATIONS, Durability::Cache)?))
+        Ok(Self { path: path.to_owned(), writer: connect(path)?, idle_readers: Mutex::default() })
     }
 
+    /// Sees what was last committed, and waits for no writer and no other reader.
     pub fn read<T>(&self, query: impl FnOnce(Db) -> Result<T, Error>) -> Result<T, Error> {
-        self.0.read(|connection| query(Db(connection)))
+        let idle = self.idle_readers().pop();
+        let reader = match idle {
+            Some(reader) => reader,
+            None => connect(&self.path)?,
+        };
+        let outcome = reader.read(|connection| query(Db(connection)));
+        self.idle_readers().push(reader);
+        outcome
     }
 
+    /// Blocks its thread while another writer is at work. Async code calls `Directory::off_thread` around it.
     pub fn write<T>(&self, change: impl FnOnce(Db) -> Result<T, Error>) -> Result<T, Error> {
-        self.0.write(|connection| change(Db(connection)))
+        self.writer.write(|connection| change(Db(connection)))
     }
+
+    fn idle_readers(&self) -> MutexGuard<'_, Vec<Database>> {
+        self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn connect(path: &Path) -> Result<Database, Error> {
+    Ok(Database::open(path, &MIGRATIONS, Durability::Cache)?)
 }
 
 impl Db<'_> {

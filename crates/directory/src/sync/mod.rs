@@ -76,7 +76,7 @@ impl<'a> Pass<'a> {
             Err(Stop::Failed(error)) => return Err(error),
         };
         state.tried_at = now;
-        self.directory.store.write(|db| db.set_relay_state(&state))
+        self.directory.off_thread(move |directory| directory.store.write(|db| db.set_relay_state(&state))).await
     }
 
     async fn read_mint_events(

@@ -146,7 +146,7 @@ impl<'a> Reader<'a> {
         if self.batch.events.is_empty() {
             return Ok(());
         }
-        let (directory, batch) = (self.directory.clone(), std::mem::take(&mut self.batch));
-        tokio::task::spawn_blocking(move || directory.store_batch(batch)).await?
+        let batch = std::mem::take(&mut self.batch);
+        self.directory.off_thread(move |directory| directory.store_batch(batch)).await
     }
 }

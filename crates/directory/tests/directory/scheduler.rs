@@ -1,6 +1,9 @@
 //! Starting and stopping.
 
-use earnest_directory::{Binding, Counters, Scheduler, Status, SyncOptions};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use earnest_directory::{Binding, Counters, InfoFetcher, Scheduler, Status, SyncOptions};
 use earnest_net::relay::{Relays, Transport};
 use earnest_sandbox::{Archive, Manners, Relay};
 use futures_util::FutureExt;
@@ -100,4 +103,41 @@ async fn mints_that_work_are_probed_first_and_the_untried_before_those_that_fail
     let one_by_one = SyncOptions { probes_at_once: 1, ..SyncOptions::from_relays(vec![]) };
     Scheduler::new(&rig.directory, net(), one_by_one).unwrap().sync_once().await.unwrap();
     assert_eq!(mints.asked()[2..], ["works", "untried", "dead"]);
+}
+
+/// The runtime has one thread, so a read or a write that waited on it would hold everything up.
+#[tokio::test]
+async fn a_batch_that_is_being_stored_stalls_no_read_and_no_other_task() {
+    let mints = Mints::start().await;
+    let mint = mints.serve("up", info_naming(&person(1)));
+    let rig = Rig::with([announcement(&person(1), &mint, 10)]);
+    let scheduler = rig.scheduler(&[]);
+
+    // A batch reads the clock inside its transaction, so this clock keeps the transaction open.
+    let (entered, is_storing) = mpsc::channel();
+    let (release, released) = mpsc::channel::<()>();
+    let released = Mutex::new(released);
+    let stalling = rig.directory.clone().with_clock(Arc::new(move || {
+        entered.send(()).ok();
+        let waited = released.lock().unwrap().recv_timeout(Duration::from_secs(60));
+        assert_eq!(waited, Err(mpsc::RecvTimeoutError::Disconnected), "the batch has stalled the test");
+        START
+    }));
+    let storing = std::thread::spawn(move || stalling.add([announcement(&person(2), &url(2), 10)]));
+    is_storing.recv().unwrap();
+
+    let meanwhile = async {
+        mints.until_asked(1).await;
+        // These exchanges give the probe the time to reach its write.
+        for name in ["a", "b", "c"] {
+            InfoFetcher::new(net(), 1).fetch(&mints.serve(name, info_naming(&person(1)))).await;
+        }
+        assert_eq!(rig.listed(), std::slice::from_ref(&mint));
+        assert_eq!(scheduler.snapshot().unwrap().accepted, 0);
+        drop(release);
+    };
+    let (probed, ()) = tokio::join!(scheduler.probe(&mint), meanwhile);
+    probed.unwrap();
+    assert_eq!(storing.join().unwrap().unwrap().accepted, 1);
+    assert_eq!(rig.binding(&mint, &person(1)), Binding::Bound);
 }

@@ -74,7 +74,12 @@ impl App {
         read: impl FnOnce(&Directory, Option<nostr::PublicKey>) -> Result<T, earnest_directory::Error> + Send + 'static,
     ) -> Result<T, Failure> {
         let (directory, viewer) = (self.directory.clone(), self.viewer.filter(|_| signed_in || self.node.is_none()));
-        let reading = tokio::task::spawn_blocking(move || read(&directory, viewer));
+        let turn = self.directory_reads.clone().acquire_owned().await;
+        let reading = tokio::task::spawn_blocking(move || {
+            // The thread holds the turn, as it goes on when a caller hangs up.
+            let _turn = turn;
+            read(&directory, viewer)
+        });
         Ok(reading.await.map_err(earnest_directory::Error::from)??)
     }
 }
