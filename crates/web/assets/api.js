@@ -1,5 +1,8 @@
-// Calls to the server, and its stream of events.
+// Calls to the server.
 
+import { authorization } from "./session.js";
+
+/** The server's events, by their names. */
 export const events = new EventTarget();
 
 export class Failure extends Error {
@@ -9,14 +12,38 @@ export class Failure extends Error {
   }
 }
 
-async function call(path, options) {
-  const unreachable = () => {
-    throw new Failure({ code: "offline", message: "the server does not answer. Is “earnest serve” running?" }, false);
-  };
-  const response = await fetch(`/api/v1${path}`, options).catch(unreachable);
+/** @returns {never} */
+function unreachable() {
+  throw new Failure({ code: "offline", message: "the server does not answer. Is “earnest serve” running?" }, false);
+}
+
+/**
+ * Sends a request with the session's token, and throws the server's failure if it gives one.
+ * @param {string} href
+ * @param {RequestInit} [options]
+ * @returns {Promise<Response>}
+ */
+async function send(href, options = {}) {
+  const headers = { ...authorization(), ...options.headers };
+  const response = await fetch(href, { ...options, headers }).catch(unreachable);
+  if (response.ok) return response;
   const answer = await response.json().catch(unreachable);
-  if (!response.ok) throw new Failure(answer.error, response.status < 500);
-  return answer;
+  throw new Failure(answer.error, response.status < 500);
+}
+
+async function call(path, options) {
+  const response = await send(`/api/v1${path}`, options);
+  return response.json().catch(unreachable);
+}
+
+/**
+ * Fetches a file of some evidence, which an element's `src` or `href` could not do with the token.
+ * @param {string} href
+ * @returns {Promise<string>} A `blob:` URL, which the caller revokes.
+ */
+export async function fileUrl(href) {
+  const response = await send(href);
+  return URL.createObjectURL(await response.blob().catch(unreachable));
 }
 
 export const get = (path) => call(path);
@@ -42,21 +69,4 @@ export function spender(path) {
       throw failure;
     }
   };
-}
-
-/** A browser has few connections to one server, so a hidden tab gives its own up. */
-export function listen(path, onChange) {
-  let stream;
-  const connect = () => {
-    stream?.close();
-    if (document.hidden) return;
-    stream = new EventSource(`/api/v1${path}`);
-    stream.onopen = () => onChange("open");
-    stream.onerror = () => onChange(stream.readyState === EventSource.CLOSED ? "refused" : "lost");
-    for (const name of ["ready", "directory", "operation", "wallet", "bounty"]) {
-      stream.addEventListener(name, () => events.dispatchEvent(new Event(name)));
-    }
-  };
-  document.addEventListener("visibilitychange", connect);
-  connect();
 }

@@ -1,6 +1,6 @@
 // Finds the page for the address, and keeps the header current.
 
-import { get, listen } from "./api.js";
+import { get, post } from "./api.js";
 import { askPage } from "./ask.js";
 import { bountiesPage } from "./bounties.js";
 import { bountyPage } from "./bounty.js";
@@ -8,7 +8,9 @@ import { fill, h, svg } from "./dom.js";
 import { jobsPage } from "./jobs.js";
 import { mintPage } from "./mint.js";
 import { mintsPage } from "./mints.js";
-import { card, empty, heading, link, problem } from "./parts.js";
+import { action, card, empty, heading, link, problem } from "./parts.js";
+import { forgetToken, isSignInLink, keepToken, onSessionChange, takeLinkToken } from "./session.js";
+import { listen } from "./stream.js";
 import { walletPage } from "./wallet.js";
 import { xrayPage } from "./xray.js";
 
@@ -54,11 +56,36 @@ function show(session) {
   document.title = `${section?.title ?? "Not found"} · Earnest`;
 }
 
+/** Trades the link's token for a session. A link of an earlier run is refused, which changes nothing. */
+async function signIn() {
+  try {
+    const { token } = await post("/sign-in", {}, { authorization: `Bearer ${takeLinkToken()}` });
+    keepToken(token);
+  } catch (failure) {
+    if (!failure.isFinal) throw failure;
+  }
+}
+
+/** The token is forgotten even if the server cannot be told. The reload drops all that the page holds. */
+async function signOut() {
+  try {
+    await post("/sign-out");
+  } finally {
+    forgetToken();
+    location.reload();
+  }
+}
+
 async function start() {
+  if (isSignInLink()) await signIn();
   const session = await get("/session");
+  if (session.signed_in) connection.after(action("Sign out", signOut, "sign-out"));
+  onSessionChange(() => location.reload());
   const states = { open: "", lost: "Reconnecting…", refused: "Disconnected. Reload, or open the new link." };
   listen(session.signed_in ? "/events" : "/mints/events", (state) => fill(connection, states[state]));
   addEventListener("hashchange", () => {
+    // A link that is pasted into an open tab changes only the fragment, and loads nothing.
+    if (isSignInLink()) return location.reload();
     show(session);
     fill(document.getElementById("toast"));
     scrollTo(0, 0);

@@ -11,18 +11,18 @@ const tick = (name, label, hint) => choice("checkbox", { name }, label, hint);
 
 const WANTED = {
   page: () => [
-    field("Address", input("url", { required: true, inputmode: "url", placeholder: "https://shop.example.com/api/price" }), "It is published, so it must hold no secret."),
+    field("Address", input("url", { required: true, inputmode: "url", placeholder: "https://shop.example.com/api/price" }), "It is published, unless you publish only the domain."),
     h("details", h("summary", "Pay only if the answer…"), h(".stack",
       field("Has these JSON values", area("expect", { rows: 2, placeholder: "order.status=paid" }), "One on each line."),
       field("Contains these texts", area("contains", { rows: 2 })),
       field("Matches these regular expressions", area("regex", { rows: 2 })),
     )),
-    tick("private", "Publish only the domain", "The Worker that is hired and the Oracles get the rest."),
+    tick("private", "Publish only the domain", "The Worker that is hired and the Oracles get the rest, and the conditions."),
   ],
   photo: () => [
     field("What the photo is to show", area("photo", { required: true, spellcheck: "true" }), "It has to come from a camera that signs its pictures."),
     pair(field("Near", input("near", { placeholder: "53.5436, 9.9660" }), "Latitude and longitude, if the place matters."), field("Within", input("within", { placeholder: "500m" }))),
-    tick("judged", "Have the Oracles judge what it shows", "Otherwise only the camera’s signature, the place and the time are checked."),
+    choice("checkbox", { name: "judged", checked: true }, "Have the Oracles judge what it shows", "Without this, a photo of anything is paid for if its signature, place and time are right."),
   ],
   task: () => [field("What is to be done", area("task", { rows: 4, required: true, spellcheck: "true" }), "The Oracles judge the result by this text, which is published.")],
 };
@@ -33,7 +33,8 @@ function order(fields, data) {
     ...Object.fromEntries(["url", "photo", "task", "near", "within", "mint", "escrow_type", "visibility"].map((name) => [name, optional(name)])),
     ...Object.fromEntries(["bid", "quorum", "max_fee", "wait"].map((name) => [name, optional(name, Number)])),
     ...Object.fromEntries(["expect", "contains", "regex"].map((name) => [name, optional(name, lines)])),
-    ...Object.fromEntries(["private", "judged"].map((name) => [name, data.has(name)])),
+    private: data.has("private"),
+    judged: fields.kind === "photo" ? data.has("judged") : undefined,
     deadline: optional("minutes", (minutes) => Math.round(minutes * 60)),
     invite: optional("invite", keysIn),
     oracles: chosenOracles(data),

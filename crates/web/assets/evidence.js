@@ -1,10 +1,13 @@
 // What was proven, and each check behind it.
 
+import { fileUrl } from "./api.js";
 import { h } from "./dom.js";
 import { capital, key, size, theirs, time } from "./format.js";
-import { card, dotted, facts, note } from "./parts.js";
+import { action, card, dotted, facts, note, problem } from "./parts.js";
 
 const MOST_CHARACTERS = 100_000;
+/** Some browsers read a download's URL only after they have asked where to save it. */
+const DOWNLOAD_START_MS = 60_000;
 const OUTCOMES = { passed: ["✓", "Passed", "good"], failed: ["✕", "Failed", "bad"], not_shown: ["–", "Not checked here", ""] };
 
 export const place = ({ lat, lon }) => `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
@@ -33,11 +36,35 @@ function check({ claim, outcome, reasons }) {
   );
 }
 
+/**
+ * @param {string} href
+ * @returns {HTMLImageElement}
+ */
+function image(href) {
+  const release = () => URL.revokeObjectURL(element.src);
+  const element = h("img", { alt: "The image that the Worker handed in", onload: release, onerror: release });
+  fileUrl(href).then(
+    (url) => (element.src = url),
+    (failure) => element.replaceWith(problem(failure)),
+  );
+  return element;
+}
+
+/**
+ * @param {string} href
+ * @param {string} name
+ */
+async function save(href, name) {
+  const url = await fileUrl(href);
+  h("a", { href: url, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(url), DOWNLOAD_START_MS);
+}
+
 function file({ href, name, size: bytes, is_image, time: taken, gps, distance_km, signer }) {
   const signed = dotted(taken && time(taken), gps && place(gps), distance_km != null && `${distance_km.toFixed(2)} km from the spot`, signer && ["signed by ", theirs(signer)]);
   return h("figure.file",
-    is_image && h("img", { src: href, alt: "The image that the Worker handed in" }),
-    h("figcaption", h("a", { href, download: name }, name), h("span.hint", ` ${size(bytes)}`), signed.length > 0 && h("p.hint", signed)),
+    is_image && image(href),
+    h("figcaption", action(`Save ${name}`, () => save(href, name)), h("span.hint", ` ${size(bytes)}`), signed.length > 0 && h("p.hint", signed)),
   );
 }
 

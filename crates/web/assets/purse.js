@@ -42,7 +42,7 @@ export function following(id, signal) {
 
 function receipt({ state, duplicate, amount, fee, unit, mint, deferred_reason, cause }) {
   if (state === "failed") return note("bad", `${money(amount, unit)} could not be received: `, theirs(cause));
-  if (duplicate) return note("warn", "This token was received before, and brings no new money.");
+  if (duplicate) return note("bad", "This token was received before, and brings no new money.");
   if (state === "finalized") return note("good", `Received ${money(amount - fee, unit)}`, fee > 0 && ` after a fee of ${money(fee, unit)}`, ".");
   const reasons = {
     dust: "It is too small to be worth a swap’s fee alone, and will be redeemed together with others.",

@@ -1,12 +1,10 @@
 //! The pages: one HTML file, a style sheet and ES modules, served as they are written.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::Html;
 use axum::routing::get;
 
 use crate::App;
@@ -22,18 +20,12 @@ pub fn routes() -> Router<Arc<App>> {
         "text/css; charset=utf-8": ["style.css"],
         "image/svg+xml": ["icon.svg"],
         "text/javascript; charset=utf-8": [
-            "app.js", "api.js", "dom.js", "live.js", "format.js", "parts.js", "mints.js", "mint.js", "chart.js", "wallet.js", "purse.js",
+            "app.js", "api.js", "session.js", "stream.js", "dom.js", "live.js", "format.js", "parts.js", "mints.js", "mint.js", "chart.js", "wallet.js", "purse.js",
             "bounties.js", "ask.js", "oracles.js", "bounty.js", "evidence.js", "jobs.js", "xray.js"
         ]
     };
+    let index = async || Html(include_str!("../assets/index.html"));
     assets.into_iter().fold(Router::new().route("/", get(index)), |routes, (path, media_type, text)| {
         routes.route(path, get(async move || ([(CONTENT_TYPE, media_type)], text)))
     })
-}
-
-async fn index(State(app): State<Arc<App>>, Query(query): Query<HashMap<String, String>>) -> Response {
-    match query.get("token") {
-        Some(token) => app.guard.sign_in(token),
-        None => Html(include_str!("../assets/index.html")).into_response(),
-    }
 }

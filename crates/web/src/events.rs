@@ -12,9 +12,11 @@ use earnest_wallet::{Event as WalletEvent, Operation};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use tokio::sync::{Semaphore, broadcast};
+use tokio_util::sync::CancellationToken;
 
 use crate::App;
 use crate::failure::Failure;
+use crate::guard::Caller;
 
 /// For what no one tells us of: the directory's progress, and other processes' use of the wallet.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -79,8 +81,13 @@ impl aide::OperationOutput for EventStream {
     }
 }
 
-/// A public stream has only the directory's events.
-pub fn listen(app: &App, is_public: bool) -> Result<EventStream, Failure> {
+/// With no caller the stream is public, and has only the directory's events. A session's ends when it signs out.
+pub fn listen(app: &App, caller: Option<Caller>) -> Result<EventStream, Failure> {
+    let is_public = caller.is_none();
+    let signed_out = match caller {
+        Some(Caller::Session { signed_out, .. }) => signed_out,
+        Some(Caller::Owner) | None => CancellationToken::new(),
+    };
     let busy = |_| Failure::new(axum::http::StatusCode::TOO_MANY_REQUESTS, "busy", "too many streams are open");
     let place = is_public.then(|| app.hub.public_places.clone().try_acquire_owned()).transpose().map_err(busy)?;
     let events =
@@ -97,7 +104,7 @@ pub fn listen(app: &App, is_public: bool) -> Result<EventStream, Failure> {
                 sse::Event::default().event(json["event"].as_str().unwrap_or_default()).data(json.to_string()),
             )
         });
-    let events = events.take_until(app.stop.clone().cancelled_owned());
+    let events = events.take_until(app.stop.clone().cancelled_owned()).take_until(signed_out.cancelled_owned());
     Ok(EventStream(Sse::new(events).keep_alive(KeepAlive::default()).into_response()))
 }
 

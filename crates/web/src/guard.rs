@@ -7,15 +7,17 @@ use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderName};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
-use subtle::ConstantTimeEq;
+use axum::response::{IntoResponse, Response};
+use tokio_util::sync::CancellationToken;
 use url::{Host, Position, Url};
 
 use crate::App;
 use crate::failure::Failure;
+use crate::sessions::{Sessions, is_same_token};
 
-/// Trusted types with no policy make every way of turning a string into markup throw.
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+/// Trusted types with no policy make every way of turning a string into markup throw. A page fetches
+/// evidence with its token, and shows it as a `blob:`.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 const HEADERS: [(&str, &str); 6] = [
@@ -31,6 +33,16 @@ pub struct Guard {
     listening_on: SocketAddr,
     url: Url,
     token: Option<String>,
+    pub sessions: Sessions,
+}
+
+/// Someone who may use the wallet.
+#[derive(Clone)]
+pub enum Caller {
+    /// It has the token that the server was started with.
+    Owner,
+    /// It is signed in, as a browser is.
+    Session { token: String, signed_out: CancellationToken },
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
@@ -42,7 +54,7 @@ impl Guard {
         let ip = Some(listening_on.ip()).filter(|ip| !ip.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into());
         let own =
             || format!("http://{}", SocketAddr::new(ip, listening_on.port())).parse().expect("an address is a host");
-        Self { listening_on, url: public_url.unwrap_or_else(own), token }
+        Self { listening_on, url: public_url.unwrap_or_else(own), token, sessions: Sessions::default() }
     }
 
     pub fn url(&self) -> &Url {
@@ -65,42 +77,22 @@ impl Guard {
             .then(|| url.origin().ascii_serialization())
     }
 
-    /// Browsers keep one jar for all ports of a host, so two servers on it need two names.
-    fn cookie_name(&self) -> String {
-        format!("earnest-{}", self.listening_on.port())
-    }
-
-    fn is_token(&self, given: &str) -> bool {
-        self.token.as_ref().is_some_and(|token| token.as_bytes().ct_eq(given.as_bytes()).into())
+    /// Who sent a request, by its `Authorization` header. No cookie counts: a browser would send it to other ports.
+    pub fn caller(&self, headers: &HeaderMap) -> Option<Caller> {
+        let (scheme, given) = text(headers, header::AUTHORIZATION)?.split_once(' ')?;
+        let given = given.trim();
+        if !scheme.eq_ignore_ascii_case("bearer") {
+            return None;
+        }
+        if is_same_token(self.token.as_ref()?, given) {
+            return Some(Caller::Owner);
+        }
+        let signed_out = self.sessions.find(given)?;
+        Some(Caller::Session { token: given.to_owned(), signed_out })
     }
 
     pub fn admits(&self, headers: &HeaderMap) -> bool {
-        let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        // A page on another port of this host is the same site, so `SameSite` does not keep the cookie from it.
-        let is_own_page = text(headers, HeaderName::from_static("sec-fetch-site"))
-            .is_none_or(|site| ["same-origin", "none"].contains(&site));
-        let cookies = headers
-            .get_all(header::COOKIE)
-            .iter()
-            .filter_map(|value| value.to_str().ok())
-            .flat_map(|all| all.split(';'));
-        let name = self.cookie_name();
-        let cookies = cookies.filter_map(|cookie| cookie.trim().strip_prefix(&name)?.strip_prefix('='));
-        bearer.into_iter().chain(cookies.filter(|_| is_own_page)).any(|given| self.is_token(given))
-    }
-
-    /// Trades the link's token for a cookie, and takes it out of the address bar.
-    pub fn sign_in(&self, given: &str) -> Response {
-        let secure = if self.url.scheme() == "https" { "; Secure" } else { "" };
-        let cookie = self.is_token(given).then(|| {
-            [(
-                header::SET_COOKIE,
-                format!("{}={given}; Path=/api/v1; HttpOnly; SameSite=Strict{secure}", self.cookie_name()),
-            )]
-        });
-        let page = if cookie.is_some() { "/" } else { "/#/wallet" };
-        (cookie, Redirect::to(page)).into_response()
+        self.caller(headers).is_some()
     }
 }
 
@@ -123,11 +115,12 @@ pub async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -
     response
 }
 
-/// For all but the directory's reads.
-pub async fn require_token(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response, Failure> {
-    let why = "this needs the token that `earnest serve` printed, as `Authorization: Bearer`, or the link with it";
-    match app.guard.admits(request.headers()) {
-        true => Ok(next.run(request).await),
-        false => Err(Failure::new(StatusCode::UNAUTHORIZED, "unauthorized", why)),
-    }
+/// For all but the directory's reads. It hands the [`Caller`] on to the handler.
+pub async fn require_token(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Result<Response, Failure> {
+    let Some(caller) = app.guard.caller(request.headers()) else {
+        let why = "this needs the token that `earnest serve` printed, as `Authorization: Bearer`, or the link with it";
+        return Err(Failure::new(StatusCode::UNAUTHORIZED, "unauthorized", why));
+    };
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await)
 }

@@ -19,6 +19,7 @@ mod assets;
 mod events;
 mod failure;
 mod guard;
+mod sessions;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -123,7 +124,7 @@ impl Server {
         let (directory, viewer) = (Directory::open(home)?, named_viewer.or(node.as_ref().map(Node::public_key)));
         let relays: Vec<_> = relays.into_iter().filter(|relay| !is_mailbox(relay)).collect();
         let syncing = SyncOptions { viewer, probe: options.probe, ..SyncOptions::from_relays(relays.clone()) };
-        let token = node.as_ref().map(|_| options.token.unwrap_or_else(|| hex::encode(rand::random::<[u8; 32]>())));
+        let token = node.as_ref().map(|_| options.token.unwrap_or_else(sessions::new_token));
         let app = Arc::new(App {
             scheduler: Scheduler::new(&directory, net.clone(), syncing)?,
             guard: Guard::new(address, options.public_url, token.clone()),
@@ -149,10 +150,10 @@ impl Server {
         Ok(Self { url: app.guard.url().clone(), token, _attending, _stop })
     }
 
-    /// Opening it signs a browser in.
+    /// Opening it signs a browser in. The token is in the fragment, so that it reaches no proxy's log.
     pub fn link(&self) -> Url {
         let mut link = self.url.clone();
-        link.set_query(self.token.as_ref().map(|token| format!("token={token}")).as_deref());
+        link.set_fragment(self.token.as_ref().map(|token| format!("token={token}")).as_deref());
         link
     }
 }

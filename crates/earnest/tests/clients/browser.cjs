@@ -2,16 +2,27 @@
 // With EARNEST_SCREENSHOTS, each page that it inspects is saved in that folder.
 
 const assert = require("node:assert/strict");
+const fs = require("node:fs/promises");
+const http = require("node:http");
 const axe = require("axe-core");
 const { chromium } = require("playwright-core");
 
 const given = JSON.parse(process.env.GIVEN);
 const problems = [];
 
+/**
+ * Chromium logs every refused call, and receiving a token twice is refused on purpose.
+ * @param {import("playwright-core").ConsoleMessage} message
+ */
+function isProblem(message) {
+  const isSecondReceipt = message.text().includes("409") && message.location().url.endsWith("/wallet/receive");
+  return ["error", "warning"].includes(message.type()) && !isSecondReceipt;
+}
+
 async function open(browser, link) {
   const page = await (await browser.newContext()).newPage();
   page.setDefaultTimeout(90_000);
-  page.on("console", (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()));
+  page.on("console", (message) => isProblem(message) && problems.push(message.text()));
   page.on("pageerror", (error) => problems.push(error.stack));
   page.on("request", (request) => new URL(request.url()).origin === new URL(link).origin || problems.push(request.url()));
   await page.goto(link);
@@ -81,7 +92,11 @@ async function useTheWallet(user) {
   await user.push("Redeem now");
   await Promise.all([balance("Deferred", "0 sats"), balance("Spendable", "1 sat")]);
   await receive(given.tokens[2], "Received 63 sats");
-  await receive(given.tokens[2], "brings no new money");
+  await user.push("Receive");
+  await user.enter("Token", given.tokens[2]);
+  await user.push("Receive");
+  await user.locator("dialog .note.bad", { hasText: /received/ }).waitFor();
+  await user.push("Close");
 
   await user.push("Top up");
   await user.enter("Amount in sats", "1000");
@@ -129,6 +144,46 @@ async function takeTheJob(worker, description) {
   await worker.getByRole("heading", { name: "You are hired" }).waitFor();
 }
 
+/**
+ * A web server on another port of the host is sent nothing by the browser, and its pages can read nothing.
+ * @param {import("playwright-core").Page} user
+ */
+async function visitANeighbour(user) {
+  const heard = [];
+  const neighbour = http.createServer((request, response) => {
+    heard.push(request.headers.cookie, request.headers.authorization);
+    response.end("A neighbour");
+  });
+  await new Promise((listening) => neighbour.listen(0, "127.0.0.1", listening));
+  const tab = await user.context().newPage();
+  await tab.goto(`http://127.0.0.1:${neighbour.address().port}/api/v1/session`);
+  assert.deepEqual([...new Set(heard)], [undefined]);
+  assert.equal(await tab.evaluate(() => localStorage.length), 0);
+  await tab.close();
+  neighbour.close();
+}
+
+/**
+ * Signing out reaches the other tabs and the server, and the link signs the open tab in again.
+ * @param {import("playwright-core").Page} user
+ */
+async function signOutAndIn(user) {
+  const wallet = new URL("/#/wallet", given.link).href;
+  const tab = await user.context().newPage();
+  await tab.goto(wallet);
+  await tab.getByText("Spendable").first().waitFor();
+  const token = await user.evaluate(() => localStorage.getItem("session"));
+  assert.ok(!given.link.includes(token) && !user.url().includes("token"));
+
+  await user.go("Wallet");
+  await user.push("Sign out");
+  await Promise.all([user.see("Not signed in"), tab.getByText("Not signed in").waitFor()]);
+  const refused = await fetch(new URL("/api/v1/wallet/balance", given.link), { headers: { authorization: `Bearer ${token}` } });
+  assert.equal(refused.status, 401);
+  await user.goto(given.link);
+  await user.see("Spendable");
+}
+
 async function main() {
   const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium" });
   const user = await open(browser, given.link);
@@ -141,17 +196,30 @@ async function main() {
   assert.equal(await user.locator(".checks .mark:not(.good)").count(), 0);
   await inspect(user, "bounty-page");
 
+  await post(user, "A page", { Address: `${given.site}pixel.png` });
+  await user.see("The answer is not text");
+  await user.waitForFunction(() => document.querySelector(".file img")?.naturalWidth === 1);
+  const [download] = await Promise.all([user.waitForEvent("download"), user.getByRole("button", { name: /^Save .*png$/ }).click()]);
+  assert.equal((await fs.readFile(await download.path())).toString("hex"), given.pixel);
+  await inspect(user, "bounty-image");
+
   const worker = await open(browser, given.workerLink);
+  const oracle = await open(browser, given.oracleLink);
   await post(user, "A photo", { "What the photo is to show": "The harbour at noon", Near: "53.54, 9.98", Within: "1" });
   await takeTheJob(worker, "The harbour at noon");
   await worker.getByLabel("Photos").setInputFiles(given.photo);
   await inspect(worker, "hired");
   await worker.push("Check and hand in");
+  // A photo is judged unless the form's tick is taken away.
+  await oracle.go("Bounties");
+  await oracle.locator("a.row", { hasText: "Your turn" }).click();
+  await oracle.waitForFunction(() => document.querySelector(".file img")?.naturalWidth > 0);
+  await oracle.push("Approve");
+  await oracle.push("Approve and release");
   await Promise.all([isPaid(worker), isPaid(user)]);
   await user.waitForFunction(() => document.querySelector(".file img")?.naturalWidth > 0);
   await inspect(user, "bounty-photo");
 
-  const oracle = await open(browser, given.oracleLink);
   await post(user, "A task", { "What is to be done": "Say when the ferry leaves" });
   await takeTheJob(worker, "Say when the ferry leaves");
   await worker.enter("Note", `At six. ${given.markup}`);
@@ -169,6 +237,8 @@ async function main() {
     await user.getByRole("heading", { name, exact: true }).waitFor();
     await inspect(user, name.toLowerCase());
   }
+  await visitANeighbour(user);
+  await signOutAndIn(user);
   const stranger = await open(browser, new URL("/#/wallet", given.link).href);
   await stranger.see("Not signed in");
   await inspect(stranger, "signed-out");

@@ -38,13 +38,9 @@ async fn every_call_in_the_document_but_the_directorys_reads_needs_the_token() -
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_link_sets_a_cookie_that_other_hosts_and_origins_cannot_use() -> Result<()> {
+async fn other_hosts_and_origins_cannot_call() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let api = Api::start(&funded(&sandbox).await?, &[]).await?;
-    assert!(!api.anonymous(Method::GET, "/?token=wrong").send().await?.headers().contains_key("set-cookie"));
-    let signed_in = api.anonymous(Method::GET, &format!("/?token={}", api.token)).send().await?;
-    let cookie = signed_in.headers()["set-cookie"].to_str()?;
-    assert!(cookie.contains("HttpOnly; SameSite=Strict") && signed_in.headers()["location"] == "/");
     let rebound = api.url.replace("http://127.0.0.1", "evil.example");
     for (name, value, status) in [
         ("origin", api.url.as_str(), 200),
@@ -52,10 +48,8 @@ async fn the_link_sets_a_cookie_that_other_hosts_and_origins_cannot_use() -> Res
         ("origin", "http://127.0.0.1:1", 403),
         ("origin", "null", 403),
         ("host", &rebound, 403),
-        ("sec-fetch-site", "same-site", 401),
     ] {
-        let request = api.anonymous(Method::GET, "/api/v1/wallet/balance").header(name, value);
-        let response = request.header("cookie", cookie.split(';').next().unwrap()).send().await?;
+        let response = api.call(Method::GET, "/wallet/balance").header(name, value).send().await?;
         assert_eq!(response.status(), status, "{name}: {value}");
         assert!(response.headers()["content-security-policy"].to_str()?.starts_with("default-src 'none'"));
     }

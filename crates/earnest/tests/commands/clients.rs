@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use earnest_directory::publish::Draft;
 use earnest_net::relay::{Relays, Transport};
-use earnest_sandbox::{Outside, Payment, Sandbox, Shot, invoice};
+use earnest_sandbox::{Outside, Payment, Sandbox, Shot, Site, invoice};
 use earnest_wallet::{CurrencyUnit, SendAmount, SendRequest};
 use serde_json::{Value, json};
 
@@ -49,6 +49,7 @@ async fn a_new_user_does_everything_in_a_browser() -> Result<()> {
     let given = json!({
         "link": server.until("ready").await?["link"], "workerLink": cast.worker.link(), "oracleLink": cast.oracle.link(),
         "mint": mint, "impostor": listings.impostor_url, "site": sandbox.site.url, "markup": MARKUP, "photo": photo,
+        "pixel": hex::encode(Site::PIXEL),
         "tokens": tokens(&sandbox, &[1, 1, 64]).await?, "invoice": invoice(21, Payment::Succeeds).to_string(),
     });
     run("browser.cjs", given).await?;

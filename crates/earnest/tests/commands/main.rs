@@ -19,6 +19,7 @@ mod photos;
 mod proofs;
 mod quorums;
 mod server;
+mod sessions;
 mod stored;
 mod usage;
 mod wallet;

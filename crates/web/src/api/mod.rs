@@ -5,6 +5,7 @@ mod bounty_view;
 mod extract;
 mod jobs;
 mod mints;
+mod session;
 mod wallet;
 
 use std::sync::Arc;
@@ -17,12 +18,10 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get};
-use axum::{Json, Router};
-use schemars::JsonSchema;
-use serde::Serialize;
+use axum::{Extension, Json, Router};
 
-use self::extract::SignedIn;
 use crate::failure::{Failed, Failure};
+use crate::guard::Caller;
 use crate::{App, assets, events, guard};
 
 type Routes = ApiRouter<Arc<App>>;
@@ -41,20 +40,20 @@ pub fn routes(app: &Arc<App>) -> Router {
         context.schema = settings.into_generator();
     });
     let public_stream = get_with(
-        async |State(app): State<Arc<App>>| events::listen(&app, true),
+        async |State(app): State<Arc<App>>| events::listen(&app, None),
         described("follow_mints", "The directory's events"),
     );
-    let mut api = mints::reads()
-        .api_route("/session", get_with(session, described("session", "What this server offers the caller")))
-        .api_route("/mints/events", public_stream);
+    let mut api = mints::reads().merge(session::reads()).api_route("/mints/events", public_stream);
     let mut unknown =
         any(async || Failure::not_found("no_such_call", "there is no such call. See /api/v1/openapi.json"));
     if app.node.is_some() {
         let stream = get_with(
-            async |State(app): State<Arc<App>>| events::listen(&app, false),
+            async |State(app): State<Arc<App>>, Extension(caller): Extension<Caller>| {
+                events::listen(&app, Some(caller))
+            },
             described("follow", "All events"),
         );
-        let own = [mints::writes(), wallet::routes(), bounties::routes(), jobs::routes()]
+        let own = [session::writes(), mints::writes(), wallet::routes(), bounties::routes(), jobs::routes()]
             .into_iter()
             .fold(Routes::new(), Routes::merge);
         let own = own.api_route("/events", stream).with_path_items(|path| path.security_requirement("token"));
@@ -77,7 +76,7 @@ pub fn routes(app: &Arc<App>) -> Router {
 
 fn describe_all(api: TransformOpenApi) -> TransformOpenApi {
     let (bearer_format, extensions) = Default::default();
-    let description = Some("Printed by `earnest serve`.".into());
+    let description = Some("Printed by `earnest serve`, or given by `/sign-in`.".into());
     api.title("Earnest")
         .version(env!("CARGO_PKG_VERSION"))
         .description("Amounts are sats unless a unit is given, times are Unix seconds, and keys are hex.")
@@ -86,24 +85,4 @@ fn describe_all(api: TransformOpenApi) -> TransformOpenApi {
             SecurityScheme::Http { scheme: "bearer".into(), bearer_format, description, extensions },
         )
         .default_response::<Json<Failed>>()
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Session {
-    /// `false` for a public directory.
-    has_wallet: bool,
-    signed_in: bool,
-    /// The home's key, once signed in.
-    pubkey: Option<String>,
-    /// Those that the server was started with, once signed in.
-    oracles: Vec<String>,
-}
-
-async fn session(State(app): State<Arc<App>>, SignedIn(signed_in): SignedIn) -> Json<Session> {
-    Json(Session {
-        has_wallet: app.node.is_some(),
-        signed_in,
-        pubkey: app.node.as_ref().filter(|_| signed_in).map(|node| node.public_key().to_hex()),
-        oracles: app.oracles.iter().filter(|_| signed_in).map(ToString::to_string).collect(),
-    })
 }

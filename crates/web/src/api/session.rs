@@ -1,0 +1,74 @@
+//! Signing in and out, and what the server offers its caller.
+
+use std::sync::Arc;
+
+use aide::axum::routing::{get_with, post_with};
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::extract::SignedIn;
+use super::{Answer, Routes, described};
+use crate::App;
+use crate::failure::Failure;
+use crate::guard::Caller;
+
+pub fn reads() -> Routes {
+    Routes::new().api_route("/session", get_with(show, described("session", "What this server offers the caller")))
+}
+
+pub fn writes() -> Routes {
+    let signing_in = described("sign_in", "Trade the server's token for one that lasts until sign-out or a restart");
+    let signing_out = described("sign_out", "End the caller's session or, with the server's token, every session");
+    Routes::new()
+        .api_route("/sign-in", post_with(sign_in, signing_in))
+        .api_route("/sign-out", post_with(sign_out, signing_out))
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Session {
+    /// `false` for a public directory.
+    has_wallet: bool,
+    signed_in: bool,
+    /// The home's key, once signed in.
+    pubkey: Option<String>,
+    /// Those that the server was started with, once signed in.
+    oracles: Vec<String>,
+}
+
+async fn show(State(app): State<Arc<App>>, SignedIn(signed_in): SignedIn) -> Json<Session> {
+    let mut session = Session { has_wallet: app.node.is_some(), signed_in, pubkey: None, oracles: Vec::new() };
+    if signed_in {
+        session.pubkey = app.node.as_ref().map(|node| node.public_key().to_hex());
+        session.oracles = app.oracles.iter().map(ToString::to_string).collect();
+    }
+    Json(session)
+}
+
+#[derive(Serialize, JsonSchema)]
+struct NewSession {
+    /// To be sent as `Authorization: Bearer`.
+    token: String,
+}
+
+async fn sign_in(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>) -> Answer<NewSession> {
+    // Otherwise a session could outlive its sign-out through another.
+    if let Caller::Session { .. } = caller {
+        let why = "only the token that `earnest serve` printed can begin a session";
+        return Err(Failure::new(StatusCode::UNAUTHORIZED, "unauthorized", why));
+    }
+    Ok(Json(NewSession { token: app.guard.sessions.begin() }))
+}
+
+#[derive(Serialize, JsonSchema)]
+struct SignedOut {}
+
+async fn sign_out(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>) -> Json<SignedOut> {
+    match caller {
+        Caller::Owner => app.guard.sessions.end_all(),
+        Caller::Session { token, .. } => app.guard.sessions.end(&token),
+    }
+    Json(SignedOut {})
+}
