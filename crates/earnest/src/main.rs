@@ -16,6 +16,9 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::failure::Failure;
 use crate::output::Output;
 
+/// Enough for an Oracle's thousands of waiting clients. Programs that we start inherit it, so it is not the maximum.
+const OPEN_FILES: u64 = 65_536;
+
 /// Pay a stranger for proof, in Cashu ecash over Nostr.
 #[derive(Parser)]
 #[command(name = "earnest", version)]
@@ -38,6 +41,10 @@ async fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     start_log(settings.json);
+    // The soft limit starts at 256 on macOS and at 1,024 on Linux, and each relay and client takes a socket.
+    if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
+        tracing::debug!("the limit on open files was not raised: {error}");
+    }
     let output = Output { json: settings.json };
     let outcome = async { command.run(&settings.resolve()?, output).await };
     outcome.await.unwrap_or_else(|failure| output.fail(&failure))

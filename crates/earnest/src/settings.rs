@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use earnest_evidence::photo::TrustList;
 use earnest_net::relay::mailbox::is_mailbox;
-use earnest_net::{Address, Net, Network};
+use earnest_net::{Address, Net, Network, Proxies, Proxy};
 use earnest_node::Node;
 use earnest_protocol::Timing;
 use earnest_protocol::message::MAX_URLS;
@@ -37,6 +37,10 @@ pub struct Flags {
     /// `public`, or `loopback` to reach only this machine and allow plain http and ws [default: public]
     #[arg(long, global = true, env = "EARNEST_NETWORK")]
     network: Option<String>,
+    /// A proxy for every connection, socks5h://HOST:PORT or http://HOST:PORT, or `none` [default: what ALL_PROXY,
+    /// HTTPS_PROXY and HTTP_PROXY say]
+    #[arg(long, global = true, env = "EARNEST_PROXY", hide_env_values = true, value_name = "URL")]
+    proxy: Option<String>,
     /// A further TLS root certificate, in PEM
     #[arg(long, global = true, env = "EARNEST_CA", value_name = "FILE")]
     ca: Option<String>,
@@ -64,6 +68,7 @@ struct File {
     relays: Option<Setting>,
     blossom: Option<Setting>,
     network: Option<String>,
+    proxy: Option<Setting>,
     ca: Option<PathBuf>,
     #[serde(alias = "trust-list")]
     trust_list: Option<Setting>,
@@ -95,6 +100,7 @@ impl Setting {
 pub struct Settings {
     pub home: PathBuf,
     network: Network,
+    proxies: Proxies,
     ca: Option<PathBuf>,
     trust_lists: Vec<PathBuf>,
     /// Without the trust list, which is read only when it is needed.
@@ -127,6 +133,7 @@ impl Flags {
         let network = pick(self.network, file.network.map(Setting::Text))
             .map_or(Ok(Network::Public), |text| text.trim().to_lowercase().parse());
         let network = network.map_err(|_| invalid("network")("it is `public` or `loopback`".into()))?;
+        let proxies = proxies(pick(self.proxy, file.proxy), network)?;
         let mut relays = urls("relay", self.relay, file.relays, "wss")?;
         if relays.is_empty() && network == Network::Public {
             relays = DEFAULT_RELAYS.iter().filter_map(|url| url.parse().ok()).collect();
@@ -151,6 +158,7 @@ impl Flags {
         let viewer = pick(self.viewer, file.viewer).map(|key| input::nostr_key(&key)).transpose()?;
         Ok(Settings {
             network,
+            proxies,
             ca,
             trust_lists,
             roles: earnest_node::Settings {
@@ -177,6 +185,28 @@ fn read_file(path: &Path) -> Result<File, Failure> {
     })
 }
 
+/// The proxy that the setting names or, if there is no such setting, those of the usual variables.
+fn proxies(setting: Option<String>, network: Network) -> Result<Proxies, Failure> {
+    let chosen = match setting {
+        Some(text) if text.trim().eq_ignore_ascii_case("none") => return Ok(Proxies::default()),
+        Some(text) => Some(chosen_proxy(&text, network)?),
+        None => None,
+    };
+    // A value that is not UTF-8 must not count as unset, since the connections would then go out in the open.
+    let variable = |name: &str| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+    Proxies::from_variables(chosen, network, variable)
+        .map_err(|error| Failure::usage(format!("{error}. Give another proxy with --proxy, or --proxy none")))
+}
+
+fn chosen_proxy(text: &str, network: Network) -> Result<Proxy, Failure> {
+    let proxy: Proxy =
+        text.parse().map_err(|why| Failure::usage(format!("the setting `proxy` is not valid: {why}")))?;
+    if network == Network::Loopback && !proxy.is_on_loopback() {
+        return Err(Failure::usage("the proxy cannot be used: the loopback network reaches only this machine"));
+    }
+    Ok(proxy)
+}
+
 fn urls(list: &str, usual_scheme: &str) -> Result<Vec<Url>, String> {
     let mut urls = Vec::new();
     for text in list.split(|c: char| c == ',' || c.is_whitespace()).filter(|text| !text.is_empty()) {
@@ -187,6 +217,10 @@ fn urls(list: &str, usual_scheme: &str) -> Result<Vec<Url>, String> {
 
 impl Settings {
     pub fn net(&self) -> Result<Net, Failure> {
+        Ok(self.net_without_proxies()?.with_proxies(self.proxies.clone()))
+    }
+
+    fn net_without_proxies(&self) -> Result<Net, Failure> {
         let Some(path) = &self.ca else { return Ok(Net::new(self.network)) };
         let pem = input::read_text(path, MAX_FILE)
             .map_err(|failure| Failure::new("bad_ca", format!("the setting `ca`: {}", failure.message)))?;

@@ -8,10 +8,9 @@ use sha2::{Digest, Sha256};
 
 use crate::{Address, Fault, Limits, Net, NetError, Request};
 
-/// A slow link moves 128 KiB a second; a server that is slower is given up on.
-const SLOWEST_BYTES_PER_SEC: usize = 128 << 10;
 const USUAL_BYTES_PER_SEC: usize = 4 << 20;
 const MAX_DESCRIPTOR: usize = 16 << 10;
+const FIRST_BYTE_LIMITS: Limits = Limits { time: Duration::from_secs(15), bytes: MAX_DESCRIPTOR };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct BlobHash(pub [u8; 32]);
@@ -54,8 +53,7 @@ impl Net {
         }
         let hash = BlobHash::of(blob).to_string();
         let request = Request::put(server.join(&["upload"]), blob.to_vec()).header("x-sha-256", &hash);
-        let limits = Limits { time: time_for(blob.len()), bytes: MAX_DESCRIPTOR };
-        let response = self.send(request.header("authorization", authorization), limits).await?;
+        let response = self.transfer(request.header("authorization", authorization), MAX_DESCRIPTOR).await?;
         let fault = match serde_json::from_slice::<Descriptor>(&response.body) {
             _ if !response.is_success() => Fault::Status(response.status),
             Ok(stored) if stored.sha256 == hash => return Ok(()),
@@ -67,7 +65,7 @@ impl Net {
     /// Whether a server would give a blob only to those who log in or pay.
     pub async fn is_blob_withheld(&self, server: &Address, hash: BlobHash) -> bool {
         let request = Request::get(server.join(&[&hash.to_string()])).header("range", "bytes=0-0");
-        let answer = self.send(request, Limits { time: time_for(0), bytes: MAX_DESCRIPTOR }).await;
+        let answer = self.send(request, FIRST_BYTE_LIMITS).await;
         answer.is_ok_and(|response| (401..=403).contains(&response.status))
     }
 
@@ -95,8 +93,8 @@ impl Net {
 
     async fn download_from(&self, server: &Address, hash: BlobHash, size: usize) -> Result<Vec<u8>, DownloadError> {
         // The floor leaves room for an error page, which is no mismatch.
-        let limits = Limits { time: time_for(size), bytes: size.max(1 << 20) };
-        match self.send(Request::get(server.join(&[&hash.to_string()])), limits).await {
+        let max_bytes = size.max(1 << 20);
+        match self.transfer(Request::get(server.join(&[&hash.to_string()])), max_bytes).await {
             Ok(response) if !response.is_success() => {
                 Err(DownloadError::Unavailable(NetError::new(&server.url, Fault::Status(response.status))))
             }
@@ -105,9 +103,4 @@ impl Net {
             Err(error) => Err(DownloadError::Unavailable(error)),
         }
     }
-}
-
-/// The time that a transfer gets, on both sides.
-pub fn time_for(bytes: usize) -> Duration {
-    Duration::from_secs(15 + (bytes / SLOWEST_BYTES_PER_SEC) as u64)
 }

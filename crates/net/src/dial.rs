@@ -1,230 +1,199 @@
-//! Names to checked addresses, and the sockets opened to them.
+//! Opens TCP connections, directly or through a proxy. Every socket that Earnest dials is opened here.
 
+use std::convert::Infallible;
+use std::future::ready;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use rustls_pki_types::{CertificateDer, TrustAnchor, pem::PemObject};
+use hyper::Uri;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::proxy::matcher::Intercept;
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
-use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest, protocol::WebSocketConfig};
-use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream};
-use url::Host;
+use tokio::time::timeout;
+use tower::{ServiceExt, service_fn};
+use url::{Position, Url};
 
 use crate::error::describe;
-use crate::{Address, Fault, NetError, Network, Source};
+use crate::policy::is_onion;
+use crate::{Fault, Forbidden, Network, Proxies, Source};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// So that an address that swallows packets leaves time for the host's next one.
-const ONE_ADDRESS_TIMEOUT: Duration = Duration::from_secs(4);
+/// For a proxy to connect to the target. Tor often needs more than ten seconds to reach an onion service.
+const TUNNEL_TIMEOUT: Duration = Duration::from_secs(30);
+/// The longest that it takes to reach a proxy and have it connect.
+pub(crate) const PROXY_CONNECT_TIMEOUT: Duration = CONNECT_TIMEOUT.saturating_add(TUNNEL_TIMEOUT);
+/// The head start of one address of a host over the next, as RFC 8305 (Happy Eyeballs) recommends.
+const CONNECTION_ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 
-pub type WebSocket = WebSocketStream<MaybeTlsStream<TcpStream>>;
-
-/// The one door to the network. Cheap to clone.
+/// Dials the hosts of URLs that have passed [`Network::check`].
 #[derive(Clone)]
-pub struct Net {
-    network: Network,
-    roots: Arc<rustls::RootCertStore>,
-    tls: Arc<rustls::ClientConfig>,
-    // Apart, so that a learnt URL never rides on a pooled connection that only the operator was allowed.
-    for_configured: reqwest::Client,
-    for_learnt: reqwest::Client,
+pub(crate) struct Dialer {
+    pub network: Network,
+    pub proxies: Proxies,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("it does not hold root certificates in PEM form")]
-pub struct BadRoots;
-
-impl Net {
-    /// Trusts Mozilla's root certificates.
-    pub fn new(network: Network) -> Self {
-        Self::with_store(network, mozilla_roots())
+impl Dialer {
+    pub fn is_proxied(&self, target: &Uri) -> bool {
+        self.proxies.route(target).is_some()
     }
 
-    /// Trusts Mozilla's root certificates and those in `pem`.
-    pub fn with_roots(network: Network, pem: &str) -> Result<Self, BadRoots> {
-        let mut roots = mozilla_roots();
-        let further: Vec<_> =
-            CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().map_err(|_| BadRoots)?;
-        match roots.add_parsable_certificates(further) {
-            (1.., 0) => Ok(Self::with_store(network, roots)),
-            _ => Err(BadRoots),
+    /// How long a connection to `target` may take to open.
+    pub fn connect_timeout(&self, target: &Uri) -> Duration {
+        if self.is_proxied(target) { PROXY_CONNECT_TIMEOUT } else { CONNECT_TIMEOUT }
+    }
+
+    /// Refuses an onion address that no proxy would carry. DNS must not be asked for one (RFC 7686).
+    pub fn check_route(&self, target: &Uri) -> Result<(), Forbidden> {
+        if is_onion(target.host().unwrap_or_default()) && !self.is_proxied(target) {
+            return Err(Forbidden::OnionWithoutProxy);
+        }
+        Ok(())
+    }
+
+    /// Connects to the host and port of an `http` or `https` URI. A proxy that fails is never bypassed.
+    pub async fn connect(&self, target: &Uri, source: Source) -> Result<TcpStream, Fault> {
+        self.check_route(target)?;
+        match self.proxies.route(target) {
+            Some(proxy) => self.connect_through(&proxy, target).await,
+            None => self.connect_directly(target, source).await,
         }
     }
 
-    fn with_store(network: Network, roots: rustls::RootCertStore) -> Self {
-        let roots = Arc::new(roots);
-        let tls = rustls::ClientConfig::builder_with_provider(tls_provider().into())
-            .with_safe_default_protocol_versions()
-            .expect("ring supports the default TLS versions")
-            .with_root_certificates(roots.clone())
-            .with_no_client_auth();
-        let client = |source| {
-            reqwest::Client::builder()
-                .use_preconfigured_tls(tls.clone())
-                .dns_resolver(Arc::new(Resolver { network, source }))
-                // A proxy would resolve names where the policy cannot see them; redirects are followed by hand.
-                .no_proxy()
-                .redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(CONNECT_TIMEOUT)
-                // Under the 5 s after which common servers close an idle connection, so none is reused as it closes.
-                .pool_idle_timeout(Duration::from_secs(4))
-                .user_agent("earnest")
-                .build()
-                .expect("the client's settings are fixed and valid")
+    async fn connect_directly(&self, target: &Uri, source: Source) -> Result<TcpStream, Fault> {
+        let connecting = async {
+            let ips = self.resolve(target.host().unwrap_or_default(), source).await?;
+            connect_to_any(target, ips).await
         };
-        Self {
-            network,
-            roots,
-            for_configured: client(Source::Configured),
-            for_learnt: client(Source::Learnt),
-            tls: tls.into(),
+        timeout(CONNECT_TIMEOUT, connecting).await.unwrap_or_else(|_| Err(no_connection()))
+    }
+
+    /// The addresses of a host, if all of them pass the policy. Only these are dialled, so there is no second look-up
+    /// for the name to change under.
+    async fn resolve(&self, host: &str, source: Source) -> Result<Vec<IpAddr>, Fault> {
+        if let Ok(ip) = host.trim_matches(['[', ']']).parse() {
+            self.network.check_ip(ip, source)?;
+            return Ok(vec![ip]);
         }
-    }
-
-    pub fn network(&self) -> Network {
-        self.network
-    }
-
-    pub fn roots(&self) -> &[TrustAnchor<'static>] {
-        &self.roots.roots
-    }
-
-    pub(crate) fn client(&self, source: Source) -> &reqwest::Client {
-        match source {
-            Source::Configured => &self.for_configured,
-            Source::Learnt => &self.for_learnt,
-        }
-    }
-
-    /// A bare TCP connection to the URL's host and port.
-    pub async fn connect(&self, address: &Address) -> Result<TcpStream, NetError> {
-        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, self.connect_to_any(address)).await;
-        connecting.unwrap_or_else(|_| Err(no_connection())).map_err(|fault| NetError::new(&address.url, fault))
-    }
-
-    async fn connect_to_any(&self, address: &Address) -> Result<TcpStream, Fault> {
-        self.network.check(address)?;
-        let ips = match address.url.host() {
-            Some(Host::Ipv4(ip)) => vec![ip.into()],
-            Some(Host::Ipv6(ip)) => vec![ip.into()],
-            _ => {
-                Resolver { network: self.network, source: address.source }
-                    .lookup(address.url.host_str().unwrap_or_default())
-                    .await?
+        let ips = match (host, self.network) {
+            ("localhost", _) => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+            (_, Network::Loopback) => return Err(Forbidden::NotLoopback.into()),
+            (_, Network::Public) => {
+                let found = tokio::net::lookup_host((host, 0)).await;
+                found.map_err(|error| Fault::Unreachable(describe(&error)))?.map(|address| address.ip()).collect()
             }
         };
-        let port = address.url.port_or_known_default().unwrap_or_default();
-        let mut first_fault = None;
-        for ip in ips {
-            match tokio::time::timeout(ONE_ADDRESS_TIMEOUT, TcpStream::connect((ip, port))).await {
-                Ok(Ok(stream)) => {
-                    return stream.set_nodelay(true).map(|()| stream).map_err(|e| Fault::Unreachable(describe(&e)));
-                }
-                Ok(Err(error)) => first_fault.get_or_insert(Fault::Unreachable(describe(&error))),
-                Err(_) => first_fault.get_or_insert(no_connection()),
-            };
-        }
-        Err(first_fault.unwrap_or_else(no_connection))
+        self.network.check_resolved(&ips, source)?;
+        Ok(ips)
     }
 
-    /// Opens a WebSocket at a `ws(s)` or `http(s)` URL. No redirect is followed.
-    pub async fn websocket(
-        &self,
-        address: &Address,
-        authorization: Option<&str>,
-        max_message: usize,
-    ) -> Result<WebSocket, NetError> {
-        let stream = self.connect(address).await?;
-        let upgrade = async {
-            let mut request = address
-                .url
-                .as_str()
-                .replacen(address.url.scheme(), websocket_scheme(address), 1)
-                .into_client_request()?;
-            if let Some(value) = authorization {
-                request.headers_mut().insert("authorization", value.parse()?);
+    async fn connect_through(&self, proxy: &Intercept, target: &Uri) -> Result<TcpStream, Fault> {
+        // The matcher has taken the user name and password out of this URI.
+        let name = proxy.uri().authority().map(ToString::to_string).unwrap_or_default();
+        let proxy_failed = |cause: &str| Fault::Proxy(format!("the proxy {name} {cause}"));
+        let target_failed = |cause: &str| Fault::Unreachable(format!("the proxy {name} {cause}"));
+
+        let connected = self.connect_directly(proxy.uri(), Source::Configured).await;
+        let stream = connected.map_err(|fault| proxy_failed(&fault.to_string()))?;
+        match timeout(TUNNEL_TIMEOUT, open_tunnel(stream, proxy, target)).await {
+            Ok(Ok(stream)) => Ok(stream),
+            // hyper-util keeps the types of these errors private, so only their words tell them apart.
+            Ok(Err(cause)) if cause.contains("auth") || cause.contains("credentials") => {
+                Err(proxy_failed("did not accept the login, or wants a user name and password"))
             }
-            let limits =
-                WebSocketConfig::default().max_message_size(Some(max_message)).max_frame_size(Some(max_message));
-            let tls = Connector::Rustls(self.tls.clone());
-            tokio_tungstenite::client_async_tls_with_config(
-                request,
-                stream,
-                Some(limits.read_buffer_size(16 << 10)),
-                Some(tls),
-            )
-            .await
-        };
-        let fault = match tokio::time::timeout(CONNECT_TIMEOUT, upgrade).await {
-            Ok(Ok((socket, _))) => return Ok(socket),
-            Ok(Err(tungstenite::Error::Http(response))) => Fault::Status(response.status().as_u16()),
-            Ok(Err(error)) => Fault::Unreachable(describe(&error)),
-            Err(_) => Fault::TimedOut,
-        };
-        Err(NetError::new(&address.url, fault))
+            Ok(Err(cause)) if cause.contains("parsing") => Err(proxy_failed("does not speak SOCKS5")),
+            Ok(Err(cause)) => Err(target_failed(&format!("did not connect to it ({cause})"))),
+            Err(_) => Err(target_failed("did not connect to it in time")),
+        }
     }
 }
 
-/// The one TLS provider. rustls deprecates ring for lacking post-quantum key exchange, but the alternative needs more
-/// than a C compiler on some platforms, and is not what our other dependencies link.
-#[allow(deprecated)]
-pub fn tls_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+/// The scheme, host and port of a URL in the form that is dialled: a WebSocket's `ws(s)` becomes `http(s)`.
+pub(crate) fn origin_of(url: &Url) -> Result<Uri, Forbidden> {
+    let scheme = if uses_tls(url) { "https" } else { "http" };
+    let host_and_port = &url[Position::BeforeHost..Position::AfterPort];
+    format!("{scheme}://{host_and_port}").parse().map_err(|_| Forbidden::Scheme)
 }
 
-fn websocket_scheme(address: &Address) -> &'static str {
-    if matches!(address.url.scheme(), "https" | "wss") { "wss" } else { "ws" }
+pub(crate) fn uses_tls(url: &Url) -> bool {
+    matches!(url.scheme(), "https" | "wss")
 }
 
-fn no_connection() -> Fault {
+pub(crate) fn no_connection() -> Fault {
     Fault::Unreachable("no connection in time".into())
 }
 
-fn mozilla_roots() -> rustls::RootCertStore {
-    webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect()
-}
-
-/// Hands out only addresses that passed the policy, so there is no second look-up for a name to change under.
-#[derive(Clone, Copy)]
-struct Resolver {
-    network: Network,
-    source: Source,
-}
-
-impl Resolver {
-    async fn lookup(self, name: &str) -> Result<Vec<IpAddr>, Fault> {
-        let found = match (name, self.network) {
-            ("localhost", _) => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-            (_, Network::Loopback) => return Err(crate::Forbidden::NotLoopback.into()),
-            (_, Network::Public) => {
-                let found =
-                    tokio::net::lookup_host((name, 0)).await.map_err(|error| Fault::Unreachable(describe(&error)))?;
-                found.map(|address| address.ip()).collect()
-            }
-        };
-        found.iter().try_for_each(|ip| self.network.check_ip(*ip, self.source))?;
-        Ok(found)
+/// Races the addresses of `target`, so that one that swallows packets does not hold up the next.
+async fn connect_to_any(target: &Uri, ips: Vec<IpAddr>) -> Result<TcpStream, Fault> {
+    // The connector fills in the port of the URI.
+    let addresses: Vec<_> = ips.into_iter().map(|ip| SocketAddr::new(ip, 0)).collect();
+    let resolved = service_fn(move |_name| ready(Ok::<_, Infallible>(addresses.clone().into_iter())));
+    let mut connector = HttpConnector::new_with_resolver(resolved);
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    connector.set_connection_attempt_delay(Some(CONNECTION_ATTEMPT_DELAY));
+    match connector.oneshot(target.clone()).await {
+        Ok(stream) => Ok(stream.into_inner()),
+        Err(error) => Err(Fault::Unreachable(describe(&error))),
     }
 }
 
-impl reqwest::dns::Resolve for Resolver {
-    fn resolve(&self, name: reqwest::dns::Name) -> reqwest::dns::Resolving {
-        let resolver = *self;
-        Box::pin(async move {
-            let ips = resolver.lookup(name.as_str()).await?;
-            Ok(Box::new(ips.into_iter().map(|ip| SocketAddr::new(ip, 0))) as reqwest::dns::Addrs)
-        })
-    }
+/// Asks the proxy at the other end of `stream` to connect it to `target`, whose name the proxy looks up.
+async fn open_tunnel(stream: TcpStream, proxy: &Intercept, target: &Uri) -> Result<TcpStream, String> {
+    let mut stream = Some(TokioIo::new(stream));
+    let connected = service_fn(move |_proxy| ready(stream.take().ok_or_else(no_connection)));
+    let tunnelled = if proxy.uri().scheme_str() == Some("http") {
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), connected);
+        if let Some(login) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(login.clone());
+        }
+        tunnel.oneshot(target.clone()).await.map_err(|error| describe(&error))?
+    } else {
+        let mut socks = SocksV5::new(proxy.uri().clone(), connected).local_dns(false);
+        if let Some((user, password)) = proxy.raw_auth() {
+            socks = socks.with_auth(user.to_owned(), password.to_owned());
+        }
+        socks.oneshot(target.clone()).await.map_err(|error| describe(&error))?
+    };
+    Ok(tunnelled.into_inner())
 }
 
 #[cfg(test)]
 mod tests {
+    use tokio::net::{TcpListener, TcpSocket};
+
     use super::*;
 
     #[tokio::test]
     async fn invariant_19_a_name_is_checked_again_once_it_is_resolved() {
-        let resolver = |source| Resolver { network: Network::Public, source };
+        let dialer = Dialer { network: Network::Public, proxies: Proxies::default() };
         // The system resolver reads this "name" as a number, without asking anyone.
-        assert_eq!(resolver(Source::Learnt).lookup("127.1").await, Err(crate::Forbidden::NotPublic.into()));
-        assert_eq!(resolver(Source::Configured).lookup("127.1").await, Ok(vec![Ipv4Addr::LOCALHOST.into()]));
+        assert_eq!(dialer.resolve("127.1", Source::Learnt).await, Err(Forbidden::NotPublic.into()));
+        assert_eq!(dialer.resolve("127.1", Source::Configured).await, Ok(vec![Ipv4Addr::LOCALHOST.into()]));
+    }
+
+    /// Listens with a full backlog, at which Linux drops further packets as a dead route does.
+    async fn swallow_packets(address: SocketAddr) -> std::io::Result<(TcpListener, TcpStream)> {
+        let socket = if address.is_ipv6() { TcpSocket::new_v6()? } else { TcpSocket::new_v4()? };
+        socket.bind(address)?;
+        Ok((socket.listen(0)?, TcpStream::connect(address).await?))
+    }
+
+    #[tokio::test]
+    #[cfg(target_os = "linux")]
+    async fn a_dead_address_is_not_waited_for_before_the_next_is_tried() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let live = listener.local_addr().unwrap();
+        let (dead, _filler) = match swallow_packets((Ipv6Addr::LOCALHOST, live.port()).into()).await {
+            Ok(swallowing) => swallowing,
+            // Many containers have no IPv6.
+            Err(_) => swallow_packets(([127, 0, 0, 2], live.port()).into()).await.unwrap(),
+        };
+        let target = format!("http://two-addresses.test:{}", live.port()).parse().unwrap();
+        // No single address has a time limit, so only a race can get past the dead one.
+        let racing = connect_to_any(&target, vec![dead.local_addr().unwrap().ip(), live.ip()]);
+        let stream = timeout(CONNECT_TIMEOUT, racing).await.unwrap().unwrap();
+        assert_eq!(stream.peer_addr().unwrap(), live);
     }
 }

@@ -14,6 +14,9 @@ pub struct NetError {
 pub enum Fault {
     #[error("was not dialled: {0}")]
     Forbidden(#[from] Forbidden),
+    /// The proxy itself is down or refuses us, which says nothing about the host.
+    #[error("was not dialled: {0}")]
+    Proxy(String),
     #[error("cannot be reached: {0}")]
     Unreachable(String),
     #[error("did not answer in time")]
@@ -37,7 +40,7 @@ impl NetError {
 
     /// Whether the other side certainly got nothing. After any other fault it may have acted on the request.
     pub fn never_sent(&self) -> bool {
-        matches!(self.fault, Fault::Forbidden(_) | Fault::Unreachable(_))
+        matches!(self.fault, Fault::Forbidden(_) | Fault::Proxy(_) | Fault::Unreachable(_))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Every outgoing connection of Earnest, each under the address policy, a time limit and a size limit.
+//! Every outgoing connection of Earnest, each under the address policy, the proxy, a time limit and a size limit.
 //!
 //! ```
 //! use earnest_net::{Address, Network};
@@ -13,12 +13,19 @@ pub mod blossom;
 mod dial;
 mod error;
 mod http;
+mod net;
 mod policy;
+mod progress;
+mod proxy;
 pub mod relay;
 mod text;
+mod websocket;
 
-pub use dial::{BadRoots, Net, WebSocket, tls_provider};
 pub use error::{Fault, NetError};
 pub use http::{Limits, Request, Response};
+pub use net::{BadRoots, Net, tls_provider};
 pub use policy::{Address, Forbidden, Network, Source, is_public};
+pub use progress::{Progress, Stalled};
+pub use proxy::{BadProxy, BadProxyVariable, Proxies, Proxy};
 pub use text::{base_url, pasted_url, printable, under};
+pub use websocket::WebSocket;

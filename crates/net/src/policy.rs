@@ -62,15 +62,24 @@ pub enum Forbidden {
     NotPublic,
     #[error("the loopback network reaches only this machine")]
     NotLoopback,
+    #[error("an onion address needs Tor as the proxy, as with --proxy socks5h://127.0.0.1:9050")]
+    OnionWithoutProxy,
+    #[error(
+        "its name resolves into 198.18.0.0/15, the fake addresses that some VPNs give every name; \
+         turn off the VPN's fake-IP mode, or give its proxy with --proxy"
+    )]
+    FakeAddress,
 }
 
 impl Network {
-    /// What can be told from the URL alone. A name is checked again, by [`Self::check_ip`], once it is resolved.
+    /// What can be told from the URL alone. A name is checked again once it is resolved, unless a proxy resolves it.
     pub fn check(self, address: &Address) -> Result<(), Forbidden> {
         let Address { url, source } = address;
         let learnt = *source == Source::Learnt;
         match url.scheme() {
             "https" | "wss" => {}
+            // Tor itself encrypts the connection to an onion service, and checks that it has the key in its name.
+            "http" | "ws" if url.domain().is_some_and(is_onion) => {}
             "http" | "ws" if learnt && self == Self::Public => return Err(Forbidden::NoTls),
             "http" | "ws" => {}
             _ => return Err(Forbidden::Scheme),
@@ -88,6 +97,16 @@ impl Network {
         }
     }
 
+    /// Checks all the addresses that a name resolved to.
+    pub(crate) fn check_resolved(self, ips: &[IpAddr], source: Source) -> Result<(), Forbidden> {
+        let is_fake = |ip: &IpAddr| matches!(ip.to_canonical(), IpAddr::V4(ip) if BENCHMARKING.contains(&ip));
+        match ips.iter().try_for_each(|ip| self.check_ip(*ip, source)) {
+            // The VPN alone knows what such an address stands for, so it stays refused.
+            Err(Forbidden::NotPublic) if ips.iter().any(is_fake) => Err(Forbidden::FakeAddress),
+            outcome => outcome,
+        }
+    }
+
     pub fn check_ip(self, ip: IpAddr, source: Source) -> Result<(), Forbidden> {
         match (self, source) {
             (Self::Loopback, _) if !ip.is_loopback() => Err(Forbidden::NotLoopback),
@@ -100,8 +119,12 @@ impl Network {
 /// Names that public DNS does not serve. Even asking for one would tell the local resolver about it.
 fn is_local_name(name: &str) -> bool {
     let name = name.trim_end_matches('.');
-    !name.contains('.')
-        || [".localhost", ".local", ".internal", ".home.arpa", ".onion"].iter().any(|end| name.ends_with(end))
+    !name.contains('.') || [".localhost", ".local", ".internal", ".home.arpa"].iter().any(|end| name.ends_with(end))
+}
+
+/// Whether a name is that of a Tor onion service.
+pub(crate) fn is_onion(name: &str) -> bool {
+    name.trim_end_matches('.').ends_with(".onion")
 }
 
 const fn v4(a: u8, b: u8, c: u8, prefix: u8) -> Ipv4Net {
@@ -112,6 +135,8 @@ const fn v6(a: u16, b: u16, prefix: u8) -> Ipv6Net {
     Ipv6Net::new_assert(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0), prefix)
 }
 
+/// Set aside for benchmarks, and used by VPNs that answer every DNS query with a fake address.
+const BENCHMARKING: Ipv4Net = v4(198, 18, 0, 15);
 /// IANA's special-purpose blocks, with multicast and the reserved rest.
 const SPECIAL_V4: [Ipv4Net; 14] = [
     v4(0, 0, 0, 8),
@@ -124,7 +149,7 @@ const SPECIAL_V4: [Ipv4Net; 14] = [
     v4(192, 0, 2, 24),
     v4(192, 88, 99, 24),
     v4(192, 168, 0, 16),
-    v4(198, 18, 0, 15),
+    BENCHMARKING,
     v4(198, 51, 100, 24),
     v4(203, 0, 113, 24),
     v4(224, 0, 0, 3),
@@ -194,6 +219,24 @@ mod tests {
         assert_eq!(learnt(Network::Public, "http://example.com"), Err(Forbidden::NoTls));
         assert_eq!(learnt(Network::Public, "https://me@example.com"), Err(Forbidden::UserInfo));
         assert_eq!(learnt(Network::Public, "file:///etc/passwd"), Err(Forbidden::Scheme));
+    }
+
+    #[test]
+    fn invariant_19_only_an_onion_address_may_be_learnt_without_tls() {
+        for url in ["http://mint.onion", "ws://relay.onion./", "https://mint.onion"] {
+            assert_eq!(learnt(Network::Public, url), Ok(()), "{url}");
+            assert_eq!(learnt(Network::Loopback, url), Err(Forbidden::NotLoopback), "{url}");
+        }
+        assert_eq!(learnt(Network::Public, "http://mint.onion.example.com"), Err(Forbidden::NoTls));
+        assert_eq!(learnt(Network::Public, "http://me@mint.onion"), Err(Forbidden::UserInfo));
+    }
+
+    #[test]
+    fn a_name_that_a_vpn_resolves_to_a_fake_address_is_refused_with_that_cause() {
+        let ips = ["fc00::12".parse().unwrap(), "198.19.0.18".parse().unwrap()];
+        assert_eq!(Network::Public.check_resolved(&ips, Source::Learnt), Err(Forbidden::FakeAddress));
+        assert_eq!(Network::Public.check_resolved(&ips[..1], Source::Learnt), Err(Forbidden::NotPublic));
+        assert_eq!(Network::Public.check_resolved(&ips, Source::Configured), Ok(()));
     }
 
     #[test]

@@ -1,15 +1,19 @@
 //! The server side of Blossom: `PUT /upload` and `GET /<sha256>`, over whatever keeps the blobs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, put};
 use axum::{Json, Router};
+use earnest_net::Progress;
 use earnest_net::auth::{Upload, verify_upload};
-use earnest_net::blossom::{BlobHash, time_for};
+use earnest_net::blossom::BlobHash;
 use earnest_protocol::message::MAX_BLOB;
+use futures_util::StreamExt;
 use tokio::sync::Semaphore;
 use url::Url;
 
@@ -17,11 +21,15 @@ use crate::Clock;
 
 /// In each direction. A blob is held in memory while it travels.
 const TRANSFERS_AT_ONCE: usize = 8;
+/// How long an upload waits for its turn. Its sender, who sees no progress meanwhile, has given up by then.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const CHUNK: usize = 64 << 10;
 const MEDIA_TYPE: &str = "application/octet-stream";
 
 /// A status, and the reason for people.
 pub type Refusal = (StatusCode, &'static str);
+
+const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this server takes");
 
 pub trait BlobHost: Send + Sync + 'static {
     /// Asked before any of the body is read.
@@ -71,22 +79,17 @@ pub(crate) fn authorization(headers: &HeaderMap) -> &str {
 }
 
 async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Request) -> Result<Response, Refusal> {
-    let too_large = (StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this server takes");
     let now = (server.clock)();
     let upload = verify_upload(authorization(request.headers()), &server.url, now, server.skew)
         .map_err(|_| (StatusCode::UNAUTHORIZED, "an upload needs a valid BUD-11 authorization"))?;
     if axum::body::HttpBody::size_hint(request.body()).lower() > MAX_BLOB as u64 {
-        return Err(too_large);
+        return Err(TOO_LARGE);
     }
     server.host.admit(&upload)?;
 
-    let reading = async {
-        let _turn = server.uploads.acquire().await;
-        axum::body::to_bytes(request.into_body(), MAX_BLOB).await.map_err(|_| too_large)
-    };
-    let blob = tokio::time::timeout(time_for(MAX_BLOB), reading)
-        .await
-        .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the upload took too long"))??;
+    let turn = tokio::time::timeout(LONGEST_WAIT, server.uploads.acquire()).await;
+    let _turn = turn.map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "too many uploads are under way"))?;
+    let blob = receive(request.into_body()).await?;
     let hash = BlobHash::of(&blob);
     if !upload.hashes.contains(&hash) {
         return Err((StatusCode::CONFLICT, "the body is not the blob that was authorized"));
@@ -97,6 +100,23 @@ async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Requ
     Ok((status, Json(descriptor)).into_response())
 }
 
+/// Reads the body of an upload, for as long as it keeps coming.
+async fn receive(body: Body) -> Result<Vec<u8>, Refusal> {
+    let progress = Progress::start();
+    let mut chunks = body.into_data_stream();
+    let mut blob = Vec::new();
+    let stalled = (StatusCode::REQUEST_TIMEOUT, "the upload stalled");
+    while let Some(chunk) = progress.watch(chunks.next()).await.map_err(|_| stalled)? {
+        let chunk = chunk.map_err(|_| (StatusCode::BAD_REQUEST, "the upload broke off"))?;
+        if blob.len() + chunk.len() > MAX_BLOB {
+            return Err(TOO_LARGE);
+        }
+        progress.received(chunk.len());
+        blob.extend_from_slice(&chunk);
+    }
+    Ok(blob)
+}
+
 async fn download<H: BlobHost>(
     State(server): State<Arc<Server<H>>>,
     Path(name): Path<String>,
@@ -105,15 +125,19 @@ async fn download<H: BlobHost>(
     let hash = name.split('.').next().and_then(|digits| digits.parse().ok()).ok_or(not_found)?;
     let turn = server.downloads.clone().acquire_owned().await;
     let blob = server.host.get(hash)?.ok_or(not_found)?;
-    let (length, (chunks, mut body)) = (blob.len(), tokio::sync::mpsc::channel(1));
-    // Fed by a task with a time limit, so that a reader that stalls cannot pin the blob in memory.
-    tokio::spawn(tokio::time::timeout(time_for(length), async move {
+    let length = blob.len();
+    let (chunks, mut body) = tokio::sync::mpsc::channel(1);
+    // Fed by a task of its own, so that a reader that stalls cannot pin the blob in memory.
+    tokio::spawn(async move {
+        let progress = Progress::start();
         for chunk in blob.chunks(CHUNK) {
-            chunks.send(Ok::<_, std::convert::Infallible>(chunk.to_vec())).await.ok();
+            let sending = chunks.send(Ok::<_, std::convert::Infallible>(chunk.to_vec()));
+            let Ok(Ok(())) = progress.watch(sending).await else { break };
+            progress.sent(chunk.len());
         }
         drop(turn);
-    }));
-    let body = axum::body::Body::from_stream(futures_util::stream::poll_fn(move |context| body.poll_recv(context)));
+    });
+    let body = Body::from_stream(futures_util::stream::poll_fn(move |context| body.poll_recv(context)));
     let headers = [(header::CONTENT_TYPE, MEDIA_TYPE), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((headers, [(header::CONTENT_LENGTH, length)], body).into_response())
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow, ensure};
 use earnest_evidence::tlsn::{NotaryKey, NotarySigner, Witnessed};
-use earnest_net::Net;
+use earnest_net::{Address, Net, Proxies};
 use earnest_node::Exchange;
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -27,7 +27,9 @@ pub struct StandInProver {
 #[derive(Deserialize)]
 struct Errand {
     url: Url,
-    address: SocketAddr,
+    address: Option<SocketAddr>,
+    proxy: Option<String>,
+    exempt_address: Option<SocketAddr>,
     method: String,
     body: String,
     revealed_headers: BTreeMap<String, String>,
@@ -79,7 +81,7 @@ async fn serve(
 }
 
 async fn prove(errand: Errand, net: &Net, notary: &NotarySigner, shown_bytes: usize) -> Result<Vec<u8>> {
-    let Errand { url, address, method, body, revealed_headers, hidden_headers } = errand;
+    let Errand { url, address, proxy, exempt_address, method, body, revealed_headers, hidden_headers } = errand;
     let (path, host) = (&url[Position::BeforePath..], &url[Position::BeforeHost..Position::AfterPort]);
     let (mut sent, mut hidden) =
         (format!("{method} {path} HTTP/1.1\r\nHost: {host}\r\nContent-Length: {}\r\n", body.len()), Vec::new());
@@ -92,9 +94,15 @@ async fn prove(errand: Errand, net: &Net, notary: &NotarySigner, shown_bytes: us
         sent += "\r\n";
     }
     let (sent, server_name) = (format!("{sent}\r\n{body}").into_bytes(), url.host_str().unwrap_or_default());
-    let Exchange { handshake, received } = Exchange::run(TcpStream::connect(address).await?, net, server_name, &sent)
-        .await
-        .map_err(|code| anyhow!(code))?;
+    let site = match address.or(exempt_address) {
+        Some(address) => TcpStream::connect(address).await?,
+        None => {
+            let proxies = Proxies::all(proxy.unwrap_or_default().parse()?, "");
+            net.clone().with_proxies(proxies).connect(&Address::configured(url.clone())).await?
+        }
+    };
+    let Exchange { handshake, received } =
+        Exchange::run(site, net, server_name, &sent).await.map_err(|code| anyhow!(code))?;
     let witnessed =
         Witnessed { server_name, time: nostr::Timestamp::now().as_secs(), handshake, sent: &sent, received: &received };
     Ok(witnessed.sign_hiding(&hidden, notary, &mut rand::thread_rng()))

@@ -57,6 +57,11 @@ impl Db<'_> {
                 mint.due_at = Some(now + LONGEST_BACK_OFF);
                 return self.count(UNKNOWN, listers).and(self.save_mint(&mint));
             }
+            // Nor does a proxy that is down, which may be back soon.
+            Err(FetchError::Network(earnest_net::Fault::Proxy(_))) => {
+                mint.due_at = Some(now + FIRST_BACK_OFF);
+                return self.count(UNKNOWN, listers).and(self.save_mint(&mint));
+            }
             Err(_) => {
                 self.count(UNKNOWN, listers)?;
                 mint.failures += u32::from(is_new || mint.failures == 0);

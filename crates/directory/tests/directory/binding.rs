@@ -137,6 +137,19 @@ async fn a_path_is_fetched_as_written_and_a_url_that_the_info_leaves_out_is_note
 }
 
 #[tokio::test]
+async fn a_proxy_that_is_down_does_not_count_against_a_mint() {
+    let mint = "https://mint.test";
+    let rig = Rig::with([announcement(&person(1), mint, 10)]);
+    let proxy = earnest_sandbox::ForwardProxy::down().unwrap();
+    let net = Net::new(Network::Public).with_proxies(proxy.as_socks());
+    Scheduler::new(&rig.directory, net, SyncOptions::from_relays(vec![])).unwrap().sync_once().await.unwrap();
+
+    let entry = rig.detail(mint).entry;
+    assert_eq!(entry.status, Status::Unchecked);
+    assert!(entry.problem.unwrap().contains("the proxy"));
+}
+
+#[tokio::test]
 async fn on_the_public_network_a_url_on_a_private_address_is_listed_but_never_dialled() {
     let (listener, address) = earnest_sandbox::listen("http").await.unwrap();
     let plain = format!("{address}m");

@@ -17,6 +17,7 @@ mod operating;
 mod people;
 mod photos;
 mod proofs;
+mod proxies;
 mod quorums;
 mod server;
 mod sessions;

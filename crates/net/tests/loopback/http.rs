@@ -57,6 +57,16 @@ async fn limit_three_redirects_are_followed_without_credentials_and_none_with_a_
 }
 
 #[tokio::test]
+async fn a_login_in_the_operators_own_url_is_sent_as_a_header() -> Result<()> {
+    let echo = async |headers: HeaderMap| headers["authorization"].as_bytes().to_vec();
+    let mut url = serve(Router::new().fallback(echo)).await?;
+    url.set_username("me").and(url.set_password(Some("p@ss"))).unwrap();
+    let response = Net::new(Network::Loopback).send(Request::get(Address::configured(url)), LIMITS).await?;
+    assert_eq!(response.body, b"Basic bWU6cEBzcw==");
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_endless_or_silent_answer_is_cut_off_and_errors_hide_the_path() -> Result<()> {
     let endless = async || Body::from_stream(futures_util::stream::repeat(Ok::<_, String>("flood")));
     let silent = async || Body::from_stream(futures_util::stream::pending::<Result<String, String>>());

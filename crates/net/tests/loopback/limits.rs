@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use earnest_net::blossom::{BlobHash, DownloadError};
+use earnest_net::blossom::BlobHash;
 use earnest_net::relay::{Delivery, Relays, SizeLimit, Transport};
-use earnest_net::{Address, Fault, Net, Network, auth};
+use earnest_net::{Fault, Net, Network, auth};
 use earnest_sandbox::{
     Archive, Blossom, Manners, Relay, RelayFault, eventually, listen, serving, skip_ahead, waited_out,
 };
@@ -40,12 +40,12 @@ async fn first_request(listener: &TcpListener) -> WebSocketStream<TcpStream> {
 
 #[tokio::test]
 async fn a_relay_gets_ten_seconds_to_connect_five_to_acknowledge_and_fifteen_of_silence() -> Result<()> {
-    let ((listener, url), client, note) = (listen("ws").await?, client(), note(String::new()));
+    let ((listener, url), note) = (listen("ws").await?, note(String::new()));
     let (sink, _deliveries) = mpsc::channel(8);
     let waits = [
-        waited_out(client.publish(&url, &note), request_has_come(&listener)).await,
-        waited_out(client.publish(&url, &note), first_request(&listener)).await,
-        waited_out(client.fetch(&url, Filter::new(), sink), first_request(&listener)).await,
+        waited_out(client().publish(&url, &note), request_has_come(&listener)).await,
+        waited_out(client().publish(&url, &note), first_request(&listener)).await,
+        waited_out(client().fetch(&url, Filter::new(), sink), first_request(&listener)).await,
     ];
     let waits = waits.map(|(outcome, seconds)| (outcome.unwrap_err().fault, seconds));
     assert_eq!(waits, [10, 5, 15].map(|seconds| (Fault::TimedOut, seconds)));
@@ -142,18 +142,6 @@ async fn only_256_relays_and_mailboxes_that_others_name_are_in_use_at_once_and_o
         _ = following => unreachable!(),
         published = eventually(counting) => Ok(published??),
     }
-}
-
-#[tokio::test]
-async fn a_blob_gets_fifteen_seconds_and_one_for_each_128_kib() -> Result<()> {
-    let ((listener, url), net) = (listen("http").await?, Net::new(Network::Loopback));
-    let servers = [Address::learnt(url)];
-    let download = net.download_blob(&servers, BlobHash::of(b""), 10 * (128 << 10));
-    let (outcome, seconds) = waited_out(download, request_has_come(&listener)).await;
-    assert!(
-        matches!(outcome, Err(DownloadError::Unavailable(error)) if error.fault == Fault::TimedOut) && seconds == 25
-    );
-    Ok(())
 }
 
 #[tokio::test]

@@ -4,4 +4,6 @@
 
 mod http;
 mod limits;
+mod proxies;
 mod relays;
+mod transfers;

@@ -121,10 +121,7 @@ fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<(), Error> {
     let query = node.with_env(|env| Worker::open(request, &policy, env))?;
     let web = query.machine.request().terms.tlsn_requirements.as_ref();
     let target = web.and_then(|web| web.known_target().ok()).ok_or_else(Error::withdrawn)?;
-    node.net
-        .network()
-        .check(&options.address_of(target.url()))
-        .map_err(|_| Ignored::Unwanted("its target is not public"))?;
+    node.net.check(&options.address_of(target.url())).map_err(|_| Ignored::Unwanted("its target is not public"))?;
     engine.admit(&query, MAX_OPEN_QUOTES)
 }
 

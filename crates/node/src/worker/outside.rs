@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use earnest_evidence::tlsn::{self, NotaryKey};
 use earnest_evidence::{CHALLENGE_HEADER, Credentials, Target};
+use earnest_net::Proxy;
 use earnest_protocol::message::Sealed;
 use serde_json::json;
 
@@ -16,19 +17,25 @@ const MAX_OUTPUT: usize = 2 * tlsn::MAX_BYTES + 1024;
 
 pub struct Errand<'a> {
     pub target: &'a Target,
-    /// Where the site is. It has passed the address policy, as a second look-up of the name might not.
-    pub address: SocketAddr,
+    pub route: Route<'a>,
     pub credentials: &'a Credentials,
     pub notary_keys: &'a [NotaryKey],
     pub job: &'a Sealed,
 }
 
+/// How the prover has to reach the site.
+#[derive(Clone, Copy)]
+pub enum Route<'a> {
+    /// At this address, which has passed the address policy, as a second look-up of the name might not.
+    Direct(SocketAddr),
+    /// The notary is reached through the proxy. So is the site, unless `NO_PROXY` exempts it and its address is given.
+    Proxied { proxy: &'a Proxy, exempt_address: Option<SocketAddr> },
+}
+
 impl Errand<'_> {
     pub async fn run(self, prover: &Program) -> Result<Vec<u8>, ProgramError> {
-        let errand = json!({
-            "version": 1,
+        let mut errand = json!({
             "url": self.target.url(),
-            "address": self.address,
             "method": self.target.method(),
             "body": self.target.body(),
             "revealed_headers": { CHALLENGE_HEADER: hex::encode(self.job.challenge()) },
@@ -36,6 +43,18 @@ impl Errand<'_> {
             "notary_keys": self.notary_keys,
             "deadline": self.job.selection.deadline,
         });
+        match self.route {
+            Route::Direct(address) => {
+                errand["version"] = json!(1);
+                errand["address"] = json!(address);
+            }
+            // There is no `address`, so a prover that knows nothing of proxies fails rather than connect in the open.
+            Route::Proxied { proxy, exempt_address } => {
+                errand["version"] = json!(2);
+                errand["proxy"] = json!(proxy.url_with_credentials());
+                errand["exempt_address"] = json!(exempt_address);
+            }
+        }
         let output = prover.run(&errand, MAX_OUTPUT, PROVER_TIME).await?;
         let unwrapped = str::from_utf8(&output).ok().filter(|_| !tlsn::is_binary(&output)).and_then(tlsn::unwrap_text);
         Ok(unwrapped.unwrap_or(output))

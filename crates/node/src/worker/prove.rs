@@ -11,7 +11,7 @@ use nostr::PublicKey;
 use tokio::net::TcpStream;
 
 use super::WorkerOptions;
-use super::outside::Errand;
+use super::outside::{Errand, Route};
 use crate::quorum::{Gathered, gather};
 use crate::tunnel::{BROKE_OFF, Ending, MAX_ENDING, SESSION_TIME, carry};
 use crate::{Error, Node};
@@ -108,9 +108,28 @@ impl Prover<'_> {
         let target = self.job.sealed.selection.target(self.request).ok_or_else(|| lasting("kind_of_request"))?;
         match self.node.net.connect(&self.options.address_of(target.url())).await {
             Ok(site) => Ok((target, site)),
-            Err(error) if matches!(error.fault, Fault::Forbidden(_)) => Err(lasting("site_not_public")),
+            Err(error) if matches!(error.fault, Fault::Forbidden(_)) => {
+                // The code does not tell the operator that the cause may be their own VPN.
+                tracing::warn!("bounty {:.8}: the site {error}", self.request.id());
+                Err(lasting("site_not_public"))
+            }
+            Err(error) if matches!(error.fault, Fault::Proxy(_)) => {
+                Err(Setback::Passing(Error::Delayed(format!("the site {error}"))))
+            }
             Err(error) => Err(Setback::Site("site_unreachable", format!("the site {error}"))),
         }
+    }
+
+    /// How an outside prover is to reach the site, to which `site` is our own connection.
+    fn route_to(&self, target: &Target, site: TcpStream) -> Result<Route<'_>, Setback> {
+        let net = &self.node.net;
+        let broke_off = |error| Setback::Site("site_unreachable", format!("the site broke off: {error}"));
+        let peer = site.peer_addr().map_err(broke_off)?;
+        let Some(proxy) = net.proxies().for_tls() else { return Ok(Route::Direct(peer)) };
+        if net.is_proxied(&self.options.address_of(target.url())) {
+            return Ok(Route::Proxied { proxy, exempt_address: None });
+        }
+        Ok(Route::Proxied { proxy, exempt_address: Some(peer) })
     }
 
     async fn by_outside_prover(self, notary_keys: &[NotaryKey], oracle: PublicKey) -> Result<Evidence, Setback> {
@@ -118,13 +137,15 @@ impl Prover<'_> {
         let credentials = job.sealed.credentials(request, &node.identity).map_err(|_| lasting("bad_context"))?;
         let no_prover = || Setback::Passing(Error::Delayed("it needs a Worker with a prover".into()));
         let (prover, (target, site)) = (options.prover.as_ref().ok_or_else(no_prover)?, self.site().await?);
-        let address = site
-            .peer_addr()
-            .map_err(|error| Setback::Site("site_unreachable", format!("the site broke off: {error}")))?;
-        drop(site);
-        let errand = Errand { target: &target, address, credentials: &credentials, notary_keys, job: &job.sealed };
-        let presentation =
-            errand.run(prover).await.map_err(|error| Setback::Site("prover_failed", format!("the prover {error}")))?;
+        let route = self.route_to(&target, site)?;
+        let errand = Errand { target: &target, route, credentials: &credentials, notary_keys, job: &job.sealed };
+        let presentation = errand.run(prover).await.map_err(|error| {
+            let hint = match route {
+                Route::Direct(_) => "",
+                Route::Proxied { .. } => "; under a proxy it has to take version 2 of its input",
+            };
+            Setback::Site("prover_failed", format!("the prover {error}{hint}"))
+        })?;
         let evidence = self.checked(presentation, oracle).await?.evidence;
         if reveals(node, &evidence, &credentials) { Err(lasting("credential_revealed")) } else { Ok(evidence) }
     }

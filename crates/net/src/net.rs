@@ -1,0 +1,118 @@
+//! [`Net`], which holds the address policy, the proxies and the TLS roots that all connections share.
+
+use std::sync::Arc;
+
+use rustls_pki_types::{CertificateDer, TrustAnchor, pem::PemObject};
+use tokio::net::TcpStream;
+
+use crate::dial::{Dialer, origin_of};
+use crate::http::{Client, new_client};
+use crate::{Address, Fault, Forbidden, NetError, Network, Proxies, Source};
+
+/// CDNs refuse a request that has no `User-Agent`. It has no version, which would help to tell users apart.
+pub(crate) const USER_AGENT: &str = "earnest";
+
+/// The one door to the network. Cheap to clone.
+#[derive(Clone)]
+pub struct Net {
+    pub(crate) dialer: Dialer,
+    pub(crate) tls: Arc<rustls::ClientConfig>,
+    roots: Arc<rustls::RootCertStore>,
+    // Apart, so that a learnt URL never rides on a pooled connection that only the operator was allowed.
+    for_configured: Arc<Client>,
+    for_learnt: Arc<Client>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it does not hold root certificates in PEM form")]
+pub struct BadRoots;
+
+impl Net {
+    /// Trusts Mozilla's root certificates. It uses no proxy until it is given one by [`Self::with_proxies`].
+    pub fn new(network: Network) -> Self {
+        Self::build(Dialer { network, proxies: Proxies::default() }, mozilla_roots().into())
+    }
+
+    /// Like [`Self::new`], but also trusts the root certificates in `pem`.
+    pub fn with_roots(network: Network, pem: &str) -> Result<Self, BadRoots> {
+        let mut roots = mozilla_roots();
+        let further: Vec<_> =
+            CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().map_err(|_| BadRoots)?;
+        match roots.add_parsable_certificates(further) {
+            (1.., 0) => Ok(Self::build(Dialer { network, proxies: Proxies::default() }, roots.into())),
+            _ => Err(BadRoots),
+        }
+    }
+
+    /// Sends every connection through these proxies.
+    pub fn with_proxies(self, proxies: Proxies) -> Self {
+        Self::build(Dialer { network: self.network(), proxies }, self.roots)
+    }
+
+    fn build(dialer: Dialer, roots: Arc<rustls::RootCertStore>) -> Self {
+        let tls = rustls::ClientConfig::builder_with_provider(tls_provider().into())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default TLS versions")
+            .with_root_certificates(roots.clone())
+            .with_no_client_auth();
+        let tls = Arc::new(tls);
+        Self {
+            for_configured: new_client(dialer.clone(), tls.clone(), Source::Configured).into(),
+            for_learnt: new_client(dialer.clone(), tls.clone(), Source::Learnt).into(),
+            dialer,
+            tls,
+            roots,
+        }
+    }
+
+    pub fn network(&self) -> Network {
+        self.dialer.network
+    }
+
+    pub fn proxies(&self) -> &Proxies {
+        &self.dialer.proxies
+    }
+
+    pub fn roots(&self) -> &[TrustAnchor<'static>] {
+        &self.roots.roots
+    }
+
+    /// Whether an address would be dialled, as far as its URL tells: it passes [`Network::check`], and if it is an
+    /// onion address, a proxy carries it.
+    pub fn check(&self, address: &Address) -> Result<(), Forbidden> {
+        self.network().check(address)?;
+        self.dialer.check_route(&origin_of(&address.url)?)
+    }
+
+    /// Whether connections to this address go through a proxy.
+    pub fn is_proxied(&self, address: &Address) -> bool {
+        origin_of(&address.url).is_ok_and(|origin| self.dialer.is_proxied(&origin))
+    }
+
+    /// A bare TCP connection to the URL's host and port. If it [is proxied](Self::is_proxied), its peer is the proxy.
+    pub async fn connect(&self, address: &Address) -> Result<TcpStream, NetError> {
+        let connecting = async {
+            self.check(address)?;
+            self.dialer.connect(&origin_of(&address.url)?, address.source).await
+        };
+        connecting.await.map_err(|fault: Fault| NetError::new(&address.url, fault))
+    }
+
+    pub(crate) fn client(&self, source: Source) -> &Client {
+        match source {
+            Source::Configured => &self.for_configured,
+            Source::Learnt => &self.for_learnt,
+        }
+    }
+}
+
+/// The one TLS provider. rustls deprecates ring for lacking post-quantum key exchange, but the alternative needs more
+/// than a C compiler on some platforms, and is not what our other dependencies link.
+#[allow(deprecated)]
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+fn mozilla_roots() -> rustls::RootCertStore {
+    webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect()
+}
