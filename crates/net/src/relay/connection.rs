@@ -2,20 +2,34 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::{SinkExt, StreamExt};
 use nostr::{Event, EventBuilder, EventId, Filter, Keys, Kind, Tag, TagKind};
 use serde_json::{json, value::RawValue};
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::CancellationToken;
 
+use super::notices::{Asked, Notices};
+use super::page_limit::PageLimit;
+use super::paging::Observed;
+use super::refusal;
 use super::unread::Unread;
 use crate::{Fault, WebSocket, printable};
 
+pub const ACKNOWLEDGE_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_EVERY: Duration = Duration::from_secs(30);
 const DEAD_AFTER: Duration = Duration::from_secs(75);
+/// For any frame after a ping that was sent because an answer is overdue. A relay that is merely busy has this long.
+const PONG_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often a request that waits looks whether a notice has refused it.
+const NOTICE_CHECK: Duration = Duration::from_millis(250);
+/// How often the wall clock is read. Timers stand still while the machine sleeps, but the wall clock does not.
+const CLOCK_CHECK: Duration = Duration::from_secs(2);
+/// After a sleep of this length the relay has likely dropped the socket, without our hearing of it.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 /// Few, as each may be as large as a frame. The socket buffers the rest.
 const QUEUED_ITEMS: usize = 4;
 
@@ -24,6 +38,12 @@ pub struct Connection {
     waiting: Mutex<Waiting>,
     challenge: watch::Sender<Option<String>>,
     closed: CancellationToken,
+    /// Woken when an answer is overdue, which may mean that the socket is dead.
+    overdue: Notify,
+    /// When this process was last seen running, by the wall clock.
+    awake_at: Mutex<SystemTime>,
+    /// The limit that the relay last took, and what pages under that limit have shown.
+    paging: Mutex<(PageLimit, Observed)>,
     largest_event: usize,
     /// Among the servers that others have named.
     _place: Option<OwnedSemaphorePermit>,
@@ -33,6 +53,7 @@ pub struct Connection {
 struct Waiting {
     acknowledgements: HashMap<EventId, Vec<oneshot::Sender<Result<(), Fault>>>>,
     subscriptions: HashMap<u64, mpsc::Sender<Addressed>>,
+    notices: Notices,
     last_subscription: u64,
     used_lately: bool,
 }
@@ -54,6 +75,9 @@ impl Connection {
             waiting: Mutex::default(),
             challenge: watch::Sender::default(),
             closed: CancellationToken::new(),
+            overdue: Notify::new(),
+            awake_at: Mutex::new(SystemTime::now()),
+            paging: Mutex::new((PageLimit::USUAL, Observed::default())),
             largest_event,
             _place: place,
         });
@@ -62,11 +86,28 @@ impl Connection {
     }
 
     pub fn is_open(&self) -> bool {
-        !self.closed.is_cancelled()
+        !self.closed.is_cancelled() && !self.has_slept()
     }
 
-    pub fn close(&self) {
-        self.closed.cancel();
+    /// The limit to ask for pages with.
+    pub fn page_limit(&self) -> PageLimit {
+        locked(&self.paging).0
+    }
+
+    /// What earlier pages with this limit have shown of the relay.
+    pub fn observed_under(&self, limit: PageLimit) -> Observed {
+        let (last_limit, observed) = *locked(&self.paging);
+        if limit == last_limit { observed } else { Observed::default() }
+    }
+
+    /// Records that the relay answered a page with this limit.
+    pub fn remember(&self, limit: PageLimit, observed: Observed) {
+        let earlier = self.observed_under(limit);
+        let merged = Observed {
+            until_is_inclusive: earlier.until_is_inclusive || observed.until_is_inclusive,
+            largest_page: earlier.largest_page.max(observed.largest_page),
+        };
+        *locked(&self.paging) = (limit, merged);
     }
 
     /// Waits for the relay's challenge, which may come just after the refusal that calls for it.
@@ -81,17 +122,28 @@ impl Connection {
         self.publish("AUTH", &login).await
     }
 
-    /// `verb` is `EVENT` or `AUTH`, both of which are answered by `OK`.
+    /// Sends an event once, and waits for its `OK`. `verb` is `EVENT` or `AUTH`.
     pub async fn publish(&self, verb: &str, event: &Event) -> Result<(), Fault> {
-        let (answer, answered) = oneshot::channel();
-        self.waiting().acknowledgements.entry(event.id).or_default().push(answer);
-        self.waiting().used_lately = true;
+        let mut acknowledgement = Acknowledgement::expect(self, event.id);
         self.send(json!([verb, event]));
         tokio::select! {
             biased;
-            Ok(outcome) = answered => outcome,
+            Ok(outcome) = &mut acknowledgement.answer => outcome,
             () = self.closed.cancelled() => Err(hung_up()),
+            fault = self.failure_of(Asked::Event(event.id), Instant::now() + ACKNOWLEDGE_TIMEOUT) => Err(fault),
         }
+    }
+
+    /// Ends when a notice has refused the request, or at the deadline. The caller waits for the answer meanwhile.
+    pub async fn failure_of(&self, request: Asked, deadline: Instant) -> Fault {
+        while Instant::now() < deadline {
+            if let Some(why) = self.waiting().notices.refusal_of(request) {
+                return Fault::Refused(why);
+            }
+            sleep_until(deadline.min(Instant::now() + NOTICE_CHECK)).await;
+        }
+        self.overdue.notify_one();
+        self.waiting().notices.said_about(request).map_or(Fault::TimedOut, Fault::Refused)
     }
 
     fn send(&self, message: serde_json::Value) {
@@ -100,7 +152,7 @@ impl Connection {
     }
 
     fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.waiting)
     }
 
     async fn run(self: Arc<Self>, socket: WebSocket, mut to_send: mpsc::UnboundedReceiver<Message>) {
@@ -111,7 +163,14 @@ impl Connection {
             {}
         };
         let read = async {
-            while let Ok(Some(Ok(message))) = tokio::time::timeout(DEAD_AFTER, reader.next()).await {
+            loop {
+                // Silence counts only here, and not while a slow subscriber keeps us from reading.
+                let message = tokio::select! {
+                    biased;
+                    message = reader.next() => message,
+                    () = self.dead_silence() => None,
+                };
+                let Some(Ok(message)) = message else { break };
                 let routed = if let Message::Text(text) = message { self.route(&text) } else { None };
                 if let Some((sink, item)) = routed {
                     sink.send(item).await.ok();
@@ -122,20 +181,45 @@ impl Connection {
         };
         let keep_alive = async {
             loop {
-                tokio::time::sleep(PING_EVERY).await;
+                sleep(PING_EVERY).await;
                 if !std::mem::take(&mut self.waiting().used_lately) && Arc::strong_count(&self) == 1 {
                     break;
                 }
-                self.outgoing.send(Message::Ping(Default::default())).ok();
+                self.ping();
+            }
+        };
+        let stay_awake = async {
+            while !self.has_slept() {
+                *locked(&self.awake_at) = SystemTime::now();
+                sleep(CLOCK_CHECK).await;
             }
         };
         tokio::select! {
             () = write => {}
             () = read => {}
             () = keep_alive => {}
-            () = self.closed.cancelled() => {}
+            () = stay_awake => {}
         }
-        self.close();
+        self.closed.cancel();
+    }
+
+    /// Ends once the relay has been silent for so long that the socket counts as dead. One late answer does not close
+    /// a socket that many share: it brings on a ping, and only silence after that does.
+    async fn dead_silence(&self) {
+        let unanswered_ping = async {
+            self.overdue.notified().await;
+            self.ping();
+            sleep(PONG_TIMEOUT).await;
+        };
+        tokio::time::timeout(DEAD_AFTER, unanswered_ping).await.ok();
+    }
+
+    fn ping(&self) {
+        self.outgoing.send(Message::Ping(Default::default())).ok();
+    }
+
+    fn has_slept(&self) -> bool {
+        locked(&self.awake_at).elapsed().is_ok_and(|gap| gap > LONGEST_SLEEP)
     }
 
     /// Settles an `OK`, or says which subscriber gets the frame. Whatever cannot be read is skipped.
@@ -151,25 +235,81 @@ impl Connection {
                 self.challenge.send_replace(text(1));
                 return None;
             }
+            "NOTICE" => return self.take_notice(reason(1)),
             "OK" => {
                 let accepted = parts.get(2)?.get() == "true";
-                self.settle(&text(1)?, if accepted { Ok(()) } else { Err(Fault::Refused(reason(3))) });
+                self.settle(&text(1)?, if accepted { Ok(()) } else { Err(reason(3)) });
                 return None;
             }
             _ => return None,
         };
         let subscription = text(1)?.parse().ok()?;
-        Some((self.waiting().subscriptions.get(&subscription)?.clone(), (subscription, item)))
+        let mut waiting = self.waiting();
+        match item {
+            Item::Closed(_) => waiting.notices.failed(Asked::Subscription(subscription)),
+            Item::Event(_) | Item::EndOfStored => waiting.notices.answered(Asked::Subscription(subscription)),
+        }
+        Some((waiting.subscriptions.get(&subscription)?.clone(), (subscription, item)))
     }
 
-    fn settle(&self, id: &str, outcome: Result<(), Fault>) {
-        let acknowledgements = &mut self.waiting().acknowledgements;
-        // Some relays refuse without naming the event. That is clear enough while only one is under way.
-        let unnamed =
-            acknowledgements.keys().next().copied().filter(|_| outcome.is_err() && acknowledgements.len() == 1);
-        let waiters = EventId::from_hex(id).ok().or(unnamed).and_then(|id| acknowledgements.remove(&id));
-        for waiter in waiters.into_iter().flatten() {
-            waiter.send(outcome.clone()).ok();
+    /// Keeps a notice for the requests that wait, or says which subscriber it closes.
+    fn take_notice(&self, text: String) -> Option<(mpsc::Sender<Addressed>, Addressed)> {
+        let mut waiting = self.waiting();
+        let has_suspects = waiting.notices.notice(text.clone());
+        if has_suspects || !refusal::is_refusal(&text) || !refusal::is_subscription_cap(&text) {
+            return None;
+        }
+        // At its cap on subscriptions a relay may send what is stored, and only then refuse to keep the newest open.
+        let newest = waiting.last_subscription;
+        Some((waiting.subscriptions.get(&newest)?.clone(), (newest, Item::Closed(text))))
+    }
+
+    /// Hands an `OK` to those who wait for it. `outcome` has the relay's words if it is a refusal.
+    fn settle(&self, id: &str, outcome: Result<(), String>) {
+        let mut waiting = self.waiting();
+        let Ok(id) = EventId::from_hex(id) else {
+            if let Err(why) = outcome {
+                waiting.notices.unnamed_event_refused(why);
+            }
+            return;
+        };
+        match outcome {
+            Ok(()) => waiting.notices.answered(Asked::Event(id)),
+            Err(_) => waiting.notices.failed(Asked::Event(id)),
+        }
+        for waiter in waiting.acknowledgements.remove(&id).unwrap_or_default() {
+            waiter.send(outcome.clone().map_err(Fault::Refused)).ok();
+        }
+    }
+}
+
+/// One publisher's wait for an `OK`. Dropping it takes the publisher off the connection's list.
+struct Acknowledgement<'a> {
+    connection: &'a Connection,
+    event: EventId,
+    answer: oneshot::Receiver<Result<(), Fault>>,
+}
+
+impl<'a> Acknowledgement<'a> {
+    fn expect(connection: &'a Connection, event: EventId) -> Self {
+        let (waiter, answer) = oneshot::channel();
+        let mut waiting = connection.waiting();
+        waiting.acknowledgements.entry(event).or_default().push(waiter);
+        waiting.notices.asked(Asked::Event(event));
+        waiting.used_lately = true;
+        Self { connection, event, answer }
+    }
+}
+
+impl Drop for Acknowledgement<'_> {
+    fn drop(&mut self) {
+        self.answer.close();
+        let mut waiting = self.connection.waiting();
+        let Some(waiters) = waiting.acknowledgements.get_mut(&self.event) else { return };
+        waiters.retain(|waiter| !waiter.is_closed());
+        if waiters.is_empty() {
+            waiting.acknowledgements.remove(&self.event);
+            waiting.notices.failed(Asked::Event(self.event));
         }
     }
 }
@@ -193,6 +333,7 @@ impl Feed {
         waiting.last_subscription += 1;
         let id = waiting.last_subscription;
         waiting.subscriptions.insert(id, self.sink.clone());
+        waiting.notices.asked(Asked::Subscription(id));
         self.open.push(id);
         self.connection.send(json!(["REQ", id.to_string(), filter]));
         id
@@ -200,7 +341,9 @@ impl Feed {
 
     pub fn unsubscribe(&mut self, id: u64) {
         self.open.retain(|open| *open != id);
-        self.connection.waiting().subscriptions.remove(&id);
+        let mut waiting = self.connection.waiting();
+        waiting.subscriptions.remove(&id);
+        waiting.notices.failed(Asked::Subscription(id));
         self.connection.send(json!(["CLOSE", id.to_string()]));
     }
 
@@ -223,4 +366,31 @@ impl Drop for Feed {
 
 fn hung_up() -> Fault {
     Fault::Broken("the connection closed".into())
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::{TcpListener, TcpStream};
+    use tokio_tungstenite::{MaybeTlsStream, tungstenite::protocol::Role};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_socket_is_given_up_as_soon_as_the_machine_has_slept() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let stream = MaybeTlsStream::Plain(TcpStream::connect(listener.local_addr().unwrap()).await.unwrap());
+        let connection = Connection::start(WebSocket::from_raw_socket(stream, Role::Client, None).await, 1000, None);
+        assert!(connection.is_open());
+
+        tokio::time::pause();
+        let began = Instant::now();
+        *locked(&connection.awake_at) -= Duration::from_secs(3600);
+        assert!(!connection.is_open());
+        connection.closed.cancelled().await;
+        assert!(began.elapsed() <= CLOCK_CHECK);
+    }
 }

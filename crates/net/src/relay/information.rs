@@ -25,25 +25,46 @@ pub struct SizeLimit {
 
 impl SizeLimit {
     pub const UNSTATED: Self = Self { json: usize::MAX, content: usize::MAX };
+}
+
+/// The limits in a relay's document that we keep to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Limitation {
+    pub size: SizeLimit,
+    /// The highest `limit` that a filter may have.
+    pub max_limit: Option<usize>,
+}
+
+impl Limitation {
+    const UNSTATED: Self = Self { size: SizeLimit::UNSTATED, max_limit: None };
 
     fn stated_in(document: &Value) -> Self {
         // Some relays write 0 for a limit that they do not have.
-        let stated = |name| document["limitation"][name].as_u64()?.try_into().ok().filter(|bytes: &usize| *bytes > 0);
-        Self {
+        let stated = |name| document["limitation"][name].as_u64()?.try_into().ok().filter(|limit: &usize| *limit > 0);
+        let size = SizeLimit {
             json: stated("max_message_length").map_or(usize::MAX, |frame| frame.saturating_sub(FRAME_BYTES)),
             content: stated("max_content_length").unwrap_or(usize::MAX),
-        }
+        };
+        Self { size, max_limit: stated("max_limit") }
     }
 }
 
 /// Callers that ask at the same time share one request.
-type Answer = Arc<OnceCell<Option<SizeLimit>>>;
+type Answer = Arc<OnceCell<Option<Limitation>>>;
 
 #[derive(Default)]
 pub(super) struct Documents(Mutex<HashMap<Url, (Instant, Answer)>>);
 
 impl Documents {
-    pub async fn size_limit(&self, net: &Net, relay: Address) -> Option<SizeLimit> {
+    /// What the relay's document said, if that has been fetched lately. No request is made.
+    pub fn known(&self, relay: &Url) -> Option<Limitation> {
+        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (_, answer) = known.get(relay)?;
+        *answer.get()?
+    }
+
+    /// What the relay's document says. `None` if the relay cannot be asked.
+    pub async fn limitation(&self, net: &Net, relay: Address) -> Option<Limitation> {
         let answer = {
             let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             known.retain(|_, (asked_at, answer)| asked_at.elapsed() < KEPT_FOR && answer.get() != Some(&None));
@@ -53,15 +74,15 @@ impl Documents {
     }
 }
 
-async fn fetch(net: &Net, mut relay: Address) -> Option<SizeLimit> {
+async fn fetch(net: &Net, mut relay: Address) -> Option<Limitation> {
     let scheme = if relay.url.scheme() == "ws" { "http" } else { "https" };
     relay.url.set_scheme(scheme).ok()?;
     match net.send(Request::get(relay).header("accept", "application/nostr+json"), DOCUMENT_LIMITS).await {
         // As a proxy answers for a relay that is down.
         Ok(response) if response.status >= 429 => None,
-        Ok(response) => Some(SizeLimit::stated_in(&serde_json::from_slice(&response.body).unwrap_or_default())),
+        Ok(response) => Some(Limitation::stated_in(&serde_json::from_slice(&response.body).unwrap_or_default())),
         Err(error) if error.never_sent() || error.fault == Fault::TimedOut => None,
         // A relay need not speak plain HTTP.
-        Err(_) => Some(SizeLimit::UNSTATED),
+        Err(_) => Some(Limitation::UNSTATED),
     }
 }

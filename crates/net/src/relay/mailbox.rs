@@ -8,7 +8,7 @@ use serde_json::{Value, value::RawValue};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::{Delivery, unread::Unread};
+use super::{Delivery, reading::Extent, unread::Unread};
 use crate::{Address, Fault, Limits, Net, Request, printable};
 
 /// In seconds. Under the 30 after which common proxies give up on an answer.
@@ -65,13 +65,13 @@ pub(super) async fn publish(net: &Net, mailbox: &Address, event: &Event) -> Resu
     }
 }
 
-/// Pages through what is stored. With `stay`, one query after another is then held open for what comes live.
+/// Pages through what is stored. For what comes live, one query after another is then held open.
 pub(super) async fn read(
     net: &Net,
     mailbox: &Address,
     filter: Filter,
     sink: &mpsc::Sender<Delivery>,
-    stay: bool,
+    extent: Extent,
     largest_event: usize,
 ) -> Result<(), Fault> {
     let mut query = Query { filters: vec![filter], after: Value::Null, wait: 0 };
@@ -98,7 +98,7 @@ pub(super) async fn read(
             tokio::time::sleep_until(began + SHORTEST_EMPTY_ROUND).await;
         }
         match has_caught_up {
-            true if !stay => return Ok(()),
+            true if extent == Extent::Stored => return Ok(()),
             true => query.wait = MAX_WAIT,
             false => {}
         }

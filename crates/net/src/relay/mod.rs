@@ -6,8 +6,13 @@
 mod connection;
 mod information;
 pub mod mailbox;
+mod notices;
+mod page_limit;
 mod paging;
 mod pool;
+mod reading;
+mod refusal;
+mod split;
 mod unread;
 
 use std::sync::Arc;
@@ -29,11 +34,12 @@ pub type FilterSource = Arc<dyn Fn() -> Filter + Send + Sync>;
 #[derive(Debug)]
 pub enum Delivery {
     Event(Box<Event>),
-    /// A whole page held nothing but this second, so the relay's cap may hide more of it. May come more than once.
+    /// This second filled a page even under a filter that cannot be split further, so the relay's cap may hide more of
+    /// it. It comes once each time that the stored events are read.
     Crowded(nostr::Timestamp),
     /// The relay has sent all that it stores. What follows is live.
     CaughtUp(Url),
-    /// The subscription broke, and will be opened again.
+    /// The subscription broke or was refused, and will be opened again.
     Lost(Url, NetError),
 }
 

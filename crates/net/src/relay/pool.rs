@@ -10,18 +10,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-use super::connection::{Connection, Feed, Item};
-use super::information::Documents;
-use super::paging::Pager;
-use super::{Delivery, FilterSource, SizeLimit, Transport, mailbox};
-use crate::dial::CONNECT_TIMEOUT;
+use super::connection::{ACKNOWLEDGE_TIMEOUT, Connection};
+use super::information::{Documents, Limitation};
+use super::reading::{Extent, RATE_LIMIT_PAUSE, Reading};
+use super::{Delivery, FilterSource, SizeLimit, Transport, mailbox, refusal};
+use crate::dial::{CONNECT_TIMEOUT, PROXY_CONNECT_TIMEOUT};
 use crate::{Address, Fault, Net, NetError, Source};
 
 const MAX_FRAME: usize = 1 << 20;
-const ACKNOWLEDGE_TIMEOUT: Duration = Duration::from_secs(5);
-/// The longest silence before a relay has finished a page.
-const PAGE_SILENCE: Duration = Duration::from_secs(15);
-const PAGE_SIZE: usize = 5000;
 /// Anyone can name relays in a request, so the sockets that this costs us are bounded.
 const MAX_LEARNT_RELAYS: usize = 256;
 const FIRST_RECONNECT: Duration = Duration::from_millis(500);
@@ -73,8 +69,7 @@ impl Relays {
     ) -> Result<(), Fault> {
         let connection = self.connection(relay).await?;
         match call(connection.clone()).await {
-            // Some relays say `restricted` where they mean `auth-required`.
-            Err(Fault::Refused(why)) if why.starts_with("auth-required") || why.starts_with("restricted") => {
+            Err(Fault::Refused(why)) if refusal::wants_login(&why) => {
                 let login = timeout(ACKNOWLEDGE_TIMEOUT, connection.log_in(relay, &self.login)).await;
                 login.ok().and_then(Result::ok).ok_or(Fault::Refused(why))?;
                 call(connection).await
@@ -104,7 +99,8 @@ impl Relays {
         }
         let address = Address::among(relay, &self.inboxes);
         let slot = self.slot(relay);
-        let mut held = timeout(CONNECT_TIMEOUT, slot.lock()).await.map_err(|_| Fault::TimedOut)?;
+        let dial_time = if self.net.is_proxied(&address) { PROXY_CONNECT_TIMEOUT } else { CONNECT_TIMEOUT };
+        let mut held = timeout(dial_time, slot.lock()).await.map_err(|_| Fault::TimedOut)?;
         if let Some(connection) = held.upgrade().filter(|connection| connection.is_open()) {
             return Ok(connection);
         }
@@ -118,81 +114,60 @@ impl Relays {
         Ok(connection)
     }
 
-    async fn send_event(connection: Arc<Connection>, event: &Event) -> Result<(), Fault> {
-        timeout(ACKNOWLEDGE_TIMEOUT, connection.publish("EVENT", event)).await.unwrap_or_else(|_| {
-            // The socket may be dead without our knowing, and then a retry over it would be wasted too.
-            connection.close();
-            Err(Fault::TimedOut)
-        })
+    async fn limitation(&self, relay: &Url) -> Option<Limitation> {
+        self.documents.limitation(&self.net, Address::among(relay, &self.inboxes)).await
     }
 
-    async fn read(&self, relay: &Url, filter: Filter, sink: &mpsc::Sender<Delivery>, stay: bool) -> Result<(), Fault> {
+    async fn read(
+        &self,
+        relay: &Url,
+        filter: Filter,
+        sink: &mpsc::Sender<Delivery>,
+        extent: Extent,
+    ) -> Result<(), Fault> {
         if mailbox::is_mailbox(relay) {
             let address = Address::among(relay, &self.inboxes);
-            let _place = if stay { self.place_for(&address)? } else { None };
-            return mailbox::read(&self.net, &address, filter, sink, stay, self.largest_event).await;
+            let _place = if extent == Extent::StoredAndLive { self.place_for(&address)? } else { None };
+            return mailbox::read(&self.net, &address, filter, sink, extent, self.largest_event).await;
         }
-        let filter = filter.limit(PAGE_SIZE);
-        self.with_login(relay, |connection| Self::read_on(connection, relay, &filter, sink, stay)).await
+        self.with_login(relay, |connection| self.read_on(connection, relay, &filter, sink, extent)).await
     }
 
-    /// Pages through what is stored. With `stay`, the first page's subscription stays open for what comes live.
+    /// Reads with the highest `limit` that the relay takes. Its document is fetched only after a refusal, so that the
+    /// usual relay, which lowers a limit by itself, costs no further round trip.
     async fn read_on(
+        &self,
         connection: Arc<Connection>,
         relay: &Url,
         filter: &Filter,
         sink: &mpsc::Sender<Delivery>,
-        stay: bool,
+        extent: Extent,
     ) -> Result<(), Fault> {
-        let mut feed = Feed::new(connection);
-        let first = feed.subscribe(filter);
-        let (mut page, mut pager) = (Some(first), Pager::default());
-        while page.is_some() || stay {
-            let (subscription, item) = match page {
-                Some(_) => timeout(PAGE_SILENCE, feed.next()).await.map_err(|_| Fault::TimedOut)??,
-                None => feed.next().await?,
+        let mut limit = connection.page_limit().within(self.documents.known(relay).and_then(|known| known.max_limit));
+        loop {
+            let mut reading = Reading::start(connection.clone(), relay, filter, limit, sink, extent);
+            let why = match reading.run().await {
+                Err(Fault::Refused(why)) if reading.is_on_first_page() && refusal::may_be_about_filter(&why) => why,
+                outcome => return outcome,
             };
-            // First, so that no event is read only to wait.
-            let Ok(room) = sink.reserve().await else { break };
-            let in_page = page == Some(subscription);
-            match item {
-                Item::Event(unread) => {
-                    let (created_at, is_skipped) = (unread.created_at, unread.is_skipped());
-                    let event = unread.read(filter);
-                    // Or a page of skipped events would hide all that is older.
-                    if in_page && (is_skipped || event.is_some()) {
-                        pager.saw(created_at);
-                    }
-                    if let Some(event) = event {
-                        room.send(Delivery::Event(event));
-                    }
-                }
-                Item::EndOfStored if in_page => {
-                    if subscription != first {
-                        feed.unsubscribe(subscription);
-                    }
-                    let crowded = pager.crowded_second().map(Delivery::Crowded);
-                    page = pager.turn().map(|until| feed.subscribe(&filter.clone().until(until)));
-                    drop(room);
-                    for news in crowded.into_iter().chain(page.is_none().then(|| Delivery::CaughtUp(relay.clone()))) {
-                        sink.send(news).await.ok();
-                    }
-                }
-                Item::Closed(reason) if in_page || subscription == first => return Err(Fault::Refused(reason)),
-                _ => {}
-            }
+            drop(reading);
+            let max_limit = self.limitation(relay).await.and_then(|stated| stated.max_limit);
+            limit = limit.after_refusal(&why, max_limit).ok_or(Fault::Refused(why))?;
         }
-        Ok(())
     }
 
     async fn keep_reading(&self, relay: &Url, filter: FilterSource, sink: &mpsc::Sender<Delivery>) {
         let mut pause = FIRST_RECONNECT;
         loop {
             let began = Instant::now();
-            let Err(fault) = self.read(relay, filter(), sink, true).await else { return };
+            let Err(fault) = self.read(relay, filter(), sink, Extent::StoredAndLive).await else { return };
+            let is_rate_limited = matches!(&fault, Fault::Refused(why) if refusal::is_rate_limit(why));
             sink.send(Delivery::Lost(relay.clone(), NetError::new(relay, fault))).await.ok();
             if began.elapsed() > LAST_RECONNECT {
                 pause = FIRST_RECONNECT;
+            }
+            if is_rate_limited {
+                pause = pause.max(RATE_LIMIT_PAUSE);
             }
             tokio::time::sleep(pause).await;
             pause = LAST_RECONNECT.min(pause * 2);
@@ -206,10 +181,12 @@ impl Transport for Relays {
     }
 
     fn publish<'a>(&'a self, relay: &'a Url, event: &'a Event) -> BoxFuture<'a, Result<(), NetError>> {
-        Box::pin(async {
+        Box::pin(async move {
             let published = match mailbox::is_mailbox(relay) {
                 true => mailbox::publish(&self.net, &Address::among(relay, &self.inboxes), event).await,
-                false => self.with_login(relay, |connection| Self::send_event(connection, event)).await,
+                false => {
+                    self.with_login(relay, |connection| async move { connection.publish("EVENT", event).await }).await
+                }
             };
             published.map_err(|fault| NetError::new(relay, fault))
         })
@@ -219,7 +196,7 @@ impl Transport for Relays {
         Box::pin(async {
             match mailbox::is_mailbox(relay) {
                 true => Some(SizeLimit::UNSTATED),
-                false => self.documents.size_limit(&self.net, Address::among(relay, &self.inboxes)).await,
+                false => Some(self.limitation(relay).await?.size),
             }
         })
     }
@@ -230,9 +207,9 @@ impl Transport for Relays {
         filter: Filter,
         sink: mpsc::Sender<Delivery>,
     ) -> BoxFuture<'a, Result<(), NetError>> {
-        Box::pin(
-            async move { self.read(relay, filter, &sink, false).await.map_err(|fault| NetError::new(relay, fault)) },
-        )
+        Box::pin(async move {
+            self.read(relay, filter, &sink, Extent::Stored).await.map_err(|fault| NetError::new(relay, fault))
+        })
     }
 
     fn follow<'a>(&'a self, relay: &'a Url, filter: FilterSource, sink: mpsc::Sender<Delivery>) -> BoxFuture<'a, ()> {

@@ -4,6 +4,8 @@
 
 mod http;
 mod limits;
+mod paging;
 mod proxies;
+mod refusals;
 mod relays;
 mod transfers;

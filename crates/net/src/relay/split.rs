@@ -1,0 +1,113 @@
+//! Splits a filter into parts that match the same events together, by dividing one of its lists of values.
+
+use nostr::{Event, EventId, Filter, Kind, PublicKey, SingleLetterTag};
+
+/// One part is at most this many times as large as the last, since a few values say little about the next ones.
+const MOST_GROWTH: usize = 4;
+
+/// One entry of a filter's `ids`, tag lists, `authors` or `kinds`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Value {
+    Id(EventId),
+    Tag(SingleLetterTag, String),
+    Author(PublicKey),
+    Kind(Kind),
+}
+
+impl Value {
+    pub fn matches(&self, event: &Event) -> bool {
+        match self {
+            Self::Id(id) => event.id == *id,
+            Self::Tag(letter, value) => {
+                event.tags.iter().any(|tag| tag.single_letter_tag() == Some(*letter) && tag.content() == Some(value))
+            }
+            Self::Author(author) => event.pubkey == *author,
+            Self::Kind(kind) => event.kind == *kind,
+        }
+    }
+}
+
+/// The lists of a filter that have more than one value, in the order in which they are best divided.
+pub fn divisible_lists(filter: &Filter) -> Vec<Vec<Value>> {
+    let mut lists = vec![Vec::from_iter(filter.ids.iter().flatten().copied().map(Value::Id))];
+    for (letter, values) in &filter.generic_tags {
+        lists.push(values.iter().map(|value| Value::Tag(*letter, value.clone())).collect());
+    }
+    lists.push(filter.authors.iter().flatten().copied().map(Value::Author).collect());
+    lists.push(filter.kinds.iter().flatten().copied().map(Value::Kind).collect());
+    lists.retain(|list| list.len() > 1);
+    lists
+}
+
+/// `filter` with one of its lists cut down to `values`, which all come from that list.
+pub fn narrowed(filter: &Filter, values: &[Value]) -> Filter {
+    let mut part = filter.clone();
+    match values.first() {
+        Some(Value::Id(_)) => part.ids = None,
+        Some(Value::Tag(letter, _)) => drop(part.generic_tags.remove(letter)),
+        Some(Value::Author(_)) => part.authors = None,
+        Some(Value::Kind(_)) => part.kinds = None,
+        None => {}
+    }
+    for value in values {
+        part = match value {
+            Value::Id(id) => part.id(*id),
+            Value::Tag(letter, value) => part.custom_tag(*letter, value),
+            Value::Author(author) => part.author(*author),
+            Value::Kind(kind) => part.kind(*kind),
+        };
+    }
+    part
+}
+
+/// A filter that is being read part by part. Each part takes the next values of one list, as many as should fit a page.
+pub struct Split {
+    filter: Filter,
+    unread: Vec<Value>,
+    values_per_part: usize,
+    /// The values of all the parts that fitted a page, and the events that they brought.
+    values_read: usize,
+    events_read: usize,
+}
+
+impl Split {
+    pub fn new(filter: Filter, unread: Vec<Value>, values_per_part: usize) -> Self {
+        Self { filter, unread, values_per_part, values_read: 0, events_read: 0 }
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.unread.is_empty()
+    }
+
+    /// The values of the part that is to be read now.
+    pub fn values(&self) -> &[Value] {
+        &self.unread[..self.values_per_part.min(self.unread.len())]
+    }
+
+    /// The filter of the part that is to be read now.
+    pub fn part(&self) -> Filter {
+        narrowed(&self.filter, self.values())
+    }
+
+    /// Puts half of the part's values back, because the part did not fit a page.
+    pub fn halve_part(&mut self) {
+        self.values_per_part = self.values().len().div_ceil(2);
+    }
+
+    /// Moves on from a part that fitted a page. The next is sized to bring `events_wanted`, going by the mean so far.
+    pub fn finish_part(&mut self, events_found: usize, events_wanted: usize) {
+        let values = self.values().len();
+        self.unread.drain(..values);
+        self.values_read += values;
+        self.events_read += events_found;
+        let would_fit = self.values_read * events_wanted / self.events_read.max(1);
+        self.values_per_part = would_fit.clamp(1, values * MOST_GROWTH);
+    }
+
+    /// Moves on from a part that did not fit a page, and returns its filter to be split further.
+    pub fn take_part(&mut self) -> Filter {
+        let part = self.part();
+        self.unread.drain(..self.values().len());
+        part
+    }
+}
