@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use nostr::{Event, JsonUtil};
+use nostr::{Event, JsonUtil, PublicKey};
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::counters::Tally;
 use crate::parse::{Parsed, parse};
-use crate::store::Store;
+use crate::store::{SIZE_LIMIT, Store};
 use crate::{Clock, Counters, Error, Probe, Refusal};
 
 const FILE: &str = "directory.db";
@@ -23,6 +23,7 @@ const MAX_NESTING: u8 = 2;
 pub struct Directory {
     pub(crate) store: Arc<Store>,
     pub(crate) clock: Clock,
+    size_limit: u64,
 }
 
 /// Events that have been through Layer A, on their way into one transaction.
@@ -48,7 +49,7 @@ impl Batch {
 
 impl Directory {
     pub fn open(home: &Path) -> Result<Self, Error> {
-        Ok(Self { store: Store::open(&home.join(FILE))?.into(), clock: crate::system_clock() })
+        Ok(Self { store: Store::open(&home.join(FILE))?.into(), clock: crate::system_clock(), size_limit: SIZE_LIMIT })
     }
 
     /// `None` if the home has no directory, in which case none is made.
@@ -58,6 +59,11 @@ impl Directory {
 
     pub fn with_clock(self, clock: Clock) -> Self {
         Self { clock, ..self }
+    }
+
+    /// Sets the size at which strangers' events give way, in place of 1 GiB.
+    pub fn with_size_limit(self, bytes: u64) -> Self {
+        Self { size_limit: bytes, ..self }
     }
 
     /// Takes events of any origin. Their signatures are checked here.
@@ -98,11 +104,24 @@ impl Directory {
     }
 
     pub(crate) fn store_batch(&self, batch: Batch) -> Result<(), Error> {
-        self.store.write(|db| db.ingest(batch.events, self.now()))
+        self.store.write(|db| {
+            let now = self.now();
+            db.ingest(batch.events, now)?;
+            db.keep_within(self.size_limit, now)
+        })
     }
 
     pub(crate) fn store_probe(&self, url: &str, probe: &Probe) -> Result<(), Error> {
-        self.store.write(|db| db.record_probe(url, probe, self.now()))
+        self.store.write(|db| {
+            let now = self.now();
+            db.record_probe(url, probe, now)?;
+            db.keep_within(self.size_limit, now)
+        })
+    }
+
+    /// Keeps these keys' events however full the directory is.
+    pub(crate) async fn mark_as_known(&self, authors: Vec<PublicKey>) -> Result<(), Error> {
+        self.off_thread(move |directory| directory.store.write(|db| db.mark_as_known(&authors))).await
     }
 
     /// Runs `work` on a thread that may block. A write on an async thread would stall every task of that thread for as

@@ -105,6 +105,7 @@ impl Directory {
         let event = draft.sign(keys, self.now().max(earlier.map_or(0, |earlier| earlier.created_at + 1)));
         let answers = join_all(transport.inboxes().iter().map(|relay| transport.publish(relay, &event))).await;
         if answers.iter().any(Result::is_ok) {
+            self.mark_as_known(vec![keys.public_key()]).await?;
             let own = event.clone();
             self.off_thread(move |directory| directory.add([own])).await?;
         }

@@ -101,8 +101,12 @@ impl Ingest<'_> {
             return Ok(Refusal::BadSignature.into());
         }
         match old {
-            Some(old) => self.remove(&old)?,
-            None => drop(self.grown.insert((author, kind))),
+            Some(old) => self.joins.remove(&old)?,
+            None => {
+                if self.grown.insert((author, kind)) {
+                    self.db.note_signer(author)?;
+                }
+            }
         }
         new.is_live = !self.is_deleted(&new)?;
         self.db.0.run(
@@ -127,6 +131,7 @@ impl Ingest<'_> {
         }
         self.has_deletions = true;
         self.deleters.insert(author);
+        self.db.note_signer(author)?;
         Ok(ACCEPTED)
     }
 
@@ -146,16 +151,6 @@ impl Ingest<'_> {
             .is_some())
     }
 
-    fn remove(&mut self, event: &Cached) -> Result<(), Error> {
-        if event.is_live {
-            self.joins.detach(event, &self.db.body(event.row)?)?;
-        } else {
-            self.joins.unsettle(event);
-        }
-        self.db.0.run("DELETE FROM events WHERE row = ?", [event.row])?;
-        Ok(())
-    }
-
     /// What is per signer is done once for a whole batch.
     fn finish(mut self, now: u64) -> Result<(), Error> {
         let db = self.db;
@@ -168,7 +163,9 @@ impl Ingest<'_> {
                 let sql = format!(
                     "{CACHED} WHERE author = ? AND kind = ? ORDER BY created_at DESC, id LIMIT -1 OFFSET {SIGNER_ALLOWANCE}"
                 );
-                db.0.all(&sql, (author, kind), Cached::read)?.iter().try_for_each(|surplus| self.remove(surplus))?;
+                db.0.all(&sql, (author, kind), Cached::read)?
+                    .iter()
+                    .try_for_each(|surplus| self.joins.remove(surplus))?;
             }
         }
         for author in std::mem::take(&mut self.deleters) {

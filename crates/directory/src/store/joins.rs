@@ -59,6 +59,17 @@ impl<'c> Joins<'c> {
         }
     }
 
+    /// Deletes an event from the cache, with all that it says of mints.
+    pub fn remove(&mut self, event: &Cached) -> Result<(), Error> {
+        if event.is_live {
+            self.detach(event, &self.db.body(event.row)?)?;
+        } else {
+            self.unsettle(event);
+        }
+        self.db.0.run("DELETE FROM events WHERE row = ?", [event.row])?;
+        Ok(())
+    }
+
     /// For any event that comes or goes, live or not.
     pub fn unsettle(&mut self, event: &Cached) {
         self.unsettled.extend((event.kind == CASHU).then(|| event.d.clone()));

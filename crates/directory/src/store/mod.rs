@@ -5,6 +5,7 @@ mod checks;
 mod descriptions;
 mod joins;
 mod reads;
+mod size_limit;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -14,11 +15,12 @@ pub use checks::{CHECK_EVERY, VERDICT_LIFETIME, back_off};
 use earnest_store::{Database, Durability, Json, Sql};
 pub use reads::{MintRow, Stored};
 use rusqlite::Connection;
+pub use size_limit::SIZE_LIMIT;
 
 use crate::counters::Tally;
 use crate::{Error, RelayState};
 
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")];
 
 /// A batch of events holds the writer for a large part of a second, so reads have connections of their own.
 pub struct Store {

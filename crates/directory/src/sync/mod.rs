@@ -141,8 +141,11 @@ impl<'a> Pass<'a> {
     /// First the viewer's, which says whose else are wanted.
     async fn read_circles(&self, reader: &mut Reader<'_>, kinds: &[Kind]) -> Result<(), Stop> {
         let Some(viewer) = self.viewer else { return Ok(()) };
+        self.directory.mark_as_known(vec![viewer]).await?;
         reader.fetch(Filter::new().kinds(kinds.to_vec()).author(viewer)).await?;
-        for authors in self.directory.store.read(|db| db.follows(viewer))?.chunks(filters::MOST_VALUES) {
+        let followed = self.directory.store.read(|db| db.follows(viewer))?;
+        self.directory.mark_as_known(followed.clone()).await?;
+        for authors in followed.chunks(filters::MOST_VALUES) {
             reader.fetch(Filter::new().kinds(kinds.to_vec()).authors(authors.to_vec())).await?;
         }
         Ok(())

@@ -13,4 +13,5 @@ mod ranking;
 mod rig;
 mod samples;
 mod scheduler;
+mod size_limit;
 mod syncing;
