@@ -87,7 +87,7 @@ async fn the_api_waits_for_a_bounty_for_two_minutes() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let cast = sandbox.cast(&sandbox.mint_url).await?;
     let (link, client) = (cast.requester.link(), reqwest::Client::builder().no_proxy().build()?);
-    let token = link.query_pairs().next().unwrap().1.into_owned();
+    let token = cast.requester.token.clone().unwrap();
     let call =
         |method, path: &str| client.request(method, link.join(&format!("/api/v1{path}")).unwrap()).bearer_auth(&token);
     let order = json!({ "task": "Wave", "bid": 100, "visibility": "public" });
