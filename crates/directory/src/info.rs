@@ -1,13 +1,12 @@
 //! A mint's `/v1/info`. Real ones differ from NUT-06 and from each other, so whatever cannot be read is left out.
 
+use earnest_mints::Features;
 use nostr::PublicKey;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::parse::{MAX_NAME, MAX_TEXT, MAX_URLS, distinct, text};
 
-const NUTS_FOR_ESCROW: [u16; 6] = [7, 9, 10, 11, 12, 14];
-const NUTS_FOR_LOGIN: [u16; 2] = [21, 22];
 const MAX_CONTACTS: usize = 4;
 
 /// All of it is the mint's own word.
@@ -87,13 +86,16 @@ impl MintInfo {
     }
 
     pub fn needs_login(&self) -> bool {
-        NUTS_FOR_LOGIN.iter().any(|nut| self.nuts.contains(nut))
+        self.features().needs_login()
     }
 
     pub fn holds_escrow(&self) -> bool {
-        NUTS_FOR_ESCROW.iter().all(|nut| self.nuts.contains(nut))
-            && self.units.iter().any(|unit| unit == "sat")
-            && !self.needs_login()
+        self.features().holds_escrow()
+    }
+
+    fn features(&self) -> Features {
+        let issues_sats = self.units.iter().any(|unit| unit == "sat");
+        Features::new(self.version.as_deref(), self.nuts.iter().copied(), issues_sats)
     }
 }
 

@@ -2,18 +2,21 @@
 
 use std::path::Path;
 
-use earnest_wallet::Error as WalletError;
+use earnest_wallet::{Error as WalletError, OperationId};
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
 pub struct Failure {
     pub code: &'static str,
     pub message: String,
+    /// The earlier operation, for a token or an invoice that was offered before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<OperationId>,
 }
 
 impl Failure {
     pub fn new(code: &'static str, message: impl ToString) -> Self {
-        Self { code, message: message.to_string() }
+        Self { code, message: message.to_string(), operation: None }
     }
 
     pub fn usage(message: impl ToString) -> Self {
@@ -48,7 +51,7 @@ impl From<WalletError> for Failure {
             WalletError::NoSuchOperation(_) => "`earnest wallet history` lists them",
             _ => "",
         };
-        Self::advising(error.code(), error, next_step)
+        Self { operation: error.earlier_operation(), ..Self::advising(error.code(), &error, next_step) }
     }
 }
 

@@ -47,7 +47,7 @@ async fn main() -> ExitCode {
     }
     let output = Output { json: settings.json };
     let outcome = async { command.run(&settings.resolve()?, output).await };
-    outcome.await.unwrap_or_else(|failure| output.fail(&failure))
+    output.finish(outcome.await)
 }
 
 /// Only our own crates log: others make no promise to keep secrets out.

@@ -1,7 +1,8 @@
 //! Output for people or for programs. Text for people passes through here, and so cannot steer their terminal.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 use std::time::{Duration, UNIX_EPOCH};
 
 use earnest_net::printable;
@@ -13,6 +14,11 @@ use crate::failure::Failure;
 /// The last second of the year 9999, past which a time has no usual spelling.
 const LAST_TIME: u64 = 253_402_300_799;
 
+const OUTPUT_FAILED: &str = "output_failed";
+
+/// Why something could not be written to stdout. A command goes on after that, and fails at its end.
+static WRITE_FAILURE: OnceLock<String> = OnceLock::new();
+
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
@@ -21,12 +27,43 @@ pub struct Output {
 impl Output {
     /// One JSON document, or the text.
     pub fn show(self, json: impl Serialize, text: impl FnOnce() -> String) {
+        // A reader that has gone away has had all that it wants, as with `| head`.
+        if let Err(error) = self.write(json, text)
+            && error.kind() != ErrorKind::BrokenPipe
+        {
+            WRITE_FAILURE.get_or_init(|| format!("the output could not be written ({error})"));
+        }
+    }
+
+    /// Shows what the user has paid for or cannot do without. If that fails, `next_step` says how to get it after all.
+    pub fn hand_over(
+        self,
+        json: impl Serialize,
+        text: impl FnOnce() -> String,
+        next_step: &str,
+    ) -> Result<(), Failure> {
+        self.write(json, text).map_err(|error| {
+            Failure::new(OUTPUT_FAILED, format!("the output could not be written ({error}). {next_step}"))
+        })
+    }
+
+    /// The exit status of a command that has ended so, which is a failure if any of its output was lost.
+    pub fn finish(self, outcome: Result<ExitCode, Failure>) -> ExitCode {
+        match (outcome, WRITE_FAILURE.get()) {
+            (Err(failure), _) => self.fail(&failure),
+            (Ok(_), Some(cause)) => self.fail(&Failure::new(OUTPUT_FAILED, cause)),
+            (Ok(status), None) => status,
+        }
+    }
+
+    fn write(self, json: impl Serialize, text: impl FnOnce() -> String) -> std::io::Result<()> {
         let text =
             if self.json { serde_json::to_string(&json).expect("output has a JSON form") } else { inert(&text()) };
-        // A reader that has gone away is no reason to stop what was begun.
-        if !text.is_empty() {
-            writeln!(std::io::stdout(), "{text}").ok();
+        if text.is_empty() {
+            return Ok(());
         }
+        let mut stdout = std::io::stdout().lock();
+        writeln!(stdout, "{text}").and_then(|()| stdout.flush())
     }
 
     /// Progress and advice, on stderr and only for people.
@@ -57,8 +94,12 @@ impl Output {
     }
 
     pub fn fail(self, failure: &Failure) -> ExitCode {
-        self.note(&format!("error: {}", failure.message));
-        self.show(serde_json::json!({ "error": failure }), String::new);
+        let is_on_stdout = self.json
+            && failure.code != OUTPUT_FAILED
+            && self.write(serde_json::json!({ "error": failure }), String::new).is_ok();
+        if !is_on_stdout {
+            self.tell(&format!("error: {}", failure.message));
+        }
         failure.exit_status().into()
     }
 }

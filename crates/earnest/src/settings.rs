@@ -256,6 +256,15 @@ impl Settings {
         Ok(Node::open(&self.home, self.net()?, self.for_roles()?)?)
     }
 
+    /// For a command about money, which a bad trust list must not stop. Gives what is wrong with that list, if anything.
+    pub fn node_for_money(&self) -> Result<(Node, Option<String>), Failure> {
+        let (roles, problem) = match self.for_roles() {
+            Ok(roles) => (roles, None),
+            Err(failure) => (self.roles.clone(), Some(failure.message)),
+        };
+        Ok((Node::open(&self.home, self.net()?, roles)?, problem))
+    }
+
     pub fn for_roles(&self) -> Result<earnest_node::Settings, Failure> {
         Ok(earnest_node::Settings { trust_list: self.trust_list()?, ..self.roles.clone() })
     }

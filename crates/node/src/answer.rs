@@ -9,6 +9,8 @@ pub struct Version {
     pub oracles: Vec<PublicKey>,
     pub found: Examination,
     pub checks: Vec<Check>,
+    /// For photos that this home paid for: when they passed. That finding is stored, and is not made again.
+    pub checked_at: Option<nostr::Timestamp>,
 }
 
 #[derive(Debug, Clone)]
@@ -74,7 +76,7 @@ mod tests {
         let web = Findings { valid: true, body: Some(body), ..Findings::default() };
         let found =
             Examination { evidence: Default::default(), web: Some(web), photos: Vec::new(), failures: Vec::new() };
-        Version { oracles: vec![nostr::Keys::generate().public_key()], found, checks: Vec::new() }
+        Version { oracles: vec![nostr::Keys::generate().public_key()], found, checks: Vec::new(), checked_at: None }
     }
 
     #[test]

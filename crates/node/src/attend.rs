@@ -31,7 +31,7 @@ impl Node {
     /// Keeps the wallet's queue, the bounties that this home has asked for, and the jobs that its owner does by hand
     /// moving, whichever process began them.
     pub fn attend(&self) -> Attending {
-        let requester = Engine::start(self, RequesterRole, Drives::All).1;
+        let requester = Engine::start(self, RequesterRole::default(), Drives::All).1;
         let (person, node) = (Engine::start(self, WorkerRole::by_hand(), Drives::All).1, self.clone());
         let work = async move {
             tokio::join!(requester.run_unwatched(), person.run_unwatched(), node.tend_wallet());

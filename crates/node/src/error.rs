@@ -35,8 +35,14 @@ pub enum Error {
     AlreadyRunning(&'static str),
     #[error("bounty {:.8} is not settled at that mint yet; a paid one stays open for a week after its locktime", .0)]
     MintInUse(QueryId),
-    #[error("this wallet has paid that invoice already, or is paying it")]
-    AlreadyPaid,
+    #[error("bounty {:.8} in bounties.db is damaged", .0)]
+    DamagedBounty(QueryId),
+    #[error("bounty {:.8} still has money that could come back, so it cannot be forgotten yet", .0)]
+    NotSettled(QueryId),
+    #[error("too many requests are open")]
+    NoRoom,
+    #[error("as many pages as are allowed at once are under way")]
+    Busy,
     #[error("the wallet trusts no mint")]
     NoMint,
     #[error("cannot listen on {0}: {1}")]
@@ -71,6 +77,16 @@ impl Error {
             Self::Wallet(error) => error.code(),
             _ => self.into(),
         }
+    }
+
+    /// How long a mint's rate limit rules out another try.
+    pub(crate) fn retry_after(&self) -> Option<std::time::Duration> {
+        if let Self::Wallet(error) = self { error.retry_after() } else { None }
+    }
+
+    /// Whether a database could not be read or written, as when the disk is full.
+    pub(crate) fn is_storage(&self) -> bool {
+        matches!(self, Self::Storage(_) | Self::Wallet(earnest_wallet::Error::Storage(_)))
     }
 
     /// For a task that its state no longer asks for, as when another process has finished it.

@@ -74,7 +74,12 @@ impl Examiner {
     }
 
     pub fn version(&self, oracles: Vec<PublicKey>, claim: &Claim, found: Examination) -> Version {
-        Version { oracles, checks: claim.checklist(&found, !self.settings.trust_list.is_empty()), found }
+        Version {
+            oracles,
+            checks: claim.checklist(&found, !self.settings.trust_list.is_empty()),
+            found,
+            checked_at: None,
+        }
     }
 }
 

@@ -25,6 +25,10 @@ pub(crate) struct MemberRole;
 impl Role for MemberRole {
     type Machine = Ceremony;
 
+    fn parties(ceremony: &Ceremony) -> Vec<nostr::PublicKey> {
+        ceremony.group().members().to_vec()
+    }
+
     async fn perform(_: &Arc<Engine<Self>>, _: &Ceremony, task: Infallible, _: u32) -> Result<Outcome, Error> {
         match task {}
     }
@@ -32,7 +36,16 @@ impl Role for MemberRole {
 
 fn ceremonies(store: &Store) -> Result<Vec<Ceremony>, Error> {
     let newest_first = store.newest::<Ceremony>(u32::MAX)?;
-    newest_first.into_iter().rev().filter_map(|id| store.load(id).transpose()).map(|query| Ok(query?.machine)).collect()
+    let mut ceremonies = Vec::new();
+    for id in newest_first.into_iter().rev() {
+        match store.load(id) {
+            Err(Error::DamagedBounty(_)) => {
+                tracing::error!("group {:.8} in bounties.db is damaged, and was passed over", id)
+            }
+            query => ceremonies.extend(query?.map(|query| query.machine)),
+        }
+    }
+    Ok(ceremonies)
 }
 
 pub(crate) fn keyring(store: &Store) -> Result<Arc<Keyring>, Error> {

@@ -100,6 +100,14 @@ impl Narrate for worker::Status {
             Self::Submitted => "submitted the proof".into(),
             Self::Released => "got the release; redeeming the escrow".into(),
             Self::Paid { amount } => format!("paid {amount} sats"),
+            Self::Unpaid { reason } if reason == "past_locktime" => {
+                "not paid: it was approved, but not collected before the locktime, after which this mint pays only the \
+                 Requester"
+                    .into()
+            }
+            Self::Unpaid { reason } if reason == "escrow_refunded" => {
+                "not paid: the locktime passed before the pay was collected, and the Requester took it back".into()
+            }
             Self::Unpaid { reason } => format!("not paid: {}", words(reason)),
         }
     }

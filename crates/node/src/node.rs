@@ -6,23 +6,25 @@ use std::time::Duration;
 
 use earnest_evidence::photo::TrustList;
 use earnest_net::blossom::BlobHash;
-use earnest_net::relay::{Relays, Transport};
+use earnest_net::relay::{Pacer, Relays, Transport};
 use earnest_net::{Address, Limits, Net, Request, Response, auth};
 use earnest_protocol::escrow::MintReport;
 use earnest_protocol::frost::Keyring;
 use earnest_protocol::message::MAX_EVENT;
-use earnest_protocol::{Env, MintUrl, QueryId, Timing, TokenText};
+use earnest_protocol::{Env, LockKind, MintUrl, QueryId, Timing, TokenText};
 use earnest_store::FileLock;
-use earnest_wallet::{Inspection, Token, Wallet};
+use earnest_wallet::{Inspection, Profile, Token, Wallet};
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::{SeedableRng, rngs::StdRng};
 use url::Url;
 
 use crate::Error;
 use crate::evidence::Examiner;
-use crate::store::Store;
+use crate::known_oracles::KnownOracles;
+use crate::store::{self, Store};
 
 const TEND_WALLET_EVERY: Duration = Duration::from_secs(10);
+const REFRESH_PROFILES_EVERY: Duration = Duration::from_secs(10 * 60);
 const ENDPOINT_LIMITS: Limits = Limits { time: Duration::from_secs(10), bytes: 3 * MAX_EVENT };
 
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
@@ -60,6 +62,8 @@ pub struct Node {
     pub(crate) identity: Keys,
     pub(crate) keyring: Arc<Mutex<Arc<Keyring>>>,
     pub(crate) transport: Arc<dyn Transport>,
+    pub(crate) pacer: Arc<Pacer>,
+    pub(crate) known_oracles: Arc<KnownOracles>,
     pub(crate) clock: Clock,
 }
 
@@ -67,7 +71,7 @@ impl Node {
     /// The home has to hold a wallet.
     pub fn open(home: &Path, net: Net, settings: Settings) -> Result<Self, Error> {
         let (wallet, settings) = (Wallet::open(home, net.clone())?, Arc::new(settings));
-        let store = Store::open(home, settings.timing)?;
+        let store = wallet.open_companion(&home.join(store::FILE), || Store::open(home, settings.timing))?;
         Ok(Self {
             home: home.to_owned(),
             examiner: Examiner::new(&net, settings.clone()),
@@ -76,6 +80,8 @@ impl Node {
             identity: identity(&wallet),
             wallet: wallet.into(),
             transport: Arc::new(settings.transport(&net)),
+            pacer: Arc::default(),
+            known_oracles: Arc::default(),
             clock: Arc::new(Timestamp::now),
             settings,
             net,
@@ -145,6 +151,31 @@ impl Node {
         }
     }
 
+    /// For as long as a Worker or an Oracle runs, so that it notices a mint that has been upgraded.
+    pub(crate) async fn keep_profiles_fresh(self) {
+        loop {
+            for mint in self.wallet.trusted_mints().unwrap_or_default() {
+                if let Err(error) = self.wallet.refresh_profile(&mint).await {
+                    tracing::debug!("{mint}: {error}");
+                }
+            }
+            tokio::time::sleep(REFRESH_PROFILES_EVERY).await;
+        }
+    }
+
+    /// The locks that trusted mints are known not to hold safely. Nobody is asked to lock money under those.
+    pub(crate) fn unsound_locks(&self) -> Result<Vec<(MintUrl, LockKind)>, Error> {
+        let mut unsound = Vec::new();
+        for mint in self.wallet.trusted_mints()? {
+            let Some(profile) = self.wallet.profile(&mint)?.filter(Profile::knows_the_software) else { continue };
+            let features = profile.features();
+            let locks =
+                [LockKind::P2pk, LockKind::Htlc].into_iter().filter(|lock| features.check_escrow(*lock).is_err());
+            unsound.extend(locks.map(|lock| (mint.clone(), lock)));
+        }
+        Ok(unsound)
+    }
+
     /// `GET <endpoint>/oracle/<path>` under NIP-98.
     pub(crate) async fn ask_endpoint(&self, endpoint: Url, path: [&str; 2], keys: &Keys) -> Result<Response, Error> {
         let address = Address::learnt(endpoint).join(&["oracle"]).join(&path);
@@ -170,8 +201,8 @@ impl Node {
         tokens: impl IntoIterator<Item = &TokenText>,
     ) -> Result<MintReport, Error> {
         let tokens: Vec<_> = tokens.into_iter().filter_map(|text| token(text).ok()).collect();
-        let Inspection { nuts, clock_offset, keysets, states } = self.wallet.inspect(mint, &tokens).await?;
-        Ok(MintReport { nuts, clock_offset, keysets, states })
+        let Inspection { features, clock_offset, keysets, states } = self.wallet.inspect(mint, &tokens).await?;
+        Ok(MintReport { features, clock_offset, keysets, states })
     }
 }
 

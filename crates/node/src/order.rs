@@ -2,11 +2,11 @@
 
 use earnest_evidence::{Area, Condition, Credentials, Method, Target};
 use earnest_protocol::message::{EscrowType, Visibility};
-use earnest_protocol::requester::{Ask, Page, Wanted};
+use earnest_protocol::requester::{Ask, BadAsk, Page, Wanted};
 use nostr::PublicKey;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, MintChoice, Node};
+use crate::{Error, EscrowNeed, MintChoice, Node};
 
 const TIME_FOR_A_PROGRAM: u64 = 10 * 60;
 const TIME_FOR_A_PERSON: u64 = 60 * 60;
@@ -28,9 +28,10 @@ pub struct Order {
     pub oracles: Vec<String>,
     /// Who may read the evidence once it is approved.
     pub visibility: Visibility,
-    /// How many Oracles have to approve. By default 1, and then under `htlc` only one of them is hired.
+    /// How many Oracles have to approve. By default only one of them is hired. Above 1, all are. With 1, all are if
+    /// `escrow_type` is also given as `p2pk_quorum`.
     pub quorum: Option<usize>,
-    /// `p2pk_frost` if the Oracles are a FROST group. By default `htlc`, or `p2pk_quorum` for a quorum above 1.
+    /// `p2pk_frost` if the Oracles are a FROST group. By default `p2pk_quorum`. Few mints are safe for `htlc`.
     pub escrow_type: Option<EscrowType>,
     /// The seconds allowed for quotes, and then again for the work. By default 600 for a page, else 3600.
     pub deadline: Option<u64>,
@@ -38,7 +39,8 @@ pub struct Order {
     pub wait: Option<u64>,
     /// The most that each Oracle may charge, in sats. By default a tenth of the bid.
     pub max_fee: Option<u64>,
-    /// The mint that holds the escrow. By default the best ranked of those at which the wallet can pay.
+    /// The mint that holds the escrow. By default the best ranked of those at which the wallet can pay, and that
+    /// the Oracles serve.
     pub mint: Option<String>,
     /// Only these Workers can read the request and quote.
     #[serde(default)]
@@ -57,7 +59,8 @@ pub struct Order {
     pub regex: Vec<String>,
     /// For a page: the request is a POST with this body.
     pub post: Option<String>,
-    /// For a page: publish only the URL's domain. The selected Worker and the Oracles get the rest.
+    /// For a page: publish only the URL's domain. The selected Worker and the Oracles get the rest of the URL, the
+    /// body and the conditions.
     #[serde(default)]
     pub private: bool,
     /// For a page: outside notaries that you trust, in hex, in place of the Oracles' own.
@@ -69,9 +72,9 @@ pub struct Order {
     pub near: Option<String>,
     /// For a photo: how far from there it may be, in kilometres or as in `500m`.
     pub within: Option<String>,
-    /// For a photo: have the Oracles also judge whether it shows what was asked for. Otherwise nobody does.
-    #[serde(default)]
-    pub judged: bool,
+    /// For a photo: whether the Oracles judge that it shows what was asked for, as they do by default. With `false`, a
+    /// picture of anything is paid for.
+    pub judged: Option<bool>,
     /// For a photo: the camera also has to sign the job's challenge.
     #[serde(default)]
     pub nonce: bool,
@@ -126,6 +129,8 @@ impl Order {
             Err(bad("a FROST escrow needs the group's threshold as its `quorum`"))
         } else if self.visibility == Visibility::Public && (self.private || is_invited) {
             Err(bad("`private` and `invite` need the visibility `requester_only`"))
+        } else if self.post.is_some() && !self.credentials.is_empty() {
+            Err(BadAsk::CredentialsWithABody.into())
         } else {
             Ok(())
         }
@@ -139,7 +144,9 @@ impl Order {
         {
             return Err(bad("conditions, `post`, `private` and notary keys are for a page"));
         }
-        if self.photo.is_none() && (self.near.is_some() || self.within.is_some() || self.judged || self.nonce) {
+        if self.photo.is_none()
+            && (self.near.is_some() || self.within.is_some() || self.judged == Some(true) || self.nonce)
+        {
             return Err(bad("`near`, `within`, `judged` and `nonce` are for a photo"));
         }
         match (&self.url, &self.photo, &self.task) {
@@ -172,27 +179,38 @@ impl Order {
 
 impl Node {
     /// `tell` hears of the mint if the order names none.
-    pub fn ask_for(&self, order: &Order, tell: impl FnOnce(&MintChoice)) -> Result<Ask, Error> {
+    pub async fn ask_for(&self, order: &Order, tell: impl FnOnce(&MintChoice)) -> Result<Ask, Error> {
         order.validate()?;
         let ((wanted, description), quorum) = (order.wanted()?, order.quorum.unwrap_or(1));
-        let escrow_type = order.escrow_type.unwrap_or(EscrowType::usual_for(quorum));
-        let viewer = self.settings.viewer.unwrap_or(self.public_key());
+        let escrow_type = order.escrow_type.unwrap_or(EscrowType::P2pkQuorum);
+        let oracles = parse_keys(&order.oracles)?;
+        let wants_one_of_all = order.quorum == Some(1) && order.escrow_type == Some(EscrowType::P2pkQuorum);
+        let mint = match &order.mint {
+            Some(named) => {
+                let mint = earnest_wallet::parse_mint_url(named)?;
+                self.learn_the_software(&mint).await;
+                mint
+            }
+            None => {
+                let need = EscrowNeed { bid: order.bid.into(), escrow_type, oracles: &oracles, quorum };
+                let viewer = self.settings.viewer.unwrap_or(self.public_key());
+                self.choose_mint(need, Some(viewer)).await.inspect(tell)?.mint
+            }
+        };
         Ok(Ask {
             description,
             wanted,
-            is_judged: order.judged,
+            is_judged: order.photo.is_some() && order.judged != Some(false),
             ai_check: order.ai_check,
             invited: parse_keys(&order.invite)?,
             bid: order.bid.into(),
-            oracles: parse_keys(&order.oracles)?,
+            oracles,
             quorum,
+            hires_no_spares: quorum == 1 && !wants_one_of_all,
             escrow_type,
             max_oracle_fee: order.max_fee.unwrap_or(order.bid.div_ceil(10)).into(),
             visibility: order.visibility,
-            mint: match &order.mint {
-                Some(named) => earnest_wallet::parse_mint_url(named)?,
-                None => self.choose_mint(order.bid.into(), escrow_type, Some(viewer)).inspect(tell)?.mint,
-            },
+            mint,
             relays: self.settings.relays.clone(),
             time_allowed: order.deadline.unwrap_or(if order.url.is_some() {
                 TIME_FOR_A_PROGRAM

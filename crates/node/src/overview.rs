@@ -54,6 +54,8 @@ pub struct Locked {
 pub struct Funds {
     pub balances: Vec<Balance>,
     pub locked: Vec<Locked>,
+    /// Stored rows that are damaged, and so are not counted.
+    pub problems: Vec<String>,
 }
 
 impl Node {
@@ -66,7 +68,13 @@ impl Node {
         ];
         let (mut ids, mut listed) = (newest.concat(), std::collections::HashSet::new());
         ids.retain(|id| listed.insert(*id));
-        let mut summaries = ids.into_iter().map(|id| self.bounty(id)).collect::<Result<Vec<_>, _>>()?.concat();
+        let mut summaries = Vec::new();
+        for id in ids {
+            match self.bounty(id) {
+                Err(damaged @ Error::DamagedBounty(_)) => tracing::warn!("{damaged}"),
+                roles => summaries.extend(roles?),
+            }
+        }
         summaries.sort_by_key(|summary| std::cmp::Reverse(summary.created_at));
         Ok(summaries)
     }
@@ -82,7 +90,7 @@ impl Node {
     /// As this home knows them in any role.
     pub fn terms(&self, id: QueryId) -> Result<Terms, Error> {
         fn of<M: Party>(node: &Node, id: QueryId) -> Option<Result<Terms, Error>> {
-            Some(node.store.load::<M>(id).transpose()?.map(|query| query.machine.request().terms.clone()))
+            Some(node.store.load::<M>(id).transpose()?.map(|query| query.machine.known_terms()))
         }
         let found = of::<Requester>(self, id).or_else(|| of::<Worker>(self, id)).or_else(|| of::<Oracle>(self, id));
         found.unwrap_or(Err(Error::NoSuchBounty(id)))
@@ -90,25 +98,31 @@ impl Node {
 
     /// Makes no request.
     pub fn funds(&self) -> Result<Funds, Error> {
-        Ok(Funds { balances: self.wallet.balances()?, locked: self.locked()? })
-    }
-
-    pub fn locked(&self) -> Result<Vec<Locked>, Error> {
+        let balances = self.wallet.balances()?;
+        let mut problems = self.wallet.unreadable_rows();
         let mut locked = Vec::new();
-        for query_id in self.store.unfinished::<Requester>()? {
-            let Some(requester) = self.store.load::<Requester>(query_id)?.map(|query| query.machine) else { continue };
+        for query_id in self.store.funded::<Requester>()? {
+            let requester = match self.store.load::<Requester>(query_id) {
+                Ok(Some(query)) => query.machine,
+                Ok(None) => continue,
+                Err(damaged @ Error::DamagedBounty(_)) => {
+                    problems.push(damaged.to_string());
+                    continue;
+                }
+                Err(other) => return Err(other),
+            };
             locked.extend(requester.bounty().and_then(|bounty| {
                 let (mint, amount) = (requester.request().terms.mint.clone(), bounty.selection().quote.amount);
                 Some(Locked { query_id, mint, amount, refund_at: bounty.expected_refund_at(self.settings.timing)? })
             }));
         }
-        Ok(locked)
+        Ok(Funds { balances, locked, problems })
     }
 
     /// Refuses while a bounty may still bring a refund, pay or a fee there.
     pub fn untrust(&self, mint: &earnest_protocol::MintUrl) -> Result<(), Error> {
         let funded =
-            [self.store.funded::<Requester>()?, self.store.funded::<Worker>()?, self.store.funded::<Oracle>()?];
+            [self.store.unsettled::<Requester>()?, self.store.funded::<Worker>()?, self.store.funded::<Oracle>()?];
         for id in funded.concat() {
             if self.terms(id)?.mint == *mint {
                 return Err(Error::MintInUse(id));

@@ -1,16 +1,20 @@
 //! Finishing, once, whatever of a home's bounties can be finished.
 
+use std::sync::Arc;
+
 use earnest_protocol::requester::Requester;
-use earnest_protocol::worker::Worker;
-use earnest_protocol::{Machine, QueryId};
+use earnest_protocol::worker::{self, Worker};
+use earnest_protocol::{Machine, QueryId, Standing};
 use earnest_wallet::Operation;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
 use crate::engine::{Drives, Engine, Role};
 use crate::requester::RequesterRole;
+use crate::requester::refunds::{REFUNDS_AT_ONCE, refund_all};
 use crate::worker::WorkerRole;
-use crate::{Error, Node, Summary};
+use crate::{Error, Narrate, Node, Summary};
 
 /// Relays allow only so many subscriptions on one connection.
 const RECOVERIES_AT_ONCE: usize = 8;
@@ -21,53 +25,132 @@ pub struct Recovery {
     pub operations: Vec<Operation>,
     /// The bounties that have moved on, or still have money locked.
     pub bounties: Vec<Summary>,
-    /// What held a bounty up. Another recovery may get past it.
+    /// What held a bounty up, which another recovery may get past, and stored rows that are damaged.
     pub problems: Vec<String>,
+}
+
+/// One role's queries during a recovery.
+struct Recovering<R: Role> {
+    engine: Arc<Engine<R>>,
+    /// Those that can be read, each with its status at the start.
+    before: Vec<(QueryId, String)>,
+    problems: Vec<String>,
 }
 
 impl Node {
     /// Goes once through all that is unfinished: swaps, queued tokens, refunds that are due, and pay not yet collected.
     pub async fn recover(&self) -> Result<Recovery, Error> {
         let newest = self.wallet.history(1)?.pop().map(|operation| operation.id);
-        let mut recovery = Recovery { operations: self.wallet.recover().await?, ..Recovery::default() };
-        self.drive_once(RequesterRole, self.store.unfinished::<Requester>()?, &mut recovery).await?;
-        let worker = WorkerRole::by_hand();
-        self.drive_once(worker, self.store.unfinished::<Worker>()?, &mut recovery).await?;
-        recovery.operations.retain(|operation| Some(operation.id) <= newest);
+        let in_flight = self.wallet.in_flight()?;
+        let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
+        let mut requesters = Recovering::begin(engine, self.store.actionable::<Requester>(self.now())?)?;
+        // Refunds come first, since their swap takes along whatever waits in the wallet's queue.
+        let rest = requesters.refund().await;
+        self.wallet.recover().await?;
+        requesters.engine.catch_up(&rest).await;
+        requesters.drive(&rest).await;
+
+        let mut recovery = Recovery::default();
+        requesters.finish(&mut recovery)?;
+        self.recover_workers(&mut recovery).await?;
+        for earlier in in_flight.iter().filter(|operation| Some(operation.id) <= newest) {
+            recovery.operations.push(self.wallet.operation(earlier.id)?);
+        }
         recovery.operations.extend(self.wallet.operations_after(newest)?);
+        recovery.problems.extend(self.wallet.unreadable_rows());
         Ok(recovery)
     }
 
-    /// Takes back the money of earlier queries whose time has come, and touches no other.
+    /// Takes back the money of earlier bounties that were not approved and whose time has come, and touches no other.
     pub async fn collect_refunds(&self) -> Result<Recovery, Error> {
-        let mut due = Vec::new();
-        for id in [self.store.due::<Requester>(self.now())?, self.store.with_effects::<Requester>(false)?].concat() {
-            let requester = self.store.load::<Requester>(id)?.map(|query| query.machine);
-            let is_due =
-                |bounty: &earnest_protocol::requester::Bounty| bounty.refund_at(self.settings.timing) <= self.now();
-            due.extend(
-                Some(id).filter(|id| {
-                    requester.as_ref().and_then(Requester::bounty).is_some_and(is_due) && !due.contains(id)
-                }),
-            );
-        }
-        let mut recovery = Recovery::default();
-        self.drive_once(RequesterRole, due, &mut recovery).await.map(|()| recovery)
+        self.refund(self.store.pressing::<Requester>(Standing::Funded, self.now(), u32::MAX)?).await
     }
 
-    async fn drive_once<R: Role>(&self, role: R, ids: Vec<QueryId>, recovery: &mut Recovery) -> Result<(), Error> {
-        let (engine, _service) = Engine::start(self, role, Drives::Nothing);
-        let own = |id| Ok::<_, Error>(self.bounty(id)?.into_iter().find(|summary| summary.role == R::Machine::ROLE));
-        let before =
-            ids.iter().map(|id| Ok(own(*id)?.map(|summary| summary.status))).collect::<Result<Vec<_>, Error>>()?;
-        let drives: Vec<_> = ids.iter().map(|id| engine.drive_once(*id)).collect();
-        let faults: Vec<_> = stream::iter(drives).buffered(RECOVERIES_AT_ONCE).try_collect().await?;
-        for ((id, fault), before) in ids.into_iter().zip(faults).zip(before) {
-            recovery
-                .bounties
-                .extend(own(id)?.filter(|now| now.refund_at.is_some() || Some(&now.status) != before.as_ref()));
-            recovery.problems.extend(fault.map(|fault| format!("bounty {:.8}: {fault}", id)));
+    /// Asks, in about one request, whether the pay and fees of the oldest approved bounties were collected in the week
+    /// that they had, and takes back what was not.
+    pub async fn settle_approved(&self) -> Result<Recovery, Error> {
+        self.refund(self.store.pressing::<Requester>(Standing::Approved, self.now(), REFUNDS_AT_ONCE / 2)?).await
+    }
+
+    async fn refund(&self, ids: Vec<QueryId>) -> Result<Recovery, Error> {
+        let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
+        let mut recovering = Recovering::begin(engine, ids)?;
+        recovering.refund().await;
+        let mut recovery = Recovery::default();
+        recovering.finish(&mut recovery)?;
+        Ok(recovery)
+    }
+
+    async fn recover_workers(&self, recovery: &mut Recovery) -> Result<(), Error> {
+        let (engine, _service) = Engine::start(self, WorkerRole::by_hand(), Drives::Nothing);
+        let mut recovering = Recovering::begin(engine.clone(), self.store.actionable::<Worker>(self.now())?)?;
+        let ids = recovering.ids();
+        engine.catch_up(&ids).await;
+        let is_released =
+            |id: &QueryId| engine.load(*id).is_ok_and(|query| query.machine.status() == worker::Status::Released);
+        let (released, rest): (Vec<_>, Vec<_>) = ids.into_iter().partition(is_released);
+        // All at once, so that they share a swap.
+        let faults = join_all(Vec::from_iter(released.iter().map(|id| engine.drive_once(*id)))).await;
+        recovering.note_faults(&released, faults);
+        recovering.drive(&rest).await;
+        recovering.finish(recovery)
+    }
+}
+
+impl<R: Role> Recovering<R> {
+    fn begin(engine: Arc<Engine<R>>, ids: Vec<QueryId>) -> Result<Self, Error> {
+        let mut recovering = Self { engine, before: Vec::new(), problems: Vec::new() };
+        for id in ids {
+            match recovering.engine.load(id) {
+                Ok(query) => recovering.before.push((id, query.machine.status().narrate())),
+                Err(Error::NoSuchBounty(_)) => {}
+                Err(damaged @ Error::DamagedBounty(_)) => recovering.problems.push(damaged.to_string()),
+                Err(other) => return Err(other),
+            }
         }
+        Ok(recovering)
+    }
+
+    fn ids(&self) -> Vec<QueryId> {
+        self.before.iter().map(|(id, _)| *id).collect()
+    }
+
+    async fn drive(&mut self, ids: &[QueryId]) {
+        let drives: Vec<_> = ids.iter().map(|id| self.engine.drive_once(*id)).collect();
+        let faults = stream::iter(drives).buffered(RECOVERIES_AT_ONCE).collect().await;
+        self.note_faults(ids, faults);
+    }
+
+    fn note_faults(&mut self, ids: &[QueryId], faults: Vec<Result<Option<Error>, Error>>) {
+        for (id, fault) in ids.iter().zip(faults) {
+            self.problems.extend(fault.unwrap_or_else(Some).map(|fault| format!("bounty {:.8}: {fault}", id)));
+        }
+    }
+
+    fn finish(self, recovery: &mut Recovery) -> Result<(), Error> {
+        for (id, before) in self.before {
+            let roles = match self.engine.node.bounty(id) {
+                // Another of this home's roles in it is, and is reported with that role.
+                Err(Error::DamagedBounty(_)) => continue,
+                roles => roles?,
+            };
+            let own = roles.into_iter().find(|summary| summary.role == R::Machine::ROLE);
+            recovery.bounties.extend(own.filter(|now| now.refund_at.is_some() || now.status != before));
+        }
+        recovery.problems.extend(self.problems);
         Ok(())
+    }
+}
+
+impl Recovering<RequesterRole> {
+    /// Takes back all that is due, and gives the queries that this did not fail for.
+    async fn refund(&mut self) -> Vec<QueryId> {
+        let mut ids = self.ids();
+        let setbacks = refund_all(&self.engine, &ids).await;
+        for id in &ids {
+            self.problems.extend(setbacks.get(id).map(|setback| format!("bounty {:.8}: {}", id, setback.cause)));
+        }
+        ids.retain(|id| !setbacks.contains_key(id));
+        ids
     }
 }

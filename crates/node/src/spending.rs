@@ -46,16 +46,20 @@ pub(crate) fn lock_key(query: QueryId) -> String {
 
 impl Node {
     /// Stores a new bounty for [`Node::attend`] or [`Node::follow`] to drive.
-    pub fn post(&self, order: &Order, call: Option<&Call>, budget: Option<&Budget>) -> Result<QueryId, Error> {
+    pub async fn post(&self, order: &Order, call: Option<&Call>, budget: Option<&Budget>) -> Result<QueryId, Error> {
         // Before any check, as the money that the first call took may have been the last.
         if let Some(earlier) = call.map(|call| self.store.decision(call)).transpose()?.flatten() {
             return earlier.parse().map_err(|_| Error::KeyReused);
         }
-        let ask = self.ask_for(order, |_| {})?;
-        let (max_oracle_fee, query) = (ask.max_oracle_fee, self.open_query(ask)?);
+        let ask = self.ask_for(order, |_| {}).await?;
+        let max_oracle_fee = ask.max_oracle_fee;
+        let hires_no_spares = ask.hires_no_spares;
+        let query = self.open_query(ask)?;
+        let terms = &query.machine.request().terms;
+        let oracles = if hires_no_spares { *terms.panel_sizes().start() } else { *terms.panel_sizes().end() };
         let charge = |budget| {
             self.settle_charges(budget)?;
-            Ok::<_, Error>((budget, self.most_cost(&query.machine.request().terms, max_oracle_fee)?))
+            Ok::<_, Error>((budget, self.most_cost(terms, oracles as u64, max_oracle_fee)?))
         };
         self.store.insert_once(&query, call, budget.map(charge).transpose()?, self.now())
     }
@@ -68,10 +72,8 @@ impl Node {
 
     /// Only the call that began a payment gets it again, so that nobody books one invoice as paid twice.
     pub async fn pay(&self, call: &Call, named: Option<MintUrl>, invoice: &Bolt11Invoice) -> Result<Operation, Error> {
-        if self.wallet.payment_of(invoice)?.is_some() && self.store.decision(call)?.is_none() {
-            return Err(Error::AlreadyPaid);
-        }
-        Ok(self.wallet.pay(&self.mint_for(call, named, &CurrencyUnit::Sat)?, &CurrencyUnit::Sat, invoice).await?)
+        let mint = self.mint_for(call, named, &CurrencyUnit::Sat)?;
+        Ok(self.wallet.pay(&mint, &CurrencyUnit::Sat, invoice, Some(&call.wallet_key())).await?)
     }
 
     /// Those of the budget's bounties whose cost is not final.
@@ -86,8 +88,7 @@ impl Node {
     }
 
     /// The wallet is held to this, so a mint that raises its fee makes the bounty fail and not the budget.
-    fn most_cost(&self, terms: &Terms, max_oracle_fee: Amount) -> Result<u64, Error> {
-        let oracles = *terms.panel_sizes().end() as u64;
+    fn most_cost(&self, terms: &Terms, oracles: u64, max_oracle_fee: Amount) -> Result<u64, Error> {
         let profile = self.wallet.profile(&terms.mint)?;
         let ppk = profile.iter().flat_map(|profile| &profile.keysets).map(|keyset| keyset.input_fee_ppk).max();
         let mint_fee = ppk.unwrap_or(0).saturating_mul(PROOFS_ALLOWED_FOR).div_ceil(1000);
@@ -97,16 +98,25 @@ impl Node {
 
     fn settle_charges(&self, budget: &Budget) -> Result<(), Error> {
         for id in self.store.open_charges(budget)? {
-            let Some(requester) = self.store.load::<Requester>(id)?.map(|query| query.machine) else { continue };
-            let is_over = requester.standing() == Standing::Done;
-            let lock = self.wallet.operation_with_key(&lock_key(id))?.filter(|lock| lock.state == State::Finalized);
-            let refunded = requester.bounty().and_then(|bounty| bounty.refunded()).map_or(0, |sats| sats.to_u64());
-            match lock.map(|lock| (lock.amount.to_u64() + lock.fee.to_u64()).saturating_sub(refunded)) {
-                Some(cost) => self.store.lower_charge(id, cost, is_over)?,
-                None if is_over => self.store.lower_charge(id, 0, true)?,
-                None => {}
+            match self.settle_charge(id) {
+                // It goes on counting at the most that it was known to cost.
+                Err(Error::DamagedBounty(_)) => {}
+                settled => settled?,
             }
         }
         Ok(())
+    }
+
+    /// Lowers what a bounty takes from its budget to what is now known of its cost.
+    pub(crate) fn settle_charge(&self, id: QueryId) -> Result<(), Error> {
+        let Some(requester) = self.store.load::<Requester>(id)?.map(|query| query.machine) else { return Ok(()) };
+        let is_over = requester.standing() == Standing::Done;
+        let lock = self.wallet.operation_with_key(&lock_key(id))?.filter(|lock| lock.state == State::Finalized);
+        let refunded = requester.bounty().and_then(|bounty| bounty.refunded()).map_or(0, |sats| sats.to_u64());
+        match lock.map(|lock| (lock.amount.to_u64() + lock.fee.to_u64()).saturating_sub(refunded)) {
+            Some(cost) => self.store.lower_charge(id, cost, is_over),
+            None if is_over => self.store.lower_charge(id, 0, true),
+            None => Ok(()),
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use cashu::{Amount, CurrencyUnit, KeySet, MintUrl, State, TokenV4};
+use earnest_mints::{Features, Unfit};
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -11,13 +12,11 @@ use crate::message::EscrowType;
 use crate::{Lock, MAX_LOCK, RETAIN, Timing, TokenText};
 
 pub const MAX_PROOFS: usize = 32;
-/// What a mint has to support to hold every type of escrow. Only `htlc` needs the last.
-pub const NUTS: [u8; 6] = [7, 9, 10, 11, 12, 14];
 
 /// What the mint itself has just said about some tokens.
 #[derive(Debug, Clone, Default)]
 pub struct MintReport {
-    pub nuts: Vec<u8>,
+    pub features: Features,
     /// How many seconds its clock was from ours, if it publishes one.
     pub clock_offset: Option<u64>,
     /// The keysets that the tokens name and the mint has.
@@ -59,7 +58,9 @@ pub enum EscrowFault {
     #[error("the token is not in sats")]
     WrongUnit,
     #[error("the mint does not support NUT-{0:02}")]
-    MissingNut(u8),
+    MissingNut(u16),
+    #[error("this lock is not safe at the mint: {0}")]
+    UnsoundMint(Unfit),
     #[error("the token has no proofs, or too many")]
     ProofCount,
     #[error("a proof already has a witness")]
@@ -121,9 +122,10 @@ impl Expected<'_> {
 
     pub fn verify(&self, mint: &MintReport, now: Timestamp, timing: Timing) -> Result<VerifiedEscrow, EscrowFault> {
         let token = self.screen(now, timing)?;
-        for nut in self.escrow_type.nuts() {
-            require(mint.nuts.contains(nut), EscrowFault::MissingNut(*nut))?;
-        }
+        mint.features.check_escrow(self.escrow_type.lock_kind()).map_err(|unfit| match unfit {
+            Unfit::MissingNut(nut) => EscrowFault::MissingNut(nut),
+            other => EscrowFault::UnsoundMint(other),
+        })?;
         require(mint.clock_offset.is_none_or(|offset| offset <= timing.skew), EscrowFault::MintClock)?;
 
         // 32 values of 64 bits cannot overflow these.

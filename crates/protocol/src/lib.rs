@@ -27,6 +27,7 @@ pub mod worker;
 pub use approval::Approval;
 pub use cashu::{Amount, MintUrl};
 pub use disclosed::{Disclosed, Undisclosed};
+pub use earnest_mints::{Features, LockKind};
 pub use lock::{Lock, Spenders};
 pub use machine::{Effect, Env, Input, Machine, Party, Query, Standing, Step};
 pub use message::{Ignored, Inbound, QueryId, Signed};

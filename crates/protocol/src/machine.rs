@@ -5,12 +5,12 @@
 
 use std::{fmt::Debug, hash::Hash};
 
-use nostr::{EventId, Keys, Timestamp};
+use nostr::{EventId, Keys, PublicKey, Timestamp};
 use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::frost::Keyring;
-use crate::message::Request;
+use crate::message::{PrivateTerms, Request, Selection, Terms};
 use crate::{Ignored, Inbound, Outbox, QueryId, Signed, Timing};
 
 /// All that a machine knows of the world during one step.
@@ -37,6 +37,8 @@ pub enum Standing {
     /// No money is locked for it yet. Anyone can cause these, so their number is bounded.
     Unfunded,
     Funded,
+    /// A Requester's query that is paid for and answered. All that is left is one late look for money that nobody took.
+    Approved,
     /// Only its history is left.
     Done,
     /// It can be deleted.
@@ -82,10 +84,39 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
 /// A Requester, a Worker or an Oracle.
 pub trait Party: Machine {
     fn request(&self) -> &Signed<Request>;
+
+    /// The selection, once this party has one.
+    fn selection(&self) -> Option<&Selection>;
+
+    /// The Requester, the listed Oracles and, once there is one, the selected Worker.
+    fn parties(&self) -> Vec<PublicKey> {
+        let request = self.request();
+        let worker = self.selection().map(Selection::worker);
+        request.terms.oracle_ids.iter().copied().chain([request.author()]).chain(worker).collect()
+    }
+
+    /// A private page's method, body and conditions, if this party knows them.
+    fn private_terms(&self) -> Option<&PrivateTerms> {
+        self.selection()?.private_terms.as_ref()
+    }
+
+    /// The request's terms, with as much of a private page's as this party knows.
+    fn known_terms(&self) -> Terms {
+        let mut terms = self.request().terms.clone();
+        if let Some((web, private)) = terms.tlsn_requirements.as_mut().zip(self.private_terms()) {
+            web.method = Some(private.method);
+            web.body = Some(private.body.clone()).filter(|body| !body.is_empty());
+            web.conditions = private.conditions.clone();
+        }
+        terms
+    }
 }
 
 pub enum Input<'a, M: Machine> {
     Event(&'a Inbound),
+    /// An event from a time in which the driver was not listening. The clock is not run, as it would decide on the
+    /// query before the rest of what happened meanwhile has been heard. [`Self::Time`] has to follow.
+    Missed(&'a Inbound),
     Outcome(M::Outcome),
     /// A relay acknowledged an event of the outbox.
     Acknowledged(EventId),
@@ -120,11 +151,16 @@ impl<M: Machine> Query<M> {
     pub fn step(&self, input: Input<M>, env: &mut Env) -> Result<Self, Ignored> {
         let Self { mut machine, mut outbox } = self.clone();
         let step = &mut Step { env, outbox: &mut outbox };
+        let runs_the_clock = !matches!(input, Input::Missed(_));
         // First, so that no input is taken after its time however late the driver's timer is.
-        machine.on_time(step);
+        if runs_the_clock {
+            machine.on_time(step);
+        }
         match input {
-            Input::Event(inbound) if inbound.query() != machine.id() => return Err(Ignored::OtherQuery),
-            Input::Event(inbound) => machine.on_event(inbound, step)?,
+            Input::Event(inbound) | Input::Missed(inbound) => {
+                Ignored::OtherQuery.unless(inbound.query() == machine.id())?;
+                machine.on_event(inbound, step)?
+            }
             Input::Outcome(outcome) => machine.on_outcome(outcome, step)?,
             Input::Acknowledged(event) => {
                 step.outbox.remove(event);
@@ -134,7 +170,9 @@ impl<M: Machine> Query<M> {
             Input::CrowdedOut => machine.on_crowded_out()?,
             Input::Time => {}
         }
-        machine.on_time(step);
+        if runs_the_clock {
+            machine.on_time(step);
+        }
         outbox.drop_expired(env.now);
         if machine.standing() == Standing::Forgotten {
             outbox.clear();

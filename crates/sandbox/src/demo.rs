@@ -67,8 +67,9 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
         "   All trust the first. The Requester tops up {FUNDED} sats; the Worker and three Oracles have none."
     ));
 
-    say("\n2. A true claim: 100 sats for proof that tea costs 12.50");
-    let paid = stage.scene(sandbox.ask(oracle.public_key(), "/price", &["price=12.50"])?).await?;
+    say("\n2. A true claim: 100 sats for proof that tea costs 12.50, in an escrow that the Oracle's preimage opens");
+    let ask = sandbox.ask(oracle.public_key(), "/price", &["price=12.50"])?;
+    let paid = stage.scene(Ask { escrow_type: EscrowType::Htlc, ..ask }).await?;
     stage.line(
         "Requester",
         &format!(
@@ -83,7 +84,7 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     say("\n4. A quorum: the price again, with 2 of 3 Oracles, of which the third has gone down");
     stage.oracles.pop();
     let ask = sandbox.ask(oracle.public_key(), "/price", &["price=12.50"])?;
-    let agreed = stage.scene(Ask { oracles: keys, quorum: 2, escrow_type: EscrowType::P2pkQuorum, ..ask }).await?;
+    let agreed = stage.scene(Ask { oracles: keys, quorum: 2, ..ask }).await?;
     ensure!(agreed.body() == paid.body() && agreed.answer.versions.len() == 2, "the quorum's bounty was not proven");
     stage.line("Requester", "checked both Oracles' own proofs, which say the same. Neither alone could have paid");
 

@@ -1,16 +1,23 @@
 //! An HTTP proxy that records each call and does to it what a rule says.
 
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::ws::{self, WebSocket, WebSocketUpgrade};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
+use futures_util::{SinkExt, StreamExt};
 use serde_json::Value;
 use tokio::net::TcpSocket;
 use tokio::sync::watch;
+use tokio_tungstenite::tungstenite::Message;
 use url::Url;
 
+use crate::rate_limits::NutshellLimits;
 use crate::server::{Running, listen, locked, serve};
 
 #[derive(Debug, Clone)]
@@ -31,6 +38,10 @@ pub enum Fault {
     None,
     /// Answers in the server's place.
     Answer(u16, String),
+    /// Answers with status 429 in the server's place, and with `Retry-After` if it has seconds.
+    RateLimited(Option<u64>),
+    /// Passes the request on after this long.
+    Delay(Duration),
     /// Breaks the connection. The server gets nothing.
     LoseRequest,
     /// Breaks the connection once the server has answered.
@@ -53,6 +64,8 @@ struct Shared {
     rule: Mutex<Option<Rule>>,
     calls: Mutex<Vec<Call>>,
     stalls: watch::Sender<usize>,
+    limits: Mutex<Option<NutshellLimits>>,
+    rate_limited: AtomicUsize,
 }
 
 enum Socket {
@@ -78,6 +91,8 @@ impl FaultProxy {
             rule: Mutex::default(),
             calls: Mutex::default(),
             stalls: watch::Sender::new(0),
+            limits: Mutex::default(),
+            rate_limited: AtomicUsize::new(0),
         });
         let (listener, url) = listen("http").await?;
         Ok(Self { url, socket: Some(Socket::Open { _server: serve(listener, routes(&shared)) }).into(), shared })
@@ -95,6 +110,24 @@ impl FaultProxy {
 
     pub fn clear_rule(&self) {
         *locked(&self.shared.rule) = None;
+    }
+
+    /// Has a mint's info give this as its `version`, as in `Nutshell/0.18.2`. It takes the place of any rule.
+    pub fn pose_as(&self, version: &'static str) {
+        self.set_rule(move |call| match call.path.as_str() {
+            "/v1/info" => Fault::Rewrite(Box::new(move |info| info["version"] = version.into())),
+            _ => Fault::None,
+        });
+    }
+
+    /// From now on each client is held to Nutshell's default rate limits.
+    pub fn limit_like_nutshell(&self) {
+        *locked(&self.shared.limits) = Some(NutshellLimits::default());
+    }
+
+    /// How many calls have been answered with status 429, by the proxy or by the server.
+    pub fn rate_limited(&self) -> usize {
+        self.shared.rate_limited.load(Ordering::Relaxed)
     }
 
     /// The calls since this was last asked.
@@ -130,24 +163,73 @@ impl FaultProxy {
     }
 }
 
+impl Shared {
+    fn fault_for(&self, call: &Call, client: SocketAddr) -> Fault {
+        locked(&self.calls).push(call.clone());
+        if locked(&self.limits).as_mut().is_some_and(|limits| !limits.admits(client.ip(), &call.path)) {
+            return Fault::RateLimited(None);
+        }
+        locked(&self.rule).as_mut().map_or(Fault::None, |rule| rule(call))
+    }
+}
+
 fn routes(shared: &Arc<Shared>) -> axum::Router {
-    axum::Router::new().fallback(handle).layer(DefaultBodyLimit::disable()).with_state(shared.clone())
+    let routes = axum::Router::new().route("/v1/ws", axum::routing::get(subscribe)).fallback(handle);
+    routes.layer(DefaultBodyLimit::disable()).with_state(shared.clone())
+}
+
+/// A mint's WebSocket (NUT-17). Any fault refuses it.
+async fn subscribe(
+    State(shared): State<Arc<Shared>>,
+    ConnectInfo(client): ConnectInfo<SocketAddr>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let call = Call { method: Method::GET, path: "/v1/ws".into(), body: Bytes::new() };
+    if !matches!(shared.fault_for(&call, client), Fault::None) {
+        return StatusCode::BAD_GATEWAY.into_response();
+    }
+    let upstream = format!("ws://{}{}", shared.upstream.authority(), call.path);
+    upgrade.on_upgrade(async move |client| drop(pass_texts_on(client, &upstream).await))
+}
+
+async fn pass_texts_on(mut client: WebSocket, upstream: &str) -> anyhow::Result<()> {
+    let (mut server, _) = tokio_tungstenite::connect_async(upstream).await?;
+    loop {
+        tokio::select! {
+            message = client.next() => match message.transpose()? {
+                Some(ws::Message::Text(text)) => server.send(Message::text(text.as_str())).await?,
+                Some(_) => {}
+                None => return Ok(()),
+            },
+            message = server.next() => match message.transpose()? {
+                Some(Message::Text(text)) => client.send(ws::Message::text(text.as_str())).await?,
+                Some(_) => {}
+                None => return Ok(()),
+            },
+        }
+    }
 }
 
 async fn handle(
     State(shared): State<Arc<Shared>>,
+    ConnectInfo(client): ConnectInfo<SocketAddr>,
     method: Method,
     uri: Uri,
     mut headers: HeaderMap,
     body: Bytes,
 ) -> Response {
     let mut call = Call { method, path: uri.path().to_owned(), body };
-    locked(&shared.calls).push(call.clone());
-    let fault = locked(&shared.rule).as_mut().map_or(Fault::None, |rule| rule(&call));
+    let fault = shared.fault_for(&call, client);
     if let Fault::Replace(body) = &fault {
         call.body = body.to_string().into();
         headers.remove(header::CONTENT_LENGTH);
     }
+    // Nutshell takes a client's address from this header, and exempts only 127.0.0.1 from its limits.
+    headers.insert("x-forwarded-for", client.ip().to_string().parse().expect("an address is a header value"));
+    let retry_after = match fault {
+        Fault::RateLimited(seconds) => seconds.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]),
+        _ => None,
+    };
     let forward = async {
         let request = shared.client.request(call.method.clone(), shared.upstream.join(&call.path).ok()?);
         let response = request.headers(headers).body(call.body.clone()).send().await.ok()?;
@@ -160,6 +242,11 @@ async fn handle(
     let answer = match fault {
         Fault::None | Fault::Replace(_) => forward.await,
         Fault::Answer(status, body) => StatusCode::from_u16(status).ok().zip(Some(body.into())),
+        Fault::RateLimited(_) => Some((StatusCode::TOO_MANY_REQUESTS, r#"{"detail":"Rate limit exceeded."}"#.into())),
+        Fault::Delay(delay) => {
+            tokio::time::sleep(delay).await;
+            forward.await
+        }
         Fault::LoseRequest => None,
         Fault::LoseReply => forward.await.and(None),
         Fault::StallRequest => stall.await,
@@ -173,7 +260,9 @@ async fn handle(
     match answer {
         // Closed after each call, so that no old connection outlives `set_down`.
         Some((status, body)) => {
-            (status, [(header::CONNECTION, "close"), (header::CONTENT_TYPE, "application/json")], body).into_response()
+            shared.rate_limited.fetch_add((status == StatusCode::TOO_MANY_REQUESTS).into(), Ordering::Relaxed);
+            let headers = [(header::CONNECTION, "close"), (header::CONTENT_TYPE, "application/json")];
+            (status, headers, retry_after, body).into_response()
         }
         None => Body::from_stream(futures_util::stream::iter([Err::<Bytes, _>("lost")])).into_response(),
     }

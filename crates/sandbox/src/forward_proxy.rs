@@ -3,6 +3,7 @@
 //! It takes every name to mean this machine, so a test can use names that only the proxy can resolve, such as onion
 //! addresses. It dials nothing outside loopback.
 
+use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
@@ -12,6 +13,7 @@ use earnest_net::Proxies;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 use crate::server::{Running, listen, locked, run};
 
@@ -22,8 +24,16 @@ const SOCKS_REFUSED: u8 = 5;
 
 pub struct ForwardProxy {
     pub address: SocketAddr,
-    targets: Arc<Mutex<Vec<String>>>,
+    shared: Arc<Mutex<Shared>>,
     _server: Running,
+}
+
+#[derive(Default)]
+struct Shared {
+    targets: Vec<String>,
+    /// The `host:port` that is dialled in place of another.
+    redirects: HashMap<String, String>,
+    freeze: CancellationToken,
 }
 
 impl ForwardProxy {
@@ -34,18 +44,24 @@ impl ForwardProxy {
 
     /// A proxy that lets only [`Self::USER`] in.
     pub async fn start() -> Result<Self> {
+        Self::for_client(1).await
+    }
+
+    /// Servers see its connections come from 127.0.0.`number`, and so as those of another client.
+    pub async fn for_client(number: u8) -> Result<Self> {
+        let source = Ipv4Addr::new(127, 0, 0, number);
         let (listener, _) = listen("http").await?;
         let address = listener.local_addr()?;
-        let targets = Arc::<Mutex<Vec<String>>>::default();
-        let recorded = targets.clone();
+        let shared = Arc::<Mutex<Shared>>::default();
+        let for_connections = shared.clone();
         let server = run(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(connection(client, recorded.clone()));
+                connections.spawn(connection(client, source, for_connections.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
-        Ok(Self { address, targets, _server: server })
+        Ok(Self { address, shared, _server: server })
     }
 
     /// A proxy that is not running. Its port is held, so that nothing else answers there.
@@ -57,7 +73,7 @@ impl ForwardProxy {
             let _held = socket;
             std::future::pending::<()>().await;
         });
-        Ok(Self { address, targets: Arc::default(), _server: holder })
+        Ok(Self { address, shared: Arc::default(), _server: holder })
     }
 
     /// Its URL with the login, under the scheme `socks5h` or `http`.
@@ -72,19 +88,34 @@ impl ForwardProxy {
 
     /// The `host:port` of each connection that it was asked for since this was last called.
     pub fn take_targets(&self) -> Vec<String> {
-        std::mem::take(&mut locked(&self.targets))
+        std::mem::take(&mut locked(&self.shared).targets)
+    }
+
+    /// Whoever asks for the `host:port` `from` gets `to`, as a stored home needs whose mint has another port today.
+    /// A `from` of `*` stands for all that have no redirect of their own.
+    pub fn redirect(&self, from: &str, to: &str) {
+        locked(&self.shared).redirects.insert(from.into(), to.into());
+    }
+
+    /// Every open connection stays open and carries nothing more. New ones work.
+    pub fn freeze_connections(&self) {
+        std::mem::take(&mut locked(&self.shared).freeze).cancel();
     }
 }
 
-async fn connection(mut client: TcpStream, targets: Arc<Mutex<Vec<String>>>) -> Result<()> {
+async fn connection(mut client: TcpStream, source: Ipv4Addr, shared: Arc<Mutex<Shared>>) -> Result<()> {
     client.set_nodelay(true)?;
     let mut first_byte = [0];
     client.peek(&mut first_byte).await?;
     let is_socks = first_byte == [SOCKS_VERSION];
     let target = if is_socks { socks_request(&mut client).await? } else { connect_request(&mut client).await? };
-    locked(&targets).push(target.clone());
+    let (target, freeze) = {
+        let mut shared = locked(&shared);
+        shared.targets.push(target.clone());
+        (shared.redirects.get(&target).or(shared.redirects.get("*")).cloned().unwrap_or(target), shared.freeze.clone())
+    };
 
-    let server = dial(&target).await;
+    let server = dial(&target, source).await;
     let reply: &[u8] = match (is_socks, server.is_ok()) {
         (true, true) => &[SOCKS_VERSION, 0, 0, 1, 0, 0, 0, 0, 0, 0],
         (true, false) => &[SOCKS_VERSION, SOCKS_REFUSED, 0, 1, 0, 0, 0, 0, 0, 0],
@@ -92,15 +123,22 @@ async fn connection(mut client: TcpStream, targets: Arc<Mutex<Vec<String>>>) -> 
         (false, false) => b"HTTP/1.1 502 Bad Gateway\r\n\r\n",
     };
     client.write_all(reply).await?;
-    tokio::io::copy_bidirectional(&mut client, &mut server?).await?;
-    Ok(())
+    let mut server = server?;
+    match freeze.run_until_cancelled(tokio::io::copy_bidirectional(&mut client, &mut server)).await {
+        Some(copied) => Ok(copied.map(drop)?),
+        None => std::future::pending().await,
+    }
 }
 
-async fn dial(target: &str) -> Result<TcpStream> {
+async fn dial(target: &str, source: Ipv4Addr) -> Result<TcpStream> {
     let (host, port) = target.rsplit_once(':').context("the target has no port")?;
     let ip = host.trim_matches(['[', ']']).parse().unwrap_or(IpAddr::from(Ipv4Addr::LOCALHOST));
     ensure!(ip.is_loopback(), "the sandbox reaches only this machine");
-    let server = TcpStream::connect((ip, port.parse()?)).await?;
+    let socket = if ip.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    if ip.is_ipv4() {
+        socket.bind((source, 0).into())?;
+    }
+    let server = socket.connect((ip, port.parse()?).into()).await?;
     server.set_nodelay(true)?;
     Ok(server)
 }

@@ -124,7 +124,7 @@ impl Issuer {
         Ok(time)
     }
 
-    async fn active_keyset(&self) -> anyhow::Result<cashu::KeySet> {
+    pub async fn active_keyset(&self) -> anyhow::Result<cashu::KeySet> {
         let active = self.call::<KeysResponse>("v1/keys", None).await?.keysets;
         active.into_iter().find(|keyset| keyset.unit == self.unit).context("the mint has no keyset in this unit")
     }

@@ -30,6 +30,7 @@ async fn mishandle(State(front): State<Arc<Mutex<Front>>>, request: Request, nex
     match fault {
         RelayFault::Swallow => receipt(true, ""),
         RelayFault::Refuse => receipt(false, "blocked: not today"),
+        RelayFault::RateLimit => receipt(false, "rate-limited: slow down"),
         RelayFault::Ignore => std::future::pending().await,
         RelayFault::None => {
             let answer = hang_up.run_until_cancelled(next.run(Request::from_parts(head, Body::from(body)))).await;

@@ -40,8 +40,11 @@ impl Mint {
         let database = Arc::new(cdk_sqlite::mint::memory::empty().await?);
         let operator = nostr::Keys::generate();
         let contact = cashu::ContactInfo::new("nostr".into(), operator.public_key().to_hex());
-        let mut builder =
-            MintBuilder::new(database.clone()).with_name("Earnest sandbox".into()).with_contact_info(contact);
+        let version = cashu::MintVersion::new("cdk-mintd".into(), "0.18.3".into());
+        let mut builder = MintBuilder::new(database.clone())
+            .with_name("Earnest sandbox".into())
+            .with_version(version)
+            .with_contact_info(contact);
         for unit in config.units {
             let reserve = FeeReserve { min_fee_reserve: 4.into(), percent_fee_reserve: 0.02 };
             let lightning = Arc::new(FakeWallet::new(reserve, Default::default(), Default::default(), 0, unit.clone()));

@@ -13,6 +13,25 @@ use crate::server::listen;
 
 const START_TIME: Duration = Duration::from_secs(120);
 
+/// The releases of Nutshell that differ in how they treat locks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Nutshell {
+    V0_18_2,
+    V0_20_1,
+    V0_21_0,
+}
+
+impl Nutshell {
+    fn mint_command(self) -> anyhow::Result<Command> {
+        let folder = if self == Self::V0_18_2 { "nutshell_0_18" } else { "nutshell" };
+        let mut mint = Command::new(Outside::tool(&format!("{folder}/bin/mint"))?);
+        if self == Self::V0_20_1 {
+            mint.env("PYTHONPATH", Outside::tool("nutshell_0_20")?);
+        }
+        Ok(mint)
+    }
+}
+
 /// Killed when dropped.
 pub struct Outside {
     pub url: Url,
@@ -26,10 +45,15 @@ impl Outside {
         Ok(PathBuf::from(tools).join(path))
     }
 
-    /// Nutshell's mint, with fake Lightning.
-    pub async fn nutshell(fee_ppk: u64) -> anyhow::Result<Self> {
+    /// Nutshell's mint, with fake Lightning. Its default rate limits hold for every client but 127.0.0.1.
+    pub async fn nutshell(release: Nutshell, fee_ppk: u64) -> anyhow::Result<Self> {
+        Self::nutshell_with(release, fee_ppk, &[]).await
+    }
+
+    /// The same, with further variables of Nutshell's.
+    pub async fn nutshell_with(release: Nutshell, fee_ppk: u64, variables: &[(&str, &str)]) -> anyhow::Result<Self> {
         Self::start("http", |port, _| {
-            let mut mint = Command::new(Self::tool("nutshell/bin/mint")?);
+            let mut mint = release.mint_command()?;
             mint.envs([
                 ("MINT_PRIVATE_KEY", format!("test key {port}")),
                 ("MINT_LISTEN_PORT", port.to_string()),
@@ -39,11 +63,12 @@ impl Outside {
                 ("MINT_LISTEN_HOST", "127.0.0.1"),
                 ("MINT_BACKEND_BOLT11_SAT", "FakeWallet"),
                 ("MINT_DATABASE", "./data"),
-                ("MINT_RATE_LIMIT", "false"),
+                ("MINT_RATE_LIMIT", "true"),
                 ("MINT_QUOTE_BACKEND_CHECK_RATE_LIMIT", "0"),
                 ("FAKEWALLET_DELAY_INCOMING_PAYMENT", "0"),
                 ("FAKEWALLET_DELAY_OUTGOING_PAYMENT", "0"),
             ]);
+            mint.envs(variables.iter().copied());
             Ok(mint)
         })
         .await

@@ -1,5 +1,6 @@
 //! rust-nostr's relay or a mailbox, behind a front that records every event and can mishandle some.
 
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use futures_util::{SinkExt, StreamExt};
@@ -14,6 +15,7 @@ use tokio_tungstenite::tungstenite::{Message, protocol::Role};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::rate_limits::EventsPerMinute;
 use crate::server::{Running, listen, locked, run, serve};
 
 /// On one connection. Public relays allow about as many.
@@ -26,6 +28,8 @@ pub enum RelayFault {
     Swallow,
     /// `OK false`.
     Refuse,
+    /// `OK false`, with `rate-limited:`.
+    RateLimit,
     /// No answer.
     Ignore,
 }
@@ -36,7 +40,9 @@ type Rule = Box<dyn FnMut(&Event) -> RelayFault + Send>;
 pub(crate) struct Front {
     rule: Option<Rule>,
     seen: Vec<Event>,
+    served: Vec<Event>,
     limitation: Value,
+    rate_limit: Option<EventsPerMinute>,
     pub hang_up: CancellationToken,
 }
 
@@ -98,6 +104,16 @@ impl Relay {
         locked(&self.front).rule = Some(Box::new(rule));
     }
 
+    /// From now on it answers `rate-limited:` to a client that it has taken this many events from in the last minute.
+    pub fn limit_events_per_minute(&self, allowed: usize) {
+        locked(&self.front).rate_limit = Some(EventsPerMinute::new(allowed));
+    }
+
+    /// How many events it has refused for that limit.
+    pub fn rate_limited(&self) -> usize {
+        locked(&self.front).rate_limit.as_ref().map_or(0, |limit| limit.refused)
+    }
+
     /// What its NIP-11 document says. It is held to none of that, and a mailbox has no such document.
     pub fn set_limitation(&self, limitation: Value) {
         locked(&self.front).limitation = limitation;
@@ -106,6 +122,11 @@ impl Relay {
     /// All that was sent to it, in order, whatever became of it.
     pub fn seen(&self) -> Vec<Event> {
         locked(&self.front).seen.clone()
+    }
+
+    /// The events that it has sent to its clients since this was last asked. A mailbox records none.
+    pub fn take_served(&self) -> Vec<Event> {
+        std::mem::take(&mut locked(&self.front).served)
     }
 
     /// Drops every open connection. New ones are taken as before.
@@ -130,25 +151,44 @@ async fn connection(mut stream: TcpStream, relay: LocalRelay, front: Arc<Mutex<F
     let mut inner = WebSocketStream::from_raw_socket(near, Role::Client, None).await;
     loop {
         tokio::select! {
-            Some(message) = inner.next() => client.send(message?).await?,
+            Some(message) = inner.next() => {
+                let message = message?;
+                let event = serde_json::from_str::<(String, String, Event)>(message.to_text()?);
+                locked(&front).served.extend(event.map(|(.., event)| event));
+                client.send(message).await?;
+            }
             message = client.next() => {
                 let Some(message) = message.transpose()? else { return Ok(()) };
-                let answer = match inspect(&message, &front) {
-                    Some((event, RelayFault::Swallow)) => json!(["OK", event, true, ""]),
-                    Some((event, RelayFault::Refuse)) => json!(["OK", event, false, "blocked: not today"]),
-                    Some((_, RelayFault::Ignore)) => continue,
-                    Some((_, RelayFault::None)) | None => {
-                        inner.send(message).await?;
-                        continue;
-                    }
-                };
-                client.send(Message::text(answer.to_string())).await?;
+                match intercept(&message, address.ip(), &front) {
+                    Intercepted::No => inner.send(message).await?,
+                    Intercepted::Answered(answer) => client.send(Message::text(answer.to_string())).await?,
+                    Intercepted::Dropped => {}
+                }
             }
         }
     }
 }
 
-fn inspect(message: &Message, front: &Mutex<Front>) -> Option<(nostr::EventId, RelayFault)> {
-    let (_, event): (String, Event) = serde_json::from_str(message.to_text().ok()?).ok()?;
-    Some((event.id, locked(front).fault_for(&event)))
+/// What the front does with a client's message in place of passing it on.
+enum Intercepted {
+    No,
+    Answered(Value),
+    Dropped,
+}
+
+fn intercept(message: &Message, client: IpAddr, front: &Mutex<Front>) -> Intercepted {
+    let Ok((_, event)) = serde_json::from_str::<(String, Event)>(message.to_text().unwrap_or_default()) else {
+        return Intercepted::No;
+    };
+    let answer = |is_taken: bool, why: &str| Intercepted::Answered(json!(["OK", event.id, is_taken, why]));
+    let mut front = locked(front);
+    let fault = front.fault_for(&event);
+    let is_over_the_limit = front.rate_limit.as_mut().is_some_and(|limit| !limit.admits(client));
+    match if is_over_the_limit { RelayFault::RateLimit } else { fault } {
+        RelayFault::RateLimit => answer(false, "rate-limited: slow down"),
+        RelayFault::None => Intercepted::No,
+        RelayFault::Swallow => answer(true, ""),
+        RelayFault::Refuse => answer(false, "blocked: not today"),
+        RelayFault::Ignore => Intercepted::Dropped,
+    }
 }

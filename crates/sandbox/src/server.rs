@@ -28,7 +28,8 @@ pub fn run(task: impl Future<Output = impl Sized> + Send + 'static) -> Running {
 }
 
 pub fn serve(listener: TcpListener, routes: axum::Router) -> Running {
-    run(axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).into_future())
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    run(axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).into_future())
 }
 
 /// The routes on a port of their own, for as long as the second value is kept.

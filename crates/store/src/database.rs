@@ -40,20 +40,25 @@ pub struct Database(Mutex<Connection>);
 
 impl Database {
     /// Opens or creates the file and applies the migrations that it lacks. A released migration is never edited.
+    /// A file of [`Durability::Full`] that has been emptied is refused untouched.
     pub fn open(path: &Path, migrations: &[impl Migration], durability: Durability) -> Result<Self, StoreError> {
         // Closing a second handle would drop the locks that SQLite holds on the file, so an existing one is left alone.
         if !path.exists() {
-            path.parent().map(create_private_folder).transpose()?;
-            let _setting_up = FileLock::acquire_blocking(&path.with_extension("lock"))?;
-            if !path.exists() {
-                open_private_file(path)?;
-            }
+            create(path, migrations)?;
+        }
+        // SQLite would take an empty file for a new database, and delete the log beside it.
+        let is_precious = durability == Durability::Full;
+        if is_precious && path.metadata().map_err(StoreError::file(path))?.len() == 0 {
+            return Err(StoreError::Lost(path.to_owned()));
         }
         let unreadable = |source| StoreError::Unreadable { path: path.to_owned(), source };
         let mut connection = Connection::open(path).map_err(unreadable)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         let found = schema_version(&connection).map_err(unreadable)?;
+        if is_precious && found == 0 {
+            return Err(StoreError::Lost(path.to_owned()));
+        }
         if found > migrations.len() {
             return Err(StoreError::Newer { path: path.to_owned(), found, known: migrations.len() });
         }
@@ -106,6 +111,23 @@ impl Database {
         // A panic rolls its transaction back, so the connection is still sound.
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Builds the database under another name first, so that a crash cannot leave a file that looks emptied.
+fn create(path: &Path, migrations: &[impl Migration]) -> Result<(), StoreError> {
+    path.parent().map(create_private_folder).transpose()?;
+    let _setting_up = FileLock::acquire_blocking(&path.with_extension("lock"))?;
+    if path.exists() {
+        return Ok(());
+    }
+    let unfinished = path.with_extension("unfinished");
+    open_private_file(&unfinished)?;
+    let mut connection = Connection::open(&unfinished)?;
+    migrate(&mut connection, migrations)?;
+    connection.close().map_err(|(_, error)| error)?;
+    std::fs::rename(&unfinished, path).map_err(StoreError::file(path))?;
+    let folder = path.with_file_name(".");
+    std::fs::File::open(&folder).and_then(|folder| folder.sync_all()).map_err(StoreError::file(&folder))
 }
 
 fn schema_version(connection: &Connection) -> rusqlite::Result<usize> {

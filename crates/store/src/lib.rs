@@ -31,6 +31,12 @@ pub enum StoreError {
     Unreadable { path: PathBuf, source: rusqlite::Error },
     #[error("{} was written by a newer Earnest (schema {found}; this one knows {known}). Upgrade to open it", path.display())]
     Newer { path: PathBuf, found: usize, known: usize },
+    #[error(
+        "{} is empty or missing, although this home has used it. Nothing was changed. Put it back from a backup; with \
+         none, restore the recovery words into a new home",
+        .0.display()
+    )]
+    Lost(PathBuf),
     #[error("the database failed: {0}")]
     Sql(#[from] rusqlite::Error),
 }

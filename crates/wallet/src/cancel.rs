@@ -52,7 +52,7 @@ impl Wallet {
                     other => other,
                 },
             )?;
-        let (id, _) = self.store.write(|db| entry.store(db, None))?;
+        let id = self.store.write(|db| entry.store(db, None))?.id();
         self.work_queue(&send.mint, &Scope::Fresh([id].into(), vec![send.unit.clone()]), Trigger::Receive).await?;
         let operations = self.as_they_are_now(&[self.operation(send.id)?, self.operation(id)?])?;
         if operations[0].state == State::Finalized { Err(CLAIMED) } else { Ok(operations) }

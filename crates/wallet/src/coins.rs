@@ -1,6 +1,7 @@
 //! Which of our proofs to spend.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 
 use crate::fees::{input_fee, total};
 
@@ -26,7 +27,7 @@ pub fn fee(coins: &[Coin]) -> u64 {
     input_fee(coins.iter().map(|coin| coin.ppk))
 }
 
-fn largest_first(coins: &[Coin]) -> Vec<Coin> {
+pub fn largest_first(coins: &[Coin]) -> Vec<Coin> {
     let mut sorted = coins.to_vec();
     sorted.sort_unstable_by_key(|coin| (Reverse(coin.amount), !coin.is_old, coin.row));
     sorted
@@ -59,18 +60,31 @@ pub fn covering(coins: &[Coin], amount: u64) -> Option<Vec<Coin>> {
 
 /// Adds old and surplus coins for as long as the rounded fee stays the same, which merges them for nothing.
 pub fn tidy(chosen: &mut Vec<Coin>, coins: &[Coin], most_inputs: usize) {
-    let (allowed, mut copies) = (fee(chosen), HashMap::<u64, usize>::new());
+    let rows: HashSet<_> = chosen.iter().map(|coin| coin.row).collect();
+    let others: Vec<_> = coins.iter().filter(|coin| !rows.contains(&coin.row)).copied().collect();
+    let ppks: Vec<_> = chosen.iter().map(|coin| coin.ppk).collect();
+    chosen.extend(free_riders(&ppks, &others, most_inputs));
+}
+
+/// The old and surplus coins that can join inputs with these fees, smallest first, without raising the rounded fee.
+pub fn free_riders(input_ppks: &[u64], coins: &[Coin], most_inputs: usize) -> Vec<Coin> {
+    let room = most_inputs.min(MOST_INPUTS_WHEN_TIDYING).saturating_sub(input_ppks.len());
+    let mut ppk = total(input_ppks.iter().copied());
+    let allowed = input_fee([ppk]);
+    let mut copies = HashMap::<u64, usize>::new();
+    let mut riders = Vec::new();
     for coin in largest_first(coins).into_iter().rev() {
-        if chosen.len() >= most_inputs.min(MOST_INPUTS_WHEN_TIDYING) {
+        if riders.len() == room {
             break;
         }
-        if !chosen.contains(&coin) {
-            let seen = copies.entry(coin.amount).or_default();
-            *seen += 1;
-            let is_free = input_fee(chosen.iter().chain([&coin]).map(|coin| coin.ppk)) == allowed;
-            chosen.extend((is_free && (coin.is_old || *seen > COPIES_WORTH_KEEPING)).then_some(coin));
+        let seen = copies.entry(coin.amount).or_default();
+        *seen += 1;
+        if (coin.is_old || *seen > COPIES_WORTH_KEEPING) && input_fee([ppk, coin.ppk]) == allowed {
+            ppk = ppk.saturating_add(coin.ppk);
+            riders.push(coin);
         }
     }
+    riders
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use cashu::{Amount, MintUrl};
+use earnest_mints::Unfit;
 use earnest_net::printable;
 use earnest_store::StoreError;
 
@@ -18,6 +20,8 @@ pub enum Error {
     BadMnemonic(String),
     #[error(transparent)]
     Storage(#[from] StoreError),
+    #[error("proof {0} in wallet.db is damaged")]
+    DamagedProof(i64),
     #[error("a mint's address is an https:// URL with no user name, query or fragment")]
     BadMintUrl,
     #[error("the mint {} is not trusted", printable(&.0.to_string(), 200))]
@@ -28,6 +32,14 @@ pub enum Error {
     MintInUse,
     #[error(transparent)]
     Mint(#[from] MintError),
+    #[error(transparent)]
+    UnfitMint(#[from] Unfit),
+    #[error("this token was already received, as operation {0}, and brings no new money")]
+    AlreadyReceived(OperationId),
+    #[error("this wallet has paid that invoice already, or is paying it, as operation {0}")]
+    AlreadyPaid(OperationId),
+    #[error("the locktime has passed, after which this mint pays only the refund key")]
+    PastLocktime,
     #[error(transparent)]
     BadToken(#[from] TokenError),
     #[error("the token is locked to a key that this wallet does not have")]
@@ -65,7 +77,26 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Mint(error) => error.code(),
+            Self::UnfitMint(unfit) if unfit.is_unsound() => "unsound_mint",
+            Self::UnfitMint(Unfit::NeedsLogin) => MintError::NeedsLogin.code(),
+            Self::UnfitMint(_) => "mint_unsupported",
             _ => self.into(),
+        }
+    }
+
+    /// The earlier operation that a repeated token or invoice belongs to.
+    pub fn earlier_operation(&self) -> Option<OperationId> {
+        match self {
+            Self::AlreadyReceived(id) | Self::AlreadyPaid(id) => Some(*id),
+            _ => None,
+        }
+    }
+
+    /// How long a mint's rate limit rules out another try.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Mint(MintError::RateLimited(wait)) => Some(*wait),
+            _ => None,
         }
     }
 

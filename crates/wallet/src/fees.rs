@@ -14,13 +14,24 @@ pub fn total(values: impl IntoIterator<Item = u64>) -> u64 {
     values.into_iter().fold(0, u64::saturating_add)
 }
 
-/// Each member's share of a fee, in the order given. The largest pay first, so dust arrives whole.
-pub fn shares(members: &[(OperationId, u64)], fee: u64) -> Vec<u64> {
-    let mut order: Vec<usize> = (0..members.len()).collect();
-    order.sort_unstable_by_key(|index| (Reverse(members[*index].1), members[*index].0));
-    let (mut shares, mut owed) = (vec![0; members.len()], fee);
+/// One of the operations that share a swap.
+#[derive(Debug, Clone, Copy)]
+pub struct Payer {
+    pub id: OperationId,
+    pub amount: u64,
+    /// The most of the fee that it bears, if that is less than its whole amount.
+    pub most_fee: Option<u64>,
+}
+
+/// Each payer's share of a fee, in the order given. The largest pay first, so dust arrives whole.
+pub fn shares(payers: &[Payer], fee: u64) -> Vec<u64> {
+    let mut order: Vec<usize> = (0..payers.len()).collect();
+    order.sort_unstable_by_key(|index| (Reverse(payers[*index].amount), payers[*index].id));
+    let mut shares = vec![0; payers.len()];
+    let mut owed = fee;
     for index in order {
-        shares[index] = owed.min(members[index].1);
+        let Payer { amount, most_fee, .. } = payers[index];
+        shares[index] = owed.min(amount).min(most_fee.unwrap_or(amount));
         owed -= shares[index];
     }
     shares
@@ -60,6 +71,17 @@ mod tests {
 
     fn powers() -> Vec<u64> {
         (0..32).map(|exponent| 1 << exponent).collect()
+    }
+
+    fn shares(members: &[(OperationId, u64)], fee: u64) -> Vec<u64> {
+        let payer = |(id, amount): &(OperationId, u64)| Payer { id: *id, amount: *amount, most_fee: None };
+        super::shares(&members.iter().map(payer).collect::<Vec<_>>(), fee)
+    }
+
+    #[test]
+    fn invariant_03_an_escrow_in_a_shared_swap_pays_no_more_than_it_would_alone() {
+        let escrow = |id| Payer { id: OperationId(id), amount: 101, most_fee: Some(1) };
+        assert_eq!(super::shares(&[1, 2, 3, 4, 5].map(escrow), 2), [1, 1, 0, 0, 0]);
     }
 
     #[test]

@@ -36,6 +36,7 @@
 mod batch;
 mod cancel;
 mod coins;
+mod collect;
 mod error;
 mod escrow;
 mod fees;
@@ -54,13 +55,16 @@ mod top_up;
 mod wallet;
 
 pub use cashu::{Amount, CurrencyUnit, MintUrl};
+pub use collect::{Refund, Release};
+pub use earnest_mints::LockKind;
 pub use error::Error;
-pub use escrow::{Inspection, LockedPart, Release};
+pub use escrow::{Inspection, LockedPart};
 pub use lightning_invoice::Bolt11Invoice;
 pub use mint::{MintError, Profile, parse_mint_url};
 pub use operation::{Balance, BatchId, DeferredReason, Detailed, Event, Kind, Operation, OperationId, State};
 pub use pay::parse_invoice;
 pub use receive::{Filter, Receipt, ReceiveOptions, Received};
+pub use restore::RestoreProgress;
 pub use seed::Seed;
 pub use send::{SendAmount, SendRequest};
 pub use token::{MAX_TEXT, Token, TokenError, find_tokens};

@@ -83,11 +83,18 @@ pub enum Kind {
     Restore,
     /// Moves proofs out of a keyset that is about to expire.
     Renew,
+    /// Turns many proofs into few, for a payment that would need more than the mint takes at once.
+    Merge,
 }
 
 impl Kind {
     pub fn is_incoming(self) -> bool {
-        !matches!(self, Self::Send | Self::Pay | Self::Lock | Self::Renew)
+        !matches!(self, Self::Send | Self::Pay | Self::Lock | Self::Renew | Self::Merge)
+    }
+
+    /// Whether it collects a bounty's locked money, whose proofs were checked when they were locked.
+    pub(crate) fn collects_escrow(self) -> bool {
+        matches!(self, Self::Redeem | Self::Fee | Self::Refund)
     }
 }
 
@@ -205,10 +212,11 @@ impl Operation {
         self.details.payment_preimage.as_deref()
     }
 
-    /// Whether the sender could spend it, now or soon.
+    /// Whether a deferred token may bring nothing: its sender could spend it, now or soon, or could have forged it.
     pub fn is_at_risk(&self) -> bool {
-        let is_safe = self.details.locked_to_us && self.details.deadline.is_none_or(|deadline| crate::now() < deadline);
-        self.state == State::Deferred && !is_safe
+        let details = &self.details;
+        let is_locked_to_us = details.locked_to_us && details.deadline.is_none_or(|deadline| crate::now() < deadline);
+        self.state == State::Deferred && (!is_locked_to_us || details.is_unproven)
     }
 }
 
@@ -225,6 +233,12 @@ pub(crate) struct Details {
     /// Whoever knows a top-up's quote can mint it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quote: Option<String>,
+    /// The key whose signature mints a locked quote (NUT-20).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quote_key: Option<cashu::SecretKey>,
+    /// The idempotency key of the call that began a receive or a payment. Only that call may be repeated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
     /// When a quote expires, or by when a locked token has to be redeemed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<u64>,
@@ -233,12 +247,18 @@ pub(crate) struct Details {
     pub reclaims: Option<OperationId>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub locked_to_us: bool,
+    /// Some proof of it has no DLEQ proof that was checked, so only the mint can tell whether it is money.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unproven: bool,
     /// It shares no swap with another operation.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
-    /// After a refusal, a timer leaves it alone until then.
+    /// After a refusal or a poll, a timer leaves it alone until then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<u64>,
+    /// When the mint last refused its proofs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_at: Option<u64>,
 }
 
 impl fmt::Debug for Details {

@@ -49,15 +49,25 @@ impl Wallet {
         self.operation_with_key(&key_of(invoice))
     }
 
-    /// The operation is finalised once paid, or pending while the payment is on its way. An invoice that this wallet
-    /// has paid, or is paying, gives that operation again.
-    pub async fn pay(&self, mint: &MintUrl, unit: &CurrencyUnit, invoice: &Bolt11Invoice) -> Result<Operation, Error> {
-        let (key, begun_at) = (key_of(invoice), self.payment_of(invoice)?.map(|earlier| earlier.mint));
-        let url = begun_at.as_ref().unwrap_or(mint);
+    /// Pays an invoice once. The operation is finalised once it is paid, or pending while the payment is on its way.
+    ///
+    /// An invoice that this wallet has paid, or is paying, fails with [`Error::AlreadyPaid`], so that nobody books it
+    /// twice. Only a call with the `idempotency_key` of the one that began the payment gets that operation again.
+    pub async fn pay(
+        &self,
+        url: &MintUrl,
+        unit: &CurrencyUnit,
+        invoice: &Bolt11Invoice,
+        idempotency_key: Option<&str>,
+    ) -> Result<Operation, Error> {
+        let key = key_of(invoice);
+        if let Some(earlier) = self.earlier_payment(invoice).await? {
+            return as_repeated(earlier, idempotency_key);
+        }
         let _lock = self.lock_mint(url).await?;
         let mut mint = Mint::cached(self, url)?;
-        if let Some(earlier) = mint.earlier(Some(&key), Kind::Pay).await? {
-            return Ok(earlier);
+        if let Some(earlier) = self.payment_of(invoice)? {
+            return as_repeated(earlier, idempotency_key);
         }
         let msat = invoice.amount_milli_satoshis().ok_or(Error::BadInvoice("it names no amount"))?;
         if invoice.would_expire(std::time::Duration::from_secs(now())) {
@@ -76,12 +86,14 @@ impl Wallet {
         }
         let mut payment = Operation::new(Kind::Pay, State::Executing, url, unit, amount);
         payment.details.invoice = Some(invoice.to_string());
+        payment.details.call = idempotency_key.map(str::to_owned);
 
         let paid = mint.run_until_settled(unit, now(), |mint, db, keyset| {
-            let inputs = cover(&mint.held(db, unit)?, amount.to_u64().saturating_add(reserve.to_u64()))?;
-            if inputs.len() > mint.profile.max_array_length {
-                return Err(Error::TooManyProofs);
+            // The lock of this mint does not keep another call from paying the invoice at another.
+            if let Some(earlier) = db.operation_with_key(&key)? {
+                return Err(Error::AlreadyPaid(earlier.id));
             }
+            let inputs = cover(&mint.held(db, unit)?, amount.to_u64().saturating_add(reserve.to_u64()))?;
             let fee = coins::fee(&inputs);
             // One blank output for each bit of the most change that there can be.
             let most_change = coins::value(&inputs) - fee - amount.to_u64();
@@ -104,4 +116,21 @@ impl Wallet {
             other => other,
         }
     }
+
+    /// The payment of this invoice that an earlier call began, finished if need be. `None` if it came to nothing.
+    async fn earlier_payment(&self, invoice: &Bolt11Invoice) -> Result<Option<Operation>, Error> {
+        let Some(earlier) = self.payment_of(invoice)? else { return Ok(None) };
+        if earlier.state == State::Finalized {
+            return Ok(Some(earlier));
+        }
+        let _lock = self.lock_mint(&earlier.mint).await?;
+        Mint::cached(self, &earlier.mint)?.earlier(Some(&key_of(invoice)), Kind::Pay).await
+    }
+}
+
+fn as_repeated(earlier: Operation, idempotency_key: Option<&str>) -> Result<Operation, Error> {
+    if idempotency_key.is_some() && earlier.details.call.as_deref() == idempotency_key {
+        return Ok(earlier);
+    }
+    Err(Error::AlreadyPaid(earlier.id))
 }

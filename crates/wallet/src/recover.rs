@@ -10,7 +10,11 @@ use crate::mint::Mint;
 use crate::receive::{Scope, Trigger};
 use crate::send::Spend;
 use crate::store::Holding;
-use crate::{Error, Kind, Operation, State, Wallet, now};
+use crate::top_up::Asker;
+use crate::{DeferredReason, Error, Kind, MintError, Operation, State, Wallet, now};
+
+/// The name under which a timer's looks at whatever is pending at a mint are counted as polls.
+const PENDING_POLLS: &str = "pending";
 
 impl Wallet {
     /// Goes once through all that is in flight at every mint, and gives those operations as they are afterwards.
@@ -37,19 +41,19 @@ impl Wallet {
     }
 
     async fn tend_mint(&self, url: &MintUrl, trigger: Trigger) -> Result<(), Error> {
-        self.work_queue(url, &Scope::All, trigger).await?;
+        let may_poll = trigger != Trigger::Timer || self.may_poll_what_is_pending(url)?;
+        if may_poll {
+            self.work_queue(url, &Scope::All, trigger).await?;
+        }
         let rest = async {
             Mint::cached(self, url)?;
             let _lock = self.lock_mint(url).await?;
             let mut mint = Mint::cached(self, url)?;
             let pending = self.store.read(|db| db.operations_at(url, State::Pending))?;
-            for top_up in pending.iter().filter(|operation| operation.kind == Kind::TopUp) {
-                if let Err(error) = mint.mint_if_paid(top_up.id).await {
-                    self.store
-                        .write(|db| db.change_operation(top_up.id, |top_up| top_up.cause = Some(error.to_string())))?;
-                }
+            mint.check_top_ups(&pending, trigger).await?;
+            if may_poll {
+                mint.check_own_proofs(Holding::Pending).await?;
             }
-            mint.check_own_proofs(Holding::Pending).await?;
             // Asking tells the mint who made a token, so it is not done unbidden.
             if trigger == Trigger::Recovery {
                 mint.check_sends(pending.iter().filter(|operation| operation.kind == Kind::Send)).await?;
@@ -65,9 +69,45 @@ impl Wallet {
             }
         }
     }
+
+    /// A payment or a proof can stay pending for days. A timer that asked about it without a pause would use up the
+    /// mint's rate limit, and keep it used up.
+    fn may_poll_what_is_pending(&self, url: &MintUrl) -> Result<bool, Error> {
+        let is_anything_pending = self.store.read(|db| {
+            let is_held_up = |operation: &Operation| {
+                matches!(
+                    operation.deferred_reason,
+                    Some(DeferredReason::ProofsPending | DeferredReason::MintUnreachable)
+                )
+            };
+            Ok(!db.batches_at(url)?.is_empty()
+                || !db.proofs_held(url, Holding::Pending)?.is_empty()
+                || db.operations_at(url, State::Deferred)?.iter().any(is_held_up))
+        })?;
+        Ok(!is_anything_pending || self.store.write(|db| db.count_poll(url, PENDING_POLLS))?.is_none())
+    }
 }
 
 impl Mint<'_> {
+    /// Mints the top-ups among these operations that have been paid. What holds one up is written on it.
+    async fn check_top_ups(&mut self, pending: &[Operation], trigger: Trigger) -> Result<(), Error> {
+        let asker = if trigger == Trigger::Timer { Asker::Poll } else { Asker::Once };
+        for top_up in pending.iter().filter(|operation| operation.kind == Kind::TopUp) {
+            if asker == Asker::Poll && top_up.details.retry_at > Some(now()) {
+                continue;
+            }
+            match self.mint_if_paid(top_up.id, asker).await {
+                Err(Error::Mint(MintError::RateLimited(_))) if asker == Asker::Poll => {}
+                Err(error) => {
+                    let note = |top_up: &mut Operation| top_up.cause = Some(error.to_string());
+                    self.wallet.store.write(|db| db.change_operation(top_up.id, note))?;
+                }
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+
     /// Finalises the sends whose tokens have been claimed.
     async fn check_sends(&self, sends: impl Iterator<Item = &Operation>) -> Result<(), Error> {
         let mut sent = Vec::new();

@@ -1,91 +1,167 @@
 //! Finding our proofs at a mint from the seed alone (NUT-09 and NUT-13).
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use cashu::{KeySetInfo, MintUrl};
 
 use crate::batch::{Output, y_of};
-use crate::mint::Mint;
-use crate::store::{Fingerprint, Holding};
-use crate::{Error, Kind, Operation, State, Wallet};
+use crate::mint::{Mint, base64_id};
+use crate::store::{Db, Fingerprint, Holding};
+use crate::{Error, Kind, Operation, OperationId, State, Wallet};
 
-/// As NUT-13 suggests, so any mint takes it.
-const COUNTERS_PER_REQUEST: usize = 100;
 /// Twice what NUT-13 suggests, for seeds that another wallet has left gaps in.
 const LONGEST_GAP: u32 = 600;
 
+/// How far a restore has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RestoreProgress {
+    /// The search of one of the mint's keysets begins.
+    Keyset {
+        /// Counted from 1.
+        number: usize,
+        of: usize,
+    },
+    /// The mint limits its requests, so the search pauses for this long.
+    Waiting(Duration),
+}
+
+/// The search of one keyset, which can go on after a pause.
+struct Search {
+    next_counter: u32,
+    /// One past the highest counter that the mint was found to have signed.
+    signed_until: u32,
+    /// It shrinks if the mint takes fewer than it says.
+    counters_per_request: usize,
+    restored: Option<OperationId>,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self { next_counter: 0, signed_until: 0, counters_per_request: LONGEST_GAP as usize, restored: None }
+    }
+}
+
 impl Wallet {
     /// Searches all keysets of a trusted mint, and gives one operation for each in which something new was found.
-    /// It is safe to repeat. Deferred tokens and locked escrows do not come from the seed, and are not found.
-    pub async fn restore(&self, mint: &MintUrl) -> Result<Vec<Operation>, Error> {
-        let _lock = self.lock_mint(mint).await?;
-        let mut mint = Mint::cached(self, mint)?;
+    /// It waits out the mint's rate limit, and is safe to repeat. Deferred tokens and locked escrows do not come from
+    /// the seed, and are not found.
+    pub async fn restore(&self, url: &MintUrl, mut show: impl FnMut(RestoreProgress)) -> Result<Vec<Operation>, Error> {
+        let mut keysets = loop {
+            match self.prepare_restore(url).await {
+                Ok(keysets) => break keysets,
+                Err(error) => wait_out(error, &mut show).await?,
+            }
+        };
+        keysets.retain(|keyset| base64_id::original(&keyset.id.to_bytes()).is_none());
+        let mut restored = Vec::new();
+        for (number, keyset) in (1..).zip(&keysets) {
+            show(RestoreProgress::Keyset { number, of: keysets.len() });
+            let mut search = Search::default();
+            while let Err(error) = self.search_on(url, keyset, &mut search).await {
+                wait_out(error, &mut show).await?;
+            }
+            restored.extend(search.restored.map(|id| self.operation(id)).transpose()?);
+        }
+        Ok(restored)
+    }
+
+    /// Brings what the wallet already has in line with the mint, and gives the mint's keysets.
+    async fn prepare_restore(&self, url: &MintUrl) -> Result<Vec<KeySetInfo>, Error> {
+        let _lock = self.lock_mint(url).await?;
+        let mut mint = Mint::cached(self, url)?;
         mint.refresh().await?;
         mint.resume_open_batches().await?;
         mint.check_own_proofs(Holding::Spendable).await?;
         mint.check_own_proofs(Holding::Pending).await?;
-        let mut restored = Vec::new();
-        for keyset in mint.profile.keysets.clone() {
-            restored.extend(mint.restore_keyset(&keyset).await?);
-        }
-        Ok(restored)
+        Ok(mint.profile.keysets)
+    }
+
+    /// Holds the mint's lock only while it searches, so that a pause keeps no other call waiting.
+    async fn search_on(&self, url: &MintUrl, keyset: &KeySetInfo, search: &mut Search) -> Result<(), Error> {
+        let _lock = self.lock_mint(url).await?;
+        Mint::cached(self, url)?.search(keyset, search).await
     }
 }
 
+/// Sleeps through a rate limit, and gives any other error back.
+async fn wait_out(error: Error, show: &mut impl FnMut(RestoreProgress)) -> Result<(), Error> {
+    let wait = error.retry_after().ok_or(error)?;
+    show(RestoreProgress::Waiting(wait));
+    tokio::time::sleep(wait).await;
+    Ok(())
+}
+
 impl Mint<'_> {
-    /// Also moves the keyset's counter past all that the mint has signed.
-    pub(crate) async fn restore_keyset(&mut self, keyset: &KeySetInfo) -> Result<Option<Operation>, Error> {
-        let (wallet, id) = (self.wallet, keyset.id);
-        let (mut search_until, open) =
-            wallet.store.write(|db| Ok((db.next_counter(id)?, db.batches_at(&self.url)?)))?;
+    /// Takes in what the mint has signed in a keyset, and moves the keyset's counter past it.
+    pub(crate) async fn restore_keyset(&mut self, keyset: &KeySetInfo) -> Result<(), Error> {
+        self.search(keyset, &mut Search::default()).await
+    }
+
+    async fn search(&mut self, keyset: &KeySetInfo, search: &mut Search) -> Result<(), Error> {
+        let wallet = self.wallet;
+        let (counters_used, open) =
+            wallet.store.write(|db| Ok((db.next_counter(keyset.id)?, db.batches_at(&self.url)?)))?;
         // Their own batch will claim these.
         let in_open_batches: HashSet<_> =
             open.iter().flat_map(|batch| &batch.plan.outputs).map(|output| output.blinded).collect();
-        let (mut next, mut restored) = (0, None);
-        while next < search_until + LONGEST_GAP {
-            let counters = (next..).take(COUNTERS_PER_REQUEST.min(self.profile.max_array_length));
-            let mut outputs: Vec<_> = counters.map(|counter| Output::derived(&wallet.seed, id, counter)).collect();
-            next += outputs.len() as u32;
-            let signed =
-                self.client.restore(&outputs.iter().map(|output| output.message(id)).collect::<Vec<_>>()).await?;
-            outputs.retain(|output| signed.contains_key(&output.blinded));
-            let Some(last) = outputs.last().and_then(|output| output.counter) else { continue };
-            search_until = search_until.max(last + 1);
-
-            let states = self.states(&outputs.iter().map(|output| y_of(&output.secret)).collect::<Vec<_>>()).await?;
-            let keys = self.keys(id).await?;
-            wallet.store.write(|db| {
-                let mut found = 0u64;
-                for (output, state) in outputs.iter().zip(states) {
-                    output.counter.into_iter().try_for_each(|counter| db.mark_counter_used(id, counter))?;
-                    let Some(holding) =
-                        Holding::as_the_mint_says(state).filter(|_| !in_open_batches.contains(&output.blinded))
-                    else {
-                        continue;
-                    };
-                    let proof = output.unblind(&signed[&output.blinded], id, &keys)?;
-                    let is_queued = db.holder_of(Fingerprint::of(&self.url, &proof.clone().into()))?.is_some();
-                    if !is_queued && db.add_proof(&self.url, &keyset.unit, &proof, holding)? {
-                        found = found.saturating_add(proof.amount.to_u64());
-                    }
+        while search.next_counter < search.signed_until.max(counters_used) + LONGEST_GAP {
+            let count = search.counters_per_request.min(self.profile.max_array_length);
+            let derive = |counter| Output::derived(&wallet.seed, keyset.id, counter);
+            let mut outputs: Vec<_> = (search.next_counter..).take(count).map(derive).collect();
+            let messages: Vec<_> = outputs.iter().map(|output| output.message(keyset.id)).collect();
+            let signed = match self.client.restore(&messages).await {
+                Err(error) if error.is_too_many() && count > 1 => {
+                    search.counters_per_request = count / 2;
+                    continue;
                 }
-                restored = match restored {
-                    _ if found == 0 => restored,
-                    None => Some(db.add_operation(
-                        Operation::new(Kind::Restore, State::Finalized, &self.url, &keyset.unit, found.into()),
-                        None,
-                    )?),
-                    Some(id) => Some(
-                        db.change_operation(id, |so_far| {
-                            so_far.amount = so_far.amount.to_u64().saturating_add(found).into()
-                        })?
-                        .id,
-                    ),
-                };
-                Ok(())
-            })?;
+                answer => answer?,
+            };
+            outputs.retain(|output| signed.contains_key(&output.blinded));
+            if let Some(last) = outputs.last().and_then(|output| output.counter) {
+                let ys: Vec<_> = outputs.iter().map(|output| y_of(&output.secret)).collect();
+                let states = self.states(&ys).await?;
+                let keys = self.keys(keyset.id).await?;
+                search.restored = wallet.store.write(|db| {
+                    let mut found = 0u64;
+                    for (output, state) in outputs.iter().zip(states) {
+                        output.counter.into_iter().try_for_each(|counter| db.mark_counter_used(keyset.id, counter))?;
+                        let Some(holding) = Holding::as_the_mint_says(state) else { continue };
+                        if in_open_batches.contains(&output.blinded) {
+                            continue;
+                        }
+                        let proof = output.unblind(&signed[&output.blinded], keyset.id, &keys)?;
+                        let is_queued = db.holder_of(Fingerprint::of(&self.url, &proof.clone().into()))?.is_some();
+                        if !is_queued && db.add_proof(&self.url, &keyset.unit, &proof, holding)? {
+                            found = found.saturating_add(proof.amount.to_u64());
+                        }
+                    }
+                    self.record_found(db, keyset, found, search.restored)
+                })?;
+                search.signed_until = last + 1;
+            }
+            search.next_counter += count as u32;
         }
-        restored.map(|id| wallet.operation(id)).transpose()
+        Ok(())
+    }
+
+    /// Adds an amount to the keyset's restore operation, which is made with the first that is found.
+    fn record_found(
+        &self,
+        db: &Db,
+        keyset: &KeySetInfo,
+        found: u64,
+        earlier: Option<OperationId>,
+    ) -> Result<Option<OperationId>, Error> {
+        if found == 0 {
+            return Ok(earlier);
+        }
+        let Some(id) = earlier else {
+            let restore = Operation::new(Kind::Restore, State::Finalized, &self.url, &keyset.unit, found.into());
+            return db.add_operation(restore, None).map(Some);
+        };
+        db.change_operation(id, |so_far| so_far.amount = so_far.amount.to_u64().saturating_add(found).into())?;
+        Ok(earlier)
     }
 
     /// Brings those of our proofs in line with what the mint says of them.

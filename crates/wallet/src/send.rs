@@ -79,7 +79,7 @@ impl Wallet {
             return Err(Error::BadAmount);
         }
         if request.lock.is_none()
-            && let Some(sent) = self.store.write(|db| mint.send_as_held(db, request))?
+            && let Some(sent) = self.store.write_spending(|db| mint.send_as_held(db, request))?
         {
             return Ok(sent);
         }
@@ -130,7 +130,10 @@ impl Mint<'_> {
                 return Err(Error::InsufficientFunds { needed: Amount::ONE, held: Amount::ZERO });
             }
             SendAmount::All => Some(held),
-            SendAmount::Exactly(amount) => coins::exact(&held, amount.to_u64()),
+            // A payee's wallet may be unable to receive more proofs than the mint takes in one request.
+            SendAmount::Exactly(amount) => {
+                coins::exact(&held, amount.to_u64()).filter(|exact| exact.len() <= self.profile.max_array_length)
+            }
         };
         let Some(chosen) = chosen else { return Ok(None) };
         let proofs = db.proofs_of(&chosen)?;
@@ -156,6 +159,22 @@ impl Mint<'_> {
             mint.plan(db, spend, keyset, &inputs, wanted)
         })
         .await
+    }
+
+    /// Swaps as many of the largest proofs as the mint takes for a few. A payment that needs more than one request
+    /// would have spent just those, so it costs next to nothing more.
+    pub(crate) async fn merge_largest(&mut self, unit: &CurrencyUnit) -> Result<(), Error> {
+        let merge = Spend { kind: Kind::Merge, unit, idempotency_key: None, needed_until: now(), most_cost: None };
+        let merged = self.spend(&merge, |keyset, held, most| {
+            let mut inputs = coins::largest_first(held);
+            inputs.truncate(most);
+            let left = coins::value(&inputs).saturating_sub(coins::fee(&inputs));
+            match split(left, &keyset.denominations, most) {
+                Some(outputs) if (1..inputs.len()).contains(&outputs.len()) => Ok((inputs, Vec::new())),
+                _ => Err(Error::TooManyProofs),
+            }
+        });
+        merged.await.map(drop)
     }
 
     fn plan(
@@ -184,7 +203,7 @@ impl Mint<'_> {
                 }
             }
         }
-        if inputs.len().max(outputs.len()) > most {
+        if outputs.len() > most {
             return Err(Error::TooManyProofs);
         }
         // In any other order the mint could tell the change from the payment.

@@ -2,20 +2,37 @@
 
 use std::time::Duration;
 
-use cashu::{Amount, CurrencyUnit, MintUrl};
+use cashu::{Amount, BlindedMessage, CurrencyUnit, MintRequest, MintUrl, SecretKey};
+use earnest_mints::Dialect;
 use lightning_invoice::Bolt11Invoice;
 
 use crate::batch::{Output, Plan, Purpose};
 use crate::fees::split;
-use crate::mint::{Mint, QuoteState};
+use crate::mint::{Mint, QuoteState, QuoteSubscription, Signed, Verdict};
 use crate::pay::in_unit;
+use crate::store::CLEARING_SILENCE;
 use crate::{Error, Kind, MintError, Operation, OperationId, State, Wallet, now};
 
 /// A payment that set out just before its invoice expired can still arrive after that.
 const GRACE_AFTER_EXPIRY: u64 = 60 * 60;
-const FIRST_POLL: Duration = Duration::from_millis(50);
-/// Under the rate limits that mints have by default.
-const SLOWEST_POLL: Duration = Duration::from_secs(4);
+const NUT_SUBSCRIPTIONS: u8 = 17;
+const NUT_LOCKED_QUOTES: u8 = 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// At this pace the polls that a mint allows in a row last for two minutes.
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+/// A subscription can miss a payment, since some mints look at their Lightning node only when they are asked.
+const LONGEST_PAUSE_WHEN_SUBSCRIBED: Duration = Duration::from_secs(30);
+/// For this many seconds after a poll, a timer leaves the quote to whoever is waiting for it.
+const TIMER_PAUSE: u64 = 30;
+
+/// Who wants to know whether a quote is paid.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asker {
+    /// A loop, which has to keep within the mint's rate limit however long it runs.
+    Poll,
+    /// A user, or the mint's own report of a payment.
+    Once,
+}
 
 impl Wallet {
     /// Asks a trusted mint for an invoice, which is [`Operation::invoice`]. Once that is paid, [`Self::await_top_up`]
@@ -29,7 +46,8 @@ impl Wallet {
             .filter(|parts| !parts.is_empty())
             .ok_or(Error::BadAmount)?;
 
-        let quote = mint.client.new_mint_quote(amount, unit).await?;
+        let quote_key = mint.profile.nuts.contains(&NUT_LOCKED_QUOTES).then(SecretKey::generate);
+        let quote = mint.client.new_mint_quote(amount, unit, quote_key.as_ref().map(SecretKey::public_key)).await?;
         let invoice = quote
             .request
             .and_then(|text| text.parse::<Bolt11Invoice>().ok())
@@ -39,42 +57,101 @@ impl Wallet {
         }
         let mut top_up = Operation::new(Kind::TopUp, State::Pending, &mint.url, unit, amount);
         top_up.details.deadline = invoice.expires_at().map(|time| time.as_secs()).max(quote.expiry);
-        (top_up.details.invoice, top_up.details.quote) = (Some(invoice.to_string()), Some(quote.quote));
+        top_up.details.invoice = Some(invoice.to_string());
+        top_up.details.quote = Some(quote.quote);
+        top_up.details.quote_key = quote_key;
         self.store.write(|db| db.operation(db.add_operation(top_up, None)?))
     }
 
     /// Waits until the invoice is paid and minted, or has expired. It rides out a mint's passing faults.
     pub async fn await_top_up(&self, id: OperationId) -> Result<Operation, Error> {
-        let url = self.operation(id)?.mint;
-        let mut pause = FIRST_POLL;
-        loop {
-            let checked = async {
-                let _lock = self.lock_mint(&url).await?;
-                let mut mint = Mint::cached(self, &url)?;
-                mint.resume_open_batches().await?;
-                mint.mint_if_paid(id).await
-            };
-            if let Some(lasting) = checked.await.err().filter(|error| !error.is_passing()) {
-                return Err(Error::Unfinished { id, cause: lasting.to_string() });
+        let top_up = self.operation(id)?;
+        let mint = Mint::cached(self, &top_up.mint)?;
+        let (report, mut reports) = tokio::sync::watch::channel(Subscription::None);
+        let listening = async {
+            if let Some(quote) = &top_up.details.quote
+                && mint.profile.nuts.contains(&NUT_SUBSCRIPTIONS)
+            {
+                while let Some(subscription) = QuoteSubscription::open(&mint.client, quote).await {
+                    report.send_replace(Subscription::Open);
+                    subscription.paid_or_ended().await;
+                    report.send_replace(Subscription::Over);
+                    tokio::time::sleep(CLEARING_SILENCE).await;
+                }
             }
-            match self.operation(id)? {
-                over if !matches!(over.state, State::Pending | State::Executing) => return Ok(over),
-                _ => tokio::time::sleep(pause).await,
+            std::future::pending().await
+        };
+        let asking = async {
+            let mut pause = FIRST_PAUSE;
+            let mut asker = Asker::Poll;
+            loop {
+                let wait = match self.check_top_up(&top_up, asker).await {
+                    Ok(()) => pause,
+                    Err(error) if error.is_passing() => error.retry_after().unwrap_or(pause),
+                    Err(lasting) => return Err(Error::Unfinished { id, cause: lasting.to_string() }),
+                };
+                let top_up = self.operation(id)?;
+                if !matches!(top_up.state, State::Pending | State::Executing) {
+                    return Ok(top_up);
+                }
+                asker = match tokio::time::timeout(wait, next_news(&mut reports)).await {
+                    Ok(()) => Asker::Once,
+                    Err(_) => Asker::Poll,
+                };
+                let is_subscribed = *reports.borrow() == Subscription::Open;
+                pause = (pause * 4).min(if is_subscribed { LONGEST_PAUSE_WHEN_SUBSCRIBED } else { LONGEST_PAUSE });
             }
-            pause = SLOWEST_POLL.min(pause * 3 / 2);
+        };
+        tokio::select! {
+            outcome = asking => outcome,
+            never = listening => never,
         }
+    }
+
+    async fn check_top_up(&self, top_up: &Operation, asker: Asker) -> Result<(), Error> {
+        let _lock = self.lock_mint(&top_up.mint).await?;
+        let mut mint = Mint::cached(self, &top_up.mint)?;
+        if self.operation(top_up.id)?.state == State::Executing {
+            mint.resume_open_batches().await?;
+        }
+        mint.mint_if_paid(top_up.id, asker).await
     }
 }
 
+/// How a wait for a top-up stands with the mint's WebSocket.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Subscription {
+    None,
+    Open,
+    /// The mint has reported a payment, or the connection has ended.
+    Over,
+}
+
+/// Returns when a subscription is next over.
+async fn next_news(reports: &mut tokio::sync::watch::Receiver<Subscription>) {
+    while reports.changed().await.is_ok() && *reports.borrow_and_update() != Subscription::Over {}
+}
+
 impl Mint<'_> {
-    pub(crate) async fn mint_if_paid(&mut self, id: OperationId) -> Result<(), Error> {
+    pub(crate) async fn mint_if_paid(&mut self, id: OperationId, asker: Asker) -> Result<(), Error> {
         let top_up = self.wallet.operation(id)?;
         let Some(quote) = top_up.details.quote.as_ref().filter(|_| top_up.state == State::Pending) else {
             return Ok(());
         };
+        let wait = self.wallet.store.write(|db| {
+            db.change_operation(id, |top_up| top_up.details.retry_at = Some(now() + TIMER_PAUSE))?;
+            let path = format!("mint/quote/bolt11/{quote}");
+            match asker {
+                Asker::Poll => db.count_poll(&self.url, &path),
+                Asker::Once => db.count_request(&self.url, &path).map(|()| None),
+            }
+        })?;
+        if let Some(wait) = wait {
+            return Err(MintError::RateLimited(wait).into());
+        }
         let has_expired =
             top_up.details.deadline.is_some_and(|expiry| now() > expiry.saturating_add(GRACE_AFTER_EXPIRY));
-        let failure = match self.client.mint_quote(quote).await?.state {
+        let failure = match self.client.mint_quote(quote).await?.state() {
             QuoteState::Paid => return self.mint(&top_up, quote).await,
             QuoteState::Unpaid if has_expired => "the invoice expired unpaid",
             QuoteState::Issued => "another wallet has minted it",
@@ -95,4 +172,39 @@ impl Mint<'_> {
         });
         minted.await.map(drop)
     }
+
+    /// Asks for a paid quote's proofs. A locked quote is signed in the form that the mint likelier takes, and after a
+    /// refusal in the other.
+    pub(crate) async fn request_minting(
+        &self,
+        top_up: OperationId,
+        quote: &str,
+        outputs: Vec<BlindedMessage>,
+    ) -> Result<Signed, Error> {
+        let mut request = MintRequest { quote: quote.to_owned(), outputs, signature: None };
+        let Some(key) = self.wallet.operation(top_up)?.details.quote_key else {
+            return Ok(self.client.mint(&request).await?);
+        };
+        let likelier = self.profile.features().quote_signature();
+        sign(&mut request, &key, likelier)?;
+        match self.client.mint(&request).await {
+            Err(refusal) if refusal.verdict() == Verdict::Final => {
+                sign(&mut request, &key, likelier.other())?;
+                match self.client.mint(&request).await {
+                    // The first refusal names the cause, if the signature was not that.
+                    Err(second) if second.verdict() == Verdict::Final => Err(refusal.into()),
+                    answer => Ok(answer?),
+                }
+            }
+            answer => Ok(answer?),
+        }
+    }
+}
+
+fn sign(request: &mut MintRequest<String>, key: &SecretKey, dialect: Dialect) -> Result<(), Error> {
+    let signed = match dialect {
+        Dialect::Current => request.sign(key),
+        Dialect::Older => request.sign_legacy(key.clone()),
+    };
+    signed.map_err(|_| Error::MissingKey)
 }

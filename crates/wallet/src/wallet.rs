@@ -7,14 +7,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bitcoin::hashes::{Hash, sha256};
 use cashu::{Amount, CurrencyUnit, MintUrl};
 use earnest_net::{Net, Source};
-use earnest_store::{FileLock, create_private_folder};
+use earnest_store::{FileLock, StoreError, create_private_folder};
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
-use crate::mint::Client;
+use crate::mint::{Client, Mint};
 use crate::store::Store;
-use crate::{Balance, Error, Event, Operation, OperationId, Profile, Seed, State};
+use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Seed, State};
 
 const FILE: &str = "wallet.db";
+/// It is made only once a home has a wallet, so it also shows that the home has had one.
+const LOCKS_FOLDER: &str = "locks";
 
 /// A wallet in a home folder. Any number of tasks and processes may use one home at once, and any call may be dropped
 /// or killed at any point: [`Wallet::recover`] finishes what it began.
@@ -35,6 +37,7 @@ pub(crate) struct MintLock {
 impl Wallet {
     /// Never replaces a wallet that is there.
     pub fn create(home: &Path, seed: &Seed, net: Net) -> Result<Self, Error> {
+        check_not_lost(home)?;
         let store = Store::open(&home.join(FILE))?;
         if !store.write(|db| db.add_mnemonic(&seed.words()))? {
             return Err(Error::WalletExists(home.to_owned()));
@@ -43,16 +46,39 @@ impl Wallet {
     }
 
     pub fn open(home: &Path, net: Net) -> Result<Self, Error> {
-        let no_wallet = || Error::NoWallet(home.to_owned());
-        let store = Store::open(&Some(home.join(FILE)).filter(|path| path.exists()).ok_or_else(no_wallet)?)?;
-        let words = store.read(|db| db.mnemonic())?.ok_or_else(no_wallet)?;
+        check_not_lost(home)?;
+        if !home.join(FILE).exists() {
+            return Err(Error::NoWallet(home.to_owned()));
+        }
+        let store = Store::open(&home.join(FILE))?;
+        let words = store.read(|db| db.mnemonic())?.ok_or_else(|| Error::NoWallet(home.to_owned()))?;
         Self::new(home, store, Seed::from_words(&words)?, net)
     }
 
     fn new(home: &Path, store: Store, seed: Seed, net: Net) -> Result<Self, Error> {
-        let locks_folder = home.join("locks");
+        let locks_folder = home.join(LOCKS_FOLDER);
         create_private_folder(&locks_folder)?;
         Ok(Self { store, net, seed, locks_folder, turns: Mutex::default() })
+    }
+
+    /// Opens another file of the home that holds money or keys. The wallet remembers each, so that one which goes
+    /// missing is refused and not made anew.
+    pub fn open_companion<T, E: From<Error>>(&self, path: &Path, open: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let was_used = self.store.read(|db| db.has_companion(&name))?;
+        if was_used && !path.exists() {
+            return Err(Error::from(StoreError::Lost(path.to_owned())).into());
+        }
+        let opened = open()?;
+        if !was_used {
+            self.store.write(|db| db.add_companion(&name))?;
+        }
+        Ok(opened)
+    }
+
+    /// A sentence for each stored row that this `Wallet` has passed over because it is damaged.
+    pub fn unreadable_rows(&self) -> Vec<String> {
+        self.store.unreadable_rows()
     }
 
     pub fn seed(&self) -> &Seed {
@@ -66,10 +92,13 @@ impl Wallet {
 
     /// Trusts a mint that the user named, if it answers and can be recovered from. A mint can take all that it holds.
     pub async fn trust(&self, mint: &MintUrl) -> Result<Profile, Error> {
-        let profile = match Profile::fetch(&Client::new(self.net.clone(), mint, Source::Configured)?).await {
-            Err(crate::MintError::Status(404)) => return Err(Error::NotAMint),
+        let profile = match Profile::fetch(&Client::new(self, mint, Source::Configured)?).await {
+            Err(MintError::Status(404)) => return Err(Error::NotAMint),
             other => other?,
         };
+        if profile.features().needs_login() {
+            return Err(MintError::NeedsLogin.into());
+        }
         self.store.write(|db| db.trust(mint, Source::Configured).and_then(|()| db.set_profile(mint, &profile)))?;
         Ok(profile)
     }
@@ -92,6 +121,11 @@ impl Wallet {
         Ok(self.store.read(|db| db.mint(mint))?.and_then(|trusted| trusted.profile))
     }
 
+    /// Asks a trusted mint about itself again, unless it answered within the last hour.
+    pub async fn refresh_profile(&self, mint: &MintUrl) -> Result<(), Error> {
+        Mint::cached(self, mint)?.refresh_if_stale().await
+    }
+
     /// Makes no request.
     pub fn balances(&self) -> Result<Vec<Balance>, Error> {
         self.store.read(|db| db.balances())
@@ -105,10 +139,28 @@ impl Wallet {
         self.store.read(|db| db.operation_with_key(idempotency_key))
     }
 
+    /// What can be spent at a mint once its open swaps have brought their change back. A call that spends waits for
+    /// those, so this is what it can count on.
+    pub fn available(&self, mint: &MintUrl, unit: &CurrencyUnit) -> Result<Amount, Error> {
+        self.store.read(|db| {
+            let profile = db.mint(mint)?.and_then(|trusted| trusted.profile).unwrap_or_default();
+            let spendable = db.coins(mint, unit, &profile)?.into_iter().map(|(coin, _)| coin.amount);
+            let open = db.batches_at(mint)?;
+            let returning = open.iter().filter(|batch| batch.plan.unit == *unit).map(|batch| batch.plan.returning());
+            Ok(crate::fees::total(spendable.chain(returning)).into())
+        })
+    }
+
     /// The mint at which most of the unit can be spent or, if none can, the first that is trusted.
     pub fn mint_to_spend_from(&self, unit: &CurrencyUnit) -> Result<Option<MintUrl>, Error> {
-        let funded = self.balances()?.into_iter().filter(|held| held.unit == *unit && held.spendable > Amount::ZERO);
-        Ok(funded.max_by_key(|held| held.spendable).map(|held| held.mint).or(self.trusted_mints()?.into_iter().next()))
+        let mut richest: Option<(Amount, MintUrl)> = None;
+        for mint in self.trusted_mints()? {
+            let available = self.available(&mint, unit)?;
+            if richest.as_ref().is_none_or(|(most, _)| available > *most) {
+                richest = Some((available, mint));
+            }
+        }
+        Ok(richest.map(|(_, mint)| mint))
     }
 
     /// A number that changes whenever another `Wallet` has written to the home, which [`Self::subscribe`] does not tell of.
@@ -153,4 +205,10 @@ impl Wallet {
         let name = format!("{:.16}", sha256::Hash::hash(mint.to_string().as_bytes()));
         Ok(MintLock { _across_processes: FileLock::acquire(&self.locks_folder.join(name)).await?, _in_this_process })
     }
+}
+
+fn check_not_lost(home: &Path) -> Result<(), StoreError> {
+    let file = home.join(FILE);
+    // The folder first: another process may be making the wallet, and makes the file before the folder.
+    if home.join(LOCKS_FOLDER).exists() && !file.exists() { Err(StoreError::Lost(file)) } else { Ok(()) }
 }

@@ -34,7 +34,7 @@ pub enum Event {
     },
     /// An operation has entered a state.
     Operation {
-        operation: Operation,
+        operation: Box<Operation>,
     },
     /// Another process has changed the wallet.
     Wallet,
@@ -131,7 +131,7 @@ pub fn gather(app: Arc<App>) -> Result<impl Future<Output = ()>, Error> {
                 | Failed(operation) | Cancelled(operation),
             ) = operations.recv().await
             {
-                app.hub.tell(Event::Operation { operation });
+                app.hub.tell(Event::Operation { operation: operation.into() });
             }
         };
         let the_rest = async {

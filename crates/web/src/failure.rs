@@ -15,6 +15,9 @@ pub struct Failure {
     /// A stable name for programs.
     code: &'static str,
     message: String,
+    /// The earlier operation, for a token or an invoice that was offered before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operation: Option<String>,
 }
 
 /// The body of any answer whose status is 400 or more.
@@ -25,7 +28,7 @@ pub struct Failed {
 
 impl Failure {
     pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
-        Self { status, code, message: message.to_string() }
+        Self { status, code, message: message.to_string(), operation: None }
     }
 
     pub fn usage(message: impl ToString) -> Self {
@@ -59,7 +62,8 @@ impl From<WalletError> for Failure {
             BadMintUrl | BadToken(_) | BadAmount | BadInvoice(_) | BadLock => StatusCode::BAD_REQUEST,
             _ => StatusCode::CONFLICT,
         };
-        Self::new(status, error.code(), error)
+        let operation = error.earlier_operation().map(String::from);
+        Self { operation, ..Self::new(status, error.code(), error) }
     }
 }
 
@@ -69,7 +73,7 @@ impl From<NodeError> for Failure {
         let status = match error {
             Wallet(error) => return error.into(),
             BadOrder(_) | BadRequest(_) => return Self::usage(error),
-            Storage(_) | Directory(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Storage(_) | Directory(_) | DamagedBounty(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Unreachable(_) | NoRelay(_) | Delayed(_) => StatusCode::BAD_GATEWAY,
             NoSuchBounty(_) => StatusCode::NOT_FOUND,
             KeyReused => StatusCode::UNPROCESSABLE_ENTITY,

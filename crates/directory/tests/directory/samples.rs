@@ -86,9 +86,9 @@ async fn the_real_info_bodies_are_read_rightly() {
         ("nutshell-0.15.3-8333", "Cashu test mint | e3d23e1b | sat | | described"),
         ("nutshell-0.16.0-minibits", "Minibits mint | 3cf092fb b33bf9e9 | sat | 17 | described"),
         ("nutshell-0.16.0-testnut", "Testnut mint | 96d0aa13 | sat usd | 17 | described"),
-        ("nutshell-0.16.3-testnut", "Testnut mint | 96d0aa13 | sat usd eur | 14 17 | described escrow"),
+        ("nutshell-0.16.3-testnut", "Testnut mint | 96d0aa13 | sat usd eur | 14 17 | described"),
         ("nutshell-0.16.4-auth", "Testnut auth mint | 0fbbac41 | sat usd eur | 14 17 20 21 22 | login"),
-        ("nutshell-0.16.4-bare", "Cashu mint | 3ef9a3cd | sat | 14 15 17 20 | escrow"),
+        ("nutshell-0.16.4-bare", "Cashu mint | 3ef9a3cd | sat | 14 15 17 20 |"),
         ("nutshell-0.17.0-null", "Cashu test mint | e3d23e1b | sat | 14 17 19 20 | described escrow"),
         ("nutshell-0.18.2-minibits", "Minibits mint | 3cf092fb b33bf9e9 | sat | 14 15 17 19 20 | described escrow"),
     ];

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use earnest_evidence::{WebClaim, tlsn::Roots};
-use earnest_sandbox::{Issuer, MadeUpSession, Outside};
+use earnest_sandbox::{Issuer, MadeUpSession, Nutshell, Outside};
 use futures_util::future::try_join_all;
 use serde_json::json;
 
@@ -25,7 +25,8 @@ async fn medians(market: &mut Market) -> Result<[Duration; 2]> {
 }
 
 pub async fn latency() -> Result<()> {
-    let nutshell = Outside::nutshell(100).await.inspect_err(|why| println!("Nutshell is left out: {why}")).ok();
+    let nutshell =
+        Outside::nutshell(Nutshell::V0_21_0, 100).await.inspect_err(|why| println!("Nutshell is left out: {why}")).ok();
     for (name, mint) in
         [("CDK", None)].into_iter().chain(nutshell.as_ref().map(|mint| ("Nutshell", Some(mint.url.as_str()))))
     {

@@ -80,6 +80,8 @@ impl<'a> Shown<'a> {
         let agreed =
             self.versions().filter(|(version, _)| self.answer.is_agreed(version)).flat_map(|(_, files)| files.clone());
         let mut json = evidence_views::with_evidence(json, self.answer.proven(), &agreed.collect::<Vec<_>>());
+        let agreed = self.answer.versions.iter().find(|version| self.answer.is_agreed(version));
+        json["checked_at"] = json!(agreed.and_then(|version| version.checked_at));
         json["differs"] = self.answer.differs().into();
         json["versions"] = self.versions().filter(|_| self.is_in_doubt()).map(version).collect();
         json

@@ -1,10 +1,11 @@
 //! `ask`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use earnest_evidence::Credentials;
 use earnest_evidence::tlsn::NotaryKey;
-use earnest_node::Order;
+use earnest_node::{Order, Recovery};
 use earnest_protocol::MintUrl;
 use earnest_protocol::message::{EscrowType, Visibility};
 use url::Url;
@@ -16,6 +17,8 @@ use crate::output::Output;
 use crate::settings::Settings;
 
 const MAX_HEADERS_FILE: usize = 64 << 10;
+/// How long `ask` stays after its own bounty to finish settling earlier ones. The next `ask` goes on from there.
+const SETTLING_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("wanted").required(true))]
@@ -38,10 +41,10 @@ pub struct Arguments {
     /// Who may read the evidence once it is approved: `public` or `requester_only`
     #[arg(long, value_parser = visibility)]
     visibility: Visibility,
-    /// How many Oracles have to approve. With 1 and the usual escrow, only one is hired
-    #[arg(long, value_name = "T", default_value = "1", value_parser = clap::value_parser!(u8).range(1..))]
-    quorum: u8,
-    /// The lock: `p2pk_frost` if the Oracles are a FROST group [default: `htlc`, or `p2pk_quorum` for a quorum above 1]
+    /// How many Oracles have to approve [default: only one is hired]
+    #[arg(long, value_name = "T", value_parser = clap::value_parser!(u8).range(1..))]
+    quorum: Option<u8>,
+    /// The lock: `p2pk_frost` if the Oracles are a FROST group, or `htlc`, for which few mints are safe [default: `p2pk_quorum`]
     #[arg(long, value_name = "TYPE", value_parser = escrow_type)]
     escrow: Option<EscrowType>,
     /// Let only this Worker read the request and quote; repeat for several
@@ -59,7 +62,7 @@ pub struct Arguments {
     /// The most that each Oracle may charge [default: a tenth of the bid]
     #[arg(long, value_name = "SATS")]
     max_fee: Option<u64>,
-    /// The mint that holds the escrow [default: the best ranked of those at which you can pay]
+    /// The mint that holds the escrow [default: the best ranked of those at which you can pay, and that the Oracles serve]
     #[arg(long, value_name = "URL", value_parser = input::mint_url)]
     mint: Option<MintUrl>,
     /// Save the evidence in this folder [default: for a photo or a task, `evidence` in the home]
@@ -76,7 +79,7 @@ pub struct Arguments {
 struct PageFlags {
     #[command(flatten)]
     question: Question,
-    /// Publish only the URL's domain; the selected Worker and the Oracle get the rest
+    /// Publish only the URL's domain; the selected Worker and the Oracle get the rest of it, the body and the conditions
     #[arg(long)]
     private: bool,
     /// An outside notary that you trust, in place of the Oracle's own; repeat for several
@@ -92,9 +95,12 @@ struct PageFlags {
 struct PhotoFlags {
     #[command(flatten)]
     near: Near,
-    /// Have the Oracle also judge whether it shows what you asked for; otherwise nobody does
-    #[arg(long)]
+    /// Have the Oracle judge whether it shows what you asked for, as it does by default
+    #[arg(long, conflicts_with = "unjudged")]
     judged: bool,
+    /// Pay for a picture of anything, as long as its camera, time and place are right
+    #[arg(long, requires = "photo")]
+    unjudged: bool,
     /// The camera also has to sign the job's challenge, as in the photo's title
     #[arg(long)]
     nonce: bool,
@@ -111,7 +117,7 @@ fn escrow_type(text: &str) -> Result<EscrowType, &'static str> {
 
 impl Arguments {
     fn order(&self) -> Result<Order, Failure> {
-        let (PageFlags { question, private, notary_key, headers }, PhotoFlags { near, judged, nonce }) =
+        let (PageFlags { question, private, notary_key, headers }, PhotoFlags { near, judged, unjudged, nonce }) =
             (&self.page, &self.picture);
         let credentials = match headers {
             Some(file) => input::read_text(file, MAX_HEADERS_FILE)?.parse().map_err(Failure::usage)?,
@@ -128,7 +134,7 @@ impl Arguments {
             bid: self.bid,
             oracles: self.oracle.clone(),
             visibility: self.visibility,
-            quorum: Some(self.quorum.into()),
+            quorum: self.quorum.map(Into::into),
             escrow_type: self.escrow,
             deadline: self.deadline,
             wait: Some(self.wait),
@@ -145,7 +151,7 @@ impl Arguments {
             credentials,
             near: area.map(|area| format!("{},{}", area.centre.lat(), area.centre.lon())),
             within: area.map(|area| area.radius.km().to_string()),
-            judged: *judged,
+            judged: (*judged || *unjudged).then_some(*judged),
             nonce: *nonce,
         };
         Ok(order.validate().map(|()| order)?)
@@ -155,13 +161,24 @@ impl Arguments {
         let (order, node) = (self.order()?, settings.node_with_relays()?);
         // Found out now, rather than once the answer is paid for.
         self.save.as_deref().map(saving::prepare).transpose()?;
-        for earlier in node.collect_refunds().await?.bounties.iter().filter(|summary| summary.refund_at.is_none()) {
-            output.note(&format!("Earlier bounty {:.8}: {}", earlier.query_id, earlier.status));
-        }
-        let ask =
-            node.ask_for(&order, |choice| output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason)))?;
+        tell_of_refunds(&node.collect_refunds().await?, output);
+        let ask = node
+            .ask_for(&order, |choice| output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason)))
+            .await?;
         let following = node.ask(ask)?;
         output.note(&evidence_views::terms(following.id(), &node.terms(following.id())?));
-        reports::wait(following, self.save.as_deref(), settings, output).await
+        // Beside the bounty and not before it, since hardly ever does any of that money come back.
+        let settling = tokio::spawn(async move { node.settle_approved().await });
+        let outcome = reports::wait(following, self.save.as_deref(), settings, output).await;
+        if let Ok(Ok(Ok(settled))) = tokio::time::timeout(SETTLING_PATIENCE, settling).await {
+            tell_of_refunds(&settled, output);
+        }
+        outcome
+    }
+}
+
+fn tell_of_refunds(recovery: &Recovery, output: Output) {
+    for earlier in recovery.bounties.iter().filter(|summary| summary.refund_at.is_none()) {
+        output.note(&format!("Earlier bounty {:.8}: {}", earlier.query_id, earlier.status));
     }
 }

@@ -29,6 +29,11 @@ pub enum Command {
         /// The query id, or its first digits
         id: String,
     },
+    /// Delete a settled bounty that you asked for, with its evidence. Files that you saved elsewhere stay
+    Forget {
+        /// The query id, or its first digits
+        id: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -67,6 +72,11 @@ impl Command {
                 let cancelled = node.withdraw(id).await;
                 cancelled.map_err(|error| Failure::new(error.code(), format!("it cannot be cancelled: {error}")))?;
                 show_list(&node.bounty(id)?);
+            }
+            Self::Forget { id } => {
+                let id = require(&node, &id)?;
+                node.forget(id).await?;
+                output.show(json!({ "forgotten": id }), || format!("Bounty {:.8} and its evidence are deleted.", id));
             }
         }
         Ok(ExitCode::SUCCESS)

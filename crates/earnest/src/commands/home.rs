@@ -26,7 +26,7 @@ pub fn init(restore: bool, settings: &Settings, output: Output) -> Outcome {
         Seed::generate()
     };
     let pubkey = public_key(&Wallet::create(&settings.home, &seed, settings.net()?)?);
-    output.show(json!({ "pubkey": pubkey, "mnemonic": seed.words() }), || {
+    let text = || {
         let made = format!("Made a wallet in {}\nPublic key: {pubkey}\n", settings.home.display());
         match restore {
             true => format!("{made}\nNext, for each mint that you used: earnest wallet restore --mint URL"),
@@ -36,7 +36,15 @@ pub fn init(restore: bool, settings: &Settings, output: Output) -> Outcome {
                 seed.words()
             ),
         }
-    });
+    };
+    let next_step = match restore {
+        true => "The wallet is made all the same".to_owned(),
+        false => format!(
+            "Nobody has seen its words, so delete {} while it holds no money, and run this again",
+            settings.home.display()
+        ),
+    };
+    output.hand_over(json!({ "pubkey": pubkey, "mnemonic": seed.words() }), text, &next_step)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -84,7 +92,9 @@ fn no_backup(error: BackupError) -> Failure {
 }
 
 pub async fn recover(settings: &Settings, output: Output) -> Outcome {
-    let recovery = settings.node()?.recover().await?;
+    let (node, problem) = settings.node_for_money()?;
+    let mut recovery = node.recover().await?;
+    recovery.problems.extend(problem);
     output.show(&recovery, || {
         let mut parts = recovery.problems.clone();
         let is_unclaimed = |operation: &Operation| (operation.kind, operation.state) == (Kind::Send, State::Pending);

@@ -63,14 +63,14 @@ fn list(node: &Node, output: Output) -> Result<std::process::ExitCode, Failure> 
 }
 
 fn entry(referral: &Referral) -> Value {
-    let Referral { query_id, terms, locktime, warnings } = referral;
-    json!({ "query_id": query_id, "description": terms.description, "bid": terms.bid(), "decide_by": locktime, "warnings": warnings })
+    let Referral { query_id, terms, decide_by, warnings } = referral;
+    json!({ "query_id": query_id, "description": terms.description, "bid": terms.bid(), "decide_by": decide_by, "warnings": warnings })
 }
 
 fn describe(referral: &Referral) -> String {
     format!(
         "{}\n  to be decided before {}",
         evidence_views::terms(referral.query_id, &referral.terms),
-        output::utc(referral.locktime.as_secs())
+        output::utc(referral.decide_by.as_secs())
     )
 }

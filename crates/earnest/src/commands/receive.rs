@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use earnest_net::printable;
+use earnest_node::Call;
 use earnest_wallet::{
     DeferredReason, Event, MAX_TEXT, Operation, OperationId, ReceiveOptions, Received, State, Token, find_tokens,
 };
@@ -36,6 +37,9 @@ pub struct Receive {
     /// The secret of a token that is locked to a hash
     #[arg(long, value_name = "HEX")]
     preimage: Option<String>,
+    /// Makes the call safe to repeat: without the same key, a token that was offered before is an error
+    #[arg(long, value_name = "TEXT")]
+    idempotency_key: Option<String>,
 }
 
 impl Source {
@@ -107,7 +111,9 @@ impl Receive {
         if tokens.is_empty() {
             return Err(failures.remove(0));
         }
-        let options = ReceiveOptions { trust: self.trust, preimage };
+        let call = self.idempotency_key.as_deref().map(|key| Call::new(key, &"receive")).transpose()?;
+        let options =
+            ReceiveOptions { trust: self.trust, preimage, idempotency_key: call.as_ref().map(Call::wallet_key) };
         let (received, refused) = wallet.receive_found(tokens.into_iter().map(Ok).collect(), &options).await?;
         failures.extend(refused.into_iter().map(Failure::from));
         let finalized = std::iter::from_fn(|| events.try_recv().ok())

@@ -78,6 +78,7 @@ pub fn show(report: &Report, save: Option<&Path>, settings: &Settings, output: O
         "refund_at": report.refund_at,
         "oracles": report.votes.iter().map(vote).collect::<Vec<_>>(),
     });
-    output.show(shown.add_to(json), || shown.text());
+    let next_step = format!("Nothing is lost: `earnest bounty show {:.8}` prints it again", report.query_id);
+    output.hand_over(shown.add_to(json), || shown.text(), &next_step)?;
     Ok(output::status(report.answer.is_accepted() && failure.is_none()))
 }

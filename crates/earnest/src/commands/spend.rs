@@ -73,7 +73,8 @@ impl TopUp {
         // Capitals make a smaller QR code.
         output.qr_code(&invoice.to_uppercase());
         if self.no_wait {
-            output.show(top_up.detailed(), || invoice.to_owned());
+            let next_step = format!("`earnest wallet show {}` prints the invoice again", top_up.id);
+            output.hand_over(top_up.detailed(), || invoice.to_owned(), &next_step)?;
             return Ok(ExitCode::SUCCESS);
         }
         output.tell(&format!(
@@ -110,7 +111,11 @@ impl Send {
 
         let token = sent.token().unwrap_or_default();
         output.qr_code(token);
-        output.show(sent.detailed(), || token.to_owned());
+        let next_step = format!(
+            "The money has left the balance. `earnest wallet show {0}` prints the token again, and `earnest wallet cancel {0}` takes it back",
+            sent.id
+        );
+        output.hand_over(sent.detailed(), || token.to_owned(), &next_step)?;
         let undo = if self.to.is_none() {
             format!(" Until it is claimed, `earnest wallet cancel {}` takes it back.", sent.id)
         } else {
@@ -145,12 +150,8 @@ impl Pay {
                 return Err(Failure::new("interrupted", "nothing was paid"));
             }
         }
-        let newest = wallet.history(1)?.pop().map(|operation| operation.id);
-        let payment = wallet.pay(&choose_mint(wallet, mint, Some(&unit))?, &unit, &invoice).await?;
+        let payment = wallet.pay(&choose_mint(wallet, mint, Some(&unit))?, &unit, &invoice, None).await?;
         output.show(payment.detailed(), || match payment.state {
-            State::Finalized if Some(payment.id) <= newest => {
-                format!("You already paid this, as operation {}. Nothing more was spent.", payment.id)
-            }
             State::Finalized => format!("Paid {} {}, and {} in fees.", payment.amount, payment.unit, payment.fee),
             _ => format!(
                 "The payment is on its way, as operation {}. Run `earnest recover` later to see how it ended.",

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use earnest_node::Funds;
-use earnest_wallet::{Amount, Balance, CurrencyUnit, Error, Filter, MintUrl, Operation, OperationId, State, Wallet};
+use earnest_wallet::{Amount, Balance, CurrencyUnit, Filter, MintUrl, Operation, OperationId, RestoreProgress};
+use earnest_wallet::{State, Wallet};
 use serde_json::json;
 
 use super::operations::{self, show_list};
@@ -87,10 +88,15 @@ impl Command {
             Self::Pay(pay) => return pay.run(&wallet()?, output).await,
             Self::Trust { url } => trust(&wallet()?, &url, settings, output).await?,
             Self::Untrust { url } => {
-                settings.node()?.untrust(&url)?;
+                settings.node_for_money()?.0.untrust(&url)?;
                 output.show(json!({ "mint": url }), || format!("{url} is no longer trusted."));
             }
-            Self::Balance => balance(&settings.node()?.funds()?, output),
+            Self::Balance => {
+                let (node, problem) = settings.node_for_money()?;
+                let mut funds = node.funds()?;
+                funds.problems.extend(problem);
+                balance(&funds, output);
+            }
             Self::Deferred => show_list(output, &wallet()?.deferred()?, "No token is waiting."),
             Self::Pending => show_list(output, &wallet()?.in_flight()?, "Nothing is in flight."),
             Self::Redeem { mint, unit } => {
@@ -138,7 +144,7 @@ async fn trust(wallet: &Wallet, url: &MintUrl, settings: &Settings, output: Outp
     let (listing, known) = mint_views::knowledge(url, settings)?;
     let profile = wallet.trust(url).await?;
     let fee_ppk = profile.sat_fee_ppk();
-    let holds_escrow = profile.require(&earnest_protocol::escrow::NUTS).is_ok();
+    let holds_escrow = profile.features().holds_escrow();
     // Tokens that waited for this trust can still be spent by their senders.
     let redeemed = wallet.settle_queue(url).await?;
     output.show(json!({ "mint": url, "name": profile.name, "fee_ppk": fee_ppk, "holds_escrow": holds_escrow, "directory": listing, "operations": redeemed }), || {
@@ -152,7 +158,7 @@ async fn trust(wallet: &Wallet, url: &MintUrl, settings: &Settings, output: Outp
 }
 
 fn balance(funds: &Funds, output: Output) {
-    let Funds { balances, locked } = funds;
+    let Funds { balances, locked, problems } = funds;
     output.show(funds, || {
         let row = |held: &Balance| [held.mint.to_string(), held.unit.to_string(), held.spendable.to_string(), held.deferred.to_string(), held.reserved.to_string()];
         let any = |field: fn(&Balance) -> Amount| balances.iter().any(|held| field(held) > Amount::ZERO);
@@ -171,11 +177,14 @@ fn balance(funds: &Funds, output: Output) {
             let sats: u64 = locked.iter().map(|bounty| bounty.amount.to_u64()).sum();
             text += &format!("\n\nBesides, {sats} sats are locked in bounties. From {}, `earnest recover` takes back what no Worker has earned.", output::utc(first.as_secs()));
         }
+        for problem in problems {
+            text += &format!("\n\nNote: {problem}.");
+        }
         text
     });
 }
 
-async fn cancel(wallet: &Wallet, id: OperationId, output: Output) -> Result<(), Error> {
+async fn cancel(wallet: &Wallet, id: OperationId, output: Output) -> Result<(), Failure> {
     let operations = wallet.cancel(id).await?;
     let handed_back =
         operations.iter().find(|operation| operation.kind.is_incoming()).and_then(|operation| operation.token());
@@ -184,8 +193,12 @@ async fn cancel(wallet: &Wallet, id: OperationId, output: Output) -> Result<(), 
     if handed_back.is_some() {
         output.note("Cancelled. This is the token; the wallet will not redeem it:");
     }
-    output.show(json, || handed_back.map_or_else(|| operations::table(&operations), str::to_owned));
-    Ok(())
+    let text = || handed_back.map_or_else(|| operations::table(&operations), str::to_owned);
+    output.hand_over(
+        json,
+        text,
+        &format!("It is cancelled. `earnest wallet show {id}` prints it again, with any token"),
+    )
 }
 
 async fn restore(wallet: &Wallet, named: Vec<MintUrl>, output: Output) -> Result<(), Failure> {
@@ -199,7 +212,13 @@ async fn restore(wallet: &Wallet, named: Vec<MintUrl>, output: Output) -> Result
         if named.contains(mint) {
             wallet.trust(mint).await?;
         }
-        found.extend(wallet.restore(mint).await?);
+        let show = |progress| match progress {
+            RestoreProgress::Keyset { number, of } => output.note(&format!("  keyset {number} of {of}")),
+            RestoreProgress::Waiting(wait) => {
+                output.tell(&format!("  the mint limits its requests; waiting {:.0} s", wait.as_secs_f64()))
+            }
+        };
+        found.extend(wallet.restore(mint, show).await?);
     }
     show_list(output, &found, "Nothing new was found.");
     Ok(())

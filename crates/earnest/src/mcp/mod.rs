@@ -162,8 +162,8 @@ impl Tools {
                 order.oracles = self.oracles.iter().map(ToString::to_string).collect();
             }
             self.check_trust(&order)?;
-            self.status(self.node.post(&order, call.as_ref(), Some(budget))?, wait_seconds.unwrap_or(LONGEST_WAIT))
-                .await
+            let query_id = self.node.post(&order, call.as_ref(), Some(budget)).await?;
+            self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT)).await
         })
         .await
     }

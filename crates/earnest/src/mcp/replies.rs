@@ -38,7 +38,7 @@ pub async fn reply(outcome: impl Future<Output = Result<Value, Failure>>) -> Cal
         Err(failure) if OWN_WORDS.contains(&failure.code) => {
             CallToolResult::structured_error(json!({ "error": failure }))
         }
-        Err(Failure { code, message }) => CallToolResult::structured_error(with_untrusted(
+        Err(Failure { code, message, .. }) => CallToolResult::structured_error(with_untrusted(
             json!({ "error": { "code": code } }),
             json!({ "message": message }),
         )),

@@ -106,6 +106,26 @@ async fn a_repeated_spend_costs_once_at_the_same_time_and_after_a_restart() -> R
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_token_is_a_conflict_the_second_time_unless_its_key_is_repeated() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let api = Api::start(&funded(&sandbox).await?, &[]).await?;
+    let body = json!({ "text": sandbox.issuer()?.tokens(&[16]).await?.concat() });
+    let (first, repeated) =
+        (api.spend("/wallet/receive", "one", &body).await?, api.spend("/wallet/receive", "one", &body).await?);
+    let id = &first.1["operations"][0]["id"];
+    assert_eq!((first.0, repeated.0, &repeated.1["operations"][0]["id"]), (200, 200, id));
+
+    let keyless = answer(api.call(Method::POST, "/wallet/receive").json(&body)).await?;
+    for (status, refused) in [keyless, api.spend("/wallet/receive", "two", &body).await?] {
+        assert_eq!(
+            (status, &refused["error"]["code"], &refused["error"]["operation"]),
+            (409, &json!("already_received"), id)
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_bounty_is_paid_and_only_the_private_stream_tells_of_it() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let cast = sandbox.cast(&sandbox.mint_url).await?;

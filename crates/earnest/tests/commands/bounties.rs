@@ -1,117 +1,11 @@
 //! A bounty from funding to pay, or to refund.
 
-use std::time::Duration;
-
 use anyhow::Result;
-use earnest_sandbox::{Fault, Issuer, Outside, RelayFault, Sandbox, Site};
-use serde_json::{Value, json};
+use earnest_sandbox::{Fault, Nutshell, Outside, RelayFault, Sandbox, Site};
+use serde_json::json;
 
 use crate::home::*;
-
-struct Market {
-    sandbox: Sandbox,
-    issuer: Issuer,
-    homes: [Home; 3],
-    oracle_key: String,
-    ready: Value,
-    worker: Running,
-    oracle: Running,
-}
-
-impl Market {
-    async fn on_the_sandbox(variables: &[(&'static str, &str)]) -> Result<Self> {
-        let sandbox = Sandbox::start().await?;
-        let mint = sandbox.mint_url.to_string();
-        Self::start(sandbox, &mint, variables).await
-    }
-
-    async fn start(sandbox: Sandbox, mint: &str, variables: &[(&'static str, &str)]) -> Result<Self> {
-        let home = async |name| {
-            anyhow::Ok(
-                variables
-                    .iter()
-                    .fold(Home::new(&sandbox, name, mint).await?, |home, (name, value)| home.with(name, value)),
-            )
-        };
-        let homes = [home("requester").await?, home("worker").await?, home("oracle").await?];
-        homes[0].json(&["wallet", "topup", "1000"]).await?;
-        let mut oracle = homes[2].start(&["oracle", "--listen", "127.0.0.1:0", "--fee-ppm", "30000"])?;
-        let ready = oracle.next().await?;
-        let oracle_key = text(&ready["pubkey"]);
-        let mut worker = homes[1].start(&["work", "--oracle", &oracle_key])?;
-        assert_eq!([&ready["event"], &worker.next().await?["event"]], ["ready"; 2]);
-        Ok(Self {
-            issuer: Issuer::new(&mint.parse()?, &mint.parse()?)?,
-            sandbox,
-            homes,
-            oracle_key,
-            ready,
-            worker,
-            oracle,
-        })
-    }
-
-    fn ask<'a>(&'a self, url: &'a str, more: &[&'a str]) -> Vec<&'a str> {
-        [&["ask", url, "--bid", "100", "--oracle", &self.oracle_key, "--visibility", "requester_only"], more].concat()
-    }
-
-    fn page(&self, path: &str) -> String {
-        self.sandbox.site.page(path).into()
-    }
-
-    /// Stops the daemons, and spends at the mint what the Requester, the Worker and the Oracle hold.
-    async fn spend_everything(mut self) -> Result<[u64; 3]> {
-        assert_eq!([self.oracle.signal("TERM").await?, self.worker.signal("INT").await?], [Some(0); 2]);
-        let mut spent = [0; 3];
-        for (home, spent) in self.homes.iter().zip(&mut spent) {
-            if home.balance().await? != [0; 3] {
-                *spent = self.issuer.spend(&home.send_all().await?).await?;
-            }
-        }
-        Ok(spent)
-    }
-
-    /// One small answer and one large, both paid, and one false claim, refunded.
-    async fn play_all(mut self) -> Result<()> {
-        let requester = self.homes[0].clone();
-        for (path, body) in [("/price", Site::PRICE.to_owned()), ("/large/1000000", Site::large(1_000_000))] {
-            let answer = requester.json(&self.ask(&self.page(path), &[])).await?;
-            assert!(
-                answer["state"] == "approved"
-                    && answer["paid"] == 100
-                    && answer["refund_at"].is_null()
-                    && answer["body"] == body
-            );
-            assert_eq!(
-                self.worker.until("paid").await?,
-                json!({ "event": "paid", "query_id": answer["query_id"], "amount": 100 })
-            );
-        }
-
-        let (status, answer) = requester
-            .try_json(&self.ask(&self.page("/order"), &["--expect", "status=paid", "--deadline", "8s"]))
-            .await?;
-        assert!(
-            status == 1 && answer["state"] == "rejected" && answer["paid"] == 0 && answer["body"].is_null(),
-            "{answer}"
-        );
-        let locked = requester.balance().await?[0];
-        requester.json(&["recover"]).await?;
-        assert_eq!(requester.balance().await?[0], locked);
-        tokio::time::sleep(Duration::from_secs(
-            answer["refund_at"].as_u64().unwrap().saturating_sub(nostr::Timestamp::now().as_secs()),
-        ))
-        .await;
-        requester.json(&["recover"]).await?;
-
-        let [requester, worker, oracle] = self.spend_everything().await?;
-        assert_eq!((requester, worker), (1000 - 3 * 106 + 100, 200));
-        assert!((9..=11).contains(&oracle), "{oracle}");
-        Ok(())
-    }
-}
-
-const BRIEF: [(&str, &str); 2] = [("EARNEST_MARGIN", "1s"), ("EARNEST_SKEW", "3s")];
+use crate::market::{BRIEF, Market};
 
 #[tokio::test]
 async fn bounties_are_paid_and_refunded_with_each_role_in_its_own_process() -> Result<()> {
@@ -119,7 +13,7 @@ async fn bounties_are_paid_and_refunded_with_each_role_in_its_own_process() -> R
 }
 
 async fn play_against_nutshell(relay: Outside) -> Result<()> {
-    let (mint, relay_url) = (Outside::nutshell(100).await?, relay.url.to_string());
+    let (mint, relay_url) = (Outside::nutshell(Nutshell::V0_21_0, 100).await?, relay.url.to_string());
     Market::start(Sandbox::start().await?, mint.url.as_str(), &[BRIEF[0], BRIEF[1], ("EARNEST_RELAYS", &relay_url)])
         .await?
         .play_all()
@@ -248,5 +142,22 @@ async fn a_sites_answer_cannot_steer_the_terminal() -> Result<()> {
     market.worker = market.homes[1].start(&["work", "--oracle", &market.oracle_key, "--allow-post"])?;
     let shown = market.homes[0].run(&market.ask(&market.page("/echo"), &["--post", "a\u{1b}[2Jb\nc"])).await?;
     assert_eq!((shown.status, shown.stdout.as_str()), (0, "a\u{fffd}[2Jb\nc\n"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn forgetting_a_bounty_deletes_its_evidence_but_never_its_claim_to_a_refund() -> Result<()> {
+    let mut market = Market::on_the_sandbox(&[]).await?;
+    let requester = market.homes[0].clone();
+    let paid = text(&requester.json(&market.ask(&market.page("/price"), &[])).await?["query_id"]);
+    market.worker.until("paid").await?;
+    let rejected = requester.try_json(&market.ask(&market.page("/order"), &["--expect", "status=paid"])).await?.1;
+    let refused = requester.try_json(&["bounty", "forget", &text(&rejected["query_id"])]).await?;
+    assert_eq!((refused.0, &refused.1["error"]["code"]), (1, &json!("not_settled")));
+
+    market.homes[2].json(&["wallet", "redeem"]).await?;
+    requester.json(&["bounty", "forget", &paid[..8]]).await?;
+    let listed = requester.json(&["bounty", "list"]).await?;
+    assert!(listed["bounties"].as_array().unwrap().len() == 1 && listed["bounties"][0]["query_id"] != paid);
     Ok(())
 }

@@ -38,7 +38,11 @@ async fn kill_at_every_step(operation: Operation) -> Result<Vec<u64>> {
         };
 
         let mut calls = 0;
-        proxy.set_rule(move |_| {
+        proxy.set_rule(move |call| {
+            // A subscription runs beside the requests, and nothing is stored for it.
+            if call.path == "/v1/ws" {
+                return Fault::LoseRequest;
+            }
             calls += 1;
             match (calls == step / 2 + 1, step % 2) {
                 (false, _) => Fault::None,

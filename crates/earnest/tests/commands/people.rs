@@ -51,7 +51,17 @@ impl Town {
 async fn a_person_is_paid_for_a_photo_after_being_told_why_another_would_fail() -> Result<()> {
     let town = Town::start().await?;
     let (mut asking, job) = town
-        .post(&["--photo", "The bridge", "--near", "-33.85,151.21", "--within", "1", "--visibility", "public"])
+        .post(&[
+            "--photo",
+            "The bridge",
+            "--near",
+            "-33.85,151.21",
+            "--within",
+            "1",
+            "--unjudged",
+            "--visibility",
+            "public",
+        ])
         .await?;
     let id = text(&job["query_id"]);
     assert_eq!([&job["kind"], &job["near"]["lat"]], [&json!("photo"), &json!(-33.85)]);

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use cashu::{SecretKey, Token};
-use earnest_sandbox::{Issuer, Outside, Sandbox, Site};
+use earnest_sandbox::{Issuer, Nutshell, Outside, Sandbox, Site};
 use frost_secp256k1_tr::keys::{KeyPackage, reconstruct};
 use futures_util::future::try_join_all;
 use nostr::nips::nip44;
@@ -180,7 +180,7 @@ async fn two_of_three_members_of_a_group_decide() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs the Nutshell and the relay that scripts/interop installs"]
 async fn the_same_against_nutshell_and_outside_relays() -> Result<()> {
-    let mint = Outside::nutshell(100).await?;
+    let mint = Outside::nutshell(Nutshell::V0_21_0, 100).await?;
     for (escrow_type, relay) in [(QUORUM, Outside::python_relay().await?), (FROST, Outside::npm_relay().await?)] {
         let court =
             Court::start(Sandbox::start().await?, Some(mint.url.as_str()), escrow_type, Some(relay.url.as_str()))

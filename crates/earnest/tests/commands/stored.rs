@@ -8,12 +8,12 @@ use anyhow::Result;
 use earnest_net::{Net, Network};
 use earnest_node::mailbox::{Bounds, Mailbox, PageSize};
 use earnest_node::{Budget, Call, Node, Settings};
-use earnest_sandbox::Site;
+use earnest_sandbox::{ForwardProxy, Issuer, Nutshell, Outside, Site};
 use serde_json::json;
 
 use crate::home::*;
 
-/// None of the commands below makes a request.
+/// The addresses in such a home are of servers that are gone, so no test may dial them.
 fn restore(version: u32, name: &str, into: &Path) -> Result<Home> {
     let (stored, path) =
         (Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/{version}")), into.join(name));
@@ -75,5 +75,24 @@ async fn homes_of_schema_2_open_whole() -> Result<()> {
     assert_eq!(other_call.unwrap_err().code(), "key_reused");
     let mailbox = Mailbox::open(&oracle.path.join("mailbox.db"), Bounds::default(), Arc::new(nostr::Timestamp::now))?;
     assert!(mailbox.page(&[nostr::Filter::new()], 0, PageSize::FULL, Duration::ZERO).await?.events.len() > 5);
+    Ok(())
+}
+
+/// Release 0.2.1 locked two HTLCs of 101 sats at a Nutshell 0.18.2 with this key. The mint refused its refund of one.
+#[tokio::test]
+#[ignore = "needs the Nutshell that scripts/interop installs"]
+async fn htlcs_of_schema_2_are_refunded_at_nutshell_0_18_even_after_a_refusal() -> Result<()> {
+    let mint = Outside::nutshell_with(Nutshell::V0_18_2, 100, &[("MINT_PRIVATE_KEY", "stored escrows")]).await?;
+    let (folder, network) = (tempfile::tempdir()?, ForwardProxy::start().await?);
+    let nowhere = ForwardProxy::down()?;
+    network.redirect("*", &nowhere.address.to_string());
+    network.redirect("127.0.0.1:28182", mint.url.authority());
+    let home = restore(2, "htlc_at_nutshell_0_18", folder.path())?.with("EARNEST_PROXY", &network.url("socks5h"));
+    assert_eq!(home.balance().await?, [52, 101, 0]);
+
+    assert_eq!(home.json(&["recover"]).await?["problems"], json!([]));
+    assert_eq!(home.json(&["wallet", "balance"]).await?["locked"], json!([]));
+    let issuer = Issuer::new(&mint.url.as_str().parse()?, &mint.url.as_str().parse()?)?;
+    assert_eq!(issuer.spend(&home.send_all().await?).await?, 52 + 2 * 101 - 1);
     Ok(())
 }

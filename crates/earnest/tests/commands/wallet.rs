@@ -1,7 +1,7 @@
 //! The wallet's commands, as a script sees them.
 
 use anyhow::Result;
-use earnest_sandbox::{Issuer, Outside, Payment, Sandbox, invoice};
+use earnest_sandbox::{Issuer, Nutshell, Outside, Payment, Sandbox, invoice};
 use nostr::ToBech32;
 use serde_json::json;
 
@@ -34,8 +34,9 @@ async fn a_wallet_is_used_and_then_restored_from_its_words() -> Result<()> {
         .flat_map(u16::to_le_bytes)
         .collect();
     assert_eq!(home.run_with_input(&["wallet", "receive"], &utf16).await?.status, 0);
-    let again = home.json(&["wallet", "receive", &tokens[1]]).await?["operations"][0].clone();
-    assert_eq!((&again["duplicate"], home.balance().await?), (&json!(true), [320, 0, 0]));
+    let (status, again) = home.try_json(&["wallet", "receive", &tokens[1]]).await?;
+    assert_eq!((status, &again["error"]["code"], home.balance().await?), (1, &json!("already_received"), [320, 0, 0]));
+    assert_eq!(home.json(&["wallet", "show", &text(&again["error"]["operation"])]).await?["amount"], 64);
 
     let paid = home.json(&["wallet", "pay", &format!("lightning:{}", invoice(100, Payment::Succeeds))]).await?;
     let bob = Home::new(&sandbox, "bob", &mint).await?;
@@ -120,7 +121,7 @@ async fn a_running_daemon_redeems_its_queue_by_itself() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs the Nutshell that scripts/interop installs"]
 async fn tokens_pass_both_ways_between_earnest_and_nutshells_wallet() -> Result<()> {
-    let (sandbox, mint) = (Sandbox::start().await?, Outside::nutshell(100).await?);
+    let (sandbox, mint) = (Sandbox::start().await?, Outside::nutshell(Nutshell::V0_21_0, 100).await?);
     let url = mint.url.as_str().trim_end_matches('/');
     let home = Home::new(&sandbox, "earnest", url).await?;
     let nutshell = async |arguments: &[&str]| {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nostr::{Event, Filter};
+use nostr::{Event, Filter, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use tokio::sync::mpsc;
@@ -19,6 +19,9 @@ const MAX_CURSOR: usize = 1024;
 const PAGE_LIMITS: Limits = Limits { time: Duration::from_secs(MAX_WAIT + 15), bytes: 1280 << 10 };
 /// For a mailbox that does not hold a query open.
 const SHORTEST_EMPTY_ROUND: Duration = Duration::from_millis(250);
+
+/// The last second of the year 9999, after which no event is dated.
+const NEVER: Timestamp = Timestamp::from_secs(253_402_300_799);
 
 /// The answer to `POST <url>/events`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,7 +77,9 @@ pub(super) async fn read(
     extent: Extent,
     largest_event: usize,
 ) -> Result<(), Fault> {
-    let mut query = Query { filters: vec![filter], after: Value::Null, wait: 0 };
+    // A mailbox ignores `limit`. A first query that nothing stored can match brings just the newest cursor.
+    let first = if extent == Extent::Live { filter.clone().since(NEVER) } else { filter.clone() };
+    let mut query = Query { filters: vec![first], after: Value::Null, wait: 0 };
     loop {
         let (began, request) = (Instant::now(), Request::post_json(mailbox.join(&["events", "query"]), &query));
         let response = net.send(request, PAGE_LIMITS).await.map_err(|error| error.fault)?;
@@ -99,7 +104,7 @@ pub(super) async fn read(
         }
         match has_caught_up {
             true if extent == Extent::Stored => return Ok(()),
-            true => query.wait = MAX_WAIT,
+            true => query = Query { filters: vec![filter.clone()], after: Value::Null, wait: MAX_WAIT },
             false => {}
         }
         query.after = cursor;

@@ -7,6 +7,7 @@ mod connection;
 mod information;
 pub mod mailbox;
 mod notices;
+mod pacing;
 mod page_limit;
 mod paging;
 mod pool;
@@ -23,6 +24,7 @@ use tokio::sync::mpsc;
 use url::Url;
 
 pub use information::SizeLimit;
+pub use pacing::{NotPublished, Pacer, Urgency};
 pub use pool::Relays;
 pub use unread::are_light;
 
@@ -64,6 +66,7 @@ pub trait Transport: Send + Sync {
         sink: mpsc::Sender<Delivery>,
     ) -> BoxFuture<'a, Result<(), NetError>>;
 
-    /// Like [`Self::fetch`], then live, and again after every break, until `sink` is closed.
+    /// Like [`Self::fetch`], then live, and again after every break, until `sink` is closed. A filter whose
+    /// `limit` is 0 asks only for what comes live.
     fn follow<'a>(&'a self, relay: &'a Url, filter: FilterSource, sink: mpsc::Sender<Delivery>) -> BoxFuture<'a, ()>;
 }

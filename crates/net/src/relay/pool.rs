@@ -127,7 +127,7 @@ impl Relays {
     ) -> Result<(), Fault> {
         if mailbox::is_mailbox(relay) {
             let address = Address::among(relay, &self.inboxes);
-            let _place = if extent == Extent::StoredAndLive { self.place_for(&address)? } else { None };
+            let _place = if extent != Extent::Stored { self.place_for(&address)? } else { None };
             return mailbox::read(&self.net, &address, filter, sink, extent, self.largest_event).await;
         }
         self.with_login(relay, |connection| self.read_on(connection, relay, &filter, sink, extent)).await
@@ -160,7 +160,9 @@ impl Relays {
         let mut pause = FIRST_RECONNECT;
         loop {
             let began = Instant::now();
-            let Err(fault) = self.read(relay, filter(), sink, Extent::StoredAndLive).await else { return };
+            let filter = filter();
+            let extent = Extent::of_following(&filter);
+            let Err(fault) = self.read(relay, filter, sink, extent).await else { return };
             let is_rate_limited = matches!(&fault, Fault::Refused(why) if refusal::is_rate_limit(why));
             sink.send(Delivery::Lost(relay.clone(), NetError::new(relay, fault))).await.ok();
             if began.elapsed() > LAST_RECONNECT {

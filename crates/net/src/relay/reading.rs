@@ -28,6 +28,15 @@ pub enum Extent {
     Stored,
     /// The first page's subscription stays open for what comes live.
     StoredAndLive,
+    /// Only what comes live.
+    Live,
+}
+
+impl Extent {
+    /// How far a filter is followed. A `limit` of 0 asks for nothing that is stored, as in NIP-01.
+    pub fn of_following(filter: &Filter) -> Self {
+        if filter.limit == Some(0) { Self::Live } else { Self::StoredAndLive }
+    }
 }
 
 pub struct Reading<'a> {
@@ -70,7 +79,8 @@ impl<'a> Reading<'a> {
         sink: &'a mpsc::Sender<Delivery>,
         extent: Extent,
     ) -> Self {
-        let filter = Filter { limit: limit.0, ..filter.clone() };
+        // NIP-01 has a limit of 0 for that, but some relays take 0 for no limit.
+        let filter = Filter { limit: if extent == Extent::Live { Some(1) } else { limit.0 }, ..filter.clone() };
         let mut feed = Feed::new(connection.clone());
         let first_subscription = feed.subscribe(&filter);
         let pager = Pager::new(filter.clone(), connection.observed_under(limit));
@@ -85,7 +95,7 @@ impl<'a> Reading<'a> {
 
     /// Ends without a fault when all that was wanted is read, or when the sink is closed.
     pub async fn run(&mut self) -> Result<(), Fault> {
-        while self.extent == Extent::StoredAndLive || !matches!(self.paging, Paging::Done) {
+        while self.extent != Extent::Stored || !matches!(self.paging, Paging::Done) {
             let (subscription, item) = self.next().await?;
             let is_in_page = self.is_current_page(subscription);
             match item {
@@ -107,6 +117,7 @@ impl<'a> Reading<'a> {
                     }
                 }
                 Item::EndOfStored if is_in_page && self.sink.is_closed() => break,
+                Item::EndOfStored if is_in_page && self.extent == Extent::Live => self.end_paging().await,
                 Item::EndOfStored if is_in_page => self.turn_page(subscription).await,
                 Item::Closed(why) if self.needs_first(subscription) => return Err(Fault::Refused(why)),
                 Item::Closed(why) if is_in_page => self.pause_paging(subscription, why).await?,
@@ -122,7 +133,7 @@ impl<'a> Reading<'a> {
 
     /// Whether this is the first subscription, and the read cannot go on without it.
     fn needs_first(&self, subscription: u64) -> bool {
-        subscription == self.first_subscription && (self.extent == Extent::StoredAndLive || self.is_on_first_page())
+        subscription == self.first_subscription && (self.extent != Extent::Stored || self.is_on_first_page())
     }
 
     /// The next item of either subscription. A refusal by `NOTICE` comes out as if the relay had sent `CLOSED`.
@@ -164,11 +175,15 @@ impl<'a> Reading<'a> {
             self.sink.send(Delivery::Crowded(second)).await.ok();
         }
         if turn.is_last {
-            self.paging = Paging::Done;
-            self.sink.send(Delivery::CaughtUp(self.relay.clone())).await.ok();
+            self.end_paging().await;
         } else {
             self.ask_for_page();
         }
+    }
+
+    async fn end_paging(&mut self) {
+        self.paging = Paging::Done;
+        self.sink.send(Delivery::CaughtUp(self.relay.clone())).await.ok();
     }
 
     /// Waits out a rate limit on a later page. To start over would run into the same limit at the same page each time.

@@ -4,6 +4,7 @@
 
 mod http;
 mod limits;
+mod pacing;
 mod paging;
 mod proxies;
 mod refusals;

@@ -8,10 +8,10 @@ use earnest_net::{Address, Fault, Net, Network, auth};
 use earnest_sandbox::{Blossom, eventually, listen, skip_ahead, waited_out};
 use nostr::{Keys, Timestamp};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
-/// A slow link moves this much, and then nothing for [`STEP_SECONDS`]: some 50 KiB a second.
-const STEP_BYTES: usize = 512 << 10;
+/// A slow link moves this much, and then nothing for [`STEP_SECONDS`]: some 100 KiB a second.
+const STEP_BYTES: usize = 1 << 20;
 const STEP_SECONDS: u64 = 10;
 
 /// Lets the other side take in what was moved, and then skips the clock ahead.
@@ -62,7 +62,12 @@ async fn begin_upload(server: &Blossom, blob: &[u8]) -> Result<TcpStream> {
 
 #[tokio::test]
 async fn the_client_keeps_up_an_upload_and_a_download_that_take_minutes() -> Result<()> {
-    let (listener, url) = listen("http").await?;
+    // Loopback's own buffer grows to megabytes, which would hide the link's progress from the sender.
+    let socket = TcpSocket::new_v4()?;
+    socket.set_recv_buffer_size(64 << 10)?;
+    socket.bind(([127, 0, 0, 1], 0).into())?;
+    let listener = socket.listen(1)?;
+    let url = format!("http://{}", listener.local_addr()?).parse()?;
     let net = Net::new(Network::Loopback);
     let servers = [Address::learnt(url)];
     let blob = vec![7; 16 << 20];

@@ -5,21 +5,22 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use earnest_net::relay::FilterSource;
-use earnest_protocol::QueryId;
+use earnest_protocol::{Machine, QueryId};
+use nostr::PublicKey;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use url::Url;
 
-use super::listen::events_of;
+use super::listen::{QUERIES_PER_FILTER, Subject, events_of};
 use super::{Engine, Role};
 
 const OWN_SUBSCRIPTIONS: usize = 8;
-/// Some relays take no message over 16 KiB.
-const QUERIES_PER_FILTER: usize = 200;
 /// Subscribing anew brings all their events again, so newcomers are let in together.
 const SHORTEST_SUBSCRIPTION: Duration = Duration::from_millis(500);
 /// Newcomers also wait for the relay's answer, or a steady stream of them would keep it from ever coming.
 const LONGEST_ANSWER: Duration = Duration::from_secs(15);
+/// A query that takes longer than this may have a party that its relays limit, so the mailboxes are read too.
+const WAIT_BEFORE_MAILBOXES: Duration = Duration::from_millis(200);
 
 /// A query is listed twice if its new watch has begun before its old one has ended.
 type Members = watch::Sender<Vec<QueryId>>;
@@ -63,7 +64,33 @@ impl Drop for Place<'_> {
 }
 
 impl<R: Role> Engine<R> {
-    pub(super) async fn watch(self: &Arc<Self>, id: QueryId, relays: Vec<Url>) {
+    /// Hears a query's events until the call is dropped.
+    pub(super) async fn watch(self: &Arc<Self>, machine: &R::Machine) {
+        let relays = self.role.relays_to_watch(&self.node, machine);
+        let oracles = self.role.mailboxes_to_watch(machine);
+        tokio::join!(
+            self.watch_relays(machine.id(), relays.clone()),
+            self.watch_mailboxes(machine.id(), &oracles, &relays)
+        );
+    }
+
+    /// Reads each of these Oracles' mailboxes as soon as it is known, unless it is one of the `relays`.
+    async fn watch_mailboxes(self: &Arc<Self>, id: QueryId, oracles: &[PublicKey], relays: &[Url]) {
+        if oracles.is_empty() {
+            return;
+        }
+        sleep(WAIT_BEFORE_MAILBOXES).await;
+        let mut learnt = self.node.known_oracles.watch_endpoints();
+        let mut places = HashMap::new();
+        loop {
+            for mailbox in self.node.mailboxes_of(oracles).await.into_iter().filter(|url| !relays.contains(url)) {
+                places.entry(mailbox.clone()).or_insert_with(|| self.join_crowd(mailbox, id));
+            }
+            learnt.changed().await.expect("the node, and so the sender, outlives its engine");
+        }
+    }
+
+    async fn watch_relays(self: &Arc<Self>, id: QueryId, relays: Vec<Url>) {
         match self.crowd.own_subscriptions.try_acquire() {
             Ok(_own) => self.follow_queries(&relays, &[id], None).await,
             Err(_) => {
@@ -102,6 +129,6 @@ impl<R: Role> Engine<R> {
     async fn follow_queries(self: &Arc<Self>, relays: &[Url], ids: &[QueryId], ready: Option<oneshot::Sender<()>>) {
         let source = |filter: nostr::Filter| Arc::new(move || filter.clone()) as FilterSource;
         let filters: Vec<_> = ids.chunks(QUERIES_PER_FILTER).map(events_of).map(source).collect();
-        self.follow(relays, &filters, ready, |engine, inbound| engine.receive(&inbound)).await;
+        self.follow(relays, &filters, ready, Self::receive, Subject::Queries(ids)).await;
     }
 }

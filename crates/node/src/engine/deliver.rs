@@ -1,65 +1,180 @@
-//! Sends a stored event to its relays.
+//! Sends a stored event to its relays, within their rate limits, and meanwhile through the Oracles' mailboxes.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use earnest_net::relay::{NotPublished, Urgency};
 use earnest_net::{Fault, NetError};
+use earnest_protocol::message::MessageType;
 use earnest_protocol::{Outgoing, retry_delay};
+use futures_util::future::{BoxFuture, join_all};
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use nostr::Event;
 use url::Url;
 
 use super::{Engine, Role};
 use crate::Error;
 
 const RETRIES_AFTER_DELIVERY: u32 = 3;
+/// A copy of an event that has arrived elsewhere waits for two of a relay's minutes, and is then dropped.
+const SPARE_COPY_PATIENCE: Duration = Duration::from_secs(130);
+
+/// One event on its way.
+struct Sending<R: Role> {
+    engine: Arc<Engine<R>>,
+    machine: R::Machine,
+    event: Event,
+    has_used_mailboxes: AtomicBool,
+}
+
+type FirstTries = FuturesUnordered<BoxFuture<'static, (Url, Result<(), NotPublished>)>>;
 
 impl<R: Role> Engine<R> {
     /// `Ok` at the first acknowledgement that counts. The other relays go on in the background, as the reader may be on
     /// only one.
-    pub(super) async fn deliver(&self, machine: &R::Machine, outgoing: &Outgoing) -> Result<(), Error> {
-        let (transport, event) = (self.node.transport.clone(), Arc::new(outgoing.event.clone()));
-        let own = transport.inboxes().iter().filter(|inbox| !outgoing.to.contains(inbox));
-        let relays: Vec<Url> = outgoing.to.iter().chain(own).cloned().collect();
-        let publish = move |relay: Url| {
-            let (transport, event) = (transport.clone(), event.clone());
-            async move {
-                match transport.publish(&relay, &event).await {
-                    Ok(()) => Ok(relay),
-                    Err(error) => Err((relay, error)),
-                }
+    pub(super) async fn deliver(self: &Arc<Self>, machine: &R::Machine, outgoing: &Outgoing) -> Result<(), Error> {
+        let own = self.node.transport.inboxes().iter().filter(|inbox| !outgoing.to.contains(inbox));
+        let sending = Arc::new(Sending {
+            engine: self.clone(),
+            machine: machine.clone(),
+            event: outgoing.event.clone(),
+            has_used_mailboxes: AtomicBool::new(false),
+        });
+        let mut first_tries: FirstTries = outgoing.to.iter().chain(own).map(|relay| sending.try_once(relay)).collect();
+        let is_a_resend = outgoing.until.is_none();
+
+        let mut owed = Vec::new();
+        let has_arrived = loop {
+            match first_tries.next().await {
+                Some((relay, Ok(()))) if R::has_arrived(machine, &outgoing.event, &relay) => break true,
+                Some((_, Ok(()))) => {}
+                Some((relay, Err(why))) => owed.push((relay, why)),
+                None if is_a_resend => return Err(no_relay(&owed)),
+                None => break sending.wait_for_a_turn(&mut owed).await,
             }
         };
-
-        let mut under_way: FuturesUnordered<_> = relays.into_iter().map(&publish).collect();
-        let mut failed: Vec<(Url, NetError)> = Vec::new();
-        loop {
-            match under_way.next().await.ok_or_else(|| no_relay(&failed))? {
-                Ok(relay) if R::has_arrived(machine, &outgoing.event, &relay) => break,
-                outcome => failed.extend(outcome.err()),
-            }
+        if !is_a_resend {
+            self.is_unheard.store(!has_arrived, Ordering::Relaxed);
         }
-
-        let retries = if outgoing.until.is_some() { RETRIES_AFTER_DELIVERY } else { 0 };
+        if !has_arrived {
+            sending.use_mailboxes_once();
+            return Err(no_relay(&owed));
+        }
+        R::on_delivered(self, machine, &outgoing.event);
         self.spawn(async move {
-            for earlier_retries in 0.. {
-                while let Some(outcome) = under_way.next().await {
-                    failed.extend(outcome.err());
-                }
-                failed.retain(|(_, error)| match &error.fault {
-                    Fault::Refused(why) => why.starts_with("rate-limited") || why.starts_with("error"),
-                    other => !matches!(other, Fault::Forbidden(_)),
-                });
-                if failed.is_empty() || earlier_retries == retries {
-                    break;
-                }
-                tokio::time::sleep(retry_delay(earlier_retries)).await;
-                under_way.extend(failed.drain(..).map(|(relay, _)| publish(relay)));
+            while let Some((relay, outcome)) = first_tries.next().await {
+                owed.extend(outcome.err().map(|why| (relay, why)));
+            }
+            if !is_a_resend {
+                join_all(owed.iter().map(|(relay, why)| sending.send_spare_copy(relay, why))).await;
             }
         });
         Ok(())
     }
+
+    /// Whether no relay took the last event that had to arrive.
+    pub fn is_unheard(&self) -> bool {
+        self.is_unheard.load(Ordering::Relaxed)
+    }
 }
 
-fn no_relay(failed: &[(Url, NetError)]) -> Error {
-    let causes: Vec<_> = failed.iter().map(|(_, error)| error.to_string()).collect();
-    Error::Delayed(format!("no relay took the event ({})", causes.join("; ")))
+impl<R: Role> Sending<R> {
+    fn try_once(self: &Arc<Self>, relay: &Url) -> BoxFuture<'static, (Url, Result<(), NotPublished>)> {
+        let sending = self.clone();
+        let relay = relay.clone();
+        Box::pin(async move {
+            let outcome = sending.publish(&relay).await;
+            if outcome == Err(NotPublished::RateLimited) {
+                sending.use_mailboxes_once();
+            }
+            (relay, outcome)
+        })
+    }
+
+    fn use_mailboxes_once(self: &Arc<Self>) {
+        if !self.has_used_mailboxes.swap(true, Ordering::Relaxed) {
+            self.engine.spawn(self.clone().leave_in_mailboxes());
+        }
+    }
+
+    async fn publish(&self, relay: &Url) -> Result<(), NotPublished> {
+        let node = &self.engine.node;
+        node.pacer.publish(&*node.transport, relay, &self.event).await
+    }
+
+    async fn publish_in_turn(&self, relay: &Url, urgency: Urgency) -> Result<(), NetError> {
+        let node = &self.engine.node;
+        node.pacer.publish_in_turn(&*node.transport, relay, &self.event, urgency).await
+    }
+
+    /// Waits in line at those of the `owed` relays that limit us, and says whether one that counts took the event.
+    async fn wait_for_a_turn(&self, owed: &mut Vec<(Url, NotPublished)>) -> bool {
+        let limited: Vec<_> =
+            owed.iter().filter(|(_, why)| *why == NotPublished::RateLimited).map(|(relay, _)| relay.clone()).collect();
+        let mut turns = FuturesUnordered::new();
+        for relay in limited {
+            turns.push(async move { (self.publish_in_turn(&relay, urgency(&self.event)).await, relay) });
+        }
+        while let Some((outcome, relay)) = turns.next().await {
+            owed.retain(|(other, _)| *other != relay);
+            match outcome {
+                Ok(()) if R::has_arrived(&self.machine, &self.event, &relay) => return true,
+                Ok(()) => {}
+                Err(error) => owed.push((relay, NotPublished::Failed(error))),
+            }
+        }
+        false
+    }
+
+    /// A mailbox's acknowledgement does not count, since not every reader knows of it. The relay stays owed.
+    async fn leave_in_mailboxes(self: Arc<Self>) {
+        let mailboxes = R::mailboxes_to_send_to(&self.engine, &self.machine).await;
+        let leave = async |mailbox: &Url| {
+            if let Err(why) = self.publish(mailbox).await {
+                self.send_spare_copy(mailbox, &why).await;
+            }
+        };
+        join_all(Vec::from_iter(mailboxes.iter().map(leave))).await;
+    }
+
+    async fn send_spare_copy(&self, relay: &Url, first_outcome: &NotPublished) {
+        let mut outcome = Err(first_outcome.clone());
+        for earlier_retries in 0..RETRIES_AFTER_DELIVERY {
+            match &outcome {
+                Err(NotPublished::Failed(error)) if may_pass(error) => {
+                    tokio::time::sleep(retry_delay(earlier_retries)).await;
+                    outcome = self.publish(relay).await;
+                }
+                _ => break,
+            }
+        }
+        if outcome == Err(NotPublished::RateLimited) {
+            tokio::time::timeout(SPARE_COPY_PATIENCE, self.publish_in_turn(relay, Urgency::SpareCopy)).await.ok();
+        }
+    }
+}
+
+fn urgency(event: &Event) -> Urgency {
+    use MessageType::{Acceptance, Commitment, Direct, Quote, Refusal, Result, Selection};
+    match MessageType::of(event) {
+        Some(Selection | Acceptance | Result | Direct) => Urgency::Money,
+        Some(Commitment | Quote | Refusal) => Urgency::Offer,
+        _ => Urgency::Usual,
+    }
+}
+
+fn may_pass(error: &NetError) -> bool {
+    match &error.fault {
+        Fault::Refused(why) => why.starts_with("error"),
+        other => !matches!(other, Fault::Forbidden(_)),
+    }
+}
+
+fn no_relay(owed: &[(Url, NotPublished)]) -> Error {
+    let cause = |(relay, why): &(Url, NotPublished)| match why {
+        NotPublished::Failed(error) => error.to_string(),
+        NotPublished::RateLimited => NetError::new(relay, Fault::Refused("rate-limited".into())).to_string(),
+    };
+    Error::Delayed(format!("no relay took the event ({})", owed.iter().map(cause).collect::<Vec<_>>().join("; ")))
 }

@@ -1,26 +1,42 @@
 //! From subscriptions to steps.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use earnest_net::relay::{Delivery, FilterSource};
 use earnest_protocol::message::{FEEDBACK_KIND, REQUEST_KIND, RESULT_KIND};
-use earnest_protocol::{Ignored, Inbound, MAX_OPEN, Machine, QueryId};
+use earnest_protocol::{Ignored, Inbound, MAX_OPEN, QueryId, retry_delay};
 use futures_util::future::join_all;
-use nostr::{Event, EventId, Filter, PublicKey};
+use nostr::{Event, EventId, Filter, PublicKey, Timestamp};
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
+use super::backlog::Backlog;
 use super::{Engine, Role};
-use crate::{Error, stored_events};
+use crate::Error;
 
 const SEEN_CAPACITY: usize = 8192;
 /// How much earlier than our own clock would suggest another party's event may be dated.
 const SINCE_SLACK: u64 = 10 * 60;
-const CATCH_UP_TIME: Duration = Duration::from_secs(5);
+/// Some relays take no message over 16 KiB.
+pub(super) const QUERIES_PER_FILTER: usize = 200;
 /// A daemon reports that it is ready after this long even if a relay has not sent all that it stores.
 pub const READY_WAIT: Duration = Duration::from_millis(500);
+
+/// What a role does with an event that has come.
+pub type Handler<R> = fn(&Arc<Engine<R>>, &Inbound) -> Result<(), Error>;
+
+/// What a subscription is for, which decides what has to be fetched besides.
+#[derive(Clone, Copy)]
+pub(super) enum Subject<'a> {
+    /// Requests and cancellations from anyone.
+    Strangers,
+    /// What is addressed to us from now on. What the open queries have missed is fetched by their ids.
+    NewForUs,
+    Queries(&'a [QueryId]),
+}
 
 /// The events last handled. Each arrives once from every relay, and a repeat would cost a resend.
 #[derive(Default)]
@@ -53,29 +69,49 @@ impl<R: Role> Engine<R> {
         })
     }
 
-    /// All that is addressed to us, back to the oldest query that could have missed something.
-    pub fn events_for_us(&self) -> FilterSource {
+    /// All that is addressed to us from now on. What is stored is mostly about settled queries, and is not asked for.
+    fn new_events_for_us(&self) -> FilterSource {
         let node = self.node.clone();
         Arc::new(move || {
+            // An event that waited for its relay arrives long after its date.
             let oldest =
                 node.store.awaiting_since::<R::Machine>().map_or(0.into(), |oldest| oldest.unwrap_or(node.now()));
             Filter::new()
                 .kinds([FEEDBACK_KIND, RESULT_KIND])
                 .pubkey(node.public_key())
                 .since(oldest - SINCE_SLACK - node.settings.timing.skew)
+                .limit(0)
         })
     }
 
-    /// Follows these relays for as long as the engine runs. Returns once they have answered.
-    pub async fn follow_inboxes(
-        self: &Arc<Self>,
-        relays: Vec<Url>,
-        filters: Vec<FilterSource>,
-        handle: fn(&Arc<Self>, Inbound) -> Result<(), Error>,
-    ) {
-        let (engine, (ready, is_ready)) = (self.clone(), oneshot::channel());
-        self.spawn(async move { engine.follow(&relays, &filters, Some(ready), handle).await });
+    /// Follows all that is addressed to us on these relays, and what the filters match, for as long as the engine runs.
+    /// Returns once the relays have answered.
+    pub async fn follow_inboxes(self: &Arc<Self>, relays: Vec<Url>, filters: Vec<FilterSource>, handle: Handler<R>) {
+        let engine = self.clone();
+        let (ready, is_ready) = oneshot::channel();
+        self.spawn(async move { engine.follow_as_inboxes(&relays, &filters, Some(ready), handle).await });
         tokio::time::timeout(READY_WAIT, is_ready).await.ok();
+    }
+
+    /// As [`Self::follow_inboxes`], until the call is dropped. `ready` is dropped once the relays have answered.
+    pub async fn follow_as_inboxes(
+        self: &Arc<Self>,
+        relays: &[Url],
+        filters: &[FilterSource],
+        ready: Option<oneshot::Sender<()>>,
+        handle: Handler<R>,
+    ) {
+        let (addressed_ready, is_addressed_ready) = oneshot::channel();
+        let (matching_ready, is_matching_ready) = oneshot::channel();
+        let addressed = [self.new_events_for_us()];
+        tokio::join!(
+            self.follow(relays, &addressed, Some(addressed_ready), handle, Subject::NewForUs),
+            self.follow(relays, filters, Some(matching_ready), handle, Subject::Strangers),
+            async {
+                let _ = tokio::join!(is_addressed_ready, is_matching_ready);
+                drop(ready);
+            }
+        );
     }
 
     /// How many of our own relays cannot be read at present.
@@ -92,7 +128,8 @@ impl<R: Role> Engine<R> {
         relays: &[Url],
         filters: &[FilterSource],
         mut ready: Option<oneshot::Sender<()>>,
-        handle: fn(&Arc<Self>, Inbound) -> Result<(), Error>,
+        handle: Handler<R>,
+        subject: Subject<'_>,
     ) {
         // One at a time, as there can be a call of this for each relay that a stranger has named.
         let (sink, mut deliveries) = mpsc::channel(1);
@@ -102,6 +139,7 @@ impl<R: Role> Engine<R> {
             subscriptions.extend(filters.iter().map(|filter| transport.follow(relay, filter.clone(), sink.clone())));
         }
         let mut unanswered = subscriptions.len();
+        let mut fetches = HashMap::new();
         let reading = async {
             while let Some(delivery) = deliveries.recv().await {
                 match delivery {
@@ -111,14 +149,27 @@ impl<R: Role> Engine<R> {
                         tokio::task::yield_now().await;
                         continue;
                     }
-                    Delivery::CaughtUp(relay) => drop(self.down().remove(&relay)),
+                    Delivery::CaughtUp(relay) => {
+                        self.down().remove(&relay);
+                        if let Subject::NewForUs = subject {
+                            let fetch = self.clone().fetch_for_open_queries(relay.clone(), handle);
+                            fetches.insert(relay, AbortOnDropHandle::new(tokio::spawn(fetch)));
+                        }
+                    }
                     Delivery::Lost(relay, error)
                         if transport.inboxes().contains(&relay) && self.down().insert(relay.clone()) =>
                     {
                         tracing::warn!(relay = relay.host_str(), "the relay {error}; trying again");
                     }
                     Delivery::Lost(..) => {}
-                    Delivery::Crowded(_) => continue,
+                    Delivery::Crowded(second) => {
+                        if let Subject::Queries(ids) = subject {
+                            self.fetch_parties_events(relays, ids, second, handle);
+                        } else {
+                            tracing::debug!("a relay may hold more requests dated {second} than it will send");
+                        }
+                        continue;
+                    }
                 }
                 unanswered = unanswered.saturating_sub(1);
                 ready.take_if(|_| unanswered == 0);
@@ -127,42 +178,101 @@ impl<R: Role> Engine<R> {
         tokio::join!(join_all(subscriptions), reading);
     }
 
-    fn handle_once(self: &Arc<Self>, event: Event, handle: fn(&Arc<Self>, Inbound) -> Result<(), Error>) {
-        let (id, seen) = (event.id, || self.seen.lock().unwrap_or_else(PoisonError::into_inner));
-        let query =
-            QueryId(event.tags.event_ids().next().copied().filter(|_| event.kind != REQUEST_KIND).unwrap_or(id));
-        if seen().ids.contains(&id) || self.node.store.has_taken::<R::Machine>(query, id).unwrap_or(false) {
+    /// Fetches what a relay stores for us about the queries that await events, until it has all been read.
+    async fn fetch_for_open_queries(self: Arc<Self>, relay: Url, handle: Handler<R>) {
+        for failures in 0.. {
+            match self.try_fetch_for_open_queries(&relay, handle).await {
+                Ok(()) => return,
+                Err(error) => tracing::debug!("open queries were not caught up on: {error}"),
+            }
+            tokio::time::sleep(retry_delay(failures)).await;
+        }
+    }
+
+    async fn try_fetch_for_open_queries(self: &Arc<Self>, relay: &Url, handle: Handler<R>) -> Result<(), Error> {
+        for ids in self.node.store.awaiting::<R::Machine>()?.chunks(QUERIES_PER_FILTER) {
+            for second in self.fetch(relay, events_of(ids).pubkey(self.node.public_key()), handle).await? {
+                self.fetch_parties_events(std::slice::from_ref(relay), ids, second, handle);
+            }
+        }
+        if R::ANSWERS_AFTER_THE_END {
+            // Whoever wrote earlier than that has given up, or writes again.
+            let lately = Filter::new().kind(FEEDBACK_KIND).since(self.node.now() - SINCE_SLACK);
+            self.fetch(relay, lately.pubkey(self.node.public_key()), handle).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads a crowded second again for just the events of the queries' own parties, which strangers cannot crowd out.
+    fn fetch_parties_events(self: &Arc<Self>, relays: &[Url], ids: &[QueryId], second: Timestamp, handle: Handler<R>) {
+        let engine = self.clone();
+        let relays = relays.to_vec();
+        let ids = ids.to_vec();
+        self.spawn(async move {
+            // Each query brings a few authors into the filter.
+            for some in ids.chunks(QUERIES_PER_FILTER / 4) {
+                let queries = some.iter().filter_map(|id| engine.load(*id).ok());
+                let parties: Vec<_> = queries.flat_map(|query| R::parties(&query.machine)).collect();
+                let filter = events_of(some).authors(parties).since(second).until(second + 1);
+                join_all(Vec::from_iter(relays.iter().map(|relay| engine.fetch(relay, filter.clone(), handle)))).await;
+            }
+        });
+    }
+
+    /// Handles all that a relay stores under the filter, and gives the seconds that it could not be read in full for.
+    async fn fetch(self: &Arc<Self>, relay: &Url, filter: Filter, handle: Handler<R>) -> Result<Vec<Timestamp>, Error> {
+        let (sink, mut deliveries) = mpsc::channel(1);
+        let mut crowded = Vec::new();
+        let reading = async {
+            while let Some(delivery) = deliveries.recv().await {
+                match delivery {
+                    Delivery::Event(event) => self.handle_once(*event, handle),
+                    Delivery::Crowded(second) => crowded.push(second),
+                    Delivery::CaughtUp(_) | Delivery::Lost(..) => {}
+                }
+            }
+        };
+        tokio::join!(self.node.transport.fetch(relay, filter, sink), reading).0?;
+        Ok(crowded)
+    }
+
+    fn handle_once(self: &Arc<Self>, event: Event, handle: Handler<R>) {
+        let id = event.id;
+        let query = match event.tags.event_ids().next() {
+            Some(request) if event.kind != REQUEST_KIND => QueryId(*request),
+            _ => QueryId(id),
+        };
+        if self.seen().ids.contains(&id) || self.node.store.has_taken::<R::Machine>(query, id).unwrap_or(false) {
             return;
         }
         // Only a checked event counts as seen, or a forgery with its id could shut it out.
-        match Inbound::new(event).map(|inbound| handle(self, inbound)) {
-            Err(forged) => tracing::debug!("event {id} was ignored: {forged}"),
-            Ok(Err(error @ Error::Storage(_))) => tracing::warn!("event {id} was not stored: {error}"),
-            // Its time may yet come, and its sender sends it again.
-            Ok(Err(Error::NotPossible(Ignored::Untimely))) => tracing::debug!("event {id} was ignored as untimely"),
-            Ok(handled) => {
-                if let Err(reason) = handled {
-                    tracing::debug!("event {id} was ignored: {reason}");
-                }
-                seen().add(id);
-            }
-        }
-    }
-
-    /// For a query that is taken up again. What happened meanwhile comes before the clock, which would call it expired.
-    pub async fn catch_up_if_waiting(self: &Arc<Self>, machine: &R::Machine) {
-        if machine.awaits_events() {
-            self.catch_up(machine.id(), machine.relays()).await;
-        }
-    }
-
-    /// Steps a query with all that these relays store about it. A relay that is down is skipped.
-    pub async fn catch_up(self: &Arc<Self>, id: QueryId, relays: &[Url]) {
-        let handle = |event| {
-            if let Err(reason) = Inbound::new(event).map_err(Error::from).and_then(|inbound| self.receive(&inbound)) {
-                tracing::debug!("an event of {id} was ignored: {reason}");
-            }
+        let inbound = match Inbound::new(event) {
+            Ok(inbound) => inbound,
+            Err(forged) => return tracing::debug!("event {id} was ignored: {forged}"),
         };
-        stored_events::for_each(&*self.node.transport, relays, events_of(&[id]), CATCH_UP_TIME, handle).await.ok();
+        match handle(self, &inbound) {
+            Err(error) if Backlog::<R>::is_worth_keeping(&error) => {
+                self.seen().add(id);
+                if let Some(dropped) = self.backlog.keep(inbound, handle, &error) {
+                    self.seen().ids.remove(&dropped.event().id);
+                }
+            }
+            outcome => self.note_handled(id, outcome),
+        }
+    }
+
+    pub(super) fn note_handled(&self, event: EventId, outcome: Result<(), Error>) {
+        if let Err(reason) = &outcome {
+            tracing::debug!("event {event} was ignored: {reason}");
+        }
+        match outcome {
+            // Its time may yet come, and its sender sends it again.
+            Err(Error::NotPossible(Ignored::Untimely)) => drop(self.seen().ids.remove(&event)),
+            _ => self.seen().add(event),
+        }
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -3,25 +3,29 @@
 //! After each committed step the effects that the new state lists are compared with the tasks that are running. Those
 //! that are missing start, and those that are no longer listed stop. A restart is the same comparison with none running.
 
+mod backlog;
+mod catch_up;
 mod crowd;
 mod deliver;
 mod listen;
 mod once;
+mod role;
 mod service;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-pub use self::{listen::READY_WAIT, service::Service};
+pub use self::{listen::READY_WAIT, role::Role, service::Service};
 use earnest_protocol::message::MessageType;
-use earnest_protocol::{Effect, Inbound, Input, Machine, Query, QueryId, retry_delay};
+use earnest_protocol::{Effect, Input, Machine, Query, QueryId, retry_delay};
 use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
-use crate::store::{Change, Stored};
+use crate::store::Change;
 use crate::{Error, Node};
 
 /// For alarms, which are set to the second, and for other processes' changes. Nothing else waits for it.
@@ -31,43 +35,6 @@ const FLUSH_TIME: Duration = Duration::from_secs(3);
 pub type Task<R> = <<R as Role>::Machine as Machine>::Task;
 pub type Outcome<R> = <<R as Role>::Machine as Machine>::Outcome;
 pub type Status<R> = <<R as Role>::Machine as Machine>::Status;
-
-/// The I/O of one role.
-pub trait Role: Sized + Send + Sync + 'static {
-    type Machine: Stored;
-    /// Whether a query that awaits events needs a subscription of its own.
-    const WATCHES: bool = true;
-
-    /// Whether another process can bring a query to a status that this engine has to report.
-    fn is_decided_elsewhere(_: &Self::Machine) -> bool {
-        false
-    }
-
-    /// Whether this relay's acknowledgement is enough for the event to leave the outbox.
-    fn has_arrived(_: &Self::Machine, _: &nostr::Event, _acknowledged_by: &Url) -> bool {
-        true
-    }
-
-    /// An error is a passing fault, after which the task is tried again. `failures` counts those so far.
-    fn perform(
-        engine: &Arc<Engine<Self>>,
-        machine: &Self::Machine,
-        task: Task<Self>,
-        failures: u32,
-    ) -> impl Future<Output = Result<Outcome<Self>, Error>> + Send;
-
-    /// Hears of each status that this engine brings a query to.
-    fn on_status(&self, _: &Status<Self>) {}
-
-    /// Whether an engine that drives all queries drives this one.
-    fn drives(&self, _: &Self::Machine) -> bool {
-        true
-    }
-
-    fn relays_to_watch(&self, _: &Node, machine: &Self::Machine) -> Vec<Url> {
-        machine.relays().to_vec()
-    }
-}
 
 /// A query's status has changed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -90,6 +57,8 @@ struct Running<R: Role> {
     tasks: HashMap<QueryId, HashMap<Effect<Task<R>>, DropGuard>>,
     /// The changes that this engine has made itself since it last looked for those of others.
     own_changes: HashSet<u64>,
+    /// The queries whose state cannot be read. Each has been reported once, and its alarms are passed over.
+    damaged: HashSet<QueryId>,
 }
 
 pub struct Engine<R: Role> {
@@ -101,6 +70,9 @@ pub struct Engine<R: Role> {
     seen: Mutex<listen::Seen>,
     down: Mutex<HashSet<Url>>,
     crowd: crowd::Crowd,
+    pub backlog: backlog::Backlog<R>,
+    wakefulness: Mutex<catch_up::Wakefulness>,
+    is_unheard: AtomicBool,
     updates: mpsc::UnboundedSender<Update<Status<R>>>,
     stop: CancellationToken,
 }
@@ -114,15 +86,19 @@ impl<R: Role> Engine<R> {
             node: node.clone(),
             role,
             drives,
-            running: Running { tasks: HashMap::new(), own_changes: HashSet::new() }.into(),
+            running: Running { tasks: HashMap::new(), own_changes: HashSet::new(), damaged: HashSet::new() }.into(),
             seen: Mutex::default(),
             down: Mutex::default(),
             crowd: Default::default(),
+            backlog: Default::default(),
+            wakefulness: catch_up::Wakefulness::since(node.now()).into(),
+            is_unheard: AtomicBool::new(false),
             updates,
             stop,
         });
         if drives != Drives::Nothing {
             engine.spawn(engine.clone().keep_time());
+            engine.spawn(engine.clone().work_off_backlog());
         }
         (engine, service)
     }
@@ -135,16 +111,17 @@ impl<R: Role> Engine<R> {
         self.node.store.load(id)?.ok_or(Error::NoSuchBounty(id))
     }
 
-    /// Stores a new query, unless it is there already. Among `most_unfunded`, the one that would stay longest gives
-    /// way: otherwise one burst of long-lived requests would shut everyone out for a day.
+    /// Stores a new query, unless it is there already. Among `most_unfunded`, another has to give way to it: otherwise
+    /// one burst of requests would shut everyone out for as long as they are kept.
     pub fn admit(self: &Arc<Self>, query: &Query<R::Machine>, most_unfunded: usize) -> Result<(), Error> {
         let store = &self.node.store;
         if store.count_unfunded::<R::Machine>()? >= most_unfunded
             && store.load::<R::Machine>(query.machine.id())?.is_none()
         {
-            let longest =
-                store.outlasting(query)?.ok_or(earnest_protocol::Ignored::Unwanted("too many queries are open"))?;
-            self.step(longest, Input::CrowdedOut)?;
+            let candidates = store.giving_way(query, self.node.now())?;
+            if !candidates.into_iter().any(|id| self.step(id, Input::CrowdedOut).is_ok()) {
+                return Err(Error::NoRoom);
+            }
         }
         let mut running = self.running();
         if let Some(change) = store.insert(query, self.node.now())? {
@@ -157,10 +134,6 @@ impl<R: Role> Engine<R> {
 
     pub fn step(self: &Arc<Self>, id: QueryId, input: Input<R::Machine>) -> Result<Query<R::Machine>, Error> {
         self.step_ending(id, input, None)
-    }
-
-    pub fn receive(self: &Arc<Self>, inbound: &Inbound) -> Result<(), Error> {
-        self.step(inbound.query(), Input::Event(inbound)).map(drop)
     }
 
     /// Gives what is in a query's outbox a moment to leave, as the process is about to end.
@@ -185,7 +158,9 @@ impl<R: Role> Engine<R> {
         let mut running = self.running();
         let cause = match &input {
             // A party can send any number of direct messages, and repeating one does no harm.
-            Input::Event(inbound) if inbound.message_type() != MessageType::Direct => Some(inbound.event().id),
+            Input::Event(inbound) | Input::Missed(inbound) if inbound.message_type() != MessageType::Direct => {
+                Some(inbound.event().id)
+            }
             _ => None,
         };
         let mut status_before = None;
@@ -215,6 +190,7 @@ impl<R: Role> Engine<R> {
         if self.drives != Drives::One(id) && !(self.drives == Drives::All && self.role.drives(&query.machine)) {
             return;
         }
+        R::on_change(self, &query.machine);
         let mut before = running.tasks.remove(&id).unwrap_or_default();
         let mut wanted = query.effects();
         wanted.retain(|effect| {
@@ -241,17 +217,22 @@ impl<R: Role> Engine<R> {
         effect: Effect<Task<R>>,
     ) -> futures_util::future::BoxFuture<'static, ()> {
         Box::pin(async move {
-            for failures in 0.. {
-                match self.attempt(id, effect, failures).await {
+            let mut failures = 0;
+            loop {
+                let error = match self.attempt(id, effect, failures).await {
                     Ok(()) => return,
                     // Another process has deleted it.
                     Err(Error::NoSuchBounty(_)) => return drop(self.running().tasks.remove(&id)),
-                    Err(error @ Error::NotPossible(_)) => tracing::debug!("{id}: {error}"),
-                    Err(error) => {
-                        tracing::warn!(bounty = %format_args!("{:.8}", id), "{error}; trying again")
-                    }
+                    Err(error) => error,
+                };
+                match error {
+                    Error::NotPossible(_) => tracing::debug!("{id}: {error}"),
+                    _ => tracing::warn!(bounty = %format_args!("{:.8}", id), "{error}; trying again"),
                 }
-                tokio::time::sleep(retry_delay(failures)).await;
+                // A rate limit says when to come back, and is no failure of the task.
+                let pause = error.retry_after().unwrap_or_else(|| retry_delay(failures));
+                failures += u32::from(error.retry_after().is_none());
+                tokio::time::sleep(pause).await;
             }
         })
     }
@@ -262,7 +243,7 @@ impl<R: Role> Engine<R> {
         let input = match effect {
             _ if !query.effects().contains(&effect) => Input::Time,
             Effect::Listen => {
-                self.watch(id, self.role.relays_to_watch(&self.node, &query.machine)).await;
+                self.watch(&query.machine).await;
                 return Err(Error::withdrawn());
             }
             Effect::Send(event) => match query.outbox.get(event).ok_or_else(Error::withdrawn)? {
@@ -276,6 +257,7 @@ impl<R: Role> Engine<R> {
             },
             Effect::Do(task) => Input::Outcome(R::perform(self, &query.machine, task, failures).await?),
         };
+        self.wait_until_caught_up(id).await?;
         self.step_ending(id, input, Some(effect)).map(drop)
     }
 
@@ -321,9 +303,27 @@ impl<R: Role> Engine<R> {
     }
 
     fn wake_those_due(self: &Arc<Self>) -> Result<(), Error> {
-        let due = self.node.store.due::<R::Machine>(self.node.now())?.into_iter().filter(|id| self.may_drive(*id));
+        let mut due = self.node.store.due::<R::Machine>(self.node.now())?;
+        due.retain(|id| self.may_drive(*id) && !self.running().damaged.contains(id));
+        let mut behind = Vec::new();
         // One query that cannot be stepped must not stop the clock of the others.
-        due.map(|id| self.step(id, Input::Time).map(drop)).fold(Ok(()), Result::and)
+        let mut outcome = Ok(());
+        for id in due {
+            if self.is_behind(id)? {
+                behind.push(id);
+                continue;
+            }
+            match self.step(id, Input::Time) {
+                Ok(_) => {}
+                Err(error @ Error::DamagedBounty(_)) => {
+                    tracing::error!("{error}");
+                    self.running().damaged.insert(id);
+                }
+                Err(error) => outcome = Err(error),
+            }
+        }
+        self.begin_catching_up(behind);
+        outcome
     }
 
     fn may_drive(&self, id: QueryId) -> bool {

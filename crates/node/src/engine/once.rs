@@ -9,9 +9,8 @@ use super::{Engine, Role};
 use crate::Error;
 
 impl<R: Role> Engine<R> {
-    /// Gives the last fault that held the query up, if any did.
+    /// Gives the last fault that held the query up, if any did. The caller has caught up on it.
     pub async fn drive_once(self: &Arc<Self>, id: QueryId) -> Result<Option<Error>, Error> {
-        self.catch_up_if_waiting(&self.load(id)?.machine).await;
         let (mut tried, mut fault) = (HashSet::from([Effect::Listen]), None);
         loop {
             let query = match self.step(id, Input::Time) {

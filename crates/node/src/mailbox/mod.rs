@@ -113,6 +113,11 @@ impl Mailbox {
         self.shelf.page(filters, page.cursor.as_u64().unwrap_or(after), size)
     }
 
+    /// The cursor after which only events that are yet to come follow.
+    pub fn newest_cursor(&self) -> Result<u64, Error> {
+        Ok(self.shelf.page(&[], 0, PageSize::SMALL)?.cursor.as_u64().unwrap_or(0))
+    }
+
     fn rates(&self) -> MutexGuard<'_, Rates> {
         self.rates.lock().unwrap_or_else(PoisonError::into_inner)
     }

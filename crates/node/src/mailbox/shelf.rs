@@ -62,10 +62,11 @@ pub fn keys_for(filter: &Filter) -> Vec<String> {
         Some(values.filter(|values| !values.is_empty())?.iter().map(|value| format!("{name} {value}")).collect())
     }
     let tag = |letter| filter.generic_tags.get(&SingleLetterTag::lowercase(letter));
+    let wants_announcements = filter.kinds == Some([ANNOUNCEMENT_KIND].into());
     named("id", filter.ids.as_ref())
         .or_else(|| named("e", tag(Alphabet::E)))
         .or_else(|| named("p", tag(Alphabet::P)))
-        .or_else(|| named("author", filter.authors.as_ref()))
+        .or_else(|| named(if wants_announcements { "announcer" } else { "author" }, filter.authors.as_ref()))
         .or_else(|| named("kind", filter.kinds.as_ref()))
         .unwrap_or_else(|| vec![ANY.into()])
 }

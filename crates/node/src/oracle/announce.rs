@@ -51,7 +51,8 @@ pub async fn keep_announcing(engine: OracleEngine, mut current: Signed<Announcem
     let (mut owed, mut failures, mut next_try) = (node.transport.inboxes().to_vec(), 0, node.now());
     loop {
         if node.now() >= next_try {
-            let answers = join_all(owed.iter().map(|relay| node.transport.publish(relay, &current.event))).await;
+            let publish = |relay| node.pacer.publish_or_wait(&*node.transport, relay, &current.event);
+            let answers = join_all(Vec::from_iter(owed.iter().map(publish))).await;
             owed = owed.into_iter().zip(answers).filter_map(|(relay, answer)| answer.err().map(|_| relay)).collect();
             (next_try, failures) = (node.now() + retry_delay(failures).as_secs(), failures + 1);
             published.take();

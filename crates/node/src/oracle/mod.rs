@@ -6,6 +6,7 @@ mod endpoint;
 mod judge;
 mod monitor;
 mod own_mailbox;
+mod public_record;
 mod referrals;
 mod witness;
 
@@ -19,7 +20,7 @@ use earnest_protocol::message::{Factor, MessageType, TOPIC};
 use earnest_protocol::oracle::{Oracle, Outcome, Policy, Status, Task};
 use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party};
 use futures_util::future::OptionFuture;
-use nostr::{Filter, JsonUtil, Kind};
+use nostr::{Filter, JsonUtil, Kind, PublicKey};
 use tokio::{net::TcpListener, sync::Semaphore};
 use url::Url;
 
@@ -108,6 +109,8 @@ pub struct RunningOracle {
 struct OracleRole {
     options: OracleOptions,
     endpoint: Url,
+    /// Its relays and its own mailbox.
+    sources: Vec<Url>,
     mailbox: Arc<Mailbox>,
     metrics: monitor::Metrics,
     notary: NotarySigner,
@@ -152,6 +155,7 @@ impl Node {
             mailbox,
             metrics: Default::default(),
             endpoint: endpoint.clone(),
+            sources: relays.clone(),
             notary,
             sessions,
             judgements,
@@ -173,11 +177,12 @@ impl Node {
             engine.spawn(async { drop(axum::serve(listener, routes).await) });
         }
         engine.spawn(self.clone().tend_wallet());
+        engine.spawn(self.clone().keep_profiles_fresh());
 
         let clock = self.clock.clone();
         let cancellations =
             Arc::new(move || Filter::new().kind(Kind::EventDeletion).hashtag(TOPIC).since(clock() - MAX_OPEN));
-        let filters = vec![cancellations, engine.requests_for(vec![self.public_key()]), engine.events_for_us()];
+        let filters = vec![cancellations, engine.requests_for(vec![self.public_key()])];
         let announced = async { tokio::time::timeout(READY_WAIT, is_published).await.ok() };
         tokio::join!(engine.follow_inboxes(relays, filters, on_event), announced);
         Ok(RunningOracle { service: service.holding(claim), listening_on, metrics_on, endpoint, notary_key, factors })
@@ -190,13 +195,13 @@ pub async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Er
     bound.map_err(|error| Error::CannotListen(address, error))
 }
 
-fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
-    let (Engine { node, role, .. }, received) = (&**engine, engine.receive(&inbound));
+fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<(), Error> {
+    let (Engine { node, role, .. }, received) = (&**engine, engine.receive(inbound));
     let Err(Error::NoSuchBounty(id)) = received else { return received };
     let mut early = role.early.lock().unwrap_or_else(PoisonError::into_inner);
     match inbound.message_type() {
         MessageType::Cancellation if inbound.event().as_json().len() <= MAX_EARLY_BYTES => {
-            early.push_front(inbound);
+            early.push_front(inbound.clone());
             early.truncate(MAX_EARLY_CANCELLATIONS);
             Ok(())
         }
@@ -204,6 +209,7 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
             node.reload_keyring()?;
             let policy = Policy {
                 mints: node.wallet.trusted_mints()?,
+                unsound_locks: node.unsound_locks()?,
                 fee_ppm: role.options.fee_ppm,
                 bids: role.options.min_bid.unwrap_or(0)..=role.options.max_bid.unwrap_or(u64::MAX),
                 relays: node.transport.inboxes().to_vec(),
@@ -213,7 +219,7 @@ fn on_event(engine: &OracleEngine, inbound: Inbound) -> Result<(), Error> {
                 factors: role.options.factors(node),
                 has_room: blobs::has_room_for_new_jobs(engine)?,
             };
-            let mut query = node.with_env(|env| Oracle::open(&inbound, &policy, env))?;
+            let mut query = node.with_env(|env| Oracle::open(inbound, &policy, env))?;
             for cancellation in early.iter().filter(|cancellation| cancellation.query() == id) {
                 query = node.with_env(|env| query.step(Input::Event(cancellation), env)).unwrap_or(query);
             }
@@ -227,9 +233,29 @@ impl Role for OracleRole {
     type Machine = Oracle;
     /// All that concerns an Oracle is sent to its own relays.
     const WATCHES: bool = false;
+    /// A Worker asks for its release or for signature shares, and the verdicts of others count towards a disclosure.
+    const ANSWERS_AFTER_THE_END: bool = true;
 
     fn is_decided_elsewhere(oracle: &Oracle) -> bool {
         matches!(oracle.status(), Status::Approved { .. } | Status::Rejected { .. })
+    }
+
+    fn parties(oracle: &Oracle) -> Vec<PublicKey> {
+        oracle.parties()
+    }
+
+    fn all_sources(&self, _: &Node, _: &Oracle) -> Vec<Url> {
+        self.sources.clone()
+    }
+
+    async fn mailboxes_to_send_to(engine: &OracleEngine, _: &Oracle) -> Vec<Url> {
+        vec![engine.role.endpoint.clone()]
+    }
+
+    fn on_delivered(engine: &OracleEngine, oracle: &Oracle, event: &nostr::Event) {
+        if MessageType::of(event) == Some(MessageType::Disclosure) {
+            engine.spawn(public_record::complete(engine.clone(), oracle.clone()));
+        }
     }
 
     fn on_status(&self, status: &Status) {

@@ -37,14 +37,21 @@ pub fn routes(engine: OracleEngine) -> Router {
 }
 
 pub async fn health(State(engine): State<OracleEngine>) -> Response {
-    let (status, problem) = match engine.node.store.last_change() {
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, Some("the database cannot be read")),
-        Ok(_) if engine.inboxes_down() == engine.node.transport.inboxes().len() => {
-            (StatusCode::SERVICE_UNAVAILABLE, Some("no relay can be read"))
-        }
-        Ok(_) => (StatusCode::OK, None),
-    };
+    let problem = problem(&engine).unwrap_or(Some("the database cannot be read"));
+    let status = if problem.is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
     (status, Json(json!({ "ok": problem.is_none(), "problem": problem }))).into_response()
+}
+
+/// What keeps the Oracle from serving a new bounty, if anything does.
+fn problem(engine: &OracleEngine) -> Result<Option<&'static str>, Error> {
+    let problems = [
+        (engine.node.store.is_failing_to_write(), "the database cannot be written"),
+        (engine.inboxes_down() == engine.node.transport.inboxes().len(), "no relay can be read"),
+        (engine.is_unheard(), "no relay takes its events"),
+        (engine.backlog.has_requests(), "it has no room for more requests"),
+        (!super::blobs::has_room_for_new_jobs(engine)?, "it has no room for more evidence"),
+    ];
+    Ok(problems.into_iter().find(|(is_so, _)| *is_so).map(|(_, problem)| problem))
 }
 
 async fn metrics(State(engine): State<OracleEngine>) -> Result<Response, Refusal> {

@@ -41,7 +41,12 @@ impl WithOwnMailbox {
     }
 
     async fn read(&self, filter: Filter, sink: &mpsc::Sender<Delivery>, stay: bool) -> Result<(), NetError> {
-        let (filters, mut after, mut wait) = ([filter], 0, Duration::ZERO);
+        let mut after = 0;
+        if filter.limit == Some(0) {
+            after = self.mailbox.newest_cursor().map_err(|error| self.failure(&error))?;
+        }
+        let filters = [filter];
+        let mut wait = Duration::ZERO;
         while !sink.is_closed() && (stay || wait.is_zero()) {
             let page =
                 self.mailbox.page(&filters, after, PageSize::FULL, wait).await.map_err(|error| self.failure(&error))?;

@@ -13,8 +13,8 @@ use crate::{Error, Node, Version};
 pub struct Referral {
     pub query_id: QueryId,
     pub terms: Terms,
-    /// After this it can no longer be approved.
-    pub locktime: Timestamp,
+    /// A third of the margin before the locktime, since at many mints the Worker cannot collect after that.
+    pub decide_by: Timestamp,
     pub warnings: Vec<String>,
 }
 
@@ -23,15 +23,19 @@ impl Node {
     pub fn referrals(&self) -> Result<Vec<Referral>, Error> {
         let mut referrals = Vec::new();
         for id in self.store.funded::<Oracle>()? {
-            referrals.extend(self.store.load::<Oracle>(id)?.and_then(|query| self.referral_in(&query.machine)));
+            match self.store.load::<Oracle>(id) {
+                Err(damaged @ Error::DamagedBounty(_)) => tracing::warn!("{damaged}"),
+                query => referrals.extend(query?.and_then(|query| self.referral_in(&query.machine))),
+            }
         }
         Ok(referrals)
     }
 
     fn referral_in(&self, oracle: &Oracle) -> Option<Referral> {
-        let (case, terms) = (oracle.case()?, oracle.request().terms.clone());
+        let (case, terms) = (oracle.case()?, oracle.known_terms());
         let locktime = Some(case.job.selection.locktime).filter(|locktime| self.now() < *locktime)?;
-        Some(Referral { query_id: oracle.id(), terms, locktime, warnings: case.referral()?.to_vec() })
+        let decide_by = locktime - self.settings.timing.margin / 3;
+        Some(Referral { query_id: oracle.id(), terms, decide_by, warnings: case.referral()?.to_vec() })
     }
 
     /// With the evidence to decide on.

@@ -1,15 +1,18 @@
 //! Asks, follows a query to its end, and reports on it.
 
 mod choice;
+mod forget;
 mod reach;
+pub(crate) mod refunds;
 mod tasks;
+mod versions;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub use choice::MintChoice;
+pub use choice::{EscrowNeed, MintChoice};
 use earnest_evidence::Examination;
 use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, Status, Vote};
-use earnest_protocol::{Amount, Approval, Input, Machine, Party, Query, QueryId};
+use earnest_protocol::{Amount, Input, Machine, Party, Query, QueryId};
 use nostr::{PublicKey, Timestamp};
 pub(crate) use tasks::RequesterRole;
 
@@ -88,40 +91,29 @@ impl Node {
 
     /// Takes up a query that was asked from this home.
     pub async fn follow(&self, id: QueryId) -> Result<Following, Error> {
-        let (engine, _service) = Engine::start(self, RequesterRole, Drives::Nothing);
-        engine.catch_up_if_waiting(&engine.load(id)?.machine).await;
+        let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
+        engine.catch_up(&[id]).await;
+        engine.step(id, Input::Time)?;
         engine.step(id, Input::Outcome(Outcome::AwaitEvidence)).ok();
         Ok(self.drive(id))
     }
 
     fn drive(&self, id: QueryId) -> Following {
-        let (engine, service) = Engine::start(self, RequesterRole, Drives::One(id));
+        let (engine, service) = Engine::start(self, RequesterRole::default(), Drives::One(id));
         Following { id, engine, service, last: None }
     }
 
     pub async fn report(&self, id: QueryId) -> Result<Report, Error> {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
-        let (bounty, timing) = (requester.bounty(), self.settings.timing);
-        let (request, mut versions) = (requester.request(), Vec::new());
-        let approvals = bounty.filter(|bounty| bounty.has_evidence()).map(|bounty| bounty.approvals(&request.terms));
-        for Approval { oracles, result } in approvals.into_iter().flatten() {
-            let claim = bounty.and_then(|bounty| bounty.sealed()?.claim(request, oracles[0], timing));
-            let evidence = match self.kept_evidence::<Requester>(id, &result) {
-                // One Oracle's blob may be missing while the others' are there.
-                Err(Error::NotPossible(_)) => None,
-                kept => kept?,
-            };
-            if let Some((claim, evidence)) = claim.zip(evidence) {
-                let found = self.examiner.examine_as_a_party(claim.clone(), evidence).await?;
-                versions.push(self.examiner.version(oracles, &claim, found));
-            }
-        }
+        let bounty = requester.bounty();
+        let has_evidence = bounty.is_some_and(|bounty| bounty.has_evidence());
+        let versions = if has_evidence { self.versions(&requester).await? } else { Vec::new() };
         Ok(Report {
             query_id: id,
-            terms: requester.request().terms.clone(),
+            terms: requester.known_terms(),
             status: requester.status(),
-            refund_at: bounty.and_then(|bounty| bounty.expected_refund_at(timing)),
-            answer: Answer { versions, needed: request.terms.quorum.min_approvals },
+            refund_at: bounty.and_then(|bounty| bounty.expected_refund_at(self.settings.timing)),
+            answer: Answer { versions, needed: requester.request().terms.quorum.min_approvals },
             votes: bounty.map(|bounty| bounty.panel().votes().clone()).unwrap_or_default(),
             warnings: bounty.map(|bounty| bounty.panel().warnings()).unwrap_or_default(),
         })

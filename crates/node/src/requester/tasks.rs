@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use earnest_protocol::message::{MessageType, Part, Selection, Tokens};
+use earnest_protocol::message::{Factor, MessageType, Part, Selection, Tokens};
 use earnest_protocol::requester::{Bounty, Outcome, Requester, Task};
 use earnest_protocol::{Amount, Approval, Ignored, Inbound, Input, Machine, Party, RETAIN, TokenText};
 use earnest_wallet::LockedPart;
 use futures_util::future::join_all;
-use nostr::Event;
+use nostr::{Event, PublicKey};
 use url::Url;
 
 use super::reach::{Obstacle, parts_that_arrive};
+use super::refunds::{RefundTurns, refund_with_the_others};
 use crate::engine::{Engine, Role};
-use crate::node::token;
 use crate::quorum::{Gathered, gather};
 use crate::spending::lock_key;
 use crate::{Error, Node};
@@ -23,7 +23,10 @@ const RELAY_RETRIES: u32 = 2;
 const TOO_LARGE_FOR_THE_RELAYS: &str =
     "your relays, or the Oracles', take no event as large as the one that carries it; use a relay that takes 64 kB";
 
-pub struct RequesterRole;
+#[derive(Default)]
+pub struct RequesterRole {
+    pub(super) refunds: RefundTurns,
+}
 
 impl Role for RequesterRole {
     type Machine = Requester;
@@ -31,6 +34,27 @@ impl Role for RequesterRole {
     fn has_arrived(requester: &Requester, event: &Event, acknowledged_by: &Url) -> bool {
         // The Worker does not read an Oracle's inbox, and that Oracle would take its fee all the same.
         MessageType::of(event) != Some(MessageType::Selection) || requester.relays().contains(acknowledged_by)
+    }
+
+    fn mailboxes_to_watch(&self, requester: &Requester) -> Vec<PublicKey> {
+        requester.request().terms.oracle_ids.clone()
+    }
+
+    fn parties(requester: &Requester) -> Vec<PublicKey> {
+        requester.parties()
+    }
+
+    fn all_sources(&self, _: &Node, requester: &Requester) -> Vec<Url> {
+        let endpoints = requester.bounty().into_iter().flat_map(|bounty| bounty.selection().endpoints());
+        requester.relays().iter().chain(endpoints.map(|(_, url)| url)).cloned().collect()
+    }
+
+    async fn mailboxes_to_send_to(engine: &Arc<Engine<Self>>, requester: &Requester) -> Vec<Url> {
+        let terms = &requester.request().terms;
+        match requester.bounty() {
+            Some(bounty) => bounty.selection().endpoints().map(|(_, url)| url.clone()).collect(),
+            None => engine.node.mailboxes_of(&terms.oracle_ids).await,
+        }
     }
 
     async fn perform(
@@ -60,25 +84,14 @@ impl Role for RequesterRole {
                 Err(Ignored::Unwanted("the Oracles' endpoints have been asked for the result").into())
             }
             Task::SaveEvidence(oracles) => {
-                save_evidence(engine, requester, bounty?, failures).await.map(|()| Outcome::EvidenceSaved(oracles))
-            }
-            Task::Refund => {
-                // An approval that we were not there to see would give the Worker longer to collect.
-                if requester.awaits_events() {
-                    engine.catch_up(id, &requester.request().relays).await;
-                    if !engine.load(id)?.machine.tasks().contains(&Task::Refund) {
-                        return Err(Error::withdrawn());
-                    }
+                save_evidence(engine, requester, bounty?, failures).await?;
+                // Checked now, as nobody may look at the photos until their certificates have expired.
+                if requester.request().terms.needs(Factor::C2pa) {
+                    node.versions(requester).await?;
                 }
-                // Apart, as only what comes back of the escrow itself says whether the Worker took it.
-                let (Tokens { escrow, fees }, key) = (bounty?.tokens(), requester.refund_secret().expose());
-                let escrow = node.wallet.refund(&format!("refund {id}"), vec![token(escrow)?], key).await?;
-                let fees = match fees.values().map(token).collect::<Result<Vec<_>, _>>()? {
-                    none if none.is_empty() => Amount::ZERO,
-                    fees => node.wallet.refund(&format!("refund fees {id}"), fees, key).await?,
-                };
-                Ok(Outcome::Refunded { escrow, fees })
+                Ok(Outcome::EvidenceSaved(oracles))
             }
+            Task::Refund => refund_with_the_others(engine, id).await,
         }
     }
 }
@@ -117,6 +130,7 @@ async fn save_evidence(
 async fn fund(engine: &Engine<RequesterRole>, requester: &Requester, failures: u32) -> Result<Outcome, Error> {
     let (node, selection, request) =
         (&engine.node, requester.funding().ok_or_else(Error::withdrawn)?, requester.request());
+    node.known_oracles.learn_from_selection(selection, |_| true);
     let why_not = match parts_that_arrive(&*node.transport, selection, request).await {
         // Read anew, as it may have been cancelled while the relays were asked.
         _ if !engine.load(requester.id())?.machine.wants_funding(node.now()) => "the request is over".to_owned(),
@@ -151,7 +165,10 @@ async fn lock(
     }
     let (needed_until, most_cost) =
         ((selection.locktime + RETAIN).as_secs(), node.store.charge_of(id)?.map(Amount::from));
-    match node.wallet.lock(&lock_key(id), &terms.mint, &wanted, terms.escrow_type.nuts(), needed_until, most_cost).await
+    match node
+        .wallet
+        .lock(&lock_key(id), &terms.mint, &wanted, terms.escrow_type.lock_kind(), needed_until, most_cost)
+        .await
     {
         Err(error) if error.is_passing() => Err(error.into()),
         settled => Ok(settled),

@@ -1,11 +1,15 @@
 //! `bounties.db`: the state of each query, and what belongs to it.
 
 mod blobs;
+mod findings;
+mod lists;
 mod migrations;
 mod spending;
 mod timeline;
 
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use earnest_protocol::{Effect, Machine, Query, QueryId, Standing, Timing};
 use earnest_store::{Database, Durability, Json, Sql, Text};
@@ -13,9 +17,14 @@ use nostr::{EventId, Timestamp};
 use rusqlite::{Connection, Params, types::FromSql};
 use tokio::sync::watch;
 
+pub use self::findings::Finding;
 use self::migrations::MIGRATIONS;
 pub use self::timeline::Moment;
 use crate::{Error, Narrate};
+
+pub const FILE: &str = "bounties.db";
+/// A write that failed counts as a present fault for this long, unless one succeeds before.
+const FAILURE_REMEMBERED_FOR: Duration = Duration::from_secs(90);
 
 /// A machine whose history can be told.
 pub trait Stored: Machine<Status: Narrate> {}
@@ -27,6 +36,7 @@ pub struct Store {
     timing: Timing,
     /// Marked at each change by this process. Those of others have to be looked for.
     changes: watch::Sender<()>,
+    write_failed_at: Mutex<Option<Instant>>,
 }
 
 /// A query after a step.
@@ -38,12 +48,35 @@ pub struct Change<M> {
 
 impl Store {
     pub fn open(home: &Path, timing: Timing) -> Result<Self, Error> {
-        let database = Database::open(&home.join("bounties.db"), &MIGRATIONS, Durability::Full)?;
-        Ok(Self { database, timing, changes: watch::Sender::default() })
+        Ok(Self::new(Database::open(&home.join(FILE), &MIGRATIONS, Durability::Full)?, timing))
     }
 
     pub fn in_memory(timing: Timing) -> Result<Self, Error> {
-        Ok(Self { database: Database::in_memory(&MIGRATIONS)?, timing, changes: watch::Sender::default() })
+        Ok(Self::new(Database::in_memory(&MIGRATIONS)?, timing))
+    }
+
+    fn new(database: Database, timing: Timing) -> Self {
+        Self { database, timing, changes: watch::Sender::default(), write_failed_at: Mutex::default() }
+    }
+
+    /// Whether the last try to store a query failed, as it does when the disk is full.
+    pub fn is_failing_to_write(&self) -> bool {
+        let failed_at = *self.write_failed_at.lock().unwrap_or_else(PoisonError::into_inner);
+        failed_at.is_some_and(|time| time.elapsed() < FAILURE_REMEMBERED_FOR)
+    }
+
+    /// Runs a transaction that may store a query, and notes whether the database took it.
+    fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+        let outcome = self.database.write(|db| change(db));
+        if let Err(Error::Storage(_)) = outcome {
+            *self.write_failed_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        }
+        outcome
+    }
+
+    fn note_change(&self) {
+        *self.write_failed_at.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        self.changes.send_replace(());
     }
 
     /// Gives the change's number, or `None` if the query is there already and so is left as it is.
@@ -67,7 +100,7 @@ impl Store {
         (now, cause): (Timestamp, Option<EventId>),
         step: impl FnOnce(&Query<M>) -> Result<Query<M>, Error>,
     ) -> Result<Change<M>, Error> {
-        let change = self.database.write(|db| {
+        let change = self.write(|db| {
             let before = load(db, id)?.ok_or(Error::NoSuchBounty(id))?;
             let query = step(&before)?;
             if query == before {
@@ -84,12 +117,14 @@ impl Store {
             }
             Ok::<_, Error>(Change { number: Some(self.save(db, &query)?), query })
         })?;
-        self.changes.send_if_modified(|()| change.number.is_some());
+        if change.number.is_some() {
+            self.note_change();
+        }
         Ok(change)
     }
 
     fn inserting<T>(&self, change: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
-        self.database.write(|db| change(db)).inspect(|_| self.changes.send_replace(()))
+        self.write(change).inspect(|_| self.note_change())
     }
 
     fn save<M: Machine>(&self, db: &Connection, query: &Query<M>) -> Result<u64, Error> {
@@ -108,7 +143,7 @@ impl Store {
             let (standing, alarm) = (<&str>::from(standing), self.alarm(query));
             db.run(sql, (standing, awaits_events, has_effects, alarm, Json(query), number, M::ROLE, &id))?;
         }
-        if matches!(standing, Standing::Done | Standing::Forgotten) {
+        if matches!(standing, Standing::Approved | Standing::Done | Standing::Forgotten) {
             db.run("DELETE FROM taken WHERE role = ? AND query = ?", (M::ROLE, &id))?;
         }
         if !query.machine.keeps_blobs() {
@@ -125,69 +160,17 @@ impl Store {
         self.database.read(|db| load(db, id))
     }
 
-    pub fn due<M: Machine>(&self, now: Timestamp) -> Result<Vec<QueryId>, Error> {
-        self.ids("SELECT id FROM queries WHERE role = ? AND wake_at <= ? ORDER BY wake_at", (M::ROLE, now.as_secs()))
-    }
-
-    /// Those with something to do and, if listening counts, those that wait for an event.
-    pub fn with_effects<M: Machine>(&self, listening_counts: bool) -> Result<Vec<QueryId>, Error> {
-        let sql = "SELECT id FROM queries WHERE role = ?1 AND has_effects
-            UNION SELECT id FROM queries WHERE ?2 AND role = ?1 AND awaits_events";
-        self.ids(sql, (M::ROLE, listening_counts))
-    }
-
-    /// Whether this event is the query's request, or has changed it.
-    pub fn has_taken<M: Machine>(&self, query: QueryId, event: EventId) -> Result<bool, Error> {
-        match query.0 == event {
-            true => self.value("SELECT count(*) FROM queries WHERE role = ? AND id = ?", (M::ROLE, Text(query))),
-            false => {
-                let sql = "SELECT count(*) FROM taken WHERE role = ? AND query = ? AND event = ?";
-                self.value(sql, (M::ROLE, Text(query), event.as_bytes()))
+    /// Deletes a Requester's query with its evidence and history. Whatever it has cost a budget stays charged.
+    pub fn forget(&self, id: QueryId) -> Result<(), Error> {
+        self.inserting(|db| {
+            db.run("DELETE FROM queries WHERE role = 'requester' AND id = ?", [Text(id)])?;
+            for table in ["timeline", "taken", "blobs"] {
+                db.run(&format!("DELETE FROM {table} WHERE role = 'requester' AND query = ?"), [Text(id)])?;
             }
-        }
-    }
-
-    pub fn unfinished<M: Machine>(&self) -> Result<Vec<QueryId>, Error> {
-        self.ids(
-            "SELECT id FROM queries WHERE role = ? AND (standing != 'done' OR has_effects) ORDER BY rowid",
-            [M::ROLE],
-        )
-    }
-
-    pub fn funded<M: Machine>(&self) -> Result<Vec<QueryId>, Error> {
-        self.ids("SELECT id FROM queries WHERE role = ? AND standing = 'funded' ORDER BY rowid", [M::ROLE])
-    }
-
-    pub fn newest<M: Machine>(&self, most: u32) -> Result<Vec<QueryId>, Error> {
-        self.ids("SELECT id FROM queries WHERE role = ? ORDER BY rowid DESC LIMIT ?", (M::ROLE, most))
-    }
-
-    pub fn ids_starting_with(&self, digits: &str) -> Result<Vec<QueryId>, Error> {
-        self.ids(
-            "SELECT DISTINCT id FROM queries WHERE role != 'group' AND substr(id, 1, length(?1)) = ?1 LIMIT 2",
-            [digits],
-        )
-    }
-
-    pub fn count_unfunded<M: Machine>(&self) -> Result<usize, Error> {
-        self.value("SELECT count(*) FROM queries WHERE role = ? AND standing = 'unfunded'", [M::ROLE])
-    }
-
-    pub fn count_funded<M: Machine>(&self) -> Result<usize, Error> {
-        self.value("SELECT count(*) FROM queries WHERE role = ? AND standing = 'funded'", [M::ROLE])
-    }
-
-    /// The unfunded query that would stay longest, if that is longer than `newcomer` would.
-    pub fn outlasting<M: Machine>(&self, newcomer: &Query<M>) -> Result<Option<QueryId>, Error> {
-        let sql = "SELECT id FROM queries WHERE role = ? AND standing = 'unfunded' AND expires_at > ? ORDER BY expires_at DESC LIMIT 1";
-        Ok(self.ids(sql, (M::ROLE, expiry(newcomer)))?.pop())
-    }
-
-    /// When the oldest query that still awaits an event was stored.
-    pub fn awaiting_since<M: Machine>(&self) -> Result<Option<Timestamp>, Error> {
-        Ok(self
-            .value::<Option<u64>>("SELECT min(stored_at) FROM queries WHERE role = ? AND awaits_events", [M::ROLE])?
-            .map(Into::into))
+            db.run("DELETE FROM findings WHERE query = ?", [Text(id)])?;
+            db.run("UPDATE charges SET is_final = 1 WHERE query = ?", [Text(id)])?;
+            Ok(())
+        })
     }
 
     pub fn oracle_run(&self) -> Result<u64, Error> {
@@ -215,7 +198,11 @@ impl Store {
     }
 
     fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<QueryId>, Error> {
-        self.database.read(|db| Ok(db.all(sql, params, |row| row.get(0).map(|Text(id)| id))?))
+        self.database.read(|db| {
+            // A row whose very id is damaged names no query.
+            let ids = db.all(sql, params, |row| Ok(row.get(0).ok().map(|Text(id)| id)))?;
+            Ok(ids.into_iter().flatten().collect())
+        })
     }
 
     fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T, Error> {
@@ -228,7 +215,7 @@ fn expiry<M: Machine>(query: &Query<M>) -> i64 {
 }
 
 fn load<M: Machine>(db: &Connection, id: QueryId) -> Result<Option<Query<M>>, Error> {
-    Ok(db.one("SELECT state FROM queries WHERE role = ? AND id = ?", (M::ROLE, Text(id)), |row| {
-        row.get(0).map(|Json(query)| query)
-    })?)
+    let sql = "SELECT state FROM queries WHERE role = ? AND id = ?";
+    let state = db.one(sql, (M::ROLE, Text(id)), |row| Ok(row.get(0).ok()))?;
+    state.map(|state| state.map(|Json(query)| query).ok_or(Error::DamagedBounty(id))).transpose()
 }

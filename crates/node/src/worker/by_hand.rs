@@ -71,8 +71,16 @@ impl Node {
         if self.store.load::<Worker>(request.id())?.is_none() {
             Ignored::Unwanted("the price is above the bid")
                 .unless(price.is_none_or(|price| price <= request.terms.bid()))?;
-            let (mints, least_price) = (self.wallet.trusted_mints()?, Amount::ONE);
-            let policy = Policy { is_a_person: true, mints, price, least_price, ..Policy::trusting(oracles) };
+            // A mint that cannot be asked now is judged by what it last said, and again in the escrow check.
+            self.wallet.refresh_profile(&request.terms.mint).await.ok();
+            let policy = Policy {
+                is_a_person: true,
+                mints: self.wallet.trusted_mints()?,
+                unsound_locks: self.unsound_locks()?,
+                price,
+                least_price: Amount::ONE,
+                ..Policy::trusting(oracles)
+            };
             let query = self.with_env(|env| Worker::open(&Inbound::new(request.event.clone())?, &policy, env))?;
             Engine::start(self, WorkerRole::by_hand(), Drives::Nothing).0.admit(&query, MAX_OPEN_QUOTES)?;
         }
@@ -90,7 +98,8 @@ impl Node {
         let (engine, _service) = Engine::start(self, WorkerRole::by_hand(), Drives::Nothing);
         let worker = engine.load(id)?.machine;
         Ignored::Unwanted("it is for a program").unless(worker.request().terms.kind() != Some(JobKind::Web))?;
-        engine.catch_up_if_waiting(&worker).await;
+        engine.catch_up(&[id]).await;
+        engine.step(id, Input::Time)?;
         let (engine, service) = Engine::start(self, WorkerRole::by_hand(), Drives::One(id));
         Ok(Assignment { id, engine, service })
     }

@@ -2,22 +2,26 @@
 
 mod by_hand;
 mod outside;
+mod places;
 mod prove;
 mod upload;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use earnest_net::{Address, Source};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::worker::{Job, Outcome, Policy, Status, Task, Unlock, Worker};
-use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Input, KeySecret, Machine, Party};
+use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Input, KeySecret, Machine, Party, Query};
 use earnest_wallet::Release;
 use futures_util::future::join_all;
 use nostr::{Event, JsonUtil, PublicKey};
 use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 pub use self::by_hand::Assignment;
+use self::places::Places;
 use crate::engine::{Drives, Engine, Role};
 use crate::node::token;
 use crate::{Error, Node, Program, Service};
@@ -29,7 +33,7 @@ const MAX_OPEN_QUOTES: usize = 1000;
 pub struct WorkerOptions {
     /// Its mints are the wallet's trusted ones, and it has a prover if there is one here, whatever it says.
     pub policy: Policy,
-    /// The most sites that are fetched at once. While that many are, nothing is quoted.
+    /// The most pages that it is hired for at once. Further requests wait for their quote.
     pub max_jobs: usize,
     /// Lets strangers have pages of the operator's own network fetched.
     pub allow_private_targets: bool,
@@ -59,9 +63,9 @@ impl WorkerOptions {
 
 pub(crate) struct WorkerRole {
     options: WorkerOptions,
-    jobs: Semaphore,
-    /// Requests that wait for a job to end before they are quoted.
-    backlog: Arc<Semaphore>,
+    places: Mutex<Places>,
+    /// A selection that comes late can find all places taken. Its page then waits here for its turn.
+    fetches: Semaphore,
     follows_inboxes: bool,
 }
 
@@ -70,11 +74,15 @@ type WorkerEngine = Arc<Engine<WorkerRole>>;
 impl WorkerRole {
     fn new(options: WorkerOptions) -> Self {
         Self {
-            jobs: Semaphore::new(options.max_jobs),
-            backlog: Semaphore::new(MAX_OPEN_QUOTES).into(),
+            places: Places::new(options.max_jobs).into(),
+            fetches: Semaphore::new(options.max_jobs),
             follows_inboxes: true,
             options,
         }
+    }
+
+    fn places(&self) -> MutexGuard<'_, Places> {
+        self.places.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -85,44 +93,61 @@ impl Node {
         let oracles = options.policy.oracles.clone();
         let (engine, service) = Engine::start(self, WorkerRole::new(options), Drives::All);
         engine.spawn(self.clone().tend_wallet());
-        let filters = vec![engine.events_for_us(), engine.requests_for(oracles)];
+        engine.spawn(self.clone().keep_profiles_fresh());
+        engine.spawn(self.clone().follow_announcements(oracles.clone()));
+        engine.spawn(follow_mailboxes(engine.clone()));
+        let filters = vec![engine.requests_for(oracles)];
         engine.follow_inboxes(self.transport.inboxes().to_vec(), filters, on_event).await;
         Ok(service.holding(claim))
     }
 }
 
-fn on_event(engine: &WorkerEngine, inbound: Inbound) -> Result<(), Error> {
-    if inbound.message_type() != MessageType::Request {
-        return engine.receive(&inbound);
-    }
-    if engine.role.jobs.available_permits() > 0 {
-        return quote(engine, &inbound);
-    }
-    let place = engine
-        .role
-        .backlog
-        .clone()
-        .try_acquire_owned()
-        .map_err(|_| Ignored::Unwanted("too many requests are waiting"))?;
-    let waiting = engine.clone();
-    engine.spawn(async move {
-        drop((waiting.role.jobs.acquire().await, place));
-        if let Err(reason) = quote(&waiting, &inbound) {
-            tracing::debug!("request {} got no quote: {reason}", inbound.query());
+/// Reads each trusted Oracle's mailbox as an inbox once it is known, since a party that its relays limit writes there.
+async fn follow_mailboxes(engine: WorkerEngine) {
+    let oracles = &engine.role.options.policy.oracles;
+    let mut learnt = engine.node.known_oracles.watch_endpoints();
+    let mut followed = HashMap::new();
+    loop {
+        let mut mailboxes = engine.node.known_oracles.endpoints_of(oracles);
+        mailboxes.retain(|mailbox| !engine.node.transport.inboxes().contains(mailbox));
+        followed.retain(|mailbox, _| mailboxes.contains(mailbox));
+        for mailbox in mailboxes {
+            followed.entry(mailbox.clone()).or_insert_with(|| {
+                let engine = engine.clone();
+                let requests = [engine.requests_for(oracles.clone())];
+                let following = async move { engine.follow_as_inboxes(&[mailbox], &requests, None, on_event).await };
+                AbortOnDropHandle::new(tokio::spawn(following))
+            });
         }
-    });
-    Ok(())
+        learnt.changed().await.expect("the node, and so the sender, outlives its engine");
+    }
 }
 
-fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<(), Error> {
+fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<(), Error> {
+    if inbound.message_type() != MessageType::Request {
+        return engine.receive(inbound);
+    }
+    let query = quote(engine, inbound)?;
+    if !engine.role.places().take_for_quote(inbound.query()) {
+        return Err(Error::Busy);
+    }
+    engine.admit(&query, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.places().give_back(inbound.query()))
+}
+
+/// A new query that quotes for the request, if the Worker wants it.
+fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<Query<Worker>, Error> {
     let (node, options) = (&engine.node, &engine.role.options);
-    let policy =
-        Policy { mints: node.wallet.trusted_mints()?, has_prover: options.prover.is_some(), ..options.policy.clone() };
+    let policy = Policy {
+        mints: node.wallet.trusted_mints()?,
+        unsound_locks: node.unsound_locks()?,
+        has_prover: options.prover.is_some(),
+        ..options.policy.clone()
+    };
     let query = node.with_env(|env| Worker::open(request, &policy, env))?;
     let web = query.machine.request().terms.tlsn_requirements.as_ref();
     let target = web.and_then(|web| web.known_target().ok()).ok_or_else(Error::withdrawn)?;
     node.net.check(&options.address_of(target.url())).map_err(|_| Ignored::Unwanted("its target is not public"))?;
-    engine.admit(&query, MAX_OPEN_QUOTES)
+    Ok(query)
 }
 
 impl Role for WorkerRole {
@@ -132,6 +157,7 @@ impl Role for WorkerRole {
         let (node, job) = (&engine.node, worker.job().ok_or_else(Error::withdrawn)?);
         match task {
             Task::Inspect => {
+                node.known_oracles.learn_from_selection(&job.sealed.selection, |oracle| job.trusted().contains(oracle));
                 node.inspect(&worker.request().terms.mint, [&job.sealed.tokens.escrow]).await.map(Outcome::Inspected)
             }
             // Only the daemon knows its operator's options.
@@ -139,7 +165,7 @@ impl Role for WorkerRole {
                 Err(Error::Delayed("its page is left to `earnest work`".into()))
             }
             Task::Prove => {
-                let _turn = engine.role.jobs.acquire().await;
+                let _turn = engine.role.fetches.acquire().await;
                 prove::Prover { node, options: &engine.role.options, request: worker.request(), job }
                     .prove(failures)
                     .await
@@ -159,6 +185,34 @@ impl Role for WorkerRole {
         let others = theirs.iter().filter(|relay| !inboxes.contains(relay));
         others.chain(inboxes.iter().filter(|_| !self.follows_inboxes)).cloned().collect()
     }
+
+    /// The daemon reads its Oracles' mailboxes all the time.
+    fn mailboxes_to_watch(&self, worker: &Worker) -> Vec<PublicKey> {
+        if self.follows_inboxes { Vec::new() } else { worker.trusted_oracles() }
+    }
+
+    fn parties(worker: &Worker) -> Vec<PublicKey> {
+        worker.parties()
+    }
+
+    fn all_sources(&self, node: &Node, worker: &Worker) -> Vec<Url> {
+        let endpoints = worker.job().into_iter().flat_map(|job| job.sealed.selection.endpoints()).map(|(_, url)| url);
+        worker.relays().iter().chain(node.transport.inboxes()).chain(endpoints).cloned().collect()
+    }
+
+    async fn mailboxes_to_send_to(engine: &WorkerEngine, worker: &Worker) -> Vec<Url> {
+        match worker.job() {
+            Some(job) => job.sealed.selection.endpoints().map(|(_, url)| url.clone()).collect(),
+            None => engine.node.mailboxes_of(&worker.trusted_oracles()).await,
+        }
+    }
+
+    fn on_change(engine: &Engine<Self>, worker: &Worker) {
+        let is_a_page = worker.request().terms.tlsn_requirements.is_some();
+        if is_a_page && engine.role.places().follow(worker.id(), &worker.status()) {
+            engine.backlog.wake();
+        }
+    }
 }
 
 /// Asks everywhere at once. Whatever fails is asked again at the next poll.
@@ -175,7 +229,7 @@ async fn poll(engine: &WorkerEngine, worker: &Worker, job: &Job) -> Result<Outco
         engine.receive(&Inbound::new(Event::from_json(&response.body).ok()?).ok()?).ok()
     };
     let relays = selection.all_ways_to(&awaited, worker.request());
-    tokio::join!(join_all(awaited.iter().map(ask_endpoint)), engine.catch_up(id, &relays));
+    tokio::join!(join_all(awaited.iter().map(ask_endpoint)), engine.fetch_events(id, &relays));
     let is_gone = node.now() > selection.locktime
         && node.wallet.is_spent(&token(&job.sealed.tokens.escrow)?).await.unwrap_or(false);
     Ok(if is_gone { Outcome::EscrowGone } else { Outcome::Polled })
@@ -196,6 +250,10 @@ async fn redeem(node: &Node, worker: &Worker) -> Result<Outcome, Error> {
         }
     };
     let (key, signers) = (format!("redeem {}", worker.id()), Vec::from_iter(secrets.iter().map(KeySecret::expose)));
-    let netted = node.wallet.redeem_escrow(&key, token(escrow.token())?, release, &signers).await?;
-    Ok(if netted == Amount::ZERO { Outcome::EscrowGone } else { Outcome::Redeemed(netted) })
+    match node.wallet.redeem_escrow(&key, token(escrow.token())?, release, &signers).await {
+        Ok(Amount::ZERO) => Ok(Outcome::EscrowGone),
+        Ok(netted) => Ok(Outcome::Redeemed(netted)),
+        Err(earnest_wallet::Error::PastLocktime) => Ok(Outcome::PastLocktime),
+        Err(error) => Err(error.into()),
+    }
 }

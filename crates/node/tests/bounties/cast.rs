@@ -1,12 +1,15 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use anyhow::Result;
 use earnest_evidence::{Area, Evidence, File, Place};
 use earnest_node::{
-    Assignment, Following, Node, OracleOptions, Program, Report, RunningOracle, Service, Settings, WorkerOptions,
+    Assignment, Following, Node, OracleOptions, Order, Program, Report, RunningOracle, Service, Settings, WorkerOptions,
 };
 use earnest_protocol::message::MessageType;
 use earnest_protocol::requester::{Ask, Status, Wanted};
 use earnest_protocol::{Inbound, QueryId, Timing, worker};
-use earnest_sandbox::{MintConfig, Sandbox, Shot};
+use earnest_sandbox::{ForwardProxy, MintConfig, Sandbox, Shot};
 pub use earnest_sandbox::{eventually, until_true};
 use earnest_wallet::{SendAmount, SendRequest};
 use nostr::Event;
@@ -51,6 +54,28 @@ pub fn keys_of(node: &Node) -> nostr::Keys {
 
 pub fn spendable(node: &Node) -> u64 {
     node.wallet().balances().unwrap().iter().map(|held| held.spendable.to_u64()).sum()
+}
+
+/// How many seconds a node's clock is ahead.
+pub struct Clock(Arc<AtomicU64>);
+
+impl Clock {
+    pub fn advance(&self, seconds: u64) {
+        self.0.fetch_add(seconds, Ordering::Relaxed);
+    }
+}
+
+pub fn with_a_hand_on_the_clock(node: &Node) -> (Node, Clock) {
+    let ahead = Arc::new(AtomicU64::new(0));
+    let clock = Clock(ahead.clone());
+    (node.clone().with_clock(Arc::new(move || nostr::Timestamp::now() + ahead.load(Ordering::Relaxed))), clock)
+}
+
+/// The node with a clock that is this many seconds ahead.
+pub fn later(node: &Node, seconds: u64) -> Node {
+    let (node, clock) = with_a_hand_on_the_clock(node);
+    clock.advance(seconds);
+    node
 }
 
 pub fn harbour() -> Place {
@@ -99,6 +124,12 @@ impl Cast {
         Ok(Node::open(&self.sandbox.path(home), self.sandbox.net()?, settings)?)
     }
 
+    /// The home as a node whose every connection goes through the proxy.
+    pub fn behind(&self, proxy: &ForwardProxy, node: &Node, home: &str) -> Result<Node> {
+        let net = self.sandbox.net()?.with_proxies(proxy.as_socks());
+        Ok(Node::open(&self.sandbox.path(home), net, node.settings().clone())?)
+    }
+
     /// Without the site's root certificate the Worker cannot check its proofs, and so submits them whatever they say.
     pub fn blind_the_worker(&mut self) -> Result<()> {
         let net = earnest_net::Net::new(earnest_net::Network::Loopback);
@@ -134,6 +165,27 @@ impl Cast {
 
     pub fn ask_for(&self, wanted: Wanted) -> Ask {
         self.sandbox.ask_for(self.oracle.public_key(), wanted, "The harbour")
+    }
+
+    /// An order for the price, as a user gives it, with these fields on top.
+    pub fn order(&self, fields: serde_json::Value) -> Order {
+        let mut order = serde_json::json!({
+            "url": self.sandbox.site.page("/price"),
+            "bid": 100,
+            "oracles": [self.oracle.public_key()],
+            "visibility": "requester_only",
+        });
+        order.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        serde_json::from_value(order).unwrap()
+    }
+
+    pub fn database(&self, home: &str) -> Result<rusqlite::Connection> {
+        Ok(rusqlite::Connection::open(self.sandbox.path(home).join("bounties.db"))?)
+    }
+
+    /// How many calls the mint has had on this path since the last look at any.
+    pub fn mint_calls(&self, path: &str) -> usize {
+        self.sandbox.mint_proxy.take_calls().iter().filter(|call| call.path == path).count()
     }
 
     /// Within a kilometre of the harbour.

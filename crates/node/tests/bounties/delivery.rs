@@ -8,7 +8,7 @@ use earnest_net::relay::{Delivery, FilterSource, Relays, Transport};
 use earnest_net::{Address, Fault, Limits, NetError, Request, auth};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::{QueryId, oracle, worker};
-use earnest_sandbox::{MintConfig, RelayFault, Sandbox};
+use earnest_sandbox::{ForwardProxy, MintConfig, RelayFault, Sandbox};
 use futures_util::future::BoxFuture;
 use nostr::{Event, Filter, JsonUtil, Keys, Timestamp};
 use tokio::{sync::mpsc, time::Instant};
@@ -147,7 +147,7 @@ async fn invariant_13_the_fallback_answers_200_only_to_the_worker_of_an_approved
         let release = Event::from_json(&answer.body)?;
         assert!(answer.status == 200 && is_release(&release, cast.oracle.public_key()));
         assert!(
-            nostr::nips::nip44::decrypt(worker.secret_key(), &release.pubkey, &release.content)?.contains("preimage")
+            nostr::nips::nip44::decrypt(worker.secret_key(), &release.pubkey, &release.content)?.contains("signatures")
         );
     }
     let unknown = QueryId(nostr::EventId::all_zeros());
@@ -198,13 +198,23 @@ async fn a_requester_that_the_relays_fail_gets_the_answer_from_the_oracle() -> R
     cast.requester = cast
         .reopen("requester", earnest_node::Settings { relays: relays.clone(), ..cast.requester.settings().clone() })?;
     let mut daemons = cast.daemons().await?;
-    let report =
-        cast.outcome(earnest_protocol::requester::Ask { relays, time_allowed: 5, ..cast.ask("/price") }).await?;
+    let ask = earnest_protocol::requester::Ask { relays, time_allowed: 5, ..cast.ask("/price") };
+    assert_eq!(
+        (cast.outcome(ask.clone()).await?.body(), daemons.pay().await?),
+        (Some(earnest_sandbox::Site::PRICE), Ok(100))
+    );
+
+    // Now the Oracle's mailbox is out of reach too, until the locktime has passed.
+    let (network, nowhere) = (ForwardProxy::start().await?, ForwardProxy::down()?);
+    network.redirect(daemons.oracle.endpoint.authority(), &nowhere.address.to_string());
+    let cut_off = cast.behind(&network, &cast.requester, "requester")?;
+    let in_reach = std::mem::replace(&mut cast.requester, cut_off);
+    let report = cast.outcome(ask).await?;
     assert_eq!((daemons.pay().await?, report.body()), (Ok(100), None));
 
     // Only the refund shows that the Worker was paid.
     assert_eq!(cast.refund(report.query_id).await?, 0);
-    cast.requester.recover().await?;
-    assert_eq!(cast.requester.report(report.query_id).await?.body(), Some(earnest_sandbox::Site::PRICE));
+    in_reach.recover().await?;
+    assert_eq!(in_reach.report(report.query_id).await?.body(), Some(earnest_sandbox::Site::PRICE));
     Ok(())
 }

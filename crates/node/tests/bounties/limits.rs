@@ -7,11 +7,13 @@ use earnest_evidence::{Evidence, Target};
 use earnest_net::blossom::BlobHash;
 use earnest_net::relay::Relays;
 use earnest_net::{Address, Fault, WebSocket, auth};
-use earnest_node::{Error, Following, OracleOptions, WorkerOptions};
+use earnest_node::{Error, Following, OracleOptions, RunningOracle, WorkerOptions};
 use earnest_protocol::message::{Announcement, MessageType, Refusal, RefusalCode};
 use earnest_protocol::requester::{Ask, Ending, Page, Status, Wanted};
-use earnest_protocol::{Env, QueryId, oracle, worker};
-use earnest_sandbox::{Archive, Manners, RelayFault, Sandbox, listen, listen_as_a_site, skip_ahead, waited_out};
+use earnest_protocol::{Env, QueryId, oracle};
+use earnest_sandbox::{
+    Archive, ForwardProxy, Manners, RelayFault, Sandbox, listen, listen_as_a_site, skip_ahead, waited_out,
+};
 use futures_util::{SinkExt, StreamExt};
 use nostr::{Keys, Timestamp};
 use url::Url;
@@ -48,17 +50,17 @@ impl Caller<'_> {
 }
 
 /// Pages that the Oracle has accepted and for which the Worker does nothing, as it never hears of that.
-async fn accepted_pages(cast: &Cast, count: usize) -> Result<Vec<Following>> {
+async fn accepted_pages(cast: &Cast, oracle: &RunningOracle, count: usize) -> Result<Vec<Following>> {
     let unheard = |event: &_| if is_a(event, MessageType::Acceptance) { RelayFault::Swallow } else { RelayFault::None };
     cast.sandbox.relays.iter().for_each(|relay| relay.set_rule(unheard));
-    let _worker = cast.worker.start_worker(cast.worker_options()).await?;
+    // Nor may it read the Oracle's mailbox.
+    let (network, nowhere) = (ForwardProxy::start().await?, ForwardProxy::down()?);
+    network.redirect(oracle.endpoint.authority(), &nowhere.address.to_string());
+    let worker = cast.behind(&network, &cast.worker, "worker")?;
+    let _worker = worker.start_worker(WorkerOptions { max_jobs: count, ..cast.worker_options() }).await?;
     let asked = (0..count).map(|_| cast.requester.ask(cast.ask("/price"))).collect::<Result<_, _>>()?;
     let accepted = || cast.oracle.bounties(100).unwrap().iter().filter(|one| one.stage == "accepted").count();
     until_true(|| accepted() == count).await.map(|()| asked)
-}
-
-fn database(cast: &Cast) -> Result<rusqlite::Connection> {
-    Ok(rusqlite::Connection::open(cast.sandbox.path("oracle/bounties.db"))?)
 }
 
 #[tokio::test]
@@ -92,12 +94,13 @@ async fn uploads_for_a_page_take_10_mib_and_the_oldest_give_way() -> Result<()> 
     let cast = Cast::new().await?;
     let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
     let (caller, id) =
-        (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, 1).await?[0].id());
+        (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, &oracle, 1).await?[0].id());
     assert_eq!(caller.upload(id, &vec![0; 10 * MIB + 1]).await, Err(Fault::Status(413)));
     for (byte, size) in [(1, 10 * MIB), (2, 4 * MIB), (3, 5 * MIB)] {
         assert_eq!(caller.upload(id, &vec![byte; size]).await, Ok(()));
     }
-    let stored: usize = database(&cast)?.query_row("SELECT sum(length(bytes)) FROM blobs", [], |row| row.get(0))?;
+    let stored: usize =
+        cast.database("oracle")?.query_row("SELECT sum(length(bytes)) FROM blobs", [], |row| row.get(0))?;
     assert_eq!(stored, 9 * MIB);
     Ok(())
 }
@@ -106,11 +109,12 @@ async fn uploads_for_a_page_take_10_mib_and_the_oldest_give_way() -> Result<()> 
 async fn past_2_gib_of_blobs_new_requests_are_refused_and_past_4_uploads() -> Result<()> {
     let cast = Cast::new().await?;
     let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
-    let (caller, asked) = (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, 2).await?);
+    let (caller, asked) =
+        (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, &oracle, 2).await?);
     caller.upload(asked[0].id(), b"a blob").await.unwrap();
     // The store goes by this column, so the disk need not be filled.
     let claim = |bytes: u64| {
-        anyhow::Ok(database(&cast)?.execute("UPDATE blobs SET size = ? WHERE bytes = ?", (bytes, b"a blob"))?)
+        anyhow::Ok(cast.database("oracle")?.execute("UPDATE blobs SET size = ? WHERE bytes = ?", (bytes, b"a blob"))?)
     };
 
     claim((2 << 30) - 1)?;
@@ -130,7 +134,8 @@ async fn past_2_gib_of_blobs_new_requests_are_refused_and_past_4_uploads() -> Re
 async fn the_notary_has_32_sessions_at_once_of_sixty_seconds_each() -> Result<()> {
     let cast = Cast::new().await?;
     let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
-    let (caller, asked) = (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, 7).await?);
+    let (caller, asked) =
+        (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, &oracle, 7).await?);
     let mut sessions = Vec::new();
     for number in 0..32 {
         sessions.push(caller.session(asked[number / 5].id()).await.unwrap());
@@ -156,7 +161,12 @@ async fn a_notary_cannot_send_a_site_more_than_64_kib_through_a_worker() -> Resu
     let _following = cast.requester.ask(cast.ask_for(Page::public(Target::get(page)?, Vec::new()).into()))?;
 
     let mut received = eventually(site.accept()).await??.0;
-    let mut socket = tokio_tungstenite::accept_async(eventually(notary.accept()).await??.0).await?;
+    // The endpoint is also read as a mailbox.
+    let mut socket = loop {
+        if let Ok(socket) = tokio_tungstenite::accept_async(eventually(notary.accept()).await??.0).await {
+            break socket;
+        }
+    };
     for _ in 0..100 {
         socket.send(vec![7; 1024].into()).await.ok();
     }
@@ -165,24 +175,21 @@ async fn a_notary_cannot_send_a_site_more_than_64_kib_through_a_worker() -> Resu
 }
 
 #[tokio::test]
-async fn a_worker_fetches_four_pages_at_once() -> Result<()> {
+async fn a_worker_is_hired_for_four_pages_at_once() -> Result<()> {
     let (cast, (site, page)) = (Cast::new().await?, listen_as_a_site().await?);
-    let mut worker = cast.worker.start_worker(cast.worker_options()).await?;
+    let _daemons = cast.daemons().await?;
     let ask = || cast.requester.ask(cast.ask_for(Page::public(Target::get(page.clone()).unwrap(), Vec::new()).into()));
-    // All are quoted before the first is begun, as the Oracle starts only then.
     let _asked = (0..6).map(|_| ask()).collect::<Result<Vec<_>, _>>()?;
-    until_true(|| cast.worker.bounties(10).unwrap().len() == 6).await?;
-    let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
-    for _ in 0..6 {
-        until(&mut worker, |status| *status == worker::Status::Working).await?;
-    }
     let mut held = Vec::new();
     for _ in 0..4 {
         held.push(eventually(site.accept()).await??);
     }
-    assert!(tokio::time::timeout(Duration::from_millis(300), site.accept()).await.is_err());
-    held.pop();
-    eventually(site.accept()).await?.map(drop).map_err(Into::into)
+    assert!(tokio::time::timeout(Duration::from_millis(700), site.accept()).await.is_err());
+    assert_eq!((cast.worker.bounties(10)?.len(), cast.requester.funds()?.locked.len()), (4, 4));
+
+    // The site now breaks off, which in the end frees the places.
+    drop((held, site));
+    until_true(|| cast.worker.bounties(10).unwrap().len() == 6).await
 }
 
 #[tokio::test]

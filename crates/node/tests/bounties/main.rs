@@ -4,15 +4,21 @@
 
 mod blobs;
 mod cast;
+mod damage;
+mod defaults;
 mod delivery;
 mod faults;
 mod judging;
 mod limits;
+mod load;
 mod locks;
 mod mailboxes;
+mod old_homes;
+mod old_mints;
 mod paying;
 mod photos;
 mod quorums;
+mod rate_limits;
 mod reach;
 mod restarts;
 mod secrets;
@@ -25,7 +31,10 @@ fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<(
         "--skip=demo",
         "--skip=locks::invariant_02",
         "--skip=limits::",
+        "--skip=load::",
         "--skip=mailboxes::",
+        "--skip=old_homes::",
+        "--skip=rate_limits::",
         "--skip=reach::a_relay",
         "--skip=reach::nothing_is_locked",
         "--skip=stored::",

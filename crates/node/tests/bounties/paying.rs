@@ -129,7 +129,8 @@ async fn many_bounties_at_once_pass_through_one_job_at_a_time() -> Result<()> {
 #[tokio::test]
 async fn limit_an_oracle_holds_only_so_many_commitments_and_the_longest_gives_way() -> Result<()> {
     let cast = Cast::new().await?;
-    let mut oracle = cast.oracle.start_oracle(OracleOptions { max_open: 2, ..Sandbox::oracle_options(0) }).await?;
+    let (node, clock) = with_a_hand_on_the_clock(&cast.oracle);
+    let mut oracle = node.start_oracle(OracleOptions { max_open: 2, ..Sandbox::oracle_options(0) }).await?;
     let mut open = Vec::new();
     for _ in 0..2 {
         open.push(cast.requester.ask(cast.ask("/price"))?);
@@ -139,6 +140,10 @@ async fn limit_an_oracle_holds_only_so_many_commitments_and_the_longest_gives_wa
     until_true(|| cast.sandbox.relays.iter().all(|relay| relay.seen().iter().any(|event| event.id == longer.id().0)))
         .await?;
     let shorter = cast.requester.ask(Ask { time_allowed: 60, ..cast.ask("/price") })?;
+    until_true(|| cast.sandbox.relays[0].seen().iter().any(|event| event.id == shorter.id().0)).await?;
+    // None gives way in its first ten seconds, in which its Requester may be locking money.
+    assert!(tokio::time::timeout(std::time::Duration::from_millis(600), oracle.service.next()).await.is_err());
+    clock.advance(11);
     until(&mut oracle.service, |status| *status == oracle::Status::Committed).await?;
     let kept: Vec<_> = cast.oracle.bounties(10)?.iter().map(|summary| summary.query_id).collect();
     assert!(kept.len() == 2 && kept.contains(&shorter.id()) && !kept.contains(&longer.id()));

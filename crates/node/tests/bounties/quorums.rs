@@ -161,7 +161,7 @@ async fn invariant_15_the_escrow_and_the_fee_of_an_oracle_that_died_come_back() 
             cast.requester.ask(Ask { time_allowed: 6, ..bench.ask(escrow_type, cast.ask_for_a_photo()) })?;
         while eventually(following.next()).await? != (Status::Committed { fee: 9.into(), oracles: 3 }) {}
         bench.oracles.remove(0);
-        assert_eq!(cast.refund(cast.hire_for(following, keys).await?.following.id()).await?, 103);
+        assert_eq!(cast.refund(cast.hire_for(following, keys).await?.following.id()).await?, 104);
         assert_eq!(bench.ledger().await?[1..], [0, 0, 3, 3]);
     }
     Ok(())

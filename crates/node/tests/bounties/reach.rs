@@ -111,3 +111,14 @@ async fn a_lock_whose_answer_is_lost_is_paid_though_the_mint_restores_no_dleq_pr
     assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_selection_that_every_relay_refuses_goes_through_the_oracles_mailbox() -> Result<()> {
+    let cast = Cast::new().await?;
+    for relay in &cast.sandbox.relays {
+        relay.set_rule(|event| if is_a(event, MessageType::Selection) { RelayFault::Refuse } else { RelayFault::None });
+    }
+    let mut daemons = cast.daemons().await?;
+    assert_eq!((cast.outcome(cast.ask("/price")).await?.state(), daemons.pay().await?), ("approved", Ok(100)));
+    Ok(())
+}

@@ -5,7 +5,7 @@ use earnest_node::{Error, OracleOptions};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::requester::Status;
 use earnest_protocol::worker;
-use earnest_sandbox::{Fault, Sandbox, Site};
+use earnest_sandbox::{Fault, ForwardProxy, Sandbox, Site};
 use earnest_wallet::Kind;
 
 use crate::cast::*;
@@ -136,8 +136,26 @@ async fn a_requester_that_comes_back_after_the_deadline_hears_of_the_approval() 
     let id = following.id();
     drop(following);
     assert_eq!(daemons.pay().await?, Ok(100));
-    let later = cast.requester.clone().with_clock(std::sync::Arc::new(|| nostr::Timestamp::now() + 900));
+    let later = later(&cast.requester, 900);
     assert_eq!(eventually(later.follow(id).await?.outcome(|_| {})).await??.body(), Some(Site::PRICE));
     assert_eq!(cast.ledger().await?, [894, 100, 3]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_requester_whose_machine_slept_past_the_deadline_hears_of_the_approval() -> Result<()> {
+    let (cast, network) = (Cast::new().await?, ForwardProxy::start().await?);
+    let (laptop, clock) = with_a_hand_on_the_clock(&cast.behind(&network, &cast.requester, "requester")?);
+    let _oracle = cast.oracle.start_oracle(cast.judging_by(r#"echo '{"approve":true}'"#)?).await?;
+    let asked = laptop.ask(cast.ask_for(earnest_protocol::requester::Wanted::Task))?;
+    let mut hired = cast.hire_for(asked, vec![cast.oracle.public_key()]).await?;
+    while eventually(hired.following.next()).await? != Status::Accepted {}
+
+    // The connections of a machine that sleeps stay open, and bring nothing.
+    network.freeze_connections();
+    hired.assignment.submit(files([b"three swans".to_vec()])).await?;
+    eventually(hired.assignment.until(|_| false, |_| {})).await??;
+    clock.advance(900);
+    assert_eq!(eventually(hired.following.outcome(|_| {})).await??.state(), "approved");
     Ok(())
 }

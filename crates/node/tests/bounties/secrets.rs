@@ -95,7 +95,7 @@ async fn invariant_09_and_invariant_10_private_bounties_are_paid_and_nobody_else
         "a tea drinker",
         "line 0000000100",
         "third crane",
-        "cashuB",
+        "cashuBo2Ft",
         "exif:GPS",
     ];
     let mut secrets: Vec<Vec<u8>> = texts.map(Vec::from).into();

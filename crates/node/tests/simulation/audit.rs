@@ -21,6 +21,8 @@ struct Escrow {
     price: u64,
     needed: usize,
     is_sound: bool,
+    /// A Requester can hire a Worker twice in one query, and the Worker works for one of those escrows.
+    is_worked_for: bool,
     accepted_by: BTreeSet<Who>,
     /// The Oracles whose own judgement was to approve, and those of them that have stored it.
     found_good_by: BTreeSet<Who>,
@@ -80,6 +82,7 @@ pub fn on_locked(world: &mut World, who: Who, token: &TokenText, requester: &Req
         found_good_by,
         approved_by,
         is_owed: false,
+        is_worked_for: false,
     };
     world.audit.escrows.insert(token.expose().to_owned(), escrow);
 }
@@ -152,6 +155,7 @@ pub fn on_oracle_status(world: &mut World, who: Who, oracle: &Oracle) {
 
 pub fn on_working(world: &mut World, job: &Job) {
     let escrow = world.audit.escrow(&job.sealed);
+    escrow.is_worked_for = true;
     assert!(escrow.is_sound, "invariant 4: a Worker works for a bad escrow");
     assert!(escrow.accepted_by.len() >= escrow.needed, "invariant 7: a Worker works on a forged acceptance");
 }
@@ -195,7 +199,7 @@ fn settle(world: &World, token: &str, escrow: &Escrow) -> String {
     assert!(paid.is_some() || !escrow.is_owed, "invariant 12: an honest Worker with t honest Oracles is not paid");
     assert!(paid.is_none_or(|net| net >= escrow.price), "invariant 3: a Worker nets less than its quote");
     let worker = world.load::<Worker>(escrow.worker, escrow.query).map(|query| query.machine.clone());
-    let told = worker.filter(|worker| worker.job().is_some_and(|job| job.sealed.tokens.escrow.expose() == token));
+    let told = worker.filter(|_| escrow.is_worked_for);
     let told =
         told.and_then(
             |worker| if let worker::Status::Paid { amount } = worker.status() { Some(amount.to_u64()) } else { None },
@@ -206,8 +210,11 @@ fn settle(world: &World, token: &str, escrow: &Escrow) -> String {
         let requester = world.load::<Requester>(escrow.requester, escrow.query).unwrap().machine.clone();
         let requester::Status::Ended { ending, refunded } = requester.status() else { panic!("a query never ends") };
         let (bounty, is_approved) = (requester.bounty().unwrap(), matches!(ending, Ending::Approved { .. }));
-        let tokens = bounty.tokens().fees.values().chain([&bounty.tokens().escrow]);
+        let tokens = &world.audit.funded[&escrow.query];
         let came_back = tokens
+            .fees
+            .values()
+            .chain([&tokens.escrow])
             .filter_map(|token| world.mint.locked[token.expose()].spent)
             .filter(|(taker, _)| *taker == escrow.requester);
         assert_eq!(

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use cashu::dhke::{blind_message, construct_proofs, sign_message};
 use cashu::{BlindSignature, CurrencyUnit, Id, KeySet, Proof, SecretKey, State, Token, secret::Secret};
-use earnest_protocol::escrow::{self, MintReport};
-use earnest_protocol::{Amount, Hash32, Lock, MintUrl, TokenText};
+use earnest_protocol::escrow::MintReport;
+use earnest_protocol::{Amount, Features, Hash32, Lock, MintUrl, TokenText};
 use nostr::Timestamp;
 use rand::{Rng, rngs::StdRng};
 
@@ -83,7 +83,7 @@ impl Mint {
             self.locked[token.expose()].proofs.iter().map(move |proof| (proof.y().unwrap(), state))
         });
         MintReport {
-            nuts: escrow::NUTS.into(),
+            features: Features::new(Some("cdk-mintd/0.18.3"), 1..=14, true),
             clock_offset: None,
             keysets: vec![self.keyset.clone()],
             states: states.collect(),

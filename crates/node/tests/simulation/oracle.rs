@@ -63,6 +63,7 @@ impl Role for Oracle {
             notary_key: NotarySigner::new(&[70 + who as u8; 32]).unwrap().key(),
             factors: vec![Factor::Tlsn],
             has_room: true,
+            unsound_locks: Vec::new(),
         };
         Self::open(request, &policy, &mut world.env(who)).ok()
     }

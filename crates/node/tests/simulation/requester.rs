@@ -29,6 +29,7 @@ pub fn ask(world: &mut World, who: Who) {
         bid: (*[7, 15, 16, 32, 33, 100].choose(&mut world.rng).unwrap()).into(),
         oracles,
         quorum,
+        hires_no_spares: false,
         escrow_type,
         max_oracle_fee: 10.into(),
         visibility: Visibility::RequesterOnly,

@@ -185,6 +185,12 @@ impl<T> Signed<T> {
     }
 }
 
+/// Drops the tags and content of an event that has been read and will not be sent again. Its id, author and date stay.
+pub(crate) fn keep_only_the_head(event: &mut Event) {
+    event.tags = nostr::Tags::new();
+    event.content = String::new();
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Tags<'a>(pub &'a Event);
 

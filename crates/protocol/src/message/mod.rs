@@ -21,6 +21,7 @@ pub use attachment::{Attachment, BlobKey, MAX_BLOB};
 pub use commitment::{Commitment, Pledge};
 pub use context::Context;
 pub use direct::Direct;
+pub(crate) use envelope::keep_only_the_head;
 pub use envelope::{
     FEEDBACK_KIND, Ignored, Inbound, MAX_EVENT, MAX_URLS, MessageType, QueryId, REQUEST_KIND, RESULT_KIND, Signed,
     TOPIC,
@@ -32,5 +33,5 @@ pub use request::Request;
 pub use result::{Attached, MAX_ATTACHMENTS, MAX_NOTES, WorkResult};
 pub use room::{EventSize, Part};
 pub use selection::{Sealed, Selection, Tokens};
-pub use terms::{Bounty, EscrowType, Factor, JobKind, Quorum, Terms, Visibility, WebRequirements};
+pub use terms::{Bounty, EscrowType, Factor, JobKind, PrivateTerms, Quorum, Terms, Visibility, WebRequirements};
 pub use verdict::{Judgement, Verdict};

@@ -16,6 +16,9 @@ pub struct Quote {
     pub lock_keys: Vec<cashu::PublicKey>,
     /// Those of the request's Oracles that the Worker trusts, unless it trusts them all.
     pub oracles: Option<Vec<PublicKey>>,
+    /// For a private page, whose method the Worker cannot see: it would send a POST.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allows_post: bool,
 }
 
 impl Quote {
@@ -33,6 +36,9 @@ impl Quote {
             let oracles: Vec<_> = oracles.iter().map(PublicKey::to_hex).collect();
             draft = draft.tag(["oracles"].into_iter().chain(oracles.iter().map(String::as_str)));
         }
+        if self.allows_post {
+            draft = draft.tag(["allow", "POST"]);
+        }
         Signed { event: draft.sign(String::new(), env.identity, env), body: self }
     }
 
@@ -46,7 +52,8 @@ impl Quote {
         let lock_keys = keys.and_then(|keys| keys.iter().map(|key| key.parse().ok()).collect());
         let oracles =
             tags.one("oracles").ok().map(|keys| keys.iter().filter_map(|key| PublicKey::from_hex(key).ok()).collect());
-        Ok(inbound.with(Self { amount, lock_keys: lock_keys.ok_or(Ignored::Tag("lock_keys"))?, oracles }))
+        let allows_post = tags.values("allow").any(|method| method == "POST");
+        Ok(inbound.with(Self { amount, lock_keys: lock_keys.ok_or(Ignored::Tag("lock_keys"))?, oracles, allows_post }))
     }
 }
 

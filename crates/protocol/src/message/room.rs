@@ -53,7 +53,8 @@ impl Selection {
         let private = self.target_url.iter().map(url::Url::as_str).chain(self.encrypted_context.as_deref());
         let fixed_bytes = OVERHEAD_BYTES
             + events.map(|event| event.as_json().len()).sum::<usize>()
-            + private.map(|text| serde_json::json!(text).to_string().len()).sum::<usize>();
+            + private.map(|text| serde_json::json!(text).to_string().len()).sum::<usize>()
+            + self.private_terms.as_ref().map_or(0, |terms| serde_json::json!(terms).to_string().len());
         let mint_bytes = request.terms.mint.to_string().len();
         let text_bytes = |part: &Part| {
             (TOKEN_BYTES + mint_bytes + part.most_proofs * (PROOF_BYTES + part.lock.secret(&[0; 32]).len())) * 4 / 3

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use earnest_evidence::photo::PhotoClaim;
-use earnest_evidence::{Claim, Credentials, Target, WebClaim};
+use earnest_evidence::{Claim, Condition, Credentials, Target, WebClaim};
 use nostr::{Event, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -11,6 +11,7 @@ use url::Url;
 use super::envelope::Draft;
 use super::payload::{self, Cipher};
 use super::{Commitment, Context, EscrowType, Factor, JobKind, MessageType, Pledge, Quote, Request, Visibility};
+use super::{PrivateTerms, keep_only_the_head};
 use crate::escrow::Expected;
 use crate::outbox::distinct;
 use crate::{Env, Ignored, Inbound, JobKey, Lock, Signed, Spenders, Timing, TokenText};
@@ -28,6 +29,9 @@ pub struct Selection {
     pub job_key: JobKey,
     /// The private target.
     pub target_url: Option<Url>,
+    /// The rest of a private page's terms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub private_terms: Option<PrivateTerms>,
     /// A [`Context`], which only the Worker can open.
     pub encrypted_context: Option<String>,
 }
@@ -60,10 +64,31 @@ struct Payload {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     target_url: Option<Url>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    private_terms: Option<PrivateTerms>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     encrypted_context: Option<String>,
 }
 
+impl Tokens {
+    /// What stands in a settled query's state in place of its tokens, which are spent.
+    pub(crate) fn erased() -> Self {
+        Self { escrow: TokenText::new(String::new()), fees: BTreeMap::new() }
+    }
+}
+
 impl Selection {
+    /// Drops the copies of the quote and the commitments that were needed only to send the selection.
+    pub(crate) fn compact(&mut self) {
+        keep_only_the_head(&mut self.quote.event);
+        self.commitments.iter_mut().for_each(|commitment| keep_only_the_head(&mut commitment.event));
+        self.encrypted_context = None;
+    }
+
+    /// The Oracles' endpoints, each of which is also a mailbox.
+    pub fn endpoints(&self) -> impl Iterator<Item = (PublicKey, &Url)> {
+        self.commitments.iter().filter_map(|commitment| Some((commitment.author(), commitment.endpoint.as_ref()?)))
+    }
+
     pub fn worker(&self) -> PublicKey {
         self.quote.author()
     }
@@ -133,6 +158,12 @@ impl Selection {
         Ignored::content("has a private target that the request does not hint at, or lacks one").unless(
             host == web.and_then(|web| web.domain_hint.as_deref()) && (web.is_none() || self.target(request).is_some()),
         )?;
+        Ignored::content("has private terms that the request does not keep back, or lacks them")
+            .unless(self.private_terms.is_some() == terms.has_private_terms())?;
+        if let Some(private) = &self.private_terms {
+            Condition::validate_all(&private.conditions)
+                .map_err(|_| Ignored::content("has conditions that cannot be judged"))?;
+        }
         let may_have_credentials =
             web.is_some() && !terms.uses_witness_notary() && terms.visibility != Visibility::Public;
         Ignored::content("has credentials that a notary or the public would see")
@@ -142,7 +173,11 @@ impl Selection {
     /// What is to be fetched, for a web job.
     pub fn target(&self, request: &Request) -> Option<Target> {
         let web = request.terms.tlsn_requirements.as_ref()?;
-        web.target_at(web.target_url.clone().or_else(|| self.target_url.clone())?).ok()
+        let url = web.target_url.clone().or_else(|| self.target_url.clone())?;
+        match &self.private_terms {
+            Some(private) => Target::new(url, private.method, private.body.clone()).ok(),
+            None => web.target_at(url).ok(),
+        }
     }
 
     pub fn seal(
@@ -161,6 +196,7 @@ impl Selection {
             deadline: self.deadline,
             fee_tokens: tokens.fees.clone(),
             target_url: self.target_url.clone(),
+            private_terms: self.private_terms.clone(),
             encrypted_context: self.encrypted_context.clone(),
         };
         let draft = Draft::feedback(request.id(), &["processing"]).party(self.worker()).oracles(self.oracles());
@@ -191,6 +227,7 @@ impl Sealed {
             deadline: payload.deadline,
             job_key,
             target_url: payload.target_url,
+            private_terms: payload.private_terms,
             encrypted_context: payload.encrypted_context,
         };
         selection.check_panel(request)?;
@@ -199,6 +236,13 @@ impl Sealed {
         Ignored::Tag("p").unless(tags.all("p").count() == selection.commitments.len() + 1)?;
         let tokens = Tokens { escrow: payload.escrow_token, fees: payload.fee_tokens };
         Ok(Self { event: inbound.event().clone(), selection, tokens })
+    }
+
+    /// Keeps only what [`Self::claim`] and the history need. The tokens go too.
+    pub(crate) fn compact(&mut self) {
+        keep_only_the_head(&mut self.event);
+        self.selection.compact();
+        self.tokens = Tokens::erased();
     }
 
     /// The value that evidence must show, which did not exist before the money was locked.
@@ -243,7 +287,9 @@ impl Sealed {
                 let (web, witness) = (terms.tlsn_requirements.clone()?, self.selection.commitment(oracle)?.notary_key);
                 let notary_keys = web.notary_keys.unwrap_or_else(|| witness.into_iter().collect());
                 let target = Some(self.selection.target(request)?);
-                Claim::Web(WebClaim { notary_keys, target, challenge, time, conditions: web.conditions })
+                let private = self.selection.private_terms.as_ref();
+                let conditions = private.map_or(web.conditions, |private| private.conditions.clone());
+                Claim::Web(WebClaim { notary_keys, target, challenge, time, conditions })
             }
             JobKind::Photo => Claim::Photos(PhotoClaim {
                 area: terms.area(),

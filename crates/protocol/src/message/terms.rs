@@ -9,8 +9,7 @@ use nostr::{PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::Ignored;
-use crate::escrow::NUTS;
+use crate::{Ignored, LockKind};
 
 const MAX_ORACLES: usize = 5;
 /// All the sats that there will ever be. Sums of such amounts stay far inside 64 bits.
@@ -71,7 +70,9 @@ pub struct WebRequirements {
     /// In place of the URL of a private target, which comes with the selection.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub domain_hint: Option<String>,
-    pub method: Method,
+    /// Left out for a private page, whose method, body and conditions come with the selection.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<Method>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
     pub conditions: Vec<Condition>,
@@ -79,6 +80,17 @@ pub struct WebRequirements {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notary_keys: Option<Vec<NotaryKey>>,
 }
+
+/// What a private page's request keeps back, besides the URL, until a Worker is selected.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PrivateTerms {
+    pub method: Method,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub body: String,
+    pub conditions: Vec<Condition>,
+}
+
+crate::secret::redacted!(PrivateTerms);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounty {
@@ -117,21 +129,23 @@ pub enum EscrowType {
 }
 
 impl EscrowType {
-    /// What a quorum gets unless it is a group's.
-    pub fn usual_for(quorum: usize) -> Self {
-        if quorum == 1 { Self::Htlc } else { Self::P2pkQuorum }
-    }
-
-    /// What a mint has to support.
-    pub fn nuts(self) -> &'static [u8] {
-        &NUTS[..NUTS.len() - usize::from(self != Self::Htlc)]
+    pub fn lock_kind(self) -> LockKind {
+        match self {
+            Self::Htlc => LockKind::Htlc,
+            Self::P2pkQuorum | Self::P2pkFrost => LockKind::P2pk,
+        }
     }
 }
 
 impl WebRequirements {
-    /// The request that these terms make at a URL.
+    /// Whether the method, the body and the conditions are kept back for the selection.
+    pub fn has_private_terms(&self) -> bool {
+        self.method.is_none()
+    }
+
+    /// The request that these terms make at a URL, as far as they say.
     pub(crate) fn target_at(&self, url: Url) -> Result<Target, BadTarget> {
-        Target::new(url, self.method, self.body.clone().unwrap_or_default())
+        Target::new(url, self.method.unwrap_or(Method::Get), self.body.clone().unwrap_or_default())
     }
 
     /// The target or, while that is private, the root of its site.
@@ -155,6 +169,10 @@ impl Terms {
 
     pub fn area(&self) -> Option<Area> {
         Some(Area { centre: self.expected_gps?, radius: self.max_gps_distance_km? })
+    }
+
+    pub fn has_private_terms(&self) -> bool {
+        self.tlsn_requirements.as_ref().is_some_and(WebRequirements::has_private_terms)
     }
 
     pub fn uses_witness_notary(&self) -> bool {
@@ -223,6 +241,10 @@ impl Terms {
 
         let Some(web) = &self.tlsn_requirements else { return Ok(()) };
         require(web.target_url.is_some() != web.domain_hint.is_some(), "needs either a URL or a domain hint")?;
+        if web.has_private_terms() {
+            let shows_only_the_domain = web.domain_hint.is_some() && web.body.is_none() && web.conditions.is_empty();
+            require(shows_only_the_domain, "names no method, and yet more of its page than the domain")?;
+        }
         require(web.notary_keys.as_ref().is_none_or(|keys| !keys.is_empty()), "has an empty list of notaries")?;
         let unusable = |problem: &dyn std::error::Error| Ignored::Content(format!("cannot be judged: {problem}"));
         web.known_target().map_err(|problem| unusable(&problem))?;

@@ -17,7 +17,7 @@ pub use policy::{Policy, fee_for};
 use ruling::Ruling;
 
 use crate::escrow::MintReport;
-use crate::message::{Commitment, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed};
+use crate::message::{Commitment, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
 use crate::{Amount, Env, Ignored, Inbound, KeySecret, Machine, Query, Signed};
 use crate::{Party, QueryId, Standing, Step, Timing};
 
@@ -240,6 +240,10 @@ impl Oracle {
 impl Party for Oracle {
     fn request(&self) -> &Signed<Request> {
         &self.request
+    }
+
+    fn selection(&self) -> Option<&Selection> {
+        self.case().map(|case| &case.job).or(self.candidate()).map(|job| &job.selection)
     }
 }
 

@@ -4,12 +4,14 @@ use earnest_evidence::tlsn::NotaryKey;
 use url::Url;
 
 use crate::message::{Factor, Request};
-use crate::{Amount, Env, MAX_OPEN, MintUrl};
+use crate::{Amount, Env, LockKind, MAX_OPEN, MintUrl};
 
 /// What an Oracle's operator offers.
 #[derive(Debug, Clone)]
 pub struct Policy {
     pub mints: Vec<MintUrl>,
+    /// The locks that those mints are known not to hold safely.
+    pub unsound_locks: Vec<(MintUrl, LockKind)>,
     pub fee_ppm: u32,
     pub bids: std::ops::RangeInclusive<u64>,
     pub relays: Vec<Url>,
@@ -44,6 +46,8 @@ pub(super) fn objection(request: &Request, policy: &Policy, env: &Env) -> Option
         Some("no_room")
     } else if !policy.mints.contains(&terms.mint) {
         Some("untrusted_mint")
+    } else if policy.unsound_locks.contains(&(terms.mint.clone(), terms.escrow_type.lock_kind())) {
+        Some("unsound_mint")
     } else if !policy.bids.contains(&terms.bid().to_u64()) {
         Some("bid_out_of_range")
     } else if request.terms.expires_at > env.now + MAX_OPEN + env.timing.skew {

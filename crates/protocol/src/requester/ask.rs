@@ -1,12 +1,16 @@
 //! What someone wants, and the terms that this makes.
 
 use earnest_evidence::tlsn::NotaryKey;
-use earnest_evidence::{Area, Condition, Credentials, Target};
+use earnest_evidence::{Area, Condition, Credentials, Method, Target};
 use nostr::{PublicKey, Timestamp};
 use url::Url;
 
-use crate::message::{Bounty, Context, EscrowType, Factor, Quorum, Request, Terms, Visibility, WebRequirements};
+use crate::message::{Bounty, Context, EscrowType, Factor, PrivateTerms, Quorum, Request, Terms};
+use crate::message::{Visibility, WebRequirements};
 use crate::{Amount, Ignored, MintUrl};
+
+/// In bytes of JSON. It is what a public request has room for, and leaves the selection room for its tokens.
+const MAX_PRIVATE_TERMS: usize = 8192;
 
 #[derive(Debug, Clone)]
 pub struct Ask {
@@ -22,7 +26,8 @@ pub struct Ask {
     pub oracles: Vec<PublicKey>,
     /// How many of them have to approve.
     pub quorum: usize,
-    /// [`EscrowType::usual_for`] the quorum, unless the Oracles are a FROST group.
+    /// Only as many Oracles as the quorum are hired and paid. Otherwise all that commit are, so that some may fail.
+    pub hires_no_spares: bool,
     pub escrow_type: EscrowType,
     /// For each Oracle.
     pub max_oracle_fee: Amount,
@@ -69,10 +74,21 @@ pub enum BadAsk {
     CredentialsForTheWitness,
     #[error("headers need an invited Worker, or whoever quotes first would get them")]
     CredentialsForAnyone,
+    #[error("headers cannot go with a POST's body, as a proof that hides any of a request cannot show its body")]
+    CredentialsWithABody,
+    #[error("the body and the conditions of a private page may take {MAX_PRIVATE_TERMS} bytes at most")]
+    PrivateTermsTooLarge,
     #[error("an Oracle's or a Worker's key is not a point of the curve")]
     NotAKey,
     #[error("the request cannot be sent: {0}")]
     Request(Ignored),
+}
+
+/// A request, with what is kept back from it until a Worker is selected.
+pub(super) struct Draft {
+    pub request: Request,
+    pub context: Option<Context>,
+    pub private_terms: Option<PrivateTerms>,
 }
 
 impl Page {
@@ -81,15 +97,41 @@ impl Page {
     }
 
     fn requirements(self) -> WebRequirements {
-        let (url, body) = (self.target.url(), self.target.body());
-        WebRequirements {
-            target_url: Some(url.clone()).filter(|_| !self.is_private),
-            domain_hint: url.host_str().filter(|_| self.is_private).map(str::to_owned),
-            method: self.target.method(),
-            body: Some(body.to_owned()).filter(|body| !body.is_empty()),
-            conditions: self.conditions,
-            notary_keys: Some(self.notary_keys).filter(|keys| !keys.is_empty()),
+        let notary_keys = Some(self.notary_keys).filter(|keys| !keys.is_empty());
+        if self.is_private {
+            let domain_hint = self.target.url().host_str().map(str::to_owned);
+            let conditions = Vec::new();
+            return WebRequirements {
+                target_url: None,
+                domain_hint,
+                method: None,
+                body: None,
+                conditions,
+                notary_keys,
+            };
         }
+        WebRequirements {
+            target_url: Some(self.target.url().clone()),
+            domain_hint: None,
+            method: Some(self.target.method()),
+            body: Some(self.target.body().to_owned()).filter(|body| !body.is_empty()),
+            conditions: self.conditions,
+            notary_keys,
+        }
+    }
+
+    fn private_terms(&self) -> Result<Option<PrivateTerms>, BadAsk> {
+        if !self.is_private {
+            return Ok(None);
+        }
+        let body = self.target.body().to_owned();
+        let terms = PrivateTerms { method: self.target.method(), body, conditions: self.conditions.clone() };
+        if serde_json::json!(terms).to_string().len() > MAX_PRIVATE_TERMS {
+            return Err(BadAsk::PrivateTermsTooLarge);
+        }
+        Condition::validate_all(&terms.conditions)
+            .map_err(|problem| BadAsk::Request(Ignored::Content(format!("cannot be judged: {problem}"))))?;
+        Ok(Some(terms))
     }
 }
 
@@ -100,8 +142,7 @@ impl From<Page> for Wanted {
 }
 
 impl Ask {
-    /// The request and, for a page, what is kept back until a Worker is selected.
-    pub(super) fn into_request(self, expires_at: Timestamp) -> Result<(Request, Option<Context>), BadAsk> {
+    pub(super) fn into_draft(self, expires_at: Timestamp) -> Result<Draft, BadAsk> {
         let (mut factors, mut page, mut area) = (Vec::new(), None, None);
         match self.wanted {
             Wanted::Page(wanted) => (factors, page) = (vec![Factor::Tlsn], Some(*wanted)),
@@ -122,6 +163,7 @@ impl Ask {
             (self.description.trim().is_empty(), BadAsk::NoDescription),
             (with_credentials.is_some_and(|page| page.notary_keys.is_empty()), BadAsk::CredentialsForTheWitness),
             (with_credentials.is_some() && self.invited.is_empty(), BadAsk::CredentialsForAnyone),
+            (with_credentials.is_some_and(|page| page.target.method() != Method::Get), BadAsk::CredentialsWithABody),
             (self.invited.iter().chain(&self.oracles).any(|key| key.xonly().is_err()), BadAsk::NotAKey),
         ];
         if let Some((_, objection)) = objections.into_iter().find(|(holds, _)| *holds) {
@@ -130,6 +172,7 @@ impl Ask {
         let context = page
             .as_ref()
             .map(|page| Context { target_url: page.target.url().clone(), headers: page.credentials.clone() });
+        let private_terms = page.as_ref().map(Page::private_terms).transpose()?.flatten();
         let terms = Terms {
             description: self.description,
             verification_requirements: factors,
@@ -144,6 +187,6 @@ impl Ask {
             escrow_type: self.escrow_type,
             expires_at,
         };
-        Ok((Request { terms, relays: self.relays, invited: self.invited }, context))
+        Ok(Draft { request: Request { terms, relays: self.relays, invited: self.invited }, context, private_terms })
     }
 }

@@ -7,10 +7,10 @@ use url::Url;
 use super::{Ending, Outcome, Panel, Status, Task, Vote};
 use crate::message::{
     Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, Terms, Tokens, Verdict,
-    WorkResult,
+    WorkResult, keep_only_the_head,
 };
 use crate::timing::Grace;
-use crate::{Amount, Approval, Ignored, Inbound, Outbox, RETAIN, Signed, Step, Timing};
+use crate::{Amount, Approval, Ignored, Inbound, Outbox, RETAIN, Signed, Standing, Step, Timing};
 
 /// How long an approval waits for its evidence before it is reported without. Fetching goes on.
 const PATIENCE_FOR_EVIDENCE: u64 = 120;
@@ -206,8 +206,8 @@ impl Bounty {
 
     fn on_result(&mut self, result: Signed<WorkResult>) -> Result<(), Ignored> {
         let is_approved = self.panel.approvals().any(|(_, judged)| judged == result.event.id);
-        Ignored::Untimely
-            .unless(!self.results.contains(&result) && (is_approved || self.results.len() < MAX_RESULTS))?;
+        let is_new = self.results.iter().all(|known| known.event.id != result.event.id);
+        Ignored::Untimely.unless(is_new && (is_approved || self.results.len() < MAX_RESULTS))?;
         self.results.push(result);
         Ok(())
     }
@@ -271,6 +271,21 @@ impl Bounty {
         if self.funds == Funds::Locked && self.refund_at(timing) <= now {
             self.funds = Funds::RefundDue;
         }
+        if self.standing() != Standing::Funded {
+            self.compact();
+        }
+    }
+
+    /// Drops the ciphertexts and copies that are no longer needed. Approved evidence stays until its owner forgets it.
+    fn compact(&mut self) {
+        self.selection.compact();
+        self.sealed.iter_mut().for_each(Sealed::compact);
+        self.results.iter_mut().for_each(|result| keep_only_the_head(&mut result.event));
+        if self.refunded().is_some() {
+            self.tokens = Tokens::erased();
+            let approved: Vec<_> = self.panel.approvals().map(|(_, result)| result).collect();
+            self.results.retain(|result| approved.contains(&result.event.id));
+        }
     }
 
     fn next_giving_up(&self, timing: Timing) -> Option<(Timestamp, Ending)> {
@@ -314,8 +329,13 @@ impl Bounty {
         self.seeks_answer && (!self.knows_what_was_approved() || self.is_a_version_undecided())
     }
 
-    pub(super) fn is_over(&self) -> bool {
-        self.refunded().is_some() && !self.seeks_answer
+    pub(super) fn standing(&self) -> Standing {
+        match self.funds {
+            _ if self.seeks_answer => Standing::Funded,
+            Funds::Refunded(_) => Standing::Done,
+            Funds::Locked | Funds::RefundDue if self.is_approved() => Standing::Approved,
+            Funds::Locked | Funds::RefundDue => Standing::Funded,
+        }
     }
 
     fn ending(&self) -> Option<Ending> {

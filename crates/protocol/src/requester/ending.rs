@@ -113,6 +113,7 @@ fn explain(code: &str) -> String {
         "site_not_public" => "the site's address is not one that it fetches from",
         "notary_unreachable" => "it cannot reach the Oracle's endpoint",
         "untrusted_mint" => "it does not serve this mint",
+        "unsound_mint" => "this type of escrow is not safe at this mint",
         "untrusted_oracle" => "it trusts too few of the chosen Oracles",
         "no_group" => "it is in no FROST group of exactly these Oracles with this quorum",
         "bid_out_of_range" => "it does not judge bids of this size",

@@ -9,13 +9,14 @@ mod panel;
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use ask::Draft;
 pub use ask::{Ask, BadAsk, Page, Wanted};
 pub use bounty::Bounty;
 pub use ending::Ending;
-use offers::Offers;
+use offers::{Intent, Offers};
 pub use panel::{Panel, Vote};
 
-use crate::message::{Cancellation, Request, Selection, Tokens};
+use crate::message::{Cancellation, PrivateTerms, Request, Selection, Tokens, Visibility};
 use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Query};
 use crate::{Party, QueryId, Signed, Standing, Step, Timing};
 
@@ -116,13 +117,15 @@ impl Requester {
         if ask.compare_for >= time_to_choose {
             return Err(BadAsk::Wait(time_to_choose - 1));
         }
-        let (max_oracle_fee, choose_from) = (ask.max_oracle_fee, env.now + ask.compare_for);
-        let (request, context) = ask.into_request(env.now + time_allowed)?;
+        let choose = env.now + ask.compare_for..env.now + time_to_choose;
+        let Ask { max_oracle_fee, hires_no_spares, .. } = ask;
+        let Draft { request, context, private_terms } = ask.into_draft(env.now + time_allowed)?;
+        let intent = Intent { max_oracle_fee, hires_no_spares, context, private_terms };
         Query::begin(env, |Step { env, outbox }| {
             let key = KeySecret::random(env.rng);
             let request = request.sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
             outbox.send(&request.event, &request.relays, request.terms.expires_at);
-            let offers = Offers::new(max_oracle_fee, context, time_allowed, choose_from..env.now + time_to_choose);
+            let offers = Offers::new(intent, time_allowed, choose);
             let refund_secret = KeySecret::random(env.rng);
             Ok(Self { key, request, refund_secret, cancelled: false, phase: Phase::Collecting(offers.into()) })
         })
@@ -178,6 +181,17 @@ impl Requester {
 impl Party for Requester {
     fn request(&self) -> &Signed<Request> {
         &self.request
+    }
+
+    fn selection(&self) -> Option<&Selection> {
+        self.funding().or(self.bounty().map(Bounty::selection))
+    }
+
+    fn private_terms(&self) -> Option<&PrivateTerms> {
+        match &self.phase {
+            Phase::Collecting(offers) => offers.private_terms.as_ref(),
+            _ => self.selection()?.private_terms.as_ref(),
+        }
     }
 }
 
@@ -238,7 +252,13 @@ impl Machine for Requester {
         match &mut self.phase {
             Phase::Collecting(offers) => match offers.select(&self.request, (&self.key, &self.refund_secret), env) {
                 Ok(None) => {}
-                Ok(Some(selection)) => self.phase = Phase::Funding(selection.into()),
+                Ok(Some(selection)) => {
+                    // It has reached all who need it, unless strangers are to audit the query from the relays.
+                    if self.request.terms.visibility != Visibility::Public {
+                        outbox.remove(self.request.event.id);
+                    }
+                    self.phase = Phase::Funding(selection.into());
+                }
                 Err(ending) => {
                     let never_left = outbox.get(self.request.event.id).is_some() && ending == Ending::NoCommitment;
                     outbox.clear();
@@ -283,8 +303,8 @@ impl Machine for Requester {
         match &self.phase {
             Phase::Collecting(_) => Standing::Unfunded,
             Phase::Funding(_) => Standing::Funded,
-            Phase::Funded(bounty) if !bounty.is_over() => Standing::Funded,
-            Phase::Funded(_) | Phase::Closed(_) => Standing::Done,
+            Phase::Funded(bounty) => bounty.standing(),
+            Phase::Closed(_) => Standing::Done,
         }
     }
 

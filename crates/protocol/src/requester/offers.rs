@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use earnest_evidence::Method;
 use nostr::{JsonUtil, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Ending, Status};
-use crate::message::{Commitment, Context, EscrowType, MessageType, Quote, Refusal, Request, Selection};
+use crate::message::{Commitment, Context, EscrowType, MessageType, PrivateTerms, Quote, Refusal, Request, Selection};
 use crate::timing::Grace;
 use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, Signed};
 
@@ -20,6 +21,10 @@ pub struct Offers {
     max_oracle_fee: Amount,
     /// Kept only until a Worker is selected.
     context: Option<Context>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub private_terms: Option<PrivateTerms>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    hires_no_spares: bool,
     time_for_work: u64,
     /// `None` once that time has come.
     choose_from: Option<Timestamp>,
@@ -34,11 +39,21 @@ pub struct Offers {
     ruled_out: Vec<(PublicKey, Ending)>,
 }
 
+/// What the Requester has decided on that its request does not say.
+pub struct Intent {
+    pub max_oracle_fee: Amount,
+    pub hires_no_spares: bool,
+    pub context: Option<Context>,
+    pub private_terms: Option<PrivateTerms>,
+}
+
 impl Offers {
-    pub fn new(max_oracle_fee: Amount, context: Option<Context>, time_for_work: u64, choose: Range<Timestamp>) -> Self {
+    pub fn new(intent: Intent, time_for_work: u64, choose: Range<Timestamp>) -> Self {
         Self {
-            max_oracle_fee,
-            context,
+            max_oracle_fee: intent.max_oracle_fee,
+            context: intent.context,
+            private_terms: intent.private_terms,
+            hires_no_spares: intent.hires_no_spares,
             time_for_work,
             choose_from: Some(choose.start),
             choose_before: choose.end,
@@ -56,6 +71,8 @@ impl Offers {
             let (quote, terms) = (Quote::read(inbound, request)?, &request.terms);
             let trusted = terms.oracle_ids.iter().filter(|oracle| quote.trusts(**oracle)).count();
             Ignored::Tag("oracles").unless(trusted >= terms.quorum.min_approvals)?;
+            let needs_a_post = self.private_terms.as_ref().is_some_and(|private| private.method == Method::Post);
+            Ignored::Tag("allow").unless(quote.allows_post || !needs_a_post)?;
             return self.add_quote(quote);
         }
         let oracle = inbound.author();
@@ -92,6 +109,12 @@ impl Offers {
         self.quotes.insert(place, quote);
         self.quotes.truncate(MAX_QUOTES);
         Ok(())
+    }
+
+    /// The most Oracles that are hired.
+    fn seats(&self, request: &Request) -> usize {
+        let sizes = request.terms.panel_sizes();
+        if self.hires_no_spares { *sizes.start() } else { *sizes.end() }
     }
 
     fn silent(&self, request: &Request) -> Vec<PublicKey> {
@@ -138,7 +161,7 @@ impl Offers {
                 }
             };
         }
-        let seats = *request.terms.panel_sizes().end();
+        let seats = self.seats(request);
         self.for_the_rest.advance(env.now, self.choose_before, usable.len() < seats && !silent.is_empty());
         if is_late {
             return Err(if self.was_too_large { Ending::TooLarge } else { Ending::NoQuote });
@@ -194,6 +217,7 @@ impl Offers {
             deadline,
             job_key: JobKey::random(env.rng),
             target_url: self.context.as_ref().filter(|_| is_private).map(|context| context.target_url.clone()),
+            private_terms: self.private_terms.clone(),
             encrypted_context: encrypted.transpose().map_err(|_| Ending::TooLarge)?,
         })
     }
@@ -204,7 +228,7 @@ impl Offers {
     }
 
     pub fn status(&self, request: &Request) -> Status {
-        match &self.commitments[..self.commitments.len().min(*request.terms.panel_sizes().end())] {
+        match &self.commitments[..self.commitments.len().min(self.seats(request))] {
             panel if panel.len() >= request.terms.quorum.min_approvals => {
                 Status::Committed { fee: fees(panel), oracles: panel.len() }
             }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use earnest_evidence::Method;
 use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,8 @@ use crate::{Amount, Env, Ignored, Inbound, RETAIN, Signed, Standing, Step, retry
 
 /// After the locktime the Requester has probably taken the escrow back, so asking often is not worth it.
 const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
+/// Why a job is unpaid whose result got no release.
+const NEVER_RELEASED: &str = "no_release";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
@@ -68,10 +71,19 @@ impl Job {
         let mut job = Self { sealed, escrow, trusted, accepted, against, for_the_rest, releases, is_by_hand, stage };
         if job.trusted.len() < request.terms.quorum.min_approvals {
             job.refuse(RefusalCode::Declined, "untrusted_oracle", request, step);
+        } else if job.needs_a_post_that_was_not_offered() {
+            job.refuse(RefusalCode::Declined, "post_not_allowed", request, step);
         } else if let Err(fault) = screened {
             job.refuse_escrow(fault, request, step);
         }
         job
+    }
+
+    /// A private page's method shows only in the selection.
+    fn needs_a_post_that_was_not_offered(&self) -> bool {
+        let selection = &self.sealed.selection;
+        let needs_a_post = selection.private_terms.as_ref().is_some_and(|private| private.method == Method::Post);
+        needs_a_post && !selection.quote.allows_post
     }
 
     pub fn accepted(&self) -> &BTreeSet<PublicKey> {
@@ -123,7 +135,7 @@ impl Job {
                 }
             }
             // A release is money, so it is taken even after the job was given up.
-            (MessageType::Direct, Stage::Submitted(_) | Stage::Unpaid(_)) => {
+            (MessageType::Direct, Stage::Submitted(_) | Stage::Unpaid(_)) if self.escrow.is_some() => {
                 match Direct::read(inbound, request.id(), oracle, step.env)? {
                     Direct::Rejection { reason } if matches!(self.stage, Stage::Submitted(_)) => {
                         self.count_against(oracle, &reason, request, step)
@@ -183,11 +195,16 @@ impl Job {
             }
             (Outcome::Polled, Stage::Submitted(waiting)) => waiting.poll_is_owed = false,
             (Outcome::NoRelease(oracle), Stage::Submitted(_)) => {
-                self.count_against(oracle, "no_release", request, step)
+                self.count_against(oracle, NEVER_RELEASED, request, step)
             }
             (Outcome::Redeemed(amount), Stage::Released(_)) => self.end(Stage::Paid(amount), step),
             (Outcome::EscrowGone, Stage::Submitted(_) | Stage::Released(_)) => {
-                self.end(Stage::Unpaid("escrow_refunded".into()), step)
+                self.end(Stage::Unpaid("escrow_refunded".into()), step);
+                self.compact();
+            }
+            (Outcome::PastLocktime, Stage::Released(_)) => {
+                self.end(Stage::Unpaid("past_locktime".into()), step);
+                self.compact();
             }
             _ => return Err(Ignored::Untimely),
         }
@@ -219,9 +236,29 @@ impl Job {
                 waiting.polls += u32::from(!waiting.poll_is_owed);
                 (waiting.poll_is_owed, waiting.next_poll_at) = (true, now + pause);
             }
-            Stage::Submitted(_) => self.end(Stage::Unpaid("no_release".into()), step),
+            Stage::Submitted(_) => self.end(Stage::Unpaid(NEVER_RELEASED.into()), step),
             _ => self.give_up("deadline_passed", request, step.env),
         }
+    }
+
+    pub(super) fn compact_if_over(&mut self, now: Timestamp) {
+        if matches!(self.stage, Stage::Paid(_)) || self.gives_up_escrow_at().is_some_and(|time| time <= now) {
+            self.compact();
+        }
+    }
+
+    /// An unpaid job keeps its escrow for a week after the locktime, in case a release still comes. One whose result
+    /// got no verdict keeps it for good.
+    fn gives_up_escrow_at(&self) -> Option<Timestamp> {
+        let is_given_up = matches!(&self.stage, Stage::Unpaid(why) if why != NEVER_RELEASED);
+        (is_given_up && self.escrow.is_some()).then(|| self.sealed.selection.locktime + RETAIN)
+    }
+
+    /// Drops the tokens, the releases and the ciphertexts. What is left is history.
+    fn compact(&mut self) {
+        self.sealed.compact();
+        self.escrow = None;
+        self.releases = Releases::default();
     }
 
     fn end(&mut self, stage: Stage, step: &mut Step) {
@@ -264,6 +301,7 @@ impl Job {
         match &self.stage {
             Stage::Preparing => self.for_the_rest.wake_at().or(Some(self.sealed.selection.deadline + 1)),
             Stage::Submitted(waiting) => Some(waiting.next_poll_at),
+            Stage::Unpaid(_) => self.gives_up_escrow_at(),
             Stage::Unfunded { until, is_over: false, .. } => Some(*until),
             _ => None,
         }

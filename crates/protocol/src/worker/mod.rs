@@ -12,7 +12,7 @@ pub use policy::Policy;
 pub use releases::Unlock;
 
 use crate::escrow::MintReport;
-use crate::message::{MessageType, Quote, Request, Sealed, WorkResult};
+use crate::message::{MessageType, Quote, Request, Sealed, Selection, WorkResult};
 use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Query, QueryId};
 use crate::{Signed, Standing, Step, Timing};
 
@@ -66,6 +66,8 @@ pub enum Outcome {
     Redeemed(Amount),
     /// Someone else's did.
     EscrowGone,
+    /// The locktime has passed, and the mint now pays only the Requester.
+    PastLocktime,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -113,7 +115,8 @@ impl Worker {
                 request.terms.oracle_ids.iter().filter(|oracle| policy.oracles.contains(oracle)).copied().collect();
             let lock_keys = lock_secrets.iter().map(KeySecret::lock_key).collect();
             let only = (oracles != request.terms.oracle_ids).then(|| oracles.clone());
-            let quote = Quote { amount, lock_keys, oracles: only }.sign(&request, env);
+            let allows_post = policy.allow_post && request.terms.has_private_terms();
+            let quote = Quote { amount, lock_keys, oracles: only, allows_post }.sign(&request, env);
             outbox.send(&quote.event, &request.relays, expires_at);
             Ok(Self {
                 request,
@@ -128,6 +131,11 @@ impl Worker {
         if let Phase::Hired(job) = &self.phase { Some(job) } else { None }
     }
 
+    /// Those of the query's Oracles that the operator trusts.
+    pub fn trusted_oracles(&self) -> Vec<PublicKey> {
+        self.request.terms.oracle_ids.iter().filter(|oracle| self.quote.trusts(**oracle)).copied().collect()
+    }
+
     /// All that spends the escrow, once the release has come.
     pub fn claim(&self) -> Option<(&crate::escrow::VerifiedEscrow, &Unlock, &[KeySecret])> {
         let job = self.job()?;
@@ -139,6 +147,10 @@ impl Worker {
 impl Party for Worker {
     fn request(&self) -> &Signed<Request> {
         &self.request
+    }
+
+    fn selection(&self) -> Option<&Selection> {
+        self.job().map(|job| &job.sealed.selection)
     }
 }
 
@@ -174,6 +186,7 @@ impl Machine for Worker {
                     && !inbound.event().tags.public_keys().any(|key| *key == self.quote.author()) =>
             {
                 *is_passed_over = true;
+                step.outbox.remove(self.quote.event.id);
             }
             (MessageType::Selection, Phase::Quoted { oracles, early, .. }) => {
                 let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
@@ -200,6 +213,7 @@ impl Machine for Worker {
     fn on_time(&mut self, step: &mut Step) {
         if let Phase::Hired(job) = &mut self.phase {
             job.wait_for_the_rest(&self.request, step.env.now);
+            job.compact_if_over(step.env.now);
         }
         while self.wake_at(step.env.timing).is_some_and(|due| due <= step.env.now) {
             match &mut self.phase {

@@ -4,12 +4,14 @@ use earnest_evidence::Method;
 use nostr::PublicKey;
 
 use crate::message::{JobKind, Terms, WebRequirements};
-use crate::{Amount, Ignored, MintUrl};
+use crate::{Amount, Ignored, LockKind, MintUrl};
 
 #[derive(Debug, Clone)]
 pub struct Policy {
     pub oracles: Vec<PublicKey>,
     pub mints: Vec<MintUrl>,
+    /// The locks that those mints are known not to hold safely.
+    pub unsound_locks: Vec<(MintUrl, LockKind)>,
     /// A lower bid gets no quote.
     pub least_price: Amount,
     /// Asked whenever the bid covers it. `None` asks for the whole bid.
@@ -33,6 +35,7 @@ impl Policy {
         Self {
             oracles,
             mints: Vec::new(),
+            unsound_locks: Vec::new(),
             least_price: Self::DEFAULT_LEAST_PRICE.into(),
             price: None,
             is_a_person: false,
@@ -51,6 +54,8 @@ impl Policy {
         let trusted = terms.oracle_ids.iter().filter(|oracle| self.oracles.contains(oracle));
         require(trusted.count() >= terms.quorum.min_approvals, "too few of its Oracles are trusted")?;
         require(self.mints.contains(&terms.mint), "its mint is not trusted")?;
+        let lock = (terms.mint.clone(), terms.escrow_type.lock_kind());
+        require(!self.unsound_locks.contains(&lock), "its type of escrow is not safe at its mint")?;
         require(terms.bid() >= self.least_price, "its bid is under the least price")?;
         terms.tlsn_requirements.iter().try_for_each(|web| self.check_page(web))?;
         Ok(self.price.map_or(terms.bid(), |price| price.max(self.least_price).max(Amount::ONE).min(terms.bid())))

@@ -2,6 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::URL_SAFE};
 use cashu::{CurrencyUnit, Proof, State, Token};
+use earnest_mints::{Features, Unfit};
 use earnest_protocol::escrow::{EscrowFault, MintReport};
 use earnest_protocol::message::{Acceptance, MessageType, Refusal, RefusalCode, Selection};
 use earnest_protocol::{Hash32, Inbound, Lock, MAX_LOCK, RETAIN, Spenders, TokenText, oracle, worker};
@@ -100,7 +101,12 @@ fn invariant_04_rule_1_mint_unit_and_nuts() {
     Case::new().token(|_| "cashuB💸".into()).fails(EscrowFault::NotAToken);
     Case::new().report(|mint| mint.keysets[0].unit = CurrencyUnit::Msat).fails(EscrowFault::WrongUnit);
     for nut in [7, 9, 10, 11, 12, 14] {
-        Case::new().report(move |mint| mint.nuts.retain(|other| *other != nut)).fails(EscrowFault::MissingNut(nut));
+        let without = Features::new(Some("cdk-mintd/0.18.3"), (1..=14).filter(|other| *other != nut), true);
+        Case::new().report(move |mint| mint.features = without.clone()).fails(EscrowFault::MissingNut(nut));
+    }
+    for (version, unfit) in [("Nutshell/0.16.5", Unfit::CountsSignatures), ("Nutshell/0.20.1", Unfit::UnsoundHtlc)] {
+        let features = Features::new(Some(version), 1..=14, true);
+        Case::new().report(move |mint| mint.features = features.clone()).fails(EscrowFault::UnsoundMint(unfit));
     }
 }
 

@@ -5,7 +5,7 @@ use cashu::{BlindSignature, CurrencyUnit, Id, KeySet, Proof, SecretKey, State, T
 use earnest_evidence::Target;
 use earnest_evidence::tlsn::NotarySigner;
 pub use earnest_protocol::Party as _;
-use earnest_protocol::escrow::{self, MintReport};
+use earnest_protocol::escrow::MintReport;
 use earnest_protocol::frost::Keyring;
 use earnest_protocol::message::{
     EscrowType, Factor, Judgement, MessageType, Selection, Tokens, Visibility, WorkResult,
@@ -13,7 +13,9 @@ use earnest_protocol::message::{
 use earnest_protocol::oracle::{self, Oracle};
 use earnest_protocol::requester::{self, Ask, Page, Requester};
 use earnest_protocol::worker::{self, Worker};
-use earnest_protocol::{Env, Hash32, Ignored, Inbound, Input, Lock, Machine, MintUrl, Query, Timing, TokenText};
+use earnest_protocol::{
+    Env, Features, Hash32, Ignored, Inbound, Input, Lock, Machine, MintUrl, Query, Timing, TokenText,
+};
 use nostr::{Event, Keys, Tag, Timestamp, UnsignedEvent};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
@@ -133,6 +135,7 @@ pub fn ask() -> Ask {
         bid: 100.into(),
         oracles: vec![oracle_keys().public_key()],
         quorum: 1,
+        hires_no_spares: false,
         escrow_type: EscrowType::Htlc,
         max_oracle_fee: 10.into(),
         visibility: Visibility::RequesterOnly,
@@ -149,6 +152,7 @@ pub fn oracle_policy() -> oracle::Policy {
         factors: vec![Factor::Tlsn],
         has_room: true,
         mints: vec![mint_url()],
+        unsound_locks: Vec::new(),
         fee_ppm: 30_000,
         bids: 0..=u64::MAX,
         relays: vec!["wss://inbox.test".parse().unwrap()],
@@ -218,7 +222,12 @@ pub fn fee_lock(selection: &Selection) -> Lock {
 
 pub fn all_unspent(proofs: &[Proof]) -> MintReport {
     let states = proofs.iter().map(|proof| (proof.y().unwrap(), State::Unspent)).collect();
-    MintReport { nuts: escrow::NUTS.into(), clock_offset: Some(0), keysets: vec![mint_keyset()], states }
+    MintReport {
+        features: Features::new(Some("cdk-mintd/0.18.3"), 1..=14, true),
+        clock_offset: Some(0),
+        keysets: vec![mint_keyset()],
+        states,
+    }
 }
 
 pub fn of_type(events: &[Event], wanted: MessageType) -> Event {

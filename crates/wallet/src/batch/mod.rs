@@ -21,6 +21,8 @@ pub use outputs::Output;
 pub use run::{Refusal, Settled};
 use serde::{Deserialize, Serialize};
 
+use crate::fees::total;
+use crate::mint::{MELT_PATH, MINT_PATH, SWAP_PATH};
 use crate::store::Fingerprint;
 use crate::{BatchId, OperationId};
 
@@ -69,6 +71,9 @@ pub struct Member {
     pub operation: OperationId,
     pub amount: u64,
     pub proofs: Vec<Fingerprint>,
+    /// For an escrow or a fee: what a swap of its own would cost. It pays no more, so it nets what was agreed.
+    #[serde(default)]
+    pub most_fee: Option<u64>,
 }
 
 impl Plan {
@@ -89,6 +94,22 @@ impl Plan {
             0
         };
         self.inputs.iter().enumerate().skip(queued).map(|(position, proof)| (position, y_of(&proof.secret)))
+    }
+
+    /// The mint's path that the request goes to.
+    pub fn path(&self) -> &'static [&'static str] {
+        match self.purpose {
+            Purpose::Receive(_) | Purpose::Spend { .. } => SWAP_PATH,
+            Purpose::TopUp { .. } => MINT_PATH,
+            Purpose::Pay { .. } => MELT_PATH,
+        }
+    }
+
+    /// How much of our own inputs is sure to be spendable again afterwards, whether or not the mint carries it out.
+    pub fn returning(&self) -> u64 {
+        let own_inputs = total(self.own_inputs().map(|(position, _)| self.inputs[position].amount.to_u64()));
+        let kept_outputs = self.outputs.iter().filter(|output| output.token.is_none());
+        own_inputs.min(total(kept_outputs.filter_map(|output| output.amount)))
     }
 
     pub fn input_ys(&self) -> Vec<PublicKey> {

@@ -140,10 +140,10 @@ impl Mint<'_> {
         let inputs: Vec<_> = plan.inputs.iter().map(|proof| Proof { dleq: None, ..proof.clone() }).collect();
         let signed = match &plan.purpose {
             Purpose::Receive(_) | Purpose::Spend { .. } => self.client.swap(&inputs, &outputs).await?,
-            Purpose::TopUp { quote, .. } => self.client.mint(quote, &outputs).await?,
+            Purpose::TopUp { operation, quote } => self.request_minting(*operation, quote, outputs).await?,
             Purpose::Pay { quote, .. } => {
                 let melted = self.client.melt(quote, &inputs, &outputs).await?;
-                return match melted.state {
+                return match melted.state() {
                     QuoteState::Paid => self.change(plan, melted.payment_preimage).await,
                     QuoteState::Unpaid => Err(MintError::refused(20004, "the Lightning payment failed").into()),
                     _ => Err(MintError::Pending.into()),
@@ -171,10 +171,10 @@ impl Mint<'_> {
         let states = self.states(&plan.input_ys()).await?;
         let all_are = |wanted| states.iter().all(|state| *state == wanted);
         let is_consumed = match &plan.purpose {
-            Purpose::TopUp { quote, .. } => self.client.mint_quote(quote).await?.state == QuoteState::Issued,
+            Purpose::TopUp { quote, .. } => self.client.mint_quote(quote).await?.may_be_issued(),
             Purpose::Pay { quote, .. } => {
                 let melt = self.client.melt_quote(quote).await?;
-                return Ok(match melt.state {
+                return Ok(match melt.state() {
                     QuoteState::Paid => {
                         let mut answer = self.change(plan, melt.payment_preimage).await?;
                         // A mint may mark a payment as made just before it stores the change.
@@ -210,7 +210,11 @@ impl Mint<'_> {
             {
                 match self.send(plan).await {
                     Ok(answer) => return Ok(Seen::Happened(answer)),
-                    Err(down @ Error::Mint(MintError::Unreachable(_) | MintError::Status(429 | 502..=504))) => {
+                    Err(
+                        down @ Error::Mint(
+                            MintError::Unreachable(_) | MintError::RateLimited(_) | MintError::Status(502..=504),
+                        ),
+                    ) => {
                         return Err(down);
                     }
                     Err(_) => {}

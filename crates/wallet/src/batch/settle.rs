@@ -4,7 +4,7 @@ use cashu::{Amount, MintUrl, Proof};
 
 use super::run::Answer;
 use super::{Batch, Member, Plan, Purpose, Refusal, Settled};
-use crate::fees::{shares, total};
+use crate::fees::{Payer, shares, total};
 use crate::mint::Mint;
 use crate::operation::Details;
 use crate::store::{Db, Holding};
@@ -120,8 +120,9 @@ impl Mint<'_> {
 }
 
 fn finalize_members(db: &Db, members: &[Member], plan: &Plan) -> Result<(), Error> {
-    let amounts: Vec<_> = members.iter().map(|member| (member.operation, member.amount)).collect();
-    for (member, share) in members.iter().zip(shares(&amounts, plan.fee)) {
+    let payer = |member: &Member| Payer { id: member.operation, amount: member.amount, most_fee: member.most_fee };
+    let payers: Vec<_> = members.iter().map(payer).collect();
+    for (member, share) in members.iter().zip(shares(&payers, plan.fee)) {
         member.proofs.iter().try_for_each(|proof| db.settle_incoming(*proof))?;
         let done = db.change_operation(member.operation, |operation| {
             operation.enter(State::Finalized, None);

@@ -2,46 +2,35 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use cashu::{Amount, BlindSignature, BlindedMessage, CurrencyUnit, Id, KeySet, KeySetInfo, MintUrl, Proof, PublicKey};
-use earnest_net::{Address, Limits, Net, Request, Source};
+use cashu::{
+    Amount, BlindSignature, BlindedMessage, CurrencyUnit, Id, KeySet, KeySetInfo, MintRequest, MintUrl, Proof,
+    PublicKey,
+};
+use earnest_net::{Address, Limits, Request, Source, WebSocket};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::MintError;
-use crate::Error;
+use super::{MintError, Quote, base64_id};
+use crate::store::CLEARING_SILENCE;
+use crate::{Error, Wallet};
 
 const QUESTION_TIME: Duration = Duration::from_secs(10);
 /// Nutshell takes some 8 ms for each input and output of a swap on a busy machine.
 const TIME_PER_ITEM: Duration = Duration::from_millis(40);
 const PAYMENT_TIME: Duration = Duration::from_secs(90);
 const MAX_REPLY: usize = 4 << 20;
+/// A `Retry-After` of 0 would have the wallet ask as fast as it can.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(1);
 
-pub struct Client {
-    net: Net,
+pub const SWAP_PATH: &[&str] = &["swap"];
+pub const MINT_PATH: &[&str] = &["mint", "bolt11"];
+pub const MELT_PATH: &[&str] = &["melt", "bolt11"];
+
+/// Makes no request on a path that the mint has asked any process of this home to leave alone.
+pub struct Client<'w> {
+    wallet: &'w Wallet,
+    url: MintUrl,
     base: Address,
-}
-
-#[derive(Deserialize)]
-pub struct Quote {
-    pub quote: String,
-    pub request: Option<String>,
-    pub amount: Option<Amount>,
-    pub fee_reserve: Option<Amount>,
-    pub state: QuoteState,
-    pub expiry: Option<u64>,
-    pub payment_preimage: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum QuoteState {
-    #[serde(alias = "FAILED")]
-    Unpaid,
-    Paid,
-    Issued,
-    /// Whatever is not known to be over is taken to be under way.
-    #[serde(other)]
-    Pending,
 }
 
 /// The mint's signatures, by the blinded message that each is on.
@@ -52,12 +41,23 @@ struct Signatures {
     signatures: Vec<BlindSignature>,
 }
 
-impl Client {
-    pub fn new(net: Net, url: &MintUrl, source: Source) -> Result<Self, Error> {
-        Ok(Self {
-            net,
-            base: Address { url: url.to_string().parse().map_err(|_| Error::BadMintUrl)?, source }.join(&["v1"]),
-        })
+impl<'w> Client<'w> {
+    pub fn new(wallet: &'w Wallet, url: &MintUrl, source: Source) -> Result<Self, Error> {
+        let address = Address { url: url.to_string().parse().map_err(|_| Error::BadMintUrl)?, source };
+        Ok(Self { wallet, url: url.clone(), base: address.join(&["v1"]) })
+    }
+
+    /// Fails while the mint's rate limit keeps this path silent.
+    pub fn check_not_silenced(&self, path: &[&str], db: &crate::store::Db) -> Result<(), MintError> {
+        // A silence that cannot be read is no reason to keep away from the mint.
+        match db.silence_left(&self.url, &path.join("/")) {
+            Ok(Some(wait)) => Err(MintError::RateLimited(wait)),
+            Ok(None) | Err(_) => Ok(()),
+        }
+    }
+
+    pub async fn websocket(&self, max_message: usize) -> Option<WebSocket> {
+        self.wallet.net.websocket(&self.base.join(&["ws"]), None, max_message).await.ok()
     }
 
     pub async fn info(&self) -> Result<Value, MintError> {
@@ -65,19 +65,23 @@ impl Client {
     }
 
     pub async fn keysets(&self) -> Result<Vec<KeySetInfo>, MintError> {
-        Ok(self.get::<cashu::KeysetResponse>(&["keysets"]).await?.keysets)
+        let listed = keysets_in::<KeySetInfo>(self.get(&["keysets"]).await?)?;
+        let retire_if_base64 = |keyset: KeySetInfo| {
+            // NUT-13 has no derivation for a base64 id, so no new proof is made in such a keyset.
+            let active = keyset.active && base64_id::original(&keyset.id.to_bytes()).is_none();
+            KeySetInfo { active, ..keyset }
+        };
+        Ok(listed.into_iter().map(retire_if_base64).collect())
     }
 
     pub async fn keyset(&self, id: Id) -> Result<KeySet, MintError> {
-        let mut served: Value = self.get(&["keys", &id.to_string()]).await?;
-        let keysets = served.get_mut("keysets").and_then(Value::as_array_mut).into_iter().flatten();
-        // NUT-01 allows a null fee, and the `cashu` crate does not.
-        let without_nulls = keysets.filter_map(Value::as_object_mut).map(|keyset| {
-            keyset.retain(|_, value| !value.is_null());
-            serde_json::from_value::<KeySet>(std::mem::take(keyset).into())
-        });
-        without_nulls
-            .flatten()
+        let name = match base64_id::original(&id.to_bytes()) {
+            Some(original) => original.replace('+', "-").replace('/', "_"),
+            None => id.to_string(),
+        };
+        let served = keysets_in::<KeySet>(self.get(&["keys", &name]).await?)?;
+        served
+            .into_iter()
             .find(|keyset| keyset.id == id)
             .ok_or(MintError::BadReply("it lacks the keys that were asked for"))
     }
@@ -106,24 +110,33 @@ impl Client {
     }
 
     pub async fn swap(&self, inputs: &[Proof], outputs: &[BlindedMessage]) -> Result<Signed, MintError> {
-        let body = json!({ "inputs": inputs, "outputs": outputs });
-        pair(
-            outputs,
-            self.post::<Signatures>(&["swap"], body, time_for(inputs.len() + outputs.len())).await?.signatures,
-        )
+        let mut body = json!({ "inputs": inputs, "outputs": outputs });
+        base64_id::swap_out(&mut body["inputs"]);
+        let reply: Signatures = self.post(SWAP_PATH, body, time_for(inputs.len() + outputs.len())).await?;
+        pair(outputs, reply.signatures)
     }
 
-    pub async fn new_mint_quote(&self, amount: Amount, unit: &CurrencyUnit) -> Result<Quote, MintError> {
-        self.post(&["mint", "quote", "bolt11"], json!({ "amount": amount, "unit": unit }), 2 * QUESTION_TIME).await
+    /// With a `lock`, only that key's signature mints the quote (NUT-20).
+    pub async fn new_mint_quote(
+        &self,
+        amount: Amount,
+        unit: &CurrencyUnit,
+        lock: Option<PublicKey>,
+    ) -> Result<Quote, MintError> {
+        let mut body = json!({ "amount": amount, "unit": unit });
+        if let Some(key) = lock {
+            body["pubkey"] = json!(key);
+        }
+        self.post(&["mint", "quote", "bolt11"], body, 2 * QUESTION_TIME).await
     }
 
     pub async fn mint_quote(&self, quote: &str) -> Result<Quote, MintError> {
         self.get(&["mint", "quote", "bolt11", quote]).await
     }
 
-    pub async fn mint(&self, quote: &str, outputs: &[BlindedMessage]) -> Result<Signed, MintError> {
-        let body = json!({ "quote": quote, "outputs": outputs });
-        pair(outputs, self.post::<Signatures>(&["mint", "bolt11"], body, time_for(outputs.len())).await?.signatures)
+    pub async fn mint(&self, request: &MintRequest<String>) -> Result<Signed, MintError> {
+        let reply: Signatures = self.post(MINT_PATH, json!(request), time_for(request.outputs.len())).await?;
+        pair(&request.outputs, reply.signatures)
     }
 
     pub async fn new_melt_quote(&self, invoice: &str, unit: &CurrencyUnit) -> Result<Quote, MintError> {
@@ -135,35 +148,65 @@ impl Client {
     }
 
     pub async fn melt(&self, quote: &str, inputs: &[Proof], outputs: &[BlindedMessage]) -> Result<Quote, MintError> {
-        self.post(&["melt", "bolt11"], json!({ "quote": quote, "inputs": inputs, "outputs": outputs }), PAYMENT_TIME)
-            .await
+        self.post(MELT_PATH, json!({ "quote": quote, "inputs": inputs, "outputs": outputs }), PAYMENT_TIME).await
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, MintError> {
-        self.call(Request::get(self.base.join(path)), QUESTION_TIME).await
+        self.call(path, Request::get(self.base.join(path)), QUESTION_TIME).await
     }
 
     async fn post<T: DeserializeOwned>(&self, path: &[&str], body: Value, time: Duration) -> Result<T, MintError> {
-        self.call(Request::post_json(self.base.join(path), &body), time).await
+        self.call(path, Request::post_json(self.base.join(path), &body), time).await
     }
 
-    async fn call<T: DeserializeOwned>(&self, request: Request, time: Duration) -> Result<T, MintError> {
+    async fn call<T: DeserializeOwned>(&self, path: &[&str], request: Request, time: Duration) -> Result<T, MintError> {
         #[derive(Deserialize)]
         struct Refusal {
             code: u32,
             #[serde(default)]
             detail: String,
         }
-        let response = self.net.send(request, Limits { time, bytes: MAX_REPLY }).await?;
+        self.wallet.store.read(|db| Ok(self.check_not_silenced(path, db))).unwrap_or(Ok(()))?;
+        let response = self.wallet.net.send(request, Limits { time, bytes: MAX_REPLY }).await?;
+        if response.status == 429 {
+            return Err(self.fall_silent(path, response.retry_after.unwrap_or(CLEARING_SILENCE)));
+        }
         if response.is_success() {
             return serde_json::from_slice(&response.body)
                 .map_err(|_| MintError::BadReply("it is not the JSON that the NUTs describe"));
         }
         Err(match serde_json::from_slice(&response.body) {
             Ok(Refusal { code, detail }) if (400..429).contains(&response.status) => MintError::refused(code, &detail),
+            _ if response.status == 401 => MintError::NeedsLogin,
             _ => MintError::Status(response.status),
         })
     }
+
+    fn fall_silent(&self, path: &[&str], asked_for: Duration) -> MintError {
+        let length = asked_for.max(SHORTEST_SILENCE);
+        match self.wallet.store.write(|db| db.keep_silent(&self.url, &path.join("/"), length)) {
+            Ok(stored) => MintError::RateLimited(stored),
+            Err(error) => {
+                tracing::warn!("a mint's rate limit was not stored: {error}");
+                MintError::RateLimited(CLEARING_SILENCE)
+            }
+        }
+    }
+}
+
+/// The keysets of a reply that this wallet can read. One of a later version is left out.
+fn keysets_in<T: DeserializeOwned>(mut reply: Value) -> Result<Vec<T>, MintError> {
+    let listed = reply.get_mut("keysets").and_then(Value::as_array_mut);
+    let mut keysets = Vec::new();
+    for keyset in listed.ok_or(MintError::BadReply("it lists no keysets"))? {
+        // NUT-01 allows a null fee, and the `cashu` crate does not.
+        if let Some(fields) = keyset.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        base64_id::swap_in(keyset);
+        keysets.extend(serde_json::from_value(keyset.take()).ok());
+    }
+    Ok(keysets)
 }
 
 fn time_for(items: usize) -> Duration {

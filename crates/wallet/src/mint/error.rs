@@ -1,4 +1,5 @@
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use earnest_net::{NetError, printable};
 use regex::Regex;
@@ -9,6 +10,11 @@ pub enum MintError {
     Unreachable(#[from] NetError),
     #[error("the mint answered with HTTP status {0}")]
     Status(u16),
+    /// Nothing goes to the path that it refused for this long.
+    #[error("the mint limits its requests, and is left alone for another {} s", .0.as_secs_f64().ceil())]
+    RateLimited(Duration),
+    #[error("the mint wants a login (NUT-21 or NUT-22), which this wallet does not support")]
+    NeedsLogin,
     #[error("the mint refused: {detail} (code {code})")]
     Refused { code: u32, detail: String },
     #[error("the mint's answer is wrong: {0}")]
@@ -43,6 +49,10 @@ pub(crate) enum Verdict {
 impl MintError {
     /// Mints quote what they refuse, so long runs of hex are cut out of their words.
     pub(crate) fn refused(code: u32, detail: &str) -> Self {
+        // Nutshell numbered these from 80001 before the NUTs did.
+        if matches!(code, 30001 | 30002 | 31001..=31004 | 80001 | 80002 | 81001..=81004) {
+            return Self::NeedsLogin;
+        }
         static SECRET: LazyLock<Regex> =
             LazyLock::new(|| Regex::new("[[:xdigit:]-]{32,}").expect("the pattern is valid"));
         Self::Refused { code, detail: printable(&SECRET.replace_all(detail, "…"), 160) }
@@ -51,7 +61,7 @@ impl MintError {
     pub(crate) fn verdict(&self) -> Verdict {
         match self {
             Self::Unreachable(error) if error.never_sent() => Verdict::NotTaken,
-            Self::Status(429) => Verdict::NotTaken,
+            Self::RateLimited(_) | Self::NeedsLogin => Verdict::NotTaken,
             Self::Status(413 | 422) => Verdict::Final,
             Self::Status(300..500) => Verdict::Vague,
             // 10002 and 10003 are the numbers that 11003 and 10001 used to have.
@@ -66,20 +76,21 @@ impl MintError {
 
     /// A mint need not publish its cap on the size of a request.
     pub(crate) fn is_too_many(&self) -> bool {
-        matches!(self, Self::Refused { code: 11014 | 11015, .. } | Self::Status(413))
+        matches!(self, Self::Refused { code: 11014 | 11015, .. } | Self::Status(413 | 422))
     }
 
     pub fn is_passing(&self) -> bool {
         match self {
             Self::Unreachable(error) => !matches!(error.fault, earnest_net::Fault::Forbidden(_)),
-            Self::Unsupported(_) | Self::NoKeyset | Self::CollidingKeyset => false,
+            Self::Unsupported(_) | Self::NoKeyset | Self::CollidingKeyset | Self::NeedsLogin => false,
             _ => matches!(self.verdict(), Verdict::NotTaken | Verdict::Unknown | Verdict::Vague),
         }
     }
 
     pub(crate) fn code(&self) -> &'static str {
         match self {
-            Self::Unreachable(_) | Self::Status(_) | Self::Pending => "mint_unreachable",
+            Self::Unreachable(_) | Self::Status(_) | Self::RateLimited(_) | Self::Pending => "mint_unreachable",
+            Self::NeedsLogin => "mint_needs_login",
             Self::Refused { .. } => "mint_refused",
             Self::BadReply(_) => "bad_mint_reply",
             Self::Unsupported(_) | Self::NoKeyset | Self::CollidingKeyset => "mint_unsupported",

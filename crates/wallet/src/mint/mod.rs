@@ -1,17 +1,22 @@
 //! A trusted mint: what it says of itself, and the calls that it answers.
 
+pub(crate) mod base64_id;
 mod client;
 mod error;
 mod profile;
+mod quote;
+mod subscription;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use cashu::{CurrencyUnit, Id, KeySet, KeySetInfo, Keys, MintUrl};
-pub(crate) use client::{Client, QuoteState, Signed};
+pub(crate) use client::{Client, MELT_PATH, MINT_PATH, SWAP_PATH, Signed};
 pub use error::MintError;
 pub(crate) use error::Verdict;
 pub use profile::Profile;
+pub(crate) use quote::{Quote, QuoteState};
+pub(crate) use subscription::QuoteSubscription;
 
 use crate::{Error, Wallet, now};
 
@@ -27,7 +32,7 @@ pub fn parse_mint_url(text: &str) -> Result<MintUrl, Error> {
 pub(crate) struct Mint<'w> {
     pub wallet: &'w Wallet,
     pub url: MintUrl,
-    pub client: Client,
+    pub client: Client<'w>,
     pub profile: Profile,
     /// Whether the profile was fetched for this operation.
     pub is_fresh: bool,
@@ -45,7 +50,7 @@ impl<'w> Mint<'w> {
     /// Makes no request. The profile is empty if the mint was never reached.
     pub fn cached(wallet: &'w Wallet, url: &MintUrl) -> Result<Self, Error> {
         let trusted = wallet.store.read(|db| db.mint(url))?.ok_or_else(|| Error::UntrustedMint(url.clone()))?;
-        let client = Client::new(wallet.net.clone(), url, trusted.source)?;
+        let client = Client::new(wallet, url, trusted.source)?;
         Ok(Self {
             wallet,
             url: url.clone(),
@@ -69,7 +74,9 @@ impl<'w> Mint<'w> {
         self.wallet.store.write(|tx| tx.set_profile(&self.url, &profile))?;
         let old = std::mem::replace(&mut self.profile, profile);
         self.is_fresh = true;
-        Ok(old.keysets != self.profile.keysets || old.max_array_length != self.profile.max_array_length)
+        Ok(old.keysets != self.profile.keysets
+            || old.max_array_length != self.profile.max_array_length
+            || old.version != self.profile.version)
     }
 
     pub fn cached_keys(&mut self, id: Id) -> Result<Option<Arc<Keys>>, Error> {
@@ -90,7 +97,13 @@ impl<'w> Mint<'w> {
             final_expiry: info.final_expiry,
             ..served.clone()
         });
-        if !listed.iter().chain([&served]).any(|keyset| keyset.verify_id_for_legacy_nutshell_migration().is_ok()) {
+        let matches_its_id = match base64_id::original(&id.to_bytes()) {
+            Some(original) => base64_id::of_keys(&served.keys) == original,
+            None => {
+                listed.iter().chain([&served]).any(|keyset| keyset.verify_id_for_legacy_nutshell_migration().is_ok())
+            }
+        };
+        if !matches_its_id {
             return Err(MintError::BadReply("its keys do not match their keyset's id").into());
         }
         self.wallet.store.write(|tx| tx.add_keys(id, &served.keys))?;

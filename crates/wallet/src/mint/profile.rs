@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use cashu::nut02::ShortKeysetId;
 use cashu::{CurrencyUnit, Id, KeySetInfo};
+use earnest_mints::Features;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -21,6 +22,9 @@ pub const EXPIRES_SOON: u64 = 30 * 24 * 60 * 60;
 pub struct Profile {
     /// The mint's own words.
     pub name: Option<String>,
+    /// The software that it says it runs, as in `Nutshell/0.21.0`.
+    #[serde(default)]
+    pub version: Option<String>,
     pub nuts: Vec<u8>,
     pub max_array_length: usize,
     /// How many seconds its clock was from ours, if it publishes one.
@@ -33,6 +37,7 @@ impl Default for Profile {
     fn default() -> Self {
         Self {
             name: None,
+            version: None,
             nuts: Vec::new(),
             max_array_length: MAX_ARRAY_LENGTH,
             clock_offset: None,
@@ -43,7 +48,7 @@ impl Default for Profile {
 }
 
 impl Profile {
-    pub(crate) async fn fetch(client: &Client) -> Result<Self, MintError> {
+    pub(crate) async fn fetch(client: &Client<'_>) -> Result<Self, MintError> {
         let asked_at = now();
         let (info, mut keysets) = tokio::try_join!(client.info(), client.keysets())?;
         let fetched_at = now();
@@ -55,6 +60,7 @@ impl Profile {
         let listed = info["nuts"].as_object().ok_or(MintError::BadReply("it lists no NUTs"))?;
         let profile = Self {
             name: info["name"].as_str().map(|name| earnest_net::printable(name, 100)),
+            version: info["version"].as_str().map(|version| earnest_net::printable(version, 100)),
             nuts: listed
                 .iter()
                 .filter(|(_, setting)| is_on(setting))
@@ -72,7 +78,17 @@ impl Profile {
         profile.require(&NUTS_FOR_RECOVERY).map(|()| profile)
     }
 
-    pub fn require(&self, nuts: &[u8]) -> Result<(), MintError> {
+    pub fn features(&self) -> Features {
+        let issues_sats = self.keysets.iter().any(|keyset| keyset.unit == CurrencyUnit::Sat);
+        Features::new(self.version.as_deref(), self.nuts.iter().copied().map(u16::from), issues_sats)
+    }
+
+    /// Whether the mint has been asked which software it runs. Until then [`Self::features`] takes it for an unknown one.
+    pub fn knows_the_software(&self) -> bool {
+        self.fetched_at > 0
+    }
+
+    pub(crate) fn require(&self, nuts: &[u8]) -> Result<(), MintError> {
         nuts.iter().find(|nut| !self.nuts.contains(nut)).map_or(Ok(()), |missing| Err(MintError::Unsupported(*missing)))
     }
 

@@ -44,7 +44,7 @@ pub fn access(
     let carried = whole.witness.as_ref().and_then(|witness| hex::decode(witness.preimage()?).ok());
     let preimage = preimage.map(Vec::from).into_iter().chain(carried).find(|bytes| is_preimage(bytes));
     if hash.is_some() {
-        // An empty preimage is the form of a refund that every mint takes.
+        // A refund has an empty preimage until it is swapped, when it gets the form that its mint takes.
         whole.add_preimage(preimage.as_ref().map(hex::encode).unwrap_or_default());
         proof.witness = whole.witness.clone();
     }

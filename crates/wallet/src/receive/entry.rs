@@ -1,6 +1,6 @@
 //! A token's way into the queue: refused if it can never be ours, else stored before any request is made.
 
-use std::collections::{HashMap, hash_map};
+use std::collections::{BTreeSet, HashMap, hash_map};
 
 use cashu::nut00::ProofV3;
 use cashu::{KeySetInfo, Keys, MintUrl, SecretKey};
@@ -20,6 +20,22 @@ const BEFORE_LOCKTIME: u64 = 60 * 60;
 pub struct Entry {
     pub operation: Operation,
     proofs: Vec<Incoming>,
+}
+
+/// What became of an entry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Queued {
+    New(OperationId),
+    /// It had no proof that was not offered before, in this operation.
+    Duplicate(OperationId),
+}
+
+impl Queued {
+    pub fn id(self) -> OperationId {
+        match self {
+            Self::New(id) | Self::Duplicate(id) => id,
+        }
+    }
 }
 
 /// Checks tokens against what is already known of their mints. It makes no request.
@@ -63,6 +79,7 @@ impl<'w> Screen<'w> {
                 incoming.is_genuine = is_genuine(&incoming.proof, &keyset, &keys)?;
             }
         }
+        entry.operation.details.is_unproven = entry.proofs.iter().any(|incoming| !incoming.is_genuine);
         Ok(entry)
     }
 
@@ -101,19 +118,21 @@ impl Entry {
         Screen::new(wallet).admit(token, Kind::Reclaim, None)
     }
 
-    /// Queues the proofs that are new. With none, gives the earlier operation and `true`.
-    pub fn store(self, db: &Db, idempotency_key: Option<&str>) -> Result<(OperationId, bool), Error> {
+    /// Queues the proofs that are new.
+    pub fn store(self, db: &Db, idempotency_key: Option<&str>) -> Result<Queued, Error> {
         let Self { mut operation, proofs } = self;
-        let (mut new, mut earlier) = (Vec::new(), None);
+        let (mut new, mut holders) = (Vec::new(), BTreeSet::new());
         for incoming in proofs {
             let fingerprint = Fingerprint::of(&operation.mint, &incoming.proof);
             match db.holder_of(fingerprint)? {
-                Some(holder) => earlier = earlier.or(Some(holder)),
+                Some(holder) => drop(holders.insert(holder)),
                 None => new.push((fingerprint, incoming)),
             }
         }
-        if let Some(earlier) = earlier.filter(|_| new.is_empty()) {
-            return Ok((earlier, true));
+        if new.is_empty()
+            && let Some(earlier) = earlier_operation(db, holders, operation.details.call.as_deref())?
+        {
+            return Ok(Queued::Duplicate(earlier));
         }
         for (fingerprint, incoming) in &new {
             take_over_if_ours(db, &mut operation, *fingerprint, incoming)?;
@@ -121,8 +140,23 @@ impl Entry {
         operation.amount = crate::fees::total(new.iter().map(|(_, incoming)| incoming.proof.amount.to_u64())).into();
         let id = db.add_operation(operation, idempotency_key)?;
         new.iter().try_for_each(|(fingerprint, incoming)| db.add_incoming(*fingerprint, id, incoming))?;
-        Ok((id, false))
+        Ok(Queued::New(id))
     }
+}
+
+/// The operation that a token was first stored as, given those that hold its proofs now: that of the same `call`, if
+/// there is one.
+fn earlier_operation(
+    db: &Db,
+    holders: BTreeSet<OperationId>,
+    call: Option<&str>,
+) -> Result<Option<OperationId>, Error> {
+    let mut wholes = Vec::new();
+    for id in holders {
+        wholes.push(db.operation(db.operation(id)?.part_of.unwrap_or(id))?);
+    }
+    let of_this_call = wholes.iter().find(|whole| call.is_some() && whole.details.call.as_deref() == call);
+    Ok(of_this_call.or(wholes.first()).map(|whole| whole.id))
 }
 
 /// One of our own proofs that comes back in a token moves into the queue, so that it is not counted twice.

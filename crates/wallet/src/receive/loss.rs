@@ -17,17 +17,23 @@ pub enum Loss {
 }
 
 impl Db<'_> {
-    /// Does nothing to an operation that is no longer deferred.
+    /// Does nothing to an operation that is no longer deferred. One that was refused stays so while the mint is out of
+    /// reach, or it would rejoin the swaps that it spoils.
     pub(crate) fn defer(&self, id: OperationId, reason: DeferredReason, cause: Option<String>) -> Result<(), Error> {
         let deferred = self.change_operation(id, |operation| {
             if operation.state != State::Deferred {
                 return;
             }
             (operation.deferred_reason, operation.cause) = (Some(reason), cause);
-            if reason == DeferredReason::Refused {
-                // Each pause is as long as the operation is old, so a timer costs the mint ever less.
-                let age = now().saturating_sub(operation.created_at);
-                operation.details.retry_at = Some(now() + age.saturating_sub(FIRST_RETRY).min(SLOWEST_RETRY));
+            match reason {
+                DeferredReason::Refused => {
+                    operation.details.refused_at = Some(now());
+                    operation.put_off();
+                }
+                DeferredReason::MintUnreachable if operation.details.refused_at.is_some() => {
+                    operation.deferred_reason = Some(DeferredReason::Refused);
+                }
+                _ => operation.details.refused_at = None,
             }
         });
         deferred.map(drop)
@@ -72,6 +78,12 @@ impl Db<'_> {
 }
 
 impl crate::Operation {
+    /// Keeps timers and other tokens' swaps away from it for as long as it is old, so that it costs the mint ever less.
+    pub(super) fn put_off(&mut self) {
+        let age = now().saturating_sub(self.created_at);
+        self.details.retry_at = Some(now() + age.saturating_sub(FIRST_RETRY).min(SLOWEST_RETRY));
+    }
+
     /// Adds these proofs to the token that the operation gives back to its owner.
     pub(crate) fn hand_back(&mut self, proofs: Vec<cashu::nut00::ProofV3>) {
         if !proofs.is_empty() {

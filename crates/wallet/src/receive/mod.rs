@@ -6,16 +6,20 @@ mod loss;
 mod queue;
 mod round;
 mod sort;
+mod swap;
 mod when;
+mod witness;
 
 use std::collections::{HashMap, HashSet};
 
 use cashu::{CurrencyUnit, MintUrl};
-pub(crate) use entry::Entry;
+use entry::Queued;
+pub(crate) use entry::{Entry, is_genuine};
 pub(crate) use queue::Scope;
 pub(crate) use when::Trigger;
 
-use crate::{Error, Kind, Operation, Token, TokenError, Wallet};
+use crate::store::Db;
+use crate::{DeferredReason, Error, Kind, Operation, State, Token, TokenError, Wallet};
 
 #[derive(Clone, Default)]
 pub struct ReceiveOptions {
@@ -23,13 +27,16 @@ pub struct ReceiveOptions {
     pub trust: bool,
     /// For a token that is locked to a hash.
     pub preimage: Option<[u8; 32]>,
+    /// With a key, repeating the call gives its operations again, where any other call would fail as a duplicate.
+    pub idempotency_key: Option<String>,
 }
 
 /// What became of one token.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Receipt {
     pub operation: Operation,
-    /// The token was offered before, and the operation is that earlier one. **It brought no new money.**
+    /// The operation is an earlier one: of this very call, of a token that failed, or of one that waited for the trust
+    /// that this call gave. Any other token that was offered before is [`Error::AlreadyReceived`].
     pub is_duplicate: bool,
     /// If only part of the token could be settled in one swap, the operations that hold the rest.
     pub rest: Vec<Operation>,
@@ -40,7 +47,8 @@ pub struct Receipt {
 pub struct Received {
     #[serde(flatten)]
     pub operation: Operation,
-    /// The token was offered before, and brought no new money.
+    /// The operation is an earlier one: of a call with the same idempotency key, of a token that failed, or of one that
+    /// waited for the trust that this call gave.
     pub duplicate: bool,
 }
 
@@ -58,8 +66,8 @@ impl Wallet {
 
     /// Receives tokens in one swap for each mint and unit, and answers for each in order.
     ///
-    /// An inner error is a token that can never be ours, of which nothing was stored. A mint's fault is no error: the
-    /// operation is then deferred or executing, and says why.
+    /// An inner error is a token that can never be ours or was offered before, of which nothing was stored.
+    /// A mint's fault is no error: the operation is then deferred or executing, and says why.
     pub async fn receive_many(
         &self,
         tokens: Vec<Token>,
@@ -73,21 +81,7 @@ impl Wallet {
             let mut stored = Vec::with_capacity(entries.len());
             for entry in entries {
                 stored.push(match entry {
-                    Ok(entry) => {
-                        let (mint, unit) = (entry.operation.mint.clone(), entry.operation.unit.clone());
-                        let newly_trusted = options.trust && db.mint(&mint)?.is_none();
-                        if newly_trusted {
-                            db.trust(&mint, earnest_net::Source::Learnt)?;
-                        }
-                        let (id, is_duplicate) = entry.store(db, None)?;
-                        if newly_trusted || !is_duplicate {
-                            scopes
-                                .entry(mint)
-                                .or_insert_with(|| Scope::Fresh(HashSet::new(), Vec::new()))
-                                .add(id, unit);
-                        }
-                        Ok((id, is_duplicate))
-                    }
+                    Ok(entry) => queue(db, entry, options, &mut scopes)?,
                     Err(refused) => Err(refused),
                 });
             }
@@ -97,8 +91,10 @@ impl Wallet {
         futures_util::future::try_join_all(rounds).await?;
 
         self.store.read(|db| {
-            let receipt =
-                |(id, is_duplicate)| Ok(Receipt { operation: db.operation(id)?, is_duplicate, rest: db.parts_of(id)? });
+            let receipt = |queued: Queued| {
+                let is_duplicate = matches!(queued, Queued::Duplicate(_));
+                Ok(Receipt { operation: db.operation(queued.id())?, is_duplicate, rest: db.parts_of(queued.id())? })
+            };
             Ok(stored.into_iter().map(|one| one.and_then(receipt)).collect())
         })
     }
@@ -120,6 +116,8 @@ impl Wallet {
                         .extend([operation].into_iter().chain(rest).map(|operation| Received { operation, duplicate }));
                 }
                 Ok(_) => {}
+                // A link holds its token twice as often as not, and one error is enough for both.
+                Err(Error::AlreadyReceived(earlier)) if !listed.insert(earlier) => {}
                 Err(error) => errors.push(error),
             }
         }
@@ -166,4 +164,38 @@ impl Wallet {
             Ok(operations)
         })
     }
+}
+
+/// Stores one token, and adds it to the scope that is to be worked through at its mint. The outer error is the store's.
+fn queue(
+    db: &Db,
+    mut entry: Entry,
+    options: &ReceiveOptions,
+    scopes: &mut HashMap<MintUrl, Scope>,
+) -> Result<Result<Queued, Error>, Error> {
+    let mint = entry.operation.mint.clone();
+    let unit = entry.operation.unit.clone();
+    if options.trust && db.mint(&mint)?.is_none() {
+        db.trust(&mint, earnest_net::Source::Learnt)?;
+    }
+    entry.operation.details.call = options.idempotency_key.clone();
+    let queued = entry.store(db, None)?;
+    if let Queued::Duplicate(id) = queued {
+        let holder = db.operation(id)?;
+        let is_of_this_call = scopes.get(&mint).is_some_and(|scope| scope.is_fresh(&holder))
+            || (options.idempotency_key.is_some() && holder.details.call == options.idempotency_key);
+        let waited_for_trust = options.trust && holder.deferred_reason == Some(DeferredReason::UntrustedMint);
+        if holder.state == State::Failed {
+            return Ok(Ok(queued));
+        }
+        if !is_of_this_call && !waited_for_trust {
+            return Ok(Err(Error::AlreadyReceived(id)));
+        }
+        let is_open = |part: &Operation| matches!(part.state, State::Deferred | State::Executing);
+        if !is_open(&holder) && !db.parts_of(id)?.iter().any(is_open) {
+            return Ok(Ok(queued));
+        }
+    }
+    scopes.entry(mint).or_insert_with(|| Scope::Fresh(HashSet::new(), Vec::new())).add(queued.id(), unit);
+    Ok(Ok(queued))
 }

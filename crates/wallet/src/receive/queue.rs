@@ -6,7 +6,7 @@ use cashu::{CurrencyUnit, MintUrl};
 
 use super::round::Round;
 use super::when::Trigger;
-use crate::mint::Mint;
+use crate::mint::{Mint, SWAP_PATH};
 use crate::store::Db;
 use crate::{DeferredReason, Error, Operation, OperationId, State, Wallet};
 
@@ -18,8 +18,6 @@ pub enum Scope {
     Unit(CurrencyUnit),
     /// Operations that were just stored, with their units. The rest of those units' queues rides along.
     Fresh(HashSet<OperationId>, Vec<CurrencyUnit>),
-    /// One operation that goes alone.
-    Only(OperationId),
 }
 
 impl Scope {
@@ -34,24 +32,20 @@ impl Scope {
         let id = operation.part_of.unwrap_or(operation.id);
         match self {
             Self::Fresh(ids, _) => ids.contains(&id),
-            Self::Only(only) => *only == id,
             Self::All | Self::Unit(_) => false,
         }
     }
 
     /// What is set aside is not tried again with every receive.
     fn operations(&self, db: &Db, mint: &MintUrl) -> Result<Vec<Operation>, Error> {
-        let mut operations = match self {
-            Self::Only(id) => [vec![db.operation(*id)?], db.parts_of(*id)?].concat(),
-            _ => db.operations_at(mint, State::Deferred)?,
-        };
+        let mut operations = db.operations_at(mint, State::Deferred)?;
         operations.retain(|operation| match self {
             Self::All => true,
-            Self::Only(_) => operation.state == State::Deferred,
             Self::Unit(unit) => operation.unit == *unit,
             Self::Fresh(_, units) => {
-                let is_set_aside =
-                    operation.details.alone || operation.deferred_reason == Some(DeferredReason::Refused);
+                let is_set_aside = operation.details.alone
+                    || operation.deferred_reason == Some(DeferredReason::Refused)
+                    || operation.details.retry_at > Some(crate::now());
                 self.is_fresh(operation) || (units.contains(&operation.unit) && !is_set_aside)
             }
         });
@@ -89,6 +83,7 @@ impl Wallet {
 impl Mint<'_> {
     /// The caller holds the mint's lock.
     async fn work_queue(&mut self, scope: &Scope, trigger: Trigger) -> Result<(), Error> {
+        self.wallet.store.read(|db| Ok(self.client.check_not_silenced(SWAP_PATH, db)?))?;
         // Reading a long queue for each new token, only to find the mint still down, would cost n².
         if matches!(scope, Scope::Fresh(..)) && self.wallet.store.read(|db| db.was_unreachable(&self.url))? {
             self.refresh().await?;

@@ -26,17 +26,25 @@ struct Sorting {
 
 impl Round<'_, '_> {
     pub async fn sort(&mut self, operations: Vec<Operation>, scope: &Scope) -> Result<Vec<Group>, Error> {
-        if self.mint.profile.keysets.is_empty() {
+        if !self.mint.profile.knows_the_software() {
             self.mint.refresh().await?;
         }
         let mut sorting = Sorting::default();
         for operation in operations {
             let mut usable = Vec::new();
+            let mut is_proven = true;
             for (fingerprint, mut incoming) in self.mint.wallet.store.read(|db| db.queued(operation.id))? {
                 self.stays(fingerprint, DeferredReason::Dust, None);
                 if let Some(keyset) = self.examine(&operation, fingerprint, &mut incoming, &mut sorting).await? {
+                    is_proven &= incoming.is_genuine;
                     usable.push((fingerprint, incoming, keyset));
+                } else {
+                    is_proven = false;
                 }
+            }
+            if is_proven && operation.details.is_unproven && operation.details.locked_to_us {
+                let store = &self.mint.wallet.store;
+                store.write(|db| db.change_operation(operation.id, |stored| stored.details.is_unproven = false))?;
             }
             // The unit in a token is only its sender's word.
             if let Some((.., keyset)) = usable.first().filter(|(.., keyset)| keyset.unit != operation.unit) {
@@ -50,9 +58,9 @@ impl Round<'_, '_> {
                 operation.amount.to_u64() > input_fee(usable.iter().map(|(.., keyset)| keyset.input_fee_ppk));
             let is_alone =
                 operation.details.alone || (operation.deferred_reason == Some(DeferredReason::Refused) && can_go_alone);
-            // An escrow was checked before, and races its refund: the swap itself will say if it is gone.
-            let skips_state_check =
-                operation.kind == Kind::Redeem && operation.deferred_reason == Some(DeferredReason::Queued);
+            // The state of an escrow was checked before it was queued, and the swap itself will say if it is gone since.
+            let needs_state_check = !operation.kind.collects_escrow()
+                || matches!(operation.deferred_reason, Some(DeferredReason::Refused | DeferredReason::ProofsPending));
 
             for (fingerprint, incoming, keyset) in usable {
                 let group = sorting.groups.entry((is_alone.then_some(operation.id), keyset.unit.to_string()));
@@ -60,8 +68,9 @@ impl Round<'_, '_> {
                     unit: keyset.unit,
                     candidates: Vec::new(),
                     is_alone,
-                    skips_state_check,
+                    needs_state_check: false,
                 });
+                group.needs_state_check |= needs_state_check;
                 let expiry = keyset.final_expiry.map(|expiry| expiry.saturating_sub(BEFORE_EXPIRY));
                 group.candidates.push(Candidate {
                     fingerprint,
@@ -71,7 +80,7 @@ impl Round<'_, '_> {
                     operation: operation.id,
                     since: operation.created_at,
                     deadline: expiry.into_iter().chain(operation.details.deadline).min(),
-                    is_patient: operation.kind == Kind::Fee,
+                    kind: operation.kind,
                     is_fresh: scope.is_fresh(&operation),
                 });
             }

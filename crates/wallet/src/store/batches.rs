@@ -18,7 +18,8 @@ impl Db<'_> {
     }
 
     pub fn batches_at(&self, mint: &MintUrl) -> Result<Vec<Batch>, Error> {
-        self.all("SELECT id, plan, unanswered_at FROM batches WHERE mint = ? ORDER BY id", [Text(mint)], |row| {
+        let sql = "SELECT id, plan, unanswered_at FROM batches WHERE mint = ? ORDER BY id";
+        self.all_readable("open request", sql, [Text(mint)], |row| {
             Ok(Batch { id: row.get(0)?, plan: row.get::<_, Json<_>>(1)?.0, unanswered_at: row.get(2)? })
         })
     }

@@ -49,8 +49,11 @@ impl Db<'_> {
     }
 
     pub fn queued(&self, operation: OperationId) -> Result<Vec<(Fingerprint, Incoming)>, Error> {
-        let sql = "SELECT fingerprint, queued FROM incoming WHERE operation = ? AND queued IS NOT NULL ORDER BY rowid";
-        self.all(sql, [operation], |row| Ok((Fingerprint(row.get(0)?), row.get::<_, Json<_>>(1)?.0)))
+        let sql =
+            "SELECT rowid, fingerprint, queued FROM incoming WHERE operation = ? AND queued IS NOT NULL ORDER BY rowid";
+        self.all_readable("queued proof", sql, [operation], |row| {
+            Ok((Fingerprint(row.get(1)?), row.get::<_, Json<_>>(2)?.0))
+        })
     }
 
     /// A token's value is capped, so this sum cannot overflow.

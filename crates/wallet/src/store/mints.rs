@@ -17,12 +17,15 @@ impl Db<'_> {
     pub fn mint(&self, url: &MintUrl) -> Result<Option<TrustedMint>, Error> {
         self.one("SELECT typed_by_user, profile FROM mints WHERE url = ?", [Text(url)], |row| {
             let source = if row.get(0)? { Source::Configured } else { Source::Learnt };
-            Ok(TrustedMint { source, profile: row.get::<_, Option<Json<_>>>(1)?.map(|profile| profile.0) })
+            // A profile that is missing or damaged is fetched again.
+            Ok(TrustedMint { source, profile: row.get(1).ok().map(|Json(profile)| profile) })
         })
     }
 
     pub fn mints(&self) -> Result<Vec<MintUrl>, Error> {
-        self.all("SELECT url FROM mints ORDER BY rowid", [], |row| row.get(0).map(|Text(url)| url))
+        self.all_readable("mint", "SELECT rowid, url FROM mints ORDER BY rowid", [], |row| {
+            row.get(1).map(|Text(url)| url)
+        })
     }
 
     pub fn trust(&self, url: &MintUrl, source: Source) -> Result<(), Error> {
@@ -44,11 +47,13 @@ impl Db<'_> {
     }
 
     pub fn keys(&self, keyset: Id) -> Result<Option<Keys>, Error> {
-        self.one("SELECT keys FROM keys WHERE keyset = ?", [Text(keyset)], |row| row.get(0).map(|Json(keys)| keys))
+        let stored = self.one("SELECT keys FROM keys WHERE keyset = ?", [Text(keyset)], |row| Ok(row.get(0).ok()))?;
+        // Keys that are damaged are fetched again.
+        Ok(stored.flatten().map(|Json(keys)| keys))
     }
 
     pub fn add_keys(&self, keyset: Id, keys: &Keys) -> Result<(), Error> {
-        self.run("INSERT OR IGNORE INTO keys VALUES (?, ?)", (Text(keyset), Json(keys))).map(drop)
+        self.run("INSERT OR REPLACE INTO keys VALUES (?, ?)", (Text(keyset), Json(keys))).map(drop)
     }
 
     /// Counters that no signed or open output uses, lowest first.

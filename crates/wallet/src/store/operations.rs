@@ -129,11 +129,12 @@ impl Db<'_> {
     }
 
     pub fn operation(&self, id: OperationId) -> Result<Operation, Error> {
-        self.operations("WHERE id = ?", [id])?.pop().ok_or(Error::NoSuchOperation(id))
+        self.one(&format!("{SELECT} WHERE id = ?"), [id], read)?.ok_or(Error::NoSuchOperation(id))
     }
 
     pub fn operation_with_key(&self, idempotency_key: &str) -> Result<Option<Operation>, Error> {
-        Ok(self.operations("WHERE idempotency_key = ?", [idempotency_key])?.pop())
+        // Never passed over when it is damaged, or the call would be carried out twice.
+        self.one(&format!("{SELECT} WHERE idempotency_key = ?"), [idempotency_key], read)
     }
 
     /// The operations that hold what was left over of this one's token.
@@ -164,6 +165,6 @@ impl Db<'_> {
     }
 
     fn operations(&self, clause: &str, params: impl Params) -> Result<Vec<Operation>, Error> {
-        self.all(&format!("{SELECT} {clause}"), params, read)
+        self.all_readable("operation", &format!("{SELECT} {clause}"), params, read)
     }
 }

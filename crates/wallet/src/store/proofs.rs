@@ -60,6 +60,7 @@ impl Db<'_> {
         holding: Holding,
     ) -> Result<bool, Error> {
         let (y, (state, holder)) = (crate::batch::y_of(&proof.secret).to_bytes(), holding.columns());
+        self.run("DELETE FROM proofs WHERE y = ? AND state = 'damaged'", [y])?;
         let row = (y, state, holder, Text(mint), Text(unit), Text(proof.keyset_id), proof.amount.to_u64(), Json(proof));
         Ok(self.run("INSERT OR IGNORE INTO proofs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)? == 1)
     }
@@ -76,18 +77,20 @@ impl Db<'_> {
     }
 
     pub fn own_proof(&self, mint: &MintUrl, y: PublicKey) -> Result<Option<(Holding, Proof)>, Error> {
-        let sql = "SELECT state, holder, proof FROM proofs WHERE y = ? AND mint = ?";
+        let sql = "SELECT state, holder, proof FROM proofs WHERE y = ? AND mint = ? AND state != 'damaged'";
         self.one(sql, (y.to_bytes(), Text(mint)), |row| Ok((Holding::read(row)?, row.get::<_, Json<_>>(2)?.0)))
     }
 
     pub fn proofs_held(&self, mint: &MintUrl, holding: Holding) -> Result<Vec<Proof>, Error> {
-        let read = |row: &Row| row.get(0).map(|Json(proof)| proof);
+        let read = |row: &Row| row.get(1).map(|Json(proof)| proof);
         match holding.columns() {
             (state, None) => {
-                self.all("SELECT proof FROM proofs WHERE state = ? AND mint = ?", (state, Text(mint)), read)
+                let sql = "SELECT rowid, proof FROM proofs WHERE state = ? AND mint = ?";
+                self.all_readable("proof", sql, (state, Text(mint)), read)
             }
             (state, Some(holder)) => {
-                self.all("SELECT proof FROM proofs WHERE state = ? AND holder = ?", (state, holder), read)
+                let sql = "SELECT rowid, proof FROM proofs WHERE state = ? AND holder = ?";
+                self.all_readable("proof", sql, (state, holder), read)
             }
         }
     }
@@ -100,7 +103,7 @@ impl Db<'_> {
     /// left out, since it would make the mint refuse every swap that it is part of.
     pub fn coins(&self, mint: &MintUrl, unit: &CurrencyUnit, profile: &Profile) -> Result<Vec<(Coin, Id)>, Error> {
         let sql = "SELECT rowid, amount, keyset FROM proofs WHERE state = 'spendable' AND mint = ? AND unit = ?";
-        let mut coins = self.all(sql, (Text(mint), Text(unit)), |row| {
+        let mut coins = self.all_readable("proof", sql, (Text(mint), Text(unit)), |row| {
             let Text(keyset) = row.get(2)?;
             let (ppk, is_old) = profile.keyset(keyset).map_or((0, true), |info| (info.input_fee_ppk, !info.active));
             Ok((Coin { row: row.get(0)?, amount: row.get(1)?, ppk, is_old }, keyset))
@@ -112,13 +115,23 @@ impl Db<'_> {
 
     pub fn proofs_of(&self, coins: &[Coin]) -> Result<Vec<Proof>, Error> {
         let proof = |coin: &Coin| {
-            self.one("SELECT proof FROM proofs WHERE rowid = ?", [coin.row], |row| row.get(0).map(|Json(proof)| proof))
+            let stored = self.one("SELECT proof FROM proofs WHERE rowid = ?", [coin.row], |row| Ok(row.get(0).ok()))?;
+            stored.flatten().map(|Json(proof)| proof).ok_or(Error::DamagedProof(coin.row))
         };
-        coins.iter().map(|coin| proof(coin)?.ok_or(rusqlite::Error::QueryReturnedNoRows.into())).collect()
+        coins.iter().map(proof).collect()
+    }
+
+    /// The row is kept, and is reported with every balance until a restore has made the proof anew.
+    pub(super) fn set_damaged_proof_aside(&self, row: i64) -> Result<(), Error> {
+        self.report_unreadable("proof", row);
+        self.run("UPDATE proofs SET state = 'damaged' WHERE rowid = ?", [row]).map(drop)
     }
 
     /// Sums are taken here rather than in SQL, where a stranger's token could make them overflow.
     pub fn balances(&self) -> Result<Vec<Balance>, Error> {
+        for row in self.all("SELECT rowid FROM proofs WHERE state = 'damaged'", [], |row| row.get(0))? {
+            self.report_unreadable("proof", row);
+        }
         let mut balances = BTreeMap::new();
         let mut add = |mint: MintUrl, unit: CurrencyUnit, amount: u64, field: fn(&mut Balance) -> &mut Amount| {
             let (key, zero) = ((mint.to_string(), unit.to_string()), Amount::ZERO);
@@ -132,10 +145,10 @@ impl Db<'_> {
             }));
             *sum = sum.to_u64().saturating_add(amount).into();
         };
-        let sql = "SELECT state = 'spendable', mint, unit, amount, count(*) FROM proofs
+        let sql = "SELECT min(rowid), state = 'spendable', mint, unit, amount, count(*) FROM proofs
             WHERE state IN ('spendable', 'reserved', 'pending') GROUP BY state, mint, unit, amount";
-        for (is_spendable, Text(mint), Text(unit), amount, count) in
-            self.all(sql, [], |row| <(bool, _, _, u64, u64)>::try_from(row))?
+        for (_, is_spendable, Text(mint), Text(unit), amount, count) in
+            self.all_readable("proof", sql, [], |row| <(i64, bool, _, _, u64, u64)>::try_from(row))?
         {
             add(
                 mint,

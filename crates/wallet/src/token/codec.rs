@@ -1,12 +1,18 @@
 //! The bytes of V3 (JSON) and V4 (CBOR) tokens. Both say where they end, so what follows one does no harm.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use cashu::nut00::ProofV3;
 use cashu::nut00::token::TokenV4Token;
-use cashu::{TokenV3, TokenV4};
+use cashu::nut02::ShortKeysetId;
+use cashu::secret::Secret;
+use cashu::{Amount, CurrencyUnit, MintUrl, ProofDleq, PublicKey, TokenV3, TokenV4, Witness};
 use ciborium::Value;
 use ciborium_ll::{Decoder, Header};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::{Token, TokenError};
+use crate::mint::base64_id;
 
 /// NUT-00's name for a proof's witness, and the one that the `cashu` crate uses instead.
 const WITNESS: (&str, &str) = ("w", "witness");
@@ -14,10 +20,48 @@ const WITNESS: (&str, &str) = ("w", "witness");
 const MAX_ITEMS: usize = 3_000_000;
 const UNREADABLE: TokenError = TokenError::Damaged("its content cannot be read");
 
+/// A V3 token as it is written. The `cashu` crate's own type cannot read a base64 keyset id.
+#[derive(Deserialize)]
+struct WrittenToken {
+    token: Vec<WrittenEntry>,
+    memo: Option<String>,
+    unit: Option<CurrencyUnit>,
+}
+
+#[derive(Deserialize)]
+struct WrittenEntry {
+    mint: MintUrl,
+    proofs: Vec<WrittenProof>,
+}
+
+#[derive(Deserialize)]
+struct WrittenProof {
+    amount: Amount,
+    id: String,
+    secret: Secret,
+    #[serde(rename = "C")]
+    c: PublicKey,
+    witness: Option<Witness>,
+    dleq: Option<ProofDleq>,
+}
+
+impl WrittenProof {
+    fn read(self) -> Result<ProofV3, TokenError> {
+        let Self { amount, id, secret, c, witness, dleq } = self;
+        let Some(stand_in) = base64_id::stand_in(&id) else {
+            let keyset_id = id.try_into().map_err(|_| UNREADABLE)?;
+            return Ok(ProofV3 { amount, keyset_id, secret, c, witness, dleq });
+        };
+        let keyset_id = ShortKeysetId::from_bytes(&stand_in.to_bytes()).map_err(|_| UNREADABLE)?;
+        // Wallets of that time hashed a secret to the curve in another way, so their DLEQ proofs would look forged.
+        Ok(ProofV3 { amount, keyset_id, secret, c, witness, dleq: None })
+    }
+}
+
 /// The token at the start of `bytes`, and how many of them it takes.
 pub fn decode_v3(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
-    let mut stream = serde_json::Deserializer::from_slice(bytes).into_iter::<TokenV3>();
-    let TokenV3 { token: entries, memo, unit } = match stream.next() {
+    let mut stream = serde_json::Deserializer::from_slice(bytes).into_iter::<WrittenToken>();
+    let WrittenToken { token: entries, memo, unit } = match stream.next() {
         Some(Ok(token)) => token,
         Some(Err(error)) if !error.is_eof() => return Err(UNREADABLE),
         _ => return Err(TokenError::CutShort),
@@ -26,10 +70,9 @@ pub fn decode_v3(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
     if entries.iter().any(|entry| entry.mint != mint) {
         return Err(TokenError::SeveralMints);
     }
-    Ok((
-        Token::new(&mint, unit, memo, entries.into_iter().flat_map(|entry| entry.proofs).collect())?,
-        stream.byte_offset(),
-    ))
+    let proofs =
+        entries.into_iter().flat_map(|entry| entry.proofs).map(WrittenProof::read).collect::<Result<_, _>>()?;
+    Ok((Token::new(&mint, unit, memo, proofs)?, stream.byte_offset()))
 }
 
 pub fn decode_v4(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
@@ -58,7 +101,11 @@ fn items(mut bytes: &[u8]) -> impl Iterator<Item = ()> {
     })
 }
 
+/// V4, unless the token has a base64 keyset id, which only V3 can hold.
 pub fn encode(token: &Token) -> String {
+    if token.proofs.iter().any(|proof| base64_id::original(&proof.keyset_id.to_bytes()).is_some()) {
+        return encode_v3(token);
+    }
     let mut groups: Vec<TokenV4Token> = Vec::new();
     for proof in &token.proofs {
         match groups.iter_mut().find(|group| group.keyset_id == proof.keyset_id) {
@@ -72,6 +119,13 @@ pub fn encode(token: &Token) -> String {
     let mut value: Value = ciborium::from_reader(to_cbor(&v4).as_slice()).expect("what was just written can be read");
     respell(&mut value, WITNESS.1, WITNESS.0);
     format!("cashuB{}", URL_SAFE_NO_PAD.encode(to_cbor(&value)))
+}
+
+fn encode_v3(token: &Token) -> String {
+    let mut proofs = json!(token.proofs);
+    base64_id::swap_out(&mut proofs);
+    let written = json!({ "token": [{ "mint": token.mint, "proofs": proofs }], "unit": token.unit() });
+    format!("cashuA{}", URL_SAFE_NO_PAD.encode(written.to_string()))
 }
 
 /// `Value`'s own conversions count as human-readable, and `cashu` then writes keys as hex, so bytes go in between.

@@ -97,7 +97,7 @@ impl Token {
         self.proofs.len()
     }
 
-    /// The V4 text. Whoever reads it can spend it, which is why a token has no `Display`.
+    /// The token's text. Whoever reads it can spend it, which is why a token has no `Display`.
     pub fn encode(&self) -> String {
         codec::encode(self)
     }

@@ -7,7 +7,7 @@ use earnest_wallet::{DeferredReason, Error, Filter, ReceiveOptions, Seed, State,
 
 use crate::bench::*;
 
-on_both_mints!(one_forged_proof_blocks_no_good_one);
+on_both_mints!(one_forged_proof_blocks_no_good_one, forged_dust_costs_a_good_sat_beside_it_nothing);
 
 /// It passes the state check, and without a DLEQ proof only the mint can tell.
 fn forged(real: &Proof) -> Proof {
@@ -26,16 +26,12 @@ async fn one_forged_proof_blocks_no_good_one(software: Software) -> Result<()> {
         assert_eq!((fresh.state, net_of(&fresh)), (State::Finalized, 31));
 
         let states: Vec<_> = queued.iter().map(|operation| bench.now(operation).state).collect();
-        assert!(
-            states
-                .iter()
-                .enumerate()
-                .all(|(at, state)| *state == if at == 3 { State::Failed } else { State::Finalized }),
-            "{states:?}"
-        );
-        let kept: u64 = bench.wallet.history(100)?.iter().filter(|one| one.state == State::Finalized).map(net_of).sum();
-        assert!(kept == 37 || !has_dleq && kept >= 32, "{kept}");
-        assert_eq!((bench.balance(), bench.spend_all().await?), ([kept, 0, 0], kept));
+        // Without DLEQ proofs the good dust is not known to be good, and waits for the next swap.
+        let (good, expected) = if has_dleq { (State::Finalized, [37, 0, 0]) } else { (State::Deferred, [31, 6, 0]) };
+        assert_eq!(states, [good, good, good, State::Failed, good, good, good]);
+        assert_eq!(bench.balance(), expected);
+        bench.receive_new(&[4]).await?;
+        assert_eq!(bench.spend_all().await?, 40);
     }
     Ok(())
 }
@@ -143,9 +139,9 @@ async fn a_token_of_many_forgeries_costs_few_swaps_and_is_handed_back_whole() ->
 async fn a_copy_with_a_damaged_dleq_proof_does_not_cost_the_real_one() -> Result<()> {
     let bench = Bench::new(Software::Cdk).await?;
     let (wallet, proofs) = (bench.other_home("new", &Seed::generate()), bench.issuer.proofs(&[64, 64]).await?);
-    for copy in [Proof { dleq: proofs[1].dleq.clone(), ..proofs[0].clone() }, proofs[0].clone()] {
-        wallet.receive(bench.issuer.token(&[copy]).parse()?, &ReceiveOptions::default()).await?;
-    }
+    let receive = async |copy| wallet.receive(bench.issuer.token(&[copy]).parse()?, &ReceiveOptions::default()).await;
+    receive(Proof { dleq: proofs[1].dleq.clone(), ..proofs[0].clone() }).await?;
+    assert!(matches!(receive(proofs[0].clone()).await, Err(Error::AlreadyReceived(_))));
     wallet.trust(&bench.url).await?;
     wallet.recover().await?;
     assert_eq!(bench.spend_all_of(&wallet).await?, 63);
@@ -170,5 +166,33 @@ async fn dust_that_was_refused_by_mistake_is_batched_again() -> Result<()> {
     bench.proxy.clear_rule();
     bench.wallet.redeem(&Filter::default()).await?;
     assert_eq!(bench.spend_all().await?, 2 + 3);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lock_to_us_takes_no_risk_away_until_the_proof_is_known_to_be_signed() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    bench.fund(1).await?;
+    let to_us = cashu::SpendingConditions::new_p2pk(bench.wallet.receiving_key(), None);
+    let real = bench.locked(&[8], &to_us).await?.remove(0);
+    let forgery = Proof { secret: to_us.try_into()?, ..forged(&real) };
+    let queued = bench.queue(&[real, forgery].map(|proof| bench.issuer.token(&[proof]))).await?;
+    assert_eq!([queued[0].is_at_risk(), queued[1].is_at_risk()], [false, true]);
+    assert_eq!(bench.wallet.balances()?[0].at_risk, 8.into());
+    Ok(())
+}
+
+async fn forged_dust_costs_a_good_sat_beside_it_nothing(software: Software) -> Result<()> {
+    let bench = Bench::new(software).await?;
+    let real = bench.issuer.proofs(&[1]).await?.remove(0);
+    let good = bench.receive(&bench.issuer.token(std::slice::from_ref(&real))).await?;
+    let forgeries: Vec<_> = (0..9).map(|_| bench.issuer.token(&[forged(&real)])).collect();
+    let forgeries = bench.receive_all(&forgeries).await?;
+    bench.wallet.redeem(&Filter::default()).await?;
+    assert!(forgeries.iter().all(|forgery| bench.now(forgery).state == State::Failed));
+    assert_eq!((bench.now(&good).state, bench.balance()), (State::Deferred, [0, 1, 0]));
+
+    bench.receive_new(&[8]).await?;
+    assert_eq!(bench.spend_all().await?, 8);
     Ok(())
 }

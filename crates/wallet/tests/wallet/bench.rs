@@ -1,15 +1,20 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
+use bitcoin::hashes::{Hash, sha256};
+use cashu::{Conditions, Proof, SpendingConditions};
 use earnest_net::{Net, Network};
-use earnest_sandbox::{Fault, FaultProxy, Issuer, Mint, MintConfig, Outside, Payment, invoice};
+use earnest_sandbox::{Fault, FaultProxy, Issuer, Mint, MintConfig, Nutshell, Outside, Payment, invoice};
 use earnest_wallet::{
-    Balance, MintUrl, Operation, ReceiveOptions, Seed, SendAmount, SendRequest, Token, Wallet, parse_invoice,
+    Amount, Balance, Error, MintUrl, Operation, ReceiveOptions, Refund, Seed, SendAmount, SendRequest, Token, Wallet,
+    parse_invoice,
 };
 use tempfile::TempDir;
 
 #[derive(Clone, Copy)]
 pub enum Software {
     Cdk,
-    Nutshell,
+    Nutshell(Nutshell),
 }
 
 /// A wallet that trusts one mint, which it reaches through a fault proxy.
@@ -27,6 +32,10 @@ pub fn net() -> Net {
     Net::new(Network::Loopback)
 }
 
+pub fn trusting() -> ReceiveOptions {
+    ReceiveOptions { trust: true, ..ReceiveOptions::default() }
+}
+
 pub fn parse(tokens: &[String]) -> Vec<Token> {
     tokens.iter().map(|text| text.parse().unwrap()).collect()
 }
@@ -37,10 +46,17 @@ impl Bench {
     }
 
     pub async fn with(software: Software, config: MintConfig) -> Result<Self> {
-        let (cdk, nutshell) = match software {
-            Software::Cdk => (Some(Mint::start(config).await?), None),
-            Software::Nutshell => (None, Some(Outside::nutshell(config.fee_ppk).await?)),
-        };
+        match software {
+            Software::Cdk => Self::with_mint(Some(Mint::start(config).await?), None).await,
+            Software::Nutshell(release) => Self::at(Outside::nutshell(release, config.fee_ppk).await?).await,
+        }
+    }
+
+    pub async fn at(nutshell: Outside) -> Result<Self> {
+        Self::with_mint(None, Some(nutshell)).await
+    }
+
+    async fn with_mint(cdk: Option<Mint>, nutshell: Option<Outside>) -> Result<Self> {
         let direct = cdk
             .iter()
             .map(|mint| mint.url.to_string())
@@ -53,9 +69,13 @@ impl Bench {
         Ok(Self { wallet, issuer: Issuer::new(&direct.parse()?, &url)?, url, proxy, cdk, _nutshell: nutshell, folder })
     }
 
+    pub fn home(&self) -> PathBuf {
+        self.folder.path().join("main")
+    }
+
     /// The same home, as another process would open it.
     pub fn reopen(&self) -> Wallet {
-        Wallet::open(&self.folder.path().join("main"), net()).unwrap()
+        Wallet::open(&self.home(), net()).unwrap()
     }
 
     /// A new home, which trusts no mint yet.
@@ -66,7 +86,7 @@ impl Bench {
     pub async fn restored(&self, name: &str) -> Result<Wallet> {
         let wallet = self.other_home(name, self.wallet.seed());
         wallet.trust(&self.url).await?;
-        wallet.restore(&self.url).await?;
+        wallet.restore(&self.url, drop).await?;
         Ok(wallet)
     }
 
@@ -110,8 +130,13 @@ impl Bench {
         });
         Ok(self
             .wallet
-            .pay(&self.url, &self.issuer.unit, &parse_invoice(&invoice(sats, Payment::StaysPending))?)
+            .pay(&self.url, &self.issuer.unit, &parse_invoice(&invoice(sats, Payment::StaysPending))?, None)
             .await?)
+    }
+
+    pub async fn refund(&self, key: &str, escrow: &Token, signer: &cashu::SecretKey) -> Result<Amount, Error> {
+        let refund = Refund { idempotency_key: key.into(), tokens: vec![escrow.clone()], signer };
+        self.wallet.refund(&self.url, vec![refund]).await?.remove(0)
     }
 
     pub fn now(&self, operation: &Operation) -> Operation {
@@ -126,8 +151,17 @@ impl Bench {
         })
     }
 
+    pub async fn locked(&self, amounts: &[u64], lock: &SpendingConditions) -> Result<Vec<Proof>> {
+        self.issuer.proofs_with(amounts, || lock.clone().try_into().unwrap()).await
+    }
+
+    /// How many of the calls since the last look went to a path that begins so.
+    pub fn calls_to(&self, path: &str) -> usize {
+        self.proxy.take_calls().iter().filter(|call| call.path.starts_with(path)).count()
+    }
+
     pub fn swaps(&self) -> usize {
-        self.proxy.take_calls().iter().filter(|call| call.path == "/v1/swap").count()
+        self.calls_to("/v1/swap")
     }
 
     /// Spends all that the wallet calls spendable at the mint, and gives how much that was.
@@ -145,4 +179,14 @@ impl Bench {
 /// The amount less the fee.
 pub fn net_of(operation: &Operation) -> u64 {
     operation.amount.to_u64() - operation.fee.to_u64()
+}
+
+pub fn hash_lock(preimage: &[u8; 32], conditions: Conditions) -> SpendingConditions {
+    SpendingConditions::HTLCConditions { data: sha256::Hash::hash(preimage), conditions: Some(conditions) }
+}
+
+/// A locktime that passed a moment ago, after which this key spends.
+pub fn refundable_to(key: &cashu::SecretKey) -> Conditions {
+    let locktime = Some(cashu::util::unix_time() - 10);
+    Conditions { locktime, refund_keys: Some(vec![key.public_key()]), ..Conditions::default() }
 }

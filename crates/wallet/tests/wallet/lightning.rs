@@ -13,7 +13,7 @@ on_both_mints! {
 }
 
 async fn pay(bench: &Bench, invoice: &str) -> Result<Operation, Error> {
-    bench.wallet.pay(&bench.url, &Sat, &parse_invoice(invoice)?).await
+    bench.wallet.pay(&bench.url, &Sat, &parse_invoice(invoice)?, None).await
 }
 
 async fn a_payment_returns_its_change_and_is_made_once(software: Software) -> Result<()> {
@@ -21,7 +21,7 @@ async fn a_payment_returns_its_change_and_is_made_once(software: Software) -> Re
     bench.fund(1024).await?;
     let paid = pay(&bench, &invoice).await?;
     assert!(paid.state == State::Finalized && paid.amount == 100.into() && paid.fee <= 3.into(), "{paid:?}");
-    assert_eq!(pay(&bench, &invoice).await?, paid);
+    assert!(matches!(pay(&bench, &invoice).await, Err(Error::AlreadyPaid(earlier)) if earlier == paid.id));
 
     // The blank outputs that were not needed are used again.
     bench.fund(63).await?;

@@ -41,7 +41,7 @@ async fn a_mint_gets_4_mib_and_ten_seconds_to_answer_and_ninety_to_pay() -> Resu
     let invoice = parse_invoice(&invoice(100, Payment::Succeeds))?;
     bench.proxy.fail_once("/melt/bolt11", Fault::StallRequest);
     // What it then asks the mint gets no answer either, as the clock runs on.
-    let (_, seconds) = waited_out(bench.wallet.pay(&bench.url, &Sat, &invoice), bench.proxy.stalled()).await;
+    let (_, seconds) = waited_out(bench.wallet.pay(&bench.url, &Sat, &invoice, None), bench.proxy.stalled()).await;
     assert!((90..=110).contains(&seconds), "{seconds}");
     let paid = bench.wallet.recover().await?.remove(0);
     assert_eq!((paid.state, bench.spend_all().await?), (State::Finalized, 156 - paid.fee.to_u64()));

@@ -1,11 +1,10 @@
 //! P2PK and HTLC tokens, and escrow.
 
 use anyhow::Result;
-use bitcoin::hashes::{Hash, sha256};
 use cashu::util::unix_time;
 use cashu::{Conditions, SecretKey, SigFlag, SpendingConditions};
 use earnest_sandbox::{Fault, eventually};
-use earnest_wallet::{DeferredReason, Error, LockedPart, ReceiveOptions, Seed, SendRequest, State, Token};
+use earnest_wallet::{DeferredReason, Error, LockKind, LockedPart, ReceiveOptions, Seed, SendRequest, State, Token};
 
 use crate::bench::*;
 
@@ -14,14 +13,6 @@ on_both_mints! {
     sig_all_goes_alone_and_a_signed_lock_needs_no_key,
     a_hash_lock_needs_its_preimage,
     a_refund_that_is_refused_stays_listed_and_is_retried,
-}
-
-async fn locked(bench: &Bench, amounts: &[u64], lock: &SpendingConditions) -> Result<Vec<cashu::Proof>> {
-    bench.issuer.proofs_with(amounts, || lock.clone().try_into().unwrap()).await
-}
-
-fn hash_lock(preimage: &[u8; 32], conditions: Conditions) -> SpendingConditions {
-    SpendingConditions::HTLCConditions { data: sha256::Hash::hash(preimage), conditions: Some(conditions) }
 }
 
 async fn a_token_sent_to_a_key_is_received_by_that_key_alone(software: Software) -> Result<()> {
@@ -37,12 +28,13 @@ async fn a_token_sent_to_a_key_is_received_by_that_key_alone(software: Software)
     assert!(matches!(bench.wallet.cancel(sent.id).await, Err(Error::NotCancellable(_))));
 
     let (token, thief) = (sent.token().unwrap().parse::<Token>()?, bench.other_home("thief", &Seed::generate()));
-    let trusting = ReceiveOptions { trust: true, preimage: None };
+    let trusting = trusting();
     assert!(matches!(thief.receive(token.clone(), &trusting).await, Err(Error::MissingKey)));
     assert!(thief.history(1)?.is_empty() && thief.trusted_mints()?.is_empty());
 
     let waiting = payee.receive(token, &ReceiveOptions::default()).await?.operation;
-    assert!(waiting.state == State::Deferred && !waiting.is_at_risk());
+    // Without the keys of its mint, the payee cannot tell it from a forgery.
+    assert!(waiting.state == State::Deferred && waiting.is_at_risk());
     let handed_back: Token = payee.cancel(waiting.id).await?[0].token().unwrap().parse()?;
     assert!(matches!(thief.receive(handed_back.clone(), &trusting).await, Err(Error::MissingKey)));
     payee.receive(handed_back, &trusting).await?;
@@ -54,9 +46,9 @@ async fn sig_all_goes_alone_and_a_signed_lock_needs_no_key(software: Software) -
     let bench = Bench::new(software).await?;
     let sig_all = Conditions { sig_flag: SigFlag::SigAll, ..Conditions::default() };
     let ours =
-        locked(&bench, &[8, 4], &SpendingConditions::new_p2pk(bench.wallet.receiving_key(), Some(sig_all))).await?;
+        bench.locked(&[8, 4], &SpendingConditions::new_p2pk(bench.wallet.receiving_key(), Some(sig_all))).await?;
     let stranger = SecretKey::generate();
-    let mut signed = locked(&bench, &[16], &SpendingConditions::new_p2pk(stranger.public_key(), None)).await?;
+    let mut signed = bench.locked(&[16], &SpendingConditions::new_p2pk(stranger.public_key(), None)).await?;
     signed[0].sign_p2pk(stranger)?;
 
     let received = bench
@@ -72,15 +64,14 @@ async fn a_hash_lock_needs_its_preimage(software: Software) -> Result<()> {
     let bench = Bench::new(software).await?;
     let to_us = Conditions { pubkeys: Some(vec![bench.wallet.receiving_key()]), ..Conditions::default() };
     for conditions in [to_us, Conditions::default()] {
-        let token: Token =
-            bench.issuer.token(&locked(&bench, &[8], &hash_lock(&[7; 32], conditions)).await?).parse()?;
+        let token: Token = bench.issuer.token(&bench.locked(&[8], &hash_lock(&[7; 32], conditions)).await?).parse()?;
         for preimage in [None, Some([8; 32])] {
             assert!(matches!(
-                bench.wallet.receive(token.clone(), &ReceiveOptions { trust: false, preimage }).await,
+                bench.wallet.receive(token.clone(), &ReceiveOptions { preimage, ..ReceiveOptions::default() }).await,
                 Err(Error::MissingPreimage)
             ));
         }
-        bench.wallet.receive(token, &ReceiveOptions { trust: false, preimage: Some([7; 32]) }).await?;
+        bench.wallet.receive(token, &ReceiveOptions { preimage: Some([7; 32]), ..ReceiveOptions::default() }).await?;
         assert_eq!(bench.spend_all().await?, 7);
     }
     Ok(())
@@ -88,27 +79,20 @@ async fn a_hash_lock_needs_its_preimage(software: Software) -> Result<()> {
 
 async fn a_refund_that_is_refused_stays_listed_and_is_retried(software: Software) -> Result<()> {
     let bench = Bench::new(software).await?;
-    let (refund_key, locktime) = (SecretKey::generate(), unix_time() - 10);
-    let conditions = Conditions {
-        locktime: Some(locktime),
-        refund_keys: Some(vec![refund_key.public_key()]),
-        ..Conditions::default()
-    };
-    let escrow: Token =
-        bench.issuer.token(&locked(&bench, &[16, 4], &hash_lock(&[7; 32], conditions)).await?).parse()?;
+    let refund_key = SecretKey::generate();
+    let lock = hash_lock(&[7; 32], refundable_to(&refund_key));
+    let escrow: Token = bench.issuer.token(&bench.locked(&[16, 4], &lock).await?).parse()?;
 
     // As a mint whose clock is behind would.
-    bench.proxy.fail_once("/swap", Fault::Answer(400, r#"{"code":11000,"detail":"no HTLC preimage provided"}"#.into()));
-    assert!(bench.wallet.refund("refund", vec![escrow.clone()], &refund_key).await.unwrap_err().is_passing());
+    let refusal = r#"{"code":11000,"detail":"no HTLC preimage provided"}"#;
+    bench.proxy.set_rule(|call| if call.path == "/v1/swap" { Fault::Answer(400, refusal.into()) } else { Fault::None });
+    assert!(bench.refund("refund", &escrow, &refund_key).await.unwrap_err().is_passing());
     assert_eq!(
         (bench.wallet.in_flight()?[0].deferred_reason, bench.balance()),
         (Some(DeferredReason::Refused), [0, 20, 0])
     );
-    bench.wallet.tend().await?;
-    assert_eq!(
-        (bench.wallet.refund("refund", vec![escrow], &refund_key).await?, bench.spend_all().await?),
-        (19.into(), 19)
-    );
+    bench.proxy.clear_rule();
+    assert_eq!((bench.refund("refund", &escrow, &refund_key).await?, bench.spend_all().await?), (19.into(), 19));
     Ok(())
 }
 
@@ -122,7 +106,7 @@ async fn locked_dust_is_redeemed_before_its_locktime_and_an_expired_lock_is_ours
     };
     let (ours, stranger) = (bench.wallet.receiving_key(), SecretKey::generate().public_key());
     let soon =
-        locked(&bench, &[1], &SpendingConditions::new_p2pk(ours, Some(until(unix_time() + 600, stranger)))).await?;
+        bench.locked(&[1], &SpendingConditions::new_p2pk(ours, Some(until(unix_time() + 600, stranger)))).await?;
     bench.receive_new(&[1]).await?;
     assert_eq!(bench.receive(&bench.issuer.token(&soon)).await?.state, State::Finalized);
 
@@ -151,7 +135,7 @@ async fn a_lock_is_made_once_for_its_key_or_never() -> Result<()> {
     let lock = hash_lock(&preimage, Conditions { pubkeys: Some(vec![payee.public_key()]), ..Conditions::default() });
     let secret = |_: &[u8; 32]| cashu::secret::Secret::try_from(lock.clone()).unwrap().to_string();
     let parts = [LockedPart { net: 100.into(), most_proofs: 8, secret: &secret }];
-    let lock_under = async |key| bench.wallet.lock(key, &bench.url, &parts, &[14], 0, None).await;
+    let lock_under = async |key| bench.wallet.lock(key, &bench.url, &parts, LockKind::Htlc, 0, None).await;
 
     assert_eq!(bench.wallet.forgo_lock("too late", &bench.url).await?, None);
     assert!(matches!(lock_under("too late").await, Err(Error::KeyUsed)));

@@ -15,7 +15,25 @@ macro_rules! on_both_mints {
             #[tokio::test]
             #[ignore = "needs the Nutshell that scripts/interop installs"]
             async fn $test() -> anyhow::Result<()> {
-                super::$test($crate::bench::Software::Nutshell).await
+                super::$test($crate::bench::Software::Nutshell(earnest_sandbox::Nutshell::V0_21_0)).await
+            }
+        )*}
+    };
+}
+
+/// Makes a test of each function against every release of Nutshell that is deployed, in the second tier.
+macro_rules! on_each_nutshell {
+    ($($test:ident),* $(,)?) => {
+        on_each_nutshell!(@release nutshell_0_18, V0_18_2, $($test),*);
+        on_each_nutshell!(@release nutshell_0_20, V0_20_1, $($test),*);
+        on_each_nutshell!(@release nutshell_0_21, V0_21_0, $($test),*);
+    };
+    (@release $module:ident, $release:ident, $($test:ident),*) => {
+        mod $module {$(
+            #[tokio::test]
+            #[ignore = "needs the Nutshell that scripts/interop installs"]
+            async fn $test() -> anyhow::Result<()> {
+                super::$test($crate::bench::Software::Nutshell(earnest_sandbox::Nutshell::$release)).await
             }
         )*}
     };
@@ -23,12 +41,16 @@ macro_rules! on_both_mints {
 
 mod bad_tokens;
 mod bench;
+mod damage;
 mod keysets;
 mod lightning;
 mod limits;
 mod locks;
+mod old_mints;
 mod outages;
 mod queue;
+mod rate_limits;
+mod repeats;
 mod restoring;
 mod sending;
 mod token_text;

@@ -57,7 +57,7 @@ async fn a_batch_that_is_dropped_on_either_side_of_its_swap_is_recovered_whole(s
 async fn a_busy_mint_is_retried_later(software: Software) -> Result<()> {
     let bench = Bench::new(software).await?;
     let busy = r#"{"code":0,"detail":"failed to acquire database locks"}"#;
-    for (status, body) in [(400, busy), (429, "slow down"), (500, busy), (502, "<html>"), (0, "")] {
+    for (status, body) in [(400, busy), (500, busy), (502, "<html>"), (0, "")] {
         for only_swaps in [true, false] {
             bench.proxy.set_rule(move |call| match status {
                 _ if only_swaps && call.path != "/v1/swap" => Fault::None,

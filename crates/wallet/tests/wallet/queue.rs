@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use earnest_sandbox::MintConfig;
-use earnest_wallet::{DeferredReason, Event, Filter, ReceiveOptions, Seed, State};
+use earnest_wallet::{DeferredReason, Error, Event, Filter, ReceiveOptions, Seed, State};
 
 use crate::bench::*;
 
@@ -32,7 +32,7 @@ async fn two_hundred_tokens_of_8_keep_1580_in_at_most_6_requests(software: Softw
     let bench = Bench::new(software).await?;
     let (tokens, cold) = (parse(&bench.issuer.tokens(&[8; 200]).await?), bench.other_home("cold", &Seed::generate()));
     bench.proxy.take_calls();
-    let receipts = cold.receive_many(tokens, &ReceiveOptions { trust: true, preimage: None }).await?;
+    let receipts = cold.receive_many(tokens, &trusting()).await?;
     assert!(bench.proxy.take_calls().len() <= 6);
     let operations: Vec<_> = receipts.into_iter().map(|receipt| receipt.unwrap().operation).collect();
     assert!(operations.iter().all(|one| one.state == State::Finalized && one.batch_id == operations[0].batch_id));
@@ -68,8 +68,9 @@ async fn a_token_pasted_twice_is_one_entry_and_costs_no_request(software: Softwa
     for (token, state) in [(&dust, State::Deferred), (&large, State::Finalized)] {
         let first = bench.receive_all(&[token.clone(), token.clone()]).await?;
         bench.proxy.take_calls();
-        let again = bench.wallet.receive(as_v3(token).parse()?, &ReceiveOptions::default()).await?;
-        assert!(again.is_duplicate && first == [again.operation.clone(), again.operation] && first[0].state == state);
+        let again = bench.wallet.receive(as_v3(token).parse()?, &ReceiveOptions::default()).await;
+        assert!(matches!(again, Err(Error::AlreadyReceived(earlier)) if earlier == first[0].id), "{again:?}");
+        assert!(first[0] == first[1] && first[0].state == state);
         assert!(bench.proxy.take_calls().is_empty());
     }
     assert_eq!((bench.wallet.history(10)?.len(), bench.spend_all().await?), (2, 16));
@@ -162,7 +163,7 @@ async fn a_mint_trusted_from_a_token_is_dialled_only_at_a_public_address() -> Re
     for (scheme, proof, why) in [("http", &proofs[0], "must use TLS"), ("https", &proofs[1], "must be public")] {
         let mint = address.as_str().replace("http", scheme).parse()?;
         let token = cashu::Token::new(mint, vec![proof.clone()], None, cashu::CurrencyUnit::Sat).to_string();
-        let receipt = wallet.receive(token.parse()?, &ReceiveOptions { trust: true, preimage: None }).await?;
+        let receipt = wallet.receive(token.parse()?, &trusting()).await?;
         assert!(receipt.operation.cause.unwrap().contains(why));
     }
     assert!(listener.into_std()?.accept().is_err(), "it was dialled");

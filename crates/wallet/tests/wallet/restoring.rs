@@ -29,10 +29,10 @@ async fn restoring_after_a_send_and_twice_finds_everything_once(software: Softwa
     bench.fund(128).await?;
     bench.issuer.spend(bench.send(20).await?.token().unwrap()).await?;
     let unclaimed = bench.send(3).await?;
-    assert_eq!((bench.wallet.restore(&bench.url).await?, bench.balance()[0]), (vec![], 104));
+    assert_eq!((bench.wallet.restore(&bench.url, drop).await?, bench.balance()[0]), (vec![], 104));
 
     let restored = bench.restored("new").await?;
-    assert_eq!((restored.restore(&bench.url).await?, restored.balances()?[0].spendable.to_u64()), (vec![], 107));
+    assert_eq!((restored.restore(&bench.url, drop).await?, restored.balances()?[0].spendable.to_u64()), (vec![], 107));
     bench.proxy.take_calls();
     // Its own unclaimed token, which it has just counted as its own.
     restored.receive(unclaimed.token().unwrap().parse()?, &ReceiveOptions::default()).await?;
@@ -46,9 +46,7 @@ async fn a_seed_in_two_homes_heals_itself(software: Software) -> Result<()> {
     bench.fund(64).await?;
     // This home has the words, and was never told to restore.
     let twin = bench.other_home("twin", bench.wallet.seed());
-    let received = twin
-        .receive(bench.issuer.tokens(&[16]).await?[0].parse()?, &ReceiveOptions { trust: true, preimage: None })
-        .await?;
+    let received = twin.receive(bench.issuer.tokens(&[16]).await?[0].parse()?, &trusting()).await?;
     assert_eq!((received.operation.state, twin.balances()?[0].spendable.to_u64()), (State::Finalized, 79));
 
     bench.issuer.spend(twin.send(&SendRequest::sats(&bench.url, 40)).await?.token().unwrap()).await?;
@@ -87,7 +85,7 @@ async fn restoring_covers_every_keyset_and_holds_a_pending_proof_apart() -> Resu
     assert_eq!(bench.pay_in_vain(10).await?.state, State::Pending);
 
     let restored = bench.restored("new").await?;
-    restored.restore(&bench.url).await?;
+    restored.restore(&bench.url, drop).await?;
     restored.recover().await?;
     assert_eq!([restored.balances()?[0].spendable, restored.balances()?[0].reserved], [96.into(), 16.into()]);
     let received = restored.receive(bench.issuer.tokens(&[8]).await?[0].parse()?, &ReceiveOptions::default()).await?;

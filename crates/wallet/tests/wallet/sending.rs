@@ -1,7 +1,8 @@
 //! Making tokens, and taking them back.
 
 use anyhow::Result;
-use earnest_wallet::{Error, Kind, SendRequest, State, Token};
+use earnest_sandbox::{Call, Fault, Payment, invoice};
+use earnest_wallet::{Error, Kind, SendAmount, SendRequest, State, Token, parse_invoice};
 
 use crate::bench::*;
 
@@ -86,5 +87,39 @@ async fn spending_keeps_the_number_of_proofs_low() -> Result<()> {
         .sum();
     let rest: Token = bench.send(bench.balance()[0]).await?.token().unwrap().parse()?;
     assert!(fees <= 3 && rest.proof_count() < 20, "{fees} {rest:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn proofs_are_merged_as_they_pile_up_and_at_no_cost() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    for token in bench.issuer.tokens(&[64; 150]).await? {
+        bench.receive(&token).await?;
+    }
+    let all = bench.wallet.send(&SendRequest { amount: SendAmount::All, ..SendRequest::sats(&bench.url, 0) }).await?;
+    // Each receive pays 1 sat and brings six proofs, which would make 900.
+    let proofs = all.token().unwrap().parse::<Token>()?.proof_count();
+    assert!(all.amount == (150 * 63).into() && proofs < 120, "{} in {proofs} proofs", all.amount);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_payment_that_needs_more_proofs_than_a_request_holds_merges_them_first() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    bench.proxy.set_rule(|call| match call.path.as_str() {
+        "/v1/info" => Fault::Rewrite(Box::new(|info| info["max_array_length"] = 20.into())),
+        _ => Fault::None,
+    });
+    bench.wallet.trust(&bench.url).await?;
+    for _ in 0..60 {
+        bench.fund(8).await?;
+    }
+    let invoice = parse_invoice(&invoice(400, Payment::Succeeds))?;
+    bench.proxy.take_calls();
+    assert_eq!(bench.wallet.pay(&bench.url, &bench.issuer.unit, &invoice, None).await?.state, State::Finalized);
+    let inputs = |call: &Call| call.json()["inputs"].as_array().map_or(0, Vec::len);
+    assert_eq!(bench.proxy.take_calls().iter().map(inputs).max(), Some(20));
+    let fees: u64 = bench.wallet.history(100)?.iter().map(|operation| operation.fee.to_u64()).sum();
+    assert!(fees <= 8 && bench.spend_all().await? == 80 - fees, "{fees}");
     Ok(())
 }

@@ -37,6 +37,13 @@ pub fn routes() -> Routes {
         )
         .api_route("/bounties/{id}/cancel", post_with(cancel, cancelling))
         .api_route(
+            "/bounties/{id}/forget",
+            post_with(
+                forget,
+                described("forget_bounty", "Delete a settled bounty that this home asked for, with its evidence"),
+            ),
+        )
+        .api_route(
             "/bounties/{id}/verdict",
             post_with(decide, described("judge", "As an Oracle's operator, decide. It is final")),
         )
@@ -75,7 +82,7 @@ async fn post(
     if order.oracles.is_empty() {
         order.oracles = app.oracles.iter().map(ToString::to_string).collect();
     }
-    Ok(Json(Bounty::of(&node, node.post(&order, Some(&call), None)?).await?))
+    Ok(Json(Bounty::of(&node, node.post(&order, Some(&call), None).await?).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -99,6 +106,17 @@ async fn show(
 async fn cancel(Home(node): Home, InPath(OfQuery { id }): InPath<OfQuery>) -> Answer<Bounty> {
     node.withdraw(id).await?;
     Ok(Json(Bounty::of(&node, id).await?))
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Forgotten {
+    #[schemars(with = "String")]
+    forgotten: QueryId,
+}
+
+async fn forget(Home(node): Home, InPath(OfQuery { id }): InPath<OfQuery>) -> Answer<Forgotten> {
+    node.forget(id).await?;
+    Ok(Json(Forgotten { forgotten: id }))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -125,6 +125,8 @@ struct Evidence {
     /// Whether this is the version that enough Oracles agree on.
     agreed: bool,
     checks: Vec<Check>,
+    /// For photos that this home paid for: when they passed those checks, which are not made again.
+    checked_at: Option<u64>,
     /// Only if it is accepted and not the agreed `body`.
     other_body: Option<String>,
     #[serde(flatten)]
@@ -230,7 +232,7 @@ impl Bounty {
                 deadline: job.selection.deadline.as_secs(),
                 challenge: hex::encode(job.challenge()),
             }),
-            decide_by: referral.map(|referral| referral.locktime.as_secs()),
+            decide_by: referral.map(|referral| referral.decide_by.as_secs()),
         };
         Ok((bounty, answer))
     }
@@ -258,6 +260,7 @@ impl Evidence {
             accepted: found.accepted(),
             agreed,
             checks: version.checks.clone(),
+            checked_at: version.checked_at.map(|time| time.as_secs()),
             other_body: found.body().filter(|_| !agreed).map(str::to_owned),
             body_facts: BodyFacts::of(found.proven_body()),
             time: found.web.as_ref().and_then(|web| web.time),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::extract::{DefaultBodyLimit, State};
-use earnest_node::{Funds, Recovery};
+use axum::http::HeaderMap;
+use earnest_node::{Call, Funds, Recovery};
 use earnest_wallet::{CurrencyUnit, Detailed, Filter, Kind, MAX_TEXT, MintUrl, Operation, OperationId, ReceiveOptions};
 use earnest_wallet::{Received, SendAmount, SendRequest, find_tokens, parse_invoice, parse_mint_url};
 use qrcode::{Color, EcLevel, QrCode};
@@ -18,8 +19,11 @@ use crate::App;
 use crate::events::Event;
 use crate::failure::Failure;
 
+const RECEIVING: &str = "Take in the tokens of any text. One that was offered before fails with `already_received`, unless \
+    the call repeats the first one's Idempotency-Key header";
+
 pub fn routes() -> Routes {
-    let receiving = post_with(receive, described("receive", "Take in the tokens of any text"));
+    let receiving = post_with(receive, described("receive", RECEIVING));
     let wallet = Routes::new()
         .api_route("/balance", get_with(balance, described("balance", "What is held at each mint. It asks none")))
         .api_route("/mints", get_with(mints, described("trusted_mints", "The mints that are trusted")))
@@ -130,9 +134,7 @@ async fn mints(Home(node): Home) -> Answer<TrustedMints> {
         let profile = node.wallet().profile(&mint)?;
         Ok(TrustedMint {
             fee_ppk: profile.as_ref().and_then(|profile| profile.sat_fee_ppk()),
-            holds_escrow: profile
-                .as_ref()
-                .is_some_and(|profile| profile.require(&earnest_protocol::escrow::NUTS).is_ok()),
+            holds_escrow: profile.as_ref().is_some_and(|profile| profile.features().holds_escrow()),
             name: profile.and_then(|profile| profile.name),
             mint: mint.to_string(),
         })
@@ -189,10 +191,12 @@ struct Receipts {
     errors: Vec<Failure>,
 }
 
-async fn receive(Home(node): Home, Body(Pasted { text, trust, preimage }): Body<Pasted>) -> Answer<Receipts> {
+async fn receive(Home(node): Home, headers: HeaderMap, Body(pasted): Body<Pasted>) -> Answer<Receipts> {
+    let Pasted { text, trust, preimage } = pasted;
     let preimage = preimage.map(|text| hex::FromHex::from_hex(text.trim())).transpose();
-    let options =
-        ReceiveOptions { trust, preimage: preimage.map_err(|_| Failure::usage("a preimage is 64 hex digits"))? };
+    let preimage = preimage.map_err(|_| Failure::usage("a preimage is 64 hex digits"))?;
+    let key = headers.get("idempotency-key").map(|key| Call::new(&String::from_utf8_lossy(key.as_bytes()), &"receive"));
+    let options = ReceiveOptions { trust, preimage, idempotency_key: key.transpose()?.as_ref().map(Call::wallet_key) };
     let found = find_tokens(&text).map_err(earnest_wallet::Error::from)?;
     let (operations, errors) = node.wallet().receive_found(found, &options).await?;
     Ok(Json(Receipts { operations, errors: errors.into_iter().map(Failure::from).collect() }))

@@ -1,0 +1,209 @@
+//! Keeps a client's events within a relay's rate limit, once the relay has said `rate-limited:`.
+//!
+//! Such a relay gets nothing for a minute. After that the events that have waited go one at a time, the most urgent
+//! first, and no faster than the relay was seen to take them.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use nostr::Event;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use url::Url;
+
+use super::{Transport, refusal};
+use crate::{Fault, NetError};
+
+/// Relays count events by the minute. The second more allows for the way there.
+const WINDOW: Duration = Duration::from_secs(61);
+/// What the strictest public relays take in a minute. A process may see fewer accepted, if others share its address.
+const LEAST_ALLOWANCE: usize = 8;
+
+/// The order in which events that wait for a relay are sent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// Locked money waits for it.
+    Money,
+    /// Someone waits for it.
+    Usual,
+    /// It answers a request, which anyone can send for free. The newest goes first, so that a flood holds up no later one.
+    Offer,
+    /// Another relay has it already.
+    SpareCopy,
+}
+
+/// Why a relay does not have an event.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum NotPublished {
+    /// The relay limits us. [`Pacer::publish_in_turn`] waits until it no longer does.
+    RateLimited,
+    Failed(NetError),
+}
+
+#[derive(Default)]
+pub struct Pacer {
+    relays: Mutex<HashMap<Url, Pace>>,
+    /// Woken whenever an event stops waiting.
+    turns: Notify,
+}
+
+/// An event's place in the line for a relay: its urgency, then its number, which for an offer counts down.
+type Place = (Urgency, i64);
+
+#[derive(Default)]
+struct Pace {
+    /// When the relay took each event of the last minute, oldest first.
+    accepted: VecDeque<Instant>,
+    silent_until: Option<Instant>,
+    /// How many events the relay had taken in the minute before it last refused one.
+    allowance: usize,
+    line: BTreeSet<Place>,
+    last_number: i64,
+    /// An event from the line is on its way.
+    is_sending: bool,
+}
+
+impl Pace {
+    fn forget_before(&mut self, now: Instant) {
+        self.silent_until.take_if(|until| *until <= now);
+        while self.accepted.front().is_some_and(|time| *time + WINDOW <= now) {
+            self.accepted.pop_front();
+        }
+    }
+
+    fn is_limited(&self) -> bool {
+        self.silent_until.is_some() || !self.line.is_empty()
+    }
+
+    /// When the first in line may go, unless that is now.
+    fn next_send(&self) -> Option<Instant> {
+        let over_allowance = self.accepted.len().checked_sub(self.allowance.max(LEAST_ALLOWANCE));
+        self.silent_until.or(over_allowance.map(|oldest| self.accepted[oldest] + WINDOW))
+    }
+}
+
+/// Leaves the line when it is dropped.
+struct InLine<'a> {
+    pacer: &'a Pacer,
+    relay: &'a Url,
+    place: Place,
+    is_sending: bool,
+}
+
+impl Drop for InLine<'_> {
+    fn drop(&mut self) {
+        self.pacer.with(self.relay, |pace| {
+            pace.line.remove(&self.place);
+            pace.is_sending &= !self.is_sending;
+        });
+        self.pacer.turns.notify_waiters();
+    }
+}
+
+impl Pacer {
+    /// Sends the event now, unless the relay limits us.
+    pub async fn publish(&self, transport: &dyn Transport, relay: &Url, event: &Event) -> Result<(), NotPublished> {
+        if self.with(relay, |pace| pace.is_limited()) {
+            return Err(NotPublished::RateLimited);
+        }
+        self.send(transport, relay, event).await
+    }
+
+    /// Sends the event now or, if the relay limits us, in its turn.
+    pub async fn publish_or_wait(&self, transport: &dyn Transport, relay: &Url, event: &Event) -> Result<(), NetError> {
+        match self.publish(transport, relay, event).await {
+            Ok(()) => Ok(()),
+            Err(NotPublished::Failed(error)) => Err(error),
+            Err(NotPublished::RateLimited) => self.publish_in_turn(transport, relay, event, Urgency::Usual).await,
+        }
+    }
+
+    /// For a relay that limits us. Sends the event once the limit allows it and nothing more urgent waits.
+    pub async fn publish_in_turn(
+        &self,
+        transport: &dyn Transport,
+        relay: &Url,
+        event: &Event,
+        urgency: Urgency,
+    ) -> Result<(), NetError> {
+        let place = self.with(relay, |pace| {
+            pace.last_number += 1;
+            let place = (urgency, if urgency == Urgency::Offer { -pace.last_number } else { pace.last_number });
+            pace.line.insert(place);
+            place
+        });
+        let mut in_line = InLine { pacer: self, relay, place, is_sending: false };
+        loop {
+            self.wait_for_turn(relay, place).await;
+            in_line.is_sending = true;
+            match self.send(transport, relay, event).await {
+                Ok(()) => return Ok(()),
+                Err(NotPublished::Failed(error)) => return Err(error),
+                Err(NotPublished::RateLimited) => {}
+            }
+            in_line.is_sending = false;
+            self.with(relay, |pace| pace.is_sending = false);
+            self.turns.notify_waiters();
+        }
+    }
+
+    async fn wait_for_turn(&self, relay: &Url, place: Place) {
+        loop {
+            let line_moved = self.turns.notified();
+            let wake_at = self.with(relay, |pace| match pace.next_send() {
+                _ if pace.is_sending || pace.line.first() != Some(&place) => Some(Instant::now() + WINDOW),
+                Some(later) => Some(later),
+                None => {
+                    pace.is_sending = true;
+                    None
+                }
+            });
+            let Some(wake_at) = wake_at else { return };
+            tokio::time::timeout_at(wake_at, line_moved).await.ok();
+        }
+    }
+
+    async fn send(&self, transport: &dyn Transport, relay: &Url, event: &Event) -> Result<(), NotPublished> {
+        match transport.publish(relay, event).await {
+            Ok(()) => {
+                self.with(relay, |pace| pace.accepted.push_back(Instant::now()));
+                Ok(())
+            }
+            Err(error) if is_rate_limit(&error.fault) => {
+                self.with(relay, |pace| {
+                    pace.silent_until = Some(Instant::now() + WINDOW);
+                    pace.allowance = pace.accepted.len();
+                });
+                Err(NotPublished::RateLimited)
+            }
+            Err(error) => Err(NotPublished::Failed(error)),
+        }
+    }
+
+    fn with<T>(&self, relay: &Url, change: impl FnOnce(&mut Pace) -> T) -> T {
+        let now = Instant::now();
+        let mut relays = self.relays();
+        if !relays.contains_key(relay) {
+            // Strangers name relays, so those of which there is nothing to remember are dropped.
+            relays.retain(|_, pace| {
+                pace.forget_before(now);
+                pace.is_limited() || !pace.accepted.is_empty()
+            });
+        }
+        let pace = relays.entry(relay.clone()).or_default();
+        pace.forget_before(now);
+        change(pace)
+    }
+
+    fn relays(&self) -> MutexGuard<'_, HashMap<Url, Pace>> {
+        self.relays.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn is_rate_limit(fault: &Fault) -> bool {
+    match fault {
+        Fault::Refused(why) => refusal::is_rate_limit(why),
+        other => *other == Fault::Status(429),
+    }
+}

@@ -1,0 +1,110 @@
+//! Events that came when they could not be taken: the disk was full, or there was no room for another request.
+//!
+//! A relay sends an event once, so they are kept here and tried again.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use earnest_protocol::Inbound;
+use earnest_protocol::message::MessageType;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::listen::Handler;
+use super::{Engine, Role};
+use crate::Error;
+
+/// Of requests, and as many again of other events. Past that the oldest is dropped.
+const MAX_WAITING: usize = 1000;
+const RETRY_EVERY: Duration = Duration::from_millis(500);
+const WARN_EVERY: Duration = Duration::from_secs(60);
+
+type Waiting<R> = (Inbound, Handler<R>);
+
+pub struct Backlog<R: Role> {
+    queues: Mutex<Queues<R>>,
+    room_was_made: Notify,
+}
+
+struct Queues<R: Role> {
+    /// The newest is tried first, so that an earlier flood does not keep it waiting.
+    requests: VecDeque<Waiting<R>>,
+    /// The oldest is tried first.
+    others: VecDeque<Waiting<R>>,
+    warned_at: Option<Instant>,
+}
+
+impl<R: Role> Default for Backlog<R> {
+    fn default() -> Self {
+        let queues = Queues { requests: VecDeque::new(), others: VecDeque::new(), warned_at: None };
+        Self { queues: queues.into(), room_was_made: Notify::new() }
+    }
+}
+
+impl<R: Role> Backlog<R> {
+    /// Whether an event that failed with this error may be taken later.
+    pub fn is_worth_keeping(error: &Error) -> bool {
+        error.is_storage() || matches!(error, Error::NoRoom | Error::Busy)
+    }
+
+    /// Gives the event that had to be dropped to make room, if one had to.
+    pub fn keep(&self, inbound: Inbound, handle: Handler<R>, cause: &Error) -> Option<Inbound> {
+        let mut queues = self.queues();
+        let is_usual = matches!(cause, Error::Busy);
+        if !is_usual && queues.warned_at.is_none_or(|time| time.elapsed() >= WARN_EVERY) {
+            queues.warned_at = Some(Instant::now());
+            tracing::warn!("{cause}; what arrives now has to wait");
+        }
+        let queue =
+            if inbound.message_type() == MessageType::Request { &mut queues.requests } else { &mut queues.others };
+        queue.push_back((inbound, handle));
+        if queue.len() > MAX_WAITING { queue.pop_front().map(|(oldest, _)| oldest) } else { None }
+    }
+
+    pub fn has_requests(&self) -> bool {
+        !self.queues().requests.is_empty()
+    }
+
+    /// Has the waiting requests tried again at once.
+    pub fn wake(&self) {
+        self.room_was_made.notify_one();
+    }
+
+    fn queues(&self) -> MutexGuard<'_, Queues<R>> {
+        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<R: Role> Engine<R> {
+    pub(super) async fn work_off_backlog(self: Arc<Self>) {
+        let backlog = &self.backlog;
+        let oldest_other = || backlog.queues().others.pop_front();
+        let newest_request = || backlog.queues().requests.pop_back();
+        loop {
+            tokio::time::timeout(RETRY_EVERY, backlog.room_was_made.notified()).await.ok();
+            while let Some(waiting) = oldest_other() {
+                if self.has_to_wait_on(&waiting).await {
+                    backlog.queues().others.push_front(waiting);
+                    break;
+                }
+            }
+            while let Some(waiting) = newest_request() {
+                if self.has_to_wait_on(&waiting).await {
+                    backlog.queues().requests.push_back(waiting);
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Tries an event again, and says whether it still cannot be taken.
+    async fn has_to_wait_on(self: &Arc<Self>, (inbound, handle): &Waiting<R>) -> bool {
+        match handle(self, inbound) {
+            Err(error) if Backlog::<R>::is_worth_keeping(&error) => return true,
+            outcome => self.note_handled(inbound.event().id, outcome),
+        }
+        tokio::task::yield_now().await;
+        false
+    }
+}

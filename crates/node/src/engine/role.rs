@@ -1,0 +1,74 @@
+//! What an engine needs to know of the role that it drives.
+
+use std::sync::Arc;
+
+use earnest_protocol::Machine;
+use nostr::PublicKey;
+use url::Url;
+
+use super::{Engine, Outcome, Status, Task};
+use crate::store::Stored;
+use crate::{Error, Node};
+
+/// The I/O of one role.
+pub trait Role: Sized + Send + Sync + 'static {
+    type Machine: Stored;
+    /// Whether a query that awaits events needs a subscription of its own.
+    const WATCHES: bool = true;
+    /// Whether it answers messages about a query that awaits no event, so that it has to read those that it has missed.
+    const ANSWERS_AFTER_THE_END: bool = false;
+
+    /// Whether another process can bring a query to a status that this engine has to report.
+    fn is_decided_elsewhere(_: &Self::Machine) -> bool {
+        false
+    }
+
+    /// Whether this relay's acknowledgement is enough for the event to leave the outbox.
+    fn has_arrived(_: &Self::Machine, _: &nostr::Event, _acknowledged_by: &Url) -> bool {
+        true
+    }
+
+    /// Hears of each event of its own that a relay has taken.
+    fn on_delivered(_: &Arc<Engine<Self>>, _: &Self::Machine, _: &nostr::Event) {}
+
+    /// An error is a passing fault, after which the task is tried again. `failures` counts those so far.
+    fn perform(
+        engine: &Arc<Engine<Self>>,
+        machine: &Self::Machine,
+        task: Task<Self>,
+        failures: u32,
+    ) -> impl Future<Output = Result<Outcome<Self>, Error>> + Send;
+
+    /// Hears of each status that this engine brings a query to.
+    fn on_status(&self, _: &Status<Self>) {}
+
+    /// Whether an engine that drives all queries drives this one.
+    fn drives(&self, _: &Self::Machine) -> bool {
+        true
+    }
+
+    fn relays_to_watch(&self, _: &Node, machine: &Self::Machine) -> Vec<Url> {
+        machine.relays().to_vec()
+    }
+
+    /// The Oracles whose mailboxes are read while the query awaits events.
+    fn mailboxes_to_watch(&self, _: &Self::Machine) -> Vec<PublicKey> {
+        Vec::new()
+    }
+
+    /// Every relay and mailbox that may hold an event which the query has missed.
+    fn all_sources(&self, _: &Node, machine: &Self::Machine) -> Vec<Url> {
+        machine.relays().to_vec()
+    }
+
+    /// The keys that are known to have a say in the query.
+    fn parties(_: &Self::Machine) -> Vec<PublicKey>;
+
+    /// Where the query's events are left while a relay limits us.
+    fn mailboxes_to_send_to(_: &Arc<Engine<Self>>, _: &Self::Machine) -> impl Future<Output = Vec<Url>> + Send {
+        async { Vec::new() }
+    }
+
+    /// Hears of each state of a query that the engine drives, from the one in which it is first found.
+    fn on_change(_: &Engine<Self>, _: &Self::Machine) {}
+}

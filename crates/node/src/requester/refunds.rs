@@ -1,0 +1,137 @@
+//! Taking locked money back. All that is due together at a mint goes in one swap, for one fee.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use earnest_protocol::requester::{Outcome, Requester};
+use earnest_protocol::{Amount, Input, Machine, MintUrl, Party, QueryId, Standing};
+use earnest_wallet::{MintError, Refund};
+use tokio::time::Instant;
+
+use super::RequesterRole;
+use crate::engine::Engine;
+use crate::node::token;
+use crate::{Error, Node};
+
+/// Their proofs about fill one request to a mint.
+pub const REFUNDS_AT_ONCE: u32 = 200;
+/// A failure this recent also answers the other tasks that shared the swap, which would only fail again.
+const FAILURE_SHARED_FOR: Duration = Duration::from_secs(1);
+
+type RequesterEngine = Arc<Engine<RequesterRole>>;
+
+/// Why a query's money has not come back yet.
+#[derive(Debug, Clone)]
+pub struct Setback {
+    pub cause: String,
+    retry_after: Option<Duration>,
+    at: Instant,
+}
+
+/// Lets an engine's refund tasks take turns, so that the first does the work of all.
+#[derive(Default)]
+pub struct RefundTurns(tokio::sync::Mutex<HashMap<QueryId, Setback>>);
+
+impl Setback {
+    fn of(error: &Error) -> Self {
+        Self { cause: error.to_string(), retry_after: error.retry_after(), at: Instant::now() }
+    }
+
+    fn into_error(self) -> Error {
+        match self.retry_after {
+            Some(wait) => earnest_wallet::Error::from(MintError::RateLimited(wait)).into(),
+            None => Error::Delayed(self.cause),
+        }
+    }
+}
+
+/// One query's refund task. It stores the outcomes of all that are due, its own too, so it ends with none to give.
+pub async fn refund_with_the_others(engine: &RequesterEngine, id: QueryId) -> Result<Outcome, Error> {
+    let mut setbacks = engine.role.refunds.0.lock().await;
+    setbacks.retain(|_, setback| setback.at.elapsed() < FAILURE_SHARED_FOR);
+    if !setbacks.contains_key(&id) && engine.node.is_refund_due(&engine.load(id)?.machine) {
+        let mut ids = vec![id];
+        for standing in [Standing::Funded, Standing::Approved] {
+            let due = engine.node.store.pressing::<Requester>(standing, engine.node.now(), REFUNDS_AT_ONCE)?;
+            ids.extend(due.into_iter().filter(|other| *other != id));
+        }
+        setbacks.extend(refund_all(engine, &ids).await);
+    }
+    Err(setbacks.remove(&id).map_or_else(Error::withdrawn, Setback::into_error))
+}
+
+/// Takes back the money of those of these queries whose time has come, and stores each outcome.
+pub async fn refund_all(engine: &RequesterEngine, ids: &[QueryId]) -> HashMap<QueryId, Setback> {
+    let due_among = |ids: &[QueryId]| {
+        let requesters = ids.iter().filter_map(|id| engine.load(*id).ok()).map(|query| query.machine);
+        requesters.filter(|requester| engine.node.is_refund_due(requester)).collect::<Vec<_>>()
+    };
+    let (awaiting, mut due): (Vec<_>, Vec<_>) = due_among(ids).into_iter().partition(Requester::awaits_events);
+    // An approval that we were not there to see would give the Worker longer to collect.
+    let awaiting: Vec<_> = awaiting.iter().map(Requester::id).collect();
+    engine.catch_up(&awaiting).await;
+    due.extend(due_among(&awaiting));
+
+    let mut by_mint: HashMap<MintUrl, Vec<Requester>> = HashMap::new();
+    for requester in due {
+        by_mint.entry(requester.request().terms.mint.clone()).or_default().push(requester);
+    }
+    let mut setbacks = HashMap::new();
+    for (mint, requesters) in &by_mint {
+        let outcomes = match refund_at(&engine.node, mint, requesters).await {
+            Ok(outcomes) => outcomes,
+            Err(error) => {
+                setbacks.extend(requesters.iter().map(|requester| (requester.id(), Setback::of(&error))));
+                continue;
+            }
+        };
+        for (requester, outcome) in requesters.iter().zip(outcomes) {
+            match outcome.and_then(|outcome| engine.step(requester.id(), Input::Outcome(outcome))) {
+                // Another process has stored the same outcome.
+                Ok(_) | Err(Error::NotPossible(_)) => {}
+                Err(error) => drop(setbacks.insert(requester.id(), Setback::of(&error))),
+            }
+        }
+    }
+    setbacks
+}
+
+/// The outcome for each of the queries, which are all at this mint.
+async fn refund_at(
+    node: &Node,
+    mint: &MintUrl,
+    requesters: &[Requester],
+) -> Result<Vec<Result<Outcome, Error>>, Error> {
+    let mut refunds = Vec::new();
+    for requester in requesters {
+        let id = requester.id();
+        let tokens = requester.bounty().ok_or_else(Error::withdrawn)?.tokens();
+        let signer = requester.refund_secret().expose();
+        // Apart, as only what comes back of the escrow itself says whether the Worker took it.
+        let fees = tokens.fees.values().map(token).collect::<Result<_, _>>()?;
+        refunds.push(Refund { idempotency_key: format!("refund {id}"), tokens: vec![token(&tokens.escrow)?], signer });
+        refunds.push(Refund { idempotency_key: format!("refund fees {id}"), tokens: fees, signer });
+    }
+    let mut netted = node.wallet.refund(mint, refunds).await?.into_iter();
+    let mut outcomes = Vec::new();
+    while let Some((escrow, fees)) = netted.next().zip(netted.next()) {
+        outcomes.push(refunded(escrow, fees));
+    }
+    Ok(outcomes)
+}
+
+fn refunded(
+    escrow: Result<Amount, earnest_wallet::Error>,
+    fees: Result<Amount, earnest_wallet::Error>,
+) -> Result<Outcome, Error> {
+    Ok(Outcome::Refunded { escrow: escrow?, fees: fees? })
+}
+
+impl Node {
+    fn is_refund_due(&self, requester: &Requester) -> bool {
+        requester
+            .bounty()
+            .is_some_and(|bounty| bounty.refunded().is_none() && bounty.refund_at(self.settings.timing) <= self.now())
+    }
+}

@@ -1,0 +1,128 @@
+//! Keeps the pages that a Worker is hired for within its operator's limit.
+//!
+//! Once money is locked it is too late to say no, so a quote has to hold a place too. But quotes cost a stranger
+//! nothing, and most go to other Workers. So a quote holds its place only for a moment, and for each that has lately
+//! come to nothing, one more may be out.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use earnest_protocol::QueryId;
+use earnest_protocol::worker::Status;
+use tokio::time::Instant;
+
+/// An Oracle accepts within this time of the quote, unless the Requester is comparing quotes.
+const TIME_TO_BE_HIRED: Duration = Duration::from_secs(5);
+const LAPSE_REMEMBERED_FOR: Duration = Duration::from_secs(12);
+
+pub struct Places {
+    most: usize,
+    held: HashMap<QueryId, Hold>,
+    /// When each of the quotes that lately came to nothing gave up its place.
+    lapses: VecDeque<Instant>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Hold {
+    /// Also once it is selected, since a selection that no Oracle accepts costs its sender next to nothing.
+    Quoted {
+        until: Instant,
+    },
+    Working,
+}
+
+impl Places {
+    pub fn new(most: usize) -> Self {
+        Self { most, held: HashMap::new(), lapses: VecDeque::new() }
+    }
+
+    /// Takes a place for a quote, if there is one.
+    pub fn take_for_quote(&mut self, id: QueryId) -> bool {
+        let now = Instant::now();
+        self.let_go_before(now);
+        let hired = self.held.values().filter(|hold| **hold == Hold::Working).count();
+        if hired >= self.most || self.held.len() >= self.most + self.lapses.len() {
+            return false;
+        }
+        self.held.entry(id).or_insert(Hold::Quoted { until: now + TIME_TO_BE_HIRED });
+        true
+    }
+
+    /// For a quote that was not sent after all.
+    pub fn give_back(&mut self, id: QueryId) {
+        self.held.remove(&id);
+    }
+
+    /// Follows a page's status, and says whether that has freed a place.
+    pub fn follow(&mut self, id: QueryId, status: &Status) -> bool {
+        match status {
+            Status::Quoted { .. } | Status::Selected => false,
+            Status::Working => {
+                // Quotes are being taken up, so fewer may be out.
+                if self.held.insert(id, Hold::Working) != Some(Hold::Working) {
+                    self.lapses.truncate(self.lapses.len() / 2);
+                }
+                false
+            }
+            _ => {
+                let freed = self.held.remove(&id);
+                if let Some(Hold::Quoted { .. }) = freed {
+                    self.lapses.push_back(Instant::now());
+                }
+                freed.is_some()
+            }
+        }
+    }
+
+    fn let_go_before(&mut self, now: Instant) {
+        self.held.retain(|_, hold| match *hold {
+            Hold::Quoted { until } if until <= now => {
+                self.lapses.push_back(until);
+                false
+            }
+            Hold::Quoted { .. } | Hold::Working => true,
+        });
+        self.lapses.retain(|time| now < *time + LAPSE_REMEMBERED_FOR);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(number: u8) -> QueryId {
+        QueryId(nostr::EventId::from_byte_array([number; 32]))
+    }
+
+    fn quotes_allowed(places: &mut Places, numbers: std::ops::Range<u8>) -> usize {
+        numbers.take_while(|number| places.take_for_quote(id(*number))).count()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn quotes_that_come_to_nothing_let_more_out_but_none_goes_out_while_all_places_are_hired() {
+        let mut places = Places::new(2);
+        assert_eq!(quotes_allowed(&mut places, 0..10), 2);
+        tokio::time::advance(TIME_TO_BE_HIRED).await;
+        assert_eq!(quotes_allowed(&mut places, 10..20), 4);
+
+        places.follow(id(10), &Status::Working);
+        places.follow(id(11), &Status::Working);
+        tokio::time::advance(TIME_TO_BE_HIRED).await;
+        assert_eq!(quotes_allowed(&mut places, 20..30), 0);
+
+        tokio::time::advance(LAPSE_REMEMBERED_FOR).await;
+        assert!(places.follow(id(10), &Status::Submitted));
+        assert_eq!(quotes_allowed(&mut places, 30..40), 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stranger_that_ends_or_selects_its_quotes_at_once_cannot_keep_all_places() {
+        for status in [Status::NotChosen, Status::Unpaid { reason: "bad_escrow".into() }, Status::Selected] {
+            let mut places = Places::new(1);
+            assert!(places.take_for_quote(id(0)));
+            places.follow(id(0), &status);
+            tokio::time::advance(TIME_TO_BE_HIRED).await;
+            assert_eq!(quotes_allowed(&mut places, 1..10), 2, "{status:?}");
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Collecting locked money: an escrow that was released to us, a fee, or our own lock after its locktime.
+//!
+//! Each goes through the queue under an idempotency key, so a call is safe to repeat, and all that is due together at
+//! a mint shares one swap and one fee.
+
+use std::collections::HashSet;
+
+use cashu::{Amount, CurrencyUnit, MintUrl, PublicKey, SecretKey, SpendingConditions, nut10};
+
+use crate::batch::y_of;
+use crate::fees::total;
+use crate::mint::{Mint, SWAP_PATH};
+use crate::receive::{Entry, Scope, Trigger};
+use crate::store::Db;
+use crate::{DeferredReason, Error, Kind, Operation, OperationId, State, Token, Wallet, now};
+
+/// What opens an escrow, besides the signatures of its payee.
+pub enum Release<'a> {
+    Preimage([u8; 32]),
+    /// Gives the others' signatures, in hex, on a proof's secret.
+    Signatures(&'a (dyn Fn(&[u8]) -> Vec<String> + Sync)),
+}
+
+/// Locked tokens of our own whose locktime has passed.
+pub struct Refund<'a> {
+    pub idempotency_key: String,
+    pub tokens: Vec<Token>,
+    /// The refund key of their lock.
+    pub signer: &'a SecretKey,
+}
+
+impl Wallet {
+    /// Collects an escrow, and gives what that netted: zero if someone else had spent it.
+    ///
+    /// Many mints pay only the refund key after the locktime. A refusal then is final, and is [`Error::PastLocktime`].
+    pub async fn redeem_escrow(
+        &self,
+        key: &str,
+        escrow: Token,
+        release: Release<'_>,
+        signers: &[&SecretKey],
+    ) -> Result<Amount, Error> {
+        let locktime = locktime_of(&escrow);
+        let entry = Entry::unchecked(witnessed(escrow, Some(release), signers)?, Kind::Redeem);
+        let queued = self.store.write(|db| queue_once(db, key, entry))?;
+        // Other escrows that are released at this moment get into the queue first, and share the swap.
+        tokio::task::yield_now().await;
+        self.swap_queued(&queued.mint, &[queued.id]).await?;
+        if let Some(locktime) = locktime.filter(|locktime| *locktime < now()) {
+            self.give_up_if_refused(queued.id, locktime).await?;
+        }
+        self.netted(queued.id)
+    }
+
+    /// Takes back what is unspent of these locks in one swap, and gives what each netted, in order.
+    pub async fn refund(&self, mint: &MintUrl, refunds: Vec<Refund<'_>>) -> Result<Vec<Result<Amount, Error>>, Error> {
+        let is_new = |refund: &&Refund| matches!(self.operation_with_key(&refund.idempotency_key), Ok(None));
+        let proofs = refunds.iter().filter(is_new).flat_map(|refund| &refund.tokens).flat_map(|token| &token.proofs);
+        let ys: Vec<_> = proofs.map(|proof| y_of(&proof.secret)).collect();
+        let states = Mint::cached(self, mint)?.states(&ys).await?;
+        let spent: HashSet<_> =
+            ys.into_iter().zip(states).filter(|(_, state)| *state == cashu::State::Spent).map(|(y, _)| y).collect();
+
+        let queued = self.store.write(|db| {
+            refunds.into_iter().map(|refund| queue_refund(db, mint, refund, &spent)).collect::<Result<Vec<_>, _>>()
+        })?;
+        self.swap_queued(mint, &queued.iter().flatten().flatten().copied().collect::<Vec<_>>()).await?;
+        Ok(queued.into_iter().map(|id| id?.map_or(Ok(Amount::ZERO), |id| self.netted(id))).collect())
+    }
+
+    /// Queues a fee that is locked to `signer`. A small one waits for others to share a swap with, until `redeem_by`.
+    pub async fn collect_fee(
+        &self,
+        key: &str,
+        fee: Token,
+        signer: &SecretKey,
+        redeem_by: u64,
+    ) -> Result<Operation, Error> {
+        let mut entry = Entry::unchecked(witnessed(fee, None, &[signer])?, Kind::Fee);
+        entry.operation.details.deadline = Some(redeem_by);
+        let queued = self.store.write(|db| queue_once(db, key, entry))?;
+        self.swap_queued(&queued.mint, &[queued.id]).await?;
+        self.operation(queued.id)
+    }
+
+    /// Works through the mint's queue, unless another call's swap has already settled all of these.
+    async fn swap_queued(&self, mint: &MintUrl, ids: &[OperationId]) -> Result<(), Error> {
+        let mut open = HashSet::new();
+        for id in ids {
+            if self.with_parts(*id)?.iter().any(|part| matches!(part.state, State::Deferred | State::Executing)) {
+                open.insert(*id);
+            }
+        }
+        if open.is_empty() {
+            return Ok(());
+        }
+        self.work_queue(mint, &Scope::Fresh(open, vec![CurrencyUnit::Sat]), Trigger::Receive).await
+    }
+
+    /// What an operation has brought after its fee. It is an error while any of it but dust is still to be swapped.
+    fn netted(&self, id: OperationId) -> Result<Amount, Error> {
+        let parts = self.with_parts(id)?;
+        let is_open = |part: &&Operation| {
+            part.state == State::Executing || part.deferred_reason.is_some_and(|reason| reason != DeferredReason::Dust)
+        };
+        if let Some(open) = parts.iter().find(is_open) {
+            let mint = Mint::cached(self, &open.mint)?;
+            self.store.read(|db| Ok(mint.client.check_not_silenced(SWAP_PATH, db)?))?;
+            let cause = open.cause.clone().or(open.deferred_reason.map(|reason| reason.to_string()));
+            return Err(Error::Unfinished { id: open.id, cause: cause.unwrap_or_default() });
+        }
+        if parts.iter().any(|part| part.cause == Some(Error::PastLocktime.to_string())) {
+            return Err(Error::PastLocktime);
+        }
+        let finalized = parts.iter().filter(|part| part.state == State::Finalized);
+        Ok(total(finalized.map(|part| part.amount.to_u64() - part.fee.to_u64())).into())
+    }
+
+    /// Ends a redeem that the mint has refused after the locktime, unless that mint is known to pay late.
+    async fn give_up_if_refused(&self, id: OperationId, locktime: u64) -> Result<(), Error> {
+        let url = self.operation(id)?.mint;
+        if Mint::cached(self, &url)?.profile.features().pays_after_locktime() {
+            return Ok(());
+        }
+        // Another process may be about to put its proofs into a swap.
+        let _lock = self.lock_mint(&url).await?;
+        self.store.write(|db| {
+            let redeem = db.operation(id)?;
+            if redeem.deferred_reason != Some(DeferredReason::Refused) || redeem.details.refused_at <= Some(locktime) {
+                return Ok(());
+            }
+            // Forgotten and not settled, since a refund in this very home may offer the same proofs.
+            db.queued(id)?.into_iter().try_for_each(|(fingerprint, _)| db.forget_incoming(fingerprint))?;
+            db.change_operation(id, |redeem| redeem.enter(State::Failed, Some(Error::PastLocktime.to_string())))?;
+            Ok(())
+        })
+    }
+
+    fn with_parts(&self, id: OperationId) -> Result<Vec<Operation>, Error> {
+        self.store.read(|db| Ok([vec![db.operation(id)?], db.parts_of(id)?].concat()))
+    }
+}
+
+/// Gives the refund's operation, or none if all of it is spent. The inner error is a damaged row of this refund alone.
+fn queue_refund(
+    db: &Db,
+    mint: &MintUrl,
+    refund: Refund,
+    spent: &HashSet<PublicKey>,
+) -> Result<Result<Option<OperationId>, Error>, Error> {
+    // Read after the mint was asked, since what it called spent may have been spent by another process of this home.
+    if let Some(earlier) = db.operation_with_key(&refund.idempotency_key).transpose() {
+        return Ok(earlier.map(|earlier| Some(earlier.id)));
+    }
+    let mut unspent: Vec<_> = refund.tokens.into_iter().flat_map(|token| token.proofs).collect();
+    unspent.retain(|proof| !spent.contains(&y_of(&proof.secret)));
+    // The usual case, an escrow that was collected, leaves no failed refund in the history.
+    if unspent.is_empty() {
+        return Ok(Ok(None));
+    }
+    let token = witnessed(Token::from_proofs(mint, &CurrencyUnit::Sat, unspent), None, &[refund.signer])?;
+    Ok(Ok(Some(queue_once(db, &refund.idempotency_key, Entry::unchecked(token, Kind::Refund))?.id)))
+}
+
+/// Gives the operation that an earlier call with this key queued, or else queues the entry.
+fn queue_once(db: &Db, key: &str, mut entry: Entry) -> Result<Operation, Error> {
+    match db.operation_with_key(key)? {
+        Some(earlier) if earlier.kind == entry.operation.kind => Ok(earlier),
+        Some(_) => Err(Error::KeyUsed),
+        None => {
+            entry.operation.details.locked_to_us = true;
+            db.operation(entry.store(db, Some(key))?.id())
+        }
+    }
+}
+
+fn locktime_of(token: &Token) -> Option<u64> {
+    SpendingConditions::try_from(&token.proofs.first()?.secret).ok()?.locktime()
+}
+
+/// Signs every proof. An HTLC also gets the preimage, which for a refund is left empty until it is swapped.
+fn witnessed(mut token: Token, release: Option<Release>, signers: &[&SecretKey]) -> Result<Token, Error> {
+    for proof in &mut token.proofs {
+        let (preimage, mut signatures) = match &release {
+            None => Default::default(),
+            Some(Release::Preimage(preimage)) => (hex::encode(preimage), Vec::new()),
+            Some(Release::Signatures(on)) => (String::new(), on(proof.secret.as_bytes())),
+        };
+        for signer in signers {
+            signatures.push(signer.sign(proof.secret.as_bytes()).map_err(|_| Error::MissingKey)?.to_string());
+        }
+        proof.witness = Some(match nut10::Secret::try_from(&proof.secret).map_err(|_| Error::BadLock)?.kind() {
+            nut10::Kind::HTLC => cashu::HTLCWitness { preimage, signatures: Some(signatures) }.into(),
+            nut10::Kind::P2PK => cashu::P2PKWitness { signatures }.into(),
+        });
+    }
+    Ok(token)
+}
