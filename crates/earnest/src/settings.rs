@@ -276,7 +276,8 @@ impl Settings {
     pub fn trust_list(&self) -> Result<TrustList, Failure> {
         let usual = Some(self.usual_trust_list()).filter(|path| self.trust_lists.is_empty() && path.exists());
         let read = |path: &PathBuf| {
-            let unusable = |why| Failure::new("bad_trust_list", format!("the trust list {why}"));
+            let unusable =
+                |why| Failure::new("bad_trust_list", format!("the trust list {why}. Replace it or remove it"));
             let pem = input::read_text(path, MAX_FILE).map_err(|failure| unusable(failure.message))?;
             TrustList::from_pem(&pem).map_err(|error| unusable(format!("{}: {error}", path.display())))
         };

@@ -58,7 +58,7 @@ pub enum Unfit {
     CountsSignatures,
     /// Some mints refuse an HTLC's refund, and some let the payee take it with no preimage after the locktime.
     #[error(
-        "an `htlc` escrow is safe only at Nutshell 0.21 or CDK 0.18 and later, and this mint is neither; use `p2pk_quorum`"
+        "an `htlc` escrow is safe only at Nutshell 0.21 or CDK 0.18 and later, and this mint is neither; use the default escrow"
     )]
     UnsoundHtlc,
 }

@@ -35,10 +35,10 @@ pub enum Error {
     AlreadyRunning(&'static str),
     #[error("bounty {:.8} is not settled at that mint yet; a paid one stays open for a week after its locktime", .0)]
     MintInUse(QueryId),
-    #[error("bounty {:.8} in bounties.db is damaged", .0)]
+    #[error("bounty {:.8} in bounties.db is damaged, and is passed over. Only a backup can bring it back", .0)]
     DamagedBounty(QueryId),
-    #[error("bounty {:.8} still has money that could come back, so it cannot be forgotten yet", .0)]
-    NotSettled(QueryId),
+    #[error("bounty {:.8} cannot be forgotten yet: {}", .0, .1)]
+    NotSettled(QueryId, &'static str),
     #[error("too many requests are open")]
     NoRoom,
     #[error("as many pages as are allowed at once are under way")]

@@ -70,7 +70,10 @@ pub struct Node {
 impl Node {
     /// The home has to hold a wallet.
     pub fn open(home: &Path, net: Net, settings: Settings) -> Result<Self, Error> {
-        let (wallet, settings) = (Wallet::open(home, net.clone())?, Arc::new(settings));
+        // Before the wallet is opened, which may migrate it.
+        earnest_store::check_not_lost(&home.join(store::FILE))?;
+        let wallet = Wallet::open(home, net.clone())?;
+        let settings = Arc::new(settings);
         let store = wallet.open_companion(&home.join(store::FILE), || Store::open(home, settings.timing))?;
         Ok(Self {
             home: home.to_owned(),

@@ -40,7 +40,7 @@ type Rule = Box<dyn FnMut(&Event) -> RelayFault + Send>;
 pub(crate) struct Front {
     rule: Option<Rule>,
     seen: Vec<Event>,
-    served: Vec<Event>,
+    served: Vec<Message>,
     limitation: Value,
     rate_limit: Option<EventsPerMinute>,
     pub hang_up: CancellationToken,
@@ -126,7 +126,9 @@ impl Relay {
 
     /// The events that it has sent to its clients since this was last asked. A mailbox records none.
     pub fn take_served(&self) -> Vec<Event> {
-        std::mem::take(&mut locked(&self.front).served)
+        let messages = std::mem::take(&mut locked(&self.front).served);
+        let event_in = |message: Message| serde_json::from_slice::<(String, String, Event)>(&message.into_data()).ok();
+        messages.into_iter().filter_map(event_in).map(|(.., event)| event).collect()
     }
 
     /// Drops every open connection. New ones are taken as before.
@@ -153,8 +155,7 @@ async fn connection(mut stream: TcpStream, relay: LocalRelay, front: Arc<Mutex<F
         tokio::select! {
             Some(message) = inner.next() => {
                 let message = message?;
-                let event = serde_json::from_str::<(String, String, Event)>(message.to_text()?);
-                locked(&front).served.extend(event.map(|(.., event)| event));
+                locked(&front).served.push(message.clone());
                 client.send(message).await?;
             }
             message = client.next() => {

@@ -1,7 +1,8 @@
 //! One SQLite file that several processes may have open.
 
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
@@ -40,16 +41,15 @@ pub struct Database(Mutex<Connection>);
 
 impl Database {
     /// Opens or creates the file and applies the migrations that it lacks. A released migration is never edited.
-    /// A file of [`Durability::Full`] that has been emptied is refused untouched.
+    /// A file of [`Durability::Full`] that has been emptied or deleted is refused untouched.
     pub fn open(path: &Path, migrations: &[impl Migration], durability: Durability) -> Result<Self, StoreError> {
+        let is_precious = durability == Durability::Full;
+        if is_precious {
+            check_not_lost(path)?;
+        }
         // Closing a second handle would drop the locks that SQLite holds on the file, so an existing one is left alone.
         if !path.exists() {
             create(path, migrations)?;
-        }
-        // SQLite would take an empty file for a new database, and delete the log beside it.
-        let is_precious = durability == Durability::Full;
-        if is_precious && path.metadata().map_err(StoreError::file(path))?.len() == 0 {
-            return Err(StoreError::Lost(path.to_owned()));
         }
         let unreadable = |source| StoreError::Unreadable { path: path.to_owned(), source };
         let mut connection = Connection::open(path).map_err(unreadable)?;
@@ -72,7 +72,7 @@ impl Database {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, durability == Durability::Cache)?;
         if found < migrations.len() {
             // Two processes that both switch to WAL get an error instead of waiting for each other.
-            let _setting_up = FileLock::acquire_blocking(&path.with_extension("lock"))?;
+            let _setting_up = FileLock::acquire_blocking(&migration_lock(path))?;
             migrate(&mut connection, migrations)?;
         }
         Ok(Self(Mutex::new(connection)))
@@ -113,10 +113,24 @@ impl Database {
     }
 }
 
+/// Fails if a database has been emptied, or has been there and is gone. It opens and changes nothing.
+pub fn check_not_lost(path: &Path) -> Result<(), StoreError> {
+    // The lock first, since another process may be making the database, and makes the lock after it.
+    let has_been_there = migration_lock(path).exists();
+    // SQLite would take an empty file for a new database, and delete the log beside it.
+    let is_lost = path.metadata().map_or(has_been_there, |file| file.len() == 0);
+    if is_lost { Err(StoreError::Lost(path.to_owned())) } else { Ok(()) }
+}
+
+/// Every release has made this file only after the database, so it also shows that there has been one.
+fn migration_lock(database: &Path) -> PathBuf {
+    database.with_extension("lock")
+}
+
 /// Builds the database under another name first, so that a crash cannot leave a file that looks emptied.
 fn create(path: &Path, migrations: &[impl Migration]) -> Result<(), StoreError> {
     path.parent().map(create_private_folder).transpose()?;
-    let _setting_up = FileLock::acquire_blocking(&path.with_extension("lock"))?;
+    let _setting_up = FileLock::acquire_blocking(&path.with_extension("new.lock"))?;
     if path.exists() {
         return Ok(());
     }
@@ -127,7 +141,8 @@ fn create(path: &Path, migrations: &[impl Migration]) -> Result<(), StoreError> 
     connection.close().map_err(|(_, error)| error)?;
     std::fs::rename(&unfinished, path).map_err(StoreError::file(path))?;
     let folder = path.with_file_name(".");
-    std::fs::File::open(&folder).and_then(|folder| folder.sync_all()).map_err(StoreError::file(&folder))
+    std::fs::File::open(&folder).and_then(|folder| folder.sync_all()).map_err(StoreError::file(&folder))?;
+    open_private_file(&migration_lock(path)).map(drop)
 }
 
 fn schema_version(connection: &Connection) -> rusqlite::Result<usize> {

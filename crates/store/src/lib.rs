@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 
 pub use backup::{Backup, BackupError, back_up};
 pub use column::{Json, Text};
-pub use database::{Database, Durability, Migration};
+pub use database::{Database, Durability, Migration, check_not_lost};
 pub use files::{FileLock, create_private_folder, open_private_file};
 pub use sql::Sql;
 
@@ -27,7 +27,7 @@ pub use sql::Sql;
 pub enum StoreError {
     #[error("{}: {source}", path.display())]
     File { path: PathBuf, source: std::io::Error },
-    #[error("{} cannot be opened: {source}", path.display())]
+    #[error("{} cannot be opened: {source}{}", path.display(), likely_cause(source))]
     Unreadable { path: PathBuf, source: rusqlite::Error },
     #[error("{} was written by a newer Earnest (schema {found}; this one knows {known}). Upgrade to open it", path.display())]
     Newer { path: PathBuf, found: usize, known: usize },
@@ -44,5 +44,16 @@ pub enum StoreError {
 impl StoreError {
     fn file(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
         move |source| Self::File { path: path.to_owned(), source }
+    }
+}
+
+/// SQLite writes beside a database even to read it, and its own words for failing to do so sound like damage.
+fn likely_cause(error: &rusqlite::Error) -> &'static str {
+    use rusqlite::ErrorCode::{CannotOpen, DiskFull, ReadOnly, SystemIoFailure};
+    match error.sqlite_error_code() {
+        Some(CannotOpen | DiskFull | ReadOnly | SystemIoFailure) => {
+            ". Check that its disk is neither full nor read-only"
+        }
+        _ => "",
     }
 }

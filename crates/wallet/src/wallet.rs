@@ -210,5 +210,8 @@ impl Wallet {
 fn check_not_lost(home: &Path) -> Result<(), StoreError> {
     let file = home.join(FILE);
     // The folder first: another process may be making the wallet, and makes the file before the folder.
-    if home.join(LOCKS_FOLDER).exists() && !file.exists() { Err(StoreError::Lost(file)) } else { Ok(()) }
+    if home.join(LOCKS_FOLDER).exists() && !file.exists() {
+        return Err(StoreError::Lost(file));
+    }
+    earnest_store::check_not_lost(&file)
 }

@@ -12,6 +12,7 @@ mod home;
 mod limits;
 mod market;
 mod measure;
+mod old_homes;
 #[path = "../../tests/commands/server.rs"]
 mod server;
 mod wallet;
@@ -27,6 +28,7 @@ async fn main() -> anyhow::Result<()> {
         ("oracle", bounties::crowded_oracle().boxed_local()),
         ("presentation", bounties::presentation().boxed_local()),
         ("wallet", wallet::run().boxed_local()),
+        ("old", old_homes::run().boxed_local()),
         ("directory", directory::run().boxed_local()),
         ("limits", limits::run().boxed_local()),
         ("floods", floods::run().boxed_local()),

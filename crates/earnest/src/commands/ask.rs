@@ -99,7 +99,7 @@ struct PhotoFlags {
     #[arg(long, conflicts_with = "unjudged")]
     judged: bool,
     /// Pay for a picture of anything, as long as its camera, time and place are right
-    #[arg(long, requires = "photo")]
+    #[arg(long, conflicts_with_all = ["url", "task"])]
     unjudged: bool,
     /// The camera also has to sign the job's challenge, as in the photo's title
     #[arg(long)]

@@ -13,6 +13,9 @@ use crate::input;
 use crate::output::{Output, counted};
 use crate::settings::Settings;
 
+/// The files that hold money, without which a backup is none.
+const PRECIOUS: [&str; 2] = ["bounties.db", "wallet.db"];
+
 const MAX_WORDS_TEXT: usize = 4 << 10;
 
 fn public_key(wallet: &Wallet) -> String {
@@ -55,13 +58,15 @@ pub fn id(settings: &Settings, output: Output) -> Outcome {
 }
 
 pub fn back_up(folder: &Path, settings: &Settings, output: Output) -> Outcome {
+    for missing in PRECIOUS.map(|name| settings.home.join(name)).iter().filter(|path| !path.exists()) {
+        earnest_store::check_not_lost(missing).map_err(|lost| no_backup(lost.into()))?;
+    }
     // A mistyped home must not give an empty backup. The wallet is not opened, as that takes a write.
     let wallet = settings.home.join("wallet.db");
     if !wallet.try_exists().map_err(Failure::file(&wallet))? {
         return Err(earnest_wallet::Error::NoWallet(settings.home.clone()).into());
     }
-    let Backup { files, left_out } =
-        earnest_store::back_up(&settings.home, folder, &["bounties.db", "wallet.db"]).map_err(no_backup)?;
+    let Backup { files, left_out } = earnest_store::back_up(&settings.home, folder, &PRECIOUS).map_err(no_backup)?;
     for name in &left_out {
         output.tell(&format!(
             "warning: {} is damaged, and was left out. It holds no money: stop Earnest and delete it, and it is made anew.",

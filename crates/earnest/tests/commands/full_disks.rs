@@ -60,7 +60,8 @@ async fn a_home_that_has_lost_a_database_is_refused_untouched() -> Result<()> {
             } else {
                 std::fs::write(&file, "")?
             }
-            for command in [&["recover"][..], &["wallet", "balance"], &["init"]] {
+            let copy = sandbox.path("copy").display().to_string();
+            for command in [&["recover"][..], &["wallet", "balance"], &["init"], &["backup", &copy]] {
                 assert_eq!(home.try_json(command).await?.0, 1, "{name}: {command:?}");
             }
             assert!(text(&home.try_json(&["recover"]).await?.1["error"]["message"]).contains(name));

@@ -78,6 +78,21 @@ async fn homes_of_schema_2_open_whole() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_home_of_schema_2_that_has_lost_its_bounties_is_refused_and_not_migrated() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let home = restore(2, "worker", folder.path())?;
+    // That release left this lock file beside the database.
+    std::fs::write(home.path.join("bounties.lock"), "")?;
+    std::fs::remove_file(home.path.join("bounties.db"))?;
+    let wallet = std::fs::read(home.path.join("wallet.db"))?;
+    assert!(
+        text(&home.try_json(&["recover"]).await?.1["error"]["message"]).contains("bounties.db is empty or missing")
+    );
+    assert!(std::fs::read(home.path.join("wallet.db"))? == wallet && !home.path.join("bounties.db").exists());
+    Ok(())
+}
+
 /// Release 0.2.1 locked two HTLCs of 101 sats at a Nutshell 0.18.2 with this key. The mint refused its refund of one.
 #[tokio::test]
 #[ignore = "needs the Nutshell that scripts/interop installs"]

@@ -1,5 +1,7 @@
 //! What an Oracle tells its operator: whether it is well, and Prometheus metrics.
 
+use std::path::Path;
+
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -20,6 +22,8 @@ use crate::Error;
 use crate::blob_server::Refusal;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// About what one bounty for a small page writes.
+const LEAST_FREE_BYTES: u64 = 256 << 10;
 
 pub struct Metrics {
     pub stages: Family<[(&'static str, &'static str); 1], Counter>,
@@ -46,12 +50,18 @@ pub async fn health(State(engine): State<OracleEngine>) -> Response {
 fn problem(engine: &OracleEngine) -> Result<Option<&'static str>, Error> {
     let problems = [
         (engine.node.store.is_failing_to_write(), "the database cannot be written"),
+        (is_disk_full(&engine.node.home), "the disk is full"),
         (engine.inboxes_down() == engine.node.transport.inboxes().len(), "no relay can be read"),
         (engine.is_unheard(), "no relay takes its events"),
         (engine.backlog.has_requests(), "it has no room for more requests"),
         (!super::blobs::has_room_for_new_jobs(engine)?, "it has no room for more evidence"),
     ];
     Ok(problems.into_iter().find(|(is_so, _)| *is_so).map(|(_, problem)| problem))
+}
+
+/// An idle Oracle writes nothing, and would learn of this only by failing a bounty.
+fn is_disk_full(home: &Path) -> bool {
+    rustix::fs::statvfs(home).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES)
 }
 
 async fn metrics(State(engine): State<OracleEngine>) -> Result<Response, Refusal> {
@@ -82,4 +92,14 @@ fn registry(engine: &OracleEngine) -> Result<Registry, Error> {
         registry.register(name, help, ConstGauge::new(value));
     }
     Ok(registry)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_system_with_no_free_block_is_full() {
+        assert!(is_disk_full(Path::new("/proc")) && !is_disk_full(&std::env::temp_dir()));
+    }
 }

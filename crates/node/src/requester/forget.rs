@@ -15,13 +15,17 @@ impl Node {
     /// It refuses while any of the bounty's money could still come back, which for a recent one the mint is asked.
     pub async fn forget(&self, id: QueryId) -> Result<(), Error> {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
-        let is_settled = match requester.standing() {
-            Standing::Done | Standing::Forgotten => true,
-            Standing::Approved => self.is_all_spent(&requester).await?,
-            Standing::Unfunded | Standing::Funded => false,
+        let obstacle = match requester.standing() {
+            Standing::Done | Standing::Forgotten => None,
+            Standing::Approved if self.is_all_spent(&requester).await? => None,
+            Standing::Approved => Some(
+                "its Worker or an Oracle has yet to collect, and what they leave is yours a week after the locktime",
+            ),
+            Standing::Unfunded => Some("it is still open. Cancel it first"),
+            Standing::Funded => Some("its money is locked. `wallet balance` says from when `recover` takes it back"),
         };
-        if !is_settled {
-            return Err(Error::NotSettled(id));
+        if let Some(obstacle) = obstacle {
+            return Err(Error::NotSettled(id, obstacle));
         }
         self.settle_charge(id)?;
         self.delete_saved_files(id)?;
