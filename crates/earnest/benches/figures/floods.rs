@@ -87,7 +87,8 @@ async fn strangers_at_an_endpoint() -> Result<()> {
     };
     let held = try_join_all((0..4500).map(hold)).await?.into_iter().filter(|was_held| *was_held).count();
     println!("4500 queries that ask to wait: {held} are held");
-    ensure!(held == 4096, "that is not the limit");
+    // The Worker reads this mailbox with two queries of its own.
+    ensure!(held + 2 == 4096, "that is not the limit");
     market.one("price", &[]).await?;
     report("the Oracle", &mut market.oracle.process)
 }

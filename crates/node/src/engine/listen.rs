@@ -195,10 +195,10 @@ impl<R: Role> Engine<R> {
                 self.fetch_parties_events(std::slice::from_ref(relay), ids, second, handle);
             }
         }
-        if R::ANSWERS_AFTER_THE_END {
+        for authors in Vec::from_iter(R::late_correspondents(self)?).chunks(QUERIES_PER_FILTER) {
             // Whoever wrote earlier than that has given up, or writes again.
             let lately = Filter::new().kind(FEEDBACK_KIND).since(self.node.now() - SINCE_SLACK);
-            self.fetch(relay, lately.pubkey(self.node.public_key()), handle).await?;
+            self.fetch(relay, lately.authors(authors.iter().copied()).pubkey(self.node.public_key()), handle).await?;
         }
         Ok(())
     }

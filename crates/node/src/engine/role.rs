@@ -1,5 +1,6 @@
 //! What an engine needs to know of the role that it drives.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use earnest_protocol::Machine;
@@ -15,8 +16,6 @@ pub trait Role: Sized + Send + Sync + 'static {
     type Machine: Stored;
     /// Whether a query that awaits events needs a subscription of its own.
     const WATCHES: bool = true;
-    /// Whether it answers messages about a query that awaits no event, so that it has to read those that it has missed.
-    const ANSWERS_AFTER_THE_END: bool = false;
 
     /// Whether another process can bring a query to a status that this engine has to report.
     fn is_decided_elsewhere(_: &Self::Machine) -> bool {
@@ -26,6 +25,11 @@ pub trait Role: Sized + Send + Sync + 'static {
     /// Whether this relay's acknowledgement is enough for the event to leave the outbox.
     fn has_arrived(_: &Self::Machine, _: &nostr::Event, _acknowledged_by: &Url) -> bool {
         true
+    }
+
+    /// Those who may write about a query that awaits no event. What they wrote while a relay was not read is fetched.
+    fn late_correspondents(_: &Engine<Self>) -> Result<HashSet<PublicKey>, Error> {
+        Ok(HashSet::new())
     }
 
     /// Hears of each event of its own that a relay has taken.

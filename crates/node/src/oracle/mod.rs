@@ -10,6 +10,7 @@ mod public_record;
 mod referrals;
 mod witness;
 
+use std::collections::HashSet;
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -37,6 +38,7 @@ const MAX_EARLY_CANCELLATIONS: usize = 1024;
 const MAX_EARLY_BYTES: usize = 2048;
 /// Each holds a presentation in memory.
 const SESSIONS_AT_ONCE: usize = 32;
+const RULINGS_CAUGHT_UP_ON: u32 = 200;
 const JUDGEMENTS_AT_ONCE: usize = 4;
 /// The NIP-06 account of the witness notary's key.
 const NOTARY_ACCOUNT: u16 = 1;
@@ -233,8 +235,6 @@ impl Role for OracleRole {
     type Machine = Oracle;
     /// All that concerns an Oracle is sent to its own relays.
     const WATCHES: bool = false;
-    /// A Worker asks for its release or for signature shares, and the verdicts of others count towards a disclosure.
-    const ANSWERS_AFTER_THE_END: bool = true;
 
     fn is_decided_elsewhere(oracle: &Oracle) -> bool {
         matches!(oracle.status(), Status::Approved { .. } | Status::Rejected { .. })
@@ -250,6 +250,19 @@ impl Role for OracleRole {
 
     async fn mailboxes_to_send_to(engine: &OracleEngine, _: &Oracle) -> Vec<Url> {
         vec![engine.role.endpoint.clone()]
+    }
+
+    /// A Worker asks for its release or for signature shares, and other Oracles' verdicts count towards a disclosure.
+    fn late_correspondents(engine: &Engine<Self>) -> Result<HashSet<PublicKey>, Error> {
+        let mut correspondents = HashSet::new();
+        for id in engine.node.store.last_ruled(RULINGS_CAUGHT_UP_ON)? {
+            if let Ok(query) = engine.load(id) {
+                // A Requester's key would bring its selection again, and a Requester also asks over HTTP.
+                let requester = query.machine.request().author();
+                correspondents.extend(query.machine.parties().into_iter().filter(|party| *party != requester));
+            }
+        }
+        Ok(correspondents)
     }
 
     fn on_delivered(engine: &OracleEngine, oracle: &Oracle, event: &nostr::Event) {

@@ -75,6 +75,13 @@ impl Store {
         self.ids("SELECT id FROM queries WHERE role = ? ORDER BY rowid DESC LIMIT ?", (M::ROLE, most))
     }
 
+    /// The queries that an Oracle has ruled on, the latest first.
+    pub fn last_ruled(&self, most: u32) -> Result<Vec<QueryId>, Error> {
+        let sql = "SELECT query FROM timeline WHERE role = 'oracle' AND stage IN ('approved', 'rejected')
+            ORDER BY number DESC LIMIT ?";
+        self.ids(sql, [most])
+    }
+
     pub fn ids_starting_with(&self, digits: &str) -> Result<Vec<QueryId>, Error> {
         self.ids(
             "SELECT DISTINCT id FROM queries WHERE role != 'group' AND substr(id, 1, length(?1)) = ?1 LIMIT 2",

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use earnest_protocol::QueryId;
 use earnest_protocol::message::MessageType;
-use earnest_sandbox::Site;
+use earnest_sandbox::{Sandbox, Site};
 
 use crate::cast::*;
 
@@ -53,22 +53,23 @@ async fn a_settled_bounty_keeps_little_state_and_all_of_its_evidence() -> Result
 }
 
 #[tokio::test]
-async fn a_restarted_worker_downloads_no_event_of_a_settled_bounty_but_its_request() -> Result<()> {
+async fn restarted_daemons_download_no_event_of_a_settled_bounty_but_its_request() -> Result<()> {
     let cast = Cast::new().await?;
     settle(&cast, 3).await?;
     let relay = &cast.sandbox.relays[0];
     relay.take_served();
     let _worker = cast.reopen("worker", cast.sandbox.settings())?.start_worker(cast.worker_options()).await?;
+    let _oracle = cast.reopen("oracle", cast.sandbox.settings())?.start_oracle(Sandbox::oracle_options(0)).await?;
     let mut served = Vec::new();
     until_true(|| {
         served.extend(relay.take_served());
-        served.iter().filter(|event| is_a(event, MessageType::Request)).count() >= 3
+        served.iter().filter(|event| is_a(event, MessageType::Request)).count() >= 2 * 3
     })
     .await?;
     tokio::time::sleep(std::time::Duration::from_millis(300)).await;
     served.extend(relay.take_served());
-    // A subscription to new events begins with the newest stored one.
+    // Each daemon's subscription to new events begins with the newest stored one.
     served.retain(|event| MessageType::of(event).is_some_and(|kind| kind != MessageType::Request));
-    assert_eq!(served.len(), 1);
+    assert_eq!(served.len(), 2);
     Ok(())
 }
