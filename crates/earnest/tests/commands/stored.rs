@@ -79,6 +79,30 @@ async fn homes_of_schema_2_open_whole() -> Result<()> {
 }
 
 #[tokio::test]
+async fn homes_of_schema_3_open_whole() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [requester, oracle, worker] =
+        ["requester", "oracle", "worker"].map(|name| restore(3, name, folder.path()).unwrap());
+    for (home, sats, operations) in [(&requester, 305, 4), (&oracle, 8, 3), (&worker, 128, 2)] {
+        assert_eq!(home.balance().await?, [sats, 0, 0]);
+        assert_eq!(home.json(&["wallet", "history"]).await?["operations"].as_array().unwrap().len(), operations);
+        assert_eq!(home.json(&["bounty", "list"]).await?["bounties"].as_array().unwrap().len(), 3);
+    }
+    assert_eq!(requester.json(&["wallet", "balance"]).await?["locked"][0]["amount"], 64);
+
+    let listed = requester.json(&["bounty", "list"]).await?;
+    let show = async |kind: &str| {
+        let is_wanted = |bounty: &&serde_json::Value| bounty["kind"] == kind && bounty["stage"] == "approved";
+        let bounty = listed["bounties"].as_array().unwrap().iter().find(is_wanted).unwrap();
+        requester.json(&["bounty", "show", &text(&bounty["query_id"])]).await
+    };
+    assert_eq!(show("web").await?["body"], "member=7");
+    let photo = show("photo").await?;
+    assert_eq!(json!([photo["photos"][0]["gps"]["lat"], photo["checked_at"]]), json!([53.541, 1_798_879_684]));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_home_of_schema_2_that_has_lost_its_bounties_is_refused_and_not_migrated() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let home = restore(2, "worker", folder.path())?;

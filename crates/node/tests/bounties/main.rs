@@ -18,11 +18,11 @@ mod old_mints;
 mod paying;
 mod photos;
 mod quorums;
-mod rate_limits;
 mod reach;
 mod restarts;
 mod secrets;
 mod stored;
+mod throttling;
 
 #[test]
 fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {
@@ -34,7 +34,7 @@ fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<(
         "--skip=load::",
         "--skip=mailboxes::",
         "--skip=old_homes::",
-        "--skip=rate_limits::",
+        "--skip=throttling::",
         "--skip=reach::a_relay",
         "--skip=reach::nothing_is_locked",
         "--skip=stored::",

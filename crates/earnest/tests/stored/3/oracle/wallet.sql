@@ -1,0 +1,102 @@
+BEGIN TRANSACTION;
+CREATE TABLE batches (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    mint TEXT NOT NULL,
+    plan TEXT NOT NULL,
+    -- When it last left without an answer coming back.
+    unanswered_at INTEGER NOT NULL
+) STRICT;
+CREATE TABLE companions (file TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+INSERT INTO "companions" VALUES('bounties.db');
+CREATE TABLE counters (
+    keyset TEXT PRIMARY KEY,
+    derivation TEXT NOT NULL UNIQUE,
+    next INTEGER NOT NULL
+) STRICT;
+INSERT INTO "counters" VALUES('01090b5b14c4264857686a2292692b60bcb14d3fc7e3cc021921e35e019ca5f341','01090b5b14c4264857686a2292692b60bcb14d3fc7e3cc021921e35e019ca5f341',1);
+CREATE TABLE free_counters (
+    keyset TEXT NOT NULL,
+    counter INTEGER NOT NULL,
+    PRIMARY KEY (keyset, counter)
+) STRICT, WITHOUT ROWID;
+CREATE TABLE incoming (
+    fingerprint BLOB NOT NULL UNIQUE,
+    operation INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    queued TEXT
+) STRICT;
+INSERT INTO "incoming" VALUES(X'E2EA76E11E4F7944B4656094FA7937653DDA8CE406C6018653F29ED468C0F7F1',1,1,NULL);
+INSERT INTO "incoming" VALUES(X'D38CE30076C570BB329F7023C770D80D5D26E47FBA17C34191FF7F8D0B30B649',1,2,NULL);
+INSERT INTO "incoming" VALUES(X'16160758569F855A2E36FF4A6365B350BAC7F0CAB76DD357F51AF0979C57ACAB',2,1,NULL);
+INSERT INTO "incoming" VALUES(X'E901AD3EFCFB6E873BFD2F5FAEE1F63D6F060E04E694C52D6A2B2E1B62FC497E',2,2,NULL);
+INSERT INTO "incoming" VALUES(X'C196CC18547DC36B9788921FD28B7AAD1C577F4A35B57B98C2D8DE4375D58DD6',3,1,NULL);
+INSERT INTO "incoming" VALUES(X'C12AD6D7599DFCB3F0B17356EBF8239F5CDB9D8065D2C2AA8D86C6DB046D781D',3,2,NULL);
+CREATE TABLE keys (
+    keyset TEXT PRIMARY KEY,
+    keys TEXT NOT NULL
+) STRICT;
+INSERT INTO "keys" VALUES('01090b5b14c4264857686a2292692b60bcb14d3fc7e3cc021921e35e019ca5f341','{"1":"03ab3d6c2bfc5ed8fb0c2629e19d0aa892c9fba3eedf558a1eee134949b92736db","1024":"03a94d211b8cb4d5c6c758234077a86a3ee2a3386cbf1715554cb4aae11b618a7b","1048576":"02f5ebbfcb3d1038aa161a6400c255825422a2c8951e2600438c4cc55c1d3fd2ea","1073741824":"03a1dc0210ff3407e2fafe300d4d5dc6df6b69aa4d305e723d84d01278c08f8b50","128":"02d41dbdbf8d7a63fc6636bfa70cec81e228cd41290e324ecba3da129eda2860bf","131072":"03fc7bb80be8d003a9deeb077d1e791b6336d6e6d90e66b3b3ed0956dfcb990273","134217728":"0217824326bac56067ee083b733f9df5512d767c95190ea1f739e0df6dd45a71cf","16":"0292660d2275f8e1c28e199bf21e280cca7f30da99c6c69b9b860eb41ba123a197","16384":"02e1174d6d6138f7c9f3a8e71f861c0dcded7e807a03232c5b3cc7feea8b8a4aff","16777216":"024ed6f8eeb172b8b8ce975246e8ffabbee978e4b23b248462e19d8101757ee050","2":"030331948460adbdd6ef5ac4a76103c1e7ffa403acde82a923cdfc0b4fc6df5a31","2048":"027a24329e2cb89610b5d75b7012dc7fa2c058c4b549aaf990a47298c43e3fff24","2097152":"03d64b5b15efb5c7af89cd6a87345e869472abf2ca7e2a3de7cd0b116cf2ce309a","2147483648":"031b299baeff15c0b05c3c35f15a13110b0f591f03e2e55c17c5ad153ada6f84cf","256":"0317a68f3d156a9f39b4f23251648187cc2dec288729987f9552e531469d6f5f8f","262144":"034ee5e9efa8bbe51744bc2930067b961c9aca1b332c5ab6f566c77883f3b146e2","268435456":"026668b8126cf537efe7a58d383797237d48b9715cde0e258469155f9df43e00eb","32":"0285e7ccbeace7ce41a9975af30001760a489bf7d0b87bb70251268f28518c3e45","32768":"02af5f040eb080885a4adb67b1dac43e59d771123559d35ab00652216f06509646","33554432":"03a593710e2b2b3fdbf75fe6b3cc509ef129010c1b8a15344b3f357b3526a22157","4":"03f9d9db665acbcca8aba0e7957bf691bc894e60c58c3c8331e09b18f5d10c45bb","4096":"02f49b7778fa4e6a2fd87188372dc3408f36dd62cb5c68ddd6a649326fa63e76ba","4194304":"039c353ff9ceae3d314f8d71adf3f990ad9ea9c4347950e03cc0b17d467bcb81ec","512":"02ba2260015d95cbd468e772c39dd5a614a38149c3631db98a4f52d0b8d6b38c3a","524288":"038ba0be9916600ab1aaa35369b704cbeec14daccc35d56b06628ea871611f20ef","536870912":"032165cab0aed2d8e9841ad41082260a41a78e6a51a715f9c8bd65bc951953af5f","64":"03064f777b79f01129c3db9979ac204d40448fe4b5f970ed868dd715ff4baca3b8","65536":"03071822cb209bc985c68c4127f75379bd789ffb9ca1ee6667e9077e804d11fa36","67108864":"028bb36468d868ecc902faea006e86e9709749831954eec783201a77d5fa1fcc61","8":"029259db8c673b36d9a2e959f7a9419ac311098fdade0e77b01585d5acfc4f4a58","8192":"0349fead10e1542610e461d4d2ab6e298b4f57238c289016376012ee913adce359","8388608":"031c3c23a07fbffe3f0162e5260d63cf15b2b802a7935c6d8f59f2a60140c6b52f"}');
+CREATE TABLE mints (
+    url TEXT PRIMARY KEY,
+    -- 0 if the URL came from a token, so that it must be TLS and public.
+    typed_by_user INTEGER NOT NULL,
+    -- What it last said of itself and of its keysets.
+    profile TEXT
+) STRICT;
+INSERT INTO "mints" VALUES('http://127.0.0.1:41823',1,'{"name":"Earnest sandbox","version":"cdk-mintd/0.18.3","nuts":[4,5,7,8,9,10,11,12,14,15,17,19,20],"max_array_length":1000,"clock_offset":0,"keysets":[{"id":"01090b5b14c4264857686a2292692b60bcb14d3fc7e3cc021921e35e019ca5f341","unit":"sat","active":true,"input_fee_ppk":100}],"fetched_at":1798879682}');
+CREATE TABLE operations (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind TEXT NOT NULL,
+    state TEXT NOT NULL,
+    mint TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    amount INTEGER NOT NULL,
+    fee INTEGER NOT NULL,
+    deferred_reason TEXT,
+    cause TEXT,
+    batch INTEGER,
+    -- The operation whose token this one is a left-over part of.
+    part_of INTEGER,
+    idempotency_key TEXT UNIQUE,
+    details TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT;
+INSERT INTO "operations" VALUES(1,'fee','finalized','http://127.0.0.1:41823','sat',3,1,NULL,NULL,1,NULL,'fee 244d7ab6bc6a3ea72c67f8833b743a1fffcdb8b10161cc7dead5e765e65e22b5','{"deadline":1798880282,"locked_to_us":true}',1798879682);
+INSERT INTO "operations" VALUES(2,'fee','finalized','http://127.0.0.1:41823','sat',3,0,NULL,NULL,1,NULL,'fee f1fc9ce36866abac6f2e602d30badd803be36af430f54eefc6dc771ead97f892','{"deadline":1798880282,"locked_to_us":true}',1798879683);
+INSERT INTO "operations" VALUES(3,'fee','finalized','http://127.0.0.1:41823','sat',3,0,NULL,NULL,1,NULL,'fee 1954575eb3edcc923158211f0c99d2be70ac69ed58900c8e90b96d2c1c311ae6','{"deadline":1798883284,"locked_to_us":true}',1798879684);
+CREATE TABLE paths (
+    mint TEXT NOT NULL,
+    path TEXT NOT NULL,
+    silent_until INTEGER NOT NULL DEFAULT 0,
+    -- Since the last pause that was long enough for the mint to forget them.
+    polls INTEGER NOT NULL DEFAULT 0,
+    polled_at INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (mint, path)
+) STRICT, WITHOUT ROWID;
+CREATE TABLE proofs (
+    y BLOB NOT NULL UNIQUE,
+    -- spendable; reserved, by a batch; sent, by an operation; or pending at the mint for a reason that is not ours.
+    state TEXT NOT NULL,
+    holder INTEGER,
+    mint TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    keyset TEXT NOT NULL,
+    amount INTEGER NOT NULL,
+    proof TEXT NOT NULL
+) STRICT;
+INSERT INTO "proofs" VALUES(X'022736EA7FC96B5786848E002FCC22C3488DEFCBF7BDFB4167B206BFCE187E9785','spendable',NULL,'http://127.0.0.1:41823','sat','01090b5b14c4264857686a2292692b60bcb14d3fc7e3cc021921e35e019ca5f341',8,'{"amount":8,"id":"01090b5b14c4264857686a2292692b60bcb14d3fc7e3cc021921e35e019ca5f341","secret":"a6da5445ccec4e3d712a7a9682e21581c8a3f3d8c3bbc07b61fde2dd998026f0","C":"0352865c509c5daeab698d1cf523ebcf6a9b507ec12be820d32ce8befae08ceb1e","dleq":{"e":"450ebf16e80355e61d073ac465c4f820a95b866e9dd7ddeaa0607e295caa0180","s":"e32eb611eeb557c8dac4d4a271bf22b0dbc07b71c6abe68a79755872095658d9","r":"80b3f1dd1a0956764cc31d7385eaded6e53b3d60b887d3cad65c21fe9bb9ecc3"}}');
+CREATE TABLE seed (
+    only INTEGER PRIMARY KEY CHECK (only = 1),
+    mnemonic TEXT NOT NULL
+) STRICT;
+INSERT INTO "seed" VALUES(1,'shine unique relief citizen skate skate diamond allow rich poem isolate join');
+CREATE INDEX operations_by_state ON operations (state, mint);
+CREATE INDEX operations_by_whole ON operations (part_of) WHERE part_of IS NOT NULL;
+CREATE INDEX proofs_by_state ON proofs (state, mint, unit, amount);
+CREATE INDEX proofs_by_holder ON proofs (state, holder) WHERE holder IS NOT NULL;
+CREATE INDEX incoming_queued ON incoming (operation) WHERE queued IS NOT NULL;
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('operations',3);
+INSERT INTO "sqlite_sequence" VALUES('batches',1);
+COMMIT;
+PRAGMA user_version = 2;
