@@ -32,7 +32,7 @@ struct Job<'a> {
 /// is checked in its copy. Only a whole and sound backup ever has the name `target`.
 pub fn back_up(home: &Path, target: &Path, essential: &[&str]) -> Result<Backup, BackupError> {
     if target.exists() {
-        return Err(StoreError::file(target)(std::io::Error::other("it is there already; name a new folder")).into());
+        return Err(StoreError::file(target)(std::io::Error::other("it already exists; name a new folder")).into());
     }
     let draft = target.with_added_extension(format!("unfinished-{}", std::process::id()));
     // A run that was killed may have left this folder, under the same process id.
