@@ -108,7 +108,9 @@ async fn every_sat_is_accounted_for_and_every_approved_worker_is_paid() -> Resul
     assert_eq!(bounties(&homes[0]).await?.len() as u64, count);
     assert!(in_stage[0] == in_stage[2] && in_stage[1] == in_stage[2] && approved > count / 2);
     assert!(false_claims.len() as u64 == count / 10 && false_claims.is_disjoint(&in_stage[2]));
-    assert_eq!((held[1], held.iter().sum::<u64>() + fees), (approved * BID, funded));
+    // Each escrow carries 1 sat for the mint, which a shared swap may leave to the Worker.
+    assert!((approved * BID..=approved * (BID + 1)).contains(&held[1]));
+    assert_eq!(held.iter().sum::<u64>() + fees, funded);
     assert_eq!(sandbox.mint.outstanding().await?, held.iter().sum::<u64>(), "money is left locked");
     let issuer = sandbox.issuer()?;
     for (home, held) in homes.iter().zip(held) {
