@@ -160,6 +160,7 @@ mod tests {
             (Some("Nutshell/0.9.4"), no_escrow),
             (Some("Nutshell/0.16.5"), no_escrow),
             (Some("nutshell/v0.16.0-beta"), no_escrow),
+            (Some("LNbitsCashu/0.5"), no_escrow),
             (Some("Nutshell/0.17.0"), only_p2pk),
             (Some("Nutshell/0.18.2"), only_p2pk),
             (Some("Nutshell/0.20.1"), only_p2pk),

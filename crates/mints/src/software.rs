@@ -17,6 +17,8 @@ impl Software {
         let Some((name, number)) = version.split_once('/') else { return Self::Unknown };
         match (name.trim().to_lowercase().as_str(), release(number)) {
             ("nutshell", Some(release)) => Self::Nutshell(release),
+            // This extension of LNbits wraps a Nutshell of that age, under a version number of its own.
+            ("lnbitscashu", _) => Self::Nutshell([0, 15]),
             ("cdk-mintd", Some(release)) => Self::Cdk(release),
             _ => Self::Unknown,
         }

@@ -46,17 +46,10 @@ impl Bench {
     }
 
     pub async fn with(software: Software, config: MintConfig) -> Result<Self> {
-        match software {
-            Software::Cdk => Self::with_mint(Some(Mint::start(config).await?), None).await,
-            Software::Nutshell(release) => Self::at(Outside::nutshell(release, config.fee_ppk).await?).await,
-        }
-    }
-
-    pub async fn at(nutshell: Outside) -> Result<Self> {
-        Self::with_mint(None, Some(nutshell)).await
-    }
-
-    async fn with_mint(cdk: Option<Mint>, nutshell: Option<Outside>) -> Result<Self> {
+        let (cdk, nutshell) = match software {
+            Software::Cdk => (Some(Mint::start(config).await?), None),
+            Software::Nutshell(release) => (None, Some(Outside::nutshell(release, config.fee_ppk).await?)),
+        };
         let direct = cdk
             .iter()
             .map(|mint| mint.url.to_string())

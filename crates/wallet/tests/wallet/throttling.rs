@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use cashu::CurrencyUnit::Sat;
 use cashu::{SecretKey, SpendingConditions};
-use earnest_sandbox::{Fault, ForwardProxy, Nutshell, Outside, eventually};
+use earnest_sandbox::{Fault, ForwardProxy, Nutshell, eventually};
 use earnest_wallet::{Error, Refund, Release, RestoreProgress, SendRequest, State, Token, Wallet};
 use futures_util::future::try_join_all;
 use serde_json::Value;
@@ -116,21 +116,22 @@ async fn a_mints_websocket_ends_the_wait_for_a_top_up_when_no_poll_may() -> Resu
 #[tokio::test]
 #[ignore = "needs the Nutshell that scripts/interop installs, and takes 70 s"]
 async fn a_top_up_that_is_paid_after_70_seconds_is_collected_under_nutshells_own_limits() -> Result<()> {
-    let top_up = async |release, has_websocket: bool| {
-        let mint = Outside::nutshell_with(release, 100, &[("FAKEWALLET_DELAY_INCOMING_PAYMENT", "70")]).await?;
-        let bench = Bench::at(mint).await?;
-        bench.proxy.set_rule(move |call| match call.path.as_str() {
-            "/v1/ws" if !has_websocket => Fault::LoseRequest,
-            _ => Fault::None,
-        });
+    let top_up = async |release| {
+        let bench = Bench::new(Software::Nutshell(release)).await?;
+        // Nutshell's fake Lightning node calls an invoice paid as soon as it is asked, so the proxy has to deny that.
+        let is_paid = hide_payments(&bench);
         let stranger = ForwardProxy::for_client(2).await?;
         let wallet = Wallet::open(&bench.home(), net().with_proxies(stranger.as_socks()))?;
-        earnest_sandbox::fund(&wallet, &bench.url, 21, &Sat).await?;
+        let paying = async {
+            tokio::time::sleep(Duration::from_secs(70)).await;
+            assert_eq!(bench.balance(), [0; 3]);
+            is_paid.store(true, Ordering::Relaxed);
+        };
+        tokio::join!(earnest_sandbox::fund(&wallet, &bench.url, 21, &Sat), paying).0?;
         assert_eq!((bench.proxy.rate_limited(), bench.balance()), (0, [21, 0, 0]), "{release:?}");
         anyhow::Ok(())
     };
-    let cases = [(Nutshell::V0_18_2, true), (Nutshell::V0_20_1, false), (Nutshell::V0_21_0, true)];
-    eventually(try_join_all(cases.map(|(release, has_websocket)| top_up(release, has_websocket)))).await??;
+    eventually(try_join_all([Nutshell::V0_18_2, Nutshell::V0_20_1, Nutshell::V0_21_0].map(top_up))).await??;
     Ok(())
 }
 
