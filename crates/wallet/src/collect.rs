@@ -87,7 +87,7 @@ impl Wallet {
     async fn swap_queued(&self, mint: &MintUrl, ids: &[OperationId]) -> Result<(), Error> {
         let mut open = HashSet::new();
         for id in ids {
-            if self.with_parts(*id)?.iter().any(|part| matches!(part.state, State::Deferred | State::Executing)) {
+            if self.store.read(|db| db.has_unswapped_part(*id))? {
                 open.insert(*id);
             }
         }
@@ -99,7 +99,7 @@ impl Wallet {
 
     /// What an operation has brought after its fee. It is an error while any of it but dust is still to be swapped.
     fn netted(&self, id: OperationId) -> Result<Amount, Error> {
-        let parts = self.with_parts(id)?;
+        let parts = self.store.read(|db| db.with_parts(id))?;
         let is_open = |part: &&Operation| {
             part.state == State::Executing || part.deferred_reason.is_some_and(|reason| reason != DeferredReason::Dust)
         };
@@ -134,10 +134,6 @@ impl Wallet {
             db.change_operation(id, |redeem| redeem.enter(State::Failed, Some(Error::PastLocktime.to_string())))?;
             Ok(())
         })
-    }
-
-    fn with_parts(&self, id: OperationId) -> Result<Vec<Operation>, Error> {
-        self.store.read(|db| Ok([vec![db.operation(id)?], db.parts_of(id)?].concat()))
     }
 }
 

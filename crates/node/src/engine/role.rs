@@ -68,7 +68,7 @@ pub trait Role: Sized + Send + Sync + 'static {
     /// The keys that are known to have a say in the query.
     fn parties(_: &Self::Machine) -> Vec<PublicKey>;
 
-    /// Where the query's events are left while a relay limits us.
+    /// Where the query's events are left while a relay limits us, or when no relay takes them.
     fn mailboxes_to_send_to(_: &Arc<Engine<Self>>, _: &Self::Machine) -> impl Future<Output = Vec<Url>> + Send {
         async { Vec::new() }
     }

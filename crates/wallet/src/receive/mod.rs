@@ -191,8 +191,7 @@ fn queue(
         if !is_of_this_call && !waited_for_trust {
             return Ok(Err(Error::AlreadyReceived(id)));
         }
-        let is_open = |part: &Operation| matches!(part.state, State::Deferred | State::Executing);
-        if !is_open(&holder) && !db.parts_of(id)?.iter().any(is_open) {
+        if !db.has_unswapped_part(id)? {
             return Ok(Ok(queued));
         }
     }

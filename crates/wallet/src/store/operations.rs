@@ -156,6 +156,16 @@ impl Db<'_> {
         Ok(self.one(sql, (Text(mint), Text(DeferredReason::MintUnreachable)), |_| Ok(()))?.is_some())
     }
 
+    /// An operation, followed by those that were split off it.
+    pub fn with_parts(&self, id: OperationId) -> Result<Vec<Operation>, Error> {
+        Ok([vec![self.operation(id)?], self.parts_of(id)?].concat())
+    }
+
+    /// Whether any part of an incoming operation is still queued, or in a swap whose outcome is unknown.
+    pub fn has_unswapped_part(&self, id: OperationId) -> Result<bool, Error> {
+        Ok(self.with_parts(id)?.iter().any(|part| matches!(part.state, State::Deferred | State::Executing)))
+    }
+
     pub fn operations_after(&self, id: OperationId) -> Result<Vec<Operation>, Error> {
         self.operations("WHERE id > ? ORDER BY id", [id])
     }
