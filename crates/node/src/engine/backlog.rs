@@ -1,13 +1,15 @@
-//! Events that came when they could not be taken: the disk was full, or there was no room for another request.
+//! Events that came when they could not be taken: the disk was full, or there was no room for another request, or
+//! it was too early to answer one.
 //!
 //! A relay sends an event once, so they are kept here and tried again.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use earnest_protocol::Inbound;
 use earnest_protocol::message::MessageType;
+use nostr::EventId;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -15,7 +17,7 @@ use super::listen::Handler;
 use super::{Engine, Role};
 use crate::Error;
 
-/// Of requests, and as many again of other events. Past that the oldest is dropped.
+/// The length of each queue. Past it one event is dropped for each that is added.
 const MAX_WAITING: usize = 1000;
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 const WARN_EVERY: Duration = Duration::from_secs(60);
@@ -32,12 +34,15 @@ struct Queues<R: Role> {
     requests: VecDeque<Waiting<R>>,
     /// The oldest is tried first.
     others: VecDeque<Waiting<R>>,
+    /// Requests by the time at which they join `requests`.
+    postponed: BTreeMap<(Instant, EventId), Waiting<R>>,
     warned_at: Option<Instant>,
 }
 
 impl<R: Role> Default for Backlog<R> {
     fn default() -> Self {
-        let queues = Queues { requests: VecDeque::new(), others: VecDeque::new(), warned_at: None };
+        let queues =
+            Queues { requests: VecDeque::new(), others: VecDeque::new(), postponed: BTreeMap::new(), warned_at: None };
         Self { queues: queues.into(), room_was_made: Notify::new() }
     }
 }
@@ -62,6 +67,28 @@ impl<R: Role> Backlog<R> {
         if queue.len() > MAX_WAITING { queue.pop_front().map(|(oldest, _)| oldest) } else { None }
     }
 
+    /// Has a request handled after `delay`. When too many wait, the one that would wait longest is dropped.
+    pub fn postpone(&self, request: Inbound, handle: Handler<R>, delay: Duration) {
+        let mut queues = self.queues();
+        queues.postponed.insert((Instant::now() + delay, request.event().id), (request, handle));
+        if queues.postponed.len() > MAX_WAITING {
+            queues.postponed.pop_last();
+        }
+    }
+
+    /// Moves the postponed requests whose time has come to the queue of requests.
+    fn release_postponed(&self) {
+        let mut queues = self.queues();
+        while let Some(first) = queues.postponed.first_entry()
+            && first.key().0 <= Instant::now()
+        {
+            let request = first.remove();
+            queues.requests.push_back(request);
+        }
+        let surplus = queues.requests.len().saturating_sub(MAX_WAITING);
+        queues.requests.drain(..surplus);
+    }
+
     pub fn has_requests(&self) -> bool {
         !self.queues().requests.is_empty()
     }
@@ -83,6 +110,7 @@ impl<R: Role> Engine<R> {
         let newest_request = || backlog.queues().requests.pop_back();
         loop {
             tokio::time::timeout(RETRY_EVERY, backlog.room_was_made.notified()).await.ok();
+            backlog.release_postponed();
             while let Some(waiting) = oldest_other() {
                 if self.has_to_wait_on(&waiting).await {
                     backlog.queues().others.push_front(waiting);

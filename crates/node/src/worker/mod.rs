@@ -8,6 +8,7 @@ mod upload;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use earnest_net::{Address, Source};
 use earnest_protocol::message::MessageType;
@@ -28,6 +29,8 @@ use crate::{Error, Node, Program, Service};
 
 /// Quoting is free for the one who asks, so the quotes that wait for an answer are bounded.
 const MAX_OPEN_QUOTES: usize = 1000;
+/// A selection that finds all places taken is turned down after this long. Most pages free theirs well before.
+const WAIT_FOR_A_PLACE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub struct WorkerOptions {
@@ -64,7 +67,7 @@ impl WorkerOptions {
 pub(crate) struct WorkerRole {
     options: WorkerOptions,
     places: Mutex<Places>,
-    /// A selection that comes late can find all places taken. Its page then waits here for its turn.
+    /// One permit for each place. A selection that comes late, as from a slow mint, can find none left.
     fetches: Semaphore,
     follows_inboxes: bool,
 }
@@ -128,10 +131,21 @@ fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<(), Error> {
         return engine.receive(inbound);
     }
     let query = quote(engine, inbound)?;
-    if !engine.role.places().take_for_quote(inbound.query()) {
+    let delay = places::delay_before_quoting(query.machine.request(), engine.node.now());
+    if delay.is_zero() {
+        return send_quote(engine, &query);
+    }
+    engine.backlog.postpone(inbound.clone(), |engine, request| send_quote(engine, &quote(engine, request)?), delay);
+    Ok(())
+}
+
+/// Stores a new quote, and so sends it, if there is a place for it.
+fn send_quote(engine: &WorkerEngine, query: &Query<Worker>) -> Result<(), Error> {
+    let id = query.machine.id();
+    if !engine.role.places().take_for_quote(id) {
         return Err(Error::Busy);
     }
-    engine.admit(&query, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.places().give_back(inbound.query()))
+    engine.admit(query, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.places().give_back(id))
 }
 
 /// A new query that quotes for the request, if the Worker wants it.
@@ -165,7 +179,9 @@ impl Role for WorkerRole {
                 Err(Error::Delayed("its page is left to `earnest work`".into()))
             }
             Task::Prove => {
-                let _turn = engine.role.fetches.acquire().await;
+                let Ok(_place) = tokio::time::timeout(WAIT_FOR_A_PLACE, engine.role.fetches.acquire()).await else {
+                    return Ok(Outcome::CannotProve("busy".into()));
+                };
                 prove::Prover { node, options: &engine.role.options, request: worker.request(), job }
                     .prove(failures)
                     .await

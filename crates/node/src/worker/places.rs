@@ -1,19 +1,33 @@
 //! Keeps the pages that a Worker is hired for within its operator's limit.
 //!
-//! Once money is locked it is too late to say no, so a quote has to hold a place too. But quotes cost a stranger
-//! nothing, and most go to other Workers. So a quote holds its place only for a moment, and for each that has lately
-//! come to nothing, one more may be out.
+//! A selection that is turned down leaves its money locked until the locktime, so a quote has to hold a place too. But
+//! quotes cost a stranger nothing, and most go to other Workers. So a quote is made just before its Requester chooses
+//! and holds its place only for a moment, and for each that has lately come to nothing, one more may be out.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
-use earnest_protocol::QueryId;
+use earnest_protocol::message::Request;
 use earnest_protocol::worker::Status;
+use earnest_protocol::{QueryId, Signed};
+use nostr::Timestamp;
 use tokio::time::Instant;
 
-/// An Oracle accepts within this time of the quote, unless the Requester is comparing quotes.
+/// An Oracle accepts within this time of the quote, unless the mint or a relay is slow.
 const TIME_TO_BE_HIRED: Duration = Duration::from_secs(5);
+/// A quote is sent this long before its Requester chooses.
+const TIME_FOR_A_QUOTE_TO_ARRIVE: Duration = Duration::from_secs(3);
 const LAPSE_REMEMBERED_FOR: Duration = Duration::from_secs(12);
+
+const _: () = assert!(TIME_FOR_A_QUOTE_TO_ARRIVE.as_secs() < TIME_TO_BE_HIRED.as_secs());
+
+/// How long to wait before quoting, so that the quote still holds its place when the Requester chooses.
+pub fn delay_before_quoting(request: &Signed<Request>, now: Timestamp) -> Duration {
+    let Some(selects_at) = request.terms.selects_at else { return Duration::ZERO };
+    // The request's date keeps a clock that is behind the Requester's from making the quote late.
+    let time_left = selects_at.min(request.terms.expires_at) - now.max(request.event.created_at);
+    Duration::from_secs(time_left.as_secs()).saturating_sub(TIME_FOR_A_QUOTE_TO_ARRIVE)
+}
 
 pub struct Places {
     most: usize,

@@ -193,6 +193,46 @@ async fn a_worker_is_hired_for_four_pages_at_once() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_worker_is_hired_for_no_more_pages_when_their_requesters_compare_quotes() -> Result<()> {
+    let cast = Cast::new().await?;
+    let (_silent_site, page) = listen_as_a_site().await?;
+    let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await?;
+    let _worker = cast.worker.start_worker(WorkerOptions { max_jobs: 2, ..cast.worker_options() }).await?;
+    let wanted = Wanted::from(Page::public(Target::get(page)?, Vec::new()));
+    // Longer than a quote holds its place.
+    let ask = Ask { wanted, compare_for: 7, ..cast.ask("/") };
+    let _asked = (0..6).map(|_| cast.requester.ask(ask.clone())).collect::<Result<Vec<_>, _>>()?;
+
+    until_true(|| cast.requester.funds().unwrap().locked.len() >= 2).await?;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!((cast.worker.bounties(10)?.len(), cast.requester.funds()?.locked.len()), (2, 2));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_selection_that_comes_when_all_places_are_taken_is_turned_down() -> Result<()> {
+    let cast = Cast::new().await?;
+    let (silent_site, page) = listen_as_a_site().await?;
+    let _worker = cast.worker.start_worker(WorkerOptions { max_jobs: 1, ..cast.worker_options() }).await?;
+    let ask = Ask { wanted: Page::public(Target::get(page)?, Vec::new()).into(), ..cast.ask("/") };
+    let mut first = cast.requester.ask(ask.clone())?;
+    let mut second = cast.requester.ask(ask)?;
+    // With no Oracle there is no selection, so the first quote gives its place to the second.
+    until_true(|| cast.worker.bounties(10).unwrap().len() == 2).await?;
+    let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await?;
+    let _held = eventually(silent_site.accept()).await??;
+
+    let turned_down = tokio::select! {
+        report = first.outcome(|_| {}) => report?,
+        report = second.outcome(|_| {}) => report?,
+        _ = silent_site.accept() => panic!("a second page was fetched"),
+    };
+    let refusal = Refusal::because(RefusalCode::Withdrawn, "busy");
+    assert_eq!(turned_down.ending(), Some(&Ending::WorkerRefused { refusal }));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_judge_has_64_kib_eight_warnings_of_forty_letters_and_two_minutes() -> Result<()> {
     let cast = Cast::new().await?;
     let answering = |warnings: Vec<String>, bytes: usize| {

@@ -32,6 +32,9 @@ pub struct Terms {
     pub mint: MintUrl,
     pub escrow_type: EscrowType,
     pub expires_at: Timestamp,
+    /// When a Requester that compares quotes chooses among them. Any other takes the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selects_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, schemars::JsonSchema)]

@@ -142,7 +142,7 @@ impl From<Page> for Wanted {
 }
 
 impl Ask {
-    pub(super) fn into_draft(self, expires_at: Timestamp) -> Result<Draft, BadAsk> {
+    pub(super) fn into_draft(self, now: Timestamp) -> Result<Draft, BadAsk> {
         let (mut factors, mut page, mut area) = (Vec::new(), None, None);
         match self.wanted {
             Wanted::Page(wanted) => (factors, page) = (vec![Factor::Tlsn], Some(*wanted)),
@@ -185,7 +185,8 @@ impl Ask {
             visibility: self.visibility,
             mint: self.mint,
             escrow_type: self.escrow_type,
-            expires_at,
+            expires_at: now + self.time_allowed,
+            selects_at: (self.compare_for > 0).then(|| now + self.compare_for),
         };
         Ok(Draft { request: Request { terms, relays: self.relays, invited: self.invited }, context, private_terms })
     }

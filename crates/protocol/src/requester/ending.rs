@@ -126,6 +126,7 @@ fn explain(code: &str) -> String {
         "untrusted_signer" => "the photo's signer is not on its trust list",
         "prover_failed" => "its prover gave no presentation",
         "credential_revealed" => "the proof would have shown one of your headers, so it was not submitted",
+        "busy" => "it had been hired for as many pages as it takes by the time that the money was locked",
         "gave_up" => "they withdrew from the job",
         "locktime_too_near" => "it needs a longer margin between deadline and locktime",
         _ => return code.replace('_', " "),

@@ -119,7 +119,7 @@ impl Requester {
         }
         let choose = env.now + ask.compare_for..env.now + time_to_choose;
         let Ask { max_oracle_fee, hires_no_spares, .. } = ask;
-        let Draft { request, context, private_terms } = ask.into_draft(env.now + time_allowed)?;
+        let Draft { request, context, private_terms } = ask.into_draft(env.now)?;
         let intent = Intent { max_oracle_fee, hires_no_spares, context, private_terms };
         Query::begin(env, |Step { env, outbox }| {
             let key = KeySecret::random(env.rng);
