@@ -5,7 +5,7 @@
 //! ```
 //!
 //! ```no_run
-//! use earnest_directory::{Directory, InfoFetcher, Query, Scheduler, SyncOptions};
+//! use earnest_directory::{Directory, InfoFetcher, MintSearch, Scheduler, SyncOptions};
 //! use earnest_net::{Net, Network};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
@@ -14,7 +14,7 @@
 //! let scheduler = Scheduler::new(&directory, net.clone(), SyncOptions::from_relays(vec!["wss://relay.example.com".parse()?]))?;
 //! scheduler.sync_once().await?; // Or `start`, to follow until `stop`.
 //! println!("{:?}", scheduler.snapshot()?);
-//! for mint in directory.list(&Query::default())? {
+//! for mint in directory.list(&MintSearch::default())? {
 //!     println!("{:.2} {}", mint.score, mint.id);
 //! }
 //!
@@ -47,7 +47,7 @@ pub use detail::{Binding, Detail, Lister, Opinion, ProbeRecord};
 pub use directory::Directory;
 pub use fetcher::{Answer, FetchError, InfoFetcher, Probe};
 pub use info::MintInfo;
-pub use listing::{Entry, MintKind, Query, Status};
+pub use listing::{Entry, MintKind, MintSearch, MintStatus};
 pub use parse::{Guardian, Invite, Refusal, mint_id};
 pub use ranking::{Circle, PRIOR};
 pub use scheduler::{Scheduler, SyncOptions};

@@ -42,7 +42,7 @@ impl MintKind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Status {
+pub enum MintStatus {
     Online,
     Offline,
     Unchecked,
@@ -50,7 +50,7 @@ pub enum Status {
 
 /// The filters on units, NUTs and escrow go by a mint's live info, never by an announcement.
 #[derive(Debug, Clone)]
-pub struct Query {
+pub struct MintSearch {
     /// Whose follows count most.
     pub viewer: Option<PublicKey>,
     /// Part of the id or the name, in any case.
@@ -66,7 +66,7 @@ pub struct Query {
     pub limit: usize,
 }
 
-impl Default for Query {
+impl Default for MintSearch {
     fn default() -> Self {
         Self { with_dead: false, limit: USUAL_LIMIT, ..Self::all() }
     }
@@ -86,7 +86,7 @@ pub struct Entry {
     pub score: f64,
     /// How many of its ratings come from the viewer's circles.
     pub ratings_from_circles: usize,
-    pub status: Status,
+    pub status: MintStatus,
     /// A signer who announced this URL, and whom its info names.
     #[schemars(with = "Option<String>")]
     pub operator: Option<PublicKey>,
@@ -155,11 +155,11 @@ impl MintRow {
         self.info.as_ref().and_then(|info| info.name.as_deref()).or(self.announced_name.as_deref())
     }
 
-    fn status(&self) -> Status {
+    fn status(&self) -> MintStatus {
         match (self.checked_at, self.failures) {
-            (None, _) => Status::Unchecked,
-            (_, 0) => Status::Online,
-            _ => Status::Offline,
+            (None, _) => MintStatus::Unchecked,
+            (_, 0) => MintStatus::Online,
+            _ => MintStatus::Offline,
         }
     }
 
@@ -169,7 +169,7 @@ impl MintRow {
     }
 }
 
-impl Query {
+impl MintSearch {
     /// Hides and cuts nothing.
     pub fn all() -> Self {
         let (search, kind, unit, network) = Default::default();
@@ -210,7 +210,7 @@ impl Query {
         Ok(self.search.iter().all(is_found)
             && self.kind.is_none_or(|kind| kind == MintKind::of(&mint.id))
             && (!self.needs_info() || mint.info.as_ref().is_some_and(fits))
-            && (!self.online || mint.status() == Status::Online)
+            && (!self.online || mint.status() == MintStatus::Online)
             && (self.with_dead || !is_dead)
             && self.network.as_ref().map_or(Ok(true), |network| db.is_on_network(mint, network))?)
     }
@@ -229,7 +229,7 @@ impl Entry {
 
 impl Directory {
     /// Best first.
-    pub fn list(&self, query: &Query) -> Result<Vec<Entry>, Error> {
+    pub fn list(&self, query: &MintSearch) -> Result<Vec<Entry>, Error> {
         self.store.read(|db| {
             let perspective = Perspective::of(db, query.viewer)?;
             // Where no circle has spoken the personal order is the common one, so the index gives the best of those.

@@ -1,4 +1,4 @@
-//! The approved evidence of a query, and how far its Oracles agree on it.
+//! The approved evidence of a bounty, and how far its Oracles agree on it.
 
 use earnest_evidence::{Check, Examination};
 use nostr::PublicKey;

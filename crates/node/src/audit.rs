@@ -1,13 +1,13 @@
-//! A stranger's repeat of the checks behind a `public` query. It needs no home.
+//! A stranger's repeat of the checks behind a `public` bounty. It needs no home.
 
 use earnest_net::Net;
 use earnest_net::relay::Transport;
 use earnest_protocol::message::{FEEDBACK_KIND, RESULT_KIND, Request};
-use earnest_protocol::{Approval, Disclosed, QueryId, Undisclosed};
+use earnest_protocol::{Approval, BountyId, Disclosed, Undisclosed};
 use nostr::{Filter, PublicKey};
 
 use crate::evidence::{Examiner, check_sizes};
-use crate::quorum::{Gathered, gather};
+use crate::gather::{Gathered, gather};
 use crate::{Answer, Error, Settings, Version, stored_events};
 
 #[derive(Debug, Clone)]
@@ -17,7 +17,7 @@ pub struct Audit {
 }
 
 /// With no `oracles`, any that the request lists will do, and the Requester chose those.
-pub async fn audit(net: &Net, settings: Settings, id: QueryId, oracles: &[PublicKey]) -> Result<Audit, Error> {
+pub async fn audit(net: &Net, settings: Settings, id: BountyId, oracles: &[PublicKey]) -> Result<Audit, Error> {
     let (transport, timing) = (settings.transport(net), settings.timing);
     let request = stored_events::request(&transport, id).await?;
     let mut relays = Request::read(&request, None).map_err(|_| Undisclosed::NotPublic)?.body.relays;

@@ -1,6 +1,6 @@
 use earnest_net::{Forbidden, NetError};
 use earnest_protocol::requester::BadAsk;
-use earnest_protocol::{Ignored, QueryId};
+use earnest_protocol::{BountyId, Ignored};
 use earnest_store::StoreError;
 
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
@@ -28,17 +28,17 @@ pub enum Error {
     #[error("the Oracle cannot announce itself: {0}")]
     BadAnnouncement(Ignored),
     #[error("this home has no bounty {0}")]
-    NoSuchBounty(QueryId),
+    NoSuchBounty(BountyId),
     #[error(transparent)]
     NotPossible(#[from] Ignored),
     #[error("another {0} is already running in this home")]
     AlreadyRunning(&'static str),
     #[error("bounty {:.8} is not settled at that mint yet; a paid one stays open for a week after its locktime", .0)]
-    MintInUse(QueryId),
+    MintInUse(BountyId),
     #[error("bounty {:.8} in bounties.db is damaged, and is passed over. Only a backup can bring it back", .0)]
-    DamagedBounty(QueryId),
+    DamagedBounty(BountyId),
     #[error("bounty {:.8} cannot be forgotten yet: {}", .0, .1)]
-    NotSettled(QueryId, &'static str),
+    NotSettled(BountyId, &'static str),
     #[error("too many requests are open")]
     NoRoom,
     #[error("as many pages as are allowed at once are under way")]

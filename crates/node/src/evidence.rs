@@ -7,7 +7,7 @@ use earnest_evidence::{Claim, Evidence, Examination};
 use earnest_net::blossom::{BlobHash, DownloadError};
 use earnest_net::{Address, Net};
 use earnest_protocol::message::{Attachment, MAX_BLOB, Terms, WorkResult};
-use earnest_protocol::{Machine, Party, QueryId};
+use earnest_protocol::{BountyId, Machine, Party};
 use nostr::PublicKey;
 use url::Url;
 
@@ -113,7 +113,7 @@ impl Node {
     /// From the blobs that [`Self::keep_blobs`] stored. `None` if one cannot be decrypted.
     pub(crate) fn kept_evidence<M: Machine>(
         &self,
-        id: QueryId,
+        id: BountyId,
         result: &WorkResult,
     ) -> Result<Option<Evidence>, Error> {
         let blob =

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 use std::sync::{Arc, PoisonError};
 
-use earnest_protocol::frost::{Ceremony, Group, Keyring, Outcome, Status};
-use earnest_protocol::{Input, Machine, QueryId};
+use earnest_protocol::frost::{Ceremony, CeremonyStatus, Group, Keyring, Outcome};
+use earnest_protocol::{BountyId, Input, Machine};
 use serde::Serialize;
 
 use crate::engine::{Drives, Engine, Role};
@@ -13,11 +13,11 @@ use crate::{Error, Node, Service};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Membership {
-    pub group_id: QueryId,
+    pub group_id: BountyId,
     #[serde(flatten)]
     pub group: Group,
     #[serde(flatten)]
-    pub status: Status,
+    pub status: CeremonyStatus,
 }
 
 pub(crate) struct MemberRole;
@@ -61,16 +61,20 @@ impl Node {
 
     /// Begins the key generation, or takes it up again, and sees it through for as long as `wait` says so. Every
     /// member has to ask for the same group. This home's Oracle carries on with one that is left unfinished.
-    pub async fn join_group(&self, group: Group, mut wait: impl FnMut(&Status) -> bool) -> Result<Membership, Error> {
+    pub async fn join_group(
+        &self,
+        group: Group,
+        mut wait: impl FnMut(&CeremonyStatus) -> bool,
+    ) -> Result<Membership, Error> {
         let id = group.id();
         let ceremony = self.with_env(|env| Ceremony::open(group, self.settings.relays.clone(), env))?;
         if self.store.insert(&ceremony, self.now())?.is_none() {
             self.change_group(id, Outcome::Resume(self.settings.relays.clone()))?;
         }
-        let (engine, mut service): (_, Service<Status>) = Engine::start(self, MemberRole, Drives::One(id));
+        let (engine, mut service): (_, Service<CeremonyStatus>) = Engine::start(self, MemberRole, Drives::One(id));
         let mut shown = None;
         while let Some(status) = service.next().await.map(|update| update.status)
-            && matches!(status, Status::Waiting { .. })
+            && matches!(status, CeremonyStatus::Waiting { .. })
             && (shown.replace(status.clone()).as_ref() == Some(&status) || wait(&status))
         {}
         engine.flush(id).await?;
@@ -78,11 +82,11 @@ impl Node {
     }
 
     /// An older group of the same members and threshold, if there is one, is then used again.
-    pub fn retire_group(&self, id: QueryId) -> Result<Membership, Error> {
+    pub fn retire_group(&self, id: BountyId) -> Result<Membership, Error> {
         self.change_group(id, Outcome::Retire)
     }
 
-    fn change_group(&self, id: QueryId, outcome: Outcome) -> Result<Membership, Error> {
+    fn change_group(&self, id: BountyId, outcome: Outcome) -> Result<Membership, Error> {
         let (engine, _service) = Engine::start(self, MemberRole, Drives::Nothing);
         Ok((&engine.step(id, Input::Outcome(outcome))?.machine).into())
     }

@@ -16,13 +16,14 @@
 //! ```
 
 mod answer;
-mod attend;
 mod audit;
+mod background;
 pub mod blob_server;
 mod discovery;
 mod engine;
 mod error;
 mod evidence;
+mod gather;
 mod groups;
 mod known_oracles;
 pub mod mailbox;
@@ -32,7 +33,6 @@ mod oracle;
 mod order;
 mod overview;
 mod program;
-mod quorum;
 mod recovery;
 mod requester;
 mod spending;
@@ -42,8 +42,8 @@ mod tunnel;
 mod worker;
 
 pub use answer::{Answer, Version};
-pub use attend::{Attending, Moments};
 pub use audit::{Audit, audit};
+pub use background::{Attending, TimelineFeed};
 pub use discovery::{ListedOracle, announced_oracles};
 pub use engine::{Service, Update};
 pub use error::Error;
@@ -58,5 +58,5 @@ pub use program::{Program, ProgramError};
 pub use recovery::Recovery;
 pub use requester::{EscrowNeed, Following, MintChoice, Report};
 pub use spending::{Budget, Call};
-pub use store::{Change, Moment, Store, Stored};
+pub use store::{Change, Store, Stored, TimelineEntry};
 pub use worker::{Assignment, WorkerOptions};

@@ -17,7 +17,7 @@ fn words(code: &str) -> String {
     printable(&code.replace('_', " "), 200)
 }
 
-impl Narrate for requester::Status {
+impl Narrate for requester::RequesterStatus {
     fn stage(&self) -> &'static str {
         match self {
             Self::Ended { refunded: Some(amount), .. } if *amount > Amount::ZERO => "refunded",
@@ -85,7 +85,7 @@ impl Narrate for requester::Vote {
     }
 }
 
-impl Narrate for worker::Status {
+impl Narrate for worker::WorkerStatus {
     fn stage(&self) -> &'static str {
         self.into()
     }
@@ -113,7 +113,7 @@ impl Narrate for worker::Status {
     }
 }
 
-impl Narrate for oracle::Status {
+impl Narrate for oracle::OracleStatus {
     fn stage(&self) -> &'static str {
         self.into()
     }
@@ -134,7 +134,7 @@ impl Narrate for oracle::Status {
     }
 }
 
-impl Narrate for frost::Status {
+impl Narrate for frost::CeremonyStatus {
     fn stage(&self) -> &'static str {
         self.into()
     }

@@ -11,7 +11,7 @@ use earnest_net::{Address, Limits, Net, Request, Response, auth};
 use earnest_protocol::escrow::MintReport;
 use earnest_protocol::frost::Keyring;
 use earnest_protocol::message::MAX_EVENT;
-use earnest_protocol::{Env, LockKind, MintUrl, QueryId, Timing, TokenText};
+use earnest_protocol::{BountyId, Env, LockKind, MintUrl, Timing, TokenText};
 use earnest_store::FileLock;
 use earnest_wallet::{Inspection, Profile, Token, Wallet};
 use nostr::{Keys, PublicKey, Timestamp};
@@ -190,8 +190,8 @@ impl Node {
             .map_err(|error| Error::Delayed(format!("the Oracle's endpoint {error}")))
     }
 
-    /// Only an Oracle's endpoint needs to know which query a blob belongs to.
-    pub(crate) async fn upload(&self, server: &Url, blob: &[u8], query: Option<QueryId>) -> Result<(), Error> {
+    /// Only an Oracle's endpoint needs to know which bounty a blob belongs to.
+    pub(crate) async fn upload(&self, server: &Url, blob: &[u8], query: Option<BountyId>) -> Result<(), Error> {
         let authorization =
             auth::authorize_upload(&self.identity, server, BlobHash::of(blob), query.map(|id| id.0), self.now());
         Ok(self.net.upload_blob(&Address::among(server, &self.settings.blossom), blob, authorization).await?)

@@ -1,21 +1,21 @@
 //! All of a home's bounties at once, and the money in them.
 
-use earnest_protocol::message::{JobKind, Terms};
+use earnest_protocol::message::{Terms, WorkKind};
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::Worker;
-use earnest_protocol::{Amount, Party, QueryId};
+use earnest_protocol::{Amount, BountyId, Party};
 use earnest_wallet::Balance;
 use nostr::Timestamp;
 use serde::Serialize;
 
 use crate::{Error, Narrate, Node};
 
-/// One role's part in one query.
+/// One role's part in one bounty.
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Summary {
     #[schemars(with = "String")]
-    pub query_id: QueryId,
+    pub query_id: BountyId,
     pub role: &'static str,
     /// For a private target, the root of its site.
     pub url: Option<url::Url>,
@@ -25,7 +25,7 @@ pub struct Summary {
     pub bid: Amount,
     #[schemars(with = "u64")]
     pub created_at: Timestamp,
-    pub kind: Option<JobKind>,
+    pub kind: Option<WorkKind>,
     /// One word.
     pub stage: &'static str,
     /// A sentence.
@@ -39,7 +39,7 @@ pub struct Summary {
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Locked {
     #[schemars(with = "String")]
-    pub query_id: QueryId,
+    pub query_id: BountyId,
     #[schemars(with = "String")]
     pub mint: earnest_protocol::MintUrl,
     /// The escrow, without fees.
@@ -79,8 +79,8 @@ impl Node {
         Ok(summaries)
     }
 
-    /// One summary for each role that this home has in the query.
-    pub fn bounty(&self, id: QueryId) -> Result<Vec<Summary>, Error> {
+    /// One summary for each role that this home has in the bounty.
+    pub fn bounty(&self, id: BountyId) -> Result<Vec<Summary>, Error> {
         let refund_at = |requester: &Requester| requester.bounty()?.expected_refund_at(self.settings.timing);
         let roles =
             [self.summary(id, refund_at)?, self.summary(id, |_: &Worker| None)?, self.summary(id, |_: &Oracle| None)?];
@@ -88,8 +88,8 @@ impl Node {
     }
 
     /// As this home knows them in any role.
-    pub fn terms(&self, id: QueryId) -> Result<Terms, Error> {
-        fn of<M: Party>(node: &Node, id: QueryId) -> Option<Result<Terms, Error>> {
+    pub fn terms(&self, id: BountyId) -> Result<Terms, Error> {
+        fn of<M: Party>(node: &Node, id: BountyId) -> Option<Result<Terms, Error>> {
             Some(node.store.load::<M>(id).transpose()?.map(|query| query.machine.known_terms()))
         }
         let found = of::<Requester>(self, id).or_else(|| of::<Worker>(self, id)).or_else(|| of::<Oracle>(self, id));
@@ -131,14 +131,14 @@ impl Node {
         Ok(self.wallet.untrust(mint)?)
     }
 
-    /// The queries whose id starts with these digits: none, one, or two if there are several.
-    pub fn find_bounty(&self, digits: &str) -> Result<Vec<QueryId>, Error> {
+    /// The bounties whose id starts with these digits: none, one, or two if there are several.
+    pub fn find_bounty(&self, digits: &str) -> Result<Vec<BountyId>, Error> {
         self.store.ids_starting_with(&digits.trim().to_lowercase())
     }
 
     fn summary<M: Party<Status: Narrate>>(
         &self,
-        id: QueryId,
+        id: BountyId,
         refund_at: impl Fn(&M) -> Option<Timestamp>,
     ) -> Result<Option<Summary>, Error> {
         Ok(self.store.load::<M>(id)?.map(|query| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::{self, Worker};
-use earnest_protocol::{Machine, QueryId, Standing};
+use earnest_protocol::{BountyId, Machine, Standing};
 use earnest_wallet::Operation;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
@@ -29,11 +29,11 @@ pub struct Recovery {
     pub problems: Vec<String>,
 }
 
-/// One role's queries during a recovery.
+/// One role's bounties during a recovery.
 struct Recovering<R: Role> {
     engine: Arc<Engine<R>>,
     /// Those that can be read, each with its status at the start.
-    before: Vec<(QueryId, String)>,
+    before: Vec<(BountyId, String)>,
     problems: Vec<String>,
 }
 
@@ -72,7 +72,7 @@ impl Node {
         self.refund(self.store.pressing::<Requester>(Standing::Approved, self.now(), REFUNDS_AT_ONCE / 2)?).await
     }
 
-    async fn refund(&self, ids: Vec<QueryId>) -> Result<Recovery, Error> {
+    async fn refund(&self, ids: Vec<BountyId>) -> Result<Recovery, Error> {
         let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
         let mut recovering = Recovering::begin(engine, ids)?;
         recovering.refund().await;
@@ -82,12 +82,13 @@ impl Node {
     }
 
     async fn recover_workers(&self, recovery: &mut Recovery) -> Result<(), Error> {
-        let (engine, _service) = Engine::start(self, WorkerRole::by_hand(), Drives::Nothing);
+        let (engine, _service) = Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing);
         let mut recovering = Recovering::begin(engine.clone(), self.store.actionable::<Worker>(self.now())?)?;
         let ids = recovering.ids();
         engine.catch_up(&ids).await;
-        let is_released =
-            |id: &QueryId| engine.load(*id).is_ok_and(|query| query.machine.status() == worker::Status::Released);
+        let is_released = |id: &BountyId| {
+            engine.load(*id).is_ok_and(|query| query.machine.status() == worker::WorkerStatus::Released)
+        };
         let (released, rest): (Vec<_>, Vec<_>) = ids.into_iter().partition(is_released);
         // All at once, so that they share a swap.
         let faults = join_all(Vec::from_iter(released.iter().map(|id| engine.drive_once(*id)))).await;
@@ -98,7 +99,7 @@ impl Node {
 }
 
 impl<R: Role> Recovering<R> {
-    fn begin(engine: Arc<Engine<R>>, ids: Vec<QueryId>) -> Result<Self, Error> {
+    fn begin(engine: Arc<Engine<R>>, ids: Vec<BountyId>) -> Result<Self, Error> {
         let mut recovering = Self { engine, before: Vec::new(), problems: Vec::new() };
         for id in ids {
             match recovering.engine.load(id) {
@@ -111,17 +112,17 @@ impl<R: Role> Recovering<R> {
         Ok(recovering)
     }
 
-    fn ids(&self) -> Vec<QueryId> {
+    fn ids(&self) -> Vec<BountyId> {
         self.before.iter().map(|(id, _)| *id).collect()
     }
 
-    async fn drive(&mut self, ids: &[QueryId]) {
+    async fn drive(&mut self, ids: &[BountyId]) {
         let drives: Vec<_> = ids.iter().map(|id| self.engine.drive_once(*id)).collect();
         let faults = stream::iter(drives).buffered(RECOVERIES_AT_ONCE).collect().await;
         self.note_faults(ids, faults);
     }
 
-    fn note_faults(&mut self, ids: &[QueryId], faults: Vec<Result<Option<Error>, Error>>) {
+    fn note_faults(&mut self, ids: &[BountyId], faults: Vec<Result<Option<Error>, Error>>) {
         for (id, fault) in ids.iter().zip(faults) {
             self.problems.extend(fault.unwrap_or_else(Some).map(|fault| format!("bounty {:.8}: {fault}", id)));
         }
@@ -143,8 +144,8 @@ impl<R: Role> Recovering<R> {
 }
 
 impl Recovering<RequesterRole> {
-    /// Takes back all that is due, and gives the queries that this did not fail for.
-    async fn refund(&mut self) -> Vec<QueryId> {
+    /// Takes back all that is due, and gives the bounties that this did not fail for.
+    async fn refund(&mut self) -> Vec<BountyId> {
         let mut ids = self.ids();
         let setbacks = refund_all(&self.engine, &ids).await;
         for id in &ids {

@@ -2,7 +2,7 @@
 
 use earnest_protocol::message::Terms;
 use earnest_protocol::requester::Requester;
-use earnest_protocol::{Amount, Hash32, Machine, MintUrl, Party, QueryId, Standing};
+use earnest_protocol::{Amount, BountyId, Hash32, Machine, MintUrl, Party, Standing};
 use earnest_wallet::{Bolt11Invoice, CurrencyUnit, Operation, State};
 use serde::Serialize;
 
@@ -40,13 +40,13 @@ impl Call {
     }
 }
 
-pub(crate) fn lock_key(query: QueryId) -> String {
+pub(crate) fn lock_key(query: BountyId) -> String {
     format!("lock {query}")
 }
 
 impl Node {
     /// Stores a new bounty for [`Node::attend`] or [`Node::follow`] to drive.
-    pub async fn post(&self, order: &Order, call: Option<&Call>, budget: Option<&Budget>) -> Result<QueryId, Error> {
+    pub async fn post(&self, order: &Order, call: Option<&Call>, budget: Option<&Budget>) -> Result<BountyId, Error> {
         // Before any check, as the money that the first call took may have been the last.
         if let Some(earlier) = call.map(|call| self.store.decision(call)).transpose()?.flatten() {
             return earlier.parse().map_err(|_| Error::KeyReused);
@@ -77,7 +77,7 @@ impl Node {
     }
 
     /// Those of the budget's bounties whose cost is not final.
-    pub fn charged_to(&self, budget: &Budget) -> Result<Vec<QueryId>, Error> {
+    pub fn charged_to(&self, budget: &Budget) -> Result<Vec<BountyId>, Error> {
         self.settle_charges(budget).and_then(|()| self.store.open_charges(budget))
     }
 
@@ -108,7 +108,7 @@ impl Node {
     }
 
     /// Lowers what a bounty takes from its budget to what is now known of its cost.
-    pub(crate) fn settle_charge(&self, id: QueryId) -> Result<(), Error> {
+    pub(crate) fn settle_charge(&self, id: BountyId) -> Result<(), Error> {
         let Some(requester) = self.store.load::<Requester>(id)?.map(|query| query.machine) else { return Ok(()) };
         let is_over = requester.standing() == Standing::Done;
         let lock = self.wallet.operation_with_key(&lock_key(id))?.filter(|lock| lock.state == State::Finalized);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use earnest_net::relay::{Delivery, Transport};
 use earnest_protocol::message::REQUEST_KIND;
-use earnest_protocol::{Ignored, Inbound, QueryId};
+use earnest_protocol::{BountyId, Ignored, Inbound};
 use futures_util::future::join_all;
 use nostr::{Event, Filter};
 use url::Url;
@@ -65,7 +65,7 @@ pub async fn fetch(transport: &dyn Transport, relays: &[Url], filter: Filter) ->
     fetch_as(transport, relays, filter, Inbound::new).await
 }
 
-pub async fn request(transport: &dyn Transport, id: QueryId) -> Result<Inbound, Error> {
+pub async fn request(transport: &dyn Transport, id: BountyId) -> Result<Inbound, Error> {
     let found = fetch(transport, transport.inboxes(), Filter::new().kind(REQUEST_KIND).id(id.0)).await?;
     found.into_iter().next().ok_or(Error::NoSuchRequest)
 }

@@ -1,4 +1,4 @@
-//! What the approving Oracles of a query each judged. Nothing makes that the same for all of them: each witnesses its
+//! What the approving Oracles of a bounty each judged. Nothing makes that the same for all of them: each witnesses its
 //! own session with a site, and a Worker can send each another result.
 
 use nostr::{EventId, PublicKey};

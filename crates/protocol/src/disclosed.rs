@@ -1,4 +1,4 @@
-//! An approved `public` query, as a stranger puts it together from its events.
+//! An approved `public` bounty, as a stranger puts it together from its events.
 
 use nostr::PublicKey;
 

@@ -1,7 +1,7 @@
 //! The Earnest bounty protocol: its messages, its locks and its three role machines.
 //!
 //! There is no I/O and no clock here. Time and randomness come in through [`Env`], so a run can be replayed exactly.
-//! A driver feeds a [`Query`] its [`Input`]s, stores what comes back, and only then does what the stored state asks.
+//! A driver feeds a [`RoleState`] its [`Input`]s, stores what comes back, and only then does what the stored state asks.
 //!
 //! ```
 //! use earnest_protocol::{Amount, oracle::fee_for};
@@ -29,8 +29,8 @@ pub use cashu::{Amount, MintUrl};
 pub use disclosed::{Disclosed, Undisclosed};
 pub use earnest_mints::{Features, LockKind};
 pub use lock::{Lock, Spenders};
-pub use machine::{Effect, Env, Input, Machine, Party, Query, Standing, Step};
-pub use message::{Ignored, Inbound, QueryId, Signed};
+pub use machine::{Effect, Env, Input, Machine, Party, RoleState, Standing, Step};
+pub use message::{BountyId, Ignored, Inbound, Signed};
 pub use outbox::{Outbox, Outgoing};
 pub use secret::{Hash32, JobKey, KeySecret, Preimage, TokenText};
 pub use timing::{GRACE, MAX_LOCK, MAX_OPEN, RETAIN, Timing, retry_delay};

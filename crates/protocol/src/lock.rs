@@ -6,9 +6,9 @@ use cashu::PublicKey;
 use nostr::Timestamp;
 
 use crate::escrow::MAX_PROOFS;
-use crate::{Hash32, QueryId};
+use crate::{BountyId, Hash32};
 
-/// How much of a nonce the query id takes under [`Spenders::Group`].
+/// How much of a nonce the bounty id takes under [`Spenders::Group`].
 const QUERY_BYTES: usize = 16;
 /// A `sign_request` holds a nonce commitment for each signer and proof, and this many fit into one event.
 const MAX_NONCE_COMMITMENTS: usize = 220;
@@ -30,8 +30,8 @@ pub enum Spenders {
     /// The Worker with t of m Oracles. NUT-11 has only a flat threshold, so the Worker holds m − t + 1 keys and m + 1
     /// have to sign: all Oracles together are one short, and the Worker is t short.
     Quorum { worker: Vec<PublicKey>, oracles: Vec<PublicKey> },
-    /// The Worker with a FROST group. The group's key outlives the query, so each nonce names that.
-    Group { worker: PublicKey, key: PublicKey, threshold: usize, query: QueryId },
+    /// The Worker with a FROST group. The group's key outlives the bounty, so each nonce names that.
+    Group { worker: PublicKey, key: PublicKey, threshold: usize, query: BountyId },
 }
 
 impl Lock {
@@ -97,7 +97,7 @@ mod tests {
     #[test]
     fn secrets_are_the_strings_of_the_protocol() {
         let key = |byte| cashu::SecretKey::from_slice(&[byte; 32]).unwrap().public_key();
-        let query = QueryId(nostr::EventId::from_byte_array([0xcc; 32]));
+        let query = BountyId(nostr::EventId::from_byte_array([0xcc; 32]));
         let cases = [
             (
                 Spenders::Htlc { hash: Hash32([0xbb; 32]), worker: key(1) },

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::frost::Keyring;
 use crate::message::{PrivateTerms, Request, Selection, Terms};
-use crate::{Ignored, Inbound, Outbox, QueryId, Signed, Timing};
+use crate::{BountyId, Ignored, Inbound, Outbox, Signed, Timing};
 
 /// All that a machine knows of the world during one step.
 pub struct Env<'a> {
     pub now: Timestamp,
     pub timing: Timing,
-    /// A Worker's or Oracle's standing key. A Requester makes its own for each query.
+    /// A Worker's or Oracle's standing key. A Requester makes its own for each bounty.
     pub identity: &'a Keys,
     /// An Oracle's shares of group keys.
     pub keyring: &'a Keyring,
@@ -30,14 +30,14 @@ pub struct Step<'a, 'e> {
     pub(crate) outbox: &'a mut Outbox,
 }
 
-/// What a query is worth to the store that holds it.
+/// What a bounty is worth to the store that holds it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Standing {
     /// No money is locked for it yet. Anyone can cause these, so their number is bounded.
     Unfunded,
     Funded,
-    /// A Requester's query that is paid for and answered. All that is left is one late look for money that nobody took.
+    /// A Requester's bounty that is paid for and answered. All that is left is one late look for money that nobody took.
     Approved,
     /// Only its history is left.
     Done,
@@ -45,7 +45,7 @@ pub enum Standing {
     Forgotten,
 }
 
-/// One role's part in one query, or in making one group's key.
+/// One role's part in one bounty, or in making one group's key.
 pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {
     const ROLE: &'static str;
     /// Work for the driver. Each is safe to repeat, and is retried until it has an [`Self::Outcome`] or is withdrawn.
@@ -54,7 +54,7 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
     /// Where things stand, for people.
     type Status: Debug + Clone + PartialEq + Send + Sync;
 
-    fn id(&self) -> QueryId;
+    fn id(&self) -> BountyId;
     /// Where the others send their events.
     fn relays(&self) -> &[url::Url];
     /// When it ends if nothing comes of it.
@@ -62,7 +62,7 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored>;
     fn on_outcome(&mut self, outcome: Self::Outcome, step: &mut Step) -> Result<(), Ignored>;
     fn on_time(&mut self, step: &mut Step);
-    /// Makes the query [`Standing::Forgotten`], unless someone may have locked money for it.
+    /// Makes the bounty [`Standing::Forgotten`], unless someone may have locked money for it.
     fn on_crowded_out(&mut self) -> Result<(), Ignored> {
         Err(Ignored::Untimely)
     }
@@ -73,7 +73,7 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
     /// Whether an event could still change the outcome.
     fn awaits_events(&self) -> bool;
     fn standing(&self) -> Standing;
-    /// Whether blobs that the driver stored for this query are still wanted.
+    /// Whether blobs that the driver stored for this bounty are still wanted.
     fn keeps_blobs(&self) -> bool {
         self.standing() != Standing::Forgotten
     }
@@ -115,14 +115,14 @@ pub trait Party: Machine {
 pub enum Input<'a, M: Machine> {
     Event(&'a Inbound),
     /// An event from a time in which the driver was not listening. The clock is not run, as it would decide on the
-    /// query before the rest of what happened meanwhile has been heard. [`Self::Time`] has to follow.
+    /// bounty before the rest of what happened meanwhile has been heard. [`Self::Time`] has to follow.
     Missed(&'a Inbound),
     Outcome(M::Outcome),
     /// A relay acknowledged an event of the outbox.
     Acknowledged(EventId),
     /// The one try of a resend failed.
     GaveUp(EventId),
-    /// The store is full of unfunded queries, and wants this one's place.
+    /// The store is full of unfunded bounties, and wants this one's place.
     CrowdedOut,
     Time,
 }
@@ -136,12 +136,12 @@ pub enum Effect<Task> {
 
 /// A machine with its undelivered events: the unit that is stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Query<M> {
+pub struct RoleState<M> {
     pub machine: M,
     pub outbox: Outbox,
 }
 
-impl<M: Machine> Query<M> {
+impl<M: Machine> RoleState<M> {
     pub(crate) fn begin<E>(env: &mut Env, open: impl FnOnce(&mut Step) -> Result<M, E>) -> Result<Self, E> {
         let mut outbox = Outbox::default();
         Ok(Self { machine: open(&mut Step { env, outbox: &mut outbox })?, outbox })
@@ -158,7 +158,7 @@ impl<M: Machine> Query<M> {
         }
         match input {
             Input::Event(inbound) | Input::Missed(inbound) => {
-                Ignored::OtherQuery.unless(inbound.query() == machine.id())?;
+                Ignored::OtherBounty.unless(inbound.bounty_id() == machine.id())?;
                 machine.on_event(inbound, step)?
             }
             Input::Outcome(outcome) => machine.on_outcome(outcome, step)?,

@@ -51,7 +51,7 @@ impl Preimage {
     }
 }
 
-/// Seals one query's selection and result.
+/// Seals one bounty's selection and result.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobKey(#[serde(with = "hex")] pub(crate) [u8; 32]);
 

@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use earnest_directory::{Directory, Query, Scheduler, SyncOptions};
+use earnest_directory::{Directory, MintSearch, Scheduler, SyncOptions};
 use earnest_evidence::{Area, Evidence, File};
 use earnest_node::{Following, Narrate, Node, Report, Service, Settings, WorkerOptions};
 use earnest_protocol::message::EscrowType;
-use earnest_protocol::requester::{Ask, Ending, Status, Wanted};
+use earnest_protocol::requester::{Ask, Ending, RequesterStatus, Wanted};
 use earnest_protocol::{Timing, oracle, worker};
 use futures_util::future::{select_all, try_join_all};
 use serde::Serialize;
@@ -35,8 +35,8 @@ pub struct Ledger {
 
 struct Stage<'a> {
     requester: Node,
-    worker: Service<worker::Status>,
-    oracles: Vec<Service<oracle::Status>>,
+    worker: Service<worker::WorkerStatus>,
+    oracles: Vec<Service<oracle::OracleStatus>>,
     say: &'a dyn Fn(&str),
 }
 
@@ -127,7 +127,7 @@ async fn choose_a_mint(sandbox: &Sandbox, say: &dyn Fn(&str)) -> anyhow::Result<
     let (_listings, directory) =
         (sandbox.list_mints(&sandbox.mint_url).await?, Directory::open(&sandbox.path("requester"))?);
     Scheduler::new(&directory, sandbox.net()?, SyncOptions::from_relays(sandbox.relay_urls()))?.sync_once().await?;
-    let mints = directory.list(&Query { holds_escrow: true, ..Query::default() })?;
+    let mints = directory.list(&MintSearch { holds_escrow: true, ..MintSearch::default() })?;
     for mint in &mints {
         let rating = mint.rating.map_or("its only review is its operator's own".into(), |mean| {
             format!("{} reviews of {mean:.1} stars", mint.reviews)
@@ -161,12 +161,12 @@ impl Stage<'_> {
                 let (who, what) = tokio::select! {
                     biased;
                     status = following.next() => {
-                        requester_is_done = matches!(status, Status::Ended { .. });
+                        requester_is_done = matches!(status, RequesterStatus::Ended { .. });
                         ("Requester", status.narrate())
                     }
                     (Some(update), at, _) = oracles => (["Oracle 1", "Oracle 2", "Oracle 3"][at], update.status.narrate()),
                     Some(update) = self.worker.next(), if !worker_is_done => {
-                        worker_is_done = matches!(update.status, worker::Status::Paid { .. } | worker::Status::Unpaid { .. });
+                        worker_is_done = matches!(update.status, worker::WorkerStatus::Paid { .. } | worker::WorkerStatus::Unpaid { .. });
                         ("Worker", update.status.narrate())
                     }
                 };
@@ -195,7 +195,7 @@ impl Stage<'_> {
             };
             let mut assignment = worker.quote(&job, vec![oracle], None).await?;
             assignment
-                .until(|status| matches!(status, worker::Status::Hired { .. }), |status| say(&status.narrate()))
+                .until(|status| matches!(status, worker::WorkerStatus::Hired { .. }), |status| say(&status.narrate()))
                 .await?;
             for place in ["53.5753,10.0153", "53.5459,9.9695"] {
                 let files = vec![File::new(sandbox.camera.take(&Shot::at(place.parse()?))?, "jpg")];
@@ -226,7 +226,7 @@ impl Stage<'_> {
         let mut following = self.requester.follow(report.query_id).await?;
         let refunded = async {
             loop {
-                if let Status::Ended { refunded: Some(amount), .. } = following.next().await {
+                if let RequesterStatus::Ended { refunded: Some(amount), .. } = following.next().await {
                     return amount;
                 }
             }

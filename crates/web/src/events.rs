@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use earnest_directory::Counters;
-use earnest_node::{Error, Moment, Node};
+use earnest_node::{Error, Node, TimelineEntry};
 use earnest_wallet::{Event as WalletEvent, Operation};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
@@ -38,7 +38,7 @@ pub enum Event {
     },
     /// Another process has changed the wallet.
     Wallet,
-    Bounty(Moment),
+    Bounty(TimelineEntry),
 }
 
 pub struct Hub {

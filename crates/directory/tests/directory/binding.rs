@@ -1,6 +1,6 @@
 //! Layer B: who runs a URL.
 
-use earnest_directory::{Binding, Scheduler, Status, SyncOptions};
+use earnest_directory::{Binding, MintStatus, Scheduler, SyncOptions};
 use earnest_net::{Net, Network};
 use nostr::{Keys, ToBech32};
 use serde_json::json;
@@ -132,7 +132,7 @@ async fn a_path_is_fetched_as_written_and_a_url_that_the_info_leaves_out_is_note
     let rig = Rig::with([announcement(&person(1), &format!("{url}/"), 10)]);
     rig.probe_due().await;
     let detail = rig.detail(&url);
-    assert_eq!((mints.asked(), detail.entry.status), (vec!["Bitcoin".to_owned()], Status::Online));
+    assert_eq!((mints.asked(), detail.entry.status), (vec!["Bitcoin".to_owned()], MintStatus::Online));
     assert!(detail.is_missing_from_its_urls);
 }
 
@@ -145,7 +145,7 @@ async fn a_proxy_that_is_down_does_not_count_against_a_mint() {
     Scheduler::new(&rig.directory, net, SyncOptions::from_relays(vec![])).unwrap().sync_once().await.unwrap();
 
     let entry = rig.detail(mint).entry;
-    assert_eq!(entry.status, Status::Unchecked);
+    assert_eq!(entry.status, MintStatus::Unchecked);
     assert!(entry.problem.unwrap().contains("the proxy"));
 }
 
@@ -160,7 +160,7 @@ async fn on_the_public_network_a_url_on_a_private_address_is_listed_but_never_di
 
     for (url, why) in [(plain, "must use TLS"), (secure, "must be public")] {
         let entry = rig.detail(&url).entry;
-        assert_eq!(entry.status, Status::Unchecked);
+        assert_eq!(entry.status, MintStatus::Unchecked);
         assert_eq!(entry.problem.unwrap(), format!("not dialled: an address from someone else {why}"));
     }
     assert!(listener.into_std().unwrap().accept().is_err(), "it was dialled");

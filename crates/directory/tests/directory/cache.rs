@@ -1,6 +1,6 @@
 //! Layer A and the cache: which events count, and which mint each is about.
 
-use earnest_directory::{MintKind, Status};
+use earnest_directory::{MintKind, MintStatus};
 use nostr::JsonUtil;
 
 use crate::events::*;
@@ -11,7 +11,7 @@ fn an_announcement_with_no_review_and_no_binding_is_listed() {
     let rig = Rig::with([named_announcement(&person(1), "k3j2h1", &["https://m.example"], "Lonely", 10)]);
     let [entry] = &rig.directory.list(&Default::default()).unwrap()[..] else { panic!("one mint is listed") };
     assert_eq!((entry.id.as_str(), entry.name.as_deref()), ("https://m.example", Some("Lonely")));
-    assert_eq!((entry.reviews, entry.rating, entry.operator, entry.status), (0, None, None, Status::Unchecked));
+    assert_eq!((entry.reviews, entry.rating, entry.operator, entry.status), (0, None, None, MintStatus::Unchecked));
 }
 
 #[test]

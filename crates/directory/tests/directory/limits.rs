@@ -1,6 +1,6 @@
 //! The limits on what the directory takes, each at its value and just past it.
 
-use earnest_directory::Query;
+use earnest_directory::MintSearch;
 use nostr::Event;
 
 use crate::events::*;
@@ -53,7 +53,8 @@ fn only_the_first_5000_follows_and_1000_deletions_count() {
     let (critic, criticism) = (person(2), review(&person(2), &mint, 1, 1));
     let is_followed = |before| {
         let rig = Rig::with([criticism.clone(), naming(&viewer, 3, "p", before, critic.public_key().to_hex())]);
-        let personal = rig.directory.list(&Query { viewer: Some(viewer.public_key()), ..Query::all() }).unwrap();
+        let personal =
+            rig.directory.list(&MintSearch { viewer: Some(viewer.public_key()), ..MintSearch::all() }).unwrap();
         personal[0].score < rig.entries()[0].score
     };
     assert_eq!([4999, 5000].map(is_followed), [true, false]);

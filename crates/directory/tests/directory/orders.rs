@@ -1,6 +1,6 @@
 //! Any order and repetition of a set of events gives the same directory.
 
-use earnest_directory::{Detail, Query};
+use earnest_directory::{Detail, MintSearch};
 use nostr::{Event, PublicKey};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -39,7 +39,7 @@ fn tangle(random: &mut StdRng) -> Vec<Event> {
 
 fn all_that_shows(rig: &Rig) -> Vec<Detail> {
     let seen_by = |viewer: Option<PublicKey>| {
-        let ids = rig.ids(Query { viewer, ..Query::all() });
+        let ids = rig.ids(MintSearch { viewer, ..MintSearch::all() });
         ids.into_iter().map(move |id| rig.directory.detail(&id, viewer).unwrap().unwrap())
     };
     [None, Some(person(0).public_key())].into_iter().flat_map(seen_by).collect()

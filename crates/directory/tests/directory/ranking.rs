@@ -1,6 +1,6 @@
 //! Scores, order and filters.
 
-use earnest_directory::{Circle, MintKind, Query, Status};
+use earnest_directory::{Circle, MintKind, MintSearch, MintStatus};
 use nostr::ToBech32;
 use serde_json::json;
 
@@ -33,9 +33,9 @@ fn two_followed_keys_outweigh_fifty_fresh_ones() {
     rig.add([follows(&viewer, &[&friends[0], &friends[1]], 10)]);
 
     assert_eq!(rig.listed(), [hyped.as_str(), &sound]);
-    let personal = Query { viewer: Some(viewer.public_key()), ..Query::all() };
+    let personal = MintSearch { viewer: Some(viewer.public_key()), ..MintSearch::all() };
     assert_eq!(rig.ids(personal.clone()), [sound.as_str(), &hyped]);
-    assert_eq!(rig.ids(Query { limit: 1, ..personal }), [sound]);
+    assert_eq!(rig.ids(MintSearch { limit: 1, ..personal }), [sound]);
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn someone_followed_by_someone_followed_outweighs_strangers_too() {
     rig.add([review(&acquaintance, &url("hyped"), 1, 5), announcement(&person(0), &url("unrated"), 10)]);
 
     let viewer = Some(viewer.public_key());
-    assert_eq!(rig.ids(Query { viewer, ..Query::all() }), [url("unrated"), url("hyped")]);
+    assert_eq!(rig.ids(MintSearch { viewer, ..MintSearch::all() }), [url("unrated"), url("hyped")]);
     let opinions = rig.directory.detail(&url("hyped"), viewer).unwrap().unwrap().opinions;
     assert_eq!((opinions[0].rating, opinions[0].circle), (Some(1), Some(Circle::FollowedByFollowed)));
 }
@@ -80,17 +80,17 @@ async fn a_five_star_mint_that_fails_three_probes_shows_it_and_sinks() {
         rig.probe_due().await;
     }
     let entry = rig.detail(&loved).entry;
-    assert_eq!((entry.status, entry.failures, entry.uptime), (Status::Offline, 3, Some(0.25)));
+    assert_eq!((entry.status, entry.failures, entry.uptime), (MintStatus::Offline, 3, Some(0.25)));
     assert_eq!((entry.problem.as_deref(), entry.rating), (Some("status 502"), Some(5.0)));
-    assert_eq!(rig.ids(Query::default()), [plain.as_str(), &loved]);
+    assert_eq!(rig.ids(MintSearch::default()), [plain.as_str(), &loved]);
 
     rig.pass(8 * DAY);
     rig.probe_due().await;
-    assert_eq!(rig.ids(Query::default()), [plain.as_str()]);
+    assert_eq!(rig.ids(MintSearch::default()), [plain.as_str()]);
     mints.serve("loved", info_naming(&person(99)));
     rig.pass(3600);
     rig.probe_due().await;
-    assert_eq!(rig.ids(Query::default()), [loved, plain]);
+    assert_eq!(rig.ids(MintSearch::default()), [loved, plain]);
 }
 
 #[tokio::test]
@@ -112,15 +112,15 @@ async fn filters_go_by_the_live_info_and_not_by_what_is_announced() {
     rig.probe_due().await;
 
     let cases = [
-        (Query { holds_escrow: true, ..Query::all() }, vec![&able]),
-        (Query { nuts: vec![7], ..Query::all() }, vec![&able, &dollars]),
-        (Query { nuts: vec![7, 11], ..Query::all() }, vec![&able]),
-        (Query { unit: Some("USD".into()), ..Query::all() }, vec![&dollars]),
-        (Query { online: true, ..Query::all() }, vec![&able, &dollars]),
-        (Query { network: Some("mainnet".into()), ..Query::all() }, vec![&able]),
-        (Query { search: Some("doLL".into()), ..Query::all() }, vec![&dollars]),
-        (Query { search: Some("%".into()), ..Query::all() }, vec![]),
-        (Query { kind: Some(MintKind::Fedimint), ..Query::all() }, vec![&federation]),
+        (MintSearch { holds_escrow: true, ..MintSearch::all() }, vec![&able]),
+        (MintSearch { nuts: vec![7], ..MintSearch::all() }, vec![&able, &dollars]),
+        (MintSearch { nuts: vec![7, 11], ..MintSearch::all() }, vec![&able]),
+        (MintSearch { unit: Some("USD".into()), ..MintSearch::all() }, vec![&dollars]),
+        (MintSearch { online: true, ..MintSearch::all() }, vec![&able, &dollars]),
+        (MintSearch { network: Some("mainnet".into()), ..MintSearch::all() }, vec![&able]),
+        (MintSearch { search: Some("doLL".into()), ..MintSearch::all() }, vec![&dollars]),
+        (MintSearch { search: Some("%".into()), ..MintSearch::all() }, vec![]),
+        (MintSearch { kind: Some(MintKind::Fedimint), ..MintSearch::all() }, vec![&federation]),
     ];
     for (query, expected) in cases {
         assert_eq!(Vec::from_iter(&rig.ids(query.clone())), expected, "{query:?}");
@@ -138,7 +138,10 @@ fn one_followed_person_cannot_outvote_the_others_by_following_made_up_keys() {
     for (keys, good, bad) in puppets.iter().map(|keys| (keys, 1, 5)).chain([(&friend, 5, 1), (&other_friend, 5, 1)]) {
         rig.add([review(keys, &url("good"), good, 10), review(keys, &url("bad"), bad, 10)]);
     }
-    assert_eq!(rig.ids(Query { viewer: Some(viewer.public_key()), ..Query::all() }), [url("good"), url("bad")]);
+    assert_eq!(
+        rig.ids(MintSearch { viewer: Some(viewer.public_key()), ..MintSearch::all() }),
+        [url("good"), url("bad")]
+    );
 }
 
 #[tokio::test]
@@ -151,8 +154,9 @@ async fn a_stranger_neither_hides_a_mint_from_its_network_nor_discredits_a_criti
         event(&stranger, 38172, u64::MAX, &[["d", "x"], ["u", &mint], ["n", "regtest"]], &lie),
         review(&critic, &mint, 1, 10),
     ]);
-    let found =
-        || ["mainnet", "regtest"].map(|name| rig.ids(Query { network: Some(name.into()), ..Query::all() }).len());
+    let found = || {
+        ["mainnet", "regtest"].map(|name| rig.ids(MintSearch { network: Some(name.into()), ..MintSearch::all() }).len())
+    };
     assert_eq!(found(), [1, 1]);
     rig.probe_due().await;
     assert_eq!(found(), [1, 0]);

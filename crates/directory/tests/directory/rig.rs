@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use earnest_directory::{
-    Binding, Clock, Counters, Detail, Directory, Entry, Query, RelayState, Scheduler, SyncOptions,
+    Binding, Clock, Counters, Detail, Directory, Entry, MintSearch, RelayState, Scheduler, SyncOptions,
 };
 use earnest_net::{Net, Network};
 use nostr::{Event, Keys};
@@ -73,15 +73,15 @@ impl Rig {
     }
 
     pub fn entries(&self) -> Vec<Entry> {
-        self.directory.list(&Query::all()).unwrap()
+        self.directory.list(&MintSearch::all()).unwrap()
     }
 
-    pub fn ids(&self, query: Query) -> Vec<String> {
+    pub fn ids(&self, query: MintSearch) -> Vec<String> {
         self.directory.list(&query).unwrap().into_iter().map(|entry| entry.id).collect()
     }
 
     pub fn listed(&self) -> Vec<String> {
-        self.ids(Query::all())
+        self.ids(MintSearch::all())
     }
 
     pub fn detail(&self, mint: &str) -> Detail {

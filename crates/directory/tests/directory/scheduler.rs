@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use earnest_directory::{Binding, Counters, InfoFetcher, Scheduler, Status, SyncOptions};
+use earnest_directory::{Binding, Counters, InfoFetcher, MintStatus, Scheduler, SyncOptions};
 use earnest_net::relay::{Relays, Transport};
 use earnest_sandbox::{Archive, Manners, Relay};
 use futures_util::FutureExt;
@@ -43,7 +43,7 @@ async fn stop_waits_for_the_probes_in_flight_and_begins_no_more() {
     assert!(stopping.as_mut().now_or_never().is_none());
     mints.allow(usize::MAX);
     stopping.await;
-    assert_eq!(rig.entries().iter().filter(|entry| entry.status == Status::Online).count(), 2);
+    assert_eq!(rig.entries().iter().filter(|entry| entry.status == MintStatus::Online).count(), 2);
     assert_eq!((mints.asked().len(), scheduler.snapshot().unwrap().pending), (2, 3));
 }
 

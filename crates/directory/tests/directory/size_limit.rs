@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use earnest_directory::{Directory, Query, Scheduler, SyncOptions};
+use earnest_directory::{Directory, MintSearch, Scheduler, SyncOptions};
 use earnest_net::relay::{Relays, Transport};
 use earnest_sandbox::Relay;
 use nostr::{Event, Timestamp};
@@ -91,6 +91,6 @@ async fn a_directory_with_no_room_for_strangers_keeps_the_viewers_circle() {
     for _ in 0..2 {
         scheduler.sync_once().await.unwrap();
     }
-    let listed: Vec<_> = directory.list(&Query::all()).unwrap().into_iter().map(|entry| entry.id).collect();
+    let listed: Vec<_> = directory.list(&MintSearch::all()).unwrap().into_iter().map(|entry| entry.id).collect();
     assert_eq!(listed, [url(2)]);
 }

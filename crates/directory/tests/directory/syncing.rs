@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use earnest_directory::{Query, Scheduler, SyncOptions};
+use earnest_directory::{MintSearch, Scheduler, SyncOptions};
 use earnest_sandbox::{Archive, Manners};
 use nostr::{Event, Kind};
 
@@ -158,7 +158,7 @@ async fn the_viewers_circles_are_fetched_with_the_reviews_on_their_own_relays() 
     let options = SyncOptions { viewer, ..SyncOptions::from_relays(vec![ours.url.clone()]) };
     Scheduler::new(&rig.directory, net(), options).unwrap().sync_once().await.unwrap();
 
-    let entries = rig.directory.list(&Query { viewer, ..Query::all() }).unwrap();
+    let entries = rig.directory.list(&MintSearch { viewer, ..MintSearch::all() }).unwrap();
     let near: Vec<_> = entries.into_iter().map(|entry| (entry.id, entry.ratings_from_circles)).collect();
     assert_eq!(near, [(url(1), 1), (url(2), 1)]);
 }

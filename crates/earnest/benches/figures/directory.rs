@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use earnest_directory::publish::Draft;
-use earnest_directory::{Directory, MintInfo, Query};
+use earnest_directory::{Directory, MintInfo, MintSearch};
 use earnest_sandbox::{Archive, Manners, Sandbox};
 use nostr::{Event, Keys};
 use rand::rngs::StdRng;
@@ -57,7 +57,7 @@ pub async fn run() -> Result<()> {
     );
 
     let api = Api::start(&Home::empty(&sandbox, "directory"), &["--directory-only", "--no-probe"]).await?;
-    println!("{} mints", Directory::open(&sandbox.path("directory"))?.list(&Query::all())?.len());
+    println!("{} mints", Directory::open(&sandbox.path("directory"))?.list(&MintSearch::all())?.len());
     for query in ["", "?limit=1000", "?search=mint9999.", "?escrow=true"] {
         let mut times = Vec::new();
         for _ in 0..101 {

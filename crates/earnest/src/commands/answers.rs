@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use earnest_evidence::Examination;
 use earnest_node::{Answer, Version};
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use serde_json::{Value, json};
 
 use super::{evidence_views, saving};
@@ -22,7 +22,7 @@ impl<'a> Shown<'a> {
         Self { answer, files: vec![Vec::new(); answer.versions.len()] }
     }
 
-    pub fn saved(answer: &'a Answer, id: QueryId, folder: &Path) -> Result<Self, Failure> {
+    pub fn saved(answer: &'a Answer, id: BountyId, folder: &Path) -> Result<Self, Failure> {
         // Only what is proven gets the plain name.
         let save = |version: &Version| match answer.proven().is_some_and(|proven| std::ptr::eq(proven, &version.found))
         {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use earnest_node::{Error, Node, Summary};
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use serde_json::json;
 
 use super::{Outcome, evidence_views, reports};
@@ -83,7 +83,7 @@ impl Command {
     }
 }
 
-pub fn find(node: &Node, digits: &str) -> Result<Option<QueryId>, Failure> {
+pub fn find(node: &Node, digits: &str) -> Result<Option<BountyId>, Failure> {
     match node.find_bounty(digits)?[..] {
         _ if digits.trim().is_empty() => Err(Failure::usage("the id is empty")),
         [] => Ok(None),
@@ -92,7 +92,7 @@ pub fn find(node: &Node, digits: &str) -> Result<Option<QueryId>, Failure> {
     }
 }
 
-pub fn require(node: &Node, digits: &str) -> Result<QueryId, Failure> {
+pub fn require(node: &Node, digits: &str) -> Result<BountyId, Failure> {
     let unknown = "this home has no bounty with that id. `earnest bounty list` shows those it has";
     find(node, digits)?.ok_or_else(|| Failure::new("no_such_bounty", unknown))
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use earnest_evidence::photo::PhotoFindings;
 use earnest_evidence::{Body, Examination, Failure};
 use earnest_net::printable;
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use earnest_protocol::message::{Factor, Terms, Visibility};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", printable(&text.split_whitespace().collect::<Vec<_>>().join(" "), usize::MAX))
 }
 
-pub fn terms(id: QueryId, terms: &Terms) -> String {
+pub fn terms(id: BountyId, terms: &Terms) -> String {
     let mut lines = vec![format!("Bounty {id}")];
     match &terms.tlsn_requirements {
         Some(web) => {

@@ -1,7 +1,7 @@
 //! `group`: making a FROST key with other Oracles.
 
 use earnest_node::{Membership, Narrate};
-use earnest_protocol::frost::{Group, Status};
+use earnest_protocol::frost::{CeremonyStatus, Group};
 use serde_json::json;
 
 use super::Outcome;
@@ -62,16 +62,16 @@ impl Command {
         let members = [input::nostr_keys(&member)?, vec![node.public_key()]].concat();
         let group = Group::new(&members, threshold, label.trim()).map_err(Failure::usage)?;
         output.note(&format!("Group {}\n  Every member has to see this same id.", group.id()));
-        let progress = |status: &Status| {
+        let progress = |status: &CeremonyStatus| {
             output.note(&format!("  {}", status.narrate()));
             !no_wait
         };
         let membership = node.join_group(group, progress).await?;
         output.show(&membership, || describe(&membership));
-        if let Status::Ready { .. } = membership.status {
+        if let CeremonyStatus::Ready { .. } = membership.status {
             output.note("Your share is in bounties.db, and the recovery words do not cover it. Run `earnest backup`.");
         }
-        Ok(output::status(!matches!(membership.status, Status::Aborted { .. })))
+        Ok(output::status(!matches!(membership.status, CeremonyStatus::Aborted { .. })))
     }
 }
 

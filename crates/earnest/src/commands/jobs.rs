@@ -6,8 +6,8 @@ use earnest_evidence::{Evidence, Examination, File};
 use earnest_net::printable;
 use earnest_node::{Assignment, Error, Narrate, Node};
 use earnest_protocol::message::{Factor, MAX_BLOB, Request};
-use earnest_protocol::worker::Status;
-use earnest_protocol::{QueryId, Signed};
+use earnest_protocol::worker::WorkerStatus;
+use earnest_protocol::{BountyId, Signed};
 use serde_json::json;
 
 use super::{Outcome, bounty, evidence_views};
@@ -97,9 +97,9 @@ impl Quote {
         };
         let (request, _) = assignment.job()?;
         output.note(&evidence_views::terms(request.id(), &request.terms));
-        let is_enough = |status: &Status| match status {
-            Status::Quoted { .. } => self.no_wait,
-            Status::Selected => false,
+        let is_enough = |status: &WorkerStatus| match status {
+            WorkerStatus::Quoted { .. } => self.no_wait,
+            WorkerStatus::Selected => false,
             _ => true,
         };
         let status = assignment.until(is_enough, |status| output.note(&format!("  {}", status.narrate()))).await?;
@@ -108,7 +108,7 @@ impl Quote {
         let mut json = state(request.id(), &status);
         json["challenge"] = json!(challenge);
         output.show(json, || match (&status, challenge) {
-            (Status::Hired { deadline }, Some(challenge)) => {
+            (WorkerStatus::Hired { deadline }, Some(challenge)) => {
                 let photo = if request.terms.needs(Factor::C2pa) { " Take the photo only from now on." } else { "" };
                 let nonce = request
                     .terms
@@ -122,7 +122,7 @@ impl Quote {
             }
             _ => status.narrate(),
         });
-        Ok(output::status(!matches!(status, Status::NotChosen | Status::Unpaid { .. })))
+        Ok(output::status(!matches!(status, WorkerStatus::NotChosen | WorkerStatus::Unpaid { .. })))
     }
 
     async fn send(&self, node: &Node) -> Result<Assignment, Failure> {
@@ -163,10 +163,10 @@ impl Submit {
         let not_quoted =
             || Failure::new("no_such_bounty", "this home has not quoted for a job with that id. See `earnest quote`");
         let mut assignment = earlier_assignment(&node, &self.id).await?.ok_or_else(not_quoted)?;
-        let show = |status: &Status| output.note(&format!("  {}", status.narrate()));
-        match assignment.until(|status| *status != Status::Selected, show).await? {
-            Status::Hired { .. } => self.check_and_submit(&assignment, output).await?,
-            Status::Submitted | Status::Released | Status::Paid { .. }
+        let show = |status: &WorkerStatus| output.note(&format!("  {}", status.narrate()));
+        match assignment.until(|status| *status != WorkerStatus::Selected, show).await? {
+            WorkerStatus::Hired { .. } => self.check_and_submit(&assignment, output).await?,
+            WorkerStatus::Submitted | WorkerStatus::Released | WorkerStatus::Paid { .. }
                 if self.file.is_empty() && self.note.is_none() => {}
             other => {
                 return Err(Failure::new(
@@ -183,7 +183,7 @@ impl Submit {
             }
         };
         output.show(state(assignment.id(), &status), || status.narrate());
-        Ok(output::status(matches!(status, Status::Paid { .. })))
+        Ok(output::status(matches!(status, WorkerStatus::Paid { .. })))
     }
 
     async fn check_and_submit(&self, assignment: &Assignment, output: Output) -> Result<(), Failure> {
@@ -222,6 +222,6 @@ async fn earlier_assignment(node: &Node, digits: &str) -> Result<Option<Assignme
     }
 }
 
-fn state(id: QueryId, status: &Status) -> serde_json::Value {
+fn state(id: BountyId, status: &WorkerStatus) -> serde_json::Value {
     json!(earnest_node::Update { status, query_id: id })
 }

@@ -1,7 +1,7 @@
 //! How the directory is shown to people.
 
 use earnest_directory::{
-    Binding, Circle, Counters, Detail, Directory, Entry, Lister, Opinion, RelayState, Status, Xray,
+    Binding, Circle, Counters, Detail, Directory, Entry, Lister, MintStatus, Opinion, RelayState, Xray,
 };
 use earnest_net::printable;
 use earnest_wallet::MintUrl;
@@ -29,8 +29,8 @@ pub fn list(mints: &[Entry]) -> String {
             printable(mint.name.as_deref().unwrap_or_default(), 22),
             mint.id.replace("https://", ""),
             match mint.status {
-                Status::Offline => format!("offline ×{}", mint.failures),
-                Status::Unchecked if !mint.id.contains("://") => "fedimint".into(),
+                MintStatus::Offline => format!("offline ×{}", mint.failures),
+                MintStatus::Unchecked if !mint.id.contains("://") => "fedimint".into(),
                 status => status.to_string(),
             },
             fee.map(|ppk| ppk.to_string()).unwrap_or_default(),
@@ -53,7 +53,7 @@ fn standing(mint: &Entry) -> String {
 fn health(mint: &Entry) -> String {
     let problem = mint.problem.as_ref().map(|problem| format!(" ({problem})")).unwrap_or_default();
     match (mint.status, mint.checked_at) {
-        (Status::Offline, Some(at)) => format!(
+        (MintStatus::Offline, Some(at)) => format!(
             "offline{problem} for {} in a row, last at {}",
             counted(mint.failures.into(), "probe"),
             output::utc(at)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use earnest_directory::publish::Draft;
 use earnest_directory::{
-    Counters, Directory, InfoFetcher, Invite, MintKind, Query, RelayState, Scheduler, SyncOptions,
+    Counters, Directory, InfoFetcher, Invite, MintKind, MintSearch, RelayState, Scheduler, SyncOptions,
 };
 use earnest_net::Address;
 use earnest_net::relay::Relays;
@@ -83,7 +83,7 @@ pub struct List {
     #[arg(long, conflicts_with = "limit")]
     all: bool,
     /// How many at most
-    #[arg(long, value_name = "COUNT", default_value_t = Query::default().limit)]
+    #[arg(long, value_name = "COUNT", default_value_t = MintSearch::default().limit)]
     limit: usize,
     /// Only `cashu` mints, or only `fedimint` federations
     #[arg(long, value_parser = |text: &str| text.to_lowercase().parse::<MintKind>().map_err(|_| "it is `cashu` or `fedimint`"))]
@@ -148,11 +148,13 @@ impl Command {
                     scheduler(SyncOptions::from_relays(Vec::new()))?.probe(&id).await?;
                 }
                 let Some(detail) = directory.detail(&id, settings.viewer()?)? else {
-                    let next_step =
-                        match directory.list(&Query { search: Some(id.clone()), limit: 1, ..Query::all() })?.pop() {
-                            Some(near) => format!("It does list {}", near.id),
-                            None => "`earnest mints sync` brings it up to date".into(),
-                        };
+                    let next_step = match directory
+                        .list(&MintSearch { search: Some(id.clone()), limit: 1, ..MintSearch::all() })?
+                        .pop()
+                    {
+                        Some(near) => format!("It does list {}", near.id),
+                        None => "`earnest mints sync` brings it up to date".into(),
+                    };
                     return Err(Failure::new(
                         "unknown_mint",
                         format!("the directory has nothing on {id}. {next_step}"),
@@ -211,7 +213,7 @@ impl List {
     fn run(self, directory: &Directory, settings: &Settings, output: Output) -> Result<(), Failure> {
         let Self { search, all, limit, kind, unit, nuts, chain, escrow, online } = self;
         let limit = if all { usize::MAX } else { limit };
-        let query = Query {
+        let query = MintSearch {
             viewer: settings.viewer()?,
             search,
             kind,
@@ -229,7 +231,7 @@ impl List {
             );
         }
         let mints = directory.list(&query)?;
-        let is_empty = mints.is_empty() && directory.list(&Query { limit: 1, ..Query::all() })?.is_empty();
+        let is_empty = mints.is_empty() && directory.list(&MintSearch { limit: 1, ..MintSearch::all() })?.is_empty();
         output.show(json!({ "mints": mints }), || match mints.len() {
             0 if is_empty => "The directory is empty. Fill it with `earnest mints sync`.".into(),
             0 => "No mint matches. Units, NUTs and escrow are known only for mints that have answered a probe.".into(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use earnest_evidence::photo::TrustList;
 use earnest_net::{Address, Limits, Request};
 use earnest_node::{Audit, Error};
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use earnest_protocol::message::Factor;
 use serde_json::json;
 use url::Url;
@@ -30,8 +30,8 @@ pub enum Command {
     /// Fetch the evidence of anyone's public bounty, and repeat the Oracle's checks
     Audit {
         /// The whole query id
-        #[arg(value_parser = |text: &str| input::bytes32(text).map(|id| QueryId(nostr::EventId::from_byte_array(id))))]
-        id: QueryId,
+        #[arg(value_parser = |text: &str| input::bytes32(text).map(|id| BountyId(nostr::EventId::from_byte_array(id))))]
+        id: BountyId,
         /// Take only this Oracle's word; repeat for several [default: any that the Requester chose]
         #[arg(long, value_name = "KEY", value_delimiter = ',')]
         oracle: Vec<String>,

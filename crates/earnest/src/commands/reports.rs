@@ -4,7 +4,7 @@ use std::path::Path;
 
 use earnest_node::{Following, Narrate, Report};
 use earnest_protocol::Amount;
-use earnest_protocol::requester::{Status, Vote};
+use earnest_protocol::requester::{RequesterStatus, Vote};
 use serde_json::json;
 
 use super::answers::Shown;
@@ -15,8 +15,8 @@ use crate::settings::Settings;
 
 /// Ctrl-C withdraws the query if it still can.
 pub async fn wait(mut following: Following, save: Option<&Path>, settings: &Settings, output: Output) -> Outcome {
-    let progress = |status: &Status| {
-        if !matches!(status, Status::Ended { .. }) {
+    let progress = |status: &RequesterStatus| {
+        if !matches!(status, RequesterStatus::Ended { .. }) {
             output.note(&format!("  {}", status.narrate()));
         }
     };

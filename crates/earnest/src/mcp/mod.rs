@@ -5,10 +5,10 @@ mod replies;
 
 use std::time::Duration;
 
-use earnest_directory::{Directory, Query, Scheduler};
+use earnest_directory::{Directory, MintSearch, Scheduler};
 use earnest_evidence::tlsn::NotaryKey;
 use earnest_node::{Budget, Call, Node, Order, parse_keys};
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use earnest_wallet::{ReceiveOptions, find_tokens};
 use nostr::PublicKey;
 use rmcp::handler::server::wrapper::Parameters;
@@ -75,7 +75,7 @@ struct Ask {
 struct Status {
     /// From `ask`.
     #[schemars(with = "String")]
-    query_id: QueryId,
+    query_id: BountyId,
     /// How long to wait while it is open. By default 0, and 45 at most.
     wait_seconds: Option<u64>,
 }
@@ -95,12 +95,12 @@ impl Tools {
             };
             self.synced.get_or_init(first_sync).await;
             let limit = limit.unwrap_or(10).min(MOST_LISTED);
-            let mints = self.directory.list(&Query {
+            let mints = self.directory.list(&MintSearch {
                 viewer: self.viewer,
                 search,
                 holds_escrow: escrow,
                 limit,
-                ..Query::default()
+                ..MintSearch::default()
             })?;
             Ok(replies::mints(&mints, &self.node.wallet().trusted_mints()?))
         })
@@ -208,11 +208,11 @@ impl Tools {
         Ok(())
     }
 
-    fn charged(&self) -> Result<Vec<QueryId>, Failure> {
+    fn charged(&self) -> Result<Vec<BountyId>, Failure> {
         Ok(self.budget.as_ref().map_or(Ok(Vec::new()), |budget| self.node.charged_to(budget))?)
     }
 
-    async fn status(&self, id: QueryId, wait_seconds: u64) -> Result<Value, Failure> {
+    async fn status(&self, id: BountyId, wait_seconds: u64) -> Result<Value, Failure> {
         self.node.await_ending(id, Duration::from_secs(wait_seconds.min(LONGEST_WAIT))).await?;
         Ok(replies::bounty(&self.node.report(id).await?, self.budget_left()?))
     }

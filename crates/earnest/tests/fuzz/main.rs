@@ -10,7 +10,7 @@ use std::io::Write;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use cashu::{CurrencyUnit, Proof, SecretKey, TokenV3, secret::Secret};
 use earnest_directory::publish::Draft;
-use earnest_directory::{Directory, Invite, MintInfo, Query};
+use earnest_directory::{Directory, Invite, MintInfo, MintSearch};
 use earnest_evidence::photo::PhotoClaim;
 use earnest_evidence::{Condition, Credentials, WebClaim, http, tlsn};
 use earnest_sandbox::{Camera, MadeUpSession, Payment, Shot, invoice};
@@ -199,7 +199,7 @@ fn every_directory_event_is_counted_and_leaves_the_directory_readable() {
         let counted = directory.add([event]).unwrap();
         assert_eq!(counted.accepted + counted.stale + counted.refused, 1);
     });
-    for mint in directory.list(&Query { viewer: Some(keys.public_key()), ..Query::all() }).unwrap() {
+    for mint in directory.list(&MintSearch { viewer: Some(keys.public_key()), ..MintSearch::all() }).unwrap() {
         assert!(directory.detail(&mint.id, None).unwrap().is_some(), "{:?} cannot be shown", mint.id);
     }
 }

@@ -1,12 +1,12 @@
-//! Hearing what happened to a query while this process was not running or its machine slept.
+//! Hearing what happened to a bounty while this process was not running or its machine slept.
 //!
-//! That comes before any timer. Otherwise the clock would call a query expired that was approved in time.
+//! That comes before any timer. Otherwise the clock would call a bounty expired that was approved in time.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use earnest_protocol::{Inbound, Input, Machine, QueryId};
+use earnest_protocol::{BountyId, Inbound, Input, Machine};
 use futures_util::future::join_all;
 use nostr::Timestamp;
 use tokio::time::Instant;
@@ -31,8 +31,8 @@ pub struct Wakefulness {
     awake_since: Timestamp,
     /// When it last woke from sleep.
     woke_at: Option<Instant>,
-    /// The older queries whose relays have been read since.
-    caught_up: HashSet<QueryId>,
+    /// The older bounties whose relays have been read since.
+    caught_up: HashSet<BountyId>,
     is_catching_up: bool,
 }
 
@@ -44,7 +44,7 @@ impl Wakefulness {
 
 impl<R: Role> Engine<R> {
     /// Whether a timer is due that events from before the engine woke could make needless.
-    pub(super) fn is_behind(&self, id: QueryId) -> Result<bool, Error> {
+    pub(super) fn is_behind(&self, id: BountyId) -> Result<bool, Error> {
         let awake_since = {
             let wakefulness = self.wakefulness();
             if wakefulness.caught_up.contains(&id) {
@@ -55,16 +55,16 @@ impl<R: Role> Engine<R> {
         self.node.store.is_overdue::<R::Machine>(id, self.node.now(), awake_since)
     }
 
-    /// Holds a task's outcome back, since taking it would run the query's clock.
-    pub(super) async fn wait_until_caught_up(&self, id: QueryId) -> Result<(), Error> {
+    /// Holds a task's outcome back, since taking it would run the bounty's clock.
+    pub(super) async fn wait_until_caught_up(&self, id: BountyId) -> Result<(), Error> {
         while self.drives != Drives::Nothing && self.is_behind(id)? {
             tokio::time::sleep(CLOCK_TICK).await;
         }
         Ok(())
     }
 
-    /// Catches up on these queries in the background, unless that is under way.
-    pub(super) fn begin_catching_up(self: &Arc<Self>, ids: Vec<QueryId>) {
+    /// Catches up on these bounties in the background, unless that is under way.
+    pub(super) fn begin_catching_up(self: &Arc<Self>, ids: Vec<BountyId>) {
         // This also keeps the time of the last look, so it is called at every tick.
         let mut wakefulness = self.wakefulness();
         if ids.is_empty() || wakefulness.is_catching_up {
@@ -84,20 +84,20 @@ impl<R: Role> Engine<R> {
         });
     }
 
-    /// Takes all that the relays store about those of these queries that await events. A relay that is down is skipped.
-    pub async fn catch_up(self: &Arc<Self>, ids: &[QueryId]) {
+    /// Takes all that the relays store about those of these bounties that await events. A relay that is down is skipped.
+    pub async fn catch_up(self: &Arc<Self>, ids: &[BountyId]) {
         self.fetch_missed(&self.relays_of(ids)).await;
         self.wakefulness().caught_up.extend(ids);
     }
 
-    /// Takes all that these relays store about one query, as a poll does.
-    pub async fn fetch_events(self: &Arc<Self>, id: QueryId, relays: &[Url]) {
+    /// Takes all that these relays store about one bounty, as a poll does.
+    pub async fn fetch_events(self: &Arc<Self>, id: BountyId, relays: &[Url]) {
         self.fetch_missed(&relays.iter().map(|relay| (relay.clone(), vec![id])).collect()).await;
     }
 
-    /// The queries that await events, by each relay or mailbox that may hold some.
-    fn relays_of(&self, ids: &[QueryId]) -> HashMap<Url, Vec<QueryId>> {
-        let mut by_relay: HashMap<Url, Vec<QueryId>> = HashMap::new();
+    /// The bounties that await events, by each relay or mailbox that may hold some.
+    fn relays_of(&self, ids: &[BountyId]) -> HashMap<Url, Vec<BountyId>> {
+        let mut by_relay: HashMap<Url, Vec<BountyId>> = HashMap::new();
         for query in ids.iter().filter_map(|id| self.load(*id).ok()).filter(|query| query.machine.awaits_events()) {
             let relays: HashSet<_> = self.role.all_sources(&self.node, &query.machine).into_iter().collect();
             for relay in relays {
@@ -108,13 +108,13 @@ impl<R: Role> Engine<R> {
     }
 
     /// Says whether any relay could be read, or there was none to read.
-    async fn fetch_missed(self: &Arc<Self>, by_relay: &HashMap<Url, Vec<QueryId>>) -> bool {
+    async fn fetch_missed(self: &Arc<Self>, by_relay: &HashMap<Url, Vec<BountyId>>) -> bool {
         let take = |event| {
             if let Err(reason) = Inbound::new(event).map_err(Error::from).and_then(|inbound| self.take_once(&inbound)) {
                 tracing::debug!("an event was ignored: {reason}");
             }
         };
-        let read = async |(relay, ids): (&Url, &Vec<QueryId>)| {
+        let read = async |(relay, ids): (&Url, &Vec<BountyId>)| {
             for some in ids.chunks(QUERIES_PER_FETCH) {
                 let relays = std::slice::from_ref(relay);
                 if stored_events::for_each(&*self.node.transport, relays, events_of(some), FETCH_TIME, take)
@@ -132,14 +132,14 @@ impl<R: Role> Engine<R> {
 
     /// An event that was taken before is skipped, as a repeat would cost a resend.
     fn take_once(self: &Arc<Self>, inbound: &Inbound) -> Result<(), Error> {
-        if self.node.store.has_taken::<R::Machine>(inbound.query(), inbound.event().id)? {
+        if self.node.store.has_taken::<R::Machine>(inbound.bounty_id(), inbound.event().id)? {
             return Ok(());
         }
         self.receive(inbound)
     }
 
     pub fn receive(self: &Arc<Self>, inbound: &Inbound) -> Result<(), Error> {
-        let id = inbound.query();
+        let id = inbound.bounty_id();
         let input = if self.is_behind(id)? { Input::Missed(inbound) } else { Input::Event(inbound) };
         self.step(id, input).map(drop)
     }

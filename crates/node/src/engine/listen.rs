@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use earnest_net::relay::{Delivery, FilterSource};
 use earnest_protocol::message::{FEEDBACK_KIND, REQUEST_KIND, RESULT_KIND};
-use earnest_protocol::{Ignored, Inbound, MAX_OPEN, QueryId, retry_delay};
+use earnest_protocol::{BountyId, Ignored, Inbound, MAX_OPEN, retry_delay};
 use futures_util::future::join_all;
 use nostr::{Event, EventId, Filter, PublicKey, Timestamp};
 use tokio::sync::{mpsc, oneshot};
@@ -33,9 +33,9 @@ pub type Handler<R> = fn(&Arc<Engine<R>>, &Inbound) -> Result<(), Error>;
 pub(super) enum Subject<'a> {
     /// Requests and cancellations from anyone.
     Strangers,
-    /// What is addressed to us from now on. What the open queries have missed is fetched by their ids.
+    /// What is addressed to us from now on. What the open bounties have missed is fetched by their ids.
     NewForUs,
-    Queries(&'a [QueryId]),
+    Queries(&'a [BountyId]),
 }
 
 /// The events last handled. Each arrives once from every relay, and a repeat would cost a resend.
@@ -56,7 +56,7 @@ impl Seen {
     }
 }
 
-pub(super) fn events_of(queries: &[QueryId]) -> Filter {
+pub(super) fn events_of(queries: &[BountyId]) -> Filter {
     Filter::new().kinds([FEEDBACK_KIND, RESULT_KIND]).events(queries.iter().map(|id| id.0))
 }
 
@@ -69,7 +69,7 @@ impl<R: Role> Engine<R> {
         })
     }
 
-    /// All that is addressed to us from now on. What is stored is mostly about settled queries, and is not asked for.
+    /// All that is addressed to us from now on. What is stored is mostly about settled bounties, and is not asked for.
     fn new_events_for_us(&self) -> FilterSource {
         let node = self.node.clone();
         Arc::new(move || {
@@ -178,7 +178,7 @@ impl<R: Role> Engine<R> {
         tokio::join!(join_all(subscriptions), reading);
     }
 
-    /// Fetches what a relay stores for us about the queries that await events, until it has all been read.
+    /// Fetches what a relay stores for us about the bounties that await events, until it has all been read.
     async fn fetch_for_open_queries(self: Arc<Self>, relay: Url, handle: Handler<R>) {
         for failures in 0.. {
             match self.try_fetch_for_open_queries(&relay, handle).await {
@@ -203,13 +203,13 @@ impl<R: Role> Engine<R> {
         Ok(())
     }
 
-    /// Reads a crowded second again for just the events of the queries' own parties, which strangers cannot crowd out.
-    fn fetch_parties_events(self: &Arc<Self>, relays: &[Url], ids: &[QueryId], second: Timestamp, handle: Handler<R>) {
+    /// Reads a crowded second again for just the events of the bounties' own parties, which strangers cannot crowd out.
+    fn fetch_parties_events(self: &Arc<Self>, relays: &[Url], ids: &[BountyId], second: Timestamp, handle: Handler<R>) {
         let engine = self.clone();
         let relays = relays.to_vec();
         let ids = ids.to_vec();
         self.spawn(async move {
-            // Each query brings a few authors into the filter.
+            // Each bounty brings a few authors into the filter.
             for some in ids.chunks(QUERIES_PER_FILTER / 4) {
                 let queries = some.iter().filter_map(|id| engine.load(*id).ok());
                 let parties: Vec<_> = queries.flat_map(|query| R::parties(&query.machine)).collect();
@@ -239,8 +239,8 @@ impl<R: Role> Engine<R> {
     fn handle_once(self: &Arc<Self>, event: Event, handle: Handler<R>) {
         let id = event.id;
         let query = match event.tags.event_ids().next() {
-            Some(request) if event.kind != REQUEST_KIND => QueryId(*request),
-            _ => QueryId(id),
+            Some(request) if event.kind != REQUEST_KIND => BountyId(*request),
+            _ => BountyId(id),
         };
         if self.seen().ids.contains(&id) || self.node.store.has_taken::<R::Machine>(query, id).unwrap_or(false) {
             return;

@@ -5,12 +5,12 @@
 
 mod backlog;
 mod catch_up;
-mod crowd;
 mod deliver;
 mod listen;
 mod once;
 mod role;
 mod service;
+mod shared_subscriptions;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub use self::{listen::READY_WAIT, role::Role, service::Service};
 use earnest_protocol::message::MessageType;
-use earnest_protocol::{Effect, Input, Machine, Query, QueryId, retry_delay};
+use earnest_protocol::{BountyId, Effect, Input, Machine, RoleState, retry_delay};
 use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -34,31 +34,31 @@ const FLUSH_TIME: Duration = Duration::from_secs(3);
 
 pub type Task<R> = <<R as Role>::Machine as Machine>::Task;
 pub type Outcome<R> = <<R as Role>::Machine as Machine>::Outcome;
-pub type Status<R> = <<R as Role>::Machine as Machine>::Status;
+pub type StatusOf<R> = <<R as Role>::Machine as Machine>::Status;
 
-/// A query's status has changed.
+/// A bounty's status has changed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Update<S> {
     #[serde(flatten)]
     pub status: S,
-    pub query_id: QueryId,
+    pub query_id: BountyId,
 }
 
-/// Which queries an engine runs tasks for.
+/// Which bounties an engine runs tasks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Drives {
     All,
-    One(QueryId),
+    One(BountyId),
     /// Steps are stored, and their effects left to the caller or to another process.
     Nothing,
 }
 
 struct Running<R: Role> {
-    tasks: HashMap<QueryId, HashMap<Effect<Task<R>>, DropGuard>>,
+    tasks: HashMap<BountyId, HashMap<Effect<Task<R>>, DropGuard>>,
     /// The changes that this engine has made itself since it last looked for those of others.
     own_changes: HashSet<u64>,
-    /// The queries whose state cannot be read. Each has been reported once, and its alarms are passed over.
-    damaged: HashSet<QueryId>,
+    /// The bounties whose state cannot be read. Each has been reported once, and its alarms are passed over.
+    damaged: HashSet<BountyId>,
 }
 
 pub struct Engine<R: Role> {
@@ -69,17 +69,17 @@ pub struct Engine<R: Role> {
     running: Mutex<Running<R>>,
     seen: Mutex<listen::Seen>,
     down: Mutex<HashSet<Url>>,
-    crowd: crowd::Crowd,
+    subscriptions: shared_subscriptions::SharedSubscriptions,
     pub backlog: backlog::Backlog<R>,
     wakefulness: Mutex<catch_up::Wakefulness>,
     is_unheard: AtomicBool,
-    updates: mpsc::UnboundedSender<Update<Status<R>>>,
+    updates: mpsc::UnboundedSender<Update<StatusOf<R>>>,
     stop: CancellationToken,
 }
 
 impl<R: Role> Engine<R> {
     /// Everything that the engine starts ends when the service is dropped.
-    pub fn start(node: &Node, role: R, drives: Drives) -> (Arc<Self>, Service<Status<R>>) {
+    pub fn start(node: &Node, role: R, drives: Drives) -> (Arc<Self>, Service<StatusOf<R>>) {
         let ((updates, receiver), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
         let service = Service::new(receiver, stop.clone());
         let engine = Arc::new(Self {
@@ -89,7 +89,7 @@ impl<R: Role> Engine<R> {
             running: Running { tasks: HashMap::new(), own_changes: HashSet::new(), damaged: HashSet::new() }.into(),
             seen: Mutex::default(),
             down: Mutex::default(),
-            crowd: Default::default(),
+            subscriptions: Default::default(),
             backlog: Default::default(),
             wakefulness: catch_up::Wakefulness::since(node.now()).into(),
             is_unheard: AtomicBool::new(false),
@@ -107,13 +107,13 @@ impl<R: Role> Engine<R> {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
-    pub fn load(&self, id: QueryId) -> Result<Query<R::Machine>, Error> {
+    pub fn load(&self, id: BountyId) -> Result<RoleState<R::Machine>, Error> {
         self.node.store.load(id)?.ok_or(Error::NoSuchBounty(id))
     }
 
-    /// Stores a new query, unless it is there already. Among `most_unfunded`, another has to give way to it: otherwise
+    /// Stores a new bounty, unless it is there already. Among `most_unfunded`, another has to give way to it: otherwise
     /// one burst of requests would shut everyone out for as long as they are kept.
-    pub fn admit(self: &Arc<Self>, query: &Query<R::Machine>, most_unfunded: usize) -> Result<(), Error> {
+    pub fn admit(self: &Arc<Self>, query: &RoleState<R::Machine>, most_unfunded: usize) -> Result<(), Error> {
         let store = &self.node.store;
         if store.count_unfunded::<R::Machine>()? >= most_unfunded
             && store.load::<R::Machine>(query.machine.id())?.is_none()
@@ -132,12 +132,12 @@ impl<R: Role> Engine<R> {
         Ok(())
     }
 
-    pub fn step(self: &Arc<Self>, id: QueryId, input: Input<R::Machine>) -> Result<Query<R::Machine>, Error> {
+    pub fn step(self: &Arc<Self>, id: BountyId, input: Input<R::Machine>) -> Result<RoleState<R::Machine>, Error> {
         self.step_ending(id, input, None)
     }
 
-    /// Gives what is in a query's outbox a moment to leave, as the process is about to end.
-    pub async fn flush(&self, id: QueryId) -> Result<(), Error> {
+    /// Gives what is in a bounty's outbox a moment to leave, as the process is about to end.
+    pub async fn flush(&self, id: BountyId) -> Result<(), Error> {
         let flushed = async {
             let mut changes = self.node.store.watch();
             while self.load(id)?.outbox.iter().next().is_some() {
@@ -151,10 +151,10 @@ impl<R: Role> Engine<R> {
     /// `ended` is the effect whose task brings this input. Should the new state list it again, it is a new one.
     fn step_ending(
         self: &Arc<Self>,
-        id: QueryId,
+        id: BountyId,
         input: Input<R::Machine>,
         ended: Option<Effect<Task<R>>>,
-    ) -> Result<Query<R::Machine>, Error> {
+    ) -> Result<RoleState<R::Machine>, Error> {
         let mut running = self.running();
         let cause = match &input {
             // A party can send any number of direct messages, and repeating one does no harm.
@@ -165,7 +165,7 @@ impl<R: Role> Engine<R> {
         };
         let mut status_before = None;
         let Change { query, number } =
-            self.node.store.update(id, (self.node.now(), cause), |query: &Query<R::Machine>| {
+            self.node.store.update(id, (self.node.now(), cause), |query: &RoleState<R::Machine>| {
                 status_before = Some(query.machine.status());
                 Ok(self.node.with_env(|env| query.step(input, env))?)
             })?;
@@ -185,7 +185,7 @@ impl<R: Role> Engine<R> {
         self.updates.send(Update { status: machine.status(), query_id: machine.id() }).ok();
     }
 
-    fn reconcile(self: &Arc<Self>, running: &mut Running<R>, query: &Query<R::Machine>) {
+    fn reconcile(self: &Arc<Self>, running: &mut Running<R>, query: &RoleState<R::Machine>) {
         let id = query.machine.id();
         if self.drives != Drives::One(id) && !(self.drives == Drives::All && self.role.drives(&query.machine)) {
             return;
@@ -213,7 +213,7 @@ impl<R: Role> Engine<R> {
     /// Boxed, because a task's step starts further tasks and the future would otherwise contain itself.
     fn see_through(
         self: Arc<Self>,
-        id: QueryId,
+        id: BountyId,
         effect: Effect<Task<R>>,
     ) -> futures_util::future::BoxFuture<'static, ()> {
         Box::pin(async move {
@@ -237,7 +237,7 @@ impl<R: Role> Engine<R> {
         })
     }
 
-    async fn attempt(self: &Arc<Self>, id: QueryId, effect: Effect<Task<R>>, failures: u32) -> Result<(), Error> {
+    async fn attempt(self: &Arc<Self>, id: BountyId, effect: Effect<Task<R>>, failures: u32) -> Result<(), Error> {
         // Read anew, so that only what is committed is acted on, also after another process's step.
         let query = self.load(id)?;
         let input = match effect {
@@ -272,7 +272,7 @@ impl<R: Role> Engine<R> {
         }
     }
 
-    /// At the start, all queries that have something to do. After that, those which others have changed.
+    /// At the start, all bounties that have something to do. After that, those which others have changed.
     fn take_up_changes(self: &Arc<Self>, last_seen: &mut Option<u64>) -> Result<(), Error> {
         let store = &self.node.store;
         let (newest, mut ids) = match (*last_seen, self.drives) {
@@ -289,7 +289,7 @@ impl<R: Role> Engine<R> {
         ids.retain(|id| self.may_drive(*id));
         for id in ids {
             let mut running = self.running();
-            // One query that cannot be read must not hold up the others.
+            // One bounty that cannot be read must not hold up the others.
             let Ok(Some(query)) = store.load(id).inspect_err(|error| tracing::error!("bounty {id}: {error}")) else {
                 continue;
             };
@@ -306,7 +306,7 @@ impl<R: Role> Engine<R> {
         let mut due = self.node.store.due::<R::Machine>(self.node.now())?;
         due.retain(|id| self.may_drive(*id) && !self.running().damaged.contains(id));
         let mut behind = Vec::new();
-        // One query that cannot be stepped must not stop the clock of the others.
+        // One bounty that cannot be stepped must not stop the clock of the others.
         let mut outcome = Ok(());
         for id in due {
             if self.is_behind(id)? {
@@ -326,7 +326,7 @@ impl<R: Role> Engine<R> {
         outcome
     }
 
-    fn may_drive(&self, id: QueryId) -> bool {
+    fn may_drive(&self, id: BountyId) -> bool {
         [Drives::All, Drives::One(id)].contains(&self.drives)
     }
 

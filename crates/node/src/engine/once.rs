@@ -1,16 +1,16 @@
-//! Drives a query as far as it goes right now, with no waiting and no retries.
+//! Drives a bounty as far as it goes right now, with no waiting and no retries.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use earnest_protocol::{Effect, Input, Machine, QueryId, Standing};
+use earnest_protocol::{BountyId, Effect, Input, Machine, Standing};
 
 use super::{Engine, Role};
 use crate::Error;
 
 impl<R: Role> Engine<R> {
-    /// Gives the last fault that held the query up, if any did. The caller has caught up on it.
-    pub async fn drive_once(self: &Arc<Self>, id: QueryId) -> Result<Option<Error>, Error> {
+    /// Gives the last fault that held the bounty up, if any did. The caller has caught up on it.
+    pub async fn drive_once(self: &Arc<Self>, id: BountyId) -> Result<Option<Error>, Error> {
         let (mut tried, mut fault) = (HashSet::from([Effect::Listen]), None);
         loop {
             let query = match self.step(id, Input::Time) {

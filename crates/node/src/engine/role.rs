@@ -7,17 +7,17 @@ use earnest_protocol::Machine;
 use nostr::PublicKey;
 use url::Url;
 
-use super::{Engine, Outcome, Status, Task};
+use super::{Engine, Outcome, StatusOf, Task};
 use crate::store::Stored;
 use crate::{Error, Node};
 
 /// The I/O of one role.
 pub trait Role: Sized + Send + Sync + 'static {
     type Machine: Stored;
-    /// Whether a query that awaits events needs a subscription of its own.
+    /// Whether a bounty that awaits events needs a subscription of its own.
     const WATCHES: bool = true;
 
-    /// Whether another process can bring a query to a status that this engine has to report.
+    /// Whether another process can bring a bounty to a status that this engine has to report.
     fn is_decided_elsewhere(_: &Self::Machine) -> bool {
         false
     }
@@ -27,7 +27,7 @@ pub trait Role: Sized + Send + Sync + 'static {
         true
     }
 
-    /// Those who may write about a query that awaits no event. What they wrote while a relay was not read is fetched.
+    /// Those who may write about a bounty that awaits no event. What they wrote while a relay was not read is fetched.
     fn late_correspondents(_: &Engine<Self>) -> Result<HashSet<PublicKey>, Error> {
         Ok(HashSet::new())
     }
@@ -43,10 +43,10 @@ pub trait Role: Sized + Send + Sync + 'static {
         failures: u32,
     ) -> impl Future<Output = Result<Outcome<Self>, Error>> + Send;
 
-    /// Hears of each status that this engine brings a query to.
-    fn on_status(&self, _: &Status<Self>) {}
+    /// Hears of each status that this engine brings a bounty to.
+    fn on_status(&self, _: &StatusOf<Self>) {}
 
-    /// Whether an engine that drives all queries drives this one.
+    /// Whether an engine that drives all bounties drives this one.
     fn drives(&self, _: &Self::Machine) -> bool {
         true
     }
@@ -55,24 +55,24 @@ pub trait Role: Sized + Send + Sync + 'static {
         machine.relays().to_vec()
     }
 
-    /// The Oracles whose mailboxes are read while the query awaits events.
+    /// The Oracles whose mailboxes are read while the bounty awaits events.
     fn mailboxes_to_watch(&self, _: &Self::Machine) -> Vec<PublicKey> {
         Vec::new()
     }
 
-    /// Every relay and mailbox that may hold an event which the query has missed.
+    /// Every relay and mailbox that may hold an event which the bounty has missed.
     fn all_sources(&self, _: &Node, machine: &Self::Machine) -> Vec<Url> {
         machine.relays().to_vec()
     }
 
-    /// The keys that are known to have a say in the query.
+    /// The keys that are known to have a say in the bounty.
     fn parties(_: &Self::Machine) -> Vec<PublicKey>;
 
-    /// Where the query's events are left while a relay limits us, or when no relay takes them.
+    /// Where the bounty's events are left while a relay limits us, or when no relay takes them.
     fn mailboxes_to_send_to(_: &Arc<Engine<Self>>, _: &Self::Machine) -> impl Future<Output = Vec<Url>> + Send {
         async { Vec::new() }
     }
 
-    /// Hears of each state of a query that the engine drives, from the one in which it is first found.
+    /// Hears of each state of a bounty that the engine drives, from the one in which it is first found.
     fn on_change(_: &Engine<Self>, _: &Self::Machine) {}
 }

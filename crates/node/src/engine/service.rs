@@ -20,7 +20,7 @@ impl<Status> Service<Status> {
         Self { _claim: Some(claim), ..self }
     }
 
-    /// The next change of any query's status. Changes queue up until they are read.
+    /// The next change of any bounty's status. Changes queue up until they are read.
     pub async fn next(&mut self) -> Option<Update<Status>> {
         self.updates.recv().await
     }

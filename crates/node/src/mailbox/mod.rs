@@ -5,7 +5,7 @@
 
 mod rates;
 mod routes;
-mod shelf;
+mod store;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -20,11 +20,11 @@ use tokio::sync::broadcast;
 
 use self::rates::Rates;
 pub use self::routes::routes;
-pub use self::shelf::PageSize;
-use self::shelf::Shelf;
+use self::store::MailboxStore;
+pub use self::store::PageSize;
 use crate::{Clock, Error};
 
-/// In one query. Past it a party's events take the common lane, so a cheap bounty cannot empty the reserved one.
+/// In one bounty. Past it a party's events take the common lane, so a cheap bounty cannot empty the reserved one.
 const RESERVED_PER_PARTY: u64 = 2 << 20;
 
 #[derive(Debug, Clone, Copy)]
@@ -55,7 +55,7 @@ pub enum Refused {
 }
 
 pub struct Mailbox {
-    shelf: Shelf,
+    store: MailboxStore,
     rates: Mutex<Rates>,
     clock: Clock,
     arrivals: broadcast::Sender<Arc<Event>>,
@@ -65,7 +65,7 @@ impl Mailbox {
     /// Only one process may have the file open.
     pub fn open(file: &Path, bounds: Bounds, clock: Clock) -> Result<Self, Error> {
         Ok(Self {
-            shelf: Shelf::open(file, bounds.stored_bytes)?,
+            store: MailboxStore::open(file, bounds.stored_bytes)?,
             rates: Rates::new(bounds).into(),
             clock,
             arrivals: broadcast::Sender::new(256),
@@ -75,18 +75,18 @@ impl Mailbox {
     /// Takes a stranger's event.
     pub fn post(&self, event: Event, is_reserved: impl FnOnce(&Inbound) -> bool) -> Result<(), Refused> {
         let (event, is_reserved) = match Inbound::new(event.clone()) {
-            Ok(inbound) => (event, is_reserved(&inbound) && self.shelf.reserved_by(&inbound)? < RESERVED_PER_PARTY),
+            Ok(inbound) => (event, is_reserved(&inbound) && self.store.reserved_by(&inbound)? < RESERVED_PER_PARTY),
             Err(Ignored::Foreign) => (Announcement::read(event)?.event, false),
             Err(other) => return Err(other.into()),
         };
-        Ignored::Tag("p").unless(event.tags.public_keys().count() <= shelf::MAX_ADDRESSEES)?;
+        Ignored::Tag("p").unless(event.tags.public_keys().count() <= store::MAX_ADDRESSEES)?;
         // Or its Oracle would act on an event that all who read it from here skip.
         Ignored::TooLarge.unless(are_light(&serde_json::json!(event.tags).to_string()))?;
         // A repeat costs its author nothing, or anyone could use up another's rate by replaying.
-        if self.shelf.has(&event)? {
+        if self.store.has(&event)? {
             return Ok(());
         }
-        if !self.rates().may_write(event.pubkey, if is_reserved { 0 } else { shelf::weight(&event) }, (self.clock)()) {
+        if !self.rates().may_write(event.pubkey, if is_reserved { 0 } else { store::weight(&event) }, (self.clock)()) {
             return Err(Refused::RateLimited);
         }
         Ok(self.keep(&event, is_reserved)?)
@@ -94,7 +94,7 @@ impl Mailbox {
 
     /// Takes an event with no check and at any rate.
     pub fn keep(&self, event: &Event, is_reserved: bool) -> Result<(), Error> {
-        if self.shelf.add(event, is_reserved, (self.clock)())? {
+        if self.store.add(event, is_reserved, (self.clock)())? {
             self.arrivals.send(event.clone().into()).ok();
         }
         Ok(())
@@ -103,19 +103,19 @@ impl Mailbox {
     /// The next events that match. While there are none it waits, and is woken by the first to arrive.
     pub async fn page(&self, filters: &[Filter], after: u64, size: PageSize, wait: Duration) -> Result<Page, Error> {
         let mut arrivals = self.arrivals.subscribe();
-        let page = self.shelf.page(filters, after, size)?;
+        let page = self.store.page(filters, after, size)?;
         if !page.events.is_empty() || page.more == Some(true) || wait.is_zero() {
             return Ok(page);
         }
         // A reader that has fallen behind the arrivals looks again too.
         let next_match = async { while arrivals.recv().await.is_ok_and(|event| !matches(filters, &event)) {} };
         tokio::time::timeout(wait, next_match).await.ok();
-        self.shelf.page(filters, page.cursor.as_u64().unwrap_or(after), size)
+        self.store.page(filters, page.cursor.as_u64().unwrap_or(after), size)
     }
 
     /// The cursor after which only events that are yet to come follow.
     pub fn newest_cursor(&self) -> Result<u64, Error> {
-        Ok(self.shelf.page(&[], 0, PageSize::SMALL)?.cursor.as_u64().unwrap_or(0))
+        Ok(self.store.page(&[], 0, PageSize::SMALL)?.cursor.as_u64().unwrap_or(0))
     }
 
     fn rates(&self) -> MutexGuard<'_, Rates> {

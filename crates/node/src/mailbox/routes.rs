@@ -15,13 +15,13 @@ use earnest_protocol::{Ignored, Inbound};
 use nostr::{Event, JsonUtil};
 use tokio::sync::Semaphore;
 
-use super::{Mailbox, PageSize, Refused, shelf};
+use super::{Mailbox, PageSize, Refused, store};
 
 const MAX_FILTERS: usize = 8;
 const MAX_KEYS: usize = 512;
 /// Each holds a connection.
 const MAX_WAITING: usize = 4096;
-/// What a query counts for, besides its answer, for each key that it looks up.
+/// What a bounty counts for, besides its answer, for each key that it looks up.
 const KEY_BYTES: usize = 4 << 10;
 
 struct Server<F> {
@@ -67,13 +67,13 @@ async fn query<F>(State(server): State<Arc<Server<F>>>, body: Bytes) -> Result<J
         .map_err(|_| Ignored::Unwanted("it is not JSON with a list of NIP-01 `filters`"))?;
     let after = if after.is_null() { Some(0) } else { after.as_u64() };
     let after = after.ok_or(Ignored::Unwanted("`after` is not a cursor of this mailbox"))?;
-    let (mailbox, keys) = (&server.mailbox, filters.iter().flat_map(shelf::keys_for).count());
+    let (mailbox, keys) = (&server.mailbox, filters.iter().flat_map(store::keys_for).count());
     Ignored::Unwanted("a query has at most 8 filters, with 512 values")
         .unless(filters.len() <= MAX_FILTERS && keys <= MAX_KEYS)?;
     // Refusing all would let a stranger keep a Worker from its release.
     let size = match mailbox.rates().may_read((mailbox.clock)()) {
         true => PageSize::FULL,
-        false if filters.iter().all(shelf::is_narrow) && keys == 1 => PageSize::SMALL,
+        false if filters.iter().all(store::is_narrow) && keys == 1 => PageSize::SMALL,
         false => return Err(Refused::RateLimited),
     };
     mailbox.rates().count_served((keys * KEY_BYTES) as u64);

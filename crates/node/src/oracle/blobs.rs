@@ -5,7 +5,7 @@ use earnest_net::auth::Upload;
 use earnest_net::blossom::BlobHash;
 use earnest_protocol::message::{Attachment, WorkResult};
 use earnest_protocol::oracle::{Oracle, Outcome};
-use earnest_protocol::{Hash32, Input, Machine, Party, QueryId};
+use earnest_protocol::{BountyId, Hash32, Input, Machine, Party};
 
 use super::OracleEngine;
 use super::endpoint::refusal_for;
@@ -16,7 +16,7 @@ use crate::evidence::allowance;
 /// A bounty to oneself costs next to nothing, so the disk that blobs take is bounded.
 const MAX_STORED_BYTES: u64 = 4 << 30;
 
-pub fn wait_for_room(engine: &OracleEngine, query: QueryId, result: &WorkResult) -> Result<(), Error> {
+pub fn wait_for_room(engine: &OracleEngine, query: BountyId, result: &WorkResult) -> Result<(), Error> {
     let stored = engine.node.store.blob_sizes::<Oracle>(query)?;
     let is_stored = |attachment: &Attachment| stored.iter().any(|(hash, _)| *hash == attachment.blossom_hash);
     let fits = result.attachments().iter().all(is_stored) || has_room(engine, query)?;
@@ -24,7 +24,7 @@ pub fn wait_for_room(engine: &OracleEngine, query: QueryId, result: &WorkResult)
 }
 
 /// Uploads that the result does not name.
-pub fn drop_unnamed(engine: &OracleEngine, query: QueryId, result: &WorkResult) -> Result<(), Error> {
+pub fn drop_unnamed(engine: &OracleEngine, query: BountyId, result: &WorkResult) -> Result<(), Error> {
     for (hash, _) in engine.node.store.blob_sizes::<Oracle>(query)? {
         if result.attachments().iter().all(|named| named.blossom_hash != hash) {
             engine.node.store.remove_blob::<Oracle>(query, hash)?;
@@ -38,7 +38,7 @@ pub fn has_room_for_new_jobs(engine: &OracleEngine) -> Result<bool, Error> {
     Ok(engine.node.store.blob_bytes_besides::<Oracle>(None)? < MAX_STORED_BYTES / 2)
 }
 
-fn has_room(engine: &OracleEngine, query: QueryId) -> Result<bool, Error> {
+fn has_room(engine: &OracleEngine, query: BountyId) -> Result<bool, Error> {
     Ok(engine.node.store.blob_bytes_besides::<Oracle>(Some(query))? < MAX_STORED_BYTES)
 }
 
@@ -52,8 +52,8 @@ pub async fn mirror(engine: &OracleEngine, oracle: &Oracle) -> Result<(), Error>
     Ok(())
 }
 
-fn query_of(upload: &Upload) -> Result<QueryId, Refusal> {
-    upload.query.map(QueryId).ok_or((StatusCode::FORBIDDEN, "the authorization has to name a query in an `e` tag"))
+fn query_of(upload: &Upload) -> Result<BountyId, Refusal> {
+    upload.query.map(BountyId).ok_or((StatusCode::FORBIDDEN, "the authorization has to name a query in an `e` tag"))
 }
 
 impl BlobHost for OracleEngine {

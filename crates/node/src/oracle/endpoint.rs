@@ -8,7 +8,7 @@ use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use earnest_net::{auth, under};
 use earnest_protocol::oracle::{Outcome, Release};
-use earnest_protocol::{Ignored, Inbound, Input, Party, QueryId};
+use earnest_protocol::{BountyId, Ignored, Inbound, Input, Party};
 use nostr::PublicKey;
 use tokio::net::TcpListener;
 
@@ -16,7 +16,7 @@ use super::{OracleEngine, witness};
 use crate::blob_server::{self, Refusal, authorization};
 use crate::{Error, mailbox, tunnel};
 
-/// The same for a query that does not exist, so that nobody learns which do.
+/// The same for a bounty that does not exist, so that nobody learns which do.
 const NOT_A_PARTY: Refusal = (StatusCode::FORBIDDEN, "there is nothing here for this key");
 
 pub async fn serve(engine: OracleEngine, listener: TcpListener) {
@@ -42,7 +42,7 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
 }
 
 fn has_money_at_stake(engine: &OracleEngine, event: &Inbound) -> bool {
-    let Ok(oracle) = engine.load(event.query()).map(|query| query.machine) else { return false };
+    let Ok(oracle) = engine.load(event.bounty_id()).map(|query| query.machine) else { return false };
     oracle.case().map(|case| &case.job.selection).is_some_and(|selection| {
         selection.oracles().chain([selection.worker(), oracle.request().author()]).any(|party| party == event.author())
     })
@@ -65,7 +65,7 @@ fn caller(
     headers: &HeaderMap,
     path: &[&str],
     query: &str,
-) -> Result<(PublicKey, QueryId), Refusal> {
+) -> Result<(PublicKey, BountyId), Refusal> {
     let url = under(&engine.role.endpoint, &[path, &[query]].concat());
     let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew);
     let caller = caller

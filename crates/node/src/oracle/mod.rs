@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use earnest_evidence::tlsn::{NotaryKey, NotarySigner};
 use earnest_net::Address;
 use earnest_protocol::message::{Factor, MessageType, TOPIC};
-use earnest_protocol::oracle::{Oracle, Outcome, Policy, Status, Task};
+use earnest_protocol::oracle::{Oracle, OracleStatus, Outcome, Policy, Task};
 use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party};
 use futures_util::future::OptionFuture;
 use nostr::{Filter, JsonUtil, Kind, PublicKey};
@@ -99,7 +99,7 @@ impl OracleOptions {
 }
 
 pub struct RunningOracle {
-    pub service: Service<Status>,
+    pub service: Service<OracleStatus>,
     pub listening_on: SocketAddr,
     pub metrics_on: Option<SocketAddr>,
     pub endpoint: Url,
@@ -222,7 +222,7 @@ fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<(), Error> {
                 has_room: blobs::has_room_for_new_jobs(engine)?,
             };
             let mut query = node.with_env(|env| Oracle::open(inbound, &policy, env))?;
-            for cancellation in early.iter().filter(|cancellation| cancellation.query() == id) {
+            for cancellation in early.iter().filter(|cancellation| cancellation.bounty_id() == id) {
                 query = node.with_env(|env| query.step(Input::Event(cancellation), env)).unwrap_or(query);
             }
             engine.admit(&query, role.options.max_open)
@@ -237,7 +237,7 @@ impl Role for OracleRole {
     const WATCHES: bool = false;
 
     fn is_decided_elsewhere(oracle: &Oracle) -> bool {
-        matches!(oracle.status(), Status::Approved { .. } | Status::Rejected { .. })
+        matches!(oracle.status(), OracleStatus::Approved { .. } | OracleStatus::Rejected { .. })
     }
 
     fn parties(oracle: &Oracle) -> Vec<PublicKey> {
@@ -271,7 +271,7 @@ impl Role for OracleRole {
         }
     }
 
-    fn on_status(&self, status: &Status) {
+    fn on_status(&self, status: &OracleStatus) {
         self.metrics.stages.get_or_create(&[("stage", status.stage())]).inc();
     }
 

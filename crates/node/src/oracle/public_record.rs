@@ -1,4 +1,4 @@
-//! Strangers audit a `public` query from its relays. A party that a relay limited may have reached only our mailbox and
+//! Strangers audit a `public` bounty from its relays. A party that a relay limited may have reached only our mailbox and
 //! then left, so we pass its events on.
 
 use earnest_protocol::oracle::Oracle;
@@ -10,7 +10,7 @@ use url::Url;
 use super::OracleEngine;
 use crate::stored_events;
 
-/// Sends each of the query's relays what it lacks of the request, the selection and the approved result.
+/// Sends each of the bounty's relays what it lacks of the request, the selection and the approved result.
 pub async fn complete(engine: OracleEngine, oracle: Oracle) {
     let Some(case) = oracle.case() else { return };
     let results = case.approval().into_iter().flatten().filter(|event| event.pubkey != case.oracle());

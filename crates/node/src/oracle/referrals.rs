@@ -3,7 +3,7 @@
 use earnest_evidence::Examination;
 use earnest_protocol::message::Terms;
 use earnest_protocol::oracle::{Oracle, Outcome};
-use earnest_protocol::{Input, Machine, Party, QueryId};
+use earnest_protocol::{BountyId, Input, Machine, Party};
 use nostr::Timestamp;
 
 use crate::{Error, Node, Version};
@@ -11,7 +11,7 @@ use crate::{Error, Node, Version};
 /// A result that has passed every check, and waits for the operator.
 #[derive(Debug, Clone)]
 pub struct Referral {
-    pub query_id: QueryId,
+    pub query_id: BountyId,
     pub terms: Terms,
     /// A third of the margin before the locktime, since at many mints the Worker cannot collect after that.
     pub decide_by: Timestamp,
@@ -39,7 +39,7 @@ impl Node {
     }
 
     /// With the evidence to decide on.
-    pub async fn referral(&self, id: QueryId) -> Result<(Referral, Version), Error> {
+    pub async fn referral(&self, id: BountyId) -> Result<(Referral, Version), Error> {
         let oracle = self.store.load::<Oracle>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let referral = self.referral_in(&oracle).ok_or(Error::NotReferred)?;
         // The Oracle that referred it has checked the signers, under a list that this process may not have been given.
@@ -51,7 +51,7 @@ impl Node {
     }
 
     /// Stores the verdict, which is final. The Oracle of this home sends it. Says whether one is running.
-    pub fn decide(&self, id: QueryId, approves: bool) -> Result<bool, Error> {
+    pub fn decide(&self, id: BountyId, approves: bool) -> Result<bool, Error> {
         self.store.update::<Oracle>(id, (self.now(), None), |query| {
             self.referral_in(&query.machine).ok_or(Error::NotReferred)?;
             Ok(self.with_env(|env| query.step(Input::Outcome(Outcome::Decided { approves }), env))?)

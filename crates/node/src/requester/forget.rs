@@ -1,19 +1,19 @@
 //! Deleting a bounty that is over, with its evidence. Nothing else ever deletes evidence that was paid for.
 
 use earnest_protocol::requester::Requester;
-use earnest_protocol::{Machine, QueryId, Standing};
+use earnest_protocol::{BountyId, Machine, Standing};
 
 use crate::node::token;
 use crate::{Error, Node};
 
-/// Where the commands save a bounty's files unless they are given a folder. Each file's name begins with the query id.
+/// Where the commands save a bounty's files unless they are given a folder. Each file's name begins with the bounty id.
 const EVIDENCE_FOLDER: &str = "evidence";
 
 impl Node {
     /// Deletes a bounty that this home asked for, with its evidence and the copies of that in the home.
     ///
     /// It refuses while any of the bounty's money could still come back, which for a recent one the mint is asked.
-    pub async fn forget(&self, id: QueryId) -> Result<(), Error> {
+    pub async fn forget(&self, id: BountyId) -> Result<(), Error> {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let obstacle = match requester.standing() {
             Standing::Done | Standing::Forgotten => None,
@@ -42,7 +42,7 @@ impl Node {
         Ok(true)
     }
 
-    fn delete_saved_files(&self, id: QueryId) -> Result<(), Error> {
+    fn delete_saved_files(&self, id: BountyId) -> Result<(), Error> {
         let Ok(entries) = self.home.join(EVIDENCE_FOLDER).read_dir() else { return Ok(()) };
         for entry in entries.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(&id.to_string()))
         {

@@ -1,9 +1,9 @@
-//! Asks, follows a query to its end, and reports on it.
+//! Asks, follows a bounty to its end, and reports on it.
 
 mod choice;
 mod forget;
-mod reach;
 pub(crate) mod refunds;
+mod relay_limits;
 mod tasks;
 mod versions;
 
@@ -11,8 +11,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 pub use choice::{EscrowNeed, MintChoice};
 use earnest_evidence::Examination;
-use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, Status, Vote};
-use earnest_protocol::{Amount, Input, Machine, Party, Query, QueryId};
+use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, RequesterStatus, Vote};
+use earnest_protocol::{Amount, BountyId, Input, Machine, Party, RoleState};
 use nostr::{PublicKey, Timestamp};
 pub(crate) use tasks::RequesterRole;
 
@@ -22,20 +22,20 @@ use crate::{Answer, Error, Node, Service};
 /// Seconds past a request's expiry, enough for one more try at a mint that was down.
 const MINT_PATIENCE: u64 = 75;
 
-/// A query that this process drives. Dropping it leaves the query as it is, for [`Node::follow`] or [`Node::recover`].
+/// A bounty that this process drives. Dropping it leaves the bounty as it is, for [`Node::follow`] or [`Node::recover`].
 pub struct Following {
-    id: QueryId,
+    id: BountyId,
     engine: Arc<Engine<RequesterRole>>,
-    service: Service<Status>,
-    last: Option<Status>,
+    service: Service<RequesterStatus>,
+    last: Option<RequesterStatus>,
 }
 
-/// Where a query stands for its Requester.
+/// Where a bounty stands for its Requester.
 #[derive(Debug, Clone)]
 pub struct Report {
-    pub query_id: QueryId,
+    pub query_id: BountyId,
     pub terms: earnest_protocol::message::Terms,
-    pub status: Status,
+    pub status: RequesterStatus,
     /// When locked money can be taken back, unless it was approved or has been.
     pub refund_at: Option<Timestamp>,
     pub answer: Answer,
@@ -47,7 +47,7 @@ pub struct Report {
 
 impl Report {
     pub fn ending(&self) -> Option<&Ending> {
-        if let Status::Ended { ending, .. } = &self.status { Some(ending) } else { None }
+        if let RequesterStatus::Ended { ending, .. } = &self.status { Some(ending) } else { None }
     }
 
     /// `open`, or as [`Ending::state`].
@@ -84,13 +84,13 @@ impl Node {
         Ok(following)
     }
 
-    pub(crate) fn open_query(&self, ask: Ask) -> Result<Query<Requester>, Error> {
+    pub(crate) fn open_query(&self, ask: Ask) -> Result<RoleState<Requester>, Error> {
         self.check_can_pay(&ask.mint, ask.bid, ask.escrow_type)?;
         Ok(self.with_env(|env| Requester::open(ask, env))?)
     }
 
-    /// Takes up a query that was asked from this home.
-    pub async fn follow(&self, id: QueryId) -> Result<Following, Error> {
+    /// Takes up a bounty that was asked from this home.
+    pub async fn follow(&self, id: BountyId) -> Result<Following, Error> {
         let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
         engine.catch_up(&[id]).await;
         engine.step(id, Input::Time)?;
@@ -98,12 +98,12 @@ impl Node {
         Ok(self.drive(id))
     }
 
-    fn drive(&self, id: QueryId) -> Following {
+    fn drive(&self, id: BountyId) -> Following {
         let (engine, service) = Engine::start(self, RequesterRole::default(), Drives::One(id));
         Following { id, engine, service, last: None }
     }
 
-    pub async fn report(&self, id: QueryId) -> Result<Report, Error> {
+    pub async fn report(&self, id: BountyId) -> Result<Report, Error> {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let bounty = requester.bounty();
         let has_evidence = bounty.is_some_and(|bounty| bounty.has_evidence());
@@ -121,12 +121,12 @@ impl Node {
 }
 
 impl Following {
-    pub fn id(&self) -> QueryId {
+    pub fn id(&self) -> BountyId {
         self.id
     }
 
     /// The status now, the first time; after that, the next change.
-    pub async fn next(&mut self) -> Status {
+    pub async fn next(&mut self) -> RequesterStatus {
         loop {
             let update = self.service.next().await.expect("the engine, and so the sender, lives as long as `self`");
             if self.last.replace(update.status.clone()).as_ref() != Some(&update.status) {
@@ -135,14 +135,14 @@ impl Following {
         }
     }
 
-    /// Waits until the query is approved, rejected or expired, and shows each status on the way.
-    pub async fn outcome(&mut self, mut show: impl FnMut(&Status)) -> Result<Report, Error> {
+    /// Waits until the bounty is approved, rejected or expired, and shows each status on the way.
+    pub async fn outcome(&mut self, mut show: impl FnMut(&RequesterStatus)) -> Result<Report, Error> {
         let node = self.engine.node.clone();
         let give_up_at = self.engine.load(self.id)?.machine.request().terms.expires_at + MINT_PATIENCE;
-        while !matches!(self.last, Some(Status::Ended { .. })) {
+        while !matches!(self.last, Some(RequesterStatus::Ended { .. })) {
             match tokio::time::timeout(Duration::from_secs(1), self.next()).await {
                 Ok(status) => show(&status),
-                Err(_) if matches!(self.last, Some(Status::Locking { .. })) && node.now() > give_up_at => {
+                Err(_) if matches!(self.last, Some(RequesterStatus::Locking { .. })) && node.now() > give_up_at => {
                     return Err(Error::LockUnsettled);
                 }
                 Err(_) => {}
@@ -152,7 +152,7 @@ impl Following {
         self.engine.node.report(self.id).await
     }
 
-    /// Withdraws the query. Once an Oracle has accepted it, it is too late; money that is locked returns by refund.
+    /// Withdraws the bounty. Once an Oracle has accepted it, it is too late; money that is locked returns by refund.
     pub async fn cancel(&self) -> Result<(), Error> {
         self.engine.step(self.id, Input::Outcome(Outcome::Cancel))?;
         self.engine.flush(self.id).await

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_protocol::requester::{Outcome, Requester};
-use earnest_protocol::{Amount, Input, Machine, MintUrl, Party, QueryId, Standing};
+use earnest_protocol::{Amount, BountyId, Input, Machine, MintUrl, Party, Standing};
 use earnest_wallet::{MintError, Refund};
 use tokio::time::Instant;
 
@@ -21,7 +21,7 @@ const FAILURE_SHARED_FOR: Duration = Duration::from_secs(1);
 
 type RequesterEngine = Arc<Engine<RequesterRole>>;
 
-/// Why a query's money has not come back yet.
+/// Why a bounty's money has not come back yet.
 #[derive(Debug, Clone)]
 pub struct Setback {
     pub cause: String,
@@ -31,7 +31,7 @@ pub struct Setback {
 
 /// Lets an engine's refund tasks take turns, so that the first does the work of all.
 #[derive(Default)]
-pub struct RefundTurns(tokio::sync::Mutex<HashMap<QueryId, Setback>>);
+pub struct RefundTurns(tokio::sync::Mutex<HashMap<BountyId, Setback>>);
 
 impl Setback {
     fn of(error: &Error) -> Self {
@@ -46,8 +46,8 @@ impl Setback {
     }
 }
 
-/// One query's refund task. It stores the outcomes of all that are due, its own too, so it ends with none to give.
-pub async fn refund_with_the_others(engine: &RequesterEngine, id: QueryId) -> Result<Outcome, Error> {
+/// One bounty's refund task. It stores the outcomes of all that are due, its own too, so it ends with none to give.
+pub async fn refund_with_the_others(engine: &RequesterEngine, id: BountyId) -> Result<Outcome, Error> {
     let mut setbacks = engine.role.refunds.0.lock().await;
     setbacks.retain(|_, setback| setback.at.elapsed() < FAILURE_SHARED_FOR);
     if !setbacks.contains_key(&id) && engine.node.is_refund_due(&engine.load(id)?.machine) {
@@ -61,9 +61,9 @@ pub async fn refund_with_the_others(engine: &RequesterEngine, id: QueryId) -> Re
     Err(setbacks.remove(&id).map_or_else(Error::withdrawn, Setback::into_error))
 }
 
-/// Takes back the money of those of these queries whose time has come, and stores each outcome.
-pub async fn refund_all(engine: &RequesterEngine, ids: &[QueryId]) -> HashMap<QueryId, Setback> {
-    let due_among = |ids: &[QueryId]| {
+/// Takes back the money of those of these bounties whose time has come, and stores each outcome.
+pub async fn refund_all(engine: &RequesterEngine, ids: &[BountyId]) -> HashMap<BountyId, Setback> {
+    let due_among = |ids: &[BountyId]| {
         let requesters = ids.iter().filter_map(|id| engine.load(*id).ok()).map(|query| query.machine);
         requesters.filter(|requester| engine.node.is_refund_due(requester)).collect::<Vec<_>>()
     };
@@ -97,7 +97,7 @@ pub async fn refund_all(engine: &RequesterEngine, ids: &[QueryId]) -> HashMap<Qu
     setbacks
 }
 
-/// The outcome for each of the queries, which are all at this mint.
+/// The outcome for each of the bounties, which are all at this mint.
 async fn refund_at(
     node: &Node,
     mint: &MintUrl,

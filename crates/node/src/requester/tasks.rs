@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use earnest_protocol::message::{Factor, MessageType, Part, Selection, Tokens};
-use earnest_protocol::requester::{Bounty, Outcome, Requester, Task};
+use earnest_protocol::requester::{FundedBounty, Outcome, Requester, Task};
 use earnest_protocol::{Amount, Approval, Ignored, Inbound, Input, Machine, Party, RETAIN, TokenText};
 use earnest_wallet::LockedPart;
 use futures_util::future::join_all;
 use nostr::{Event, PublicKey};
 use url::Url;
 
-use super::reach::{Obstacle, parts_that_arrive};
 use super::refunds::{RefundTurns, refund_with_the_others};
+use super::relay_limits::{Obstacle, parts_that_arrive};
 use crate::engine::{Engine, Role};
-use crate::quorum::{Gathered, gather};
+use crate::gather::{Gathered, gather};
 use crate::spending::lock_key;
 use crate::{Error, Node};
 
@@ -99,7 +99,7 @@ impl Role for RequesterRole {
 async fn save_evidence(
     engine: &Arc<Engine<RequesterRole>>,
     requester: &Requester,
-    bounty: &Bounty,
+    bounty: &FundedBounty,
     failures: u32,
 ) -> Result<(), Error> {
     let (id, terms) = (requester.id(), &requester.request().terms);

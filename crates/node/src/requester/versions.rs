@@ -5,7 +5,7 @@
 
 use earnest_evidence::{Claim, Evidence, Examination};
 use earnest_protocol::requester::Requester;
-use earnest_protocol::{Approval, Machine, Party, QueryId};
+use earnest_protocol::{Approval, BountyId, Machine, Party};
 use nostr::PublicKey;
 
 use crate::store::Finding;
@@ -33,7 +33,7 @@ impl Node {
 
     async fn version(
         &self,
-        id: QueryId,
+        id: BountyId,
         oracles: Vec<PublicKey>,
         claim: Claim,
         evidence: Evidence,

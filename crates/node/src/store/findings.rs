@@ -1,7 +1,7 @@
 //! What this home found when it checked the photos that it paid for.
 
 use earnest_evidence::photo::PhotoFindings;
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use earnest_store::{Json, Sql, Text};
 use nostr::{PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ pub struct Finding {
 
 impl Store {
     /// The finding on the evidence that any of these Oracles approved, with the time of the check.
-    pub fn finding(&self, query: QueryId, oracles: &[PublicKey]) -> Result<Option<(Finding, Timestamp)>, Error> {
+    pub fn finding(&self, query: BountyId, oracles: &[PublicKey]) -> Result<Option<(Finding, Timestamp)>, Error> {
         let sql = "SELECT finding, checked_at FROM findings WHERE query = ? AND oracle = ?";
         for oracle in oracles {
             // One that is damaged is made again.
@@ -35,7 +35,7 @@ impl Store {
 
     pub fn add_finding(
         &self,
-        query: QueryId,
+        query: BountyId,
         oracle: PublicKey,
         finding: &Finding,
         now: Timestamp,

@@ -1,33 +1,33 @@
-//! Which queries are in some condition, going by the columns that are derived from their states.
+//! Which bounties are in some condition, going by the columns that are derived from their states.
 
-use earnest_protocol::{Machine, Query, QueryId, Standing};
+use earnest_protocol::{BountyId, Machine, RoleState, Standing};
 use earnest_store::Text;
 use nostr::{EventId, Timestamp};
 
 use super::{Store, expiry};
 use crate::Error;
 
-/// An unfunded query that has waited this many seconds has had its chance, since most selections come within a few.
+/// An unfunded bounty that has waited this many seconds has had its chance, since most selections come within a few.
 const CHANCE_TO_BE_SELECTED: u64 = 60;
-/// A younger query never gives way, since its Requester may be locking money for it.
+/// A younger bounty never gives way, since its Requester may be locking money for it.
 const TIME_TO_LOCK: u64 = 10;
 /// Some may be about to be funded, and then do not give way.
 const MOST_CANDIDATES: u32 = 8;
 
 impl Store {
-    pub fn due<M: Machine>(&self, now: Timestamp) -> Result<Vec<QueryId>, Error> {
+    pub fn due<M: Machine>(&self, now: Timestamp) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT id FROM queries WHERE role = ? AND wake_at <= ? ORDER BY wake_at", (M::ROLE, now.as_secs()))
     }
 
     /// Those with something to do and, if listening counts, those that wait for an event.
-    pub fn with_effects<M: Machine>(&self, listening_counts: bool) -> Result<Vec<QueryId>, Error> {
+    pub fn with_effects<M: Machine>(&self, listening_counts: bool) -> Result<Vec<BountyId>, Error> {
         let sql = "SELECT id FROM queries WHERE role = ?1 AND has_effects
             UNION SELECT id FROM queries WHERE ?2 AND role = ?1 AND awaits_events";
         self.ids(sql, (M::ROLE, listening_counts))
     }
 
-    /// Whether this event is the query's request, or has changed it.
-    pub fn has_taken<M: Machine>(&self, query: QueryId, event: EventId) -> Result<bool, Error> {
+    /// Whether this event is the bounty's request, or has changed it.
+    pub fn has_taken<M: Machine>(&self, query: BountyId, event: EventId) -> Result<bool, Error> {
         match query.0 == event {
             true => self.value("SELECT count(*) FROM queries WHERE role = ? AND id = ?", (M::ROLE, Text(query))),
             false => {
@@ -37,15 +37,15 @@ impl Store {
         }
     }
 
-    pub fn unfinished<M: Machine>(&self) -> Result<Vec<QueryId>, Error> {
+    pub fn unfinished<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
         self.ids(
             "SELECT id FROM queries WHERE role = ? AND (standing != 'done' OR has_effects) ORDER BY rowid",
             [M::ROLE],
         )
     }
 
-    /// Those that can move on now. It leaves out a settled query whose only alarm is still ahead.
-    pub fn actionable<M: Machine>(&self, now: Timestamp) -> Result<Vec<QueryId>, Error> {
+    /// Those that can move on now. It leaves out a settled bounty whose only alarm is still ahead.
+    pub fn actionable<M: Machine>(&self, now: Timestamp) -> Result<Vec<BountyId>, Error> {
         let sql = "SELECT id, rowid FROM queries WHERE role = ?1 AND standing IN ('unfunded', 'funded')
             UNION SELECT id, rowid FROM queries WHERE role = ?1 AND has_effects
             UNION SELECT id, rowid FROM queries WHERE role = ?1 AND wake_at <= ?2 ORDER BY 2";
@@ -53,7 +53,7 @@ impl Store {
     }
 
     /// Those of one standing that have an alarm due or something to do, oldest first.
-    pub fn pressing<M: Machine>(&self, standing: Standing, now: Timestamp, most: u32) -> Result<Vec<QueryId>, Error> {
+    pub fn pressing<M: Machine>(&self, standing: Standing, now: Timestamp, most: u32) -> Result<Vec<BountyId>, Error> {
         let sql = "SELECT id, rowid FROM queries INDEXED BY queries_with_effects
                 WHERE role = ?1 AND has_effects AND standing = ?2
             UNION SELECT id, rowid FROM queries INDEXED BY queries_by_alarm
@@ -63,26 +63,26 @@ impl Store {
     }
 
     /// Those for which money is locked at a mint, or may be.
-    pub fn unsettled<M: Machine>(&self) -> Result<Vec<QueryId>, Error> {
+    pub fn unsettled<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT id FROM queries WHERE role = ? AND standing IN ('funded', 'approved')", [M::ROLE])
     }
 
-    pub fn funded<M: Machine>(&self) -> Result<Vec<QueryId>, Error> {
+    pub fn funded<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT id FROM queries WHERE role = ? AND standing = 'funded' ORDER BY rowid", [M::ROLE])
     }
 
-    pub fn newest<M: Machine>(&self, most: u32) -> Result<Vec<QueryId>, Error> {
+    pub fn newest<M: Machine>(&self, most: u32) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT id FROM queries WHERE role = ? ORDER BY rowid DESC LIMIT ?", (M::ROLE, most))
     }
 
-    /// The queries that an Oracle has ruled on, the latest first.
-    pub fn last_ruled(&self, most: u32) -> Result<Vec<QueryId>, Error> {
+    /// The bounties that an Oracle has ruled on, the latest first.
+    pub fn last_ruled(&self, most: u32) -> Result<Vec<BountyId>, Error> {
         let sql = "SELECT query FROM timeline WHERE role = 'oracle' AND stage IN ('approved', 'rejected')
             ORDER BY number DESC LIMIT ?";
         self.ids(sql, [most])
     }
 
-    pub fn ids_starting_with(&self, digits: &str) -> Result<Vec<QueryId>, Error> {
+    pub fn ids_starting_with(&self, digits: &str) -> Result<Vec<BountyId>, Error> {
         self.ids(
             "SELECT DISTINCT id FROM queries WHERE role != 'group' AND substr(id, 1, length(?1)) = ?1 LIMIT 2",
             [digits],
@@ -97,9 +97,9 @@ impl Store {
         self.value("SELECT count(*) FROM queries WHERE role = ? AND standing = 'funded'", [M::ROLE])
     }
 
-    /// The unfunded queries that could give way to a newcomer, best first: those that have expired, those that would
+    /// The unfunded bounties that could give way to a newcomer, best first: those that have expired, those that would
     /// stay longer than it, and those that have had their chance.
-    pub fn giving_way<M: Machine>(&self, newcomer: &Query<M>, now: Timestamp) -> Result<Vec<QueryId>, Error> {
+    pub fn giving_way<M: Machine>(&self, newcomer: &RoleState<M>, now: Timestamp) -> Result<Vec<BountyId>, Error> {
         let rules = [
             ("expires_at < ?2 ORDER BY expires_at", now.as_secs() as i64, i64::MAX),
             ("expires_at > ?2 ORDER BY expires_at DESC", expiry(newcomer), (now - TIME_TO_LOCK).as_secs() as i64),
@@ -116,18 +116,23 @@ impl Store {
     }
 
     /// Those that wait for an event, the funded ones first.
-    pub fn awaiting<M: Machine>(&self) -> Result<Vec<QueryId>, Error> {
+    pub fn awaiting<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT id FROM queries WHERE role = ? AND awaits_events ORDER BY standing, stored_at DESC", [M::ROLE])
     }
 
-    /// Whether the query is older than `stored_before`, waits for an event, and has an alarm that is due.
-    pub fn is_overdue<M: Machine>(&self, id: QueryId, now: Timestamp, stored_before: Timestamp) -> Result<bool, Error> {
+    /// Whether the bounty is older than `stored_before`, waits for an event, and has an alarm that is due.
+    pub fn is_overdue<M: Machine>(
+        &self,
+        id: BountyId,
+        now: Timestamp,
+        stored_before: Timestamp,
+    ) -> Result<bool, Error> {
         let sql = "SELECT count(*) FROM queries
             WHERE role = ? AND id = ? AND awaits_events AND wake_at <= ? AND stored_at < ?";
         self.value(sql, (M::ROLE, Text(id), now.as_secs(), stored_before.as_secs()))
     }
 
-    /// When the oldest query that still awaits an event was stored.
+    /// When the oldest bounty that still awaits an event was stored.
     pub fn awaiting_since<M: Machine>(&self) -> Result<Option<Timestamp>, Error> {
         Ok(self
             .value::<Option<u64>>("SELECT min(stored_at) FROM queries WHERE role = ? AND awaits_events", [M::ROLE])?

@@ -1,4 +1,4 @@
-//! `bounties.db`: the state of each query, and what belongs to it.
+//! `bounties.db`: the state of each bounty, and what belongs to it.
 
 mod blobs;
 mod findings;
@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use earnest_protocol::{Effect, Machine, Query, QueryId, Standing, Timing};
+use earnest_protocol::{BountyId, Effect, Machine, RoleState, Standing, Timing};
 use earnest_store::{Database, Durability, Json, Sql, Text};
 use nostr::{EventId, Timestamp};
 use rusqlite::{Connection, Params, types::FromSql};
@@ -19,7 +19,7 @@ use tokio::sync::watch;
 
 pub use self::findings::Finding;
 use self::migrations::MIGRATIONS;
-pub use self::timeline::Moment;
+pub use self::timeline::TimelineEntry;
 use crate::{Error, Narrate};
 
 pub const FILE: &str = "bounties.db";
@@ -39,9 +39,9 @@ pub struct Store {
     write_failed_at: Mutex<Option<Instant>>,
 }
 
-/// A query after a step.
+/// A bounty after a step.
 pub struct Change<M> {
-    pub query: Query<M>,
+    pub query: RoleState<M>,
     /// Its place among all changes, or `None` if the step left it as it was.
     pub number: Option<u64>,
 }
@@ -59,13 +59,13 @@ impl Store {
         Self { database, timing, changes: watch::Sender::default(), write_failed_at: Mutex::default() }
     }
 
-    /// Whether the last try to store a query failed, as it does when the disk is full.
+    /// Whether the last try to store a bounty failed, as it does when the disk is full.
     pub fn is_failing_to_write(&self) -> bool {
         let failed_at = *self.write_failed_at.lock().unwrap_or_else(PoisonError::into_inner);
         failed_at.is_some_and(|time| time.elapsed() < FAILURE_REMEMBERED_FOR)
     }
 
-    /// Runs a transaction that may store a query, and notes whether the database took it.
+    /// Runs a transaction that may store a bounty, and notes whether the database took it.
     fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
         let outcome = self.database.write(|db| change(db));
         if let Err(Error::Storage(_)) = outcome {
@@ -79,12 +79,17 @@ impl Store {
         self.changes.send_replace(());
     }
 
-    /// Gives the change's number, or `None` if the query is there already and so is left as it is.
-    pub fn insert<M: Stored>(&self, query: &Query<M>, now: Timestamp) -> Result<Option<u64>, Error> {
+    /// Gives the change's number, or `None` if the bounty is there already and so is left as it is.
+    pub fn insert<M: Stored>(&self, query: &RoleState<M>, now: Timestamp) -> Result<Option<u64>, Error> {
         self.inserting(|db| self.insert_in(db, query, now))
     }
 
-    fn insert_in<M: Stored>(&self, db: &Connection, query: &Query<M>, now: Timestamp) -> Result<Option<u64>, Error> {
+    fn insert_in<M: Stored>(
+        &self,
+        db: &Connection,
+        query: &RoleState<M>,
+        now: Timestamp,
+    ) -> Result<Option<u64>, Error> {
         let sql = "INSERT OR IGNORE INTO queries VALUES (?, ?, '', 0, 0, NULL, ?, ?, '', 0)";
         if db.run(sql, (M::ROLE, Text(query.machine.id()), now.as_secs(), expiry(query)))? == 0 {
             return Ok(None);
@@ -96,9 +101,9 @@ impl Store {
     /// Reads, steps and stores in one transaction, so that no two processes can both take a step from one state.
     pub fn update<M: Stored>(
         &self,
-        id: QueryId,
+        id: BountyId,
         (now, cause): (Timestamp, Option<EventId>),
-        step: impl FnOnce(&Query<M>) -> Result<Query<M>, Error>,
+        step: impl FnOnce(&RoleState<M>) -> Result<RoleState<M>, Error>,
     ) -> Result<Change<M>, Error> {
         let change = self.write(|db| {
             let before = load(db, id)?.ok_or(Error::NoSuchBounty(id))?;
@@ -127,7 +132,7 @@ impl Store {
         self.write(change).inspect(|_| self.note_change())
     }
 
-    fn save<M: Machine>(&self, db: &Connection, query: &Query<M>) -> Result<u64, Error> {
+    fn save<M: Machine>(&self, db: &Connection, query: &RoleState<M>) -> Result<u64, Error> {
         let (id, standing) = (Text(query.machine.id()), query.machine.standing());
         let number = db
             .prepare_cached("UPDATE counters SET changes = changes + 1 RETURNING changes")?
@@ -152,16 +157,16 @@ impl Store {
         Ok(number)
     }
 
-    fn alarm<M: Machine>(&self, query: &Query<M>) -> Option<i64> {
+    fn alarm<M: Machine>(&self, query: &RoleState<M>) -> Option<i64> {
         query.wake_at(self.timing).and_then(|time| time.as_secs().try_into().ok())
     }
 
-    pub fn load<M: Machine>(&self, id: QueryId) -> Result<Option<Query<M>>, Error> {
+    pub fn load<M: Machine>(&self, id: BountyId) -> Result<Option<RoleState<M>>, Error> {
         self.database.read(|db| load(db, id))
     }
 
-    /// Deletes a Requester's query with its evidence and history. Whatever it has cost a budget stays charged.
-    pub fn forget(&self, id: QueryId) -> Result<(), Error> {
+    /// Deletes a Requester's bounty with its evidence and history. Whatever it has cost a budget stays charged.
+    pub fn forget(&self, id: BountyId) -> Result<(), Error> {
         self.inserting(|db| {
             db.run("DELETE FROM queries WHERE role = 'requester' AND id = ?", [Text(id)])?;
             for table in ["timeline", "taken", "blobs"] {
@@ -187,7 +192,7 @@ impl Store {
     }
 
     /// By any process, each with the number of its last change, in that order.
-    pub fn changed_since<M: Machine>(&self, number: u64) -> Result<Vec<(QueryId, u64)>, Error> {
+    pub fn changed_since<M: Machine>(&self, number: u64) -> Result<Vec<(BountyId, u64)>, Error> {
         let sql = "SELECT id, change FROM queries WHERE role = ? AND change > ? ORDER BY change";
         self.database
             .read(|db| Ok(db.all(sql, (M::ROLE, number), |row| Ok((row.get::<_, Text<_>>(0)?.0, row.get(1)?)))?))
@@ -197,9 +202,9 @@ impl Store {
         self.changes.subscribe()
     }
 
-    fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<QueryId>, Error> {
+    fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<BountyId>, Error> {
         self.database.read(|db| {
-            // A row whose very id is damaged names no query.
+            // A row whose very id is damaged names no bounty.
             let ids = db.all(sql, params, |row| Ok(row.get(0).ok().map(|Text(id)| id)))?;
             Ok(ids.into_iter().flatten().collect())
         })
@@ -210,11 +215,11 @@ impl Store {
     }
 }
 
-fn expiry<M: Machine>(query: &Query<M>) -> i64 {
+fn expiry<M: Machine>(query: &RoleState<M>) -> i64 {
     query.machine.expires_at().as_secs().try_into().unwrap_or(i64::MAX)
 }
 
-fn load<M: Machine>(db: &Connection, id: QueryId) -> Result<Option<Query<M>>, Error> {
+fn load<M: Machine>(db: &Connection, id: BountyId) -> Result<Option<RoleState<M>>, Error> {
     let sql = "SELECT state FROM queries WHERE role = ? AND id = ?";
     let state = db.one(sql, (M::ROLE, Text(id)), |row| Ok(row.get(0).ok()))?;
     state.map(|state| state.map(|Json(query)| query).ok_or(Error::DamagedBounty(id))).transpose()

@@ -1,7 +1,7 @@
 //! What keeps a program from spending twice, or too much: idempotency keys and budgets.
 
 use earnest_protocol::requester::Requester;
-use earnest_protocol::{Machine, Query, QueryId};
+use earnest_protocol::{BountyId, Machine, RoleState};
 use earnest_store::{Sql, Text};
 use nostr::Timestamp;
 use rusqlite::Connection;
@@ -20,14 +20,14 @@ impl Store {
         self.database.write(|db| decision(db, call)?.map_or_else(|| decide(db, call, proposed), Ok))
     }
 
-    /// Stores the query with its key and its charge, or none of them. Gives the id of the call's one query.
+    /// Stores the bounty with its key and its charge, or none of them. Gives the id of the call's one bounty.
     pub fn insert_once(
         &self,
-        query: &Query<Requester>,
+        query: &RoleState<Requester>,
         call: Option<&Call>,
         charge: Option<(&Budget, u64)>,
         now: Timestamp,
-    ) -> Result<QueryId, Error> {
+    ) -> Result<BountyId, Error> {
         let id = query.machine.id();
         self.inserting(|db| {
             if let Some(call) = call {
@@ -51,16 +51,16 @@ impl Store {
         self.database.read(|db| charged(db, budget))
     }
 
-    pub fn charge_of(&self, query: QueryId) -> Result<Option<u64>, Error> {
+    pub fn charge_of(&self, query: BountyId) -> Result<Option<u64>, Error> {
         self.value("SELECT max(sats) FROM charges WHERE query = ?", [Text(query)])
     }
 
-    pub fn open_charges(&self, budget: &Budget) -> Result<Vec<QueryId>, Error> {
+    pub fn open_charges(&self, budget: &Budget) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT query FROM charges WHERE budget = ? AND NOT is_final", [&budget.name])
     }
 
     /// It only ever falls, so a process that acts on older knowledge does no harm.
-    pub fn lower_charge(&self, query: QueryId, sats: u64, is_final: bool) -> Result<(), Error> {
+    pub fn lower_charge(&self, query: BountyId, sats: u64, is_final: bool) -> Result<(), Error> {
         let sql = "UPDATE charges SET sats = min(sats, ?2), is_final = ?3 WHERE query = ?1 AND NOT is_final AND (sats > ?2 OR ?3)";
         self.database.write(|db| Ok(db.run(sql, (Text(query), sats, is_final)).map(drop)?))
     }

@@ -1,6 +1,6 @@
-//! Each status that a query has had.
+//! Each status that a bounty has had.
 
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use earnest_store::{Sql, Text};
 use nostr::Timestamp;
 use rusqlite::{Connection, Params};
@@ -9,13 +9,13 @@ use serde::Serialize;
 use super::{Store, Stored};
 use crate::{Error, Narrate};
 
-/// A query has reached a status.
+/// A bounty has reached a status.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
-pub struct Moment {
-    /// Rises with each, over all queries of the home.
+pub struct TimelineEntry {
+    /// Rises with each, over all bounties of the home.
     pub number: u64,
     #[schemars(with = "String")]
-    pub query_id: QueryId,
+    pub query_id: BountyId,
     /// `requester`, `worker`, `oracle` or, for a key generation, `group`.
     pub role: String,
     pub at: u64,
@@ -31,11 +31,11 @@ pub fn add<M: Stored>(db: &Connection, machine: &M, now: Timestamp) -> Result<()
 }
 
 impl Store {
-    pub fn timeline(&self, query: QueryId) -> Result<Vec<Moment>, Error> {
+    pub fn timeline(&self, query: BountyId) -> Result<Vec<TimelineEntry>, Error> {
         self.moments("SELECT * FROM timeline WHERE query = ? ORDER BY number", [Text(query)])
     }
 
-    pub fn moments_after(&self, number: u64) -> Result<Vec<Moment>, Error> {
+    pub fn moments_after(&self, number: u64) -> Result<Vec<TimelineEntry>, Error> {
         self.moments("SELECT * FROM timeline WHERE number > ? ORDER BY number LIMIT 1000", [number])
     }
 
@@ -43,10 +43,10 @@ impl Store {
         self.value("SELECT coalesce(max(number), 0) FROM timeline", [])
     }
 
-    fn moments(&self, sql: &str, params: impl Params) -> Result<Vec<Moment>, Error> {
+    fn moments(&self, sql: &str, params: impl Params) -> Result<Vec<TimelineEntry>, Error> {
         let moment = |row: &rusqlite::Row| {
             let (number, role, Text(query_id), at, stage, text) = row.try_into()?;
-            Ok(Moment { number, query_id, role, at, stage, text })
+            Ok(TimelineEntry { number, query_id, role, at, stage, text })
         };
         self.database.read(|db| Ok(db.all(sql, params, moment)?))
     }

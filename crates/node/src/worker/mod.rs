@@ -1,8 +1,8 @@
 //! Runs a Worker: its subscriptions and its tasks.
 
-mod by_hand;
-mod outside;
-mod places;
+mod job_slots;
+mod outside_prover;
+mod person;
 mod prove;
 mod upload;
 
@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use earnest_net::{Address, Source};
 use earnest_protocol::message::MessageType;
-use earnest_protocol::worker::{Job, Outcome, Policy, Status, Task, Unlock, Worker};
-use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Input, KeySecret, Machine, Party, Query};
+use earnest_protocol::worker::{HiredBounty, Outcome, Policy, Task, Unlock, Worker, WorkerStatus};
+use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Input, KeySecret, Machine, Party, RoleState};
 use earnest_wallet::Release;
 use futures_util::future::join_all;
 use nostr::{Event, JsonUtil, PublicKey};
@@ -21,16 +21,16 @@ use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-pub use self::by_hand::Assignment;
-use self::places::Places;
+use self::job_slots::JobSlots;
+pub use self::person::Assignment;
 use crate::engine::{Drives, Engine, Role};
 use crate::node::token;
 use crate::{Error, Node, Program, Service};
 
 /// Quoting is free for the one who asks, so the quotes that wait for an answer are bounded.
 const MAX_OPEN_QUOTES: usize = 1000;
-/// A selection that finds all places taken is turned down after this long. Most pages free theirs well before.
-const WAIT_FOR_A_PLACE: Duration = Duration::from_secs(10);
+/// A selection that finds all slots taken is turned down after this long. Most pages free theirs well before.
+const WAIT_FOR_A_SLOT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub struct WorkerOptions {
@@ -66,8 +66,8 @@ impl WorkerOptions {
 
 pub(crate) struct WorkerRole {
     options: WorkerOptions,
-    places: Mutex<Places>,
-    /// One permit for each place. A selection that comes late, as from a slow mint, can find none left.
+    slots: Mutex<JobSlots>,
+    /// One permit for each slot. A selection that comes late, as from a slow mint, can find none left.
     fetches: Semaphore,
     follows_inboxes: bool,
 }
@@ -77,21 +77,21 @@ type WorkerEngine = Arc<Engine<WorkerRole>>;
 impl WorkerRole {
     fn new(options: WorkerOptions) -> Self {
         Self {
-            places: Places::new(options.max_jobs).into(),
+            slots: JobSlots::new(options.max_jobs).into(),
             fetches: Semaphore::new(options.max_jobs),
             follows_inboxes: true,
             options,
         }
     }
 
-    fn places(&self) -> MutexGuard<'_, Places> {
-        self.places.lock().unwrap_or_else(PoisonError::into_inner)
+    fn slots(&self) -> MutexGuard<'_, JobSlots> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Node {
     /// Takes web bounties at the wallet's trusted mints, and carries on with whatever an earlier run left open.
-    pub async fn start_worker(&self, options: WorkerOptions) -> Result<Service<Status>, Error> {
+    pub async fn start_worker(&self, options: WorkerOptions) -> Result<Service<WorkerStatus>, Error> {
         let claim = self.claim_role(Worker::ROLE)?;
         let oracles = options.policy.oracles.clone();
         let (engine, service) = Engine::start(self, WorkerRole::new(options), Drives::All);
@@ -131,7 +131,7 @@ fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<(), Error> {
         return engine.receive(inbound);
     }
     let query = quote(engine, inbound)?;
-    let delay = places::delay_before_quoting(query.machine.request(), engine.node.now());
+    let delay = job_slots::delay_before_quoting(query.machine.request(), engine.node.now());
     if delay.is_zero() {
         return send_quote(engine, &query);
     }
@@ -139,17 +139,17 @@ fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<(), Error> {
     Ok(())
 }
 
-/// Stores a new quote, and so sends it, if there is a place for it.
-fn send_quote(engine: &WorkerEngine, query: &Query<Worker>) -> Result<(), Error> {
+/// Stores a new quote, and so sends it, if there is a slot for it.
+fn send_quote(engine: &WorkerEngine, query: &RoleState<Worker>) -> Result<(), Error> {
     let id = query.machine.id();
-    if !engine.role.places().take_for_quote(id) {
+    if !engine.role.slots().take_for_quote(id) {
         return Err(Error::Busy);
     }
-    engine.admit(query, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.places().give_back(id))
+    engine.admit(query, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.slots().give_back(id))
 }
 
-/// A new query that quotes for the request, if the Worker wants it.
-fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<Query<Worker>, Error> {
+/// A new bounty that quotes for the request, if the Worker wants it.
+fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<RoleState<Worker>, Error> {
     let (node, options) = (&engine.node, &engine.role.options);
     let policy = Policy {
         mints: node.wallet.trusted_mints()?,
@@ -179,7 +179,7 @@ impl Role for WorkerRole {
                 Err(Error::Delayed("its page is left to `earnest work`".into()))
             }
             Task::Prove => {
-                let Ok(_place) = tokio::time::timeout(WAIT_FOR_A_PLACE, engine.role.fetches.acquire()).await else {
+                let Ok(_slot) = tokio::time::timeout(WAIT_FOR_A_SLOT, engine.role.fetches.acquire()).await else {
                     return Ok(Outcome::CannotProve("busy".into()));
                 };
                 prove::Prover { node, options: &engine.role.options, request: worker.request(), job }
@@ -225,14 +225,14 @@ impl Role for WorkerRole {
 
     fn on_change(engine: &Engine<Self>, worker: &Worker) {
         let is_a_page = worker.request().terms.tlsn_requirements.is_some();
-        if is_a_page && engine.role.places().follow(worker.id(), &worker.status()) {
+        if is_a_page && engine.role.slots().follow(worker.id(), &worker.status()) {
             engine.backlog.wake();
         }
     }
 }
 
 /// Asks everywhere at once. Whatever fails is asked again at the next poll.
-async fn poll(engine: &WorkerEngine, worker: &Worker, job: &Job) -> Result<Outcome, Error> {
+async fn poll(engine: &WorkerEngine, worker: &Worker, job: &HiredBounty) -> Result<Outcome, Error> {
     let (node, selection) = (&engine.node, &job.sealed.selection);
     let (id, awaited) = (worker.id(), job.awaited());
     let ask_endpoint = async |oracle: &PublicKey| {

@@ -5,14 +5,14 @@ use earnest_evidence::tlsn::NotaryKey;
 use earnest_evidence::{Credentials, Evidence, Examination, Target};
 use earnest_net::{Address, Fault, auth};
 use earnest_protocol::message::{Attached, Request, WorkResult};
-use earnest_protocol::worker::{Job, Outcome};
+use earnest_protocol::worker::{HiredBounty, Outcome};
 use earnest_protocol::{Signed, retry_delay};
 use nostr::PublicKey;
 use tokio::net::TcpStream;
 
 use super::WorkerOptions;
-use super::outside::{Errand, Route};
-use crate::quorum::{Gathered, gather};
+use super::outside_prover::{Errand, Route};
+use crate::gather::{Gathered, gather};
 use crate::tunnel::{BROKE_OFF, Ending, MAX_ENDING, SESSION_TIME, carry};
 use crate::{Error, Node};
 
@@ -34,7 +34,7 @@ pub struct Prover<'a> {
     pub node: &'a Node,
     pub options: &'a WorkerOptions,
     pub request: &'a Signed<Request>,
-    pub job: &'a Job,
+    pub job: &'a HiredBounty,
 }
 
 impl Prover<'_> {

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use earnest_evidence::Evidence;
 use earnest_net::{Address, blossom::BlobHash};
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use earnest_protocol::message::{Attached, BlobKey, MAX_URLS, WorkResult};
-use earnest_protocol::worker::Job;
+use earnest_protocol::worker::HiredBounty;
 use futures_util::future::join_all;
 use nostr::PublicKey;
 use url::Url;
 
-use crate::quorum::{Gathered, gather};
+use crate::gather::{Gathered, gather};
 use crate::{Error, Node};
 
 /// Encrypted, and on the servers named.
@@ -31,8 +31,8 @@ impl Node {
     /// For evidence that all Oracles judge. Each blob has to be within reach of `needed` trusted ones.
     pub(super) async fn pack(
         &self,
-        query: QueryId,
-        job: &Job,
+        query: BountyId,
+        job: &HiredBounty,
         needed: usize,
         evidence: Evidence,
     ) -> Result<WorkResult, Error> {
@@ -53,7 +53,7 @@ impl Node {
     pub(super) async fn put_up(
         &self,
         bytes: &[u8],
-        (query, job): (QueryId, &Job),
+        (query, job): (BountyId, &HiredBounty),
         oracles: Vec<PublicKey>,
         (trusted, needed): (&BTreeSet<PublicKey>, usize),
     ) -> Result<Uploaded, Error> {

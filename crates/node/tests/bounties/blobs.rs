@@ -59,11 +59,11 @@ async fn with_all_blob_servers_down_the_oracle_waits_and_then_takes_whichever_re
     fronts[1].set_rule(|_| Fault::LoseRequest);
     fronts[1].take_calls();
     let mut oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
-    until(&mut oracle.service, |status| *status == oracle::Status::Judging).await?;
+    until(&mut oracle.service, |status| *status == oracle::OracleStatus::Judging).await?;
     until_true(|| !fronts[1].take_calls().is_empty()).await?;
     fronts[1].set_rule(|_| Fault::None);
     let (report, status) = hired.outcome().await?;
-    assert_eq!((report.proven().is_some(), status), (true, worker::Status::Paid { amount: 100.into() }));
+    assert_eq!((report.proven().is_some(), status), (true, worker::WorkerStatus::Paid { amount: 100.into() }));
     Ok(())
 }
 

@@ -7,8 +7,8 @@ use earnest_node::{
     Assignment, Following, Node, OracleOptions, Order, Program, Report, RunningOracle, Service, Settings, WorkerOptions,
 };
 use earnest_protocol::message::MessageType;
-use earnest_protocol::requester::{Ask, Status, Wanted};
-use earnest_protocol::{Inbound, QueryId, Timing, worker};
+use earnest_protocol::requester::{Ask, RequesterStatus, Wanted};
+use earnest_protocol::{BountyId, Inbound, Timing, worker};
 use earnest_sandbox::{ForwardProxy, MintConfig, Sandbox, Shot};
 pub use earnest_sandbox::{eventually, until_true};
 use earnest_wallet::{SendAmount, SendRequest};
@@ -28,7 +28,7 @@ pub struct Cast {
 }
 
 pub struct Daemons {
-    pub worker: Service<worker::Status>,
+    pub worker: Service<worker::WorkerStatus>,
     pub oracle: RunningOracle,
 }
 
@@ -93,7 +93,7 @@ pub struct Hired {
 }
 
 impl Hired {
-    pub async fn outcome(&mut self) -> Result<(Report, worker::Status)> {
+    pub async fn outcome(&mut self) -> Result<(Report, worker::WorkerStatus)> {
         let both = async { tokio::try_join!(self.following.outcome(|_| {}), self.assignment.until(|_| false, |_| {})) };
         Ok(eventually(both).await??)
     }
@@ -210,8 +210,9 @@ impl Cast {
                 }
             };
             let mut assignment = self.worker.quote(&job, oracles, None).await?;
-            let status = assignment.until(|status| matches!(status, worker::Status::Hired { .. }), |_| {}).await?;
-            anyhow::ensure!(matches!(status, worker::Status::Hired { .. }), "{status:?}");
+            let status =
+                assignment.until(|status| matches!(status, worker::WorkerStatus::Hired { .. }), |_| {}).await?;
+            anyhow::ensure!(matches!(status, worker::WorkerStatus::Hired { .. }), "{status:?}");
             Ok(assignment)
         };
         Ok(Hired { assignment: eventually(hiring).await??, following })
@@ -222,11 +223,11 @@ impl Cast {
     }
 
     /// Waits for the mint's locktime, and gives what came back.
-    pub async fn refund(&self, id: QueryId) -> Result<u64> {
+    pub async fn refund(&self, id: BountyId) -> Result<u64> {
         let mut following = self.requester.follow(id).await?;
         eventually(async {
             loop {
-                if let Status::Ended { refunded: Some(amount), .. } = following.next().await {
+                if let RequesterStatus::Ended { refunded: Some(amount), .. } = following.next().await {
                     return amount.to_u64();
                 }
             }
@@ -263,12 +264,12 @@ impl Daemons {
     pub async fn pay(&mut self) -> Result<Result<u64, String>> {
         Ok(
             match until(&mut self.worker, |status| {
-                matches!(status, worker::Status::Paid { .. } | worker::Status::Unpaid { .. })
+                matches!(status, worker::WorkerStatus::Paid { .. } | worker::WorkerStatus::Unpaid { .. })
             })
             .await?
             {
-                worker::Status::Paid { amount } => Ok(amount.to_u64()),
-                worker::Status::Unpaid { reason } => Err(reason),
+                worker::WorkerStatus::Paid { amount } => Ok(amount.to_u64()),
+                worker::WorkerStatus::Unpaid { reason } => Err(reason),
                 _ => unreachable!(),
             },
         )

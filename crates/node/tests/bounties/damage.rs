@@ -4,12 +4,12 @@ use anyhow::Result;
 use earnest_net::{Address, Limits, Request};
 use earnest_node::RunningOracle;
 use earnest_protocol::message::MessageType;
-use earnest_protocol::requester::Status;
+use earnest_protocol::requester::RequesterStatus;
 use earnest_sandbox::{RelayFault, Sandbox, Site};
 
 use crate::cast::*;
 
-/// While this lives, the home's queries cannot be stored.
+/// While this lives, the home's bounties cannot be stored.
 struct FullDisk(rusqlite::Connection);
 
 impl FullDisk {
@@ -57,7 +57,7 @@ async fn a_selection_that_came_while_the_workers_disk_was_full_is_taken_afterwar
     until_true(|| has_seen(&cast, MessageType::Quote)).await?;
     let full = FullDisk::under(&cast, "worker")?;
     let mut daemons = Daemons { worker, oracle: cast.oracle.start_oracle(Sandbox::oracle_options(0)).await? };
-    while eventually(following.next()).await? != Status::Accepted {}
+    while eventually(following.next()).await? != RequesterStatus::Accepted {}
     assert_eq!(cast.worker.bounties(1)?[0].stage, "quoted");
 
     drop(full);

@@ -7,7 +7,7 @@ use anyhow::Result;
 use earnest_net::relay::{Delivery, FilterSource, Relays, Transport};
 use earnest_net::{Address, Fault, Limits, NetError, Request, auth};
 use earnest_protocol::message::MessageType;
-use earnest_protocol::{QueryId, oracle, worker};
+use earnest_protocol::{BountyId, oracle, worker};
 use earnest_sandbox::{ForwardProxy, MintConfig, RelayFault, Sandbox};
 use futures_util::future::BoxFuture;
 use nostr::{Event, Filter, JsonUtil, Keys, Timestamp};
@@ -98,7 +98,7 @@ async fn invariant_12_with_the_endpoint_gone_one_honest_relay_is_enough() -> Res
     }
     let mut daemons = cast.daemons().await?;
     let mut following = cast.requester.ask(cast.ask("/price"))?;
-    until(&mut daemons.oracle.service, |status| *status == oracle::Status::Judging).await?;
+    until(&mut daemons.oracle.service, |status| *status == oracle::OracleStatus::Judging).await?;
     drop(daemons.worker);
     eventually(following.outcome(|_| {})).await??;
 
@@ -119,7 +119,7 @@ async fn invariant_13_the_fallback_answers_200_only_to_the_worker_of_an_approved
     let (net, worker) = (cast.sandbox.net()?, keys_of(&cast.worker));
     let mut daemons = cast.daemons().await?;
     let endpoint = Address::learnt(daemons.oracle.endpoint.clone());
-    let address = |id: QueryId| endpoint.join(&["oracle", "preimage", &id.to_string()]);
+    let address = |id: BountyId| endpoint.join(&["oracle", "preimage", &id.to_string()]);
     let get = async |id, authorization: String| {
         let limits = Limits { time: Duration::from_secs(30), bytes: 1 << 16 };
         net.send(Request::get(address(id)).header("authorization", authorization), limits).await.unwrap()
@@ -132,7 +132,7 @@ async fn invariant_13_the_fallback_answers_200_only_to_the_worker_of_an_approved
     }
     let following = cast.requester.ask(cast.ask("/price"))?;
     let id = following.id();
-    until(&mut daemons.worker, |status| *status == worker::Status::Submitted).await?;
+    until(&mut daemons.worker, |status| *status == worker::WorkerStatus::Submitted).await?;
     assert_eq!(get_as(&worker, id).await.status, 202);
 
     let relay = &cast.sandbox.relays[0];
@@ -150,7 +150,7 @@ async fn invariant_13_the_fallback_answers_200_only_to_the_worker_of_an_approved
             nostr::nips::nip44::decrypt(worker.secret_key(), &release.pubkey, &release.content)?.contains("signatures")
         );
     }
-    let unknown = QueryId(nostr::EventId::all_zeros());
+    let unknown = BountyId(nostr::EventId::all_zeros());
     assert_eq!(get_as(&keys_of(&cast.requester), id).await.status, 403);
     assert_eq!(get_as(&keys_of(&cast.oracle), id).await.status, 403);
     assert_eq!(get_as(&worker, unknown).await.status, 403);
@@ -168,7 +168,7 @@ async fn an_oracles_endpoint_takes_blobs_and_sessions_from_nobody_but_a_working_
     let cast = Cast::new().await?;
     let mut oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
     let following = cast.requester.ask(cast.ask("/price"))?;
-    until(&mut oracle.service, |status| *status == oracle::Status::Committed).await?;
+    until(&mut oracle.service, |status| *status == oracle::OracleStatus::Committed).await?;
 
     let (net, endpoint, keys) = (cast.sandbox.net()?, Address::learnt(oracle.endpoint), keys_of(&cast.worker));
     let hash = earnest_net::blossom::BlobHash::of(b"blob");

@@ -69,7 +69,7 @@ async fn invariant_17_a_blob_server_that_is_down_brings_a_retry_and_no_verdict()
     });
     let mut following = cast.requester.ask(cast.ask("/large/100000"))?;
     while eventually(downloads.recv()).await? != Some(2) {}
-    until(&mut daemons.oracle.service, |status| *status == oracle::Status::Judging).await?;
+    until(&mut daemons.oracle.service, |status| *status == oracle::OracleStatus::Judging).await?;
     assert_eq!(answers_so_far(&cast), 0);
     assert!(eventually(following.outcome(|_| {})).await??.body() == Some(&Site::large(100_000)));
     assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
@@ -116,7 +116,7 @@ async fn parties_that_share_only_some_relays_still_meet() -> Result<()> {
     (cast.worker, cast.oracle) = (cast.reopen("worker", only(0))?, cast.reopen("oracle", only(1))?);
     let mut daemons = cast.daemons().await?;
     let mut following = cast.requester.ask(cast.ask("/price"))?;
-    until(&mut daemons.worker, |status| *status == worker::Status::Working).await?;
+    until(&mut daemons.worker, |status| *status == worker::WorkerStatus::Working).await?;
     cast.sandbox.relays.iter().for_each(|relay| relay.hang_up());
     assert_eq!(eventually(following.outcome(|_| {})).await??.body(), Some(Site::PRICE));
     assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));

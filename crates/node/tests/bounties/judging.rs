@@ -25,7 +25,7 @@ async fn the_operator_sees_a_task_and_decides_once() -> Result<()> {
         assert!(matches!(cast.oracle.decide(id, true), Err(Error::NotReferred)));
         assert!(!hired.assignment.check(files([Vec::new()])).await?.accepted());
         hired.assignment.submit(answer("done")).await?;
-        until(&mut oracle.service, |status| *status == oracle::Status::Referred).await?;
+        until(&mut oracle.service, |status| *status == oracle::OracleStatus::Referred).await?;
 
         assert_eq!(Vec::from_iter(cast.oracle.referrals()?.iter().map(|waiting| waiting.query_id)), [id]);
         assert!(cast.oracle.referral(id).await?.1.found.evidence == answer("done"));
@@ -33,9 +33,9 @@ async fn the_operator_sees_a_task_and_decides_once() -> Result<()> {
         assert!(matches!(cast.oracle.decide(id, !approves), Err(Error::NotReferred)));
         let (report, status) = hired.outcome().await?;
         let expected = if approves {
-            worker::Status::Paid { amount: 100.into() }
+            worker::WorkerStatus::Paid { amount: 100.into() }
         } else {
-            worker::Status::Unpaid { reason: "not_as_described".into() }
+            worker::WorkerStatus::Unpaid { reason: "not_as_described".into() }
         };
         assert_eq!((status, report.proven().is_some()), (expected, approves));
     }
@@ -55,7 +55,7 @@ async fn a_program_that_breaks_down_is_asked_again_and_gets_the_job_as_data() ->
     let (report, status) = hired.outcome().await?;
     assert_eq!(
         (status, report.warnings),
-        (worker::Status::Paid { amount: 100.into() }, vec!["blurry".to_owned(), "unspecified".into()])
+        (worker::WorkerStatus::Paid { amount: 100.into() }, vec!["blurry".to_owned(), "unspecified".into()])
     );
 
     let question: serde_json::Value = serde_json::from_slice(&std::fs::read(cast.sandbox.path("judge/question"))?)?;
@@ -99,7 +99,7 @@ async fn programs_that_hang_are_limited_to_four_and_hold_up_no_job_that_needs_no
     until_true(|| begun() >= 4).await?;
     let mut hired = cast.hire(cast.ask_for_a_photo()).await?;
     hired.assignment.submit(files([cast.photo()])).await?;
-    assert_eq!((hired.outcome().await?.1, begun()), (worker::Status::Paid { amount: 100.into() }, 4));
+    assert_eq!((hired.outcome().await?.1, begun()), (worker::WorkerStatus::Paid { amount: 100.into() }, 4));
     Ok(())
 }
 

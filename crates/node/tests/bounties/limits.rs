@@ -9,8 +9,8 @@ use earnest_net::relay::Relays;
 use earnest_net::{Address, Fault, WebSocket, auth};
 use earnest_node::{Error, Following, OracleOptions, RunningOracle, WorkerOptions};
 use earnest_protocol::message::{Announcement, MessageType, Refusal, RefusalCode};
-use earnest_protocol::requester::{Ask, Ending, Page, Status, Wanted};
-use earnest_protocol::{Env, QueryId, oracle};
+use earnest_protocol::requester::{Ask, Ending, Page, RequesterStatus, Wanted};
+use earnest_protocol::{BountyId, Env, oracle};
 use earnest_sandbox::{
     Archive, ForwardProxy, Manners, RelayFault, Sandbox, listen, listen_as_a_site, skip_ahead, waited_out,
 };
@@ -29,14 +29,14 @@ struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    async fn upload(&self, query: QueryId, blob: &[u8]) -> Result<(), Fault> {
+    async fn upload(&self, query: BountyId, blob: &[u8]) -> Result<(), Fault> {
         let (keys, hash) = (keys_of(&self.cast.worker), BlobHash::of(blob));
         let authorization = auth::authorize_upload(&keys, &self.endpoint, hash, Some(query.0), Timestamp::now());
         let net = self.cast.sandbox.net().unwrap();
         net.upload_blob(&Address::learnt(self.endpoint.clone()), blob, authorization).await.map_err(|error| error.fault)
     }
 
-    async fn session(&self, query: QueryId) -> Result<WebSocket, Fault> {
+    async fn session(&self, query: BountyId) -> Result<WebSocket, Fault> {
         let notary = Address::learnt(self.endpoint.clone()).join(&["notary", &query.to_string()]);
         let authorization = auth::authorize_get(&keys_of(&self.cast.worker), &notary.url, Timestamp::now());
         self.cast
@@ -119,7 +119,7 @@ async fn past_2_gib_of_blobs_new_requests_are_refused_and_past_4_uploads() -> Re
 
     claim((2 << 30) - 1)?;
     let mut following = cast.requester.ask(cast.ask("/price"))?;
-    while !matches!(eventually(following.next()).await?, Status::Committed { .. }) {}
+    while !matches!(eventually(following.next()).await?, RequesterStatus::Committed { .. }) {}
     claim(2 << 30)?;
     let refusal = Refusal::because(RefusalCode::Unsupported, "no_room");
     assert_eq!(cast.outcome(cast.ask("/price")).await?.ending(), Some(&Ending::OracleRefused { refusal }));
@@ -252,7 +252,7 @@ async fn a_judge_has_64_kib_eight_warnings_of_forty_letters_and_two_minutes() ->
         hired.assignment.submit(files([cast.photo()])).await?;
         if script.contains("sleep") {
             let approved = async {
-                while !matches!(oracle.service.next().await.unwrap().status, oracle::Status::Approved { .. }) {}
+                while !matches!(oracle.service.next().await.unwrap().status, oracle::OracleStatus::Approved { .. }) {}
             };
             let (_, seconds) = waited_out(approved, until_true(|| cast.sandbox.path("judge/begun").exists())).await;
             assert_eq!(seconds, 120);

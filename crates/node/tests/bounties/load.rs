@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use earnest_net::relay::{Relays, Transport};
 use earnest_node::WorkerOptions;
-use earnest_protocol::requester::{Ask, Requester, Status};
+use earnest_protocol::requester::{Ask, Requester, RequesterStatus};
 use earnest_protocol::{Env, Timing};
 use earnest_sandbox::{Fault, Relay, Sandbox, Site, fund};
 use earnest_wallet::CurrencyUnit::Sat;
@@ -47,7 +47,7 @@ async fn a_worker_whose_table_is_full_of_expired_quotes_quotes_again() -> Result
     let _worker = later(&cast.worker, 61).start_worker(cast.worker_options()).await?;
     let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
     let mut following = cast.requester.ask(cast.ask("/price"))?;
-    while eventually(following.next()).await? != Status::Accepted {}
+    while eventually(following.next()).await? != RequesterStatus::Accepted {}
     Ok(())
 }
 
@@ -95,7 +95,7 @@ async fn an_oracle_that_restarts_into_a_crowded_second_finds_its_selection() -> 
     let cast = Cast::with(Default::default(), |settings| settings.relays = vec![relay.url.clone()]).await?;
     let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
     let mut following = cast.requester.ask(Ask { relays: vec![relay.url.clone()], ..cast.ask("/price") })?;
-    while !matches!(eventually(following.next()).await?, Status::Committed { .. }) {}
+    while !matches!(eventually(following.next()).await?, RequesterStatus::Committed { .. }) {}
     let options = earnest_node::OracleOptions { listen: oracle.listening_on, ..Sandbox::oracle_options(0) };
     drop(oracle);
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use cashu::{SecretKey, secret::Secret};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::requester::{Ask, Ending};
-use earnest_protocol::{Hash32, Lock, QueryId, Spenders};
+use earnest_protocol::{BountyId, Hash32, Lock, Spenders};
 use earnest_sandbox::{Issuer, RelayFault, Sandbox};
 use nostr::Timestamp;
 
@@ -70,7 +70,7 @@ async fn invariant_02_p2pk_quorum_opens_only_for_the_worker_with_t_oracles() -> 
 async fn invariant_02_p2pk_frost_opens_only_for_the_worker_with_the_group() -> Result<()> {
     let [worker, requester, group] = [(); 3].map(|()| SecretKey::generate());
     let ways = [vec![&group, &requester], vec![&worker, &requester], vec![&worker, &worker], vec![&worker, &group]];
-    let query = QueryId(nostr::EventId::all_zeros());
+    let query = BountyId(nostr::EventId::all_zeros());
     let spenders = Spenders::Group { worker: worker.public_key(), key: group.public_key(), threshold: 2, query };
     let opened = opened_by(spenders, &requester, &ways.map(|signers| (&[][..], signers))).await?;
     assert_eq!(opened, [false, false, false, true]);

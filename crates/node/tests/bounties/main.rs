@@ -18,7 +18,7 @@ mod old_mints;
 mod paying;
 mod photos;
 mod quorums;
-mod reach;
+mod relay_limits;
 mod restarts;
 mod secrets;
 mod stored;
@@ -35,8 +35,8 @@ fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<(
         "--skip=mailboxes::",
         "--skip=old_homes::",
         "--skip=throttling::",
-        "--skip=reach::a_relay",
-        "--skip=reach::nothing_is_locked",
+        "--skip=relay_limits::a_relay",
+        "--skip=relay_limits::nothing_is_locked",
         "--skip=stored::",
     ])
 }

@@ -1,7 +1,7 @@
 //! A home that has settled many bounties costs no more to use than a new one.
 
 use anyhow::Result;
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use earnest_protocol::message::MessageType;
 use earnest_sandbox::{Sandbox, Site};
 
@@ -10,7 +10,7 @@ use crate::cast::*;
 const EIGHT_DAYS: u64 = 8 * 86_400;
 
 /// Has this many bounties approved, and their pay and fees collected.
-async fn settle(cast: &Cast, count: usize) -> Result<Vec<QueryId>> {
+async fn settle(cast: &Cast, count: usize) -> Result<Vec<BountyId>> {
     let (mut daemons, mut ids) = (cast.daemons().await?, Vec::new());
     for _ in 0..count {
         ids.push(cast.outcome(cast.ask("/price")).await?.query_id);

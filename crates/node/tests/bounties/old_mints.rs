@@ -76,7 +76,7 @@ async fn pay_that_a_mint_refuses_after_the_locktime_is_named_as_lost() -> Result
         _ => Fault::None,
     });
     assert_eq!(cast.outcome(Ask { time_allowed: 6, ..cast.ask("/price") }).await?.state(), "approved");
-    until(&mut daemons.worker, |status| *status == worker::Status::Released).await?;
+    until(&mut daemons.worker, |status| *status == worker::WorkerStatus::Released).await?;
     assert_eq!(daemons.pay().await?, Err("past_locktime".into()));
     assert!(cast.worker.bounties(1)?[0].status.contains("locktime"));
     Ok(())

@@ -4,7 +4,7 @@ use anyhow::Result;
 use earnest_evidence::{Method, Target};
 use earnest_node::{Narrate, OracleOptions, Settings, WorkerOptions};
 use earnest_protocol::message::MessageType;
-use earnest_protocol::requester::{Ask, Ending, Page, Status};
+use earnest_protocol::requester::{Ask, Ending, Page, RequesterStatus};
 use earnest_protocol::{oracle, worker};
 use earnest_sandbox::{Sandbox, Site, demo};
 use nostr::JsonUtil;
@@ -107,7 +107,7 @@ async fn a_post_is_proven_by_a_worker_that_allows_it_and_the_cheapest_quote_wins
         .outcome(Ask { wanted: Page::public(target.clone(), Vec::new()).into(), compare_for: 3, ..cast.ask("/") })
         .await?;
     assert_eq!((report.ending(), report.body()), (Some(&Ending::Approved { paid: 30.into() }), Some(target.body())));
-    until(&mut services[1], |status| *status == worker::Status::Paid { amount: 30.into() }).await?;
+    until(&mut services[1], |status| *status == worker::WorkerStatus::Paid { amount: 30.into() }).await?;
     assert!(cast.worker.bounties(10)?.is_empty());
     Ok(())
 }
@@ -134,7 +134,7 @@ async fn limit_an_oracle_holds_only_so_many_commitments_and_the_longest_gives_wa
     let mut open = Vec::new();
     for _ in 0..2 {
         open.push(cast.requester.ask(cast.ask("/price"))?);
-        until(&mut oracle.service, |status| *status == oracle::Status::Committed).await?;
+        until(&mut oracle.service, |status| *status == oracle::OracleStatus::Committed).await?;
     }
     let longer = cast.requester.ask(Ask { time_allowed: 3600, ..cast.ask("/price") })?;
     until_true(|| cast.sandbox.relays.iter().all(|relay| relay.seen().iter().any(|event| event.id == longer.id().0)))
@@ -144,7 +144,7 @@ async fn limit_an_oracle_holds_only_so_many_commitments_and_the_longest_gives_wa
     // None gives way in its first ten seconds, in which its Requester may be locking money.
     assert!(tokio::time::timeout(std::time::Duration::from_millis(600), oracle.service.next()).await.is_err());
     clock.advance(11);
-    until(&mut oracle.service, |status| *status == oracle::Status::Committed).await?;
+    until(&mut oracle.service, |status| *status == oracle::OracleStatus::Committed).await?;
     let kept: Vec<_> = cast.oracle.bounties(10)?.iter().map(|summary| summary.query_id).collect();
     assert!(kept.len() == 2 && kept.contains(&shorter.id()) && !kept.contains(&longer.id()));
     Ok(())
@@ -159,7 +159,7 @@ async fn invariant_14_an_oracle_that_starts_after_a_cancellation_does_not_take_t
     following.cancel().await?;
     assert_eq!(
         eventually(following.outcome(|_| {})).await??.status,
-        Status::Ended { ending: Ending::Cancelled, refunded: None }
+        RequesterStatus::Ended { ending: Ending::Cancelled, refunded: None }
     );
 
     // A relay that keeps deleted requests.
@@ -177,7 +177,7 @@ async fn invariant_14_an_oracle_that_starts_after_a_cancellation_does_not_take_t
     )
     .await?;
     until(&mut oracle.start_oracle(Sandbox::oracle_options(0)).await?.service, |status| {
-        *status == oracle::Status::Cancelled
+        *status == oracle::OracleStatus::Cancelled
     })
     .await?;
     assert_eq!(spendable(&cast.requester), FUNDED);

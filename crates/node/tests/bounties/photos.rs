@@ -90,7 +90,7 @@ async fn a_photo_is_paid_for_and_a_stranger_can_repeat_its_checks_only_if_it_is_
         let evidence = files([cast.photo(), cast.sandbox.camera.take(&Shot::at("53.5481,9.9660".parse()?))?]);
         hired.assignment.submit(evidence.clone()).await?;
         let (report, status) = hired.outcome().await?;
-        assert_eq!(status, worker::Status::Paid { amount: 100.into() });
+        assert_eq!(status, worker::WorkerStatus::Paid { amount: 100.into() });
         let found = report.proven().unwrap();
         assert!(found.evidence == evidence);
         assert_eq!(
@@ -132,7 +132,7 @@ async fn the_oracle_rejects_a_self_signed_photo_among_good_ones_and_one_made_for
         hired.assignment.submit(files([cast.sandbox.camera.take(&shot)?].into_iter().chain(own))).await?;
         let (report, status) = hired.outcome().await?;
         assert_eq!(report.ending(), Some(&Ending::Rejected { failures: vec![failure.into()] }));
-        assert_eq!(status, worker::Status::Unpaid { reason: failure.into() });
+        assert_eq!(status, worker::WorkerStatus::Unpaid { reason: failure.into() });
     }
     Ok(())
 }

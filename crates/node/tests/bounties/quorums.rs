@@ -5,7 +5,7 @@ use earnest_evidence::Target;
 use earnest_node::{Node, OracleOptions, RunningOracle, WorkerOptions, audit};
 use earnest_protocol::frost::{self, Group};
 use earnest_protocol::message::{EscrowType, MessageType, Visibility};
-use earnest_protocol::requester::{Ask, Ending, Page, Status, Vote};
+use earnest_protocol::requester::{Ask, Ending, Page, RequesterStatus, Vote};
 use earnest_protocol::{oracle, worker};
 use earnest_sandbox::{MintConfig, RelayFault, Sandbox, Site};
 use futures_util::future::try_join_all;
@@ -20,7 +20,7 @@ struct Bench {
     cast: Cast,
     nodes: Vec<Node>,
     oracles: Vec<RunningOracle>,
-    worker: earnest_node::Service<worker::Status>,
+    worker: earnest_node::Service<worker::WorkerStatus>,
 }
 
 impl Bench {
@@ -34,7 +34,7 @@ impl Bench {
         let oracles = try_join_all(nodes.iter().map(|node| node.start_oracle(options.clone()))).await?;
         let joined =
             eventually(try_join_all(nodes.iter().map(|node| node.join_group(group.clone(), |_| true)))).await??;
-        assert!(joined.iter().all(|membership| matches!(membership.status, frost::Status::Ready { .. })));
+        assert!(joined.iter().all(|membership| matches!(membership.status, frost::CeremonyStatus::Ready { .. })));
         Ok(Self { worker: cast.worker.start_worker(WorkerOptions::trusting(keys)).await?, cast, nodes, oracles })
     }
 
@@ -55,14 +55,16 @@ impl Bench {
         self.cast.ledger_of([requester, worker, &oracles[0], &oracles[1], &oracles[2]]).await
     }
 
-    async fn pay(&mut self) -> Result<worker::Status> {
-        until(&mut self.worker, |status| matches!(status, worker::Status::Paid { .. } | worker::Status::Unpaid { .. }))
-            .await
+    async fn pay(&mut self) -> Result<worker::WorkerStatus> {
+        until(&mut self.worker, |status| {
+            matches!(status, worker::WorkerStatus::Paid { .. } | worker::WorkerStatus::Unpaid { .. })
+        })
+        .await
     }
 }
 
-fn paid() -> worker::Status {
-    worker::Status::Paid { amount: 100.into() }
+fn paid() -> worker::WorkerStatus {
+    worker::WorkerStatus::Paid { amount: 100.into() }
 }
 
 #[tokio::test]
@@ -126,7 +128,7 @@ async fn an_oracle_that_cannot_witness_the_site_is_outvoted() -> Result<()> {
         let report = bench.cast.outcome(bench.ask(escrow_type, bench.cast.ask("/large/100000"))).await?;
         assert!(report.body() == Some(&Site::large(100_000)) && bench.pay().await? == paid());
         until(&mut third.service, |status| {
-            *status == oracle::Status::Rejected { failures: vec!["missing_evidence".into()] }
+            *status == oracle::OracleStatus::Rejected { failures: vec!["missing_evidence".into()] }
         })
         .await?;
     }
@@ -138,7 +140,7 @@ async fn a_photo_reaches_each_oracle_by_itself_so_the_first_may_be_dead() -> Res
     let mut bench = Bench::of(Cast::new().await?).await?;
     let (cast, keys) = (&bench.cast, bench.keys());
     let mut following = cast.requester.ask(bench.ask(QUORUMS[0], cast.ask_for_a_photo()))?;
-    while eventually(following.next()).await? != (Status::Committed { fee: 9.into(), oracles: 3 }) {}
+    while eventually(following.next()).await? != (RequesterStatus::Committed { fee: 9.into(), oracles: 3 }) {}
     bench.oracles.remove(0);
 
     let mut hired = cast.hire_for(following, keys.clone()).await?;
@@ -159,7 +161,7 @@ async fn invariant_15_the_escrow_and_the_fee_of_an_oracle_that_died_come_back() 
         let (cast, keys) = (&bench.cast, bench.keys());
         let mut following =
             cast.requester.ask(Ask { time_allowed: 6, ..bench.ask(escrow_type, cast.ask_for_a_photo()) })?;
-        while eventually(following.next()).await? != (Status::Committed { fee: 9.into(), oracles: 3 }) {}
+        while eventually(following.next()).await? != (RequesterStatus::Committed { fee: 9.into(), oracles: 3 }) {}
         bench.oracles.remove(0);
         assert_eq!(cast.refund(cast.hire_for(following, keys).await?.following.id()).await?, 104);
         assert_eq!(bench.ledger().await?[1..], [0, 0, 3, 3]);

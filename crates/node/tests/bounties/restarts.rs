@@ -3,7 +3,7 @@
 use anyhow::Result;
 use earnest_node::{Error, OracleOptions};
 use earnest_protocol::message::MessageType;
-use earnest_protocol::requester::Status;
+use earnest_protocol::requester::RequesterStatus;
 use earnest_protocol::worker;
 use earnest_sandbox::{Fault, ForwardProxy, Sandbox, Site};
 use earnest_wallet::Kind;
@@ -40,7 +40,7 @@ async fn restart(cast: &Cast, daemons: Daemons) -> Result<Daemons> {
     Ok(Daemons { oracle: oracle.await??, worker: cast.worker.start_worker(cast.worker_options()).await? })
 }
 
-async fn finish(cast: &Cast, id: earnest_protocol::QueryId) -> Result<()> {
+async fn finish(cast: &Cast, id: earnest_protocol::BountyId) -> Result<()> {
     assert_eq!(eventually(cast.requester.follow(id).await?.outcome(|_| {})).await??.body(), Some(Site::PRICE));
     until_true(|| spendable(&cast.worker) > 0).await?;
     assert_one_of_each(cast);
@@ -59,7 +59,7 @@ async fn invariant_16_all_roles_stop_after_any_step_and_every_sat_is_accounted_f
             tokio::select! {
                 _ = following.next() => {}
                 _ = daemons.oracle.service.next() => {}
-                Some(update) = daemons.worker.next() => was_paid = matches!(update.status, worker::Status::Paid { .. }),
+                Some(update) = daemons.worker.next() => was_paid = matches!(update.status, worker::WorkerStatus::Paid { .. }),
             }
             if was_paid {
                 assert!(steps > 10);
@@ -109,7 +109,7 @@ async fn invariant_05_two_nodes_of_one_home_that_drive_one_query_make_one_escrow
         Err(Error::AlreadyRunning(_))
     ));
     let (one, other) = eventually(async { tokio::try_join!(first.outcome(|_| {}), second.outcome(|_| {})) }).await??;
-    assert!(matches!(one.status, Status::Ended { .. }) && one.status == other.status);
+    assert!(matches!(one.status, RequesterStatus::Ended { .. }) && one.status == other.status);
     finish(&cast, one.query_id).await
 }
 
@@ -118,7 +118,7 @@ async fn recover_collects_the_pay_of_a_worker_that_stopped_after_submitting() ->
     let cast = Cast::new().await?;
     let mut daemons = cast.daemons().await?;
     let mut following = cast.requester.ask(cast.ask("/price"))?;
-    until(&mut daemons.worker, |status| *status == worker::Status::Submitted).await?;
+    until(&mut daemons.worker, |status| *status == worker::WorkerStatus::Submitted).await?;
     drop(daemons.worker);
     cast.worker.recover().await?;
     eventually(following.outcome(|_| {})).await??;
@@ -132,7 +132,7 @@ async fn a_requester_that_comes_back_after_the_deadline_hears_of_the_approval() 
     let cast = Cast::new().await?;
     let mut daemons = cast.daemons().await?;
     let mut following = cast.requester.ask(cast.ask("/price"))?;
-    while eventually(following.next()).await? != Status::Accepted {}
+    while eventually(following.next()).await? != RequesterStatus::Accepted {}
     let id = following.id();
     drop(following);
     assert_eq!(daemons.pay().await?, Ok(100));
@@ -149,7 +149,7 @@ async fn a_requester_whose_machine_slept_past_the_deadline_hears_of_the_approval
     let _oracle = cast.oracle.start_oracle(cast.judging_by(r#"echo '{"approve":true}'"#)?).await?;
     let asked = laptop.ask(cast.ask_for(earnest_protocol::requester::Wanted::Task))?;
     let mut hired = cast.hire_for(asked, vec![cast.oracle.public_key()]).await?;
-    while eventually(hired.following.next()).await? != Status::Accepted {}
+    while eventually(hired.following.next()).await? != RequesterStatus::Accepted {}
 
     // The connections of a machine that sleeps stay open, and bring nothing.
     network.freeze_connections();

@@ -33,7 +33,7 @@ async fn daemons_with(cast: &Cast, prover: &StandInProver) -> Result<Daemons> {
     Ok(Daemons { worker: cast.worker.start_worker(options).await?, oracle })
 }
 
-/// Each query, as its Oracle reads it.
+/// Each bounty, as its Oracle reads it.
 fn jobs(cast: &Cast) -> Vec<(Signed<Request>, Sealed)> {
     let (seen, oracle) = (cast.sandbox.relays.iter().flat_map(|relay| relay.seen()), keys_of(&cast.oracle));
     let seen: Vec<_> = seen.filter_map(|event| Inbound::new(event).ok()).collect();

@@ -1,4 +1,4 @@
-//! Queries at each stage, as earlier versions stored them. `tests/stored` holds play money, and is never edited.
+//! Bounties at each stage, as earlier versions stored them. `tests/stored` holds play money, and is never edited.
 
 use anyhow::Result;
 use earnest_net::{Net, Network};
@@ -7,14 +7,14 @@ use earnest_protocol::frost::Ceremony;
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::Worker;
-use earnest_protocol::{Machine, Query};
+use earnest_protocol::{Machine, RoleState};
 use earnest_store::{Database, Durability, Sql, StoreError};
 use earnest_wallet::{Seed, Wallet};
 use serde_json::Value;
 
 /// With the state as this version would store it.
 fn status_and_tasks<M: Machine>(state: &str) -> Result<([String; 2], String)> {
-    let query = serde_json::from_str::<Query<M>>(state)?;
+    let query = serde_json::from_str::<RoleState<M>>(state)?;
     Ok((
         [format!("{:?}", query.machine.status()), format!("{:?}", query.machine.tasks())],
         serde_json::to_string(&query)?,

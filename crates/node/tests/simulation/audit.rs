@@ -6,22 +6,22 @@ use earnest_protocol::frost::Signers;
 use earnest_protocol::message::{Direct, EscrowType, MessageType, Sealed, Selection, Tokens};
 use earnest_protocol::oracle::{self, Oracle, Release};
 use earnest_protocol::requester::{self, Ending, Requester};
-use earnest_protocol::worker::{self, Job, Worker};
-use earnest_protocol::{Inbound, Machine, Party, QueryId, Standing, TokenText};
+use earnest_protocol::worker::{self, HiredBounty, Worker};
+use earnest_protocol::{BountyId, Inbound, Machine, Party, Standing, TokenText};
 use nostr::{EventId, JsonUtil};
 
 use crate::world::{Conduct, Kind, Who, World};
 
 /// What has become of one escrow.
 struct Escrow {
-    query: QueryId,
+    query: BountyId,
     escrow_type: EscrowType,
     requester: Who,
     worker: Who,
     price: u64,
     needed: usize,
     is_sound: bool,
-    /// A Requester can hire a Worker twice in one query, and the Worker works for one of those escrows.
+    /// A Requester can hire a Worker twice in one bounty, and the Worker works for one of those escrows.
     is_worked_for: bool,
     accepted_by: BTreeSet<Who>,
     /// The Oracles whose own judgement was to approve, and those of them that have stored it.
@@ -33,16 +33,16 @@ struct Escrow {
 
 #[derive(Default)]
 pub struct Audit {
-    pub asked: BTreeMap<QueryId, Who>,
-    pub funded: BTreeMap<QueryId, Tokens>,
+    pub asked: BTreeMap<BountyId, Who>,
+    pub funded: BTreeMap<BountyId, Tokens>,
     pub tally: BTreeMap<String, u64>,
     /// By the token's text.
     escrows: BTreeMap<String, Escrow>,
-    /// The one event that a party may send of some type in a query.
-    sent_once: BTreeMap<(Who, QueryId, String), EventId>,
-    /// Queries that an Oracle has said it will never pay.
-    turned_down: BTreeSet<(Who, QueryId)>,
-    sign_requests: BTreeMap<(Who, QueryId, u32), Signers>,
+    /// The one event that a party may send of some type in a bounty.
+    sent_once: BTreeMap<(Who, BountyId, String), EventId>,
+    /// Bounties that an Oracle has said it will never pay.
+    turned_down: BTreeSet<(Who, BountyId)>,
+    sign_requests: BTreeMap<(Who, BountyId, u32), Signers>,
     /// By a nonce's commitments, the message whose shares it signed.
     used_nonces: BTreeMap<String, EventId>,
 }
@@ -61,7 +61,7 @@ impl Audit {
 pub fn opened(world: &mut World, event: &Inbound) -> Option<(Who, Direct)> {
     let to = event.event().tags.public_keys().next().filter(|_| event.message_type() == MessageType::Direct)?;
     let reader = world.holder_of(*to)?;
-    Some((reader, Direct::read(event, event.query(), event.author(), &world.env(reader)).unwrap()))
+    Some((reader, Direct::read(event, event.bounty_id(), event.author(), &world.env(reader)).unwrap()))
 }
 
 pub fn on_locked(world: &mut World, who: Who, token: &TokenText, requester: &Requester, selection: &Selection) {
@@ -88,7 +88,7 @@ pub fn on_locked(world: &mut World, who: Who, token: &TokenText, requester: &Req
 }
 
 pub fn on_leaving(world: &mut World, who: Who, event: &Inbound) {
-    let (id, query, is_oracle) = (event.event().id, event.query(), world.parties[who].kind == Kind::Oracle);
+    let (id, query, is_oracle) = (event.event().id, event.bounty_id(), world.parties[who].kind == Kind::Oracle);
     assert!(!event.event().as_json().contains("cashuBo2F"), "invariant 9: a relay sees a token");
     let is_once = match event.message_type() {
         MessageType::Commitment | MessageType::Acceptance | MessageType::Verdict => is_oracle,
@@ -131,7 +131,7 @@ pub fn on_judged(world: &mut World, who: Who, job: &Sealed, approves: bool) {
 }
 
 pub fn on_oracle_status(world: &mut World, who: Who, oracle: &Oracle) {
-    use oracle::Status::*;
+    use oracle::OracleStatus::*;
     if let Cancelled | Withdrawn | Rejected { .. } = oracle.status() {
         world.audit.turned_down.insert((who, oracle.id()));
     } else if let Some(case) = oracle.case() {
@@ -153,21 +153,21 @@ pub fn on_oracle_status(world: &mut World, who: Who, oracle: &Oracle) {
     }
 }
 
-pub fn on_working(world: &mut World, job: &Job) {
+pub fn on_working(world: &mut World, job: &HiredBounty) {
     let escrow = world.audit.escrow(&job.sealed);
     escrow.is_worked_for = true;
     assert!(escrow.is_sound, "invariant 4: a Worker works for a bad escrow");
     assert!(escrow.accepted_by.len() >= escrow.needed, "invariant 7: a Worker works on a forged acceptance");
 }
 
-pub fn on_submitted(world: &mut World, who: Who, job: &Job) {
+pub fn on_submitted(world: &mut World, who: Who, job: &HiredBounty) {
     let is_honest = |who: &Who| world.conduct(*who) == Conduct::Honest;
     let honest = job.accepted().iter().filter_map(|oracle| world.holder_of(*oracle)).filter(is_honest).count();
     let (is_honest, escrow) = (is_honest(&who), world.audit.escrow(&job.sealed));
     escrow.is_owed = is_honest && honest >= escrow.needed;
 }
 
-pub fn on_redeeming(world: &mut World, job: &Job) {
+pub fn on_redeeming(world: &mut World, job: &HiredBounty) {
     let escrow = world.audit.escrow(&job.sealed);
     assert!(escrow.approved_by.len() >= escrow.needed, "invariant 2: a Worker can spend with fewer than t approvals");
 }
@@ -200,15 +200,16 @@ fn settle(world: &World, token: &str, escrow: &Escrow) -> String {
     assert!(paid.is_none_or(|net| net >= escrow.price), "invariant 3: a Worker nets less than its quote");
     let worker = world.load::<Worker>(escrow.worker, escrow.query).map(|query| query.machine.clone());
     let told = worker.filter(|_| escrow.is_worked_for);
-    let told =
-        told.and_then(
-            |worker| if let worker::Status::Paid { amount } = worker.status() { Some(amount.to_u64()) } else { None },
-        );
+    let told = told.and_then(|worker| {
+        if let worker::WorkerStatus::Paid { amount } = worker.status() { Some(amount.to_u64()) } else { None }
+    });
     assert_eq!(told, paid, "invariant 16: a Worker's pay is not what it was told");
 
     if [Conduct::Honest, Conduct::Fickle].contains(&world.conduct(escrow.requester)) {
         let requester = world.load::<Requester>(escrow.requester, escrow.query).unwrap().machine.clone();
-        let requester::Status::Ended { ending, refunded } = requester.status() else { panic!("a query never ends") };
+        let requester::RequesterStatus::Ended { ending, refunded } = requester.status() else {
+            panic!("a query never ends")
+        };
         let (bounty, is_approved) = (requester.bounty().unwrap(), matches!(ending, Ending::Approved { .. }));
         let tokens = &world.audit.funded[&escrow.query];
         let came_back = tokens

@@ -7,23 +7,23 @@ use earnest_protocol::message::MessageType;
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::Worker;
-use earnest_protocol::{Effect, Inbound, Input, MAX_OPEN, Query, QueryId, retry_delay};
+use earnest_protocol::{BountyId, Effect, Inbound, Input, MAX_OPEN, RoleState, retry_delay};
 use rand::Rng;
 
 use crate::world::{Kind, SECOND, TIMING, Who, World};
 
 /// The world's side of a role.
 pub trait Role: Stored {
-    /// The new query that a request starts, if it starts one.
-    fn answer(world: &mut World, who: Who, request: &Inbound) -> Option<Query<Self>>;
+    /// The new bounty that a request starts, if it starts one.
+    fn answer(world: &mut World, who: Who, request: &Inbound) -> Option<RoleState<Self>>;
     /// `None` is a passing fault.
     fn perform(&self, world: &mut World, who: Who, task: Self::Task) -> Option<Self::Outcome>;
-    /// Called when the status of a stored query has changed.
+    /// Called when the status of a stored bounty has changed.
     fn on_status(&self, world: &mut World, who: Who);
 }
 
 impl World {
-    pub fn load<M: Role>(&self, who: Who, id: QueryId) -> Option<Rc<Query<M>>> {
+    pub fn load<M: Role>(&self, who: Who, id: BountyId) -> Option<Rc<RoleState<M>>> {
         let party = &self.parties[who];
         party
             .remembered
@@ -41,9 +41,9 @@ impl World {
     }
 
     fn hear_as<M: Role>(&mut self, who: Who, event: &Inbound) {
-        let is_known = self.parties[who].store.has_taken::<M>(event.query(), event.query().0).unwrap();
+        let is_known = self.parties[who].store.has_taken::<M>(event.bounty_id(), event.bounty_id().0).unwrap();
         if is_known {
-            self.step::<M>(who, event.query(), Input::Event(event));
+            self.step::<M>(who, event.bounty_id(), Input::Event(event));
         } else if event.message_type() == MessageType::Request
             && let Some(query) = M::answer(self, who, event)
         {
@@ -51,19 +51,19 @@ impl World {
         }
     }
 
-    pub fn begin<M: Role>(&mut self, who: Who, query: Query<M>) {
+    pub fn begin<M: Role>(&mut self, who: Who, query: RoleState<M>) {
         if self.survives(who) {
             self.parties[who].store.insert(&query, self.now(who)).unwrap();
             self.changed(who, query, true);
         }
     }
 
-    pub fn step<M: Role>(&mut self, who: Who, id: QueryId, input: Input<M>) {
+    pub fn step<M: Role>(&mut self, who: Who, id: BountyId, input: Input<M>) {
         if !self.survives(who) {
             return;
         }
         let (store, mut before) = (self.parties[who].store.clone(), None);
-        let stepped = store.update(id, (self.now(who), None), |query: &Query<M>| {
+        let stepped = store.update(id, (self.now(who), None), |query: &RoleState<M>| {
             before = Some(query.machine.status());
             Ok(query.step(input, &mut self.env(who))?)
         });
@@ -77,7 +77,7 @@ impl World {
         }
     }
 
-    fn changed<M: Role>(&mut self, who: Who, query: Query<M>, has_new_status: bool) {
+    fn changed<M: Role>(&mut self, who: Who, query: RoleState<M>, has_new_status: bool) {
         let query = &Rc::new(query);
         self.parties[who].remembered.insert(query.machine.id(), query.clone());
         if has_new_status {
@@ -89,7 +89,7 @@ impl World {
         }
     }
 
-    fn start_effects<M: Role>(&mut self, who: Who, query: &Query<M>) {
+    fn start_effects<M: Role>(&mut self, who: Who, query: &RoleState<M>) {
         let id = query.machine.id();
         for effect in query.effects().into_iter().filter(|effect| *effect != Effect::Listen) {
             if self.parties[who].running.insert(format!("{id} {effect:?}")) {
@@ -109,7 +109,7 @@ impl World {
         }
     }
 
-    fn attempt<M: Role>(&mut self, who: Who, id: QueryId, effect: Effect<M::Task>, failures: u32) {
+    fn attempt<M: Role>(&mut self, who: Who, id: BountyId, effect: Effect<M::Task>, failures: u32) {
         let query = self.load::<M>(who, id).filter(|query| query.effects().contains(&effect));
         let input = query.map(|query| match effect {
             Effect::Do(task) => query.machine.perform(self, who, task).map(Input::Outcome),

@@ -7,7 +7,7 @@ use earnest_evidence::tlsn::NotarySigner;
 use earnest_protocol::frost::{Ceremony, Group, Keyring, Share};
 use earnest_protocol::message::{Factor, Judgement};
 use earnest_protocol::oracle::{Oracle, Outcome, Policy, Task};
-use earnest_protocol::{Env, Inbound, Input, Machine, Query, QueryId};
+use earnest_protocol::{BountyId, Env, Inbound, Input, Machine, RoleState};
 use nostr::PublicKey;
 use rand::{SeedableRng, rngs::StdRng};
 
@@ -46,13 +46,13 @@ pub fn keyring(place: usize) -> Keyring {
 }
 
 /// What a call to its endpoint finds, if it gets through.
-pub fn reach(world: &mut World, oracle: PublicKey, id: QueryId) -> Option<Rc<Query<Oracle>>> {
+pub fn reach(world: &mut World, oracle: PublicKey, id: BountyId) -> Option<Rc<RoleState<Oracle>>> {
     let who = world.holder_of(oracle).filter(|who| world.parties[*who].is_up)?;
     world.is_answered().then(|| world.load(who, id))?
 }
 
 impl Role for Oracle {
-    fn answer(world: &mut World, who: Who, request: &Inbound) -> Option<Query<Self>> {
+    fn answer(world: &mut World, who: Who, request: &Inbound) -> Option<RoleState<Self>> {
         let policy = Policy {
             mints: vec![mint::url()],
             fee_ppm: [0, 30_000][who % 2],

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use earnest_protocol::message::MessageType;
-use earnest_protocol::{Inbound, QueryId};
+use earnest_protocol::{BountyId, Inbound};
 use nostr::Event;
 use rand::Rng;
 
@@ -42,7 +42,7 @@ impl World {
     fn deliver(&mut self, who: Who, event: &Rc<Inbound>) {
         let is_subscribed = match (self.parties[who].kind, event.message_type()) {
             (Kind::Worker, MessageType::Request) | (Kind::Oracle, MessageType::Cancellation) => true,
-            (Kind::Requester, _) => self.audit.asked.get(&event.query()) == Some(&who),
+            (Kind::Requester, _) => self.audit.asked.get(&event.bounty_id()) == Some(&who),
             _ => event.event().tags.public_keys().any(|key| *key == self.key(who)),
         };
         for _ in 0..u8::from(is_subscribed) * (1 + u8::from(self.strikes(self.storm.repeat))) {
@@ -56,7 +56,7 @@ impl World {
         self.relay.stored.clone().iter().for_each(|event| self.deliver(who, event));
     }
 
-    pub fn stored_about(&self, query: QueryId) -> Vec<Rc<Inbound>> {
-        self.relay.stored.iter().filter(|event| event.query() == query).cloned().collect()
+    pub fn stored_about(&self, query: BountyId) -> Vec<Rc<Inbound>> {
+        self.relay.stored.iter().filter(|event| event.bounty_id() == query).cloned().collect()
     }
 }

@@ -4,7 +4,7 @@ use earnest_evidence::Target;
 use earnest_protocol::message::{EscrowType, MessageType, Quote, Selection, Tokens, Visibility};
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::{Ask, Outcome, Page, Requester, Task};
-use earnest_protocol::{Amount, Inbound, Input, Machine, Party, Query};
+use earnest_protocol::{Amount, Inbound, Input, Machine, Party, RoleState};
 use rand::Rng;
 use rand::seq::SliceRandom;
 
@@ -84,7 +84,7 @@ fn hire_again(world: &mut World, who: Who, requester: &Requester, first: &Select
 }
 
 impl Role for Requester {
-    fn answer(_: &mut World, _: Who, _: &Inbound) -> Option<Query<Self>> {
+    fn answer(_: &mut World, _: Who, _: &Inbound) -> Option<RoleState<Self>> {
         None
     }
 

@@ -2,8 +2,8 @@
 
 use earnest_protocol::message::{Acceptance, Attached, BlobKey, Direct, Refusal, RefusalCode, Verdict, WorkResult};
 use earnest_protocol::oracle::Release;
-use earnest_protocol::worker::{Job, Outcome, Policy, Status, Task, Unlock, Worker};
-use earnest_protocol::{Amount, Hash32, Inbound, Machine, Party, Query};
+use earnest_protocol::worker::{HiredBounty, Outcome, Policy, Task, Unlock, Worker, WorkerStatus};
+use earnest_protocol::{Amount, Hash32, Inbound, Machine, Party, RoleState};
 use nostr::EventId;
 use rand::Rng;
 
@@ -13,7 +13,7 @@ use crate::{audit, mint, oracle};
 
 pub const GOOD: &[u8] = b"what the site said";
 
-fn result(world: &mut World, who: Who, job: &Job) -> WorkResult {
+fn result(world: &mut World, who: Who, job: &HiredBounty) -> WorkResult {
     let (mut result, evidence) =
         (WorkResult::default(), if world.conduct(who) == Conduct::Cheats { b"a lie" } else { GOOD });
     for oracle in job.accepted() {
@@ -37,14 +37,17 @@ pub fn on_sent(world: &mut World, who: Who, event: &Inbound) {
     {
         let to = world.key(to);
         commitments.iter_mut().filter(|(signer, _)| **signer != to).for_each(|(_, pairs)| pairs[0].reverse());
-        let again =
-            Direct::SignRequest { session: session + 1000, commitments }.sign(event.query(), to, &mut world.env(who));
+        let again = Direct::SignRequest { session: session + 1000, commitments }.sign(
+            event.bounty_id(),
+            to,
+            &mut world.env(who),
+        );
         world.publish(who, &again.unwrap());
     }
 }
 
 impl Role for Worker {
-    fn answer(world: &mut World, who: Who, request: &Inbound) -> Option<Query<Self>> {
+    fn answer(world: &mut World, who: Who, request: &Inbound) -> Option<RoleState<Self>> {
         let mut oracles: Vec<_> = world.all(Kind::Oracle).into_iter().map(|oracle| world.key(oracle)).collect();
         oracles.retain(|_| world.rng.gen_bool(0.95));
         let price = world.rng.gen_bool(0.3).then_some(8.into());
@@ -115,7 +118,7 @@ impl Role for Worker {
     fn on_status(&self, world: &mut World, who: Who) {
         let Some(job) = self.job() else { return };
         match self.status() {
-            Status::Selected if world.conduct(who) == Conduct::Cheats => {
+            WorkerStatus::Selected if world.conduct(who) == Conduct::Cheats => {
                 let verdict = Verdict {
                     result: EventId::all_zeros(),
                     checks: Vec::new(),
@@ -129,7 +132,7 @@ impl Role for Worker {
                     world.publish(who, &forgery);
                 }
             }
-            Status::Submitted => audit::on_submitted(world, who, job),
+            WorkerStatus::Submitted => audit::on_submitted(world, who, job),
             _ => {}
         }
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use earnest_node::Store;
 use earnest_protocol::frost::Keyring;
-use earnest_protocol::{Env, Hash32, QueryId, Timing};
+use earnest_protocol::{BountyId, Env, Hash32, Timing};
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -69,7 +69,7 @@ pub struct Party {
     /// The effects and alarms that this life has under way.
     pub running: BTreeSet<String>,
     /// What this life has last stored. Reading it back for each effect would take most of the time.
-    pub remembered: BTreeMap<QueryId, Rc<dyn Any>>,
+    pub remembered: BTreeMap<BountyId, Rc<dyn Any>>,
 }
 
 /// The odds of each fault, for as long as the storm lasts.

@@ -14,7 +14,7 @@ use super::ceremony_key::{CeremonyKey, EncryptedShare};
 use super::{BadGroup, Group, Share, identifier};
 use crate::message::Direct;
 use crate::outbox::distinct;
-use crate::{Env, Hash32, Ignored, Inbound, MAX_OPEN, Machine, Query, QueryId, Standing, Step, Timing};
+use crate::{BountyId, Env, Hash32, Ignored, Inbound, MAX_OPEN, Machine, RoleState, Standing, Step, Timing};
 
 const FIRST_RESEND: u64 = 10;
 
@@ -96,7 +96,7 @@ enum Secret {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(tag = "state", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Status {
+pub enum CeremonyStatus {
     Waiting {
         round: u8,
         waiting_for: Vec<PublicKey>,
@@ -119,12 +119,12 @@ pub enum Status {
 pub enum Outcome {
     /// Send everything again, on these relays too.
     Resume(Vec<Url>),
-    /// Take no more queries with this key.
+    /// Take no more bounties with this key.
     Retire,
 }
 
 impl Ceremony {
-    pub fn open(group: Group, relays: Vec<Url>, env: &mut Env) -> Result<Query<Self>, BadGroup> {
+    pub fn open(group: Group, relays: Vec<Url>, env: &mut Env) -> Result<RoleState<Self>, BadGroup> {
         let own = env.identity.public_key();
         let id = identifier(&group.members, &own).ok_or(BadGroup::NotAMember)?;
         let (secret, package) = dkg::part1(id, group.members.len() as u16, group.threshold as u16, &mut *env.rng)
@@ -146,7 +146,7 @@ impl Ceremony {
         let (expires_at, resend_at) = (env.now + MAX_OPEN, env.now + FIRST_RESEND);
         let mut ceremony =
             Self { group, relays, expires_at, sent: Vec::new(), resend_at, phase: Phase::Running(progress.into()) };
-        Query::begin(env, |step| {
+        RoleState::begin(env, |step| {
             ceremony.tell_others(step, |_| Direct::DkgRound1(first.clone()));
             Ok(ceremony)
         })
@@ -294,9 +294,9 @@ impl Machine for Ceremony {
     const ROLE: &'static str = "group";
     type Task = std::convert::Infallible;
     type Outcome = Outcome;
-    type Status = Status;
+    type Status = CeremonyStatus;
 
-    fn id(&self) -> QueryId {
+    fn id(&self) -> BountyId {
         self.group.id()
     }
 
@@ -348,7 +348,7 @@ impl Machine for Ceremony {
             && progress.lacks_a_ceremony_key()
         {
             self.abort(Abort { fault: Fault::NoCeremonyKey, members: vec![progress.own.0] }, step);
-        } else if let Status::Waiting { waiting_for, .. } = self.status()
+        } else if let CeremonyStatus::Waiting { waiting_for, .. } = self.status()
             && self.expires_at <= step.env.now
         {
             self.abort(Abort { fault: Fault::Silent, members: waiting_for }, step);
@@ -379,16 +379,16 @@ impl Machine for Ceremony {
         if self.awaits_events() { Standing::Unfunded } else { Standing::Done }
     }
 
-    fn status(&self) -> Status {
+    fn status(&self) -> CeremonyStatus {
         match &self.phase {
             Phase::Running(progress) => {
                 let (round, waiting_for) = progress.waiting_for(&self.group.members);
-                Status::Waiting { round, waiting_for }
+                CeremonyStatus::Waiting { round, waiting_for }
             }
-            Phase::Ready(share) if share.is_retired => Status::Retired { key: share.lock_key() },
-            Phase::Ready(share) => Status::Ready { key: share.lock_key() },
+            Phase::Ready(share) if share.is_retired => CeremonyStatus::Retired { key: share.lock_key() },
+            Phase::Ready(share) => CeremonyStatus::Ready { key: share.lock_key() },
             Phase::Aborted { abort, by } => {
-                Status::Aborted { fault: abort.fault, at_fault: abort.members.clone(), by: *by }
+                CeremonyStatus::Aborted { fault: abort.fault, at_fault: abort.members.clone(), by: *by }
             }
         }
     }

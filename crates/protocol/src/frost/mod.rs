@@ -11,11 +11,11 @@ use frost_secp256k1_tr::{Identifier, SigningPackage, VerifyingKey};
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
-pub use self::ceremony::{Abort, Ceremony, Fault, Outcome, Round1, Round3, Status};
+pub use self::ceremony::{Abort, Ceremony, CeremonyStatus, Fault, Outcome, Round1, Round3};
 pub use self::ceremony_key::EncryptedShare;
 pub(crate) use self::{coordinator::Coordinator, signer::Signer};
 use crate::message::Terms;
-use crate::{Hash32, QueryId};
+use crate::{BountyId, Hash32};
 
 pub const MAX_MEMBERS: usize = 15;
 const MAX_LABEL: usize = 64;
@@ -59,10 +59,10 @@ impl Group {
         }
     }
 
-    /// It stands where a query id does in the messages of the key generation.
-    pub fn id(&self) -> QueryId {
+    /// It stands where a bounty id does in the messages of the key generation.
+    pub fn id(&self) -> BountyId {
         let agreed = serde_json::json!([self.members, self.threshold, self.label]);
-        QueryId(EventId::from_byte_array(Hash32::of(agreed.to_string().as_bytes()).0))
+        BountyId(EventId::from_byte_array(Hash32::of(agreed.to_string().as_bytes()).0))
     }
 
     pub fn members(&self) -> &[PublicKey] {
@@ -108,7 +108,7 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    /// Those that are offered for new queries.
+    /// Those that are offered for new bounties.
     pub fn in_use(&self) -> impl DoubleEndedIterator<Item = &Share> {
         self.shares.iter().filter(|share| !share.is_retired)
     }
@@ -119,7 +119,7 @@ impl Keyring {
         self.in_use().rfind(|share| (&share.group.members, share.group.threshold) == wanted)
     }
 
-    fn share_in(&self, group: QueryId) -> Option<&Share> {
+    fn share_in(&self, group: BountyId) -> Option<&Share> {
         self.shares.iter().find(|share| share.group.id() == group)
     }
 }

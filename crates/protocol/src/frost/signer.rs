@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{NoncePair, Share, Signers, signing_packages};
 use crate::message::Direct;
-use crate::{Env, Hash32, Ignored, QueryId};
+use crate::{BountyId, Env, Hash32, Ignored};
 
 /// Each poll is answered with new nonces, while a request for earlier ones may be on its way.
 const MAX_OPEN_OFFERS: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signer {
-    group: QueryId,
+    group: BountyId,
     serial: u32,
     /// The run of the Oracle that drew `offers`.
     run: u64,
@@ -22,7 +22,7 @@ pub struct Signer {
 }
 
 impl Signer {
-    pub fn new(group: QueryId) -> Self {
+    pub fn new(group: BountyId) -> Self {
         Self { group, serial: 0, run: 0, offers: Vec::new() }
     }
 

@@ -1,4 +1,4 @@
-//! An Oracle's offer to judge one query.
+//! An Oracle's offer to judge one bounty.
 
 use cashu::Amount;
 use earnest_evidence::tlsn::NotaryKey;
@@ -9,7 +9,7 @@ use url::Url;
 
 use super::envelope::Draft;
 use super::{EscrowType, MAX_URLS, MessageType, Request, payload};
-use crate::{Env, Hash32, Ignored, Inbound, QueryId, Signed};
+use crate::{BountyId, Env, Hash32, Ignored, Inbound, Signed};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commitment {
@@ -39,14 +39,14 @@ pub struct Commitment {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pledge {
-    /// Of a preimage made for this query alone.
+    /// Of a preimage made for this bounty alone.
     Hash(Hash32),
-    /// Made for this query alone, or a FROST group's.
+    /// Made for this bounty alone, or a FROST group's.
     LockKey(cashu::PublicKey),
 }
 
 impl Signed<Commitment> {
-    pub fn proves_its_key(&self, query: QueryId) -> bool {
+    pub fn proves_its_key(&self, query: BountyId) -> bool {
         let statement = Commitment::key_statement(query, self.author());
         self.lock_key().zip(self.key_proof).is_some_and(|(key, proof)| statement.is_signed(key, &proof))
     }
@@ -58,7 +58,7 @@ impl Commitment {
     }
 
     /// What `key_proof` signs. No secret of a proof reads like this.
-    pub(crate) fn key_statement(query: QueryId, oracle: PublicKey) -> Hash32 {
+    pub(crate) fn key_statement(query: BountyId, oracle: PublicKey) -> Hash32 {
         Hash32::of(format!("earnest-v1 lock key {query} {oracle}").as_bytes())
     }
 

@@ -9,7 +9,7 @@ use super::MessageType;
 use super::envelope::Draft;
 use super::payload::{self, Cipher};
 use crate::frost::{Abort, EncryptedShare, NoncePair, Round1, Round3, Signers};
-use crate::{Env, Hash32, Ignored, Inbound, Preimage, QueryId};
+use crate::{BountyId, Env, Hash32, Ignored, Inbound, Preimage};
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -57,21 +57,21 @@ pub enum Direct {
 
 #[derive(Serialize, Deserialize)]
 struct Payload {
-    query_id: QueryId,
+    query_id: BountyId,
     #[serde(flatten)]
     message: Direct,
 }
 
 impl Direct {
     /// `to` has to be a point, as the author of any event that was read is.
-    pub fn sign(self, query_id: QueryId, to: PublicKey, env: &mut Env) -> Result<Event, Ignored> {
+    pub fn sign(self, query_id: BountyId, to: PublicKey, env: &mut Env) -> Result<Event, Ignored> {
         self.sign_as(env.identity, query_id, to, env)
     }
 
     pub(crate) fn sign_as(
         self,
         keys: &Keys,
-        query_id: QueryId,
+        query_id: BountyId,
         to: PublicKey,
         env: &mut Env,
     ) -> Result<Event, Ignored> {
@@ -80,9 +80,9 @@ impl Direct {
         Ok(Draft::feedback(query_id, &["direct"]).tag(["encrypted"]).party(to).sign(content, keys, env))
     }
 
-    pub fn read(inbound: &Inbound, query: QueryId, from: PublicKey, env: &Env) -> Result<Self, Ignored> {
+    pub fn read(inbound: &Inbound, query: BountyId, from: PublicKey, env: &Env) -> Result<Self, Ignored> {
         let tags = inbound.expect(MessageType::Direct, query, &[from])?;
-        Ignored::OtherQuery.unless(tags.value("p")? == env.identity.public_key().to_hex())?;
+        Ignored::OtherBounty.unless(tags.value("p")? == env.identity.public_key().to_hex())?;
         let payload: Payload =
             payload::decode(&Cipher::between(env.identity, from).decrypt(&inbound.event().content)?)?;
         Ignored::Tag("e").unless(payload.query_id == query).map(|()| payload.message)

@@ -17,17 +17,17 @@ pub const MAX_EVENT: usize = 64_000;
 /// In any list of relays or servers.
 pub const MAX_URLS: usize = 8;
 
-/// The id of a query's request event.
+/// The id of a bounty's request event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct QueryId(pub EventId);
+pub struct BountyId(pub EventId);
 
-impl fmt::Display for QueryId {
+impl fmt::Display for BountyId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0.to_hex())
     }
 }
 
-impl FromStr for QueryId {
+impl FromStr for BountyId {
     type Err = nostr::event::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -53,7 +53,7 @@ pub enum Ignored {
     #[error("its author may not send it")]
     WrongAuthor,
     #[error("it is for another query, selection or party")]
-    OtherQuery,
+    OtherBounty,
     #[error("it has no place at this stage")]
     Untimely,
     #[error("{0}")]
@@ -90,7 +90,7 @@ pub enum MessageType {
 #[derive(Debug, Clone)]
 pub struct Inbound {
     event: Event,
-    query: QueryId,
+    query: BountyId,
     message_type: MessageType,
 }
 
@@ -100,7 +100,7 @@ impl Inbound {
         let tags = Tags(&event);
         Ignored::Foreign.unless(tags.values("t").any(|topic| topic == TOPIC))?;
         let message_type = classify(&event)?;
-        let query = if message_type == MessageType::Request { QueryId(event.id) } else { tags.parsed("e")? };
+        let query = if message_type == MessageType::Request { BountyId(event.id) } else { tags.parsed("e")? };
         event.verify().map_err(|_| Ignored::Forged)?;
         Ok(Self { event, query, message_type })
     }
@@ -109,7 +109,7 @@ impl Inbound {
         &self.event
     }
 
-    pub fn query(&self) -> QueryId {
+    pub fn bounty_id(&self) -> BountyId {
         self.query
     }
 
@@ -121,14 +121,14 @@ impl Inbound {
         self.event.pubkey
     }
 
-    /// The tags, once the message is known to be of this type, in this query, and from one of these authors.
+    /// The tags, once the message is known to be of this type, in this bounty, and from one of these authors.
     pub(super) fn expect(
         &self,
         expected: MessageType,
-        query: QueryId,
+        query: BountyId,
         authors: &[PublicKey],
     ) -> Result<Tags<'_>, Ignored> {
-        Ignored::OtherQuery.unless(self.message_type == expected && self.query == query)?;
+        Ignored::OtherBounty.unless(self.message_type == expected && self.query == query)?;
         Ignored::WrongAuthor.unless(authors.contains(&self.event.pubkey))?;
         Ok(Tags(&self.event))
     }
@@ -232,14 +232,14 @@ impl<'a> Tags<'a> {
     pub fn key_granted_to(self, reader: &Keys) -> Result<JobKey, Ignored> {
         let own = reader.public_key().to_hex();
         let Some([_, grant, ..]) = self.all("key").find(|tag| tag.first() == Some(&own)) else {
-            return Err(Ignored::OtherQuery);
+            return Err(Ignored::OtherBounty);
         };
         let key = Cipher::between(reader, self.0.pubkey).decrypt(grant)?;
         hex::FromHex::from_hex(key).map(JobKey).map_err(|_| Ignored::Tag("key"))
     }
 
     pub fn require_reference(self, name: &'static str, expected: EventId) -> Result<(), Ignored> {
-        Ignored::OtherQuery.unless(self.parsed::<EventId>(name)? == expected)
+        Ignored::OtherBounty.unless(self.parsed::<EventId>(name)? == expected)
     }
 }
 
@@ -254,11 +254,11 @@ impl Draft {
         Self { kind, tags: Vec::new() }.tag(["t", TOPIC])
     }
 
-    pub fn about(kind: Kind, query: QueryId) -> Self {
+    pub fn about(kind: Kind, query: BountyId) -> Self {
         Self::new(kind).tag(["e", &query.to_string()])
     }
 
-    pub fn feedback(query: QueryId, status: &[&str]) -> Self {
+    pub fn feedback(query: BountyId, status: &[&str]) -> Self {
         Self::about(FEEDBACK_KIND, query).tag(["status"].into_iter().chain(status.iter().copied()))
     }
 

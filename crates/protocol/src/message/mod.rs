@@ -1,4 +1,4 @@
-//! The messages on the wire. Each has a `sign` that writes it and a `read` that validates it against its query.
+//! The messages on the wire. Each has a `sign` that writes it and a `read` that validates it against its bounty.
 
 mod announcement;
 mod attachment;
@@ -11,8 +11,8 @@ mod payload;
 mod quote;
 mod request;
 mod result;
-mod room;
 mod selection;
+mod size_budget;
 mod terms;
 mod verdict;
 
@@ -23,7 +23,7 @@ pub use context::Context;
 pub use direct::Direct;
 pub(crate) use envelope::keep_only_the_head;
 pub use envelope::{
-    FEEDBACK_KIND, Ignored, Inbound, MAX_EVENT, MAX_URLS, MessageType, QueryId, REQUEST_KIND, RESULT_KIND, Signed,
+    BountyId, FEEDBACK_KIND, Ignored, Inbound, MAX_EVENT, MAX_URLS, MessageType, REQUEST_KIND, RESULT_KIND, Signed,
     TOPIC,
 };
 pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
@@ -31,7 +31,7 @@ pub(crate) use payload::Cipher;
 pub use quote::Quote;
 pub use request::Request;
 pub use result::{Attached, MAX_ATTACHMENTS, MAX_NOTES, WorkResult};
-pub use room::{EventSize, Part};
 pub use selection::{Sealed, Selection, Tokens};
-pub use terms::{Bounty, EscrowType, Factor, JobKind, PrivateTerms, Quorum, Terms, Visibility, WebRequirements};
+pub use size_budget::{EventSize, Part};
+pub use terms::{Bid, EscrowType, Factor, PrivateTerms, Quorum, Terms, Visibility, WebRequirements, WorkKind};
 pub use verdict::{Judgement, Verdict};

@@ -80,14 +80,14 @@ impl Refusal {
         let tags = inbound.expect(MessageType::Refusal, request.id(), &authors)?;
         tags.require_party(request.author())?;
         let answers: Option<EventId> = tags.optional("selection")?.map(|_| tags.parsed("selection")).transpose()?;
-        Ignored::OtherQuery.unless(answers == job.map(|job| job.event.id))?;
+        Ignored::OtherBounty.unless(answers == job.map(|job| job.event.id))?;
         let code = tags.one("status")?.get(1).and_then(|code| code.parse().ok()).ok_or(Ignored::Tag("status"))?;
         let reason = tags.optional("reason")?.and_then(<[String]>::first).filter(|reason| reason.len() <= 64);
         Ok(Self { code, reason: reason.cloned() })
     }
 }
 
-/// The Requester withdraws a query. It binds only an Oracle that has not yet accepted.
+/// The Requester withdraws a bounty. It binds only an Oracle that has not yet accepted.
 pub struct Cancellation;
 
 impl Cancellation {
@@ -105,7 +105,7 @@ impl Cancellation {
     }
 }
 
-/// The job key of an approved `public` query.
+/// The job key of an approved `public` bounty.
 #[derive(Serialize, Deserialize)]
 pub struct Disclosure {
     pub job_key: JobKey,

@@ -1,4 +1,4 @@
-//! The request: the event that everything else in a query refers to.
+//! The request: the event that everything else in a bounty refers to.
 
 use nostr::{JsonUtil, Keys, PublicKey};
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use url::Url;
 use super::envelope::{Draft, Tags};
 use super::payload::{self, Cipher};
 use super::{MAX_URLS, MessageType, REQUEST_KIND, Terms};
-use crate::{Env, Ignored, Inbound, JobKey, QueryId, Signed};
+use crate::{BountyId, Env, Ignored, Inbound, JobKey, Signed};
 
 const MAX_REQUEST: usize = 8192;
 const MAX_LABEL: usize = 255;
@@ -56,7 +56,7 @@ impl Request {
 
     fn tags(inbound: &Inbound) -> Result<Tags<'_>, Ignored> {
         Ignored::TooLarge.unless(inbound.event().as_json().len() <= MAX_REQUEST)?;
-        inbound.expect(MessageType::Request, inbound.query(), &[inbound.author()])
+        inbound.expect(MessageType::Request, inbound.bounty_id(), &[inbound.author()])
     }
 
     fn check(inbound: &Inbound, payload: &str) -> Result<Signed<Self>, Ignored> {
@@ -101,7 +101,7 @@ fn parameters(terms: &Terms) -> [[String; 2]; 2] {
 }
 
 impl Signed<Request> {
-    pub fn id(&self) -> QueryId {
-        QueryId(self.event.id)
+    pub fn id(&self) -> BountyId {
+        BountyId(self.event.id)
     }
 }

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::envelope::Draft;
 use super::payload::{self, Cipher};
-use super::{Commitment, Context, EscrowType, Factor, JobKind, MessageType, Pledge, Quote, Request, Visibility};
+use super::{Commitment, Context, EscrowType, Factor, MessageType, Pledge, Quote, Request, Visibility, WorkKind};
 use super::{PrivateTerms, keep_only_the_head};
 use crate::escrow::Expected;
 use crate::outbox::distinct;
@@ -70,7 +70,7 @@ struct Payload {
 }
 
 impl Tokens {
-    /// What stands in a settled query's state in place of its tokens, which are spent.
+    /// What stands in a settled bounty's state in place of its tokens, which are spent.
     pub(crate) fn erased() -> Self {
         Self { escrow: TokenText::new(String::new()), fees: BTreeMap::new() }
     }
@@ -283,7 +283,7 @@ impl Sealed {
         let (terms, earliest) = (&request.terms, self.event.created_at - timing.skew - timing.skew);
         let (time, challenge) = (Some(earliest.as_secs()..=self.selection.deadline.as_secs()), Some(self.challenge()));
         Some(match terms.kind()? {
-            JobKind::Web => {
+            WorkKind::Web => {
                 let (web, witness) = (terms.tlsn_requirements.clone()?, self.selection.commitment(oracle)?.notary_key);
                 let notary_keys = web.notary_keys.unwrap_or_else(|| witness.into_iter().collect());
                 let target = Some(self.selection.target(request)?);
@@ -291,12 +291,12 @@ impl Sealed {
                 let conditions = private.map_or(web.conditions, |private| private.conditions.clone());
                 Claim::Web(WebClaim { notary_keys, target, challenge, time, conditions })
             }
-            JobKind::Photo => Claim::Photos(PhotoClaim {
+            WorkKind::Photo => Claim::Photos(PhotoClaim {
                 area: terms.area(),
                 time: time.filter(|_| terms.needs(Factor::Timestamp)),
                 challenge: challenge.filter(|_| terms.needs(Factor::Nonce)),
             }),
-            JobKind::Task => Claim::Task,
+            WorkKind::Task => Claim::Task,
         })
     }
 }

@@ -25,7 +25,7 @@ pub struct Terms {
     pub expected_gps: Option<Place>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_gps_distance_km: Option<Radius>,
-    pub bounty: Bounty,
+    pub bounty: Bid,
     pub oracle_ids: Vec<PublicKey>,
     pub quorum: Quorum,
     pub visibility: Visibility,
@@ -60,7 +60,7 @@ pub enum Factor {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum JobKind {
+pub enum WorkKind {
     Web,
     Photo,
     Task,
@@ -96,7 +96,7 @@ pub struct PrivateTerms {
 crate::secret::redacted!(PrivateTerms);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bounty {
+pub struct Bid {
     /// The most that the Worker will net.
     pub amount_sats: Amount,
 }
@@ -183,12 +183,12 @@ impl Terms {
     }
 
     /// `None` unless one kind of evidence can meet all of their factors.
-    pub fn kind(&self) -> Option<JobKind> {
+    pub fn kind(&self) -> Option<WorkKind> {
         use Factor::{AiCheck, C2pa, Gps, Nonce, Oracle, Timestamp, Tlsn};
         let kinds: [(_, _, &[Factor]); 3] = [
-            (JobKind::Web, Tlsn, &[Tlsn, Timestamp, Nonce, Oracle, AiCheck]),
-            (JobKind::Photo, C2pa, &[C2pa, Gps, Timestamp, Nonce, Oracle, AiCheck]),
-            (JobKind::Task, Oracle, &[Oracle, AiCheck]),
+            (WorkKind::Web, Tlsn, &[Tlsn, Timestamp, Nonce, Oracle, AiCheck]),
+            (WorkKind::Photo, C2pa, &[C2pa, Gps, Timestamp, Nonce, Oracle, AiCheck]),
+            (WorkKind::Task, Oracle, &[Oracle, AiCheck]),
         ];
         let fits = |main, met: &[Factor]| {
             self.needs(main) && self.verification_requirements.iter().all(|factor| met.contains(factor))

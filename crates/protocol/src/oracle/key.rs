@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::frost::Signer;
 use crate::message::{Commitment, Direct, EscrowType, Pledge, Request, Sealed};
-use crate::{Env, Ignored, KeySecret, Preimage, QueryId, Signed};
+use crate::{BountyId, Env, Ignored, KeySecret, Preimage, Signed};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -12,7 +12,7 @@ pub enum Key {
     Preimage(Preimage),
     Lock(KeySecret),
     /// The share in this group.
-    Group(QueryId),
+    Group(BountyId),
 }
 
 impl Key {
@@ -34,7 +34,7 @@ impl Key {
         })
     }
 
-    pub fn prove_own(&self, query: QueryId, env: &mut Env) -> Option<nostr::secp256k1::schnorr::Signature> {
+    pub fn prove_own(&self, query: BountyId, env: &mut Env) -> Option<nostr::secp256k1::schnorr::Signature> {
         let Self::Lock(secret) = self else { return None };
         Some(secret.sign(Commitment::key_statement(query, env.identity.public_key()), env.rng))
     }

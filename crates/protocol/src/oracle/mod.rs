@@ -1,6 +1,6 @@
 //! The Oracle: commits to a secret, accepts one selection, judges one result and releases the secret to one Worker.
 
-mod case;
+mod accepted;
 mod key;
 mod offer;
 mod policy;
@@ -9,7 +9,7 @@ mod ruling;
 use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-pub use case::Case;
+pub use accepted::AcceptedBounty;
 use key::Key;
 use offer::Offer;
 use policy::objection;
@@ -18,8 +18,8 @@ use ruling::Ruling;
 
 use crate::escrow::MintReport;
 use crate::message::{Commitment, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, Machine, Query, Signed};
-use crate::{Party, QueryId, Standing, Step, Timing};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, Machine, RoleState, Signed};
+use crate::{BountyId, Party, Standing, Step, Timing};
 
 /// Only the Requester can send selections, but it can send any number.
 const MAX_REFUSALS: usize = 8;
@@ -41,7 +41,7 @@ enum Phase {
         until: Timestamp,
     },
     Offered(Box<Offer>),
-    Accepted(Box<Case>),
+    Accepted(Box<AcceptedBounty>),
     /// All secrets are erased. What is left lets the Worker be told so.
     Closed {
         worker: PublicKey,
@@ -53,9 +53,9 @@ enum Phase {
 pub enum Task {
     /// Ask the mint about the tokens of [`Oracle::candidate`], which is the selection with this id.
     Inspect(EventId),
-    /// Give [`Case::fee`] to the wallet.
+    /// Give [`AcceptedBounty::fee`] to the wallet.
     BankFee,
-    /// Store the blobs of [`Case::result`], and check its evidence.
+    /// Store the blobs of [`AcceptedBounty::result`], and check its evidence.
     Judge,
     /// Put the approved blobs on the Oracle's Blossom servers.
     Mirror,
@@ -85,7 +85,7 @@ pub enum Outcome {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Status {
+pub enum OracleStatus {
     Refused {
         reason: String,
     },
@@ -121,12 +121,12 @@ pub enum Release<'a> {
 
 impl Oracle {
     /// Answers a new request with a commitment or a refusal.
-    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<Query<Self>, Ignored> {
+    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<RoleState<Self>, Ignored> {
         let request = Request::read(inbound, Some(env.identity))?;
         let expires_at = request.terms.expires_at;
-        Ignored::OtherQuery.unless(request.terms.oracle_ids.contains(&env.identity.public_key()))?;
+        Ignored::OtherBounty.unless(request.terms.oracle_ids.contains(&env.identity.public_key()))?;
         Ignored::Untimely.unless(env.now <= expires_at)?;
-        Query::begin(env, |Step { env, outbox }| {
+        RoleState::begin(env, |Step { env, outbox }| {
             let phase = match objection(&request, policy, env)
                 .map_or_else(|| Key::make(&request, env).ok_or("no_group"), Err)
             {
@@ -163,7 +163,7 @@ impl Oracle {
         if let Phase::Offered(offer) = &self.phase { offer.candidates.first() } else { None }
     }
 
-    pub fn case(&self) -> Option<&Case> {
+    pub fn case(&self) -> Option<&AcceptedBounty> {
         if let Phase::Accepted(case) = &self.phase { Some(case) } else { None }
     }
 
@@ -177,7 +177,7 @@ impl Oracle {
 
     fn on_selection(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
         let job = Sealed::read(inbound, &self.request, step.env.identity)?;
-        Ignored::OtherQuery.unless(job.selection.commitment(step.env.identity.public_key()).is_some())?;
+        Ignored::OtherBounty.unless(job.selection.commitment(step.env.identity.public_key()).is_some())?;
         if let Some((_, refusal)) = self.refusals.iter().find(|(refused, _)| *refused == job.event.id) {
             step.outbox.resend(refusal, &self.request.relays);
             return Ok(());
@@ -251,9 +251,9 @@ impl Machine for Oracle {
     const ROLE: &'static str = "oracle";
     type Task = Task;
     type Outcome = Outcome;
-    type Status = Status;
+    type Status = OracleStatus;
 
-    fn id(&self) -> QueryId {
+    fn id(&self) -> BountyId {
         self.request.id()
     }
 
@@ -327,7 +327,7 @@ impl Machine for Oracle {
 
     fn tasks(&self) -> Vec<Task> {
         let inspect = self.candidate().map(|job| Task::Inspect(job.event.id));
-        inspect.into_iter().chain(self.case().into_iter().flat_map(Case::tasks)).collect()
+        inspect.into_iter().chain(self.case().into_iter().flat_map(AcceptedBounty::tasks)).collect()
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
@@ -342,7 +342,7 @@ impl Machine for Oracle {
     }
 
     fn awaits_events(&self) -> bool {
-        matches!(self.status(), Status::Committed | Status::Accepted { .. })
+        matches!(self.status(), OracleStatus::Committed | OracleStatus::Accepted { .. })
     }
 
     fn standing(&self) -> Standing {
@@ -358,13 +358,13 @@ impl Machine for Oracle {
         self.case().is_some_and(|case| case.release() != Release::Gone)
     }
 
-    fn status(&self) -> Status {
+    fn status(&self) -> OracleStatus {
         match &self.phase {
-            Phase::Refused { reason, .. } => Status::Refused { reason: reason.clone() },
-            Phase::Offered(offer) if offer.cancelled => Status::Cancelled,
-            Phase::Offered(_) => Status::Committed,
+            Phase::Refused { reason, .. } => OracleStatus::Refused { reason: reason.clone() },
+            Phase::Offered(offer) if offer.cancelled => OracleStatus::Cancelled,
+            Phase::Offered(_) => OracleStatus::Committed,
             Phase::Accepted(case) => case.status(),
-            Phase::Closed { .. } | Phase::Forgotten => Status::Closed,
+            Phase::Closed { .. } | Phase::Forgotten => OracleStatus::Closed,
         }
     }
 }

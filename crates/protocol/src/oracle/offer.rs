@@ -3,7 +3,7 @@
 use nostr::{Event, JsonUtil, PublicKey};
 use serde::{Deserialize, Serialize};
 
-use super::{Case, Key};
+use super::{AcceptedBounty, Key};
 use crate::escrow::{EscrowFault, Expected, MintReport};
 use crate::message::{Acceptance, MessageType, Refusal, RefusalCode, Request, Sealed};
 use crate::{Amount, Env, Ignored, Inbound, KeySecret, Signed, Step};
@@ -54,7 +54,7 @@ impl Offer {
     /// Queues a selection for the mint, unless it can be refused at once.
     pub fn consider(&mut self, request: &Signed<Request>, job: &Sealed, env: &Env) -> Result<Option<Refusal>, Ignored> {
         let own = self.commitment.pubkey;
-        Ignored::OtherQuery
+        Ignored::OtherBounty
             .unless(job.selection.commitment(own).is_some_and(|one| one.event.id == self.commitment.id))?;
         Ignored::Untimely.unless(self.candidates.iter().all(|waiting| waiting.event.id != job.event.id))?;
         let refusal = if self.cancelled {
@@ -76,7 +76,7 @@ impl Offer {
         job: &Sealed,
         mint: &MintReport,
         step: &mut Step,
-    ) -> Result<Case, Refusal> {
+    ) -> Result<AcceptedBounty, Refusal> {
         let Step { env, outbox } = step;
         let fee =
             check_tokens(request, job, self.commitment.pubkey, |expected| expected.verify(mint, env.now, env.timing))?;
@@ -90,7 +90,12 @@ impl Offer {
         let acceptance = Acceptance::sign(request, job, env);
         outbox.remove(self.commitment.id);
         outbox.send(&acceptance, &request.relays, job.selection.deadline);
-        Ok(Case::new(job.clone(), acceptance, self.key.clone(), fee.map(|fee| (fee, self.fee_secret.clone()))))
+        Ok(AcceptedBounty::new(
+            job.clone(),
+            acceptance,
+            self.key.clone(),
+            fee.map(|fee| (fee, self.fee_secret.clone())),
+        ))
     }
 }
 

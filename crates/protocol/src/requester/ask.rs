@@ -5,7 +5,7 @@ use earnest_evidence::{Area, Condition, Credentials, Method, Target};
 use nostr::{PublicKey, Timestamp};
 use url::Url;
 
-use crate::message::{Bounty, Context, EscrowType, Factor, PrivateTerms, Quorum, Request, Terms};
+use crate::message::{Bid, Context, EscrowType, Factor, PrivateTerms, Quorum, Request, Terms};
 use crate::message::{Visibility, WebRequirements};
 use crate::{Amount, Ignored, MintUrl};
 
@@ -179,7 +179,7 @@ impl Ask {
             tlsn_requirements: page.map(Page::requirements),
             expected_gps: area.map(|area| area.centre),
             max_gps_distance_km: area.map(|area| area.radius),
-            bounty: Bounty { amount_sats: self.bid },
+            bounty: Bid { amount_sats: self.bid },
             oracle_ids: self.oracles,
             quorum: Quorum { min_approvals: self.quorum },
             visibility: self.visibility,

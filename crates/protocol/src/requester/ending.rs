@@ -1,4 +1,4 @@
-//! How a query ended for its Requester, and what to tell the person who asked.
+//! How a bounty ended for its Requester, and what to tell the person who asked.
 
 use std::fmt;
 

@@ -1,8 +1,8 @@
 //! The Requester: asks, chooses, locks the pay once, and either reads the answer or takes the money back.
 
 mod ask;
-mod bounty;
 mod ending;
+mod funded;
 mod offers;
 mod panel;
 
@@ -11,21 +11,21 @@ use serde::{Deserialize, Serialize};
 
 use ask::Draft;
 pub use ask::{Ask, BadAsk, Page, Wanted};
-pub use bounty::Bounty;
 pub use ending::Ending;
+pub use funded::FundedBounty;
 use offers::{Intent, Offers};
 pub use panel::{Panel, Vote};
 
 use crate::message::{Cancellation, PrivateTerms, Request, Selection, Tokens, Visibility};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Query};
-use crate::{Party, QueryId, Signed, Standing, Step, Timing};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, RoleState};
+use crate::{BountyId, Party, Signed, Standing, Step, Timing};
 
 /// A selection has to reach the Oracle before the request expires, so no quote is taken in the last of its time.
 const MOST_TIME_TO_SELECT: u64 = 30;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Requester {
-    /// Made for this query, so that no two queries can be linked by their author.
+    /// Made for this bounty, so that no two bounties can be linked by their author.
     key: KeySecret,
     request: Signed<Request>,
     refund_secret: KeySecret,
@@ -39,7 +39,7 @@ enum Phase {
     Collecting(Box<Offers>),
     /// Stored before the wallet is asked, and left only on its answer: money may be locked at any moment in between.
     Funding(Box<Selection>),
-    Funded(Box<Bounty>),
+    Funded(Box<FundedBounty>),
     /// Over, with no money ever locked.
     Closed(Ending),
 }
@@ -50,9 +50,9 @@ pub enum Task {
     Fund,
     /// Get the verdicts and the result from the Oracles' endpoints, as events. This has no outcome of its own.
     AskOracle,
-    /// Fetch and keep the blobs of [`Bounty::approvals`], which are by this many Oracles.
+    /// Fetch and keep the blobs of [`FundedBounty::approvals`], which are by this many Oracles.
     SaveEvidence(usize),
-    /// Take back whatever of [`Bounty::tokens`] is unspent.
+    /// Take back whatever of [`FundedBounty::tokens`] is unspent.
     Refund,
 }
 
@@ -73,14 +73,14 @@ pub enum Outcome {
         escrow: Amount,
         fees: Amount,
     },
-    /// The user withdraws the query.
+    /// The user withdraws the bounty.
     Cancel,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Status {
+pub enum RequesterStatus {
     Asking,
     Committed {
         /// Of all together.
@@ -108,7 +108,7 @@ pub enum Status {
 }
 
 impl Requester {
-    pub fn open(ask: Ask, env: &mut Env) -> Result<Query<Self>, BadAsk> {
+    pub fn open(ask: Ask, env: &mut Env) -> Result<RoleState<Self>, BadAsk> {
         let time_allowed = ask.time_allowed;
         if !(1..=MAX_OPEN).contains(&time_allowed) || time_allowed.saturating_add(env.timing.margin) > MAX_LOCK {
             return Err(BadAsk::Deadline);
@@ -121,7 +121,7 @@ impl Requester {
         let Ask { max_oracle_fee, hires_no_spares, .. } = ask;
         let Draft { request, context, private_terms } = ask.into_draft(env.now)?;
         let intent = Intent { max_oracle_fee, hires_no_spares, context, private_terms };
-        Query::begin(env, |Step { env, outbox }| {
+        RoleState::begin(env, |Step { env, outbox }| {
             let key = KeySecret::random(env.rng);
             let request = request.sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
             outbox.send(&request.event, &request.relays, request.terms.expires_at);
@@ -131,7 +131,7 @@ impl Requester {
         })
     }
 
-    /// The author of this query's events.
+    /// The author of this bounty's events.
     pub fn keys(&self) -> nostr::Keys {
         self.key.nostr_keys()
     }
@@ -149,7 +149,7 @@ impl Requester {
         !self.cancelled && now <= self.request.terms.expires_at
     }
 
-    pub fn bounty(&self) -> Option<&Bounty> {
+    pub fn bounty(&self) -> Option<&FundedBounty> {
         if let Phase::Funded(bounty) = &self.phase { Some(bounty) } else { None }
     }
 
@@ -184,7 +184,7 @@ impl Party for Requester {
     }
 
     fn selection(&self) -> Option<&Selection> {
-        self.funding().or(self.bounty().map(Bounty::selection))
+        self.funding().or(self.bounty().map(FundedBounty::selection))
     }
 
     fn private_terms(&self) -> Option<&PrivateTerms> {
@@ -199,9 +199,9 @@ impl Machine for Requester {
     const ROLE: &'static str = "requester";
     type Task = Task;
     type Outcome = Outcome;
-    type Status = Status;
+    type Status = RequesterStatus;
 
-    fn id(&self) -> QueryId {
+    fn id(&self) -> BountyId {
         self.request.id()
     }
 
@@ -227,7 +227,7 @@ impl Machine for Requester {
         match (outcome, &mut self.phase) {
             (Outcome::Cancel, _) => self.cancel(step)?,
             (Outcome::Funded(tokens), Phase::Funding(selection)) => {
-                let mut bounty = Bounty::new((**selection).clone(), tokens, &self.request, step.env.timing.skew);
+                let mut bounty = FundedBounty::new((**selection).clone(), tokens, &self.request, step.env.timing.skew);
                 match is_wanted {
                     true => bounty.send_selection(&self.request, &self.key.nostr_keys(), step),
                     false => bounty.give_up(unwanted),
@@ -253,7 +253,7 @@ impl Machine for Requester {
             Phase::Collecting(offers) => match offers.select(&self.request, (&self.key, &self.refund_secret), env) {
                 Ok(None) => {}
                 Ok(Some(selection)) => {
-                    // It has reached all who need it, unless strangers are to audit the query from the relays.
+                    // It has reached all who need it, unless strangers are to audit the bounty from the relays.
                     if self.request.terms.visibility != Visibility::Public {
                         outbox.remove(self.request.event.id);
                     }
@@ -279,7 +279,7 @@ impl Machine for Requester {
         self.funding()
             .map(|_| Task::Fund)
             .into_iter()
-            .chain(self.bounty().into_iter().flat_map(Bounty::tasks))
+            .chain(self.bounty().into_iter().flat_map(FundedBounty::tasks))
             .collect()
     }
 
@@ -308,16 +308,16 @@ impl Machine for Requester {
         }
     }
 
-    fn status(&self) -> Status {
+    fn status(&self) -> RequesterStatus {
         match &self.phase {
             Phase::Collecting(offers) => offers.status(&self.request),
-            Phase::Funding(selection) => Status::Locking {
+            Phase::Funding(selection) => RequesterStatus::Locking {
                 price: selection.quote.amount,
                 fee: offers::fees(&selection.commitments),
                 oracles: selection.commitments.len(),
             },
             Phase::Funded(bounty) => bounty.status(),
-            Phase::Closed(ending) => Status::Ended { ending: ending.clone(), refunded: None },
+            Phase::Closed(ending) => RequesterStatus::Ended { ending: ending.clone(), refunded: None },
         }
     }
 }

@@ -6,7 +6,7 @@ use earnest_evidence::Method;
 use nostr::{JsonUtil, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Status};
+use super::{Ending, RequesterStatus};
 use crate::message::{Commitment, Context, EscrowType, MessageType, PrivateTerms, Quote, Refusal, Request, Selection};
 use crate::timing::Grace;
 use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, Signed};
@@ -190,7 +190,7 @@ impl Offers {
             if fits && selection.escrow_lock(request).has_distinct_keys() {
                 return Ok(Some(selection));
             }
-            // Another quote may still do, so a stranger's bad one does not end the query.
+            // Another quote may still do, so a stranger's bad one does not end the bounty.
             self.was_too_large |= !fits;
             self.quotes.remove(place);
         }
@@ -227,12 +227,12 @@ impl Offers {
         waits.into_iter().flatten().fold(self.choose_before, Ord::min)
     }
 
-    pub fn status(&self, request: &Request) -> Status {
+    pub fn status(&self, request: &Request) -> RequesterStatus {
         match &self.commitments[..self.commitments.len().min(self.seats(request))] {
             panel if panel.len() >= request.terms.quorum.min_approvals => {
-                Status::Committed { fee: fees(panel), oracles: panel.len() }
+                RequesterStatus::Committed { fee: fees(panel), oracles: panel.len() }
             }
-            _ => Status::Asking,
+            _ => RequesterStatus::Asking,
         }
     }
 }

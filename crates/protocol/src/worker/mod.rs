@@ -1,19 +1,19 @@
 //! The Worker: quotes, checks the escrow, proves, and collects.
 
-mod job;
+mod hired;
 mod policy;
 mod releases;
 
 use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-pub use job::Job;
+pub use hired::HiredBounty;
 pub use policy::Policy;
 pub use releases::Unlock;
 
 use crate::escrow::MintReport;
 use crate::message::{MessageType, Quote, Request, Sealed, Selection, WorkResult};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Query, QueryId};
+use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, RoleState};
 use crate::{Signed, Standing, Step, Timing};
 
 /// From each Oracle. Some may be about other selections.
@@ -38,7 +38,7 @@ enum Phase {
         /// The Requester has selected someone else, or nobody in time. Should a selection of us turn up, it still counts.
         is_passed_over: bool,
     },
-    Hired(Box<Job>),
+    Hired(Box<HiredBounty>),
     Forgotten,
 }
 
@@ -73,7 +73,7 @@ pub enum Outcome {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Status {
+pub enum WorkerStatus {
     Quoted {
         amount: Amount,
     },
@@ -94,7 +94,7 @@ pub enum Status {
     },
 }
 
-impl Status {
+impl WorkerStatus {
     pub fn is_over(&self) -> bool {
         matches!(self, Self::NotChosen | Self::Paid { .. } | Self::Unpaid { .. })
     }
@@ -102,14 +102,14 @@ impl Status {
 
 impl Worker {
     /// Answers a new request with a quote, if the policy wants it.
-    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<Query<Self>, Ignored> {
+    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<RoleState<Self>, Ignored> {
         let request = Request::read(inbound, Some(env.identity))?;
-        Ignored::OtherQuery.unless(request.is_open_to(env.identity.public_key()))?;
+        Ignored::OtherBounty.unless(request.is_open_to(env.identity.public_key()))?;
         let expires_at = request.terms.expires_at;
         Ignored::Unwanted("it has expired, or stays open for too long")
             .unless(env.now < expires_at && expires_at <= env.now + MAX_OPEN + env.timing.skew)?;
         let amount = policy.price_for(&request.terms)?;
-        Query::begin(env, |Step { env, outbox }| {
+        RoleState::begin(env, |Step { env, outbox }| {
             let lock_secrets: Vec<_> = (0..request.terms.worker_keys()).map(|_| KeySecret::random(env.rng)).collect();
             let oracles: Vec<_> =
                 request.terms.oracle_ids.iter().filter(|oracle| policy.oracles.contains(oracle)).copied().collect();
@@ -127,11 +127,11 @@ impl Worker {
         })
     }
 
-    pub fn job(&self) -> Option<&Job> {
+    pub fn job(&self) -> Option<&HiredBounty> {
         if let Phase::Hired(job) = &self.phase { Some(job) } else { None }
     }
 
-    /// Those of the query's Oracles that the operator trusts.
+    /// Those of the bounty's Oracles that the operator trusts.
     pub fn trusted_oracles(&self) -> Vec<PublicKey> {
         self.request.terms.oracle_ids.iter().filter(|oracle| self.quote.trusts(**oracle)).copied().collect()
     }
@@ -158,9 +158,9 @@ impl Machine for Worker {
     const ROLE: &'static str = "worker";
     type Task = Task;
     type Outcome = Outcome;
-    type Status = Status;
+    type Status = WorkerStatus;
 
-    fn id(&self) -> QueryId {
+    fn id(&self) -> BountyId {
         self.request.id()
     }
 
@@ -190,9 +190,9 @@ impl Machine for Worker {
             }
             (MessageType::Selection, Phase::Quoted { oracles, early, .. }) => {
                 let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
-                Ignored::OtherQuery.unless(sealed.selection.quote.event.id == self.quote.event.id)?;
+                Ignored::OtherBounty.unless(sealed.selection.quote.event.id == self.quote.event.id)?;
                 step.outbox.remove(self.quote.event.id);
-                let mut job = Job::new(sealed, oracles, &self.request, step);
+                let mut job = HiredBounty::new(sealed, oracles, &self.request, step);
                 for answer in early.drain(..).filter_map(|event| Inbound::new(event).ok()) {
                     // One that is about another selection is dropped here, as it would have been on arrival.
                     job.on_event(&answer, &self.request, step).ok();
@@ -231,7 +231,7 @@ impl Machine for Worker {
     }
 
     fn tasks(&self) -> Vec<Task> {
-        self.job().and_then(Job::task).into_iter().collect()
+        self.job().and_then(HiredBounty::task).into_iter().collect()
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
@@ -251,7 +251,10 @@ impl Machine for Worker {
 
     fn awaits_events(&self) -> bool {
         matches!(self.phase, Phase::Quoted { .. })
-            || matches!(self.status(), Status::Selected | Status::Hired { .. } | Status::Working | Status::Submitted)
+            || matches!(
+                self.status(),
+                WorkerStatus::Selected | WorkerStatus::Hired { .. } | WorkerStatus::Working | WorkerStatus::Submitted
+            )
     }
 
     fn standing(&self) -> Standing {
@@ -262,12 +265,12 @@ impl Machine for Worker {
         }
     }
 
-    fn status(&self) -> Status {
+    fn status(&self) -> WorkerStatus {
         match &self.phase {
-            Phase::Quoted { is_passed_over: true, .. } => Status::NotChosen,
-            Phase::Quoted { .. } => Status::Quoted { amount: self.quote.amount },
+            Phase::Quoted { is_passed_over: true, .. } => WorkerStatus::NotChosen,
+            Phase::Quoted { .. } => WorkerStatus::Quoted { amount: self.quote.amount },
             Phase::Hired(job) => job.status(),
-            Phase::Forgotten => Status::NotChosen,
+            Phase::Forgotten => WorkerStatus::NotChosen,
         }
     }
 }

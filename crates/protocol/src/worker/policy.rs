@@ -3,7 +3,7 @@
 use earnest_evidence::Method;
 use nostr::PublicKey;
 
-use crate::message::{JobKind, Terms, WebRequirements};
+use crate::message::{Terms, WebRequirements, WorkKind};
 use crate::{Amount, Ignored, LockKind, MintUrl};
 
 #[derive(Debug, Clone)]
@@ -49,8 +49,8 @@ impl Policy {
     pub fn price_for(&self, terms: &Terms) -> Result<Amount, Ignored> {
         let require = |condition, why| Ignored::Unwanted(why).unless(condition);
         let kind = terms.kind().ok_or(Ignored::Unwanted("it is of a kind that this version does not carry out"))?;
-        require(self.is_a_person || kind == JobKind::Web, "it is for a person")?;
-        require(!self.is_a_person || kind != JobKind::Web, "it is for a program")?;
+        require(self.is_a_person || kind == WorkKind::Web, "it is for a person")?;
+        require(!self.is_a_person || kind != WorkKind::Web, "it is for a program")?;
         let trusted = terms.oracle_ids.iter().filter(|oracle| self.oracles.contains(oracle));
         require(trusted.count() >= terms.quorum.min_approvals, "too few of its Oracles are trusted")?;
         require(self.mints.contains(&terms.mint), "its mint is not trusted")?;

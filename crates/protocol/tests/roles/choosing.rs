@@ -2,7 +2,7 @@
 
 use earnest_evidence::{Method, Target};
 use earnest_protocol::message::{Cancellation, Judgement, MessageType, Refusal, RefusalCode};
-use earnest_protocol::requester::{self, Ask, BadAsk, Ending, Page, Requester, Status};
+use earnest_protocol::requester::{self, Ask, BadAsk, Ending, Page, Requester, RequesterStatus};
 use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Standing, oracle, worker};
 use nostr::Event;
 
@@ -43,7 +43,7 @@ fn the_first_quote_is_taken_or_the_cheapest_after_a_wait() {
             );
             requester.wait_until(START + compare_for);
         }
-        assert_eq!(requester.status(), Status::Locking { price: taken.into(), fee: 3.into(), oracles: 1 });
+        assert_eq!(requester.status(), RequesterStatus::Locking { price: taken.into(), fee: 3.into(), oracles: 1 });
     }
 }
 
@@ -126,7 +126,7 @@ fn limit_commitments_and_quotes_expire_and_none_is_made_for_long() {
     let lasting = rewritten(&world.sent[0], &keys(30), |_, terms| *terms = terms.replace(&DEADLINE.to_string(), &far));
     assert_eq!(
         new_oracle(&lasting, &oracle_policy(), 1).unwrap().status(),
-        oracle::Status::Refused { reason: "open_too_long".into() }
+        oracle::OracleStatus::Refused { reason: "open_too_long".into() }
     );
     assert!(new_worker(&lasting, &worker_policy(), worker_keys()).is_err());
     let too_long = Requester::open(Ask { time_allowed: MAX_OPEN + 1, ..ask() }, &mut world.requester.party.env());
@@ -161,7 +161,7 @@ fn invariant_05_one_escrow_one_commitment_one_acceptance_one_verdict() {
     // A Worker that was shown the second is not started by the acceptance of the first.
     world.worker.hear(&second).unwrap();
     world.worker.finish(worker::Outcome::Inspected(world.report()));
-    assert_eq!((world.worker.hear(&answers[0]), world.worker.tasks()), (Err(Ignored::OtherQuery), vec![]));
+    assert_eq!((world.worker.hear(&answers[0]), world.worker.tasks()), (Err(Ignored::OtherBounty), vec![]));
 
     let mut judged = World::judged(ask(), 1, &["condition_unmet"]);
     assert_eq!(
@@ -188,7 +188,7 @@ fn invariant_14_a_cancellation_before_acceptance_prevents_it() {
         world.requester.hear(&refusal).unwrap();
         assert_eq!(world.requester.ending(), Some(Ending::Cancelled));
         [refusal, selection].iter().for_each(|event| world.worker.hear(event).unwrap());
-        assert_eq!(world.worker.status(), worker::Status::Unpaid { reason: "cancelled".into() });
+        assert_eq!(world.worker.status(), worker::WorkerStatus::Unpaid { reason: "cancelled".into() });
         world.requester.wait_until(LOCKTIME + 60);
         assert_eq!(world.requester.tasks(), [requester::Task::Refund]);
     }

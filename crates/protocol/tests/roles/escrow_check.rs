@@ -10,14 +10,14 @@ use earnest_protocol::{Hash32, Inbound, Lock, MAX_LOCK, RETAIN, Spenders, TokenT
 use crate::world::*;
 
 /// All that the check looks at, starting from a selection that passes.
-struct Case {
+struct AcceptedBounty {
     world: World,
     selection: Selection,
     token: Option<TokenText>,
     report: Box<dyn Fn(&mut MintReport)>,
 }
 
-impl Case {
+impl AcceptedBounty {
     fn new() -> Self {
         let world = World::chosen(ask(), 1);
         Self {
@@ -66,7 +66,7 @@ impl Case {
         };
         let answers = (refusal(world.worker.unsent()), refusal(world.oracle.unsent()));
         assert_eq!(world.worker.tasks() == [worker::Task::Prove], answers.0.is_none());
-        assert_eq!(matches!(world.oracle.status(), oracle::Status::Accepted { .. }), answers.1.is_none());
+        assert_eq!(matches!(world.oracle.status(), oracle::OracleStatus::Accepted { .. }), answers.1.is_none());
         answers
     }
 
@@ -84,38 +84,40 @@ impl Case {
 
 #[test]
 fn invariant_04_rule_1_mint_unit_and_nuts() {
-    Case::new().passes();
+    AcceptedBounty::new().passes();
     let text = |mint: &str, unit| {
         let mint = mint.parse().unwrap();
         move |proofs| Token::new(mint, proofs, None, unit)
     };
-    Case::new()
+    AcceptedBounty::new()
         .token(|proofs| text("https://other.test", CurrencyUnit::Sat)(proofs).to_string())
         .fails(EscrowFault::WrongMint);
-    Case::new()
+    AcceptedBounty::new()
         .token(|proofs| text("https://mint.test", CurrencyUnit::Msat)(proofs).to_string())
         .fails(EscrowFault::WrongUnit);
-    Case::new()
+    AcceptedBounty::new()
         .token(|proofs| text("https://mint.test", CurrencyUnit::Sat)(proofs).to_v3_string())
         .fails(EscrowFault::NotAToken);
-    Case::new().token(|_| "cashuB💸".into()).fails(EscrowFault::NotAToken);
-    Case::new().report(|mint| mint.keysets[0].unit = CurrencyUnit::Msat).fails(EscrowFault::WrongUnit);
+    AcceptedBounty::new().token(|_| "cashuB💸".into()).fails(EscrowFault::NotAToken);
+    AcceptedBounty::new().report(|mint| mint.keysets[0].unit = CurrencyUnit::Msat).fails(EscrowFault::WrongUnit);
     for nut in [7, 9, 10, 11, 12, 14] {
         let without = Features::new(Some("cdk-mintd/0.18.3"), (1..=14).filter(|other| *other != nut), true);
-        Case::new().report(move |mint| mint.features = without.clone()).fails(EscrowFault::MissingNut(nut));
+        AcceptedBounty::new().report(move |mint| mint.features = without.clone()).fails(EscrowFault::MissingNut(nut));
     }
     for (version, unfit) in [("Nutshell/0.16.5", Unfit::CountsSignatures), ("Nutshell/0.20.1", Unfit::UnsoundHtlc)] {
         let features = Features::new(Some(version), 1..=14, true);
-        Case::new().report(move |mint| mint.features = features.clone()).fails(EscrowFault::UnsoundMint(unfit));
+        AcceptedBounty::new()
+            .report(move |mint| mint.features = features.clone())
+            .fails(EscrowFault::UnsoundMint(unfit));
     }
 }
 
 #[test]
 fn invariant_04_rule_2_proofs_and_their_secrets() {
-    Case::new().proofs(|lock, proofs| *proofs = locked(lock, &[4; 32])).passes();
-    Case::new().proofs(|lock, proofs| *proofs = locked(lock, &[4; 33])).fails(EscrowFault::ProofCount);
-    Case::new().proofs(|_, proofs| proofs.clear()).fails(EscrowFault::ProofCount);
-    Case::new().proofs(|_, proofs| proofs[0].add_preimage("00".into())).fails(EscrowFault::HasWitness);
+    AcceptedBounty::new().proofs(|lock, proofs| *proofs = locked(lock, &[4; 32])).passes();
+    AcceptedBounty::new().proofs(|lock, proofs| *proofs = locked(lock, &[4; 33])).fails(EscrowFault::ProofCount);
+    AcceptedBounty::new().proofs(|_, proofs| proofs.clear()).fails(EscrowFault::ProofCount);
+    AcceptedBounty::new().proofs(|_, proofs| proofs[0].add_preimage("00".into())).fails(EscrowFault::HasWitness);
     let with_standard_witness = |mut proofs: Vec<Proof>| {
         proofs[0].add_preimage("00".into());
         let cbor = hex::encode(URL_SAFE.decode(&token(&proofs).expose()[6..]).unwrap());
@@ -124,8 +126,8 @@ fn invariant_04_rule_2_proofs_and_their_secrets() {
             URL_SAFE.encode(hex::decode(cbor.replace(&hex::encode("gwitness"), &hex::encode("aw"))).unwrap())
         )
     };
-    Case::new().token(with_standard_witness).fails(EscrowFault::HasWitness);
-    Case::new().proofs(|_, proofs| *proofs = vec![proofs[0].clone(); 2]).fails(EscrowFault::RepeatedSecret);
+    AcceptedBounty::new().token(with_standard_witness).fails(EscrowFault::HasWitness);
+    AcceptedBounty::new().proofs(|_, proofs| *proofs = vec![proofs[0].clone(); 2]).fails(EscrowFault::RepeatedSecret);
 
     let stranger = cashu::SecretKey::from_slice(&[9; 32]).unwrap().public_key();
     fn with(mut lock: Lock, change: impl FnOnce(&mut Hash32, &mut cashu::PublicKey)) -> Lock {
@@ -145,7 +147,7 @@ fn invariant_04_rule_2_proofs_and_their_secrets() {
         &|lock| lock.secret(&[0xab; 32]).replace("abab", "ABAB"),
     ];
     for secret in changes {
-        Case::new().proofs(|lock, proofs| proofs[3] = issue(1, secret(lock))).fails(EscrowFault::WrongLock);
+        AcceptedBounty::new().proofs(|lock, proofs| proofs[3] = issue(1, secret(lock))).fails(EscrowFault::WrongLock);
     }
 }
 
@@ -156,50 +158,50 @@ fn invariant_04_rule_3_distinct_keys() {
         bytes[0] ^= 1;
         selection.refund_key = cashu::PublicKey::from_slice(&bytes).unwrap();
     };
-    Case::new().terms(negated).fails(EscrowFault::RepeatedKey);
+    AcceptedBounty::new().terms(negated).fails(EscrowFault::RepeatedKey);
 }
 
 #[test]
 fn invariant_04_rule_4_dleq_and_keyset() {
-    Case::new().proofs(|_, proofs| proofs[1].dleq = None).fails(EscrowFault::BadDleq);
-    Case::new().proofs(|_, proofs| proofs[1].c = proofs[0].c).fails(EscrowFault::BadDleq);
-    Case::new().proofs(|_, proofs| proofs[3].amount = 1024.into()).fails(EscrowFault::BadDleq);
-    Case::new().report(|mint| mint.keysets.clear()).fails(EscrowFault::UnknownKeyset);
-    let expiring_at = |time: u64| Case::new().report(move |mint| mint.keysets[0].final_expiry = Some(time));
+    AcceptedBounty::new().proofs(|_, proofs| proofs[1].dleq = None).fails(EscrowFault::BadDleq);
+    AcceptedBounty::new().proofs(|_, proofs| proofs[1].c = proofs[0].c).fails(EscrowFault::BadDleq);
+    AcceptedBounty::new().proofs(|_, proofs| proofs[3].amount = 1024.into()).fails(EscrowFault::BadDleq);
+    AcceptedBounty::new().report(|mint| mint.keysets.clear()).fails(EscrowFault::UnknownKeyset);
+    let expiring_at = |time: u64| AcceptedBounty::new().report(move |mint| mint.keysets[0].final_expiry = Some(time));
     expiring_at(LOCKTIME.as_secs() + RETAIN).passes();
     expiring_at(LOCKTIME.as_secs() + RETAIN - 1).fails(EscrowFault::KeysetExpires);
 }
 
 #[test]
 fn invariant_04_rule_5_enough_after_the_fee() {
-    Case::new().proofs(|_, proofs| proofs.truncate(3)).fails(EscrowFault::TooSmall);
-    Case::new().report(|mint| mint.keysets[0].input_fee_ppk = 250).passes();
-    Case::new().report(|mint| mint.keysets[0].input_fee_ppk = 251).fails(EscrowFault::TooSmall);
-    Case::new().report(|mint| mint.keysets[0].input_fee_ppk = u64::MAX).fails(EscrowFault::TooSmall);
+    AcceptedBounty::new().proofs(|_, proofs| proofs.truncate(3)).fails(EscrowFault::TooSmall);
+    AcceptedBounty::new().report(|mint| mint.keysets[0].input_fee_ppk = 250).passes();
+    AcceptedBounty::new().report(|mint| mint.keysets[0].input_fee_ppk = 251).fails(EscrowFault::TooSmall);
+    AcceptedBounty::new().report(|mint| mint.keysets[0].input_fee_ppk = u64::MAX).fails(EscrowFault::TooSmall);
 }
 
 #[test]
 fn invariant_04_rule_6_unspent_and_the_mints_clock() {
     for state in [State::Spent, State::Pending] {
-        let case = Case::new();
+        let case = AcceptedBounty::new();
         let y = case.world.escrow[2].y().unwrap();
         case.report(move |mint| mint.states.extend([(y, state)])).fails(EscrowFault::NotUnspent);
     }
-    Case::new().report(|mint| mint.states.clear()).fails(EscrowFault::NotUnspent);
-    Case::new().report(|mint| mint.clock_offset = None).passes();
-    Case::new().report(|mint| mint.clock_offset = Some(61)).fails(EscrowFault::MintClock);
+    AcceptedBounty::new().report(|mint| mint.states.clear()).fails(EscrowFault::NotUnspent);
+    AcceptedBounty::new().report(|mint| mint.clock_offset = None).passes();
+    AcceptedBounty::new().report(|mint| mint.clock_offset = Some(61)).fails(EscrowFault::MintClock);
 }
 
 #[test]
 fn invariant_04_rule_7_times() {
-    Case::new().terms(|terms| terms.deadline = START).fails(EscrowFault::DeadlinePassed);
-    Case::new().terms(|terms| terms.locktime = LOCKTIME - 1).fails(EscrowFault::LocktimeTooNear);
-    Case::new().terms(|terms| terms.locktime = START + MAX_LOCK).passes();
-    Case::new().terms(|terms| terms.locktime = START + MAX_LOCK + 1).fails(EscrowFault::LocktimeTooFar);
-    Case::new()
+    AcceptedBounty::new().terms(|terms| terms.deadline = START).fails(EscrowFault::DeadlinePassed);
+    AcceptedBounty::new().terms(|terms| terms.locktime = LOCKTIME - 1).fails(EscrowFault::LocktimeTooNear);
+    AcceptedBounty::new().terms(|terms| terms.locktime = START + MAX_LOCK).passes();
+    AcceptedBounty::new().terms(|terms| terms.locktime = START + MAX_LOCK + 1).fails(EscrowFault::LocktimeTooFar);
+    AcceptedBounty::new()
         .terms(|terms| (terms.deadline, terms.locktime) = (u64::MAX.into(), u64::MAX.into()))
         .fails(EscrowFault::LocktimeTooFar);
-    let mut early = Case::new();
+    let mut early = AcceptedBounty::new();
     early.world.requester.party.now = START + 61;
     early.fails(EscrowFault::FromTheFuture);
 }
@@ -207,7 +209,7 @@ fn invariant_04_rule_7_times() {
 #[test]
 fn an_oracle_also_checks_its_fee() {
     let with_fee = |amounts: &[u64]| {
-        let mut case = Case::new();
+        let mut case = AcceptedBounty::new();
         case.world.fee = if amounts.is_empty() { Vec::new() } else { locked(fee_lock(&case.selection), amounts) };
         case.run()
     };

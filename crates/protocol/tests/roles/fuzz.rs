@@ -1,4 +1,4 @@
-//! Whole queries in which one party garbles one event, inside its encryption too, and signs it.
+//! Whole bounties in which one party garbles one event, inside its encryption too, and signs it.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use earnest_protocol::message::Visibility;
@@ -78,7 +78,7 @@ fn no_garbled_request_panics_a_reader_or_outlives_its_limits() {
         let request = garbled(&request, &author, &[], rng);
         if let Ok(mut oracle) = new_oracle(&request, &oracle_policy(), 1) {
             oracle.wait_until(START + RETAIN);
-            assert_eq!(oracle.status(), earnest_protocol::oracle::Status::Closed);
+            assert_eq!(oracle.status(), earnest_protocol::oracle::OracleStatus::Closed);
         }
         if let Ok(mut worker) = new_worker(&request, &worker_policy(), worker_keys()) {
             worker.wait_until(START + RETAIN);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use earnest_protocol::frost::{BadGroup, Ceremony, Fault, Group, Signers, Status};
+use earnest_protocol::frost::{BadGroup, Ceremony, CeremonyStatus, Fault, Group, Signers};
 use earnest_protocol::message::{Direct, EscrowType::P2pkFrost};
 use earnest_protocol::{Ignored, MAX_OPEN, Machine, oracle};
 use nostr::nips::nip44;
@@ -14,7 +14,7 @@ use crate::market::*;
 use crate::world::*;
 
 /// Changes the messages of one type from member 0, to the members given.
-fn statuses_if_altered(wanted: &str, victims: &[usize], change: fn(&mut Value)) -> Vec<Status> {
+fn statuses_if_altered(wanted: &str, victims: &[usize], change: fn(&mut Value)) -> Vec<CeremonyStatus> {
     let members = members(3);
     let tamper = |event: Event| {
         let is_for =
@@ -78,21 +78,23 @@ fn a_key_generation_that_was_stored_without_a_ceremony_key_is_aborted_before_it_
 
     member.wait_until(START + 10);
     let own = member.party.keys.public_key();
-    assert_eq!(member.status(), Status::Aborted { fault: Fault::NoCeremonyKey, at_fault: vec![own], by: own });
+    assert_eq!(member.status(), CeremonyStatus::Aborted { fault: Fault::NoCeremonyKey, at_fault: vec![own], by: own });
 }
 
 #[test]
 fn all_members_end_with_one_key_whatever_the_order_of_their_messages() {
     for (seed, (t, n)) in (0..).zip([[(2, 2), (2, 3)].repeat(6), vec![(4, 6)]].concat()) {
         let statuses: Vec<_> = generate_key_in_order(seed, t, n, Some).0.iter().map(Actor::status).collect();
-        assert!(matches!(statuses[0], Status::Ready { .. }) && statuses.iter().all(|status| *status == statuses[0]));
+        assert!(
+            matches!(statuses[0], CeremonyStatus::Ready { .. }) && statuses.iter().all(|status| *status == statuses[0])
+        );
     }
 }
 
 #[test]
 fn a_member_that_cheats_in_the_key_generation_is_named_and_no_victim_gets_a_share() {
     let members = public(&members(3));
-    let blamed = |fault| Status::Aborted { fault, at_fault: vec![members[0]], by: members[1] };
+    let blamed = |fault| CeremonyStatus::Aborted { fault, at_fault: vec![members[0]], by: members[1] };
     let bad_proof: fn(&mut Value) =
         |first| first["proof"] = json!(format!("{}{}", &first["proof"].as_str().unwrap()[..64], "11".repeat(32)));
     let higher_degree: fn(&mut Value) =
@@ -115,11 +117,11 @@ fn a_member_that_cheats_in_the_key_generation_is_named_and_no_victim_gets_a_shar
 fn a_key_generation_that_a_member_stays_away_from_ends_after_a_day_and_names_it() {
     let absent = members(3)[2].public_key();
     let mut first = generate_key(2, 3, |event| Some(event).filter(|event| event.pubkey != absent)).0.remove(0);
-    assert_eq!(first.status(), Status::Waiting { round: 1, waiting_for: vec![absent] });
+    assert_eq!(first.status(), CeremonyStatus::Waiting { round: 1, waiting_for: vec![absent] });
     first.wait_until(START + MAX_OPEN);
     assert_eq!(
         first.status(),
-        Status::Aborted { fault: Fault::Silent, at_fault: vec![absent], by: first.party.keys.public_key() }
+        CeremonyStatus::Aborted { fault: Fault::Silent, at_fault: vec![absent], by: first.party.keys.public_key() }
     );
 }
 
@@ -154,8 +156,10 @@ fn oracles_that_are_no_such_group_refuse_before_any_money_is_locked() {
     );
     let mut oracle = new_oracle(&requester.send_one(), &oracle_policy(), 1).unwrap();
     requester.hear(&oracle.send_one()).unwrap();
-    assert_eq!(oracle.status(), oracle::Status::Refused { reason: "no_group".into() });
-    let earnest_protocol::requester::Status::Ended { ending, .. } = requester.status() else { panic!("it goes on") };
+    assert_eq!(oracle.status(), oracle::OracleStatus::Refused { reason: "no_group".into() });
+    let earnest_protocol::requester::RequesterStatus::Ended { ending, .. } = requester.status() else {
+        panic!("it goes on")
+    };
     assert!(
         ending.to_string().contains(&format!(
             "{:.8}: the Oracle refused: it is in no FROST group",
@@ -171,7 +175,7 @@ fn lost_messages_of_a_key_generation_are_sent_again() {
     for from in [0, 1].repeat(3) {
         members[from].send_all().iter().for_each(|event| members[1 - from].hear(event).unwrap());
     }
-    assert!(members.iter().all(|member| matches!(member.status(), Status::Ready { .. })));
+    assert!(members.iter().all(|member| matches!(member.status(), CeremonyStatus::Ready { .. })));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use earnest_protocol::frost::{BadGroup, Group};
 use earnest_protocol::message::{Announcement, Attached, BlobKey, EscrowType, MessageType, Request, WorkResult};
-use earnest_protocol::requester::{Ask, Requester, Status};
+use earnest_protocol::requester::{Ask, Requester, RequesterStatus};
 use earnest_protocol::{Ignored, Inbound, Input, Lock, Machine, Spenders, oracle, worker};
 use nostr::{Event, JsonUtil, Keys};
 use rand::{SeedableRng, rngs::StdRng};
@@ -92,7 +92,7 @@ fn a_requester_keeps_the_eight_cheapest_quotes() {
     assert!((20..50).rev().all(is_kept));
     assert_eq!(serde_json::to_string(&requester.query).unwrap().matches("payment-required").count(), 8);
     requester.wait_until(START + 20);
-    assert!(matches!(requester.status(), Status::Locking { price, .. } if price == 20.into()));
+    assert!(matches!(requester.status(), RequesterStatus::Locking { price, .. } if price == 20.into()));
 }
 
 #[test]

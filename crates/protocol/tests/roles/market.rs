@@ -1,4 +1,4 @@
-//! A query with several Oracles, whose events all parties hear in a seeded order.
+//! A bounty with several Oracles, whose events all parties hear in a seeded order.
 
 use cashu::Proof;
 use earnest_evidence::tlsn::NotarySigner;

@@ -8,7 +8,7 @@ use nostr::{Event, JsonUtil};
 
 use crate::world::*;
 
-/// The parties at each stage of a query, and every event of it.
+/// The parties at each stage of a bounty, and every event of it.
 fn stages() -> (Vec<World>, Vec<Event>) {
     let chosen = World::chosen(ask(), 1);
     let mut funded = chosen.clone();

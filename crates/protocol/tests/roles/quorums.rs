@@ -1,7 +1,7 @@
 //! t of n Oracles, under each lock.
 
 use earnest_protocol::message::{Commitment, EscrowType, MessageType, Pledge, Visibility};
-use earnest_protocol::requester::{Ask, Ending, Status};
+use earnest_protocol::requester::{Ask, Ending, RequesterStatus};
 use earnest_protocol::{Disclosed, GRACE, Ignored, Inbound, Machine, worker};
 use nostr::Event;
 
@@ -52,10 +52,13 @@ fn invariant_02_fewer_than_t_approvals_pay_nothing_and_disclose_nothing() {
         let public = Ask { visibility: Visibility::Public, ..ask() };
         let mut market = Market::open(escrow_type, 2, &[Approves, Rejects, Dawdles], public, 1);
         market.run().wait(60).run();
-        assert_eq!((market.requester.status(), market.worker.status()), (Status::Delivered, worker::Status::Submitted));
+        assert_eq!(
+            (market.requester.status(), market.worker.status()),
+            (RequesterStatus::Delivered, worker::WorkerStatus::Submitted)
+        );
         market.conduct[2] = Rejects;
         assert_eq!(market.run().ending(), Some(Ending::Rejected { failures: vec!["wrong".into()] }));
-        assert_eq!(market.worker.status(), worker::Status::Unpaid { reason: "wrong".into() });
+        assert_eq!(market.worker.status(), worker::WorkerStatus::Unpaid { reason: "wrong".into() });
         assert!(!market.worker_can_spend() && !market.sent.iter().any(|event| is_a(event, MessageType::Disclosure)));
     }
 }
@@ -66,7 +69,7 @@ fn the_requester_goes_on_with_t_commitments_after_the_grace_and_not_with_fewer()
         let mut market = Market::of(escrow_type, 2, &[Approves, Dead, Approves]);
         assert_eq!(
             market.run().wait(GRACE - 1).run().requester.status(),
-            Status::Committed { fee: 6.into(), oracles: 2 }
+            RequesterStatus::Committed { fee: 6.into(), oracles: 2 }
         );
         assert!(is_paid(market.wait(1).run()));
 
@@ -86,7 +89,7 @@ fn an_oracle_that_dies_after_its_commitment_costs_the_worker_only_the_grace() {
         let mut market = Market::of(escrow_type, 2, &[Dead, Approves, Approves]);
         let commitment = market.oracles[0].send_one();
         market.requester.hear(&commitment).unwrap();
-        assert_eq!(market.run().wait(GRACE - 1).worker.status(), worker::Status::Selected);
+        assert_eq!(market.run().wait(GRACE - 1).worker.status(), worker::WorkerStatus::Selected);
         assert!(is_paid(market.wait(1).run()));
     }
 }
@@ -103,7 +106,7 @@ fn a_worker_starts_only_on_the_word_of_t_oracles_that_it_trusts() {
 
     let mut with_all_three = market.clone();
     with_all_three.requester.hear(&with_all_three.oracles[0].send_one()).unwrap();
-    assert_eq!(with_all_three.run().wait(100).run().worker.status(), worker::Status::Selected);
+    assert_eq!(with_all_three.run().wait(100).run().worker.status(), worker::WorkerStatus::Selected);
 
     // Its quote says whom it trusts, so no money is locked for a panel that it would refuse.
     assert_eq!(market.run().wait(GRACE).run().wait(TIME_ALLOWED).ending(), Some(Ending::NoQuote));

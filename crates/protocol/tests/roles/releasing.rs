@@ -40,7 +40,7 @@ fn invariant_01_no_release_leaves_before_the_approval_or_in_the_clear() {
     rejected.oracle.finish(oracle::Outcome::Judged(Judgement::failing("bad_status")));
     rejected.oracle.hear(&poll).unwrap();
     rejected.worker.hear(&of_type(&rejected.oracle.unsent(), MessageType::Direct)).unwrap();
-    assert_eq!(rejected.worker.status(), worker::Status::Unpaid { reason: "bad_status".into() });
+    assert_eq!(rejected.worker.status(), worker::WorkerStatus::Unpaid { reason: "bad_status".into() });
     assert_eq!(release_for_worker(&rejected), Release::Gone);
     assert!(!serde_json::to_string(&rejected.oracle.query).unwrap().contains(&preimage));
     let printed = format!("{:?}", world.worker.query);
@@ -65,9 +65,9 @@ fn the_job_key_is_disclosed_only_for_an_approved_public_query() {
 fn invariant_06_a_release_for_one_query_unlocks_nothing_of_another() {
     let (mut ours, mut theirs) = (World::judged(ask(), 1, &[]), World::judged(ask(), 2, &[]));
     let their_release = of_type(&theirs.oracle.send_all(), MessageType::Direct);
-    assert_eq!(ours.worker.hear(&their_release), Err(Ignored::OtherQuery));
+    assert_eq!(ours.worker.hear(&their_release), Err(Ignored::OtherBounty));
 
-    // Not even if the Oracle itself sends that preimage under our query's id.
+    // Not even if the Oracle itself sends that preimage under our bounty's id.
     theirs.worker.hear(&their_release).unwrap();
     let preimage = theirs.preimage();
     let relabelled = Direct::Preimage { preimage }.sign(
@@ -76,7 +76,7 @@ fn invariant_06_a_release_for_one_query_unlocks_nothing_of_another() {
         &mut ours.oracle.party.env(),
     );
     assert!(matches!(ours.worker.hear(&relabelled.unwrap()), Err(Ignored::Content(_))));
-    assert_eq!(ours.worker.status(), worker::Status::Submitted);
+    assert_eq!(ours.worker.status(), worker::WorkerStatus::Submitted);
 }
 
 #[test]
@@ -162,7 +162,10 @@ fn limit_the_notary_serves_only_the_selected_worker_and_only_so_often() {
 fn a_requester_refunds_after_the_locktime_but_leaves_an_approved_escrow_for_long() {
     let mut silent = World::accepted(ask(), 1);
     silent.requester.wait_until(LOCKTIME + 59);
-    assert_eq!(silent.requester.status(), requester::Status::Ended { ending: Ending::NoResult, refunded: None });
+    assert_eq!(
+        silent.requester.status(),
+        requester::RequesterStatus::Ended { ending: Ending::NoResult, refunded: None }
+    );
     assert_eq!(silent.requester.tasks(), []);
     silent.requester.wait_until(LOCKTIME + 60);
     assert_eq!(silent.requester.tasks(), [requester::Task::Refund]);
@@ -188,11 +191,14 @@ fn a_worker_that_has_given_up_cannot_collect_after_all() {
     world.worker.finish(worker::Outcome::CannotProve("site_unreachable".into()));
     let refusal = world.worker.send_one();
     world.requester.hear(&refusal).unwrap();
-    assert_eq!(world.requester.status(), requester::Status::Accepted);
+    assert_eq!(world.requester.status(), requester::RequesterStatus::Accepted);
 
     world.oracle.hear(&refusal).unwrap();
     world.requester.hear(&world.oracle.send_one()).unwrap();
-    assert!(matches!(world.requester.status(), requester::Status::Ended { ending: Ending::WorkerRefused { .. }, .. }));
+    assert!(matches!(
+        world.requester.status(),
+        requester::RequesterStatus::Ended { ending: Ending::WorkerRefused { .. }, .. }
+    ));
     cheat.submit();
     assert_eq!(
         (world.oracle.hear(&cheat.sent(MessageType::Result)), release_for_worker(&world)),
@@ -209,7 +215,7 @@ fn a_refusal_that_overtakes_the_acceptance_spares_the_fee_and_leaves_the_worker_
     [world.worker.send_one(), selection.clone()].iter().for_each(|event| world.oracle.hear(event).unwrap());
     world.oracle.finish(oracle::Outcome::Inspected(selection.id, world.report()));
     world.requester.hear(&world.oracle.send_one()).unwrap();
-    let requester::Status::Ended { ending, .. } = world.requester.status() else { panic!("it has not ended") };
+    let requester::RequesterStatus::Ended { ending, .. } = world.requester.status() else { panic!("it has not ended") };
     assert!(ending.to_string().contains("longer margin") && world.oracle.tasks().is_empty());
     world.worker.wait_until(LOCKTIME + 10);
     assert_eq!(world.worker.query.machine.standing(), Standing::Forgotten);

@@ -14,7 +14,7 @@ use earnest_protocol::oracle::{self, Oracle};
 use earnest_protocol::requester::{self, Ask, Page, Requester};
 use earnest_protocol::worker::{self, Worker};
 use earnest_protocol::{
-    Env, Features, Hash32, Ignored, Inbound, Input, Lock, Machine, MintUrl, Query, Timing, TokenText,
+    Env, Features, Hash32, Ignored, Inbound, Input, Lock, Machine, MintUrl, RoleState, Timing, TokenText,
 };
 use nostr::{Event, Keys, Tag, Timestamp, UnsignedEvent};
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -69,7 +69,7 @@ impl Party {
 #[derive(Clone)]
 pub struct Actor<M> {
     pub party: Party,
-    pub query: Query<M>,
+    pub query: RoleState<M>,
 }
 
 impl<M: Machine> Actor<M> {
@@ -121,7 +121,7 @@ impl<M: Machine> Actor<M> {
 
 impl Actor<Requester> {
     pub fn ending(&self) -> Option<requester::Ending> {
-        if let requester::Status::Ended { ending, .. } = self.status() { Some(ending) } else { None }
+        if let requester::RequesterStatus::Ended { ending, .. } = self.status() { Some(ending) } else { None }
     }
 }
 
@@ -243,7 +243,7 @@ pub fn rewritten(event: &Event, keys: &Keys, change: impl FnOnce(&mut Vec<Vec<St
     UnsignedEvent::new(keys.public_key(), event.created_at, event.kind, tags, content).sign_with_keys(keys).unwrap()
 }
 
-/// The three parties of one query, and all that they have sent.
+/// The three parties of one bounty, and all that they have sent.
 #[derive(Clone)]
 pub struct World {
     pub requester: Actor<Requester>,

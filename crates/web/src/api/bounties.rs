@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use earnest_node::{ListedOracle, Order, Summary};
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -111,7 +111,7 @@ async fn cancel(Home(node): Home, InPath(OfQuery { id }): InPath<OfQuery>) -> An
 #[derive(Serialize, JsonSchema)]
 struct Forgotten {
     #[schemars(with = "String")]
-    forgotten: QueryId,
+    forgotten: BountyId,
 }
 
 async fn forget(Home(node): Home, InPath(OfQuery { id }): InPath<OfQuery>) -> Answer<Forgotten> {
@@ -142,7 +142,7 @@ async fn decide(
 #[derive(Deserialize, JsonSchema)]
 struct OfFile {
     #[schemars(with = "String")]
-    id: QueryId,
+    id: BountyId,
     version: usize,
     file: usize,
 }

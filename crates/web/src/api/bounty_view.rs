@@ -1,9 +1,9 @@
 //! All that a home knows of one bounty, in whichever roles it has there.
 
 use earnest_evidence::{Body, Check, Examination, Place};
-use earnest_node::{Answer, Error, Moment, Narrate, Node, Report, Summary, Version};
-use earnest_protocol::QueryId;
-use earnest_protocol::message::{EscrowType, Factor, JobKind, Terms, Visibility};
+use earnest_node::{Answer, Error, Narrate, Node, Report, Summary, TimelineEntry, Version};
+use earnest_protocol::BountyId;
+use earnest_protocol::message::{EscrowType, Factor, Terms, Visibility, WorkKind};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use serde::Serialize;
 #[derive(Serialize, JsonSchema)]
 pub struct Asked {
     pub query_id: String,
-    kind: Option<JobKind>,
+    kind: Option<WorkKind>,
     description: String,
     /// For a private target, the root of its site.
     url: Option<url::Url>,
@@ -30,7 +30,7 @@ pub struct Asked {
 }
 
 impl Asked {
-    pub fn new(id: QueryId, terms: &Terms) -> Self {
+    pub fn new(id: BountyId, terms: &Terms) -> Self {
         let web = terms.tlsn_requirements.as_ref();
         Self {
             query_id: id.to_string(),
@@ -58,7 +58,7 @@ pub struct Bounty {
     asked: Asked,
     /// How it stands for each role that this home has in it.
     roles: Vec<Summary>,
-    timeline: Vec<Moment>,
+    timeline: Vec<TimelineEntry>,
     /// For its Requester: `open`, `approved`, `rejected` or `expired`.
     state: Option<&'static str>,
     /// Why it ended so, as in `cancelled`, `no_quote` or `not_funded`.
@@ -161,7 +161,7 @@ pub struct Download<'a> {
 }
 
 /// The attachments, then the presentation, then the exact bytes of the body that it proves.
-pub fn downloads(id: QueryId, version: &Version) -> Vec<Download<'_>> {
+pub fn downloads(id: BountyId, version: &Version) -> Vec<Download<'_>> {
     let evidence = &version.found.evidence;
     let download = |ending: &str, bytes| Download {
         name: format!("{id:.8}.{ending}"),
@@ -190,11 +190,11 @@ fn if_any<T>(found: Result<T, Error>) -> Result<Option<T>, Error> {
 }
 
 impl Bounty {
-    pub async fn of(node: &Node, id: QueryId) -> Result<Self, Error> {
+    pub async fn of(node: &Node, id: BountyId) -> Result<Self, Error> {
         Ok(Self::with_answer(node, id).await?.0)
     }
 
-    pub async fn with_answer(node: &Node, id: QueryId) -> Result<(Self, Answer), Error> {
+    pub async fn with_answer(node: &Node, id: BountyId) -> Result<(Self, Answer), Error> {
         let asked = Asked::new(id, &node.terms(id)?);
         let (report, (referral, referred)) = (if_any(node.report(id).await)?, if_any(node.referral(id).await)?.unzip());
         let (state, paid) =
@@ -239,7 +239,7 @@ impl Bounty {
 }
 
 impl Evidence {
-    fn of(id: QueryId, answer: &Answer, place: usize) -> Self {
+    fn of(id: BountyId, answer: &Answer, place: usize) -> Self {
         let version = &answer.versions[place];
         let (found, agreed) = (&version.found, answer.is_agreed(version));
         let file = |(at, download): (usize, Download)| {

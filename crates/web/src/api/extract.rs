@@ -10,7 +10,7 @@ use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
 use earnest_node::{Call, Node};
-use earnest_protocol::QueryId;
+use earnest_protocol::BountyId;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -74,7 +74,7 @@ impl<T: JsonSchema> OperationInput for InPath<T> {
 pub struct OfQuery {
     /// The whole query id.
     #[schemars(with = "String")]
-    pub id: QueryId,
+    pub id: BountyId,
 }
 
 /// The home's node. Only routes that need the token take it.

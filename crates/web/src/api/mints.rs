@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use earnest_directory::publish::Draft;
-use earnest_directory::{Detail, Directory, Entry, MintKind, Query, Xray};
+use earnest_directory::{Detail, Directory, Entry, MintKind, MintSearch, Xray};
 use earnest_net::relay::Relays;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -93,10 +93,10 @@ async fn list(
     let nuts = nuts.iter().flat_map(|list| list.split([',', ' '])).filter(|nut| !nut.is_empty()).map(str::parse);
     let nuts =
         nuts.collect::<Result<_, _>>().map_err(|_| Failure::usage("`nuts` is a list of numbers, as in 7,9,14"))?;
-    let limit = limit.unwrap_or(if all { usize::MAX } else { Query::default().limit });
+    let limit = limit.unwrap_or(if all { usize::MAX } else { MintSearch::default().limit });
     let limit = if signed_in { limit } else { limit.min(MOST_MINTS) };
     let search = search.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
-    let query = Query {
+    let query = MintSearch {
         viewer: None,
         search,
         kind,
@@ -109,7 +109,7 @@ async fn list(
         limit,
     };
     Ok(Json(Mints {
-        mints: app.read(signed_in, move |directory, viewer| directory.list(&Query { viewer, ..query })).await?,
+        mints: app.read(signed_in, move |directory, viewer| directory.list(&MintSearch { viewer, ..query })).await?,
     }))
 }
 

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use crate::Error;
 
 const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/mailbox-1.sql")];
-/// No query lasts longer.
+/// No bounty lasts longer.
 const KEPT_FOR: u64 = MAX_OPEN + MAX_LOCK + RETAIN;
 pub const MAX_ADDRESSEES: usize = 64;
 const ANY: &str = "any";
@@ -32,7 +32,7 @@ impl PageSize {
     pub const SMALL: Self = Self { events: 16, bytes: 16 << 10 };
 }
 
-pub struct Shelf {
+pub struct MailboxStore {
     database: Database,
     capacity: u64,
     /// By `is_reserved`.
@@ -71,7 +71,7 @@ pub fn keys_for(filter: &Filter) -> Vec<String> {
         .unwrap_or_else(|| vec![ANY.into()])
 }
 
-/// Whether it asks about a query, or for what is addressed to someone.
+/// Whether it asks about a bounty, or for what is addressed to someone.
 pub fn is_narrow(filter: &Filter) -> bool {
     keys_for(filter).iter().all(|key| key.starts_with("e ") || key.starts_with("p "))
 }
@@ -84,7 +84,7 @@ fn find(db: &Connection, key: &str) -> rusqlite::Result<Option<(u64, i64)>> {
     db.one("SELECT number, created_at FROM keys WHERE key = ?", [key], |row| row.try_into())
 }
 
-impl Shelf {
+impl MailboxStore {
     pub fn open(file: &Path, capacity: u64) -> Result<Self, Error> {
         let database = Database::open(file, &MIGRATIONS, Durability::Cache)?;
         let sql = "SELECT coalesce(sum(weight), 0) FROM events WHERE is_reserved = ?";
@@ -96,11 +96,11 @@ impl Shelf {
         self.database.read(|db| Ok(find(db, &format!("id {}", event.id))?.is_some()))
     }
 
-    /// The weight of the reserved events that its author has in its query.
+    /// The weight of the reserved events that its author has in its bounty.
     pub fn reserved_by(&self, event: &Inbound) -> Result<u64, Error> {
         let sql = "SELECT coalesce(sum(weight), 0) FROM keys AS query CROSS JOIN keys AS author USING (number)
                    CROSS JOIN events USING (number) WHERE query.key = ? AND author.key = ? AND is_reserved";
-        let keys = (format!("e {}", event.query()), format!("author {}", event.author()));
+        let keys = (format!("e {}", event.bounty_id()), format!("author {}", event.author()));
         self.database.read(|db| Ok(db.one(sql, keys, |row| row.get(0))?.unwrap_or(0)))
     }
 

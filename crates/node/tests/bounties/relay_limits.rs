@@ -4,7 +4,7 @@ use anyhow::Result;
 use axum::http::{HeaderMap, StatusCode};
 use earnest_node::Settings;
 use earnest_protocol::message::MessageType;
-use earnest_protocol::requester::{Ask, Ending, Status};
+use earnest_protocol::requester::{Ask, Ending, RequesterStatus};
 use earnest_sandbox::{Fault, Relay, RelayFault, Site, serving};
 use serde_json::json;
 
@@ -61,7 +61,7 @@ async fn a_relay_that_is_down_behind_its_proxy_takes_nothing_and_a_cancellation_
         let _daemons = cast.daemons().await?;
         let mut following = cast.requester.ask(Ask { relays, ..cast.ask("/price") })?;
         if is_cancelled {
-            while !matches!(eventually(following.next()).await?, Status::Locking { .. }) {}
+            while !matches!(eventually(following.next()).await?, RequesterStatus::Locking { .. }) {}
             // Lets the task begin, with the state as it was before.
             tokio::task::yield_now().await;
             following.cancel().await?;
@@ -84,7 +84,7 @@ async fn a_selection_that_only_the_oracles_inbox_took_is_sent_again_after_a_rest
     cast.sandbox.relays[0].set_rule(refusing);
     let mut daemons = cast.daemons().await?;
     let mut following = cast.requester.ask(Ask { relays, ..cast.ask("/price") })?;
-    while eventually(following.next()).await? != Status::Accepted {}
+    while eventually(following.next()).await? != RequesterStatus::Accepted {}
     let id = following.id();
     drop(following);
 

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use earnest_evidence::{Evidence, Examination};
-use earnest_protocol::message::{BlobKey, FEEDBACK_KIND, JobKind, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, MessageType};
+use earnest_protocol::message::{BlobKey, FEEDBACK_KIND, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, MessageType, WorkKind};
 use earnest_protocol::message::{REQUEST_KIND, Request, Sealed, TOPIC, WorkResult};
-use earnest_protocol::worker::{Outcome, Policy, Status, Worker};
-use earnest_protocol::{Amount, Ignored, Inbound, Input, MAX_OPEN, Machine, Party, QueryId, Signed};
+use earnest_protocol::worker::{Outcome, Policy, Worker, WorkerStatus};
+use earnest_protocol::{Amount, BountyId, Ignored, Inbound, Input, MAX_OPEN, Machine, Party, Signed};
 use nostr::{Filter, Kind, PublicKey};
 
 use super::{MAX_OPEN_QUOTES, WorkerEngine, WorkerOptions, WorkerRole};
@@ -17,11 +17,11 @@ use crate::{Error, Node, Service, stored_events};
 /// The newest this many are checked for a selection or a cancellation, in one filter.
 const MOST_JOBS: usize = 250;
 
-/// A person's part in one query, which this process drives. Dropping it leaves the query as it is.
+/// A person's part in one bounty, which this process drives. Dropping it leaves the bounty as it is.
 pub struct Assignment {
-    id: QueryId,
+    id: BountyId,
     engine: WorkerEngine,
-    service: Service<Status>,
+    service: Service<WorkerStatus>,
 }
 
 impl Node {
@@ -32,7 +32,7 @@ impl Node {
     }
 
     /// This job, if it is open to this home, however many newer ones there are.
-    pub async fn open_job(&self, id: QueryId) -> Result<Option<Signed<Request>>, Error> {
+    pub async fn open_job(&self, id: BountyId) -> Result<Option<Signed<Request>>, Error> {
         Ok(self.open_jobs_among(Filter::new().id(id.0)).await?.pop())
     }
 
@@ -43,7 +43,7 @@ impl Node {
         let mut jobs: Vec<_> =
             events.iter().filter_map(|event| Request::read(event, Some(&self.identity)).ok()).collect();
         jobs.retain(|job| {
-            matches!(job.terms.kind(), Some(JobKind::Photo | JobKind::Task))
+            matches!(job.terms.kind(), Some(WorkKind::Photo | WorkKind::Task))
                 && now < job.terms.expires_at
                 && job.is_open_to(self.public_key())
         });
@@ -55,7 +55,8 @@ impl Node {
             let ends_it =
                 |event: &&Inbound| matches!(event.message_type(), MessageType::Selection | MessageType::Cancellation);
             let later = stored_events::fetch(transport, transport.inboxes(), by_requesters.hashtag(TOPIC)).await?;
-            let over: HashSet<_> = later.iter().filter(ends_it).map(|event| (event.query(), event.author())).collect();
+            let over: HashSet<_> =
+                later.iter().filter(ends_it).map(|event| (event.bounty_id(), event.author())).collect();
             jobs.retain(|job| !over.contains(&(job.id(), job.author())));
         }
         Ok(jobs)
@@ -82,44 +83,44 @@ impl Node {
                 ..Policy::trusting(oracles)
             };
             let query = self.with_env(|env| Worker::open(&Inbound::new(request.event.clone())?, &policy, env))?;
-            Engine::start(self, WorkerRole::by_hand(), Drives::Nothing).0.admit(&query, MAX_OPEN_QUOTES)?;
+            Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing).0.admit(&query, MAX_OPEN_QUOTES)?;
         }
         self.assignment(request.id()).await
     }
 
     /// The selection, while this home is hired and has yet to submit.
-    pub fn hiring(&self, id: QueryId) -> Result<Option<Sealed>, Error> {
+    pub fn hiring(&self, id: BountyId) -> Result<Option<Sealed>, Error> {
         let worker = self.store.load::<Worker>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
-        Ok(worker.job().filter(|_| matches!(worker.status(), Status::Hired { .. })).map(|job| job.sealed.clone()))
+        Ok(worker.job().filter(|_| matches!(worker.status(), WorkerStatus::Hired { .. })).map(|job| job.sealed.clone()))
     }
 
     /// Takes up a job that this home has quoted for.
-    pub async fn assignment(&self, id: QueryId) -> Result<Assignment, Error> {
-        let (engine, _service) = Engine::start(self, WorkerRole::by_hand(), Drives::Nothing);
+    pub async fn assignment(&self, id: BountyId) -> Result<Assignment, Error> {
+        let (engine, _service) = Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing);
         let worker = engine.load(id)?.machine;
-        Ignored::Unwanted("it is for a program").unless(worker.request().terms.kind() != Some(JobKind::Web))?;
+        Ignored::Unwanted("it is for a program").unless(worker.request().terms.kind() != Some(WorkKind::Web))?;
         engine.catch_up(&[id]).await;
         engine.step(id, Input::Time)?;
-        let (engine, service) = Engine::start(self, WorkerRole::by_hand(), Drives::One(id));
+        let (engine, service) = Engine::start(self, WorkerRole::for_a_person(), Drives::One(id));
         Ok(Assignment { id, engine, service })
     }
 }
 
 impl WorkerRole {
     /// It quotes for nothing by itself, and follows no inbox.
-    pub fn by_hand() -> Self {
+    pub fn for_a_person() -> Self {
         Self { follows_inboxes: false, ..Self::new(WorkerOptions::trusting(Vec::new())) }
     }
 }
 
 impl Assignment {
-    pub fn id(&self) -> QueryId {
+    pub fn id(&self) -> BountyId {
         self.id
     }
 
-    pub fn status(&self) -> Result<Status, Error> {
+    pub fn status(&self) -> Result<WorkerStatus, Error> {
         match self.engine.load(self.id) {
-            Err(Error::NoSuchBounty(_)) => Ok(Status::NotChosen),
+            Err(Error::NoSuchBounty(_)) => Ok(WorkerStatus::NotChosen),
             query => Ok(query?.machine.status()),
         }
     }
@@ -133,9 +134,9 @@ impl Assignment {
     /// Waits for a status that `is_wanted`, or for the end, and shows each on the way.
     pub async fn until(
         &mut self,
-        is_wanted: impl Fn(&Status) -> bool,
-        mut show: impl FnMut(&Status),
-    ) -> Result<Status, Error> {
+        is_wanted: impl Fn(&WorkerStatus) -> bool,
+        mut show: impl FnMut(&WorkerStatus),
+    ) -> Result<WorkerStatus, Error> {
         let mut shown = None;
         loop {
             let status = self.status()?;
@@ -177,7 +178,8 @@ impl Assignment {
     /// Uploads the evidence and sends the one result that this job can have. [`Self::check`] it first.
     pub async fn submit(&self, evidence: Evidence) -> Result<(), Error> {
         let worker = self.engine.load(self.id)?.machine;
-        let job = worker.job().filter(|_| matches!(worker.status(), Status::Hired { .. })).ok_or(Error::NotHired)?;
+        let job =
+            worker.job().filter(|_| matches!(worker.status(), WorkerStatus::Hired { .. })).ok_or(Error::NotHired)?;
         let needed = worker.request().terms.quorum.min_approvals;
         self.hand_in(self.engine.node.pack(self.id, job, needed, evidence).await?)
     }

@@ -1,10 +1,10 @@
-//! A query whose money is locked.
+//! A bounty whose money is locked.
 
 use nostr::{Keys, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Ending, Outcome, Panel, Status, Task, Vote};
+use super::{Ending, Outcome, Panel, RequesterStatus, Task, Vote};
 use crate::message::{
     Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, Terms, Tokens, Verdict,
     WorkResult, keep_only_the_head,
@@ -18,7 +18,7 @@ const PATIENCE_FOR_EVIDENCE: u64 = 120;
 const MAX_RESULTS: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bounty {
+pub struct FundedBounty {
     selection: Selection,
     tokens: Tokens,
     /// `None` if the money was locked too late for the selection to be sent.
@@ -52,7 +52,7 @@ enum Funds {
     Refunded(Amount),
 }
 
-impl Bounty {
+impl FundedBounty {
     pub(super) fn new(selection: Selection, tokens: Tokens, request: &Request, skew: u64) -> Self {
         Self {
             panel: Panel::new(selection.oracles(), request.terms.quorum.min_approvals),
@@ -89,7 +89,7 @@ impl Bounty {
         &self.panel
     }
 
-    /// Empty unless the query is approved.
+    /// Empty unless the bounty is approved.
     pub fn approvals(&self, terms: &Terms) -> Vec<Approval> {
         Approval::gather(terms, self.panel.approvals().filter(|_| self.is_approved()), &self.results)
     }
@@ -346,13 +346,13 @@ impl Bounty {
         }
     }
 
-    pub(super) fn status(&self) -> Status {
+    pub(super) fn status(&self) -> RequesterStatus {
         match self.ending() {
-            Some(_) if self.awaits_evidence_until.is_some() => Status::FetchingEvidence,
-            Some(ending) => Status::Ended { ending, refunded: self.refunded() },
-            None if !self.results.is_empty() => Status::Delivered,
-            None if self.panel.has_accepted() => Status::Accepted,
-            None => Status::Selected { price: self.selection.quote.amount, locktime: self.selection.locktime },
+            Some(_) if self.awaits_evidence_until.is_some() => RequesterStatus::FetchingEvidence,
+            Some(ending) => RequesterStatus::Ended { ending, refunded: self.refunded() },
+            None if !self.results.is_empty() => RequesterStatus::Delivered,
+            None if self.panel.has_accepted() => RequesterStatus::Accepted,
+            None => RequesterStatus::Selected { price: self.selection.quote.amount, locktime: self.selection.locktime },
         }
     }
 }

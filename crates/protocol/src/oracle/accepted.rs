@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Outcome, Release, Ruling, Status, Task};
+use super::{Key, OracleStatus, Outcome, Release, Ruling, Task};
 use crate::escrow::VerifiedEscrow;
 use crate::message::{Direct, Disclosure, Judgement, MAX_ATTACHMENTS, MessageType, Refusal, Request, Sealed};
 use crate::message::{Verdict, Visibility, WorkResult};
@@ -16,7 +16,7 @@ const MAX_WITNESS_SESSIONS: u8 = 5;
 const MAX_UPLOADS: u8 = 3 * MAX_ATTACHMENTS as u8;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Case {
+pub struct AcceptedBounty {
     pub job: Sealed,
     pub(super) acceptance: Event,
     /// Until the wallet has it.
@@ -26,7 +26,7 @@ pub struct Case {
     result: Option<Signed<WorkResult>>,
     /// The warnings so far, once the result waits for the operator.
     referred: Option<Vec<String>>,
-    /// The Oracles known to have approved a `public` query, this one included.
+    /// The Oracles known to have approved a `public` bounty, this one included.
     approvers: BTreeSet<PublicKey>,
     stage: Stage,
 }
@@ -41,7 +41,7 @@ enum Stage {
     Withdrawn,
 }
 
-impl Case {
+impl AcceptedBounty {
     pub(super) fn new(job: Sealed, acceptance: Event, key: Key, fee: Option<(VerifiedEscrow, KeySecret)>) -> Self {
         Self {
             job,
@@ -278,17 +278,19 @@ impl Case {
         own.into_iter().chain(self.fee.is_some().then_some(Task::BankFee))
     }
 
-    pub(super) fn status(&self) -> Status {
+    pub(super) fn status(&self) -> OracleStatus {
         let selection = &self.job.selection;
         match &self.stage {
-            Stage::Undecided(_) if self.result.is_none() => {
-                Status::Accepted { fee: selection.commitment(self.oracle()).map_or(Amount::ZERO, |own| own.fee_sats) }
+            Stage::Undecided(_) if self.result.is_none() => OracleStatus::Accepted {
+                fee: selection.commitment(self.oracle()).map_or(Amount::ZERO, |own| own.fee_sats),
+            },
+            Stage::Undecided(_) if self.referred.is_some() => OracleStatus::Referred,
+            Stage::Undecided(_) => OracleStatus::Judging,
+            Stage::Withdrawn => OracleStatus::Withdrawn,
+            Stage::Ruled(ruling) if ruling.verdict.approves() => {
+                OracleStatus::Approved { amount: selection.quote.amount }
             }
-            Stage::Undecided(_) if self.referred.is_some() => Status::Referred,
-            Stage::Undecided(_) => Status::Judging,
-            Stage::Withdrawn => Status::Withdrawn,
-            Stage::Ruled(ruling) if ruling.verdict.approves() => Status::Approved { amount: selection.quote.amount },
-            Stage::Ruled(ruling) => Status::Rejected { failures: ruling.verdict.failures.clone() },
+            Stage::Ruled(ruling) => OracleStatus::Rejected { failures: ruling.verdict.failures.clone() },
         }
     }
 }

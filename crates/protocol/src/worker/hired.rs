@@ -1,4 +1,4 @@
-//! A Worker's query from its selection to its pay.
+//! A Worker's bounty from its selection to its pay.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::releases::{Releases, Unlock};
-use super::{Outcome, Status, Task};
+use super::{Outcome, Task, WorkerStatus};
 use crate::escrow::{EscrowFault, VerifiedEscrow};
 use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict};
 use crate::timing::Grace;
@@ -19,7 +19,7 @@ const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
 const NEVER_RELEASED: &str = "no_release";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Job {
+pub struct HiredBounty {
     pub sealed: Sealed,
     escrow: Option<VerifiedEscrow>,
     /// Those of its Oracles that the operator trusts. The others' releases are as good, but no work is done on their word.
@@ -61,7 +61,7 @@ struct Waiting {
     next_poll_at: Timestamp,
 }
 
-impl Job {
+impl HiredBounty {
     pub(super) fn new(sealed: Sealed, trusted: &[PublicKey], request: &Signed<Request>, step: &mut Step) -> Self {
         let screened = sealed.expected_escrow(request).screen(step.env.now, step.env.timing);
         let is_by_hand = request.terms.tlsn_requirements.is_none();
@@ -128,7 +128,7 @@ impl Job {
             }
             (MessageType::Verdict, Stage::Submitted(waiting)) => {
                 let verdict = Verdict::read(inbound, request, &self.sealed)?;
-                Ignored::OtherQuery.unless(verdict.result == waiting.result.id)?;
+                Ignored::OtherBounty.unless(verdict.result == waiting.result.id)?;
                 waiting.judged_by.insert(oracle);
                 if let Some(failure) = verdict.failures.first() {
                     self.count_against(oracle, failure, request, step);
@@ -316,17 +316,17 @@ impl Job {
         }
     }
 
-    pub(super) fn status(&self) -> Status {
+    pub(super) fn status(&self) -> WorkerStatus {
         match &self.stage {
             Stage::Preparing if self.is_under_way() && self.is_by_hand => {
-                Status::Hired { deadline: self.sealed.selection.deadline }
+                WorkerStatus::Hired { deadline: self.sealed.selection.deadline }
             }
-            Stage::Preparing if self.is_under_way() => Status::Working,
-            Stage::Preparing => Status::Selected,
-            Stage::Submitted(_) => Status::Submitted,
-            Stage::Released(_) => Status::Released,
-            Stage::Paid(amount) => Status::Paid { amount: *amount },
-            Stage::Unpaid(reason) | Stage::Unfunded { reason, .. } => Status::Unpaid { reason: reason.clone() },
+            Stage::Preparing if self.is_under_way() => WorkerStatus::Working,
+            Stage::Preparing => WorkerStatus::Selected,
+            Stage::Submitted(_) => WorkerStatus::Submitted,
+            Stage::Released(_) => WorkerStatus::Released,
+            Stage::Paid(amount) => WorkerStatus::Paid { amount: *amount },
+            Stage::Unpaid(reason) | Stage::Unfunded { reason, .. } => WorkerStatus::Unpaid { reason: reason.clone() },
         }
     }
 }

@@ -3,28 +3,28 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use earnest_protocol::requester::{Requester, Status};
+use earnest_protocol::requester::{Requester, RequesterStatus};
 use earnest_protocol::worker::Worker;
-use earnest_protocol::{Machine, QueryId};
+use earnest_protocol::{BountyId, Machine};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::{CLOCK_TICK, Drives, Engine};
 use crate::requester::RequesterRole;
 use crate::worker::WorkerRole;
-use crate::{Error, Moment, Node};
+use crate::{Error, Node, TimelineEntry};
 
 /// Dropping it stops the work, which is as safe as a crash.
 pub struct Attending {
     _work: AbortOnDropHandle<()>,
 }
 
-/// The statuses that the home's queries reach from now on, in whichever process.
-pub struct Moments {
+/// The statuses that the home's bounties reach from now on, in whichever process.
+pub struct TimelineFeed {
     node: Node,
     changes: watch::Receiver<()>,
     last: u64,
-    unread: VecDeque<Moment>,
+    unread: VecDeque<TimelineEntry>,
 }
 
 impl Node {
@@ -32,7 +32,7 @@ impl Node {
     /// moving, whichever process began them.
     pub fn attend(&self) -> Attending {
         let requester = Engine::start(self, RequesterRole::default(), Drives::All).1;
-        let (person, node) = (Engine::start(self, WorkerRole::by_hand(), Drives::All).1, self.clone());
+        let (person, node) = (Engine::start(self, WorkerRole::for_a_person(), Drives::All).1, self.clone());
         let work = async move {
             tokio::join!(requester.run_unwatched(), person.run_unwatched(), node.tend_wallet());
         };
@@ -41,12 +41,12 @@ impl Node {
 
     /// Returns once a bounty that this home asked for or works on has ended, or the time is up. Something else has to
     /// drive it.
-    pub async fn await_ending(&self, id: QueryId, time: Duration) -> Result<(), Error> {
+    pub async fn await_ending(&self, id: BountyId, time: Duration) -> Result<(), Error> {
         let mut moments = self.moments()?;
         let is_open = || {
             let (asked, taken) = (self.store.load::<Requester>(id)?, self.store.load::<Worker>(id)?);
             Ok::<_, Error>(
-                asked.is_some_and(|query| !matches!(query.machine.status(), Status::Ended { .. }))
+                asked.is_some_and(|query| !matches!(query.machine.status(), RequesterStatus::Ended { .. }))
                     || taken.is_some_and(|query| !query.machine.status().is_over()),
             )
         };
@@ -60,7 +60,7 @@ impl Node {
     }
 
     /// Withdraws a bounty that this home asked for, or else gives up a job that it is hired for.
-    pub async fn withdraw(&self, id: QueryId) -> Result<(), Error> {
+    pub async fn withdraw(&self, id: BountyId) -> Result<(), Error> {
         match self.follow(id).await {
             Err(Error::NoSuchBounty(_)) => self.assignment(id).await?.give_up().await,
             following => following?.cancel().await,
@@ -68,12 +68,12 @@ impl Node {
     }
 
     /// Oldest first, over all of this home's roles in it.
-    pub fn timeline(&self, query: QueryId) -> Result<Vec<Moment>, Error> {
+    pub fn timeline(&self, query: BountyId) -> Result<Vec<TimelineEntry>, Error> {
         self.store.timeline(query)
     }
 
-    pub fn moments(&self) -> Result<Moments, Error> {
-        Ok(Moments {
+    pub fn moments(&self) -> Result<TimelineFeed, Error> {
+        Ok(TimelineFeed {
             changes: self.store.watch(),
             last: self.store.last_moment()?,
             node: self.clone(),
@@ -82,8 +82,8 @@ impl Node {
     }
 }
 
-impl Moments {
-    pub async fn next(&mut self) -> Result<Moment, Error> {
+impl TimelineFeed {
+    pub async fn next(&mut self) -> Result<TimelineEntry, Error> {
         loop {
             if self.unread.is_empty() {
                 self.changes.mark_unchanged();

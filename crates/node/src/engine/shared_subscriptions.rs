@@ -1,11 +1,11 @@
-//! Relays allow a connection only some twenty subscriptions, so past a few, queries share theirs.
+//! Relays allow a connection only some twenty subscriptions, so past a few, bounties share theirs.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use earnest_net::relay::FilterSource;
-use earnest_protocol::{Machine, QueryId};
+use earnest_protocol::{BountyId, Machine};
 use nostr::PublicKey;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::{sleep, timeout};
@@ -19,38 +19,38 @@ const OWN_SUBSCRIPTIONS: usize = 8;
 const SHORTEST_SUBSCRIPTION: Duration = Duration::from_millis(500);
 /// Newcomers also wait for the relay's answer, or a steady stream of them would keep it from ever coming.
 const LONGEST_ANSWER: Duration = Duration::from_secs(15);
-/// A query that takes longer than this may have a party that its relays limit, so the mailboxes are read too.
+/// A bounty that takes longer than this may have a party that its relays limit, so the mailboxes are read too.
 const WAIT_BEFORE_MAILBOXES: Duration = Duration::from_millis(200);
 
-/// A query is listed twice if its new watch has begun before its old one has ended.
-type Members = watch::Sender<Vec<QueryId>>;
+/// A bounty is listed twice if its new watch has begun before its old one has ended.
+type Members = watch::Sender<Vec<BountyId>>;
 
-pub struct Crowd {
+pub struct SharedSubscriptions {
     own_subscriptions: Semaphore,
     by_relay: Mutex<HashMap<Url, Members>>,
 }
 
-impl Default for Crowd {
+impl Default for SharedSubscriptions {
     fn default() -> Self {
         Self { own_subscriptions: Semaphore::new(OWN_SUBSCRIPTIONS), by_relay: Mutex::default() }
     }
 }
 
-impl Crowd {
+impl SharedSubscriptions {
     fn by_relay(&self) -> MutexGuard<'_, HashMap<Url, Members>> {
         self.by_relay.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-struct Place<'a> {
-    crowd: &'a Crowd,
+struct Share<'a> {
+    subscriptions: &'a SharedSubscriptions,
     relay: Url,
-    id: QueryId,
+    id: BountyId,
 }
 
-impl Drop for Place<'_> {
+impl Drop for Share<'_> {
     fn drop(&mut self) {
-        let mut by_relay = self.crowd.by_relay();
+        let mut by_relay = self.subscriptions.by_relay();
         let Some(members) = by_relay.get(&self.relay) else { return };
         // One that leaves is no reason to subscribe anew.
         members.send_if_modified(|ids| {
@@ -64,7 +64,7 @@ impl Drop for Place<'_> {
 }
 
 impl<R: Role> Engine<R> {
-    /// Hears a query's events until the call is dropped.
+    /// Hears a bounty's events until the call is dropped.
     pub(super) async fn watch(self: &Arc<Self>, machine: &R::Machine) {
         let relays = self.role.relays_to_watch(&self.node, machine);
         let oracles = self.role.mailboxes_to_watch(machine);
@@ -75,43 +75,43 @@ impl<R: Role> Engine<R> {
     }
 
     /// Reads each of these Oracles' mailboxes as soon as it is known, unless it is one of the `relays`.
-    async fn watch_mailboxes(self: &Arc<Self>, id: QueryId, oracles: &[PublicKey], relays: &[Url]) {
+    async fn watch_mailboxes(self: &Arc<Self>, id: BountyId, oracles: &[PublicKey], relays: &[Url]) {
         if oracles.is_empty() {
             return;
         }
         sleep(WAIT_BEFORE_MAILBOXES).await;
         let mut learnt = self.node.known_oracles.watch_endpoints();
-        let mut places = HashMap::new();
+        let mut shares = HashMap::new();
         loop {
             for mailbox in self.node.mailboxes_of(oracles).await.into_iter().filter(|url| !relays.contains(url)) {
-                places.entry(mailbox.clone()).or_insert_with(|| self.join_crowd(mailbox, id));
+                shares.entry(mailbox.clone()).or_insert_with(|| self.share_subscription(mailbox, id));
             }
             learnt.changed().await.expect("the node, and so the sender, outlives its engine");
         }
     }
 
-    async fn watch_relays(self: &Arc<Self>, id: QueryId, relays: Vec<Url>) {
-        match self.crowd.own_subscriptions.try_acquire() {
+    async fn watch_relays(self: &Arc<Self>, id: BountyId, relays: Vec<Url>) {
+        match self.subscriptions.own_subscriptions.try_acquire() {
             Ok(_own) => self.follow_queries(&relays, &[id], None).await,
             Err(_) => {
-                let _places: Vec<_> = relays.into_iter().map(|relay| self.join_crowd(relay, id)).collect();
+                let _shares: Vec<_> = relays.into_iter().map(|relay| self.share_subscription(relay, id)).collect();
                 std::future::pending().await
             }
         }
     }
 
-    fn join_crowd(self: &Arc<Self>, relay: Url, id: QueryId) -> Place<'_> {
+    fn share_subscription(self: &Arc<Self>, relay: Url, id: BountyId) -> Share<'_> {
         let open = || {
             let (members, listed) = watch::channel(Vec::new());
-            self.spawn(self.clone().watch_crowd(relay.clone(), listed));
+            self.spawn(self.clone().run_shared_subscription(relay.clone(), listed));
             members
         };
-        self.crowd.by_relay().entry(relay.clone()).or_insert_with(open).send_modify(|ids| ids.push(id));
-        Place { crowd: &self.crowd, relay, id }
+        self.subscriptions.by_relay().entry(relay.clone()).or_insert_with(open).send_modify(|ids| ids.push(id));
+        Share { subscriptions: &self.subscriptions, relay, id }
     }
 
     /// Until its last member has left.
-    async fn watch_crowd(self: Arc<Self>, relay: Url, mut listed: watch::Receiver<Vec<QueryId>>) {
+    async fn run_shared_subscription(self: Arc<Self>, relay: Url, mut listed: watch::Receiver<Vec<BountyId>>) {
         let mut has_members = listed.changed().await.is_ok();
         while has_members {
             let (ids, (answered, has_answered)) = (listed.borrow_and_update().clone(), oneshot::channel());
@@ -126,7 +126,7 @@ impl<R: Role> Engine<R> {
         }
     }
 
-    async fn follow_queries(self: &Arc<Self>, relays: &[Url], ids: &[QueryId], ready: Option<oneshot::Sender<()>>) {
+    async fn follow_queries(self: &Arc<Self>, relays: &[Url], ids: &[BountyId], ready: Option<oneshot::Sender<()>>) {
         let source = |filter: nostr::Filter| Arc::new(move || filter.clone()) as FilterSource;
         let filters: Vec<_> = ids.chunks(QUERIES_PER_FILTER).map(events_of).map(source).collect();
         self.follow(relays, &filters, ready, Self::receive, Subject::Queries(ids)).await;

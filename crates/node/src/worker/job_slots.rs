@@ -1,15 +1,15 @@
 //! Keeps the pages that a Worker is hired for within its operator's limit.
 //!
-//! A selection that is turned down leaves its money locked until the locktime, so a quote has to hold a place too. But
+//! A selection that is turned down leaves its money locked until the locktime, so a quote has to hold a slot too. But
 //! quotes cost a stranger nothing, and most go to other Workers. So a quote is made just before its Requester chooses
-//! and holds its place only for a moment, and for each that has lately come to nothing, one more may be out.
+//! and holds its slot only for a moment, and for each that has lately come to nothing, one more may be out.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use earnest_protocol::message::Request;
-use earnest_protocol::worker::Status;
-use earnest_protocol::{QueryId, Signed};
+use earnest_protocol::worker::WorkerStatus;
+use earnest_protocol::{BountyId, Signed};
 use nostr::Timestamp;
 use tokio::time::Instant;
 
@@ -21,7 +21,7 @@ const LAPSE_REMEMBERED_FOR: Duration = Duration::from_secs(12);
 
 const _: () = assert!(TIME_FOR_A_QUOTE_TO_ARRIVE.as_secs() < TIME_TO_BE_HIRED.as_secs());
 
-/// How long to wait before quoting, so that the quote still holds its place when the Requester chooses.
+/// How long to wait before quoting, so that the quote still holds its slot when the Requester chooses.
 pub fn delay_before_quoting(request: &Signed<Request>, now: Timestamp) -> Duration {
     let Some(selects_at) = request.terms.selects_at else { return Duration::ZERO };
     // The request's date keeps a clock that is behind the Requester's from making the quote late.
@@ -29,10 +29,10 @@ pub fn delay_before_quoting(request: &Signed<Request>, now: Timestamp) -> Durati
     Duration::from_secs(time_left.as_secs()).saturating_sub(TIME_FOR_A_QUOTE_TO_ARRIVE)
 }
 
-pub struct Places {
+pub struct JobSlots {
     most: usize,
-    held: HashMap<QueryId, Hold>,
-    /// When each of the quotes that lately came to nothing gave up its place.
+    held: HashMap<BountyId, Hold>,
+    /// When each of the quotes that lately came to nothing gave up its slot.
     lapses: VecDeque<Instant>,
 }
 
@@ -45,13 +45,13 @@ enum Hold {
     Working,
 }
 
-impl Places {
+impl JobSlots {
     pub fn new(most: usize) -> Self {
         Self { most, held: HashMap::new(), lapses: VecDeque::new() }
     }
 
-    /// Takes a place for a quote, if there is one.
-    pub fn take_for_quote(&mut self, id: QueryId) -> bool {
+    /// Takes a slot for a quote, if there is one.
+    pub fn take_for_quote(&mut self, id: BountyId) -> bool {
         let now = Instant::now();
         self.let_go_before(now);
         let hired = self.held.values().filter(|hold| **hold == Hold::Working).count();
@@ -63,15 +63,15 @@ impl Places {
     }
 
     /// For a quote that was not sent after all.
-    pub fn give_back(&mut self, id: QueryId) {
+    pub fn give_back(&mut self, id: BountyId) {
         self.held.remove(&id);
     }
 
-    /// Follows a page's status, and says whether that has freed a place.
-    pub fn follow(&mut self, id: QueryId, status: &Status) -> bool {
+    /// Follows a page's status, and says whether that has freed a slot.
+    pub fn follow(&mut self, id: BountyId, status: &WorkerStatus) -> bool {
         match status {
-            Status::Quoted { .. } | Status::Selected => false,
-            Status::Working => {
+            WorkerStatus::Quoted { .. } | WorkerStatus::Selected => false,
+            WorkerStatus::Working => {
                 // Quotes are being taken up, so fewer may be out.
                 if self.held.insert(id, Hold::Working) != Some(Hold::Working) {
                     self.lapses.truncate(self.lapses.len() / 2);
@@ -104,39 +104,41 @@ impl Places {
 mod tests {
     use super::*;
 
-    fn id(number: u8) -> QueryId {
-        QueryId(nostr::EventId::from_byte_array([number; 32]))
+    fn id(number: u8) -> BountyId {
+        BountyId(nostr::EventId::from_byte_array([number; 32]))
     }
 
-    fn quotes_allowed(places: &mut Places, numbers: std::ops::Range<u8>) -> usize {
-        numbers.take_while(|number| places.take_for_quote(id(*number))).count()
+    fn quotes_allowed(slots: &mut JobSlots, numbers: std::ops::Range<u8>) -> usize {
+        numbers.take_while(|number| slots.take_for_quote(id(*number))).count()
     }
 
     #[tokio::test(start_paused = true)]
-    async fn quotes_that_come_to_nothing_let_more_out_but_none_goes_out_while_all_places_are_hired() {
-        let mut places = Places::new(2);
-        assert_eq!(quotes_allowed(&mut places, 0..10), 2);
+    async fn quotes_that_come_to_nothing_let_more_out_but_none_goes_out_while_all_slots_are_hired() {
+        let mut slots = JobSlots::new(2);
+        assert_eq!(quotes_allowed(&mut slots, 0..10), 2);
         tokio::time::advance(TIME_TO_BE_HIRED).await;
-        assert_eq!(quotes_allowed(&mut places, 10..20), 4);
+        assert_eq!(quotes_allowed(&mut slots, 10..20), 4);
 
-        places.follow(id(10), &Status::Working);
-        places.follow(id(11), &Status::Working);
+        slots.follow(id(10), &WorkerStatus::Working);
+        slots.follow(id(11), &WorkerStatus::Working);
         tokio::time::advance(TIME_TO_BE_HIRED).await;
-        assert_eq!(quotes_allowed(&mut places, 20..30), 0);
+        assert_eq!(quotes_allowed(&mut slots, 20..30), 0);
 
         tokio::time::advance(LAPSE_REMEMBERED_FOR).await;
-        assert!(places.follow(id(10), &Status::Submitted));
-        assert_eq!(quotes_allowed(&mut places, 30..40), 1);
+        assert!(slots.follow(id(10), &WorkerStatus::Submitted));
+        assert_eq!(quotes_allowed(&mut slots, 30..40), 1);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_stranger_that_ends_or_selects_its_quotes_at_once_cannot_keep_all_places() {
-        for status in [Status::NotChosen, Status::Unpaid { reason: "bad_escrow".into() }, Status::Selected] {
-            let mut places = Places::new(1);
-            assert!(places.take_for_quote(id(0)));
-            places.follow(id(0), &status);
+    async fn a_stranger_that_ends_or_selects_its_quotes_at_once_cannot_keep_all_slots() {
+        for status in
+            [WorkerStatus::NotChosen, WorkerStatus::Unpaid { reason: "bad_escrow".into() }, WorkerStatus::Selected]
+        {
+            let mut slots = JobSlots::new(1);
+            assert!(slots.take_for_quote(id(0)));
+            slots.follow(id(0), &status);
             tokio::time::advance(TIME_TO_BE_HIRED).await;
-            assert_eq!(quotes_allowed(&mut places, 1..10), 2, "{status:?}");
+            assert_eq!(quotes_allowed(&mut slots, 1..10), 2, "{status:?}");
         }
     }
 }
