@@ -16,9 +16,11 @@
 //! ```
 
 mod answer;
+#[path = "../../app/src/evidence/audit.rs"]
 mod audit;
 mod background;
 pub mod blob_server;
+#[path = "../../app/src/oracles.rs"]
 mod discovery;
 mod engine;
 mod error;
@@ -27,14 +29,18 @@ mod gather;
 mod groups;
 mod known_oracles;
 pub mod mailbox;
+#[path = "../../app/src/narrate.rs"]
 mod narrate;
 mod node;
 mod oracle;
+#[path = "../../app/src/bounties/new_bounty.rs"]
 mod order;
+#[path = "../../app/src/bounties/overview.rs"]
 mod overview;
 mod program;
 mod recovery;
 mod requester;
+#[path = "../../app/src/bounties/budget.rs"]
 mod spending;
 mod store;
 mod stored_events;

@@ -1,5 +1,6 @@
 //! Asks, follows a bounty to its end, and reports on it.
 
+#[path = "../../../app/src/bounties/mint_choice.rs"]
 mod choice;
 mod forget;
 pub(crate) mod refunds;
