@@ -3,29 +3,30 @@
 use earnest_net::printable;
 use earnest_protocol::message::RefusalCode;
 use earnest_protocol::requester::Ending;
-use earnest_protocol::{Amount, frost, oracle, requester, worker};
+use earnest_protocol::{Amount, RoleStatus, frost, oracle, requester, worker};
 use nostr::PublicKey;
 
 pub trait Narrate {
     /// One line that is safe to print, although other people's codes may be in it.
     fn narrate(&self) -> String;
-    /// One word, for programs.
-    fn stage(&self) -> &'static str;
 }
 
 fn words(code: &str) -> String {
     printable(&code.replace('_', " "), 200)
 }
 
-impl Narrate for requester::RequesterStatus {
-    fn stage(&self) -> &'static str {
+impl Narrate for RoleStatus {
+    fn narrate(&self) -> String {
         match self {
-            Self::Ended { refunded: Some(amount), .. } if *amount > Amount::ZERO => "refunded",
-            Self::Ended { ending, .. } => ending.stage(),
-            other => other.into(),
+            Self::Requester(status) => status.narrate(),
+            Self::Worker(status) => status.narrate(),
+            Self::Oracle(status) => status.narrate(),
+            Self::Group(status) => status.narrate(),
         }
     }
+}
 
+impl Narrate for requester::RequesterStatus {
     fn narrate(&self) -> String {
         match self {
             Self::Asking => "asking for an Oracle and a Worker".into(),
@@ -52,23 +53,12 @@ impl Narrate for requester::RequesterStatus {
 }
 
 impl Narrate for Ending {
-    fn stage(&self) -> &'static str {
-        match self {
-            Self::Cancelled | Self::NotFunded { .. } => self.into(),
-            _ => self.state(),
-        }
-    }
-
     fn narrate(&self) -> String {
         printable(&self.to_string(), 2000)
     }
 }
 
 impl Narrate for requester::Vote {
-    fn stage(&self) -> &'static str {
-        self.into()
-    }
-
     fn narrate(&self) -> String {
         match self {
             Self::Silent => "has not answered".into(),
@@ -86,10 +76,6 @@ impl Narrate for requester::Vote {
 }
 
 impl Narrate for worker::WorkerStatus {
-    fn stage(&self) -> &'static str {
-        self.into()
-    }
-
     fn narrate(&self) -> String {
         match self {
             Self::Quoted { amount } => format!("quoted {amount} sats"),
@@ -114,10 +100,6 @@ impl Narrate for worker::WorkerStatus {
 }
 
 impl Narrate for oracle::OracleStatus {
-    fn stage(&self) -> &'static str {
-        self.into()
-    }
-
     fn narrate(&self) -> String {
         match self {
             Self::Refused { reason } => format!("refused: {}", words(reason)),
@@ -135,10 +117,6 @@ impl Narrate for oracle::OracleStatus {
 }
 
 impl Narrate for frost::CeremonyStatus {
-    fn stage(&self) -> &'static str {
-        self.into()
-    }
-
     fn narrate(&self) -> String {
         let short =
             |keys: &[PublicKey]| keys.iter().map(|key| format!("{:.8}", key.to_hex())).collect::<Vec<_>>().join(", ");

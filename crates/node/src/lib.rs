@@ -64,5 +64,5 @@ pub use program::{Program, ProgramError};
 pub use recovery::Recovery;
 pub use requester::{EscrowNeed, Following, MintChoice, Report};
 pub use spending::{Budget, Call};
-pub use store::{Change, Store, Stored, TimelineEntry};
+pub use store::{Change, Store, TimelineEntry};
 pub use worker::{Assignment, WorkerOptions};

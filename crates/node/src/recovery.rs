@@ -103,7 +103,7 @@ impl<R: Role> Recovering<R> {
         let mut recovering = Self { engine, before: Vec::new(), problems: Vec::new() };
         for id in ids {
             match recovering.engine.load(id) {
-                Ok(query) => recovering.before.push((id, query.machine.status().narrate())),
+                Ok(query) => recovering.before.push((id, query.machine.status().into().narrate())),
                 Err(Error::NoSuchBounty(_)) => {}
                 Err(damaged @ Error::DamagedBounty(_)) => recovering.problems.push(damaged.to_string()),
                 Err(other) => return Err(other),

@@ -21,6 +21,7 @@ pub mod oracle;
 mod outbox;
 pub mod requester;
 mod secret;
+mod status;
 mod timing;
 pub mod worker;
 
@@ -33,4 +34,5 @@ pub use machine::{Effect, Env, Input, Machine, Party, RoleState, Standing, Step}
 pub use message::{BountyId, Ignored, Inbound, Signed};
 pub use outbox::{Outbox, Outgoing};
 pub use secret::{Hash32, JobKey, KeySecret, Preimage, TokenText};
+pub use status::{Role, RoleStatus, Stage};
 pub use timing::{GRACE, MAX_LOCK, MAX_OPEN, RETAIN, Timing, retry_delay};

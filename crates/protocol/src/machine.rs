@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::frost::Keyring;
 use crate::message::{PrivateTerms, Request, Selection, Terms};
-use crate::{BountyId, Ignored, Inbound, Outbox, Signed, Timing};
+use crate::{BountyId, Ignored, Inbound, Outbox, RoleStatus, Signed, Timing};
 
 /// All that a machine knows of the world during one step.
 pub struct Env<'a> {
@@ -47,12 +47,13 @@ pub enum Standing {
 
 /// One role's part in one bounty, or in making one group's key.
 pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// The name of its [`crate::Role`], under which it is stored.
     const ROLE: &'static str;
     /// Work for the driver. Each is safe to repeat, and is retried until it has an [`Self::Outcome`] or is withdrawn.
     type Task: Debug + Copy + Eq + Hash + Send + Sync;
     type Outcome: Send;
     /// Where things stand, for people.
-    type Status: Debug + Clone + PartialEq + Send + Sync;
+    type Status: Debug + Clone + PartialEq + Send + Sync + Into<RoleStatus>;
 
     fn id(&self) -> BountyId;
     /// Where the others send their events.

@@ -155,7 +155,7 @@ impl Node {
                 bid: request.terms.bid(),
                 created_at: request.event.created_at,
                 kind: request.terms.kind(),
-                stage: machine.status().stage(),
+                stage: machine.status().into().stage().into(),
                 status: machine.status().narrate(),
                 refund_at: refund_at(machine),
             }

@@ -66,8 +66,7 @@ pub fn show(report: &Report, save: Option<&Path>, settings: &Settings, output: O
     if let Some(failure) = &failure {
         output.tell(&format!("error: {}. `earnest bounty show --save` can save it elsewhere", failure.message));
     }
-    let vote =
-        |(oracle, vote): (_, &Vote)| json!({ "pubkey": oracle, "state": <&str>::from(vote), "reason": vote.narrate() });
+    let vote = |(oracle, vote): (_, &Vote)| json!({ "pubkey": oracle, "state": earnest_protocol::requester::VoteKind::from(vote), "reason": vote.narrate() });
     let json = json!({
         "query_id": report.query_id,
         "state": report.state(),

@@ -125,8 +125,8 @@ pub fn bounty(report: &Report, budget_left: u64) -> Value {
     let own = json!({
         "query_id": report.query_id,
         "state": report.state(),
-        "stage": report.status.stage(),
-        "ending": report.ending().map(<&str>::from),
+        "stage": earnest_protocol::RoleStatus::from(report.status.clone()).stage(),
+        "ending": report.ending().map(earnest_protocol::requester::EndingKind::from),
         "fetched_at": answer.proven().and_then(|found| found.web.as_ref()?.time),
         "paid": report.paid(),
         "refund_at": report.refund_at,

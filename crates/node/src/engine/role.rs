@@ -8,12 +8,11 @@ use nostr::PublicKey;
 use url::Url;
 
 use super::{Engine, Outcome, StatusOf, Task};
-use crate::store::Stored;
 use crate::{Error, Node};
 
 /// The I/O of one role.
 pub trait Role: Sized + Send + Sync + 'static {
-    type Machine: Stored;
+    type Machine: Machine;
     /// Whether a bounty that awaits events needs a subscription of its own.
     const WATCHES: bool = true;
 

@@ -19,7 +19,7 @@ use earnest_evidence::tlsn::{NotaryKey, NotarySigner};
 use earnest_net::Address;
 use earnest_protocol::message::{Factor, MessageType, TOPIC};
 use earnest_protocol::oracle::{Oracle, OracleStatus, Outcome, Policy, Task};
-use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party};
+use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party, RoleStatus};
 use futures_util::future::OptionFuture;
 use nostr::{Filter, JsonUtil, Kind, PublicKey};
 use tokio::{net::TcpListener, sync::Semaphore};
@@ -32,7 +32,7 @@ use crate::engine::{Drives, Engine, READY_WAIT, Role};
 use crate::groups::MemberRole;
 use crate::mailbox::{Bounds, Mailbox};
 use crate::node::token;
-use crate::{Error, Narrate, Node, Program, Service};
+use crate::{Error, Node, Program, Service};
 
 const MAX_EARLY_CANCELLATIONS: usize = 1024;
 const MAX_EARLY_BYTES: usize = 2048;
@@ -272,7 +272,7 @@ impl Role for OracleRole {
     }
 
     fn on_status(&self, status: &OracleStatus) {
-        self.metrics.stages.get_or_create(&[("stage", status.stage())]).inc();
+        self.metrics.stages.get_or_create(&[("stage", RoleStatus::from(status.clone()).stage().into())]).inc();
     }
 
     async fn perform(engine: &OracleEngine, oracle: &Oracle, task: Task, failures: u32) -> Result<Outcome, Error> {

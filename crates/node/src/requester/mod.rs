@@ -53,7 +53,7 @@ impl Report {
 
     /// `open`, or as [`Ending::state`].
     pub fn state(&self) -> &'static str {
-        self.ending().map_or("open", Ending::state)
+        self.ending().map_or("open", |ending| ending.state().into())
     }
 
     pub fn paid(&self) -> Amount {

@@ -20,15 +20,11 @@ use tokio::sync::watch;
 pub use self::findings::Finding;
 use self::migrations::MIGRATIONS;
 pub use self::timeline::TimelineEntry;
-use crate::{Error, Narrate};
+use crate::Error;
 
 pub const FILE: &str = "bounties.db";
 /// A write that failed counts as a present fault for this long, unless one succeeds before.
 const FAILURE_REMEMBERED_FOR: Duration = Duration::from_secs(90);
-
-/// A machine whose history can be told.
-pub trait Stored: Machine<Status: Narrate> {}
-impl<M: Machine<Status: Narrate>> Stored for M {}
 
 /// [`crate::Node`] has its own. This is for those who drive the role machines themselves.
 pub struct Store {
@@ -80,11 +76,11 @@ impl Store {
     }
 
     /// Gives the change's number, or `None` if the bounty is there already and so is left as it is.
-    pub fn insert<M: Stored>(&self, query: &RoleState<M>, now: Timestamp) -> Result<Option<u64>, Error> {
+    pub fn insert<M: Machine>(&self, query: &RoleState<M>, now: Timestamp) -> Result<Option<u64>, Error> {
         self.inserting(|db| self.insert_in(db, query, now))
     }
 
-    fn insert_in<M: Stored>(
+    fn insert_in<M: Machine>(
         &self,
         db: &Connection,
         query: &RoleState<M>,
@@ -99,7 +95,7 @@ impl Store {
     }
 
     /// Reads, steps and stores in one transaction, so that no two processes can both take a step from one state.
-    pub fn update<M: Stored>(
+    pub fn update<M: Machine>(
         &self,
         id: BountyId,
         (now, cause): (Timestamp, Option<EventId>),

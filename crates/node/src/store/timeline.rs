@@ -1,12 +1,12 @@
 //! Each status that a bounty has had.
 
-use earnest_protocol::BountyId;
-use earnest_store::{Sql, Text};
+use earnest_protocol::{BountyId, Machine, RoleStatus};
+use earnest_store::{Json, Sql, Text};
 use nostr::Timestamp;
 use rusqlite::{Connection, Params};
 use serde::Serialize;
 
-use super::{Store, Stored};
+use super::Store;
 use crate::{Error, Narrate};
 
 /// A bounty has reached a status.
@@ -24,10 +24,11 @@ pub struct TimelineEntry {
     pub text: String,
 }
 
-pub fn add<M: Stored>(db: &Connection, machine: &M, now: Timestamp) -> Result<(), Error> {
-    let (sql, status) =
-        ("INSERT INTO timeline (role, query, at, stage, text) VALUES (?, ?, ?, ?, ?)", machine.status());
-    Ok(db.run(sql, (M::ROLE, Text(machine.id()), now.as_secs(), status.stage(), status.narrate())).map(drop)?)
+pub fn add<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<(), Error> {
+    let status: RoleStatus = machine.status().into();
+    let sql = "INSERT INTO timeline (role, query, at, stage, text, status) VALUES (?, ?, ?, ?, '', ?)";
+    db.run(sql, (M::ROLE, Text(machine.id()), now.as_secs(), Text(status.stage()), Json(&status)))?;
+    Ok(())
 }
 
 impl Store {
@@ -45,7 +46,9 @@ impl Store {
 
     fn moments(&self, sql: &str, params: impl Params) -> Result<Vec<TimelineEntry>, Error> {
         let moment = |row: &rusqlite::Row| {
-            let (number, role, Text(query_id), at, stage, text) = row.try_into()?;
+            let (number, role, Text(query_id), at, stage, text, status): (_, _, _, _, _, _, Option<Json<RoleStatus>>) =
+                row.try_into()?;
+            let text = status.map_or(text, |Json(status)| status.narrate());
             Ok(TimelineEntry { number, query_id, role, at, stage, text })
         };
         self.database.read(|db| Ok(db.all(sql, params, moment)?))

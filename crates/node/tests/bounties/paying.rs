@@ -83,7 +83,7 @@ async fn what_cannot_be_proven_or_is_past_the_notarys_limit_gets_a_plain_reason(
         let report =
             cast.outcome(Ask { wanted: Page::public(Target::get(url)?, Vec::new()).into(), ..cast.ask("/") }).await?;
         assert!(report.status.narrate().contains(reason), "{}", report.status.narrate());
-        assert!(report.ending().unwrap().state() == "rejected" && report.refund_at.is_some());
+        assert!(report.state() == "rejected" && report.refund_at.is_some());
     }
     // No answer was given away.
     assert!(!cast.sandbox.relays[0].seen().iter().any(|event| is_a(event, MessageType::Result)));

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use earnest_node::{Change, Error, Narrate, Stored};
+use earnest_node::{Change, Error};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::Requester;
@@ -13,7 +13,7 @@ use rand::Rng;
 use crate::world::{Kind, SECOND, TIMING, Who, World};
 
 /// The world's side of a role.
-pub trait Role: Stored {
+pub trait Role: earnest_protocol::Machine {
     /// The new bounty that a request starts, if it starts one.
     fn answer(world: &mut World, who: Who, request: &Inbound) -> Option<RoleState<Self>>;
     /// `None` is a passing fault.
@@ -81,7 +81,7 @@ impl World {
         let query = &Rc::new(query);
         self.parties[who].remembered.insert(query.machine.id(), query.clone());
         if has_new_status {
-            self.tell_of(who, format!("{:.8} {}", query.machine.id(), query.machine.status().narrate()));
+            self.tell_of(who, format!("{:.8} {:?}", query.machine.id(), query.machine.status()));
             query.machine.on_status(self, who);
         }
         if self.survives(who) {

@@ -14,7 +14,7 @@ use super::ceremony_key::{CeremonyKey, EncryptedShare};
 use super::{BadGroup, Group, Share, identifier};
 use crate::message::Direct;
 use crate::outbox::distinct;
-use crate::{BountyId, Env, Hash32, Ignored, Inbound, MAX_OPEN, Machine, RoleState, Standing, Step, Timing};
+use crate::{BountyId, Env, Hash32, Ignored, Inbound, MAX_OPEN, Machine, Role, RoleState, Standing, Step, Timing};
 
 const FIRST_RESEND: u64 = 10;
 
@@ -93,7 +93,7 @@ enum Secret {
     Unconfirmed(Box<Share>, Round3),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "state", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum CeremonyStatus {
@@ -291,7 +291,7 @@ fn keep_first<T>(messages: &mut BTreeMap<PublicKey, T>, from: PublicKey, message
 }
 
 impl Machine for Ceremony {
-    const ROLE: &'static str = "group";
+    const ROLE: &'static str = Role::Group.into_str();
     type Task = std::convert::Infallible;
     type Outcome = Outcome;
     type Status = CeremonyStatus;

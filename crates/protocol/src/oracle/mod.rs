@@ -18,7 +18,7 @@ use ruling::Ruling;
 
 use crate::escrow::MintReport;
 use crate::message::{Commitment, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, Machine, RoleState, Signed};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, Machine, Role, RoleState, Signed};
 use crate::{BountyId, Party, Standing, Step, Timing};
 
 /// Only the Requester can send selections, but it can send any number.
@@ -82,7 +82,7 @@ pub enum Outcome {
     Uploading(PublicKey),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum OracleStatus {
@@ -248,7 +248,7 @@ impl Party for Oracle {
 }
 
 impl Machine for Oracle {
-    const ROLE: &'static str = "oracle";
+    const ROLE: &'static str = Role::Oracle.into_str();
     type Task = Task;
     type Outcome = Outcome;
     type Status = OracleStatus;

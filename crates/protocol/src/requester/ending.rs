@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::Amount;
 use crate::message::Refusal;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::EnumDiscriminants)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
+#[strum_discriminants(name(EndingKind), derive(Serialize, schemars::JsonSchema), serde(rename_all = "snake_case"))]
 pub enum Ending {
     Approved { paid: Amount },
     Rejected { failures: Vec<String> },
@@ -32,11 +32,23 @@ pub enum Ending {
     NoVerdict,
 }
 
+/// The outcome of a bounty for its Requester.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::IntoStaticStr, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum BountyState {
+    Open,
+    Approved,
+    /// Someone said no.
+    Rejected,
+    /// Nobody said anything in time, or the bounty was cancelled.
+    Expired,
+}
+
 impl Ending {
-    /// `approved`, `rejected` when someone said no, or `expired` when nobody said anything in time.
-    pub fn state(&self) -> &'static str {
+    pub fn state(&self) -> BountyState {
         match self {
-            Self::Approved { .. } => "approved",
+            Self::Approved { .. } => BountyState::Approved,
             Self::Rejected { .. }
             | Self::OracleRefused { .. }
             | Self::WorkerRefused { .. }
@@ -44,9 +56,9 @@ impl Ending {
             | Self::MarginTooShort { .. }
             | Self::NoWitnessNotary
             | Self::NotFunded { .. }
-            | Self::TooLarge => "rejected",
-            Self::NoQuorum { ruled_out, .. } if !ruled_out.is_empty() => "rejected",
-            _ => "expired",
+            | Self::TooLarge => BountyState::Rejected,
+            Self::NoQuorum { ruled_out, .. } if !ruled_out.is_empty() => BountyState::Rejected,
+            _ => BountyState::Expired,
         }
     }
 }

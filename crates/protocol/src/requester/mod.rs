@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use ask::Draft;
 pub use ask::{Ask, BadAsk, Page, Wanted};
-pub use ending::Ending;
+pub use ending::{BountyState, Ending, EndingKind};
 pub use funded::FundedBounty;
 use offers::{Intent, Offers};
-pub use panel::{Panel, Vote};
+pub use panel::{Panel, Vote, VoteKind};
 
 use crate::message::{Cancellation, PrivateTerms, Request, Selection, Tokens, Visibility};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, RoleState};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Role, RoleState};
 use crate::{BountyId, Party, Signed, Standing, Step, Timing};
 
 /// A selection has to reach the Oracle before the request expires, so no quote is taken in the last of its time.
@@ -77,7 +77,7 @@ pub enum Outcome {
     Cancel,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RequesterStatus {
@@ -196,7 +196,7 @@ impl Party for Requester {
 }
 
 impl Machine for Requester {
-    const ROLE: &'static str = "requester";
+    const ROLE: &'static str = Role::Requester.into_str();
     type Task = Task;
     type Outcome = Outcome;
     type Status = RequesterStatus;

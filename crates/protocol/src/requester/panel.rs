@@ -15,9 +15,9 @@ pub struct Panel {
 }
 
 /// An Oracle's last word. Only a verdict is final.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::EnumDiscriminants)]
 #[serde(tag = "state", rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
+#[strum_discriminants(name(VoteKind), derive(Serialize, schemars::JsonSchema), serde(rename_all = "snake_case"))]
 pub enum Vote {
     Silent,
     Accepted,

@@ -13,7 +13,7 @@ pub use releases::Unlock;
 
 use crate::escrow::MintReport;
 use crate::message::{MessageType, Quote, Request, Sealed, Selection, WorkResult};
-use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, RoleState};
+use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Role, RoleState};
 use crate::{Signed, Standing, Step, Timing};
 
 /// From each Oracle. Some may be about other selections.
@@ -70,7 +70,7 @@ pub enum Outcome {
     PastLocktime,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum WorkerStatus {
@@ -155,7 +155,7 @@ impl Party for Worker {
 }
 
 impl Machine for Worker {
-    const ROLE: &'static str = "worker";
+    const ROLE: &'static str = Role::Worker.into_str();
     type Task = Task;
     type Outcome = Outcome;
     type Status = WorkerStatus;

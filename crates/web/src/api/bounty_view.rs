@@ -62,7 +62,7 @@ pub struct Bounty {
     /// For its Requester: `open`, `approved`, `rejected` or `expired`.
     state: Option<&'static str>,
     /// Why it ended so, as in `cancelled`, `no_quote` or `not_funded`.
-    ending: Option<&'static str>,
+    ending: Option<earnest_protocol::requester::EndingKind>,
     paid: u64,
     /// While money is locked that is expected back.
     refund_at: Option<u64>,
@@ -107,7 +107,7 @@ impl BodyFacts {
 struct Vote {
     oracle: String,
     /// `silent`, `accepted`, `refused`, `approved` or `rejected`.
-    state: &'static str,
+    state: earnest_protocol::requester::VoteKind,
     reason: String,
 }
 
@@ -209,7 +209,7 @@ impl Bounty {
         };
         let vote = |(oracle, vote): (nostr::PublicKey, earnest_protocol::requester::Vote)| Vote {
             oracle: oracle.to_hex(),
-            state: vote.stage(),
+            state: (&vote).into(),
             reason: vote.narrate(),
         };
         let hired = if_any(node.hiring(id))?.flatten();
