@@ -5,6 +5,7 @@ mod failure;
 mod input;
 mod mcp;
 mod output;
+#[path = "../../app/src/settings.rs"]
 mod settings;
 
 use std::process::ExitCode;

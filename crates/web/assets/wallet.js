@@ -7,7 +7,7 @@ import { WALLET, source } from "./live.js";
 import { askToTrust } from "./mint.js";
 import { fee, mintLink } from "./mints.js";
 import { action, badge, card, confirm, dialog, dotted, empty, field, form, heading, input, link, note, rows, stat, toast } from "./parts.js";
-import { following, pay, receive, send, topUp } from "./purse.js";
+import { following, pay, receive, send, topUp } from "./payments.js";
 
 const PAGE = 15;
 const KINDS = {

@@ -20,7 +20,7 @@ pub fn routes() -> Router<Arc<App>> {
         "text/css; charset=utf-8": ["style.css"],
         "image/svg+xml": ["icon.svg"],
         "text/javascript; charset=utf-8": [
-            "app.js", "api.js", "session.js", "stream.js", "dom.js", "live.js", "format.js", "parts.js", "mints.js", "mint.js", "chart.js", "wallet.js", "purse.js",
+            "app.js", "api.js", "session.js", "stream.js", "dom.js", "live.js", "format.js", "parts.js", "mints.js", "mint.js", "chart.js", "wallet.js", "payments.js",
             "bounties.js", "ask.js", "oracles.js", "bounty.js", "evidence.js", "jobs.js", "xray.js"
         ]
     };

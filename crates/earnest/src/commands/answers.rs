@@ -7,7 +7,7 @@ use earnest_node::{Answer, Version};
 use earnest_protocol::BountyId;
 use serde_json::{Value, json};
 
-use super::{evidence_views, saving};
+use super::{evidence_text, saving};
 use crate::failure::Failure;
 use crate::output::Output;
 
@@ -74,12 +74,12 @@ impl<'a> Shown<'a> {
     pub fn add_to(&self, json: Value) -> Value {
         let version = |(version, files): (&Version, &Vec<PathBuf>)| {
             let (oracles, found) = (&version.oracles, &version.found);
-            let json = json!({ "oracles": oracles, "accepted": found.accepted(), "failures": evidence_views::codes(&found.failures) });
-            evidence_views::with_evidence(json, Some(found), files)
+            let json = json!({ "oracles": oracles, "accepted": found.accepted(), "failures": evidence_text::codes(&found.failures) });
+            evidence_text::with_evidence(json, Some(found), files)
         };
         let agreed =
             self.versions().filter(|(version, _)| self.answer.is_agreed(version)).flat_map(|(_, files)| files.clone());
-        let mut json = evidence_views::with_evidence(json, self.answer.proven(), &agreed.collect::<Vec<_>>());
+        let mut json = evidence_text::with_evidence(json, self.answer.proven(), &agreed.collect::<Vec<_>>());
         let agreed = self.answer.versions.iter().find(|version| self.answer.is_agreed(version));
         json["checked_at"] = json!(agreed.and_then(|version| version.checked_at));
         json["differs"] = self.answer.differs().into();
@@ -92,12 +92,12 @@ impl<'a> Shown<'a> {
         let under_heading = |version: &Version| {
             let oracles: Vec<_> = version.oracles.iter().map(ToString::to_string).collect();
             let lines: String =
-                evidence_views::answer(&version.found).lines().map(|line| format!("\n| {line}")).collect();
+                evidence_text::answer(&version.found).lines().map(|line| format!("\n| {line}")).collect();
             format!("Approved by {}:{lines}", oracles.join(" and "))
         };
         let passing = self.answer.versions.iter().filter(|version| version.found.accepted());
         let all = || passing.map(under_heading).collect::<Vec<_>>().join("\n\n");
-        self.answer.proven().map_or_else(all, evidence_views::answer)
+        self.answer.proven().map_or_else(all, evidence_text::answer)
     }
 
     /// Those that fail our own check.

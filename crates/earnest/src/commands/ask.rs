@@ -10,7 +10,7 @@ use earnest_protocol::MintUrl;
 use earnest_protocol::message::{EscrowType, Visibility};
 use url::Url;
 
-use super::{Outcome, evidence_views, reports, saving};
+use super::{Outcome, evidence_text, reports, saving};
 use crate::failure::Failure;
 use crate::input::{self, Near, Question};
 use crate::output::Output;
@@ -166,7 +166,7 @@ impl Arguments {
             .ask_for(&order, |choice| output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason)))
             .await?;
         let following = node.ask(ask)?;
-        output.note(&evidence_views::terms(following.id(), &node.terms(following.id())?));
+        output.note(&evidence_text::terms(following.id(), &node.terms(following.id())?));
         // Beside the bounty and not before it, since hardly ever does any of that money come back.
         let settling = tokio::spawn(async move { node.settle_approved().await });
         let outcome = reports::wait(following, self.save.as_deref(), settings, output).await;

@@ -7,7 +7,7 @@ use earnest_node::{Error, Node, Summary};
 use earnest_protocol::BountyId;
 use serde_json::json;
 
-use super::{Outcome, evidence_views, reports};
+use super::{Outcome, evidence_text, reports};
 use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::settings::Settings;
@@ -57,7 +57,7 @@ impl Command {
             Self::List { limit } => show_list(&node.bounties(limit)?),
             Self::Show(Which { id, save }) => match node.report(require(&node, &id)?).await {
                 Ok(report) => {
-                    output.note(&evidence_views::terms(report.query_id, &report.terms));
+                    output.note(&evidence_text::terms(report.query_id, &report.terms));
                     reports::show(&report, save.as_deref(), settings, output)?;
                 }
                 Err(Error::NoSuchBounty(id)) => show_list(&node.bounty(id)?),

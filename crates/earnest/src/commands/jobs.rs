@@ -10,7 +10,7 @@ use earnest_protocol::worker::WorkerStatus;
 use earnest_protocol::{BountyId, Signed};
 use serde_json::json;
 
-use super::{Outcome, bounty, evidence_views};
+use super::{Outcome, bounty, evidence_text};
 use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
@@ -74,7 +74,7 @@ impl Jobs {
             let mint = if mints.contains(&job.terms.mint) { "" } else { "; your wallet does not trust its mint" };
             format!(
                 "{}\n  open until {}{mint}\n\n",
-                evidence_views::terms(job.id(), &job.terms),
+                evidence_text::terms(job.id(), &job.terms),
                 output::utc(job.terms.expires_at.as_secs())
             )
         };
@@ -96,7 +96,7 @@ impl Quote {
             None => self.send(&node).await?,
         };
         let (request, _) = assignment.job()?;
-        output.note(&evidence_views::terms(request.id(), &request.terms));
+        output.note(&evidence_text::terms(request.id(), &request.terms));
         let is_enough = |status: &WorkerStatus| match status {
             WorkerStatus::Quoted { .. } => self.no_wait,
             WorkerStatus::Selected => false,
@@ -198,7 +198,7 @@ impl Submit {
                 format!("nothing was sent, as the Oracle would reject it. {}", self.faults(&found)),
             ));
         }
-        found.photos.iter().for_each(|photo| output.note(&format!("  {}", evidence_views::photo(photo))));
+        found.photos.iter().for_each(|photo| output.note(&format!("  {}", evidence_text::photo(photo))));
         Ok(assignment.submit(found.evidence).await?)
     }
 
@@ -206,7 +206,7 @@ impl Submit {
         let of_file = |(path, failures): (&PathBuf, Vec<String>)| {
             (!failures.is_empty()).then(|| format!("{}: {}.", path.display(), failures.join("; ")))
         };
-        let by_file = self.file.iter().zip(found.photos.iter().map(|photo| evidence_views::reasons(&photo.failures)));
+        let by_file = self.file.iter().zip(found.photos.iter().map(|photo| evidence_text::reasons(&photo.failures)));
         match by_file.filter_map(of_file).collect::<Vec<_>>() {
             none if none.is_empty() => "Give files that are not empty, or for a task a --note".into(),
             faults => printable(&faults.join(" "), usize::MAX),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use earnest_node::{Node, Referral, Version};
 use serde_json::{Value, json};
 
-use super::{Outcome, bounty, evidence_views, saving};
+use super::{Outcome, bounty, evidence_text, saving};
 use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::settings::Settings;
@@ -43,11 +43,11 @@ impl Arguments {
         }
         let (referral, Version { found, .. }) = node.referral(id).await?;
         let files = saving::save(&found, &id.to_string(), self.save.as_deref().unwrap_or(&own_folder))?;
-        evidence_views::tell_warnings(&referral.warnings, output);
-        output.show(evidence_views::with_evidence(entry(&referral), Some(&found), &files), || {
+        evidence_text::tell_warnings(&referral.warnings, output);
+        output.show(evidence_text::with_evidence(entry(&referral), Some(&found), &files), || {
             let files: String = files.iter().map(|file| format!("\n{}", file.display())).collect();
             let decide = format!("Decide with: earnest judge {:.8} --approve, or --reject", id);
-            format!("{}\n\n{}{files}\n\n{decide}", describe(&referral), evidence_views::answer(&found))
+            format!("{}\n\n{}{files}\n\n{decide}", describe(&referral), evidence_text::answer(&found))
         });
         Ok(output::status(true))
     }
@@ -70,7 +70,7 @@ fn entry(referral: &Referral) -> Value {
 fn describe(referral: &Referral) -> String {
     format!(
         "{}\n  to be decided before {}",
-        evidence_views::terms(referral.query_id, &referral.terms),
+        evidence_text::terms(referral.query_id, &referral.terms),
         output::utc(referral.decide_by.as_secs())
     )
 }

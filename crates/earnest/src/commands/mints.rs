@@ -14,7 +14,7 @@ use earnest_net::relay::Relays;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Outcome, daemons, mint_views};
+use super::{Outcome, daemons, mint_text};
 use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
@@ -138,7 +138,7 @@ impl Command {
                 if counters.received == counters.refused_by_reason.get("unreadable").copied().unwrap_or(0) {
                     return Err(Failure::new("no_events", format!("{} holds no Nostr events as JSON", file.display())));
                 }
-                output.show(&counters, || mint_views::counters(&counters));
+                output.show(&counters, || mint_text::counters(&counters));
             }
             Self::List(list) => list.run(&directory, settings, output)?,
             Self::Show { id, probe } => {
@@ -160,7 +160,7 @@ impl Command {
                         format!("the directory has nothing on {id}. {next_step}"),
                     ));
                 };
-                output.show(&detail, || mint_views::detail(&detail));
+                output.show(&detail, || mint_text::detail(&detail));
             }
             Self::Review { id, rating, text } => {
                 publish(
@@ -202,7 +202,7 @@ impl Command {
             }
             Self::Xray => {
                 let xray = directory.xray()?;
-                output.show(&xray, || mint_views::xray(&xray));
+                output.show(&xray, || mint_text::xray(&xray));
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -236,9 +236,9 @@ impl List {
             0 if is_empty => "The directory is empty. Fill it with `earnest mints sync`.".into(),
             0 => "No mint matches. Units, NUTs and escrow are known only for mints that have answered a probe.".into(),
             count if count == limit => {
-                format!("{}\n\nThese are the first {limit}; --all shows the rest.", mint_views::list(&mints))
+                format!("{}\n\nThese are the first {limit}; --all shows the rest.", mint_text::list(&mints))
             }
-            _ => mint_views::list(&mints),
+            _ => mint_text::list(&mints),
         });
         Ok(())
     }
@@ -264,7 +264,7 @@ async fn sync(scheduler: &Scheduler, output: Output) -> Outcome {
     }
     let counters = scheduler.snapshot()?;
     output.show(Synced { event: None, counters: &counters, relays: &relays }, || {
-        format!("{}\n\n{}", mint_views::relays(&relays), mint_views::counters(&counters))
+        format!("{}\n\n{}", mint_text::relays(&relays), mint_text::counters(&counters))
     });
     Ok(output::status(relays.iter().any(|relay| relay.problem.is_none())))
 }
@@ -288,7 +288,7 @@ async fn keep_syncing(scheduler: &Scheduler, output: Output) -> Outcome {
         problems.iter().filter(|problem| !shown.1.contains(*problem)).for_each(|problem| output.note(problem));
         if shown != (counters.clone(), problems.clone()) {
             output.show(Synced { event: Some("counters"), counters: &counters, relays: &relays }, || {
-                mint_views::counters(&counters).replace('\n', " ")
+                mint_text::counters(&counters).replace('\n', " ")
             });
             shown = (counters, problems);
         }

@@ -13,7 +13,7 @@ use serde_json::json;
 use url::Url;
 
 use super::answers::Shown;
-use super::{Outcome, evidence_views, verify};
+use super::{Outcome, evidence_text, verify};
 use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
@@ -73,19 +73,19 @@ fn show_audit(Audit { query, answer }: &Audit, shown: &Shown, output: Output) ->
     let json = json!({
         "query_id": id,
         "accepted": answer.is_accepted(),
-        "failures": evidence_views::codes(&failures),
-        "reasons": evidence_views::reasons(&failures),
+        "failures": evidence_text::codes(&failures),
+        "reasons": evidence_text::reasons(&failures),
         "terms": terms,
         "oracle": oracles.first(),
         "approved_by": oracles,
         "worker": query.job.selection.worker(),
         "warnings": warnings,
     });
-    evidence_views::tell_warnings(&warnings, output);
+    evidence_text::tell_warnings(&warnings, output);
     shown.tell_doubts(output);
     shown.tell_files(output);
     output.show(shown.add_to(json), || {
-        let heading = format!("{}\n\nIt was approved by {}", evidence_views::terms(id, terms), oracles.join(" and "));
+        let heading = format!("{}\n\nIt was approved by {}", evidence_text::terms(id, terms), oracles.join(" and "));
         if !answer.is_accepted() {
             let faults: String =
                 failures.iter().map(|failure| format!("\n  - {failure}{}", verify::advice(failure))).collect();

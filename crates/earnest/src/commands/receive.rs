@@ -10,7 +10,7 @@ use earnest_wallet::{
 };
 use serde_json::json;
 
-use super::{Outcome, mint_views, operations};
+use super::{Outcome, mint_text, operations};
 use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
@@ -125,7 +125,7 @@ impl Receive {
         let (listings, known): (Vec<_>, Vec<_>) = untrusted
             .into_iter()
             .take(MOST_MINTS_LOOKED_UP)
-            .map(|mint| mint_views::knowledge(mint, settings))
+            .map(|mint| mint_text::knowledge(mint, settings))
             .collect::<Result<_, _>>()?;
         let json = json!({ "operations": received, "errors": failures, "directory": listings.iter().flatten().collect::<Vec<_>>() });
         output.show(json, || [vec![describe(&received, &settled_now)], known].concat().join("\n"));

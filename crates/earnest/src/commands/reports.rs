@@ -8,7 +8,7 @@ use earnest_protocol::requester::{RequesterStatus, Vote};
 use serde_json::json;
 
 use super::answers::Shown;
-use super::{Outcome, evidence_views};
+use super::{Outcome, evidence_text};
 use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::settings::Settings;
@@ -47,12 +47,12 @@ pub fn show(report: &Report, save: Option<&Path>, settings: &Settings, output: O
     for (oracle, vote) in report.votes.iter().filter(|_| report.votes.len() > 1) {
         output.note(&format!("    Oracle {:.8} {}", oracle.to_hex(), vote.narrate()));
     }
-    evidence_views::tell_warnings(&report.warnings, output);
+    evidence_text::tell_warnings(&report.warnings, output);
     if report.answer.versions.is_empty() && paid > Amount::ZERO {
         output.tell("The proof was approved, but it has not arrived.");
     }
     for found in shown.failing() {
-        let reasons = evidence_views::reasons(&found.failures).join("; ");
+        let reasons = evidence_text::reasons(&found.failures).join("; ");
         output.tell(&format!("An Oracle approved the proof, but it fails here: {reasons}."));
     }
     shown.tell_doubts(output);

@@ -9,7 +9,7 @@ use earnest_evidence::{Body, Failure as Shortfall, WebClaim};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Outcome, evidence_views};
+use super::{Outcome, evidence_text};
 use crate::failure::Failure;
 use crate::input::{self, Near, Question};
 use crate::output::{self, Output};
@@ -72,11 +72,11 @@ impl Arguments {
                 _ => self.check_presentation(bytes, time, settings, output)?,
             };
         let accepted = valid && failures.is_empty();
-        let mut json = json!({ "valid": valid, "accepted": accepted, "failures": evidence_views::codes(&failures), "reasons": evidence_views::reasons(&failures) });
+        let mut json = json!({ "valid": valid, "accepted": accepted, "failures": evidence_text::codes(&failures), "reasons": evidence_text::reasons(&failures) });
         for name in ["notary_key", "server_name", "request", "time", "gps", "distance_km", "signer"] {
             json[name] = fields[name].clone();
         }
-        evidence_views::add_body(&mut json, body.as_ref());
+        evidence_text::add_body(&mut json, body.as_ref());
         output.show(json, || {
             let verdict = match (valid, accepted) {
                 (_, true) => "Accepted.",
@@ -101,7 +101,7 @@ impl Arguments {
             fields: json!({ "time": found.time, "gps": found.gps, "distance_km": found.distance_km, "signer": found.signer }),
             body: None,
             facts: Vec::from_iter(
-                found.valid.then(|| format!("It says that it was {}.", evidence_views::photo(&found))),
+                found.valid.then(|| format!("It says that it was {}.", evidence_text::photo(&found))),
             ),
             valid: found.valid,
             failures: found.failures,
@@ -133,7 +133,7 @@ impl Arguments {
             found.time.map(|time| format!("Time     {}", output::utc(time))),
             found.notary_key.map(|key| format!("Notary   {key}")),
             // A body that is not proven is not put where it could be taken for one that is.
-            found.body.as_ref().filter(|_| found.accepted()).map(|body| format!("\n{}", evidence_views::body(body))),
+            found.body.as_ref().filter(|_| found.accepted()).map(|body| format!("\n{}", evidence_text::body(body))),
         ];
         Ok(Checked {
             fields: json!({ "notary_key": found.notary_key, "server_name": found.server_name, "request": found.request, "time": found.time }),

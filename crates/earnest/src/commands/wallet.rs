@@ -8,7 +8,7 @@ use earnest_wallet::{State, Wallet};
 use serde_json::json;
 
 use super::operations::{self, show_list};
-use super::{Outcome, mint_views, receive, spend};
+use super::{Outcome, mint_text, receive, spend};
 use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
@@ -141,7 +141,7 @@ pub fn choose_mint(
 }
 
 async fn trust(wallet: &Wallet, url: &MintUrl, settings: &Settings, output: Output) -> Result<(), Failure> {
-    let (listing, known) = mint_views::knowledge(url, settings)?;
+    let (listing, known) = mint_text::knowledge(url, settings)?;
     let profile = wallet.trust(url).await?;
     let fee_ppk = profile.sat_fee_ppk();
     let holds_escrow = profile.features().holds_escrow();

@@ -2,6 +2,7 @@
 
 #[path = "../../../app/src/bounties/mint_choice.rs"]
 mod choice;
+#[path = "../../../app/src/bounties/forget.rs"]
 mod forget;
 pub(crate) mod refunds;
 mod relay_limits;

@@ -1,6 +1,7 @@
 //! The calls under `/api/v1`. The OpenAPI document is made from the same routes and types that answer them.
 
 mod bounties;
+#[path = "../../../app/src/bounties/view.rs"]
 mod bounty_view;
 mod extract;
 mod jobs;
