@@ -1,9 +1,13 @@
 //! Each role's status as a sentence.
 
+use std::slice::from_ref;
+
+use earnest_evidence::FailureCode;
 use earnest_net::printable;
+use earnest_protocol::escrow::EscrowFaultCode;
 use earnest_protocol::message::RefusalCode;
 use earnest_protocol::requester::Ending;
-use earnest_protocol::{Amount, RoleStatus, frost, oracle, requester, worker};
+use earnest_protocol::{Amount, Reason, RoleStatus, frost, oracle, requester, worker};
 use nostr::PublicKey;
 
 pub trait Narrate {
@@ -11,8 +15,9 @@ pub trait Narrate {
     fn narrate(&self) -> String;
 }
 
-fn words(code: &str) -> String {
-    printable(&code.replace('_', " "), 200)
+fn words(reasons: &[Reason]) -> String {
+    let codes: Vec<_> = reasons.iter().map(Reason::to_string).collect();
+    printable(&codes.join(", ").replace('_', " "), 200)
 }
 
 impl Narrate for RoleStatus {
@@ -54,8 +59,89 @@ impl Narrate for requester::RequesterStatus {
 
 impl Narrate for Ending {
     fn narrate(&self) -> String {
-        printable(&self.to_string(), 2000)
+        printable(&describe(self), 2000)
     }
+}
+
+fn describe(ending: &Ending) -> String {
+    match ending {
+        Ending::Approved { paid } => format!("the proof was approved, which releases {paid} sats to the Worker"),
+        Ending::Rejected { failures } => {
+            format!("the proof was rejected: {}", failures.iter().map(explain).collect::<Vec<_>>().join("; "))
+        }
+        Ending::OracleRefused { refusal } => format!("the Oracle refused: {}", explain(&refusal.cause())),
+        Ending::WorkerRefused { refusal } => format!("the Worker gave up: {}", explain(&refusal.cause())),
+        Ending::FeeTooHigh { fee, limit } => {
+            format!("the Oracle's fee is {fee}, and the most that you allow is {limit}")
+        }
+        Ending::MarginTooShort { needed } => format!("the Oracle needs a margin of {needed}s or more"),
+        Ending::NoWitnessNotary => "the Oracle has no witness notary".into(),
+        Ending::NotFunded { why } => format!("the escrow could not be locked: {why}"),
+        Ending::MintTooSlow => "the escrow could not be locked before the request expired".into(),
+        Ending::TooLarge => {
+            "the escrow and the fees would not fit into one event; a rounder bid or fewer Oracles may".into()
+        }
+        Ending::Cancelled => "it was cancelled".into(),
+        Ending::NoRelay => "no relay took the request".into(),
+        Ending::NoCommitment => "no Oracle answered; check its key, and that it shares a relay with you".into(),
+        Ending::NoQuorum { committed, needed, ruled_out, silent } => {
+            let mut text =
+                format!("only {committed} of the {needed} Oracles that it takes gave a commitment that can be used");
+            for (oracle, why) in ruled_out {
+                text += &format!("; {:.8}: {}", oracle.to_hex(), describe(why));
+            }
+            // With enough objections, the rest had no time to answer.
+            if committed + silent.len() >= *needed {
+                for oracle in silent {
+                    text += &format!("; {:.8}: it is down, or shares no relay with you", oracle.to_hex());
+                }
+            }
+            text
+        }
+        Ending::NoQuote => "no Worker quoted; a higher bid, or another mint or Oracle, may find one".into(),
+        Ending::NoAcceptance => "too few Oracles accepted the escrow before the deadline".into(),
+        Ending::NoResult => "the Worker delivered nothing before the deadline".into(),
+        Ending::NoVerdict => "too few Oracles gave a verdict before the locktime".into(),
+    }
+}
+
+/// Most codes read well enough as words. These need more.
+fn explain(reason: &Reason) -> String {
+    let sentence = match reason {
+        Reason::Evidence(FailureCode::ConditionUnmet) => "the site's answer does not meet the conditions",
+        Reason::Evidence(FailureCode::BadStatus) => {
+            "the site answered with an error or a redirect, not with a 2xx status"
+        }
+        Reason::Evidence(FailureCode::NotJson) => "the site's answer is not JSON, or is too intricate",
+        Reason::Evidence(FailureCode::UnframedResponse) => {
+            "the site does not state the length of its answer, so the answer cannot be shown to be whole"
+        }
+        Reason::Evidence(FailureCode::ResponseTooLarge) => "the site's answer is larger than 8 MiB",
+        Reason::TlsUnsupported => "the site offers no TLS 1.2 with P-256, which a proof needs",
+        Reason::BadCertificate => "the Oracle does not trust the site's certificate",
+        Reason::SiteUnreachable => "it cannot reach the site",
+        Reason::SiteNotPublic => "the site's address is not one that it fetches from",
+        Reason::NotaryUnreachable => "it cannot reach the Oracle's endpoint",
+        Reason::UntrustedMint => "it does not serve this mint",
+        Reason::Escrow(EscrowFaultCode::UnsoundMint) => "this type of escrow is not safe at this mint",
+        Reason::UntrustedOracle => "it trusts too few of the chosen Oracles",
+        Reason::NoGroup => "it is in no FROST group of exactly these Oracles with this quorum",
+        Reason::BidOutOfRange => "it does not judge bids of this size",
+        Reason::KindOfRequest => "it does not judge this kind of request",
+        Reason::NoTrustList => "it has no list of cameras to trust",
+        Reason::NoRoom => "it has no room for more evidence",
+        Reason::NoJudge => "it has no person or program to judge a description",
+        Reason::NoAiCheck => "it has no program for an AI check",
+        Reason::NotAsDescribed => "its judge finds that the result is not what was asked for",
+        Reason::Evidence(FailureCode::UntrustedSigner) => "the photo's signer is not on its trust list",
+        Reason::ProverFailed => "its prover gave no presentation",
+        Reason::CredentialRevealed => "the proof would have shown one of your headers, so it was not submitted",
+        Reason::Busy => "it had been hired for as many pages as it takes by the time that the money was locked",
+        Reason::GaveUp => "they withdrew from the job",
+        Reason::Escrow(EscrowFaultCode::LocktimeTooNear) => "it needs a longer margin between deadline and locktime",
+        _ => return reason.to_string().replace('_', " "),
+    };
+    sentence.to_owned()
 }
 
 impl Narrate for requester::Vote {
@@ -67,10 +153,10 @@ impl Narrate for requester::Vote {
                 "reports that the Worker gave up".into()
             }
             Self::Refused(refusal) => {
-                format!("refused: {}", words(refusal.reason.as_deref().unwrap_or(refusal.code.into())))
+                format!("refused: {}", words(&[refusal.cause()]))
             }
             Self::Approved(_) => "approved".into(),
-            Self::Rejected(verdict) => format!("rejected: {}", words(&verdict.failures.join(", "))),
+            Self::Rejected(verdict) => format!("rejected: {}", words(&verdict.failures)),
         }
     }
 }
@@ -86,15 +172,15 @@ impl Narrate for worker::WorkerStatus {
             Self::Submitted => "submitted the proof".into(),
             Self::Released => "got the release; redeeming the escrow".into(),
             Self::Paid { amount } => format!("paid {amount} sats"),
-            Self::Unpaid { reason } if reason == "past_locktime" => {
+            Self::Unpaid { reason: Reason::PastLocktime } => {
                 "not paid: it was approved, but not collected before the locktime, after which this mint pays only the \
                  Requester"
                     .into()
             }
-            Self::Unpaid { reason } if reason == "escrow_refunded" => {
+            Self::Unpaid { reason: Reason::EscrowRefunded } => {
                 "not paid: the locktime passed before the pay was collected, and the Requester took it back".into()
             }
-            Self::Unpaid { reason } => format!("not paid: {}", words(reason)),
+            Self::Unpaid { reason } => format!("not paid: {}", words(from_ref(reason))),
         }
     }
 }
@@ -102,7 +188,7 @@ impl Narrate for worker::WorkerStatus {
 impl Narrate for oracle::OracleStatus {
     fn narrate(&self) -> String {
         match self {
-            Self::Refused { reason } => format!("refused: {}", words(reason)),
+            Self::Refused { reason } => format!("refused: {}", words(from_ref(reason))),
             Self::Committed => "committed to its part of the lock".into(),
             Self::Cancelled => "cancelled by the Requester".into(),
             Self::Accepted { fee } => format!("checked the escrow and accepted it, for a fee of {fee} sats"),
@@ -110,7 +196,7 @@ impl Narrate for oracle::OracleStatus {
             Self::Judging => "verifying the proof".into(),
             Self::Referred => "its checks pass; waiting for you to judge it".into(),
             Self::Approved { amount } => format!("approved, and sent its release of {amount} sats"),
-            Self::Rejected { failures } => format!("rejected: {}", words(&failures.join(", "))),
+            Self::Rejected { failures } => format!("rejected: {}", words(failures)),
             Self::Closed => "closed".into(),
         }
     }
@@ -137,5 +223,23 @@ impl Narrate for frost::CeremonyStatus {
                 format!("aborted by {}: {what} {}. Try again with a new label", short(&[*by]), short(at_fault))
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use earnest_protocol::message::Refusal;
+
+    use super::*;
+
+    #[test]
+    fn refusals_are_explained() {
+        let refused = |code: &str| Ending::OracleRefused { refusal: Refusal::because(RefusalCode::Unsupported, code) };
+        assert!(refused("no_room").narrate().contains("no room"));
+        assert!(refused("locktime_too_near").narrate().contains("longer margin"));
+        let oracle = nostr::Keys::generate().public_key();
+        let ruled_out = vec![(oracle, refused("no_group"))];
+        let text = Ending::NoQuorum { committed: 0, needed: 2, ruled_out, silent: Vec::new() }.narrate();
+        assert!(text.contains(&format!("{:.8}: the Oracle refused: it is in no FROST group", oracle.to_hex())));
     }
 }

@@ -10,9 +10,16 @@ use crate::tlsn::{Invalid, NotaryKey};
 /// Why evidence is not accepted. The message is for the parties; [`Self::code`] quotes nothing and can be published.
 ///
 /// Findings are stored with their failures, so a variant keeps its name and its fields.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, strum::IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, strum::EnumDiscriminants)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
+#[strum_discriminants(
+    name(FailureCode),
+    doc = "A [`Failure`] without its details, written in snake case.",
+    derive(Hash, Serialize, schemars::JsonSchema),
+    derive(strum::Display, strum::EnumString, strum::EnumIter, strum::IntoStaticStr),
+    serde(rename_all = "snake_case"),
+    strum(serialize_all = "snake_case")
+)]
 pub enum Failure {
     #[error(transparent)]
     InvalidPresentation(Invalid),
@@ -106,7 +113,7 @@ fn utc(unix_seconds: u64) -> String {
 }
 
 impl Failure {
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> FailureCode {
         self.into()
     }
 }

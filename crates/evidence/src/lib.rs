@@ -9,7 +9,7 @@
 //!
 //! let findings = WebClaim::default().check(b"not a presentation", &Roots::default());
 //! assert!(!findings.valid && !findings.accepted());
-//! assert_eq!(findings.failures[0].code(), "invalid_presentation");
+//! assert_eq!(findings.failures[0].code().to_string(), "invalid_presentation");
 //! ```
 
 mod checklist;
@@ -29,7 +29,7 @@ pub use claim::{Findings, WebClaim};
 pub use condition::{BadCondition, Condition};
 pub use credentials::{BadCredentials, Credentials};
 pub use examination::{Claim, Evidence, Examination, File};
-pub use failure::Failure;
+pub use failure::{Failure, FailureCode};
 pub use http::Body;
 pub use place::{Area, BadPlace, Place, Radius};
 pub use target::{BadTarget, CHALLENGE_HEADER, Method, Target};

@@ -47,7 +47,7 @@ impl Sample {
 }
 
 fn codes(findings: &Findings) -> Vec<&'static str> {
-    findings.failures.iter().map(|failure| failure.code()).collect()
+    findings.failures.iter().map(|failure| failure.code().into()).collect()
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl Fixture {
     fn failures(&self, change: impl FnOnce(&mut WebClaim)) -> Vec<&'static str> {
         let mut claim = self.claim.clone();
         change(&mut claim);
-        claim.check(&self.file, &self.roots).failures.iter().map(|failure| failure.code()).collect()
+        claim.check(&self.file, &self.roots).failures.iter().map(|failure| failure.code().into()).collect()
     }
 }
 

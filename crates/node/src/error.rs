@@ -57,8 +57,8 @@ pub enum Error {
     NoSuchRequest,
     #[error("it cannot be checked: {0}")]
     Undisclosed(#[from] earnest_protocol::Undisclosed),
-    #[error("its evidence cannot be read: {}", .0.replace('_', " "))]
-    UnusableEvidence(&'static str),
+    #[error("its evidence cannot be read: {}", .0.to_string().replace('_', " "))]
+    UnusableEvidence(earnest_protocol::Reason),
     #[error("{0}")]
     TooMuchEvidence(String),
     #[error("this job does not wait for evidence from this home")]

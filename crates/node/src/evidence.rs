@@ -7,7 +7,7 @@ use earnest_evidence::{Claim, Evidence, Examination};
 use earnest_net::blossom::{BlobHash, DownloadError};
 use earnest_net::{Address, Net};
 use earnest_protocol::message::{Attachment, MAX_BLOB, Terms, WorkResult};
-use earnest_protocol::{BountyId, Machine, Party};
+use earnest_protocol::{BountyId, Machine, Party, Reason};
 use nostr::PublicKey;
 use url::Url;
 
@@ -18,19 +18,16 @@ const MAX_WEB_BYTES: usize = crate::tunnel::MAX_RECEIVED + (1 << 20);
 /// Of one result.
 pub const MAX_FILES_BYTES: usize = 64 << 20;
 
-/// Evidence that will never pass, with the code that says why. Whatever may pass later is an [`Error`].
-pub type Unusable = &'static str;
-
 /// The most that one result's blobs may take together. An Oracle holds them in memory, and keeps them for days.
 pub fn allowance(terms: &Terms) -> usize {
     if terms.tlsn_requirements.is_some() { MAX_WEB_BYTES } else { MAX_FILES_BYTES }
 }
 
 /// By the sizes that the result states, before anything is fetched.
-pub fn check_sizes(result: &WorkResult, terms: &Terms) -> Result<(), Unusable> {
+pub fn check_sizes(result: &WorkResult, terms: &Terms) -> Result<(), Reason> {
     let sizes = || result.attachments().iter().map(|attachment| attachment.size);
     let fits = sizes().all(|size| size <= MAX_BLOB) && sizes().sum::<usize>() <= allowance(terms);
-    if fits { Ok(()) } else { Err("evidence_too_large") }
+    if fits { Ok(()) } else { Err(Reason::EvidenceTooLarge) }
 }
 
 /// All that checking needs, which is no wallet.
@@ -47,7 +44,7 @@ impl Examiner {
     }
 
     /// From the attachment's own servers, then from `others`. One that is in both lists comes first.
-    pub async fn download(&self, attachment: &Attachment, others: &[Url]) -> Result<Result<Vec<u8>, Unusable>, Error> {
+    pub async fn download(&self, attachment: &Attachment, others: &[Url]) -> Result<Result<Vec<u8>, Reason>, Error> {
         let mut own = attachment.blossom_servers.clone();
         own.sort_by_key(|url| !others.contains(url));
         let servers = own.iter().chain(others.iter().filter(|url| !own.contains(url)));
@@ -55,7 +52,7 @@ impl Examiner {
         match self.net.download_blob(&servers, BlobHash(attachment.blossom_hash.0), attachment.size.min(MAX_BLOB)).await
         {
             Ok(blob) => Ok(Ok(blob)),
-            Err(DownloadError::Mismatch) => Ok(Err("blob_mismatch")),
+            Err(DownloadError::Mismatch) => Ok(Err(Reason::BlobMismatch)),
             Err(DownloadError::Unavailable(error)) => Err(Error::Delayed(format!("the blob server {error}"))),
         }
     }
@@ -90,7 +87,7 @@ impl Node {
         machine: &M,
         result: &WorkResult,
         others: &[Url],
-    ) -> Result<Result<(), Unusable>, Error> {
+    ) -> Result<Result<(), Reason>, Error> {
         let (id, terms) = (machine.id(), &machine.request().terms);
         if let Err(unusable) = check_sizes(result, terms) {
             return Ok(Err(unusable));
@@ -99,7 +96,7 @@ impl Node {
         for attachment in result.attachments() {
             let blob = match stored.iter().find(|(hash, _)| *hash == attachment.blossom_hash) {
                 Some((_, size)) if *size == attachment.size => continue,
-                Some(_) => Err("blob_mismatch"),
+                Some(_) => Err(Reason::BlobMismatch),
                 None => self.examiner.download(attachment, others).await?,
             };
             match blob {

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use earnest_net::WebSocket;
+use earnest_protocol::Reason;
 use futures_util::{SinkExt, StreamExt};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -19,16 +20,13 @@ pub const MAX_RECEIVED: usize = earnest_evidence::http::MAX_BODY + (1 << 20);
 pub const MAX_ENDING: usize = 2 * MAX_RECEIVED;
 /// A notary's request is a few kilobytes. It may not use the Worker's address to send a site more.
 const MAX_SENT: usize = 64 << 10;
-/// The one failure after which another session may go better.
-pub const BROKE_OFF: &str = "site_broke_off";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// In base64.
     Presentation(String),
-    /// A code.
-    Error(String),
+    Error(Reason),
 }
 
 /// The Worker's side: copies bytes both ways until the notary says how the session ended.

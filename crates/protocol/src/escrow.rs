@@ -9,7 +9,7 @@ use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::message::EscrowType;
-use crate::{Lock, MAX_LOCK, RETAIN, Timing, TokenText};
+use crate::{Lock, MAX_LOCK, RETAIN, Reason, Timing, TokenText};
 
 pub const MAX_PROOFS: usize = 32;
 
@@ -48,8 +48,10 @@ impl VerifiedEscrow {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
+/// The rule of the escrow check that a token breaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, strum::EnumDiscriminants)]
+#[strum_discriminants(name(EscrowFaultCode), derive(Hash, Serialize, strum::EnumString, strum::EnumIter))]
+#[strum_discriminants(serde(rename_all = "snake_case"), strum(serialize_all = "snake_case"))]
 pub enum EscrowFault {
     #[error("the token is not a V4 Cashu token")]
     NotAToken,
@@ -91,6 +93,12 @@ pub enum EscrowFault {
     LocktimeTooFar,
     #[error("the selection is dated in the future")]
     FromTheFuture,
+}
+
+impl From<EscrowFault> for Reason {
+    fn from(fault: EscrowFault) -> Self {
+        Self::Escrow(fault.into())
+    }
 }
 
 fn require(passed: bool, fault: EscrowFault) -> Result<(), EscrowFault> {

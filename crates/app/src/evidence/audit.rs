@@ -2,6 +2,7 @@
 
 use earnest_net::Net;
 use earnest_net::relay::Transport;
+use earnest_protocol::Reason;
 use earnest_protocol::message::{FEEDBACK_KIND, RESULT_KIND, Request};
 use earnest_protocol::{Approval, BountyId, Disclosed, Undisclosed};
 use nostr::{Filter, PublicKey};
@@ -35,9 +36,11 @@ pub async fn audit(net: &Net, settings: Settings, id: BountyId, oracles: &[Publi
         for attachment in result.attachments() {
             blobs.push(examiner.download(attachment, &servers).await?.map_err(Error::UnusableEvidence)?);
         }
-        let evidence = result.open(blobs).ok_or(Error::UnusableEvidence("blob_undecryptable"))?;
-        let claim =
-            query.job.claim(&query.request, oracles[0], timing).ok_or(Error::UnusableEvidence("kind_of_request"))?;
+        let evidence = result.open(blobs).ok_or(Error::UnusableEvidence(Reason::BlobUndecryptable))?;
+        let claim = query
+            .job
+            .claim(&query.request, oracles[0], timing)
+            .ok_or(Error::UnusableEvidence(Reason::KindOfRequest))?;
         Ok::<_, Error>(examiner.version(oracles.clone(), &claim, examiner.examine(claim.clone(), evidence).await?))
     };
     // Whoever names fewer Oracles than the quorum takes their word.

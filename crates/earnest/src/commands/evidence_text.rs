@@ -44,7 +44,7 @@ pub fn terms(id: BountyId, terms: &Terms) -> String {
 }
 
 pub fn codes(failures: &[Failure]) -> Vec<&'static str> {
-    failures.iter().map(Failure::code).collect()
+    failures.iter().map(|failure| failure.code().into()).collect()
 }
 
 pub fn reasons(failures: &[Failure]) -> Vec<String> {

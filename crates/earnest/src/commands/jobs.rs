@@ -194,7 +194,7 @@ impl Submit {
         let found = assignment.check(Evidence { presentation: None, files, notes: self.note.clone() }).await?;
         if let Some(failure) = found.failures.first() {
             return Err(Failure::new(
-                failure.code(),
+                failure.code().into(),
                 format!("nothing was sent, as the Oracle would reject it. {}", self.faults(&found)),
             ));
         }

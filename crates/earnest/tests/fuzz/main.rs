@@ -89,7 +89,7 @@ fn a_condition_that_is_taken_can_be_judged_and_stored() {
             .collect();
         assert_eq!(serde_json::from_value::<Vec<Condition>>(json!(conditions)).unwrap(), conditions);
         let findings = WebClaim { conditions, ..session.claim.clone() }.check(&file, &session.roots);
-        assert!(findings.failures.iter().all(|failure| failure.code() == "condition_unmet"));
+        assert!(findings.failures.iter().all(|failure| failure.code().to_string() == "condition_unmet"));
         garble::text("Authorization: Bearer abc\r\nCookie: a=b\n", rng).parse::<Credentials>().ok();
     });
 }

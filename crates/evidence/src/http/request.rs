@@ -146,8 +146,8 @@ mod tests {
     fn failures(sent: &str) -> Vec<&'static str> {
         let target = Target::get("https://shop.test/price?of=tea".parse().unwrap()).unwrap();
         match Request::read(&Revealed::sketch(sent.replace('|', "\r\n"))) {
-            Ok(request) => request.differences_from(&target).map(|failure| failure.code()).collect(),
-            Err(failure) => vec![failure.code()],
+            Ok(request) => request.differences_from(&target).map(|failure| failure.code().into()).collect(),
+            Err(failure) => vec![failure.code().into()],
         }
     }
 

@@ -128,7 +128,7 @@ mod tests {
 
     fn body_of(received: &str) -> Result<String, &'static str> {
         let response = Response::read(&Revealed::sketch(received.replace('|', "\r\n")));
-        response.map(|response| response.body.text().unwrap().to_owned()).map_err(|failure| failure.code())
+        response.map(|response| response.body.text().unwrap().to_owned()).map_err(|failure| failure.code().into())
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use earnest_evidence::Examination;
 use earnest_protocol::message::{Factor, Judgement};
 use earnest_protocol::oracle::{Oracle, Outcome};
-use earnest_protocol::{Machine, Party};
+use earnest_protocol::{Machine, Party, Reason};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -44,10 +44,10 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) 
     let needs_program = options.judge.is_some() && (terms.needs(Factor::Oracle) || terms.needs(Factor::AiCheck));
     let _turn = if needs_program { &engine.role.consultations } else { &engine.role.judgements }.acquire().await;
     let Some(found) = node.examine_case(oracle).await? else {
-        return Ok(Outcome::Judged(Judgement::failing("blob_undecryptable")));
+        return Ok(Outcome::Judged(Judgement::failing(Reason::BlobUndecryptable)));
     };
     if !found.accepted() {
-        let mut failures: Vec<_> = found.failures.iter().map(|failure| failure.code().to_owned()).collect();
+        let mut failures: Vec<_> = found.failures.iter().map(|failure| failure.code().into()).collect();
         failures.dedup();
         return Ok(Outcome::Judged(Judgement { failures, warnings: Vec::new() }));
     }

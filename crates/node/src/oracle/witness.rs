@@ -9,8 +9,9 @@ use std::time::Duration;
 use axum::extract::ws::{Message, WebSocket};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use earnest_evidence::tlsn::{Handshake, NotarySigner, Witnessed};
-use earnest_evidence::{Failure, Target, http};
+use earnest_evidence::{Failure, FailureCode, Target, http};
 use earnest_net::Net;
+use earnest_protocol::Reason;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -19,14 +20,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream
 use tokio::time::timeout;
 
 use crate::Node;
-use crate::tunnel::{BROKE_OFF, Ending, MAX_CHUNK, MAX_RECEIVED, SESSION_TIME};
+use crate::tunnel::{Ending, MAX_CHUNK, MAX_RECEIVED, SESSION_TIME};
 
-const TLS_UNSUPPORTED: &str = "tls_unsupported";
-const TOO_LARGE: &str = "response_too_large";
 /// For the Worker to take the presentation.
 const FAREWELL_TIME: Duration = Duration::from_secs(60);
-
-type Code = &'static str;
 
 pub async fn session(mut socket: WebSocket, node: &Node, notary: &NotarySigner, target: &Target, challenge: &[u8; 32]) {
     let (ours, theirs) = tokio::io::duplex(2 * MAX_CHUNK);
@@ -37,9 +34,9 @@ pub async fn session(mut socket: WebSocket, node: &Node, notary: &NotarySigner, 
             code = copy(&mut socket, theirs) => Err(code),
         }
     };
-    let ending = match timeout(SESSION_TIME, witnessed).await.unwrap_or(Err(BROKE_OFF)) {
+    let ending = match timeout(SESSION_TIME, witnessed).await.unwrap_or(Err(Reason::SiteBrokeOff)) {
         Ok(presentation) => Ending::Presentation(STANDARD.encode(presentation)),
-        Err(code) => Ending::Error(code.into()),
+        Err(code) => Ending::Error(code),
     };
     let last_message = Message::text(serde_json::to_string(&ending).expect("it is one text"));
     // It can be 12 MB, and the farewell can be long.
@@ -53,13 +50,13 @@ pub async fn session(mut socket: WebSocket, node: &Node, notary: &NotarySigner, 
 }
 
 /// Returns only if the session cannot go on.
-async fn copy(socket: &mut WebSocket, mut tls: DuplexStream) -> Code {
+async fn copy(socket: &mut WebSocket, mut tls: DuplexStream) -> Reason {
     let (mut buffer, mut received) = (vec![0; MAX_CHUNK], 0);
     loop {
         let copied = tokio::select! {
             message = socket.recv() => match message {
                 Some(Ok(Message::Binary(bytes))) if bytes.is_empty() => tls.shutdown().await.is_ok(),
-                Some(Ok(Message::Binary(bytes))) if received + bytes.len() > MAX_RECEIVED => return TOO_LARGE,
+                Some(Ok(Message::Binary(bytes))) if received + bytes.len() > MAX_RECEIVED => return FailureCode::ResponseTooLarge.into(),
                 Some(Ok(Message::Binary(bytes))) => {
                     received += bytes.len();
                     tls.write_all(&bytes).await.is_ok()
@@ -70,7 +67,7 @@ async fn copy(socket: &mut WebSocket, mut tls: DuplexStream) -> Code {
             Ok(length @ 1..) = tls.read(&mut buffer) => socket.send(Message::binary(buffer[..length].to_vec())).await.is_ok(),
         };
         if !copied {
-            return BROKE_OFF;
+            return Reason::SiteBrokeOff;
         }
     }
 }
@@ -81,7 +78,7 @@ async fn witness(
     notary: &NotarySigner,
     target: &Target,
     challenge: &[u8; 32],
-) -> Result<Vec<u8>, Code> {
+) -> Result<Vec<u8>, Reason> {
     let (time, sent) = (node.now().as_secs(), target.to_request(challenge));
     let Exchange { handshake, received } = Exchange::run(tunnel, &node.net, target.server_name(), &sent).await?;
     let witnessed = Witnessed { server_name: target.server_name(), time, handshake, sent: &sent, received: &received };
@@ -100,16 +97,16 @@ impl Exchange {
         net: &Net,
         server_name: &str,
         sent: &[u8],
-    ) -> Result<Self, Code> {
-        let (config, recorder) = tls_config(net).map_err(|_| TLS_UNSUPPORTED)?;
-        let name = ServerName::try_from(server_name.to_owned()).map_err(|_| "bad_host_name")?;
+    ) -> Result<Self, Reason> {
+        let (config, recorder) = tls_config(net).map_err(|_| Reason::TlsUnsupported)?;
+        let name = ServerName::try_from(server_name.to_owned()).map_err(|_| Reason::BadHostName)?;
         let mut tls = tokio_rustls::TlsConnector::from(Arc::new(config))
             .connect(name, tunnel)
             .await
             .map_err(|error| code_for(&error))?;
-        let handshake = recorder.recorded().handshake.take().ok_or(TLS_UNSUPPORTED)?;
+        let handshake = recorder.recorded().handshake.take().ok_or(Reason::TlsUnsupported)?;
 
-        tls.write_all(sent).await.and(tls.flush().await).map_err(|_| BROKE_OFF)?;
+        tls.write_all(sent).await.and(tls.flush().await).map_err(|_| Reason::SiteBrokeOff)?;
         let (mut received, mut next_look) = (Vec::new(), 0);
         loop {
             received.reserve(MAX_CHUNK);
@@ -120,8 +117,8 @@ impl Exchange {
                 match http::check_framing(&received) {
                     Ok(()) => return Ok(Self { handshake, received }),
                     Err(Failure::TruncatedResponse) if !has_ended => {}
-                    Err(Failure::TruncatedResponse) => return Err(BROKE_OFF),
-                    Err(hopeless) => return Err(hopeless.code()),
+                    Err(Failure::TruncatedResponse) => return Err(Reason::SiteBrokeOff),
+                    Err(hopeless) => return Err(hopeless.code().into()),
                 }
             }
         }
@@ -145,16 +142,16 @@ fn tls_config(net: &Net) -> Result<(rustls::ClientConfig, Arc<Recorder>), Box<dy
     Ok((config, recorder))
 }
 
-fn code_for(error: &std::io::Error) -> Code {
+fn code_for(error: &std::io::Error) -> Reason {
     use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(_)) => "bad_certificate",
+        Some(rustls::Error::InvalidCertificate(_)) => Reason::BadCertificate,
         Some(
             rustls::Error::PeerIncompatible(_)
             | rustls::Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion),
-        ) => TLS_UNSUPPORTED,
-        Some(_) => "tls_failed",
-        None => BROKE_OFF,
+        ) => Reason::TlsUnsupported,
+        Some(_) => Reason::TlsFailed,
+        None => Reason::SiteBrokeOff,
     }
 }
 

@@ -180,7 +180,7 @@ impl Role for WorkerRole {
             }
             Task::Prove => {
                 let Ok(_slot) = tokio::time::timeout(WAIT_FOR_A_SLOT, engine.role.fetches.acquire()).await else {
-                    return Ok(Outcome::CannotProve("busy".into()));
+                    return Ok(Outcome::CannotProve(earnest_protocol::Reason::Busy));
                 };
                 prove::Prover { node, options: &engine.role.options, request: worker.request(), job }
                     .prove(failures)

@@ -191,7 +191,7 @@ impl Assignment {
 
     /// Tells the Requester, who then need not wait for the deadline.
     pub async fn give_up(&self) -> Result<(), Error> {
-        self.step(Outcome::CannotProve("gave_up".into()))?;
+        self.step(Outcome::CannotProve(earnest_protocol::Reason::GaveUp))?;
         self.flush().await
     }
 

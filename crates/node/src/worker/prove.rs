@@ -6,27 +6,26 @@ use earnest_evidence::{Credentials, Evidence, Examination, Target};
 use earnest_net::{Address, Fault, auth};
 use earnest_protocol::message::{Attached, Request, WorkResult};
 use earnest_protocol::worker::{HiredBounty, Outcome};
-use earnest_protocol::{Signed, retry_delay};
+use earnest_protocol::{Reason, Signed, retry_delay};
 use nostr::PublicKey;
 use tokio::net::TcpStream;
 
 use super::WorkerOptions;
 use super::outside_prover::{Errand, Route};
 use crate::gather::{Gathered, gather};
-use crate::tunnel::{BROKE_OFF, Ending, MAX_ENDING, SESSION_TIME, carry};
+use crate::tunnel::{Ending, MAX_ENDING, SESSION_TIME, carry};
 use crate::{Error, Node};
 
 /// After this many failures a site counts as down, so that the Requester hears of it long before the deadline.
 const SITE_RETRIES: u32 = 2;
 /// For one Oracle of several: a little over a minute.
 const NOTARY_RETRIES: u32 = 4;
-const NOTARY_UNREACHABLE: &str = "notary_unreachable";
 
 enum Setback {
     Passing(Error),
     /// The site's or the prover's fault, which is passing for the first few times.
-    Site(&'static str, String),
-    Lasting(String),
+    Site(Reason, String),
+    Lasting(Reason),
 }
 
 #[derive(Clone, Copy)]
@@ -79,7 +78,7 @@ impl Prover<'_> {
                 match attempt(oracle).await.map_err(|setback: Setback| setback.after(failures)) {
                     Ok(uploaded) => return Ok(uploaded),
                     Err(Ok(code)) => return Err(code),
-                    Err(Err(_)) if failures == NOTARY_RETRIES => return Err(NOTARY_UNREACHABLE.into()),
+                    Err(Err(_)) if failures == NOTARY_RETRIES => return Err(Reason::NotaryUnreachable),
                     Err(Err(error)) => tracing::warn!("bounty {:.8}: {error}", self.request.id()),
                 }
                 tokio::time::sleep(retry_delay(failures)).await;
@@ -95,7 +94,7 @@ impl Prover<'_> {
         let Gathered { mut done, faults: codes, .. } = gather(attempts, is_enough).await;
         if done.iter().filter(|(oracle, ..)| trusted.contains(oracle)).count() < needed {
             let commonest = codes.iter().max_by_key(|code| codes.iter().filter(|other| other == code).count());
-            return Err(lasting(commonest.map_or(NOTARY_UNREACHABLE, String::as_str)));
+            return Err(Setback::Lasting(commonest.cloned().unwrap_or(Reason::NotaryUnreachable)));
         }
         done.sort_by_key(|(oracle, ..)| *oracle);
         let mut result = WorkResult::default();
@@ -105,25 +104,25 @@ impl Prover<'_> {
     }
 
     async fn site(self) -> Result<(Target, TcpStream), Setback> {
-        let target = self.job.sealed.selection.target(self.request).ok_or_else(|| lasting("kind_of_request"))?;
+        let target = self.job.sealed.selection.target(self.request).ok_or(Setback::Lasting(Reason::KindOfRequest))?;
         match self.node.net.connect(&self.options.address_of(target.url())).await {
             Ok(site) => Ok((target, site)),
             Err(error) if matches!(error.fault, Fault::Forbidden(_)) => {
                 // The code does not tell the operator that the cause may be their own VPN.
                 tracing::warn!("bounty {:.8}: the site {error}", self.request.id());
-                Err(lasting("site_not_public"))
+                Err(Setback::Lasting(Reason::SiteNotPublic))
             }
             Err(error) if matches!(error.fault, Fault::Proxy(_)) => {
                 Err(Setback::Passing(Error::Delayed(format!("the site {error}"))))
             }
-            Err(error) => Err(Setback::Site("site_unreachable", format!("the site {error}"))),
+            Err(error) => Err(Setback::Site(Reason::SiteUnreachable, format!("the site {error}"))),
         }
     }
 
     /// How an outside prover is to reach the site, to which `site` is our own connection.
     fn route_to(&self, target: &Target, site: TcpStream) -> Result<Route<'_>, Setback> {
         let net = &self.node.net;
-        let broke_off = |error| Setback::Site("site_unreachable", format!("the site broke off: {error}"));
+        let broke_off = |error| Setback::Site(Reason::SiteUnreachable, format!("the site broke off: {error}"));
         let peer = site.peer_addr().map_err(broke_off)?;
         let Some(proxy) = net.proxies().for_tls() else { return Ok(Route::Direct(peer)) };
         if net.is_proxied(&self.options.address_of(target.url())) {
@@ -134,7 +133,8 @@ impl Prover<'_> {
 
     async fn by_outside_prover(self, notary_keys: &[NotaryKey], oracle: PublicKey) -> Result<Evidence, Setback> {
         let Self { node, options, request, job } = self;
-        let credentials = job.sealed.credentials(request, &node.identity).map_err(|_| lasting("bad_context"))?;
+        let credentials =
+            job.sealed.credentials(request, &node.identity).map_err(|_| Setback::Lasting(Reason::BadContext))?;
         let no_prover = || Setback::Passing(Error::Delayed("it needs a Worker with a prover".into()));
         let (prover, (target, site)) = (options.prover.as_ref().ok_or_else(no_prover)?, self.site().await?);
         let route = self.route_to(&target, site)?;
@@ -144,31 +144,42 @@ impl Prover<'_> {
                 Route::Direct(_) => "",
                 Route::Proxied { .. } => "; under a proxy it has to take version 2 of its input",
             };
-            Setback::Site("prover_failed", format!("the prover {error}{hint}"))
+            Setback::Site(Reason::ProverFailed, format!("the prover {error}{hint}"))
         })?;
         let evidence = self.checked(presentation, oracle).await?.evidence;
-        if reveals(node, &evidence, &credentials) { Err(lasting("credential_revealed")) } else { Ok(evidence) }
+        if reveals(node, &evidence, &credentials) {
+            Err(Setback::Lasting(Reason::CredentialRevealed))
+        } else {
+            Ok(evidence)
+        }
     }
 
     async fn witnessed_by(self, oracle: PublicKey) -> Result<Examination, Setback> {
         // The site first: sessions at the notary are counted, and one is wasted if the site is down.
         let (node, (_, site)) = (self.node, self.site().await?);
         let endpoint = self.job.sealed.selection.commitment(oracle).and_then(|commitment| commitment.endpoint.clone());
-        let notary = Address::learnt(endpoint.ok_or_else(|| lasting(NOTARY_UNREACHABLE))?);
+        let notary = Address::learnt(endpoint.ok_or(Setback::Lasting(Reason::NotaryUnreachable))?);
         let notary = notary.join(&["notary", &self.request.id().to_string()]);
         let authorization = auth::authorize_get(&node.identity, &notary.url, node.now());
         let socket =
             node.net.websocket(&notary, Some(&authorization), MAX_ENDING).await.map_err(|error| match error.fault {
-                Fault::Forbidden(_) | Fault::Status(403 | 429) => lasting(NOTARY_UNREACHABLE),
+                Fault::Forbidden(_) | Fault::Status(403 | 429) => Setback::Lasting(Reason::NotaryUnreachable),
                 _ => Setback::Passing(Error::Delayed(format!("the Oracle's endpoint {error}"))),
             })?;
 
         let lost = || Setback::Passing(Error::Delayed("the session with the Oracle's notary broke off".into()));
         match tokio::time::timeout(2 * SESSION_TIME, carry(socket, site)).await.ok().flatten().ok_or_else(lost)? {
             Ending::Presentation(text) => self.checked(STANDARD.decode(text).map_err(|_| lost())?, oracle).await,
-            Ending::Error(code) if code == BROKE_OFF => Err(Setback::Site(BROKE_OFF, "the site broke off".into())),
+            Ending::Error(Reason::SiteBrokeOff) => {
+                Err(Setback::Site(Reason::SiteBrokeOff, "the site broke off".into()))
+            }
             Ending::Error(code) => Err(Setback::Lasting(
-                code.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64).collect(),
+                code.to_string()
+                    .chars()
+                    .filter(|c| c.is_ascii_alphanumeric() || *c == '_')
+                    .take(64)
+                    .collect::<String>()
+                    .into(),
             )),
         }
     }
@@ -177,28 +188,29 @@ impl Prover<'_> {
     async fn checked(self, presentation: Vec<u8>, oracle: PublicKey) -> Result<Examination, Setback> {
         let claim = self.job.sealed.claim(self.request, oracle, self.node.settings.timing);
         let evidence = Evidence { presentation: Some(presentation), ..Evidence::default() };
-        let found = self.node.examiner.examine(claim.ok_or_else(|| lasting("kind_of_request"))?, evidence).await;
+        let found = self.node.examiner.examine(claim.ok_or(Setback::Lasting(Reason::KindOfRequest))?, evidence).await;
         let found = found.map_err(Setback::Passing)?;
         // A witnessed file that is not valid here may only lack a root certificate that the Oracle has.
         let is_sure = !self.request.terms.uses_witness_notary() || found.web.as_ref().is_some_and(|web| web.valid);
-        found.failures.first().filter(|_| is_sure).map(|failure| lasting(failure.code())).map_or(Ok(found), Err)
+        found
+            .failures
+            .first()
+            .filter(|_| is_sure)
+            .map(|failure| Setback::Lasting(failure.code().into()))
+            .map_or(Ok(found), Err)
     }
 }
 
 impl Setback {
     /// The code to give up with, or the fault after which to try again.
-    fn after(self, failures: u32) -> Result<String, Error> {
+    fn after(self, failures: u32) -> Result<Reason, Error> {
         match self {
             Self::Passing(error) => Err(error),
             Self::Site(_, cause) if failures < SITE_RETRIES => Err(Error::Delayed(cause)),
-            Self::Site(code, _) => Ok(code.into()),
+            Self::Site(code, _) => Ok(code),
             Self::Lasting(code) => Ok(code),
         }
     }
-}
-
-fn lasting(code: &str) -> Setback {
-    Setback::Lasting(code.into())
 }
 
 fn reveals(node: &Node, evidence: &Evidence, credentials: &Credentials) -> bool {

@@ -269,7 +269,7 @@ impl Daemons {
             .await?
             {
                 worker::WorkerStatus::Paid { amount } => Ok(amount.to_u64()),
-                worker::WorkerStatus::Unpaid { reason } => Err(reason),
+                worker::WorkerStatus::Unpaid { reason } => Err(reason.to_string()),
                 _ => unreachable!(),
             },
         )

@@ -17,7 +17,7 @@ const ONE_GREY_PIXEL_PNG: &str = "89504e470d0a1a0a0000000d4948445200000001000000
     0000000a49444154789c636800000082008177cd72b60000000049454e44ae426082";
 
 fn codes(failures: &[Failure]) -> Vec<&'static str> {
-    failures.iter().map(Failure::code).collect()
+    failures.iter().map(|failure| failure.code().into()).collect()
 }
 
 fn segment(marker: u8, body: &[u8]) -> Vec<u8> {

@@ -9,7 +9,7 @@ use super::MessageType;
 use super::envelope::Draft;
 use super::payload::{self, Cipher};
 use crate::frost::{Abort, EncryptedShare, NoncePair, Round1, Round3, Signers};
-use crate::{BountyId, Env, Hash32, Ignored, Inbound, Preimage};
+use crate::{BountyId, Env, Hash32, Ignored, Inbound, Preimage, Reason};
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -40,7 +40,7 @@ pub enum Direct {
     },
     /// Oracle to Worker.
     Rejection {
-        reason: String,
+        reason: Reason,
     },
     /// Worker to Oracle: send the verdict and the release or rejection again.
     ReleaseRequest,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope::Draft;
 use super::{MessageType, REQUEST_KIND, Request, Sealed, payload};
-use crate::{Env, Ignored, Inbound, JobKey, Signed};
+use crate::{Env, Ignored, Inbound, JobKey, Reason, Signed};
 
 /// An Oracle's word that it will judge this selection and no other.
 pub struct Acceptance;
@@ -23,7 +23,19 @@ impl Acceptance {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RefusalCode {
@@ -43,7 +55,7 @@ pub enum RefusalCode {
 pub struct Refusal {
     pub code: RefusalCode,
     /// A finer code, so that the Requester can be told what to change.
-    pub reason: Option<String>,
+    pub reason: Option<Reason>,
 }
 
 impl Refusal {
@@ -51,8 +63,13 @@ impl Refusal {
         Self { code, reason: None }
     }
 
-    pub fn because(code: RefusalCode, reason: &str) -> Self {
-        Self { code, reason: Some(reason.to_owned()) }
+    pub fn because(code: RefusalCode, reason: impl Into<Reason>) -> Self {
+        Self { code, reason: Some(reason.into()) }
+    }
+
+    /// The finer reason if there is one, or else the code.
+    pub fn cause(&self) -> Reason {
+        self.reason.clone().unwrap_or(self.code.into())
     }
 
     /// With `job` it answers that selection, and also names who has to hear of it: the Oracles or the Worker.
@@ -63,13 +80,13 @@ impl Refusal {
             let is_the_worker = env.identity.public_key() == worker;
             draft = if is_the_worker { answer.oracles(job.selection.oracles()) } else { answer.party(worker) };
         }
-        let draft = self.reason.iter().fold(draft, |draft, reason| draft.tag(["reason", reason]));
+        let draft = self.reason.iter().fold(draft, |draft, reason| draft.tag(["reason", &reason.to_string()]));
         draft.sign(String::new(), env.identity, env)
     }
 
     /// What the Oracle makes of this refusal by the Worker.
     pub(crate) fn passed_on(self) -> Self {
-        Self::because(RefusalCode::Withdrawn, self.reason.as_deref().unwrap_or(self.code.into()))
+        Self::because(RefusalCode::Withdrawn, self.cause())
     }
 
     /// Without `job`, a listed Oracle's refusal of the request; with it, an Oracle's or the Worker's of that selection.
@@ -83,7 +100,7 @@ impl Refusal {
         Ignored::OtherBounty.unless(answers == job.map(|job| job.event.id))?;
         let code = tags.one("status")?.get(1).and_then(|code| code.parse().ok()).ok_or(Ignored::Tag("status"))?;
         let reason = tags.optional("reason")?.and_then(<[String]>::first).filter(|reason| reason.len() <= 64);
-        Ok(Self { code, reason: reason.cloned() })
+        Ok(Self { code, reason: reason.cloned().map(Reason::from) })
     }
 }
 

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope::Draft;
 use super::{MessageType, Request, Sealed, Visibility, payload, quote};
-use crate::{Env, Ignored, Inbound, Signed};
+use crate::{Env, Ignored, Inbound, Reason, Signed};
 
 /// Each list holds codes that quote no evidence and no private terms.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Judgement {
     /// Empty exactly when the result is approved.
-    pub failures: Vec<String>,
+    pub failures: Vec<Reason>,
     #[serde(default)]
     pub warnings: Vec<String>,
 }
@@ -20,7 +20,7 @@ pub struct Judgement {
 pub struct Verdict {
     pub result: EventId,
     pub checks: Vec<String>,
-    pub failures: Vec<String>,
+    pub failures: Vec<Reason>,
     pub warnings: Vec<String>,
 }
 
@@ -34,11 +34,11 @@ struct Payload {
 impl Judgement {
     /// For the `oracle` factor. A judge's reasons could quote the evidence, so none is given.
     pub fn of_description(approves: bool, warnings: Vec<String>) -> Self {
-        Self { failures: (!approves).then(|| "not_as_described".into()).into_iter().collect(), warnings }
+        Self { failures: (!approves).then_some(Reason::NotAsDescribed).into_iter().collect(), warnings }
     }
 
-    pub fn failing(code: &str) -> Self {
-        Self { failures: vec![code.to_owned()], warnings: Vec::new() }
+    pub fn failing(reason: impl Into<Reason>) -> Self {
+        Self { failures: vec![reason.into()], warnings: Vec::new() }
     }
 }
 
@@ -54,7 +54,7 @@ impl Verdict {
                 &job.selection.quote.amount.to_string(),
                 "sat",
             ]),
-            Some(code) => Draft::feedback(request.id(), &["error", code]),
+            Some(code) => Draft::feedback(request.id(), &["error", &code.to_string()]),
         };
         let draft = draft.tag(["result", &self.result.to_hex()]).party(job.selection.worker()).party(request.author());
         // The others count approvals, to know when to disclose.

@@ -19,7 +19,7 @@ use ruling::Ruling;
 use crate::escrow::MintReport;
 use crate::message::{Commitment, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
 use crate::{Amount, Env, Ignored, Inbound, KeySecret, Machine, Role, RoleState, Signed};
-use crate::{BountyId, Party, Standing, Step, Timing};
+use crate::{BountyId, Party, Reason, Standing, Step, Timing};
 
 /// Only the Requester can send selections, but it can send any number.
 const MAX_REFUSALS: usize = 8;
@@ -37,7 +37,7 @@ pub struct Oracle {
 enum Phase {
     Refused {
         refusal: Box<Event>,
-        reason: String,
+        reason: Reason,
         until: Timestamp,
     },
     Offered(Box<Offer>),
@@ -87,7 +87,7 @@ pub enum Outcome {
 #[strum(serialize_all = "snake_case")]
 pub enum OracleStatus {
     Refused {
-        reason: String,
+        reason: Reason,
     },
     Committed,
     Cancelled,
@@ -103,7 +103,7 @@ pub enum OracleStatus {
         amount: Amount,
     },
     Rejected {
-        failures: Vec<String>,
+        failures: Vec<Reason>,
     },
     Closed,
 }
@@ -128,13 +128,13 @@ impl Oracle {
         Ignored::Untimely.unless(env.now <= expires_at)?;
         RoleState::begin(env, |Step { env, outbox }| {
             let phase = match objection(&request, policy, env)
-                .map_or_else(|| Key::make(&request, env).ok_or("no_group"), Err)
+                .map_or_else(|| Key::make(&request, env).ok_or(Reason::NoGroup), Err)
             {
                 Err(reason) => {
-                    let refusal = Refusal::because(RefusalCode::Unsupported, reason).sign(&request, None, env);
+                    let refusal = Refusal::because(RefusalCode::Unsupported, reason.clone()).sign(&request, None, env);
                     let until = expires_at.min(env.now + env.timing.margin) + 1;
                     outbox.send(&refusal, &request.relays, until);
-                    Phase::Refused { refusal: refusal.into(), reason: reason.into(), until }
+                    Phase::Refused { refusal: refusal.into(), reason, until }
                 }
                 Ok((key, pledge)) => {
                     let fee_secret = KeySecret::random(env.rng);

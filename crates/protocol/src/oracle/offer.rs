@@ -106,10 +106,10 @@ fn check_tokens<T>(
     own: PublicKey,
     check: impl Fn(Expected) -> Result<T, EscrowFault>,
 ) -> Result<Option<T>, Refusal> {
-    check(job.expected_escrow(request)).map_err(|fault| Refusal::because(RefusalCode::BadEscrow, fault.into()))?;
+    check(job.expected_escrow(request)).map_err(|fault| Refusal::because(RefusalCode::BadEscrow, fault))?;
     if job.selection.commitment(own).is_some_and(|commitment| commitment.fee_sats == Amount::ZERO) {
         return Ok(None);
     }
     let fee = job.expected_fee(request, own).ok_or(Refusal::new(RefusalCode::BadFee))?;
-    check(fee).map(Some).map_err(|fault| Refusal::because(RefusalCode::BadFee, fault.into()))
+    check(fee).map(Some).map_err(|fault| Refusal::because(RefusalCode::BadFee, fault))
 }

@@ -3,8 +3,9 @@
 use earnest_evidence::tlsn::NotaryKey;
 use url::Url;
 
+use crate::escrow::EscrowFaultCode;
 use crate::message::{Factor, Request};
-use crate::{Amount, Env, LockKind, MAX_OPEN, MintUrl};
+use crate::{Amount, Env, LockKind, MAX_OPEN, MintUrl, Reason};
 
 /// What an Oracle's operator offers.
 #[derive(Debug, Clone)]
@@ -30,30 +31,30 @@ pub fn fee_for(bid: Amount, fee_ppm: u32) -> Amount {
 }
 
 /// The reason that a refusal gives, if there is one.
-pub(super) fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<&'static str> {
+pub(super) fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<Reason> {
     let (terms, web) = (&request.terms, request.terms.tlsn_requirements.as_ref());
     if terms.kind().is_none() {
-        Some("kind_of_request")
+        Some(Reason::KindOfRequest)
     } else if let Some(factor) = terms.verification_requirements.iter().find(|factor| !policy.factors.contains(factor))
     {
         Some(match factor {
-            Factor::C2pa | Factor::Gps => "no_trust_list",
-            Factor::Oracle => "no_judge",
-            Factor::AiCheck => "no_ai_check",
-            _ => "kind_of_request",
+            Factor::C2pa | Factor::Gps => Reason::NoTrustList,
+            Factor::Oracle => Reason::NoJudge,
+            Factor::AiCheck => Reason::NoAiCheck,
+            _ => Reason::KindOfRequest,
         })
     } else if !policy.has_room {
-        Some("no_room")
+        Some(Reason::NoRoom)
     } else if !policy.mints.contains(&terms.mint) {
-        Some("untrusted_mint")
+        Some(Reason::UntrustedMint)
     } else if policy.unsound_locks.contains(&(terms.mint.clone(), terms.escrow_type.lock_kind())) {
-        Some("unsound_mint")
+        Some(Reason::Escrow(EscrowFaultCode::UnsoundMint))
     } else if !policy.bids.contains(&terms.bid().to_u64()) {
-        Some("bid_out_of_range")
+        Some(Reason::BidOutOfRange)
     } else if request.terms.expires_at > env.now + MAX_OPEN + env.timing.skew {
-        Some("open_too_long")
+        Some(Reason::OpenTooLong)
     } else if web.iter().flat_map(|web| &web.notary_keys).flatten().any(NotaryKey::is_well_known) {
-        Some("well_known_notary")
+        Some(Reason::WellKnownNotary)
     } else {
         None
     }

@@ -1,10 +1,12 @@
 //! What each Oracle of a selection has said, and what that comes to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
+use std::hash::Hash;
 
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
+use crate::Reason;
 use crate::message::{Refusal, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +83,7 @@ impl Panel {
         self.count(|vote| !matches!(vote, Vote::Rejected(_) | Vote::Refused(_))) < self.needed
     }
 
-    pub(super) fn failures(&self) -> Vec<String> {
+    pub(super) fn failures(&self) -> Vec<Reason> {
         self.codes(|verdict| &verdict.failures)
     }
 
@@ -89,12 +91,12 @@ impl Panel {
         self.codes(|verdict| &verdict.warnings)
     }
 
-    fn codes(&self, of: fn(&Verdict) -> &Vec<String>) -> Vec<String> {
+    fn codes<T: Clone + Eq + Hash>(&self, of: fn(&Verdict) -> &Vec<T>) -> Vec<T> {
         let verdicts = self.votes.values().filter_map(|vote| match vote {
             Vote::Approved(verdict) | Vote::Rejected(verdict) => Some(verdict),
             _ => None,
         });
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::new();
         verdicts.flat_map(of).filter(|code| seen.insert(*code)).cloned().collect()
     }
 

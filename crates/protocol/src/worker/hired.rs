@@ -8,15 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::releases::{Releases, Unlock};
 use super::{Outcome, Task, WorkerStatus};
-use crate::escrow::{EscrowFault, VerifiedEscrow};
+use crate::escrow::{EscrowFault, EscrowFaultCode, VerifiedEscrow};
 use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict};
 use crate::timing::Grace;
-use crate::{Amount, Env, Ignored, Inbound, RETAIN, Signed, Standing, Step, retry_delay};
+use crate::{Amount, Env, Ignored, Inbound, RETAIN, Reason, Signed, Standing, Step, retry_delay};
 
 /// After the locktime the Requester has probably taken the escrow back, so asking often is not worth it.
 const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
-/// Why a job is unpaid whose result got no release.
-const NEVER_RELEASED: &str = "no_release";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HiredBounty {
@@ -26,7 +24,7 @@ pub struct HiredBounty {
     trusted: BTreeSet<PublicKey>,
     accepted: BTreeSet<PublicKey>,
     /// Those that have refused or rejected, and why.
-    against: BTreeMap<PublicKey, String>,
+    against: BTreeMap<PublicKey, Reason>,
     /// Begins once t trusted Oracles have accepted. One that accepts after it gets no presentation of its own.
     for_the_rest: Grace,
     releases: Releases,
@@ -43,10 +41,10 @@ enum Stage {
     Submitted(Box<Waiting>),
     Released(Unlock),
     Paid(Amount),
-    Unpaid(String),
+    Unpaid(Reason),
     /// Over with no escrow ever verified. Anyone can cause this for free, so it is not kept for long.
     Unfunded {
-        reason: String,
+        reason: Reason,
         until: Timestamp,
         is_over: bool,
     },
@@ -70,9 +68,9 @@ impl HiredBounty {
         let stage = Stage::Preparing;
         let mut job = Self { sealed, escrow, trusted, accepted, against, for_the_rest, releases, is_by_hand, stage };
         if job.trusted.len() < request.terms.quorum.min_approvals {
-            job.refuse(RefusalCode::Declined, "untrusted_oracle", request, step);
+            job.refuse(RefusalCode::Declined, Reason::UntrustedOracle, request, step);
         } else if job.needs_a_post_that_was_not_offered() {
-            job.refuse(RefusalCode::Declined, "post_not_allowed", request, step);
+            job.refuse(RefusalCode::Declined, Reason::PostNotAllowed, request, step);
         } else if let Err(fault) = screened {
             job.refuse_escrow(fault, request, step);
         }
@@ -119,11 +117,11 @@ impl HiredBounty {
                 self.accepted.insert(oracle);
             }
             (MessageType::Refusal, Stage::Preparing) if !self.accepted.contains(&oracle) => {
-                let code = <&str>::from(Refusal::read(inbound, request, Some(&self.sealed))?.code);
+                let code = Refusal::read(inbound, request, Some(&self.sealed))?.code;
                 self.against.insert(oracle, code.into());
                 let left = self.trusted.iter().filter(|oracle| !self.against.contains_key(oracle));
                 if left.count() < request.terms.quorum.min_approvals {
-                    self.give_up(code, request, step.env);
+                    self.give_up(code.into(), request, step.env);
                 }
             }
             (MessageType::Verdict, Stage::Submitted(waiting)) => {
@@ -131,14 +129,14 @@ impl HiredBounty {
                 Ignored::OtherBounty.unless(verdict.result == waiting.result.id)?;
                 waiting.judged_by.insert(oracle);
                 if let Some(failure) = verdict.failures.first() {
-                    self.count_against(oracle, failure, request, step);
+                    self.count_against(oracle, failure.clone(), request, step);
                 }
             }
             // A release is money, so it is taken even after the job was given up.
             (MessageType::Direct, Stage::Submitted(_) | Stage::Unpaid(_)) if self.escrow.is_some() => {
                 match Direct::read(inbound, request.id(), oracle, step.env)? {
                     Direct::Rejection { reason } if matches!(self.stage, Stage::Submitted(_)) => {
-                        self.count_against(oracle, &reason, request, step)
+                        self.count_against(oracle, reason, request, step)
                     }
                     message => {
                         if let Some(unlock) = self.releases.take((oracle, message), (request, &self.sealed), step)? {
@@ -152,8 +150,8 @@ impl HiredBounty {
         Ok(())
     }
 
-    fn count_against(&mut self, oracle: PublicKey, reason: &str, request: &Request, step: &mut Step) {
-        let reason = self.against.entry(oracle).or_insert(reason.to_owned()).clone();
+    fn count_against(&mut self, oracle: PublicKey, reason: Reason, request: &Request, step: &mut Step) {
+        let reason = self.against.entry(oracle).or_insert(reason).clone();
         let lost = self.against.keys().filter(|oracle| !self.releases.has_all_from(**oracle));
         if lost.count() > self.sealed.selection.spare_oracles(request) {
             self.end(Stage::Unpaid(reason), step);
@@ -191,19 +189,19 @@ impl HiredBounty {
                 );
             }
             (Outcome::CannotProve(reason), _) if is_under_way => {
-                self.refuse(RefusalCode::Declined, &reason, request, step)
+                self.refuse(RefusalCode::Declined, reason, request, step)
             }
             (Outcome::Polled, Stage::Submitted(waiting)) => waiting.poll_is_owed = false,
             (Outcome::NoRelease(oracle), Stage::Submitted(_)) => {
-                self.count_against(oracle, NEVER_RELEASED, request, step)
+                self.count_against(oracle, Reason::NoRelease, request, step)
             }
             (Outcome::Redeemed(amount), Stage::Released(_)) => self.end(Stage::Paid(amount), step),
             (Outcome::EscrowGone, Stage::Submitted(_) | Stage::Released(_)) => {
-                self.end(Stage::Unpaid("escrow_refunded".into()), step);
+                self.end(Stage::Unpaid(Reason::EscrowRefunded), step);
                 self.compact();
             }
             (Outcome::PastLocktime, Stage::Released(_)) => {
-                self.end(Stage::Unpaid("past_locktime".into()), step);
+                self.end(Stage::Unpaid(Reason::PastLocktime), step);
                 self.compact();
             }
             _ => return Err(Ignored::Untimely),
@@ -236,8 +234,8 @@ impl HiredBounty {
                 waiting.polls += u32::from(!waiting.poll_is_owed);
                 (waiting.poll_is_owed, waiting.next_poll_at) = (true, now + pause);
             }
-            Stage::Submitted(_) => self.end(Stage::Unpaid(NEVER_RELEASED.into()), step),
-            _ => self.give_up("deadline_passed", request, step.env),
+            Stage::Submitted(_) => self.end(Stage::Unpaid(Reason::NoRelease), step),
+            _ => self.give_up(Reason::Escrow(EscrowFaultCode::DeadlinePassed), request, step.env),
         }
     }
 
@@ -250,7 +248,7 @@ impl HiredBounty {
     /// An unpaid job keeps its escrow for a week after the locktime, in case a release still comes. One whose result
     /// got no verdict keeps it for good.
     fn gives_up_escrow_at(&self) -> Option<Timestamp> {
-        let is_given_up = matches!(&self.stage, Stage::Unpaid(why) if why != NEVER_RELEASED);
+        let is_given_up = matches!(&self.stage, Stage::Unpaid(why) if *why != Reason::NoRelease);
         (is_given_up && self.escrow.is_some()).then(|| self.sealed.selection.locktime + RETAIN)
     }
 
@@ -270,16 +268,22 @@ impl HiredBounty {
         self.refuse(RefusalCode::BadEscrow, fault.into(), request, step);
     }
 
-    fn refuse(&mut self, code: RefusalCode, reason: &str, request: &Signed<Request>, Step { env, outbox }: &mut Step) {
-        let refusal = Refusal::because(code, reason).sign(request, Some(&self.sealed), env);
+    fn refuse(
+        &mut self,
+        code: RefusalCode,
+        reason: Reason,
+        request: &Signed<Request>,
+        Step { env, outbox }: &mut Step,
+    ) {
+        let refusal = Refusal::because(code, reason.clone()).sign(request, Some(&self.sealed), env);
         outbox.send(&refusal, &self.sealed.selection.relays(request), kept_until(request, env));
         self.give_up(reason, request, env);
     }
 
-    fn give_up(&mut self, reason: &str, request: &Request, env: &Env) {
+    fn give_up(&mut self, reason: Reason, request: &Request, env: &Env) {
         self.stage = match self.escrow {
-            Some(_) => Stage::Unpaid(reason.to_owned()),
-            None => Stage::Unfunded { reason: reason.to_owned(), until: kept_until(request, env), is_over: false },
+            Some(_) => Stage::Unpaid(reason),
+            None => Stage::Unfunded { reason, until: kept_until(request, env), is_over: false },
         };
     }
 

@@ -14,7 +14,7 @@ pub use releases::Unlock;
 use crate::escrow::MintReport;
 use crate::message::{MessageType, Quote, Request, Sealed, Selection, WorkResult};
 use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Role, RoleState};
-use crate::{Signed, Standing, Step, Timing};
+use crate::{Reason, Signed, Standing, Step, Timing};
 
 /// From each Oracle. Some may be about other selections.
 const MAX_EARLY_ANSWERS: usize = 3;
@@ -58,7 +58,7 @@ pub enum Outcome {
     Inspected(MintReport),
     Proved(WorkResult),
     /// No evidence can be had. The code goes to the Requester.
-    CannotProve(String),
+    CannotProve(Reason),
     Polled,
     /// This Oracle's endpoint says that there is no release, and will be none.
     NoRelease(PublicKey),
@@ -90,7 +90,7 @@ pub enum WorkerStatus {
         amount: Amount,
     },
     Unpaid {
-        reason: String,
+        reason: Reason,
     },
 }
 

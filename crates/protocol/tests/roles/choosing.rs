@@ -81,7 +81,8 @@ fn an_oracle_that_refuses_or_charges_too_much_ends_the_query_with_no_money_moved
         outcome_under(oracle::Policy { mints: Vec::new(), ..oracle_policy() }),
         Ending::OracleRefused { refusal }
     );
-    assert!(outcome_under(oracle::Policy { has_room: false, ..oracle_policy() }).to_string().contains("no room"));
+    let refusal = Refusal::because(RefusalCode::Unsupported, "no_room");
+    assert_eq!(outcome_under(oracle::Policy { has_room: false, ..oracle_policy() }), Ending::OracleRefused { refusal });
     assert_eq!(
         outcome_under(oracle::Policy { fee_ppm: 100_001, ..oracle_policy() }),
         Ending::FeeTooHigh { fee: 11.into(), limit: 10.into() }

@@ -77,7 +77,7 @@ impl AcceptedBounty {
 
     #[track_caller]
     fn fails(self, fault: EscrowFault) {
-        let refusal = Some(Refusal::because(RefusalCode::BadEscrow, fault.into()));
+        let refusal = Some(Refusal::because(RefusalCode::BadEscrow, fault));
         assert_eq!(self.run(), (refusal.clone(), refusal));
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use earnest_protocol::frost::{BadGroup, Ceremony, CeremonyStatus, Fault, Group, Signers};
-use earnest_protocol::message::{Direct, EscrowType::P2pkFrost};
+use earnest_protocol::message::{Direct, EscrowType::P2pkFrost, Refusal, RefusalCode};
+use earnest_protocol::requester::Ending;
 use earnest_protocol::{Ignored, MAX_OPEN, Machine, oracle};
 use nostr::nips::nip44;
 use nostr::{Event, Keys};
@@ -160,12 +161,9 @@ fn oracles_that_are_no_such_group_refuse_before_any_money_is_locked() {
     let earnest_protocol::requester::RequesterStatus::Ended { ending, .. } = requester.status() else {
         panic!("it goes on")
     };
-    assert!(
-        ending.to_string().contains(&format!(
-            "{:.8}: the Oracle refused: it is in no FROST group",
-            oracle_keys().public_key().to_hex()
-        ))
-    );
+    let Ending::NoQuorum { ruled_out, .. } = ending else { panic!("{ending:?}") };
+    let refusal = Refusal::because(RefusalCode::Unsupported, "no_group");
+    assert_eq!(ruled_out, [(oracle_keys().public_key(), Ending::OracleRefused { refusal })]);
 }
 
 #[test]

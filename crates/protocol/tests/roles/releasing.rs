@@ -1,6 +1,6 @@
 //! From the result to the pay or the refund.
 
-use earnest_protocol::message::{Direct, Judgement, MessageType, Visibility, WorkResult};
+use earnest_protocol::message::{Direct, Judgement, MessageType, Refusal, RefusalCode, Visibility, WorkResult};
 use earnest_protocol::oracle::{self, Release};
 use earnest_protocol::requester::{self, Ask, Ending};
 use earnest_protocol::{Ignored, Input, Machine, RETAIN, Standing, worker};
@@ -216,7 +216,9 @@ fn a_refusal_that_overtakes_the_acceptance_spares_the_fee_and_leaves_the_worker_
     world.oracle.finish(oracle::Outcome::Inspected(selection.id, world.report()));
     world.requester.hear(&world.oracle.send_one()).unwrap();
     let requester::RequesterStatus::Ended { ending, .. } = world.requester.status() else { panic!("it has not ended") };
-    assert!(ending.to_string().contains("longer margin") && world.oracle.tasks().is_empty());
+    let refusal = Refusal::because(RefusalCode::Withdrawn, "locktime_too_near");
+    assert_eq!(ending, Ending::WorkerRefused { refusal });
+    assert!(world.oracle.tasks().is_empty());
     world.worker.wait_until(LOCKTIME + 10);
     assert_eq!(world.worker.query.machine.standing(), Standing::Forgotten);
 }

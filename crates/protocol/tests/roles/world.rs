@@ -321,7 +321,7 @@ impl World {
         let mut world = Self::accepted(ask, seed);
         world.submit();
         world.oracle.finish(oracle::Outcome::Judged(Judgement {
-            failures: failures.iter().map(ToString::to_string).collect(),
+            failures: failures.iter().copied().map(Into::into).collect(),
             warnings: Vec::new(),
         }));
         world

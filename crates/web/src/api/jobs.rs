@@ -105,7 +105,7 @@ async fn submit(Home(node): Home, InPath(OfQuery { id }): InPath<OfQuery>, mut f
     if let Some(first) = found.failures.first() {
         let reasons: Vec<_> = found.failures.iter().map(ToString::to_string).collect();
         let message = format!("nothing was sent, as the Oracle would reject it: {}", reasons.join("; "));
-        return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, first.code(), message));
+        return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, first.code().into(), message));
     }
     assignment.submit(found.evidence).await?;
     Ok(Json(Bounty::of(&node, id).await?))

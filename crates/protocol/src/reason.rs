@@ -1,0 +1,130 @@
+//! The codes that say why a bounty was refused, rejected or left unpaid.
+
+use std::{convert::Infallible, fmt, str::FromStr};
+
+use earnest_evidence::FailureCode;
+use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
+
+use crate::escrow::EscrowFaultCode;
+use crate::message::RefusalCode;
+
+/// Why a bounty did not go on. On the wire, in stored state and in text it is one code in snake case, which quotes no
+/// evidence and no private terms.
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::From, schemars::JsonSchema, strum::EnumIter,
+)]
+#[serde(rename_all = "snake_case", from = "String")]
+#[schemars(with = "String")]
+#[non_exhaustive]
+pub enum Reason {
+    // An Oracle refuses a request.
+    KindOfRequest,
+    NoTrustList,
+    NoJudge,
+    NoAiCheck,
+    NoRoom,
+    UntrustedMint,
+    BidOutOfRange,
+    OpenTooLong,
+    WellKnownNotary,
+    NoGroup,
+    // A Worker gives up.
+    UntrustedOracle,
+    PostNotAllowed,
+    Busy,
+    GaveUp,
+    BadContext,
+    SiteNotPublic,
+    SiteUnreachable,
+    NotaryUnreachable,
+    ProverFailed,
+    CredentialRevealed,
+    // A witness notary's session fails.
+    SiteBrokeOff,
+    BadHostName,
+    BadCertificate,
+    TlsUnsupported,
+    TlsFailed,
+    // An Oracle rejects a result.
+    EvidenceTooLarge,
+    BlobMismatch,
+    BlobUndecryptable,
+    NotAsDescribed,
+    // A Worker that has submitted is not paid.
+    NoRelease,
+    EscrowRefunded,
+    PastLocktime,
+    /// A refusal that gave no finer reason.
+    #[from]
+    #[serde(untagged)]
+    #[strum(disabled)]
+    Refusal(RefusalCode),
+    /// A rule of the escrow check is broken.
+    #[from]
+    #[serde(untagged)]
+    #[strum(disabled)]
+    Escrow(EscrowFaultCode),
+    /// The evidence falls short of the claim.
+    #[from]
+    #[serde(untagged)]
+    #[strum(disabled)]
+    Evidence(FailureCode),
+    /// A code that this version does not know. It is a stranger's text, and is made only by parsing.
+    #[serde(untagged)]
+    #[strum(disabled)]
+    Other(String),
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl From<&str> for Reason {
+    fn from(code: &str) -> Self {
+        let wrapped =
+            code.parse().map(Self::Refusal).or(code.parse().map(Self::Escrow)).or(code.parse().map(Self::Evidence));
+        let known = wrapped.ok().or_else(|| Self::iter().find(|own| own.to_string() == code));
+        known.unwrap_or_else(|| Self::Other(code.to_owned()))
+    }
+}
+
+impl From<String> for Reason {
+    fn from(code: String) -> Self {
+        code.as_str().into()
+    }
+}
+
+impl FromStr for Reason {
+    type Err = Infallible;
+
+    fn from_str(code: &str) -> Result<Self, Infallible> {
+        Ok(code.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_code_has_one_value_and_one_spelling() {
+        let all = Reason::iter()
+            .chain(RefusalCode::iter().map(Reason::from))
+            .chain(EscrowFaultCode::iter().map(Reason::from))
+            .chain(FailureCode::iter().map(Reason::from))
+            .chain([Reason::Other("from_a_later_version".into()), Reason::Other("escrow".into())]);
+        for reason in all {
+            let code = reason.to_string();
+            assert_eq!(json!(reason), json!(code));
+            assert_eq!(serde_json::from_value::<Reason>(json!(code)).unwrap(), reason);
+        }
+        assert_eq!(Reason::NoAiCheck.to_string(), "no_ai_check");
+        assert_eq!(Reason::Escrow(EscrowFaultCode::NotAToken).to_string(), "not_a_token");
+        assert!(serde_json::from_value::<Reason>(json!({ "busy": null })).is_err());
+    }
+}
