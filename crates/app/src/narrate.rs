@@ -212,13 +212,13 @@ impl Narrate for frost::CeremonyStatus {
             Self::Retired { key } => format!("retired: the key {key} signs only for escrows that it already has"),
             Self::Aborted { fault, at_fault, by } => {
                 let what = match fault {
-                    frost::Fault::BadCommitment => "a bad commitment came from",
-                    frost::Fault::BadShare => "a bad share came from",
-                    frost::Fault::OtherTranscript => "another first round was seen by",
-                    frost::Fault::NoCeremonyKey => {
+                    frost::CeremonyFault::BadCommitment => "a bad commitment came from",
+                    frost::CeremonyFault::BadShare => "a bad share came from",
+                    frost::CeremonyFault::OtherTranscript => "another first round was seen by",
+                    frost::CeremonyFault::NoCeremonyKey => {
                         "Earnest 0.2.1 or older, which leaves shares on relays, began it for"
                     }
-                    frost::Fault::Silent => "nothing came in time from",
+                    frost::CeremonyFault::Silent => "nothing came in time from",
                 };
                 format!("aborted by {}: {what} {}. Try again with a new label", short(&[*by]), short(at_fault))
             }

@@ -1,7 +1,7 @@
 //! What a Worker and a witness notary say on their WebSocket.
 //!
 //! Binary messages are the bytes of the TLS connection; an empty one from the Worker says that the site has closed it.
-//! The notary ends with one text message, an [`Ending`].
+//! The notary ends with one text message, an [`SessionEnd`].
 
 use std::time::Duration;
 
@@ -17,20 +17,20 @@ pub const SESSION_TIME: Duration = Duration::from_secs(60);
 pub const MAX_CHUNK: usize = 64 << 10;
 /// The largest body, with room for its head, its chunking and the TLS around it.
 pub const MAX_RECEIVED: usize = earnest_evidence::http::MAX_BODY + (1 << 20);
-pub const MAX_ENDING: usize = 2 * MAX_RECEIVED;
+pub const MAX_SESSION_END: usize = 2 * MAX_RECEIVED;
 /// A notary's request is a few kilobytes. It may not use the Worker's address to send a site more.
 const MAX_SENT: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ending {
+pub enum SessionEnd {
     /// In base64.
     Presentation(String),
     Error(Reason),
 }
 
 /// The Worker's side: copies bytes both ways until the notary says how the session ended.
-pub async fn carry(socket: WebSocket, site: TcpStream) -> Option<Ending> {
+pub async fn carry(socket: WebSocket, site: TcpStream) -> Option<SessionEnd> {
     let ((mut to_notary, mut from_notary), (from_site, mut to_site)) = (socket.split(), site.into_split());
     let upwards = async {
         // One byte more than the notary takes, so that it can name the cause.
@@ -46,7 +46,7 @@ pub async fn carry(socket: WebSocket, site: TcpStream) -> Option<Ending> {
         let mut sent = 0;
         loop {
             match from_notary.next().await?.ok()? {
-                Message::Text(ending) => return serde_json::from_str(&ending).ok(),
+                Message::Text(end) => return serde_json::from_str(&end).ok(),
                 Message::Binary(bytes) if sent + bytes.len() > MAX_SENT => return None,
                 Message::Binary(bytes) => {
                     sent += bytes.len();
@@ -58,7 +58,7 @@ pub async fn carry(socket: WebSocket, site: TcpStream) -> Option<Ending> {
         }
     };
     tokio::select! {
-        ending = downwards => ending,
+        end = downwards => end,
         never = upwards => never,
     }
 }

@@ -8,7 +8,7 @@ use crate::{Approval, Inbound, Signed};
 #[derive(Debug, Clone)]
 pub struct Disclosed {
     pub request: Signed<Request>,
-    pub job: Sealed,
+    pub sealed: Sealed,
     /// At least t approvals.
     pub verdicts: Vec<Signed<Verdict>>,
     /// What the wanted Oracles approved. Never empty.
@@ -41,9 +41,10 @@ impl Disclosed {
         for disclosure in events.iter().filter_map(|event| Disclosure::read(event, &request).ok()) {
             furthest = Undisclosed::Missing("selection");
             // A Requester can seal several selections under one key. The verdicts' results say which was accepted.
-            for job in events.iter().filter_map(|event| Sealed::open(event, &request, disclosure.job_key.clone()).ok())
+            for sealed in
+                events.iter().filter_map(|event| Sealed::open(event, &request, disclosure.job_key.clone()).ok())
             {
-                match Self::of(job, &request, events, is_wanted) {
+                match Self::of(sealed, &request, events, is_wanted) {
                     Ok(disclosed) => return Ok(disclosed),
                     Err(missing) => furthest = missing,
                 }
@@ -53,25 +54,26 @@ impl Disclosed {
     }
 
     fn of(
-        job: Sealed,
+        sealed: Sealed,
         request: &Signed<Request>,
         events: &[Inbound],
         is_wanted: impl Fn(&PublicKey) -> bool,
     ) -> Result<Self, Undisclosed> {
         let approval_by = |oracle| {
             let theirs = events.iter().filter(|event| event.author() == oracle);
-            theirs.filter_map(|event| Verdict::read(event, request, &job).ok()).find(|verdict| verdict.approves())
+            theirs.filter_map(|event| Verdict::read(event, request, &sealed).ok()).find(|verdict| verdict.approves())
         };
-        let verdicts: Vec<_> = job.selection.oracles().filter_map(approval_by).collect();
+        let verdicts: Vec<_> = sealed.selection.oracles().filter_map(approval_by).collect();
         let wanted: Vec<_> =
             verdicts.iter().map(|verdict| (verdict.author(), verdict.result)).filter(|(by, _)| is_wanted(by)).collect();
         if verdicts.len() < request.terms.quorum.min_approvals || wanted.is_empty() {
             return Err(Undisclosed::Missing("verdict"));
         }
-        let results: Vec<_> = events.iter().filter_map(|event| WorkResult::read(event, request, &job).ok()).collect();
+        let results: Vec<_> =
+            events.iter().filter_map(|event| WorkResult::read(event, request, &sealed).ok()).collect();
         match Approval::gather(&request.terms, wanted, &results) {
             none if none.is_empty() => Err(Undisclosed::Missing("result")),
-            approvals => Ok(Self { request: request.clone(), job, verdicts, approvals }),
+            approvals => Ok(Self { request: request.clone(), sealed, verdicts, approvals }),
         }
     }
 }

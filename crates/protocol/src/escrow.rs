@@ -163,20 +163,20 @@ impl Expected<'_> {
 /// NUT-00 puts a witness under `w`, which the `cashu` crate skips: it reads and writes `witness`.
 fn lacks_witnesses(token: &TokenText) -> bool {
     #[derive(Deserialize)]
-    struct Groups {
-        t: Vec<Group>,
+    struct RawToken {
+        t: Vec<RawKeyset>,
     }
     #[derive(Deserialize)]
-    struct Group {
-        p: Vec<Witnessed>,
+    struct RawKeyset {
+        p: Vec<RawProof>,
     }
     #[derive(Deserialize)]
-    struct Witnessed {
+    struct RawProof {
         #[serde(alias = "witness")]
         w: Option<serde::de::IgnoredAny>,
     }
     let cbor = URL_SAFE_NO_PAD.decode(token.expose().trim_start_matches("cashuB").trim_end_matches('='));
-    let groups = cbor.ok().and_then(|cbor| ciborium::from_reader::<Groups, _>(cbor.as_slice()).ok());
+    let groups = cbor.ok().and_then(|cbor| ciborium::from_reader::<RawToken, _>(cbor.as_slice()).ok());
     groups.is_some_and(|groups| groups.t.iter().flat_map(|group| &group.p).all(|proof| proof.w.is_none()))
 }
 

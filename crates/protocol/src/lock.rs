@@ -9,7 +9,7 @@ use crate::escrow::MAX_PROOFS;
 use crate::{BountyId, Hash32};
 
 /// How much of a nonce the bounty id takes under [`Spenders::Group`].
-const QUERY_BYTES: usize = 16;
+const BOUNTY_ID_BYTES: usize = 16;
 /// A `sign_request` holds a nonce commitment for each signer and proof, and this many fit into one event.
 const MAX_NONCE_COMMITMENTS: usize = 220;
 
@@ -31,7 +31,7 @@ pub enum Spenders {
     /// have to sign: all Oracles together are one short, and the Worker is t short.
     Quorum { worker: Vec<PublicKey>, oracles: Vec<PublicKey> },
     /// The Worker with a FROST group. The group's key outlives the bounty, so each nonce names that.
-    Group { worker: PublicKey, key: PublicKey, threshold: usize, query: BountyId },
+    Group { worker: PublicKey, key: PublicKey, threshold: usize, bounty_id: BountyId },
 }
 
 impl Lock {
@@ -45,8 +45,8 @@ impl Lock {
         let signatures = match spenders {
             Spenders::Payee(_) | Spenders::Htlc { .. } => None,
             Spenders::Quorum { oracles, .. } => Some(oracles.len() + 1),
-            Spenders::Group { query, .. } => {
-                nonce[..QUERY_BYTES].copy_from_slice(&query.0.as_bytes()[..QUERY_BYTES]);
+            Spenders::Group { bounty_id, .. } => {
+                nonce[..BOUNTY_ID_BYTES].copy_from_slice(&bounty_id.0.as_bytes()[..BOUNTY_ID_BYTES]);
                 Some(2)
             }
         };
@@ -97,7 +97,7 @@ mod tests {
     #[test]
     fn secrets_are_the_strings_of_the_protocol() {
         let key = |byte| cashu::SecretKey::from_slice(&[byte; 32]).unwrap().public_key();
-        let query = BountyId(nostr::EventId::from_byte_array([0xcc; 32]));
+        let bounty_id = BountyId(nostr::EventId::from_byte_array([0xcc; 32]));
         let cases = [
             (
                 Spenders::Htlc { hash: Hash32([0xbb; 32]), worker: key(1) },
@@ -112,7 +112,7 @@ mod tests {
                 r#"["P2PK",{"nonce":"<N><N>","data":"<1>","tags":[["pubkeys","<2>","<3>","<4>","<5>"],["locktime","1800000000"],["n_sigs","4"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
             ),
             (
-                Spenders::Group { worker: key(1), key: key(2), threshold: 2, query },
+                Spenders::Group { worker: key(1), key: key(2), threshold: 2, bounty_id },
                 r#"["P2PK",{"nonce":"<Q><N>","data":"<1>","tags":[["pubkeys","<2>"],["locktime","1800000000"],["n_sigs","2"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
             ),
         ];

@@ -61,7 +61,7 @@ impl JobKey {
     }
 }
 
-/// A secp256k1 secret made for one query: a lock key or a Requester's Nostr key, never both.
+/// A secp256k1 secret made for one bounty: a lock key or a Requester's Nostr key, never both.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeySecret(cashu::SecretKey);
 

@@ -112,7 +112,7 @@ impl Node {
         let Some(requester) = self.store.load::<Requester>(id)?.map(|query| query.machine) else { return Ok(()) };
         let is_over = requester.standing() == Standing::Done;
         let lock = self.wallet.operation_with_key(&lock_key(id))?.filter(|lock| lock.state == State::Finalized);
-        let refunded = requester.bounty().and_then(|bounty| bounty.refunded()).map_or(0, |sats| sats.to_u64());
+        let refunded = requester.funded().and_then(|bounty| bounty.refunded()).map_or(0, |sats| sats.to_u64());
         match lock.map(|lock| (lock.amount.to_u64() + lock.fee.to_u64()).saturating_sub(refunded)) {
             Some(cost) => self.store.lower_charge(id, cost, is_over),
             None if is_over => self.store.lower_charge(id, 0, true),

@@ -33,7 +33,7 @@ impl Node {
     }
 
     async fn is_all_spent(&self, requester: &Requester) -> Result<bool, Error> {
-        let tokens = requester.bounty().ok_or_else(Error::withdrawn)?.tokens();
+        let tokens = requester.funded().ok_or_else(Error::withdrawn)?.tokens();
         for text in [&tokens.escrow].into_iter().chain(tokens.fees.values()) {
             if !self.wallet.is_spent(&token(text)?).await? {
                 return Ok(false);

@@ -81,7 +81,7 @@ impl Node {
 
     /// One summary for each role that this home has in the bounty.
     pub fn bounty(&self, id: BountyId) -> Result<Vec<Summary>, Error> {
-        let refund_at = |requester: &Requester| requester.bounty()?.expected_refund_at(self.settings.timing);
+        let refund_at = |requester: &Requester| requester.funded()?.expected_refund_at(self.settings.timing);
         let roles =
             [self.summary(id, refund_at)?, self.summary(id, |_: &Worker| None)?, self.summary(id, |_: &Oracle| None)?];
         Ok(roles.into_iter().flatten().collect())
@@ -111,7 +111,7 @@ impl Node {
                 }
                 Err(other) => return Err(other),
             };
-            locked.extend(requester.bounty().and_then(|bounty| {
+            locked.extend(requester.funded().and_then(|bounty| {
                 let (mint, amount) = (requester.request().terms.mint.clone(), bounty.selection().quote.amount);
                 Some(Locked { query_id, mint, amount, refund_at: bounty.expected_refund_at(self.settings.timing)? })
             }));

@@ -31,20 +31,21 @@ pub async fn audit(net: &Net, settings: Settings, id: BountyId, oracles: &[Publi
 
     let examiner = Examiner::new(net, settings.into());
     let check = async |Approval { oracles, result }: &Approval| {
-        let (servers, mut blobs) = (query.job.selection.blob_servers(oracles), Vec::new());
+        let (servers, mut blobs) = (query.sealed.selection.blob_servers(oracles), Vec::new());
         check_sizes(result, &query.request.terms).map_err(Error::UnusableEvidence)?;
         for attachment in result.attachments() {
             blobs.push(examiner.download(attachment, &servers).await?.map_err(Error::UnusableEvidence)?);
         }
         let evidence = result.open(blobs).ok_or(Error::UnusableEvidence(Reason::BlobUndecryptable))?;
         let claim = query
-            .job
+            .sealed
             .claim(&query.request, oracles[0], timing)
             .ok_or(Error::UnusableEvidence(Reason::KindOfRequest))?;
         Ok::<_, Error>(examiner.version(oracles.clone(), &claim, examiner.examine(claim.clone(), evidence).await?))
     };
     // Whoever names fewer Oracles than the quorum takes their word.
-    let named = query.job.selection.oracles().filter(|oracle| oracles.is_empty() || oracles.contains(oracle)).count();
+    let named =
+        query.sealed.selection.oracles().filter(|oracle| oracles.is_empty() || oracles.contains(oracle)).count();
     let needed = named.min(query.request.terms.quorum.min_approvals);
     let is_enough = |versions: &[Version]| Answer { versions: versions.to_vec(), needed }.proven().is_some();
     let Gathered { done: mut versions, faults, .. } =

@@ -78,7 +78,7 @@ fn show_audit(Audit { query, answer }: &Audit, shown: &Shown, output: Output) ->
         "terms": terms,
         "oracle": oracles.first(),
         "approved_by": oracles,
-        "worker": query.job.selection.worker(),
+        "worker": query.sealed.selection.worker(),
         "warnings": warnings,
     });
     evidence_text::tell_warnings(&warnings, output);

@@ -31,9 +31,9 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
     let mailbox = mailbox::routes(engine.role.mailbox.clone(), move |event| has_money_at_stake(&host, event));
     let routes = Router::new()
         .route("/health", get(super::monitor::health))
-        .route("/oracle/preimage/{query}", get(release))
-        .route("/oracle/result/{query}", get(result))
-        .route("/notary/{query}", get(notary));
+        .route("/oracle/preimage/{bounty_id}", get(release))
+        .route("/oracle/result/{bounty_id}", get(result))
+        .route("/notary/{bounty_id}", get(notary));
     // A TLS handshake is several small messages in turn, and each would wait for the last one's acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     if let Err(error) = axum::serve(listener, routes.with_state(engine).merge(blobs).merge(mailbox)).await {
@@ -42,8 +42,8 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
 }
 
 fn has_money_at_stake(engine: &OracleEngine, event: &Inbound) -> bool {
-    let Ok(oracle) = engine.load(event.bounty_id()).map(|query| query.machine) else { return false };
-    oracle.case().map(|case| &case.job.selection).is_some_and(|selection| {
+    let Ok(oracle) = engine.load(event.bounty_id()).map(|state| state.machine) else { return false };
+    oracle.accepted().map(|accepted| &accepted.sealed.selection).is_some_and(|selection| {
         selection.oracles().chain([selection.worker(), oracle.request().author()]).any(|party| party == event.author())
     })
 }
@@ -64,21 +64,21 @@ fn caller(
     engine: &OracleEngine,
     headers: &HeaderMap,
     path: &[&str],
-    query: &str,
+    bounty_id: &str,
 ) -> Result<(PublicKey, BountyId), Refusal> {
-    let url = under(&engine.role.endpoint, &[path, &[query]].concat());
+    let url = under(&engine.role.endpoint, &[path, &[bounty_id]].concat());
     let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew);
     let caller = caller
         .map_err(|_| (StatusCode::UNAUTHORIZED, "this needs a fresh NIP-98 authorization for exactly this URL"))?;
-    Ok((caller, query.parse().map_err(|_| NOT_A_PARTY)?))
+    Ok((caller, bounty_id.parse().map_err(|_| NOT_A_PARTY)?))
 }
 
 async fn release(
     State(engine): State<OracleEngine>,
-    Path(query): Path<String>,
+    Path(bounty_id): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let (caller, id) = caller(&engine, &headers, &["oracle", "preimage"], &query)?;
+    let (caller, id) = caller(&engine, &headers, &["oracle", "preimage"], &bounty_id)?;
     match engine.load(id).map_err(refusal_for)?.machine.release_for(caller) {
         Release::NotTheWorker => Err(NOT_A_PARTY),
         Release::NoVerdictYet => Ok((StatusCode::ACCEPTED, "there is no verdict yet").into_response()),
@@ -93,22 +93,23 @@ async fn release(
 
 async fn result(
     State(engine): State<OracleEngine>,
-    Path(query): Path<String>,
+    Path(bounty_id): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let (caller, id) = caller(&engine, &headers, &["oracle", "result"], &query)?;
+    let (caller, id) = caller(&engine, &headers, &["oracle", "result"], &bounty_id)?;
     let oracle = engine.load(id).map_err(refusal_for)?.machine;
-    let approval = oracle.case().and_then(|case| case.approval()).filter(|_| caller == oracle.request().author());
+    let approval =
+        oracle.accepted().and_then(|accepted| accepted.approval()).filter(|_| caller == oracle.request().author());
     Ok(Json(approval.ok_or(NOT_A_PARTY)?).into_response())
 }
 
 async fn notary(
     State(engine): State<OracleEngine>,
-    Path(query): Path<String>,
+    Path(bounty_id): Path<String>,
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
-    let (caller, id) = caller(&engine, &headers, &["notary"], &query)?;
+    let (caller, id) = caller(&engine, &headers, &["notary"], &bounty_id)?;
     let turn = engine
         .role
         .sessions
@@ -116,12 +117,12 @@ async fn notary(
         .try_acquire_owned()
         .map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"))?;
     let oracle = engine.step(id, Input::Outcome(Outcome::Witnessing(caller))).map_err(refusal_for)?.machine;
-    let (case, request) = (oracle.case().ok_or(NOT_A_PARTY)?, oracle.request());
-    let target = case.job.selection.target(request).ok_or(NOT_A_PARTY)?;
+    let (accepted, request) = (oracle.accepted().ok_or(NOT_A_PARTY)?, oracle.request());
+    let target = accepted.sealed.selection.target(request).ok_or(NOT_A_PARTY)?;
     if !request.terms.uses_witness_notary() {
         return Err((StatusCode::FORBIDDEN, "this request names its own notaries"));
     }
-    let challenge = case.job.challenge();
+    let challenge = accepted.sealed.challenge();
     Ok(upgrade.max_message_size(tunnel::MAX_CHUNK).on_upgrade(move |socket| async move {
         witness::session(socket, &engine.node, &engine.role.notary, &target, &challenge).await;
         drop(turn);

@@ -15,12 +15,12 @@ use crate::{Error, Node, Program};
 const PROGRAM_TIME: Duration = Duration::from_secs(120);
 /// After these an operator who attends takes over.
 const PROGRAM_RETRIES: u32 = 2;
-const MAX_ANSWER: usize = 64 << 10;
+const MAX_REPLY: usize = 64 << 10;
 const MAX_WARNINGS: usize = 8;
 const MAX_CODE: usize = 40;
 
 #[derive(Deserialize)]
-struct Answer {
+struct ProgramReply {
     /// Null leaves it to the operator. It may not be left out, so that no other JSON is taken for an answer.
     #[serde(deserialize_with = "Option::deserialize")]
     approve: Option<bool>,
@@ -30,7 +30,7 @@ struct Answer {
 /// The terms come from the stored request and selection, never from the result.
 pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) -> Result<Outcome, Error> {
     let (node, options, terms) = (&engine.node, &engine.role.options, &oracle.request().terms);
-    let result = oracle.case().and_then(|case| case.result()).ok_or_else(Error::withdrawn)?;
+    let result = oracle.accepted().and_then(|accepted| accepted.result()).ok_or_else(Error::withdrawn)?;
     if terms.needs(Factor::C2pa) && node.settings.trust_list.is_empty() {
         return Err(Error::Delayed("its photos cannot be judged without a trust list".into()));
     }
@@ -43,7 +43,7 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) 
     // Slow programs have a queue of their own, and wait in it before their evidence is in memory.
     let needs_program = options.judge.is_some() && (terms.needs(Factor::Oracle) || terms.needs(Factor::AiCheck));
     let _turn = if needs_program { &engine.role.consultations } else { &engine.role.judgements }.acquire().await;
-    let Some(found) = node.examine_case(oracle).await? else {
+    let Some(found) = node.examine_result(oracle).await? else {
         return Ok(Outcome::Judged(Judgement::failing(Reason::BlobUndecryptable)));
     };
     if !found.accepted() {
@@ -55,7 +55,7 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) 
     let (mut warnings, mut approves) = (Vec::new(), Some(true).filter(|_| !terms.needs(Factor::Oracle)));
     if let Some(program) = options.judge.as_ref().filter(|_| terms.needs(Factor::Oracle)) {
         match consult(program, Factor::Oracle, oracle, &found).await {
-            Ok(answer) => (approves, warnings) = (answer.approve, answer.warnings.unwrap_or_default()),
+            Ok(reply) => (approves, warnings) = (reply.approve, reply.warnings.unwrap_or_default()),
             Err(error) if options.is_attended && earlier_faults >= PROGRAM_RETRIES => tracing::warn!("{error}"),
             Err(error) => return Err(error),
         }
@@ -75,7 +75,7 @@ async fn advice(program: Option<&Program>, oracle: &Oracle, found: &Examination)
     let failed = || vec!["ai_check_failed".to_owned()];
     let Some(program) = program else { return failed() };
     match consult(program, Factor::AiCheck, oracle, found).await {
-        Ok(Answer { approve, warnings }) => {
+        Ok(ProgramReply { approve, warnings }) => {
             let doubts = (approve == Some(false)).then(|| "ai_check_doubts".to_owned());
             doubts.into_iter().chain(warnings.unwrap_or_default()).collect()
         }
@@ -93,7 +93,12 @@ fn as_code(text: String) -> String {
     if is_code { text } else { "unspecified".into() }
 }
 
-async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Examination) -> Result<Answer, Error> {
+async fn consult(
+    program: &Program,
+    factor: Factor,
+    oracle: &Oracle,
+    found: &Examination,
+) -> Result<ProgramReply, Error> {
     let failed = |why: &dyn std::fmt::Display| Error::Delayed(format!("the judge's command {why}"));
     let no_files = |error: std::io::Error| failed(&format!("cannot be handed the files: {error}"));
     let folder = tempfile::tempdir().map_err(no_files)?;
@@ -122,17 +127,17 @@ async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Exa
         "body": found.body(),
         "files": files,
     });
-    let answer = program.run(&question, MAX_ANSWER, PROGRAM_TIME).await.map_err(|error| failed(&error))?;
-    serde_json::from_slice(&answer)
+    let reply = program.run(&question, MAX_REPLY, PROGRAM_TIME).await.map_err(|error| failed(&error))?;
+    serde_json::from_slice(&reply)
         .map_err(|_| failed(&"did not print JSON with `approve`, and `warnings` as a list of texts if any"))
 }
 
 impl Node {
-    pub(super) async fn examine_case(&self, oracle: &Oracle) -> Result<Option<Examination>, Error> {
-        let case = oracle.case().ok_or_else(Error::withdrawn)?;
-        let (result, claim) = case
+    pub(super) async fn examine_result(&self, oracle: &Oracle) -> Result<Option<Examination>, Error> {
+        let accepted = oracle.accepted().ok_or_else(Error::withdrawn)?;
+        let (result, claim) = accepted
             .result()
-            .zip(case.job.claim(oracle.request(), case.oracle(), self.settings.timing))
+            .zip(accepted.sealed.claim(oracle.request(), accepted.oracle(), self.settings.timing))
             .ok_or_else(Error::withdrawn)?;
         match self.kept_evidence::<Oracle>(oracle.id(), &result)? {
             Some(evidence) => self.examiner.examine(claim, evidence).await.map(Some),

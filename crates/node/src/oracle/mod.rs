@@ -219,13 +219,13 @@ fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<(), Error> {
                 blossom_servers: node.settings.blossom.clone(),
                 notary_key: role.notary.key(),
                 factors: role.options.factors(node),
-                has_room: blobs::has_room_for_new_jobs(engine)?,
+                has_room: blobs::has_room_for_new_bounties(engine)?,
             };
-            let mut query = node.with_env(|env| Oracle::open(inbound, &policy, env))?;
+            let mut state = node.with_env(|env| Oracle::open(inbound, &policy, env))?;
             for cancellation in early.iter().filter(|cancellation| cancellation.bounty_id() == id) {
-                query = node.with_env(|env| query.step(Input::Event(cancellation), env)).unwrap_or(query);
+                state = node.with_env(|env| state.step(Input::Event(cancellation), env)).unwrap_or(state);
             }
-            engine.admit(&query, role.options.max_open)
+            engine.admit(&state, role.options.max_open)
         }
         _ => received,
     }
@@ -256,10 +256,10 @@ impl Role for OracleRole {
     fn late_correspondents(engine: &Engine<Self>) -> Result<HashSet<PublicKey>, Error> {
         let mut correspondents = HashSet::new();
         for id in engine.node.store.last_ruled(RULINGS_CAUGHT_UP_ON)? {
-            if let Ok(query) = engine.load(id) {
+            if let Ok(state) = engine.load(id) {
                 // A Requester's key would bring its selection again, and a Requester also asks over HTTP.
-                let requester = query.machine.request().author();
-                correspondents.extend(query.machine.parties().into_iter().filter(|party| *party != requester));
+                let requester = state.machine.request().author();
+                correspondents.extend(state.machine.parties().into_iter().filter(|party| *party != requester));
             }
         }
         Ok(correspondents)
@@ -276,18 +276,19 @@ impl Role for OracleRole {
     }
 
     async fn perform(engine: &OracleEngine, oracle: &Oracle, task: Task, failures: u32) -> Result<Outcome, Error> {
-        let (node, case) = (&engine.node, oracle.case().ok_or_else(Error::withdrawn));
+        let (node, accepted) = (&engine.node, oracle.accepted().ok_or_else(Error::withdrawn));
         match task {
             Task::Inspect(selection) => {
-                let job = oracle.candidate().ok_or_else(Error::withdrawn)?;
-                let fee = job.expected_fee(oracle.request(), node.public_key()).filter(|fee| fee.amount.to_u64() > 0);
-                let tokens = Vec::from_iter([&job.tokens.escrow].into_iter().chain(fee.map(|fee| fee.token)));
+                let sealed = oracle.candidate().ok_or_else(Error::withdrawn)?;
+                let fee =
+                    sealed.expected_fee(oracle.request(), node.public_key()).filter(|fee| fee.amount.to_u64() > 0);
+                let tokens = Vec::from_iter([&sealed.tokens.escrow].into_iter().chain(fee.map(|fee| fee.token)));
                 Ok(Outcome::Inspected(selection, node.inspect(&oracle.request().terms.mint, tokens).await?))
             }
             Task::BankFee => {
-                let case = case?;
-                let (fee, secret) = case.fee().ok_or_else(Error::withdrawn)?;
-                let redeem_by = case.job.selection.locktime - node.settings.timing.margin;
+                let accepted = accepted?;
+                let (fee, secret) = accepted.fee().ok_or_else(Error::withdrawn)?;
+                let redeem_by = accepted.sealed.selection.locktime - node.settings.timing.margin;
                 node.wallet
                     .collect_fee(
                         &format!("fee {}", oracle.id()),
@@ -304,7 +305,7 @@ impl Role for OracleRole {
                 judged.inspect(|_| engine.role.metrics.judgement_seconds.observe(began.elapsed().as_secs_f64()))
             }
             Task::Mirror => blobs::mirror(engine, oracle).await.map(|()| Outcome::Mirrored),
-            Task::AwaitSpent => match node.wallet.is_spent(&token(&case?.job.tokens.escrow)?).await? {
+            Task::AwaitSpent => match node.wallet.is_spent(&token(&accepted?.sealed.tokens.escrow)?).await? {
                 true => Ok(Outcome::ReleaseConfirmed),
                 false => Err(Ignored::Unwanted("the escrow is still unspent").into()),
             },

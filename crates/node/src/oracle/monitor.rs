@@ -54,7 +54,7 @@ fn problem(engine: &OracleEngine) -> Result<Option<&'static str>, Error> {
         (engine.inboxes_down() == engine.node.transport.inboxes().len(), "no relay can be read"),
         (engine.is_unheard(), "no relay takes its events"),
         (engine.backlog.has_requests(), "it has no room for more requests"),
-        (!super::blobs::has_room_for_new_jobs(engine)?, "it has no room for more evidence"),
+        (!super::blobs::has_room_for_new_bounties(engine)?, "it has no room for more evidence"),
     ];
     Ok(problems.into_iter().find(|(is_so, _)| *is_so).map(|(_, problem)| problem))
 }

@@ -12,9 +12,9 @@ use crate::stored_events;
 
 /// Sends each of the bounty's relays what it lacks of the request, the selection and the approved result.
 pub async fn complete(engine: OracleEngine, oracle: Oracle) {
-    let Some(case) = oracle.case() else { return };
-    let results = case.approval().into_iter().flatten().filter(|event| event.pubkey != case.oracle());
-    let ids = [&oracle.request().event, &case.job.event].into_iter().chain(results).map(|event| event.id);
+    let Some(accepted) = oracle.accepted() else { return };
+    let results = accepted.approval().into_iter().flatten().filter(|event| event.pubkey != accepted.oracle());
+    let ids = [&oracle.request().event, &accepted.sealed.event].into_iter().chain(results).map(|event| event.id);
     let filter = Filter::new().ids(ids);
     let (transport, pacer) = (&*engine.node.transport, &engine.node.pacer);
     let held_by = async |relay: &Url| -> Vec<Inbound> {

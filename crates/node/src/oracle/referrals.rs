@@ -32,8 +32,8 @@ impl Node {
     }
 
     fn referral_in(&self, oracle: &Oracle) -> Option<Referral> {
-        let (case, terms) = (oracle.case()?, oracle.known_terms());
-        let locktime = Some(case.job.selection.locktime).filter(|locktime| self.now() < *locktime)?;
+        let (case, terms) = (oracle.accepted()?, oracle.known_terms());
+        let locktime = Some(case.sealed.selection.locktime).filter(|locktime| self.now() < *locktime)?;
         let decide_by = locktime - self.settings.timing.margin / 3;
         Some(Referral { query_id: oracle.id(), terms, decide_by, warnings: case.referral()?.to_vec() })
     }
@@ -43,9 +43,9 @@ impl Node {
         let oracle = self.store.load::<Oracle>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let referral = self.referral_in(&oracle).ok_or(Error::NotReferred)?;
         // The Oracle that referred it has checked the signers, under a list that this process may not have been given.
-        let found = self.examine_case(&oracle).await?.map(Examination::excusing_signers);
+        let found = self.examine_result(&oracle).await?.map(Examination::excusing_signers);
         let claim =
-            oracle.case().and_then(|case| case.job.claim(oracle.request(), case.oracle(), self.settings.timing));
+            oracle.accepted().and_then(|case| case.sealed.claim(oracle.request(), case.oracle(), self.settings.timing));
         let (claim, found) = claim.zip(found).ok_or(Error::NotReferred)?;
         Ok((referral, self.examiner.version(vec![self.public_key()], &claim, found)))
     }

@@ -20,7 +20,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream
 use tokio::time::timeout;
 
 use crate::Node;
-use crate::tunnel::{Ending, MAX_CHUNK, MAX_RECEIVED, SESSION_TIME};
+use crate::tunnel::{MAX_CHUNK, MAX_RECEIVED, SESSION_TIME, SessionEnd};
 
 /// For the Worker to take the presentation.
 const FAREWELL_TIME: Duration = Duration::from_secs(60);
@@ -34,13 +34,13 @@ pub async fn session(mut socket: WebSocket, node: &Node, notary: &NotarySigner, 
             code = copy(&mut socket, theirs) => Err(code),
         }
     };
-    let ending = match timeout(SESSION_TIME, witnessed).await.unwrap_or(Err(Reason::SiteBrokeOff)) {
-        Ok(presentation) => Ending::Presentation(STANDARD.encode(presentation)),
-        Err(code) => Ending::Error(code),
+    let end = match timeout(SESSION_TIME, witnessed).await.unwrap_or(Err(Reason::SiteBrokeOff)) {
+        Ok(presentation) => SessionEnd::Presentation(STANDARD.encode(presentation)),
+        Err(code) => SessionEnd::Error(code),
     };
-    let last_message = Message::text(serde_json::to_string(&ending).expect("it is one text"));
+    let last_message = Message::text(serde_json::to_string(&end).expect("it is one text"));
     // It can be 12 MB, and the farewell can be long.
-    drop(ending);
+    drop(end);
     let farewell = async {
         socket.send(last_message).await.ok();
         // Closing with bytes unread would reset the connection, and could take the last message with it.

@@ -107,7 +107,7 @@ impl Node {
 
     pub async fn report(&self, id: BountyId) -> Result<Report, Error> {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
-        let bounty = requester.bounty();
+        let bounty = requester.funded();
         let has_evidence = bounty.is_some_and(|bounty| bounty.has_evidence());
         let versions = if has_evidence { self.versions(&requester).await? } else { Vec::new() };
         Ok(Report {

@@ -106,7 +106,7 @@ async fn refund_at(
     let mut refunds = Vec::new();
     for requester in requesters {
         let id = requester.id();
-        let tokens = requester.bounty().ok_or_else(Error::withdrawn)?.tokens();
+        let tokens = requester.funded().ok_or_else(Error::withdrawn)?.tokens();
         let signer = requester.refund_secret().expose();
         // Apart, as only what comes back of the escrow itself says whether the Worker took it.
         let fees = tokens.fees.values().map(token).collect::<Result<_, _>>()?;
@@ -131,7 +131,7 @@ fn refunded(
 impl Node {
     fn is_refund_due(&self, requester: &Requester) -> bool {
         requester
-            .bounty()
+            .funded()
             .is_some_and(|bounty| bounty.refunded().is_none() && bounty.refund_at(self.settings.timing) <= self.now())
     }
 }

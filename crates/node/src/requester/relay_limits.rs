@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use earnest_net::relay::{SizeLimit, Transport};
 use earnest_protocol::Signed;
-use earnest_protocol::message::{EventSize, Part, Request, Selection};
+use earnest_protocol::message::{EventSize, Request, Selection, TokenPlan};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use url::Url;
 
@@ -20,7 +20,7 @@ pub async fn parts_that_arrive(
     transport: &dyn Transport,
     selection: &Selection,
     request: &Signed<Request>,
-) -> Result<Vec<Part>, Obstacle> {
+) -> Result<Vec<TokenPlan>, Obstacle> {
     let (relays, mut limits) = (selection.relays(request), HashMap::<&Url, SizeLimit>::new());
     let mut asking: FuturesUnordered<_> =
         relays.iter().map(|relay| async move { Some((relay, transport.size_limit(relay).await?)) }).collect();
@@ -31,7 +31,7 @@ pub async fn parts_that_arrive(
             let is_nothing_to_learn = stated.is_empty() && (asking.is_empty() || relays.is_empty());
             is_nothing_to_learn || stated.iter().any(|limit| size.json <= limit.json && size.content <= limit.content)
         };
-        let parts = selection.parts_within(request, |size| {
+        let parts = selection.token_plans_within(request, |size| {
             let oracles = selection.commitments.iter().filter(|commitment| one_takes(size, &commitment.relays));
             one_takes(size, &request.relays) && oracles.count() >= request.terms.quorum.min_approvals
         });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use earnest_protocol::message::{Factor, MessageType, Part, Selection, Tokens};
+use earnest_protocol::message::{Factor, MessageType, Selection, TokenPlan, Tokens};
 use earnest_protocol::requester::{FundedBounty, Outcome, Requester, Task};
 use earnest_protocol::{Amount, Approval, Ignored, Inbound, Input, Machine, Party, RETAIN, TokenText};
 use earnest_wallet::LockedPart;
@@ -45,13 +45,13 @@ impl Role for RequesterRole {
     }
 
     fn all_sources(&self, _: &Node, requester: &Requester) -> Vec<Url> {
-        let endpoints = requester.bounty().into_iter().flat_map(|bounty| bounty.selection().endpoints());
+        let endpoints = requester.funded().into_iter().flat_map(|bounty| bounty.selection().endpoints());
         requester.relays().iter().chain(endpoints.map(|(_, url)| url)).cloned().collect()
     }
 
     async fn mailboxes_to_send_to(engine: &Arc<Engine<Self>>, requester: &Requester) -> Vec<Url> {
         let terms = &requester.request().terms;
-        match requester.bounty() {
+        match requester.funded() {
             Some(bounty) => bounty.selection().endpoints().map(|(_, url)| url.clone()).collect(),
             None => engine.node.mailboxes_of(&terms.oracle_ids).await,
         }
@@ -63,7 +63,7 @@ impl Role for RequesterRole {
         task: Task,
         failures: u32,
     ) -> Result<Outcome, Error> {
-        let (node, id, bounty) = (&engine.node, requester.id(), requester.bounty().ok_or_else(Error::withdrawn));
+        let (node, id, bounty) = (&engine.node, requester.id(), requester.funded().ok_or_else(Error::withdrawn));
         match task {
             Task::Fund => fund(engine, requester, failures).await,
             Task::AskOracle => {
@@ -145,7 +145,7 @@ async fn fund(engine: &Engine<RequesterRole>, requester: &Requester, failures: u
     };
     // Only the wallet can say that no earlier try, and no other process, has locked the money or still will.
     match node.wallet.forgo_lock(&lock_key(requester.id()), &request.terms.mint).await? {
-        Some(tokens) => funded(&selection.parts(request).ok_or_else(Error::withdrawn)?, tokens),
+        Some(tokens) => funded(&selection.token_plans(request).ok_or_else(Error::withdrawn)?, tokens),
         None => Ok(Outcome::NotFunded(why_not)),
     }
 }
@@ -155,12 +155,12 @@ async fn lock(
     node: &Node,
     requester: &Requester,
     selection: &Selection,
-    parts: &[Part],
+    parts: &[TokenPlan],
 ) -> Result<Result<Vec<String>, earnest_wallet::Error>, Error> {
     let (id, terms) = (requester.id(), &requester.request().terms);
     let secrets: Vec<_> = parts.iter().map(|part| |nonce: &_| part.lock.secret(nonce)).collect();
     let mut wanted = Vec::new();
-    for (Part { net, most_proofs, .. }, secret) in parts.iter().zip(&secrets) {
+    for (TokenPlan { net, most_proofs, .. }, secret) in parts.iter().zip(&secrets) {
         wanted.push(LockedPart { net: *net, most_proofs: *most_proofs, secret });
     }
     let (needed_until, most_cost) =
@@ -175,7 +175,7 @@ async fn lock(
     }
 }
 
-fn funded(parts: &[Part], tokens: Vec<String>) -> Result<Outcome, Error> {
+fn funded(parts: &[TokenPlan], tokens: Vec<String>) -> Result<Outcome, Error> {
     let mut tokens = parts.iter().zip(tokens.into_iter().map(TokenText::new));
     let (_, escrow) = tokens.next().ok_or_else(Error::withdrawn)?;
     let fees = tokens.filter_map(|(part, token)| Some((part.fee_of?, token))).collect();

@@ -15,7 +15,7 @@ impl Node {
     /// One version for each approved result whose blobs are stored.
     pub(super) async fn versions(&self, requester: &Requester) -> Result<Vec<Version>, Error> {
         let request = requester.request();
-        let Some(bounty) = requester.bounty() else { return Ok(Vec::new()) };
+        let Some(bounty) = requester.funded() else { return Ok(Vec::new()) };
         let mut versions = Vec::new();
         for Approval { oracles, result } in bounty.approvals(&request.terms) {
             let claim = bounty.sealed().and_then(|job| job.claim(request, oracles[0], self.settings.timing));

@@ -168,7 +168,7 @@ impl Role for WorkerRole {
     type Machine = Worker;
 
     async fn perform(engine: &WorkerEngine, worker: &Worker, task: Task, failures: u32) -> Result<Outcome, Error> {
-        let (node, job) = (&engine.node, worker.job().ok_or_else(Error::withdrawn)?);
+        let (node, job) = (&engine.node, worker.hired().ok_or_else(Error::withdrawn)?);
         match task {
             Task::Inspect => {
                 node.known_oracles.learn_from_selection(&job.sealed.selection, |oracle| job.trusted().contains(oracle));
@@ -182,7 +182,7 @@ impl Role for WorkerRole {
                 let Ok(_slot) = tokio::time::timeout(WAIT_FOR_A_SLOT, engine.role.fetches.acquire()).await else {
                     return Ok(Outcome::CannotProve(earnest_protocol::Reason::Busy));
                 };
-                prove::Prover { node, options: &engine.role.options, request: worker.request(), job }
+                prove::Prover { node, options: &engine.role.options, request: worker.request(), hired: job }
                     .prove(failures)
                     .await
             }
@@ -212,12 +212,12 @@ impl Role for WorkerRole {
     }
 
     fn all_sources(&self, node: &Node, worker: &Worker) -> Vec<Url> {
-        let endpoints = worker.job().into_iter().flat_map(|job| job.sealed.selection.endpoints()).map(|(_, url)| url);
+        let endpoints = worker.hired().into_iter().flat_map(|job| job.sealed.selection.endpoints()).map(|(_, url)| url);
         worker.relays().iter().chain(node.transport.inboxes()).chain(endpoints).cloned().collect()
     }
 
     async fn mailboxes_to_send_to(engine: &WorkerEngine, worker: &Worker) -> Vec<Url> {
-        match worker.job() {
+        match worker.hired() {
             Some(job) => job.sealed.selection.endpoints().map(|(_, url)| url.clone()).collect(),
             None => engine.node.mailboxes_of(&worker.trusted_oracles()).await,
         }

@@ -1,4 +1,4 @@
-//! Hands a job to the operator's own TLSNotary prover, for a request that names outside notaries.
+//! Hands a bounty to the operator's own TLSNotary prover, for a request that names outside notaries.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -15,12 +15,12 @@ const PROVER_TIME: Duration = Duration::from_secs(10 * 60);
 /// The largest presentation, as hex.
 const MAX_OUTPUT: usize = 2 * tlsn::MAX_BYTES + 1024;
 
-pub struct Errand<'a> {
+pub struct ProverInput<'a> {
     pub target: &'a Target,
     pub route: Route<'a>,
     pub credentials: &'a Credentials,
     pub notary_keys: &'a [NotaryKey],
-    pub job: &'a Sealed,
+    pub sealed: &'a Sealed,
 }
 
 /// How the prover has to reach the site.
@@ -32,30 +32,30 @@ pub enum Route<'a> {
     Proxied { proxy: &'a Proxy, exempt_address: Option<SocketAddr> },
 }
 
-impl Errand<'_> {
+impl ProverInput<'_> {
     pub async fn run(self, prover: &Program) -> Result<Vec<u8>, ProgramError> {
-        let mut errand = json!({
+        let mut input = json!({
             "url": self.target.url(),
             "method": self.target.method(),
             "body": self.target.body(),
-            "revealed_headers": { CHALLENGE_HEADER: hex::encode(self.job.challenge()) },
+            "revealed_headers": { CHALLENGE_HEADER: hex::encode(self.sealed.challenge()) },
             "hidden_headers": self.credentials,
             "notary_keys": self.notary_keys,
-            "deadline": self.job.selection.deadline,
+            "deadline": self.sealed.selection.deadline,
         });
         match self.route {
             Route::Direct(address) => {
-                errand["version"] = json!(1);
-                errand["address"] = json!(address);
+                input["version"] = json!(1);
+                input["address"] = json!(address);
             }
             // There is no `address`, so a prover that knows nothing of proxies fails rather than connect in the open.
             Route::Proxied { proxy, exempt_address } => {
-                errand["version"] = json!(2);
-                errand["proxy"] = json!(proxy.url_with_credentials());
-                errand["exempt_address"] = json!(exempt_address);
+                input["version"] = json!(2);
+                input["proxy"] = json!(proxy.url_with_credentials());
+                input["exempt_address"] = json!(exempt_address);
             }
         }
-        let output = prover.run(&errand, MAX_OUTPUT, PROVER_TIME).await?;
+        let output = prover.run(&input, MAX_OUTPUT, PROVER_TIME).await?;
         let unwrapped = str::from_utf8(&output).ok().filter(|_| !tlsn::is_binary(&output)).and_then(tlsn::unwrap_text);
         Ok(unwrapped.unwrap_or(output))
     }

@@ -91,7 +91,10 @@ impl Node {
     /// The selection, while this home is hired and has yet to submit.
     pub fn hiring(&self, id: BountyId) -> Result<Option<Sealed>, Error> {
         let worker = self.store.load::<Worker>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
-        Ok(worker.job().filter(|_| matches!(worker.status(), WorkerStatus::Hired { .. })).map(|job| job.sealed.clone()))
+        Ok(worker
+            .hired()
+            .filter(|_| matches!(worker.status(), WorkerStatus::Hired { .. }))
+            .map(|job| job.sealed.clone()))
     }
 
     /// Takes up a job that this home has quoted for.
@@ -128,7 +131,7 @@ impl Assignment {
     /// The request and, once we are selected, the selection.
     pub fn job(&self) -> Result<(Signed<Request>, Option<Sealed>), Error> {
         let worker = self.engine.load(self.id)?.machine;
-        Ok((worker.request().clone(), worker.job().map(|job| job.sealed.clone())))
+        Ok((worker.request().clone(), worker.hired().map(|job| job.sealed.clone())))
     }
 
     /// Waits for a status that `is_wanted`, or for the end, and shows each on the way.
@@ -179,7 +182,7 @@ impl Assignment {
     pub async fn submit(&self, evidence: Evidence) -> Result<(), Error> {
         let worker = self.engine.load(self.id)?.machine;
         let job =
-            worker.job().filter(|_| matches!(worker.status(), WorkerStatus::Hired { .. })).ok_or(Error::NotHired)?;
+            worker.hired().filter(|_| matches!(worker.status(), WorkerStatus::Hired { .. })).ok_or(Error::NotHired)?;
         let needed = worker.request().terms.quorum.min_approvals;
         self.hand_in(self.engine.node.pack(self.id, job, needed, evidence).await?)
     }

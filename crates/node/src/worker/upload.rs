@@ -31,8 +31,8 @@ impl Node {
     /// For evidence that all Oracles judge. Each blob has to be within reach of `needed` trusted ones.
     pub(super) async fn pack(
         &self,
-        query: BountyId,
-        job: &HiredBounty,
+        bounty_id: BountyId,
+        hired: &HiredBounty,
         needed: usize,
         evidence: Evidence,
     ) -> Result<WorkResult, Error> {
@@ -42,7 +42,7 @@ impl Node {
         let files = evidence.files.iter().map(|file| (Attached::File { media_type: &file.media_type }, &file.bytes));
         let mut result = WorkResult::with_notes(evidence.notes.clone());
         for (what, bytes) in evidence.presentation.iter().map(|bytes| (Attached::Presentation, bytes)).chain(files) {
-            self.put_up(bytes, (query, job), job.awaited(), (job.trusted(), needed))
+            self.put_up(bytes, (bounty_id, hired), hired.awaited(), (hired.trusted(), needed))
                 .await?
                 .attach_to(&mut result, what);
         }
@@ -53,7 +53,7 @@ impl Node {
     pub(super) async fn put_up(
         &self,
         bytes: &[u8],
-        (query, job): (BountyId, &HiredBounty),
+        (bounty_id, hired): (BountyId, &HiredBounty),
         oracles: Vec<PublicKey>,
         (trusted, needed): (&BTreeSet<PublicKey>, usize),
     ) -> Result<Uploaded, Error> {
@@ -63,9 +63,9 @@ impl Node {
             let nowhere = || Error::Delayed("no blob server took the evidence, and the Oracle has no endpoint".into());
             let upload = async |oracle| {
                 let endpoint =
-                    job.sealed.selection.commitment(oracle).and_then(|commitment| commitment.endpoint.clone());
+                    hired.sealed.selection.commitment(oracle).and_then(|commitment| commitment.endpoint.clone());
                 let endpoint = endpoint.ok_or_else(nowhere)?;
-                self.upload(&endpoint, &blob, Some(query)).await.map(|()| (oracle, endpoint))
+                self.upload(&endpoint, &blob, Some(bounty_id)).await.map(|()| (oracle, endpoint))
             };
             let is_enough = |done: &[(PublicKey, Url)]| {
                 done.iter().filter(|(oracle, _)| trusted.contains(oracle)).count() >= needed

@@ -71,7 +71,8 @@ async fn invariant_02_p2pk_frost_opens_only_for_the_worker_with_the_group() -> R
     let [worker, requester, group] = [(); 3].map(|()| SecretKey::generate());
     let ways = [vec![&group, &requester], vec![&worker, &requester], vec![&worker, &worker], vec![&worker, &group]];
     let query = BountyId(nostr::EventId::all_zeros());
-    let spenders = Spenders::Group { worker: worker.public_key(), key: group.public_key(), threshold: 2, query };
+    let spenders =
+        Spenders::Group { worker: worker.public_key(), key: group.public_key(), threshold: 2, bounty_id: query };
     let opened = opened_by(spenders, &requester, &ways.map(|signers| (&[][..], signers))).await?;
     assert_eq!(opened, [false, false, false, true]);
     Ok(())

@@ -134,9 +134,9 @@ pub fn on_oracle_status(world: &mut World, who: Who, oracle: &Oracle) {
     use oracle::OracleStatus::*;
     if let Cancelled | Withdrawn | Rejected { .. } = oracle.status() {
         world.audit.turned_down.insert((who, oracle.id()));
-    } else if let Some(case) = oracle.case() {
+    } else if let Some(case) = oracle.accepted() {
         assert!(!world.audit.turned_down.contains(&(who, oracle.id())), "invariant 14: an Oracle goes back on its no");
-        let (stranger, escrow) = (world.key(who), world.audit.escrow(&case.job));
+        let (stranger, escrow) = (world.key(who), world.audit.escrow(&case.sealed));
         assert!(escrow.is_sound, "invariant 4: an Oracle accepts a bad escrow");
         escrow.accepted_by.insert(who);
         if case.is_approved() {
@@ -210,7 +210,7 @@ fn settle(world: &World, token: &str, escrow: &Escrow) -> String {
         let requester::RequesterStatus::Ended { ending, refunded } = requester.status() else {
             panic!("a query never ends")
         };
-        let (bounty, is_approved) = (requester.bounty().unwrap(), matches!(ending, Ending::Approved { .. }));
+        let (bounty, is_approved) = (requester.funded().unwrap(), matches!(ending, Ending::Approved { .. }));
         let tokens = &world.audit.funded[&escrow.query];
         let came_back = tokens
             .fees

@@ -81,12 +81,12 @@ impl Role for Oracle {
                 ))
             }
             Task::BankFee => {
-                let (fee, secret) = self.case()?.fee()?;
+                let (fee, secret) = self.accepted()?.fee()?;
                 world.mint.redeem(who, fee.token(), |_, proof| proof.sign_p2pk(secret.expose().clone()).unwrap());
                 Some(Outcome::FeeBanked)
             }
             Task::Judge => {
-                let result = self.case()?.result()?;
+                let result = self.accepted()?.result()?;
                 let Some(attachment) = result.attachments().first() else {
                     return Some(Outcome::Judged(Judgement::failing("no_presentation")));
                 };
@@ -98,12 +98,12 @@ impl Role for Oracle {
                     Conduct::RejectsAll => false,
                     _ => result.open(vec![blob]).unwrap().presentation.unwrap() == worker::GOOD,
                 };
-                audit::on_judged(world, who, &self.case()?.job, approves);
+                audit::on_judged(world, who, &self.accepted()?.sealed, approves);
                 Some(Outcome::Judged(if approves { Judgement::default() } else { Judgement::failing("wrong") }))
             }
             Task::Mirror => Some(Outcome::Mirrored),
             Task::AwaitSpent => {
-                world.mint.is_spent(&self.case()?.job.tokens.escrow).then_some(Outcome::ReleaseConfirmed)
+                world.mint.is_spent(&self.accepted()?.sealed.tokens.escrow).then_some(Outcome::ReleaseConfirmed)
             }
         }
     }

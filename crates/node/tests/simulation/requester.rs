@@ -51,7 +51,7 @@ pub fn ask(world: &mut World, who: Who) {
 
 fn lock(world: &mut World, who: Who, requester: &Requester, selection: &Selection) -> Tokens {
     let (conduct, mut tokens) = (world.conduct(who), Vec::new());
-    for mut part in selection.parts(requester.request()).unwrap() {
+    for mut part in selection.token_plans(requester.request()).unwrap() {
         let cheats = |how| conduct == how && part.fee_of.is_none();
         let (net, is_forged) =
             (part.net.to_u64() >> u8::from(cheats(Conduct::Underpays)), cheats(Conduct::ForgesMoney));
@@ -89,7 +89,7 @@ impl Role for Requester {
     }
 
     fn perform(&self, world: &mut World, who: Who, task: Task) -> Option<Outcome> {
-        let (id, bounty) = (self.id(), self.bounty());
+        let (id, bounty) = (self.id(), self.funded());
         match task {
             Task::Fund => {
                 if !world.audit.funded.contains_key(&id) && self.wants_funding(world.now(who)) && world.is_answered() {
@@ -110,7 +110,7 @@ impl Role for Requester {
                 for oracle in bounty?.selection().oracles() {
                     let stored = oracle::reach(world, oracle, id);
                     for event in
-                        stored.as_ref().and_then(|oracle| oracle.machine.case()?.approval()).into_iter().flatten()
+                        stored.as_ref().and_then(|oracle| oracle.machine.accepted()?.approval()).into_iter().flatten()
                     {
                         world.hear(who, &Inbound::new(event.clone()).unwrap());
                     }

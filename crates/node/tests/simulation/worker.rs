@@ -60,7 +60,7 @@ impl Role for Worker {
     }
 
     fn perform(&self, world: &mut World, who: Who, task: Task) -> Option<Outcome> {
-        let (job, request) = (self.job()?, self.request());
+        let (job, request) = (self.hired()?, self.request());
         let escrow = &job.sealed.tokens.escrow;
         match task {
             Task::Inspect => world.is_answered().then(|| Outcome::Inspected(world.mint.report([escrow]))),
@@ -116,7 +116,7 @@ impl Role for Worker {
     }
 
     fn on_status(&self, world: &mut World, who: Who) {
-        let Some(job) = self.job() else { return };
+        let Some(job) = self.hired() else { return };
         match self.status() {
             WorkerStatus::Selected if world.conduct(who) == Conduct::Cheats => {
                 let verdict = Verdict {

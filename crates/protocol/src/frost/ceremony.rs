@@ -37,14 +37,14 @@ pub struct Round3 {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Abort {
-    pub fault: Fault,
+    pub fault: CeremonyFault,
     /// Whom it is about.
     pub members: Vec<PublicKey>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fault {
+pub enum CeremonyFault {
     BadCommitment,
     BadShare,
     /// Either they lie, or some member sent different commitments to different members.
@@ -68,16 +68,16 @@ pub struct Ceremony {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Phase {
-    Running(Box<Progress>),
+    Running(Box<Rounds>),
     Ready(Box<Share>),
     Aborted { abort: Abort, by: PublicKey },
 }
 
 /// The others' messages are kept in whatever order they come.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Progress {
+struct Rounds {
     own: (PublicKey, Round1),
-    secret: Secret,
+    secret: RoundSecret,
     /// `None` once the shares have been read, and in a ceremony that a version up to 0.2.1 began.
     ceremony_key: Option<CeremonyKey>,
     commitments: BTreeMap<PublicKey, Round1>,
@@ -87,7 +87,7 @@ struct Progress {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Secret {
+enum RoundSecret {
     Polynomial(round1::SecretPackage),
     OwnPart(round2::SecretPackage),
     Unconfirmed(Box<Share>, Round3),
@@ -108,7 +108,7 @@ pub enum CeremonyStatus {
         key: cashu::PublicKey,
     },
     Aborted {
-        fault: Fault,
+        fault: CeremonyFault,
         at_fault: Vec<PublicKey>,
         /// Who says so.
         by: PublicKey,
@@ -135,9 +135,9 @@ impl Ceremony {
             proof: *package.proof_of_knowledge(),
             ceremony_key: Some(ceremony_key.public_key()),
         };
-        let progress = Progress {
+        let rounds = Rounds {
             own: (own, first.clone()),
-            secret: Secret::Polynomial(secret),
+            secret: RoundSecret::Polynomial(secret),
             ceremony_key: Some(ceremony_key),
             commitments: BTreeMap::new(),
             shares: BTreeMap::new(),
@@ -145,7 +145,7 @@ impl Ceremony {
         };
         let (expires_at, resend_at) = (env.now + MAX_OPEN, env.now + FIRST_RESEND);
         let mut ceremony =
-            Self { group, relays, expires_at, sent: Vec::new(), resend_at, phase: Phase::Running(progress.into()) };
+            Self { group, relays, expires_at, sent: Vec::new(), resend_at, phase: Phase::Running(rounds.into()) };
         RoleState::begin(env, |step| {
             ceremony.tell_others(step, |_| Direct::DkgRound1(first.clone()));
             Ok(ceremony)
@@ -182,12 +182,12 @@ impl Ceremony {
     }
 
     /// Goes through each round whose messages are all there.
-    fn advance(&mut self, mut progress: Progress, step: &mut Step) -> Result<Phase, Abort> {
+    fn advance(&mut self, mut rounds: Rounds, step: &mut Step) -> Result<Phase, Abort> {
         let members = &self.group.members.clone();
         let id = |member: &_| identifier(members, member).expect("only members' messages are kept");
-        let packages = |progress: &Progress| {
+        let packages = |rounds: &Rounds| {
             let package = |Round1 { commitment, proof, .. }: &_| round1::Package::new(commitment.clone(), *proof);
-            BTreeMap::from_iter(progress.commitments.iter().map(|(member, first)| (id(member), package(first))))
+            BTreeMap::from_iter(rounds.commitments.iter().map(|(member, first)| (id(member), package(first))))
         };
         let blaming = |fault| {
             move |error: frost_secp256k1_tr::Error| Abort {
@@ -195,74 +195,81 @@ impl Ceremony {
                 members: members.iter().filter(|member| error.culprits().contains(&id(member))).copied().collect(),
             }
         };
-        while progress.waiting_for(members).1.is_empty() {
-            progress.secret = match &progress.secret {
-                Secret::Polynomial(secret) => {
+        while rounds.waiting_for(members).1.is_empty() {
+            rounds.secret = match &rounds.secret {
+                RoundSecret::Polynomial(secret) => {
                     let has_t_points = |first: &Round1| {
                         first.commitment.serialize().is_ok_and(|points| points.len() == self.group.threshold)
                     };
-                    blame_unless(Fault::NoCeremonyKey, &progress.commitments, |first| first.ceremony_key.is_some())?;
-                    blame_unless(Fault::BadCommitment, &progress.commitments, has_t_points)?;
-                    let (own_part, shares) =
-                        dkg::part2(secret.clone(), &packages(&progress)).map_err(blaming(Fault::BadCommitment))?;
-                    let encrypted = progress.for_each_member(Fault::BadCommitment, |member, own_key, their_key| {
-                        own_key.encrypt(shares[&id(member)].signing_share(), their_key, step.env.rng)
+                    blame_unless(CeremonyFault::NoCeremonyKey, &rounds.commitments, |first| {
+                        first.ceremony_key.is_some()
                     })?;
+                    blame_unless(CeremonyFault::BadCommitment, &rounds.commitments, has_t_points)?;
+                    let (own_part, shares) = dkg::part2(secret.clone(), &packages(&rounds))
+                        .map_err(blaming(CeremonyFault::BadCommitment))?;
+                    let encrypted =
+                        rounds.for_each_member(CeremonyFault::BadCommitment, |member, own_key, their_key| {
+                            own_key.encrypt(shares[&id(member)].signing_share(), their_key, step.env.rng)
+                        })?;
                     self.tell_others(step, |member| Direct::DkgRound2 { encrypted_share: encrypted[member].clone() });
-                    Secret::OwnPart(own_part)
+                    RoundSecret::OwnPart(own_part)
                 }
-                Secret::OwnPart(own_part) => {
-                    let shares = progress.for_each_member(Fault::BadShare, |member, own_key, their_key| {
-                        own_key.decrypt(&progress.shares[member], their_key)
+                RoundSecret::OwnPart(own_part) => {
+                    let shares = rounds.for_each_member(CeremonyFault::BadShare, |member, own_key, their_key| {
+                        own_key.decrypt(&rounds.shares[member], their_key)
                     })?;
-                    progress.ceremony_key = None;
+                    rounds.ceremony_key = None;
                     let shares = shares.iter().map(|(member, share)| (id(member), round2::Package::new(*share)));
-                    let (secret, public) = dkg::part3(own_part, &packages(&progress), &shares.collect())
-                        .map_err(blaming(Fault::BadShare))?;
+                    let (secret, public) = dkg::part3(own_part, &packages(&rounds), &shares.collect())
+                        .map_err(blaming(CeremonyFault::BadShare))?;
                     let verifying_shares =
                         members.iter().map(|member| public.verifying_shares()[&id(member)]).collect();
                     let share = Share { group: self.group.clone(), secret, verifying_shares, is_retired: false };
-                    let outcome = Round3 { group_key: share.lock_key(), transcript: progress.transcript() };
+                    let outcome = Round3 { group_key: share.lock_key(), transcript: rounds.transcript() };
                     self.tell_others(step, |_| Direct::DkgRound3(outcome));
-                    Secret::Unconfirmed(share.into(), outcome)
+                    RoundSecret::Unconfirmed(share.into(), outcome)
                 }
-                Secret::Unconfirmed(share, outcome) => {
-                    blame_unless(Fault::OtherTranscript, &progress.confirmations, |theirs| theirs == outcome)?;
+                RoundSecret::Unconfirmed(share, outcome) => {
+                    blame_unless(CeremonyFault::OtherTranscript, &rounds.confirmations, |theirs| theirs == outcome)?;
                     // Whoever has confirmed has our first two rounds, so only our confirmations are still sent again.
                     self.sent.drain(..self.sent.len().saturating_sub(members.len() - 1));
                     return Ok(Phase::Ready(share.clone()));
                 }
             };
         }
-        Ok(Phase::Running(progress.into()))
+        Ok(Phase::Running(rounds.into()))
     }
 }
 
-fn blame_unless<T>(fault: Fault, messages: &BTreeMap<PublicKey, T>, is_good: impl Fn(&T) -> bool) -> Result<(), Abort> {
+fn blame_unless<T>(
+    fault: CeremonyFault,
+    messages: &BTreeMap<PublicKey, T>,
+    is_good: impl Fn(&T) -> bool,
+) -> Result<(), Abort> {
     let members: Vec<_> = messages.iter().filter(|(_, message)| !is_good(message)).map(|(member, _)| *member).collect();
     if members.is_empty() { Ok(()) } else { Err(Abort { fault, members }) }
 }
 
-impl Progress {
+impl Rounds {
     /// The round, and whose message for it has not come.
     fn waiting_for(&self, members: &[PublicKey]) -> (u8, Vec<PublicKey>) {
         let (round, heard): (_, Vec<_>) = match self.secret {
-            Secret::Polynomial(_) => (1, self.commitments.keys().collect()),
-            Secret::OwnPart(_) => (2, self.shares.keys().collect()),
-            Secret::Unconfirmed(..) => (3, self.confirmations.keys().collect()),
+            RoundSecret::Polynomial(_) => (1, self.commitments.keys().collect()),
+            RoundSecret::OwnPart(_) => (2, self.shares.keys().collect()),
+            RoundSecret::Unconfirmed(..) => (3, self.confirmations.keys().collect()),
         };
         (round, members.iter().filter(|member| **member != self.own.0 && !heard.contains(member)).copied().collect())
     }
 
     /// Whether shares have yet to be exchanged, with no key to do that under.
     fn lacks_a_ceremony_key(&self) -> bool {
-        self.ceremony_key.is_none() && !matches!(self.secret, Secret::Unconfirmed(..))
+        self.ceremony_key.is_none() && !matches!(self.secret, RoundSecret::Unconfirmed(..))
     }
 
     /// Calls `work` with each other member, our ceremony key and theirs. Those for whom it fails are blamed.
     fn for_each_member<T>(
         &self,
-        fault: Fault,
+        fault: CeremonyFault,
         mut work: impl FnMut(&PublicKey, &CeremonyKey, PublicKey) -> Option<T>,
     ) -> Result<BTreeMap<PublicKey, T>, Abort> {
         let mut done = BTreeMap::new();
@@ -309,13 +316,13 @@ impl Machine for Ceremony {
     }
 
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
-        let (from, Phase::Running(progress)) = (inbound.author(), &self.phase) else { return Err(Ignored::Untimely) };
-        Ignored::WrongAuthor.unless(self.group.members.contains(&from) && from != progress.own.0)?;
-        let mut progress = (**progress).clone();
+        let (from, Phase::Running(rounds)) = (inbound.author(), &self.phase) else { return Err(Ignored::Untimely) };
+        Ignored::WrongAuthor.unless(self.group.members.contains(&from) && from != rounds.own.0)?;
+        let mut rounds = (**rounds).clone();
         match Direct::read(inbound, self.id(), from, step.env)? {
-            Direct::DkgRound1(first) => keep_first(&mut progress.commitments, from, first)?,
-            Direct::DkgRound2 { encrypted_share } => keep_first(&mut progress.shares, from, encrypted_share)?,
-            Direct::DkgRound3(outcome) => keep_first(&mut progress.confirmations, from, outcome)?,
+            Direct::DkgRound1(first) => keep_first(&mut rounds.commitments, from, first)?,
+            Direct::DkgRound2 { encrypted_share } => keep_first(&mut rounds.shares, from, encrypted_share)?,
+            Direct::DkgRound3(outcome) => keep_first(&mut rounds.confirmations, from, outcome)?,
             Direct::DkgAbort(mut abort) => {
                 abort.members = self.group.members.iter().filter(|one| abort.members.contains(one)).copied().collect();
                 self.sent.clear();
@@ -324,7 +331,7 @@ impl Machine for Ceremony {
             }
             _ => return Err(Ignored::Untimely),
         }
-        match self.advance(progress, step) {
+        match self.advance(rounds, step) {
             Ok(phase) => self.phase = phase,
             Err(abort) => self.abort(abort, step),
         }
@@ -344,14 +351,14 @@ impl Machine for Ceremony {
     }
 
     fn on_time(&mut self, step: &mut Step) {
-        if let Phase::Running(progress) = &self.phase
-            && progress.lacks_a_ceremony_key()
+        if let Phase::Running(rounds) = &self.phase
+            && rounds.lacks_a_ceremony_key()
         {
-            self.abort(Abort { fault: Fault::NoCeremonyKey, members: vec![progress.own.0] }, step);
+            self.abort(Abort { fault: CeremonyFault::NoCeremonyKey, members: vec![rounds.own.0] }, step);
         } else if let CeremonyStatus::Waiting { waiting_for, .. } = self.status()
             && self.expires_at <= step.env.now
         {
-            self.abort(Abort { fault: Fault::Silent, members: waiting_for }, step);
+            self.abort(Abort { fault: CeremonyFault::Silent, members: waiting_for }, step);
         } else if self.wake_at(step.env.timing).is_some_and(|due| due <= step.env.now) {
             self.resend(step);
         }
@@ -381,8 +388,8 @@ impl Machine for Ceremony {
 
     fn status(&self) -> CeremonyStatus {
         match &self.phase {
-            Phase::Running(progress) => {
-                let (round, waiting_for) = progress.waiting_for(&self.group.members);
+            Phase::Running(rounds) => {
+                let (round, waiting_for) = rounds.waiting_for(&self.group.members);
                 CeremonyStatus::Waiting { round, waiting_for }
             }
             Phase::Ready(share) if share.is_retired => CeremonyStatus::Retired { key: share.lock_key() },

@@ -17,14 +17,14 @@ use crate::{Hash32, Ignored};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coordinator {
-    members: BTreeMap<PublicKey, Member>,
+    members: BTreeMap<PublicKey, MemberState>,
     /// Oldest first.
-    sessions: Vec<Session>,
+    sessions: Vec<SigningSession>,
     last_session: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Member {
+struct MemberState {
     /// Of its latest offer, so that no used one is taken again.
     serial: u32,
     unused: Option<Vec<NoncePair>>,
@@ -34,7 +34,7 @@ struct Member {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Session {
+struct SigningSession {
     number: u32,
     signers: Signers,
     verifying_shares: Vec<VerifyingShare>,
@@ -55,11 +55,11 @@ impl Coordinator {
             Direct::NonceCommitment { serial, commitments, verifying_shares } if serial > member.serial => {
                 Ignored::content("does not fit the escrow or the group")
                     .unless(commitments.len() == digests.len() && verifying_shares.len() == terms.oracle_ids.len())?;
-                *member = Member { serial, unused: Some(commitments), verifying_shares, ..member.clone() };
+                *member = MemberState { serial, unused: Some(commitments), verifying_shares, ..member.clone() };
                 Ok(None)
             }
             Direct::SignatureShare { session: number, shares } => {
-                let is_awaited = |session: &Session| {
+                let is_awaited = |session: &SigningSession| {
                     session.number == number
                         && session.signers.contains_key(&from)
                         && !session.shares.contains_key(&from)
@@ -89,7 +89,7 @@ impl Coordinator {
     pub fn start_session(&mut self, terms: &Terms) -> Option<(Direct, Vec<PublicKey>)> {
         let ready = || self.members.iter().filter(|(_, member)| member.is_ready());
         // A member that lies about the verifying shares, to have an honest one blamed, signs only with other liars.
-        let agreeing_with = |first: &Member| {
+        let agreeing_with = |first: &MemberState| {
             let agreeing = ready().filter(|(_, member)| member.verifying_shares == first.verifying_shares);
             Vec::from_iter(agreeing.map(|(key, _)| *key).take(terms.quorum.min_approvals))
         };
@@ -103,20 +103,25 @@ impl Coordinator {
             member.owes_session = Some(number);
             signers.extend(member.unused.take().map(|commitments| (*key, commitments)));
         }
-        self.sessions.push(Session { number, signers: signers.clone(), verifying_shares, shares: BTreeMap::new() });
+        self.sessions.push(SigningSession {
+            number,
+            signers: signers.clone(),
+            verifying_shares,
+            shares: BTreeMap::new(),
+        });
         // Between two polls there are fewer sessions than members, so this keeps those of the last two.
         self.sessions.drain(..self.sessions.len().saturating_sub(2 * terms.oracle_ids.len()));
         Some((Direct::SignRequest { session: number, commitments: signers }, chosen))
     }
 }
 
-impl Member {
+impl MemberState {
     fn is_ready(&self) -> bool {
         self.unused.is_some() && self.owes_session.is_none() && !self.has_cheated
     }
 }
 
-impl Session {
+impl SigningSession {
     /// Fails with those who are to blame.
     fn aggregate(
         &self,

@@ -11,7 +11,7 @@ use frost_secp256k1_tr::{Identifier, SigningPackage, VerifyingKey};
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
-pub use self::ceremony::{Abort, Ceremony, CeremonyStatus, Fault, Outcome, Round1, Round3};
+pub use self::ceremony::{Abort, Ceremony, CeremonyFault, CeremonyStatus, Outcome, Round1, Round3};
 pub use self::ceremony_key::EncryptedShare;
 pub(crate) use self::{coordinator::Coordinator, signer::Signer};
 use crate::message::Terms;

@@ -4,7 +4,7 @@ use nostr::{Event, JsonUtil, Kind, PublicKey};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::{Draft, Tags};
+use super::envelope::{EventDraft, Tags};
 use super::{EscrowType, Factor, MAX_URLS, TOPIC, payload};
 use crate::{Amount, Env, Ignored, Signed};
 
@@ -55,7 +55,7 @@ fn known_escrow_types<'de, D: serde::Deserializer<'de>>(names: D) -> Result<Vec<
 impl Announcement {
     /// Fails for just the reasons that would make others ignore it.
     pub fn sign(&self, env: &mut Env) -> Result<Signed<Self>, Ignored> {
-        let mut draft = Draft::new(ANNOUNCEMENT_KIND).tag(["d", TOPIC]).tag(["t", ORACLE_TOPIC]);
+        let mut draft = EventDraft::new(ANNOUNCEMENT_KIND).tag(["d", TOPIC]).tag(["t", ORACLE_TOPIC]);
         for factor in self.supported_factors.iter().map(<&str>::from) {
             draft = draft.tag(["t", &format!("{ORACLE_TOPIC}-{factor}")]);
         }

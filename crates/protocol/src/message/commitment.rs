@@ -7,7 +7,7 @@ use nostr::secp256k1::schnorr::Signature;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::Draft;
+use super::envelope::EventDraft;
 use super::{EscrowType, MAX_URLS, MessageType, Request, payload};
 use crate::{BountyId, Env, Hash32, Ignored, Inbound, Signed};
 
@@ -46,8 +46,8 @@ pub enum Pledge {
 }
 
 impl Signed<Commitment> {
-    pub fn proves_its_key(&self, query: BountyId) -> bool {
-        let statement = Commitment::key_statement(query, self.author());
+    pub fn proves_its_key(&self, bounty_id: BountyId) -> bool {
+        let statement = Commitment::key_statement(bounty_id, self.author());
         self.lock_key().zip(self.key_proof).is_some_and(|(key, proof)| statement.is_signed(key, &proof))
     }
 }
@@ -58,12 +58,12 @@ impl Commitment {
     }
 
     /// What `key_proof` signs. No secret of a proof reads like this.
-    pub(crate) fn key_statement(query: BountyId, oracle: PublicKey) -> Hash32 {
-        Hash32::of(format!("earnest-v1 lock key {query} {oracle}").as_bytes())
+    pub(crate) fn key_statement(bounty_id: BountyId, oracle: PublicKey) -> Hash32 {
+        Hash32::of(format!("earnest-v1 lock key {bounty_id} {oracle}").as_bytes())
     }
 
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
-        let draft = Draft::feedback(request.id(), &["committed"]).party(request.author());
+        let draft = EventDraft::feedback(request.id(), &["committed"]).party(request.author());
         Signed { event: draft.sign(payload::encode(&self), env.identity, env), body: self }
     }
 

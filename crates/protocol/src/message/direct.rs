@@ -6,7 +6,7 @@ use nostr::{Event, Keys, PublicKey};
 use serde::{Deserialize, Serialize};
 
 use super::MessageType;
-use super::envelope::Draft;
+use super::envelope::EventDraft;
 use super::payload::{self, Cipher};
 use crate::frost::{Abort, EncryptedShare, NoncePair, Round1, Round3, Signers};
 use crate::{BountyId, Env, Hash32, Ignored, Inbound, Preimage, Reason};
@@ -56,7 +56,7 @@ pub enum Direct {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Payload {
+struct DirectPayload {
     query_id: BountyId,
     #[serde(flatten)]
     message: Direct,
@@ -76,15 +76,15 @@ impl Direct {
         env: &mut Env,
     ) -> Result<Event, Ignored> {
         let content =
-            Cipher::between(keys, to).encrypt(&payload::encode(&Payload { query_id, message: self }), env.rng)?;
-        Ok(Draft::feedback(query_id, &["direct"]).tag(["encrypted"]).party(to).sign(content, keys, env))
+            Cipher::between(keys, to).encrypt(&payload::encode(&DirectPayload { query_id, message: self }), env.rng)?;
+        Ok(EventDraft::feedback(query_id, &["direct"]).tag(["encrypted"]).party(to).sign(content, keys, env))
     }
 
-    pub fn read(inbound: &Inbound, query: BountyId, from: PublicKey, env: &Env) -> Result<Self, Ignored> {
-        let tags = inbound.expect(MessageType::Direct, query, &[from])?;
+    pub fn read(inbound: &Inbound, bounty_id: BountyId, from: PublicKey, env: &Env) -> Result<Self, Ignored> {
+        let tags = inbound.expect(MessageType::Direct, bounty_id, &[from])?;
         Ignored::OtherBounty.unless(tags.value("p")? == env.identity.public_key().to_hex())?;
-        let payload: Payload =
+        let payload: DirectPayload =
             payload::decode(&Cipher::between(env.identity, from).decrypt(&inbound.event().content)?)?;
-        Ignored::Tag("e").unless(payload.query_id == query).map(|()| payload.message)
+        Ignored::Tag("e").unless(payload.query_id == bounty_id).map(|()| payload.message)
     }
 }

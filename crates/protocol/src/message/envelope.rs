@@ -90,7 +90,7 @@ pub enum MessageType {
 #[derive(Debug, Clone)]
 pub struct Inbound {
     event: Event,
-    query: BountyId,
+    bounty_id: BountyId,
     message_type: MessageType,
 }
 
@@ -100,9 +100,9 @@ impl Inbound {
         let tags = Tags(&event);
         Ignored::Foreign.unless(tags.values("t").any(|topic| topic == TOPIC))?;
         let message_type = classify(&event)?;
-        let query = if message_type == MessageType::Request { BountyId(event.id) } else { tags.parsed("e")? };
+        let bounty_id = if message_type == MessageType::Request { BountyId(event.id) } else { tags.parsed("e")? };
         event.verify().map_err(|_| Ignored::Forged)?;
-        Ok(Self { event, query, message_type })
+        Ok(Self { event, bounty_id, message_type })
     }
 
     pub fn event(&self) -> &Event {
@@ -110,7 +110,7 @@ impl Inbound {
     }
 
     pub fn bounty_id(&self) -> BountyId {
-        self.query
+        self.bounty_id
     }
 
     pub fn message_type(&self) -> MessageType {
@@ -125,10 +125,10 @@ impl Inbound {
     pub(super) fn expect(
         &self,
         expected: MessageType,
-        query: BountyId,
+        bounty_id: BountyId,
         authors: &[PublicKey],
     ) -> Result<Tags<'_>, Ignored> {
-        Ignored::OtherBounty.unless(self.message_type == expected && self.query == query)?;
+        Ignored::OtherBounty.unless(self.message_type == expected && self.bounty_id == bounty_id)?;
         Ignored::WrongAuthor.unless(authors.contains(&self.event.pubkey))?;
         Ok(Tags(&self.event))
     }
@@ -244,22 +244,22 @@ impl<'a> Tags<'a> {
 }
 
 /// An event being written.
-pub(super) struct Draft {
+pub(super) struct EventDraft {
     kind: Kind,
     tags: Vec<Tag>,
 }
 
-impl Draft {
+impl EventDraft {
     pub fn new(kind: Kind) -> Self {
         Self { kind, tags: Vec::new() }.tag(["t", TOPIC])
     }
 
-    pub fn about(kind: Kind, query: BountyId) -> Self {
-        Self::new(kind).tag(["e", &query.to_string()])
+    pub fn about(kind: Kind, bounty_id: BountyId) -> Self {
+        Self::new(kind).tag(["e", &bounty_id.to_string()])
     }
 
-    pub fn feedback(query: BountyId, status: &[&str]) -> Self {
-        Self::about(FEEDBACK_KIND, query).tag(["status"].into_iter().chain(status.iter().copied()))
+    pub fn feedback(bounty_id: BountyId, status: &[&str]) -> Self {
+        Self::about(FEEDBACK_KIND, bounty_id).tag(["status"].into_iter().chain(status.iter().copied()))
     }
 
     pub fn tag<'t>(mut self, parts: impl IntoIterator<Item = &'t str>) -> Self {

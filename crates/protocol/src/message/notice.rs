@@ -3,7 +3,7 @@
 use nostr::{Event, EventId, Keys, Kind};
 use serde::{Deserialize, Serialize};
 
-use super::envelope::Draft;
+use super::envelope::EventDraft;
 use super::{MessageType, REQUEST_KIND, Request, Sealed, payload};
 use crate::{Env, Ignored, Inbound, JobKey, Reason, Signed};
 
@@ -11,15 +11,16 @@ use crate::{Env, Ignored, Inbound, JobKey, Reason, Signed};
 pub struct Acceptance;
 
 impl Acceptance {
-    pub fn sign(request: &Signed<Request>, job: &Sealed, env: &mut Env) -> Event {
-        let draft = Draft::feedback(request.id(), &["accepted"]).tag(["selection", &job.event.id.to_hex()]);
-        draft.party(job.selection.worker()).party(request.author()).sign(String::new(), env.identity, env)
+    pub fn sign(request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Event {
+        let draft = EventDraft::feedback(request.id(), &["accepted"]).tag(["selection", &sealed.event.id.to_hex()]);
+        draft.party(sealed.selection.worker()).party(request.author()).sign(String::new(), env.identity, env)
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, job: &Sealed) -> Result<(), Ignored> {
-        let tags = inbound.expect(MessageType::Acceptance, request.id(), &Vec::from_iter(job.selection.oracles()))?;
-        tags.require_reference("selection", job.event.id)?;
-        tags.require_party(job.selection.worker())
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<(), Ignored> {
+        let tags =
+            inbound.expect(MessageType::Acceptance, request.id(), &Vec::from_iter(sealed.selection.oracles()))?;
+        tags.require_reference("selection", sealed.event.id)?;
+        tags.require_party(sealed.selection.worker())
     }
 }
 
@@ -72,13 +73,13 @@ impl Refusal {
         self.reason.clone().unwrap_or(self.code.into())
     }
 
-    /// With `job` it answers that selection, and also names who has to hear of it: the Oracles or the Worker.
-    pub fn sign(&self, request: &Signed<Request>, job: Option<&Sealed>, env: &mut Env) -> Event {
-        let mut draft = Draft::feedback(request.id(), &["error", self.code.into()]).party(request.author());
-        if let Some(job) = job {
-            let (worker, answer) = (job.selection.worker(), draft.tag(["selection", &job.event.id.to_hex()]));
+    /// With `sealed` it answers that selection, and also names who has to hear of it: the Oracles or the Worker.
+    pub fn sign(&self, request: &Signed<Request>, sealed: Option<&Sealed>, env: &mut Env) -> Event {
+        let mut draft = EventDraft::feedback(request.id(), &["error", self.code.into()]).party(request.author());
+        if let Some(sealed) = sealed {
+            let (worker, answer) = (sealed.selection.worker(), draft.tag(["selection", &sealed.event.id.to_hex()]));
             let is_the_worker = env.identity.public_key() == worker;
-            draft = if is_the_worker { answer.oracles(job.selection.oracles()) } else { answer.party(worker) };
+            draft = if is_the_worker { answer.oracles(sealed.selection.oracles()) } else { answer.party(worker) };
         }
         let draft = self.reason.iter().fold(draft, |draft, reason| draft.tag(["reason", &reason.to_string()]));
         draft.sign(String::new(), env.identity, env)
@@ -89,15 +90,15 @@ impl Refusal {
         Self::because(RefusalCode::Withdrawn, self.cause())
     }
 
-    /// Without `job`, a listed Oracle's refusal of the request; with it, an Oracle's or the Worker's of that selection.
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, job: Option<&Sealed>) -> Result<Self, Ignored> {
-        let authors = job.map_or(request.terms.oracle_ids.clone(), |job| {
-            job.selection.oracles().chain([job.selection.worker()]).collect()
+    /// Without `sealed`, a listed Oracle's refusal of the request; with it, an Oracle's or the Worker's of that selection.
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: Option<&Sealed>) -> Result<Self, Ignored> {
+        let authors = sealed.map_or(request.terms.oracle_ids.clone(), |sealed| {
+            sealed.selection.oracles().chain([sealed.selection.worker()]).collect()
         });
         let tags = inbound.expect(MessageType::Refusal, request.id(), &authors)?;
         tags.require_party(request.author())?;
         let answers: Option<EventId> = tags.optional("selection")?.map(|_| tags.parsed("selection")).transpose()?;
-        Ignored::OtherBounty.unless(answers == job.map(|job| job.event.id))?;
+        Ignored::OtherBounty.unless(answers == sealed.map(|sealed| sealed.event.id))?;
         let code = tags.one("status")?.get(1).and_then(|code| code.parse().ok()).ok_or(Ignored::Tag("status"))?;
         let reason = tags.optional("reason")?.and_then(<[String]>::first).filter(|reason| reason.len() <= 64);
         Ok(Self { code, reason: reason.cloned().map(Reason::from) })
@@ -109,7 +110,7 @@ pub struct Cancellation;
 
 impl Cancellation {
     pub fn sign(request: &Signed<Request>, keys: &Keys, env: &mut Env) -> Event {
-        Draft::about(Kind::EventDeletion, request.id()).tag(["k", &REQUEST_KIND.to_string()]).sign(
+        EventDraft::about(Kind::EventDeletion, request.id()).tag(["k", &REQUEST_KIND.to_string()]).sign(
             String::new(),
             keys,
             env,
@@ -129,9 +130,9 @@ pub struct Disclosure {
 }
 
 impl Disclosure {
-    pub fn sign(request: &Signed<Request>, job: &Sealed, env: &mut Env) -> Event {
-        let content = payload::encode(&Self { job_key: job.selection.job_key.clone() });
-        Draft::feedback(request.id(), &["disclosed"]).sign(content, env.identity, env)
+    pub fn sign(request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Event {
+        let content = payload::encode(&Self { job_key: sealed.selection.job_key.clone() });
+        EventDraft::feedback(request.id(), &["disclosed"]).sign(content, env.identity, env)
     }
 
     pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>, Ignored> {

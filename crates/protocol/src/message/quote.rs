@@ -4,7 +4,7 @@ use cashu::Amount;
 use nostr::PublicKey;
 use serde::{Deserialize, Serialize};
 
-use super::envelope::{Draft, Tags};
+use super::envelope::{EventDraft, Tags};
 use super::{MessageType, Request};
 use crate::{Env, Ignored, Inbound, Signed};
 
@@ -28,7 +28,7 @@ impl Quote {
 
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
         let keys: Vec<_> = self.lock_keys.iter().map(cashu::PublicKey::to_hex).collect();
-        let mut draft = Draft::feedback(request.id(), &["payment-required"])
+        let mut draft = EventDraft::feedback(request.id(), &["payment-required"])
             .party(request.author())
             .tag(["amount", &self.amount.to_string(), "sat"])
             .tag(["lock_keys"].into_iter().chain(keys.iter().map(String::as_str)));

@@ -4,7 +4,7 @@ use nostr::{JsonUtil, Keys, PublicKey};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::{Draft, Tags};
+use super::envelope::{EventDraft, Tags};
 use super::payload::{self, Cipher};
 use super::{MAX_URLS, MessageType, REQUEST_KIND, Terms};
 use crate::{BountyId, Env, Ignored, Inbound, JobKey, Signed};
@@ -26,14 +26,14 @@ impl Request {
     pub fn sign(self, keys: &Keys, env: &mut Env) -> Result<Signed<Self>, Ignored> {
         let (terms, is_open) = (&self.terms, self.invited.is_empty());
         let label = if is_open { labels(terms).next().unwrap_or_default() } else { NEUTRAL_LABEL };
-        let mut draft = Draft::new(REQUEST_KIND).tag(["i", label, "text"]);
+        let mut draft = EventDraft::new(REQUEST_KIND).tag(["i", label, "text"]);
         for [name, value] in parameters(terms) {
             draft = draft.tag(["param", &name, &value]);
         }
         draft = draft
             .tag(["bid", &terms.bid().to_string()])
             .tag(["relays"].into_iter().chain(self.relays.iter().map(Url::as_str)));
-        draft = self.invited.iter().copied().fold(draft.oracles(terms.oracle_ids.iter().copied()), Draft::party);
+        draft = self.invited.iter().copied().fold(draft.oracles(terms.oracle_ids.iter().copied()), EventDraft::party);
         let mut content = payload::encode(terms);
         if !is_open {
             let key = JobKey::random(env.rng);

@@ -8,7 +8,7 @@ use nostr::{Event, JsonUtil, PublicKey};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::Draft;
+use super::envelope::EventDraft;
 use super::payload::{self, Cipher, MAX_PLAINTEXT};
 use super::{Attachment, BlobKey, MAX_URLS, MessageType, RESULT_KIND, Request, Sealed};
 use crate::{Env, Hash32, Ignored, Inbound, Signed};
@@ -106,32 +106,32 @@ impl WorkResult {
     }
 
     /// NIP-90's `request` tag is left out: relays refuse a tag value as long as a request, and no reader needs it.
-    pub fn seal(&self, request: &Signed<Request>, job: &Sealed, env: &mut Env) -> Result<Event, Ignored> {
-        let content = Cipher::sealing(&job.selection.job_key).encrypt(&payload::encode(self), env.rng)?;
-        let draft = Draft::about(RESULT_KIND, request.id())
+    pub fn seal(&self, request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Result<Event, Ignored> {
+        let content = Cipher::sealing(&sealed.selection.job_key).encrypt(&payload::encode(self), env.rng)?;
+        let draft = EventDraft::about(RESULT_KIND, request.id())
             .party(request.author())
-            .oracles(job.selection.oracles())
-            .tag(["selection", &job.event.id.to_hex()])
+            .oracles(sealed.selection.oracles())
+            .tag(["selection", &sealed.event.id.to_hex()])
             .tag(["encrypted"]);
         Ok(draft.sign(content, env.identity, env))
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, job: &Sealed) -> Result<Signed<Self>, Ignored> {
-        let tags = inbound.expect(MessageType::Result, request.id(), &[job.selection.worker()])?;
-        tags.require_reference("selection", job.event.id)?;
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>, Ignored> {
+        let tags = inbound.expect(MessageType::Result, request.id(), &[sealed.selection.worker()])?;
+        tags.require_reference("selection", sealed.event.id)?;
         tags.require_party(request.author())?;
         if tags.optional("request")?.is_some() {
             Ignored::Tag("request")
                 .unless(Event::from_json(tags.value("request")?).is_ok_and(|copy| copy == request.event))?;
         }
         let result: Self =
-            payload::decode(&Cipher::sealing(&job.selection.job_key).decrypt(&inbound.event().content)?)?;
-        result.validate(job).map(|()| inbound.with(result))
+            payload::decode(&Cipher::sealing(&sealed.selection.job_key).decrypt(&inbound.event().content)?)?;
+        result.validate(sealed).map(|()| inbound.with(result))
     }
 
-    fn validate(&self, job: &Sealed) -> Result<(), Ignored> {
+    fn validate(&self, sealed: &Sealed) -> Result<(), Ignored> {
         let ids: HashSet<_> = self.attachments.iter().map(|attachment| &attachment.id).collect();
-        let presentations = job.selection.oracles().filter(|oracle| ids.contains(&presentation_id(*oracle))).count();
+        let presentations = sealed.selection.oracles().filter(|oracle| ids.contains(&presentation_id(*oracle))).count();
         Ignored::content("repeats an attachment, or has too many")
             .unless(ids.len() == self.attachments.len() && ids.len() - presentations <= MAX_ATTACHMENTS)?;
         Ignored::content("has an attachment without its key")

@@ -8,7 +8,7 @@ use nostr::{Event, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::Draft;
+use super::envelope::EventDraft;
 use super::payload::{self, Cipher};
 use super::{Commitment, Context, EscrowType, Factor, MessageType, Pledge, Quote, Request, Visibility, WorkKind};
 use super::{PrivateTerms, keep_only_the_head};
@@ -52,7 +52,7 @@ pub struct Tokens {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Payload {
+struct SelectionPayload {
     escrow_token: TokenText,
     quote: Event,
     commitments: Vec<Event>,
@@ -111,7 +111,7 @@ impl Selection {
         let spenders = match self.commitments[0].pledge {
             Pledge::Hash(hash) => Spenders::Htlc { hash, worker: keys[0] },
             Pledge::LockKey(key) if terms.escrow_type == EscrowType::P2pkFrost => {
-                Spenders::Group { worker: keys[0], key, threshold: terms.quorum.min_approvals, query: request.id() }
+                Spenders::Group { worker: keys[0], key, threshold: terms.quorum.min_approvals, bounty_id: request.id() }
             }
             Pledge::LockKey(_) => Spenders::Quorum {
                 worker: keys[..=self.spare_oracles(request)].to_vec(),
@@ -170,7 +170,7 @@ impl Selection {
             .unless(self.encrypted_context.is_none() || may_have_credentials)
     }
 
-    /// What is to be fetched, for a web job.
+    /// What is to be fetched, for a web bounty.
     pub fn target(&self, request: &Request) -> Option<Target> {
         let web = request.terms.tlsn_requirements.as_ref()?;
         let url = web.target_url.clone().or_else(|| self.target_url.clone())?;
@@ -187,7 +187,7 @@ impl Selection {
         keys: &Keys,
         env: &mut Env,
     ) -> Result<Sealed, Ignored> {
-        let payload = Payload {
+        let payload = SelectionPayload {
             escrow_token: tokens.escrow.clone(),
             quote: self.quote.event.clone(),
             commitments: self.commitments.iter().map(|commitment| commitment.event.clone()).collect(),
@@ -199,7 +199,7 @@ impl Selection {
             private_terms: self.private_terms.clone(),
             encrypted_context: self.encrypted_context.clone(),
         };
-        let draft = Draft::feedback(request.id(), &["processing"]).party(self.worker()).oracles(self.oracles());
+        let draft = EventDraft::feedback(request.id(), &["processing"]).party(self.worker()).oracles(self.oracles());
         let draft = draft.granting(&self.job_key, [self.worker()].into_iter().chain(self.oracles()), keys, env)?;
         let content = Cipher::sealing(&self.job_key).encrypt(&payload::encode(&payload), env.rng)?;
         Ok(Sealed { event: draft.sign(content, keys, env), selection: self, tokens })
@@ -215,7 +215,7 @@ impl Sealed {
 
     pub fn open(inbound: &Inbound, request: &Signed<Request>, job_key: JobKey) -> Result<Self, Ignored> {
         let tags = inbound.expect(MessageType::Selection, request.id(), &[request.author()])?;
-        let payload: Payload = payload::decode(&Cipher::sealing(&job_key).decrypt(&inbound.event().content)?)?;
+        let payload: SelectionPayload = payload::decode(&Cipher::sealing(&job_key).decrypt(&inbound.event().content)?)?;
         let commitments = payload.commitments.into_iter().map(|event| Commitment::read(&Inbound::new(event)?, request));
         let mut commitments = commitments.collect::<Result<Vec<_>, _>>()?;
         commitments.sort_by_key(|commitment| request.terms.place_of(commitment.author()));
@@ -278,7 +278,7 @@ impl Sealed {
         Ignored::content("is for another URL than the one judged").unless(is_for_the_target).map(|()| context.headers)
     }
 
-    /// What this job's evidence has to show to one of its Oracles. `None` for terms that this version does not carry out.
+    /// What this bounty's evidence has to show to one of its Oracles. `None` for terms that this version does not carry out.
     pub fn claim(&self, request: &Request, oracle: PublicKey, timing: Timing) -> Option<Claim> {
         let (terms, earliest) = (&request.terms, self.event.created_at - timing.skew - timing.skew);
         let (time, challenge) = (Some(earliest.as_secs()..=self.selection.deadline.as_secs()), Some(self.challenge()));

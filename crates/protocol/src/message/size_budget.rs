@@ -28,7 +28,7 @@ pub struct EventSize {
 
 /// One token that a selection needs.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Part {
+pub struct TokenPlan {
     /// The Oracle whose fee it is. `None` for the escrow, which comes first.
     pub fee_of: Option<PublicKey>,
     pub lock: Lock,
@@ -39,12 +39,16 @@ pub struct Part {
 
 impl Selection {
     /// `None` if they would not fit into an event.
-    pub fn parts(&self, request: &Signed<Request>) -> Option<Vec<Part>> {
-        self.parts_within(request, |_| true)
+    pub fn token_plans(&self, request: &Signed<Request>) -> Option<Vec<TokenPlan>> {
+        self.token_plans_within(request, |_| true)
     }
 
     /// For relays that carry less than the protocol allows.
-    pub fn parts_within(&self, request: &Signed<Request>, is_carried: impl Fn(EventSize) -> bool) -> Option<Vec<Part>> {
+    pub fn token_plans_within(
+        &self,
+        request: &Signed<Request>,
+        is_carried: impl Fn(EventSize) -> bool,
+    ) -> Option<Vec<TokenPlan>> {
         let fees = self.commitments.iter().filter(|commitment| commitment.fee_sats > Amount::ZERO);
         let fees = fees.map(|commitment| (Some(commitment.author()), self.fee_lock(commitment), commitment.fee_sats));
         let tokens: Vec<_> = [(None, self.escrow_lock(request), self.quote.amount)].into_iter().chain(fees).collect();
@@ -56,17 +60,17 @@ impl Selection {
             + private.map(|text| serde_json::json!(text).to_string().len()).sum::<usize>()
             + self.private_terms.as_ref().map_or(0, |terms| serde_json::json!(terms).to_string().len());
         let mint_bytes = request.terms.mint.to_string().len();
-        let text_bytes = |part: &Part| {
+        let text_bytes = |part: &TokenPlan| {
             (TOKEN_BYTES + mint_bytes + part.most_proofs * (PROOF_BYTES + part.lock.secret(&[0; 32]).len())) * 4 / 3
         };
         [ample_proofs, few_proofs].into_iter().find_map(|proofs_for| {
             let part = |(fee_of, lock, net): (_, Lock, Amount)| {
                 let most_proofs = proofs_for(net.to_u64()).min(lock.most_proofs());
-                (few_proofs(net.to_u64()) <= lock.most_proofs()).then_some(Part { fee_of, lock, net, most_proofs })
+                (few_proofs(net.to_u64()) <= lock.most_proofs()).then_some(TokenPlan { fee_of, lock, net, most_proofs })
             };
-            let parts: Vec<_> = tokens.iter().cloned().map(part).collect::<Option<_>>()?;
-            let plaintext = fixed_bytes + parts.iter().map(text_bytes).sum::<usize>();
-            (plaintext <= MAX_PLAINTEXT && is_carried(self.size_when_sealed(plaintext))).then_some(parts)
+            let token_plans: Vec<_> = tokens.iter().cloned().map(part).collect::<Option<_>>()?;
+            let plaintext = fixed_bytes + token_plans.iter().map(text_bytes).sum::<usize>();
+            (plaintext <= MAX_PLAINTEXT && is_carried(self.size_when_sealed(plaintext))).then_some(token_plans)
         })
     }
 

@@ -3,7 +3,7 @@
 use nostr::EventId;
 use serde::{Deserialize, Serialize};
 
-use super::envelope::Draft;
+use super::envelope::EventDraft;
 use super::{MessageType, Request, Sealed, Visibility, payload, quote};
 use crate::{Env, Ignored, Inbound, Reason, Signed};
 
@@ -25,7 +25,7 @@ pub struct Verdict {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Payload {
+struct VerdictPayload {
     checks: Vec<String>,
     #[serde(flatten)]
     judgement: Judgement,
@@ -47,32 +47,33 @@ impl Verdict {
         self.failures.is_empty()
     }
 
-    pub fn sign(self, request: &Signed<Request>, job: &Sealed, env: &mut Env) -> Signed<Self> {
+    pub fn sign(self, request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Signed<Self> {
         let draft = match self.failures.first() {
-            None => Draft::feedback(request.id(), &["success"]).tag([
+            None => EventDraft::feedback(request.id(), &["success"]).tag([
                 "amount",
-                &job.selection.quote.amount.to_string(),
+                &sealed.selection.quote.amount.to_string(),
                 "sat",
             ]),
-            Some(code) => Draft::feedback(request.id(), &["error", &code.to_string()]),
+            Some(code) => EventDraft::feedback(request.id(), &["error", &code.to_string()]),
         };
-        let draft = draft.tag(["result", &self.result.to_hex()]).party(job.selection.worker()).party(request.author());
+        let draft =
+            draft.tag(["result", &self.result.to_hex()]).party(sealed.selection.worker()).party(request.author());
         // The others count approvals, to know when to disclose.
         let is_told =
             |oracle: &_| request.terms.visibility == Visibility::Public && *oracle != env.identity.public_key();
-        let draft = draft.oracles(job.selection.oracles().filter(is_told));
+        let draft = draft.oracles(sealed.selection.oracles().filter(is_told));
         let judgement = Judgement { failures: self.failures.clone(), warnings: self.warnings.clone() };
-        let payload = Payload { checks: self.checks.clone(), judgement };
+        let payload = VerdictPayload { checks: self.checks.clone(), judgement };
         Signed { event: draft.sign(payload::encode(&payload), env.identity, env), body: self }
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, job: &Sealed) -> Result<Signed<Self>, Ignored> {
-        let tags = inbound.expect(MessageType::Verdict, request.id(), &Vec::from_iter(job.selection.oracles()))?;
-        tags.require_party(job.selection.worker())?;
-        let Payload { checks, judgement: Judgement { failures, warnings } } =
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>, Ignored> {
+        let tags = inbound.expect(MessageType::Verdict, request.id(), &Vec::from_iter(sealed.selection.oracles()))?;
+        tags.require_party(sealed.selection.worker())?;
+        let VerdictPayload { checks, judgement: Judgement { failures, warnings } } =
             payload::decode(&inbound.event().content)?;
         Ignored::Tag("status").unless((tags.value("status")? == "success") == failures.is_empty())?;
-        Ignored::Tag("amount").unless(!failures.is_empty() || quote::sats(tags)? == job.selection.quote.amount)?;
+        Ignored::Tag("amount").unless(!failures.is_empty() || quote::sats(tags)? == sealed.selection.quote.amount)?;
         Ok(inbound.with(Self { result: tags.parsed("result")?, checks, failures, warnings }))
     }
 }

@@ -17,7 +17,8 @@ const MAX_UPLOADS: u8 = 3 * MAX_ATTACHMENTS as u8;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AcceptedBounty {
-    pub job: Sealed,
+    #[serde(rename = "job")]
+    pub sealed: Sealed,
     pub(super) acceptance: Event,
     /// Until the wallet has it.
     fee: Option<(VerifiedEscrow, KeySecret)>,
@@ -28,12 +29,13 @@ pub struct AcceptedBounty {
     referred: Option<Vec<String>>,
     /// The Oracles known to have approved a `public` bounty, this one included.
     approvers: BTreeSet<PublicKey>,
-    stage: Stage,
+    #[serde(rename = "stage")]
+    phase: Phase,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Stage {
+enum Phase {
     Undecided(Key),
     /// From here on a preimage or a lock key exists only as the encrypted release, or not at all.
     Ruled(Box<Ruling>),
@@ -42,9 +44,9 @@ enum Stage {
 }
 
 impl AcceptedBounty {
-    pub(super) fn new(job: Sealed, acceptance: Event, key: Key, fee: Option<(VerifiedEscrow, KeySecret)>) -> Self {
+    pub(super) fn new(sealed: Sealed, acceptance: Event, key: Key, fee: Option<(VerifiedEscrow, KeySecret)>) -> Self {
         Self {
-            job,
+            sealed,
             acceptance,
             fee,
             witness_sessions: 0,
@@ -52,7 +54,7 @@ impl AcceptedBounty {
             result: None,
             referred: None,
             approvers: BTreeSet::new(),
-            stage: Stage::Undecided(key),
+            phase: Phase::Undecided(key),
         }
     }
 
@@ -71,7 +73,7 @@ impl AcceptedBounty {
 
     /// The warnings so far, while the result waits for the operator.
     pub fn referral(&self) -> Option<&[String]> {
-        self.referred.as_deref().filter(|_| matches!(self.stage, Stage::Undecided(_)))
+        self.referred.as_deref().filter(|_| matches!(self.phase, Phase::Undecided(_)))
     }
 
     pub fn is_approved(&self) -> bool {
@@ -79,10 +81,10 @@ impl AcceptedBounty {
     }
 
     pub(super) fn release(&self) -> Release<'_> {
-        match &self.stage {
-            Stage::Undecided(_) => Release::NoVerdictYet,
-            Stage::Ruled(ruling) if ruling.verdict.approves() => Release::Ready(&ruling.direct),
-            Stage::Ruled(_) | Stage::Withdrawn => Release::Gone,
+        match &self.phase {
+            Phase::Undecided(_) => Release::NoVerdictYet,
+            Phase::Ruled(ruling) if ruling.verdict.approves() => Release::Ready(&ruling.direct),
+            Phase::Ruled(_) | Phase::Withdrawn => Release::Gone,
         }
     }
 
@@ -97,7 +99,7 @@ impl AcceptedBounty {
             MessageType::Result => self.on_result(inbound, request, step),
             MessageType::Direct => self.on_direct(inbound, request, step),
             MessageType::Verdict if inbound.author() != self.oracle() => {
-                Ignored::Untimely.unless(Verdict::read(inbound, request, &self.job)?.approves())?;
+                Ignored::Untimely.unless(Verdict::read(inbound, request, &self.sealed)?.approves())?;
                 self.count_approval(inbound.author(), request, step);
                 Ok(())
             }
@@ -109,20 +111,20 @@ impl AcceptedBounty {
         let is_new = request.terms.visibility == Visibility::Public && self.approvers.insert(oracle);
         if is_new && self.approvers.len() == request.terms.quorum.min_approvals {
             outbox.send(
-                &Disclosure::sign(request, &self.job, env),
+                &Disclosure::sign(request, &self.sealed, env),
                 &request.relays,
-                self.job.selection.locktime + RETAIN,
+                self.sealed.selection.locktime + RETAIN,
             );
         }
     }
 
     fn on_result(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
-        let result = WorkResult::read(inbound, request, &self.job)?;
+        let result = WorkResult::read(inbound, request, &self.sealed)?;
         match &self.result {
             Some(first) if first.event.id == result.event.id => {
                 self.ruling().map(|(ruling, _)| ruling.repeat(request, step))
             }
-            None if self.is_open() && result.event.created_at <= self.job.selection.deadline => {
+            None if self.is_open() && result.event.created_at <= self.sealed.selection.deadline => {
                 self.result = Some(result);
                 Ok(())
             }
@@ -136,22 +138,22 @@ impl AcceptedBounty {
         request: &Signed<Request>,
         Step { env, outbox }: &mut Step,
     ) -> Result<(), Ignored> {
-        Ignored::WrongAuthor.unless(inbound.author() == self.job.selection.worker())?;
+        Ignored::WrongAuthor.unless(inbound.author() == self.sealed.selection.worker())?;
         Ignored::Untimely.unless(self.is_open())?;
-        let refusal = Refusal::read(inbound, request, Some(&self.job))?.passed_on();
-        outbox.send(&refusal.sign(request, Some(&self.job), env), &request.relays, self.job.selection.locktime);
-        self.stage = Stage::Withdrawn;
+        let refusal = Refusal::read(inbound, request, Some(&self.sealed))?.passed_on();
+        outbox.send(&refusal.sign(request, Some(&self.sealed), env), &request.relays, self.sealed.selection.locktime);
+        self.phase = Phase::Withdrawn;
         Ok(())
     }
 
     fn is_open(&self) -> bool {
-        self.result.is_none() && matches!(self.stage, Stage::Undecided(_))
+        self.result.is_none() && matches!(self.phase, Phase::Undecided(_))
     }
 
     /// The verdict and the result of an approval, for a Requester that the relays have failed.
     pub fn approval(&self) -> Option<[&Event; 2]> {
-        match (&self.stage, &self.result) {
-            (Stage::Ruled(ruling), Some(result)) if ruling.verdict.approves() => {
+        match (&self.phase, &self.result) {
+            (Phase::Ruled(ruling), Some(result)) if ruling.verdict.approves() => {
                 Some([&ruling.verdict.event, &result.event])
             }
             _ => None,
@@ -159,16 +161,16 @@ impl AcceptedBounty {
     }
 
     fn on_direct(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
-        let (author, worker) = (inbound.author(), self.job.selection.worker());
+        let (author, worker) = (inbound.author(), self.sealed.selection.worker());
         Ignored::WrongAuthor.unless([worker, request.author()].contains(&author))?;
         match Direct::read(inbound, request.id(), author, step.env)? {
             Direct::ReleaseRequest if author == worker => {
-                let (ruling, job) = self.ruling()?;
-                ruling.on_poll(inbound.event().created_at, (request, job), step)
+                let (ruling, sealed) = self.ruling()?;
+                ruling.on_poll(inbound.event().created_at, (request, sealed), step)
             }
             Direct::SignRequest { session, commitments } if author == worker => {
-                let (ruling, job) = self.ruling()?;
-                ruling.on_sign_request((session, &commitments), (request, job), step)
+                let (ruling, sealed) = self.ruling()?;
+                ruling.on_sign_request((session, &commitments), (request, sealed), step)
             }
             Direct::ResultRequest if author == request.author() => self.repeat_result(request, step),
             _ => Err(Ignored::WrongAuthor),
@@ -184,7 +186,7 @@ impl AcceptedBounty {
     }
 
     fn ruling(&mut self) -> Result<(&mut Ruling, &Sealed), Ignored> {
-        if let Stage::Ruled(ruling) = &mut self.stage { Ok((ruling, &self.job)) } else { Err(Ignored::Untimely) }
+        if let Phase::Ruled(ruling) = &mut self.phase { Ok((ruling, &self.sealed)) } else { Err(Ignored::Untimely) }
     }
 
     pub(super) fn on_outcome(
@@ -193,18 +195,18 @@ impl AcceptedBounty {
         request: &Signed<Request>,
         step: &mut Step,
     ) -> Result<(), Ignored> {
-        match (outcome, &mut self.stage) {
+        match (outcome, &mut self.phase) {
             (Outcome::FeeBanked, _) => self.fee = None,
             (Outcome::Judged(judgement), _) => self.rule(judgement, request, step)?,
-            (Outcome::Referred(warnings), Stage::Undecided(_)) if self.result.is_some() => {
+            (Outcome::Referred(warnings), Phase::Undecided(_)) if self.result.is_some() => {
                 self.referred = Some(warnings)
             }
             (Outcome::Decided { approves }, _) => {
                 let warnings = self.referral().ok_or(Ignored::Unwanted("it does not wait for a decision"))?.to_vec();
                 self.rule(Judgement::of_description(approves, warnings), request, step)?;
             }
-            (Outcome::Mirrored, Stage::Ruled(ruling)) => ruling.owes_mirroring = false,
-            (Outcome::ReleaseConfirmed, Stage::Ruled(ruling)) => {
+            (Outcome::Mirrored, Phase::Ruled(ruling)) => ruling.owes_mirroring = false,
+            (Outcome::ReleaseConfirmed, Phase::Ruled(ruling)) => {
                 ruling.confirmed = true;
                 step.outbox.remove(ruling.direct.id);
             }
@@ -221,38 +223,38 @@ impl AcceptedBounty {
     }
 
     pub(super) fn on_acknowledged(&mut self, event: EventId) {
-        if let Stage::Ruled(ruling) = &mut self.stage {
+        if let Phase::Ruled(ruling) = &mut self.phase {
             ruling.confirmed |= ruling.direct.id == event;
         }
     }
 
     /// Counts one more use of something that only the Worker may use, and only while it works.
     fn allow(&self, caller: PublicKey, used: u8, most: u8, now: Timestamp) -> Result<u8, Ignored> {
-        Ignored::WrongAuthor.unless(caller == self.job.selection.worker())?;
-        Ignored::Untimely.unless(self.is_open() && now <= self.job.selection.deadline)?;
+        Ignored::WrongAuthor.unless(caller == self.sealed.selection.worker())?;
+        Ignored::Untimely.unless(self.is_open() && now <= self.sealed.selection.deadline)?;
         Ignored::Unwanted("this query has used up its allowance").unless(used < most).map(|()| used + 1)
     }
 
     fn rule(&mut self, judgement: Judgement, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
-        let (Stage::Undecided(key), Some(result)) = (&self.stage, &self.result) else {
+        let (Phase::Undecided(key), Some(result)) = (&self.phase, &self.result) else {
             return Err(Ignored::Untimely);
         };
         step.outbox.remove(self.acceptance.id);
-        let ruling = Ruling::make(judgement, (key, result.event.id), (request, &self.job), step)?;
+        let ruling = Ruling::make(judgement, (key, result.event.id), (request, &self.sealed), step)?;
         if ruling.verdict.approves() {
             // The Worker may have shown the result to the Oracle alone.
             step.outbox.resend(&result.event, &request.relays);
             self.count_approval(self.oracle(), request, step);
         }
-        self.stage = Stage::Ruled(ruling.into());
+        self.phase = Phase::Ruled(ruling.into());
         Ok(())
     }
 
     /// An acknowledgement or a fetch can be false comfort, so an approval is kept for the whole of `RETAIN`.
     pub(super) fn kept_until(&self) -> Option<Timestamp> {
-        let locktime = self.job.selection.locktime;
-        match &self.stage {
-            Stage::Ruled(ruling) if ruling.overdue && !ruling.confirmed => None,
+        let locktime = self.sealed.selection.locktime;
+        match &self.phase {
+            Phase::Ruled(ruling) if ruling.overdue && !ruling.confirmed => None,
             _ if self.is_approved() => Some(locktime + RETAIN),
             _ => Some(locktime),
         }
@@ -260,8 +262,8 @@ impl AcceptedBounty {
 
     /// Called once [`Self::kept_until`] has come. A release that may never have arrived is kept longer still.
     pub(super) fn may_be_erased(&mut self) -> bool {
-        match &mut self.stage {
-            Stage::Ruled(ruling) if ruling.verdict.approves() => {
+        match &mut self.phase {
+            Phase::Ruled(ruling) if ruling.verdict.approves() => {
                 ruling.overdue = true;
                 ruling.confirmed
             }
@@ -270,27 +272,27 @@ impl AcceptedBounty {
     }
 
     pub(super) fn tasks(&self) -> impl Iterator<Item = Task> {
-        let own = match &self.stage {
-            Stage::Undecided(_) => (self.result.is_some() && self.referred.is_none()).then_some(Task::Judge),
-            Stage::Ruled(ruling) => ruling.task(),
-            Stage::Withdrawn => None,
+        let own = match &self.phase {
+            Phase::Undecided(_) => (self.result.is_some() && self.referred.is_none()).then_some(Task::Judge),
+            Phase::Ruled(ruling) => ruling.task(),
+            Phase::Withdrawn => None,
         };
         own.into_iter().chain(self.fee.is_some().then_some(Task::BankFee))
     }
 
     pub(super) fn status(&self) -> OracleStatus {
-        let selection = &self.job.selection;
-        match &self.stage {
-            Stage::Undecided(_) if self.result.is_none() => OracleStatus::Accepted {
+        let selection = &self.sealed.selection;
+        match &self.phase {
+            Phase::Undecided(_) if self.result.is_none() => OracleStatus::Accepted {
                 fee: selection.commitment(self.oracle()).map_or(Amount::ZERO, |own| own.fee_sats),
             },
-            Stage::Undecided(_) if self.referred.is_some() => OracleStatus::Referred,
-            Stage::Undecided(_) => OracleStatus::Judging,
-            Stage::Withdrawn => OracleStatus::Withdrawn,
-            Stage::Ruled(ruling) if ruling.verdict.approves() => {
+            Phase::Undecided(_) if self.referred.is_some() => OracleStatus::Referred,
+            Phase::Undecided(_) => OracleStatus::Judging,
+            Phase::Withdrawn => OracleStatus::Withdrawn,
+            Phase::Ruled(ruling) if ruling.verdict.approves() => {
                 OracleStatus::Approved { amount: selection.quote.amount }
             }
-            Stage::Ruled(ruling) => OracleStatus::Rejected { failures: ruling.verdict.failures.clone() },
+            Phase::Ruled(ruling) => OracleStatus::Rejected { failures: ruling.verdict.failures.clone() },
         }
     }
 }

@@ -34,22 +34,22 @@ impl Key {
         })
     }
 
-    pub fn prove_own(&self, query: BountyId, env: &mut Env) -> Option<nostr::secp256k1::schnorr::Signature> {
+    pub fn prove_own(&self, bounty_id: BountyId, env: &mut Env) -> Option<nostr::secp256k1::schnorr::Signature> {
         let Self::Lock(secret) = self else { return None };
-        Some(secret.sign(Commitment::key_statement(query, env.identity.public_key()), env.rng))
+        Some(secret.sign(Commitment::key_statement(bounty_id, env.identity.public_key()), env.rng))
     }
 
     /// A group's release is only begun here, and the signer sees to the rest.
-    pub fn release(&self, job: &Sealed, env: &mut Env) -> Result<(Direct, Option<Signer>), Ignored> {
+    pub fn release(&self, sealed: &Sealed, env: &mut Env) -> Result<(Direct, Option<Signer>), Ignored> {
         Ok(match self {
             Self::Preimage(preimage) => (Direct::Preimage { preimage: preimage.clone() }, None),
             Self::Lock(secret) => {
-                let signatures = job.tokens.escrow.digests().into_iter().map(|digest| secret.sign(digest, env.rng));
+                let signatures = sealed.tokens.escrow.digests().into_iter().map(|digest| secret.sign(digest, env.rng));
                 (Direct::Signatures { signatures: signatures.collect() }, None)
             }
             Self::Group(group) => {
                 let mut signer = Signer::new(*group);
-                (signer.offer(job.tokens.escrow.digests().len(), env)?, Some(signer))
+                (signer.offer(sealed.tokens.escrow.digests().len(), env)?, Some(signer))
             }
         })
     }

@@ -1,8 +1,8 @@
 //! The Oracle: commits to a secret, accepts one selection, judges one result and releases the secret to one Worker.
 
 mod accepted;
+mod committed;
 mod key;
-mod offer;
 mod policy;
 mod ruling;
 
@@ -10,8 +10,8 @@ use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use accepted::AcceptedBounty;
+use committed::CommittedBounty;
 use key::Key;
-use offer::Offer;
 use policy::objection;
 pub use policy::{Policy, fee_for};
 use ruling::Ruling;
@@ -40,7 +40,8 @@ enum Phase {
         reason: Reason,
         until: Timestamp,
     },
-    Offered(Box<Offer>),
+    #[serde(rename = "offered")]
+    Committed(Box<CommittedBounty>),
     Accepted(Box<AcceptedBounty>),
     /// All secrets are erased. What is left lets the Worker be told so.
     Closed {
@@ -151,7 +152,7 @@ impl Oracle {
                     };
                     let commitment = commitment.sign(&request, env).event;
                     outbox.send(&commitment, &request.relays, expires_at + 1);
-                    Phase::Offered(Offer::new(commitment, key, fee_secret).into())
+                    Phase::Committed(CommittedBounty::new(commitment, key, fee_secret).into())
                 }
             };
             Ok(Self { request, refusals: Vec::new(), phase })
@@ -160,79 +161,79 @@ impl Oracle {
 
     /// The selection whose tokens are being checked.
     pub fn candidate(&self) -> Option<&Sealed> {
-        if let Phase::Offered(offer) = &self.phase { offer.candidates.first() } else { None }
+        if let Phase::Committed(committed) = &self.phase { committed.candidates.first() } else { None }
     }
 
-    pub fn case(&self) -> Option<&AcceptedBounty> {
-        if let Phase::Accepted(case) = &self.phase { Some(case) } else { None }
+    pub fn accepted(&self) -> Option<&AcceptedBounty> {
+        if let Phase::Accepted(accepted) = &self.phase { Some(accepted) } else { None }
     }
 
     pub fn release_for(&self, caller: PublicKey) -> Release<'_> {
         match &self.phase {
-            Phase::Accepted(case) if case.job.selection.worker() == caller => case.release(),
+            Phase::Accepted(accepted) if accepted.sealed.selection.worker() == caller => accepted.release(),
             Phase::Closed { worker } if *worker == caller => Release::Gone,
             _ => Release::NotTheWorker,
         }
     }
 
     fn on_selection(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
-        let job = Sealed::read(inbound, &self.request, step.env.identity)?;
-        Ignored::OtherBounty.unless(job.selection.commitment(step.env.identity.public_key()).is_some())?;
-        if let Some((_, refusal)) = self.refusals.iter().find(|(refused, _)| *refused == job.event.id) {
+        let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
+        Ignored::OtherBounty.unless(sealed.selection.commitment(step.env.identity.public_key()).is_some())?;
+        if let Some((_, refusal)) = self.refusals.iter().find(|(refused, _)| *refused == sealed.event.id) {
             step.outbox.resend(refusal, &self.request.relays);
             return Ok(());
         }
         let refusal = match &mut self.phase {
-            Phase::Accepted(case) if case.job.event.id == job.event.id => {
-                step.outbox.resend(&case.acceptance, &self.request.relays);
+            Phase::Accepted(accepted) if accepted.sealed.event.id == sealed.event.id => {
+                step.outbox.resend(&accepted.acceptance, &self.request.relays);
                 None
             }
             Phase::Accepted(_) => Some(Refusal::new(RefusalCode::AlreadySelected)),
-            Phase::Offered(offer) => offer.consider(&self.request, &job, step.env)?,
+            Phase::Committed(committed) => committed.consider(&self.request, &sealed, step.env)?,
             _ => return Err(Ignored::Untimely),
         };
         if let Some(refusal) = refusal {
-            self.refuse(&job, &refusal, step);
+            self.refuse(&sealed, &refusal, step);
         }
         Ok(())
     }
 
     fn on_inspected(&mut self, selection: EventId, mint: &MintReport, step: &mut Step) -> Result<(), Ignored> {
-        Ignored::Untimely.unless(self.candidate().is_some_and(|job| job.event.id == selection))?;
-        let Phase::Offered(offer) = &mut self.phase else { return Err(Ignored::Untimely) };
-        let job = offer.candidates.remove(0);
-        match offer.accept(&self.request, &job, mint, step) {
-            Ok(mut case) => {
-                for news in offer.early_news.drain(..).filter_map(|event| Inbound::new(event).ok()) {
+        Ignored::Untimely.unless(self.candidate().is_some_and(|sealed| sealed.event.id == selection))?;
+        let Phase::Committed(committed) = &mut self.phase else { return Err(Ignored::Untimely) };
+        let sealed = committed.candidates.remove(0);
+        match committed.accept(&self.request, &sealed, mint, step) {
+            Ok(mut accepted) => {
+                for news in committed.early_news.drain(..).filter_map(|event| Inbound::new(event).ok()) {
                     // What is about another selection is dropped here, as it would have been on arrival.
-                    case.on_event(&news, &self.request, step).ok();
+                    accepted.on_event(&news, &self.request, step).ok();
                 }
                 self.refuse_candidates(RefusalCode::AlreadySelected, step);
-                self.phase = Phase::Accepted(case.into());
+                self.phase = Phase::Accepted(accepted.into());
             }
-            Err(refusal) => self.refuse(&job, &refusal, step),
+            Err(refusal) => self.refuse(&sealed, &refusal, step),
         }
         Ok(())
     }
 
     fn refuse_candidates(&mut self, code: RefusalCode, step: &mut Step) {
-        if let Phase::Offered(offer) = &mut self.phase {
-            for job in std::mem::take(&mut offer.candidates) {
-                self.refuse(&job, &Refusal::new(code), step);
+        if let Phase::Committed(committed) = &mut self.phase {
+            for sealed in std::mem::take(&mut committed.candidates) {
+                self.refuse(&sealed, &Refusal::new(code), step);
             }
         }
     }
 
-    fn refuse(&mut self, job: &Sealed, refusal: &Refusal, Step { env, outbox }: &mut Step) {
+    fn refuse(&mut self, sealed: &Sealed, refusal: &Refusal, Step { env, outbox }: &mut Step) {
         if self.refusals.len() < MAX_REFUSALS {
-            let event = refusal.sign(&self.request, Some(job), env);
+            let event = refusal.sign(&self.request, Some(sealed), env);
             outbox.send(&event, &self.request.relays, env.now + env.timing.margin + 1);
-            self.refusals.push((job.event.id, event));
+            self.refusals.push((sealed.event.id, event));
         }
     }
 
     /// An offer outlives its request by the margin, so that a late selection is told that it is late.
-    fn forget_offer_at(&self, timing: Timing) -> Timestamp {
+    fn forget_commitment_at(&self, timing: Timing) -> Timestamp {
         self.request.terms.expires_at + timing.margin + 1
     }
 }
@@ -243,7 +244,7 @@ impl Party for Oracle {
     }
 
     fn selection(&self) -> Option<&Selection> {
-        self.case().map(|case| &case.job).or(self.candidate()).map(|job| &job.selection)
+        self.accepted().map(|accepted| &accepted.sealed).or(self.candidate()).map(|sealed| &sealed.selection)
     }
 }
 
@@ -269,19 +270,21 @@ impl Machine for Oracle {
         let request = &self.request;
         match (inbound.message_type(), &mut self.phase) {
             (MessageType::Request, Phase::Refused { refusal, .. }) => step.outbox.resend(refusal, &request.relays),
-            (MessageType::Request, Phase::Offered(offer)) if !offer.cancelled => {
-                step.outbox.resend(&offer.commitment, &request.relays)
+            (MessageType::Request, Phase::Committed(committed)) if !committed.cancelled => {
+                step.outbox.resend(&committed.commitment, &request.relays)
             }
             (MessageType::Selection, _) => self.on_selection(inbound, step)?,
-            (MessageType::Cancellation, Phase::Offered(offer)) => {
+            (MessageType::Cancellation, Phase::Committed(committed)) => {
                 crate::message::Cancellation::read(inbound, request)?;
-                offer.cancelled = true;
-                step.outbox.remove(offer.commitment.id);
+                committed.cancelled = true;
+                step.outbox.remove(committed.commitment.id);
                 self.refuse_candidates(RefusalCode::Cancelled, step);
             }
-            (MessageType::Refusal, Phase::Offered(offer)) => offer.hold_refusal(inbound.event())?,
-            (MessageType::Result | MessageType::Verdict, Phase::Offered(offer)) => offer.hold_news(inbound)?,
-            (_, Phase::Accepted(case)) => case.on_event(inbound, request, step)?,
+            (MessageType::Refusal, Phase::Committed(committed)) => committed.hold_refusal(inbound.event())?,
+            (MessageType::Result | MessageType::Verdict, Phase::Committed(committed)) => {
+                committed.hold_news(inbound)?
+            }
+            (_, Phase::Accepted(accepted)) => accepted.on_event(inbound, request, step)?,
             _ => return Err(Ignored::Untimely),
         }
         Ok(())
@@ -290,7 +293,7 @@ impl Machine for Oracle {
     fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
         match (outcome, &mut self.phase) {
             (Outcome::Inspected(selection, mint), _) => self.on_inspected(selection, &mint, step),
-            (outcome, Phase::Accepted(case)) => case.on_outcome(outcome, &self.request, step),
+            (outcome, Phase::Accepted(accepted)) => accepted.on_outcome(outcome, &self.request, step),
             _ => Err(Ignored::Untimely),
         }
     }
@@ -301,12 +304,14 @@ impl Machine for Oracle {
             return;
         }
         match &mut self.phase {
-            Phase::Offered(offer) if !offer.candidates.is_empty() => self.refuse_candidates(RefusalCode::Expired, step),
-            Phase::Accepted(case) => {
-                if case.may_be_erased() {
+            Phase::Committed(committed) if !committed.candidates.is_empty() => {
+                self.refuse_candidates(RefusalCode::Expired, step)
+            }
+            Phase::Accepted(accepted) => {
+                if accepted.may_be_erased() {
                     step.outbox.clear();
                     self.refusals.clear();
-                    self.phase = Phase::Closed { worker: case.job.selection.worker() };
+                    self.phase = Phase::Closed { worker: accepted.sealed.selection.worker() };
                 }
             }
             _ => self.phase = Phase::Forgotten,
@@ -320,23 +325,23 @@ impl Machine for Oracle {
     }
 
     fn on_acknowledged(&mut self, event: EventId) {
-        if let Phase::Accepted(case) = &mut self.phase {
-            case.on_acknowledged(event);
+        if let Phase::Accepted(accepted) = &mut self.phase {
+            accepted.on_acknowledged(event);
         }
     }
 
     fn tasks(&self) -> Vec<Task> {
-        let inspect = self.candidate().map(|job| Task::Inspect(job.event.id));
-        inspect.into_iter().chain(self.case().into_iter().flat_map(AcceptedBounty::tasks)).collect()
+        let inspect = self.candidate().map(|sealed| Task::Inspect(sealed.event.id));
+        inspect.into_iter().chain(self.accepted().into_iter().flat_map(AcceptedBounty::tasks)).collect()
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
         match &self.phase {
             Phase::Refused { until, .. } => Some(*until),
-            Phase::Offered(_) => {
-                Some(self.candidate().map_or(self.forget_offer_at(timing), |job| job.selection.deadline))
+            Phase::Committed(_) => {
+                Some(self.candidate().map_or(self.forget_commitment_at(timing), |sealed| sealed.selection.deadline))
             }
-            Phase::Accepted(case) => case.kept_until(),
+            Phase::Accepted(accepted) => accepted.kept_until(),
             Phase::Closed { .. } | Phase::Forgotten => None,
         }
     }
@@ -347,7 +352,7 @@ impl Machine for Oracle {
 
     fn standing(&self) -> Standing {
         match self.phase {
-            Phase::Refused { .. } | Phase::Offered(_) => Standing::Unfunded,
+            Phase::Refused { .. } | Phase::Committed(_) => Standing::Unfunded,
             Phase::Accepted(_) => Standing::Funded,
             Phase::Closed { .. } => Standing::Done,
             Phase::Forgotten => Standing::Forgotten,
@@ -355,15 +360,15 @@ impl Machine for Oracle {
     }
 
     fn keeps_blobs(&self) -> bool {
-        self.case().is_some_and(|case| case.release() != Release::Gone)
+        self.accepted().is_some_and(|accepted| accepted.release() != Release::Gone)
     }
 
     fn status(&self) -> OracleStatus {
         match &self.phase {
             Phase::Refused { reason, .. } => OracleStatus::Refused { reason: reason.clone() },
-            Phase::Offered(offer) if offer.cancelled => OracleStatus::Cancelled,
-            Phase::Offered(_) => OracleStatus::Committed,
-            Phase::Accepted(case) => case.status(),
+            Phase::Committed(committed) if committed.cancelled => OracleStatus::Cancelled,
+            Phase::Committed(_) => OracleStatus::Committed,
+            Phase::Accepted(accepted) => accepted.status(),
             Phase::Closed { .. } | Phase::Forgotten => OracleStatus::Closed,
         }
     }

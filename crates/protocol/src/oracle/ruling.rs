@@ -32,23 +32,23 @@ impl Ruling {
     pub fn make(
         Judgement { failures, warnings }: Judgement,
         (key, result): (&Key, EventId),
-        (request, job): (&Signed<Request>, &Sealed),
+        (request, sealed): (&Signed<Request>, &Sealed),
         Step { env, outbox }: &mut Step,
     ) -> Result<Self, Ignored> {
         let (direct, signer) = match failures.first() {
-            None => key.release(job, env)?,
+            None => key.release(sealed, env)?,
             Some(reason) => (Direct::Rejection { reason: reason.clone() }, None),
         };
-        let direct = direct.sign(request.id(), job.selection.worker(), env)?;
+        let direct = direct.sign(request.id(), sealed.selection.worker(), env)?;
         let checks =
             request.terms.verification_requirements.iter().map(|factor| <&str>::from(factor).to_owned()).collect();
-        let verdict = Verdict { result, checks, failures, warnings }.sign(request, job, env);
+        let verdict = Verdict { result, checks, failures, warnings }.sign(request, sealed, env);
 
-        let kept_until = job.selection.locktime + if verdict.approves() { RETAIN } else { 0 };
+        let kept_until = sealed.selection.locktime + if verdict.approves() { RETAIN } else { 0 };
         outbox.send(&direct, &request.relays, if verdict.approves() { Timestamp::max() } else { kept_until });
         match request.terms.visibility {
-            Visibility::Public if job.selection.commitments.len() > 1 => {
-                outbox.send(&verdict.event, &job.selection.relays(request), kept_until)
+            Visibility::Public if sealed.selection.commitments.len() > 1 => {
+                outbox.send(&verdict.event, &sealed.selection.relays(request), kept_until)
             }
             _ => outbox.send(&verdict.event, &request.relays, kept_until),
         }
@@ -73,14 +73,14 @@ impl Ruling {
     pub fn on_poll(
         &mut self,
         at: Timestamp,
-        query: (&Signed<Request>, &Sealed),
+        bounty: (&Signed<Request>, &Sealed),
         step: &mut Step,
     ) -> Result<(), Ignored> {
         if self.signer.is_some() && self.last_poll < Some(at) {
             self.last_poll = Some(at);
-            self.offer_nonces(query, step)?;
+            self.offer_nonces(bounty, step)?;
         }
-        self.repeat(query.0, step);
+        self.repeat(bounty.0, step);
         Ok(())
     }
 
@@ -88,24 +88,24 @@ impl Ruling {
     pub fn on_sign_request(
         &mut self,
         (session, signers): (u32, &Signers),
-        (request, job): (&Signed<Request>, &Sealed),
+        (request, sealed): (&Signed<Request>, &Sealed),
         step: &mut Step,
     ) -> Result<(), Ignored> {
         let signer = self.signer.as_mut().ok_or(Ignored::Untimely)?;
         // After a restart there are none to sign with, and all that can be done is to offer new ones.
         if signer.has_usable_nonces(step.env) {
-            let shares = signer.sign(session, signers, &job.tokens.escrow.digests(), step.env)?;
-            let shares = shares.sign(request.id(), job.selection.worker(), step.env)?;
+            let shares = signer.sign(session, signers, &sealed.tokens.escrow.digests(), step.env)?;
+            let shares = shares.sign(request.id(), sealed.selection.worker(), step.env)?;
             step.outbox.send(&shares, &request.relays, step.env.now + step.env.timing.margin + 1);
         }
-        self.offer_nonces((request, job), step)
+        self.offer_nonces((request, sealed), step)
     }
 
-    fn offer_nonces(&mut self, (request, job): (&Signed<Request>, &Sealed), step: &mut Step) -> Result<(), Ignored> {
+    fn offer_nonces(&mut self, (request, sealed): (&Signed<Request>, &Sealed), step: &mut Step) -> Result<(), Ignored> {
         let offer =
-            self.signer.as_mut().ok_or(Ignored::Untimely)?.offer(job.tokens.escrow.digests().len(), step.env)?;
+            self.signer.as_mut().ok_or(Ignored::Untimely)?.offer(sealed.tokens.escrow.digests().len(), step.env)?;
         step.outbox.remove(self.direct.id);
-        self.direct = offer.sign(request.id(), job.selection.worker(), step.env)?;
+        self.direct = offer.sign(request.id(), sealed.selection.worker(), step.env)?;
         step.outbox.send(&self.direct, &request.relays, Timestamp::max());
         Ok(())
     }

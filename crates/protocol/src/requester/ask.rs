@@ -85,7 +85,7 @@ pub enum BadAsk {
 }
 
 /// A request, with what is kept back from it until a Worker is selected.
-pub(super) struct Draft {
+pub(super) struct PreparedRequest {
     pub request: Request,
     pub context: Option<Context>,
     pub private_terms: Option<PrivateTerms>,
@@ -142,7 +142,7 @@ impl From<Page> for Wanted {
 }
 
 impl Ask {
-    pub(super) fn into_draft(self, now: Timestamp) -> Result<Draft, BadAsk> {
+    pub(super) fn prepare(self, now: Timestamp) -> Result<PreparedRequest, BadAsk> {
         let (mut factors, mut page, mut area) = (Vec::new(), None, None);
         match self.wanted {
             Wanted::Page(wanted) => (factors, page) = (vec![Factor::Tlsn], Some(*wanted)),
@@ -188,6 +188,10 @@ impl Ask {
             expires_at: now + self.time_allowed,
             selects_at: (self.compare_for > 0).then(|| now + self.compare_for),
         };
-        Ok(Draft { request: Request { terms, relays: self.relays, invited: self.invited }, context, private_terms })
+        Ok(PreparedRequest {
+            request: Request { terms, relays: self.relays, invited: self.invited },
+            context,
+            private_terms,
+        })
     }
 }

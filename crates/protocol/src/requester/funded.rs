@@ -39,14 +39,15 @@ pub struct FundedBounty {
     has_evidence: bool,
     /// How many Oracles' evidence is saved whole.
     saved_approvals: usize,
-    funds: Funds,
+    #[serde(rename = "funds")]
+    lock_state: LockState,
     /// The skew when the money was locked. The time of refund that was promised then holds under later settings.
     skew: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Funds {
+enum LockState {
     Locked,
     RefundDue,
     Refunded(Amount),
@@ -68,7 +69,7 @@ impl FundedBounty {
             awaits_evidence_until: None,
             has_evidence: false,
             saved_approvals: 0,
-            funds: Funds::Locked,
+            lock_state: LockState::Locked,
             skew,
         }
     }
@@ -124,7 +125,7 @@ impl FundedBounty {
     }
 
     pub fn refunded(&self) -> Option<Amount> {
-        if let Funds::Refunded(amount) = self.funds { Some(amount) } else { None }
+        if let LockState::Refunded(amount) = self.lock_state { Some(amount) } else { None }
     }
 
     pub(super) fn relays(&self, request: &Request) -> Vec<Url> {
@@ -170,16 +171,16 @@ impl FundedBounty {
         request: &Signed<Request>,
         step: &mut Step,
     ) -> Result<(), Ignored> {
-        let job = self.sealed.as_ref().ok_or(Ignored::Untimely)?;
+        let sealed = self.sealed.as_ref().ok_or(Ignored::Untimely)?;
         let vote = match inbound.message_type() {
-            MessageType::Acceptance => Acceptance::read(inbound, request, job).map(|()| Vote::Accepted)?,
+            MessageType::Acceptance => Acceptance::read(inbound, request, sealed).map(|()| Vote::Accepted)?,
             MessageType::Refusal if inbound.author() == self.selection.worker() => {
-                self.workers_refusal = Some(Refusal::read(inbound, request, Some(job))?);
+                self.workers_refusal = Some(Refusal::read(inbound, request, Some(sealed))?);
                 return Ok(());
             }
-            MessageType::Refusal => Vote::Refused(Refusal::read(inbound, request, Some(job))?),
-            MessageType::Result => return self.on_result(WorkResult::read(inbound, request, job)?),
-            MessageType::Verdict => match Verdict::read(inbound, request, job)?.body {
+            MessageType::Refusal => Vote::Refused(Refusal::read(inbound, request, Some(sealed))?),
+            MessageType::Result => return self.on_result(WorkResult::read(inbound, request, sealed)?),
+            MessageType::Verdict => match Verdict::read(inbound, request, sealed)?.body {
                 verdict if verdict.approves() => Vote::Approved(verdict),
                 verdict => Vote::Rejected(verdict),
             },
@@ -199,7 +200,7 @@ impl FundedBounty {
         self.seeks_answer &= self.was_collected || !self.panel.rejects();
         if self.seeks_answer && self.panel.approves() && !had_approved {
             self.awaits_evidence_until = Some(step.env.now + PATIENCE_FOR_EVIDENCE);
-            self.funds = if self.funds == Funds::RefundDue { Funds::Locked } else { self.funds };
+            self.lock_state = if self.lock_state == LockState::RefundDue { LockState::Locked } else { self.lock_state };
         }
         Ok(())
     }
@@ -222,7 +223,7 @@ impl FundedBounty {
             Outcome::Refunded { escrow, fees } if self.refunded().is_none() => {
                 self.was_collected = self.sealed.is_some() && escrow < self.selection.quote.amount;
                 self.seeks_answer &= self.was_collected;
-                self.funds = Funds::Refunded(escrow.to_u64().saturating_add(fees.to_u64()).into());
+                self.lock_state = LockState::Refunded(escrow.to_u64().saturating_add(fees.to_u64()).into());
             }
             _ => return Err(Ignored::Untimely),
         }
@@ -268,8 +269,8 @@ impl FundedBounty {
         if let Some((_, why)) = self.next_giving_up(timing).filter(|(at, _)| *at <= now) {
             self.give_up(why);
         }
-        if self.funds == Funds::Locked && self.refund_at(timing) <= now {
-            self.funds = Funds::RefundDue;
+        if self.lock_state == LockState::Locked && self.refund_at(timing) <= now {
+            self.lock_state = LockState::RefundDue;
         }
         if self.standing() != Standing::Funded {
             self.compact();
@@ -301,7 +302,7 @@ impl FundedBounty {
     }
 
     pub(super) fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
-        let refund_at = (self.funds == Funds::Locked).then(|| self.refund_at(timing));
+        let refund_at = (self.lock_state == LockState::Locked).then(|| self.refund_at(timing));
         let end_of_search = self.seeks_answer.then(|| self.end_of_search());
         let (giving_up, grace) =
             (self.next_giving_up(timing), self.for_the_rest.wake_at().filter(|_| self.seeks_answer));
@@ -320,7 +321,7 @@ impl FundedBounty {
                 is_sought && self.for_the_rest == Grace::Over && to_save > self.saved_approvals,
                 Task::SaveEvidence(to_save),
             ),
-            (self.funds == Funds::RefundDue, Task::Refund),
+            (self.lock_state == LockState::RefundDue, Task::Refund),
         ];
         tasks.into_iter().filter_map(|(is_due, task)| is_due.then_some(task))
     }
@@ -330,11 +331,11 @@ impl FundedBounty {
     }
 
     pub(super) fn standing(&self) -> Standing {
-        match self.funds {
+        match self.lock_state {
             _ if self.seeks_answer => Standing::Funded,
-            Funds::Refunded(_) => Standing::Done,
-            Funds::Locked | Funds::RefundDue if self.is_approved() => Standing::Approved,
-            Funds::Locked | Funds::RefundDue => Standing::Funded,
+            LockState::Refunded(_) => Standing::Done,
+            LockState::Locked | LockState::RefundDue if self.is_approved() => Standing::Approved,
+            LockState::Locked | LockState::RefundDue => Standing::Funded,
         }
     }
 

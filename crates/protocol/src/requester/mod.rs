@@ -3,17 +3,17 @@
 mod ask;
 mod ending;
 mod funded;
-mod offers;
+mod open;
 mod panel;
 
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use ask::Draft;
+use ask::PreparedRequest;
 pub use ask::{Ask, BadAsk, Page, Wanted};
 pub use ending::{BountyState, Ending, EndingKind};
 pub use funded::FundedBounty;
-use offers::{Intent, Offers};
+use open::{Intent, OpenBounty};
 pub use panel::{Panel, Vote, VoteKind};
 
 use crate::message::{Cancellation, PrivateTerms, Request, Selection, Tokens, Visibility};
@@ -36,7 +36,7 @@ pub struct Requester {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Phase {
-    Collecting(Box<Offers>),
+    Collecting(Box<OpenBounty>),
     /// Stored before the wallet is asked, and left only on its answer: money may be locked at any moment in between.
     Funding(Box<Selection>),
     Funded(Box<FundedBounty>),
@@ -119,15 +119,15 @@ impl Requester {
         }
         let choose = env.now + ask.compare_for..env.now + time_to_choose;
         let Ask { max_oracle_fee, hires_no_spares, .. } = ask;
-        let Draft { request, context, private_terms } = ask.into_draft(env.now)?;
+        let PreparedRequest { request, context, private_terms } = ask.prepare(env.now)?;
         let intent = Intent { max_oracle_fee, hires_no_spares, context, private_terms };
         RoleState::begin(env, |Step { env, outbox }| {
             let key = KeySecret::random(env.rng);
             let request = request.sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
             outbox.send(&request.event, &request.relays, request.terms.expires_at);
-            let offers = Offers::new(intent, time_allowed, choose);
+            let open = OpenBounty::new(intent, time_allowed, choose);
             let refund_secret = KeySecret::random(env.rng);
-            Ok(Self { key, request, refund_secret, cancelled: false, phase: Phase::Collecting(offers.into()) })
+            Ok(Self { key, request, refund_secret, cancelled: false, phase: Phase::Collecting(open.into()) })
         })
     }
 
@@ -149,18 +149,18 @@ impl Requester {
         !self.cancelled && now <= self.request.terms.expires_at
     }
 
-    pub fn bounty(&self) -> Option<&FundedBounty> {
-        if let Phase::Funded(bounty) = &self.phase { Some(bounty) } else { None }
+    pub fn funded(&self) -> Option<&FundedBounty> {
+        if let Phase::Funded(funded) = &self.phase { Some(funded) } else { None }
     }
 
     fn cancel(&mut self, Step { env, outbox }: &mut Step) -> Result<(), Ignored> {
         match &self.phase {
             Phase::Closed(_) => return Err(Ignored::Unwanted("it is already over")),
-            Phase::Funded(bounty) => bounty.check_cancellable()?,
+            Phase::Funded(funded) => funded.check_cancellable()?,
             Phase::Collecting(_) | Phase::Funding(_) => {}
         }
         let relays = match &self.phase {
-            Phase::Funded(bounty) => bounty.relays(&self.request),
+            Phase::Funded(funded) => funded.relays(&self.request),
             _ => self.request.relays.clone(),
         };
         if !std::mem::replace(&mut self.cancelled, true) {
@@ -184,12 +184,12 @@ impl Party for Requester {
     }
 
     fn selection(&self) -> Option<&Selection> {
-        self.funding().or(self.bounty().map(FundedBounty::selection))
+        self.funding().or(self.funded().map(FundedBounty::selection))
     }
 
     fn private_terms(&self) -> Option<&PrivateTerms> {
         match &self.phase {
-            Phase::Collecting(offers) => offers.private_terms.as_ref(),
+            Phase::Collecting(open) => open.private_terms.as_ref(),
             _ => self.selection()?.private_terms.as_ref(),
         }
     }
@@ -215,8 +215,8 @@ impl Machine for Requester {
 
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
         match &mut self.phase {
-            Phase::Collecting(offers) => offers.on_event(inbound, &self.request, step.env.timing.margin),
-            Phase::Funded(bounty) => bounty.on_event(inbound, &self.request, step),
+            Phase::Collecting(open) => open.on_event(inbound, &self.request, step.env.timing.margin),
+            Phase::Funded(funded) => funded.on_event(inbound, &self.request, step),
             Phase::Funding(_) | Phase::Closed(_) => Err(Ignored::Untimely),
         }
     }
@@ -227,22 +227,22 @@ impl Machine for Requester {
         match (outcome, &mut self.phase) {
             (Outcome::Cancel, _) => self.cancel(step)?,
             (Outcome::Funded(tokens), Phase::Funding(selection)) => {
-                let mut bounty = FundedBounty::new((**selection).clone(), tokens, &self.request, step.env.timing.skew);
+                let mut funded = FundedBounty::new((**selection).clone(), tokens, &self.request, step.env.timing.skew);
                 match is_wanted {
-                    true => bounty.send_selection(&self.request, &self.key.nostr_keys(), step),
-                    false => bounty.give_up(unwanted),
+                    true => funded.send_selection(&self.request, &self.key.nostr_keys(), step),
+                    false => funded.give_up(unwanted),
                 }
-                self.phase = Phase::Funded(bounty.into());
+                self.phase = Phase::Funded(funded.into());
             }
             (Outcome::NotFunded(why), Phase::Funding(_)) => {
                 self.cancel(step)?;
                 self.phase = Phase::Closed(if is_wanted { Ending::NotFunded { why } } else { unwanted });
             }
-            (Outcome::EvidenceMissing, Phase::Funded(bounty)) => {
-                bounty.ask_for_result(&self.request, &self.key.nostr_keys(), step)?
+            (Outcome::EvidenceMissing, Phase::Funded(funded)) => {
+                funded.ask_for_result(&self.request, &self.key.nostr_keys(), step)?
             }
-            (Outcome::AwaitEvidence, Phase::Funded(bounty)) => bounty.await_evidence(step.env.now),
-            (outcome, Phase::Funded(bounty)) => bounty.on_outcome(outcome)?,
+            (Outcome::AwaitEvidence, Phase::Funded(funded)) => funded.await_evidence(step.env.now),
+            (outcome, Phase::Funded(funded)) => funded.on_outcome(outcome)?,
             _ => return Err(Ignored::Untimely),
         }
         Ok(())
@@ -250,7 +250,7 @@ impl Machine for Requester {
 
     fn on_time(&mut self, Step { env, outbox }: &mut Step) {
         match &mut self.phase {
-            Phase::Collecting(offers) => match offers.select(&self.request, (&self.key, &self.refund_secret), env) {
+            Phase::Collecting(open) => match open.select(&self.request, (&self.key, &self.refund_secret), env) {
                 Ok(None) => {}
                 Ok(Some(selection)) => {
                     // It has reached all who need it, unless strangers are to audit the bounty from the relays.
@@ -270,7 +270,7 @@ impl Machine for Requester {
                     self.phase = Phase::Closed(if never_left { Ending::NoRelay } else { ending });
                 }
             },
-            Phase::Funded(bounty) => bounty.on_time(env.now, env.timing, outbox),
+            Phase::Funded(funded) => funded.on_time(env.now, env.timing, outbox),
             Phase::Funding(_) | Phase::Closed(_) => {}
         }
     }
@@ -279,14 +279,14 @@ impl Machine for Requester {
         self.funding()
             .map(|_| Task::Fund)
             .into_iter()
-            .chain(self.bounty().into_iter().flat_map(FundedBounty::tasks))
+            .chain(self.funded().into_iter().flat_map(FundedBounty::tasks))
             .collect()
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
         match &self.phase {
-            Phase::Collecting(offers) => Some(offers.wake_at()),
-            Phase::Funded(bounty) => bounty.wake_at(timing),
+            Phase::Collecting(open) => Some(open.wake_at()),
+            Phase::Funded(funded) => funded.wake_at(timing),
             Phase::Funding(_) | Phase::Closed(_) => None,
         }
     }
@@ -294,7 +294,7 @@ impl Machine for Requester {
     fn awaits_events(&self) -> bool {
         match &self.phase {
             Phase::Collecting(_) | Phase::Funding(_) => true,
-            Phase::Funded(bounty) => bounty.awaits_events(),
+            Phase::Funded(funded) => funded.awaits_events(),
             Phase::Closed(_) => false,
         }
     }
@@ -303,20 +303,20 @@ impl Machine for Requester {
         match &self.phase {
             Phase::Collecting(_) => Standing::Unfunded,
             Phase::Funding(_) => Standing::Funded,
-            Phase::Funded(bounty) => bounty.standing(),
+            Phase::Funded(funded) => funded.standing(),
             Phase::Closed(_) => Standing::Done,
         }
     }
 
     fn status(&self) -> RequesterStatus {
         match &self.phase {
-            Phase::Collecting(offers) => offers.status(&self.request),
+            Phase::Collecting(open) => open.status(&self.request),
             Phase::Funding(selection) => RequesterStatus::Locking {
                 price: selection.quote.amount,
-                fee: offers::fees(&selection.commitments),
+                fee: open::fees(&selection.commitments),
                 oracles: selection.commitments.len(),
             },
-            Phase::Funded(bounty) => bounty.status(),
+            Phase::Funded(funded) => funded.status(),
             Phase::Closed(ending) => RequesterStatus::Ended { ending: ending.clone(), refunded: None },
         }
     }

@@ -30,15 +30,16 @@ pub struct HiredBounty {
     releases: Releases,
     /// A person brings the evidence, so no task does.
     is_by_hand: bool,
-    stage: Stage,
+    #[serde(rename = "stage")]
+    phase: Phase,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Stage {
+enum Phase {
     /// Checking the escrow, waiting for acceptances, or proving.
     Preparing,
-    Submitted(Box<Waiting>),
+    Submitted(Box<Submission>),
     Released(Unlock),
     Paid(Amount),
     Unpaid(Reason),
@@ -51,7 +52,7 @@ enum Stage {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Waiting {
+struct Submission {
     result: Event,
     judged_by: BTreeSet<PublicKey>,
     polls: u32,
@@ -65,16 +66,16 @@ impl HiredBounty {
         let is_by_hand = request.terms.tlsn_requirements.is_none();
         let trusted = sealed.selection.oracles().filter(|oracle| trusted.contains(oracle)).collect();
         let (escrow, accepted, against, for_the_rest, releases) = Default::default();
-        let stage = Stage::Preparing;
-        let mut job = Self { sealed, escrow, trusted, accepted, against, for_the_rest, releases, is_by_hand, stage };
-        if job.trusted.len() < request.terms.quorum.min_approvals {
-            job.refuse(RefusalCode::Declined, Reason::UntrustedOracle, request, step);
-        } else if job.needs_a_post_that_was_not_offered() {
-            job.refuse(RefusalCode::Declined, Reason::PostNotAllowed, request, step);
+        let phase = Phase::Preparing;
+        let mut hired = Self { sealed, escrow, trusted, accepted, against, for_the_rest, releases, is_by_hand, phase };
+        if hired.trusted.len() < request.terms.quorum.min_approvals {
+            hired.refuse(RefusalCode::Declined, Reason::UntrustedOracle, request, step);
+        } else if hired.needs_a_post_that_was_not_offered() {
+            hired.refuse(RefusalCode::Declined, Reason::PostNotAllowed, request, step);
         } else if let Err(fault) = screened {
-            job.refuse_escrow(fault, request, step);
+            hired.refuse_escrow(fault, request, step);
         }
-        job
+        hired
     }
 
     /// A private page's method shows only in the selection.
@@ -99,7 +100,7 @@ impl HiredBounty {
     }
 
     pub(super) fn released(&self) -> Option<(&VerifiedEscrow, &Unlock)> {
-        if let Stage::Released(unlock) = &self.stage { Some((self.escrow.as_ref()?, unlock)) } else { None }
+        if let Phase::Released(unlock) = &self.phase { Some((self.escrow.as_ref()?, unlock)) } else { None }
     }
 
     pub(super) fn on_event(
@@ -110,13 +111,13 @@ impl HiredBounty {
     ) -> Result<(), Ignored> {
         let oracle = inbound.author();
         Ignored::WrongAuthor.unless(self.sealed.selection.commitment(oracle).is_some())?;
-        match (inbound.message_type(), &mut self.stage) {
-            (MessageType::Acceptance, Stage::Preparing) => {
+        match (inbound.message_type(), &mut self.phase) {
+            (MessageType::Acceptance, Phase::Preparing) => {
                 Acceptance::read(inbound, request, &self.sealed)?;
                 self.against.remove(&oracle);
                 self.accepted.insert(oracle);
             }
-            (MessageType::Refusal, Stage::Preparing) if !self.accepted.contains(&oracle) => {
+            (MessageType::Refusal, Phase::Preparing) if !self.accepted.contains(&oracle) => {
                 let code = Refusal::read(inbound, request, Some(&self.sealed))?.code;
                 self.against.insert(oracle, code.into());
                 let left = self.trusted.iter().filter(|oracle| !self.against.contains_key(oracle));
@@ -124,23 +125,23 @@ impl HiredBounty {
                     self.give_up(code.into(), request, step.env);
                 }
             }
-            (MessageType::Verdict, Stage::Submitted(waiting)) => {
+            (MessageType::Verdict, Phase::Submitted(submission)) => {
                 let verdict = Verdict::read(inbound, request, &self.sealed)?;
-                Ignored::OtherBounty.unless(verdict.result == waiting.result.id)?;
-                waiting.judged_by.insert(oracle);
+                Ignored::OtherBounty.unless(verdict.result == submission.result.id)?;
+                submission.judged_by.insert(oracle);
                 if let Some(failure) = verdict.failures.first() {
                     self.count_against(oracle, failure.clone(), request, step);
                 }
             }
-            // A release is money, so it is taken even after the job was given up.
-            (MessageType::Direct, Stage::Submitted(_) | Stage::Unpaid(_)) if self.escrow.is_some() => {
+            // A release is money, so it is taken even after the bounty was given up.
+            (MessageType::Direct, Phase::Submitted(_) | Phase::Unpaid(_)) if self.escrow.is_some() => {
                 match Direct::read(inbound, request.id(), oracle, step.env)? {
-                    Direct::Rejection { reason } if matches!(self.stage, Stage::Submitted(_)) => {
+                    Direct::Rejection { reason } if matches!(self.phase, Phase::Submitted(_)) => {
                         self.count_against(oracle, reason, request, step)
                     }
                     message => {
                         if let Some(unlock) = self.releases.take((oracle, message), (request, &self.sealed), step)? {
-                            self.end(Stage::Released(unlock), step);
+                            self.end(Phase::Released(unlock), step);
                         }
                     }
                 }
@@ -154,14 +155,14 @@ impl HiredBounty {
         let reason = self.against.entry(oracle).or_insert(reason).clone();
         let lost = self.against.keys().filter(|oracle| !self.releases.has_all_from(**oracle));
         if lost.count() > self.sealed.selection.spare_oracles(request) {
-            self.end(Stage::Unpaid(reason), step);
+            self.end(Phase::Unpaid(reason), step);
         }
     }
 
     pub(super) fn wait_for_the_rest(&mut self, request: &Request, now: Timestamp) {
         if self.accepted.intersection(&self.trusted).count() >= request.terms.quorum.min_approvals {
             let is_any_silent = self.awaited().iter().any(|oracle| !self.accepted.contains(oracle));
-            let is_worth_it = is_any_silent && self.stage == Stage::Preparing && request.terms.uses_witness_notary();
+            let is_worth_it = is_any_silent && self.phase == Phase::Preparing && request.terms.uses_witness_notary();
             self.for_the_rest.advance(now, self.sealed.selection.deadline, is_worth_it);
         }
     }
@@ -173,7 +174,7 @@ impl HiredBounty {
         step: &mut Step,
     ) -> Result<(), Ignored> {
         let (now, timing, task, is_under_way) = (step.env.now, step.env.timing, self.task(), self.is_under_way());
-        match (outcome, &mut self.stage) {
+        match (outcome, &mut self.phase) {
             (Outcome::Inspected(mint), _) if task == Some(Task::Inspect) => {
                 match self.sealed.expected_escrow(request).verify(&mint, now, timing) {
                     Ok(escrow) => self.escrow = Some(escrow),
@@ -184,24 +185,25 @@ impl HiredBounty {
                 let result = result.seal(request, &self.sealed, step.env)?;
                 step.outbox.send(&result, &self.sealed.selection.relays(request), self.sealed.selection.locktime);
                 let next_poll_at = now + timing.release_wait;
-                self.stage = Stage::Submitted(
-                    Waiting { result, judged_by: BTreeSet::new(), polls: 0, poll_is_owed: false, next_poll_at }.into(),
+                self.phase = Phase::Submitted(
+                    Submission { result, judged_by: BTreeSet::new(), polls: 0, poll_is_owed: false, next_poll_at }
+                        .into(),
                 );
             }
             (Outcome::CannotProve(reason), _) if is_under_way => {
                 self.refuse(RefusalCode::Declined, reason, request, step)
             }
-            (Outcome::Polled, Stage::Submitted(waiting)) => waiting.poll_is_owed = false,
-            (Outcome::NoRelease(oracle), Stage::Submitted(_)) => {
+            (Outcome::Polled, Phase::Submitted(submission)) => submission.poll_is_owed = false,
+            (Outcome::NoRelease(oracle), Phase::Submitted(_)) => {
                 self.count_against(oracle, Reason::NoRelease, request, step)
             }
-            (Outcome::Redeemed(amount), Stage::Released(_)) => self.end(Stage::Paid(amount), step),
-            (Outcome::EscrowGone, Stage::Submitted(_) | Stage::Released(_)) => {
-                self.end(Stage::Unpaid(Reason::EscrowRefunded), step);
+            (Outcome::Redeemed(amount), Phase::Released(_)) => self.end(Phase::Paid(amount), step),
+            (Outcome::EscrowGone, Phase::Submitted(_) | Phase::Released(_)) => {
+                self.end(Phase::Unpaid(Reason::EscrowRefunded), step);
                 self.compact();
             }
-            (Outcome::PastLocktime, Stage::Released(_)) => {
-                self.end(Stage::Unpaid(Reason::PastLocktime), step);
+            (Outcome::PastLocktime, Phase::Released(_)) => {
+                self.end(Phase::Unpaid(Reason::PastLocktime), step);
                 self.compact();
             }
             _ => return Err(Ignored::Untimely),
@@ -212,43 +214,43 @@ impl HiredBounty {
     /// Called once [`Self::wake_at`] has come.
     pub(super) fn on_due(&mut self, request: &Signed<Request>, step: &mut Step) {
         let (selection, now, awaited) = (&self.sealed.selection, step.env.now, self.awaited());
-        match &mut self.stage {
-            Stage::Unfunded { is_over, .. } => *is_over = true,
-            Stage::Submitted(waiting) if now < selection.locktime + RETAIN => {
+        match &mut self.phase {
+            Phase::Unfunded { is_over, .. } => *is_over = true,
+            Phase::Submitted(submission) if now < selection.locktime + RETAIN => {
                 for oracle in &awaited {
                     // Each poll is a new event, since relays swallow duplicates.
                     if let Ok(poll) = Direct::ReleaseRequest.sign(request.id(), *oracle, step.env) {
                         step.outbox.resend(&poll, &selection.all_ways_to(&[*oracle], request));
                     }
-                    if !waiting.judged_by.contains(oracle) && now < selection.locktime {
-                        step.outbox.resend(&waiting.result, &selection.all_ways_to(&[*oracle], request));
+                    if !submission.judged_by.contains(oracle) && now < selection.locktime {
+                        step.outbox.resend(&submission.result, &selection.all_ways_to(&[*oracle], request));
                     }
                 }
                 self.releases.on_poll(request, &self.sealed, step);
                 let pause = if now < selection.locktime {
-                    retry_delay(waiting.polls).as_secs()
+                    retry_delay(submission.polls).as_secs()
                 } else {
                     POLL_EVERY_AFTER_LOCKTIME
                 };
                 // A slow poll is left to finish rather than cut off by the next.
-                waiting.polls += u32::from(!waiting.poll_is_owed);
-                (waiting.poll_is_owed, waiting.next_poll_at) = (true, now + pause);
+                submission.polls += u32::from(!submission.poll_is_owed);
+                (submission.poll_is_owed, submission.next_poll_at) = (true, now + pause);
             }
-            Stage::Submitted(_) => self.end(Stage::Unpaid(Reason::NoRelease), step),
+            Phase::Submitted(_) => self.end(Phase::Unpaid(Reason::NoRelease), step),
             _ => self.give_up(Reason::Escrow(EscrowFaultCode::DeadlinePassed), request, step.env),
         }
     }
 
     pub(super) fn compact_if_over(&mut self, now: Timestamp) {
-        if matches!(self.stage, Stage::Paid(_)) || self.gives_up_escrow_at().is_some_and(|time| time <= now) {
+        if matches!(self.phase, Phase::Paid(_)) || self.gives_up_escrow_at().is_some_and(|time| time <= now) {
             self.compact();
         }
     }
 
-    /// An unpaid job keeps its escrow for a week after the locktime, in case a release still comes. One whose result
+    /// An unpaid bounty keeps its escrow for a week after the locktime, in case a release still comes. One whose result
     /// got no verdict keeps it for good.
     fn gives_up_escrow_at(&self) -> Option<Timestamp> {
-        let is_given_up = matches!(&self.stage, Stage::Unpaid(why) if *why != Reason::NoRelease);
+        let is_given_up = matches!(&self.phase, Phase::Unpaid(why) if *why != Reason::NoRelease);
         (is_given_up && self.escrow.is_some()).then(|| self.sealed.selection.locktime + RETAIN)
     }
 
@@ -259,9 +261,9 @@ impl HiredBounty {
         self.releases = Releases::default();
     }
 
-    fn end(&mut self, stage: Stage, step: &mut Step) {
+    fn end(&mut self, phase: Phase, step: &mut Step) {
         step.outbox.clear();
-        self.stage = stage;
+        self.phase = phase;
     }
 
     fn refuse_escrow(&mut self, fault: EscrowFault, request: &Signed<Request>, step: &mut Step) {
@@ -281,56 +283,56 @@ impl HiredBounty {
     }
 
     fn give_up(&mut self, reason: Reason, request: &Request, env: &Env) {
-        self.stage = match self.escrow {
-            Some(_) => Stage::Unpaid(reason),
-            None => Stage::Unfunded { reason, until: kept_until(request, env), is_over: false },
+        self.phase = match self.escrow {
+            Some(_) => Phase::Unpaid(reason),
+            None => Phase::Unfunded { reason, until: kept_until(request, env), is_over: false },
         };
     }
 
     fn is_under_way(&self) -> bool {
-        self.stage == Stage::Preparing && self.escrow.is_some() && self.for_the_rest == Grace::Over
+        self.phase == Phase::Preparing && self.escrow.is_some() && self.for_the_rest == Grace::Over
     }
 
     pub(super) fn task(&self) -> Option<Task> {
-        match &self.stage {
-            Stage::Preparing if self.escrow.is_none() => Some(Task::Inspect),
-            Stage::Preparing if self.is_under_way() && !self.is_by_hand => Some(Task::Prove),
-            Stage::Submitted(waiting) if waiting.poll_is_owed => Some(Task::Poll(waiting.polls)),
-            Stage::Released(_) => Some(Task::Redeem),
+        match &self.phase {
+            Phase::Preparing if self.escrow.is_none() => Some(Task::Inspect),
+            Phase::Preparing if self.is_under_way() && !self.is_by_hand => Some(Task::Prove),
+            Phase::Submitted(submission) if submission.poll_is_owed => Some(Task::Poll(submission.polls)),
+            Phase::Released(_) => Some(Task::Redeem),
             _ => None,
         }
     }
 
     pub(super) fn wake_at(&self) -> Option<Timestamp> {
-        match &self.stage {
-            Stage::Preparing => self.for_the_rest.wake_at().or(Some(self.sealed.selection.deadline + 1)),
-            Stage::Submitted(waiting) => Some(waiting.next_poll_at),
-            Stage::Unpaid(_) => self.gives_up_escrow_at(),
-            Stage::Unfunded { until, is_over: false, .. } => Some(*until),
+        match &self.phase {
+            Phase::Preparing => self.for_the_rest.wake_at().or(Some(self.sealed.selection.deadline + 1)),
+            Phase::Submitted(submission) => Some(submission.next_poll_at),
+            Phase::Unpaid(_) => self.gives_up_escrow_at(),
+            Phase::Unfunded { until, is_over: false, .. } => Some(*until),
             _ => None,
         }
     }
 
     pub(super) fn standing(&self) -> Standing {
-        match self.stage {
-            Stage::Unfunded { is_over: true, .. } => Standing::Forgotten,
-            Stage::Paid(_) | Stage::Unpaid(_) => Standing::Done,
+        match self.phase {
+            Phase::Unfunded { is_over: true, .. } => Standing::Forgotten,
+            Phase::Paid(_) | Phase::Unpaid(_) => Standing::Done,
             _ if self.escrow.is_none() => Standing::Unfunded,
             _ => Standing::Funded,
         }
     }
 
     pub(super) fn status(&self) -> WorkerStatus {
-        match &self.stage {
-            Stage::Preparing if self.is_under_way() && self.is_by_hand => {
+        match &self.phase {
+            Phase::Preparing if self.is_under_way() && self.is_by_hand => {
                 WorkerStatus::Hired { deadline: self.sealed.selection.deadline }
             }
-            Stage::Preparing if self.is_under_way() => WorkerStatus::Working,
-            Stage::Preparing => WorkerStatus::Selected,
-            Stage::Submitted(_) => WorkerStatus::Submitted,
-            Stage::Released(_) => WorkerStatus::Released,
-            Stage::Paid(amount) => WorkerStatus::Paid { amount: *amount },
-            Stage::Unpaid(reason) | Stage::Unfunded { reason, .. } => WorkerStatus::Unpaid { reason: reason.clone() },
+            Phase::Preparing if self.is_under_way() => WorkerStatus::Working,
+            Phase::Preparing => WorkerStatus::Selected,
+            Phase::Submitted(_) => WorkerStatus::Submitted,
+            Phase::Released(_) => WorkerStatus::Released,
+            Phase::Paid(amount) => WorkerStatus::Paid { amount: *amount },
+            Phase::Unpaid(reason) | Phase::Unfunded { reason, .. } => WorkerStatus::Unpaid { reason: reason.clone() },
         }
     }
 }

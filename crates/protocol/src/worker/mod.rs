@@ -127,8 +127,8 @@ impl Worker {
         })
     }
 
-    pub fn job(&self) -> Option<&HiredBounty> {
-        if let Phase::Hired(job) = &self.phase { Some(job) } else { None }
+    pub fn hired(&self) -> Option<&HiredBounty> {
+        if let Phase::Hired(hired) = &self.phase { Some(hired) } else { None }
     }
 
     /// Those of the bounty's Oracles that the operator trusts.
@@ -138,9 +138,9 @@ impl Worker {
 
     /// All that spends the escrow, once the release has come.
     pub fn claim(&self) -> Option<(&crate::escrow::VerifiedEscrow, &Unlock, &[KeySecret])> {
-        let job = self.job()?;
-        let in_the_lock = self.lock_secrets.len().min(job.sealed.selection.spare_oracles(&self.request) + 1);
-        job.released().map(|(escrow, unlock)| (escrow, unlock, &self.lock_secrets[..in_the_lock]))
+        let hired = self.hired()?;
+        let in_the_lock = self.lock_secrets.len().min(hired.sealed.selection.spare_oracles(&self.request) + 1);
+        hired.released().map(|(escrow, unlock)| (escrow, unlock, &self.lock_secrets[..in_the_lock]))
     }
 }
 
@@ -150,7 +150,7 @@ impl Party for Worker {
     }
 
     fn selection(&self) -> Option<&Selection> {
-        self.job().map(|job| &job.sealed.selection)
+        self.hired().map(|hired| &hired.sealed.selection)
     }
 }
 
@@ -192,32 +192,32 @@ impl Machine for Worker {
                 let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
                 Ignored::OtherBounty.unless(sealed.selection.quote.event.id == self.quote.event.id)?;
                 step.outbox.remove(self.quote.event.id);
-                let mut job = HiredBounty::new(sealed, oracles, &self.request, step);
+                let mut hired = HiredBounty::new(sealed, oracles, &self.request, step);
                 for answer in early.drain(..).filter_map(|event| Inbound::new(event).ok()) {
                     // One that is about another selection is dropped here, as it would have been on arrival.
-                    job.on_event(&answer, &self.request, step).ok();
+                    hired.on_event(&answer, &self.request, step).ok();
                 }
-                self.phase = Phase::Hired(job.into());
+                self.phase = Phase::Hired(hired.into());
             }
-            (_, Phase::Hired(job)) => job.on_event(inbound, &self.request, step)?,
+            (_, Phase::Hired(hired)) => hired.on_event(inbound, &self.request, step)?,
             _ => return Err(Ignored::Untimely),
         }
         Ok(())
     }
 
     fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
-        let Phase::Hired(job) = &mut self.phase else { return Err(Ignored::Untimely) };
-        job.on_outcome(outcome, &self.request, step)
+        let Phase::Hired(hired) = &mut self.phase else { return Err(Ignored::Untimely) };
+        hired.on_outcome(outcome, &self.request, step)
     }
 
     fn on_time(&mut self, step: &mut Step) {
-        if let Phase::Hired(job) = &mut self.phase {
-            job.wait_for_the_rest(&self.request, step.env.now);
-            job.compact_if_over(step.env.now);
+        if let Phase::Hired(hired) = &mut self.phase {
+            hired.wait_for_the_rest(&self.request, step.env.now);
+            hired.compact_if_over(step.env.now);
         }
         while self.wake_at(step.env.timing).is_some_and(|due| due <= step.env.now) {
             match &mut self.phase {
-                Phase::Hired(job) => return job.on_due(&self.request, step),
+                Phase::Hired(hired) => return hired.on_due(&self.request, step),
                 Phase::Quoted { is_passed_over: is_passed_over @ false, .. } => *is_passed_over = true,
                 _ => self.phase = Phase::Forgotten,
             }
@@ -231,7 +231,7 @@ impl Machine for Worker {
     }
 
     fn tasks(&self) -> Vec<Task> {
-        self.job().and_then(HiredBounty::task).into_iter().collect()
+        self.hired().and_then(HiredBounty::task).into_iter().collect()
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
@@ -244,7 +244,7 @@ impl Machine for Worker {
                 Some(self.request.terms.expires_at + timing.margin)
             }
             Phase::Quoted { .. } => Some(self.request.terms.expires_at + MAX_OPEN),
-            Phase::Hired(job) => job.wake_at(),
+            Phase::Hired(hired) => hired.wake_at(),
             Phase::Forgotten => None,
         }
     }
@@ -260,7 +260,7 @@ impl Machine for Worker {
     fn standing(&self) -> Standing {
         match &self.phase {
             Phase::Quoted { .. } => Standing::Unfunded,
-            Phase::Hired(job) => job.standing(),
+            Phase::Hired(hired) => hired.standing(),
             Phase::Forgotten => Standing::Forgotten,
         }
     }
@@ -269,7 +269,7 @@ impl Machine for Worker {
         match &self.phase {
             Phase::Quoted { is_passed_over: true, .. } => WorkerStatus::NotChosen,
             Phase::Quoted { .. } => WorkerStatus::Quoted { amount: self.quote.amount },
-            Phase::Hired(job) => job.status(),
+            Phase::Hired(hired) => hired.status(),
             Phase::Forgotten => WorkerStatus::NotChosen,
         }
     }

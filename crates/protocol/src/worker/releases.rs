@@ -32,11 +32,11 @@ impl Releases {
     pub fn take(
         &mut self,
         (oracle, message): (PublicKey, Direct),
-        (request, job): (&Signed<Request>, &Sealed),
+        (request, sealed): (&Signed<Request>, &Sealed),
         step: &mut Step,
     ) -> Result<Option<Unlock>, Ignored> {
-        let (terms, digests) = (&request.terms, job.tokens.escrow.digests());
-        let pledge = job.selection.commitment(oracle).ok_or(Ignored::WrongAuthor)?.pledge;
+        let (terms, digests) = (&request.terms, sealed.tokens.escrow.digests());
+        let pledge = sealed.selection.commitment(oracle).ok_or(Ignored::WrongAuthor)?.pledge;
         let useless = Ignored::content("is not this escrow's release");
         match (message, pledge) {
             (Direct::Preimage { preimage }, Pledge::Hash(hash)) => {
@@ -45,7 +45,7 @@ impl Releases {
             (message, Pledge::LockKey(key)) if terms.escrow_type == EscrowType::P2pkFrost => {
                 let signed = self.group.take(oracle, message, (terms, key), &digests)?;
                 if signed.is_none() {
-                    self.ask_for_shares(request, job, step);
+                    self.ask_for_shares(request, sealed, step);
                 }
                 Ok(signed.map(|signatures| Unlock::Signatures(vec![signatures])))
             }
@@ -66,17 +66,17 @@ impl Releases {
         self.signatures.contains_key(&oracle)
     }
 
-    pub fn on_poll(&mut self, request: &Signed<Request>, job: &Sealed, step: &mut Step) {
+    pub fn on_poll(&mut self, request: &Signed<Request>, sealed: &Sealed, step: &mut Step) {
         self.group.forgive_silence();
-        self.ask_for_shares(request, job, step);
+        self.ask_for_shares(request, sealed, step);
     }
 
-    fn ask_for_shares(&mut self, request: &Signed<Request>, job: &Sealed, Step { env, outbox }: &mut Step) {
+    fn ask_for_shares(&mut self, request: &Signed<Request>, sealed: &Sealed, Step { env, outbox }: &mut Step) {
         while let Some((sign_request, signers)) = self.group.start_session(&request.terms) {
             for signer in signers {
                 // One that is lost is made up for by the next poll.
                 if let Ok(event) = sign_request.clone().sign(request.id(), signer, env) {
-                    outbox.resend(&event, &job.selection.all_ways_to(&[signer], request));
+                    outbox.resend(&event, &sealed.selection.all_ways_to(&[signer], request));
                 }
             }
         }

@@ -42,7 +42,7 @@ fn no_garbled_event_panics_or_pays_without_an_approval() {
     let stages = ESCROW_TYPES.map(|escrow_type| {
         let start = Market::open(escrow_type, 2, &[Approves; 2], Ask { visibility: Visibility::Public, ..ask() }, 1);
         let mut end = start.clone();
-        let job_key = json!(end.run().worker.query.machine.job().unwrap().sealed.selection.job_key);
+        let job_key = json!(end.run().worker.query.machine.hired().unwrap().sealed.selection.job_key);
         (start, ConversationKey::from_slice(&hex::decode(job_key.as_str().unwrap()).unwrap()).unwrap(), end.sent.len())
     });
     garble::fuzz(60, |rng| {
@@ -58,8 +58,10 @@ fn no_garbled_event_panics_or_pays_without_an_approval() {
             Some(if countdown == usize::MAX { garbled(&event, author, &keys, rng) } else { event })
         };
         market.run_with(&mut tamper).wait(40).run_with(&mut tamper);
-        let approvals =
-            market.oracles.iter().filter(|oracle| oracle.query.machine.case().is_some_and(|case| case.is_approved()));
+        let approvals = market
+            .oracles
+            .iter()
+            .filter(|oracle| oracle.query.machine.accepted().is_some_and(|case| case.is_approved()));
         assert!(
             !market.worker_can_spend()
                 || approvals.count() >= market.requester.query.machine.request().terms.quorum.min_approvals

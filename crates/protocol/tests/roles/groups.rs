@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use earnest_protocol::frost::{BadGroup, Ceremony, CeremonyStatus, Fault, Group, Signers};
+use earnest_protocol::frost::{BadGroup, Ceremony, CeremonyFault, CeremonyStatus, Group, Signers};
 use earnest_protocol::message::{Direct, EscrowType::P2pkFrost, Refusal, RefusalCode};
 use earnest_protocol::requester::Ending;
 use earnest_protocol::{Ignored, MAX_OPEN, Machine, oracle};
@@ -79,7 +79,10 @@ fn a_key_generation_that_was_stored_without_a_ceremony_key_is_aborted_before_it_
 
     member.wait_until(START + 10);
     let own = member.party.keys.public_key();
-    assert_eq!(member.status(), CeremonyStatus::Aborted { fault: Fault::NoCeremonyKey, at_fault: vec![own], by: own });
+    assert_eq!(
+        member.status(),
+        CeremonyStatus::Aborted { fault: CeremonyFault::NoCeremonyKey, at_fault: vec![own], by: own }
+    );
 }
 
 #[test]
@@ -101,17 +104,21 @@ fn a_member_that_cheats_in_the_key_generation_is_named_and_no_victim_gets_a_shar
     let higher_degree: fn(&mut Value) =
         |first| first["commitment"] = json!([first["commitment"][0], first["commitment"][1], first["commitment"][1]]);
     for (wanted, change, fault) in [
-        ("dkg_round1", bad_proof, Fault::BadCommitment),
-        ("dkg_round1", higher_degree, Fault::BadCommitment),
-        ("dkg_round1", |first| first["ceremony_key"] = json!("00".repeat(32)), Fault::BadCommitment),
-        ("dkg_round1", |first| drop(first.as_object_mut().unwrap().remove("ceremony_key")), Fault::NoCeremonyKey),
-        ("dkg_round2", |second| second["encrypted_share"] = json!("11".repeat(32)), Fault::BadShare),
-        ("dkg_round2", well_encrypted_wrong_share, Fault::BadShare),
+        ("dkg_round1", bad_proof, CeremonyFault::BadCommitment),
+        ("dkg_round1", higher_degree, CeremonyFault::BadCommitment),
+        ("dkg_round1", |first| first["ceremony_key"] = json!("00".repeat(32)), CeremonyFault::BadCommitment),
+        (
+            "dkg_round1",
+            |first| drop(first.as_object_mut().unwrap().remove("ceremony_key")),
+            CeremonyFault::NoCeremonyKey,
+        ),
+        ("dkg_round2", |second| second["encrypted_share"] = json!("11".repeat(32)), CeremonyFault::BadShare),
+        ("dkg_round2", well_encrypted_wrong_share, CeremonyFault::BadShare),
     ] {
         assert_eq!(statuses_if_altered(wanted, &[1], change), [blamed(fault), blamed(fault), blamed(fault)]);
     }
     let statuses = statuses_if_altered("dkg_round3", &[1], |third| third["transcript"] = json!("00".repeat(32)));
-    assert_eq!(statuses[1], blamed(Fault::OtherTranscript));
+    assert_eq!(statuses[1], blamed(CeremonyFault::OtherTranscript));
 }
 
 #[test]
@@ -122,7 +129,11 @@ fn a_key_generation_that_a_member_stays_away_from_ends_after_a_day_and_names_it(
     first.wait_until(START + MAX_OPEN);
     assert_eq!(
         first.status(),
-        CeremonyStatus::Aborted { fault: Fault::Silent, at_fault: vec![absent], by: first.party.keys.public_key() }
+        CeremonyStatus::Aborted {
+            fault: CeremonyFault::Silent,
+            at_fault: vec![absent],
+            by: first.party.keys.public_key()
+        }
     );
 }
 

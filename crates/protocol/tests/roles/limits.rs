@@ -73,7 +73,7 @@ fn a_larger_threshold_leaves_a_frost_escrow_fewer_proofs() {
     let (lock, query) =
         (world.escrow_lock(world.requester.query.machine.funding().unwrap()), world.worker.query.machine.id());
     let most_proofs = |threshold| {
-        let spenders = Spenders::Group { worker: lock.refund, key: lock.refund, threshold, query };
+        let spenders = Spenders::Group { worker: lock.refund, key: lock.refund, threshold, bounty_id: query };
         Lock { spenders, ..lock.clone() }.most_proofs()
     };
     assert_eq!([2, 6, 7, 15].map(most_proofs), [32, 32, 31, 14]);
@@ -105,7 +105,7 @@ fn a_result_has_eight_files_and_a_requester_keeps_four_results() {
             let (key, blob) = BlobKey::encrypt(b"a file", &mut rng);
             result.attach(Attached::File { media_type: "text/plain" }, &blob, key, urls(8));
         }
-        let sealed = result.seal(worker.request(), &worker.job().unwrap().sealed, &mut world.worker.party.env());
+        let sealed = result.seal(worker.request(), &worker.hired().unwrap().sealed, &mut world.worker.party.env());
         world.requester.hear(&sealed.unwrap()).is_ok()
     };
     assert!(!is_taken(9));
@@ -142,10 +142,10 @@ fn the_size_that_is_foreseen_for_a_selection_is_never_too_small() {
     for (escrow_type, oracles) in ESCROW_TYPES.into_iter().zip([1, 5, 3]) {
         let mut market = Market::of(escrow_type, 2, &vec![Conduct::Dawdles; oracles]);
         let requester = &market.run().requester.query.machine;
-        let (request, sealed) = (requester.request(), requester.bounty().unwrap().sealed().unwrap());
+        let (request, sealed) = (requester.request(), requester.funded().unwrap().sealed().unwrap());
         // Only the parts with the fewest proofs are ever refused for their size, so those are the ones to try.
         let foreseen = std::cell::Cell::new(None);
-        sealed.selection.parts_within(request, |size| foreseen.replace(Some(size)).is_some_and(|_| false));
+        sealed.selection.token_plans_within(request, |size| foreseen.replace(Some(size)).is_some_and(|_| false));
         let (foreseen, event) = (foreseen.get().unwrap(), &sealed.event);
         assert!((event.content.len()..event.content.len() * 3 / 2).contains(&foreseen.content), "{escrow_type}");
         assert!(event.as_json().len() - event.content.len() <= foreseen.json - foreseen.content, "{escrow_type}");

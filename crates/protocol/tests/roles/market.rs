@@ -203,7 +203,7 @@ impl Market {
         let requester = &self.requester.query.machine;
         if let Some(selection) = requester.funding() {
             let mut tokens = Tokens { escrow: token(&[]), fees: Default::default() };
-            for part in selection.parts(requester.request()).unwrap() {
+            for part in selection.token_plans(requester.request()).unwrap() {
                 // One sat is for the mint.
                 let amounts: Vec<_> =
                     (0..64).map(|bit| (part.net.to_u64() + 1) & (1 << bit)).filter(|sats| *sats > 0).collect();
@@ -245,7 +245,7 @@ impl Market {
     }
 
     fn result(&mut self) -> WorkResult {
-        let (job, mut result) = (self.worker.query.machine.job().unwrap(), WorkResult::default());
+        let (job, mut result) = (self.worker.query.machine.hired().unwrap(), WorkResult::default());
         if job.sealed.selection.commitments.len() == 1 {
             return WorkResult::inline(b"a presentation").unwrap();
         }

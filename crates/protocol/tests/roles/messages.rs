@@ -57,7 +57,7 @@ fn invariant_07_an_event_for_another_selection_changes_nothing() {
         let event = rewritten(&of_type(&events, message), &author, elsewhere);
         stages
             .iter()
-            .filter(|world| world.worker.query.machine.job().is_some())
+            .filter(|world| world.worker.query.machine.hired().is_some())
             .for_each(|world| assert_eq!(ignored_by(world, &event), [true; 3]));
     }
 }
@@ -120,7 +120,7 @@ fn invariant_19_no_event_exceeds_the_limits() {
         let request = requester.send_one();
         requester.hear(&new_oracle(&request, &oracle_policy(), 1).unwrap().send_one()).unwrap();
         requester.hear(&new_worker(&request, &worker_policy(), worker_keys()).unwrap().send_one()).unwrap();
-        requester.query.machine.funding()?.parts(requester.query.machine.request())
+        requester.query.machine.funding()?.token_plans(requester.query.machine.request())
     };
     let bid = (4..40).map(|bits| (1 << bits) - 1).rfind(|bid| chosen(*bid).is_some()).unwrap();
     assert!(bid >= 1_000_000, "{bid}");

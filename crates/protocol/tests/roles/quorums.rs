@@ -129,7 +129,7 @@ fn a_verdict_that_comes_after_the_grace_still_brings_its_version() {
     assert!(is_paid(market.run().wait(GRACE).run()) && market.requester.query.machine.awaits_events());
     market.conduct[2] = Approves;
     let requester = &market.run().requester.query.machine;
-    assert_eq!(requester.bounty().unwrap().approvals(&requester.request().terms).len(), 3);
+    assert_eq!(requester.funded().unwrap().approvals(&requester.request().terms).len(), 3);
     assert!(!requester.awaits_events());
 }
 
@@ -156,7 +156,7 @@ fn one_oracle_cannot_spoil_the_lock_with_another_partys_key() {
             .sign(&request, &mut market.oracles[0].party.env());
         market.requester.hear(&copy.event).unwrap();
         assert!(is_paid(market.run()), "{escrow_type}");
-        assert_eq!(market.worker.query.machine.job().unwrap().sealed.selection.commitments.len(), 2);
+        assert_eq!(market.worker.query.machine.hired().unwrap().sealed.selection.commitments.len(), 2);
     }
 }
 
@@ -191,7 +191,7 @@ fn invariant_19_a_selection_fits_an_event_or_no_money_is_locked() {
         let large = Ask { bid: bid.into(), max_oracle_fee: bid.into(), ..ask() };
         let mut market = Market::open(EscrowType::P2pkQuorum, 3, &[Dawdles; 5], large, 1);
         market.run();
-        let chosen = market.worker.query.machine.job().map(|job| job.accepted().len());
+        let chosen = market.worker.query.machine.hired().map(|job| job.accepted().len());
         (chosen, market.wait(TIME_ALLOWED).ending().filter(|_| market.proofs.is_empty()))
     };
     assert_eq!(five(500), (Some(5), None));

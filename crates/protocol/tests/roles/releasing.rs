@@ -55,7 +55,8 @@ fn the_job_key_is_disclosed_only_for_an_approved_public_query() {
         (Visibility::RequesterOnly, &[], false),
     ] {
         let world = World::judged(Ask { visibility, ..ask() }, 1, failures);
-        let job_key = serde_json::to_string(&world.oracle.query.machine.case().unwrap().job.selection.job_key).unwrap();
+        let job_key =
+            serde_json::to_string(&world.oracle.query.machine.accepted().unwrap().sealed.selection.job_key).unwrap();
         let all = [world.sent, world.oracle.unsent()].concat();
         assert_eq!(all.iter().any(|event| event.content.contains(&job_key)), disclosed);
     }
@@ -130,7 +131,7 @@ fn limit_an_approved_release_is_kept_for_the_whole_time_and_beyond_it_until_conf
 fn a_result_is_judged_only_if_made_by_the_deadline_and_seen_before_the_locktime() {
     let mut world = World::accepted(ask(), 1);
     let (request, job) =
-        (world.worker.query.machine.request().clone(), world.worker.query.machine.job().unwrap().sealed.clone());
+        (world.worker.query.machine.request().clone(), world.worker.query.machine.hired().unwrap().sealed.clone());
     let mut result_at = |time| {
         world.worker.party.now = time;
         WorkResult::inline(b"proof").unwrap().seal(&request, &job, &mut world.worker.party.env()).unwrap()

@@ -34,7 +34,7 @@ fn query(escrow_type: EscrowType) -> Value {
     assert!(market.run().worker_can_spend());
     let (worker, oracles) = (&market.worker.query.machine, members(conduct.len() as u8));
     let ((escrow, unlock, lock_secrets), job_key) =
-        (worker.claim().unwrap(), json!(worker.job().unwrap().sealed.selection.job_key));
+        (worker.claim().unwrap(), json!(worker.hired().unwrap().sealed.selection.job_key));
     let readers = [oracles.clone(), vec![worker_keys()]].concat();
     json!({
         "nostr_secret_keys": {

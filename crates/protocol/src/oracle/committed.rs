@@ -13,7 +13,7 @@ const MAX_EARLY_REFUSALS: usize = 4;
 const MAX_REFUSAL_BYTES: usize = 2048;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Offer {
+pub struct CommittedBounty {
     pub commitment: Event,
     key: Key,
     fee_secret: KeySecret,
@@ -26,7 +26,7 @@ pub struct Offer {
     pub early_news: Vec<Event>,
 }
 
-impl Offer {
+impl CommittedBounty {
     pub fn new(commitment: Event, key: Key, fee_secret: KeySecret) -> Self {
         let (candidates, early_refusals, early_news) = Default::default();
         Self { commitment, key, fee_secret, candidates, cancelled: false, early_refusals, early_news }
@@ -41,9 +41,9 @@ impl Offer {
     }
 
     pub fn hold_news(&mut self, inbound: &Inbound) -> Result<(), Ignored> {
-        let may_send_it = |job: &Sealed| match inbound.message_type() {
-            MessageType::Result => job.selection.worker() == inbound.author(),
-            _ => job.selection.commitment(inbound.author()).is_some(),
+        let may_send_it = |sealed: &Sealed| match inbound.message_type() {
+            MessageType::Result => sealed.selection.worker() == inbound.author(),
+            _ => sealed.selection.commitment(inbound.author()).is_some(),
         };
         let is_first = self.early_news.iter().all(|held| held.pubkey != inbound.author());
         Ignored::Untimely.unless(is_first && self.candidates.iter().any(may_send_it))?;
@@ -52,11 +52,16 @@ impl Offer {
     }
 
     /// Queues a selection for the mint, unless it can be refused at once.
-    pub fn consider(&mut self, request: &Signed<Request>, job: &Sealed, env: &Env) -> Result<Option<Refusal>, Ignored> {
+    pub fn consider(
+        &mut self,
+        request: &Signed<Request>,
+        sealed: &Sealed,
+        env: &Env,
+    ) -> Result<Option<Refusal>, Ignored> {
         let own = self.commitment.pubkey;
         Ignored::OtherBounty
-            .unless(job.selection.commitment(own).is_some_and(|one| one.event.id == self.commitment.id))?;
-        Ignored::Untimely.unless(self.candidates.iter().all(|waiting| waiting.event.id != job.event.id))?;
+            .unless(sealed.selection.commitment(own).is_some_and(|one| one.event.id == self.commitment.id))?;
+        Ignored::Untimely.unless(self.candidates.iter().all(|waiting| waiting.event.id != sealed.event.id))?;
         let refusal = if self.cancelled {
             Some(Refusal::new(RefusalCode::Cancelled))
         } else if env.now > request.terms.expires_at {
@@ -64,34 +69,35 @@ impl Offer {
         } else if self.candidates.len() == MAX_CANDIDATES {
             Some(Refusal::new(RefusalCode::AlreadySelected))
         } else {
-            check_tokens(request, job, own, |expected| expected.screen(env.now, env.timing)).err()
+            check_tokens(request, sealed, own, |expected| expected.screen(env.now, env.timing)).err()
         };
-        self.candidates.extend(refusal.is_none().then(|| job.clone()));
+        self.candidates.extend(refusal.is_none().then(|| sealed.clone()));
         Ok(refusal)
     }
 
     pub fn accept(
         &self,
         request: &Signed<Request>,
-        job: &Sealed,
+        sealed: &Sealed,
         mint: &MintReport,
         step: &mut Step,
     ) -> Result<AcceptedBounty, Refusal> {
         let Step { env, outbox } = step;
-        let fee =
-            check_tokens(request, job, self.commitment.pubkey, |expected| expected.verify(mint, env.now, env.timing))?;
-        let from_the_worker = self.early_refusals.iter().filter(|event| event.pubkey == job.selection.worker());
+        let fee = check_tokens(request, sealed, self.commitment.pubkey, |expected| {
+            expected.verify(mint, env.now, env.timing)
+        })?;
+        let from_the_worker = self.early_refusals.iter().filter(|event| event.pubkey == sealed.selection.worker());
         if let Some(refusal) = from_the_worker
-            .filter_map(|event| Refusal::read(&Inbound::new(event.clone()).ok()?, request, Some(job)).ok())
+            .filter_map(|event| Refusal::read(&Inbound::new(event.clone()).ok()?, request, Some(sealed)).ok())
             .next()
         {
             return Err(refusal.passed_on());
         }
-        let acceptance = Acceptance::sign(request, job, env);
+        let acceptance = Acceptance::sign(request, sealed, env);
         outbox.remove(self.commitment.id);
-        outbox.send(&acceptance, &request.relays, job.selection.deadline);
+        outbox.send(&acceptance, &request.relays, sealed.selection.deadline);
         Ok(AcceptedBounty::new(
-            job.clone(),
+            sealed.clone(),
             acceptance,
             self.key.clone(),
             fee.map(|fee| (fee, self.fee_secret.clone())),
@@ -102,14 +108,14 @@ impl Offer {
 /// Runs one check on the escrow and, if a fee is due, on the fee token. Gives what it made of the latter.
 fn check_tokens<T>(
     request: &Signed<Request>,
-    job: &Sealed,
+    sealed: &Sealed,
     own: PublicKey,
     check: impl Fn(Expected) -> Result<T, EscrowFault>,
 ) -> Result<Option<T>, Refusal> {
-    check(job.expected_escrow(request)).map_err(|fault| Refusal::because(RefusalCode::BadEscrow, fault))?;
-    if job.selection.commitment(own).is_some_and(|commitment| commitment.fee_sats == Amount::ZERO) {
+    check(sealed.expected_escrow(request)).map_err(|fault| Refusal::because(RefusalCode::BadEscrow, fault))?;
+    if sealed.selection.commitment(own).is_some_and(|commitment| commitment.fee_sats == Amount::ZERO) {
         return Ok(None);
     }
-    let fee = job.expected_fee(request, own).ok_or(Refusal::new(RefusalCode::BadFee))?;
+    let fee = sealed.expected_fee(request, own).ok_or(Refusal::new(RefusalCode::BadFee))?;
     check(fee).map(Some).map_err(|fault| Refusal::because(RefusalCode::BadFee, fault))
 }

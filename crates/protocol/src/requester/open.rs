@@ -17,7 +17,7 @@ const MAX_QUOTES: usize = 8;
 const MAX_OFFER_BYTES: usize = 4 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Offers {
+pub struct OpenBounty {
     max_oracle_fee: Amount,
     /// Kept only until a Worker is selected.
     context: Option<Context>,
@@ -47,7 +47,7 @@ pub struct Intent {
     pub private_terms: Option<PrivateTerms>,
 }
 
-impl Offers {
+impl OpenBounty {
     pub fn new(intent: Intent, time_for_work: u64, choose: Range<Timestamp>) -> Self {
         Self {
             max_oracle_fee: intent.max_oracle_fee,
@@ -178,7 +178,7 @@ impl Offers {
             let quote = &self.quotes[place];
             let mut selection = self.selection_of(quote.clone(), usable.clone(), request, keys, env)?;
             while selection.commitments.len() > seats
-                || (selection.parts(request).is_none() && selection.spare_oracles(request) > 0)
+                || (selection.token_plans(request).is_none() && selection.spare_oracles(request) > 0)
             {
                 let dispensability = |at: &usize| {
                     let one = &selection.commitments[*at];
@@ -186,7 +186,7 @@ impl Offers {
                 };
                 selection.commitments.remove((0..selection.commitments.len()).max_by_key(dispensability).unwrap_or(0));
             }
-            let fits = selection.parts(request).is_some();
+            let fits = selection.token_plans(request).is_some();
             if fits && selection.escrow_lock(request).has_distinct_keys() {
                 return Ok(Some(selection));
             }
