@@ -1,4 +1,6 @@
 //! Getting at a result's evidence, and checking it.
+//!
+//! [`Error::UnusableEvidence`] is for evidence that will never pass. After any other error it still may.
 
 use std::sync::Arc;
 
@@ -15,7 +17,7 @@ use crate::{Error, Node, Settings, Version};
 
 /// A presentation of the largest answer, with room for its certificates.
 const MAX_WEB_BYTES: usize = crate::tunnel::MAX_RECEIVED + (1 << 20);
-/// Of one result.
+/// The most bytes of files in one result.
 pub const MAX_FILES_BYTES: usize = 64 << 20;
 
 /// The most that one result's blobs may take together. An Oracle holds them in memory, and keeps them for days.
@@ -23,11 +25,11 @@ pub fn allowance(terms: &Terms) -> usize {
     if terms.tlsn_requirements.is_some() { MAX_WEB_BYTES } else { MAX_FILES_BYTES }
 }
 
-/// By the sizes that the result states, before anything is fetched.
-pub fn check_sizes(result: &WorkResult, terms: &Terms) -> Result<(), Reason> {
+/// Refuses a result by the sizes that it states, before anything is fetched.
+pub fn check_sizes(result: &WorkResult, terms: &Terms) -> Result<(), Error> {
     let sizes = || result.attachments().iter().map(|attachment| attachment.size);
     let fits = sizes().all(|size| size <= MAX_BLOB) && sizes().sum::<usize>() <= allowance(terms);
-    if fits { Ok(()) } else { Err(Reason::EvidenceTooLarge) }
+    if fits { Ok(()) } else { Err(Error::UnusableEvidence(Reason::EvidenceTooLarge)) }
 }
 
 /// All that checking needs, which is no wallet.
@@ -43,40 +45,35 @@ impl Examiner {
         Self { net: net.clone(), settings, roots: Arc::new(net.roots().to_vec().into()) }
     }
 
-    /// From the attachment's own servers, then from `others`. One that is in both lists comes first.
-    pub async fn download(&self, attachment: &Attachment, others: &[Url]) -> Result<Result<Vec<u8>, Reason>, Error> {
+    /// Fetches a blob from the attachment's own servers, then from `others`. A server in both lists comes first.
+    pub async fn download(&self, attachment: &Attachment, others: &[Url]) -> Result<Vec<u8>, Error> {
         let mut own = attachment.blossom_servers.clone();
         own.sort_by_key(|url| !others.contains(url));
         let servers = own.iter().chain(others.iter().filter(|url| !own.contains(url)));
         let servers: Vec<_> = servers.map(|url| Address::among(url, &self.settings.blossom)).collect();
-        match self.net.download_blob(&servers, BlobHash(attachment.blossom_hash.0), attachment.size.min(MAX_BLOB)).await
-        {
-            Ok(blob) => Ok(Ok(blob)),
-            Err(DownloadError::Mismatch) => Ok(Err(Reason::BlobMismatch)),
-            Err(DownloadError::Unavailable(error)) => Err(Error::Delayed(format!("the blob server {error}"))),
-        }
+        let hash = BlobHash(attachment.blossom_hash.0);
+        self.net.download_blob(&servers, hash, attachment.size.min(MAX_BLOB)).await.map_err(|error| match error {
+            DownloadError::Mismatch => Error::UnusableEvidence(Reason::BlobMismatch),
+            DownloadError::Unavailable(error) => Error::Delayed(format!("the blob server {error}")),
+        })
     }
 
-    /// Off the async threads: a large body under a costly condition takes a while, and so does a photo.
+    /// Checks evidence off the async threads: a photo takes a while, and so does a large body under a costly condition.
     pub async fn examine(&self, claim: Claim, evidence: Evidence) -> Result<Examination, Error> {
         let Self { settings, roots, .. } = self.clone();
         let checking = tokio::task::spawn_blocking(move || claim.examine(evidence, &roots, &settings.trust_list));
         checking.await.map_err(|_| Error::Delayed("the verifier broke down".into()))
     }
 
-    /// For a Requester or a Worker, which without a trust list of its own leaves the signers to its Oracle.
+    /// Checks evidence as a Requester or Worker, which without a trust list leaves the signers to its Oracle.
     pub async fn examine_as_a_party(&self, claim: Claim, evidence: Evidence) -> Result<Examination, Error> {
         let found = self.examine(claim, evidence).await?;
         Ok(if self.settings.trust_list.is_empty() { found.excusing_signers() } else { found })
     }
 
     pub fn version(&self, oracles: Vec<PublicKey>, claim: &Claim, found: Examination) -> Version {
-        Version {
-            oracles,
-            checks: claim.checklist(&found, !self.settings.trust_list.is_empty()),
-            found,
-            checked_at: None,
-        }
+        let checks = claim.checklist(&found, !self.settings.trust_list.is_empty());
+        Version { oracles, checks, found, checked_at: None }
     }
 }
 
@@ -87,27 +84,21 @@ impl Node {
         machine: &M,
         result: &WorkResult,
         others: &[Url],
-    ) -> Result<Result<(), Reason>, Error> {
-        let (id, terms) = (machine.id(), &machine.request().terms);
-        if let Err(unusable) = check_sizes(result, terms) {
-            return Ok(Err(unusable));
-        }
-        let stored = self.store.blob_sizes::<M>(id)?;
+    ) -> Result<(), Error> {
+        check_sizes(result, &machine.request().terms)?;
+        let stored = self.store.blob_sizes::<M>(machine.id())?;
         for attachment in result.attachments() {
             let blob = match stored.iter().find(|(hash, _)| *hash == attachment.blossom_hash) {
                 Some((_, size)) if *size == attachment.size => continue,
-                Some(_) => Err(Reason::BlobMismatch),
+                Some(_) => return Err(Error::UnusableEvidence(Reason::BlobMismatch)),
                 None => self.examiner.download(attachment, others).await?,
             };
-            match blob {
-                Ok(blob) => self.store.add_blob::<M>(id, &blob, usize::MAX)?,
-                Err(unusable) => return Ok(Err(unusable)),
-            };
+            self.store.add_blob::<M>(machine.id(), &blob, usize::MAX)?;
         }
-        Ok(Ok(()))
+        Ok(())
     }
 
-    /// From the blobs that [`Self::keep_blobs`] stored. `None` if one cannot be decrypted.
+    /// The evidence in the blobs that [`Self::keep_blobs`] stored, or `None` if one cannot be decrypted.
     pub(crate) fn kept_evidence<M: Machine>(
         &self,
         id: BountyId,

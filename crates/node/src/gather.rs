@@ -9,17 +9,20 @@ use tokio::time::{Instant, timeout_at};
 pub struct Gathered<T, E> {
     pub done: Vec<T>,
     pub faults: Vec<E>,
-    /// Whether none had to be cut off.
+    /// Whether every task ended by itself, and none was cut off.
     pub is_complete: bool,
 }
 
-/// Runs them all at once. Once those that have succeeded are enough, the rest get as long again, and at least the grace.
+/// Runs all tasks at once. Once enough have succeeded, the rest get as long again, and at least [`GRACE`].
 pub async fn gather<T, E>(
     tasks: impl IntoIterator<Item = impl Future<Output = Result<T, E>>>,
     is_enough: impl Fn(&[T]) -> bool,
 ) -> Gathered<T, E> {
-    let (began, mut under_way) = (Instant::now(), FuturesUnordered::from_iter(tasks));
-    let (mut done, mut faults, mut limit) = (Vec::new(), Vec::new(), None);
+    let began = Instant::now();
+    let mut under_way = FuturesUnordered::from_iter(tasks);
+    let mut done = Vec::new();
+    let mut faults = Vec::new();
+    let mut limit = None;
     loop {
         let next = match limit {
             Some(limit) => timeout_at(limit, under_way.next()).await.ok().flatten(),

@@ -1,7 +1,7 @@
 //! What a Worker and a witness notary say on their WebSocket.
 //!
 //! Binary messages are the bytes of the TLS connection; an empty one from the Worker says that the site has closed it.
-//! The notary ends with one text message, an [`SessionEnd`].
+//! The notary ends with one text message, a [`SessionEnd`].
 
 use std::time::Duration;
 
@@ -24,17 +24,19 @@ const MAX_SENT: usize = 64 << 10;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SessionEnd {
-    /// In base64.
+    /// The signed presentation, in base64.
     Presentation(String),
     Error(Reason),
 }
 
 /// The Worker's side: copies bytes both ways until the notary says how the session ended.
 pub async fn carry(socket: WebSocket, site: TcpStream) -> Option<SessionEnd> {
-    let ((mut to_notary, mut from_notary), (from_site, mut to_site)) = (socket.split(), site.into_split());
+    let (mut to_notary, mut from_notary) = socket.split();
+    let (from_site, mut to_site) = site.into_split();
     let upwards = async {
         // One byte more than the notary takes, so that it can name the cause.
-        let (mut from_site, mut buffer) = (from_site.take(MAX_RECEIVED as u64 + 1), vec![0; MAX_CHUNK]);
+        let mut from_site = from_site.take(MAX_RECEIVED as u64 + 1);
+        let mut buffer = vec![0; MAX_CHUNK];
         loop {
             let length = from_site.read(&mut buffer).await.unwrap_or(0);
             if to_notary.send(Message::binary(buffer[..length].to_vec())).await.is_err() || length == 0 {

@@ -9,13 +9,13 @@ use crate::message::{Terms, WorkResult};
 /// Evidence, and those who approved just that.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Approval {
-    /// Never empty.
+    /// The Oracles that approved it, at least one.
     pub oracles: Vec<PublicKey>,
     pub result: WorkResult,
 }
 
 impl Approval {
-    /// From each approving Oracle with the result that its verdict names. Those whose result is missing are left out.
+    /// Groups the approving Oracles by the result that each verdict names. One whose result is missing is left out.
     pub(crate) fn gather(
         terms: &Terms,
         verdicts: impl IntoIterator<Item = (PublicKey, EventId)>,

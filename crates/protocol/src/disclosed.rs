@@ -9,7 +9,7 @@ use crate::{Approval, Inbound, Signed};
 pub struct Disclosed {
     pub request: Signed<Request>,
     pub sealed: Sealed,
-    /// At least t approvals.
+    /// The approving verdicts, at least as many as the quorum.
     pub verdicts: Vec<Signed<Verdict>>,
     /// What the wanted Oracles approved. Never empty.
     pub approvals: Vec<Approval>,
@@ -28,22 +28,18 @@ pub enum Undisclosed {
 }
 
 impl Disclosed {
-    /// With no `oracles`, any that the request lists will do.
+    /// Puts the bounty together as `oracles` approved it. With none named, any that the request lists will do.
     pub fn assemble(request: &Inbound, events: &[Inbound], oracles: &[PublicKey]) -> Result<Self, Undisclosed> {
-        let request =
-            Request::read(request, None).ok().filter(|request| request.terms.visibility == Visibility::Public);
-        let request = request.ok_or(Undisclosed::NotPublic)?;
+        let request = Request::read(request, None).map_err(|_| Undisclosed::NotPublic)?;
+        ensure!(request.terms.visibility == Visibility::Public, Undisclosed::NotPublic);
         let is_wanted = |oracle: &PublicKey| oracles.is_empty() || oracles.contains(oracle);
-        if !request.terms.oracle_ids.iter().any(is_wanted) {
-            return Err(Undisclosed::OtherOracle);
-        }
+        ensure!(request.terms.oracle_ids.iter().any(is_wanted), Undisclosed::OtherOracle);
         let mut furthest = Undisclosed::NoDisclosure;
         for disclosure in events.iter().filter_map(|event| Disclosure::read(event, &request).ok()) {
             furthest = Undisclosed::Missing("selection");
             // A Requester can seal several selections under one key. The verdicts' results say which was accepted.
-            for sealed in
-                events.iter().filter_map(|event| Sealed::open(event, &request, disclosure.job_key.clone()).ok())
-            {
+            for event in events {
+                let Ok(sealed) = Sealed::open(event, &request, disclosure.job_key.clone()) else { continue };
                 match Self::of(sealed, &request, events, is_wanted) {
                     Ok(disclosed) => return Ok(disclosed),
                     Err(missing) => furthest = missing,
@@ -64,16 +60,14 @@ impl Disclosed {
             theirs.filter_map(|event| Verdict::read(event, request, &sealed).ok()).find(|verdict| verdict.approves())
         };
         let verdicts: Vec<_> = sealed.selection.oracles().filter_map(approval_by).collect();
-        let wanted: Vec<_> =
-            verdicts.iter().map(|verdict| (verdict.author(), verdict.result)).filter(|(by, _)| is_wanted(by)).collect();
-        if verdicts.len() < request.terms.quorum.min_approvals || wanted.is_empty() {
-            return Err(Undisclosed::Missing("verdict"));
-        }
+        let mut wanted: Vec<_> = verdicts.iter().map(|verdict| (verdict.author(), verdict.result)).collect();
+        wanted.retain(|(oracle, _)| is_wanted(oracle));
+        let has_quorum = verdicts.len() >= request.terms.quorum.min_approvals;
+        ensure!(has_quorum && !wanted.is_empty(), Undisclosed::Missing("verdict"));
         let results: Vec<_> =
             events.iter().filter_map(|event| WorkResult::read(event, request, &sealed).ok()).collect();
-        match Approval::gather(&request.terms, wanted, &results) {
-            none if none.is_empty() => Err(Undisclosed::Missing("result")),
-            approvals => Ok(Self { request: request.clone(), sealed, verdicts, approvals }),
-        }
+        let approvals = Approval::gather(&request.terms, wanted, &results);
+        ensure!(!approvals.is_empty(), Undisclosed::Missing("result"));
+        Ok(Self { request: request.clone(), sealed, verdicts, approvals })
     }
 }

@@ -21,7 +21,7 @@ pub struct MintReport {
     pub clock_offset: Option<u64>,
     /// The keysets that the tokens name and the mint has.
     pub keysets: Vec<KeySet>,
-    /// By each proof's `Y`.
+    /// The state of each proof, by its `Y`.
     pub states: HashMap<cashu::PublicKey, State>,
 }
 
@@ -101,61 +101,57 @@ impl From<EscrowFault> for Reason {
     }
 }
 
-fn require(passed: bool, fault: EscrowFault) -> Result<(), EscrowFault> {
-    if passed { Ok(()) } else { Err(fault) }
-}
-
 impl Expected<'_> {
-    /// The rules that need no mint. A token that breaks one costs the mint no request.
+    /// Checks the rules that need no mint, so that a token that breaks one costs the mint no request.
     pub fn screen(&self, now: Timestamp, timing: Timing) -> Result<TokenV4, EscrowFault> {
         let token: TokenV4 = self.token.expose().parse().map_err(|_| EscrowFault::NotAToken)?;
-        require(token.mint_url == *self.mint, EscrowFault::WrongMint)?;
-        require(token.unit == CurrencyUnit::Sat, EscrowFault::WrongUnit)?;
+        ensure!(token.mint_url == *self.mint, EscrowFault::WrongMint);
+        ensure!(token.unit == CurrencyUnit::Sat, EscrowFault::WrongUnit);
 
         let proofs: Vec<_> = token.token.iter().flat_map(|group| &group.proofs).collect();
-        require((1..=self.lock.most_proofs()).contains(&proofs.len()), EscrowFault::ProofCount)?;
-        require(token.token.iter().all(|group| !group.proofs.is_empty()), EscrowFault::ProofCount)?;
-        require(lacks_witnesses(self.token), EscrowFault::HasWitness)?;
+        ensure!((1..=self.lock.most_proofs()).contains(&proofs.len()), EscrowFault::ProofCount);
+        ensure!(token.token.iter().all(|group| !group.proofs.is_empty()), EscrowFault::ProofCount);
+        ensure!(lacks_witnesses(self.token), EscrowFault::HasWitness);
         let secrets: HashSet<_> = proofs.iter().map(|proof| proof.secret.as_bytes()).collect();
-        require(secrets.len() == proofs.len(), EscrowFault::RepeatedSecret)?;
-        require(secrets.iter().all(|secret| self.lock.wrote(secret)), EscrowFault::WrongLock)?;
-        require(self.lock.has_distinct_keys(), EscrowFault::RepeatedKey)?;
+        ensure!(secrets.len() == proofs.len(), EscrowFault::RepeatedSecret);
+        ensure!(secrets.iter().all(|secret| self.lock.wrote(secret)), EscrowFault::WrongLock);
+        ensure!(self.lock.has_distinct_keys(), EscrowFault::RepeatedKey);
 
-        require(now < self.deadline, EscrowFault::DeadlinePassed)?;
-        require(self.deadline + timing.margin <= self.lock.locktime, EscrowFault::LocktimeTooNear)?;
-        require(self.lock.locktime <= now + MAX_LOCK, EscrowFault::LocktimeTooFar)?;
-        require(self.selected_at <= now + timing.skew, EscrowFault::FromTheFuture)?;
+        ensure!(now < self.deadline, EscrowFault::DeadlinePassed);
+        ensure!(self.deadline + timing.margin <= self.lock.locktime, EscrowFault::LocktimeTooNear);
+        ensure!(self.lock.locktime <= now + MAX_LOCK, EscrowFault::LocktimeTooFar);
+        ensure!(self.selected_at <= now + timing.skew, EscrowFault::FromTheFuture);
         Ok(token)
     }
 
+    /// Checks all the rules, against what the mint has just said.
     pub fn verify(&self, mint: &MintReport, now: Timestamp, timing: Timing) -> Result<VerifiedEscrow, EscrowFault> {
         let token = self.screen(now, timing)?;
         mint.features.check_escrow(self.escrow_type.lock_kind()).map_err(|unfit| match unfit {
             Unfit::MissingNut(nut) => EscrowFault::MissingNut(nut),
             other => EscrowFault::UnsoundMint(other),
         })?;
-        require(mint.clock_offset.is_none_or(|offset| offset <= timing.skew), EscrowFault::MintClock)?;
+        ensure!(mint.clock_offset.is_none_or(|offset| offset <= timing.skew), EscrowFault::MintClock);
 
         // 32 values of 64 bits cannot overflow these.
-        let (mut sum, mut fee_ppk) = (0u128, 0u128);
+        let mut sum = 0u128;
+        let mut fee_ppk = 0u128;
         for group in &token.token {
             let keyset = keyset_named(&group.keyset_id.to_bytes(), &mint.keysets)?;
             // The unit in the token is only the sender's word.
-            require(keyset.unit == CurrencyUnit::Sat, EscrowFault::WrongUnit)?;
+            ensure!(keyset.unit == CurrencyUnit::Sat, EscrowFault::WrongUnit);
             let needed_until = (self.lock.locktime + RETAIN).as_secs();
-            require(keyset.final_expiry.is_none_or(|expiry| expiry >= needed_until), EscrowFault::KeysetExpires)?;
+            ensure!(keyset.final_expiry.is_none_or(|expiry| expiry >= needed_until), EscrowFault::KeysetExpires);
             for proof in group.proofs.iter().map(|proof| proof.into_proof(&keyset.id)) {
                 let is_genuine = keyset.keys.amount_key(proof.amount).is_some_and(|key| proof.verify_dleq(key).is_ok());
-                require(is_genuine, EscrowFault::BadDleq)?;
-                require(
-                    proof.y().is_ok_and(|y| mint.states.get(&y) == Some(&State::Unspent)),
-                    EscrowFault::NotUnspent,
-                )?;
+                ensure!(is_genuine, EscrowFault::BadDleq);
+                let is_unspent = proof.y().is_ok_and(|y| mint.states.get(&y) == Some(&State::Unspent));
+                ensure!(is_unspent, EscrowFault::NotUnspent);
                 sum += u128::from(proof.amount.to_u64());
                 fee_ppk += u128::from(keyset.input_fee_ppk);
             }
         }
-        require(sum >= u128::from(self.amount.to_u64()) + fee_ppk.div_ceil(1000), EscrowFault::TooSmall)?;
+        ensure!(sum >= u128::from(self.amount.to_u64()) + fee_ppk.div_ceil(1000), EscrowFault::TooSmall);
         Ok(VerifiedEscrow(self.token.clone()))
     }
 }
@@ -175,12 +171,13 @@ fn lacks_witnesses(token: &TokenText) -> bool {
         #[serde(alias = "witness")]
         w: Option<serde::de::IgnoredAny>,
     }
-    let cbor = URL_SAFE_NO_PAD.decode(token.expose().trim_start_matches("cashuB").trim_end_matches('='));
-    let groups = cbor.ok().and_then(|cbor| ciborium::from_reader::<RawToken, _>(cbor.as_slice()).ok());
-    groups.is_some_and(|groups| groups.t.iter().flat_map(|group| &group.p).all(|proof| proof.w.is_none()))
+    let base64 = token.expose().trim_start_matches("cashuB").trim_end_matches('=');
+    let Ok(cbor) = URL_SAFE_NO_PAD.decode(base64) else { return false };
+    let Ok(raw) = ciborium::from_reader::<RawToken, _>(cbor.as_slice()) else { return false };
+    raw.t.iter().flat_map(|keyset| &keyset.p).all(|proof| proof.w.is_none())
 }
 
-/// A token gives the first 8 bytes of an id at least. They must fit exactly one keyset.
+/// The one keyset whose id begins with `short_id`. A token gives at least the first 8 bytes of an id.
 fn keyset_named<'a>(short_id: &[u8], keysets: &'a [KeySet]) -> Result<&'a KeySet, EscrowFault> {
     let fitting: Vec<_> = keysets.iter().filter(|keyset| keyset.id.to_bytes().starts_with(short_id)).collect();
     match fitting[..] {

@@ -1,7 +1,8 @@
 //! The Earnest bounty protocol: its messages, its locks and its three role machines.
 //!
 //! There is no I/O and no clock here. Time and randomness come in through [`Env`], so a run can be replayed exactly.
-//! A driver feeds a [`RoleState`] its [`Input`]s, stores what comes back, and only then does what the stored state asks.
+//! Read [`RoleState`] and [`Machine`] first: a driver feeds a role state its [`Input`]s, stores what comes back, and only
+//! then does what the stored state asks. Programs should use `earnest-app` and its `Home`, which does the driving.
 //!
 //! ```
 //! use earnest_protocol::{Amount, oracle::fee_for};
@@ -9,6 +10,15 @@
 //! // An Oracle that charges 2% asks 3 sats for a bid of 101: fees round up.
 //! assert_eq!(fee_for(Amount::from(101), 20_000), Amount::from(3));
 //! ```
+
+/// Returns the error unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $error:expr) => {
+        if !$condition {
+            return Err($error.into());
+        }
+    };
+}
 
 mod approval;
 mod disclosed;

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use cashu::PublicKey;
 use nostr::Timestamp;
+use serde_json::json;
 
 use crate::escrow::MAX_PROOFS;
 use crate::{BountyId, Hash32};
@@ -13,6 +14,7 @@ const BOUNTY_ID_BYTES: usize = 16;
 /// A `sign_request` holds a nonce commitment for each signer and proof, and this many fit into one event.
 const MAX_NONCE_COMMITMENTS: usize = 220;
 
+/// Who can spend a proof: the spenders, or after the locktime the holder of the refund key.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lock {
     pub spenders: Spenders,
@@ -23,7 +25,7 @@ pub struct Lock {
 /// Who can spend a proof before its locktime.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Spenders {
-    /// An Oracle, its fee.
+    /// An Oracle, which takes its fee.
     Payee(PublicKey),
     /// The Worker with the preimage.
     Htlc { hash: Hash32, worker: PublicKey },
@@ -35,30 +37,31 @@ pub enum Spenders {
 }
 
 impl Lock {
-    /// The secret of one proof.
+    /// The NUT-10 secret of one proof under this lock.
     pub fn secret(&self, random: &[u8; 32]) -> String {
-        let (Self { spenders, locktime, refund }, keys, mut nonce) = (self, self.keys(), *random);
-        let (kind, data, further_keys) = match spenders {
-            Spenders::Htlc { hash, .. } => ("HTLC", hex::encode(hash.0), &keys[..]),
-            _ => ("P2PK", keys[0].to_hex(), &keys[1..]),
+        let mut nonce = *random;
+        if let Spenders::Group { bounty_id, .. } = &self.spenders {
+            nonce[..BOUNTY_ID_BYTES].copy_from_slice(&bounty_id.0.as_bytes()[..BOUNTY_ID_BYTES]);
+        }
+        let mut keys: Vec<_> = self.keys().iter().map(PublicKey::to_hex).collect();
+        let (kind, data) = match &self.spenders {
+            Spenders::Htlc { hash, .. } => ("HTLC", hex::encode(hash.0)),
+            _ => ("P2PK", keys.remove(0)),
         };
-        let signatures = match spenders {
-            Spenders::Payee(_) | Spenders::Htlc { .. } => None,
-            Spenders::Quorum { oracles, .. } => Some(oracles.len() + 1),
-            Spenders::Group { bounty_id, .. } => {
-                nonce[..BOUNTY_ID_BYTES].copy_from_slice(&bounty_id.0.as_bytes()[..BOUNTY_ID_BYTES]);
-                Some(2)
-            }
-        };
-        let listed: String = further_keys.iter().map(|key| format!(r#","{key}""#)).collect();
-        let tags = [
-            (!listed.is_empty()).then(|| format!(r#"["pubkeys"{listed}]"#)),
-            Some(format!(r#"["locktime","{locktime}"]"#)),
-            signatures.map(|count| format!(r#"["n_sigs","{count}"]"#)),
-            Some(format!(r#"["refund","{refund}"],["sigflag","SIG_INPUTS"]"#)),
-        ];
-        let tags = tags.into_iter().flatten().collect::<Vec<_>>().join(",");
-        format!(r#"["{kind}",{{"nonce":"{}","data":"{data}","tags":[{tags}]}}]"#, hex::encode(nonce))
+        let mut tags = Vec::new();
+        if !keys.is_empty() {
+            keys.insert(0, "pubkeys".into());
+            tags.push(json!(keys));
+        }
+        tags.push(json!(["locktime", self.locktime.to_string()]));
+        match &self.spenders {
+            Spenders::Payee(_) | Spenders::Htlc { .. } => {}
+            Spenders::Quorum { oracles, .. } => tags.push(json!(["n_sigs", (oracles.len() + 1).to_string()])),
+            Spenders::Group { .. } => tags.push(json!(["n_sigs", "2"])),
+        }
+        tags.push(json!(["refund", self.refund.to_hex()]));
+        tags.push(json!(["sigflag", "SIG_INPUTS"]));
+        format!(r#"["{kind}",{{"nonce":"{}","data":"{data}","tags":{}}}]"#, hex::encode(nonce), json!(tags))
     }
 
     /// Whether `secret` is exactly what [`Self::secret`] writes for its nonce.
@@ -68,7 +71,7 @@ impl Lock {
         nonce.is_some_and(|nonce| self.secret(&nonce).as_bytes() == secret)
     }
 
-    /// Schnorr keys with one x-coordinate are one key, whatever their first byte.
+    /// Whether no key stands twice. Schnorr keys with one x-coordinate are one key, whatever their first byte.
     pub fn has_distinct_keys(&self) -> bool {
         let mut seen = HashSet::new();
         self.keys().iter().chain([&self.refund]).all(|key| seen.insert(key.x_only_public_key()))

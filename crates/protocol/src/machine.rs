@@ -159,7 +159,7 @@ impl<M: Machine> RoleState<M> {
         }
         match input {
             Input::Event(inbound) | Input::Missed(inbound) => {
-                Ignored::OtherBounty.unless(inbound.bounty_id() == machine.id())?;
+                ensure!(inbound.bounty_id() == machine.id(), Ignored::OtherBounty);
                 machine.on_event(inbound, step)?
             }
             Input::Outcome(outcome) => machine.on_outcome(outcome, step)?,
@@ -182,10 +182,14 @@ impl<M: Machine> RoleState<M> {
     }
 
     pub fn effects(&self) -> Vec<Effect<M::Task>> {
+        let mut effects = Vec::new();
         // Listening comes first, so that an answer to what is sent next is not missed.
-        let listen = self.machine.awaits_events().then_some(Effect::Listen);
-        let sends = self.outbox.iter().map(|outgoing| Effect::Send(outgoing.event.id));
-        listen.into_iter().chain(sends).chain(self.machine.tasks().into_iter().map(Effect::Do)).collect()
+        if self.machine.awaits_events() {
+            effects.push(Effect::Listen);
+        }
+        effects.extend(self.outbox.iter().map(|outgoing| Effect::Send(outgoing.event.id)));
+        effects.extend(self.machine.tasks().into_iter().map(Effect::Do));
+        effects
     }
 
     pub fn wake_at(&self, timing: Timing) -> Option<Timestamp> {

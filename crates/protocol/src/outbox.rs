@@ -10,7 +10,7 @@ pub struct Outbox(Vec<Outgoing>);
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outgoing {
     pub event: Event,
-    /// Besides the sender's own relays, in order of importance.
+    /// Where it goes besides the sender's own relays, in order of importance.
     pub to: Vec<Url>,
     /// Retried until a relay acknowledges it or this time passes. `None` is a resend, which is tried once: some relays
     /// never acknowledge a duplicate.
@@ -58,7 +58,7 @@ impl Outbox {
     }
 }
 
-/// Each once, in the order given.
+/// The URLs without repeats, in the order given.
 pub(crate) fn distinct<'a>(urls: impl IntoIterator<Item = &'a Url>) -> Vec<Url> {
     let mut seen = std::collections::HashSet::new();
     urls.into_iter().filter(|url| seen.insert(*url)).cloned().collect()

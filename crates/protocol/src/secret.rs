@@ -27,7 +27,7 @@ impl Hash32 {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// By BIP-340.
+    /// Whether `signature` is `key`'s BIP-340 signature on this digest.
     pub fn is_signed(self, key: cashu::PublicKey, signature: &Signature) -> bool {
         SECP256K1.verify_schnorr(signature, &Message::from_digest(self.0), &key.x_only_public_key()).is_ok()
     }

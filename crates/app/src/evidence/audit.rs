@@ -32,9 +32,9 @@ pub async fn audit(net: &Net, settings: Settings, id: BountyId, oracles: &[Publi
     let examiner = Examiner::new(net, settings.into());
     let check = async |Approval { oracles, result }: &Approval| {
         let (servers, mut blobs) = (query.sealed.selection.blob_servers(oracles), Vec::new());
-        check_sizes(result, &query.request.terms).map_err(Error::UnusableEvidence)?;
+        check_sizes(result, &query.request.terms)?;
         for attachment in result.attachments() {
-            blobs.push(examiner.download(attachment, &servers).await?.map_err(Error::UnusableEvidence)?);
+            blobs.push(examiner.download(attachment, &servers).await?);
         }
         let evidence = result.open(blobs).ok_or(Error::UnusableEvidence(Reason::BlobUndecryptable))?;
         let claim = query

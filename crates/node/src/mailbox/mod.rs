@@ -79,9 +79,13 @@ impl Mailbox {
             Err(Ignored::Foreign) => (Announcement::read(event)?.event, false),
             Err(other) => return Err(other.into()),
         };
-        Ignored::Tag("p").unless(event.tags.public_keys().count() <= store::MAX_ADDRESSEES)?;
+        if event.tags.public_keys().count() > store::MAX_ADDRESSEES {
+            return Err(Ignored::Tag("p").into());
+        }
         // Or its Oracle would act on an event that all who read it from here skip.
-        Ignored::TooLarge.unless(are_light(&serde_json::json!(event.tags).to_string()))?;
+        if !are_light(&serde_json::json!(event.tags).to_string()) {
+            return Err(Ignored::TooLarge.into());
+        }
         // A repeat costs its author nothing, or anyone could use up another's rate by replaying.
         if self.store.has(&event)? {
             return Ok(());

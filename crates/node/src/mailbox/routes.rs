@@ -68,8 +68,9 @@ async fn query<F>(State(server): State<Arc<Server<F>>>, body: Bytes) -> Result<J
     let after = if after.is_null() { Some(0) } else { after.as_u64() };
     let after = after.ok_or(Ignored::Unwanted("`after` is not a cursor of this mailbox"))?;
     let (mailbox, keys) = (&server.mailbox, filters.iter().flat_map(store::keys_for).count());
-    Ignored::Unwanted("a query has at most 8 filters, with 512 values")
-        .unless(filters.len() <= MAX_FILTERS && keys <= MAX_KEYS)?;
+    if filters.len() > MAX_FILTERS || keys > MAX_KEYS {
+        return Err(Ignored::Unwanted("a query has at most 8 filters, with 512 values").into());
+    }
     // Refusing all would let a stranger keep a Worker from its release.
     let size = match mailbox.rates().may_read((mailbox.clock)()) {
         true => PageSize::FULL,

@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use earnest_net::auth::Upload;
 use earnest_net::blossom::BlobHash;
-use earnest_protocol::message::{Attachment, WorkResult};
+use earnest_protocol::message::WorkResult;
 use earnest_protocol::oracle::{Oracle, Outcome};
 use earnest_protocol::{BountyId, Hash32, Input, Machine, Party};
 
@@ -18,22 +18,25 @@ const MAX_STORED_BYTES: u64 = 4 << 30;
 
 pub fn wait_for_room(engine: &OracleEngine, bounty_id: BountyId, result: &WorkResult) -> Result<(), Error> {
     let stored = engine.node.store.blob_sizes::<Oracle>(bounty_id)?;
-    let is_stored = |attachment: &Attachment| stored.iter().any(|(hash, _)| *hash == attachment.blossom_hash);
-    let fits = result.attachments().iter().all(is_stored) || has_room(engine, bounty_id)?;
-    if fits { Ok(()) } else { Err(Error::Delayed("the store of blobs is full".into())) }
+    let are_stored = result.attachments().iter().all(|one| stored.iter().any(|(hash, _)| *hash == one.blossom_hash));
+    if are_stored || has_room(engine, bounty_id)? {
+        Ok(())
+    } else {
+        Err(Error::Delayed("the store of blobs is full".into()))
+    }
 }
 
-/// Uploads that the result does not name.
+/// Deletes the uploads that the result does not name.
 pub fn drop_unnamed(engine: &OracleEngine, bounty_id: BountyId, result: &WorkResult) -> Result<(), Error> {
     for (hash, _) in engine.node.store.blob_sizes::<Oracle>(bounty_id)? {
-        if result.attachments().iter().all(|named| named.blossom_hash != hash) {
+        if !result.names_blob(hash) {
             engine.node.store.remove_blob::<Oracle>(bounty_id, hash)?;
         }
     }
     Ok(())
 }
 
-/// The other half is for the bounties that Workers have already been hired for.
+/// Whether half of the space is free. That half is for the bounties that Workers have already been hired for.
 pub fn has_room_for_new_bounties(engine: &OracleEngine) -> Result<bool, Error> {
     Ok(engine.node.store.blob_bytes_besides::<Oracle>(None)? < MAX_STORED_BYTES / 2)
 }
@@ -42,11 +45,10 @@ fn has_room(engine: &OracleEngine, bounty_id: BountyId) -> Result<bool, Error> {
     Ok(engine.node.store.blob_bytes_besides::<Oracle>(Some(bounty_id))? < MAX_STORED_BYTES)
 }
 
-/// A server that is down is not tried again until the Requester asks again.
+/// Puts the approved blobs on the Oracle's own servers. One that is down is not retried until the Requester asks again.
 pub async fn mirror(engine: &OracleEngine, oracle: &Oracle) -> Result<(), Error> {
-    for attachment in
-        oracle.accepted().and_then(|accepted| accepted.result()).ok_or_else(Error::withdrawn)?.attachments()
-    {
+    let result = oracle.accepted().and_then(|accepted| accepted.result()).ok_or_else(Error::withdrawn)?;
+    for attachment in result.attachments() {
         if let Some(blob) = engine.node.store.blob::<Oracle>(oracle.id(), attachment.blossom_hash)? {
             engine.node.upload_to_own_servers(&blob).await;
         }
@@ -60,16 +62,15 @@ fn bounty_of(upload: &Upload) -> Result<BountyId, Refusal> {
 
 impl BlobHost for OracleEngine {
     fn admit(&self, upload: &Upload) -> Result<(), Refusal> {
-        if !has_room(self, bounty_of(upload)?).map_err(refusal_for)? {
+        let bounty_id = bounty_of(upload)?;
+        if !has_room(self, bounty_id).map_err(refusal_for)? {
             return Err((StatusCode::INSUFFICIENT_STORAGE, "this Oracle has no room for more blobs"));
         }
-        self.step(bounty_of(upload)?, Input::Outcome(Outcome::Uploading(upload.uploader)))
-            .map(drop)
-            .map_err(refusal_for)
+        self.step(bounty_id, Input::Outcome(Outcome::Uploading(upload.uploader))).map(drop).map_err(refusal_for)
     }
 
     fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, Refusal> {
-        let (bounty_id, store) = (bounty_of(upload)?, &self.node.store);
+        let bounty_id = bounty_of(upload)?;
         // An upload that ends after the result has come must not push out a blob that is being judged.
         let oracle = self.load(bounty_id).map_err(refusal_for)?.machine;
         if oracle.accepted().is_none_or(|accepted| accepted.result().is_some()) {
@@ -79,19 +80,16 @@ impl BlobHost for OracleEngine {
         if blob.len() > allowance {
             return Err((StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this kind of job takes"));
         }
-        store.add_blob::<Oracle>(bounty_id, blob, allowance).map_err(refusal_for)
+        self.node.store.add_blob::<Oracle>(bounty_id, blob, allowance).map_err(refusal_for)
     }
 
     fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, Refusal> {
-        let (store, hash) = (&self.node.store, Hash32(hash.0));
-        for bounty_id in store.queries_with_blob::<Oracle>(hash).map_err(refusal_for)? {
+        let hash = Hash32(hash.0);
+        for bounty_id in self.node.store.queries_with_blob::<Oracle>(hash).map_err(refusal_for)? {
             let oracle = self.load(bounty_id).map_err(refusal_for)?.machine;
-            let approved =
-                oracle.accepted().filter(|accepted| accepted.is_approved()).and_then(|accepted| accepted.result());
-            if approved
-                .is_some_and(|result| result.attachments().iter().any(|attachment| attachment.blossom_hash == hash))
-            {
-                return store.blob::<Oracle>(bounty_id, hash).map_err(refusal_for);
+            let Some(accepted) = oracle.accepted() else { continue };
+            if accepted.is_approved() && accepted.result().is_some_and(|result| result.names_blob(hash)) {
+                return self.node.store.blob::<Oracle>(bounty_id, hash).map_err(refusal_for);
             }
         }
         Ok(None)

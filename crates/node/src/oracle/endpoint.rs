@@ -16,17 +16,12 @@ use super::{OracleEngine, witness};
 use crate::blob_server::{self, Refusal, authorization};
 use crate::{Error, mailbox, tunnel};
 
-/// The same for a bounty that does not exist, so that nobody learns which do.
+/// The answer to a stranger. It is the same for a bounty that does not exist, so that nobody learns which do.
 const NOT_A_PARTY: Refusal = (StatusCode::FORBIDDEN, "there is nothing here for this key");
 
 pub async fn serve(engine: OracleEngine, listener: TcpListener) {
-    let node = &engine.node;
-    let blobs = blob_server::routes(
-        engine.clone(),
-        engine.role.endpoint.clone(),
-        node.clock.clone(),
-        node.settings.timing.skew,
-    );
+    let skew = engine.node.settings.timing.skew;
+    let blobs = blob_server::routes(engine.clone(), engine.role.endpoint.clone(), engine.node.clock.clone(), skew);
     let host = engine.clone();
     let mailbox = mailbox::routes(engine.role.mailbox.clone(), move |event| has_money_at_stake(&host, event));
     let routes = Router::new()
@@ -43,9 +38,9 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
 
 fn has_money_at_stake(engine: &OracleEngine, event: &Inbound) -> bool {
     let Ok(oracle) = engine.load(event.bounty_id()).map(|state| state.machine) else { return false };
-    oracle.accepted().map(|accepted| &accepted.sealed.selection).is_some_and(|selection| {
-        selection.oracles().chain([selection.worker(), oracle.request().author()]).any(|party| party == event.author())
-    })
+    let Some(accepted) = oracle.accepted() else { return false };
+    let mut parties = accepted.sealed.selection.worker_and_oracles().chain([oracle.request().author()]);
+    parties.any(|party| party == event.author())
 }
 
 pub fn refusal_for(error: Error) -> Refusal {
@@ -59,18 +54,18 @@ pub fn refusal_for(error: Error) -> Refusal {
     }
 }
 
-/// The URL is rebuilt from the endpoint, since behind a proxy the request does not say what its caller signed.
+/// Who signed the authorization of a GET of `<route>/<id>`, and which bounty that names. The URL is rebuilt from the
+/// endpoint, since behind a proxy the request does not say what its caller signed.
 fn caller(
     engine: &OracleEngine,
     headers: &HeaderMap,
-    path: &[&str],
-    bounty_id: &str,
+    route: &[&str],
+    id: &str,
 ) -> Result<(PublicKey, BountyId), Refusal> {
-    let url = under(&engine.role.endpoint, &[path, &[bounty_id]].concat());
-    let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew);
-    let caller = caller
+    let url = under(&engine.role.endpoint, &[route, &[id]].concat());
+    let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew)
         .map_err(|_| (StatusCode::UNAUTHORIZED, "this needs a fresh NIP-98 authorization for exactly this URL"))?;
-    Ok((caller, bounty_id.parse().map_err(|_| NOT_A_PARTY)?))
+    Ok((caller, id.parse().map_err(|_| NOT_A_PARTY)?))
 }
 
 async fn release(
@@ -98,8 +93,10 @@ async fn result(
 ) -> Result<Response, Refusal> {
     let (caller, id) = caller(&engine, &headers, &["oracle", "result"], &bounty_id)?;
     let oracle = engine.load(id).map_err(refusal_for)?.machine;
-    let approval =
-        oracle.accepted().and_then(|accepted| accepted.approval()).filter(|_| caller == oracle.request().author());
+    if caller != oracle.request().author() {
+        return Err(NOT_A_PARTY);
+    }
+    let approval = oracle.accepted().and_then(|accepted| accepted.approval());
     Ok(Json(approval.ok_or(NOT_A_PARTY)?).into_response())
 }
 
@@ -110,14 +107,12 @@ async fn notary(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
     let (caller, id) = caller(&engine, &headers, &["notary"], &bounty_id)?;
-    let turn = engine
-        .role
-        .sessions
-        .clone()
-        .try_acquire_owned()
-        .map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"))?;
+    let Ok(turn) = engine.role.sessions.clone().try_acquire_owned() else {
+        return Err((StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"));
+    };
     let oracle = engine.step(id, Input::Outcome(Outcome::Witnessing(caller))).map_err(refusal_for)?.machine;
-    let (accepted, request) = (oracle.accepted().ok_or(NOT_A_PARTY)?, oracle.request());
+    let accepted = oracle.accepted().ok_or(NOT_A_PARTY)?;
+    let request = oracle.request();
     let target = accepted.sealed.selection.target(request).ok_or(NOT_A_PARTY)?;
     if !request.terms.uses_witness_notary() {
         return Err((StatusCode::FORBIDDEN, "this request names its own notaries"));

@@ -13,12 +13,13 @@ use super::{OracleEngine, blobs};
 use crate::{Error, Node, Program};
 
 const PROGRAM_TIME: Duration = Duration::from_secs(120);
-/// After these an operator who attends takes over.
+/// How often a failing program is retried before an operator who attends takes over.
 const PROGRAM_RETRIES: u32 = 2;
 const MAX_REPLY: usize = 64 << 10;
 const MAX_WARNINGS: usize = 8;
 const MAX_CODE: usize = 40;
 
+/// What the operator's program prints.
 #[derive(Deserialize)]
 struct ProgramReply {
     /// Null leaves it to the operator. It may not be left out, so that no other JSON is taken for an answer.
@@ -27,9 +28,11 @@ struct ProgramReply {
     warnings: Option<Vec<String>>,
 }
 
-/// The terms come from the stored request and selection, never from the result.
+/// Judges the stored result. The terms come from the stored request and selection, never from the result.
 pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) -> Result<Outcome, Error> {
-    let (node, options, terms) = (&engine.node, &engine.role.options, &oracle.request().terms);
+    let node = &engine.node;
+    let options = &engine.role.options;
+    let terms = &oracle.request().terms;
     let result = oracle.accepted().and_then(|accepted| accepted.result()).ok_or_else(Error::withdrawn)?;
     if terms.needs(Factor::C2pa) && node.settings.trust_list.is_empty() {
         return Err(Error::Delayed("its photos cannot be judged without a trust list".into()));
@@ -37,8 +40,9 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) 
     // Kept before an approval, so that the Requester can have them whatever the Worker deletes.
     blobs::drop_unnamed(engine, oracle.id(), &result)?;
     blobs::wait_for_room(engine, oracle.id(), &result)?;
-    if let Err(unusable) = node.keep_blobs(oracle, &result, &[]).await? {
-        return Ok(Outcome::Judged(Judgement::failing(unusable)));
+    match node.keep_blobs(oracle, &result, &[]).await {
+        Err(Error::UnusableEvidence(reason)) => return Ok(Outcome::Judged(Judgement::failing(reason))),
+        kept => kept?,
     }
     // Slow programs have a queue of their own, and wait in it before their evidence is in memory.
     let needs_program = options.judge.is_some() && (terms.needs(Factor::Oracle) || terms.needs(Factor::AiCheck));
@@ -52,19 +56,23 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) 
         return Ok(Outcome::Judged(Judgement { failures, warnings: Vec::new() }));
     }
 
-    let (mut warnings, mut approves) = (Vec::new(), Some(true).filter(|_| !terms.needs(Factor::Oracle)));
-    if let Some(program) = options.judge.as_ref().filter(|_| terms.needs(Factor::Oracle)) {
+    let approve = if terms.needs(Factor::Oracle) { None } else { Some(true) };
+    let mut reply = ProgramReply { approve, warnings: None };
+    if let Some(program) = &options.judge
+        && terms.needs(Factor::Oracle)
+    {
         match consult(program, Factor::Oracle, oracle, &found).await {
-            Ok(reply) => (approves, warnings) = (reply.approve, reply.warnings.unwrap_or_default()),
+            Ok(given) => reply = given,
             Err(error) if options.is_attended && earlier_faults >= PROGRAM_RETRIES => tracing::warn!("{error}"),
             Err(error) => return Err(error),
         }
     }
+    let mut warnings = reply.warnings.unwrap_or_default();
     if terms.needs(Factor::AiCheck) {
         warnings.extend(advice(options.judge.as_ref(), oracle, &found).await);
     }
     let warnings = warnings.into_iter().take(MAX_WARNINGS).map(as_code).collect();
-    Ok(match approves {
+    Ok(match reply.approve {
         Some(approves) => Outcome::Judged(Judgement::of_description(approves, warnings)),
         None => Outcome::Referred(warnings),
     })
@@ -75,9 +83,12 @@ async fn advice(program: Option<&Program>, oracle: &Oracle, found: &Examination)
     let failed = || vec!["ai_check_failed".to_owned()];
     let Some(program) = program else { return failed() };
     match consult(program, Factor::AiCheck, oracle, found).await {
-        Ok(ProgramReply { approve, warnings }) => {
-            let doubts = (approve == Some(false)).then(|| "ai_check_doubts".to_owned());
-            doubts.into_iter().chain(warnings.unwrap_or_default()).collect()
+        Ok(reply) => {
+            let mut warnings = reply.warnings.unwrap_or_default();
+            if reply.approve == Some(false) {
+                warnings.insert(0, "ai_check_doubts".to_owned());
+            }
+            warnings
         }
         Err(error) => {
             tracing::warn!("{error}");
@@ -133,12 +144,12 @@ async fn consult(
 }
 
 impl Node {
+    /// Checks the evidence of the stored result. `None` if a blob cannot be decrypted.
     pub(super) async fn examine_result(&self, oracle: &Oracle) -> Result<Option<Examination>, Error> {
         let accepted = oracle.accepted().ok_or_else(Error::withdrawn)?;
-        let (result, claim) = accepted
-            .result()
-            .zip(accepted.sealed.claim(oracle.request(), accepted.oracle(), self.settings.timing))
-            .ok_or_else(Error::withdrawn)?;
+        let result = accepted.result().ok_or_else(Error::withdrawn)?;
+        let claim = accepted.sealed.claim(oracle.request(), accepted.oracle(), self.settings.timing);
+        let claim = claim.ok_or_else(Error::withdrawn)?;
         match self.kept_evidence::<Oracle>(oracle.id(), &result)? {
             Some(evidence) => self.examiner.examine(claim, evidence).await.map(Some),
             None => Ok(None),

@@ -10,13 +10,12 @@ mod public_record;
 mod referrals;
 mod witness;
 
-use std::collections::HashSet;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use earnest_evidence::tlsn::{NotaryKey, NotarySigner};
-use earnest_net::Address;
+use earnest_net::{Address, Forbidden};
 use earnest_protocol::message::{Factor, MessageType, TOPIC};
 use earnest_protocol::oracle::{Oracle, OracleStatus, Outcome, Policy, Task};
 use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party, RoleStatus};
@@ -36,7 +35,7 @@ use crate::{Error, Node, Program, Service};
 
 const MAX_EARLY_CANCELLATIONS: usize = 1024;
 const MAX_EARLY_BYTES: usize = 2048;
-/// Each holds a presentation in memory.
+/// The most sessions of the witness notary at once. Each holds a presentation in memory.
 const SESSIONS_AT_ONCE: usize = 32;
 const RULINGS_CAUGHT_UP_ON: u32 = 200;
 const JUDGEMENTS_AT_ONCE: usize = 4;
@@ -86,15 +85,16 @@ impl OracleOptions {
     }
 
     fn factors(&self, node: &Node) -> Vec<Factor> {
-        let (knows_cameras, has_program) = (!node.settings.trust_list.is_empty(), self.judge.is_some());
-        let optional = [
-            (Factor::C2pa, knows_cameras),
-            (Factor::Gps, knows_cameras),
-            (Factor::Oracle, has_program || self.is_attended),
-            (Factor::AiCheck, has_program),
-        ];
-        let optional = optional.into_iter().filter_map(|(factor, is_able)| is_able.then_some(factor));
-        [Factor::Tlsn, Factor::Timestamp, Factor::Nonce].into_iter().chain(optional).collect()
+        let mut factors = vec![Factor::Tlsn, Factor::Timestamp, Factor::Nonce];
+        if !node.settings.trust_list.is_empty() {
+            factors.extend([Factor::C2pa, Factor::Gps]);
+        }
+        if self.judge.is_some() {
+            factors.extend([Factor::Oracle, Factor::AiCheck]);
+        } else if self.is_attended {
+            factors.push(Factor::Oracle);
+        }
+        factors
     }
 }
 
@@ -104,7 +104,7 @@ pub struct RunningOracle {
     pub metrics_on: Option<SocketAddr>,
     pub endpoint: Url,
     pub notary_key: NotaryKey,
-    /// Those that it can judge. It refuses a request with any other.
+    /// The factors that it can judge. It refuses a request with any other.
     pub factors: Vec<Factor>,
 }
 
@@ -132,24 +132,15 @@ impl Node {
         let (listener, listening_on) = listen(options.listen).await?;
         let (monitoring, metrics_on) =
             OptionFuture::from(options.metrics_listen.map(listen)).await.transpose()?.unzip();
-        let own_address = || {
-            format!("http://{listening_on}")
-                .parse()
-                .map_err(|_| Error::BadEndpoint(listening_on.to_string(), earnest_net::Forbidden::NotPublic))
-        };
-        let endpoint = options.endpoint.clone().map_or_else(own_address, Ok)?;
-        self.net
-            .network()
-            .check(&Address::learnt(endpoint.clone()))
-            .map_err(|why| Error::BadEndpoint(endpoint.origin().ascii_serialization(), why))?;
-
-        let notary = NotarySigner::new(&self.wallet.seed().account_key(NOTARY_ACCOUNT).to_secret_bytes())
-            .expect("both are secp256k1 keys");
-        let (notary_key, factors) = (notary.key(), options.factors(self));
-        let (sessions, judgements) = (Semaphore::new(SESSIONS_AT_ONCE).into(), Semaphore::new(JUDGEMENTS_AT_ONCE));
+        let endpoint = self.checked_endpoint(options.endpoint.clone(), listening_on)?;
+        let notary_secret = self.wallet.seed().account_key(NOTARY_ACCOUNT).to_secret_bytes();
+        let notary = NotarySigner::new(&notary_secret).expect("both are secp256k1 keys");
+        let notary_key = notary.key();
+        let factors = options.factors(self);
         let mailbox = Arc::new(Mailbox::open(&self.home.join("mailbox.db"), Bounds::default(), self.clock.clone())?);
         let transport = WithOwnMailbox::new(self.transport.clone(), mailbox.clone(), endpoint.clone());
-        let (relays, node) = (transport.all_to_follow(), self.clone().with_transport(Arc::new(transport)));
+        let relays = transport.all_to_follow();
+        let node = self.clone().with_transport(Arc::new(transport));
         self.store.begin_oracle_run()?;
         self.reload_keyring()?;
         let role = OracleRole {
@@ -159,18 +150,17 @@ impl Node {
             endpoint: endpoint.clone(),
             sources: relays.clone(),
             notary,
-            sessions,
-            judgements,
+            sessions: Semaphore::new(SESSIONS_AT_ONCE).into(),
+            judgements: Semaphore::new(JUDGEMENTS_AT_ONCE),
             consultations: Semaphore::new(JUDGEMENTS_AT_ONCE),
             early: Mutex::default(),
         };
         let (engine, service) = Engine::start(&node, role, Drives::All);
         let (published, is_published) = tokio::sync::oneshot::channel::<()>();
-        match engine.role.options.is_listed {
-            true => {
-                engine.spawn(announce::keep_announcing(engine.clone(), announce::announcement(&engine)?, published))
-            }
-            false => drop(published),
+        if engine.role.options.is_listed {
+            engine.spawn(announce::keep_announcing(engine.clone(), announce::signed(&engine)?, published));
+        } else {
+            drop(published);
         }
         engine.spawn(Engine::start(&node, MemberRole, Drives::All).1.run_unwatched());
         engine.spawn(endpoint::serve(engine.clone(), listener));
@@ -189,16 +179,26 @@ impl Node {
         tokio::join!(engine.follow_inboxes(relays, filters, on_event), announced);
         Ok(RunningOracle { service: service.holding(claim), listening_on, metrics_on, endpoint, notary_key, factors })
     }
+
+    /// The configured endpoint or else the listening address, if others may connect to it.
+    fn checked_endpoint(&self, configured: Option<Url>, listening_on: SocketAddr) -> Result<Url, Error> {
+        let not_a_url = |_| Error::BadEndpoint(listening_on.to_string(), Forbidden::NotPublic);
+        let endpoint = configured.map_or_else(|| format!("http://{listening_on}").parse(), Ok).map_err(not_a_url)?;
+        let check = self.net.network().check(&Address::learnt(endpoint.clone()));
+        check.map_err(|why| Error::BadEndpoint(endpoint.origin().ascii_serialization(), why))?;
+        Ok(endpoint)
+    }
 }
 
-/// With the address that it got, which for port 0 is news.
+/// Binds a listener, and gives the address that it got, which differs for port 0.
 pub async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error> {
     let bound = TcpListener::bind(address).await.and_then(|listener| listener.local_addr().map(|got| (listener, got)));
     bound.map_err(|error| Error::CannotListen(address, error))
 }
 
 fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<(), Error> {
-    let (Engine { node, role, .. }, received) = (&**engine, engine.receive(inbound));
+    let Engine { node, role, .. } = &**engine;
+    let received = engine.receive(inbound);
     let Err(Error::NoSuchBounty(id)) = received else { return received };
     let mut early = role.early.lock().unwrap_or_else(PoisonError::into_inner);
     match inbound.message_type() {
@@ -276,7 +276,8 @@ impl Role for OracleRole {
     }
 
     async fn perform(engine: &OracleEngine, oracle: &Oracle, task: Task, failures: u32) -> Result<Outcome, Error> {
-        let (node, accepted) = (&engine.node, oracle.accepted().ok_or_else(Error::withdrawn));
+        let node = &engine.node;
+        let accepted = oracle.accepted().ok_or_else(Error::withdrawn);
         match task {
             Task::Inspect(selection) => {
                 let sealed = oracle.candidate().ok_or_else(Error::withdrawn)?;
@@ -289,26 +290,23 @@ impl Role for OracleRole {
                 let accepted = accepted?;
                 let (fee, secret) = accepted.fee().ok_or_else(Error::withdrawn)?;
                 let redeem_by = accepted.sealed.selection.locktime - node.settings.timing.margin;
-                node.wallet
-                    .collect_fee(
-                        &format!("fee {}", oracle.id()),
-                        token(fee.token())?,
-                        secret.expose(),
-                        redeem_by.as_secs(),
-                    )
-                    .await?;
+                let key = format!("fee {}", oracle.id());
+                node.wallet.collect_fee(&key, token(fee.token())?, secret.expose(), redeem_by.as_secs()).await?;
                 Ok(Outcome::FeeBanked)
             }
             Task::Judge => {
                 let began = std::time::Instant::now();
-                let judged = judge::judge(engine, oracle, failures).await;
-                judged.inspect(|_| engine.role.metrics.judgement_seconds.observe(began.elapsed().as_secs_f64()))
+                let outcome = judge::judge(engine, oracle, failures).await?;
+                engine.role.metrics.judgement_seconds.observe(began.elapsed().as_secs_f64());
+                Ok(outcome)
             }
             Task::Mirror => blobs::mirror(engine, oracle).await.map(|()| Outcome::Mirrored),
-            Task::AwaitSpent => match node.wallet.is_spent(&token(&accepted?.sealed.tokens.escrow)?).await? {
-                true => Ok(Outcome::ReleaseConfirmed),
-                false => Err(Ignored::Unwanted("the escrow is still unspent").into()),
-            },
+            Task::AwaitSpent => {
+                if !node.wallet.is_spent(&token(&accepted?.sealed.tokens.escrow)?).await? {
+                    return Err(Ignored::Unwanted("the escrow is still unspent").into());
+                }
+                Ok(Outcome::ReleaseConfirmed)
+            }
         }
     }
 }

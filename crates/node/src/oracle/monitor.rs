@@ -48,15 +48,22 @@ pub async fn health(State(engine): State<OracleEngine>) -> Response {
 
 /// What keeps the Oracle from serving a new bounty, if anything does.
 fn problem(engine: &OracleEngine) -> Result<Option<&'static str>, Error> {
-    let problems = [
-        (engine.node.store.is_failing_to_write(), "the database cannot be written"),
-        (is_disk_full(&engine.node.home), "the disk is full"),
-        (engine.inboxes_down() == engine.node.transport.inboxes().len(), "no relay can be read"),
-        (engine.is_unheard(), "no relay takes its events"),
-        (engine.backlog.has_requests(), "it has no room for more requests"),
-        (!super::blobs::has_room_for_new_bounties(engine)?, "it has no room for more evidence"),
-    ];
-    Ok(problems.into_iter().find(|(is_so, _)| *is_so).map(|(_, problem)| problem))
+    let has_room = super::blobs::has_room_for_new_bounties(engine)?;
+    Ok(if engine.node.store.is_failing_to_write() {
+        Some("the database cannot be written")
+    } else if is_disk_full(&engine.node.home) {
+        Some("the disk is full")
+    } else if engine.inboxes_down() == engine.node.transport.inboxes().len() {
+        Some("no relay can be read")
+    } else if engine.is_unheard() {
+        Some("no relay takes its events")
+    } else if engine.backlog.has_requests() {
+        Some("it has no room for more requests")
+    } else if !has_room {
+        Some("it has no room for more evidence")
+    } else {
+        None
+    })
 }
 
 /// An idle Oracle writes nothing, and would learn of this only by failing a bounty.
@@ -72,14 +79,11 @@ async fn metrics(State(engine): State<OracleEngine>) -> Result<Response, Refusal
 }
 
 fn registry(engine: &OracleEngine) -> Result<Registry, Error> {
-    let (store, metrics, mut registry) =
-        (&engine.node.store, &engine.role.metrics, Registry::with_prefix("earnest_oracle"));
-    registry.register("stages", "Queries that have reached a stage since the start", metrics.stages.clone());
-    registry.register(
-        "judgement_seconds",
-        "From a result to its verdict or referral",
-        metrics.judgement_seconds.clone(),
-    );
+    let store = &engine.node.store;
+    let Metrics { stages, judgement_seconds } = &engine.role.metrics;
+    let mut registry = Registry::with_prefix("earnest_oracle");
+    registry.register("stages", "Queries that have reached a stage since the start", stages.clone());
+    registry.register("judgement_seconds", "From a result to its verdict or referral", judgement_seconds.clone());
     let balances = engine.node.wallet.balances()?.into_iter().filter(|balance| balance.unit == CurrencyUnit::Sat);
     let gauges = [
         ("unfunded_queries", "Requests that are answered and not selected", store.count_unfunded::<Oracle>()? as u64),

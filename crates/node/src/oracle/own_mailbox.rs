@@ -22,6 +22,13 @@ pub struct WithOwnMailbox {
     url: Url,
 }
 
+/// How long the own mailbox is read.
+#[derive(PartialEq)]
+enum ReadUntil {
+    CaughtUp,
+    Closed,
+}
+
 impl WithOwnMailbox {
     pub fn new(outside: Arc<dyn Transport>, mailbox: Arc<Mailbox>, url: Url) -> Self {
         Self { outside, mailbox, url }
@@ -40,14 +47,14 @@ impl WithOwnMailbox {
         NetError::new(&self.url, Fault::Broken(error.to_string()))
     }
 
-    async fn read(&self, filter: Filter, sink: &mpsc::Sender<Delivery>, stay: bool) -> Result<(), NetError> {
+    async fn read(&self, filter: Filter, sink: &mpsc::Sender<Delivery>, until: ReadUntil) -> Result<(), NetError> {
         let mut after = 0;
         if filter.limit == Some(0) {
             after = self.mailbox.newest_cursor().map_err(|error| self.failure(&error))?;
         }
         let filters = [filter];
         let mut wait = Duration::ZERO;
-        while !sink.is_closed() && (stay || wait.is_zero()) {
+        while !sink.is_closed() && (until == ReadUntil::Closed || wait.is_zero()) {
             let page =
                 self.mailbox.page(&filters, after, PageSize::FULL, wait).await.map_err(|error| self.failure(&error))?;
             for event in page.events.iter().filter_map(|event| Event::from_json(event.get()).ok()) {
@@ -66,7 +73,7 @@ impl WithOwnMailbox {
 impl Transport for WithOwnMailbox {
     /// Our own mailbox takes whatever we send, so it counts as an inbox only when it was asked for or there is no other.
     fn inboxes(&self) -> &[Url] {
-        Some(self.outside.inboxes()).filter(|inboxes| !inboxes.is_empty()).unwrap_or(std::slice::from_ref(&self.url))
+        if self.outside.inboxes().is_empty() { std::slice::from_ref(&self.url) } else { self.outside.inboxes() }
     }
 
     /// All that we send is also left in our mailbox, for those whom the relays fail.
@@ -85,10 +92,10 @@ impl Transport for WithOwnMailbox {
         filter: Filter,
         sink: mpsc::Sender<Delivery>,
     ) -> BoxFuture<'a, Result<(), NetError>> {
-        match self.is_own(relay) {
-            true => Box::pin(async move { self.read(filter, &sink, false).await }),
-            false => self.outside.fetch(relay, filter, sink),
+        if !self.is_own(relay) {
+            return self.outside.fetch(relay, filter, sink);
         }
+        Box::pin(async move { self.read(filter, &sink, ReadUntil::CaughtUp).await })
     }
 
     fn follow<'a>(&'a self, relay: &'a Url, filter: FilterSource, sink: mpsc::Sender<Delivery>) -> BoxFuture<'a, ()> {
@@ -96,7 +103,7 @@ impl Transport for WithOwnMailbox {
             return self.outside.follow(relay, filter, sink);
         }
         Box::pin(async move {
-            while let Err(error) = self.read(filter(), &sink, true).await {
+            while let Err(error) = self.read(filter(), &sink, ReadUntil::Closed).await {
                 sink.send(Delivery::Lost(relay.clone(), error)).await.ok();
                 tokio::time::sleep(retry_delay(0)).await;
             }

@@ -16,7 +16,7 @@ pub async fn complete(engine: OracleEngine, oracle: Oracle) {
     let results = accepted.approval().into_iter().flatten().filter(|event| event.pubkey != accepted.oracle());
     let ids = [&oracle.request().event, &accepted.sealed.event].into_iter().chain(results).map(|event| event.id);
     let filter = Filter::new().ids(ids);
-    let (transport, pacer) = (&*engine.node.transport, &engine.node.pacer);
+    let transport = &*engine.node.transport;
     let held_by = async |relay: &Url| -> Vec<Inbound> {
         stored_events::fetch(transport, std::slice::from_ref(relay), filter.clone()).await.unwrap_or_default()
     };
@@ -28,7 +28,7 @@ pub async fn complete(engine: OracleEngine, oracle: Oracle) {
         let held = held_by(relay).await;
         for event in in_our_mailbox.iter().map(Inbound::event) {
             if held.iter().all(|other| other.event().id != event.id)
-                && let Err(error) = pacer.publish_or_wait(transport, relay, event).await
+                && let Err(error) = engine.node.pacer.publish_or_wait(transport, relay, event).await
             {
                 tracing::warn!("the public record of bounty {:.8} is not complete: the relay {error}", oracle.id());
             }

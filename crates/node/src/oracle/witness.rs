@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use crate::Node;
 use crate::tunnel::{MAX_CHUNK, MAX_RECEIVED, SESSION_TIME, SessionEnd};
 
-/// For the Worker to take the presentation.
+/// How long the Worker has to take the presentation.
 const FAREWELL_TIME: Duration = Duration::from_secs(60);
 
 pub async fn session(mut socket: WebSocket, node: &Node, notary: &NotarySigner, target: &Target, challenge: &[u8; 32]) {
@@ -49,16 +49,19 @@ pub async fn session(mut socket: WebSocket, node: &Node, notary: &NotarySigner, 
     timeout(FAREWELL_TIME, farewell).await.ok();
 }
 
-/// Returns only if the session cannot go on.
+/// Copies bytes between the Worker's socket and our TLS client. Returns only if the session cannot go on.
 async fn copy(socket: &mut WebSocket, mut tls: DuplexStream) -> Reason {
-    let (mut buffer, mut received) = (vec![0; MAX_CHUNK], 0);
+    let mut buffer = vec![0; MAX_CHUNK];
+    let mut received = 0;
     loop {
         let copied = tokio::select! {
             message = socket.recv() => match message {
                 Some(Ok(Message::Binary(bytes))) if bytes.is_empty() => tls.shutdown().await.is_ok(),
-                Some(Ok(Message::Binary(bytes))) if received + bytes.len() > MAX_RECEIVED => return FailureCode::ResponseTooLarge.into(),
                 Some(Ok(Message::Binary(bytes))) => {
                     received += bytes.len();
+                    if received > MAX_RECEIVED {
+                        return FailureCode::ResponseTooLarge.into();
+                    }
                     tls.write_all(&bytes).await.is_ok()
                 }
                 Some(Ok(Message::Ping(_) | Message::Pong(_))) => true,
@@ -79,7 +82,8 @@ async fn witness(
     target: &Target,
     challenge: &[u8; 32],
 ) -> Result<Vec<u8>, Reason> {
-    let (time, sent) = (node.now().as_secs(), target.to_request(challenge));
+    let time = node.now().as_secs();
+    let sent = target.to_request(challenge);
     let Exchange { handshake, received } = Exchange::run(tunnel, &node.net, target.server_name(), &sent).await?;
     let witnessed = Witnessed { server_name: target.server_name(), time, handshake, sent: &sent, received: &received };
     Ok(witnessed.sign(notary, &mut rand::thread_rng()))
@@ -100,14 +104,13 @@ impl Exchange {
     ) -> Result<Self, Reason> {
         let (config, recorder) = tls_config(net).map_err(|_| Reason::TlsUnsupported)?;
         let name = ServerName::try_from(server_name.to_owned()).map_err(|_| Reason::BadHostName)?;
-        let mut tls = tokio_rustls::TlsConnector::from(Arc::new(config))
-            .connect(name, tunnel)
-            .await
-            .map_err(|error| code_for(&error))?;
+        let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
+        let mut tls = connector.connect(name, tunnel).await.map_err(|error| reason_for(&error))?;
         let handshake = recorder.recorded().handshake.take().ok_or(Reason::TlsUnsupported)?;
 
         tls.write_all(sent).await.and(tls.flush().await).map_err(|_| Reason::SiteBrokeOff)?;
-        let (mut received, mut next_look) = (Vec::new(), 0);
+        let mut received = Vec::new();
+        let mut next_look = 0;
         loop {
             received.reserve(MAX_CHUNK);
             let has_ended = !matches!(tls.read_buf(&mut received).await, Ok(1..));
@@ -142,7 +145,7 @@ fn tls_config(net: &Net) -> Result<(rustls::ClientConfig, Arc<Recorder>), Box<dy
     Ok((config, recorder))
 }
 
-fn code_for(error: &std::io::Error) -> Reason {
+fn reason_for(error: &std::io::Error) -> Reason {
     use AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(_)) => Reason::BadCertificate,

@@ -106,12 +106,7 @@ async fn save_evidence(
     let approvals = bounty.approvals(terms);
     let keep = async |Approval { oracles, result }: &Approval| {
         let servers = bounty.selection().blob_servers(oracles);
-        engine
-            .node
-            .keep_blobs(requester, result, &servers)
-            .await?
-            .map_err(Error::UnusableEvidence)
-            .map(|()| oracles.len())
+        engine.node.keep_blobs(requester, result, &servers).await.map(|()| oracles.len())
     };
     // Only the first try has someone waiting for it.
     let is_enough = |saved: &[usize]| failures == 0 && saved.iter().sum::<usize>() >= terms.quorum.min_approvals;

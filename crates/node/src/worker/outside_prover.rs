@@ -56,7 +56,9 @@ impl ProverInput<'_> {
             }
         }
         let output = prover.run(&input, MAX_OUTPUT, PROVER_TIME).await?;
-        let unwrapped = str::from_utf8(&output).ok().filter(|_| !tlsn::is_binary(&output)).and_then(tlsn::unwrap_text);
-        Ok(unwrapped.unwrap_or(output))
+        if tlsn::is_binary(&output) {
+            return Ok(output);
+        }
+        Ok(str::from_utf8(&output).ok().and_then(tlsn::unwrap_text).unwrap_or(output))
     }
 }

@@ -70,8 +70,9 @@ impl Node {
         price: Option<Amount>,
     ) -> Result<Assignment, Error> {
         if self.store.load::<Worker>(request.id())?.is_none() {
-            Ignored::Unwanted("the price is above the bid")
-                .unless(price.is_none_or(|price| price <= request.terms.bid()))?;
+            if price.is_some_and(|price| price > request.terms.bid()) {
+                return Err(Ignored::Unwanted("the price is above the bid").into());
+            }
             // A mint that cannot be asked now is judged by what it last said, and again in the escrow check.
             self.wallet.refresh_profile(&request.terms.mint).await.ok();
             let policy = Policy {
@@ -101,7 +102,9 @@ impl Node {
     pub async fn assignment(&self, id: BountyId) -> Result<Assignment, Error> {
         let (engine, _service) = Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing);
         let worker = engine.load(id)?.machine;
-        Ignored::Unwanted("it is for a program").unless(worker.request().terms.kind() != Some(WorkKind::Web))?;
+        if worker.request().terms.kind() == Some(WorkKind::Web) {
+            return Err(Ignored::Unwanted("it is for a program").into());
+        }
         engine.catch_up(&[id]).await;
         engine.step(id, Input::Time)?;
         let (engine, service) = Engine::start(self, WorkerRole::for_a_person(), Drives::One(id));

@@ -1,8 +1,10 @@
 //! Gets presentations, by carrying each Oracle's TLS connection to the site or from a prover, and makes a result of them.
 
+use std::net::SocketAddr;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use earnest_evidence::tlsn::NotaryKey;
-use earnest_evidence::{Credentials, Evidence, Examination, Target};
+use earnest_evidence::{Evidence, Examination, Target};
 use earnest_net::{Address, Fault, auth};
 use earnest_protocol::message::{Attached, Request, WorkResult};
 use earnest_protocol::worker::{HiredBounty, Outcome};
@@ -12,20 +14,30 @@ use tokio::net::TcpStream;
 
 use super::WorkerOptions;
 use super::outside_prover::{ProverInput, Route};
+use super::upload::Uploaded;
 use crate::gather::{Gathered, gather};
 use crate::tunnel::{MAX_SESSION_END, SESSION_TIME, SessionEnd, carry};
 use crate::{Error, Node};
 
 /// After this many failures a site counts as down, so that the Requester hears of it long before the deadline.
 const SITE_RETRIES: u32 = 2;
-/// For one Oracle of several: a little over a minute.
+/// How often one Oracle of several is tried again, which takes a little over a minute.
 const NOTARY_RETRIES: u32 = 4;
 
+/// Why a try gave no evidence.
+#[derive(derive_more::From)]
 enum ProveError {
+    /// Another try may go better.
     Passing(Error),
-    /// The site's or the prover's fault, which is passing for the first few times.
-    Site(Reason, String),
+    /// No try will go better, and the Worker gives up.
     Lasting(Reason),
+}
+
+/// One Oracle's presentation, uploaded.
+struct OwnPresentation {
+    oracle: PublicKey,
+    uploaded: Uploaded,
+    passes: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -37,154 +49,152 @@ pub struct Prover<'a> {
 }
 
 impl Prover<'_> {
+    /// Tries once to get the evidence. `failures` counts the earlier tries.
     pub async fn prove(self, failures: u32) -> Result<Outcome, Error> {
         let web = self.request.terms.tlsn_requirements.as_ref();
         let result = match web.and_then(|web| web.notary_keys.as_deref()) {
             None if self.hired.sealed.selection.commitments.len() > 1 => self.before_each_oracle().await,
-            notary_keys => self.once_for_all(notary_keys).await,
+            notary_keys => self.once_for_all(notary_keys, failures).await,
         };
-        match result.map_err(|error| error.after(failures)) {
+        match result {
             Ok(result) => Ok(Outcome::Proved(result)),
-            Err(Ok(code)) => Ok(Outcome::CannotProve(code)),
-            Err(Err(passing)) => Err(passing),
+            Err(ProveError::Lasting(reason)) => Ok(Outcome::CannotProve(reason)),
+            Err(ProveError::Passing(error)) => Err(error),
         }
     }
 
-    async fn once_for_all(self, notary_keys: Option<&[NotaryKey]>) -> Result<WorkResult, ProveError> {
+    /// Gets one presentation, which every Oracle judges.
+    async fn once_for_all(self, notary_keys: Option<&[NotaryKey]>, failures: u32) -> Result<WorkResult, ProveError> {
         let oracle = self.hired.sealed.selection.commitments[0].author();
         let evidence = match notary_keys {
-            None => self.witnessed_by(oracle).await?.evidence,
-            Some(notary_keys) => self.by_outside_prover(notary_keys, oracle).await?,
+            None => self.witnessed_by(oracle, failures).await?.evidence,
+            Some(notary_keys) => self.by_outside_prover(notary_keys, oracle, failures).await?,
         };
-        let needed = self.request.terms.quorum.min_approvals;
-        self.node.pack(self.request.id(), self.hired, needed, evidence).await.map_err(ProveError::Passing)
+        Ok(self.node.pack(self.request.id(), self.hired, self.request.terms.quorum.min_approvals, evidence).await?)
     }
 
-    /// Each Oracle is retried by itself, since a notary allows few sessions and a good one must not be spent twice.
+    /// Gets a presentation from the witness notary of each Oracle that has accepted.
     async fn before_each_oracle(self) -> Result<WorkResult, ProveError> {
-        let attempt = async |oracle| {
-            let found = self.witnessed_by(oracle).await?;
-            let (passes, presentation) = (found.accepted(), found.evidence.presentation.unwrap_or_default());
-            let (id, its_reader) = (self.request.id(), [oracle].into());
-            self.node
-                .put_up(&presentation, (id, self.hired), vec![oracle], (&its_reader, 1))
-                .await
-                .map(|uploaded| (oracle, uploaded, passes))
-                .map_err(ProveError::Passing)
-        };
-        let with_retries = async |oracle| {
-            let mut failures = 0;
-            loop {
-                match attempt(oracle).await.map_err(|error: ProveError| error.after(failures)) {
-                    Ok(uploaded) => return Ok(uploaded),
-                    Err(Ok(code)) => return Err(code),
-                    Err(Err(_)) if failures == NOTARY_RETRIES => return Err(Reason::NotaryUnreachable),
-                    Err(Err(error)) => tracing::warn!("bounty {:.8}: {error}", self.request.id()),
-                }
-                tokio::time::sleep(retry_delay(failures)).await;
-                failures += 1;
-            }
-        };
-        let (needed, trusted) = (self.request.terms.quorum.min_approvals, self.hired.trusted());
+        let needed = self.request.terms.quorum.min_approvals;
+        let is_trusted = |one: &&OwnPresentation| self.hired.trusted().contains(&one.oracle);
         // A liar's quick garbage must not cut an honest Oracle off.
-        let is_enough = |done: &[(PublicKey, _, bool)]| {
-            done.iter().filter(|(oracle, _, passes)| *passes && trusted.contains(oracle)).count() >= needed
-        };
-        let attempts = Vec::from_iter(self.hired.accepted().iter().copied().map(with_retries));
-        let Gathered { mut done, faults: codes, .. } = gather(attempts, is_enough).await;
-        if done.iter().filter(|(oracle, ..)| trusted.contains(oracle)).count() < needed {
-            let commonest = codes.iter().max_by_key(|code| codes.iter().filter(|other| other == code).count());
-            return Err(ProveError::Lasting(commonest.cloned().unwrap_or(Reason::NotaryUnreachable)));
+        let is_enough =
+            |done: &[OwnPresentation]| done.iter().filter(is_trusted).filter(|one| one.passes).count() >= needed;
+        let attempts: Vec<_> = self.hired.accepted().iter().map(|oracle| self.before_one_oracle(*oracle)).collect();
+        let Gathered { mut done, faults, .. } = gather(attempts, is_enough).await;
+        if done.iter().filter(is_trusted).count() < needed {
+            let commonest = faults.iter().max_by_key(|reason| faults.iter().filter(|other| other == reason).count());
+            return Err(commonest.cloned().unwrap_or(Reason::NotaryUnreachable).into());
         }
-        done.sort_by_key(|(oracle, ..)| *oracle);
+        done.sort_by_key(|one| one.oracle);
         let mut result = WorkResult::default();
-        done.into_iter()
-            .for_each(|(oracle, uploaded, _)| uploaded.attach_to(&mut result, Attached::PresentationFor(oracle)));
+        for OwnPresentation { oracle, uploaded, .. } in done {
+            uploaded.attach_to(&mut result, Attached::PresentationFor(oracle));
+        }
         Ok(result)
     }
 
-    async fn site(self) -> Result<(Target, TcpStream), ProveError> {
-        let target =
-            self.hired.sealed.selection.target(self.request).ok_or(ProveError::Lasting(Reason::KindOfRequest))?;
-        match self.node.net.connect(&self.options.address_of(target.url())).await {
-            Ok(site) => Ok((target, site)),
-            Err(error) if matches!(error.fault, Fault::Forbidden(_)) => {
-                // The code does not tell the operator that the cause may be their own VPN.
-                tracing::warn!("bounty {:.8}: the site {error}", self.request.id());
-                Err(ProveError::Lasting(Reason::SiteNotPublic))
+    /// Each Oracle is retried by itself, since a notary allows few sessions and a good one must not be spent twice.
+    async fn before_one_oracle(self, oracle: PublicKey) -> Result<OwnPresentation, Reason> {
+        let attempt = async |failures| {
+            let found = self.witnessed_by(oracle, failures).await?;
+            let passes = found.accepted();
+            let bytes = found.evidence.presentation.unwrap_or_default();
+            let has_it = |reached: &[PublicKey]| !reached.is_empty();
+            let uploaded = self.node.put_up(&bytes, self.request.id(), self.hired, vec![oracle], has_it).await?;
+            Ok(OwnPresentation { oracle, uploaded, passes })
+        };
+        let mut failures = 0;
+        loop {
+            match attempt(failures).await {
+                Ok(presentation) => return Ok(presentation),
+                Err(ProveError::Lasting(reason)) => return Err(reason),
+                Err(ProveError::Passing(_)) if failures == NOTARY_RETRIES => return Err(Reason::NotaryUnreachable),
+                Err(ProveError::Passing(error)) => tracing::warn!("bounty {:.8}: {error}", self.request.id()),
             }
-            Err(error) if matches!(error.fault, Fault::Proxy(_)) => {
-                Err(ProveError::Passing(Error::Delayed(format!("the site {error}"))))
-            }
-            Err(error) => Err(ProveError::Site(Reason::SiteUnreachable, format!("the site {error}"))),
+            tokio::time::sleep(retry_delay(failures)).await;
+            failures += 1;
         }
     }
 
-    /// How an outside prover is to reach the site, to which `site` is our own connection.
-    fn route_to(&self, target: &Target, site: TcpStream) -> Result<Route<'_>, ProveError> {
-        let net = &self.node.net;
-        let broke_off = |error| ProveError::Site(Reason::SiteUnreachable, format!("the site broke off: {error}"));
-        let peer = site.peer_addr().map_err(broke_off)?;
-        let Some(proxy) = net.proxies().for_tls() else { return Ok(Route::Direct(peer)) };
-        if net.is_proxied(&self.options.address_of(target.url())) {
-            return Ok(Route::Proxied { proxy, exempt_address: None });
-        }
-        Ok(Route::Proxied { proxy, exempt_address: Some(peer) })
+    async fn connect_to_site(self, failures: u32) -> Result<(Target, TcpStream), ProveError> {
+        let target = self.hired.sealed.selection.target(self.request).ok_or(Reason::KindOfRequest)?;
+        let site = self.node.net.connect(&self.options.address_of(target.url())).await.map_err(|error| {
+            let cause = format!("the site {error}");
+            match error.fault {
+                Fault::Forbidden(_) => {
+                    // The code does not tell the operator that the cause may be their own VPN.
+                    tracing::warn!("bounty {:.8}: {cause}", self.request.id());
+                    Reason::SiteNotPublic.into()
+                }
+                Fault::Proxy(_) => Error::Delayed(cause).into(),
+                _ => site_fault(Reason::SiteUnreachable, cause, failures),
+            }
+        })?;
+        Ok((target, site))
     }
 
-    async fn by_outside_prover(self, notary_keys: &[NotaryKey], oracle: PublicKey) -> Result<Evidence, ProveError> {
+    /// How an outside prover is to reach the site, to which our own connection went through `peer`.
+    fn route_to(&self, target: &Target, peer: SocketAddr) -> Route<'_> {
+        let Some(proxy) = self.node.net.proxies().for_tls() else { return Route::Direct(peer) };
+        let is_exempt = !self.node.net.is_proxied(&self.options.address_of(target.url()));
+        Route::Proxied { proxy, exempt_address: is_exempt.then_some(peer) }
+    }
+
+    async fn by_outside_prover(
+        self,
+        notary_keys: &[NotaryKey],
+        oracle: PublicKey,
+        failures: u32,
+    ) -> Result<Evidence, ProveError> {
         let Self { node, options, request, hired } = self;
-        let credentials =
-            hired.sealed.credentials(request, &node.identity).map_err(|_| ProveError::Lasting(Reason::BadContext))?;
-        let no_prover = || ProveError::Passing(Error::Delayed("it needs a Worker with a prover".into()));
-        let (prover, (target, site)) = (options.prover.as_ref().ok_or_else(no_prover)?, self.site().await?);
-        let route = self.route_to(&target, site)?;
-        let input =
-            ProverInput { target: &target, route, credentials: &credentials, notary_keys, sealed: &hired.sealed };
+        let sealed = &hired.sealed;
+        let credentials = sealed.credentials(request, &node.identity).map_err(|_| Reason::BadContext)?;
+        let prover = options.prover.as_ref().ok_or(Error::Delayed("it needs a Worker with a prover".into()))?;
+        let (target, site) = self.connect_to_site(failures).await?;
+        let broke_off = |error| site_fault(Reason::SiteUnreachable, format!("the site broke off: {error}"), failures);
+        let route = self.route_to(&target, site.peer_addr().map_err(broke_off)?);
+        drop(site);
+        let input = ProverInput { target: &target, route, credentials: &credentials, notary_keys, sealed };
         let presentation = input.run(prover).await.map_err(|error| {
             let hint = match route {
                 Route::Direct(_) => "",
                 Route::Proxied { .. } => "; under a proxy it has to take version 2 of its input",
             };
-            ProveError::Site(Reason::ProverFailed, format!("the prover {error}{hint}"))
+            site_fault(Reason::ProverFailed, format!("the prover {error}{hint}"), failures)
         })?;
         let evidence = self.checked(presentation, oracle).await?.evidence;
-        if reveals(node, &evidence, &credentials) {
-            Err(ProveError::Lasting(Reason::CredentialRevealed))
-        } else {
-            Ok(evidence)
+        let reveals_them = |file: &[u8]| credentials.are_revealed_by(file, &node.examiner.roots);
+        if !credentials.is_empty() && evidence.presentation.as_deref().is_some_and(reveals_them) {
+            return Err(Reason::CredentialRevealed.into());
         }
+        Ok(evidence)
     }
 
-    async fn witnessed_by(self, oracle: PublicKey) -> Result<Examination, ProveError> {
+    async fn witnessed_by(self, oracle: PublicKey, failures: u32) -> Result<Examination, ProveError> {
         // The site first: sessions at the notary are counted, and one is wasted if the site is down.
-        let (node, (_, site)) = (self.node, self.site().await?);
-        let endpoint =
-            self.hired.sealed.selection.commitment(oracle).and_then(|commitment| commitment.endpoint.clone());
-        let notary = Address::learnt(endpoint.ok_or(ProveError::Lasting(Reason::NotaryUnreachable))?);
-        let notary = notary.join(&["notary", &self.request.id().to_string()]);
-        let authorization = auth::authorize_get(&node.identity, &notary.url, node.now());
-        let socket = node.net.websocket(&notary, Some(&authorization), MAX_SESSION_END).await.map_err(|error| {
-            match error.fault {
-                Fault::Forbidden(_) | Fault::Status(403 | 429) => ProveError::Lasting(Reason::NotaryUnreachable),
-                _ => ProveError::Passing(Error::Delayed(format!("the Oracle's endpoint {error}"))),
-            }
+        let (_, site) = self.connect_to_site(failures).await?;
+        let endpoint = self.hired.sealed.selection.endpoint_of(oracle).ok_or(Reason::NotaryUnreachable)?;
+        let notary = Address::learnt(endpoint.clone()).join(&["notary", &self.request.id().to_string()]);
+        let authorization = auth::authorize_get(&self.node.identity, &notary.url, self.node.now());
+        let socket = self.node.net.websocket(&notary, Some(&authorization), MAX_SESSION_END).await;
+        let socket = socket.map_err(|error| match error.fault {
+            Fault::Forbidden(_) | Fault::Status(403 | 429) => ProveError::Lasting(Reason::NotaryUnreachable),
+            _ => ProveError::Passing(Error::Delayed(format!("the Oracle's endpoint {error}"))),
         })?;
 
-        let lost = || ProveError::Passing(Error::Delayed("the session with the Oracle's notary broke off".into()));
+        let lost = || Error::Delayed("the session with the Oracle's notary broke off".into());
         match tokio::time::timeout(2 * SESSION_TIME, carry(socket, site)).await.ok().flatten().ok_or_else(lost)? {
             SessionEnd::Presentation(text) => self.checked(STANDARD.decode(text).map_err(|_| lost())?, oracle).await,
             SessionEnd::Error(Reason::SiteBrokeOff) => {
-                Err(ProveError::Site(Reason::SiteBrokeOff, "the site broke off".into()))
+                Err(site_fault(Reason::SiteBrokeOff, "the site broke off".into(), failures))
             }
-            SessionEnd::Error(code) => Err(ProveError::Lasting(
-                code.to_string()
-                    .chars()
-                    .filter(|c| c.is_ascii_alphanumeric() || *c == '_')
-                    .take(64)
-                    .collect::<String>()
-                    .into(),
-            )),
+            SessionEnd::Error(reason) => {
+                // The Worker publishes this under its own key, so no more than a code is taken from the notary.
+                let is_plain = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
+                let code: String = reason.to_string().chars().filter(is_plain).take(64).collect();
+                Err(ProveError::Lasting(code.into()))
+            }
         }
     }
 
@@ -192,33 +202,17 @@ impl Prover<'_> {
     async fn checked(self, presentation: Vec<u8>, oracle: PublicKey) -> Result<Examination, ProveError> {
         let claim = self.hired.sealed.claim(self.request, oracle, self.node.settings.timing);
         let evidence = Evidence { presentation: Some(presentation), ..Evidence::default() };
-        let found =
-            self.node.examiner.examine(claim.ok_or(ProveError::Lasting(Reason::KindOfRequest))?, evidence).await;
-        let found = found.map_err(ProveError::Passing)?;
+        let found = self.node.examiner.examine(claim.ok_or(Reason::KindOfRequest)?, evidence).await?;
         // A witnessed file that is not valid here may only lack a root certificate that the Oracle has.
         let is_sure = !self.request.terms.uses_witness_notary() || found.web.as_ref().is_some_and(|web| web.valid);
-        found
-            .failures
-            .first()
-            .filter(|_| is_sure)
-            .map(|failure| ProveError::Lasting(failure.code().into()))
-            .map_or(Ok(found), Err)
-    }
-}
-
-impl ProveError {
-    /// The code to give up with, or the fault after which to try again.
-    fn after(self, failures: u32) -> Result<Reason, Error> {
-        match self {
-            Self::Passing(error) => Err(error),
-            Self::Site(_, cause) if failures < SITE_RETRIES => Err(Error::Delayed(cause)),
-            Self::Site(code, _) => Ok(code),
-            Self::Lasting(code) => Ok(code),
+        match found.failures.first() {
+            Some(failure) if is_sure => Err(ProveError::Lasting(failure.code().into())),
+            _ => Ok(found),
         }
     }
 }
 
-fn reveals(node: &Node, evidence: &Evidence, credentials: &Credentials) -> bool {
-    !credentials.is_empty()
-        && evidence.presentation.iter().any(|file| credentials.are_revealed_by(file, &node.examiner.roots))
+/// A fault of the site or the prover counts as passing for the first few tries, and then as lasting.
+fn site_fault(reason: Reason, cause: String, failures: u32) -> ProveError {
+    if failures < SITE_RETRIES { Error::Delayed(cause).into() } else { reason.into() }
 }

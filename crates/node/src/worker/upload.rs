@@ -1,7 +1,5 @@
 //! Encrypts evidence, and puts it where a result will say.
 
-use std::collections::BTreeSet;
-
 use earnest_evidence::Evidence;
 use earnest_net::{Address, blossom::BlobHash};
 use earnest_protocol::BountyId;
@@ -14,7 +12,7 @@ use url::Url;
 use crate::gather::{Gathered, gather};
 use crate::{Error, Node};
 
-/// Encrypted, and on the servers named.
+/// A file that is encrypted and on the servers named.
 pub struct Uploaded {
     blob: Vec<u8>,
     key: BlobKey,
@@ -28,7 +26,7 @@ impl Uploaded {
 }
 
 impl Node {
-    /// For evidence that all Oracles judge. Each blob has to be within reach of `needed` trusted ones.
+    /// Makes a result of evidence that all Oracles judge. Each blob has to be within reach of `needed` trusted ones.
     pub(super) async fn pack(
         &self,
         bounty_id: BountyId,
@@ -39,64 +37,60 @@ impl Node {
         if let Some(result) = evidence.presentation.as_deref().and_then(WorkResult::inline) {
             return Ok(result);
         }
+        let presentation = evidence.presentation.iter().map(|bytes| (Attached::Presentation, bytes));
         let files = evidence.files.iter().map(|file| (Attached::File { media_type: &file.media_type }, &file.bytes));
         let mut result = WorkResult::with_notes(evidence.notes.clone());
-        for (what, bytes) in evidence.presentation.iter().map(|bytes| (Attached::Presentation, bytes)).chain(files) {
-            self.put_up(bytes, (bounty_id, hired), hired.awaited(), (hired.trusted(), needed))
-                .await?
-                .attach_to(&mut result, what);
+        let is_enough =
+            |reached: &[PublicKey]| reached.iter().filter(|one| hired.trusted().contains(one)).count() >= needed;
+        for (what, bytes) in presentation.chain(files) {
+            self.put_up(bytes, bounty_id, hired, hired.awaited(), is_enough).await?.attach_to(&mut result, what);
         }
         Ok(result)
     }
 
-    /// On all of our own servers that take it or, failing that, on the endpoints of these Oracles.
+    /// Encrypts a file and uploads it to all of our own servers or, if none takes it, to the endpoints of `oracles`.
+    /// `is_enough` says whether the Oracles that have taken it will do.
     pub(super) async fn put_up(
         &self,
         bytes: &[u8],
-        (bounty_id, hired): (BountyId, &HiredBounty),
+        bounty_id: BountyId,
+        hired: &HiredBounty,
         oracles: Vec<PublicKey>,
-        (trusted, needed): (&BTreeSet<PublicKey>, usize),
+        is_enough: impl Fn(&[PublicKey]) -> bool,
     ) -> Result<Uploaded, Error> {
         let (key, blob) = BlobKey::encrypt(bytes, &mut rand::thread_rng());
         let mut servers = self.upload_to_own_servers(&blob).await;
         if servers.is_empty() {
+            let endpoint_of = |oracle| hired.sealed.selection.endpoint_of(oracle);
             let nowhere = || Error::Delayed("no blob server took the evidence, and the Oracle has no endpoint".into());
             let upload = async |oracle| {
-                let endpoint =
-                    hired.sealed.selection.commitment(oracle).and_then(|commitment| commitment.endpoint.clone());
-                let endpoint = endpoint.ok_or_else(nowhere)?;
-                self.upload(&endpoint, &blob, Some(bounty_id)).await.map(|()| (oracle, endpoint))
+                self.upload(endpoint_of(oracle).ok_or_else(nowhere)?, &blob, Some(bounty_id)).await?;
+                Ok(oracle)
             };
-            let is_enough = |done: &[(PublicKey, Url)]| {
-                done.iter().filter(|(oracle, _)| trusted.contains(oracle)).count() >= needed
-            };
-            let Gathered { done, mut faults, .. } =
-                gather(Vec::from_iter(oracles.into_iter().map(upload)), is_enough).await;
+            let uploads: Vec<_> = oracles.into_iter().map(upload).collect();
+            let Gathered { done, mut faults, .. } = gather(uploads, &is_enough).await;
             if !is_enough(&done) {
                 return Err(faults.pop().unwrap_or_else(nowhere));
             }
-            servers = done.into_iter().map(|(_, endpoint)| endpoint).take(MAX_URLS).collect();
+            servers = done.into_iter().filter_map(endpoint_of).take(MAX_URLS).cloned().collect();
         }
         Ok(Uploaded { blob, key, servers })
     }
 
-    /// Gives those that took it.
+    /// Uploads a blob to our own servers, and gives those that took it and let strangers download it.
     pub(crate) async fn upload_to_own_servers(&self, blob: &[u8]) -> Vec<Url> {
-        let servers = || self.settings.blossom.iter().take(MAX_URLS);
         let upload = async |server: &Url| {
-            self.upload(server, blob, None).await?;
-            match self.net.is_blob_withheld(&Address::configured(server.clone()), BlobHash::of(blob)).await {
-                true => {
-                    Err(Error::Delayed(format!("{} lets no stranger download", server.host_str().unwrap_or_default())))
-                }
-                false => Ok(()),
+            self.upload(server, blob, None)
+                .await
+                .inspect_err(|error| tracing::warn!("the blob server {error}"))
+                .ok()?;
+            if self.net.is_blob_withheld(&Address::configured(server.clone()), BlobHash::of(blob)).await {
+                tracing::warn!("the blob server {} lets no stranger download", server.host_str().unwrap_or_default());
+                return None;
             }
+            Some(server.clone())
         };
-        let uploads: Vec<_> = servers().map(upload).collect();
-        let outcomes = join_all(uploads)
-            .await
-            .into_iter()
-            .map(|upload| upload.inspect_err(|error| tracing::warn!("the blob server {error}")));
-        servers().zip(outcomes).filter(|(_, upload)| upload.is_ok()).map(|(server, _)| server.clone()).collect()
+        let uploads: Vec<_> = self.settings.blossom.iter().take(MAX_URLS).map(upload).collect();
+        join_all(uploads).await.into_iter().flatten().collect()
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::ceremony_key::{CeremonyKey, EncryptedShare};
-use super::{BadGroup, Group, Share, identifier};
+use super::{BadGroup, Group, Share, culprits, identifier};
 use crate::message::Direct;
 use crate::outbox::distinct;
 use crate::{BountyId, Env, Hash32, Ignored, Inbound, MAX_OPEN, Machine, Role, RoleState, Standing, Step, Timing};
@@ -20,9 +20,9 @@ const FIRST_RESEND: u64 = 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Round1 {
-    /// To each of the t coefficients.
+    /// The commitments to each of the t coefficients.
     pub commitment: VerifiableSecretSharingCommitment,
-    /// Of knowing the first.
+    /// The proof of knowing the first coefficient.
     pub proof: Signature,
     /// The key to which the sender's shares are to be encrypted. Versions up to 0.2.1 give none.
     pub ceremony_key: Option<PublicKey>,
@@ -38,7 +38,7 @@ pub struct Round3 {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Abort {
     pub fault: CeremonyFault,
-    /// Whom it is about.
+    /// The members who are blamed.
     pub members: Vec<PublicKey>,
 }
 
@@ -73,7 +73,7 @@ enum Phase {
     Aborted { abort: Abort, by: PublicKey },
 }
 
-/// The others' messages are kept in whatever order they come.
+/// A key generation under way. The other members' messages are kept in whatever order they come.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Rounds {
     own: (PublicKey, Round1),
@@ -143,7 +143,8 @@ impl Ceremony {
             shares: BTreeMap::new(),
             confirmations: BTreeMap::new(),
         };
-        let (expires_at, resend_at) = (env.now + MAX_OPEN, env.now + FIRST_RESEND);
+        let expires_at = env.now + MAX_OPEN;
+        let resend_at = env.now + FIRST_RESEND;
         let mut ceremony =
             Self { group, relays, expires_at, sent: Vec::new(), resend_at, phase: Phase::Running(rounds.into()) };
         RoleState::begin(env, |step| {
@@ -189,13 +190,8 @@ impl Ceremony {
             let package = |Round1 { commitment, proof, .. }: &_| round1::Package::new(commitment.clone(), *proof);
             BTreeMap::from_iter(rounds.commitments.iter().map(|(member, first)| (id(member), package(first))))
         };
-        let blaming = |fault| {
-            move |error: frost_secp256k1_tr::Error| Abort {
-                fault,
-                members: members.iter().filter(|member| error.culprits().contains(&id(member))).copied().collect(),
-            }
-        };
-        while rounds.waiting_for(members).1.is_empty() {
+        let blaming = |fault| move |error| Abort { fault, members: culprits(members, &error) };
+        while rounds.waiting_for(members).is_empty() {
             rounds.secret = match &rounds.secret {
                 RoundSecret::Polynomial(secret) => {
                     let has_t_points = |first: &Round1| {
@@ -251,14 +247,22 @@ fn blame_unless<T>(
 }
 
 impl Rounds {
-    /// The round, and whose message for it has not come.
-    fn waiting_for(&self, members: &[PublicKey]) -> (u8, Vec<PublicKey>) {
-        let (round, heard): (_, Vec<_>) = match self.secret {
-            RoundSecret::Polynomial(_) => (1, self.commitments.keys().collect()),
-            RoundSecret::OwnPart(_) => (2, self.shares.keys().collect()),
-            RoundSecret::Unconfirmed(..) => (3, self.confirmations.keys().collect()),
+    fn round(&self) -> u8 {
+        match self.secret {
+            RoundSecret::Polynomial(_) => 1,
+            RoundSecret::OwnPart(_) => 2,
+            RoundSecret::Unconfirmed(..) => 3,
+        }
+    }
+
+    /// The other members whose message for this round has not come.
+    fn waiting_for(&self, members: &[PublicKey]) -> Vec<PublicKey> {
+        let is_heard = |member| match self.secret {
+            RoundSecret::Polynomial(_) => self.commitments.contains_key(member),
+            RoundSecret::OwnPart(_) => self.shares.contains_key(member),
+            RoundSecret::Unconfirmed(..) => self.confirmations.contains_key(member),
         };
-        (round, members.iter().filter(|member| **member != self.own.0 && !heard.contains(member)).copied().collect())
+        members.iter().filter(|member| **member != self.own.0 && !is_heard(*member)).copied().collect()
     }
 
     /// Whether shares have yet to be exchanged, with no key to do that under.
@@ -294,7 +298,9 @@ impl Rounds {
 
 /// A member's first message of a round counts.
 fn keep_first<T>(messages: &mut BTreeMap<PublicKey, T>, from: PublicKey, message: T) -> Result<(), Ignored> {
-    Ignored::Untimely.unless(!messages.contains_key(&from)).map(|()| drop(messages.insert(from, message)))
+    ensure!(!messages.contains_key(&from), Ignored::Untimely);
+    messages.insert(from, message);
+    Ok(())
 }
 
 impl Machine for Ceremony {
@@ -316,8 +322,9 @@ impl Machine for Ceremony {
     }
 
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
-        let (from, Phase::Running(rounds)) = (inbound.author(), &self.phase) else { return Err(Ignored::Untimely) };
-        Ignored::WrongAuthor.unless(self.group.members.contains(&from) && from != rounds.own.0)?;
+        let from = inbound.author();
+        let Phase::Running(rounds) = &self.phase else { return Err(Ignored::Untimely) };
+        ensure!(self.group.members.contains(&from) && from != rounds.own.0, Ignored::WrongAuthor);
         let mut rounds = (**rounds).clone();
         match Direct::read(inbound, self.id(), from, step.env)? {
             Direct::DkgRound1(first) => keep_first(&mut rounds.commitments, from, first)?,
@@ -389,8 +396,7 @@ impl Machine for Ceremony {
     fn status(&self) -> CeremonyStatus {
         match &self.phase {
             Phase::Running(rounds) => {
-                let (round, waiting_for) = rounds.waiting_for(&self.group.members);
-                CeremonyStatus::Waiting { round, waiting_for }
+                CeremonyStatus::Waiting { round: rounds.round(), waiting_for: rounds.waiting_for(&self.group.members) }
             }
             Phase::Ready(share) if share.is_retired => CeremonyStatus::Retired { key: share.lock_key() },
             Phase::Ready(share) => CeremonyStatus::Ready { key: share.lock_key() },

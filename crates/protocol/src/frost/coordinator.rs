@@ -5,27 +5,28 @@
 
 use std::collections::BTreeMap;
 
+use frost_secp256k1_tr::VerifyingKey;
 use frost_secp256k1_tr::keys::{PublicKeyPackage, VerifyingShare};
 use frost_secp256k1_tr::round2::SignatureShare;
 use nostr::PublicKey;
 use nostr::secp256k1::schnorr::Signature;
 use serde::{Deserialize, Serialize};
 
-use super::{NoncePair, Signers, identifier, signing_packages, sorted, verifying_key};
+use super::{NoncePair, Signers, culprits, identifier, signing_packages, sorted};
 use crate::message::{Direct, Terms};
 use crate::{Hash32, Ignored};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coordinator {
     members: BTreeMap<PublicKey, MemberState>,
-    /// Oldest first.
+    /// The sessions that still lack shares, oldest first.
     sessions: Vec<SigningSession>,
     last_session: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct MemberState {
-    /// Of its latest offer, so that no used one is taken again.
+    /// The serial of its latest offer, so that no used one is taken again.
     serial: u32,
     unused: Option<Vec<NoncePair>>,
     verifying_shares: Vec<VerifyingShare>,
@@ -47,14 +48,15 @@ impl Coordinator {
         &mut self,
         from: PublicKey,
         message: Direct,
-        (terms, key): (&Terms, cashu::PublicKey),
+        terms: &Terms,
+        key: cashu::PublicKey,
         digests: &[Hash32],
     ) -> Result<Option<Vec<Signature>>, Ignored> {
         let member = self.members.entry(from).or_default();
         match message {
             Direct::NonceCommitment { serial, commitments, verifying_shares } if serial > member.serial => {
-                Ignored::content("does not fit the escrow or the group")
-                    .unless(commitments.len() == digests.len() && verifying_shares.len() == terms.oracle_ids.len())?;
+                let fits = commitments.len() == digests.len() && verifying_shares.len() == terms.oracle_ids.len();
+                ensure!(fits, Ignored::content("does not fit the escrow or the group"));
                 *member = MemberState { serial, unused: Some(commitments), verifying_shares, ..member.clone() };
                 Ok(None)
             }
@@ -71,8 +73,10 @@ impl Coordinator {
                     return Ok(None);
                 }
                 let aggregated = self.sessions.remove(at).aggregate(&sorted(&terms.oracle_ids), key, digests);
-                for cheat in aggregated.as_ref().err().into_iter().flatten() {
-                    self.members.entry(*cheat).or_default().has_cheated = true;
+                if let Err(cheats) = &aggregated {
+                    for cheat in cheats {
+                        self.members.entry(*cheat).or_default().has_cheated = true;
+                    }
                 }
                 Ok(aggregated.ok())
             }
@@ -98,10 +102,11 @@ impl Coordinator {
             .find(|(chosen, _)| chosen.len() == terms.quorum.min_approvals)?;
 
         self.last_session += 1;
-        let (number, mut signers) = (self.last_session, Signers::new());
+        let number = self.last_session;
+        let mut signers = Signers::new();
         for (key, member) in self.members.iter_mut().filter(|(key, _)| chosen.contains(key)) {
             member.owes_session = Some(number);
-            signers.extend(member.unused.take().map(|commitments| (*key, commitments)));
+            signers.insert(*key, member.unused.take().expect("a ready member has unused nonces"));
         }
         self.sessions.push(SigningSession {
             number,
@@ -122,7 +127,7 @@ impl MemberState {
 }
 
 impl SigningSession {
-    /// Fails with those who are to blame.
+    /// The group's signature on each digest. The error lists the signers who are to blame.
     fn aggregate(
         &self,
         members: &[PublicKey],
@@ -132,27 +137,24 @@ impl SigningSession {
         let everyone = || Vec::from_iter(self.signers.keys().copied());
         let verifying_shares = members.iter().filter_map(|member| identifier(members, member));
         let verifying_shares = verifying_shares.zip(self.verifying_shares.iter().copied()).collect();
-        let group = PublicKeyPackage::new(verifying_shares, verifying_key(key).ok_or_else(everyone)?, None);
-        let signature = |(at, package): (usize, _)| {
-            let share_of = |(signer, shares): (_, &Vec<Hash32>)| {
-                let share = shares.get(at).and_then(|share| SignatureShare::deserialize(&share.0).ok());
-                identifier(members, signer).zip(share).ok_or(vec![*signer])
-            };
-            let shares = self.shares.iter().map(share_of).collect::<Result<_, _>>()?;
-            let signature = frost_secp256k1_tr::aggregate(&package, &shares, &group).map_err(|error| {
-                let is_named =
-                    |signer: &PublicKey| identifier(members, signer).is_some_and(|id| error.culprits().contains(&id));
-                Some(everyone().into_iter().filter(is_named).collect::<Vec<_>>())
-                    .filter(|named| !named.is_empty())
-                    .unwrap_or_else(everyone)
+        let key = VerifyingKey::deserialize(&key.to_bytes()).map_err(|_| everyone())?;
+        let group = PublicKeyPackage::new(verifying_shares, key, None);
+        let mut signatures = Vec::new();
+        for (at, package) in signing_packages(members, &self.signers, digests).ok_or_else(everyone)?.iter().enumerate()
+        {
+            let mut shares = BTreeMap::new();
+            for (signer, theirs) in &self.shares {
+                let share = theirs.get(at).and_then(|share| SignatureShare::deserialize(&share.0).ok());
+                let (id, share) = identifier(members, signer).zip(share).ok_or(vec![*signer])?;
+                shares.insert(id, share);
+            }
+            let signature = frost_secp256k1_tr::aggregate(package, &shares, &group).map_err(|error| {
+                let named = culprits(members, &error);
+                if named.is_empty() { everyone() } else { named }
             })?;
-            signature.serialize().ok().and_then(|bytes| Signature::from_slice(&bytes).ok()).ok_or_else(everyone)
-        };
-        signing_packages(members, &self.signers, digests)
-            .ok_or_else(everyone)?
-            .into_iter()
-            .enumerate()
-            .map(signature)
-            .collect()
+            let bytes = signature.serialize().map_err(|_| everyone())?;
+            signatures.push(Signature::from_slice(&bytes).map_err(|_| everyone())?);
+        }
+        Ok(signatures)
     }
 }

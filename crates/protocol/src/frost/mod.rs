@@ -5,9 +5,11 @@ mod ceremony_key;
 mod coordinator;
 mod signer;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use frost_secp256k1_tr::keys::{KeyPackage, VerifyingShare};
 use frost_secp256k1_tr::round1::{NonceCommitment, SigningCommitments};
-use frost_secp256k1_tr::{Identifier, SigningPackage, VerifyingKey};
+use frost_secp256k1_tr::{Identifier, SigningPackage};
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +25,7 @@ const MAX_LABEL: usize = 64;
 /// What the operators of a group agree on beforehand.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
-    /// In ascending order.
+    /// The members, in ascending order.
     members: Vec<PublicKey>,
     threshold: usize,
     label: String,
@@ -47,19 +49,14 @@ impl Group {
     pub fn new(members: &[PublicKey], threshold: usize, label: &str) -> Result<Self, BadGroup> {
         let members = sorted(members);
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-        let rules = [
-            ((2..=MAX_MEMBERS).contains(&members.len()), BadGroup::Size),
-            ((2..=members.len()).contains(&threshold), BadGroup::Threshold),
-            ((1..=MAX_LABEL).contains(&label.len()) && label.bytes().all(is_plain), BadGroup::Label),
-            (members.iter().all(|member| member.xonly().is_ok()), BadGroup::NotAKey),
-        ];
-        match rules.into_iter().find(|(holds, _)| !holds) {
-            Some((_, broken)) => Err(broken),
-            None => Ok(Self { members, threshold, label: label.to_owned() }),
-        }
+        ensure!((2..=MAX_MEMBERS).contains(&members.len()), BadGroup::Size);
+        ensure!((2..=members.len()).contains(&threshold), BadGroup::Threshold);
+        ensure!((1..=MAX_LABEL).contains(&label.len()) && label.bytes().all(is_plain), BadGroup::Label);
+        ensure!(members.iter().all(|member| member.xonly().is_ok()), BadGroup::NotAKey);
+        Ok(Self { members, threshold, label: label.to_owned() })
     }
 
-    /// It stands where a bounty id does in the messages of the key generation.
+    /// The group's id, which stands where a bounty id does in the messages of the key generation.
     pub fn id(&self) -> BountyId {
         let agreed = serde_json::json!([self.members, self.threshold, self.label]);
         BountyId(EventId::from_byte_array(Hash32::of(agreed.to_string().as_bytes()).0))
@@ -83,7 +80,7 @@ impl Group {
 pub struct Share {
     pub group: Group,
     secret: KeyPackage,
-    /// Each member's, in the group's order. They show whose signature share is bad.
+    /// Each member's verifying share, in the group's order. They show whose signature share is bad.
     verifying_shares: Vec<VerifyingShare>,
     is_retired: bool,
 }
@@ -100,7 +97,7 @@ crate::secret::redacted!(Share);
 /// The shares that an Oracle holds.
 #[derive(Debug, Clone, Default)]
 pub struct Keyring {
-    /// Oldest first.
+    /// The shares, oldest first.
     pub shares: Vec<Share>,
     /// Drawn anew whenever the Oracle starts. Nonces of any other run are void, as a home that was restored from a
     /// backup can hold some that have signed since.
@@ -108,15 +105,16 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    /// Those that are offered for new bounties.
+    /// The shares that are offered for new bounties.
     pub fn in_use(&self) -> impl DoubleEndedIterator<Item = &Share> {
         self.shares.iter().filter(|share| !share.is_retired)
     }
 
     /// The newest group of exactly these Oracles and this quorum.
     pub fn share_for(&self, terms: &Terms) -> Option<&Share> {
-        let wanted = (&sorted(&terms.oracle_ids), terms.quorum.min_approvals);
-        self.in_use().rfind(|share| (&share.group.members, share.group.threshold) == wanted)
+        let members = sorted(&terms.oracle_ids);
+        self.in_use()
+            .rfind(|Share { group, .. }| group.members == members && group.threshold == terms.quorum.min_approvals)
     }
 
     fn share_in(&self, group: BountyId) -> Option<&Share> {
@@ -127,29 +125,37 @@ impl Keyring {
 /// The hiding and the binding commitment of one nonce.
 pub type NoncePair = [NonceCommitment; 2];
 /// For each signer, one commitment for each proof.
-pub type Signers = std::collections::BTreeMap<PublicKey, Vec<NoncePair>>;
+pub type Signers = BTreeMap<PublicKey, Vec<NoncePair>>;
 
 fn sorted(keys: &[PublicKey]) -> Vec<PublicKey> {
-    Vec::from_iter(std::collections::BTreeSet::from_iter(keys.iter().copied()))
+    Vec::from_iter(BTreeSet::from_iter(keys.iter().copied()))
 }
 
 /// A member's place among `members`, which are in order, counted from 1.
 fn identifier(members: &[PublicKey], member: &PublicKey) -> Option<Identifier> {
-    u16::try_from(members.iter().position(|other| other == member)? + 1).ok()?.try_into().ok()
+    let place = members.iter().position(|other| other == member)? + 1;
+    u16::try_from(place).ok()?.try_into().ok()
 }
 
-fn verifying_key(key: cashu::PublicKey) -> Option<VerifyingKey> {
-    VerifyingKey::deserialize(&key.to_bytes()).ok()
+/// The members whom an error of FROST blames.
+fn culprits(members: &[PublicKey], error: &frost_secp256k1_tr::Error) -> Vec<PublicKey> {
+    let is_blamed = |member: &PublicKey| identifier(members, member).is_some_and(|id| error.culprits().contains(&id));
+    members.iter().copied().filter(is_blamed).collect()
 }
 
-/// One for each digest. `None` unless all signers are members, each with one commitment for each digest.
+/// A signing package for each digest. `None` unless all signers are members, each with one commitment for each digest.
 fn signing_packages(members: &[PublicKey], signers: &Signers, digests: &[Hash32]) -> Option<Vec<SigningPackage>> {
-    let package = |(at, digest): (usize, &Hash32)| {
-        let of_signer = |(signer, pairs): (_, &Vec<NoncePair>)| {
-            let [hiding, binding] = *pairs.get(at).filter(|_| pairs.len() == digests.len())?;
-            Some((identifier(members, signer)?, SigningCommitments::new(hiding, binding)))
-        };
-        Some(SigningPackage::new(signers.iter().map(of_signer).collect::<Option<_>>()?, &digest.0))
-    };
-    digests.iter().enumerate().map(package).collect()
+    let mut packages = Vec::new();
+    for (at, digest) in digests.iter().enumerate() {
+        let mut commitments = BTreeMap::new();
+        for (signer, pairs) in signers {
+            if pairs.len() != digests.len() {
+                return None;
+            }
+            let [hiding, binding] = pairs[at];
+            commitments.insert(identifier(members, signer)?, SigningCommitments::new(hiding, binding));
+        }
+        packages.push(SigningPackage::new(commitments, &digest.0));
+    }
+    Some(packages)
 }

@@ -33,7 +33,8 @@ impl Signer {
     /// Draws nonces, and gives their commitments.
     pub fn offer(&mut self, proofs: usize, env: &mut Env) -> Result<Direct, Ignored> {
         let share = self.share(env)?;
-        if std::mem::replace(&mut self.run, env.keyring.run) != env.keyring.run {
+        if self.run != env.keyring.run {
+            self.run = env.keyring.run;
             self.offers.clear();
         }
         let nonces: Vec<_> = (0..proofs).map(|_| round1::commit(share.secret.signing_share(), env.rng).0).collect();
@@ -41,22 +42,20 @@ impl Signer {
         self.offers.push(nonces);
         self.offers.drain(..self.offers.len().saturating_sub(MAX_OPEN_OFFERS));
         self.serial += 1;
-        Ok(Direct::NonceCommitment {
-            serial: self.serial,
-            commitments,
-            verifying_shares: share.verifying_shares.clone(),
-        })
+        let verifying_shares = share.verifying_shares.clone();
+        Ok(Direct::NonceCommitment { serial: self.serial, commitments, verifying_shares })
     }
 
     /// The nonces leave the state in the same step that makes the shares, and so are gone before those are sent.
     pub fn sign(&mut self, session: u32, signers: &Signers, digests: &[Hash32], env: &Env) -> Result<Direct, Ignored> {
-        let (share, ours) = (self.share(env)?, signers.get(&env.identity.public_key()));
-        let offer = self.offers.iter().position(|nonces| Some(&commitments(nonces)) == ours);
-        let offer = offer.filter(|_| self.has_usable_nonces(env)).ok_or(Ignored::Unwanted("its nonces are gone"))?;
+        let share = self.share(env)?;
+        let ours = signers.get(&env.identity.public_key());
+        let gone = Ignored::Unwanted("its nonces are gone");
+        ensure!(self.has_usable_nonces(env), gone);
+        let offer = self.offers.iter().position(|nonces| Some(&commitments(nonces)) == ours).ok_or(gone)?;
         let malformed = || Ignored::content("does not hold a commitment for each proof from t members");
-        let packages = signing_packages(&share.group.members, signers, digests)
-            .filter(|_| signers.len() == share.group.threshold)
-            .ok_or_else(malformed)?;
+        ensure!(signers.len() == share.group.threshold, malformed());
+        let packages = signing_packages(&share.group.members, signers, digests).ok_or_else(malformed)?;
         let sign = |(package, nonces)| {
             round2::sign(package, &nonces, &share.secret).ok()?.serialize().try_into().ok().map(Hash32)
         };

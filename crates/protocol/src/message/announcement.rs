@@ -27,7 +27,7 @@ pub struct Announcement {
     pub max_bounty_sats: Option<Amount>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mints: Vec<crate::MintUrl>,
-    /// Its inboxes.
+    /// The Oracle's inboxes.
     pub relays: Vec<Url>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Url>,
@@ -47,13 +47,13 @@ pub struct AnnouncedGroup {
     pub key: cashu::PublicKey,
 }
 
-/// An Oracle that also offers a later version's escrow is still of use.
+/// Skips unknown escrow types: an Oracle that also offers those of a later version is still of use.
 fn known_escrow_types<'de, D: serde::Deserializer<'de>>(names: D) -> Result<Vec<EscrowType>, D::Error> {
     Ok(Vec::<String>::deserialize(names)?.iter().filter_map(|name| name.parse().ok()).collect())
 }
 
 impl Announcement {
-    /// Fails for just the reasons that would make others ignore it.
+    /// Signs the announcement, and fails for just the reasons that would make others ignore it.
     pub fn sign(&self, env: &mut Env) -> Result<Signed<Self>, Ignored> {
         let mut draft = EventDraft::new(ANNOUNCEMENT_KIND).tag(["d", TOPIC]).tag(["t", ORACLE_TOPIC]);
         for factor in self.supported_factors.iter().map(<&str>::from) {
@@ -63,12 +63,12 @@ impl Announcement {
     }
 
     pub fn read(event: Event) -> Result<Signed<Self>, Ignored> {
-        Ignored::TooLarge.unless(event.as_json().len() <= MAX_ANNOUNCEMENT)?;
-        Ignored::Foreign.unless(event.kind == ANNOUNCEMENT_KIND && Tags(&event).value("d") == Ok(TOPIC))?;
+        ensure!(event.as_json().len() <= MAX_ANNOUNCEMENT, Ignored::TooLarge);
+        ensure!(event.kind == ANNOUNCEMENT_KIND && Tags(&event).value("d") == Ok(TOPIC), Ignored::Foreign);
         event.verify().map_err(|_| Ignored::Forged)?;
         let mut body: Self = payload::decode(&event.content)?;
-        Ignored::content("lists too many servers")
-            .unless(body.relays.len().max(body.blossom_servers.len()).max(body.mints.len()) <= MAX_URLS)?;
+        let longest_list = body.relays.len().max(body.blossom_servers.len()).max(body.mints.len());
+        ensure!(longest_list <= MAX_URLS, Ignored::content("lists too many servers"));
         body.supported_factors.retain(|factor| *factor != Factor::Other);
         Ok(Signed { event, body })
     }

@@ -13,7 +13,7 @@ pub const MAX_BLOB: usize = 32 << 20;
 pub struct Attachment {
     pub id: String,
     pub mime_type: String,
-    /// Of the ciphertext, as is the hash.
+    /// The size of the ciphertext, which is also what is hashed.
     pub size: usize,
     pub blossom_hash: Hash32,
     pub blossom_servers: Vec<Url>,
@@ -31,7 +31,7 @@ impl BlobKey {
     /// What encryption adds to a file.
     pub const TAG_BYTES: usize = 16;
 
-    /// Makes the key here, so that none can encrypt twice.
+    /// Encrypts under a new key. The key is made here, so that none can encrypt twice.
     pub fn encrypt(plaintext: &[u8], rng: &mut (impl Rng + CryptoRng)) -> (Self, Vec<u8>) {
         let key = Self { encrypt_key: rng.r#gen(), encrypt_iv: rng.r#gen() };
         let blob = key.cipher().encrypt(&key.encrypt_iv.into(), plaintext).expect("AES-GCM takes up to 64 GiB");

@@ -27,7 +27,7 @@ pub struct Commitment {
     /// Where it puts approved blobs when the Requester asks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blossom_servers: Vec<Url>,
-    /// Its witness notary's.
+    /// The key of the Oracle's witness notary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notary_key: Option<NotaryKey>,
     /// The least margin that it takes, so that no money is locked with less.
@@ -39,9 +39,9 @@ pub struct Commitment {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pledge {
-    /// Of a preimage made for this bounty alone.
+    /// The hash of a preimage made for this bounty alone.
     Hash(Hash32),
-    /// Made for this bounty alone, or a FROST group's.
+    /// A key made for this bounty alone, or a FROST group's.
     LockKey(cashu::PublicKey),
 }
 
@@ -68,14 +68,13 @@ impl Commitment {
     }
 
     pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>, Ignored> {
-        inbound
-            .expect(MessageType::Commitment, request.id(), &request.terms.oracle_ids)?
-            .require_party(request.author())?;
+        let tags = inbound.expect(MessageType::Commitment, request.id(), &request.terms.oracle_ids)?;
+        tags.require_party(request.author())?;
         let commitment: Self = payload::decode(&inbound.event().content)?;
-        Ignored::content("lists too many servers")
-            .unless(commitment.relays.len().max(commitment.blossom_servers.len()) <= MAX_URLS)?;
-        Ignored::content("is for another type of escrow")
-            .unless(commitment.lock_key().is_none() == (request.terms.escrow_type == EscrowType::Htlc))?;
+        let longest_list = commitment.relays.len().max(commitment.blossom_servers.len());
+        ensure!(longest_list <= MAX_URLS, Ignored::content("lists too many servers"));
+        let is_htlc = request.terms.escrow_type == EscrowType::Htlc;
+        ensure!(commitment.lock_key().is_none() == is_htlc, Ignored::content("is for another type of escrow"));
         Ok(inbound.with(commitment))
     }
 }

@@ -21,8 +21,4 @@ impl Context {
     pub(crate) fn encrypt(&self, requester: &Keys, worker: PublicKey, rng: &mut StdRng) -> Result<String, Ignored> {
         Cipher::between(requester, worker).encrypt(&payload::encode(self), rng)
     }
-
-    pub(super) fn decrypt(ciphertext: &str, reader: &Keys, requester: PublicKey) -> Result<Self, Ignored> {
-        payload::decode(&Cipher::between(reader, requester).decrypt(ciphertext)?)
-    }
 }

@@ -57,34 +57,35 @@ pub enum Direct {
 
 #[derive(Serialize, Deserialize)]
 struct DirectPayload {
-    query_id: BountyId,
+    #[serde(rename = "query_id")]
+    bounty_id: BountyId,
     #[serde(flatten)]
     message: Direct,
 }
 
 impl Direct {
-    /// `to` has to be a point, as the author of any event that was read is.
-    pub fn sign(self, query_id: BountyId, to: PublicKey, env: &mut Env) -> Result<Event, Ignored> {
-        self.sign_as(env.identity, query_id, to, env)
+    /// Encrypts the message to `to`, which has to be a point, as the author of any event that was read is.
+    pub fn sign(self, bounty_id: BountyId, to: PublicKey, env: &mut Env) -> Result<Event, Ignored> {
+        self.sign_as(env.identity, bounty_id, to, env)
     }
 
     pub(crate) fn sign_as(
         self,
         keys: &Keys,
-        query_id: BountyId,
+        bounty_id: BountyId,
         to: PublicKey,
         env: &mut Env,
     ) -> Result<Event, Ignored> {
-        let content =
-            Cipher::between(keys, to).encrypt(&payload::encode(&DirectPayload { query_id, message: self }), env.rng)?;
-        Ok(EventDraft::feedback(query_id, &["direct"]).tag(["encrypted"]).party(to).sign(content, keys, env))
+        let plaintext = payload::encode(&DirectPayload { bounty_id, message: self });
+        let content = Cipher::between(keys, to).encrypt(&plaintext, env.rng)?;
+        Ok(EventDraft::feedback(bounty_id, &["direct"]).tag(["encrypted"]).party(to).sign(content, keys, env))
     }
 
     pub fn read(inbound: &Inbound, bounty_id: BountyId, from: PublicKey, env: &Env) -> Result<Self, Ignored> {
         let tags = inbound.expect(MessageType::Direct, bounty_id, &[from])?;
-        Ignored::OtherBounty.unless(tags.value("p")? == env.identity.public_key().to_hex())?;
-        let payload: DirectPayload =
-            payload::decode(&Cipher::between(env.identity, from).decrypt(&inbound.event().content)?)?;
-        Ignored::Tag("e").unless(payload.query_id == bounty_id).map(|()| payload.message)
+        ensure!(tags.value("p")? == env.identity.public_key().to_hex(), Ignored::OtherBounty);
+        let payload: DirectPayload = Cipher::between(env.identity, from).open(&inbound.event().content)?;
+        ensure!(payload.bounty_id == bounty_id, Ignored::Tag("e"));
+        Ok(payload.message)
     }
 }

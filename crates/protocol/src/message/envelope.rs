@@ -1,6 +1,6 @@
 //! What every event of the protocol has in common.
 
-use std::{fmt, ops::Deref, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use nostr::{Event, EventId, JsonUtil, Keys, Kind, PublicKey, SECP256K1, Tag, UnsignedEvent};
 use serde::{Deserialize, Serialize};
@@ -12,9 +12,9 @@ pub const TOPIC: &str = "earnest-v1";
 pub const REQUEST_KIND: Kind = Kind::Custom(5300);
 pub const RESULT_KIND: Kind = Kind::Custom(6300);
 pub const FEEDBACK_KIND: Kind = Kind::JobFeedback;
-/// In bytes of JSON.
+/// The size limit of an event, in bytes of JSON.
 pub const MAX_EVENT: usize = 64_000;
-/// In any list of relays or servers.
+/// The most URLs in any list of relays or servers.
 pub const MAX_URLS: usize = 8;
 
 /// The id of a bounty's request event.
@@ -64,11 +64,6 @@ impl Ignored {
     pub(crate) fn content(problem: &str) -> Self {
         Self::Content(problem.to_owned())
     }
-
-    /// `Ok` if the condition holds, else this reason.
-    pub fn unless(self, condition: bool) -> Result<(), Self> {
-        if condition { Ok(()) } else { Err(self) }
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,9 +91,9 @@ pub struct Inbound {
 
 impl Inbound {
     pub fn new(event: Event) -> Result<Self, Ignored> {
-        Ignored::TooLarge.unless(event.as_json().len() <= MAX_EVENT)?;
+        ensure!(event.as_json().len() <= MAX_EVENT, Ignored::TooLarge);
         let tags = Tags(&event);
-        Ignored::Foreign.unless(tags.values("t").any(|topic| topic == TOPIC))?;
+        ensure!(tags.values("t").any(|topic| topic == TOPIC), Ignored::Foreign);
         let message_type = classify(&event)?;
         let bounty_id = if message_type == MessageType::Request { BountyId(event.id) } else { tags.parsed("e")? };
         event.verify().map_err(|_| Ignored::Forged)?;
@@ -128,8 +123,8 @@ impl Inbound {
         bounty_id: BountyId,
         authors: &[PublicKey],
     ) -> Result<Tags<'_>, Ignored> {
-        Ignored::OtherBounty.unless(self.message_type == expected && self.bounty_id == bounty_id)?;
-        Ignored::WrongAuthor.unless(authors.contains(&self.event.pubkey))?;
+        ensure!(self.message_type == expected && self.bounty_id == bounty_id, Ignored::OtherBounty);
+        ensure!(authors.contains(&self.event.pubkey), Ignored::WrongAuthor);
         Ok(Tags(&self.event))
     }
 
@@ -139,7 +134,7 @@ impl Inbound {
 }
 
 impl MessageType {
-    /// By its kind and tags alone.
+    /// The type of an event, going by its kind and tags alone.
     pub fn of(event: &Event) -> Option<Self> {
         classify(event).ok()
     }
@@ -165,18 +160,11 @@ fn classify(event: &Event) -> Result<MessageType, Ignored> {
 }
 
 /// An event together with what it was found to say.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Deref)]
 pub struct Signed<T> {
     pub event: Event,
+    #[deref]
     pub body: T,
-}
-
-impl<T> Deref for Signed<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.body
-    }
 }
 
 impl<T> Signed<T> {
@@ -208,7 +196,8 @@ impl<'a> Tags<'a> {
     pub fn optional(self, name: &'static str) -> Result<Option<&'a [String]>, Ignored> {
         let mut all = self.all(name);
         let first = all.next();
-        Ignored::Tag(name).unless(all.next().is_none()).map(|()| first)
+        ensure!(all.next().is_none(), Ignored::Tag(name));
+        Ok(first)
     }
 
     pub fn one(self, name: &'static str) -> Result<&'a [String], Ignored> {
@@ -225,7 +214,8 @@ impl<'a> Tags<'a> {
 
     pub fn require_party(self, party: PublicKey) -> Result<(), Ignored> {
         let party = party.to_hex();
-        Ignored::Tag("p").unless(self.values("p").any(|named| named == party))
+        ensure!(self.values("p").any(|named| named == party), Ignored::Tag("p"));
+        Ok(())
     }
 
     /// The key that the event is sealed under, if it grants that to `reader`.
@@ -239,7 +229,8 @@ impl<'a> Tags<'a> {
     }
 
     pub fn require_reference(self, name: &'static str, expected: EventId) -> Result<(), Ignored> {
-        Ignored::OtherBounty.unless(self.parsed::<EventId>(name)? == expected)
+        ensure!(self.parsed::<EventId>(name)? == expected, Ignored::OtherBounty);
+        Ok(())
     }
 }
 
@@ -259,12 +250,18 @@ impl EventDraft {
     }
 
     pub fn feedback(bounty_id: BountyId, status: &[&str]) -> Self {
-        Self::about(FEEDBACK_KIND, bounty_id).tag(["status"].into_iter().chain(status.iter().copied()))
+        Self::about(FEEDBACK_KIND, bounty_id).list("status", status)
     }
 
     pub fn tag<'t>(mut self, parts: impl IntoIterator<Item = &'t str>) -> Self {
         self.tags.push(Tag::parse(parts).expect("a tag has a name"));
         self
+    }
+
+    /// Adds a tag that lists values after its name.
+    pub fn list(self, name: &str, values: impl IntoIterator<Item = impl ToString>) -> Self {
+        let values: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
+        self.tag([name].into_iter().chain(values.iter().map(String::as_str)))
     }
 
     pub fn party(self, key: PublicKey) -> Self {

@@ -32,6 +32,7 @@ pub use quote::Quote;
 pub use request::Request;
 pub use result::{Attached, MAX_ATTACHMENTS, MAX_NOTES, WorkResult};
 pub use selection::{Sealed, Selection, Tokens};
+pub(crate) use size_budget::json_bytes;
 pub use size_budget::{EventSize, TokenPlan};
 pub use terms::{Bid, EscrowType, Factor, PrivateTerms, Quorum, Terms, Visibility, WebRequirements, WorkKind};
 pub use verdict::{Judgement, Verdict};

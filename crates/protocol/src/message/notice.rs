@@ -24,20 +24,10 @@ impl Acceptance {
     }
 }
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::EnumString,
-    strum::EnumIter,
-    strum::IntoStaticStr,
-)]
+/// The broad cause of a refusal, which its `status` tag gives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[derive(strum::EnumString, strum::EnumIter, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum RefusalCode {
     Unsupported,
@@ -77,11 +67,14 @@ impl Refusal {
     pub fn sign(&self, request: &Signed<Request>, sealed: Option<&Sealed>, env: &mut Env) -> Event {
         let mut draft = EventDraft::feedback(request.id(), &["error", self.code.into()]).party(request.author());
         if let Some(sealed) = sealed {
-            let (worker, answer) = (sealed.selection.worker(), draft.tag(["selection", &sealed.event.id.to_hex()]));
+            draft = draft.tag(["selection", &sealed.event.id.to_hex()]);
+            let worker = sealed.selection.worker();
             let is_the_worker = env.identity.public_key() == worker;
-            draft = if is_the_worker { answer.oracles(sealed.selection.oracles()) } else { answer.party(worker) };
+            draft = if is_the_worker { draft.oracles(sealed.selection.oracles()) } else { draft.party(worker) };
         }
-        let draft = self.reason.iter().fold(draft, |draft, reason| draft.tag(["reason", &reason.to_string()]));
+        if let Some(reason) = &self.reason {
+            draft = draft.list("reason", [reason]);
+        }
         draft.sign(String::new(), env.identity, env)
     }
 
@@ -90,15 +83,17 @@ impl Refusal {
         Self::because(RefusalCode::Withdrawn, self.cause())
     }
 
-    /// Without `sealed`, a listed Oracle's refusal of the request; with it, an Oracle's or the Worker's of that selection.
+    /// Reads an Oracle's or the Worker's refusal of `sealed` or, without that, a listed Oracle's of the request.
     pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: Option<&Sealed>) -> Result<Self, Ignored> {
-        let authors = sealed.map_or(request.terms.oracle_ids.clone(), |sealed| {
-            sealed.selection.oracles().chain([sealed.selection.worker()]).collect()
-        });
+        let authors = match sealed {
+            Some(sealed) => sealed.selection.worker_and_oracles().collect(),
+            None => request.terms.oracle_ids.clone(),
+        };
         let tags = inbound.expect(MessageType::Refusal, request.id(), &authors)?;
         tags.require_party(request.author())?;
-        let answers: Option<EventId> = tags.optional("selection")?.map(|_| tags.parsed("selection")).transpose()?;
-        Ignored::OtherBounty.unless(answers == sealed.map(|sealed| sealed.event.id))?;
+        let has_selection = tags.optional("selection")?.is_some();
+        let answered: Option<EventId> = if has_selection { Some(tags.parsed("selection")?) } else { None };
+        ensure!(answered == sealed.map(|sealed| sealed.event.id), Ignored::OtherBounty);
         let code = tags.one("status")?.get(1).and_then(|code| code.parse().ok()).ok_or(Ignored::Tag("status"))?;
         let reason = tags.optional("reason")?.and_then(<[String]>::first).filter(|reason| reason.len() <= 64);
         Ok(Self { code, reason: reason.cloned().map(Reason::from) })
@@ -110,16 +105,14 @@ pub struct Cancellation;
 
 impl Cancellation {
     pub fn sign(request: &Signed<Request>, keys: &Keys, env: &mut Env) -> Event {
-        EventDraft::about(Kind::EventDeletion, request.id()).tag(["k", &REQUEST_KIND.to_string()]).sign(
-            String::new(),
-            keys,
-            env,
-        )
+        let draft = EventDraft::about(Kind::EventDeletion, request.id()).list("k", [REQUEST_KIND]);
+        draft.sign(String::new(), keys, env)
     }
 
     pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<(), Ignored> {
         let tags = inbound.expect(MessageType::Cancellation, request.id(), &[request.author()])?;
-        Ignored::Tag("k").unless(tags.value("k")? == REQUEST_KIND.to_string())
+        ensure!(tags.value("k")? == REQUEST_KIND.to_string(), Ignored::Tag("k"));
+        Ok(())
     }
 }
 

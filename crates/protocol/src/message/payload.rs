@@ -24,7 +24,7 @@ pub fn encode(body: &impl Serialize) -> String {
     serde_json::to_string(&Versioned { version: VERSION, body }).expect("payloads are maps with text keys")
 }
 
-/// Errors give a position and never quote the text, which can hold a secret.
+/// Reads a payload of this version. Errors give a position and never quote the text, which can hold a secret.
 pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Ignored> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -34,7 +34,7 @@ pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Ignored> {
         move |error: serde_json::Error| Ignored::Content(format!("{problem} at column {}", error.column()))
     };
     serde_json::from_str::<UniqueKeys>(json).map_err(at("is not JSON, or repeats a key,"))?;
-    Ignored::Foreign.unless(serde_json::from_str(json).is_ok_and(|Versioned { version }| version == VERSION))?;
+    ensure!(serde_json::from_str(json).is_ok_and(|Versioned { version }| version == VERSION), Ignored::Foreign);
     serde_json::from_str(json).map_err(at("lacks a field, or has one of the wrong form,"))
 }
 
@@ -53,17 +53,22 @@ impl Cipher {
     }
 
     pub fn encrypt(&self, plaintext: &str, rng: &mut StdRng) -> Result<String, Ignored> {
-        Ignored::TooLarge.unless(plaintext.len() <= MAX_PLAINTEXT)?;
+        ensure!(plaintext.len() <= MAX_PLAINTEXT, Ignored::TooLarge);
         let sealed =
             v2::encrypt_to_bytes_with_rng(rng, &self.0, plaintext.as_bytes()).map_err(|_| Ignored::TooLarge)?;
         Ok(STANDARD.encode(sealed))
     }
 
+    /// Decrypts a payload and decodes it.
+    pub fn open<T: DeserializeOwned>(&self, content: &str) -> Result<T, Ignored> {
+        decode(&self.decrypt(content)?)
+    }
+
     pub fn decrypt(&self, content: &str) -> Result<String, Ignored> {
-        let sealed = STANDARD.decode(content).ok().filter(|sealed| sealed.first() == Some(&2));
-        let plaintext =
-            sealed.and_then(|sealed| v2::decrypt_to_bytes(&self.0, &sealed).ok()).ok_or(Ignored::Undecryptable)?;
-        Ignored::TooLarge.unless(plaintext.len() <= MAX_PLAINTEXT)?;
+        let sealed = STANDARD.decode(content).map_err(|_| Ignored::Undecryptable)?;
+        ensure!(sealed.first() == Some(&2), Ignored::Undecryptable);
+        let plaintext = v2::decrypt_to_bytes(&self.0, &sealed).map_err(|_| Ignored::Undecryptable)?;
+        ensure!(plaintext.len() <= MAX_PLAINTEXT, Ignored::TooLarge);
         String::from_utf8(plaintext).map_err(|_| Ignored::Undecryptable)
     }
 }

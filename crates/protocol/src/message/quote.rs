@@ -1,18 +1,19 @@
 //! A Worker's price.
 
 use cashu::Amount;
+use earnest_evidence::Method;
 use nostr::PublicKey;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::{EventDraft, Tags};
-use super::{MessageType, Request};
+use super::{MessageType, PrivateTerms, Request};
 use crate::{Env, Ignored, Inbound, Signed};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quote {
     /// What the Worker nets.
     pub amount: Amount,
-    /// As many as [`super::Terms::worker_keys`] says.
+    /// The Worker's keys for the lock, as many as [`super::Terms::worker_keys`] says.
     pub lock_keys: Vec<cashu::PublicKey>,
     /// Those of the request's Oracles that the Worker trusts, unless it trusts them all.
     pub oracles: Option<Vec<PublicKey>>,
@@ -26,15 +27,18 @@ impl Quote {
         self.oracles.as_ref().is_none_or(|trusted| trusted.contains(&oracle))
     }
 
+    /// Whether the Worker has offered the method of a private page, which shows only in the selection.
+    pub(crate) fn allows_method_of(&self, private: Option<&PrivateTerms>) -> bool {
+        self.allows_post || private.is_none_or(|private| private.method != Method::Post)
+    }
+
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
-        let keys: Vec<_> = self.lock_keys.iter().map(cashu::PublicKey::to_hex).collect();
         let mut draft = EventDraft::feedback(request.id(), &["payment-required"])
             .party(request.author())
             .tag(["amount", &self.amount.to_string(), "sat"])
-            .tag(["lock_keys"].into_iter().chain(keys.iter().map(String::as_str)));
+            .list("lock_keys", &self.lock_keys);
         if let Some(oracles) = &self.oracles {
-            let oracles: Vec<_> = oracles.iter().map(PublicKey::to_hex).collect();
-            draft = draft.tag(["oracles"].into_iter().chain(oracles.iter().map(String::as_str)));
+            draft = draft.list("oracles", oracles);
         }
         if self.allows_post {
             draft = draft.tag(["allow", "POST"]);
@@ -45,20 +49,21 @@ impl Quote {
     pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>, Ignored> {
         let tags = inbound.expect(MessageType::Quote, request.id(), &[inbound.author()])?;
         tags.require_party(request.author())?;
-        Ignored::WrongAuthor.unless(request.is_open_to(inbound.author()))?;
+        ensure!(request.is_open_to(inbound.author()), Ignored::WrongAuthor);
         let amount = sats(tags)?;
-        Ignored::Tag("amount").unless(amount > Amount::ZERO && amount <= request.terms.bid())?;
-        let keys = Some(tags.one("lock_keys")?).filter(|keys| keys.len() == request.terms.worker_keys());
-        let lock_keys = keys.and_then(|keys| keys.iter().map(|key| key.parse().ok()).collect());
+        ensure!(amount > Amount::ZERO && amount <= request.terms.bid(), Ignored::Tag("amount"));
+        let lock_keys: Result<Vec<_>, _> = tags.one("lock_keys")?.iter().map(|key| key.parse()).collect();
+        let lock_keys = lock_keys.map_err(|_| Ignored::Tag("lock_keys"))?;
+        ensure!(lock_keys.len() == request.terms.worker_keys(), Ignored::Tag("lock_keys"));
         let oracles =
             tags.one("oracles").ok().map(|keys| keys.iter().filter_map(|key| PublicKey::from_hex(key).ok()).collect());
         let allows_post = tags.values("allow").any(|method| method == "POST");
-        Ok(inbound.with(Self { amount, lock_keys: lock_keys.ok_or(Ignored::Tag("lock_keys"))?, oracles, allows_post }))
+        Ok(inbound.with(Self { amount, lock_keys, oracles, allows_post }))
     }
 }
 
-/// NIP-90 counts millisats, so the unit has to be spelt out.
+/// Reads the `amount` tag. NIP-90 counts millisats, so the unit has to be spelt out.
 pub(super) fn sats(tags: Tags) -> Result<Amount, Ignored> {
-    Ignored::Tag("amount").unless(tags.one("amount")?.get(1).is_some_and(|unit| unit == "sat"))?;
+    ensure!(tags.one("amount")?.get(1).is_some_and(|unit| unit == "sat"), Ignored::Tag("amount"));
     tags.parsed::<u64>("amount").map(Amount::from)
 }

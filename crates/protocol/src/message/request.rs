@@ -22,18 +22,17 @@ pub struct Request {
 }
 
 impl Request {
-    /// Fails for just the reasons that would make others ignore it.
+    /// Signs the request, and fails for just the reasons that would make others ignore it.
     pub fn sign(self, keys: &Keys, env: &mut Env) -> Result<Signed<Self>, Ignored> {
-        let (terms, is_open) = (&self.terms, self.invited.is_empty());
+        let terms = &self.terms;
+        let is_open = self.invited.is_empty();
         let label = if is_open { labels(terms).next().unwrap_or_default() } else { NEUTRAL_LABEL };
         let mut draft = EventDraft::new(REQUEST_KIND).tag(["i", label, "text"]);
         for [name, value] in parameters(terms) {
             draft = draft.tag(["param", &name, &value]);
         }
-        draft = draft
-            .tag(["bid", &terms.bid().to_string()])
-            .tag(["relays"].into_iter().chain(self.relays.iter().map(Url::as_str)));
-        draft = self.invited.iter().copied().fold(draft.oracles(terms.oracle_ids.iter().copied()), EventDraft::party);
+        draft = draft.list("bid", [terms.bid()]).list("relays", &self.relays).oracles(terms.oracle_ids.iter().copied());
+        draft = self.invited.iter().copied().fold(draft, EventDraft::party);
         let mut content = payload::encode(terms);
         if !is_open {
             let key = JobKey::random(env.rng);
@@ -46,7 +45,8 @@ impl Request {
 
     /// Without a `reader`, only an open request can be read.
     pub fn read(inbound: &Inbound, reader: Option<&Keys>) -> Result<Signed<Self>, Ignored> {
-        let (tags, content) = (Self::tags(inbound)?, &inbound.event().content);
+        let tags = Self::tags(inbound)?;
+        let content = &inbound.event().content;
         if tags.optional("encrypted")?.is_none() {
             return Self::check(inbound, content);
         }
@@ -55,29 +55,31 @@ impl Request {
     }
 
     fn tags(inbound: &Inbound) -> Result<Tags<'_>, Ignored> {
-        Ignored::TooLarge.unless(inbound.event().as_json().len() <= MAX_REQUEST)?;
+        ensure!(inbound.event().as_json().len() <= MAX_REQUEST, Ignored::TooLarge);
         inbound.expect(MessageType::Request, inbound.bounty_id(), &[inbound.author()])
     }
 
     fn check(inbound: &Inbound, payload: &str) -> Result<Signed<Self>, Ignored> {
-        let (tags, terms): (_, Terms) = (Self::tags(inbound)?, payload::decode(payload)?);
+        let tags = Self::tags(inbound)?;
+        let terms: Terms = payload::decode(payload)?;
         let is_invited = tags.optional("encrypted")?.is_some();
-        terms.validate(is_invited)?;
+        terms.validate(is_invited).map_err(Ignored::Content)?;
 
         let label = tags.value("i")?;
-        Ignored::Tag("i").unless(is_invited || labels(&terms).any(|allowed| allowed == label))?;
-        Ignored::Tag("bid").unless(tags.value("bid")? == terms.bid().to_string())?;
+        ensure!(is_invited || labels(&terms).any(|allowed| allowed == label), Ignored::Tag("i"));
+        ensure!(tags.value("bid")? == terms.bid().to_string(), Ignored::Tag("bid"));
         for expected in parameters(&terms) {
             let given: Vec<_> = tags.all("param").filter(|parameter| parameter.first() == expected.first()).collect();
-            Ignored::Tag("param").unless(given == [&expected])?;
+            ensure!(given == [&expected], Ignored::Tag("param"));
         }
         terms.oracle_ids.iter().try_for_each(|oracle| tags.require_party(*oracle))?;
         let workers = tags.all("p").filter(|tag| is_invited && tag.get(2).is_none_or(|role| role != "oracle"));
         let invited: Vec<_> = workers.filter_map(|tag| PublicKey::from_hex(tag.first()?).ok()).collect();
-        Ignored::Tag("p").unless(is_invited != invited.is_empty())?;
+        ensure!(is_invited != invited.is_empty(), Ignored::Tag("p"));
 
-        let relays = tags.one("relays")?.iter().map(|url| url.parse().ok()).collect::<Option<Vec<Url>>>();
-        let relays = relays.filter(|relays| (1..=MAX_URLS).contains(&relays.len())).ok_or(Ignored::Tag("relays"))?;
+        let relays: Result<Vec<Url>, _> = tags.one("relays")?.iter().map(|url| url.parse()).collect();
+        let relays = relays.map_err(|_| Ignored::Tag("relays"))?;
+        ensure!((1..=MAX_URLS).contains(&relays.len()), Ignored::Tag("relays"));
         Ok(inbound.with(Self { terms, relays, invited }))
     }
 
@@ -88,10 +90,10 @@ impl Request {
 
 /// What the `i` tag of an open request may say, best first.
 fn labels(terms: &Terms) -> impl Iterator<Item = &str> {
-    let web = terms.tlsn_requirements.as_ref();
-    let (url, hint) = (web.and_then(|web| web.target_url.as_ref()), web.and_then(|web| web.domain_hint.as_deref()));
+    let url = terms.tlsn_requirements.as_ref().and_then(|web| web.target_url.as_ref());
+
     let start = &terms.description[..terms.description.floor_char_boundary(MAX_LABEL)];
-    let labels = [url.map(Url::as_str), hint, Some(start), url.and_then(Url::host_str)];
+    let labels = [url.map(Url::as_str), terms.domain_hint(), Some(start), url.and_then(Url::host_str)];
     labels.into_iter().flatten().filter(|label| label.len() <= MAX_LABEL)
 }
 

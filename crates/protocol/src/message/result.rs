@@ -14,7 +14,7 @@ use super::{Attachment, BlobKey, MAX_URLS, MessageType, RESULT_KIND, Request, Se
 use crate::{Env, Hash32, Ignored, Inbound, Signed};
 
 pub const MAX_ATTACHMENTS: usize = 8;
-/// In bytes. With them and all attachments, a result still fits into an event.
+/// The most bytes of notes. With them and all attachments, a result still fits into an event.
 pub const MAX_NOTES: usize = 8 << 10;
 const PRESENTATION_ID: &str = "tlsn_attestation";
 
@@ -42,12 +42,11 @@ pub struct WorkResult {
 }
 
 impl WorkResult {
-    /// `None` if the presentation is too large for an event.
+    /// A result that holds the presentation itself, or `None` if that is too large for an event.
     pub fn inline(presentation: &[u8]) -> Option<Self> {
-        let result = Self {
-            tlsn_attestation: Some(STANDARD.encode(presentation.get(..MAX_PLAINTEXT).unwrap_or(presentation))),
-            ..Self::default()
-        };
+        // What is cut here is too large anyway, and need not be encoded.
+        let start = presentation.get(..MAX_PLAINTEXT).unwrap_or(presentation);
+        let result = Self { tlsn_attestation: Some(STANDARD.encode(start)), ..Self::default() };
         (payload::encode(&result).len() <= MAX_PLAINTEXT).then_some(result)
     }
 
@@ -76,30 +75,35 @@ impl WorkResult {
         &self.attachments
     }
 
+    pub fn names_blob(&self, hash: Hash32) -> bool {
+        self.attachments.iter().any(|attachment| attachment.blossom_hash == hash)
+    }
+
     pub fn has_presentation_for(&self, oracle: PublicKey) -> bool {
         self.blossom_keys.contains_key(&presentation_id(oracle))
     }
 
     /// What one Oracle judges: all but the other Oracles' presentations, so that none can hold it up.
     pub fn for_oracle(&self, oracle: PublicKey) -> Self {
-        let (mut result, own) = (self.clone(), presentation_id(oracle));
-        result.attachments.retain(|attachment| attachment.id == own || !is_one_oracles(&attachment.id));
-        result.blossom_keys.retain(|id, _| *id == own || !is_one_oracles(id));
+        let own = presentation_id(oracle);
+        let mut result = self.clone();
+        result.attachments.retain(|attachment| attachment.id == own || !is_for_one_oracle(&attachment.id));
+        result.blossom_keys.retain(|id, _| *id == own || !is_for_one_oracle(id));
         result
     }
 
-    /// `blobs` are those of the attachments, in their order. `None` if one is missing or cannot be decrypted.
+    /// Decrypts the evidence from the blobs of the attachments, in their order. `None` if one is missing or unreadable.
     pub fn open(&self, blobs: Vec<Vec<u8>>) -> Option<Evidence> {
         let inline = self.tlsn_attestation.as_ref().map(|text| STANDARD.decode(text).unwrap_or_default());
-        let (mut evidence, mut blobs) =
-            (Evidence { presentation: inline, files: Vec::new(), notes: self.notes.clone() }, blobs.into_iter());
+        let mut evidence = Evidence { presentation: inline, files: Vec::new(), notes: self.notes.clone() };
+        let mut blobs = blobs.into_iter();
         for attachment in &self.attachments {
             let bytes = self.blossom_keys.get(&attachment.id)?.decrypt(&blobs.next()?)?;
-            match (attachment.id == PRESENTATION_ID || is_one_oracles(&attachment.id))
-                && evidence.presentation.is_none()
-            {
-                true => evidence.presentation = Some(bytes),
-                false => evidence.files.push(File { media_type: attachment.mime_type.clone(), bytes }),
+            let is_presentation = attachment.id == PRESENTATION_ID || is_for_one_oracle(&attachment.id);
+            if is_presentation && evidence.presentation.is_none() {
+                evidence.presentation = Some(bytes);
+            } else {
+                evidence.files.push(File { media_type: attachment.mime_type.clone(), bytes });
             }
         }
         Some(evidence)
@@ -121,22 +125,23 @@ impl WorkResult {
         tags.require_reference("selection", sealed.event.id)?;
         tags.require_party(request.author())?;
         if tags.optional("request")?.is_some() {
-            Ignored::Tag("request")
-                .unless(Event::from_json(tags.value("request")?).is_ok_and(|copy| copy == request.event))?;
+            let copy = Event::from_json(tags.value("request")?);
+            ensure!(copy.is_ok_and(|copy| copy == request.event), Ignored::Tag("request"));
         }
-        let result: Self =
-            payload::decode(&Cipher::sealing(&sealed.selection.job_key).decrypt(&inbound.event().content)?)?;
-        result.validate(sealed).map(|()| inbound.with(result))
+        let result: Self = Cipher::sealing(&sealed.selection.job_key).open(&inbound.event().content)?;
+        result.validate(sealed)?;
+        Ok(inbound.with(result))
     }
 
     fn validate(&self, sealed: &Sealed) -> Result<(), Ignored> {
         let ids: HashSet<_> = self.attachments.iter().map(|attachment| &attachment.id).collect();
         let presentations = sealed.selection.oracles().filter(|oracle| ids.contains(&presentation_id(*oracle))).count();
-        Ignored::content("repeats an attachment, or has too many")
-            .unless(ids.len() == self.attachments.len() && ids.len() - presentations <= MAX_ATTACHMENTS)?;
-        Ignored::content("has an attachment without its key")
-            .unless(ids.iter().all(|id| self.blossom_keys.contains_key(*id)))?;
-        Ignored::TooLarge.unless(self.attachments.iter().all(|one| one.blossom_servers.len() <= MAX_URLS))
+        let are_few = ids.len() == self.attachments.len() && ids.len() - presentations <= MAX_ATTACHMENTS;
+        ensure!(are_few, Ignored::content("repeats an attachment, or has too many"));
+        let have_keys = ids.iter().all(|id| self.blossom_keys.contains_key(*id));
+        ensure!(have_keys, Ignored::content("has an attachment without its key"));
+        ensure!(self.attachments.iter().all(|one| one.blossom_servers.len() <= MAX_URLS), Ignored::TooLarge);
+        Ok(())
     }
 }
 
@@ -144,7 +149,7 @@ fn presentation_id(oracle: PublicKey) -> String {
     format!("{PRESENTATION_ID}:{oracle}")
 }
 
-fn is_one_oracles(id: &str) -> bool {
+fn is_for_one_oracle(id: &str) -> bool {
     id.strip_prefix(PRESENTATION_ID).is_some_and(|rest| rest.starts_with(':'))
 }
 

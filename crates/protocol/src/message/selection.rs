@@ -11,7 +11,7 @@ use url::Url;
 use super::envelope::EventDraft;
 use super::payload::{self, Cipher};
 use super::{Commitment, Context, EscrowType, Factor, MessageType, Pledge, Quote, Request, Visibility, WorkKind};
-use super::{PrivateTerms, keep_only_the_head};
+use super::{PrivateTerms, Terms, keep_only_the_head};
 use crate::escrow::Expected;
 use crate::outbox::distinct;
 use crate::{Env, Ignored, Inbound, JobKey, Lock, Signed, Spenders, Timing, TokenText};
@@ -20,7 +20,7 @@ use crate::{Env, Ignored, Inbound, JobKey, Lock, Signed, Spenders, Timing, Token
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
     pub quote: Signed<Quote>,
-    /// One or more, in the order in which the request lists their Oracles.
+    /// The commitments of the hired Oracles, at least one, in the order in which the request lists them.
     pub commitments: Vec<Signed<Commitment>>,
     pub refund_key: cashu::PublicKey,
     pub locktime: Timestamp,
@@ -47,7 +47,7 @@ pub struct Sealed {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
     pub escrow: TokenText,
-    /// By Oracle.
+    /// Each Oracle's fee token.
     pub fees: BTreeMap<PublicKey, TokenText>,
 }
 
@@ -97,6 +97,14 @@ impl Selection {
         self.commitments.iter().map(Signed::author)
     }
 
+    pub fn worker_and_oracles(&self) -> impl Iterator<Item = PublicKey> {
+        [self.worker()].into_iter().chain(self.oracles())
+    }
+
+    pub fn endpoint_of(&self, oracle: PublicKey) -> Option<&Url> {
+        self.commitment(oracle)?.endpoint.as_ref()
+    }
+
     pub fn commitment(&self, oracle: PublicKey) -> Option<&Signed<Commitment>> {
         self.commitments.iter().find(|commitment| commitment.author() == oracle)
     }
@@ -107,7 +115,8 @@ impl Selection {
     }
 
     pub fn escrow_lock(&self, request: &Signed<Request>) -> Lock {
-        let (terms, keys) = (&request.terms, &self.quote.lock_keys);
+        let terms = &request.terms;
+        let keys = &self.quote.lock_keys;
         let spenders = match self.commitments[0].pledge {
             Pledge::Hash(hash) => Spenders::Htlc { hash, worker: keys[0] },
             Pledge::LockKey(key) if terms.escrow_type == EscrowType::P2pkFrost => {
@@ -130,7 +139,7 @@ impl Selection {
         distinct(self.commitments.iter().flat_map(|commitment| &commitment.relays).chain(&request.relays))
     }
 
-    /// For when relays may be failing: also the mailboxes at these Oracles' endpoints.
+    /// The relays of the request and of these Oracles, and their mailboxes for when relays fail.
     pub fn all_ways_to(&self, oracles: &[PublicKey], request: &Request) -> Vec<Url> {
         let commitments = oracles.iter().filter_map(|oracle| self.commitment(*oracle));
         distinct(commitments.flat_map(|one| one.relays.iter().chain(&one.endpoint)).chain(&request.relays))
@@ -142,32 +151,35 @@ impl Selection {
         distinct(commitments.flat_map(|one| one.endpoint.iter().chain(&one.blossom_servers)))
     }
 
-    fn check_panel(&self, request: &Request) -> Result<(), Ignored> {
-        let (terms, pairs) = (&request.terms, || self.commitments.windows(2));
-        Ignored::content("has too few or too many commitments, or two of one Oracle").unless(
-            terms.panel_sizes().contains(&self.commitments.len())
-                && pairs().all(|pair| pair[0].author() != pair[1].author()),
-        )?;
-        Ignored::content("has commitments to different group keys")
-            .unless(terms.escrow_type != EscrowType::P2pkFrost || pairs().all(|pair| pair[0].pledge == pair[1].pledge))
+    fn check_panel(&self, terms: &Terms) -> Result<(), Ignored> {
+        let are_distinct = self.commitments.windows(2).all(|pair| pair[0].author() != pair[1].author());
+        let is_a_panel = are_distinct && terms.panel_sizes().contains(&self.commitments.len());
+        ensure!(is_a_panel, Ignored::content("has too few or too many commitments, or two of one Oracle"));
+        if terms.escrow_type == EscrowType::P2pkFrost {
+            let have_one_key = self.commitments.windows(2).all(|pair| pair[0].pledge == pair[1].pledge);
+            ensure!(have_one_key, Ignored::content("has commitments to different group keys"));
+        }
+        Ok(())
     }
 
     fn check_private_parts(&self, request: &Request) -> Result<(), Ignored> {
-        let (terms, web) = (&request.terms, request.terms.tlsn_requirements.as_ref());
+        let terms = &request.terms;
+        let is_a_page = terms.tlsn_requirements.is_some();
         let host = self.target_url.as_ref().map(|url| url.host_str().unwrap_or_default());
-        Ignored::content("has a private target that the request does not hint at, or lacks one").unless(
-            host == web.and_then(|web| web.domain_hint.as_deref()) && (web.is_none() || self.target(request).is_some()),
-        )?;
-        Ignored::content("has private terms that the request does not keep back, or lacks them")
-            .unless(self.private_terms.is_some() == terms.has_private_terms())?;
-        if let Some(private) = &self.private_terms {
-            Condition::validate_all(&private.conditions)
-                .map_err(|_| Ignored::content("has conditions that cannot be judged"))?;
+        if host != terms.domain_hint() || (is_a_page && self.target(request).is_none()) {
+            return Err(Ignored::content("has a private target that the request does not hint at, or lacks one"));
         }
-        let may_have_credentials =
-            web.is_some() && !terms.uses_witness_notary() && terms.visibility != Visibility::Public;
-        Ignored::content("has credentials that a notary or the public would see")
-            .unless(self.encrypted_context.is_none() || may_have_credentials)
+        if self.private_terms.is_some() != terms.has_private_terms() {
+            return Err(Ignored::content("has private terms that the request does not keep back, or lacks them"));
+        }
+        if self.private_terms.as_ref().is_some_and(|private| Condition::validate_all(&private.conditions).is_err()) {
+            return Err(Ignored::content("has conditions that cannot be judged"));
+        }
+        let keeps_secrets = is_a_page && !terms.uses_witness_notary() && terms.visibility != Visibility::Public;
+        if self.encrypted_context.is_some() && !keeps_secrets {
+            return Err(Ignored::content("has credentials that a notary or the public would see"));
+        }
+        Ok(())
     }
 
     /// What is to be fetched, for a web bounty.
@@ -200,7 +212,7 @@ impl Selection {
             encrypted_context: self.encrypted_context.clone(),
         };
         let draft = EventDraft::feedback(request.id(), &["processing"]).party(self.worker()).oracles(self.oracles());
-        let draft = draft.granting(&self.job_key, [self.worker()].into_iter().chain(self.oracles()), keys, env)?;
+        let draft = draft.granting(&self.job_key, self.worker_and_oracles(), keys, env)?;
         let content = Cipher::sealing(&self.job_key).encrypt(&payload::encode(&payload), env.rng)?;
         Ok(Sealed { event: draft.sign(content, keys, env), selection: self, tokens })
     }
@@ -215,7 +227,7 @@ impl Sealed {
 
     pub fn open(inbound: &Inbound, request: &Signed<Request>, job_key: JobKey) -> Result<Self, Ignored> {
         let tags = inbound.expect(MessageType::Selection, request.id(), &[request.author()])?;
-        let payload: SelectionPayload = payload::decode(&Cipher::sealing(&job_key).decrypt(&inbound.event().content)?)?;
+        let payload: SelectionPayload = Cipher::sealing(&job_key).open(&inbound.event().content)?;
         let commitments = payload.commitments.into_iter().map(|event| Commitment::read(&Inbound::new(event)?, request));
         let mut commitments = commitments.collect::<Result<Vec<_>, _>>()?;
         commitments.sort_by_key(|commitment| request.terms.place_of(commitment.author()));
@@ -230,10 +242,10 @@ impl Sealed {
             private_terms: payload.private_terms,
             encrypted_context: payload.encrypted_context,
         };
-        selection.check_panel(request)?;
+        selection.check_panel(&request.terms)?;
         selection.check_private_parts(request)?;
-        selection.oracles().chain([selection.worker()]).try_for_each(|party| tags.require_party(party))?;
-        Ignored::Tag("p").unless(tags.all("p").count() == selection.commitments.len() + 1)?;
+        selection.worker_and_oracles().try_for_each(|party| tags.require_party(party))?;
+        ensure!(tags.all("p").count() == selection.commitments.len() + 1, Ignored::Tag("p"));
         let tokens = Tokens { escrow: payload.escrow_token, fees: payload.fee_tokens };
         Ok(Self { event: inbound.event().clone(), selection, tokens })
     }
@@ -262,39 +274,43 @@ impl Sealed {
         }
     }
 
-    /// `None` if the selection holds no fee token for this Oracle.
+    /// What an Oracle's fee token has to be, or `None` if the selection holds none for it.
     pub fn expected_fee<'a>(&'a self, request: &'a Signed<Request>, oracle: PublicKey) -> Option<Expected<'a>> {
-        let (commitment, token) = (self.selection.commitment(oracle)?, self.tokens.fees.get(&oracle)?);
-        let (lock, amount) = (self.selection.fee_lock(commitment), commitment.fee_sats);
-        Some(Expected { token, lock, amount, ..self.expected_escrow(request) })
+        let commitment = self.selection.commitment(oracle)?;
+        let token = self.tokens.fees.get(&oracle)?;
+        let lock = self.selection.fee_lock(commitment);
+        Some(Expected { token, lock, amount: commitment.fee_sats, ..self.expected_escrow(request) })
     }
 
-    /// Empty if there are none. Only the Worker's keys open them.
+    /// The headers that the Worker is to send, which may be none. Only the Worker's keys open them.
     pub fn credentials(&self, request: &Signed<Request>, reader: &Keys) -> Result<Credentials, Ignored> {
         let Some(ciphertext) = &self.selection.encrypted_context else { return Ok(Credentials::default()) };
-        let context = Context::decrypt(ciphertext, reader, request.author())?;
-        let is_for_the_target =
-            self.selection.target(request).is_some_and(|target| *target.url() == context.target_url);
-        Ignored::content("is for another URL than the one judged").unless(is_for_the_target).map(|()| context.headers)
+        let context: Context = Cipher::between(reader, request.author()).open(ciphertext)?;
+        let is_for_target = self.selection.target(request).is_some_and(|target| *target.url() == context.target_url);
+        ensure!(is_for_target, Ignored::content("is for another URL than the one judged"));
+        Ok(context.headers)
     }
 
-    /// What this bounty's evidence has to show to one of its Oracles. `None` for terms that this version does not carry out.
+    /// What the evidence has to show to one of the Oracles. `None` for terms that this version does not carry out.
     pub fn claim(&self, request: &Request, oracle: PublicKey, timing: Timing) -> Option<Claim> {
-        let (terms, earliest) = (&request.terms, self.event.created_at - timing.skew - timing.skew);
-        let (time, challenge) = (Some(earliest.as_secs()..=self.selection.deadline.as_secs()), Some(self.challenge()));
+        let terms = &request.terms;
+        let earliest = self.event.created_at - timing.skew - timing.skew;
+        let time = earliest.as_secs()..=self.selection.deadline.as_secs();
+        let challenge = self.challenge();
         Some(match terms.kind()? {
             WorkKind::Web => {
-                let (web, witness) = (terms.tlsn_requirements.clone()?, self.selection.commitment(oracle)?.notary_key);
+                let web = terms.tlsn_requirements.clone()?;
+                let witness = self.selection.commitment(oracle)?.notary_key;
                 let notary_keys = web.notary_keys.unwrap_or_else(|| witness.into_iter().collect());
                 let target = Some(self.selection.target(request)?);
                 let private = self.selection.private_terms.as_ref();
                 let conditions = private.map_or(web.conditions, |private| private.conditions.clone());
-                Claim::Web(WebClaim { notary_keys, target, challenge, time, conditions })
+                Claim::Web(WebClaim { notary_keys, target, challenge: Some(challenge), time: Some(time), conditions })
             }
             WorkKind::Photo => Claim::Photos(PhotoClaim {
                 area: terms.area(),
-                time: time.filter(|_| terms.needs(Factor::Timestamp)),
-                challenge: challenge.filter(|_| terms.needs(Factor::Nonce)),
+                time: terms.needs(Factor::Timestamp).then_some(time),
+                challenge: terms.needs(Factor::Nonce).then_some(challenge),
             }),
             WorkKind::Task => Claim::Task,
         })

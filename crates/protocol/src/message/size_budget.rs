@@ -37,41 +37,53 @@ pub struct TokenPlan {
     pub most_proofs: usize,
 }
 
+impl TokenPlan {
+    /// A plan with the fewest proofs that can make up `net`, or `None` if the lock allows fewer still.
+    fn new(fee_of: Option<PublicKey>, lock: Lock, net: Amount) -> Option<Self> {
+        let most_proofs = few_proofs(net.to_u64());
+        (most_proofs <= lock.most_proofs()).then_some(Self { fee_of, lock, net, most_proofs })
+    }
+}
+
 impl Selection {
-    /// `None` if they would not fit into an event.
+    /// The escrow and the fee tokens to lock, or `None` if they would not fit into an event.
     pub fn token_plans(&self, request: &Signed<Request>) -> Option<Vec<TokenPlan>> {
         self.token_plans_within(request, |_| true)
     }
 
-    /// For relays that carry less than the protocol allows.
+    /// Like [`Self::token_plans`], for relays that carry less than the protocol allows.
     pub fn token_plans_within(
         &self,
         request: &Signed<Request>,
         is_carried: impl Fn(EventSize) -> bool,
     ) -> Option<Vec<TokenPlan>> {
-        let fees = self.commitments.iter().filter(|commitment| commitment.fee_sats > Amount::ZERO);
-        let fees = fees.map(|commitment| (Some(commitment.author()), self.fee_lock(commitment), commitment.fee_sats));
-        let tokens: Vec<_> = [(None, self.escrow_lock(request), self.quote.amount)].into_iter().chain(fees).collect();
-
-        let events = self.commitments.iter().map(|commitment| &commitment.event).chain([&self.quote.event]);
-        let private = self.target_url.iter().map(url::Url::as_str).chain(self.encrypted_context.as_deref());
-        let fixed_bytes = OVERHEAD_BYTES
-            + events.map(|event| event.as_json().len()).sum::<usize>()
-            + private.map(|text| serde_json::json!(text).to_string().len()).sum::<usize>()
-            + self.private_terms.as_ref().map_or(0, |terms| serde_json::json!(terms).to_string().len());
+        let mut plans = vec![TokenPlan::new(None, self.escrow_lock(request), self.quote.amount)?];
+        for commitment in self.commitments.iter().filter(|commitment| commitment.fee_sats > Amount::ZERO) {
+            plans.push(TokenPlan::new(Some(commitment.author()), self.fee_lock(commitment), commitment.fee_sats)?);
+        }
+        let fixed_bytes = self.bytes_besides_tokens();
         let mint_bytes = request.terms.mint.to_string().len();
-        let text_bytes = |part: &TokenPlan| {
-            (TOKEN_BYTES + mint_bytes + part.most_proofs * (PROOF_BYTES + part.lock.secret(&[0; 32]).len())) * 4 / 3
-        };
-        [ample_proofs, few_proofs].into_iter().find_map(|proofs_for| {
-            let part = |(fee_of, lock, net): (_, Lock, Amount)| {
-                let most_proofs = proofs_for(net.to_u64()).min(lock.most_proofs());
-                (few_proofs(net.to_u64()) <= lock.most_proofs()).then_some(TokenPlan { fee_of, lock, net, most_proofs })
-            };
-            let token_plans: Vec<_> = tokens.iter().cloned().map(part).collect::<Option<_>>()?;
-            let plaintext = fixed_bytes + token_plans.iter().map(text_bytes).sum::<usize>();
-            (plaintext <= MAX_PLAINTEXT && is_carried(self.size_when_sealed(plaintext))).then_some(token_plans)
-        })
+        for proofs_for in [ample_proofs, few_proofs] {
+            let mut plaintext = fixed_bytes;
+            for plan in &mut plans {
+                plan.most_proofs = proofs_for(plan.net.to_u64()).min(plan.lock.most_proofs());
+                let proof_bytes = PROOF_BYTES + plan.lock.secret(&[0; 32]).len();
+                plaintext += (TOKEN_BYTES + mint_bytes + plan.most_proofs * proof_bytes) * 4 / 3;
+            }
+            if plaintext <= MAX_PLAINTEXT && is_carried(self.size_when_sealed(plaintext)) {
+                return Some(plans);
+            }
+        }
+        None
+    }
+
+    fn bytes_besides_tokens(&self) -> usize {
+        let events = self.commitments.iter().map(|commitment| &commitment.event).chain([&self.quote.event]);
+        OVERHEAD_BYTES
+            + events.map(|event| event.as_json().len()).sum::<usize>()
+            + self.target_url.as_ref().map_or(0, json_bytes)
+            + self.encrypted_context.as_ref().map_or(0, json_bytes)
+            + self.private_terms.as_ref().map_or(0, json_bytes)
     }
 
     fn size_when_sealed(&self, plaintext: usize) -> EventSize {
@@ -82,12 +94,16 @@ impl Selection {
     }
 }
 
-/// Enough under mint fees of several sats a proof.
+pub(crate) fn json_bytes(value: &impl serde::Serialize) -> usize {
+    serde_json::json!(value).to_string().len()
+}
+
+/// How many proofs make up `net` under mint fees of several sats a proof.
 fn ample_proofs(net: u64) -> usize {
     (net.checked_ilog2().unwrap_or(0) as usize + 3).max(8)
 }
 
-/// Enough under mint fees of up to a sat a proof.
+/// How many proofs make up `net` under mint fees of up to a sat a proof.
 fn few_proofs(net: u64) -> usize {
     let is_enough = |count: &u32| (0..=*count).all(|fee| net.saturating_add(fee.into()).count_ones() <= *count);
     (1..u64::BITS).find(is_enough).unwrap_or(u64::BITS) as usize

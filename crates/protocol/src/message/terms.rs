@@ -9,7 +9,7 @@ use nostr::{PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{Ignored, LockKind};
+use crate::LockKind;
 
 const MAX_ORACLES: usize = 5;
 /// All the sats that there will ever be. Sums of such amounts stay far inside 64 bits.
@@ -66,7 +66,7 @@ pub enum WorkKind {
     Task,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WebRequirements {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_url: Option<Url>,
@@ -178,22 +178,28 @@ impl Terms {
         self.tlsn_requirements.as_ref().is_some_and(WebRequirements::has_private_terms)
     }
 
+    /// The domain of a private page.
+    pub fn domain_hint(&self) -> Option<&str> {
+        self.tlsn_requirements.as_ref()?.domain_hint.as_deref()
+    }
+
     pub fn uses_witness_notary(&self) -> bool {
         self.tlsn_requirements.as_ref().is_some_and(|web| web.notary_keys.is_none())
     }
 
-    /// `None` unless one kind of evidence can meet all of their factors.
+    /// The kind of evidence that can meet all the factors, if one can.
     pub fn kind(&self) -> Option<WorkKind> {
         use Factor::{AiCheck, C2pa, Gps, Nonce, Oracle, Timestamp, Tlsn};
-        let kinds: [(_, _, &[Factor]); 3] = [
-            (WorkKind::Web, Tlsn, &[Tlsn, Timestamp, Nonce, Oracle, AiCheck]),
-            (WorkKind::Photo, C2pa, &[C2pa, Gps, Timestamp, Nonce, Oracle, AiCheck]),
-            (WorkKind::Task, Oracle, &[Oracle, AiCheck]),
-        ];
-        let fits = |main, met: &[Factor]| {
-            self.needs(main) && self.verification_requirements.iter().all(|factor| met.contains(factor))
+        let is_only = |main: Factor, optional: &[Factor]| {
+            self.needs(main) && self.verification_requirements.iter().all(|one| *one == main || optional.contains(one))
         };
-        kinds.into_iter().find(|(_, main, met)| fits(*main, met)).map(|(kind, ..)| kind)
+        if is_only(Tlsn, &[Timestamp, Nonce, Oracle, AiCheck]) {
+            Some(WorkKind::Web)
+        } else if is_only(C2pa, &[Gps, Timestamp, Nonce, Oracle, AiCheck]) {
+            Some(WorkKind::Photo)
+        } else {
+            is_only(Oracle, &[AiCheck]).then_some(WorkKind::Task)
+        }
     }
 
     pub fn place_of(&self, oracle: PublicKey) -> Option<usize> {
@@ -202,10 +208,9 @@ impl Terms {
 
     /// How many lock keys a quote has.
     pub fn worker_keys(&self) -> usize {
-        if self.escrow_type == EscrowType::P2pkQuorum {
-            self.oracle_ids.len() - self.quorum.min_approvals + 1
-        } else {
-            1
+        match self.escrow_type {
+            EscrowType::P2pkQuorum => self.oracle_ids.len() - self.quorum.min_approvals + 1,
+            EscrowType::Htlc | EscrowType::P2pkFrost => 1,
         }
     }
 
@@ -214,43 +219,38 @@ impl Terms {
         self.quorum.min_approvals..=if self.escrow_type == EscrowType::Htlc { 1 } else { self.oracle_ids.len() }
     }
 
-    pub(super) fn validate(&self, is_invited: bool) -> Result<(), Ignored> {
-        let require = |condition, problem| Ignored::content(problem).unless(condition);
-        let (listed, needed) = (self.oracle_ids.len(), self.quorum.min_approvals);
-        let most = if self.escrow_type == EscrowType::P2pkFrost { crate::frost::MAX_MEMBERS } else { MAX_ORACLES };
-        require((1..=MAX_BID).contains(&self.bid().to_u64()), "bids nothing, or more sats than exist")?;
-        require((1..=most).contains(&listed), "lists no Oracle, or more than 5 (15 for a FROST group)")?;
-        require(self.oracle_ids.iter().collect::<HashSet<_>>().len() == listed, "lists an Oracle twice")?;
-        require((1..=listed).contains(&needed), "asks for a quorum that its Oracles cannot make")?;
-        require(self.escrow_type != EscrowType::Htlc || needed == 1, "asks for a quorum above 1 under an htlc")?;
-        require(self.escrow_type != EscrowType::P2pkFrost || needed > 1, "asks a FROST group for a quorum of 1")?;
-        require(
-            self.verification_requirements.iter().any(|factor| *factor != Factor::AiCheck),
-            "names nothing to verify",
-        )?;
-        require(
-            self.needs(Factor::Tlsn) == self.tlsn_requirements.is_some(),
-            "has the tlsn factor without its terms, or the reverse",
-        )?;
-        require(
-            [self.expected_gps.is_some(), self.max_gps_distance_km.is_some()] == [self.needs(Factor::Gps); 2],
-            "has the gps factor without a place and a radius, or the reverse",
-        )?;
-        let is_private = is_invited || self.tlsn_requirements.iter().any(|web| web.domain_hint.is_some());
-        require(
-            !is_private || self.visibility != Visibility::Public,
-            "is public, but invited or with a private target",
-        )?;
+    /// Checks that the terms can be carried out and judged. The error completes "its content …".
+    pub(super) fn validate(&self, is_invited: bool) -> Result<(), String> {
+        let listed = self.oracle_ids.len();
+        let needed = self.quorum.min_approvals;
+        let is_frost = self.escrow_type == EscrowType::P2pkFrost;
+        let most = if is_frost { crate::frost::MAX_MEMBERS } else { MAX_ORACLES };
+        ensure!((1..=MAX_BID).contains(&self.bid().to_u64()), "bids nothing, or more sats than exist");
+        ensure!((1..=most).contains(&listed), "lists no Oracle, or more than 5 (15 for a FROST group)");
+        ensure!(self.oracle_ids.iter().collect::<HashSet<_>>().len() == listed, "lists an Oracle twice");
+        ensure!((1..=listed).contains(&needed), "asks for a quorum that its Oracles cannot make");
+        ensure!(self.escrow_type != EscrowType::Htlc || needed == 1, "asks for a quorum above 1 under an htlc");
+        ensure!(!is_frost || needed > 1, "asks a FROST group for a quorum of 1");
+
+        let is_only_advice = self.verification_requirements.iter().all(|factor| *factor == Factor::AiCheck);
+        ensure!(!is_only_advice, "names nothing to verify");
+        let is_a_page = self.tlsn_requirements.is_some();
+        ensure!(self.needs(Factor::Tlsn) == is_a_page, "has the tlsn factor without its terms, or the reverse");
+        let needs_gps = self.needs(Factor::Gps);
+        let area_agrees = self.expected_gps.is_some() == needs_gps && self.max_gps_distance_km.is_some() == needs_gps;
+        ensure!(area_agrees, "has the gps factor without a place and a radius, or the reverse");
+        let is_private = is_invited || self.domain_hint().is_some();
+        let is_public = self.visibility == Visibility::Public;
+        ensure!(!is_private || !is_public, "is public, but invited or with a private target");
 
         let Some(web) = &self.tlsn_requirements else { return Ok(()) };
-        require(web.target_url.is_some() != web.domain_hint.is_some(), "needs either a URL or a domain hint")?;
+        ensure!(web.target_url.is_some() != web.domain_hint.is_some(), "needs either a URL or a domain hint");
         if web.has_private_terms() {
             let shows_only_the_domain = web.domain_hint.is_some() && web.body.is_none() && web.conditions.is_empty();
-            require(shows_only_the_domain, "names no method, and yet more of its page than the domain")?;
+            ensure!(shows_only_the_domain, "names no method, and yet more of its page than the domain");
         }
-        require(web.notary_keys.as_ref().is_none_or(|keys| !keys.is_empty()), "has an empty list of notaries")?;
-        let unusable = |problem: &dyn std::error::Error| Ignored::Content(format!("cannot be judged: {problem}"));
-        web.known_target().map_err(|problem| unusable(&problem))?;
-        Condition::validate_all(&web.conditions).map_err(|problem| unusable(&problem))
+        ensure!(web.notary_keys.as_ref().is_none_or(|keys| !keys.is_empty()), "has an empty list of notaries");
+        web.known_target().map_err(|problem| format!("cannot be judged: {problem}"))?;
+        Condition::validate_all(&web.conditions).map_err(|problem| format!("cannot be judged: {problem}"))
     }
 }

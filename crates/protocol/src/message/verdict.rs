@@ -7,7 +7,7 @@ use super::envelope::EventDraft;
 use super::{MessageType, Request, Sealed, Visibility, payload, quote};
 use crate::{Env, Ignored, Inbound, Reason, Signed};
 
-/// Each list holds codes that quote no evidence and no private terms.
+/// What an Oracle found in a result. Each list holds codes that quote no evidence and no private terms.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Judgement {
     /// Empty exactly when the result is approved.
@@ -32,9 +32,10 @@ struct VerdictPayload {
 }
 
 impl Judgement {
-    /// For the `oracle` factor. A judge's reasons could quote the evidence, so none is given.
+    /// The judgement of whether the description is met. A judge's reasons could quote the evidence, so none is given.
     pub fn of_description(approves: bool, warnings: Vec<String>) -> Self {
-        Self { failures: (!approves).then_some(Reason::NotAsDescribed).into_iter().collect(), warnings }
+        let failures = if approves { Vec::new() } else { vec![Reason::NotAsDescribed] };
+        Self { failures, warnings }
     }
 
     pub fn failing(reason: impl Into<Reason>) -> Self {
@@ -48,20 +49,16 @@ impl Verdict {
     }
 
     pub fn sign(self, request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Signed<Self> {
-        let draft = match self.failures.first() {
-            None => EventDraft::feedback(request.id(), &["success"]).tag([
-                "amount",
-                &sealed.selection.quote.amount.to_string(),
-                "sat",
-            ]),
-            Some(code) => EventDraft::feedback(request.id(), &["error", &code.to_string()]),
+        let amount = sealed.selection.quote.amount.to_string();
+        let mut draft = match self.failures.first() {
+            None => EventDraft::feedback(request.id(), &["success"]).tag(["amount", &amount, "sat"]),
+            Some(reason) => EventDraft::feedback(request.id(), &["error", &reason.to_string()]),
         };
-        let draft =
-            draft.tag(["result", &self.result.to_hex()]).party(sealed.selection.worker()).party(request.author());
-        // The others count approvals, to know when to disclose.
-        let is_told =
-            |oracle: &_| request.terms.visibility == Visibility::Public && *oracle != env.identity.public_key();
-        let draft = draft.oracles(sealed.selection.oracles().filter(is_told));
+        draft = draft.list("result", [self.result]).party(sealed.selection.worker()).party(request.author());
+        if request.terms.visibility == Visibility::Public {
+            // The other Oracles count approvals, to know when to disclose.
+            draft = draft.oracles(sealed.selection.oracles().filter(|oracle| *oracle != env.identity.public_key()));
+        }
         let judgement = Judgement { failures: self.failures.clone(), warnings: self.warnings.clone() };
         let payload = VerdictPayload { checks: self.checks.clone(), judgement };
         Signed { event: draft.sign(payload::encode(&payload), env.identity, env), body: self }
@@ -70,10 +67,10 @@ impl Verdict {
     pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>, Ignored> {
         let tags = inbound.expect(MessageType::Verdict, request.id(), &Vec::from_iter(sealed.selection.oracles()))?;
         tags.require_party(sealed.selection.worker())?;
-        let VerdictPayload { checks, judgement: Judgement { failures, warnings } } =
-            payload::decode(&inbound.event().content)?;
-        Ignored::Tag("status").unless((tags.value("status")? == "success") == failures.is_empty())?;
-        Ignored::Tag("amount").unless(!failures.is_empty() || quote::sats(tags)? == sealed.selection.quote.amount)?;
+        let VerdictPayload { checks, judgement } = payload::decode(&inbound.event().content)?;
+        let Judgement { failures, warnings } = judgement;
+        ensure!((tags.value("status")? == "success") == failures.is_empty(), Ignored::Tag("status"));
+        ensure!(!failures.is_empty() || quote::sats(tags)? == sealed.selection.quote.amount, Ignored::Tag("amount"));
         Ok(inbound.with(Self { result: tags.parsed("result")?, checks, failures, warnings }))
     }
 }

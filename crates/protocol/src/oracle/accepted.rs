@@ -20,7 +20,7 @@ pub struct AcceptedBounty {
     #[serde(rename = "job")]
     pub sealed: Sealed,
     pub(super) acceptance: Event,
-    /// Until the wallet has it.
+    /// The fee token and the key that spends it, until the wallet has them.
     fee: Option<(VerifiedEscrow, KeySecret)>,
     witness_sessions: u8,
     uploads: u8,
@@ -41,6 +41,12 @@ enum Phase {
     Ruled(Box<Ruling>),
     /// The Worker gave up. The Requester has been told so and may ask anew, so this must never be paid.
     Withdrawn,
+}
+
+impl Phase {
+    fn ruling(&mut self) -> Result<&mut Ruling, Ignored> {
+        if let Self::Ruled(ruling) = self { Ok(ruling) } else { Err(Ignored::Untimely) }
+    }
 }
 
 impl AcceptedBounty {
@@ -66,14 +72,14 @@ impl AcceptedBounty {
         self.acceptance.pubkey
     }
 
-    /// The part of it that this Oracle judges.
+    /// The part of the result that this Oracle judges.
     pub fn result(&self) -> Option<WorkResult> {
         self.result.as_ref().map(|result| result.for_oracle(self.oracle()))
     }
 
     /// The warnings so far, while the result waits for the operator.
     pub fn referral(&self) -> Option<&[String]> {
-        self.referred.as_deref().filter(|_| matches!(self.phase, Phase::Undecided(_)))
+        if let Phase::Undecided(_) = self.phase { self.referred.as_deref() } else { None }
     }
 
     pub fn is_approved(&self) -> bool {
@@ -99,7 +105,7 @@ impl AcceptedBounty {
             MessageType::Result => self.on_result(inbound, request, step),
             MessageType::Direct => self.on_direct(inbound, request, step),
             MessageType::Verdict if inbound.author() != self.oracle() => {
-                Ignored::Untimely.unless(Verdict::read(inbound, request, &self.sealed)?.approves())?;
+                ensure!(Verdict::read(inbound, request, &self.sealed)?.approves(), Ignored::Untimely);
                 self.count_approval(inbound.author(), request, step);
                 Ok(())
             }
@@ -110,26 +116,20 @@ impl AcceptedBounty {
     fn count_approval(&mut self, oracle: PublicKey, request: &Signed<Request>, Step { env, outbox }: &mut Step) {
         let is_new = request.terms.visibility == Visibility::Public && self.approvers.insert(oracle);
         if is_new && self.approvers.len() == request.terms.quorum.min_approvals {
-            outbox.send(
-                &Disclosure::sign(request, &self.sealed, env),
-                &request.relays,
-                self.sealed.selection.locktime + RETAIN,
-            );
+            let disclosure = Disclosure::sign(request, &self.sealed, env);
+            outbox.send(&disclosure, &request.relays, self.sealed.selection.locktime + RETAIN);
         }
     }
 
     fn on_result(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
         let result = WorkResult::read(inbound, request, &self.sealed)?;
-        match &self.result {
-            Some(first) if first.event.id == result.event.id => {
-                self.ruling().map(|(ruling, _)| ruling.repeat(request, step))
-            }
-            None if self.is_open() && result.event.created_at <= self.sealed.selection.deadline => {
-                self.result = Some(result);
-                Ok(())
-            }
-            _ => Err(Ignored::Untimely),
+        if self.result.as_ref().is_some_and(|first| first.event.id == result.event.id) {
+            self.phase.ruling()?.repeat(request, step);
+            return Ok(());
         }
+        ensure!(self.is_open() && result.event.created_at <= self.sealed.selection.deadline, Ignored::Untimely);
+        self.result = Some(result);
+        Ok(())
     }
 
     fn on_refusal(
@@ -138,8 +138,8 @@ impl AcceptedBounty {
         request: &Signed<Request>,
         Step { env, outbox }: &mut Step,
     ) -> Result<(), Ignored> {
-        Ignored::WrongAuthor.unless(inbound.author() == self.sealed.selection.worker())?;
-        Ignored::Untimely.unless(self.is_open())?;
+        ensure!(inbound.author() == self.sealed.selection.worker(), Ignored::WrongAuthor);
+        ensure!(self.is_open(), Ignored::Untimely);
         let refusal = Refusal::read(inbound, request, Some(&self.sealed))?.passed_on();
         outbox.send(&refusal.sign(request, Some(&self.sealed), env), &request.relays, self.sealed.selection.locktime);
         self.phase = Phase::Withdrawn;
@@ -161,16 +161,15 @@ impl AcceptedBounty {
     }
 
     fn on_direct(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
-        let (author, worker) = (inbound.author(), self.sealed.selection.worker());
-        Ignored::WrongAuthor.unless([worker, request.author()].contains(&author))?;
+        let author = inbound.author();
+        let worker = self.sealed.selection.worker();
+        ensure!([worker, request.author()].contains(&author), Ignored::WrongAuthor);
         match Direct::read(inbound, request.id(), author, step.env)? {
             Direct::ReleaseRequest if author == worker => {
-                let (ruling, sealed) = self.ruling()?;
-                ruling.on_poll(inbound.event().created_at, (request, sealed), step)
+                self.phase.ruling()?.on_poll(inbound.event().created_at, request, &self.sealed, step)
             }
             Direct::SignRequest { session, commitments } if author == worker => {
-                let (ruling, sealed) = self.ruling()?;
-                ruling.on_sign_request((session, &commitments), (request, sealed), step)
+                self.phase.ruling()?.on_sign_request(session, &commitments, request, &self.sealed, step)
             }
             Direct::ResultRequest if author == request.author() => self.repeat_result(request, step),
             _ => Err(Ignored::WrongAuthor),
@@ -178,15 +177,11 @@ impl AcceptedBounty {
     }
 
     fn repeat_result(&mut self, request: &Request, step: &mut Step) -> Result<(), Ignored> {
-        self.approval()
-            .ok_or(Ignored::Untimely)?
-            .into_iter()
-            .for_each(|event| step.outbox.resend(event, &request.relays));
-        self.ruling().map(|(ruling, _)| ruling.ask_for_mirroring())
-    }
-
-    fn ruling(&mut self) -> Result<(&mut Ruling, &Sealed), Ignored> {
-        if let Phase::Ruled(ruling) = &mut self.phase { Ok((ruling, &self.sealed)) } else { Err(Ignored::Untimely) }
+        for event in self.approval().ok_or(Ignored::Untimely)? {
+            step.outbox.resend(event, &request.relays);
+        }
+        self.phase.ruling()?.ask_for_mirroring();
+        Ok(())
     }
 
     pub(super) fn on_outcome(
@@ -211,11 +206,12 @@ impl AcceptedBounty {
                 step.outbox.remove(ruling.direct.id);
             }
             (Outcome::Witnessing(caller), _) => {
-                self.witness_sessions =
-                    self.allow(caller, self.witness_sessions, MAX_WITNESS_SESSIONS, step.env.now)?;
+                self.check_use(caller, MAX_WITNESS_SESSIONS.saturating_sub(self.witness_sessions), step.env.now)?;
+                self.witness_sessions += 1;
             }
             (Outcome::Uploading(caller), _) => {
-                self.uploads = self.allow(caller, self.uploads, MAX_UPLOADS, step.env.now)?
+                self.check_use(caller, MAX_UPLOADS.saturating_sub(self.uploads), step.env.now)?;
+                self.uploads += 1;
             }
             _ => return Err(Ignored::Untimely),
         }
@@ -228,11 +224,12 @@ impl AcceptedBounty {
         }
     }
 
-    /// Counts one more use of something that only the Worker may use, and only while it works.
-    fn allow(&self, caller: PublicKey, used: u8, most: u8, now: Timestamp) -> Result<u8, Ignored> {
-        Ignored::WrongAuthor.unless(caller == self.sealed.selection.worker())?;
-        Ignored::Untimely.unless(self.is_open() && now <= self.sealed.selection.deadline)?;
-        Ignored::Unwanted("this query has used up its allowance").unless(used < most).map(|()| used + 1)
+    /// Allows the notary and uploads only to the Worker, only while it works, and only so often.
+    fn check_use(&self, caller: PublicKey, uses_left: u8, now: Timestamp) -> Result<(), Ignored> {
+        ensure!(caller == self.sealed.selection.worker(), Ignored::WrongAuthor);
+        ensure!(self.is_open() && now <= self.sealed.selection.deadline, Ignored::Untimely);
+        ensure!(uses_left > 0, Ignored::Unwanted("this query has used up its allowance"));
+        Ok(())
     }
 
     fn rule(&mut self, judgement: Judgement, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
@@ -240,7 +237,7 @@ impl AcceptedBounty {
             return Err(Ignored::Untimely);
         };
         step.outbox.remove(self.acceptance.id);
-        let ruling = Ruling::make(judgement, (key, result.event.id), (request, &self.sealed), step)?;
+        let ruling = Ruling::make(judgement, key, result.event.id, request, &self.sealed, step)?;
         if ruling.verdict.approves() {
             // The Worker may have shown the result to the Oracle alone.
             step.outbox.resend(&result.event, &request.relays);
@@ -250,7 +247,8 @@ impl AcceptedBounty {
         Ok(())
     }
 
-    /// An acknowledgement or a fetch can be false comfort, so an approval is kept for the whole of `RETAIN`.
+    /// When the secrets are due to be erased. An acknowledgement or a fetch can be false comfort, so an approval is kept
+    /// for the whole of `RETAIN`.
     pub(super) fn kept_until(&self) -> Option<Timestamp> {
         let locktime = self.sealed.selection.locktime;
         match &self.phase {
@@ -271,13 +269,16 @@ impl AcceptedBounty {
         }
     }
 
-    pub(super) fn tasks(&self) -> impl Iterator<Item = Task> {
-        let own = match &self.phase {
-            Phase::Undecided(_) => (self.result.is_some() && self.referred.is_none()).then_some(Task::Judge),
-            Phase::Ruled(ruling) => ruling.task(),
-            Phase::Withdrawn => None,
+    pub(super) fn tasks(&self) -> Vec<Task> {
+        let mut tasks = match &self.phase {
+            Phase::Undecided(_) if self.result.is_some() && self.referred.is_none() => vec![Task::Judge],
+            Phase::Ruled(ruling) => Vec::from_iter(ruling.task()),
+            Phase::Undecided(_) | Phase::Withdrawn => Vec::new(),
         };
-        own.into_iter().chain(self.fee.is_some().then_some(Task::BankFee))
+        if self.fee.is_some() {
+            tasks.push(Task::BankFee);
+        }
+        tasks
     }
 
     pub(super) fn status(&self) -> OracleStatus {

@@ -3,10 +3,10 @@
 use nostr::{Event, JsonUtil, PublicKey};
 use serde::{Deserialize, Serialize};
 
-use super::{AcceptedBounty, Key};
+use super::{AcceptedBounty, Key, Policy, fee_for};
 use crate::escrow::{EscrowFault, Expected, MintReport};
-use crate::message::{Acceptance, MessageType, Refusal, RefusalCode, Request, Sealed};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, Signed, Step};
+use crate::message::{Acceptance, Commitment, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, Reason, Signed, Step};
 
 const MAX_CANDIDATES: usize = 2;
 const MAX_EARLY_REFUSALS: usize = 4;
@@ -27,15 +27,37 @@ pub struct CommittedBounty {
 }
 
 impl CommittedBounty {
-    pub fn new(commitment: Event, key: Key, fee_secret: KeySecret) -> Self {
-        let (candidates, early_refusals, early_news) = Default::default();
-        Self { commitment, key, fee_secret, candidates, cancelled: false, early_refusals, early_news }
+    /// Signs a commitment to a request, unless there is a reason to refuse it.
+    pub fn commit(request: &Signed<Request>, policy: &Policy, env: &mut Env) -> Result<Self, Reason> {
+        policy.check(&request.terms, env)?;
+        let (key, pledge) = Key::make(&request.terms, env)?;
+        let fee_secret = KeySecret::random(env.rng);
+        let commitment = Commitment {
+            pledge,
+            key_proof: key.prove_own(request.id(), env),
+            fee_sats: fee_for(request.terms.bid(), policy.fee_ppm),
+            fee_key: fee_secret.lock_key(),
+            relays: policy.relays.iter().take(MAX_URLS).cloned().collect(),
+            endpoint: Some(policy.endpoint.clone()),
+            blossom_servers: policy.blossom_servers.iter().take(MAX_URLS).cloned().collect(),
+            notary_key: Some(policy.notary_key),
+            margin: env.timing.margin,
+        };
+        Ok(Self {
+            commitment: commitment.sign(request, env).event,
+            key,
+            fee_secret,
+            candidates: Vec::new(),
+            cancelled: false,
+            early_refusals: Vec::new(),
+            early_news: Vec::new(),
+        })
     }
 
     pub fn hold_refusal(&mut self, refusal: &Event) -> Result<(), Ignored> {
-        Ignored::TooLarge.unless(refusal.as_json().len() <= MAX_REFUSAL_BYTES)?;
-        Ignored::Untimely
-            .unless(self.early_refusals.len() < MAX_EARLY_REFUSALS && !self.early_refusals.contains(refusal))?;
+        ensure!(refusal.as_json().len() <= MAX_REFUSAL_BYTES, Ignored::TooLarge);
+        ensure!(self.early_refusals.len() < MAX_EARLY_REFUSALS, Ignored::Untimely);
+        ensure!(!self.early_refusals.contains(refusal), Ignored::Untimely);
         self.early_refusals.push(refusal.clone());
         Ok(())
     }
@@ -46,62 +68,47 @@ impl CommittedBounty {
             _ => sealed.selection.commitment(inbound.author()).is_some(),
         };
         let is_first = self.early_news.iter().all(|held| held.pubkey != inbound.author());
-        Ignored::Untimely.unless(is_first && self.candidates.iter().any(may_send_it))?;
+        ensure!(is_first && self.candidates.iter().any(may_send_it), Ignored::Untimely);
         self.early_news.push(inbound.event().clone());
         Ok(())
     }
 
-    /// Queues a selection for the mint, unless it can be refused at once.
-    pub fn consider(
-        &mut self,
-        request: &Signed<Request>,
-        sealed: &Sealed,
-        env: &Env,
-    ) -> Result<Option<Refusal>, Ignored> {
-        let own = self.commitment.pubkey;
-        Ignored::OtherBounty
-            .unless(sealed.selection.commitment(own).is_some_and(|one| one.event.id == self.commitment.id))?;
-        Ignored::Untimely.unless(self.candidates.iter().all(|waiting| waiting.event.id != sealed.event.id))?;
-        let refusal = if self.cancelled {
-            Some(Refusal::new(RefusalCode::Cancelled))
-        } else if env.now > request.terms.expires_at {
-            Some(Refusal::new(RefusalCode::Expired))
-        } else if self.candidates.len() == MAX_CANDIDATES {
-            Some(Refusal::new(RefusalCode::AlreadySelected))
-        } else {
-            check_tokens(request, sealed, own, |expected| expected.screen(env.now, env.timing)).err()
-        };
-        self.candidates.extend(refusal.is_none().then(|| sealed.clone()));
-        Ok(refusal)
+    /// Whether a selection holds this very commitment.
+    pub fn is_named_by(&self, sealed: &Sealed) -> bool {
+        sealed.selection.commitments.iter().any(|commitment| commitment.event.id == self.commitment.id)
     }
 
+    /// Refuses a selection if that can be done without asking the mint.
+    pub fn screen(&self, request: &Signed<Request>, sealed: &Sealed, env: &Env) -> Result<(), Refusal> {
+        ensure!(!self.cancelled, Refusal::new(RefusalCode::Cancelled));
+        ensure!(env.now <= request.terms.expires_at, Refusal::new(RefusalCode::Expired));
+        ensure!(self.candidates.len() < MAX_CANDIDATES, Refusal::new(RefusalCode::AlreadySelected));
+        check_tokens(request, sealed, self.commitment.pubkey, |expected| expected.screen(env.now, env.timing))?;
+        Ok(())
+    }
+
+    /// Checks a selection against the mint's report, and sends the acceptance.
     pub fn accept(
         &self,
         request: &Signed<Request>,
         sealed: &Sealed,
         mint: &MintReport,
-        step: &mut Step,
+        Step { env, outbox }: &mut Step,
     ) -> Result<AcceptedBounty, Refusal> {
-        let Step { env, outbox } = step;
-        let fee = check_tokens(request, sealed, self.commitment.pubkey, |expected| {
-            expected.verify(mint, env.now, env.timing)
-        })?;
-        let from_the_worker = self.early_refusals.iter().filter(|event| event.pubkey == sealed.selection.worker());
-        if let Some(refusal) = from_the_worker
-            .filter_map(|event| Refusal::read(&Inbound::new(event.clone()).ok()?, request, Some(sealed)).ok())
-            .next()
-        {
-            return Err(refusal.passed_on());
+        let own = self.commitment.pubkey;
+        let fee = check_tokens(request, sealed, own, |expected| expected.verify(mint, env.now, env.timing))?;
+        for event in self.early_refusals.iter().filter(|event| event.pubkey == sealed.selection.worker()) {
+            if let Ok(inbound) = Inbound::new(event.clone())
+                && let Ok(refusal) = Refusal::read(&inbound, request, Some(sealed))
+            {
+                return Err(refusal.passed_on());
+            }
         }
         let acceptance = Acceptance::sign(request, sealed, env);
         outbox.remove(self.commitment.id);
         outbox.send(&acceptance, &request.relays, sealed.selection.deadline);
-        Ok(AcceptedBounty::new(
-            sealed.clone(),
-            acceptance,
-            self.key.clone(),
-            fee.map(|fee| (fee, self.fee_secret.clone())),
-        ))
+        let fee = fee.map(|token| (token, self.fee_secret.clone()));
+        Ok(AcceptedBounty::new(sealed.clone(), acceptance, self.key.clone(), fee))
     }
 }
 

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::frost::Signer;
-use crate::message::{Commitment, Direct, EscrowType, Pledge, Request, Sealed};
-use crate::{BountyId, Env, Ignored, KeySecret, Preimage, Signed};
+use crate::message::{Commitment, Direct, EscrowType, Pledge, Sealed, Terms};
+use crate::{BountyId, Env, Ignored, KeySecret, Preimage, Reason};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,9 +16,9 @@ pub enum Key {
 }
 
 impl Key {
-    /// With what the commitment says of it. `None` if the request is for a group that we have no share in.
-    pub fn make(request: &Signed<Request>, env: &mut Env) -> Option<(Self, Pledge)> {
-        Some(match request.terms.escrow_type {
+    /// Makes a key, and the pledge that the commitment gives for it. Fails for a group that we have no share in.
+    pub fn make(terms: &Terms, env: &mut Env) -> Result<(Self, Pledge), Reason> {
+        Ok(match terms.escrow_type {
             EscrowType::Htlc => {
                 let preimage = Preimage::random(env.rng);
                 (Self::Preimage(preimage.clone()), Pledge::Hash(preimage.hash()))
@@ -28,7 +28,7 @@ impl Key {
                 (Self::Lock(secret.clone()), Pledge::LockKey(secret.lock_key()))
             }
             EscrowType::P2pkFrost => {
-                let share = env.keyring.share_for(&request.terms)?;
+                let share = env.keyring.share_for(terms).ok_or(Reason::NoGroup)?;
                 (Self::Group(share.group.id()), Pledge::LockKey(share.lock_key()))
             }
         })
@@ -39,7 +39,7 @@ impl Key {
         Some(secret.sign(Commitment::key_statement(bounty_id, env.identity.public_key()), env.rng))
     }
 
-    /// A group's release is only begun here, and the signer sees to the rest.
+    /// The message that releases the escrow. A group's release is only begun by it, and the signer sees to the rest.
     pub fn release(&self, sealed: &Sealed, env: &mut Env) -> Result<(Direct, Option<Signer>), Ignored> {
         Ok(match self {
             Self::Preimage(preimage) => (Direct::Preimage { preimage: preimage.clone() }, None),

@@ -12,16 +12,15 @@ use serde::{Deserialize, Serialize};
 pub use accepted::AcceptedBounty;
 use committed::CommittedBounty;
 use key::Key;
-use policy::objection;
 pub use policy::{Policy, fee_for};
 use ruling::Ruling;
 
 use crate::escrow::MintReport;
-use crate::message::{Commitment, Judgement, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, Machine, Role, RoleState, Signed};
+use crate::message::{Judgement, MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
+use crate::{Amount, Env, Ignored, Inbound, Machine, Role, RoleState, Signed};
 use crate::{BountyId, Party, Reason, Standing, Step, Timing};
 
-/// Only the Requester can send selections, but it can send any number.
+/// The most selections that are refused with an answer. Only the Requester can send them, but it can send any number.
 const MAX_REFUSALS: usize = 8;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,34 +124,19 @@ impl Oracle {
     pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<RoleState<Self>, Ignored> {
         let request = Request::read(inbound, Some(env.identity))?;
         let expires_at = request.terms.expires_at;
-        Ignored::OtherBounty.unless(request.terms.oracle_ids.contains(&env.identity.public_key()))?;
-        Ignored::Untimely.unless(env.now <= expires_at)?;
+        ensure!(request.terms.oracle_ids.contains(&env.identity.public_key()), Ignored::OtherBounty);
+        ensure!(env.now <= expires_at, Ignored::Untimely);
         RoleState::begin(env, |Step { env, outbox }| {
-            let phase = match objection(&request, policy, env)
-                .map_or_else(|| Key::make(&request, env).ok_or(Reason::NoGroup), Err)
-            {
+            let phase = match CommittedBounty::commit(&request, policy, env) {
+                Ok(committed) => {
+                    outbox.send(&committed.commitment, &request.relays, expires_at + 1);
+                    Phase::Committed(committed.into())
+                }
                 Err(reason) => {
                     let refusal = Refusal::because(RefusalCode::Unsupported, reason.clone()).sign(&request, None, env);
                     let until = expires_at.min(env.now + env.timing.margin) + 1;
                     outbox.send(&refusal, &request.relays, until);
                     Phase::Refused { refusal: refusal.into(), reason, until }
-                }
-                Ok((key, pledge)) => {
-                    let fee_secret = KeySecret::random(env.rng);
-                    let commitment = Commitment {
-                        pledge,
-                        key_proof: key.prove_own(request.id(), env),
-                        fee_sats: fee_for(request.terms.bid(), policy.fee_ppm),
-                        fee_key: fee_secret.lock_key(),
-                        relays: policy.relays.iter().take(MAX_URLS).cloned().collect(),
-                        endpoint: Some(policy.endpoint.clone()),
-                        blossom_servers: policy.blossom_servers.iter().take(MAX_URLS).cloned().collect(),
-                        notary_key: Some(policy.notary_key),
-                        margin: env.timing.margin,
-                    };
-                    let commitment = commitment.sign(&request, env).event;
-                    outbox.send(&commitment, &request.relays, expires_at + 1);
-                    Phase::Committed(CommittedBounty::new(commitment, key, fee_secret).into())
                 }
             };
             Ok(Self { request, refusals: Vec::new(), phase })
@@ -178,28 +162,31 @@ impl Oracle {
 
     fn on_selection(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
         let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
-        Ignored::OtherBounty.unless(sealed.selection.commitment(step.env.identity.public_key()).is_some())?;
+        ensure!(sealed.selection.commitment(step.env.identity.public_key()).is_some(), Ignored::OtherBounty);
         if let Some((_, refusal)) = self.refusals.iter().find(|(refused, _)| *refused == sealed.event.id) {
             step.outbox.resend(refusal, &self.request.relays);
             return Ok(());
         }
-        let refusal = match &mut self.phase {
+        match &mut self.phase {
             Phase::Accepted(accepted) if accepted.sealed.event.id == sealed.event.id => {
-                step.outbox.resend(&accepted.acceptance, &self.request.relays);
-                None
+                step.outbox.resend(&accepted.acceptance, &self.request.relays)
             }
-            Phase::Accepted(_) => Some(Refusal::new(RefusalCode::AlreadySelected)),
-            Phase::Committed(committed) => committed.consider(&self.request, &sealed, step.env)?,
+            Phase::Accepted(_) => self.refuse(&sealed, &Refusal::new(RefusalCode::AlreadySelected), step),
+            Phase::Committed(committed) => {
+                ensure!(committed.is_named_by(&sealed), Ignored::OtherBounty);
+                ensure!(committed.candidates.iter().all(|other| other.event.id != sealed.event.id), Ignored::Untimely);
+                match committed.screen(&self.request, &sealed, step.env) {
+                    Ok(()) => committed.candidates.push(sealed),
+                    Err(refusal) => self.refuse(&sealed, &refusal, step),
+                }
+            }
             _ => return Err(Ignored::Untimely),
-        };
-        if let Some(refusal) = refusal {
-            self.refuse(&sealed, &refusal, step);
         }
         Ok(())
     }
 
     fn on_inspected(&mut self, selection: EventId, mint: &MintReport, step: &mut Step) -> Result<(), Ignored> {
-        Ignored::Untimely.unless(self.candidate().is_some_and(|sealed| sealed.event.id == selection))?;
+        ensure!(self.candidate().is_some_and(|sealed| sealed.event.id == selection), Ignored::Untimely);
         let Phase::Committed(committed) = &mut self.phase else { return Err(Ignored::Untimely) };
         let sealed = committed.candidates.remove(0);
         match committed.accept(&self.request, &sealed, mint, step) {
@@ -232,7 +219,7 @@ impl Oracle {
         }
     }
 
-    /// An offer outlives its request by the margin, so that a late selection is told that it is late.
+    /// A commitment outlives its request by the margin, so that a late selection is told that it is late.
     fn forget_commitment_at(&self, timing: Timing) -> Timestamp {
         self.request.terms.expires_at + timing.margin + 1
     }
@@ -319,7 +306,7 @@ impl Machine for Oracle {
     }
 
     fn on_crowded_out(&mut self) -> Result<(), Ignored> {
-        Ignored::Untimely.unless(self.standing() == Standing::Unfunded && self.candidate().is_none())?;
+        ensure!(self.standing() == Standing::Unfunded && self.candidate().is_none(), Ignored::Untimely);
         self.phase = Phase::Forgotten;
         Ok(())
     }
@@ -331,8 +318,10 @@ impl Machine for Oracle {
     }
 
     fn tasks(&self) -> Vec<Task> {
-        let inspect = self.candidate().map(|sealed| Task::Inspect(sealed.event.id));
-        inspect.into_iter().chain(self.accepted().into_iter().flat_map(AcceptedBounty::tasks)).collect()
+        match self.accepted() {
+            Some(accepted) => accepted.tasks(),
+            None => Vec::from_iter(self.candidate().map(|sealed| Task::Inspect(sealed.event.id))),
+        }
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {

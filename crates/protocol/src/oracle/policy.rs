@@ -4,7 +4,7 @@ use earnest_evidence::tlsn::NotaryKey;
 use url::Url;
 
 use crate::escrow::EscrowFaultCode;
-use crate::message::{Factor, Request};
+use crate::message::{Factor, Terms};
 use crate::{Amount, Env, LockKind, MAX_OPEN, MintUrl, Reason};
 
 /// What an Oracle's operator offers.
@@ -19,9 +19,9 @@ pub struct Policy {
     pub endpoint: Url,
     pub blossom_servers: Vec<Url>,
     pub notary_key: NotaryKey,
-    /// Those that it can really judge.
+    /// The factors that it can really judge.
     pub factors: Vec<Factor>,
-    /// For the blobs of another result.
+    /// Whether it has room for the blobs of another result.
     pub has_room: bool,
 }
 
@@ -30,32 +30,25 @@ pub fn fee_for(bid: Amount, fee_ppm: u32) -> Amount {
     u64::try_from(fee).unwrap_or(u64::MAX).into()
 }
 
-/// The reason that a refusal gives, if there is one.
-pub(super) fn objection(request: &Request, policy: &Policy, env: &Env) -> Option<Reason> {
-    let (terms, web) = (&request.terms, request.terms.tlsn_requirements.as_ref());
-    if terms.kind().is_none() {
-        Some(Reason::KindOfRequest)
-    } else if let Some(factor) = terms.verification_requirements.iter().find(|factor| !policy.factors.contains(factor))
-    {
-        Some(match factor {
-            Factor::C2pa | Factor::Gps => Reason::NoTrustList,
-            Factor::Oracle => Reason::NoJudge,
-            Factor::AiCheck => Reason::NoAiCheck,
-            _ => Reason::KindOfRequest,
-        })
-    } else if !policy.has_room {
-        Some(Reason::NoRoom)
-    } else if !policy.mints.contains(&terms.mint) {
-        Some(Reason::UntrustedMint)
-    } else if policy.unsound_locks.contains(&(terms.mint.clone(), terms.escrow_type.lock_kind())) {
-        Some(Reason::Escrow(EscrowFaultCode::UnsoundMint))
-    } else if !policy.bids.contains(&terms.bid().to_u64()) {
-        Some(Reason::BidOutOfRange)
-    } else if request.terms.expires_at > env.now + MAX_OPEN + env.timing.skew {
-        Some(Reason::OpenTooLong)
-    } else if web.iter().flat_map(|web| &web.notary_keys).flatten().any(NotaryKey::is_well_known) {
-        Some(Reason::WellKnownNotary)
-    } else {
-        None
+impl Policy {
+    /// Checks that the Oracle takes a request on these terms. The error is the reason that its refusal gives.
+    pub(super) fn check(&self, terms: &Terms, env: &Env) -> Result<(), Reason> {
+        ensure!(terms.kind().is_some(), Reason::KindOfRequest);
+        match terms.verification_requirements.iter().find(|factor| !self.factors.contains(factor)) {
+            None => {}
+            Some(Factor::C2pa | Factor::Gps) => return Err(Reason::NoTrustList),
+            Some(Factor::Oracle) => return Err(Reason::NoJudge),
+            Some(Factor::AiCheck) => return Err(Reason::NoAiCheck),
+            Some(_) => return Err(Reason::KindOfRequest),
+        }
+        ensure!(self.has_room, Reason::NoRoom);
+        ensure!(self.mints.contains(&terms.mint), Reason::UntrustedMint);
+        let lock = (terms.mint.clone(), terms.escrow_type.lock_kind());
+        ensure!(!self.unsound_locks.contains(&lock), EscrowFaultCode::UnsoundMint);
+        ensure!(self.bids.contains(&terms.bid().to_u64()), Reason::BidOutOfRange);
+        ensure!(terms.expires_at <= env.now + MAX_OPEN + env.timing.skew, Reason::OpenTooLong);
+        let notaries = terms.tlsn_requirements.as_ref().and_then(|web| web.notary_keys.as_deref());
+        ensure!(!notaries.unwrap_or_default().iter().any(NotaryKey::is_well_known), Reason::WellKnownNotary);
+        Ok(())
     }
 }

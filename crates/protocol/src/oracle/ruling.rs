@@ -16,11 +16,11 @@ pub struct Ruling {
     pub verdict: Signed<Verdict>,
     /// The release or the rejection. For a group, the latest nonce commitments.
     pub direct: Event,
-    /// Only after an approval, so nothing can be signed before one.
+    /// A group member's signer. It exists only after an approval, so nothing can be signed before one.
     signer: Option<Signer>,
     /// The date of the last poll that got new nonces. A relay that replays polls gets none.
     last_poll: Option<Timestamp>,
-    /// A relay acknowledged it, the Worker fetched it, or the escrow is spent.
+    /// A relay acknowledged the release, the Worker fetched it, or the escrow is spent.
     pub confirmed: bool,
     /// The time for keeping it is over, and only the lack of a confirmation keeps it.
     pub overdue: bool,
@@ -29,10 +29,13 @@ pub struct Ruling {
 }
 
 impl Ruling {
+    /// Signs the verdict on a result, and sends it with the release or the rejection.
     pub fn make(
         Judgement { failures, warnings }: Judgement,
-        (key, result): (&Key, EventId),
-        (request, sealed): (&Signed<Request>, &Sealed),
+        key: &Key,
+        result: EventId,
+        request: &Signed<Request>,
+        sealed: &Sealed,
         Step { env, outbox }: &mut Step,
     ) -> Result<Self, Ignored> {
         let (direct, signer) = match failures.first() {
@@ -40,24 +43,20 @@ impl Ruling {
             Some(reason) => (Direct::Rejection { reason: reason.clone() }, None),
         };
         let direct = direct.sign(request.id(), sealed.selection.worker(), env)?;
-        let checks =
-            request.terms.verification_requirements.iter().map(|factor| <&str>::from(factor).to_owned()).collect();
-        let verdict = Verdict { result, checks, failures, warnings }.sign(request, sealed, env);
+        let checks = request.terms.verification_requirements.iter().map(|factor| <&str>::from(factor).to_owned());
+        let verdict = Verdict { result, checks: checks.collect(), failures, warnings }.sign(request, sealed, env);
 
         let kept_until = sealed.selection.locktime + if verdict.approves() { RETAIN } else { 0 };
         outbox.send(&direct, &request.relays, if verdict.approves() { Timestamp::max() } else { kept_until });
-        match request.terms.visibility {
-            Visibility::Public if sealed.selection.commitments.len() > 1 => {
-                outbox.send(&verdict.event, &sealed.selection.relays(request), kept_until)
-            }
-            _ => outbox.send(&verdict.event, &request.relays, kept_until),
-        }
-        let last_poll = None;
+        let is_for_other_oracles =
+            request.terms.visibility == Visibility::Public && sealed.selection.commitments.len() > 1;
+        let relays = if is_for_other_oracles { &sealed.selection.relays(request) } else { &request.relays };
+        outbox.send(&verdict.event, relays, kept_until);
         Ok(Self {
             verdict,
             direct,
             signer,
-            last_poll,
+            last_poll: None,
             confirmed: false,
             overdue: false,
             mirrorings: 0,
@@ -73,22 +72,25 @@ impl Ruling {
     pub fn on_poll(
         &mut self,
         at: Timestamp,
-        bounty: (&Signed<Request>, &Sealed),
+        request: &Signed<Request>,
+        sealed: &Sealed,
         step: &mut Step,
     ) -> Result<(), Ignored> {
         if self.signer.is_some() && self.last_poll < Some(at) {
             self.last_poll = Some(at);
-            self.offer_nonces(bounty, step)?;
+            self.offer_nonces(request, sealed, step)?;
         }
-        self.repeat(bounty.0, step);
+        self.repeat(request, step);
         Ok(())
     }
 
-    /// What is signed comes from the accepted escrow, and from nowhere else.
+    /// Sends signature shares. What is signed comes from the accepted escrow, and from nowhere else.
     pub fn on_sign_request(
         &mut self,
-        (session, signers): (u32, &Signers),
-        (request, sealed): (&Signed<Request>, &Sealed),
+        session: u32,
+        signers: &Signers,
+        request: &Signed<Request>,
+        sealed: &Sealed,
         step: &mut Step,
     ) -> Result<(), Ignored> {
         let signer = self.signer.as_mut().ok_or(Ignored::Untimely)?;
@@ -98,12 +100,12 @@ impl Ruling {
             let shares = shares.sign(request.id(), sealed.selection.worker(), step.env)?;
             step.outbox.send(&shares, &request.relays, step.env.now + step.env.timing.margin + 1);
         }
-        self.offer_nonces((request, sealed), step)
+        self.offer_nonces(request, sealed, step)
     }
 
-    fn offer_nonces(&mut self, (request, sealed): (&Signed<Request>, &Sealed), step: &mut Step) -> Result<(), Ignored> {
-        let offer =
-            self.signer.as_mut().ok_or(Ignored::Untimely)?.offer(sealed.tokens.escrow.digests().len(), step.env)?;
+    fn offer_nonces(&mut self, request: &Signed<Request>, sealed: &Sealed, step: &mut Step) -> Result<(), Ignored> {
+        let signer = self.signer.as_mut().ok_or(Ignored::Untimely)?;
+        let offer = signer.offer(sealed.tokens.escrow.digests().len(), step.env)?;
         step.outbox.remove(self.direct.id);
         self.direct = offer.sign(request.id(), sealed.selection.worker(), step.env)?;
         step.outbox.send(&self.direct, &request.relays, Timestamp::max());
@@ -112,14 +114,15 @@ impl Ruling {
 
     pub fn ask_for_mirroring(&mut self) {
         if !self.owes_mirroring && self.mirrorings < MAX_MIRRORINGS {
-            (self.owes_mirroring, self.mirrorings) = (true, self.mirrorings + 1);
+            self.owes_mirroring = true;
+            self.mirrorings += 1;
         }
     }
 
     pub fn task(&self) -> Option<Task> {
-        match self.overdue {
-            true => (!self.confirmed).then_some(Task::AwaitSpent),
-            false => self.owes_mirroring.then_some(Task::Mirror),
+        if self.overdue {
+            return (!self.confirmed).then_some(Task::AwaitSpent);
         }
+        self.owes_mirroring.then_some(Task::Mirror)
     }
 }

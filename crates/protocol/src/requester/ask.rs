@@ -5,11 +5,11 @@ use earnest_evidence::{Area, Condition, Credentials, Method, Target};
 use nostr::{PublicKey, Timestamp};
 use url::Url;
 
-use crate::message::{Bid, Context, EscrowType, Factor, PrivateTerms, Quorum, Request, Terms};
-use crate::message::{Visibility, WebRequirements};
+use crate::message::{Bid, EscrowType, Factor, PrivateTerms, Quorum, Request, Terms};
+use crate::message::{Visibility, WebRequirements, json_bytes};
 use crate::{Amount, Ignored, MintUrl};
 
-/// In bytes of JSON. It is what a public request has room for, and leaves the selection room for its tokens.
+/// The most bytes of JSON in a private page's terms: what a public request has room for, which leaves room for tokens.
 const MAX_PRIVATE_TERMS: usize = 8192;
 
 #[derive(Debug, Clone)]
@@ -29,7 +29,7 @@ pub struct Ask {
     /// Only as many Oracles as the quorum are hired and paid. Otherwise all that commit are, so that some may fail.
     pub hires_no_spares: bool,
     pub escrow_type: EscrowType,
-    /// For each Oracle.
+    /// The highest fee that any one Oracle may ask.
     pub max_oracle_fee: Amount,
     pub visibility: Visibility,
     pub mint: MintUrl,
@@ -57,7 +57,7 @@ pub struct Page {
     pub conditions: Vec<Condition>,
     /// The request names only the domain, and the selected Worker and the Oracle get the rest.
     pub is_private: bool,
-    /// With none, the Oracle is the notary.
+    /// The outside notaries that count. With none, the Oracle is the notary.
     pub notary_keys: Vec<NotaryKey>,
     pub credentials: Credentials,
 }
@@ -84,54 +84,32 @@ pub enum BadAsk {
     Request(Ignored),
 }
 
-/// A request, with what is kept back from it until a Worker is selected.
-pub(super) struct PreparedRequest {
-    pub request: Request,
-    pub context: Option<Context>,
-    pub private_terms: Option<PrivateTerms>,
-}
-
 impl Page {
     pub fn public(target: Target, conditions: Vec<Condition>) -> Self {
         Self { target, conditions, is_private: false, notary_keys: Vec::new(), credentials: Credentials::default() }
     }
 
-    fn requirements(self) -> WebRequirements {
-        let notary_keys = Some(self.notary_keys).filter(|keys| !keys.is_empty());
+    /// What the request shows of the page.
+    fn requirements(&self) -> WebRequirements {
+        let url = self.target.url();
+        let mut web = WebRequirements::default();
         if self.is_private {
-            let domain_hint = self.target.url().host_str().map(str::to_owned);
-            let conditions = Vec::new();
-            return WebRequirements {
-                target_url: None,
-                domain_hint,
-                method: None,
-                body: None,
-                conditions,
-                notary_keys,
-            };
+            web.domain_hint = url.host_str().map(str::to_owned);
+        } else {
+            web.target_url = Some(url.clone());
+            web.method = Some(self.target.method());
+            web.body = Some(self.target.body().to_owned()).filter(|body| !body.is_empty());
+            web.conditions = self.conditions.clone();
         }
-        WebRequirements {
-            target_url: Some(self.target.url().clone()),
-            domain_hint: None,
-            method: Some(self.target.method()),
-            body: Some(self.target.body().to_owned()).filter(|body| !body.is_empty()),
-            conditions: self.conditions,
-            notary_keys,
-        }
+        web.notary_keys = Some(self.notary_keys.clone()).filter(|keys| !keys.is_empty());
+        web
     }
 
-    fn private_terms(&self) -> Result<Option<PrivateTerms>, BadAsk> {
-        if !self.is_private {
-            return Ok(None);
-        }
+    /// What the request keeps back until a Worker is selected.
+    pub(super) fn private_terms(&self) -> Option<PrivateTerms> {
         let body = self.target.body().to_owned();
         let terms = PrivateTerms { method: self.target.method(), body, conditions: self.conditions.clone() };
-        if serde_json::json!(terms).to_string().len() > MAX_PRIVATE_TERMS {
-            return Err(BadAsk::PrivateTermsTooLarge);
-        }
-        Condition::validate_all(&terms.conditions)
-            .map_err(|problem| BadAsk::Request(Ignored::Content(format!("cannot be judged: {problem}"))))?;
-        Ok(Some(terms))
+        self.is_private.then_some(terms)
     }
 }
 
@@ -142,41 +120,32 @@ impl From<Page> for Wanted {
 }
 
 impl Ask {
-    pub(super) fn prepare(self, now: Timestamp) -> Result<PreparedRequest, BadAsk> {
-        let (mut factors, mut page, mut area) = (Vec::new(), None, None);
-        match self.wanted {
-            Wanted::Page(wanted) => (factors, page) = (vec![Factor::Tlsn], Some(*wanted)),
-            Wanted::Photo { area: near, holds_challenge } => {
-                let optional = [near.map(|_| Factor::Gps), holds_challenge.then_some(Factor::Nonce)];
-                (factors, area) = (
-                    [Factor::C2pa, Factor::Timestamp].into_iter().chain(optional.into_iter().flatten()).collect(),
-                    near,
-                );
-            }
-            Wanted::Task => {}
-        }
-        factors.extend((self.is_judged || factors.is_empty()).then_some(Factor::Oracle));
-        factors.extend(self.ai_check.then_some(Factor::AiCheck));
+    pub(super) fn page(&self) -> Option<&Page> {
+        if let Wanted::Page(page) = &self.wanted { Some(page) } else { None }
+    }
 
-        let with_credentials = page.as_ref().filter(|page| !page.credentials.is_empty());
-        let objections = [
-            (self.description.trim().is_empty(), BadAsk::NoDescription),
-            (with_credentials.is_some_and(|page| page.notary_keys.is_empty()), BadAsk::CredentialsForTheWitness),
-            (with_credentials.is_some() && self.invited.is_empty(), BadAsk::CredentialsForAnyone),
-            (with_credentials.is_some_and(|page| page.target.method() != Method::Get), BadAsk::CredentialsWithABody),
-            (self.invited.iter().chain(&self.oracles).any(|key| key.xonly().is_err()), BadAsk::NotAKey),
-        ];
-        if let Some((_, objection)) = objections.into_iter().find(|(holds, _)| *holds) {
-            return Err(objection);
+    pub(super) fn check(&self) -> Result<(), BadAsk> {
+        ensure!(!self.description.trim().is_empty(), BadAsk::NoDescription);
+        if let Some(page) = self.page().filter(|page| !page.credentials.is_empty()) {
+            ensure!(!page.notary_keys.is_empty(), BadAsk::CredentialsForTheWitness);
+            ensure!(!self.invited.is_empty(), BadAsk::CredentialsForAnyone);
+            ensure!(page.target.method() == Method::Get, BadAsk::CredentialsWithABody);
         }
-        let context = page
-            .as_ref()
-            .map(|page| Context { target_url: page.target.url().clone(), headers: page.credentials.clone() });
-        let private_terms = page.as_ref().map(Page::private_terms).transpose()?.flatten();
+        ensure!(self.invited.iter().chain(&self.oracles).all(|key| key.xonly().is_ok()), BadAsk::NotAKey);
+        if let Some(private) = self.page().and_then(Page::private_terms) {
+            ensure!(json_bytes(&private) <= MAX_PRIVATE_TERMS, BadAsk::PrivateTermsTooLarge);
+            Condition::validate_all(&private.conditions)
+                .map_err(|problem| BadAsk::Request(Ignored::Content(format!("cannot be judged: {problem}"))))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_request(self, now: Timestamp) -> Request {
+        let area = if let Wanted::Photo { area, .. } = self.wanted { area } else { None };
         let terms = Terms {
+            verification_requirements: self.factors(),
+            tlsn_requirements: self.page().map(Page::requirements),
             description: self.description,
-            verification_requirements: factors,
-            tlsn_requirements: page.map(Page::requirements),
             expected_gps: area.map(|area| area.centre),
             max_gps_distance_km: area.map(|area| area.radius),
             bounty: Bid { amount_sats: self.bid },
@@ -188,10 +157,25 @@ impl Ask {
             expires_at: now + self.time_allowed,
             selects_at: (self.compare_for > 0).then(|| now + self.compare_for),
         };
-        Ok(PreparedRequest {
-            request: Request { terms, relays: self.relays, invited: self.invited },
-            context,
-            private_terms,
-        })
+        Request { terms, relays: self.relays, invited: self.invited }
+    }
+
+    fn factors(&self) -> Vec<Factor> {
+        let mut factors = match self.wanted {
+            Wanted::Page(_) => vec![Factor::Tlsn],
+            Wanted::Photo { area: None, .. } => vec![Factor::C2pa, Factor::Timestamp],
+            Wanted::Photo { area: Some(_), .. } => vec![Factor::C2pa, Factor::Timestamp, Factor::Gps],
+            Wanted::Task => Vec::new(),
+        };
+        if let Wanted::Photo { holds_challenge: true, .. } = self.wanted {
+            factors.push(Factor::Nonce);
+        }
+        if self.is_judged || factors.is_empty() {
+            factors.push(Factor::Oracle);
+        }
+        if self.ai_check {
+            factors.push(Factor::AiCheck);
+        }
+        factors
     }
 }

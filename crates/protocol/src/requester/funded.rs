@@ -2,7 +2,6 @@
 
 use nostr::{Keys, Timestamp};
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use super::{Ending, Outcome, Panel, RequesterStatus, Task, Vote};
 use crate::message::{
@@ -10,7 +9,7 @@ use crate::message::{
     WorkResult, keep_only_the_head,
 };
 use crate::timing::Grace;
-use crate::{Amount, Approval, Ignored, Inbound, Outbox, RETAIN, Signed, Standing, Step, Timing};
+use crate::{Amount, Approval, Env, Ignored, Inbound, RETAIN, Signed, Standing, Step, Timing};
 
 /// How long an approval waits for its evidence before it is reported without. Fetching goes on.
 const PATIENCE_FOR_EVIDENCE: u64 = 120;
@@ -21,11 +20,11 @@ const MAX_RESULTS: usize = 4;
 pub struct FundedBounty {
     selection: Selection,
     tokens: Tokens,
-    /// `None` if the money was locked too late for the selection to be sent.
+    /// The selection as it was sent, or `None` if the money was locked too late for that.
     sealed: Option<Sealed>,
     panel: Panel,
     results: Vec<Signed<WorkResult>>,
-    /// For the verdicts beyond t on presentations that could show the others to differ.
+    /// The wait for verdicts beyond the quorum, on presentations that could show the others to differ.
     for_the_rest: Grace,
     /// Why no verdict is expected. One that comes all the same overrides this.
     given_up: Option<Ending>,
@@ -33,7 +32,7 @@ pub struct FundedBounty {
     workers_refusal: Option<Refusal>,
     /// The mint shows that the Worker took the escrow, which takes an approval whether or not we have seen one.
     was_collected: bool,
-    /// Until the evidence is saved, there is known to be none, or the Oracles no longer keep it.
+    /// Set until the evidence is saved, there is known to be none, or the Oracles no longer keep it.
     seeks_answer: bool,
     awaits_evidence_until: Option<Timestamp>,
     has_evidence: bool,
@@ -90,9 +89,9 @@ impl FundedBounty {
         &self.panel
     }
 
-    /// Empty unless the bounty is approved.
+    /// The approved evidence, by who approved it. Empty unless the bounty is approved.
     pub fn approvals(&self, terms: &Terms) -> Vec<Approval> {
-        Approval::gather(terms, self.panel.approvals().filter(|_| self.is_approved()), &self.results)
+        if self.is_approved() { Approval::gather(terms, self.panel.approvals(), &self.results) } else { Vec::new() }
     }
 
     /// Whether the blobs of the approvals are stored, as far as they could be had.
@@ -128,15 +127,12 @@ impl FundedBounty {
         if let LockState::Refunded(amount) = self.lock_state { Some(amount) } else { None }
     }
 
-    pub(super) fn relays(&self, request: &Request) -> Vec<Url> {
-        self.selection.relays(request)
-    }
-
     pub(super) fn send_selection(&mut self, request: &Signed<Request>, keys: &Keys, Step { env, outbox }: &mut Step) {
         match self.selection.clone().seal(request, self.tokens.clone(), keys, env) {
             Ok(sealed) => {
-                outbox.send(&sealed.event, &self.relays(request), request.terms.expires_at + 1);
-                (self.sealed, self.seeks_answer) = (Some(sealed), true);
+                outbox.send(&sealed.event, &self.selection.relays(request), request.terms.expires_at + 1);
+                self.sealed = Some(sealed);
+                self.seeks_answer = true;
             }
             Err(_) => self.give_up(Ending::TooLarge),
         }
@@ -148,9 +144,10 @@ impl FundedBounty {
         keys: &Keys,
         Step { env, outbox }: &mut Step,
     ) -> Result<(), Ignored> {
-        Ignored::Untimely.unless(self.seeks_answer && self.is_approved())?;
+        ensure!(self.seeks_answer && self.is_approved(), Ignored::Untimely);
         for oracle in self.selection.oracles() {
-            outbox.resend(&Direct::ResultRequest.sign_as(keys, request.id(), oracle, env)?, &self.relays(request));
+            let message = Direct::ResultRequest.sign_as(keys, request.id(), oracle, env)?;
+            outbox.resend(&message, &self.selection.relays(request));
         }
         Ok(())
     }
@@ -160,9 +157,11 @@ impl FundedBounty {
     }
 
     pub(super) fn check_cancellable(&self) -> Result<(), Ignored> {
-        Ignored::Unwanted("it is already over").unless(self.ending().is_none())?;
-        Ignored::Unwanted("it has been accepted, so the Worker can no longer be turned away")
-            .unless(!self.panel.has_accepted())
+        ensure!(self.ending().is_none(), Ignored::Unwanted("it is already over"));
+        if self.panel.has_accepted() {
+            return Err(Ignored::Unwanted("it has been accepted, so the Worker can no longer be turned away"));
+        }
+        Ok(())
     }
 
     pub(super) fn on_event(
@@ -187,7 +186,7 @@ impl FundedBounty {
             _ => return Err(Ignored::Untimely),
         };
         let had_approved = self.panel.approves();
-        Ignored::Untimely.unless(self.panel.record(inbound.author(), vote.clone()))?;
+        self.panel.record(inbound.author(), vote.clone())?;
         if let Vote::Refused(refusal) = vote
             && self.panel.is_against()
         {
@@ -200,7 +199,9 @@ impl FundedBounty {
         self.seeks_answer &= self.was_collected || !self.panel.rejects();
         if self.seeks_answer && self.panel.approves() && !had_approved {
             self.awaits_evidence_until = Some(step.env.now + PATIENCE_FOR_EVIDENCE);
-            self.lock_state = if self.lock_state == LockState::RefundDue { LockState::Locked } else { self.lock_state };
+            if self.lock_state == LockState::RefundDue {
+                self.lock_state = LockState::Locked;
+            }
         }
         Ok(())
     }
@@ -208,7 +209,7 @@ impl FundedBounty {
     fn on_result(&mut self, result: Signed<WorkResult>) -> Result<(), Ignored> {
         let is_approved = self.panel.approvals().any(|(_, judged)| judged == result.event.id);
         let is_new = self.results.iter().all(|known| known.event.id != result.event.id);
-        Ignored::Untimely.unless(is_new && (is_approved || self.results.len() < MAX_RESULTS))?;
+        ensure!(is_new && (is_approved || self.results.len() < MAX_RESULTS), Ignored::Untimely);
         self.results.push(result);
         Ok(())
     }
@@ -216,10 +217,10 @@ impl FundedBounty {
     pub(super) fn on_outcome(&mut self, outcome: Outcome) -> Result<(), Ignored> {
         match outcome {
             Outcome::EvidenceSaved(oracles) if oracles == self.approvals_with_results() => {
-                (self.has_evidence, self.awaits_evidence_until) = (true, None);
                 self.saved_approvals = oracles;
+                self.show_evidence();
             }
-            Outcome::EvidencePartlySaved => (self.has_evidence, self.awaits_evidence_until) = (true, None),
+            Outcome::EvidencePartlySaved => self.show_evidence(),
             Outcome::Refunded { escrow, fees } if self.refunded().is_none() => {
                 self.was_collected = self.sealed.is_some() && escrow < self.selection.quote.amount;
                 self.seeks_answer &= self.was_collected;
@@ -230,7 +231,12 @@ impl FundedBounty {
         Ok(())
     }
 
-    /// For someone who comes back to wait for evidence that is still missing.
+    fn show_evidence(&mut self) {
+        self.has_evidence = true;
+        self.awaits_evidence_until = None;
+    }
+
+    /// Begins the wait for missing evidence anew, for someone who comes back for it.
     pub(super) fn await_evidence(&mut self, now: Timestamp) {
         if self.seeks_answer && self.panel.approves() && !self.has_evidence {
             self.awaits_evidence_until = Some(now + PATIENCE_FOR_EVIDENCE);
@@ -256,8 +262,11 @@ impl FundedBounty {
         self.panel.have_all_answered() && (worker_has_acted || self.panel.is_against())
     }
 
-    pub(super) fn on_time(&mut self, now: Timestamp, timing: Timing, outbox: &mut Outbox) {
-        if let Some(sealed) = self.sealed.as_ref().filter(|_| self.is_selection_known_to_all()) {
+    pub(super) fn on_time(&mut self, Step { env, outbox }: &mut Step) {
+        let Env { now, timing, .. } = **env;
+        if let Some(sealed) = &self.sealed
+            && self.is_selection_known_to_all()
+        {
             outbox.remove(sealed.event.id);
         }
         self.seeks_answer &= now < self.end_of_search() && (!self.has_saved_all() || self.is_a_version_undecided());
@@ -280,7 +289,9 @@ impl FundedBounty {
     /// Drops the ciphertexts and copies that are no longer needed. Approved evidence stays until its owner forgets it.
     fn compact(&mut self) {
         self.selection.compact();
-        self.sealed.iter_mut().for_each(Sealed::compact);
+        if let Some(sealed) = &mut self.sealed {
+            sealed.compact();
+        }
         self.results.iter_mut().for_each(|result| keep_only_the_head(&mut result.event));
         if self.refunded().is_some() {
             self.tokens = Tokens::erased();
@@ -289,41 +300,44 @@ impl FundedBounty {
         }
     }
 
+    /// When the bounty is given up if nothing more is heard, and with which ending.
     fn next_giving_up(&self, timing: Timing) -> Option<(Timestamp, Ending)> {
-        let after_deadline = self.selection.locktime.min(self.selection.deadline + timing.skew + 1);
-        match self.workers_refusal.clone() {
-            _ if self.panel.approves() || self.panel.is_against() || self.given_up.is_some() => None,
-            _ if !self.results.is_empty() => Some((self.selection.locktime, Ending::NoVerdict)),
-            Some(refusal) => Some((after_deadline, Ending::WorkerRefused { refusal })),
-            None => {
-                Some((after_deadline, if self.panel.has_accepted() { Ending::NoResult } else { Ending::NoAcceptance }))
-            }
+        if self.panel.approves() || self.panel.is_against() || self.given_up.is_some() {
+            return None;
         }
+        if !self.results.is_empty() {
+            return Some((self.selection.locktime, Ending::NoVerdict));
+        }
+        let ending = match self.workers_refusal.clone() {
+            Some(refusal) => Ending::WorkerRefused { refusal },
+            None if self.panel.has_accepted() => Ending::NoResult,
+            None => Ending::NoAcceptance,
+        };
+        Some((self.selection.locktime.min(self.selection.deadline + timing.skew + 1), ending))
     }
 
     pub(super) fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
-        let refund_at = (self.lock_state == LockState::Locked).then(|| self.refund_at(timing));
+        let giving_up = self.next_giving_up(timing).map(|(at, _)| at);
+        let refund = (self.lock_state == LockState::Locked).then(|| self.refund_at(timing));
         let end_of_search = self.seeks_answer.then(|| self.end_of_search());
-        let (giving_up, grace) =
-            (self.next_giving_up(timing), self.for_the_rest.wake_at().filter(|_| self.seeks_answer));
-        [self.awaits_evidence_until, giving_up.map(|(at, _)| at), refund_at, end_of_search, grace]
-            .into_iter()
-            .flatten()
-            .min()
+        let grace = if self.seeks_answer { self.for_the_rest.wake_at() } else { None };
+        [self.awaits_evidence_until, giving_up, refund, end_of_search, grace].into_iter().flatten().min()
     }
 
-    pub(super) fn tasks(&self) -> impl Iterator<Item = Task> {
+    pub(super) fn tasks(&self) -> Vec<Task> {
+        let mut tasks = Vec::new();
         let is_sought = self.seeks_answer && self.is_approved();
+        if is_sought && !self.knows_what_was_approved() {
+            tasks.push(Task::AskOracle);
+        }
         let to_save = self.approvals_with_results();
-        let tasks = [
-            (is_sought && !self.knows_what_was_approved(), Task::AskOracle),
-            (
-                is_sought && self.for_the_rest == Grace::Over && to_save > self.saved_approvals,
-                Task::SaveEvidence(to_save),
-            ),
-            (self.lock_state == LockState::RefundDue, Task::Refund),
-        ];
-        tasks.into_iter().filter_map(|(is_due, task)| is_due.then_some(task))
+        if is_sought && self.for_the_rest == Grace::Over && to_save > self.saved_approvals {
+            tasks.push(Task::SaveEvidence(to_save));
+        }
+        if self.lock_state == LockState::RefundDue {
+            tasks.push(Task::Refund);
+        }
+        tasks
     }
 
     pub(super) fn awaits_events(&self) -> bool {
@@ -340,10 +354,13 @@ impl FundedBounty {
     }
 
     fn ending(&self) -> Option<Ending> {
-        match self.panel.failures() {
-            _ if self.is_approved() => Some(Ending::Approved { paid: self.selection.quote.amount }),
-            failures if self.panel.is_against() && !failures.is_empty() => Some(Ending::Rejected { failures }),
-            _ => self.given_up.clone(),
+        let failures = self.panel.failures();
+        if self.is_approved() {
+            Some(Ending::Approved { paid: self.selection.quote.amount })
+        } else if self.panel.is_against() && !failures.is_empty() {
+            Some(Ending::Rejected { failures })
+        } else {
+            self.given_up.clone()
         }
     }
 

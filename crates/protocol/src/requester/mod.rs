@@ -9,11 +9,10 @@ mod panel;
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use ask::PreparedRequest;
 pub use ask::{Ask, BadAsk, Page, Wanted};
 pub use ending::{BountyState, Ending, EndingKind};
 pub use funded::FundedBounty;
-use open::{Intent, OpenBounty};
+use open::OpenBounty;
 pub use panel::{Panel, Vote, VoteKind};
 
 use crate::message::{Cancellation, PrivateTerms, Request, Selection, Tokens, Visibility};
@@ -25,7 +24,7 @@ const MOST_TIME_TO_SELECT: u64 = 30;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Requester {
-    /// Made for this bounty, so that no two bounties can be linked by their author.
+    /// The Requester's Nostr key, made for this bounty so that no two can be linked by their author.
     key: KeySecret,
     request: Signed<Request>,
     refund_secret: KeySecret,
@@ -60,9 +59,9 @@ pub enum Outcome {
     Funded(Tokens),
     /// The wallet is sure that nothing is locked.
     NotFunded(String),
-    /// That of this many Oracles.
+    /// The evidence that this many Oracles approved is saved.
     EvidenceSaved(usize),
-    /// Some is not to be had for now, and the rest is to be shown without it.
+    /// Some evidence is not to be had for now, and the rest is to be shown without it.
     EvidencePartlySaved,
     /// The approved result or a blob of it is not to be had, so the Oracle is to be asked.
     EvidenceMissing,
@@ -83,13 +82,13 @@ pub enum Outcome {
 pub enum RequesterStatus {
     Asking,
     Committed {
-        /// Of all together.
+        /// The fees of all these Oracles together.
         fee: Amount,
         oracles: usize,
     },
     Locking {
         price: Amount,
-        /// Of the Oracles that are hired, all together.
+        /// The fees of all the hired Oracles together.
         fee: Amount,
         oracles: usize,
     },
@@ -110,24 +109,17 @@ pub enum RequesterStatus {
 impl Requester {
     pub fn open(ask: Ask, env: &mut Env) -> Result<RoleState<Self>, BadAsk> {
         let time_allowed = ask.time_allowed;
-        if !(1..=MAX_OPEN).contains(&time_allowed) || time_allowed.saturating_add(env.timing.margin) > MAX_LOCK {
-            return Err(BadAsk::Deadline);
-        }
+        ensure!((1..=MAX_OPEN).contains(&time_allowed), BadAsk::Deadline);
+        ensure!(time_allowed.saturating_add(env.timing.margin) <= MAX_LOCK, BadAsk::Deadline);
         let time_to_choose = time_allowed - MOST_TIME_TO_SELECT.min(time_allowed / 4);
-        if ask.compare_for >= time_to_choose {
-            return Err(BadAsk::Wait(time_to_choose - 1));
-        }
-        let choose = env.now + ask.compare_for..env.now + time_to_choose;
-        let Ask { max_oracle_fee, hires_no_spares, .. } = ask;
-        let PreparedRequest { request, context, private_terms } = ask.prepare(env.now)?;
-        let intent = Intent { max_oracle_fee, hires_no_spares, context, private_terms };
+        ensure!(ask.compare_for < time_to_choose, BadAsk::Wait(time_to_choose - 1));
+        ask.check()?;
+        let phase = Phase::Collecting(OpenBounty::new(&ask, env.now, time_to_choose).into());
         RoleState::begin(env, |Step { env, outbox }| {
             let key = KeySecret::random(env.rng);
-            let request = request.sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
+            let request = ask.into_request(env.now).sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
             outbox.send(&request.event, &request.relays, request.terms.expires_at);
-            let open = OpenBounty::new(intent, time_allowed, choose);
-            let refund_secret = KeySecret::random(env.rng);
-            Ok(Self { key, request, refund_secret, cancelled: false, phase: Phase::Collecting(open.into()) })
+            Ok(Self { key, request, refund_secret: KeySecret::random(env.rng), cancelled: false, phase })
         })
     }
 
@@ -154,27 +146,36 @@ impl Requester {
     }
 
     fn cancel(&mut self, Step { env, outbox }: &mut Step) -> Result<(), Ignored> {
+        let mut relays = self.request.relays.clone();
         match &self.phase {
             Phase::Closed(_) => return Err(Ignored::Unwanted("it is already over")),
-            Phase::Funded(funded) => funded.check_cancellable()?,
-            Phase::Collecting(_) | Phase::Funding(_) => {}
+            Phase::Funded(funded) => {
+                funded.check_cancellable()?;
+                relays = funded.selection().relays(&self.request);
+            }
+            Phase::Collecting(_) => self.phase = Phase::Closed(Ending::Cancelled),
+            Phase::Funding(_) => {}
         }
-        let relays = match &self.phase {
-            Phase::Funded(funded) => funded.relays(&self.request),
-            _ => self.request.relays.clone(),
-        };
-        if !std::mem::replace(&mut self.cancelled, true) {
+        if !self.cancelled {
+            self.cancelled = true;
             outbox.remove(self.request.event.id);
-            outbox.send(
-                &Cancellation::sign(&self.request, &self.key.nostr_keys(), env),
-                &relays,
-                self.request.terms.expires_at + env.timing.margin,
-            );
-        }
-        if let Phase::Collecting(_) = self.phase {
-            self.phase = Phase::Closed(Ending::Cancelled);
+            let cancellation = Cancellation::sign(&self.request, &self.keys(), env);
+            outbox.send(&cancellation, &relays, self.expires_at() + env.timing.margin);
         }
         Ok(())
+    }
+
+    /// Ends a bounty for which no Worker was selected.
+    fn close(&mut self, ending: Ending, Step { env, outbox }: &mut Step) {
+        let was_never_sent = ending == Ending::NoCommitment && outbox.get(self.request.event.id).is_some();
+        outbox.clear();
+        if was_never_sent {
+            self.phase = Phase::Closed(Ending::NoRelay);
+        } else {
+            // Otherwise people would go on quoting for it.
+            outbox.send(&Cancellation::sign(&self.request, &self.keys(), env), self.relays(), self.expires_at());
+            self.phase = Phase::Closed(ending);
+        }
     }
 }
 
@@ -228,9 +229,10 @@ impl Machine for Requester {
             (Outcome::Cancel, _) => self.cancel(step)?,
             (Outcome::Funded(tokens), Phase::Funding(selection)) => {
                 let mut funded = FundedBounty::new((**selection).clone(), tokens, &self.request, step.env.timing.skew);
-                match is_wanted {
-                    true => funded.send_selection(&self.request, &self.key.nostr_keys(), step),
-                    false => funded.give_up(unwanted),
+                if is_wanted {
+                    funded.send_selection(&self.request, &self.key.nostr_keys(), step);
+                } else {
+                    funded.give_up(unwanted);
                 }
                 self.phase = Phase::Funded(funded.into());
             }
@@ -248,39 +250,30 @@ impl Machine for Requester {
         Ok(())
     }
 
-    fn on_time(&mut self, Step { env, outbox }: &mut Step) {
+    fn on_time(&mut self, step: &mut Step) {
         match &mut self.phase {
-            Phase::Collecting(open) => match open.select(&self.request, (&self.key, &self.refund_secret), env) {
+            Phase::Collecting(open) => match open.select(&self.request, &self.key, &self.refund_secret, step.env) {
                 Ok(None) => {}
                 Ok(Some(selection)) => {
                     // It has reached all who need it, unless strangers are to audit the bounty from the relays.
                     if self.request.terms.visibility != Visibility::Public {
-                        outbox.remove(self.request.event.id);
+                        step.outbox.remove(self.request.event.id);
                     }
                     self.phase = Phase::Funding(selection.into());
                 }
-                Err(ending) => {
-                    let never_left = outbox.get(self.request.event.id).is_some() && ending == Ending::NoCommitment;
-                    outbox.clear();
-                    // Otherwise people would go on quoting for it.
-                    if !never_left {
-                        let cancellation = Cancellation::sign(&self.request, &self.key.nostr_keys(), env);
-                        outbox.send(&cancellation, &self.request.relays, self.request.terms.expires_at);
-                    }
-                    self.phase = Phase::Closed(if never_left { Ending::NoRelay } else { ending });
-                }
+                Err(ending) => self.close(ending, step),
             },
-            Phase::Funded(funded) => funded.on_time(env.now, env.timing, outbox),
+            Phase::Funded(funded) => funded.on_time(step),
             Phase::Funding(_) | Phase::Closed(_) => {}
         }
     }
 
     fn tasks(&self) -> Vec<Task> {
-        self.funding()
-            .map(|_| Task::Fund)
-            .into_iter()
-            .chain(self.funded().into_iter().flat_map(FundedBounty::tasks))
-            .collect()
+        match &self.phase {
+            Phase::Funding(_) => vec![Task::Fund],
+            Phase::Funded(funded) => funded.tasks(),
+            Phase::Collecting(_) | Phase::Closed(_) => Vec::new(),
+        }
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {

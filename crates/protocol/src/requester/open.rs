@@ -1,12 +1,10 @@
 //! Commitments and quotes, until a Worker and enough Oracles are chosen.
 
-use std::ops::Range;
-
-use earnest_evidence::Method;
 use nostr::{JsonUtil, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, RequesterStatus};
+use super::{Ask, Ending, Page, RequesterStatus};
+use crate::message::Terms;
 use crate::message::{Commitment, Context, EscrowType, MessageType, PrivateTerms, Quote, Refusal, Request, Selection};
 use crate::timing::Grace;
 use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, Signed};
@@ -19,44 +17,39 @@ const MAX_OFFER_BYTES: usize = 4 << 10;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpenBounty {
     max_oracle_fee: Amount,
-    /// Kept only until a Worker is selected.
+    /// The page's URL and headers, which are kept only until a Worker is selected.
     context: Option<Context>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub private_terms: Option<PrivateTerms>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     hires_no_spares: bool,
     time_for_work: u64,
-    /// `None` once that time has come.
+    /// When quotes have been compared for long enough, or `None` once that time has come.
     choose_from: Option<Timestamp>,
     choose_before: Timestamp,
-    /// In the request's order.
+    /// The commitments that can be afforded, in the request's order of Oracles.
     commitments: Vec<Signed<Commitment>>,
+    /// The wait for more Oracles, once a quorum has committed.
     for_the_rest: Grace,
-    /// Cheapest first, then in order of arrival.
+    /// The best quotes: cheapest first, then in order of arrival.
     quotes: Vec<Signed<Quote>>,
     was_too_large: bool,
     /// The Oracles that cannot be used, and why.
     ruled_out: Vec<(PublicKey, Ending)>,
 }
 
-/// What the Requester has decided on that its request does not say.
-pub struct Intent {
-    pub max_oracle_fee: Amount,
-    pub hires_no_spares: bool,
-    pub context: Option<Context>,
-    pub private_terms: Option<PrivateTerms>,
-}
-
 impl OpenBounty {
-    pub fn new(intent: Intent, time_for_work: u64, choose: Range<Timestamp>) -> Self {
+    pub fn new(ask: &Ask, now: Timestamp, time_to_choose: u64) -> Self {
+        let context =
+            |page: &Page| Context { target_url: page.target.url().clone(), headers: page.credentials.clone() };
         Self {
-            max_oracle_fee: intent.max_oracle_fee,
-            context: intent.context,
-            private_terms: intent.private_terms,
-            hires_no_spares: intent.hires_no_spares,
-            time_for_work,
-            choose_from: Some(choose.start),
-            choose_before: choose.end,
+            max_oracle_fee: ask.max_oracle_fee,
+            context: ask.page().map(context),
+            private_terms: ask.page().and_then(Page::private_terms),
+            hires_no_spares: ask.hires_no_spares,
+            time_for_work: ask.time_allowed,
+            choose_from: Some(now + ask.compare_for),
+            choose_before: now + time_to_choose,
             commitments: Vec::new(),
             for_the_rest: Grace::default(),
             quotes: Vec::new(),
@@ -66,46 +59,46 @@ impl OpenBounty {
     }
 
     pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, margin: u64) -> Result<(), Ignored> {
-        Ignored::TooLarge.unless(inbound.event().as_json().len() <= MAX_OFFER_BYTES)?;
+        ensure!(inbound.event().as_json().len() <= MAX_OFFER_BYTES, Ignored::TooLarge);
         if inbound.message_type() == MessageType::Quote {
-            let (quote, terms) = (Quote::read(inbound, request)?, &request.terms);
-            let trusted = terms.oracle_ids.iter().filter(|oracle| quote.trusts(**oracle)).count();
-            Ignored::Tag("oracles").unless(trusted >= terms.quorum.min_approvals)?;
-            let needs_a_post = self.private_terms.as_ref().is_some_and(|private| private.method == Method::Post);
-            Ignored::Tag("allow").unless(quote.allows_post || !needs_a_post)?;
-            return self.add_quote(quote);
+            return self.add_quote(Quote::read(inbound, request)?, &request.terms);
         }
-        let oracle = inbound.author();
-        Ignored::Untimely.unless(self.silent(request).contains(&oracle))?;
-        let objection = match inbound.message_type() {
-            MessageType::Refusal => Ending::OracleRefused { refusal: Refusal::read(inbound, request, None)? },
-            MessageType::Commitment => match Commitment::read(inbound, request)? {
-                offer if offer.fee_sats > self.max_oracle_fee => {
-                    Ending::FeeTooHigh { fee: offer.fee_sats, limit: self.max_oracle_fee }
-                }
-                offer if offer.margin > margin => Ending::MarginTooShort { needed: offer.margin },
-                offer
-                    if request.terms.uses_witness_notary()
-                        && (offer.endpoint.is_none() || offer.notary_key.is_none_or(|key| key.is_well_known())) =>
-                {
-                    Ending::NoWitnessNotary
-                }
-                offer => {
-                    self.commitments.push(offer);
-                    self.commitments.sort_by_key(|commitment| request.terms.place_of(commitment.author()));
-                    return Ok(());
-                }
-            },
+        ensure!(self.silent(request).contains(&inbound.author()), Ignored::Untimely);
+        match inbound.message_type() {
+            MessageType::Commitment => self.add_commitment(Commitment::read(inbound, request)?, &request.terms, margin),
+            MessageType::Refusal => {
+                let refusal = Refusal::read(inbound, request, None)?;
+                self.ruled_out.push((inbound.author(), Ending::OracleRefused { refusal }));
+            }
             _ => return Err(Ignored::Untimely),
-        };
-        self.ruled_out.push((oracle, objection));
+        }
         Ok(())
     }
 
-    fn add_quote(&mut self, quote: Signed<Quote>) -> Result<(), Ignored> {
+    /// Keeps a commitment, or rules its Oracle out.
+    fn add_commitment(&mut self, commitment: Signed<Commitment>, terms: &Terms, margin: u64) {
+        let oracle = commitment.author();
+        let fee = commitment.fee_sats;
+        let has_notary = commitment.endpoint.is_some() && commitment.notary_key.is_some_and(|key| !key.is_well_known());
+        if fee > self.max_oracle_fee {
+            self.ruled_out.push((oracle, Ending::FeeTooHigh { fee, limit: self.max_oracle_fee }));
+        } else if commitment.margin > margin {
+            self.ruled_out.push((oracle, Ending::MarginTooShort { needed: commitment.margin }));
+        } else if terms.uses_witness_notary() && !has_notary {
+            self.ruled_out.push((oracle, Ending::NoWitnessNotary));
+        } else {
+            self.commitments.push(commitment);
+            self.commitments.sort_by_key(|commitment| terms.place_of(commitment.author()));
+        }
+    }
+
+    fn add_quote(&mut self, quote: Signed<Quote>, terms: &Terms) -> Result<(), Ignored> {
+        let trusted = terms.oracle_ids.iter().filter(|oracle| quote.trusts(**oracle)).count();
+        ensure!(trusted >= terms.quorum.min_approvals, Ignored::Tag("oracles"));
+        ensure!(quote.allows_method_of(self.private_terms.as_ref()), Ignored::Tag("allow"));
+        ensure!(self.quotes.iter().all(|kept| kept.author() != quote.author()), Ignored::Untimely);
         let place = self.quotes.partition_point(|kept| kept.amount <= quote.amount);
-        Ignored::Untimely
-            .unless(place < MAX_QUOTES && self.quotes.iter().all(|kept| kept.author() != quote.author()))?;
+        ensure!(place < MAX_QUOTES, Ignored::Untimely);
         self.quotes.insert(place, quote);
         self.quotes.truncate(MAX_QUOTES);
         Ok(())
@@ -117,13 +110,14 @@ impl OpenBounty {
         if self.hires_no_spares { *sizes.start() } else { *sizes.end() }
     }
 
+    /// The listed Oracles that have not answered.
     fn silent(&self, request: &Request) -> Vec<PublicKey> {
         let answered = self.commitments.iter().map(Signed::author).chain(self.ruled_out.iter().map(|(who, _)| *who));
         let answered = Vec::from_iter(answered);
         request.terms.oracle_ids.iter().filter(|oracle| !answered.contains(oracle)).copied().collect()
     }
 
-    /// Those that can be in one lock, so that one Oracle cannot spoil it for the rest.
+    /// The commitments that can be in one lock, so that one Oracle cannot spoil it for the rest.
     fn usable(&self, request: &Signed<Request>) -> Vec<Signed<Commitment>> {
         let key = |commitment: &Commitment| commitment.lock_key().map(|key| key.x_only_public_key());
         let sharing_with = |one: &Commitment| self.commitments.iter().filter(|other| key(other) == key(one)).count();
@@ -145,47 +139,52 @@ impl OpenBounty {
     pub fn select(
         &mut self,
         request: &Signed<Request>,
-        keys: (&KeySecret, &KeySecret),
+        key: &KeySecret,
+        refund: &KeySecret,
         env: &mut Env,
     ) -> Result<Option<Selection>, Ending> {
         self.choose_from.take_if(|from| *from <= env.now);
-        let (usable, silent) = (self.usable(request), self.silent(request));
-        let (needed, is_late) = (request.terms.quorum.min_approvals, env.now >= self.choose_before);
+        let usable = self.usable(request);
+        let silent = self.silent(request);
+        let needed = request.terms.quorum.min_approvals;
+        let is_late = env.now >= self.choose_before;
         if usable.len() < needed {
-            return match &self.ruled_out[..] {
-                _ if !is_late && usable.len() + silent.len() >= needed => Ok(None),
-                [(_, why)] if request.terms.oracle_ids.len() == 1 => Err(why.clone()),
-                [] if self.commitments.is_empty() => Err(Ending::NoCommitment),
-                ruled_out => {
-                    Err(Ending::NoQuorum { committed: usable.len(), needed, ruled_out: ruled_out.to_vec(), silent })
-                }
-            };
+            if !is_late && usable.len() + silent.len() >= needed {
+                return Ok(None);
+            }
+            return Err(match &self.ruled_out[..] {
+                [(_, why)] if request.terms.oracle_ids.len() == 1 => why.clone(),
+                [] if self.commitments.is_empty() => Ending::NoCommitment,
+                _ => Ending::NoQuorum { committed: usable.len(), needed, ruled_out: self.ruled_out.clone(), silent },
+            });
         }
         let seats = self.seats(request);
         self.for_the_rest.advance(env.now, self.choose_before, usable.len() < seats && !silent.is_empty());
         if is_late {
             return Err(if self.was_too_large { Ending::TooLarge } else { Ending::NoQuote });
         }
+        if self.choose_from.is_some() || self.for_the_rest != Grace::Over {
+            return Ok(None);
+        }
         // A Worker refuses a panel with too few Oracles that it trusts, and the money would be locked for nothing.
         let has_a_panel =
             |quote: &Signed<Quote>| usable.iter().filter(|one| quote.trusts(one.author())).count() >= needed;
-        while let Some(place) = self
-            .quotes
-            .iter()
-            .position(has_a_panel)
-            .filter(|_| self.choose_from.is_none() && self.for_the_rest == Grace::Over)
-        {
-            let quote = &self.quotes[place];
-            let mut selection = self.selection_of(quote.clone(), usable.clone(), request, keys, env)?;
-            while selection.commitments.len() > seats
-                || (selection.token_plans(request).is_none() && selection.spare_oracles(request) > 0)
-            {
-                let dispensability = |at: &usize| {
-                    let one = &selection.commitments[*at];
-                    (!quote.trusts(one.author()), one.fee_sats, one.event.as_json().len())
-                };
-                selection.commitments.remove((0..selection.commitments.len()).max_by_key(dispensability).unwrap_or(0));
-            }
+        while let Some(place) = self.quotes.iter().position(has_a_panel) {
+            let quote = self.quotes[place].clone();
+            let deadline = env.now + self.time_for_work;
+            let is_private = request.terms.domain_hint().is_some();
+            let mut selection = Selection {
+                encrypted_context: self.credentials_for(quote.author(), key, env)?,
+                quote,
+                commitments: usable.clone(),
+                refund_key: refund.lock_key(),
+                locktime: deadline + env.timing.margin,
+                deadline,
+                job_key: JobKey::random(env.rng),
+                target_url: if is_private { self.context.clone().map(|context| context.target_url) } else { None },
+                private_terms: self.private_terms.clone(),
+            };
+            shrink_panel(&mut selection, seats, request);
             let fits = selection.token_plans(request).is_some();
             if fits && selection.escrow_lock(request).has_distinct_keys() {
                 return Ok(Some(selection));
@@ -197,43 +196,41 @@ impl OpenBounty {
         Ok(None)
     }
 
-    fn selection_of(
-        &self,
-        quote: Signed<Quote>,
-        commitments: Vec<Signed<Commitment>>,
-        request: &Request,
-        (key, refund): (&KeySecret, &KeySecret),
-        env: &mut Env,
-    ) -> Result<Selection, Ending> {
-        let deadline = env.now + self.time_for_work;
-        let is_private = request.terms.tlsn_requirements.iter().any(|web| web.domain_hint.is_some());
-        let credentials = self.context.as_ref().filter(|context| !context.headers.is_empty());
-        let encrypted = credentials.map(|context| context.encrypt(&key.nostr_keys(), quote.author(), env.rng));
-        Ok(Selection {
-            quote,
-            commitments,
-            refund_key: refund.lock_key(),
-            locktime: deadline + env.timing.margin,
-            deadline,
-            job_key: JobKey::random(env.rng),
-            target_url: self.context.as_ref().filter(|_| is_private).map(|context| context.target_url.clone()),
-            private_terms: self.private_terms.clone(),
-            encrypted_context: encrypted.transpose().map_err(|_| Ending::TooLarge)?,
-        })
+    /// The page's headers, if it has any, encrypted to the Worker alone.
+    fn credentials_for(&self, worker: PublicKey, key: &KeySecret, env: &mut Env) -> Result<Option<String>, Ending> {
+        let Some(context) = self.context.as_ref().filter(|context| !context.headers.is_empty()) else {
+            return Ok(None);
+        };
+        let ciphertext = context.encrypt(&key.nostr_keys(), worker, env.rng).map_err(|_| Ending::TooLarge)?;
+        Ok(Some(ciphertext))
     }
 
     pub fn wake_at(&self) -> Timestamp {
-        let waits = [self.choose_from.filter(|_| !self.quotes.is_empty()), self.for_the_rest.wake_at()];
-        waits.into_iter().flatten().fold(self.choose_before, Ord::min)
+        let choice = if self.quotes.is_empty() { None } else { self.choose_from };
+        [choice, self.for_the_rest.wake_at()].into_iter().flatten().fold(self.choose_before, Ord::min)
     }
 
     pub fn status(&self, request: &Request) -> RequesterStatus {
-        match &self.commitments[..self.commitments.len().min(self.seats(request))] {
-            panel if panel.len() >= request.terms.quorum.min_approvals => {
-                RequesterStatus::Committed { fee: fees(panel), oracles: panel.len() }
-            }
-            _ => RequesterStatus::Asking,
+        let oracles = self.commitments.len().min(self.seats(request));
+        if oracles < request.terms.quorum.min_approvals {
+            return RequesterStatus::Asking;
         }
+        RequesterStatus::Committed { fee: fees(&self.commitments[..oracles]), oracles }
+    }
+}
+
+/// Leaves out Oracles until the rest have seats and, as far as the quorum allows, the tokens fit into an event.
+/// Those that the Worker does not trust go first, then the dearest, then the one with the longest commitment.
+fn shrink_panel(selection: &mut Selection, seats: usize, request: &Signed<Request>) {
+    while selection.commitments.len() > seats
+        || (selection.token_plans(request).is_none() && selection.spare_oracles(request) > 0)
+    {
+        let dispensability = |at: &usize| {
+            let one = &selection.commitments[*at];
+            (!selection.quote.trusts(one.author()), one.fee_sats, one.event.as_json().len())
+        };
+        let left_out = (0..selection.commitments.len()).max_by_key(dispensability).unwrap_or(0);
+        selection.commitments.remove(left_out);
     }
 }
 

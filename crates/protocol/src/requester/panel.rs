@@ -6,12 +6,12 @@ use std::hash::Hash;
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
-use crate::Reason;
 use crate::message::{Refusal, Verdict};
+use crate::{Ignored, Reason};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Panel {
-    /// t.
+    /// How many approvals make the quorum.
     needed: usize,
     votes: BTreeMap<PublicKey, Vote>,
 }
@@ -37,18 +37,21 @@ impl Panel {
         &self.votes
     }
 
-    /// `false` if the Oracle has already said as much, or more.
-    pub(super) fn record(&mut self, oracle: PublicKey, vote: Vote) -> bool {
+    /// Takes an Oracle's vote, unless it has already said as much, or more.
+    pub(super) fn record(&mut self, oracle: PublicKey, vote: Vote) -> Result<(), Ignored> {
         let weight = |vote: &Vote| match vote {
             Vote::Silent => 0,
             Vote::Accepted => 1,
             Vote::Refused(_) => 2,
             Vote::Approved(_) | Vote::Rejected(_) => 3,
         };
-        self.votes.get_mut(&oracle).filter(|last| weight(last) < weight(&vote)).map(|last| *last = vote).is_some()
+        let last = self.votes.get_mut(&oracle).ok_or(Ignored::Untimely)?;
+        ensure!(weight(last) < weight(&vote), Ignored::Untimely);
+        *last = vote;
+        Ok(())
     }
 
-    /// Each with the result that it judged.
+    /// The approving Oracles, each with the id of the result that it judged.
     pub(super) fn approvals(&self) -> impl Iterator<Item = (PublicKey, EventId)> {
         self.votes.iter().filter_map(|(oracle, vote)| match vote {
             Vote::Approved(verdict) => Some((*oracle, verdict.result)),
@@ -56,7 +59,7 @@ impl Panel {
         })
     }
 
-    /// Those that may still give a verdict.
+    /// The Oracles that may still give a verdict.
     pub(super) fn undecided(&self) -> impl Iterator<Item = PublicKey> {
         self.votes.iter().filter(|(_, vote)| matches!(vote, Vote::Silent | Vote::Accepted)).map(|(oracle, _)| *oracle)
     }

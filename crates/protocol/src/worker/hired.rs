@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use earnest_evidence::Method;
 use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::releases::{Releases, Unlock};
 use super::{Outcome, Task, WorkerStatus};
-use crate::escrow::{EscrowFault, EscrowFaultCode, VerifiedEscrow};
+use crate::escrow::{EscrowFaultCode, VerifiedEscrow};
 use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict};
 use crate::timing::Grace;
 use crate::{Amount, Env, Ignored, Inbound, RETAIN, Reason, Signed, Standing, Step, retry_delay};
@@ -20,12 +19,12 @@ const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
 pub struct HiredBounty {
     pub sealed: Sealed,
     escrow: Option<VerifiedEscrow>,
-    /// Those of its Oracles that the operator trusts. The others' releases are as good, but no work is done on their word.
+    /// The Oracles that the operator trusts. The others' releases are as good, but no work is done on their word.
     trusted: BTreeSet<PublicKey>,
     accepted: BTreeSet<PublicKey>,
-    /// Those that have refused or rejected, and why.
+    /// The Oracles that have refused or rejected, and why.
     against: BTreeMap<PublicKey, Reason>,
-    /// Begins once t trusted Oracles have accepted. One that accepts after it gets no presentation of its own.
+    /// The wait for more acceptances, once a quorum of trusted Oracles has accepted. A later one gets no presentation.
     for_the_rest: Grace,
     releases: Releases,
     /// A person brings the evidence, so no task does.
@@ -51,6 +50,7 @@ enum Phase {
     },
 }
 
+/// A result that waits for its release.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Submission {
     result: Event,
@@ -63,26 +63,27 @@ struct Submission {
 impl HiredBounty {
     pub(super) fn new(sealed: Sealed, trusted: &[PublicKey], request: &Signed<Request>, step: &mut Step) -> Self {
         let screened = sealed.expected_escrow(request).screen(step.env.now, step.env.timing);
-        let is_by_hand = request.terms.tlsn_requirements.is_none();
-        let trusted = sealed.selection.oracles().filter(|oracle| trusted.contains(oracle)).collect();
-        let (escrow, accepted, against, for_the_rest, releases) = Default::default();
-        let phase = Phase::Preparing;
-        let mut hired = Self { sealed, escrow, trusted, accepted, against, for_the_rest, releases, is_by_hand, phase };
+        let selection = &sealed.selection;
+        let is_method_offered = selection.quote.allows_method_of(selection.private_terms.as_ref());
+        let mut hired = Self {
+            trusted: selection.oracles().filter(|oracle| trusted.contains(oracle)).collect(),
+            sealed,
+            escrow: None,
+            accepted: BTreeSet::new(),
+            against: BTreeMap::new(),
+            for_the_rest: Grace::default(),
+            releases: Releases::default(),
+            is_by_hand: request.terms.tlsn_requirements.is_none(),
+            phase: Phase::Preparing,
+        };
         if hired.trusted.len() < request.terms.quorum.min_approvals {
             hired.refuse(RefusalCode::Declined, Reason::UntrustedOracle, request, step);
-        } else if hired.needs_a_post_that_was_not_offered() {
+        } else if !is_method_offered {
             hired.refuse(RefusalCode::Declined, Reason::PostNotAllowed, request, step);
         } else if let Err(fault) = screened {
-            hired.refuse_escrow(fault, request, step);
+            hired.refuse(RefusalCode::BadEscrow, fault.into(), request, step);
         }
         hired
-    }
-
-    /// A private page's method shows only in the selection.
-    fn needs_a_post_that_was_not_offered(&self) -> bool {
-        let selection = &self.sealed.selection;
-        let needs_a_post = selection.private_terms.as_ref().is_some_and(|private| private.method == Method::Post);
-        needs_a_post && !selection.quote.allows_post
     }
 
     pub fn accepted(&self) -> &BTreeSet<PublicKey> {
@@ -110,7 +111,7 @@ impl HiredBounty {
         step: &mut Step,
     ) -> Result<(), Ignored> {
         let oracle = inbound.author();
-        Ignored::WrongAuthor.unless(self.sealed.selection.commitment(oracle).is_some())?;
+        ensure!(self.sealed.selection.commitment(oracle).is_some(), Ignored::WrongAuthor);
         match (inbound.message_type(), &mut self.phase) {
             (MessageType::Acceptance, Phase::Preparing) => {
                 Acceptance::read(inbound, request, &self.sealed)?;
@@ -127,7 +128,7 @@ impl HiredBounty {
             }
             (MessageType::Verdict, Phase::Submitted(submission)) => {
                 let verdict = Verdict::read(inbound, request, &self.sealed)?;
-                Ignored::OtherBounty.unless(verdict.result == submission.result.id)?;
+                ensure!(verdict.result == submission.result.id, Ignored::OtherBounty);
                 submission.judged_by.insert(oracle);
                 if let Some(failure) = verdict.failures.first() {
                     self.count_against(oracle, failure.clone(), request, step);
@@ -140,7 +141,7 @@ impl HiredBounty {
                         self.count_against(oracle, reason, request, step)
                     }
                     message => {
-                        if let Some(unlock) = self.releases.take((oracle, message), (request, &self.sealed), step)? {
+                        if let Some(unlock) = self.releases.take(oracle, message, request, &self.sealed, step)? {
                             self.end(Phase::Released(unlock), step);
                         }
                     }
@@ -173,22 +174,23 @@ impl HiredBounty {
         request: &Signed<Request>,
         step: &mut Step,
     ) -> Result<(), Ignored> {
-        let (now, timing, task, is_under_way) = (step.env.now, step.env.timing, self.task(), self.is_under_way());
+        let Env { now, timing, .. } = *step.env;
+        let is_inspecting = self.task() == Some(Task::Inspect);
+        let is_under_way = self.is_under_way();
         match (outcome, &mut self.phase) {
-            (Outcome::Inspected(mint), _) if task == Some(Task::Inspect) => {
+            (Outcome::Inspected(mint), _) if is_inspecting => {
                 match self.sealed.expected_escrow(request).verify(&mint, now, timing) {
                     Ok(escrow) => self.escrow = Some(escrow),
-                    Err(fault) => self.refuse_escrow(fault, request, step),
+                    Err(fault) => self.refuse(RefusalCode::BadEscrow, fault.into(), request, step),
                 }
             }
             (Outcome::Proved(result), _) if is_under_way => {
                 let result = result.seal(request, &self.sealed, step.env)?;
                 step.outbox.send(&result, &self.sealed.selection.relays(request), self.sealed.selection.locktime);
                 let next_poll_at = now + timing.release_wait;
-                self.phase = Phase::Submitted(
-                    Submission { result, judged_by: BTreeSet::new(), polls: 0, poll_is_owed: false, next_poll_at }
-                        .into(),
-                );
+                let judged_by = BTreeSet::new();
+                let submission = Submission { result, judged_by, polls: 0, poll_is_owed: false, next_poll_at };
+                self.phase = Phase::Submitted(submission.into());
             }
             (Outcome::CannotProve(reason), _) if is_under_way => {
                 self.refuse(RefusalCode::Declined, reason, request, step)
@@ -211,9 +213,11 @@ impl HiredBounty {
         Ok(())
     }
 
-    /// Called once [`Self::wake_at`] has come.
+    /// Polls for the release, or gives up. Called once [`Self::wake_at`] has come.
     pub(super) fn on_due(&mut self, request: &Signed<Request>, step: &mut Step) {
-        let (selection, now, awaited) = (&self.sealed.selection, step.env.now, self.awaited());
+        let selection = &self.sealed.selection;
+        let now = step.env.now;
+        let awaited = self.awaited();
         match &mut self.phase {
             Phase::Unfunded { is_over, .. } => *is_over = true,
             Phase::Submitted(submission) if now < selection.locktime + RETAIN => {
@@ -233,8 +237,11 @@ impl HiredBounty {
                     POLL_EVERY_AFTER_LOCKTIME
                 };
                 // A slow poll is left to finish rather than cut off by the next.
-                submission.polls += u32::from(!submission.poll_is_owed);
-                (submission.poll_is_owed, submission.next_poll_at) = (true, now + pause);
+                if !submission.poll_is_owed {
+                    submission.polls += 1;
+                }
+                submission.poll_is_owed = true;
+                submission.next_poll_at = now + pause;
             }
             Phase::Submitted(_) => self.end(Phase::Unpaid(Reason::NoRelease), step),
             _ => self.give_up(Reason::Escrow(EscrowFaultCode::DeadlinePassed), request, step.env),
@@ -266,20 +273,10 @@ impl HiredBounty {
         self.phase = phase;
     }
 
-    fn refuse_escrow(&mut self, fault: EscrowFault, request: &Signed<Request>, step: &mut Step) {
-        self.refuse(RefusalCode::BadEscrow, fault.into(), request, step);
-    }
-
-    fn refuse(
-        &mut self,
-        code: RefusalCode,
-        reason: Reason,
-        request: &Signed<Request>,
-        Step { env, outbox }: &mut Step,
-    ) {
-        let refusal = Refusal::because(code, reason.clone()).sign(request, Some(&self.sealed), env);
-        outbox.send(&refusal, &self.sealed.selection.relays(request), kept_until(request, env));
-        self.give_up(reason, request, env);
+    fn refuse(&mut self, code: RefusalCode, reason: Reason, request: &Signed<Request>, step: &mut Step) {
+        let refusal = Refusal::because(code, reason.clone()).sign(request, Some(&self.sealed), step.env);
+        step.outbox.send(&refusal, &self.sealed.selection.relays(request), kept_until(request, step.env));
+        self.give_up(reason, request, step.env);
     }
 
     fn give_up(&mut self, reason: Reason, request: &Request, env: &Env) {
@@ -313,6 +310,10 @@ impl HiredBounty {
         }
     }
 
+    pub(super) fn awaits_events(&self) -> bool {
+        matches!(self.phase, Phase::Preparing | Phase::Submitted(_))
+    }
+
     pub(super) fn standing(&self) -> Standing {
         match self.phase {
             Phase::Unfunded { is_over: true, .. } => Standing::Forgotten,
@@ -337,7 +338,8 @@ impl HiredBounty {
     }
 }
 
-/// Past the request's expiry, so that it gets no second quote, and long enough for a refusal to leave.
+/// How long an unfunded bounty is kept: past the request's expiry, so that it gets no second quote, and long enough
+/// for a refusal to leave.
 fn kept_until(request: &Request, env: &Env) -> Timestamp {
     env.now.max(request.terms.expires_at) + env.timing.margin + 1
 }

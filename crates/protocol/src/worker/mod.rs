@@ -16,7 +16,7 @@ use crate::message::{MessageType, Quote, Request, Sealed, Selection, WorkResult}
 use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Role, RoleState};
 use crate::{Reason, Signed, Standing, Step, Timing};
 
-/// From each Oracle. Some may be about other selections.
+/// How many answers are kept from each Oracle before the selection comes. Some may be about other selections.
 const MAX_EARLY_ANSWERS: usize = 3;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub struct Worker {
 #[serde(rename_all = "snake_case")]
 enum Phase {
     Quoted {
-        /// Those of the request's that the operator trusts.
+        /// The request's Oracles that the operator trusts.
         oracles: Vec<PublicKey>,
         /// The Oracles' acceptances and refusals that overtook the selection.
         early: Vec<Event>,
@@ -64,7 +64,7 @@ pub enum Outcome {
     NoRelease(PublicKey),
     /// Our own swap took the escrow, and netted this.
     Redeemed(Amount),
-    /// Someone else's did.
+    /// Someone else's swap took the escrow.
     EscrowGone,
     /// The locktime has passed, and the mint now pays only the Requester.
     PastLocktime,
@@ -104,10 +104,10 @@ impl Worker {
     /// Answers a new request with a quote, if the policy wants it.
     pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<RoleState<Self>, Ignored> {
         let request = Request::read(inbound, Some(env.identity))?;
-        Ignored::OtherBounty.unless(request.is_open_to(env.identity.public_key()))?;
+        ensure!(request.is_open_to(env.identity.public_key()), Ignored::OtherBounty);
         let expires_at = request.terms.expires_at;
-        Ignored::Unwanted("it has expired, or stays open for too long")
-            .unless(env.now < expires_at && expires_at <= env.now + MAX_OPEN + env.timing.skew)?;
+        let is_current = env.now < expires_at && expires_at <= env.now + MAX_OPEN + env.timing.skew;
+        ensure!(is_current, Ignored::Unwanted("it has expired, or stays open for too long"));
         let amount = policy.price_for(&request.terms)?;
         RoleState::begin(env, |Step { env, outbox }| {
             let lock_secrets: Vec<_> = (0..request.terms.worker_keys()).map(|_| KeySecret::random(env.rng)).collect();
@@ -118,12 +118,8 @@ impl Worker {
             let allows_post = policy.allow_post && request.terms.has_private_terms();
             let quote = Quote { amount, lock_keys, oracles: only, allows_post }.sign(&request, env);
             outbox.send(&quote.event, &request.relays, expires_at);
-            Ok(Self {
-                request,
-                quote,
-                lock_secrets,
-                phase: Phase::Quoted { oracles, early: Vec::new(), is_passed_over: false },
-            })
+            let phase = Phase::Quoted { oracles, early: Vec::new(), is_passed_over: false };
+            Ok(Self { request, quote, lock_secrets, phase })
         })
     }
 
@@ -136,7 +132,7 @@ impl Worker {
         self.request.terms.oracle_ids.iter().filter(|oracle| self.quote.trusts(**oracle)).copied().collect()
     }
 
-    /// All that spends the escrow, once the release has come.
+    /// What spends the escrow once the release has come: the token, the Oracles' part, and the Worker's keys in the lock.
     pub fn claim(&self) -> Option<(&crate::escrow::VerifiedEscrow, &Unlock, &[KeySecret])> {
         let hired = self.hired()?;
         let in_the_lock = self.lock_secrets.len().min(hired.sealed.selection.spare_oracles(&self.request) + 1);
@@ -176,9 +172,9 @@ impl Machine for Worker {
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
         match (inbound.message_type(), &mut self.phase) {
             (MessageType::Acceptance | MessageType::Refusal, Phase::Quoted { early, .. }) => {
-                Ignored::WrongAuthor.unless(self.request.terms.oracle_ids.contains(&inbound.author()))?;
+                ensure!(self.request.terms.oracle_ids.contains(&inbound.author()), Ignored::WrongAuthor);
                 let held = early.iter().filter(|event| event.pubkey == inbound.author()).count();
-                Ignored::Untimely.unless(held < MAX_EARLY_ANSWERS && !early.contains(inbound.event()))?;
+                ensure!(held < MAX_EARLY_ANSWERS && !early.contains(inbound.event()), Ignored::Untimely);
                 early.push(inbound.event().clone());
             }
             (MessageType::Selection, Phase::Quoted { is_passed_over, .. })
@@ -190,7 +186,7 @@ impl Machine for Worker {
             }
             (MessageType::Selection, Phase::Quoted { oracles, early, .. }) => {
                 let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
-                Ignored::OtherBounty.unless(sealed.selection.quote.event.id == self.quote.event.id)?;
+                ensure!(sealed.selection.quote.event.id == self.quote.event.id, Ignored::OtherBounty);
                 step.outbox.remove(self.quote.event.id);
                 let mut hired = HiredBounty::new(sealed, oracles, &self.request, step);
                 for answer in early.drain(..).filter_map(|event| Inbound::new(event).ok()) {
@@ -225,7 +221,7 @@ impl Machine for Worker {
     }
 
     fn on_crowded_out(&mut self) -> Result<(), Ignored> {
-        Ignored::Untimely.unless(self.standing() == Standing::Unfunded && self.tasks().is_empty())?;
+        ensure!(self.standing() == Standing::Unfunded && self.tasks().is_empty(), Ignored::Untimely);
         self.phase = Phase::Forgotten;
         Ok(())
     }
@@ -235,26 +231,19 @@ impl Machine for Worker {
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
+        let terms = &self.request.terms;
         match &self.phase {
-            Phase::Quoted { is_passed_over: false, .. } => {
-                Some(self.request.terms.expires_at + timing.margin.min(timing.skew))
-            }
+            Phase::Quoted { is_passed_over: false, .. } => Some(terms.expires_at + timing.margin.min(timing.skew)),
             // A selection made in time may reach us late: after a restart, or when a person next looks.
-            Phase::Quoted { .. } if self.request.terms.tlsn_requirements.is_some() => {
-                Some(self.request.terms.expires_at + timing.margin)
-            }
-            Phase::Quoted { .. } => Some(self.request.terms.expires_at + MAX_OPEN),
+            Phase::Quoted { .. } if terms.tlsn_requirements.is_some() => Some(terms.expires_at + timing.margin),
+            Phase::Quoted { .. } => Some(terms.expires_at + MAX_OPEN),
             Phase::Hired(hired) => hired.wake_at(),
             Phase::Forgotten => None,
         }
     }
 
     fn awaits_events(&self) -> bool {
-        matches!(self.phase, Phase::Quoted { .. })
-            || matches!(
-                self.status(),
-                WorkerStatus::Selected | WorkerStatus::Hired { .. } | WorkerStatus::Working | WorkerStatus::Submitted
-            )
+        matches!(self.phase, Phase::Quoted { .. }) || self.hired().is_some_and(HiredBounty::awaits_events)
     }
 
     fn standing(&self) -> Standing {

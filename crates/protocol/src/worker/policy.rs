@@ -3,7 +3,7 @@
 use earnest_evidence::Method;
 use nostr::PublicKey;
 
-use crate::message::{Terms, WebRequirements, WorkKind};
+use crate::message::{Terms, WorkKind};
 use crate::{Amount, Ignored, LockKind, MintUrl};
 
 #[derive(Debug, Clone)]
@@ -18,7 +18,7 @@ pub struct Policy {
     pub price: Option<Amount>,
     /// A person takes photos and tasks, and a program only pages.
     pub is_a_person: bool,
-    /// For requests that name outside notaries.
+    /// Whether it can take requests that name outside notaries.
     pub has_prover: bool,
     pub allow_post: bool,
     /// If not empty, only these domains and those under them are fetched.
@@ -30,7 +30,7 @@ pub struct Policy {
 impl Policy {
     pub const DEFAULT_LEAST_PRICE: u64 = 5;
 
-    /// The defaults. The mints are still to be filled in.
+    /// The default policy for these Oracles. The mints are still to be filled in.
     pub fn trusting(oracles: Vec<PublicKey>) -> Self {
         Self {
             oracles,
@@ -46,32 +46,33 @@ impl Policy {
         }
     }
 
+    /// What to quote for a request, or why it is not wanted.
     pub fn price_for(&self, terms: &Terms) -> Result<Amount, Ignored> {
-        let require = |condition, why| Ignored::Unwanted(why).unless(condition);
-        let kind = terms.kind().ok_or(Ignored::Unwanted("it is of a kind that this version does not carry out"))?;
-        require(self.is_a_person || kind == WorkKind::Web, "it is for a person")?;
-        require(!self.is_a_person || kind != WorkKind::Web, "it is for a program")?;
-        let trusted = terms.oracle_ids.iter().filter(|oracle| self.oracles.contains(oracle));
-        require(trusted.count() >= terms.quorum.min_approvals, "too few of its Oracles are trusted")?;
-        require(self.mints.contains(&terms.mint), "its mint is not trusted")?;
-        let lock = (terms.mint.clone(), terms.escrow_type.lock_kind());
-        require(!self.unsound_locks.contains(&lock), "its type of escrow is not safe at its mint")?;
-        require(terms.bid() >= self.least_price, "its bid is under the least price")?;
-        terms.tlsn_requirements.iter().try_for_each(|web| self.check_page(web))?;
-        Ok(self.price.map_or(terms.bid(), |price| price.max(self.least_price).max(Amount::ONE).min(terms.bid())))
+        self.check(terms).map_err(Ignored::Unwanted)?;
+        let Some(price) = self.price else { return Ok(terms.bid()) };
+        Ok(price.max(self.least_price).max(Amount::ONE).min(terms.bid()))
     }
 
-    fn check_page(&self, web: &WebRequirements) -> Result<(), Ignored> {
-        let require = |condition, why| Ignored::Unwanted(why).unless(condition);
-        let target = web.known_target().map_err(|_| Ignored::Unwanted("it names no site"))?;
-        let is_under = |domain: &String| is_under(target.server_name(), domain);
-        require(web.notary_keys.is_none() || self.has_prover, "it needs an outside prover")?;
-        require(target.method() == Method::Get || self.allow_post, "it is not a GET")?;
-        require(!self.denied_domains.iter().any(is_under), "its domain is denied")?;
-        require(
-            self.allowed_domains.is_empty() || self.allowed_domains.iter().any(is_under),
-            "its domain is not allowed",
-        )
+    fn check(&self, terms: &Terms) -> Result<(), &'static str> {
+        let kind = terms.kind().ok_or("it is of a kind that this version does not carry out")?;
+        ensure!(self.is_a_person || kind == WorkKind::Web, "it is for a person");
+        ensure!(!self.is_a_person || kind != WorkKind::Web, "it is for a program");
+        let trusted = terms.oracle_ids.iter().filter(|oracle| self.oracles.contains(oracle));
+        ensure!(trusted.count() >= terms.quorum.min_approvals, "too few of its Oracles are trusted");
+        ensure!(self.mints.contains(&terms.mint), "its mint is not trusted");
+        let lock = (terms.mint.clone(), terms.escrow_type.lock_kind());
+        ensure!(!self.unsound_locks.contains(&lock), "its type of escrow is not safe at its mint");
+        ensure!(terms.bid() >= self.least_price, "its bid is under the least price");
+
+        let Some(web) = &terms.tlsn_requirements else { return Ok(()) };
+        let target = web.known_target().map_err(|_| "it names no site")?;
+        let covers_it = |domain: &String| is_under(target.server_name(), domain);
+        ensure!(web.notary_keys.is_none() || self.has_prover, "it needs an outside prover");
+        ensure!(target.method() == Method::Get || self.allow_post, "it is not a GET");
+        ensure!(!self.denied_domains.iter().any(covers_it), "its domain is denied");
+        let is_allowed = self.allowed_domains.is_empty() || self.allowed_domains.iter().any(covers_it);
+        ensure!(is_allowed, "its domain is not allowed");
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! The Oracles' releases, until together they open the escrow.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, iter::zip};
 
 use nostr::PublicKey;
 use nostr::secp256k1::schnorr::Signature;
@@ -28,32 +28,35 @@ pub struct Releases {
 }
 
 impl Releases {
-    /// Only what holds against the lock is taken, whatever its sender has said before.
+    /// Takes an Oracle's release if it holds against the lock, whatever that Oracle has said before. Gives the unlock
+    /// once it is complete.
     pub fn take(
         &mut self,
-        (oracle, message): (PublicKey, Direct),
-        (request, sealed): (&Signed<Request>, &Sealed),
+        oracle: PublicKey,
+        message: Direct,
+        request: &Signed<Request>,
+        sealed: &Sealed,
         step: &mut Step,
     ) -> Result<Option<Unlock>, Ignored> {
-        let (terms, digests) = (&request.terms, sealed.tokens.escrow.digests());
+        let terms = &request.terms;
+        let digests = sealed.tokens.escrow.digests();
         let pledge = sealed.selection.commitment(oracle).ok_or(Ignored::WrongAuthor)?.pledge;
         let useless = Ignored::content("is not this escrow's release");
         match (message, pledge) {
             (Direct::Preimage { preimage }, Pledge::Hash(hash)) => {
-                useless.unless(preimage.hash() == hash).map(|()| Some(Unlock::Preimage(preimage)))
+                ensure!(preimage.hash() == hash, useless);
+                Ok(Some(Unlock::Preimage(preimage)))
             }
             (message, Pledge::LockKey(key)) if terms.escrow_type == EscrowType::P2pkFrost => {
-                let signed = self.group.take(oracle, message, (terms, key), &digests)?;
+                let signed = self.group.take(oracle, message, terms, key, &digests)?;
                 if signed.is_none() {
                     self.ask_for_shares(request, sealed, step);
                 }
                 Ok(signed.map(|signatures| Unlock::Signatures(vec![signatures])))
             }
             (Direct::Signatures { signatures }, Pledge::LockKey(key)) if !self.has_all_from(oracle) => {
-                useless.unless(
-                    signatures.len() == digests.len()
-                        && digests.iter().zip(&signatures).all(|(digest, signature)| digest.is_signed(key, signature)),
-                )?;
+                ensure!(signatures.len() == digests.len(), useless);
+                ensure!(zip(&digests, &signatures).all(|(digest, signed)| digest.is_signed(key, signed)), useless);
                 self.signatures.insert(oracle, signatures);
                 let is_enough = self.signatures.len() == terms.quorum.min_approvals;
                 Ok(is_enough.then(|| Unlock::Signatures(self.signatures.values().cloned().collect())))
