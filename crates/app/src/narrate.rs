@@ -10,6 +10,7 @@ use earnest_protocol::requester::Ending;
 use earnest_protocol::{Amount, Reason, RoleStatus, frost, oracle, requester, worker};
 use nostr::PublicKey;
 
+/// A status that can be told to a person.
 pub trait Narrate {
     /// One line that is safe to print, although other people's codes may be in it.
     fn narrate(&self) -> String;

@@ -1,75 +1,92 @@
-//! The Oracles that announce themselves. It needs no home.
+//! The Oracles that announce themselves on the relays.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use earnest_net::relay::Transport;
+use earnest_node::stored_events;
+use earnest_protocol::Signed;
 use earnest_protocol::message::{ANNOUNCEMENT_KIND, AnnouncedGroup, Announcement, EscrowType, Factor, TOPIC};
-use earnest_protocol::{MintUrl, Signed};
 use nostr::{Filter, PublicKey, Timestamp};
+use schemars::JsonSchema;
+use serde::Serialize;
 use url::Url;
 
-use crate::{Error, Node, stored_events};
+use crate::{Home, Result};
 
-/// An Oracle could otherwise stay first in the list by dating itself ahead.
-const MOST_AHEAD: u64 = 10 * 60;
+/// How far ahead an announcement may be dated. An Oracle could otherwise stay first in the list.
+const MOST_SECONDS_AHEAD: u64 = 10 * 60;
 
-/// All but `pubkey` is the Oracle's own word.
-#[derive(Debug, Clone, serde::Serialize, schemars::JsonSchema)]
+/// A list of Oracles. Being listed is no reason for trust.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Oracles {
+    /// The newest announcement of each key, the last seen first.
+    pub oracles: Vec<ListedOracle>,
+}
+
+/// An Oracle's announcement. All but `pubkey` is its own word.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct ListedOracle {
+    /// The key that signed the announcement.
     #[schemars(with = "String")]
     pub pubkey: PublicKey,
+    /// Its name.
     pub name: String,
+    /// What it says of itself.
     pub description: Option<String>,
-    /// In millionths of the bid.
+    /// Its fee in millionths of the bid.
     pub fee_ppm: u32,
+    /// What it can judge.
     pub factors: Vec<Factor>,
+    /// The escrows that it takes part in.
     pub escrow_types: Vec<EscrowType>,
+    /// The lowest bid that it judges.
     pub min_bid: Option<u64>,
+    /// The highest bid that it judges.
     pub max_bid: Option<u64>,
-    /// Empty if it does not say.
-    #[schemars(with = "Vec<String>")]
-    pub mints: Vec<MintUrl>,
+    /// The mints that it serves, if it says.
+    pub mints: Vec<String>,
+    /// Its inboxes.
     pub relays: Vec<Url>,
+    /// Its HTTP endpoint.
     pub endpoint: Option<Url>,
+    /// The FROST groups that it is in.
     pub groups: Vec<AnnouncedGroup>,
     /// The date of its announcement, which a running Oracle renews hourly.
     pub last_seen: u64,
 }
 
-impl From<Signed<Announcement>> for ListedOracle {
-    fn from(Signed { event, body }: Signed<Announcement>) -> Self {
-        Self {
-            pubkey: event.pubkey,
-            name: body.name,
-            description: body.description,
-            fee_ppm: body.fee_ppm,
-            factors: body.supported_factors,
-            escrow_types: body.supported_escrow_types,
-            min_bid: body.min_bounty_sats.map(|amount| amount.to_u64()),
-            max_bid: body.max_bounty_sats.map(|amount| amount.to_u64()),
-            mints: body.mints,
-            relays: body.relays,
-            endpoint: body.endpoint,
-            groups: body.groups,
-            last_seen: event.created_at.as_secs(),
-        }
+impl Home {
+    /// Lists the Oracles that announce themselves. It needs no wallet.
+    pub async fn oracles(&self) -> Result<Oracles> {
+        let relays = self.transport()?;
+        let filter =
+            Filter::new().kind(ANNOUNCEMENT_KIND).identifier(TOPIC).until(Timestamp::now() + MOST_SECONDS_AHEAD);
+        let mut found = stored_events::fetch_as(&relays, relays.inboxes(), filter, Announcement::read).await?;
+        // Of two in one second, NIP-01 keeps the one with the lower id.
+        found.sort_by_key(|announcement| {
+            (Reverse(announcement.event.created_at), announcement.author(), announcement.event.id)
+        });
+        let mut seen = HashSet::new();
+        found.retain(|announcement| seen.insert(announcement.author()));
+        Ok(Oracles { oracles: found.into_iter().map(listed).collect() })
     }
 }
 
-impl Node {
-    pub async fn oracles(&self) -> Result<Vec<ListedOracle>, Error> {
-        announced_oracles(&*self.transport, self.now()).await
+fn listed(Signed { event, body }: Signed<Announcement>) -> ListedOracle {
+    ListedOracle {
+        pubkey: event.pubkey,
+        name: body.name,
+        description: body.description,
+        fee_ppm: body.fee_ppm,
+        factors: body.supported_factors,
+        escrow_types: body.supported_escrow_types,
+        min_bid: body.min_bounty_sats.map(|amount| amount.to_u64()),
+        max_bid: body.max_bounty_sats.map(|amount| amount.to_u64()),
+        mints: body.mints.iter().map(ToString::to_string).collect(),
+        relays: body.relays,
+        endpoint: body.endpoint,
+        groups: body.groups,
+        last_seen: event.created_at.as_secs(),
     }
-}
-
-/// The newest announcement of each key, the last seen first. None is a reason for trust.
-pub async fn announced_oracles(transport: &dyn Transport, now: Timestamp) -> Result<Vec<ListedOracle>, Error> {
-    let filter = Filter::new().kind(ANNOUNCEMENT_KIND).identifier(TOPIC).until(now + MOST_AHEAD);
-    let mut found = stored_events::fetch_as(transport, transport.inboxes(), filter, Announcement::read).await?;
-    // Of two in one second, NIP-01 keeps the one with the lower id.
-    found.sort_by_key(|one| (one.event.created_at, std::cmp::Reverse(one.event.id)));
-    let newest: HashMap<_, _> = found.into_iter().map(|one| (one.author(), one)).collect();
-    let mut oracles: Vec<_> = newest.into_values().collect();
-    oracles.sort_by_key(|one| (std::cmp::Reverse(one.event.created_at), one.author()));
-    Ok(oracles.into_iter().map(Into::into).collect())
 }

@@ -1,20 +1,21 @@
-//! The `earnest` command: arguments, settings and output. The rules are in the libraries.
+//! The `earnest` command: it parses arguments, calls `earnest-app` and renders the result, also as an MCP server.
+//!
+//! Read `commands::Command` first, and then `output::Output`.
 
+mod advice;
 mod commands;
-mod failure;
+mod flags;
 mod input;
 mod mcp;
 mod output;
-#[path = "../../app/src/settings.rs"]
-mod settings;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use earnest_app::{Error, Home};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::failure::Failure;
 use crate::output::Output;
 
 /// Enough for an Oracle's thousands of waiting clients. Programs that we start inherit it, so it is not the maximum.
@@ -27,27 +28,27 @@ struct Arguments {
     #[command(subcommand)]
     command: commands::Command,
     #[command(flatten)]
-    settings: settings::Flags,
+    flags: flags::Flags,
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Arguments { command, settings } = match Arguments::try_parse() {
+    let Arguments { command, flags } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
             let message = error.to_string();
             let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            return Output { json: true }.fail(&Failure::usage(cause.split_whitespace().collect::<Vec<_>>().join(" ")));
+            return Output { json: true }.fail(Error::usage(cause.split_whitespace().collect::<Vec<_>>().join(" ")));
         }
         Err(error) => error.exit(),
     };
-    start_log(settings.json);
+    start_log(flags.json);
     // The soft limit starts at 256 on macOS and at 1,024 on Linux, and each relay and client takes a socket.
     if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
         tracing::debug!("the limit on open files was not raised: {error}");
     }
-    let output = Output { json: settings.json };
-    let outcome = async { command.run(&settings.resolve()?, output).await };
+    let output = Output { json: flags.json };
+    let outcome = async { command.run(&Home::open(flags.into())?, output).await };
     output.finish(outcome.await)
 }
 

@@ -5,16 +5,14 @@ use std::process::ExitCode;
 use std::sync::OnceLock;
 use std::time::{Duration, UNIX_EPOCH};
 
-use earnest_net::printable;
+use earnest_app::{Error, ErrorCode, printable};
 use qrcode::{EcLevel, QrCode, render::unicode::Dense1x2};
 use serde::Serialize;
 
-use crate::failure::Failure;
+use crate::advice::advise;
 
 /// The last second of the year 9999, past which a time has no usual spelling.
 const LAST_TIME: u64 = 253_402_300_799;
-
-const OUTPUT_FAILED: &str = "output_failed";
 
 /// Why something could not be written to stdout. A command goes on after that, and fails at its end.
 static WRITE_FAILURE: OnceLock<String> = OnceLock::new();
@@ -25,7 +23,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// One JSON document, or the text.
+    /// Prints a result on stdout: one JSON document, or the text.
     pub fn show(self, json: impl Serialize, text: impl FnOnce() -> String) {
         // A reader that has gone away has had all that it wants, as with `| head`.
         if let Err(error) = self.write(json, text)
@@ -35,23 +33,25 @@ impl Output {
         }
     }
 
+    /// Prints one line of a command that keeps running. Its JSON is that of `details`, with this `event`.
+    pub fn show_event(self, event: &str, details: impl Serialize, text: impl FnOnce() -> String) {
+        let mut json = serde_json::json!(details);
+        json["event"] = event.into();
+        self.show(json, text);
+    }
+
     /// Shows what the user has paid for or cannot do without. If that fails, `next_step` says how to get it after all.
-    pub fn hand_over(
-        self,
-        json: impl Serialize,
-        text: impl FnOnce() -> String,
-        next_step: &str,
-    ) -> Result<(), Failure> {
+    pub fn hand_over(self, json: impl Serialize, text: impl FnOnce() -> String, next_step: &str) -> Result<(), Error> {
         self.write(json, text).map_err(|error| {
-            Failure::new(OUTPUT_FAILED, format!("the output could not be written ({error}). {next_step}"))
+            Error::new(ErrorCode::OutputFailed, format!("the output could not be written ({error}). {next_step}"))
         })
     }
 
     /// The exit status of a command that has ended so, which is a failure if any of its output was lost.
-    pub fn finish(self, outcome: Result<ExitCode, Failure>) -> ExitCode {
+    pub fn finish(self, outcome: Result<ExitCode, Error>) -> ExitCode {
         match (outcome, WRITE_FAILURE.get()) {
-            (Err(failure), _) => self.fail(&failure),
-            (Ok(_), Some(cause)) => self.fail(&Failure::new(OUTPUT_FAILED, cause)),
+            (Err(error), _) => self.fail(error),
+            (Ok(_), Some(cause)) => self.fail(Error::new(ErrorCode::OutputFailed, cause)),
             (Ok(status), None) => status,
         }
     }
@@ -66,22 +66,24 @@ impl Output {
         writeln!(stdout, "{text}").and_then(|()| stdout.flush())
     }
 
-    /// Progress and advice, on stderr and only for people.
+    /// Prints progress or advice on stderr, unless the output is JSON.
     pub fn note(self, text: &str) {
         if !self.json {
             self.tell(text);
         }
     }
 
-    /// On stderr even with `--json`, for what someone has to act on before the command ends.
+    /// Prints on stderr even with `--json`, for what someone has to act on before the command ends.
     pub fn tell(self, text: &str) {
         writeln!(std::io::stderr(), "{}", inert(text)).ok();
     }
 
-    /// Only on a terminal that it fits.
+    /// Draws a QR code, if the output goes to a terminal that it fits.
     pub fn qr_code(self, text: &str) {
-        let Some((columns, rows)) = screen().filter(|_| !self.json) else { return };
-        if let Ok(code) = QrCode::with_error_correction_level(text, EcLevel::L) {
+        if !self.json
+            && let Some((columns, rows)) = screen()
+            && let Ok(code) = QrCode::with_error_correction_level(text, EcLevel::L)
+        {
             let side = code.width() + 8;
             if side > columns || side / 2 > rows {
                 return self.note(&format!("For a QR code, the window has to be {side} by {}.", side / 2));
@@ -93,14 +95,17 @@ impl Output {
         }
     }
 
-    pub fn fail(self, failure: &Failure) -> ExitCode {
+    /// Reports an error, and gives the exit status for it.
+    pub fn fail(self, mut error: Error) -> ExitCode {
+        advise(&mut error);
         let is_on_stdout = self.json
-            && failure.code != OUTPUT_FAILED
-            && self.write(serde_json::json!({ "error": failure }), String::new).is_ok();
+            && error.code != ErrorCode::OutputFailed
+            && self.write(serde_json::json!({ "error": error }), String::new).is_ok();
         if !is_on_stdout {
-            self.tell(&format!("error: {}", failure.message));
+            self.tell(&format!("error: {error}"));
         }
-        failure.exit_status().into()
+        let is_wrong_usage = matches!(error.code, ErrorCode::Usage | ErrorCode::BadMintUrl | ErrorCode::BadAmount);
+        ExitCode::from(if is_wrong_usage { 2 } else { 1 })
     }
 }
 
@@ -141,6 +146,11 @@ pub fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [S
         shown.iter().map(|at| cell(*at, &row[*at])).collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// The current Unix time.
+pub fn now() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 pub fn counted(count: u64, noun: &str) -> String {

@@ -1,24 +1,23 @@
+//! The node's errors.
+
 use earnest_net::{Forbidden, NetError};
 use earnest_protocol::requester::BadAsk;
 use earnest_protocol::{BountyId, Ignored};
 use earnest_store::StoreError;
 
-#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
+/// Why a role could not do something. `earnest-app` gives each variant its public code.
+#[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Storage(#[from] StoreError),
     #[error(transparent)]
     Wallet(#[from] earnest_wallet::Error),
     #[error(transparent)]
-    Directory(#[from] earnest_directory::Error),
-    #[error(transparent)]
     Unreachable(#[from] NetError),
     #[error(transparent)]
     BadRequest(#[from] BadAsk),
-    #[error("{0}")]
-    BadOrder(String),
+    #[error("an idempotency key has 1 to {0} bytes")]
+    BadIdempotencyKey(usize),
     #[error("this idempotency key was used for another request")]
     KeyReused,
     #[error("with all fees it may cost {needed} sats, and {left} are left of the budget")]
@@ -33,12 +32,8 @@ pub enum Error {
     NotPossible(#[from] Ignored),
     #[error("another {0} is already running in this home")]
     AlreadyRunning(&'static str),
-    #[error("bounty {:.8} is not settled at that mint yet; a paid one stays open for a week after its locktime", .0)]
-    MintInUse(BountyId),
     #[error("bounty {:.8} in bounties.db is damaged, and is passed over. Only a backup can bring it back", .0)]
     DamagedBounty(BountyId),
-    #[error("bounty {:.8} cannot be forgotten yet: {}", .0, .1)]
-    NotSettled(BountyId, &'static str),
     #[error("too many requests are open")]
     NoRoom,
     #[error("as many pages as are allowed at once are under way")]
@@ -53,10 +48,6 @@ pub enum Error {
     LockUnsettled,
     #[error("no relay could be read: {0}")]
     NoRelay(String),
-    #[error("the relays have no such request")]
-    NoSuchRequest,
-    #[error("it cannot be checked: {0}")]
-    Undisclosed(#[from] earnest_protocol::Undisclosed),
     #[error("its evidence cannot be read: {}", .0.to_string().replace('_', " "))]
     UnusableEvidence(earnest_protocol::Reason),
     #[error("{0}")]
@@ -71,14 +62,6 @@ pub enum Error {
 }
 
 impl Error {
-    /// A stable name for scripts.
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Wallet(error) => error.code(),
-            _ => self.into(),
-        }
-    }
-
     /// How long a mint's rate limit rules out another try.
     pub(crate) fn retry_after(&self) -> Option<std::time::Duration> {
         if let Self::Wallet(error) = self { error.retry_after() } else { None }

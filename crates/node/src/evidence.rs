@@ -58,6 +58,16 @@ impl Examiner {
         })
     }
 
+    /// Fetches and decrypts all of a result's evidence, and stores none of it.
+    pub async fn fetch(&self, result: &WorkResult, terms: &Terms, others: &[Url]) -> Result<Evidence, Error> {
+        check_sizes(result, terms)?;
+        let mut blobs = Vec::new();
+        for attachment in result.attachments() {
+            blobs.push(self.download(attachment, others).await?);
+        }
+        result.open(blobs).ok_or(Error::UnusableEvidence(Reason::BlobUndecryptable))
+    }
+
     /// Checks evidence off the async threads: a photo takes a while, and so does a large body under a costly condition.
     pub async fn examine(&self, claim: Claim, evidence: Evidence) -> Result<Examination, Error> {
         let Self { settings, roots, .. } = self.clone();

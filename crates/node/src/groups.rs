@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use crate::engine::{Drives, Engine, Role};
 use crate::store::Store;
-use crate::{Error, Node, Service};
+use crate::{Error, Node, Service, Update};
 
+/// A home's part in one group.
 #[derive(Debug, Clone, Serialize)]
 pub struct Membership {
     pub group_id: BountyId,
@@ -42,7 +43,7 @@ fn ceremonies(store: &Store) -> Result<Vec<Ceremony>, Error> {
             Err(Error::DamagedBounty(_)) => {
                 tracing::error!("group {:.8} in bounties.db is damaged, and was passed over", id)
             }
-            query => ceremonies.extend(query?.map(|query| query.machine)),
+            state => ceremonies.extend(state?.map(|state| state.machine)),
         }
     }
     Ok(ceremonies)
@@ -54,7 +55,7 @@ pub(crate) fn keyring(store: &Store) -> Result<Arc<Keyring>, Error> {
 }
 
 impl Node {
-    /// Oldest first.
+    /// This home's groups, oldest first.
     pub fn groups(&self) -> Result<Vec<Membership>, Error> {
         Ok(ceremonies(&self.store)?.iter().map(Membership::from).collect())
     }
@@ -73,15 +74,17 @@ impl Node {
         }
         let (engine, mut service): (_, Service<CeremonyStatus>) = Engine::start(self, MemberRole, Drives::One(id));
         let mut shown = None;
-        while let Some(status) = service.next().await.map(|update| update.status)
-            && matches!(status, CeremonyStatus::Waiting { .. })
-            && (shown.replace(status.clone()).as_ref() == Some(&status) || wait(&status))
-        {}
+        while let Some(Update { status: status @ CeremonyStatus::Waiting { .. }, .. }) = service.next().await {
+            if shown.as_ref() != Some(&status) && !wait(&status) {
+                break;
+            }
+            shown = Some(status);
+        }
         engine.flush(id).await?;
         Ok((&engine.load(id)?.machine).into())
     }
 
-    /// An older group of the same members and threshold, if there is one, is then used again.
+    /// Takes no more bounties with a group's key. An older group of the same members and threshold is then used again.
     pub fn retire_group(&self, id: BountyId) -> Result<Membership, Error> {
         self.change_group(id, Outcome::Retire)
     }
@@ -95,7 +98,7 @@ impl Node {
         self.keyring.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Another process may have made a group.
+    /// Reads the shares anew, since another process may have made a group.
     pub(crate) fn reload_keyring(&self) -> Result<Arc<Keyring>, Error> {
         let current = keyring(&self.store)?;
         *self.keyring.lock().unwrap_or_else(PoisonError::into_inner) = current.clone();

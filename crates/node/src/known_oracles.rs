@@ -47,20 +47,15 @@ impl KnownOracles {
         oracles.iter().filter_map(|oracle| endpoints.get(oracle).cloned()).collect()
     }
 
-    /// Whether an Oracle may serve a mint: it lists that one, or none, or has not been heard from.
-    pub fn may_serve(&self, oracle: &PublicKey, mint: &MintUrl) -> bool {
-        self.announcements()
-            .get(oracle)
-            .is_none_or(|announced| announced.mints.is_empty() || announced.mints.contains(mint))
-    }
-
-    /// Gives the author, if the event is an announcement.
+    /// Notes an announcement, and gives its author.
     fn learn_from_event(&self, event: Event) -> Option<PublicKey> {
         let announcement = Announcement::read(event).ok()?;
         let oracle = announcement.author();
         let mut known = self.announcements();
         if known.get(&oracle).is_none_or(|earlier| earlier.event.created_at <= announcement.event.created_at) {
-            announcement.endpoint.iter().for_each(|endpoint| self.set_endpoint(oracle, endpoint));
+            if let Some(endpoint) = &announcement.endpoint {
+                self.set_endpoint(oracle, endpoint);
+            }
             known.insert(oracle, announcement);
         }
         Some(oracle)
@@ -78,8 +73,14 @@ impl KnownOracles {
 }
 
 impl Node {
+    /// Whether an Oracle may serve a mint: it lists that one, or none, or has not been heard from.
+    pub fn may_serve(&self, oracle: &PublicKey, mint: &MintUrl) -> bool {
+        let announcements = self.known_oracles.announcements();
+        announcements.get(oracle).is_none_or(|announced| announced.mints.is_empty() || announced.mints.contains(mint))
+    }
+
     /// Asks the relays for these Oracles' announcements, for no longer than it takes to get one of each.
-    pub(crate) async fn look_up_oracles(&self, oracles: &[PublicKey]) {
+    pub async fn look_up_oracles(&self, oracles: &[PublicKey]) {
         let mut looked_up_at = self.known_oracles.looked_up_at.lock().await;
         looked_up_at.retain(|_, time| time.elapsed() < LOOK_UP_LASTS);
         let wanted: Vec<_> = oracles.iter().filter(|oracle| !looked_up_at.contains_key(oracle)).copied().collect();

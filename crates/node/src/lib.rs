@@ -1,5 +1,9 @@
 //! Runs the three roles of the bounty protocol against `bounties.db`, a wallet and the network.
 //!
+//! Programs should use `earnest-app`, which adds a user's defaults, views and error codes. Here, read [`Node`] first,
+//! which holds what the roles of one home share, and then `Engine` in `engine/mod.rs`, which stores each step of a
+//! role's machine and then carries out its effects.
+//!
 //! ```no_run
 //! use earnest_net::{Net, Network};
 //! use earnest_node::{Node, Settings, WorkerOptions};
@@ -15,13 +19,8 @@
 //! # }
 //! ```
 
-mod answer;
-#[path = "../../app/src/evidence/audit.rs"]
-mod audit;
 mod background;
 pub mod blob_server;
-#[path = "../../app/src/oracles.rs"]
-mod discovery;
 mod engine;
 mod error;
 mod evidence;
@@ -29,40 +28,28 @@ mod gather;
 mod groups;
 mod known_oracles;
 pub mod mailbox;
-#[path = "../../app/src/narrate.rs"]
-mod narrate;
 mod node;
 mod oracle;
-#[path = "../../app/src/bounties/new_bounty.rs"]
-mod order;
-#[path = "../../app/src/bounties/overview.rs"]
-mod overview;
 mod program;
 mod recovery;
 mod requester;
-#[path = "../../app/src/bounties/budget.rs"]
-mod spending;
 mod store;
-mod stored_events;
+pub mod stored_events;
 mod tunnel;
+mod versions;
 mod worker;
 
-pub use answer::{Answer, Version};
-pub use audit::{Audit, audit};
-pub use background::{Attending, TimelineFeed};
-pub use discovery::{ListedOracle, announced_oracles};
+pub use background::{Background, TimelineFeed};
 pub use engine::{Service, Update};
 pub use error::Error;
-pub use evidence::MAX_FILES_BYTES;
+pub use evidence::{Examiner, MAX_FILES_BYTES};
+pub use gather::{Gathered, gather};
 pub use groups::Membership;
-pub use narrate::Narrate;
-pub use node::{Clock, Node, Settings, identity};
+pub use node::{Clock, Node, Settings, identity, token};
 pub use oracle::{Exchange, OracleOptions, Referral, RunningOracle, listen};
-pub use order::{Order, parse_conditions, parse_key, parse_keys, parse_target};
-pub use overview::{Funds, Locked, Summary};
 pub use program::{Program, ProgramError};
-pub use recovery::Recovery;
-pub use requester::{EscrowNeed, Following, MintChoice, Report};
-pub use spending::{Budget, Call};
-pub use store::{Change, Store, TimelineEntry};
+pub use recovery::{RecoveredBounty, RecoveryReport};
+pub use requester::{Following, Report, lock_key};
+pub use store::{Change, Charge, IdempotentCall, Store, TimelineRow};
+pub use versions::{Version, Versions};
 pub use worker::{Assignment, WorkerOptions};

@@ -31,7 +31,7 @@ pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
-    /// Relays and mailboxes.
+    /// The relays and mailboxes that carry its events.
     pub relays: Vec<Url>,
     /// Where a Worker puts evidence that is too large for an event. With none it uses the Oracle's endpoint.
     /// An Oracle puts approved evidence here when the Requester asks.
@@ -39,12 +39,11 @@ pub struct Settings {
     /// The cameras whose photos count.
     pub trust_list: TrustList,
     pub timing: Timing,
-    /// Whose follows count most in ranking mints. By default, the home's own key.
-    pub viewer: Option<PublicKey>,
 }
 
 impl Settings {
-    pub(crate) fn transport(&self, net: &Net) -> Relays {
+    /// The way to these relays and mailboxes.
+    pub fn transport(&self, net: &Net) -> Relays {
         // A relay may write an event with more escapes than we count.
         Relays::new(net.clone(), self.relays.clone()).with_largest_event(MAX_EVENT * 5 / 4)
     }
@@ -68,7 +67,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// The home has to hold a wallet.
+    /// Opens a home that holds a wallet.
     pub fn open(home: &Path, net: Net, settings: Settings) -> Result<Self, Error> {
         // Before the wallet is opened, which may migrate it.
         earnest_store::check_not_lost(&home.join(store::FILE))?;
@@ -96,8 +95,8 @@ impl Node {
         Self { transport, ..self }
     }
 
-    /// For a Worker or an Oracle, whose relay may admit only keys that it knows. A Requester logs in with a key made
-    /// for the occasion.
+    /// Logs in to relays with the home's key, since a Worker's or an Oracle's relay may admit only keys that it knows.
+    /// Otherwise a key is made for each login, as a Requester wants.
     pub fn logging_in_as_itself(self) -> Self {
         let relays = self.settings.transport(&self.net).logging_in_as(self.identity.clone());
         self.with_transport(Arc::new(relays))
@@ -109,6 +108,18 @@ impl Node {
 
     pub fn wallet(&self) -> &Arc<Wallet> {
         &self.wallet
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.home
+    }
+
+    pub fn net(&self) -> &Net {
+        &self.net
     }
 
     pub fn settings(&self) -> &Settings {
@@ -134,7 +145,7 @@ impl Node {
         })
     }
 
-    /// One daemon of a role to a home: two would be safe, but would each do all the work.
+    /// Takes the lock that allows one daemon of a role in a home. Two would be safe, but would each do all the work.
     pub(crate) fn claim_role(&self, role: &'static str) -> Result<FileLock, Error> {
         if self.wallet.trusted_mints()?.is_empty() {
             return Err(Error::NoMint);
@@ -142,7 +153,7 @@ impl Node {
         FileLock::try_acquire(&self.home.join(role).with_extension("lock"))?.ok_or(Error::AlreadyRunning(role))
     }
 
-    /// For as long as a daemon runs.
+    /// Redeems the wallet's queue and finishes its operations, for as long as it is polled.
     pub(crate) async fn tend_wallet(self) {
         let mut outcome = self.wallet.recover().await.map(drop);
         loop {
@@ -154,7 +165,7 @@ impl Node {
         }
     }
 
-    /// For as long as a Worker or an Oracle runs, so that it notices a mint that has been upgraded.
+    /// Asks the trusted mints about themselves now and then, so that a daemon notices one that has been upgraded.
     pub(crate) async fn keep_profiles_fresh(self) {
         loop {
             for mint in self.wallet.trusted_mints().unwrap_or_default() {
@@ -190,14 +201,14 @@ impl Node {
             .map_err(|error| Error::Delayed(format!("the Oracle's endpoint {error}")))
     }
 
-    /// Only an Oracle's endpoint needs to know which bounty a blob belongs to.
-    pub(crate) async fn upload(&self, server: &Url, blob: &[u8], query: Option<BountyId>) -> Result<(), Error> {
+    /// Puts a blob on a server. Only an Oracle's endpoint needs to know which bounty it belongs to.
+    pub(crate) async fn upload(&self, server: &Url, blob: &[u8], bounty: Option<BountyId>) -> Result<(), Error> {
         let authorization =
-            auth::authorize_upload(&self.identity, server, BlobHash::of(blob), query.map(|id| id.0), self.now());
+            auth::authorize_upload(&self.identity, server, BlobHash::of(blob), bounty.map(|id| id.0), self.now());
         Ok(self.net.upload_blob(&Address::among(server, &self.settings.blossom), blob, authorization).await?)
     }
 
-    /// A token that the wallet cannot read is left out, and so fails the escrow check.
+    /// Asks a mint about locked tokens. One that the wallet cannot read is left out, and so fails the escrow check.
     pub(crate) async fn inspect(
         &self,
         mint: &MintUrl,
@@ -214,6 +225,7 @@ pub fn identity(wallet: &Wallet) -> Keys {
     Keys::new((*wallet.seed().account_key(0)).into())
 }
 
-pub(crate) fn token(text: &TokenText) -> Result<Token, earnest_wallet::Error> {
+/// Reads a token of the protocol as the wallet's.
+pub fn token(text: &TokenText) -> Result<Token, earnest_wallet::Error> {
     Ok(text.expose().parse()?)
 }

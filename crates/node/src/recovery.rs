@@ -4,42 +4,50 @@ use std::sync::Arc;
 
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::{self, Worker};
-use earnest_protocol::{BountyId, Machine, Standing};
+use earnest_protocol::{BountyId, Machine, RoleStatus, Standing};
 use earnest_wallet::Operation;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use serde::Serialize;
 
 use crate::engine::{Drives, Engine, Role};
 use crate::requester::RequesterRole;
 use crate::requester::refunds::{REFUNDS_AT_ONCE, refund_all};
 use crate::worker::WorkerRole;
-use crate::{Error, Narrate, Node, Summary};
+use crate::{Error, Node};
 
 /// Relays allow only so many subscriptions on one connection.
 const RECOVERIES_AT_ONCE: usize = 8;
 
-#[derive(Debug, Clone, Default, Serialize, schemars::JsonSchema)]
-pub struct Recovery {
+/// What a recovery has done.
+#[derive(Debug, Clone, Default)]
+pub struct RecoveryReport {
     /// The wallet's operations that were in flight or that recovery made, as they are now.
     pub operations: Vec<Operation>,
-    /// The bounties that have moved on, or still have money locked.
-    pub bounties: Vec<Summary>,
+    /// The bounties that it looked at.
+    pub bounties: Vec<RecoveredBounty>,
     /// What held a bounty up, which another recovery may get past, and stored rows that are damaged.
     pub problems: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct RecoveredBounty {
+    pub id: BountyId,
+    pub role: earnest_protocol::Role,
+    /// Whether the recovery has changed its status.
+    pub has_moved: bool,
 }
 
 /// One role's bounties during a recovery.
 struct Recovering<R: Role> {
     engine: Arc<Engine<R>>,
-    /// Those that can be read, each with its status at the start.
-    before: Vec<(BountyId, String)>,
+    /// The bounties that can be read, each with its status at the start.
+    before: Vec<(BountyId, RoleStatus)>,
     problems: Vec<String>,
 }
 
 impl Node {
     /// Goes once through all that is unfinished: swaps, queued tokens, refunds that are due, and pay not yet collected.
-    pub async fn recover(&self) -> Result<Recovery, Error> {
+    pub async fn recover(&self) -> Result<RecoveryReport, Error> {
         let newest = self.wallet.history(1)?.pop().map(|operation| operation.id);
         let in_flight = self.wallet.in_flight()?;
         let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
@@ -50,7 +58,7 @@ impl Node {
         requesters.engine.catch_up(&rest).await;
         requesters.drive(&rest).await;
 
-        let mut recovery = Recovery::default();
+        let mut recovery = RecoveryReport::default();
         requesters.finish(&mut recovery)?;
         self.recover_workers(&mut recovery).await?;
         for earlier in in_flight.iter().filter(|operation| Some(operation.id) <= newest) {
@@ -62,32 +70,32 @@ impl Node {
     }
 
     /// Takes back the money of earlier bounties that were not approved and whose time has come, and touches no other.
-    pub async fn collect_refunds(&self) -> Result<Recovery, Error> {
+    pub async fn collect_refunds(&self) -> Result<RecoveryReport, Error> {
         self.refund(self.store.pressing::<Requester>(Standing::Funded, self.now(), u32::MAX)?).await
     }
 
     /// Asks, in about one request, whether the pay and fees of the oldest approved bounties were collected in the week
     /// that they had, and takes back what was not.
-    pub async fn settle_approved(&self) -> Result<Recovery, Error> {
+    pub async fn settle_approved(&self) -> Result<RecoveryReport, Error> {
         self.refund(self.store.pressing::<Requester>(Standing::Approved, self.now(), REFUNDS_AT_ONCE / 2)?).await
     }
 
-    async fn refund(&self, ids: Vec<BountyId>) -> Result<Recovery, Error> {
+    async fn refund(&self, ids: Vec<BountyId>) -> Result<RecoveryReport, Error> {
         let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
         let mut recovering = Recovering::begin(engine, ids)?;
         recovering.refund().await;
-        let mut recovery = Recovery::default();
+        let mut recovery = RecoveryReport::default();
         recovering.finish(&mut recovery)?;
         Ok(recovery)
     }
 
-    async fn recover_workers(&self, recovery: &mut Recovery) -> Result<(), Error> {
+    async fn recover_workers(&self, recovery: &mut RecoveryReport) -> Result<(), Error> {
         let (engine, _service) = Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing);
         let mut recovering = Recovering::begin(engine.clone(), self.store.actionable::<Worker>(self.now())?)?;
         let ids = recovering.ids();
         engine.catch_up(&ids).await;
         let is_released = |id: &BountyId| {
-            engine.load(*id).is_ok_and(|query| query.machine.status() == worker::WorkerStatus::Released)
+            engine.load(*id).is_ok_and(|state| state.machine.status() == worker::WorkerStatus::Released)
         };
         let (released, rest): (Vec<_>, Vec<_>) = ids.into_iter().partition(is_released);
         // All at once, so that they share a swap.
@@ -103,7 +111,7 @@ impl<R: Role> Recovering<R> {
         let mut recovering = Self { engine, before: Vec::new(), problems: Vec::new() };
         for id in ids {
             match recovering.engine.load(id) {
-                Ok(query) => recovering.before.push((id, query.machine.status().into().narrate())),
+                Ok(state) => recovering.before.push((id, state.machine.status().into())),
                 Err(Error::NoSuchBounty(_)) => {}
                 Err(damaged @ Error::DamagedBounty(_)) => recovering.problems.push(damaged.to_string()),
                 Err(other) => return Err(other),
@@ -124,19 +132,19 @@ impl<R: Role> Recovering<R> {
 
     fn note_faults(&mut self, ids: &[BountyId], faults: Vec<Result<Option<Error>, Error>>) {
         for (id, fault) in ids.iter().zip(faults) {
-            self.problems.extend(fault.unwrap_or_else(Some).map(|fault| format!("bounty {:.8}: {fault}", id)));
+            if let Ok(Some(fault)) | Err(fault) = fault {
+                self.problems.push(format!("bounty {id:.8}: {fault}"));
+            }
         }
     }
 
-    fn finish(self, recovery: &mut Recovery) -> Result<(), Error> {
+    fn finish(self, recovery: &mut RecoveryReport) -> Result<(), Error> {
         for (id, before) in self.before {
-            let roles = match self.engine.node.bounty(id) {
-                // Another of this home's roles in it is, and is reported with that role.
-                Err(Error::DamagedBounty(_)) => continue,
-                roles => roles?,
-            };
-            let own = roles.into_iter().find(|summary| summary.role == R::Machine::ROLE);
-            recovery.bounties.extend(own.filter(|now| now.refund_at.is_some() || now.status != before));
+            // A quote that came to nothing has been deleted.
+            if let Some(now) = self.engine.node.store.load::<R::Machine>(id)? {
+                let has_moved = now.machine.status().into() != before;
+                recovery.bounties.push(RecoveredBounty { id, role: before.role(), has_moved });
+            }
         }
         recovery.problems.extend(self.problems);
         Ok(())
@@ -147,11 +155,13 @@ impl Recovering<RequesterRole> {
     /// Takes back all that is due, and gives the bounties that this did not fail for.
     async fn refund(&mut self) -> Vec<BountyId> {
         let mut ids = self.ids();
-        let setbacks = refund_all(&self.engine, &ids).await;
+        let failures = refund_all(&self.engine, &ids).await;
         for id in &ids {
-            self.problems.extend(setbacks.get(id).map(|setback| format!("bounty {:.8}: {}", id, setback.cause)));
+            if let Some(failure) = failures.get(id) {
+                self.problems.push(format!("bounty {id:.8}: {}", failure.cause));
+            }
         }
-        ids.retain(|id| !setbacks.contains_key(id));
+        ids.retain(|id| !failures.contains_key(id));
         ids
     }
 }

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use earnest_net::relay::{Delivery, Transport};
-use earnest_protocol::message::REQUEST_KIND;
-use earnest_protocol::{BountyId, Ignored, Inbound};
+use earnest_protocol::{Ignored, Inbound};
 use futures_util::future::join_all;
 use nostr::{Event, Filter};
 use url::Url;
@@ -25,7 +24,8 @@ pub async fn for_each(
     handle: impl Fn(Event),
 ) -> Result<(), Error> {
     let from = async |relay| {
-        let ((sink, mut deliveries), mut count) = (tokio::sync::mpsc::channel(1), 0);
+        let (sink, mut deliveries) = tokio::sync::mpsc::channel(1);
+        let mut count = 0;
         let reading = async {
             while let Some(delivery) = deliveries.recv().await
                 && count < MOST_FROM_ONE_RELAY
@@ -48,7 +48,7 @@ pub async fn for_each(
     faults.map_or(Ok(()), |faults| Err(Error::NoRelay(faults.join("; "))))
 }
 
-/// Those that match and that `read` takes, each once.
+/// Fetches the events that match and that `read` takes, without repeats.
 pub async fn fetch_as<T>(
     transport: &dyn Transport,
     relays: &[Url],
@@ -58,14 +58,11 @@ pub async fn fetch_as<T>(
     let (sender, found) = std::sync::mpsc::channel();
     for_each(transport, relays, filter, TIME, |event| drop(sender.send((event.id, read(event))))).await?;
     let mut seen = HashSet::new();
-    Ok(found.try_iter().filter_map(|(id, read)| read.ok().filter(|_| seen.insert(id))).collect())
+    let readable = found.try_iter().filter_map(|(id, read)| Some((id, read.ok()?)));
+    Ok(readable.filter(|(id, _)| seen.insert(*id)).map(|(_, read)| read).collect())
 }
 
+/// Fetches the protocol's events that match, without repeats.
 pub async fn fetch(transport: &dyn Transport, relays: &[Url], filter: Filter) -> Result<Vec<Inbound>, Error> {
     fetch_as(transport, relays, filter, Inbound::new).await
-}
-
-pub async fn request(transport: &dyn Transport, id: BountyId) -> Result<Inbound, Error> {
-    let found = fetch(transport, transport.inboxes(), Filter::new().kind(REQUEST_KIND).id(id.0)).await?;
-    found.into_iter().next().ok_or(Error::NoSuchRequest)
 }

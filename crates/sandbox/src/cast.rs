@@ -1,5 +1,6 @@
 //! A Requester, a Worker and an Oracle that stay running, each with a web app.
 
+use earnest_app::Home;
 use earnest_node::{Node, OracleOptions, Settings, WorkerOptions};
 use earnest_protocol::{MintUrl, Timing};
 use earnest_wallet::{CurrencyUnit, Seed, Wallet};
@@ -43,7 +44,7 @@ impl Sandbox {
         let app = async |name: &str| {
             let options =
                 Options { listen: ([127, 0, 0, 1], 0).into(), oracles: vec![oracle_key], ..Options::default() };
-            anyhow::Ok(Server::start(&self.path(name), self.net()?, settings(), options).await?)
+            anyhow::Ok(Server::start(Home::open(self.home_settings(name))?, options).await?)
         };
         Ok(Cast {
             requester: app("requester").await?,

@@ -4,9 +4,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use earnest_app::Narrate;
 use earnest_directory::{Directory, MintSearch, Scheduler, SyncOptions};
 use earnest_evidence::{Area, Evidence, File};
-use earnest_node::{Following, Narrate, Node, Report, Service, Settings, WorkerOptions};
+use earnest_node::{Following, Node, Report, Service, Settings, WorkerOptions};
 use earnest_protocol::message::EscrowType;
 use earnest_protocol::requester::{Ask, Ending, RequesterStatus, Wanted};
 use earnest_protocol::{Timing, oracle, worker};

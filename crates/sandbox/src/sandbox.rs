@@ -14,6 +14,7 @@ use nostr::PublicKey;
 use tempfile::TempDir;
 use url::Url;
 
+use crate::cast::TIMING;
 use crate::{Blossom, Camera, FaultProxy, Issuer, Mint, MintConfig, Relay, Site};
 
 pub struct Sandbox {
@@ -86,7 +87,22 @@ impl Sandbox {
             blossom: Vec::new(),
             trust_list: self.trust_list.clone(),
             timing: Timing::default(),
-            viewer: None,
+        }
+    }
+
+    /// The settings of the home of that name, with the times of [`crate::cast::TIMING`].
+    pub fn home_settings(&self, name: &str) -> earnest_app::Settings {
+        let [network, relays, ca, trust_list] = self.variables().map(|(_, value)| value);
+        earnest_app::Settings {
+            folder: self.path(name),
+            network,
+            relays,
+            ca,
+            trust_list,
+            proxy: "none".into(),
+            skew: TIMING.skew.to_string(),
+            margin: TIMING.margin.to_string(),
+            ..Default::default()
         }
     }
 

@@ -10,7 +10,6 @@ use crate::{MintError, OperationId, TokenError};
 
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
 pub enum Error {
     #[error("there is no wallet in {}", .0.display())]
     NoWallet(PathBuf),

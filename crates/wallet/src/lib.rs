@@ -56,7 +56,7 @@ mod wallet;
 
 pub use cashu::{Amount, CurrencyUnit, MintUrl};
 pub use collect::{Refund, Release};
-pub use earnest_mints::LockKind;
+pub use earnest_mints::{LockKind, Unfit};
 pub use error::Error;
 pub use escrow::{Inspection, LockedPart};
 pub use lightning_invoice::Bolt11Invoice;

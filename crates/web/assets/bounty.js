@@ -19,27 +19,27 @@ export function terms(asked) {
     Place: asked.near && `Within ${asked.within_km} km of ${place(asked.near)}`,
     Bid: money(asked.bid),
     Mint: h("a", { href: mintLink(asked.mint) }, host(asked.mint)),
-    Oracles: [asked.oracles.length > 1 && h("p", `${asked.quorum} of:`), asked.oracles.map((oracle) => h("p", key(oracle)))],
+    Oracles: [asked.oracle_ids.length > 1 && h("p", `${asked.quorum} of:`), asked.oracle_ids.map((oracle) => h("p", key(oracle)))],
     Escrow: ESCROWS[asked.escrow_type],
     Proof: asked.visibility === "public" ? "Public once approved" : "For the Requester and the Oracles",
     Id: key(asked.query_id),
   });
 }
 
-function timeline(moments) {
-  const hasRoles = new Set(moments.map((moment) => moment.role)).size > 1;
+function timeline(entries) {
+  const hasRoles = new Set(entries.map((entry) => entry.role)).size > 1;
   const entry = ({ at, text, role, stage }, place) => {
-    const isNewDay = place === 0 || day(at).textContent !== day(moments[place - 1].at).textContent;
-    return h(`li.${place === moments.length - 1 ? toneOf(stage) || "over" : "past"}`,
+    const isNewDay = place === 0 || day(at).textContent !== day(entries[place - 1].at).textContent;
+    return h(`li.${place === entries.length - 1 ? toneOf(stage) || "over" : "past"}`,
       h("p", theirs(capital(text))),
       h("p.hint", dotted(isNewDay && day(at), clock(at), hasRoles && `as ${words(role)}`)),
     );
   };
-  return moments.length > 0 && card("Timeline", h("ol.timeline", moments.map(entry)));
+  return entries.length > 0 && card("Timeline", h("ol.timeline", entries.map(entry)));
 }
 
 function votes(all) {
-  const vote = ({ oracle, state, reason }) => h(".row", h(".main", key(oracle), h("p.hint", theirs(capital(reason)))), badge(words(state), toneOf(state)));
+  const vote = ({ pubkey, state, reason }) => h(".row", h(".main", key(pubkey), h("p.hint", theirs(capital(reason)))), badge(words(state), toneOf(state)));
   return all.length > 1 && card("Oracles", rows(all, vote));
 }
 
@@ -101,7 +101,7 @@ export function bountyPage({ id, signal }) {
         bounty.view((decideBy) => decideBy && judging(decideBy, path, bounty.reload), (data) => data.decide_by),
         bounty.view((data) => data.evidence.length === 0 && timeline(data.timeline)),
       ),
-      bounty.view((data) => [data.evidence.length > 0 && timeline(data.timeline), votes(data.votes), card("Terms", terms(data))]),
+      bounty.view((data) => [data.evidence.length > 0 && timeline(data.timeline), votes(data.oracles), card("Terms", terms(data))]),
     ),
   ];
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderName};
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use earnest_app::ErrorCode;
 use tokio_util::sync::CancellationToken;
 use url::{Host, Position, Url};
 
@@ -98,14 +99,15 @@ impl Guard {
 
 /// For every request.
 pub async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let (headers, refuse) =
-        (request.headers(), |code, why| Failure::new(StatusCode::FORBIDDEN, code, why).into_response());
+    let headers = request.headers();
+    let refuse = |code, why| Failure::new(code, why).into_response();
     let mut response = match text(headers, header::HOST).and_then(|host| app.guard.origin_of(host)) {
-        None => {
-            refuse("foreign_host", "this server does not go by that name. Behind a proxy, start it with its public URL")
-        }
+        None => refuse(
+            ErrorCode::ForeignHost,
+            "this server does not go by that name. Behind a proxy, start it with its public URL",
+        ),
         Some(own) if text(headers, header::ORIGIN).is_some_and(|origin| origin != own) => {
-            refuse("foreign_origin", "other sites may not call this server")
+            refuse(ErrorCode::ForeignOrigin, "other sites may not call this server")
         }
         Some(_) => next.run(request).await,
     };
@@ -119,7 +121,7 @@ pub async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -
 pub async fn require_token(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Result<Response, Failure> {
     let Some(caller) = app.guard.caller(request.headers()) else {
         let why = "this needs the token that `earnest serve` printed, as `Authorization: Bearer`, or the link with it";
-        return Err(Failure::new(StatusCode::UNAUTHORIZED, "unauthorized", why));
+        return Err(Failure::new(ErrorCode::Unauthorized, why));
     };
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)

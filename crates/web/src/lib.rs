@@ -1,13 +1,13 @@
-//! Earnest's web app and JSON API, with all its assets embedded.
+//! Earnest's web app and JSON API, with all its assets embedded. Each call parses, calls `earnest-app` and renders.
+//!
+//! Read [`Server`] first, and then its [`Options`].
 //!
 //! ```no_run
-//! use earnest_net::{Net, Network};
-//! use earnest_node::Settings;
+//! use earnest_app::{Home, Settings};
 //! use earnest_web::{Options, Server};
 //!
-//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let settings = Settings { relays: vec!["wss://relay.example.com".parse()?], ..Settings::default() };
-//! let server = Server::start("my-home".as_ref(), Net::new(Network::Public), settings, Options::default()).await?;
+//! # async fn example() -> earnest_app::Result<()> {
+//! let server = Server::start(Home::open(Settings::default())?, Options::default()).await?;
 //! println!("Open {}", server.link());
 //! std::future::pending::<()>().await;
 //! # Ok(())
@@ -22,16 +22,10 @@ mod guard;
 mod sessions;
 
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 
 use axum::serve::ListenerExt;
-use earnest_directory::{Directory, Scheduler, SyncOptions};
-use earnest_net::Net;
-use earnest_net::relay::mailbox::is_mailbox;
-use earnest_node::{Attending, Node, Settings};
-use nostr::PublicKey;
-use tokio::sync::Semaphore;
+use earnest_app::{Background, Error, ErrorCode, Home, Probing, PublicKey, SyncScope};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
@@ -39,8 +33,6 @@ use crate::events::Hub;
 use crate::guard::Guard;
 
 const MIN_TOKEN: usize = 32;
-/// Each read of the directory takes a thread and a connection with its cache, and anyone can ask for one.
-const DIRECTORY_READS_AT_ONCE: usize = 2;
 
 #[derive(Clone)]
 pub struct Options {
@@ -49,11 +41,10 @@ pub struct Options {
     pub public_url: Option<Url>,
     /// Serves the directory alone, and opens no wallet.
     pub directory_only: bool,
-    /// Probing tells each mint our address.
-    pub probe: bool,
-    /// Offered in the forms, and used by a call that names none.
+    pub probing: Probing,
+    /// The Oracles that the forms offer, and that a call uses if it names none.
     pub oracles: Vec<PublicKey>,
-    /// In place of a new one at each start.
+    /// The token that calls need, in place of a new one at each start.
     pub token: Option<String>,
 }
 
@@ -63,94 +54,77 @@ impl Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (public_url, oracles, token) = Default::default();
-        Self { listen: Self::DEFAULT_LISTEN, public_url, directory_only: false, probe: true, oracles, token }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Node(#[from] earnest_node::Error),
-    #[error(
-        "on {0} the token would cross the network in the clear. Listen on loopback, or name the https:// URL of a proxy"
-    )]
-    NotLoopback(SocketAddr),
-    #[error("a token has at least {MIN_TOKEN} ASCII letters, digits, `-` or `_`")]
-    BadToken,
-    #[error("the public URL is http(s)://, with a host and no path")]
-    BadPublicUrl,
-}
-
-impl From<earnest_directory::Error> for Error {
-    fn from(error: earnest_directory::Error) -> Self {
-        Self::Node(error.into())
+        Self {
+            listen: Self::DEFAULT_LISTEN,
+            public_url: None,
+            directory_only: false,
+            probing: Probing::On,
+            oracles: Vec::new(),
+            token: None,
+        }
     }
 }
 
 /// What every handler can reach.
 struct App {
-    directory: Directory,
-    directory_reads: Arc<Semaphore>,
-    scheduler: Scheduler,
-    net: Net,
-    /// Those of the settings that carry the directory's events.
-    relays: Vec<Url>,
-    viewer: Option<PublicKey>,
-    /// `None` in a public directory.
-    node: Option<Node>,
+    home: Home,
+    /// The home's key, unless this is a public directory.
+    owner: Option<PublicKey>,
     oracles: Vec<PublicKey>,
     guard: Guard,
     hub: Hub,
     stop: CancellationToken,
 }
 
-/// It serves, syncs the directory and keeps the wallet and the bounties moving until it is dropped.
+/// A running server. It also syncs the directory and keeps the wallet and the bounties moving, until it is dropped.
 pub struct Server {
     pub url: Url,
-    /// `None` for a public directory, where nothing needs one.
+    /// The token that calls need. A public directory has none.
     pub token: Option<String>,
-    _attending: Option<Attending>,
+    _background: Option<Background>,
     _stop: DropGuard,
 }
 
 impl Server {
-    pub async fn start(home: &Path, net: Net, settings: Settings, options: Options) -> Result<Self, Error> {
+    pub async fn start(mut home: Home, options: Options) -> Result<Self, Error> {
         options.check()?;
-        let (relays, named_viewer) = (settings.relays.clone(), settings.viewer);
-        let node = (!options.directory_only).then(|| Node::open(home, net.clone(), settings)).transpose()?;
-        let (listener, address) = earnest_node::listen(options.listen).await?;
+        let cannot_listen =
+            |error| Error::new(ErrorCode::CannotListen, format!("cannot listen on {}: {error}", options.listen));
+        let listener = tokio::net::TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
 
-        let (directory, viewer) = (Directory::open(home)?, named_viewer.or(node.as_ref().map(Node::public_key)));
-        let relays: Vec<_> = relays.into_iter().filter(|relay| !is_mailbox(relay)).collect();
-        let syncing = SyncOptions { viewer, probe: options.probe, ..SyncOptions::from_relays(relays.clone()) };
-        let token = node.as_ref().map(|_| options.token.unwrap_or_else(sessions::new_token));
+        let mut background = None;
+        let mut owner = None;
+        let mut token = None;
+        if options.directory_only {
+            home = home.without_wallet();
+        } else {
+            background = Some(home.run_in_background()?);
+            owner = Some(home.public_key()?);
+            token = Some(options.token.unwrap_or_else(sessions::new_token));
+        }
+        let sync = home.sync_mints(SyncScope::NewIfAnyRelay, options.probing)?;
+        sync.follow().await;
+        let guard = Guard::new(address, options.public_url, token.clone());
         let app = Arc::new(App {
-            scheduler: Scheduler::new(&directory, net.clone(), syncing)?,
-            guard: Guard::new(address, options.public_url, token.clone()),
+            home,
+            owner,
             oracles: options.oracles,
+            guard,
             hub: Hub::default(),
             stop: CancellationToken::new(),
-            directory_reads: Semaphore::new(DIRECTORY_READS_AT_ONCE).into(),
-            directory,
-            net,
-            relays,
-            viewer,
-            node,
         });
-        app.scheduler.start().await;
-        app.spawn(events::gather(app.clone())?);
+        let listening_app = app.clone();
+        app.spawn(app.home.watch(sync, move |event| listening_app.hub.tell(event))?);
+
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        app.spawn(
-            axum::serve(listener, api::routes(&app))
-                .with_graceful_shutdown(app.stop.clone().cancelled_owned())
-                .into_future(),
-        );
-        let (_attending, _stop) = (app.node.as_ref().map(Node::attend), app.stop.clone().drop_guard());
-        Ok(Self { url: app.guard.url().clone(), token, _attending, _stop })
+        let serving =
+            axum::serve(listener, api::routes(&app)).with_graceful_shutdown(app.stop.clone().cancelled_owned());
+        app.spawn(serving.into_future());
+        Ok(Self { url: app.guard.url().clone(), token, _background: background, _stop: app.stop.clone().drop_guard() })
     }
 
-    /// Opening it signs a browser in. The token is in the fragment, so that it reaches no proxy's log.
+    /// The link that signs a browser in. The token is in the fragment, so that it reaches no proxy's log.
     pub fn link(&self) -> Url {
         let mut link = self.url.clone();
         link.set_fragment(self.token.as_ref().map(|token| format!("token={token}")).as_deref());
@@ -169,11 +143,12 @@ impl Options {
         let is_private =
             |url: &Url| url.scheme() == "https" || matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
         if !self.public_url.iter().all(is_origin) {
-            Err(Error::BadPublicUrl)
+            Err(Error::usage("the public URL is http(s)://, with a host and no path"))
         } else if !self.token.iter().all(is_token) {
-            Err(Error::BadToken)
+            Err(Error::usage(format!("a token has at least {MIN_TOKEN} ASCII letters, digits, `-` or `_`")))
         } else if !(self.directory_only || self.listen.ip().is_loopback() || self.public_url.iter().any(is_private)) {
-            Err(Error::NotLoopback(self.listen))
+            let next_step = "Listen on loopback, or name the https:// URL of a proxy";
+            Err(Error::usage(format!("on {} the token would cross the network in the clear. {next_step}", self.listen)))
         } else {
             Ok(())
         }

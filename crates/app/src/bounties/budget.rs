@@ -1,122 +1,151 @@
-//! Spending for programs, which may repeat a call or run away.
+//! Posting bounties for a program or a language model, which may repeat a call, run away or be talked into anything.
 
-use earnest_protocol::message::Terms;
-use earnest_protocol::requester::Requester;
-use earnest_protocol::{Amount, BountyId, Hash32, Machine, MintUrl, Party, Standing};
-use earnest_wallet::{Bolt11Invoice, CurrencyUnit, Operation, State};
-use serde::Serialize;
+use earnest_node::{Charge, IdempotentCall, lock_key};
+use earnest_protocol::requester::{Ask, Requester};
+use earnest_protocol::{BountyId, Machine, Standing};
+use earnest_wallet::State;
+use nostr::PublicKey;
 
-use crate::{Error, Node, Order};
+use crate::{BountyFields, BountySummary, Error, ErrorCode, Home, NewBounty, NotaryKey, Result, Role, Stage, Work};
 
-const MAX_KEY: usize = 255;
 /// The proofs that a lock is allowed to pay the mint's fee for: for each token, and once more for its inputs.
 const PROOFS_ALLOWED_FOR: u64 = 16;
 
-/// A call under an idempotency key. Repeating it gives the first one's outcome, and spends nothing more.
-#[derive(Debug, Clone)]
-pub struct Call {
-    pub(crate) key: String,
-    pub(crate) request: Hash32,
-}
-
-/// The most that bounties posted under its name may cost, with all fees, over the whole life of a home.
+/// The most that the bounties posted under one name may cost, with all fees, over the whole life of a home.
 #[derive(Debug, Clone)]
 pub struct Budget {
+    /// The name of its account in the home.
     pub name: String,
+    /// The limit in sats.
     pub sats: u64,
 }
 
-impl Call {
-    pub fn new(key: &str, request: &impl Serialize) -> Result<Self, Error> {
-        if !(1..=MAX_KEY).contains(&key.len()) {
-            return Err(Error::BadOrder(format!("an idempotency key has 1 to {MAX_KEY} bytes")));
-        }
-        Ok(Self { key: key.to_owned(), request: Hash32::of(serde_json::json!(request).to_string().as_bytes()) })
-    }
+/// What the user allows an agent to spend, and whose word its bounties may rest on.
+#[derive(Debug, Clone, Default)]
+pub struct Allowance {
+    /// Without a budget the agent spends nothing.
+    pub budget: Option<Budget>,
+    /// The only Oracles that it may use. One of its own choice could approve anything.
+    pub oracles: Vec<PublicKey>,
+    /// The only outside notaries that it may use. One of its own choice could sign anything.
+    pub notary_keys: Vec<NotaryKey>,
+}
 
-    /// For the wallet, which also has keys of our own making.
-    pub fn wallet_key(&self) -> String {
-        format!("call {}", self.key)
+impl Allowance {
+    /// Parses a bounty, and refuses one that rests on the word of anyone whom the user has not named.
+    fn admit(&self, fields: &BountyFields) -> Result<NewBounty> {
+        if self.oracles.is_empty() {
+            let why = "this server was started without --oracle, so it can use no Oracle. Only the user can name one";
+            return Err(Error::new(ErrorCode::OracleNotAllowed, why));
+        }
+        let new = fields.parse(&self.oracles)?;
+        if !new.panel.oracles.iter().all(|oracle| self.oracles.contains(oracle)) {
+            return Err(Error::new(
+                ErrorCode::OracleNotAllowed,
+                "the user allows only the Oracles that `find_oracles` lists",
+            ));
+        }
+        if let Work::Page(page) = &new.work
+            && !page.notary_keys.iter().all(|key| self.notary_keys.contains(key))
+        {
+            let why =
+                "the user has not named that notary with --notary-key. Leave `notary_keys` out to use the Oracles' own";
+            return Err(Error::new(ErrorCode::NotaryNotAllowed, why));
+        }
+        Ok(new)
     }
 }
 
-pub(crate) fn lock_key(query: BountyId) -> String {
-    format!("lock {query}")
-}
-
-impl Node {
-    /// Stores a new bounty for [`Node::attend`] or [`Node::follow`] to drive.
-    pub async fn post(&self, order: &Order, call: Option<&Call>, budget: Option<&Budget>) -> Result<BountyId, Error> {
-        // Before any check, as the money that the first call took may have been the last.
-        if let Some(earlier) = call.map(|call| self.store.decision(call)).transpose()?.flatten() {
-            return earlier.parse().map_err(|_| Error::KeyReused);
-        }
-        let ask = self.ask_for(order, |_| {}).await?;
-        let max_oracle_fee = ask.max_oracle_fee;
-        let hires_no_spares = ask.hires_no_spares;
-        let query = self.open_query(ask)?;
-        let terms = &query.machine.request().terms;
-        let oracles = if hires_no_spares { *terms.panel_sizes().start() } else { *terms.panel_sizes().end() };
-        let charge = |budget| {
-            self.settle_charges(budget)?;
-            Ok::<_, Error>((budget, self.most_cost(terms, oracles as u64, max_oracle_fee)?))
+impl Home {
+    /// As [`Home::post`], but within an allowance. The bounty is charged the most that it can cost until more is known.
+    pub async fn post_within(
+        &self,
+        allowance: &Allowance,
+        fields: &BountyFields,
+        idempotency_key: Option<String>,
+    ) -> Result<BountyId> {
+        let Some(budget) = &allowance.budget else {
+            let why = "this server was started without --budget, so it spends nothing. Only the user can change that";
+            return Err(Error::new(ErrorCode::NoBudget, why));
         };
-        self.store.insert_once(&query, call, budget.map(charge).transpose()?, self.now())
+        let call =
+            idempotency_key.map(|key| IdempotentCall::new(format!("mcp {} {key}", budget.name), fields)).transpose()?;
+        self.store_once(allowance.admit(fields)?, call.as_ref(), Some(budget)).await
     }
 
-    /// The mint that this call spends from. The richest may be another by the time that it is repeated.
-    pub fn mint_for(&self, call: &Call, named: Option<MintUrl>, unit: &CurrencyUnit) -> Result<MintUrl, Error> {
-        let proposed = named.or(self.wallet.mint_to_spend_from(unit)?).ok_or(Error::NoMint)?;
-        self.store.decide_once(call, proposed.to_string())?.parse().map_err(|_| Error::KeyReused)
+    /// The sats that are left of an allowance. What its open bounties may yet cost counts as spent.
+    pub fn budget_left(&self, allowance: &Allowance) -> Result<u64> {
+        let Some(budget) = &allowance.budget else { return Ok(0) };
+        self.lower_charges(budget)?;
+        Ok(budget.sats.saturating_sub(self.node()?.store().charged(&budget.name)?))
     }
 
-    /// Only the call that began a payment gets it again, so that nobody books one invoice as paid twice.
-    pub async fn pay(&self, call: &Call, named: Option<MintUrl>, invoice: &Bolt11Invoice) -> Result<Operation, Error> {
-        let mint = self.mint_for(call, named, &CurrencyUnit::Sat)?;
-        Ok(self.wallet.pay(&mint, &CurrencyUnit::Sat, invoice, Some(&call.wallet_key())).await?)
+    /// The bounties of an allowance that are not approved, and whose cost is not final.
+    pub fn open_bounties(&self, allowance: &Allowance) -> Result<Vec<BountySummary>> {
+        let Some(budget) = &allowance.budget else { return Ok(Vec::new()) };
+        self.lower_charges(budget)?;
+        let mut open = Vec::new();
+        for id in self.node()?.store().open_charges(&budget.name)? {
+            open.extend(self.summary(id, Role::Requester)?.filter(|summary| summary.stage != Stage::Approved));
+        }
+        Ok(open)
     }
 
-    /// Those of the budget's bounties whose cost is not final.
-    pub fn charged_to(&self, budget: &Budget) -> Result<Vec<BountyId>, Error> {
-        self.settle_charges(budget).and_then(|()| self.store.open_charges(budget))
+    /// Stores a bounty with its idempotency key and its charge, unless that key already has one.
+    pub(super) async fn store_once(
+        &self,
+        new: NewBounty,
+        call: Option<&IdempotentCall>,
+        budget: Option<&Budget>,
+    ) -> Result<BountyId> {
+        let node = self.node()?;
+        // Before the check of funds, as the money that the first call took may have been the last.
+        if let Some(call) = call
+            && let Some(earlier) = node.store().decision(call)?
+        {
+            return Ok(earlier);
+        }
+        let ask = self.prepare(new, |_| {}).await?;
+        let mut charge = None;
+        if let Some(budget) = budget {
+            self.lower_charges(budget)?;
+            charge = Some(Charge { budget: &budget.name, limit: budget.sats, sats: self.most_cost(&ask)? });
+        }
+        Ok(node.post(ask, call, charge)?)
     }
 
-    /// What open bounties may yet cost counts as spent.
-    pub fn left_of(&self, budget: &Budget) -> Result<u64, Error> {
-        self.settle_charges(budget)?;
-        Ok(budget.sats.saturating_sub(self.store.charged(budget)?))
+    /// The wallet is held to this cost, so a mint that raises its fee makes the bounty fail and not the budget.
+    fn most_cost(&self, ask: &Ask) -> Result<u64> {
+        let keysets = self.wallet()?.profile(&ask.mint)?.unwrap_or_default().keysets;
+        let highest_ppk = keysets.iter().map(|keyset| keyset.input_fee_ppk).max().unwrap_or(0);
+        let mint_fee = highest_ppk.saturating_mul(PROOFS_ALLOWED_FOR).div_ceil(1000);
+        let is_hiring_all = !ask.hires_no_spares && ask.escrow_type != crate::EscrowType::Htlc;
+        let oracles = if is_hiring_all { ask.oracles.len() } else { ask.quorum };
+        let oracle_fees = ask.max_oracle_fee.to_u64().saturating_add(mint_fee).saturating_mul(oracles as u64);
+        Ok(ask.bid.to_u64().saturating_add(oracle_fees).saturating_add(mint_fee.saturating_mul(2)))
     }
 
-    /// The wallet is held to this, so a mint that raises its fee makes the bounty fail and not the budget.
-    fn most_cost(&self, terms: &Terms, oracles: u64, max_oracle_fee: Amount) -> Result<u64, Error> {
-        let profile = self.wallet.profile(&terms.mint)?;
-        let ppk = profile.iter().flat_map(|profile| &profile.keysets).map(|keyset| keyset.input_fee_ppk).max();
-        let mint_fee = ppk.unwrap_or(0).saturating_mul(PROOFS_ALLOWED_FOR).div_ceil(1000);
-        let fees = max_oracle_fee.to_u64().saturating_add(mint_fee).saturating_mul(oracles);
-        Ok(terms.bid().to_u64().saturating_add(fees).saturating_add(mint_fee.saturating_mul(2)))
-    }
-
-    fn settle_charges(&self, budget: &Budget) -> Result<(), Error> {
-        for id in self.store.open_charges(budget)? {
-            match self.settle_charge(id) {
-                // It goes on counting at the most that it was known to cost.
-                Err(Error::DamagedBounty(_)) => {}
-                settled => settled?,
+    fn lower_charges(&self, budget: &Budget) -> Result<()> {
+        for id in self.node()?.store().open_charges(&budget.name)? {
+            match self.lower_charge(id) {
+                // A damaged bounty goes on counting at the most that it was known to cost.
+                Err(error) if error.code == ErrorCode::DamagedBounty => {}
+                lowered => lowered?,
             }
         }
         Ok(())
     }
 
     /// Lowers what a bounty takes from its budget to what is now known of its cost.
-    pub(crate) fn settle_charge(&self, id: BountyId) -> Result<(), Error> {
-        let Some(requester) = self.store.load::<Requester>(id)?.map(|query| query.machine) else { return Ok(()) };
-        let is_over = requester.standing() == Standing::Done;
-        let lock = self.wallet.operation_with_key(&lock_key(id))?.filter(|lock| lock.state == State::Finalized);
-        let refunded = requester.funded().and_then(|bounty| bounty.refunded()).map_or(0, |sats| sats.to_u64());
-        match lock.map(|lock| (lock.amount.to_u64() + lock.fee.to_u64()).saturating_sub(refunded)) {
-            Some(cost) => self.store.lower_charge(id, cost, is_over),
-            None if is_over => self.store.lower_charge(id, 0, true),
-            None => Ok(()),
-        }
+    pub(super) fn lower_charge(&self, id: BountyId) -> Result<()> {
+        let Some(requester) = self.machine::<Requester>(id)? else { return Ok(()) };
+        let is_final = requester.standing() == Standing::Done;
+        let refunded = requester.funded().and_then(|funded| funded.refunded()).unwrap_or_default().to_u64();
+        let cost = match self.wallet()?.operation_with_key(&lock_key(id))? {
+            Some(lock) if lock.state == State::Finalized => (lock.amount + lock.fee).to_u64().saturating_sub(refunded),
+            _ if is_final => 0,
+            _ => return Ok(()),
+        };
+        Ok(self.node()?.store().lower_charge(id, cost, is_final)?)
     }
 }

@@ -3,18 +3,23 @@
 use earnest_protocol::requester::Requester;
 use earnest_protocol::{BountyId, Machine, Standing};
 
-use crate::node::token;
-use crate::{Error, Node};
+use crate::{Error, ErrorCode, Home, Result};
 
-/// Where the commands save a bounty's files unless they are given a folder. Each file's name begins with the bounty id.
-const EVIDENCE_FOLDER: &str = "evidence";
+/// A bounty that has been deleted.
+#[derive(Debug, serde::Serialize, schemars::JsonSchema)]
+pub struct Forgotten {
+    /// The id that it had.
+    #[schemars(with = "String")]
+    pub forgotten: BountyId,
+}
 
-impl Node {
+impl Home {
     /// Deletes a bounty that this home asked for, with its evidence and the copies of that in the home.
     ///
     /// It refuses while any of the bounty's money could still come back, which for a recent one the mint is asked.
-    pub async fn forget(&self, id: BountyId) -> Result<(), Error> {
-        let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
+    pub async fn forget_bounty(&self, id: BountyId) -> Result<Forgotten> {
+        let node = self.node()?;
+        let requester = self.machine::<Requester>(id)?.ok_or(earnest_node::Error::NoSuchBounty(id))?;
         let obstacle = match requester.standing() {
             Standing::Done | Standing::Forgotten => None,
             Standing::Approved if self.is_all_spent(&requester).await? => None,
@@ -25,29 +30,34 @@ impl Node {
             Standing::Funded => Some("its money is locked. `wallet balance` says from when `recover` takes it back"),
         };
         if let Some(obstacle) = obstacle {
-            return Err(Error::NotSettled(id, obstacle));
+            return Err(Error::new(
+                ErrorCode::NotSettled,
+                format!("bounty {id:.8} cannot be forgotten yet: {obstacle}"),
+            ));
         }
-        self.settle_charge(id)?;
+        self.lower_charge(id)?;
         self.delete_saved_files(id)?;
-        self.store.forget(id)
+        node.store().forget(id)?;
+        Ok(Forgotten { forgotten: id })
     }
 
-    async fn is_all_spent(&self, requester: &Requester) -> Result<bool, Error> {
-        let tokens = requester.funded().ok_or_else(Error::withdrawn)?.tokens();
+    async fn is_all_spent(&self, requester: &Requester) -> Result<bool> {
+        let Some(tokens) = requester.funded().map(|funded| funded.tokens()) else { return Ok(true) };
         for text in [&tokens.escrow].into_iter().chain(tokens.fees.values()) {
-            if !self.wallet.is_spent(&token(text)?).await? {
+            if !self.wallet()?.is_spent(&earnest_node::token(text)?).await? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn delete_saved_files(&self, id: BountyId) -> Result<(), Error> {
-        let Ok(entries) = self.home.join(EVIDENCE_FOLDER).read_dir() else { return Ok(()) };
-        for entry in entries.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(&id.to_string()))
-        {
-            let path = entry.path();
-            std::fs::remove_file(&path).map_err(|source| earnest_store::StoreError::File { path, source })?;
+    /// The name of each saved file begins with its bounty's id.
+    fn delete_saved_files(&self, id: BountyId) -> Result<()> {
+        let Ok(entries) = self.evidence_folder().read_dir() else { return Ok(()) };
+        for entry in entries.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(&id.to_string()) {
+                std::fs::remove_file(entry.path()).map_err(Error::file(&entry.path()))?;
+            }
         }
         Ok(())
     }

@@ -1,130 +1,113 @@
 //! Which mint holds a bounty's escrow.
 
-use earnest_directory::{Directory, Entry};
-use earnest_protocol::message::EscrowType;
-use earnest_protocol::{Amount, MintUrl};
-use earnest_wallet::{CurrencyUnit, Error as WalletError, Profile};
+use earnest_directory::{Entry, PRIOR};
+use earnest_protocol::requester::Ask;
+use earnest_wallet::{Amount, Error as WalletError, MintUrl};
 use futures_util::future::join_all;
-use nostr::PublicKey;
 
-use crate::{Error, Node};
+use crate::{Home, NewBounty, Result};
 
-/// The score of a mint that nobody has rated.
-const UNRATED: f64 = earnest_directory::PRIOR;
-
+/// The mint that was chosen for a bounty that named none.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MintChoice {
+    /// The chosen mint.
     pub mint: MintUrl,
-    /// Completes "because".
+    /// Why it was chosen, in words that can follow "because".
     pub reason: String,
 }
 
-/// What a bounty asks of its mint.
-#[derive(Debug, Clone, Copy)]
-pub struct EscrowNeed<'a> {
-    pub bid: Amount,
-    pub escrow_type: EscrowType,
-    pub oracles: &'a [PublicKey],
-    /// How many of the Oracles have to serve the mint.
-    pub quorum: usize,
+/// A trusted mint that can hold the escrow, and at which the bid can be paid.
+struct Candidate {
+    mint: MintUrl,
+    held: Amount,
+    entry: Option<Entry>,
 }
 
-impl Node {
-    /// The best ranked of the trusted mints that can hold the escrow and at which the bid can be paid. Those that the
-    /// Oracles announce come before all others. A listing alone never makes a mint a candidate.
-    pub async fn choose_mint(&self, need: EscrowNeed<'_>, viewer: Option<PublicKey>) -> Result<MintChoice, Error> {
-        let trusted = self.wallet.trusted_mints()?;
-        join_all(trusted.iter().map(|mint| self.learn_the_software(mint))).await;
-        let is_able = |mint: &&MintUrl| self.check_can_pay(mint, need.bid, need.escrow_type).is_ok();
-        let able: Vec<_> = trusted.iter().filter(is_able).cloned().collect();
-        // With one candidate there is nothing to choose, and no reason to wait for the relays.
-        if able.len() < 2 {
-            return self.best_ranked(trusted, need, viewer, "can hold an escrow");
-        }
-        self.look_up_oracles(need.oracles).await;
-        let is_served = |mint: &&MintUrl| {
-            need.oracles.iter().filter(|oracle| self.known_oracles.may_serve(oracle, mint)).count() >= need.quorum
+impl Candidate {
+    /// A mint that is not in the directory ranks as one that nobody has rated.
+    fn rank(&self) -> f64 {
+        self.entry.as_ref().map_or(PRIOR, Entry::rank)
+    }
+}
+
+impl Home {
+    /// Settles all that a new bounty leaves open, and posts nothing. `tell` hears of the mint if the bounty names none.
+    pub async fn prepare(&self, new: NewBounty, tell: impl FnOnce(&MintChoice)) -> Result<Ask> {
+        let relays = self.node_with_relays()?.settings().relays.clone();
+        let mint = match new.mint.clone() {
+            Some(named) => {
+                self.learn_the_software(&named).await?;
+                named
+            }
+            None => self.choose_mint(&new).await.inspect(tell)?.mint,
         };
-        let served: Vec<_> = able.iter().filter(is_served).cloned().collect();
-        if served.is_empty() || served.len() == able.len() {
-            return self.best_ranked(able, need, viewer, "can hold an escrow");
-        }
-        self.best_ranked(served, need, viewer, "your Oracles serve")
+        Ok(new.into_ask(mint, relays))
     }
 
-    /// Asks a mint which software it runs, if the wallet has never done so. One that is down is asked again at the lock.
-    pub(crate) async fn learn_the_software(&self, mint: &MintUrl) {
-        if self.wallet.profile(mint).is_ok_and(|profile| !profile.is_some_and(|known| known.knows_the_software())) {
-            self.wallet.refresh_profile(mint).await.ok();
-        }
-    }
-
-    /// `what_they_share` completes "the funded mints that".
-    fn best_ranked(
-        &self,
-        candidates: Vec<MintUrl>,
-        EscrowNeed { bid, escrow_type, .. }: EscrowNeed,
-        viewer: Option<PublicKey>,
-        what_they_share: &str,
-    ) -> Result<MintChoice, Error> {
-        let directory = Directory::open_existing(&self.home)?;
-        let (mut able, mut refusals) = (Vec::new(), Vec::new());
-        for mint in candidates {
-            match self.check_can_pay(&mint, bid, escrow_type) {
-                Ok(held) => {
-                    let entry = directory
-                        .as_ref()
-                        .map(|directory| directory.entry(&mint.to_string(), viewer))
-                        .transpose()?
-                        .flatten();
-                    able.push((entry.as_ref().map_or(UNRATED, Entry::rank), held, mint, entry));
-                }
-                Err(refusal) => refusals.push(refusal),
+    /// Chooses the best ranked candidate. Those that the Oracles serve come before all others.
+    async fn choose_mint(&self, new: &NewBounty) -> Result<MintChoice> {
+        let node = self.node()?;
+        let mut candidates = self.candidates(new).await?;
+        let mut what_they_share = "can hold an escrow";
+        // With one candidate there is nothing to choose, and no reason to wait for the relays.
+        if candidates.len() > 1 {
+            node.look_up_oracles(&new.panel.oracles).await;
+            let is_served = |candidate: &Candidate| {
+                let serving = new.panel.oracles.iter().filter(|oracle| node.may_serve(oracle, &candidate.mint));
+                serving.count() >= new.panel.quorum
+            };
+            if candidates.iter().any(is_served) && !candidates.iter().all(is_served) {
+                candidates.retain(is_served);
+                what_they_share = "your Oracles serve";
             }
         }
-        able.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
-        let Some((rank, held, mint, entry)) = able.first() else {
-            // The nearest miss says best what to do next: money at a mint that cannot hold the lock, then the most money.
-            let nearness = |refusal: &WalletError| match refusal {
-                WalletError::InsufficientFunds { held, .. } => (false, Some(*held)),
-                other => (matches!(other, WalletError::UnfitMint(_)), None),
-            };
-            return Err(refusals.into_iter().max_by_key(nearness).map_or(Error::NoMint, Error::from));
-        };
-        let among = format!("the {} funded mints that {what_they_share}", able.len());
-        let reason = match (able.get(1), entry) {
+        candidates.sort_by(|one, other| other.rank().total_cmp(&one.rank()).then(other.held.cmp(&one.held)));
+
+        let best = candidates.first().ok_or(earnest_node::Error::NoMint)?;
+        let among = format!("the {} funded mints that {what_they_share}", candidates.len());
+        let reason = match (candidates.get(1), &best.entry) {
             (None, _) => format!("it is the only funded mint that {what_they_share}"),
-            (Some((next, ..)), _) if next == rank => {
-                format!("it holds the most, {held} sats, of the best ranked among {among}")
+            (Some(next), _) if next.rank() == best.rank() => {
+                format!("it holds the most, {} sats, of the best ranked among {among}", best.held)
             }
             (_, Some(entry)) => format!("it ranks best among {among}, with a score of {:.2}", entry.score),
             (_, None) => format!("the directory has nothing on it, and ranks the rest of {among} below an unrated one"),
         };
-        Ok(MintChoice { mint: mint.clone(), reason })
+        Ok(MintChoice { mint: best.mint.clone(), reason })
     }
 
-    /// Better refused now than after an Oracle and a Worker have answered. Gives what can be spent there.
-    pub(super) fn check_can_pay(
-        &self,
-        mint: &MintUrl,
-        bid: Amount,
-        escrow_type: EscrowType,
-    ) -> Result<Amount, WalletError> {
-        if !self.wallet.trusted_mints()?.contains(mint) {
-            return Err(WalletError::UntrustedMint(mint.clone()));
+    /// A listing alone never makes a mint a candidate. If no trusted mint is one, the error is that of the nearest miss.
+    async fn candidates(&self, new: &NewBounty) -> Result<Vec<Candidate>> {
+        let node = self.node()?;
+        let trusted = node.wallet().trusted_mints()?;
+        join_all(trusted.iter().map(|mint| self.learn_the_software(mint))).await;
+        let entries = self.directory_entries(&trusted)?;
+        let mut candidates = Vec::new();
+        let mut misses = Vec::new();
+        for (mint, entry) in trusted.into_iter().zip(entries) {
+            match node.check_can_pay(&mint, new.bid.into(), new.panel.escrow_type) {
+                Ok(held) => candidates.push(Candidate { mint, held, entry }),
+                Err(miss) => misses.push(miss),
+            }
         }
-        let profile = self.wallet.profile(mint)?;
-        let fee_ppk = profile.as_ref().and_then(|profile| profile.sat_fee_ppk()).unwrap_or(0);
-        // One swap locks the escrow, and another collects it.
-        let least_fees = fee_ppk.div_ceil(1000).saturating_mul(2);
-        let needed = Amount::from(bid.to_u64().saturating_add(least_fees));
-        let held = self.wallet.available(mint, &CurrencyUnit::Sat)?;
-        if held < needed {
-            return Err(WalletError::InsufficientFunds { needed, held });
+        // Money at a mint that cannot hold the lock says best what to do next, and then the most money.
+        let nearness = |miss: &WalletError| match miss {
+            WalletError::UnfitMint(_) => Some(u64::MAX),
+            WalletError::InsufficientFunds { held, .. } => Some(held.to_u64()),
+            _ => None,
+        };
+        match misses.into_iter().max_by_key(nearness) {
+            Some(nearest) if candidates.is_empty() => Err(nearest.into()),
+            _ => Ok(candidates),
         }
-        if let Some(profile) = profile.filter(Profile::knows_the_software) {
-            profile.features().check_escrow(escrow_type.lock_kind())?;
+    }
+
+    /// Asks a mint which software it runs, if the wallet has never done so. One that is down is asked again at the lock.
+    async fn learn_the_software(&self, mint: &MintUrl) -> Result<()> {
+        let wallet = self.wallet()?;
+        if !wallet.profile(mint)?.is_some_and(|profile| profile.knows_the_software()) {
+            wallet.refresh_profile(mint).await.ok();
         }
-        Ok(held)
+        Ok(())
     }
 }

@@ -1,223 +1,159 @@
-//! A bounty as a person or a program orders it: in text, and with defaults for all that is left out.
+//! A bounty that is yet to be posted, and the defaults for what it leaves open.
 
-use earnest_evidence::{Area, Condition, Credentials, Method, Target};
+use earnest_evidence::Area;
 use earnest_protocol::message::{EscrowType, Visibility};
-use earnest_protocol::requester::{Ask, BadAsk, Page, Wanted};
+use earnest_protocol::requester::{Ask, Page, Wanted};
+use earnest_wallet::MintUrl;
 use nostr::PublicKey;
-use serde::{Deserialize, Serialize};
+use url::Url;
 
-use crate::{Error, EscrowNeed, MintChoice, Node};
+use super::parse_target;
+use crate::{Error, Result};
 
-const TIME_FOR_A_PROGRAM: u64 = 10 * 60;
-const TIME_FOR_A_PERSON: u64 = 60 * 60;
+const SECONDS_FOR_A_PROGRAM: u64 = 10 * 60;
+const SECONDS_FOR_A_PERSON: u64 = 60 * 60;
 
-/// It has exactly one of `url`, `photo` and `task`.
-#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Order {
-    /// The page to prove. Unless it is `private` or `invite` is given, it is published, so it must hold no secret.
-    pub url: Option<String>,
-    /// What a new photo is to show. It has to come from a camera that signs its pictures.
-    pub photo: Option<String>,
-    /// Anything else, which the Oracles judge by this description.
-    pub task: Option<String>,
+/// A bounty to post.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct NewBounty {
+    /// What the Worker is to do.
+    pub work: Work,
     /// The most that the Worker is paid, in sats. Fees come on top.
     pub bid: u64,
-    /// The Oracles that you trust to judge, as hex or npub.
-    #[serde(default)]
-    pub oracles: Vec<String>,
+    /// Who judges the evidence.
+    pub panel: OraclePanel,
     /// Who may read the evidence once it is approved.
     pub visibility: Visibility,
-    /// How many Oracles have to approve. By default only one of them is hired. Above 1, all are. With 1, all are if
-    /// `escrow_type` is also given as `p2pk_quorum`.
-    pub quorum: Option<usize>,
-    /// `p2pk_frost` if the Oracles are a FROST group. By default `p2pk_quorum`. Few mints are safe for `htlc`.
-    pub escrow_type: Option<EscrowType>,
+    /// If there are any, only these Workers can read the request and quote.
+    pub invited: Vec<PublicKey>,
+    /// Whether the Oracles' programs look at the result too, and add warnings.
+    pub ai_check: bool,
     /// The seconds allowed for quotes, and then again for the work. By default 600 for a page, else 3600.
     pub deadline: Option<u64>,
-    /// Collect quotes for this many seconds and take the cheapest, rather than the first.
-    pub wait: Option<u64>,
+    /// The seconds for which quotes are collected before the cheapest is taken. With 0, the first is.
+    pub wait: u64,
     /// The most that each Oracle may charge, in sats. By default a tenth of the bid.
     pub max_fee: Option<u64>,
-    /// The mint that holds the escrow. By default the best ranked of those at which the wallet can pay, and that
-    /// the Oracles serve.
-    pub mint: Option<String>,
-    /// Only these Workers can read the request and quote.
-    #[serde(default)]
-    pub invite: Vec<String>,
-    /// Have the Oracles' programs look at the result too, and add warnings.
-    #[serde(default)]
-    pub ai_check: bool,
-    /// For a page: JSON values that the answer must have, as in `order.status=paid`. A path alone has to exist.
-    #[serde(default)]
-    pub expect: Vec<String>,
-    /// For a page: texts that the answer must hold.
-    #[serde(default)]
-    pub contains: Vec<String>,
-    /// For a page: regular expressions that must match in the answer.
-    #[serde(default)]
-    pub regex: Vec<String>,
-    /// For a page: the request is a POST with this body.
-    pub post: Option<String>,
-    /// For a page: publish only the URL's domain. The selected Worker and the Oracles get the rest of the URL, the
-    /// body and the conditions.
-    #[serde(default)]
-    pub private: bool,
-    /// For a page: outside notaries that you trust, in hex, in place of the Oracles' own.
-    #[serde(default)]
-    pub notary_keys: Vec<String>,
-    #[serde(skip)]
-    pub credentials: Credentials,
-    /// For a photo: where it is to be taken, as in `53.5436,9.9660`.
-    pub near: Option<String>,
-    /// For a photo: how far from there it may be, in kilometres or as in `500m`.
-    pub within: Option<String>,
-    /// For a photo: whether the Oracles judge that it shows what was asked for, as they do by default. With `false`, a
-    /// picture of anything is paid for.
-    pub judged: Option<bool>,
-    /// For a photo: the camera also has to sign the job's challenge.
-    #[serde(default)]
-    pub nonce: bool,
+    /// The mint that holds the escrow. By default the best ranked of those that can.
+    pub mint: Option<MintUrl>,
 }
 
-fn bad(why: impl ToString) -> Error {
-    Error::BadOrder(why.to_string())
+/// What a Worker is paid for.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Work {
+    /// Proof of what a site answers.
+    Page(Box<Page>),
+    /// A new photo, from a camera that signs its pictures.
+    Photo(Photo),
+    /// Anything else, which the Oracles judge by this description.
+    Task(String),
 }
 
-/// Hex or npub. The error does not repeat the text, which may be a secret key that was pasted by mistake.
-pub fn parse_key(text: &str) -> Result<PublicKey, Error> {
-    let key = PublicKey::parse(text.trim()).ok().filter(|key| key.xonly().is_ok());
-    key.ok_or_else(|| bad("a public key is an npub, or 64 hex digits that are a point of the curve"))
+/// What is asked of a photo.
+#[derive(Debug, Clone)]
+pub struct Photo {
+    /// What it is to show.
+    pub description: String,
+    /// Where it has to be taken.
+    pub area: Option<Area>,
+    /// Whether the Oracles judge that it shows what was asked for. If not, a picture of anything is paid for.
+    pub is_judged: bool,
+    /// Whether the camera also has to sign the bounty's challenge.
+    pub holds_challenge: bool,
 }
 
-/// Each once.
-pub fn parse_keys(texts: &[String]) -> Result<Vec<PublicKey>, Error> {
-    let (mut keys, mut seen) =
-        (texts.iter().map(|text| parse_key(text)).collect::<Result<Vec<_>, _>>()?, std::collections::HashSet::new());
-    keys.retain(|key| seen.insert(*key));
-    Ok(keys)
+/// The Oracles of a bounty, how many of them have to approve, and the lock that this takes.
+#[derive(Debug, Clone)]
+pub struct OraclePanel {
+    pub(super) oracles: Vec<PublicKey>,
+    pub(super) quorum: usize,
+    pub(super) escrow_type: EscrowType,
+    /// Whether only as many as the quorum are hired and paid. Otherwise all that commit are, so that some may fail.
+    pub(super) hires_no_spares: bool,
 }
 
-pub fn parse_conditions(expect: &[String], contains: &[String], regex: &[String]) -> Result<Vec<Condition>, Error> {
-    let expected =
-        expect.iter().map(|text| Condition::from_expectation(text)).collect::<Result<Vec<_>, _>>().map_err(bad)?;
-    let contains = contains.iter().cloned().map(|expression| Condition::Contains { expression });
-    let matches = regex.iter().cloned().map(|expression| Condition::Regex { expression });
-    let conditions: Vec<_> = expected.into_iter().chain(contains).chain(matches).collect();
-    Condition::validate_all(&conditions).map_err(bad).map(|()| conditions)
-}
-
-/// A GET, or with a body a POST.
-pub fn parse_target(url: &str, post: Option<&str>) -> Result<Target, Error> {
-    let url = earnest_net::pasted_url(url, "https")
-        .map_err(|error| bad(format!("the page's address is not a URL ({error})")))?;
-    Target::new(url, if post.is_some() { Method::Post } else { Method::Get }, post.unwrap_or_default().into())
-        .map_err(bad)
-}
-
-impl Order {
-    /// All that can be checked without a wallet.
-    pub fn validate(&self) -> Result<(), Error> {
-        self.wanted()?;
-        let (oracles, is_invited) = (parse_keys(&self.oracles)?.len(), !parse_keys(&self.invite)?.is_empty());
-        let quorum = self.quorum.unwrap_or(1);
-        if oracles == 0 {
-            Err(bad("name at least one Oracle"))
-        } else if !(1..=oracles).contains(&quorum) {
-            Err(bad(format!("a quorum of {quorum} cannot be made of {oracles} different Oracles")))
-        } else if self.escrow_type == Some(EscrowType::P2pkFrost) && quorum == 1 {
-            Err(bad("a FROST escrow needs the group's threshold as its `quorum`"))
-        } else if self.visibility == Visibility::Public && (self.private || is_invited) {
-            Err(bad("`private` and `invite` need the visibility `requester_only`"))
-        } else if self.post.is_some() && !self.credentials.is_empty() {
-            Err(BadAsk::CredentialsWithABody.into())
-        } else {
-            Ok(())
-        }
-    }
-
-    /// With its description.
-    fn wanted(&self) -> Result<(Wanted, String), Error> {
-        let conditions = parse_conditions(&self.expect, &self.contains, &self.regex)?;
-        if self.url.is_none()
-            && (!conditions.is_empty() || self.post.is_some() || self.private || !self.notary_keys.is_empty())
-        {
-            return Err(bad("conditions, `post`, `private` and notary keys are for a page"));
-        }
-        if self.photo.is_none()
-            && (self.near.is_some() || self.within.is_some() || self.judged == Some(true) || self.nonce)
-        {
-            return Err(bad("`near`, `within`, `judged` and `nonce` are for a photo"));
-        }
-        match (&self.url, &self.photo, &self.task) {
-            (Some(url), None, None) => {
-                let page = Page::public(parse_target(url, self.post.as_deref())?, conditions);
-                let notary_keys =
-                    self.notary_keys.iter().map(|key| key.parse()).collect::<Result<_, _>>().map_err(bad)?;
-                let description = format!("What does {} say?", page.target.server_name());
-                Ok((
-                    Page { is_private: self.private, notary_keys, credentials: self.credentials.clone(), ..page }
-                        .into(),
-                    description,
-                ))
-            }
-            (None, Some(description), None) => {
-                let area = match (&self.near, &self.within) {
-                    (Some(near), Some(within)) => {
-                        Some(Area { centre: near.parse().map_err(bad)?, radius: within.parse().map_err(bad)? })
-                    }
-                    (None, None) => None,
-                    _ => return Err(bad("`near` and `within` go together")),
-                };
-                Ok((Wanted::Photo { area, holds_challenge: self.nonce }, description.clone()))
-            }
-            (None, None, Some(description)) => Ok((Wanted::Task, description.clone())),
-            _ => Err(bad("give exactly one of `url`, `photo` and `task`")),
-        }
+impl Work {
+    /// Proof of a GET of this URL, with no conditions. The URL is published.
+    pub fn page(url: &str) -> Result<Self> {
+        Ok(Self::Page(Page::public(parse_target(url, None)?, Vec::new()).into()))
     }
 }
 
-impl Node {
-    /// `tell` hears of the mint if the order names none.
-    pub async fn ask_for(&self, order: &Order, tell: impl FnOnce(&MintChoice)) -> Result<Ask, Error> {
-        order.validate()?;
-        let ((wanted, description), quorum) = (order.wanted()?, order.quorum.unwrap_or(1));
-        let escrow_type = order.escrow_type.unwrap_or(EscrowType::P2pkQuorum);
-        let oracles = parse_keys(&order.oracles)?;
-        let wants_one_of_all = order.quorum == Some(1) && order.escrow_type == Some(EscrowType::P2pkQuorum);
-        let mint = match &order.mint {
-            Some(named) => {
-                let mint = earnest_wallet::parse_mint_url(named)?;
-                self.learn_the_software(&mint).await;
-                mint
+impl OraclePanel {
+    /// One Oracle, under the default lock.
+    pub fn of_one(oracle: PublicKey) -> Self {
+        Self { oracles: vec![oracle], quorum: 1, escrow_type: EscrowType::P2pkQuorum, hires_no_spares: true }
+    }
+
+    /// With no quorum, one of the Oracles is hired. Above 1 all are, and also with 1 if `p2pk_quorum` is named.
+    pub fn new(oracles: Vec<PublicKey>, quorum: Option<usize>, escrow_type: Option<EscrowType>) -> Result<Self> {
+        let wants_any_one_of_all = quorum == Some(1) && escrow_type == Some(EscrowType::P2pkQuorum);
+        let quorum = quorum.unwrap_or(1);
+        let escrow_type = escrow_type.unwrap_or(EscrowType::P2pkQuorum);
+        if oracles.is_empty() {
+            return Err(Error::usage("name at least one Oracle"));
+        }
+        if !(1..=oracles.len()).contains(&quorum) {
+            return Err(Error::usage(format!(
+                "a quorum of {quorum} cannot be made of {} different Oracles",
+                oracles.len()
+            )));
+        }
+        if escrow_type == EscrowType::P2pkFrost && quorum == 1 {
+            return Err(Error::usage("a FROST escrow needs the group's threshold as its `quorum`"));
+        }
+        Ok(Self { oracles, quorum, escrow_type, hires_no_spares: quorum == 1 && !wants_any_one_of_all })
+    }
+}
+
+impl NewBounty {
+    /// A bounty with the defaults for all that is not named here.
+    pub fn new(work: Work, bid: u64, panel: OraclePanel, visibility: Visibility) -> Self {
+        Self {
+            work,
+            bid,
+            panel,
+            visibility,
+            invited: Vec::new(),
+            ai_check: false,
+            deadline: None,
+            wait: 0,
+            max_fee: None,
+            mint: None,
+        }
+    }
+
+    /// The protocol's form of this bounty, in which nothing is left open.
+    pub(super) fn into_ask(self, mint: MintUrl, relays: Vec<Url>) -> Ask {
+        let usual_deadline =
+            if matches!(self.work, Work::Page(_)) { SECONDS_FOR_A_PROGRAM } else { SECONDS_FOR_A_PERSON };
+        let is_judged = matches!(&self.work, Work::Photo(photo) if photo.is_judged);
+        let (description, wanted) = match self.work {
+            Work::Page(page) => (format!("What does {} say?", page.target.server_name()), Wanted::Page(page)),
+            Work::Photo(Photo { description, area, holds_challenge, .. }) => {
+                (description, Wanted::Photo { area, holds_challenge })
             }
-            None => {
-                let need = EscrowNeed { bid: order.bid.into(), escrow_type, oracles: &oracles, quorum };
-                let viewer = self.settings.viewer.unwrap_or(self.public_key());
-                self.choose_mint(need, Some(viewer)).await.inspect(tell)?.mint
-            }
+            Work::Task(description) => (description, Wanted::Task),
         };
-        Ok(Ask {
+        Ask {
             description,
             wanted,
-            is_judged: order.photo.is_some() && order.judged != Some(false),
-            ai_check: order.ai_check,
-            invited: parse_keys(&order.invite)?,
-            bid: order.bid.into(),
-            oracles,
-            quorum,
-            hires_no_spares: quorum == 1 && !wants_one_of_all,
-            escrow_type,
-            max_oracle_fee: order.max_fee.unwrap_or(order.bid.div_ceil(10)).into(),
-            visibility: order.visibility,
+            is_judged,
+            ai_check: self.ai_check,
+            invited: self.invited,
+            bid: self.bid.into(),
+            oracles: self.panel.oracles,
+            quorum: self.panel.quorum,
+            hires_no_spares: self.panel.hires_no_spares,
+            escrow_type: self.panel.escrow_type,
+            max_oracle_fee: self.max_fee.unwrap_or(self.bid.div_ceil(10)).into(),
+            visibility: self.visibility,
             mint,
-            relays: self.settings.relays.clone(),
-            time_allowed: order.deadline.unwrap_or(if order.url.is_some() {
-                TIME_FOR_A_PROGRAM
-            } else {
-                TIME_FOR_A_PERSON
-            }),
-            compare_for: order.wait.unwrap_or(0),
-        })
+            relays,
+            time_allowed: self.deadline.unwrap_or(usual_deadline),
+            compare_for: self.wait,
+        }
     }
 }

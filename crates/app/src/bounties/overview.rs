@@ -1,164 +1,140 @@
-//! All of a home's bounties at once, and the money in them.
+//! Listing and finding a home's bounties.
 
-use earnest_protocol::message::{Terms, WorkKind};
+use std::collections::HashSet;
+
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::Worker;
-use earnest_protocol::{Amount, BountyId, Party};
-use earnest_wallet::Balance;
-use nostr::Timestamp;
+use earnest_protocol::{BountyId, Machine, Party, Role, RoleStatus, Stage};
+use schemars::JsonSchema;
 use serde::Serialize;
+use url::Url;
 
-use crate::{Error, Narrate, Node};
+use crate::{BountyTerms, Error, ErrorCode, Home, Narrate, Result, WorkKind};
 
-/// One role's part in one bounty.
-#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
-pub struct Summary {
+/// A list of bounties.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Bounties {
+    /// One entry for each role that this home has in a bounty, newest first.
+    pub bounties: Vec<BountySummary>,
+}
+
+/// Where one of this home's roles stands in a bounty.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct BountySummary {
+    /// The bounty's id.
     #[schemars(with = "String")]
     pub query_id: BountyId,
-    pub role: &'static str,
-    /// For a private target, the root of its site.
-    pub url: Option<url::Url>,
-    /// The Requester's text.
+    /// This home's role in it.
+    pub role: Role,
+    /// The page, or for a private one the root of its site.
+    pub url: Option<Url>,
+    /// The Requester's words.
     pub description: String,
-    #[schemars(with = "u64")]
-    pub bid: Amount,
-    #[schemars(with = "u64")]
-    pub created_at: Timestamp,
+    /// The most that the Worker is paid, in sats.
+    pub bid: u64,
+    /// When it was posted.
+    pub created_at: u64,
+    /// What the Worker has to bring, unless this version does not know that kind.
     pub kind: Option<WorkKind>,
-    /// One word.
-    pub stage: &'static str,
-    /// A sentence.
+    /// The status in one word.
+    pub stage: Stage,
+    /// The status as a sentence.
     pub status: String,
     /// When a Requester's locked money can be taken back.
-    #[schemars(with = "Option<u64>")]
-    pub refund_at: Option<Timestamp>,
+    pub refund_at: Option<u64>,
 }
 
-/// Money in a bounty that has not been approved.
-#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
-pub struct Locked {
-    #[schemars(with = "String")]
-    pub query_id: BountyId,
-    #[schemars(with = "String")]
-    pub mint: earnest_protocol::MintUrl,
-    /// The escrow, without fees.
-    #[schemars(with = "u64")]
-    pub amount: Amount,
-    #[schemars(with = "u64")]
-    pub refund_at: Timestamp,
-}
-
-/// All the money that a home has, or may get back.
-#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
-pub struct Funds {
-    pub balances: Vec<Balance>,
-    pub locked: Vec<Locked>,
-    /// Stored rows that are damaged, and so are not counted.
-    pub problems: Vec<String>,
-}
-
-impl Node {
-    /// The newest of each role, newest first.
-    pub fn bounties(&self, most: u32) -> Result<Vec<Summary>, Error> {
-        let newest = [
-            self.store.newest::<Requester>(most)?,
-            self.store.newest::<Worker>(most)?,
-            self.store.newest::<Oracle>(most)?,
-        ];
-        let (mut ids, mut listed) = (newest.concat(), std::collections::HashSet::new());
+impl Home {
+    /// Lists the newest bounties, up to `limit` for each role. One that is damaged is logged and passed over.
+    pub fn bounties(&self, limit: u32) -> Result<Bounties> {
+        let store = self.node()?.store();
+        let mut ids =
+            [store.newest::<Requester>(limit)?, store.newest::<Worker>(limit)?, store.newest::<Oracle>(limit)?]
+                .concat();
+        let mut listed = HashSet::new();
         ids.retain(|id| listed.insert(*id));
-        let mut summaries = Vec::new();
+        let mut bounties = Vec::new();
         for id in ids {
-            match self.bounty(id) {
-                Err(damaged @ Error::DamagedBounty(_)) => tracing::warn!("{damaged}"),
-                roles => summaries.extend(roles?),
+            match self.summaries(id) {
+                Err(error) if error.code == ErrorCode::DamagedBounty => tracing::warn!("{error}"),
+                summaries => bounties.extend(summaries?),
             }
         }
-        summaries.sort_by_key(|summary| std::cmp::Reverse(summary.created_at));
-        Ok(summaries)
+        bounties.sort_by_key(|summary| std::cmp::Reverse(summary.created_at));
+        Ok(Bounties { bounties })
     }
 
-    /// One summary for each role that this home has in the bounty.
-    pub fn bounty(&self, id: BountyId) -> Result<Vec<Summary>, Error> {
-        let refund_at = |requester: &Requester| requester.funded()?.expected_refund_at(self.settings.timing);
-        let roles =
-            [self.summary(id, refund_at)?, self.summary(id, |_: &Worker| None)?, self.summary(id, |_: &Oracle| None)?];
-        Ok(roles.into_iter().flatten().collect())
-    }
-
-    /// As this home knows them in any role.
-    pub fn terms(&self, id: BountyId) -> Result<Terms, Error> {
-        fn of<M: Party>(node: &Node, id: BountyId) -> Option<Result<Terms, Error>> {
-            Some(node.store.load::<M>(id).transpose()?.map(|query| query.machine.known_terms()))
+    /// The id of the one bounty of this home that starts with these digits.
+    pub fn find_bounty(&self, digits: &str) -> Result<BountyId> {
+        let digits = digits.trim().to_lowercase();
+        if digits.is_empty() {
+            return Err(Error::usage("the id is empty"));
         }
-        let found = of::<Requester>(self, id).or_else(|| of::<Worker>(self, id)).or_else(|| of::<Oracle>(self, id));
-        found.unwrap_or(Err(Error::NoSuchBounty(id)))
-    }
-
-    /// Makes no request.
-    pub fn funds(&self) -> Result<Funds, Error> {
-        let balances = self.wallet.balances()?;
-        let mut problems = self.wallet.unreadable_rows();
-        let mut locked = Vec::new();
-        for query_id in self.store.funded::<Requester>()? {
-            let requester = match self.store.load::<Requester>(query_id) {
-                Ok(Some(query)) => query.machine,
-                Ok(None) => continue,
-                Err(damaged @ Error::DamagedBounty(_)) => {
-                    problems.push(damaged.to_string());
-                    continue;
-                }
-                Err(other) => return Err(other),
-            };
-            locked.extend(requester.funded().and_then(|bounty| {
-                let (mint, amount) = (requester.request().terms.mint.clone(), bounty.selection().quote.amount);
-                Some(Locked { query_id, mint, amount, refund_at: bounty.expected_refund_at(self.settings.timing)? })
-            }));
+        match self.node()?.store().ids_starting_with(&digits)?[..] {
+            [id] => Ok(id),
+            [] => Err(Error::new(ErrorCode::NoSuchBounty, "this home has no bounty with that id")),
+            _ => Err(Error::usage("several bounties start with those digits; give more of them")),
         }
-        Ok(Funds { balances, locked, problems })
     }
 
-    /// Refuses while a bounty may still bring a refund, pay or a fee there.
-    pub fn untrust(&self, mint: &earnest_protocol::MintUrl) -> Result<(), Error> {
-        let funded =
-            [self.store.unsettled::<Requester>()?, self.store.funded::<Worker>()?, self.store.funded::<Oracle>()?];
-        for id in funded.concat() {
-            if self.terms(id)?.mint == *mint {
-                return Err(Error::MintInUse(id));
-            }
-        }
-        Ok(self.wallet.untrust(mint)?)
+    /// What a bounty asks for, as this home knows that in any role.
+    pub fn terms(&self, id: BountyId) -> Result<BountyTerms> {
+        let terms = if let Some(requester) = self.machine::<Requester>(id)? {
+            requester.known_terms()
+        } else if let Some(worker) = self.machine::<Worker>(id)? {
+            worker.known_terms()
+        } else {
+            self.machine::<Oracle>(id)?.ok_or(earnest_node::Error::NoSuchBounty(id))?.known_terms()
+        };
+        Ok(BountyTerms::new(id, &terms))
     }
 
-    /// The bounties whose id starts with these digits: none, one, or two if there are several.
-    pub fn find_bounty(&self, digits: &str) -> Result<Vec<BountyId>, Error> {
-        self.store.ids_starting_with(&digits.trim().to_lowercase())
+    /// The bounties that may still bring this home a refund, pay or a fee.
+    pub(crate) fn unsettled_bounties(&self) -> Result<Vec<BountyId>> {
+        let store = self.node_for_money()?.store();
+        Ok([store.unsettled::<Requester>()?, store.funded::<Worker>()?, store.funded::<Oracle>()?].concat())
     }
 
-    fn summary<M: Party<Status: Narrate>>(
-        &self,
-        id: BountyId,
-        refund_at: impl Fn(&M) -> Option<Timestamp>,
-    ) -> Result<Option<Summary>, Error> {
-        Ok(self.store.load::<M>(id)?.map(|query| {
-            let (machine, request) = (&query.machine, query.machine.request());
-            Summary {
-                query_id: id,
-                role: M::ROLE,
-                url: request
-                    .terms
-                    .tlsn_requirements
-                    .as_ref()
-                    .and_then(|web| Some(web.known_target().ok()?.url().clone())),
-                description: request.terms.description.clone(),
-                bid: request.terms.bid(),
-                created_at: request.event.created_at,
-                kind: request.terms.kind(),
-                stage: machine.status().into().stage().into(),
-                status: machine.status().narrate(),
-                refund_at: refund_at(machine),
-            }
-        }))
+    /// The machine of one role in a bounty, if this home has that role there.
+    pub(crate) fn machine<M: Machine>(&self, id: BountyId) -> Result<Option<M>> {
+        Ok(self.node_for_money()?.store().load::<M>(id)?.map(|state| state.machine))
+    }
+
+    /// When a Requester's money can be taken back, for as long as it is expected back.
+    pub(crate) fn refund_at(&self, requester: &Requester) -> Option<u64> {
+        Some(requester.funded()?.expected_refund_at(self.config().node.timing)?.as_secs())
+    }
+
+    pub(super) fn summaries(&self, id: BountyId) -> Result<Vec<BountySummary>> {
+        let roles = [Role::Requester, Role::Worker, Role::Oracle];
+        roles.into_iter().filter_map(|role| self.summary(id, role).transpose()).collect()
+    }
+
+    pub(crate) fn summary(&self, id: BountyId, role: Role) -> Result<Option<BountySummary>> {
+        Ok(match role {
+            Role::Requester => self.machine(id)?.map(|requester| summarize(&requester, self.refund_at(&requester))),
+            Role::Worker => self.machine::<Worker>(id)?.map(|worker| summarize(&worker, None)),
+            Role::Oracle => self.machine::<Oracle>(id)?.map(|oracle| summarize(&oracle, None)),
+            _ => None,
+        })
+    }
+}
+
+fn summarize(party: &impl Party, refund_at: Option<u64>) -> BountySummary {
+    let request = party.request();
+    let terms = BountyTerms::new(request.id(), &request.terms);
+    let status: RoleStatus = party.status().into();
+    BountySummary {
+        query_id: terms.query_id,
+        role: status.role(),
+        url: terms.url,
+        description: terms.description,
+        bid: terms.bid,
+        created_at: request.event.created_at.as_secs(),
+        kind: terms.kind,
+        stage: status.stage(),
+        status: status.narrate(),
+        refund_at,
     }
 }

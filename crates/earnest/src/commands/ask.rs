@@ -1,31 +1,21 @@
 //! `ask`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use earnest_evidence::Credentials;
-use earnest_evidence::tlsn::NotaryKey;
-use earnest_node::{Order, Recovery};
-use earnest_protocol::MintUrl;
-use earnest_protocol::message::{EscrowType, Visibility};
-use url::Url;
+use earnest_app::{AskProgress, BountyFields, BountySummary, Credentials, Error, EscrowType, Home, Visibility};
 
-use super::{Outcome, evidence_text, reports, saving};
-use crate::failure::Failure;
+use super::{Outcome, evidence_text, reports};
 use crate::input::{self, Near, Question};
 use crate::output::Output;
-use crate::settings::Settings;
 
 const MAX_HEADERS_FILE: usize = 64 << 10;
-/// How long `ask` stays after its own bounty to finish settling earlier ones. The next `ask` goes on from there.
-const SETTLING_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("wanted").required(true))]
 pub struct Arguments {
     /// The page to prove. Without --private or --invite it is published, so it must hold no secret
-    #[arg(value_parser = input::https_url, group = "wanted")]
-    url: Option<Url>,
+    #[arg(group = "wanted")]
+    url: Option<String>,
     /// Ask for a new photo of this, from a camera that signs its pictures
     #[arg(long, value_name = "TEXT", group = "wanted")]
     photo: Option<String>,
@@ -57,14 +47,14 @@ pub struct Arguments {
     #[arg(long, value_name = "DURATION", value_parser = input::seconds)]
     deadline: Option<u64>,
     /// Collect quotes for this long and take the cheapest, rather than the first
-    #[arg(long, value_name = "DURATION", default_value = "0s", hide_default_value = true, value_parser = input::seconds)]
-    wait: u64,
+    #[arg(long, value_name = "DURATION", value_parser = input::seconds)]
+    wait: Option<u64>,
     /// The most that each Oracle may charge [default: a tenth of the bid]
     #[arg(long, value_name = "SATS")]
     max_fee: Option<u64>,
     /// The mint that holds the escrow [default: the best ranked of those at which you can pay, and that the Oracles serve]
-    #[arg(long, value_name = "URL", value_parser = input::mint_url)]
-    mint: Option<MintUrl>,
+    #[arg(long, value_name = "URL")]
+    mint: Option<String>,
     /// Save the evidence in this folder [default: for a photo or a task, `evidence` in the home]
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
@@ -84,7 +74,7 @@ struct PageFlags {
     private: bool,
     /// An outside notary that you trust, in place of the Oracle's own; repeat for several
     #[arg(long, value_name = "HEX")]
-    notary_key: Vec<NotaryKey>,
+    notary_key: Vec<String>,
     /// Secret headers for the Worker alone, one `Name: value` to a line; `-` is stdin
     #[arg(long, value_name = "FILE", requires_all = ["notary_key", "invite"])]
     headers: Option<PathBuf>,
@@ -116,69 +106,68 @@ fn escrow_type(text: &str) -> Result<EscrowType, &'static str> {
 }
 
 impl Arguments {
-    fn order(&self) -> Result<Order, Failure> {
-        let (PageFlags { question, private, notary_key, headers }, PhotoFlags { near, judged, unjudged, nonce }) =
-            (&self.page, &self.picture);
-        let credentials = match headers {
-            Some(file) => input::read_text(file, MAX_HEADERS_FILE)?.parse().map_err(Failure::usage)?,
-            None => Credentials::default(),
-        };
-        if headers.is_some() && credentials.is_empty() {
-            return Err(Failure::usage("the file of --headers holds none"));
+    pub async fn run(mut self, home: &Home, output: Output) -> Outcome {
+        let save = self.save.take();
+        let new = self.into_fields()?.parse(&[])?;
+        if let Some(folder) = &save {
+            earnest_app::create_evidence_folder(folder)?;
         }
-        let area = near.area();
-        let order = Order {
-            url: self.url.as_ref().map(Url::to_string),
-            photo: self.photo.clone(),
-            task: self.task.clone(),
+        let tell = |progress: AskProgress| match progress {
+            AskProgress::Refunded(earlier) => tell_of_earlier(earlier, output),
+            AskProgress::MintChosen(choice) => {
+                output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason))
+            }
+            _ => {}
+        };
+        let mut asked = home.ask(new, tell).await?;
+        output.note(&evidence_text::terms(&home.terms(asked.id())?));
+        let outcome = reports::wait(&mut asked, save, home, output).await;
+        for earlier in asked.finish().await {
+            tell_of_earlier(&earlier, output);
+        }
+        outcome
+    }
+
+    fn into_fields(self) -> Result<BountyFields, Error> {
+        let mut credentials = Credentials::default();
+        if let Some(file) = &self.page.headers {
+            credentials = input::read_text(file, MAX_HEADERS_FILE)?.parse().map_err(Error::usage)?;
+            if credentials.is_empty() {
+                return Err(Error::usage("the file of --headers holds none"));
+            }
+        }
+        let Question { expect, contains, regex, post } = self.page.question;
+        let PhotoFlags { near: Near { near, within }, judged, unjudged, nonce } = self.picture;
+        Ok(BountyFields {
+            url: self.url,
+            photo: self.photo,
+            task: self.task,
             bid: self.bid,
-            oracles: self.oracle.clone(),
+            oracles: self.oracle,
             visibility: self.visibility,
             quorum: self.quorum.map(Into::into),
             escrow_type: self.escrow,
             deadline: self.deadline,
-            wait: Some(self.wait),
+            wait: self.wait,
             max_fee: self.max_fee,
-            mint: self.mint.as_ref().map(MintUrl::to_string),
-            invite: self.invite.clone(),
+            mint: self.mint,
+            invite: self.invite,
             ai_check: self.ai_check,
-            expect: question.expect.clone(),
-            contains: question.contains.clone(),
-            regex: question.regex.clone(),
-            post: question.post.clone(),
-            private: *private,
-            notary_keys: notary_key.iter().map(NotaryKey::to_string).collect(),
+            expect,
+            contains,
+            regex,
+            post,
+            private: self.page.private,
+            notary_keys: self.page.notary_key,
             credentials,
-            near: area.map(|area| format!("{},{}", area.centre.lat(), area.centre.lon())),
-            within: area.map(|area| area.radius.km().to_string()),
-            judged: (*judged || *unjudged).then_some(*judged),
-            nonce: *nonce,
-        };
-        Ok(order.validate().map(|()| order)?)
-    }
-
-    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
-        let (order, node) = (self.order()?, settings.node_with_relays()?);
-        // Found out now, rather than once the answer is paid for.
-        self.save.as_deref().map(saving::prepare).transpose()?;
-        tell_of_refunds(&node.collect_refunds().await?, output);
-        let ask = node
-            .ask_for(&order, |choice| output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason)))
-            .await?;
-        let following = node.ask(ask)?;
-        output.note(&evidence_text::terms(following.id(), &node.terms(following.id())?));
-        // Beside the bounty and not before it, since hardly ever does any of that money come back.
-        let settling = tokio::spawn(async move { node.settle_approved().await });
-        let outcome = reports::wait(following, self.save.as_deref(), settings, output).await;
-        if let Ok(Ok(Ok(settled))) = tokio::time::timeout(SETTLING_PATIENCE, settling).await {
-            tell_of_refunds(&settled, output);
-        }
-        outcome
+            near,
+            within,
+            judged: (judged || unjudged).then_some(judged),
+            nonce,
+        })
     }
 }
 
-fn tell_of_refunds(recovery: &Recovery, output: Output) {
-    for earlier in recovery.bounties.iter().filter(|summary| summary.refund_at.is_none()) {
-        output.note(&format!("Earlier bounty {:.8}: {}", earlier.query_id, earlier.status));
-    }
+fn tell_of_earlier(earlier: &BountySummary, output: Output) {
+    output.note(&format!("Earlier bounty {:.8}: {}", earlier.query_id, earlier.status));
 }

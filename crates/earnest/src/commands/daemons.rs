@@ -2,22 +2,19 @@
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use earnest_node::{Narrate, Node, OracleOptions, Program, Service, WorkerOptions};
-use earnest_protocol::worker::Policy;
+use earnest_app::{
+    Daemon, Error, ErrorCode, Home, Narrate, OracleDetails, OracleOptions, Probing, Program, WorkerOptions,
+    WorkerPolicy,
+};
 use serde::Serialize;
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use url::{Host, Url};
 
 use super::Outcome;
-use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
-use crate::settings::Settings;
-
-const LAST_SWAP_TIME: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct WorkArguments {
@@ -25,7 +22,7 @@ pub struct WorkArguments {
     #[arg(long, value_name = "KEY", env = "EARNEST_ORACLES", required = true, num_args = 1.., value_delimiter = ',')]
     oracle: Vec<String>,
     /// Pass over lower bids
-    #[arg(long, value_name = "SATS", default_value_t = Policy::DEFAULT_LEAST_PRICE)]
+    #[arg(long, value_name = "SATS", default_value_t = WorkerPolicy::DEFAULT_LEAST_PRICE)]
     min_price: u64,
     /// Quote this whenever the bid covers it [default: the whole bid]
     #[arg(long, value_name = "SATS")]
@@ -94,9 +91,9 @@ fn program(command: &str) -> Result<Program, String> {
     command.parse().map_err(|error| format!("the command {error}"))
 }
 
-/// In the form that a target's name has, so that no spelling slips past a list.
+/// Parses a domain into the form that a target's name has, so that no spelling slips past a list.
 fn domain(text: &str) -> Result<String, String> {
-    let url = input::https_url(text.trim().trim_start_matches(['*', '.']))?;
+    let url = input::https_url(text.trim().trim_start_matches(['*', '.'])).map_err(|error| error.message)?;
     match url.host() {
         Some(Host::Domain(name)) if !name.contains('*') => Ok(name.trim_end_matches('.').to_owned()),
         _ => Err("it is not a domain name".into()),
@@ -104,35 +101,32 @@ fn domain(text: &str) -> Result<String, String> {
 }
 
 impl WorkArguments {
-    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
-        let policy = Policy {
+    pub async fn run(self, home: &Home, output: Output) -> Outcome {
+        let policy = WorkerPolicy {
             least_price: self.min_price.into(),
             price: self.price.map(Into::into),
             allow_post: self.allow_post,
             allowed_domains: self.allow_domain,
             denied_domains: self.deny_domain,
-            ..Policy::trusting(input::nostr_keys(&self.oracle)?)
+            ..WorkerPolicy::trusting(input::keys(&self.oracle)?)
         };
-        let (stop, node) = (Stop::listen()?, settings.node_with_relays()?.logging_in_as_itself());
+        let stop = Stop::listen()?;
         let options = WorkerOptions {
             policy,
             max_jobs: self.max_jobs.into(),
             allow_private_targets: self.allow_private_targets,
             prover: self.prover,
         };
-        let service = node.start_worker(options).await?;
-        let pubkey = node.public_key();
+        let worker = home.work(options).await?;
+        let pubkey = home.public_key()?;
         output.show(json!({ "event": "ready", "pubkey": pubkey }), || format!("Working as {pubkey}. Ctrl-C stops."));
-        report_until_stopped(&node, service, stop, output).await
+        report_until_stopped(worker, stop, output).await
     }
 }
 
 impl OracleArguments {
-    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
-        if self.min_bid.zip(self.max_bid).is_some_and(|(least, most)| least > most) {
-            return Err(Failure::usage("--min-bid is above --max-bid"));
-        }
-        let (stop, node) = (Stop::listen()?, settings.node_for_an_oracle()?.logging_in_as_itself());
+    pub async fn run(self, home: &Home, output: Output) -> Outcome {
+        let stop = Stop::listen()?;
         let options = OracleOptions {
             min_bid: self.min_bid,
             max_bid: self.max_bid,
@@ -147,24 +141,27 @@ impl OracleArguments {
             judge: self.judge,
             is_attended: self.attended,
         };
-        let oracle = node.start_oracle(options).await?;
-        let (pubkey, endpoint, notary_key) =
-            (node.public_key(), oracle.endpoint.as_str().trim_end_matches('/'), oracle.notary_key);
-        let ready = json!({ "event": "ready", "pubkey": pubkey, "endpoint": endpoint, "listen": oracle.listening_on, "metrics_listen": oracle.metrics_on, "notary_key": notary_key, "factors": oracle.factors });
-        output.show(ready, || {
-            let factors = oracle.factors.iter().map(<&str>::from).collect::<Vec<_>>().join(" ");
+        let (oracle, details) = home.oracle(options).await?;
+        output.show_event("ready", &details, || {
+            let factors = details.factors.iter().map(<&str>::from).collect::<Vec<_>>().join(" ");
+            let OracleDetails { pubkey, endpoint, notary_key, .. } = &details;
             format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nIt judges   {factors}\nCtrl-C stops.")
         });
-        report_until_stopped(&node, oracle.service, stop, output).await
+        report_until_stopped(oracle, stop, output).await
     }
 }
 
+pub fn probing(no_probe: bool) -> Probing {
+    if no_probe { Probing::Off } else { Probing::On }
+}
+
+/// The signals that stop a command which keeps running.
 pub struct Stop([Signal; 2]);
 
 impl Stop {
     /// Called before the ready line, so that a signal sent on seeing it is already handled.
-    pub fn listen() -> Result<Self, Failure> {
-        let listen = |kind| signal(kind).map_err(|error| Failure::new("signal", error));
+    pub fn listen() -> Result<Self, Error> {
+        let listen = |kind| signal(kind).map_err(|error| Error::new(ErrorCode::Signal, error));
         Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
     }
 
@@ -177,26 +174,17 @@ impl Stop {
     }
 }
 
-async fn report_until_stopped<S: Narrate + Serialize>(
-    node: &Node,
-    mut service: Service<S>,
-    stop: Stop,
-    output: Output,
-) -> Outcome {
+async fn report_until_stopped<S: Narrate + Serialize>(mut daemon: Daemon<S>, stop: Stop, output: Output) -> Outcome {
     let mut stopped = std::pin::pin!(stop.wait());
     loop {
         tokio::select! {
             biased;
-            Some(update) = service.next() => output.show(&update, || {
-                format!("{}  {:.8}  {}", output::utc(nostr::Timestamp::now().as_secs()), update.query_id, update.status.narrate())
+            Some(update) = daemon.next() => output.show(&update, || {
+                format!("{}  {:.8}  {}", output::utc(output::now()), update.query_id, update.status.narrate())
             }),
             () = &mut stopped => break,
         }
     }
-    drop(service);
-    // Fees that wait for company would be refundable by the time anyone starts this again.
-    if let Ok(swapped) = tokio::time::timeout(LAST_SWAP_TIME, node.wallet().recover()).await {
-        swapped?;
-    }
+    daemon.stop().await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,14 +1,10 @@
 //! `group`: making a FROST key with other Oracles.
 
-use earnest_node::{Membership, Narrate};
-use earnest_protocol::frost::{CeremonyStatus, Group};
-use serde_json::json;
+use earnest_app::{CeremonyStatus, Home, Membership, Narrate, NewGroup};
 
 use super::Outcome;
-use crate::failure::Failure;
 use crate::input;
 use crate::output::{self, Output};
-use crate::settings::Settings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,41 +33,40 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
-        if let Self::Retire { id } = &self {
-            let (node, digits) = (settings.node()?, id.trim().to_lowercase());
-            let ids = node.groups()?.into_iter().map(|group| group.group_id);
-            let [id] =
-                ids.filter(|one| !digits.is_empty() && one.to_string().starts_with(&digits)).collect::<Vec<_>>()[..]
-            else {
-                return Err(Failure::usage("that is not the start of exactly one id in `earnest group list`"));
-            };
-            let membership = node.retire_group(id)?;
-            output.show(&membership, || describe(&membership));
-            return Ok(output::status(true));
+    pub async fn run(self, home: &Home, output: Output) -> Outcome {
+        match self {
+            Self::Create { member, threshold, label, no_wait } => {
+                let mut has_shown_id = false;
+                let goes_on_waiting = |id, status: &CeremonyStatus| {
+                    if !std::mem::replace(&mut has_shown_id, true) {
+                        output.note(&format!("Group {id}\n  Every member has to see this same id."));
+                    }
+                    output.note(&format!("  {}", status.narrate()));
+                    !no_wait
+                };
+                let new = NewGroup { members: input::keys(&member)?, threshold, label };
+                let membership = home.create_group(new, goes_on_waiting).await?;
+                output.show(&membership, || describe(&membership));
+                if let CeremonyStatus::Ready { .. } = membership.status {
+                    output.note(
+                        "Your share is in bounties.db, and the recovery words do not cover it. Run `earnest backup`.",
+                    );
+                }
+                return Ok(output::status(!matches!(membership.status, CeremonyStatus::Aborted { .. })));
+            }
+            Self::List => {
+                let list = home.groups()?;
+                output.show(&list, || match &list.groups[..] {
+                    [] => "This home is in no group. See `earnest group create --help`.".into(),
+                    groups => groups.iter().map(describe).collect::<Vec<_>>().join("\n\n"),
+                });
+            }
+            Self::Retire { id } => {
+                let membership = home.retire_group(&id)?;
+                output.show(&membership, || describe(&membership));
+            }
         }
-        let Self::Create { member, threshold, label, no_wait } = self else {
-            let groups = settings.node()?.groups()?;
-            output.show(json!({ "groups": groups }), || match &groups[..] {
-                [] => "This home is in no group. See `earnest group create --help`.".into(),
-                _ => groups.iter().map(describe).collect::<Vec<_>>().join("\n\n"),
-            });
-            return Ok(output::status(true));
-        };
-        let node = settings.node_with_relays()?;
-        let members = [input::nostr_keys(&member)?, vec![node.public_key()]].concat();
-        let group = Group::new(&members, threshold, label.trim()).map_err(Failure::usage)?;
-        output.note(&format!("Group {}\n  Every member has to see this same id.", group.id()));
-        let progress = |status: &CeremonyStatus| {
-            output.note(&format!("  {}", status.narrate()));
-            !no_wait
-        };
-        let membership = node.join_group(group, progress).await?;
-        output.show(&membership, || describe(&membership));
-        if let CeremonyStatus::Ready { .. } = membership.status {
-            output.note("Your share is in bounties.db, and the recovery words do not cover it. Run `earnest backup`.");
-        }
-        Ok(output::status(!matches!(membership.status, CeremonyStatus::Aborted { .. })))
+        Ok(output::status(true))
     }
 }
 

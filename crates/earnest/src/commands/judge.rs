@@ -1,18 +1,16 @@
 //! `judge`: an Oracle's operator looks at a result, and decides.
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
-use earnest_node::{Node, Referral, Version};
-use serde_json::{Value, json};
+use earnest_app::{BountyTerms, Decision, Home};
 
-use super::{Outcome, bounty, evidence_text, saving};
-use crate::failure::Failure;
+use super::{Outcome, evidence_text};
 use crate::output::{self, Output};
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The query id, or its first digits. Without one, all that wait are listed
+    /// The bounty's id, or its first digits. Without one, all that wait are listed
     id: Option<String>,
     /// It is what was asked for: release the pay. This is final
     #[arg(long, requires = "id", conflicts_with_all = ["reject", "save"])]
@@ -26,51 +24,42 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
-        let node = settings.node()?;
-        let Some(id) = &self.id else { return list(&node, output) };
-        let id = bounty::require(&node, id)?;
-        let own_folder = settings.home.join("evidence").join(format!("judging-{id}"));
+    pub async fn run(self, home: &Home, output: Output) -> Outcome {
+        let Some(digits) = &self.id else { return list(home, output) };
+        let id = home.find_bounty(digits)?;
         if self.approve || self.reject {
-            if !node.decide(id, self.approve)? {
+            let decided = home.decide(id, if self.approve { Decision::Approve } else { Decision::Reject })?;
+            if !decided.oracle_is_running {
                 output.tell("No Oracle is running in this home. Start it, as nobody hears of this until then.");
             }
-            // It is there only if the evidence was looked at.
-            std::fs::remove_dir_all(own_folder).ok();
-            let state = if self.approve { "approved" } else { "rejected" };
-            output.show(json!({ "query_id": id, "state": state }), || format!("It is {state}."));
-            return Ok(output::status(true));
+            output.show(&decided, || format!("It is {}.", <&str>::from(decided.state)));
+            return Ok(ExitCode::SUCCESS);
         }
-        let (referral, Version { found, .. }) = node.referral(id).await?;
-        let files = saving::save(&found, &id.to_string(), self.save.as_deref().unwrap_or(&own_folder))?;
-        evidence_text::tell_warnings(&referral.warnings, output);
-        output.show(evidence_text::with_evidence(entry(&referral), Some(&found), &files), || {
-            let files: String = files.iter().map(|file| format!("\n{}", file.display())).collect();
-            let decide = format!("Decide with: earnest judge {:.8} --approve, or --reject", id);
-            format!("{}\n\n{}{files}\n\n{decide}", describe(&referral), evidence_text::answer(&found))
+        let bounty = home.review_referral(id, self.save.as_deref()).await?;
+        evidence_text::tell_warnings(&bounty.warnings, output);
+        output.show(&bounty, || {
+            let terms = describe(&bounty.terms, bounty.decide_by.unwrap_or_default());
+            let files: String = bounty.answer.agreed.files.iter().map(|file| format!("\n{}", file.display())).collect();
+            let decide = format!("Decide with: earnest judge {id:.8} --approve, or --reject");
+            format!("{terms}\n\n{}{files}\n\n{decide}", evidence_text::answer(&bounty.answer))
         });
-        Ok(output::status(true))
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-fn list(node: &Node, output: Output) -> Result<std::process::ExitCode, Failure> {
-    let waiting = node.referrals()?;
-    output.show(json!({ "waiting": waiting.iter().map(entry).collect::<Vec<_>>() }), || match &waiting[..] {
-        [] => "No result waits for your decision.".into(),
-        _ => waiting.iter().map(describe).collect::<Vec<_>>().join("\n\n") + "\n\nTo see one: earnest judge ID",
+fn list(home: &Home, output: Output) -> Outcome {
+    let referrals = home.referrals()?;
+    let list: String = referrals.waiting.iter().map(|one| describe(&one.terms, one.decide_by) + "\n\n").collect();
+    output.show(&referrals, || {
+        if list.is_empty() {
+            "No result waits for your decision.".into()
+        } else {
+            list + "To see one: earnest judge ID"
+        }
     });
-    Ok(output::status(true))
+    Ok(ExitCode::SUCCESS)
 }
 
-fn entry(referral: &Referral) -> Value {
-    let Referral { query_id, terms, decide_by, warnings } = referral;
-    json!({ "query_id": query_id, "description": terms.description, "bid": terms.bid(), "decide_by": decide_by, "warnings": warnings })
-}
-
-fn describe(referral: &Referral) -> String {
-    format!(
-        "{}\n  to be decided before {}",
-        evidence_text::terms(referral.query_id, &referral.terms),
-        output::utc(referral.decide_by.as_secs())
-    )
+fn describe(terms: &BountyTerms, decide_by: u64) -> String {
+    format!("{}\n  to be decided before {}", evidence_text::terms(terms), output::utc(decide_by))
 }

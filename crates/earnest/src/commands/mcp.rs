@@ -2,16 +2,12 @@
 
 use std::process::ExitCode;
 
-use earnest_directory::{Directory, Scheduler, SyncOptions};
-use earnest_evidence::tlsn::NotaryKey;
-use earnest_node::Budget;
+use earnest_app::{Allowance, Budget, Error, ErrorCode, Home, NotaryKey, SyncScope};
 use rmcp::ServiceExt;
 
 use super::{Outcome, daemons};
-use crate::failure::Failure;
 use crate::input;
 use crate::mcp::Tools;
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,25 +29,20 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub async fn run(self, settings: &Settings) -> Outcome {
-        let (stop, node, directory) =
-            (daemons::Stop::listen()?, settings.node_with_relays()?, Directory::open(&settings.home)?);
-        let (viewer, relays) = (settings.viewer()?, settings.nostr_relays().unwrap_or_default());
-        let syncing = SyncOptions { viewer, probe: !self.no_probe, ..SyncOptions::from_relays(relays) };
-        let _attending = node.attend();
-        let tools = Tools {
-            scheduler: Scheduler::new(&directory, settings.net()?, syncing)?,
+    pub async fn run(self, home: &Home) -> Outcome {
+        let stop = daemons::Stop::listen()?;
+        let allowance = Allowance {
             budget: self.budget.map(|sats| Budget { name: self.budget_name, sats }),
-            oracles: input::nostr_keys(&self.oracle)?,
+            oracles: input::keys(&self.oracle)?,
             notary_keys: self.notary_key,
-            synced: Default::default(),
-            directory,
-            viewer,
-            node,
         };
+        let _background = home.run_in_background()?;
+        let sync = home.sync_mints(SyncScope::NewIfAnyRelay, daemons::probing(self.no_probe))?;
+        let tools = Tools { home: home.clone(), allowance, sync, has_synced: Default::default() };
         let serving = async {
-            let service = tools.serve(rmcp::transport::stdio()).await.map_err(|error| Failure::new("mcp", error))?;
-            service.waiting().await.map_err(|error| Failure::new("mcp", error))
+            let service =
+                tools.serve(rmcp::transport::stdio()).await.map_err(|error| Error::new(ErrorCode::Mcp, error))?;
+            service.waiting().await.map_err(|error| Error::new(ErrorCode::Mcp, error))
         };
         tokio::select! {
             ended = serving => ended.map(|_| ExitCode::SUCCESS),

@@ -1,15 +1,9 @@
 //! How the directory is shown to people.
 
-use earnest_directory::{
-    Binding, Circle, Counters, Detail, Directory, Entry, Lister, MintStatus, Opinion, RelayState, Xray,
-};
-use earnest_net::printable;
-use earnest_wallet::MintUrl;
-use nostr::{PublicKey, ToBech32};
+use earnest_app::directory::{Binding, Circle, Counters, Detail, Entry, Lister, MintStatus, Opinion, RelayState, Xray};
+use earnest_app::{PublicKey, ToBech32, printable};
 
-use crate::failure::Failure;
 use crate::output::{self, counted};
-use crate::settings::Settings;
 
 const PROBES_SHOWN: usize = 48;
 const OPINIONS_SHOWN: usize = 30;
@@ -63,28 +57,23 @@ fn health(mint: &Entry) -> String {
     }
 }
 
-/// What the directory knows of a mint that the wallet is about to deal with. It makes no request.
-pub fn knowledge(mint: &MintUrl, settings: &Settings) -> Result<(Option<Entry>, String), Failure> {
-    let Some(directory) = Directory::open_existing(&settings.home)? else {
-        return Ok((None, "To see what others say of it, run `earnest mints sync`.".into()));
-    };
-    let entry = directory.entry(&mint.to_string(), settings.viewer()?)?;
-    let text = entry
-        .as_ref()
-        .map_or(format!("The directory has nothing on {mint}: nobody has announced or reviewed it."), |entry| {
-            format!("The directory gives {mint} a score of {}. It was {}.", standing(entry), health(entry))
-        });
-    Ok((entry, text))
+/// What the directory knows of a mint that the wallet is about to deal with.
+pub fn reputation(mint: &str, entry: Option<&Entry>) -> String {
+    match entry {
+        Some(entry) => format!("The directory gives {mint} a score of {}. It was {}.", standing(entry), health(entry)),
+        None => format!("The directory has nothing on {mint}. `earnest mints sync` brings it up to date."),
+    }
 }
 
 fn person(key: PublicKey, name: Option<&str>) -> String {
     // Anyone can take any name, so it never stands without its key.
-    let npub = key.to_bech32().unwrap_or_else(|never| match never {});
+    let Ok(npub) = key.to_bech32();
     format!("{}{npub:.20}…", name.map(|name| format!("{} ", printable(name, 30))).unwrap_or_default())
 }
 
 pub fn detail(detail: &Detail) -> String {
-    let (mint, info) = (&detail.entry, detail.entry.info.as_ref());
+    let mint = &detail.entry;
+    let info = mint.info.as_ref();
     let marks: String = detail
         .probes
         .iter()
@@ -130,14 +119,12 @@ pub fn detail(detail: &Detail) -> String {
         lines.extend(detail.listed_by.iter().take(OPINIONS_SHOWN).map(lister));
     }
     if !detail.opinions.is_empty() {
-        lines.push(format!(
-            "\nReviews{}",
-            if detail.opinions.len() > OPINIONS_SHOWN {
-                format!(" (the first {OPINIONS_SHOWN}; --json has more)")
-            } else {
-                String::new()
-            }
-        ));
+        let is_cut = detail.opinions.len() > OPINIONS_SHOWN;
+        lines.push(if is_cut {
+            format!("\nReviews (the first {OPINIONS_SHOWN}; --json has more)")
+        } else {
+            "\nReviews".into()
+        });
         lines.extend(detail.opinions.iter().take(OPINIONS_SHOWN).map(opinion));
     }
     lines.join("\n")

@@ -1,6 +1,5 @@
-//! The commands. Each gives its exit status, or the failure to report.
+//! The commands. Each gives its exit status, or the error to report.
 
-mod answers;
 mod ask;
 mod bounty;
 mod daemons;
@@ -17,7 +16,6 @@ mod oracles;
 mod proof;
 mod receive;
 mod reports;
-mod saving;
 mod serve;
 mod spend;
 mod verify;
@@ -26,12 +24,11 @@ mod wallet;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use earnest_app::Home;
 
-use crate::failure::Failure;
 use crate::output::Output;
-use crate::settings::Settings;
 
-type Outcome = Result<ExitCode, Failure>;
+type Outcome = earnest_app::Result<ExitCode>;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -87,27 +84,27 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
+    pub async fn run(self, home: &Home, output: Output) -> Outcome {
         match self {
-            Self::Init { restore } => home::init(restore, settings, output),
-            Self::Id => home::id(settings, output),
-            Self::Mints(command) => command.run(settings, output).await,
-            Self::Wallet(command) => command.run(settings, output).await,
-            Self::Ask(arguments) => arguments.run(settings, output).await,
-            Self::Work(arguments) => arguments.run(settings, output).await,
-            Self::Oracle(arguments) => arguments.run(settings, output).await,
-            Self::Oracles => oracles::list(settings, output).await,
-            Self::Group(command) => command.run(settings, output).await,
-            Self::Bounty(command) => command.run(settings, output).await,
-            Self::Jobs(arguments) => arguments.run(settings, output).await,
-            Self::Quote(arguments) => arguments.run(settings, output).await,
-            Self::Submit(arguments) => arguments.run(settings, output).await,
-            Self::Judge(arguments) => arguments.run(settings, output).await,
-            Self::Proof(command) => command.run(settings, output).await,
-            Self::Serve(arguments) => arguments.run(settings, output).await,
-            Self::Mcp(arguments) => arguments.run(settings).await,
-            Self::Backup { folder } => home::back_up(&folder, settings, output),
-            Self::Recover => home::recover(settings, output).await,
+            Self::Init { restore } => home::init(restore, home, output),
+            Self::Id => home::id(home, output),
+            Self::Mints(command) => command.run(home, output).await,
+            Self::Wallet(command) => command.run(home, output).await,
+            Self::Ask(arguments) => arguments.run(home, output).await,
+            Self::Work(arguments) => arguments.run(home, output).await,
+            Self::Oracle(arguments) => arguments.run(home, output).await,
+            Self::Oracles => oracles::list(home, output).await,
+            Self::Group(command) => command.run(home, output).await,
+            Self::Bounty(command) => command.run(home, output).await,
+            Self::Jobs(arguments) => arguments.run(home, output).await,
+            Self::Quote(arguments) => arguments.run(home, output).await,
+            Self::Submit(arguments) => arguments.run(home, output).await,
+            Self::Judge(arguments) => arguments.run(home, output).await,
+            Self::Proof(command) => command.run(home, output).await,
+            Self::Serve(arguments) => arguments.run(home, output).await,
+            Self::Mcp(arguments) => arguments.run(home).await,
+            Self::Backup { folder } => home::back_up(&folder, home, output),
+            Self::Recover => home::recover(home, output).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Arguments::command(), "earnest", &mut script);

@@ -1,13 +1,11 @@
 //! How the wallet's operations are shown.
 
-use earnest_wallet::Operation;
-use serde_json::json;
+use earnest_app::{Operation, Operations, printable};
 
 use crate::output::{self, Output};
 
-pub fn show_list(output: Output, operations: &[Operation], if_none: &str) {
-    let json = json!({ "operations": operations.iter().map(Operation::detailed).collect::<Vec<_>>() });
-    output.show(json, || if operations.is_empty() { if_none.to_owned() } else { table(operations) });
+pub fn show_list(output: Output, list: &Operations, if_none: &str) {
+    output.show(list, || if list.operations.is_empty() { if_none.to_owned() } else { table(&list.operations) });
 }
 
 pub fn table(operations: &[Operation]) -> String {
@@ -29,9 +27,8 @@ pub fn table(operations: &[Operation]) -> String {
             state(operation),
         ]
     };
-    let caption = shared
-        .map(|first| earnest_net::printable(&format!("In {} at {}", first.unit, first.mint), 300) + "\n")
-        .unwrap_or_default();
+    let caption =
+        shared.map(|first| printable(&format!("In {} at {}", first.unit, first.mint), 300) + "\n").unwrap_or_default();
     caption
         + &output::table(
             ["ID", "TIME (UTC)", "KIND", "AMOUNT", "FEE", "UNIT", "MINT", "STATE"],

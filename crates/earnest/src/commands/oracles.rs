@@ -1,33 +1,26 @@
 //! `oracles`: those that announce themselves.
 
-use earnest_net::printable;
-use earnest_net::relay::Relays;
-use earnest_node::ListedOracle;
-use nostr::Timestamp;
-use serde_json::json;
+use earnest_app::{Home, ListedOracle, printable};
 
 use super::Outcome;
 use crate::output::{self, Output};
-use crate::settings::Settings;
 
 /// A running Oracle announces itself hourly.
 const STALE_AFTER: u64 = 3 * 60 * 60;
 
-pub async fn list(settings: &Settings, output: Output) -> Outcome {
-    let (relays, now) = (Relays::new(settings.net()?, settings.relays()?.to_vec()), Timestamp::now());
-    let oracles = earnest_node::announced_oracles(&relays, now).await?;
-    output.show(json!({ "oracles": oracles }), || {
-        match oracles.iter().map(|oracle| describe(oracle, now) + "\n\n").collect::<String>() {
-            none if none.is_empty() => "No Oracle has announced itself on these relays.".into(),
-            list => list + "Anyone can announce anything. Use a key only if you know whose it is.",
-        }
+pub async fn list(home: &Home, output: Output) -> Outcome {
+    let announced = home.oracles().await?;
+    let warning = "Anyone can announce anything. Use a key only if you know whose it is.";
+    output.show(&announced, || match &announced.oracles[..] {
+        [] => "No Oracle has announced itself on these relays.".into(),
+        oracles => oracles.iter().map(|oracle| describe(oracle) + "\n\n").collect::<String>() + warning,
     });
     Ok(output::status(true))
 }
 
-fn describe(oracle: &ListedOracle, now: Timestamp) -> String {
+fn describe(oracle: &ListedOracle) -> String {
     let words = |items: Vec<String>| printable(&items.join(" "), 400);
-    let age = now.as_secs().saturating_sub(oracle.last_seen);
+    let age = output::now().saturating_sub(oracle.last_seen);
     let bids = [("from", oracle.min_bid), ("up to", oracle.max_bid)];
     let bids: String =
         bids.iter().filter_map(|(word, sats)| Some(format!(", bids {word} {} sats", (*sats)?))).collect();
@@ -45,7 +38,7 @@ fn describe(oracle: &ListedOracle, now: Timestamp) -> String {
         ("fee", format!("{}%{bids}", f64::from(oracle.fee_ppm) / 10_000.0)),
         ("judges", words(oracle.factors.iter().map(|factor| <&str>::from(factor).into()).collect())),
         ("escrows", words(oracle.escrow_types.iter().map(ToString::to_string).collect())),
-        ("mints", words(oracle.mints.iter().map(ToString::to_string).collect())),
+        ("mints", words(oracle.mints.clone())),
         ("inboxes", words(oracle.relays.iter().map(ToString::to_string).collect())),
     ];
     let lines = lines.into_iter().chain(groups).filter(|(_, text)| !text.is_empty());

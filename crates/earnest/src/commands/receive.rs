@@ -1,22 +1,15 @@
 //! `wallet receive` and `wallet decode`.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use earnest_net::printable;
-use earnest_node::Call;
-use earnest_wallet::{
-    DeferredReason, Event, MAX_TEXT, Operation, OperationId, ReceiveOptions, Received, State, Token, find_tokens,
+use earnest_app::{
+    DecodedToken, Error, ErrorCode, Home, MAX_TEXT, NewReceive, OperationState, Receipt, Receipts, printable,
 };
-use serde_json::json;
 
 use super::{Outcome, mint_text, operations};
-use crate::failure::Failure;
+use crate::advice::advise;
 use crate::input;
 use crate::output::{self, Output};
-use crate::settings::Settings;
-
-const MOST_MINTS_LOOKED_UP: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -43,129 +36,90 @@ pub struct Receive {
 }
 
 impl Source {
-    /// The tokens, and what is wrong with whatever else was meant to be one.
-    fn read(&self) -> Result<(Vec<Token>, Vec<Failure>), Failure> {
-        // The shell splits a pasted text at its spaces and line ends, and a token may span them.
-        let mut texts: Vec<_> =
-            Some(self.text.join("\n")).filter(|_| !self.text.is_empty() && self.text != ["-"]).into_iter().collect();
+    fn read(&self) -> Result<Vec<String>, Error> {
+        let mut texts = Vec::new();
+        if !self.text.is_empty() && self.text != ["-"] {
+            // The shell splits a pasted text at its spaces and line ends, and a token may span them.
+            texts.push(self.text.join("\n"));
+        }
         for file in &self.file {
             texts.push(input::read_text(file, MAX_TEXT)?);
         }
         if texts.is_empty() {
             texts.push(input::read_stdin("the token", MAX_TEXT)?);
         }
-        let (mut tokens, mut failures) = (Vec::new(), Vec::<Failure>::new());
-        for found in texts.iter().flat_map(|text| find_tokens(text).unwrap_or_else(|error| vec![Err(error)])) {
-            match found {
-                Ok(token) => tokens.push(token),
-                Err(error) => failures.push(error.into()),
-            }
-        }
-        if let ([path], [only], []) = (&self.text[..], &mut failures[..], &tokens[..])
-            && std::path::Path::new(path).is_file()
-        {
-            only.message += ". To read that file, give it with --file";
-        }
-        Ok((tokens, failures))
+        Ok(texts)
     }
 
-    pub fn decode(&self, output: Output) -> Outcome {
-        let (mut tokens, mut failures) = self.read()?;
-        if tokens.is_empty() {
-            return Err(failures.remove(0));
+    /// Adds a hint if the text that held no token is the name of a file.
+    fn explain(&self, mut error: Error) -> Error {
+        if error.code == ErrorCode::BadToken && matches!(&self.text[..], [path] if Path::new(path).is_file()) {
+            error.message += ". To read that file, give it with --file";
         }
-        // A link holds its token twice as often as not: once as its text, and once as its target.
-        let mut seen = HashSet::new();
-        tokens.retain(|token| seen.insert(token.encode()));
-        let entry = |token: &Token| json!({ "mint": token.mint(), "unit": token.unit(), "amount": token.amount(), "proofs": token.proof_count(), "locked": token.is_locked(), "memo": token.memo() });
-        let row = |token: &Token| {
-            [
-                token.mint().to_string(),
-                token.amount().to_string(),
-                token.unit().to_string(),
-                token.proof_count().to_string(),
-                if token.is_locked() { "yes" } else { "" }.into(),
-                token.memo().unwrap_or_default().into(),
-            ]
+        error
+    }
+
+    pub fn decode(&self, home: &Home, output: Output) -> Outcome {
+        let decoded = home.decode(&self.read()?).map_err(|error| self.explain(error))?;
+        let row = |token: &DecodedToken| {
+            let locked = if token.locked { "yes" } else { "" }.into();
+            let memo = token.memo.clone().unwrap_or_default();
+            [token.mint.clone(), token.amount.to_string(), token.unit.clone(), token.proofs.to_string(), locked, memo]
         };
-        let json = json!({ "tokens": tokens.iter().map(entry).collect::<Vec<_>>(), "errors": failures });
-        output.show(json, || {
-            output::table(["MINT", "AMOUNT", "UNIT", "PROOFS", "LOCKED", "MEMO"], tokens.iter().map(row))
-        });
-        failures.iter().for_each(|failure| output.note(&format!("error: {}", failure.message)));
-        Ok(output::status(failures.is_empty()))
+        let heads = ["MINT", "AMOUNT", "UNIT", "PROOFS", "LOCKED", "MEMO"];
+        output.show(&decoded, || output::table(heads, decoded.tokens.iter().map(row)));
+        decoded.errors.iter().for_each(|error| output.note(&format!("error: {error}")));
+        Ok(output::status(decoded.errors.is_empty()))
     }
 }
 
 impl Receive {
-    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
-        let wallet = settings.wallet()?;
-        let mut events = wallet.subscribe();
-        let preimage = self
-            .preimage
-            .as_deref()
-            .map(input::bytes32)
-            .transpose()
-            .map_err(|why| Failure::usage(format!("--preimage: {why}")))?;
-        let (tokens, mut failures) = self.source.read()?;
-        if tokens.is_empty() {
-            return Err(failures.remove(0));
-        }
-        let call = self.idempotency_key.as_deref().map(|key| Call::new(key, &"receive")).transpose()?;
-        let options =
-            ReceiveOptions { trust: self.trust, preimage, idempotency_key: call.as_ref().map(Call::wallet_key) };
-        let (received, refused) = wallet.receive_found(tokens.into_iter().map(Ok).collect(), &options).await?;
-        failures.extend(refused.into_iter().map(Failure::from));
-        let finalized = std::iter::from_fn(|| events.try_recv().ok())
-            .filter_map(|event| if let Event::Finalized(done) = event { Some(done.id) } else { None });
-        let settled_now: HashSet<_> = finalized.collect();
-        let untrusted =
-            received.iter().filter(|one| one.operation.deferred_reason == Some(DeferredReason::UntrustedMint));
-        let untrusted: BTreeSet<_> = untrusted.map(|one| &one.operation.mint).collect();
-        let (listings, known): (Vec<_>, Vec<_>) = untrusted
-            .into_iter()
-            .take(MOST_MINTS_LOOKED_UP)
-            .map(|mint| mint_text::knowledge(mint, settings))
-            .collect::<Result<_, _>>()?;
-        let json = json!({ "operations": received, "errors": failures, "directory": listings.iter().flatten().collect::<Vec<_>>() });
-        output.show(json, || [vec![describe(&received, &settled_now)], known].concat().join("\n"));
-        failures.iter().for_each(|failure| output.note(&format!("error: {}", failure.message)));
-        Ok(output::status(failures.is_empty() && received.iter().all(|one| one.operation.state != State::Failed)))
+    pub async fn run(self, home: &Home, output: Output) -> Outcome {
+        let Self { source, trust, preimage, idempotency_key } = self;
+        let new = NewReceive { texts: source.read()?, trust, preimage, idempotency_key };
+        let mut receipts = home.receive(new).await.map_err(|error| source.explain(error))?;
+        receipts.errors.iter_mut().for_each(advise);
+        output.show(&receipts, || describe(&receipts));
+        receipts.errors.iter().for_each(|error| output.note(&format!("error: {error}")));
+        let has_failed = receipts.operations.iter().any(|receipt| receipt.operation.state == OperationState::Failed);
+        Ok(output::status(receipts.errors.is_empty() && !has_failed))
     }
 }
 
-/// A token that was queued before, and that this command has redeemed, is news.
-fn describe(received: &[Received], settled_now: &HashSet<OperationId>) -> String {
-    let (repeats, new): (Vec<_>, Vec<_>) =
-        received.iter().partition(|one| one.duplicate && !settled_now.contains(&one.operation.id));
-    let new: Vec<_> = new.into_iter().map(|one| one.operation.clone()).collect();
+fn describe(receipts: &Receipts) -> String {
+    // A token that was queued before, and that this command has redeemed, is news.
+    let is_a_repeat = |receipt: &&Receipt| receipt.duplicate && !receipt.was_redeemed_now;
+    let (repeats, new): (Vec<_>, Vec<_>) = receipts.operations.iter().partition(is_a_repeat);
+    let new: Vec<_> = new.into_iter().map(|receipt| receipt.operation.clone()).collect();
     let mut lines = match &new[..] {
         [] => Vec::new(),
-        [one] if one.state == State::Finalized => {
+        [one] if one.state == OperationState::Finalized => {
             let unit = printable(&one.unit.to_string(), 20);
-            vec![format!(
-                "Received {} {unit}: {} less a fee of {}.",
-                one.amount.to_u64() - one.fee.to_u64(),
-                one.amount,
-                one.fee
-            )]
+            vec![format!("Received {} {unit}: {} less a fee of {}.", one.amount - one.fee, one.amount, one.fee)]
         }
         _ => vec![operations::table(&new)],
     };
-    lines.extend(repeats.iter().map(|Received { operation, .. }| match operation.state {
-        State::Finalized => {
-            format!("You already received this, as operation {}. It brought nothing new.", operation.id)
-        }
-        State::Failed => {
-            format!("You already tried this, as operation {}: {}.", operation.id, operations::state(operation))
-        }
-        _ => format!("This is already queued, as operation {}: {}.", operation.id, operations::state(operation)),
-    }));
-    if new.iter().any(|operation| operation.deferred_reason == Some(DeferredReason::UntrustedMint)) {
-        lines.push("\nTo redeem, trust the mint with `earnest wallet trust URL`. To get the token back: `earnest wallet cancel ID`.".into());
+    for Receipt { operation, .. } in repeats {
+        let id = operation.id;
+        lines.push(match operation.state {
+            OperationState::Finalized => {
+                format!("You already received this, as operation {id}. It brought nothing new.")
+            }
+            OperationState::Failed => {
+                format!("You already tried this, as operation {id}: {}.", operations::state(operation))
+            }
+            _ => format!("This is already queued, as operation {id}: {}.", operations::state(operation)),
+        });
     }
-    if new.iter().any(Operation::is_at_risk) {
+    if !receipts.untrusted_mints.is_empty() {
+        let cancel = "To get the token back: `earnest wallet cancel ID`.";
+        lines.push(format!("\nTo redeem, trust the mint with `earnest wallet trust URL`. {cancel}"));
+    }
+    if new.iter().any(|operation| operation.is_at_risk()) {
         lines.push("Until a deferred token is redeemed, its sender can still spend it.".into());
+    }
+    for mint in receipts.untrusted_mints.iter().map(ToString::to_string) {
+        lines.push(mint_text::reputation(&mint, receipts.directory.iter().find(|entry| entry.id == mint)));
     }
     lines.join("\n")
 }

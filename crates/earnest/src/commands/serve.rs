@@ -3,15 +3,14 @@
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
-use earnest_web::{Error, Options, Server};
+use earnest_app::Home;
+use earnest_web::{Options, Server};
 use serde_json::json;
 use url::Url;
 
 use super::{Outcome, daemons};
-use crate::failure::Failure;
 use crate::input;
 use crate::output::Output;
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,23 +32,20 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub async fn run(self, settings: &Settings, output: Output) -> Outcome {
+    pub async fn run(self, home: &Home, output: Output) -> Outcome {
         let options = Options {
             listen: self.listen,
             public_url: self.public_url,
             directory_only: self.directory_only,
-            probe: !self.no_probe,
-            oracles: input::nostr_keys(&self.oracle)?,
+            probing: daemons::probing(self.no_probe),
+            oracles: input::keys(&self.oracle)?,
             // Never a flag, which other users of the machine could read.
             token: std::env::var("EARNEST_TOKEN").ok().filter(|token| !token.is_empty()),
         };
-        if self.directory_only { settings.relays().map(drop) } else { settings.check_relays_for_bounties() }?;
         let stop = daemons::Stop::listen()?;
-        let server = match Server::start(&settings.home, settings.net()?, settings.for_roles()?, options).await {
-            Err(Error::Node(error)) => return Err(error.into()),
-            started => started.map_err(Failure::usage)?,
-        };
-        let (url, link) = (server.url.as_str().trim_end_matches('/'), server.link());
+        let server = Server::start(home.clone(), options).await?;
+        let url = server.url.as_str().trim_end_matches('/');
+        let link = server.link();
         output.show(json!({ "event": "ready", "url": url, "token": server.token, "link": link }), || {
             match server.token {
                 Some(_) => format!("Open {link}\nWhoever has that link can spend your money. Ctrl-C stops."),

@@ -5,21 +5,17 @@ mod replies;
 
 use std::time::Duration;
 
-use earnest_directory::{Directory, MintSearch, Scheduler};
-use earnest_evidence::tlsn::NotaryKey;
-use earnest_node::{Budget, Call, Node, Order, parse_keys};
-use earnest_protocol::BountyId;
-use earnest_wallet::{ReceiveOptions, find_tokens};
-use nostr::PublicKey;
+use earnest_app::{
+    Allowance, Bounty, BountyFields, BountyId, Error, ErrorCode, Home, MintFilter, MintSync, NewReceive, Result,
+};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::{ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::replies::reply;
-use crate::failure::Failure;
 
 /// Under the minute after which clients commonly give up on a call.
 const LONGEST_WAIT: u64 = 45;
@@ -27,17 +23,11 @@ const FIRST_SYNC_TIME: Duration = Duration::from_secs(20);
 const MOST_LISTED: usize = 50;
 
 pub struct Tools {
-    pub node: Node,
-    pub directory: Directory,
-    pub scheduler: Scheduler,
+    pub home: Home,
+    pub allowance: Allowance,
+    pub sync: MintSync,
     /// The directory is left alone until a call needs it.
-    pub synced: tokio::sync::OnceCell<()>,
-    pub viewer: Option<PublicKey>,
-    pub budget: Option<Budget>,
-    /// The only Oracles that may be used. One that a model chose could approve anything.
-    pub oracles: Vec<PublicKey>,
-    /// The only outside notaries that may be used. One that a model chose could sign anything.
-    pub notary_keys: Vec<NotaryKey>,
+    pub has_synced: tokio::sync::OnceCell<()>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -63,7 +53,7 @@ struct Receive {
 #[serde(deny_unknown_fields)]
 struct Ask {
     #[serde(flatten)]
-    order: Order,
+    fields: BountyFields,
     /// Any text that is new for this bounty. If the call is repeated with it, no second bounty is posted.
     idempotency_key: Option<String>,
     /// How long to wait for the outcome. By default 45, which is also the most.
@@ -72,8 +62,8 @@ struct Ask {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Status {
-    /// From `ask`.
+struct WhichBounty {
+    /// The bounty's id, from `ask`.
     #[schemars(with = "String")]
     query_id: BountyId,
     /// How long to wait while it is open. By default 0, and 45 at most.
@@ -90,19 +80,13 @@ impl Tools {
     ) -> CallToolResult {
         reply(async {
             let first_sync = async || {
-                tokio::time::timeout(FIRST_SYNC_TIME, self.scheduler.sync_once()).await.ok();
-                self.scheduler.start().await;
+                tokio::time::timeout(FIRST_SYNC_TIME, self.sync.run_once()).await.ok();
+                self.sync.follow().await;
             };
-            self.synced.get_or_init(first_sync).await;
-            let limit = limit.unwrap_or(10).min(MOST_LISTED);
-            let mints = self.directory.list(&MintSearch {
-                viewer: self.viewer,
-                search,
-                holds_escrow: escrow,
-                limit,
-                ..MintSearch::default()
-            })?;
-            Ok(replies::mints(&mints, &self.node.wallet().trusted_mints()?))
+            self.has_synced.get_or_init(first_sync).await;
+            let limit = Some(limit.unwrap_or(10).min(MOST_LISTED));
+            let list = self.home.mints(MintFilter { search, escrow, limit, ..MintFilter::default() }).await?;
+            Ok(replies::mints(&list, &self.home.trusted_mints()?))
         })
         .await
     }
@@ -111,10 +95,13 @@ impl Tools {
     #[tool(annotations(read_only_hint = true))]
     async fn find_oracles(&self) -> CallToolResult {
         reply(async {
-            let mut announced = self.node.oracles().await?;
-            announced.retain(|oracle| self.oracles.contains(&oracle.pubkey));
+            let mut announced = self.home.oracles().await?.oracles;
+            announced.retain(|oracle| self.allowance.oracles.contains(&oracle.pubkey));
             announced.truncate(MOST_LISTED);
-            Ok(replies::oracles(&self.oracles, &announced))
+            Ok(replies::with_untrusted(
+                json!({ "chosen_by_the_user": self.allowance.oracles }),
+                json!({ "announced": announced }),
+            ))
         })
         .await
     }
@@ -123,11 +110,9 @@ impl Tools {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn balance(&self) -> CallToolResult {
         reply(async {
-            let mut balance =
-                replies::balance(&self.node.funds()?, &self.node.wallet().trusted_mints()?, self.budget_left()?);
-            let summaries =
-                self.charged()?.into_iter().map(|id| self.node.bounty(id)).collect::<Result<Vec<_>, _>>()?;
-            balance["open_bounties"] = replies::open_bounties(&summaries.concat());
+            let mut balance = replies::balance(&self.home.balance()?, &self.home.trusted_mints()?);
+            balance["budget_left"] = self.home.budget_left(&self.allowance)?.into();
+            balance["open_bounties"] = replies::open_bounties(&self.home.open_bounties(&self.allowance)?);
             Ok(balance)
         })
         .await
@@ -138,9 +123,8 @@ impl Tools {
     #[tool(annotations(destructive_hint = false, idempotent_hint = true))]
     async fn receive(&self, Parameters(Receive { text }): Parameters<Receive>) -> CallToolResult {
         reply(async {
-            let (received, errors) =
-                self.node.wallet().receive_found(find_tokens(&text)?, &ReceiveOptions::default()).await?;
-            Ok(replies::receipts(&received, &errors))
+            let new = NewReceive { texts: vec![text], ..NewReceive::default() };
+            Ok(replies::receipts(&self.home.receive(new).await?))
         })
         .await
     }
@@ -149,20 +133,9 @@ impl Tools {
     /// The Oracles judge what a photo shows, unless `judged` is false.
     /// If the state is still `open` when it returns, the bounty goes on: call `bounty_status`, and do not ask again.
     #[tool(annotations(destructive_hint = true, idempotent_hint = false))]
-    async fn ask(
-        &self,
-        Parameters(Ask { mut order, idempotency_key, wait_seconds }): Parameters<Ask>,
-    ) -> CallToolResult {
+    async fn ask(&self, Parameters(Ask { fields, idempotency_key, wait_seconds }): Parameters<Ask>) -> CallToolResult {
         reply(async {
-            let none = "this server was started without --budget, so it spends nothing. Only the user can change that";
-            let budget = self.budget.as_ref().ok_or_else(|| Failure::new("no_budget", none))?;
-            let call =
-                idempotency_key.map(|key| Call::new(&format!("mcp {} {key}", budget.name), &order)).transpose()?;
-            if order.oracles.is_empty() {
-                order.oracles = self.oracles.iter().map(ToString::to_string).collect();
-            }
-            self.check_trust(&order)?;
-            let query_id = self.node.post(&order, call.as_ref(), Some(budget)).await?;
+            let query_id = self.home.post_within(&self.allowance, &fields, idempotency_key).await?;
             self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT)).await
         })
         .await
@@ -170,55 +143,38 @@ impl Tools {
 
     /// How a bounty stands, with its proven answer if it has one.
     #[tool(annotations(read_only_hint = true))]
-    async fn bounty_status(&self, Parameters(Status { query_id, wait_seconds }): Parameters<Status>) -> CallToolResult {
-        reply(self.status(query_id, wait_seconds.unwrap_or(0))).await
+    async fn bounty_status(&self, Parameters(which): Parameters<WhichBounty>) -> CallToolResult {
+        reply(self.status(which.query_id, which.wait_seconds.unwrap_or(0))).await
     }
 
     /// Withdraws a bounty of `ask` that no Oracle has accepted yet, which frees its part of the budget.
     #[tool(annotations(destructive_hint = true, idempotent_hint = true))]
-    async fn cancel_bounty(&self, Parameters(Status { query_id, wait_seconds }): Parameters<Status>) -> CallToolResult {
+    async fn cancel_bounty(&self, Parameters(which): Parameters<WhichBounty>) -> CallToolResult {
         reply(async {
-            if !self.charged()?.contains(&query_id) {
-                return Err(Failure::usage("it is not among the `open_bounties` of `balance`"));
+            if !self.home.open_bounties(&self.allowance)?.iter().any(|open| open.query_id == which.query_id) {
+                return Err(Error::usage("it is not among the `open_bounties` of `balance`"));
             }
-            self.node.withdraw(query_id).await?;
-            self.status(query_id, wait_seconds.unwrap_or(0)).await
+            let mut cancelled = self.home.cancel_bounty(which.query_id).await?;
+            cancelled.bounty = self.await_own(which.query_id, which.wait_seconds.unwrap_or(0)).await?;
+            Ok(replies::bounty(json!(cancelled), self.home.budget_left(&self.allowance)?))
         })
         .await
     }
 }
 
 impl Tools {
-    /// Refuses an order that rests on the word of anyone whom the user has not named.
-    fn check_trust(&self, order: &Order) -> Result<(), Failure> {
-        if self.oracles.is_empty() {
-            let why = "this server was started without --oracle, so it can use no Oracle. Only the user can name one";
-            return Err(Failure::new("oracle_not_allowed", why));
-        }
-        if !parse_keys(&order.oracles)?.iter().all(|oracle| self.oracles.contains(oracle)) {
-            let why = "the user allows only the Oracles that `find_oracles` lists";
-            return Err(Failure::new("oracle_not_allowed", why));
-        }
-        let is_named = |key: &String| key.parse().is_ok_and(|key| self.notary_keys.contains(&key));
-        if !order.notary_keys.iter().all(is_named) {
-            let why =
-                "the user has not named that notary with --notary-key. Leave `notary_keys` out to use the Oracles' own";
-            return Err(Failure::new("notary_not_allowed", why));
-        }
-        Ok(())
+    async fn status(&self, id: BountyId, wait_seconds: u64) -> Result<Value> {
+        let bounty = self.await_own(id, wait_seconds).await?;
+        Ok(replies::bounty(json!(bounty), self.home.budget_left(&self.allowance)?))
     }
 
-    fn charged(&self) -> Result<Vec<BountyId>, Failure> {
-        Ok(self.budget.as_ref().map_or(Ok(Vec::new()), |budget| self.node.charged_to(budget))?)
-    }
-
-    async fn status(&self, id: BountyId, wait_seconds: u64) -> Result<Value, Failure> {
-        self.node.await_ending(id, Duration::from_secs(wait_seconds.min(LONGEST_WAIT))).await?;
-        Ok(replies::bounty(&self.node.report(id).await?, self.budget_left()?))
-    }
-
-    fn budget_left(&self) -> Result<u64, Failure> {
-        Ok(self.budget.as_ref().map_or(Ok(0), |budget| self.node.left_of(budget))?)
+    /// A model sees only what this home has asked for, and not the evidence that it judges for others.
+    async fn await_own(&self, id: BountyId, wait_seconds: u64) -> Result<Bounty> {
+        let bounty = self.home.await_bounty(id, Duration::from_secs(wait_seconds.min(LONGEST_WAIT))).await?;
+        if bounty.state.is_none() {
+            return Err(Error::new(ErrorCode::NoSuchBounty, "this home has not asked for that bounty"));
+        }
+        Ok(bounty)
     }
 }
 

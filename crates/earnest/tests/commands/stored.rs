@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use earnest_app::{Allowance, Budget, ErrorCode, NewSend, Stage};
 use earnest_net::{Net, Network};
 use earnest_node::mailbox::{Bounds, Mailbox, PageSize};
-use earnest_node::{Budget, Call, Node, Settings};
+use earnest_node::{Node, Settings};
 use earnest_sandbox::{ForwardProxy, Issuer, Nutshell, Outside, Site};
 use serde_json::json;
 
@@ -69,10 +70,13 @@ async fn homes_of_schema_2_open_whole() -> Result<()> {
     assert_eq!(requester.json(&["bounty", "show", &paid]).await?["body"], Site::PRICE);
 
     let node = Node::open(&requester.path, Net::new(Network::Loopback), Settings::default())?;
-    assert_eq!(node.left_of(&Budget { name: "mcp".into(), sats: 100 })?, 32);
-    assert_eq!(node.timeline(paid.parse()?)?.last().unwrap().stage, "approved");
-    let other_call = node.mint_for(&Call::new("stored", &"another request")?, None, &cashu::CurrencyUnit::Sat);
-    assert_eq!(other_call.unwrap_err().code(), "key_reused");
+    let home = earnest_app::Home::of_node(&node);
+    let allowance = Allowance { budget: Some(Budget { name: "mcp".into(), sats: 100 }), ..Allowance::default() };
+    assert_eq!(home.budget_left(&allowance)?, 32);
+    let last = home.bounty(paid.parse()?).await?.timeline.pop().unwrap();
+    assert!(last.stage == Stage::Approved && last.text.contains("approved"));
+    let other_call = home.send(NewSend { all: true, ..NewSend::default() }, Some("stored".into())).await;
+    assert_eq!(other_call.err().unwrap().code, ErrorCode::KeyReused);
     let mailbox = Mailbox::open(&oracle.path.join("mailbox.db"), Bounds::default(), Arc::new(nostr::Timestamp::now))?;
     assert!(mailbox.page(&[nostr::Filter::new()], 0, PageSize::FULL, Duration::ZERO).await?.events.len() > 5);
     Ok(())

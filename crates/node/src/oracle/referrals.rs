@@ -19,43 +19,53 @@ pub struct Referral {
 }
 
 impl Node {
-    /// Oldest first.
+    /// The results that wait for the operator, oldest first.
     pub fn referrals(&self) -> Result<Vec<Referral>, Error> {
         let mut referrals = Vec::new();
         for id in self.store.funded::<Oracle>()? {
             match self.store.load::<Oracle>(id) {
                 Err(damaged @ Error::DamagedBounty(_)) => tracing::warn!("{damaged}"),
-                query => referrals.extend(query?.and_then(|query| self.referral_in(&query.machine))),
+                state => referrals.extend(state?.and_then(|state| self.referral_in(&state.machine))),
             }
         }
         Ok(referrals)
     }
 
     fn referral_in(&self, oracle: &Oracle) -> Option<Referral> {
-        let (case, terms) = (oracle.accepted()?, oracle.known_terms());
-        let locktime = Some(case.sealed.selection.locktime).filter(|locktime| self.now() < *locktime)?;
+        let accepted = oracle.accepted()?;
+        let locktime = accepted.sealed.selection.locktime;
+        if self.now() >= locktime {
+            return None;
+        }
+        let warnings = accepted.referral()?.to_vec();
         let decide_by = locktime - self.settings.timing.margin / 3;
-        Some(Referral { query_id: oracle.id(), terms, decide_by, warnings: case.referral()?.to_vec() })
+        Some(Referral { query_id: oracle.id(), terms: oracle.known_terms(), decide_by, warnings })
     }
 
-    /// With the evidence to decide on.
+    /// One result that waits for the operator, with the evidence to decide on.
     pub async fn referral(&self, id: BountyId) -> Result<(Referral, Version), Error> {
         let oracle = self.store.load::<Oracle>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let referral = self.referral_in(&oracle).ok_or(Error::NotReferred)?;
         // The Oracle that referred it has checked the signers, under a list that this process may not have been given.
         let found = self.examine_result(&oracle).await?.map(Examination::excusing_signers);
-        let claim =
-            oracle.accepted().and_then(|case| case.sealed.claim(oracle.request(), case.oracle(), self.settings.timing));
+        let claim = oracle
+            .accepted()
+            .and_then(|accepted| accepted.sealed.claim(oracle.request(), accepted.oracle(), self.settings.timing));
         let (claim, found) = claim.zip(found).ok_or(Error::NotReferred)?;
         Ok((referral, self.examiner.version(vec![self.public_key()], &claim, found)))
     }
 
-    /// Stores the verdict, which is final. The Oracle of this home sends it. Says whether one is running.
-    pub fn decide(&self, id: BountyId, approves: bool) -> Result<bool, Error> {
-        self.store.update::<Oracle>(id, (self.now(), None), |query| {
-            self.referral_in(&query.machine).ok_or(Error::NotReferred)?;
-            Ok(self.with_env(|env| query.step(Input::Outcome(Outcome::Decided { approves }), env))?)
+    /// Stores the verdict, which is final. The Oracle of this home sends it.
+    pub fn decide(&self, id: BountyId, approves: bool) -> Result<(), Error> {
+        self.store.update::<Oracle>(id, (self.now(), None), |state| {
+            self.referral_in(&state.machine).ok_or(Error::NotReferred)?;
+            Ok(self.with_env(|env| state.step(Input::Outcome(Outcome::Decided { approves }), env))?)
         })?;
-        Ok(matches!(self.claim_role(Oracle::ROLE), Err(Error::AlreadyRunning(_))))
+        Ok(())
+    }
+
+    /// Whether any process runs this home's Oracle.
+    pub fn is_oracle_running(&self) -> bool {
+        matches!(self.claim_role(Oracle::ROLE), Err(Error::AlreadyRunning(_)))
     }
 }

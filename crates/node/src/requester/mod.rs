@@ -1,27 +1,24 @@
 //! Asks, follows a bounty to its end, and reports on it.
 
-#[path = "../../../app/src/bounties/mint_choice.rs"]
-mod choice;
-#[path = "../../../app/src/bounties/forget.rs"]
-mod forget;
+mod lock;
+mod own_check;
 pub(crate) mod refunds;
 mod relay_limits;
 mod tasks;
-mod versions;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub use choice::{EscrowNeed, MintChoice};
 use earnest_evidence::Examination;
-use earnest_protocol::requester::{Ask, Ending, Outcome, Requester, RequesterStatus, Vote};
-use earnest_protocol::{Amount, BountyId, Input, Machine, Party, RoleState};
+use earnest_protocol::requester::{Ask, BountyState, Ending, Outcome, Requester, RequesterStatus, Vote};
+use earnest_protocol::{Amount, BountyId, Input, Machine, Party};
+pub use lock::lock_key;
 use nostr::{PublicKey, Timestamp};
 pub(crate) use tasks::RequesterRole;
 
 use crate::engine::{Drives, Engine};
-use crate::{Answer, Error, Node, Service};
+use crate::{Charge, Error, IdempotentCall, Node, Service, Versions};
 
-/// Seconds past a request's expiry, enough for one more try at a mint that was down.
+/// How many seconds past a request's expiry a lock is waited for: enough for one more try at a mint that was down.
 const MINT_PATIENCE: u64 = 75;
 
 /// A bounty that this process drives. Dropping it leaves the bounty as it is, for [`Node::follow`] or [`Node::recover`].
@@ -40,7 +37,7 @@ pub struct Report {
     pub status: RequesterStatus,
     /// When locked money can be taken back, unless it was approved or has been.
     pub refund_at: Option<Timestamp>,
-    pub answer: Answer,
+    pub answer: Versions,
     /// What each chosen Oracle has said.
     pub votes: BTreeMap<PublicKey, Vote>,
     /// The Oracles' codes, which did not change their verdicts.
@@ -52,16 +49,15 @@ impl Report {
         if let RequesterStatus::Ended { ending, .. } = &self.status { Some(ending) } else { None }
     }
 
-    /// `open`, or as [`Ending::state`].
-    pub fn state(&self) -> &'static str {
-        self.ending().map_or("open", |ending| ending.state().into())
+    pub fn state(&self) -> BountyState {
+        self.ending().map_or(BountyState::Open, Ending::state)
     }
 
     pub fn paid(&self) -> Amount {
         if let Some(Ending::Approved { paid }) = self.ending() { *paid } else { Amount::ZERO }
     }
 
-    /// Only evidence that passes our own check counts, whatever the Oracles found.
+    /// The evidence that enough Oracles agree on, if it also passes our own check.
     pub fn proven(&self) -> Option<&Examination> {
         self.answer.proven()
     }
@@ -73,22 +69,23 @@ impl Report {
 }
 
 impl Node {
-    /// Posts a request. No money is locked until a quote is chosen.
+    /// Posts a request and drives it. No money is locked until a quote is chosen.
     pub fn ask(&self, ask: Ask) -> Result<Following, Error> {
-        let query = self.open_query(ask)?;
-        self.store.insert(&query, self.now())?;
-        let following = self.drive(query.machine.id());
+        let relays = ask.relays.clone();
+        let following = self.drive(self.post(ask, None, None)?);
         // Asked while the quotes come in, so that the lock need not wait for the answers.
-        for relay in query.machine.relays().to_vec() {
+        for relay in relays {
             let transport = self.transport.clone();
             following.engine.spawn(async move { _ = transport.size_limit(&relay).await });
         }
         Ok(following)
     }
 
-    pub(crate) fn open_query(&self, ask: Ask) -> Result<RoleState<Requester>, Error> {
+    /// Stores a new bounty for something else to drive, unless the call already has one.
+    pub fn post(&self, ask: Ask, call: Option<&IdempotentCall>, charge: Option<Charge>) -> Result<BountyId, Error> {
         self.check_can_pay(&ask.mint, ask.bid, ask.escrow_type)?;
-        Ok(self.with_env(|env| Requester::open(ask, env))?)
+        let state = self.with_env(|env| Requester::open(ask, env))?;
+        self.store.insert_once(&state, call, charge, self.now())
     }
 
     /// Takes up a bounty that was asked from this home.
@@ -107,17 +104,17 @@ impl Node {
 
     pub async fn report(&self, id: BountyId) -> Result<Report, Error> {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
-        let bounty = requester.funded();
-        let has_evidence = bounty.is_some_and(|bounty| bounty.has_evidence());
+        let funded = requester.funded();
+        let has_evidence = funded.is_some_and(|funded| funded.has_evidence());
         let versions = if has_evidence { self.versions(&requester).await? } else { Vec::new() };
         Ok(Report {
             query_id: id,
             terms: requester.known_terms(),
             status: requester.status(),
-            refund_at: bounty.and_then(|bounty| bounty.expected_refund_at(self.settings.timing)),
-            answer: Answer { versions, needed: requester.request().terms.quorum.min_approvals },
-            votes: bounty.map(|bounty| bounty.panel().votes().clone()).unwrap_or_default(),
-            warnings: bounty.map(|bounty| bounty.panel().warnings()).unwrap_or_default(),
+            refund_at: funded.and_then(|funded| funded.expected_refund_at(self.settings.timing)),
+            answer: Versions { versions, needed: requester.request().terms.quorum.min_approvals },
+            votes: funded.map(|funded| funded.panel().votes().clone()).unwrap_or_default(),
+            warnings: funded.map(|funded| funded.panel().warnings()).unwrap_or_default(),
         })
     }
 }

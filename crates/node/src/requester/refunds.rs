@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_protocol::requester::{Outcome, Requester};
-use earnest_protocol::{Amount, BountyId, Input, Machine, MintUrl, Party, Standing};
+use earnest_protocol::{BountyId, Input, Machine, MintUrl, Party, Standing};
 use earnest_wallet::{MintError, Refund};
 use tokio::time::Instant;
 
@@ -14,7 +14,7 @@ use crate::engine::Engine;
 use crate::node::token;
 use crate::{Error, Node};
 
-/// Their proofs about fill one request to a mint.
+/// How many bounties share one refund. Their proofs about fill one request to a mint.
 pub const REFUNDS_AT_ONCE: u32 = 200;
 /// A failure this recent also answers the other tasks that shared the swap, which would only fail again.
 const FAILURE_SHARED_FOR: Duration = Duration::from_secs(1);
@@ -23,7 +23,7 @@ type RequesterEngine = Arc<Engine<RequesterRole>>;
 
 /// Why a bounty's money has not come back yet.
 #[derive(Debug, Clone)]
-pub struct Setback {
+pub struct RefundFailure {
     pub cause: String,
     retry_after: Option<Duration>,
     at: Instant,
@@ -31,9 +31,9 @@ pub struct Setback {
 
 /// Lets an engine's refund tasks take turns, so that the first does the work of all.
 #[derive(Default)]
-pub struct RefundTurns(tokio::sync::Mutex<HashMap<BountyId, Setback>>);
+pub struct RefundTurns(tokio::sync::Mutex<HashMap<BountyId, RefundFailure>>);
 
-impl Setback {
+impl RefundFailure {
     fn of(error: &Error) -> Self {
         Self { cause: error.to_string(), retry_after: error.retry_after(), at: Instant::now() }
     }
@@ -48,23 +48,23 @@ impl Setback {
 
 /// One bounty's refund task. It stores the outcomes of all that are due, its own too, so it ends with none to give.
 pub async fn refund_with_the_others(engine: &RequesterEngine, id: BountyId) -> Result<Outcome, Error> {
-    let mut setbacks = engine.role.refunds.0.lock().await;
-    setbacks.retain(|_, setback| setback.at.elapsed() < FAILURE_SHARED_FOR);
-    if !setbacks.contains_key(&id) && engine.node.is_refund_due(&engine.load(id)?.machine) {
+    let mut failures = engine.role.refunds.0.lock().await;
+    failures.retain(|_, failure| failure.at.elapsed() < FAILURE_SHARED_FOR);
+    if !failures.contains_key(&id) && engine.node.is_refund_due(&engine.load(id)?.machine) {
         let mut ids = vec![id];
         for standing in [Standing::Funded, Standing::Approved] {
             let due = engine.node.store.pressing::<Requester>(standing, engine.node.now(), REFUNDS_AT_ONCE)?;
             ids.extend(due.into_iter().filter(|other| *other != id));
         }
-        setbacks.extend(refund_all(engine, &ids).await);
+        failures.extend(refund_all(engine, &ids).await);
     }
-    Err(setbacks.remove(&id).map_or_else(Error::withdrawn, Setback::into_error))
+    Err(failures.remove(&id).map_or_else(Error::withdrawn, RefundFailure::into_error))
 }
 
 /// Takes back the money of those of these bounties whose time has come, and stores each outcome.
-pub async fn refund_all(engine: &RequesterEngine, ids: &[BountyId]) -> HashMap<BountyId, Setback> {
+pub async fn refund_all(engine: &RequesterEngine, ids: &[BountyId]) -> HashMap<BountyId, RefundFailure> {
     let due_among = |ids: &[BountyId]| {
-        let requesters = ids.iter().filter_map(|id| engine.load(*id).ok()).map(|query| query.machine);
+        let requesters = ids.iter().filter_map(|id| engine.load(*id).ok()).map(|state| state.machine);
         requesters.filter(|requester| engine.node.is_refund_due(requester)).collect::<Vec<_>>()
     };
     let (awaiting, mut due): (Vec<_>, Vec<_>) = due_among(ids).into_iter().partition(Requester::awaits_events);
@@ -77,12 +77,12 @@ pub async fn refund_all(engine: &RequesterEngine, ids: &[BountyId]) -> HashMap<B
     for requester in due {
         by_mint.entry(requester.request().terms.mint.clone()).or_default().push(requester);
     }
-    let mut setbacks = HashMap::new();
+    let mut failures = HashMap::new();
     for (mint, requesters) in &by_mint {
         let outcomes = match refund_at(&engine.node, mint, requesters).await {
             Ok(outcomes) => outcomes,
             Err(error) => {
-                setbacks.extend(requesters.iter().map(|requester| (requester.id(), Setback::of(&error))));
+                failures.extend(requesters.iter().map(|requester| (requester.id(), RefundFailure::of(&error))));
                 continue;
             }
         };
@@ -90,11 +90,13 @@ pub async fn refund_all(engine: &RequesterEngine, ids: &[BountyId]) -> HashMap<B
             match outcome.and_then(|outcome| engine.step(requester.id(), Input::Outcome(outcome))) {
                 // Another process has stored the same outcome.
                 Ok(_) | Err(Error::NotPossible(_)) => {}
-                Err(error) => drop(setbacks.insert(requester.id(), Setback::of(&error))),
+                Err(error) => {
+                    failures.insert(requester.id(), RefundFailure::of(&error));
+                }
             }
         }
     }
-    setbacks
+    failures
 }
 
 /// The outcome for each of the bounties, which are all at this mint.
@@ -116,22 +118,15 @@ async fn refund_at(
     let mut netted = node.wallet.refund(mint, refunds).await?.into_iter();
     let mut outcomes = Vec::new();
     while let Some((escrow, fees)) = netted.next().zip(netted.next()) {
-        outcomes.push(refunded(escrow, fees));
+        outcomes.push(escrow.and_then(|escrow| Ok(Outcome::Refunded { escrow, fees: fees? })).map_err(Error::from));
     }
     Ok(outcomes)
-}
-
-fn refunded(
-    escrow: Result<Amount, earnest_wallet::Error>,
-    fees: Result<Amount, earnest_wallet::Error>,
-) -> Result<Outcome, Error> {
-    Ok(Outcome::Refunded { escrow: escrow?, fees: fees? })
 }
 
 impl Node {
     fn is_refund_due(&self, requester: &Requester) -> bool {
         requester
             .funded()
-            .is_some_and(|bounty| bounty.refunded().is_none() && bounty.refund_at(self.settings.timing) <= self.now())
+            .is_some_and(|funded| funded.refunded().is_none() && funded.refund_at(self.settings.timing) <= self.now())
     }
 }

@@ -14,14 +14,15 @@ pub enum Obstacle {
     Unanswered,
 }
 
-/// The parts with which the Worker and t Oracles each have a relay that takes the selection, by the relays' own word.
+/// The token plans with which the Worker and t Oracles each have a relay that takes the selection, by the relays' own word.
 /// It asks no longer than it has to, so a silent relay costs no time where another will do.
-pub async fn parts_that_arrive(
+pub async fn plans_that_arrive(
     transport: &dyn Transport,
     selection: &Selection,
     request: &Signed<Request>,
 ) -> Result<Vec<TokenPlan>, Obstacle> {
-    let (relays, mut limits) = (selection.relays(request), HashMap::<&Url, SizeLimit>::new());
+    let relays = selection.relays(request);
+    let mut limits = HashMap::<&Url, SizeLimit>::new();
     let mut asking: FuturesUnordered<_> =
         relays.iter().map(|relay| async move { Some((relay, transport.size_limit(relay).await?)) }).collect();
     while let Some(answer) = asking.next().await {
@@ -31,12 +32,12 @@ pub async fn parts_that_arrive(
             let is_nothing_to_learn = stated.is_empty() && (asking.is_empty() || relays.is_empty());
             is_nothing_to_learn || stated.iter().any(|limit| size.json <= limit.json && size.content <= limit.content)
         };
-        let parts = selection.token_plans_within(request, |size| {
+        let plans = selection.token_plans_within(request, |size| {
             let oracles = selection.commitments.iter().filter(|commitment| one_takes(size, &commitment.relays));
             one_takes(size, &request.relays) && oracles.count() >= request.terms.quorum.min_approvals
         });
-        if let Some(parts) = parts {
-            return Ok(parts);
+        if let Some(plans) = plans {
+            return Ok(plans);
         }
     }
     Err(if limits.len() < relays.len() { Obstacle::Unanswered } else { Obstacle::TooLarge })

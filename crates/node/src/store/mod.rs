@@ -19,7 +19,8 @@ use tokio::sync::watch;
 
 pub use self::findings::Finding;
 use self::migrations::MIGRATIONS;
-pub use self::timeline::TimelineEntry;
+pub use self::spending::{Charge, IdempotentCall};
+pub use self::timeline::TimelineRow;
 use crate::Error;
 
 pub const FILE: &str = "bounties.db";

@@ -1,85 +1,127 @@
-//! What keeps a program from spending twice, or too much: idempotency keys and budgets.
+//! What keeps a program from spending twice, or too much: idempotency keys and the charges to budgets.
+
+use std::{fmt::Display, str::FromStr};
 
 use earnest_protocol::requester::Requester;
-use earnest_protocol::{BountyId, Machine, RoleState};
+use earnest_protocol::{BountyId, Hash32, Machine, RoleState};
 use earnest_store::{Sql, Text};
 use nostr::Timestamp;
 use rusqlite::Connection;
 
 use super::Store;
-use crate::{Budget, Call, Error};
+use crate::Error;
+
+const MAX_KEY: usize = 255;
+
+/// A call under an idempotency key. Repeating it gives the first one's outcome, and spends nothing more.
+#[derive(Debug, Clone)]
+pub struct IdempotentCall {
+    key: String,
+    request: Hash32,
+}
+
+/// What a new bounty takes from a budget.
+#[derive(Debug, Clone, Copy)]
+pub struct Charge<'a> {
+    pub budget: &'a str,
+    /// The most that all of the budget's bounties may take.
+    pub limit: u64,
+    pub sats: u64,
+}
+
+impl IdempotentCall {
+    pub fn new(key: String, request: &impl serde::Serialize) -> Result<Self, Error> {
+        if !(1..=MAX_KEY).contains(&key.len()) {
+            return Err(Error::BadIdempotencyKey(MAX_KEY));
+        }
+        Ok(Self { key, request: Hash32::of(serde_json::json!(request).to_string().as_bytes()) })
+    }
+
+    /// The key as the wallet gets it, which keeps it apart from the keys of our own making.
+    pub fn wallet_key(&self) -> String {
+        format!("call {}", self.key)
+    }
+}
 
 impl Store {
     /// What was decided for this call before, if it has been made.
-    pub fn decision(&self, call: &Call) -> Result<Option<String>, Error> {
+    pub fn decision<T: FromStr>(&self, call: &IdempotentCall) -> Result<Option<T>, Error> {
         self.database.read(|db| decision(db, call))
     }
 
-    /// The first decision stands.
-    pub fn decide_once(&self, call: &Call, proposed: String) -> Result<String, Error> {
-        self.database.write(|db| decision(db, call)?.map_or_else(|| decide(db, call, proposed), Ok))
+    /// Stores a decision for this call, unless it has one. Gives the one that stands.
+    pub fn decide_once<T: FromStr + Display>(&self, call: &IdempotentCall, proposed: T) -> Result<T, Error> {
+        self.database.write(|db| decide_once(db, call, proposed))
     }
 
-    /// Stores the bounty with its key and its charge, or none of them. Gives the id of the call's one bounty.
-    pub fn insert_once(
+    /// Stores a bounty with its key and its charge, or none of them. Gives the id of the call's one bounty.
+    pub(crate) fn insert_once(
         &self,
-        query: &RoleState<Requester>,
-        call: Option<&Call>,
-        charge: Option<(&Budget, u64)>,
+        state: &RoleState<Requester>,
+        call: Option<&IdempotentCall>,
+        charge: Option<Charge>,
         now: Timestamp,
     ) -> Result<BountyId, Error> {
-        let id = query.machine.id();
+        let id = state.machine.id();
         self.inserting(|db| {
             if let Some(call) = call {
-                if let Some(earlier) = decision(db, call)? {
-                    return earlier.parse().map_err(|_| Error::KeyReused);
+                let decided = decide_once(db, call, id)?;
+                if decided != id {
+                    return Ok(decided);
                 }
-                decide(db, call, id.to_string())?;
             }
-            if let Some((budget, needed)) = charge {
-                let left = budget.sats.saturating_sub(charged(db, budget)?);
-                if needed > left {
-                    return Err(Error::OverBudget { needed, left });
+            if let Some(Charge { budget, limit, sats }) = charge {
+                let left = limit.saturating_sub(charged(db, budget)?);
+                if sats > left {
+                    return Err(Error::OverBudget { needed: sats, left });
                 }
-                db.run("INSERT INTO charges VALUES (?, ?, ?, 0)", (Text(id), &budget.name, needed))?;
+                db.run("INSERT INTO charges VALUES (?, ?, ?, 0)", (Text(id), budget, sats))?;
             }
-            self.insert_in(db, query, now).map(|_| id)
+            self.insert_in(db, state, now)?;
+            Ok(id)
         })
     }
 
-    pub fn charged(&self, budget: &Budget) -> Result<u64, Error> {
+    /// The sum of a budget's charges.
+    pub fn charged(&self, budget: &str) -> Result<u64, Error> {
         self.database.read(|db| charged(db, budget))
     }
 
-    pub fn charge_of(&self, query: BountyId) -> Result<Option<u64>, Error> {
-        self.value("SELECT max(sats) FROM charges WHERE query = ?", [Text(query)])
+    pub(crate) fn charge_of(&self, id: BountyId) -> Result<Option<u64>, Error> {
+        self.value("SELECT max(sats) FROM charges WHERE query = ?", [Text(id)])
     }
 
-    pub fn open_charges(&self, budget: &Budget) -> Result<Vec<BountyId>, Error> {
-        self.ids("SELECT query FROM charges WHERE budget = ? AND NOT is_final", [&budget.name])
+    /// The bounties of a budget whose cost is not final.
+    pub fn open_charges(&self, budget: &str) -> Result<Vec<BountyId>, Error> {
+        self.ids("SELECT query FROM charges WHERE budget = ? AND NOT is_final", [budget])
     }
 
-    /// It only ever falls, so a process that acts on older knowledge does no harm.
-    pub fn lower_charge(&self, query: BountyId, sats: u64, is_final: bool) -> Result<(), Error> {
+    /// Lowers a charge. It never rises, so a process that acts on older knowledge does no harm.
+    pub fn lower_charge(&self, id: BountyId, sats: u64, is_final: bool) -> Result<(), Error> {
         let sql = "UPDATE charges SET sats = min(sats, ?2), is_final = ?3 WHERE query = ?1 AND NOT is_final AND (sats > ?2 OR ?3)";
-        self.database.write(|db| Ok(db.run(sql, (Text(query), sats, is_final)).map(drop)?))
+        self.database.write(|db| Ok(db.run(sql, (Text(id), sats, is_final)).map(drop)?))
     }
 }
 
-fn charged(db: &Connection, budget: &Budget) -> Result<u64, Error> {
-    Ok(db.query_row("SELECT coalesce(sum(sats), 0) FROM charges WHERE budget = ?", [&budget.name], |row| row.get(0))?)
+fn charged(db: &Connection, budget: &str) -> Result<u64, Error> {
+    Ok(db.query_row("SELECT coalesce(sum(sats), 0) FROM charges WHERE budget = ?", [budget], |row| row.get(0))?)
 }
 
-fn decision(db: &Connection, call: &Call) -> Result<Option<String>, Error> {
-    match db
-        .one("SELECT request, decision FROM calls WHERE key = ?", [&call.key], |row| <([u8; 32], _)>::try_from(row))?
-    {
-        Some((request, _)) if request != call.request.0 => Err(Error::KeyReused),
-        earlier => Ok(earlier.map(|(_, decision)| decision)),
+fn decision<T: FromStr>(db: &Connection, call: &IdempotentCall) -> Result<Option<T>, Error> {
+    let sql = "SELECT request, decision FROM calls WHERE key = ?";
+    let Some((request, decision)) = db.one(sql, [&call.key], |row| <([u8; 32], String)>::try_from(row))? else {
+        return Ok(None);
+    };
+    if request != call.request.0 {
+        return Err(Error::KeyReused);
     }
+    decision.parse().map(Some).map_err(|_| Error::KeyReused)
 }
 
-fn decide(db: &Connection, call: &Call, decision: String) -> Result<String, Error> {
-    db.run("INSERT INTO calls VALUES (?, ?, ?)", (&call.key, call.request.0, &decision))?;
-    Ok(decision)
+fn decide_once<T: FromStr + Display>(db: &Connection, call: &IdempotentCall, proposed: T) -> Result<T, Error> {
+    if let Some(earlier) = decision(db, call)? {
+        return Ok(earlier);
+    }
+    db.run("INSERT INTO calls VALUES (?, ?, ?)", (&call.key, call.request.0, Text(&proposed)))?;
+    Ok(proposed)
 }

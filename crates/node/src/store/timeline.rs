@@ -1,27 +1,25 @@
 //! Each status that a bounty has had.
 
-use earnest_protocol::{BountyId, Machine, RoleStatus};
+use earnest_protocol::{BountyId, Machine, Role, RoleStatus, Stage};
 use earnest_store::{Json, Sql, Text};
 use nostr::Timestamp;
-use rusqlite::{Connection, Params};
-use serde::Serialize;
+use rusqlite::{Connection, Params, Row};
 
 use super::Store;
-use crate::{Error, Narrate};
+use crate::Error;
 
-/// A bounty has reached a status.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
-pub struct TimelineEntry {
-    /// Rises with each, over all bounties of the home.
+/// One role has reached a status in a bounty.
+#[derive(Debug, Clone)]
+pub struct TimelineRow {
+    /// A number that rises with each row, over all bounties of the home.
     pub number: u64,
-    #[schemars(with = "String")]
-    pub query_id: BountyId,
-    /// `requester`, `worker`, `oracle` or, for a key generation, `group`.
-    pub role: String,
+    pub bounty: BountyId,
+    pub role: Role,
     pub at: u64,
-    pub stage: String,
-    /// A sentence, which may hold other people's codes.
-    pub text: String,
+    pub stage: Stage,
+    /// Rows from before schema 4 have no status, but its `sentence`.
+    pub status: Option<RoleStatus>,
+    pub sentence: String,
 }
 
 pub fn add<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<(), Error> {
@@ -32,25 +30,26 @@ pub fn add<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<(
 }
 
 impl Store {
-    pub fn timeline(&self, query: BountyId) -> Result<Vec<TimelineEntry>, Error> {
-        self.moments("SELECT * FROM timeline WHERE query = ? ORDER BY number", [Text(query)])
+    /// A bounty's rows over all of this home's roles in it, oldest first.
+    pub fn timeline(&self, id: BountyId) -> Result<Vec<TimelineRow>, Error> {
+        self.timeline_rows("SELECT * FROM timeline WHERE query = ? ORDER BY number", [Text(id)])
     }
 
-    pub fn moments_after(&self, number: u64) -> Result<Vec<TimelineEntry>, Error> {
-        self.moments("SELECT * FROM timeline WHERE number > ? ORDER BY number LIMIT 1000", [number])
+    pub(crate) fn timeline_after(&self, number: u64) -> Result<Vec<TimelineRow>, Error> {
+        self.timeline_rows("SELECT * FROM timeline WHERE number > ? ORDER BY number LIMIT 1000", [number])
     }
 
-    pub fn last_moment(&self) -> Result<u64, Error> {
+    pub(crate) fn last_timeline_number(&self) -> Result<u64, Error> {
         self.value("SELECT coalesce(max(number), 0) FROM timeline", [])
     }
 
-    fn moments(&self, sql: &str, params: impl Params) -> Result<Vec<TimelineEntry>, Error> {
-        let moment = |row: &rusqlite::Row| {
-            let (number, role, Text(query_id), at, stage, text, status): (_, _, _, _, _, _, Option<Json<RoleStatus>>) =
-                row.try_into()?;
-            let text = status.map_or(text, |Json(status)| status.narrate());
-            Ok(TimelineEntry { number, query_id, role, at, stage, text })
+    /// A row that is damaged is passed over, so that it hides neither its bounty nor the rows after it.
+    fn timeline_rows(&self, sql: &str, params: impl Params) -> Result<Vec<TimelineRow>, Error> {
+        let read = |row: &Row| {
+            let (number, Text(role), Text(bounty), at, Text(stage), sentence, status): (_, _, _, _, _, _, Option<_>) =
+                row.try_into().ok()?;
+            Some(TimelineRow { number, bounty, role, at, stage, status: status.map(|Json(status)| status), sentence })
         };
-        self.database.read(|db| Ok(db.all(sql, params, moment)?))
+        self.database.read(|db| Ok(db.all(sql, params, |row| Ok(read(row)))?.into_iter().flatten().collect()))
     }
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use earnest_net::{Address, Source};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::worker::{HiredBounty, Outcome, Policy, Task, Unlock, Worker, WorkerStatus};
-use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Input, KeySecret, Machine, Party, RoleState};
+use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Input, KeySecret, Machine, Party, Reason, RoleState};
 use earnest_wallet::Release;
 use futures_util::future::join_all;
 use nostr::{Event, JsonUtil, PublicKey};
@@ -34,13 +34,13 @@ const WAIT_FOR_A_SLOT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub struct WorkerOptions {
-    /// Its mints are the wallet's trusted ones, and it has a prover if there is one here, whatever it says.
+    /// Which requests get a quote. Its mints and its prover are filled in from the wallet and from `prover`.
     pub policy: Policy,
     /// The most pages that it is hired for at once. Further requests wait for their quote.
     pub max_jobs: usize,
     /// Lets strangers have pages of the operator's own network fetched.
     pub allow_private_targets: bool,
-    /// For requests that name outside notaries.
+    /// The program that proves pages for requests that name outside notaries.
     pub prover: Option<Program>,
 }
 
@@ -69,7 +69,8 @@ pub(crate) struct WorkerRole {
     slots: Mutex<JobSlots>,
     /// One permit for each slot. A selection that comes late, as from a slow mint, can find none left.
     fetches: Semaphore,
-    follows_inboxes: bool,
+    /// The daemon quotes by itself and follows its inboxes all the time. A person's process does neither.
+    is_daemon: bool,
 }
 
 type WorkerEngine = Arc<Engine<WorkerRole>>;
@@ -79,7 +80,7 @@ impl WorkerRole {
         Self {
             slots: JobSlots::new(options.max_jobs).into(),
             fetches: Semaphore::new(options.max_jobs),
-            follows_inboxes: true,
+            is_daemon: true,
             options,
         }
     }
@@ -130,81 +131,86 @@ fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<(), Error> {
     if inbound.message_type() != MessageType::Request {
         return engine.receive(inbound);
     }
-    let query = quote(engine, inbound)?;
-    let delay = job_slots::delay_before_quoting(query.machine.request(), engine.node.now());
+    let state = quote(engine, inbound)?;
+    let delay = job_slots::delay_before_quoting(state.machine.request(), engine.node.now());
     if delay.is_zero() {
-        return send_quote(engine, &query);
+        return send_quote(engine, &state);
     }
     engine.backlog.postpone(inbound.clone(), |engine, request| send_quote(engine, &quote(engine, request)?), delay);
     Ok(())
 }
 
 /// Stores a new quote, and so sends it, if there is a slot for it.
-fn send_quote(engine: &WorkerEngine, query: &RoleState<Worker>) -> Result<(), Error> {
-    let id = query.machine.id();
+fn send_quote(engine: &WorkerEngine, state: &RoleState<Worker>) -> Result<(), Error> {
+    let id = state.machine.id();
     if !engine.role.slots().take_for_quote(id) {
         return Err(Error::Busy);
     }
-    engine.admit(query, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.slots().give_back(id))
+    engine.admit(state, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.slots().give_back(id))
 }
 
 /// A new bounty that quotes for the request, if the Worker wants it.
 fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<RoleState<Worker>, Error> {
-    let (node, options) = (&engine.node, &engine.role.options);
+    let node = &engine.node;
+    let options = &engine.role.options;
     let policy = Policy {
         mints: node.wallet.trusted_mints()?,
         unsound_locks: node.unsound_locks()?,
         has_prover: options.prover.is_some(),
         ..options.policy.clone()
     };
-    let query = node.with_env(|env| Worker::open(request, &policy, env))?;
-    let web = query.machine.request().terms.tlsn_requirements.as_ref();
+    let state = node.with_env(|env| Worker::open(request, &policy, env))?;
+    let web = state.machine.request().terms.tlsn_requirements.as_ref();
     let target = web.and_then(|web| web.known_target().ok()).ok_or_else(Error::withdrawn)?;
     node.net.check(&options.address_of(target.url())).map_err(|_| Ignored::Unwanted("its target is not public"))?;
-    Ok(query)
+    Ok(state)
 }
 
 impl Role for WorkerRole {
     type Machine = Worker;
 
     async fn perform(engine: &WorkerEngine, worker: &Worker, task: Task, failures: u32) -> Result<Outcome, Error> {
-        let (node, job) = (&engine.node, worker.hired().ok_or_else(Error::withdrawn)?);
+        let node = &engine.node;
+        let hired = worker.hired().ok_or_else(Error::withdrawn)?;
         match task {
             Task::Inspect => {
-                node.known_oracles.learn_from_selection(&job.sealed.selection, |oracle| job.trusted().contains(oracle));
-                node.inspect(&worker.request().terms.mint, [&job.sealed.tokens.escrow]).await.map(Outcome::Inspected)
+                node.known_oracles
+                    .learn_from_selection(&hired.sealed.selection, |oracle| hired.trusted().contains(oracle));
+                node.inspect(&worker.request().terms.mint, [&hired.sealed.tokens.escrow]).await.map(Outcome::Inspected)
             }
             // Only the daemon knows its operator's options.
-            Task::Prove if !engine.role.follows_inboxes => {
-                Err(Error::Delayed("its page is left to `earnest work`".into()))
-            }
+            Task::Prove if !engine.role.is_daemon => Err(Error::Delayed("its page is left to `earnest work`".into())),
             Task::Prove => {
                 let Ok(_slot) = tokio::time::timeout(WAIT_FOR_A_SLOT, engine.role.fetches.acquire()).await else {
-                    return Ok(Outcome::CannotProve(earnest_protocol::Reason::Busy));
+                    return Ok(Outcome::CannotProve(Reason::Busy));
                 };
-                prove::Prover { node, options: &engine.role.options, request: worker.request(), hired: job }
+                prove::Prover { node, options: &engine.role.options, request: worker.request(), hired }
                     .prove(failures)
                     .await
             }
-            Task::Poll(_) => poll(engine, worker, job).await,
+            Task::Poll(_) => poll(engine, worker, hired).await,
             Task::Redeem => redeem(node, worker).await,
         }
     }
 
     /// A person's process would fetch pages under none of the daemon's options.
     fn drives(&self, worker: &Worker) -> bool {
-        self.follows_inboxes || worker.request().terms.tlsn_requirements.is_none()
+        self.is_daemon || worker.request().terms.tlsn_requirements.is_none()
     }
 
     fn relays_to_watch(&self, node: &Node, worker: &Worker) -> Vec<Url> {
-        let (inboxes, theirs) = (node.transport.inboxes(), &worker.request().relays);
-        let others = theirs.iter().filter(|relay| !inboxes.contains(relay));
-        others.chain(inboxes.iter().filter(|_| !self.follows_inboxes)).cloned().collect()
+        let inboxes = node.transport.inboxes();
+        let mut relays: Vec<_> =
+            worker.request().relays.iter().filter(|relay| !inboxes.contains(relay)).cloned().collect();
+        if !self.is_daemon {
+            relays.extend_from_slice(inboxes);
+        }
+        relays
     }
 
     /// The daemon reads its Oracles' mailboxes all the time.
     fn mailboxes_to_watch(&self, worker: &Worker) -> Vec<PublicKey> {
-        if self.follows_inboxes { Vec::new() } else { worker.trusted_oracles() }
+        if self.is_daemon { Vec::new() } else { worker.trusted_oracles() }
     }
 
     fn parties(worker: &Worker) -> Vec<PublicKey> {
@@ -212,13 +218,14 @@ impl Role for WorkerRole {
     }
 
     fn all_sources(&self, node: &Node, worker: &Worker) -> Vec<Url> {
-        let endpoints = worker.hired().into_iter().flat_map(|job| job.sealed.selection.endpoints()).map(|(_, url)| url);
+        let endpoints =
+            worker.hired().into_iter().flat_map(|hired| hired.sealed.selection.endpoints()).map(|(_, url)| url);
         worker.relays().iter().chain(node.transport.inboxes()).chain(endpoints).cloned().collect()
     }
 
     async fn mailboxes_to_send_to(engine: &WorkerEngine, worker: &Worker) -> Vec<Url> {
         match worker.hired() {
-            Some(job) => job.sealed.selection.endpoints().map(|(_, url)| url.clone()).collect(),
+            Some(hired) => hired.sealed.selection.endpoints().map(|(_, url)| url.clone()).collect(),
             None => engine.node.mailboxes_of(&worker.trusted_oracles()).await,
         }
     }
@@ -231,10 +238,12 @@ impl Role for WorkerRole {
     }
 }
 
-/// Asks everywhere at once. Whatever fails is asked again at the next poll.
-async fn poll(engine: &WorkerEngine, worker: &Worker, job: &HiredBounty) -> Result<Outcome, Error> {
-    let (node, selection) = (&engine.node, &job.sealed.selection);
-    let (id, awaited) = (worker.id(), job.awaited());
+/// Asks the Oracles' endpoints and the relays for the release, all at once. Whatever fails is asked again at the next poll.
+async fn poll(engine: &WorkerEngine, worker: &Worker, hired: &HiredBounty) -> Result<Outcome, Error> {
+    let node = &engine.node;
+    let selection = &hired.sealed.selection;
+    let id = worker.id();
+    let awaited = hired.awaited();
     let ask_endpoint = async |oracle: &PublicKey| {
         let endpoint = selection.commitment(*oracle)?.endpoint.clone()?;
         let answer = node.ask_endpoint(endpoint, ["preimage", &id.to_string()], &node.identity).await;
@@ -247,17 +256,18 @@ async fn poll(engine: &WorkerEngine, worker: &Worker, job: &HiredBounty) -> Resu
     let relays = selection.all_ways_to(&awaited, worker.request());
     tokio::join!(join_all(awaited.iter().map(ask_endpoint)), engine.fetch_events(id, &relays));
     let is_gone = node.now() > selection.locktime
-        && node.wallet.is_spent(&token(&job.sealed.tokens.escrow)?).await.unwrap_or(false);
+        && node.wallet.is_spent(&token(&hired.sealed.tokens.escrow)?).await.unwrap_or(false);
     Ok(if is_gone { Outcome::EscrowGone } else { Outcome::Polled })
 }
 
+/// Spends the escrow at the mint, with the release and the Worker's own keys.
 async fn redeem(node: &Node, worker: &Worker) -> Result<Outcome, Error> {
     let (escrow, unlock, secrets) = worker.claim().ok_or_else(Error::withdrawn)?;
-    let (digests, signatures_on);
+    let digests = escrow.token().digests();
+    let signatures_on;
     let release = match unlock {
         Unlock::Preimage(preimage) => Release::Preimage(preimage.expose()),
         Unlock::Signatures(by_signer) => {
-            digests = escrow.token().digests();
             signatures_on = |secret: &[u8]| {
                 let at = digests.iter().position(|digest| *digest == Hash32::of(secret));
                 by_signer.iter().filter_map(|signatures| signatures.get(at?)).map(ToString::to_string).collect()
@@ -265,7 +275,8 @@ async fn redeem(node: &Node, worker: &Worker) -> Result<Outcome, Error> {
             Release::Signatures(&signatures_on)
         }
     };
-    let (key, signers) = (format!("redeem {}", worker.id()), Vec::from_iter(secrets.iter().map(KeySecret::expose)));
+    let key = format!("redeem {}", worker.id());
+    let signers: Vec<_> = secrets.iter().map(KeySecret::expose).collect();
     match node.wallet.redeem_escrow(&key, token(escrow.token())?, release, &signers).await {
         Ok(Amount::ZERO) => Ok(Outcome::EscrowGone),
         Ok(netted) => Ok(Outcome::Redeemed(netted)),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use earnest_evidence::{Evidence, Examination};
 use earnest_protocol::message::{BlobKey, FEEDBACK_KIND, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, MessageType, WorkKind};
-use earnest_protocol::message::{REQUEST_KIND, Request, Sealed, TOPIC, WorkResult};
+use earnest_protocol::message::{REQUEST_KIND, Request, TOPIC, WorkResult};
 use earnest_protocol::worker::{Outcome, Policy, Worker, WorkerStatus};
 use earnest_protocol::{Amount, BountyId, Ignored, Inbound, Input, MAX_OPEN, Machine, Party, Signed};
 use nostr::{Filter, Kind, PublicKey};
@@ -37,7 +37,8 @@ impl Node {
     }
 
     async fn open_jobs_among(&self, requests: Filter) -> Result<Vec<Signed<Request>>, Error> {
-        let (transport, now) = (&*self.transport, self.now());
+        let transport = &*self.transport;
+        let now = self.now();
         let recent = requests.kind(REQUEST_KIND).hashtag(TOPIC).since(now - MAX_OPEN - self.settings.timing.skew);
         let events = stored_events::fetch(transport, transport.inboxes(), recent).await?;
         let mut jobs: Vec<_> =
@@ -83,19 +84,10 @@ impl Node {
                 least_price: Amount::ONE,
                 ..Policy::trusting(oracles)
             };
-            let query = self.with_env(|env| Worker::open(&Inbound::new(request.event.clone())?, &policy, env))?;
-            Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing).0.admit(&query, MAX_OPEN_QUOTES)?;
+            let state = self.with_env(|env| Worker::open(&Inbound::new(request.event.clone())?, &policy, env))?;
+            Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing).0.admit(&state, MAX_OPEN_QUOTES)?;
         }
         self.assignment(request.id()).await
-    }
-
-    /// The selection, while this home is hired and has yet to submit.
-    pub fn hiring(&self, id: BountyId) -> Result<Option<Sealed>, Error> {
-        let worker = self.store.load::<Worker>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
-        Ok(worker
-            .hired()
-            .filter(|_| matches!(worker.status(), WorkerStatus::Hired { .. }))
-            .map(|job| job.sealed.clone()))
     }
 
     /// Takes up a job that this home has quoted for.
@@ -113,9 +105,9 @@ impl Node {
 }
 
 impl WorkerRole {
-    /// It quotes for nothing by itself, and follows no inbox.
+    /// The role for a person's process, which quotes for nothing by itself and follows no inbox.
     pub fn for_a_person() -> Self {
-        Self { follows_inboxes: false, ..Self::new(WorkerOptions::trusting(Vec::new())) }
+        Self { is_daemon: false, ..Self::new(WorkerOptions::trusting(Vec::new())) }
     }
 }
 
@@ -127,14 +119,13 @@ impl Assignment {
     pub fn status(&self) -> Result<WorkerStatus, Error> {
         match self.engine.load(self.id) {
             Err(Error::NoSuchBounty(_)) => Ok(WorkerStatus::NotChosen),
-            query => Ok(query?.machine.status()),
+            state => Ok(state?.machine.status()),
         }
     }
 
-    /// The request and, once we are selected, the selection.
-    pub fn job(&self) -> Result<(Signed<Request>, Option<Sealed>), Error> {
-        let worker = self.engine.load(self.id)?.machine;
-        Ok((worker.request().clone(), worker.hired().map(|job| job.sealed.clone())))
+    /// The value that the evidence may have to show, once this home is selected.
+    pub fn challenge(&self) -> Option<[u8; 32]> {
+        Some(self.engine.load(self.id).ok()?.machine.hired()?.sealed.challenge())
     }
 
     /// Waits for a status that `is_wanted`, or for the end, and shows each on the way.
@@ -158,39 +149,26 @@ impl Assignment {
 
     /// The Oracle's checks, as far as they can be made here. Nothing is sent.
     pub async fn check(&self, evidence: Evidence) -> Result<Examination, Error> {
-        let (node, (request, job)) = (&self.engine.node, self.job()?);
-        let claim = job
-            .and_then(|job| job.claim(&request, job.selection.oracles().next()?, node.settings.timing))
-            .ok_or(Error::NotHired)?;
-        let sizes = || evidence.files.iter().map(|file| file.bytes.len() + BlobKey::TAG_BYTES);
-        let limits = [
-            (evidence.files.len() <= MAX_ATTACHMENTS, format!("a result has {MAX_ATTACHMENTS} files at most")),
-            (sizes().all(|size| size <= MAX_BLOB), format!("a file has to be under {} MiB", MAX_BLOB >> 20)),
-            (
-                sizes().sum::<usize>() <= allowance(&request.terms),
-                format!("the files together have to be under {} MiB", allowance(&request.terms) >> 20),
-            ),
-            (
-                serde_json::json!(evidence.notes).to_string().len() <= MAX_NOTES,
-                format!("a note has to be under {} KiB", MAX_NOTES >> 10),
-            ),
-        ];
-        if let Some((_, limit)) = limits.into_iter().find(|(is_kept, _)| !is_kept) {
-            return Err(Error::TooMuchEvidence(limit));
-        }
+        let node = &self.engine.node;
+        let worker = self.engine.load(self.id)?.machine;
+        let sealed = &worker.hired().ok_or(Error::NotHired)?.sealed;
+        let first_oracle = sealed.selection.oracles().next().ok_or(Error::NotHired)?;
+        let claim = sealed.claim(worker.request(), first_oracle, node.settings.timing).ok_or(Error::NotHired)?;
+        check_limits(&evidence, allowance(&worker.request().terms)).map_err(Error::TooMuchEvidence)?;
         node.examiner.examine_as_a_party(claim, evidence).await
     }
 
     /// Uploads the evidence and sends the one result that this job can have. [`Self::check`] it first.
     pub async fn submit(&self, evidence: Evidence) -> Result<(), Error> {
         let worker = self.engine.load(self.id)?.machine;
-        let job =
-            worker.hired().filter(|_| matches!(worker.status(), WorkerStatus::Hired { .. })).ok_or(Error::NotHired)?;
+        let (WorkerStatus::Hired { .. }, Some(hired)) = (worker.status(), worker.hired()) else {
+            return Err(Error::NotHired);
+        };
         let needed = worker.request().terms.quorum.min_approvals;
-        self.hand_in(self.engine.node.pack(self.id, job, needed, evidence).await?)
+        self.hand_in(self.engine.node.pack(self.id, hired, needed, evidence).await?)
     }
 
-    /// For blobs that were uploaded by other means.
+    /// Sends a result whose blobs are uploaded.
     pub fn hand_in(&self, result: WorkResult) -> Result<(), Error> {
         self.step(Outcome::Proved(result))
     }
@@ -212,4 +190,22 @@ impl Assignment {
             stepped => stepped.map(drop),
         }
     }
+}
+
+/// The error names the first limit that the evidence is over.
+fn check_limits(evidence: &Evidence, allowance: usize) -> Result<(), String> {
+    let sizes: Vec<_> = evidence.files.iter().map(|file| file.bytes.len() + BlobKey::TAG_BYTES).collect();
+    if sizes.len() > MAX_ATTACHMENTS {
+        return Err(format!("a result has {MAX_ATTACHMENTS} files at most"));
+    }
+    if sizes.iter().any(|size| *size > MAX_BLOB) {
+        return Err(format!("a file has to be under {} MiB", MAX_BLOB >> 20));
+    }
+    if sizes.iter().sum::<usize>() > allowance {
+        return Err(format!("the files together have to be under {} MiB", allowance >> 20));
+    }
+    if serde_json::json!(evidence.notes).to_string().len() > MAX_NOTES {
+        return Err(format!("a note has to be under {} KiB", MAX_NOTES >> 10));
+    }
+    Ok(())
 }

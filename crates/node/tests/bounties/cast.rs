@@ -2,9 +2,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
+use earnest_app::{BountyFields, Home};
+pub use earnest_app::{BountyState, ErrorCode, Stage};
 use earnest_evidence::{Area, Evidence, File, Place};
 use earnest_node::{
-    Assignment, Following, Node, OracleOptions, Order, Program, Report, RunningOracle, Service, Settings, WorkerOptions,
+    Assignment, Following, Node, OracleOptions, Program, Report, RunningOracle, Service, Settings, WorkerOptions,
 };
 use earnest_protocol::message::MessageType;
 use earnest_protocol::requester::{Ask, RequesterStatus, Wanted};
@@ -46,6 +48,10 @@ pub async fn until<S>(service: &mut Service<S>, wanted: impl Fn(&S) -> bool) -> 
 
 pub fn is_a(event: &Event, wanted: MessageType) -> bool {
     Inbound::new(event.clone()).is_ok_and(|inbound| inbound.message_type() == wanted)
+}
+
+pub fn home(node: &Node) -> Home {
+    Home::of_node(node)
 }
 
 pub fn keys_of(node: &Node) -> nostr::Keys {
@@ -167,8 +173,8 @@ impl Cast {
         self.sandbox.ask_for(self.oracle.public_key(), wanted, "The harbour")
     }
 
-    /// An order for the price, as a user gives it, with these fields on top.
-    pub fn order(&self, fields: serde_json::Value) -> Order {
+    /// A bounty for the price, as a user gives it, with these fields on top.
+    pub fn order(&self, fields: serde_json::Value) -> BountyFields {
         let mut order = serde_json::json!({
             "url": self.sandbox.site.page("/price"),
             "bid": 100,
@@ -177,6 +183,11 @@ impl Cast {
         });
         order.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         serde_json::from_value(order).unwrap()
+    }
+
+    /// Posts as the API does.
+    pub async fn post(&self, fields: &BountyFields) -> earnest_app::Result<earnest_app::Bounty> {
+        home(&self.requester).post(fields, &[], rand::random::<u128>().to_string()).await
     }
 
     pub fn database(&self, home: &str) -> Result<rusqlite::Connection> {

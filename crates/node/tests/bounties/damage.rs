@@ -58,7 +58,7 @@ async fn a_selection_that_came_while_the_workers_disk_was_full_is_taken_afterwar
     let full = FullDisk::under(&cast, "worker")?;
     let mut daemons = Daemons { worker, oracle: cast.oracle.start_oracle(Sandbox::oracle_options(0)).await? };
     while eventually(following.next()).await? != RequesterStatus::Accepted {}
-    assert_eq!(cast.worker.bounties(1)?[0].stage, "quoted");
+    assert_eq!(home(&cast.worker).bounties(1)?.bounties[0].stage, Stage::Quoted);
 
     drop(full);
     assert_eq!(eventually(following.outcome(|_| {})).await??.body(), Some(Site::PRICE));
@@ -81,7 +81,7 @@ async fn an_oracle_is_unwell_while_its_disk_is_full_or_no_relay_takes_its_events
     until_health_says(&cast, &daemons.oracle, Some("no relay takes its events")).await?;
 
     cast.sandbox.relays.iter().for_each(|relay| relay.set_rule(|_| RelayFault::None));
-    assert_eq!(eventually(following.outcome(|_| {})).await??.state(), "approved");
+    assert_eq!(eventually(following.outcome(|_| {})).await??.state(), BountyState::Approved);
     until_health_says(&cast, &daemons.oracle, None).await
 }
 
@@ -97,11 +97,11 @@ async fn an_unreadable_bounty_is_reported_and_holds_up_no_other_refund() -> Resu
     let (damaged, sound) = tokio::try_join!(rejected(), rejected())?;
     cast.database("requester")?
         .execute("UPDATE queries SET state = '{' WHERE id = ?", [damaged.query_id.to_string()])?;
-    let funds = cast.requester.funds()?;
+    let funds = home(&cast.requester).balance()?;
     assert_eq!((funds.locked.len(), funds.problems.len()), (1, 1));
 
     until_true(|| Some(nostr::Timestamp::now()) > sound.refund_at).await?;
-    let (before, recovery) = (spendable(&cast.requester), cast.requester.recover().await?);
+    let (before, recovery) = (spendable(&cast.requester), home(&cast.requester).recover().await?);
     assert!(recovery.problems.len() == 1 && recovery.problems[0].contains(&damaged.query_id.to_string()[..8]));
     assert_eq!(spendable(&cast.requester) - before, 100);
     Ok(())

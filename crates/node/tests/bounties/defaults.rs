@@ -24,7 +24,7 @@ async fn of_several_oracles_one_is_hired_and_paid_unless_more_are_asked_for() ->
         (json!({ "oracles": keys, "quorum": 2 }), 2),
     ] {
         let before = spendable(&cast.requester);
-        let report = cast.outcome(cast.requester.ask_for(&cast.order(fields), |_| {}).await?).await?;
+        let report = cast.outcome(home(&cast.requester).prepare(cast.order(fields).parse(&[])?, |_| {}).await?).await?;
         // The pay and each fee of 3 carry 1 sat for the mint, as does the lock.
         assert_eq!((report.votes.len(), before - spendable(&cast.requester)), (hired, 102 + 4 * hired as u64));
     }
@@ -41,7 +41,7 @@ async fn a_private_page_shows_the_relays_nothing_but_its_domain() -> Result<()> 
     let body = r#"{"member":8841277,"tier":"platinum"}"#;
     let url = cast.sandbox.site.page("/echo");
     let order = cast.order(json!({ "url": url, "private": true, "post": body, "expect": ["tier=platinum"] }));
-    assert_eq!(cast.outcome(cast.requester.ask_for(&order, |_| {}).await?).await?.body(), Some(body));
+    assert_eq!(cast.outcome(home(&cast.requester).prepare(order.parse(&[])?, |_| {}).await?).await?.body(), Some(body));
 
     let seen = cast.sandbox.relays[0].seen();
     let carried: String = seen.iter().map(|event| event.as_json()).collect();
@@ -59,8 +59,8 @@ async fn a_private_post_locks_nothing_for_a_worker_that_would_not_send_it() -> R
     let cast = Cast::new().await?;
     let _daemons = cast.daemons().await?;
     let order = cast.order(json!({ "private": true, "post": "member=1", "deadline": 3 }));
-    let report = cast.outcome(cast.requester.ask_for(&order, |_| {}).await?).await?;
-    assert_eq!((report.state(), spendable(&cast.requester)), ("expired", FUNDED));
+    let report = cast.outcome(home(&cast.requester).prepare(order.parse(&[])?, |_| {}).await?).await?;
+    assert_eq!((report.state(), spendable(&cast.requester)), (BountyState::Expired, FUNDED));
     Ok(())
 }
 
@@ -70,8 +70,8 @@ async fn secret_headers_are_refused_beside_any_body_before_money_is_locked() -> 
     for body in ["q=milk", ""] {
         let mut order = cast.order(json!({ "post": body, "private": true, "invite": [cast.worker.public_key()] }));
         order.credentials = "Authorization: Bearer secret".parse()?;
-        let refused = cast.requester.post(&order, None, None).await.unwrap_err().to_string();
-        assert!(refused.contains("body") && cast.requester.bounties(1)?.is_empty(), "{refused}");
+        let refused = cast.post(&order).await.unwrap_err().to_string();
+        assert!(refused.contains("body") && home(&cast.requester).bounties(1)?.bounties.is_empty(), "{refused}");
     }
     Ok(())
 }
@@ -80,9 +80,9 @@ async fn secret_headers_are_refused_beside_any_body_before_money_is_locked() -> 
 async fn a_photo_is_judged_unless_the_order_says_otherwise() -> Result<()> {
     let cast = Cast::new().await?;
     let _oracle = cast.oracle.start_oracle(cast.judging_by(r#"echo '{"approve":false}'"#)?).await?;
-    for (judged, state) in [(None, "rejected"), (Some(false), "approved")] {
+    for (judged, state) in [(None, BountyState::Rejected), (Some(false), BountyState::Approved)] {
         let order = cast.order(json!({ "url": null, "photo": "The harbour", "judged": judged }));
-        let mut hired = cast.hire(cast.requester.ask_for(&order, |_| {}).await?).await?;
+        let mut hired = cast.hire(home(&cast.requester).prepare(order.parse(&[])?, |_| {}).await?).await?;
         hired.assignment.submit(files([cast.photo()])).await?;
         assert_eq!(hired.outcome().await?.0.state(), state);
     }
@@ -95,7 +95,7 @@ async fn a_paid_photo_stays_accepted_under_another_trust_list_until_it_is_forgot
     let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
     let mut hired = cast.hire(cast.ask_for_a_photo()).await?;
     let id = hired.following.id();
-    assert_eq!(cast.requester.forget(id).await.unwrap_err().code(), "not_settled");
+    assert_eq!(home(&cast.requester).forget_bounty(id).await.unwrap_err().code, ErrorCode::NotSettled);
     hired.assignment.submit(files([cast.photo()])).await?;
     let first = hired.outcome().await?.0;
 
@@ -105,7 +105,7 @@ async fn a_paid_photo_stays_accepted_under_another_trust_list_until_it_is_forgot
     assert!(again.proven().is_some() && first.answer.versions[0].checked_at.is_some());
     assert_eq!(again.answer.versions[0].checked_at, first.answer.versions[0].checked_at);
 
-    requester.forget(id).await?;
+    home(&requester).forget_bounty(id).await?;
     let count =
         "SELECT (SELECT count(*) FROM queries) + (SELECT count(*) FROM blobs) + (SELECT count(*) FROM findings)";
     assert_eq!(cast.database("requester")?.query_row(count, [], |row| row.get::<_, u64>(0))?, 0);

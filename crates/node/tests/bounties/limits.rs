@@ -59,7 +59,8 @@ async fn accepted_pages(cast: &Cast, oracle: &RunningOracle, count: usize) -> Re
     let worker = cast.behind(&network, &cast.worker, "worker")?;
     let _worker = worker.start_worker(WorkerOptions { max_jobs: count, ..cast.worker_options() }).await?;
     let asked = (0..count).map(|_| cast.requester.ask(cast.ask("/price"))).collect::<Result<_, _>>()?;
-    let accepted = || cast.oracle.bounties(100).unwrap().iter().filter(|one| one.stage == "accepted").count();
+    let accepted =
+        || home(&cast.oracle).bounties(100).unwrap().bounties.iter().filter(|one| one.stage == Stage::Accepted).count();
     until_true(|| accepted() == count).await.map(|()| asked)
 }
 
@@ -185,11 +186,14 @@ async fn a_worker_is_hired_for_four_pages_at_once() -> Result<()> {
         held.push(eventually(site.accept()).await??);
     }
     assert!(tokio::time::timeout(Duration::from_millis(700), site.accept()).await.is_err());
-    assert_eq!((cast.worker.bounties(10)?.len(), cast.requester.funds()?.locked.len()), (4, 4));
+    assert_eq!(
+        (home(&cast.worker).bounties(10)?.bounties.len(), home(&cast.requester).balance()?.locked.len()),
+        (4, 4)
+    );
 
     // The site now breaks off, which in the end frees the places.
     drop((held, site));
-    until_true(|| cast.worker.bounties(10).unwrap().len() == 6).await
+    until_true(|| home(&cast.worker).bounties(10).unwrap().bounties.len() == 6).await
 }
 
 #[tokio::test]
@@ -203,9 +207,12 @@ async fn a_worker_is_hired_for_no_more_pages_when_their_requesters_compare_quote
     let ask = Ask { wanted, compare_for: 7, ..cast.ask("/") };
     let _asked = (0..6).map(|_| cast.requester.ask(ask.clone())).collect::<Result<Vec<_>, _>>()?;
 
-    until_true(|| cast.requester.funds().unwrap().locked.len() >= 2).await?;
+    until_true(|| home(&cast.requester).balance().unwrap().locked.len() >= 2).await?;
     tokio::time::sleep(Duration::from_secs(1)).await;
-    assert_eq!((cast.worker.bounties(10)?.len(), cast.requester.funds()?.locked.len()), (2, 2));
+    assert_eq!(
+        (home(&cast.worker).bounties(10)?.bounties.len(), home(&cast.requester).balance()?.locked.len()),
+        (2, 2)
+    );
     Ok(())
 }
 
@@ -218,7 +225,7 @@ async fn a_selection_that_comes_when_all_places_are_taken_is_turned_down() -> Re
     let mut first = cast.requester.ask(ask.clone())?;
     let mut second = cast.requester.ask(ask)?;
     // With no Oracle there is no selection, so the first quote gives its place to the second.
-    until_true(|| cast.worker.bounties(10).unwrap().len() == 2).await?;
+    until_true(|| home(&cast.worker).bounties(10).unwrap().bounties.len() == 2).await?;
     let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await?;
     let _held = eventually(silent_site.accept()).await??;
 

@@ -62,9 +62,9 @@ async fn all_settle(bounties: u64, page_size: usize) -> Result<()> {
         let node = cast.sandbox.node(&format!("worker {number}"), 0, cast.worker.settings().clone()).await?;
         workers.push((node.start_worker(cast.worker_options()).await?, node));
     }
-    let _attending = cast.requester.attend();
+    let _attending = cast.requester.run_in_background();
     for _ in 0..bounties {
-        cast.requester.post(&cast.order(serde_json::json!({})), None, None).await?;
+        cast.post(&cast.order(serde_json::json!({}))).await?;
     }
     let database = cast.database("requester")?;
     let count = "SELECT count(*) FROM queries WHERE standing = 'approved'";
@@ -123,8 +123,9 @@ async fn a_second_ask_counts_on_the_change_of_the_first() -> Result<()> {
     cast.sandbox.mint_proxy.set_rule(|_| Fault::Delay(Duration::from_millis(200)));
     let first = requester.ask(cast.ask("/price"))?;
     until_true(|| spendable(&requester) == 0).await?;
-    let second = requester.ask(requester.ask_for(&cast.order(serde_json::json!({})), |_| {}).await?)?;
+    let second =
+        requester.ask(home(&requester).prepare(cast.order(serde_json::json!({})).parse(&[])?, |_| {}).await?)?;
     let outcomes = [first, second].map(async |mut following| following.outcome(|_| {}).await);
-    assert!(eventually(try_join_all(outcomes)).await??.iter().all(|report| report.state() == "approved"));
+    assert!(eventually(try_join_all(outcomes)).await??.iter().all(|report| report.state() == BountyState::Approved));
     Ok(())
 }

@@ -25,7 +25,7 @@ async fn approved_bounties_are_closed_together_and_never_before_a_new_one() -> R
     let cast = Cast::new().await?;
     settle(&cast, 5).await?;
     cast.sandbox.mint_proxy.take_calls();
-    assert!(cast.requester.recover().await?.bounties.is_empty());
+    assert!(home(&cast.requester).recover().await?.bounties.is_empty());
     let requester = later(&cast.requester, EIGHT_DAYS);
     requester.collect_refunds().await?;
     assert_eq!(cast.sandbox.mint_proxy.take_calls().len(), 0);

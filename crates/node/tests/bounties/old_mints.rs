@@ -30,14 +30,14 @@ async fn at_an_unsound_mint_an_htlc_is_not_asked_for_and_the_default_is_paid() -
     let cast = Cast::new().await?;
     tell(&cast, &[&cast.requester, &cast.worker, &cast.oracle], "Nutshell/0.20.1").await?;
     let mut daemons = cast.daemons().await?;
-    let refused = cast.requester.post(&cast.order(json!({ "escrow_type": "htlc" })), None, None).await.unwrap_err();
-    assert_eq!((refused.code(), cast.requester.bounties(1)?.len()), ("unsound_mint", 0));
+    let refused = cast.post(&cast.order(json!({ "escrow_type": "htlc" }))).await.unwrap_err();
+    assert_eq!((refused.code, home(&cast.requester).bounties(1)?.bounties.len()), (ErrorCode::UnsoundMint, 0));
 
-    let report = cast.outcome(cast.requester.ask_for(&cast.order(json!({})), |_| {}).await?).await?;
+    let report = cast.outcome(home(&cast.requester).prepare(cast.order(json!({})).parse(&[])?, |_| {}).await?).await?;
     assert_eq!((report.terms.escrow_type, daemons.pay().await?), (EscrowType::P2pkQuorum, Ok(100)));
 
     tell(&cast, &[&cast.requester], "Nutshell/0.16.5").await?;
-    assert_eq!(cast.requester.post(&cast.order(json!({})), None, None).await.unwrap_err().code(), "unsound_mint");
+    assert_eq!(cast.post(&cast.order(json!({}))).await.unwrap_err().code, ErrorCode::UnsoundMint);
     Ok(())
 }
 
@@ -60,7 +60,10 @@ async fn a_worker_that_knows_the_mint_to_be_unsound_quotes_for_no_htlc() -> Resu
     let unquoted = cast.requester.ask(htlc(&cast))?;
     until_true(|| cast.sandbox.relays[0].seen().iter().any(|event| is_a(event, MessageType::Commitment))).await?;
     cast.outcome(cast.ask("/price")).await?;
-    assert_eq!((daemons.pay().await?, cast.worker.bounty(unquoted.id())?.len()), (Ok(100), 0));
+    assert_eq!(
+        (daemons.pay().await?, home(&cast.worker).terms(unquoted.id()).unwrap_err().code),
+        (Ok(100), ErrorCode::NoSuchBounty)
+    );
     Ok(())
 }
 
@@ -75,10 +78,10 @@ async fn pay_that_a_mint_refuses_after_the_locktime_is_named_as_lost() -> Result
         "/v1/info" => Fault::Rewrite(Box::new(|info| info["version"] = "Nutshell/0.18.2".into())),
         _ => Fault::None,
     });
-    assert_eq!(cast.outcome(Ask { time_allowed: 6, ..cast.ask("/price") }).await?.state(), "approved");
+    assert_eq!(cast.outcome(Ask { time_allowed: 6, ..cast.ask("/price") }).await?.state(), BountyState::Approved);
     until(&mut daemons.worker, |status| *status == worker::WorkerStatus::Released).await?;
     assert_eq!(daemons.pay().await?, Err("past_locktime".into()));
-    assert!(cast.worker.bounties(1)?[0].status.contains("locktime"));
+    assert!(home(&cast.worker).bounties(1)?.bounties[0].status.contains("locktime"));
     Ok(())
 }
 
@@ -91,7 +94,9 @@ async fn ask_picks_a_mint_that_its_oracle_serves_over_a_richer_one() -> Result<(
     until_true(|| cast.sandbox.relays.iter().all(|relay| !relay.seen().is_empty())).await?;
 
     let mut reason = String::new();
-    let ask = cast.requester.ask_for(&cast.order(json!({})), |choice| reason.clone_from(&choice.reason)).await?;
+    let ask = home(&cast.requester)
+        .prepare(cast.order(json!({})).parse(&[])?, |choice| reason.clone_from(&choice.reason))
+        .await?;
     assert_eq!((&ask.mint, &*reason), (&cast.sandbox.mint_url, "it is the only funded mint that your Oracles serve"));
     Ok(())
 }

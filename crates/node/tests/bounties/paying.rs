@@ -1,8 +1,9 @@
 //! Bounties with nothing going wrong on the way.
 
 use anyhow::Result;
+use earnest_app::Narrate;
 use earnest_evidence::{Method, Target};
-use earnest_node::{Narrate, OracleOptions, Settings, WorkerOptions};
+use earnest_node::{OracleOptions, Settings, WorkerOptions};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::requester::{Ask, Ending, Page, RequesterStatus};
 use earnest_protocol::{oracle, worker};
@@ -83,7 +84,7 @@ async fn what_cannot_be_proven_or_is_past_the_notarys_limit_gets_a_plain_reason(
         let report =
             cast.outcome(Ask { wanted: Page::public(Target::get(url)?, Vec::new()).into(), ..cast.ask("/") }).await?;
         assert!(report.status.narrate().contains(reason), "{}", report.status.narrate());
-        assert!(report.state() == "rejected" && report.refund_at.is_some());
+        assert!(report.state() == BountyState::Rejected && report.refund_at.is_some());
     }
     // No answer was given away.
     assert!(!cast.sandbox.relays[0].seen().iter().any(|event| is_a(event, MessageType::Result)));
@@ -108,7 +109,7 @@ async fn a_post_is_proven_by_a_worker_that_allows_it_and_the_cheapest_quote_wins
         .await?;
     assert_eq!((report.ending(), report.body()), (Some(&Ending::Approved { paid: 30.into() }), Some(target.body())));
     until(&mut services[1], |status| *status == worker::WorkerStatus::Paid { amount: 30.into() }).await?;
-    assert!(cast.worker.bounties(10)?.is_empty());
+    assert!(home(&cast.worker).bounties(10)?.bounties.is_empty());
     Ok(())
 }
 
@@ -145,7 +146,7 @@ async fn limit_an_oracle_holds_only_so_many_commitments_and_the_longest_gives_wa
     assert!(tokio::time::timeout(std::time::Duration::from_millis(600), oracle.service.next()).await.is_err());
     clock.advance(11);
     until(&mut oracle.service, |status| *status == oracle::OracleStatus::Committed).await?;
-    let kept: Vec<_> = cast.oracle.bounties(10)?.iter().map(|summary| summary.query_id).collect();
+    let kept: Vec<_> = home(&cast.oracle).bounties(10)?.bounties.iter().map(|summary| summary.query_id).collect();
     assert!(kept.len() == 2 && kept.contains(&shorter.id()) && !kept.contains(&longer.id()));
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use earnest_evidence::photo::{PhotoClaim, TrustList};
 use earnest_evidence::{Area, Failure};
-use earnest_node::{Error, Settings, audit};
+use earnest_node::{Error, Settings};
 use earnest_protocol::message::Visibility;
 use earnest_protocol::requester::{Ask, Ending, Wanted};
 use earnest_protocol::{Undisclosed, worker};
@@ -98,22 +98,30 @@ async fn a_photo_is_paid_for_and_a_stranger_can_repeat_its_checks_only_if_it_is_
             [0, 500]
         );
 
-        let audit = async |settings| audit(&cast.sandbox.net().unwrap(), settings, report.query_id, &[]).await;
+        let audit = async |settings| home(&cast.reopen("oracle", settings).unwrap()).audit(report.query_id, &[]).await;
         if visibility == Visibility::RequesterOnly {
-            assert!(matches!(audit(cast.sandbox.settings()).await, Err(Error::Undisclosed(Undisclosed::NotPublic))));
+            let refused = audit(cast.sandbox.settings()).await.err().unwrap();
+            assert!(
+                refused.code == ErrorCode::Undisclosed
+                    && refused.message.ends_with(&Undisclosed::NotPublic.to_string())
+            );
             continue;
         }
         let repeated = eventually(async {
             loop {
                 if let Ok(repeated) = audit(cast.sandbox.settings()).await {
-                    break repeated.answer.versions[0].found.clone();
+                    break repeated.answer;
                 }
             }
         });
         let repeated = repeated.await?;
-        assert!(repeated.accepted() && repeated.evidence == evidence);
+        assert!(repeated.accepted && repeated.agreed.notes == evidence.notes);
+        assert_eq!(repeated.evidence[0].files.len(), evidence.files.len());
+        for (index, file) in evidence.files.iter().enumerate() {
+            assert!(repeated.file(0, index)?.bytes == file.bytes);
+        }
         let sceptic = Settings { trust_list: Camera::new()?.trust_list()?, ..cast.sandbox.settings() };
-        assert_eq!(codes(&audit(sceptic).await?.answer.versions[0].found.failures), ["untrusted_signer"]);
+        assert_eq!(audit(sceptic).await?.failed.failures, [earnest_app::FailureCode::UntrustedSigner]);
     }
     assert_eq!(cast.ledger().await?[1], 200);
     Ok(())

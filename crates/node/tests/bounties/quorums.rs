@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use earnest_evidence::Target;
-use earnest_node::{Node, OracleOptions, RunningOracle, WorkerOptions, audit};
+use earnest_node::{Node, OracleOptions, RunningOracle, WorkerOptions};
 use earnest_protocol::frost::{self, Group};
 use earnest_protocol::message::{EscrowType, MessageType, Visibility};
 use earnest_protocol::requester::{Ask, Ending, Page, RequesterStatus, Vote};
@@ -99,16 +99,15 @@ async fn presentations_that_differ_are_told_of_and_give_an_answer_only_if_t_agre
         assert_eq!(bench.pay().await?, paid());
         assert_eq!((report.answer.differs(), report.answer.is_accepted(), report.body()), (true, true, agreed));
 
-        let (net, settings) = (bench.cast.sandbox.net()?, bench.cast.sandbox.settings());
         let audited = eventually(async {
             loop {
-                match audit(&net, settings.clone(), report.query_id, &[]).await {
-                    Ok(audited) if audited.answer.versions.len() == 3 => break audited.answer,
+                match home(&bench.cast.worker).audit(report.query_id, &[]).await {
+                    Ok(audited) if audited.answer.evidence.len() == 3 => break audited.answer,
                     _ => tokio::task::yield_now().await,
                 }
             }
         });
-        assert_eq!(audited.await?.proven().and_then(|found| found.body()), agreed);
+        assert_eq!(audited.await?.agreed.body.text.as_deref(), agreed);
     }
     Ok(())
 }

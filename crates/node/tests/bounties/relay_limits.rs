@@ -119,6 +119,9 @@ async fn a_selection_that_every_relay_refuses_goes_through_the_oracles_mailbox()
         relay.set_rule(|event| if is_a(event, MessageType::Selection) { RelayFault::Refuse } else { RelayFault::None });
     }
     let mut daemons = cast.daemons().await?;
-    assert_eq!((cast.outcome(cast.ask("/price")).await?.state(), daemons.pay().await?), ("approved", Ok(100)));
+    assert_eq!(
+        (cast.outcome(cast.ask("/price")).await?.state(), daemons.pay().await?),
+        (BountyState::Approved, Ok(100))
+    );
     Ok(())
 }

@@ -156,6 +156,6 @@ async fn a_requester_whose_machine_slept_past_the_deadline_hears_of_the_approval
     hired.assignment.submit(files([b"three swans".to_vec()])).await?;
     eventually(hired.assignment.until(|_| false, |_| {})).await??;
     clock.advance(900);
-    assert_eq!(eventually(hired.following.outcome(|_| {})).await??.state(), "approved");
+    assert_eq!(eventually(hired.following.outcome(|_| {})).await??.state(), BountyState::Approved);
     Ok(())
 }

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use earnest_node::audit;
 use earnest_protocol::message::{MessageType, Visibility};
 use earnest_protocol::requester::Ask;
 use earnest_sandbox::{Fault, Relay, RelayFault, Site};
@@ -54,12 +53,12 @@ async fn the_oracle_completes_the_public_record_of_a_requester_that_was_limited_
     until_true(|| relay.seen().iter().any(|event| is_a(event, MessageType::Selection))).await?;
     let audited = async {
         loop {
-            if let Ok(audit) = audit(&cast.sandbox.net()?, cast.oracle.settings().clone(), id, &[]).await {
+            if let Ok(audit) = home(&cast.oracle).audit(id, &[]).await {
                 return anyhow::Ok(audit);
             }
         }
     };
-    assert_eq!(eventually(audited).await??.answer.proven().and_then(|found| found.body()), Some(Site::PRICE));
+    assert_eq!(eventually(audited).await??.answer.agreed.body.text.as_deref(), Some(Site::PRICE));
     Ok(())
 }
 
@@ -96,6 +95,6 @@ async fn refunds_that_are_due_together_are_one_swap() -> Result<()> {
     until_true(|| reports.iter().all(|report| Some(nostr::Timestamp::now()) > report.refund_at)).await?;
     cast.sandbox.mint_proxy.take_calls();
     cast.requester.collect_refunds().await?;
-    assert_eq!((cast.mint_calls("/v1/swap"), cast.requester.funds()?.locked.len()), (1, 0));
+    assert_eq!((cast.mint_calls("/v1/swap"), home(&cast.requester).balance()?.locked.len()), (1, 0));
     cast.ledger().await.map(drop)
 }

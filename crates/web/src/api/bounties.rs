@@ -8,135 +8,86 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use earnest_node::{ListedOracle, Order, Summary};
-use earnest_protocol::BountyId;
+use earnest_app::{Bounties, Bounty, BountyFields, BountyId, CancelledBounty, Decided, Decision, Forgotten, Oracles};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::bounty_view::{Bounty, downloads};
-use super::extract::{Body, Home, IdempotencyKey, InPath, OfQuery, Params};
-use super::wallet::Limit;
-use super::{Answer, Routes, described};
+use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, OfBounty, Params};
+use super::{Reply, Routes, described};
 use crate::App;
 use crate::failure::Failure;
 
 const MAX_WAIT: u64 = 120;
 
 pub fn routes() -> Routes {
+    let listing = described("list_bounties", "This home's bounties, newest first. The limit is for each role");
     let posting = described("post_bounty", "Post a bounty. No money is locked until a Worker has quoted");
+    let showing = described("show_bounty", "A bounty with its timeline, evidence and checks");
     let cancelling = described("cancel_bounty", "Withdraw a bounty that is not accepted yet, or give up a job");
+    let forgetting = described("forget_bounty", "Delete a settled bounty that this home asked for, with its evidence");
+    let judging = described("judge", "As an Oracle's operator, decide. It is final");
+    let downloading = described("download", "A file of the evidence");
     Routes::new()
         .api_route("/oracles", get_with(oracles, described("list_oracles", "The Oracles that announce themselves")))
-        .api_route(
-            "/bounties",
-            get_with(list, described("list_bounties", "This home's bounties, newest first")).post_with(post, posting),
-        )
-        .api_route(
-            "/bounties/{id}",
-            get_with(show, described("show_bounty", "A bounty with its timeline, evidence and checks")),
-        )
+        .api_route("/bounties", get_with(list, listing).post_with(post, posting))
+        .api_route("/bounties/{id}", get_with(show, showing))
         .api_route("/bounties/{id}/cancel", post_with(cancel, cancelling))
-        .api_route(
-            "/bounties/{id}/forget",
-            post_with(
-                forget,
-                described("forget_bounty", "Delete a settled bounty that this home asked for, with its evidence"),
-            ),
-        )
-        .api_route(
-            "/bounties/{id}/verdict",
-            post_with(decide, described("judge", "As an Oracle's operator, decide. It is final")),
-        )
+        .api_route("/bounties/{id}/forget", post_with(forget, forgetting))
+        .api_route("/bounties/{id}/verdict", post_with(decide, judging))
         .api_route(
             "/bounties/{id}/files/{version}/{file}",
-            get_with(download, |call| described("download", "A file of the evidence")(call).response::<200, Vec<u8>>()),
+            get_with(download, |call| downloading(call).response::<200, Vec<u8>>()),
         )
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Oracles {
-    oracles: Vec<ListedOracle>,
+async fn oracles(CallersHome(home): CallersHome) -> Reply<Oracles> {
+    Ok(Json(home.oracles().await?))
 }
 
-async fn oracles(Home(node): Home) -> Answer<Oracles> {
-    Ok(Json(Oracles { oracles: node.oracles().await? }))
+async fn list(CallersHome(home): CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<Bounties> {
+    Ok(Json(home.bounties(limit)?))
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Bounties {
-    /// One entry for each role that this home has in one. The limit is for each role.
-    bounties: Vec<Summary>,
-}
-
-async fn list(Home(node): Home, Params(limit): Params<Limit>) -> Answer<Bounties> {
-    Ok(Json(Bounties { bounties: node.bounties(limit.get())? }))
-}
-
-async fn post(
-    State(app): State<Arc<App>>,
-    Home(node): Home,
-    key: IdempotencyKey,
-    Body(mut order): Body<Order>,
-) -> Answer<Bounty> {
-    let call = key.of("post", &order)?;
-    if order.oracles.is_empty() {
-        order.oracles = app.oracles.iter().map(ToString::to_string).collect();
-    }
-    Ok(Json(Bounty::of(&node, node.post(&order, Some(&call), None).await?).await?))
+async fn post(State(app): State<Arc<App>>, key: IdempotencyKey, Body(fields): Body<BountyFields>) -> Reply<Bounty> {
+    Ok(Json(app.home.post(&fields, &app.oracles, key.key).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Patience {
+struct Wait {
     /// Hold the answer back for up to this many seconds, 120 at most, while this home's part in it goes on.
-    wait: Option<u64>,
+    #[serde(default)]
+    wait: u64,
 }
 
 async fn show(
-    Home(node): Home,
-    InPath(OfQuery { id }): InPath<OfQuery>,
-    Params(Patience { wait }): Params<Patience>,
-) -> Answer<Bounty> {
-    if let Some(seconds) = wait {
-        node.await_ending(id, Duration::from_secs(seconds.min(MAX_WAIT))).await?;
-    }
-    Ok(Json(Bounty::of(&node, id).await?))
+    CallersHome(home): CallersHome,
+    InPath(path): InPath<OfBounty>,
+    Params(Wait { wait }): Params<Wait>,
+) -> Reply<Bounty> {
+    Ok(Json(home.await_bounty(path.id, Duration::from_secs(wait.min(MAX_WAIT))).await?))
 }
 
-async fn cancel(Home(node): Home, InPath(OfQuery { id }): InPath<OfQuery>) -> Answer<Bounty> {
-    node.withdraw(id).await?;
-    Ok(Json(Bounty::of(&node, id).await?))
+async fn cancel(CallersHome(home): CallersHome, InPath(path): InPath<OfBounty>) -> Reply<CancelledBounty> {
+    Ok(Json(home.cancel_bounty(path.id).await?))
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Forgotten {
-    #[schemars(with = "String")]
-    forgotten: BountyId,
-}
-
-async fn forget(Home(node): Home, InPath(OfQuery { id }): InPath<OfQuery>) -> Answer<Forgotten> {
-    node.forget(id).await?;
-    Ok(Json(Forgotten { forgotten: id }))
+async fn forget(CallersHome(home): CallersHome, InPath(path): InPath<OfBounty>) -> Reply<Forgotten> {
+    Ok(Json(home.forget_bounty(path.id).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Decision {
+struct Approval {
     approve: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Decided {
-    /// If not, nobody hears of the verdict until this home's Oracle is started.
-    oracle_is_running: bool,
-}
-
 async fn decide(
-    Home(node): Home,
-    InPath(OfQuery { id }): InPath<OfQuery>,
-    Body(Decision { approve }): Body<Decision>,
-) -> Answer<Decided> {
-    Ok(Json(Decided { oracle_is_running: node.decide(id, approve)? }))
+    CallersHome(home): CallersHome,
+    InPath(path): InPath<OfBounty>,
+    Body(body): Body<Approval>,
+) -> Reply<Decided> {
+    Ok(Json(home.decide(path.id, if body.approve { Decision::Approve } else { Decision::Reject })?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -148,16 +99,15 @@ struct OfFile {
 }
 
 /// A stranger's file is only ever an image or a download, and is sandboxed should a browser think otherwise.
-async fn download(Home(node): Home, InPath(OfFile { id, version, file }): InPath<OfFile>) -> Result<Response, Failure> {
-    let (_, answer) = Bounty::with_answer(&node, id).await?;
-    let download = answer.versions.get(version).and_then(|version| downloads(id, version).into_iter().nth(file));
-    let download = download.ok_or_else(|| Failure::not_found("no_such_file", "this bounty has no such file"))?;
-    let disposition =
-        format!("{}; filename=\"{}\"", download.image_type.map_or("attachment", |_| "inline"), download.name);
+async fn download(CallersHome(home): CallersHome, InPath(path): InPath<OfFile>) -> Result<Response, Failure> {
+    let answer = home.bounty(path.id).await?.answer;
+    let content = answer.file(path.version, path.file)?;
+    let file = &answer.evidence[path.version].files[path.file];
+    let disposition = format!("{}; filename=\"{}\"", if file.is_image { "inline" } else { "attachment" }, file.name);
     let headers = [
-        (header::CONTENT_TYPE, download.image_type.unwrap_or("application/octet-stream")),
+        (header::CONTENT_TYPE, content.image_type().unwrap_or("application/octet-stream")),
         (header::CONTENT_DISPOSITION, &disposition),
         (header::CONTENT_SECURITY_POLICY, "default-src 'none'; frame-ancestors 'none'; sandbox"),
     ];
-    Ok((headers, download.bytes.to_vec()).into_response())
+    Ok((headers, content.bytes.to_vec()).into_response())
 }

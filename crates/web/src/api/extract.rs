@@ -9,11 +9,10 @@ use aide::operation::{ParamLocation, add_parameters, parameters_from_schema};
 use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
-use earnest_node::{Call, Node};
-use earnest_protocol::BountyId;
+use earnest_app::{BountyId, ErrorCode, Home};
 use schemars::JsonSchema;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use crate::App;
 use crate::failure::Failure;
@@ -25,7 +24,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
         let json = Json::from_request(request, state).await;
-        json.map(|Json(body)| Self(body)).map_err(|why| Failure::new(why.status(), "usage", why.body_text()))
+        json.map(|Json(body)| Self(body)).map_err(|why| Failure::unreadable(why.status(), why.body_text()))
     }
 }
 
@@ -41,7 +40,9 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
-        Query::try_from_uri(&parts.uri).map(|Query(params)| Self(params)).map_err(|why| Failure::usage(why.body_text()))
+        Query::try_from_uri(&parts.uri)
+            .map(|Query(params)| Self(params))
+            .map_err(|why| Failure::new(ErrorCode::Usage, why.body_text()))
     }
 }
 
@@ -60,7 +61,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for InPath<
         Path::from_request_parts(parts, state)
             .await
             .map(|Path(value)| Self(value))
-            .map_err(|_| Failure::usage("the id in the address is not whole, or is mistyped"))
+            .map_err(|_| Failure::new(ErrorCode::Usage, "the id in the address is not whole, or is mistyped"))
     }
 }
 
@@ -71,48 +72,43 @@ impl<T: JsonSchema> OperationInput for InPath<T> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct OfQuery {
-    /// The whole query id.
+pub struct OfBounty {
+    /// The bounty's whole id.
     #[schemars(with = "String")]
     pub id: BountyId,
 }
 
-/// The home's node. Only routes that need the token take it.
-pub struct Home(pub Node);
-
-impl FromRequestParts<Arc<App>> for Home {
-    type Rejection = Failure;
-
-    async fn from_request_parts(_: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
-        app.node.clone().map(Self).ok_or_else(|| Failure::not_found("no_wallet", "this server is only a directory"))
-    }
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limit {
+    /// How many to list at most.
+    #[serde(default = "usual_limit")]
+    pub limit: u32,
 }
 
-impl OperationInput for Home {}
+fn usual_limit() -> u32 {
+    50
+}
 
-pub struct SignedIn(pub bool);
+/// The home as the caller may use it. Without the token, that is only its directory.
+pub struct CallersHome(pub Home);
 
-impl FromRequestParts<Arc<App>> for SignedIn {
+impl FromRequestParts<Arc<App>> for CallersHome {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
-        Ok(Self(app.guard.admits(&parts.headers)))
+        let is_a_stranger = app.owner.is_some() && !app.guard.admits(&parts.headers);
+        Ok(Self(if is_a_stranger { app.home.for_strangers() } else { app.home.clone() }))
     }
 }
 
-impl OperationInput for SignedIn {}
+impl OperationInput for CallersHome {}
 
 #[derive(JsonSchema)]
 pub struct IdempotencyKey {
     /// Any text of up to 255 bytes, new for each payment. A call that is repeated with it spends nothing more.
     #[schemars(rename = "Idempotency-Key")]
-    key: String,
-}
-
-impl IdempotencyKey {
-    pub fn of(&self, name: &str, request: &impl Serialize) -> Result<Call, Failure> {
-        Ok(Call::new(&self.key, &(name, request))?)
-    }
+    pub key: String,
 }
 
 impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
@@ -120,8 +116,12 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
         let key = parts.headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()));
-        let missing =
-            || Failure::usage("a call that spends needs an Idempotency-Key header, so that it is safe to repeat");
+        let missing = || {
+            Failure::new(
+                ErrorCode::Usage,
+                "a call that spends needs an Idempotency-Key header, so that it is safe to repeat",
+            )
+        };
         Ok(Self { key: key.ok_or_else(missing)?.into_owned() })
     }
 }

@@ -7,17 +7,13 @@ use aide::transform::TransformOperation;
 use axum::Json;
 use axum::extract::multipart::MultipartError;
 use axum::extract::{DefaultBodyLimit, Multipart, State};
-use axum::http::StatusCode;
-use earnest_evidence::{Evidence, File};
-use earnest_node::{MAX_FILES_BYTES, parse_keys};
-use earnest_protocol::message::MAX_ATTACHMENTS;
+use earnest_app::{ErrorCode, JobProgress, Jobs, MAX_ATTACHMENTS, MAX_FILES_BYTES, Submission, SubmittedFile, input};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
-use super::bounty_view::{Asked, Bounty};
-use super::extract::{Body, Home, InPath, OfQuery};
-use super::{Answer, Routes, described};
+use super::extract::{Body, CallersHome, InPath, OfBounty};
+use super::{Reply, Routes, described};
 use crate::App;
 use crate::failure::Failure;
 
@@ -42,71 +38,53 @@ fn with_the_form(mut call: TransformOperation) -> TransformOperation {
     call
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Job {
-    #[serde(flatten)]
-    asked: Asked,
-    mint_is_trusted: bool,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Jobs {
-    jobs: Vec<Job>,
-}
-
-async fn list(Home(node): Home) -> Answer<Jobs> {
-    let (open, mints) = (node.open_jobs(&[]).await?, node.wallet().trusted_mints()?);
-    let jobs = open
-        .iter()
-        .map(|job| Job { asked: Asked::new(job.id(), &job.terms), mint_is_trusted: mints.contains(&job.terms.mint) });
-    Ok(Json(Jobs { jobs: jobs.collect() }))
+async fn list(CallersHome(home): CallersHome) -> Reply<Jobs> {
+    Ok(Json(home.jobs(&[]).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Offer {
-    /// Those that you trust to release your pay. By default, those that the server was started with.
+struct NewQuote {
+    /// The Oracles that you trust to release your pay. By default, those that the server was started with.
     #[serde(default)]
     oracles: Vec<String>,
-    /// By default the whole bid.
+    /// What you ask, by default the whole bid.
     price: Option<u64>,
 }
 
 async fn quote(
     State(app): State<Arc<App>>,
-    Home(node): Home,
-    InPath(OfQuery { id }): InPath<OfQuery>,
-    Body(offer): Body<Offer>,
-) -> Answer<Bounty> {
-    let oracles = if offer.oracles.is_empty() { app.oracles.clone() } else { parse_keys(&offer.oracles)? };
-    let job =
-        node.open_job(id).await?.ok_or_else(|| Failure::not_found("no_such_job", "this job is no longer open"))?;
-    node.quote(&job, oracles, offer.price.map(Into::into)).await?;
-    Ok(Json(Bounty::of(&node, id).await?))
+    InPath(path): InPath<OfBounty>,
+    Body(new): Body<NewQuote>,
+) -> Reply<JobProgress> {
+    let oracles = if new.oracles.is_empty() { app.oracles.clone() } else { input::keys(&new.oracles)? };
+    let job = app.home.quote(&path.id.to_string(), oracles, new.price).await?;
+    Ok(Json(job.progress().await?))
 }
 
-async fn submit(Home(node): Home, InPath(OfQuery { id }): InPath<OfQuery>, mut form: Multipart) -> Answer<Bounty> {
-    let (assignment, mut evidence) = (node.assignment(id).await?, Evidence::default());
-    let unreadable = |why: MultipartError| Failure::new(why.status(), "usage", why.body_text());
+async fn submit(CallersHome(home): CallersHome, InPath(path): InPath<OfBounty>, form: Multipart) -> Reply<JobProgress> {
+    let job = home.quoted_job(&path.id.to_string()).await?;
+    job.submit(read_form(form).await?).await?;
+    Ok(Json(job.progress().await?))
+}
+
+async fn read_form(mut form: Multipart) -> Result<Submission, Failure> {
+    let unreadable = |why: MultipartError| Failure::unreadable(why.status(), why.body_text());
+    let mut submission = Submission::default();
     // One file too many is read, so that the limit is named where it is kept.
-    while let Some(field) =
-        form.next_field().await.map_err(unreadable)?.filter(|_| evidence.files.len() <= MAX_ATTACHMENTS)
+    while submission.files.len() <= MAX_ATTACHMENTS
+        && let Some(field) = form.next_field().await.map_err(unreadable)?
     {
-        let extension = field.file_name().and_then(|name| name.rsplit_once('.')).unwrap_or_default().1.to_owned();
         match field.name() {
             Some("note") => {
-                evidence.notes = Some(field.text().await.map_err(unreadable)?).filter(|note| !note.trim().is_empty())
+                submission.note = Some(field.text().await.map_err(unreadable)?).filter(|note| !note.trim().is_empty())
             }
-            Some("file") => evidence.files.push(File::new(field.bytes().await.map_err(unreadable)?.into(), &extension)),
-            _ => return Err(Failure::usage("the form's fields are `file` and `note`")),
+            Some("file") => {
+                let name = field.file_name().unwrap_or_default().into();
+                submission.files.push(SubmittedFile { name, bytes: field.bytes().await.map_err(unreadable)?.into() });
+            }
+            _ => return Err(Failure::new(ErrorCode::Usage, "the form's fields are `file` and `note`")),
         }
     }
-    let found = assignment.check(evidence).await?;
-    if let Some(first) = found.failures.first() {
-        let reasons: Vec<_> = found.failures.iter().map(ToString::to_string).collect();
-        let message = format!("nothing was sent, as the Oracle would reject it: {}", reasons.join("; "));
-        return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, first.code().into(), message));
-    }
-    assignment.submit(found.evidence).await?;
-    Ok(Json(Bounty::of(&node, id).await?))
+    Ok(submission)
 }

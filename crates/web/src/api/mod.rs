@@ -1,8 +1,6 @@
 //! The calls under `/api/v1`. The OpenAPI document is made from the same routes and types that answer them.
 
 mod bounties;
-#[path = "../../../app/src/bounties/view.rs"]
-mod bounty_view;
 mod extract;
 mod jobs;
 mod mints;
@@ -16,17 +14,17 @@ use aide::axum::routing::get_with;
 use aide::openapi::{OpenApi, SecurityScheme};
 use aide::transform::{TransformOpenApi, TransformOperation};
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
+use earnest_app::ErrorCode;
 
-use crate::failure::{Failed, Failure};
+use crate::failure::Failure;
 use crate::guard::Caller;
 use crate::{App, assets, events, guard};
 
 type Routes = ApiRouter<Arc<App>>;
-type Answer<T> = Result<Json<T>, Failure>;
+type Reply<T> = Result<Json<T>, Failure>;
 
 fn described(id: &'static str, summary: &'static str) -> impl FnOnce(TransformOperation) -> TransformOperation {
     move |operation| operation.id(id).summary(summary)
@@ -46,8 +44,8 @@ pub fn routes(app: &Arc<App>) -> Router {
     );
     let mut api = mints::reads().merge(session::reads()).api_route("/mints/events", public_stream);
     let mut unknown =
-        any(async || Failure::not_found("no_such_call", "there is no such call. See /api/v1/openapi.json"));
-    if app.node.is_some() {
+        any(async || Failure::new(ErrorCode::NoSuchCall, "there is no such call. See /api/v1/openapi.json"));
+    if app.owner.is_some() {
         let stream = get_with(
             async |State(app): State<Arc<App>>, Extension(caller): Extension<Caller>| {
                 events::listen(&app, Some(caller))
@@ -68,22 +66,24 @@ pub fn routes(app: &Arc<App>) -> Router {
         .route("/api/v1/openapi.json", get(async move || document))
         .route("/api/{*rest}", unknown)
         .merge(assets::routes())
-        .method_not_allowed_fallback(async || {
-            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "this call takes another method")
-        })
+        .method_not_allowed_fallback(async || Failure::new(ErrorCode::WrongMethod, "this call takes another method"))
         .layer(from_fn_with_state(app.clone(), guard::screen))
         .with_state(app.clone())
 }
 
 fn describe_all(api: TransformOpenApi) -> TransformOpenApi {
-    let (bearer_format, extensions) = Default::default();
     let description = Some("Printed by `earnest serve`, or given by `/sign-in`.".into());
     api.title("Earnest")
         .version(env!("CARGO_PKG_VERSION"))
         .description("Amounts are sats unless a unit is given, times are Unix seconds, and keys are hex.")
         .security_scheme(
             "token",
-            SecurityScheme::Http { scheme: "bearer".into(), bearer_format, description, extensions },
+            SecurityScheme::Http {
+                scheme: "bearer".into(),
+                bearer_format: None,
+                description,
+                extensions: Default::default(),
+            },
         )
-        .default_response::<Json<Failed>>()
+        .default_response::<Json<Failure>>()
 }

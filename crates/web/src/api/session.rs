@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use aide::axum::routing::{get_with, post_with};
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::HeaderMap;
 use axum::{Extension, Json};
+use earnest_app::ErrorCode;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::extract::SignedIn;
-use super::{Answer, Routes, described};
+use super::{Reply, Routes, described};
 use crate::App;
 use crate::failure::Failure;
 use crate::guard::Caller;
@@ -38,10 +38,11 @@ struct Session {
     oracles: Vec<String>,
 }
 
-async fn show(State(app): State<Arc<App>>, SignedIn(signed_in): SignedIn) -> Json<Session> {
-    let mut session = Session { has_wallet: app.node.is_some(), signed_in, pubkey: None, oracles: Vec::new() };
+async fn show(State(app): State<Arc<App>>, headers: HeaderMap) -> Json<Session> {
+    let signed_in = app.guard.admits(&headers);
+    let mut session = Session { has_wallet: app.owner.is_some(), signed_in, pubkey: None, oracles: Vec::new() };
     if signed_in {
-        session.pubkey = app.node.as_ref().map(|node| node.public_key().to_hex());
+        session.pubkey = app.owner.map(|key| key.to_hex());
         session.oracles = app.oracles.iter().map(ToString::to_string).collect();
     }
     Json(session)
@@ -53,11 +54,11 @@ struct NewSession {
     token: String,
 }
 
-async fn sign_in(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>) -> Answer<NewSession> {
+async fn sign_in(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>) -> Reply<NewSession> {
     // Otherwise a session could outlive its sign-out through another.
     if let Caller::Session { .. } = caller {
         let why = "only the token that `earnest serve` printed can begin a session";
-        return Err(Failure::new(StatusCode::UNAUTHORIZED, "unauthorized", why));
+        return Err(Failure::new(ErrorCode::Unauthorized, why));
     }
     Ok(Json(NewSession { token: app.guard.sessions.begin() }))
 }

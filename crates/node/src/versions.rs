@@ -13,9 +13,10 @@ pub struct Version {
     pub checked_at: Option<nostr::Timestamp>,
 }
 
+/// All versions of a bounty's approved evidence.
 #[derive(Debug, Clone)]
-pub struct Answer {
-    /// One for each presentation or result that could be had.
+pub struct Versions {
+    /// One version for each presentation or result that could be had.
     pub versions: Vec<Version>,
     /// How many Oracles it takes to be believed.
     pub needed: usize,
@@ -32,7 +33,7 @@ impl Version {
     }
 }
 
-impl Answer {
+impl Versions {
     /// What enough Oracles agree on, and passes here. Fewer than that may be the dishonest ones, so their version is
     /// never given as the answer.
     pub fn proven(&self) -> Option<&Examination> {
@@ -89,7 +90,7 @@ mod tests {
             ([version(UTF_8, b"\xf6"), version(UTF_8, b"\xfc")], false),
             ([version(UTF_8, b"\xc3\xb6"), version("text/html; charset=latin1", b"\xc3\xb6")], false),
         ] {
-            let answer = Answer { versions: versions.into(), needed: 2 };
+            let answer = Versions { versions: versions.into(), needed: 2 };
             assert_eq!(answer.proven().is_some(), agree);
             assert_eq!(answer.differs(), !agree);
         }

@@ -15,10 +15,10 @@ impl Node {
     /// One version for each approved result whose blobs are stored.
     pub(super) async fn versions(&self, requester: &Requester) -> Result<Vec<Version>, Error> {
         let request = requester.request();
-        let Some(bounty) = requester.funded() else { return Ok(Vec::new()) };
+        let Some(funded) = requester.funded() else { return Ok(Vec::new()) };
         let mut versions = Vec::new();
-        for Approval { oracles, result } in bounty.approvals(&request.terms) {
-            let claim = bounty.sealed().and_then(|job| job.claim(request, oracles[0], self.settings.timing));
+        for Approval { oracles, result } in funded.approvals(&request.terms) {
+            let claim = funded.sealed().and_then(|sealed| sealed.claim(request, oracles[0], self.settings.timing));
             let evidence = match self.kept_evidence::<Requester>(requester.id(), &result) {
                 // One Oracle's blob may be missing while the others' are there.
                 Err(Error::NotPossible(_)) => None,

@@ -1,0 +1,24 @@
+//! The uses of bounties, as a Requester, as a person who works, and as an Oracle's operator.
+
+mod ask;
+mod budget;
+mod fields;
+mod forget;
+mod jobs;
+mod judge;
+mod mint_choice;
+mod new_bounty;
+mod overview;
+mod view;
+
+pub use self::ask::*;
+pub use self::budget::*;
+pub use self::fields::BountyFields;
+pub(crate) use self::fields::{parse_area, parse_conditions, parse_target};
+pub use self::forget::*;
+pub use self::jobs::*;
+pub use self::judge::*;
+pub use self::mint_choice::*;
+pub use self::new_bounty::*;
+pub use self::overview::*;
+pub use self::view::*;

@@ -1,0 +1,81 @@
+//! Running a home as a Worker or an Oracle.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use earnest_node::{Node, OracleOptions, Service, Update, WorkerOptions};
+use earnest_protocol::oracle::OracleStatus;
+use earnest_protocol::worker::WorkerStatus;
+use nostr::PublicKey;
+use serde::Serialize;
+
+use crate::{Error, Factor, Home, NotaryKey, Result};
+
+const LAST_SWAP_TIME: Duration = Duration::from_secs(5);
+
+/// A running Worker or Oracle. Dropping it stops the role wherever it is, which is as safe as a crash.
+pub struct Daemon<Status> {
+    node: Node,
+    service: Service<Status>,
+}
+
+/// How a running Oracle is reached, and what it judges.
+#[derive(Debug, Serialize)]
+pub struct OracleDetails {
+    /// The key that Requesters and Workers name it by.
+    pub pubkey: PublicKey,
+    /// The public address of its HTTP endpoint.
+    pub endpoint: String,
+    /// The local address of that endpoint.
+    pub listen: SocketAddr,
+    /// The local address of its metrics.
+    pub metrics_listen: Option<SocketAddr>,
+    /// The key of its witness notary.
+    pub notary_key: NotaryKey,
+    /// What it can judge. It refuses a request that needs anything else.
+    pub factors: Vec<Factor>,
+}
+
+impl<Status> Daemon<Status> {
+    /// Waits for the next change of any bounty's status. Changes queue up until they are read.
+    pub async fn next(&mut self) -> Option<Update<Status>> {
+        self.service.next().await
+    }
+
+    /// Stops the role, and swaps the fees that wait for others, which would be refundable by its next start.
+    pub async fn stop(self) -> Result<()> {
+        drop(self.service);
+        if let Ok(swapped) = tokio::time::timeout(LAST_SWAP_TIME, self.node.wallet().recover()).await {
+            swapped?;
+        }
+        Ok(())
+    }
+}
+
+impl Home {
+    /// Earns sats by proving pages for others, and carries on with whatever an earlier run left open.
+    pub async fn work(&self, options: WorkerOptions) -> Result<Daemon<WorkerStatus>> {
+        let node = self.node_with_relays()?.clone().logging_in_as_itself();
+        Ok(Daemon { service: node.start_worker(options).await?, node })
+    }
+
+    /// Witnesses and judges other people's bounties, and carries on with whatever an earlier run left open.
+    pub async fn oracle(&self, options: OracleOptions) -> Result<(Daemon<OracleStatus>, OracleDetails)> {
+        if options.min_bid.zip(options.max_bid).is_some_and(|(least, most)| least > most) {
+            return Err(Error::usage("--min-bid is above --max-bid"));
+        }
+        // An Oracle's endpoint is a mailbox, so it needs no relay.
+        let node = if self.config().node.relays.is_empty() { self.node()? } else { self.node_with_relays()? };
+        let node = node.clone().logging_in_as_itself();
+        let oracle = node.start_oracle(options).await?;
+        let details = OracleDetails {
+            pubkey: node.public_key(),
+            endpoint: oracle.endpoint.as_str().trim_end_matches('/').to_owned(),
+            listen: oracle.listening_on,
+            metrics_listen: oracle.metrics_on,
+            notary_key: oracle.notary_key,
+            factors: oracle.factors,
+        };
+        Ok((Daemon { node, service: oracle.service }, details))
+    }
+}

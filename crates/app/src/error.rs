@@ -1,0 +1,131 @@
+//! The one error type, and the code that each error of the crates below gets.
+
+use std::path::Path;
+
+use earnest_node::Error as NodeError;
+use earnest_wallet::{Error as WalletError, MintError, OperationId, Unfit};
+
+use crate::ErrorCode;
+
+/// The result of a method of [`Home`](crate::Home).
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why something that a user asked for was not done.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, schemars::JsonSchema)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Error {
+    /// The cause, for programs.
+    pub code: ErrorCode,
+    /// The cause, for people. It can quote a mint, a relay or another party.
+    pub message: String,
+    /// The earlier operation, for a token or an invoice that was offered before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub operation: Option<OperationId>,
+}
+
+impl Error {
+    /// An error that names no operation.
+    pub fn new(code: ErrorCode, message: impl ToString) -> Self {
+        Self { code, message: message.to_string(), operation: None }
+    }
+
+    /// An error in what the user gave.
+    pub fn usage(message: impl ToString) -> Self {
+        Self::new(ErrorCode::Usage, message)
+    }
+
+    pub(crate) fn file(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| Self::new(ErrorCode::File, format!("{}: {error}", path.display()))
+    }
+}
+
+impl From<WalletError> for Error {
+    fn from(error: WalletError) -> Self {
+        let code = match &error {
+            WalletError::Mint(MintError::NeedsLogin) | WalletError::UnfitMint(Unfit::NeedsLogin) => {
+                ErrorCode::MintNeedsLogin
+            }
+            WalletError::Mint(MintError::Refused { .. }) => ErrorCode::MintRefused,
+            WalletError::Mint(MintError::BadReply(_)) => ErrorCode::BadMintReply,
+            WalletError::Mint(MintError::Unsupported(_) | MintError::NoKeyset | MintError::CollidingKeyset) => {
+                ErrorCode::MintUnsupported
+            }
+            WalletError::Mint(_) => ErrorCode::MintUnreachable,
+            WalletError::UnfitMint(unfit) if unfit.is_unsound() => ErrorCode::UnsoundMint,
+            WalletError::UnfitMint(_) => ErrorCode::MintUnsupported,
+            WalletError::NoWallet(_) => ErrorCode::NoWallet,
+            WalletError::WalletExists(_) => ErrorCode::WalletExists,
+            WalletError::BadMnemonic(_) => ErrorCode::BadMnemonic,
+            WalletError::Storage(_) => ErrorCode::Storage,
+            WalletError::DamagedProof(_) => ErrorCode::DamagedProof,
+            WalletError::BadMintUrl => ErrorCode::BadMintUrl,
+            WalletError::UntrustedMint(_) => ErrorCode::UntrustedMint,
+            WalletError::NotAMint => ErrorCode::NotAMint,
+            WalletError::MintInUse => ErrorCode::MintInUse,
+            WalletError::AlreadyReceived(_) => ErrorCode::AlreadyReceived,
+            WalletError::AlreadyPaid(_) => ErrorCode::AlreadyPaid,
+            WalletError::PastLocktime => ErrorCode::PastLocktime,
+            WalletError::BadToken(_) => ErrorCode::BadToken,
+            WalletError::MissingKey => ErrorCode::MissingKey,
+            WalletError::MissingPreimage => ErrorCode::MissingPreimage,
+            WalletError::Forged => ErrorCode::Forged,
+            WalletError::BadLock => ErrorCode::BadLock,
+            WalletError::BadAmount => ErrorCode::BadAmount,
+            WalletError::InsufficientFunds { .. } => ErrorCode::InsufficientFunds,
+            WalletError::TooDear { .. } => ErrorCode::TooDear,
+            WalletError::TooManyProofs => ErrorCode::TooManyProofs,
+            WalletError::BadInvoice(_) => ErrorCode::BadInvoice,
+            WalletError::PaymentFailed(_) => ErrorCode::PaymentFailed,
+            WalletError::Unfinished { .. } => ErrorCode::Unfinished,
+            WalletError::NoSuchOperation(_) => ErrorCode::NoSuchOperation,
+            WalletError::NotCancellable(_) => ErrorCode::NotCancellable,
+            WalletError::KeyUsed => ErrorCode::KeyUsed,
+        };
+        Self { code, message: error.to_string(), operation: error.earlier_operation() }
+    }
+}
+
+impl From<NodeError> for Error {
+    fn from(error: NodeError) -> Self {
+        let code = match error {
+            NodeError::Wallet(error) => return error.into(),
+            NodeError::BadRequest(_) | NodeError::BadIdempotencyKey(_) => ErrorCode::Usage,
+            NodeError::NoRoom | NodeError::Busy => ErrorCode::Busy,
+            NodeError::Storage(_) => ErrorCode::Storage,
+            NodeError::Unreachable(_) => ErrorCode::Unreachable,
+            NodeError::KeyReused => ErrorCode::KeyReused,
+            NodeError::OverBudget { .. } => ErrorCode::OverBudget,
+            NodeError::BadGroup(_) => ErrorCode::BadGroup,
+            NodeError::BadAnnouncement(_) => ErrorCode::BadAnnouncement,
+            NodeError::NoSuchBounty(_) => ErrorCode::NoSuchBounty,
+            NodeError::NotPossible(_) => ErrorCode::NotPossible,
+            NodeError::AlreadyRunning(_) => ErrorCode::AlreadyRunning,
+            NodeError::DamagedBounty(_) => ErrorCode::DamagedBounty,
+            NodeError::NoMint => ErrorCode::NoMint,
+            NodeError::CannotListen(..) => ErrorCode::CannotListen,
+            NodeError::BadEndpoint(..) => ErrorCode::BadEndpoint,
+            NodeError::LockUnsettled => ErrorCode::LockUnsettled,
+            NodeError::NoRelay(_) => ErrorCode::NoRelay,
+            NodeError::UnusableEvidence(_) => ErrorCode::UnusableEvidence,
+            NodeError::TooMuchEvidence(_) => ErrorCode::TooMuchEvidence,
+            NodeError::NotHired => ErrorCode::NotHired,
+            NodeError::NotReferred => ErrorCode::NotReferred,
+            NodeError::Delayed(_) => ErrorCode::Delayed,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<earnest_directory::Error> for Error {
+    fn from(error: earnest_directory::Error) -> Self {
+        Self::new(ErrorCode::Directory, error)
+    }
+}
+
+impl From<earnest_store::StoreError> for Error {
+    fn from(error: earnest_store::StoreError) -> Self {
+        Self::new(ErrorCode::Storage, error)
+    }
+}

@@ -1,0 +1,259 @@
+//! How evidence is shown. Each Oracle may have approved another version of it, and the answer is what a quorum agrees on.
+
+use std::path::PathBuf;
+
+use earnest_evidence::photo::PhotoFindings;
+use earnest_evidence::{Check, Examination, Failure, FailureCode, Place};
+use earnest_node::{Version, Versions};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::files::files_of;
+use crate::{BountyId, EvidenceFile};
+
+/// The evidence of a bounty, as this home's own checks find it.
+#[derive(Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Answer {
+    /// What the evidence shows, if it is `proven`.
+    #[serde(flatten)]
+    pub agreed: Content,
+    /// Whether enough Oracles agree on one version, and that passes the checks here.
+    pub proven: bool,
+    /// Whether the evidence of enough Oracles passes the checks here, be it the same or not.
+    pub accepted: bool,
+    /// For photos that this home paid for: when they passed the checks, which are not made again.
+    pub checked_at: Option<u64>,
+    /// Whether the Oracles approved different versions.
+    pub differs: bool,
+    /// What each version shows, if they differ or too few have arrived.
+    pub versions: Vec<VersionContent>,
+    /// Each version with its checks and files.
+    pub evidence: Vec<CheckedVersion>,
+    /// How many Oracles it takes to be believed.
+    #[serde(skip)]
+    pub needed: usize,
+    #[serde(skip)]
+    pub(super) bounty: BountyId,
+    #[serde(skip)]
+    pub(super) source: Versions,
+}
+
+/// What evidence shows. All but `files` is empty unless the evidence passes the checks here.
+#[derive(Debug, Default, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Content {
+    /// What the site answered.
+    #[serde(flatten)]
+    pub body: Body,
+    /// When the site answered.
+    pub time: Option<u64>,
+    /// The notary that witnessed that.
+    pub notary_key: Option<String>,
+    /// What each photo's camera signed.
+    pub photos: Vec<PhotoFacts>,
+    /// The greatest distance of a photo from the place that was asked for.
+    pub distance_km: Option<f64>,
+    /// The Worker's words.
+    pub notes: Option<String>,
+    /// Where this call saved the evidence, if it did.
+    pub files: Vec<PathBuf>,
+}
+
+/// A site's answer.
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct Body {
+    /// The site's text. There is none if the site sent something else, such as an image.
+    #[serde(rename = "body")]
+    pub text: Option<String>,
+    /// What describes the answer, be it text or not.
+    #[serde(flatten)]
+    pub facts: BodyFacts,
+}
+
+/// What describes a site's answer. Its exact bytes are the last of the evidence's files.
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct BodyFacts {
+    /// The answer's size in bytes.
+    pub body_size: Option<usize>,
+    /// The media type that the site gave it.
+    pub body_type: Option<String>,
+    /// Its SHA-256 in hex.
+    pub body_sha256: Option<String>,
+}
+
+/// What a photo's camera signed.
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct PhotoFacts {
+    /// When the photo was taken.
+    pub time: Option<u64>,
+    /// Where it was taken.
+    pub gps: Option<Place>,
+    /// How far that is from the place that was asked for.
+    pub distance_km: Option<f64>,
+    /// The organisation in the signer's certificate.
+    pub signer: Option<String>,
+}
+
+/// The checks that evidence fails.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Failures {
+    /// The code of each.
+    pub failures: Vec<FailureCode>,
+    /// A sentence for each.
+    pub reasons: Vec<String>,
+}
+
+/// What the version that some Oracles approved shows.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct VersionContent {
+    /// The Oracles that approved it.
+    pub oracles: Vec<String>,
+    /// Whether it passes the checks here.
+    pub accepted: bool,
+    /// The checks that it fails.
+    #[serde(flatten)]
+    pub failed: Failures,
+    /// What it shows.
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+/// The checks and files of the version that some Oracles approved. Unless it is `accepted`, its fields are only what
+/// it says of itself.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct CheckedVersion {
+    /// The Oracles that approved it.
+    pub oracles: Vec<String>,
+    /// Whether it passes the checks here.
+    pub accepted: bool,
+    /// Whether it is the version that enough Oracles agree on.
+    pub agreed: bool,
+    /// Each check with its outcome.
+    pub checks: Vec<Check>,
+    /// The checks that it fails.
+    #[serde(flatten)]
+    pub failed: Failures,
+    /// For photos that this home paid for: when they passed those checks.
+    pub checked_at: Option<u64>,
+    /// The site's text, if this version is accepted and is not the agreed one.
+    pub other_body: Option<String>,
+    /// What describes the site's answer.
+    #[serde(flatten)]
+    pub body: BodyFacts,
+    /// When the site answered.
+    pub time: Option<u64>,
+    /// The notary that witnessed that.
+    pub notary_key: Option<String>,
+    /// The Worker's words.
+    pub notes: Option<String>,
+    /// The attachments, then the presentation, then the exact bytes of the site's answer.
+    pub files: Vec<EvidenceFile>,
+    /// Where this call saved the version, if it did.
+    #[serde(skip)]
+    pub saved: Vec<PathBuf>,
+}
+
+impl Answer {
+    pub(crate) fn new(bounty: BountyId, source: Versions) -> Self {
+        let proven = source.proven();
+        let agreed = source.versions.iter().find(|version| source.is_agreed(version));
+        let is_in_doubt = source.differs() || (source.needed > 1 && proven.is_none());
+        Self {
+            agreed: proven.map(Content::new).unwrap_or_default(),
+            proven: proven.is_some(),
+            accepted: source.is_accepted(),
+            checked_at: agreed.and_then(|version| version.checked_at).map(|time| time.as_secs()),
+            differs: source.differs(),
+            versions: if is_in_doubt { source.versions.iter().map(VersionContent::new).collect() } else { Vec::new() },
+            evidence: (0..source.versions.len()).map(|index| CheckedVersion::new(bounty, &source, index)).collect(),
+            needed: source.needed,
+            bounty,
+            source,
+        }
+    }
+}
+
+impl Content {
+    fn new(found: &Examination) -> Self {
+        if !found.accepted() {
+            return Self::default();
+        }
+        let page = found.web.as_ref();
+        Self {
+            body: Body::new(found.proven_body()),
+            time: page.and_then(|page| page.time),
+            notary_key: page.and_then(|page| page.notary_key).map(|key| key.to_string()),
+            photos: found.photos.iter().map(PhotoFacts::new).collect(),
+            distance_km: found.photos.iter().filter_map(|photo| photo.distance_km).reduce(f64::max),
+            notes: found.evidence.notes.clone(),
+            files: Vec::new(),
+        }
+    }
+}
+
+impl Body {
+    pub(super) fn new(body: Option<&earnest_evidence::Body>) -> Self {
+        Self { text: body.and_then(|body| body.text()).map(str::to_owned), facts: BodyFacts::new(body) }
+    }
+}
+
+impl BodyFacts {
+    fn new(body: Option<&earnest_evidence::Body>) -> Self {
+        Self {
+            body_size: body.map(|body| body.bytes().len()),
+            body_type: body.and_then(|body| body.media_type()).map(str::to_owned),
+            body_sha256: body.map(|body| body.sha256()),
+        }
+    }
+}
+
+impl PhotoFacts {
+    pub(crate) fn new(photo: &PhotoFindings) -> Self {
+        Self { time: photo.time, gps: photo.gps, distance_km: photo.distance_km, signer: photo.signer.clone() }
+    }
+}
+
+impl Failures {
+    pub(super) fn new(failures: &[Failure]) -> Self {
+        Self {
+            failures: failures.iter().map(Failure::code).collect(),
+            reasons: failures.iter().map(Failure::to_string).collect(),
+        }
+    }
+}
+
+impl VersionContent {
+    fn new(version: &Version) -> Self {
+        Self {
+            oracles: version.oracles.iter().map(ToString::to_string).collect(),
+            accepted: version.found.accepted(),
+            failed: Failures::new(&version.found.failures),
+            content: Content::new(&version.found),
+        }
+    }
+}
+
+impl CheckedVersion {
+    fn new(bounty: BountyId, all: &Versions, index: usize) -> Self {
+        let version = &all.versions[index];
+        let found = &version.found;
+        let agreed = all.is_agreed(version);
+        let page = found.web.as_ref();
+        Self {
+            oracles: version.oracles.iter().map(ToString::to_string).collect(),
+            accepted: found.accepted(),
+            agreed,
+            checks: version.checks.clone(),
+            failed: Failures::new(&found.failures),
+            checked_at: version.checked_at.map(|time| time.as_secs()),
+            other_body: if agreed { None } else { found.body().map(str::to_owned) },
+            body: BodyFacts::new(found.proven_body()),
+            time: page.and_then(|page| page.time),
+            notary_key: page.and_then(|page| page.notary_key).map(|key| key.to_string()),
+            notes: found.evidence.notes.clone(),
+            files: files_of(bounty, index, found),
+            saved: Vec::new(),
+        }
+    }
+}

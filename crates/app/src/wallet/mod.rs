@@ -1,0 +1,171 @@
+//! The wallet's uses. This file has its money as a whole, and the mints that it trusts.
+
+mod operations;
+mod receive;
+mod spend;
+
+use earnest_directory::Entry;
+use earnest_protocol::requester::Requester;
+use earnest_protocol::{BountyId, Party};
+use earnest_wallet::{Balance, MintUrl, RestoreProgress, parse_mint_url};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use self::operations::*;
+pub use self::receive::*;
+pub use self::spend::*;
+use crate::{Error, ErrorCode, Home, Result};
+
+/// All the money that a home has, or may get back.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Funds {
+    /// What the wallet holds, by mint and unit.
+    pub balances: Vec<Balance>,
+    /// The escrows of bounties that have not been approved.
+    pub locked: Vec<LockedEscrow>,
+    /// Whatever is damaged. A damaged row is not counted.
+    pub problems: Vec<String>,
+}
+
+/// Money in a bounty that has not been approved.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct LockedEscrow {
+    /// The bounty's id.
+    #[schemars(with = "String")]
+    pub query_id: BountyId,
+    /// The mint that holds the escrow.
+    pub mint: String,
+    /// The escrow in sats, without fees.
+    pub amount: u64,
+    /// When it can be taken back.
+    pub refund_at: u64,
+}
+
+/// A mint that the wallet trusts, as it last described itself.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct TrustedMint {
+    /// The mint's address.
+    pub mint: String,
+    /// The name that the mint gives itself.
+    pub name: Option<String>,
+    /// Its fee in sats for every 1000 proofs spent, if it issues sats.
+    pub fee_ppk: Option<u64>,
+    /// Whether a bounty's escrow is safe there.
+    pub holds_escrow: bool,
+}
+
+/// The mints that the wallet trusts.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct TrustedMints {
+    /// The mints in the order in which they were trusted.
+    pub mints: Vec<TrustedMint>,
+}
+
+/// What came of trusting a mint.
+#[derive(Serialize, JsonSchema)]
+pub struct Trusted {
+    /// The mint that is now trusted.
+    #[serde(flatten)]
+    pub mint: TrustedMint,
+    /// What the directory has on it.
+    pub directory: Option<Entry>,
+    /// The tokens that had waited for this trust.
+    pub operations: Vec<Operation>,
+    /// All mints that are now trusted.
+    pub mints: Vec<TrustedMint>,
+}
+
+/// What came of dropping a mint.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Untrusted {
+    /// The mint that is no longer trusted.
+    pub mint: String,
+    /// The mints that still are.
+    pub mints: Vec<TrustedMint>,
+}
+
+impl Home {
+    /// What the wallet holds and what is locked in bounties. It makes no request.
+    pub fn balance(&self) -> Result<Funds> {
+        let node = self.node_for_money()?;
+        let balances = node.wallet().balances()?;
+        let mut problems = node.wallet().unreadable_rows();
+        let mut locked = Vec::new();
+        for query_id in node.store().funded::<Requester>()? {
+            match self.machine::<Requester>(query_id) {
+                Err(error) if error.code == ErrorCode::DamagedBounty => problems.push(error.message),
+                requester => locked.extend(requester?.and_then(|requester| self.locked_escrow(&requester))),
+            }
+        }
+        problems.extend(self.trust_list().err().map(|error| error.message));
+        Ok(Funds { balances, locked, problems })
+    }
+
+    fn locked_escrow(&self, requester: &Requester) -> Option<LockedEscrow> {
+        Some(LockedEscrow {
+            query_id: requester.request().id(),
+            mint: requester.request().terms.mint.to_string(),
+            amount: requester.selection()?.quote.amount.to_u64(),
+            refund_at: self.refund_at(requester)?,
+        })
+    }
+
+    /// Lists the trusted mints. It makes no request.
+    pub fn trusted_mints(&self) -> Result<TrustedMints> {
+        let mints = self.wallet()?.trusted_mints()?;
+        Ok(TrustedMints { mints: mints.iter().map(|mint| self.trusted_mint(mint)).collect::<Result<_>>()? })
+    }
+
+    fn trusted_mint(&self, mint: &MintUrl) -> Result<TrustedMint> {
+        let profile = self.wallet()?.profile(mint)?.unwrap_or_default();
+        Ok(TrustedMint {
+            mint: mint.to_string(),
+            fee_ppk: profile.sat_fee_ppk(),
+            holds_escrow: profile.features().holds_escrow(),
+            name: profile.name,
+        })
+    }
+
+    /// Trusts a mint that answers. A mint can take all the money that it holds.
+    pub async fn trust(&self, mint: &str) -> Result<Trusted> {
+        let mint = parse_mint_url(mint)?;
+        let wallet = self.wallet()?;
+        let directory = self.directory_entries(std::slice::from_ref(&mint))?.pop().flatten();
+        wallet.trust(&mint).await?;
+        // Tokens that waited for this trust can still be spent by their senders.
+        let operations = Operations::listed(wallet.settle_queue(&mint).await?).operations;
+        Ok(Trusted { mint: self.trusted_mint(&mint)?, directory, operations, mints: self.trusted_mints()?.mints })
+    }
+
+    /// Drops a mint at which nothing is held, and where no bounty may still bring a refund, pay or a fee.
+    pub fn untrust(&self, mint: &str) -> Result<Untrusted> {
+        let mint = parse_mint_url(mint)?;
+        for id in self.unsettled_bounties()? {
+            if self.terms(id)?.mint == mint.to_string() {
+                let why = "is not settled at that mint yet; a paid one stays open for a week after its locktime";
+                return Err(Error::new(ErrorCode::MintInUse, format!("bounty {id:.8} {why}")));
+            }
+        }
+        self.wallet()?.untrust(&mint)?;
+        Ok(Untrusted { mint: mint.to_string(), mints: self.trusted_mints()?.mints })
+    }
+
+    /// Finds the wallet's money at these mints from its recovery words, and trusts them. With none named, it searches
+    /// every trusted mint.
+    pub async fn restore(&self, named: &[String], tell: impl Fn(&MintUrl, RestoreProgress)) -> Result<Operations> {
+        let named = named.iter().map(|mint| parse_mint_url(mint)).collect::<std::result::Result<Vec<_>, _>>()?;
+        let wallet = self.wallet()?;
+        let mints = if named.is_empty() { wallet.trusted_mints()? } else { named.clone() };
+        if mints.is_empty() {
+            return Err(Error::usage("name the mint to search with --mint"));
+        }
+        let mut found = Vec::new();
+        for mint in &mints {
+            if named.contains(mint) {
+                wallet.trust(mint).await?;
+            }
+            found.extend(wallet.restore(mint, |progress| tell(mint, progress)).await?);
+        }
+        Ok(Operations::listed(found))
+    }
+}
