@@ -12,7 +12,7 @@ use crate::message::RefusalCode;
 /// Why a bounty did not go on. On the wire, in stored state and in text it is one code in snake case, which quotes no
 /// evidence and no private terms.
 #[derive(
-    Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::From, schemars::JsonSchema, strum::EnumIter,
+    Clone, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::From, schemars::JsonSchema, strum::EnumIter,
 )]
 #[serde(rename_all = "snake_case", from = "String")]
 #[schemars(with = "String")]
@@ -79,6 +79,12 @@ pub enum Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
+    }
+}
+
+impl fmt::Debug for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.to_string())
     }
 }
 
