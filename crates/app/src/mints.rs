@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use earnest_directory::publish::{BadDraft, Draft};
+use earnest_directory::publish::{BadDraft, EventDraft};
 use earnest_directory::{
     Counters, Detail, Directory, Entry, InfoFetcher, Invite, MintKind, MintSearch, RelayState, Scheduler, SyncOptions,
     Xray,
@@ -229,13 +229,13 @@ impl Home {
 
     /// Publishes a review under the home's key, in place of any earlier one. A rating is from 1 to 5.
     pub async fn review_mint(&self, id: &str, rating: Option<u8>, text: &str) -> Result<Published> {
-        self.publish(Draft::review(id, rating, text).map_err(Error::usage)?).await
+        self.publish(EventDraft::review(id, rating, text).map_err(Error::usage)?).await
     }
 
     /// Announces a mint by its URL, or a federation by its invite code, on that Bitcoin network.
     pub async fn announce_mint(&self, id: &str, chain: &str) -> Result<Published> {
         if Invite::decode(id).is_some() {
-            return self.publish(Draft::fedimint_announcement(id, chain).map_err(Error::usage)?).await;
+            return self.publish(EventDraft::fedimint_announcement(id, chain).map_err(Error::usage)?).await;
         }
         let address = Address::configured(input::url(id, "https")?);
         let own_key = self.public_key()?;
@@ -245,11 +245,11 @@ impl Home {
                 return Err(Error::new(ErrorCode::MintUnreachable, format!("its /v1/info cannot be read: {error}")));
             }
         };
-        let draft = Draft::cashu_announcement(address.url.as_str(), &info, chain).map_err(Error::usage)?;
+        let draft = EventDraft::cashu_announcement(address.url.as_str(), &info, chain).map_err(Error::usage)?;
         Ok(Published { is_by_a_third_party: !info.named_keys().contains(&own_key), ..self.publish(draft).await? })
     }
 
-    async fn publish(&self, draft: Draft) -> Result<Published> {
+    async fn publish(&self, draft: EventDraft) -> Result<Published> {
         let keys = self.keys()?;
         let transport = Relays::new(self.net()?, self.nostr_relays()?).logging_in_as(keys.clone());
         let sent = self.directory()?.publish(draft, &keys, &transport).await?;

@@ -6,9 +6,9 @@ use nostr::{Kind, PublicKey};
 use serde::Serialize;
 
 use crate::listing::Perspective;
-use crate::parse::{Announcement, Body, distinct};
+use crate::parse::{Content, MintAnnouncement, distinct};
 use crate::ranking::is_self_praise;
-use crate::store::{Db, Stored};
+use crate::store::{Db, StoredEvent};
 use crate::{Circle, Directory, Entry, Error, MintKind};
 
 /// Of signers, and of reviewers, besides the mint's own keys and the viewer's circles. The counts take in all.
@@ -77,7 +77,7 @@ pub struct ProbeRecord {
 fn name_of(db: Db, key: PublicKey) -> Result<Option<String>, Error> {
     Ok(db
         .event_at(key, Kind::Metadata, "")?
-        .and_then(|profile| if let Body::Profile { name } = profile.body { name } else { None }))
+        .and_then(|profile| if let Content::Profile { name } = profile.body { name } else { None }))
 }
 
 impl Directory {
@@ -93,8 +93,11 @@ impl Directory {
             let mut description = mint.info.as_ref().and_then(|info| info.description.clone());
 
             let mut listed_by = Vec::new();
-            for Stored { author, created_at, body, .. } in db.mentions(&mint, false, MOST_SHOWN, own_keys.clone())? {
-                let Body::Announcement(Announcement { contacts, description: said, invites, modules, .. }) = body
+            for StoredEvent { author, created_at, body, .. } in
+                db.mentions(&mint, false, MOST_SHOWN, own_keys.clone())?
+            {
+                let Content::Announcement(MintAnnouncement { contacts, description: said, invites, modules, .. }) =
+                    body
                 else {
                     continue;
                 };
@@ -111,8 +114,8 @@ impl Directory {
             listed_by.sort_by_key(|lister| lister.binding != Some(Binding::Bound));
 
             let (mut opinions, near) = (Vec::new(), perspective.circles.keys().copied());
-            for Stored { author, created_at, body, .. } in db.mentions(&mint, true, MOST_SHOWN, near)? {
-                let Body::Review(review) = body else { continue };
+            for StoredEvent { author, created_at, body, .. } in db.mentions(&mint, true, MOST_SHOWN, near)? {
+                let Content::Review(review) = body else { continue };
                 // Anyone can announce a mint, and must not be able to discredit its critics that way.
                 let praises = review.rating.is_some_and(is_self_praise);
                 opinions.push(Opinion {

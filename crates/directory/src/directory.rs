@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::counters::Tally;
 use crate::parse::{Parsed, parse};
 use crate::store::{SIZE_LIMIT, Store};
-use crate::{Clock, Counters, Error, Probe, Refusal};
+use crate::{BadEvent, Clock, Counters, Error, Probe};
 
 const FILE: &str = "directory.db";
 /// One transaction. Larger ones spread the cost of a commit, and hold up other processes for longer.
@@ -28,15 +28,15 @@ pub struct Directory {
 
 /// Events that have been through Layer A, on their way into one transaction.
 #[derive(Default)]
-pub(crate) struct Batch {
-    pub events: Vec<Result<Parsed, Refusal>>,
+pub(crate) struct PendingEvents {
+    pub events: Vec<Result<Parsed, BadEvent>>,
     bytes: usize,
 }
 
-impl Batch {
+impl PendingEvents {
     const MAX_BYTES: usize = 8 << 20;
 
-    pub fn push(&mut self, event: Result<Event, Refusal>) {
+    pub fn push(&mut self, event: Result<Event, BadEvent>) {
         let parsed = event.and_then(parse);
         self.bytes += parsed.as_ref().map_or(0, |parsed| parsed.event.content.len() + 200 * parsed.event.tags.len());
         self.events.push(parsed);
@@ -91,19 +91,19 @@ impl Directory {
         self.add_all(std::iter::from_fn(next_value).flatten())
     }
 
-    fn add_all(&self, events: impl Iterator<Item = Result<Event, Refusal>>) -> Result<Counters, Error> {
-        let (before, mut batch) = (self.tally()?, Batch::default());
+    fn add_all(&self, events: impl Iterator<Item = Result<Event, BadEvent>>) -> Result<Counters, Error> {
+        let (before, mut batch) = (self.tally()?, PendingEvents::default());
         for event in events {
             batch.push(event);
             if batch.is_full() {
-                self.store_batch(std::mem::take(&mut batch))?;
+                self.store_events(std::mem::take(&mut batch))?;
             }
         }
-        self.store_batch(batch)?;
+        self.store_events(batch)?;
         self.counters_since(&before)
     }
 
-    pub(crate) fn store_batch(&self, batch: Batch) -> Result<(), Error> {
+    pub(crate) fn store_events(&self, batch: PendingEvents) -> Result<(), Error> {
         self.store.write(|db| {
             let now = self.now();
             db.ingest(batch.events, now)?;
@@ -153,10 +153,10 @@ impl Directory {
     }
 }
 
-type Events<'a> = Box<dyn Iterator<Item = Result<Event, Refusal>> + 'a>;
+type Events<'a> = Box<dyn Iterator<Item = Result<Event, BadEvent>> + 'a>;
 
 fn unreadable() -> Events<'static> {
-    Box::new([Err(Refusal::Unreadable)].into_iter())
+    Box::new([Err(BadEvent::Unreadable)].into_iter())
 }
 
 fn events_in(value: &RawValue, nesting: u8) -> Events<'_> {
@@ -172,6 +172,6 @@ fn events_in(value: &RawValue, nesting: u8) -> Events<'_> {
                 .filter(|item| !item.get().starts_with('"'))
                 .flat_map(move |item| events_in(item, nesting - 1)),
         ),
-        _ => Box::new([Event::from_json(text).map_err(|_| Refusal::Unreadable)].into_iter()),
+        _ => Box::new([Event::from_json(text).map_err(|_| BadEvent::Unreadable)].into_iter()),
     }
 }

@@ -19,11 +19,11 @@ const FAILURE_LIFETIME: u64 = 30;
 pub struct Probe {
     /// When it ended. A cached probe keeps its time.
     pub at: u64,
-    pub outcome: Result<Arc<Answer>, FetchError>,
+    pub outcome: Result<Arc<FetchedInfo>, FetchError>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Answer {
+pub struct FetchedInfo {
     pub info: MintInfo,
     pub latency: Duration,
 }
@@ -86,7 +86,7 @@ impl InfoFetcher {
     }
 
     /// One attempt with no cache and no queue, which may also be at an address that the user chose.
-    pub async fn fetch_now(net: &Net, mint: &Address) -> Result<Answer, FetchError> {
+    pub async fn fetch_now(net: &Net, mint: &Address) -> Result<FetchedInfo, FetchError> {
         let started = Instant::now();
         let mut info = MintInfo::parse(&get(net, mint, "info", LIMITS).await?).ok_or(FetchError::NotAMint)?;
         let latency = started.elapsed();
@@ -96,7 +96,7 @@ impl InfoFetcher {
         {
             info.add_keysets(&keysets);
         }
-        Ok(Answer { info, latency })
+        Ok(FetchedInfo { info, latency })
     }
 
     fn slot(&self, url: &str) -> Arc<OnceCell<Probe>> {

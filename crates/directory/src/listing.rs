@@ -7,7 +7,7 @@ use nostr::PublicKey;
 use serde::Serialize;
 
 use crate::ranking::{self, Circle};
-use crate::store::{Db, MintRow, VERDICT_LIFETIME};
+use crate::store::{BINDING_LIFETIME, Db, MintRow};
 use crate::{Directory, Error, MintInfo};
 
 const USUAL_LIMIT: usize = 50;
@@ -165,7 +165,7 @@ impl MintRow {
 
     /// The info, for as long as a verdict may rest on it.
     pub(crate) fn current_info(&self, now: u64) -> Option<&MintInfo> {
-        self.info.as_ref().filter(|_| self.info_at.is_some_and(|at| now < at + VERDICT_LIFETIME))
+        self.info.as_ref().filter(|_| self.info_at.is_some_and(|at| now < at + BINDING_LIFETIME))
     }
 }
 

@@ -21,14 +21,14 @@ pub enum BadDraft {
 }
 
 /// An event that has yet to be dated and signed.
-pub struct Draft {
+pub struct EventDraft {
     kind: u16,
     d: String,
     tags: Vec<(&'static str, String)>,
     content: String,
 }
 
-impl Draft {
+impl EventDraft {
     /// Its `d` is the mint's id rather than the key that the mint claims: otherwise reviewing an impostor would
     /// replace the same author's review of its victim.
     pub fn review(mint: &str, rating: Option<u8>, text: &str) -> Result<Self, BadDraft> {
@@ -99,7 +99,7 @@ impl Published {
 
 impl Directory {
     /// Sends it to the transport's own relays, and keeps it if one of them takes it.
-    pub async fn publish(&self, draft: Draft, keys: &Keys, transport: &dyn Transport) -> Result<Published, Error> {
+    pub async fn publish(&self, draft: EventDraft, keys: &Keys, transport: &dyn Transport) -> Result<Published, Error> {
         // A second version within one second has to win all the same.
         let earlier = self.store.read(|db| db.event_at(keys.public_key(), Kind::from(draft.kind), &draft.d))?;
         let event = draft.sign(keys, self.now().max(earlier.map_or(0, |earlier| earlier.created_at + 1)));

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::counters::Tally;
 use crate::parse::{CASHU, FEDIMINT, MAX_CONTENT, MAX_URLS, REVIEW};
 use crate::ranking::{FAILURES_TO_SINK, PRIOR, PRIOR_WEIGHT};
-use crate::store::{CHECK_EVERY, SIGNER_ALLOWANCE, VERDICT_LIFETIME, back_off};
+use crate::store::{BINDING_LIFETIME, CHECK_EVERY, SIGNER_ALLOWANCE, back_off};
 use crate::sync::filters;
 use crate::{Counters, Directory, Error, RelayState, fetcher};
 
@@ -46,7 +46,7 @@ fn paths() -> Vec<Path> {
         CHECK_EVERY / 60,
         back_off(1),
         back_off(u32::MAX) / 60,
-        VERDICT_LIFETIME / 3600
+        BINDING_LIFETIME / 3600
     );
     let ranking = format!(
         "ranking: one opinion for each author; prior {PRIOR} with weight {PRIOR_WEIGHT}; {FAILURES_TO_SINK} failures sink a mint"

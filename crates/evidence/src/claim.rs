@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::http::{Request, Response};
+use crate::http::{ShownRequest, ShownResponse};
 use crate::tlsn::{self, NotaryKey, Roots, Session, Transcript};
 use crate::{Body, Condition, Failure, Target, condition};
 
@@ -63,11 +63,11 @@ impl WebClaim {
         found.server_name = server_name;
         match transcript {
             Some(Transcript { sent, received }) => {
-                match Request::read(&sent) {
+                match ShownRequest::read(&sent) {
                     Ok(request) => self.check_request(&request, &mut found),
                     Err(failure) => found.failures.push(failure),
                 }
-                match Response::read(&received) {
+                match ShownResponse::read(&received) {
                     Ok(response) => self.check_response(response, &mut found),
                     Err(failure) => found.failures.push(failure),
                 }
@@ -77,7 +77,7 @@ impl WebClaim {
         found
     }
 
-    fn check_request(&self, request: &Request, found: &mut Findings) {
+    fn check_request(&self, request: &ShownRequest, found: &mut Findings) {
         found.request = Some(request.summary());
         found.failures.extend(self.target.iter().flat_map(|target| request.differences_from(target)));
         found.require(found.server_name.as_ref().is_none_or(|name| request.is_for(name)), Failure::WrongHost);
@@ -87,7 +87,7 @@ impl WebClaim {
         );
     }
 
-    fn check_response(&self, response: Response, found: &mut Findings) {
+    fn check_response(&self, response: ShownResponse, found: &mut Findings) {
         // A 206 is a success that holds only part of the answer.
         found.require(
             matches!(response.status, 200..300) && response.status != 206,

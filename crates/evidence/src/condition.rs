@@ -218,7 +218,7 @@ fn json_path(expression: &str) -> Result<JsonPath, BadCondition> {
     JsonPath::parse(&path).map_err(|error| BadCondition::Path(error.to_string()))
 }
 
-struct Token {
+struct Unquoted {
     at: usize,
     symbol: char,
     /// Brackets and parentheses open around it.
@@ -226,7 +226,7 @@ struct Token {
 }
 
 /// The characters of a path, or of JSON, that are not part of a string literal.
-fn outside_strings(path: &str) -> impl Iterator<Item = Token> {
+fn outside_strings(path: &str) -> impl Iterator<Item = Unquoted> {
     let (mut quote, mut escaped, mut depth) = (None, false, 0usize);
     path.char_indices().filter_map(move |(at, symbol)| {
         match (quote, symbol) {
@@ -236,7 +236,7 @@ fn outside_strings(path: &str) -> impl Iterator<Item = Token> {
             (None, '\'' | '"') => quote = Some(symbol),
             (None, _) => {
                 depth = (depth + usize::from("[(".contains(symbol))).saturating_sub(usize::from("])".contains(symbol)));
-                return Some(Token { at, symbol, depth });
+                return Some(Unquoted { at, symbol, depth });
             }
         }
         None

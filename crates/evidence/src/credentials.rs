@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::CHALLENGE_HEADER;
-use crate::http::{Body, MISLEADING_HEADERS, Response};
+use crate::http::{Body, MISLEADING_HEADERS, ShownResponse};
 use crate::tlsn::{self, Roots};
 
 const MAX_BYTES: usize = 8 << 10;
@@ -83,7 +83,7 @@ impl Credentials {
         let Some(transcript) = tlsn::verify(presentation, roots).ok().and_then(|session| session.transcript) else {
             return !self.is_empty();
         };
-        let body = Response::read(&transcript.received).ok().map(|response| response.body);
+        let body = ShownResponse::read(&transcript.received).ok().map(|response| response.body);
         let body_bytes = body.as_ref().map(Body::bytes).unwrap_or_default();
         let body_text = body.as_ref().and_then(Body::text).unwrap_or_default();
         let [sent, file, body_bytes] = [transcript.sent.bytes(), presentation, body_bytes].map(String::from_utf8_lossy);

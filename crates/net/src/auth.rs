@@ -43,17 +43,17 @@ pub fn verify_get(header: &str, url: &Url, now: Timestamp, skew: u64) -> Result<
 pub struct Upload {
     pub uploader: PublicKey,
     pub hashes: Vec<BlobHash>,
-    /// The query that the blob belongs to, which an Oracle's endpoint asks for.
-    pub query: Option<EventId>,
+    /// The bounty that the blob belongs to, which an Oracle's endpoint asks for.
+    pub bounty: Option<EventId>,
 }
 
 /// The BUD-11 header for uploading one blob to `server`.
-pub fn authorize_upload(keys: &Keys, server: &Url, hash: BlobHash, query: Option<EventId>, now: Timestamp) -> String {
-    let (hash, expiration, query) =
-        (hash.to_string(), (now + UPLOAD_VALID_SECS).to_string(), query.map(|id| id.to_hex()));
+pub fn authorize_upload(keys: &Keys, server: &Url, hash: BlobHash, bounty: Option<EventId>, now: Timestamp) -> String {
+    let (hash, expiration, bounty) =
+        (hash.to_string(), (now + UPLOAD_VALID_SECS).to_string(), bounty.map(|id| id.to_hex()));
     let mut tags = vec![("t", "upload"), ("x", &hash), ("expiration", &expiration)];
     tags.extend(server.host_str().map(|host| ("server", host)));
-    tags.extend(query.as_deref().map(|query| ("e", query)));
+    tags.extend(bounty.as_deref().map(|bounty| ("e", bounty)));
     let event = sign(keys, now - UPLOAD_BACKDATED_SECS, UPLOAD_KIND, &tags, "Upload evidence");
     // BUD-11 wants no padding and servers older than it want some; a length that needs none suits both.
     let width = event.len().next_multiple_of(3);
@@ -73,7 +73,7 @@ pub fn verify_upload(header: &str, server: &Url, now: Timestamp, skew: u64) -> R
     Ok(Upload {
         uploader: event.pubkey,
         hashes: values(&event, "x").iter().filter_map(|hash| hash.parse().ok()).collect(),
-        query: event.tags.event_ids().next().copied(),
+        bounty: event.tags.event_ids().next().copied(),
     })
 }
 
@@ -131,7 +131,7 @@ mod tests {
         let header = authorize_upload(&keys, &server, hash, None, NOW);
         assert_eq!(
             verify_upload(&header, &server, NOW, 0),
-            Ok(Upload { uploader: keys.public_key(), hashes: vec![hash], query: None })
+            Ok(Upload { uploader: keys.public_key(), hashes: vec![hash], bounty: None })
         );
         assert_eq!(verify_upload(&header, &server, NOW + UPLOAD_VALID_SECS, 0), Err(Unauthorized::OutOfTime));
         assert_eq!(

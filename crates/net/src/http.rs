@@ -29,10 +29,10 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// A body is handed to the socket in pieces of this size, each of which counts as progress.
 const BODY_CHUNK: usize = 16 << 10;
 
-type Body = BoxBody<Bytes, Infallible>;
+type RequestBody = BoxBody<Bytes, Infallible>;
 type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 /// hyper's client and not reqwest's, which cannot be given our [`Dialer`].
-pub(crate) type Client = hyper_util::client::legacy::Client<Connector, Body>;
+pub(crate) type Client = hyper_util::client::legacy::Client<Connector, RequestBody>;
 
 /// For a whole call: connecting, redirects and the last byte of the body. A call through a proxy gets the time that
 /// the proxy may take to connect on top.
@@ -72,7 +72,7 @@ impl Request {
         self
     }
 
-    fn into_hyper(self, progress: &Progress) -> Result<hyper::Request<Body>, hyper::http::Error> {
+    fn into_hyper(self, progress: &Progress) -> Result<hyper::Request<RequestBody>, hyper::http::Error> {
         let url = &self.address.url;
         let without_login = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
         let mut request =
@@ -175,7 +175,7 @@ fn basic_login(url: &Url) -> Option<String> {
     Some(format!("Basic {}", STANDARD.encode(Vec::from_iter(percent_decode_str(&login)))))
 }
 
-fn in_chunks(body: Vec<u8>, progress: Progress) -> Body {
+fn in_chunks(body: Vec<u8>, progress: Progress) -> RequestBody {
     let mut rest = Bytes::from(body);
     let chunks = std::iter::from_fn(move || {
         if rest.is_empty() {

@@ -72,9 +72,9 @@ impl Proxy {
 
 /// The proxies in use, and the hosts that are exempt from them. The default is no proxy.
 #[derive(Clone, Default)]
-pub struct Proxies(Option<Arc<Routes>>);
+pub struct Proxies(Option<Arc<ProxyRoutes>>);
 
-struct Routes {
+struct ProxyRoutes {
     for_tls: Proxy,
     matcher: Matcher,
 }
@@ -108,7 +108,7 @@ impl Proxies {
     fn new(for_tls: Proxy, for_plain: &Proxy, exempt: &str) -> Self {
         let matcher = Matcher::builder().https(for_tls.0.as_str()).http(for_plain.0.as_str()).no(exempt).build_strict();
         let matcher = matcher.expect("the matcher took both URLs when they were parsed");
-        Self(Some(Arc::new(Routes { for_tls, matcher })))
+        Self(Some(Arc::new(ProxyRoutes { for_tls, matcher })))
     }
 
     /// The proxy that carries TLS connections to the hosts that are not exempt.

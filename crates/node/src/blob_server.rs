@@ -27,16 +27,16 @@ const CHUNK: usize = 64 << 10;
 const MEDIA_TYPE: &str = "application/octet-stream";
 
 /// A status, and the reason for people.
-pub type Refusal = (StatusCode, &'static str);
+pub type HttpError = (StatusCode, &'static str);
 
-const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this server takes");
+const TOO_LARGE: HttpError = (StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this server takes");
 
 pub trait BlobHost: Send + Sync + 'static {
     /// Asked before any of the body is read.
-    fn admit(&self, upload: &Upload) -> Result<(), Refusal>;
+    fn admit(&self, upload: &Upload) -> Result<(), HttpError>;
     /// `false` if it was there already.
-    fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, Refusal>;
-    fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, Refusal>;
+    fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, HttpError>;
+    fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, HttpError>;
 }
 
 struct Server<H> {
@@ -78,7 +78,7 @@ pub(crate) fn authorization(headers: &HeaderMap) -> &str {
     headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Request) -> Result<Response, Refusal> {
+async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Request) -> Result<Response, HttpError> {
     let now = (server.clock)();
     let upload = verify_upload(authorization(request.headers()), &server.url, now, server.skew)
         .map_err(|_| (StatusCode::UNAUTHORIZED, "an upload needs a valid BUD-11 authorization"))?;
@@ -101,7 +101,7 @@ async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Requ
 }
 
 /// Reads the body of an upload, for as long as it keeps coming.
-async fn receive(body: Body) -> Result<Vec<u8>, Refusal> {
+async fn receive(body: Body) -> Result<Vec<u8>, HttpError> {
     let progress = Progress::start();
     let mut chunks = body.into_data_stream();
     let mut blob = Vec::new();
@@ -120,7 +120,7 @@ async fn receive(body: Body) -> Result<Vec<u8>, Refusal> {
 async fn download<H: BlobHost>(
     State(server): State<Arc<Server<H>>>,
     Path(name): Path<String>,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let not_found = (StatusCode::NOT_FOUND, "there is no such blob");
     let hash = name.split('.').next().and_then(|digits| digits.parse().ok()).ok_or(not_found)?;
     let turn = server.downloads.clone().acquire_owned().await;

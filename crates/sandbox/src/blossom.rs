@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use earnest_net::auth::Upload;
 use earnest_net::blossom::BlobHash;
-use earnest_node::blob_server::{BlobHost, Refusal, routes};
+use earnest_node::blob_server::{BlobHost, HttpError, routes};
 use url::Url;
 
 use crate::server::{Running, listen, locked, serve};
@@ -42,17 +42,17 @@ impl Blossom {
 }
 
 impl BlobHost for Memory {
-    fn admit(&self, _: &Upload) -> Result<(), Refusal> {
+    fn admit(&self, _: &Upload) -> Result<(), HttpError> {
         Ok(())
     }
 
-    fn put(&self, _: &Upload, blob: &[u8]) -> Result<bool, Refusal> {
+    fn put(&self, _: &Upload, blob: &[u8]) -> Result<bool, HttpError> {
         Ok(locked(&self.0)
             .insert(BlobHash::of(blob), Kept { blob: blob.to_vec(), is_deleted: false })
             .is_none_or(|kept| kept.is_deleted))
     }
 
-    fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, Refusal> {
+    fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, HttpError> {
         Ok(locked(&self.0).get(&hash).filter(|kept| !kept.is_deleted).map(|kept| kept.blob.clone()))
     }
 }

@@ -2,7 +2,7 @@
 
 use axum::{Json, Router, routing::get};
 use earnest_directory::InfoFetcher;
-use earnest_directory::publish::Draft;
+use earnest_directory::publish::EventDraft;
 use earnest_net::Address;
 use earnest_net::relay::{Relays, Transport};
 use earnest_protocol::MintUrl;
@@ -42,7 +42,7 @@ impl Sandbox {
             .collect();
         let claims = Json(json!({ "name": info.name, "pubkey": format!("02{}", impostor.public_key()), "nuts": nuts }));
 
-        let genuine = Draft::cashu_announcement(&url, &info, "regtest")?.sign(&self.mint.operator, now);
+        let genuine = EventDraft::cashu_announcement(&url, &info, "regtest")?.sign(&self.mint.operator, now);
         let copied = genuine
             .tags
             .iter()
@@ -51,14 +51,14 @@ impl Sandbox {
             .chain([Tag::custom(TagKind::u(), [impostor_url.as_str()])]);
         let mut events = vec![
             EventBuilder::new(genuine.kind, &genuine.content).tags(copied).sign_with_keys(&impostor)?,
-            Draft::review(impostor_url.as_str(), Some(5), "The one true sandbox mint!")?.sign(&impostor, now),
+            EventDraft::review(impostor_url.as_str(), Some(5), "The one true sandbox mint!")?.sign(&impostor, now),
             genuine,
         ];
         for (number, (stars, text)) in (1..).zip(REVIEWS) {
             let reviewer = Keys::generate();
             let profile = serde_json::to_string(&Metadata::new().name(format!("Sandbox reviewer {number}")))?;
             events.extend([
-                Draft::review(&url, Some(stars), text)?.sign(&reviewer, now - number),
+                EventDraft::review(&url, Some(stars), text)?.sign(&reviewer, now - number),
                 EventBuilder::new(Kind::Metadata, profile).sign_with_keys(&reviewer)?,
             ]);
         }

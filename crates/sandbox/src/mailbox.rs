@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, Router};
-use earnest_net::relay::mailbox::Receipt;
+use earnest_net::relay::mailbox::PostReply;
 use earnest_node::mailbox::{Bounds, Mailbox, routes};
 use nostr::{Event, JsonUtil, Timestamp};
 
@@ -26,7 +26,7 @@ async fn mishandle(State(front): State<Arc<Mutex<Front>>>, request: Request, nex
     let (head, body) = request.into_parts();
     let (body, hang_up) = (to_bytes(body, usize::MAX).await.unwrap_or_default(), locked(&front).hang_up.clone());
     let fault = Event::from_json(&body).map_or(RelayFault::None, |event| locked(&front).fault_for(&event));
-    let receipt = |accepted, message: &str| Json(Receipt { accepted, message: message.into() }).into_response();
+    let receipt = |accepted, message: &str| Json(PostReply { accepted, message: message.into() }).into_response();
     match fault {
         RelayFault::Swallow => receipt(true, ""),
         RelayFault::Refuse => receipt(false, "blocked: not today"),

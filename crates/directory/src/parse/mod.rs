@@ -24,7 +24,7 @@ pub const MAX_TEXT: usize = 2000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Refusal {
+pub enum BadEvent {
     #[error("it is not a Nostr event")]
     Unreadable,
     #[error("its id or signature is wrong")]
@@ -45,8 +45,8 @@ pub enum Refusal {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Body {
-    Announcement(Announcement),
+pub enum Content {
+    Announcement(MintAnnouncement),
     Review(Review),
     /// Each target is an event's id in hex, or `<kind>:<d>`.
     Deletion(Vec<String>),
@@ -59,7 +59,7 @@ pub enum Body {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Announcement {
+pub struct MintAnnouncement {
     /// URLs, or one federation id.
     pub mints: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,7 +89,7 @@ pub struct Review {
 pub struct Parsed {
     pub event: Event,
     pub d: String,
-    pub body: Body,
+    pub body: Content,
 }
 
 /// A mint's URL in its one spelling, or a federation's id, from that, an invite code or a URL as people write it.
@@ -107,7 +107,7 @@ fn mint_url(text: &str) -> Option<String> {
     earnest_net::base_url(Some(text).filter(|text| is_a_url && text.len() <= MAX_URL)?)
 }
 
-pub fn parse(event: Event) -> Result<Parsed, Refusal> {
+pub fn parse(event: Event) -> Result<Parsed, BadEvent> {
     let kind = event.kind.as_u16();
     let d = if event.kind.is_addressable() { values(&event, "d").next().unwrap_or_default() } else { "" };
     let tag_bytes = || event.tags.iter().flat_map(|tag| tag.as_slice()).map(|part| part.len() + 1).sum::<usize>();
@@ -115,14 +115,14 @@ pub fn parse(event: Event) -> Result<Parsed, Refusal> {
         CASHU | FEDIMINT | REVIEW
             if event.content.len() > MAX_CONTENT || d.len() > MAX_D || tag_bytes() > MAX_TAG_BYTES =>
         {
-            Err(Refusal::Oversized)
+            Err(BadEvent::Oversized)
         }
-        CASHU | FEDIMINT | REVIEW if values(&event, "u").count() > MAX_URLS => Err(Refusal::Oversized),
-        CASHU => announcement(&event, distinct(values(&event, "u").filter_map(mint_url)), Refusal::NoUrl),
+        CASHU | FEDIMINT | REVIEW if values(&event, "u").count() > MAX_URLS => Err(BadEvent::Oversized),
+        CASHU => announcement(&event, distinct(values(&event, "u").filter_map(mint_url)), BadEvent::NoUrl),
         FEDIMINT => announcement(
             &event,
             federation(&event, d)?.into_iter().filter(|_| invites(&event).next().is_some()).collect(),
-            Refusal::NoInvite,
+            BadEvent::NoInvite,
         ),
         REVIEW => review(&event, d),
         _ => people::parse(&event),
@@ -130,7 +130,7 @@ pub fn parse(event: Event) -> Result<Parsed, Refusal> {
     Ok(Parsed { d: d.to_owned(), body, event })
 }
 
-fn announcement(event: &Event, mints: Vec<String>, if_none: Refusal) -> Result<Body, Refusal> {
+fn announcement(event: &Event, mints: Vec<String>, if_none: BadEvent) -> Result<Content, BadEvent> {
     if mints.is_empty() {
         return Err(if_none);
     }
@@ -138,7 +138,7 @@ fn announcement(event: &Event, mints: Vec<String>, if_none: Refusal) -> Result<B
     let first_of = |keys: &[&str], most| keys.iter().find_map(|key| text(&about[key], most));
     let network =
         values(event, "n").next().map(|name| clip(name.trim(), 20).to_lowercase()).filter(|name| !name.is_empty());
-    Ok(Body::Announcement(Announcement {
+    Ok(Content::Announcement(MintAnnouncement {
         mints,
         name: first_of(&["name", "federation_name", "display_name"], MAX_NAME),
         description: first_of(&["description", "about"], MAX_TEXT),
@@ -155,19 +155,19 @@ fn announcement(event: &Event, mints: Vec<String>, if_none: Refusal) -> Result<B
     }))
 }
 
-fn review(event: &Event, d: &str) -> Result<Body, Refusal> {
+fn review(event: &Event, d: &str) -> Result<Content, BadEvent> {
     let urls = || distinct(values(event, "u").filter_map(mint_url));
     let mints = match values(event, "k").next().map(str::parse) {
-        Some(Ok(FEDIMINT)) => vec![federation(event, d)?.ok_or(Refusal::NoInvite)?],
+        Some(Ok(FEDIMINT)) => vec![federation(event, d)?.ok_or(BadEvent::NoInvite)?],
         Some(Ok(CASHU)) => match urls() {
             urls if !urls.is_empty() => urls,
-            _ if d.is_empty() => return Err(Refusal::NoUrl),
+            _ if d.is_empty() => return Err(BadEvent::NoUrl),
             _ => mint_url(d).filter(|_| d.contains("://")).into_iter().collect(),
         },
         None => Some(distinct(urls().into_iter().chain(invites(event).map(|(_, invite)| invite.federation_id))))
             .filter(|mints| !mints.is_empty())
-            .ok_or(Refusal::OtherApplication)?,
-        Some(_) => return Err(Refusal::OtherApplication),
+            .ok_or(BadEvent::OtherApplication)?,
+        Some(_) => return Err(BadEvent::OtherApplication),
     };
     let (mut text, mut in_text) = (event.content.trim(), None);
     // Some clients put the prefix in again at each edit.
@@ -175,7 +175,7 @@ fn review(event: &Event, d: &str) -> Result<Body, Refusal> {
         (in_text, text) = (in_text.or(Some(stars - b'0')), text["[5/5]".len()..].trim_start());
     }
     let in_tag = values(event, "rating").next().and_then(|stars| stars.trim().trim_end_matches("/5").parse().ok());
-    Ok(Body::Review(Review {
+    Ok(Content::Review(Review {
         mints,
         rating: in_tag.filter(|stars| (1..=5).contains(stars)).or(in_text),
         text: clip(text, MAX_TEXT),
@@ -183,10 +183,10 @@ fn review(event: &Event, d: &str) -> Result<Body, Refusal> {
 }
 
 /// The one federation that an event's `d` and invites agree on.
-fn federation(event: &Event, d: &str) -> Result<Option<String>, Refusal> {
+fn federation(event: &Event, d: &str) -> Result<Option<String>, BadEvent> {
     let mut ids = distinct(federation_id(d).into_iter().chain(invites(event).map(|(_, invite)| invite.federation_id)));
     let announces_another = event.kind.as_u16() == FEDIMINT && federation_id(d).is_none() && !ids.is_empty();
-    if ids.len() > 1 || announces_another { Err(Refusal::IdMismatch) } else { Ok(ids.pop()) }
+    if ids.len() > 1 || announces_another { Err(BadEvent::IdMismatch) } else { Ok(ids.pop()) }
 }
 
 fn invites(event: &Event) -> impl Iterator<Item = (&str, Invite)> {

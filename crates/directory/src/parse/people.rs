@@ -3,18 +3,18 @@
 use nostr::{Event, EventId, Kind, PublicKey};
 use serde_json::Value;
 
-use super::{Body, MAX_CONTENT, MAX_NAME, MAX_URLS, MINT_KINDS, Refusal, text, values};
+use super::{BadEvent, Content, MAX_CONTENT, MAX_NAME, MAX_URLS, MINT_KINDS, text, values};
 
 const MAX_FOLLOWS: usize = 5000;
 const MAX_TARGETS: usize = 1000;
 
-pub fn parse(event: &Event) -> Result<Body, Refusal> {
+pub fn parse(event: &Event) -> Result<Content, BadEvent> {
     match event.kind {
         Kind::EventDeletion => deletion(event),
-        Kind::Metadata if event.content.len() > MAX_CONTENT => Err(Refusal::Oversized),
+        Kind::Metadata if event.content.len() > MAX_CONTENT => Err(BadEvent::Oversized),
         Kind::Metadata => {
             let profile: Value = serde_json::from_str(&event.content).unwrap_or_default();
-            Ok(Body::Profile { name: ["display_name", "name"].iter().find_map(|key| text(&profile[key], MAX_NAME)) })
+            Ok(Content::Profile { name: ["display_name", "name"].iter().find_map(|key| text(&profile[key], MAX_NAME)) })
         }
         Kind::RelayList => {
             let written = event.tags.iter().filter_map(|tag| match tag.as_slice() {
@@ -23,19 +23,19 @@ pub fn parse(event: &Event) -> Result<Body, Refusal> {
                 }
                 _ => None,
             });
-            Ok(Body::WriteRelays(
+            Ok(Content::WriteRelays(
                 written.map(String::from).filter(|url| url.len() <= super::MAX_URL).take(MAX_URLS).collect(),
             ))
         }
-        Kind::ContactList => Ok(Body::Follows(
+        Kind::ContactList => Ok(Content::Follows(
             values(event, "p").filter_map(|key| PublicKey::from_hex(key).ok()).take(MAX_FOLLOWS).collect(),
         )),
-        _ => Err(Refusal::OtherKind),
+        _ => Err(BadEvent::OtherKind),
     }
 }
 
 /// An address of another author is left out here. Whose an id is, only the cache can tell.
-fn deletion(event: &Event) -> Result<Body, Refusal> {
+fn deletion(event: &Event) -> Result<Content, BadEvent> {
     let is_ours = |kind: &str| kind.parse::<Kind>().is_ok_and(|kind| MINT_KINDS.contains(&kind));
     let may_be_ours = values(event, "k").next().is_none() || values(event, "k").any(is_ours);
     let ids = values(event, "e").filter(|_| may_be_ours).filter_map(|id| Some(EventId::from_hex(id).ok()?.to_hex()));
@@ -48,5 +48,5 @@ fn deletion(event: &Event) -> Result<Body, Refusal> {
         _ => None,
     });
     let targets: Vec<_> = addresses.chain(ids).take(MAX_TARGETS).collect();
-    if targets.is_empty() { Err(Refusal::OtherApplication) } else { Ok(Body::Deletion(targets)) }
+    if targets.is_empty() { Err(BadEvent::OtherApplication) } else { Ok(Content::Deletion(targets)) }
 }

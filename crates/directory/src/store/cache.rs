@@ -9,13 +9,13 @@ use rusqlite::Row;
 use super::joins::Joins;
 use super::{Db, seconds};
 use crate::counters::{ACCEPTED, RECEIVED, STALE};
-use crate::parse::{Body, Parsed};
-use crate::{Error, Refusal};
+use crate::parse::{Content, Parsed};
+use crate::{BadEvent, Error};
 
 /// The newest this many addresses of each kind, and deletion targets, are kept for one signer.
 pub const SIGNER_ALLOWANCE: usize = 1000;
 
-pub struct Cached {
+pub struct EventRow {
     pub row: i64,
     pub author: [u8; 32],
     pub kind: u16,
@@ -27,7 +27,7 @@ pub struct Cached {
 
 pub const CACHED: &str = "SELECT row, author, kind, d, id, created_at, live FROM events";
 
-impl Cached {
+impl EventRow {
     pub fn read(row: &Row) -> rusqlite::Result<Self> {
         let (row, author, kind, d, id, created_at, is_live) = row.try_into()?;
         Ok(Self { row, author, kind, d, id, created_at, is_live })
@@ -48,7 +48,7 @@ struct Ingest<'c> {
 }
 
 impl Db<'_> {
-    pub fn ingest(self, mut batch: Vec<Result<Parsed, Refusal>>, now: u64) -> Result<(), Error> {
+    pub fn ingest(self, mut batch: Vec<Result<Parsed, BadEvent>>, now: u64) -> Result<(), Error> {
         let has_deletions = self.0.one("SELECT 1 FROM deletions LIMIT 1", [], |_| Ok(()))?.is_some();
         let mut ingest = Ingest {
             db: self,
@@ -63,7 +63,7 @@ impl Db<'_> {
         for parsed in batch {
             let fate = match parsed {
                 Ok(parsed) => ingest.event(parsed)?,
-                Err(refusal) => refusal.into(),
+                Err(bad) => bad.into(),
             };
             *tally.entry(fate).or_default() += 1;
         }
@@ -71,7 +71,7 @@ impl Db<'_> {
         tally.into_iter().try_for_each(|(name, more)| self.count(name, more))
     }
 
-    pub(super) fn body(self, row: i64) -> Result<Body, Error> {
+    pub(super) fn body(self, row: i64) -> Result<Content, Error> {
         let body =
             self.0.one("SELECT body FROM events WHERE row = ?", [row], |row| row.get(0).map(|Json(body)| body))?;
         Ok(body.ok_or(rusqlite::Error::QueryReturnedNoRows)?)
@@ -82,23 +82,23 @@ impl Ingest<'_> {
     /// The name of the counter that it falls under.
     fn event(&mut self, Parsed { event, d, body }: Parsed) -> Result<&'static str, Error> {
         let (author, kind, created_at) = (event.pubkey.to_bytes(), event.kind.as_u16(), seconds(event.created_at));
-        if let Body::Deletion(targets) = &body {
+        if let Content::Deletion(targets) = &body {
             return if event.verify().is_ok() {
                 self.delete(author, targets, created_at)
             } else {
-                Ok(Refusal::BadSignature.into())
+                Ok(BadEvent::BadSignature.into())
             };
         }
-        let mut new = Cached { row: 0, author, kind, d, id: event.id.to_bytes(), created_at, is_live: true };
+        let mut new = EventRow { row: 0, author, kind, d, id: event.id.to_bytes(), created_at, is_live: true };
         let sql =
             "SELECT row, author, kind, d, id, created_at, live FROM events WHERE author = ? AND kind = ? AND d = ?";
-        let old = self.db.0.one(sql, (author, kind, &new.d), Cached::read)?;
+        let old = self.db.0.one(sql, (author, kind, &new.d), EventRow::read)?;
         // Before the signature, which is most of the cost, so that a replay is cheap.
         if old.as_ref().is_some_and(|old| !new.beats(old)) {
             return Ok(STALE);
         }
         if event.verify().is_err() {
-            return Ok(Refusal::BadSignature.into());
+            return Ok(BadEvent::BadSignature.into());
         }
         match old {
             Some(old) => self.joins.remove(&old)?,
@@ -135,7 +135,7 @@ impl Ingest<'_> {
         Ok(ACCEPTED)
     }
 
-    fn is_deleted(&self, event: &Cached) -> Result<bool, Error> {
+    fn is_deleted(&self, event: &EventRow) -> Result<bool, Error> {
         if !self.has_deletions {
             return Ok(false);
         }
@@ -163,7 +163,7 @@ impl Ingest<'_> {
                 let sql = format!(
                     "{CACHED} WHERE author = ? AND kind = ? ORDER BY created_at DESC, id LIMIT -1 OFFSET {SIGNER_ALLOWANCE}"
                 );
-                db.0.all(&sql, (author, kind), Cached::read)?
+                db.0.all(&sql, (author, kind), EventRow::read)?
                     .iter()
                     .try_for_each(|surplus| self.joins.remove(surplus))?;
             }
@@ -172,7 +172,7 @@ impl Ingest<'_> {
             let sql = "DELETE FROM deletions WHERE author = ?1 AND target IN
                 (SELECT target FROM deletions WHERE author = ?1 ORDER BY at DESC, target LIMIT -1 OFFSET ?2)";
             db.0.run(sql, (author, SIGNER_ALLOWANCE))?;
-            for event in db.0.all(&format!("{CACHED} WHERE author = ?"), [author], Cached::read)? {
+            for event in db.0.all(&format!("{CACHED} WHERE author = ?"), [author], EventRow::read)? {
                 match (event.is_live, self.is_deleted(&event)?) {
                     (true, true) => self.joins.detach(&event, &db.body(event.row)?)?,
                     (false, false) => self.joins.attach(&event, &db.body(event.row)?)?,

@@ -10,7 +10,7 @@ use crate::counters::{BOUND, NOT_BOUND, UNKNOWN};
 use crate::{Error, FetchError, Probe};
 
 pub const CHECK_EVERY: u64 = 15 * 60;
-pub const VERDICT_LIFETIME: u64 = 24 * 60 * 60;
+pub const BINDING_LIFETIME: u64 = 24 * 60 * 60;
 const FIRST_BACK_OFF: u64 = 30;
 const LONGEST_BACK_OFF: u64 = 60 * 60;
 const HISTORY: u64 = 30 * 24 * 60 * 60;

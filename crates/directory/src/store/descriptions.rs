@@ -4,7 +4,7 @@ use earnest_store::Sql;
 use nostr::PublicKey;
 
 use super::{Db, MintRow};
-use crate::parse::{Announcement, Body};
+use crate::parse::{Content, MintAnnouncement};
 use crate::{Error, MintInfo};
 
 const SIGNERS_HEARD: usize = 16;
@@ -29,15 +29,15 @@ impl Db<'_> {
             Some(operator) => vec![operator],
             None => self.0.all(&sql, [mint.row], |row| row.get(0).map(PublicKey::from_byte_array))?,
         };
-        let mut said = Vec::<Announcement>::new();
+        let mut said = Vec::<MintAnnouncement>::new();
         for signer in signers {
-            if let Some(Body::Announcement(announcement)) =
+            if let Some(Content::Announcement(announcement)) =
                 self.mention_by(mint, false, signer)?.map(|event| event.body)
             {
                 said.push(announcement);
             }
         }
-        let most_common = |field: fn(&Announcement) -> &Option<String>| {
+        let most_common = |field: fn(&MintAnnouncement) -> &Option<String>| {
             let values = || said.iter().filter_map(|announcement| field(announcement).as_ref());
             values().max_by_key(|value| values().filter(|other| other == value).count()).cloned()
         };

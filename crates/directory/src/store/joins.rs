@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use earnest_store::Sql;
 
 use super::Db;
-use super::cache::{CACHED, Cached};
-use crate::parse::{Body, CASHU};
+use super::cache::{CACHED, EventRow};
+use crate::parse::{CASHU, Content};
 use crate::ranking::PRIOR;
 use crate::{Error, MintKind};
 
@@ -37,9 +37,9 @@ impl<'c> Joins<'c> {
         Self { db, mints: HashMap::new(), unsettled: HashSet::new() }
     }
 
-    pub fn attach(&mut self, event: &Cached, body: &Body) -> Result<(), Error> {
+    pub fn attach(&mut self, event: &EventRow, body: &Content) -> Result<(), Error> {
         match body {
-            Body::Review(review) if review.mints.is_empty() => {
+            Content::Review(review) if review.mints.is_empty() => {
                 self.db.0.run("INSERT INTO reviews_by_d VALUES (?, ?, NULL)", (&event.d, event.row))?;
                 self.unsettled.insert(event.d.clone());
                 Ok(())
@@ -48,9 +48,9 @@ impl<'c> Joins<'c> {
         }
     }
 
-    pub fn detach(&mut self, event: &Cached, body: &Body) -> Result<(), Error> {
+    pub fn detach(&mut self, event: &EventRow, body: &Content) -> Result<(), Error> {
         match body {
-            Body::Review(review) if review.mints.is_empty() => {
+            Content::Review(review) if review.mints.is_empty() => {
                 let sql = "DELETE FROM reviews_by_d WHERE d = ? AND event = ? RETURNING mint";
                 let joined: Option<Option<String>> = self.db.0.one(sql, (&event.d, event.row), |row| row.get(0))?;
                 joined.flatten().iter().try_for_each(|mint| self.set_mention(mint, event, Some(review.rating), false))
@@ -60,7 +60,7 @@ impl<'c> Joins<'c> {
     }
 
     /// Deletes an event from the cache, with all that it says of mints.
-    pub fn remove(&mut self, event: &Cached) -> Result<(), Error> {
+    pub fn remove(&mut self, event: &EventRow) -> Result<(), Error> {
         if event.is_live {
             self.detach(event, &self.db.body(event.row)?)?;
         } else {
@@ -71,17 +71,17 @@ impl<'c> Joins<'c> {
     }
 
     /// For any event that comes or goes, live or not.
-    pub fn unsettle(&mut self, event: &Cached) {
+    pub fn unsettle(&mut self, event: &EventRow) {
         self.unsettled.extend((event.kind == CASHU).then(|| event.d.clone()));
     }
 
-    fn set_mentions(&mut self, event: &Cached, body: &Body, is_there: bool) -> Result<(), Error> {
+    fn set_mentions(&mut self, event: &EventRow, body: &Content, is_there: bool) -> Result<(), Error> {
         self.unsettle(event);
         match body {
-            Body::Announcement(announcement) => {
+            Content::Announcement(announcement) => {
                 announcement.mints.iter().try_for_each(|mint| self.set_mention(mint, event, None, is_there))
             }
-            Body::Review(review) => {
+            Content::Review(review) => {
                 review.mints.iter().try_for_each(|mint| self.set_mention(mint, event, Some(review.rating), is_there))
             }
             _ => Ok(()),
@@ -92,7 +92,7 @@ impl<'c> Joins<'c> {
     fn set_mention(
         &mut self,
         mint: &str,
-        event: &Cached,
+        event: &EventRow,
         review: Option<Option<u8>>,
         is_there: bool,
     ) -> Result<(), Error> {
@@ -173,8 +173,8 @@ impl<'c> Joins<'c> {
             _ => None,
         };
         for (row, joined) in reviews.into_iter().filter(|(_, joined)| *joined != target) {
-            let (Some(event), Body::Review(review)) =
-                (db.0.one(&format!("{CACHED} WHERE row = ?"), [row], Cached::read)?, db.body(row)?)
+            let (Some(event), Content::Review(review)) =
+                (db.0.one(&format!("{CACHED} WHERE row = ?"), [row], EventRow::read)?, db.body(row)?)
             else {
                 continue;
             };

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cache::SIGNER_ALLOWANCE;
-pub use checks::{CHECK_EVERY, VERDICT_LIFETIME, back_off};
+pub use checks::{BINDING_LIFETIME, CHECK_EVERY, back_off};
 use earnest_store::{Database, Durability, Json, Sql};
-pub use reads::{MintRow, Stored};
+pub use reads::{MintRow, StoredEvent};
 use rusqlite::Connection;
 pub use size_limit::SIZE_LIMIT;
 

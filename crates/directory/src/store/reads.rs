@@ -8,8 +8,8 @@ use nostr::{EventId, Kind, PublicKey};
 use rusqlite::Row;
 
 use super::Db;
-use super::cache::{CACHED, Cached};
-use crate::parse::{Body, REVIEW};
+use super::cache::{CACHED, EventRow};
+use crate::parse::{Content, REVIEW};
 use crate::ranking::{self, Circle, Ratings};
 use crate::{Error, MintInfo, ProbeRecord};
 
@@ -36,13 +36,13 @@ pub struct MintRow {
 }
 
 /// A live announcement or review.
-pub struct Stored {
+pub struct StoredEvent {
     pub author: PublicKey,
     pub kind: u16,
     pub d: String,
     pub id: EventId,
     pub created_at: u64,
-    pub body: Body,
+    pub body: Content,
 }
 
 fn read_mint(row: &Row) -> rusqlite::Result<MintRow> {
@@ -179,11 +179,11 @@ impl Db<'_> {
     }
 
     /// The author's newest review of a mint, or its newest announcement.
-    pub fn mention_by(self, mint: &MintRow, is_review: bool, author: PublicKey) -> Result<Option<Stored>, Error> {
+    pub fn mention_by(self, mint: &MintRow, is_review: bool, author: PublicKey) -> Result<Option<StoredEvent>, Error> {
         let sql = "SELECT row, author, kind, d, id, created_at, live FROM events WHERE row =
             (SELECT event FROM mentions WHERE mint = ? AND is_review = ? AND author = ? ORDER BY created_at DESC, id LIMIT 1)";
         self.0
-            .one(sql, (mint.row, is_review, author.to_bytes()), Cached::read)?
+            .one(sql, (mint.row, is_review, author.to_bytes()), EventRow::read)?
             .map(|event| self.stored(event))
             .transpose()
     }
@@ -195,7 +195,7 @@ impl Db<'_> {
         are_reviews: bool,
         most: usize,
         always: impl IntoIterator<Item = PublicKey>,
-    ) -> Result<Vec<Stored>, Error> {
+    ) -> Result<Vec<StoredEvent>, Error> {
         let sql = "SELECT author FROM mentions WHERE mint = ? AND is_review = ?
             GROUP BY author ORDER BY max(created_at) DESC, author LIMIT ?";
         let latest =
@@ -209,29 +209,29 @@ impl Db<'_> {
     }
 
     /// The live announcements and reviews that were stored last.
-    pub fn latest(self, most: usize) -> Result<Vec<Stored>, Error> {
+    pub fn latest(self, most: usize) -> Result<Vec<StoredEvent>, Error> {
         let sql = format!("{CACHED} NOT INDEXED WHERE live AND kind >= {REVIEW} ORDER BY row DESC LIMIT ?");
-        self.0.all(&sql, [most], Cached::read)?.into_iter().map(|event| self.stored(event)).collect()
+        self.0.all(&sql, [most], EventRow::read)?.into_iter().map(|event| self.stored(event)).collect()
     }
 
-    pub fn event_at(self, author: PublicKey, kind: Kind, d: &str) -> Result<Option<Stored>, Error> {
+    pub fn event_at(self, author: PublicKey, kind: Kind, d: &str) -> Result<Option<StoredEvent>, Error> {
         let event = self.0.one(
             &format!("{CACHED} WHERE author = ? AND kind = ? AND d = ?"),
             (author.to_bytes(), kind.as_u16(), d),
-            Cached::read,
+            EventRow::read,
         )?;
         event.map(|event| self.stored(event)).transpose()
     }
 
-    fn stored(self, event: Cached) -> Result<Stored, Error> {
-        let Cached { row, author, kind, d, id, created_at, .. } = event;
+    fn stored(self, event: EventRow) -> Result<StoredEvent, Error> {
+        let EventRow { row, author, kind, d, id, created_at, .. } = event;
         let (author, id) = (PublicKey::from_byte_array(author), EventId::from_byte_array(id));
-        Ok(Stored { author, kind, d, id, created_at: created_at.unsigned_abs(), body: self.body(row)? })
+        Ok(StoredEvent { author, kind, d, id, created_at: created_at.unsigned_abs(), body: self.body(row)? })
     }
 
     pub fn follows(self, author: PublicKey) -> Result<Vec<PublicKey>, Error> {
         Ok(match self.event_at(author, Kind::ContactList, "")? {
-            Some(Stored { body: Body::Follows(keys), .. }) => keys,
+            Some(StoredEvent { body: Content::Follows(keys), .. }) => keys,
             _ => Vec::new(),
         })
     }
@@ -254,9 +254,9 @@ impl Db<'_> {
         for event in self.0.all(
             &format!("{CACHED} WHERE author = ? AND kind = {REVIEW} AND live"),
             [author.to_bytes()],
-            Cached::read,
+            EventRow::read,
         )? {
-            let Body::Review(review) = self.body(event.row)? else { continue };
+            let Content::Review(review) = self.body(event.row)? else { continue };
             let by_d = self.0.one(
                 "SELECT mint FROM reviews_by_d WHERE d = ? AND event = ?",
                 (&event.d, event.row),

@@ -6,7 +6,7 @@ use earnest_store::Sql;
 use nostr::PublicKey;
 
 use super::Db;
-use super::cache::{CACHED, Cached};
+use super::cache::{CACHED, EventRow};
 use super::joins::Joins;
 use crate::Error;
 
@@ -63,7 +63,7 @@ impl Db<'_> {
         let mut signers = 0;
         let mut events = 0;
         for author in latest {
-            for event in self.0.all(&format!("{CACHED} WHERE author = ?"), [author], Cached::read)? {
+            for event in self.0.all(&format!("{CACHED} WHERE author = ?"), [author], EventRow::read)? {
                 joins.remove(&event)?;
                 events += 1;
             }

@@ -3,7 +3,7 @@
 use nostr::{Alphabet, Filter, Kind, SingleLetterTag};
 
 use crate::parse::MINT_KINDS;
-use crate::store::Stored;
+use crate::store::StoredEvent;
 
 /// Profiles and the like are fetched for the authors of this many events, those stored last.
 pub const AUTHORS_THAT_MATTER: usize = 2000;
@@ -20,7 +20,7 @@ pub fn mint_events() -> [Filter; 2] {
 }
 
 /// The authors' profiles and relay lists, and the deletions of these events that name no kind.
-pub fn about(events: &[Stored]) -> Vec<Filter> {
+pub fn about(events: &[StoredEvent]) -> Vec<Filter> {
     let mut authors: Vec<_> = events.iter().map(|event| event.author).collect();
     authors.sort_unstable();
     authors.dedup();
@@ -28,7 +28,7 @@ pub fn about(events: &[Stored]) -> Vec<Filter> {
         .chunks(MOST_VALUES)
         .map(|authors| Filter::new().kinds([Kind::Metadata, Kind::RelayList]).authors(authors.to_vec()));
     let deletions = events.chunks(MOST_VALUES / 2).flat_map(|events| {
-        let (deletions, address) = (Filter::new().kind(Kind::EventDeletion), |event: &Stored| {
+        let (deletions, address) = (Filter::new().kind(Kind::EventDeletion), |event: &StoredEvent| {
             format!("{}:{}:{}", event.kind, event.author, event.d)
         });
         [

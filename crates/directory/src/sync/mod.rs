@@ -7,13 +7,13 @@ use std::collections::HashMap;
 
 use earnest_net::relay::Transport;
 use nostr::{Filter, Kind, PublicKey, Timestamp};
+use reader::Interruption;
 pub use reader::Reader;
-use reader::Stop;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::parse::{Body, MINT_KINDS};
+use crate::parse::{Content, MINT_KINDS};
 use crate::{Directory, Error};
 
 /// A pass starts this long before the cursor, for events that reach a relay a little after their date.
@@ -71,9 +71,9 @@ impl<'a> Pass<'a> {
         };
         state.problem = match outcome.await {
             Ok(()) => None,
-            Err(Stop::Relay(problem)) => Some(problem),
-            Err(Stop::Asked) => return Ok(()),
-            Err(Stop::Failed(error)) => return Err(error),
+            Err(Interruption::Relay(problem)) => Some(problem),
+            Err(Interruption::Asked) => return Ok(()),
+            Err(Interruption::Failed(error)) => return Err(error),
         };
         state.tried_at = now;
         self.directory.off_thread(move |directory| directory.store.write(|db| db.set_relay_state(&state))).await
@@ -85,7 +85,7 @@ impl<'a> Pass<'a> {
         state: &mut RelayState,
         in_full: bool,
         now: u64,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Interruption> {
         let since = state.cursor.map(|cursor| Timestamp::from(cursor.min(now)) - OVERLAP);
         let is_full = in_full
             || state.size <= ALWAYS_FULL_UP_TO
@@ -111,7 +111,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Asks for a crowded second kind by kind, then author by author. Says whether some of it may still be missing.
-    async fn narrow(&self, reader: &mut Reader<'_>, filter: &Filter, second: Timestamp) -> Result<bool, Stop> {
+    async fn narrow(&self, reader: &mut Reader<'_>, filter: &Filter, second: Timestamp) -> Result<bool, Interruption> {
         // One second to either side, as relays differ on whether the bounds belong.
         let around = filter.clone().since(second - 1).until(second + 1);
         let mut is_incomplete = false;
@@ -129,7 +129,7 @@ impl<'a> Pass<'a> {
         Ok(is_incomplete)
     }
 
-    async fn read_about_authors(&self, reader: &mut Reader<'_>) -> Result<(), Stop> {
+    async fn read_about_authors(&self, reader: &mut Reader<'_>) -> Result<(), Interruption> {
         self.read_circles(reader, &[Kind::ContactList, Kind::RelayList]).await?;
         let latest = self.directory.store.read(|db| db.latest(filters::AUTHORS_THAT_MATTER))?;
         for filter in filters::about(&latest) {
@@ -139,7 +139,7 @@ impl<'a> Pass<'a> {
     }
 
     /// First the viewer's, which says whose else are wanted.
-    async fn read_circles(&self, reader: &mut Reader<'_>, kinds: &[Kind]) -> Result<(), Stop> {
+    async fn read_circles(&self, reader: &mut Reader<'_>, kinds: &[Kind]) -> Result<(), Interruption> {
         let Some(viewer) = self.viewer else { return Ok(()) };
         self.directory.mark_as_known(vec![viewer]).await?;
         reader.fetch(Filter::new().kinds(kinds.to_vec()).author(viewer)).await?;
@@ -157,7 +157,7 @@ impl<'a> Pass<'a> {
         self.directory.store.read(|db| {
             let followed = self.viewer.map(|viewer| db.follows(viewer)).transpose()?.unwrap_or_default();
             for key in self.viewer.into_iter().chain(followed) {
-                if let Some(Body::WriteRelays(urls)) = db.event_at(key, Kind::RelayList, "")?.map(|list| list.body) {
+                if let Some(Content::WriteRelays(urls)) = db.event_at(key, Kind::RelayList, "")?.map(|list| list.body) {
                     urls.iter().filter_map(|url| url.parse().ok()).for_each(|url| *votes.entry(url).or_default() += 1);
                 }
             }
@@ -171,9 +171,9 @@ impl<'a> Pass<'a> {
     /// These relays are a bonus, so their faults are only logged.
     pub async fn over_outbox(&self, relay: &'a Url) -> Result<(), Error> {
         match self.read_circles(&mut self.reader(relay), &[&[Kind::ContactList][..], &MINT_KINDS].concat()).await {
-            Err(Stop::Failed(error)) => return Err(error),
-            Err(Stop::Relay(problem)) => tracing::debug!("{}: {problem}", relay.host_str().unwrap_or_default()),
-            Ok(()) | Err(Stop::Asked) => {}
+            Err(Interruption::Failed(error)) => return Err(error),
+            Err(Interruption::Relay(problem)) => tracing::debug!("{}: {problem}", relay.host_str().unwrap_or_default()),
+            Ok(()) | Err(Interruption::Asked) => {}
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::directory::Batch;
+use crate::directory::PendingEvents;
 use crate::{Directory, Error};
 
 /// A filter may take this long, and a little more for each event, so that a relay that drips is given up on.
@@ -25,13 +25,13 @@ const MOST_AUTHORS_NOTED: usize = 200;
 const RECENT_IDS: usize = 10_000;
 
 /// Why a pass ends early.
-pub enum Stop {
+pub enum Interruption {
     Asked,
     Relay(String),
     Failed(Error),
 }
 
-impl From<Error> for Stop {
+impl From<Error> for Interruption {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
@@ -42,7 +42,7 @@ pub struct Reader<'a> {
     transport: &'a dyn Transport,
     relay: &'a Url,
     stop: &'a CancellationToken,
-    batch: Batch,
+    batch: PendingEvents,
     /// The newer generation first. With the signature, so that a forged copy cannot shut the real event out.
     recent: [HashSet<(EventId, nostr::secp256k1::schnorr::Signature)>; 2],
     pub received: u64,
@@ -62,7 +62,7 @@ impl<'a> Reader<'a> {
             transport,
             relay,
             stop,
-            batch: Batch::default(),
+            batch: PendingEvents::default(),
             recent: Default::default(),
             received: 0,
             authors: BTreeSet::new(),
@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Stores all that matches, and gives the seconds that were crowded. What came before a fault is stored too.
-    pub async fn fetch(&mut self, filter: Filter) -> Result<BTreeSet<Timestamp>, Stop> {
+    pub async fn fetch(&mut self, filter: Filter) -> Result<BTreeSet<Timestamp>, Interruption> {
         let (sink, mut deliveries) = mpsc::channel(QUEUED_EVENTS);
         let (fetching, stop) = (self.transport.fetch(self.relay, filter, sink), self.stop);
         let storing = async {
@@ -84,8 +84,8 @@ impl<'a> Reader<'a> {
                 )
                 .await
                 {
-                    Err(_) => return Err(Stop::Relay("is too slow".into())),
-                    Ok(None) => return Err(Stop::Asked),
+                    Err(_) => return Err(Interruption::Relay("is too slow".into())),
+                    Ok(None) => return Err(Interruption::Asked),
                     Ok(Some(None)) => return Ok(crowded),
                     Ok(Some(Some(Delivery::Crowded(second)))) => drop(crowded.insert(second)),
                     Ok(Some(Some(delivery))) => self.take(delivery).await?,
@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
         let outcome = tokio::try_join!(async { Ok(fetching.await) }, storing);
         self.flush().await?;
         let (fetched, crowded) = outcome?;
-        fetched.map(|()| crowded).map_err(|error| Stop::Relay(error.fault.to_string()))
+        fetched.map(|()| crowded).map_err(|error| Interruption::Relay(error.fault.to_string()))
     }
 
     /// Stores what comes live, until it is asked to stop.
@@ -147,6 +147,6 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let batch = std::mem::take(&mut self.batch);
-        self.directory.off_thread(move |directory| directory.store_batch(batch)).await
+        self.directory.off_thread(move |directory| directory.store_events(batch)).await
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use earnest_directory::publish::Draft;
+use earnest_directory::publish::EventDraft;
 use earnest_directory::{Directory, MintInfo, MintSearch};
 use earnest_sandbox::{Archive, Manners, Sandbox};
 use nostr::{Event, Keys};
@@ -27,10 +27,14 @@ fn events(numbers: Range<u64>) -> impl Iterator<Item = Event> {
         let draft = if number % 10 == 0 {
             let info =
                 MintInfo { name: Some(format!("Mint {number}")), nuts: (1..15).collect(), ..MintInfo::default() };
-            Draft::cashu_announcement(&url(number / 10), &info, "mainnet")
+            EventDraft::cashu_announcement(&url(number / 10), &info, "mainnet")
         } else {
             let mint = (random.gen_range(0.0..1.0_f64).powi(2) * mints as f64) as u64;
-            Draft::review(&url(mint), Some(random.gen_range(1..=5)), "Every withdrawal has arrived within a minute.")
+            EventDraft::review(
+                &url(mint),
+                Some(random.gen_range(1..=5)),
+                "Every withdrawal has arrived within a minute.",
+            )
         };
         draft.expect("it is well formed").sign(&authors[random.gen_range(0..authors.len())], 1_700_000_000 + number)
     })

@@ -1,7 +1,7 @@
 //! Chromium and the official MCP client, driven by the scripts in `tests/clients`.
 
 use anyhow::{Result, ensure};
-use earnest_directory::publish::Draft;
+use earnest_directory::publish::EventDraft;
 use earnest_net::relay::{Relays, Transport};
 use earnest_sandbox::{Outside, Payment, Sandbox, Shot, Site, invoice};
 use earnest_wallet::{CurrencyUnit, SendAmount, SendRequest};
@@ -35,7 +35,7 @@ async fn a_new_user_does_everything_in_a_browser() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let (mint, relay) = (&sandbox.mint_url, &sandbox.relays[0].url);
     let (listings, cast) = (sandbox.list_mints(mint).await?, sandbox.cast(mint).await?);
-    let hostile = Draft::review(listings.impostor_url.as_str(), Some(1), MARKUP)?;
+    let hostile = EventDraft::review(listings.impostor_url.as_str(), Some(1), MARKUP)?;
     let hostile = hostile.sign(&nostr::Keys::generate(), nostr::Timestamp::now().as_secs());
     Relays::new(sandbox.net()?, vec![relay.clone()]).publish(relay, &hostile).await?;
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use earnest_directory::{Directory, publish::Draft};
+use earnest_directory::{Directory, publish::EventDraft};
 use earnest_net::relay::{Relays, Transport};
 use earnest_sandbox::{Payment, Sandbox, invoice, until_true, waited_out};
 use reqwest::Method;
@@ -18,7 +18,7 @@ const MIB: usize = 1 << 20;
 /// Reviews of as many made-up mints, none of which is ever dialled.
 fn list_mints(home: &Home, count: usize) -> Result<()> {
     let review = |number| {
-        let draft = Draft::review(&format!("https://mint{number}.test"), Some(5), "").unwrap();
+        let draft = EventDraft::review(&format!("https://mint{number}.test"), Some(5), "").unwrap();
         draft.sign(&nostr::Keys::generate(), nostr::Timestamp::now().as_secs())
     };
     Ok(Directory::open(&home.path)?.add((0..count).map(review)).map(drop)?)

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use earnest_directory::MintInfo;
-use earnest_directory::publish::Draft;
+use earnest_directory::publish::EventDraft;
 use earnest_sandbox::{Mint, MintConfig, RelayFault, Sandbox};
 use nostr::{EventBuilder, JsonUtil, Keys, Kind};
 use serde_json::{Value, json};
@@ -72,8 +72,8 @@ async fn markup_and_terminal_escapes_in_an_imported_file_stay_text() -> Result<(
     let (sandbox, keys, url) = (Sandbox::start().await?, Keys::generate(), "https://m.example");
     let info = MintInfo { name: Some(SLY.into()), description: Some(SLY.into()), ..MintInfo::default() };
     let events = [
-        Draft::cashu_announcement(url, &info, SLY)?.sign(&keys, 10),
-        Draft::review(url, Some(5), SLY)?.sign(&keys, 10),
+        EventDraft::cashu_announcement(url, &info, SLY)?.sign(&keys, 10),
+        EventDraft::review(url, Some(5), SLY)?.sign(&keys, 10),
         EventBuilder::new(Kind::Metadata, json!({ "name": SLY }).to_string()).sign_with_keys(&keys)?,
     ];
     // As PowerShell saves it.

@@ -9,7 +9,7 @@ use std::io::Write;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use cashu::{CurrencyUnit, Proof, SecretKey, TokenV3, secret::Secret};
-use earnest_directory::publish::Draft;
+use earnest_directory::publish::EventDraft;
 use earnest_directory::{Directory, Invite, MintInfo, MintSearch};
 use earnest_evidence::photo::PhotoClaim;
 use earnest_evidence::{Condition, Credentials, WebClaim, http, tlsn};
@@ -170,9 +170,9 @@ fn every_directory_event_is_counted_and_leaves_the_directory_readable() {
     let info = json!({ "name": "Mint", "pubkey": format!("02{key}"), "contact": [{ "method": "nostr", "info": key }], "urls": ["https://a.example"],
         "nuts": { "4": { "methods": [{ "method": "bolt11", "unit": "sat" }], "disabled": false }, "7": { "supported": true } } });
     let drafts = [
-        Draft::cashu_announcement("https://a.example", &MintInfo::parse(&info).unwrap(), "mainnet"),
-        Draft::fedimint_announcement(&invite(&invite_payload()), "mainnet"),
-        Draft::review("https://a.example", Some(4), "Fine"),
+        EventDraft::cashu_announcement("https://a.example", &MintInfo::parse(&info).unwrap(), "mainnet"),
+        EventDraft::fedimint_announcement(&invite(&invite_payload()), "mainnet"),
+        EventDraft::review("https://a.example", Some(4), "Fine"),
     ];
     let mut samples = Vec::from_iter(
         drafts

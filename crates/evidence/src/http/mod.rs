@@ -7,8 +7,8 @@ mod response;
 mod text;
 
 pub use body::Body;
-pub(crate) use request::{MISLEADING_HEADERS, Request};
-pub(crate) use response::Response;
+pub(crate) use request::{MISLEADING_HEADERS, ShownRequest};
+pub(crate) use response::ShownResponse;
 pub use response::check_framing;
 
 /// The largest response body that is judged, after decompression.

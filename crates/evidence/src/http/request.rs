@@ -23,7 +23,7 @@ pub const MISLEADING_HEADERS: [&str; 13] = [
 
 /// Exactly one request, of which only header values after `Host` and the challenge are hidden, and none if it can
 /// have a body.
-pub struct Request {
+pub struct ShownRequest {
     method: String,
     path_and_query: String,
     host: String,
@@ -32,7 +32,7 @@ pub struct Request {
     body: Vec<u8>,
 }
 
-impl Request {
+impl ShownRequest {
     pub fn read(sent: &Revealed) -> Result<Self, Failure> {
         let masked = Masked::new(sent);
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
@@ -145,7 +145,7 @@ mod tests {
 
     fn failures(sent: &str) -> Vec<&'static str> {
         let target = Target::get("https://shop.test/price?of=tea".parse().unwrap()).unwrap();
-        match Request::read(&Revealed::sketch(sent.replace('|', "\r\n"))) {
+        match ShownRequest::read(&Revealed::sketch(sent.replace('|', "\r\n"))) {
             Ok(request) => request.differences_from(&target).map(|failure| failure.code().into()).collect(),
             Err(failure) => vec![failure.code().into()],
         }

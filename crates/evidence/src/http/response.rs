@@ -11,7 +11,7 @@ use crate::tlsn::Revealed;
 const MAX_INTERIM_RESPONSES: usize = 8;
 
 /// Exactly one whole response, of which only cookie values are hidden.
-pub struct Response {
+pub struct ShownResponse {
     pub status: u16,
     pub body: Body,
 }
@@ -23,7 +23,7 @@ struct Framed<'a> {
     rest: &'a [u8],
 }
 
-impl Response {
+impl ShownResponse {
     pub fn read(received: &Revealed) -> Result<Self, Failure> {
         let masked = Masked::new(received);
         let framed =
@@ -127,7 +127,7 @@ mod tests {
     use super::*;
 
     fn body_of(received: &str) -> Result<String, &'static str> {
-        let response = Response::read(&Revealed::sketch(received.replace('|', "\r\n")));
+        let response = ShownResponse::read(&Revealed::sketch(received.replace('|', "\r\n")));
         response.map(|response| response.body.text().unwrap().to_owned()).map_err(|failure| failure.code().into())
     }
 

@@ -8,7 +8,7 @@ use serde_bytes::ByteBuf;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Presentation {
     pub signed: SignedHeader,
-    pub body: Body,
+    pub body: AttestationBody,
     pub body_proof: MerkleProof,
     pub identity: Option<Identity>,
     pub transcript: Option<TranscriptProof>,
@@ -35,7 +35,7 @@ pub struct Digest {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Body {
+pub struct AttestationBody {
     pub facts: Facts,
     pub extensions: Vec<Field<Extension>>,
     pub commitments: Vec<Field<Commitment>>,
@@ -45,7 +45,7 @@ pub struct Body {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Facts {
     pub notary_key: Field<EncodedKey>,
-    pub connection: Field<Connection>,
+    pub connection: Field<ConnectionInfo>,
     pub ephemeral_key: Field<EphemeralKey>,
     pub cert_commitment: Field<Digest>,
 }
@@ -63,7 +63,7 @@ pub struct EncodedKey {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Connection {
+pub struct ConnectionInfo {
     pub time: u64,
     pub tls_version: TlsVersion,
     pub sent_len: u32,
@@ -123,12 +123,12 @@ pub struct Opening {
     pub certificates: Vec<ByteBuf>,
     pub scheme: Scheme,
     pub server_signature: ByteBuf,
-    pub binding: Binding,
+    pub binding: CertBinding,
     pub salt: [u8; 16],
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Binding {
+pub enum CertBinding {
     Tls12 { client_random: [u8; 32], server_random: [u8; 32], ephemeral_key: EphemeralKey },
 }
 
@@ -155,11 +155,11 @@ pub struct TranscriptProof {
     pub received_ranges: Ranges,
     pub sent_total: u64,
     pub received_total: u64,
-    pub secrets: Vec<Secret>,
+    pub secrets: Vec<HashSecret>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Secret {
+pub struct HashSecret {
     pub direction: Direction,
     pub ranges: Ranges,
     pub algorithm: u8,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use sha2::Digest as _;
 
-use super::format::{Body, Digest, Field, Opening, canonical};
+use super::format::{AttestationBody, Digest, Field, Opening, canonical};
 use super::verify::Invalid;
 
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ impl Hasher {
     }
 
     /// The body's leaves in file order, each with the index that its field claims.
-    pub fn leaves(self, body: &Body) -> Vec<(u32, [u8; 32])> {
+    pub fn leaves(self, body: &AttestationBody) -> Vec<(u32, [u8; 32])> {
         let facts = &body.facts;
         let mut leaves = vec![
             self.leaf("VerifyingKey", &facts.notary_key),

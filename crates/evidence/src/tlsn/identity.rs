@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustls_pki_types::{CertificateDer, DnsName, SignatureVerificationAlgorithm, TrustAnchor, UnixTime};
 use webpki::{EndEntityCert, KeyUsage, ring};
 
-use super::format::{Binding, EphemeralKey, Facts, Identity, Opening, Scheme, ServerName};
+use super::format::{CertBinding, EphemeralKey, Facts, Identity, Opening, Scheme, ServerName};
 use super::hash::Hasher;
 use super::verify::Invalid;
 
@@ -28,7 +28,7 @@ impl From<Vec<TrustAnchor<'static>>> for Roots {
 pub(super) fn verify(identity: &Identity, facts: &Facts, roots: &Roots) -> Result<String, Invalid> {
     let opening = &identity.opening;
     let committed = &facts.cert_commitment.value;
-    let Binding::Tls12 { ephemeral_key, .. } = &opening.binding;
+    let CertBinding::Tls12 { ephemeral_key, .. } = &opening.binding;
     if Hasher::try_from(committed.algorithm)?.opening_digest(opening) != *committed
         || *ephemeral_key != facts.ephemeral_key.value
     {
@@ -63,7 +63,8 @@ pub(super) fn verify(identity: &Identity, facts: &Facts, roots: &Roots) -> Resul
 }
 
 pub(super) fn server_signed(leaf: &EndEntityCert<'_>, opening: &Opening) -> bool {
-    let Binding::Tls12 { client_random, server_random, ephemeral_key: EphemeralKey::P256(point) } = &opening.binding;
+    let CertBinding::Tls12 { client_random, server_random, ephemeral_key: EphemeralKey::P256(point) } =
+        &opening.binding;
     let Ok(point_len) = u8::try_from(point.len()) else { return false };
     let key_exchange = [client_random, server_random, &NAMED_CURVE_P256[..], &[point_len], point].concat();
     leaf.verify_signature(algorithm(opening.scheme), &key_exchange, &opening.server_signature).is_ok()

@@ -7,7 +7,7 @@ use rcgen::SigningKey;
 use super::format::{Presentation, file_encoding};
 use super::{Handshake, Invalid, NotarySigner, Roots, Witnessed, verify};
 
-fn verdict_on(certificates: usize, change: impl FnOnce(&mut Presentation)) -> Result<(), Invalid> {
+fn outcome_of(certificates: usize, change: impl FnOnce(&mut Presentation)) -> Result<(), Invalid> {
     let key = rcgen::KeyPair::generate().unwrap();
     let own = rcgen::CertificateParams::new(["shop.test".into()]).unwrap().self_signed(&key).unwrap();
     let roots = Roots::from(vec![webpki::anchor_from_trusted_cert(own.der()).unwrap().to_owned()]);
@@ -29,14 +29,14 @@ fn verdict_on(certificates: usize, change: impl FnOnce(&mut Presentation)) -> Re
 
 #[test]
 fn a_chain_has_16_certificates() {
-    assert_eq!(verdict_on(16, |_| {}), Ok(()));
-    assert!(matches!(verdict_on(17, |_| {}), Err(Invalid::Malformed(why)) if why.contains("too long")));
+    assert_eq!(outcome_of(16, |_| {}), Ok(()));
+    assert!(matches!(outcome_of(17, |_| {}), Err(Invalid::Malformed(why)) if why.contains("too long")));
 }
 
 #[test]
 fn openings_cover_a_byte_32_times() {
     let opened = |times: usize| {
-        verdict_on(1, |presentation| {
+        outcome_of(1, |presentation| {
             let secrets = &mut presentation.transcript.as_mut().unwrap().secrets;
             *secrets = vec![secrets[1].clone(); times];
         })

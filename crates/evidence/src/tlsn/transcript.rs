@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, ops::Range};
 
-use super::format::{Body, Commitment, Direction, Ranges, TranscriptProof, is_normal};
+use super::format::{AttestationBody, Commitment, Direction, Ranges, TranscriptProof, is_normal};
 use super::hash::Hasher;
 use super::verify::Invalid;
 
@@ -65,7 +65,7 @@ impl Revealed {
     }
 }
 
-pub(super) fn verify(proof: &TranscriptProof, body: &Body) -> Result<Transcript, Invalid> {
+pub(super) fn verify(proof: &TranscriptProof, body: &AttestationBody) -> Result<Transcript, Invalid> {
     let connection = &body.facts.connection.value;
     if (proof.sent_total, proof.received_total) != (connection.sent_len.into(), connection.received_len.into()) {
         return Err(Invalid::Transcript("its length differs from what the notary signed".into()));

@@ -40,7 +40,7 @@ impl Handshake {
             certificates: chain.iter().map(|der| der.to_vec().into()).collect(),
             scheme,
             server_signature: signature.to_vec().into(),
-            binding: Binding::Tls12 {
+            binding: CertBinding::Tls12 {
                 client_random: *client_random,
                 server_random: *server_random,
                 ephemeral_key: EphemeralKey::P256(point.to_vec().into()),
@@ -79,7 +79,7 @@ impl Witnessed<'_> {
         rng: &mut (impl Rng + CryptoRng),
     ) -> Vec<u8> {
         let opening = Opening { salt: rng.r#gen(), ..self.handshake.0 };
-        let Binding::Tls12 { ephemeral_key, .. } = opening.binding.clone();
+        let CertBinding::Tls12 { ephemeral_key, .. } = opening.binding.clone();
         let length = |bytes: &[u8]| u32::try_from(bytes.len()).expect("a direction is under 4 GiB");
         let shown = |bytes: &[u8], hidden: &[Range<usize>]| {
             let starts = [0].into_iter().chain(hidden.iter().map(|range| range.end));
@@ -97,9 +97,9 @@ impl Witnessed<'_> {
             let digest = HASHER.digest(&[bytes, &salt]);
             commitments
                 .push(Field { index, value: Commitment::SaltedHash { direction, ranges: ranges.clone(), digest } });
-            secrets.push(Secret { direction, ranges: ranges.clone(), algorithm: HASHER as u8, salt });
+            secrets.push(HashSecret { direction, ranges: ranges.clone(), algorithm: HASHER as u8, salt });
         }
-        let connection = Connection {
+        let connection = ConnectionInfo {
             time: self.time,
             tls_version: TlsVersion::V12,
             sent_len: length(self.sent),
@@ -111,7 +111,7 @@ impl Witnessed<'_> {
             ephemeral_key: Field { index: 2, value: ephemeral_key },
             cert_commitment: Field { index: 3, value: HASHER.opening_digest(&opening) },
         };
-        let body = Body { facts, extensions: Vec::new(), commitments };
+        let body = AttestationBody { facts, extensions: Vec::new(), commitments };
         let leaves = HASHER.leaves(&body);
 
         let presentation = Presentation {

@@ -12,11 +12,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::CancellationToken;
 
-use super::notices::{Asked, Notices};
+use super::notices::{Awaited, Notices};
 use super::page_limit::PageLimit;
 use super::paging::Observed;
-use super::refusal;
-use super::unread::Unread;
+use super::raw_event::RawEvent;
+use super::reasons;
 use crate::{Fault, WebSocket, printable};
 
 pub const ACKNOWLEDGE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,7 +35,7 @@ const QUEUED_ITEMS: usize = 4;
 
 pub struct Connection {
     outgoing: mpsc::UnboundedSender<Message>,
-    waiting: Mutex<Waiting>,
+    waiting: Mutex<Awaiting>,
     challenge: watch::Sender<Option<String>>,
     closed: CancellationToken,
     /// Woken when an answer is overdue, which may mean that the socket is dead.
@@ -50,7 +50,7 @@ pub struct Connection {
 }
 
 #[derive(Default)]
-struct Waiting {
+struct Awaiting {
     acknowledgements: HashMap<EventId, Vec<oneshot::Sender<Result<(), Fault>>>>,
     subscriptions: HashMap<u64, mpsc::Sender<Addressed>>,
     notices: Notices,
@@ -62,7 +62,7 @@ struct Waiting {
 type Addressed = (u64, Item);
 
 pub enum Item {
-    Event(Unread),
+    Event(RawEvent),
     EndOfStored,
     Closed(String),
 }
@@ -110,7 +110,7 @@ impl Connection {
         *locked(&self.paging) = (limit, merged);
     }
 
-    /// Waits for the relay's challenge, which may come just after the refusal that calls for it.
+    /// Waits for the relay's challenge, which may come just after the denial that calls for it.
     pub async fn log_in(&self, relay: &url::Url, keys: &Keys) -> Result<(), Fault> {
         let challenge =
             self.challenge.subscribe().wait_for(Option::is_some).await.ok().and_then(|challenge| challenge.clone());
@@ -130,14 +130,14 @@ impl Connection {
             biased;
             Ok(outcome) = &mut acknowledgement.answer => outcome,
             () = self.closed.cancelled() => Err(hung_up()),
-            fault = self.failure_of(Asked::Event(event.id), Instant::now() + ACKNOWLEDGE_TIMEOUT) => Err(fault),
+            fault = self.failure_of(Awaited::Event(event.id), Instant::now() + ACKNOWLEDGE_TIMEOUT) => Err(fault),
         }
     }
 
     /// Ends when a notice has refused the request, or at the deadline. The caller waits for the answer meanwhile.
-    pub async fn failure_of(&self, request: Asked, deadline: Instant) -> Fault {
+    pub async fn failure_of(&self, request: Awaited, deadline: Instant) -> Fault {
         while Instant::now() < deadline {
-            if let Some(why) = self.waiting().notices.refusal_of(request) {
+            if let Some(why) = self.waiting().notices.denial_of(request) {
                 return Fault::Refused(why);
             }
             sleep_until(deadline.min(Instant::now() + NOTICE_CHECK)).await;
@@ -151,7 +151,7 @@ impl Connection {
         self.outgoing.send(Message::text(message.to_string())).ok();
     }
 
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+    fn waiting(&self) -> MutexGuard<'_, Awaiting> {
         locked(&self.waiting)
     }
 
@@ -228,7 +228,7 @@ impl Connection {
         let text = |index: usize| serde_json::from_str::<String>(parts.get(index)?.get()).ok();
         let reason = |index: usize| printable(&text(index).unwrap_or_default(), 200);
         let item = match text(0)?.as_str() {
-            "EVENT" => Item::Event(Unread::new(parts.get(2)?, self.largest_event)?),
+            "EVENT" => Item::Event(RawEvent::new(parts.get(2)?, self.largest_event)?),
             "EOSE" => Item::EndOfStored,
             "CLOSED" => Item::Closed(reason(2)),
             "AUTH" => {
@@ -246,8 +246,8 @@ impl Connection {
         let subscription = text(1)?.parse().ok()?;
         let mut waiting = self.waiting();
         match item {
-            Item::Closed(_) => waiting.notices.failed(Asked::Subscription(subscription)),
-            Item::Event(_) | Item::EndOfStored => waiting.notices.answered(Asked::Subscription(subscription)),
+            Item::Closed(_) => waiting.notices.failed(Awaited::Subscription(subscription)),
+            Item::Event(_) | Item::EndOfStored => waiting.notices.answered(Awaited::Subscription(subscription)),
         }
         Some((waiting.subscriptions.get(&subscription)?.clone(), (subscription, item)))
     }
@@ -256,7 +256,7 @@ impl Connection {
     fn take_notice(&self, text: String) -> Option<(mpsc::Sender<Addressed>, Addressed)> {
         let mut waiting = self.waiting();
         let has_suspects = waiting.notices.notice(text.clone());
-        if has_suspects || !refusal::is_refusal(&text) || !refusal::is_subscription_cap(&text) {
+        if has_suspects || !reasons::is_denial(&text) || !reasons::is_subscription_cap(&text) {
             return None;
         }
         // At its cap on subscriptions a relay may send what is stored, and only then refuse to keep the newest open.
@@ -264,7 +264,7 @@ impl Connection {
         Some((waiting.subscriptions.get(&newest)?.clone(), (newest, Item::Closed(text))))
     }
 
-    /// Hands an `OK` to those who wait for it. `outcome` has the relay's words if it is a refusal.
+    /// Hands an `OK` to those who wait for it. `outcome` has the relay's words if it is a denial.
     fn settle(&self, id: &str, outcome: Result<(), String>) {
         let mut waiting = self.waiting();
         let Ok(id) = EventId::from_hex(id) else {
@@ -274,8 +274,8 @@ impl Connection {
             return;
         };
         match outcome {
-            Ok(()) => waiting.notices.answered(Asked::Event(id)),
-            Err(_) => waiting.notices.failed(Asked::Event(id)),
+            Ok(()) => waiting.notices.answered(Awaited::Event(id)),
+            Err(_) => waiting.notices.failed(Awaited::Event(id)),
         }
         for waiter in waiting.acknowledgements.remove(&id).unwrap_or_default() {
             waiter.send(outcome.clone().map_err(Fault::Refused)).ok();
@@ -295,7 +295,7 @@ impl<'a> Acknowledgement<'a> {
         let (waiter, answer) = oneshot::channel();
         let mut waiting = connection.waiting();
         waiting.acknowledgements.entry(event).or_default().push(waiter);
-        waiting.notices.asked(Asked::Event(event));
+        waiting.notices.asked(Awaited::Event(event));
         waiting.used_lately = true;
         Self { connection, event, answer }
     }
@@ -309,7 +309,7 @@ impl Drop for Acknowledgement<'_> {
         waiters.retain(|waiter| !waiter.is_closed());
         if waiters.is_empty() {
             waiting.acknowledgements.remove(&self.event);
-            waiting.notices.failed(Asked::Event(self.event));
+            waiting.notices.failed(Awaited::Event(self.event));
         }
     }
 }
@@ -333,7 +333,7 @@ impl Feed {
         waiting.last_subscription += 1;
         let id = waiting.last_subscription;
         waiting.subscriptions.insert(id, self.sink.clone());
-        waiting.notices.asked(Asked::Subscription(id));
+        waiting.notices.asked(Awaited::Subscription(id));
         self.open.push(id);
         self.connection.send(json!(["REQ", id.to_string(), filter]));
         id
@@ -343,7 +343,7 @@ impl Feed {
         self.open.retain(|open| *open != id);
         let mut waiting = self.connection.waiting();
         waiting.subscriptions.remove(&id);
-        waiting.notices.failed(Asked::Subscription(id));
+        waiting.notices.failed(Awaited::Subscription(id));
         self.connection.send(json!(["CLOSE", id.to_string()]));
     }
 

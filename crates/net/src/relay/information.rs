@@ -50,10 +50,10 @@ impl Limitation {
 }
 
 /// Callers that ask at the same time share one request.
-type Answer = Arc<OnceCell<Option<Limitation>>>;
+type SharedFetch = Arc<OnceCell<Option<Limitation>>>;
 
 #[derive(Default)]
-pub(super) struct Documents(Mutex<HashMap<Url, (Instant, Answer)>>);
+pub(super) struct Documents(Mutex<HashMap<Url, (Instant, SharedFetch)>>);
 
 impl Documents {
     /// What the relay's document said, if that has been fetched lately. No request is made.
@@ -68,7 +68,7 @@ impl Documents {
         let answer = {
             let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             known.retain(|_, (asked_at, answer)| asked_at.elapsed() < KEPT_FOR && answer.get() != Some(&None));
-            known.entry(relay.url.clone()).or_insert_with(|| (Instant::now(), Answer::default())).1.clone()
+            known.entry(relay.url.clone()).or_insert_with(|| (Instant::now(), SharedFetch::default())).1.clone()
         };
         *answer.get_or_init(|| fetch(net, relay)).await
     }

@@ -11,10 +11,10 @@ mod pacing;
 mod page_limit;
 mod paging;
 mod pool;
+mod raw_event;
 mod reading;
-mod refusal;
+mod reasons;
 mod split;
-mod unread;
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ use url::Url;
 pub use information::SizeLimit;
 pub use pacing::{NotPublished, Pacer, Urgency};
 pub use pool::Relays;
-pub use unread::are_light;
+pub use raw_event::tags_are_light;
 
 use crate::NetError;
 

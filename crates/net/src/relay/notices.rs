@@ -1,7 +1,7 @@
-//! Works out which request a refusal is about when the relay does not say, as in a `NOTICE`.
+//! Works out which request a denial is about when the relay does not say, as in a `NOTICE`.
 //!
 //! A notice suspects every request that was unanswered when it came. A request that is answered after all is cleared.
-//! Once there are as many refusals as suspects, each suspect was refused.
+//! Once there are as many denials as suspects, each suspect was refused.
 
 use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use nostr::EventId;
 use tokio::time::Instant;
 
-use super::refusal;
+use super::reasons;
 
 /// How long a suspect may still be answered before it counts as refused. Some relays refuse one request by name and
 /// then again in a notice, which must not be held against the next request.
@@ -19,32 +19,32 @@ const MOST_NOTICES: usize = 64;
 
 /// Something that we sent and that the relay owes an answer to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Asked {
+pub enum Awaited {
     Event(EventId),
     Subscription(u64),
 }
 
 #[derive(Default)]
 pub struct Notices {
-    unanswered: HashSet<Asked>,
+    unanswered: HashSet<Awaited>,
     /// Oldest first. Each has at least one suspect.
     open: VecDeque<Notice>,
 }
 
 struct Notice {
     text: String,
-    is_refusal: bool,
+    is_denial: bool,
     came_at: Instant,
-    suspects: HashSet<Asked>,
+    suspects: HashSet<Awaited>,
 }
 
 impl Notices {
-    pub fn asked(&mut self, request: Asked) {
+    pub fn asked(&mut self, request: Awaited) {
         self.unanswered.insert(request);
     }
 
     /// Clears a request that the relay has taken.
-    pub fn answered(&mut self, request: Asked) {
+    pub fn answered(&mut self, request: Awaited) {
         if !self.unanswered.remove(&request) {
             return;
         }
@@ -55,7 +55,7 @@ impl Notices {
     }
 
     /// Ends a request that was refused or given up on. It accounts for one notice, which others are then cleared of.
-    pub fn failed(&mut self, request: Asked) {
+    pub fn failed(&mut self, request: Awaited) {
         if let Some(position) = self.likeliest_notice(request) {
             self.open.remove(position);
         }
@@ -65,24 +65,24 @@ impl Notices {
     /// Records a `NOTICE`. Returns whether any request is waiting that it could be about.
     pub fn notice(&mut self, text: String) -> bool {
         let mut suspects = self.unanswered.clone();
-        if refusal::is_about_subscriptions(&text) {
-            suspects.retain(|request| matches!(request, Asked::Subscription(_)));
+        if reasons::is_about_subscriptions(&text) {
+            suspects.retain(|request| matches!(request, Awaited::Subscription(_)));
         }
-        self.add(Notice { is_refusal: refusal::is_refusal(&text), text, came_at: Instant::now(), suspects })
+        self.add(Notice { is_denial: reasons::is_denial(&text), text, came_at: Instant::now(), suspects })
     }
 
     /// Records an `OK false` that names no event.
     pub fn unnamed_event_refused(&mut self, text: String) {
         let mut suspects = self.unanswered.clone();
-        suspects.retain(|request| matches!(request, Asked::Event(_)));
-        self.add(Notice { is_refusal: true, text, came_at: Instant::now(), suspects });
+        suspects.retain(|request| matches!(request, Awaited::Event(_)));
+        self.add(Notice { is_denial: true, text, came_at: Instant::now(), suspects });
     }
 
     /// The words with which the request was refused, if the notices leave no other explanation.
-    pub fn refusal_of(&self, request: Asked) -> Option<String> {
-        let mut suspects = HashSet::<Asked>::new();
-        let refusals = self.open.iter().filter(|notice| notice.is_refusal && notice.came_at.elapsed() >= GRACE);
-        for (earlier, notice) in refusals.enumerate() {
+    pub fn denial_of(&self, request: Awaited) -> Option<String> {
+        let mut suspects = HashSet::<Awaited>::new();
+        let denials = self.open.iter().filter(|notice| notice.is_denial && notice.came_at.elapsed() >= GRACE);
+        for (earlier, notice) in denials.enumerate() {
             suspects.extend(&notice.suspects);
             if suspects.contains(&request) && suspects.len() <= earlier + 1 {
                 return self.said_about(request);
@@ -92,15 +92,15 @@ impl Notices {
     }
 
     /// What the relay said while the request waited. For a request that is never answered, that is the likely reason.
-    pub fn said_about(&self, request: Asked) -> Option<String> {
+    pub fn said_about(&self, request: Awaited) -> Option<String> {
         Some(self.open[self.likeliest_notice(request)?].text.clone())
     }
 
-    /// The position of the oldest refusal that suspects the request or, failing that, of the oldest other notice.
-    fn likeliest_notice(&self, request: Asked) -> Option<usize> {
+    /// The position of the oldest denial that suspects the request or, failing that, of the oldest other notice.
+    fn likeliest_notice(&self, request: Awaited) -> Option<usize> {
         let suspects_it = |notice: &Notice| notice.suspects.contains(&request);
-        let refusal = self.open.iter().position(|notice| notice.is_refusal && suspects_it(notice));
-        refusal.or_else(|| self.open.iter().position(suspects_it))
+        let denial = self.open.iter().position(|notice| notice.is_denial && suspects_it(notice));
+        denial.or_else(|| self.open.iter().position(suspects_it))
     }
 
     fn add(&mut self, notice: Notice) -> bool {
@@ -121,11 +121,11 @@ mod tests {
 
     const SLOW_DOWN: &str = "rate-limited: slow down";
 
-    fn event(number: u8) -> Asked {
-        Asked::Event(EventId::from_byte_array([number; 32]))
+    fn event(number: u8) -> Awaited {
+        Awaited::Event(EventId::from_byte_array([number; 32]))
     }
 
-    async fn after(requests: &[Asked], texts: &[&str]) -> Notices {
+    async fn after(requests: &[Awaited], texts: &[&str]) -> Notices {
         let mut notices = Notices::default();
         for request in requests {
             notices.asked(*request);
@@ -138,24 +138,24 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_refusal_falls_on_the_request_that_is_left_unanswered() {
+    async fn a_denial_falls_on_the_request_that_is_left_unanswered() {
         let mut notices = after(&[event(1), event(2)], &[SLOW_DOWN]).await;
         notices.asked(event(3));
-        assert_eq!([1, 2, 3].map(|number| notices.refusal_of(event(number))), [None, None, None]);
+        assert_eq!([1, 2, 3].map(|number| notices.denial_of(event(number))), [None, None, None]);
         notices.answered(event(1));
-        assert_eq!([2, 3].map(|number| notices.refusal_of(event(number))), [Some(SLOW_DOWN.into()), None]);
+        assert_eq!([2, 3].map(|number| notices.denial_of(event(number))), [Some(SLOW_DOWN.into()), None]);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn as_many_refusals_as_requests_fall_on_all_of_them() {
+    async fn as_many_denials_as_requests_fall_on_all_of_them() {
         let mut notices = after(&[event(1), event(2)], &[SLOW_DOWN, "blocked: no"]).await;
-        assert_eq!(notices.refusal_of(event(1)).unwrap(), SLOW_DOWN);
+        assert_eq!(notices.denial_of(event(1)).unwrap(), SLOW_DOWN);
         notices.failed(event(1));
-        assert_eq!(notices.refusal_of(event(2)).unwrap(), "blocked: no");
+        assert_eq!(notices.denial_of(event(2)).unwrap(), "blocked: no");
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_refusal_that_also_came_by_name_falls_on_nobody_else() {
+    async fn a_denial_that_also_came_by_name_falls_on_nobody_else() {
         let mut notices = after(&[event(1), event(2)], &[SLOW_DOWN]).await;
         notices.failed(event(1));
         assert_eq!(notices.said_about(event(2)), None);
@@ -163,8 +163,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_event_is_refused_neither_by_a_greeting_nor_by_words_about_subscriptions() {
-        let notices = after(&[event(1), Asked::Subscription(1)], &["Welcome", "ERROR: too many concurrent REQs"]).await;
-        assert_eq!(notices.refusal_of(event(1)), None);
-        assert_eq!(notices.refusal_of(Asked::Subscription(1)).unwrap(), "ERROR: too many concurrent REQs");
+        let notices =
+            after(&[event(1), Awaited::Subscription(1)], &["Welcome", "ERROR: too many concurrent REQs"]).await;
+        assert_eq!(notices.denial_of(event(1)), None);
+        assert_eq!(notices.denial_of(Awaited::Subscription(1)).unwrap(), "ERROR: too many concurrent REQs");
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{Transport, refusal};
+use super::{Transport, reasons};
 use crate::{Fault, NetError};
 
 /// Relays count events by the minute. The second more allows for the way there.
@@ -49,7 +49,7 @@ pub struct Pacer {
 }
 
 /// An event's place in the line for a relay: its urgency, then its number, which for an offer counts down.
-type Place = (Urgency, i64);
+type Position = (Urgency, i64);
 
 #[derive(Default)]
 struct Pace {
@@ -58,7 +58,7 @@ struct Pace {
     silent_until: Option<Instant>,
     /// How many events the relay had taken in the minute before it last refused one.
     allowance: usize,
-    line: BTreeSet<Place>,
+    line: BTreeSet<Position>,
     last_number: i64,
     /// An event from the line is on its way.
     is_sending: bool,
@@ -87,7 +87,7 @@ impl Pace {
 struct InLine<'a> {
     pacer: &'a Pacer,
     relay: &'a Url,
-    place: Place,
+    place: Position,
     is_sending: bool,
 }
 
@@ -148,7 +148,7 @@ impl Pacer {
         }
     }
 
-    async fn wait_for_turn(&self, relay: &Url, place: Place) {
+    async fn wait_for_turn(&self, relay: &Url, place: Position) {
         loop {
             let line_moved = self.turns.notified();
             let wake_at = self.with(relay, |pace| match pace.next_send() {
@@ -203,7 +203,7 @@ impl Pacer {
 
 fn is_rate_limit(fault: &Fault) -> bool {
     match fault {
-        Fault::Refused(why) => refusal::is_rate_limit(why),
+        Fault::Refused(why) => reasons::is_rate_limit(why),
         other => *other == Fault::Status(429),
     }
 }

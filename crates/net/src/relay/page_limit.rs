@@ -1,6 +1,6 @@
 //! The `limit` that pages are asked for with. Most relays lower one that is too high, but some refuse the filter.
 
-use super::refusal;
+use super::reasons;
 
 /// Tried in this order at a relay that refuses a limit and states none that it takes.
 const FALLBACKS: [usize; 2] = [500, 100];
@@ -19,12 +19,12 @@ impl PageLimit {
     }
 
     /// The limit to try after the relay refused this one with `why`. `None` if a lower one would not help.
-    pub fn after_refusal(self, why: &str, max_limit: Option<usize>) -> Option<Self> {
+    pub fn after_denial(self, why: &str, max_limit: Option<usize>) -> Option<Self> {
         let refused = self.0?;
         if self.within(max_limit) != self {
             return Some(self.within(max_limit));
         }
-        if !refusal::is_about_filter_limit(why) {
+        if !reasons::is_about_filter_limit(why) {
             return None;
         }
         Some(Self(FALLBACKS.into_iter().find(|fallback| *fallback < refused)))

@@ -6,7 +6,7 @@
 
 use nostr::{Event, Filter, Timestamp};
 
-use super::split::{Split, Value, divisible_lists, narrowed};
+use super::split::{FilterValue, Split, divisible_lists, narrowed};
 
 /// No relay caps its answers lower than this, so a smaller page is never a sign of a crowded second.
 const SMALLEST_CAP: usize = 5;
@@ -39,11 +39,11 @@ pub struct Pager {
     /// The filters that `second` is being read through, each a part of the one before. Empty while walking back.
     splits: Vec<Split>,
     last_crowded: Option<Timestamp>,
-    page: Page,
+    page: CurrentPage,
 }
 
 /// The page under way.
-struct Page {
+struct CurrentPage {
     filter: Filter,
     size: usize,
     /// How many of its events are of the second that is being read.
@@ -51,10 +51,10 @@ struct Page {
     newest: Option<Timestamp>,
     oldest: Option<Timestamp>,
     /// The values of the filter that every event so far has matched.
-    shared: Vec<Value>,
+    shared: Vec<FilterValue>,
 }
 
-impl Page {
+impl CurrentPage {
     fn new(filter: Filter) -> Self {
         let shared = divisible_lists(&filter).concat();
         Self { filter, size: 0, in_second: 0, newest: None, oldest: None, shared }
@@ -63,7 +63,7 @@ impl Page {
 
 impl Pager {
     pub fn new(filter: Filter, observed: Observed) -> Self {
-        let page = Page::new(filter.clone());
+        let page = CurrentPage::new(filter.clone());
         Self { filter, observed, largest_page: 0, second: None, splits: Vec::new(), last_crowded: None, page }
     }
 
@@ -93,7 +93,7 @@ impl Pager {
 
     /// Forgets what the page under way has brought, so that it can be asked for again.
     pub fn restart_page(&mut self) {
-        self.page = Page::new(self.page.filter.clone());
+        self.page = CurrentPage::new(self.page.filter.clone());
     }
 
     /// Ends the page under way, and begins the next unless it was the last.
@@ -187,7 +187,7 @@ impl Pager {
         let until = if self.observed.until_is_inclusive { second } else { second + 1 };
         filter.until = Some(until.min(self.filter.until.unwrap_or(until)));
         self.second = Some(second);
-        self.page = Page::new(filter);
+        self.page = CurrentPage::new(filter);
     }
 }
 

@@ -13,7 +13,7 @@ use url::Url;
 use super::connection::{ACKNOWLEDGE_TIMEOUT, Connection};
 use super::information::{Documents, Limitation};
 use super::reading::{Extent, RATE_LIMIT_PAUSE, Reading};
-use super::{Delivery, FilterSource, SizeLimit, Transport, mailbox, refusal};
+use super::{Delivery, FilterSource, SizeLimit, Transport, mailbox, reasons};
 use crate::dial::{CONNECT_TIMEOUT, PROXY_CONNECT_TIMEOUT};
 use crate::{Address, Fault, Net, NetError, Source};
 
@@ -69,7 +69,7 @@ impl Relays {
     ) -> Result<(), Fault> {
         let connection = self.connection(relay).await?;
         match call(connection.clone()).await {
-            Err(Fault::Refused(why)) if refusal::wants_login(&why) => {
+            Err(Fault::Refused(why)) if reasons::wants_login(&why) => {
                 let login = timeout(ACKNOWLEDGE_TIMEOUT, connection.log_in(relay, &self.login)).await;
                 login.ok().and_then(Result::ok).ok_or(Fault::Refused(why))?;
                 call(connection).await
@@ -133,7 +133,7 @@ impl Relays {
         self.with_login(relay, |connection| self.read_on(connection, relay, &filter, sink, extent)).await
     }
 
-    /// Reads with the highest `limit` that the relay takes. Its document is fetched only after a refusal, so that the
+    /// Reads with the highest `limit` that the relay takes. Its document is fetched only after a denial, so that the
     /// usual relay, which lowers a limit by itself, costs no further round trip.
     async fn read_on(
         &self,
@@ -147,12 +147,12 @@ impl Relays {
         loop {
             let mut reading = Reading::start(connection.clone(), relay, filter, limit, sink, extent);
             let why = match reading.run().await {
-                Err(Fault::Refused(why)) if reading.is_on_first_page() && refusal::may_be_about_filter(&why) => why,
+                Err(Fault::Refused(why)) if reading.is_on_first_page() && reasons::may_be_about_filter(&why) => why,
                 outcome => return outcome,
             };
             drop(reading);
             let max_limit = self.limitation(relay).await.and_then(|stated| stated.max_limit);
-            limit = limit.after_refusal(&why, max_limit).ok_or(Fault::Refused(why))?;
+            limit = limit.after_denial(&why, max_limit).ok_or(Fault::Refused(why))?;
         }
     }
 
@@ -163,7 +163,7 @@ impl Relays {
             let filter = filter();
             let extent = Extent::of_following(&filter);
             let Err(fault) = self.read(relay, filter, sink, extent).await else { return };
-            let is_rate_limited = matches!(&fault, Fault::Refused(why) if refusal::is_rate_limit(why));
+            let is_rate_limited = matches!(&fault, Fault::Refused(why) if reasons::is_rate_limit(why));
             sink.send(Delivery::Lost(relay.clone(), NetError::new(relay, fault))).await.ok();
             if began.elapsed() > LAST_RECONNECT {
                 pause = FIRST_RECONNECT;

@@ -11,10 +11,10 @@ use tokio::time::{Instant, sleep_until};
 use url::Url;
 
 use super::connection::{Connection, Feed, Item};
-use super::notices::Asked;
+use super::notices::Awaited;
 use super::page_limit::PageLimit;
 use super::paging::Pager;
-use super::{Delivery, refusal};
+use super::{Delivery, reasons};
 use crate::{Fault, NetError};
 
 /// The longest silence before a relay has finished a page.
@@ -136,7 +136,7 @@ impl<'a> Reading<'a> {
         subscription == self.first_subscription && (self.extent != Extent::Stored || self.is_on_first_page())
     }
 
-    /// The next item of either subscription. A refusal by `NOTICE` comes out as if the relay had sent `CLOSED`.
+    /// The next item of either subscription. A denial by `NOTICE` comes out as if the relay had sent `CLOSED`.
     async fn next(&mut self) -> Result<(u64, Item), Fault> {
         loop {
             match self.paging {
@@ -146,7 +146,7 @@ impl<'a> Reading<'a> {
                     () = sleep_until(until) => self.ask_for_page(),
                 },
                 Paging::Asked { subscription, deadline } => {
-                    let request = Asked::Subscription(subscription);
+                    let request = Awaited::Subscription(subscription);
                     return tokio::select! {
                         biased;
                         item = self.feed.next() => item,
@@ -189,7 +189,7 @@ impl<'a> Reading<'a> {
     /// Waits out a rate limit on a later page. To start over would run into the same limit at the same page each time.
     async fn pause_paging(&mut self, subscription: u64, why: String) -> Result<(), Fault> {
         // At a cap on open subscriptions the live one is given up too, or readers could wait for each other for ever.
-        let is_worth_waiting = refusal::is_rate_limit(&why) && !refusal::is_subscription_cap(&why);
+        let is_worth_waiting = reasons::is_rate_limit(&why) && !reasons::is_subscription_cap(&why);
         if self.extent == Extent::Stored || !is_worth_waiting {
             return Err(Fault::Refused(why));
         }

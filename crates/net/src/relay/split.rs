@@ -7,14 +7,14 @@ const MOST_GROWTH: usize = 4;
 
 /// One entry of a filter's `ids`, tag lists, `authors` or `kinds`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Value {
+pub enum FilterValue {
     Id(EventId),
     Tag(SingleLetterTag, String),
     Author(PublicKey),
     Kind(Kind),
 }
 
-impl Value {
+impl FilterValue {
     pub fn matches(&self, event: &Event) -> bool {
         match self {
             Self::Id(id) => event.id == *id,
@@ -28,33 +28,33 @@ impl Value {
 }
 
 /// The lists of a filter that have more than one value, in the order in which they are best divided.
-pub fn divisible_lists(filter: &Filter) -> Vec<Vec<Value>> {
-    let mut lists = vec![Vec::from_iter(filter.ids.iter().flatten().copied().map(Value::Id))];
+pub fn divisible_lists(filter: &Filter) -> Vec<Vec<FilterValue>> {
+    let mut lists = vec![Vec::from_iter(filter.ids.iter().flatten().copied().map(FilterValue::Id))];
     for (letter, values) in &filter.generic_tags {
-        lists.push(values.iter().map(|value| Value::Tag(*letter, value.clone())).collect());
+        lists.push(values.iter().map(|value| FilterValue::Tag(*letter, value.clone())).collect());
     }
-    lists.push(filter.authors.iter().flatten().copied().map(Value::Author).collect());
-    lists.push(filter.kinds.iter().flatten().copied().map(Value::Kind).collect());
+    lists.push(filter.authors.iter().flatten().copied().map(FilterValue::Author).collect());
+    lists.push(filter.kinds.iter().flatten().copied().map(FilterValue::Kind).collect());
     lists.retain(|list| list.len() > 1);
     lists
 }
 
 /// `filter` with one of its lists cut down to `values`, which all come from that list.
-pub fn narrowed(filter: &Filter, values: &[Value]) -> Filter {
+pub fn narrowed(filter: &Filter, values: &[FilterValue]) -> Filter {
     let mut part = filter.clone();
     match values.first() {
-        Some(Value::Id(_)) => part.ids = None,
-        Some(Value::Tag(letter, _)) => drop(part.generic_tags.remove(letter)),
-        Some(Value::Author(_)) => part.authors = None,
-        Some(Value::Kind(_)) => part.kinds = None,
+        Some(FilterValue::Id(_)) => part.ids = None,
+        Some(FilterValue::Tag(letter, _)) => drop(part.generic_tags.remove(letter)),
+        Some(FilterValue::Author(_)) => part.authors = None,
+        Some(FilterValue::Kind(_)) => part.kinds = None,
         None => {}
     }
     for value in values {
         part = match value {
-            Value::Id(id) => part.id(*id),
-            Value::Tag(letter, value) => part.custom_tag(*letter, value),
-            Value::Author(author) => part.author(*author),
-            Value::Kind(kind) => part.kind(*kind),
+            FilterValue::Id(id) => part.id(*id),
+            FilterValue::Tag(letter, value) => part.custom_tag(*letter, value),
+            FilterValue::Author(author) => part.author(*author),
+            FilterValue::Kind(kind) => part.kind(*kind),
         };
     }
     part
@@ -63,7 +63,7 @@ pub fn narrowed(filter: &Filter, values: &[Value]) -> Filter {
 /// A filter that is being read part by part. Each part takes the next values of one list, as many as should fit a page.
 pub struct Split {
     filter: Filter,
-    unread: Vec<Value>,
+    unread: Vec<FilterValue>,
     values_per_part: usize,
     /// The values of all the parts that fitted a page, and the events that they brought.
     values_read: usize,
@@ -71,7 +71,7 @@ pub struct Split {
 }
 
 impl Split {
-    pub fn new(filter: Filter, unread: Vec<Value>, values_per_part: usize) -> Self {
+    pub fn new(filter: Filter, unread: Vec<FilterValue>, values_per_part: usize) -> Self {
         Self { filter, unread, values_per_part, values_read: 0, events_read: 0 }
     }
 
@@ -80,7 +80,7 @@ impl Split {
     }
 
     /// The values of the part that is to be read now.
-    pub fn values(&self) -> &[Value] {
+    pub fn values(&self) -> &[FilterValue] {
         &self.unread[..self.values_per_part.min(self.unread.len())]
     }
 

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use earnest_net::relay::{are_light, mailbox::Page};
+use earnest_net::relay::{mailbox::MailboxPage, tags_are_light};
 use earnest_protocol::message::Announcement;
 use earnest_protocol::{Ignored, Inbound};
 use nostr::filter::MatchEventOptions;
@@ -83,7 +83,7 @@ impl Mailbox {
             return Err(Ignored::Tag("p").into());
         }
         // Or its Oracle would act on an event that all who read it from here skip.
-        if !are_light(&serde_json::json!(event.tags).to_string()) {
+        if !tags_are_light(&serde_json::json!(event.tags).to_string()) {
             return Err(Ignored::TooLarge.into());
         }
         // A repeat costs its author nothing, or anyone could use up another's rate by replaying.
@@ -105,7 +105,13 @@ impl Mailbox {
     }
 
     /// The next events that match. While there are none it waits, and is woken by the first to arrive.
-    pub async fn page(&self, filters: &[Filter], after: u64, size: PageSize, wait: Duration) -> Result<Page, Error> {
+    pub async fn page(
+        &self,
+        filters: &[Filter],
+        after: u64,
+        size: PageSize,
+        wait: Duration,
+    ) -> Result<MailboxPage, Error> {
         let mut arrivals = self.arrivals.subscribe();
         let page = self.store.page(filters, after, size)?;
         if !page.events.is_empty() || page.more == Some(true) || wait.is_zero() {

@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use earnest_net::relay::mailbox::{MAX_WAIT, Page, Query, Receipt};
+use earnest_net::relay::mailbox::{MAX_WAIT, MailboxPage, PageRequest, PostReply};
 use earnest_protocol::message::MAX_EVENT;
 use earnest_protocol::{Ignored, Inbound};
 use nostr::{Event, JsonUtil};
@@ -49,21 +49,21 @@ impl IntoResponse for Refused {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         };
-        (status, Json(Receipt { accepted: false, message: self.to_string() })).into_response()
+        (status, Json(PostReply { accepted: false, message: self.to_string() })).into_response()
     }
 }
 
 async fn take<F: Fn(&Inbound) -> bool>(
     State(server): State<Arc<Server<F>>>,
     body: Bytes,
-) -> Result<Json<Receipt>, Refused> {
+) -> Result<Json<PostReply>, Refused> {
     let event = Event::from_json(body).map_err(|_| Ignored::Unwanted("it is not a Nostr event"))?;
     server.mailbox.post(event, &server.is_reserved)?;
-    Ok(Json(Receipt { accepted: true, message: String::new() }))
+    Ok(Json(PostReply { accepted: true, message: String::new() }))
 }
 
-async fn query<F>(State(server): State<Arc<Server<F>>>, body: Bytes) -> Result<Json<Page>, Refused> {
-    let Query { filters, after, wait } = serde_json::from_slice(&body)
+async fn query<F>(State(server): State<Arc<Server<F>>>, body: Bytes) -> Result<Json<MailboxPage>, Refused> {
+    let PageRequest { filters, after, wait } = serde_json::from_slice(&body)
         .map_err(|_| Ignored::Unwanted("it is not JSON with a list of NIP-01 `filters`"))?;
     let after = if after.is_null() { Some(0) } else { after.as_u64() };
     let after = after.ok_or(Ignored::Unwanted("`after` is not a cursor of this mailbox"))?;

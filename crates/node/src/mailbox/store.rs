@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use earnest_net::relay::mailbox::Page;
+use earnest_net::relay::mailbox::MailboxPage;
 use earnest_protocol::message::ANNOUNCEMENT_KIND;
 use earnest_protocol::{Inbound, MAX_LOCK, MAX_OPEN, RETAIN};
 use earnest_store::{Database, Durability, Sql};
@@ -136,7 +136,7 @@ impl MailboxStore {
         Ok(is_new)
     }
 
-    pub fn page(&self, filters: &[Filter], after: u64, size: PageSize) -> Result<Page, Error> {
+    pub fn page(&self, filters: &[Filter], after: u64, size: PageSize) -> Result<MailboxPage, Error> {
         let since = filters.iter().map(|filter| filter.since.map_or(0, seconds)).min().unwrap_or(0);
         self.database.read(|db| {
             let last =
@@ -151,7 +151,7 @@ impl MailboxStore {
             let (mut events, mut bytes) = (Vec::new(), 0);
             for (looked_at, number) in numbers.into_iter().enumerate() {
                 if looked_at == size.events || bytes >= size.bytes {
-                    return Ok(Page { events, cursor: (number - 1).into(), more: Some(true) });
+                    return Ok(MailboxPage { events, cursor: (number - 1).into(), more: Some(true) });
                 }
                 let json: Option<String> =
                     db.one("SELECT json FROM events WHERE number = ?", [number], |row| row.get(0))?;
@@ -160,7 +160,7 @@ impl MailboxStore {
                     json.filter(|json| Event::from_json(json).is_ok_and(|event| super::matches(filters, &event)));
                 events.extend(json.and_then(|json| RawValue::from_string(json).ok()));
             }
-            Ok(Page { events, cursor: last.into(), more: Some(false) })
+            Ok(MailboxPage { events, cursor: last.into(), more: Some(false) })
         })
     }
 }

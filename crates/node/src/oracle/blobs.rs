@@ -8,9 +8,9 @@ use earnest_protocol::oracle::{Oracle, Outcome};
 use earnest_protocol::{BountyId, Hash32, Input, Machine, Party};
 
 use super::OracleEngine;
-use super::endpoint::refusal_for;
+use super::endpoint::http_error;
 use crate::Error;
-use crate::blob_server::{BlobHost, Refusal};
+use crate::blob_server::{BlobHost, HttpError};
 use crate::evidence::allowance;
 
 /// A bounty to oneself costs next to nothing, so the disk that blobs take is bounded.
@@ -56,23 +56,23 @@ pub async fn mirror(engine: &OracleEngine, oracle: &Oracle) -> Result<(), Error>
     Ok(())
 }
 
-fn bounty_of(upload: &Upload) -> Result<BountyId, Refusal> {
-    upload.query.map(BountyId).ok_or((StatusCode::FORBIDDEN, "the authorization has to name a query in an `e` tag"))
+fn bounty_of(upload: &Upload) -> Result<BountyId, HttpError> {
+    upload.bounty.map(BountyId).ok_or((StatusCode::FORBIDDEN, "the authorization has to name a bounty in an `e` tag"))
 }
 
 impl BlobHost for OracleEngine {
-    fn admit(&self, upload: &Upload) -> Result<(), Refusal> {
+    fn admit(&self, upload: &Upload) -> Result<(), HttpError> {
         let bounty_id = bounty_of(upload)?;
-        if !has_room(self, bounty_id).map_err(refusal_for)? {
+        if !has_room(self, bounty_id).map_err(http_error)? {
             return Err((StatusCode::INSUFFICIENT_STORAGE, "this Oracle has no room for more blobs"));
         }
-        self.step(bounty_id, Input::Outcome(Outcome::Uploading(upload.uploader))).map(drop).map_err(refusal_for)
+        self.step(bounty_id, Input::Outcome(Outcome::Uploading(upload.uploader))).map(drop).map_err(http_error)
     }
 
-    fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, Refusal> {
+    fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, HttpError> {
         let bounty_id = bounty_of(upload)?;
         // An upload that ends after the result has come must not push out a blob that is being judged.
-        let oracle = self.load(bounty_id).map_err(refusal_for)?.machine;
+        let oracle = self.load(bounty_id).map_err(http_error)?.machine;
         if oracle.accepted().is_none_or(|accepted| accepted.result().is_some()) {
             return Err((StatusCode::FORBIDDEN, "this query takes no more uploads"));
         }
@@ -80,16 +80,16 @@ impl BlobHost for OracleEngine {
         if blob.len() > allowance {
             return Err((StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this kind of job takes"));
         }
-        self.node.store.add_blob::<Oracle>(bounty_id, blob, allowance).map_err(refusal_for)
+        self.node.store.add_blob::<Oracle>(bounty_id, blob, allowance).map_err(http_error)
     }
 
-    fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, Refusal> {
+    fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, HttpError> {
         let hash = Hash32(hash.0);
-        for bounty_id in self.node.store.queries_with_blob::<Oracle>(hash).map_err(refusal_for)? {
-            let oracle = self.load(bounty_id).map_err(refusal_for)?.machine;
+        for bounty_id in self.node.store.queries_with_blob::<Oracle>(hash).map_err(http_error)? {
+            let oracle = self.load(bounty_id).map_err(http_error)?.machine;
             let Some(accepted) = oracle.accepted() else { continue };
             if accepted.is_approved() && accepted.result().is_some_and(|result| result.names_blob(hash)) {
-                return self.node.store.blob::<Oracle>(bounty_id, hash).map_err(refusal_for);
+                return self.node.store.blob::<Oracle>(bounty_id, hash).map_err(http_error);
             }
         }
         Ok(None)

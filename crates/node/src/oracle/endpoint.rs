@@ -13,11 +13,11 @@ use nostr::PublicKey;
 use tokio::net::TcpListener;
 
 use super::{OracleEngine, witness};
-use crate::blob_server::{self, Refusal, authorization};
+use crate::blob_server::{self, HttpError, authorization};
 use crate::{Error, mailbox, tunnel};
 
 /// The answer to a stranger. It is the same for a bounty that does not exist, so that nobody learns which do.
-const NOT_A_PARTY: Refusal = (StatusCode::FORBIDDEN, "there is nothing here for this key");
+const NOT_A_PARTY: HttpError = (StatusCode::FORBIDDEN, "there is nothing here for this key");
 
 pub async fn serve(engine: OracleEngine, listener: TcpListener) {
     let skew = engine.node.settings.timing.skew;
@@ -43,7 +43,7 @@ fn has_money_at_stake(engine: &OracleEngine, event: &Inbound) -> bool {
     parties.any(|party| party == event.author())
 }
 
-pub fn refusal_for(error: Error) -> Refusal {
+pub fn http_error(error: Error) -> HttpError {
     match error {
         Error::NotPossible(Ignored::Unwanted(why)) => (StatusCode::TOO_MANY_REQUESTS, why),
         Error::NotPossible(_) | Error::NoSuchBounty(_) => NOT_A_PARTY,
@@ -61,7 +61,7 @@ fn caller(
     headers: &HeaderMap,
     route: &[&str],
     id: &str,
-) -> Result<(PublicKey, BountyId), Refusal> {
+) -> Result<(PublicKey, BountyId), HttpError> {
     let url = under(&engine.role.endpoint, &[route, &[id]].concat());
     let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew)
         .map_err(|_| (StatusCode::UNAUTHORIZED, "this needs a fresh NIP-98 authorization for exactly this URL"))?;
@@ -72,15 +72,15 @@ async fn release(
     State(engine): State<OracleEngine>,
     Path(bounty_id): Path<String>,
     headers: HeaderMap,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let (caller, id) = caller(&engine, &headers, &["oracle", "preimage"], &bounty_id)?;
-    match engine.load(id).map_err(refusal_for)?.machine.release_for(caller) {
+    match engine.load(id).map_err(http_error)?.machine.release_for(caller) {
         Release::NotTheWorker => Err(NOT_A_PARTY),
         Release::NoVerdictYet => Ok((StatusCode::ACCEPTED, "there is no verdict yet").into_response()),
         Release::Gone => Err((StatusCode::GONE, "the result was rejected, or the release is no longer kept")),
         Release::Ready(release) => {
             // The Worker gets its release even if that cannot be noted.
-            engine.step(id, Input::Outcome(Outcome::ReleaseConfirmed)).map_err(refusal_for).ok();
+            engine.step(id, Input::Outcome(Outcome::ReleaseConfirmed)).map_err(http_error).ok();
             Ok(([(header::CACHE_CONTROL, "no-store")], Json(release)).into_response())
         }
     }
@@ -90,9 +90,9 @@ async fn result(
     State(engine): State<OracleEngine>,
     Path(bounty_id): Path<String>,
     headers: HeaderMap,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let (caller, id) = caller(&engine, &headers, &["oracle", "result"], &bounty_id)?;
-    let oracle = engine.load(id).map_err(refusal_for)?.machine;
+    let oracle = engine.load(id).map_err(http_error)?.machine;
     if caller != oracle.request().author() {
         return Err(NOT_A_PARTY);
     }
@@ -105,12 +105,12 @@ async fn notary(
     Path(bounty_id): Path<String>,
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let (caller, id) = caller(&engine, &headers, &["notary"], &bounty_id)?;
     let Ok(turn) = engine.role.sessions.clone().try_acquire_owned() else {
         return Err((StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"));
     };
-    let oracle = engine.step(id, Input::Outcome(Outcome::Witnessing(caller))).map_err(refusal_for)?.machine;
+    let oracle = engine.step(id, Input::Outcome(Outcome::Witnessing(caller))).map_err(http_error)?.machine;
     let accepted = oracle.accepted().ok_or(NOT_A_PARTY)?;
     let request = oracle.request();
     let target = accepted.sealed.selection.target(request).ok_or(NOT_A_PARTY)?;

@@ -17,9 +17,9 @@ use prometheus_client::registry::Registry;
 use serde_json::json;
 
 use super::OracleEngine;
-use super::endpoint::refusal_for;
+use super::endpoint::http_error;
 use crate::Error;
-use crate::blob_server::Refusal;
+use crate::blob_server::HttpError;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// About what one bounty for a small page writes.
@@ -71,9 +71,9 @@ fn is_disk_full(home: &Path) -> bool {
     rustix::fs::statvfs(home).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES)
 }
 
-async fn metrics(State(engine): State<OracleEngine>) -> Result<Response, Refusal> {
+async fn metrics(State(engine): State<OracleEngine>) -> Result<Response, HttpError> {
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry(&engine).map_err(refusal_for)?)
+    prometheus_client::encoding::text::encode(&mut text, &registry(&engine).map_err(http_error)?)
         .expect("a string takes any text");
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response())
 }

@@ -1,8 +1,8 @@
 //! Tells from a relay's words what it refused, and why. NIP-01 fixes a few prefixes for `OK` and `CLOSED`, and none
 //! for `NOTICE`, so the rest are the words that relays use in practice.
 
-/// Whether a `NOTICE` reads as a refusal, and not as a greeting or a hint.
-pub fn is_refusal(text: &str) -> bool {
+/// Whether a `NOTICE` reads as a denial, and not as a greeting or a hint.
+pub fn is_denial(text: &str) -> bool {
     let signs = [
         "auth-required",
         "bad req",
@@ -76,11 +76,11 @@ mod tests {
     #[test]
     fn a_filters_limit_is_told_from_other_limits() {
         for text in ["invalid: limitation.max_limit 300", "invalid: \"[2].limit\" must be less than or equal to 500"] {
-            assert!(is_refusal(text) && is_about_filter_limit(text), "{text}");
+            assert!(is_denial(text) && is_about_filter_limit(text), "{text}");
         }
         for text in ["rate-limited: slow down", "Rate limit exceeded", "ERROR: too many concurrent REQs"] {
-            assert!(is_refusal(text) && !is_about_filter_limit(text), "{text}");
+            assert!(is_denial(text) && !is_about_filter_limit(text), "{text}");
         }
-        assert!(!is_refusal("Welcome to our relay"));
+        assert!(!is_denial("Welcome to our relay"));
     }
 }

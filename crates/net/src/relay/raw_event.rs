@@ -14,25 +14,25 @@ const STRING_WEIGHT: usize = 50;
 const FREE_WEIGHT: usize = 128 << 10;
 const WEIGHT_PER_BYTE: usize = 6;
 
-pub struct Unread {
+pub struct RawEvent {
     pub created_at: Timestamp,
     /// `None` if it is too large, or mostly tiny tags.
     json: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
-struct Outline<'a> {
+struct DateAndTags<'a> {
     created_at: Timestamp,
     #[serde(borrow)]
     tags: &'a RawValue,
 }
 
-impl Unread {
+impl RawEvent {
     /// `None` if it is plainly no event.
     pub fn new(json: &RawValue, most_bytes: usize) -> Option<Self> {
         let text = Some(json.get()).filter(|text| text.len() >= SMALLEST_EVENT)?;
-        let Outline { created_at, tags } = serde_json::from_str(text).ok()?;
-        let is_worth_reading = text.len() <= most_bytes && are_light(tags.get());
+        let DateAndTags { created_at, tags } = serde_json::from_str(text).ok()?;
+        let is_worth_reading = text.len() <= most_bytes && tags_are_light(tags.get());
         Some(Self { created_at, json: is_worth_reading.then(|| json.to_owned()) })
     }
 
@@ -48,7 +48,7 @@ impl Unread {
 }
 
 /// Whether an event with these tags, as JSON, would be read.
-pub fn are_light(tags: &str) -> bool {
+pub fn tags_are_light(tags: &str) -> bool {
     let count = |symbol| tags.bytes().filter(|byte| *byte == symbol).count();
     count(b'[') * TAG_WEIGHT + count(b'"') / 2 * STRING_WEIGHT <= FREE_WEIGHT + WEIGHT_PER_BYTE * tags.len()
 }
