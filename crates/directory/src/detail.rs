@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
-use nostr::{Kind, PublicKey};
+use nostr::PublicKey;
 use serde::Serialize;
 
 use crate::listing::Perspective;
-use crate::parse::{Content, MintAnnouncement, distinct};
+use crate::parse::{Content, distinct};
 use crate::ranking::is_self_praise;
-use crate::store::{Db, StoredEvent};
-use crate::{Circle, Directory, Entry, Error, MintKind};
+use crate::store::{MentionKind, StoredEvent};
+use crate::{Circle, Directory, Entry, Error, MintInfo, MintKind};
 
-/// Of signers, and of reviewers, besides the mint's own keys and the viewer's circles. The counts take in all.
+/// The most signers, and the most reviewers, that are shown besides the mint's own keys and the viewer's circles.
 const MOST_SHOWN: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
@@ -22,7 +22,7 @@ pub struct Detail {
     /// The info lists the mint's URLs, and this is not among them.
     pub is_missing_from_its_urls: bool,
     pub listed_by: Vec<Lister>,
-    /// The viewer's circles first, then newest first.
+    /// The reviews: those of the viewer's circles first, then the newest first.
     pub opinions: Vec<Opinion>,
     pub probes: Vec<ProbeRecord>,
 }
@@ -33,7 +33,7 @@ pub struct Lister {
     pub signer: PublicKey,
     pub signer_name: Option<String>,
     pub created_at: u64,
-    /// `None` for a federation, which has no Layer B.
+    /// Whether the mint names the signer. `None` for a federation, which is not probed.
     pub binding: Option<Binding>,
     pub invites: Vec<String>,
     pub modules: Vec<String>,
@@ -44,7 +44,7 @@ pub struct Lister {
 #[serde(tag = "verdict", rename_all = "snake_case")]
 pub enum Binding {
     Bound,
-    /// No accusation: most mints are listed by third parties.
+    /// The mint names other keys or none. That is no accusation: most mints are listed by third parties.
     NotBound {
         #[schemars(with = "Vec<String>")]
         mint_names: Vec<PublicKey>,
@@ -70,57 +70,57 @@ pub struct Opinion {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct ProbeRecord {
     pub at: u64,
-    /// `None` for a failure.
+    /// How long the mint took to answer. `None` if the probe failed.
     pub latency_ms: Option<u64>,
 }
 
-fn name_of(db: Db, key: PublicKey) -> Result<Option<String>, Error> {
-    Ok(db
-        .event_at(key, Kind::Metadata, "")?
-        .and_then(|profile| if let Content::Profile { name } = profile.body { name } else { None }))
-}
-
 impl Directory {
-    /// The mint is named as [`crate::mint_id`] takes it.
+    /// All that is known of one mint, which is named as [`crate::mint_id`] takes it.
     pub fn detail(&self, mint: &str, viewer: Option<PublicKey>) -> Result<Option<Detail>, Error> {
-        let (id, now) = (crate::mint_id(mint).unwrap_or_default(), self.now());
+        let id = crate::mint_id(mint).unwrap_or_default();
+        let now = self.now();
         self.store.read(|db| {
             let Some(mint) = db.mint(&id)? else { return Ok(None) };
-            let (perspective, (_, left_out)) = (Perspective::of(db, viewer)?, db.counted_ratings(&mint)?);
-            let named = mint.current_info(now).map(|info| info.named_keys());
-            let own_keys: Vec<_> = mint.info.iter().flat_map(|info| info.named_keys()).collect();
+            let named = mint.current_info(now).map(MintInfo::named_keys);
+            let own_keys = mint.named_keys();
             let mut said_to_be_contacts = HashSet::new();
             let mut description = mint.info.as_ref().and_then(|info| info.description.clone());
 
             let mut listed_by = Vec::new();
-            for StoredEvent { author, created_at, body, .. } in
-                db.mentions(&mint, false, MOST_SHOWN, own_keys.clone())?
-            {
-                let Content::Announcement(MintAnnouncement { contacts, description: said, invites, modules, .. }) =
-                    body
-                else {
-                    continue;
+            for event in db.mentions(&mint, MentionKind::Announcement, MOST_SHOWN, &own_keys)? {
+                let StoredEvent { author, created_at, body: Content::Announcement(said), .. } = event else { continue };
+                said_to_be_contacts.extend(said.contacts);
+                description = description.or(said.description);
+                let binding = match &named {
+                    _ if MintKind::of(&id) == MintKind::Fedimint => None,
+                    Some(keys) if keys.contains(&author) => Some(Binding::Bound),
+                    Some(keys) => Some(Binding::NotBound { mint_names: keys.clone() }),
+                    None => Some(Binding::Unknown),
                 };
-                said_to_be_contacts.extend(contacts);
-                description = description.or(said);
-                let binding = (MintKind::of(&id) == MintKind::Cashu).then(|| match &named {
-                    Some(keys) if keys.contains(&author) => Binding::Bound,
-                    Some(keys) => Binding::NotBound { mint_names: keys.clone() },
-                    None => Binding::Unknown,
+                let signer_name = db.name_of(author)?;
+                let modules = distinct(said.modules);
+                listed_by.push(Lister {
+                    signer: author,
+                    signer_name,
+                    created_at,
+                    binding,
+                    invites: said.invites,
+                    modules,
                 });
-                let (signer_name, modules) = (name_of(db, author)?, distinct(modules));
-                listed_by.push(Lister { signer: author, signer_name, created_at, binding, invites, modules });
             }
             listed_by.sort_by_key(|lister| lister.binding != Some(Binding::Bound));
 
-            let (mut opinions, near) = (Vec::new(), perspective.circles.keys().copied());
-            for StoredEvent { author, created_at, body, .. } in db.mentions(&mint, true, MOST_SHOWN, near)? {
-                let Content::Review(review) = body else { continue };
+            let perspective = Perspective::of(db, viewer)?;
+            let left_out = db.counted_ratings(&mint)?.left_out;
+            let near = Vec::from_iter(perspective.circles.keys().copied());
+            let mut opinions = Vec::new();
+            for event in db.mentions(&mint, MentionKind::Review, MOST_SHOWN, &near)? {
+                let StoredEvent { author, created_at, body: Content::Review(review), .. } = event else { continue };
                 // Anyone can announce a mint, and must not be able to discredit its critics that way.
                 let praises = review.rating.is_some_and(is_self_praise);
                 opinions.push(Opinion {
                     author,
-                    author_name: name_of(db, author)?,
+                    author_name: db.name_of(author)?,
                     created_at,
                     rating: review.rating,
                     text: review.text,
@@ -134,14 +134,8 @@ impl Directory {
             let is_missing_from_its_urls =
                 mint.info.as_ref().is_some_and(|info| !info.urls.is_empty() && !info.urls.contains(&id));
             let probes = db.probes(&mint)?;
-            Ok(Some(Detail {
-                entry: perspective.entry(db, mint, now)?,
-                description,
-                is_missing_from_its_urls,
-                listed_by,
-                opinions,
-                probes,
-            }))
+            let entry = perspective.entry(db, mint, now)?;
+            Ok(Some(Detail { entry, description, is_missing_from_its_urls, listed_by, opinions, probes }))
         })
     }
 }

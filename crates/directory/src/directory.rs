@@ -9,13 +9,11 @@ use serde_json::value::RawValue;
 
 use crate::counters::Tally;
 use crate::parse::{Parsed, parse};
-use crate::store::{SIZE_LIMIT, Store};
-use crate::{BadEvent, Clock, Counters, Error, Probe};
+use crate::store::{Db, SIZE_LIMIT, Store};
+use crate::{BadEvent, Clock, Counters, Error};
 
 const FILE: &str = "directory.db";
-/// One transaction. Larger ones spread the cost of a commit, and hold up other processes for longer.
-pub(crate) const BATCH: usize = 10_000;
-/// An array of relays' frames.
+/// How deep an import's lists may nest, which is enough for an array of relays' frames.
 const MAX_NESTING: u8 = 2;
 
 /// The cache in a home folder. Cheap to clone, and safe to share with other processes.
@@ -34,6 +32,8 @@ pub(crate) struct PendingEvents {
 }
 
 impl PendingEvents {
+    /// Larger transactions spread the cost of a commit, and hold up other processes for longer.
+    const MAX_EVENTS: usize = 10_000;
     const MAX_BYTES: usize = 8 << 20;
 
     pub fn push(&mut self, event: Result<Event, BadEvent>) {
@@ -43,7 +43,7 @@ impl PendingEvents {
     }
 
     pub fn is_full(&self) -> bool {
-        self.events.len() >= BATCH || self.bytes >= Self::MAX_BYTES
+        self.events.len() >= Self::MAX_EVENTS || self.bytes >= Self::MAX_BYTES
     }
 }
 
@@ -52,7 +52,7 @@ impl Directory {
         Ok(Self { store: Store::open(&home.join(FILE))?.into(), clock: crate::system_clock(), size_limit: SIZE_LIMIT })
     }
 
-    /// `None` if the home has no directory, in which case none is made.
+    /// Opens the home's directory if it has one, and makes none.
     pub fn open_existing(home: &Path) -> Result<Option<Self>, Error> {
         home.join(FILE).exists().then(|| Self::open(home)).transpose()
     }
@@ -74,47 +74,43 @@ impl Directory {
     /// Takes JSON events one after another, in arrays or in a relay's `["EVENT", …]`, however they are laid out. A line
     /// that is not JSON is counted and skipped.
     pub fn import(&self, mut text: &str) -> Result<Counters, Error> {
-        let next_value = move || {
+        let next_value = move || -> Option<Box<dyn Iterator<Item = _>>> {
             let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-            let (value, start) = (values.next()?, text.trim_start());
-            let Err(error) = value else {
-                text = &text[values.byte_offset()..];
-                return value.ok().map(|value| events_in(value, MAX_NESTING));
-            };
-            // The line on which it went wrong may be sound, after one that was cut short.
-            let after_lines =
-                |text: &'_ str, lines| text.split_inclusive('\n').take(lines).map(str::len).sum::<usize>();
-            let first_line_ends = text.len() - start.len() + after_lines(start, 1);
-            text = &text[first_line_ends.max(after_lines(text, error.line() - 1))..];
-            Some(unreadable())
+            match values.next()? {
+                Ok(value) => {
+                    text = &text[values.byte_offset()..];
+                    Some(events_in(value, MAX_NESTING))
+                }
+                Err(error) => {
+                    // The line on which it went wrong may be sound, after one that was cut short.
+                    let before_it: usize = text.split_inclusive('\n').take(error.line() - 1).map(str::len).sum();
+                    let after_first = text.trim_start().split_once('\n').map_or("", |(_, rest)| rest);
+                    text = &text[before_it.max(text.len() - after_first.len())..];
+                    Some(Box::new(std::iter::once(Err(BadEvent::Unreadable))))
+                }
+            }
         };
         self.add_all(std::iter::from_fn(next_value).flatten())
     }
 
     fn add_all(&self, events: impl Iterator<Item = Result<Event, BadEvent>>) -> Result<Counters, Error> {
-        let (before, mut batch) = (self.tally()?, PendingEvents::default());
+        let before = self.store.read(|db| db.tally())?;
+        let mut pending = PendingEvents::default();
         for event in events {
-            batch.push(event);
-            if batch.is_full() {
-                self.store_events(std::mem::take(&mut batch))?;
+            pending.push(event);
+            if pending.is_full() {
+                self.write_within_limit(|db, now| db.ingest(std::mem::take(&mut pending).events, now))?;
             }
         }
-        self.store_events(batch)?;
+        self.write_within_limit(|db, now| db.ingest(pending.events, now))?;
         self.counters_since(&before)
     }
 
-    pub(crate) fn store_events(&self, batch: PendingEvents) -> Result<(), Error> {
+    /// Makes a change, which is given the time, and drops strangers' events if that has filled the directory.
+    pub(crate) fn write_within_limit(&self, change: impl FnOnce(Db, u64) -> rusqlite::Result<()>) -> Result<(), Error> {
         self.store.write(|db| {
             let now = self.now();
-            db.ingest(batch.events, now)?;
-            db.keep_within(self.size_limit, now)
-        })
-    }
-
-    pub(crate) fn store_probe(&self, url: &str, probe: &Probe) -> Result<(), Error> {
-        self.store.write(|db| {
-            let now = self.now();
-            db.record_probe(url, probe, now)?;
+            change(db, now)?;
             db.keep_within(self.size_limit, now)
         })
     }
@@ -138,40 +134,27 @@ impl Directory {
         (self.clock)()
     }
 
-    pub(crate) fn tally(&self) -> Result<Tally, Error> {
-        self.store.read(|db| db.tally())
-    }
-
     pub(crate) fn counters_since(&self, before: &Tally) -> Result<Counters, Error> {
         self.store.read(|db| {
-            let since = db
-                .tally()?
-                .into_iter()
-                .map(|(name, total)| (total.saturating_sub(before.get(&name).copied().unwrap_or(0)), name));
-            Ok(Counters::new(since.map(|(count, name)| (name, count)).collect(), db.count_due(self.now())?))
+            let mut tally = db.tally()?;
+            for (name, total) in &mut tally {
+                *total = total.saturating_sub(before.get(name).copied().unwrap_or(0));
+            }
+            Ok(Counters::new(tally, db.count_due(self.now())?))
         })
     }
 }
 
-type Events<'a> = Box<dyn Iterator<Item = Result<Event, BadEvent>> + 'a>;
-
-fn unreadable() -> Events<'static> {
-    Box::new([Err(BadEvent::Unreadable)].into_iter())
-}
-
-fn events_in(value: &RawValue, nesting: u8) -> Events<'_> {
+fn events_in(value: &RawValue, nesting: u8) -> Box<dyn Iterator<Item = Result<Event, BadEvent>> + '_> {
     let text = value.get();
-    // Counted first, which takes no memory: a long list of tiny items would take many times its size.
-    let is_list = nesting > 0
-        && serde_json::from_str::<Vec<IgnoredAny>>(text).is_ok_and(|items| items.len() <= 3 + text.len() / 32);
-    match is_list.then(|| serde_json::from_str::<Vec<&RawValue>>(text)) {
-        // The texts in a frame are its type and its subscription.
-        Some(Ok(items)) => Box::new(
-            items
-                .into_iter()
-                .filter(|item| !item.get().starts_with('"'))
-                .flat_map(move |item| events_in(item, nesting - 1)),
-        ),
-        _ => Box::new([Event::from_json(text).map_err(|_| BadEvent::Unreadable)].into_iter()),
+    // The items are counted first, which takes no memory: a long list of tiny ones would take many times its size.
+    if nesting > 0
+        && serde_json::from_str::<Vec<IgnoredAny>>(text).is_ok_and(|items| items.len() <= 3 + text.len() / 32)
+        && let Ok(mut items) = serde_json::from_str::<Vec<&RawValue>>(text)
+    {
+        // The strings in a frame are its type and its subscription.
+        items.retain(|item| !item.get().starts_with('"'));
+        return Box::new(items.into_iter().flat_map(move |item| events_in(item, nesting - 1)));
     }
+    Box::new(std::iter::once(Event::from_json(text).map_err(|_| BadEvent::Unreadable)))
 }

@@ -11,13 +11,13 @@ use tokio::sync::{OnceCell, Semaphore};
 use crate::{Clock, MintInfo};
 
 pub(crate) const LIMITS: Limits = Limits { time: Duration::from_secs(5), bytes: 256 << 10 };
-const ANSWER_LIFETIME: u64 = 5 * 60;
+const INFO_LIFETIME: u64 = 5 * 60;
 const FAILURE_LIFETIME: u64 = 30;
 
 /// One attempt at a mint.
 #[derive(Debug, Clone)]
 pub struct Probe {
-    /// When it ended. A cached probe keeps its time.
+    /// When the attempt ended. A cached probe keeps its time.
     pub at: u64,
     pub outcome: Result<Arc<FetchedInfo>, FetchError>,
 }
@@ -46,6 +46,7 @@ pub enum FetchError {
     Network(Fault),
 }
 
+/// Fetches mints' info a few at a time, and remembers it for a while.
 pub struct InfoFetcher {
     net: Net,
     clock: Clock,
@@ -61,7 +62,7 @@ struct Cache {
 }
 
 impl InfoFetcher {
-    /// URLs are held to the policy for addresses from strangers.
+    /// A fetcher that holds every URL to the policy for addresses from strangers.
     pub fn new(net: Net, at_once: usize) -> Self {
         Self { net, clock: crate::system_clock(), turns: Semaphore::new(at_once), cache: Mutex::default() }
     }
@@ -70,16 +71,16 @@ impl InfoFetcher {
         Self { clock, ..self }
     }
 
-    /// Concurrent callers share one request. An answer is reused for 5 minutes, and a failure for 30 s.
+    /// Probes a mint. Concurrent callers share one request. Info is reused for 5 minutes, and a failure for 30 s.
     pub async fn fetch(&self, url: &str) -> Probe {
         let url = earnest_net::base_url(url).unwrap_or_default();
         let slot = self.slot(&url);
         let attempt = async || {
             let _turn = self.turns.acquire().await;
-            let outcome = async {
-                Self::fetch_now(&self.net, &Address::learnt(url.parse().map_err(|_| FetchError::NotAUrl)?)).await
-            }
-            .await;
+            let outcome = match url.parse() {
+                Ok(url) => Self::fetch_now(&self.net, &Address::learnt(url)).await,
+                Err(_) => Err(FetchError::NotAUrl),
+            };
             Probe { outcome: outcome.map(Arc::new), at: (self.clock)() }
         };
         slot.get_or_init(attempt).await.clone()
@@ -91,9 +92,8 @@ impl InfoFetcher {
         let mut info = MintInfo::parse(&get(net, mint, "info", LIMITS).await?).ok_or(FetchError::NotAMint)?;
         let latency = started.elapsed();
         // The fee is a bonus, for which the same time limit has to do.
-        if let Ok(keysets) =
-            get(net, mint, "keysets", Limits { time: LIMITS.time.saturating_sub(latency), ..LIMITS }).await
-        {
+        let rest = Limits { time: LIMITS.time.saturating_sub(latency), ..LIMITS };
+        if let Ok(keysets) = get(net, mint, "keysets", rest).await {
             info.add_keysets(&keysets);
         }
         Ok(FetchedInfo { info, latency })
@@ -102,7 +102,7 @@ impl InfoFetcher {
     fn slot(&self, url: &str) -> Arc<OnceCell<Probe>> {
         let now = (self.clock)();
         let is_current = |slot: &Arc<OnceCell<Probe>>| match slot.get() {
-            Some(probe) => now < probe.at + if probe.outcome.is_ok() { ANSWER_LIFETIME } else { FAILURE_LIFETIME },
+            Some(probe) => now < probe.at + if probe.outcome.is_ok() { INFO_LIFETIME } else { FAILURE_LIFETIME },
             None => Arc::strong_count(slot) > 1,
         };
         let cache = &mut *self.cache.lock().unwrap_or_else(PoisonError::into_inner);
@@ -119,12 +119,12 @@ impl InfoFetcher {
 }
 
 async fn get(net: &Net, mint: &Address, what: &str, limits: Limits) -> Result<Value, FetchError> {
-    let response =
-        net.send(Request::get(mint.join(&["v1", what])), limits).await.map_err(|error| match error.fault {
-            Fault::Forbidden(why) => FetchError::NotDialled(why),
-            Fault::TimedOut => FetchError::TimedOut,
-            other => FetchError::Network(other),
-        })?;
+    let request = Request::get(mint.join(&["v1", what]));
+    let response = net.send(request, limits).await.map_err(|error| match error.fault {
+        Fault::Forbidden(why) => FetchError::NotDialled(why),
+        Fault::TimedOut => FetchError::TimedOut,
+        other => FetchError::Network(other),
+    })?;
     if !response.is_success() {
         return Err(FetchError::Status(response.status));
     }

@@ -1,8 +1,8 @@
 //! A directory of Cashu mints and Fedimint federations, from NIP-87 events.
 //!
-//! ```text
-//! relays → Layer A (shape) → cache → Layer B (does the mint name its announcer?) → ranking
-//! ```
+//! Read [`Directory`] first, the cache that is listed and searched, and then [`Scheduler`], which fills it. On the way
+//! in, *Layer A* checks the shape of an event, and later *Layer B* asks the mint whether it names its announcer.
+//! A program that also pays or is paid should use `Home` in `earnest-app`.
 //!
 //! ```no_run
 //! use earnest_directory::{Directory, InfoFetcher, MintSearch, Scheduler, SyncOptions};
@@ -11,7 +11,8 @@
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let net = Net::new(Network::Public);
 //! let directory = Directory::open("my-home".as_ref())?;
-//! let scheduler = Scheduler::new(&directory, net.clone(), SyncOptions::from_relays(vec!["wss://relay.example.com".parse()?]))?;
+//! let options = SyncOptions::from_relays(vec!["wss://relay.example.com".parse()?]);
+//! let scheduler = Scheduler::new(&directory, net.clone(), options)?;
 //! scheduler.sync_once().await?; // Or `start`, to follow until `stop`.
 //! println!("{:?}", scheduler.snapshot()?);
 //! for mint in directory.list(&MintSearch::default())? {
@@ -20,7 +21,7 @@
 //!
 //! // The fetcher works by itself too.
 //! let probe = InfoFetcher::new(net, 4).fetch("https://mint.example.com").await;
-//! println!("{:?}", probe.outcome.map(|answer| answer.info.name.clone()));
+//! println!("{:?}", probe.outcome.map(|fetched| fetched.info.name.clone()));
 //! # Ok(())
 //! # }
 //! ```
@@ -32,7 +33,6 @@ mod fetcher;
 mod info;
 mod listing;
 mod parse;
-mod prober;
 pub mod publish;
 mod ranking;
 mod scheduler;
@@ -54,7 +54,7 @@ pub use scheduler::{Scheduler, SyncOptions};
 pub use sync::RelayState;
 pub use xray::{Path, Xray};
 
-/// Unix seconds.
+/// Gives the time in Unix seconds.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
 
 fn system_clock() -> Clock {
@@ -67,10 +67,4 @@ pub enum Error {
     Storage(#[from] earnest_store::StoreError),
     #[error("storing the events broke off: {0}")]
     Interrupted(#[from] tokio::task::JoinError),
-}
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Storage(error.into())
-    }
 }

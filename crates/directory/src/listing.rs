@@ -1,30 +1,20 @@
 //! The ranked list.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 
 use nostr::PublicKey;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
 
 use crate::ranking::{self, Circle};
-use crate::store::{BINDING_LIFETIME, Db, MintRow};
+use crate::store::{BINDING_LIFETIME, CountedRatings, Db, MintRow, Uptime};
 use crate::{Directory, Error, MintInfo};
 
 const USUAL_LIMIT: usize = 50;
 const HIDDEN_AFTER_OFFLINE_FOR: u64 = 7 * 24 * 60 * 60;
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    Serialize,
-    serde::Deserialize,
-    strum::Display,
-    strum::EnumString,
-    schemars::JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum MintKind {
@@ -38,8 +28,8 @@ impl MintKind {
     }
 }
 
-/// By the last probe. A federation is never probed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, schemars::JsonSchema)]
+/// What the last probe of a mint found. A federation is never probed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Display, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum MintStatus {
@@ -48,7 +38,7 @@ pub enum MintStatus {
     Unchecked,
 }
 
-/// The filters on units, NUTs and escrow go by a mint's live info, never by an announcement.
+/// Which mints to list. The filters on units, NUTs and escrow go by a mint's live info, never by an announcement.
 #[derive(Debug, Clone)]
 pub struct MintSearch {
     /// Whose follows count most.
@@ -61,7 +51,7 @@ pub struct MintSearch {
     pub network: Option<String>,
     pub holds_escrow: bool,
     pub online: bool,
-    /// Also those that have been offline for over a week.
+    /// Whether to list the mints that have been offline for over a week too.
     pub with_dead: bool,
     pub limit: usize,
 }
@@ -72,8 +62,8 @@ impl Default for MintSearch {
     }
 }
 
-/// Its name and all of `info` are other people's text.
-#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
+/// One mint in a list. Its name and all of `info` are other people's text.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Entry {
     /// The URL, or the federation's id.
     pub id: String,
@@ -92,10 +82,10 @@ pub struct Entry {
     pub operator: Option<PublicKey>,
     pub listers: u64,
     pub network: Option<String>,
-    /// Over the last 30 days' probes.
+    /// The share of the last 30 days' probes that were answered.
     pub uptime: Option<f64>,
     pub latency_ms: Option<u64>,
-    /// In a row, up to the last probe.
+    /// How many probes in a row have failed, up to the last.
     pub failures: u32,
     pub problem: Option<String>,
     pub checked_at: Option<u64>,
@@ -110,23 +100,23 @@ pub(crate) struct Perspective {
 }
 
 impl Perspective {
-    pub fn of(db: Db, viewer: Option<PublicKey>) -> Result<Self, Error> {
-        let (circles, mut ratings) = (db.circles(viewer)?, HashMap::<_, Vec<_>>::new());
+    pub fn of(db: Db, viewer: Option<PublicKey>) -> rusqlite::Result<Self> {
+        let circles = db.circles(viewer)?;
+        let mut ratings = HashMap::<_, Vec<_>>::new();
         for (author, circle) in &circles {
-            db.ratings_by(*author)?
-                .into_iter()
-                .for_each(|(mint, stars)| ratings.entry(mint).or_default().push((*author, *circle, stars)));
+            for (mint, stars) in db.ratings_by(*author)? {
+                ratings.entry(mint).or_default().push((*author, *circle, stars));
+            }
         }
         Ok(Self { circles, ratings })
     }
 
-    pub fn entry(&self, db: Db, mint: MintRow, now: u64) -> Result<Entry, Error> {
-        let (ratings, left_out) = db.counted_ratings(&mint)?;
+    pub fn entry(&self, db: Db, mint: MintRow, now: u64) -> rusqlite::Result<Entry> {
+        let CountedRatings { ratings, left_out } = db.counted_ratings(&mint)?;
         let near = self.ratings.get(&mint.id).into_iter().flatten().filter(|(author, ..)| !left_out.contains(author));
         let mut near: Vec<_> = near.map(|(_, circle, stars)| (*circle, *stars)).collect();
         near.sort_unstable();
-        let operator = db.operator(&mint, mint.current_info(now))?;
-        let (uptime, latency) = if mint.checked_at.is_some() { db.uptime(&mint)? } else { (None, None) };
+        let uptime = if mint.checked_at.is_some() { db.uptime(&mint)? } else { Uptime::default() };
         Ok(Entry {
             kind: MintKind::of(&mint.id),
             name: mint.name().map(str::to_owned),
@@ -135,10 +125,10 @@ impl Perspective {
             score: if self.circles.is_empty() { ratings.score() } else { ratings.personal_score(&near) },
             ratings_from_circles: near.len(),
             status: mint.status(),
-            operator,
+            operator: db.operator(&mint, mint.current_info(now))?,
             listers: mint.listers.unsigned_abs(),
-            uptime,
-            latency_ms: latency.map(|mean| mean.round() as u64),
+            uptime: uptime.share,
+            latency_ms: uptime.mean_latency_ms.map(|mean| mean.round() as u64),
             holds_escrow: mint.info.as_ref().is_some_and(MintInfo::holds_escrow),
             id: mint.id,
             network: mint.network,
@@ -163,23 +153,22 @@ impl MintRow {
         }
     }
 
-    /// The info, for as long as a verdict may rest on it.
+    /// The mint's info, for as long as a binding may rest on it.
     pub(crate) fn current_info(&self, now: u64) -> Option<&MintInfo> {
-        self.info.as_ref().filter(|_| self.info_at.is_some_and(|at| now < at + BINDING_LIFETIME))
+        if now < self.info_at? + BINDING_LIFETIME { self.info.as_ref() } else { None }
     }
 }
 
 impl MintSearch {
-    /// Hides and cuts nothing.
+    /// A search that hides and cuts nothing.
     pub fn all() -> Self {
-        let (search, kind, unit, network) = Default::default();
         Self {
             viewer: None,
-            search,
-            kind,
-            unit,
+            search: None,
+            kind: None,
+            unit: None,
             nuts: Vec::new(),
-            network,
+            network: None,
             holds_escrow: false,
             online: false,
             with_dead: true,
@@ -187,26 +176,20 @@ impl MintSearch {
         }
     }
 
-    fn needs_info(&self) -> bool {
+    pub(crate) fn needs_info(&self) -> bool {
         self.unit.is_some() || !self.nuts.is_empty() || self.holds_escrow || self.online
     }
 
-    fn admits(&self, db: Db, mint: &MintRow) -> Result<bool, Error> {
-        let is_found = |wanted: &String| {
-            [&mint.id, mint.name().unwrap_or_default()]
-                .iter()
-                .any(|text| text.to_lowercase().contains(&wanted.to_lowercase()))
-        };
+    fn admits(&self, db: Db, mint: &MintRow) -> rusqlite::Result<bool> {
+        let texts = [&mint.id, mint.name().unwrap_or_default()];
+        let is_found = |wanted: &String| texts.iter().any(|text| text.to_lowercase().contains(&wanted.to_lowercase()));
         let fits = |info: &MintInfo| {
             self.unit.iter().all(|unit| info.units.iter().any(|offered| offered.eq_ignore_ascii_case(unit)))
                 && self.nuts.iter().all(|nut| info.nuts.contains(nut))
                 && (!self.holds_escrow || info.holds_escrow())
         };
-        // By the last probe rather than the clock: a mint that nobody has asked for a week is not known to be dead.
-        let is_dead = mint
-            .failing_since
-            .zip(mint.checked_at)
-            .is_some_and(|(since, last)| last > since + HIDDEN_AFTER_OFFLINE_FOR);
+        // This goes by the last probe, not the clock: a mint that nobody has asked for a week is not known to be dead.
+        let is_dead = mint.failing_since.is_some_and(|since| mint.checked_at > Some(since + HIDDEN_AFTER_OFFLINE_FOR));
         Ok(self.search.iter().all(is_found)
             && self.kind.is_none_or(|kind| kind == MintKind::of(&mint.id))
             && (!self.needs_info() || mint.info.as_ref().is_some_and(fits))
@@ -221,44 +204,32 @@ impl Entry {
     pub fn rank(&self) -> f64 {
         ranking::rank(self.score, self.failures)
     }
-
-    fn order(&self, other: &Self) -> std::cmp::Ordering {
-        other.rank().total_cmp(&self.rank()).then(other.reviews.cmp(&self.reviews)).then_with(|| self.id.cmp(&other.id))
-    }
 }
 
 impl Directory {
-    /// Best first.
-    pub fn list(&self, query: &MintSearch) -> Result<Vec<Entry>, Error> {
+    /// The mints that a search finds, best first.
+    pub fn list(&self, search: &MintSearch) -> Result<Vec<Entry>, Error> {
         self.store.read(|db| {
-            let perspective = Perspective::of(db, query.viewer)?;
+            let perspective = Perspective::of(db, search.viewer)?;
             // Where no circle has spoken the personal order is the common one, so the index gives the best of those.
-            let mut mints = Vec::new();
-            db.ranked(query.needs_info(), query.search.as_deref(), |mint| {
-                if mints.len() == query.limit {
-                    return Ok(ControlFlow::Break(()));
-                }
-                if !perspective.ratings.contains_key(&mint.id) && query.admits(db, &mint)? {
-                    mints.push(mint);
-                }
-                Ok(ControlFlow::Continue(()))
-            })?;
+            let mut mints =
+                db.ranked(search, |mint| Ok(!perspective.ratings.contains_key(&mint.id) && search.admits(db, mint)?))?;
             for id in perspective.ratings.keys() {
                 if let Some(mint) = db.mint(id)?
-                    && query.admits(db, &mint)?
+                    && search.admits(db, &mint)?
                 {
                     mints.push(mint);
                 }
             }
-            let mut entries =
-                mints.into_iter().map(|mint| perspective.entry(db, mint, self.now())).collect::<Result<Vec<_>, _>>()?;
-            entries.sort_by(Entry::order);
-            entries.truncate(query.limit);
+            let entries = mints.into_iter().map(|mint| perspective.entry(db, mint, self.now()));
+            let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
+            entries.sort_by(|a, b| b.rank().total_cmp(&a.rank()).then(b.reviews.cmp(&a.reviews)).then(a.id.cmp(&b.id)));
+            entries.truncate(search.limit);
             Ok(entries)
         })
     }
 
-    /// Without a follow list of the viewer's, its ranking is the common one.
+    /// Whether the viewer's follow list is here. Without it, the viewer's ranking is the common one.
     pub fn knows_follows_of(&self, viewer: PublicKey) -> Result<bool, Error> {
         self.store.read(|db| Ok(!db.follows(viewer)?.is_empty()))
     }
@@ -266,7 +237,9 @@ impl Directory {
     /// What is known of one mint, named as [`crate::mint_id`] takes it.
     pub fn entry(&self, mint: &str, viewer: Option<PublicKey>) -> Result<Option<Entry>, Error> {
         let id = crate::mint_id(mint).unwrap_or_default();
-        self.store
-            .read(|db| db.mint(&id)?.map(|mint| Perspective::of(db, viewer)?.entry(db, mint, self.now())).transpose())
+        self.store.read(|db| {
+            let Some(mint) = db.mint(&id)? else { return Ok(None) };
+            Perspective::of(db, viewer)?.entry(db, mint, self.now()).map(Some)
+        })
     }
 }

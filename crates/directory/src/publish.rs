@@ -29,10 +29,11 @@ pub struct EventDraft {
 }
 
 impl EventDraft {
-    /// Its `d` is the mint's id rather than the key that the mint claims: otherwise reviewing an impostor would
-    /// replace the same author's review of its victim.
+    /// A review. Its `d` is the mint's id rather than the key that the mint claims: otherwise reviewing an impostor
+    /// would replace the same author's review of its victim.
     pub fn review(mint: &str, rating: Option<u8>, text: &str) -> Result<Self, BadDraft> {
-        let (id, text) = (crate::mint_id(mint).ok_or(BadDraft::Mint)?, text.trim());
+        let id = crate::mint_id(mint).ok_or(BadDraft::Mint)?;
+        let text = text.trim();
         if rating.is_some_and(|stars| !(1..=5).contains(&stars)) {
             return Err(BadDraft::Rating);
         }
@@ -43,8 +44,11 @@ impl EventDraft {
             MintKind::Cashu => vec![("k", CASHU.to_string()), ("u", id.clone())],
             MintKind::Fedimint => vec![("k", FEDIMINT.to_string())],
         };
-        tags.extend(rating.map(|stars| ("rating", stars.to_string())));
-        let content = rating.map_or(text.to_owned(), |stars| format!("[{stars}/5] {text}").trim_end().to_owned());
+        let mut content = text.to_owned();
+        if let Some(stars) = rating {
+            tags.push(("rating", stars.to_string()));
+            content = format!("[{stars}/5] {text}").trim_end().to_owned();
+        }
         Ok(Self { kind: REVIEW, d: id, tags, content })
     }
 
@@ -52,30 +56,19 @@ impl EventDraft {
         let url = earnest_net::base_url(url).ok_or(BadDraft::Mint)?;
         let nuts: Vec<_> = info.nuts.iter().map(u16::to_string).collect();
         let content = json!({ "name": info.name, "description": info.description }).to_string();
-        Ok(Self {
-            kind: CASHU,
-            d: url.clone(),
-            tags: vec![("u", url), ("nuts", nuts.join(",")), ("n", network.into())],
-            content,
-        })
+        let tags = vec![("u", url.clone()), ("nuts", nuts.join(",")), ("n", network.into())];
+        Ok(Self { kind: CASHU, d: url, tags, content })
     }
 
     pub fn fedimint_announcement(invite: &str, network: &str) -> Result<Self, BadDraft> {
         let d = Invite::decode(invite).ok_or(BadDraft::Mint)?.federation_id;
-        Ok(Self {
-            kind: FEDIMINT,
-            d,
-            tags: vec![("u", invite.trim().to_lowercase()), ("n", network.into())],
-            content: String::new(),
-        })
+        let tags = vec![("u", invite.trim().to_lowercase()), ("n", network.into())];
+        Ok(Self { kind: FEDIMINT, d, tags, content: String::new() })
     }
 
-    pub fn sign(self, keys: &Keys, created_at: u64) -> Event {
-        let tags = self
-            .tags
-            .into_iter()
-            .chain([("d", self.d)])
-            .map(|(name, value)| Tag::custom(TagKind::custom(name), [value]));
+    pub fn sign(mut self, keys: &Keys, created_at: u64) -> Event {
+        self.tags.push(("d", self.d));
+        let tags = self.tags.into_iter().map(|(name, value)| Tag::custom(TagKind::custom(name), [value]));
         let builder = EventBuilder::new(self.kind.into(), self.content).tags(tags).custom_created_at(created_at.into());
         builder.sign_with_keys(keys).expect("a key can sign its own event")
     }
@@ -88,27 +81,27 @@ pub struct Published {
 
 impl Published {
     pub fn taken_by(&self) -> Vec<Url> {
-        self.relays.iter().filter(|(_, answer)| answer.is_ok()).map(|(relay, _)| relay.clone()).collect()
+        self.relays.iter().filter(|(_, outcome)| outcome.is_ok()).map(|(relay, _)| relay.clone()).collect()
     }
 
-    /// Why the others did not.
+    /// Why the other relays did not take the event.
     pub fn problems(&self) -> Vec<String> {
-        self.relays.iter().filter_map(|(_, answer)| Some(answer.as_ref().err()?.to_string())).collect()
+        self.relays.iter().filter_map(|(_, outcome)| Some(outcome.as_ref().err()?.to_string())).collect()
     }
 }
 
 impl Directory {
-    /// Sends it to the transport's own relays, and keeps it if one of them takes it.
+    /// Signs a draft, sends it to the transport's own relays, and keeps it if one of them takes it.
     pub async fn publish(&self, draft: EventDraft, keys: &Keys, transport: &dyn Transport) -> Result<Published, Error> {
         // A second version within one second has to win all the same.
         let earlier = self.store.read(|db| db.event_at(keys.public_key(), Kind::from(draft.kind), &draft.d))?;
         let event = draft.sign(keys, self.now().max(earlier.map_or(0, |earlier| earlier.created_at + 1)));
-        let answers = join_all(transport.inboxes().iter().map(|relay| transport.publish(relay, &event))).await;
-        if answers.iter().any(Result::is_ok) {
+        let outcomes = join_all(transport.inboxes().iter().map(|relay| transport.publish(relay, &event))).await;
+        if outcomes.iter().any(Result::is_ok) {
             self.mark_as_known(vec![keys.public_key()]).await?;
             let own = event.clone();
             self.off_thread(move |directory| directory.add([own])).await?;
         }
-        Ok(Published { relays: transport.inboxes().iter().cloned().zip(answers).collect(), event })
+        Ok(Published { relays: transport.inboxes().iter().cloned().zip(outcomes).collect(), event })
     }
 }

@@ -18,7 +18,7 @@ pub enum Circle {
 }
 
 impl Circle {
-    /// Each is more than the one voice that all strangers share.
+    /// The weight of one rating from this circle, which is more than the one voice that all strangers share.
     fn weight(self) -> f64 {
         match self {
             Self::You => 8.0,
@@ -36,9 +36,7 @@ pub struct Ratings {
 
 impl Ratings {
     pub fn without(self, ratings: impl IntoIterator<Item = u8>) -> Self {
-        ratings
-            .into_iter()
-            .fold(self, |rest, stars| Self { count: rest.count - 1, stars: rest.stars - i64::from(stars) })
+        ratings.into_iter().fold(self, |rest, stars| Self { count: rest.count - 1, stars: rest.stars - stars as i64 })
     }
 
     pub fn mean(self) -> Option<f64> {
@@ -49,7 +47,7 @@ impl Ratings {
         (PRIOR * PRIOR_WEIGHT + self.stars as f64) / (PRIOR_WEIGHT + self.count as f64)
     }
 
-    /// `near` are among these ratings. All the others together count as one voice, which gives their score. The outer
+    /// The score for a viewer whose circles gave the ratings `near`. All other ratings count as one voice. The outer
     /// circle together counts no more than one person who is followed, who could otherwise fill it with made-up keys.
     pub fn personal_score(self, near: &[(Circle, u8)]) -> f64 {
         let strangers = self.without(near.iter().map(|(_, stars)| *stars)).score();
@@ -60,9 +58,8 @@ impl Ratings {
         };
         let voices = near.iter().map(|(circle, stars)| (weight(*circle), f64::from(*stars)));
         let voices = voices.chain([(PRIOR_WEIGHT, PRIOR), (1.0, strangers)]);
-        let (weight, sum) = voices
-            .fold((0.0, 0.0), |(weight, sum), (its_weight, stars)| (weight + its_weight, sum + its_weight * stars));
-        sum / weight
+        let sum: f64 = voices.clone().map(|(weight, stars)| weight * stars).sum();
+        sum / voices.map(|(weight, _)| weight).sum::<f64>()
     }
 }
 
@@ -71,7 +68,7 @@ pub fn rank(score: f64, failures: u32) -> f64 {
     if failures >= FAILURES_TO_SINK { score - SINKING } else { score }
 }
 
-/// A mint could name its critics as its contacts, so a low rating counts whoever gave it.
+/// Whether a rating by a mint's contact is left out. A mint could name its critics, so a low one always counts.
 pub fn is_self_praise(stars: u8) -> bool {
     f64::from(stars) > PRIOR
 }

@@ -12,10 +12,10 @@ use crate::{Counters, Directory, Error, RelayState, fetcher};
 
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub struct Xray {
-    /// Since the directory was made.
+    /// The counts since the directory was made.
     pub counters: Counters,
     pub relays: Vec<RelayState>,
-    /// Those that every pass sends, then the forms of those about authors, shown for the event stored last.
+    /// The filters that every pass sends, then the forms of those about authors, shown for the event stored last.
     #[schemars(with = "Vec<serde_json::Value>")]
     pub filters: Vec<Filter>,
     pub paths: Vec<Path>,
@@ -57,38 +57,20 @@ fn paths() -> Vec<Path> {
         name,
         steps: steps.iter().map(ToString::to_string).collect(),
     };
+    let cashu = format!("Layer A: a usable URL; {sizes}");
+    let fedimint = format!("Layer A: an invite whose id is `d`; {sizes}");
+    let review = format!("Layer A: about a mint; {sizes}");
+    let join = "join: by `u`, else by a `d` that only one mint has";
+    let deletion = ["Layer A: may be of the kinds above", "cache: hides its own author's events, in either order"];
+    let write_relays = "cache: the write relays, where the viewer's circle is looked for";
+    let follow_list = ["fetched for the viewer and those whom it follows", "ranking: the personal order"];
     vec![
-        path(CASHU.into(), "Cashu announcement", &[&format!("Layer A: a usable URL; {sizes}"), &cache, &layer_b]),
-        path(
-            FEDIMINT.into(),
-            "Fedimint announcement",
-            &[&format!("Layer A: an invite whose id is `d`; {sizes}"), &cache],
-        ),
-        path(
-            REVIEW.into(),
-            "review",
-            &[
-                &format!("Layer A: about a mint; {sizes}"),
-                &cache,
-                "join: by `u`, else by a `d` that only one mint has",
-                &ranking,
-            ],
-        ),
-        path(
-            Kind::EventDeletion,
-            "deletion",
-            &["Layer A: may be of the kinds above", "cache: hides its own author's events, in either order"],
-        ),
+        path(CASHU.into(), "Cashu announcement", &[&cashu, &cache, &layer_b]),
+        path(FEDIMINT.into(), "Fedimint announcement", &[&fedimint, &cache]),
+        path(REVIEW.into(), "review", &[&review, &cache, join, &ranking]),
+        path(Kind::EventDeletion, "deletion", &deletion),
         path(Kind::Metadata, "profile", &[&authors, "cache: the name, if the JSON has one"]),
-        path(
-            Kind::RelayList,
-            "relay list",
-            &[&authors, "cache: the write relays, where the viewer's circle is looked for"],
-        ),
-        path(
-            Kind::ContactList,
-            "follow list",
-            &["fetched for the viewer and those whom it follows", "ranking: the personal order"],
-        ),
+        path(Kind::RelayList, "relay list", &[&authors, write_relays]),
+        path(Kind::ContactList, "follow list", &follow_list),
     ]
 }

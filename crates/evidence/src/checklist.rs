@@ -8,7 +8,7 @@ use crate::{Claim, Examination, Failure};
 pub struct Check {
     pub claim: String,
     pub outcome: CheckOutcome,
-    /// Why it failed.
+    /// Why the check failed.
     pub reasons: Vec<String>,
 }
 
@@ -17,7 +17,7 @@ pub struct Check {
 pub enum CheckOutcome {
     Passed,
     Failed,
-    /// It was not checked here, or it rests on a check that failed.
+    /// The claim was not checked here, or it rests on a check that failed.
     NotShown,
 }
 
@@ -66,33 +66,14 @@ fn refuted_by(failure: &Failure) -> String {
 }
 
 impl Claim {
-    /// Without a trust list, `found` says nothing of the signer.
+    /// One check for each part of the claim, and one for any other failure. Without a trust list, `found` says nothing
+    /// of the signer.
     pub fn checklist(&self, found: &Examination, has_trust_list: bool) -> Vec<Check> {
-        let asked: Vec<(&str, bool)> = match self {
-            Self::Web(web) => {
-                let always = [VALID, NOTARY, SERVER, RESPONSE, STATUS].map(|claim| (claim, true));
-                let if_given =
-                    [(REQUEST, web.target.is_some()), (CHALLENGE, web.challenge.is_some()), (TIME, web.time.is_some())];
-                [&always[..3], &if_given, &always[3..]].concat()
-            }
-            Self::Photos(photo) => {
-                let of_capture = [
-                    (PLACE, photo.area.is_some()),
-                    (TIME, photo.time.is_some()),
-                    (CHALLENGE, photo.challenge.is_some()),
-                ];
-                let is_about_the_capture = of_capture.iter().any(|(_, is_asked)| *is_asked);
-                [[(MANIFEST, true), (SIGNER, true), (CAPTURE, is_about_the_capture)], of_capture].concat()
-            }
-            Self::Task => vec![(PRESENT, true)],
-        };
-        let mut claims: Vec<_> =
-            asked.into_iter().filter(|(_, is_asked)| *is_asked).map(|(claim, _)| claim.to_owned()).collect();
-        if let Self::Web(web) = self {
-            claims.extend(web.conditions.iter().map(condition_is_met));
-        }
+        let mut claims = self.parts();
         for claim in found.failures.iter().map(refuted_by) {
-            claims.extend(Some(claim).filter(|claim| !claims.contains(claim)));
+            if !claims.contains(&claim) {
+                claims.push(claim);
+            }
         }
         let check = |claim: String| {
             let failures = found.failures.iter().filter(|failure| refuted_by(failure) == claim);
@@ -105,6 +86,28 @@ impl Claim {
             Check { claim, outcome, reasons }
         };
         claims.into_iter().map(check).collect()
+    }
+
+    /// What the claim asserts, in the order in which it is shown.
+    fn parts(&self) -> Vec<String> {
+        let possible: &[&str] = match self {
+            Self::Web(_) => &[VALID, NOTARY, SERVER, REQUEST, CHALLENGE, TIME, RESPONSE, STATUS],
+            Self::Photos(_) => &[MANIFEST, SIGNER, CAPTURE, PLACE, TIME, CHALLENGE],
+            Self::Task => &[PRESENT],
+        };
+        let is_asked = |part: &str| match (self, part) {
+            (Self::Web(web), REQUEST) => web.target.is_some(),
+            (Self::Web(web), CHALLENGE) => web.challenge.is_some(),
+            (Self::Web(web), TIME) => web.time.is_some(),
+            (Self::Photos(photo), CAPTURE) => photo.is_about_the_capture(),
+            (Self::Photos(photo), PLACE) => photo.area.is_some(),
+            (Self::Photos(photo), TIME) => photo.time.is_some(),
+            (Self::Photos(photo), CHALLENGE) => photo.challenge.is_some(),
+            _ => true,
+        };
+        let conditions = if let Self::Web(web) = self { &web.conditions[..] } else { &[] };
+        let asked = possible.iter().filter(|part| is_asked(part)).map(ToString::to_string);
+        asked.chain(conditions.iter().map(condition_is_met)).collect()
     }
 }
 

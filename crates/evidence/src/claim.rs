@@ -16,10 +16,10 @@ pub struct WebClaim {
     pub conditions: Vec<Condition>,
 }
 
-/// Unless the claim is [accepted](Self::accepted), the optional fields are only what the file says of itself.
+/// What a presentation showed. Unless it is [accepted](Self::accepted), the optional fields are only the file's word.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Findings {
-    /// The cryptography alone.
+    /// Whether the cryptography is sound, which alone proves nothing.
     pub valid: bool,
     pub failures: Vec<Failure>,
     pub notary_key: Option<NotaryKey>,
@@ -36,6 +36,7 @@ impl Findings {
         self.valid && self.failures.is_empty()
     }
 
+    /// Records `failure`, once, unless the check has passed.
     fn require(&mut self, passed: bool, failure: Failure) {
         if !passed && !self.failures.contains(&failure) {
             self.failures.push(failure);
@@ -61,38 +62,35 @@ impl WebClaim {
             found.require(name == target.server_name(), Failure::WrongServer);
         }
         found.server_name = server_name;
-        match transcript {
-            Some(Transcript { sent, received }) => {
-                match ShownRequest::read(&sent) {
-                    Ok(request) => self.check_request(&request, &mut found),
-                    Err(failure) => found.failures.push(failure),
-                }
-                match ShownResponse::read(&received) {
-                    Ok(response) => self.check_response(response, &mut found),
-                    Err(failure) => found.failures.push(failure),
-                }
-            }
-            None => found.failures.push(Failure::NoTranscript),
+        let Some(Transcript { sent, received }) = transcript else {
+            found.failures.push(Failure::NoTranscript);
+            return found;
+        };
+        match ShownRequest::read(&sent) {
+            Ok(request) => self.check_request(&request, &mut found),
+            Err(failure) => found.failures.push(failure),
+        }
+        match ShownResponse::read(&received) {
+            Ok(response) => self.check_response(response, &mut found),
+            Err(failure) => found.failures.push(failure),
         }
         found
     }
 
     fn check_request(&self, request: &ShownRequest, found: &mut Findings) {
         found.request = Some(request.summary());
-        found.failures.extend(self.target.iter().flat_map(|target| request.differences_from(target)));
+        if let Some(target) = &self.target {
+            found.failures.extend(request.differences_from(target));
+        }
         found.require(found.server_name.as_ref().is_none_or(|name| request.is_for(name)), Failure::WrongHost);
-        found.require(
-            self.challenge.is_none_or(|challenge| request.shows_challenge(&challenge)),
-            Failure::WrongChallenge,
-        );
+        let shows_challenge = self.challenge.is_none_or(|challenge| request.shows_challenge(&challenge));
+        found.require(shows_challenge, Failure::WrongChallenge);
     }
 
     fn check_response(&self, response: ShownResponse, found: &mut Findings) {
-        // A 206 is a success that holds only part of the answer.
-        found.require(
-            matches!(response.status, 200..300) && response.status != 206,
-            Failure::BadStatus(response.status),
-        );
+        // A 206 is a success that holds only part of the body.
+        let is_success = matches!(response.status, 200..300) && response.status != 206;
+        found.require(is_success, Failure::BadStatus(response.status));
         // Conditions are the costly part, and mean nothing of a body that is not proven.
         if found.failures.is_empty() {
             found.failures = condition::unmet(&self.conditions, &response.body);

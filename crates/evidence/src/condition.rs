@@ -14,9 +14,9 @@ const MAX_EXPRESSION: usize = 1024;
 const MAX_COMPILED_REGEX: usize = 4 << 20;
 /// At worst a search takes one step for each position of the pattern and each byte of the body.
 const MAX_REGEX_POSITIONS: usize = 300;
-/// Of a body. Parsed, the smallest object takes over 600 bytes.
+/// The most objects and lists in a body that is parsed, where the smallest object takes over 600 bytes.
 pub(crate) const MAX_OBJECTS_AND_LISTS: usize = 200_000;
-/// Far under what JSON parsers take, as the value is stored inside further levels.
+/// How deep an expected value may nest: far less than JSON parsers take, as it is stored inside further levels.
 const MAX_EXPECTED_DEPTH: usize = 16;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,9 +65,9 @@ pub enum BadCondition {
 impl Condition {
     /// Reads `PATH=VALUE`, or `PATH` alone. An `=` inside brackets or quotes belongs to the path.
     pub fn from_expectation(text: &str) -> Result<Self, BadCondition> {
-        let split = outside_strings(text).find(|token| token.symbol == '=' && token.depth == 0).map(|token| token.at);
-        let (path, value) = split.map_or((text, None), |at| (&text[..at], Some(text[at + 1..].trim())));
-        let condition = Self::Jsonpath { expression: path.trim().into(), expected: value.map(Value::from) };
+        let split = outside_strings(text).find(|next| next.symbol == '=' && next.depth == 0).map(|next| next.at);
+        let expression = text[..split.unwrap_or(text.len())].trim().into();
+        let condition = Self::Jsonpath { expression, expected: split.map(|at| text[at + 1..].trim().into()) };
         condition.validate().map(|()| condition)
     }
 
@@ -114,7 +114,7 @@ impl fmt::Display for Condition {
     }
 }
 
-/// Conditions look at the body's text or, if it has none, at its bytes. One that cannot be evaluated is not met.
+/// The failures of the conditions that the body's text, or else its bytes, do not meet. An invalid one is not met.
 pub(crate) fn unmet(conditions: &[Condition], body: &Body) -> Vec<Failure> {
     let json = LazyCell::new(|| parse_json(body.text()?));
     let searched = body.text().map_or(body.bytes(), str::as_bytes);
@@ -136,19 +136,17 @@ pub(crate) fn unmet(conditions: &[Condition], body: &Body) -> Vec<Failure> {
 }
 
 fn parse_json(text: &str) -> Option<Value> {
-    let mut openings = outside_strings(text).filter(|token| matches!(token.symbol, '{' | '['));
+    let mut openings = outside_strings(text).filter(|next| matches!(next.symbol, '{' | '['));
     if openings.nth(MAX_OBJECTS_AND_LISTS).is_some() {
         return None;
     }
     serde_json::from_str(text).ok()
 }
 
-/// A command line cannot tell `42` from `"42"`, so expected text also stands for the JSON that it spells.
+/// The values that meet an expectation. A command line cannot tell `42` from `"42"`, so text also stands for its JSON.
 fn readings(expected: &Value) -> Vec<Value> {
-    [Some(expected.clone()), expected.as_str().and_then(|text| serde_json::from_str(text).ok())]
-        .into_iter()
-        .flatten()
-        .collect()
+    let spelt = expected.as_str().and_then(|text| serde_json::from_str(text).ok());
+    spelt.into_iter().chain([expected.clone()]).collect()
 }
 
 fn equal(node: &Value, expected: &Value) -> bool {
@@ -172,14 +170,12 @@ fn equal_numbers(a: &Number, b: &Number) -> bool {
 }
 
 fn depth(value: &Value) -> usize {
-    let inner = value
-        .as_array()
-        .into_iter()
-        .flatten()
-        .chain(value.as_object().into_iter().flat_map(|members| members.values()));
-    1 + inner.map(depth).max().unwrap_or(0)
+    let items = value.as_array().into_iter().flatten();
+    let members = value.as_object().into_iter().flat_map(|members| members.values());
+    1 + items.chain(members).map(depth).max().unwrap_or(0)
 }
 
+/// How many characters a pattern has, with its repetitions written out.
 fn positions(tree: &Hir) -> usize {
     match tree.kind() {
         HirKind::Literal(literal) => literal.0.len(),
@@ -206,18 +202,17 @@ fn json_path(expression: &str) -> Result<JsonPath, BadCondition> {
     };
     let path = format!("{root}{expression}");
     // Each descent, union, nested filter or look back at the root multiplies the nodes visited.
-    let count = |symbol| outside_strings(&path).filter(|token| token.symbol == symbol).count();
-    let descents = outside_strings(&path).filter(|token| path[token.at..].starts_with("..")).count();
-    let too_deep = outside_strings(&path).any(|token| token.depth > 4);
-    // These compile their pattern again for every node.
-    let has_regex =
-        outside_strings(&path).any(|token| ["match(", "search("].iter().any(|call| path[token.at..].starts_with(call)));
-    if descents > 1 || count(',') > 3 || count('?') > 2 || count('$') > 1 || too_deep || has_regex {
+    let count = |text| outside_strings(&path).filter(|next| path[next.at..].starts_with(text)).count();
+    let too_deep = outside_strings(&path).any(|next| next.depth > 4);
+    // These two functions compile their pattern again for every node.
+    let has_regex = count("match(") + count("search(") > 0;
+    if count("..") > 1 || count(",") > 3 || count("?") > 2 || count("$") > 1 || too_deep || has_regex {
         return Err(BadCondition::CostlyPath);
     }
     JsonPath::parse(&path).map_err(|error| BadCondition::Path(error.to_string()))
 }
 
+/// A character outside any string literal.
 struct Unquoted {
     at: usize,
     symbol: char,
@@ -227,7 +222,9 @@ struct Unquoted {
 
 /// The characters of a path, or of JSON, that are not part of a string literal.
 fn outside_strings(path: &str) -> impl Iterator<Item = Unquoted> {
-    let (mut quote, mut escaped, mut depth) = (None, false, 0usize);
+    let mut quote = None;
+    let mut escaped = false;
+    let mut depth = 0usize;
     path.char_indices().filter_map(move |(at, symbol)| {
         match (quote, symbol) {
             (Some(_), _) if escaped => escaped = false,

@@ -9,18 +9,19 @@ use crate::http::{Body, MISLEADING_HEADERS, ShownResponse};
 use crate::tlsn::{self, Roots};
 
 const MAX_BYTES: usize = 8 << 10;
-/// The prover writes these.
+/// The headers that the prover writes.
 const RESERVED: [&str; 5] = ["Host", CHALLENGE_HEADER, "Content-Length", "Connection", "Accept-Encoding"];
-/// Their values are no secrets, and often come back in an answer.
+/// The headers whose values are no secrets, and often come back in a response.
 const HARMLESS: [&str; 6] = ["Accept", "Accept-Language", "Content-Type", "Origin", "Referer", "User-Agent"];
 /// A shorter part of a value, such as `en` in a cookie, is bound to turn up by chance.
 const SHORTEST_TELLING_PART: usize = 12;
 
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Debug)]
 #[serde(try_from = "BTreeMap<String, String>")]
+#[debug("Credentials")]
 pub struct Credentials(BTreeMap<String, String>);
 
-/// None quotes a value, nor a name that could be a misplaced one.
+/// Why headers cannot be used. No message quotes a value, nor a name that could be a misplaced one.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum BadCredentials {
     #[error("a header reads `Name: value` on one line, and no name comes twice")]
@@ -29,12 +30,6 @@ pub enum BadCredentials {
     Reserved(&'static str),
     #[error("the headers are larger than {} KiB", MAX_BYTES >> 10)]
     TooLarge,
-}
-
-impl std::fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Credentials")
-    }
 }
 
 impl TryFrom<BTreeMap<String, String>> for Credentials {
@@ -46,9 +41,8 @@ impl TryFrom<BTreeMap<String, String>> for Credentials {
             if !is_name || value.is_empty() || value.contains(char::is_control) {
                 return Err(BadCredentials::Malformed);
             }
-            if let Some(reserved) =
-                RESERVED.iter().chain(&MISLEADING_HEADERS).find(|other| other.eq_ignore_ascii_case(name))
-            {
+            let mut unsettable = RESERVED.iter().chain(&MISLEADING_HEADERS);
+            if let Some(reserved) = unsettable.find(|other| other.eq_ignore_ascii_case(name)) {
                 return Err(BadCredentials::Reserved(reserved));
             }
         }
@@ -64,9 +58,9 @@ impl std::str::FromStr for Credentials {
         let mut headers = BTreeMap::new();
         for line in lines.lines().filter(|line| !line.trim().is_empty()) {
             let (name, value) = line.split_once(':').ok_or(BadCredentials::Malformed)?;
-            headers
-                .insert(name.trim().to_owned(), value.trim().to_owned())
-                .map_or(Ok(()), |_| Err(BadCredentials::Malformed))?;
+            if headers.insert(name.trim().to_owned(), value.trim().to_owned()).is_some() {
+                return Err(BadCredentials::Malformed);
+            }
         }
         headers.try_into()
     }
@@ -87,27 +81,31 @@ impl Credentials {
         let body_bytes = body.as_ref().map(Body::bytes).unwrap_or_default();
         let body_text = body.as_ref().and_then(Body::text).unwrap_or_default();
         let [sent, file, body_bytes] = [transcript.sent.bytes(), presentation, body_bytes].map(String::from_utf8_lossy);
-        let mut secrets =
-            self.0.iter().filter(|(name, _)| !HARMLESS.iter().any(|harmless| harmless.eq_ignore_ascii_case(name)));
-        secrets.any(|(name, value)| {
-            let is_cookie = name.eq_ignore_ascii_case("cookie");
-            let scheme = value
-                .split_once(' ')
-                .filter(|_| name.to_lowercase().ends_with("authorization"))
-                .map_or("", |(scheme, _)| scheme);
-            let lines = sent
-                .lines()
-                .filter_map(|line| line.split_once(':'))
-                .filter(|(sent, _)| sent.eq_ignore_ascii_case(name));
-            let mut shown = lines.map(|(_, shown)| shown.replace('\0', ""));
-            let parts = value
-                .split([' ', ';', ','])
-                .map(|part| part.split_once('=').filter(|_| is_cookie).map_or(part, |(_, value)| value));
-            let mut telling = parts.filter(|part| part.len() >= SHORTEST_TELLING_PART);
-            shown.any(|shown| !["", scheme].contains(&shown.trim()))
-                || telling.any(|part| file.contains(part) || body_bytes.contains(part) || body_text.contains(part))
-        })
+        let is_anywhere = |part: &str| file.contains(part) || body_bytes.contains(part) || body_text.contains(part);
+        let is_harmless = |name: &str| HARMLESS.iter().any(|harmless| harmless.eq_ignore_ascii_case(name));
+        let mut secrets = self.0.iter().filter(|(name, _)| !is_harmless(name));
+        secrets.any(|(name, value)| is_shown_in(&sent, name, value) || telling_parts(name, value).any(is_anywhere))
     }
+}
+
+/// Whether a request shows more of a header's value than the scheme of an authorization.
+fn is_shown_in(request: &str, name: &str, value: &str) -> bool {
+    let scheme = match value.split_once(' ') {
+        Some((scheme, _)) if name.to_lowercase().ends_with("authorization") => scheme,
+        _ => "",
+    };
+    let mut headers = request.lines().filter_map(|line| line.split_once(':'));
+    headers
+        .any(|(sent, shown)| sent.eq_ignore_ascii_case(name) && !["", scheme].contains(&shown.replace('\0', "").trim()))
+}
+
+/// The words of a header's value, or the values of its cookies, that are too long to turn up by chance.
+fn telling_parts<'a>(name: &str, value: &'a str) -> impl Iterator<Item = &'a str> {
+    let parts = value.split([' ', ';', ',']).map(|part| match part.split_once('=') {
+        Some((_, cookie)) if name.eq_ignore_ascii_case("cookie") => cookie,
+        _ => part,
+    });
+    parts.filter(|part| part.len() >= SHORTEST_TELLING_PART)
 }
 
 #[cfg(test)]

@@ -1,40 +1,42 @@
-//! All the evidence of one job, against all that the job asks of it.
+//! All the evidence of one bounty, against all that the bounty asks of it.
 
 use crate::photo::{PhotoClaim, PhotoFindings, TrustList};
 use crate::tlsn::Roots;
 use crate::{Body, Failure, Findings, WebClaim};
 
+/// What a bounty's evidence has to show.
 #[derive(Debug, Clone)]
 pub enum Claim {
     Web(WebClaim),
-    /// Every file has to meet it.
+    /// Every file has to meet this claim.
     Photos(PhotoClaim),
-    /// For a judge to weigh. There only has to be something.
+    /// A judge weighs the evidence, so there only has to be some.
     Task,
 }
 
-#[derive(Clone, Default, PartialEq, Eq)]
+/// What a Worker brings. Its notes, and the media types of its files, are only the Worker's word.
+#[derive(Clone, Default, PartialEq, Eq, derive_more::Debug)]
+#[debug("Evidence")]
 pub struct Evidence {
     pub presentation: Option<Vec<u8>>,
     pub files: Vec<File>,
-    /// The Worker's word.
     pub notes: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct File {
-    /// The Worker's word.
     pub media_type: String,
     pub bytes: Vec<u8>,
 }
 
+/// Evidence with what was found in it.
 #[derive(Debug, Clone)]
 pub struct Examination {
     pub evidence: Evidence,
     pub web: Option<Findings>,
-    /// One for each file, under [`Claim::Photos`].
+    /// The findings for each file, under [`Claim::Photos`].
     pub photos: Vec<PhotoFindings>,
-    /// Those of all parts, each once.
+    /// The failures of all parts, without repeats.
     pub failures: Vec<Failure>,
 }
 
@@ -60,14 +62,9 @@ const MEDIA_TYPES: [(&str, &str); 16] = [
 
 impl File {
     pub fn new(bytes: Vec<u8>, extension: &str) -> Self {
-        let by_name = MEDIA_TYPES
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(extension))
-            .map(|(_, media_type)| *media_type);
-        Self {
-            media_type: crate::photo::media_type(&bytes).or(by_name).unwrap_or("application/octet-stream").into(),
-            bytes,
-        }
+        let by_name = MEDIA_TYPES.iter().find(|(known, _)| known.eq_ignore_ascii_case(extension));
+        let by_name = by_name.map_or("application/octet-stream", |(_, media_type)| media_type);
+        Self { media_type: crate::photo::media_type(&bytes).unwrap_or(by_name).into(), bytes }
     }
 
     pub fn extension(&self) -> &'static str {
@@ -81,24 +78,18 @@ pub(crate) fn extension(bytes: &[u8], said_type: &str) -> &'static str {
     MEDIA_TYPES.iter().find(|(_, known)| *known == media_type).map_or("bin", |(extension, _)| extension)
 }
 
-impl std::fmt::Debug for Evidence {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Evidence")
-    }
-}
-
 impl Claim {
     pub fn examine(&self, evidence: Evidence, roots: &Roots, cameras: &TrustList) -> Examination {
         let mut found = Examination { web: None, photos: Vec::new(), failures: Vec::new(), evidence };
         let Evidence { presentation, files, notes } = &found.evidence;
+        let has_content = files.iter().any(|file| !file.bytes.is_empty())
+            || notes.as_ref().is_some_and(|text| !text.trim().is_empty());
         match (self, presentation, &files[..]) {
             (Self::Web(claim), Some(presentation), []) => found.web = Some(claim.check(presentation, roots)),
             (Self::Photos(claim), None, [_, ..]) => {
                 found.photos = files.iter().map(|file| claim.check(&file.bytes, cameras)).collect()
             }
-            (Self::Task, None, _)
-                if files.iter().any(|file| !file.bytes.is_empty())
-                    || notes.iter().any(|notes| !notes.trim().is_empty()) => {}
+            (Self::Task, None, _) if has_content => {}
             (_, None, []) | (Self::Task, None, _) => found.failures.push(Failure::MissingEvidence),
             _ => found.failures.push(Failure::UnexpectedAttachment),
         }
@@ -117,10 +108,11 @@ impl Examination {
         self.failures.is_empty()
     }
 
-    /// For a party with no trust list, which leaves the signer to its Oracle.
+    /// Drops the failures about a photo's signer, for a party that has no trust list and leaves that to its Oracle.
     pub fn excusing_signers(mut self) -> Self {
-        let lists = self.photos.iter_mut().map(|photo| &mut photo.failures).chain([&mut self.failures]);
-        lists.for_each(|failures| failures.retain(|failure| *failure != Failure::UntrustedSigner));
+        for failures in self.photos.iter_mut().map(|photo| &mut photo.failures).chain([&mut self.failures]) {
+            failures.retain(|failure| *failure != Failure::UntrustedSigner);
+        }
         self
     }
 

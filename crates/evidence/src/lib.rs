@@ -1,4 +1,7 @@
-//! Bytes and terms in, findings out. This crate does no I/O, and reads a clock only for the expiry of a photo's certificate.
+//! Bytes and terms in, findings out. It does no I/O, and reads a clock only for the expiry of a photo's certificate.
+//!
+//! Read [`Claim`] first, which is what a bounty asks to be shown, and then [`Examination`], which is what is found in
+//! a Worker's [`Evidence`]. A program that pays for proof should use `Home` in `earnest-app`.
 //!
 //! [`tlsn::verify`] says whether a TLSNotary presentation is cryptographically sound. That alone proves nothing, as
 //! anyone can sign one. [`WebClaim::check`] says whether it shows what a site answered to a given request.

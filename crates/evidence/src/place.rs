@@ -1,14 +1,15 @@
 //! Points and circles on the Earth.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 const EARTH_RADIUS_KM: f64 = 6371.0088;
 
-/// In degrees.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+/// A point on the Earth, in degrees.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema, derive_more::Display)]
 #[serde(try_from = "Unchecked")]
+#[display("{lat:.5},{lon:.5}")]
 pub struct Place {
     lat: f64,
     lon: f64,
@@ -20,7 +21,7 @@ struct Unchecked {
     lon: f64,
 }
 
-/// In kilometres, and above zero.
+/// A distance in kilometres, above zero.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Radius(f64);
@@ -29,7 +30,8 @@ pub struct Radius(f64);
 impl Eq for Place {}
 impl Eq for Radius {}
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
+#[display("within {} km of {centre}", radius.0)]
 pub struct Area {
     pub centre: Place,
     pub radius: Radius,
@@ -58,7 +60,7 @@ impl Place {
         self.lon
     }
 
-    /// Along a sphere, which is right to within 0.6%.
+    /// The distance along a sphere, which is right to within 0.6%.
     pub fn km_to(self, other: Self) -> f64 {
         let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
         let narrowing = self.lat.to_radians().cos() * other.lat.to_radians().cos();
@@ -72,12 +74,9 @@ pub(crate) fn degrees(text: &str, [positive, negative]: [char; 2]) -> Option<f64
     let text = text.trim().to_uppercase().replace('−', "-");
     let number = text.trim_matches([positive, negative, ' ']);
     let is_negative = number.starts_with('-') || text.contains(negative);
-    let parts = number
-        .trim_start_matches(['-', '+'])
-        .split([',', ' ', '°', '\'', '′', '"', '″'])
-        .filter(|part| !part.is_empty());
-    let parts: Vec<f64> =
-        parts.map(|part| part.parse().ok().filter(|part: &f64| *part >= 0.0)).collect::<Option<_>>()?;
+    let parts = number.trim_start_matches(['-', '+']).split([',', ' ', '°', '\'', '′', '"', '″']);
+    let parse = |part: &str| part.parse().ok().filter(|part: &f64| *part >= 0.0);
+    let parts: Vec<f64> = parts.filter(|part| !part.is_empty()).map(parse).collect::<Option<_>>()?;
     let size: f64 = parts.iter().zip([1.0, 60.0, 3600.0]).map(|(part, in_a_degree)| part / in_a_degree).sum();
     let is_plain = (1..=3).contains(&parts.len()) && parts[1..].iter().all(|part| *part < 60.0);
     is_plain.then_some(if is_negative { -size } else { size })
@@ -86,17 +85,17 @@ pub(crate) fn degrees(text: &str, [positive, negative]: [char; 2]) -> Option<f64
 impl FromStr for Place {
     type Err = BadPlace;
 
-    /// As maps copy it: `48.8584, 2.2945`, `geo:48.8584,2.2945` or `48°51'30"N 2°17'40"E`.
+    /// Reads a place as maps copy it: `48.8584, 2.2945`, `geo:48.8584,2.2945` or `48°51'30"N 2°17'40"E`.
     fn from_str(text: &str) -> Result<Self, BadPlace> {
         let text = text.trim().trim_start_matches("geo:").trim_matches(['(', ')', '@']);
-        let (lat, lon) = match text.split(',').collect::<Vec<_>>()[..] {
+        let halves = match text.split(',').collect::<Vec<_>>()[..] {
             [lat, lon] => Some((lat, lon)),
             [_] => text.split_once(char::is_whitespace).filter(|(_, lon)| !lon.trim().contains(char::is_whitespace)),
             _ => None,
-        }
-        .ok_or(BadPlace::Unreadable)?;
-        let (lat, lon) = degrees(lat, ['N', 'S']).zip(degrees(lon, ['E', 'W'])).ok_or(BadPlace::Unreadable)?;
-        Self::new(lat, lon)
+        };
+        let (lat, lon) = halves.ok_or(BadPlace::Unreadable)?;
+        let read = |half, hemispheres| degrees(half, hemispheres).ok_or(BadPlace::Unreadable);
+        Self::new(read(lat, ['N', 'S'])?, read(lon, ['E', 'W'])?)
     }
 }
 
@@ -105,12 +104,6 @@ impl TryFrom<Unchecked> for Place {
 
     fn try_from(Unchecked { lat, lon }: Unchecked) -> Result<Self, BadPlace> {
         Self::new(lat, lon)
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.5},{:.5}", self.lat, self.lon)
     }
 }
 
@@ -135,12 +128,6 @@ impl FromStr for Radius {
         let text = text.trim().trim_end_matches("km");
         let (number, in_a_km) = text.strip_suffix('m').map_or((text, 1.0), |metres| (metres, 1000.0));
         (number.trim().parse::<f64>().map_err(|_| BadPlace::Radius)? / in_a_km).try_into()
-    }
-}
-
-impl fmt::Display for Area {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "within {} km of {}", self.radius.0, self.centre)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use url::{Host, Position, Url};
 
-/// Binds a presentation to one job, so that it can be neither reused nor stolen.
+/// The header that binds a presentation to one bounty, so that it can be neither reused nor stolen.
 pub const CHALLENGE_HEADER: &str = "X-Earnest-Challenge";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
@@ -40,7 +40,7 @@ impl Target {
         Self::new(url, Method::Get, String::new())
     }
 
-    /// Drops the URL's fragment, which no server sees.
+    /// Checks that a request can be proven. It drops the URL's fragment, which no server sees.
     pub fn new(mut url: Url, method: Method, body: String) -> Result<Self, BadTarget> {
         url.set_fragment(None);
         if url.scheme() != "https" {

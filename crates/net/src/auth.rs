@@ -24,7 +24,7 @@ pub enum Unauthorized {
 
 /// The NIP-98 header for a `GET` of `url`.
 pub fn authorize_get(keys: &Keys, url: &Url, now: Timestamp) -> String {
-    let event = sign(keys, now, Kind::HttpAuth, &[("u", url.as_str()), ("method", "GET")], "");
+    let event = sign(keys, now, Kind::HttpAuth, vec![tag("u", url), tag("method", "GET")], "");
     format!("Nostr {}", STANDARD.encode(event))
 }
 
@@ -34,8 +34,10 @@ pub fn verify_get(header: &str, url: &Url, now: Timestamp, skew: u64) -> Result<
     if event.kind != Kind::HttpAuth || values(&event, "u") != [url.as_str()] || values(&event, "method") != ["GET"] {
         return Err(Unauthorized::OtherRequest);
     }
-    let in_time = event.created_at.as_secs().abs_diff(now.as_secs()) <= skew;
-    in_time.then_some(event.pubkey).ok_or(Unauthorized::OutOfTime)
+    if event.created_at.as_secs().abs_diff(now.as_secs()) > skew {
+        return Err(Unauthorized::OutOfTime);
+    }
+    Ok(event.pubkey)
 }
 
 /// A checked permission to upload.
@@ -43,18 +45,20 @@ pub fn verify_get(header: &str, url: &Url, now: Timestamp, skew: u64) -> Result<
 pub struct Upload {
     pub uploader: PublicKey,
     pub hashes: Vec<BlobHash>,
-    /// The bounty that the blob belongs to, which an Oracle's endpoint asks for.
+    /// The id of the bounty that the blob belongs to, which an Oracle's endpoint asks for.
     pub bounty: Option<EventId>,
 }
 
 /// The BUD-11 header for uploading one blob to `server`.
 pub fn authorize_upload(keys: &Keys, server: &Url, hash: BlobHash, bounty: Option<EventId>, now: Timestamp) -> String {
-    let (hash, expiration, bounty) =
-        (hash.to_string(), (now + UPLOAD_VALID_SECS).to_string(), bounty.map(|id| id.to_hex()));
-    let mut tags = vec![("t", "upload"), ("x", &hash), ("expiration", &expiration)];
-    tags.extend(server.host_str().map(|host| ("server", host)));
-    tags.extend(bounty.as_deref().map(|bounty| ("e", bounty)));
-    let event = sign(keys, now - UPLOAD_BACKDATED_SECS, UPLOAD_KIND, &tags, "Upload evidence");
+    let mut tags = vec![tag("t", "upload"), tag("x", hash), tag("expiration", now + UPLOAD_VALID_SECS)];
+    if let Some(host) = server.host_str() {
+        tags.push(tag("server", host));
+    }
+    if let Some(id) = bounty {
+        tags.push(Tag::event(id));
+    }
+    let event = sign(keys, now - UPLOAD_BACKDATED_SECS, UPLOAD_KIND, tags, "Upload evidence");
     // BUD-11 wants no padding and servers older than it want some; a length that needs none suits both.
     let width = event.len().next_multiple_of(3);
     format!("Nostr {}", URL_SAFE_NO_PAD.encode(format!("{event:width$}")))
@@ -77,29 +81,27 @@ pub fn verify_upload(header: &str, server: &Url, now: Timestamp, skew: u64) -> R
     })
 }
 
-fn sign(keys: &Keys, at: Timestamp, kind: Kind, tags: &[(&str, &str)], content: &str) -> String {
-    let tags = tags.iter().map(|(name, value)| Tag::custom(TagKind::custom(*name), [*value]));
+fn tag(name: &str, value: impl ToString) -> Tag {
+    Tag::custom(TagKind::custom(name), [value.to_string()])
+}
+
+fn sign(keys: &Keys, at: Timestamp, kind: Kind, tags: Vec<Tag>, content: &str) -> String {
     let event = UnsignedEvent::new(keys.public_key(), at, kind, tags, content).sign_with_keys(keys);
     event.expect("an event can be signed by the keys that it names").as_json()
 }
 
 fn read(header: &str) -> Result<Event, Unauthorized> {
-    let (_, token) = header
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("nostr"))
-        .ok_or(Unauthorized::Unreadable)?;
-    let json = URL_SAFE_NO_PAD.decode(token.trim().trim_end_matches('=').replace('+', "-").replace('/', "_"));
-    let event = json.ok().and_then(|json| Event::from_json(json).ok());
-    event.filter(|event| event.verify().is_ok()).ok_or(Unauthorized::Unreadable)
+    let (scheme, token) = header.split_once(' ').ok_or(Unauthorized::Unreadable)?;
+    let digits = token.trim().trim_end_matches('=').replace('+', "-").replace('/', "_");
+    let json = URL_SAFE_NO_PAD.decode(digits).map_err(|_| Unauthorized::Unreadable)?;
+    match Event::from_json(json) {
+        Ok(event) if scheme.eq_ignore_ascii_case("nostr") && event.verify().is_ok() => Ok(event),
+        _ => Err(Unauthorized::Unreadable),
+    }
 }
 
-fn values<'a>(event: &'a Event, name: &str) -> Vec<&'a str> {
-    event
-        .tags
-        .iter()
-        .filter(|tag| tag.as_slice().first().is_some_and(|first| first == name))
-        .filter_map(Tag::content)
-        .collect()
+fn values<'a>(event: &'a Event, name: &'a str) -> Vec<&'a str> {
+    event.tags.filter(TagKind::custom(name)).filter_map(Tag::content).collect()
 }
 
 #[cfg(test)]
@@ -110,7 +112,8 @@ mod tests {
 
     #[test]
     fn a_get_is_authorized_for_one_url_and_a_short_time() {
-        let (keys, url) = (Keys::generate(), "https://oracle.test/oracle/preimage/1".parse().unwrap());
+        let keys = Keys::generate();
+        let url = "https://oracle.test/oracle/preimage/1".parse().unwrap();
         let header = authorize_get(&keys, &url, NOW);
         assert_eq!(verify_get(&header, &url, NOW + 60, 60), Ok(keys.public_key()));
         assert_eq!(verify_get(&header, &url, NOW + 61, 60), Err(Unauthorized::OutOfTime));
@@ -127,7 +130,9 @@ mod tests {
 
     #[test]
     fn an_upload_is_authorized_for_one_server_until_it_expires() {
-        let (keys, server, hash) = (Keys::generate(), "https://blobs.test".parse().unwrap(), BlobHash::of(b"blob"));
+        let keys = Keys::generate();
+        let server = "https://blobs.test".parse().unwrap();
+        let hash = BlobHash::of(b"blob");
         let header = authorize_upload(&keys, &server, hash, None, NOW);
         assert_eq!(
             verify_upload(&header, &server, NOW, 0),

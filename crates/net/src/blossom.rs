@@ -1,9 +1,8 @@
 //! A Blossom client: blobs named by their SHA-256 (BUD-01 and BUD-02).
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{str::FromStr, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::{Address, Fault, Limits, Net, NetError, Request};
@@ -12,7 +11,8 @@ const USUAL_BYTES_PER_SEC: usize = 4 << 20;
 const MAX_DESCRIPTOR: usize = 16 << 10;
 const FIRST_BYTE_LIMITS: Limits = Limits { time: Duration::from_secs(15), bytes: MAX_DESCRIPTOR };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{}", hex::encode(_0))]
 pub struct BlobHash(pub [u8; 32]);
 
 impl BlobHash {
@@ -29,25 +29,19 @@ impl FromStr for BlobHash {
     }
 }
 
-impl fmt::Display for BlobHash {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum DownloadError {
-    /// Trying again may help.
+    /// No server gave the blob, and trying again may help.
     #[error(transparent)]
-    Unavailable(NetError),
+    Unavailable(#[from] NetError),
     #[error("the blob's size or hash is not the one announced")]
     Mismatch,
 }
 
 impl Net {
-    /// `authorization` comes from [`crate::auth::authorize_upload`].
+    /// Stores a blob at a server. `authorization` comes from [`crate::auth::authorize_upload`].
     pub async fn upload_blob(&self, server: &Address, blob: &[u8], authorization: String) -> Result<(), NetError> {
-        #[derive(Deserialize)]
+        #[derive(serde::Deserialize)]
         struct Descriptor {
             sha256: String,
         }
@@ -65,8 +59,7 @@ impl Net {
     /// Whether a server would give a blob only to those who log in or pay.
     pub async fn is_blob_withheld(&self, server: &Address, hash: BlobHash) -> bool {
         let request = Request::get(server.join(&[&hash.to_string()])).header("range", "bytes=0-0");
-        let answer = self.send(request, FIRST_BYTE_LIMITS).await;
-        answer.is_ok_and(|response| (401..=403).contains(&response.status))
+        self.send(request, FIRST_BYTE_LIMITS).await.is_ok_and(|response| (401..=403).contains(&response.status))
     }
 
     /// Tries the servers in order, and the next as well once one takes long, so that none can hold the blob up. It is a
@@ -78,10 +71,13 @@ impl Net {
         size: usize,
     ) -> Result<Vec<u8>, DownloadError> {
         let head_start = Duration::from_secs(1 + (size / USUAL_BYTES_PER_SEC) as u64);
-        let (mut untried, mut under_way, mut outcome) =
-            (servers.iter(), FuturesUnordered::new(), DownloadError::Mismatch);
+        let mut untried = servers.iter();
+        let mut under_way = FuturesUnordered::new();
+        let mut outcome = DownloadError::Mismatch;
         loop {
-            under_way.extend(untried.next().map(|server| self.download_from(server, hash, size)));
+            if let Some(server) = untried.next() {
+                under_way.push(self.download_from(server, hash, size));
+            }
             match tokio::time::timeout(head_start, under_way.next()).await {
                 Ok(Some(Ok(blob))) => return Ok(blob),
                 Ok(Some(Err(DownloadError::Mismatch))) | Err(_) => {}
@@ -96,11 +92,11 @@ impl Net {
         let max_bytes = size.max(1 << 20);
         match self.transfer(Request::get(server.join(&[&hash.to_string()])), max_bytes).await {
             Ok(response) if !response.is_success() => {
-                Err(DownloadError::Unavailable(NetError::new(&server.url, Fault::Status(response.status))))
+                Err(NetError::new(&server.url, Fault::Status(response.status)).into())
             }
             Ok(response) if response.body.len() == size && BlobHash::of(&response.body) == hash => Ok(response.body),
             Ok(_) | Err(NetError { fault: Fault::TooLarge(_), .. }) => Err(DownloadError::Mismatch),
-            Err(error) => Err(DownloadError::Unavailable(error)),
+            Err(error) => Err(error.into()),
         }
     }
 }

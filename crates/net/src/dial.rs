@@ -20,7 +20,7 @@ use crate::policy::is_onion;
 use crate::{Fault, Forbidden, Network, Proxies, Source};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For a proxy to connect to the target. Tor often needs more than ten seconds to reach an onion service.
+/// How long a proxy may take to connect to the target. Tor often needs over ten seconds for an onion service.
 const TUNNEL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The longest that it takes to reach a proxy and have it connect.
 pub(crate) const PROXY_CONNECT_TIMEOUT: Duration = CONNECT_TIMEOUT.saturating_add(TUNNEL_TIMEOUT);
@@ -133,10 +133,8 @@ async fn connect_to_any(target: &Uri, ips: Vec<IpAddr>) -> Result<TcpStream, Fau
     connector.enforce_http(false);
     connector.set_nodelay(true);
     connector.set_connection_attempt_delay(Some(CONNECTION_ATTEMPT_DELAY));
-    match connector.oneshot(target.clone()).await {
-        Ok(stream) => Ok(stream.into_inner()),
-        Err(error) => Err(Fault::Unreachable(describe(&error))),
-    }
+    let stream = connector.oneshot(target.clone()).await.map_err(|error| Fault::Unreachable(describe(&error)))?;
+    Ok(stream.into_inner())
 }
 
 /// Asks the proxy at the other end of `stream` to connect it to `target`, whose name the proxy looks up.

@@ -24,7 +24,7 @@ use crate::net::USER_AGENT;
 use crate::{Address, Fault, Net, NetError, Progress, Source};
 
 const MAX_REDIRECTS: usize = 3;
-/// Under the 5 s after which common servers close an idle connection, so that none is reused as it closes.
+/// How long an idle connection is kept: under the 5 s of common servers, so that none is reused as it closes.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// A body is handed to the socket in pieces of this size, each of which counts as progress.
 const BODY_CHUNK: usize = 16 << 10;
@@ -34,8 +34,8 @@ type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, 
 /// hyper's client and not reqwest's, which cannot be given our [`Dialer`].
 pub(crate) type Client = hyper_util::client::legacy::Client<Connector, RequestBody>;
 
-/// For a whole call: connecting, redirects and the last byte of the body. A call through a proxy gets the time that
-/// the proxy may take to connect on top.
+/// The time and the size that a whole call may take: connecting, redirects and the last byte of the body. A call
+/// through a proxy gets the time that the proxy may take to connect on top.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
     pub time: Duration,
@@ -107,21 +107,21 @@ impl Response {
 }
 
 impl Net {
-    /// Any status is an answer. Only a `GET` follows redirects, and without its headers: a body can hold money.
+    /// Sends a request; any status is `Ok`. Only a `GET` is redirected, without its headers: a body can hold money.
     pub async fn send(&self, request: Request, limits: Limits) -> Result<Response, NetError> {
         let url = request.address.url.clone();
         // A proxy that hangs then fails as itself, and not as a call that may have been sent.
         let time = if self.is_proxied(&request.address) { limits.time + PROXY_CONNECT_TIMEOUT } else { limits.time };
-        let answer = timeout(time, self.follow(request, limits.bytes, &Progress::start())).await;
-        answer.unwrap_or(Err(Fault::TimedOut)).map_err(|fault| NetError::new(&url, fault))
+        let outcome = timeout(time, self.follow(request, limits.bytes, &Progress::start())).await;
+        outcome.unwrap_or(Err(Fault::TimedOut)).map_err(|fault| NetError::new(&url, fault))
     }
 
     /// Like [`Self::send`] for a large request or answer, which has no time limit while it makes [`Progress`].
     pub(crate) async fn transfer(&self, request: Request, max_bytes: usize) -> Result<Response, NetError> {
         let url = request.address.url.clone();
         let progress = Progress::start();
-        let answer = progress.watch(self.follow(request, max_bytes, &progress)).await;
-        answer.unwrap_or(Err(Fault::TimedOut)).map_err(|fault| NetError::new(&url, fault))
+        let outcome = progress.watch(self.follow(request, max_bytes, &progress)).await;
+        outcome.unwrap_or(Err(Fault::TimedOut)).map_err(|fault| NetError::new(&url, fault))
     }
 
     async fn follow(&self, mut request: Request, max_bytes: usize, progress: &Progress) -> Result<Response, Fault> {
@@ -130,7 +130,11 @@ impl Net {
             let follows_redirects = request.method == Method::GET;
             self.check(&address)?;
             let call = request.into_hyper(progress).map_err(|error| Fault::Unreachable(describe(&error)))?;
-            let response = self.client(address.source).request(call).await.map_err(fault_of)?;
+            let client = match address.source {
+                Source::Configured => &self.for_configured,
+                Source::Learnt => &self.for_learnt,
+            };
+            let response = client.request(call).await.map_err(fault_of)?;
 
             let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
             request = match location.and_then(|location| address.url.join(location).ok()) {
@@ -176,14 +180,11 @@ fn basic_login(url: &Url) -> Option<String> {
 }
 
 fn in_chunks(body: Vec<u8>, progress: Progress) -> RequestBody {
-    let mut rest = Bytes::from(body);
-    let chunks = std::iter::from_fn(move || {
-        if rest.is_empty() {
-            return None;
-        }
-        let chunk = rest.split_to(BODY_CHUNK.min(rest.len()));
+    let body = Bytes::from(body);
+    let chunks = (0..body.len()).step_by(BODY_CHUNK).map(move |start| {
+        let chunk = body.slice(start..body.len().min(start + BODY_CHUNK));
         progress.sent(chunk.len());
-        Some(Ok(Frame::data(chunk)))
+        Ok(Frame::data(chunk))
     });
     StreamBody::new(futures_util::stream::iter(chunks)).boxed()
 }

@@ -1,5 +1,8 @@
 //! Every outgoing connection of Earnest, each under the address policy, the proxy, a time limit and a size limit.
 //!
+//! Read [`Address`] first, a URL with who chose it, and then [`Net`], which dials one if the policy allows it.
+//! [`relay`] and [`blossom`] build on those two. A program that pays for proof should use `Home` in `earnest-app`.
+//!
 //! ```
 //! use earnest_net::{Address, Network};
 //!
@@ -29,3 +32,8 @@ pub use progress::{Progress, Stalled};
 pub use proxy::{BadProxy, BadProxyVariable, Proxies, Proxy};
 pub use text::{base_url, pasted_url, printable, under};
 pub use websocket::WebSocket;
+
+/// Locks a mutex even if a thread panicked while it held it, so that one panic does not end every connection.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

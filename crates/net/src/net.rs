@@ -18,9 +18,9 @@ pub struct Net {
     pub(crate) dialer: Dialer,
     pub(crate) tls: Arc<rustls::ClientConfig>,
     roots: Arc<rustls::RootCertStore>,
-    // Apart, so that a learnt URL never rides on a pooled connection that only the operator was allowed.
-    for_configured: Arc<Client>,
-    for_learnt: Arc<Client>,
+    // Two pools, so that a learnt URL never rides on a connection that only the operator was allowed.
+    pub(crate) for_configured: Arc<Client>,
+    pub(crate) for_learnt: Arc<Client>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -28,7 +28,7 @@ pub struct Net {
 pub struct BadRoots;
 
 impl Net {
-    /// Trusts Mozilla's root certificates. It uses no proxy until it is given one by [`Self::with_proxies`].
+    /// A `Net` that trusts Mozilla's root certificates, and uses no proxy until [`Self::with_proxies`] gives it one.
     pub fn new(network: Network) -> Self {
         Self::build(Dialer { network, proxies: Proxies::default() }, mozilla_roots().into())
     }
@@ -36,12 +36,12 @@ impl Net {
     /// Like [`Self::new`], but also trusts the root certificates in `pem`.
     pub fn with_roots(network: Network, pem: &str) -> Result<Self, BadRoots> {
         let mut roots = mozilla_roots();
-        let further: Vec<_> =
-            CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().map_err(|_| BadRoots)?;
-        match roots.add_parsable_certificates(further) {
-            (1.., 0) => Ok(Self::build(Dialer { network, proxies: Proxies::default() }, roots.into())),
-            _ => Err(BadRoots),
+        let further = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+        let (added, ignored) = roots.add_parsable_certificates(further.map_err(|_| BadRoots)?);
+        if added == 0 || ignored > 0 {
+            return Err(BadRoots);
         }
+        Ok(Self::build(Dialer { network, proxies: Proxies::default() }, roots.into()))
     }
 
     /// Sends every connection through these proxies.
@@ -96,13 +96,6 @@ impl Net {
             self.dialer.connect(&origin_of(&address.url)?, address.source).await
         };
         connecting.await.map_err(|fault: Fault| NetError::new(&address.url, fault))
-    }
-
-    pub(crate) fn client(&self, source: Source) -> &Client {
-        match source {
-            Source::Configured => &self.for_configured,
-            Source::Learnt => &self.for_learnt,
-        }
     }
 }
 

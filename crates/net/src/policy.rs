@@ -40,7 +40,7 @@ impl Address {
         Self { url, source: Source::Learnt }
     }
 
-    /// Configured if the operator listed this very URL, else learnt.
+    /// An address that counts as configured if the operator listed this very URL, and else as learnt.
     pub fn among(url: &Url, configured: &[Url]) -> Self {
         if configured.contains(url) { Self::configured(url.clone()) } else { Self::learnt(url.clone()) }
     }
@@ -72,7 +72,7 @@ pub enum Forbidden {
 }
 
 impl Network {
-    /// What can be told from the URL alone. A name is checked again once it is resolved, unless a proxy resolves it.
+    /// Checks what the URL alone tells. A name is checked again once it is resolved, unless a proxy resolves it.
     pub fn check(self, address: &Address) -> Result<(), Forbidden> {
         let Address { url, source } = address;
         let learnt = *source == Source::Learnt;
@@ -135,7 +135,7 @@ const fn v6(a: u16, b: u16, prefix: u8) -> Ipv6Net {
     Ipv6Net::new_assert(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0), prefix)
 }
 
-/// Set aside for benchmarks, and used by VPNs that answer every DNS query with a fake address.
+/// The block that is set aside for benchmarks, and used by VPNs that give every name a fake address.
 const BENCHMARKING: Ipv4Net = v4(198, 18, 0, 15);
 /// IANA's special-purpose blocks, with multicast and the reserved rest.
 const SPECIAL_V4: [Ipv4Net; 14] = [

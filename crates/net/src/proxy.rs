@@ -142,14 +142,10 @@ fn first_proxy(
 
 /// The name and value of a variable that is set and not empty. Lower case comes first, as in curl.
 fn in_either_case(name: &str, variable: &impl Fn(&str) -> Option<String>) -> Option<(String, String)> {
-    for name in [name.to_lowercase(), name.to_owned()] {
-        if let Some(value) = variable(&name)
-            && !value.trim().is_empty()
-        {
-            return Some((name, value));
-        }
-    }
-    None
+    [name.to_lowercase(), name.to_owned()].into_iter().find_map(|name| {
+        let value = variable(&name).filter(|value| !value.trim().is_empty())?;
+        Some((name, value))
+    })
 }
 
 #[cfg(test)]

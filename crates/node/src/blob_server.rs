@@ -19,28 +19,29 @@ use url::Url;
 
 use crate::Clock;
 
-/// In each direction. A blob is held in memory while it travels.
+/// The most uploads, and the most downloads, under way at once. A blob is held in memory while it travels.
 const TRANSFERS_AT_ONCE: usize = 8;
 /// How long an upload waits for its turn. Its sender, who sees no progress meanwhile, has given up by then.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const CHUNK: usize = 64 << 10;
 const MEDIA_TYPE: &str = "application/octet-stream";
 
-/// A status, and the reason for people.
+/// An HTTP status with its reason for people, which axum turns into a response.
 pub type HttpError = (StatusCode, &'static str);
 
 const TOO_LARGE: HttpError = (StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this server takes");
 
+/// Keeps the blobs of a server, and decides who may upload.
 pub trait BlobHost: Send + Sync + 'static {
-    /// Asked before any of the body is read.
+    /// Checks that an upload is wanted, before any of its body is read.
     fn admit(&self, upload: &Upload) -> Result<(), HttpError>;
-    /// `false` if it was there already.
+    /// Stores a blob, and says whether it is new.
     fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, HttpError>;
     fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, HttpError>;
 }
 
-struct Server<H> {
-    host: H,
+struct BlobServer {
+    host: Box<dyn BlobHost>,
     url: Url,
     clock: Clock,
     skew: u64,
@@ -48,23 +49,18 @@ struct Server<H> {
     downloads: Arc<Semaphore>,
 }
 
-/// `url` is where clients reach these routes.
-pub fn routes<H: BlobHost>(host: H, url: Url, clock: Clock, skew: u64) -> Router {
-    let server = Server {
-        host,
-        url,
-        clock,
-        skew,
-        uploads: Semaphore::new(TRANSFERS_AT_ONCE),
-        downloads: Semaphore::new(TRANSFERS_AT_ONCE).into(),
-    };
-    let routes = Router::new()
+/// The Blossom routes, which clients reach at `url`.
+pub fn routes(host: impl BlobHost, url: Url, clock: Clock, skew: u64) -> Router {
+    let uploads = Semaphore::new(TRANSFERS_AT_ONCE);
+    let downloads = Arc::new(Semaphore::new(TRANSFERS_AT_ONCE));
+    Router::new()
         .route("/upload", put(upload).options(async || ()))
-        .route("/{name}", get(download).options(async || ()));
-    routes.route_layer(axum::middleware::map_response(open_to_browsers)).with_state(Arc::new(server))
+        .route("/{name}", get(download).options(async || ()))
+        .route_layer(axum::middleware::map_response(open_to_browsers))
+        .with_state(Arc::new(BlobServer { host: Box::new(host), url, clock, skew, uploads, downloads }))
 }
 
-/// As BUD-01 demands. No cookie counts here, so another site's page gains nothing by it.
+/// Adds the CORS headers that BUD-01 demands. No cookie counts here, so another site's page gains nothing by them.
 async fn open_to_browsers(response: Response) -> impl IntoResponse {
     let headers = [
         (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
@@ -78,7 +74,7 @@ pub(crate) fn authorization(headers: &HeaderMap) -> &str {
     headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-async fn upload<H: BlobHost>(State(server): State<Arc<Server<H>>>, request: Request) -> Result<Response, HttpError> {
+async fn upload(State(server): State<Arc<BlobServer>>, request: Request) -> Result<Response, HttpError> {
     let now = (server.clock)();
     let upload = verify_upload(authorization(request.headers()), &server.url, now, server.skew)
         .map_err(|_| (StatusCode::UNAUTHORIZED, "an upload needs a valid BUD-11 authorization"))?;
@@ -117,10 +113,7 @@ async fn receive(body: Body) -> Result<Vec<u8>, HttpError> {
     Ok(blob)
 }
 
-async fn download<H: BlobHost>(
-    State(server): State<Arc<Server<H>>>,
-    Path(name): Path<String>,
-) -> Result<Response, HttpError> {
+async fn download(State(server): State<Arc<BlobServer>>, Path(name): Path<String>) -> Result<Response, HttpError> {
     let not_found = (StatusCode::NOT_FOUND, "there is no such blob");
     let hash = name.split('.').next().and_then(|digits| digits.parse().ok()).ok_or(not_found)?;
     let turn = server.downloads.clone().acquire_owned().await;

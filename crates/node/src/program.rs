@@ -1,4 +1,4 @@
-//! An operator's own program: JSON on its stdin, and an answer on its stdout. Nothing of a job is on its command line.
+//! An operator's own program: JSON on its stdin, and a reply on its stdout. Nothing of a bounty is on its command line.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub enum ProgramError {
 impl std::str::FromStr for Program {
     type Err = ProgramError;
 
-    /// Split into words as a shell would, but run without one.
+    /// Splits a command into words as a shell would. It is run without one.
     fn from_str(command: &str) -> Result<Self, ProgramError> {
         let mut words = shlex::split(command).unwrap_or_default().into_iter();
         Ok(Self { path: words.next().ok_or(ProgramError::Unreadable)?, arguments: words.collect() })
@@ -36,7 +36,7 @@ impl std::str::FromStr for Program {
 }
 
 impl Program {
-    /// Its stderr is dropped, as that could repeat a secret into our log.
+    /// Runs the program and returns its stdout. Its stderr is dropped, as that could repeat a secret into our log.
     pub(crate) async fn run(
         &self,
         input: &serde_json::Value,
@@ -46,9 +46,10 @@ impl Program {
         let mut command = tokio::process::Command::new(&self.path);
         command.args(&self.arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.kill_on_drop(true).spawn()?;
-        let (mut stdin, stdout) = process.stdin.take().zip(process.stdout.take()).expect("both are piped");
+        let mut stdin = process.stdin.take().expect("stdin is piped");
+        let stdout = process.stdout.take().expect("stdout is piped");
         let write = async move {
-            // It may answer without reading.
+            // The program may reply without reading.
             stdin.write_all(format!("{input}\n").as_bytes()).await.ok();
             Ok(())
         };
@@ -61,6 +62,7 @@ impl Program {
             if status.success() { Ok(output) } else { Err(ProgramError::Failed(status)) }
         };
         let ended = tokio::time::timeout(time, async { tokio::try_join!(write, read) }).await;
-        Ok(ended.map_err(|_| ProgramError::TooSlow(time))??.1)
+        let ((), output) = ended.map_err(|_| ProgramError::TooSlow(time))??;
+        Ok(output)
     }
 }

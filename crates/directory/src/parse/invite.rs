@@ -11,7 +11,7 @@ const MAX_CODE: usize = 4096;
 const PART_GUARDIAN: u64 = 0;
 const PART_FEDERATION_ID: u64 = 1;
 
-/// That a code decodes says nothing of who runs its addresses, and none is dialled.
+/// A decoded invite code. That it decodes says nothing of who runs its addresses, and none is dialled.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Invite {
     pub federation_id: String,
@@ -45,20 +45,14 @@ static BASE32: LazyLock<Encoding> = LazyLock::new(|| {
 impl Invite {
     /// Reads both `fed11…` and `fedimint…`.
     pub fn decode(code: &str) -> Option<Self> {
-        let code = Some(code.trim())
-            .filter(|code| {
-                code.len() <= MAX_CODE && code.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("fed"))
-            })?
-            .to_lowercase();
-        let payload = match code.strip_prefix("fedimint") {
-            Some(digits) => BASE32.decode(digits.as_bytes()).ok()?,
-            None => CheckedHrpstring::new::<LongBech32m>(&code)
-                .ok()
-                .filter(|checked| checked.hrp().as_str() == "fed1")?
-                .byte_iter()
-                .collect(),
-        };
-        let (mut rest, mut guardians, mut id) = (payload.as_slice(), Vec::new(), None);
+        let code = code.trim();
+        if code.len() > MAX_CODE || !code.get(..3)?.eq_ignore_ascii_case("fed") {
+            return None;
+        }
+        let payload = payload_of(&code.to_lowercase())?;
+        let mut rest = payload.as_slice();
+        let mut guardians = Vec::new();
+        let mut id = None;
         for _ in 0..number(&mut rest)? {
             match (number(&mut rest)?, sized(&mut rest)?) {
                 (PART_GUARDIAN, mut body) => {
@@ -70,18 +64,26 @@ impl Invite {
                 _ => {}
             }
         }
-        id.filter(|_| !guardians.is_empty()).map(|id| Self { federation_id: hex::encode(id), guardians })
+        if guardians.is_empty() {
+            return None;
+        }
+        Some(Self { federation_id: hex::encode(id?), guardians })
     }
 }
 
-/// One byte, or a marker followed by 2, 4 or 8 big-endian bytes.
-fn number(bytes: &mut &[u8]) -> Option<u64> {
-    match *bytes.split_off_first()? {
-        small @ ..0xfd => Some(small.into()),
-        marker => {
-            Some(bytes.split_off(..2 << (marker - 0xfd))?.iter().fold(0, |value, byte| value << 8 | u64::from(*byte)))
-        }
+fn payload_of(code: &str) -> Option<Vec<u8>> {
+    if let Some(digits) = code.strip_prefix("fedimint") {
+        return BASE32.decode(digits.as_bytes()).ok();
     }
+    let checked = CheckedHrpstring::new::<LongBech32m>(code).ok()?;
+    (checked.hrp().as_str() == "fed1").then(|| checked.byte_iter().collect())
+}
+
+/// Takes a number off the front: one byte, or a marker followed by 2, 4 or 8 big-endian bytes.
+fn number(bytes: &mut &[u8]) -> Option<u64> {
+    let first = *bytes.split_off_first()?;
+    let Some(marker) = first.checked_sub(0xfd) else { return Some(first.into()) };
+    Some(bytes.split_off(..2 << marker)?.iter().fold(0, |value, byte| value << 8 | u64::from(*byte)))
 }
 
 fn sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {

@@ -3,7 +3,7 @@
 mod invite;
 mod people;
 
-use nostr::{Event, Kind, PublicKey};
+use nostr::{Event, Kind, PublicKey, Tag, TagKind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -22,6 +22,7 @@ const MAX_D: usize = 512;
 pub const MAX_NAME: usize = 100;
 pub const MAX_TEXT: usize = 2000;
 
+/// Why an event is not taken into the directory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum BadEvent {
@@ -43,12 +44,13 @@ pub enum BadEvent {
     Oversized,
 }
 
+/// What Layer A made of an event, which is the form that is stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     Announcement(MintAnnouncement),
     Review(Review),
-    /// Each target is an event's id in hex, or `<kind>:<d>`.
+    /// The targets of a deletion, each an event's id in hex, or `<kind>:<d>`.
     Deletion(Vec<String>),
     Profile {
         name: Option<String>,
@@ -60,7 +62,7 @@ pub enum Content {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MintAnnouncement {
-    /// URLs, or one federation id.
+    /// The mints that are announced: URLs, or one federation id.
     pub mints: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -79,7 +81,7 @@ pub struct MintAnnouncement {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
-    /// With none, it joins by its `d`.
+    /// The mints that are reviewed. A review that names none is joined to a mint by its `d`.
     pub mints: Vec<String>,
     pub rating: Option<u8>,
     pub text: String,
@@ -104,82 +106,82 @@ fn federation_id(text: &str) -> Option<String> {
 fn mint_url(text: &str) -> Option<String> {
     // Without a scheme, any word would pass for a host.
     let is_a_url = text.contains("://") || text.split('/').next().is_some_and(|host| host.contains('.'));
-    earnest_net::base_url(Some(text).filter(|text| is_a_url && text.len() <= MAX_URL)?)
+    if is_a_url && text.len() <= MAX_URL { earnest_net::base_url(text) } else { None }
 }
 
 pub fn parse(event: Event) -> Result<Parsed, BadEvent> {
-    let kind = event.kind.as_u16();
     let d = if event.kind.is_addressable() { values(&event, "d").next().unwrap_or_default() } else { "" };
-    let tag_bytes = || event.tags.iter().flat_map(|tag| tag.as_slice()).map(|part| part.len() + 1).sum::<usize>();
-    let body = match kind {
-        CASHU | FEDIMINT | REVIEW
-            if event.content.len() > MAX_CONTENT || d.len() > MAX_D || tag_bytes() > MAX_TAG_BYTES =>
-        {
-            Err(BadEvent::Oversized)
+    let body = match event.kind.as_u16() {
+        CASHU | FEDIMINT | REVIEW if is_oversized(&event, d) => return Err(BadEvent::Oversized),
+        CASHU if urls(&event).is_empty() => return Err(BadEvent::NoUrl),
+        CASHU => announcement(&event, urls(&event), Vec::new()),
+        FEDIMINT => {
+            let codes = distinct(invites(&event).map(|(code, _)| code.trim().to_lowercase()));
+            match federation(&event, d)? {
+                Some(id) if !codes.is_empty() => announcement(&event, vec![id], codes),
+                _ => return Err(BadEvent::NoInvite),
+            }
         }
-        CASHU | FEDIMINT | REVIEW if values(&event, "u").count() > MAX_URLS => Err(BadEvent::Oversized),
-        CASHU => announcement(&event, distinct(values(&event, "u").filter_map(mint_url)), BadEvent::NoUrl),
-        FEDIMINT => announcement(
-            &event,
-            federation(&event, d)?.into_iter().filter(|_| invites(&event).next().is_some()).collect(),
-            BadEvent::NoInvite,
-        ),
-        REVIEW => review(&event, d),
-        _ => people::parse(&event),
-    }?;
+        REVIEW => review(&event, reviewed_mints(&event, d)?),
+        _ => people::parse(&event)?,
+    };
     Ok(Parsed { d: d.to_owned(), body, event })
 }
 
-fn announcement(event: &Event, mints: Vec<String>, if_none: BadEvent) -> Result<Content, BadEvent> {
-    if mints.is_empty() {
-        return Err(if_none);
-    }
+fn is_oversized(event: &Event, d: &str) -> bool {
+    let tag_bytes: usize = event.tags.iter().flat_map(Tag::as_slice).map(|part| part.len() + 1).sum();
+    let url_count = values(event, "u").count();
+    event.content.len() > MAX_CONTENT || d.len() > MAX_D || tag_bytes > MAX_TAG_BYTES || url_count > MAX_URLS
+}
+
+fn announcement(event: &Event, mints: Vec<String>, invites: Vec<String>) -> Content {
     let about: Value = serde_json::from_str(&event.content).unwrap_or_default();
     let first_of = |keys: &[&str], most| keys.iter().find_map(|key| text(&about[key], most));
-    let network =
-        values(event, "n").next().map(|name| clip(name.trim(), 20).to_lowercase()).filter(|name| !name.is_empty());
-    Ok(Content::Announcement(MintAnnouncement {
+    let network = values(event, "n").next().map(|name| clip(name.trim(), 20).to_lowercase());
+    let network = network.filter(|name| !name.is_empty());
+    let modules = values(event, "modules").flat_map(|list| list.split(','));
+    Content::Announcement(MintAnnouncement {
         mints,
         name: first_of(&["name", "federation_name", "display_name"], MAX_NAME),
         description: first_of(&["description", "about"], MAX_TEXT),
         network: network.map(|name| if name == "bitcoin" { "mainnet".into() } else { name }),
-        invites: distinct(
-            invites(event).filter(|_| event.kind.as_u16() == FEDIMINT).map(|(code, _)| code.trim().to_lowercase()),
-        ),
-        modules: values(event, "modules")
-            .flat_map(|list| list.split(','))
-            .take(MAX_URLS)
-            .map(|name| clip(name.trim(), 20))
-            .collect(),
+        invites,
+        modules: modules.take(MAX_URLS).map(|name| clip(name.trim(), 20)).collect(),
         contacts: crate::info::nostr_contacts(&about["contact"]),
-    }))
+    })
 }
 
-fn review(event: &Event, d: &str) -> Result<Content, BadEvent> {
-    let urls = || distinct(values(event, "u").filter_map(mint_url));
-    let mints = match values(event, "k").next().map(str::parse) {
-        Some(Ok(FEDIMINT)) => vec![federation(event, d)?.ok_or(BadEvent::NoInvite)?],
-        Some(Ok(CASHU)) => match urls() {
-            urls if !urls.is_empty() => urls,
-            _ if d.is_empty() => return Err(BadEvent::NoUrl),
-            _ => mint_url(d).filter(|_| d.contains("://")).into_iter().collect(),
-        },
-        None => Some(distinct(urls().into_iter().chain(invites(event).map(|(_, invite)| invite.federation_id))))
-            .filter(|mints| !mints.is_empty())
-            .ok_or(BadEvent::OtherApplication)?,
-        Some(_) => return Err(BadEvent::OtherApplication),
-    };
-    let (mut text, mut in_text) = (event.content.trim(), None);
+/// The mints that a review names. It is empty for a review of a Cashu mint that has only its `d` to go by.
+fn reviewed_mints(event: &Event, d: &str) -> Result<Vec<String>, BadEvent> {
+    let urls = urls(event);
+    match values(event, "k").next().map(str::parse) {
+        Some(Ok(FEDIMINT)) => Ok(vec![federation(event, d)?.ok_or(BadEvent::NoInvite)?]),
+        Some(Ok(CASHU)) if !urls.is_empty() => Ok(urls),
+        Some(Ok(CASHU)) if d.is_empty() => Err(BadEvent::NoUrl),
+        Some(Ok(CASHU)) if d.contains("://") => Ok(Vec::from_iter(mint_url(d))),
+        Some(Ok(CASHU)) => Ok(Vec::new()),
+        Some(_) => Err(BadEvent::OtherApplication),
+        None => {
+            let mints = distinct(urls.into_iter().chain(invites(event).map(|(_, invite)| invite.federation_id)));
+            if mints.is_empty() { Err(BadEvent::OtherApplication) } else { Ok(mints) }
+        }
+    }
+}
+
+fn review(event: &Event, mints: Vec<String>) -> Content {
+    let in_tag = values(event, "rating").next().and_then(|stars| stars.trim().trim_end_matches("/5").parse().ok());
+    let mut rating = in_tag.filter(|stars| (1..=5).contains(stars));
+    let mut text = event.content.trim();
     // Some clients put the prefix in again at each edit.
     while let [b'[', stars @ b'1'..=b'5', b'/', b'5', b']', ..] = text.as_bytes() {
-        (in_text, text) = (in_text.or(Some(stars - b'0')), text["[5/5]".len()..].trim_start());
+        rating = rating.or(Some(stars - b'0'));
+        text = text["[5/5]".len()..].trim_start();
     }
-    let in_tag = values(event, "rating").next().and_then(|stars| stars.trim().trim_end_matches("/5").parse().ok());
-    Ok(Content::Review(Review {
-        mints,
-        rating: in_tag.filter(|stars| (1..=5).contains(stars)).or(in_text),
-        text: clip(text, MAX_TEXT),
-    }))
+    Content::Review(Review { mints, rating, text: clip(text, MAX_TEXT) })
+}
+
+fn urls(event: &Event) -> Vec<String> {
+    distinct(values(event, "u").filter_map(mint_url))
 }
 
 /// The one federation that an event's `d` and invites agree on.
@@ -194,10 +196,7 @@ fn invites(event: &Event) -> impl Iterator<Item = (&str, Invite)> {
 }
 
 fn values<'a>(event: &'a Event, name: &'a str) -> impl Iterator<Item = &'a str> {
-    event.tags.iter().filter_map(move |tag| match tag.as_slice() {
-        [first, value, ..] if first == name => Some(value.as_str()),
-        _ => None,
-    })
+    event.tags.filter(TagKind::custom(name)).filter_map(Tag::content)
 }
 
 pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
@@ -214,7 +213,7 @@ fn clip(text: &str, most_chars: usize) -> String {
     text.chars().take(most_chars).collect()
 }
 
-/// An empty string counts as absent.
+/// A JSON string, trimmed and cut to length. An empty one counts as absent.
 pub fn text(value: &Value, most_chars: usize) -> Option<String> {
     value.as_str().map(str::trim).filter(|text| !text.is_empty()).map(|text| clip(text, most_chars))
 }

@@ -4,17 +4,18 @@
 use std::collections::{BTreeMap, HashSet};
 
 use earnest_store::{Json, Sql};
-use rusqlite::Row;
+use rusqlite::{Params, Result, Row};
 
-use super::joins::Joins;
+use super::joins::{Change, Joins};
 use super::{Db, seconds};
+use crate::BadEvent;
 use crate::counters::{ACCEPTED, RECEIVED, STALE};
 use crate::parse::{Content, Parsed};
-use crate::{BadEvent, Error};
 
 /// The newest this many addresses of each kind, and deletion targets, are kept for one signer.
 pub const SIGNER_ALLOWANCE: usize = 1000;
 
+/// A row of `events`, without its content.
 pub struct EventRow {
     pub row: i64,
     pub author: [u8; 32],
@@ -25,107 +26,102 @@ pub struct EventRow {
     pub is_live: bool,
 }
 
-pub const CACHED: &str = "SELECT row, author, kind, d, id, created_at, live FROM events";
-
 impl EventRow {
-    pub fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         let (row, author, kind, d, id, created_at, is_live) = row.try_into()?;
         Ok(Self { row, author, kind, d, id, created_at, is_live })
     }
 
-    /// Newer, or as new with a lower id.
+    /// Whether this event replaces the other: it is newer, or as new with a lower id.
     fn beats(&self, other: &Self) -> bool {
         (self.created_at, other.id) > (other.created_at, self.id)
     }
 }
 
+/// One transaction's intake of events.
 struct Ingest<'c> {
     db: Db<'c>,
     joins: Joins<'c>,
     has_deletions: bool,
+    /// The authors and kinds that have gained an address, and may be past their allowance.
     grown: HashSet<([u8; 32], u16)>,
     deleters: HashSet<[u8; 32]>,
 }
 
 impl Db<'_> {
-    pub fn ingest(self, mut batch: Vec<Result<Parsed, BadEvent>>, now: u64) -> Result<(), Error> {
-        let has_deletions = self.0.one("SELECT 1 FROM deletions LIMIT 1", [], |_| Ok(()))?.is_some();
-        let mut ingest = Ingest {
-            db: self,
-            joins: Joins::new(self),
-            has_deletions,
-            grown: HashSet::new(),
-            deleters: HashSet::new(),
-        };
-        let mut tally = BTreeMap::from([(RECEIVED, batch.len() as u64)]);
-        // In the order of the index.
-        batch.sort_by_cached_key(|parsed| parsed.as_ref().ok().map(|parsed| parsed.event.pubkey));
-        for parsed in batch {
-            let fate = match parsed {
+    pub fn ingest(self, mut events: Vec<Result<Parsed, BadEvent>>, now: u64) -> Result<()> {
+        let has_deletions = self.exists("SELECT 1 FROM deletions", [])?;
+        let joins = Joins::new(self);
+        let mut ingest = Ingest { db: self, joins, has_deletions, grown: HashSet::new(), deleters: HashSet::new() };
+        let mut tally = BTreeMap::from([(RECEIVED, events.len() as u64)]);
+        // They go in by the order of the index.
+        events.sort_by_cached_key(|parsed| parsed.as_ref().ok().map(|parsed| parsed.event.pubkey));
+        for parsed in events {
+            let counter = match parsed {
                 Ok(parsed) => ingest.event(parsed)?,
                 Err(bad) => bad.into(),
             };
-            *tally.entry(fate).or_default() += 1;
+            *tally.entry(counter).or_default() += 1;
         }
         ingest.finish(now)?;
         tally.into_iter().try_for_each(|(name, more)| self.count(name, more))
     }
 
-    pub(super) fn body(self, row: i64) -> Result<Content, Error> {
-        let body =
-            self.0.one("SELECT body FROM events WHERE row = ?", [row], |row| row.get(0).map(|Json(body)| body))?;
-        Ok(body.ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+    /// The rows of `events` that `clause`, which is the SQL after the table's name, selects.
+    pub(super) fn events(self, clause: &str, params: impl Params) -> Result<Vec<EventRow>> {
+        self.all(
+            &format!("SELECT row, author, kind, d, id, created_at, live FROM events {clause}"),
+            params,
+            EventRow::read,
+        )
+    }
+
+    pub(super) fn body(self, row: i64) -> Result<Content> {
+        self.only("SELECT body FROM events WHERE row = ?", [row], |row| row.get(0).map(|Json(body)| body))
     }
 }
 
 impl Ingest<'_> {
-    /// The name of the counter that it falls under.
-    fn event(&mut self, Parsed { event, d, body }: Parsed) -> Result<&'static str, Error> {
-        let (author, kind, created_at) = (event.pubkey.to_bytes(), event.kind.as_u16(), seconds(event.created_at));
+    /// Takes one event, and gives the name of the counter that it falls under.
+    fn event(&mut self, Parsed { event, d, body }: Parsed) -> Result<&'static str> {
+        let author = event.pubkey.to_bytes();
+        let kind = event.kind.as_u16();
+        let created_at = seconds(event.created_at);
         if let Content::Deletion(targets) = &body {
-            return if event.verify().is_ok() {
-                self.delete(author, targets, created_at)
-            } else {
-                Ok(BadEvent::BadSignature.into())
-            };
+            if event.verify().is_err() {
+                return Ok(BadEvent::BadSignature.into());
+            }
+            return self.delete(author, targets, created_at);
         }
         let mut new = EventRow { row: 0, author, kind, d, id: event.id.to_bytes(), created_at, is_live: true };
-        let sql =
-            "SELECT row, author, kind, d, id, created_at, live FROM events WHERE author = ? AND kind = ? AND d = ?";
-        let old = self.db.0.one(sql, (author, kind, &new.d), EventRow::read)?;
-        // Before the signature, which is most of the cost, so that a replay is cheap.
+        let old = self.db.events("WHERE author = ? AND kind = ? AND d = ?", (author, kind, &new.d))?.pop();
+        // This comes before the signature, which is most of the cost, so that a replay is cheap.
         if old.as_ref().is_some_and(|old| !new.beats(old)) {
             return Ok(STALE);
         }
         if event.verify().is_err() {
             return Ok(BadEvent::BadSignature.into());
         }
-        match old {
-            Some(old) => self.joins.remove(&old)?,
-            None => {
-                if self.grown.insert((author, kind)) {
-                    self.db.note_signer(author)?;
-                }
-            }
+        if let Some(old) = old {
+            self.joins.remove(&old)?;
+        } else if self.grown.insert((author, kind)) {
+            self.db.note_signer(author)?;
         }
         new.is_live = !self.is_deleted(&new)?;
-        self.db.0.run(
-            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            (author, kind, &new.d, new.id, created_at, new.is_live, Json(&body)),
-        )?;
-        new.row = self.db.0.last_insert_rowid();
+        let row = (author, kind, &new.d, new.id, created_at, new.is_live, Json(&body));
+        self.db.run("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        new.row = self.db.last_insert_rowid();
         if new.is_live {
-            self.joins.attach(&new, &body)?;
+            self.joins.join(&new, &body, Change::Add)?;
         } else {
             self.joins.unsettle(&new);
         }
         Ok(ACCEPTED)
     }
 
-    fn delete(&mut self, author: [u8; 32], targets: &[String], at: i64) -> Result<&'static str, Error> {
+    fn delete(&mut self, author: [u8; 32], targets: &[String], at: i64) -> Result<&'static str> {
         let sql = "INSERT INTO deletions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET at = ?3 WHERE at < ?3";
-        let changed =
-            targets.iter().map(|target| self.db.0.run(sql, (author, target, at))).sum::<Result<usize, _>>()?;
+        let changed = targets.iter().map(|target| self.db.run(sql, (author, target, at))).sum::<Result<usize>>()?;
         if changed == 0 {
             return Ok(STALE);
         }
@@ -135,50 +131,39 @@ impl Ingest<'_> {
         Ok(ACCEPTED)
     }
 
-    fn is_deleted(&self, event: &EventRow) -> Result<bool, Error> {
+    fn is_deleted(&self, event: &EventRow) -> Result<bool> {
         if !self.has_deletions {
             return Ok(false);
         }
         let sql = "SELECT 1 FROM deletions WHERE author = ?1 AND target IN (?2, ?3) AND (target = ?2 OR at >= ?4)";
-        Ok(self
-            .db
-            .0
-            .one(
-                sql,
-                (event.author, hex::encode(event.id), format!("{}:{}", event.kind, event.d), event.created_at),
-                |_| Ok(()),
-            )?
-            .is_some())
+        let address = format!("{}:{}", event.kind, event.d);
+        self.db.exists(sql, (event.author, hex::encode(event.id), address, event.created_at))
     }
 
-    /// What is per signer is done once for a whole batch.
-    fn finish(mut self, now: u64) -> Result<(), Error> {
+    /// Applies the allowances and the deletions, once for each signer however many of its events came.
+    fn finish(mut self, now: u64) -> Result<()> {
         let db = self.db;
         for (author, kind) in std::mem::take(&mut self.grown) {
-            let count =
-                db.0.one("SELECT count(*) FROM events WHERE author = ? AND kind = ?", (author, kind), |row| {
-                    row.get(0)
-                })?;
-            if count > Some(SIGNER_ALLOWANCE) {
-                let sql = format!(
-                    "{CACHED} WHERE author = ? AND kind = ? ORDER BY created_at DESC, id LIMIT -1 OFFSET {SIGNER_ALLOWANCE}"
-                );
-                db.0.all(&sql, (author, kind), EventRow::read)?
-                    .iter()
-                    .try_for_each(|surplus| self.joins.remove(surplus))?;
+            let sql = "SELECT count(*) > ? FROM events WHERE author = ? AND kind = ?";
+            if db.only(sql, (SIGNER_ALLOWANCE, author, kind), |row| row.get(0))? {
+                let clause = "WHERE author = ? AND kind = ? ORDER BY created_at DESC, id LIMIT -1 OFFSET ?";
+                for surplus in db.events(clause, (author, kind, SIGNER_ALLOWANCE))? {
+                    self.joins.remove(&surplus)?;
+                }
             }
         }
         for author in std::mem::take(&mut self.deleters) {
             let sql = "DELETE FROM deletions WHERE author = ?1 AND target IN
                 (SELECT target FROM deletions WHERE author = ?1 ORDER BY at DESC, target LIMIT -1 OFFSET ?2)";
-            db.0.run(sql, (author, SIGNER_ALLOWANCE))?;
-            for event in db.0.all(&format!("{CACHED} WHERE author = ?"), [author], EventRow::read)? {
-                match (event.is_live, self.is_deleted(&event)?) {
-                    (true, true) => self.joins.detach(&event, &db.body(event.row)?)?,
-                    (false, false) => self.joins.attach(&event, &db.body(event.row)?)?,
+            db.run(sql, (author, SIGNER_ALLOWANCE))?;
+            for event in db.events("WHERE author = ?", [author])? {
+                let change = match (event.is_live, self.is_deleted(&event)?) {
+                    (true, true) => Change::Remove,
+                    (false, false) => Change::Add,
                     _ => continue,
-                }
-                db.0.run("UPDATE events SET live = NOT live WHERE row = ?", [event.row])?;
+                };
+                self.joins.join(&event, &db.body(event.row)?, change)?;
+                db.run("UPDATE events SET live = NOT live WHERE row = ?", [event.row])?;
             }
         }
         self.joins.finish(now)

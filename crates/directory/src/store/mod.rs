@@ -12,9 +12,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cache::SIGNER_ALLOWANCE;
 pub use checks::{BINDING_LIFETIME, CHECK_EVERY, back_off};
-use earnest_store::{Database, Durability, Json, Sql};
-pub use reads::{MintRow, StoredEvent};
-use rusqlite::Connection;
+use earnest_store::{Database, Durability, Json, Sql, StoreError};
+pub use joins::MentionKind;
+pub use reads::{CountedRatings, MintRow, StoredEvent, Uptime};
+use rusqlite::{Connection, Params, Result, Row};
 pub use size_limit::SIZE_LIMIT;
 
 use crate::counters::Tally;
@@ -22,7 +23,7 @@ use crate::{Error, RelayState};
 
 const MIGRATIONS: [&str; 2] = [include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")];
 
-/// A batch of events holds the writer for a large part of a second, so reads have connections of their own.
+/// The database. Storing events holds the writer for a large part of a second, so reads have connections of their own.
 pub struct Store {
     path: PathBuf,
     writer: Database,
@@ -30,7 +31,7 @@ pub struct Store {
 }
 
 /// A transaction.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Deref)]
 pub struct Db<'c>(&'c Connection);
 
 impl Store {
@@ -38,21 +39,18 @@ impl Store {
         Ok(Self { path: path.to_owned(), writer: connect(path)?, idle_readers: Mutex::default() })
     }
 
-    /// Sees what was last committed, and waits for no writer and no other reader.
-    pub fn read<T>(&self, query: impl FnOnce(Db) -> Result<T, Error>) -> Result<T, Error> {
+    /// Runs reads, which see what was last committed, and wait for no writer and no other reader.
+    pub fn read<T>(&self, reads: impl FnOnce(Db) -> Result<T>) -> Result<T, Error> {
         let idle = self.idle_readers().pop();
-        let reader = match idle {
-            Some(reader) => reader,
-            None => connect(&self.path)?,
-        };
-        let outcome = reader.read(|connection| query(Db(connection)));
+        let reader = idle.map_or_else(|| connect(&self.path), Ok)?;
+        let outcome = reader.read(|connection| reads(Db(connection)).map_err(StoreError::from));
         self.idle_readers().push(reader);
-        outcome
+        Ok(outcome?)
     }
 
-    /// Blocks its thread while another writer is at work. Async code calls `Directory::off_thread` around it.
-    pub fn write<T>(&self, change: impl FnOnce(Db) -> Result<T, Error>) -> Result<T, Error> {
-        self.writer.write(|connection| change(Db(connection)))
+    /// Makes a change. It blocks while another writer is at work, so async code wraps it in `Directory::off_thread`.
+    pub fn write<T>(&self, change: impl FnOnce(Db) -> Result<T>) -> Result<T, Error> {
+        Ok(self.writer.write(|connection| change(Db(connection)).map_err(StoreError::from))?)
     }
 
     fn idle_readers(&self) -> MutexGuard<'_, Vec<Database>> {
@@ -65,27 +63,38 @@ fn connect(path: &Path) -> Result<Database, Error> {
 }
 
 impl Db<'_> {
-    pub fn count(self, name: &str, more: u64) -> Result<(), Error> {
-        self.0
-            .run("INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2", (name, more))?;
-        Ok(())
+    fn exists(self, sql: &str, params: impl Params) -> Result<bool> {
+        self.prepare_cached(sql)?.exists(params)
     }
 
-    pub fn tally(self) -> Result<Tally, Error> {
-        Ok(self.0.all("SELECT name, value FROM counters", [], |row| row.try_into())?.into_iter().collect())
+    /// Reads the row of a statement that always gives one.
+    fn only<T>(self, sql: &str, params: impl Params, read: impl FnOnce(&Row) -> Result<T>) -> Result<T> {
+        self.prepare_cached(sql)?.query_row(params, read)
     }
 
-    pub fn relay_states(self) -> Result<Vec<RelayState>, Error> {
-        Ok(self.0.all("SELECT state FROM relays ORDER BY url", [], |row| row.get(0).map(|Json(state)| state))?)
+    fn count(self, name: &str, more: u64) -> Result<()> {
+        let sql = "INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2";
+        self.run(sql, (name, more)).map(drop)
     }
 
-    pub fn set_relay_state(self, state: &RelayState) -> Result<(), Error> {
-        self.0.run("INSERT OR REPLACE INTO relays VALUES (?, ?)", (state.url.as_str(), Json(state)))?;
-        Ok(())
+    pub fn tally(self) -> Result<Tally> {
+        Ok(self.all("SELECT name, value FROM counters", [], |row| row.try_into())?.into_iter().collect())
+    }
+
+    pub fn relay_states(self) -> Result<Vec<RelayState>> {
+        self.all("SELECT state FROM relays ORDER BY url", [], |row| row.get(0).map(|Json(state)| state))
+    }
+
+    pub fn relay_state(self, url: &url::Url) -> Result<Option<RelayState>> {
+        Ok(self.relay_states()?.into_iter().find(|state| state.url == *url))
+    }
+
+    pub fn set_relay_state(self, state: &RelayState) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO relays VALUES (?, ?)", (state.url.as_str(), Json(state))).map(drop)
     }
 }
 
-/// SQLite has no unsigned integers, and a stranger chooses an event's time.
+/// An event's time as a column. SQLite has no unsigned integers, and a stranger chooses that time.
 fn seconds(time: nostr::Timestamp) -> i64 {
     time.as_secs().try_into().unwrap_or(i64::MAX)
 }

@@ -1,28 +1,26 @@
 //! A mint's row, and the reads behind lists and details.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::ControlFlow;
 
 use earnest_store::{Json, Sql};
 use nostr::{EventId, Kind, PublicKey};
-use rusqlite::Row;
+use rusqlite::{Params, Result, Row};
 
-use super::Db;
-use super::cache::{CACHED, EventRow};
+use super::cache::EventRow;
+use super::{Db, MentionKind};
 use crate::parse::{Content, REVIEW};
 use crate::ranking::{self, Circle, Ratings};
-use crate::{Error, MintInfo, ProbeRecord};
+use crate::{MintInfo, MintSearch, ProbeRecord};
 
-const MINT: &str =
-    "SELECT row, id, listers, reviews, ratings, stars, announced_name, network, due_at, checked_at, failures,
-    failing_since, problem, info, info_at FROM mints";
+const MINT: &str = "SELECT row, id, listers, reviews, ratings, stars, announced_name, network, due_at, checked_at,
+    failures, failing_since, problem, info, info_at FROM mints";
 
 pub struct MintRow {
     pub row: i64,
     pub id: String,
     pub listers: i64,
     pub reviews: i64,
-    /// Of all authors, its operator too.
+    /// The ratings of all authors, its operator too.
     pub ratings: Ratings,
     pub announced_name: Option<String>,
     pub network: Option<String>,
@@ -35,7 +33,7 @@ pub struct MintRow {
     pub info_at: Option<u64>,
 }
 
-/// A live announcement or review.
+/// A live event with its content.
 pub struct StoredEvent {
     pub author: PublicKey,
     pub kind: u16,
@@ -45,241 +43,222 @@ pub struct StoredEvent {
     pub body: Content,
 }
 
-fn read_mint(row: &Row) -> rusqlite::Result<MintRow> {
-    let (
-        row,
-        id,
-        listers,
-        reviews,
-        count,
-        stars,
-        announced_name,
-        network,
-        due_at,
-        checked_at,
-        failures,
-        failing_since,
-        problem,
-        info,
-        info_at,
-    ) = row.try_into()?;
-    let (ratings, info) = (Ratings { count, stars }, Option::map(info, |Json(info)| info));
-    Ok(MintRow {
-        row,
-        id,
-        listers,
-        reviews,
-        ratings,
-        announced_name,
-        network,
-        due_at,
-        checked_at,
-        failures,
-        failing_since,
-        problem,
-        info,
-        info_at,
-    })
+/// The ratings of a mint that count, and the operators' keys whose own are left out of them.
+pub struct CountedRatings {
+    pub ratings: Ratings,
+    pub left_out: Vec<PublicKey>,
+}
+
+/// The share of a mint's probes that were answered, and how fast.
+#[derive(Default)]
+pub struct Uptime {
+    pub share: Option<f64>,
+    pub mean_latency_ms: Option<f64>,
+}
+
+impl MintRow {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            row: row.get(0)?,
+            id: row.get(1)?,
+            listers: row.get(2)?,
+            reviews: row.get(3)?,
+            ratings: Ratings { count: row.get(4)?, stars: row.get(5)? },
+            announced_name: row.get(6)?,
+            network: row.get(7)?,
+            due_at: row.get(8)?,
+            checked_at: row.get(9)?,
+            failures: row.get(10)?,
+            failing_since: row.get(11)?,
+            problem: row.get(12)?,
+            info: row.get::<_, Option<_>>(13)?.map(|Json(info)| info),
+            info_at: row.get(14)?,
+        })
+    }
+
+    /// The keys that the mint's last info names as its own.
+    pub fn named_keys(&self) -> Vec<PublicKey> {
+        self.info.as_ref().map(MintInfo::named_keys).unwrap_or_default()
+    }
 }
 
 impl Db<'_> {
-    pub fn mint(self, id: &str) -> Result<Option<MintRow>, Error> {
-        Ok(self.0.one(&format!("{MINT} WHERE id = ?"), [id], read_mint)?)
+    pub fn mint(self, id: &str) -> Result<Option<MintRow>> {
+        self.one(&format!("{MINT} WHERE id = ?"), [id], MintRow::read)
     }
 
-    pub(super) fn mint_by_row(self, row: i64) -> Result<MintRow, Error> {
-        Ok(self
-            .0
-            .one(&format!("{MINT} WHERE row = ?"), [row], read_mint)?
-            .ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+    pub(super) fn mint_by_row(self, row: i64) -> Result<MintRow> {
+        self.only(&format!("{MINT} WHERE row = ?"), [row], MintRow::read)
     }
 
-    pub(super) fn save_mint(self, mint: &MintRow) -> Result<(), Error> {
-        let rank = ranking::rank(self.counted_ratings(mint)?.0.score(), mint.failures);
+    pub(super) fn save_mint(self, mint: &MintRow) -> Result<()> {
+        let rank = ranking::rank(self.counted_ratings(mint)?.ratings.score(), mint.failures);
         let sql = "UPDATE mints SET listers = ?, reviews = ?, ratings = ?, stars = ?, rank = ?, announced_name = ?, network = ?, due_at = ?,
             checked_at = ?, failures = ?, failing_since = ?, problem = ?, info = ?, info_at = ? WHERE row = ?";
-        let MintRow {
-            row,
-            listers,
-            reviews,
-            ratings,
-            announced_name,
-            network,
-            due_at,
-            checked_at,
-            failures,
-            failing_since,
-            problem,
-            info_at,
-            ..
-        } = mint;
-        let info = mint.info.as_ref().map(Json);
-        self.0.run(
-            sql,
-            (
-                listers,
-                reviews,
-                ratings.count,
-                ratings.stars,
-                rank,
-                announced_name,
-                network,
-                due_at,
-                checked_at,
-                failures,
-                failing_since,
-                problem,
-                info,
-                info_at,
-                row,
-            ),
-        )?;
-        Ok(())
+        let values = (
+            mint.listers,
+            mint.reviews,
+            mint.ratings.count,
+            mint.ratings.stars,
+            rank,
+            &mint.announced_name,
+            &mint.network,
+            mint.due_at,
+            mint.checked_at,
+            mint.failures,
+            mint.failing_since,
+            &mint.problem,
+            mint.info.as_ref().map(Json),
+            mint.info_at,
+            mint.row,
+        );
+        self.run(sql, values).map(drop)
     }
 
-    /// The ratings that count, and the operators' keys whose own are left out of them.
-    pub fn counted_ratings(self, mint: &MintRow) -> Result<(Ratings, Vec<PublicKey>), Error> {
-        let (mut ratings, mut left_out) = (mint.ratings, Vec::new());
-        for key in mint.info.iter().flat_map(MintInfo::named_keys) {
-            let Some(stars) = self.voice((mint.row, true, key.to_bytes()))?.flatten() else { continue };
+    pub fn counted_ratings(self, mint: &MintRow) -> Result<CountedRatings> {
+        let mut counted = CountedRatings { ratings: mint.ratings, left_out: Vec::new() };
+        for key in mint.named_keys() {
+            let Some(stars) = self.rating_by(mint, key)? else { continue };
             if ranking::is_self_praise(stars) || self.has_listed(mint, key)? {
-                ratings = ratings.without([stars]);
-                left_out.push(key);
+                counted.ratings = counted.ratings.without([stars]);
+                counted.left_out.push(key);
             }
         }
-        Ok((ratings, left_out))
+        Ok(counted)
     }
 
-    pub fn has_listed(self, mint: &MintRow, key: PublicKey) -> Result<bool, Error> {
-        Ok(self.voice((mint.row, false, key.to_bytes()))?.is_some())
+    fn rating_by(self, mint: &MintRow, author: PublicKey) -> Result<Option<u8>> {
+        Ok(self.voice(mint.row, MentionKind::Review, author.to_bytes())?.and_then(|voice| voice.rating))
     }
 
-    /// Best first, for as long as `visit` wants more. It may be shown mints that `search` does not match.
-    pub fn ranked(
-        self,
-        only_with_info: bool,
-        search: Option<&str>,
-        mut visit: impl FnMut(MintRow) -> Result<ControlFlow<()>, Error>,
-    ) -> Result<(), Error> {
+    pub fn has_listed(self, mint: &MintRow, key: PublicKey) -> Result<bool> {
+        Ok(self.voice(mint.row, MentionKind::Announcement, key.to_bytes())?.is_some())
+    }
+
+    /// The best mints that `admits` takes, up to the search's limit. The SQL only sifts out some that it would not.
+    pub fn ranked(self, search: &MintSearch, admits: impl Fn(&MintRow) -> Result<bool>) -> Result<Vec<MintRow>> {
         // SQLite knows the case of ASCII alone.
-        let pattern = search.filter(|text| text.is_ascii()).map(|text| format!("%{text}%"));
+        let pattern = search.search.as_ref().filter(|text| text.is_ascii()).map(|text| format!("%{text}%"));
         // Where few match, one sweep of the table beats a look-up for each entry of the index.
-        let sweep = if only_with_info || pattern.is_some() { "NOT INDEXED" } else { "" };
-        let mut statement = self.0.prepare_cached(&format!(
+        let sweep = if search.needs_info() || pattern.is_some() { "NOT INDEXED" } else { "" };
+        let mut statement = self.prepare_cached(&format!(
             "SELECT row FROM mints {sweep} WHERE (NOT ?1 OR info IS NOT NULL)
                 AND (?2 IS NULL OR id LIKE ?2 OR announced_name LIKE ?2 OR info ->> 'name' LIKE ?2)
             ORDER BY rank DESC, reviews DESC, id"
         ))?;
-        for row in statement.query_map((only_with_info, pattern), |row| row.get(0))? {
-            if visit(self.mint_by_row(row?)?)?.is_break() {
-                break;
+        let mut rows = statement.query((search.needs_info(), pattern))?;
+        let mut mints = Vec::new();
+        while mints.len() < search.limit
+            && let Some(row) = rows.next()?
+        {
+            let mint = self.mint_by_row(row.get(0)?)?;
+            if admits(&mint)? {
+                mints.push(mint);
             }
         }
-        Ok(())
+        Ok(mints)
     }
 
     /// The author's newest review of a mint, or its newest announcement.
-    pub fn mention_by(self, mint: &MintRow, is_review: bool, author: PublicKey) -> Result<Option<StoredEvent>, Error> {
-        let sql = "SELECT row, author, kind, d, id, created_at, live FROM events WHERE row =
+    pub fn mention_by(self, mint: &MintRow, kind: MentionKind, author: PublicKey) -> Result<Option<StoredEvent>> {
+        let clause = "WHERE row =
             (SELECT event FROM mentions WHERE mint = ? AND is_review = ? AND author = ? ORDER BY created_at DESC, id LIMIT 1)";
-        self.0
-            .one(sql, (mint.row, is_review, author.to_bytes()), EventRow::read)?
-            .map(|event| self.stored(event))
-            .transpose()
+        Ok(self.stored(clause, (mint.row, kind as u8, author.to_bytes()))?.pop())
     }
 
-    /// [`Self::mention_by`] the `most` authors who spoke last, and by all of `always`. Newest first.
+    /// The newest mention by each of the `most` authors who spoke last, and by each of `always`, newest first.
     pub fn mentions(
         self,
         mint: &MintRow,
-        are_reviews: bool,
+        kind: MentionKind,
         most: usize,
-        always: impl IntoIterator<Item = PublicKey>,
-    ) -> Result<Vec<StoredEvent>, Error> {
+        always: &[PublicKey],
+    ) -> Result<Vec<StoredEvent>> {
         let sql = "SELECT author FROM mentions WHERE mint = ? AND is_review = ?
             GROUP BY author ORDER BY max(created_at) DESC, author LIMIT ?";
-        let latest =
-            self.0.all(sql, (mint.row, are_reviews, most), |row| row.get(0).map(PublicKey::from_byte_array))?;
+        let latest = self.all(sql, (mint.row, kind as u8, most), |row| row.get(0).map(PublicKey::from_byte_array))?;
         let mut events = Vec::new();
-        for author in latest.into_iter().chain(always).collect::<HashSet<_>>() {
-            events.extend(self.mention_by(mint, are_reviews, author)?);
+        for author in latest.iter().chain(always).collect::<HashSet<_>>() {
+            events.extend(self.mention_by(mint, kind, *author)?);
         }
         events.sort_unstable_by_key(|event| (std::cmp::Reverse(event.created_at), event.id));
         Ok(events)
     }
 
     /// The live announcements and reviews that were stored last.
-    pub fn latest(self, most: usize) -> Result<Vec<StoredEvent>, Error> {
-        let sql = format!("{CACHED} NOT INDEXED WHERE live AND kind >= {REVIEW} ORDER BY row DESC LIMIT ?");
-        self.0.all(&sql, [most], EventRow::read)?.into_iter().map(|event| self.stored(event)).collect()
+    pub fn latest(self, most: usize) -> Result<Vec<StoredEvent>> {
+        self.stored("NOT INDEXED WHERE live AND kind >= ? ORDER BY row DESC LIMIT ?", (REVIEW, most))
     }
 
-    pub fn event_at(self, author: PublicKey, kind: Kind, d: &str) -> Result<Option<StoredEvent>, Error> {
-        let event = self.0.one(
-            &format!("{CACHED} WHERE author = ? AND kind = ? AND d = ?"),
-            (author.to_bytes(), kind.as_u16(), d),
-            EventRow::read,
-        )?;
-        event.map(|event| self.stored(event)).transpose()
+    pub fn event_at(self, author: PublicKey, kind: Kind, d: &str) -> Result<Option<StoredEvent>> {
+        Ok(self.stored("WHERE author = ? AND kind = ? AND d = ?", (author.to_bytes(), kind.as_u16(), d))?.pop())
     }
 
-    fn stored(self, event: EventRow) -> Result<StoredEvent, Error> {
-        let EventRow { row, author, kind, d, id, created_at, .. } = event;
-        let (author, id) = (PublicKey::from_byte_array(author), EventId::from_byte_array(id));
-        Ok(StoredEvent { author, kind, d, id, created_at: created_at.unsigned_abs(), body: self.body(row)? })
+    /// Like [`Self::events`], with each event's content.
+    fn stored(self, clause: &str, params: impl Params) -> Result<Vec<StoredEvent>> {
+        let with_content = |EventRow { row, author, kind, d, id, created_at, .. }| {
+            let author = PublicKey::from_byte_array(author);
+            let id = EventId::from_byte_array(id);
+            Ok(StoredEvent { author, kind, d, id, created_at: created_at.unsigned_abs(), body: self.body(row)? })
+        };
+        self.events(clause, params)?.into_iter().map(with_content).collect()
     }
 
-    pub fn follows(self, author: PublicKey) -> Result<Vec<PublicKey>, Error> {
-        Ok(match self.event_at(author, Kind::ContactList, "")? {
-            Some(StoredEvent { body: Content::Follows(keys), .. }) => keys,
-            _ => Vec::new(),
-        })
+    pub fn name_of(self, author: PublicKey) -> Result<Option<String>> {
+        let profile = self.event_at(author, Kind::Metadata, "")?.map(|event| event.body);
+        Ok(if let Some(Content::Profile { name }) = profile { name } else { None })
     }
 
-    /// Empty if the viewer follows nobody, and then all voices are equal.
-    pub fn circles(self, viewer: Option<PublicKey>) -> Result<HashMap<PublicKey, Circle>, Error> {
-        let (mut circles, followed) =
-            (HashMap::new(), viewer.map(|viewer| self.follows(viewer)).transpose()?.unwrap_or_default());
+    pub fn follows(self, author: PublicKey) -> Result<Vec<PublicKey>> {
+        let list = self.event_at(author, Kind::ContactList, "")?.map(|event| event.body);
+        Ok(if let Some(Content::Follows(keys)) = list { keys } else { Vec::new() })
+    }
+
+    pub fn write_relays(self, author: PublicKey) -> Result<Vec<String>> {
+        let list = self.event_at(author, Kind::RelayList, "")?.map(|event| event.body);
+        Ok(if let Some(Content::WriteRelays(urls)) = list { urls } else { Vec::new() })
+    }
+
+    /// The circle of each key near the viewer. It is empty if the viewer follows nobody, and then all voices are equal.
+    pub fn circles(self, viewer: Option<PublicKey>) -> Result<HashMap<PublicKey, Circle>> {
+        let mut circles = HashMap::new();
+        let Some(viewer) = viewer else { return Ok(circles) };
+        let followed = self.follows(viewer)?;
         for key in &followed {
             circles.extend(self.follows(*key)?.into_iter().map(|key| (key, Circle::FollowedByFollowed)));
         }
         circles.extend(followed.iter().map(|key| (*key, Circle::Followed)));
-        circles.extend(viewer.filter(|_| !followed.is_empty()).map(|viewer| (viewer, Circle::You)));
+        if !followed.is_empty() {
+            circles.insert(viewer, Circle::You);
+        }
         Ok(circles)
     }
 
     /// The rating that an author gives each mint, by the mint's id.
-    pub fn ratings_by(self, author: PublicKey) -> Result<HashMap<String, u8>, Error> {
-        let (mut ratings, mut mints) = (HashMap::new(), HashSet::new());
-        for event in self.0.all(
-            &format!("{CACHED} WHERE author = ? AND kind = {REVIEW} AND live"),
-            [author.to_bytes()],
-            EventRow::read,
-        )? {
+    pub fn ratings_by(self, author: PublicKey) -> Result<HashMap<String, u8>> {
+        let mut mints = HashSet::new();
+        for event in self.events("WHERE author = ? AND kind = ? AND live", (author.to_bytes(), REVIEW))? {
             let Content::Review(review) = self.body(event.row)? else { continue };
-            let by_d = self.0.one(
-                "SELECT mint FROM reviews_by_d WHERE d = ? AND event = ?",
-                (&event.d, event.row),
-                |row| row.get(0),
-            )?;
+            let sql = "SELECT mint FROM reviews_by_d WHERE d = ? AND event = ?";
+            let by_d = self.one(sql, (&event.d, event.row), |row| row.get(0))?;
             mints.extend(review.mints.into_iter().chain(by_d.flatten()));
         }
+        let mut ratings = HashMap::new();
         for id in mints {
-            let voice = self.mint(&id)?.map(|mint| self.voice((mint.row, true, author.to_bytes()))).transpose()?;
-            ratings.extend(voice.flatten().flatten().map(|stars| (id, stars)));
+            let Some(mint) = self.mint(&id)? else { continue };
+            let Some(stars) = self.rating_by(&mint, author)? else { continue };
+            ratings.insert(id, stars);
         }
         Ok(ratings)
     }
 
-    pub fn probes(self, mint: &MintRow) -> Result<Vec<ProbeRecord>, Error> {
-        Ok(self.0.all("SELECT at, latency_ms FROM probes WHERE mint = ? ORDER BY at", [mint.row], |row| {
-            Ok(ProbeRecord { at: row.get(0)?, latency_ms: row.get(1)? })
-        })?)
+    pub fn probes(self, mint: &MintRow) -> Result<Vec<ProbeRecord>> {
+        let sql = "SELECT at, latency_ms FROM probes WHERE mint = ? ORDER BY at";
+        self.all(sql, [mint.row], |row| Ok(ProbeRecord { at: row.get(0)?, latency_ms: row.get(1)? }))
     }
 
-    /// The share of probes that were answered, and their mean latency.
-    pub fn uptime(self, mint: &MintRow) -> Result<(Option<f64>, Option<f64>), Error> {
+    pub fn uptime(self, mint: &MintRow) -> Result<Uptime> {
         let sql = "SELECT avg(latency_ms IS NOT NULL), avg(latency_ms) FROM probes WHERE mint = ?";
-        Ok(self.0.one(sql, [mint.row], |row| row.try_into())?.unwrap_or_default())
+        self.only(sql, [mint.row], |row| Ok(Uptime { share: row.get(0)?, mean_latency_ms: row.get(1)? }))
     }
 }

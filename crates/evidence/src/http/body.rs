@@ -8,8 +8,9 @@ use super::text;
 /// RFC 6838 allows 127 characters for a type and as many for a subtype.
 const MAX_MEDIA_TYPE: usize = 255;
 
-/// What a site sent, without chunking and compression.
-#[derive(Clone, PartialEq, Eq)]
+/// What a site sent, without chunking and compression. It may be private, so a log gets only its size.
+#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
+#[debug("Body({} bytes)", bytes.len())]
 pub struct Body {
     bytes: Vec<u8>,
     media_type: Option<String>,
@@ -53,12 +54,5 @@ impl Body {
             "txt" => "bin",
             other => other,
         }
-    }
-}
-
-/// A body may be private, so a log gets only its size.
-impl std::fmt::Debug for Body {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Body({} bytes)", self.bytes.len())
     }
 }

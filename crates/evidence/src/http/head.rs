@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::tlsn::Revealed;
 
 pub const MAX_HEADERS: usize = 256;
-/// Enough for real tokens and cookies. A hidden run can hold anything, so it is kept short.
+/// The longest hidden run: enough for real tokens and cookies, and no more, as it can hold anything.
 const MAX_HIDDEN_RUN: usize = 8192;
 
 /// A direction with a letter in each hidden position, so that a parser can find the lines.
@@ -17,7 +17,8 @@ pub struct Masked {
 
 impl Masked {
     pub fn new(side: &Revealed) -> Self {
-        let (mut bytes, hidden) = (side.bytes().to_vec(), side.hidden());
+        let mut bytes = side.bytes().to_vec();
+        let hidden = side.hidden();
         for run in &hidden {
             bytes[run.clone()].fill(b'x');
         }
@@ -32,26 +33,29 @@ impl Masked {
             start..start.saturating_add(header.value.len())
         };
         let holder = |run: &Range<usize>| {
-            let index = headers.iter().map(span).position(|value| value.start <= run.start && run.end <= value.end);
-            index.filter(|_| run.len() <= MAX_HIDDEN_RUN)
+            let holds_it = |value: Range<usize>| value.start <= run.start && run.end <= value.end;
+            if run.len() <= MAX_HIDDEN_RUN { headers.iter().map(span).position(holds_it) } else { None }
         };
         self.hidden.iter().map(holder).collect()
     }
 }
 
 pub fn values<'a>(headers: &[httparse::Header<'a>], name: &str) -> Vec<&'a [u8]> {
-    headers
-        .iter()
-        .filter(|header| header.name.eq_ignore_ascii_case(name))
-        .map(|header| header.value.trim_ascii())
-        .collect()
+    let named = headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
+    named.map(|header| header.value.trim_ascii()).collect()
 }
 
-/// `Ok(None)` without the header. Repeats must agree, or two readers could frame the message differently.
+/// The stated length, if there is one. Repeats must agree, or two readers could frame the message differently.
 pub fn content_length(headers: &[httparse::Header<'_>]) -> Result<Option<usize>, &'static str> {
     let values = values(headers, "content-length");
     let Some(first) = values.first() else { return Ok(None) };
-    let is_plain = first.iter().all(u8::is_ascii_digit) && values.iter().all(|value| value == first);
-    let length = str::from_utf8(first).ok().filter(|_| is_plain).and_then(|digits| digits.parse().ok());
-    length.map(Some).ok_or("its Content-Length is not one number")
+    match digits(first) {
+        Some(length) if values.iter().all(|value| value == first) => Ok(Some(length)),
+        _ => Err("its Content-Length is not one number"),
+    }
+}
+
+/// Reads a number that has nothing but digits, where `parse` alone would take a `+` too.
+pub fn digits<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
+    if text.iter().all(u8::is_ascii_digit) { str::from_utf8(text).ok()?.parse().ok() } else { None }
 }

@@ -1,10 +1,10 @@
 //! The sent side: what was really asked.
 
-use super::head::{MAX_HEADERS, Masked, content_length, values};
+use super::head::{MAX_HEADERS, Masked, content_length, digits, values};
 use crate::tlsn::Revealed;
 use crate::{CHALLENGE_HEADER, Failure, Target};
 
-/// With one of these, a server answers a question other than the one in the request line.
+/// The headers with which a server answers a question other than the one in the request line.
 pub const MISLEADING_HEADERS: [&str; 13] = [
     "Range",
     "If-Range",
@@ -40,10 +40,10 @@ impl ShownRequest {
         let (Ok(httparse::Status::Complete(head_len)), Some(method), Some(target)) =
             (parsed.parse(&masked.bytes), parsed.method, parsed.path)
         else {
-            return Err(match masked.hidden.is_empty() {
-                true => Failure::MalformedRequest("its head cannot be parsed".into()),
-                false => Failure::HiddenRequest("more than the values of headers".into()),
-            });
+            if masked.hidden.is_empty() {
+                return Err(Failure::MalformedRequest("its head cannot be parsed".into()));
+            }
+            return Err(Failure::HiddenRequest("more than the values of headers".into()));
         };
         let headers = &*parsed.headers;
         check_hiding(&masked, headers)?;
@@ -80,17 +80,11 @@ impl ShownRequest {
             return Err(Failure::MalformedRequest("its target is not a path".into()));
         }
         let challenge = if let [only] = values(headers, CHALLENGE_HEADER)[..] { Some(only.to_vec()) } else { None };
-        Ok(Self {
-            method: method.into(),
-            path_and_query: path_and_query.into(),
-            host,
-            port,
-            challenge,
-            body: body.into(),
-        })
+        let path_and_query = path_and_query.to_owned();
+        Ok(Self { method: method.into(), path_and_query, host, port, challenge, body: body.into() })
     }
 
-    /// On a shared front end `Host` decides who answers, whatever the certificate says.
+    /// Whether `Host` names this server. On a shared front end it decides who answers, whatever the certificate says.
     pub fn is_for(&self, server_name: &str) -> bool {
         self.host == server_name
     }
@@ -99,15 +93,21 @@ impl ShownRequest {
         self.challenge.as_deref() == Some(hex::encode(challenge).as_bytes())
     }
 
-    pub fn differences_from(&self, target: &Target) -> impl Iterator<Item = Failure> {
-        let same_site = self.is_for(target.server_name()) && Some(self.port) == target.url().port_or_known_default();
-        let checks = [
-            (same_site, Failure::WrongHost),
-            (self.method == target.method().to_string(), Failure::WrongMethod),
-            (self.path_and_query == target.path_and_query(), Failure::WrongPath),
-            (self.body == target.body().as_bytes(), Failure::WrongBody),
-        ];
-        checks.into_iter().filter(|(passed, _)| !passed).map(|(_, failure)| failure)
+    pub fn differences_from(&self, target: &Target) -> Vec<Failure> {
+        let mut failures = Vec::new();
+        if !self.is_for(target.server_name()) || Some(self.port) != target.url().port_or_known_default() {
+            failures.push(Failure::WrongHost);
+        }
+        if self.method != target.method().to_string() {
+            failures.push(Failure::WrongMethod);
+        }
+        if self.path_and_query != target.path_and_query() {
+            failures.push(Failure::WrongPath);
+        }
+        if self.body != target.body().as_bytes() {
+            failures.push(Failure::WrongBody);
+        }
+        failures
     }
 
     /// The request line's meaning, for people.
@@ -117,17 +117,16 @@ impl ShownRequest {
     }
 }
 
-/// A hidden run can hold line breaks, so whatever the claim rests on has to come before the first one.
+/// Checks that all that the claim rests on comes before the first hidden run, which can hold line breaks.
 fn check_hiding(masked: &Masked, headers: &[httparse::Header<'_>]) -> Result<(), Failure> {
-    let hidden =
-        masked.hidden_headers(headers).ok_or(Failure::HiddenRequest("more than the values of headers".into()))?;
-    let is_one_of =
-        |header: &httparse::Header<'_>, names: &[&str]| names.iter().any(|n| header.name.eq_ignore_ascii_case(n));
+    let Some(hidden) = masked.hidden_headers(headers) else {
+        return Err(Failure::HiddenRequest("more than the values of headers".into()));
+    };
     let Some(first) = hidden.first() else { return Ok(()) };
-    if headers[*first..].iter().any(|header| is_one_of(header, &["host", CHALLENGE_HEADER])) {
+    if ["host", CHALLENGE_HEADER].iter().any(|name| !values(&headers[*first..], name).is_empty()) {
         return Err(Failure::HiddenRequest("bytes in or before its Host or challenge header".into()));
     }
-    if hidden.iter().any(|index| is_one_of(&headers[*index], &["content-length"])) {
+    if hidden.iter().any(|index| headers[*index].name.eq_ignore_ascii_case("content-length")) {
         return Err(Failure::HiddenRequest("its length".into()));
     }
     Ok(())
@@ -135,8 +134,7 @@ fn check_hiding(masked: &Masked, headers: &[httparse::Header<'_>]) -> Result<(),
 
 fn host_and_port(authority: &str) -> Option<(String, u16)> {
     let (host, port) = authority.split_once(':').unwrap_or((authority, "443"));
-    let port = port.parse().ok().filter(|_| port.bytes().all(|digit| digit.is_ascii_digit()))?;
-    Some((host.trim_end_matches('.').to_ascii_lowercase(), port))
+    Some((host.trim_end_matches('.').to_ascii_lowercase(), digits(port.as_bytes())?))
 }
 
 #[cfg(test)]
@@ -146,7 +144,7 @@ mod tests {
     fn failures(sent: &str) -> Vec<&'static str> {
         let target = Target::get("https://shop.test/price?of=tea".parse().unwrap()).unwrap();
         match ShownRequest::read(&Revealed::sketch(sent.replace('|', "\r\n"))) {
-            Ok(request) => request.differences_from(&target).map(|failure| failure.code().into()).collect(),
+            Ok(request) => request.differences_from(&target).iter().map(|failure| failure.code().into()).collect(),
             Err(failure) => vec![failure.code().into()],
         }
     }

@@ -1,4 +1,4 @@
-//! The received side: exactly one whole answer.
+//! The received side: exactly one whole response.
 
 use std::io::Read;
 
@@ -7,7 +7,7 @@ use super::{Body, MAX_BODY};
 use crate::Failure;
 use crate::tlsn::Revealed;
 
-/// Servers send one or two informational responses at most.
+/// The most informational responses before the real one. Servers send one or two.
 const MAX_INTERIM_RESPONSES: usize = 8;
 
 /// Exactly one whole response, of which only cookie values are hidden.
@@ -42,7 +42,7 @@ impl ShownResponse {
     }
 }
 
-/// `Ok` once the bytes hold a whole response. Only after [`Failure::TruncatedResponse`] can more bytes help.
+/// Checks that the bytes hold a whole response. Only after [`Failure::TruncatedResponse`] can more bytes help.
 pub fn check_framing(received: &[u8]) -> Result<(), Failure> {
     frame(received).map(drop)
 }
@@ -51,7 +51,7 @@ fn frame(mut bytes: &[u8]) -> Result<Framed<'_>, Failure> {
     for _ in 0..=MAX_INTERIM_RESPONSES {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut parsed = httparse::Response::new(&mut headers);
-        let head = parsed.parse(bytes).map_err(|_| Failure::MalformedResponse("its head cannot be parsed".into()))?;
+        let head = parsed.parse(bytes).map_err(|_| malformed("its head cannot be parsed"))?;
         let (httparse::Status::Complete(head_len), Some(status)) = (head, parsed.code) else {
             return Err(Failure::TruncatedResponse);
         };
@@ -60,44 +60,45 @@ fn frame(mut bytes: &[u8]) -> Result<Framed<'_>, Failure> {
             continue;
         }
         let headers = parsed.headers.to_vec();
-        let length = content_length(&headers).map_err(|why| Failure::MalformedResponse(why.into()))?;
-        let (body, rest) = match (&values(&headers, "transfer-encoding")[..], length) {
-            _ if matches!(status, 204 | 304) => (Vec::new(), bytes),
-            ([coding], None) if coding.eq_ignore_ascii_case(b"chunked") => chunks(bytes)?,
-            ([], Some(length)) => bytes
-                .split_at_checked(length)
-                .map(|(body, rest)| (vec![body], rest))
-                .ok_or(Failure::TruncatedResponse)?,
+        let length = content_length(&headers).map_err(malformed)?;
+        let mut body = Vec::new();
+        match (&values(&headers, "transfer-encoding")[..], length) {
+            _ if matches!(status, 204 | 304) => {}
+            ([coding], None) if coding.eq_ignore_ascii_case(b"chunked") => body = take_chunks(&mut bytes)?,
+            ([], Some(length)) => body.push(bytes.split_off(..length).ok_or(Failure::TruncatedResponse)?),
             ([], None) => return Err(Failure::UnframedResponse),
-            _ => return Err(Failure::MalformedResponse("its framing is ambiguous".into())),
-        };
-        return Ok(Framed { status, headers, body, rest });
+            _ => return Err(malformed("its framing is ambiguous")),
+        }
+        return Ok(Framed { status, headers, body, rest: bytes });
     }
-    Err(Failure::MalformedResponse("it is preceded by too many informational responses".into()))
+    Err(malformed("it is preceded by too many informational responses"))
 }
 
-fn chunks(mut bytes: &[u8]) -> Result<(Vec<&[u8]>, &[u8]), Failure> {
-    let malformed = Failure::MalformedResponse("its chunks are broken".into());
+/// Takes the chunks of a body, and its trailers, off the front of `bytes`.
+fn take_chunks<'a>(bytes: &mut &'a [u8]) -> Result<Vec<&'a [u8]>, Failure> {
+    let broken = || malformed("its chunks are broken");
     let mut body = Vec::new();
     loop {
         let (line_len, size) = match httparse::parse_chunk_size(bytes) {
             Ok(httparse::Status::Complete(found)) if bytes[0].is_ascii_hexdigit() => found,
             Ok(httparse::Status::Partial) => return Err(Failure::TruncatedResponse),
-            _ => return Err(malformed),
+            _ => return Err(broken()),
         };
-        bytes = &bytes[line_len..];
+        *bytes = &bytes[line_len..];
         if size == 0 {
-            return match httparse::parse_headers(bytes, &mut [httparse::EMPTY_HEADER; MAX_HEADERS]) {
-                Ok(httparse::Status::Complete((trailer_len, _))) => Ok((body, &bytes[trailer_len..])),
-                Ok(httparse::Status::Partial) => Err(Failure::TruncatedResponse),
-                Err(_) => Err(malformed),
-            };
+            break;
         }
-        let split = usize::try_from(size).ok().and_then(|size| bytes.split_at_checked(size));
-        let (chunk, after) = split.filter(|(_, after)| after.len() >= 2).ok_or(Failure::TruncatedResponse)?;
-        bytes = after.strip_prefix(b"\r\n").ok_or_else(|| malformed.clone())?;
-        body.push(chunk);
+        let chunk = usize::try_from(size).ok().and_then(|size| bytes.split_off(..size));
+        body.push(chunk.ok_or(Failure::TruncatedResponse)?);
+        if bytes.split_off(..2).ok_or(Failure::TruncatedResponse)? != b"\r\n" {
+            return Err(broken());
+        }
     }
+    match httparse::parse_headers(bytes, &mut [httparse::EMPTY_HEADER; MAX_HEADERS]).map_err(|_| broken())? {
+        httparse::Status::Complete((trailer_len, _)) => *bytes = &bytes[trailer_len..],
+        httparse::Status::Partial => return Err(Failure::TruncatedResponse),
+    }
+    Ok(body)
 }
 
 fn decompress(body: &[u8], headers: &[httparse::Header<'_>]) -> Result<Vec<u8>, Failure> {
@@ -106,18 +107,15 @@ fn decompress(body: &[u8], headers: &[httparse::Header<'_>]) -> Result<Vec<u8>, 
         b"" | b"identity" => Box::new(body),
         b"gzip" | b"x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(body)),
         b"deflate" => Box::new(flate2::read::ZlibDecoder::new(body)),
-        _ => {
-            return Err(Failure::MalformedResponse(
-                "it is compressed with something other than gzip or deflate".into(),
-            ));
-        }
+        _ => return Err(malformed("it is compressed with something other than gzip or deflate")),
     };
     let mut plain = Vec::new();
-    let read = reader.take(MAX_BODY as u64 + 1).read_to_end(&mut plain);
-    match read.map_err(|_| Failure::MalformedResponse("its compressed body is broken".into()))? {
-        ..=MAX_BODY => Ok(plain),
-        _ => Err(Failure::ResponseTooLarge),
-    }
+    reader.take(MAX_BODY as u64 + 1).read_to_end(&mut plain).map_err(|_| malformed("its compressed body is broken"))?;
+    if plain.len() > MAX_BODY { Err(Failure::ResponseTooLarge) } else { Ok(plain) }
+}
+
+fn malformed(why: &'static str) -> Failure {
+    Failure::MalformedResponse(why.into())
 }
 
 #[cfg(test)]

@@ -25,17 +25,15 @@ enum Format {
     Binary,
 }
 
-/// `None` if the body is not text.
+/// The body as text, or `None` if it is not text.
 pub fn decode(bytes: &[u8], mime: Option<&Mime>) -> Option<String> {
     let format = Format::of(mime);
     if format == Format::Binary {
         return None;
     }
-    let encoding = Encoding::for_bom(bytes)
-        .map(|(encoding, _)| encoding)
-        .or_else(|| charset(mime?))
-        .or_else(|| declared(bytes, format))
-        .unwrap_or_else(|| guess(bytes, format));
+    let by_mark = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+    let stated = by_mark.or_else(|| charset(mime?)).or_else(|| declared(bytes, format));
+    let encoding = stated.unwrap_or_else(|| guess(bytes, format));
     let (text, has_errors) = encoding.decode_with_bom_removal(bytes);
     let is_text = match format {
         Format::Unlabelled => !text.contains(is_binary_data),

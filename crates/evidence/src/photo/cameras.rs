@@ -24,12 +24,12 @@ const CAMERA_MAKERS: [&str; 5] =
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum KnownCamera {
     Conforming,
-    /// It is older than the conformance programme, and its claims of version 1 may list no actions.
+    /// A camera that is older than the conformance programme, and whose claims of version 1 may list no actions.
     Early,
 }
 
 impl KnownCamera {
-    /// By the subject of the signer's certificate.
+    /// The camera that the subject of a signer's certificate names.
     pub fn named(organisation: &str, common_name: &str) -> Option<Self> {
         if CONFORMING.contains(&(organisation, common_name)) {
             return Some(Self::Conforming);

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 const START_OF_IMAGE: [u8; 2] = [0xff, 0xd8];
 const START_OF_SCAN: u8 = 0xda;
-/// Tables and the like, before the first scan. Each is compared with every exclusion.
+/// The most segments, such as tables, before the first scan. Each is compared with every exclusion.
 const MAX_PICTURE_PARTS: usize = 64;
 
-/// `report` is the active manifest's alone: an ingredient's hash is about another file.
+/// Whether the signed hash covers the picture. `report` is the active manifest's, never an ingredient's.
 pub fn covers_the_picture(report: &Value, file: &[u8]) -> bool {
     let assertions = report["assertion_store"].as_object().into_iter().flatten();
     let hashes: Vec<_> = assertions.filter(|(label, _)| label.starts_with("c2pa.hash.")).collect();
@@ -23,24 +23,22 @@ pub fn covers_the_picture(report: &Value, file: &[u8]) -> bool {
         start..start.saturating_add(length)
     };
     let excluded: Vec<_> = hash["exclusions"].as_array().into_iter().flatten().map(range).collect();
-    match file.starts_with(&START_OF_IMAGE) {
-        true => only_metadata_in(&excluded, file),
-        // The one is the manifest itself.
-        false => excluded.len() <= 1,
-    }
+    // Any other format may leave out one range, which is the manifest itself.
+    if file.starts_with(&START_OF_IMAGE) { only_metadata_in(&excluded, file) } else { excluded.len() <= 1 }
 }
 
 fn only_metadata_in(excluded: &[Range<usize>], jpeg: &[u8]) -> bool {
     let is_hashed =
         |part: Range<usize>| excluded.iter().all(|left_out| left_out.end <= part.start || part.end <= left_out.start);
-    let (mut at, mut picture_parts) = (START_OF_IMAGE.len(), 0..MAX_PICTURE_PARTS);
+    let mut at = START_OF_IMAGE.len();
+    let mut picture_parts = 0;
     while let Some(&[0xff, marker, high, low, ..]) = jpeg.get(at..) {
         let end = at + 2 + usize::from(u16::from_be_bytes([high, low]));
         match marker {
             START_OF_SCAN => return is_hashed(at..jpeg.len()),
             // Application data and comments.
             0xe0..=0xef | 0xfe => {}
-            _ if picture_parts.next().is_some() && is_hashed(at..end) => {}
+            _ if picture_parts < MAX_PICTURE_PARTS && is_hashed(at..end) => picture_parts += 1,
             _ => return false,
         }
         at = end;

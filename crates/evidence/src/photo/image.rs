@@ -5,10 +5,10 @@ use imagesize::{Compression, ImageType};
 use crate::Failure;
 
 pub const MAX_BYTES: usize = 32 << 20;
-/// Above any camera's. A small file that claims more would exhaust whatever opens it later.
+/// More than any camera takes. A small file that claims more would exhaust whatever opens it later.
 pub(crate) const MAX_MEGAPIXELS: usize = 250;
 
-/// `None` unless it starts like an image of a format that is verified here.
+/// The media type of a file that starts like an image of a format that is verified here.
 pub fn media_type(file: &[u8]) -> Option<&'static str> {
     match imagesize::image_type(file).ok()? {
         ImageType::Jpeg => Some("image/jpeg"),

@@ -27,18 +27,18 @@ pub struct PhotoClaim {
     pub challenge: Option<[u8; 32]>,
 }
 
-/// Unless the claim is [accepted](Self::accepted), the optional fields are only what the file says of itself.
+/// What a photo showed. Unless it is [accepted](Self::accepted), the optional fields are only the file's word.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PhotoFindings {
-    /// The cryptography alone.
+    /// Whether the cryptography is sound, which alone proves nothing.
     pub valid: bool,
     pub failures: Vec<Failure>,
     /// The organisation in the signer's certificate.
     pub signer: Option<String>,
-    /// The earliest that is signed.
+    /// The earliest time that is signed.
     pub time: Option<u64>,
     pub gps: Option<Place>,
-    /// From the centre of the claim's area.
+    /// How far it was taken from the centre of the claim's area.
     pub distance_km: Option<f64>,
 }
 
@@ -56,30 +56,42 @@ impl PhotoClaim {
         }
     }
 
+    pub(crate) fn is_about_the_capture(&self) -> bool {
+        self.area.is_some() || self.time.is_some() || self.challenge.is_some()
+    }
+
     fn check_statements(&self, signed: Statements) -> PhotoFindings {
-        let (gps, time) = (signed.places.first().copied(), signed.time());
-        let distance_km =
-            self.area.and_then(|area| signed.places.iter().map(|place| place.km_to(area.centre)).reduce(f64::max));
-        let is_about_the_capture = self.area.is_some() || self.time.is_some() || self.challenge.is_some();
-        let failures = [
-            (!signed.is_trusted).then_some(Failure::UntrustedSigner),
-            (is_about_the_capture && signed.is_trusted && !signed.is_by_a_camera).then_some(Failure::UnknownCamera),
-            signed.is_generated.then_some(Failure::Generated),
-            (is_about_the_capture && !signed.is_capture && !signed.is_generated).then_some(Failure::NotACapture),
-            self.area.and_then(|area| match distance_km {
-                None => Some(Failure::NoSignedPlace),
-                Some(_) if signed.is_mocked => Some(Failure::MockedLocation),
-                Some(km) => (km > area.radius.km()).then_some(Failure::TooFar { metres: (km * 1000.0) as u64 }),
-            }),
-            self.time.as_ref().and_then(|allowed| match time {
-                None => Some(Failure::NoSignedTime),
-                Some(time) => (!allowed.contains(&time)).then_some(Failure::OutOfTime(time)),
-            }),
-            self.challenge
-                .filter(|challenge| !signed.text.contains(&hex::encode(challenge)))
-                .map(|_| Failure::NoChallenge),
-        ];
-        let failures = failures.into_iter().flatten().collect();
+        let mut failures = Vec::new();
+        if !signed.is_trusted {
+            failures.push(Failure::UntrustedSigner);
+        } else if self.is_about_the_capture() && !signed.is_by_a_camera {
+            failures.push(Failure::UnknownCamera);
+        }
+        if signed.is_generated {
+            failures.push(Failure::Generated);
+        } else if self.is_about_the_capture() && !signed.is_capture {
+            failures.push(Failure::NotACapture);
+        }
+        let mut distance_km = None;
+        if let Some(area) = self.area {
+            distance_km = signed.places.iter().map(|place| place.km_to(area.centre)).reduce(f64::max);
+            match distance_km {
+                None => failures.push(Failure::NoSignedPlace),
+                Some(_) if signed.is_mocked => failures.push(Failure::MockedLocation),
+                Some(km) if km > area.radius.km() => failures.push(Failure::TooFar { metres: (km * 1000.0) as u64 }),
+                Some(_) => {}
+            }
+        }
+        let time = signed.time();
+        match (&self.time, time) {
+            (Some(_), None) => failures.push(Failure::NoSignedTime),
+            (Some(allowed), Some(time)) if !allowed.contains(&time) => failures.push(Failure::OutOfTime(time)),
+            _ => {}
+        }
+        if self.challenge.is_some_and(|challenge| !signed.text.contains(&hex::encode(challenge))) {
+            failures.push(Failure::NoChallenge);
+        }
+        let gps = signed.places.first().copied();
         PhotoFindings { valid: true, failures, signer: signed.signer, time, gps, distance_km }
     }
 }

@@ -11,7 +11,7 @@ use super::cameras::KnownCamera;
 use crate::Place;
 use crate::place::degrees;
 
-/// Not `cawg.metadata`, which is the author's word rather than the camera's.
+/// The assertions that hold metadata. `cawg.metadata` is not one, as it is the author's word rather than the camera's.
 const METADATA: [&str; 3] = ["stds.exif", "stds.metadata", "c2pa.metadata"];
 const ACTIONS: [&str; 1] = ["c2pa.actions"];
 const CAPTURED: [&str; 3] = ["digitalcapture", "computationalcapture", "compositecapture"];
@@ -35,15 +35,15 @@ pub struct Statements {
     pub is_trusted: bool,
     /// The signer is a known camera, or the user has put its own certificate on the trust list.
     pub is_by_a_camera: bool,
-    /// In this manifest or in any that it was made from.
+    /// This manifest, or any that it was made from, says that the picture was generated.
     pub is_generated: bool,
     /// The signer says that a camera created it, and it is neither edited nor made from another file. An editor signs
     /// whatever place and time it is handed.
     pub is_capture: bool,
-    /// These and the times are from the assertions that the signer made itself.
+    /// The places, like the times, are from the assertions that the signer made itself.
     pub places: Vec<Place>,
     pub is_mocked: bool,
-    /// Of the capture and of the location fix.
+    /// The times of the capture and of the location fix.
     times: Vec<u64>,
     stamped_at: Option<u64>,
     /// The title and the assertions.
@@ -54,9 +54,10 @@ pub struct Statements {
 struct Fields(HashMap<String, String>);
 
 impl Statements {
-    /// Anyone can have an old signature stamped anew, so a stamp can only make a photo older.
+    /// The earliest signed time. Anyone can have an old signature stamped anew, so a stamp can only make a photo older.
     pub fn time(&self) -> Option<u64> {
-        self.times.iter().chain(&self.stamped_at).min().copied().filter(|_| !self.times.is_empty())
+        let earliest = *self.times.iter().min()?;
+        Some(earliest.min(self.stamped_at.unwrap_or(earliest)))
     }
 
     /// What counts for a photo is read from the signer's own assertions, and what counts against it from all.
@@ -100,22 +101,18 @@ fn is_unedited(manifest: &Manifest) -> bool {
 fn own_assertions<'a>(report: &'a Value, labels: &'a [&str]) -> impl Iterator<Item = &'a Value> {
     let claim = &report["claim"];
     let references = claim.get("created_assertions").unwrap_or(&claim["assertions"]);
-    let own_labels = references
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|reference| reference["url"].as_str()?.rsplit('/').next());
-    own_labels
-        .filter(|own| labels.iter().any(|label| own.starts_with(label)))
-        .filter_map(|label| report["assertion_store"].get(label))
+    let urls = references.as_array().into_iter().flatten().filter_map(|reference| reference["url"].as_str());
+    let own_labels = urls.filter_map(|url| url.rsplit('/').next());
+    own_labels.filter(|own| is_among(own, labels)).filter_map(|own| report["assertion_store"].get(own))
 }
 
 fn assertions<'a>(manifest: &'a Manifest, labels: &'a [&str]) -> impl Iterator<Item = &'a Value> {
-    let wanted = manifest
-        .assertions()
-        .iter()
-        .filter(|assertion| labels.iter().any(|label| assertion.label().starts_with(label)));
+    let wanted = manifest.assertions().iter().filter(|assertion| is_among(assertion.label(), labels));
     wanted.filter_map(|assertion| assertion.value().ok())
+}
+
+fn is_among(label: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| label.starts_with(prefix))
 }
 
 fn actions(manifest: &Manifest) -> impl Iterator<Item = &Value> {
@@ -128,9 +125,8 @@ fn listed_actions(assertion: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn source_types(manifest: &Manifest) -> impl Iterator<Item = String> {
-    actions(manifest)
-        .chain(assertions(manifest, &["stds.", "c2pa.metadata", "cawg.metadata"]))
-        .filter_map(|assertion| Fields::of(assertion).source_type())
+    let metadata = assertions(manifest, &["stds.", "c2pa.metadata", "cawg.metadata"]);
+    actions(manifest).chain(metadata).filter_map(|assertion| Fields::of(assertion).source_type())
 }
 
 /// ProofMode writes `Provider=gps;IsMock=false`, and `unknown` where Android does not say. EXIF has `MANUAL`.
@@ -178,7 +174,8 @@ impl Fields {
     }
 
     fn times(&self) -> impl Iterator<Item = u64> {
-        let (taken, fixed) = (self.get("datetimeoriginal"), self.get("gpstimestamp"));
+        let taken = self.get("datetimeoriginal");
+        let fixed = self.get("gpstimestamp");
         let spellings = [
             self.get("when").map(str::to_owned),
             taken.map(str::to_owned),

@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rustls_pki_types::{CertificateDer, pem::PemObject};
 
-/// Far more than a manifest with thumbnails takes.
+/// The largest manifest, decompressed, which is far more than one with thumbnails takes.
 const MAX_MANIFEST_MEGABYTES: usize = 8;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -15,10 +15,10 @@ pub struct BadTrustList;
 
 impl TrustList {
     pub fn from_pem(text: &str) -> Result<Self, BadTrustList> {
-        let certificates = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
-        let are_sound =
-            |list: &Vec<_>| !list.is_empty() && list.iter().all(|der| webpki::anchor_from_trusted_cert(der).is_ok());
-        certificates.ok().filter(are_sound).map(Self).ok_or(BadTrustList)
+        let list: Vec<_> =
+            CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>().or(Err(BadTrustList))?;
+        let is_sound = !list.is_empty() && list.iter().all(|der| webpki::anchor_from_trusted_cert(der).is_ok());
+        if is_sound { Ok(Self(list)) } else { Err(BadTrustList) }
     }
 
     pub fn len(&self) -> usize {
@@ -35,7 +35,7 @@ impl TrustList {
         signer.is_ok_and(|certificate| self.0.contains(&certificate))
     }
 
-    /// Nothing is fetched, as this build has no HTTP client: no remote manifest, and no revocation.
+    /// The library's settings. This build has no HTTP client, so no remote manifest and no revocation is fetched.
     pub(super) fn settings(&self) -> c2pa::Settings {
         let pem = |der| format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", STANDARD.encode(der));
         let mut settings = c2pa::Settings::default();

@@ -175,7 +175,7 @@ pub fn canonical(value: &impl Serialize) -> Vec<u8> {
     bcs::to_bytes(value).expect("BCS fails only on lists of 2^31 items, far past the file limit")
 }
 
-/// Non-empty, ascending, and with a gap between neighbours: the one way to write a set of positions.
+/// Whether ranges are non-empty, ascending, and with a gap between neighbours: the one way to write a set of positions.
 pub fn is_normal(ranges: &Ranges) -> bool {
     ranges.iter().all(|range| range.start < range.end) && ranges.windows(2).all(|pair| pair[0].end < pair[1].start)
 }

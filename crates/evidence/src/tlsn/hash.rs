@@ -1,30 +1,25 @@
 //! The format's three hash functions, its labelled hashes and its Merkle tree.
 
 use serde::Serialize;
-use sha2::Digest as _;
+use sha2::{Digest as _, Sha256};
+use sha3::Keccak256;
 
 use super::format::{AttestationBody, Digest, Field, Opening, canonical};
 use super::verify::Invalid;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::FromRepr)]
+#[repr(u8)]
 pub enum Hasher {
     Sha256 = 1,
     Blake3 = 2,
     Keccak256 = 3,
 }
 
-impl TryFrom<u8> for Hasher {
-    type Error = Invalid;
-
-    fn try_from(number: u8) -> Result<Self, Invalid> {
-        [Self::Sha256, Self::Blake3, Self::Keccak256]
-            .into_iter()
-            .find(|hasher| *hasher as u8 == number)
-            .ok_or(Invalid::Malformed("it names an unknown hash function".into()))
-    }
-}
-
 impl Hasher {
+    pub fn numbered(number: u8) -> Result<Self, Invalid> {
+        Self::from_repr(number).ok_or(Invalid::Malformed("it names an unknown hash function".into()))
+    }
+
     pub fn digest(self, parts: &[&[u8]]) -> Digest {
         self.name(self.hash(parts))
     }
@@ -47,12 +42,11 @@ impl Hasher {
         leaves
     }
 
-    /// A node without a partner moves up unchanged.
+    /// The root of the Merkle tree, in which a node without a partner moves up unchanged.
     pub fn root(self, leaves: &[(u32, [u8; 32])]) -> Digest {
         let mut level: Vec<[u8; 32]> = leaves.iter().map(|(_, hash)| *hash).collect();
         while level.len() > 1 {
-            let join =
-                |nodes: &[[u8; 32]]| if let [left, right] = nodes { self.hash(&[left, right]) } else { nodes[0] };
+            let join = |pair: &[[u8; 32]]| if let [left, right] = pair { self.hash(&[left, right]) } else { pair[0] };
             level = level.chunks(2).map(join).collect();
         }
         self.name(level[0])
@@ -72,13 +66,12 @@ impl Hasher {
     }
 
     fn hash(self, parts: &[&[u8]]) -> [u8; 32] {
-        let parts = parts.iter();
         match self {
-            Self::Sha256 => parts.fold(sha2::Sha256::new(), |state, part| state.chain_update(part)).finalize().into(),
-            Self::Keccak256 => {
-                parts.fold(sha3::Keccak256::new(), |state, part| state.chain_update(part)).finalize().into()
+            Self::Sha256 => parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into(),
+            Self::Keccak256 => parts.iter().fold(Keccak256::new(), Keccak256::chain_update).finalize().into(),
+            Self::Blake3 => {
+                parts.iter().fold(&mut blake3::Hasher::new(), |all, part| all.update(part)).finalize().into()
             }
-            Self::Blake3 => parts.fold(&mut blake3::Hasher::new(), |state, part| state.update(part)).finalize().into(),
         }
     }
 }

@@ -3,55 +3,40 @@
 use std::time::Duration;
 
 use rustls_pki_types::{CertificateDer, DnsName, SignatureVerificationAlgorithm, TrustAnchor, UnixTime};
-use webpki::{EndEntityCert, KeyUsage, ring};
+use webpki::{ALL_VERIFICATION_ALGS, EndEntityCert, KeyUsage, ring};
 
 use super::format::{CertBinding, EphemeralKey, Facts, Identity, Opening, Scheme, ServerName};
 use super::hash::Hasher;
 use super::verify::Invalid;
 
-/// In a TLS 1.2 ServerKeyExchange: "named curve", then the number of P-256.
+/// How a TLS 1.2 ServerKeyExchange starts: "named curve", then the number of P-256.
 pub(super) const NAMED_CURVE_P256: [u8; 3] = [3, 0, 0x17];
-/// Real chains have two to five certificates.
+/// The longest certificate chain. Real ones have two to five.
 const MAX_CERTIFICATES: usize = 16;
 
 /// The root certificates that a server's chain may lead to.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::From)]
 pub struct Roots(Vec<TrustAnchor<'static>>);
 
-impl From<Vec<TrustAnchor<'static>>> for Roots {
-    fn from(anchors: Vec<TrustAnchor<'static>>) -> Self {
-        Self(anchors)
-    }
-}
-
-/// Returns the server's name in lower case.
+/// Checks an identity proof, and returns the server's name in lower case.
 pub(super) fn verify(identity: &Identity, facts: &Facts, roots: &Roots) -> Result<String, Invalid> {
     let opening = &identity.opening;
     let committed = &facts.cert_commitment.value;
     let CertBinding::Tls12 { ephemeral_key, .. } = &opening.binding;
-    if Hasher::try_from(committed.algorithm)?.opening_digest(opening) != *committed
-        || *ephemeral_key != facts.ephemeral_key.value
-    {
+    let digest = Hasher::numbered(committed.algorithm)?.opening_digest(opening);
+    if digest != *committed || *ephemeral_key != facts.ephemeral_key.value {
         return Err(Invalid::ForeignIdentity);
     }
 
     let chain: Vec<_> = opening.certificates.iter().map(|der| CertificateDer::from(der.as_slice())).collect();
-    let Some((leaf, intermediates)) = chain.split_first().filter(|_| chain.len() <= MAX_CERTIFICATES) else {
+    if chain.is_empty() || chain.len() > MAX_CERTIFICATES {
         return Err(Invalid::Malformed("its certificate chain is empty or too long".into()));
-    };
-    let leaf = EndEntityCert::try_from(leaf).map_err(certificate_error)?;
+    }
+    let leaf = EndEntityCert::try_from(&chain[0]).map_err(certificate_error)?;
     // The certificate had to be good when the session ran, not now.
     let then = UnixTime::since_unix_epoch(Duration::from_secs(facts.connection.value.time));
-    leaf.verify_for_usage(
-        webpki::ALL_VERIFICATION_ALGS,
-        &roots.0,
-        intermediates,
-        then,
-        KeyUsage::server_auth(),
-        None,
-        None,
-    )
-    .map_err(certificate_error)?;
+    leaf.verify_for_usage(ALL_VERIFICATION_ALGS, &roots.0, &chain[1..], then, KeyUsage::server_auth(), None, None)
+        .map_err(certificate_error)?;
 
     let ServerName::Dns(name) = &identity.name;
     let dns_name = DnsName::try_from(name.as_str()).map_err(|_| Invalid::NameNotCovered)?;

@@ -1,7 +1,8 @@
 //! Notary keys and their signatures over a header.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
+use k256::ecdsa::Signature;
 use k256::ecdsa::signature::{DigestVerifier, Signer, Verifier};
 use serde::{Deserialize, Serialize};
 use sha3::{Digest, Keccak256};
@@ -19,9 +20,11 @@ const SIGNATURE_ETHEREUM: u8 = 3;
 ///
 /// A key given as text does not say which curve it is on, so the compressed bytes are what is compared. Nobody knows
 /// the secret of one x-coordinate on both curves.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct NotaryKey([u8; 33]);
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, derive_more::Debug, derive_more::Display)]
+#[serde(try_from = "String")]
+#[debug("{self}")]
+#[display("{}", hex::encode(_0))]
+pub struct NotaryKey(#[serde(serialize_with = "hex::serialize")] [u8; 33]);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a notary key is a secp256k1 or P-256 point in hex, 66 or 130 digits long")]
@@ -29,11 +32,11 @@ pub struct BadNotaryKey;
 
 impl NotaryKey {
     fn from_point(point: &[u8]) -> Result<Self, BadNotaryKey> {
-        let compressed =
-            k256::ecdsa::VerifyingKey::from_sec1_bytes(point).map(|key| key.to_encoded_point(true).to_bytes()).or_else(
-                |_| p256::ecdsa::VerifyingKey::from_sec1_bytes(point).map(|k| k.to_encoded_point(true).to_bytes()),
-            );
-        compressed.ok().and_then(|bytes| bytes.as_ref().try_into().ok()).map(Self).ok_or(BadNotaryKey)
+        let compressed = match k256::ecdsa::VerifyingKey::from_sec1_bytes(point) {
+            Ok(key) => key.to_encoded_point(true),
+            Err(_) => p256::ecdsa::VerifyingKey::from_sec1_bytes(point).or(Err(BadNotaryKey))?.to_encoded_point(true),
+        };
+        compressed.as_bytes().try_into().map(Self).or(Err(BadNotaryKey))
     }
 
     /// Whether this is the key of TLSNotary's examples, whose secret is 32 bytes of 1: anyone can sign with it.
@@ -62,30 +65,12 @@ impl TryFrom<String> for NotaryKey {
     }
 }
 
-impl From<NotaryKey> for String {
-    fn from(key: NotaryKey) -> Self {
-        key.to_string()
-    }
-}
-
-impl fmt::Display for NotaryKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
-
-impl fmt::Debug for NotaryKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
 /// A notary's secret secp256k1 key.
 #[derive(Clone)]
 pub struct NotarySigner(k256::ecdsa::SigningKey);
 
 impl NotarySigner {
-    /// `None` if the bytes are not a scalar of the curve.
+    /// The signer with this secret. `None` if the bytes are not a scalar of the curve.
     pub fn new(secret: &[u8; 32]) -> Option<Self> {
         k256::ecdsa::SigningKey::from_slice(secret).ok().map(Self)
     }
@@ -99,7 +84,7 @@ impl NotarySigner {
     }
 
     pub(super) fn sign(&self, header: Header) -> SignedHeader {
-        let signature: k256::ecdsa::Signature = self.0.sign(&canonical(&header));
+        let signature: Signature = self.0.sign(&canonical(&header));
         SignedHeader { algorithm: SIGNATURE_SECP256K1, signature: signature.to_vec().into(), header }
     }
 }
@@ -110,17 +95,16 @@ pub(super) fn signer_of(signed: &SignedHeader, key: &EncodedKey) -> Result<Notar
     NotaryKey::from_point(&key.point).map_err(|_| Invalid::NotarySignature)
 }
 
-/// k256 refuses a high `s` and p256 accepts one, just as the format asks.
+/// Checks a notary's signature. k256 refuses a high `s` and p256 accepts one, just as the format asks.
 fn verify_signature(signed: &SignedHeader, key: &EncodedKey) -> Result<(), k256::ecdsa::Error> {
     let message = canonical(&signed.header);
+    let on_k256 = || k256::ecdsa::VerifyingKey::from_sec1_bytes(&key.point);
+    let on_p256 = || p256::ecdsa::VerifyingKey::from_sec1_bytes(&key.point);
     match (signed.algorithm, key.curve, signed.signature.as_slice()) {
-        (SIGNATURE_SECP256K1, CURVE_SECP256K1, rs) => k256::ecdsa::VerifyingKey::from_sec1_bytes(&key.point)?
-            .verify(&message, &k256::ecdsa::Signature::from_slice(rs)?),
-        (SIGNATURE_P256, CURVE_P256, rs) => p256::ecdsa::VerifyingKey::from_sec1_bytes(&key.point)?
-            .verify(&message, &p256::ecdsa::Signature::from_slice(rs)?),
+        (SIGNATURE_SECP256K1, CURVE_SECP256K1, rs) => on_k256()?.verify(&message, &Signature::from_slice(rs)?),
+        (SIGNATURE_P256, CURVE_P256, rs) => on_p256()?.verify(&message, &p256::ecdsa::Signature::from_slice(rs)?),
         (SIGNATURE_ETHEREUM, CURVE_SECP256K1, [rs @ .., 27 | 28]) => {
-            k256::ecdsa::VerifyingKey::from_sec1_bytes(&key.point)?
-                .verify_digest(Keccak256::new_with_prefix(&message), &k256::ecdsa::Signature::from_slice(rs)?)
+            on_k256()?.verify_digest(Keccak256::new_with_prefix(&message), &Signature::from_slice(rs)?)
         }
         _ => Err(k256::ecdsa::Error::new()),
     }

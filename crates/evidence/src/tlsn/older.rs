@@ -28,7 +28,7 @@ pub fn release_of(file: &[u8]) -> Option<&'static str> {
 
 fn fits<AfterFacts: DeserializeOwned, AfterRoot: DeserializeOwned>(file: &[u8]) -> bool {
     type Attestation<F, R> = (SignedHeader, Facts, F, Vec<Field<Extension>>, Vec<Field<Commitment<R>>>, MerkleProof);
-    file_encoding().allow_trailing_bytes().deserialize::<Attestation<AfterFacts, AfterRoot>>(file).is_ok_and(
-        |(.., commitments, proof)| commitments.last().is_some_and(|last| u64::from(last.index) + 1 == proof.leaf_count),
-    )
+    let read = file_encoding().allow_trailing_bytes().deserialize::<Attestation<AfterFacts, AfterRoot>>(file);
+    let Ok((.., commitments, proof)) = read else { return false };
+    commitments.last().is_some_and(|last| u64::from(last.index) + 1 == proof.leaf_count)
 }

@@ -34,12 +34,11 @@ impl Revealed {
 
     /// The runs of hidden positions, in order.
     pub fn hidden(&self) -> Vec<Range<usize>> {
-        let starts = [0].into_iter().chain(self.ranges.iter().map(|range| range.end));
-        let ends = self.ranges.iter().map(|range| range.start).chain([self.bytes.len()]);
-        starts.zip(ends).map(|(start, end)| start..end).filter(|run| !run.is_empty()).collect()
+        gaps(&self.ranges, self.bytes.len())
     }
 
-    pub(crate) fn deal(joined: &[u8], ranges: &Ranges, total: u32) -> Result<Self, Invalid> {
+    /// Puts the revealed bytes, which a file holds joined, at their positions in a direction of `total` bytes.
+    fn place(mut joined: &[u8], ranges: &Ranges, total: u32) -> Result<Self, Invalid> {
         let misplaced = Invalid::Transcript("the revealed bytes do not fit their ranges".into());
         if !is_normal(ranges) || ranges.last().is_some_and(|last| last.end > u64::from(total)) {
             return Err(misplaced);
@@ -49,11 +48,9 @@ impl Revealed {
             return Err(misplaced);
         }
         let mut bytes = vec![0; total as usize];
-        let mut rest = joined;
         for range in &ranges {
-            let (piece, after) = rest.split_at(range.len());
-            bytes[range.clone()].copy_from_slice(piece);
-            rest = after;
+            bytes[range.clone()].copy_from_slice(&joined[..range.len()]);
+            joined = &joined[range.len()..];
         }
         Ok(Self { bytes, ranges })
     }
@@ -65,6 +62,13 @@ impl Revealed {
     }
 }
 
+/// The ranges of `0..len` that lie outside `ranges`, which are in order and apart.
+pub(super) fn gaps(ranges: &[Range<usize>], len: usize) -> Vec<Range<usize>> {
+    let starts = [0].into_iter().chain(ranges.iter().map(|range| range.end));
+    let ends = ranges.iter().map(|range| range.start).chain([len]);
+    starts.zip(ends).filter(|(start, end)| start != end).map(|(start, end)| start..end).collect()
+}
+
 pub(super) fn verify(proof: &TranscriptProof, body: &AttestationBody) -> Result<Transcript, Invalid> {
     let connection = &body.facts.connection.value;
     if (proof.sent_total, proof.received_total) != (connection.sent_len.into(), connection.received_len.into()) {
@@ -74,8 +78,8 @@ pub(super) fn verify(proof: &TranscriptProof, body: &AttestationBody) -> Result<
         return Err(Invalid::TooLarge);
     }
     let transcript = Transcript {
-        sent: Revealed::deal(&proof.sent_bytes, &proof.sent_ranges, connection.sent_len)?,
-        received: Revealed::deal(&proof.received_bytes, &proof.received_ranges, connection.received_len)?,
+        sent: Revealed::place(&proof.sent_bytes, &proof.sent_ranges, connection.sent_len)?,
+        received: Revealed::place(&proof.received_bytes, &proof.received_ranges, connection.received_len)?,
     };
 
     let committed: HashSet<&Commitment> = body.commitments.iter().map(|field| &field.value).collect();
@@ -87,26 +91,22 @@ pub(super) fn verify(proof: &TranscriptProof, body: &AttestationBody) -> Result<
         }
         let parts: Option<Vec<&[u8]>> = secret.ranges.iter().map(|range| side.slice(range)).collect();
         let mut parts = parts.ok_or(Invalid::Transcript("an opening covers bytes that are not revealed".into()))?;
-        budget = budget
-            .checked_sub(parts.iter().map(|part| part.len()).sum())
-            .ok_or(Invalid::Transcript("its openings cover the same bytes too many times".into()))?;
+        let left = budget.checked_sub(parts.iter().map(|part| part.len()).sum());
+        budget = left.ok_or(Invalid::Transcript("its openings cover the same bytes too many times".into()))?;
         parts.push(&secret.salt);
-        let digest = Hasher::try_from(secret.algorithm)?.digest(&parts);
-        if !committed.contains(&Commitment::SaltedHash {
-            direction: secret.direction,
-            ranges: secret.ranges.clone(),
-            digest,
-        }) {
+        let digest = Hasher::numbered(secret.algorithm)?.digest(&parts);
+        let opened = Commitment::SaltedHash { direction: secret.direction, ranges: secret.ranges.clone(), digest };
+        if !committed.contains(&opened) {
             return Err(Invalid::Transcript("revealed bytes differ from what the notary signed".into()));
         }
     }
 
-    for (direction, revealed) in [(Direction::Sent, &proof.sent_ranges), (Direction::Received, &proof.received_ranges)]
-    {
-        let opened = proof.secrets.iter().filter(|secret| secret.direction == direction);
-        if union(opened.flat_map(|secret| secret.ranges.iter().cloned()).collect()) != *revealed {
-            return Err(Invalid::Transcript("it reveals bytes that the notary did not sign".into()));
-        }
+    let opened = |direction| {
+        let secrets = proof.secrets.iter().filter(|secret| secret.direction == direction);
+        union(secrets.flat_map(|secret| secret.ranges.clone()).collect())
+    };
+    if opened(Direction::Sent) != proof.sent_ranges || opened(Direction::Received) != proof.received_ranges {
+        return Err(Invalid::Transcript("it reveals bytes that the notary did not sign".into()));
     }
     Ok(transcript)
 }
@@ -130,6 +130,6 @@ impl Revealed {
         let text = text.as_ref();
         let shown = (0..).zip(text).filter(|(_, byte)| **byte != b'#');
         let (positions, joined): (Ranges, Vec<u8>) = shown.map(|(at, byte)| (at..at + 1, *byte)).unzip();
-        Self::deal(&joined, &union(positions), text.len().try_into().unwrap()).unwrap()
+        Self::place(&joined, &union(positions), text.len().try_into().unwrap()).unwrap()
     }
 }

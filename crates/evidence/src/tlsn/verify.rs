@@ -15,7 +15,7 @@ pub struct Session {
     /// With the notary's key, this identifies the session. A hash of the file does not.
     pub id: [u8; 16],
     pub time: u64,
-    /// Present with an identity proof. The prover picks it among the names that the certificate covers.
+    /// The server's name, if there is an identity proof. The prover picks it among those that the certificate covers.
     pub server_name: Option<String>,
     pub transcript: Option<Transcript>,
 }
@@ -54,15 +54,12 @@ pub fn verify(file: &[u8], roots: &Roots) -> Result<Session, Invalid> {
     if header.version != 0 {
         return Err(Invalid::Malformed("its header has an unknown version".into()));
     }
-    if body
-        .commitments
-        .iter()
-        .any(|field| matches!(&field.value, Commitment::SaltedHash { ranges, .. } if !is_normal(ranges)))
-    {
+    let mut commitments = body.commitments.iter().map(|field| &field.value);
+    if !commitments.all(|Commitment::SaltedHash { ranges, .. }| is_normal(ranges)) {
         return Err(Invalid::Malformed("it holds ranges that are not in normal form".into()));
     }
 
-    let hasher = Hasher::try_from(header.root.algorithm)?;
+    let hasher = Hasher::numbered(header.root.algorithm)?;
     let leaves = hasher.leaves(&body);
     // Demanding the whole body keeps a field from being replaced by its hash, and so hidden.
     let is_whole = body_proof.algorithm == header.root.algorithm
@@ -82,7 +79,7 @@ pub fn verify(file: &[u8], roots: &Roots) -> Result<Session, Invalid> {
     })
 }
 
-/// Whether this starts like a presentation rather than like text: every one opens with a signature's algorithm and length.
+/// Whether a file starts like a presentation, with a signature's algorithm and length, rather than like text.
 pub fn is_binary(file: &[u8]) -> bool {
     matches!(file, [1..=3, 64 | 65, 0, 0, 0, 0, 0, 0, 0, ..])
 }

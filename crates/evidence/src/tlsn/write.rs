@@ -12,18 +12,14 @@ use super::NotarySigner;
 use super::format::*;
 use super::hash::Hasher;
 use super::identity::{NAMED_CURVE_P256, server_signed};
+use super::transcript::gaps;
 
 const HASHER: Hasher = Hasher::Blake3;
 
 /// A server's certificates and its signature over a TLS 1.2 key exchange on P-256.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Handshake")]
 pub struct Handshake(Opening);
-
-impl std::fmt::Debug for Handshake {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Handshake")
-    }
-}
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the server did not sign a TLS 1.2 key exchange on P-256")]
@@ -63,12 +59,12 @@ pub struct Witnessed<'a> {
 }
 
 impl Witnessed<'_> {
-    /// With every byte revealed.
+    /// Writes the presentation with every byte revealed.
     pub fn sign(self, notary: &NotarySigner, rng: &mut (impl Rng + CryptoRng)) -> Vec<u8> {
         self.sign_hiding(&[], notary, rng)
     }
 
-    /// `hidden` are ranges of what was sent, in order and apart.
+    /// Writes the presentation without `hidden`, which are ranges of what was sent, in order and apart.
     ///
     /// # Panics
     /// If they are not, or if a direction holds 4 GiB or more, which the format cannot express.
@@ -81,24 +77,22 @@ impl Witnessed<'_> {
         let opening = Opening { salt: rng.r#gen(), ..self.handshake.0 };
         let CertBinding::Tls12 { ephemeral_key, .. } = opening.binding.clone();
         let length = |bytes: &[u8]| u32::try_from(bytes.len()).expect("a direction is under 4 GiB");
-        let shown = |bytes: &[u8], hidden: &[Range<usize>]| {
-            let starts = [0].into_iter().chain(hidden.iter().map(|range| range.end));
-            let ends = hidden.iter().map(|range| range.start).chain([bytes.len()]);
-            let ranges = starts.zip(ends).filter(|(start, end)| start != end);
-            let (ranges, parts): (Ranges, Vec<_>) =
-                ranges.map(|(start, end)| (start as u64..end as u64, &bytes[start..end])).unzip();
-            (ranges, parts.concat())
-        };
-        let (sent, received) = (shown(self.sent, hidden), shown(self.received, &[]));
-
-        let (mut commitments, mut secrets) = (Vec::new(), Vec::new());
-        for (index, direction, (ranges, bytes)) in [(4, Direction::Sent, &sent), (5, Direction::Received, &received)] {
+        let mut commitments = Vec::new();
+        let mut secrets = Vec::new();
+        // Commits to the shown bytes of one direction, and gives their ranges and those bytes joined.
+        let mut commit = |index, direction, bytes: &[u8], hidden: &[Range<usize>]| {
+            let shown = gaps(hidden, bytes.len());
+            let ranges: Ranges = shown.iter().map(|range| range.start as u64..range.end as u64).collect();
+            let joined = Vec::from_iter(shown.into_iter().map(|range| &bytes[range])).concat();
             let salt: [u8; 16] = rng.r#gen();
-            let digest = HASHER.digest(&[bytes, &salt]);
-            commitments
-                .push(Field { index, value: Commitment::SaltedHash { direction, ranges: ranges.clone(), digest } });
+            let value =
+                Commitment::SaltedHash { direction, ranges: ranges.clone(), digest: HASHER.digest(&[&joined, &salt]) };
+            commitments.push(Field { index, value });
             secrets.push(HashSecret { direction, ranges: ranges.clone(), algorithm: HASHER as u8, salt });
-        }
+            (ranges, joined)
+        };
+        let (sent_ranges, sent_bytes) = commit(4, Direction::Sent, self.sent, hidden);
+        let (received_ranges, received_bytes) = commit(5, Direction::Received, self.received, &[]);
         let connection = ConnectionInfo {
             time: self.time,
             tls_version: TlsVersion::V12,
@@ -120,10 +114,10 @@ impl Witnessed<'_> {
             body_proof: MerkleProof { algorithm: HASHER as u8, leaf_count: leaves.len() as u64, siblings: Vec::new() },
             identity: Some(Identity { name: ServerName::Dns(self.server_name.to_owned()), opening }),
             transcript: Some(TranscriptProof {
-                sent_bytes: sent.1.into(),
-                received_bytes: received.1.into(),
-                sent_ranges: sent.0,
-                received_ranges: received.0,
+                sent_bytes: sent_bytes.into(),
+                received_bytes: received_bytes.into(),
+                sent_ranges,
+                received_ranges,
                 sent_total: self.sent.len() as u64,
                 received_total: self.received.len() as u64,
                 secrets,

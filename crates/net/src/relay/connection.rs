@@ -1,7 +1,7 @@
 //! One WebSocket to one relay, shared by all who publish or subscribe there. It is never reopened, only replaced.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use futures_util::{SinkExt, StreamExt};
@@ -13,16 +13,15 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::CancellationToken;
 
 use super::notices::{Awaited, Notices};
-use super::page_limit::PageLimit;
-use super::paging::Observed;
+use super::paging::{Observed, PageLimit};
 use super::raw_event::RawEvent;
 use super::reasons;
-use crate::{Fault, WebSocket, printable};
+use crate::{Fault, WebSocket, locked, printable};
 
 pub const ACKNOWLEDGE_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_EVERY: Duration = Duration::from_secs(30);
 const DEAD_AFTER: Duration = Duration::from_secs(75);
-/// For any frame after a ping that was sent because an answer is overdue. A relay that is merely busy has this long.
+/// How long a relay that is merely busy has to send any frame, after a ping that an overdue reply brought on.
 const PONG_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a request that waits looks whether a notice has refused it.
 const NOTICE_CHECK: Duration = Duration::from_millis(250);
@@ -30,7 +29,7 @@ const NOTICE_CHECK: Duration = Duration::from_millis(250);
 const CLOCK_CHECK: Duration = Duration::from_secs(2);
 /// After a sleep of this length the relay has likely dropped the socket, without our hearing of it.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
-/// Few, as each may be as large as a frame. The socket buffers the rest.
+/// Few items are queued for a reader, as each may be as large as a frame. The socket buffers the rest.
 const QUEUED_ITEMS: usize = 4;
 
 pub struct Connection {
@@ -45,10 +44,11 @@ pub struct Connection {
     /// The limit that the relay last took, and what pages under that limit have shown.
     paging: Mutex<(PageLimit, Observed)>,
     largest_event: usize,
-    /// Among the servers that others have named.
-    _place: Option<OwnedSemaphorePermit>,
+    /// The permit that a relay which others have named takes for as long as it is connected.
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
+/// The publishers and subscribers who wait for the relay.
 #[derive(Default)]
 struct Awaiting {
     acknowledgements: HashMap<EventId, Vec<oneshot::Sender<Result<(), Fault>>>>,
@@ -68,7 +68,7 @@ pub enum Item {
 }
 
 impl Connection {
-    pub fn start(socket: WebSocket, largest_event: usize, place: Option<OwnedSemaphorePermit>) -> Arc<Self> {
+    pub fn start(socket: WebSocket, largest_event: usize, permit: Option<OwnedSemaphorePermit>) -> Arc<Self> {
         let (outgoing, to_send) = mpsc::unbounded_channel();
         let connection = Arc::new(Self {
             outgoing,
@@ -79,7 +79,7 @@ impl Connection {
             awake_at: Mutex::new(SystemTime::now()),
             paging: Mutex::new((PageLimit::USUAL, Observed::default())),
             largest_event,
-            _place: place,
+            _permit: permit,
         });
         tokio::spawn(connection.clone().run(socket, to_send));
         connection
@@ -101,25 +101,20 @@ impl Connection {
     }
 
     /// Records that the relay answered a page with this limit.
-    pub fn remember(&self, limit: PageLimit, observed: Observed) {
+    pub fn remember(&self, limit: PageLimit, mut observed: Observed) {
         let earlier = self.observed_under(limit);
-        let merged = Observed {
-            until_is_inclusive: earlier.until_is_inclusive || observed.until_is_inclusive,
-            largest_page: earlier.largest_page.max(observed.largest_page),
-        };
-        *locked(&self.paging) = (limit, merged);
+        observed.until_is_inclusive |= earlier.until_is_inclusive;
+        observed.largest_page = observed.largest_page.max(earlier.largest_page);
+        *locked(&self.paging) = (limit, observed);
     }
 
-    /// Waits for the relay's challenge, which may come just after the denial that calls for it.
+    /// Logs in (NIP-42). It waits for the relay's challenge, which may come just after the denial that calls for it.
     pub async fn log_in(&self, relay: &url::Url, keys: &Keys) -> Result<(), Fault> {
-        let challenge =
-            self.challenge.subscribe().wait_for(Option::is_some).await.ok().and_then(|challenge| challenge.clone());
+        let mut challenges = self.challenge.subscribe();
+        let challenge = challenges.wait_for(Option::is_some).await.ok().and_then(|challenge| challenge.clone());
         let tags = [Tag::custom(TagKind::Relay, [relay.as_str()]), Tag::custom(TagKind::Challenge, challenge)];
-        let login = EventBuilder::new(Kind::Authentication, "")
-            .tags(tags)
-            .sign_with_keys(keys)
-            .expect("a key can sign its own event");
-        self.publish("AUTH", &login).await
+        let login = EventBuilder::new(Kind::Authentication, "").tags(tags).sign_with_keys(keys);
+        self.publish("AUTH", &login.expect("a key can sign its own event")).await
     }
 
     /// Sends an event once, and waits for its `OK`. `verb` is `EVENT` or `AUTH`.
@@ -171,9 +166,11 @@ impl Connection {
                     () = self.dead_silence() => None,
                 };
                 let Some(Ok(message)) = message else { break };
-                let routed = if let Message::Text(text) = message { self.route(&text) } else { None };
-                if let Some((sink, item)) = routed {
-                    sink.send(item).await.ok();
+                if let Message::Text(text) = message
+                    && let Some((subscription, item)) = self.route(&text)
+                    && let Some(sink) = self.sink_of(subscription)
+                {
+                    sink.send((subscription, item)).await.ok();
                 }
                 // A relay that never stops must not keep the others from being heard.
                 tokio::task::yield_now().await;
@@ -222,8 +219,12 @@ impl Connection {
         locked(&self.awake_at).elapsed().is_ok_and(|gap| gap > LONGEST_SLEEP)
     }
 
-    /// Settles an `OK`, or says which subscriber gets the frame. Whatever cannot be read is skipped.
-    fn route(&self, frame: &str) -> Option<(mpsc::Sender<Addressed>, Addressed)> {
+    fn sink_of(&self, subscription: u64) -> Option<mpsc::Sender<Addressed>> {
+        self.waiting().subscriptions.get(&subscription).cloned()
+    }
+
+    /// Settles an `OK`, or says which subscription gets the frame. Whatever cannot be read is skipped.
+    fn route(&self, frame: &str) -> Option<Addressed> {
         let parts: Vec<&RawValue> = serde_json::from_str(frame).ok()?;
         let text = |index: usize| serde_json::from_str::<String>(parts.get(index)?.get()).ok();
         let reason = |index: usize| printable(&text(index).unwrap_or_default(), 200);
@@ -244,24 +245,22 @@ impl Connection {
             _ => return None,
         };
         let subscription = text(1)?.parse().ok()?;
-        let mut waiting = self.waiting();
         match item {
-            Item::Closed(_) => waiting.notices.failed(Awaited::Subscription(subscription)),
-            Item::Event(_) | Item::EndOfStored => waiting.notices.answered(Awaited::Subscription(subscription)),
+            Item::Closed(_) => self.waiting().notices.failed(Awaited::Subscription(subscription)),
+            Item::Event(_) | Item::EndOfStored => self.waiting().notices.answered(Awaited::Subscription(subscription)),
         }
-        Some((waiting.subscriptions.get(&subscription)?.clone(), (subscription, item)))
+        Some((subscription, item))
     }
 
-    /// Keeps a notice for the requests that wait, or says which subscriber it closes.
-    fn take_notice(&self, text: String) -> Option<(mpsc::Sender<Addressed>, Addressed)> {
+    /// Keeps a notice for the requests that wait, or says which subscription it closes.
+    fn take_notice(&self, text: String) -> Option<Addressed> {
         let mut waiting = self.waiting();
         let has_suspects = waiting.notices.notice(text.clone());
         if has_suspects || !reasons::is_denial(&text) || !reasons::is_subscription_cap(&text) {
             return None;
         }
         // At its cap on subscriptions a relay may send what is stored, and only then refuse to keep the newest open.
-        let newest = waiting.last_subscription;
-        Some((waiting.subscriptions.get(&newest)?.clone(), (newest, Item::Closed(text))))
+        Some((waiting.last_subscription, Item::Closed(text)))
     }
 
     /// Hands an `OK` to those who wait for it. `outcome` has the relay's words if it is a denial.
@@ -366,10 +365,6 @@ impl Drop for Feed {
 
 fn hung_up() -> Fault {
     Fault::Broken("the connection closed".into())
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! What a relay says of its own limits (NIP-11).
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -9,11 +9,11 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::{Address, Fault, Limits, Net, Request};
+use crate::{Address, Fault, Limits, Net, Request, locked};
 
 const DOCUMENT_LIMITS: Limits = Limits { time: Duration::from_secs(3), bytes: 256 << 10 };
 const KEPT_FOR: Duration = Duration::from_secs(10 * 60);
-/// `["EVENT",` and `]`.
+/// The bytes of `["EVENT",` and `]` around an event.
 const FRAME_BYTES: usize = 10;
 
 /// The largest event that a relay takes, in bytes.
@@ -36,8 +36,6 @@ pub(super) struct Limitation {
 }
 
 impl Limitation {
-    const UNSTATED: Self = Self { size: SizeLimit::UNSTATED, max_limit: None };
-
     fn stated_in(document: &Value) -> Self {
         // Some relays write 0 for a limit that they do not have.
         let stated = |name| document["limitation"][name].as_u64()?.try_into().ok().filter(|limit: &usize| *limit > 0);
@@ -49,28 +47,29 @@ impl Limitation {
     }
 }
 
-/// Callers that ask at the same time share one request.
+/// One fetch of a relay's document, which callers who ask at the same time share.
 type SharedFetch = Arc<OnceCell<Option<Limitation>>>;
 
+/// The documents of the relays that were asked lately, with when each was asked.
 #[derive(Default)]
 pub(super) struct Documents(Mutex<HashMap<Url, (Instant, SharedFetch)>>);
 
 impl Documents {
     /// What the relay's document said, if that has been fetched lately. No request is made.
     pub fn known(&self, relay: &Url) -> Option<Limitation> {
-        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (_, answer) = known.get(relay)?;
-        *answer.get()?
+        let known = locked(&self.0);
+        let (_, shared) = known.get(relay)?;
+        *shared.get()?
     }
 
     /// What the relay's document says. `None` if the relay cannot be asked.
     pub async fn limitation(&self, net: &Net, relay: Address) -> Option<Limitation> {
-        let answer = {
-            let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            known.retain(|_, (asked_at, answer)| asked_at.elapsed() < KEPT_FOR && answer.get() != Some(&None));
-            known.entry(relay.url.clone()).or_insert_with(|| (Instant::now(), SharedFetch::default())).1.clone()
+        let (_, shared) = {
+            let mut known = locked(&self.0);
+            known.retain(|_, (asked_at, shared)| asked_at.elapsed() < KEPT_FOR && shared.get() != Some(&None));
+            known.entry(relay.url.clone()).or_insert_with(|| (Instant::now(), SharedFetch::default())).clone()
         };
-        *answer.get_or_init(|| fetch(net, relay)).await
+        *shared.get_or_init(|| fetch(net, relay)).await
     }
 }
 
@@ -78,11 +77,11 @@ async fn fetch(net: &Net, mut relay: Address) -> Option<Limitation> {
     let scheme = if relay.url.scheme() == "ws" { "http" } else { "https" };
     relay.url.set_scheme(scheme).ok()?;
     match net.send(Request::get(relay).header("accept", "application/nostr+json"), DOCUMENT_LIMITS).await {
-        // As a proxy answers for a relay that is down.
+        // This is how a proxy answers for a relay that is down.
         Ok(response) if response.status >= 429 => None,
         Ok(response) => Some(Limitation::stated_in(&serde_json::from_slice(&response.body).unwrap_or_default())),
         Err(error) if error.never_sent() || error.fault == Fault::TimedOut => None,
         // A relay need not speak plain HTTP.
-        Err(_) => Some(Limitation::UNSTATED),
+        Err(_) => Some(Limitation { size: SizeLimit::UNSTATED, max_limit: None }),
     }
 }

@@ -1,5 +1,5 @@
-//! Nostr relays and HTTP mailboxes, one answer per relay. An acknowledgement is that relay's own `OK true`, a dead relay is an error
-//! rather than an empty list, and a slow reader slows the relay down instead of losing events.
+//! Nostr relays and HTTP mailboxes, one outcome per relay. An acknowledgement is that relay's own `OK true`, a dead
+//! relay is an error rather than an empty list, and a slow reader slows the relay down instead of losing events.
 //!
 //! Events come out parsed and matching their filter, with their signatures **not** yet checked.
 
@@ -8,7 +8,6 @@ mod information;
 pub mod mailbox;
 mod notices;
 mod pacing;
-mod page_limit;
 mod paging;
 mod pool;
 mod raw_event;
@@ -30,7 +29,7 @@ pub use raw_event::tags_are_light;
 
 use crate::NetError;
 
-/// Asked again at each reconnection, so that `since` can move on.
+/// Makes the filter of a subscription. It is called again at each reconnection, so that `since` can move on.
 pub type FilterSource = Arc<dyn Fn() -> Filter + Send + Sync>;
 
 #[derive(Debug)]
@@ -50,7 +49,7 @@ pub trait Transport: Send + Sync {
     /// The relays that the operator chose. Any other is held to the policy for learnt addresses.
     fn inboxes(&self) -> &[Url];
 
-    /// `Ok` only for the relay's acknowledgement of this very event.
+    /// Sends an event. It is `Ok` only with the relay's acknowledgement of this very event.
     fn publish<'a>(&'a self, relay: &'a Url, event: &'a Event) -> BoxFuture<'a, Result<(), NetError>>;
 
     /// What the relay says that it takes. `None` if it cannot be asked.

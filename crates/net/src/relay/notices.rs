@@ -27,7 +27,7 @@ pub enum Awaited {
 #[derive(Default)]
 pub struct Notices {
     unanswered: HashSet<Awaited>,
-    /// Oldest first. Each has at least one suspect.
+    /// The notices that still have a suspect, oldest first.
     open: VecDeque<Notice>,
 }
 

@@ -4,7 +4,7 @@
 //! first, and no faster than the relay was seen to take them.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use nostr::Event;
@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::{Transport, reasons};
-use crate::{Fault, NetError};
+use crate::{Fault, NetError, locked};
 
 /// Relays count events by the minute. The second more allows for the way there.
 const WINDOW: Duration = Duration::from_secs(61);
@@ -23,13 +23,13 @@ const LEAST_ALLOWANCE: usize = 8;
 /// The order in which events that wait for a relay are sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
-    /// Locked money waits for it.
+    /// Locked money waits for the event.
     Money,
-    /// Someone waits for it.
+    /// Someone waits for the event.
     Usual,
-    /// It answers a request, which anyone can send for free. The newest goes first, so that a flood holds up no later one.
+    /// An offer on a request, which anyone can send for free. The newest goes first, so a flood holds up no later one.
     Offer,
-    /// Another relay has it already.
+    /// Another relay has the event already.
     SpareCopy,
 }
 
@@ -41,6 +41,7 @@ pub enum NotPublished {
     Failed(NetError),
 }
 
+/// Publishes events, and remembers which relays limit us.
 #[derive(Default)]
 pub struct Pacer {
     relays: Mutex<HashMap<Url, Pace>>,
@@ -48,7 +49,7 @@ pub struct Pacer {
     turns: Notify,
 }
 
-/// An event's place in the line for a relay: its urgency, then its number, which for an offer counts down.
+/// An event's position in the line for a relay: its urgency, then its number, which for an offer counts down.
 type Position = (Urgency, i64);
 
 #[derive(Default)]
@@ -76,25 +77,34 @@ impl Pace {
         self.silent_until.is_some() || !self.line.is_empty()
     }
 
-    /// When the first in line may go, unless that is now.
-    fn next_send(&self) -> Option<Instant> {
-        let over_allowance = self.accepted.len().checked_sub(self.allowance.max(LEAST_ALLOWANCE));
-        self.silent_until.or(over_allowance.map(|oldest| self.accepted[oldest] + WINDOW))
+    /// Lets the event at `position` be sent now, or says when to try again.
+    fn take_turn(&mut self, position: Position) -> Result<(), Instant> {
+        if self.is_sending || self.line.first() != Some(&position) {
+            return Err(Instant::now() + WINDOW);
+        }
+        if let Some(until) = self.silent_until {
+            return Err(until);
+        }
+        if let Some(oldest) = self.accepted.len().checked_sub(self.allowance.max(LEAST_ALLOWANCE)) {
+            return Err(self.accepted[oldest] + WINDOW);
+        }
+        self.is_sending = true;
+        Ok(())
     }
 }
 
-/// Leaves the line when it is dropped.
+/// An event that waits for a relay. It leaves the line when it is dropped.
 struct InLine<'a> {
     pacer: &'a Pacer,
     relay: &'a Url,
-    place: Position,
+    position: Position,
     is_sending: bool,
 }
 
 impl Drop for InLine<'_> {
     fn drop(&mut self) {
         self.pacer.with(self.relay, |pace| {
-            pace.line.remove(&self.place);
+            pace.line.remove(&self.position);
             pace.is_sending &= !self.is_sending;
         });
         self.pacer.turns.notify_waiters();
@@ -119,7 +129,7 @@ impl Pacer {
         }
     }
 
-    /// For a relay that limits us. Sends the event once the limit allows it and nothing more urgent waits.
+    /// Sends the event to a relay that limits us, once the limit allows it and nothing more urgent waits.
     pub async fn publish_in_turn(
         &self,
         transport: &dyn Transport,
@@ -127,15 +137,19 @@ impl Pacer {
         event: &Event,
         urgency: Urgency,
     ) -> Result<(), NetError> {
-        let place = self.with(relay, |pace| {
+        let position = self.with(relay, |pace| {
             pace.last_number += 1;
-            let place = (urgency, if urgency == Urgency::Offer { -pace.last_number } else { pace.last_number });
-            pace.line.insert(place);
-            place
+            let position = (urgency, if urgency == Urgency::Offer { -pace.last_number } else { pace.last_number });
+            pace.line.insert(position);
+            position
         });
-        let mut in_line = InLine { pacer: self, relay, place, is_sending: false };
+        let mut in_line = InLine { pacer: self, relay, position, is_sending: false };
         loop {
-            self.wait_for_turn(relay, place).await;
+            let line_moved = self.turns.notified();
+            if let Err(try_again_at) = self.with(relay, |pace| pace.take_turn(position)) {
+                tokio::time::timeout_at(try_again_at, line_moved).await.ok();
+                continue;
+            }
             in_line.is_sending = true;
             match self.send(transport, relay, event).await {
                 Ok(()) => return Ok(()),
@@ -145,22 +159,6 @@ impl Pacer {
             in_line.is_sending = false;
             self.with(relay, |pace| pace.is_sending = false);
             self.turns.notify_waiters();
-        }
-    }
-
-    async fn wait_for_turn(&self, relay: &Url, place: Position) {
-        loop {
-            let line_moved = self.turns.notified();
-            let wake_at = self.with(relay, |pace| match pace.next_send() {
-                _ if pace.is_sending || pace.line.first() != Some(&place) => Some(Instant::now() + WINDOW),
-                Some(later) => Some(later),
-                None => {
-                    pace.is_sending = true;
-                    None
-                }
-            });
-            let Some(wake_at) = wake_at else { return };
-            tokio::time::timeout_at(wake_at, line_moved).await.ok();
         }
     }
 
@@ -183,7 +181,7 @@ impl Pacer {
 
     fn with<T>(&self, relay: &Url, change: impl FnOnce(&mut Pace) -> T) -> T {
         let now = Instant::now();
-        let mut relays = self.relays();
+        let mut relays = locked(&self.relays);
         if !relays.contains_key(relay) {
             // Strangers name relays, so those of which there is nothing to remember are dropped.
             relays.retain(|_, pace| {
@@ -194,10 +192,6 @@ impl Pacer {
         let pace = relays.entry(relay.clone()).or_default();
         pace.forget_before(now);
         change(pace)
-    }
-
-    fn relays(&self) -> MutexGuard<'_, HashMap<Url, Pace>> {
-        self.relays.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,15 +1,44 @@
 //! Decides which pages to ask a relay for, so that all that it stores is read. Nothing here does I/O.
 //!
-//! A relay sends its newest events up to a cap that it need not state, and the only cursor is `until`, in whole seconds.
+//! A relay sends its newest events up to a cap that it need not state, and the only cursor is `until`, in seconds.
 //! So each page begins with the oldest second of the last. When one second fills a page by itself, it is read through
 //! narrower filters before the walk goes on.
 
 use nostr::{Event, Filter, Timestamp};
 
+use super::reasons;
 use super::split::{FilterValue, Split, divisible_lists, narrowed};
 
 /// No relay caps its answers lower than this, so a smaller page is never a sign of a crowded second.
 const SMALLEST_CAP: usize = 5;
+/// The limits that are tried, in this order, at a relay that refuses a limit and states none that it takes.
+const FALLBACKS: [usize; 2] = [500, 100];
+
+/// The `limit` of a page's filter, or `None` for none. Most relays lower one that is too high, but some refuse it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PageLimit(pub Option<usize>);
+
+impl PageLimit {
+    /// The limit for a relay of which nothing is known.
+    pub const USUAL: Self = Self(Some(5000));
+
+    /// This limit, kept within the `max_limit` of the relay's NIP-11 document.
+    pub fn within(self, max_limit: Option<usize>) -> Self {
+        Self(self.0.map(|limit| limit.min(max_limit.unwrap_or(limit))))
+    }
+
+    /// The limit to try after the relay refused this one with `why`. `None` if a lower one would not help.
+    pub fn after_denial(self, why: &str, max_limit: Option<usize>) -> Option<Self> {
+        let refused = self.0?;
+        if self.within(max_limit) != self {
+            return Some(self.within(max_limit));
+        }
+        if !reasons::is_about_filter_limit(why) {
+            return None;
+        }
+        Some(Self(FALLBACKS.into_iter().find(|fallback| *fallback < refused)))
+    }
+}
 
 /// What paging has shown of a relay. It spares later reads some requests.
 #[derive(Debug, Clone, Copy, Default)]
@@ -31,8 +60,8 @@ pub struct Turn {
 
 pub struct Pager {
     filter: Filter,
-    observed: Observed,
-    /// Of this read alone, since a relay may cap different filters differently.
+    pub observed: Observed,
+    /// The largest page of this read alone, since a relay may cap different filters differently.
     largest_page: usize,
     /// The newest second that is not known to be read in full. `None` during the first page.
     second: Option<Timestamp>,
@@ -72,10 +101,6 @@ impl Pager {
         &self.page.filter
     }
 
-    pub fn observed(&self) -> Observed {
-        self.observed
-    }
-
     /// Counts an event of the page under way. `event` is `None` for one that was skipped unread.
     pub fn saw(&mut self, created_at: Timestamp, event: Option<&Event>) {
         let page = &mut self.page;
@@ -111,13 +136,12 @@ impl Pager {
             self.begin_page(second);
             return Turn::default();
         }
-        let is_walking = self.splits.is_empty();
-        if is_walking && !is_cut_short {
-            match self.page.oldest {
-                Some(oldest) if reaches_older => self.begin_page(oldest),
-                _ => return Turn { crowded: None, is_last: true },
+        if self.splits.is_empty() && !is_cut_short {
+            let older = self.page.oldest.filter(|oldest| *oldest < second);
+            if let Some(oldest) = older {
+                self.begin_page(oldest);
             }
-            return Turn::default();
+            return Turn { crowded: None, is_last: older.is_none() };
         }
 
         let mut turn = Turn::default();
@@ -219,18 +243,18 @@ mod tests {
         PublicKey::from_byte_array(id(number).to_bytes())
     }
 
-    /// Event `number` is about one of `queries`, and has one of two kinds and one of 50 authors. It is not signed.
-    fn events(count: usize, queries: usize, time_of: impl Fn(usize) -> usize) -> Vec<Event> {
+    /// Event `number` is about one of `bounties`, and has one of two kinds and one of 50 authors. It is not signed.
+    fn events(count: usize, bounties: usize, time_of: impl Fn(usize) -> usize) -> Vec<Event> {
         let event = |number: usize| {
             let time = Timestamp::from_secs(time_of(number) as u64);
-            let tags = [Tag::event(id(number % queries))];
+            let tags = [Tag::event(id(number % bounties))];
             let signature = Signature::from_slice(&[1; 64]).unwrap();
-            Event::new(id(number), author(number % 50), time, KINDS[number / queries % 2], tags, "", signature)
+            Event::new(id(number), author(number % 50), time, KINDS[number / bounties % 2], tags, "", signature)
         };
         (0..count).map(event).collect()
     }
 
-    fn of_queries(count: usize) -> Filter {
+    fn of_bounties(count: usize) -> Filter {
         Filter::new().kinds(KINDS).events((0..count).map(id))
     }
 
@@ -283,12 +307,12 @@ mod tests {
     }
 
     #[test]
-    fn hundreds_of_queries_in_one_or_two_seconds_are_all_found_in_few_requests() {
+    fn hundreds_of_bounties_in_one_or_two_seconds_are_all_found_in_few_requests() {
         for inclusive in [true, false] {
-            for (queries, cap, seconds) in [(120, 20, 1), (120, 20, 2), (200, 20, 2), (200, 500, 1), (200, 500, 2)] {
-                let events = events(queries * 6, queries, |number| 1000 - number % 7 % seconds);
-                let read = read(&events, pager(of_queries(200)), cap, inclusive);
-                let case = format!("{inclusive} {queries} {cap} {seconds}: {} requests", read.requests);
+            for (bounties, cap, seconds) in [(120, 20, 1), (120, 20, 2), (200, 20, 2), (200, 500, 1), (200, 500, 2)] {
+                let events = events(bounties * 6, bounties, |number| 1000 - number % 7 % seconds);
+                let read = read(&events, pager(of_bounties(200)), cap, inclusive);
+                let case = format!("{inclusive} {bounties} {cap} {seconds}: {} requests", read.requests);
                 println!("{case}");
                 assert_eq!((read.found.len(), read.crowded), (events.len(), vec![]), "{case}");
                 assert!(read.requests <= 3 * events.len() / cap + 4, "{case}");
@@ -316,21 +340,21 @@ mod tests {
     }
 
     #[test]
-    fn a_flood_for_one_query_is_reported_once_and_hides_neither_other_queries_nor_older_events() {
+    fn a_flood_for_one_bounty_is_reported_once_and_hides_neither_other_bounties_nor_older_events() {
         let mut all = events(600, 200, |number| if number < 400 { 1000 } else { 999 - number % 3 });
         let honest: HashSet<_> = all.iter().map(|event| event.id).collect();
         all.extend(events(800, 1, |_| 1000).split_off(600));
         for inclusive in [true, false] {
-            let read = read(&all, pager(of_queries(200)), 20, inclusive);
+            let read = read(&all, pager(of_bounties(200)), 20, inclusive);
             let missing: HashSet<_> = honest.difference(&read.found).copied().collect();
-            assert!(missing.is_subset(&[id(0), id(200)].into()), "only the flooded query may lose events");
+            assert!(missing.is_subset(&[id(0), id(200)].into()), "only the flooded bounty may lose events");
             assert_eq!(read.crowded, [1000]);
         }
     }
 
     #[test]
-    fn a_few_events_of_one_query_in_one_second_cost_few_requests() {
-        let read = read(&events(6, 1, |_| 1000), pager(of_queries(200)), 500, true);
+    fn a_few_events_of_one_bounty_in_one_second_cost_few_requests() {
+        let read = read(&events(6, 1, |_| 1000), pager(of_bounties(200)), 500, true);
         assert_eq!((read.found.len(), read.crowded, read.requests), (6, vec![], 6));
     }
 
@@ -346,6 +370,6 @@ mod tests {
     #[test]
     fn the_first_and_the_last_second_of_all_time_end_the_walk() {
         let events = events(40, 10, |number| if number < 20 { 0 } else { usize::MAX });
-        assert_eq!(read(&events, pager(of_queries(10)), 10, true).found.len(), 40);
+        assert_eq!(read(&events, pager(of_bounties(10)), 10, true).found.len(), 40);
     }
 }

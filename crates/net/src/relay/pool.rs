@@ -1,7 +1,7 @@
 //! Opens connections when they are needed, and runs subscriptions over them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -12,10 +12,10 @@ use url::Url;
 
 use super::connection::{ACKNOWLEDGE_TIMEOUT, Connection};
 use super::information::{Documents, Limitation};
-use super::reading::{Extent, RATE_LIMIT_PAUSE, Reading};
+use super::reading::{Extent, RATE_LIMIT_PAUSE, ReadSpec, Reading};
 use super::{Delivery, FilterSource, SizeLimit, Transport, mailbox, reasons};
 use crate::dial::{CONNECT_TIMEOUT, PROXY_CONNECT_TIMEOUT};
-use crate::{Address, Fault, Net, NetError, Source};
+use crate::{Address, Fault, Net, NetError, Source, locked};
 
 const MAX_FRAME: usize = 1 << 20;
 /// Anyone can name relays in a request, so the sockets that this costs us are bounded.
@@ -23,18 +23,18 @@ const MAX_LEARNT_RELAYS: usize = 256;
 const FIRST_RECONNECT: Duration = Duration::from_millis(500);
 const LAST_RECONNECT: Duration = Duration::from_secs(30);
 
-/// Held while dialling, so that one relay gets one socket.
+/// A relay's connection. The lock is held while dialling, so that one relay gets one socket.
 type Slot = Arc<tokio::sync::Mutex<Weak<Connection>>>;
 
-/// A `ws(s)` URL is a relay, and an `http(s)` URL a mailbox.
+/// The [`Transport`] over the real network. A `ws(s)` URL is a relay, and an `http(s)` URL a mailbox.
 pub struct Relays {
     net: Net,
     inboxes: Vec<Url>,
     login: Keys,
     slots: Mutex<HashMap<Url, Slot>>,
     documents: Documents,
-    /// A connection takes one, and so does a query that is held open at a mailbox.
-    learnt_places: Arc<Semaphore>,
+    /// A connection to a learnt relay takes a permit, and so does a request that is held open at a learnt mailbox.
+    learnt_permits: Arc<Semaphore>,
     largest_event: usize,
 }
 
@@ -47,7 +47,7 @@ impl Relays {
             login: Keys::generate(),
             slots: Mutex::default(),
             documents: Documents::default(),
-            learnt_places: Semaphore::new(MAX_LEARNT_RELAYS).into(),
+            learnt_permits: Semaphore::new(MAX_LEARNT_RELAYS).into(),
             largest_event: MAX_FRAME,
         }
     }
@@ -56,17 +56,16 @@ impl Relays {
         Self { login, ..self }
     }
 
-    /// Larger ones are skipped unread.
+    /// Sets the size above which an event is skipped unread.
     pub fn with_largest_event(self, bytes: usize) -> Self {
         Self { largest_event: bytes, ..self }
     }
 
     /// Runs `call`, and once more after logging in if that is what the relay wants.
-    async fn with_login<F: Future<Output = Result<(), Fault>>>(
-        &self,
-        relay: &Url,
-        call: impl Fn(Arc<Connection>) -> F,
-    ) -> Result<(), Fault> {
+    async fn with_login<F>(&self, relay: &Url, call: impl Fn(Arc<Connection>) -> F) -> Result<(), Fault>
+    where
+        F: Future<Output = Result<(), Fault>>,
+    {
         let connection = self.connection(relay).await?;
         match call(connection.clone()).await {
             Err(Fault::Refused(why)) if reasons::wants_login(&why) => {
@@ -79,7 +78,7 @@ impl Relays {
     }
 
     fn slot(&self, relay: &Url) -> Slot {
-        let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = locked(&self.slots);
         if !slots.contains_key(relay) {
             slots.retain(|_, slot| {
                 Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|held| held.strong_count() > 0)
@@ -88,9 +87,12 @@ impl Relays {
         slots.entry(relay.clone()).or_default().clone()
     }
 
-    fn place_for(&self, address: &Address) -> Result<Option<OwnedSemaphorePermit>, Fault> {
-        let place = (address.source == Source::Learnt).then(|| self.learnt_places.clone().try_acquire_owned());
-        place.transpose().map_err(|_| Fault::Unreachable("too many relays are in use".into()))
+    fn permit_for(&self, address: &Address) -> Result<Option<OwnedSemaphorePermit>, Fault> {
+        if address.source == Source::Configured {
+            return Ok(None);
+        }
+        let permit = self.learnt_permits.clone().try_acquire_owned();
+        permit.map(Some).map_err(|_| Fault::Unreachable("too many relays are in use".into()))
     }
 
     async fn connection(&self, relay: &Url) -> Result<Arc<Connection>, Fault> {
@@ -104,12 +106,12 @@ impl Relays {
         if let Some(connection) = held.upgrade().filter(|connection| connection.is_open()) {
             return Ok(connection);
         }
-        let place = self.place_for(&address)?;
+        let permit = self.permit_for(&address)?;
         let socket = self.net.websocket(&address, None, MAX_FRAME).await.map_err(|error| match error.fault {
             Fault::Status(404) => Fault::Broken("it has no relay there; a mailbox's URL starts with https://".into()),
             other => other,
         });
-        let connection = Connection::start(socket?, self.largest_event, place);
+        let connection = Connection::start(socket?, self.largest_event, permit);
         *held = Arc::downgrade(&connection);
         Ok(connection)
     }
@@ -118,40 +120,28 @@ impl Relays {
         self.documents.limitation(&self.net, Address::among(relay, &self.inboxes)).await
     }
 
-    async fn read(
-        &self,
-        relay: &Url,
-        filter: Filter,
-        sink: &mpsc::Sender<Delivery>,
-        extent: Extent,
-    ) -> Result<(), Fault> {
-        if mailbox::is_mailbox(relay) {
-            let address = Address::among(relay, &self.inboxes);
-            let _place = if extent != Extent::Stored { self.place_for(&address)? } else { None };
-            return mailbox::read(&self.net, &address, filter, sink, extent, self.largest_event).await;
+    async fn read(&self, spec: &ReadSpec<'_>) -> Result<(), Fault> {
+        if mailbox::is_mailbox(spec.relay) {
+            let address = Address::among(spec.relay, &self.inboxes);
+            let _permit = if spec.extent != Extent::Stored { self.permit_for(&address)? } else { None };
+            return mailbox::read(&self.net, &address, spec, self.largest_event).await;
         }
-        self.with_login(relay, |connection| self.read_on(connection, relay, &filter, sink, extent)).await
+        self.with_login(spec.relay, |connection| self.read_on(connection, spec)).await
     }
 
     /// Reads with the highest `limit` that the relay takes. Its document is fetched only after a denial, so that the
     /// usual relay, which lowers a limit by itself, costs no further round trip.
-    async fn read_on(
-        &self,
-        connection: Arc<Connection>,
-        relay: &Url,
-        filter: &Filter,
-        sink: &mpsc::Sender<Delivery>,
-        extent: Extent,
-    ) -> Result<(), Fault> {
-        let mut limit = connection.page_limit().within(self.documents.known(relay).and_then(|known| known.max_limit));
+    async fn read_on(&self, connection: Arc<Connection>, spec: &ReadSpec<'_>) -> Result<(), Fault> {
+        let known = self.documents.known(spec.relay);
+        let mut limit = connection.page_limit().within(known.and_then(|stated| stated.max_limit));
         loop {
-            let mut reading = Reading::start(connection.clone(), relay, filter, limit, sink, extent);
+            let mut reading = Reading::start(connection.clone(), spec, limit);
             let why = match reading.run().await {
                 Err(Fault::Refused(why)) if reading.is_on_first_page() && reasons::may_be_about_filter(&why) => why,
                 outcome => return outcome,
             };
             drop(reading);
-            let max_limit = self.limitation(relay).await.and_then(|stated| stated.max_limit);
+            let max_limit = self.limitation(spec.relay).await.and_then(|stated| stated.max_limit);
             limit = limit.after_denial(&why, max_limit).ok_or(Fault::Refused(why))?;
         }
     }
@@ -161,8 +151,9 @@ impl Relays {
         loop {
             let began = Instant::now();
             let filter = filter();
-            let extent = Extent::of_following(&filter);
-            let Err(fault) = self.read(relay, filter, sink, extent).await else { return };
+            // A `limit` of 0 asks for nothing that is stored, as in NIP-01.
+            let extent = if filter.limit == Some(0) { Extent::Live } else { Extent::StoredAndLive };
+            let Err(fault) = self.read(&ReadSpec { relay, filter, sink, extent }).await else { return };
             let is_rate_limited = matches!(&fault, Fault::Refused(why) if reasons::is_rate_limit(why));
             sink.send(Delivery::Lost(relay.clone(), NetError::new(relay, fault))).await.ok();
             if began.elapsed() > LAST_RECONNECT {
@@ -184,23 +175,20 @@ impl Transport for Relays {
 
     fn publish<'a>(&'a self, relay: &'a Url, event: &'a Event) -> BoxFuture<'a, Result<(), NetError>> {
         Box::pin(async move {
-            let published = match mailbox::is_mailbox(relay) {
-                true => mailbox::publish(&self.net, &Address::among(relay, &self.inboxes), event).await,
-                false => {
-                    self.with_login(relay, |connection| async move { connection.publish("EVENT", event).await }).await
-                }
+            let published = if mailbox::is_mailbox(relay) {
+                mailbox::publish(&self.net, &Address::among(relay, &self.inboxes), event).await
+            } else {
+                self.with_login(relay, |connection| async move { connection.publish("EVENT", event).await }).await
             };
             published.map_err(|fault| NetError::new(relay, fault))
         })
     }
 
     fn size_limit<'a>(&'a self, relay: &'a Url) -> BoxFuture<'a, Option<SizeLimit>> {
-        Box::pin(async {
-            match mailbox::is_mailbox(relay) {
-                true => Some(SizeLimit::UNSTATED),
-                false => Some(self.limitation(relay).await?.size),
-            }
-        })
+        if mailbox::is_mailbox(relay) {
+            return Box::pin(async { Some(SizeLimit::UNSTATED) });
+        }
+        Box::pin(async { Some(self.limitation(relay).await?.size) })
     }
 
     fn fetch<'a>(
@@ -210,7 +198,8 @@ impl Transport for Relays {
         sink: mpsc::Sender<Delivery>,
     ) -> BoxFuture<'a, Result<(), NetError>> {
         Box::pin(async move {
-            self.read(relay, filter, &sink, Extent::Stored).await.map_err(|fault| NetError::new(relay, fault))
+            let spec = ReadSpec { relay, filter, sink: &sink, extent: Extent::Stored };
+            self.read(&spec).await.map_err(|fault| NetError::new(relay, fault))
         })
     }
 

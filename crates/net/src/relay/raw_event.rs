@@ -1,11 +1,11 @@
-//! An event as text. Read, it can take forty times the memory, so it waits in this form and is weighed first.
+//! An event as text. Parsed, it can take forty times the memory, so it waits in this form and is weighed first.
 
 use nostr::filter::MatchEventOptions;
 use nostr::{Event, Filter, Timestamp};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-/// Its id, key and signature alone take this much.
+/// An event's id, key and signature alone take this many bytes.
 const SMALLEST_EVENT: usize = 256;
 /// What a tag and a string in it take once they are read.
 const TAG_WEIGHT: usize = 200;
@@ -16,7 +16,7 @@ const WEIGHT_PER_BYTE: usize = 6;
 
 pub struct RawEvent {
     pub created_at: Timestamp,
-    /// `None` if it is too large, or mostly tiny tags.
+    /// The event's JSON, or `None` if it is skipped for being too large or mostly tiny tags.
     json: Option<Box<RawValue>>,
 }
 
@@ -28,9 +28,12 @@ struct DateAndTags<'a> {
 }
 
 impl RawEvent {
-    /// `None` if it is plainly no event.
+    /// Weighs an event. `None` if the JSON is plainly no event.
     pub fn new(json: &RawValue, most_bytes: usize) -> Option<Self> {
-        let text = Some(json.get()).filter(|text| text.len() >= SMALLEST_EVENT)?;
+        let text = json.get();
+        if text.len() < SMALLEST_EVENT {
+            return None;
+        }
         let DateAndTags { created_at, tags } = serde_json::from_str(text).ok()?;
         let is_worth_reading = text.len() <= most_bytes && tags_are_light(tags.get());
         Some(Self { created_at, json: is_worth_reading.then(|| json.to_owned()) })
@@ -40,9 +43,9 @@ impl RawEvent {
         self.json.is_none()
     }
 
-    /// `None` unless it is an event that matches and is not skipped.
-    pub fn read(self, filter: &Filter) -> Option<Box<Event>> {
-        let event: Box<Event> = serde_json::from_str(self.json?.get()).ok()?;
+    /// Parses the event. `None` unless it is one that matches and is not skipped.
+    pub fn read(&self, filter: &Filter) -> Option<Box<Event>> {
+        let event: Box<Event> = serde_json::from_str(self.json.as_ref()?.get()).ok()?;
         filter.match_event(&event, MatchEventOptions::new()).then_some(event)
     }
 }

@@ -12,8 +12,7 @@ use url::Url;
 
 use super::connection::{Connection, Feed, Item};
 use super::notices::Awaited;
-use super::page_limit::PageLimit;
-use super::paging::Pager;
+use super::paging::{PageLimit, Pager};
 use super::{Delivery, reasons};
 use crate::{Fault, NetError};
 
@@ -28,23 +27,22 @@ pub enum Extent {
     Stored,
     /// The first page's subscription stays open for what comes live.
     StoredAndLive,
-    /// Only what comes live.
+    /// Nothing that is stored is read, only what comes live.
     Live,
 }
 
-impl Extent {
-    /// How far a filter is followed. A `limit` of 0 asks for nothing that is stored, as in NIP-01.
-    pub fn of_following(filter: &Filter) -> Self {
-        if filter.limit == Some(0) { Self::Live } else { Self::StoredAndLive }
-    }
+/// One filter to read at one relay or mailbox, how far, and where its events go.
+pub struct ReadSpec<'a> {
+    pub relay: &'a Url,
+    pub filter: Filter,
+    pub sink: &'a mpsc::Sender<Delivery>,
+    pub extent: Extent,
 }
 
 pub struct Reading<'a> {
     connection: Arc<Connection>,
-    relay: &'a Url,
-    filter: Filter,
-    sink: &'a mpsc::Sender<Delivery>,
-    extent: Extent,
+    spec: &'a ReadSpec<'a>,
+    limit: PageLimit,
     feed: Feed,
     pager: Pager,
     first_subscription: u64,
@@ -71,21 +69,14 @@ impl Paging {
 
 impl<'a> Reading<'a> {
     /// Asks for the first page.
-    pub fn start(
-        connection: Arc<Connection>,
-        relay: &'a Url,
-        filter: &Filter,
-        limit: PageLimit,
-        sink: &'a mpsc::Sender<Delivery>,
-        extent: Extent,
-    ) -> Self {
-        // NIP-01 has a limit of 0 for that, but some relays take 0 for no limit.
-        let filter = Filter { limit: if extent == Extent::Live { Some(1) } else { limit.0 }, ..filter.clone() };
+    pub fn start(connection: Arc<Connection>, spec: &'a ReadSpec<'a>, limit: PageLimit) -> Self {
+        let observed = connection.observed_under(limit);
+        // NIP-01 has a limit of 0 for what comes live alone, but some relays take 0 for no limit.
+        let limit = if spec.extent == Extent::Live { PageLimit(Some(1)) } else { limit };
+        let pager = Pager::new(Filter { limit: limit.0, ..spec.filter.clone() }, observed);
         let mut feed = Feed::new(connection.clone());
-        let first_subscription = feed.subscribe(&filter);
-        let pager = Pager::new(filter.clone(), connection.observed_under(limit));
-        let paging = Paging::asked(first_subscription);
-        Self { connection, relay, filter, sink, extent, feed, pager, first_subscription, paging }
+        let first_subscription = feed.subscribe(pager.page_filter());
+        Self { connection, spec, limit, feed, pager, first_subscription, paging: Paging::asked(first_subscription) }
     }
 
     /// Whether the relay has yet to finish the first page.
@@ -95,29 +86,28 @@ impl<'a> Reading<'a> {
 
     /// Ends without a fault when all that was wanted is read, or when the sink is closed.
     pub async fn run(&mut self) -> Result<(), Fault> {
-        while self.extent != Extent::Stored || !matches!(self.paging, Paging::Done) {
+        let ReadSpec { filter, sink, extent, .. } = self.spec;
+        while *extent != Extent::Stored || !matches!(self.paging, Paging::Done) {
             let (subscription, item) = self.next().await?;
             let is_in_page = self.is_current_page(subscription);
             match item {
-                Item::Event(unread) => {
-                    // First, so that no event is read only to wait.
-                    let Ok(room) = self.sink.reserve().await else { break };
-                    let created_at = unread.created_at;
-                    let is_skipped = unread.is_skipped();
-                    let event = unread.read(if is_in_page { self.pager.page_filter() } else { &self.filter });
-                    // Skipped events count, or a page of them would hide all that is older.
-                    if is_in_page && (is_skipped || event.is_some()) {
-                        self.pager.saw(created_at, event.as_deref());
-                    }
+                Item::Event(raw) => {
+                    // Room is found first, so that no event is parsed only to wait.
+                    let Ok(room) = sink.reserve().await else { break };
+                    let event = raw.read(if is_in_page { self.pager.page_filter() } else { filter });
                     if is_in_page {
                         self.paging = Paging::asked(subscription);
+                        // Skipped events count, or a page of them would hide all that is older.
+                        if raw.is_skipped() || event.is_some() {
+                            self.pager.saw(raw.created_at, event.as_deref());
+                        }
                     }
                     if let Some(event) = event {
                         room.send(Delivery::Event(event));
                     }
                 }
-                Item::EndOfStored if is_in_page && self.sink.is_closed() => break,
-                Item::EndOfStored if is_in_page && self.extent == Extent::Live => self.end_paging().await,
+                Item::EndOfStored if is_in_page && sink.is_closed() => break,
+                Item::EndOfStored if is_in_page && *extent == Extent::Live => self.end_paging().await,
                 Item::EndOfStored if is_in_page => self.turn_page(subscription).await,
                 Item::Closed(why) if self.needs_first(subscription) => return Err(Fault::Refused(why)),
                 Item::Closed(why) if is_in_page => self.pause_paging(subscription, why).await?,
@@ -133,7 +123,7 @@ impl<'a> Reading<'a> {
 
     /// Whether this is the first subscription, and the read cannot go on without it.
     fn needs_first(&self, subscription: u64) -> bool {
-        subscription == self.first_subscription && (self.extent != Extent::Stored || self.is_on_first_page())
+        subscription == self.first_subscription && (self.spec.extent != Extent::Stored || self.is_on_first_page())
     }
 
     /// The next item of either subscription. A denial by `NOTICE` comes out as if the relay had sent `CLOSED`.
@@ -165,14 +155,14 @@ impl<'a> Reading<'a> {
     }
 
     async fn turn_page(&mut self, subscription: u64) {
-        if subscription != self.first_subscription || self.extent == Extent::Stored {
+        if subscription != self.first_subscription || self.spec.extent == Extent::Stored {
             self.feed.unsubscribe(subscription);
         }
         let turn = self.pager.turn();
-        self.connection.remember(PageLimit(self.filter.limit), self.pager.observed());
+        self.connection.remember(self.limit, self.pager.observed);
         // A closed sink is noticed at the next event.
         if let Some(second) = turn.crowded {
-            self.sink.send(Delivery::Crowded(second)).await.ok();
+            self.spec.sink.send(Delivery::Crowded(second)).await.ok();
         }
         if turn.is_last {
             self.end_paging().await;
@@ -183,21 +173,21 @@ impl<'a> Reading<'a> {
 
     async fn end_paging(&mut self) {
         self.paging = Paging::Done;
-        self.sink.send(Delivery::CaughtUp(self.relay.clone())).await.ok();
+        self.spec.sink.send(Delivery::CaughtUp(self.spec.relay.clone())).await.ok();
     }
 
     /// Waits out a rate limit on a later page. To start over would run into the same limit at the same page each time.
     async fn pause_paging(&mut self, subscription: u64, why: String) -> Result<(), Fault> {
         // At a cap on open subscriptions the live one is given up too, or readers could wait for each other for ever.
         let is_worth_waiting = reasons::is_rate_limit(&why) && !reasons::is_subscription_cap(&why);
-        if self.extent == Extent::Stored || !is_worth_waiting {
+        if self.spec.extent == Extent::Stored || !is_worth_waiting {
             return Err(Fault::Refused(why));
         }
         self.feed.unsubscribe(subscription);
         self.pager.restart_page();
         self.paging = Paging::Paused(Instant::now() + RATE_LIMIT_PAUSE);
-        let error = NetError::new(self.relay, Fault::Refused(why));
-        self.sink.send(Delivery::Lost(self.relay.clone(), error)).await.ok();
+        let error = NetError::new(self.spec.relay, Fault::Refused(why));
+        self.spec.sink.send(Delivery::Lost(self.spec.relay.clone(), error)).await.ok();
         Ok(())
     }
 }

@@ -24,16 +24,17 @@ use self::store::MailboxStore;
 pub use self::store::PageSize;
 use crate::{Clock, Error};
 
-/// In one bounty. Past it a party's events take the common lane, so a cheap bounty cannot empty the reserved one.
+/// The reserved bytes that one party gets in one bounty, so that a cheap bounty cannot empty the reserved lane.
 const RESERVED_PER_PARTY: u64 = 2 << 20;
+const MAX_ADDRESSEES: usize = 64;
 
+/// The limits of a mailbox. The three rates are each for ten seconds.
 #[derive(Debug, Clone, Copy)]
 pub struct Bounds {
-    /// In each lane. Past it, the oldest events give way.
+    /// The size of each lane, past which its oldest events give way.
     pub stored_bytes: u64,
-    /// This and those below are for ten seconds.
     pub events_per_author: u32,
-    /// Of events that are not reserved.
+    /// The bytes taken in events that are not reserved.
     pub bytes_taken: u64,
     pub bytes_served: u64,
 }
@@ -62,7 +63,7 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    /// Only one process may have the file open.
+    /// Opens the mailbox in `file`, which only one process may have open.
     pub fn open(file: &Path, bounds: Bounds, clock: Clock) -> Result<Self, Error> {
         Ok(Self {
             store: MailboxStore::open(file, bounds.stored_bytes)?,
@@ -72,17 +73,21 @@ impl Mailbox {
         })
     }
 
-    /// Takes a stranger's event.
-    pub fn post(&self, event: Event, is_reserved: impl FnOnce(&Inbound) -> bool) -> Result<(), Refused> {
-        let (event, is_reserved) = match Inbound::new(event.clone()) {
-            Ok(inbound) => (event, is_reserved(&inbound) && self.store.reserved_by(&inbound)? < RESERVED_PER_PARTY),
-            Err(Ignored::Foreign) => (Announcement::read(event)?.event, false),
+    /// Takes a stranger's event. `has_money_at_stake` says whether it may go in the reserved lane.
+    pub fn post(&self, event: Event, has_money_at_stake: impl FnOnce(&Inbound) -> bool) -> Result<(), Refused> {
+        let is_reserved = match Inbound::new(event.clone()) {
+            Ok(inbound) => has_money_at_stake(&inbound) && self.store.reserved_by(&inbound)? < RESERVED_PER_PARTY,
+            // An Oracle's announcement is the only event that is taken without a bounty.
+            Err(Ignored::Foreign) => {
+                Announcement::read(event.clone())?;
+                false
+            }
             Err(other) => return Err(other.into()),
         };
-        if event.tags.public_keys().count() > store::MAX_ADDRESSEES {
+        if event.tags.public_keys().count() > MAX_ADDRESSEES {
             return Err(Ignored::Tag("p").into());
         }
-        // Or its Oracle would act on an event that all who read it from here skip.
+        // Readers skip an event with heavy tags, so the Oracle must not act on one either.
         if !tags_are_light(&serde_json::json!(event.tags).to_string()) {
             return Err(Ignored::TooLarge.into());
         }
@@ -90,7 +95,8 @@ impl Mailbox {
         if self.store.has(&event)? {
             return Ok(());
         }
-        if !self.rates().may_write(event.pubkey, if is_reserved { 0 } else { store::weight(&event) }, (self.clock)()) {
+        let bytes = if is_reserved { 0 } else { store::weight(&event) };
+        if !self.rates().may_write(event.pubkey, bytes, (self.clock)()) {
             return Err(Refused::RateLimited);
         }
         Ok(self.keep(&event, is_reserved)?)

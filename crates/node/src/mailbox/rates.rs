@@ -6,7 +6,7 @@ use nostr::{PublicKey, Timestamp};
 
 use super::Bounds;
 
-const WINDOW: u64 = 10;
+const WINDOW_SECS: u64 = 10;
 
 pub struct Rates {
     bounds: Bounds,
@@ -21,6 +21,7 @@ impl Rates {
         Self { bounds, window: 0, by_author: HashMap::new(), taken: 0, served: 0 }
     }
 
+    /// Whether an event is within the rates. If it is, it is counted.
     pub fn may_write(&mut self, author: PublicKey, bytes: u64, now: Timestamp) -> bool {
         self.turn(now);
         let is_allowed = self.taken + bytes <= self.bounds.bytes_taken
@@ -42,7 +43,7 @@ impl Rates {
     }
 
     fn turn(&mut self, now: Timestamp) {
-        let window = now.as_secs() / WINDOW;
+        let window = now.as_secs() / WINDOW_SECS;
         if window != self.window {
             *self = Self { window, ..Self::new(self.bounds) };
         }

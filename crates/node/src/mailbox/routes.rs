@@ -19,24 +19,22 @@ use super::{Mailbox, PageSize, Refused, store};
 
 const MAX_FILTERS: usize = 8;
 const MAX_KEYS: usize = 512;
-/// Each holds a connection.
+/// The most requests that are held open at once, since each holds a connection.
 const MAX_WAITING: usize = 4096;
-/// What a bounty counts for, besides its answer, for each key that it looks up.
+/// Each key that a request looks up counts as this many bytes served.
 const KEY_BYTES: usize = 4 << 10;
 
-struct Server<F> {
+struct MailboxServer {
     mailbox: Arc<Mailbox>,
-    is_reserved: F,
+    is_reserved: Box<dyn Fn(&Inbound) -> bool + Send + Sync>,
     waiting: Semaphore,
 }
 
-pub fn routes<F: Fn(&Inbound) -> bool + Send + Sync + 'static>(mailbox: Arc<Mailbox>, is_reserved: F) -> Router {
-    Router::new()
-        .route("/events", post(take))
-        .route("/events/query", post(query))
-        // Room for white space and escapes that the event's own size does not count.
-        .layer(DefaultBodyLimit::max(2 * MAX_EVENT))
-        .with_state(Arc::new(Server { mailbox, is_reserved, waiting: Semaphore::new(MAX_WAITING) }))
+pub fn routes(mailbox: Arc<Mailbox>, is_reserved: impl Fn(&Inbound) -> bool + Send + Sync + 'static) -> Router {
+    let server = MailboxServer { mailbox, is_reserved: Box::new(is_reserved), waiting: Semaphore::new(MAX_WAITING) };
+    let routes = Router::new().route("/events", post(take_event)).route("/events/query", post(serve_page));
+    // The limit leaves room for white space and escapes, which the event's own size does not count.
+    routes.layer(DefaultBodyLimit::max(2 * MAX_EVENT)).with_state(Arc::new(server))
 }
 
 impl IntoResponse for Refused {
@@ -53,35 +51,32 @@ impl IntoResponse for Refused {
     }
 }
 
-async fn take<F: Fn(&Inbound) -> bool>(
-    State(server): State<Arc<Server<F>>>,
-    body: Bytes,
-) -> Result<Json<PostReply>, Refused> {
+async fn take_event(State(server): State<Arc<MailboxServer>>, body: Bytes) -> Result<Json<PostReply>, Refused> {
     let event = Event::from_json(body).map_err(|_| Ignored::Unwanted("it is not a Nostr event"))?;
     server.mailbox.post(event, &server.is_reserved)?;
     Ok(Json(PostReply { accepted: true, message: String::new() }))
 }
 
-async fn query<F>(State(server): State<Arc<Server<F>>>, body: Bytes) -> Result<Json<MailboxPage>, Refused> {
+async fn serve_page(State(server): State<Arc<MailboxServer>>, body: Bytes) -> Result<Json<MailboxPage>, Refused> {
     let PageRequest { filters, after, wait } = serde_json::from_slice(&body)
         .map_err(|_| Ignored::Unwanted("it is not JSON with a list of NIP-01 `filters`"))?;
     let after = if after.is_null() { Some(0) } else { after.as_u64() };
     let after = after.ok_or(Ignored::Unwanted("`after` is not a cursor of this mailbox"))?;
-    let (mailbox, keys) = (&server.mailbox, filters.iter().flat_map(store::keys_for).count());
+    let keys = filters.iter().flat_map(store::keys_for).count();
     if filters.len() > MAX_FILTERS || keys > MAX_KEYS {
         return Err(Ignored::Unwanted("a query has at most 8 filters, with 512 values").into());
     }
-    // Refusing all would let a stranger keep a Worker from its release.
-    let size = match mailbox.rates().may_read((mailbox.clock)()) {
-        true => PageSize::FULL,
-        false if filters.iter().all(store::is_narrow) && keys == 1 => PageSize::SMALL,
-        false => return Err(Refused::RateLimited),
-    };
+    let mailbox = &server.mailbox;
+    let is_over_rate = !mailbox.rates().may_read((mailbox.clock)());
+    // A narrow request is served even then, or a stranger could keep a Worker from its release.
+    if is_over_rate && !(keys == 1 && filters.iter().all(store::is_narrow)) {
+        return Err(Refused::RateLimited);
+    }
+    let size = if is_over_rate { PageSize::SMALL } else { PageSize::FULL };
     mailbox.rates().count_served((keys * KEY_BYTES) as u64);
-    let place = server.waiting.try_acquire();
-    let page = mailbox
-        .page(&filters, after, size, Duration::from_secs(if place.is_ok() { wait.min(MAX_WAIT) } else { 0 }))
-        .await?;
+    let permit = server.waiting.try_acquire();
+    let wait = if permit.is_ok() { wait.min(MAX_WAIT) } else { 0 };
+    let page = mailbox.page(&filters, after, size, Duration::from_secs(wait)).await?;
     mailbox.rates().count_served(page.events.iter().map(|event| event.get().len() as u64).sum());
     Ok(Json(page))
 }

@@ -15,12 +15,11 @@ use serde_json::value::RawValue;
 use crate::Error;
 
 const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/mailbox-1.sql")];
-/// No bounty lasts longer.
+/// How long an event is kept, which is as long as any bounty lasts.
 const KEPT_FOR: u64 = MAX_OPEN + MAX_LOCK + RETAIN;
-pub const MAX_ADDRESSEES: usize = 64;
 const ANY: &str = "any";
 
-/// What one page looks at, whether or not it matches.
+/// How many events and bytes one page looks at, whether or not they match.
 #[derive(Debug, Clone, Copy)]
 pub struct PageSize {
     events: usize,
@@ -35,28 +34,28 @@ impl PageSize {
 pub struct MailboxStore {
     database: Database,
     capacity: u64,
-    /// By `is_reserved`.
+    /// The weight of the common lane, then that of the reserved one.
     weights: Mutex<[u64; 2]>,
 }
 
-/// Its JSON, and about what its rows in `keys` take.
+/// The space that an event takes: its JSON, and about what its rows in `keys` take.
 pub fn weight(event: &Event) -> u64 {
     (event.as_json().len() + 200 * keys_of(event).len()) as u64
 }
 
+/// The keys under which an event is indexed.
 fn keys_of(event: &Event) -> BTreeSet<String> {
-    let (id, author, kind) = (event.id, event.pubkey, event.kind);
-    let own = [format!("id {id}"), format!("author {author}"), format!("kind {kind}"), ANY.into()];
-    let announcer = (kind == ANNOUNCEMENT_KIND).then(|| format!("announcer {author}"));
-    let queries = event.tags.event_ids().take(1).map(|query| format!("e {query}"));
-    own.into_iter()
-        .chain(announcer)
-        .chain(queries)
-        .chain(event.tags.public_keys().map(|key| format!("p {key}")))
-        .collect()
+    let Event { id, pubkey, kind, tags, .. } = event;
+    let mut keys = BTreeSet::from([format!("id {id}"), format!("author {pubkey}"), format!("kind {kind}"), ANY.into()]);
+    if *kind == ANNOUNCEMENT_KIND {
+        keys.insert(format!("announcer {pubkey}"));
+    }
+    keys.extend(tags.event_ids().take(1).map(|bounty| format!("e {bounty}")));
+    keys.extend(tags.public_keys().map(|key| format!("p {key}")));
+    keys
 }
 
-/// Each event that matches has one of these. They are of the filter's narrowest part.
+/// The index keys of a filter's narrowest part. Each event that matches the filter has one of them.
 pub fn keys_for(filter: &Filter) -> Vec<String> {
     fn named<T: std::fmt::Display>(name: &str, values: Option<&BTreeSet<T>>) -> Option<Vec<String>> {
         Some(values.filter(|values| !values.is_empty())?.iter().map(|value| format!("{name} {value}")).collect())
@@ -71,7 +70,7 @@ pub fn keys_for(filter: &Filter) -> Vec<String> {
         .unwrap_or_else(|| vec![ANY.into()])
 }
 
-/// Whether it asks about a bounty, or for what is addressed to someone.
+/// Whether a filter asks about a bounty, or for what is addressed to someone.
 pub fn is_narrow(filter: &Filter) -> bool {
     keys_for(filter).iter().all(|key| key.starts_with("e ") || key.starts_with("p "))
 }
@@ -80,6 +79,7 @@ fn seconds(time: Timestamp) -> i64 {
     time.as_secs().try_into().unwrap_or(i64::MAX)
 }
 
+/// The number and the date of an event that has this key.
 fn find(db: &Connection, key: &str) -> rusqlite::Result<Option<(u64, i64)>> {
     db.one("SELECT number, created_at FROM keys WHERE key = ?", [key], |row| row.try_into())
 }
@@ -96,24 +96,31 @@ impl MailboxStore {
         self.database.read(|db| Ok(find(db, &format!("id {}", event.id))?.is_some()))
     }
 
-    /// The weight of the reserved events that its author has in its bounty.
+    /// The weight of the reserved events that this event's author has in its bounty.
     pub fn reserved_by(&self, event: &Inbound) -> Result<u64, Error> {
-        let sql = "SELECT coalesce(sum(weight), 0) FROM keys AS query CROSS JOIN keys AS author USING (number)
-                   CROSS JOIN events USING (number) WHERE query.key = ? AND author.key = ? AND is_reserved";
+        let sql = "SELECT coalesce(sum(weight), 0) FROM keys AS bounty CROSS JOIN keys AS author USING (number)
+                   CROSS JOIN events USING (number) WHERE bounty.key = ? AND author.key = ? AND is_reserved";
         let keys = (format!("e {}", event.bounty_id()), format!("author {}", event.author()));
         self.database.read(|db| Ok(db.one(sql, keys, |row| row.get(0))?.unwrap_or(0)))
     }
 
-    /// `false` if it is there already, or is an announcement that a newer one has replaced.
+    /// Stores an event and says whether it is new: not there already, nor an announcement older than the one here.
     pub fn add(&self, event: &Event, is_reserved: bool, now: Timestamp) -> Result<bool, Error> {
         let mut committed = self.weights.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mut weights, created_at) = (*committed, seconds(event.created_at));
+        let mut weights = *committed;
+        let created_at = seconds(event.created_at);
         let is_new = self.database.write(|db| {
-            let earlier = find(db, &format!("announcer {}", event.pubkey))?.filter(|_| event.kind == ANNOUNCEMENT_KIND);
-            if find(db, &format!("id {}", event.id))?.is_some() || earlier.is_some_and(|(_, at)| at > created_at) {
+            if find(db, &format!("id {}", event.id))?.is_some() {
                 return Ok::<_, Error>(false);
             }
-            earlier.map(|(number, _)| remove(db, number, &mut weights)).transpose()?;
+            if event.kind == ANNOUNCEMENT_KIND
+                && let Some((earlier, announced_at)) = find(db, &format!("announcer {}", event.pubkey))?
+            {
+                if announced_at > created_at {
+                    return Ok(false);
+                }
+                remove(db, earlier, &mut weights)?;
+            }
             let sql = "INSERT INTO events (is_reserved, arrived_at, weight, json) VALUES (?, ?, ?, ?)";
             db.run(sql, (is_reserved, seconds(now), weight(event), event.as_json()))?;
             let number = db.last_insert_rowid();
@@ -139,26 +146,28 @@ impl MailboxStore {
     pub fn page(&self, filters: &[Filter], after: u64, size: PageSize) -> Result<MailboxPage, Error> {
         let since = filters.iter().map(|filter| filter.since.map_or(0, seconds)).min().unwrap_or(0);
         self.database.read(|db| {
-            let last =
-                db.one("SELECT seq FROM sqlite_sequence WHERE name = 'events'", [], |row| row.get(0))?.unwrap_or(0);
+            let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'events'";
+            let last = db.one(sql, [], |row| row.get(0))?.unwrap_or(0);
             // A cursor from the future is from a mailbox that has since been emptied.
-            let (after, mut numbers) = (if after > last { 0 } else { after }, BTreeSet::<u64>::new());
+            let after = if after > last { 0 } else { after };
+            let mut numbers = BTreeSet::<u64>::new();
             let sql =
                 "SELECT number FROM keys WHERE key = ? AND number > ? AND created_at >= ? ORDER BY number LIMIT ?";
             for key in filters.iter().flat_map(keys_for) {
                 numbers.extend(db.all(sql, (key, after, since, size.events + 1), |row| row.get::<_, u64>(0))?);
             }
-            let (mut events, mut bytes) = (Vec::new(), 0);
+            let mut events = Vec::new();
+            let mut bytes = 0;
             for (looked_at, number) in numbers.into_iter().enumerate() {
                 if looked_at == size.events || bytes >= size.bytes {
                     return Ok(MailboxPage { events, cursor: (number - 1).into(), more: Some(true) });
                 }
-                let json: Option<String> =
-                    db.one("SELECT json FROM events WHERE number = ?", [number], |row| row.get(0))?;
-                bytes += json.as_ref().map_or(0, String::len);
-                let json =
-                    json.filter(|json| Event::from_json(json).is_ok_and(|event| super::matches(filters, &event)));
-                events.extend(json.and_then(|json| RawValue::from_string(json).ok()));
+                let sql = "SELECT json FROM events WHERE number = ?";
+                let json: String = db.one(sql, [number], |row| row.get(0))?.unwrap_or_default();
+                bytes += json.len();
+                if Event::from_json(&json).is_ok_and(|event| super::matches(filters, &event)) {
+                    events.extend(RawValue::from_string(json).ok());
+                }
             }
             Ok(MailboxPage { events, cursor: last.into(), more: Some(false) })
         })
