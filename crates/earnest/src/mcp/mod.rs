@@ -151,6 +151,8 @@ impl Tools {
     #[tool(annotations(destructive_hint = true, idempotent_hint = true))]
     async fn cancel_bounty(&self, Parameters(which): Parameters<WhichBounty>) -> CallToolResult {
         reply(async {
+            // A bounty that does not exist gets its own code.
+            self.home.terms(which.query_id)?;
             if !self.home.open_bounties(&self.allowance)?.iter().any(|open| open.query_id == which.query_id) {
                 return Err(Error::usage("it is not among the `open_bounties` of `balance`"));
             }

@@ -9,6 +9,7 @@ mod bounties;
 mod clients;
 mod crashes;
 mod deployed;
+mod front_ends;
 mod full_disks;
 mod home;
 mod kills;

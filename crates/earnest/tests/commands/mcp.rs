@@ -7,10 +7,10 @@ use tokio::io::AsyncWriteExt;
 
 use crate::home::{Home, Running, text};
 
-struct Client(Running);
+pub struct Client(Running);
 
 impl Client {
-    async fn connect(home: &Home, arguments: &[&str]) -> Result<Self> {
+    pub async fn connect(home: &Home, arguments: &[&str]) -> Result<Self> {
         let mut client = Self(home.start(&[&["mcp", "--budget", "500"], arguments].concat())?);
         let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
         client.send(json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello })).await?;
@@ -23,7 +23,7 @@ impl Client {
         Ok(self.0.process.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).await?)
     }
 
-    async fn call(&mut self, tool: &str, arguments: Value) -> Result<Value> {
+    pub async fn call(&mut self, tool: &str, arguments: Value) -> Result<Value> {
         let call = json!({ "name": tool, "arguments": arguments });
         self.send(json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call })).await?;
         Ok(self.0.next().await?["result"]["structuredContent"].take())
