@@ -1,12 +1,12 @@
 //! The program that a mint says it runs.
 
 /// A major and a minor version number.
-type Release = [u32; 2];
+type VersionNumber = [u32; 2];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Software {
-    Nutshell(Release),
-    Cdk(Release),
+    Nutshell(VersionNumber),
+    Cdk(VersionNumber),
     #[default]
     Unknown,
 }
@@ -24,7 +24,7 @@ impl Software {
         }
     }
 
-    pub(crate) fn is_nutshell_before(self, limit: Release) -> bool {
+    pub(crate) fn is_nutshell_before(self, limit: VersionNumber) -> bool {
         matches!(self, Self::Nutshell(release) if release < limit)
     }
 
@@ -38,7 +38,7 @@ impl Software {
     }
 }
 
-fn release(number: &str) -> Option<Release> {
+fn release(number: &str) -> Option<VersionNumber> {
     let mut parts = number.trim().trim_start_matches('v').split(['.', '-', '+']);
     let major = parts.next()?.parse().ok()?;
     let minor = parts.next()?.parse().ok()?;

@@ -1,6 +1,6 @@
 //! Handing a queued token back, and taking a sent one back.
 
-use crate::receive::{Entry, Scope, Trigger};
+use crate::receive::{IncomingToken, QueueScope, Trigger};
 use crate::store::Holding;
 use crate::{Error, Kind, Operation, OperationId, State, Token, Wallet};
 
@@ -46,14 +46,14 @@ impl Wallet {
             return Err(CLAIMED);
         }
         let entry =
-            Entry::of_our_own(self, Token::from_proofs(&send.mint, &send.unit, proofs)).map_err(
-                |error| match error {
+            IncomingToken::of_our_own(self, Token::from_proofs(&send.mint, &send.unit, proofs)).map_err(|error| {
+                match error {
                     Error::MissingKey | Error::MissingPreimage => Error::NotCancellable("it is locked to someone else"),
                     other => other,
-                },
-            )?;
+                }
+            })?;
         let id = self.store.write(|db| entry.store(db, None))?.id();
-        self.work_queue(&send.mint, &Scope::Fresh([id].into(), vec![send.unit.clone()]), Trigger::Receive).await?;
+        self.work_queue(&send.mint, &QueueScope::Fresh([id].into(), vec![send.unit.clone()]), Trigger::Receive).await?;
         let operations = self.as_they_are_now(&[self.operation(send.id)?, self.operation(id)?])?;
         if operations[0].state == State::Finalized { Err(CLAIMED) } else { Ok(operations) }
     }

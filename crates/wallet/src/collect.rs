@@ -10,7 +10,7 @@ use cashu::{Amount, CurrencyUnit, MintUrl, PublicKey, SecretKey, SpendingConditi
 use crate::batch::y_of;
 use crate::fees::total;
 use crate::mint::{Mint, SWAP_PATH};
-use crate::receive::{Entry, Scope, Trigger};
+use crate::receive::{IncomingToken, QueueScope, Trigger};
 use crate::store::Db;
 use crate::{DeferredReason, Error, Kind, Operation, OperationId, State, Token, Wallet, now};
 
@@ -41,7 +41,7 @@ impl Wallet {
         signers: &[&SecretKey],
     ) -> Result<Amount, Error> {
         let locktime = locktime_of(&escrow);
-        let entry = Entry::unchecked(witnessed(escrow, Some(release), signers)?, Kind::Redeem);
+        let entry = IncomingToken::unchecked(witnessed(escrow, Some(release), signers)?, Kind::Redeem);
         let queued = self.store.write(|db| queue_once(db, key, entry))?;
         // Other escrows that are released at this moment get into the queue first, and share the swap.
         tokio::task::yield_now().await;
@@ -76,7 +76,7 @@ impl Wallet {
         signer: &SecretKey,
         redeem_by: u64,
     ) -> Result<Operation, Error> {
-        let mut entry = Entry::unchecked(witnessed(fee, None, &[signer])?, Kind::Fee);
+        let mut entry = IncomingToken::unchecked(witnessed(fee, None, &[signer])?, Kind::Fee);
         entry.operation.details.deadline = Some(redeem_by);
         let queued = self.store.write(|db| queue_once(db, key, entry))?;
         self.swap_queued(&queued.mint, &[queued.id]).await?;
@@ -94,7 +94,7 @@ impl Wallet {
         if open.is_empty() {
             return Ok(());
         }
-        self.work_queue(mint, &Scope::Fresh(open, vec![CurrencyUnit::Sat]), Trigger::Receive).await
+        self.work_queue(mint, &QueueScope::Fresh(open, vec![CurrencyUnit::Sat]), Trigger::Receive).await
     }
 
     /// What an operation has brought after its fee. It is an error while any of it but dust is still to be swapped.
@@ -155,11 +155,11 @@ fn queue_refund(
         return Ok(Ok(None));
     }
     let token = witnessed(Token::from_proofs(mint, &CurrencyUnit::Sat, unspent), None, &[refund.signer])?;
-    Ok(Ok(Some(queue_once(db, &refund.idempotency_key, Entry::unchecked(token, Kind::Refund))?.id)))
+    Ok(Ok(Some(queue_once(db, &refund.idempotency_key, IncomingToken::unchecked(token, Kind::Refund))?.id)))
 }
 
 /// Gives the operation that an earlier call with this key queued, or else queues the entry.
-fn queue_once(db: &Db, key: &str, mut entry: Entry) -> Result<Operation, Error> {
+fn queue_once(db: &Db, key: &str, mut entry: IncomingToken) -> Result<Operation, Error> {
     match db.operation_with_key(key)? {
         Some(earlier) if earlier.kind == entry.operation.kind => Ok(earlier),
         Some(_) => Err(Error::KeyUsed),

@@ -13,7 +13,7 @@ use crate::batch::y_of;
 use crate::fees::{split_netting, total};
 use crate::mint::Mint;
 use crate::receive::is_genuine;
-use crate::send::{Spend, Wanted, cover};
+use crate::send::{Spend, TokenOutputs, cover};
 use crate::{Error, Kind, MintError, Operation, State, Token, Wallet, now};
 
 /// For this many seconds, what a mint has said of itself serves every inspection. Asking each time would use up its
@@ -70,7 +70,7 @@ impl Wallet {
             let amounts: Vec<_> = parts.iter().map(amounts).collect::<Option<_>>().ok_or(Error::BadAmount)?;
             let inputs = cover(held, total(amounts.iter().flatten().copied()))?;
             let wanted = parts.iter().zip(amounts).map(|(part, amounts)| {
-                Wanted::Locked(
+                TokenOutputs::Locked(
                     amounts
                         .into_iter()
                         .map(|amount| (amount, Secret::new((part.secret)(&rand::thread_rng().r#gen()))))

@@ -3,7 +3,7 @@
 use cashu::{Amount, CurrencyUnit, MintUrl};
 use lightning_invoice::Bolt11Invoice;
 
-use crate::batch::{Output, Plan, Purpose};
+use crate::batch::{BlindedOutput, Plan, Purpose};
 use crate::coins;
 use crate::mint::Mint;
 use crate::send::cover;
@@ -98,7 +98,7 @@ impl Wallet {
             // One blank output for each bit of the most change that there can be.
             let most_change = coins::value(&inputs) - fee - amount.to_u64();
             let blanks = vec![None::<u64>; most_change.checked_ilog2().map_or(0, |top| top as usize + 1)];
-            let outputs = Output::reserve(db, &self.seed, keyset.info.id, blanks, None)?;
+            let outputs = BlindedOutput::reserve(db, &self.seed, keyset.info.id, blanks, None)?;
             let purpose =
                 Purpose::Pay { operation: db.add_operation(payment.clone(), Some(&key))?, quote: quote.quote.clone() };
             Ok(Plan {

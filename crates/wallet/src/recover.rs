@@ -7,7 +7,7 @@ use cashu::MintUrl;
 use crate::batch::y_of;
 use crate::coins;
 use crate::mint::Mint;
-use crate::receive::{Scope, Trigger};
+use crate::receive::{QueueScope, Trigger};
 use crate::send::Spend;
 use crate::store::Holding;
 use crate::top_up::Asker;
@@ -43,7 +43,7 @@ impl Wallet {
     async fn tend_mint(&self, url: &MintUrl, trigger: Trigger) -> Result<(), Error> {
         let may_poll = trigger != Trigger::Timer || self.may_poll_what_is_pending(url)?;
         if may_poll {
-            self.work_queue(url, &Scope::All, trigger).await?;
+            self.work_queue(url, &QueueScope::All, trigger).await?;
         }
         let rest = async {
             Mint::cached(self, url)?;

@@ -11,7 +11,7 @@ const SHORTEST_ABBREVIATION: usize = 4;
 
 /// What is wrong with a text. None of these quotes a word, or a number that is not a place in the phrase.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Problem {
+pub enum WordsError {
     #[error("there are {0}, and there should be 12, 15, 18, 21 or 24")]
     WordCount(usize),
     #[error("word {0} is not in the English BIP-39 list")]
@@ -27,28 +27,28 @@ pub enum Problem {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Token<'a> {
+enum Piece<'a> {
     Number(usize),
     Word(&'a str),
 }
 
-pub fn read(text: &str) -> Result<Mnemonic, Problem> {
+pub fn read(text: &str) -> Result<Mnemonic, WordsError> {
     // This turns circled and full-width digits into plain ones, and a PDF's ligatures into their letters.
     let mut text = Cow::Borrowed(text);
     Mnemonic::normalize_utf8_cow(&mut text);
     let text = text.to_lowercase();
 
-    let tokens = without_labels(tokens(&text));
+    let pieces = without_labels(pieces(&text));
     let mut words = Vec::new();
-    for (place, written) in (1..).zip(in_order(&tokens)?) {
-        words.push(listed_word(written).ok_or(Problem::UnknownWord(place))?);
+    for (place, written) in (1..).zip(in_order(&pieces)?) {
+        words.push(listed_word(written).ok_or(WordsError::UnknownWord(place))?);
     }
-    Mnemonic::parse_in(Language::English, words.join(" ")).map_err(|_| Problem::Checksum)
+    Mnemonic::parse_in(Language::English, words.join(" ")).map_err(|_| WordsError::Checksum)
 }
 
 /// The runs of letters and of digits. All else only separates them.
-fn tokens(text: &str) -> Vec<Token<'_>> {
-    let mut tokens = Vec::new();
+fn pieces(text: &str) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
     let mut rest = text;
     while let Some(start) = rest.find(char::is_alphanumeric) {
         rest = &rest[start..];
@@ -56,37 +56,37 @@ fn tokens(text: &str) -> Vec<Token<'_>> {
         let ends_the_run = |next: char| !next.is_alphanumeric() || next.is_numeric() != is_number;
         let (run, after) = rest.split_at(rest.find(ends_the_run).unwrap_or(rest.len()));
         // A number that cannot be read is no word's place.
-        tokens.push(if is_number { Token::Number(run.parse().unwrap_or(usize::MAX)) } else { Token::Word(run) });
+        pieces.push(if is_number { Piece::Number(run.parse().unwrap_or(usize::MAX)) } else { Piece::Word(run) });
         rest = after;
     }
-    tokens
+    pieces
 }
 
 /// Drops the label of `Word 1: legal`. `word` is itself in the list, so it is a label only if every entry has it.
-fn without_labels(tokens: Vec<Token<'_>>) -> Vec<Token<'_>> {
-    let is_labelled = |entry: &[Token]| matches!(entry, [Token::Word("word"), Token::Number(_), Token::Word(_)]);
-    if !tokens.chunks(3).all(is_labelled) {
-        return tokens;
+fn without_labels(pieces: Vec<Piece<'_>>) -> Vec<Piece<'_>> {
+    let is_labelled = |entry: &[Piece]| matches!(entry, [Piece::Word("word"), Piece::Number(_), Piece::Word(_)]);
+    if !pieces.chunks(3).all(is_labelled) {
+        return pieces;
     }
-    tokens.chunks(3).flat_map(|entry| &entry[1..]).copied().collect()
+    pieces.chunks(3).flat_map(|entry| &entry[1..]).copied().collect()
 }
 
-fn in_order<'a>(tokens: &[Token<'a>]) -> Result<Vec<&'a str>, Problem> {
+fn in_order<'a>(pieces: &[Piece<'a>]) -> Result<Vec<&'a str>, WordsError> {
     let mut words = Vec::new();
     let mut numbers = Vec::new();
     // True of a text with no numbers, and of one that numbers only the first word of each line.
     let mut is_in_reading_order = true;
-    for token in tokens {
-        match *token {
-            Token::Word(word) => words.push(word),
-            Token::Number(number) => {
+    for piece in pieces {
+        match *piece {
+            Piece::Word(word) => words.push(word),
+            Piece::Number(number) => {
                 is_in_reading_order &= number == words.len() + 1;
                 numbers.push(number);
             }
         }
     }
     if !WORD_COUNTS.contains(&words.len()) {
-        return Err(Problem::WordCount(words.len()));
+        return Err(WordsError::WordCount(words.len()));
     }
     check_repeats(&numbers, words.len())?;
     if is_in_reading_order && numbers.iter().all(|number| *number <= words.len()) {
@@ -96,19 +96,19 @@ fn in_order<'a>(tokens: &[Token<'a>]) -> Result<Vec<&'a str>, Problem> {
     let first = if numbers.contains(&0) { 0 } else { 1 };
     let mut ordered = Vec::new();
     for number in first..first + words.len() {
-        let at = numbers.iter().position(|written| *written == number).ok_or(Problem::MissingNumber(number))?;
-        ordered.push(*words.get(at).ok_or(Problem::UnclearNumbers)?);
+        let at = numbers.iter().position(|written| *written == number).ok_or(WordsError::MissingNumber(number))?;
+        ordered.push(*words.get(at).ok_or(WordsError::UnclearNumbers)?);
     }
-    if !numbers_pair_with_words(tokens) {
-        return Err(Problem::UnclearNumbers);
+    if !numbers_pair_with_words(pieces) {
+        return Err(WordsError::UnclearNumbers);
     }
     Ok(ordered)
 }
 
-fn check_repeats(numbers: &[usize], word_count: usize) -> Result<(), Problem> {
+fn check_repeats(numbers: &[usize], word_count: usize) -> Result<(), WordsError> {
     for place in 1..=word_count {
         if numbers.iter().filter(|number| **number == place).count() > 1 {
-            return Err(Problem::RepeatedNumber(place));
+            return Err(WordsError::RepeatedNumber(place));
         }
     }
     Ok(())
@@ -116,9 +116,9 @@ fn check_repeats(numbers: &[usize], word_count: usize) -> Result<(), Problem> {
 
 /// Whether each run of numbers stands next to a run of as many words, always on the same side. Then the nth number
 /// belongs to the nth word, be it written before its word, after it, or in a row above it.
-fn numbers_pair_with_words(tokens: &[Token]) -> bool {
-    let is_number = |token: &Token| matches!(token, Token::Number(_));
-    let runs: Vec<_> = tokens.chunk_by(|one, next| is_number(one) == is_number(next)).collect();
+fn numbers_pair_with_words(pieces: &[Piece]) -> bool {
+    let is_number = |piece: &Piece| matches!(piece, Piece::Number(_));
+    let runs: Vec<_> = pieces.chunk_by(|one, next| is_number(one) == is_number(next)).collect();
     runs.chunks(2).all(|pair| matches!(pair, [first, second] if first.len() == second.len()))
 }
 
@@ -146,7 +146,7 @@ mod tests {
         by_rows(words.len(), columns).into_iter().map(|place| entry(place, words[place - 1])).collect()
     }
 
-    fn phrase_in(text: &str) -> Result<String, Problem> {
+    fn phrase_in(text: &str) -> Result<String, WordsError> {
         read(text).map(|mnemonic| mnemonic.to_string())
     }
 
@@ -196,17 +196,17 @@ mod tests {
     fn numbers_that_leave_the_order_in_doubt_are_refused() {
         let columns = laid_out(PHRASE, 2, |place, word| format!("{place}. {word} "));
         for (text, problem) in [
-            (columns.replace("8.", "3."), Problem::RepeatedNumber(3)),
-            (columns.replace("8.", ""), Problem::MissingNumber(8)),
-            (columns.replace("8.", "1920."), Problem::MissingNumber(8)),
-            (columns.replace("1. legal 7.", "legal 1. 7."), Problem::UnclearNumbers),
-            (format!("2027 {columns}"), Problem::UnclearNumbers),
-            (columns.replace("8. useful", ""), Problem::WordCount(11)),
-            (columns.replace("worth", "wor"), Problem::UnknownWord(7)),
-            (columns.replace("worth", "worthy"), Problem::UnknownWord(7)),
+            (columns.replace("8.", "3."), WordsError::RepeatedNumber(3)),
+            (columns.replace("8.", ""), WordsError::MissingNumber(8)),
+            (columns.replace("8.", "1920."), WordsError::MissingNumber(8)),
+            (columns.replace("1. legal 7.", "legal 1. 7."), WordsError::UnclearNumbers),
+            (format!("2027 {columns}"), WordsError::UnclearNumbers),
+            (columns.replace("8. useful", ""), WordsError::WordCount(11)),
+            (columns.replace("worth", "wor"), WordsError::UnknownWord(7)),
+            (columns.replace("worth", "worthy"), WordsError::UnknownWord(7)),
             (
                 "1. legal wave legal\n2. winner sausage winner\n3. thank worth thank\n4. year useful yellow".into(),
-                Problem::MissingNumber(5),
+                WordsError::MissingNumber(5),
             ),
         ] {
             assert_eq!(phrase_in(&text), Err(problem), "{text}");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use cashu::{KeySetInfo, MintUrl};
 
-use crate::batch::{Output, y_of};
+use crate::batch::{BlindedOutput, y_of};
 use crate::mint::{Mint, base64_id};
 use crate::store::{Db, Fingerprint, Holding};
 use crate::{Error, Kind, Operation, OperationId, State, Wallet};
@@ -27,7 +27,7 @@ pub enum RestoreProgress {
 }
 
 /// The search of one keyset, which can go on after a pause.
-struct Search {
+struct KeysetSearch {
     next_counter: u32,
     /// One past the highest counter that the mint was found to have signed.
     signed_until: u32,
@@ -36,7 +36,7 @@ struct Search {
     restored: Option<OperationId>,
 }
 
-impl Default for Search {
+impl Default for KeysetSearch {
     fn default() -> Self {
         Self { next_counter: 0, signed_until: 0, counters_per_request: LONGEST_GAP as usize, restored: None }
     }
@@ -57,7 +57,7 @@ impl Wallet {
         let mut restored = Vec::new();
         for (number, keyset) in (1..).zip(&keysets) {
             show(RestoreProgress::Keyset { number, of: keysets.len() });
-            let mut search = Search::default();
+            let mut search = KeysetSearch::default();
             while let Err(error) = self.search_on(url, keyset, &mut search).await {
                 wait_out(error, &mut show).await?;
             }
@@ -78,7 +78,7 @@ impl Wallet {
     }
 
     /// Holds the mint's lock only while it searches, so that a pause keeps no other call waiting.
-    async fn search_on(&self, url: &MintUrl, keyset: &KeySetInfo, search: &mut Search) -> Result<(), Error> {
+    async fn search_on(&self, url: &MintUrl, keyset: &KeySetInfo, search: &mut KeysetSearch) -> Result<(), Error> {
         let _lock = self.lock_mint(url).await?;
         Mint::cached(self, url)?.search(keyset, search).await
     }
@@ -95,10 +95,10 @@ async fn wait_out(error: Error, show: &mut impl FnMut(RestoreProgress)) -> Resul
 impl Mint<'_> {
     /// Takes in what the mint has signed in a keyset, and moves the keyset's counter past it.
     pub(crate) async fn restore_keyset(&mut self, keyset: &KeySetInfo) -> Result<(), Error> {
-        self.search(keyset, &mut Search::default()).await
+        self.search(keyset, &mut KeysetSearch::default()).await
     }
 
-    async fn search(&mut self, keyset: &KeySetInfo, search: &mut Search) -> Result<(), Error> {
+    async fn search(&mut self, keyset: &KeySetInfo, search: &mut KeysetSearch) -> Result<(), Error> {
         let wallet = self.wallet;
         let (counters_used, open) =
             wallet.store.write(|db| Ok((db.next_counter(keyset.id)?, db.batches_at(&self.url)?)))?;
@@ -107,7 +107,7 @@ impl Mint<'_> {
             open.iter().flat_map(|batch| &batch.plan.outputs).map(|output| output.blinded).collect();
         while search.next_counter < search.signed_until.max(counters_used) + LONGEST_GAP {
             let count = search.counters_per_request.min(self.profile.max_array_length);
-            let derive = |counter| Output::derived(&wallet.seed, keyset.id, counter);
+            let derive = |counter| BlindedOutput::derived(&wallet.seed, keyset.id, counter);
             let mut outputs: Vec<_> = (search.next_counter..).take(count).map(derive).collect();
             let messages: Vec<_> = outputs.iter().map(|output| output.message(keyset.id)).collect();
             let signed = match self.client.restore(&messages).await {

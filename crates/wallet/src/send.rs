@@ -3,7 +3,7 @@
 use cashu::secret::Secret;
 use cashu::{Amount, CurrencyUnit, MintUrl, SpendingConditions};
 
-use crate::batch::{Output, Plan, Purpose, y_of};
+use crate::batch::{BlindedOutput, Plan, Purpose, y_of};
 use crate::coins::{self, Coin};
 use crate::fees::{split, total};
 use crate::mint::{Mint, OutputKeyset};
@@ -41,12 +41,12 @@ impl SendRequest {
 }
 
 /// The proofs of one token that a swap is to make.
-pub(crate) enum Wanted {
+pub(crate) enum TokenOutputs {
     Plain(Vec<u64>),
     Locked(Vec<(u64, Secret)>),
 }
 
-impl Wanted {
+impl TokenOutputs {
     fn amount(&self) -> u64 {
         match self {
             Self::Plain(amounts) => total(amounts.iter().copied()),
@@ -101,10 +101,10 @@ impl Wallet {
             let inputs = cover(held, amount)?;
             let amounts = split(amount, &keyset.denominations, most).ok_or(Error::BadAmount)?;
             let wanted = match &request.lock {
-                None => Wanted::Plain(amounts),
+                None => TokenOutputs::Plain(amounts),
                 Some(lock) => {
                     let locked = |amount| Ok((amount, Secret::try_from(lock.clone()).map_err(|_| Error::BadLock)?));
-                    Wanted::Locked(amounts.into_iter().map(locked).collect::<Result<_, Error>>()?)
+                    TokenOutputs::Locked(amounts.into_iter().map(locked).collect::<Result<_, Error>>()?)
                 }
             };
             Ok((inputs, vec![wanted]))
@@ -150,7 +150,7 @@ impl Mint<'_> {
     pub(crate) async fn spend(
         &mut self,
         spend: &Spend<'_>,
-        choose: impl Fn(&OutputKeyset, &[Coin], usize) -> Result<(Vec<Coin>, Vec<Wanted>), Error>,
+        choose: impl Fn(&OutputKeyset, &[Coin], usize) -> Result<(Vec<Coin>, Vec<TokenOutputs>), Error>,
     ) -> Result<Operation, Error> {
         self.run_until_settled(spend.unit, spend.needed_until, |mint, db, keyset| {
             let held = mint.held(db, spend.unit)?;
@@ -183,24 +183,23 @@ impl Mint<'_> {
         spend: &Spend,
         keyset: &OutputKeyset,
         inputs: &[Coin],
-        wanted: Vec<Wanted>,
+        wanted: Vec<TokenOutputs>,
     ) -> Result<Plan, Error> {
         let (seed, id, most) = (&self.wallet.seed, keyset.info.id, self.profile.max_array_length);
-        let (amount, fee) = (total(wanted.iter().map(Wanted::amount)), coins::fee(inputs));
+        let (amount, fee) = (total(wanted.iter().map(TokenOutputs::amount)), coins::fee(inputs));
         let cost = Amount::from(amount.saturating_add(fee));
         if let Some(allowed) = spend.most_cost.filter(|allowed| cost > *allowed) {
             return Err(Error::TooDear { cost, allowed });
         }
         let change = coins::value(inputs).checked_sub(cost.to_u64()).ok_or(Error::BadAmount)?;
         let change = split(change, &keyset.denominations, most).ok_or(Error::TooManyProofs)?;
-        let reserve = |amounts: Vec<u64>, token| Output::reserve(db, seed, id, amounts, token);
+        let reserve = |amounts: Vec<u64>, token| BlindedOutput::reserve(db, seed, id, amounts, token);
         let mut outputs = reserve(change, None)?;
         for (token, wanted) in wanted.into_iter().enumerate() {
             match wanted {
-                Wanted::Plain(amounts) => outputs.extend(reserve(amounts, Some(token))?),
-                Wanted::Locked(proofs) => {
-                    outputs.extend(proofs.into_iter().map(|(amount, secret)| Output::locked(secret, amount, token)))
-                }
+                TokenOutputs::Plain(amounts) => outputs.extend(reserve(amounts, Some(token))?),
+                TokenOutputs::Locked(proofs) => outputs
+                    .extend(proofs.into_iter().map(|(amount, secret)| BlindedOutput::locked(secret, amount, token))),
             }
         }
         if outputs.len() > most {

@@ -6,9 +6,9 @@ use cashu::{Amount, BlindedMessage, CurrencyUnit, MintRequest, MintUrl, SecretKe
 use earnest_mints::Dialect;
 use lightning_invoice::Bolt11Invoice;
 
-use crate::batch::{Output, Plan, Purpose};
+use crate::batch::{BlindedOutput, Plan, Purpose};
 use crate::fees::split;
-use crate::mint::{Mint, QuoteState, QuoteSubscription, Signed, Verdict};
+use crate::mint::{BlindSignatures, ErrorClass, Mint, QuoteState, QuoteSubscription};
 use crate::pay::in_unit;
 use crate::store::CLEARING_SILENCE;
 use crate::{Error, Kind, MintError, Operation, OperationId, State, Wallet, now};
@@ -166,7 +166,7 @@ impl Mint<'_> {
         let minted = self.run_until_settled(&top_up.unit, now(), |mint, db, keyset| {
             let amounts = split(top_up.amount.to_u64(), &keyset.denominations, mint.profile.max_array_length)
                 .ok_or(Error::TooManyProofs)?;
-            let outputs = Output::reserve(db, &mint.wallet.seed, keyset.info.id, amounts, None)?;
+            let outputs = BlindedOutput::reserve(db, &mint.wallet.seed, keyset.info.id, amounts, None)?;
             let purpose = Purpose::TopUp { operation: top_up.id, quote: quote.to_owned() };
             Ok(Plan { purpose, unit: top_up.unit.clone(), inputs: Vec::new(), keyset: keyset.info.id, outputs, fee: 0 })
         });
@@ -180,7 +180,7 @@ impl Mint<'_> {
         top_up: OperationId,
         quote: &str,
         outputs: Vec<BlindedMessage>,
-    ) -> Result<Signed, Error> {
+    ) -> Result<BlindSignatures, Error> {
         let mut request = MintRequest { quote: quote.to_owned(), outputs, signature: None };
         let Some(key) = self.wallet.operation(top_up)?.details.quote_key else {
             return Ok(self.client.mint(&request).await?);
@@ -188,11 +188,11 @@ impl Mint<'_> {
         let likelier = self.profile.features().quote_signature();
         sign(&mut request, &key, likelier)?;
         match self.client.mint(&request).await {
-            Err(refusal) if refusal.verdict() == Verdict::Final => {
+            Err(refusal) if refusal.class() == ErrorClass::Final => {
                 sign(&mut request, &key, likelier.other())?;
                 match self.client.mint(&request).await {
                     // The first refusal names the cause, if the signature was not that.
-                    Err(second) if second.verdict() == Verdict::Final => Err(refusal.into()),
+                    Err(second) if second.class() == ErrorClass::Final => Err(refusal.into()),
                     answer => Ok(answer?),
                 }
             }

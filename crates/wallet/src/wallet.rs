@@ -10,7 +10,7 @@ use earnest_net::{Net, Source};
 use earnest_store::{FileLock, StoreError, create_private_folder};
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
-use crate::mint::{Client, Mint};
+use crate::mint::{Mint, MintClient};
 use crate::store::Store;
 use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Seed, State};
 
@@ -92,7 +92,7 @@ impl Wallet {
 
     /// Trusts a mint that the user named, if it answers and can be recovered from. A mint can take all that it holds.
     pub async fn trust(&self, mint: &MintUrl) -> Result<Profile, Error> {
-        let profile = match Profile::fetch(&Client::new(self, mint, Source::Configured)?).await {
+        let profile = match Profile::fetch(&MintClient::new(self, mint, Source::Configured)?).await {
             Err(MintError::Status(404)) => return Err(Error::NotAMint),
             other => other?,
         };

@@ -17,8 +17,8 @@ mod settle;
 
 use cashu::secret::Secret;
 use cashu::{CurrencyUnit, Id, Proof, PublicKey};
-pub use outputs::Output;
-pub use run::{Refusal, Settled};
+pub use outputs::BlindedOutput;
+pub use run::{BatchFailure, Settled};
 use serde::{Deserialize, Serialize};
 
 use crate::fees::total;
@@ -40,7 +40,7 @@ pub struct Plan {
     pub unit: CurrencyUnit,
     pub inputs: Vec<Proof>,
     pub keyset: Id,
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<BlindedOutput>,
     /// The NUT-02 fee for the inputs.
     pub fee: u64,
 }
@@ -49,7 +49,7 @@ pub struct Plan {
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     /// A swap of queued proofs, which come first among the inputs.
-    Receive(Vec<Member>),
+    Receive(Vec<Participant>),
     /// A swap of our own proofs. `is_keyed` says that the caller will come back for its tokens after a crash.
     Spend {
         operation: OperationId,
@@ -67,7 +67,7 @@ pub enum Purpose {
 
 /// One operation's proofs in a batch.
 #[derive(Serialize, Deserialize)]
-pub struct Member {
+pub struct Participant {
     pub operation: OperationId,
     pub amount: u64,
     pub proofs: Vec<Fingerprint>,

@@ -9,7 +9,7 @@ use crate::store::Db;
 use crate::{Error, MintError, Seed};
 
 #[derive(Serialize, Deserialize)]
-pub struct Output {
+pub struct BlindedOutput {
     /// `None` where the mint decides, as for a payment's change.
     pub amount: Option<u64>,
     pub secret: Secret,
@@ -21,7 +21,7 @@ pub struct Output {
     pub token: Option<usize>,
 }
 
-impl Output {
+impl BlindedOutput {
     pub fn derived(seed: &Seed, keyset: Id, counter: u32) -> Self {
         let (secret, blinding_factor) = seed.derive(keyset, counter);
         Self { counter: Some(counter), ..Self::blind(secret, blinding_factor) }

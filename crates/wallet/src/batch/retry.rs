@@ -3,7 +3,7 @@
 use cashu::CurrencyUnit;
 
 use super::{Batch, Plan, Settled};
-use crate::mint::{Mint, OutputKeyset, Verdict};
+use crate::mint::{ErrorClass, Mint, OutputKeyset};
 use crate::store::{Db, Holding};
 use crate::{Error, Kind, MintError, Operation, State};
 
@@ -52,7 +52,7 @@ impl Mint<'_> {
             if refusal.outputs_used {
                 self.restore_keyset(&keyset.info).await?;
             }
-            let was_examined = refusal.error.verdict() != Verdict::NotTaken;
+            let was_examined = refusal.error.class() != ErrorClass::NotTaken;
             let has_learnt = refusal.inputs_changed()
                 || refusal.outputs_used
                 || (was_examined && self.refresh().await.unwrap_or(false));

@@ -4,7 +4,7 @@ use cashu::{BlindedMessage, Proof, State as ProofState};
 
 use super::{Batch, Plan, Purpose};
 use crate::fees::input_fee;
-use crate::mint::{Mint, QuoteState, Signed, Verdict};
+use crate::mint::{BlindSignatures, ErrorClass, Mint, QuoteState};
 use crate::{Error, MintError, State, now};
 
 /// No copy of a request is still on its way after this many seconds.
@@ -13,10 +13,10 @@ const NUT_DLEQ: u8 = 12;
 
 pub enum Settled {
     Committed,
-    Abandoned(Refusal),
+    Abandoned(BatchFailure),
 }
 
-pub struct Refusal {
+pub struct BatchFailure {
     pub error: MintError,
     /// Of the inputs, in order. Empty if the mint was not asked.
     pub states: Vec<ProofState>,
@@ -24,20 +24,20 @@ pub struct Refusal {
     pub outputs_used: bool,
 }
 
-impl Refusal {
+impl BatchFailure {
     pub fn inputs_changed(&self) -> bool {
         self.states.iter().any(|state| *state != ProofState::Unspent)
     }
 }
 
 /// A proof for each output that the mint signed.
-pub(super) struct Answer {
+pub(super) struct Issuance {
     pub proofs: Vec<Option<Proof>>,
     pub payment_preimage: Option<String>,
 }
 
-enum Seen {
-    Happened(Answer),
+enum BatchProgress {
+    Happened(Issuance),
     UnderWay,
     NotHappened { states: Vec<ProofState>, outputs_used: bool },
 }
@@ -57,9 +57,9 @@ impl Mint<'_> {
 
     async fn see_and_send(&mut self, batch: &Batch) -> Result<Settled, Error> {
         let (states, outputs_used) = match self.look(&batch.plan).await? {
-            Seen::Happened(answer) => return self.commit(batch, answer, true),
-            Seen::UnderWay => return Err(MintError::Pending.into()),
-            Seen::NotHappened { states, outputs_used } => (states, outputs_used),
+            BatchProgress::Happened(answer) => return self.commit(batch, answer, true),
+            BatchProgress::UnderWay => return Err(MintError::Pending.into()),
+            BatchProgress::NotHappened { states, outputs_used } => (states, outputs_used),
         };
         let obstacle = if outputs_used || states.contains(&ProofState::Spent) {
             Some("its proofs were used elsewhere")
@@ -67,7 +67,7 @@ impl Mint<'_> {
             self.obstacle_to_resending(batch).await?
         };
         match obstacle {
-            Some(why) => self.abandon(batch, Refusal { error: MintError::refused(0, why), states, outputs_used }),
+            Some(why) => self.abandon(batch, BatchFailure { error: MintError::refused(0, why), states, outputs_used }),
             None => {
                 self.wallet.store.write(|db| db.set_unanswered_at(batch.id, now()))?;
                 self.send_and_see(batch).await
@@ -102,39 +102,42 @@ impl Mint<'_> {
             Err(Error::Mint(error)) => error,
             Err(other) => return Err(other),
         };
-        let verdict = error.verdict();
-        if let Some(earlier) = batch.unanswered_at.filter(|_| verdict != Verdict::Unknown) {
+        let class = error.class();
+        if let Some(earlier) = batch.unanswered_at.filter(|_| class != ErrorClass::Unknown) {
             self.wallet.store.write(|db| db.set_unanswered_at(batch.id, earlier))?;
         }
-        if verdict == Verdict::NotTaken && !is_resend {
-            return self.abandon(batch, Refusal { error, states: Vec::new(), outputs_used: false });
+        if class == ErrorClass::NotTaken && !is_resend {
+            return self.abandon(batch, BatchFailure { error, states: Vec::new(), outputs_used: false });
         }
 
         let (states, outputs_used) = match self.look(&batch.plan).await {
-            Ok(Seen::Happened(answer)) => return self.commit(batch, answer, is_resend),
-            Ok(Seen::NotHappened { states, outputs_used }) => (states, outputs_used),
+            Ok(BatchProgress::Happened(answer)) => return self.commit(batch, answer, is_resend),
+            Ok(BatchProgress::NotHappened { states, outputs_used }) => (states, outputs_used),
             // Refused with no copy under way, so it is someone else who is spending the inputs.
-            Ok(Seen::UnderWay)
-                if !is_resend && verdict != Verdict::Unknown && matches!(batch.plan.purpose, Purpose::Receive(_)) =>
+            Ok(BatchProgress::UnderWay)
+                if !is_resend && class != ErrorClass::Unknown && matches!(batch.plan.purpose, Purpose::Receive(_)) =>
             {
                 (vec![ProofState::Pending; batch.plan.inputs.len()], false)
             }
-            Ok(Seen::UnderWay) => return Err(MintError::Pending.into()),
+            Ok(BatchProgress::UnderWay) => return Err(MintError::Pending.into()),
             Err(_) => return Err(error.into()),
         };
-        let can_never_happen = match verdict {
+        let can_never_happen = match class {
             _ if outputs_used || states.contains(&ProofState::Spent) => true,
-            Verdict::Unknown | Verdict::NotTaken => false,
-            Verdict::Vague => !batch.may_still_arrive(),
-            Verdict::Final | Verdict::Forged | Verdict::OutputsUsed => true,
+            ErrorClass::Unknown | ErrorClass::NotTaken => false,
+            ErrorClass::Vague => !batch.may_still_arrive(),
+            ErrorClass::Final | ErrorClass::Forged | ErrorClass::OutputsUsed => true,
         };
         if !can_never_happen {
             return Err(error.into());
         }
-        self.abandon(batch, Refusal { error, states, outputs_used: outputs_used || verdict == Verdict::OutputsUsed })
+        self.abandon(
+            batch,
+            BatchFailure { error, states, outputs_used: outputs_used || class == ErrorClass::OutputsUsed },
+        )
     }
 
-    async fn send(&mut self, plan: &Plan) -> Result<Answer, Error> {
+    async fn send(&mut self, plan: &Plan) -> Result<Issuance, Error> {
         let outputs = messages(plan);
         // A DLEQ proof holds the blinding factor, which would let the mint link the proof to its issue.
         let inputs: Vec<_> = plan.inputs.iter().map(|proof| Proof { dleq: None, ..proof.clone() }).collect();
@@ -153,13 +156,13 @@ impl Mint<'_> {
         if self.profile.nuts.contains(&NUT_DLEQ) && signed.values().any(|signature| signature.dleq.is_none()) {
             return Err(MintError::BadReply("a signature lacks its DLEQ proof").into());
         }
-        Ok(Answer { proofs: self.unblind(plan, &signed).await?, payment_preimage: None })
+        Ok(Issuance { proofs: self.unblind(plan, &signed).await?, payment_preimage: None })
     }
 
     /// Asks the mint whether the request has been carried out.
-    async fn look(&mut self, plan: &Plan) -> Result<Seen, Error> {
+    async fn look(&mut self, plan: &Plan) -> Result<BatchProgress, Error> {
         let mut seen = self.look_once(plan).await?;
-        if let Seen::NotHappened { outputs_used: true, .. } = seen {
+        if let BatchProgress::NotHappened { outputs_used: true, .. } = seen {
             // The request may have landed between our questions.
             seen = self.look_once(plan).await?;
         }
@@ -167,7 +170,7 @@ impl Mint<'_> {
     }
 
     /// Inputs before outputs: a mint marks the first as spent no sooner than it stores the second.
-    async fn look_once(&mut self, plan: &Plan) -> Result<Seen, Error> {
+    async fn look_once(&mut self, plan: &Plan) -> Result<BatchProgress, Error> {
         let states = self.states(&plan.input_ys()).await?;
         let all_are = |wanted| states.iter().all(|state| *state == wanted);
         let is_consumed = match &plan.purpose {
@@ -182,24 +185,26 @@ impl Mint<'_> {
                             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
                             answer = self.change(plan, answer.payment_preimage).await?;
                         }
-                        Seen::Happened(answer)
+                        BatchProgress::Happened(answer)
                     }
                     // Asking for the quote can itself end a failed payment and free its inputs, so they are read again.
                     QuoteState::Unpaid if states.contains(&ProofState::Pending) => {
                         match self.states(&plan.input_ys()).await? {
-                            states if states.iter().all(|state| *state != ProofState::Unspent) => Seen::UnderWay,
-                            states => Seen::NotHappened { states, outputs_used: false },
+                            states if states.iter().all(|state| *state != ProofState::Unspent) => {
+                                BatchProgress::UnderWay
+                            }
+                            states => BatchProgress::NotHappened { states, outputs_used: false },
                         }
                     }
-                    QuoteState::Unpaid => Seen::NotHappened { states, outputs_used: false },
-                    _ => Seen::UnderWay,
+                    QuoteState::Unpaid => BatchProgress::NotHappened { states, outputs_used: false },
+                    _ => BatchProgress::UnderWay,
                 });
             }
-            _ if all_are(ProofState::Pending) => return Ok(Seen::UnderWay),
+            _ if all_are(ProofState::Pending) => return Ok(BatchProgress::UnderWay),
             _ => all_are(ProofState::Spent),
         };
         let signed = self.client.restore(&messages(plan)).await?;
-        let is_ours = |output: &super::Output| {
+        let is_ours = |output: &super::BlindedOutput| {
             signed.get(&output.blinded).is_some_and(|signature| Some(signature.amount.to_u64()) == output.amount)
         };
         if is_consumed && plan.outputs.iter().all(is_ours) {
@@ -209,7 +214,7 @@ impl Mint<'_> {
                 && signed.values().any(|signature| signature.dleq.is_none())
             {
                 match self.send(plan).await {
-                    Ok(answer) => return Ok(Seen::Happened(answer)),
+                    Ok(answer) => return Ok(BatchProgress::Happened(answer)),
                     Err(
                         down @ Error::Mint(
                             MintError::Unreachable(_) | MintError::RateLimited(_) | MintError::Status(502..=504),
@@ -220,27 +225,30 @@ impl Mint<'_> {
                     Err(_) => {}
                 }
             }
-            return Ok(Seen::Happened(Answer { proofs: self.unblind(plan, &signed).await?, payment_preimage: None }));
+            return Ok(BatchProgress::Happened(Issuance {
+                proofs: self.unblind(plan, &signed).await?,
+                payment_preimage: None,
+            }));
         }
         let outputs_used = plan.outputs.iter().any(|output| signed.contains_key(&output.blinded));
         // Nobody else has a locked output's secret. Forgetting one that the mint signed would lose it for good.
         if plan.outputs.iter().any(|output| output.counter.is_none() && signed.contains_key(&output.blinded)) {
-            return Ok(Seen::UnderWay);
+            return Ok(BatchProgress::UnderWay);
         }
-        Ok(Seen::NotHappened { states, outputs_used })
+        Ok(BatchProgress::NotHappened { states, outputs_used })
     }
 
     /// A payment's change is fetched by its outputs, which works however the payment ended.
-    async fn change(&mut self, plan: &Plan, payment_preimage: Option<String>) -> Result<Answer, Error> {
+    async fn change(&mut self, plan: &Plan, payment_preimage: Option<String>) -> Result<Issuance, Error> {
         let signed = match plan.outputs.is_empty() {
-            true => Signed::new(),
+            true => BlindSignatures::new(),
             // The payment is made, so no error here may read as its refusal.
             false => self.client.restore(&messages(plan)).await.map_err(|_| MintError::Pending)?,
         };
-        Ok(Answer { proofs: self.unblind(plan, &signed).await?, payment_preimage })
+        Ok(Issuance { proofs: self.unblind(plan, &signed).await?, payment_preimage })
     }
 
-    async fn unblind(&mut self, plan: &Plan, signed: &Signed) -> Result<Vec<Option<Proof>>, Error> {
+    async fn unblind(&mut self, plan: &Plan, signed: &BlindSignatures) -> Result<Vec<Option<Proof>>, Error> {
         let keys = self.keys(plan.keyset).await?;
         let proofs = plan
             .outputs

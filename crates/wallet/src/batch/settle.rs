@@ -2,8 +2,8 @@
 
 use cashu::{Amount, MintUrl, Proof};
 
-use super::run::Answer;
-use super::{Batch, Member, Plan, Purpose, Refusal, Settled};
+use super::run::Issuance;
+use super::{Batch, BatchFailure, Participant, Plan, Purpose, Settled};
 use crate::fees::{Payer, shares, total};
 use crate::mint::Mint;
 use crate::operation::Details;
@@ -29,7 +29,7 @@ impl Db<'_> {
 
 impl Mint<'_> {
     /// `is_late` says that the call that opened the batch has already returned, or died.
-    pub(super) fn commit(&self, batch: &Batch, answer: Answer, is_late: bool) -> Result<Settled, Error> {
+    pub(super) fn commit(&self, batch: &Batch, answer: Issuance, is_late: bool) -> Result<Settled, Error> {
         let plan = &batch.plan;
         // Nobody has seen the token of a send that is finished late, so its plain proofs are simply ours again.
         let is_unwanted = is_late
@@ -72,7 +72,7 @@ impl Mint<'_> {
     }
 
     /// Only for a request that has not been carried out and never can be.
-    pub(super) fn abandon(&self, batch: &Batch, refusal: Refusal) -> Result<Settled, Error> {
+    pub(super) fn abandon(&self, batch: &Batch, refusal: BatchFailure) -> Result<Settled, Error> {
         let plan = &batch.plan;
         self.wallet.store.write(|db| {
             db.remove_batch(batch.id)?;
@@ -119,8 +119,8 @@ impl Mint<'_> {
     }
 }
 
-fn finalize_members(db: &Db, members: &[Member], plan: &Plan) -> Result<(), Error> {
-    let payer = |member: &Member| Payer { id: member.operation, amount: member.amount, most_fee: member.most_fee };
+fn finalize_members(db: &Db, members: &[Participant], plan: &Plan) -> Result<(), Error> {
+    let payer = |member: &Participant| Payer { id: member.operation, amount: member.amount, most_fee: member.most_fee };
     let payers: Vec<_> = members.iter().map(payer).collect();
     for (member, share) in members.iter().zip(shares(&payers, plan.fee)) {
         member.proofs.iter().try_for_each(|proof| db.settle_incoming(*proof))?;

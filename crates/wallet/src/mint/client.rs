@@ -10,7 +10,7 @@ use earnest_net::{Address, Limits, Request, Source, WebSocket};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{MintError, Quote, base64_id};
+use super::{MintError, QuoteReply, base64_id};
 use crate::store::CLEARING_SILENCE;
 use crate::{Error, Wallet};
 
@@ -27,21 +27,21 @@ pub const MINT_PATH: &[&str] = &["mint", "bolt11"];
 pub const MELT_PATH: &[&str] = &["melt", "bolt11"];
 
 /// Makes no request on a path that the mint has asked any process of this home to leave alone.
-pub struct Client<'w> {
+pub struct MintClient<'w> {
     wallet: &'w Wallet,
     url: MintUrl,
     base: Address,
 }
 
 /// The mint's signatures, by the blinded message that each is on.
-pub type Signed = HashMap<PublicKey, BlindSignature>;
+pub type BlindSignatures = HashMap<PublicKey, BlindSignature>;
 
 #[derive(Deserialize)]
 struct Signatures {
     signatures: Vec<BlindSignature>,
 }
 
-impl<'w> Client<'w> {
+impl<'w> MintClient<'w> {
     pub fn new(wallet: &'w Wallet, url: &MintUrl, source: Source) -> Result<Self, Error> {
         let address = Address { url: url.to_string().parse().map_err(|_| Error::BadMintUrl)?, source };
         Ok(Self { wallet, url: url.clone(), base: address.join(&["v1"]) })
@@ -89,10 +89,10 @@ impl<'w> Client<'w> {
     pub async fn states(&self, ys: &[PublicKey]) -> Result<Vec<cashu::State>, MintError> {
         #[derive(Deserialize)]
         struct Reply {
-            states: Vec<Entry>,
+            states: Vec<StateEntry>,
         }
         #[derive(Deserialize)]
-        struct Entry {
+        struct StateEntry {
             #[serde(rename = "Y")]
             y: String,
             state: cashu::State,
@@ -103,13 +103,13 @@ impl<'w> Client<'w> {
         states.ok_or(MintError::BadReply("it lacks the state of a proof"))
     }
 
-    pub async fn restore(&self, outputs: &[BlindedMessage]) -> Result<Signed, MintError> {
+    pub async fn restore(&self, outputs: &[BlindedMessage]) -> Result<BlindSignatures, MintError> {
         let reply: cashu::RestoreResponse =
             self.post(&["restore"], json!({ "outputs": outputs }), time_for(outputs.len())).await?;
         pair(&reply.outputs, reply.signatures)
     }
 
-    pub async fn swap(&self, inputs: &[Proof], outputs: &[BlindedMessage]) -> Result<Signed, MintError> {
+    pub async fn swap(&self, inputs: &[Proof], outputs: &[BlindedMessage]) -> Result<BlindSignatures, MintError> {
         let mut body = json!({ "inputs": inputs, "outputs": outputs });
         base64_id::swap_out(&mut body["inputs"]);
         let reply: Signatures = self.post(SWAP_PATH, body, time_for(inputs.len() + outputs.len())).await?;
@@ -122,7 +122,7 @@ impl<'w> Client<'w> {
         amount: Amount,
         unit: &CurrencyUnit,
         lock: Option<PublicKey>,
-    ) -> Result<Quote, MintError> {
+    ) -> Result<QuoteReply, MintError> {
         let mut body = json!({ "amount": amount, "unit": unit });
         if let Some(key) = lock {
             body["pubkey"] = json!(key);
@@ -130,24 +130,29 @@ impl<'w> Client<'w> {
         self.post(&["mint", "quote", "bolt11"], body, 2 * QUESTION_TIME).await
     }
 
-    pub async fn mint_quote(&self, quote: &str) -> Result<Quote, MintError> {
+    pub async fn mint_quote(&self, quote: &str) -> Result<QuoteReply, MintError> {
         self.get(&["mint", "quote", "bolt11", quote]).await
     }
 
-    pub async fn mint(&self, request: &MintRequest<String>) -> Result<Signed, MintError> {
+    pub async fn mint(&self, request: &MintRequest<String>) -> Result<BlindSignatures, MintError> {
         let reply: Signatures = self.post(MINT_PATH, json!(request), time_for(request.outputs.len())).await?;
         pair(&request.outputs, reply.signatures)
     }
 
-    pub async fn new_melt_quote(&self, invoice: &str, unit: &CurrencyUnit) -> Result<Quote, MintError> {
+    pub async fn new_melt_quote(&self, invoice: &str, unit: &CurrencyUnit) -> Result<QuoteReply, MintError> {
         self.post(&["melt", "quote", "bolt11"], json!({ "request": invoice, "unit": unit }), 2 * QUESTION_TIME).await
     }
 
-    pub async fn melt_quote(&self, quote: &str) -> Result<Quote, MintError> {
+    pub async fn melt_quote(&self, quote: &str) -> Result<QuoteReply, MintError> {
         self.get(&["melt", "quote", "bolt11", quote]).await
     }
 
-    pub async fn melt(&self, quote: &str, inputs: &[Proof], outputs: &[BlindedMessage]) -> Result<Quote, MintError> {
+    pub async fn melt(
+        &self,
+        quote: &str,
+        inputs: &[Proof],
+        outputs: &[BlindedMessage],
+    ) -> Result<QuoteReply, MintError> {
         self.post(MELT_PATH, json!({ "quote": quote, "inputs": inputs, "outputs": outputs }), PAYMENT_TIME).await
     }
 
@@ -161,7 +166,7 @@ impl<'w> Client<'w> {
 
     async fn call<T: DeserializeOwned>(&self, path: &[&str], request: Request, time: Duration) -> Result<T, MintError> {
         #[derive(Deserialize)]
-        struct Refusal {
+        struct ErrorBody {
             code: u32,
             #[serde(default)]
             detail: String,
@@ -176,7 +181,9 @@ impl<'w> Client<'w> {
                 .map_err(|_| MintError::BadReply("it is not the JSON that the NUTs describe"));
         }
         Err(match serde_json::from_slice(&response.body) {
-            Ok(Refusal { code, detail }) if (400..429).contains(&response.status) => MintError::refused(code, &detail),
+            Ok(ErrorBody { code, detail }) if (400..429).contains(&response.status) => {
+                MintError::refused(code, &detail)
+            }
             _ if response.status == 401 => MintError::NeedsLogin,
             _ => MintError::Status(response.status),
         })
@@ -213,7 +220,7 @@ fn time_for(items: usize) -> Duration {
     QUESTION_TIME + TIME_PER_ITEM * items as u32
 }
 
-fn pair(outputs: &[BlindedMessage], signatures: Vec<BlindSignature>) -> Result<Signed, MintError> {
+fn pair(outputs: &[BlindedMessage], signatures: Vec<BlindSignature>) -> Result<BlindSignatures, MintError> {
     if outputs.len() != signatures.len() {
         return Err(MintError::BadReply("it has the wrong number of signatures"));
     }

@@ -31,7 +31,7 @@ pub enum MintError {
 
 /// What an error says of the request that caused it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum ErrorClass {
     /// The mint did not look at it.
     NotTaken,
     /// The mint may have carried it out.
@@ -58,19 +58,19 @@ impl MintError {
         Self::Refused { code, detail: printable(&SECRET.replace_all(detail, "…"), 160) }
     }
 
-    pub(crate) fn verdict(&self) -> Verdict {
+    pub(crate) fn class(&self) -> ErrorClass {
         match self {
-            Self::Unreachable(error) if error.never_sent() => Verdict::NotTaken,
-            Self::RateLimited(_) | Self::NeedsLogin => Verdict::NotTaken,
-            Self::Status(413 | 422) => Verdict::Final,
-            Self::Status(300..500) => Verdict::Vague,
+            Self::Unreachable(error) if error.never_sent() => ErrorClass::NotTaken,
+            Self::RateLimited(_) | Self::NeedsLogin => ErrorClass::NotTaken,
+            Self::Status(413 | 422) => ErrorClass::Final,
+            Self::Status(300..500) => ErrorClass::Vague,
             // 10002 and 10003 are the numbers that 11003 and 10001 used to have.
-            Self::Refused { code: 10002 | 11003 | 11004 | 11008, .. } => Verdict::OutputsUsed,
-            Self::Refused { code: 10001 | 10003, .. } => Verdict::Forged,
-            Self::Refused { code: 11002 | 20005, .. } => Verdict::Vague,
-            Self::Refused { code: 10000..30000, .. } => Verdict::Final,
-            Self::Refused { .. } => Verdict::Vague,
-            _ => Verdict::Unknown,
+            Self::Refused { code: 10002 | 11003 | 11004 | 11008, .. } => ErrorClass::OutputsUsed,
+            Self::Refused { code: 10001 | 10003, .. } => ErrorClass::Forged,
+            Self::Refused { code: 11002 | 20005, .. } => ErrorClass::Vague,
+            Self::Refused { code: 10000..30000, .. } => ErrorClass::Final,
+            Self::Refused { .. } => ErrorClass::Vague,
+            _ => ErrorClass::Unknown,
         }
     }
 
@@ -83,7 +83,7 @@ impl MintError {
         match self {
             Self::Unreachable(error) => !matches!(error.fault, earnest_net::Fault::Forbidden(_)),
             Self::Unsupported(_) | Self::NoKeyset | Self::CollidingKeyset | Self::NeedsLogin => false,
-            _ => matches!(self.verdict(), Verdict::NotTaken | Verdict::Unknown | Verdict::Vague),
+            _ => matches!(self.class(), ErrorClass::NotTaken | ErrorClass::Unknown | ErrorClass::Vague),
         }
     }
 

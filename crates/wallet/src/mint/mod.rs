@@ -11,11 +11,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use cashu::{CurrencyUnit, Id, KeySet, KeySetInfo, Keys, MintUrl};
-pub(crate) use client::{Client, MELT_PATH, MINT_PATH, SWAP_PATH, Signed};
+pub(crate) use client::{BlindSignatures, MELT_PATH, MINT_PATH, MintClient, SWAP_PATH};
+pub(crate) use error::ErrorClass;
 pub use error::MintError;
-pub(crate) use error::Verdict;
 pub use profile::Profile;
-pub(crate) use quote::{Quote, QuoteState};
+pub(crate) use quote::{QuoteReply, QuoteState};
 pub(crate) use subscription::QuoteSubscription;
 
 use crate::{Error, Wallet, now};
@@ -32,7 +32,7 @@ pub fn parse_mint_url(text: &str) -> Result<MintUrl, Error> {
 pub(crate) struct Mint<'w> {
     pub wallet: &'w Wallet,
     pub url: MintUrl,
-    pub client: Client<'w>,
+    pub client: MintClient<'w>,
     pub profile: Profile,
     /// Whether the profile was fetched for this operation.
     pub is_fresh: bool,
@@ -50,7 +50,7 @@ impl<'w> Mint<'w> {
     /// Makes no request. The profile is empty if the mint was never reached.
     pub fn cached(wallet: &'w Wallet, url: &MintUrl) -> Result<Self, Error> {
         let trusted = wallet.store.read(|db| db.mint(url))?.ok_or_else(|| Error::UntrustedMint(url.clone()))?;
-        let client = Client::new(wallet, url, trusted.source)?;
+        let client = MintClient::new(wallet, url, trusted.source)?;
         Ok(Self {
             wallet,
             url: url.clone(),

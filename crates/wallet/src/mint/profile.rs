@@ -8,7 +8,7 @@ use earnest_mints::Features;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Client, MintError};
+use super::{MintClient, MintError};
 use crate::now;
 
 /// What CDK and Nutshell allow, and the most that is sent whatever a mint says.
@@ -48,7 +48,7 @@ impl Default for Profile {
 }
 
 impl Profile {
-    pub(crate) async fn fetch(client: &Client<'_>) -> Result<Self, MintError> {
+    pub(crate) async fn fetch(client: &MintClient<'_>) -> Result<Self, MintError> {
         let asked_at = now();
         let (info, mut keysets) = tokio::try_join!(client.info(), client.keysets())?;
         let fetched_at = now();

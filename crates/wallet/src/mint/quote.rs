@@ -4,7 +4,7 @@ use cashu::Amount;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
-pub struct Quote {
+pub struct QuoteReply {
     pub quote: String,
     pub request: Option<String>,
     pub amount: Option<Amount>,
@@ -31,7 +31,7 @@ pub enum QuoteState {
     Pending,
 }
 
-impl Quote {
+impl QuoteReply {
     pub fn state(&self) -> QuoteState {
         match (self.state, self.amount_paid, self.paid) {
             (Some(state), ..) => state,

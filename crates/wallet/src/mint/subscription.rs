@@ -7,7 +7,7 @@ use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
 
-use super::{Client, Quote, QuoteState};
+use super::{MintClient, QuoteReply, QuoteState};
 
 const MAX_MESSAGE: usize = 64 << 10;
 const CONFIRMATION_TIME: Duration = Duration::from_secs(10);
@@ -21,7 +21,7 @@ pub struct QuoteSubscription {
 
 impl QuoteSubscription {
     /// `None` if the mint cannot be reached this way or refuses, in which case the caller polls.
-    pub async fn open(client: &Client<'_>, quote: &str) -> Option<Self> {
+    pub async fn open(client: &MintClient<'_>, quote: &str) -> Option<Self> {
         let socket = client.websocket(MAX_MESSAGE).await?;
         let mut subscription = Self { socket, is_paid: false };
         let parameters = json!({ "kind": "bolt11_mint_quote", "subId": "top-up", "filters": [quote] });
@@ -51,7 +51,7 @@ impl QuoteSubscription {
     async fn next(&mut self) -> Option<Value> {
         let frame = self.socket.next().await?.ok()?;
         let message: Value = serde_json::from_slice(&frame.into_data()).unwrap_or_default();
-        if let Ok(quote) = serde_json::from_value::<Quote>(message["params"]["payload"].clone()) {
+        if let Ok(quote) = serde_json::from_value::<QuoteReply>(message["params"]["payload"].clone()) {
             self.is_paid |= matches!(quote.state(), QuoteState::Paid | QuoteState::Issued);
         }
         Some(message)

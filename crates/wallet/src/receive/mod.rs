@@ -1,22 +1,22 @@
 //! Receiving: a token is stored first, then redeemed together with whatever else waits at its mint.
 
-mod access;
-mod entry;
-mod loss;
+mod admission;
+mod conditions;
+mod deferral;
+mod grouping;
+mod pass;
 mod queue;
-mod round;
-mod sort;
 mod swap;
-mod when;
+mod timing;
 mod witness;
 
 use std::collections::{HashMap, HashSet};
 
+use admission::Queued;
+pub(crate) use admission::{IncomingToken, is_genuine};
 use cashu::{CurrencyUnit, MintUrl};
-use entry::Queued;
-pub(crate) use entry::{Entry, is_genuine};
-pub(crate) use queue::Scope;
-pub(crate) use when::Trigger;
+pub(crate) use queue::QueueScope;
+pub(crate) use timing::Trigger;
 
 use crate::store::Db;
 use crate::{DeferredReason, Error, Kind, Operation, State, Token, TokenError, Wallet};
@@ -73,10 +73,10 @@ impl Wallet {
         tokens: Vec<Token>,
         options: &ReceiveOptions,
     ) -> Result<Vec<Result<Receipt, Error>>, Error> {
-        let mut screen = entry::Screen::new(self);
+        let mut screen = entry::Admission::new(self);
         let entries: Vec<_> =
             tokens.into_iter().map(|token| screen.admit(token, Kind::Receive, options.preimage)).collect();
-        let mut scopes: HashMap<MintUrl, Scope> = HashMap::new();
+        let mut scopes: HashMap<MintUrl, QueueScope> = HashMap::new();
         let stored = self.store.write(|db| {
             let mut stored = Vec::with_capacity(entries.len());
             for entry in entries {
@@ -146,7 +146,7 @@ impl Wallet {
                 && filter.unit.iter().all(|unit| *unit == operation.unit)
         });
         let mints: HashSet<_> = waiting.iter().map(|operation| &operation.mint).collect();
-        let scope = filter.unit.clone().map_or(Scope::All, Scope::Unit);
+        let scope = filter.unit.clone().map_or(QueueScope::All, QueueScope::Unit);
         futures_util::future::try_join_all(mints.into_iter().map(|mint| self.work_queue(mint, &scope, trigger)))
             .await?;
         self.as_they_are_now(&waiting)
@@ -169,9 +169,9 @@ impl Wallet {
 /// Stores one token, and adds it to the scope that is to be worked through at its mint. The outer error is the store's.
 fn queue(
     db: &Db,
-    mut entry: Entry,
+    mut entry: IncomingToken,
     options: &ReceiveOptions,
-    scopes: &mut HashMap<MintUrl, Scope>,
+    scopes: &mut HashMap<MintUrl, QueueScope>,
 ) -> Result<Result<Queued, Error>, Error> {
     let mint = entry.operation.mint.clone();
     let unit = entry.operation.unit.clone();
@@ -195,6 +195,6 @@ fn queue(
             return Ok(Ok(queued));
         }
     }
-    scopes.entry(mint).or_insert_with(|| Scope::Fresh(HashSet::new(), Vec::new())).add(queued.id(), unit);
+    scopes.entry(mint).or_insert_with(|| QueueScope::Fresh(HashSet::new(), Vec::new())).add(queued.id(), unit);
     Ok(Ok(queued))
 }

@@ -4,23 +4,23 @@ use std::collections::HashSet;
 
 use cashu::{CurrencyUnit, MintUrl};
 
-use super::round::Round;
-use super::when::Trigger;
+use super::pass::QueuePass;
+use super::timing::Trigger;
 use crate::mint::{Mint, SWAP_PATH};
 use crate::store::Db;
 use crate::{DeferredReason, Error, Operation, OperationId, State, Wallet};
 
 /// Enough for the keysets to change once, and for a real proof to get past a forgery with its secret.
-const MAX_ROUNDS: usize = 3;
+const MAX_PASSES: usize = 3;
 
-pub enum Scope {
+pub enum QueueScope {
     All,
     Unit(CurrencyUnit),
     /// Operations that were just stored, with their units. The rest of those units' queues rides along.
     Fresh(HashSet<OperationId>, Vec<CurrencyUnit>),
 }
 
-impl Scope {
+impl QueueScope {
     pub fn add(&mut self, id: OperationId, unit: CurrencyUnit) {
         if let Self::Fresh(ids, units) = self {
             ids.insert(id);
@@ -55,7 +55,7 @@ impl Scope {
 
 impl Wallet {
     /// Fails only if the store does. Whatever else goes wrong is written on the operations that it holds up.
-    pub(crate) async fn work_queue(&self, url: &MintUrl, scope: &Scope, trigger: Trigger) -> Result<(), Error> {
+    pub(crate) async fn work_queue(&self, url: &MintUrl, scope: &QueueScope, trigger: Trigger) -> Result<(), Error> {
         let (reason, cause) = match self.try_queue(url, scope, trigger).await {
             Ok(()) => return Ok(()),
             Err(Error::UntrustedMint(_)) => (DeferredReason::UntrustedMint, None),
@@ -64,14 +64,14 @@ impl Wallet {
         };
         self.store.write(|db| {
             let ids = match scope {
-                Scope::Fresh(ids, _) => ids.iter().copied().collect(),
+                QueueScope::Fresh(ids, _) => ids.iter().copied().collect(),
                 _ => scope.operations(db, url)?.iter().map(|operation| operation.id).collect::<Vec<_>>(),
             };
             ids.into_iter().try_for_each(|id| db.defer(id, reason, cause.clone()))
         })
     }
 
-    async fn try_queue(&self, url: &MintUrl, scope: &Scope, trigger: Trigger) -> Result<(), Error> {
+    async fn try_queue(&self, url: &MintUrl, scope: &QueueScope, trigger: Trigger) -> Result<(), Error> {
         Mint::cached(self, url)?;
         let _lock = self.lock_mint(url).await?;
         let mut mint = Mint::cached(self, url)?;
@@ -82,20 +82,20 @@ impl Wallet {
 
 impl Mint<'_> {
     /// The caller holds the mint's lock.
-    async fn work_queue(&mut self, scope: &Scope, trigger: Trigger) -> Result<(), Error> {
+    async fn work_queue(&mut self, scope: &QueueScope, trigger: Trigger) -> Result<(), Error> {
         self.wallet.store.read(|db| Ok(self.client.check_not_silenced(SWAP_PATH, db)?))?;
         // Reading a long queue for each new token, only to find the mint still down, would cost n².
-        if matches!(scope, Scope::Fresh(..)) && self.wallet.store.read(|db| db.was_unreachable(&self.url))? {
+        if matches!(scope, QueueScope::Fresh(..)) && self.wallet.store.read(|db| db.was_unreachable(&self.url))? {
             self.refresh().await?;
         }
-        for _ in 0..MAX_ROUNDS {
+        for _ in 0..MAX_PASSES {
             let mut operations = self.wallet.store.read(|db| scope.operations(db, &self.url))?;
             operations
                 .retain(|operation| trigger != Trigger::Timer || operation.details.retry_at <= Some(crate::now()));
             if operations.is_empty() {
                 break;
             }
-            let mut round = Round::new(self, trigger);
+            let mut round = QueuePass::new(self, trigger);
             let settled = async {
                 for group in round.sort(operations, scope).await? {
                     round.settle(group).await?;

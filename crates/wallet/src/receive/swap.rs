@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use rand::seq::SliceRandom;
 
-use super::loss::Loss;
-use super::round::{Candidate, Round};
-use super::witness::{self, Form};
-use crate::batch::{Batch, Member, Output, Plan, Purpose, Refusal, Settled};
+use super::deferral::Loss;
+use super::pass::{Candidate, QueuePass};
+use super::witness::{self, WitnessForm};
+use crate::batch::{Batch, BatchFailure, BlindedOutput, Participant, Plan, Purpose, Settled};
 use crate::coins::{self, Coin};
 use crate::fees::{input_fee, split, total};
-use crate::mint::{OutputKeyset, Verdict};
+use crate::mint::{ErrorClass, OutputKeyset};
 use crate::store::{Db, Fingerprint, Holding};
 use crate::{DeferredReason, Error, Operation, OperationId};
 
@@ -24,14 +24,14 @@ const MAX_FORGERIES_PER_TOKEN: usize = 3;
 const PILE: usize = 100;
 
 /// Proofs that are offered to the mint together.
-struct Part {
+struct Chunk {
     candidates: Vec<Candidate>,
-    origin: Origin,
-    form: Form,
+    origin: ChunkOrigin,
+    form: WitnessForm,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Origin {
+enum ChunkOrigin {
     /// A group, or as much of it as fits into a request.
     Whole,
     /// It was split off a part that the mint refused.
@@ -42,7 +42,7 @@ enum Origin {
 
 /// How a part is put to the mint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Offer {
+enum SwapKind {
     Swap,
     /// A swap that leaves the fee unpaid, for dust that is not worth one. It costs nothing, and the mint's refusal says
     /// whether the dust is forged.
@@ -50,12 +50,12 @@ enum Offer {
 }
 
 /// The swaps of one group.
-pub struct Swapping<'r, 'm, 'w> {
-    round: &'r mut Round<'m, 'w>,
+pub struct GroupSwap<'r, 'm, 'w> {
+    round: &'r mut QueuePass<'m, 'w>,
     keyset: OutputKeyset,
     /// The group is one operation that shares a swap with nothing else.
     is_alone: bool,
-    parts: VecDeque<Part>,
+    parts: VecDeque<Chunk>,
     vague_refusals: usize,
     has_restored: bool,
     forgeries: HashMap<OperationId, usize>,
@@ -65,9 +65,9 @@ pub struct Swapping<'r, 'm, 'w> {
     left_over: Vec<Fingerprint>,
 }
 
-impl Part {
-    fn new(candidates: Vec<Candidate>, origin: Origin) -> Self {
-        Self { candidates, origin, form: Form::Likelier }
+impl Chunk {
+    fn new(candidates: Vec<Candidate>, origin: ChunkOrigin) -> Self {
+        Self { candidates, origin, form: WitnessForm::Likelier }
     }
 
     fn value(&self) -> u64 {
@@ -86,14 +86,14 @@ impl Part {
         self.candidates.iter().all(|candidate| candidate.operation == self.candidates[0].operation)
     }
 
-    fn halves(self, origin: Origin) -> [Self; 2] {
+    fn halves(self, origin: ChunkOrigin) -> [Self; 2] {
         halves(self.candidates).map(|half| Self::new(half, origin))
     }
 }
 
-impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
+impl<'r, 'm, 'w> GroupSwap<'r, 'm, 'w> {
     pub fn new(
-        round: &'r mut Round<'m, 'w>,
+        round: &'r mut QueuePass<'m, 'w>,
         mut candidates: Vec<Candidate>,
         keyset: OutputKeyset,
         is_alone: bool,
@@ -101,7 +101,7 @@ impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
         let mut parts = VecDeque::new();
         while !candidates.is_empty() {
             let rest = candidates.split_off(candidates.len().min(round.mint.profile.max_array_length));
-            parts.push_back(Part::new(std::mem::replace(&mut candidates, rest), Origin::Whole));
+            parts.push_back(Chunk::new(std::mem::replace(&mut candidates, rest), ChunkOrigin::Whole));
         }
         Self {
             round,
@@ -131,7 +131,7 @@ impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
         Ok(())
     }
 
-    async fn try_part(&mut self, mut part: Part) -> Result<(), Error> {
+    async fn try_part(&mut self, mut part: Chunk) -> Result<(), Error> {
         self.drop_hopeless(&mut part)?;
         let Some(offer) = self.offer_for(&part) else {
             self.leave_over(&part);
@@ -155,21 +155,21 @@ impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
         Ok(())
     }
 
-    fn offer_for(&self, part: &Part) -> Option<Offer> {
+    fn offer_for(&self, part: &Chunk) -> Option<SwapKind> {
         match part.origin {
-            Origin::Whole => (part.value() > input_fee(part.ppks())).then_some(Offer::Swap),
+            ChunkOrigin::Whole => (part.value() > input_fee(part.ppks())).then_some(SwapKind::Swap),
             // Splitting must not make dust pay a fee that it would not have paid in good company.
-            _ if self.round.is_worth_swapping(&part.candidates) => Some(Offer::Swap),
-            Origin::Forgery if part.has_unproven() => Some(Offer::Probe),
-            Origin::Forgery | Origin::Refused => None,
+            _ if self.round.is_worth_swapping(&part.candidates) => Some(SwapKind::Swap),
+            ChunkOrigin::Forgery if part.has_unproven() => Some(SwapKind::Probe),
+            ChunkOrigin::Forgery | ChunkOrigin::Refused => None,
         }
     }
 
-    fn leave_over(&mut self, part: &Part) {
+    fn leave_over(&mut self, part: &Chunk) {
         let may_be_the_cause = match part.origin {
-            Origin::Whole => false,
-            Origin::Refused => true,
-            Origin::Forgery => part.has_unproven(),
+            ChunkOrigin::Whole => false,
+            ChunkOrigin::Refused => true,
+            ChunkOrigin::Forgery => part.has_unproven(),
         };
         if may_be_the_cause {
             self.left_over.extend(part.candidates.iter().map(|candidate| candidate.fingerprint));
@@ -177,45 +177,54 @@ impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
     }
 
     /// Decides what to offer next, now that the mint has refused this part.
-    async fn on_refusal(&mut self, part: Part, offer: Offer, refusal: Refusal, had_riders: bool) -> Result<(), Error> {
-        let verdict = refusal.error.verdict();
+    async fn on_refusal(
+        &mut self,
+        part: Chunk,
+        offer: SwapKind,
+        refusal: BatchFailure,
+        had_riders: bool,
+    ) -> Result<(), Error> {
+        let class = refusal.error.class();
         let cause = refusal.error.to_string();
         let origin = part.origin;
-        let is_refused_outright = matches!(verdict, Verdict::Vague | Verdict::Final);
+        let is_refused_outright = matches!(class, ErrorClass::Vague | ErrorClass::Final);
         if refusal.inputs_changed() {
             // A rider that is spent means that another wallet has our seed, so the next riders may be spent too.
             if refusal.states.iter().skip(part.candidates.len()).any(|state| *state != cashu::State::Unspent) {
                 self.round.mint.check_own_proofs(Holding::Spendable).await?;
             }
             let candidates = self.round.keep_unspent(part.candidates, &refusal.states)?;
-            self.parts.push_front(Part { candidates, ..part });
+            self.parts.push_front(Chunk { candidates, ..part });
         } else if refusal.outputs_used && !self.has_restored {
             self.has_restored = true;
             self.round.mint.restore_keyset(&self.keyset.info).await?;
             self.parts.push_front(part);
-        } else if refusal.outputs_used || verdict == Verdict::NotTaken {
+        } else if refusal.outputs_used || class == ErrorClass::NotTaken {
             return Err(refusal.error.into());
         } else if refusal.error.is_too_many() && part.candidates.len() > 1 {
             self.parts.extend(part.halves(origin));
-        } else if offer == Offer::Probe && verdict != Verdict::Forged {
+        } else if offer == SwapKind::Probe && class != ErrorClass::Forged {
             self.leave_over(&part);
-        } else if is_refused_outright && origin == Origin::Whole && self.round.mint.refresh().await? {
+        } else if is_refused_outright && origin == ChunkOrigin::Whole && self.round.mint.refresh().await? {
             self.round.is_stale = true;
-        } else if verdict == Verdict::Final && part.form == Form::Likelier && witness::has_two_forms(&part.candidates) {
-            self.parts.push_front(Part { form: Form::Other, ..part });
-        } else if verdict == Verdict::Vague {
+        } else if class == ErrorClass::Final
+            && part.form == WitnessForm::Likelier
+            && witness::has_two_forms(&part.candidates)
+        {
+            self.parts.push_front(Chunk { form: WitnessForm::Other, ..part });
+        } else if class == ErrorClass::Vague {
             self.on_vague_refusal(part, refusal).await?;
         } else if had_riders {
             // One of our own proofs may have been the cause.
-            self.parts.push_front(Part::new(part.candidates, Origin::Refused));
+            self.parts.push_front(Chunk::new(part.candidates, ChunkOrigin::Refused));
         } else {
-            self.find_the_cause(part, verdict, cause)?;
+            self.find_the_cause(part, class, cause)?;
         }
         Ok(())
     }
 
     /// A busy mint refuses anything for a moment, so the part is tried again before it is suspected.
-    async fn on_vague_refusal(&mut self, part: Part, refusal: Refusal) -> Result<(), Error> {
+    async fn on_vague_refusal(&mut self, part: Chunk, refusal: BatchFailure) -> Result<(), Error> {
         self.vague_refusals += 1;
         match self.vague_refusals {
             1 => {
@@ -230,13 +239,13 @@ impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
                 self.put_off(&part)?;
                 self.set_aside(&part, DeferredReason::MintUnreachable, &refusal.error.to_string());
             }
-            _ => self.parts.extend(part.halves(Origin::Refused)),
+            _ => self.parts.extend(part.halves(ChunkOrigin::Refused)),
         }
         Ok(())
     }
 
-    fn find_the_cause(&mut self, part: Part, verdict: Verdict, cause: String) -> Result<(), Error> {
-        let may_hold_a_forgery = verdict == Verdict::Forged && part.has_unproven();
+    fn find_the_cause(&mut self, part: Chunk, class: ErrorClass, cause: String) -> Result<(), Error> {
+        let may_hold_a_forgery = class == ErrorClass::Forged && part.has_unproven();
         if may_hold_a_forgery && let [forged] = &part.candidates[..] {
             self.unexplained_refusal = None;
             *self.forgeries.entry(forged.operation).or_default() += 1;
@@ -250,28 +259,28 @@ impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
         }
         self.unexplained_refusal = Some(cause);
         // Depth first, so that a mint's rate limit cannot end every round before anything is found.
-        let [first, second] = part.halves(if may_hold_a_forgery { Origin::Forgery } else { Origin::Refused });
+        let [first, second] = part.halves(if may_hold_a_forgery { ChunkOrigin::Forgery } else { ChunkOrigin::Refused });
         self.parts.push_front(second);
         self.parts.push_front(first);
         Ok(())
     }
 
     /// A token that the mint chokes on would otherwise use up the rate limit, one timer's swap after another.
-    fn put_off(&self, part: &Part) -> Result<(), Error> {
+    fn put_off(&self, part: &Chunk) -> Result<(), Error> {
         let operations: HashSet<_> = part.candidates.iter().map(|candidate| candidate.operation).collect();
         let store = &self.round.mint.wallet.store;
         store
             .write(|db| operations.into_iter().try_for_each(|id| db.change_operation(id, Operation::put_off).map(drop)))
     }
 
-    fn set_aside(&mut self, part: &Part, reason: DeferredReason, cause: &str) {
+    fn set_aside(&mut self, part: &Chunk, reason: DeferredReason, cause: &str) {
         for candidate in &part.candidates {
             self.round.stays(candidate.fingerprint, reason, Some(cause.to_owned()));
         }
     }
 
     /// Drops the unproven proofs of tokens in which enough forgeries have been found.
-    fn drop_hopeless(&mut self, part: &mut Part) -> Result<(), Error> {
+    fn drop_hopeless(&mut self, part: &mut Chunk) -> Result<(), Error> {
         let is_hopeless = |one: &mut Candidate| {
             !one.incoming.is_genuine && self.forgeries.get(&one.operation) >= Some(&MAX_FORGERIES_PER_TOKEN)
         };
@@ -283,15 +292,15 @@ impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
     }
 
     /// Stores the request for one part.
-    fn open(&self, db: &Db, part: &Part, offer: Offer) -> Result<Batch, Error> {
+    fn open(&self, db: &Db, part: &Chunk, offer: SwapKind) -> Result<Batch, Error> {
         let mint = &self.round.mint;
         let keyset = &self.keyset.info;
         let riders = self.riders(db, part)?;
-        let fee = if offer == Offer::Swap { input_fee(part.ppks()) } else { 0 };
+        let fee = if offer == SwapKind::Swap { input_fee(part.ppks()) } else { 0 };
         let amount = part.value().saturating_add(coins::value(&riders)) - fee;
         let amounts =
             split(amount, &self.keyset.denominations, mint.profile.max_array_length).ok_or(Error::TooManyProofs)?;
-        let outputs = Output::reserve(db, &mint.wallet.seed, keyset.id, amounts, None)?;
+        let outputs = BlindedOutput::reserve(db, &mint.wallet.seed, keyset.id, amounts, None)?;
 
         let messages = outputs.iter().map(|output| output.message(keyset.id)).collect();
         let receiving_key = || mint.wallet.seed.account_key(0);
@@ -303,8 +312,8 @@ impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
     }
 
     /// The surplus proofs of our own that this swap merges for nothing.
-    fn riders(&self, db: &Db, part: &Part) -> Result<Vec<Coin>, Error> {
-        if self.is_alone || part.origin != Origin::Whole {
+    fn riders(&self, db: &Db, part: &Chunk) -> Result<Vec<Coin>, Error> {
+        if self.is_alone || part.origin != ChunkOrigin::Whole {
             return Ok(Vec::new());
         }
         let mint = &self.round.mint;
@@ -317,13 +326,13 @@ impl<'r, 'm, 'w> Swapping<'r, 'm, 'w> {
 }
 
 /// The candidates by the operation that holds each now.
-fn members(db: &Db, candidates: &[Candidate]) -> Result<Vec<Member>, Error> {
+fn members(db: &Db, candidates: &[Candidate]) -> Result<Vec<Participant>, Error> {
     let mut by_operation: BTreeMap<OperationId, Vec<&Candidate>> = BTreeMap::new();
     for candidate in candidates {
         let operation = db.holder_of(candidate.fingerprint)?.unwrap_or(candidate.operation);
         by_operation.entry(operation).or_default().push(candidate);
     }
-    let member = |(operation, own): (OperationId, Vec<&Candidate>)| Member {
+    let member = |(operation, own): (OperationId, Vec<&Candidate>)| Participant {
         operation,
         amount: total(own.iter().map(|one| one.incoming.proof.amount.to_u64())),
         proofs: own.iter().map(|one| one.fingerprint).collect(),

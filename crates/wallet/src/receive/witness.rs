@@ -3,7 +3,7 @@
 use cashu::{BlindedMessage, Proof, SecretKey, SigFlag, SwapRequest, Witness};
 use earnest_mints::{Dialect, Features};
 
-use super::round::Candidate;
+use super::pass::Candidate;
 use crate::Error;
 
 /// The preimage that Nutshell up to 0.18 wants in an HTLC's refund. It refuses an empty one, and 0.19 and 0.20 refuse this.
@@ -11,14 +11,14 @@ const OLDER_REFUND_PREIMAGE: [u8; 32] = [0; 32];
 
 /// Which form of a witness a swap tries.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum WitnessForm {
     /// The one that the mint's software is known to take.
     Likelier,
     /// The other, after a refusal.
     Other,
 }
 
-impl Form {
+impl WitnessForm {
     fn given(self, likelier: Dialect) -> Dialect {
         match self {
             Self::Likelier => likelier,
@@ -38,7 +38,7 @@ pub fn signed_inputs(
     candidates: &[Candidate],
     outputs: Vec<BlindedMessage>,
     mint: &Features,
-    form: Form,
+    form: WitnessForm,
     key: impl FnOnce() -> SecretKey,
 ) -> Result<Vec<Proof>, Error> {
     let mut inputs = inputs(candidates);

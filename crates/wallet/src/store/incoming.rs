@@ -23,7 +23,7 @@ impl Fingerprint {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Incoming {
+pub struct IncomingProof {
     pub proof: ProofV3,
     pub y: PublicKey,
     /// Its DLEQ proof was checked.
@@ -37,7 +37,7 @@ impl Db<'_> {
         &self,
         fingerprint: Fingerprint,
         operation: OperationId,
-        incoming: &Incoming,
+        incoming: &IncomingProof,
     ) -> Result<(), Error> {
         let row = (fingerprint.0, operation, incoming.proof.amount.to_u64(), Json(incoming));
         self.run("INSERT OR REPLACE INTO incoming VALUES (?, ?, ?, ?)", row).map(drop)
@@ -48,7 +48,7 @@ impl Db<'_> {
         self.one("SELECT operation FROM incoming WHERE fingerprint = ?", [fingerprint.0], |row| row.get(0))
     }
 
-    pub fn queued(&self, operation: OperationId) -> Result<Vec<(Fingerprint, Incoming)>, Error> {
+    pub fn queued(&self, operation: OperationId) -> Result<Vec<(Fingerprint, IncomingProof)>, Error> {
         let sql =
             "SELECT rowid, fingerprint, queued FROM incoming WHERE operation = ? AND queued IS NOT NULL ORDER BY rowid";
         self.all_readable("queued proof", sql, [operation], |row| {

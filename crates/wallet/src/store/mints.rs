@@ -8,17 +8,17 @@ use earnest_store::{Json, Text};
 use super::Db;
 use crate::{Error, MintError, Profile};
 
-pub struct TrustedMint {
+pub struct MintRow {
     pub source: Source,
     pub profile: Option<Profile>,
 }
 
 impl Db<'_> {
-    pub fn mint(&self, url: &MintUrl) -> Result<Option<TrustedMint>, Error> {
+    pub fn mint(&self, url: &MintUrl) -> Result<Option<MintRow>, Error> {
         self.one("SELECT typed_by_user, profile FROM mints WHERE url = ?", [Text(url)], |row| {
             let source = if row.get(0)? { Source::Configured } else { Source::Learnt };
             // A profile that is missing or damaged is fetched again.
-            Ok(TrustedMint { source, profile: row.get(1).ok().map(|Json(profile)| profile) })
+            Ok(MintRow { source, profile: row.get(1).ok().map(|Json(profile)| profile) })
         })
     }
 

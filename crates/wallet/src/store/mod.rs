@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use earnest_store::{Database, Durability, Sql};
-pub use incoming::{Fingerprint, Incoming};
+pub use incoming::{Fingerprint, IncomingProof};
 pub use paths::CLEARING_SILENCE;
 pub use proofs::Holding;
 use rusqlite::{Connection, Params, Row};

@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap, hash_map};
 use cashu::nut00::ProofV3;
 use cashu::{KeySetInfo, Keys, MintUrl, SecretKey};
 
-use super::access::access;
+use super::conditions::access;
 use crate::batch::y_of;
 use crate::mint::Mint;
-use crate::store::{Db, Fingerprint, Holding, Incoming};
+use crate::store::{Db, Fingerprint, Holding, IncomingProof};
 use crate::{Error, Kind, Operation, OperationId, State, Token, TokenError, Wallet, now};
 
 /// Mints take no longer secret or witness, and only say so when it is spent.
@@ -17,9 +17,9 @@ const MAX_SECRET: usize = 1024;
 const BEFORE_LOCKTIME: u64 = 60 * 60;
 
 /// A token that is fit to be queued.
-pub struct Entry {
+pub struct IncomingToken {
     pub operation: Operation,
-    proofs: Vec<Incoming>,
+    proofs: Vec<IncomingProof>,
 }
 
 /// What became of an entry.
@@ -39,18 +39,18 @@ impl Queued {
 }
 
 /// Checks tokens against what is already known of their mints. It makes no request.
-pub struct Screen<'w> {
+pub struct Admission<'w> {
     wallet: &'w Wallet,
     mints: HashMap<MintUrl, Option<Mint<'w>>>,
     key: Option<SecretKey>,
 }
 
-impl<'w> Screen<'w> {
+impl<'w> Admission<'w> {
     pub fn new(wallet: &'w Wallet) -> Self {
         Self { wallet, mints: HashMap::new(), key: None }
     }
 
-    pub fn admit(&mut self, mut token: Token, kind: Kind, preimage: Option<[u8; 32]>) -> Result<Entry, Error> {
+    pub fn admit(&mut self, mut token: Token, kind: Kind, preimage: Option<[u8; 32]>) -> Result<IncomingToken, Error> {
         let witness_len = |proof: &ProofV3| serde_json::json!(proof.witness).as_str().map_or(0, str::len);
         if token.proofs.iter().any(|proof| proof.secret.len().max(witness_len(proof)) > MAX_SECRET) {
             return Err(TokenError::Damaged("a secret or witness in it is longer than any mint takes").into());
@@ -61,7 +61,7 @@ impl<'w> Screen<'w> {
             .iter_mut()
             .map(|proof| access(proof, &mut key, preimage, now()))
             .collect::<Result<Vec<_>, _>>()?;
-        let mut entry = Entry::unchecked(token, kind);
+        let mut entry = IncomingToken::unchecked(token, kind);
         let details = &mut entry.operation.details;
         details.alone = accesses.iter().any(|access| access.signs_all);
         details.locked_to_us = accesses.iter().all(|access| access.is_ours_alone);
@@ -104,18 +104,22 @@ pub fn is_genuine(proof: &ProofV3, keyset: &KeySetInfo, keys: &Keys) -> Result<b
     }
 }
 
-impl Entry {
+impl IncomingToken {
     /// For a token whose witnesses the caller has made.
     pub fn unchecked(token: Token, kind: Kind) -> Self {
         let operation = Operation::new(kind, State::Deferred, &token.mint, &token.unit(), token.amount());
-        let incoming =
-            |proof: ProofV3| Incoming { y: y_of(&proof.secret), proof, is_genuine: false, needs_our_signature: false };
+        let incoming = |proof: ProofV3| IncomingProof {
+            y: y_of(&proof.secret),
+            proof,
+            is_genuine: false,
+            needs_our_signature: false,
+        };
         Self { operation, proofs: token.proofs.into_iter().map(incoming).collect() }
     }
 
     /// For a token of our own making.
     pub fn of_our_own(wallet: &Wallet, token: Token) -> Result<Self, Error> {
-        Screen::new(wallet).admit(token, Kind::Reclaim, None)
+        Admission::new(wallet).admit(token, Kind::Reclaim, None)
     }
 
     /// Queues the proofs that are new.
@@ -164,7 +168,7 @@ fn take_over_if_ours(
     db: &Db,
     operation: &mut Operation,
     fingerprint: Fingerprint,
-    incoming: &Incoming,
+    incoming: &IncomingProof,
 ) -> Result<(), Error> {
     let Some((holding, ours)) = db.own_proof(&operation.mint, incoming.y)? else { return Ok(()) };
     if matches!(holding, Holding::Reserved(_)) || Fingerprint::of(&operation.mint, &ours.into()) != fingerprint {

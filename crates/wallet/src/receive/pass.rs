@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 
 use cashu::{CurrencyUnit, Id, State as ProofState};
 
-use super::loss::Loss;
-use super::swap::Swapping;
-use super::when::{Trigger, Waiting, should_swap};
+use super::deferral::Loss;
+use super::swap::GroupSwap;
+use super::timing::{QueuedToken, Trigger, should_swap};
 use crate::fees::total;
 use crate::mint::Mint;
-use crate::store::{Fingerprint, Incoming};
+use crate::store::{Fingerprint, IncomingProof};
 use crate::{DeferredReason, Error, Kind, MintError, OperationId, now};
 
 /// A queued proof that can be swapped.
 pub struct Candidate {
     pub fingerprint: Fingerprint,
-    pub incoming: Incoming,
+    pub incoming: IncomingProof,
     pub keyset: Id,
     pub ppk: u64,
     /// At the start of the round. A swap may since have moved the proof to another.
@@ -26,7 +26,7 @@ pub struct Candidate {
     pub is_fresh: bool,
 }
 
-pub struct Group {
+pub struct SwapGroup {
     pub unit: CurrencyUnit,
     pub candidates: Vec<Candidate>,
     pub is_alone: bool,
@@ -34,7 +34,7 @@ pub struct Group {
 }
 
 /// One pass over a mint's queue.
-pub struct Round<'m, 'w> {
+pub struct QueuePass<'m, 'w> {
     pub mint: &'m mut Mint<'w>,
     pub trigger: Trigger,
     /// The keysets have changed, so what is left has to be sorted anew.
@@ -45,7 +45,7 @@ pub struct Round<'m, 'w> {
     reasons: HashMap<Fingerprint, (DeferredReason, Option<String>)>,
 }
 
-impl<'m, 'w> Round<'m, 'w> {
+impl<'m, 'w> QueuePass<'m, 'w> {
     pub fn new(mint: &'m mut Mint<'w>, trigger: Trigger) -> Self {
         Self { mint, trigger, is_stale: false, has_twins: false, reasons: HashMap::new() }
     }
@@ -78,7 +78,7 @@ impl<'m, 'w> Round<'m, 'w> {
     }
 
     /// Fails only if the mint is out of reach, so that one group's trouble holds up no other.
-    pub async fn settle(&mut self, group: Group) -> Result<(), Error> {
+    pub async fn settle(&mut self, group: SwapGroup) -> Result<(), Error> {
         let proofs: Vec<_> = group.candidates.iter().map(|candidate| candidate.fingerprint).collect();
         match self.try_group(group).await {
             Err(error @ (Error::Storage(_) | Error::Mint(MintError::Unreachable(_) | MintError::RateLimited(_)))) => {
@@ -92,8 +92,8 @@ impl<'m, 'w> Round<'m, 'w> {
         Ok(())
     }
 
-    async fn try_group(&mut self, group: Group) -> Result<(), Error> {
-        let Group { unit, mut candidates, is_alone, needs_state_check } = group;
+    async fn try_group(&mut self, group: SwapGroup) -> Result<(), Error> {
+        let SwapGroup { unit, mut candidates, is_alone, needs_state_check } = group;
         if self.is_stale || !self.is_worth_swapping(&candidates) {
             return Ok(());
         }
@@ -106,11 +106,11 @@ impl<'m, 'w> Round<'m, 'w> {
             }
         }
         let keyset = self.mint.output_keyset(&unit, now()).await?;
-        Swapping::new(self, candidates, keyset, is_alone).run().await
+        GroupSwap::new(self, candidates, keyset, is_alone).run().await
     }
 
     pub fn is_worth_swapping(&self, candidates: &[Candidate]) -> bool {
-        let waiting = |proofs: &[Candidate]| Waiting {
+        let waiting = |proofs: &[Candidate]| QueuedToken {
             amount: total(proofs.iter().map(|proof| proof.incoming.proof.amount.to_u64())),
             ppks: proofs.iter().map(|proof| proof.ppk).collect(),
             since: proofs[0].since,

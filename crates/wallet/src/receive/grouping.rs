@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use cashu::{Id, KeySetInfo};
 
-use super::entry::is_genuine;
-use super::loss::Loss;
-use super::queue::Scope;
-use super::round::{Candidate, Group, Round};
-use super::when::{Trigger, pays_its_way};
+use super::admission::is_genuine;
+use super::deferral::Loss;
+use super::pass::{Candidate, QueuePass, SwapGroup};
+use super::queue::QueueScope;
+use super::timing::{Trigger, pays_its_way};
 use crate::fees::input_fee;
-use crate::store::{Fingerprint, Incoming};
+use crate::store::{Fingerprint, IncomingProof};
 use crate::{DeferredReason, Error, Kind, MintError, Operation, OperationId};
 
 /// Proofs are redeemed this many seconds before their keyset expires.
@@ -19,13 +19,13 @@ const BEFORE_EXPIRY: u64 = 24 * 60 * 60;
 #[derive(Default)]
 struct Sorting {
     /// By unit, and by the operation if it goes alone.
-    groups: BTreeMap<(Option<OperationId>, String), Group>,
+    groups: BTreeMap<(Option<OperationId>, String), SwapGroup>,
     forged: Vec<Fingerprint>,
     keyless: HashMap<Id, String>,
 }
 
-impl Round<'_, '_> {
-    pub async fn sort(&mut self, operations: Vec<Operation>, scope: &Scope) -> Result<Vec<Group>, Error> {
+impl QueuePass<'_, '_> {
+    pub async fn sort(&mut self, operations: Vec<Operation>, scope: &QueueScope) -> Result<Vec<SwapGroup>, Error> {
         if !self.mint.profile.knows_the_software() {
             self.mint.refresh().await?;
         }
@@ -64,7 +64,7 @@ impl Round<'_, '_> {
 
             for (fingerprint, incoming, keyset) in usable {
                 let group = sorting.groups.entry((is_alone.then_some(operation.id), keyset.unit.to_string()));
-                let group = group.or_insert_with(|| Group {
+                let group = group.or_insert_with(|| SwapGroup {
                     unit: keyset.unit,
                     candidates: Vec::new(),
                     is_alone,
@@ -98,7 +98,7 @@ impl Round<'_, '_> {
         &mut self,
         operation: &Operation,
         fingerprint: Fingerprint,
-        incoming: &mut Incoming,
+        incoming: &mut IncomingProof,
         sorting: &mut Sorting,
     ) -> Result<Option<KeySetInfo>, Error> {
         let is_set_aside =
@@ -141,7 +141,7 @@ impl Round<'_, '_> {
     }
 
     /// Of proofs with one secret at most one is real, and no two can share a swap. The likeliest goes first.
-    fn leave_out_twins(&mut self, groups: &mut [Group]) {
+    fn leave_out_twins(&mut self, groups: &mut [SwapGroup]) {
         let promise = |candidate: &Candidate| (candidate.incoming.is_genuine, candidate.incoming.proof.amount);
         let mut best = HashMap::new();
         for candidate in groups.iter().flat_map(|group| &group.candidates) {

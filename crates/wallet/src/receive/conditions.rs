@@ -7,7 +7,7 @@ use cashu::{Conditions, Id, Proof, PublicKey, SecretKey, SigFlag, SpendingCondit
 use crate::Error;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Access {
+pub struct LockTerms {
     pub needs_our_signature: bool,
     /// Nobody else can spend it before its locktime.
     pub is_ours_alone: bool,
@@ -22,11 +22,11 @@ pub fn access(
     key: impl FnOnce() -> SecretKey,
     preimage: Option<[u8; 32]>,
     now: u64,
-) -> Result<Access, Error> {
+) -> Result<LockTerms, Error> {
     if nut10::Secret::try_from(&proof.secret).is_err() {
         // Mints refuse a plain proof that has a witness, and with it the whole swap.
         proof.witness = None;
-        return Ok(Access::default());
+        return Ok(LockTerms::default());
     }
     let lock = SpendingConditions::try_from(&proof.secret)
         .map_err(|_| crate::TokenError::Damaged("its lock cannot be read"))?;
@@ -68,7 +68,7 @@ pub fn access(
     match usual.or_else(|| opens(&refund_keys, num_sigs_refund).filter(|_| has_expired)) {
         Some(needs_our_signature) => {
             let is_ours_alone = needs_our_signature && !has_expired && keys.iter().all(is_ours);
-            Ok(Access { needs_our_signature, is_ours_alone, signs_all, locktime })
+            Ok(LockTerms { needs_our_signature, is_ours_alone, signs_all, locktime })
         }
         None if hash.is_some() && preimage.is_none() => Err(Error::MissingPreimage),
         None => Err(Error::MissingKey),

@@ -19,7 +19,7 @@ pub enum Trigger {
 
 /// One operation's proofs in a group.
 #[derive(Debug, Clone, Default)]
-pub struct Waiting {
+pub struct QueuedToken {
     pub amount: u64,
     pub ppks: Vec<u64>,
     pub since: u64,
@@ -34,10 +34,10 @@ pub fn pays_its_way(amount: u64, ppk: u64) -> bool {
     amount.saturating_mul(1000) >= ppk
 }
 
-pub fn should_swap(group: &[Waiting], trigger: Trigger, now: u64) -> bool {
+pub fn should_swap(group: &[QueuedToken], trigger: Trigger, now: u64) -> bool {
     let ppks = || group.iter().flat_map(|member| member.ppks.iter().copied());
     let fee = input_fee(ppks());
-    let is_urgent = |member: &Waiting| {
+    let is_urgent = |member: &QueuedToken| {
         let own_fee = input_fee(member.ppks.iter().copied());
         let may_wait = member.is_patient
             && trigger != Trigger::Recovery
@@ -57,8 +57,8 @@ mod tests {
 
     const NOW: u64 = 1_800_000_000;
 
-    fn token(amount: u64) -> Waiting {
-        Waiting { amount, ppks: vec![100], since: NOW, ..Waiting::default() }
+    fn token(amount: u64) -> QueuedToken {
+        QueuedToken { amount, ppks: vec![100], since: NOW, ..QueuedToken::default() }
     }
 
     #[test]
@@ -75,17 +75,17 @@ mod tests {
         assert!(should_swap(&dust, Trigger::Timer, NOW + LONGEST_WAIT));
         assert!(should_swap(&dust, Trigger::Redeem, NOW));
         assert!(should_swap(&[token(1), token(2)], Trigger::Receive, NOW));
-        assert!(should_swap(&[token(1), Waiting { deadline: Some(NOW + LEAD), ..token(1) }], Trigger::Timer, NOW));
+        assert!(should_swap(&[token(1), QueuedToken { deadline: Some(NOW + LEAD), ..token(1) }], Trigger::Timer, NOW));
     }
 
     #[test]
     fn a_group_worth_no_more_than_its_fee_always_waits() {
-        assert!(!should_swap(&[Waiting { deadline: Some(0), ..token(1) }], Trigger::Redeem, NOW + LONGEST_WAIT));
+        assert!(!should_swap(&[QueuedToken { deadline: Some(0), ..token(1) }], Trigger::Redeem, NOW + LONGEST_WAIT));
     }
 
     #[test]
     fn a_small_locked_fee_waits_for_others_until_its_deadline() {
-        let fee = |amount| [Waiting { is_patient: true, deadline: Some(NOW + 600), ..token(amount) }];
+        let fee = |amount| [QueuedToken { is_patient: true, deadline: Some(NOW + 600), ..token(amount) }];
         assert!(!should_swap(&fee(4), Trigger::Receive, NOW));
         assert!(should_swap(&fee(4), Trigger::Timer, NOW + 600 - LEAD));
         assert!(should_swap(&fee(4), Trigger::Recovery, NOW));
