@@ -1,7 +1,7 @@
 //! What deployed Cashu mints do with locks and signatures, going by what their `/v1/info` says.
 //!
 //! The directory, the wallet and the escrow check all ask [`Features::check_escrow`], so they cannot disagree on which
-//! mints can hold an escrow.
+//! mints can hold an escrow. Read [`Features`] and [`Unfit`] first. Programs should use `Home` in `earnest-app`.
 //!
 //! ```
 //! use earnest_mints::{Features, LockKind, Unfit};

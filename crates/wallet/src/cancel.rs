@@ -1,15 +1,15 @@
 //! Handing a queued token back, and taking a sent one back.
 
-use crate::receive::{IncomingToken, QueueScope, Trigger};
+use crate::receive::Admission;
 use crate::store::Holding;
-use crate::{Error, Kind, Operation, OperationId, State, Token, Wallet};
+use crate::{Error, Kind, Operation, OperationId, Result, State, Wallet};
 
 const CLAIMED: Error = Error::NotCancellable("its token has been claimed");
 
 impl Wallet {
     /// Cancels a deferred receive, whose [`Operation::token`] is then the only copy that this wallet has, or a send
-    /// that is not yet claimed. A send is followed in the answer by the operations that take its money back.
-    pub async fn cancel(&self, id: OperationId) -> Result<Vec<Operation>, Error> {
+    /// that is not yet claimed. A send is followed in the result by the operations that take its money back.
+    pub async fn cancel(&self, id: OperationId) -> Result<Vec<Operation>> {
         let operation = self.operation(id)?;
         match (operation.kind, operation.state) {
             (Kind::Receive | Kind::Reclaim, State::Deferred) => Ok(vec![self.hand_back(&operation).await?]),
@@ -23,37 +23,35 @@ impl Wallet {
         }
     }
 
-    async fn hand_back(&self, queued: &Operation) -> Result<Operation, Error> {
+    async fn hand_back(&self, queued: &Operation) -> Result<Operation> {
         // Another process may be about to put its proofs into a swap.
         let _lock = self.lock_mint(&queued.mint).await?;
         self.store.write(|db| {
             if db.operation(queued.id)?.state != State::Deferred {
                 return Err(Error::NotCancellable("it has just been redeemed"));
             }
-            let proofs = db.queued(queued.id)?;
-            proofs.iter().try_for_each(|(fingerprint, _)| db.forget_incoming(*fingerprint))?;
+            let proofs = db.forget_queued(queued.id)?;
             db.change_operation(queued.id, |operation| {
                 operation.enter(State::Cancelled, None);
-                operation.hand_back(proofs.into_iter().map(|(_, incoming)| incoming.proof).collect());
+                operation.hand_back(proofs);
             })
         })
     }
 
-    /// Whoever has seen the token can still spend it, so it comes back as any other would: through the queue.
-    async fn reclaim(&self, send: &Operation) -> Result<Vec<Operation>, Error> {
+    /// Takes a send back through the queue, as any other token, since whoever has seen it can still spend it.
+    async fn reclaim(&self, send: &Operation) -> Result<Vec<Operation>> {
         let proofs = self.store.read(|db| db.proofs_held(&send.mint, Holding::Sent(send.id)))?;
         if proofs.is_empty() {
             return Err(CLAIMED);
         }
-        let entry =
-            IncomingToken::of_our_own(self, Token::from_proofs(&send.mint, &send.unit, proofs)).map_err(|error| {
-                match error {
-                    Error::MissingKey | Error::MissingPreimage => Error::NotCancellable("it is locked to someone else"),
-                    other => other,
-                }
-            })?;
-        let id = self.store.write(|db| entry.store(db, None))?.id();
-        self.work_queue(&send.mint, &QueueScope::Fresh([id].into(), vec![send.unit.clone()]), Trigger::Receive).await?;
+        let token = match Admission::new(self).admit(send.token_of(proofs), Kind::Reclaim, None) {
+            Err(Error::MissingKey | Error::MissingPreimage) => {
+                Err(Error::NotCancellable("it is locked to someone else"))
+            }
+            admitted => admitted,
+        }?;
+        let id = self.store.write(|db| token.store(db, None))?.id();
+        self.work_queue_for(&send.mint, [id].into(), &send.unit).await?;
         let operations = self.as_they_are_now(&[self.operation(send.id)?, self.operation(id)?])?;
         if operations[0].state == State::Finalized { Err(CLAIMED) } else { Ok(operations) }
     }

@@ -10,10 +10,12 @@ const COPIES_WORTH_KEEPING: usize = 2;
 /// At a mint with no fees there is no other limit to how many surplus proofs ride along.
 const MOST_INPUTS_WHEN_TIDYING: usize = 50;
 
+/// What the choice of inputs needs to know of a spendable proof.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Coin {
     pub row: i64,
     pub amount: u64,
+    pub keyset: cashu::Id,
     pub ppk: u64,
     /// Its keyset is inactive, so it is better spent than kept.
     pub is_old: bool,
@@ -36,15 +38,22 @@ pub fn largest_first(coins: &[Coin]) -> Vec<Coin> {
 /// The fewest coins that make exactly `amount`. With powers of two, taking the largest first finds them if they exist.
 pub fn exact(coins: &[Coin], amount: u64) -> Option<Vec<Coin>> {
     let mut missing = amount;
-    let mut chosen = largest_first(coins);
-    chosen.retain(|coin| missing.checked_sub(coin.amount).map(|rest| missing = rest).is_some());
+    let mut chosen = Vec::new();
+    for coin in largest_first(coins) {
+        if coin.amount <= missing {
+            missing -= coin.amount;
+            chosen.push(coin);
+        }
+    }
     (missing == 0).then_some(chosen)
 }
 
 /// As few coins as cover `amount` and their own fee, with the last as small as will do.
 pub fn covering(coins: &[Coin], amount: u64) -> Option<Vec<Coin>> {
     let sorted = largest_first(coins);
-    let (mut chosen, mut sum, mut ppk) = (Vec::new(), 0u64, 0u64);
+    let mut chosen = Vec::new();
+    let mut sum = 0u64;
+    let mut ppk = 0u64;
     for (index, coin) in sorted.iter().enumerate().filter(|(_, coin)| coin.amount.saturating_mul(1000) > coin.ppk) {
         let completes =
             |last: &&Coin| sum.saturating_add(last.amount).saturating_sub(input_fee([ppk, last.ppk])) >= amount;
@@ -52,7 +61,8 @@ pub fn covering(coins: &[Coin], amount: u64) -> Option<Vec<Coin>> {
             chosen.extend(sorted[index..].iter().filter(completes).min_by_key(|last| (last.amount, !last.is_old)));
             return Some(chosen);
         }
-        (sum, ppk) = (sum.saturating_add(coin.amount), ppk.saturating_add(coin.ppk));
+        sum = sum.saturating_add(coin.amount);
+        ppk = ppk.saturating_add(coin.ppk);
         chosen.push(*coin);
     }
     None
@@ -94,7 +104,8 @@ mod tests {
     use super::*;
 
     fn coins(amounts: &[u64], ppk: u64) -> Vec<Coin> {
-        (0..).zip(amounts).map(|(row, amount)| Coin { row, amount: *amount, ppk, is_old: false }).collect()
+        let keyset = "00ffffffffffffff".parse().unwrap();
+        (0..).zip(amounts).map(|(row, amount)| Coin { row, amount: *amount, keyset, ppk, is_old: false }).collect()
     }
 
     #[test]

@@ -10,9 +10,9 @@ use cashu::{Amount, CurrencyUnit, MintUrl, PublicKey, SecretKey, SpendingConditi
 use crate::batch::y_of;
 use crate::fees::total;
 use crate::mint::{Mint, SWAP_PATH};
-use crate::receive::{IncomingToken, QueueScope, Trigger};
+use crate::receive::IncomingToken;
 use crate::store::Db;
-use crate::{DeferredReason, Error, Kind, Operation, OperationId, State, Token, Wallet, now};
+use crate::{DeferredReason, Error, Kind, Operation, OperationId, Result, State, Token, Wallet};
 
 /// What opens an escrow, besides the signatures of its payee.
 pub enum Release<'a> {
@@ -32,59 +32,61 @@ pub struct Refund<'a> {
 impl Wallet {
     /// Collects an escrow, and gives what that netted: zero if someone else had spent it.
     ///
-    /// Many mints pay only the refund key after the locktime. A refusal then is final, and is [`Error::PastLocktime`].
+    /// Many mints pay only the refund key after the locktime. Being refused then is final: [`Error::PastLocktime`].
     pub async fn redeem_escrow(
         &self,
         key: &str,
         escrow: Token,
         release: Release<'_>,
         signers: &[&SecretKey],
-    ) -> Result<Amount, Error> {
+    ) -> Result<Amount> {
         let locktime = locktime_of(&escrow);
-        let entry = IncomingToken::unchecked(witnessed(escrow, Some(release), signers)?, Kind::Redeem);
-        let queued = self.store.write(|db| queue_once(db, key, entry))?;
+        let escrow = IncomingToken::unchecked(with_witnesses(escrow, Some(release), signers)?, Kind::Redeem);
+        let queued = self.store.write(|db| queue_once(db, key, escrow))?;
         // Other escrows that are released at this moment get into the queue first, and share the swap.
         tokio::task::yield_now().await;
         self.swap_queued(&queued.mint, &[queued.id]).await?;
-        if let Some(locktime) = locktime.filter(|locktime| *locktime < now()) {
+        if let Some(locktime) = locktime.filter(|locktime| *locktime < self.store.now()) {
             self.give_up_if_refused(queued.id, locktime).await?;
         }
         self.netted(queued.id)
     }
 
     /// Takes back what is unspent of these locks in one swap, and gives what each netted, in order.
-    pub async fn refund(&self, mint: &MintUrl, refunds: Vec<Refund<'_>>) -> Result<Vec<Result<Amount, Error>>, Error> {
+    pub async fn refund(&self, mint: &MintUrl, refunds: Vec<Refund<'_>>) -> Result<Vec<Result<Amount>>> {
         let is_new = |refund: &&Refund| matches!(self.operation_with_key(&refund.idempotency_key), Ok(None));
         let proofs = refunds.iter().filter(is_new).flat_map(|refund| &refund.tokens).flat_map(|token| &token.proofs);
         let ys: Vec<_> = proofs.map(|proof| y_of(&proof.secret)).collect();
-        let states = Mint::cached(self, mint)?.states(&ys).await?;
-        let spent: HashSet<_> =
-            ys.into_iter().zip(states).filter(|(_, state)| *state == cashu::State::Spent).map(|(y, _)| y).collect();
+        let spent = Mint::cached(self, mint)?.spent_among(&ys).await?;
 
-        let queued = self.store.write(|db| {
-            refunds.into_iter().map(|refund| queue_refund(db, mint, refund, &spent)).collect::<Result<Vec<_>, _>>()
+        // For each refund: its operation, none if all of it is spent, or the error of its own damaged row.
+        let mut queued = Vec::new();
+        self.store.write(|db| {
+            for refund in refunds {
+                // Read again, since what the mint called spent may have been spent by another process of this home.
+                queued.push(match db.operation_with_key(&refund.idempotency_key) {
+                    Ok(None) => Ok(queue_unspent(db, mint, refund, &spent)?),
+                    earlier => earlier,
+                });
+            }
+            Ok(())
         })?;
-        self.swap_queued(mint, &queued.iter().flatten().flatten().copied().collect::<Vec<_>>()).await?;
-        Ok(queued.into_iter().map(|id| id?.map_or(Ok(Amount::ZERO), |id| self.netted(id))).collect())
+        let ids: Vec<_> = queued.iter().flatten().flatten().map(|refund| refund.id).collect();
+        self.swap_queued(mint, &ids).await?;
+        Ok(queued.into_iter().map(|refund| refund?.map_or(Ok(Amount::ZERO), |refund| self.netted(refund.id))).collect())
     }
 
     /// Queues a fee that is locked to `signer`. A small one waits for others to share a swap with, until `redeem_by`.
-    pub async fn collect_fee(
-        &self,
-        key: &str,
-        fee: Token,
-        signer: &SecretKey,
-        redeem_by: u64,
-    ) -> Result<Operation, Error> {
-        let mut entry = IncomingToken::unchecked(witnessed(fee, None, &[signer])?, Kind::Fee);
-        entry.operation.details.deadline = Some(redeem_by);
-        let queued = self.store.write(|db| queue_once(db, key, entry))?;
+    pub async fn collect_fee(&self, key: &str, fee: Token, signer: &SecretKey, redeem_by: u64) -> Result<Operation> {
+        let mut fee = IncomingToken::unchecked(with_witnesses(fee, None, &[signer])?, Kind::Fee);
+        fee.operation.details.deadline = Some(redeem_by);
+        let queued = self.store.write(|db| queue_once(db, key, fee))?;
         self.swap_queued(&queued.mint, &[queued.id]).await?;
         self.operation(queued.id)
     }
 
     /// Works through the mint's queue, unless another call's swap has already settled all of these.
-    async fn swap_queued(&self, mint: &MintUrl, ids: &[OperationId]) -> Result<(), Error> {
+    async fn swap_queued(&self, mint: &MintUrl, ids: &[OperationId]) -> Result<()> {
         let mut open = HashSet::new();
         for id in ids {
             if self.store.read(|db| db.has_unswapped_part(*id))? {
@@ -94,18 +96,17 @@ impl Wallet {
         if open.is_empty() {
             return Ok(());
         }
-        self.work_queue(mint, &QueueScope::Fresh(open, vec![CurrencyUnit::Sat]), Trigger::Receive).await
+        self.work_queue_for(mint, open, &CurrencyUnit::Sat).await
     }
 
     /// What an operation has brought after its fee. It is an error while any of it but dust is still to be swapped.
-    fn netted(&self, id: OperationId) -> Result<Amount, Error> {
+    fn netted(&self, id: OperationId) -> Result<Amount> {
         let parts = self.store.read(|db| db.with_parts(id))?;
         let is_open = |part: &&Operation| {
             part.state == State::Executing || part.deferred_reason.is_some_and(|reason| reason != DeferredReason::Dust)
         };
         if let Some(open) = parts.iter().find(is_open) {
-            let mint = Mint::cached(self, &open.mint)?;
-            self.store.read(|db| Ok(mint.client.check_not_silenced(SWAP_PATH, db)?))?;
+            Mint::cached(self, &open.mint)?.client.check_not_silenced(SWAP_PATH)?;
             let cause = open.cause.clone().or(open.deferred_reason.map(|reason| reason.to_string()));
             return Err(Error::Unfinished { id: open.id, cause: cause.unwrap_or_default() });
         }
@@ -117,7 +118,7 @@ impl Wallet {
     }
 
     /// Ends a redeem that the mint has refused after the locktime, unless that mint is known to pay late.
-    async fn give_up_if_refused(&self, id: OperationId, locktime: u64) -> Result<(), Error> {
+    async fn give_up_if_refused(&self, id: OperationId, locktime: u64) -> Result<()> {
         let url = self.operation(id)?.mint;
         if Mint::cached(self, &url)?.profile.features().pays_after_locktime() {
             return Ok(());
@@ -130,42 +131,32 @@ impl Wallet {
                 return Ok(());
             }
             // Forgotten and not settled, since a refund in this very home may offer the same proofs.
-            db.queued(id)?.into_iter().try_for_each(|(fingerprint, _)| db.forget_incoming(fingerprint))?;
-            db.change_operation(id, |redeem| redeem.enter(State::Failed, Some(Error::PastLocktime.to_string())))?;
-            Ok(())
+            db.forget_queued(id)?;
+            db.set_state(id, State::Failed, Some(Error::PastLocktime.to_string()))
         })
     }
 }
 
-/// Gives the refund's operation, or none if all of it is spent. The inner error is a damaged row of this refund alone.
-fn queue_refund(
-    db: &Db,
-    mint: &MintUrl,
-    refund: Refund,
-    spent: &HashSet<PublicKey>,
-) -> Result<Result<Option<OperationId>, Error>, Error> {
-    // Read after the mint was asked, since what it called spent may have been spent by another process of this home.
-    if let Some(earlier) = db.operation_with_key(&refund.idempotency_key).transpose() {
-        return Ok(earlier.map(|earlier| Some(earlier.id)));
-    }
+/// Queues the proofs of a refund that are not spent, and gives their operation if there are any.
+fn queue_unspent(db: &Db, mint: &MintUrl, refund: Refund, spent: &HashSet<PublicKey>) -> Result<Option<Operation>> {
     let mut unspent: Vec<_> = refund.tokens.into_iter().flat_map(|token| token.proofs).collect();
     unspent.retain(|proof| !spent.contains(&y_of(&proof.secret)));
     // The usual case, an escrow that was collected, leaves no failed refund in the history.
     if unspent.is_empty() {
-        return Ok(Ok(None));
+        return Ok(None);
     }
-    let token = witnessed(Token::from_proofs(mint, &CurrencyUnit::Sat, unspent), None, &[refund.signer])?;
-    Ok(Ok(Some(queue_once(db, &refund.idempotency_key, IncomingToken::unchecked(token, Kind::Refund))?.id)))
+    let token = with_witnesses(Token::new(mint, &CurrencyUnit::Sat, unspent), None, &[refund.signer])?;
+    queue_once(db, &refund.idempotency_key, IncomingToken::unchecked(token, Kind::Refund)).map(Some)
 }
 
-/// Gives the operation that an earlier call with this key queued, or else queues the entry.
-fn queue_once(db: &Db, key: &str, mut entry: IncomingToken) -> Result<Operation, Error> {
+/// Gives the operation that an earlier call with this key queued, or else queues the token.
+fn queue_once(db: &Db, key: &str, mut token: IncomingToken) -> Result<Operation> {
     match db.operation_with_key(key)? {
-        Some(earlier) if earlier.kind == entry.operation.kind => Ok(earlier),
+        Some(earlier) if earlier.kind == token.operation.kind => Ok(earlier),
         Some(_) => Err(Error::KeyUsed),
         None => {
-            entry.operation.details.locked_to_us = true;
-            db.operation(entry.store(db, Some(key))?.id())
+            token.operation.details.locked_to_us = true;
+            db.operation(token.store(db, Some(key))?.id())
         }
     }
 }
@@ -175,13 +166,15 @@ fn locktime_of(token: &Token) -> Option<u64> {
 }
 
 /// Signs every proof. An HTLC also gets the preimage, which for a refund is left empty until it is swapped.
-fn witnessed(mut token: Token, release: Option<Release>, signers: &[&SecretKey]) -> Result<Token, Error> {
+fn with_witnesses(mut token: Token, release: Option<Release>, signers: &[&SecretKey]) -> Result<Token> {
     for proof in &mut token.proofs {
-        let (preimage, mut signatures) = match &release {
-            None => Default::default(),
-            Some(Release::Preimage(preimage)) => (hex::encode(preimage), Vec::new()),
-            Some(Release::Signatures(on)) => (String::new(), on(proof.secret.as_bytes())),
-        };
+        let mut preimage = String::new();
+        let mut signatures = Vec::new();
+        match &release {
+            Some(Release::Preimage(bytes)) => preimage = hex::encode(bytes),
+            Some(Release::Signatures(signatures_on)) => signatures = signatures_on(proof.secret.as_bytes()),
+            None => {}
+        }
         for signer in signers {
             signatures.push(signer.sign(proof.secret.as_bytes()).map_err(|_| Error::MissingKey)?.to_string());
         }

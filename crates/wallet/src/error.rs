@@ -8,6 +8,7 @@ use earnest_store::StoreError;
 
 use crate::{MintError, OperationId, TokenError};
 
+/// Why a call of the wallet failed.
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Error {
@@ -106,6 +107,11 @@ impl Error {
             Self::Storage(_) | Self::Unfinished { .. } => true,
             _ => false,
         }
+    }
+
+    /// Whether any other work at the same mint would fail in the same way.
+    pub(crate) fn stops_all_at_mint(&self) -> bool {
+        matches!(self, Self::Storage(_) | Self::Mint(MintError::Unreachable(_)))
     }
 }
 

@@ -3,18 +3,17 @@
 
 use std::collections::HashMap;
 
-use cashu::nut00::ProofV3;
 use cashu::secret::Secret;
-use cashu::{Amount, CurrencyUnit, Id, KeySet, MintUrl, PublicKey};
+use cashu::{Amount, CurrencyUnit, Id, KeySet, KeySetInfo, MintUrl, PublicKey};
 use earnest_mints::{Features, LockKind};
-use rand::Rng;
 
-use crate::batch::y_of;
+use crate::batch::{BlindedOutput, y_of};
+use crate::coins::Coin;
 use crate::fees::{split_netting, total};
-use crate::mint::Mint;
+use crate::mint::{Mint, OutputKeyset};
 use crate::receive::is_genuine;
-use crate::send::{Spend, TokenOutputs, cover};
-use crate::{Error, Kind, MintError, Operation, State, Token, Wallet, now};
+use crate::send::{Spend, SwapChoice, cover};
+use crate::{Error, Kind, MintError, Operation, Result, State, Token, Wallet};
 
 /// For this many seconds, what a mint has said of itself serves every inspection. Asking each time would use up its
 /// rate limit for that, and a pause of this length clears it.
@@ -34,9 +33,9 @@ pub struct LockedPart<'a> {
 pub struct Inspection {
     pub features: Features,
     pub clock_offset: Option<u64>,
-    /// Those that the tokens name and the mint has.
+    /// The keysets that the tokens name and the mint has.
     pub keysets: Vec<KeySet>,
-    /// By the `Y` of each proof that the mint is shown to have signed.
+    /// The state of each proof that the mint is shown to have signed, by its `Y`.
     pub states: HashMap<PublicKey, cashu::State>,
 }
 
@@ -51,9 +50,8 @@ impl Wallet {
         lock: LockKind,
         needed_until: u64,
         most_cost: Option<Amount>,
-    ) -> Result<Vec<String>, Error> {
-        let _lock = self.lock_mint(mint).await?;
-        let mut mint = Mint::cached(self, mint)?;
+    ) -> Result<Vec<String>> {
+        let mut mint = Mint::locked(self, mint).await?;
         match mint.earlier(Some(key), Kind::Lock).await? {
             Some(earlier) if earlier.state == State::Finalized => return Ok(earlier.details.tokens),
             Some(_) => return Err(Error::KeyUsed),
@@ -63,31 +61,16 @@ impl Wallet {
         mint.profile.features().check_escrow(lock)?;
         let spend =
             Spend { kind: Kind::Lock, unit: &CurrencyUnit::Sat, idempotency_key: Some(key), needed_until, most_cost };
-        let locked = mint.spend(&spend, |keyset, held, _| {
-            let amounts = |part: &LockedPart| {
-                split_netting(part.net.to_u64(), keyset.info.input_fee_ppk, &keyset.denominations, part.most_proofs)
-            };
-            let amounts: Vec<_> = parts.iter().map(amounts).collect::<Option<_>>().ok_or(Error::BadAmount)?;
-            let inputs = cover(held, total(amounts.iter().flatten().copied()))?;
-            let wanted = parts.iter().zip(amounts).map(|(part, amounts)| {
-                TokenOutputs::Locked(
-                    amounts
-                        .into_iter()
-                        .map(|amount| (amount, Secret::new((part.secret)(&rand::thread_rng().r#gen()))))
-                        .collect(),
-                )
-            });
-            Ok((inputs, wanted.collect()))
-        });
-        Ok(locked.await?.details.tokens)
+        let locked = mint.spend(&spend, |_, keyset, held| choose_for_lock(parts, keyset, held)).await?;
+        Ok(locked.details.tokens)
     }
 
     /// Makes sure that no lock is made under this key from now on, by any process. If one was, gives its tokens.
-    pub async fn forgo_lock(&self, key: &str, mint: &MintUrl) -> Result<Option<Vec<String>>, Error> {
+    pub async fn forgo_lock(&self, key: &str, mint: &MintUrl) -> Result<Option<Vec<String>>> {
         let _lock = self.lock_mint(mint).await?;
         let earlier = match Mint::cached(self, mint) {
             Ok(mut mint) => mint.earlier(Some(key), Kind::Lock).await?,
-            Err(_) => self.store.read(|db| db.operation_with_key(key))?,
+            Err(_) => self.operation_with_key(key)?,
         };
         if earlier.is_none() {
             let never = Operation::new(Kind::Lock, State::Cancelled, mint, &CurrencyUnit::Sat, Amount::ZERO);
@@ -100,10 +83,10 @@ impl Wallet {
     ///
     /// Strangers send these tokens, so a forged one must not use up the mint's rate limit. The mint is asked only about
     /// proofs that it is shown to have signed, and only so often about keysets that it did not have.
-    pub async fn inspect(&self, mint: &MintUrl, tokens: &[Token]) -> Result<Inspection, Error> {
+    pub async fn inspect(&self, mint: &MintUrl, tokens: &[Token]) -> Result<Inspection> {
         let mut mint = Mint::cached(self, mint)?;
         let proofs = || tokens.iter().flat_map(|token| &token.proofs);
-        if now().abs_diff(mint.profile.fetched_at) > PROFILE_REUSED_FOR {
+        if self.store.now().abs_diff(mint.profile.fetched_at) > PROFILE_REUSED_FOR {
             mint.refresh().await?;
         } else if proofs().any(|proof| mint.profile.keyset_named(&proof.keyset_id).is_none()) {
             if let Some(wait) = self.store.write(|db| db.count_poll(&mint.url, "keysets"))? {
@@ -112,39 +95,42 @@ impl Wallet {
             mint.refresh().await?;
         }
 
-        let named: HashMap<Id, _> = proofs()
-            .filter_map(|proof| mint.profile.keyset_named(&proof.keyset_id))
-            .map(|info| (info.id, info.clone()))
-            .collect();
-        let (mut keysets, mut ys) = (Vec::new(), Vec::new());
-        for (id, info) in named {
-            let keys = (*mint.keys(id).await?).clone();
-            let is_signed = |proof: &&ProofV3| {
-                mint.profile.keyset_named(&proof.keyset_id) == Some(&info)
-                    && is_genuine(proof, &info, &keys).unwrap_or(false)
-            };
-            ys.extend(proofs().filter(is_signed).map(|proof| y_of(&proof.secret)));
-            keysets.push(KeySet {
-                id,
-                unit: info.unit,
-                active: Some(info.active),
-                keys,
-                input_fee_ppk: info.input_fee_ppk,
-                final_expiry: info.final_expiry,
-            });
+        let named = proofs().filter_map(|proof| mint.profile.keyset_named(&proof.keyset_id));
+        let named: HashMap<Id, _> = named.map(|info| (info.id, info.clone())).collect();
+        let mut keysets = Vec::new();
+        let mut ys = Vec::new();
+        for info in named.into_values() {
+            let keys = (*mint.keys(info.id).await?).clone();
+            for proof in proofs().filter(|proof| mint.profile.keyset_named(&proof.keyset_id) == Some(&info)) {
+                if is_genuine(proof, &info, &keys).unwrap_or(false) {
+                    ys.push(y_of(&proof.secret));
+                }
+            }
+            let KeySetInfo { id, unit, active, input_fee_ppk, final_expiry } = info;
+            keysets.push(KeySet { id, unit, active: Some(active), keys, input_fee_ppk, final_expiry });
         }
-        let states = mint.states(&ys).await?;
-        Ok(Inspection {
-            features: mint.profile.features(),
-            clock_offset: mint.profile.clock_offset,
-            keysets,
-            states: ys.into_iter().zip(states).collect(),
-        })
+        let states = ys.iter().copied().zip(mint.states(&ys).await?).collect();
+        Ok(Inspection { features: mint.profile.features(), clock_offset: mint.profile.clock_offset, keysets, states })
     }
 
     /// Whether a trusted mint shows every proof of the token as spent.
-    pub async fn is_spent(&self, token: &Token) -> Result<bool, Error> {
+    pub async fn is_spent(&self, token: &Token) -> Result<bool> {
         let ys: Vec<_> = token.proofs.iter().map(|proof| y_of(&proof.secret)).collect();
-        Ok(Mint::cached(self, &token.mint)?.states(&ys).await?.iter().all(|state| *state == cashu::State::Spent))
+        let states = Mint::cached(self, &token.mint)?.states(&ys).await?;
+        Ok(states.iter().all(|state| *state == cashu::State::Spent))
     }
+}
+
+fn choose_for_lock(parts: &[LockedPart], keyset: &OutputKeyset, held: &[Coin]) -> Result<SwapChoice> {
+    let mut locked = Vec::new();
+    for (token, part) in parts.iter().enumerate() {
+        let amounts =
+            split_netting(part.net.to_u64(), keyset.info.input_fee_ppk, &keyset.denominations, part.most_proofs);
+        for amount in amounts.ok_or(Error::BadAmount)? {
+            let secret = Secret::new((part.secret)(&rand::random()));
+            locked.push(BlindedOutput::locked(secret, amount, token));
+        }
+    }
+    let inputs = cover(held, total(locked.iter().filter_map(|output| output.amount)))?;
+    Ok(SwapChoice { inputs, plain: Vec::new(), locked })
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::OperationId;
+use crate::batch::Participant;
 
 /// The fee for spending proofs with these fees in parts per thousand.
 pub fn input_fee(ppks: impl IntoIterator<Item = u64>) -> u64 {
@@ -14,23 +14,14 @@ pub fn total(values: impl IntoIterator<Item = u64>) -> u64 {
     values.into_iter().fold(0, u64::saturating_add)
 }
 
-/// One of the operations that share a swap.
-#[derive(Debug, Clone, Copy)]
-pub struct Payer {
-    pub id: OperationId,
-    pub amount: u64,
-    /// The most of the fee that it bears, if that is less than its whole amount.
-    pub most_fee: Option<u64>,
-}
-
 /// Each payer's share of a fee, in the order given. The largest pay first, so dust arrives whole.
-pub fn shares(payers: &[Payer], fee: u64) -> Vec<u64> {
+pub fn shares(payers: &[Participant], fee: u64) -> Vec<u64> {
     let mut order: Vec<usize> = (0..payers.len()).collect();
-    order.sort_unstable_by_key(|index| (Reverse(payers[*index].amount), payers[*index].id));
+    order.sort_unstable_by_key(|index| (Reverse(payers[*index].amount), payers[*index].operation));
     let mut shares = vec![0; payers.len()];
     let mut owed = fee;
     for index in order {
-        let Payer { amount, most_fee, .. } = payers[index];
+        let Participant { amount, most_fee, .. } = payers[index];
         shares[index] = owed.min(amount).min(most_fee.unwrap_or(amount));
         owed -= shares[index];
     }
@@ -41,7 +32,10 @@ pub fn shares(payers: &[Payer], fee: u64) -> Vec<u64> {
 pub fn split(mut amount: u64, denominations: &[u64], most: usize) -> Option<Vec<u64>> {
     let mut parts = Vec::new();
     for denomination in denominations.iter().rev().filter(|denomination| **denomination > 0) {
-        let count = usize::try_from(amount / denomination).ok().filter(|count| *count <= most - parts.len())?;
+        let count = usize::try_from(amount / denomination).ok()?;
+        if count > most - parts.len() {
+            return None;
+        }
         parts.extend(std::iter::repeat_n(*denomination, count));
         amount %= denomination;
     }
@@ -68,19 +62,26 @@ mod tests {
     use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
     use super::*;
+    use crate::OperationId;
 
     fn powers() -> Vec<u64> {
         (0..32).map(|exponent| 1 << exponent).collect()
     }
 
     fn shares(members: &[(OperationId, u64)], fee: u64) -> Vec<u64> {
-        let payer = |(id, amount): &(OperationId, u64)| Payer { id: *id, amount: *amount, most_fee: None };
+        let payer = |(id, amount): &(OperationId, u64)| Participant {
+            operation: *id,
+            amount: *amount,
+            proofs: Vec::new(),
+            most_fee: None,
+        };
         super::shares(&members.iter().map(payer).collect::<Vec<_>>(), fee)
     }
 
     #[test]
     fn invariant_03_an_escrow_in_a_shared_swap_pays_no_more_than_it_would_alone() {
-        let escrow = |id| Payer { id: OperationId(id), amount: 101, most_fee: Some(1) };
+        let escrow =
+            |id| Participant { operation: OperationId(id), amount: 101, proofs: Vec::new(), most_fee: Some(1) };
         assert_eq!(super::shares(&[1, 2, 3, 4, 5].map(escrow), 2), [1, 1, 0, 0, 0]);
     }
 

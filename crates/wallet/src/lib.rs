@@ -3,6 +3,8 @@
 //! Every movement of money is an [`Operation`], stored before any request leaves. A token that cannot be swapped now
 //! is *deferred* rather than dropped, and all that is queued at one mint is later redeemed in one swap, for one fee.
 //!
+//! Read [`Wallet`] and [`Operation`] first. A program that wants bounties too should use `Home` in `earnest-app`.
+//!
 //! ```no_run
 //! use earnest_net::{Net, Network};
 //! use earnest_wallet::{Event, Filter, ReceiveOptions, State, Token, Wallet};
@@ -68,8 +70,6 @@ pub use restore::RestoreProgress;
 pub use seed::Seed;
 pub use send::{SendAmount, SendRequest};
 pub use token::{MAX_TEXT, Token, TokenError, find_tokens};
-pub use wallet::Wallet;
+pub use wallet::{Clock, Wallet};
 
-fn now() -> u64 {
-    cashu::util::unix_time()
-}
+type Result<T, E = Error> = std::result::Result<T, E>;

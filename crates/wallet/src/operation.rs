@@ -1,23 +1,21 @@
 //! What the wallet reports: operations, their events, and balances.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
+use cashu::nut00::ProofV3;
 use cashu::{Amount, CurrencyUnit, MintUrl};
 use rusqlite::types::{FromSql, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay, skip_serializing_none};
+
+use crate::Token;
 
 macro_rules! row_id {
     ($(#[$doc:meta] $name:ident),*) => {$(
         #[$doc]
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(into = "String", try_from = "String")]
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(derive_more::Display, SerializeDisplay, DeserializeFromStr)]
         pub struct $name(pub(crate) i64);
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
 
         impl FromStr for $name {
             type Err = std::num::ParseIntError;
@@ -30,14 +28,6 @@ macro_rules! row_id {
         impl From<$name> for String {
             fn from(id: $name) -> Self {
                 id.to_string()
-            }
-        }
-
-        impl TryFrom<String> for $name {
-            type Error = std::num::ParseIntError;
-
-            fn try_from(text: String) -> Result<Self, Self::Error> {
-                text.parse()
             }
         }
 
@@ -157,26 +147,28 @@ pub struct Operation {
     pub created_at: u64,
     #[serde(skip)]
     pub(crate) details: Details,
+    /// Whether only this wallet could spend its token, by the wallet's clock when the operation was read.
+    #[serde(skip)]
+    pub(crate) is_ours_alone: bool,
 }
 
 /// An operation with what its owner needs in order to act on it. The token is money, so lists of the past leave it out.
+#[skip_serializing_none]
 #[derive(Clone, Serialize, schemars::JsonSchema)]
 pub struct Detailed {
     #[serde(flatten)]
     pub operation: Operation,
     /// Not that of a send which was claimed or taken back, and so is no longer money.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub invoice: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub payment_preimage: Option<String>,
 }
 
 impl Operation {
     pub fn detailed(&self) -> Detailed {
+        let is_still_money = self.kind.is_incoming() || self.state == State::Pending;
         Detailed {
-            token: self.token().filter(|_| self.kind.is_incoming() || self.state == State::Pending).map(str::to_owned),
+            token: if is_still_money { self.token().map(str::to_owned) } else { None },
             invoice: self.details.invoice.clone(),
             payment_preimage: self.details.payment_preimage.clone(),
             operation: self.clone(),
@@ -214,57 +206,58 @@ impl Operation {
 
     /// Whether a deferred token may bring nothing: its sender could spend it, now or soon, or could have forged it.
     pub fn is_at_risk(&self) -> bool {
-        let details = &self.details;
-        let is_locked_to_us = details.locked_to_us && details.deadline.is_none_or(|deadline| crate::now() < deadline);
-        self.state == State::Deferred && (!is_locked_to_us || details.is_unproven)
+        self.state == State::Deferred && (!self.is_ours_alone || self.details.is_unproven)
+    }
+
+    pub(crate) fn enter(&mut self, state: State, cause: Option<String>) {
+        self.state = state;
+        self.cause = cause;
+        self.deferred_reason = (state == State::Deferred).then_some(DeferredReason::Queued);
+    }
+
+    /// A token of these proofs, in the operation's mint and unit.
+    pub(crate) fn token_of(&self, proofs: impl IntoIterator<Item = impl Into<ProofV3>>) -> Token {
+        Token::new(&self.mint, &self.unit, proofs)
+    }
+
+    /// Whether the call with this idempotency key began the operation.
+    pub(crate) fn is_of_call(&self, idempotency_key: Option<&str>) -> bool {
+        idempotency_key.is_some() && self.details.call.as_deref() == idempotency_key
     }
 }
 
-/// What only some kinds of operation need.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What only some kinds of operation need. It holds money and keys, so `Debug` shows none of it.
+#[skip_serializing_none]
+#[derive(derive_more::Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[debug("Details")]
 #[serde(default)]
 pub(crate) struct Details {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tokens: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub invoice: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub payment_preimage: Option<String>,
-    /// Whoever knows a top-up's quote can mint it.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The id of a top-up's mint quote. Whoever knows it can mint the proofs.
     pub quote: Option<String>,
     /// The key whose signature mints a locked quote (NUT-20).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub quote_key: Option<cashu::SecretKey>,
     /// The idempotency key of the call that began a receive or a payment. Only that call may be repeated.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
-    /// When a quote expires, or by when a locked token has to be redeemed.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// When a mint quote expires, or by when a locked token has to be redeemed.
     pub deadline: Option<u64>,
     /// The send that this operation takes back.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reclaims: Option<OperationId>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub locked_to_us: bool,
     /// Some proof of it has no DLEQ proof that was checked, so only the mint can tell whether it is money.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_unproven: bool,
-    /// It shares no swap with another operation.
+    /// The operation shares no swap with another.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,
-    /// After a refusal or a poll, a timer leaves it alone until then.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// After a refused swap or a poll, a timer leaves the operation alone until then.
     pub retry_at: Option<u64>,
     /// When the mint last refused its proofs.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub refused_at: Option<u64>,
-}
-
-impl fmt::Debug for Details {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Details")
-    }
 }
 
 /// An operation has entered a state, or is deferred for a new reason. Sent only once that is stored.

@@ -1,36 +1,38 @@
 //! Paying a Lightning invoice, with change (NUT-05 and NUT-08).
 
+use std::time::Duration;
+
 use cashu::{Amount, CurrencyUnit, MintUrl};
 use lightning_invoice::Bolt11Invoice;
 
-use crate::batch::{BlindedOutput, Plan, Purpose};
+use crate::batch::{Plan, Purpose};
 use crate::coins;
-use crate::mint::Mint;
+use crate::mint::{Mint, OutputKeyset};
 use crate::send::cover;
-use crate::{Error, Kind, MintError, Operation, State, Wallet, now};
+use crate::store::Db;
+use crate::{Error, Kind, MintError, Operation, Result, State, Wallet};
 
 const NUT_CHANGE: u8 = 8;
 
 /// Finds the invoice in what wallets and sites hand out: a `lightning:` or `bitcoin:` link, capitals, broken lines.
-pub fn parse_invoice(text: &str) -> Result<Bolt11Invoice, Error> {
+pub fn parse_invoice(text: &str) -> Result<Bolt11Invoice> {
     let text = text.to_lowercase();
-    let is_start = |(at, _): &(usize, _)| ["lnbc", "lntb", "lnsb"].iter().any(|prefix| text[*at..].starts_with(prefix));
-    let start = text.match_indices("ln").find(is_start).ok_or(Error::BadInvoice("it is not a BOLT11 invoice"))?.0;
-    let run = text[start..]
-        .split(|c: char| !c.is_ascii_alphanumeric() && !c.is_whitespace() && c != '>')
-        .next()
-        .unwrap_or_default();
+    let start = ["lnbc", "lntb", "lnsb"].iter().filter_map(|prefix| text.find(prefix)).min();
+    let start = start.ok_or(Error::BadInvoice("it is not a BOLT11 invoice"))?;
+    let ends_it = |c: char| !c.is_ascii_alphanumeric() && !c.is_whitespace() && c != '>';
+    let lines = text[start..].split(ends_it).next().unwrap_or_default();
     // It has a checksum, so lines can be added until it reads. A long invoice wraps over some thirty.
     let mut joined = String::new();
-    let mut pieces = run.split(|c: char| !c.is_ascii_alphanumeric()).filter(|piece| !piece.is_empty()).take(100);
-    let found = pieces.find_map(|piece| {
-        joined.push_str(piece);
-        joined.parse().ok()
-    });
-    found.ok_or(Error::BadInvoice("it is cut short or mistyped"))
+    for line in lines.split(|c: char| !c.is_ascii_alphanumeric()).filter(|line| !line.is_empty()).take(100) {
+        joined.push_str(line);
+        if let Ok(invoice) = joined.parse() {
+            return Ok(invoice);
+        }
+    }
+    Err(Error::BadInvoice("it is cut short or mistyped"))
 }
 
-/// `None` for a unit whose price only the mint knows.
+/// Millisats in a unit, rounded up. `None` for a unit whose price only the mint knows.
 pub(crate) fn in_unit(msat: u64, unit: &CurrencyUnit) -> Option<Amount> {
     match unit {
         CurrencyUnit::Sat => Some(msat.div_ceil(1000).into()),
@@ -44,8 +46,8 @@ fn key_of(invoice: &Bolt11Invoice) -> String {
 }
 
 impl Wallet {
-    /// Unless it failed.
-    pub fn payment_of(&self, invoice: &Bolt11Invoice) -> Result<Option<Operation>, Error> {
+    /// This wallet's payment of an invoice, unless that failed.
+    pub fn payment_of(&self, invoice: &Bolt11Invoice) -> Result<Option<Operation>> {
         self.operation_with_key(&key_of(invoice))
     }
 
@@ -59,28 +61,28 @@ impl Wallet {
         unit: &CurrencyUnit,
         invoice: &Bolt11Invoice,
         idempotency_key: Option<&str>,
-    ) -> Result<Operation, Error> {
+    ) -> Result<Operation> {
         let key = key_of(invoice);
         if let Some(earlier) = self.earlier_payment(invoice).await? {
             return as_repeated(earlier, idempotency_key);
         }
-        let _lock = self.lock_mint(url).await?;
-        let mut mint = Mint::cached(self, url)?;
+        let mut mint = Mint::locked(self, url).await?;
         if let Some(earlier) = self.payment_of(invoice)? {
             return as_repeated(earlier, idempotency_key);
         }
         let msat = invoice.amount_milli_satoshis().ok_or(Error::BadInvoice("it names no amount"))?;
-        if invoice.would_expire(std::time::Duration::from_secs(now())) {
+        if invoice.would_expire(Duration::from_secs(self.store.now())) {
             return Err(Error::BadInvoice("it has expired"));
         }
         mint.resume_open_batches().await?;
         mint.refresh_if_stale().await?;
         // Without it the mint would keep all that the inputs exceed the invoice by.
-        mint.profile.require(&[NUT_CHANGE])?;
+        mint.profile.require(NUT_CHANGE)?;
 
         let quote = mint.client.new_melt_quote(&invoice.to_string(), unit).await?;
-        let (amount, reserve) =
-            quote.amount.zip(quote.fee_reserve).ok_or(MintError::BadReply("its quote names no amount"))?;
+        let (Some(amount), Some(reserve)) = (quote.amount, quote.fee_reserve) else {
+            return Err(MintError::BadReply("its quote names no amount").into());
+        };
         if in_unit(msat, unit).is_some_and(|asked| amount > asked) {
             return Err(MintError::BadReply("its quote is for more than the invoice").into());
         }
@@ -88,7 +90,7 @@ impl Wallet {
         payment.details.invoice = Some(invoice.to_string());
         payment.details.call = idempotency_key.map(str::to_owned);
 
-        let paid = mint.run_until_settled(unit, now(), |mint, db, keyset| {
+        let plan = |mint: &Mint, db: &Db, keyset: &OutputKeyset| {
             // The lock of this mint does not keep another call from paying the invoice at another.
             if let Some(earlier) = db.operation_with_key(&key)? {
                 return Err(Error::AlreadyPaid(earlier.id));
@@ -98,19 +100,12 @@ impl Wallet {
             // One blank output for each bit of the most change that there can be.
             let most_change = coins::value(&inputs) - fee - amount.to_u64();
             let blanks = vec![None::<u64>; most_change.checked_ilog2().map_or(0, |top| top as usize + 1)];
-            let outputs = BlindedOutput::reserve(db, &self.seed, keyset.info.id, blanks, None)?;
-            let purpose =
-                Purpose::Pay { operation: db.add_operation(payment.clone(), Some(&key))?, quote: quote.quote.clone() };
-            Ok(Plan {
-                purpose,
-                unit: unit.clone(),
-                inputs: db.proofs_of(&inputs)?,
-                keyset: keyset.info.id,
-                outputs,
-                fee,
-            })
-        });
-        match paid.await {
+            let outputs = mint.reserve_outputs(db, keyset, blanks)?;
+            let operation = db.add_operation(payment.clone(), Some(&key))?;
+            let purpose = Purpose::Pay { operation, quote: quote.quote.clone() };
+            Ok(Plan::new(purpose, keyset, db.proofs_of(&inputs)?, outputs, fee))
+        };
+        match mint.run_until_settled(unit, self.store.now(), plan).await {
             Err(Error::Unfinished { id, .. }) if self.operation(id)?.state == State::Pending => self.operation(id),
             Err(Error::Mint(refused @ MintError::Refused { .. })) => Err(Error::PaymentFailed(refused.to_string())),
             other => other,
@@ -118,19 +113,15 @@ impl Wallet {
     }
 
     /// The payment of this invoice that an earlier call began, finished if need be. `None` if it came to nothing.
-    async fn earlier_payment(&self, invoice: &Bolt11Invoice) -> Result<Option<Operation>, Error> {
+    async fn earlier_payment(&self, invoice: &Bolt11Invoice) -> Result<Option<Operation>> {
         let Some(earlier) = self.payment_of(invoice)? else { return Ok(None) };
         if earlier.state == State::Finalized {
             return Ok(Some(earlier));
         }
-        let _lock = self.lock_mint(&earlier.mint).await?;
-        Mint::cached(self, &earlier.mint)?.earlier(Some(&key_of(invoice)), Kind::Pay).await
+        Mint::locked(self, &earlier.mint).await?.earlier(Some(&key_of(invoice)), Kind::Pay).await
     }
 }
 
-fn as_repeated(earlier: Operation, idempotency_key: Option<&str>) -> Result<Operation, Error> {
-    if idempotency_key.is_some() && earlier.details.call.as_deref() == idempotency_key {
-        return Ok(earlier);
-    }
-    Err(Error::AlreadyPaid(earlier.id))
+fn as_repeated(earlier: Operation, idempotency_key: Option<&str>) -> Result<Operation> {
+    if earlier.is_of_call(idempotency_key) { Ok(earlier) } else { Err(Error::AlreadyPaid(earlier.id)) }
 }

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 use cashu::MintUrl;
 
-use crate::batch::y_of;
-use crate::coins;
+use crate::batch::ys_of;
+use crate::coins::{self, Coin};
 use crate::mint::Mint;
 use crate::receive::{QueueScope, Trigger};
-use crate::send::Spend;
+use crate::send::{Spend, SwapChoice};
 use crate::store::Holding;
 use crate::top_up::Asker;
-use crate::{DeferredReason, Error, Kind, MintError, Operation, State, Wallet, now};
+use crate::{DeferredReason, Error, Kind, MintError, Operation, Result, State, Wallet};
 
 /// The name under which a timer's looks at whatever is pending at a mint are counted as polls.
 const PENDING_POLLS: &str = "pending";
@@ -19,36 +19,33 @@ const PENDING_POLLS: &str = "pending";
 impl Wallet {
     /// Goes once through all that is in flight at every mint, and gives those operations as they are afterwards.
     /// A mint that is down holds up only its own, which say so.
-    pub async fn recover(&self) -> Result<Vec<Operation>, Error> {
+    pub async fn recover(&self) -> Result<Vec<Operation>> {
         let before = self.in_flight()?;
         self.tend_all(&before, Trigger::Recovery).await?;
         self.as_they_are_now(&before)
     }
 
-    /// For a program that keeps running to call every few seconds. With nothing due, it makes no request.
-    pub async fn tend(&self) -> Result<(), Error> {
+    /// Does what is due, and otherwise makes no request. A program that keeps running calls it every few seconds.
+    pub async fn tend(&self) -> Result<()> {
         self.tend_all(&self.in_flight()?, Trigger::Timer).await
     }
 
-    async fn tend_all(&self, in_flight: &[Operation], trigger: Trigger) -> Result<(), Error> {
+    async fn tend_all(&self, in_flight: &[Operation], trigger: Trigger) -> Result<()> {
         let trusted = self.trusted_mints()?;
         let mints: HashSet<_> = in_flight.iter().map(|operation| &operation.mint).chain(&trusted).collect();
         // Each to its end, whatever happens at the others.
-        futures_util::future::join_all(mints.into_iter().map(|mint| self.tend_mint(mint, trigger)))
-            .await
-            .into_iter()
-            .collect()
+        let outcomes =
+            futures_util::future::join_all(mints.into_iter().map(|mint| self.tend_mint(mint, trigger))).await;
+        outcomes.into_iter().collect()
     }
 
-    async fn tend_mint(&self, url: &MintUrl, trigger: Trigger) -> Result<(), Error> {
+    async fn tend_mint(&self, url: &MintUrl, trigger: Trigger) -> Result<()> {
         let may_poll = trigger != Trigger::Timer || self.may_poll_what_is_pending(url)?;
         if may_poll {
             self.work_queue(url, &QueueScope::All, trigger).await?;
         }
         let rest = async {
-            Mint::cached(self, url)?;
-            let _lock = self.lock_mint(url).await?;
-            let mut mint = Mint::cached(self, url)?;
+            let mut mint = Mint::locked(self, url).await?;
             let pending = self.store.read(|db| db.operations_at(url, State::Pending))?;
             mint.check_top_ups(&pending, trigger).await?;
             if may_poll {
@@ -70,16 +67,13 @@ impl Wallet {
         }
     }
 
-    /// A payment or a proof can stay pending for days. A timer that asked about it without a pause would use up the
-    /// mint's rate limit, and keep it used up.
-    fn may_poll_what_is_pending(&self, url: &MintUrl) -> Result<bool, Error> {
+    /// Whether a timer may ask about pending payments and proofs. They can stay so for days, and asking without
+    /// a pause would keep the mint's rate limit used up.
+    fn may_poll_what_is_pending(&self, url: &MintUrl) -> Result<bool> {
+        use DeferredReason::{MintUnreachable, ProofsPending};
+        let is_held_up =
+            |operation: &Operation| matches!(operation.deferred_reason, Some(ProofsPending | MintUnreachable));
         let is_anything_pending = self.store.read(|db| {
-            let is_held_up = |operation: &Operation| {
-                matches!(
-                    operation.deferred_reason,
-                    Some(DeferredReason::ProofsPending | DeferredReason::MintUnreachable)
-                )
-            };
             Ok(!db.batches_at(url)?.is_empty()
                 || !db.proofs_held(url, Holding::Pending)?.is_empty()
                 || db.operations_at(url, State::Deferred)?.iter().any(is_held_up))
@@ -90,17 +84,17 @@ impl Wallet {
 
 impl Mint<'_> {
     /// Mints the top-ups among these operations that have been paid. What holds one up is written on it.
-    async fn check_top_ups(&mut self, pending: &[Operation], trigger: Trigger) -> Result<(), Error> {
+    async fn check_top_ups(&mut self, pending: &[Operation], trigger: Trigger) -> Result<()> {
         let asker = if trigger == Trigger::Timer { Asker::Poll } else { Asker::Once };
         for top_up in pending.iter().filter(|operation| operation.kind == Kind::TopUp) {
-            if asker == Asker::Poll && top_up.details.retry_at > Some(now()) {
+            if asker == Asker::Poll && top_up.details.retry_at > Some(self.store.now()) {
                 continue;
             }
             match self.mint_if_paid(top_up.id, asker).await {
                 Err(Error::Mint(MintError::RateLimited(_))) if asker == Asker::Poll => {}
                 Err(error) => {
                     let note = |top_up: &mut Operation| top_up.cause = Some(error.to_string());
-                    self.wallet.store.write(|db| db.change_operation(top_up.id, note))?;
+                    self.store.write(|db| db.change_operation(top_up.id, note))?;
                 }
                 Ok(()) => {}
             }
@@ -109,36 +103,33 @@ impl Mint<'_> {
     }
 
     /// Finalises the sends whose tokens have been claimed.
-    async fn check_sends(&self, sends: impl Iterator<Item = &Operation>) -> Result<(), Error> {
-        let mut sent = Vec::new();
+    async fn check_sends(&self, sends: impl Iterator<Item = &Operation>) -> Result<()> {
+        let mut ys = Vec::new();
+        let mut send_ids = Vec::new();
         for send in sends {
-            let proofs = self.wallet.store.read(|db| db.proofs_held(&self.url, Holding::Sent(send.id)))?;
-            sent.extend(proofs.iter().map(|proof| (send.id, y_of(&proof.secret))));
+            ys.extend(ys_of(&self.store.read(|db| db.proofs_held(&self.url, Holding::Sent(send.id)))?));
+            send_ids.resize(ys.len(), send.id);
         }
-        let states = self.states(&sent.iter().map(|(_, y)| *y).collect::<Vec<_>>()).await?;
-        self.wallet.store.write(|db| {
-            for ((send, y), _) in sent.into_iter().zip(states).filter(|(_, state)| *state == cashu::State::Spent) {
+        let spent = self.spent_among(&ys).await?;
+        self.store.write(|db| {
+            for (y, send) in ys.into_iter().zip(send_ids).filter(|(y, _)| spent.contains(y)) {
                 db.set_holding(y, None)?;
                 if !db.has_sent_proofs(send)? && db.operation(send)?.state == State::Pending {
-                    db.change_operation(send, |send| send.enter(State::Finalized, None))?;
+                    db.set_state(send, State::Finalized, None)?;
                 }
             }
             Ok(())
         })
     }
 
-    /// A mint owes nothing for the proofs of an expired keyset, so they are swapped for others well before.
-    async fn renew_expiring_proofs(&mut self, trigger: Trigger) -> Result<(), Error> {
-        let is_expiring =
-            |keyset: &&cashu::KeySetInfo| self.profile.expires_soon(keyset) && keyset.final_expiry > Some(now());
-        for keyset in self.profile.keysets.iter().filter(is_expiring).cloned().collect::<Vec<_>>() {
-            let held = self.wallet.store.read(|db| db.coins(&self.url, &keyset.unit, &self.profile))?;
-            let expiring: Vec<_> = held
-                .into_iter()
-                .filter(|(_, id)| *id == keyset.id)
-                .map(|(coin, _)| coin)
-                .take(self.profile.max_array_length)
-                .collect();
+    /// Swaps the proofs of keysets that expire soon for others, since a mint owes nothing for them afterwards.
+    async fn renew_expiring_proofs(&mut self, trigger: Trigger) -> Result<()> {
+        let mut keysets = self.profile.keysets.clone();
+        keysets.retain(|keyset| self.profile.expires_soon(keyset) && keyset.final_expiry > Some(self.store.now()));
+        for keyset in keysets {
+            let mut expiring = self.store.read(|db| self.held(db, &keyset.unit))?;
+            expiring.retain(|coin| coin.keyset == keyset.id);
+            expiring.truncate(self.profile.max_array_length);
             if coins::value(&expiring) <= coins::fee(&expiring) {
                 continue;
             }
@@ -148,18 +139,11 @@ impl Mint<'_> {
             self.refresh_if_stale().await?;
             let needed_until = keyset.final_expiry.unwrap_or_default();
             if self.profile.best_keyset(&keyset.unit, needed_until).is_some() {
-                let spend = Spend {
-                    kind: Kind::Renew,
-                    unit: &keyset.unit,
-                    idempotency_key: None,
-                    needed_until,
-                    most_cost: None,
-                };
                 let rows: HashSet<_> = expiring.iter().map(|coin| coin.row).collect();
-                self.spend(&spend, |_, held, _| {
-                    Ok((held.iter().filter(|coin| rows.contains(&coin.row)).copied().collect(), Vec::new()))
-                })
-                .await?;
+                let still_held = |held: &[Coin]| held.iter().filter(|coin| rows.contains(&coin.row)).copied().collect();
+                let spend = Spend::new(Kind::Renew, &keyset.unit, needed_until);
+                self.spend(&spend, |_, _, held| Ok(SwapChoice { inputs: still_held(held), ..Default::default() }))
+                    .await?;
             }
         }
         Ok(())

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use cashu::{KeySetInfo, MintUrl};
 
-use crate::batch::{BlindedOutput, y_of};
+use crate::batch::{BlindedOutput, y_of, ys_of};
 use crate::mint::{Mint, base64_id};
 use crate::store::{Db, Fingerprint, Holding};
-use crate::{Error, Kind, Operation, OperationId, State, Wallet};
+use crate::{Error, Kind, Operation, OperationId, Result, State, Wallet};
 
-/// Twice what NUT-13 suggests, for seeds that another wallet has left gaps in.
+/// A search ends after this many unused counters: twice what NUT-13 suggests, since other wallets leave gaps.
 const LONGEST_GAP: u32 = 600;
 
 /// How far a restore has come.
@@ -18,7 +18,7 @@ const LONGEST_GAP: u32 = 600;
 pub enum RestoreProgress {
     /// The search of one of the mint's keysets begins.
     Keyset {
-        /// Counted from 1.
+        /// The keyset's place among those searched, counted from 1.
         number: usize,
         of: usize,
     },
@@ -27,26 +27,21 @@ pub enum RestoreProgress {
 }
 
 /// The search of one keyset, which can go on after a pause.
+#[derive(Default)]
 struct KeysetSearch {
     next_counter: u32,
     /// One past the highest counter that the mint was found to have signed.
     signed_until: u32,
-    /// It shrinks if the mint takes fewer than it says.
-    counters_per_request: usize,
+    /// The most counters in one request, once the mint has turned out to take fewer than it says.
+    reduced_count: Option<usize>,
     restored: Option<OperationId>,
-}
-
-impl Default for KeysetSearch {
-    fn default() -> Self {
-        Self { next_counter: 0, signed_until: 0, counters_per_request: LONGEST_GAP as usize, restored: None }
-    }
 }
 
 impl Wallet {
     /// Searches all keysets of a trusted mint, and gives one operation for each in which something new was found.
     /// It waits out the mint's rate limit, and is safe to repeat. Deferred tokens and locked escrows do not come from
     /// the seed, and are not found.
-    pub async fn restore(&self, url: &MintUrl, mut show: impl FnMut(RestoreProgress)) -> Result<Vec<Operation>, Error> {
+    pub async fn restore(&self, url: &MintUrl, mut show: impl FnMut(RestoreProgress)) -> Result<Vec<Operation>> {
         let mut keysets = loop {
             match self.prepare_restore(url).await {
                 Ok(keysets) => break keysets,
@@ -61,15 +56,16 @@ impl Wallet {
             while let Err(error) = self.search_on(url, keyset, &mut search).await {
                 wait_out(error, &mut show).await?;
             }
-            restored.extend(search.restored.map(|id| self.operation(id)).transpose()?);
+            if let Some(id) = search.restored {
+                restored.push(self.operation(id)?);
+            }
         }
         Ok(restored)
     }
 
     /// Brings what the wallet already has in line with the mint, and gives the mint's keysets.
-    async fn prepare_restore(&self, url: &MintUrl) -> Result<Vec<KeySetInfo>, Error> {
-        let _lock = self.lock_mint(url).await?;
-        let mut mint = Mint::cached(self, url)?;
+    async fn prepare_restore(&self, url: &MintUrl) -> Result<Vec<KeySetInfo>> {
+        let mut mint = Mint::locked(self, url).await?;
         mint.refresh().await?;
         mint.resume_open_batches().await?;
         mint.check_own_proofs(Holding::Spendable).await?;
@@ -77,15 +73,14 @@ impl Wallet {
         Ok(mint.profile.keysets)
     }
 
-    /// Holds the mint's lock only while it searches, so that a pause keeps no other call waiting.
-    async fn search_on(&self, url: &MintUrl, keyset: &KeySetInfo, search: &mut KeysetSearch) -> Result<(), Error> {
-        let _lock = self.lock_mint(url).await?;
-        Mint::cached(self, url)?.search(keyset, search).await
+    /// Goes on with a search. The mint is locked only meanwhile, so that a pause keeps no other call waiting.
+    async fn search_on(&self, url: &MintUrl, keyset: &KeySetInfo, search: &mut KeysetSearch) -> Result<()> {
+        Mint::locked(self, url).await?.search(keyset, search).await
     }
 }
 
 /// Sleeps through a rate limit, and gives any other error back.
-async fn wait_out(error: Error, show: &mut impl FnMut(RestoreProgress)) -> Result<(), Error> {
+async fn wait_out(error: Error, show: &mut impl FnMut(RestoreProgress)) -> Result<()> {
     let wait = error.retry_after().ok_or(error)?;
     show(RestoreProgress::Waiting(wait));
     tokio::time::sleep(wait).await;
@@ -94,38 +89,39 @@ async fn wait_out(error: Error, show: &mut impl FnMut(RestoreProgress)) -> Resul
 
 impl Mint<'_> {
     /// Takes in what the mint has signed in a keyset, and moves the keyset's counter past it.
-    pub(crate) async fn restore_keyset(&mut self, keyset: &KeySetInfo) -> Result<(), Error> {
+    pub(crate) async fn restore_keyset(&mut self, keyset: &KeySetInfo) -> Result<()> {
         self.search(keyset, &mut KeysetSearch::default()).await
     }
 
-    async fn search(&mut self, keyset: &KeySetInfo, search: &mut KeysetSearch) -> Result<(), Error> {
-        let wallet = self.wallet;
-        let (counters_used, open) =
-            wallet.store.write(|db| Ok((db.next_counter(keyset.id)?, db.batches_at(&self.url)?)))?;
+    async fn search(&mut self, keyset: &KeySetInfo, search: &mut KeysetSearch) -> Result<()> {
+        let counters_used = self.store.write(|db| db.next_counter(keyset.id))?;
+        let open = self.store.read(|db| db.batches_at(&self.url))?;
         // Their own batch will claim these.
         let in_open_batches: HashSet<_> =
             open.iter().flat_map(|batch| &batch.plan.outputs).map(|output| output.blinded).collect();
         while search.next_counter < search.signed_until.max(counters_used) + LONGEST_GAP {
-            let count = search.counters_per_request.min(self.profile.max_array_length);
-            let derive = |counter| BlindedOutput::derived(&wallet.seed, keyset.id, counter);
+            let count = search.reduced_count.unwrap_or(LONGEST_GAP as usize).min(self.profile.max_array_length);
+            let derive = |counter| BlindedOutput::derived(&self.wallet.seed, keyset.id, counter);
             let mut outputs: Vec<_> = (search.next_counter..).take(count).map(derive).collect();
             let messages: Vec<_> = outputs.iter().map(|output| output.message(keyset.id)).collect();
             let signed = match self.client.restore(&messages).await {
                 Err(error) if error.is_too_many() && count > 1 => {
-                    search.counters_per_request = count / 2;
+                    search.reduced_count = Some(count / 2);
                     continue;
                 }
-                answer => answer?,
+                reply => reply?,
             };
             outputs.retain(|output| signed.contains_key(&output.blinded));
             if let Some(last) = outputs.last().and_then(|output| output.counter) {
                 let ys: Vec<_> = outputs.iter().map(|output| y_of(&output.secret)).collect();
                 let states = self.states(&ys).await?;
                 let keys = self.keys(keyset.id).await?;
-                search.restored = wallet.store.write(|db| {
+                self.store.write(|db| {
                     let mut found = 0u64;
                     for (output, state) in outputs.iter().zip(states) {
-                        output.counter.into_iter().try_for_each(|counter| db.mark_counter_used(keyset.id, counter))?;
+                        if let Some(counter) = output.counter {
+                            db.mark_counter_used(keyset.id, counter)?;
+                        }
                         let Some(holding) = Holding::as_the_mint_says(state) else { continue };
                         if in_open_batches.contains(&output.blinded) {
                             continue;
@@ -136,7 +132,7 @@ impl Mint<'_> {
                             found = found.saturating_add(proof.amount.to_u64());
                         }
                     }
-                    self.record_found(db, keyset, found, search.restored)
+                    self.record_found(db, keyset, found, search)
                 })?;
                 search.signed_until = last + 1;
             }
@@ -146,39 +142,28 @@ impl Mint<'_> {
     }
 
     /// Adds an amount to the keyset's restore operation, which is made with the first that is found.
-    fn record_found(
-        &self,
-        db: &Db,
-        keyset: &KeySetInfo,
-        found: u64,
-        earlier: Option<OperationId>,
-    ) -> Result<Option<OperationId>, Error> {
-        if found == 0 {
-            return Ok(earlier);
-        }
-        let Some(id) = earlier else {
+    fn record_found(&self, db: &Db, keyset: &KeySetInfo, found: u64, search: &mut KeysetSearch) -> Result<()> {
+        if let Some(id) = search.restored {
+            db.change_operation(id, |so_far| so_far.amount = so_far.amount.to_u64().saturating_add(found).into())?;
+        } else if found > 0 {
             let restore = Operation::new(Kind::Restore, State::Finalized, &self.url, &keyset.unit, found.into());
-            return db.add_operation(restore, None).map(Some);
-        };
-        db.change_operation(id, |so_far| so_far.amount = so_far.amount.to_u64().saturating_add(found).into())?;
-        Ok(earlier)
+            search.restored = Some(db.add_operation(restore, None)?);
+        }
+        Ok(())
     }
 
-    /// Brings those of our proofs in line with what the mint says of them.
-    pub(crate) async fn check_own_proofs(&self, holding: Holding) -> Result<(), Error> {
-        let ys: Vec<_> = self
-            .wallet
-            .store
-            .read(|db| db.proofs_held(&self.url, holding))?
-            .iter()
-            .map(|proof| y_of(&proof.secret))
-            .collect();
+    /// Brings our proofs with this holding in line with what the mint says of them.
+    pub(crate) async fn check_own_proofs(&self, holding: Holding) -> Result<()> {
+        let ys = ys_of(&self.store.read(|db| db.proofs_held(&self.url, holding))?);
         let states = self.states(&ys).await?;
-        let changed: Vec<_> = ys
-            .into_iter()
-            .zip(states.into_iter().map(Holding::as_the_mint_says))
-            .filter(|(_, now)| *now != Some(holding))
-            .collect();
-        self.wallet.store.write(|db| changed.into_iter().try_for_each(|(y, holding)| db.set_holding(y, holding)))
+        self.store.write(|db| {
+            for (y, state) in ys.into_iter().zip(states) {
+                let actual = Holding::as_the_mint_says(state);
+                if actual != Some(holding) {
+                    db.set_holding(y, actual)?;
+                }
+            }
+            Ok(())
+        })
     }
 }

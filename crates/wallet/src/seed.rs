@@ -5,13 +5,13 @@ use bitcoin::bip32::{DerivationPath, Xpriv};
 use cashu::{Id, SECP256K1, SecretKey, secret::Secret};
 use rand::Rng;
 
-use crate::{Error, recovery_words};
+use crate::{Error, Result, recovery_words};
 
 /// A BIP-39 mnemonic with no passphrase.
 #[derive(Clone)]
 pub struct Seed {
     mnemonic: Mnemonic,
-    /// Stretching the words takes milliseconds, which a command that only reads should not pay.
+    /// The stretched words, made on first use. That takes milliseconds, which a command that only reads should not pay.
     bytes: std::sync::OnceLock<[u8; 64]>,
 }
 
@@ -22,11 +22,8 @@ impl Seed {
 
     /// Takes the words as people write them down: in any case, with commas between them, cut to their first four
     /// letters, or numbered. Numbers decide the order.
-    pub fn from_words(text: &str) -> Result<Self, Error> {
-        match recovery_words::read(text) {
-            Ok(mnemonic) => Ok(mnemonic.into()),
-            Err(problem) => Err(Error::BadMnemonic(problem.to_string())),
-        }
+    pub fn from_words(text: &str) -> Result<Self> {
+        recovery_words::read(text).map(Self::from).map_err(|error| Error::BadMnemonic(error.to_string()))
     }
 
     pub fn words(&self) -> String {
@@ -43,10 +40,9 @@ impl Seed {
 
     /// The NUT-13 secret and blinding factor.
     pub(crate) fn derive(&self, keyset: Id, counter: u32) -> (Secret, SecretKey) {
-        let derived = Secret::from_seed(self.bytes(), keyset, counter)
-            .ok()
-            .zip(SecretKey::from_seed(self.bytes(), keyset, counter).ok());
-        derived.expect("NUT-13 fails only after 2^31 outputs, or with a chance of 2^-127")
+        let secret = Secret::from_seed(self.bytes(), keyset, counter).ok();
+        let blinding_factor = SecretKey::from_seed(self.bytes(), keyset, counter).ok();
+        secret.zip(blinding_factor).expect("NUT-13 fails only after 2^31 outputs, or with a chance of 2^-127")
     }
 
     fn bytes(&self) -> &[u8; 64] {

@@ -1,17 +1,17 @@
 //! Turning a Lightning payment into proofs.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use cashu::{Amount, BlindedMessage, CurrencyUnit, MintRequest, MintUrl, SecretKey};
 use earnest_mints::Dialect;
 use lightning_invoice::Bolt11Invoice;
 
-use crate::batch::{BlindedOutput, Plan, Purpose};
-use crate::fees::split;
-use crate::mint::{BlindSignatures, ErrorClass, Mint, QuoteState, QuoteSubscription};
+use crate::batch::{Plan, Purpose};
+use crate::mint::{BlindSignatures, ErrorClass, Mint, OutputKeyset, QuoteState, QuoteSubscription};
 use crate::pay::in_unit;
-use crate::store::CLEARING_SILENCE;
-use crate::{Error, Kind, MintError, Operation, OperationId, State, Wallet, now};
+use crate::store::{CLEARING_SILENCE, Db};
+use crate::{Error, Kind, MintError, Operation, OperationId, Result, State, Wallet};
 
 /// A payment that set out just before its invoice expired can still arrive after that.
 const GRACE_AFTER_EXPIRY: u64 = 60 * 60;
@@ -22,10 +22,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 /// A subscription can miss a payment, since some mints look at their Lightning node only when they are asked.
 const LONGEST_PAUSE_WHEN_SUBSCRIBED: Duration = Duration::from_secs(30);
-/// For this many seconds after a poll, a timer leaves the quote to whoever is waiting for it.
+/// For this many seconds after a poll, a timer leaves the mint quote to whoever is waiting for it.
 const TIMER_PAUSE: u64 = 30;
 
-/// Who wants to know whether a quote is paid.
+/// Who wants to know whether a mint quote is paid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Asker {
     /// A loop, which has to keep within the mint's rate limit however long it runs.
@@ -37,21 +37,19 @@ pub(crate) enum Asker {
 impl Wallet {
     /// Asks a trusted mint for an invoice, which is [`Operation::invoice`]. Once that is paid, [`Self::await_top_up`]
     /// or any later recovery mints the proofs.
-    pub async fn begin_top_up(&self, mint: &MintUrl, amount: Amount, unit: &CurrencyUnit) -> Result<Operation, Error> {
+    pub async fn begin_top_up(&self, mint: &MintUrl, amount: Amount, unit: &CurrencyUnit) -> Result<Operation> {
         let mut mint = Mint::cached(self, mint)?;
         mint.refresh_if_stale().await?;
         // Better to learn that it cannot be minted before it is paid for.
-        let keyset = mint.output_keyset(unit, now()).await?;
-        split(amount.to_u64(), &keyset.denominations, mint.profile.max_array_length)
-            .filter(|parts| !parts.is_empty())
-            .ok_or(Error::BadAmount)?;
+        let keyset = mint.output_keyset(unit, self.store.now()).await?;
+        if mint.split(amount.to_u64(), &keyset).is_none_or(|amounts| amounts.is_empty()) {
+            return Err(Error::BadAmount);
+        }
 
         let quote_key = mint.profile.nuts.contains(&NUT_LOCKED_QUOTES).then(SecretKey::generate);
         let quote = mint.client.new_mint_quote(amount, unit, quote_key.as_ref().map(SecretKey::public_key)).await?;
-        let invoice = quote
-            .request
-            .and_then(|text| text.parse::<Bolt11Invoice>().ok())
-            .ok_or(MintError::BadReply("its invoice cannot be read"))?;
+        let invoice: Option<Bolt11Invoice> = quote.request.and_then(|text| text.parse().ok());
+        let invoice = invoice.ok_or(MintError::BadReply("its invoice cannot be read"))?;
         if invoice.amount_milli_satoshis().and_then(|msat| in_unit(msat, unit)).is_some_and(|asked| asked != amount) {
             return Err(MintError::BadReply("its invoice is for another amount").into());
         }
@@ -64,18 +62,21 @@ impl Wallet {
     }
 
     /// Waits until the invoice is paid and minted, or has expired. It rides out a mint's passing faults.
-    pub async fn await_top_up(&self, id: OperationId) -> Result<Operation, Error> {
+    pub async fn await_top_up(&self, id: OperationId) -> Result<Operation> {
         let top_up = self.operation(id)?;
         let mint = Mint::cached(self, &top_up.mint)?;
-        let (report, mut reports) = tokio::sync::watch::channel(Subscription::None);
+        let is_subscribed = AtomicBool::new(false);
+        // Told when the mint reports a payment or the subscription ends, either of which is a reason to ask.
+        let news = tokio::sync::Notify::new();
         let listening = async {
             if let Some(quote) = &top_up.details.quote
                 && mint.profile.nuts.contains(&NUT_SUBSCRIPTIONS)
             {
                 while let Some(subscription) = QuoteSubscription::open(&mint.client, quote).await {
-                    report.send_replace(Subscription::Open);
+                    is_subscribed.store(true, Ordering::Relaxed);
                     subscription.paid_or_ended().await;
-                    report.send_replace(Subscription::Over);
+                    is_subscribed.store(false, Ordering::Relaxed);
+                    news.notify_one();
                     tokio::time::sleep(CLEARING_SILENCE).await;
                 }
             }
@@ -94,11 +95,11 @@ impl Wallet {
                 if !matches!(top_up.state, State::Pending | State::Executing) {
                     return Ok(top_up);
                 }
-                asker = match tokio::time::timeout(wait, next_news(&mut reports)).await {
+                asker = match tokio::time::timeout(wait, news.notified()).await {
                     Ok(()) => Asker::Once,
                     Err(_) => Asker::Poll,
                 };
-                let is_subscribed = *reports.borrow() == Subscription::Open;
+                let is_subscribed = is_subscribed.load(Ordering::Relaxed);
                 pause = (pause * 4).min(if is_subscribed { LONGEST_PAUSE_WHEN_SUBSCRIBED } else { LONGEST_PAUSE });
             }
         };
@@ -108,9 +109,8 @@ impl Wallet {
         }
     }
 
-    async fn check_top_up(&self, top_up: &Operation, asker: Asker) -> Result<(), Error> {
-        let _lock = self.lock_mint(&top_up.mint).await?;
-        let mut mint = Mint::cached(self, &top_up.mint)?;
+    async fn check_top_up(&self, top_up: &Operation, asker: Asker) -> Result<()> {
+        let mut mint = Mint::locked(self, &top_up.mint).await?;
         if self.operation(top_up.id)?.state == State::Executing {
             mint.resume_open_batches().await?;
         }
@@ -118,28 +118,13 @@ impl Wallet {
     }
 }
 
-/// How a wait for a top-up stands with the mint's WebSocket.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Subscription {
-    None,
-    Open,
-    /// The mint has reported a payment, or the connection has ended.
-    Over,
-}
-
-/// Returns when a subscription is next over.
-async fn next_news(reports: &mut tokio::sync::watch::Receiver<Subscription>) {
-    while reports.changed().await.is_ok() && *reports.borrow_and_update() != Subscription::Over {}
-}
-
 impl Mint<'_> {
-    pub(crate) async fn mint_if_paid(&mut self, id: OperationId, asker: Asker) -> Result<(), Error> {
+    pub(crate) async fn mint_if_paid(&mut self, id: OperationId, asker: Asker) -> Result<()> {
         let top_up = self.wallet.operation(id)?;
-        let Some(quote) = top_up.details.quote.as_ref().filter(|_| top_up.state == State::Pending) else {
-            return Ok(());
-        };
-        let wait = self.wallet.store.write(|db| {
-            db.change_operation(id, |top_up| top_up.details.retry_at = Some(now() + TIMER_PAUSE))?;
+        let (State::Pending, Some(quote)) = (top_up.state, &top_up.details.quote) else { return Ok(()) };
+        let now = self.store.now();
+        let wait = self.store.write(|db| {
+            db.change_operation(id, |top_up| top_up.details.retry_at = Some(now + TIMER_PAUSE))?;
             let path = format!("mint/quote/bolt11/{quote}");
             match asker {
                 Asker::Poll => db.count_poll(&self.url, &path),
@@ -149,59 +134,53 @@ impl Mint<'_> {
         if let Some(wait) = wait {
             return Err(MintError::RateLimited(wait).into());
         }
-        let has_expired =
-            top_up.details.deadline.is_some_and(|expiry| now() > expiry.saturating_add(GRACE_AFTER_EXPIRY));
+        let has_expired = top_up.details.deadline.is_some_and(|expiry| now > expiry.saturating_add(GRACE_AFTER_EXPIRY));
         let failure = match self.client.mint_quote(quote).await?.state() {
             QuoteState::Paid => return self.mint(&top_up, quote).await,
             QuoteState::Unpaid if has_expired => "the invoice expired unpaid",
             QuoteState::Issued => "another wallet has minted it",
             QuoteState::Unpaid | QuoteState::Pending => return Ok(()),
         };
-        self.wallet
-            .store
-            .write(|db| db.change_operation(id, |top_up| top_up.enter(State::Failed, Some(failure.into()))).map(drop))
+        self.store.write(|db| db.set_state(id, State::Failed, Some(failure.into())))
     }
 
-    async fn mint(&mut self, top_up: &Operation, quote: &str) -> Result<(), Error> {
-        let minted = self.run_until_settled(&top_up.unit, now(), |mint, db, keyset| {
-            let amounts = split(top_up.amount.to_u64(), &keyset.denominations, mint.profile.max_array_length)
-                .ok_or(Error::TooManyProofs)?;
-            let outputs = BlindedOutput::reserve(db, &mint.wallet.seed, keyset.info.id, amounts, None)?;
+    async fn mint(&mut self, top_up: &Operation, quote: &str) -> Result<()> {
+        let plan = |mint: &Self, db: &Db, keyset: &OutputKeyset| {
+            let amounts = mint.split(top_up.amount.to_u64(), keyset).ok_or(Error::TooManyProofs)?;
             let purpose = Purpose::TopUp { operation: top_up.id, quote: quote.to_owned() };
-            Ok(Plan { purpose, unit: top_up.unit.clone(), inputs: Vec::new(), keyset: keyset.info.id, outputs, fee: 0 })
-        });
-        minted.await.map(drop)
+            Ok(Plan::new(purpose, keyset, Vec::new(), mint.reserve_outputs(db, keyset, amounts)?, 0))
+        };
+        self.run_until_settled(&top_up.unit, self.store.now(), plan).await.map(drop)
     }
 
-    /// Asks for a paid quote's proofs. A locked quote is signed in the form that the mint likelier takes, and after a
-    /// refusal in the other.
+    /// Asks for the proofs of a paid mint quote. A locked one is signed in the form that the mint likelier takes, and
+    /// if that is refused in the other.
     pub(crate) async fn request_minting(
         &self,
         top_up: OperationId,
         quote: &str,
         outputs: Vec<BlindedMessage>,
-    ) -> Result<BlindSignatures, Error> {
+    ) -> Result<BlindSignatures> {
         let mut request = MintRequest { quote: quote.to_owned(), outputs, signature: None };
         let Some(key) = self.wallet.operation(top_up)?.details.quote_key else {
             return Ok(self.client.mint(&request).await?);
         };
         let likelier = self.profile.features().quote_signature();
         sign(&mut request, &key, likelier)?;
+        let first_error = match self.client.mint(&request).await {
+            Err(error) if error.class() == ErrorClass::Final => error,
+            reply => return Ok(reply?),
+        };
+        sign(&mut request, &key, likelier.other())?;
         match self.client.mint(&request).await {
-            Err(refusal) if refusal.class() == ErrorClass::Final => {
-                sign(&mut request, &key, likelier.other())?;
-                match self.client.mint(&request).await {
-                    // The first refusal names the cause, if the signature was not that.
-                    Err(second) if second.class() == ErrorClass::Final => Err(refusal.into()),
-                    answer => Ok(answer?),
-                }
-            }
-            answer => Ok(answer?),
+            // The first error names the cause, if the signature was not that.
+            Err(error) if error.class() == ErrorClass::Final => Err(first_error.into()),
+            reply => Ok(reply?),
         }
     }
 }
 
-fn sign(request: &mut MintRequest<String>, key: &SecretKey, dialect: Dialect) -> Result<(), Error> {
+fn sign(request: &mut MintRequest<String>, key: &SecretKey, dialect: Dialect) -> Result<()> {
     let signed = match dialect {
         Dialect::Current => request.sign(key),
         Dialect::Older => request.sign_legacy(key.clone()),

@@ -2,21 +2,25 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
 
 use bitcoin::hashes::{Hash, sha256};
-use cashu::{Amount, CurrencyUnit, MintUrl};
+use cashu::{Amount, CurrencyUnit, MintUrl, SecretKey};
 use earnest_net::{Net, Source};
 use earnest_store::{FileLock, StoreError, create_private_folder};
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use crate::mint::{Mint, MintClient};
-use crate::store::Store;
-use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Seed, State};
+use crate::store::{Store, lock};
+use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Result, Seed, State};
 
 const FILE: &str = "wallet.db";
-/// It is made only once a home has a wallet, so it also shows that the home has had one.
+/// The folder of the mints' locks is made only once a home has a wallet, so it also shows that the home has had one.
 const LOCKS_FOLDER: &str = "locks";
+
+/// The source of wall time. A test supplies its own.
+pub type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 
 /// A wallet in a home folder. Any number of tasks and processes may use one home at once, and any call may be dropped
 /// or killed at any point: [`Wallet::recover`] finishes what it began.
@@ -24,8 +28,9 @@ pub struct Wallet {
     pub(crate) store: Store,
     pub(crate) net: Net,
     pub(crate) seed: Seed,
+    receiving_secret: OnceLock<SecretKey>,
     locks_folder: PathBuf,
-    turns: Mutex<HashMap<MintUrl, Arc<tokio::sync::Mutex<()>>>>,
+    mint_mutexes: Mutex<HashMap<MintUrl, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 /// The right to move money at one mint.
@@ -35,17 +40,18 @@ pub(crate) struct MintLock {
 }
 
 impl Wallet {
-    /// Never replaces a wallet that is there.
-    pub fn create(home: &Path, seed: &Seed, net: Net) -> Result<Self, Error> {
+    /// Makes a wallet in a home. It never replaces one that is there.
+    pub fn create(home: &Path, seed: &Seed, net: Net) -> Result<Self> {
         check_not_lost(home)?;
         let store = Store::open(&home.join(FILE))?;
-        if !store.write(|db| db.add_mnemonic(&seed.words()))? {
+        let was_added = store.write(|db| db.add_mnemonic(&seed.words()))?;
+        if !was_added {
             return Err(Error::WalletExists(home.to_owned()));
         }
         Self::new(home, store, seed.clone(), net)
     }
 
-    pub fn open(home: &Path, net: Net) -> Result<Self, Error> {
+    pub fn open(home: &Path, net: Net) -> Result<Self> {
         check_not_lost(home)?;
         if !home.join(FILE).exists() {
             return Err(Error::NoWallet(home.to_owned()));
@@ -55,10 +61,16 @@ impl Wallet {
         Self::new(home, store, Seed::from_words(&words)?, net)
     }
 
-    fn new(home: &Path, store: Store, seed: Seed, net: Net) -> Result<Self, Error> {
+    fn new(home: &Path, store: Store, seed: Seed, net: Net) -> Result<Self> {
         let locks_folder = home.join(LOCKS_FOLDER);
         create_private_folder(&locks_folder)?;
-        Ok(Self { store, net, seed, locks_folder, turns: Mutex::default() })
+        Ok(Self { store, net, seed, receiving_secret: OnceLock::new(), locks_folder, mint_mutexes: Mutex::default() })
+    }
+
+    /// Replaces the system's clock in every decision on wall time. Pauses and time-outs stay on Tokio's clock.
+    pub fn with_clock(mut self, clock: Clock) -> Self {
+        self.store.clock = clock;
+        self
     }
 
     /// Opens another file of the home that holds money or keys. The wallet remembers each, so that one which goes
@@ -78,7 +90,7 @@ impl Wallet {
 
     /// A sentence for each stored row that this `Wallet` has passed over because it is damaged.
     pub fn unreadable_rows(&self) -> Vec<String> {
-        self.store.unreadable_rows()
+        lock(&self.store.unreadable_rows).iter().cloned().collect()
     }
 
     pub fn seed(&self) -> &Seed {
@@ -87,12 +99,16 @@ impl Wallet {
 
     /// The key that others lock tokens to.
     pub fn receiving_key(&self) -> cashu::PublicKey {
-        self.seed.account_key(0).public_key()
+        self.receiving_secret().public_key()
+    }
+
+    pub(crate) fn receiving_secret(&self) -> &SecretKey {
+        self.receiving_secret.get_or_init(|| self.seed.account_key(0))
     }
 
     /// Trusts a mint that the user named, if it answers and can be recovered from. A mint can take all that it holds.
-    pub async fn trust(&self, mint: &MintUrl) -> Result<Profile, Error> {
-        let profile = match Profile::fetch(&MintClient::new(self, mint, Source::Configured)?).await {
+    pub async fn trust(&self, mint: &MintUrl) -> Result<Profile> {
+        let profile = match MintClient::new(self, mint, Source::Configured)?.profile().await {
             Err(MintError::Status(404)) => return Err(Error::NotAMint),
             other => other?,
         };
@@ -104,47 +120,44 @@ impl Wallet {
     }
 
     /// Stops dialling a mint at which nothing is held.
-    pub fn untrust(&self, mint: &MintUrl) -> Result<(), Error> {
-        self.store.write(|db| {
-            db.mint(mint)?.ok_or_else(|| Error::UntrustedMint(mint.clone()))?;
-            if db.untrust(mint)? { Ok(()) } else { Err(Error::MintInUse) }
-        })
+    pub fn untrust(&self, mint: &MintUrl) -> Result<()> {
+        self.store.write(|db| db.untrust(mint))
     }
 
-    /// In the order in which they were trusted.
-    pub fn trusted_mints(&self) -> Result<Vec<MintUrl>, Error> {
+    /// The trusted mints, in the order in which they were added.
+    pub fn trusted_mints(&self) -> Result<Vec<MintUrl>> {
         self.store.read(|db| db.mints())
     }
 
     /// What a trusted mint said when it was last reached. Makes no request.
-    pub fn profile(&self, mint: &MintUrl) -> Result<Option<Profile>, Error> {
+    pub fn profile(&self, mint: &MintUrl) -> Result<Option<Profile>> {
         Ok(self.store.read(|db| db.mint(mint))?.and_then(|trusted| trusted.profile))
     }
 
     /// Asks a trusted mint about itself again, unless it answered within the last hour.
-    pub async fn refresh_profile(&self, mint: &MintUrl) -> Result<(), Error> {
+    pub async fn refresh_profile(&self, mint: &MintUrl) -> Result<()> {
         Mint::cached(self, mint)?.refresh_if_stale().await
     }
 
-    /// Makes no request.
-    pub fn balances(&self) -> Result<Vec<Balance>, Error> {
+    /// What is held at each mint, in each unit. Makes no request.
+    pub fn balances(&self) -> Result<Vec<Balance>> {
         self.store.read(|db| db.balances())
     }
 
-    pub fn operation(&self, id: OperationId) -> Result<Operation, Error> {
+    pub fn operation(&self, id: OperationId) -> Result<Operation> {
         self.store.read(|db| db.operation(id))
     }
 
-    pub fn operation_with_key(&self, idempotency_key: &str) -> Result<Option<Operation>, Error> {
+    pub fn operation_with_key(&self, idempotency_key: &str) -> Result<Option<Operation>> {
         self.store.read(|db| db.operation_with_key(idempotency_key))
     }
 
     /// What can be spent at a mint once its open swaps have brought their change back. A call that spends waits for
     /// those, so this is what it can count on.
-    pub fn available(&self, mint: &MintUrl, unit: &CurrencyUnit) -> Result<Amount, Error> {
+    pub fn available(&self, mint: &MintUrl, unit: &CurrencyUnit) -> Result<Amount> {
         self.store.read(|db| {
             let profile = db.mint(mint)?.and_then(|trusted| trusted.profile).unwrap_or_default();
-            let spendable = db.coins(mint, unit, &profile)?.into_iter().map(|(coin, _)| coin.amount);
+            let spendable = db.coins(mint, unit, &profile)?.into_iter().map(|coin| coin.amount);
             let open = db.batches_at(mint)?;
             let returning = open.iter().filter(|batch| batch.plan.unit == *unit).map(|batch| batch.plan.returning());
             Ok(crate::fees::total(spendable.chain(returning)).into())
@@ -152,58 +165,57 @@ impl Wallet {
     }
 
     /// The mint at which most of the unit can be spent or, if none can, the first that is trusted.
-    pub fn mint_to_spend_from(&self, unit: &CurrencyUnit) -> Result<Option<MintUrl>, Error> {
-        let mut richest: Option<(Amount, MintUrl)> = None;
+    pub fn mint_to_spend_from(&self, unit: &CurrencyUnit) -> Result<Option<MintUrl>> {
+        let mut richest = None;
+        let mut most = Amount::ZERO;
         for mint in self.trusted_mints()? {
             let available = self.available(&mint, unit)?;
-            if richest.as_ref().is_none_or(|(most, _)| available > *most) {
-                richest = Some((available, mint));
+            if richest.is_none() || available > most {
+                richest = Some(mint);
+                most = available;
             }
         }
-        Ok(richest.map(|(_, mint)| mint))
+        Ok(richest)
     }
 
     /// A number that changes whenever another `Wallet` has written to the home, which [`Self::subscribe`] does not tell of.
-    pub fn outside_changes(&self) -> Result<u64, Error> {
-        self.store.outside_changes()
+    pub fn outside_changes(&self) -> Result<u64> {
+        Ok(self.store.database.outside_changes()?)
     }
 
-    /// The newest operations first.
-    pub fn history(&self, most: usize) -> Result<Vec<Operation>, Error> {
+    /// The latest operations, newest first.
+    pub fn history(&self, most: usize) -> Result<Vec<Operation>> {
         self.store.read(|db| db.history(most))
     }
 
-    /// Those made since this one, oldest first.
-    pub fn operations_after(&self, id: Option<OperationId>) -> Result<Vec<Operation>, Error> {
+    /// The operations that were made after this one, oldest first.
+    pub fn operations_after(&self, id: Option<OperationId>) -> Result<Vec<Operation>> {
         self.store.read(|db| db.operations_after(id.unwrap_or_default()))
     }
 
     /// Tokens that are stored and not yet swapped.
-    pub fn deferred(&self) -> Result<Vec<Operation>, Error> {
+    pub fn deferred(&self) -> Result<Vec<Operation>> {
         self.store.read(|db| db.operations_in(State::Deferred))
     }
 
-    /// All that is not over, deferred tokens included.
-    pub fn in_flight(&self) -> Result<Vec<Operation>, Error> {
-        let states = [State::Deferred, State::Executing, State::Pending];
-        let mut operations = self
-            .store
-            .read(|db| states.into_iter().map(|state| db.operations_in(state)).collect::<Result<Vec<_>, _>>())?
-            .concat();
-        operations.sort_by_key(|operation| operation.id);
-        Ok(operations)
+    /// The operations that are not over, deferred tokens included.
+    pub fn in_flight(&self) -> Result<Vec<Operation>> {
+        self.store.read(|db| db.operations_in_flight())
     }
 
     /// Every change that this `Wallet` makes from now on. None is dropped, so read them or drop the receiver.
     pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Event> {
-        self.store.subscribe()
+        let (sender, receiver) = mpsc::unbounded_channel();
+        lock(&self.store.subscribers).push(sender);
+        receiver
     }
 
-    pub(crate) async fn lock_mint(&self, mint: &MintUrl) -> Result<MintLock, Error> {
-        let turn = self.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(mint.clone()).or_default().clone();
-        let _in_this_process = turn.lock_owned().await;
+    pub(crate) async fn lock_mint(&self, mint: &MintUrl) -> Result<MintLock> {
+        let mutex = lock(&self.mint_mutexes).entry(mint.clone()).or_default().clone();
+        let _in_this_process = mutex.lock_owned().await;
         let name = format!("{:.16}", sha256::Hash::hash(mint.to_string().as_bytes()));
-        Ok(MintLock { _across_processes: FileLock::acquire(&self.locks_folder.join(name)).await?, _in_this_process })
+        let _across_processes = FileLock::acquire(&self.locks_folder.join(name)).await?;
+        Ok(MintLock { _across_processes, _in_this_process })
     }
 }
 

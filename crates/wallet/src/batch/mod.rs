@@ -1,7 +1,7 @@
 //! One request that moves money at a mint: a swap, a mint or a melt.
 //!
 //! ```text
-//! open ── send ─┬─ good answer ─────────────────────────────────────── commit
+//! open ── send ─┬─ good reply ──────────────────────────────────────── commit
 //!  (stored)     ├─ the mint never took it ──────────────────────────── abandon
 //!               └─ anything else ── ask the mint ─┬─ it happened ───── commit
 //!                                                 ├─ it never can ──── abandon
@@ -16,24 +16,24 @@ mod run;
 mod settle;
 
 use cashu::secret::Secret;
-use cashu::{CurrencyUnit, Id, Proof, PublicKey};
+use cashu::{BlindedMessage, CurrencyUnit, Id, Proof, PublicKey, State as ProofState};
 pub use outputs::BlindedOutput;
-pub use run::{BatchFailure, Settled};
 use serde::{Deserialize, Serialize};
 
 use crate::fees::total;
-use crate::mint::{MELT_PATH, MINT_PATH, SWAP_PATH};
+use crate::mint::{MELT_PATH, MINT_PATH, OutputKeyset, SWAP_PATH};
 use crate::store::Fingerprint;
-use crate::{BatchId, OperationId};
+use crate::{BatchId, MintError, OperationId};
 
+/// A request that is stored, and whose outcome is not.
 pub struct Batch {
     pub id: BatchId,
     pub plan: Plan,
-    /// When a copy last left without an answer. Such a copy may yet arrive. `None` before the first leaves.
+    /// When a copy last left without a reply. Such a copy may yet arrive. `None` in the call that opened the batch.
     pub unanswered_at: Option<u64>,
 }
 
-/// All that is needed to send the request again, and to use its answer.
+/// All that is needed to send the request again, and to use its reply.
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub purpose: Purpose,
@@ -76,24 +76,62 @@ pub struct Participant {
     pub most_fee: Option<u64>,
 }
 
+/// How a batch ended.
+pub enum Settled {
+    Committed,
+    /// The request was not carried out, for this reason, and never can be.
+    Abandoned(MintError, PlanUsage),
+}
+
+/// What the mint shows of the inputs and outputs of a request that it has not carried out.
+#[derive(Default)]
+pub struct PlanUsage {
+    /// The state of each input, in order. Empty if the mint was not asked.
+    pub inputs: Vec<ProofState>,
+    /// The mint has seen some of the outputs, so their counters are not used again.
+    pub outputs_used: bool,
+}
+
+impl PlanUsage {
+    pub fn inputs_changed(&self) -> bool {
+        self.inputs.iter().any(|state| *state != ProofState::Unspent)
+    }
+
+    /// Whether something else has used an input or an output, so that the request can never succeed.
+    fn is_used_elsewhere(&self) -> bool {
+        self.outputs_used || self.inputs.contains(&ProofState::Spent)
+    }
+}
+
 impl Plan {
+    pub fn new(
+        purpose: Purpose,
+        keyset: &OutputKeyset,
+        inputs: Vec<Proof>,
+        outputs: Vec<BlindedOutput>,
+        fee: u64,
+    ) -> Self {
+        Self { purpose, unit: keyset.info.unit.clone(), inputs, keyset: keyset.info.id, outputs, fee }
+    }
+
     pub fn operations(&self) -> Vec<OperationId> {
         match &self.purpose {
-            Purpose::Receive(members) => members.iter().map(|member| member.operation).collect(),
+            Purpose::Receive(participants) => participants.iter().map(|participant| participant.operation).collect(),
             Purpose::Spend { operation, .. } | Purpose::TopUp { operation, .. } | Purpose::Pay { operation, .. } => {
                 vec![*operation]
             }
         }
     }
 
-    /// The `Y` of each input that is one of our own proofs, with its position. A stranger's may have the same secret.
-    pub fn own_inputs(&self) -> impl Iterator<Item = (usize, PublicKey)> {
-        let queued = if let Purpose::Receive(members) = &self.purpose {
-            members.iter().map(|member| member.proofs.len()).sum()
-        } else {
-            0
-        };
-        self.inputs.iter().enumerate().skip(queued).map(|(position, proof)| (position, y_of(&proof.secret)))
+    /// The inputs that are our own proofs. They come after the queued ones, of which one may have the same secret.
+    pub fn own_inputs(&self) -> &[Proof] {
+        let Purpose::Receive(participants) = &self.purpose else { return &self.inputs };
+        let queued: usize = participants.iter().map(|participant| participant.proofs.len()).sum();
+        self.inputs.get(queued..).unwrap_or_default()
+    }
+
+    pub fn messages(&self) -> Vec<BlindedMessage> {
+        self.outputs.iter().map(|output| output.message(self.keyset)).collect()
     }
 
     /// The mint's path that the request goes to.
@@ -107,14 +145,14 @@ impl Plan {
 
     /// How much of our own inputs is sure to be spendable again afterwards, whether or not the mint carries it out.
     pub fn returning(&self) -> u64 {
-        let own_inputs = total(self.own_inputs().map(|(position, _)| self.inputs[position].amount.to_u64()));
+        let own_inputs = total(self.own_inputs().iter().map(|proof| proof.amount.to_u64()));
         let kept_outputs = self.outputs.iter().filter(|output| output.token.is_none());
         own_inputs.min(total(kept_outputs.filter_map(|output| output.amount)))
     }
+}
 
-    pub fn input_ys(&self) -> Vec<PublicKey> {
-        self.inputs.iter().map(|proof| y_of(&proof.secret)).collect()
-    }
+pub fn ys_of(proofs: &[Proof]) -> Vec<PublicKey> {
+    proofs.iter().map(|proof| y_of(&proof.secret)).collect()
 }
 
 /// The point by which a mint knows a proof.

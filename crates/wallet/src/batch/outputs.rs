@@ -5,20 +5,39 @@ use cashu::secret::Secret;
 use cashu::{BlindSignature, BlindedMessage, Id, Keys, Proof, ProofDleq, PublicKey, SecretKey};
 use serde::{Deserialize, Serialize};
 
+use crate::mint::{Mint, OutputKeyset};
 use crate::store::Db;
-use crate::{Error, MintError, Seed};
+use crate::{MintError, Result, Seed};
 
 #[derive(Serialize, Deserialize)]
 pub struct BlindedOutput {
-    /// `None` where the mint decides, as for a payment's change.
+    /// The amount asked for. `None` where the mint decides, as for a payment's change.
     pub amount: Option<u64>,
     pub secret: Secret,
     blinding_factor: SecretKey,
     pub blinded: PublicKey,
-    /// `None` for a locked output, which the seed cannot restore.
+    /// The NUT-13 counter. `None` for a locked output, which the seed cannot restore.
     pub counter: Option<u32>,
     /// Which of the operation's tokens it goes into. `None` stays in the wallet.
     pub token: Option<usize>,
+}
+
+impl Mint<'_> {
+    /// Derives an output for each amount. It takes the counters in the transaction that stores the batch.
+    pub fn reserve_outputs(
+        &self,
+        db: &Db,
+        keyset: &OutputKeyset,
+        amounts: Vec<impl Into<Option<u64>>>,
+    ) -> Result<Vec<BlindedOutput>> {
+        let counters = db.take_counters(keyset.info.id, amounts.len())?;
+        let mut outputs = Vec::new();
+        for (counter, amount) in counters.into_iter().zip(amounts) {
+            let derived = BlindedOutput::derived(&self.wallet.seed, keyset.info.id, counter);
+            outputs.push(BlindedOutput { amount: amount.into(), ..derived });
+        }
+        Ok(outputs)
+    }
 }
 
 impl BlindedOutput {
@@ -31,26 +50,19 @@ impl BlindedOutput {
         Self { amount: Some(amount), token: Some(token), ..Self::blind(secret, SecretKey::generate()) }
     }
 
-    /// Takes the counters in the caller's transaction, which is the one that stores the batch.
-    pub fn reserve(
-        db: &Db,
-        seed: &Seed,
-        keyset: Id,
-        amounts: Vec<impl Into<Option<u64>>>,
-        token: Option<usize>,
-    ) -> Result<Vec<Self>, Error> {
-        let counters = db.take_counters(keyset, amounts.len())?;
-        Ok(counters
-            .into_iter()
-            .zip(amounts)
-            .map(|(counter, amount)| Self { amount: amount.into(), token, ..Self::derived(seed, keyset, counter) })
-            .collect())
-    }
-
     fn blind(secret: Secret, blinding_factor: SecretKey) -> Self {
         let (blinded, blinding_factor) =
             blind_message(secret.as_bytes(), Some(blinding_factor)).expect("two points cancel with a chance of 2^-256");
         Self { amount: None, secret, blinding_factor, blinded, counter: None, token: None }
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.counter.is_none()
+    }
+
+    /// Lets another output take the counter of this one, which the mint has not signed.
+    pub fn free_counter(&self, db: &Db, keyset: Id) -> Result<()> {
+        self.counter.map_or(Ok(()), |counter| db.free_counter(keyset, counter))
     }
 
     pub fn message(&self, keyset: Id) -> BlindedMessage {

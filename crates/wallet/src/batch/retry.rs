@@ -1,98 +1,90 @@
-//! Plans a request of our own again for as long as its refusals teach us something.
+//! Plans a request of our own again for as long as its failures teach us something.
 
 use cashu::CurrencyUnit;
 
 use super::{Batch, Plan, Settled};
 use crate::mint::{ErrorClass, Mint, OutputKeyset};
 use crate::store::{Db, Holding};
-use crate::{Error, Kind, MintError, Operation, State};
+use crate::{Error, Kind, MintError, Operation, Result, State};
 
-/// One for each thing that can be out of date (keysets, spent proofs, used counters), and one to succeed.
+/// One try for each thing that can be out of date (keysets, spent proofs, used counters), and one to succeed.
 const MAX_TRIES: usize = 4;
 
-enum NotOpened {
-    /// It would spend more proofs than the mint takes in one request.
-    TooManyInputs,
-    Failed(Error),
-}
-
 impl Mint<'_> {
-    /// `plan` runs in the transaction that stores the batch. It gets a keyset of `unit` that lasts until `needed_until`.
+    /// Plans and sends a request until it is settled. `plan` runs in the transaction that stores the batch, and gets a
+    /// keyset of `unit` that lasts until `needed_until`.
+    ///
     /// Any error but [`Error::Unfinished`] means that no money has moved, and none will.
     pub async fn run_until_settled(
         &mut self,
         unit: &CurrencyUnit,
         needed_until: u64,
-        plan: impl Fn(&Self, &Db, &OutputKeyset) -> Result<Plan, Error>,
-    ) -> Result<Operation, Error> {
-        let mut last_refusal = MintError::Pending;
+        plan: impl Fn(&Self, &Db, &OutputKeyset) -> Result<Plan>,
+    ) -> Result<Operation> {
+        let mut last_error = MintError::Pending;
         for _ in 0..MAX_TRIES {
             let keyset = self.output_keyset(unit, needed_until).await?;
             let batch = loop {
-                match self.open_if_it_fits(|db| plan(self, db, &keyset)) {
-                    Err(NotOpened::TooManyInputs) => match Box::pin(self.merge_largest(unit)).await {
-                        // Recovery finishes the merge, but not the request that needed it, which has to be repeated.
-                        Err(Error::Unfinished { .. }) => return Err(MintError::Pending.into()),
-                        merged => merged?,
-                    },
-                    Err(NotOpened::Failed(error)) => return Err(error),
-                    Ok(batch) => break batch,
+                if let Some(batch) = self.open_if_it_fits(|db| plan(self, db, &keyset))? {
+                    break batch;
                 }
+                match Box::pin(self.merge_largest(unit)).await {
+                    // Recovery finishes the merge, but not the request that needed it, which has to be repeated.
+                    Err(Error::Unfinished { .. }) => return Err(MintError::Pending.into()),
+                    merged => merged?,
+                };
             };
             let id = batch.plan.operations()[0];
-            let refusal = match self.run(&batch).await {
+            let (error, usage) = match self.run(&batch).await {
                 Ok(Settled::Committed) => return self.wallet.operation(id),
-                Ok(Settled::Abandoned(refusal)) => refusal,
+                Ok(Settled::Abandoned(error, usage)) => (error, usage),
                 Err(error) => return Err(Error::Unfinished { id, cause: error.to_string() }),
             };
             // Either of these means that another wallet has our seed, so more will have changed than the mint has said.
-            if refusal.inputs_changed() {
+            if usage.inputs_changed() {
                 self.check_own_proofs(Holding::Spendable).await?;
             }
-            if refusal.outputs_used {
+            if usage.outputs_used {
                 self.restore_keyset(&keyset.info).await?;
             }
-            let was_examined = refusal.error.class() != ErrorClass::NotTaken;
-            let has_learnt = refusal.inputs_changed()
-                || refusal.outputs_used
-                || (was_examined && self.refresh().await.unwrap_or(false));
-            last_refusal = refusal.error;
+            let was_examined = error.class() != ErrorClass::NotTaken;
+            let has_learnt =
+                usage.inputs_changed() || usage.outputs_used || (was_examined && self.refresh().await.unwrap_or(false));
+            last_error = error;
             if !has_learnt {
                 break;
             }
         }
-        Err(last_refusal.into())
+        Err(last_error.into())
     }
 
-    /// Stores nothing unless the request can be sent now.
-    fn open_if_it_fits(&self, plan: impl Fn(&Db) -> Result<Plan, Error>) -> Result<Batch, NotOpened> {
+    /// Stores a request if it can be sent now. `None` if it has more inputs than the mint takes at once.
+    fn open_if_it_fits(&self, plan: impl Fn(&Db) -> Result<Plan>) -> Result<Option<Batch>> {
         let mut has_too_many_inputs = false;
-        let opened = self.wallet.store.write_spending(|db| {
+        let opened = self.store.write_spending(|db| {
             let plan = plan(db)?;
             has_too_many_inputs = plan.inputs.len() > self.profile.max_array_length;
             if has_too_many_inputs {
+                // Only an error rolls back what the planning has stored.
                 return Err(Error::TooManyProofs);
             }
-            self.client.check_not_silenced(plan.path(), db)?;
+            db.check_not_silenced(&self.url, plan.path())?;
             db.open_batch(&self.url, plan)
         });
-        opened.map_err(|error| if has_too_many_inputs { NotOpened::TooManyInputs } else { NotOpened::Failed(error) })
+        if has_too_many_inputs { Ok(None) } else { opened.map(Some) }
     }
 
     /// The operation that an earlier call with this key made, finished if need be. `None` if it came to nothing.
-    pub async fn earlier(&mut self, idempotency_key: Option<&str>, kind: Kind) -> Result<Option<Operation>, Error> {
+    pub async fn earlier(&mut self, idempotency_key: Option<&str>, kind: Kind) -> Result<Option<Operation>> {
         let Some(key) = idempotency_key else { return Ok(None) };
-        let wallet = self.wallet;
-        let find = || wallet.store.read(|db| db.operation_with_key(key));
         let is_open = |operation: &Operation| {
-            operation.state == State::Executing || (operation.kind, operation.state) == (Kind::Pay, State::Pending)
+            operation.state == State::Executing || (operation.kind == Kind::Pay && operation.state == State::Pending)
         };
-        if let Some(open) = find()?.filter(is_open) {
-            self.resume_open_batches()
-                .await
-                .map_err(|error| Error::Unfinished { id: open.id, cause: error.to_string() })?;
+        if let Some(open) = self.wallet.operation_with_key(key)?.filter(is_open) {
+            let resumed = self.resume_open_batches().await;
+            resumed.map_err(|error| Error::Unfinished { id: open.id, cause: error.to_string() })?;
         }
-        match find()? {
+        match self.wallet.operation_with_key(key)? {
             Some(other) if other.kind != kind || other.mint != self.url => Err(Error::KeyUsed),
             Some(open) if open.state == State::Executing => {
                 Err(Error::Unfinished { id: open.id, cause: open.cause.unwrap_or_default() })
@@ -102,15 +94,15 @@ impl Mint<'_> {
     }
 
     /// Settles what earlier calls left open. One that is still open blocks nothing, unless the mint is out of reach.
-    pub async fn resume_open_batches(&mut self) -> Result<(), Error> {
-        for batch in self.wallet.store.read(|db| db.batches_at(&self.url))? {
+    pub async fn resume_open_batches(&mut self) -> Result<()> {
+        for batch in self.store.read(|db| db.batches_at(&self.url))? {
             // One with a damaged operation cannot be settled, and is reported wherever operations are listed.
             if batch.plan.operations().iter().any(|id| self.wallet.operation(*id).is_err()) {
                 continue;
             }
-            if let Err(error @ (Error::Storage(_) | Error::Mint(MintError::Unreachable(_)))) = self.resume(&batch).await
-            {
-                return Err(error);
+            match self.resume(&batch).await {
+                Err(error) if error.stops_all_at_mint() => return Err(error),
+                _ => {}
             }
         }
         Ok(())

@@ -3,18 +3,18 @@
 use cashu::{Amount, MintUrl, Proof};
 
 use super::run::Issuance;
-use super::{Batch, BatchFailure, Participant, Plan, Purpose, Settled};
-use crate::fees::{Payer, shares, total};
+use super::{Batch, BlindedOutput, Participant, Plan, PlanUsage, Purpose, Settled, ys_of};
+use crate::fees::{shares, total};
 use crate::mint::Mint;
 use crate::operation::Details;
 use crate::store::{Db, Holding};
-use crate::{Error, Kind, MintError, Operation, OperationId, State, Token};
+use crate::{Error, Kind, MintError, Operation, OperationId, Result, State};
 
 impl Db<'_> {
     /// Stores the request, and ties its operations and those of its inputs that are ours to it.
-    pub fn open_batch(&self, mint: &MintUrl, plan: Plan) -> Result<Batch, Error> {
+    pub fn open_batch(&self, mint: &MintUrl, plan: Plan) -> Result<Batch> {
         let batch = self.add_batch(mint, plan)?;
-        for (_, y) in batch.plan.own_inputs() {
+        for y in ys_of(batch.plan.own_inputs()) {
             self.set_holding(y, Some(Holding::Reserved(batch.id)))?;
         }
         for id in batch.plan.operations() {
@@ -28,122 +28,121 @@ impl Db<'_> {
 }
 
 impl Mint<'_> {
-    /// `is_late` says that the call that opened the batch has already returned, or died.
-    pub(super) fn commit(&self, batch: &Batch, answer: Issuance, is_late: bool) -> Result<Settled, Error> {
+    /// Stores what a request has brought, and finishes its operations.
+    pub(super) fn commit(&self, batch: &Batch, issuance: Issuance) -> Result<Settled> {
         let plan = &batch.plan;
-        // Nobody has seen the token of a send that is finished late, so its plain proofs are simply ours again.
-        let is_unwanted = is_late
+        // Nobody has seen the token of a send that a later call finishes, so its plain proofs are simply ours again.
+        let is_unwanted = batch.unanswered_at.is_some()
             && matches!(plan.purpose, Purpose::Spend { is_keyed: false, .. })
-            && plan.outputs.iter().all(|output| output.counter.is_some());
-        self.wallet.store.write(|db| {
+            && !plan.outputs.iter().any(BlindedOutput::is_locked);
+        self.store.write(|db| {
             db.remove_batch(batch.id)?;
-            plan.own_inputs().try_for_each(|(_, y)| db.set_holding(y, None))?;
-            let (mut kept, mut tokens) = (0u64, Vec::<Vec<Proof>>::new());
-            for (output, proof) in plan.outputs.iter().zip(answer.proofs) {
-                match (proof, output.token.filter(|_| !is_unwanted)) {
-                    (None, _) => {
-                        output.counter.into_iter().try_for_each(|counter| db.free_counter(plan.keyset, counter))?
-                    }
-                    (Some(proof), None) => {
-                        db.add_proof(&self.url, &plan.unit, &proof, Holding::Spendable)?;
-                        kept = kept.saturating_add(proof.amount.to_u64());
-                    }
-                    (Some(proof), Some(token)) => {
+            for y in ys_of(plan.own_inputs()) {
+                db.set_holding(y, None)?;
+            }
+            let mut kept = 0u64;
+            let mut tokens: Vec<Vec<Proof>> = Vec::new();
+            for (output, proof) in plan.outputs.iter().zip(issuance.proofs) {
+                match (proof, output.token) {
+                    (None, _) => output.free_counter(db, plan.keyset)?,
+                    (Some(proof), Some(token)) if !is_unwanted => {
                         tokens.resize_with(tokens.len().max(token + 1), Vec::new);
                         tokens[token].push(proof);
+                    }
+                    (Some(proof), _) => {
+                        db.add_proof(&self.url, &plan.unit, &proof, Holding::Spendable)?;
+                        kept = kept.saturating_add(proof.amount.to_u64());
                     }
                 }
             }
             match &plan.purpose {
-                Purpose::Receive(members) => finalize_members(db, members, plan)?,
+                Purpose::Receive(participants) => finalize_participants(db, participants, plan)?,
                 Purpose::Spend { operation, .. } => hand_out(db, *operation, tokens, plan.fee)?,
-                Purpose::TopUp { operation, .. } => {
-                    drop(db.change_operation(*operation, |top_up| top_up.enter(State::Finalized, None))?)
-                }
-                Purpose::Pay { operation, .. } => drop(db.change_operation(*operation, |payment| {
+                Purpose::TopUp { operation, .. } => db.set_state(*operation, State::Finalized, None)?,
+                Purpose::Pay { operation, .. } => {
                     let spent = total(plan.inputs.iter().map(|proof| proof.amount.to_u64())).saturating_sub(kept);
-                    payment.enter(State::Finalized, None);
-                    payment.fee = spent.saturating_sub(payment.amount.to_u64()).into();
-                    payment.details.payment_preimage = answer.payment_preimage;
-                })?),
+                    db.change_operation(*operation, |payment| {
+                        payment.enter(State::Finalized, None);
+                        payment.fee = spent.saturating_sub(payment.amount.to_u64()).into();
+                        payment.details.payment_preimage = issuance.payment_preimage;
+                    })?;
+                }
             }
             Ok(Settled::Committed)
         })
     }
 
-    /// Only for a request that has not been carried out and never can be.
-    pub(super) fn abandon(&self, batch: &Batch, refusal: BatchFailure) -> Result<Settled, Error> {
+    /// Undoes the opening of a batch. Only for a request that has not been carried out and never can be.
+    pub(super) fn abandon(&self, batch: &Batch, error: MintError, usage: PlanUsage) -> Result<Settled> {
         let plan = &batch.plan;
-        self.wallet.store.write(|db| {
+        let state = match plan.purpose {
+            Purpose::Receive(_) => State::Deferred,
+            Purpose::TopUp { .. } => State::Pending,
+            Purpose::Spend { .. } | Purpose::Pay { .. } => State::Failed,
+        };
+        self.store.write(|db| {
             db.remove_batch(batch.id)?;
-            for (index, y) in plan.own_inputs() {
-                db.set_holding(
-                    y,
-                    refusal.states.get(index).copied().map_or(Some(Holding::Spendable), Holding::as_the_mint_says),
-                )?;
+            let first_own = plan.inputs.len() - plan.own_inputs().len();
+            for (position, y) in (first_own..).zip(ys_of(plan.own_inputs())) {
+                let at_mint = usage.inputs.get(position).copied().unwrap_or(cashu::State::Unspent);
+                db.set_holding(y, Holding::as_the_mint_says(at_mint))?;
             }
-            for counter in plan.outputs.iter().filter_map(|output| output.counter).filter(|_| !refusal.outputs_used) {
-                db.free_counter(plan.keyset, counter)?;
+            if !usage.outputs_used {
+                plan.outputs.iter().try_for_each(|output| output.free_counter(db, plan.keyset))?;
             }
-            let state = match plan.purpose {
-                Purpose::Receive(_) => State::Deferred,
-                Purpose::TopUp { .. } => State::Pending,
-                Purpose::Spend { .. } | Purpose::Pay { .. } => State::Failed,
-            };
             for id in plan.operations() {
                 db.change_operation(id, |operation| {
-                    operation.enter(state, Some(refusal.error.to_string()));
+                    operation.enter(state, Some(error.to_string()));
                     operation.batch_id = None;
                 })?;
                 if state == State::Failed {
                     db.release_key(id)?;
                 }
             }
-            Ok(())
-        })?;
-        Ok(Settled::Abandoned(refusal))
+            Ok(Settled::Abandoned(error, usage))
+        })
     }
 
     /// Tells the operations of a batch that stays open why it does.
-    pub(super) fn note_delay(&self, batch: &Batch, settled: Result<Settled, Error>) -> Result<Settled, Error> {
+    pub(super) fn note_delay(&self, batch: &Batch, settled: Result<Settled>) -> Result<Settled> {
         if let Err(Error::Mint(error)) = &settled {
             let is_on_its_way = *error == MintError::Pending && matches!(batch.plan.purpose, Purpose::Pay { .. });
-            let note = |operation: &mut Operation| {
-                operation.enter(if is_on_its_way { State::Pending } else { operation.state }, Some(error.to_string()))
-            };
-            self.wallet.store.write(|db| {
-                batch.plan.operations().into_iter().try_for_each(|id| db.change_operation(id, note).map(drop))
+            self.store.write(|db| {
+                for id in batch.plan.operations() {
+                    let state = if is_on_its_way { State::Pending } else { db.operation(id)?.state };
+                    db.set_state(id, state, Some(error.to_string()))?;
+                }
+                Ok(())
             })?;
         }
         settled
     }
 }
 
-fn finalize_members(db: &Db, members: &[Participant], plan: &Plan) -> Result<(), Error> {
-    let payer = |member: &Participant| Payer { id: member.operation, amount: member.amount, most_fee: member.most_fee };
-    let payers: Vec<_> = members.iter().map(payer).collect();
-    for (member, share) in members.iter().zip(shares(&payers, plan.fee)) {
-        member.proofs.iter().try_for_each(|proof| db.settle_incoming(*proof))?;
-        let done = db.change_operation(member.operation, |operation| {
+fn finalize_participants(db: &Db, participants: &[Participant], plan: &Plan) -> Result<()> {
+    for (participant, share) in participants.iter().zip(shares(participants, plan.fee)) {
+        participant.proofs.iter().try_for_each(|proof| db.settle_incoming(*proof))?;
+        let done = db.change_operation(participant.operation, |operation| {
             operation.enter(State::Finalized, None);
-            (operation.amount, operation.fee, operation.unit) = (member.amount.into(), share.into(), plan.unit.clone());
+            operation.amount = participant.amount.into();
+            operation.fee = share.into();
+            operation.unit = plan.unit.clone();
         })?;
         // An operation has one batch and one fee, so proofs that sat this one out go on as another.
-        if let left_over @ 1.. = db.queued_amount(done.id)? {
-            let rest = Operation::new(done.kind, State::Deferred, &done.mint, &done.unit, left_over.into());
-            let rest = Operation {
-                part_of: done.part_of.or(Some(done.id)),
-                created_at: done.created_at,
-                details: Details { tokens: Vec::new(), ..done.details },
-                ..rest
-            };
+        let left_over = db.queued_amount(done.id)?;
+        if left_over > 0 {
+            let mut rest = Operation::new(done.kind, State::Deferred, &done.mint, &done.unit, left_over.into());
+            rest.part_of = done.part_of.or(Some(done.id));
+            rest.created_at = done.created_at;
+            rest.details = Details { tokens: Vec::new(), ..done.details };
             db.move_queued(done.id, db.add_operation(rest, None)?)?;
         }
     }
     Ok(())
 }
 
-fn hand_out(db: &Db, id: OperationId, tokens: Vec<Vec<Proof>>, fee: u64) -> Result<(), Error> {
+/// Finishes a swap of our own proofs, whose operation gets the tokens that it made.
+fn hand_out(db: &Db, id: OperationId, tokens: Vec<Vec<Proof>>, fee: u64) -> Result<()> {
     let operation = db.change_operation(id, |operation| {
         match operation.kind {
             Kind::Send if tokens.is_empty() => {
@@ -154,13 +153,12 @@ fn hand_out(db: &Db, id: OperationId, tokens: Vec<Vec<Proof>>, fee: u64) -> Resu
             _ => operation.enter(State::Finalized, None),
         }
         operation.fee = fee.into();
-        operation.details.tokens = tokens
-            .iter()
-            .map(|proofs| Token::from_proofs(&operation.mint, &operation.unit, proofs.clone()).encode())
-            .collect();
+        operation.details.tokens = tokens.iter().map(|proofs| operation.token_of(proofs.clone()).encode()).collect();
     })?;
-    for proof in tokens.iter().flatten().filter(|_| operation.kind == Kind::Send) {
-        db.add_proof(&operation.mint, &operation.unit, proof, Holding::Sent(id))?;
+    if operation.kind == Kind::Send {
+        for proof in tokens.iter().flatten() {
+            db.add_proof(&operation.mint, &operation.unit, proof, Holding::Sent(id))?;
+        }
     }
     Ok(())
 }

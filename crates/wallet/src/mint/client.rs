@@ -10,9 +10,9 @@ use earnest_net::{Address, Limits, Request, Source, WebSocket};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{MintError, QuoteReply, base64_id};
+use super::{MintError, Profile, QuoteReply, base64_id};
 use crate::store::CLEARING_SILENCE;
-use crate::{Error, Wallet};
+use crate::{Error, Result, Wallet};
 
 const QUESTION_TIME: Duration = Duration::from_secs(10);
 /// Nutshell takes some 8 ms for each input and output of a swap on a busy machine.
@@ -26,7 +26,7 @@ pub const SWAP_PATH: &[&str] = &["swap"];
 pub const MINT_PATH: &[&str] = &["mint", "bolt11"];
 pub const MELT_PATH: &[&str] = &["melt", "bolt11"];
 
-/// Makes no request on a path that the mint has asked any process of this home to leave alone.
+/// One mint's HTTP client. It makes no request on a path that the mint has told any process of the home to leave alone.
 pub struct MintClient<'w> {
     wallet: &'w Wallet,
     url: MintUrl,
@@ -36,23 +36,17 @@ pub struct MintClient<'w> {
 /// The mint's signatures, by the blinded message that each is on.
 pub type BlindSignatures = HashMap<PublicKey, BlindSignature>;
 
-#[derive(Deserialize)]
-struct Signatures {
-    signatures: Vec<BlindSignature>,
-}
-
 impl<'w> MintClient<'w> {
-    pub fn new(wallet: &'w Wallet, url: &MintUrl, source: Source) -> Result<Self, Error> {
+    pub fn new(wallet: &'w Wallet, url: &MintUrl, source: Source) -> Result<Self> {
         let address = Address { url: url.to_string().parse().map_err(|_| Error::BadMintUrl)?, source };
         Ok(Self { wallet, url: url.clone(), base: address.join(&["v1"]) })
     }
 
     /// Fails while the mint's rate limit keeps this path silent.
-    pub fn check_not_silenced(&self, path: &[&str], db: &crate::store::Db) -> Result<(), MintError> {
-        // A silence that cannot be read is no reason to keep away from the mint.
-        match db.silence_left(&self.url, &path.join("/")) {
-            Ok(Some(wait)) => Err(MintError::RateLimited(wait)),
-            Ok(None) | Err(_) => Ok(()),
+    pub fn check_not_silenced(&self, path: &[&str]) -> Result<(), MintError> {
+        match self.wallet.store.read(|db| db.check_not_silenced(&self.url, path)) {
+            Err(Error::Mint(rate_limited)) => Err(rate_limited),
+            _ => Ok(()),
         }
     }
 
@@ -60,18 +54,21 @@ impl<'w> MintClient<'w> {
         self.wallet.net.websocket(&self.base.join(&["ws"]), None, max_message).await.ok()
     }
 
-    pub async fn info(&self) -> Result<Value, MintError> {
-        self.get(&["info"]).await
+    pub async fn profile(&self) -> Result<Profile, MintError> {
+        let asked_at = self.wallet.store.now();
+        let (info, keysets) = tokio::try_join!(self.get(&["info"]), self.keysets())?;
+        Profile::new(&info, keysets, asked_at, self.wallet.store.now())
     }
 
-    pub async fn keysets(&self) -> Result<Vec<KeySetInfo>, MintError> {
-        let listed = keysets_in::<KeySetInfo>(self.get(&["keysets"]).await?)?;
-        let retire_if_base64 = |keyset: KeySetInfo| {
+    async fn keysets(&self) -> Result<Vec<KeySetInfo>, MintError> {
+        let mut keysets = keysets_in::<KeySetInfo>(self.get(&["keysets"]).await?)?;
+        for keyset in &mut keysets {
             // NUT-13 has no derivation for a base64 id, so no new proof is made in such a keyset.
-            let active = keyset.active && base64_id::original(&keyset.id.to_bytes()).is_none();
-            KeySetInfo { active, ..keyset }
-        };
-        Ok(listed.into_iter().map(retire_if_base64).collect())
+            keyset.active &= base64_id::original(&keyset.id.to_bytes()).is_none();
+            // Nutshell writes 0 for "never".
+            keyset.final_expiry.take_if(|expiry| *expiry == 0);
+        }
+        Ok(keysets)
     }
 
     pub async fn keyset(&self, id: Id) -> Result<KeySet, MintError> {
@@ -80,10 +77,8 @@ impl<'w> MintClient<'w> {
             None => id.to_string(),
         };
         let served = keysets_in::<KeySet>(self.get(&["keys", &name]).await?)?;
-        served
-            .into_iter()
-            .find(|keyset| keyset.id == id)
-            .ok_or(MintError::BadReply("it lacks the keys that were asked for"))
+        let asked_for = served.into_iter().find(|keyset| keyset.id == id);
+        asked_for.ok_or(MintError::BadReply("it lacks the keys that were asked for"))
     }
 
     pub async fn states(&self, ys: &[PublicKey]) -> Result<Vec<cashu::State>, MintError> {
@@ -112,11 +107,11 @@ impl<'w> MintClient<'w> {
     pub async fn swap(&self, inputs: &[Proof], outputs: &[BlindedMessage]) -> Result<BlindSignatures, MintError> {
         let mut body = json!({ "inputs": inputs, "outputs": outputs });
         base64_id::swap_out(&mut body["inputs"]);
-        let reply: Signatures = self.post(SWAP_PATH, body, time_for(inputs.len() + outputs.len())).await?;
+        let reply: cashu::SwapResponse = self.post(SWAP_PATH, body, time_for(inputs.len() + outputs.len())).await?;
         pair(outputs, reply.signatures)
     }
 
-    /// With a `lock`, only that key's signature mints the quote (NUT-20).
+    /// Asks for a mint quote. With a `lock`, only that key's signature mints it (NUT-20).
     pub async fn new_mint_quote(
         &self,
         amount: Amount,
@@ -135,7 +130,7 @@ impl<'w> MintClient<'w> {
     }
 
     pub async fn mint(&self, request: &MintRequest<String>) -> Result<BlindSignatures, MintError> {
-        let reply: Signatures = self.post(MINT_PATH, json!(request), time_for(request.outputs.len())).await?;
+        let reply: cashu::MintResponse = self.post(MINT_PATH, json!(request), time_for(request.outputs.len())).await?;
         pair(&request.outputs, reply.signatures)
     }
 
@@ -171,7 +166,7 @@ impl<'w> MintClient<'w> {
             #[serde(default)]
             detail: String,
         }
-        self.wallet.store.read(|db| Ok(self.check_not_silenced(path, db))).unwrap_or(Ok(()))?;
+        self.check_not_silenced(path)?;
         let response = self.wallet.net.send(request, Limits { time, bytes: MAX_REPLY }).await?;
         if response.status == 429 {
             return Err(self.fall_silent(path, response.retry_after.unwrap_or(CLEARING_SILENCE)));

@@ -47,7 +47,7 @@ pub(crate) enum ErrorClass {
 }
 
 impl MintError {
-    /// Mints quote what they refuse, so long runs of hex are cut out of their words.
+    /// The error for a refused request. Mints repeat what they refuse, so long runs of hex are cut out of their words.
     pub(crate) fn refused(code: u32, detail: &str) -> Self {
         // Nutshell numbered these from 80001 before the NUTs did.
         if matches!(code, 30001 | 30002 | 31001..=31004 | 80001 | 80002 | 81001..=81004) {
@@ -74,7 +74,7 @@ impl MintError {
         }
     }
 
-    /// A mint need not publish its cap on the size of a request.
+    /// Whether the request had too many inputs or outputs. A mint need not publish its cap.
     pub(crate) fn is_too_many(&self) -> bool {
         matches!(self, Self::Refused { code: 11014 | 11015, .. } | Self::Status(413 | 422))
     }

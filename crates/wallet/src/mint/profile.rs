@@ -8,19 +8,18 @@ use earnest_mints::Features;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{MintClient, MintError};
-use crate::now;
+use super::MintError;
 
 /// What CDK and Nutshell allow, and the most that is sent whatever a mint says.
 const MAX_ARRAY_LENGTH: usize = 1000;
 /// Without a state check and a restore, a lost reply would be lost money.
 const NUTS_FOR_RECOVERY: [u8; 2] = [7, 9];
 /// Proofs are not left in a keyset that expires within this time, if there is another.
-pub const EXPIRES_SOON: u64 = 30 * 24 * 60 * 60;
+const EXPIRES_SOON: u64 = 30 * 24 * 60 * 60;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Profile {
-    /// The mint's own words.
+    /// The name that the mint gives itself.
     pub name: Option<String>,
     /// The software that it says it runs, as in `Nutshell/0.21.0`.
     #[serde(default)]
@@ -31,6 +30,9 @@ pub struct Profile {
     pub clock_offset: Option<u64>,
     pub keysets: Vec<KeySetInfo>,
     pub fetched_at: u64,
+    /// When the wallet fetched the profile or took it from its store. Keysets' expiries are judged by this time.
+    #[serde(skip)]
+    pub(crate) read_at: u64,
 }
 
 impl Default for Profile {
@@ -43,39 +45,32 @@ impl Default for Profile {
             clock_offset: None,
             keysets: Vec::new(),
             fetched_at: 0,
+            read_at: 0,
         }
     }
 }
 
 impl Profile {
-    pub(crate) async fn fetch(client: &MintClient<'_>) -> Result<Self, MintError> {
-        let asked_at = now();
-        let (info, mut keysets) = tokio::try_join!(client.info(), client.keysets())?;
-        let fetched_at = now();
-        for keyset in &mut keysets {
-            // Nutshell writes 0 for "never".
-            keyset.final_expiry.take_if(|expiry| *expiry == 0);
-        }
+    /// Reads a mint's `/v1/info`, which was asked for at `asked_at` and had arrived by `now`.
+    pub(super) fn new(info: &Value, keysets: Vec<KeySetInfo>, asked_at: u64, now: u64) -> Result<Self, MintError> {
         let is_on = |setting: &Value| setting["supported"] != false && setting["disabled"] != true;
         let listed = info["nuts"].as_object().ok_or(MintError::BadReply("it lists no NUTs"))?;
+        let turned_on = listed.iter().filter(|(_, setting)| is_on(setting));
+        let most_items = info["max_array_length"].as_u64().unwrap_or(u64::MAX);
         let profile = Self {
             name: info["name"].as_str().map(|name| earnest_net::printable(name, 100)),
             version: info["version"].as_str().map(|version| earnest_net::printable(version, 100)),
-            nuts: listed
-                .iter()
-                .filter(|(_, setting)| is_on(setting))
-                .filter_map(|(number, _)| number.parse().ok())
-                .collect(),
-            max_array_length: info["max_array_length"]
-                .as_u64()
-                .map_or(MAX_ARRAY_LENGTH, |most| most.clamp(2, MAX_ARRAY_LENGTH as u64) as usize),
-            clock_offset: info["time"]
-                .as_u64()
-                .map(|time| asked_at.saturating_sub(time).max(time.saturating_sub(fetched_at))),
+            nuts: turned_on.filter_map(|(number, _)| number.parse().ok()).collect(),
+            max_array_length: most_items.clamp(2, MAX_ARRAY_LENGTH as u64) as usize,
+            clock_offset: info["time"].as_u64().map(|time| asked_at.saturating_sub(time).max(time.saturating_sub(now))),
             keysets,
-            fetched_at,
+            fetched_at: now,
+            read_at: now,
         };
-        profile.require(&NUTS_FOR_RECOVERY).map(|()| profile)
+        for nut in NUTS_FOR_RECOVERY {
+            profile.require(nut)?;
+        }
+        Ok(profile)
     }
 
     pub fn features(&self) -> Features {
@@ -88,22 +83,23 @@ impl Profile {
         self.fetched_at > 0
     }
 
-    pub(crate) fn require(&self, nuts: &[u8]) -> Result<(), MintError> {
-        nuts.iter().find(|nut| !self.nuts.contains(nut)).map_or(Ok(()), |missing| Err(MintError::Unsupported(*missing)))
+    pub(crate) fn require(&self, nut: u8) -> Result<(), MintError> {
+        if self.nuts.contains(&nut) { Ok(()) } else { Err(MintError::Unsupported(nut)) }
     }
 
     pub(crate) fn keyset(&self, id: Id) -> Option<&KeySetInfo> {
         self.keysets.iter().find(|keyset| keyset.id == id)
     }
 
-    /// `None` also if the id fits two keysets.
+    /// The one keyset that a token's short id stands for. `None` also if it fits two.
     pub(crate) fn keyset_named(&self, short_id: &ShortKeysetId) -> Option<&KeySetInfo> {
         let prefix = short_id.to_bytes();
         let mut fitting = self.keysets.iter().filter(|keyset| keyset.id.to_bytes().starts_with(&prefix));
-        fitting.next().filter(|_| fitting.next().is_none())
+        let first = fitting.next();
+        if fitting.next().is_none() { first } else { None }
     }
 
-    /// Lasting before cheap: a fee is small, and an expiry takes everything.
+    /// The keyset to issue new proofs in. Lasting comes before cheap: a fee is small, and an expiry takes everything.
     pub fn best_keyset(&self, unit: &CurrencyUnit, needed_until: u64) -> Option<&KeySetInfo> {
         let expiry = |keyset: &KeySetInfo| keyset.final_expiry.unwrap_or(u64::MAX);
         let usable =
@@ -117,13 +113,11 @@ impl Profile {
     }
 
     pub(crate) fn expired(&self) -> impl Iterator<Item = Id> {
-        self.keysets
-            .iter()
-            .filter(|keyset| keyset.final_expiry.is_some_and(|expiry| expiry <= now()))
-            .map(|keyset| keyset.id)
+        let has_expired = |keyset: &&KeySetInfo| keyset.final_expiry.is_some_and(|expiry| expiry <= self.read_at);
+        self.keysets.iter().filter(has_expired).map(|keyset| keyset.id)
     }
 
     pub(crate) fn expires_soon(&self, keyset: &KeySetInfo) -> bool {
-        keyset.final_expiry.is_some_and(|expiry| expiry < now() + EXPIRES_SOON)
+        keyset.final_expiry.is_some_and(|expiry| expiry < self.read_at + EXPIRES_SOON)
     }
 }

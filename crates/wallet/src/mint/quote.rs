@@ -1,4 +1,4 @@
-//! A mint's quote for a top-up or for a payment, in the forms that mints of all ages give it.
+//! A mint quote, for a top-up, or a melt quote, for a payment, in the forms that mints of all ages give it.
 
 use cashu::Amount;
 use serde::Deserialize;

@@ -1,4 +1,4 @@
-//! Hearing from a mint that a quote has changed, over its WebSocket (NUT-17), in place of asking again and again.
+//! Hearing from a mint that a mint quote has changed, over its WebSocket (NUT-17), in place of asking again and again.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub struct QuoteSubscription {
 }
 
 impl QuoteSubscription {
-    /// `None` if the mint cannot be reached this way or refuses, in which case the caller polls.
+    /// Subscribes. `None` if the mint cannot be reached this way or refuses, in which case the caller polls.
     pub async fn open(client: &MintClient<'_>, quote: &str) -> Option<Self> {
         let socket = client.websocket(MAX_MESSAGE).await?;
         let mut subscription = Self { socket, is_paid: false };

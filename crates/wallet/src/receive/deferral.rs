@@ -3,44 +3,65 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::store::{Db, Fingerprint};
-use crate::{DeferredReason, Error, OperationId, State, Token, now};
+use crate::{DeferredReason, Error, Operation, OperationId, Result, State, Token};
 
 const FIRST_RETRY: u64 = 10;
 const SLOWEST_RETRY: u64 = 60 * 60;
 
+/// Why a proof or an operation waits in the queue.
+#[derive(Clone)]
+pub struct Deferral {
+    pub reason: DeferredReason,
+    /// The details, for people.
+    pub cause: Option<String>,
+}
+
+impl Deferral {
+    pub fn new(reason: DeferredReason) -> Self {
+        Self { reason, cause: None }
+    }
+
+    pub fn with_cause(reason: DeferredReason, cause: impl ToString) -> Self {
+        Self { reason, cause: Some(cause.to_string()) }
+    }
+}
+
+/// Why a queued proof will never be ours.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Loss {
-    /// Remembered, so that offering it again costs nothing.
+    /// It is remembered, so that offering it again costs nothing.
     Spent,
-    /// Forgotten and handed back, in case the mint was wrong.
+    /// It is forgotten and handed back, in case the mint was wrong.
     Forged,
 }
 
 impl Db<'_> {
-    /// Does nothing to an operation that is no longer deferred. One that was refused stays so while the mint is out of
-    /// reach, or it would rejoin the swaps that it spoils.
-    pub(crate) fn defer(&self, id: OperationId, reason: DeferredReason, cause: Option<String>) -> Result<(), Error> {
-        let deferred = self.change_operation(id, |operation| {
+    /// Stores why an operation waits, unless it is no longer deferred.
+    pub(super) fn defer(&self, id: OperationId, deferral: Deferral) -> Result<()> {
+        let now = self.store.now();
+        self.change_operation(id, |operation| {
             if operation.state != State::Deferred {
                 return;
             }
-            (operation.deferred_reason, operation.cause) = (Some(reason), cause);
-            match reason {
+            operation.deferred_reason = Some(deferral.reason);
+            operation.cause = deferral.cause;
+            match deferral.reason {
                 DeferredReason::Refused => {
-                    operation.details.refused_at = Some(now());
-                    operation.put_off();
+                    operation.details.refused_at = Some(now);
+                    operation.put_off(now);
                 }
+                // It stays refused while the mint is out of reach, or it would rejoin the swaps that it spoils.
                 DeferredReason::MintUnreachable if operation.details.refused_at.is_some() => {
                     operation.deferred_reason = Some(DeferredReason::Refused);
                 }
                 _ => operation.details.refused_at = None,
             }
-        });
-        deferred.map(drop)
+        })?;
+        Ok(())
     }
 
     /// Takes proofs that will never be ours out of their operations. One that is left with none has failed.
-    pub(super) fn drop_from_queue(&self, proofs: &[Fingerprint], loss: Loss) -> Result<(), Error> {
+    pub(super) fn drop_from_queue(&self, proofs: &[Fingerprint], loss: Loss) -> Result<()> {
         let mut by_operation: HashMap<OperationId, HashSet<Fingerprint>> = HashMap::new();
         for proof in proofs {
             if let Some(id) = self.holder_of(*proof)? {
@@ -49,13 +70,11 @@ impl Db<'_> {
         }
         for (id, dropped) in by_operation {
             let mut handed_back = Vec::new();
-            for (fingerprint, incoming) in
-                self.queued(id)?.into_iter().filter(|(fingerprint, _)| dropped.contains(fingerprint))
-            {
+            for incoming in self.queued(id)?.into_iter().filter(|incoming| dropped.contains(&incoming.fingerprint)) {
                 match loss {
-                    Loss::Spent => self.settle_incoming(fingerprint)?,
+                    Loss::Spent => self.settle_incoming(incoming.fingerprint)?,
                     Loss::Forged => {
-                        self.forget_incoming(fingerprint)?;
+                        self.forget_incoming(incoming.fingerprint)?;
                         handed_back.push(incoming.proof);
                     }
                 }
@@ -69,27 +88,28 @@ impl Db<'_> {
                     _ => operation.amount = left.into(),
                 }
             })?;
-            if let Some(send) = changed.details.reclaims.filter(|_| left == 0 && changed.part_of.is_none()) {
-                self.change_operation(send, |claimed| claimed.enter(State::Finalized, None))?;
+            // A reclaim that is left with nothing shows that the payee has claimed the send.
+            let is_all_lost = left == 0 && changed.part_of.is_none();
+            if is_all_lost && let Some(send) = changed.details.reclaims {
+                self.set_state(send, State::Finalized, None)?;
             }
         }
         Ok(())
     }
 }
 
-impl crate::Operation {
+impl Operation {
     /// Keeps timers and other tokens' swaps away from it for as long as it is old, so that it costs the mint ever less.
-    pub(super) fn put_off(&mut self) {
-        let age = now().saturating_sub(self.created_at);
-        self.details.retry_at = Some(now() + age.saturating_sub(FIRST_RETRY).min(SLOWEST_RETRY));
+    pub(super) fn put_off(&mut self, now: u64) {
+        let age = now.saturating_sub(self.created_at);
+        self.details.retry_at = Some(now + age.saturating_sub(FIRST_RETRY).min(SLOWEST_RETRY));
     }
 
     /// Adds these proofs to the token that the operation gives back to its owner.
     pub(crate) fn hand_back(&mut self, proofs: Vec<cashu::nut00::ProofV3>) {
         if !proofs.is_empty() {
             let earlier = self.token().and_then(|text| text.parse::<Token>().ok()).map(|token| token.proofs);
-            self.details.tokens =
-                vec![Token::from_proofs(&self.mint, &self.unit, earlier.into_iter().flatten().chain(proofs)).encode()];
+            self.details.tokens = vec![self.token_of(earlier.into_iter().flatten().chain(proofs)).encode()];
         }
     }
 }

@@ -13,19 +13,21 @@ mod witness;
 use std::collections::{HashMap, HashSet};
 
 use admission::Queued;
-pub(crate) use admission::{IncomingToken, is_genuine};
+pub(crate) use admission::{Admission, IncomingToken, is_genuine};
 use cashu::{CurrencyUnit, MintUrl};
+use futures_util::future::try_join_all;
+use queue::FreshOperations;
 pub(crate) use queue::QueueScope;
 pub(crate) use timing::Trigger;
 
 use crate::store::Db;
-use crate::{DeferredReason, Error, Kind, Operation, State, Token, TokenError, Wallet};
+use crate::{DeferredReason, Error, Kind, Operation, Result, State, Token, TokenError, Wallet};
 
 #[derive(Clone, Default)]
 pub struct ReceiveOptions {
     /// Trust the token's mint. As the URL comes from a stranger, it is dialled only over TLS at a public address.
     pub trust: bool,
-    /// For a token that is locked to a hash.
+    /// The preimage that opens a token which is locked to a hash.
     pub preimage: Option<[u8; 32]>,
     /// With a key, repeating the call gives its operations again, where any other call would fail as a duplicate.
     pub idempotency_key: Option<String>,
@@ -60,35 +62,34 @@ pub struct Filter {
 }
 
 impl Wallet {
-    pub async fn receive(&self, token: Token, options: &ReceiveOptions) -> Result<Receipt, Error> {
+    pub async fn receive(&self, token: Token, options: &ReceiveOptions) -> Result<Receipt> {
         self.receive_many(vec![token], options).await?.remove(0)
     }
 
-    /// Receives tokens in one swap for each mint and unit, and answers for each in order.
+    /// Receives tokens in one swap for each mint and unit, and gives a result for each, in order.
     ///
     /// An inner error is a token that can never be ours or was offered before, of which nothing was stored.
     /// A mint's fault is no error: the operation is then deferred or executing, and says why.
-    pub async fn receive_many(
-        &self,
-        tokens: Vec<Token>,
-        options: &ReceiveOptions,
-    ) -> Result<Vec<Result<Receipt, Error>>, Error> {
-        let mut screen = entry::Admission::new(self);
-        let entries: Vec<_> =
-            tokens.into_iter().map(|token| screen.admit(token, Kind::Receive, options.preimage)).collect();
-        let mut scopes: HashMap<MintUrl, QueueScope> = HashMap::new();
-        let stored = self.store.write(|db| {
-            let mut stored = Vec::with_capacity(entries.len());
-            for entry in entries {
-                stored.push(match entry {
-                    Ok(entry) => queue(db, entry, options, &mut scopes)?,
+    pub async fn receive_many(&self, tokens: Vec<Token>, options: &ReceiveOptions) -> Result<Vec<Result<Receipt>>> {
+        let mut admission = Admission::new(self);
+        let admit = |token| admission.admit(token, Kind::Receive, options.preimage);
+        let admitted: Vec<_> = tokens.into_iter().map(admit).collect();
+        let mut fresh = HashMap::new();
+        let mut stored = Vec::new();
+        self.store.write(|db| {
+            for token in admitted {
+                stored.push(match token {
+                    Ok(token) => match queue(db, token, options, &mut fresh) {
+                        Err(repeated @ Error::AlreadyReceived(_)) => Err(repeated),
+                        queued => Ok(queued?),
+                    },
                     Err(refused) => Err(refused),
                 });
             }
-            Ok(stored)
+            Ok(())
         })?;
-        let rounds = scopes.iter().map(|(mint, scope)| self.work_queue(mint, scope, Trigger::Receive));
-        futures_util::future::try_join_all(rounds).await?;
+        let work = async |(mint, fresh)| self.work_queue(&mint, &QueueScope::Fresh(fresh), Trigger::Receive).await;
+        try_join_all(fresh.into_iter().map(work)).await?;
 
         self.store.read(|db| {
             let receipt = |queued: Queued| {
@@ -99,21 +100,27 @@ impl Wallet {
         })
     }
 
-    /// Takes what [`crate::find_tokens`] found. Gives each operation once, and what is wrong with the rest.
+    /// Receives what [`crate::find_tokens`] found. It gives each operation once, and what is wrong with the rest.
     pub async fn receive_found(
         &self,
         found: Vec<Result<Token, TokenError>>,
         options: &ReceiveOptions,
-    ) -> Result<(Vec<Received>, Vec<Error>), Error> {
-        let (mut tokens, mut errors, mut received, mut listed) = (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
-        found
-            .into_iter()
-            .for_each(|one| one.map_or_else(|error| errors.push(error.into()), |token| tokens.push(token)));
+    ) -> Result<(Vec<Received>, Vec<Error>)> {
+        let mut tokens = Vec::new();
+        let mut errors = Vec::new();
+        for token in found {
+            match token {
+                Ok(token) => tokens.push(token),
+                Err(error) => errors.push(error.into()),
+            }
+        }
+        let mut received = Vec::new();
+        let mut listed = HashSet::new();
         for receipt in self.receive_many(tokens, options).await? {
             match receipt {
                 Ok(Receipt { operation, is_duplicate: duplicate, rest }) if listed.insert(operation.id) => {
-                    received
-                        .extend([operation].into_iter().chain(rest).map(|operation| Received { operation, duplicate }));
+                    received.push(Received { operation, duplicate });
+                    received.extend(rest.into_iter().map(|operation| Received { operation, duplicate }));
                 }
                 Ok(_) => {}
                 // A link holds its token twice as often as not, and one error is enough for both.
@@ -121,39 +128,38 @@ impl Wallet {
                 Err(error) => errors.push(error),
             }
         }
-        match received.is_empty() {
-            true => Err(errors.into_iter().next().unwrap_or(TokenError::Empty.into())),
-            false => Ok((received, errors)),
+        if received.is_empty() {
+            return Err(errors.into_iter().next().unwrap_or(TokenError::Empty.into()));
         }
+        Ok((received, errors))
     }
 
     /// Swaps now every matching group that is worth more than its fee, and gives the operations that were waiting.
-    pub async fn redeem(&self, filter: &Filter) -> Result<Vec<Operation>, Error> {
+    pub async fn redeem(&self, filter: &Filter) -> Result<Vec<Operation>> {
         self.work_queues(filter, Trigger::Redeem).await
     }
 
     /// Like [`Self::redeem`] at one mint, but dust that is better off waiting for more goes on waiting.
-    pub async fn settle_queue(&self, mint: &MintUrl) -> Result<Vec<Operation>, Error> {
+    pub async fn settle_queue(&self, mint: &MintUrl) -> Result<Vec<Operation>> {
         self.work_queues(&Filter { mint: Some(mint.clone()), unit: None }, Trigger::Timer).await
     }
 
-    async fn work_queues(&self, filter: &Filter, trigger: Trigger) -> Result<Vec<Operation>, Error> {
+    async fn work_queues(&self, filter: &Filter, trigger: Trigger) -> Result<Vec<Operation>> {
         let mut waiting = self.in_flight()?;
         waiting.retain(|operation| {
             operation.kind.is_incoming()
                 && operation.kind != Kind::TopUp
-                && filter.mint.iter().all(|mint| *mint == operation.mint)
-                && filter.unit.iter().all(|unit| *unit == operation.unit)
+                && filter.mint.as_ref().is_none_or(|mint| *mint == operation.mint)
+                && filter.unit.as_ref().is_none_or(|unit| *unit == operation.unit)
         });
         let mints: HashSet<_> = waiting.iter().map(|operation| &operation.mint).collect();
         let scope = filter.unit.clone().map_or(QueueScope::All, QueueScope::Unit);
-        futures_util::future::try_join_all(mints.into_iter().map(|mint| self.work_queue(mint, &scope, trigger)))
-            .await?;
+        try_join_all(mints.into_iter().map(|mint| self.work_queue(mint, &scope, trigger))).await?;
         self.as_they_are_now(&waiting)
     }
 
     /// The same operations, read again, each followed by those that were split off it since.
-    pub(crate) fn as_they_are_now(&self, before: &[Operation]) -> Result<Vec<Operation>, Error> {
+    pub(crate) fn as_they_are_now(&self, before: &[Operation]) -> Result<Vec<Operation>> {
         let newest = before.iter().map(|operation| operation.id).max();
         self.store.read(|db| {
             let mut operations = Vec::with_capacity(before.len());
@@ -166,35 +172,37 @@ impl Wallet {
     }
 }
 
-/// Stores one token, and adds it to the scope that is to be worked through at its mint. The outer error is the store's.
+/// Stores one token, and notes it in `fresh` if its mint's queue is to be worked through for it.
 fn queue(
     db: &Db,
-    mut entry: IncomingToken,
+    mut token: IncomingToken,
     options: &ReceiveOptions,
-    scopes: &mut HashMap<MintUrl, QueueScope>,
-) -> Result<Result<Queued, Error>, Error> {
-    let mint = entry.operation.mint.clone();
-    let unit = entry.operation.unit.clone();
+    fresh: &mut HashMap<MintUrl, FreshOperations>,
+) -> Result<Queued> {
+    let mint = token.operation.mint.clone();
+    let unit = token.operation.unit.clone();
     if options.trust && db.mint(&mint)?.is_none() {
         db.trust(&mint, earnest_net::Source::Learnt)?;
     }
-    entry.operation.details.call = options.idempotency_key.clone();
-    let queued = entry.store(db, None)?;
+    token.operation.details.call = options.idempotency_key.clone();
+    let queued = token.store(db, None)?;
     if let Queued::Duplicate(id) = queued {
         let holder = db.operation(id)?;
-        let is_of_this_call = scopes.get(&mint).is_some_and(|scope| scope.is_fresh(&holder))
-            || (options.idempotency_key.is_some() && holder.details.call == options.idempotency_key);
-        let waited_for_trust = options.trust && holder.deferred_reason == Some(DeferredReason::UntrustedMint);
         if holder.state == State::Failed {
-            return Ok(Ok(queued));
+            return Ok(queued);
         }
+        let is_of_this_call = fresh.get(&mint).is_some_and(|fresh| fresh.contains(&holder))
+            || holder.is_of_call(options.idempotency_key.as_deref());
+        let waited_for_trust = options.trust && holder.deferred_reason == Some(DeferredReason::UntrustedMint);
         if !is_of_this_call && !waited_for_trust {
-            return Ok(Err(Error::AlreadyReceived(id)));
+            return Err(Error::AlreadyReceived(id));
         }
         if !db.has_unswapped_part(id)? {
-            return Ok(Ok(queued));
+            return Ok(queued);
         }
     }
-    scopes.entry(mint).or_insert_with(|| QueueScope::Fresh(HashSet::new(), Vec::new())).add(queued.id(), unit);
-    Ok(Ok(queued))
+    let fresh = fresh.entry(mint).or_default();
+    fresh.ids.insert(queued.id());
+    fresh.units.insert(unit);
+    Ok(queued)
 }

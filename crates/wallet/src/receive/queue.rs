@@ -4,49 +4,49 @@ use std::collections::HashSet;
 
 use cashu::{CurrencyUnit, MintUrl};
 
+use super::deferral::Deferral;
 use super::pass::QueuePass;
 use super::timing::Trigger;
 use crate::mint::{Mint, SWAP_PATH};
 use crate::store::Db;
-use crate::{DeferredReason, Error, Operation, OperationId, State, Wallet};
+use crate::{DeferredReason, Error, Operation, OperationId, Result, State, Wallet};
 
-/// Enough for the keysets to change once, and for a real proof to get past a forgery with its secret.
+/// Enough passes for the keysets to change once, and for a real proof to get past a forgery with its secret.
 const MAX_PASSES: usize = 3;
 
+/// Which of a mint's queued operations are looked at.
 pub enum QueueScope {
     All,
     Unit(CurrencyUnit),
-    /// Operations that were just stored, with their units. The rest of those units' queues rides along.
-    Fresh(HashSet<OperationId>, Vec<CurrencyUnit>),
+    Fresh(FreshOperations),
+}
+
+/// Operations that were just stored, with their units. The rest of those units' queues rides along.
+#[derive(Default)]
+pub struct FreshOperations {
+    pub ids: HashSet<OperationId>,
+    pub units: HashSet<CurrencyUnit>,
+}
+
+impl FreshOperations {
+    /// Whether the operation is one of these, or was split off one.
+    pub fn contains(&self, operation: &Operation) -> bool {
+        self.ids.contains(&operation.part_of.unwrap_or(operation.id))
+    }
 }
 
 impl QueueScope {
-    pub fn add(&mut self, id: OperationId, unit: CurrencyUnit) {
-        if let Self::Fresh(ids, units) = self {
-            ids.insert(id);
-            units.extend(Some(unit).filter(|unit| !units.contains(unit)));
-        }
-    }
-
-    pub fn is_fresh(&self, operation: &Operation) -> bool {
-        let id = operation.part_of.unwrap_or(operation.id);
-        match self {
-            Self::Fresh(ids, _) => ids.contains(&id),
-            Self::All | Self::Unit(_) => false,
-        }
-    }
-
-    /// What is set aside is not tried again with every receive.
-    fn operations(&self, db: &Db, mint: &MintUrl) -> Result<Vec<Operation>, Error> {
+    fn operations(&self, db: &Db, mint: &MintUrl) -> Result<Vec<Operation>> {
         let mut operations = db.operations_at(mint, State::Deferred)?;
         operations.retain(|operation| match self {
             Self::All => true,
             Self::Unit(unit) => operation.unit == *unit,
-            Self::Fresh(_, units) => {
+            Self::Fresh(fresh) => {
+                // What is set aside is not tried again with every receive.
                 let is_set_aside = operation.details.alone
                     || operation.deferred_reason == Some(DeferredReason::Refused)
-                    || operation.details.retry_at > Some(crate::now());
-                self.is_fresh(operation) || (units.contains(&operation.unit) && !is_set_aside)
+                    || operation.details.retry_at > Some(db.store.now());
+                fresh.contains(operation) || (fresh.units.contains(&operation.unit) && !is_set_aside)
             }
         });
         Ok(operations)
@@ -54,58 +54,53 @@ impl QueueScope {
 }
 
 impl Wallet {
-    /// Fails only if the store does. Whatever else goes wrong is written on the operations that it holds up.
-    pub(crate) async fn work_queue(&self, url: &MintUrl, scope: &QueueScope, trigger: Trigger) -> Result<(), Error> {
-        let (reason, cause) = match self.try_queue(url, scope, trigger).await {
+    /// Works through a mint's queue for operations of one unit that were just stored.
+    pub(crate) async fn work_queue_for(
+        &self,
+        url: &MintUrl,
+        ids: HashSet<OperationId>,
+        unit: &CurrencyUnit,
+    ) -> Result<()> {
+        let fresh = FreshOperations { ids, units: [unit.clone()].into() };
+        self.work_queue(url, &QueueScope::Fresh(fresh), Trigger::Receive).await
+    }
+
+    /// Swaps what is due. Only the store can fail it: any other fault is written on the operations that it holds up.
+    pub(crate) async fn work_queue(&self, url: &MintUrl, scope: &QueueScope, trigger: Trigger) -> Result<()> {
+        let deferral = match self.try_queue(url, scope, trigger).await {
             Ok(()) => return Ok(()),
-            Err(Error::UntrustedMint(_)) => (DeferredReason::UntrustedMint, None),
+            Err(Error::UntrustedMint(_)) => Deferral::new(DeferredReason::UntrustedMint),
             Err(Error::Storage(error)) => return Err(error.into()),
-            Err(other) => (DeferredReason::MintUnreachable, Some(other.to_string())),
+            Err(other) => Deferral::with_cause(DeferredReason::MintUnreachable, other),
         };
         self.store.write(|db| {
-            let ids = match scope {
-                QueueScope::Fresh(ids, _) => ids.iter().copied().collect(),
-                _ => scope.operations(db, url)?.iter().map(|operation| operation.id).collect::<Vec<_>>(),
+            let ids: Vec<_> = match scope {
+                QueueScope::Fresh(fresh) => fresh.ids.iter().copied().collect(),
+                _ => scope.operations(db, url)?.iter().map(|operation| operation.id).collect(),
             };
-            ids.into_iter().try_for_each(|id| db.defer(id, reason, cause.clone()))
+            ids.into_iter().try_for_each(|id| db.defer(id, deferral.clone()))
         })
     }
 
-    async fn try_queue(&self, url: &MintUrl, scope: &QueueScope, trigger: Trigger) -> Result<(), Error> {
-        Mint::cached(self, url)?;
-        let _lock = self.lock_mint(url).await?;
-        let mut mint = Mint::cached(self, url)?;
+    async fn try_queue(&self, url: &MintUrl, scope: &QueueScope, trigger: Trigger) -> Result<()> {
+        let mut mint = Mint::locked(self, url).await?;
         mint.resume_open_batches().await?;
-        mint.work_queue(scope, trigger).await
-    }
-}
-
-impl Mint<'_> {
-    /// The caller holds the mint's lock.
-    async fn work_queue(&mut self, scope: &QueueScope, trigger: Trigger) -> Result<(), Error> {
-        self.wallet.store.read(|db| Ok(self.client.check_not_silenced(SWAP_PATH, db)?))?;
+        mint.client.check_not_silenced(SWAP_PATH)?;
         // Reading a long queue for each new token, only to find the mint still down, would cost n².
-        if matches!(scope, QueueScope::Fresh(..)) && self.wallet.store.read(|db| db.was_unreachable(&self.url))? {
-            self.refresh().await?;
+        if matches!(scope, QueueScope::Fresh(_)) && self.store.read(|db| db.was_unreachable(url))? {
+            mint.refresh().await?;
         }
         for _ in 0..MAX_PASSES {
-            let mut operations = self.wallet.store.read(|db| scope.operations(db, &self.url))?;
-            operations
-                .retain(|operation| trigger != Trigger::Timer || operation.details.retry_at <= Some(crate::now()));
+            let mut operations = self.store.read(|db| scope.operations(db, url))?;
+            if trigger == Trigger::Timer {
+                operations.retain(|operation| operation.details.retry_at <= Some(self.store.now()));
+            }
             if operations.is_empty() {
                 break;
             }
-            let mut round = QueuePass::new(self, trigger);
-            let settled = async {
-                for group in round.sort(operations, scope).await? {
-                    round.settle(group).await?;
-                }
-                Ok::<_, Error>(())
-            }
-            .await;
-            let needs_another = round.finish(settled.as_ref().err())?;
-            settled?;
-            if !needs_another {
+            let mut pass = QueuePass::new(&mut mint, trigger);
+            pass.run(operations, scope).await?;
+            if !pass.is_stale && !pass.has_twins {
                 break;
             }
         }

@@ -9,6 +9,7 @@ const LEAD: u64 = 60;
 /// A fee that is locked to us waits for company if swapping it alone would cost more than this part of it.
 const SMALL_FEE_RATIO: u64 = 10;
 
+/// What has made the wallet look at a queue.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trigger {
     Receive,
@@ -29,25 +30,24 @@ pub struct QueuedToken {
     pub is_patient: bool,
 }
 
-/// A proof that costs more than it brings would only take from the others.
+/// Whether a proof brings at least what it costs. Any other would only take from the rest of a swap.
 pub fn pays_its_way(amount: u64, ppk: u64) -> bool {
     amount.saturating_mul(1000) >= ppk
 }
 
 pub fn should_swap(group: &[QueuedToken], trigger: Trigger, now: u64) -> bool {
-    let ppks = || group.iter().flat_map(|member| member.ppks.iter().copied());
+    let ppks = || group.iter().flat_map(|token| token.ppks.iter().copied());
     let fee = input_fee(ppks());
-    let is_urgent = |member: &QueuedToken| {
-        let own_fee = input_fee(member.ppks.iter().copied());
-        let may_wait = member.is_patient
-            && trigger != Trigger::Recovery
-            && own_fee.saturating_mul(SMALL_FEE_RATIO) > member.amount;
-        (member.amount > own_fee && !may_wait)
-            || member.since + LONGEST_WAIT <= now
-            || member.deadline.is_some_and(|time| time <= now + LEAD)
+    let is_urgent = |token: &QueuedToken| {
+        let own_fee = input_fee(token.ppks.iter().copied());
+        let may_wait =
+            token.is_patient && trigger != Trigger::Recovery && own_fee.saturating_mul(SMALL_FEE_RATIO) > token.amount;
+        (token.amount > own_fee && !may_wait)
+            || token.since + LONGEST_WAIT <= now
+            || token.deadline.is_some_and(|time| time <= now + LEAD)
     };
     let is_full = input_fee(ppks().chain(ppks().max())) > fee;
-    total(group.iter().map(|member| member.amount)) > fee
+    total(group.iter().map(|token| token.amount)) > fee
         && (trigger == Trigger::Redeem || is_full || group.iter().any(is_urgent))
 }
 

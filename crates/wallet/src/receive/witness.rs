@@ -1,10 +1,11 @@
 //! The witnesses that queued proofs get as they go into a swap, in the form that their mint takes.
 
 use cashu::{BlindedMessage, Proof, SecretKey, SigFlag, SwapRequest, Witness};
-use earnest_mints::{Dialect, Features};
+use earnest_mints::Dialect;
 
 use super::pass::Candidate;
-use crate::Error;
+use crate::mint::Mint;
+use crate::{Error, Result};
 
 /// The preimage that Nutshell up to 0.18 wants in an HTLC's refund. It refuses an empty one, and 0.19 and 0.20 refuse this.
 const OLDER_REFUND_PREIMAGE: [u8; 32] = [0; 32];
@@ -14,7 +15,7 @@ const OLDER_REFUND_PREIMAGE: [u8; 32] = [0; 32];
 pub enum WitnessForm {
     /// The one that the mint's software is known to take.
     Likelier,
-    /// The other, after a refusal.
+    /// The other one, after the mint has refused the first.
     Other,
 }
 
@@ -33,16 +34,16 @@ pub fn has_two_forms(candidates: &[Candidate]) -> bool {
     inputs.iter().any(is_htlc_refund) || (needs_our_signature(candidates) && signs_all(&inputs))
 }
 
-/// The candidates as the inputs of a swap for these outputs. `key` gives the wallet's receiving key.
+/// The candidates as the inputs of a swap for these outputs.
 pub fn signed_inputs(
     candidates: &[Candidate],
     outputs: Vec<BlindedMessage>,
-    mint: &Features,
+    mint: &Mint,
     form: WitnessForm,
-    key: impl FnOnce() -> SecretKey,
-) -> Result<Vec<Proof>, Error> {
+) -> Result<Vec<Proof>> {
+    let features = mint.profile.features();
     let mut inputs = inputs(candidates);
-    if form.given(mint.htlc_refund()) == Dialect::Older {
+    if form.given(features.htlc_refund()) == Dialect::Older {
         for refund in inputs.iter_mut().filter(|input| is_htlc_refund(input)) {
             refund.add_preimage(hex::encode(OLDER_REFUND_PREIMAGE));
         }
@@ -50,9 +51,9 @@ pub fn signed_inputs(
     if !needs_our_signature(candidates) {
         return Ok(inputs);
     }
-    let key = key();
+    let key = mint.wallet.receiving_secret();
     if signs_all(&inputs) {
-        return sign_all(inputs, outputs, key, form.given(mint.sig_all()));
+        return sign_all(inputs, outputs, key.clone(), form.given(features.sig_all()));
     }
     for (input, candidate) in inputs.iter_mut().zip(candidates) {
         if candidate.incoming.needs_our_signature {
@@ -63,13 +64,8 @@ pub fn signed_inputs(
 }
 
 /// Puts one signature on the whole swap into the first input's witness.
-fn sign_all(
-    mut inputs: Vec<Proof>,
-    outputs: Vec<BlindedMessage>,
-    key: SecretKey,
-    dialect: Dialect,
-) -> Result<Vec<Proof>, Error> {
-    if dialect == Dialect::Current {
+fn sign_all(mut inputs: Vec<Proof>, outputs: Vec<BlindedMessage>, key: SecretKey, form: Dialect) -> Result<Vec<Proof>> {
+    if form == Dialect::Current {
         let mut request = SwapRequest::new(inputs, outputs);
         request.sign_sig_all(key).map_err(|_| Error::MissingKey)?;
         return Ok(request.inputs().clone());
@@ -84,7 +80,7 @@ fn sign_all(
 }
 
 fn inputs(candidates: &[Candidate]) -> Vec<Proof> {
-    candidates.iter().map(|one| Proof { dleq: None, ..one.incoming.proof.into_proof(&one.keyset) }).collect()
+    candidates.iter().map(|one| Proof { dleq: None, ..one.incoming.proof.into_proof(&one.keyset.id) }).collect()
 }
 
 fn is_htlc_refund(input: &Proof) -> bool {

@@ -6,7 +6,7 @@ use earnest_net::Source;
 use earnest_store::{Json, Text};
 
 use super::Db;
-use crate::{Error, MintError, Profile};
+use crate::{Error, MintError, Profile, Result};
 
 pub struct MintRow {
     pub source: Source,
@@ -14,50 +14,51 @@ pub struct MintRow {
 }
 
 impl Db<'_> {
-    pub fn mint(&self, url: &MintUrl) -> Result<Option<MintRow>, Error> {
+    pub fn mint(&self, url: &MintUrl) -> Result<Option<MintRow>> {
         self.one("SELECT typed_by_user, profile FROM mints WHERE url = ?", [Text(url)], |row| {
             let source = if row.get(0)? { Source::Configured } else { Source::Learnt };
             // A profile that is missing or damaged is fetched again.
-            Ok(MintRow { source, profile: row.get(1).ok().map(|Json(profile)| profile) })
+            let profile = row.get(1).ok().map(|Json(profile)| Profile { read_at: self.store.now(), ..profile });
+            Ok(MintRow { source, profile })
         })
     }
 
-    pub fn mints(&self) -> Result<Vec<MintUrl>, Error> {
-        self.all_readable("mint", "SELECT rowid, url FROM mints ORDER BY rowid", [], |row| {
-            row.get(1).map(|Text(url)| url)
-        })
+    pub fn mints(&self) -> Result<Vec<MintUrl>> {
+        let sql = "SELECT rowid, url FROM mints ORDER BY rowid";
+        self.all_readable("mint", sql, [], |row| row.get(1).map(|Text(url)| url))
     }
 
-    pub fn trust(&self, url: &MintUrl, source: Source) -> Result<(), Error> {
+    pub fn trust(&self, url: &MintUrl, source: Source) -> Result<()> {
         let sql =
             "INSERT INTO mints VALUES (?1, ?2, NULL) ON CONFLICT DO UPDATE SET typed_by_user = max(typed_by_user, ?2)";
         self.run(sql, (Text(url), source == Source::Configured)).map(drop)
     }
 
-    /// `false` if anything at the mint would be stranded.
-    pub fn untrust(&self, url: &MintUrl) -> Result<bool, Error> {
+    /// Forgets a trusted mint, unless anything at it would be stranded.
+    pub fn untrust(&self, url: &MintUrl) -> Result<()> {
+        self.mint(url)?.ok_or_else(|| Error::UntrustedMint(url.clone()))?;
         let sql = "DELETE FROM mints WHERE url = ?1
             AND NOT EXISTS (SELECT 1 FROM proofs WHERE state IN ('spendable', 'reserved', 'pending') AND mint = ?1)
             AND NOT EXISTS (SELECT 1 FROM operations WHERE state IN ('executing', 'pending') AND mint = ?1 AND kind != 'send')";
-        Ok(self.run(sql, [Text(url)])? == 1)
+        if self.run(sql, [Text(url)])? == 1 { Ok(()) } else { Err(Error::MintInUse) }
     }
 
-    pub fn set_profile(&self, url: &MintUrl, profile: &Profile) -> Result<(), Error> {
+    pub fn set_profile(&self, url: &MintUrl, profile: &Profile) -> Result<()> {
         self.run("UPDATE mints SET profile = ? WHERE url = ?", (Json(profile), Text(url))).map(drop)
     }
 
-    pub fn keys(&self, keyset: Id) -> Result<Option<Keys>, Error> {
+    pub fn keys(&self, keyset: Id) -> Result<Option<Keys>> {
         let stored = self.one("SELECT keys FROM keys WHERE keyset = ?", [Text(keyset)], |row| Ok(row.get(0).ok()))?;
         // Keys that are damaged are fetched again.
         Ok(stored.flatten().map(|Json(keys)| keys))
     }
 
-    pub fn add_keys(&self, keyset: Id, keys: &Keys) -> Result<(), Error> {
+    pub fn add_keys(&self, keyset: Id, keys: &Keys) -> Result<()> {
         self.run("INSERT OR REPLACE INTO keys VALUES (?, ?)", (Text(keyset), Json(keys))).map(drop)
     }
 
-    /// Counters that no signed or open output uses, lowest first.
-    pub fn take_counters(&self, keyset: Id, count: usize) -> Result<Vec<u32>, Error> {
+    /// Takes counters that no signed or open output uses, lowest first.
+    pub fn take_counters(&self, keyset: Id, count: usize) -> Result<Vec<u32>> {
         let sql = "SELECT counter FROM free_counters WHERE keyset = ? ORDER BY counter LIMIT ?";
         let mut counters: Vec<u32> = self.all(sql, (Text(keyset), count), |row| row.get(0))?;
         self.run("DELETE FROM free_counters WHERE keyset = ? AND counter <= ?", (Text(keyset), counters.last()))?;
@@ -68,8 +69,9 @@ impl Db<'_> {
         Ok(counters)
     }
 
-    /// Fails for a keyset that NUT-13 cannot tell from another: a mint could announce one to be shown our secrets.
-    pub fn next_counter(&self, keyset: Id) -> Result<u32, Error> {
+    /// The first counter that was never taken. It fails for a keyset that NUT-13 cannot tell from another: a mint could
+    /// announce one to be shown our secrets.
+    pub fn next_counter(&self, keyset: Id) -> Result<u32> {
         let derivation = match keyset.get_version() {
             KeySetVersion::Version00 => u32::from(keyset).to_string(),
             KeySetVersion::Version01 => keyset.to_string(),
@@ -79,12 +81,12 @@ impl Db<'_> {
         next.ok_or(MintError::CollidingKeyset.into())
     }
 
-    pub fn free_counter(&self, keyset: Id, counter: u32) -> Result<(), Error> {
+    pub fn free_counter(&self, keyset: Id, counter: u32) -> Result<()> {
         self.run("INSERT OR IGNORE INTO free_counters VALUES (?, ?)", (Text(keyset), counter)).map(drop)
     }
 
-    /// For a counter that the mint turns out to have signed.
-    pub fn mark_counter_used(&self, keyset: Id, counter: u32) -> Result<(), Error> {
+    /// Retires a counter that the mint turns out to have signed.
+    pub fn mark_counter_used(&self, keyset: Id, counter: u32) -> Result<()> {
         self.run("DELETE FROM free_counters WHERE keyset = ? AND counter = ?", (Text(keyset), counter))?;
         self.run("UPDATE counters SET next = max(next, ? + 1) WHERE keyset = ?", (counter, Text(keyset))).map(drop)
     }

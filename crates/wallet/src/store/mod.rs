@@ -10,53 +10,68 @@ mod proofs;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use earnest_store::{Database, Durability, Sql};
 pub use incoming::{Fingerprint, IncomingProof};
 pub use paths::CLEARING_SILENCE;
 pub use proofs::Holding;
-use rusqlite::{Connection, Params, Row};
+use rusqlite::{Connection, Params, Result as SqlResult, Row};
 use tokio::sync::mpsc;
 
-use crate::{Error, Event};
+use crate::{Clock, Error, Event, Result};
 
 const MIGRATIONS: [&str; 2] = [include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")];
 
 pub struct Store {
-    database: Database,
-    subscribers: Mutex<Vec<mpsc::UnboundedSender<Event>>>,
+    pub database: Database,
+    pub clock: Clock,
+    pub subscribers: Mutex<Vec<mpsc::UnboundedSender<Event>>>,
     /// A sentence for each row that was passed over because it cannot be read.
-    unreadable: Mutex<BTreeSet<String>>,
+    pub unreadable_rows: Mutex<BTreeSet<String>>,
 }
 
-/// A transaction.
+/// A transaction on `wallet.db`.
 pub struct Db<'c> {
     connection: &'c Connection,
-    /// Sent once it has committed. `None` while nobody listens.
-    events: Option<RefCell<Vec<Event>>>,
-    unreadable: &'c Mutex<BTreeSet<String>>,
+    pub store: &'c Store,
+    /// The events to send once the transaction has committed. `None` while nobody listens.
+    events: Option<&'c RefCell<Vec<Event>>>,
+}
+
+/// Locks a mutex whose content stays sound even if another thread panicked while holding it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Store {
-    pub fn open(path: &Path) -> Result<Self, Error> {
+    pub fn open(path: &Path) -> Result<Self> {
         let database = Database::open(path, &MIGRATIONS, Durability::Full)?;
-        Ok(Self { database, subscribers: Mutex::default(), unreadable: Mutex::default() })
+        let clock = Arc::new(SystemTime::now);
+        Ok(Self { database, clock, subscribers: Mutex::default(), unreadable_rows: Mutex::default() })
     }
 
-    pub fn read<T>(&self, query: impl FnOnce(&Db) -> Result<T, Error>) -> Result<T, Error> {
-        self.database.read(|connection| query(&Db { connection, events: None, unreadable: &self.unreadable }))
+    /// The wallet's time, in seconds since 1970.
+    pub fn now(&self) -> u64 {
+        self.since_epoch().as_secs()
     }
 
-    pub fn write<T>(&self, change: impl FnOnce(&Db) -> Result<T, Error>) -> Result<T, Error> {
+    fn since_epoch(&self) -> Duration {
+        (self.clock)().duration_since(UNIX_EPOCH).unwrap_or_default()
+    }
+
+    pub fn read<T>(&self, query: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        self.database.read(|connection| query(&Db { connection, store: self, events: None }))
+    }
+
+    pub fn write<T>(&self, change: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
         // Held across the commit, so that events leave in the order in which they were stored.
-        let mut subscribers = self.subscribers.lock().unwrap_or_else(PoisonError::into_inner);
-        let (value, events) = self.database.write(|connection| {
-            let events = (!subscribers.is_empty()).then(RefCell::default);
-            let db = Db { connection, events, unreadable: &self.unreadable };
-            change(&db).map(|value| (value, db.events))
-        })?;
-        for event in events.into_iter().flat_map(RefCell::into_inner) {
+        let mut subscribers = lock(&self.subscribers);
+        let unsent = RefCell::default();
+        let events = if subscribers.is_empty() { None } else { Some(&unsent) };
+        let value = self.database.write(|connection| change(&Db { connection, store: self, events }))?;
+        for event in unsent.into_inner() {
             subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
         }
         Ok(value)
@@ -64,7 +79,7 @@ impl Store {
 
     /// As [`Self::write`], for a change that chooses proofs to spend. One that turns out to be damaged is set aside, and
     /// the choice is made again.
-    pub fn write_spending<T>(&self, mut change: impl FnMut(&Db) -> Result<T, Error>) -> Result<T, Error> {
+    pub fn write_spending<T>(&self, mut change: impl FnMut(&Db) -> Result<T>) -> Result<T> {
         loop {
             match self.write(&mut change) {
                 Err(Error::DamagedProof(row)) => self.write(|db| db.set_damaged_proof_aside(row))?,
@@ -72,37 +87,23 @@ impl Store {
             }
         }
     }
-
-    pub fn outside_changes(&self) -> Result<u64, Error> {
-        Ok(self.database.outside_changes()?)
-    }
-
-    pub fn unreadable_rows(&self) -> Vec<String> {
-        self.unreadable.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
-    }
-
-    pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Event> {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        self.subscribers.lock().unwrap_or_else(PoisonError::into_inner).push(sender);
-        receiver
-    }
 }
 
 impl Db<'_> {
-    pub fn mnemonic(&self) -> Result<Option<String>, Error> {
+    pub fn mnemonic(&self) -> Result<Option<String>> {
         self.one("SELECT mnemonic FROM seed", [], |row| row.get(0))
     }
 
-    /// `false` if there is one already.
-    pub fn add_mnemonic(&self, words: &str) -> Result<bool, Error> {
+    /// Stores the recovery words unless the wallet has some, and says whether it did.
+    pub fn add_mnemonic(&self, words: &str) -> Result<bool> {
         Ok(self.run("INSERT OR IGNORE INTO seed VALUES (1, ?)", [words])? == 1)
     }
 
-    pub fn has_companion(&self, file: &str) -> Result<bool, Error> {
-        Ok(self.one("SELECT 1 FROM companions WHERE file = ?", [file], |_| Ok(()))?.is_some())
+    pub fn has_companion(&self, file: &str) -> Result<bool> {
+        self.exists("SELECT 1 FROM companions WHERE file = ?", [file])
     }
 
-    pub fn add_companion(&self, file: &str) -> Result<(), Error> {
+    pub fn add_companion(&self, file: &str) -> Result<()> {
         self.run("INSERT OR IGNORE INTO companions VALUES (?)", [file]).map(drop)
     }
 
@@ -113,44 +114,38 @@ impl Db<'_> {
         kind: &str,
         sql: &str,
         params: impl Params,
-        mut read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>, Error> {
-        let rows = self.all(sql, params, |row| match read(row) {
-            Ok(value) => Ok(Some(value)),
-            Err(_) => {
+        mut read: impl FnMut(&Row) -> SqlResult<T>,
+    ) -> Result<Vec<T>> {
+        let rows = self.all(sql, params, |row| {
+            let value = read(row).ok();
+            if value.is_none() {
                 self.report_unreadable(kind, row.get(0)?);
-                Ok(None)
             }
+            Ok(value)
         })?;
         Ok(rows.into_iter().flatten().collect())
     }
 
     fn report_unreadable(&self, kind: &str, number: i64) {
         let problem = format!("{kind} {number} in wallet.db is damaged, and was passed over");
-        if self.unreadable.lock().unwrap_or_else(PoisonError::into_inner).insert(problem.clone()) {
+        if lock(&self.store.unreadable_rows).insert(problem.clone()) {
             tracing::warn!("{problem}");
         }
     }
 
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize, Error> {
+    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.connection.run(sql, params)?)
     }
 
-    fn one<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>, Error> {
+    fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.one(sql, params, |_| Ok(()))?.is_some())
+    }
+
+    fn one<T>(&self, sql: &str, params: impl Params, read: impl FnOnce(&Row) -> SqlResult<T>) -> Result<Option<T>> {
         Ok(self.connection.one(sql, params, read)?)
     }
 
-    fn all<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>, Error> {
+    fn all<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> SqlResult<T>) -> Result<Vec<T>> {
         Ok(self.connection.all(sql, params, read)?)
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use cashu::{Amount, CurrencyUnit, Id, MintUrl, Proof, PublicKey};
+use cashu::{Amount, CurrencyUnit, MintUrl, Proof, PublicKey};
 use earnest_store::{Json, Text};
 use rusqlite::Row;
 
 use super::Db;
 use crate::coins::Coin;
-use crate::{Balance, BatchId, Error, OperationId, Profile, State};
+use crate::{Balance, BatchId, Error, OperationId, Profile, Result, State};
 
 /// What one of our proofs is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +22,7 @@ pub enum Holding {
 }
 
 impl Holding {
+    /// The values of the columns `state` and `holder`.
     fn columns(self) -> (&'static str, Option<i64>) {
         match self {
             Self::Spendable => ("spendable", None),
@@ -40,7 +41,7 @@ impl Holding {
         })
     }
 
-    /// `None` for a proof that is spent.
+    /// The holding of a proof in this state at its mint. `None` if it is spent.
     pub fn as_the_mint_says(state: cashu::State) -> Option<Self> {
         match state {
             cashu::State::Unspent => Some(Self::Spendable),
@@ -51,69 +52,60 @@ impl Holding {
 }
 
 impl Db<'_> {
-    /// `false` if the proof is already here.
-    pub fn add_proof(
-        &self,
-        mint: &MintUrl,
-        unit: &CurrencyUnit,
-        proof: &Proof,
-        holding: Holding,
-    ) -> Result<bool, Error> {
-        let (y, (state, holder)) = (crate::batch::y_of(&proof.secret).to_bytes(), holding.columns());
+    /// Stores a proof unless it is already here, and says whether it was new.
+    pub fn add_proof(&self, mint: &MintUrl, unit: &CurrencyUnit, proof: &Proof, holding: Holding) -> Result<bool> {
+        let y = crate::batch::y_of(&proof.secret).to_bytes();
+        let (state, holder) = holding.columns();
         self.run("DELETE FROM proofs WHERE y = ? AND state = 'damaged'", [y])?;
         let row = (y, state, holder, Text(mint), Text(unit), Text(proof.keyset_id), proof.amount.to_u64(), Json(proof));
         Ok(self.run("INSERT OR IGNORE INTO proofs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)? == 1)
     }
 
-    /// `None` forgets the proof. Nothing happens for one that is not ours.
-    pub fn set_holding(&self, y: PublicKey, holding: Option<Holding>) -> Result<(), Error> {
-        match holding.map(Holding::columns) {
-            Some((state, holder)) => {
-                self.run("UPDATE proofs SET state = ?, holder = ? WHERE y = ?", (state, holder, y.to_bytes()))
-            }
-            None => self.run("DELETE FROM proofs WHERE y = ?", [y.to_bytes()]),
-        }
-        .map(drop)
+    /// Changes what a proof is doing, or with `None` forgets it. Nothing happens for one that is not ours.
+    pub fn set_holding(&self, y: PublicKey, holding: Option<Holding>) -> Result<()> {
+        let Some((state, holder)) = holding.map(Holding::columns) else {
+            return self.run("DELETE FROM proofs WHERE y = ?", [y.to_bytes()]).map(drop);
+        };
+        self.run("UPDATE proofs SET state = ?, holder = ? WHERE y = ?", (state, holder, y.to_bytes())).map(drop)
     }
 
-    pub fn own_proof(&self, mint: &MintUrl, y: PublicKey) -> Result<Option<(Holding, Proof)>, Error> {
+    pub fn own_proof(&self, mint: &MintUrl, y: PublicKey) -> Result<Option<(Holding, Proof)>> {
         let sql = "SELECT state, holder, proof FROM proofs WHERE y = ? AND mint = ? AND state != 'damaged'";
         self.one(sql, (y.to_bytes(), Text(mint)), |row| Ok((Holding::read(row)?, row.get::<_, Json<_>>(2)?.0)))
     }
 
-    pub fn proofs_held(&self, mint: &MintUrl, holding: Holding) -> Result<Vec<Proof>, Error> {
+    pub fn proofs_held(&self, mint: &MintUrl, holding: Holding) -> Result<Vec<Proof>> {
         let read = |row: &Row| row.get(1).map(|Json(proof)| proof);
-        match holding.columns() {
-            (state, None) => {
-                let sql = "SELECT rowid, proof FROM proofs WHERE state = ? AND mint = ?";
-                self.all_readable("proof", sql, (state, Text(mint)), read)
-            }
-            (state, Some(holder)) => {
-                let sql = "SELECT rowid, proof FROM proofs WHERE state = ? AND holder = ?";
-                self.all_readable("proof", sql, (state, holder), read)
-            }
+        let (state, holder) = holding.columns();
+        if let Some(holder) = holder {
+            let sql = "SELECT rowid, proof FROM proofs WHERE state = ? AND holder = ?";
+            return self.all_readable("proof", sql, (state, holder), read);
         }
+        let sql = "SELECT rowid, proof FROM proofs WHERE state = ? AND mint = ?";
+        self.all_readable("proof", sql, (state, Text(mint)), read)
     }
 
-    pub fn has_sent_proofs(&self, send: OperationId) -> Result<bool, Error> {
-        Ok(self.one("SELECT 1 FROM proofs WHERE state = 'sent' AND holder = ? LIMIT 1", [send], |_| Ok(()))?.is_some())
+    pub fn has_sent_proofs(&self, send: OperationId) -> Result<bool> {
+        self.exists("SELECT 1 FROM proofs WHERE state = 'sent' AND holder = ? LIMIT 1", [send])
     }
 
-    /// The spendable proofs, each with its keyset, without reading the proofs themselves. One of an expired keyset is
+    /// The spendable proofs, without reading the proofs themselves. One of an expired keyset is
     /// left out, since it would make the mint refuse every swap that it is part of.
-    pub fn coins(&self, mint: &MintUrl, unit: &CurrencyUnit, profile: &Profile) -> Result<Vec<(Coin, Id)>, Error> {
+    pub fn coins(&self, mint: &MintUrl, unit: &CurrencyUnit, profile: &Profile) -> Result<Vec<Coin>> {
         let sql = "SELECT rowid, amount, keyset FROM proofs WHERE state = 'spendable' AND mint = ? AND unit = ?";
         let mut coins = self.all_readable("proof", sql, (Text(mint), Text(unit)), |row| {
             let Text(keyset) = row.get(2)?;
-            let (ppk, is_old) = profile.keyset(keyset).map_or((0, true), |info| (info.input_fee_ppk, !info.active));
-            Ok((Coin { row: row.get(0)?, amount: row.get(1)?, ppk, is_old }, keyset))
+            let info = profile.keyset(keyset);
+            let ppk = info.map_or(0, |info| info.input_fee_ppk);
+            let is_old = info.is_none_or(|info| !info.active);
+            Ok(Coin { row: row.get(0)?, amount: row.get(1)?, keyset, ppk, is_old })
         })?;
         let expired: Vec<_> = profile.expired().collect();
-        coins.retain(|(_, keyset)| !expired.contains(keyset));
+        coins.retain(|coin| !expired.contains(&coin.keyset));
         Ok(coins)
     }
 
-    pub fn proofs_of(&self, coins: &[Coin]) -> Result<Vec<Proof>, Error> {
+    pub fn proofs_of(&self, coins: &[Coin]) -> Result<Vec<Proof>> {
         let proof = |coin: &Coin| {
             let stored = self.one("SELECT proof FROM proofs WHERE rowid = ?", [coin.row], |row| Ok(row.get(0).ok()))?;
             stored.flatten().map(|Json(proof)| proof).ok_or(Error::DamagedProof(coin.row))
@@ -121,76 +113,78 @@ impl Db<'_> {
         coins.iter().map(proof).collect()
     }
 
-    /// The row is kept, and is reported with every balance until a restore has made the proof anew.
-    pub(super) fn set_damaged_proof_aside(&self, row: i64) -> Result<(), Error> {
+    /// Keeps a damaged row from being spent. It is reported with every balance until a restore has made the proof anew.
+    pub(super) fn set_damaged_proof_aside(&self, row: i64) -> Result<()> {
         self.report_unreadable("proof", row);
         self.run("UPDATE proofs SET state = 'damaged' WHERE rowid = ?", [row]).map(drop)
     }
 
-    /// Sums are taken here rather than in SQL, where a stranger's token could make them overflow.
-    pub fn balances(&self) -> Result<Vec<Balance>, Error> {
+    /// The balances by mint and unit. Sums are not taken in SQL, where a stranger's token could make them overflow.
+    pub fn balances(&self) -> Result<Vec<Balance>> {
         for row in self.all("SELECT rowid FROM proofs WHERE state = 'damaged'", [], |row| row.get(0))? {
             self.report_unreadable("proof", row);
         }
-        let mut balances = BTreeMap::new();
-        let mut add = |mint: MintUrl, unit: CurrencyUnit, amount: u64, field: fn(&mut Balance) -> &mut Amount| {
-            let (key, zero) = ((mint.to_string(), unit.to_string()), Amount::ZERO);
-            let sum = field(balances.entry(key).or_insert(Balance {
-                mint,
-                unit,
-                spendable: zero,
-                deferred: zero,
-                at_risk: zero,
-                reserved: zero,
-            }));
-            *sum = sum.to_u64().saturating_add(amount).into();
-        };
+        let mut balances = Balances::default();
         let sql = "SELECT min(rowid), state = 'spendable', mint, unit, amount, count(*) FROM proofs
             WHERE state IN ('spendable', 'reserved', 'pending') GROUP BY state, mint, unit, amount";
-        for (_, is_spendable, Text(mint), Text(unit), amount, count) in
-            self.all_readable("proof", sql, [], |row| <(i64, bool, _, _, u64, u64)>::try_from(row))?
-        {
-            add(
-                mint,
-                unit,
-                amount.saturating_mul(count),
-                if is_spendable { |b| &mut b.spendable } else { |b| &mut b.reserved },
-            );
+        let rows = self.all_readable("proof", sql, [], |row| <(i64, bool, _, _, u64, u64)>::try_from(row))?;
+        for (_, is_spendable, Text(mint), Text(unit), amount, count) in rows {
+            let balance = balances.of(&mint, &unit);
+            let sum = if is_spendable { &mut balance.spendable } else { &mut balance.reserved };
+            add(sum, amount.saturating_mul(count).into());
         }
         for operation in self.operations_in(State::Deferred)? {
-            let at_risk = if operation.is_at_risk() { operation.amount.to_u64() } else { 0 };
-            add(operation.mint.clone(), operation.unit.clone(), at_risk, |b| &mut b.at_risk);
-            add(operation.mint, operation.unit, operation.amount.to_u64(), |b| &mut b.deferred);
+            let balance = balances.of(&operation.mint, &operation.unit);
+            add(&mut balance.deferred, operation.amount);
+            if operation.is_at_risk() {
+                add(&mut balance.at_risk, operation.amount);
+            }
         }
-        for operation in
-            self.operations_in(State::Executing)?.into_iter().filter(|operation| operation.kind.is_incoming())
-        {
-            add(operation.mint, operation.unit, operation.amount.to_u64(), |b| &mut b.reserved);
-        }
-        for mint in self.mints()? {
-            let sql = "SELECT unit, amount FROM proofs WHERE state = 'spendable' AND mint = ? AND keyset = ?";
-            for keyset in self.mint(&mint)?.and_then(|trusted| trusted.profile).iter().flat_map(Profile::expired) {
-                for (unit, amount) in
-                    self.all(sql, (Text(&mint), Text(keyset)), |row| <(String, u64)>::try_from(row))?
-                {
-                    if let Some(held) = balances.get_mut(&(mint.to_string(), unit)) {
-                        held.spendable = held.spendable.to_u64().saturating_sub(amount).into();
-                    }
-                }
+        for operation in self.operations_in(State::Executing)? {
+            if operation.kind.is_incoming() {
+                add(&mut balances.of(&operation.mint, &operation.unit).reserved, operation.amount);
             }
         }
         // A trusted mint is listed even when it holds nothing.
-        let empty: Vec<_> =
-            self.mints()?.into_iter().filter(|mint| balances.values().all(|held| held.mint != *mint)).collect();
-        let zero = Amount::ZERO;
-        let empty = empty.into_iter().map(|mint| Balance {
-            mint,
-            unit: CurrencyUnit::Sat,
-            spendable: zero,
-            deferred: zero,
-            at_risk: zero,
-            reserved: zero,
-        });
-        Ok(balances.into_values().chain(empty).collect())
+        let mut empty = Vec::new();
+        for mint in self.mints()? {
+            self.subtract_expired(&mint, &mut balances)?;
+            if balances.0.values().all(|balance| balance.mint != mint) {
+                empty.push(empty_balance(mint, CurrencyUnit::Sat));
+            }
+        }
+        Ok(balances.0.into_values().chain(empty).collect())
     }
+
+    fn subtract_expired(&self, mint: &MintUrl, balances: &mut Balances) -> Result<()> {
+        let profile = self.mint(mint)?.and_then(|trusted| trusted.profile).unwrap_or_default();
+        let sql = "SELECT unit, amount FROM proofs WHERE state = 'spendable' AND mint = ? AND keyset = ?";
+        for keyset in profile.expired() {
+            for (unit, amount) in self.all(sql, (Text(mint), Text(keyset)), |row| row.try_into())? {
+                if let Some(balance) = balances.0.get_mut(&(mint.to_string(), unit)) {
+                    balance.spendable = balance.spendable.to_u64().saturating_sub(amount).into();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Balances by the names of their mint and unit.
+#[derive(Default)]
+struct Balances(BTreeMap<(String, String), Balance>);
+
+impl Balances {
+    fn of(&mut self, mint: &MintUrl, unit: &CurrencyUnit) -> &mut Balance {
+        self.0.entry((mint.to_string(), unit.to_string())).or_insert_with(|| empty_balance(mint.clone(), unit.clone()))
+    }
+}
+
+fn empty_balance(mint: MintUrl, unit: CurrencyUnit) -> Balance {
+    let zero = Amount::ZERO;
+    Balance { mint, unit, spendable: zero, deferred: zero, at_risk: zero, reserved: zero }
+}
+
+fn add(sum: &mut Amount, amount: Amount) {
+    *sum = sum.to_u64().saturating_add(amount.to_u64()).into();
 }

@@ -14,9 +14,11 @@ use serde_json::json;
 use super::{Token, TokenError};
 use crate::mint::base64_id;
 
-/// NUT-00's name for a proof's witness, and the one that the `cashu` crate uses instead.
-const WITNESS: (&str, &str) = ("w", "witness");
-/// Some 200,000 proofs. One byte can be an item, which takes 32 in memory.
+/// NUT-00's name for a proof's witness.
+const NUT_WITNESS: &str = "w";
+/// The name that the `cashu` crate uses instead.
+const CRATE_WITNESS: &str = "witness";
+/// The CBOR items of some 200,000 proofs. One byte can be an item, which takes 32 in memory.
 const MAX_ITEMS: usize = 3_000_000;
 const UNREADABLE: TokenError = TokenError::Damaged("its content cannot be read");
 
@@ -58,8 +60,13 @@ impl WrittenProof {
     }
 }
 
-/// The token at the start of `bytes`, and how many of them it takes.
-pub fn decode_v3(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
+/// A token that was found at the start of some bytes.
+pub struct Decoded {
+    pub token: Token,
+    pub bytes_used: usize,
+}
+
+pub fn decode_v3(bytes: &[u8]) -> Result<Decoded, TokenError> {
     let mut stream = serde_json::Deserializer::from_slice(bytes).into_iter::<WrittenToken>();
     let WrittenToken { token: entries, memo, unit } = match stream.next() {
         Some(Ok(token)) => token,
@@ -72,24 +79,25 @@ pub fn decode_v3(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
     }
     let proofs =
         entries.into_iter().flat_map(|entry| entry.proofs).map(WrittenProof::read).collect::<Result<_, _>>()?;
-    Ok((Token::new(&mint, unit, memo, proofs)?, stream.byte_offset()))
+    Ok(Decoded { token: Token { mint, unit, memo, proofs }.checked()?, bytes_used: stream.byte_offset() })
 }
 
-pub fn decode_v4(bytes: &[u8]) -> Result<(Token, usize), TokenError> {
+pub fn decode_v4(bytes: &[u8]) -> Result<Decoded, TokenError> {
     if bytes.len() > MAX_ITEMS && items(bytes).nth(MAX_ITEMS).is_some() {
         return Err(TokenError::Damaged("it has too many parts"));
     }
     let mut rest = bytes;
-    let mut value: Value =
-        ciborium::de::from_reader_with_recursion_limit(&mut rest, 16).map_err(|error| match error {
-            ciborium::de::Error::Io(_) => TokenError::CutShort,
-            _ => UNREADABLE,
-        })?;
-    respell(&mut value, WITNESS.0, WITNESS.1);
+    let mut value: Value = match ciborium::de::from_reader_with_recursion_limit(&mut rest, 16) {
+        Ok(value) => value,
+        Err(ciborium::de::Error::Io(_)) => return Err(TokenError::CutShort),
+        Err(_) => return Err(UNREADABLE),
+    };
+    respell(&mut value, NUT_WITNESS, CRATE_WITNESS);
     let v4: TokenV4 = ciborium::from_reader(to_cbor(&value).as_slice()).map_err(|_| UNREADABLE)?;
     let TokenV3 { token: mut entries, memo, unit } = v4.into();
     let entry = entries.pop().ok_or(UNREADABLE)?;
-    Ok((Token::new(&entry.mint, unit, memo, entry.proofs)?, bytes.len() - rest.len()))
+    let token = Token { mint: entry.mint, unit, memo, proofs: entry.proofs }.checked()?;
+    Ok(Decoded { token, bytes_used: bytes.len() - rest.len() })
 }
 
 fn items(mut bytes: &[u8]) -> impl Iterator<Item = ()> {
@@ -101,23 +109,22 @@ fn items(mut bytes: &[u8]) -> impl Iterator<Item = ()> {
     })
 }
 
-/// V4, unless the token has a base64 keyset id, which only V3 can hold.
+/// Writes a token as V4, unless it has a base64 keyset id, which only V3 can hold.
 pub fn encode(token: &Token) -> String {
     if token.proofs.iter().any(|proof| base64_id::original(&proof.keyset_id.to_bytes()).is_some()) {
         return encode_v3(token);
     }
     let mut groups: Vec<TokenV4Token> = Vec::new();
     for proof in &token.proofs {
-        match groups.iter_mut().find(|group| group.keyset_id == proof.keyset_id) {
+        let keyset_id = proof.keyset_id.clone();
+        match groups.iter_mut().find(|group| group.keyset_id == keyset_id) {
             Some(group) => group.proofs.push(proof.clone().into()),
-            None => {
-                groups.push(TokenV4Token { keyset_id: proof.keyset_id.clone(), proofs: vec![proof.clone().into()] })
-            }
+            None => groups.push(TokenV4Token { keyset_id, proofs: vec![proof.clone().into()] }),
         }
     }
     let v4 = TokenV4 { mint_url: token.mint.clone(), unit: token.unit(), memo: token.memo.clone(), token: groups };
     let mut value: Value = ciborium::from_reader(to_cbor(&v4).as_slice()).expect("what was just written can be read");
-    respell(&mut value, WITNESS.1, WITNESS.0);
+    respell(&mut value, CRATE_WITNESS, NUT_WITNESS);
     format!("cashuB{}", URL_SAFE_NO_PAD.encode(to_cbor(&value)))
 }
 

@@ -9,9 +9,9 @@ use regex::Regex;
 
 use super::{Token, TokenError, codec, unescape::unescape};
 
-/// Room for some 100,000 proofs.
+/// The longest text that is searched for tokens. It has room for some 100,000 proofs.
 pub const MAX_TEXT: usize = 64 << 20;
-/// More than fit into that, as each takes over 200 letters.
+/// More tokens than fit into that text, as each takes over 200 letters.
 const MAX_TOKENS: usize = 350_000;
 const PREFIX_LEN: usize = "cashuB".len();
 const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -54,7 +54,8 @@ struct Joined {
 
 impl Joined {
     fn new(text: &str) -> Self {
-        let (mut digits, mut gaps) = (String::with_capacity(text.len()), Vec::new());
+        let mut digits = String::with_capacity(text.len());
+        let mut gaps = Vec::new();
         for c in text.chars() {
             match c {
                 'A'..='Z' | 'a'..='z' | '0'..='9' | '-' | '_' => digits.push(c),
@@ -64,7 +65,9 @@ impl Joined {
                 '\\' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}' => {}
                 // White space, the marks of a quoted reply, and a terminal's borders.
                 _ if c.is_whitespace() || matches!(c, '>' | '|' | '│' | '┃') => {
-                    gaps.extend(Some(digits.len()).filter(|gap| gaps.last() != Some(gap)));
+                    if gaps.last() != Some(&digits.len()) {
+                        gaps.push(digits.len());
+                    }
                 }
                 _ => digits.push('.'),
             }
@@ -78,26 +81,25 @@ fn read(digits: &str, start: usize, gaps: &[usize]) -> Result<Token, TokenError>
     let body = digits[body_at..].split('.').next().unwrap_or_default();
     let decode = |length: usize| {
         let bytes = BASE64.decode(&body[..length - usize::from(length % 4 == 1)]).map_err(|_| TokenError::CutShort)?;
-        let (token, used) =
-            if digits[..body_at].ends_with('A') { codec::decode_v3(&bytes) } else { codec::decode_v4(&bytes) }?;
-        Ok((token, (used * 4).div_ceil(3)))
+        if digits[..body_at].ends_with('A') { codec::decode_v3(&bytes) } else { codec::decode_v4(&bytes) }
     };
-    let first_gap =
-        gaps.get(gaps.partition_point(|gap| *gap <= body_at)).map(|gap| gap - body_at).filter(|gap| *gap < body.len());
-    match decode(first_gap.unwrap_or(body.len())) {
-        Err(TokenError::CutShort) if first_gap.is_some() => {}
-        unbroken => return unbroken.map(|(token, _)| token),
+    let next_gap = gaps.get(gaps.partition_point(|gap| *gap <= body_at));
+    let unbroken_length = next_gap.map_or(body.len(), |gap| body.len().min(gap - body_at));
+    match decode(unbroken_length) {
+        Err(TokenError::CutShort) if unbroken_length < body.len() => {}
+        unbroken => return Ok(unbroken?.token),
     }
     // Words after a token that really is cut short could fill it up, but hardly so that it ends just where one does.
     let ends_a_word =
         |end: usize| gaps.binary_search(&(body_at + end)).is_ok() || !body[end..].starts_with(char::is_alphanumeric);
     match decode(body.len()) {
-        Ok((token, end)) if ends_a_word(end) => Ok(token),
+        Ok(decoded) if ends_a_word((decoded.bytes_used * 4).div_ceil(3)) => Ok(decoded.token),
         Err(TokenError::SeveralMints) => Err(TokenError::SeveralMints),
         _ => Err(TokenError::CutShort),
     }
 }
 
+/// Says what a text that holds no token seems to be.
 fn what_else(text: &str) -> TokenError {
     let others = [
         ("cashu[AB][A-Za-z0-9_+/-]{16}", TokenError::Damaged("its beginning cannot be read")),

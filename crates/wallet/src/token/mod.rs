@@ -4,17 +4,18 @@ mod codec;
 mod find;
 mod unescape;
 
-use std::{collections::HashSet, fmt, str::FromStr};
+use std::{collections::HashSet, str::FromStr};
 
 use cashu::nut00::ProofV3;
 use cashu::{Amount, CurrencyUnit, MintUrl};
 pub use find::{MAX_TEXT, find_tokens};
 
-/// Exact in JSON, in SQLite and in any sum of a few.
+/// The most that a token may be worth. It is exact in JSON, in SQLite and in any sum of a few.
 const MAX_AMOUNT: u64 = 1 << 53;
 
 /// Some proofs of one mint. Their keyset ids may be short, so this much can be read without the mint.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(derive_more::Debug, Clone, PartialEq, Eq)]
+#[debug("Token of {} in {} proofs", self.amount(), proofs.len())]
 pub struct Token {
     pub(crate) mint: MintUrl,
     pub(crate) unit: Option<CurrencyUnit>,
@@ -45,41 +46,45 @@ pub enum TokenError {
 }
 
 impl Token {
-    fn new(
+    pub(crate) fn new(
         mint: &MintUrl,
-        unit: Option<CurrencyUnit>,
-        memo: Option<String>,
-        proofs: Vec<ProofV3>,
-    ) -> Result<Self, TokenError> {
-        let mint =
-            crate::parse_mint_url(&mint.to_string()).map_err(|_| TokenError::Damaged("its mint is not a URL"))?;
-        let token = Self { mint, unit, memo, proofs };
-        let secrets: HashSet<_> = token.proofs.iter().map(|proof| &proof.secret).collect();
-        let problem = if token.proofs.is_empty() {
-            "it holds no proofs"
-        } else if secrets.len() < token.proofs.len() {
-            "it holds one proof twice"
-        } else if token.proofs.iter().any(|proof| proof.amount == Amount::ZERO) || token.amount().to_u64() > MAX_AMOUNT
-        {
-            "it holds an amount that no mint issues"
-        } else if token.proofs.iter().any(|proof| proof.keyset_id.to_bytes().len() < 8) {
-            "a keyset id in it is too short"
-        } else {
-            return Ok(token);
-        };
-        Err(TokenError::Damaged(problem))
+        unit: &CurrencyUnit,
+        proofs: impl IntoIterator<Item = impl Into<ProofV3>>,
+    ) -> Self {
+        let proofs = proofs.into_iter().map(Into::into).collect();
+        Self { mint: mint.clone(), unit: Some(unit.clone()), memo: None, proofs }
+    }
+
+    /// Checks a token that was just decoded, and gives its mint the spelling that the wallet knows it by.
+    fn checked(mut self) -> Result<Self, TokenError> {
+        use TokenError::Damaged;
+        self.mint = crate::parse_mint_url(&self.mint.to_string()).map_err(|_| Damaged("its mint is not a URL"))?;
+        if self.proofs.is_empty() {
+            return Err(Damaged("it holds no proofs"));
+        }
+        let secrets: HashSet<_> = self.proofs.iter().map(|proof| &proof.secret).collect();
+        if secrets.len() < self.proofs.len() {
+            return Err(Damaged("it holds one proof twice"));
+        }
+        if self.proofs.iter().any(|proof| proof.amount == Amount::ZERO) || self.amount().to_u64() > MAX_AMOUNT {
+            return Err(Damaged("it holds an amount that no mint issues"));
+        }
+        if self.proofs.iter().any(|proof| proof.keyset_id.to_bytes().len() < 8) {
+            return Err(Damaged("a keyset id in it is too short"));
+        }
+        Ok(self)
     }
 
     pub fn mint(&self) -> &MintUrl {
         &self.mint
     }
 
-    /// An old token may name none, and is then taken to be in sats until its mint says otherwise.
+    /// The token's unit. An old token may name none, and is then taken to be in sats until its mint says otherwise.
     pub fn unit(&self) -> CurrencyUnit {
         self.unit.clone().unwrap_or_default()
     }
 
-    /// The sender's words.
+    /// The note that the sender put into the token.
     pub fn memo(&self) -> Option<&str> {
         self.memo.as_deref()
     }
@@ -101,19 +106,6 @@ impl Token {
     pub fn encode(&self) -> String {
         codec::encode(self)
     }
-
-    pub(crate) fn from_proofs(
-        mint: &MintUrl,
-        unit: &CurrencyUnit,
-        proofs: impl IntoIterator<Item = impl Into<ProofV3>>,
-    ) -> Self {
-        Self {
-            mint: mint.clone(),
-            unit: Some(unit.clone()),
-            memo: None,
-            proofs: proofs.into_iter().map(Into::into).collect(),
-        }
-    }
 }
 
 /// Finds the one token in a text.
@@ -123,11 +115,5 @@ impl FromStr for Token {
     fn from_str(text: &str) -> Result<Self, TokenError> {
         let [only] = <[_; 1]>::try_from(find_tokens(text)?).map_err(|_| TokenError::Several)?;
         only
-    }
-}
-
-impl fmt::Debug for Token {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Token of {} in {} proofs", self.amount(), self.proofs.len())
     }
 }

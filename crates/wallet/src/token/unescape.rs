@@ -26,9 +26,9 @@ pub fn unescape(text: &str) -> String {
             "equals" => '=',
             _ => ' ',
         });
-        let other =
-            [("line", '\n'), ("padding", '=')].into_iter().find(|(name, _)| found.name(name).is_some()).map(|(_, c)| c);
-        code.and_then(char::from_u32).or(named).or(other).map(String::from).unwrap_or_default()
+        let line = found.name("line").and(Some('\n'));
+        let padding = found.name("padding").and(Some('='));
+        code.and_then(char::from_u32).or(named).or(line).or(padding).map(String::from).unwrap_or_default()
     });
     // Word processors and phones turn `--` into a dash.
     unescaped.replace(['—', '–'], "--").chars().map(revealed).collect()

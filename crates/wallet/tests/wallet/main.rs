@@ -41,6 +41,7 @@ macro_rules! on_each_nutshell {
 
 mod bad_tokens;
 mod bench;
+mod clock;
 mod damage;
 mod keysets;
 mod lightning;

@@ -7,7 +7,7 @@ use bitcoin::hashes::{Hash, sha256};
 use cashu::CurrencyUnit::Sat;
 use cashu::{Conditions, SecretKey, SigFlag, SpendingConditions};
 use earnest_sandbox::{Call, Fault, Nutshell};
-use earnest_wallet::{Error, LockKind, LockedPart, Release, Seed, State, Token};
+use earnest_wallet::{Error, LockKind, LockedPart, MintError, Release, Seed, State, Token, Unfit};
 use serde_json::{Value, json};
 
 use crate::bench::*;
@@ -121,7 +121,8 @@ async fn nothing_is_locked_at_a_mint_that_is_not_known_to_enforce_the_lock() -> 
         bench.proxy.pose_as(version);
         bench.wallet.trust(&bench.url).await?;
         let refused = bench.wallet.lock(version, &bench.url, &parts, lock, 0, None).await.unwrap_err();
-        assert_eq!((refused.code(), bench.swaps(), bench.balance()), ("unsound_mint", 0, [256, 0, 0]));
+        assert!(matches!(refused, Error::UnfitMint(Unfit::CountsSignatures | Unfit::UnsoundHtlc)), "{refused:?}");
+        assert_eq!((bench.swaps(), bench.balance()), (0, [256, 0, 0]));
     }
     Ok(())
 }
@@ -183,12 +184,12 @@ async fn a_mint_that_wants_a_login_is_refused_by_name() -> Result<()> {
     let lists_login = |info: &mut Value| info["nuts"]["22"] = serde_json::json!({ "bat_max_mint": 50 });
     bench.proxy.fail_once("/info", Fault::Rewrite(Box::new(lists_login)));
     let refused = bench.other_home("new", &Seed::generate()).trust(&bench.url).await.unwrap_err();
-    assert_eq!(refused.code(), "mint_needs_login");
+    assert!(matches!(refused, Error::Mint(MintError::NeedsLogin)), "{refused:?}");
 
     for (status, body) in [(400, r#"{"code":30001,"detail":"auth"}"#), (400, r#"{"code":31001}"#), (401, "")] {
         bench.proxy.fail_once("/quote/bolt11", Fault::Answer(status, body.into()));
         let refused = bench.wallet.begin_top_up(&bench.url, 8.into(), &Sat).await.unwrap_err();
-        assert_eq!((refused.code(), refused.is_passing()), ("mint_needs_login", false), "{body}");
+        assert!(matches!(refused, Error::Mint(MintError::NeedsLogin)) && !refused.is_passing(), "{body}");
     }
     Ok(())
 }

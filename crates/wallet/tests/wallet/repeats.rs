@@ -19,7 +19,8 @@ async fn a_token_is_a_success_again_only_under_the_key_that_it_came_with() -> Re
     assert_eq!((first.state, &receive(Some("order 1")).await?.operation), (State::Finalized, &first));
     for key in [None, Some("order 2")] {
         let refused = receive(key).await.unwrap_err();
-        assert_eq!((refused.code(), refused.earlier_operation()), ("already_received", Some(first.id)));
+        assert!(matches!(refused, Error::AlreadyReceived(_)), "{refused:?}");
+        assert_eq!(refused.earlier_operation(), Some(first.id));
     }
     assert_eq!(bench.spend_all().await?, 15);
     Ok(())
@@ -61,7 +62,8 @@ async fn an_invoice_that_is_paid_twice_at_once_succeeds_once_at_one_mint_or_at_t
         let pay = async |mint| bench.reopen().pay(mint, &Sat, &invoice, None).await;
         match tokio::join!(pay(&bench.url), pay(second_mint)) {
             (Ok(paid), Err(refused)) | (Err(refused), Ok(paid)) => {
-                assert_eq!((refused.code(), refused.earlier_operation()), ("already_paid", Some(paid.id)));
+                assert!(matches!(refused, Error::AlreadyPaid(_)), "{refused:?}");
+                assert_eq!(refused.earlier_operation(), Some(paid.id));
             }
             both => panic!("{both:?}"),
         }
@@ -78,6 +80,6 @@ async fn a_payment_is_a_success_again_under_its_key() -> Result<()> {
     let invoice = parse_invoice(&invoice(100, Payment::Succeeds))?;
     let pay = async |key| bench.wallet.pay(&bench.url, &Sat, &invoice, Some(key)).await;
     assert_eq!(pay("order 1").await?, pay("order 1").await?);
-    assert_eq!(pay("order 2").await.unwrap_err().code(), "already_paid");
+    assert!(matches!(pay("order 2").await, Err(Error::AlreadyPaid(_))));
     Ok(())
 }
