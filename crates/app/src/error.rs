@@ -8,7 +8,7 @@ use earnest_wallet::{Error as WalletError, MintError, OperationId, Unfit};
 use crate::ErrorCode;
 
 /// The result of a method of [`Home`](crate::Home).
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why something that a user asked for was not done.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, schemars::JsonSchema)]

@@ -163,8 +163,7 @@ impl Home {
     /// Lists the directory's mints, best first.
     pub async fn mints(&self, filter: MintFilter) -> Result<Mints> {
         let nuts = filter.nuts.unwrap_or_default();
-        let nuts: std::result::Result<_, _> =
-            nuts.split([',', ' ']).filter(|nut| !nut.is_empty()).map(str::parse).collect();
+        let nuts: Result<_, _> = nuts.split([',', ' ']).filter(|nut| !nut.is_empty()).map(str::parse).collect();
         let mut limit = filter.limit.unwrap_or(if filter.all { usize::MAX } else { MintSearch::default().limit });
         if !self.has_wallet_access() {
             limit = limit.min(MOST_MINTS_FOR_A_STRANGER);

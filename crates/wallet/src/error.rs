@@ -9,8 +9,7 @@ use earnest_store::StoreError;
 use crate::{MintError, OperationId, TokenError};
 
 /// Why a call of the wallet failed.
-#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
+#[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("there is no wallet in {}", .0.display())]
     NoWallet(PathBuf),
@@ -73,17 +72,6 @@ pub enum Error {
 }
 
 impl Error {
-    /// A stable name for scripts.
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Mint(error) => error.code(),
-            Self::UnfitMint(unfit) if unfit.is_unsound() => "unsound_mint",
-            Self::UnfitMint(Unfit::NeedsLogin) => MintError::NeedsLogin.code(),
-            Self::UnfitMint(_) => "mint_unsupported",
-            _ => self.into(),
-        }
-    }
-
     /// The earlier operation that a repeated token or invoice belongs to.
     pub fn earlier_operation(&self) -> Option<OperationId> {
         match self {

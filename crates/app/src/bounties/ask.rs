@@ -30,11 +30,11 @@ pub enum AskProgress<'a> {
 pub struct AskedBounty {
     home: Home,
     following: Following,
-    settling: Option<JoinHandle<std::result::Result<RecoveryReport, earnest_node::Error>>>,
+    settling: Option<JoinHandle<Result<RecoveryReport, earnest_node::Error>>>,
 }
 
 /// A bounty that has just been withdrawn or given up.
-#[derive(Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct CancelledBounty {
     /// The bounty as it now stands.
     #[serde(flatten)]

@@ -33,7 +33,7 @@ pub struct Job {
 }
 
 /// A bounty that this home has quoted for, with the Worker's status.
-#[derive(Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct JobProgress {
     /// The bounty. If the Worker is `unpaid`, its `reason` is the code that says why.
     #[serde(flatten)]

@@ -13,7 +13,7 @@ use url::Url;
 use crate::{Answer, BountySummary, Home, Narrate, Result};
 
 /// A bounty with its terms, its history and its answer.
-#[derive(Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Bounty {
     /// What was asked for.

@@ -12,7 +12,7 @@ use super::files::files_of;
 use crate::{BountyId, EvidenceFile};
 
 /// The evidence of a bounty, as this home's own checks find it.
-#[derive(Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Answer {
     /// What the evidence shows, if it is `proven`.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::{Answer, BountyTerms, Error, ErrorCode, Failures, Home, Result};
 
 /// What a repeat of an Oracle's checks finds.
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct Audit {
     /// The bounty's id.

@@ -153,7 +153,7 @@ impl Home {
     /// Finds the wallet's money at these mints from its recovery words, and trusts them. With none named, it searches
     /// every trusted mint.
     pub async fn restore(&self, named: &[String], tell: impl Fn(&MintUrl, RestoreProgress)) -> Result<Operations> {
-        let named = named.iter().map(|mint| parse_mint_url(mint)).collect::<std::result::Result<Vec<_>, _>>()?;
+        let named = named.iter().map(|mint| parse_mint_url(mint)).collect::<Result<Vec<_>, _>>()?;
         let wallet = self.wallet()?;
         let mints = if named.is_empty() { wallet.trusted_mints()? } else { named.clone() };
         if mints.is_empty() {

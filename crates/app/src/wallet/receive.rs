@@ -140,6 +140,6 @@ impl Home {
     }
 }
 
-fn tokens_in(texts: &[String]) -> Vec<std::result::Result<Token, TokenError>> {
+fn tokens_in(texts: &[String]) -> Vec<Result<Token, TokenError>> {
     texts.iter().flat_map(|text| find_tokens(text).unwrap_or_else(|error| vec![Err(error)])).collect()
 }

@@ -1,5 +1,7 @@
 //! The same uses of one home through the command, the API and MCP, which have to give the same fields and codes.
 
+use std::collections::{BTreeSet, HashMap};
+
 use anyhow::Result;
 use earnest_sandbox::{Payment, Sandbox, Site, invoice};
 use earnest_wallet::SendRequest;
@@ -120,7 +122,7 @@ fn unwrapped(mut reply: Value) -> Value {
 }
 
 /// The names of an object's fields, with those of the first operation that it lists.
-fn fields_of(result: &Value) -> Vec<String> {
+fn fields_of(result: &Value) -> BTreeSet<String> {
     assert!(result["error"].is_null(), "{result}");
     let objects = [result, &result["operations"][0]];
     objects.into_iter().filter_map(Value::as_object).flat_map(|object| object.keys().cloned()).collect()
@@ -171,7 +173,7 @@ async fn what_changes_the_home_gives_the_same_fields() -> Result<()> {
     let payer = all.sandbox.wallet("payer", 200).await?;
     let mint = all.sandbox.mint_url.to_string();
     let encoded_mint: String = url::form_urlencoded::byte_serialize(mint.as_bytes()).collect();
-    let mut fields = std::collections::HashMap::new();
+    let mut fields = HashMap::new();
     for front_end in [FrontEnd::Command, FrontEnd::Api, FrontEnd::Mcp] {
         let token = payer.send(&SendRequest::sats(&all.sandbox.mint_url, 32)).await?.token().unwrap().to_owned();
         let invoice = invoice(5, Payment::Succeeds).to_string();

@@ -29,7 +29,8 @@ async fn the_operator_sees_a_task_and_decides_once() -> Result<()> {
 
         assert_eq!(Vec::from_iter(cast.oracle.referrals()?.iter().map(|waiting| waiting.query_id)), [id]);
         assert!(cast.oracle.referral(id).await?.1.found.evidence == answer("done"));
-        assert!(cast.oracle.decide(id, approves)?);
+        cast.oracle.decide(id, approves)?;
+        assert!(cast.oracle.is_oracle_running());
         assert!(matches!(cast.oracle.decide(id, !approves), Err(Error::NotReferred)));
         let (report, status) = hired.outcome().await?;
         let expected = if approves {

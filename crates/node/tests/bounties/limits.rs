@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::Result;
 use earnest_evidence::{Evidence, Target};
 use earnest_net::blossom::BlobHash;
-use earnest_net::relay::Relays;
 use earnest_net::{Address, Fault, WebSocket, auth};
 use earnest_node::{Error, Following, OracleOptions, RunningOracle, WorkerOptions};
 use earnest_protocol::message::{Announcement, MessageType, Refusal, RefusalCode};
@@ -300,7 +299,14 @@ async fn one_lookup_takes_2000_events_from_a_relay() -> Result<()> {
     };
     let archive =
         Archive::start(Manners { cap: 5000, ..Manners::default() }, Vec::from_iter((0..2500).map(sign))).await?;
-    let relays = Relays::new(earnest_net::Net::new(earnest_net::Network::Loopback), vec![archive.url.clone()]);
-    assert_eq!(earnest_node::announced_oracles(&relays, now).await?.len(), 2000);
+    let folder = tempfile::tempdir()?;
+    let settings = earnest_app::Settings {
+        folder: folder.path().into(),
+        network: "loopback".into(),
+        relays: archive.url.to_string(),
+        proxy: "none".into(),
+        ..Default::default()
+    };
+    assert_eq!(earnest_app::Home::open(settings)?.oracles().await?.oracles.len(), 2000);
     Ok(())
 }

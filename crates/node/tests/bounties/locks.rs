@@ -92,8 +92,8 @@ async fn invariant_15_escrow_and_fee_come_back_with_the_help_of_the_mint_alone()
     drop(daemons);
     cast.sandbox.relays = [earnest_sandbox::Relay::start().await?, earnest_sandbox::Relay::start().await?];
     tokio::time::sleep(Duration::from_secs((report.refund_at.unwrap() - Timestamp::now()).as_secs())).await;
-    let recovery = cast.reopen("requester", cast.requester.settings().clone())?.recover().await?;
-    assert!(recovery.bounties[0].status.ends_with("104 sats came back"), "{recovery:?}");
+    let recovery = home(&cast.reopen("requester", cast.requester.settings().clone())?).recover().await?;
+    assert!(recovery.bounties[0].status.ends_with("104 sats came back"), "{:?}", recovery.problems);
     assert_eq!(cast.ledger().await?, [998, 0, 0]);
     Ok(())
 }

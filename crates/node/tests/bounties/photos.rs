@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use earnest_evidence::photo::{PhotoClaim, TrustList};
 use earnest_evidence::{Area, Failure};
-use earnest_node::{Error, Settings};
+use earnest_node::Settings;
 use earnest_protocol::message::Visibility;
 use earnest_protocol::requester::{Ask, Ending, Wanted};
 use earnest_protocol::{Undisclosed, worker};
@@ -134,7 +134,7 @@ async fn the_oracle_rejects_a_self_signed_photo_among_good_ones_and_one_made_for
     let mut first_challenge = None;
     for (is_self_signed, failure) in [(true, "untrusted_signer"), (false, "no_challenge")] {
         let mut hired = cast.hire(cast.ask_for(Wanted::Photo { area: None, holds_challenge: true })).await?;
-        let title = first_challenge.get_or_insert(hex::encode(hired.assignment.job()?.1.unwrap().challenge())).clone();
+        let title = first_challenge.get_or_insert(hex::encode(hired.assignment.challenge().unwrap())).clone();
         let shot = Shot { title, ..Shot::at(harbour()) };
         let own = is_self_signed.then(|| Camera::new().unwrap().take(&shot).unwrap());
         hired.assignment.submit(files([cast.sandbox.camera.take(&shot)?].into_iter().chain(own))).await?;

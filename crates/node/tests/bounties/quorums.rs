@@ -188,10 +188,10 @@ async fn an_oracle_announces_what_it_offers_and_a_group_once_it_is_made_unless_i
     let bench = Bench::of(Cast::new().await?).await?;
     let (sandbox, options) = (&bench.cast.sandbox, OracleOptions { is_listed: false, ..Sandbox::oracle_options(0) });
     let _unlisted = sandbox.node("unlisted", 0, sandbox.settings()).await?.start_oracle(options).await?;
-    let relays = earnest_net::relay::Relays::new(sandbox.net()?, sandbox.relay_urls());
+    let stranger = earnest_app::Home::open(sandbox.home_settings("stranger"))?;
     let announced = eventually(async {
         loop {
-            match earnest_node::announced_oracles(&relays, nostr::Timestamp::now()).await.unwrap() {
+            match stranger.oracles().await.unwrap().oracles {
                 all if all.len() >= 3
                     && all.iter().all(|oracle| oracle.escrow_types.contains(&EscrowType::P2pkFrost)) =>
                 {

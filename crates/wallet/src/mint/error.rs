@@ -86,14 +86,4 @@ impl MintError {
             _ => matches!(self.class(), ErrorClass::NotTaken | ErrorClass::Unknown | ErrorClass::Vague),
         }
     }
-
-    pub(crate) fn code(&self) -> &'static str {
-        match self {
-            Self::Unreachable(_) | Self::Status(_) | Self::RateLimited(_) | Self::Pending => "mint_unreachable",
-            Self::NeedsLogin => "mint_needs_login",
-            Self::Refused { .. } => "mint_refused",
-            Self::BadReply(_) => "bad_mint_reply",
-            Self::Unsupported(_) | Self::NoKeyset | Self::CollidingKeyset => "mint_unsupported",
-        }
-    }
 }
