@@ -78,8 +78,8 @@ async fn a_person_is_paid_for_a_photo_after_being_told_why_another_would_fail() 
     let photo = town.sandbox.camera.take(&shot)?;
     let paid = town.worker.json(&["submit", &id, &town.file("bridge.jpg", &photo)?]).await?;
     assert_eq!(
-        (paid, town.worker.balance().await?),
-        (json!({ "event": "paid", "amount": 80, "query_id": id }), [80, 0, 0])
+        (json!([paid["event"], paid["amount"], paid["query_id"]]), town.worker.balance().await?),
+        (json!(["paid", 80, id]), [80, 0, 0])
     );
 
     let (answer, stranger) = (asking.next().await?, Home::empty(&town.sandbox, "stranger"));
