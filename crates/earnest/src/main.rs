@@ -49,7 +49,20 @@ async fn main() -> ExitCode {
     }
     let output = Output { json: flags.json };
     let outcome = async { command.run(&Home::open(flags.into())?, output).await };
-    output.finish(outcome.await)
+    let exit_code = output.finish(outcome.await);
+    hide_shutdown_panics();
+    exit_code
+}
+
+/// The runtime shuts down without waiting for a task that is inside a database call. That task runs on to its next
+/// timer, where tokio panics. This is as safe as a crash, and nothing to tell the user.
+fn hide_shutdown_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic.payload_as_str().is_some_and(|message| message.contains("it is being shutdown")) {
+            report(panic);
+        }
+    }));
 }
 
 /// Only our own crates log: others make no promise to keep secrets out.

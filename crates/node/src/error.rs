@@ -32,8 +32,8 @@ pub enum Error {
     NotPossible(#[from] Ignored),
     #[error("another {0} is already running in this home")]
     AlreadyRunning(&'static str),
-    #[error("bounty {:.8} in bounties.db is damaged, and is passed over. Only a backup can bring it back", .0)]
-    DamagedBounty(BountyId),
+    #[error(transparent)]
+    DamagedBounty(crate::UnreadableState),
     #[error("too many requests are open")]
     NoRoom,
     #[error("as many pages as are allowed at once are under way")]

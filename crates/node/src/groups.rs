@@ -40,6 +40,7 @@ fn ceremonies(store: &Store) -> Result<Vec<Ceremony>, Error> {
     let mut ceremonies = Vec::new();
     for id in newest_first.into_iter().rev() {
         match store.load(id) {
+            Err(Error::DamagedBounty(newer @ crate::UnreadableState::Newer(_))) => tracing::error!("{newer}"),
             Err(Error::DamagedBounty(_)) => {
                 tracing::error!("group {:.8} in bounties.db is damaged, and was passed over", id)
             }

@@ -1,7 +1,7 @@
 //! Runs the three roles of the bounty protocol against `bounties.db`, a wallet and the network.
 //!
 //! Programs should use `earnest-app`, which adds a user's defaults, views and error codes. Here, read [`Node`] first,
-//! which holds what the roles of one home share, and then `Engine` in `engine/mod.rs`, which stores each step of a
+//! which holds what the roles of one home share, and then [`Driver`], which stores each step of a
 //! role's machine and then carries out its effects.
 //!
 //! ```no_run
@@ -40,7 +40,7 @@ mod versions;
 mod worker;
 
 pub use background::{Background, TimelineFeed};
-pub use engine::{Service, Update};
+pub use engine::{Driver, DriverIo, Drives, Service, Update};
 pub use error::Error;
 pub use evidence::{Examiner, MAX_FILES_BYTES};
 pub use gather::{Gathered, gather};
@@ -50,6 +50,6 @@ pub use oracle::{Exchange, OracleOptions, Referral, RunningOracle, listen};
 pub use program::{Program, ProgramError};
 pub use recovery::{RecoveredBounty, RecoveryReport};
 pub use requester::{Following, Report, lock_key};
-pub use store::{Change, Charge, IdempotentCall, Store, TimelineRow};
+pub use store::{Change, Charge, IdempotentCall, Store, TimelineRow, UnreadableState};
 pub use versions::{Version, Versions};
 pub use worker::{Assignment, WorkerOptions};

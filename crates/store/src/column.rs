@@ -5,10 +5,10 @@ use std::{fmt::Display, str::FromStr};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 use serde::{Serialize, de::DeserializeOwned};
 
-/// Stored as JSON.
+/// A value that is stored as JSON.
 pub struct Json<T>(pub T);
 
-/// Stored as it is displayed.
+/// A value that is stored as it is displayed, and parsed when it is read.
 pub struct Text<T>(pub T);
 
 impl<T: Serialize> ToSql for Json<T> {

@@ -1,17 +1,20 @@
 //! One SQLite file that several processes may have open.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
+use crate::blocking::{blocking, lock};
+use crate::files::sync_folder;
 use crate::{FileLock, StoreError, create_private_folder, open_private_file};
 
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const CACHED_STATEMENTS: usize = 64;
 
+/// What a database has to survive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Durability {
     /// A commit survives a power cut, and what is deleted is overwritten. For money and secrets.
@@ -37,12 +40,20 @@ impl Migration for fn(&Transaction) -> rusqlite::Result<()> {
     }
 }
 
+/// A connection to one SQLite file, which tasks and threads can share.
+///
+/// A call that may wait, for the disk or for another writer, does so in [`tokio::task::block_in_place`] if it is made
+/// on a multi-thread runtime. It must therefore not be made from a `LocalSet` on such a runtime.
 pub struct Database(Mutex<Connection>);
 
 impl Database {
     /// Opens or creates the file and applies the migrations that it lacks. A released migration is never edited.
     /// A file of [`Durability::Full`] that has been emptied or deleted is refused untouched.
     pub fn open(path: &Path, migrations: &[impl Migration], durability: Durability) -> Result<Self, StoreError> {
+        blocking(|| Self::open_blocking(path, migrations, durability))
+    }
+
+    fn open_blocking(path: &Path, migrations: &[impl Migration], durability: Durability) -> Result<Self, StoreError> {
         let is_precious = durability == Durability::Full;
         if is_precious {
             check_not_lost(path)?;
@@ -85,31 +96,28 @@ impl Database {
         Ok(Self(Mutex::new(connection)))
     }
 
-    /// Sees one consistent state, whatever other processes commit meanwhile.
+    /// Runs `query` on one consistent state, whatever other processes commit meanwhile.
     pub fn read<T, E: From<StoreError>>(&self, query: impl FnOnce(&Connection) -> Result<T, E>) -> Result<T, E> {
-        let mut connection = self.connection();
+        let mut connection = lock(&self.0);
         let snapshot = connection.transaction().map_err(StoreError::from)?;
         query(&snapshot)
     }
 
     /// Commits if `change` succeeds. No other writer, in any process, comes between its reads and its writes.
     pub fn write<T, E: From<StoreError>>(&self, change: impl FnOnce(&Transaction) -> Result<T, E>) -> Result<T, E> {
-        let mut connection = self.connection();
-        let transaction =
-            connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(StoreError::from)?;
-        let value = change(&transaction)?;
-        transaction.commit().map_err(StoreError::from)?;
-        Ok(value)
+        blocking(|| {
+            let mut connection = lock(&self.0);
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(StoreError::from)?;
+            let value = change(&transaction)?;
+            transaction.commit().map_err(StoreError::from)?;
+            Ok(value)
+        })
     }
 
     /// A number that changes whenever another connection has committed.
     pub fn outside_changes(&self) -> Result<u64, StoreError> {
-        Ok(self.connection().pragma_query_value(None, "data_version", |row| row.get(0))?)
-    }
-
-    fn connection(&self) -> MutexGuard<'_, Connection> {
-        // A panic rolls its transaction back, so the connection is still sound.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(lock(&self.0).pragma_query_value(None, "data_version", |row| row.get(0))?)
     }
 }
 
@@ -129,7 +137,9 @@ fn migration_lock(database: &Path) -> PathBuf {
 
 /// Builds the database under another name first, so that a crash cannot leave a file that looks emptied.
 fn create(path: &Path, migrations: &[impl Migration]) -> Result<(), StoreError> {
-    path.parent().map(create_private_folder).transpose()?;
+    if let Some(folder) = path.parent() {
+        create_private_folder(folder)?;
+    }
     let _setting_up = FileLock::acquire_blocking(&path.with_extension("new.lock"))?;
     if path.exists() {
         return Ok(());
@@ -140,8 +150,7 @@ fn create(path: &Path, migrations: &[impl Migration]) -> Result<(), StoreError> 
     migrate(&mut connection, migrations)?;
     connection.close().map_err(|(_, error)| error)?;
     std::fs::rename(&unfinished, path).map_err(StoreError::file(path))?;
-    let folder = path.with_file_name(".");
-    std::fs::File::open(&folder).and_then(|folder| folder.sync_all()).map_err(StoreError::file(&folder))?;
+    sync_folder(&path.with_file_name("."))?;
     open_private_file(&migration_lock(path)).map(drop)
 }
 

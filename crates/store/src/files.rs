@@ -19,13 +19,18 @@ pub fn open_private_file(path: &Path) -> Result<File, StoreError> {
     OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path).map_err(StoreError::file(path))
 }
 
-/// Held until dropped, or until its process dies.
+/// Makes the names in a folder survive a power cut.
+pub(crate) fn sync_folder(path: &Path) -> Result<(), StoreError> {
+    File::open(path).and_then(|folder| folder.sync_all()).map_err(StoreError::file(path))
+}
+
+/// A lock between processes, which is held until it is dropped or its process dies.
 pub struct FileLock {
     _file: File,
 }
 
 impl FileLock {
-    /// `None` while someone else holds it.
+    /// Takes the lock, or gives `None` while someone else holds it.
     pub fn try_acquire(path: &Path) -> Result<Option<Self>, StoreError> {
         let file = open_private_file(path)?;
         match file.try_lock() {
@@ -35,7 +40,7 @@ impl FileLock {
         }
     }
 
-    /// Polls, because a thread that blocks on the lock could not be cancelled.
+    /// Waits for the lock by polling, because a thread that blocks on the lock could not be cancelled.
     pub async fn acquire(path: &Path) -> Result<Self, StoreError> {
         loop {
             match Self::try_acquire(path)? {

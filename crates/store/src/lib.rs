@@ -1,4 +1,5 @@
 //! What the stores of an Earnest home have in common: private files, numbered migrations, and locks between processes.
+//! Read [`Database`] and [`FileLock`] first. A program that uses Earnest wants `earnest-app` and its `Home` instead.
 //!
 //! ```
 //! use earnest_store::{Database, Durability, StoreError};
@@ -10,6 +11,7 @@
 //! ```
 
 mod backup;
+mod blocking;
 mod column;
 mod database;
 mod files;
@@ -18,6 +20,7 @@ mod sql;
 use std::path::{Path, PathBuf};
 
 pub use backup::{Backup, BackupError, back_up};
+pub use blocking::lock;
 pub use column::{Json, Text};
 pub use database::{Database, Durability, Migration, check_not_lost};
 pub use files::{FileLock, create_private_folder, open_private_file};

@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 
 pub trait Sql {
-    /// Gives the number of rows changed.
+    /// Runs a statement, and gives the number of rows that it changed.
     fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
     fn one<T>(&self, sql: &str, params: impl Params, read: impl FnOnce(&Row) -> Result<T>) -> Result<Option<T>>;
     fn all<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>>;

@@ -4,11 +4,12 @@
 //! A relay sends an event once, so they are kept here and tried again.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use earnest_protocol::Inbound;
 use earnest_protocol::message::MessageType;
+use earnest_store::lock;
 use nostr::EventId;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -22,7 +23,10 @@ const MAX_WAITING: usize = 1000;
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 const WARN_EVERY: Duration = Duration::from_secs(60);
 
-type Waiting<R> = (Inbound, Handler<R>);
+struct Waiting<R: Role> {
+    inbound: Inbound,
+    handler: Handler<R>,
+}
 
 pub struct Backlog<R: Role> {
     queues: Mutex<Queues<R>>,
@@ -30,9 +34,9 @@ pub struct Backlog<R: Role> {
 }
 
 struct Queues<R: Role> {
-    /// The newest is tried first, so that an earlier flood does not keep it waiting.
+    /// Waiting requests. The newest is tried first, so that an earlier flood does not keep it waiting.
     requests: VecDeque<Waiting<R>>,
-    /// The oldest is tried first.
+    /// Waiting events of every other type. The oldest is tried first.
     others: VecDeque<Waiting<R>>,
     /// Requests by the time at which they join `requests`.
     postponed: BTreeMap<(Instant, EventId), Waiting<R>>,
@@ -47,15 +51,15 @@ impl<R: Role> Default for Backlog<R> {
     }
 }
 
-impl<R: Role> Backlog<R> {
-    /// Whether an event that failed with this error may be taken later.
-    pub fn is_worth_keeping(error: &Error) -> bool {
-        error.is_storage() || matches!(error, Error::NoRoom | Error::Busy)
-    }
+/// Whether an event that failed with this error may be taken later.
+pub fn is_worth_keeping(error: &Error) -> bool {
+    error.is_storage() || matches!(error, Error::NoRoom | Error::Busy)
+}
 
-    /// Gives the event that had to be dropped to make room, if one had to.
-    pub fn keep(&self, inbound: Inbound, handle: Handler<R>, cause: &Error) -> Option<Inbound> {
-        let mut queues = self.queues();
+impl<R: Role> Backlog<R> {
+    /// Keeps an event for another try, and gives the event that had to be dropped to make room, if one had to.
+    pub fn keep(&self, inbound: Inbound, handler: Handler<R>, cause: &Error) -> Option<Inbound> {
+        let mut queues = lock(&self.queues);
         let is_usual = matches!(cause, Error::Busy);
         if !is_usual && queues.warned_at.is_none_or(|time| time.elapsed() >= WARN_EVERY) {
             queues.warned_at = Some(Instant::now());
@@ -63,14 +67,15 @@ impl<R: Role> Backlog<R> {
         }
         let queue =
             if inbound.message_type() == MessageType::Request { &mut queues.requests } else { &mut queues.others };
-        queue.push_back((inbound, handle));
-        if queue.len() > MAX_WAITING { queue.pop_front().map(|(oldest, _)| oldest) } else { None }
+        queue.push_back(Waiting { inbound, handler });
+        if queue.len() > MAX_WAITING { queue.pop_front().map(|oldest| oldest.inbound) } else { None }
     }
 
     /// Has a request handled after `delay`. When too many wait, the one that would wait longest is dropped.
-    pub fn postpone(&self, request: Inbound, handle: Handler<R>, delay: Duration) {
-        let mut queues = self.queues();
-        queues.postponed.insert((Instant::now() + delay, request.event().id), (request, handle));
+    pub fn postpone(&self, request: Inbound, handler: Handler<R>, delay: Duration) {
+        let mut queues = lock(&self.queues);
+        let key = (Instant::now() + delay, request.event().id);
+        queues.postponed.insert(key, Waiting { inbound: request, handler });
         if queues.postponed.len() > MAX_WAITING {
             queues.postponed.pop_last();
         }
@@ -78,7 +83,7 @@ impl<R: Role> Backlog<R> {
 
     /// Moves the postponed requests whose time has come to the queue of requests.
     fn release_postponed(&self) {
-        let mut queues = self.queues();
+        let mut queues = lock(&self.queues);
         while let Some(first) = queues.postponed.first_entry()
             && first.key().0 <= Instant::now()
         {
@@ -89,37 +94,34 @@ impl<R: Role> Backlog<R> {
         queues.requests.drain(..surplus);
     }
 
+    /// Whether any request waits for room.
     pub fn has_requests(&self) -> bool {
-        !self.queues().requests.is_empty()
+        !lock(&self.queues).requests.is_empty()
     }
 
     /// Has the waiting requests tried again at once.
     pub fn wake(&self) {
         self.room_was_made.notify_one();
     }
-
-    fn queues(&self) -> MutexGuard<'_, Queues<R>> {
-        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl<R: Role> Engine<R> {
     pub(super) async fn work_off_backlog(self: Arc<Self>) {
         let backlog = &self.backlog;
-        let oldest_other = || backlog.queues().others.pop_front();
-        let newest_request = || backlog.queues().requests.pop_back();
+        let oldest_other = || lock(&backlog.queues).others.pop_front();
+        let newest_request = || lock(&backlog.queues).requests.pop_back();
         loop {
             tokio::time::timeout(RETRY_EVERY, backlog.room_was_made.notified()).await.ok();
             backlog.release_postponed();
             while let Some(waiting) = oldest_other() {
                 if self.has_to_wait_on(&waiting).await {
-                    backlog.queues().others.push_front(waiting);
+                    lock(&backlog.queues).others.push_front(waiting);
                     break;
                 }
             }
             while let Some(waiting) = newest_request() {
                 if self.has_to_wait_on(&waiting).await {
-                    backlog.queues().requests.push_back(waiting);
+                    lock(&backlog.queues).requests.push_back(waiting);
                     break;
                 }
             }
@@ -127,9 +129,9 @@ impl<R: Role> Engine<R> {
     }
 
     /// Tries an event again, and says whether it still cannot be taken.
-    async fn has_to_wait_on(self: &Arc<Self>, (inbound, handle): &Waiting<R>) -> bool {
-        match handle(self, inbound) {
-            Err(error) if Backlog::<R>::is_worth_keeping(&error) => return true,
+    async fn has_to_wait_on(self: &Arc<Self>, Waiting { inbound, handler }: &Waiting<R>) -> bool {
+        match handler(self, inbound) {
+            Err(error) if is_worth_keeping(&error) => return true,
             outcome => self.note_handled(inbound.event().id, outcome),
         }
         tokio::task::yield_now().await;

@@ -31,8 +31,8 @@ struct Sending<R: Role> {
 type FirstTries = FuturesUnordered<BoxFuture<'static, (Url, Result<(), NotPublished>)>>;
 
 impl<R: Role> Engine<R> {
-    /// `Ok` at the first acknowledgement that counts. The other relays go on in the background, as the reader may be on
-    /// only one.
+    /// Sends an event, and succeeds at the first acknowledgement that counts. The other relays go on in the background,
+    /// as the reader may be on only one.
     pub(super) async fn deliver(self: &Arc<Self>, machine: &R::Machine, outgoing: &Outgoing) -> Result<(), Error> {
         let own = self.node.transport.inboxes().iter().filter(|inbox| !outgoing.to.contains(inbox));
         let sending = Arc::new(Sending {
@@ -44,6 +44,7 @@ impl<R: Role> Engine<R> {
         let mut first_tries: FirstTries = outgoing.to.iter().chain(own).map(|relay| sending.try_once(relay)).collect();
         let is_a_resend = outgoing.until.is_none();
 
+        // The relays that have not taken the event, each with the reason.
         let mut owed = Vec::new();
         let has_arrived = loop {
             match first_tries.next().await {
@@ -64,7 +65,9 @@ impl<R: Role> Engine<R> {
         R::on_delivered(self, machine, &outgoing.event);
         self.spawn(async move {
             while let Some((relay, outcome)) = first_tries.next().await {
-                owed.extend(outcome.err().map(|why| (relay, why)));
+                if let Err(why) = outcome {
+                    owed.push((relay, why));
+                }
             }
             if !is_a_resend {
                 join_all(owed.iter().map(|(relay, why)| sending.send_spare_copy(relay, why))).await;
@@ -110,11 +113,11 @@ impl<R: Role> Sending<R> {
 
     /// Waits in line at those of the `owed` relays that limit us, and says whether one that counts took the event.
     async fn wait_for_a_turn(&self, owed: &mut Vec<(Url, NotPublished)>) -> bool {
-        let limited: Vec<_> =
-            owed.iter().filter(|(_, why)| *why == NotPublished::RateLimited).map(|(relay, _)| relay.clone()).collect();
         let mut turns = FuturesUnordered::new();
-        for relay in limited {
-            turns.push(async move { (self.publish_in_turn(&relay, urgency(&self.event)).await, relay) });
+        for (relay, why) in owed.clone() {
+            if why == NotPublished::RateLimited {
+                turns.push(async move { (self.publish_in_turn(&relay, urgency(&self.event)).await, relay) });
+            }
         }
         while let Some((outcome, relay)) = turns.next().await {
             owed.retain(|(other, _)| *other != relay);
@@ -127,7 +130,7 @@ impl<R: Role> Sending<R> {
         false
     }
 
-    /// A mailbox's acknowledgement does not count, since not every reader knows of it. The relay stays owed.
+    /// Leaves the event in the mailboxes. That does not count as its arrival, since not every reader knows of them.
     async fn leave_in_mailboxes(self: Arc<Self>) {
         let mailboxes = R::mailboxes_to_send_to(&self.engine, &self.machine).await;
         let leave = async |mailbox: &Url| {
@@ -138,6 +141,7 @@ impl<R: Role> Sending<R> {
         join_all(Vec::from_iter(mailboxes.iter().map(leave))).await;
     }
 
+    /// Tries a relay a few more times with an event that has arrived elsewhere.
     async fn send_spare_copy(&self, relay: &Url, first_outcome: &NotPublished) {
         let mut outcome = Err(first_outcome.clone());
         for earlier_retries in 0..RETRIES_AFTER_DELIVERY {
@@ -164,6 +168,7 @@ fn urgency(event: &Event) -> Urgency {
     }
 }
 
+/// Whether a later try may fare better.
 fn may_pass(error: &NetError) -> bool {
     match &error.fault {
         Fault::Refused(why) => why.starts_with("error"),

@@ -34,7 +34,7 @@ pub trait Role: Sized + Send + Sync + 'static {
     /// Hears of each event of its own that a relay has taken.
     fn on_delivered(_: &Arc<Engine<Self>>, _: &Self::Machine, _: &nostr::Event) {}
 
-    /// An error is a passing fault, after which the task is tried again. `failures` counts those so far.
+    /// Tries a task once. An error is a passing fault, after which it is tried again. `failures` counts those so far.
     fn perform(
         engine: &Arc<Engine<Self>>,
         machine: &Self::Machine,
@@ -50,6 +50,7 @@ pub trait Role: Sized + Send + Sync + 'static {
         true
     }
 
+    /// The relays on which the bounty needs a subscription of its own while it awaits events.
     fn relays_to_watch(&self, _: &Node, machine: &Self::Machine) -> Vec<Url> {
         machine.relays().to_vec()
     }

@@ -1,8 +1,18 @@
+//! What the caller of a running role holds.
+
+use earnest_protocol::BountyId;
 use earnest_store::FileLock;
+use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Update;
+/// A bounty's status has changed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Update<S> {
+    #[serde(flatten)]
+    pub status: S,
+    pub query_id: BountyId,
+}
 
 /// A running role. Dropping it stops the role wherever it is, which is as safe as a crash: a new one carries on.
 pub struct Service<Status> {
@@ -16,6 +26,7 @@ impl<Status> Service<Status> {
         Self { updates, _stop: stop.drop_guard(), _claim: None }
     }
 
+    /// Keeps the role's lock on the home for as long as the service lives.
     pub(crate) fn holding(self, claim: FileLock) -> Self {
         Self { _claim: Some(claim), ..self }
     }

@@ -1,17 +1,18 @@
 //! Relays allow a connection only some twenty subscriptions, so past a few, bounties share theirs.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use earnest_net::relay::FilterSource;
 use earnest_protocol::{BountyId, Machine};
+use earnest_store::lock;
 use nostr::PublicKey;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use url::Url;
 
-use super::listen::{QUERIES_PER_FILTER, Subject, events_of};
+use super::listen::{BOUNTIES_PER_FILTER, Subject, events_of};
 use super::{Engine, Role};
 
 const OWN_SUBSCRIPTIONS: usize = 8;
@@ -22,7 +23,7 @@ const LONGEST_ANSWER: Duration = Duration::from_secs(15);
 /// A bounty that takes longer than this may have a party that its relays limit, so the mailboxes are read too.
 const WAIT_BEFORE_MAILBOXES: Duration = Duration::from_millis(200);
 
-/// A bounty is listed twice if its new watch has begun before its old one has ended.
+/// The bounties that share a subscription. One is listed twice if its new watch begins before its old one has ended.
 type Members = watch::Sender<Vec<BountyId>>;
 
 pub struct SharedSubscriptions {
@@ -36,25 +37,22 @@ impl Default for SharedSubscriptions {
     }
 }
 
-impl SharedSubscriptions {
-    fn by_relay(&self) -> MutexGuard<'_, HashMap<Url, Members>> {
-        self.by_relay.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-struct Share<'a> {
+/// A bounty's place in a relay's shared subscription, which it leaves when this is dropped.
+struct Member<'a> {
     subscriptions: &'a SharedSubscriptions,
     relay: Url,
     id: BountyId,
 }
 
-impl Drop for Share<'_> {
+impl Drop for Member<'_> {
     fn drop(&mut self) {
-        let mut by_relay = self.subscriptions.by_relay();
+        let mut by_relay = lock(&self.subscriptions.by_relay);
         let Some(members) = by_relay.get(&self.relay) else { return };
         // One that leaves is no reason to subscribe anew.
         members.send_if_modified(|ids| {
-            ids.iter().position(|id| *id == self.id).map(|place| ids.swap_remove(place));
+            if let Some(place) = ids.iter().position(|id| *id == self.id) {
+                ids.swap_remove(place);
+            }
             false
         });
         if members.borrow().is_empty() {
@@ -92,7 +90,7 @@ impl<R: Role> Engine<R> {
 
     async fn watch_relays(self: &Arc<Self>, id: BountyId, relays: Vec<Url>) {
         match self.subscriptions.own_subscriptions.try_acquire() {
-            Ok(_own) => self.follow_queries(&relays, &[id], None).await,
+            Ok(_own) => self.follow_bounties(&relays, &[id], None).await,
             Err(_) => {
                 let _shares: Vec<_> = relays.into_iter().map(|relay| self.share_subscription(relay, id)).collect();
                 std::future::pending().await
@@ -100,35 +98,36 @@ impl<R: Role> Engine<R> {
         }
     }
 
-    fn share_subscription(self: &Arc<Self>, relay: Url, id: BountyId) -> Share<'_> {
+    fn share_subscription(self: &Arc<Self>, relay: Url, id: BountyId) -> Member<'_> {
         let open = || {
             let (members, listed) = watch::channel(Vec::new());
             self.spawn(self.clone().run_shared_subscription(relay.clone(), listed));
             members
         };
-        self.subscriptions.by_relay().entry(relay.clone()).or_insert_with(open).send_modify(|ids| ids.push(id));
-        Share { subscriptions: &self.subscriptions, relay, id }
+        lock(&self.subscriptions.by_relay).entry(relay.clone()).or_insert_with(open).send_modify(|ids| ids.push(id));
+        Member { subscriptions: &self.subscriptions, relay, id }
     }
 
-    /// Until its last member has left.
+    /// Follows a relay for the listed bounties, and subscribes anew when others join, until the last has left.
     async fn run_shared_subscription(self: Arc<Self>, relay: Url, mut listed: watch::Receiver<Vec<BountyId>>) {
         let mut has_members = listed.changed().await.is_ok();
         while has_members {
-            let (ids, (answered, has_answered)) = (listed.borrow_and_update().clone(), oneshot::channel());
-            let next_round = async {
+            let ids = listed.borrow_and_update().clone();
+            let (answered, has_answered) = oneshot::channel();
+            let next_change = async {
                 let _ = tokio::join!(sleep(SHORTEST_SUBSCRIPTION), timeout(LONGEST_ANSWER, has_answered));
                 listed.changed().await.is_ok()
             };
             has_members = tokio::select! {
-                goes_on = next_round => goes_on,
-                () = self.follow_queries(std::slice::from_ref(&relay), &ids, Some(answered)) => false,
+                goes_on = next_change => goes_on,
+                () = self.follow_bounties(std::slice::from_ref(&relay), &ids, Some(answered)) => false,
             };
         }
     }
 
-    async fn follow_queries(self: &Arc<Self>, relays: &[Url], ids: &[BountyId], ready: Option<oneshot::Sender<()>>) {
+    async fn follow_bounties(self: &Arc<Self>, relays: &[Url], ids: &[BountyId], ready: Option<oneshot::Sender<()>>) {
         let source = |filter: nostr::Filter| Arc::new(move || filter.clone()) as FilterSource;
-        let filters: Vec<_> = ids.chunks(QUERIES_PER_FILTER).map(events_of).map(source).collect();
-        self.follow(relays, &filters, ready, Self::receive, Subject::Queries(ids)).await;
+        let filters: Vec<_> = ids.chunks(BOUNTIES_PER_FILTER).map(events_of).map(source).collect();
+        self.follow(relays, &filters, ready, Self::receive, Subject::Bounties(ids)).await;
     }
 }

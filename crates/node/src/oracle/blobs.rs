@@ -85,7 +85,7 @@ impl BlobHost for OracleEngine {
 
     fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, HttpError> {
         let hash = Hash32(hash.0);
-        for bounty_id in self.node.store.queries_with_blob::<Oracle>(hash).map_err(http_error)? {
+        for bounty_id in self.node.store.bounties_with_blob::<Oracle>(hash).map_err(http_error)? {
             let oracle = self.load(bounty_id).map_err(http_error)?.machine;
             let Some(accepted) = oracle.accepted() else { continue };
             if accepted.is_approved() && accepted.result().is_some_and(|result| result.names_blob(hash)) {

@@ -57,7 +57,7 @@ impl Node {
 
     /// Stores the verdict, which is final. The Oracle of this home sends it.
     pub fn decide(&self, id: BountyId, approves: bool) -> Result<(), Error> {
-        self.store.update::<Oracle>(id, (self.now(), None), |state| {
+        self.store.update::<Oracle>(id, self.now(), None, |state| {
             self.referral_in(&state.machine).ok_or(Error::NotReferred)?;
             Ok(self.with_env(|env| state.step(Input::Outcome(Outcome::Decided { approves }), env))?)
         })?;

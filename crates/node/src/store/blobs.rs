@@ -7,41 +7,39 @@ use super::Store;
 use crate::Error;
 
 impl Store {
-    /// Past `allowance` bytes, the bounty's oldest blobs give way. `false` if it was there already.
-    pub fn add_blob<M: Machine>(&self, query: BountyId, bytes: &[u8], allowance: usize) -> Result<bool, Error> {
-        let (query, hash) = (Text(query), Hash32::of(bytes).0);
+    /// Stores a blob, and says whether it is new. Past `allowance` bytes, the bounty's oldest blobs give way.
+    pub fn add_blob<M: Machine>(&self, id: BountyId, bytes: &[u8], allowance: usize) -> Result<bool, Error> {
+        let row = (M::ROLE, Text(id), Hash32::of(bytes).0, bytes.len(), bytes);
+        let trim = "DELETE FROM blobs WHERE rowid IN (SELECT rowid FROM
+            (SELECT rowid, sum(size) OVER (ORDER BY rowid DESC) AS total FROM blobs WHERE role = ? AND query = ?) WHERE total > ?)";
         self.database.write(|db| {
-            let added = db.run("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?, ?)", (M::ROLE, &query, hash, bytes.len(), bytes))?;
-            let sql = "DELETE FROM blobs WHERE rowid IN (SELECT rowid FROM
-                (SELECT rowid, sum(size) OVER (ORDER BY rowid DESC) AS total FROM blobs WHERE role = ? AND query = ?) WHERE total > ?)";
-            db.run(sql, (M::ROLE, &query, i64::try_from(allowance).unwrap_or(i64::MAX)))?;
+            let added = db.run("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?, ?)", row)?;
+            db.run(trim, (M::ROLE, Text(id), i64::try_from(allowance).unwrap_or(i64::MAX)))?;
             Ok(added == 1)
         })
     }
 
-    pub fn blob_sizes<M: Machine>(&self, query: BountyId) -> Result<Vec<(Hash32, usize)>, Error> {
+    pub fn blob_sizes<M: Machine>(&self, id: BountyId) -> Result<Vec<(Hash32, usize)>, Error> {
         let sql = "SELECT hash, size FROM blobs WHERE role = ? AND query = ?";
-        self.database.read(|db| Ok(db.all(sql, (M::ROLE, Text(query)), |row| Ok((Hash32(row.get(0)?), row.get(1)?)))?))
+        self.database.read(|db| Ok(db.all(sql, (M::ROLE, Text(id)), |row| Ok((Hash32(row.get(0)?), row.get(1)?)))?))
     }
 
-    pub fn remove_blob<M: Machine>(&self, query: BountyId, hash: Hash32) -> Result<(), Error> {
-        let sql = "DELETE FROM blobs WHERE role = ? AND hash = ? AND query = ?";
-        self.database.write(|db| Ok(db.run(sql, (M::ROLE, hash.0, Text(query))).map(drop)?))
+    pub fn remove_blob<M: Machine>(&self, id: BountyId, hash: Hash32) -> Result<(), Error> {
+        self.run("DELETE FROM blobs WHERE role = ? AND hash = ? AND query = ?", (M::ROLE, hash.0, Text(id)))
     }
 
-    pub fn blob<M: Machine>(&self, query: BountyId, hash: Hash32) -> Result<Option<Vec<u8>>, Error> {
+    pub fn blob<M: Machine>(&self, id: BountyId, hash: Hash32) -> Result<Option<Vec<u8>>, Error> {
         let sql = "SELECT bytes FROM blobs WHERE role = ? AND hash = ? AND query = ?";
-        self.database.read(|db| Ok(db.one(sql, (M::ROLE, hash.0, Text(query)), |row| row.get(0))?))
+        self.database.read(|db| Ok(db.one(sql, (M::ROLE, hash.0, Text(id)), |row| row.get(0))?))
     }
 
-    pub fn queries_with_blob<M: Machine>(&self, hash: Hash32) -> Result<Vec<BountyId>, Error> {
+    pub fn bounties_with_blob<M: Machine>(&self, hash: Hash32) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT query FROM blobs WHERE role = ? AND hash = ?", (M::ROLE, hash.0))
     }
 
-    pub fn blob_bytes_besides<M: Machine>(&self, query: Option<BountyId>) -> Result<u64, Error> {
-        self.value(
-            "SELECT coalesce(sum(size), 0) FROM blobs WHERE role = ? AND query IS NOT ?",
-            (M::ROLE, query.map(Text)),
-        )
+    /// The size of all of a role's blobs, less those of one bounty if `id` names one.
+    pub fn blob_bytes_besides<M: Machine>(&self, id: Option<BountyId>) -> Result<u64, Error> {
+        let sql = "SELECT coalesce(sum(size), 0) FROM blobs WHERE role = ? AND query IS NOT ?";
+        self.value(sql, (M::ROLE, id.map(Text)))
     }
 }

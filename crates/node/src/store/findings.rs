@@ -12,7 +12,7 @@ use crate::Error;
 /// A check that the photos of one result passed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Finding {
-    /// One for each file.
+    /// What was found in each file.
     pub photos: Vec<PhotoFindings>,
     /// Without a trust list, the signers were left to the Oracle.
     pub had_trust_list: bool,
@@ -20,12 +20,12 @@ pub struct Finding {
 
 impl Store {
     /// The finding on the evidence that any of these Oracles approved, with the time of the check.
-    pub fn finding(&self, query: BountyId, oracles: &[PublicKey]) -> Result<Option<(Finding, Timestamp)>, Error> {
+    pub fn finding(&self, id: BountyId, oracles: &[PublicKey]) -> Result<Option<(Finding, Timestamp)>, Error> {
         let sql = "SELECT finding, checked_at FROM findings WHERE query = ? AND oracle = ?";
         for oracle in oracles {
-            // One that is damaged is made again.
+            // A damaged finding counts as none, so the check is made again.
             let read = |row: &rusqlite::Row| Ok(<(Json<Finding>, u64)>::try_from(row).ok());
-            let stored = self.database.read(|db| Ok::<_, Error>(db.one(sql, (Text(query), Text(oracle)), read)?))?;
+            let stored = self.database.read(|db| Ok::<_, Error>(db.one(sql, (Text(id), Text(oracle)), read)?))?;
             if let Some((Json(finding), checked_at)) = stored.flatten() {
                 return Ok(Some((finding, checked_at.into())));
             }
@@ -33,14 +33,8 @@ impl Store {
         Ok(None)
     }
 
-    pub fn add_finding(
-        &self,
-        query: BountyId,
-        oracle: PublicKey,
-        finding: &Finding,
-        now: Timestamp,
-    ) -> Result<(), Error> {
-        let row = (Text(query), Text(oracle), now.as_secs(), Json(finding));
-        self.database.write(|db| Ok(db.run("INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?)", row).map(drop)?))
+    pub fn add_finding(&self, id: BountyId, oracle: PublicKey, finding: &Finding, now: Timestamp) -> Result<(), Error> {
+        let row = (Text(id), Text(oracle), now.as_secs(), Json(finding));
+        self.run("INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?)", row)
     }
 }

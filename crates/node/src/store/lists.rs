@@ -4,22 +4,23 @@ use earnest_protocol::{BountyId, Machine, RoleState, Standing};
 use earnest_store::Text;
 use nostr::{EventId, Timestamp};
 
-use super::{Store, expiry};
+use super::{Store, seconds};
 use crate::Error;
 
 /// An unfunded bounty that has waited this many seconds has had its chance, since most selections come within a few.
 const CHANCE_TO_BE_SELECTED: u64 = 60;
 /// A younger bounty never gives way, since its Requester may be locking money for it.
 const TIME_TO_LOCK: u64 = 10;
-/// Some may be about to be funded, and then do not give way.
+/// Several bounties are asked to give way, since one that is about to be funded does not.
 const MOST_CANDIDATES: u32 = 8;
 
 impl Store {
+    /// The bounties whose alarm has come, the longest overdue first.
     pub fn due<M: Machine>(&self, now: Timestamp) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT id FROM queries WHERE role = ? AND wake_at <= ? ORDER BY wake_at", (M::ROLE, now.as_secs()))
     }
 
-    /// Those with something to do and, if listening counts, those that wait for an event.
+    /// The bounties with something to do and, if listening counts, those that wait for an event.
     pub fn with_effects<M: Machine>(&self, listening_counts: bool) -> Result<Vec<BountyId>, Error> {
         let sql = "SELECT id FROM queries WHERE role = ?1 AND has_effects
             UNION SELECT id FROM queries WHERE ?2 AND role = ?1 AND awaits_events";
@@ -27,24 +28,15 @@ impl Store {
     }
 
     /// Whether this event is the bounty's request, or has changed it.
-    pub fn has_taken<M: Machine>(&self, query: BountyId, event: EventId) -> Result<bool, Error> {
-        match query.0 == event {
-            true => self.value("SELECT count(*) FROM queries WHERE role = ? AND id = ?", (M::ROLE, Text(query))),
-            false => {
-                let sql = "SELECT count(*) FROM taken WHERE role = ? AND query = ? AND event = ?";
-                self.value(sql, (M::ROLE, Text(query), event.as_bytes()))
-            }
+    pub fn has_taken<M: Machine>(&self, id: BountyId, event: EventId) -> Result<bool, Error> {
+        if event == id.0 {
+            return self.value("SELECT count(*) FROM queries WHERE role = ? AND id = ?", (M::ROLE, Text(id)));
         }
+        let sql = "SELECT count(*) FROM taken WHERE role = ? AND query = ? AND event = ?";
+        self.value(sql, (M::ROLE, Text(id), event.as_bytes()))
     }
 
-    pub fn unfinished<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
-        self.ids(
-            "SELECT id FROM queries WHERE role = ? AND (standing != 'done' OR has_effects) ORDER BY rowid",
-            [M::ROLE],
-        )
-    }
-
-    /// Those that can move on now. It leaves out a settled bounty whose only alarm is still ahead.
+    /// The bounties that can move on now. It leaves out a settled bounty whose only alarm is still ahead.
     pub fn actionable<M: Machine>(&self, now: Timestamp) -> Result<Vec<BountyId>, Error> {
         let sql = "SELECT id, rowid FROM queries WHERE role = ?1 AND standing IN ('unfunded', 'funded')
             UNION SELECT id, rowid FROM queries WHERE role = ?1 AND has_effects
@@ -52,7 +44,7 @@ impl Store {
         self.ids(sql, (M::ROLE, now.as_secs()))
     }
 
-    /// Those of one standing that have an alarm due or something to do, oldest first.
+    /// The bounties of one standing that have an alarm due or something to do, oldest first.
     pub fn pressing<M: Machine>(&self, standing: Standing, now: Timestamp, most: u32) -> Result<Vec<BountyId>, Error> {
         let sql = "SELECT id, rowid FROM queries INDEXED BY queries_with_effects
                 WHERE role = ?1 AND has_effects AND standing = ?2
@@ -62,7 +54,7 @@ impl Store {
         self.ids(sql, (M::ROLE, <&str>::from(standing), now.as_secs(), most))
     }
 
-    /// Those for which money is locked at a mint, or may be.
+    /// The bounties for which money is locked at a mint, or may be.
     pub fn unsettled<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT id FROM queries WHERE role = ? AND standing IN ('funded', 'approved')", [M::ROLE])
     }
@@ -82,11 +74,10 @@ impl Store {
         self.ids(sql, [most])
     }
 
+    /// Up to two bounties whose id begins with these digits, which is enough to see that they are ambiguous.
     pub fn ids_starting_with(&self, digits: &str) -> Result<Vec<BountyId>, Error> {
-        self.ids(
-            "SELECT DISTINCT id FROM queries WHERE role != 'group' AND substr(id, 1, length(?1)) = ?1 LIMIT 2",
-            [digits],
-        )
+        let sql = "SELECT DISTINCT id FROM queries WHERE role != 'group' AND substr(id, 1, length(?1)) = ?1 LIMIT 2";
+        self.ids(sql, [digits])
     }
 
     pub fn count_unfunded<M: Machine>(&self) -> Result<usize, Error> {
@@ -100,42 +91,33 @@ impl Store {
     /// The unfunded bounties that could give way to a newcomer, best first: those that have expired, those that would
     /// stay longer than it, and those that have had their chance.
     pub fn giving_way<M: Machine>(&self, newcomer: &RoleState<M>, now: Timestamp) -> Result<Vec<BountyId>, Error> {
-        let rules = [
-            ("expires_at < ?2 ORDER BY expires_at", now.as_secs() as i64, i64::MAX),
-            ("expires_at > ?2 ORDER BY expires_at DESC", expiry(newcomer), (now - TIME_TO_LOCK).as_secs() as i64),
-            ("expires_at > ?2 ORDER BY stored_at", 0, (now - CHANCE_TO_BE_SELECTED).as_secs() as i64),
-        ];
-        let mut ids = Vec::new();
-        for (rule, expiry, stored_before) in rules {
-            let sql = format!(
-                "SELECT id FROM queries WHERE role = ?1 AND standing = 'unfunded' AND stored_at < ?3 AND {rule} LIMIT ?4"
-            );
-            ids.extend(self.ids(&sql, (M::ROLE, expiry, stored_before, MOST_CANDIDATES))?);
-        }
-        Ok(ids)
+        let unfunded = |rule: &str, expiry: Timestamp, stored_before: Timestamp| {
+            let sql = "SELECT id FROM queries WHERE role = ?1 AND standing = 'unfunded' AND stored_at < ?3";
+            let params = (M::ROLE, seconds(expiry), seconds(stored_before), MOST_CANDIDATES);
+            self.ids(&format!("{sql} AND {rule} LIMIT ?4"), params)
+        };
+        let expiry = newcomer.machine.expires_at();
+        let expired = unfunded("expires_at < ?2 ORDER BY expires_at", now, Timestamp::max())?;
+        let staying_longer = unfunded("expires_at > ?2 ORDER BY expires_at DESC", expiry, now - TIME_TO_LOCK)?;
+        let passed_over = unfunded("expires_at > ?2 ORDER BY stored_at", 0.into(), now - CHANCE_TO_BE_SELECTED)?;
+        Ok([expired, staying_longer, passed_over].concat())
     }
 
-    /// Those that wait for an event, the funded ones first.
+    /// The bounties that wait for an event, the funded ones first.
     pub fn awaiting<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
         self.ids("SELECT id FROM queries WHERE role = ? AND awaits_events ORDER BY standing, stored_at DESC", [M::ROLE])
     }
 
-    /// Whether the bounty is older than `stored_before`, waits for an event, and has an alarm that is due.
-    pub fn is_overdue<M: Machine>(
-        &self,
-        id: BountyId,
-        now: Timestamp,
-        stored_before: Timestamp,
-    ) -> Result<bool, Error> {
+    /// Whether the bounty was stored before `awake_at`, waits for an event, and has an alarm that is due.
+    pub fn is_overdue<M: Machine>(&self, id: BountyId, now: Timestamp, awake_at: Timestamp) -> Result<bool, Error> {
         let sql = "SELECT count(*) FROM queries
             WHERE role = ? AND id = ? AND awaits_events AND wake_at <= ? AND stored_at < ?";
-        self.value(sql, (M::ROLE, Text(id), now.as_secs(), stored_before.as_secs()))
+        self.value(sql, (M::ROLE, Text(id), now.as_secs(), awake_at.as_secs()))
     }
 
     /// When the oldest bounty that still awaits an event was stored.
     pub fn awaiting_since<M: Machine>(&self) -> Result<Option<Timestamp>, Error> {
-        Ok(self
-            .value::<Option<u64>>("SELECT min(stored_at) FROM queries WHERE role = ? AND awaits_events", [M::ROLE])?
-            .map(Into::into))
+        let sql = "SELECT min(stored_at) FROM queries WHERE role = ? AND awaits_events";
+        Ok(self.value::<Option<u64>>(sql, [M::ROLE])?.map(Timestamp::from))
     }
 }

@@ -45,50 +45,54 @@ fn widen(value: &mut Value) {
         value["tokens"] = json!({ "escrow": take(value, "escrow_token"), "fees": fees });
     } else if has("max_oracle_fee") {
         value["commitments"] = take(value, "commitment").into_iter().collect();
-        (value["for_the_rest"], value["was_too_large"]) = (json!("not_begun"), json!(false));
+        value["for_the_rest"] = json!("not_begun");
+        value["was_too_large"] = json!(false);
     } else if has("early_refusals") {
-        (value["key"], value["early_news"]) = (json!({ "preimage": take(value, "preimage") }), json!([]));
+        value["key"] = json!({ "preimage": take(value, "preimage") });
+        value["early_news"] = json!([]);
     } else if has("witness_sessions") {
         value["approvers"] = json!([]);
     } else if has("seeks_answer") {
-        widen_bounty(value);
+        widen_funded(value);
     } else if has("is_by_hand") {
-        widen_job(value);
+        widen_hired(value);
     }
 }
 
-fn widen_bounty(bounty: &mut Value) {
-    let (selection, was_accepted) = (bounty["selection"].clone(), take(bounty, "accepted") == Some(json!(true)));
-    let mut vote = take(bounty, "verdict").unwrap_or(json!({}));
+fn widen_funded(funded: &mut Value) {
+    let selection = funded["selection"].clone();
+    let was_accepted = take(funded, "accepted") == Some(json!(true));
+    let mut vote = take(funded, "verdict").unwrap_or(json!({}));
     vote["state"] = json!(match vote["failures"].as_array() {
         Some(failures) if failures.is_empty() => "approved",
         Some(_) => "rejected",
         None if was_accepted => "accepted",
         None => "silent",
     });
-    let fees = by_oracle(&selection, Some(bounty["tokens"][1].take()).filter(|fee| !fee.is_null()));
-    bounty["tokens"] = json!({ "escrow": bounty["tokens"][0], "fees": fees });
-    bounty["panel"] = json!({ "needed": 1, "votes": by_oracle(&selection, Some(vote)) });
-    (bounty["for_the_rest"], bounty["saved_approvals"]) =
-        (json!("over"), json!(u8::from(bounty["has_evidence"] == true)));
+    let fees = by_oracle(&selection, Some(funded["tokens"][1].take()).filter(|fee| !fee.is_null()));
+    funded["tokens"] = json!({ "escrow": funded["tokens"][0], "fees": fees });
+    funded["panel"] = json!({ "needed": 1, "votes": by_oracle(&selection, Some(vote)) });
+    funded["for_the_rest"] = json!("over");
+    funded["saved_approvals"] = json!(u8::from(funded["has_evidence"] == true));
 }
 
-fn widen_job(job: &mut Value) {
-    let oracle = oracle_of(&job["sealed"]["selection"]).to_owned();
-    let if_so = |flag: Option<Value>| Value::from_iter((flag == Some(json!(true))).then_some(oracle.as_str()));
-    job["for_the_rest"] = json!(if job["accepted"] == true { "over" } else { "not_begun" });
-    job["accepted"] = if_so(take(job, "accepted"));
-    (job["trusted"], job["against"]) = (json!([oracle]), json!({}));
-    job["releases"] = json!({ "signatures": {}, "group": { "members": {}, "sessions": [], "last_session": 0 } });
-    if let Some(waiting) = job.pointer_mut("/stage/submitted") {
-        waiting["judged_by"] = if_so(take(waiting, "has_verdict"));
+fn widen_hired(hired: &mut Value) {
+    let oracle = oracle_of(&hired["sealed"]["selection"]).to_owned();
+    let oracle_if = |flag: Option<Value>| if flag == Some(json!(true)) { json!([oracle]) } else { json!([]) };
+    hired["for_the_rest"] = json!(if hired["accepted"] == true { "over" } else { "not_begun" });
+    hired["accepted"] = oracle_if(take(hired, "accepted"));
+    hired["trusted"] = json!([oracle]);
+    hired["against"] = json!({});
+    hired["releases"] = json!({ "signatures": {}, "group": { "members": {}, "sessions": [], "last_session": 0 } });
+    if let Some(waiting) = hired.pointer_mut("/stage/submitted") {
+        waiting["judged_by"] = oracle_if(take(waiting, "has_verdict"));
     }
-    if let Some(preimage) = job.pointer_mut("/stage/released") {
+    if let Some(preimage) = hired.pointer_mut("/stage/released") {
         *preimage = json!({ "preimage": preimage });
     }
 }
 
-/// `None` for a null too.
+/// Removes a field and gives its value, unless it is missing or null.
 fn take(object: &mut Value, field: &str) -> Option<Value> {
     object.as_object_mut()?.remove(field).filter(|value| !value.is_null())
 }

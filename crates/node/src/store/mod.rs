@@ -1,4 +1,4 @@
-//! `bounties.db`: the state of each bounty, and what belongs to it.
+//! `bounties.db`: the role state of each bounty, and what belongs to it. In SQL a bounty is called a query.
 
 mod blobs;
 mod findings;
@@ -7,14 +7,15 @@ mod migrations;
 mod spending;
 mod timeline;
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use earnest_protocol::{BountyId, Effect, Machine, RoleState, Standing, Timing};
-use earnest_store::{Database, Durability, Json, Sql, Text};
+use earnest_store::{Database, Durability, Json, Sql, Text, lock};
 use nostr::{EventId, Timestamp};
-use rusqlite::{Connection, Params, types::FromSql};
+use rusqlite::{Connection, Params, Row, types::FromSql};
 use tokio::sync::watch;
 
 pub use self::findings::Finding;
@@ -24,23 +25,38 @@ pub use self::timeline::TimelineRow;
 use crate::Error;
 
 pub const FILE: &str = "bounties.db";
+/// The format in which this code stores a [`RoleState`], as JSON. A row of a later format is neither read nor changed.
+///
+/// Raise it whenever an earlier Earnest would misread the new JSON, or lose part of it by storing it again. Then give
+/// new fields a serde default, or have [`load`] convert rows of the earlier formats, and add samples to `tests/stored`.
+const STATE_VERSION: i64 = 1;
 /// A write that failed counts as a present fault for this long, unless one succeeds before.
 const FAILURE_REMEMBERED_FOR: Duration = Duration::from_secs(90);
 
-/// [`crate::Node`] has its own. This is for those who drive the role machines themselves.
+/// A home's `bounties.db`. A [`crate::Node`] opens its own.
 pub struct Store {
     database: Database,
     timing: Timing,
-    /// Marked at each change by this process. Those of others have to be looked for.
+    /// Marked at each change by this process. The changes of other processes have to be looked for.
     changes: watch::Sender<()>,
     write_failed_at: Mutex<Option<Instant>>,
 }
 
-/// A bounty after a step.
+/// What one step has done to a bounty.
 pub struct Change<M> {
-    pub query: RoleState<M>,
-    /// Its place among all changes, or `None` if the step left it as it was.
+    pub state: RoleState<M>,
+    /// The step's place among all changes to the store, or `None` if it left the state as it was.
     pub number: Option<u64>,
+    pub has_new_status: bool,
+}
+
+/// Why a stored role state is passed over and left as it is.
+#[derive(Debug, thiserror::Error)]
+pub enum UnreadableState {
+    #[error("bounty {:.8} in bounties.db is damaged, and is passed over. Only a backup can bring it back", .0)]
+    Damaged(BountyId),
+    #[error("bounty {:.8} in bounties.db was written by a newer Earnest, and is passed over. Upgrade to read it", .0)]
+    Newer(BountyId),
 }
 
 impl Store {
@@ -58,66 +74,74 @@ impl Store {
 
     /// Whether the last try to store a bounty failed, as it does when the disk is full.
     pub fn is_failing_to_write(&self) -> bool {
-        let failed_at = *self.write_failed_at.lock().unwrap_or_else(PoisonError::into_inner);
-        failed_at.is_some_and(|time| time.elapsed() < FAILURE_REMEMBERED_FOR)
+        lock(&self.write_failed_at).is_some_and(|time| time.elapsed() < FAILURE_REMEMBERED_FOR)
     }
 
     /// Runs a transaction that may store a bounty, and notes whether the database took it.
     fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
         let outcome = self.database.write(|db| change(db));
         if let Err(Error::Storage(_)) = outcome {
-            *self.write_failed_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+            *lock(&self.write_failed_at) = Some(Instant::now());
         }
         outcome
     }
 
+    /// Runs a transaction that adds or deletes a bounty, and tells those who [`Self::watch`].
+    fn inserting<T>(&self, change: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+        self.write(change).inspect(|_| self.note_change())
+    }
+
     fn note_change(&self) {
-        *self.write_failed_at.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *lock(&self.write_failed_at) = None;
         self.changes.send_replace(());
     }
 
-    /// Gives the change's number, or `None` if the bounty is there already and so is left as it is.
-    pub fn insert<M: Machine>(&self, query: &RoleState<M>, now: Timestamp) -> Result<Option<u64>, Error> {
-        self.inserting(|db| self.insert_in(db, query, now))
+    /// Stores a new bounty and gives the change's number, or `None` if it is there already and so is left as it is.
+    pub fn insert<M: Machine>(&self, state: &RoleState<M>, now: Timestamp) -> Result<Option<u64>, Error> {
+        self.inserting(|db| self.insert_in(db, state, now))
     }
 
     fn insert_in<M: Machine>(
         &self,
         db: &Connection,
-        query: &RoleState<M>,
+        state: &RoleState<M>,
         now: Timestamp,
     ) -> Result<Option<u64>, Error> {
-        let sql = "INSERT OR IGNORE INTO queries VALUES (?, ?, '', 0, 0, NULL, ?, ?, '', 0)";
-        if db.run(sql, (M::ROLE, Text(query.machine.id()), now.as_secs(), expiry(query)))? == 0 {
+        let sql = "INSERT OR IGNORE INTO queries (role, id, stored_at, expires_at, standing, awaits_events, has_effects, state)
+            VALUES (?, ?, ?, ?, '', 0, 0, '')";
+        if db.run(sql, (M::ROLE, Text(state.machine.id()), now.as_secs(), seconds(state.machine.expires_at())))? == 0 {
             return Ok(None);
         }
-        timeline::add(db, &query.machine, now)?;
-        self.save(db, query).map(Some)
+        timeline::add(db, &state.machine, now)?;
+        self.save(db, state).map(Some)
     }
 
     /// Reads, steps and stores in one transaction, so that no two processes can both take a step from one state.
+    /// If the state changes, the event that is the `cause` is remembered for [`Self::has_taken`].
     pub fn update<M: Machine>(
         &self,
         id: BountyId,
-        (now, cause): (Timestamp, Option<EventId>),
+        now: Timestamp,
+        cause: Option<EventId>,
         step: impl FnOnce(&RoleState<M>) -> Result<RoleState<M>, Error>,
     ) -> Result<Change<M>, Error> {
         let change = self.write(|db| {
             let before = load(db, id)?.ok_or(Error::NoSuchBounty(id))?;
-            let query = step(&before)?;
-            if query == before {
+            let state = step(&before)?;
+            if state == before {
                 // The last process to store it may have had other timing settings.
                 let sql = "UPDATE queries SET wake_at = ?3 WHERE role = ?1 AND id = ?2 AND wake_at IS NOT ?3";
-                db.run(sql, (M::ROLE, Text(id), self.alarm(&query)))?;
-                return Ok(Change { query, number: None });
+                db.run(sql, (M::ROLE, Text(id), self.alarm(&state)))?;
+                return Ok(Change { state, number: None, has_new_status: false });
             }
-            if query.machine.status() != before.machine.status() {
-                timeline::add(db, &query.machine, now)?;
+            let has_new_status = state.machine.status() != before.machine.status();
+            if has_new_status {
+                timeline::add(db, &state.machine, now)?;
             }
             if let Some(event) = cause {
                 db.run("INSERT OR IGNORE INTO taken VALUES (?, ?, ?)", (M::ROLE, Text(id), event.as_bytes()))?;
             }
-            Ok::<_, Error>(Change { number: Some(self.save(db, &query)?), query })
+            Ok(Change { number: Some(self.save(db, &state)?), state, has_new_status })
         })?;
         if change.number.is_some() {
             self.note_change();
@@ -125,37 +149,35 @@ impl Store {
         Ok(change)
     }
 
-    fn inserting<T>(&self, change: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
-        self.write(change).inspect(|_| self.note_change())
-    }
-
-    fn save<M: Machine>(&self, db: &Connection, query: &RoleState<M>) -> Result<u64, Error> {
-        let (id, standing) = (Text(query.machine.id()), query.machine.standing());
-        let number = db
-            .prepare_cached("UPDATE counters SET changes = changes + 1 RETURNING changes")?
-            .query_row([], |row| row.get(0))?;
+    /// Writes a state with the columns that are derived from it, and gives the change's number.
+    fn save<M: Machine>(&self, db: &Connection, state: &RoleState<M>) -> Result<u64, Error> {
+        let id = Text(state.machine.id());
+        let standing = state.machine.standing();
+        let mut next_number = db.prepare_cached("UPDATE counters SET changes = changes + 1 RETURNING changes")?;
+        let number = next_number.query_row([], |row| row.get(0))?;
         if standing == Standing::Forgotten {
             db.run("DELETE FROM queries WHERE role = ? AND id = ?", (M::ROLE, &id))?;
             db.run("DELETE FROM timeline WHERE role = ? AND query = ?", (M::ROLE, &id))?;
         } else {
-            let sql = "UPDATE queries SET standing = ?, awaits_events = ?, has_effects = ?, wake_at = ?, state = ?, change = ?
-                WHERE role = ? AND id = ?";
-            let (awaits_events, has_effects) =
-                (query.machine.awaits_events(), query.effects().iter().any(|effect| *effect != Effect::Listen));
-            let (standing, alarm) = (<&str>::from(standing), self.alarm(query));
-            db.run(sql, (standing, awaits_events, has_effects, alarm, Json(query), number, M::ROLE, &id))?;
+            let sql = "UPDATE queries SET state = ?, version = ?, change = ?, standing = ?, awaits_events = ?, has_effects = ?,
+                wake_at = ? WHERE role = ? AND id = ?";
+            let standing = <&str>::from(standing);
+            let awaits = state.machine.awaits_events();
+            let has_effects = state.effects().iter().any(|effect| *effect != Effect::Listen);
+            let alarm = self.alarm(state);
+            db.run(sql, (Json(state), STATE_VERSION, number, standing, awaits, has_effects, alarm, M::ROLE, &id))?;
         }
         if matches!(standing, Standing::Approved | Standing::Done | Standing::Forgotten) {
             db.run("DELETE FROM taken WHERE role = ? AND query = ?", (M::ROLE, &id))?;
         }
-        if !query.machine.keeps_blobs() {
+        if !state.machine.keeps_blobs() {
             db.run("DELETE FROM blobs WHERE role = ? AND query = ?", (M::ROLE, &id))?;
         }
         Ok(number)
     }
 
-    fn alarm<M: Machine>(&self, query: &RoleState<M>) -> Option<i64> {
-        query.wake_at(self.timing).and_then(|time| time.as_secs().try_into().ok())
+    fn alarm<M: Machine>(&self, state: &RoleState<M>) -> Option<i64> {
+        state.wake_at(self.timing).and_then(|time| time.as_secs().try_into().ok())
     }
 
     pub fn load<M: Machine>(&self, id: BountyId) -> Result<Option<RoleState<M>>, Error> {
@@ -175,28 +197,33 @@ impl Store {
         })
     }
 
+    /// The number of the Oracle's present run. FROST nonces of any other run are void.
     pub fn oracle_run(&self) -> Result<u64, Error> {
         self.value("SELECT oracle_run FROM counters", [])
     }
 
     pub fn begin_oracle_run(&self) -> Result<(), Error> {
-        self.database
-            .write(|db| Ok(db.run("UPDATE counters SET oracle_run = ?", [rand::random::<u64>() >> 1]).map(drop)?))
+        self.run("UPDATE counters SET oracle_run = ?", [rand::random::<u64>() >> 1])
     }
 
     pub fn last_change(&self) -> Result<u64, Error> {
         self.value("SELECT changes FROM counters", [])
     }
 
-    /// By any process, each with the number of its last change, in that order.
-    pub fn changed_since<M: Machine>(&self, number: u64) -> Result<Vec<(BountyId, u64)>, Error> {
-        let sql = "SELECT id, change FROM queries WHERE role = ? AND change > ? ORDER BY change";
-        self.database
-            .read(|db| Ok(db.all(sql, (M::ROLE, number), |row| Ok((row.get::<_, Text<_>>(0)?.0, row.get(1)?)))?))
+    /// The bounties that any process has changed after change `number`, by the number of their last change.
+    pub fn changed_since<M: Machine>(&self, number: u64) -> Result<BTreeMap<u64, BountyId>, Error> {
+        let sql = "SELECT change, id FROM queries WHERE role = ? AND change > ?";
+        let read = |row: &Row| Ok((row.get("change")?, row.get::<_, Text<_>>("id")?.0));
+        self.database.read(|db| Ok(BTreeMap::from_iter(db.all(sql, (M::ROLE, number), read)?)))
     }
 
+    /// A receiver that is marked whenever this process changes a bounty.
     pub fn watch(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
+    }
+
+    fn run(&self, sql: &str, params: impl Params) -> Result<(), Error> {
+        self.database.write(|db| Ok(db.run(sql, params).map(drop)?))
     }
 
     fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<BountyId>, Error> {
@@ -212,12 +239,18 @@ impl Store {
     }
 }
 
-fn expiry<M: Machine>(query: &RoleState<M>) -> i64 {
-    query.machine.expires_at().as_secs().try_into().unwrap_or(i64::MAX)
+/// A time as SQLite can hold it.
+fn seconds(time: Timestamp) -> i64 {
+    time.as_secs().try_into().unwrap_or(i64::MAX)
 }
 
 fn load<M: Machine>(db: &Connection, id: BountyId) -> Result<Option<RoleState<M>>, Error> {
-    let sql = "SELECT state FROM queries WHERE role = ? AND id = ?";
-    let state = db.one(sql, (M::ROLE, Text(id)), |row| Ok(row.get(0).ok()))?;
-    state.map(|state| state.map(|Json(query)| query).ok_or(Error::DamagedBounty(id))).transpose()
+    let read = |row: &Row| {
+        if row.get::<_, i64>("version")? > STATE_VERSION {
+            return Ok(Err(UnreadableState::Newer(id)));
+        }
+        Ok(row.get("state").map(|Json(state)| state).map_err(|_| UnreadableState::Damaged(id)))
+    };
+    let found = db.one("SELECT version, state FROM queries WHERE role = ? AND id = ?", (M::ROLE, Text(id)), read)?;
+    found.transpose().map_err(Error::DamagedBounty)
 }

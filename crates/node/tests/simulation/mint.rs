@@ -12,11 +12,12 @@ use rand::{Rng, rngs::StdRng};
 
 use crate::world::Who;
 
-/// Without a fee, and at 100 ppk.
+/// The mint's two possible keysets: one without a fee, and one at 100 ppk.
 static KEYSETS: LazyLock<[KeySet; 2]> = LazyLock::new(|| {
     let keys = cashu::Keys::new((0..9).map(|bit| ((1u64 << bit).into(), key_for(1 << bit).public_key())).collect());
     [0, 100].map(|input_fee_ppk| {
-        let (id, unit) = (Id::v2_from_data(&keys, &CurrencyUnit::Sat, input_fee_ppk, None), CurrencyUnit::Sat);
+        let unit = CurrencyUnit::Sat;
+        let id = Id::v2_from_data(&keys, &unit, input_fee_ppk, None);
         KeySet { id, unit, active: Some(true), keys: keys.clone(), input_fee_ppk, final_expiry: None }
     })
 });
@@ -39,7 +40,7 @@ pub struct Locked {
 
 pub struct Mint {
     keyset: &'static KeySet,
-    /// By the token's text.
+    /// Every token that has been locked, by its text.
     pub locked: BTreeMap<String, Locked>,
     /// What each party has gained or lost.
     pub balances: BTreeMap<Who, i64>,
@@ -55,11 +56,12 @@ impl Mint {
         (proofs as u64 * self.keyset.input_fee_ppk).div_ceil(1000)
     }
 
-    /// A forged token costs nothing, and is signed with a key that is not the mint's.
+    /// Issues a locked token. A forged one costs nothing, and is signed with a key that is not the mint's.
     pub fn lock(&mut self, payer: Who, lock: Lock, net: u64, is_forged: bool, rng: &mut StdRng) -> TokenText {
         let gross = (net..).find(|gross| *gross >= net + self.fee_on(gross.count_ones() as usize)).unwrap();
         let issue = |amount: u64| {
-            let (secret, key) = (Secret::new(lock.secret(&rng.r#gen())), key_for(amount << u8::from(is_forged)));
+            let secret = Secret::new(lock.secret(&rng.r#gen()));
+            let key = key_for(if is_forged { 2 * amount } else { amount });
             let factor = SecretKey::from_slice(&Hash32::of(secret.as_bytes()).0).ok();
             let (blinded, factor) = blind_message(secret.as_bytes(), factor).unwrap();
             let signed = sign_message(&key, &blinded).unwrap();
@@ -90,7 +92,7 @@ impl Mint {
         }
     }
 
-    /// `witness` gets each proof with its place. It panics unless that opens the lock.
+    /// Spends a token. `witness` gets each proof with its place, and has to open its lock.
     pub fn redeem(&mut self, who: Who, token: &TokenText, witness: impl Fn(usize, &mut Proof)) -> Amount {
         for (place, mut proof) in self.locked[token.expose()].proofs.iter().cloned().enumerate() {
             witness(place, &mut proof);
@@ -102,20 +104,21 @@ impl Mint {
         self.spend(who, token)
     }
 
-    /// `None` before the locktime.
+    /// Takes a token back, or gives `None` before its locktime.
     pub fn refund(&mut self, who: Who, token: &TokenText, key: cashu::PublicKey, now: Timestamp) -> Option<Amount> {
         let lock = &self.locked[token.expose()].lock;
         assert_eq!(lock.refund, key, "invariant 15: the Requester has lost its refund key");
         (now > lock.locktime).then(|| self.spend(who, token))
     }
 
-    /// Zero if someone else has it. For the one who has, a repeat gives the same again.
+    /// What spending a token nets: zero if someone else has it. For the one who has, a repeat gives the same again.
     fn spend(&mut self, who: Who, token: &TokenText) -> Amount {
         let fee = self.fee_on(self.locked[token.expose()].proofs.len());
         let locked = self.locked.get_mut(token.expose()).unwrap();
         if locked.spent.is_none() && !locked.is_forged {
             let net = locked.proofs.iter().map(|proof| proof.amount.to_u64()).sum::<u64>() - fee;
-            (locked.spent, self.fees) = (Some((who, net)), self.fees + fee);
+            locked.spent = Some((who, net));
+            self.fees += fee;
             *self.balances.entry(who).or_default() += net as i64;
         }
         locked.spent.filter(|(taker, _)| *taker == who).map_or(0, |(_, net)| net).into()

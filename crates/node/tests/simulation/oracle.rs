@@ -1,6 +1,5 @@
 //! What Oracles do, well and badly.
 
-use std::rc::Rc;
 use std::sync::LazyLock;
 
 use earnest_evidence::tlsn::NotarySigner;
@@ -16,39 +15,42 @@ use crate::world::{Conduct, Kind, START, TIMING, Who, World, keys_of};
 use crate::{audit, mint, worker};
 
 /// The first three Oracles are a FROST group, of which two can sign.
-pub const GROUP: (usize, usize) = (2, 3);
+pub const GROUP_SIZE: usize = 3;
+pub const GROUP_QUORUM: usize = 2;
 
 static SHARES: LazyLock<Vec<Share>> = LazyLock::new(|| {
-    let (members, keyring) =
-        (Vec::from_iter((0..GROUP.1).map(|place| keys_of(Kind::Oracle, place))), &Keyring::default());
+    let members = Vec::from_iter((0..GROUP_SIZE).map(|place| keys_of(Kind::Oracle, place)));
+    let keyring = &Keyring::default();
     let group =
-        Group::new(&Vec::from_iter(members.iter().map(|keys| keys.public_key())), GROUP.0, "simulation").unwrap();
-    let (now, timing, rng) = (START.into(), TIMING, &mut StdRng::seed_from_u64(0));
+        Group::new(&Vec::from_iter(members.iter().map(|keys| keys.public_key())), GROUP_QUORUM, "simulation").unwrap();
+    let now = START.into();
+    let timing = TIMING;
+    let rng = &mut StdRng::seed_from_u64(0);
     let open =
         |identity| Ceremony::open(group.clone(), Vec::new(), &mut Env { now, timing, identity, keyring, rng }).unwrap();
     let mut ceremonies: Vec<_> = members.iter().map(open).collect();
     for _round in 1..=3 {
         let sent =
-            ceremonies.iter().flat_map(|query| query.outbox.iter()).map(|one| Inbound::new(one.event.clone()).unwrap());
+            ceremonies.iter().flat_map(|state| state.outbox.iter()).map(|one| Inbound::new(one.event.clone()).unwrap());
         for event in Vec::from_iter(sent) {
-            for (query, identity) in ceremonies.iter_mut().zip(&members) {
-                *query = query
+            for (state, identity) in ceremonies.iter_mut().zip(&members) {
+                *state = state
                     .step(Input::Event(&event), &mut Env { now, timing, identity, keyring, rng })
-                    .unwrap_or(query.clone());
+                    .unwrap_or(state.clone());
             }
         }
     }
-    ceremonies.iter().map(|query| query.machine.share().unwrap().clone()).collect()
+    ceremonies.iter().map(|state| state.machine.share().unwrap().clone()).collect()
 });
 
 pub fn keyring(place: usize) -> Keyring {
     Keyring { shares: SHARES.get(place).cloned().into_iter().collect(), run: 0 }
 }
 
-/// What a call to its endpoint finds, if it gets through.
-pub fn reach(world: &mut World, oracle: PublicKey, id: BountyId) -> Option<Rc<RoleState<Oracle>>> {
-    let who = world.holder_of(oracle).filter(|who| world.parties[*who].is_up)?;
-    world.is_answered().then(|| world.load(who, id))?
+/// What a call to an Oracle's endpoint finds, if it gets through.
+pub fn reach(world: &mut World, oracle: PublicKey, id: BountyId) -> Option<RoleState<Oracle>> {
+    let who = world.holder_of(oracle).filter(|who| world.parties[*who].process.is_some())?;
+    if world.is_answered() { world.load(who, id) } else { None }
 }
 
 impl Role for Oracle {

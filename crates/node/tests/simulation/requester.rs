@@ -4,7 +4,7 @@ use earnest_evidence::Target;
 use earnest_protocol::message::{EscrowType, MessageType, Quote, Selection, Tokens, Visibility};
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::{Ask, Outcome, Page, Requester, Task};
-use earnest_protocol::{Amount, Inbound, Input, Machine, Party, RoleState};
+use earnest_protocol::{Amount, Inbound, Machine, Party, RoleState};
 use rand::Rng;
 use rand::seq::SliceRandom;
 
@@ -15,7 +15,7 @@ use crate::{audit, mint, oracle};
 pub fn ask(world: &mut World, who: Who) {
     let mut oracles: Vec<_> = world.all(Kind::Oracle).into_iter().map(|oracle| world.key(oracle)).collect();
     let (escrow_type, quorum) = match world.rng.gen_range(0..4) {
-        0 | 1 if oracles.len() == oracle::GROUP.1 => (EscrowType::P2pkFrost, oracle::GROUP.0),
+        0 | 1 if oracles.len() == oracle::GROUP_SIZE => (EscrowType::P2pkFrost, oracle::GROUP_QUORUM),
         0 | 2 if oracles.len() > 1 => (EscrowType::P2pkQuorum, world.rng.gen_range(1..=oracles.len())),
         _ => (EscrowType::Htlc, 1),
     };
@@ -39,22 +39,27 @@ pub fn ask(world: &mut World, who: Who) {
         compare_for: *[0, 0, 5].choose(&mut world.rng).unwrap(),
     };
     let visibility = if ask.invited.is_empty() && world.rng.r#gen() { Visibility::Public } else { ask.visibility };
-    let query = Requester::open(Ask { visibility, ..ask }, &mut world.env(who)).unwrap();
-    let id = query.machine.id();
+    let state = Requester::open(Ask { visibility, ..ask }, &mut world.env(who)).unwrap();
+    let id = state.machine.id();
     world.audit.asked.insert(id, who);
-    world.begin(who, query);
+    if world.rng.r#gen() {
+        world.begin(who, state);
+    } else {
+        world.begin_elsewhere(who, state);
+    }
     if world.conduct(who) == Conduct::Fickle {
         let wait = world.rng.gen_range(0..2 * SECOND);
-        world.after(wait, move |world| world.step::<Requester>(who, id, Input::Outcome(Outcome::Cancel)));
+        world.after(wait, move |world| world.step_elsewhere::<Requester>(who, id, Outcome::Cancel));
     }
 }
 
 fn lock(world: &mut World, who: Who, requester: &Requester, selection: &Selection) -> Tokens {
-    let (conduct, mut tokens) = (world.conduct(who), Vec::new());
+    let conduct = world.conduct(who);
+    let mut tokens = Vec::new();
     for mut part in selection.token_plans(requester.request()).unwrap() {
         let cheats = |how| conduct == how && part.fee_of.is_none();
-        let (net, is_forged) =
-            (part.net.to_u64() >> u8::from(cheats(Conduct::Underpays)), cheats(Conduct::ForgesMoney));
+        let net = if cheats(Conduct::Underpays) { part.net.to_u64() / 2 } else { part.net.to_u64() };
+        let is_forged = cheats(Conduct::ForgesMoney);
         if cheats(Conduct::LocksBadly) {
             part.lock.locktime = world.true_time();
         }
@@ -65,9 +70,10 @@ fn lock(world: &mut World, who: Who, requester: &Requester, selection: &Selectio
     Tokens { escrow, fees: tokens.into_iter().map(|(oracle, token)| (oracle.unwrap(), token)).collect() }
 }
 
-/// Behind the machine's back, with another Worker's quote if there is one.
+/// Sends a second selection behind the machine's back, with another Worker's quote if there is one.
 fn hire_again(world: &mut World, who: Who, requester: &Requester, first: &Selection) {
-    let (request, events) = (requester.request(), world.stored_about(requester.id()));
+    let request = requester.request();
+    let events = world.stored_about(requester.id());
     let quotes =
         events.iter().filter(|event| event.message_type() == MessageType::Quote && event.author() != first.worker());
     let quote = quotes.filter_map(|event| Quote::read(event, request).ok()).next().unwrap_or(first.quote.clone());
@@ -89,7 +95,8 @@ impl Role for Requester {
     }
 
     fn perform(&self, world: &mut World, who: Who, task: Task) -> Option<Outcome> {
-        let (id, bounty) = (self.id(), self.funded());
+        let id = self.id();
+        let funded = self.funded();
         match task {
             Task::Fund => {
                 if !world.audit.funded.contains_key(&id) && self.wants_funding(world.now(who)) && world.is_answered() {
@@ -106,21 +113,21 @@ impl Role for Requester {
                 }
             }
             Task::AskOracle => {
-                world.step::<Self>(who, id, Input::Outcome(Outcome::EvidenceMissing));
-                for oracle in bounty?.selection().oracles() {
+                world.step::<Self>(who, id, Outcome::EvidenceMissing);
+                for oracle in funded?.selection().oracles() {
                     let stored = oracle::reach(world, oracle, id);
                     for event in
                         stored.as_ref().and_then(|oracle| oracle.machine.accepted()?.approval()).into_iter().flatten()
                     {
-                        world.hear(who, &Inbound::new(event.clone()).unwrap());
+                        world.hear(who, Inbound::new(event.clone()).unwrap().into());
                     }
                 }
                 None
             }
             Task::SaveEvidence(count) => {
-                for approval in bounty?.approvals(&self.request().terms) {
-                    let (server, hash) =
-                        (world.holder_of(approval.oracles[0])?, approval.result.attachments()[0].blossom_hash);
+                for approval in funded?.approvals(&self.request().terms) {
+                    let server = world.holder_of(approval.oracles[0])?;
+                    let hash = approval.result.attachments()[0].blossom_hash;
                     oracle::reach(world, approval.oracles[0], id)?;
                     let blob = world.parties[server].store.blob::<Oracle>(id, hash).unwrap()?;
                     world.parties[who].store.add_blob::<Self>(id, &blob, usize::MAX).unwrap();
@@ -128,7 +135,9 @@ impl Role for Requester {
                 Some(Outcome::EvidenceSaved(count))
             }
             Task::Refund => {
-                let (key, now, tokens) = (self.refund_secret().lock_key(), world.true_time(), bounty?.tokens());
+                let key = self.refund_secret().lock_key();
+                let now = world.true_time();
+                let tokens = funded?.tokens();
                 let escrow = world.mint.refund(who, &tokens.escrow, key, now)?;
                 let fees = tokens
                     .fees
@@ -140,5 +149,7 @@ impl Role for Requester {
         }
     }
 
-    fn on_status(&self, _: &mut World, _: Who) {}
+    fn on_status(&self, world: &mut World, _: Who) {
+        audit::on_requester_status(world, self);
+    }
 }

@@ -13,12 +13,12 @@ use crate::{audit, mint, oracle};
 
 pub const GOOD: &[u8] = b"what the site said";
 
-fn result(world: &mut World, who: Who, job: &HiredBounty) -> WorkResult {
-    let (mut result, evidence) =
-        (WorkResult::default(), if world.conduct(who) == Conduct::Cheats { b"a lie" } else { GOOD });
-    for oracle in job.accepted() {
+fn result(world: &mut World, who: Who, hired: &HiredBounty) -> WorkResult {
+    let evidence = if world.conduct(who) == Conduct::Cheats { b"a lie" } else { GOOD };
+    let mut result = WorkResult::default();
+    for oracle in hired.accepted() {
         let (key, blob) = BlobKey::encrypt(evidence, &mut world.rng);
-        let what = if job.sealed.selection.commitments.len() > 1 {
+        let what = if hired.sealed.selection.commitments.len() > 1 {
             Attached::PresentationFor(*oracle)
         } else {
             Attached::Presentation
@@ -29,14 +29,18 @@ fn result(world: &mut World, who: Who, job: &HiredBounty) -> WorkResult {
     result
 }
 
-/// One that cheats asks each signer to sign once more with the same nonces, which would give its share of the key away.
+/// A Worker that cheats asks each signer to sign once more with the same nonces, which would give its share of the key away.
 pub fn on_sent(world: &mut World, who: Who, event: &Inbound) {
     if world.conduct(who) == Conduct::Cheats
         && let Some((to, Direct::SignRequest { session: session @ ..1000, mut commitments })) =
             audit::opened(world, event)
     {
         let to = world.key(to);
-        commitments.iter_mut().filter(|(signer, _)| **signer != to).for_each(|(_, pairs)| pairs[0].reverse());
+        for (signer, pairs) in &mut commitments {
+            if *signer != to {
+                pairs[0].reverse();
+            }
+        }
         let again = Direct::SignRequest { session: session + 1000, commitments }.sign(
             event.bounty_id(),
             to,
@@ -60,42 +64,39 @@ impl Role for Worker {
     }
 
     fn perform(&self, world: &mut World, who: Who, task: Task) -> Option<Outcome> {
-        let (job, request) = (self.hired()?, self.request());
-        let escrow = &job.sealed.tokens.escrow;
+        let hired = self.hired()?;
+        let request = self.request();
+        let escrow = &hired.sealed.tokens.escrow;
         match task {
             Task::Inspect => world.is_answered().then(|| Outcome::Inspected(world.mint.report([escrow]))),
             Task::Prove => {
-                audit::on_working(world, job);
+                audit::on_working(world, hired);
                 match world.conduct(who) {
                     Conduct::Dawdles => return None,
                     Conduct::Retracts => {
                         let refusal =
-                            Refusal::new(RefusalCode::Declined).sign(request, Some(&job.sealed), &mut world.env(who));
+                            Refusal::new(RefusalCode::Declined).sign(request, Some(&hired.sealed), &mut world.env(who));
                         world.publish(who, &refusal);
                     }
                     _ => {}
                 }
-                world.is_answered().then(|| Outcome::Proved(result(world, who, job)))
+                world.is_answered().then(|| Outcome::Proved(result(world, who, hired)))
             }
             Task::Poll(_) => {
-                for key in job.awaited() {
+                for key in hired.awaited() {
                     let Some(oracle) = oracle::reach(world, key, self.id()) else { continue };
                     match oracle.machine.release_for(world.key(who)) {
-                        Release::Ready(release) => world.hear(who, &Inbound::new(release.clone()).unwrap()),
-                        Release::Gone => world.step::<Self>(
-                            who,
-                            self.id(),
-                            earnest_protocol::Input::Outcome(Outcome::NoRelease(key)),
-                        ),
+                        Release::Ready(release) => world.hear(who, Inbound::new(release.clone()).unwrap().into()),
+                        Release::Gone => world.step::<Self>(who, self.id(), Outcome::NoRelease(key)),
                         Release::NotTheWorker | Release::NoVerdictYet => {}
                     }
                 }
-                let is_gone = world.now(who) > job.sealed.selection.locktime && world.mint.is_spent(escrow);
+                let is_gone = world.now(who) > hired.sealed.selection.locktime && world.mint.is_spent(escrow);
                 Some(if is_gone { Outcome::EscrowGone } else { Outcome::Polled })
             }
             Task::Redeem => {
                 let (_, unlock, secrets) = self.claim()?;
-                audit::on_redeeming(world, job);
+                audit::on_redeeming(world, hired);
                 let netted = world.mint.redeem(who, escrow, |place, proof| {
                     match unlock {
                         Unlock::Preimage(preimage) => proof.add_preimage(hex::encode(preimage.expose())),
@@ -116,7 +117,7 @@ impl Role for Worker {
     }
 
     fn on_status(&self, world: &mut World, who: Who) {
-        let Some(job) = self.hired() else { return };
+        let Some(hired) = self.hired() else { return };
         match self.status() {
             WorkerStatus::Selected if world.conduct(who) == Conduct::Cheats => {
                 let verdict = Verdict {
@@ -125,14 +126,15 @@ impl Role for Worker {
                     failures: Vec::new(),
                     warnings: Vec::new(),
                 };
-                let (request, env) = (self.request(), &mut world.env(who));
+                let request = self.request();
+                let env = &mut world.env(who);
                 for forgery in
-                    [Acceptance::sign(request, &job.sealed, env), verdict.sign(request, &job.sealed, env).event]
+                    [Acceptance::sign(request, &hired.sealed, env), verdict.sign(request, &hired.sealed, env).event]
                 {
                     world.publish(who, &forgery);
                 }
             }
-            WorkerStatus::Submitted => audit::on_submitted(world, who, job),
+            WorkerStatus::Submitted => audit::on_submitted(world, who, hired),
             _ => {}
         }
     }

@@ -1,25 +1,32 @@
 //! Who takes part, what can go wrong, and the clock.
 
-use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::pin::Pin;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
 use earnest_node::Store;
 use earnest_protocol::frost::Keyring;
-use earnest_protocol::{BountyId, Env, Hash32, Timing};
+use earnest_protocol::{Env, Hash32, Timing};
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng, rngs::StdRng};
+use tokio_util::sync::CancellationToken;
 
 use crate::audit::Audit;
+use crate::driver::AnyProcess;
 use crate::mint::Mint;
 use crate::relay::Relay;
 
-/// Far ahead, since the `cashu` crate compares a lock's time with the real clock.
+/// When each world begins. It is far ahead, since the `cashu` crate compares a lock's time with the real clock.
 pub const START: u64 = 4_000_000_000;
 pub const SECOND: u64 = 1000;
-/// In seconds. It leaves honest parties time to finish before any locktime.
+/// The longest storm, in seconds. It leaves honest parties time to finish before any locktime.
 const LONGEST_STORM: u64 = 150;
+/// By this many milliseconds every locktime is past.
+pub const LOCKTIMES_PAST: u64 = 700 * SECOND;
 pub const TIME_ALLOWED: u64 = 120;
 pub const TIMING: Timing = Timing { skew: 20, margin: 300, release_wait: 30 };
 
@@ -36,10 +43,10 @@ pub enum Conduct {
     /// A Requester that withdraws at some moment, which it may.
     Fickle,
     Underpays,
-    /// It locks the escrow so that it can take it back early.
+    /// A Requester that locks the escrow so that it can take it back early.
     LocksBadly,
     ForgesMoney,
-    /// It sends two selections for one commitment, each with its own escrow.
+    /// A Requester that sends two selections for one commitment, each with its own escrow.
     HiresTwice,
     /// A Worker whose evidence is false, and who forges verdicts and asks for signatures twice.
     Cheats,
@@ -61,15 +68,14 @@ pub struct Party {
     pub keyring: Keyring,
     pub rng: StdRng,
     /// Shared with one party of each other kind, as in a home that has all three roles.
-    pub store: Rc<Store>,
+    pub store: Arc<Store>,
     pub clock_error: i64,
-    /// Counts its crashes. What an earlier life had planned never happens.
-    pub life: u32,
-    pub is_up: bool,
-    /// The effects and alarms that this life has under way.
-    pub running: BTreeSet<String>,
-    /// What this life has last stored. Reading it back for each effect would take most of the time.
-    pub remembered: BTreeMap<BountyId, Rc<dyn Any>>,
+    /// Its running process, or `None` after a crash.
+    pub process: Option<Rc<dyn AnyProcess>>,
+    /// Cancelled when it crashes. What that life had planned never happens.
+    pub life: CancellationToken,
+    /// The times at which its process is going to be ticked.
+    pub alarms: BTreeSet<Timestamp>,
 }
 
 /// The odds of each fault, for as long as the storm lasts.
@@ -78,14 +84,36 @@ pub struct Storm {
     pub ends_at: u64,
     pub crash: f64,
     pub relay_refuses: f64,
-    /// It acknowledges the event, and drops it for good.
+    /// The relay acknowledges the event, and drops it for good.
     pub relay_swallows: f64,
     pub delay: f64,
     pub repeat: f64,
     pub server_fails: f64,
 }
 
-type Happening = Box<dyn FnOnce(&mut World)>;
+/// Whether a seed's story is printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Telling {
+    Aloud,
+    Silent,
+}
+
+/// What came of one seed.
+pub struct Played {
+    pub story: Hash32,
+    pub tally: BTreeMap<String, u64>,
+}
+
+/// A future on the world's clock. It may wait for nothing but one [`sleep`] at a time, or else it waits for ever.
+struct Task {
+    stop: CancellationToken,
+    future: Pin<Box<dyn Future<Output = ()>>>,
+}
+
+enum Happening {
+    Call(Box<dyn FnOnce(&mut World)>),
+    Resume(Task),
+}
 
 pub struct World {
     /// Milliseconds since [`START`].
@@ -99,9 +127,60 @@ pub struct World {
     pub audit: Audit,
     /// A hash of all that has happened.
     pub story: Hash32,
-    is_told: bool,
+    telling: Telling,
+    this: Weak<RefCell<World>>,
+    /// What is going to happen, by its time and then by the order in which it was planned.
     agenda: BTreeMap<(u64, u64), Happening>,
     planned: u64,
+    /// Calls that need the world not to be borrowed. They are made before anything else happens.
+    calls: VecDeque<Box<dyn FnOnce()>>,
+    /// How long the task that was just polled wants to sleep.
+    wanted_sleep: Option<u64>,
+}
+
+/// Plays a seed until nothing is left to happen, and checks the invariants.
+pub fn play(seed: u64, telling: Telling) -> Played {
+    let shared = Rc::new_cyclic(|this| RefCell::new(World::new(seed, telling, this.clone())));
+    shared.borrow_mut().open();
+    while advance(&shared) {}
+    let mut world = shared.borrow_mut();
+    crate::audit::at_the_end(&mut world);
+    // Processes hold the world, which would otherwise never be freed.
+    world.parties.clear();
+    Played { story: world.story, tally: std::mem::take(&mut world.audit.tally) }
+}
+
+/// Has the next thing happen, and says whether there was one.
+fn advance(shared: &RefCell<World>) -> bool {
+    let mut world = shared.borrow_mut();
+    if let Some(call) = world.calls.pop_front() {
+        drop(world);
+        call();
+        return true;
+    }
+    let Some(((time, _), happening)) = world.agenda.pop_first() else { return false };
+    assert!(world.planned < 200_000, "it never comes to rest");
+    world.elapsed = time;
+    match happening {
+        Happening::Call(call) => call(&mut world),
+        Happening::Resume(task) if task.stop.is_cancelled() => {}
+        Happening::Resume(mut task) => {
+            drop(world);
+            let _ = task.future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+            let mut world = shared.borrow_mut();
+            if let Some(milliseconds) = world.wanted_sleep.take() {
+                world.add_to_agenda(milliseconds, Happening::Resume(task));
+            }
+        }
+    }
+    true
+}
+
+/// Has the calling task resumed after this much of the world's time.
+pub async fn sleep(world: &RefCell<World>, milliseconds: u64) {
+    world.borrow_mut().wanted_sleep = Some(milliseconds);
+    let mut next_poll = Poll::Pending;
+    std::future::poll_fn(|_| std::mem::replace(&mut next_poll, Poll::Ready(()))).await;
 }
 
 pub fn keys_of(kind: Kind, place: usize) -> Keys {
@@ -109,7 +188,7 @@ pub fn keys_of(kind: Kind, place: usize) -> Keys {
 }
 
 impl World {
-    pub fn new(seed: u64, is_told: bool) -> Self {
+    fn new(seed: u64, telling: Telling, this: Weak<RefCell<Self>>) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
         let ends_at = rng.gen_range(0..LONGEST_STORM * SECOND);
         let [crash, relay_refuses, relay_swallows, delay, repeat, server_fails] =
@@ -126,7 +205,8 @@ impl World {
             (Kind::Worker, &[1, 1, 2, 2, 4], &[Cheats, Cheats, Retracts, Dawdles]),
             (Kind::Oracle, &[1, 1, 2, 3, 3, 4], &[ApprovesAll, RejectsAll, Dawdles]),
         ];
-        let (mut stores, mut parties) = (BTreeMap::new(), Vec::new());
+        let mut stores = BTreeMap::new();
+        let mut parties = Vec::new();
         for (kind, counts, misconduct) in casting {
             for place in 0..*counts.choose(&mut rng).unwrap() {
                 let half_skew = TIMING.skew as i64 / 2;
@@ -136,49 +216,76 @@ impl World {
                     keys: keys_of(kind, place),
                     keyring: if kind == Kind::Oracle { crate::oracle::keyring(place) } else { Keyring::default() },
                     rng: StdRng::seed_from_u64(rng.r#gen()),
-                    store: Rc::clone(stores.entry(place).or_insert_with(|| Store::in_memory(TIMING).unwrap().into())),
+                    store: Arc::clone(stores.entry(place).or_insert_with(|| Store::in_memory(TIMING).unwrap().into())),
                     clock_error: rng.gen_range(-half_skew..half_skew),
-                    life: 0,
-                    is_up: true,
-                    running: BTreeSet::new(),
-                    remembered: BTreeMap::new(),
+                    process: None,
+                    life: CancellationToken::new(),
+                    alarms: BTreeSet::new(),
                 });
             }
         }
-        let (relay, blossom, audit, agenda) = Default::default();
-        let (mint, story) = (Mint::new(rng.r#gen()), Hash32([0; 32]));
-        Self { elapsed: 0, rng, parties, storm, relay, mint, blossom, audit, story, is_told, agenda, planned: 0 }
+        Self {
+            elapsed: 0,
+            mint: Mint::new(rng.r#gen()),
+            rng,
+            parties,
+            storm,
+            relay: Relay::default(),
+            blossom: BTreeMap::new(),
+            audit: Audit::default(),
+            story: Hash32([0; 32]),
+            telling,
+            this,
+            agenda: BTreeMap::new(),
+            planned: 0,
+            calls: VecDeque::new(),
+            wanted_sleep: None,
+        }
     }
 
-    /// Until nothing is left to happen.
-    pub fn play(mut self) -> Self {
+    /// Starts every party, and has each Requester ask before long.
+    fn open(&mut self) {
         self.tell(format!("{:?}", self.storm));
+        for who in 0..self.parties.len() {
+            self.start(who);
+        }
         for who in self.all(Kind::Requester) {
             let wait = self.rng.gen_range(0..20 * SECOND);
             self.after(wait, move |world| crate::requester::ask(world, who));
         }
-        while let Some(((time, _), happening)) = self.agenda.pop_first() {
-            assert!(self.planned < 200_000, "it never comes to rest");
-            self.elapsed = time;
-            happening(&mut self);
-        }
-        crate::audit::at_the_end(&mut self);
-        self
+    }
+
+    pub fn shared(&self) -> Rc<RefCell<Self>> {
+        self.this.upgrade().unwrap()
+    }
+
+    fn add_to_agenda(&mut self, milliseconds: u64, happening: Happening) {
+        self.planned += 1;
+        self.agenda.insert((self.elapsed + milliseconds, self.planned), happening);
     }
 
     pub fn after(&mut self, milliseconds: u64, happening: impl FnOnce(&mut Self) + 'static) {
-        self.planned += 1;
-        self.agenda.insert((self.elapsed + milliseconds, self.planned), Box::new(happening));
+        self.add_to_agenda(milliseconds, Happening::Call(Box::new(happening)));
     }
 
-    /// Unless the party crashes first.
+    /// As [`Self::after`], unless the party is down or crashes first.
     pub fn plan(&mut self, who: Who, milliseconds: u64, happening: impl FnOnce(&mut Self) + 'static) {
-        let life = self.parties[who].life;
+        let life = self.parties[who].life.clone();
         self.after(milliseconds, move |world| {
-            if world.parties[who].life == life && world.parties[who].is_up {
+            if !life.is_cancelled() {
                 happening(world);
             }
         });
+    }
+
+    /// Makes a call as soon as the world is no longer borrowed.
+    pub fn soon(&mut self, call: impl FnOnce() + 'static) {
+        self.calls.push_back(Box::new(call));
+    }
+
+    /// Runs a future until it ends or `stop` is cancelled.
+    pub fn spawn(&mut self, stop: CancellationToken, future: impl Future<Output = ()> + 'static) {
+        self.add_to_agenda(0, Happening::Resume(Task { stop, future: Box::pin(future) }));
     }
 
     pub fn strikes(&mut self, odds: f64) -> bool {
@@ -199,7 +306,8 @@ impl World {
     }
 
     pub fn env(&mut self, who: Who) -> Env<'_> {
-        let (now, Party { keys, keyring, rng, .. }) = (self.now(who), &mut self.parties[who]);
+        let now = self.now(who);
+        let Party { keys, keyring, rng, .. } = &mut self.parties[who];
         Env { now, timing: TIMING, identity: keys, keyring, rng }
     }
 
@@ -222,7 +330,7 @@ impl World {
     pub fn tell(&mut self, line: String) {
         let line = format!("{:>12.3}  {line}", self.elapsed as f64 / SECOND as f64);
         self.story = Hash32::of(&[&self.story.0, line.as_bytes()].concat());
-        if self.is_told {
+        if self.telling == Telling::Aloud {
             println!("{line}");
         }
     }

@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::{BackupError, Job};
+use super::{BackupError, Draft};
 use crate::StoreError;
 
 const TRIES: usize = 5;
@@ -20,23 +20,23 @@ struct Stamp {
     modified: SystemTime,
 }
 
-pub fn copy(job: &Job, databases: &[PathBuf]) -> Result<(), BackupError> {
+pub fn copy(draft: &Draft, databases: &[PathBuf]) -> Result<(), BackupError> {
     for _ in 0..TRIES {
-        let before = stamps(job, databases)?;
-        let copied = before.iter().try_for_each(|file| job.copy_file(&file.name));
-        if stamps(job, databases)? == before {
+        let before = stamps(draft, databases)?;
+        let copied = before.iter().try_for_each(|file| draft.copy_file(&file.name));
+        if stamps(draft, databases)? == before {
             return Ok(copied?);
         }
-        databases.iter().try_for_each(|name| job.discard(name))?;
+        databases.iter().try_for_each(|name| draft.discard(name))?;
     }
     Err(BackupError::KeepsChanging)
 }
 
 /// The stamps of the databases, and of those of their logs that exist.
-fn stamps(job: &Job, databases: &[PathBuf]) -> Result<Vec<Stamp>, StoreError> {
+fn stamps(draft: &Draft, databases: &[PathBuf]) -> Result<Vec<Stamp>, StoreError> {
     let mut stamps = Vec::new();
     for name in databases.iter().flat_map(|name| [name.clone(), name.with_extension("db-wal")]) {
-        let path = job.home.join(&name);
+        let path = draft.home.join(&name);
         let metadata = match path.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             other => other.map_err(StoreError::file(&path))?,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{ErrorCode, ffi};
 
-use super::Job;
+use super::Draft;
 use crate::StoreError;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,8 +25,8 @@ pub enum BackupError {
 
 impl BackupError {
     /// Explains SQLite's failure to make or to check the copy of the database `name`.
-    pub(super) fn in_copy(job: &Job, name: &Path, error: rusqlite::Error) -> Self {
-        let path = job.home.join(name);
+    pub(super) fn in_copy(draft: &Draft, name: &Path, error: rusqlite::Error) -> Self {
+        let path = draft.home.join(name);
         let Some(&cause) = error.sqlite_error() else { return Self::Store(error.into()) };
         // After a failed step of a backup the error's own message is "not an error", so only its code is used.
         let bare = rusqlite::Error::SqliteFailure(cause, None);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rusqlite::backup::Backup;
 use rusqlite::{Connection, DatabaseName, ErrorCode};
 
-use super::{BackupError, Job, open_existing};
+use super::{BackupError, Draft, open_existing};
 use crate::database::BUSY_TIMEOUT;
 use crate::{StoreError, open_private_file};
 
@@ -14,27 +14,27 @@ use crate::{StoreError, open_private_file};
 pub struct Snapshots<'a>(Vec<(&'a Path, Connection)>);
 
 impl<'a> Snapshots<'a> {
-    /// `None` if the home is full or read-only: even to read a database, SQLite has to write its `-shm` file.
-    pub fn take(job: &Job, names: &'a [PathBuf]) -> Result<Option<Self>, BackupError> {
+    /// Takes the snapshots. `None` if the home is full or read-only: even to read, SQLite writes a `-shm` file.
+    pub fn take(draft: &Draft, names: &'a [PathBuf]) -> Result<Option<Self>, BackupError> {
         // The writers of essential databases wait until these connections close, which is when this function returns.
         let mut write_locks = Vec::new();
-        for name in names.iter().filter(|name| job.is_essential(name)) {
-            let Some(lock) = begin(&job.home.join(name), "BEGIN IMMEDIATE")? else { return Ok(None) };
+        for name in names.iter().filter(|name| draft.is_essential(name)) {
+            let Some(lock) = begin(&draft.home.join(name), "BEGIN IMMEDIATE")? else { return Ok(None) };
             write_locks.push(lock);
         }
         let mut snapshots = Vec::new();
         for name in names {
             let first_read = "BEGIN; SELECT 1 FROM sqlite_schema WHERE rowid = 0";
-            let Some(snapshot) = begin(&job.home.join(name), first_read)? else { return Ok(None) };
+            let Some(snapshot) = begin(&draft.home.join(name), first_read)? else { return Ok(None) };
             snapshots.push((name.as_path(), snapshot));
         }
         Ok(Some(Self(snapshots)))
     }
 
-    pub fn copy_to(self, job: &Job) -> Result<(), BackupError> {
+    pub fn copy_to(self, draft: &Draft) -> Result<(), BackupError> {
         for (name, snapshot) in self.0 {
-            let failed = |error| BackupError::in_copy(job, name, error);
-            let path = job.draft.join(name);
+            let failed = |error| BackupError::in_copy(draft, name, error);
+            let path = draft.folder.join(name);
             open_private_file(&path)?;
             let mut copy = open_existing(&path).map_err(failed)?;
             let backup = Backup::new(&snapshot, &mut copy).map_err(failed)?;

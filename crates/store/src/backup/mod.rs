@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 pub use error::BackupError;
 use rusqlite::{Connection, OpenFlags};
 
+use crate::files::sync_folder;
 use crate::{StoreError, create_private_folder, open_private_file};
 
 /// What went into a backup, and what did not.
@@ -20,11 +21,11 @@ pub struct Backup {
     pub left_out: Vec<PathBuf>,
 }
 
-/// One backup under way.
-struct Job<'a> {
+/// A backup that is being made.
+struct Draft<'a> {
     home: &'a Path,
     /// The folder that is being filled.
-    draft: &'a Path,
+    folder: &'a Path,
     essential: &'a [&'a str],
 }
 
@@ -34,21 +35,21 @@ pub fn back_up(home: &Path, target: &Path, essential: &[&str]) -> Result<Backup,
     if target.exists() {
         return Err(StoreError::file(target)(std::io::Error::other("it already exists; name a new folder")).into());
     }
-    let draft = target.with_added_extension(format!("unfinished-{}", std::process::id()));
+    let folder = target.with_added_extension(format!("unfinished-{}", std::process::id()));
     // A run that was killed may have left this folder, under the same process id.
-    std::fs::remove_dir_all(&draft).ok();
-    let outcome = Job { home, draft: &draft, essential }.run(target);
+    std::fs::remove_dir_all(&folder).ok();
+    let outcome = Draft { home, folder: &folder, essential }.run(target);
     if outcome.is_err() {
-        std::fs::remove_dir_all(&draft).ok();
+        std::fs::remove_dir_all(&folder).ok();
     }
     outcome
 }
 
-impl Job<'_> {
+impl Draft<'_> {
     fn run(&self, target: &Path) -> Result<Backup, BackupError> {
         let (databases, others): (Vec<_>, Vec<_>) =
             self.file_names()?.into_iter().partition(|name| name.extension().is_some_and(|ending| ending == "db"));
-        create_private_folder(self.draft)?;
+        create_private_folder(self.folder)?;
         let (essential, optional): (Vec<_>, Vec<_>) = databases.into_iter().partition(|name| self.is_essential(name));
 
         self.copy_databases(&essential)?;
@@ -68,10 +69,9 @@ impl Job<'_> {
             backup.files.push(name);
         }
 
-        let sync = |folder: &Path| File::open(folder)?.sync_all();
-        sync(self.draft).map_err(StoreError::file(target))?;
-        std::fs::rename(self.draft, target).map_err(StoreError::file(target))?;
-        sync(&target.join("..")).map_err(StoreError::file(target))?;
+        sync_folder(self.folder)?;
+        std::fs::rename(self.folder, target).map_err(StoreError::file(target))?;
+        sync_folder(&target.join(".."))?;
         Ok(backup)
     }
 
@@ -107,10 +107,10 @@ impl Job<'_> {
     fn check_copy(&self, name: &Path) -> Result<(), BackupError> {
         let failed = |error| BackupError::in_copy(self, name, error);
         let damaged = |fault: &str| BackupError::Damaged { path: self.home.join(name), fault: fault.to_owned() };
-        let copy = open_existing(&self.draft.join(name)).map_err(failed)?;
-        let verdict: String = copy.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)).map_err(failed)?;
-        if verdict != "ok" {
-            return Err(damaged(verdict.lines().last().unwrap_or_default()));
+        let copy = open_existing(&self.folder.join(name)).map_err(failed)?;
+        let report: String = copy.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)).map_err(failed)?;
+        if report != "ok" {
+            return Err(damaged(report.lines().last().unwrap_or_default()));
         }
         let schema: usize = copy.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
         if schema == 0 && self.is_essential(name) {
@@ -123,7 +123,7 @@ impl Job<'_> {
     fn copy_file(&self, name: &Path) -> Result<(), StoreError> {
         let original = self.home.join(name);
         let mut source = File::open(&original).map_err(StoreError::file(&original))?;
-        let path = self.draft.join(name);
+        let path = self.folder.join(name);
         let mut copy = open_private_file(&path)?;
         std::io::copy(&mut source, &mut copy).map_err(StoreError::file(&path))?;
         copy.sync_all().map_err(StoreError::file(&path))
@@ -132,7 +132,7 @@ impl Job<'_> {
     /// Removes whatever has been copied of a database.
     fn discard(&self, name: &Path) -> Result<(), StoreError> {
         for ending in ["db", "db-wal", "db-shm"] {
-            let path = self.draft.join(name).with_extension(ending);
+            let path = self.folder.join(name).with_extension(ending);
             if path.exists() {
                 std::fs::remove_file(&path).map_err(StoreError::file(&path))?;
             }
