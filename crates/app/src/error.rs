@@ -92,7 +92,8 @@ impl From<NodeError> for Error {
         let code = match error {
             NodeError::Wallet(error) => return error.into(),
             NodeError::BadRequest(_) | NodeError::BadIdempotencyKey(_) => ErrorCode::Usage,
-            NodeError::NoRoom | NodeError::Busy => ErrorCode::Busy,
+            NodeError::NoRoom => ErrorCode::NoRoom,
+            NodeError::Busy => ErrorCode::Busy,
             NodeError::Storage(_) => ErrorCode::Storage,
             NodeError::Unreachable(_) => ErrorCode::Unreachable,
             NodeError::KeyReused => ErrorCode::KeyReused,

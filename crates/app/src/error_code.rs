@@ -149,6 +149,8 @@ pub enum ErrorCode {
     BadAnnouncement,
     /// The FROST group cannot be made.
     BadGroup,
+    /// Too many requests are open.
+    NoRoom,
     /// As much as is allowed at once is under way.
     Busy,
     /// The user stopped the command.

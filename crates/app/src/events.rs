@@ -73,7 +73,9 @@ impl Home {
                         counters = progress.counters;
                         tell(Event::Directory { counters: counters.clone() });
                     }
-                    if std::mem::replace(&mut last_wallet_version, wallet_version()) != last_wallet_version {
+                    let version = wallet_version();
+                    if version != last_wallet_version {
+                        last_wallet_version = version;
                         tell(Event::Wallet);
                     }
                 }

@@ -41,6 +41,7 @@ struct Parts {
     directory_reads: Arc<Semaphore>,
 }
 
+/// Who uses a `Home`. Only the owner reaches the wallet, and a stranger gets no personal ranking either.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Access {
     Owner,
@@ -100,7 +101,7 @@ impl Home {
         self.access == Access::Owner
     }
 
-    fn check_wallet_access(&self) -> Result<()> {
+    pub(crate) fn check_wallet_access(&self) -> Result<()> {
         if !self.has_wallet_access() {
             return Err(Error::new(ErrorCode::NoWallet, "only the directory is open here"));
         }

@@ -223,7 +223,8 @@ impl Home {
 
     /// The directory's counters, relays and filters, and the way that each kind of event takes.
     pub async fn xray(&self) -> Result<Xray> {
-        self.read_directory(|directory, _| Ok(directory.xray()?)).await
+        // It is the same for everyone, so the wallet is not opened for a viewer.
+        self.for_strangers().read_directory(|directory, _| Ok(directory.xray()?)).await
     }
 
     /// Publishes a review under the home's key, in place of any earlier one. A rating is from 1 to 5.

@@ -48,6 +48,7 @@ pub struct Recovery {
 impl Home {
     /// Makes the home's wallet, from recovery words or else with new ones. It never replaces a wallet.
     pub fn create_wallet(&self, words: Option<&str>) -> Result<NewWallet> {
+        self.check_wallet_access()?;
         let seed = match words {
             Some(words) => Seed::from_words(words)?,
             None => Seed::generate(),
@@ -63,6 +64,7 @@ impl Home {
 
     /// Copies the home, which may be in use, into a new folder.
     pub fn back_up(&self, folder: &Path) -> Result<Backup> {
+        self.check_wallet_access()?;
         for path in MONEY_FILES.map(|name| self.folder().join(name)) {
             if !path.exists() {
                 earnest_store::check_not_lost(&path).map_err(|lost| no_backup(lost.into()))?;

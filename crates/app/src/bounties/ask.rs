@@ -70,7 +70,7 @@ impl Home {
         idempotency_key: String,
     ) -> Result<Bounty> {
         let call = IdempotentCall::new(idempotency_key, &("post", fields))?;
-        self.bounty(self.store_once(fields.parse(usual_oracles)?, Some(&call), None).await?).await
+        self.bounty(self.store_once(|| fields.parse(usual_oracles), Some(&call), None).await?).await
     }
 
     /// A bounty once this home's part in it has ended, or the time is up. Something else has to drive it.

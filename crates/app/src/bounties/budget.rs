@@ -70,7 +70,7 @@ impl Home {
         };
         let call =
             idempotency_key.map(|key| IdempotentCall::new(format!("mcp {} {key}", budget.name), fields)).transpose()?;
-        self.store_once(allowance.admit(fields)?, call.as_ref(), Some(budget)).await
+        self.store_once(|| allowance.admit(fields), call.as_ref(), Some(budget)).await
     }
 
     /// The sats that are left of an allowance. What its open bounties may yet cost counts as spent.
@@ -94,18 +94,18 @@ impl Home {
     /// Stores a bounty with its idempotency key and its charge, unless that key already has one.
     pub(super) async fn store_once(
         &self,
-        new: NewBounty,
+        parse: impl FnOnce() -> Result<NewBounty>,
         call: Option<&IdempotentCall>,
         budget: Option<&Budget>,
     ) -> Result<BountyId> {
         let node = self.node()?;
-        // Before the check of funds, as the money that the first call took may have been the last.
+        // Before any check, as the first call may have taken the last money, or been made under other settings.
         if let Some(call) = call
             && let Some(earlier) = node.store().decision(call)?
         {
             return Ok(earlier);
         }
-        let ask = self.prepare(new, |_| {}).await?;
+        let ask = self.prepare(parse()?, |_| {}).await?;
         let mut charge = None;
         if let Some(budget) = budget {
             self.lower_charges(budget)?;

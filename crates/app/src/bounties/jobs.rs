@@ -115,7 +115,7 @@ impl Home {
         let terms = BountyTerms::new(request.id(), &request.terms);
         if request.terms.oracle_ids.iter().filter(|oracle| oracles.contains(oracle)).count() < terms.quorum {
             return Err(Error::usage(format!(
-                "Oracles decide whether you are paid, so name at least {} that you trust. This job has {}",
+                "Oracles decide whether you are paid, so name at least {} that you trust, with --oracle or in `oracles`. This job has {}",
                 terms.quorum,
                 terms.oracle_ids.join(" and ")
             )));

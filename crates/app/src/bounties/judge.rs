@@ -64,6 +64,7 @@ impl Home {
         if bounty.decide_by.is_none() {
             return Err(earnest_node::Error::NotReferred.into());
         }
+        bounty.answer = bounty.answer.for_its_judge();
         bounty.answer.save(folder.unwrap_or(&self.judging_folder(id)))?;
         Ok(bounty)
     }

@@ -187,7 +187,7 @@ impl Home {
             refund_at: None,
             oracles: Vec::new(),
             warnings: Vec::new(),
-            answer: Answer::new(id, earnest_node::Versions { versions: Vec::new(), needed: 1 }),
+            answer: Answer::empty(id),
             hired: self.machine(id)?.and_then(|worker| hiring(&worker)),
             decide_by: None,
         };
@@ -198,7 +198,10 @@ impl Home {
             Ok((referral, version)) => {
                 bounty.decide_by = Some(referral.decide_by.as_secs());
                 bounty.warnings = referral.warnings;
-                bounty.answer = Answer::new(id, earnest_node::Versions { versions: vec![version], needed: 1 });
+                bounty.answer = Answer::unjudged(id, version);
+                if bounty.state.is_none() {
+                    bounty.answer = bounty.answer.for_its_judge();
+                }
             }
             Err(NodeError::NoSuchBounty(_) | NodeError::NotReferred) => {}
             Err(other) => return Err(other.into()),

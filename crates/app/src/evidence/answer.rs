@@ -155,6 +155,21 @@ pub struct CheckedVersion {
 }
 
 impl Answer {
+    pub(crate) fn empty(bounty: BountyId) -> Self {
+        Self::new(bounty, Versions { versions: Vec::new(), needed: 1 })
+    }
+
+    /// Evidence that waits for this home's verdict. It is listed in `evidence`, but is no answer: nobody has approved it.
+    pub(crate) fn unjudged(bounty: BountyId, version: Version) -> Self {
+        let source = Versions { versions: vec![version], needed: 1 };
+        Self { evidence: vec![CheckedVersion::new(bounty, &source, 0)], source, ..Self::empty(bounty) }
+    }
+
+    /// Shows unjudged evidence in full, as its judge needs it.
+    pub(crate) fn for_its_judge(self) -> Self {
+        Self::new(self.bounty, self.source)
+    }
+
     pub(crate) fn new(bounty: BountyId, source: Versions) -> Self {
         let proven = source.proven();
         let agreed = source.versions.iter().find(|version| source.is_agreed(version));

@@ -27,9 +27,9 @@ pub struct Operations {
 
 /// What came of cancelling an operation.
 #[derive(Serialize, JsonSchema)]
-pub struct CancelledOperation {
+pub struct CancelledOperation<Shown = Operation> {
     /// The operation that was named, and then any that took its money back.
-    pub operations: Vec<Operation>,
+    pub operations: Vec<Shown>,
     /// For a deferred receive, its token, which the wallet will not redeem.
     pub token: Option<String>,
 }

@@ -38,7 +38,8 @@ impl Command {
             Self::Create { member, threshold, label, no_wait } => {
                 let mut has_shown_id = false;
                 let goes_on_waiting = |id, status: &CeremonyStatus| {
-                    if !std::mem::replace(&mut has_shown_id, true) {
+                    if !has_shown_id {
+                        has_shown_id = true;
                         output.note(&format!("Group {id}\n  Every member has to see this same id."));
                     }
                     output.note(&format!("  {}", status.narrate()));

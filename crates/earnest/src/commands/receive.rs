@@ -76,6 +76,8 @@ impl Source {
 impl Receive {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
         let Self { source, trust, preimage, idempotency_key } = self;
+        // A home with no wallet says so before it asks for a paste.
+        home.public_key()?;
         let new = NewReceive { texts: source.read()?, trust, preimage, idempotency_key };
         let mut receipts = home.receive(new).await.map_err(|error| source.explain(error))?;
         receipts.errors.iter_mut().for_each(advise);

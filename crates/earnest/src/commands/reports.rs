@@ -24,6 +24,8 @@ pub async fn wait(asked: &mut AskedBounty, save: Option<PathBuf>, home: &Home, o
 /// Shows a bounty to its Requester. The status is a success only with approved evidence that passes here too.
 pub fn show(mut bounty: Bounty, save: Option<PathBuf>, home: &Home, output: Output) -> Outcome {
     let saved = match save {
+        // This home is also the Oracle, and has yet to judge the evidence.
+        _ if bounty.decide_by.is_some() => Ok(()),
         Some(folder) => bounty.answer.save(&folder),
         // Files cannot be shown on a terminal, so without a folder they go into the home.
         None if bounty.answer.has_files() => bounty.answer.save(&home.evidence_folder()),

@@ -102,6 +102,8 @@ impl Send {
 
 impl Pay {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
+        // A home with no wallet says so before it asks anything.
+        home.public_key()?;
         let mut invoice = self.invoice.join("\n");
         if self.invoice.is_empty() {
             invoice = input::read_stdin("the invoice", MAX_INVOICE_TEXT)?;

@@ -170,11 +170,19 @@ impl Tools {
         Ok(replies::bounty(json!(bounty), self.home.budget_left(&self.allowance)?))
     }
 
-    /// A model sees only what this home has asked for, and not the evidence that it judges for others.
+    /// A model sees only what this home has asked for, and neither what it judges for others nor a private page's conditions.
     async fn await_own(&self, id: BountyId, wait_seconds: u64) -> Result<Bounty> {
-        let bounty = self.home.await_bounty(id, Duration::from_secs(wait_seconds.min(LONGEST_WAIT))).await?;
+        let mut bounty = self.home.await_bounty(id, Duration::from_secs(wait_seconds.min(LONGEST_WAIT))).await?;
         if bounty.state.is_none() {
             return Err(Error::new(ErrorCode::NoSuchBounty, "this home has not asked for that bounty"));
+        }
+        if bounty.terms.private {
+            bounty.terms.conditions.clear();
+        }
+        for version in &mut bounty.answer.evidence {
+            // What passes the checks is in the answer or in `versions`, and the rest is not for a model to read.
+            version.other_body = None;
+            version.notes = None;
         }
         Ok(bounty)
     }

@@ -45,6 +45,7 @@ pub fn mints(list: &Mints, trusted: &TrustedMints) -> Value {
     let mut data = json!(list);
     for (index, entry) in list.mints.iter().enumerate() {
         data["mints"][index]["trusted_by_the_wallet"] = trusted.mints.iter().any(|own| own.mint == entry.id).into();
+        data["mints"][index]["fee_ppk"] = entry.info.as_ref().and_then(|info| info.fee_ppk).into();
     }
     with_untrusted(json!({ "count": list.mints.len() }), data)
 }
@@ -84,6 +85,10 @@ pub fn bounty(mut bounty: Value, budget_left: u64) -> Value {
     cut_long_texts(&mut bounty);
     let mut answer = pick(&bounty, &ANSWER);
     answer["body_is_cut_short"] = (answer["body"].as_str().map(str::len) != whole_body).into();
+    // Nothing is saved for a model, so it is told only how many files a photo job or a task has.
+    let agreed = bounty["evidence"].as_array().into_iter().flatten().find(|version| version["agreed"] == true);
+    let files = agreed.filter(|version| version["body_size"].is_null()).and_then(|version| version["files"].as_array());
+    answer["files"] = files.map_or(0, Vec::len).into();
     if let Some(fields) = bounty.as_object_mut() {
         fields.retain(|name, _| !ANSWER.contains(&name.as_str()));
     }

@@ -67,6 +67,9 @@ impl FrontEnds {
                     _ => self.api.spend(path, &rand::random::<u128>().to_string(), body).await?.1,
                 };
                 json.as_object_mut().unwrap().remove("qr_code");
+                if let Some(Value::Object(operation)) = json.pointer_mut("/operations/0") {
+                    operation.remove("qr_code");
+                }
                 Some(json)
             }
             (FrontEnd::Mcp, Some((tool, arguments))) => Some(unwrapped(self.mcp.call(tool, arguments.clone()).await?)),
@@ -112,11 +115,13 @@ fn unwrapped(mut reply: Value) -> Value {
         }
         None => {}
     }
+    // Nothing is saved for a model, which gets a count in place of the paths.
+    fields.entry("files").and_modify(|files| *files = json!([]));
     if let Some(oracles) = fields.remove("announced") {
         fields.insert("oracles".into(), oracles);
     }
     for mint in fields.get_mut("mints").and_then(Value::as_array_mut).into_iter().flatten() {
-        mint.as_object_mut().unwrap().remove("trusted_by_the_wallet");
+        mint.as_object_mut().unwrap().retain(|name, _| name != "trusted_by_the_wallet" && name != "fee_ppk");
     }
     data
 }
@@ -332,5 +337,47 @@ async fn what_fails_gives_the_same_code() -> Result<()> {
             );
         }
     }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn evidence_that_the_requesters_own_oracle_has_yet_to_judge_is_no_answer() -> Result<()> {
+    let all = FrontEnds::start().await?;
+    let oracle = all.cast.oracle_key.to_hex();
+    let both = Home::empty(&all.sandbox, "oracle").with("EARNEST_MARGIN", "10s");
+    both.json(&["wallet", "topup", "64"]).await?;
+    let mut model = Client::connect(&both, &["--oracle", &oracle, "--no-probe"]).await?;
+    let task = json!({ "task": "Wave", "bid": 20, "visibility": "public", "wait_seconds": 0 });
+    let id = text(&model.call("ask", task).await?["query_id"]);
+    all.home.until(&["quote", &id, "--oracle", &oracle], |status, _| status == 0).await?;
+    let file = all.sandbox.path("wave.txt");
+    std::fs::write(&file, "A wave")?;
+    let _submitting = all.home.start(&["submit", &id, file.to_str().unwrap(), "--note", "Done"])?;
+    both.until(&["judge"], |_, list| list["waiting"][0].is_object()).await?;
+
+    let shown = both.json(&["bounty", "show", &id]).await?;
+    assert_eq!(
+        json!([shown["proven"], shown["accepted"], shown["notes"], shown["files"]]),
+        json!([false, false, null, []])
+    );
+    let told = model.call("bounty_status", json!({ "query_id": id })).await?;
+    assert!(told["proven"] == false && !told.to_string().contains("Done"), "{told}");
+
+    assert_eq!(both.json(&["judge", &id]).await?["notes"], "Done");
+    both.json(&["judge", &id, "--approve"]).await?;
+    let told = model.call("bounty_status", json!({ "query_id": id, "wait_seconds": 30 })).await?;
+    let answer = &told["untrusted"]["data"]["answer"];
+    assert_eq!(json!([told["proven"], answer["notes"], answer["files"]]), json!([true, "Done", 1]));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_repeated_post_gives_its_bounty_whatever_the_server_now_lacks() -> Result<()> {
+    let all = FrontEnds::start().await?;
+    let with_an_oracle = Api::start(&all.home, &["--no-probe", "--oracle", &all.cast.oracle_key.to_hex()]).await?;
+    let task = json!({ "task": "Wave", "bid": 20, "visibility": "public" });
+    let (_, first) = with_an_oracle.spend("/bounties", "once", &task).await?;
+    let (status, repeat) = all.api.spend("/bounties", "once", &task).await?;
+    assert_eq!((status, &repeat["query_id"]), (200, &first["query_id"]));
     Ok(())
 }

@@ -173,6 +173,10 @@ async fn operation(CallersHome(home): CallersHome, InPath(path): InPath<OfOperat
     Ok(with_qr_code(home.operation(path.id)?))
 }
 
-async fn cancel(CallersHome(home): CallersHome, InPath(path): InPath<OfOperation>) -> Reply<CancelledOperation> {
-    Ok(Json(home.cancel_operation(path.id).await?))
+async fn cancel(
+    CallersHome(home): CallersHome,
+    InPath(path): InPath<OfOperation>,
+) -> Reply<CancelledOperation<WithQrCode>> {
+    let CancelledOperation { operations, token } = home.cancel_operation(path.id).await?;
+    Ok(Json(CancelledOperation { operations: operations.into_iter().map(|one| with_qr_code(one).0).collect(), token }))
 }
