@@ -165,6 +165,26 @@ pub struct Detailed {
 }
 
 impl Operation {
+    /// A new operation, which gets its id and its time when it is stored.
+    pub(crate) fn new(kind: Kind, state: State, mint: &MintUrl, unit: &CurrencyUnit, amount: Amount) -> Self {
+        Self {
+            id: OperationId::default(),
+            kind,
+            state,
+            mint: mint.clone(),
+            unit: unit.clone(),
+            amount,
+            fee: Amount::ZERO,
+            deferred_reason: (state == State::Deferred).then_some(DeferredReason::Queued),
+            cause: None,
+            batch_id: None,
+            part_of: None,
+            created_at: 0,
+            details: Details::default(),
+            is_ours_alone: false,
+        }
+    }
+
     pub fn detailed(&self) -> Detailed {
         let is_still_money = self.kind.is_incoming() || self.state == State::Pending;
         Detailed {

@@ -5,7 +5,6 @@ mod client;
 mod error;
 mod profile;
 mod quote;
-mod subscription;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -15,8 +14,7 @@ pub(crate) use client::{BlindSignatures, MELT_PATH, MINT_PATH, MintClient, SWAP_
 pub(crate) use error::ErrorClass;
 pub use error::MintError;
 pub use profile::Profile;
-pub(crate) use quote::{QuoteReply, QuoteState};
-pub(crate) use subscription::QuoteSubscription;
+pub(crate) use quote::{QuoteReply, QuoteState, QuoteSubscription};
 
 use crate::store::Store;
 use crate::wallet::MintLock;

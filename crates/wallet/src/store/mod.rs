@@ -1,6 +1,5 @@
 //! `wallet.db`. All SQL is here, as methods of [`Db`].
 
-mod batches;
 mod incoming;
 mod mints;
 mod operations;

@@ -1,38 +1,17 @@
-//! Operations, and the events that their changes cause.
+//! Operations, the events that their changes cause, and the batches whose outcome is not yet stored.
 
-use cashu::{Amount, CurrencyUnit, MintUrl};
+use cashu::MintUrl;
 use earnest_store::{Json, Text};
 use rusqlite::{Params, Row, ToSql, params};
 
 use super::Db;
+use crate::batch::{Batch, Plan};
 use crate::operation::Details;
-use crate::{DeferredReason, Error, Kind, Operation, OperationId, Result, State};
+use crate::{BatchId, DeferredReason, Error, Operation, OperationId, Result, State};
 
 const SELECT: &str =
     "SELECT id, kind, state, mint, unit, amount, fee, deferred_reason, cause, batch, part_of, created_at, details
     FROM operations";
-
-impl Operation {
-    /// A new operation, which gets its id and its time when it is stored.
-    pub(crate) fn new(kind: Kind, state: State, mint: &MintUrl, unit: &CurrencyUnit, amount: Amount) -> Self {
-        Self {
-            id: OperationId::default(),
-            kind,
-            state,
-            mint: mint.clone(),
-            unit: unit.clone(),
-            amount,
-            fee: Amount::ZERO,
-            deferred_reason: (state == State::Deferred).then_some(DeferredReason::Queued),
-            cause: None,
-            batch_id: None,
-            part_of: None,
-            created_at: 0,
-            details: Details::default(),
-            is_ours_alone: false,
-        }
-    }
-}
 
 impl Db<'_> {
     pub fn add_operation(&self, mut new: Operation, idempotency_key: Option<&str>) -> Result<OperationId> {
@@ -164,5 +143,27 @@ impl Db<'_> {
 
     fn operations(&self, clause: &str, params: impl Params) -> Result<Vec<Operation>> {
         self.all_readable("operation", &format!("{SELECT} {clause}"), params, |row| self.read_operation(row))
+    }
+
+    pub fn add_batch(&self, mint: &MintUrl, plan: Plan) -> Result<Batch> {
+        // Stored as unanswered, since a crash from here on hides whether it left.
+        let sql = "INSERT INTO batches (mint, plan, unanswered_at) VALUES (?, ?, ?)";
+        self.run(sql, (Text(mint), Json(&plan), self.store.now()))?;
+        Ok(Batch { id: BatchId(self.connection.last_insert_rowid()), plan, unanswered_at: None })
+    }
+
+    pub fn batches_at(&self, mint: &MintUrl) -> Result<Vec<Batch>> {
+        let sql = "SELECT id, plan, unanswered_at FROM batches WHERE mint = ? ORDER BY id";
+        self.all_readable("open request", sql, [Text(mint)], |row| {
+            Ok(Batch { id: row.get(0)?, plan: row.get::<_, Json<_>>(1)?.0, unanswered_at: row.get(2)? })
+        })
+    }
+
+    pub fn set_unanswered_at(&self, id: BatchId, time: u64) -> Result<()> {
+        self.run("UPDATE batches SET unanswered_at = ? WHERE id = ?", (time, id)).map(drop)
+    }
+
+    pub fn remove_batch(&self, id: BatchId) -> Result<()> {
+        self.run("DELETE FROM batches WHERE id = ?", [id]).map(drop)
     }
 }

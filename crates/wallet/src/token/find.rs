@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use regex::Regex;
+use regex::{Captures, Regex};
 
-use super::{Token, TokenError, codec, unescape::unescape};
+use super::{Token, TokenError, codec};
 
 /// The longest text that is searched for tokens. It has room for some 100,000 proofs.
 pub const MAX_TEXT: usize = 64 << 20;
@@ -29,6 +29,16 @@ fn pattern(text: &str) -> Regex {
 static START: LazyLock<Regex> =
     LazyLock::new(|| pattern("(?i-u:cashu)(?:A(?:ey[JA]|ew[o0])|B(?:[op][2GWm]F|v2F|uQA))"));
 
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?x)
+        %(?:25)*(?<hex>[[:xdigit:]]{2}) | \\+u(?<hex4>[[:xdigit:]]{4})
+        | &(?:amp;)*\#(?:[xX](?<entity>[[:xdigit:]]{1,6})|(?<decimal>[0-9]{1,7}));
+        | &(?:amp;)*(?<name>plus|sol|lowbar|equals|gt|nbsp|shy|zwnj|zwj);
+        | (?<line>\\+[nrt]|</?[bB][rR]\ ?/?>|=\r?\n) | (?<nothing><wbr\ ?/?>|\x1b\[[0-9;]*[mK]) | (?<padding>=3[dD])",
+    )
+});
+
 /// Every token in `text`, in order. One that is broken does not hide the others.
 pub fn find_tokens(text: &str) -> Result<Vec<Result<Token, TokenError>>, TokenError> {
     if text.len() > MAX_TEXT {
@@ -43,6 +53,35 @@ pub fn find_tokens(text: &str) -> Result<Vec<Result<Token, TokenError>>, TokenEr
     let ends = starts.iter().skip(1).copied().chain([digits.len()]);
     let found: Vec<_> = starts.iter().zip(ends).map(|(start, end)| read(&digits[..end], *start, &gaps)).collect();
     if found.is_empty() { Err(what_else(&text)) } else { Ok(found) }
+}
+
+/// Undoes what links, JSON, HTML, mail and chat do to the characters of a token.
+fn unescape(text: &str) -> String {
+    let unescaped = ESCAPE.replace_all(text, |found: &Captures| {
+        let number = |name, radix| found.name(name).and_then(|digits| u32::from_str_radix(digits.as_str(), radix).ok());
+        let code = number("hex", 16).or(number("hex4", 16)).or(number("entity", 16)).or(number("decimal", 10));
+        let named = found.name("name").map(|name| match name.as_str() {
+            "plus" => '+',
+            "sol" => '/',
+            "lowbar" => '_',
+            "equals" => '=',
+            _ => ' ',
+        });
+        let line = found.name("line").and(Some('\n'));
+        let padding = found.name("padding").and(Some('='));
+        code.and_then(char::from_u32).or(named).or(line).or(padding).map(String::from).unwrap_or_default()
+    });
+    // Word processors and phones turn `--` into a dash.
+    unescaped.replace(['—', '–'], "--").chars().map(revealed).collect()
+}
+
+/// Some wallets hide a token behind an emoji, one variation selector for each byte.
+fn revealed(c: char) -> char {
+    match c {
+        '\u{e0100}'..='\u{e016f}' => char::from((u32::from(c) - 0xe0100 + 16) as u8),
+        '\u{2010}' | '\u{2011}' => '-',
+        _ => c,
+    }
 }
 
 /// The text's base64 digits, with all that can break a token over lines taken out, and a `.` for all that ends one.

@@ -2,7 +2,6 @@
 
 mod codec;
 mod find;
-mod unescape;
 
 use std::{collections::HashSet, str::FromStr};
 
