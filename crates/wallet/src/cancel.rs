@@ -1,6 +1,6 @@
 //! Handing a queued token back, and taking a sent one back.
 
-use crate::receive::Admission;
+use crate::receive::{Admission, FreshOperations};
 use crate::store::Holding;
 use crate::{Error, Kind, Operation, OperationId, Result, State, Wallet};
 
@@ -51,7 +51,8 @@ impl Wallet {
             admitted => admitted,
         }?;
         let id = self.store.write(|db| token.store(db, None))?.id();
-        self.work_queue_for(&send.mint, [id].into(), &send.unit).await?;
+        let fresh = FreshOperations { ids: [id].into(), units: [send.unit.clone()].into() };
+        self.work_queue_for(&send.mint, fresh).await?;
         let operations = self.as_they_are_now(&[self.operation(send.id)?, self.operation(id)?])?;
         if operations[0].state == State::Finalized { Err(CLAIMED) } else { Ok(operations) }
     }

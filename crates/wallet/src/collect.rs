@@ -10,7 +10,7 @@ use cashu::{Amount, CurrencyUnit, MintUrl, PublicKey, SecretKey, SpendingConditi
 use crate::batch::y_of;
 use crate::fees::total;
 use crate::mint::{Mint, SWAP_PATH};
-use crate::receive::IncomingToken;
+use crate::receive::{FreshOperations, IncomingToken};
 use crate::store::Db;
 use crate::{DeferredReason, Error, Kind, Operation, OperationId, Result, State, Token, Wallet};
 
@@ -96,7 +96,7 @@ impl Wallet {
         if open.is_empty() {
             return Ok(());
         }
-        self.work_queue_for(mint, open, &CurrencyUnit::Sat).await
+        self.work_queue_for(mint, FreshOperations { ids: open, units: [CurrencyUnit::Sat].into() }).await
     }
 
     /// What an operation has brought after its fee. It is an error while any of it but dust is still to be swapped.

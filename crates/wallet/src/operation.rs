@@ -25,12 +25,6 @@ macro_rules! row_id {
             }
         }
 
-        impl From<$name> for String {
-            fn from(id: $name) -> Self {
-                id.to_string()
-            }
-        }
-
         impl ToSql for $name {
             fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
                 self.0.to_sql()
@@ -219,11 +213,6 @@ impl Operation {
         self.details.invoice.as_deref()
     }
 
-    /// The proof that a payment arrived, if the mint gave one.
-    pub fn payment_preimage(&self) -> Option<&str> {
-        self.details.payment_preimage.as_deref()
-    }
-
     /// Whether a deferred token may bring nothing: its sender could spend it, now or soon, or could have forged it.
     pub fn is_at_risk(&self) -> bool {
         self.state == State::Deferred && (!self.is_ours_alone || self.details.is_unproven)
@@ -237,7 +226,7 @@ impl Operation {
 
     /// A token of these proofs, in the operation's mint and unit.
     pub(crate) fn token_of(&self, proofs: impl IntoIterator<Item = impl Into<ProofV3>>) -> Token {
-        Token::new(&self.mint, &self.unit, proofs)
+        Token::new(&self.mint, &self.unit, proofs.into_iter().map(Into::into).collect())
     }
 
     /// Whether the call with this idempotency key began the operation.

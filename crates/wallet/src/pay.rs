@@ -41,16 +41,7 @@ pub(crate) fn in_unit(msat: u64, unit: &CurrencyUnit) -> Option<Amount> {
     }
 }
 
-fn key_of(invoice: &Bolt11Invoice) -> String {
-    format!("pay {}", invoice.payment_hash())
-}
-
 impl Wallet {
-    /// This wallet's payment of an invoice, unless that failed.
-    pub fn payment_of(&self, invoice: &Bolt11Invoice) -> Result<Option<Operation>> {
-        self.operation_with_key(&key_of(invoice))
-    }
-
     /// Pays an invoice once. The operation is finalised once it is paid, or pending while the payment is on its way.
     ///
     /// An invoice that this wallet has paid, or is paying, fails with [`Error::AlreadyPaid`], so that nobody books it
@@ -62,12 +53,12 @@ impl Wallet {
         invoice: &Bolt11Invoice,
         idempotency_key: Option<&str>,
     ) -> Result<Operation> {
-        let key = key_of(invoice);
-        if let Some(earlier) = self.earlier_payment(invoice).await? {
+        let key = format!("pay {}", invoice.payment_hash());
+        if let Some(earlier) = self.earlier_payment(&key).await? {
             return as_repeated(earlier, idempotency_key);
         }
         let mut mint = Mint::locked(self, url).await?;
-        if let Some(earlier) = self.payment_of(invoice)? {
+        if let Some(earlier) = self.operation_with_key(&key)? {
             return as_repeated(earlier, idempotency_key);
         }
         let msat = invoice.amount_milli_satoshis().ok_or(Error::BadInvoice("it names no amount"))?;
@@ -112,13 +103,13 @@ impl Wallet {
         }
     }
 
-    /// The payment of this invoice that an earlier call began, finished if need be. `None` if it came to nothing.
-    async fn earlier_payment(&self, invoice: &Bolt11Invoice) -> Result<Option<Operation>> {
-        let Some(earlier) = self.payment_of(invoice)? else { return Ok(None) };
+    /// The payment that an earlier call began under this key, finished if need be. `None` if it came to nothing.
+    async fn earlier_payment(&self, key: &str) -> Result<Option<Operation>> {
+        let Some(earlier) = self.operation_with_key(key)? else { return Ok(None) };
         if earlier.state == State::Finalized {
             return Ok(Some(earlier));
         }
-        Mint::locked(self, &earlier.mint).await?.earlier(Some(&key_of(invoice)), Kind::Pay).await
+        Mint::locked(self, &earlier.mint).await?.earlier(Some(key), Kind::Pay).await
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use cashu::MintUrl;
+use futures_util::future::join_all;
 
 use crate::batch::ys_of;
 use crate::coins::{self, Coin};
@@ -34,9 +35,7 @@ impl Wallet {
         let trusted = self.trusted_mints()?;
         let mints: HashSet<_> = in_flight.iter().map(|operation| &operation.mint).chain(&trusted).collect();
         // Each to its end, whatever happens at the others.
-        let outcomes =
-            futures_util::future::join_all(mints.into_iter().map(|mint| self.tend_mint(mint, trigger))).await;
-        outcomes.into_iter().collect()
+        join_all(mints.into_iter().map(|mint| self.tend_mint(mint, trigger))).await.into_iter().collect()
     }
 
     async fn tend_mint(&self, url: &MintUrl, trigger: Trigger) -> Result<()> {

@@ -88,7 +88,10 @@ fn in_order<'a>(pieces: &[Piece<'a>]) -> Result<Vec<&'a str>, WordsError> {
     if !WORD_COUNTS.contains(&words.len()) {
         return Err(WordsError::WordCount(words.len()));
     }
-    check_repeats(&numbers, words.len())?;
+    let is_repeated = |place: &usize| numbers.iter().filter(|number| *number == place).count() > 1;
+    if let Some(place) = (1..=words.len()).find(is_repeated) {
+        return Err(WordsError::RepeatedNumber(place));
+    }
     if is_in_reading_order && numbers.iter().all(|number| *number <= words.len()) {
         return Ok(words);
     }
@@ -103,15 +106,6 @@ fn in_order<'a>(pieces: &[Piece<'a>]) -> Result<Vec<&'a str>, WordsError> {
         return Err(WordsError::UnclearNumbers);
     }
     Ok(ordered)
-}
-
-fn check_repeats(numbers: &[usize], word_count: usize) -> Result<(), WordsError> {
-    for place in 1..=word_count {
-        if numbers.iter().filter(|number| **number == place).count() > 1 {
-            return Err(WordsError::RepeatedNumber(place));
-        }
-    }
-    Ok(())
 }
 
 /// Whether each run of numbers stands next to a run of as many words, always on the same side. Then the nth number

@@ -16,12 +16,8 @@ const LONGEST_GAP: u32 = 600;
 /// How far a restore has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RestoreProgress {
-    /// The search of one of the mint's keysets begins.
-    Keyset {
-        /// The keyset's place among those searched, counted from 1.
-        number: usize,
-        of: usize,
-    },
+    /// The search of one of the mint's keysets begins. `number` is its place among those searched, counted from 1.
+    Keyset { number: usize, of: usize },
     /// The mint limits its requests, so the search pauses for this long.
     Waiting(Duration),
 }

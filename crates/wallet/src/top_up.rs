@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use cashu::{Amount, BlindedMessage, CurrencyUnit, MintRequest, MintUrl, SecretKey};
+use cashu::{Amount, CurrencyUnit, MintRequest, MintUrl, SecretKey};
 use earnest_mints::Dialect;
 use lightning_invoice::Bolt11Invoice;
 
@@ -155,13 +155,8 @@ impl Mint<'_> {
 
     /// Asks for the proofs of a paid mint quote. A locked one is signed in the form that the mint likelier takes, and
     /// if that is refused in the other.
-    pub(crate) async fn request_minting(
-        &self,
-        top_up: OperationId,
-        quote: &str,
-        outputs: Vec<BlindedMessage>,
-    ) -> Result<BlindSignatures> {
-        let mut request = MintRequest { quote: quote.to_owned(), outputs, signature: None };
+    pub async fn request_minting(&self, top_up: OperationId, quote: &str, plan: &Plan) -> Result<BlindSignatures> {
+        let mut request = MintRequest { quote: quote.to_owned(), outputs: plan.messages(), signature: None };
         let Some(key) = self.wallet.operation(top_up)?.details.quote_key else {
             return Ok(self.client.mint(&request).await?);
         };

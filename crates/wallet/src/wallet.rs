@@ -1,5 +1,6 @@
 //! Opening a wallet, choosing its mints, and reading its state.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -13,7 +14,7 @@ use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use crate::mint::{Mint, MintClient};
 use crate::store::{Store, lock};
-use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Result, Seed, State};
+use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Result, Seed};
 
 const FILE: &str = "wallet.db";
 /// The folder of the mints' locks is made only once a home has a wallet, so it also shows that the home has had one.
@@ -166,41 +167,16 @@ impl Wallet {
 
     /// The mint at which most of the unit can be spent or, if none can, the first that is trusted.
     pub fn mint_to_spend_from(&self, unit: &CurrencyUnit) -> Result<Option<MintUrl>> {
-        let mut richest = None;
-        let mut most = Amount::ZERO;
+        let mut mints = Vec::new();
         for mint in self.trusted_mints()? {
-            let available = self.available(&mint, unit)?;
-            if richest.is_none() || available > most {
-                richest = Some(mint);
-                most = available;
-            }
+            mints.push((self.available(&mint, unit)?, mint));
         }
-        Ok(richest)
+        Ok(mints.into_iter().min_by_key(|(available, _)| Reverse(*available)).map(|(_, mint)| mint))
     }
 
     /// A number that changes whenever another `Wallet` has written to the home, which [`Self::subscribe`] does not tell of.
     pub fn outside_changes(&self) -> Result<u64> {
         Ok(self.store.database.outside_changes()?)
-    }
-
-    /// The latest operations, newest first.
-    pub fn history(&self, most: usize) -> Result<Vec<Operation>> {
-        self.store.read(|db| db.history(most))
-    }
-
-    /// The operations that were made after this one, oldest first.
-    pub fn operations_after(&self, id: Option<OperationId>) -> Result<Vec<Operation>> {
-        self.store.read(|db| db.operations_after(id.unwrap_or_default()))
-    }
-
-    /// Tokens that are stored and not yet swapped.
-    pub fn deferred(&self) -> Result<Vec<Operation>> {
-        self.store.read(|db| db.operations_in(State::Deferred))
-    }
-
-    /// The operations that are not over, deferred tokens included.
-    pub fn in_flight(&self) -> Result<Vec<Operation>> {
-        self.store.read(|db| db.operations_in_flight())
     }
 
     /// Every change that this `Wallet` makes from now on. None is dropped, so read them or drop the receiver.

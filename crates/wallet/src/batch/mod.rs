@@ -51,18 +51,11 @@ pub enum Purpose {
     /// A swap of queued proofs, which come first among the inputs.
     Receive(Vec<Participant>),
     /// A swap of our own proofs. `is_keyed` says that the caller will come back for its tokens after a crash.
-    Spend {
-        operation: OperationId,
-        is_keyed: bool,
-    },
-    TopUp {
-        operation: OperationId,
-        quote: String,
-    },
-    Pay {
-        operation: OperationId,
-        quote: String,
-    },
+    Spend { operation: OperationId, is_keyed: bool },
+    /// The minting of a paid mint quote.
+    TopUp { operation: OperationId, quote: String },
+    /// The melt that pays a melt quote.
+    Pay { operation: OperationId, quote: String },
 }
 
 /// One operation's proofs in a batch.

@@ -100,7 +100,7 @@ impl Mint<'_> {
             if batch.plan.operations().iter().any(|id| self.wallet.operation(*id).is_err()) {
                 continue;
             }
-            match self.resume(&batch).await {
+            match self.run(&batch).await {
                 Err(error) if error.stops_all_at_mint() => return Err(error),
                 _ => {}
             }

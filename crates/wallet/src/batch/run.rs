@@ -28,16 +28,16 @@ enum BatchProgress {
 }
 
 impl Mint<'_> {
-    /// Sends a batch that was just opened. An error leaves it open.
+    /// Sends a batch that was just opened, or goes on with one that an earlier call left open. An error leaves it open.
     pub async fn run(&mut self, batch: &Batch) -> Result<Settled> {
-        let settled = self.send_then_ask(batch).await;
-        self.note_delay(batch, settled)
-    }
-
-    /// Goes on with a batch that an earlier call left open. An error leaves it open still.
-    pub async fn resume(&mut self, batch: &Batch) -> Result<Settled> {
-        let settled = self.ask_then_send(batch).await;
-        self.note_delay(batch, settled)
+        let settled = match batch.unanswered_at {
+            None => self.send_then_ask(batch).await,
+            Some(_) => self.ask_then_send(batch).await,
+        };
+        if let Err(Error::Mint(error)) = &settled {
+            self.note_delay(batch, error)?;
+        }
+        settled
     }
 
     async fn ask_then_send(&mut self, batch: &Batch) -> Result<Settled> {
@@ -115,14 +115,13 @@ impl Mint<'_> {
     }
 
     async fn send(&mut self, plan: &Plan) -> Result<Issuance> {
-        let outputs = plan.messages();
         // A DLEQ proof holds the blinding factor, which would let the mint link the proof to its issue.
         let inputs: Vec<_> = plan.inputs.iter().map(|proof| Proof { dleq: None, ..proof.clone() }).collect();
         let signed = match &plan.purpose {
-            Purpose::Receive(_) | Purpose::Spend { .. } => self.client.swap(&inputs, &outputs).await?,
-            Purpose::TopUp { operation, quote } => self.request_minting(*operation, quote, outputs).await?,
+            Purpose::Receive(_) | Purpose::Spend { .. } => self.client.swap(&inputs, &plan.messages()).await?,
+            Purpose::TopUp { operation, quote } => self.request_minting(*operation, quote, plan).await?,
             Purpose::Pay { quote, .. } => {
-                let melted = self.client.melt(quote, &inputs, &outputs).await?;
+                let melted = self.client.melt(quote, &inputs, &plan.messages()).await?;
                 return match melted.state() {
                     QuoteState::Paid => self.fetch_change(plan, melted.payment_preimage).await,
                     QuoteState::Unpaid => Err(MintError::refused(20004, "the Lightning payment failed").into()),

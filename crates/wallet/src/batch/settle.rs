@@ -8,7 +8,7 @@ use crate::fees::{shares, total};
 use crate::mint::Mint;
 use crate::operation::Details;
 use crate::store::{Db, Holding};
-use crate::{Error, Kind, MintError, Operation, OperationId, Result, State};
+use crate::{Kind, MintError, Operation, OperationId, Result, State};
 
 impl Db<'_> {
     /// Stores the request, and ties its operations and those of its inputs that are ours to it.
@@ -104,18 +104,15 @@ impl Mint<'_> {
     }
 
     /// Tells the operations of a batch that stays open why it does.
-    pub(super) fn note_delay(&self, batch: &Batch, settled: Result<Settled>) -> Result<Settled> {
-        if let Err(Error::Mint(error)) = &settled {
-            let is_on_its_way = *error == MintError::Pending && matches!(batch.plan.purpose, Purpose::Pay { .. });
-            self.store.write(|db| {
-                for id in batch.plan.operations() {
-                    let state = if is_on_its_way { State::Pending } else { db.operation(id)?.state };
-                    db.set_state(id, state, Some(error.to_string()))?;
-                }
-                Ok(())
-            })?;
-        }
-        settled
+    pub(super) fn note_delay(&self, batch: &Batch, error: &MintError) -> Result<()> {
+        let is_on_its_way = *error == MintError::Pending && matches!(batch.plan.purpose, Purpose::Pay { .. });
+        self.store.write(|db| {
+            for id in batch.plan.operations() {
+                let state = if is_on_its_way { State::Pending } else { db.operation(id)?.state };
+                db.set_state(id, state, Some(error.to_string()))?;
+            }
+            Ok(())
+        })
     }
 }
 

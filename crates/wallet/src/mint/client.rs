@@ -19,8 +19,6 @@ const QUESTION_TIME: Duration = Duration::from_secs(10);
 const TIME_PER_ITEM: Duration = Duration::from_millis(40);
 const PAYMENT_TIME: Duration = Duration::from_secs(90);
 const MAX_REPLY: usize = 4 << 20;
-/// A `Retry-After` of 0 would have the wallet ask as fast as it can.
-const SHORTEST_SILENCE: Duration = Duration::from_secs(1);
 
 pub const SWAP_PATH: &[&str] = &["swap"];
 pub const MINT_PATH: &[&str] = &["mint", "bolt11"];
@@ -185,8 +183,7 @@ impl<'w> MintClient<'w> {
     }
 
     fn fall_silent(&self, path: &[&str], asked_for: Duration) -> MintError {
-        let length = asked_for.max(SHORTEST_SILENCE);
-        match self.wallet.store.write(|db| db.keep_silent(&self.url, &path.join("/"), length)) {
+        match self.wallet.store.write(|db| db.keep_silent(&self.url, &path.join("/"), asked_for)) {
             Ok(stored) => MintError::RateLimited(stored),
             Err(error) => {
                 tracing::warn!("a mint's rate limit was not stored: {error}");

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use cashu::nut02::ShortKeysetId;
 use cashu::{CurrencyUnit, Id, KeySetInfo};
 use earnest_mints::Features;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -94,9 +95,7 @@ impl Profile {
     /// The one keyset that a token's short id stands for. `None` also if it fits two.
     pub(crate) fn keyset_named(&self, short_id: &ShortKeysetId) -> Option<&KeySetInfo> {
         let prefix = short_id.to_bytes();
-        let mut fitting = self.keysets.iter().filter(|keyset| keyset.id.to_bytes().starts_with(&prefix));
-        let first = fitting.next();
-        if fitting.next().is_none() { first } else { None }
+        self.keysets.iter().filter(|keyset| keyset.id.to_bytes().starts_with(&prefix)).exactly_one().ok()
     }
 
     /// The keyset to issue new proofs in. Lasting comes before cheap: a fee is small, and an expiry takes everything.

@@ -9,7 +9,7 @@ use super::admission::is_genuine;
 use super::deferral::{Deferral, Loss};
 use super::pass::{Candidate, QueuePass, SwapGroup, ppks_of};
 use super::queue::QueueScope;
-use super::timing::{Trigger, pays_its_way};
+use super::timing::Trigger;
 use crate::DeferredReason::{Dust, MintUnreachable, ProofsPending, Refused, UnknownKeyset};
 use crate::fees::input_fee;
 use crate::store::{Fingerprint, IncomingProof};
@@ -48,8 +48,8 @@ impl QueuePass<'_, '_> {
             }
             // The unit in a token is only its sender's word.
             if let Some(first) = candidates.first().filter(|first| first.keyset.unit != operation.unit) {
-                store
-                    .write(|db| db.change_operation(operation.id, |stored| stored.unit = first.keyset.unit.clone()))?;
+                let unit = first.keyset.unit.clone();
+                store.write(|db| db.change_operation(operation.id, |stored| stored.unit = unit))?;
             }
             // What was refused is kept from the others, unless it is dust and could never be tried again alone.
             let can_go_alone = operation.amount.to_u64() > input_fee(ppks_of(&candidates));
@@ -90,7 +90,8 @@ impl QueuePass<'_, '_> {
         };
         // An escrow is spent whole: others watch its proofs, and its fees were paid for when it was locked.
         let may_leave_proofs_out = matches!(operation.kind, Kind::Receive | Kind::Reclaim);
-        if may_leave_proofs_out && !pays_its_way(proof.amount.to_u64(), keyset.input_fee_ppk) {
+        let costs_more_than_it_brings = proof.amount.to_u64().saturating_mul(1000) < keyset.input_fee_ppk;
+        if may_leave_proofs_out && costs_more_than_it_brings {
             return Ok(None);
         }
         if incoming.is_genuine {

@@ -16,8 +16,8 @@ use admission::Queued;
 pub(crate) use admission::{Admission, IncomingToken, is_genuine};
 use cashu::{CurrencyUnit, MintUrl};
 use futures_util::future::try_join_all;
-use queue::FreshOperations;
-pub(crate) use queue::QueueScope;
+use itertools::Itertools;
+pub(crate) use queue::{FreshOperations, QueueScope};
 pub(crate) use timing::Trigger;
 
 use crate::store::Db;
@@ -88,7 +88,7 @@ impl Wallet {
             }
             Ok(())
         })?;
-        let work = async |(mint, fresh)| self.work_queue(&mint, &QueueScope::Fresh(fresh), Trigger::Receive).await;
+        let work = async |(mint, fresh)| self.work_queue_for(&mint, fresh).await;
         try_join_all(fresh.into_iter().map(work)).await?;
 
         self.store.read(|db| {
@@ -106,14 +106,7 @@ impl Wallet {
         found: Vec<Result<Token, TokenError>>,
         options: &ReceiveOptions,
     ) -> Result<(Vec<Received>, Vec<Error>)> {
-        let mut tokens = Vec::new();
-        let mut errors = Vec::new();
-        for token in found {
-            match token {
-                Ok(token) => tokens.push(token),
-                Err(error) => errors.push(error.into()),
-            }
-        }
+        let (tokens, mut errors): (Vec<_>, Vec<Error>) = found.into_iter().map(|token| Ok(token?)).partition_result();
         let mut received = Vec::new();
         let mut listed = HashSet::new();
         for receipt in self.receive_many(tokens, options).await? {

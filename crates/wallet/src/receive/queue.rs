@@ -54,14 +54,8 @@ impl QueueScope {
 }
 
 impl Wallet {
-    /// Works through a mint's queue for operations of one unit that were just stored.
-    pub(crate) async fn work_queue_for(
-        &self,
-        url: &MintUrl,
-        ids: HashSet<OperationId>,
-        unit: &CurrencyUnit,
-    ) -> Result<()> {
-        let fresh = FreshOperations { ids, units: [unit.clone()].into() };
+    /// Works through a mint's queue for operations that were just stored.
+    pub(crate) async fn work_queue_for(&self, url: &MintUrl, fresh: FreshOperations) -> Result<()> {
         self.work_queue(url, &QueueScope::Fresh(fresh), Trigger::Receive).await
     }
 

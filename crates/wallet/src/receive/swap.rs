@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
+use itertools::Itertools;
 use rand::seq::SliceRandom;
 
 use super::deferral::{Deferral, Loss};
 use super::pass::{Candidate, QueuePass, SwapGroup, fingerprints_of, ppks_of, value_of};
 use super::witness::{self, WitnessForm};
-use crate::batch::{Batch, Participant, Plan, PlanUsage, Purpose, Settled};
+use crate::batch::{Batch, Participant, Plan, Purpose, Settled};
 use crate::coins::{self, Coin};
 use crate::fees::{input_fee, total};
 use crate::mint::{ErrorClass, OutputKeyset};
@@ -82,9 +83,7 @@ impl Chunk {
 
     /// The operations that the proofs belong to, each once.
     fn operations(&self) -> Vec<OperationId> {
-        let mut ids: Vec<_> = self.candidates.iter().map(|candidate| candidate.operation.id).collect();
-        ids.dedup();
-        ids
+        self.candidates.iter().map(|candidate| candidate.operation.id).dedup().collect()
     }
 
     /// Parts the likely good from the rest where it can, so that a fresh token never waits on the queue, and else cuts
@@ -149,22 +148,15 @@ impl<'p, 'm, 'w> GroupSwap<'p, 'm, 'w> {
             }
             opened => opened?,
         };
-        match self.pass.mint.run(&batch).await? {
-            Settled::Committed => self.history.vague_errors = 0,
-            Settled::Abandoned(error, usage) => self.on_failure(chunk, kind, &batch.plan, error, usage).await?,
-        }
-        Ok(())
+        self.offer(chunk, kind, &batch).await
     }
 
-    /// Decides what to offer next, now that the mint has refused this chunk.
-    async fn on_failure(
-        &mut self,
-        chunk: Chunk,
-        kind: SwapKind,
-        plan: &Plan,
-        error: MintError,
-        usage: PlanUsage,
-    ) -> Result<()> {
+    /// Sends the batch of a chunk and, if the mint refuses it, decides what to offer next.
+    async fn offer(&mut self, chunk: Chunk, kind: SwapKind, batch: &Batch) -> Result<()> {
+        let Settled::Abandoned(error, usage) = self.pass.mint.run(batch).await? else {
+            self.history.vague_errors = 0;
+            return Ok(());
+        };
         let class = error.class();
         let origin = chunk.origin;
         let is_refused_outright = matches!(class, ErrorClass::Vague | ErrorClass::Final);
@@ -192,7 +184,7 @@ impl<'p, 'm, 'w> GroupSwap<'p, 'm, 'w> {
             self.chunks.push_front(Chunk { form: WitnessForm::Other, ..chunk });
         } else if class == ErrorClass::Vague {
             self.on_vague_error(chunk, error).await?;
-        } else if !plan.own_inputs().is_empty() {
+        } else if !batch.plan.own_inputs().is_empty() {
             // One of our own proofs that rode along may have been the cause.
             self.chunks.push_front(Chunk::new(chunk.candidates, ChunkOrigin::Refused));
         } else {
@@ -274,7 +266,7 @@ impl<'p, 'm, 'w> GroupSwap<'p, 'm, 'w> {
 
         let purpose = Purpose::Receive(participants(db, &chunk.candidates)?);
         let mut plan = Plan::new(purpose, &self.keyset, Vec::new(), outputs, fee);
-        plan.inputs = witness::signed_inputs(&chunk.candidates, plan.messages(), mint, chunk.form)?;
+        plan.inputs = witness::signed_inputs(&chunk.candidates, &plan, mint, chunk.form)?;
         plan.inputs.extend(db.proofs_of(&riders)?);
         db.open_batch(&mint.url, plan)
     }
@@ -301,12 +293,10 @@ fn participants(db: &Db, candidates: &[Candidate]) -> Result<Vec<Participant>> {
     }
     let participant = |(operation, own): (OperationId, Vec<&Candidate>)| {
         let own_fee = input_fee(own.iter().map(|one| one.keyset.input_fee_ppk));
-        Participant {
-            operation,
-            amount: total(own.iter().map(|one| one.incoming.proof.amount.to_u64())),
-            proofs: own.iter().map(|one| one.incoming.fingerprint).collect(),
-            most_fee: own[0].operation.kind.collects_escrow().then_some(own_fee),
-        }
+        let most_fee = own[0].operation.kind.collects_escrow().then_some(own_fee);
+        let amount = total(own.iter().map(|one| one.incoming.proof.amount.to_u64()));
+        let proofs = own.iter().map(|one| one.incoming.fingerprint).collect();
+        Participant { operation, amount, proofs, most_fee }
     };
     Ok(by_operation.into_iter().map(participant).collect())
 }

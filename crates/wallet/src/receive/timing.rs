@@ -30,11 +30,6 @@ pub struct QueuedToken {
     pub is_patient: bool,
 }
 
-/// Whether a proof brings at least what it costs. Any other would only take from the rest of a swap.
-pub fn pays_its_way(amount: u64, ppk: u64) -> bool {
-    amount.saturating_mul(1000) >= ppk
-}
-
 pub fn should_swap(group: &[QueuedToken], trigger: Trigger, now: u64) -> bool {
     let ppks = || group.iter().flat_map(|token| token.ppks.iter().copied());
     let fee = input_fee(ppks());

@@ -4,6 +4,7 @@ use cashu::{BlindedMessage, Proof, SecretKey, SigFlag, SwapRequest, Witness};
 use earnest_mints::Dialect;
 
 use super::pass::Candidate;
+use crate::batch::Plan;
 use crate::mint::Mint;
 use crate::{Error, Result};
 
@@ -34,13 +35,8 @@ pub fn has_two_forms(candidates: &[Candidate]) -> bool {
     inputs.iter().any(is_htlc_refund) || (needs_our_signature(candidates) && signs_all(&inputs))
 }
 
-/// The candidates as the inputs of a swap for these outputs.
-pub fn signed_inputs(
-    candidates: &[Candidate],
-    outputs: Vec<BlindedMessage>,
-    mint: &Mint,
-    form: WitnessForm,
-) -> Result<Vec<Proof>> {
+/// The candidates as the inputs of a swap for the plan's outputs.
+pub fn signed_inputs(candidates: &[Candidate], plan: &Plan, mint: &Mint, form: WitnessForm) -> Result<Vec<Proof>> {
     let features = mint.profile.features();
     let mut inputs = inputs(candidates);
     if form.given(features.htlc_refund()) == Dialect::Older {
@@ -53,7 +49,7 @@ pub fn signed_inputs(
     }
     let key = mint.wallet.receiving_secret();
     if signs_all(&inputs) {
-        return sign_all(inputs, outputs, key.clone(), form.given(features.sig_all()));
+        return sign_all(inputs, plan.messages(), key.clone(), form.given(features.sig_all()));
     }
     for (input, candidate) in inputs.iter_mut().zip(candidates) {
         if candidate.incoming.needs_our_signature {

@@ -7,11 +7,33 @@ use rusqlite::{Params, Row, ToSql, params};
 use super::Db;
 use crate::batch::{Batch, Plan};
 use crate::operation::Details;
-use crate::{BatchId, DeferredReason, Error, Operation, OperationId, Result, State};
+use crate::{BatchId, DeferredReason, Error, Operation, OperationId, Result, State, Wallet};
 
 const SELECT: &str =
     "SELECT id, kind, state, mint, unit, amount, fee, deferred_reason, cause, batch, part_of, created_at, details
     FROM operations";
+
+impl Wallet {
+    /// The latest operations, newest first.
+    pub fn history(&self, most: usize) -> Result<Vec<Operation>> {
+        self.store.read(|db| db.operations("ORDER BY id DESC LIMIT ?", [i64::try_from(most).unwrap_or(i64::MAX)]))
+    }
+
+    /// The operations that were made after this one, oldest first.
+    pub fn operations_after(&self, id: Option<OperationId>) -> Result<Vec<Operation>> {
+        self.store.read(|db| db.operations("WHERE id > ? ORDER BY id", [id.unwrap_or_default()]))
+    }
+
+    /// Tokens that are stored and not yet swapped.
+    pub fn deferred(&self) -> Result<Vec<Operation>> {
+        self.store.read(|db| db.operations_in(State::Deferred))
+    }
+
+    /// The operations that are not over, deferred tokens included.
+    pub fn in_flight(&self) -> Result<Vec<Operation>> {
+        self.store.read(|db| db.operations("WHERE state IN ('deferred', 'executing', 'pending') ORDER BY id", []))
+    }
+}
 
 impl Db<'_> {
     pub fn add_operation(&self, mut new: Operation, idempotency_key: Option<&str>) -> Result<OperationId> {
@@ -109,10 +131,6 @@ impl Db<'_> {
         self.operations("WHERE state = ? ORDER BY id", [Text(state)])
     }
 
-    pub fn operations_in_flight(&self) -> Result<Vec<Operation>> {
-        self.operations("WHERE state IN ('deferred', 'executing', 'pending') ORDER BY id", [])
-    }
-
     pub fn operations_at(&self, mint: &MintUrl, state: State) -> Result<Vec<Operation>> {
         self.operations("WHERE state = ? AND mint = ? ORDER BY id", (Text(state), Text(mint)))
     }
@@ -131,14 +149,6 @@ impl Db<'_> {
     /// Whether any part of an incoming operation is still queued, or in a swap whose outcome is unknown.
     pub fn has_unswapped_part(&self, id: OperationId) -> Result<bool> {
         Ok(self.with_parts(id)?.iter().any(|part| matches!(part.state, State::Deferred | State::Executing)))
-    }
-
-    pub fn operations_after(&self, id: OperationId) -> Result<Vec<Operation>> {
-        self.operations("WHERE id > ? ORDER BY id", [id])
-    }
-
-    pub fn history(&self, most: usize) -> Result<Vec<Operation>> {
-        self.operations("ORDER BY id DESC LIMIT ?", [i64::try_from(most).unwrap_or(i64::MAX)])
     }
 
     fn operations(&self, clause: &str, params: impl Params) -> Result<Vec<Operation>> {

@@ -13,6 +13,8 @@ use crate::{MintError, Result};
 
 /// After this long with no request on a path, a mint has forgotten the earlier ones.
 pub const CLEARING_SILENCE: Duration = Duration::from_secs(65);
+/// A `Retry-After` of 0 would have the wallet ask as fast as it can.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(1);
 /// A longer `Retry-After` is cut to this, so that one wrong header cannot lock a mint away.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60 * 60);
 /// Two fewer than Nutshell allows on a path, which leaves room for a user's own question.
@@ -32,7 +34,7 @@ impl Db<'_> {
 
     /// Begins a silence, and gives its length.
     pub fn keep_silent(&self, mint: &MintUrl, path: &str, length: Duration) -> Result<Duration> {
-        let length = length.min(LONGEST_SILENCE);
+        let length = length.clamp(SHORTEST_SILENCE, LONGEST_SILENCE);
         let sql = "INSERT INTO paths (mint, path, silent_until) VALUES (?1, ?2, ?3)
             ON CONFLICT DO UPDATE SET silent_until = ?3";
         self.run(sql, (Text(mint), path, millis(self.store.since_epoch() + length)))?;

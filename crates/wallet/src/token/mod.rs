@@ -45,12 +45,7 @@ pub enum TokenError {
 }
 
 impl Token {
-    pub(crate) fn new(
-        mint: &MintUrl,
-        unit: &CurrencyUnit,
-        proofs: impl IntoIterator<Item = impl Into<ProofV3>>,
-    ) -> Self {
-        let proofs = proofs.into_iter().map(Into::into).collect();
+    pub(crate) fn new(mint: &MintUrl, unit: &CurrencyUnit, proofs: Vec<ProofV3>) -> Self {
         Self { mint: mint.clone(), unit: Some(unit.clone()), memo: None, proofs }
     }
 
