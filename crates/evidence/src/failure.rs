@@ -47,7 +47,7 @@ pub enum Failure {
     WrongPath,
     #[error("the request had another body")]
     WrongBody,
-    #[error("the request does not show this job's challenge")]
+    #[error("the request does not show this bounty's challenge")]
     WrongChallenge,
     #[error("the request has the header {0}, which changes what is being asked")]
     MisleadingHeader(Cow<'static, str>),
@@ -99,11 +99,11 @@ pub enum Failure {
     TooFar { metres: u64 },
     #[error("its camera signed no time of capture")]
     NoSignedTime,
-    #[error("nothing that its camera signed holds this job's challenge")]
+    #[error("nothing that its camera signed holds this bounty's challenge")]
     NoChallenge,
     #[error("there is no evidence")]
     MissingEvidence,
-    #[error("there is a file that this kind of job has no use for")]
+    #[error("there is a file that this kind of bounty has no use for")]
     UnexpectedAttachment,
 }
 

@@ -35,9 +35,14 @@ const TOO_LARGE: HttpError = (StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger
 pub trait BlobHost: Send + Sync + 'static {
     /// Checks that an upload is wanted, before any of its body is read.
     fn admit(&self, upload: &Upload) -> Result<(), HttpError>;
-    /// Stores a blob, and says whether it is new.
-    fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, HttpError>;
+    fn put(&self, upload: &Upload, blob: &[u8]) -> Result<StoredBlob, HttpError>;
     fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, HttpError>;
+}
+
+/// Whether the host already had the blob that was put.
+pub enum StoredBlob {
+    New,
+    Duplicate,
 }
 
 struct BlobServer {
@@ -90,7 +95,10 @@ async fn upload(State(server): State<Arc<BlobServer>>, request: Request) -> Resu
     if !upload.hashes.contains(&hash) {
         return Err((StatusCode::CONFLICT, "the body is not the blob that was authorized"));
     }
-    let status = if server.host.put(&upload, &blob)? { StatusCode::CREATED } else { StatusCode::OK };
+    let status = match server.host.put(&upload, &blob)? {
+        StoredBlob::New => StatusCode::CREATED,
+        StoredBlob::Duplicate => StatusCode::OK,
+    };
     let url = earnest_net::under(&server.url, &[&format!("{hash}.bin")]);
     let descriptor = serde_json::json!({ "url": url, "sha256": hash.to_string(), "size": blob.len(), "type": MEDIA_TYPE, "uploaded": now });
     Ok((status, Json(descriptor)).into_response())

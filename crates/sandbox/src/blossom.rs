@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use earnest_net::auth::Upload;
 use earnest_net::blossom::BlobHash;
-use earnest_node::blob_server::{BlobHost, HttpError, routes};
+use earnest_node::blob_server::{BlobHost, HttpError, StoredBlob, routes};
 use url::Url;
 
 use crate::server::{Running, listen, locked, serve};
@@ -46,10 +46,9 @@ impl BlobHost for Memory {
         Ok(())
     }
 
-    fn put(&self, _: &Upload, blob: &[u8]) -> Result<bool, HttpError> {
-        Ok(locked(&self.0)
-            .insert(BlobHash::of(blob), Kept { blob: blob.to_vec(), is_deleted: false })
-            .is_none_or(|kept| kept.is_deleted))
+    fn put(&self, _: &Upload, blob: &[u8]) -> Result<StoredBlob, HttpError> {
+        let earlier = locked(&self.0).insert(BlobHash::of(blob), Kept { blob: blob.to_vec(), is_deleted: false });
+        Ok(if earlier.is_none_or(|kept| kept.is_deleted) { StoredBlob::New } else { StoredBlob::Duplicate })
     }
 
     fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, HttpError> {

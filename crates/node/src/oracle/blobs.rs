@@ -10,7 +10,7 @@ use earnest_protocol::{BountyId, Hash32, Input, Machine, Party};
 use super::OracleEngine;
 use super::endpoint::http_error;
 use crate::Error;
-use crate::blob_server::{BlobHost, HttpError};
+use crate::blob_server::{BlobHost, HttpError, StoredBlob};
 use crate::evidence::allowance;
 
 /// A bounty to oneself costs next to nothing, so the disk that blobs take is bounded.
@@ -69,7 +69,7 @@ impl BlobHost for OracleEngine {
         self.step(bounty_id, Input::Outcome(Outcome::Uploading(upload.uploader))).map(drop).map_err(http_error)
     }
 
-    fn put(&self, upload: &Upload, blob: &[u8]) -> Result<bool, HttpError> {
+    fn put(&self, upload: &Upload, blob: &[u8]) -> Result<StoredBlob, HttpError> {
         let bounty_id = bounty_of(upload)?;
         // An upload that ends after the result has come must not push out a blob that is being judged.
         let oracle = self.load(bounty_id).map_err(http_error)?.machine;
@@ -80,7 +80,8 @@ impl BlobHost for OracleEngine {
         if blob.len() > allowance {
             return Err((StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this kind of job takes"));
         }
-        self.node.store.add_blob::<Oracle>(bounty_id, blob, allowance).map_err(http_error)
+        let is_new = self.node.store.add_blob::<Oracle>(bounty_id, blob, allowance).map_err(http_error)?;
+        Ok(if is_new { StoredBlob::New } else { StoredBlob::Duplicate })
     }
 
     fn get(&self, hash: BlobHash) -> Result<Option<Vec<u8>>, HttpError> {
