@@ -1,9 +1,8 @@
 //! Layer A: what an event says, or why it cannot name a mint. Real events stray far from NIP-87, so it asks little.
 
 mod invite;
-mod people;
 
-use nostr::{Event, Kind, PublicKey, Tag, TagKind};
+use nostr::{Event, EventId, Kind, PublicKey, Tag, TagKind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -21,6 +20,8 @@ const MAX_URL: usize = 512;
 const MAX_D: usize = 512;
 pub const MAX_NAME: usize = 100;
 pub const MAX_TEXT: usize = 2000;
+const MAX_FOLLOWS: usize = 5000;
+const MAX_TARGETS: usize = 1000;
 
 /// Why an event is not taken into the directory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
@@ -123,7 +124,7 @@ pub fn parse(event: Event) -> Result<Parsed, BadEvent> {
             }
         }
         REVIEW => review(&event, reviewed_mints(&event, d)?),
-        _ => people::parse(&event)?,
+        _ => about_author(&event)?,
     };
     Ok(Parsed { d: d.to_owned(), body, event })
 }
@@ -178,6 +179,44 @@ fn review(event: &Event, mints: Vec<String>) -> Content {
         text = text["[5/5]".len()..].trim_start();
     }
     Content::Review(Review { mints, rating, text: clip(text, MAX_TEXT) })
+}
+
+/// Reads a deletion, a profile, a relay list or a follow list.
+fn about_author(event: &Event) -> Result<Content, BadEvent> {
+    match event.kind {
+        Kind::EventDeletion => deletion(event),
+        Kind::Metadata if event.content.len() > MAX_CONTENT => Err(BadEvent::Oversized),
+        Kind::Metadata => {
+            let profile: Value = serde_json::from_str(&event.content).unwrap_or_default();
+            Ok(Content::Profile { name: ["display_name", "name"].iter().find_map(|key| text(&profile[key], MAX_NAME)) })
+        }
+        Kind::RelayList => {
+            let lists = event.tags.filter(TagKind::custom("r")).map(Tag::as_slice);
+            let written = lists.filter(|parts| parts.get(2).is_none_or(|marker| marker != "read"));
+            let urls = written.filter_map(|parts| url::Url::parse(parts.get(1)?).ok()).map(String::from);
+            Ok(Content::WriteRelays(urls.filter(|url| url.len() <= MAX_URL).take(MAX_URLS).collect()))
+        }
+        Kind::ContactList => Ok(Content::Follows(
+            values(event, "p").filter_map(|key| PublicKey::from_hex(key).ok()).take(MAX_FOLLOWS).collect(),
+        )),
+        _ => Err(BadEvent::OtherKind),
+    }
+}
+
+/// The targets of a deletion. An address of another author is left out here. Whose an id is, only the cache can tell.
+fn deletion(event: &Event) -> Result<Content, BadEvent> {
+    let is_ours = |kind: &str| kind.parse::<Kind>().is_ok_and(|kind| MINT_KINDS.contains(&kind));
+    let own_address = |address: &str| {
+        let [kind, author, d] = address.splitn(3, ':').collect::<Vec<_>>()[..] else { return None };
+        let is_own = is_ours(kind) && PublicKey::from_hex(author) == Ok(event.pubkey) && d.len() <= MAX_D;
+        is_own.then(|| format!("{kind}:{d}"))
+    };
+    let mut targets: Vec<_> = values(event, "a").filter_map(own_address).take(MAX_TARGETS).collect();
+    if values(event, "k").next().is_none() || values(event, "k").any(is_ours) {
+        let ids = values(event, "e").filter_map(|id| EventId::from_hex(id).ok());
+        targets.extend(ids.take(MAX_TARGETS - targets.len()).map(|id| id.to_hex()));
+    }
+    if targets.is_empty() { Err(BadEvent::OtherApplication) } else { Ok(Content::Deletion(targets)) }
 }
 
 fn urls(event: &Event) -> Vec<String> {

@@ -4,7 +4,6 @@ mod body;
 mod head;
 mod request;
 mod response;
-mod text;
 
 pub use body::Body;
 pub(crate) use request::{MISLEADING_HEADERS, ShownRequest};

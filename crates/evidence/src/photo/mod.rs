@@ -2,7 +2,6 @@
 
 mod cameras;
 mod coverage;
-mod image;
 mod statements;
 mod trust;
 
@@ -10,14 +9,17 @@ use std::io::Cursor;
 use std::ops::RangeInclusive;
 
 use c2pa::{Context, Reader, ValidationState};
-pub(crate) use image::MAX_MEGAPIXELS;
-pub use image::{MAX_BYTES, media_type};
+use imagesize::{Compression, ImageType};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use statements::Statements;
 pub use trust::{BadTrustList, TrustList};
 
 use crate::{Area, Failure, Place};
+
+pub const MAX_BYTES: usize = 32 << 20;
+/// More than any camera takes. A small file that claims more would exhaust whatever opens it later.
+pub(crate) const MAX_MEGAPIXELS: usize = 250;
 
 /// What a photo is meant to show. A part that is `None` is not checked; with an empty trust list, nothing passes.
 #[derive(Debug, Clone, Default)]
@@ -96,9 +98,29 @@ impl PhotoClaim {
     }
 }
 
+/// The media type of a file that starts like an image of a format that is verified here.
+pub fn media_type(file: &[u8]) -> Option<&'static str> {
+    match imagesize::image_type(file).ok()? {
+        ImageType::Jpeg => Some("image/jpeg"),
+        ImageType::Png => Some("image/png"),
+        ImageType::Webp => Some("image/webp"),
+        ImageType::Heif(Compression::Av1) => Some("image/avif"),
+        ImageType::Heif(_) => Some("image/heic"),
+        _ => None,
+    }
+}
+
+/// Checks what an image's first bytes tell, and gives its media type. No pixel is ever decoded.
+fn check_image(file: &[u8]) -> Result<&'static str, Failure> {
+    let media_type = media_type(file).ok_or(Failure::NotAnImage)?;
+    let size = imagesize::blob_size(file).map_err(|_| Failure::BrokenImage)?;
+    let is_too_large = file.len() > MAX_BYTES || size.width.saturating_mul(size.height) > MAX_MEGAPIXELS * 1_000_000;
+    if is_too_large { Err(Failure::ImageTooLarge) } else { Ok(media_type) }
+}
+
 /// What a manifest says that is sound and covers the picture, whoever signed it.
 fn read(file: &[u8], trusted: &TrustList) -> Result<Statements, Failure> {
-    let media_type = image::check(file)?;
+    let media_type = check_image(file)?;
     let context = Context::new().with_settings(trusted.settings());
     let reader = context.and_then(|context| Reader::from_context(context).with_stream(media_type, Cursor::new(file)));
     let reader = reader.map_err(|error| match error {

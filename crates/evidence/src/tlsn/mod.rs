@@ -9,14 +9,12 @@ mod notary;
 mod older;
 mod transcript;
 mod verify;
-mod wrapper;
 mod write;
 
 pub use identity::Roots;
 pub use notary::{BadNotaryKey, NotaryKey, NotarySigner};
 pub use transcript::{Revealed, Transcript};
-pub use verify::{Invalid, Session, is_binary, verify};
-pub use wrapper::unwrap_text;
+pub use verify::{Invalid, Session, is_binary, unwrap_text, verify};
 pub use write::{Handshake, UnusableHandshake, Witnessed};
 
 /// The largest file that is read, and the largest transcript that a file may describe.

@@ -1,13 +1,20 @@
-//! The cryptographic checks, in the order in which each depends on the last.
+//! Reads a presentation, and makes the cryptographic checks in the order in which each depends on the last.
 
 use std::borrow::Cow;
 
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use bincode::Options;
 use serde::{Deserialize, Serialize};
 
 use super::format::{Commitment, Presentation, file_encoding, is_normal};
 use super::hash::Hasher;
 use super::{MAX_BYTES, NotaryKey, Roots, Transcript, identity, notary, older, transcript};
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
 
 /// What a sound presentation says. It is true only if [`Self::notary_key`] was trusted beforehand.
 pub struct Session {
@@ -82,6 +89,18 @@ pub fn verify(file: &[u8], roots: &Roots) -> Result<Session, Invalid> {
 /// Whether a file starts like a presentation, with a signature's algorithm and length, rather than like text.
 pub fn is_binary(file: &[u8]) -> bool {
     matches!(file, [1..=3, 64 | 65, 0, 0, 0, 0, 0, 0, 0, ..])
+}
+
+/// The file inside hex, base64, or the JSON `{"data": <hex>}` that TLSNotary's browser extension saves.
+pub fn unwrap_text(text: &str) -> Option<Vec<u8>> {
+    #[derive(Deserialize)]
+    struct Export {
+        data: String,
+    }
+    let export = serde_json::from_str::<Export>(text).ok();
+    let digits: String = export.as_ref().map_or(text, |export| &export.data).split_whitespace().collect();
+    let file = hex::decode(&digits).ok().or_else(|| BASE64.decode(digits.replace('-', "+").replace('_', "/")).ok())?;
+    is_binary(&file).then_some(file)
 }
 
 fn decode(file: &[u8]) -> Result<Presentation, Invalid> {

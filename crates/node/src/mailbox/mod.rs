@@ -3,10 +3,10 @@
 //! Anyone can write to it, so it has two lanes. Events of those who have money at stake are *reserved*, and no flood
 //! of others can push them out or hold them up.
 
-mod rates;
 mod routes;
 mod store;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -15,10 +15,9 @@ use earnest_net::relay::{mailbox::MailboxPage, tags_are_light};
 use earnest_protocol::message::Announcement;
 use earnest_protocol::{Ignored, Inbound};
 use nostr::filter::MatchEventOptions;
-use nostr::{Event, Filter};
+use nostr::{Event, Filter, PublicKey, Timestamp};
 use tokio::sync::broadcast;
 
-use self::rates::Rates;
 pub use self::routes::routes;
 use self::store::MailboxStore;
 pub use self::store::PageSize;
@@ -27,6 +26,7 @@ use crate::{Clock, Error};
 /// The reserved bytes that one party gets in one bounty, so that a cheap bounty cannot empty the reserved lane.
 const RESERVED_PER_PARTY: u64 = 2 << 20;
 const MAX_ADDRESSEES: usize = 64;
+const WINDOW_SECS: u64 = 10;
 
 /// The limits of a mailbox. The three rates are each for ten seconds.
 #[derive(Debug, Clone, Copy)]
@@ -141,4 +141,47 @@ impl Mailbox {
 
 fn matches(filters: &[Filter], event: &Event) -> bool {
     filters.iter().any(|filter| filter.match_event(event, MatchEventOptions::new()))
+}
+
+/// What has passed in the current ten seconds. Behind a proxy all callers have one address, so authors are counted.
+struct Rates {
+    bounds: Bounds,
+    window: u64,
+    by_author: HashMap<PublicKey, u32>,
+    taken: u64,
+    served: u64,
+}
+
+impl Rates {
+    fn new(bounds: Bounds) -> Self {
+        Self { bounds, window: 0, by_author: HashMap::new(), taken: 0, served: 0 }
+    }
+
+    /// Whether an event is within the rates. If it is, it is counted.
+    fn may_write(&mut self, author: PublicKey, bytes: u64, now: Timestamp) -> bool {
+        self.turn(now);
+        let is_allowed = self.taken + bytes <= self.bounds.bytes_taken
+            && self.by_author.get(&author).is_none_or(|events| *events < self.bounds.events_per_author);
+        if is_allowed {
+            *self.by_author.entry(author).or_default() += 1;
+            self.taken += bytes;
+        }
+        is_allowed
+    }
+
+    fn may_read(&mut self, now: Timestamp) -> bool {
+        self.turn(now);
+        self.served < self.bounds.bytes_served
+    }
+
+    fn count_served(&mut self, bytes: u64) {
+        self.served += bytes;
+    }
+
+    fn turn(&mut self, now: Timestamp) {
+        let window = now.as_secs() / WINDOW_SECS;
+        if window != self.window {
+            *self = Self { window, ..Self::new(self.bounds) };
+        }
+    }
 }
