@@ -2,17 +2,15 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use nostr::PublicKey;
 use serde::Serialize;
 
 use crate::listing::Perspective;
-use crate::parse::{Content, distinct};
+use crate::parse::Content;
 use crate::ranking::is_self_praise;
-use crate::store::{MentionKind, StoredEvent};
+use crate::store::MentionKind;
 use crate::{Circle, Directory, Entry, Error, MintInfo, MintKind};
-
-/// The most signers, and the most reviewers, that are shown besides the mint's own keys and the viewer's circles.
-const MOST_SHOWN: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 pub struct Detail {
@@ -87,25 +85,24 @@ impl Directory {
             let mut description = mint.info.as_ref().and_then(|info| info.description.clone());
 
             let mut listed_by = Vec::new();
-            for event in db.mentions(&mint, MentionKind::Announcement, MOST_SHOWN, &own_keys)? {
-                let StoredEvent { author, created_at, body: Content::Announcement(said), .. } = event else { continue };
+            for event in db.mentions(&mint, MentionKind::Announcement, &own_keys)? {
+                let Content::Announcement(said) = db.body(event.row)? else { continue };
+                let signer = PublicKey::from_byte_array(event.author);
                 said_to_be_contacts.extend(said.contacts);
                 description = description.or(said.description);
                 let binding = match &named {
                     _ if MintKind::of(&id) == MintKind::Fedimint => None,
-                    Some(keys) if keys.contains(&author) => Some(Binding::Bound),
+                    Some(keys) if keys.contains(&signer) => Some(Binding::Bound),
                     Some(keys) => Some(Binding::NotBound { mint_names: keys.clone() }),
                     None => Some(Binding::Unknown),
                 };
-                let signer_name = db.name_of(author)?;
-                let modules = distinct(said.modules);
                 listed_by.push(Lister {
-                    signer: author,
-                    signer_name,
-                    created_at,
+                    signer,
+                    signer_name: db.name_of(signer)?,
+                    created_at: event.created_at.unsigned_abs(),
                     binding,
                     invites: said.invites,
-                    modules,
+                    modules: said.modules.into_iter().unique().collect(),
                 });
             }
             listed_by.sort_by_key(|lister| lister.binding != Some(Binding::Bound));
@@ -114,14 +111,15 @@ impl Directory {
             let left_out = db.counted_ratings(&mint)?.left_out;
             let near = Vec::from_iter(perspective.circles.keys().copied());
             let mut opinions = Vec::new();
-            for event in db.mentions(&mint, MentionKind::Review, MOST_SHOWN, &near)? {
-                let StoredEvent { author, created_at, body: Content::Review(review), .. } = event else { continue };
+            for event in db.mentions(&mint, MentionKind::Review, &near)? {
+                let Content::Review(review) = db.body(event.row)? else { continue };
+                let author = PublicKey::from_byte_array(event.author);
                 // Anyone can announce a mint, and must not be able to discredit its critics that way.
                 let praises = review.rating.is_some_and(is_self_praise);
                 opinions.push(Opinion {
                     author,
                     author_name: db.name_of(author)?,
-                    created_at,
+                    created_at: event.created_at.unsigned_abs(),
                     rating: review.rating,
                     text: review.text,
                     circle: perspective.circles.get(&author).copied(),

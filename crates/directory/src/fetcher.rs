@@ -1,10 +1,11 @@
 //! Fetches `/v1/info`, politely and at a bounded cost.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use earnest_net::{Address, Fault, Forbidden, Limits, Net, Request};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore};
 
@@ -105,7 +106,7 @@ impl InfoFetcher {
             Some(probe) => now < probe.at + if probe.outcome.is_ok() { INFO_LIFETIME } else { FAILURE_LIFETIME },
             None => Arc::strong_count(slot) > 1,
         };
-        let cache = &mut *self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = &mut *self.cache.lock();
         if cache.probes.len() >= cache.sweep_at_len {
             cache.probes.retain(|_, slot| is_current(slot));
             cache.sweep_at_len = 2 * cache.probes.len() + 64;

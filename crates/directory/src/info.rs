@@ -1,12 +1,13 @@
 //! A mint's `/v1/info`. Real ones differ from NUT-06 and from each other, so whatever cannot be read is left out.
 
 use earnest_mints::Features;
+use itertools::Itertools;
 use nostr::nips::nip19::Nip19Profile;
 use nostr::{FromBech32, PublicKey};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::parse::{MAX_NAME, MAX_TEXT, MAX_URLS, distinct, text};
+use crate::parse::{MAX_NAME, MAX_TEXT, MAX_URLS, text};
 
 const MAX_CONTACTS: usize = 4;
 
@@ -43,8 +44,6 @@ impl MintInfo {
         }
         let is_on = |setting: &Value| setting["supported"] != false && setting["disabled"] != true && *setting != false;
         let listed = nuts.as_object().into_iter().flatten().filter(|(_, setting)| is_on(setting));
-        let mut supported: Vec<u16> = listed.filter_map(|(number, _)| number.parse().ok()).take(100).collect();
-        supported.sort_unstable();
         let methods = ["4", "5"].into_iter().flat_map(|nut| items(&nuts[nut]["methods"]));
         let units = methods.take(64).filter_map(|method| text(field(method, "unit", 1), 20));
         let urls = items(&body["urls"]).filter_map(|url| earnest_net::base_url(&text(url, 512)?));
@@ -59,8 +58,8 @@ impl MintInfo {
             pubkey: x.and_then(|x| PublicKey::from_hex(x).ok()),
             contacts: nostr_contacts(&body["contact"]),
             urls: urls.take(MAX_URLS).collect(),
-            nuts: supported,
-            units: distinct(units.map(|unit| unit.to_lowercase())),
+            nuts: listed.filter_map(|(number, _)| number.parse().ok()).take(100).sorted().collect(),
+            units: units.map(|unit| unit.to_lowercase()).unique().collect(),
             deposits_disabled: nuts["4"]["disabled"] == true,
             withdrawals_disabled: nuts["5"]["disabled"] == true,
             fee_ppk: None,
@@ -75,7 +74,7 @@ impl MintInfo {
 
     /// The keys that the mint names as its own.
     pub fn named_keys(&self) -> Vec<PublicKey> {
-        distinct(self.pubkey.iter().chain(&self.contacts).copied())
+        self.pubkey.iter().chain(&self.contacts).copied().unique().collect()
     }
 
     pub fn needs_login(&self) -> bool {

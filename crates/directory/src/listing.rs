@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use nostr::PublicKey;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -114,8 +115,7 @@ impl Perspective {
     pub fn entry(&self, db: Db, mint: MintRow, now: u64) -> rusqlite::Result<Entry> {
         let CountedRatings { ratings, left_out } = db.counted_ratings(&mint)?;
         let near = self.ratings.get(&mint.id).into_iter().flatten().filter(|(author, ..)| !left_out.contains(author));
-        let mut near: Vec<_> = near.map(|(_, circle, stars)| (*circle, *stars)).collect();
-        near.sort_unstable();
+        let near = near.map(|(_, circle, stars)| (*circle, *stars)).sorted().collect_vec();
         let uptime = if mint.checked_at.is_some() { db.uptime(&mint)? } else { Uptime::default() };
         Ok(Entry {
             kind: MintKind::of(&mint.id),

@@ -3,7 +3,7 @@
 use earnest_net::NetError;
 use earnest_net::relay::Transport;
 use futures_util::future::join_all;
-use nostr::{Event, EventBuilder, Keys, Kind, Tag, TagKind};
+use nostr::{Event, EventBuilder, Keys, Tag, TagKind};
 use serde_json::json;
 use url::Url;
 
@@ -94,8 +94,8 @@ impl Directory {
     /// Signs a draft, sends it to the transport's own relays, and keeps it if one of them takes it.
     pub async fn publish(&self, draft: EventDraft, keys: &Keys, transport: &dyn Transport) -> Result<Published, Error> {
         // A second version within one second has to win all the same.
-        let earlier = self.store.read(|db| db.event_at(keys.public_key(), Kind::from(draft.kind), &draft.d))?;
-        let event = draft.sign(keys, self.now().max(earlier.map_or(0, |earlier| earlier.created_at + 1)));
+        let earlier = self.store.read(|db| db.event_at(keys.public_key(), draft.kind, &draft.d))?;
+        let event = draft.sign(keys, self.now().max(earlier.map_or(0, |old| old.created_at.unsigned_abs() + 1)));
         let outcomes = join_all(transport.inboxes().iter().map(|relay| transport.publish(relay, &event))).await;
         if outcomes.iter().any(Result::is_ok) {
             self.mark_as_known(vec![keys.public_key()]).await?;

@@ -29,14 +29,10 @@ pub enum Condition {
     /// This RFC 9535 query, where `a.b` is short for `$.a.b`, selects a node, and one that equals `expected` if given.
     Jsonpath {
         expression: String,
-        #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+        // This keeps `"expected": null` apart from no `expected` at all.
+        #[serde(default, skip_serializing_if = "Option::is_none", with = "serde_with::rust::unwrap_or_skip")]
         expected: Option<Value>,
     },
-}
-
-/// Keeps `"expected": null` apart from no `expected` at all.
-fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

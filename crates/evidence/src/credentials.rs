@@ -41,7 +41,7 @@ impl TryFrom<BTreeMap<String, String>> for Credentials {
             if !is_name || value.is_empty() || value.contains(char::is_control) {
                 return Err(BadCredentials::Malformed);
             }
-            let mut unsettable = RESERVED.iter().chain(&MISLEADING_HEADERS);
+            let mut unsettable = RESERVED.into_iter().chain(MISLEADING_HEADERS.concat());
             if let Some(reserved) = unsettable.find(|other| other.eq_ignore_ascii_case(name)) {
                 return Err(BadCredentials::Reserved(reserved));
             }

@@ -41,16 +41,12 @@ pub enum DownloadError {
 impl Net {
     /// Stores a blob at a server. `authorization` comes from [`crate::auth::authorize_upload`].
     pub async fn upload_blob(&self, server: &Address, blob: &[u8], authorization: String) -> Result<(), NetError> {
-        #[derive(serde::Deserialize)]
-        struct Descriptor {
-            sha256: String,
-        }
         let hash = BlobHash::of(blob).to_string();
         let request = Request::put(server.join(&["upload"]), blob.to_vec()).header("x-sha-256", &hash);
         let response = self.transfer(request.header("authorization", authorization), MAX_DESCRIPTOR).await?;
-        let fault = match serde_json::from_slice::<Descriptor>(&response.body) {
+        let fault = match serde_json::from_slice::<serde_json::Value>(&response.body) {
             _ if !response.is_success() => Fault::Status(response.status),
-            Ok(stored) if stored.sha256 == hash => return Ok(()),
+            Ok(descriptor) if descriptor["sha256"] == hash => return Ok(()),
             _ => Fault::Broken("it did not confirm the blob's hash".into()),
         };
         Err(NetError::new(&server.url, fault))

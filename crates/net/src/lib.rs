@@ -26,12 +26,7 @@ mod text;
 pub use error::{Fault, NetError};
 pub use http::{Limits, Request, Response};
 pub use net::{BadRoots, Net, WebSocket, tls_provider};
-pub use policy::{Address, Forbidden, Network, Source, is_public};
+pub use policy::{Address, Forbidden, Network, Source};
 pub use progress::{Progress, Stalled};
 pub use proxy::{BadProxy, BadProxyVariable, Proxies, Proxy};
 pub use text::{base_url, pasted_url, printable, under};
-
-/// Locks a mutex even if a thread panicked while it held it, so that one panic does not end every connection.
-fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -1,12 +1,11 @@
 //! The time limit of a large transfer, which may be as slow as a poor mobile link but must keep moving.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
-
-use crate::locked;
 
 /// A transfer begins with this much time, and bytes that arrive never put it further ahead.
 const LONGEST_STALL: Duration = Duration::from_secs(30);
@@ -45,11 +44,11 @@ impl Progress {
     pub async fn watch<T>(&self, transfer: impl Future<Output = T>) -> Result<T, Stalled> {
         let mut transfer = pin!(transfer);
         loop {
-            let deadline = *locked(&self.deadline);
+            let deadline = *self.deadline.lock();
             if let Ok(outcome) = timeout_at(deadline, &mut transfer).await {
                 return Ok(outcome);
             }
-            if *locked(&self.deadline) == deadline {
+            if *self.deadline.lock() == deadline {
                 return Err(Stalled);
             }
         }
@@ -57,7 +56,7 @@ impl Progress {
 
     fn earn(&self, bytes: usize, most_ahead: Duration) {
         let earned = Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_PER_SECOND);
-        let mut deadline = locked(&self.deadline);
+        let mut deadline = self.deadline.lock();
         let moved_on = (*deadline + earned).min(Instant::now() + most_ahead);
         *deadline = moved_on.max(*deadline);
     }

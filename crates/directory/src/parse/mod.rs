@@ -2,6 +2,7 @@
 
 mod invite;
 
+use itertools::Itertools;
 use nostr::{Event, EventId, Kind, PublicKey, Tag, TagKind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,7 +15,7 @@ pub const REVIEW: u16 = 38000;
 pub const MINT_KINDS: [Kind; 3] = [Kind::Custom(CASHU), Kind::Custom(FEDIMINT), Kind::Custom(REVIEW)];
 
 pub const MAX_CONTENT: usize = 16 << 10;
-pub const MAX_TAG_BYTES: usize = 64 << 10;
+const MAX_TAG_BYTES: usize = 64 << 10;
 pub const MAX_URLS: usize = 16;
 const MAX_URL: usize = 512;
 const MAX_D: usize = 512;
@@ -60,23 +61,19 @@ pub enum Content {
     Follows(Vec<PublicKey>),
 }
 
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(skip_serializing_if = "Vec::is_empty")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MintAnnouncement {
     /// The mints that are announced: URLs, or one federation id.
     pub mints: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub invites: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub modules: Vec<String>,
     /// The keys that the announcer says are the mint's.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub contacts: Vec<PublicKey>,
 }
 
@@ -117,7 +114,7 @@ pub fn parse(event: Event) -> Result<Parsed, BadEvent> {
         CASHU if urls(&event).is_empty() => return Err(BadEvent::NoUrl),
         CASHU => announcement(&event, urls(&event), Vec::new()),
         FEDIMINT => {
-            let codes = distinct(invites(&event).map(|(code, _)| code.trim().to_lowercase()));
+            let codes = invites(&event).map(|(code, _)| code.trim().to_lowercase()).unique().collect_vec();
             match federation(&event, d)? {
                 Some(id) if !codes.is_empty() => announcement(&event, vec![id], codes),
                 _ => return Err(BadEvent::NoInvite),
@@ -163,7 +160,7 @@ fn reviewed_mints(event: &Event, d: &str) -> Result<Vec<String>, BadEvent> {
         Some(Ok(CASHU)) => Ok(Vec::new()),
         Some(_) => Err(BadEvent::OtherApplication),
         None => {
-            let mints = distinct(urls.into_iter().chain(invites(event).map(|(_, invite)| invite.federation_id)));
+            let mints = urls.into_iter().chain(invites(event).map(|(_, id)| id)).unique().collect_vec();
             if mints.is_empty() { Err(BadEvent::OtherApplication) } else { Ok(mints) }
         }
     }
@@ -207,7 +204,7 @@ fn about_author(event: &Event) -> Result<Content, BadEvent> {
 fn deletion(event: &Event) -> Result<Content, BadEvent> {
     let is_ours = |kind: &str| kind.parse::<Kind>().is_ok_and(|kind| MINT_KINDS.contains(&kind));
     let own_address = |address: &str| {
-        let [kind, author, d] = address.splitn(3, ':').collect::<Vec<_>>()[..] else { return None };
+        let (kind, author, d) = address.splitn(3, ':').collect_tuple()?;
         let is_own = is_ours(kind) && PublicKey::from_hex(author) == Ok(event.pubkey) && d.len() <= MAX_D;
         is_own.then(|| format!("{kind}:{d}"))
     };
@@ -220,32 +217,23 @@ fn deletion(event: &Event) -> Result<Content, BadEvent> {
 }
 
 fn urls(event: &Event) -> Vec<String> {
-    distinct(values(event, "u").filter_map(mint_url))
+    values(event, "u").filter_map(mint_url).unique().collect()
 }
 
 /// The one federation that an event's `d` and invites agree on.
 fn federation(event: &Event, d: &str) -> Result<Option<String>, BadEvent> {
-    let mut ids = distinct(federation_id(d).into_iter().chain(invites(event).map(|(_, invite)| invite.federation_id)));
+    let mut ids = federation_id(d).into_iter().chain(invites(event).map(|(_, id)| id)).unique().collect_vec();
     let announces_another = event.kind.as_u16() == FEDIMINT && federation_id(d).is_none() && !ids.is_empty();
     if ids.len() > 1 || announces_another { Err(BadEvent::IdMismatch) } else { Ok(ids.pop()) }
 }
 
-fn invites(event: &Event) -> impl Iterator<Item = (&str, Invite)> {
-    values(event, "u").filter_map(|code| Some((code, Invite::decode(code)?)))
+/// The readable invite codes of an event, each with the id of its federation.
+fn invites(event: &Event) -> impl Iterator<Item = (&str, String)> {
+    values(event, "u").filter_map(|code| Some((code, Invite::decode(code)?.federation_id)))
 }
 
 fn values<'a>(event: &'a Event, name: &'a str) -> impl Iterator<Item = &'a str> {
     event.tags.filter(TagKind::custom(name)).filter_map(Tag::content)
-}
-
-pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut kept = Vec::new();
-    for item in items {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-    }
-    kept
 }
 
 fn clip(text: &str, most_chars: usize) -> String {

@@ -69,14 +69,11 @@ impl Db<'_> {
 
     /// The rows of `events` that `clause`, which is the SQL after the table's name, selects.
     pub(super) fn events(self, clause: &str, params: impl Params) -> Result<Vec<EventRow>> {
-        self.all(
-            &format!("SELECT row, author, kind, d, id, created_at, live FROM events {clause}"),
-            params,
-            EventRow::read,
-        )
+        let sql = format!("SELECT row, author, kind, d, id, created_at, live FROM events {clause}");
+        self.all(&sql, params, EventRow::read)
     }
 
-    pub(super) fn body(self, row: i64) -> Result<Content> {
+    pub fn body(self, row: i64) -> Result<Content> {
         self.only("SELECT body FROM events WHERE row = ?", [row], |row| row.get(0).map(|Json(body)| body))
     }
 }
@@ -94,7 +91,7 @@ impl Ingest<'_> {
             return self.delete(author, targets, created_at);
         }
         let mut new = EventRow { row: 0, author, kind, d, id: event.id.to_bytes(), created_at, is_live: true };
-        let old = self.db.events("WHERE author = ? AND kind = ? AND d = ?", (author, kind, &new.d))?.pop();
+        let old = self.db.event_at(event.pubkey, kind, &new.d)?;
         // This comes before the signature, which is most of the cost, so that a replay is cheap.
         if old.as_ref().is_some_and(|old| !new.beats(old)) {
             return Ok(STALE);

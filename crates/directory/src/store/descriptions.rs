@@ -30,8 +30,8 @@ impl Db<'_> {
         };
         let mut said = Vec::<MintAnnouncement>::new();
         for signer in signers {
-            let event = self.mention_by(mint, MentionKind::Announcement, signer)?;
-            if let Some(Content::Announcement(announcement)) = event.map(|event| event.body) {
+            let Some(event) = self.mention_by(mint, MentionKind::Announcement, signer)? else { continue };
+            if let Content::Announcement(announcement) = self.body(event.row)? {
                 said.push(announcement);
             }
         }

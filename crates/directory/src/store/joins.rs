@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use earnest_store::Sql;
+use itertools::Itertools;
 use rusqlite::Result;
 
-use super::Db;
-use super::cache::EventRow;
+use super::{Db, EventRow};
 use crate::MintKind;
 use crate::parse::{CASHU, Content, REVIEW};
 use crate::ranking::PRIOR;
@@ -133,9 +133,7 @@ impl<'c> Joins<'c> {
             std::mem::take(&mut self.unsettled).iter().try_for_each(|d| self.rejoin(d))?;
         }
         // The mints are saved in the order of the table, so that each of its pages is touched once.
-        let mut deltas: Vec<_> = self.mints.into_iter().collect();
-        deltas.sort_unstable_by_key(|(_, delta)| delta.row);
-        for (id, delta) in deltas {
+        for (id, delta) in self.mints.into_iter().sorted_unstable_by_key(|(_, delta)| delta.row) {
             let mut mint = db.mint_by_row(delta.row)?;
             mint.listers += delta.listers;
             mint.reviews += delta.reviews;

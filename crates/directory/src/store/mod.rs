@@ -8,13 +8,13 @@ mod reads;
 mod size_limit;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use cache::SIGNER_ALLOWANCE;
+pub use cache::{EventRow, SIGNER_ALLOWANCE};
 pub use checks::{BINDING_LIFETIME, CHECK_EVERY, back_off};
 use earnest_store::{Database, Durability, Json, Sql, StoreError};
 pub use joins::MentionKind;
-pub use reads::{CountedRatings, MintRow, StoredEvent, Uptime};
+use parking_lot::Mutex;
+pub use reads::{CountedRatings, MintRow, Uptime};
 use rusqlite::{Connection, Params, Result, Row};
 pub use size_limit::SIZE_LIMIT;
 
@@ -41,20 +41,16 @@ impl Store {
 
     /// Runs reads, which see what was last committed, and wait for no writer and no other reader.
     pub fn read<T>(&self, reads: impl FnOnce(Db) -> Result<T>) -> Result<T, Error> {
-        let idle = self.idle_readers().pop();
+        let idle = self.idle_readers.lock().pop();
         let reader = idle.map_or_else(|| connect(&self.path), Ok)?;
         let outcome = reader.read(|connection| reads(Db(connection)).map_err(StoreError::from));
-        self.idle_readers().push(reader);
+        self.idle_readers.lock().push(reader);
         Ok(outcome?)
     }
 
     /// Makes a change. It blocks while another writer is at work, so async code wraps it in `Directory::off_thread`.
     pub fn write<T>(&self, change: impl FnOnce(Db) -> Result<T>) -> Result<T, Error> {
         Ok(self.writer.write(|connection| change(Db(connection)).map_err(StoreError::from))?)
-    }
-
-    fn idle_readers(&self) -> MutexGuard<'_, Vec<Database>> {
-        self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -3,15 +3,17 @@
 use std::collections::{HashMap, HashSet};
 
 use earnest_store::{Json, Sql};
-use nostr::{EventId, Kind, PublicKey};
-use rusqlite::{Params, Result, Row};
+use itertools::Itertools;
+use nostr::{Kind, PublicKey};
+use rusqlite::{Result, Row};
 
-use super::cache::EventRow;
-use super::{Db, MentionKind};
+use super::{Db, EventRow, MentionKind};
 use crate::parse::{Content, REVIEW};
 use crate::ranking::{self, Circle, Ratings};
 use crate::{MintInfo, MintSearch, ProbeRecord};
 
+/// The most signers, and the most reviewers, that are shown besides the mint's own keys and the viewer's circles.
+const MOST_SHOWN: usize = 1000;
 const MINT: &str = "SELECT row, id, listers, reviews, ratings, stars, announced_name, network, due_at, checked_at,
     failures, failing_since, problem, info, info_at FROM mints";
 
@@ -31,16 +33,6 @@ pub struct MintRow {
     pub problem: Option<String>,
     pub info: Option<MintInfo>,
     pub info_at: Option<u64>,
-}
-
-/// A live event with its content.
-pub struct StoredEvent {
-    pub author: PublicKey,
-    pub kind: u16,
-    pub d: String,
-    pub id: EventId,
-    pub created_at: u64,
-    pub body: Content,
 }
 
 /// The ratings of a mint that count, and the operators' keys whose own are left out of them.
@@ -160,63 +152,52 @@ impl Db<'_> {
     }
 
     /// The author's newest review of a mint, or its newest announcement.
-    pub fn mention_by(self, mint: &MintRow, kind: MentionKind, author: PublicKey) -> Result<Option<StoredEvent>> {
+    pub fn mention_by(self, mint: &MintRow, kind: MentionKind, author: PublicKey) -> Result<Option<EventRow>> {
         let clause = "WHERE row =
             (SELECT event FROM mentions WHERE mint = ? AND is_review = ? AND author = ? ORDER BY created_at DESC, id LIMIT 1)";
-        Ok(self.stored(clause, (mint.row, kind as u8, author.to_bytes()))?.pop())
+        Ok(self.events(clause, (mint.row, kind as u8, author.to_bytes()))?.pop())
     }
 
-    /// The newest mention by each of the `most` authors who spoke last, and by each of `always`, newest first.
-    pub fn mentions(
-        self,
-        mint: &MintRow,
-        kind: MentionKind,
-        most: usize,
-        always: &[PublicKey],
-    ) -> Result<Vec<StoredEvent>> {
+    /// The newest mention by each of the authors who spoke last, and by each of `always`, newest first.
+    pub fn mentions(self, mint: &MintRow, kind: MentionKind, always: &[PublicKey]) -> Result<Vec<EventRow>> {
         let sql = "SELECT author FROM mentions WHERE mint = ? AND is_review = ?
             GROUP BY author ORDER BY max(created_at) DESC, author LIMIT ?";
-        let latest = self.all(sql, (mint.row, kind as u8, most), |row| row.get(0).map(PublicKey::from_byte_array))?;
+        let latest = self.all(sql, (mint.row, kind as u8, MOST_SHOWN), |row| row.get(0))?;
         let mut events = Vec::new();
-        for author in latest.iter().chain(always).collect::<HashSet<_>>() {
-            events.extend(self.mention_by(mint, kind, *author)?);
+        for author in latest.into_iter().map(PublicKey::from_byte_array).chain(always.iter().copied()).unique() {
+            events.extend(self.mention_by(mint, kind, author)?);
         }
         events.sort_unstable_by_key(|event| (std::cmp::Reverse(event.created_at), event.id));
         Ok(events)
     }
 
     /// The live announcements and reviews that were stored last.
-    pub fn latest(self, most: usize) -> Result<Vec<StoredEvent>> {
-        self.stored("NOT INDEXED WHERE live AND kind >= ? ORDER BY row DESC LIMIT ?", (REVIEW, most))
+    pub fn latest(self, most: usize) -> Result<Vec<EventRow>> {
+        self.events("NOT INDEXED WHERE live AND kind >= ? ORDER BY row DESC LIMIT ?", (REVIEW, most))
     }
 
-    pub fn event_at(self, author: PublicKey, kind: Kind, d: &str) -> Result<Option<StoredEvent>> {
-        Ok(self.stored("WHERE author = ? AND kind = ? AND d = ?", (author.to_bytes(), kind.as_u16(), d))?.pop())
+    pub fn event_at(self, author: PublicKey, kind: u16, d: &str) -> Result<Option<EventRow>> {
+        Ok(self.events("WHERE author = ? AND kind = ? AND d = ?", (author.to_bytes(), kind, d))?.pop())
     }
 
-    /// Like [`Self::events`], with each event's content.
-    fn stored(self, clause: &str, params: impl Params) -> Result<Vec<StoredEvent>> {
-        let with_content = |EventRow { row, author, kind, d, id, created_at, .. }| {
-            let author = PublicKey::from_byte_array(author);
-            let id = EventId::from_byte_array(id);
-            Ok(StoredEvent { author, kind, d, id, created_at: created_at.unsigned_abs(), body: self.body(row)? })
-        };
-        self.events(clause, params)?.into_iter().map(with_content).collect()
+    /// What the author's one event of a replaceable kind says.
+    fn said_by(self, author: PublicKey, kind: Kind) -> Result<Option<Content>> {
+        self.event_at(author, kind.as_u16(), "")?.map(|event| self.body(event.row)).transpose()
     }
 
     pub fn name_of(self, author: PublicKey) -> Result<Option<String>> {
-        let profile = self.event_at(author, Kind::Metadata, "")?.map(|event| event.body);
-        Ok(if let Some(Content::Profile { name }) = profile { name } else { None })
+        let Some(Content::Profile { name }) = self.said_by(author, Kind::Metadata)? else { return Ok(None) };
+        Ok(name)
     }
 
     pub fn follows(self, author: PublicKey) -> Result<Vec<PublicKey>> {
-        let list = self.event_at(author, Kind::ContactList, "")?.map(|event| event.body);
-        Ok(if let Some(Content::Follows(keys)) = list { keys } else { Vec::new() })
+        let Some(Content::Follows(keys)) = self.said_by(author, Kind::ContactList)? else { return Ok(Vec::new()) };
+        Ok(keys)
     }
 
     pub fn write_relays(self, author: PublicKey) -> Result<Vec<String>> {
-        let list = self.event_at(author, Kind::RelayList, "")?.map(|event| event.body);
-        Ok(if let Some(Content::WriteRelays(urls)) = list { urls } else { Vec::new() })
+        let Some(Content::WriteRelays(urls)) = self.said_by(author, Kind::RelayList)? else { return Ok(Vec::new()) };
+        Ok(urls)
     }
 
     /// The circle of each key near the viewer. It is empty if the viewer follows nobody, and then all voices are equal.

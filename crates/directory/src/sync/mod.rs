@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use futures_util::future::join_all;
+use itertools::Itertools;
 use nostr::{Filter, Kind, Timestamp};
 use reader::Interruption;
 pub use reader::Reader;
@@ -148,10 +149,9 @@ impl Syncer {
             }
             Ok(())
         })?;
-        let mut relays: Vec<_> = writers.keys().filter(|url| !self.options.relays.contains(url)).collect();
-        relays.sort_by_key(|url| (Reverse(writers[*url]), *url));
-        relays.truncate(MAX_OUTBOX_RELAYS);
-        join_all(relays.into_iter().map(|relay| self.read_outbox(relay))).await.into_iter().collect()
+        let others = writers.keys().filter(|url| !self.options.relays.contains(url));
+        let most_used = others.sorted_by_key(|url| (Reverse(writers[*url]), *url)).take(MAX_OUTBOX_RELAYS);
+        join_all(most_used.map(|relay| self.read_outbox(relay))).await.into_iter().collect()
     }
 
     /// Reads the circles' events at one of their relays. Such a relay is a bonus, so its fault is only logged.

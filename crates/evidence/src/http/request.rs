@@ -4,21 +4,14 @@ use super::head::{MAX_HEADERS, Masked, content_length, digits, values};
 use crate::tlsn::Revealed;
 use crate::{CHALLENGE_HEADER, Failure, Target};
 
-/// The headers with which a server answers a question other than the one in the request line.
-pub const MISLEADING_HEADERS: [&str; 13] = [
-    "Range",
-    "If-Range",
-    "Transfer-Encoding",
-    "Upgrade",
-    "Forwarded",
-    "X-Forwarded-Host",
-    "X-Host",
-    "X-HTTP-Host-Override",
-    "X-HTTP-Method",
-    "X-HTTP-Method-Override",
-    "X-Method-Override",
-    "X-Original-URL",
-    "X-Rewrite-URL",
+/// The headers with which a server answers a question other than the one in the request line, grouped by what they
+/// change: the part of the body, the framing, the host, the method and the path.
+pub const MISLEADING_HEADERS: [&[&str]; 5] = [
+    &["Range", "If-Range"],
+    &["Transfer-Encoding", "Upgrade"],
+    &["Forwarded", "X-Forwarded-Host", "X-Host", "X-HTTP-Host-Override"],
+    &["X-HTTP-Method", "X-HTTP-Method-Override", "X-Method-Override"],
+    &["X-Original-URL", "X-Rewrite-URL"],
 ];
 
 /// Exactly one request, of which only header values after `Host` and the challenge are hidden, and none if it can
@@ -47,7 +40,7 @@ impl ShownRequest {
         };
         let headers = &*parsed.headers;
         check_hiding(&masked, headers)?;
-        if let Some(name) = MISLEADING_HEADERS.into_iter().find(|name| !values(headers, name).is_empty()) {
+        if let Some(name) = MISLEADING_HEADERS.concat().into_iter().find(|name| !values(headers, name).is_empty()) {
             return Err(Failure::MisleadingHeader(name.into()));
         }
 

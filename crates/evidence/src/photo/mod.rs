@@ -84,8 +84,7 @@ impl PhotoClaim {
                 Some(_) => {}
             }
         }
-        let time = signed.time();
-        match (&self.time, time) {
+        match (&self.time, signed.time) {
             (Some(_), None) => failures.push(Failure::NoSignedTime),
             (Some(allowed), Some(time)) if !allowed.contains(&time) => failures.push(Failure::OutOfTime(time)),
             _ => {}
@@ -94,7 +93,7 @@ impl PhotoClaim {
             failures.push(Failure::NoChallenge);
         }
         let gps = signed.places.first().copied();
-        PhotoFindings { valid: true, failures, signer: signed.signer, time, gps, distance_km }
+        PhotoFindings { valid: true, failures, signer: signed.signer, time: signed.time, gps, distance_km }
     }
 }
 

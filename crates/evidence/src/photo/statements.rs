@@ -43,9 +43,8 @@ pub struct Statements {
     /// The places, like the times, are from the assertions that the signer made itself.
     pub places: Vec<Place>,
     pub is_mocked: bool,
-    /// The times of the capture and of the location fix.
-    times: Vec<u64>,
-    stamped_at: Option<u64>,
+    /// The earliest signed time of the capture or of the location fix.
+    pub time: Option<u64>,
     /// The title and the assertions.
     pub text: String,
 }
@@ -54,12 +53,6 @@ pub struct Statements {
 struct Fields(HashMap<String, String>);
 
 impl Statements {
-    /// The earliest signed time. Anyone can have an old signature stamped anew, so a stamp can only make a photo older.
-    pub fn time(&self) -> Option<u64> {
-        let earliest = *self.times.iter().min()?;
-        Some(earliest.min(self.stamped_at.unwrap_or(earliest)))
-    }
-
     /// What counts for a photo is read from the signer's own assertions, and what counts against it from all.
     pub fn of(reader: &Reader, report: &Value, trusted: &TrustList) -> Self {
         let Some(manifest) = reader.active_manifest() else { return Self::default() };
@@ -72,6 +65,9 @@ impl Statements {
         let may_omit_actions = camera == Some(KnownCamera::Early) && manifest.claim_version() == Some(1);
         let is_created_by_a_camera = may_omit_actions || own_actions.iter().any(Fields::is_creation_by_a_camera);
 
+        let earliest = own_metadata.iter().chain(&own_actions).flat_map(Fields::times).min();
+        // Anyone can have an old signature stamped anew, so a stamp can only make a photo older.
+        let stamped_at = manifest.time().as_deref().and_then(time);
         let mut all_metadata = assertions(manifest, &METADATA).map(Fields::of);
         let everything = manifest.assertions().iter().filter_map(|assertion| Some(assertion.value().ok()?.to_string()));
         Self {
@@ -82,8 +78,7 @@ impl Statements {
             is_capture: is_created_by_a_camera && is_unedited(manifest),
             places: own_metadata.iter().filter_map(Fields::place).collect(),
             is_mocked: all_metadata.any(|fields| fields.get("gpsprocessingmethod").is_some_and(says_mocked)),
-            times: own_metadata.iter().chain(&own_actions).flat_map(Fields::times).collect(),
-            stamped_at: manifest.time().as_deref().and_then(time),
+            time: earliest.map(|signed| signed.min(stamped_at.unwrap_or(signed))),
             text: everything.chain(manifest.title().map(str::to_owned)).collect::<Vec<_>>().join("\n").to_lowercase(),
         }
     }

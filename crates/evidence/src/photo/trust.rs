@@ -6,7 +6,7 @@ use rustls_pki_types::{CertificateDer, pem::PemObject};
 /// The largest manifest, decompressed, which is far more than one with thumbnails takes.
 const MAX_MANIFEST_MEGABYTES: usize = 8;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, derive_more::Deref)]
 pub struct TrustList(Vec<CertificateDer<'static>>);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,14 +19,6 @@ impl TrustList {
             CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>().or(Err(BadTrustList))?;
         let is_sound = !list.is_empty() && list.iter().all(|der| webpki::anchor_from_trusted_cert(der).is_ok());
         if is_sound { Ok(Self(list)) } else { Err(BadTrustList) }
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     /// Whether the list holds the signer's own certificate, which is the first of its chain, and not just an issuer's.

@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
+use derive_more::Display;
 use k256::ecdsa::Signature;
 use k256::ecdsa::signature::{DigestVerifier, Signer, Verifier};
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use sha3::{Digest, Keccak256};
 
 use super::format::{EncodedKey, Header, SignedHeader, canonical};
@@ -20,11 +21,10 @@ const SIGNATURE_ETHEREUM: u8 = 3;
 ///
 /// A key given as text does not say which curve it is on, so the compressed bytes are what is compared. Nobody knows
 /// the secret of one x-coordinate on both curves.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, derive_more::Debug, derive_more::Display)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, PartialEq, Eq, SerializeDisplay, DeserializeFromStr, derive_more::Debug, Display)]
 #[debug("{self}")]
 #[display("{}", hex::encode(_0))]
-pub struct NotaryKey(#[serde(serialize_with = "hex::serialize")] [u8; 33]);
+pub struct NotaryKey([u8; 33]);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a notary key is a secp256k1 or P-256 point in hex, 66 or 130 digits long")]
@@ -54,14 +54,6 @@ impl FromStr for NotaryKey {
 
     fn from_str(text: &str) -> Result<Self, BadNotaryKey> {
         Self::from_point(&hex::decode(text.trim().trim_start_matches("0x")).map_err(|_| BadNotaryKey)?)
-    }
-}
-
-impl TryFrom<String> for NotaryKey {
-    type Error = BadNotaryKey;
-
-    fn try_from(text: String) -> Result<Self, BadNotaryKey> {
-        text.parse()
     }
 }
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use bincode::Options;
-use rand::{CryptoRng, Rng};
+use k256::elliptic_curve::rand_core::CryptoRngCore;
+use rand::Rng;
 use rustls_pki_types::CertificateDer;
 use strum::IntoEnumIterator;
 use webpki::EndEntityCert;
@@ -60,7 +61,7 @@ pub struct Witnessed<'a> {
 
 impl Witnessed<'_> {
     /// Writes the presentation with every byte revealed.
-    pub fn sign(self, notary: &NotarySigner, rng: &mut (impl Rng + CryptoRng)) -> Vec<u8> {
+    pub fn sign(self, notary: &NotarySigner, rng: &mut impl CryptoRngCore) -> Vec<u8> {
         self.sign_hiding(&[], notary, rng)
     }
 
@@ -68,12 +69,7 @@ impl Witnessed<'_> {
     ///
     /// # Panics
     /// If they are not, or if a direction holds 4 GiB or more, which the format cannot express.
-    pub fn sign_hiding(
-        self,
-        hidden: &[Range<usize>],
-        notary: &NotarySigner,
-        rng: &mut (impl Rng + CryptoRng),
-    ) -> Vec<u8> {
+    pub fn sign_hiding(self, hidden: &[Range<usize>], notary: &NotarySigner, rng: &mut impl CryptoRngCore) -> Vec<u8> {
         let opening = Opening { salt: rng.r#gen(), ..self.handshake.0 };
         let CertBinding::Tls12 { ephemeral_key, .. } = opening.binding.clone();
         let length = |bytes: &[u8]| u32::try_from(bytes.len()).expect("a direction is under 4 GiB");
@@ -85,8 +81,8 @@ impl Witnessed<'_> {
             let ranges: Ranges = shown.iter().map(|range| range.start as u64..range.end as u64).collect();
             let joined = Vec::from_iter(shown.into_iter().map(|range| &bytes[range])).concat();
             let salt: [u8; 16] = rng.r#gen();
-            let value =
-                Commitment::SaltedHash { direction, ranges: ranges.clone(), digest: HASHER.digest(&[&joined, &salt]) };
+            let digest = HASHER.digest(&[&joined, &salt]);
+            let value = Commitment::SaltedHash { direction, ranges: ranges.clone(), digest };
             commitments.push(Field { index, value });
             secrets.push(HashSecret { direction, ranges: ranges.clone(), algorithm: HASHER as u8, salt });
             (ranges, joined)

@@ -1,11 +1,12 @@
 //! One WebSocket to one relay, shared by all who publish or subscribe there. It is never reopened, only replaced.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures_util::{SinkExt, StreamExt};
 use nostr::{Event, EventBuilder, EventId, Filter, Keys, Kind, Tag, TagKind};
+use parking_lot::Mutex;
 use serde_json::{json, value::RawValue};
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -16,7 +17,7 @@ use super::notices::{Awaited, Notices};
 use super::paging::{Observed, PageLimit};
 use super::raw_event::RawEvent;
 use super::reasons;
-use crate::{Fault, WebSocket, locked, printable};
+use crate::{Fault, WebSocket, printable};
 
 pub const ACKNOWLEDGE_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_EVERY: Duration = Duration::from_secs(30);
@@ -91,12 +92,12 @@ impl Connection {
 
     /// The limit to ask for pages with.
     pub fn page_limit(&self) -> PageLimit {
-        locked(&self.paging).0
+        self.paging.lock().0
     }
 
     /// What earlier pages with this limit have shown of the relay.
     pub fn observed_under(&self, limit: PageLimit) -> Observed {
-        let (last_limit, observed) = *locked(&self.paging);
+        let (last_limit, observed) = *self.paging.lock();
         if limit == last_limit { observed } else { Observed::default() }
     }
 
@@ -105,7 +106,7 @@ impl Connection {
         let earlier = self.observed_under(limit);
         observed.until_is_inclusive |= earlier.until_is_inclusive;
         observed.largest_page = observed.largest_page.max(earlier.largest_page);
-        *locked(&self.paging) = (limit, observed);
+        *self.paging.lock() = (limit, observed);
     }
 
     /// Logs in (NIP-42). It waits for the relay's challenge, which may come just after the denial that calls for it.
@@ -119,11 +120,13 @@ impl Connection {
 
     /// Sends an event once, and waits for its `OK`. `verb` is `EVENT` or `AUTH`.
     pub async fn publish(&self, verb: &str, event: &Event) -> Result<(), Fault> {
-        let mut acknowledgement = Acknowledgement::expect(self, event.id);
+        // This runs however the wait ends, and after `answer` is dropped.
+        scopeguard::defer!(self.waiting.lock().forget_gone(event.id));
+        let answer = self.waiting.lock().expect_ok(event.id);
         self.send(json!([verb, event]));
         tokio::select! {
             biased;
-            Ok(outcome) = &mut acknowledgement.answer => outcome,
+            Ok(outcome) = answer => outcome,
             () = self.closed.cancelled() => Err(hung_up()),
             fault = self.failure_of(Awaited::Event(event.id), Instant::now() + ACKNOWLEDGE_TIMEOUT) => Err(fault),
         }
@@ -132,22 +135,18 @@ impl Connection {
     /// Ends when a notice has refused the request, or at the deadline. The caller waits for the answer meanwhile.
     pub async fn failure_of(&self, request: Awaited, deadline: Instant) -> Fault {
         while Instant::now() < deadline {
-            if let Some(why) = self.waiting().notices.denial_of(request) {
+            if let Some(why) = self.waiting.lock().notices.denial_of(request) {
                 return Fault::Refused(why);
             }
             sleep_until(deadline.min(Instant::now() + NOTICE_CHECK)).await;
         }
         self.overdue.notify_one();
-        self.waiting().notices.said_about(request).map_or(Fault::TimedOut, Fault::Refused)
+        self.waiting.lock().notices.said_about(request).map_or(Fault::TimedOut, Fault::Refused)
     }
 
     fn send(&self, message: serde_json::Value) {
         // If the socket is gone, `closed` tells whoever waits for an answer.
         self.outgoing.send(Message::text(message.to_string())).ok();
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, Awaiting> {
-        locked(&self.waiting)
     }
 
     async fn run(self: Arc<Self>, socket: WebSocket, mut to_send: mpsc::UnboundedReceiver<Message>) {
@@ -179,7 +178,7 @@ impl Connection {
         let keep_alive = async {
             loop {
                 sleep(PING_EVERY).await;
-                if !std::mem::take(&mut self.waiting().used_lately) && Arc::strong_count(&self) == 1 {
+                if !std::mem::take(&mut self.waiting.lock().used_lately) && Arc::strong_count(&self) == 1 {
                     break;
                 }
                 self.ping();
@@ -187,7 +186,7 @@ impl Connection {
         };
         let stay_awake = async {
             while !self.has_slept() {
-                *locked(&self.awake_at) = SystemTime::now();
+                *self.awake_at.lock() = SystemTime::now();
                 sleep(CLOCK_CHECK).await;
             }
         };
@@ -216,11 +215,11 @@ impl Connection {
     }
 
     fn has_slept(&self) -> bool {
-        locked(&self.awake_at).elapsed().is_ok_and(|gap| gap > LONGEST_SLEEP)
+        self.awake_at.lock().elapsed().is_ok_and(|gap| gap > LONGEST_SLEEP)
     }
 
     fn sink_of(&self, subscription: u64) -> Option<mpsc::Sender<Addressed>> {
-        self.waiting().subscriptions.get(&subscription).cloned()
+        self.waiting.lock().subscriptions.get(&subscription).cloned()
     }
 
     /// Settles an `OK`, or says which subscription gets the frame. Whatever cannot be read is skipped.
@@ -245,16 +244,17 @@ impl Connection {
             _ => return None,
         };
         let subscription = text(1)?.parse().ok()?;
+        let notices = &mut self.waiting.lock().notices;
         match item {
-            Item::Closed(_) => self.waiting().notices.failed(Awaited::Subscription(subscription)),
-            Item::Event(_) | Item::EndOfStored => self.waiting().notices.answered(Awaited::Subscription(subscription)),
+            Item::Closed(_) => notices.failed(Awaited::Subscription(subscription)),
+            Item::Event(_) | Item::EndOfStored => notices.answered(Awaited::Subscription(subscription)),
         }
         Some((subscription, item))
     }
 
     /// Keeps a notice for the requests that wait, or says which subscription it closes.
     fn take_notice(&self, text: String) -> Option<Addressed> {
-        let mut waiting = self.waiting();
+        let mut waiting = self.waiting.lock();
         let has_suspects = waiting.notices.notice(text.clone());
         if has_suspects || !reasons::is_denial(&text) || !reasons::is_subscription_cap(&text) {
             return None;
@@ -265,7 +265,7 @@ impl Connection {
 
     /// Hands an `OK` to those who wait for it. `outcome` has the relay's words if it is a denial.
     fn settle(&self, id: &str, outcome: Result<(), String>) {
-        let mut waiting = self.waiting();
+        let mut waiting = self.waiting.lock();
         let Ok(id) = EventId::from_hex(id) else {
             if let Err(why) = outcome {
                 waiting.notices.unnamed_event_refused(why);
@@ -282,33 +282,23 @@ impl Connection {
     }
 }
 
-/// One publisher's wait for an `OK`. Dropping it takes the publisher off the connection's list.
-struct Acknowledgement<'a> {
-    connection: &'a Connection,
-    event: EventId,
-    answer: oneshot::Receiver<Result<(), Fault>>,
-}
-
-impl<'a> Acknowledgement<'a> {
-    fn expect(connection: &'a Connection, event: EventId) -> Self {
+impl Awaiting {
+    /// Adds a publisher who waits for the event's `OK`.
+    fn expect_ok(&mut self, event: EventId) -> oneshot::Receiver<Result<(), Fault>> {
         let (waiter, answer) = oneshot::channel();
-        let mut waiting = connection.waiting();
-        waiting.acknowledgements.entry(event).or_default().push(waiter);
-        waiting.notices.asked(Awaited::Event(event));
-        waiting.used_lately = true;
-        Self { connection, event, answer }
+        self.acknowledgements.entry(event).or_default().push(waiter);
+        self.notices.asked(Awaited::Event(event));
+        self.used_lately = true;
+        answer
     }
-}
 
-impl Drop for Acknowledgement<'_> {
-    fn drop(&mut self) {
-        self.answer.close();
-        let mut waiting = self.connection.waiting();
-        let Some(waiters) = waiting.acknowledgements.get_mut(&self.event) else { return };
+    /// Forgets the publishers who have stopped waiting for the event's `OK`.
+    fn forget_gone(&mut self, event: EventId) {
+        let Some(waiters) = self.acknowledgements.get_mut(&event) else { return };
         waiters.retain(|waiter| !waiter.is_closed());
         if waiters.is_empty() {
-            waiting.acknowledgements.remove(&self.event);
-            waiting.notices.failed(Awaited::Event(self.event));
+            self.acknowledgements.remove(&event);
+            self.notices.failed(Awaited::Event(event));
         }
     }
 }
@@ -328,7 +318,7 @@ impl Feed {
     }
 
     pub fn subscribe(&mut self, filter: &Filter) -> u64 {
-        let mut waiting = self.connection.waiting();
+        let mut waiting = self.connection.waiting.lock();
         waiting.last_subscription += 1;
         let id = waiting.last_subscription;
         waiting.subscriptions.insert(id, self.sink.clone());
@@ -340,7 +330,7 @@ impl Feed {
 
     pub fn unsubscribe(&mut self, id: u64) {
         self.open.retain(|open| *open != id);
-        let mut waiting = self.connection.waiting();
+        let mut waiting = self.connection.waiting.lock();
         waiting.subscriptions.remove(&id);
         waiting.notices.failed(Awaited::Subscription(id));
         self.connection.send(json!(["CLOSE", id.to_string()]));
@@ -383,7 +373,7 @@ mod tests {
 
         tokio::time::pause();
         let began = Instant::now();
-        *locked(&connection.awake_at) -= Duration::from_secs(3600);
+        *connection.awake_at.lock() -= Duration::from_secs(3600);
         assert!(!connection.is_open());
         connection.closed.cancelled().await;
         assert!(began.elapsed() <= CLOCK_CHECK);

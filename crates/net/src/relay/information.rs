@@ -1,15 +1,16 @@
 //! What a relay says of its own limits (NIP-11).
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::{Address, Fault, Limits, Net, Request, locked};
+use crate::{Address, Fault, Limits, Net, Request};
 
 const DOCUMENT_LIMITS: Limits = Limits { time: Duration::from_secs(3), bytes: 256 << 10 };
 const KEPT_FOR: Duration = Duration::from_secs(10 * 60);
@@ -57,15 +58,14 @@ pub(super) struct Documents(Mutex<HashMap<Url, (Instant, SharedFetch)>>);
 impl Documents {
     /// What the relay's document said, if that has been fetched lately. No request is made.
     pub fn known(&self, relay: &Url) -> Option<Limitation> {
-        let known = locked(&self.0);
-        let (_, shared) = known.get(relay)?;
+        let (_, shared) = self.0.lock().get(relay)?.clone();
         *shared.get()?
     }
 
     /// What the relay's document says. `None` if the relay cannot be asked.
     pub async fn limitation(&self, net: &Net, relay: Address) -> Option<Limitation> {
         let (_, shared) = {
-            let mut known = locked(&self.0);
+            let mut known = self.0.lock();
             known.retain(|_, (asked_at, shared)| asked_at.elapsed() < KEPT_FOR && shared.get() != Some(&None));
             known.entry(relay.url.clone()).or_insert_with(|| (Instant::now(), SharedFetch::default())).clone()
         };

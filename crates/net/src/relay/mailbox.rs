@@ -77,7 +77,8 @@ pub(super) async fn read(net: &Net, mailbox: &Address, spec: &ReadSpec<'_>, larg
     let mut request = PageRequest { filters: vec![first], after: Value::Null, wait: 0 };
     loop {
         let began = Instant::now();
-        let page = fetch_page(net, mailbox, &request, largest_event).await?;
+        let post = Request::post_json(mailbox.join(&["events", "query"]), &request);
+        let page = fetch_page(net, post, largest_event).await?;
         let has_caught_up = request.wait == 0 && page.more != Some(true);
         let mut has_news = false;
         for event in page.events {
@@ -101,13 +102,7 @@ pub(super) async fn read(net: &Net, mailbox: &Address, spec: &ReadSpec<'_>, larg
 }
 
 /// Fetches a page, and parses nothing in it that could grow much by that. Its `more` is always set.
-async fn fetch_page(
-    net: &Net,
-    mailbox: &Address,
-    request: &PageRequest,
-    largest_event: usize,
-) -> Result<MailboxPage<RawEvent>, Fault> {
-    let request = Request::post_json(mailbox.join(&["events", "query"]), request);
+async fn fetch_page(net: &Net, request: Request, largest_event: usize) -> Result<MailboxPage<RawEvent>, Fault> {
     let response = net.send(request, PAGE_LIMITS).await.map_err(|error| error.fault)?;
     if !response.is_success() {
         return Err(Fault::Status(response.status));

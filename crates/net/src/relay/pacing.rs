@@ -4,16 +4,16 @@
 //! first, and no faster than the relay was seen to take them.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::sync::Mutex;
 use std::time::Duration;
 
 use nostr::Event;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use url::Url;
 
 use super::{Transport, reasons};
-use crate::{Fault, NetError, locked};
+use crate::{Fault, NetError};
 
 /// Relays count events by the minute. The second more allows for the way there.
 const WINDOW: Duration = Duration::from_secs(61);
@@ -61,8 +61,8 @@ struct Pace {
     allowance: usize,
     line: BTreeSet<Position>,
     last_number: i64,
-    /// An event from the line is on its way.
-    is_sending: bool,
+    /// The event from the line that is on its way.
+    sending: Option<Position>,
 }
 
 impl Pace {
@@ -79,7 +79,7 @@ impl Pace {
 
     /// Lets the event at `position` be sent now, or says when to try again.
     fn take_turn(&mut self, position: Position) -> Result<(), Instant> {
-        if self.is_sending || self.line.first() != Some(&position) {
+        if self.sending.is_some() || self.line.first() != Some(&position) {
             return Err(Instant::now() + WINDOW);
         }
         if let Some(until) = self.silent_until {
@@ -88,26 +88,20 @@ impl Pace {
         if let Some(oldest) = self.accepted.len().checked_sub(self.allowance.max(LEAST_ALLOWANCE)) {
             return Err(self.accepted[oldest] + WINDOW);
         }
-        self.is_sending = true;
+        self.sending = Some(position);
         Ok(())
     }
-}
 
-/// An event that waits for a relay. It leaves the line when it is dropped.
-struct InLine<'a> {
-    pacer: &'a Pacer,
-    relay: &'a Url,
-    position: Position,
-    is_sending: bool,
-}
+    fn join_line(&mut self, urgency: Urgency) -> Position {
+        self.last_number += 1;
+        let position = (urgency, if urgency == Urgency::Offer { -self.last_number } else { self.last_number });
+        self.line.insert(position);
+        position
+    }
 
-impl Drop for InLine<'_> {
-    fn drop(&mut self) {
-        self.pacer.with(self.relay, |pace| {
-            pace.line.remove(&self.position);
-            pace.is_sending &= !self.is_sending;
-        });
-        self.pacer.turns.notify_waiters();
+    fn leave_line(&mut self, position: Position) {
+        self.line.remove(&position);
+        self.sending.take_if(|sending| *sending == position);
     }
 }
 
@@ -137,27 +131,24 @@ impl Pacer {
         event: &Event,
         urgency: Urgency,
     ) -> Result<(), NetError> {
-        let position = self.with(relay, |pace| {
-            pace.last_number += 1;
-            let position = (urgency, if urgency == Urgency::Offer { -pace.last_number } else { pace.last_number });
-            pace.line.insert(position);
-            position
-        });
-        let mut in_line = InLine { pacer: self, relay, position, is_sending: false };
+        let position = self.with(relay, |pace| pace.join_line(urgency));
+        // The event leaves the line also if the caller stops waiting.
+        scopeguard::defer! {
+            self.with(relay, |pace| pace.leave_line(position));
+            self.turns.notify_waiters();
+        }
         loop {
             let line_moved = self.turns.notified();
             if let Err(try_again_at) = self.with(relay, |pace| pace.take_turn(position)) {
                 tokio::time::timeout_at(try_again_at, line_moved).await.ok();
                 continue;
             }
-            in_line.is_sending = true;
             match self.send(transport, relay, event).await {
                 Ok(()) => return Ok(()),
                 Err(NotPublished::Failed(error)) => return Err(error),
                 Err(NotPublished::RateLimited) => {}
             }
-            in_line.is_sending = false;
-            self.with(relay, |pace| pace.is_sending = false);
+            self.with(relay, |pace| pace.sending = None);
             self.turns.notify_waiters();
         }
     }
@@ -181,7 +172,7 @@ impl Pacer {
 
     fn with<T>(&self, relay: &Url, change: impl FnOnce(&mut Pace) -> T) -> T {
         let now = Instant::now();
-        let mut relays = locked(&self.relays);
+        let mut relays = self.relays.lock();
         if !relays.contains_key(relay) {
             // Strangers name relays, so those of which there is nothing to remember are dropped.
             relays.retain(|_, pace| {

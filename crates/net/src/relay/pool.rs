@@ -1,11 +1,12 @@
 //! Opens connections when they are needed, and runs subscriptions over them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use nostr::{Event, Filter, Keys};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout};
 use url::Url;
@@ -15,7 +16,7 @@ use super::information::{Documents, Limitation};
 use super::reading::{Extent, RATE_LIMIT_PAUSE, ReadSpec, Reading};
 use super::{Delivery, FilterSource, SizeLimit, Transport, mailbox, reasons};
 use crate::dial::{CONNECT_TIMEOUT, PROXY_CONNECT_TIMEOUT};
-use crate::{Address, Fault, Net, NetError, Source, locked};
+use crate::{Address, Fault, Net, NetError, Source};
 
 const MAX_FRAME: usize = 1 << 20;
 /// Anyone can name relays in a request, so the sockets that this costs us are bounded.
@@ -78,7 +79,7 @@ impl Relays {
     }
 
     fn slot(&self, relay: &Url) -> Slot {
-        let mut slots = locked(&self.slots);
+        let mut slots = self.slots.lock();
         if !slots.contains_key(relay) {
             slots.retain(|_, slot| {
                 Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|held| held.strong_count() > 0)

@@ -3,30 +3,10 @@
 
 /// Whether a `NOTICE` reads as a denial, and not as a greeting or a hint.
 pub fn is_denial(text: &str) -> bool {
-    let signs = [
-        "auth-required",
-        "bad req",
-        "blocked",
-        "could not",
-        "denied",
-        "error",
-        "exceed",
-        "invalid",
-        "max_limit",
-        "must be",
-        "not allowed",
-        "pow:",
-        "refused",
-        "rejected",
-        "restricted",
-        "too big",
-        "too high",
-        "too large",
-        "too long",
-        "too many",
-        "unsupported",
-    ];
-    is_rate_limit(text) || contains_any(text, &signs)
+    let forbidden = ["auth-required", "blocked", "denied", "not allowed", "pow:", "refused", "rejected", "restricted"];
+    let over_a_limit = ["exceed", "max_limit", "too big", "too high", "too large", "too long", "too many"];
+    let not_understood = ["bad req", "could not", "error", "invalid", "must be", "unsupported"];
+    is_rate_limit(text) || contains_any(text, &[&forbidden[..], &over_a_limit, &not_understood].concat())
 }
 
 pub fn is_rate_limit(text: &str) -> bool {

@@ -1,5 +1,6 @@
 //! Splits a filter into parts that match the same events together, by dividing one of its lists of values.
 
+use nostr::filter::MatchEventOptions;
 use nostr::{Event, EventId, Filter, Kind, PublicKey, SingleLetterTag};
 
 /// One part is at most this many times as large as the last, since a few values say little about the next ones.
@@ -16,13 +17,15 @@ pub enum FilterValue {
 
 impl FilterValue {
     pub fn matches(&self, event: &Event) -> bool {
+        self.added_to(Filter::new()).match_event(event, MatchEventOptions::new())
+    }
+
+    fn added_to(&self, filter: Filter) -> Filter {
         match self {
-            Self::Id(id) => event.id == *id,
-            Self::Tag(letter, value) => {
-                event.tags.iter().any(|tag| tag.single_letter_tag() == Some(*letter) && tag.content() == Some(value))
-            }
-            Self::Author(author) => event.pubkey == *author,
-            Self::Kind(kind) => event.kind == *kind,
+            Self::Id(id) => filter.id(*id),
+            Self::Tag(letter, value) => filter.custom_tag(*letter, value),
+            Self::Author(author) => filter.author(*author),
+            Self::Kind(kind) => filter.kind(*kind),
         }
     }
 }
@@ -49,15 +52,7 @@ pub fn narrowed(filter: &Filter, values: &[FilterValue]) -> Filter {
         Some(FilterValue::Kind(_)) => part.kinds = None,
         None => {}
     }
-    for value in values {
-        part = match value {
-            FilterValue::Id(id) => part.id(*id),
-            FilterValue::Tag(letter, value) => part.custom_tag(*letter, value),
-            FilterValue::Author(author) => part.author(*author),
-            FilterValue::Kind(kind) => part.kind(*kind),
-        };
-    }
-    part
+    values.iter().fold(part, |part, value| value.added_to(part))
 }
 
 /// A filter that is being read part by part. Each part takes the next values of one list, as many as should fit a page.

@@ -8,7 +8,7 @@ mod store;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_net::relay::{mailbox::MailboxPage, tags_are_light};
@@ -16,6 +16,7 @@ use earnest_protocol::message::Announcement;
 use earnest_protocol::{Ignored, Inbound};
 use nostr::filter::MatchEventOptions;
 use nostr::{Event, Filter, PublicKey, Timestamp};
+use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 pub use self::routes::routes;
@@ -65,12 +66,8 @@ pub struct Mailbox {
 impl Mailbox {
     /// Opens the mailbox in `file`, which only one process may have open.
     pub fn open(file: &Path, bounds: Bounds, clock: Clock) -> Result<Self, Error> {
-        Ok(Self {
-            store: MailboxStore::open(file, bounds.stored_bytes)?,
-            rates: Rates::new(bounds).into(),
-            clock,
-            arrivals: broadcast::Sender::new(256),
-        })
+        let store = MailboxStore::open(file, bounds.stored_bytes)?;
+        Ok(Self { store, rates: Rates::new(bounds).into(), clock, arrivals: broadcast::Sender::new(256) })
     }
 
     /// Takes a stranger's event. `has_money_at_stake` says whether it may go in the reserved lane.
@@ -96,7 +93,7 @@ impl Mailbox {
             return Ok(());
         }
         let bytes = if is_reserved { 0 } else { store::weight(&event) };
-        if !self.rates().may_write(event.pubkey, bytes, (self.clock)()) {
+        if !self.rates.lock().may_write(event.pubkey, bytes, (self.clock)()) {
             return Err(Refused::RateLimited);
         }
         Ok(self.keep(&event, is_reserved)?)
@@ -133,10 +130,6 @@ impl Mailbox {
     pub fn newest_cursor(&self) -> Result<u64, Error> {
         Ok(self.store.page(&[], 0, PageSize::SMALL)?.cursor.as_u64().unwrap_or(0))
     }
-
-    fn rates(&self) -> MutexGuard<'_, Rates> {
-        self.rates.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 fn matches(filters: &[Filter], event: &Event) -> bool {
@@ -172,10 +165,6 @@ impl Rates {
     fn may_read(&mut self, now: Timestamp) -> bool {
         self.turn(now);
         self.served < self.bounds.bytes_served
-    }
-
-    fn count_served(&mut self, bytes: u64) {
-        self.served += bytes;
     }
 
     fn turn(&mut self, now: Timestamp) {

@@ -67,16 +67,16 @@ async fn serve_page(State(server): State<Arc<MailboxServer>>, body: Bytes) -> Re
         return Err(Ignored::Unwanted("a query has at most 8 filters, with 512 values").into());
     }
     let mailbox = &server.mailbox;
-    let is_over_rate = !mailbox.rates().may_read((mailbox.clock)());
+    let is_over_rate = !mailbox.rates.lock().may_read((mailbox.clock)());
     // A narrow request is served even then, or a stranger could keep a Worker from its release.
     if is_over_rate && !(keys == 1 && filters.iter().all(store::is_narrow)) {
         return Err(Refused::RateLimited);
     }
     let size = if is_over_rate { PageSize::SMALL } else { PageSize::FULL };
-    mailbox.rates().count_served((keys * KEY_BYTES) as u64);
+    mailbox.rates.lock().served += (keys * KEY_BYTES) as u64;
     let permit = server.waiting.try_acquire();
     let wait = if permit.is_ok() { wait.min(MAX_WAIT) } else { 0 };
     let page = mailbox.page(&filters, after, size, Duration::from_secs(wait)).await?;
-    mailbox.rates().count_served(page.events.iter().map(|event| event.get().len() as u64).sum());
+    mailbox.rates.lock().served += page.events.iter().map(|event| event.get().len() as u64).sum::<u64>();
     Ok(Json(page))
 }
