@@ -20,7 +20,6 @@ macro_rules! ensure {
     };
 }
 
-mod approval;
 mod disclosed;
 pub mod escrow;
 pub mod frost;
@@ -36,13 +35,12 @@ mod status;
 mod timing;
 pub mod worker;
 
-pub use approval::Approval;
 pub use cashu::{Amount, MintUrl};
 pub use disclosed::{Disclosed, Undisclosed};
 pub use earnest_mints::{Features, LockKind};
 pub use lock::{Lock, Spenders};
 pub use machine::{Effect, Env, Input, Machine, Party, RoleState, Standing, Step};
-pub use message::{BountyId, Ignored, Inbound, Signed};
+pub use message::{Approval, BountyId, Ignored, Inbound, Signed};
 pub use outbox::{Outbox, Outgoing};
 pub use reason::Reason;
 pub use secret::{Hash32, JobKey, KeySecret, Preimage, TokenText};

@@ -3,7 +3,6 @@
 mod lock;
 mod own_check;
 pub(crate) mod refunds;
-mod relay_limits;
 mod tasks;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};

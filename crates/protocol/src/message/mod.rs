@@ -1,9 +1,7 @@
 //! The messages on the wire. Each has a `sign` that writes it and a `read` that validates it against its bounty.
 
 mod announcement;
-mod attachment;
 mod commitment;
-mod context;
 mod direct;
 mod envelope;
 mod notice;
@@ -17,9 +15,7 @@ mod terms;
 mod verdict;
 
 pub use announcement::{ANNOUNCEMENT_KIND, AnnouncedGroup, Announcement, ORACLE_TOPIC};
-pub use attachment::{Attachment, BlobKey, MAX_BLOB};
 pub use commitment::{Commitment, Pledge};
-pub use context::Context;
 pub use direct::Direct;
 pub(crate) use envelope::keep_only_the_head;
 pub use envelope::{
@@ -30,9 +26,9 @@ pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
 pub(crate) use payload::Cipher;
 pub use quote::Quote;
 pub use request::Request;
-pub use result::{Attached, MAX_ATTACHMENTS, MAX_NOTES, WorkResult};
-pub use selection::{Sealed, Selection, Tokens};
+pub use result::{Attached, Attachment, BlobKey, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, WorkResult};
+pub use selection::{Context, Sealed, Selection, Tokens};
 pub(crate) use size_budget::json_bytes;
 pub use size_budget::{EventSize, TokenPlan};
 pub use terms::{Bid, EscrowType, Factor, PrivateTerms, Quorum, Terms, Visibility, WebRequirements, WorkKind};
-pub use verdict::{Judgement, Verdict};
+pub use verdict::{Approval, Judgement, Verdict};

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use earnest_evidence::photo::PhotoClaim;
 use earnest_evidence::{Claim, Condition, Credentials, Target, WebClaim};
 use nostr::{Event, Keys, PublicKey, Timestamp};
+use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::envelope::EventDraft;
 use super::payload::{self, Cipher};
-use super::{Commitment, Context, EscrowType, Factor, MessageType, Pledge, Quote, Request, Visibility, WorkKind};
+use super::{Commitment, EscrowType, Factor, MessageType, Pledge, Quote, Request, Visibility, WorkKind};
 use super::{PrivateTerms, Terms, keep_only_the_head};
 use crate::escrow::Expected;
 use crate::outbox::distinct;
@@ -49,6 +50,21 @@ pub struct Tokens {
     pub escrow: TokenText,
     /// Each Oracle's fee token.
     pub fees: BTreeMap<PublicKey, TokenText>,
+}
+
+/// The credentials of a private request, from the Requester to the selected Worker alone.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Context {
+    pub target_url: Url,
+    pub headers: Credentials,
+}
+
+crate::secret::redacted!(Context);
+
+impl Context {
+    pub(crate) fn encrypt(&self, requester: &Keys, worker: PublicKey, rng: &mut StdRng) -> Result<String, Ignored> {
+        Cipher::between(requester, worker).encrypt(&payload::encode(self), rng)
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,10 +1,10 @@
-//! An Oracle's one final judgement of a result.
+//! An Oracle's one final judgement of a result, and what several Oracles have approved.
 
-use nostr::EventId;
+use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
 use super::envelope::EventDraft;
-use super::{MessageType, Request, Sealed, Visibility, payload, quote};
+use super::{MessageType, Request, Sealed, Terms, Visibility, WorkResult, payload, quote};
 use crate::{Env, Ignored, Inbound, Reason, Signed};
 
 /// What an Oracle found in a result. Each list holds codes that quote no evidence and no private terms.
@@ -72,5 +72,35 @@ impl Verdict {
         ensure!((tags.value("status")? == "success") == failures.is_empty(), Ignored::Tag("status"));
         ensure!(!failures.is_empty() || quote::sats(tags)? == sealed.selection.quote.amount, Ignored::Tag("amount"));
         Ok(inbound.with(Self { result: tags.parsed("result")?, checks, failures, warnings }))
+    }
+}
+
+/// Evidence, and the Oracles that approved just that. Nothing makes it the same for all of them: each witnesses its own
+/// session with a site, and a Worker can send each another result.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Approval {
+    /// The Oracles that approved it, at least one.
+    pub oracles: Vec<PublicKey>,
+    pub result: WorkResult,
+}
+
+impl Approval {
+    /// Groups the approving Oracles by the result that each verdict names. One whose result is missing is left out.
+    pub(crate) fn gather(
+        terms: &Terms,
+        verdicts: impl IntoIterator<Item = (PublicKey, EventId)>,
+        results: &[Signed<WorkResult>],
+    ) -> Vec<Self> {
+        let mut approvals: Vec<Self> = Vec::new();
+        for (oracle, judged) in verdicts {
+            let Some(result) = results.iter().find(|result| result.event.id == judged) else { continue };
+            let result = result.for_oracle(oracle);
+            // A witnessed presentation counts only under the notary of the Oracle that approved it.
+            match approvals.iter_mut().find(|other| other.result == result && !terms.uses_witness_notary()) {
+                Some(same) => same.oracles.push(oracle),
+                None => approvals.push(Self { oracles: vec![oracle], result }),
+            }
+        }
+        approvals
     }
 }
