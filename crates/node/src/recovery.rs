@@ -140,10 +140,14 @@ impl<R: Role> Recovering<R> {
 
     fn finish(self, recovery: &mut RecoveryReport) -> Result<(), Error> {
         for (id, before) in self.before {
-            // A quote that came to nothing has been deleted.
-            if let Some(now) = self.engine.node.store.load::<R::Machine>(id)? {
-                let has_moved = now.machine.status().into() != before;
-                recovery.bounties.push(RecoveredBounty { id, role: before.role(), has_moved });
+            match self.engine.load(id) {
+                Ok(now) => {
+                    let has_moved = now.machine.status().into() != before;
+                    recovery.bounties.push(RecoveredBounty { id, role: before.role(), has_moved });
+                }
+                // A quote that came to nothing has been deleted, and one bad row never stops the others.
+                Err(Error::NoSuchBounty(_) | Error::DamagedBounty(_)) => {}
+                Err(other) => return Err(other),
             }
         }
         recovery.problems.extend(self.problems);
