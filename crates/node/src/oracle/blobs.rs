@@ -74,11 +74,11 @@ impl BlobHost for OracleEngine {
         // An upload that ends after the result has come must not push out a blob that is being judged.
         let oracle = self.load(bounty_id).map_err(http_error)?.machine;
         if oracle.accepted().is_none_or(|accepted| accepted.result().is_some()) {
-            return Err((StatusCode::FORBIDDEN, "this query takes no more uploads"));
+            return Err((StatusCode::FORBIDDEN, "this bounty takes no more uploads"));
         }
         let allowance = allowance(&oracle.request().terms);
         if blob.len() > allowance {
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this kind of job takes"));
+            return Err((StatusCode::PAYLOAD_TOO_LARGE, "the blob is larger than this kind of bounty takes"));
         }
         let is_new = self.node.store.add_blob::<Oracle>(bounty_id, blob, allowance).map_err(http_error)?;
         Ok(if is_new { StoredBlob::New } else { StoredBlob::Duplicate })

@@ -82,12 +82,12 @@ fn registry(engine: &OracleEngine) -> Result<Registry, Error> {
     let store = &engine.node.store;
     let Metrics { stages, judgement_seconds } = &engine.role.metrics;
     let mut registry = Registry::with_prefix("earnest_oracle");
-    registry.register("stages", "Queries that have reached a stage since the start", stages.clone());
+    registry.register("stages", "Bounties that have reached a stage since the start", stages.clone());
     registry.register("judgement_seconds", "From a result to its verdict or referral", judgement_seconds.clone());
     let balances = engine.node.wallet.balances()?.into_iter().filter(|balance| balance.unit == CurrencyUnit::Sat);
     let gauges = [
         ("unfunded_queries", "Requests that are answered and not selected", store.count_unfunded::<Oracle>()? as u64),
-        ("funded_queries", "Accepted queries whose secrets are still kept", store.count_funded::<Oracle>()? as u64),
+        ("funded_queries", "Accepted bounties whose secrets are still kept", store.count_funded::<Oracle>()? as u64),
         ("blob_bytes", "Evidence that is kept", store.blob_bytes_besides::<Oracle>(None)?),
         ("relays_down", "Own relays that cannot be read", engine.inboxes_down() as u64),
         ("spendable_sats", "The wallet's balance", balances.map(|balance| balance.spendable.to_u64()).sum()),

@@ -1,4 +1,4 @@
-//! A person as the Worker: finding a job, quoting, and handing evidence in.
+//! A person as the Worker: finding a bounty, quoting, and handing evidence in.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,7 @@ use crate::evidence::allowance;
 use crate::{Error, Node, Service, stored_events};
 
 /// The newest this many are checked for a selection or a cancellation, in one filter.
-const MOST_JOBS: usize = 250;
+const MOST_OPEN: usize = 250;
 
 /// A person's part in one bounty, which this process drives. Dropping it leaves the bounty as it is.
 pub struct Assignment {
@@ -25,13 +25,13 @@ pub struct Assignment {
 }
 
 impl Node {
-    /// The photo jobs and tasks that are open to this home, newest first. With no `oracles`, those of any Oracle.
+    /// The photo bounties and tasks that are open to this home, newest first. With no `oracles`, those of any Oracle.
     pub async fn open_jobs(&self, oracles: &[PublicKey]) -> Result<Vec<Signed<Request>>, Error> {
         self.open_jobs_among(if oracles.is_empty() { Filter::new() } else { Filter::new().pubkeys(oracles.to_vec()) })
             .await
     }
 
-    /// This job, if it is open to this home, however many newer ones there are.
+    /// This bounty, if it is open to this home, however many newer ones there are.
     pub async fn open_job(&self, id: BountyId) -> Result<Option<Signed<Request>>, Error> {
         Ok(self.open_jobs_among(Filter::new().id(id.0)).await?.pop())
     }
@@ -41,26 +41,26 @@ impl Node {
         let now = self.now();
         let recent = requests.kind(REQUEST_KIND).hashtag(TOPIC).since(now - MAX_OPEN - self.settings.timing.skew);
         let events = stored_events::fetch(transport, transport.inboxes(), recent).await?;
-        let mut jobs: Vec<_> =
+        let mut open: Vec<_> =
             events.iter().filter_map(|event| Request::read(event, Some(&self.identity)).ok()).collect();
-        jobs.retain(|job| {
-            matches!(job.terms.kind(), Some(WorkKind::Photo | WorkKind::Task))
-                && now < job.terms.expires_at
-                && job.is_open_to(self.public_key())
+        open.retain(|request| {
+            matches!(request.terms.kind(), Some(WorkKind::Photo | WorkKind::Task))
+                && now < request.terms.expires_at
+                && request.is_open_to(self.public_key())
         });
-        jobs.sort_by_key(|job| std::cmp::Reverse((job.event.created_at, job.id())));
-        jobs.truncate(MOST_JOBS);
-        if !jobs.is_empty() {
+        open.sort_by_key(|request| std::cmp::Reverse((request.event.created_at, request.id())));
+        open.truncate(MOST_OPEN);
+        if !open.is_empty() {
             let by_requesters =
-                Filter::new().kinds([FEEDBACK_KIND, Kind::EventDeletion]).authors(jobs.iter().map(Signed::author));
+                Filter::new().kinds([FEEDBACK_KIND, Kind::EventDeletion]).authors(open.iter().map(Signed::author));
             let ends_it =
                 |event: &&Inbound| matches!(event.message_type(), MessageType::Selection | MessageType::Cancellation);
             let later = stored_events::fetch(transport, transport.inboxes(), by_requesters.hashtag(TOPIC)).await?;
             let over: HashSet<_> =
                 later.iter().filter(ends_it).map(|event| (event.bounty_id(), event.author())).collect();
-            jobs.retain(|job| !over.contains(&(job.id(), job.author())));
+            open.retain(|request| !over.contains(&(request.id(), request.author())));
         }
-        Ok(jobs)
+        Ok(open)
     }
 
     /// Quotes `price`, or the whole bid. A second call takes up the first quote.
@@ -90,7 +90,7 @@ impl Node {
         self.assignment(request.id()).await
     }
 
-    /// Takes up a job that this home has quoted for.
+    /// Takes up a bounty that this home has quoted for.
     pub async fn assignment(&self, id: BountyId) -> Result<Assignment, Error> {
         let (engine, _service) = Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing);
         let worker = engine.load(id)?.machine;
@@ -158,7 +158,7 @@ impl Assignment {
         node.examiner.examine_as_a_party(claim, evidence).await
     }
 
-    /// Uploads the evidence and sends the one result that this job can have. [`Self::check`] it first.
+    /// Uploads the evidence and sends the one result that this bounty can have. [`Self::check`] it first.
     pub async fn submit(&self, evidence: Evidence) -> Result<(), Error> {
         let worker = self.engine.load(self.id)?.machine;
         let (WorkerStatus::Hired { .. }, Some(hired)) = (worker.status(), worker.hired()) else {

@@ -18,7 +18,8 @@ pub const MAX_EVENT: usize = 64_000;
 pub const MAX_URLS: usize = 8;
 
 /// The id of a bounty's request event.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(with = "String", inline)]
 pub struct BountyId(pub EventId);
 
 impl fmt::Display for BountyId {
@@ -52,7 +53,7 @@ pub enum Ignored {
     Undecryptable,
     #[error("its author may not send it")]
     WrongAuthor,
-    #[error("it is for another query, selection or party")]
+    #[error("it is for another bounty, selection or party")]
     OtherBounty,
     #[error("it has no place at this stage")]
     Untimely,

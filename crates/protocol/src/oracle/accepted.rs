@@ -228,7 +228,7 @@ impl AcceptedBounty {
     fn check_use(&self, caller: PublicKey, uses_left: u8, now: Timestamp) -> Result<(), Ignored> {
         ensure!(caller == self.sealed.selection.worker(), Ignored::WrongAuthor);
         ensure!(self.is_open() && now <= self.sealed.selection.deadline, Ignored::Untimely);
-        ensure!(uses_left > 0, Ignored::Unwanted("this query has used up its allowance"));
+        ensure!(uses_left > 0, Ignored::Unwanted("this bounty has used up its allowance"));
         Ok(())
     }
 
