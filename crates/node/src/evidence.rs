@@ -13,7 +13,7 @@ use earnest_protocol::{BountyId, Machine, Party, Reason};
 use nostr::PublicKey;
 use url::Url;
 
-use crate::{Error, Node, Settings, Version};
+use crate::{Error, Node, Result, Settings, Version};
 
 /// A presentation of the largest answer, with room for its certificates.
 const MAX_WEB_BYTES: usize = crate::tunnel::MAX_RECEIVED + (1 << 20);
@@ -26,7 +26,7 @@ pub fn allowance(terms: &Terms) -> usize {
 }
 
 /// Refuses a result by the sizes that it states, before anything is fetched.
-pub fn check_sizes(result: &WorkResult, terms: &Terms) -> Result<(), Error> {
+pub fn check_sizes(result: &WorkResult, terms: &Terms) -> Result<()> {
     let sizes = || result.attachments().iter().map(|attachment| attachment.size);
     let fits = sizes().all(|size| size <= MAX_BLOB) && sizes().sum::<usize>() <= allowance(terms);
     if fits { Ok(()) } else { Err(Error::UnusableEvidence(Reason::EvidenceTooLarge)) }
@@ -46,7 +46,7 @@ impl Examiner {
     }
 
     /// Fetches a blob from the attachment's own servers, then from `others`. A server in both lists comes first.
-    pub async fn download(&self, attachment: &Attachment, others: &[Url]) -> Result<Vec<u8>, Error> {
+    pub async fn download(&self, attachment: &Attachment, others: &[Url]) -> Result<Vec<u8>> {
         let mut own = attachment.blossom_servers.clone();
         own.sort_by_key(|url| !others.contains(url));
         let servers = own.iter().chain(others.iter().filter(|url| !own.contains(url)));
@@ -59,7 +59,7 @@ impl Examiner {
     }
 
     /// Fetches and decrypts all of a result's evidence, and stores none of it.
-    pub async fn fetch(&self, result: &WorkResult, terms: &Terms, others: &[Url]) -> Result<Evidence, Error> {
+    pub async fn fetch(&self, result: &WorkResult, terms: &Terms, others: &[Url]) -> Result<Evidence> {
         check_sizes(result, terms)?;
         let mut blobs = Vec::new();
         for attachment in result.attachments() {
@@ -69,14 +69,14 @@ impl Examiner {
     }
 
     /// Checks evidence off the async threads: a photo takes a while, and so does a large body under a costly condition.
-    pub async fn examine(&self, claim: Claim, evidence: Evidence) -> Result<Examination, Error> {
+    pub async fn examine(&self, claim: Claim, evidence: Evidence) -> Result<Examination> {
         let Self { settings, roots, .. } = self.clone();
         let checking = tokio::task::spawn_blocking(move || claim.examine(evidence, &roots, &settings.trust_list));
         checking.await.map_err(|_| Error::Delayed("the verifier broke down".into()))
     }
 
     /// Checks evidence as a Requester or Worker, which without a trust list leaves the signers to its Oracle.
-    pub async fn examine_as_a_party(&self, claim: Claim, evidence: Evidence) -> Result<Examination, Error> {
+    pub async fn examine_as_a_party(&self, claim: Claim, evidence: Evidence) -> Result<Examination> {
         let found = self.examine(claim, evidence).await?;
         Ok(if self.settings.trust_list.is_empty() { found.excusing_signers() } else { found })
     }
@@ -89,12 +89,7 @@ impl Examiner {
 
 impl Node {
     /// Stores those of the result's blobs that are not stored yet.
-    pub(crate) async fn keep_blobs<M: Party>(
-        &self,
-        machine: &M,
-        result: &WorkResult,
-        others: &[Url],
-    ) -> Result<(), Error> {
+    pub(crate) async fn keep_blobs<M: Party>(&self, machine: &M, result: &WorkResult, others: &[Url]) -> Result<()> {
         check_sizes(result, &machine.request().terms)?;
         let stored = self.store.blob_sizes::<M>(machine.id())?;
         for attachment in result.attachments() {
@@ -109,11 +104,7 @@ impl Node {
     }
 
     /// The evidence in the blobs that [`Self::keep_blobs`] stored, or `None` if one cannot be decrypted.
-    pub(crate) fn kept_evidence<M: Machine>(
-        &self,
-        id: BountyId,
-        result: &WorkResult,
-    ) -> Result<Option<Evidence>, Error> {
+    pub(crate) fn kept_evidence<M: Machine>(&self, id: BountyId, result: &WorkResult) -> Result<Option<Evidence>> {
         let blob =
             |attachment: &Attachment| self.store.blob::<M>(id, attachment.blossom_hash)?.ok_or_else(Error::withdrawn);
         Ok(result.open(result.attachments().iter().map(blob).collect::<Result<_, _>>()?))

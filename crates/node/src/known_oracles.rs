@@ -3,7 +3,6 @@
 //! An endpoint is also a mailbox, through which a bounty goes on while a relay limits one of its parties.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use earnest_net::relay::{Delivery, mailbox::is_mailbox};
@@ -11,6 +10,7 @@ use earnest_protocol::message::{ANNOUNCEMENT_KIND, Announcement, Selection, TOPI
 use earnest_protocol::{MintUrl, Signed};
 use futures_util::future::join_all;
 use nostr::{Event, Filter, PublicKey};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use url::Url;
@@ -32,8 +32,8 @@ pub(crate) struct KnownOracles {
 impl KnownOracles {
     /// Notes the endpoints of those of a selection's Oracles that are among `wanted`.
     pub fn learn_from_selection(&self, selection: &Selection, wanted: impl Fn(&PublicKey) -> bool) {
-        for (oracle, endpoint) in selection.endpoints().filter(|(oracle, _)| wanted(oracle)) {
-            self.set_endpoint(oracle, endpoint);
+        for oracle in selection.oracles().filter(wanted) {
+            self.set_endpoint(oracle, selection.endpoint_of(oracle));
         }
     }
 
@@ -51,31 +51,25 @@ impl KnownOracles {
     fn learn_from_event(&self, event: Event) -> Option<PublicKey> {
         let announcement = Announcement::read(event).ok()?;
         let oracle = announcement.author();
-        let mut known = self.announcements();
+        let mut known = self.announcements.lock();
         if known.get(&oracle).is_none_or(|earlier| earlier.event.created_at <= announcement.event.created_at) {
-            if let Some(endpoint) = &announcement.endpoint {
-                self.set_endpoint(oracle, endpoint);
-            }
+            self.set_endpoint(oracle, announcement.endpoint.as_ref());
             known.insert(oracle, announcement);
         }
         Some(oracle)
     }
 
-    fn set_endpoint(&self, oracle: PublicKey, endpoint: &Url) {
-        if is_mailbox(endpoint) {
+    fn set_endpoint(&self, oracle: PublicKey, endpoint: Option<&Url>) {
+        if let Some(endpoint) = endpoint.filter(|endpoint| is_mailbox(endpoint)) {
             self.endpoints.send_if_modified(|known| known.insert(oracle, endpoint.clone()).as_ref() != Some(endpoint));
         }
-    }
-
-    fn announcements(&self) -> MutexGuard<'_, HashMap<PublicKey, Signed<Announcement>>> {
-        self.announcements.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Node {
     /// Whether an Oracle may serve a mint: it lists that one, or none, or has not been heard from.
     pub fn may_serve(&self, oracle: &PublicKey, mint: &MintUrl) -> bool {
-        let announcements = self.known_oracles.announcements();
+        let announcements = self.known_oracles.announcements.lock();
         announcements.get(oracle).is_none_or(|announced| announced.mints.is_empty() || announced.mints.contains(mint))
     }
 
@@ -91,7 +85,7 @@ impl Node {
         let has_all = Notify::new();
         let learn = |event| {
             let oracle = self.known_oracles.learn_from_event(event);
-            let mut missing = missing.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut missing = missing.lock();
             missing.retain(|other| Some(*other) != oracle);
             if missing.is_empty() {
                 has_all.notify_one();

@@ -53,3 +53,5 @@ pub use requester::{Following, Report, lock_key};
 pub use store::{Change, Charge, IdempotentCall, Store, TimelineRow, UnreadableState};
 pub use versions::{Version, Versions};
 pub use worker::{Assignment, WorkerOptions};
+
+type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,7 +1,7 @@
 //! What the roles of one home share.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_evidence::photo::TrustList;
@@ -15,13 +15,14 @@ use earnest_protocol::{BountyId, Env, LockKind, MintUrl, Timing, TokenText};
 use earnest_store::FileLock;
 use earnest_wallet::{Inspection, Profile, Token, Wallet};
 use nostr::{Keys, PublicKey, Timestamp};
+use parking_lot::Mutex;
 use rand::{SeedableRng, rngs::StdRng};
 use url::Url;
 
-use crate::Error;
 use crate::evidence::Examiner;
 use crate::known_oracles::KnownOracles;
 use crate::store::{self, Store};
+use crate::{Error, Result};
 
 const TEND_WALLET_EVERY: Duration = Duration::from_secs(10);
 const REFRESH_PROFILES_EVERY: Duration = Duration::from_secs(10 * 60);
@@ -68,7 +69,7 @@ pub struct Node {
 
 impl Node {
     /// Opens a home that holds a wallet.
-    pub fn open(home: &Path, net: Net, settings: Settings) -> Result<Self, Error> {
+    pub fn open(home: &Path, net: Net, settings: Settings) -> Result<Self> {
         // Before the wallet is opened, which may migrate it.
         earnest_store::check_not_lost(&home.join(store::FILE))?;
         let wallet = Wallet::open(home, net.clone())?;
@@ -136,17 +137,13 @@ impl Node {
     }
 
     pub(crate) fn with_env<T>(&self, step: impl FnOnce(&mut Env) -> T) -> T {
-        step(&mut Env {
-            now: self.now(),
-            timing: self.settings.timing,
-            identity: &self.identity,
-            keyring: &self.keyring(),
-            rng: &mut StdRng::from_entropy(),
-        })
+        let keyring = &self.keyring.lock().clone();
+        let rng = &mut StdRng::from_entropy();
+        step(&mut Env { now: self.now(), timing: self.settings.timing, identity: &self.identity, keyring, rng })
     }
 
     /// Takes the lock that allows one daemon of a role in a home. Two would be safe, but would each do all the work.
-    pub(crate) fn claim_role(&self, role: &'static str) -> Result<FileLock, Error> {
+    pub(crate) fn claim_role(&self, role: &'static str) -> Result<FileLock> {
         if self.wallet.trusted_mints()?.is_empty() {
             return Err(Error::NoMint);
         }
@@ -178,7 +175,7 @@ impl Node {
     }
 
     /// The locks that trusted mints are known not to hold safely. Nobody is asked to lock money under those.
-    pub(crate) fn unsound_locks(&self) -> Result<Vec<(MintUrl, LockKind)>, Error> {
+    pub(crate) fn unsound_locks(&self) -> Result<Vec<(MintUrl, LockKind)>> {
         let mut unsound = Vec::new();
         for mint in self.wallet.trusted_mints()? {
             let Some(profile) = self.wallet.profile(&mint)?.filter(Profile::knows_the_software) else { continue };
@@ -191,30 +188,23 @@ impl Node {
     }
 
     /// `GET <endpoint>/oracle/<path>` under NIP-98.
-    pub(crate) async fn ask_endpoint(&self, endpoint: Url, path: [&str; 2], keys: &Keys) -> Result<Response, Error> {
+    pub(crate) async fn ask_endpoint(&self, endpoint: Url, path: [&str; 2], keys: &Keys) -> Result<Response> {
         let address = Address::learnt(endpoint).join(&["oracle"]).join(&path);
-        let request =
-            Request::get(address.clone()).header("authorization", auth::authorize_get(keys, &address.url, self.now()));
-        self.net
-            .send(request, ENDPOINT_LIMITS)
-            .await
-            .map_err(|error| Error::Delayed(format!("the Oracle's endpoint {error}")))
+        let authorization = auth::authorize_get(keys, &address.url, self.now());
+        let answer = self.net.send(Request::get(address).header("authorization", authorization), ENDPOINT_LIMITS).await;
+        answer.map_err(|error| Error::Delayed(format!("the Oracle's endpoint {error}")))
     }
 
     /// Puts a blob on a server. Only an Oracle's endpoint needs to know which bounty it belongs to.
-    pub(crate) async fn upload(&self, server: &Url, blob: &[u8], bounty: Option<BountyId>) -> Result<(), Error> {
+    pub(crate) async fn upload(&self, server: &Url, blob: &[u8], bounty: Option<BountyId>) -> Result<()> {
         let authorization =
             auth::authorize_upload(&self.identity, server, BlobHash::of(blob), bounty.map(|id| id.0), self.now());
         Ok(self.net.upload_blob(&Address::among(server, &self.settings.blossom), blob, authorization).await?)
     }
 
     /// Asks a mint about locked tokens. One that the wallet cannot read is left out, and so fails the escrow check.
-    pub(crate) async fn inspect(
-        &self,
-        mint: &MintUrl,
-        tokens: impl IntoIterator<Item = &TokenText>,
-    ) -> Result<MintReport, Error> {
-        let tokens: Vec<_> = tokens.into_iter().filter_map(|text| token(text).ok()).collect();
+    pub(crate) async fn inspect(&self, mint: &MintUrl, tokens: &[&TokenText]) -> Result<MintReport> {
+        let tokens: Vec<_> = tokens.iter().filter_map(|text| token(text).ok()).collect();
         let Inspection { features, clock_offset, keysets, states } = self.wallet.inspect(mint, &tokens).await?;
         Ok(MintReport { features, clock_offset, keysets, states })
     }

@@ -6,14 +6,13 @@ use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::{self, Worker};
 use earnest_protocol::{BountyId, Machine, RoleStatus, Standing};
 use earnest_wallet::Operation;
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::join_all, stream};
 
 use crate::engine::{Drives, Engine, Role};
 use crate::requester::RequesterRole;
 use crate::requester::refunds::{REFUNDS_AT_ONCE, refund_all};
 use crate::worker::WorkerRole;
-use crate::{Error, Node};
+use crate::{Error, Node, Result};
 
 /// Relays allow only so many subscriptions on one connection.
 const RECOVERIES_AT_ONCE: usize = 8;
@@ -47,7 +46,7 @@ struct Recovering<R: Role> {
 
 impl Node {
     /// Goes once through all that is unfinished: swaps, queued tokens, refunds that are due, and pay not yet collected.
-    pub async fn recover(&self) -> Result<RecoveryReport, Error> {
+    pub async fn recover(&self) -> Result<RecoveryReport> {
         let newest = self.wallet.history(1)?.pop().map(|operation| operation.id);
         let in_flight = self.wallet.in_flight()?;
         let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
@@ -70,17 +69,17 @@ impl Node {
     }
 
     /// Takes back the money of earlier bounties that were not approved and whose time has come, and touches no other.
-    pub async fn collect_refunds(&self) -> Result<RecoveryReport, Error> {
+    pub async fn collect_refunds(&self) -> Result<RecoveryReport> {
         self.refund(self.store.pressing::<Requester>(Standing::Funded, self.now(), u32::MAX)?).await
     }
 
     /// Asks, in about one request, whether the pay and fees of the oldest approved bounties were collected in the week
     /// that they had, and takes back what was not.
-    pub async fn settle_approved(&self) -> Result<RecoveryReport, Error> {
+    pub async fn settle_approved(&self) -> Result<RecoveryReport> {
         self.refund(self.store.pressing::<Requester>(Standing::Approved, self.now(), REFUNDS_AT_ONCE / 2)?).await
     }
 
-    async fn refund(&self, ids: Vec<BountyId>) -> Result<RecoveryReport, Error> {
+    async fn refund(&self, ids: Vec<BountyId>) -> Result<RecoveryReport> {
         let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
         let mut recovering = Recovering::begin(engine, ids)?;
         recovering.refund().await;
@@ -89,7 +88,7 @@ impl Node {
         Ok(recovery)
     }
 
-    async fn recover_workers(&self, recovery: &mut RecoveryReport) -> Result<(), Error> {
+    async fn recover_workers(&self, recovery: &mut RecoveryReport) -> Result<()> {
         let (engine, _service) = Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing);
         let mut recovering = Recovering::begin(engine.clone(), self.store.actionable::<Worker>(self.now())?)?;
         let ids = recovering.ids();
@@ -107,7 +106,7 @@ impl Node {
 }
 
 impl<R: Role> Recovering<R> {
-    fn begin(engine: Arc<Engine<R>>, ids: Vec<BountyId>) -> Result<Self, Error> {
+    fn begin(engine: Arc<Engine<R>>, ids: Vec<BountyId>) -> Result<Self> {
         let mut recovering = Self { engine, before: Vec::new(), problems: Vec::new() };
         for id in ids {
             match recovering.engine.load(id) {
@@ -130,7 +129,7 @@ impl<R: Role> Recovering<R> {
         self.note_faults(ids, faults);
     }
 
-    fn note_faults(&mut self, ids: &[BountyId], faults: Vec<Result<Option<Error>, Error>>) {
+    fn note_faults(&mut self, ids: &[BountyId], faults: Vec<Result<Option<Error>>>) {
         for (id, fault) in ids.iter().zip(faults) {
             if let Ok(Some(fault)) | Err(fault) = fault {
                 self.problems.push(format!("bounty {id:.8}: {fault}"));
@@ -138,7 +137,7 @@ impl<R: Role> Recovering<R> {
         }
     }
 
-    fn finish(self, recovery: &mut RecoveryReport) -> Result<(), Error> {
+    fn finish(self, recovery: &mut RecoveryReport) -> Result<()> {
         for (id, before) in self.before {
             match self.engine.load(id) {
                 Ok(now) => {

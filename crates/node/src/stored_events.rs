@@ -1,15 +1,15 @@
 //! One look at what relays store.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use earnest_net::relay::{Delivery, Transport};
 use earnest_protocol::{Ignored, Inbound};
 use futures_util::future::join_all;
+use itertools::Itertools;
 use nostr::{Event, Filter};
 use url::Url;
 
-use crate::Error;
+use crate::{Error, Result};
 
 const TIME: Duration = Duration::from_secs(10);
 const MOST_FROM_ONE_RELAY: usize = 2000;
@@ -22,7 +22,7 @@ pub async fn for_each(
     filter: Filter,
     time: Duration,
     handle: impl Fn(Event),
-) -> Result<(), Error> {
+) -> Result<()> {
     let from = async |relay| {
         let (sink, mut deliveries) = tokio::sync::mpsc::channel(1);
         let mut count = 0;
@@ -54,15 +54,14 @@ pub async fn fetch_as<T>(
     relays: &[Url],
     filter: Filter,
     read: fn(Event) -> Result<T, Ignored>,
-) -> Result<Vec<T>, Error> {
+) -> Result<Vec<T>> {
     let (sender, found) = std::sync::mpsc::channel();
     for_each(transport, relays, filter, TIME, |event| drop(sender.send((event.id, read(event))))).await?;
-    let mut seen = HashSet::new();
     let readable = found.try_iter().filter_map(|(id, read)| Some((id, read.ok()?)));
-    Ok(readable.filter(|(id, _)| seen.insert(*id)).map(|(_, read)| read).collect())
+    Ok(readable.unique_by(|(id, _)| *id).map(|(_, read)| read).collect())
 }
 
 /// Fetches the protocol's events that match, without repeats.
-pub async fn fetch(transport: &dyn Transport, relays: &[Url], filter: Filter) -> Result<Vec<Inbound>, Error> {
+pub async fn fetch(transport: &dyn Transport, relays: &[Url], filter: Filter) -> Result<Vec<Inbound>> {
     fetch_as(transport, relays, filter, Inbound::new).await
 }

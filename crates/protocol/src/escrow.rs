@@ -1,10 +1,11 @@
 //! The escrow check, which a Worker passes before it works and an Oracle before it accepts.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use cashu::{Amount, CurrencyUnit, KeySet, MintUrl, State, TokenV4};
 use earnest_mints::{Features, Unfit};
+use itertools::Itertools;
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -112,9 +113,8 @@ impl Expected<'_> {
         ensure!((1..=self.lock.most_proofs()).contains(&proofs.len()), EscrowFault::ProofCount);
         ensure!(token.token.iter().all(|group| !group.proofs.is_empty()), EscrowFault::ProofCount);
         ensure!(lacks_witnesses(self.token), EscrowFault::HasWitness);
-        let secrets: HashSet<_> = proofs.iter().map(|proof| proof.secret.as_bytes()).collect();
-        ensure!(secrets.len() == proofs.len(), EscrowFault::RepeatedSecret);
-        ensure!(secrets.iter().all(|secret| self.lock.wrote(secret)), EscrowFault::WrongLock);
+        ensure!(proofs.iter().map(|proof| proof.secret.as_bytes()).all_unique(), EscrowFault::RepeatedSecret);
+        ensure!(proofs.iter().all(|proof| self.lock.wrote(proof.secret.as_bytes())), EscrowFault::WrongLock);
         ensure!(self.lock.has_distinct_keys(), EscrowFault::RepeatedKey);
 
         ensure!(now < self.deadline, EscrowFault::DeadlinePassed);
@@ -179,9 +179,7 @@ fn lacks_witnesses(token: &TokenText) -> bool {
 
 /// The one keyset whose id begins with `short_id`. A token gives at least the first 8 bytes of an id.
 fn keyset_named<'a>(short_id: &[u8], keysets: &'a [KeySet]) -> Result<&'a KeySet, EscrowFault> {
-    let fitting: Vec<_> = keysets.iter().filter(|keyset| keyset.id.to_bytes().starts_with(short_id)).collect();
-    match fitting[..] {
-        [only] if short_id.len() >= 8 => Ok(only),
-        _ => Err(EscrowFault::UnknownKeyset),
-    }
+    ensure!(short_id.len() >= 8, EscrowFault::UnknownKeyset);
+    let fitting = keysets.iter().filter(|keyset| keyset.id.to_bytes().starts_with(short_id));
+    fitting.exactly_one().map_err(|_| EscrowFault::UnknownKeyset)
 }

@@ -46,3 +46,6 @@ pub use reason::Reason;
 pub use secret::{Hash32, JobKey, KeySecret, Preimage, TokenText};
 pub use status::{Role, RoleStatus, Stage};
 pub use timing::{GRACE, MAX_LOCK, MAX_OPEN, RETAIN, Timing, retry_delay};
+
+/// What most steps of the protocol give: a value, or why their input changed nothing.
+type Result<T, E = Ignored> = std::result::Result<T, E>;

@@ -1,8 +1,7 @@
 //! The spending conditions of escrow and fee proofs. A secret is compared as text, so there is one way to write each.
 
-use std::collections::HashSet;
-
 use cashu::PublicKey;
+use itertools::Itertools;
 use nostr::Timestamp;
 use serde_json::json;
 
@@ -73,8 +72,7 @@ impl Lock {
 
     /// Whether no key stands twice. Schnorr keys with one x-coordinate are one key, whatever their first byte.
     pub fn has_distinct_keys(&self) -> bool {
-        let mut seen = HashSet::new();
-        self.keys().iter().chain([&self.refund]).all(|key| seen.insert(key.x_only_public_key()))
+        self.keys().iter().chain([&self.refund]).map(|key| key.x_only_public_key()).all_unique()
     }
 
     pub fn most_proofs(&self) -> usize {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::frost::Keyring;
 use crate::message::{PrivateTerms, Request, Selection, Terms};
-use crate::{BountyId, Ignored, Inbound, Outbox, RoleStatus, Signed, Timing};
+use crate::{BountyId, Ignored, Inbound, Outbox, Result, RoleStatus, Signed, Timing};
 
 /// All that a machine knows of the world during one step.
 pub struct Env<'a> {
@@ -60,11 +60,11 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
     fn relays(&self) -> &[url::Url];
     /// When it ends if nothing comes of it.
     fn expires_at(&self) -> Timestamp;
-    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored>;
-    fn on_outcome(&mut self, outcome: Self::Outcome, step: &mut Step) -> Result<(), Ignored>;
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()>;
+    fn on_outcome(&mut self, outcome: Self::Outcome, step: &mut Step) -> Result<()>;
     fn on_time(&mut self, step: &mut Step);
     /// Makes the bounty [`Standing::Forgotten`], unless someone may have locked money for it.
-    fn on_crowded_out(&mut self) -> Result<(), Ignored> {
+    fn on_crowded_out(&mut self) -> Result<()> {
         Err(Ignored::Untimely)
     }
     fn on_acknowledged(&mut self, _event: EventId) {}
@@ -149,7 +149,7 @@ impl<M: Machine> RoleState<M> {
     }
 
     /// The next state. An input that is ignored leaves none, so it can change nothing.
-    pub fn step(&self, input: Input<M>, env: &mut Env) -> Result<Self, Ignored> {
+    pub fn step(&self, input: Input<M>, env: &mut Env) -> Result<Self> {
         let Self { mut machine, mut outbox } = self.clone();
         let step = &mut Step { env, outbox: &mut outbox };
         let runs_the_clock = !matches!(input, Input::Missed(_));

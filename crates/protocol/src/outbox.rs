@@ -1,5 +1,6 @@
 //! Events that are stored and not yet delivered.
 
+use itertools::Itertools;
 use nostr::{Event, EventId, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -60,6 +61,5 @@ impl Outbox {
 
 /// The URLs without repeats, in the order given.
 pub(crate) fn distinct<'a>(urls: impl IntoIterator<Item = &'a Url>) -> Vec<Url> {
-    let mut seen = std::collections::HashSet::new();
-    urls.into_iter().filter(|url| seen.insert(*url)).cloned().collect()
+    urls.into_iter().unique().cloned().collect()
 }

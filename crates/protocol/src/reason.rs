@@ -1,19 +1,17 @@
 //! The codes that say why a bounty was refused, rejected or left unpaid.
 
-use std::{convert::Infallible, fmt, str::FromStr};
+use std::fmt;
 
 use earnest_evidence::FailureCode;
 use serde::{Deserialize, Serialize};
-use strum::IntoEnumIterator;
+use strum::{EnumIter, IntoEnumIterator};
 
 use crate::escrow::EscrowFaultCode;
 use crate::message::RefusalCode;
 
 /// Why a bounty did not go on. On the wire, in stored state and in text it is one code in snake case, which quotes no
 /// evidence and no private terms.
-#[derive(
-    Clone, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::From, schemars::JsonSchema, strum::EnumIter,
-)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::From, schemars::JsonSchema, EnumIter)]
 #[serde(rename_all = "snake_case", from = "String")]
 #[schemars(with = "String")]
 #[non_exhaustive]
@@ -100,14 +98,6 @@ impl From<&str> for Reason {
 impl From<String> for Reason {
     fn from(code: String) -> Self {
         code.as_str().into()
-    }
-}
-
-impl FromStr for Reason {
-    type Err = Infallible;
-
-    fn from_str(code: &str) -> Result<Self, Infallible> {
-        Ok(code.into())
     }
 }
 

@@ -7,19 +7,19 @@ use earnest_protocol::{Signed, retry_delay};
 use futures_util::future::join_all;
 
 use super::OracleEngine;
-use crate::Error;
+use crate::{Error, Result};
 
 const EVERY: u64 = 60 * 60;
 /// Other processes change the trusted mints and the groups.
 const LOOK_FOR_CHANGES_EVERY: Duration = Duration::from_secs(2);
 const MAX_GROUPS: usize = 8;
 
-pub fn signed(engine: &OracleEngine) -> Result<Signed<Announcement>, Error> {
+pub fn signed(engine: &OracleEngine) -> Result<Signed<Announcement>> {
     let announcement = unsigned(engine)?;
     engine.node.with_env(|env| announcement.sign(env)).map_err(Error::BadAnnouncement)
 }
 
-fn unsigned(engine: &OracleEngine) -> Result<Announcement, Error> {
+fn unsigned(engine: &OracleEngine) -> Result<Announcement> {
     let node = &engine.node;
     let options = &engine.role.options;
     let keyring = node.reload_keyring()?;

@@ -9,44 +9,37 @@ use earnest_protocol::{BountyId, Hash32, Input, Machine, Party};
 
 use super::OracleEngine;
 use super::endpoint::http_error;
-use crate::Error;
 use crate::blob_server::{BlobHost, HttpError, StoredBlob};
 use crate::evidence::allowance;
+use crate::{Error, Result};
 
 /// A bounty to oneself costs next to nothing, so the disk that blobs take is bounded.
 const MAX_STORED_BYTES: u64 = 4 << 30;
 
-pub fn wait_for_room(engine: &OracleEngine, bounty_id: BountyId, result: &WorkResult) -> Result<(), Error> {
+/// Deletes the uploads that the result does not name, and fails for as long as there is no room for those that it does.
+pub fn make_room(engine: &OracleEngine, bounty_id: BountyId, result: &WorkResult) -> Result<()> {
     let stored = engine.node.store.blob_sizes::<Oracle>(bounty_id)?;
-    let are_stored = result.attachments().iter().all(|one| stored.iter().any(|(hash, _)| *hash == one.blossom_hash));
-    if are_stored || has_room(engine, bounty_id)? {
-        Ok(())
-    } else {
-        Err(Error::Delayed("the store of blobs is full".into()))
+    for (hash, _) in stored.iter().filter(|(hash, _)| !result.names_blob(*hash)) {
+        engine.node.store.remove_blob::<Oracle>(bounty_id, *hash)?;
     }
-}
-
-/// Deletes the uploads that the result does not name.
-pub fn drop_unnamed(engine: &OracleEngine, bounty_id: BountyId, result: &WorkResult) -> Result<(), Error> {
-    for (hash, _) in engine.node.store.blob_sizes::<Oracle>(bounty_id)? {
-        if !result.names_blob(hash) {
-            engine.node.store.remove_blob::<Oracle>(bounty_id, hash)?;
-        }
+    let are_stored = result.attachments().iter().all(|one| stored.iter().any(|(hash, _)| *hash == one.blossom_hash));
+    if !are_stored && !has_room(engine, bounty_id)? {
+        return Err(Error::Delayed("the store of blobs is full".into()));
     }
     Ok(())
 }
 
 /// Whether half of the space is free. That half is for the bounties that Workers have already been hired for.
-pub fn has_room_for_new_bounties(engine: &OracleEngine) -> Result<bool, Error> {
+pub fn has_room_for_new_bounties(engine: &OracleEngine) -> Result<bool> {
     Ok(engine.node.store.blob_bytes_besides::<Oracle>(None)? < MAX_STORED_BYTES / 2)
 }
 
-fn has_room(engine: &OracleEngine, bounty_id: BountyId) -> Result<bool, Error> {
+fn has_room(engine: &OracleEngine, bounty_id: BountyId) -> Result<bool> {
     Ok(engine.node.store.blob_bytes_besides::<Oracle>(Some(bounty_id))? < MAX_STORED_BYTES)
 }
 
 /// Puts the approved blobs on the Oracle's own servers. One that is down is not retried until the Requester asks again.
-pub async fn mirror(engine: &OracleEngine, oracle: &Oracle) -> Result<(), Error> {
+pub async fn mirror(engine: &OracleEngine, oracle: &Oracle) -> Result<()> {
     let result = oracle.accepted().and_then(|accepted| accepted.result()).ok_or_else(Error::withdrawn)?;
     for attachment in result.attachments() {
         if let Some(blob) = engine.node.store.blob::<Oracle>(oracle.id(), attachment.blossom_hash)? {

@@ -19,6 +19,8 @@ use crate::{Error, mailbox, tunnel};
 /// The answer to a stranger. It is the same for a bounty that does not exist, so that nobody learns which do.
 const NOT_A_PARTY: HttpError = (StatusCode::FORBIDDEN, "there is nothing here for this key");
 
+type HttpResult<T = Response> = Result<T, HttpError>;
+
 pub async fn serve(engine: OracleEngine, listener: TcpListener) {
     let skew = engine.node.settings.timing.skew;
     let blobs = blob_server::routes(engine.clone(), engine.role.endpoint.clone(), engine.node.clock.clone(), skew);
@@ -56,23 +58,14 @@ pub fn http_error(error: Error) -> HttpError {
 
 /// Who signed the authorization of a GET of `<route>/<id>`, and which bounty that names. The URL is rebuilt from the
 /// endpoint, since behind a proxy the request does not say what its caller signed.
-fn caller(
-    engine: &OracleEngine,
-    headers: &HeaderMap,
-    route: &[&str],
-    id: &str,
-) -> Result<(PublicKey, BountyId), HttpError> {
+fn caller(engine: &OracleEngine, headers: &HeaderMap, route: &[&str], id: &str) -> HttpResult<(PublicKey, BountyId)> {
     let url = under(&engine.role.endpoint, &[route, &[id]].concat());
     let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew)
         .map_err(|_| (StatusCode::UNAUTHORIZED, "this needs a fresh NIP-98 authorization for exactly this URL"))?;
     Ok((caller, id.parse().map_err(|_| NOT_A_PARTY)?))
 }
 
-async fn release(
-    State(engine): State<OracleEngine>,
-    Path(bounty_id): Path<String>,
-    headers: HeaderMap,
-) -> Result<Response, HttpError> {
+async fn release(State(engine): State<OracleEngine>, Path(bounty_id): Path<String>, headers: HeaderMap) -> HttpResult {
     let (caller, id) = caller(&engine, &headers, &["oracle", "preimage"], &bounty_id)?;
     match engine.load(id).map_err(http_error)?.machine.release_for(caller) {
         Release::NotTheWorker => Err(NOT_A_PARTY),
@@ -86,11 +79,7 @@ async fn release(
     }
 }
 
-async fn result(
-    State(engine): State<OracleEngine>,
-    Path(bounty_id): Path<String>,
-    headers: HeaderMap,
-) -> Result<Response, HttpError> {
+async fn result(State(engine): State<OracleEngine>, Path(bounty_id): Path<String>, headers: HeaderMap) -> HttpResult {
     let (caller, id) = caller(&engine, &headers, &["oracle", "result"], &bounty_id)?;
     let oracle = engine.load(id).map_err(http_error)?.machine;
     if caller != oracle.request().author() {
@@ -105,7 +94,7 @@ async fn notary(
     Path(bounty_id): Path<String>,
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
-) -> Result<Response, HttpError> {
+) -> HttpResult {
     let (caller, id) = caller(&engine, &headers, &["notary"], &bounty_id)?;
     let Ok(turn) = engine.role.sessions.clone().try_acquire_owned() else {
         return Err((StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"));

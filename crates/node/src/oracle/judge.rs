@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{OracleEngine, blobs};
-use crate::{Error, Node, Program};
+use crate::{Error, Node, Program, Result};
 
 const PROGRAM_TIME: Duration = Duration::from_secs(120);
 /// How often a failing program is retried before an operator who attends takes over.
@@ -29,7 +29,7 @@ struct ProgramReply {
 }
 
 /// Judges the stored result. The terms come from the stored request and selection, never from the result.
-pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) -> Result<Outcome, Error> {
+pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) -> Result<Outcome> {
     let node = &engine.node;
     let options = &engine.role.options;
     let terms = &oracle.request().terms;
@@ -38,8 +38,7 @@ pub async fn judge(engine: &OracleEngine, oracle: &Oracle, earlier_faults: u32) 
         return Err(Error::Delayed("its photos cannot be judged without a trust list".into()));
     }
     // Kept before an approval, so that the Requester can have them whatever the Worker deletes.
-    blobs::drop_unnamed(engine, oracle.id(), &result)?;
-    blobs::wait_for_room(engine, oracle.id(), &result)?;
+    blobs::make_room(engine, oracle.id(), &result)?;
     match node.keep_blobs(oracle, &result, &[]).await {
         Err(Error::UnusableEvidence(reason)) => return Ok(Outcome::Judged(Judgement::failing(reason))),
         kept => kept?,
@@ -104,17 +103,12 @@ fn as_code(text: String) -> String {
     if is_code { text } else { "unspecified".into() }
 }
 
-async fn consult(
-    program: &Program,
-    factor: Factor,
-    oracle: &Oracle,
-    found: &Examination,
-) -> Result<ProgramReply, Error> {
+async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Examination) -> Result<ProgramReply> {
     let failed = |why: &dyn std::fmt::Display| Error::Delayed(format!("the judge's command {why}"));
     let no_files = |error: std::io::Error| failed(&format!("cannot be handed the files: {error}"));
     let folder = tempfile::tempdir().map_err(no_files)?;
     let mut files = Vec::new();
-    let mut hand_over = |name: String, media_type: &str, bytes: &[u8]| -> Result<(), Error> {
+    let mut hand_over = |name: String, media_type: &str, bytes: &[u8]| -> Result<()> {
         let path = folder.path().join(name);
         std::io::Write::write_all(&mut earnest_store::open_private_file(&path)?, bytes).map_err(no_files)?;
         files.push(json!({ "path": path.to_string_lossy(), "mime_type": media_type }));
@@ -145,11 +139,9 @@ async fn consult(
 
 impl Node {
     /// Checks the evidence of the stored result. `None` if a blob cannot be decrypted.
-    pub(super) async fn examine_result(&self, oracle: &Oracle) -> Result<Option<Examination>, Error> {
-        let accepted = oracle.accepted().ok_or_else(Error::withdrawn)?;
-        let result = accepted.result().ok_or_else(Error::withdrawn)?;
-        let claim = accepted.sealed.claim(oracle.request(), accepted.oracle(), self.settings.timing);
-        let claim = claim.ok_or_else(Error::withdrawn)?;
+    pub(super) async fn examine_result(&self, oracle: &Oracle) -> Result<Option<Examination>> {
+        let result = oracle.accepted().and_then(|accepted| accepted.result()).ok_or_else(Error::withdrawn)?;
+        let claim = oracle.claim(self.settings.timing).ok_or_else(Error::withdrawn)?;
         match self.kept_evidence::<Oracle>(oracle.id(), &result)? {
             Some(evidence) => self.examiner.examine(claim, evidence).await.map(Some),
             None => Ok(None),

@@ -12,7 +12,7 @@ mod witness;
 
 use std::collections::{HashSet, VecDeque};
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use earnest_evidence::tlsn::{NotaryKey, NotarySigner};
 use earnest_net::{Address, Forbidden};
@@ -21,6 +21,7 @@ use earnest_protocol::oracle::{Oracle, OracleStatus, Outcome, Policy, Task};
 use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party, RoleStatus};
 use futures_util::future::OptionFuture;
 use nostr::{Filter, JsonUtil, Kind, PublicKey};
+use parking_lot::Mutex;
 use tokio::{net::TcpListener, sync::Semaphore};
 use url::Url;
 
@@ -31,7 +32,7 @@ use crate::engine::{Drives, Engine, READY_WAIT, Role};
 use crate::groups::MemberRole;
 use crate::mailbox::{Bounds, Mailbox};
 use crate::node::token;
-use crate::{Error, Node, Program, Service};
+use crate::{Error, Node, Program, Result, Service};
 
 const MAX_EARLY_CANCELLATIONS: usize = 1024;
 const MAX_EARLY_BYTES: usize = 2048;
@@ -127,7 +128,7 @@ type OracleEngine = Arc<Engine<OracleRole>>;
 
 impl Node {
     /// Serves the wallet's trusted mints, and carries on with whatever an earlier run left open.
-    pub async fn start_oracle(&self, options: OracleOptions) -> Result<RunningOracle, Error> {
+    pub async fn start_oracle(&self, options: OracleOptions) -> Result<RunningOracle> {
         let claim = self.claim_role(Oracle::ROLE)?;
         let (listener, listening_on) = listen(options.listen).await?;
         let (monitoring, metrics_on) =
@@ -181,7 +182,7 @@ impl Node {
     }
 
     /// The configured endpoint or else the listening address, if others may connect to it.
-    fn checked_endpoint(&self, configured: Option<Url>, listening_on: SocketAddr) -> Result<Url, Error> {
+    fn checked_endpoint(&self, configured: Option<Url>, listening_on: SocketAddr) -> Result<Url> {
         let not_a_url = |_| Error::BadEndpoint(listening_on.to_string(), Forbidden::NotPublic);
         let endpoint = configured.map_or_else(|| format!("http://{listening_on}").parse(), Ok).map_err(not_a_url)?;
         let check = self.net.network().check(&Address::learnt(endpoint.clone()));
@@ -191,16 +192,16 @@ impl Node {
 }
 
 /// Binds a listener, and gives the address that it got, which differs for port 0.
-pub async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error> {
+pub async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     let bound = TcpListener::bind(address).await.and_then(|listener| listener.local_addr().map(|got| (listener, got)));
     bound.map_err(|error| Error::CannotListen(address, error))
 }
 
-fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<(), Error> {
+fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<()> {
     let Engine { node, role, .. } = &**engine;
     let received = engine.receive(inbound);
     let Err(Error::NoSuchBounty(id)) = received else { return received };
-    let mut early = role.early.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut early = role.early.lock();
     match inbound.message_type() {
         MessageType::Cancellation if inbound.event().as_json().len() <= MAX_EARLY_BYTES => {
             early.push_front(inbound.clone());
@@ -253,7 +254,7 @@ impl Role for OracleRole {
     }
 
     /// A Worker asks for its release or for signature shares, and other Oracles' verdicts count towards a disclosure.
-    fn late_correspondents(engine: &Engine<Self>) -> Result<HashSet<PublicKey>, Error> {
+    fn late_correspondents(engine: &Engine<Self>) -> Result<HashSet<PublicKey>> {
         let mut correspondents = HashSet::new();
         for id in engine.node.store.last_ruled(RULINGS_CAUGHT_UP_ON)? {
             if let Ok(state) = engine.load(id) {
@@ -275,7 +276,7 @@ impl Role for OracleRole {
         self.metrics.stages.get_or_create(&[("stage", RoleStatus::from(status.clone()).stage().into())]).inc();
     }
 
-    async fn perform(engine: &OracleEngine, oracle: &Oracle, task: Task, failures: u32) -> Result<Outcome, Error> {
+    async fn perform(engine: &OracleEngine, oracle: &Oracle, task: Task, failures: u32) -> Result<Outcome> {
         let node = &engine.node;
         let accepted = oracle.accepted().ok_or_else(Error::withdrawn);
         match task {
@@ -284,7 +285,7 @@ impl Role for OracleRole {
                 let fee =
                     sealed.expected_fee(oracle.request(), node.public_key()).filter(|fee| fee.amount.to_u64() > 0);
                 let tokens = Vec::from_iter([&sealed.tokens.escrow].into_iter().chain(fee.map(|fee| fee.token)));
-                Ok(Outcome::Inspected(selection, node.inspect(&oracle.request().terms.mint, tokens).await?))
+                Ok(Outcome::Inspected(selection, node.inspect(&oracle.request().terms.mint, &tokens).await?))
             }
             Task::BankFee => {
                 let accepted = accepted?;

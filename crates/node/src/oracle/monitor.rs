@@ -9,16 +9,14 @@ use axum::routing::get;
 use axum::{Json, Router};
 use earnest_protocol::oracle::Oracle;
 use earnest_wallet::CurrencyUnit;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::ConstGauge};
 use prometheus_client::registry::Registry;
 use serde_json::json;
 
 use super::OracleEngine;
 use super::endpoint::http_error;
-use crate::Error;
+use crate::Result;
 use crate::blob_server::HttpError;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -47,7 +45,7 @@ pub async fn health(State(engine): State<OracleEngine>) -> Response {
 }
 
 /// What keeps the Oracle from serving a new bounty, if anything does.
-fn problem(engine: &OracleEngine) -> Result<Option<&'static str>, Error> {
+fn problem(engine: &OracleEngine) -> Result<Option<&'static str>> {
     let has_room = super::blobs::has_room_for_new_bounties(engine)?;
     Ok(if engine.node.store.is_failing_to_write() {
         Some("the database cannot be written")
@@ -78,7 +76,7 @@ async fn metrics(State(engine): State<OracleEngine>) -> Result<Response, HttpErr
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response())
 }
 
-fn registry(engine: &OracleEngine) -> Result<Registry, Error> {
+fn registry(engine: &OracleEngine) -> Result<Registry> {
     let store = &engine.node.store;
     let Metrics { stages, judgement_seconds } = &engine.role.metrics;
     let mut registry = Registry::with_prefix("earnest_oracle");

@@ -6,7 +6,7 @@ use earnest_protocol::oracle::{Oracle, Outcome};
 use earnest_protocol::{BountyId, Input, Machine, Party};
 use nostr::Timestamp;
 
-use crate::{Error, Node, Version};
+use crate::{Error, Node, Result, Version};
 
 /// A result that has passed every check, and waits for the operator.
 #[derive(Debug, Clone)]
@@ -20,7 +20,7 @@ pub struct Referral {
 
 impl Node {
     /// The results that wait for the operator, oldest first.
-    pub fn referrals(&self) -> Result<Vec<Referral>, Error> {
+    pub fn referrals(&self) -> Result<Vec<Referral>> {
         let mut referrals = Vec::new();
         for id in self.store.funded::<Oracle>()? {
             match self.store.load::<Oracle>(id) {
@@ -43,20 +43,17 @@ impl Node {
     }
 
     /// One result that waits for the operator, with the evidence to decide on.
-    pub async fn referral(&self, id: BountyId) -> Result<(Referral, Version), Error> {
+    pub async fn referral(&self, id: BountyId) -> Result<(Referral, Version)> {
         let oracle = self.store.load::<Oracle>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let referral = self.referral_in(&oracle).ok_or(Error::NotReferred)?;
         // The Oracle that referred it has checked the signers, under a list that this process may not have been given.
         let found = self.examine_result(&oracle).await?.map(Examination::excusing_signers);
-        let claim = oracle
-            .accepted()
-            .and_then(|accepted| accepted.sealed.claim(oracle.request(), accepted.oracle(), self.settings.timing));
-        let (claim, found) = claim.zip(found).ok_or(Error::NotReferred)?;
+        let (claim, found) = oracle.claim(self.settings.timing).zip(found).ok_or(Error::NotReferred)?;
         Ok((referral, self.examiner.version(vec![self.public_key()], &claim, found)))
     }
 
     /// Stores the verdict, which is final. The Oracle of this home sends it.
-    pub fn decide(&self, id: BountyId, approves: bool) -> Result<(), Error> {
+    pub fn decide(&self, id: BountyId, approves: bool) -> Result<()> {
         self.store.update::<Oracle>(id, self.now(), None, |state| {
             self.referral_in(&state.machine).ok_or(Error::NotReferred)?;
             Ok(self.with_env(|env| state.step(Input::Outcome(Outcome::Decided { approves }), env))?)

@@ -3,8 +3,7 @@
 //! This is not MPC. The Oracle reads the whole exchange, which is why it sends nothing but the terms. The Worker
 //! only copies ciphertext, so the site is seen from the Worker's address and the Worker cannot change a byte.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::extract::ws::{Message, WebSocket};
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -12,6 +11,7 @@ use earnest_evidence::tlsn::{Handshake, NotarySigner, Witnessed};
 use earnest_evidence::{Failure, FailureCode, Target, http};
 use earnest_net::Net;
 use earnest_protocol::Reason;
+use parking_lot::Mutex;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -27,10 +27,18 @@ const FAREWELL_TIME: Duration = Duration::from_secs(60);
 
 pub async fn session(mut socket: WebSocket, node: &Node, notary: &NotarySigner, target: &Target, challenge: &[u8; 32]) {
     let (ours, theirs) = tokio::io::duplex(2 * MAX_CHUNK);
+    let witnessing = async {
+        let time = node.now().as_secs();
+        let server_name = target.server_name();
+        let sent = target.to_request(challenge);
+        let Exchange { handshake, received } = Exchange::run(ours, &node.net, server_name, &sent).await?;
+        let witnessed = Witnessed { server_name, time, handshake, sent: &sent, received: &received };
+        Ok(witnessed.sign(notary, &mut rand::thread_rng()))
+    };
     let witnessed = async {
         tokio::select! {
             biased;
-            presentation = witness(ours, node, notary, target, challenge) => presentation,
+            presentation = witnessing => presentation,
             code = copy(&mut socket, theirs) => Err(code),
         }
     };
@@ -75,20 +83,6 @@ async fn copy(socket: &mut WebSocket, mut tls: DuplexStream) -> Reason {
     }
 }
 
-async fn witness(
-    tunnel: DuplexStream,
-    node: &Node,
-    notary: &NotarySigner,
-    target: &Target,
-    challenge: &[u8; 32],
-) -> Result<Vec<u8>, Reason> {
-    let time = node.now().as_secs();
-    let sent = target.to_request(challenge);
-    let Exchange { handshake, received } = Exchange::run(tunnel, &node.net, target.server_name(), &sent).await?;
-    let witnessed = Witnessed { server_name: target.server_name(), time, handshake, sent: &sent, received: &received };
-    Ok(witnessed.sign(notary, &mut rand::thread_rng()))
-}
-
 /// One request and its whole answer over TLS 1.2, with what a presentation needs of the handshake.
 pub struct Exchange {
     pub handshake: Handshake,
@@ -106,7 +100,7 @@ impl Exchange {
         let name = ServerName::try_from(server_name.to_owned()).map_err(|_| Reason::BadHostName)?;
         let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
         let mut tls = connector.connect(name, tunnel).await.map_err(|error| reason_for(&error))?;
-        let handshake = recorder.recorded().handshake.take().ok_or(Reason::TlsUnsupported)?;
+        let handshake = recorder.handshake.lock().take().ok_or(Reason::TlsUnsupported)?;
 
         tls.write_all(sent).await.and(tls.flush().await).map_err(|_| Reason::SiteBrokeOff)?;
         let mut received = Vec::new();
@@ -134,10 +128,8 @@ fn tls_config(net: &Net) -> Result<(rustls::ClientConfig, Arc<Recorder>), Box<dy
     provider.kx_groups.retain(|group| group.name() == NamedGroup::secp256r1);
     let provider = Arc::new(provider);
     let roots = Arc::new(net.roots().iter().cloned().collect());
-    let recorder = Arc::new(Recorder {
-        inner: WebPkiServerVerifier::builder_with_provider(roots, provider.clone()).build()?,
-        recorded: Mutex::default(),
-    });
+    let inner = WebPkiServerVerifier::builder_with_provider(roots, provider.clone()).build()?;
+    let recorder = Arc::new(Recorder { inner, chain: Mutex::default(), handshake: Mutex::default() });
     let builder =
         rustls::ClientConfig::builder_with_provider(provider).with_protocol_versions(&[&rustls::version::TLS12])?;
     let mut config = builder.dangerous().with_custom_certificate_verifier(recorder.clone()).with_no_client_auth();
@@ -162,19 +154,8 @@ fn reason_for(error: &std::io::Error) -> Reason {
 #[derive(Debug)]
 struct Recorder {
     inner: Arc<WebPkiServerVerifier>,
-    recorded: Mutex<Recorded>,
-}
-
-#[derive(Debug, Default)]
-struct Recorded {
-    chain: Vec<CertificateDer<'static>>,
-    handshake: Option<Handshake>,
-}
-
-impl Recorder {
-    fn recorded(&self) -> std::sync::MutexGuard<'_, Recorded> {
-        self.recorded.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    chain: Mutex<Vec<CertificateDer<'static>>>,
+    handshake: Mutex<Option<Handshake>>,
 }
 
 impl ServerCertVerifier for Recorder {
@@ -186,7 +167,7 @@ impl ServerCertVerifier for Recorder {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        self.recorded().chain = [leaf].into_iter().chain(intermediates).map(|der| der.clone().into_owned()).collect();
+        *self.chain.lock() = [leaf].into_iter().chain(intermediates).map(|der| der.clone().into_owned()).collect();
         self.inner.verify_server_cert(leaf, intermediates, name, ocsp, now)
     }
 
@@ -196,8 +177,7 @@ impl ServerCertVerifier for Recorder {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let mut recorded = self.recorded();
-        recorded.handshake = Handshake::new(&recorded.chain, key_exchange, signed.signature()).ok();
+        *self.handshake.lock() = Handshake::new(&self.chain.lock(), key_exchange, signed.signature()).ok();
         self.inner.verify_tls12_signature(key_exchange, leaf, signed)
     }
 

@@ -10,9 +10,8 @@ use earnest_wallet::{CurrencyUnit, Error as WalletError, LockedPart, Profile};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use url::Url;
 
-use super::RequesterRole;
-use crate::engine::Engine;
-use crate::{Error, Node};
+use super::RequesterEngine;
+use crate::{Error, Node, Result};
 
 const RELAY_RETRIES: u32 = 2;
 const TOO_LARGE_FOR_THE_RELAYS: &str =
@@ -24,11 +23,7 @@ pub fn lock_key(id: BountyId) -> String {
 }
 
 /// Locks the money of the Requester's selection, or makes sure that it never will be. An error is one that can pass.
-pub(super) async fn fund(
-    engine: &Engine<RequesterRole>,
-    requester: &Requester,
-    failures: u32,
-) -> Result<Outcome, Error> {
+pub(super) async fn fund(engine: &RequesterEngine, requester: &Requester, failures: u32) -> Result<Outcome> {
     let node = &engine.node;
     let request = requester.request();
     let selection = requester.funding().ok_or_else(Error::withdrawn)?;
@@ -92,7 +87,7 @@ async fn plans_that_arrive(
 }
 
 /// The wallet gives one token for each plan, of which the first is the escrow's.
-fn funded(plans: &[TokenPlan], tokens: Vec<String>) -> Result<Outcome, Error> {
+fn funded(plans: &[TokenPlan], tokens: Vec<String>) -> Result<Outcome> {
     let mut tokens = plans.iter().zip(tokens.into_iter().map(TokenText::new));
     let (_, escrow) = tokens.next().ok_or_else(Error::withdrawn)?;
     let fees = tokens.filter_map(|(plan, token)| Some((plan.fee_of?, token))).collect();
@@ -120,12 +115,7 @@ impl Node {
         Ok(held)
     }
 
-    async fn lock(
-        &self,
-        requester: &Requester,
-        selection: &Selection,
-        plans: &[TokenPlan],
-    ) -> Result<Vec<String>, Error> {
+    async fn lock(&self, requester: &Requester, selection: &Selection, plans: &[TokenPlan]) -> Result<Vec<String>> {
         let id = requester.id();
         let terms = &requester.request().terms;
         let secrets: Vec<_> = plans.iter().map(|plan| |nonce: &_| plan.lock.secret(nonce)).collect();
@@ -135,9 +125,7 @@ impl Node {
         }
         let needed_until = (selection.locktime + RETAIN).as_secs();
         let most_cost = self.store.charge_of(id)?.map(Amount::from);
-        Ok(self
-            .wallet
-            .lock(&lock_key(id), &terms.mint, &parts, terms.escrow_type.lock_kind(), needed_until, most_cost)
-            .await?)
+        let kind = terms.escrow_type.lock_kind();
+        Ok(self.wallet.lock(&lock_key(id), &terms.mint, &parts, kind, needed_until, most_cost).await?)
     }
 }

@@ -15,15 +15,17 @@ use nostr::{PublicKey, Timestamp};
 pub(crate) use tasks::RequesterRole;
 
 use crate::engine::{Drives, Engine};
-use crate::{Charge, Error, IdempotentCall, Node, Service, Versions};
+use crate::{Charge, Error, IdempotentCall, Node, Result, Service, Versions};
 
 /// How many seconds past a request's expiry a lock is waited for: enough for one more try at a mint that was down.
 const MINT_PATIENCE: u64 = 75;
 
+type RequesterEngine = Arc<Engine<RequesterRole>>;
+
 /// A bounty that this process drives. Dropping it leaves the bounty as it is, for [`Node::follow`] or [`Node::recover`].
 pub struct Following {
     id: BountyId,
-    engine: Arc<Engine<RequesterRole>>,
+    engine: RequesterEngine,
     service: Service<RequesterStatus>,
     last: Option<RequesterStatus>,
 }
@@ -69,7 +71,7 @@ impl Report {
 
 impl Node {
     /// Posts a request and drives it. No money is locked until a quote is chosen.
-    pub fn ask(&self, ask: Ask) -> Result<Following, Error> {
+    pub fn ask(&self, ask: Ask) -> Result<Following> {
         let relays = ask.relays.clone();
         let following = self.drive(self.post(ask, None, None)?);
         // Asked while the quotes come in, so that the lock need not wait for the answers.
@@ -81,14 +83,14 @@ impl Node {
     }
 
     /// Stores a new bounty for something else to drive, unless the call already has one.
-    pub fn post(&self, ask: Ask, call: Option<&IdempotentCall>, charge: Option<Charge>) -> Result<BountyId, Error> {
+    pub fn post(&self, ask: Ask, call: Option<&IdempotentCall>, charge: Option<Charge>) -> Result<BountyId> {
         self.check_can_pay(&ask.mint, ask.bid, ask.escrow_type)?;
         let state = self.with_env(|env| Requester::open(ask, env))?;
         self.store.insert_once(&state, call, charge, self.now())
     }
 
     /// Takes up a bounty that was asked from this home.
-    pub async fn follow(&self, id: BountyId) -> Result<Following, Error> {
+    pub async fn follow(&self, id: BountyId) -> Result<Following> {
         let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
         engine.catch_up(&[id]).await;
         engine.step(id, Input::Time)?;
@@ -101,7 +103,7 @@ impl Node {
         Following { id, engine, service, last: None }
     }
 
-    pub async fn report(&self, id: BountyId) -> Result<Report, Error> {
+    pub async fn report(&self, id: BountyId) -> Result<Report> {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let funded = requester.funded();
         let has_evidence = funded.is_some_and(|funded| funded.has_evidence());
@@ -134,7 +136,7 @@ impl Following {
     }
 
     /// Waits until the bounty is approved, rejected or expired, and shows each status on the way.
-    pub async fn outcome(&mut self, mut show: impl FnMut(&RequesterStatus)) -> Result<Report, Error> {
+    pub async fn outcome(&mut self, mut show: impl FnMut(&RequesterStatus)) -> Result<Report> {
         let node = self.engine.node.clone();
         let give_up_at = self.engine.load(self.id)?.machine.request().terms.expires_at + MINT_PATIENCE;
         while !matches!(self.last, Some(RequesterStatus::Ended { .. })) {
@@ -151,7 +153,7 @@ impl Following {
     }
 
     /// Withdraws the bounty. Once an Oracle has accepted it, it is too late; money that is locked returns by refund.
-    pub async fn cancel(&self) -> Result<(), Error> {
+    pub async fn cancel(&self) -> Result<()> {
         self.engine.step(self.id, Input::Outcome(Outcome::Cancel))?;
         self.engine.flush(self.id).await
     }

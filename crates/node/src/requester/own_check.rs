@@ -9,11 +9,11 @@ use earnest_protocol::{Approval, BountyId, Machine, Party};
 use nostr::PublicKey;
 
 use crate::store::Finding;
-use crate::{Error, Node, Version};
+use crate::{Error, Node, Result, Version};
 
 impl Node {
     /// One version for each approved result whose blobs are stored.
-    pub(super) async fn versions(&self, requester: &Requester) -> Result<Vec<Version>, Error> {
+    pub(super) async fn versions(&self, requester: &Requester) -> Result<Vec<Version>> {
         let request = requester.request();
         let Some(funded) = requester.funded() else { return Ok(Vec::new()) };
         let mut versions = Vec::new();
@@ -37,7 +37,7 @@ impl Node {
         oracles: Vec<PublicKey>,
         claim: Claim,
         evidence: Evidence,
-    ) -> Result<Version, Error> {
+    ) -> Result<Version> {
         let is_of_photos = matches!(claim, Claim::Photos(_));
         if is_of_photos && let Some((finding, checked_at)) = self.store.finding(id, &oracles)? {
             let found = Examination { evidence, web: None, photos: finding.photos, failures: Vec::new() };

@@ -1,25 +1,22 @@
 //! Taking locked money back. All that is due together at a mint goes in one swap, for one fee.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_protocol::requester::{Outcome, Requester};
 use earnest_protocol::{BountyId, Input, Machine, MintUrl, Party, Standing};
 use earnest_wallet::{MintError, Refund};
+use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::RequesterRole;
-use crate::engine::Engine;
+use super::RequesterEngine;
 use crate::node::token;
-use crate::{Error, Node};
+use crate::{Error, Node, Result};
 
 /// How many bounties share one refund. Their proofs about fill one request to a mint.
 pub const REFUNDS_AT_ONCE: u32 = 200;
 /// A failure this recent also answers the other tasks that shared the swap, which would only fail again.
 const FAILURE_SHARED_FOR: Duration = Duration::from_secs(1);
-
-type RequesterEngine = Arc<Engine<RequesterRole>>;
 
 /// Why a bounty's money has not come back yet.
 #[derive(Debug, Clone)]
@@ -47,7 +44,7 @@ impl RefundFailure {
 }
 
 /// One bounty's refund task. It stores the outcomes of all that are due, its own too, so it ends with none to give.
-pub async fn refund_with_the_others(engine: &RequesterEngine, id: BountyId) -> Result<Outcome, Error> {
+pub async fn refund_with_the_others(engine: &RequesterEngine, id: BountyId) -> Result<Outcome> {
     let mut failures = engine.role.refunds.0.lock().await;
     failures.retain(|_, failure| failure.at.elapsed() < FAILURE_SHARED_FOR);
     if !failures.contains_key(&id) && engine.node.is_refund_due(&engine.load(id)?.machine) {
@@ -73,10 +70,7 @@ pub async fn refund_all(engine: &RequesterEngine, ids: &[BountyId]) -> HashMap<B
     engine.catch_up(&awaiting).await;
     due.extend(due_among(&awaiting));
 
-    let mut by_mint: HashMap<MintUrl, Vec<Requester>> = HashMap::new();
-    for requester in due {
-        by_mint.entry(requester.request().terms.mint.clone()).or_default().push(requester);
-    }
+    let by_mint = due.into_iter().into_group_map_by(|requester| requester.request().terms.mint.clone());
     let mut failures = HashMap::new();
     for (mint, requesters) in &by_mint {
         let outcomes = match refund_at(&engine.node, mint, requesters).await {
@@ -100,11 +94,7 @@ pub async fn refund_all(engine: &RequesterEngine, ids: &[BountyId]) -> HashMap<B
 }
 
 /// The outcome for each of the bounties, which are all at this mint.
-async fn refund_at(
-    node: &Node,
-    mint: &MintUrl,
-    requesters: &[Requester],
-) -> Result<Vec<Result<Outcome, Error>>, Error> {
+async fn refund_at(node: &Node, mint: &MintUrl, requesters: &[Requester]) -> Result<Vec<Result<Outcome>>> {
     let mut refunds = Vec::new();
     for requester in requesters {
         let id = requester.id();
@@ -115,18 +105,13 @@ async fn refund_at(
         refunds.push(Refund { idempotency_key: format!("refund {id}"), tokens: vec![token(&tokens.escrow)?], signer });
         refunds.push(Refund { idempotency_key: format!("refund fees {id}"), tokens: fees, signer });
     }
-    let mut netted = node.wallet.refund(mint, refunds).await?.into_iter();
-    let mut outcomes = Vec::new();
-    while let Some((escrow, fees)) = netted.next().zip(netted.next()) {
-        outcomes.push(escrow.and_then(|escrow| Ok(Outcome::Refunded { escrow, fees: fees? })).map_err(Error::from));
-    }
-    Ok(outcomes)
+    let netted = node.wallet.refund(mint, refunds).await?.into_iter().tuples();
+    Ok(netted.map(|(escrow, fees)| Ok(Outcome::Refunded { escrow: escrow?, fees: fees? })).collect())
 }
 
 impl Node {
     fn is_refund_due(&self, requester: &Requester) -> bool {
-        requester
-            .funded()
-            .is_some_and(|funded| funded.refunded().is_none() && funded.refund_at(self.settings.timing) <= self.now())
+        let Some(funded) = requester.funded() else { return false };
+        funded.refunded().is_none() && funded.refund_at(self.settings.timing) <= self.now()
     }
 }

@@ -1,18 +1,16 @@
 //! A Requester's I/O: where its events go, and fetching the evidence. Locks and refunds have files of their own.
 
-use std::sync::Arc;
-
 use earnest_protocol::message::{Factor, MessageType};
-use earnest_protocol::requester::{FundedBounty, Outcome, Requester, Task};
+use earnest_protocol::requester::{Outcome, Requester, Task};
 use earnest_protocol::{Approval, Ignored, Inbound, Input, Machine, Party};
 use futures_util::future::join_all;
 use nostr::{Event, PublicKey};
 use url::Url;
 
-use super::lock::fund;
 use super::refunds::{RefundTurns, refund_with_the_others};
-use crate::engine::{Engine, Role};
-use crate::{Error, Gathered, Node, gather};
+use super::{RequesterEngine, lock::fund};
+use crate::engine::Role;
+use crate::{Error, Gathered, Node, Result, gather};
 
 /// After this many failures, evidence is shown even if that of fewer than t Oracles could be had.
 const EVIDENCE_RETRIES: u32 = 2;
@@ -39,34 +37,27 @@ impl Role for RequesterRole {
     }
 
     fn all_sources(&self, _: &Node, requester: &Requester) -> Vec<Url> {
-        let endpoints = requester.funded().into_iter().flat_map(|funded| funded.selection().endpoints());
-        requester.relays().iter().chain(endpoints.map(|(_, url)| url)).cloned().collect()
+        let endpoints = requester.funded().map(|funded| funded.selection().endpoints()).unwrap_or_default();
+        [requester.relays(), &endpoints].concat()
     }
 
-    async fn mailboxes_to_send_to(engine: &Arc<Engine<Self>>, requester: &Requester) -> Vec<Url> {
-        let terms = &requester.request().terms;
+    async fn mailboxes_to_send_to(engine: &RequesterEngine, requester: &Requester) -> Vec<Url> {
         match requester.funded() {
-            Some(funded) => funded.selection().endpoints().map(|(_, url)| url.clone()).collect(),
-            None => engine.node.mailboxes_of(&terms.oracle_ids).await,
+            Some(funded) => funded.selection().endpoints(),
+            None => engine.node.mailboxes_of(&requester.request().terms.oracle_ids).await,
         }
     }
 
-    async fn perform(
-        engine: &Arc<Engine<Self>>,
-        requester: &Requester,
-        task: Task,
-        failures: u32,
-    ) -> Result<Outcome, Error> {
-        let funded = requester.funded().ok_or_else(Error::withdrawn);
+    async fn perform(engine: &RequesterEngine, requester: &Requester, task: Task, failures: u32) -> Result<Outcome> {
         match task {
             Task::Fund => fund(engine, requester, failures).await,
             Task::AskOracle => {
-                ask_for_the_result(engine, requester, funded?).await?;
+                ask_for_the_result(engine, requester).await?;
                 // The answers have been taken as events. The task is repeated until they have made it needless.
                 Err(Ignored::Unwanted("the Oracles' endpoints have been asked for the result").into())
             }
             Task::SaveEvidence(oracles) => {
-                save_evidence(engine, requester, funded?, failures).await?;
+                save_evidence(engine, requester, failures).await?;
                 // Checked now, as nobody may look at the photos until their certificates have expired.
                 if requester.request().terms.needs(Factor::C2pa) {
                     engine.node.versions(requester).await?;
@@ -79,15 +70,10 @@ impl Role for RequesterRole {
 }
 
 /// Asks the Oracles for their verdicts and the approved result, by a direct message and at their endpoints.
-async fn ask_for_the_result(
-    engine: &Arc<Engine<RequesterRole>>,
-    requester: &Requester,
-    funded: &FundedBounty,
-) -> Result<(), Error> {
+async fn ask_for_the_result(engine: &RequesterEngine, requester: &Requester) -> Result<()> {
+    let funded = requester.funded().ok_or_else(Error::withdrawn)?;
     let id = requester.id();
     engine.step(id, Input::Outcome(Outcome::EvidenceMissing))?;
-    let endpoints: Vec<_> =
-        funded.selection().commitments.iter().filter_map(|commitment| commitment.endpoint.clone()).collect();
     let ask = async |endpoint| {
         let response = engine.node.ask_endpoint(endpoint, ["result", &id.to_string()], &requester.keys()).await?;
         let events = serde_json::from_slice::<Vec<Event>>(&response.body).unwrap_or_default();
@@ -97,15 +83,11 @@ async fn ask_for_the_result(
         }
         Ok(())
     };
-    join_all(endpoints.into_iter().map(ask)).await.into_iter().collect()
+    join_all(funded.selection().endpoints().into_iter().map(ask)).await.into_iter().collect()
 }
 
-async fn save_evidence(
-    engine: &Arc<Engine<RequesterRole>>,
-    requester: &Requester,
-    funded: &FundedBounty,
-    failures: u32,
-) -> Result<(), Error> {
+async fn save_evidence(engine: &RequesterEngine, requester: &Requester, failures: u32) -> Result<()> {
+    let funded = requester.funded().ok_or_else(Error::withdrawn)?;
     let terms = &requester.request().terms;
     let quorum = terms.quorum.min_approvals;
     let approvals = funded.approvals(terms);

@@ -38,10 +38,9 @@ pub struct JobSlots {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Hold {
-    /// Also once it is selected, since a selection that no Oracle accepts costs its sender next to nothing.
-    Quoted {
-        until: Instant,
-    },
+    /// Quoted or selected, since a selection that no Oracle accepts costs its sender next to nothing.
+    Quoted { until: Instant },
+    /// The page is being proved.
     Working,
 }
 

@@ -7,25 +7,27 @@ mod prove;
 mod upload;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use earnest_net::{Address, Source};
-use earnest_protocol::message::MessageType;
+use earnest_net::Address;
+use earnest_protocol::message::{MessageType, Sealed, Selection};
 use earnest_protocol::worker::{HiredBounty, Outcome, Policy, Task, Unlock, Worker, WorkerStatus};
 use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Input, KeySecret, Machine, Party, Reason, RoleState};
 use earnest_wallet::Release;
 use futures_util::future::join_all;
 use nostr::{Event, JsonUtil, PublicKey};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use self::job_slots::JobSlots;
 pub use self::person::Assignment;
+use self::prove::Prover;
 use crate::engine::{Drives, Engine, Role};
 use crate::node::token;
-use crate::{Error, Node, Program, Service};
+use crate::{Error, Node, Program, Result, Service};
 
 /// Quoting is free for the one who asks, so the quotes that wait for an answer are bounded.
 const MAX_OPEN_QUOTES: usize = 1000;
@@ -48,19 +50,13 @@ impl WorkerOptions {
     pub const DEFAULT_MAX_JOBS: usize = 4;
 
     pub fn trusting(oracles: Vec<PublicKey>) -> Self {
-        Self {
-            policy: Policy::trusting(oracles),
-            max_jobs: Self::DEFAULT_MAX_JOBS,
-            allow_private_targets: false,
-            prover: None,
-        }
+        let policy = Policy::trusting(oracles);
+        Self { policy, max_jobs: Self::DEFAULT_MAX_JOBS, allow_private_targets: false, prover: None }
     }
 
     fn address_of(&self, target: &Url) -> Address {
-        Address {
-            url: target.clone(),
-            source: if self.allow_private_targets { Source::Configured } else { Source::Learnt },
-        }
+        let url = target.clone();
+        if self.allow_private_targets { Address::configured(url) } else { Address::learnt(url) }
     }
 }
 
@@ -77,22 +73,14 @@ type WorkerEngine = Arc<Engine<WorkerRole>>;
 
 impl WorkerRole {
     fn new(options: WorkerOptions) -> Self {
-        Self {
-            slots: JobSlots::new(options.max_jobs).into(),
-            fetches: Semaphore::new(options.max_jobs),
-            is_daemon: true,
-            options,
-        }
-    }
-
-    fn slots(&self) -> MutexGuard<'_, JobSlots> {
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+        let slots = JobSlots::new(options.max_jobs).into();
+        Self { slots, fetches: Semaphore::new(options.max_jobs), is_daemon: true, options }
     }
 }
 
 impl Node {
     /// Takes web bounties at the wallet's trusted mints, and carries on with whatever an earlier run left open.
-    pub async fn start_worker(&self, options: WorkerOptions) -> Result<Service<WorkerStatus>, Error> {
+    pub async fn start_worker(&self, options: WorkerOptions) -> Result<Service<WorkerStatus>> {
         let claim = self.claim_role(Worker::ROLE)?;
         let oracles = options.policy.oracles.clone();
         let (engine, service) = Engine::start(self, WorkerRole::new(options), Drives::All);
@@ -127,7 +115,7 @@ async fn follow_mailboxes(engine: WorkerEngine) {
     }
 }
 
-fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<(), Error> {
+fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<()> {
     if inbound.message_type() != MessageType::Request {
         return engine.receive(inbound);
     }
@@ -141,16 +129,16 @@ fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<(), Error> {
 }
 
 /// Stores a new quote, and so sends it, if there is a slot for it.
-fn send_quote(engine: &WorkerEngine, state: &RoleState<Worker>) -> Result<(), Error> {
+fn send_quote(engine: &WorkerEngine, state: &RoleState<Worker>) -> Result<()> {
     let id = state.machine.id();
-    if !engine.role.slots().take_for_quote(id) {
+    if !engine.role.slots.lock().take_for_quote(id) {
         return Err(Error::Busy);
     }
-    engine.admit(state, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.slots().give_back(id))
+    engine.admit(state, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.slots.lock().give_back(id))
 }
 
 /// A new bounty that quotes for the request, if the Worker wants it.
-fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<RoleState<Worker>, Error> {
+fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<RoleState<Worker>> {
     let node = &engine.node;
     let options = &engine.role.options;
     let policy = Policy {
@@ -169,14 +157,14 @@ fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<RoleState<Worker>, 
 impl Role for WorkerRole {
     type Machine = Worker;
 
-    async fn perform(engine: &WorkerEngine, worker: &Worker, task: Task, failures: u32) -> Result<Outcome, Error> {
+    async fn perform(engine: &WorkerEngine, worker: &Worker, task: Task, failures: u32) -> Result<Outcome> {
         let node = &engine.node;
         let hired = worker.hired().ok_or_else(Error::withdrawn)?;
         match task {
             Task::Inspect => {
-                node.known_oracles
-                    .learn_from_selection(&hired.sealed.selection, |oracle| hired.trusted().contains(oracle));
-                node.inspect(&worker.request().terms.mint, [&hired.sealed.tokens.escrow]).await.map(Outcome::Inspected)
+                let Sealed { selection, tokens, .. } = &hired.sealed;
+                node.known_oracles.learn_from_selection(selection, |oracle| hired.trusted().contains(oracle));
+                node.inspect(&worker.request().terms.mint, &[&tokens.escrow]).await.map(Outcome::Inspected)
             }
             // Only the daemon knows its operator's options.
             Task::Prove if !engine.role.is_daemon => Err(Error::Delayed("its page is left to `earnest work`".into())),
@@ -184,9 +172,7 @@ impl Role for WorkerRole {
                 let Ok(_slot) = tokio::time::timeout(WAIT_FOR_A_SLOT, engine.role.fetches.acquire()).await else {
                     return Ok(Outcome::CannotProve(Reason::Busy));
                 };
-                prove::Prover { node, options: &engine.role.options, request: worker.request(), hired }
-                    .prove(failures)
-                    .await
+                Prover { node, options: &engine.role.options, request: worker.request(), hired }.prove(failures).await
             }
             Task::Poll(_) => poll(engine, worker, hired).await,
             Task::Redeem => redeem(node, worker).await,
@@ -200,8 +186,7 @@ impl Role for WorkerRole {
 
     fn relays_to_watch(&self, node: &Node, worker: &Worker) -> Vec<Url> {
         let inboxes = node.transport.inboxes();
-        let mut relays: Vec<_> =
-            worker.request().relays.iter().filter(|relay| !inboxes.contains(relay)).cloned().collect();
+        let mut relays: Vec<_> = worker.relays().iter().filter(|relay| !inboxes.contains(relay)).cloned().collect();
         if !self.is_daemon {
             relays.extend_from_slice(inboxes);
         }
@@ -218,34 +203,33 @@ impl Role for WorkerRole {
     }
 
     fn all_sources(&self, node: &Node, worker: &Worker) -> Vec<Url> {
-        let endpoints =
-            worker.hired().into_iter().flat_map(|hired| hired.sealed.selection.endpoints()).map(|(_, url)| url);
-        worker.relays().iter().chain(node.transport.inboxes()).chain(endpoints).cloned().collect()
+        let endpoints = worker.selection().map(Selection::endpoints).unwrap_or_default();
+        [worker.relays(), node.transport.inboxes(), &endpoints].concat()
     }
 
     async fn mailboxes_to_send_to(engine: &WorkerEngine, worker: &Worker) -> Vec<Url> {
         match worker.hired() {
-            Some(hired) => hired.sealed.selection.endpoints().map(|(_, url)| url.clone()).collect(),
+            Some(hired) => hired.sealed.selection.endpoints(),
             None => engine.node.mailboxes_of(&worker.trusted_oracles()).await,
         }
     }
 
     fn on_change(engine: &Engine<Self>, worker: &Worker) {
         let is_a_page = worker.request().terms.tlsn_requirements.is_some();
-        if is_a_page && engine.role.slots().follow(worker.id(), &worker.status()) {
+        if is_a_page && engine.role.slots.lock().follow(worker.id(), &worker.status()) {
             engine.backlog.wake();
         }
     }
 }
 
 /// Asks the Oracles' endpoints and the relays for the release, all at once. Whatever fails is asked again at the next poll.
-async fn poll(engine: &WorkerEngine, worker: &Worker, hired: &HiredBounty) -> Result<Outcome, Error> {
+async fn poll(engine: &WorkerEngine, worker: &Worker, hired: &HiredBounty) -> Result<Outcome> {
     let node = &engine.node;
     let selection = &hired.sealed.selection;
     let id = worker.id();
     let awaited = hired.awaited();
     let ask_endpoint = async |oracle: &PublicKey| {
-        let endpoint = selection.commitment(*oracle)?.endpoint.clone()?;
+        let endpoint = selection.endpoint_of(*oracle)?.clone();
         let answer = node.ask_endpoint(endpoint, ["preimage", &id.to_string()], &node.identity).await;
         let response = answer.inspect_err(|error| tracing::warn!("{error}")).ok()?;
         if response.status == 410 {
@@ -261,7 +245,7 @@ async fn poll(engine: &WorkerEngine, worker: &Worker, hired: &HiredBounty) -> Re
 }
 
 /// Spends the escrow at the mint, with the release and the Worker's own keys.
-async fn redeem(node: &Node, worker: &Worker) -> Result<Outcome, Error> {
+async fn redeem(node: &Node, worker: &Worker) -> Result<Outcome> {
     let (escrow, unlock, secrets) = worker.claim().ok_or_else(Error::withdrawn)?;
     let digests = escrow.token().digests();
     let signatures_on;

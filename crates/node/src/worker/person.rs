@@ -9,10 +9,10 @@ use earnest_protocol::worker::{Outcome, Policy, Worker, WorkerStatus};
 use earnest_protocol::{Amount, BountyId, Ignored, Inbound, Input, MAX_OPEN, Machine, Party, Signed};
 use nostr::{Filter, Kind, PublicKey};
 
-use super::{MAX_OPEN_QUOTES, WorkerEngine, WorkerOptions, WorkerRole};
+use super::{MAX_OPEN_QUOTES, Prover, WorkerEngine, WorkerOptions, WorkerRole};
 use crate::engine::{Drives, Engine};
 use crate::evidence::allowance;
-use crate::{Error, Node, Service, stored_events};
+use crate::{Error, Node, Result, Service, stored_events};
 
 /// The newest this many are checked for a selection or a cancellation, in one filter.
 const MOST_OPEN: usize = 250;
@@ -26,17 +26,17 @@ pub struct Assignment {
 
 impl Node {
     /// The photo bounties and tasks that are open to this home, newest first. With no `oracles`, those of any Oracle.
-    pub async fn open_jobs(&self, oracles: &[PublicKey]) -> Result<Vec<Signed<Request>>, Error> {
-        self.open_jobs_among(if oracles.is_empty() { Filter::new() } else { Filter::new().pubkeys(oracles.to_vec()) })
-            .await
+    pub async fn open_jobs(&self, oracles: &[PublicKey]) -> Result<Vec<Signed<Request>>> {
+        let filter = if oracles.is_empty() { Filter::new() } else { Filter::new().pubkeys(oracles.to_vec()) };
+        self.open_jobs_among(filter).await
     }
 
     /// This bounty, if it is open to this home, however many newer ones there are.
-    pub async fn open_job(&self, id: BountyId) -> Result<Option<Signed<Request>>, Error> {
+    pub async fn open_job(&self, id: BountyId) -> Result<Option<Signed<Request>>> {
         Ok(self.open_jobs_among(Filter::new().id(id.0)).await?.pop())
     }
 
-    async fn open_jobs_among(&self, requests: Filter) -> Result<Vec<Signed<Request>>, Error> {
+    async fn open_jobs_among(&self, requests: Filter) -> Result<Vec<Signed<Request>>> {
         let transport = &*self.transport;
         let now = self.now();
         let recent = requests.kind(REQUEST_KIND).hashtag(TOPIC).since(now - MAX_OPEN - self.settings.timing.skew);
@@ -69,7 +69,7 @@ impl Node {
         request: &Signed<Request>,
         oracles: Vec<PublicKey>,
         price: Option<Amount>,
-    ) -> Result<Assignment, Error> {
+    ) -> Result<Assignment> {
         if self.store.load::<Worker>(request.id())?.is_none() {
             if price.is_some_and(|price| price > request.terms.bid()) {
                 return Err(Ignored::Unwanted("the price is above the bid").into());
@@ -91,7 +91,7 @@ impl Node {
     }
 
     /// Takes up a bounty that this home has quoted for.
-    pub async fn assignment(&self, id: BountyId) -> Result<Assignment, Error> {
+    pub async fn assignment(&self, id: BountyId) -> Result<Assignment> {
         let (engine, _service) = Engine::start(self, WorkerRole::for_a_person(), Drives::Nothing);
         let worker = engine.load(id)?.machine;
         if worker.request().terms.kind() == Some(WorkKind::Web) {
@@ -116,7 +116,7 @@ impl Assignment {
         self.id
     }
 
-    pub fn status(&self) -> Result<WorkerStatus, Error> {
+    pub fn status(&self) -> Result<WorkerStatus> {
         match self.engine.load(self.id) {
             Err(Error::NoSuchBounty(_)) => Ok(WorkerStatus::NotChosen),
             state => Ok(state?.machine.status()),
@@ -133,7 +133,7 @@ impl Assignment {
         &mut self,
         is_wanted: impl Fn(&WorkerStatus) -> bool,
         mut show: impl FnMut(&WorkerStatus),
-    ) -> Result<WorkerStatus, Error> {
+    ) -> Result<WorkerStatus> {
         let mut shown = None;
         loop {
             let status = self.status()?;
@@ -148,7 +148,7 @@ impl Assignment {
     }
 
     /// The Oracle's checks, as far as they can be made here. Nothing is sent.
-    pub async fn check(&self, evidence: Evidence) -> Result<Examination, Error> {
+    pub async fn check(&self, evidence: Evidence) -> Result<Examination> {
         let node = &self.engine.node;
         let worker = self.engine.load(self.id)?.machine;
         let sealed = &worker.hired().ok_or(Error::NotHired)?.sealed;
@@ -159,32 +159,32 @@ impl Assignment {
     }
 
     /// Uploads the evidence and sends the one result that this bounty can have. [`Self::check`] it first.
-    pub async fn submit(&self, evidence: Evidence) -> Result<(), Error> {
+    pub async fn submit(&self, evidence: Evidence) -> Result<()> {
         let worker = self.engine.load(self.id)?.machine;
         let (WorkerStatus::Hired { .. }, Some(hired)) = (worker.status(), worker.hired()) else {
             return Err(Error::NotHired);
         };
-        let needed = worker.request().terms.quorum.min_approvals;
-        self.hand_in(self.engine.node.pack(self.id, hired, needed, evidence).await?)
+        let Engine { node, role, .. } = &*self.engine;
+        self.hand_in(Prover { node, options: &role.options, request: worker.request(), hired }.pack(evidence).await?)
     }
 
     /// Sends a result whose blobs are uploaded.
-    pub fn hand_in(&self, result: WorkResult) -> Result<(), Error> {
+    pub fn hand_in(&self, result: WorkResult) -> Result<()> {
         self.step(Outcome::Proved(result))
     }
 
     /// Tells the Requester, who then need not wait for the deadline.
-    pub async fn give_up(&self) -> Result<(), Error> {
+    pub async fn give_up(&self) -> Result<()> {
         self.step(Outcome::CannotProve(earnest_protocol::Reason::GaveUp))?;
         self.flush().await
     }
 
     /// Gives what is in the outbox a moment to leave, as the process is about to end.
-    pub async fn flush(&self) -> Result<(), Error> {
+    pub async fn flush(&self) -> Result<()> {
         self.engine.flush(self.id).await
     }
 
-    fn step(&self, outcome: Outcome) -> Result<(), Error> {
+    fn step(&self, outcome: Outcome) -> Result<()> {
         match self.engine.step(self.id, Input::Outcome(outcome)) {
             Err(Error::NotPossible(Ignored::Untimely)) => Err(Error::NotHired),
             stepped => stepped.map(drop),

@@ -1,7 +1,5 @@
 //! Gets presentations, by carrying each Oracle's TLS connection to the site or from a prover, and makes a result of them.
 
-use std::net::SocketAddr;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
 use earnest_evidence::tlsn::NotaryKey;
 use earnest_evidence::{Evidence, Examination, Target};
@@ -13,11 +11,10 @@ use nostr::PublicKey;
 use tokio::net::TcpStream;
 
 use super::WorkerOptions;
-use super::outside_prover::{ProverInput, Route};
 use super::upload::Uploaded;
 use crate::gather::{Gathered, gather};
 use crate::tunnel::{MAX_SESSION_END, SESSION_TIME, SessionEnd, carry};
-use crate::{Error, Node};
+use crate::{Error, Node, Result};
 
 /// After this many failures a site counts as down, so that the Requester hears of it long before the deadline.
 const SITE_RETRIES: u32 = 2;
@@ -26,7 +23,7 @@ const NOTARY_RETRIES: u32 = 4;
 
 /// Why a try gave no evidence.
 #[derive(derive_more::From)]
-enum ProveError {
+pub enum ProveError {
     /// Another try may go better.
     Passing(Error),
     /// No try will go better, and the Worker gives up.
@@ -40,6 +37,7 @@ struct OwnPresentation {
     passes: bool,
 }
 
+/// A Worker that is hired, with all that it takes to get evidence and to hand it in.
 #[derive(Clone, Copy)]
 pub struct Prover<'a> {
     pub node: &'a Node,
@@ -50,7 +48,7 @@ pub struct Prover<'a> {
 
 impl Prover<'_> {
     /// Tries once to get the evidence. `failures` counts the earlier tries.
-    pub async fn prove(self, failures: u32) -> Result<Outcome, Error> {
+    pub async fn prove(self, failures: u32) -> Result<Outcome> {
         let web = self.request.terms.tlsn_requirements.as_ref();
         let result = match web.and_then(|web| web.notary_keys.as_deref()) {
             None if self.hired.sealed.selection.commitments.len() > 1 => self.before_each_oracle().await,
@@ -65,12 +63,11 @@ impl Prover<'_> {
 
     /// Gets one presentation, which every Oracle judges.
     async fn once_for_all(self, notary_keys: Option<&[NotaryKey]>, failures: u32) -> Result<WorkResult, ProveError> {
-        let oracle = self.hired.sealed.selection.commitments[0].author();
         let evidence = match notary_keys {
-            None => self.witnessed_by(oracle, failures).await?.evidence,
-            Some(notary_keys) => self.by_outside_prover(notary_keys, oracle, failures).await?,
+            None => self.witnessed_by(self.hired.sealed.selection.commitments[0].author(), failures).await?.evidence,
+            Some(notary_keys) => self.by_outside_prover(notary_keys, failures).await?,
         };
-        Ok(self.node.pack(self.request.id(), self.hired, self.request.terms.quorum.min_approvals, evidence).await?)
+        Ok(self.pack(evidence).await?)
     }
 
     /// Gets a presentation from the witness notary of each Oracle that has accepted.
@@ -100,8 +97,7 @@ impl Prover<'_> {
             let found = self.witnessed_by(oracle, failures).await?;
             let passes = found.accepted();
             let bytes = found.evidence.presentation.unwrap_or_default();
-            let has_it = |reached: &[PublicKey]| !reached.is_empty();
-            let uploaded = self.node.put_up(&bytes, self.request.id(), self.hired, vec![oracle], has_it).await?;
+            let uploaded = self.put_up(&bytes, &[oracle], |reached| !reached.is_empty()).await?;
             Ok(OwnPresentation { oracle, uploaded, passes })
         };
         let mut failures = 0;
@@ -117,7 +113,7 @@ impl Prover<'_> {
         }
     }
 
-    async fn connect_to_site(self, failures: u32) -> Result<(Target, TcpStream), ProveError> {
+    pub async fn connect_to_site(self, failures: u32) -> Result<(Target, TcpStream), ProveError> {
         let target = self.hired.sealed.selection.target(self.request).ok_or(Reason::KindOfRequest)?;
         let site = self.node.net.connect(&self.options.address_of(target.url())).await.map_err(|error| {
             let cause = format!("the site {error}");
@@ -132,43 +128,6 @@ impl Prover<'_> {
             }
         })?;
         Ok((target, site))
-    }
-
-    /// How an outside prover is to reach the site, to which our own connection went through `peer`.
-    fn route_to(&self, target: &Target, peer: SocketAddr) -> Route<'_> {
-        let Some(proxy) = self.node.net.proxies().for_tls() else { return Route::Direct(peer) };
-        let is_exempt = !self.node.net.is_proxied(&self.options.address_of(target.url()));
-        Route::Proxied { proxy, exempt_address: is_exempt.then_some(peer) }
-    }
-
-    async fn by_outside_prover(
-        self,
-        notary_keys: &[NotaryKey],
-        oracle: PublicKey,
-        failures: u32,
-    ) -> Result<Evidence, ProveError> {
-        let Self { node, options, request, hired } = self;
-        let sealed = &hired.sealed;
-        let credentials = sealed.credentials(request, &node.identity).map_err(|_| Reason::BadContext)?;
-        let prover = options.prover.as_ref().ok_or(Error::Delayed("it needs a Worker with a prover".into()))?;
-        let (target, site) = self.connect_to_site(failures).await?;
-        let broke_off = |error| site_fault(Reason::SiteUnreachable, format!("the site broke off: {error}"), failures);
-        let route = self.route_to(&target, site.peer_addr().map_err(broke_off)?);
-        drop(site);
-        let input = ProverInput { target: &target, route, credentials: &credentials, notary_keys, sealed };
-        let presentation = input.run(prover).await.map_err(|error| {
-            let hint = match route {
-                Route::Direct(_) => "",
-                Route::Proxied { .. } => "; under a proxy it has to take version 2 of its input",
-            };
-            site_fault(Reason::ProverFailed, format!("the prover {error}{hint}"), failures)
-        })?;
-        let evidence = self.checked(presentation, oracle).await?.evidence;
-        let reveals_them = |file: &[u8]| credentials.are_revealed_by(file, &node.examiner.roots);
-        if !credentials.is_empty() && evidence.presentation.as_deref().is_some_and(reveals_them) {
-            return Err(Reason::CredentialRevealed.into());
-        }
-        Ok(evidence)
     }
 
     async fn witnessed_by(self, oracle: PublicKey, failures: u32) -> Result<Examination, ProveError> {
@@ -199,7 +158,7 @@ impl Prover<'_> {
     }
 
     /// The Requester can open a result whatever the verdict, so one that is sure to fail would be work given away.
-    async fn checked(self, presentation: Vec<u8>, oracle: PublicKey) -> Result<Examination, ProveError> {
+    pub async fn checked(self, presentation: Vec<u8>, oracle: PublicKey) -> Result<Examination, ProveError> {
         let claim = self.hired.sealed.claim(self.request, oracle, self.node.settings.timing);
         let evidence = Evidence { presentation: Some(presentation), ..Evidence::default() };
         let found = self.node.examiner.examine(claim.ok_or(Reason::KindOfRequest)?, evidence).await?;
@@ -213,6 +172,6 @@ impl Prover<'_> {
 }
 
 /// A fault of the site or the prover counts as passing for the first few tries, and then as lasting.
-fn site_fault(reason: Reason, cause: String, failures: u32) -> ProveError {
+pub fn site_fault(reason: Reason, cause: String, failures: u32) -> ProveError {
     if failures < SITE_RETRIES { Error::Delayed(cause).into() } else { reason.into() }
 }

@@ -2,15 +2,13 @@
 
 use earnest_evidence::Evidence;
 use earnest_net::{Address, blossom::BlobHash};
-use earnest_protocol::BountyId;
 use earnest_protocol::message::{Attached, BlobKey, MAX_URLS, WorkResult};
-use earnest_protocol::worker::HiredBounty;
 use futures_util::future::join_all;
 use nostr::PublicKey;
 use url::Url;
 
-use crate::gather::{Gathered, gather};
-use crate::{Error, Node};
+use super::Prover;
+use crate::{Error, Gathered, Node, Result, gather};
 
 /// A file that is encrypted and on the servers named.
 pub struct Uploaded {
@@ -25,49 +23,42 @@ impl Uploaded {
     }
 }
 
-impl Node {
-    /// Makes a result of evidence that all Oracles judge. Each blob has to be within reach of `needed` trusted ones.
-    pub(super) async fn pack(
-        &self,
-        bounty_id: BountyId,
-        hired: &HiredBounty,
-        needed: usize,
-        evidence: Evidence,
-    ) -> Result<WorkResult, Error> {
+impl Prover<'_> {
+    /// Makes a result of evidence that all Oracles judge. Each blob has to be within reach of a quorum of trusted ones.
+    pub async fn pack(self, evidence: Evidence) -> Result<WorkResult> {
         if let Some(result) = evidence.presentation.as_deref().and_then(WorkResult::inline) {
             return Ok(result);
         }
         let presentation = evidence.presentation.iter().map(|bytes| (Attached::Presentation, bytes));
         let files = evidence.files.iter().map(|file| (Attached::File { media_type: &file.media_type }, &file.bytes));
         let mut result = WorkResult::with_notes(evidence.notes.clone());
-        let is_enough =
-            |reached: &[PublicKey]| reached.iter().filter(|one| hired.trusted().contains(one)).count() >= needed;
+        let needed = self.request.terms.quorum.min_approvals;
+        let is_trusted = |oracle: &&PublicKey| self.hired.trusted().contains(oracle);
+        let is_enough = |reached: &[PublicKey]| reached.iter().filter(is_trusted).count() >= needed;
         for (what, bytes) in presentation.chain(files) {
-            self.put_up(bytes, bounty_id, hired, hired.awaited(), is_enough).await?.attach_to(&mut result, what);
+            self.put_up(bytes, &self.hired.awaited(), is_enough).await?.attach_to(&mut result, what);
         }
         Ok(result)
     }
 
     /// Encrypts a file and uploads it to all of our own servers or, if none takes it, to the endpoints of `oracles`.
     /// `is_enough` says whether the Oracles that have taken it will do.
-    pub(super) async fn put_up(
-        &self,
+    pub async fn put_up(
+        self,
         bytes: &[u8],
-        bounty_id: BountyId,
-        hired: &HiredBounty,
-        oracles: Vec<PublicKey>,
+        oracles: &[PublicKey],
         is_enough: impl Fn(&[PublicKey]) -> bool,
-    ) -> Result<Uploaded, Error> {
+    ) -> Result<Uploaded> {
         let (key, blob) = BlobKey::encrypt(bytes, &mut rand::thread_rng());
-        let mut servers = self.upload_to_own_servers(&blob).await;
+        let mut servers = self.node.upload_to_own_servers(&blob).await;
         if servers.is_empty() {
-            let endpoint_of = |oracle| hired.sealed.selection.endpoint_of(oracle);
+            let endpoint_of = |oracle| self.hired.sealed.selection.endpoint_of(oracle);
             let nowhere = || Error::Delayed("no blob server took the evidence, and the Oracle has no endpoint".into());
             let upload = async |oracle| {
-                self.upload(endpoint_of(oracle).ok_or_else(nowhere)?, &blob, Some(bounty_id)).await?;
+                self.node.upload(endpoint_of(oracle).ok_or_else(nowhere)?, &blob, Some(self.request.id())).await?;
                 Ok(oracle)
             };
-            let uploads: Vec<_> = oracles.into_iter().map(upload).collect();
+            let uploads: Vec<_> = oracles.iter().copied().map(upload).collect();
             let Gathered { done, mut faults, .. } = gather(uploads, &is_enough).await;
             if !is_enough(&done) {
                 return Err(faults.pop().unwrap_or_else(nowhere));
@@ -76,14 +67,14 @@ impl Node {
         }
         Ok(Uploaded { blob, key, servers })
     }
+}
 
+impl Node {
     /// Uploads a blob to our own servers, and gives those that took it and let strangers download it.
     pub(crate) async fn upload_to_own_servers(&self, blob: &[u8]) -> Vec<Url> {
         let upload = async |server: &Url| {
-            self.upload(server, blob, None)
-                .await
-                .inspect_err(|error| tracing::warn!("the blob server {error}"))
-                .ok()?;
+            let uploaded = self.upload(server, blob, None).await;
+            uploaded.inspect_err(|error| tracing::warn!("the blob server {error}")).ok()?;
             if self.net.is_blob_withheld(&Address::configured(server.clone()), BlobHash::of(blob)).await {
                 tracing::warn!("the blob server {} lets no stranger download", server.host_str().unwrap_or_default());
                 return None;

@@ -14,9 +14,13 @@ use super::ceremony_key::{CeremonyKey, EncryptedShare};
 use super::{BadGroup, Group, Share, culprits, identifier};
 use crate::message::Direct;
 use crate::outbox::distinct;
-use crate::{BountyId, Env, Hash32, Ignored, Inbound, MAX_OPEN, Machine, Role, RoleState, Standing, Step, Timing};
+use crate::{
+    BountyId, Env, Hash32, Ignored, Inbound, MAX_OPEN, Machine, Result, Role, RoleState, Standing, Step, Timing,
+};
 
 const FIRST_RESEND: u64 = 10;
+
+type ByMember<T> = BTreeMap<PublicKey, T>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Round1 {
@@ -80,9 +84,9 @@ struct Rounds {
     secret: RoundSecret,
     /// `None` once the shares have been read, and in a ceremony that a version up to 0.2.1 began.
     ceremony_key: Option<CeremonyKey>,
-    commitments: BTreeMap<PublicKey, Round1>,
-    shares: BTreeMap<PublicKey, EncryptedShare>,
-    confirmations: BTreeMap<PublicKey, Round3>,
+    commitments: ByMember<Round1>,
+    shares: ByMember<EncryptedShare>,
+    confirmations: ByMember<Round3>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,22 +101,14 @@ enum RoundSecret {
 #[serde(tag = "state", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum CeremonyStatus {
-    Waiting {
-        round: u8,
-        waiting_for: Vec<PublicKey>,
-    },
-    Ready {
-        key: cashu::PublicKey,
-    },
-    Retired {
-        key: cashu::PublicKey,
-    },
-    Aborted {
-        fault: CeremonyFault,
-        at_fault: Vec<PublicKey>,
-        /// Who says so.
-        by: PublicKey,
-    },
+    /// These members' messages of this round have not come.
+    Waiting { round: u8, waiting_for: Vec<PublicKey> },
+    /// All members have confirmed the key.
+    Ready { key: cashu::PublicKey },
+    /// The operator takes no more bounties with the key.
+    Retired { key: cashu::PublicKey },
+    /// The member `by` has ended it, and blames those `at_fault`.
+    Aborted { fault: CeremonyFault, at_fault: Vec<PublicKey>, by: PublicKey },
 }
 
 /// What the operator can do.
@@ -197,9 +193,8 @@ impl Ceremony {
                     let has_t_points = |first: &Round1| {
                         first.commitment.serialize().is_ok_and(|points| points.len() == self.group.threshold)
                     };
-                    blame_unless(CeremonyFault::NoCeremonyKey, &rounds.commitments, |first| {
-                        first.ceremony_key.is_some()
-                    })?;
+                    let has_a_key = |first: &Round1| first.ceremony_key.is_some();
+                    blame_unless(CeremonyFault::NoCeremonyKey, &rounds.commitments, has_a_key)?;
                     blame_unless(CeremonyFault::BadCommitment, &rounds.commitments, has_t_points)?;
                     let (own_part, shares) = dkg::part2(secret.clone(), &packages(&rounds))
                         .map_err(blaming(CeremonyFault::BadCommitment))?;
@@ -237,12 +232,8 @@ impl Ceremony {
     }
 }
 
-fn blame_unless<T>(
-    fault: CeremonyFault,
-    messages: &BTreeMap<PublicKey, T>,
-    is_good: impl Fn(&T) -> bool,
-) -> Result<(), Abort> {
-    let members: Vec<_> = messages.iter().filter(|(_, message)| !is_good(message)).map(|(member, _)| *member).collect();
+fn blame_unless<T>(fault: CeremonyFault, sent: &ByMember<T>, is_good: impl Fn(&T) -> bool) -> Result<(), Abort> {
+    let members: Vec<_> = sent.iter().filter(|(_, message)| !is_good(message)).map(|(member, _)| *member).collect();
     if members.is_empty() { Ok(()) } else { Err(Abort { fault, members }) }
 }
 
@@ -275,18 +266,14 @@ impl Rounds {
         &self,
         fault: CeremonyFault,
         mut work: impl FnMut(&PublicKey, &CeremonyKey, PublicKey) -> Option<T>,
-    ) -> Result<BTreeMap<PublicKey, T>, Abort> {
+    ) -> Result<ByMember<T>, Abort> {
         let mut done = BTreeMap::new();
-        let mut at_fault = Vec::new();
         for (member, first) in &self.commitments {
             let keys = self.ceremony_key.as_ref().zip(first.ceremony_key);
-            if let Some(value) = keys.and_then(|(own_key, their_key)| work(member, own_key, their_key)) {
-                done.insert(*member, value);
-            } else {
-                at_fault.push(*member);
-            }
+            done.insert(*member, keys.and_then(|(own_key, their_key)| work(member, own_key, their_key)));
         }
-        if at_fault.is_empty() { Ok(done) } else { Err(Abort { fault, members: at_fault }) }
+        blame_unless(fault, &done, Option::is_some)?;
+        Ok(done.into_iter().filter_map(|(member, value)| Some((member, value?))).collect())
     }
 
     fn transcript(&self) -> Hash32 {
@@ -297,7 +284,7 @@ impl Rounds {
 }
 
 /// A member's first message of a round counts.
-fn keep_first<T>(messages: &mut BTreeMap<PublicKey, T>, from: PublicKey, message: T) -> Result<(), Ignored> {
+fn keep_first<T>(messages: &mut ByMember<T>, from: PublicKey, message: T) -> Result<()> {
     ensure!(!messages.contains_key(&from), Ignored::Untimely);
     messages.insert(from, message);
     Ok(())
@@ -321,7 +308,7 @@ impl Machine for Ceremony {
         self.expires_at
     }
 
-    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
         let from = inbound.author();
         let Phase::Running(rounds) = &self.phase else { return Err(Ignored::Untimely) };
         ensure!(self.group.members.contains(&from) && from != rounds.own.0, Ignored::WrongAuthor);
@@ -345,7 +332,7 @@ impl Machine for Ceremony {
         Ok(())
     }
 
-    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
+    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<()> {
         match (outcome, &mut self.phase) {
             (Outcome::Resume(relays), _) => {
                 self.relays = distinct(relays.iter().chain(&self.relays));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{NoncePair, Signers, culprits, identifier, signing_packages, sorted};
 use crate::message::{Direct, Terms};
-use crate::{Hash32, Ignored};
+use crate::{Hash32, Ignored, Result};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coordinator {
@@ -51,7 +51,7 @@ impl Coordinator {
         terms: &Terms,
         key: cashu::PublicKey,
         digests: &[Hash32],
-    ) -> Result<Option<Vec<Signature>>, Ignored> {
+    ) -> Result<Option<Vec<Signature>>> {
         let member = self.members.entry(from).or_default();
         match message {
             Direct::NonceCommitment { serial, commitments, verifying_shares } if serial > member.serial => {
@@ -61,15 +61,12 @@ impl Coordinator {
                 Ok(None)
             }
             Direct::SignatureShare { session: number, shares } => {
-                let is_awaited = |session: &SigningSession| {
-                    session.number == number
-                        && session.signers.contains_key(&from)
-                        && !session.shares.contains_key(&from)
-                };
-                let at = self.sessions.iter().position(is_awaited).ok_or(Ignored::Untimely)?;
+                let at = self.sessions.iter().position(|session| session.number == number).ok_or(Ignored::Untimely)?;
+                let SigningSession { signers, shares: given, .. } = &mut self.sessions[at];
+                ensure!(signers.contains_key(&from) && !given.contains_key(&from), Ignored::Untimely);
                 member.owes_session.take_if(|owed| *owed == number);
-                self.sessions[at].shares.insert(from, shares);
-                if self.sessions[at].shares.len() < terms.quorum.min_approvals {
+                given.insert(from, shares);
+                if given.len() < terms.quorum.min_approvals {
                     return Ok(None);
                 }
                 let aggregated = self.sessions.remove(at).aggregate(&sorted(&terms.oracle_ids), key, digests);
@@ -108,12 +105,8 @@ impl Coordinator {
             member.owes_session = Some(number);
             signers.insert(*key, member.unused.take().expect("a ready member has unused nonces"));
         }
-        self.sessions.push(SigningSession {
-            number,
-            signers: signers.clone(),
-            verifying_shares,
-            shares: BTreeMap::new(),
-        });
+        let session = SigningSession { number, signers: signers.clone(), verifying_shares, shares: BTreeMap::new() };
+        self.sessions.push(session);
         // Between two polls there are fewer sessions than members, so this keeps those of the last two.
         self.sessions.drain(..self.sessions.len().saturating_sub(2 * terms.oracle_ids.len()));
         Some((Direct::SignRequest { session: number, commitments: signers }, chosen))
@@ -140,8 +133,8 @@ impl SigningSession {
         let key = VerifyingKey::deserialize(&key.to_bytes()).map_err(|_| everyone())?;
         let group = PublicKeyPackage::new(verifying_shares, key, None);
         let mut signatures = Vec::new();
-        for (at, package) in signing_packages(members, &self.signers, digests).ok_or_else(everyone)?.iter().enumerate()
-        {
+        let packages = signing_packages(members, &self.signers, digests).ok_or_else(everyone)?;
+        for (at, package) in packages.iter().enumerate() {
             let mut shares = BTreeMap::new();
             for (signer, theirs) in &self.shares {
                 let share = theirs.get(at).and_then(|share| SignatureShare::deserialize(&share.0).ok());

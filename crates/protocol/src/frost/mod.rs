@@ -5,11 +5,12 @@ mod ceremony_key;
 mod coordinator;
 mod signer;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use frost_secp256k1_tr::keys::{KeyPackage, VerifyingShare};
 use frost_secp256k1_tr::round1::{NonceCommitment, SigningCommitments};
 use frost_secp256k1_tr::{Identifier, SigningPackage};
+use itertools::Itertools;
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
@@ -113,8 +114,8 @@ impl Keyring {
     /// The newest group of exactly these Oracles and this quorum.
     pub fn share_for(&self, terms: &Terms) -> Option<&Share> {
         let members = sorted(&terms.oracle_ids);
-        self.in_use()
-            .rfind(|Share { group, .. }| group.members == members && group.threshold == terms.quorum.min_approvals)
+        let threshold = terms.quorum.min_approvals;
+        self.in_use().rfind(|share| share.group.members == members && share.group.threshold == threshold)
     }
 
     fn share_in(&self, group: BountyId) -> Option<&Share> {
@@ -128,7 +129,7 @@ pub type NoncePair = [NonceCommitment; 2];
 pub type Signers = BTreeMap<PublicKey, Vec<NoncePair>>;
 
 fn sorted(keys: &[PublicKey]) -> Vec<PublicKey> {
-    Vec::from_iter(BTreeSet::from_iter(keys.iter().copied()))
+    keys.iter().copied().sorted().dedup().collect()
 }
 
 /// A member's place among `members`, which are in order, counted from 1.

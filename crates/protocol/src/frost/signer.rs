@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{NoncePair, Share, Signers, signing_packages};
 use crate::message::Direct;
-use crate::{BountyId, Env, Hash32, Ignored};
+use crate::{BountyId, Env, Hash32, Ignored, Result};
 
 /// Each poll is answered with new nonces, while a request for earlier ones may be on its way.
 const MAX_OPEN_OFFERS: usize = 4;
@@ -31,7 +31,7 @@ impl Signer {
     }
 
     /// Draws nonces, and gives their commitments.
-    pub fn offer(&mut self, proofs: usize, env: &mut Env) -> Result<Direct, Ignored> {
+    pub fn offer(&mut self, proofs: usize, env: &mut Env) -> Result<Direct> {
         let share = self.share(env)?;
         if self.run != env.keyring.run {
             self.run = env.keyring.run;
@@ -47,7 +47,7 @@ impl Signer {
     }
 
     /// The nonces leave the state in the same step that makes the shares, and so are gone before those are sent.
-    pub fn sign(&mut self, session: u32, signers: &Signers, digests: &[Hash32], env: &Env) -> Result<Direct, Ignored> {
+    pub fn sign(&mut self, session: u32, signers: &Signers, digests: &[Hash32], env: &Env) -> Result<Direct> {
         let share = self.share(env)?;
         let ours = signers.get(&env.identity.public_key());
         let gone = Ignored::Unwanted("its nonces are gone");
@@ -63,7 +63,7 @@ impl Signer {
         Ok(Direct::SignatureShare { session, shares: shares.ok_or_else(malformed)? })
     }
 
-    fn share<'e>(&self, env: &Env<'e>) -> Result<&'e Share, Ignored> {
+    fn share<'e>(&self, env: &Env<'e>) -> Result<&'e Share> {
         env.keyring.share_in(self.group).ok_or(Ignored::Unwanted("this home has no share of that group's key"))
     }
 }

@@ -6,30 +6,27 @@ use url::Url;
 
 use super::envelope::{EventDraft, Tags};
 use super::{EscrowType, Factor, MAX_URLS, TOPIC, payload};
-use crate::{Amount, Env, Ignored, Signed};
+use crate::{Amount, Env, Ignored, Result, Signed};
 
 pub const ANNOUNCEMENT_KIND: Kind = Kind::Custom(30088);
 pub const ORACLE_TOPIC: &str = "earnest-oracle";
 const MAX_ANNOUNCEMENT: usize = 16 << 10;
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Announcement {
     pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     pub fee_ppm: u32,
     pub supported_factors: Vec<Factor>,
     #[serde(deserialize_with = "known_escrow_types")]
     pub supported_escrow_types: Vec<EscrowType>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_bounty_sats: Option<Amount>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_bounty_sats: Option<Amount>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mints: Vec<crate::MintUrl>,
     /// The Oracle's inboxes.
     pub relays: Vec<Url>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Url>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blossom_servers: Vec<Url>,
@@ -54,7 +51,7 @@ fn known_escrow_types<'de, D: serde::Deserializer<'de>>(names: D) -> Result<Vec<
 
 impl Announcement {
     /// Signs the announcement, and fails for just the reasons that would make others ignore it.
-    pub fn sign(&self, env: &mut Env) -> Result<Signed<Self>, Ignored> {
+    pub fn sign(&self, env: &mut Env) -> Result<Signed<Self>> {
         let mut draft = EventDraft::new(ANNOUNCEMENT_KIND).tag(["d", TOPIC]).tag(["t", ORACLE_TOPIC]);
         for factor in self.supported_factors.iter().map(<&str>::from) {
             draft = draft.tag(["t", &format!("{ORACLE_TOPIC}-{factor}")]);
@@ -62,7 +59,7 @@ impl Announcement {
         Self::read(draft.sign(payload::encode(self), env.identity, env))
     }
 
-    pub fn read(event: Event) -> Result<Signed<Self>, Ignored> {
+    pub fn read(event: Event) -> Result<Signed<Self>> {
         ensure!(event.as_json().len() <= MAX_ANNOUNCEMENT, Ignored::TooLarge);
         ensure!(event.kind == ANNOUNCEMENT_KIND && Tags(&event).value("d") == Ok(TOPIC), Ignored::Foreign);
         event.verify().map_err(|_| Ignored::Forged)?;

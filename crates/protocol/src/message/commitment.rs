@@ -9,26 +9,24 @@ use url::Url;
 
 use super::envelope::EventDraft;
 use super::{EscrowType, MAX_URLS, MessageType, Request, payload};
-use crate::{BountyId, Env, Hash32, Ignored, Inbound, Signed};
+use crate::{BountyId, Env, Hash32, Ignored, Inbound, Result, Signed};
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commitment {
     #[serde(flatten)]
     pub pledge: Pledge,
     /// Shows that a `p2pk_quorum` key is the Oracle's own. One that copied another party's could spoil the lock.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_proof: Option<Signature>,
     pub fee_sats: Amount,
     pub fee_key: cashu::PublicKey,
     /// The Oracle's inboxes.
     pub relays: Vec<Url>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Url>,
     /// Where it puts approved blobs when the Requester asks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blossom_servers: Vec<Url>,
     /// The key of the Oracle's witness notary.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notary_key: Option<NotaryKey>,
     /// The least margin that it takes, so that no money is locked with less.
     #[serde(default)]
@@ -67,7 +65,7 @@ impl Commitment {
         Signed { event: draft.sign(payload::encode(&self), env.identity, env), body: self }
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>, Ignored> {
+    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>> {
         let tags = inbound.expect(MessageType::Commitment, request.id(), &request.terms.oracle_ids)?;
         tags.require_party(request.author())?;
         let commitment: Self = payload::decode(&inbound.event().content)?;

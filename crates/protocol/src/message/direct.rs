@@ -9,49 +9,34 @@ use super::MessageType;
 use super::envelope::EventDraft;
 use super::payload::{self, Cipher};
 use crate::frost::{Abort, EncryptedShare, NoncePair, Round1, Round3, Signers};
-use crate::{BountyId, Env, Hash32, Ignored, Inbound, Preimage, Reason};
+use crate::{BountyId, Env, Hash32, Ignored, Inbound, Preimage, Reason, Result};
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Direct {
     /// Oracle to Worker: the release of an `htlc`.
-    Preimage {
-        preimage: Preimage,
-    },
+    Preimage { preimage: Preimage },
     /// Oracle to Worker: the release of a `p2pk_quorum`, with one for each proof in the token's order.
-    Signatures {
-        signatures: Vec<Signature>,
-    },
+    Signatures { signatures: Vec<Signature> },
     /// Member to Worker: unused nonces, one for each proof. `serial` rises with each such message.
-    NonceCommitment {
-        serial: u32,
-        commitments: Vec<NoncePair>,
-        verifying_shares: Vec<VerifyingShare>,
-    },
+    NonceCommitment { serial: u32, commitments: Vec<NoncePair>, verifying_shares: Vec<VerifyingShare> },
     /// Worker to each of t members. It says who signs, and has no say in what.
-    SignRequest {
-        session: u32,
-        commitments: Signers,
-    },
+    SignRequest { session: u32, commitments: Signers },
     /// Member to Worker.
-    SignatureShare {
-        session: u32,
-        shares: Vec<Hash32>,
-    },
+    SignatureShare { session: u32, shares: Vec<Hash32> },
     /// Oracle to Worker.
-    Rejection {
-        reason: Reason,
-    },
+    Rejection { reason: Reason },
     /// Worker to Oracle: send the verdict and the release or rejection again.
     ReleaseRequest,
     /// Requester to Oracle: send the approved result again, and put its blobs on your servers.
     ResultRequest,
-    /// Member to member, as are the three below.
+    /// Member to member: the commitments to the sender's polynomial.
     DkgRound1(Round1),
-    DkgRound2 {
-        encrypted_share: EncryptedShare,
-    },
+    /// Member to member: the recipient's share of the sender's polynomial.
+    DkgRound2 { encrypted_share: EncryptedShare },
+    /// Member to member: the key that the sender has arrived at.
     DkgRound3(Round3),
+    /// Member to member: the key generation has failed.
     DkgAbort(Abort),
 }
 
@@ -65,23 +50,17 @@ struct DirectPayload {
 
 impl Direct {
     /// Encrypts the message to `to`, which has to be a point, as the author of any event that was read is.
-    pub fn sign(self, bounty_id: BountyId, to: PublicKey, env: &mut Env) -> Result<Event, Ignored> {
+    pub fn sign(self, bounty_id: BountyId, to: PublicKey, env: &mut Env) -> Result<Event> {
         self.sign_as(env.identity, bounty_id, to, env)
     }
 
-    pub(crate) fn sign_as(
-        self,
-        keys: &Keys,
-        bounty_id: BountyId,
-        to: PublicKey,
-        env: &mut Env,
-    ) -> Result<Event, Ignored> {
+    pub(crate) fn sign_as(self, keys: &Keys, bounty_id: BountyId, to: PublicKey, env: &mut Env) -> Result<Event> {
         let plaintext = payload::encode(&DirectPayload { bounty_id, message: self });
         let content = Cipher::between(keys, to).encrypt(&plaintext, env.rng)?;
         Ok(EventDraft::feedback(bounty_id, &["direct"]).tag(["encrypted"]).party(to).sign(content, keys, env))
     }
 
-    pub fn read(inbound: &Inbound, bounty_id: BountyId, from: PublicKey, env: &Env) -> Result<Self, Ignored> {
+    pub fn read(inbound: &Inbound, bounty_id: BountyId, from: PublicKey, env: &Env) -> Result<Self> {
         let tags = inbound.expect(MessageType::Direct, bounty_id, &[from])?;
         ensure!(tags.value("p")? == env.identity.public_key().to_hex(), Ignored::OtherBounty);
         let payload: DirectPayload = Cipher::between(env.identity, from).open(&inbound.event().content)?;

@@ -6,7 +6,7 @@ use nostr::{Event, EventId, JsonUtil, Keys, Kind, PublicKey, SECP256K1, Tag, Uns
 use serde::{Deserialize, Serialize};
 
 use super::payload::Cipher;
-use crate::{Env, JobKey};
+use crate::{Env, JobKey, Result};
 
 pub const TOPIC: &str = "earnest-v1";
 pub const REQUEST_KIND: Kind = Kind::Custom(5300);
@@ -91,7 +91,7 @@ pub struct Inbound {
 }
 
 impl Inbound {
-    pub fn new(event: Event) -> Result<Self, Ignored> {
+    pub fn new(event: Event) -> Result<Self> {
         ensure!(event.as_json().len() <= MAX_EVENT, Ignored::TooLarge);
         let tags = Tags(&event);
         ensure!(tags.values("t").any(|topic| topic == TOPIC), Ignored::Foreign);
@@ -118,12 +118,7 @@ impl Inbound {
     }
 
     /// The tags, once the message is known to be of this type, in this bounty, and from one of these authors.
-    pub(super) fn expect(
-        &self,
-        expected: MessageType,
-        bounty_id: BountyId,
-        authors: &[PublicKey],
-    ) -> Result<Tags<'_>, Ignored> {
+    pub(super) fn expect(&self, expected: MessageType, bounty_id: BountyId, authors: &[PublicKey]) -> Result<Tags<'_>> {
         ensure!(self.message_type == expected && self.bounty_id == bounty_id, Ignored::OtherBounty);
         ensure!(authors.contains(&self.event.pubkey), Ignored::WrongAuthor);
         Ok(Tags(&self.event))
@@ -141,7 +136,7 @@ impl MessageType {
     }
 }
 
-fn classify(event: &Event) -> Result<MessageType, Ignored> {
+fn classify(event: &Event) -> Result<MessageType> {
     let tags = Tags(event);
     let status = if event.kind == FEEDBACK_KIND { tags.value("status")? } else { "" };
     Ok(match status {
@@ -194,33 +189,37 @@ impl<'a> Tags<'a> {
         self.all(name).filter_map(|rest| rest.first()).map(String::as_str)
     }
 
-    pub fn optional(self, name: &'static str) -> Result<Option<&'a [String]>, Ignored> {
+    pub fn optional(self, name: &'static str) -> Result<Option<&'a [String]>> {
         let mut all = self.all(name);
         let first = all.next();
         ensure!(all.next().is_none(), Ignored::Tag(name));
         Ok(first)
     }
 
-    pub fn one(self, name: &'static str) -> Result<&'a [String], Ignored> {
+    pub fn one(self, name: &'static str) -> Result<&'a [String]> {
         self.optional(name)?.ok_or(Ignored::Tag(name))
     }
 
-    pub fn value(self, name: &'static str) -> Result<&'a str, Ignored> {
+    pub fn value(self, name: &'static str) -> Result<&'a str> {
         self.one(name)?.first().map(String::as_str).ok_or(Ignored::Tag(name))
     }
 
-    pub fn parsed<T: FromStr>(self, name: &'static str) -> Result<T, Ignored> {
+    pub fn parsed<T: FromStr>(self, name: &'static str) -> Result<T> {
         self.value(name)?.parse().map_err(|_| Ignored::Tag(name))
     }
 
-    pub fn require_party(self, party: PublicKey) -> Result<(), Ignored> {
+    pub fn parsed_list<T: FromStr>(self, name: &'static str) -> Result<Vec<T>> {
+        self.one(name)?.iter().map(|value| value.parse().map_err(|_| Ignored::Tag(name))).collect()
+    }
+
+    pub fn require_party(self, party: PublicKey) -> Result<()> {
         let party = party.to_hex();
         ensure!(self.values("p").any(|named| named == party), Ignored::Tag("p"));
         Ok(())
     }
 
     /// The key that the event is sealed under, if it grants that to `reader`.
-    pub fn key_granted_to(self, reader: &Keys) -> Result<JobKey, Ignored> {
+    pub fn key_granted_to(self, reader: &Keys) -> Result<JobKey> {
         let own = reader.public_key().to_hex();
         let Some([_, grant, ..]) = self.all("key").find(|tag| tag.first() == Some(&own)) else {
             return Err(Ignored::OtherBounty);
@@ -229,8 +228,9 @@ impl<'a> Tags<'a> {
         hex::FromHex::from_hex(key).map(JobKey).map_err(|_| Ignored::Tag("key"))
     }
 
-    pub fn require_reference(self, name: &'static str, expected: EventId) -> Result<(), Ignored> {
-        ensure!(self.parsed::<EventId>(name)? == expected, Ignored::OtherBounty);
+    /// Checks that the event is about this selection, and no other of the same bounty.
+    pub fn require_selection(self, expected: EventId) -> Result<()> {
+        ensure!(self.parsed::<EventId>("selection")? == expected, Ignored::OtherBounty);
         Ok(())
     }
 }
@@ -274,15 +274,9 @@ impl EventDraft {
     }
 
     /// Marks it as sealed under `key`, and hands that to each of `readers`, which have to be points.
-    pub fn granting(
-        self,
-        key: &JobKey,
-        readers: impl IntoIterator<Item = PublicKey>,
-        keys: &Keys,
-        env: &mut Env,
-    ) -> Result<Self, Ignored> {
-        readers.into_iter().try_fold(self.tag(["encrypted"]), |draft, reader| {
-            let grant = Cipher::between(keys, reader).encrypt(&hex::encode(key.0), env.rng)?;
+    pub fn granting(self, key: &JobKey, readers: &[PublicKey], keys: &Keys, env: &mut Env) -> Result<Self> {
+        readers.iter().try_fold(self.tag(["encrypted"]), |draft, reader| {
+            let grant = Cipher::between(keys, *reader).encrypt(&hex::encode(key.0), env.rng)?;
             Ok(draft.tag(["key", &reader.to_hex(), &grant]))
         })
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope::EventDraft;
 use super::{MessageType, REQUEST_KIND, Request, Sealed, payload};
-use crate::{Env, Ignored, Inbound, JobKey, Reason, Signed};
+use crate::{Env, Ignored, Inbound, JobKey, Reason, Result, Signed};
 
 /// An Oracle's word that it will judge this selection and no other.
 pub struct Acceptance;
@@ -16,10 +16,10 @@ impl Acceptance {
         draft.party(sealed.selection.worker()).party(request.author()).sign(String::new(), env.identity, env)
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<(), Ignored> {
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<()> {
         let tags =
             inbound.expect(MessageType::Acceptance, request.id(), &Vec::from_iter(sealed.selection.oracles()))?;
-        tags.require_reference("selection", sealed.event.id)?;
+        tags.require_selection(sealed.event.id)?;
         tags.require_party(sealed.selection.worker())
     }
 }
@@ -84,7 +84,7 @@ impl Refusal {
     }
 
     /// Reads an Oracle's or the Worker's refusal of `sealed` or, without that, a listed Oracle's of the request.
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: Option<&Sealed>) -> Result<Self, Ignored> {
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: Option<&Sealed>) -> Result<Self> {
         let authors = match sealed {
             Some(sealed) => sealed.selection.worker_and_oracles().collect(),
             None => request.terms.oracle_ids.clone(),
@@ -109,7 +109,7 @@ impl Cancellation {
         draft.sign(String::new(), keys, env)
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<(), Ignored> {
+    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<()> {
         let tags = inbound.expect(MessageType::Cancellation, request.id(), &[request.author()])?;
         ensure!(tags.value("k")? == REQUEST_KIND.to_string(), Ignored::Tag("k"));
         Ok(())
@@ -128,7 +128,7 @@ impl Disclosure {
         EventDraft::feedback(request.id(), &["disclosed"]).sign(content, env.identity, env)
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>, Ignored> {
+    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>> {
         inbound.expect(MessageType::Disclosure, request.id(), &request.terms.oracle_ids)?;
         Ok(inbound.with(payload::decode(&inbound.event().content)?))
     }

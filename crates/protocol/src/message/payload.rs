@@ -9,7 +9,7 @@ use rand::rngs::StdRng;
 use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Ignored, JobKey};
+use crate::{Ignored, JobKey, Result};
 
 pub const MAX_PLAINTEXT: usize = 32_768;
 const VERSION: u64 = 1;
@@ -25,7 +25,7 @@ pub fn encode(body: &impl Serialize) -> String {
 }
 
 /// Reads a payload of this version. Errors give a position and never quote the text, which can hold a secret.
-pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Ignored> {
+pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
@@ -52,7 +52,7 @@ impl Cipher {
         Self(ConversationKey::derive(own.secret_key(), &other).expect("a key that has signed is a point"))
     }
 
-    pub fn encrypt(&self, plaintext: &str, rng: &mut StdRng) -> Result<String, Ignored> {
+    pub fn encrypt(&self, plaintext: &str, rng: &mut StdRng) -> Result<String> {
         ensure!(plaintext.len() <= MAX_PLAINTEXT, Ignored::TooLarge);
         let sealed =
             v2::encrypt_to_bytes_with_rng(rng, &self.0, plaintext.as_bytes()).map_err(|_| Ignored::TooLarge)?;
@@ -60,11 +60,11 @@ impl Cipher {
     }
 
     /// Decrypts a payload and decodes it.
-    pub fn open<T: DeserializeOwned>(&self, content: &str) -> Result<T, Ignored> {
+    pub fn open<T: DeserializeOwned>(&self, content: &str) -> Result<T> {
         decode(&self.decrypt(content)?)
     }
 
-    pub fn decrypt(&self, content: &str) -> Result<String, Ignored> {
+    pub fn decrypt(&self, content: &str) -> Result<String> {
         let sealed = STANDARD.decode(content).map_err(|_| Ignored::Undecryptable)?;
         ensure!(sealed.first() == Some(&2), Ignored::Undecryptable);
         let plaintext = v2::decrypt_to_bytes(&self.0, &sealed).map_err(|_| Ignored::Undecryptable)?;

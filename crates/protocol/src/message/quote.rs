@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope::{EventDraft, Tags};
 use super::{MessageType, PrivateTerms, Request};
-use crate::{Env, Ignored, Inbound, Signed};
+use crate::{Env, Ignored, Inbound, Result, Signed};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quote {
@@ -46,14 +46,13 @@ impl Quote {
         Signed { event: draft.sign(String::new(), env.identity, env), body: self }
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>, Ignored> {
+    pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>> {
         let tags = inbound.expect(MessageType::Quote, request.id(), &[inbound.author()])?;
         tags.require_party(request.author())?;
         ensure!(request.is_open_to(inbound.author()), Ignored::WrongAuthor);
         let amount = sats(tags)?;
         ensure!(amount > Amount::ZERO && amount <= request.terms.bid(), Ignored::Tag("amount"));
-        let lock_keys: Result<Vec<_>, _> = tags.one("lock_keys")?.iter().map(|key| key.parse()).collect();
-        let lock_keys = lock_keys.map_err(|_| Ignored::Tag("lock_keys"))?;
+        let lock_keys: Vec<cashu::PublicKey> = tags.parsed_list("lock_keys")?;
         ensure!(lock_keys.len() == request.terms.worker_keys(), Ignored::Tag("lock_keys"));
         let oracles =
             tags.one("oracles").ok().map(|keys| keys.iter().filter_map(|key| PublicKey::from_hex(key).ok()).collect());
@@ -63,7 +62,7 @@ impl Quote {
 }
 
 /// Reads the `amount` tag. NIP-90 counts millisats, so the unit has to be spelt out.
-pub(super) fn sats(tags: Tags) -> Result<Amount, Ignored> {
+pub(super) fn sats(tags: Tags) -> Result<Amount> {
     ensure!(tags.one("amount")?.get(1).is_some_and(|unit| unit == "sat"), Ignored::Tag("amount"));
     tags.parsed::<u64>("amount").map(Amount::from)
 }

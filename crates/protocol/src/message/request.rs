@@ -7,7 +7,7 @@ use url::Url;
 use super::envelope::{EventDraft, Tags};
 use super::payload::{self, Cipher};
 use super::{MAX_URLS, MessageType, REQUEST_KIND, Terms};
-use crate::{BountyId, Env, Ignored, Inbound, JobKey, Signed};
+use crate::{BountyId, Env, Ignored, Inbound, JobKey, Result, Signed};
 
 const MAX_REQUEST: usize = 8192;
 const MAX_LABEL: usize = 255;
@@ -23,7 +23,7 @@ pub struct Request {
 
 impl Request {
     /// Signs the request, and fails for just the reasons that would make others ignore it.
-    pub fn sign(self, keys: &Keys, env: &mut Env) -> Result<Signed<Self>, Ignored> {
+    pub fn sign(self, keys: &Keys, env: &mut Env) -> Result<Signed<Self>> {
         let terms = &self.terms;
         let is_open = self.invited.is_empty();
         let label = if is_open { labels(terms).next().unwrap_or_default() } else { NEUTRAL_LABEL };
@@ -36,7 +36,7 @@ impl Request {
         let mut content = payload::encode(terms);
         if !is_open {
             let key = JobKey::random(env.rng);
-            draft = draft.granting(&key, terms.oracle_ids.iter().chain(&self.invited).copied(), keys, env)?;
+            draft = draft.granting(&key, &[&terms.oracle_ids[..], &self.invited].concat(), keys, env)?;
             content = Cipher::sealing(&key).encrypt(&content, env.rng)?;
         }
         let inbound = Inbound::new(draft.sign(content, keys, env))?;
@@ -44,7 +44,7 @@ impl Request {
     }
 
     /// Without a `reader`, only an open request can be read.
-    pub fn read(inbound: &Inbound, reader: Option<&Keys>) -> Result<Signed<Self>, Ignored> {
+    pub fn read(inbound: &Inbound, reader: Option<&Keys>) -> Result<Signed<Self>> {
         let tags = Self::tags(inbound)?;
         let content = &inbound.event().content;
         if tags.optional("encrypted")?.is_none() {
@@ -54,12 +54,12 @@ impl Request {
         Self::check(inbound, &Cipher::sealing(&key).decrypt(content)?)
     }
 
-    fn tags(inbound: &Inbound) -> Result<Tags<'_>, Ignored> {
+    fn tags(inbound: &Inbound) -> Result<Tags<'_>> {
         ensure!(inbound.event().as_json().len() <= MAX_REQUEST, Ignored::TooLarge);
         inbound.expect(MessageType::Request, inbound.bounty_id(), &[inbound.author()])
     }
 
-    fn check(inbound: &Inbound, payload: &str) -> Result<Signed<Self>, Ignored> {
+    fn check(inbound: &Inbound, payload: &str) -> Result<Signed<Self>> {
         let tags = Self::tags(inbound)?;
         let terms: Terms = payload::decode(payload)?;
         let is_invited = tags.optional("encrypted")?.is_some();
@@ -77,8 +77,7 @@ impl Request {
         let invited: Vec<_> = workers.filter_map(|tag| PublicKey::from_hex(tag.first()?).ok()).collect();
         ensure!(is_invited != invited.is_empty(), Ignored::Tag("p"));
 
-        let relays: Result<Vec<Url>, _> = tags.one("relays")?.iter().map(|url| url.parse()).collect();
-        let relays = relays.map_err(|_| Ignored::Tag("relays"))?;
+        let relays: Vec<Url> = tags.parsed_list("relays")?;
         ensure!((1..=MAX_URLS).contains(&relays.len()), Ignored::Tag("relays"));
         Ok(inbound.with(Self { terms, relays, invited }))
     }

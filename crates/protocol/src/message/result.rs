@@ -13,7 +13,7 @@ use url::Url;
 use super::envelope::EventDraft;
 use super::payload::{self, Cipher, MAX_PLAINTEXT};
 use super::{MAX_URLS, MessageType, RESULT_KIND, Request, Sealed};
-use crate::{Env, Hash32, Ignored, Inbound, Signed};
+use crate::{Env, Hash32, Ignored, Inbound, Result, Signed};
 
 pub const MAX_BLOB: usize = 32 << 20;
 pub const MAX_ATTACHMENTS: usize = 8;
@@ -65,23 +65,22 @@ crate::secret::redacted!(BlobKey);
 /// What an attachment is.
 #[derive(Debug, Clone, Copy)]
 pub enum Attached<'a> {
-    File {
-        media_type: &'a str,
-    },
+    /// A photo, or any other file of the evidence.
+    File { media_type: &'a str },
+    /// The one presentation, which all Oracles judge.
     Presentation,
     /// One of several, each made by one Oracle's witness notary.
     PresentationFor(PublicKey),
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkResult {
     #[serde(default)]
     attachments: Vec<Attachment>,
     #[serde(default)]
     blossom_keys: BTreeMap<String, BlobKey>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     tlsn_attestation: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     notes: Option<String>,
 }
 
@@ -154,7 +153,7 @@ impl WorkResult {
     }
 
     /// NIP-90's `request` tag is left out: relays refuse a tag value as long as a request, and no reader needs it.
-    pub fn seal(&self, request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Result<Event, Ignored> {
+    pub fn seal(&self, request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Result<Event> {
         let content = Cipher::sealing(&sealed.selection.job_key).encrypt(&payload::encode(self), env.rng)?;
         let draft = EventDraft::about(RESULT_KIND, request.id())
             .party(request.author())
@@ -164,9 +163,9 @@ impl WorkResult {
         Ok(draft.sign(content, env.identity, env))
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>, Ignored> {
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>> {
         let tags = inbound.expect(MessageType::Result, request.id(), &[sealed.selection.worker()])?;
-        tags.require_reference("selection", sealed.event.id)?;
+        tags.require_selection(sealed.event.id)?;
         tags.require_party(request.author())?;
         if tags.optional("request")?.is_some() {
             let copy = Event::from_json(tags.value("request")?);
@@ -177,7 +176,7 @@ impl WorkResult {
         Ok(inbound.with(result))
     }
 
-    fn validate(&self, sealed: &Sealed) -> Result<(), Ignored> {
+    fn validate(&self, sealed: &Sealed) -> Result<()> {
         let ids: HashSet<_> = self.attachments.iter().map(|attachment| &attachment.id).collect();
         let presentations = sealed.selection.oracles().filter(|oracle| ids.contains(&presentation_id(*oracle))).count();
         let are_few = ids.len() == self.attachments.len() && ids.len() - presentations <= MAX_ATTACHMENTS;

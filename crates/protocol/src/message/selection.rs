@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use earnest_evidence::photo::PhotoClaim;
 use earnest_evidence::{Claim, Condition, Credentials, Target, WebClaim};
+use itertools::Itertools;
 use nostr::{Event, Keys, PublicKey, Timestamp};
-use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -15,7 +15,7 @@ use super::{Commitment, EscrowType, Factor, MessageType, Pledge, Quote, Request,
 use super::{PrivateTerms, Terms, keep_only_the_head};
 use crate::escrow::Expected;
 use crate::outbox::distinct;
-use crate::{Env, Ignored, Inbound, JobKey, Lock, Signed, Spenders, Timing, TokenText};
+use crate::{Env, Ignored, Inbound, JobKey, Lock, Result, Signed, Spenders, Timing, TokenText};
 
 /// Who does what, for how much and by when: all of a selection but the money itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,14 +59,15 @@ pub struct Context {
     pub headers: Credentials,
 }
 
-crate::secret::redacted!(Context);
-
 impl Context {
-    pub(crate) fn encrypt(&self, requester: &Keys, worker: PublicKey, rng: &mut StdRng) -> Result<String, Ignored> {
-        Cipher::between(requester, worker).encrypt(&payload::encode(self), rng)
+    pub(crate) fn encrypt(&self, requester: &Keys, worker: PublicKey, env: &mut Env) -> Result<String> {
+        Cipher::between(requester, worker).encrypt(&payload::encode(self), env.rng)
     }
 }
 
+crate::secret::redacted!(Context);
+
+#[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 struct SelectionPayload {
     escrow_token: TokenText,
@@ -77,11 +78,8 @@ struct SelectionPayload {
     deadline: Timestamp,
     #[serde(default)]
     fee_tokens: BTreeMap<PublicKey, TokenText>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     target_url: Option<Url>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     private_terms: Option<PrivateTerms>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     encrypted_context: Option<String>,
 }
 
@@ -101,8 +99,8 @@ impl Selection {
     }
 
     /// The Oracles' endpoints, each of which is also a mailbox.
-    pub fn endpoints(&self) -> impl Iterator<Item = (PublicKey, &Url)> {
-        self.commitments.iter().filter_map(|commitment| Some((commitment.author(), commitment.endpoint.as_ref()?)))
+    pub fn endpoints(&self) -> Vec<Url> {
+        self.commitments.iter().filter_map(|commitment| commitment.endpoint.clone()).collect()
     }
 
     pub fn worker(&self) -> PublicKey {
@@ -167,18 +165,17 @@ impl Selection {
         distinct(commitments.flat_map(|one| one.endpoint.iter().chain(&one.blossom_servers)))
     }
 
-    fn check_panel(&self, terms: &Terms) -> Result<(), Ignored> {
-        let are_distinct = self.commitments.windows(2).all(|pair| pair[0].author() != pair[1].author());
-        let is_a_panel = are_distinct && terms.panel_sizes().contains(&self.commitments.len());
+    fn check_panel(&self, terms: &Terms) -> Result<()> {
+        let is_a_panel = self.oracles().all_unique() && terms.panel_sizes().contains(&self.commitments.len());
         ensure!(is_a_panel, Ignored::content("has too few or too many commitments, or two of one Oracle"));
         if terms.escrow_type == EscrowType::P2pkFrost {
-            let have_one_key = self.commitments.windows(2).all(|pair| pair[0].pledge == pair[1].pledge);
+            let have_one_key = self.commitments.iter().map(|commitment| commitment.pledge).all_equal();
             ensure!(have_one_key, Ignored::content("has commitments to different group keys"));
         }
         Ok(())
     }
 
-    fn check_private_parts(&self, request: &Request) -> Result<(), Ignored> {
+    fn check_private_parts(&self, request: &Request) -> Result<()> {
         let terms = &request.terms;
         let is_a_page = terms.tlsn_requirements.is_some();
         let host = self.target_url.as_ref().map(|url| url.host_str().unwrap_or_default());
@@ -208,13 +205,7 @@ impl Selection {
         }
     }
 
-    pub fn seal(
-        self,
-        request: &Signed<Request>,
-        tokens: Tokens,
-        keys: &Keys,
-        env: &mut Env,
-    ) -> Result<Sealed, Ignored> {
+    pub fn seal(self, request: &Signed<Request>, tokens: Tokens, keys: &Keys, env: &mut Env) -> Result<Sealed> {
         let payload = SelectionPayload {
             escrow_token: tokens.escrow.clone(),
             quote: self.quote.event.clone(),
@@ -228,7 +219,7 @@ impl Selection {
             encrypted_context: self.encrypted_context.clone(),
         };
         let draft = EventDraft::feedback(request.id(), &["processing"]).party(self.worker()).oracles(self.oracles());
-        let draft = draft.granting(&self.job_key, self.worker_and_oracles(), keys, env)?;
+        let draft = draft.granting(&self.job_key, &self.worker_and_oracles().collect_vec(), keys, env)?;
         let content = Cipher::sealing(&self.job_key).encrypt(&payload::encode(&payload), env.rng)?;
         Ok(Sealed { event: draft.sign(content, keys, env), selection: self, tokens })
     }
@@ -236,16 +227,16 @@ impl Selection {
 
 impl Sealed {
     /// Opens a selection with the job key that it grants to `reader`.
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, reader: &Keys) -> Result<Self, Ignored> {
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, reader: &Keys) -> Result<Self> {
         let tags = inbound.expect(MessageType::Selection, request.id(), &[request.author()])?;
         Self::open(inbound, request, tags.key_granted_to(reader)?)
     }
 
-    pub fn open(inbound: &Inbound, request: &Signed<Request>, job_key: JobKey) -> Result<Self, Ignored> {
+    pub fn open(inbound: &Inbound, request: &Signed<Request>, job_key: JobKey) -> Result<Self> {
         let tags = inbound.expect(MessageType::Selection, request.id(), &[request.author()])?;
         let payload: SelectionPayload = Cipher::sealing(&job_key).open(&inbound.event().content)?;
-        let commitments = payload.commitments.into_iter().map(|event| Commitment::read(&Inbound::new(event)?, request));
-        let mut commitments = commitments.collect::<Result<Vec<_>, _>>()?;
+        let read = |event| Commitment::read(&Inbound::new(event)?, request);
+        let mut commitments: Vec<_> = payload.commitments.into_iter().map(read).try_collect()?;
         commitments.sort_by_key(|commitment| request.terms.place_of(commitment.author()));
         let selection = Selection {
             quote: Quote::read(&Inbound::new(payload.quote)?, request)?,
@@ -299,7 +290,7 @@ impl Sealed {
     }
 
     /// The headers that the Worker is to send, which may be none. Only the Worker's keys open them.
-    pub fn credentials(&self, request: &Signed<Request>, reader: &Keys) -> Result<Credentials, Ignored> {
+    pub fn credentials(&self, request: &Signed<Request>, reader: &Keys) -> Result<Credentials> {
         let Some(ciphertext) = &self.selection.encrypted_context else { return Ok(Credentials::default()) };
         let context: Context = Cipher::between(reader, request.author()).open(ciphertext)?;
         let is_for_target = self.selection.target(request).is_some_and(|target| *target.url() == context.target_url);

@@ -1,11 +1,11 @@
 //! What a request asks for, and on what terms.
 
-use std::collections::HashSet;
-
 use cashu::{Amount, MintUrl};
 use earnest_evidence::tlsn::NotaryKey;
 use earnest_evidence::{Area, BadTarget, Condition, Method, Place, Radius, Target};
+use itertools::Itertools;
 use nostr::{PublicKey, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -15,15 +15,13 @@ const MAX_ORACLES: usize = 5;
 /// All the sats that there will ever be. Sums of such amounts stay far inside 64 bits.
 const MAX_BID: u64 = 2_100_000_000_000_000;
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Terms {
     pub description: String,
     pub verification_requirements: Vec<Factor>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tlsn_requirements: Option<WebRequirements>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_gps: Option<Place>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_gps_distance_km: Option<Radius>,
     pub bounty: Bid,
     pub oracle_ids: Vec<PublicKey>,
@@ -33,11 +31,10 @@ pub struct Terms {
     pub escrow_type: EscrowType,
     pub expires_at: Timestamp,
     /// When a Requester that compares quotes chooses among them. Any other takes the first.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selects_at: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Factor {
@@ -57,7 +54,7 @@ pub enum Factor {
 }
 
 /// What the Worker has to bring.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum WorkKind {
@@ -66,21 +63,17 @@ pub enum WorkKind {
     Task,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WebRequirements {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_url: Option<Url>,
     /// In place of the URL of a private target, which comes with the selection.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub domain_hint: Option<String>,
     /// Left out for a private page, whose method, body and conditions come with the selection.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub method: Option<Method>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
     pub conditions: Vec<Condition>,
     /// Outside notaries. When absent, an Oracle takes only its own witness notary.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notary_keys: Option<Vec<NotaryKey>>,
 }
 
@@ -106,7 +99,7 @@ pub struct Quorum {
     pub min_approvals: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Visibility {
@@ -115,9 +108,7 @@ pub enum Visibility {
     RequesterOnly,
 }
 
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::Display, schemars::JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EscrowType {
     /// One Oracle, whose release is a preimage.
@@ -227,7 +218,7 @@ impl Terms {
         let most = if is_frost { crate::frost::MAX_MEMBERS } else { MAX_ORACLES };
         ensure!((1..=MAX_BID).contains(&self.bid().to_u64()), "bids nothing, or more sats than exist");
         ensure!((1..=most).contains(&listed), "lists no Oracle, or more than 5 (15 for a FROST group)");
-        ensure!(self.oracle_ids.iter().collect::<HashSet<_>>().len() == listed, "lists an Oracle twice");
+        ensure!(self.oracle_ids.iter().all_unique(), "lists an Oracle twice");
         ensure!((1..=listed).contains(&needed), "asks for a quorum that its Oracles cannot make");
         ensure!(self.escrow_type != EscrowType::Htlc || needed == 1, "asks for a quorum above 1 under an htlc");
         ensure!(!is_frost || needed > 1, "asks a FROST group for a quorum of 1");

@@ -5,14 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope::EventDraft;
 use super::{MessageType, Request, Sealed, Terms, Visibility, WorkResult, payload, quote};
-use crate::{Env, Ignored, Inbound, Reason, Signed};
+use crate::{Env, Ignored, Inbound, Reason, Result, Signed};
 
 /// What an Oracle found in a result. Each list holds codes that quote no evidence and no private terms.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Judgement {
     /// Empty exactly when the result is approved.
     pub failures: Vec<Reason>,
-    #[serde(default)]
     pub warnings: Vec<String>,
 }
 
@@ -27,8 +26,9 @@ pub struct Verdict {
 #[derive(Serialize, Deserialize)]
 struct VerdictPayload {
     checks: Vec<String>,
-    #[serde(flatten)]
-    judgement: Judgement,
+    failures: Vec<Reason>,
+    #[serde(default)]
+    warnings: Vec<String>,
 }
 
 impl Judgement {
@@ -59,16 +59,15 @@ impl Verdict {
             // The other Oracles count approvals, to know when to disclose.
             draft = draft.oracles(sealed.selection.oracles().filter(|oracle| *oracle != env.identity.public_key()));
         }
-        let judgement = Judgement { failures: self.failures.clone(), warnings: self.warnings.clone() };
-        let payload = VerdictPayload { checks: self.checks.clone(), judgement };
+        let Self { checks, failures, warnings, .. } = self.clone();
+        let payload = VerdictPayload { checks, failures, warnings };
         Signed { event: draft.sign(payload::encode(&payload), env.identity, env), body: self }
     }
 
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>, Ignored> {
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>> {
         let tags = inbound.expect(MessageType::Verdict, request.id(), &Vec::from_iter(sealed.selection.oracles()))?;
         tags.require_party(sealed.selection.worker())?;
-        let VerdictPayload { checks, judgement } = payload::decode(&inbound.event().content)?;
-        let Judgement { failures, warnings } = judgement;
+        let VerdictPayload { checks, failures, warnings } = payload::decode(&inbound.event().content)?;
         ensure!((tags.value("status")? == "success") == failures.is_empty(), Ignored::Tag("status"));
         ensure!(!failures.is_empty() || quote::sats(tags)? == sealed.selection.quote.amount, Ignored::Tag("amount"));
         Ok(inbound.with(Self { result: tags.parsed("result")?, checks, failures, warnings }))

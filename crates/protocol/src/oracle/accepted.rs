@@ -9,7 +9,7 @@ use super::{Key, OracleStatus, Outcome, Release, Ruling, Task};
 use crate::escrow::VerifiedEscrow;
 use crate::message::{Direct, Disclosure, Judgement, MAX_ATTACHMENTS, MessageType, Refusal, Request, Sealed};
 use crate::message::{Verdict, Visibility, WorkResult};
-use crate::{Amount, Ignored, Inbound, KeySecret, RETAIN, Signed, Step};
+use crate::{Amount, Ignored, Inbound, KeySecret, RETAIN, Result, Signed, Step};
 
 /// Enough for a Worker that crashes or loses its connection a few times.
 const MAX_WITNESS_SESSIONS: u8 = 5;
@@ -44,7 +44,7 @@ enum Phase {
 }
 
 impl Phase {
-    fn ruling(&mut self) -> Result<&mut Ruling, Ignored> {
+    fn ruling(&mut self) -> Result<&mut Ruling> {
         if let Self::Ruled(ruling) = self { Ok(ruling) } else { Err(Ignored::Untimely) }
     }
 }
@@ -94,12 +94,7 @@ impl AcceptedBounty {
         }
     }
 
-    pub(super) fn on_event(
-        &mut self,
-        inbound: &Inbound,
-        request: &Signed<Request>,
-        step: &mut Step,
-    ) -> Result<(), Ignored> {
+    pub(super) fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         match inbound.message_type() {
             MessageType::Refusal => self.on_refusal(inbound, request, step),
             MessageType::Result => self.on_result(inbound, request, step),
@@ -121,7 +116,7 @@ impl AcceptedBounty {
         }
     }
 
-    fn on_result(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
+    fn on_result(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         let result = WorkResult::read(inbound, request, &self.sealed)?;
         if self.result.as_ref().is_some_and(|first| first.event.id == result.event.id) {
             self.phase.ruling()?.repeat(request, step);
@@ -132,16 +127,12 @@ impl AcceptedBounty {
         Ok(())
     }
 
-    fn on_refusal(
-        &mut self,
-        inbound: &Inbound,
-        request: &Signed<Request>,
-        Step { env, outbox }: &mut Step,
-    ) -> Result<(), Ignored> {
+    fn on_refusal(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         ensure!(inbound.author() == self.sealed.selection.worker(), Ignored::WrongAuthor);
         ensure!(self.is_open(), Ignored::Untimely);
         let refusal = Refusal::read(inbound, request, Some(&self.sealed))?.passed_on();
-        outbox.send(&refusal.sign(request, Some(&self.sealed), env), &request.relays, self.sealed.selection.locktime);
+        let refusal = refusal.sign(request, Some(&self.sealed), step.env);
+        step.outbox.send(&refusal, &request.relays, self.sealed.selection.locktime);
         self.phase = Phase::Withdrawn;
         Ok(())
     }
@@ -152,44 +143,32 @@ impl AcceptedBounty {
 
     /// The verdict and the result of an approval, for a Requester that the relays have failed.
     pub fn approval(&self) -> Option<[&Event; 2]> {
-        match (&self.phase, &self.result) {
-            (Phase::Ruled(ruling), Some(result)) if ruling.verdict.approves() => {
-                Some([&ruling.verdict.event, &result.event])
-            }
-            _ => None,
-        }
+        let Phase::Ruled(ruling) = &self.phase else { return None };
+        ruling.verdict.approves().then_some([&ruling.verdict.event, &self.result.as_ref()?.event])
     }
 
-    fn on_direct(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
+    fn on_direct(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         let author = inbound.author();
         let worker = self.sealed.selection.worker();
         ensure!([worker, request.author()].contains(&author), Ignored::WrongAuthor);
         match Direct::read(inbound, request.id(), author, step.env)? {
             Direct::ReleaseRequest if author == worker => {
-                self.phase.ruling()?.on_poll(inbound.event().created_at, request, &self.sealed, step)
+                self.phase.ruling()?.on_poll(inbound.event(), request, &self.sealed, step)
             }
             Direct::SignRequest { session, commitments } if author == worker => {
                 self.phase.ruling()?.on_sign_request(session, &commitments, request, &self.sealed, step)
             }
-            Direct::ResultRequest if author == request.author() => self.repeat_result(request, step),
+            Direct::ResultRequest if author == request.author() => {
+                for event in self.approval().ok_or(Ignored::Untimely)? {
+                    step.outbox.resend(event, &request.relays);
+                }
+                self.phase.ruling().map(Ruling::ask_for_mirroring)
+            }
             _ => Err(Ignored::WrongAuthor),
         }
     }
 
-    fn repeat_result(&mut self, request: &Request, step: &mut Step) -> Result<(), Ignored> {
-        for event in self.approval().ok_or(Ignored::Untimely)? {
-            step.outbox.resend(event, &request.relays);
-        }
-        self.phase.ruling()?.ask_for_mirroring();
-        Ok(())
-    }
-
-    pub(super) fn on_outcome(
-        &mut self,
-        outcome: Outcome,
-        request: &Signed<Request>,
-        step: &mut Step,
-    ) -> Result<(), Ignored> {
+    pub(super) fn on_outcome(&mut self, outcome: Outcome, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         match (outcome, &mut self.phase) {
             (Outcome::FeeBanked, _) => self.fee = None,
             (Outcome::Judged(judgement), _) => self.rule(judgement, request, step)?,
@@ -225,14 +204,14 @@ impl AcceptedBounty {
     }
 
     /// Allows the notary and uploads only to the Worker, only while it works, and only so often.
-    fn check_use(&self, caller: PublicKey, uses_left: u8, now: Timestamp) -> Result<(), Ignored> {
+    fn check_use(&self, caller: PublicKey, uses_left: u8, now: Timestamp) -> Result<()> {
         ensure!(caller == self.sealed.selection.worker(), Ignored::WrongAuthor);
         ensure!(self.is_open() && now <= self.sealed.selection.deadline, Ignored::Untimely);
         ensure!(uses_left > 0, Ignored::Unwanted("this bounty has used up its allowance"));
         Ok(())
     }
 
-    fn rule(&mut self, judgement: Judgement, request: &Signed<Request>, step: &mut Step) -> Result<(), Ignored> {
+    fn rule(&mut self, judgement: Judgement, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         let (Phase::Undecided(key), Some(result)) = (&self.phase, &self.result) else {
             return Err(Ignored::Untimely);
         };
@@ -283,16 +262,13 @@ impl AcceptedBounty {
 
     pub(super) fn status(&self) -> OracleStatus {
         let selection = &self.sealed.selection;
+        let fee = selection.commitment(self.oracle()).map_or(Amount::ZERO, |own| own.fee_sats);
         match &self.phase {
-            Phase::Undecided(_) if self.result.is_none() => OracleStatus::Accepted {
-                fee: selection.commitment(self.oracle()).map_or(Amount::ZERO, |own| own.fee_sats),
-            },
+            Phase::Undecided(_) if self.result.is_none() => OracleStatus::Accepted { fee },
             Phase::Undecided(_) if self.referred.is_some() => OracleStatus::Referred,
             Phase::Undecided(_) => OracleStatus::Judging,
             Phase::Withdrawn => OracleStatus::Withdrawn,
-            Phase::Ruled(ruling) if ruling.verdict.approves() => {
-                OracleStatus::Approved { amount: selection.quote.amount }
-            }
+            Phase::Ruled(_) if self.is_approved() => OracleStatus::Approved { amount: selection.quote.amount },
             Phase::Ruled(ruling) => OracleStatus::Rejected { failures: ruling.verdict.failures.clone() },
         }
     }

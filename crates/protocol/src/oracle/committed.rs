@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{AcceptedBounty, Key, Policy, fee_for};
 use crate::escrow::{EscrowFault, Expected, MintReport};
 use crate::message::{Acceptance, Commitment, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, Reason, Signed, Step};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, Reason, Result, Signed, Step};
 
 const MAX_CANDIDATES: usize = 2;
 const MAX_EARLY_REFUSALS: usize = 4;
@@ -54,7 +54,7 @@ impl CommittedBounty {
         })
     }
 
-    pub fn hold_refusal(&mut self, refusal: &Event) -> Result<(), Ignored> {
+    pub fn hold_refusal(&mut self, refusal: &Event) -> Result<()> {
         ensure!(refusal.as_json().len() <= MAX_REFUSAL_BYTES, Ignored::TooLarge);
         ensure!(self.early_refusals.len() < MAX_EARLY_REFUSALS, Ignored::Untimely);
         ensure!(!self.early_refusals.contains(refusal), Ignored::Untimely);
@@ -62,7 +62,7 @@ impl CommittedBounty {
         Ok(())
     }
 
-    pub fn hold_news(&mut self, inbound: &Inbound) -> Result<(), Ignored> {
+    pub fn hold_news(&mut self, inbound: &Inbound) -> Result<()> {
         let may_send_it = |sealed: &Sealed| match inbound.message_type() {
             MessageType::Result => sealed.selection.worker() == inbound.author(),
             _ => sealed.selection.commitment(inbound.author()).is_some(),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::frost::Signer;
 use crate::message::{Commitment, Direct, EscrowType, Pledge, Sealed, Terms};
-use crate::{BountyId, Env, Ignored, KeySecret, Preimage, Reason};
+use crate::{BountyId, Env, KeySecret, Preimage, Reason, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,7 +40,7 @@ impl Key {
     }
 
     /// The message that releases the escrow. A group's release is only begun by it, and the signer sees to the rest.
-    pub fn release(&self, sealed: &Sealed, env: &mut Env) -> Result<(Direct, Option<Signer>), Ignored> {
+    pub fn release(&self, sealed: &Sealed, env: &mut Env) -> Result<(Direct, Option<Signer>)> {
         Ok(match self {
             Self::Preimage(preimage) => (Direct::Preimage { preimage: preimage.clone() }, None),
             Self::Lock(secret) => {

@@ -17,7 +17,7 @@ use ruling::Ruling;
 
 use crate::escrow::MintReport;
 use crate::message::{Judgement, MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
-use crate::{Amount, Env, Ignored, Inbound, Machine, Role, RoleState, Signed};
+use crate::{Amount, Env, Ignored, Inbound, Machine, Result, Role, RoleState, Signed};
 use crate::{BountyId, Party, Reason, Standing, Step, Timing};
 
 /// The most selections that are refused with an answer. Only the Requester can send them, but it can send any number.
@@ -34,18 +34,16 @@ pub struct Oracle {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Phase {
-    Refused {
-        refusal: Box<Event>,
-        reason: Reason,
-        until: Timestamp,
-    },
+    /// The request is refused, and is remembered until this time.
+    Refused { refusal: Box<Event>, reason: Reason, until: Timestamp },
+    /// A commitment waits for its selection.
     #[serde(rename = "offered")]
     Committed(Box<CommittedBounty>),
+    /// A selection is accepted, and no other will be.
     Accepted(Box<AcceptedBounty>),
     /// All secrets are erased. What is left lets the Worker be told so.
-    Closed {
-        worker: PublicKey,
-    },
+    Closed { worker: PublicKey },
+    /// Nothing came of it.
     Forgotten,
 }
 
@@ -86,25 +84,25 @@ pub enum Outcome {
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum OracleStatus {
-    Refused {
-        reason: Reason,
-    },
+    /// The Oracle does not take the request.
+    Refused { reason: Reason },
+    /// It waits for a selection.
     Committed,
+    /// The Requester withdrew before any acceptance.
     Cancelled,
-    Accepted {
-        fee: Amount,
-    },
+    /// The money is locked, and it waits for the result.
+    Accepted { fee: Amount },
+    /// The result is being checked.
     Judging,
     /// It waits for the operator.
     Referred,
     /// The Worker gave up.
     Withdrawn,
-    Approved {
-        amount: Amount,
-    },
-    Rejected {
-        failures: Vec<Reason>,
-    },
+    /// This pay is released to the Worker.
+    Approved { amount: Amount },
+    /// The result has failed, and nothing is released.
+    Rejected { failures: Vec<Reason> },
+    /// Its secrets are erased.
     Closed,
 }
 
@@ -121,7 +119,7 @@ pub enum Release<'a> {
 
 impl Oracle {
     /// Answers a new request with a commitment or a refusal.
-    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<RoleState<Self>, Ignored> {
+    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<RoleState<Self>> {
         let request = Request::read(inbound, Some(env.identity))?;
         let expires_at = request.terms.expires_at;
         ensure!(request.terms.oracle_ids.contains(&env.identity.public_key()), Ignored::OtherBounty);
@@ -152,6 +150,12 @@ impl Oracle {
         if let Phase::Accepted(accepted) = &self.phase { Some(accepted) } else { None }
     }
 
+    /// What the evidence has to show to this Oracle, once it has accepted.
+    pub fn claim(&self, timing: Timing) -> Option<earnest_evidence::Claim> {
+        let accepted = self.accepted()?;
+        accepted.sealed.claim(&self.request, accepted.oracle(), timing)
+    }
+
     pub fn release_for(&self, caller: PublicKey) -> Release<'_> {
         match &self.phase {
             Phase::Accepted(accepted) if accepted.sealed.selection.worker() == caller => accepted.release(),
@@ -160,7 +164,7 @@ impl Oracle {
         }
     }
 
-    fn on_selection(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+    fn on_selection(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
         let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
         ensure!(sealed.selection.commitment(step.env.identity.public_key()).is_some(), Ignored::OtherBounty);
         if let Some((_, refusal)) = self.refusals.iter().find(|(refused, _)| *refused == sealed.event.id) {
@@ -185,7 +189,7 @@ impl Oracle {
         Ok(())
     }
 
-    fn on_inspected(&mut self, selection: EventId, mint: &MintReport, step: &mut Step) -> Result<(), Ignored> {
+    fn on_inspected(&mut self, selection: EventId, mint: &MintReport, step: &mut Step) -> Result<()> {
         ensure!(self.candidate().is_some_and(|sealed| sealed.event.id == selection), Ignored::Untimely);
         let Phase::Committed(committed) = &mut self.phase else { return Err(Ignored::Untimely) };
         let sealed = committed.candidates.remove(0);
@@ -218,11 +222,6 @@ impl Oracle {
             self.refusals.push((sealed.event.id, event));
         }
     }
-
-    /// A commitment outlives its request by the margin, so that a late selection is told that it is late.
-    fn forget_commitment_at(&self, timing: Timing) -> Timestamp {
-        self.request.terms.expires_at + timing.margin + 1
-    }
 }
 
 impl Party for Oracle {
@@ -253,7 +252,7 @@ impl Machine for Oracle {
         self.request.terms.expires_at
     }
 
-    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
         let request = &self.request;
         match (inbound.message_type(), &mut self.phase) {
             (MessageType::Request, Phase::Refused { refusal, .. }) => step.outbox.resend(refusal, &request.relays),
@@ -277,7 +276,7 @@ impl Machine for Oracle {
         Ok(())
     }
 
-    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
+    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<()> {
         match (outcome, &mut self.phase) {
             (Outcome::Inspected(selection, mint), _) => self.on_inspected(selection, &mint, step),
             (outcome, Phase::Accepted(accepted)) => accepted.on_outcome(outcome, &self.request, step),
@@ -305,7 +304,7 @@ impl Machine for Oracle {
         }
     }
 
-    fn on_crowded_out(&mut self) -> Result<(), Ignored> {
+    fn on_crowded_out(&mut self) -> Result<()> {
         ensure!(self.standing() == Standing::Unfunded && self.candidate().is_none(), Ignored::Untimely);
         self.phase = Phase::Forgotten;
         Ok(())
@@ -327,9 +326,9 @@ impl Machine for Oracle {
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
         match &self.phase {
             Phase::Refused { until, .. } => Some(*until),
-            Phase::Committed(_) => {
-                Some(self.candidate().map_or(self.forget_commitment_at(timing), |sealed| sealed.selection.deadline))
-            }
+            Phase::Committed(_) if let Some(sealed) = self.candidate() => Some(sealed.selection.deadline),
+            // A commitment outlives its request by the margin, so that a late selection is told that it is late.
+            Phase::Committed(_) => Some(self.expires_at() + timing.margin + 1),
             Phase::Accepted(accepted) => accepted.kept_until(),
             Phase::Closed { .. } | Phase::Forgotten => None,
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Key, Task};
 use crate::frost::{Signer, Signers};
 use crate::message::{Direct, Judgement, Request, Sealed, Verdict, Visibility};
-use crate::{Ignored, RETAIN, Signed, Step};
+use crate::{Ignored, RETAIN, Result, Signed, Step};
 
 /// Asking for the result is free, and sending its blobs out is not.
 const MAX_MIRRORINGS: u8 = 5;
@@ -37,7 +37,7 @@ impl Ruling {
         request: &Signed<Request>,
         sealed: &Sealed,
         Step { env, outbox }: &mut Step,
-    ) -> Result<Self, Ignored> {
+    ) -> Result<Self> {
         let (direct, signer) = match failures.first() {
             None => key.release(sealed, env)?,
             Some(reason) => (Direct::Rejection { reason: reason.clone() }, None),
@@ -69,15 +69,9 @@ impl Ruling {
         step.outbox.resend(&self.verdict.event, &request.relays);
     }
 
-    pub fn on_poll(
-        &mut self,
-        at: Timestamp,
-        request: &Signed<Request>,
-        sealed: &Sealed,
-        step: &mut Step,
-    ) -> Result<(), Ignored> {
-        if self.signer.is_some() && self.last_poll < Some(at) {
-            self.last_poll = Some(at);
+    pub fn on_poll(&mut self, poll: &Event, request: &Signed<Request>, sealed: &Sealed, step: &mut Step) -> Result<()> {
+        if self.signer.is_some() && self.last_poll < Some(poll.created_at) {
+            self.last_poll = Some(poll.created_at);
             self.offer_nonces(request, sealed, step)?;
         }
         self.repeat(request, step);
@@ -92,7 +86,7 @@ impl Ruling {
         request: &Signed<Request>,
         sealed: &Sealed,
         step: &mut Step,
-    ) -> Result<(), Ignored> {
+    ) -> Result<()> {
         let signer = self.signer.as_mut().ok_or(Ignored::Untimely)?;
         // After a restart there are none to sign with, and all that can be done is to offer new ones.
         if signer.has_usable_nonces(step.env) {
@@ -103,7 +97,7 @@ impl Ruling {
         self.offer_nonces(request, sealed, step)
     }
 
-    fn offer_nonces(&mut self, request: &Signed<Request>, sealed: &Sealed, step: &mut Step) -> Result<(), Ignored> {
+    fn offer_nonces(&mut self, request: &Signed<Request>, sealed: &Sealed, step: &mut Step) -> Result<()> {
         let signer = self.signer.as_mut().ok_or(Ignored::Untimely)?;
         let offer = signer.offer(sealed.tokens.escrow.digests().len(), step.env)?;
         step.outbox.remove(self.direct.id);

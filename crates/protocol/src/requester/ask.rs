@@ -42,12 +42,11 @@ pub struct Ask {
 
 #[derive(Debug, Clone)]
 pub enum Wanted {
+    /// What a site answers.
     Page(Box<Page>),
-    /// Taken after the Worker is selected.
-    Photo {
-        area: Option<Area>,
-        holds_challenge: bool,
-    },
+    /// A photo that is taken after the Worker is selected.
+    Photo { area: Option<Area>, holds_challenge: bool },
+    /// Whatever the description says, as the Oracle judges it.
     Task,
 }
 

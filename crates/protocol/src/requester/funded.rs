@@ -4,12 +4,10 @@ use nostr::{Keys, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Ending, Outcome, Panel, RequesterStatus, Task, Vote};
-use crate::message::{
-    Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, Terms, Tokens, Verdict,
-    WorkResult, keep_only_the_head,
-};
+use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, Terms};
+use crate::message::{Tokens, Verdict, WorkResult, keep_only_the_head};
 use crate::timing::Grace;
-use crate::{Amount, Approval, Env, Ignored, Inbound, RETAIN, Signed, Standing, Step, Timing};
+use crate::{Amount, Approval, Env, Ignored, Inbound, RETAIN, Result, Signed, Standing, Step, Timing};
 
 /// How long an approval waits for its evidence before it is reported without. Fetching goes on.
 const PATIENCE_FOR_EVIDENCE: u64 = 120;
@@ -138,16 +136,11 @@ impl FundedBounty {
         }
     }
 
-    pub(super) fn ask_for_result(
-        &self,
-        request: &Signed<Request>,
-        keys: &Keys,
-        Step { env, outbox }: &mut Step,
-    ) -> Result<(), Ignored> {
+    pub(super) fn ask_for_result(&self, request: &Signed<Request>, keys: &Keys, step: &mut Step) -> Result<()> {
         ensure!(self.seeks_answer && self.is_approved(), Ignored::Untimely);
         for oracle in self.selection.oracles() {
-            let message = Direct::ResultRequest.sign_as(keys, request.id(), oracle, env)?;
-            outbox.resend(&message, &self.selection.relays(request));
+            let message = Direct::ResultRequest.sign_as(keys, request.id(), oracle, step.env)?;
+            step.outbox.resend(&message, &self.selection.relays(request));
         }
         Ok(())
     }
@@ -156,7 +149,7 @@ impl FundedBounty {
         self.given_up.get_or_insert(why);
     }
 
-    pub(super) fn check_cancellable(&self) -> Result<(), Ignored> {
+    pub(super) fn check_cancellable(&self) -> Result<()> {
         ensure!(self.ending().is_none(), Ignored::Unwanted("it is already over"));
         if self.panel.has_accepted() {
             return Err(Ignored::Unwanted("it has been accepted, so the Worker can no longer be turned away"));
@@ -164,12 +157,7 @@ impl FundedBounty {
         Ok(())
     }
 
-    pub(super) fn on_event(
-        &mut self,
-        inbound: &Inbound,
-        request: &Signed<Request>,
-        step: &mut Step,
-    ) -> Result<(), Ignored> {
+    pub(super) fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         let sealed = self.sealed.as_ref().ok_or(Ignored::Untimely)?;
         let vote = match inbound.message_type() {
             MessageType::Acceptance => Acceptance::read(inbound, request, sealed).map(|()| Vote::Accepted)?,
@@ -206,7 +194,7 @@ impl FundedBounty {
         Ok(())
     }
 
-    fn on_result(&mut self, result: Signed<WorkResult>) -> Result<(), Ignored> {
+    fn on_result(&mut self, result: Signed<WorkResult>) -> Result<()> {
         let is_approved = self.panel.approvals().any(|(_, judged)| judged == result.event.id);
         let is_new = self.results.iter().all(|known| known.event.id != result.event.id);
         ensure!(is_new && (is_approved || self.results.len() < MAX_RESULTS), Ignored::Untimely);
@@ -214,7 +202,7 @@ impl FundedBounty {
         Ok(())
     }
 
-    pub(super) fn on_outcome(&mut self, outcome: Outcome) -> Result<(), Ignored> {
+    pub(super) fn on_outcome(&mut self, outcome: Outcome) -> Result<()> {
         match outcome {
             Outcome::EvidenceSaved(oracles) if oracles == self.approvals_with_results() => {
                 self.saved_approvals = oracles;

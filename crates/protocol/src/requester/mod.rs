@@ -16,7 +16,7 @@ use open::OpenBounty;
 pub use panel::{Panel, Vote, VoteKind};
 
 use crate::message::{Cancellation, PrivateTerms, Request, Selection, Tokens, Visibility};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Role, RoleState};
+use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Result, Role, RoleState};
 use crate::{BountyId, Party, Signed, Standing, Step, Timing};
 
 /// A selection has to reach the Oracle before the request expires, so no quote is taken in the last of its time.
@@ -56,6 +56,7 @@ pub enum Task {
 }
 
 pub enum Outcome {
+    /// The wallet has locked the money.
     Funded(Tokens),
     /// The wallet is sure that nothing is locked.
     NotFunded(String),
@@ -68,10 +69,7 @@ pub enum Outcome {
     /// The user waits for the answer once more.
     AwaitEvidence,
     /// What came back, after the mint's fee. Each is zero if its tokens were spent.
-    Refunded {
-        escrow: Amount,
-        fees: Amount,
-    },
+    Refunded { escrow: Amount, fees: Amount },
     /// The user withdraws the bounty.
     Cancel,
 }
@@ -80,30 +78,22 @@ pub enum Outcome {
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RequesterStatus {
+    /// Too few Oracles have committed so far.
     Asking,
-    Committed {
-        /// The fees of all these Oracles together.
-        fee: Amount,
-        oracles: usize,
-    },
-    Locking {
-        price: Amount,
-        /// The fees of all the hired Oracles together.
-        fee: Amount,
-        oracles: usize,
-    },
-    Selected {
-        price: Amount,
-        locktime: Timestamp,
-    },
+    /// This many Oracles have committed, for this fee in all, and a quote is awaited.
+    Committed { fee: Amount, oracles: usize },
+    /// The wallet is locking the Worker's price, and the fee of all hired Oracles together.
+    Locking { price: Amount, fee: Amount, oracles: usize },
+    /// The money is locked, and the selection is sent.
+    Selected { price: Amount, locktime: Timestamp },
+    /// A quorum of Oracles has accepted the selection.
     Accepted,
+    /// The Worker has sent a result.
     Delivered,
+    /// The result is approved, and its evidence is not saved yet.
     FetchingEvidence,
     /// `refunded` is set once nothing is locked any more.
-    Ended {
-        ending: Ending,
-        refunded: Option<Amount>,
-    },
+    Ended { ending: Ending, refunded: Option<Amount> },
 }
 
 impl Requester {
@@ -145,7 +135,7 @@ impl Requester {
         if let Phase::Funded(funded) = &self.phase { Some(funded) } else { None }
     }
 
-    fn cancel(&mut self, Step { env, outbox }: &mut Step) -> Result<(), Ignored> {
+    fn cancel(&mut self, Step { env, outbox }: &mut Step) -> Result<()> {
         let mut relays = self.request.relays.clone();
         match &self.phase {
             Phase::Closed(_) => return Err(Ignored::Unwanted("it is already over")),
@@ -214,7 +204,7 @@ impl Machine for Requester {
         self.request.terms.expires_at
     }
 
-    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
         match &mut self.phase {
             Phase::Collecting(open) => open.on_event(inbound, &self.request, step.env.timing.margin),
             Phase::Funded(funded) => funded.on_event(inbound, &self.request, step),
@@ -222,7 +212,7 @@ impl Machine for Requester {
         }
     }
 
-    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
+    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<()> {
         let is_wanted = self.wants_funding(step.env.now);
         let unwanted = if self.cancelled { Ending::Cancelled } else { Ending::MintTooSlow };
         match (outcome, &mut self.phase) {

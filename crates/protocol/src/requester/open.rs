@@ -7,7 +7,7 @@ use super::{Ask, Ending, Page, RequesterStatus};
 use crate::message::Terms;
 use crate::message::{Commitment, Context, EscrowType, MessageType, PrivateTerms, Quote, Refusal, Request, Selection};
 use crate::timing::Grace;
-use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, Signed};
+use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, Result, Signed};
 
 /// Quotes are free to send, so only the best few are kept.
 const MAX_QUOTES: usize = 8;
@@ -58,7 +58,7 @@ impl OpenBounty {
         }
     }
 
-    pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, margin: u64) -> Result<(), Ignored> {
+    pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, margin: u64) -> Result<()> {
         ensure!(inbound.event().as_json().len() <= MAX_OFFER_BYTES, Ignored::TooLarge);
         if inbound.message_type() == MessageType::Quote {
             return self.add_quote(Quote::read(inbound, request)?, &request.terms);
@@ -92,7 +92,7 @@ impl OpenBounty {
         }
     }
 
-    fn add_quote(&mut self, quote: Signed<Quote>, terms: &Terms) -> Result<(), Ignored> {
+    fn add_quote(&mut self, quote: Signed<Quote>, terms: &Terms) -> Result<()> {
         let trusted = terms.oracle_ids.iter().filter(|oracle| quote.trusts(**oracle)).count();
         ensure!(trusted >= terms.quorum.min_approvals, Ignored::Tag("oracles"));
         ensure!(quote.allows_method_of(self.private_terms.as_ref()), Ignored::Tag("allow"));
@@ -112,9 +112,9 @@ impl OpenBounty {
 
     /// The listed Oracles that have not answered.
     fn silent(&self, request: &Request) -> Vec<PublicKey> {
-        let answered = self.commitments.iter().map(Signed::author).chain(self.ruled_out.iter().map(|(who, _)| *who));
-        let answered = Vec::from_iter(answered);
-        request.terms.oracle_ids.iter().filter(|oracle| !answered.contains(oracle)).copied().collect()
+        let has_committed = |oracle| self.commitments.iter().any(|commitment| commitment.author() == oracle);
+        let is_ruled_out = |oracle| self.ruled_out.iter().any(|(who, _)| *who == oracle);
+        request.terms.oracle_ids.iter().copied().filter(|one| !has_committed(*one) && !is_ruled_out(*one)).collect()
     }
 
     /// The commitments that can be in one lock, so that one Oracle cannot spoil it for the rest.
@@ -173,8 +173,10 @@ impl OpenBounty {
             let quote = self.quotes[place].clone();
             let deadline = env.now + self.time_for_work;
             let is_private = request.terms.domain_hint().is_some();
+            let credentials = self.context.as_ref().filter(|context| !context.headers.is_empty());
+            let encrypted = credentials.map(|context| context.encrypt(&key.nostr_keys(), quote.author(), env));
             let mut selection = Selection {
-                encrypted_context: self.credentials_for(quote.author(), key, env)?,
+                encrypted_context: encrypted.transpose().map_err(|_| Ending::TooLarge)?,
                 quote,
                 commitments: usable.clone(),
                 refund_key: refund.lock_key(),
@@ -194,15 +196,6 @@ impl OpenBounty {
             self.quotes.remove(place);
         }
         Ok(None)
-    }
-
-    /// The page's headers, if it has any, encrypted to the Worker alone.
-    fn credentials_for(&self, worker: PublicKey, key: &KeySecret, env: &mut Env) -> Result<Option<String>, Ending> {
-        let Some(context) = self.context.as_ref().filter(|context| !context.headers.is_empty()) else {
-            return Ok(None);
-        };
-        let ciphertext = context.encrypt(&key.nostr_keys(), worker, env.rng).map_err(|_| Ending::TooLarge)?;
-        Ok(Some(ciphertext))
     }
 
     pub fn wake_at(&self) -> Timestamp {

@@ -1,13 +1,13 @@
 //! What each Oracle of a selection has said, and what that comes to.
 
-use std::collections::{BTreeMap, HashSet};
-use std::hash::Hash;
+use std::{collections::BTreeMap, hash::Hash};
 
+use itertools::Itertools;
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
 use crate::message::{Refusal, Verdict};
-use crate::{Ignored, Reason};
+use crate::{Ignored, Reason, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Panel {
@@ -38,7 +38,7 @@ impl Panel {
     }
 
     /// Takes an Oracle's vote, unless it has already said as much, or more.
-    pub(super) fn record(&mut self, oracle: PublicKey, vote: Vote) -> Result<(), Ignored> {
+    pub(super) fn record(&mut self, oracle: PublicKey, vote: Vote) -> Result<()> {
         let weight = |vote: &Vote| match vote {
             Vote::Silent => 0,
             Vote::Accepted => 1,
@@ -99,8 +99,7 @@ impl Panel {
             Vote::Approved(verdict) | Vote::Rejected(verdict) => Some(verdict),
             _ => None,
         });
-        let mut seen = HashSet::new();
-        verdicts.flat_map(of).filter(|code| seen.insert(*code)).cloned().collect()
+        verdicts.flat_map(of).unique().cloned().collect()
     }
 
     fn count(&self, counts: impl Fn(&Vote) -> bool) -> usize {

@@ -10,7 +10,7 @@ use super::{Outcome, Task, WorkerStatus};
 use crate::escrow::{EscrowFaultCode, VerifiedEscrow};
 use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict};
 use crate::timing::Grace;
-use crate::{Amount, Env, Ignored, Inbound, RETAIN, Reason, Signed, Standing, Step, retry_delay};
+use crate::{Amount, Env, Ignored, Inbound, RETAIN, Reason, Result, Signed, Standing, Step, retry_delay};
 
 /// After the locktime the Requester has probably taken the escrow back, so asking often is not worth it.
 const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
@@ -38,16 +38,16 @@ pub struct HiredBounty {
 enum Phase {
     /// Checking the escrow, waiting for acceptances, or proving.
     Preparing,
+    /// The result is sent, and the Oracles are polled.
     Submitted(Box<Submission>),
+    /// The Oracles have given all that it takes to spend the escrow.
     Released(Unlock),
+    /// Our swap took the escrow, and netted this.
     Paid(Amount),
+    /// Over after the escrow was verified. A late release is still taken.
     Unpaid(Reason),
     /// Over with no escrow ever verified. Anyone can cause this for free, so it is not kept for long.
-    Unfunded {
-        reason: Reason,
-        until: Timestamp,
-        is_over: bool,
-    },
+    Unfunded { reason: Reason, until: Timestamp, is_over: bool },
 }
 
 /// A result that waits for its release.
@@ -104,12 +104,7 @@ impl HiredBounty {
         if let Phase::Released(unlock) = &self.phase { Some((self.escrow.as_ref()?, unlock)) } else { None }
     }
 
-    pub(super) fn on_event(
-        &mut self,
-        inbound: &Inbound,
-        request: &Signed<Request>,
-        step: &mut Step,
-    ) -> Result<(), Ignored> {
+    pub(super) fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         let oracle = inbound.author();
         ensure!(self.sealed.selection.commitment(oracle).is_some(), Ignored::WrongAuthor);
         match (inbound.message_type(), &mut self.phase) {
@@ -168,12 +163,7 @@ impl HiredBounty {
         }
     }
 
-    pub(super) fn on_outcome(
-        &mut self,
-        outcome: Outcome,
-        request: &Signed<Request>,
-        step: &mut Step,
-    ) -> Result<(), Ignored> {
+    pub(super) fn on_outcome(&mut self, outcome: Outcome, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         let Env { now, timing, .. } = *step.env;
         let is_inspecting = self.task() == Some(Task::Inspect);
         let is_under_way = self.is_under_way();

@@ -13,7 +13,7 @@ pub use releases::Unlock;
 
 use crate::escrow::MintReport;
 use crate::message::{MessageType, Quote, Request, Sealed, Selection, WorkResult};
-use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Role, RoleState};
+use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Result, Role, RoleState};
 use crate::{Reason, Signed, Standing, Step, Timing};
 
 /// How many answers are kept from each Oracle before the selection comes. Some may be about other selections.
@@ -74,24 +74,24 @@ pub enum Outcome {
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum WorkerStatus {
-    Quoted {
-        amount: Amount,
-    },
+    /// The quote waits for the Requester to choose.
+    Quoted { amount: Amount },
+    /// Someone else was selected, or nobody.
     NotChosen,
+    /// The escrow is being checked, or the Oracles have yet to accept.
     Selected,
     /// The pay is locked, and a person has until this time to submit.
-    Hired {
-        deadline: Timestamp,
-    },
+    Hired { deadline: Timestamp },
+    /// The page is being proved.
     Working,
+    /// The result waits for its release.
     Submitted,
+    /// The release has come, and the escrow is being redeemed.
     Released,
-    Paid {
-        amount: Amount,
-    },
-    Unpaid {
-        reason: Reason,
-    },
+    /// The escrow is redeemed, and netted this.
+    Paid { amount: Amount },
+    /// It ended after the selection, with no pay.
+    Unpaid { reason: Reason },
 }
 
 impl WorkerStatus {
@@ -102,7 +102,7 @@ impl WorkerStatus {
 
 impl Worker {
     /// Answers a new request with a quote, if the policy wants it.
-    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<RoleState<Self>, Ignored> {
+    pub fn open(inbound: &Inbound, policy: &Policy, env: &mut Env) -> Result<RoleState<Self>> {
         let request = Request::read(inbound, Some(env.identity))?;
         ensure!(request.is_open_to(env.identity.public_key()), Ignored::OtherBounty);
         let expires_at = request.terms.expires_at;
@@ -169,7 +169,7 @@ impl Machine for Worker {
     }
 
     /// A cancellation is ignored: whether it came in time is for the Oracle to say, by refusing the selection.
-    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<(), Ignored> {
+    fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
         match (inbound.message_type(), &mut self.phase) {
             (MessageType::Acceptance | MessageType::Refusal, Phase::Quoted { early, .. }) => {
                 ensure!(self.request.terms.oracle_ids.contains(&inbound.author()), Ignored::WrongAuthor);
@@ -201,7 +201,7 @@ impl Machine for Worker {
         Ok(())
     }
 
-    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<(), Ignored> {
+    fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<()> {
         let Phase::Hired(hired) = &mut self.phase else { return Err(Ignored::Untimely) };
         hired.on_outcome(outcome, &self.request, step)
     }
@@ -220,7 +220,7 @@ impl Machine for Worker {
         }
     }
 
-    fn on_crowded_out(&mut self) -> Result<(), Ignored> {
+    fn on_crowded_out(&mut self) -> Result<()> {
         ensure!(self.standing() == Standing::Unfunded && self.tasks().is_empty(), Ignored::Untimely);
         self.phase = Phase::Forgotten;
         Ok(())
@@ -256,10 +256,9 @@ impl Machine for Worker {
 
     fn status(&self) -> WorkerStatus {
         match &self.phase {
-            Phase::Quoted { is_passed_over: true, .. } => WorkerStatus::NotChosen,
+            Phase::Quoted { is_passed_over: true, .. } | Phase::Forgotten => WorkerStatus::NotChosen,
             Phase::Quoted { .. } => WorkerStatus::Quoted { amount: self.quote.amount },
             Phase::Hired(hired) => hired.status(),
-            Phase::Forgotten => WorkerStatus::NotChosen,
         }
     }
 }

@@ -4,9 +4,9 @@ use earnest_evidence::Method;
 use nostr::PublicKey;
 
 use crate::message::{Terms, WorkKind};
-use crate::{Amount, Ignored, LockKind, MintUrl};
+use crate::{Amount, Ignored, LockKind, MintUrl, Result};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Policy {
     pub oracles: Vec<PublicKey>,
     pub mints: Vec<MintUrl>,
@@ -32,22 +32,11 @@ impl Policy {
 
     /// The default policy for these Oracles. The mints are still to be filled in.
     pub fn trusting(oracles: Vec<PublicKey>) -> Self {
-        Self {
-            oracles,
-            mints: Vec::new(),
-            unsound_locks: Vec::new(),
-            least_price: Self::DEFAULT_LEAST_PRICE.into(),
-            price: None,
-            is_a_person: false,
-            has_prover: false,
-            allow_post: false,
-            allowed_domains: Vec::new(),
-            denied_domains: Vec::new(),
-        }
+        Self { oracles, least_price: Self::DEFAULT_LEAST_PRICE.into(), ..Self::default() }
     }
 
     /// What to quote for a request, or why it is not wanted.
-    pub fn price_for(&self, terms: &Terms) -> Result<Amount, Ignored> {
+    pub fn price_for(&self, terms: &Terms) -> Result<Amount> {
         self.check(terms).map_err(Ignored::Unwanted)?;
         let Some(price) = self.price else { return Ok(terms.bid()) };
         Ok(price.max(self.least_price).max(Amount::ONE).min(terms.bid()))

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::frost::Coordinator;
 use crate::message::{Direct, EscrowType, Pledge, Request, Sealed};
-use crate::{Ignored, Preimage, Signed, Step};
+use crate::{Ignored, Preimage, Result, Signed, Step};
 
 /// What the Oracles add to the Worker's own signatures.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ impl Releases {
         request: &Signed<Request>,
         sealed: &Sealed,
         step: &mut Step,
-    ) -> Result<Option<Unlock>, Ignored> {
+    ) -> Result<Option<Unlock>> {
         let terms = &request.terms;
         let digests = sealed.tokens.escrow.digests();
         let pledge = sealed.selection.commitment(oracle).ok_or(Ignored::WrongAuthor)?.pledge;
