@@ -1,6 +1,8 @@
 //! A whole Earnest network on loopback: CDK's mint with fake Lightning, two relays, a Blossom server, an HTTPS site, and
 //! proxies that put faults in front of them. Each part stops when it is dropped.
 //!
+//! Read [`Sandbox`] first, which starts all of them, and then [`Fault`].
+//!
 //! ```
 //! use earnest_sandbox::{Fault, Sandbox};
 //! use earnest_wallet::SendRequest;
