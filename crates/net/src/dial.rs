@@ -16,7 +16,7 @@ use tower::{ServiceExt, service_fn};
 use url::{Position, Url};
 
 use crate::error::describe;
-use crate::policy::is_onion;
+use crate::policy::{is_localhost, is_onion};
 use crate::{Fault, Forbidden, Network, Proxies, Source};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -76,10 +76,10 @@ impl Dialer {
             self.network.check_ip(ip, source)?;
             return Ok(vec![ip]);
         }
-        let ips = match (host, self.network) {
-            ("localhost", _) => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-            (_, Network::Loopback) => return Err(Forbidden::NotLoopback.into()),
-            (_, Network::Public) => {
+        let ips = match self.network {
+            _ if is_localhost(host) => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+            Network::Loopback => return Err(Forbidden::NotLoopback.into()),
+            Network::Public => {
                 let found = tokio::net::lookup_host((host, 0)).await;
                 found.map_err(|error| Fault::Unreachable(describe(&error)))?.map(|address| address.ip()).collect()
             }

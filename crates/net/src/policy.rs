@@ -12,7 +12,7 @@ use url::{Host, Url};
 pub enum Network {
     #[default]
     Public,
-    /// Dials this machine only, resolves no name but `localhost`, and allows plain `http` and `ws`.
+    /// Dials this machine only, resolves only `localhost` and the names under it, and allows plain `http` and `ws`.
     Loopback,
 }
 
@@ -90,7 +90,7 @@ impl Network {
         match url.host().ok_or(Forbidden::Scheme)? {
             Host::Ipv4(ip) => self.check_ip(ip.into(), *source),
             Host::Ipv6(ip) => self.check_ip(ip.into(), *source),
-            Host::Domain("localhost") => self.check_ip(Ipv4Addr::LOCALHOST.into(), *source),
+            Host::Domain(name) if is_localhost(name) => self.check_ip(Ipv4Addr::LOCALHOST.into(), *source),
             Host::Domain(_) if self == Self::Loopback => Err(Forbidden::NotLoopback),
             Host::Domain(name) if learnt && is_local_name(name) => Err(Forbidden::NotPublic),
             Host::Domain(_) => Ok(()),
@@ -120,6 +120,11 @@ impl Network {
 fn is_local_name(name: &str) -> bool {
     let name = name.trim_end_matches('.');
     !name.contains('.') || [".localhost", ".local", ".internal", ".home.arpa"].iter().any(|end| name.ends_with(end))
+}
+
+/// Whether a name is `localhost` or under it, and so stands for this machine without a look-up (RFC 6761).
+pub(crate) fn is_localhost(name: &str) -> bool {
+    name == "localhost" || name.ends_with(".localhost")
 }
 
 /// Whether a name is that of a Tor onion service.
@@ -245,7 +250,7 @@ mod tests {
         assert_eq!(Network::Public.check(&lan), Ok(()));
         assert_eq!(Network::Loopback.check(&lan), Err(Forbidden::NotLoopback));
         assert_eq!(learnt(Network::Loopback, "https://example.com"), Err(Forbidden::NotLoopback));
-        for url in ["ws://127.0.0.1:1", "http://localhost:1", "https://[::1]"] {
+        for url in ["ws://127.0.0.1:1", "http://localhost:1", "https://shop.localhost", "https://[::1]"] {
             assert_eq!(learnt(Network::Loopback, url), Ok(()), "{url}");
         }
     }

@@ -51,7 +51,7 @@ pub use relay::{Relay, RelayFault};
 pub use sandbox::{Sandbox, fund};
 pub use server::{Running, listen, listen_as_a_site, serving};
 pub use session::MadeUpSession;
-pub use site::Site;
+pub use site::{CertificatePem, Site, SiteHandshake, SiteRequest};
 pub use waiting::{eventually, until_true};
 #[cfg(feature = "paused-clock")]
 pub use waiting::{skip_ahead, waited_out};
