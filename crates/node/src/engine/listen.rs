@@ -15,7 +15,6 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::backlog::is_worth_keeping;
-use super::fetch::{Effort, Fetch};
 use super::{Engine, Role};
 use crate::Error;
 
@@ -145,8 +144,6 @@ impl<R: Role> Engine<R> {
         }
         let mut unanswered = subscriptions.len();
         let mut fetches = HashMap::new();
-        let fetch_from =
-            |relay: &Url| Fetch { engine: self.clone(), relay: relay.clone(), handler, effort: Effort::Full };
         let reading = async {
             while let Some(delivery) = deliveries.recv().await {
                 if let Delivery::CaughtUp(_) | Delivery::Lost(..) = delivery {
@@ -161,7 +158,7 @@ impl<R: Role> Engine<R> {
                     (Delivery::CaughtUp(relay), _) => {
                         lock(&self.inboxes_down).remove(&relay);
                         if let Subject::NewForUs = subject {
-                            let fetch = tokio::spawn(fetch_from(&relay).for_open_bounties());
+                            let fetch = tokio::spawn(self.clone().fetch_for_open_bounties(relay.clone(), handler));
                             fetches.insert(relay, AbortOnDropHandle::new(fetch));
                         }
                     }
@@ -171,10 +168,7 @@ impl<R: Role> Engine<R> {
                         }
                     }
                     (Delivery::Crowded(second), Subject::Bounties(ids)) => {
-                        for fetch in relays.iter().map(fetch_from) {
-                            let ids = ids.to_vec();
-                            self.spawn(async move { fetch.for_crowded_second(&ids, second).await });
-                        }
+                        self.spawn(self.clone().reread_second(relays.to_vec(), ids.to_vec(), second, handler));
                     }
                     (Delivery::Crowded(second), _) => {
                         tracing::debug!("a relay may hold more requests dated {second} than it will send");
@@ -188,22 +182,15 @@ impl<R: Role> Engine<R> {
         tokio::join!(join_all(subscriptions), reading);
     }
 
-    /// Handles an event unless it was handled lately.
+    /// Handles an event unless it was seen lately or has changed its bounty. If it cannot be taken now, it joins the backlog.
     pub(super) fn handle_once(self: &Arc<Self>, event: Event, handler: Handler<R>) {
-        let is_seen = lock(&self.seen).ids.contains(&event.id);
-        if !is_seen {
-            self.handle(event, handler);
-        }
-    }
-
-    /// Handles an event unless it has changed its bounty already. If it cannot be taken now, it joins the backlog.
-    pub(super) fn handle(self: &Arc<Self>, event: Event, handler: Handler<R>) {
         let id = event.id;
         let bounty_id = match event.tags.event_ids().next() {
             Some(request) if event.kind != REQUEST_KIND => BountyId(*request),
             _ => BountyId(id),
         };
-        if self.node.store.has_taken::<R::Machine>(bounty_id, id).unwrap_or(false) {
+        let is_seen = lock(&self.seen).ids.contains(&id);
+        if is_seen || self.node.store.has_taken::<R::Machine>(bounty_id, id).unwrap_or(false) {
             return;
         }
         // Only a checked event counts as seen, or a forgery with its id could shut it out.
