@@ -4,13 +4,13 @@
 //! A relay sends an event once, so they are kept here and tried again.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_protocol::Inbound;
 use earnest_protocol::message::MessageType;
-use earnest_store::lock;
 use nostr::EventId;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -59,7 +59,7 @@ pub fn is_worth_keeping(error: &Error) -> bool {
 impl<R: Role> Backlog<R> {
     /// Keeps an event for another try, and gives the event that had to be dropped to make room, if one had to.
     pub fn keep(&self, inbound: Inbound, handler: Handler<R>, cause: &Error) -> Option<Inbound> {
-        let mut queues = lock(&self.queues);
+        let mut queues = self.queues.lock();
         let is_usual = matches!(cause, Error::Busy);
         if !is_usual && queues.warned_at.is_none_or(|time| time.elapsed() >= WARN_EVERY) {
             queues.warned_at = Some(Instant::now());
@@ -73,7 +73,7 @@ impl<R: Role> Backlog<R> {
 
     /// Has a request handled after `delay`. When too many wait, the one that would wait longest is dropped.
     pub fn postpone(&self, request: Inbound, handler: Handler<R>, delay: Duration) {
-        let mut queues = lock(&self.queues);
+        let mut queues = self.queues.lock();
         let key = (Instant::now() + delay, request.event().id);
         queues.postponed.insert(key, Waiting { inbound: request, handler });
         if queues.postponed.len() > MAX_WAITING {
@@ -83,7 +83,7 @@ impl<R: Role> Backlog<R> {
 
     /// Moves the postponed requests whose time has come to the queue of requests.
     fn release_postponed(&self) {
-        let mut queues = lock(&self.queues);
+        let mut queues = self.queues.lock();
         while let Some(first) = queues.postponed.first_entry()
             && first.key().0 <= Instant::now()
         {
@@ -96,7 +96,7 @@ impl<R: Role> Backlog<R> {
 
     /// Whether any request waits for room.
     pub fn has_requests(&self) -> bool {
-        !lock(&self.queues).requests.is_empty()
+        !self.queues.lock().requests.is_empty()
     }
 
     /// Has the waiting requests tried again at once.
@@ -108,20 +108,20 @@ impl<R: Role> Backlog<R> {
 impl<R: Role> Engine<R> {
     pub(super) async fn work_off_backlog(self: Arc<Self>) {
         let backlog = &self.backlog;
-        let oldest_other = || lock(&backlog.queues).others.pop_front();
-        let newest_request = || lock(&backlog.queues).requests.pop_back();
+        let oldest_other = || backlog.queues.lock().others.pop_front();
+        let newest_request = || backlog.queues.lock().requests.pop_back();
         loop {
             tokio::time::timeout(RETRY_EVERY, backlog.room_was_made.notified()).await.ok();
             backlog.release_postponed();
             while let Some(waiting) = oldest_other() {
                 if self.has_to_wait_on(&waiting).await {
-                    lock(&backlog.queues).others.push_front(waiting);
+                    backlog.queues.lock().others.push_front(waiting);
                     break;
                 }
             }
             while let Some(waiting) = newest_request() {
                 if self.has_to_wait_on(&waiting).await {
-                    lock(&backlog.queues).requests.push_back(waiting);
+                    backlog.queues.lock().requests.push_back(waiting);
                     break;
                 }
             }

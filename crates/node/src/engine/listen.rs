@@ -7,7 +7,6 @@ use std::time::Duration;
 use earnest_net::relay::{Delivery, FilterSource};
 use earnest_protocol::message::{FEEDBACK_KIND, REQUEST_KIND, RESULT_KIND};
 use earnest_protocol::{BountyId, Ignored, Inbound, MAX_OPEN};
-use earnest_store::lock;
 use futures_util::future::join_all;
 use nostr::{Event, EventId, Filter, PublicKey};
 use tokio::sync::{mpsc, oneshot};
@@ -123,7 +122,7 @@ impl<R: Role> Engine<R> {
 
     /// How many of our own relays cannot be read at present.
     pub fn inboxes_down(&self) -> usize {
-        lock(&self.inboxes_down).len()
+        self.inboxes_down.lock().len()
     }
 
     /// Handles what these relays send under the filters, until the call is dropped. `ready` is dropped once all have answered.
@@ -156,14 +155,14 @@ impl<R: Role> Engine<R> {
                         tokio::task::yield_now().await;
                     }
                     (Delivery::CaughtUp(relay), _) => {
-                        lock(&self.inboxes_down).remove(&relay);
+                        self.inboxes_down.lock().remove(&relay);
                         if let Subject::NewForUs = subject {
                             let fetch = tokio::spawn(self.clone().fetch_for_open_bounties(relay.clone(), handler));
                             fetches.insert(relay, AbortOnDropHandle::new(fetch));
                         }
                     }
                     (Delivery::Lost(relay, error), _) => {
-                        if transport.inboxes().contains(&relay) && lock(&self.inboxes_down).insert(relay.clone()) {
+                        if transport.inboxes().contains(&relay) && self.inboxes_down.lock().insert(relay.clone()) {
                             tracing::warn!(relay = relay.host_str(), "the relay {error}; trying again");
                         }
                     }
@@ -189,7 +188,7 @@ impl<R: Role> Engine<R> {
             Some(request) if event.kind != REQUEST_KIND => BountyId(*request),
             _ => BountyId(id),
         };
-        let is_seen = lock(&self.seen).ids.contains(&id);
+        let is_seen = self.seen.lock().ids.contains(&id);
         if is_seen || self.node.store.has_taken::<R::Machine>(bounty_id, id).unwrap_or(false) {
             return;
         }
@@ -200,9 +199,9 @@ impl<R: Role> Engine<R> {
         };
         match handler(self, &inbound) {
             Err(error) if is_worth_keeping(&error) => {
-                lock(&self.seen).add(id);
+                self.seen.lock().add(id);
                 if let Some(dropped) = self.backlog.keep(inbound, handler, &error) {
-                    lock(&self.seen).ids.remove(&dropped.event().id);
+                    self.seen.lock().ids.remove(&dropped.event().id);
                 }
             }
             outcome => self.note_handled(id, outcome),
@@ -215,8 +214,8 @@ impl<R: Role> Engine<R> {
         }
         match outcome {
             // Its time may yet come, and its sender sends it again.
-            Err(Error::NotPossible(Ignored::Untimely)) => drop(lock(&self.seen).ids.remove(&event)),
-            _ => lock(&self.seen).add(event),
+            Err(Error::NotPossible(Ignored::Untimely)) => drop(self.seen.lock().ids.remove(&event)),
+            _ => self.seen.lock().add(event),
         }
     }
 }

@@ -10,12 +10,13 @@ mod service;
 mod shared_subscriptions;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use earnest_protocol::{BountyId, Effect, Env, Inbound, Input, Machine, Outgoing, RoleState, retry_delay};
 use nostr::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;

@@ -1,13 +1,13 @@
 //! Relays allow a connection only some twenty subscriptions, so past a few, bounties share theirs.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_net::relay::FilterSource;
 use earnest_protocol::{BountyId, Machine};
-use earnest_store::lock;
 use nostr::PublicKey;
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use url::Url;
@@ -46,7 +46,7 @@ struct Member<'a> {
 
 impl Drop for Member<'_> {
     fn drop(&mut self) {
-        let mut by_relay = lock(&self.subscriptions.by_relay);
+        let mut by_relay = self.subscriptions.by_relay.lock();
         let Some(members) = by_relay.get(&self.relay) else { return };
         // One that leaves is no reason to subscribe anew.
         members.send_if_modified(|ids| {
@@ -104,7 +104,7 @@ impl<R: Role> Engine<R> {
             self.spawn(self.clone().run_shared_subscription(relay.clone(), listed));
             members
         };
-        lock(&self.subscriptions.by_relay).entry(relay.clone()).or_insert_with(open).send_modify(|ids| ids.push(id));
+        self.subscriptions.by_relay.lock().entry(relay.clone()).or_insert_with(open).send_modify(|ids| ids.push(id));
         Member { subscriptions: &self.subscriptions, relay, id }
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use earnest_net::relay::mailbox::MailboxPage;
 use earnest_protocol::message::ANNOUNCEMENT_KIND;
 use earnest_protocol::{Inbound, MAX_LOCK, MAX_OPEN, RETAIN};
-use earnest_store::{Database, Durability, Sql};
+use earnest_store::{Database, Durability, Sql, lock};
 use nostr::{Alphabet, Event, Filter, JsonUtil, SingleLetterTag, Timestamp};
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -106,7 +106,7 @@ impl MailboxStore {
 
     /// Stores an event and says whether it is new: not there already, nor an announcement older than the one here.
     pub fn add(&self, event: &Event, is_reserved: bool, now: Timestamp) -> Result<bool, Error> {
-        let mut committed = self.weights.lock();
+        let mut committed = lock(&self.weights);
         let mut weights = *committed;
         let created_at = seconds(event.created_at);
         let is_new = self.database.write(|db| {

@@ -201,7 +201,7 @@ fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<()> {
     let Engine { node, role, .. } = &**engine;
     let received = engine.receive(inbound);
     let Err(Error::NoSuchBounty(id)) = received else { return received };
-    let mut early = role.early.lock();
+    let mut early = earnest_store::lock(&role.early);
     match inbound.message_type() {
         MessageType::Cancellation if inbound.event().as_json().len() <= MAX_EARLY_BYTES => {
             early.push_front(inbound.clone());

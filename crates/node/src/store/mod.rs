@@ -9,12 +9,12 @@ mod timeline;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use earnest_protocol::{BountyId, Effect, Machine, RoleState, Standing, Timing};
-use earnest_store::{Database, Durability, Json, Sql, Text, lock};
+use earnest_store::{Database, Durability, Json, Sql, Text};
 use nostr::{EventId, Timestamp};
+use parking_lot::Mutex;
 use rusqlite::{Connection, Params, Row, types::FromSql};
 use tokio::sync::watch;
 
@@ -74,14 +74,14 @@ impl Store {
 
     /// Whether the last try to store a bounty failed, as it does when the disk is full.
     pub fn is_failing_to_write(&self) -> bool {
-        lock(&self.write_failed_at).is_some_and(|time| time.elapsed() < FAILURE_REMEMBERED_FOR)
+        self.write_failed_at.lock().is_some_and(|time| time.elapsed() < FAILURE_REMEMBERED_FOR)
     }
 
     /// Runs a transaction that may store a bounty, and notes whether the database took it.
     fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
         let outcome = self.database.write(|db| change(db));
         if let Err(Error::Storage(_)) = outcome {
-            *lock(&self.write_failed_at) = Some(Instant::now());
+            *self.write_failed_at.lock() = Some(Instant::now());
         }
         outcome
     }
@@ -92,7 +92,7 @@ impl Store {
     }
 
     fn note_change(&self) {
-        *lock(&self.write_failed_at) = None;
+        *self.write_failed_at.lock() = None;
         self.changes.send_replace(());
     }
 

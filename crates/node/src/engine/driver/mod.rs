@@ -8,12 +8,13 @@ mod io;
 mod tasks;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use earnest_protocol::message::MessageType;
 use earnest_protocol::{BountyId, Effect, Input, Machine, RoleState};
 use earnest_store::lock;
 use nostr::Timestamp;
+use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
 pub use self::io::DriverIo;
@@ -36,6 +37,7 @@ pub struct Driver<M: Machine> {
     running: Mutex<Running<M>>,
     /// Tasks queue here for the store, since each that waited in the store itself would take up a thread.
     turn: tokio::sync::Mutex<()>,
+    /// Held across a read of the store, so like `running` it is taken with [`lock`].
     wakefulness: Mutex<catch_up::Wakefulness>,
 }
 
