@@ -52,7 +52,7 @@ pub enum Error {
     UnusableEvidence(earnest_protocol::Reason),
     #[error("{0}")]
     TooMuchEvidence(String),
-    #[error("this job does not wait for evidence from this home")]
+    #[error("this bounty does not wait for evidence from this home")]
     NotHired,
     #[error("this bounty does not wait for a decision")]
     NotReferred,

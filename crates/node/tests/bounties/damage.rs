@@ -108,6 +108,31 @@ async fn an_unreadable_bounty_is_reported_and_holds_up_no_other_refund() -> Resu
 }
 
 #[tokio::test]
+async fn a_bounty_that_becomes_unreadable_during_a_recovery_is_passed_over() -> Result<()> {
+    let mut cast = Cast::brief().await?;
+    cast.blind_the_worker()?;
+    let _daemons = cast.daemons().await?;
+    let rejected = || {
+        let ask = cast.sandbox.ask(cast.oracle.public_key(), "/order", &["status=paid"]).unwrap();
+        cast.outcome(earnest_protocol::requester::Ask { time_allowed: 5, ..ask })
+    };
+    let (damaged, sound) = tokio::try_join!(rejected(), rejected())?;
+    // The row can be read until the recovery stores its refund.
+    cast.database("requester")?.execute_batch(&format!(
+        "CREATE TRIGGER damage AFTER UPDATE OF change ON queries WHEN new.id = '{}'
+         BEGIN UPDATE queries SET state = '{{' WHERE id = new.id; END",
+        damaged.query_id
+    ))?;
+
+    until_true(|| Some(nostr::Timestamp::now()) > sound.refund_at.max(damaged.refund_at)).await?;
+    let recovery = cast.requester.recover().await?;
+    let reported: Vec<_> = recovery.bounties.iter().map(|bounty| (bounty.id, bounty.has_moved)).collect();
+    assert_eq!(reported, [(sound.query_id, true)]);
+    assert!(recovery.problems.len() == 1 && recovery.problems[0].contains(&damaged.query_id.to_string()[..8]));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_used_bounties_file_that_is_emptied_or_missing_is_refused_and_not_made_anew() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     drop(sandbox.node("used", 0, sandbox.settings()).await?);
