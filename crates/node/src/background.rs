@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::engine::{CLOCK_TICK, Drives, Engine};
 use crate::requester::RequesterRole;
 use crate::worker::WorkerRole;
-use crate::{Error, Node, TimelineRow};
+use crate::{Node, Result, TimelineRow};
 
 /// Work that goes on until this is dropped. Stopping it anywhere is as safe as a crash.
 pub struct Background {
@@ -36,19 +36,15 @@ impl Node {
         Background { _work: AbortOnDropHandle::new(tokio::spawn(work)) }
     }
 
-    pub fn follow_timeline(&self) -> Result<TimelineFeed, Error> {
+    pub fn follow_timeline(&self) -> Result<TimelineFeed> {
         let changes = self.store.watch();
-        Ok(TimelineFeed {
-            changes,
-            last_read: self.store.last_timeline_number()?,
-            node: self.clone(),
-            unread: VecDeque::new(),
-        })
+        let last_read = self.store.last_timeline_number()?;
+        Ok(TimelineFeed { node: self.clone(), changes, last_read, unread: VecDeque::new() })
     }
 }
 
 impl TimelineFeed {
-    pub async fn next(&mut self) -> Result<TimelineRow, Error> {
+    pub async fn next(&mut self) -> Result<TimelineRow> {
         loop {
             if self.unread.is_empty() {
                 self.changes.mark_unchanged();

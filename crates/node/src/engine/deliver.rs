@@ -8,13 +8,14 @@ use earnest_net::relay::{NotPublished, Urgency};
 use earnest_net::{Fault, NetError};
 use earnest_protocol::message::MessageType;
 use earnest_protocol::{Outgoing, retry_delay};
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use itertools::Itertools;
 use nostr::Event;
 use url::Url;
 
 use super::{Engine, Role};
-use crate::Error;
+use crate::{Error, Result};
 
 const RETRIES_AFTER_DELIVERY: u32 = 3;
 /// A copy of an event that has arrived elsewhere waits for two of a relay's minutes, and is then dropped.
@@ -28,12 +29,10 @@ struct Sending<R: Role> {
     has_used_mailboxes: AtomicBool,
 }
 
-type FirstTries = FuturesUnordered<BoxFuture<'static, (Url, Result<(), NotPublished>)>>;
-
 impl<R: Role> Engine<R> {
     /// Sends an event, and succeeds at the first acknowledgement that counts. The other relays go on in the background,
     /// as the reader may be on only one.
-    pub(super) async fn deliver(self: &Arc<Self>, machine: &R::Machine, outgoing: &Outgoing) -> Result<(), Error> {
+    pub(super) async fn deliver(self: &Arc<Self>, machine: &R::Machine, outgoing: &Outgoing) -> Result<()> {
         let own = self.node.transport.inboxes().iter().filter(|inbox| !outgoing.to.contains(inbox));
         let sending = Arc::new(Sending {
             engine: self.clone(),
@@ -41,7 +40,8 @@ impl<R: Role> Engine<R> {
             event: outgoing.event.clone(),
             has_used_mailboxes: AtomicBool::new(false),
         });
-        let mut first_tries: FirstTries = outgoing.to.iter().chain(own).map(|relay| sending.try_once(relay)).collect();
+        let relays = outgoing.to.iter().chain(own).cloned();
+        let mut first_tries: FuturesUnordered<_> = relays.map(|relay| sending.clone().try_once(relay)).collect();
         let is_a_resend = outgoing.until.is_none();
 
         // The relays that have not taken the event, each with the reason.
@@ -83,16 +83,12 @@ impl<R: Role> Engine<R> {
 }
 
 impl<R: Role> Sending<R> {
-    fn try_once(self: &Arc<Self>, relay: &Url) -> BoxFuture<'static, (Url, Result<(), NotPublished>)> {
-        let sending = self.clone();
-        let relay = relay.clone();
-        Box::pin(async move {
-            let outcome = sending.publish(&relay).await;
-            if outcome == Err(NotPublished::RateLimited) {
-                sending.use_mailboxes_once();
-            }
-            (relay, outcome)
-        })
+    async fn try_once(self: Arc<Self>, relay: Url) -> (Url, Result<(), NotPublished>) {
+        let outcome = self.publish(&relay).await;
+        if outcome == Err(NotPublished::RateLimited) {
+            self.use_mailboxes_once();
+        }
+        (relay, outcome)
     }
 
     fn use_mailboxes_once(self: &Arc<Self>) {
@@ -181,5 +177,5 @@ fn no_relay(owed: &[(Url, NotPublished)]) -> Error {
         NotPublished::Failed(error) => error.to_string(),
         NotPublished::RateLimited => NetError::new(relay, Fault::Refused("rate-limited".into())).to_string(),
     };
-    Error::Delayed(format!("no relay took the event ({})", owed.iter().map(cause).collect::<Vec<_>>().join("; ")))
+    Error::Delayed(format!("no relay took the event ({})", owed.iter().map(cause).join("; ")))
 }

@@ -1,6 +1,6 @@
 //! Follows subscriptions, and hands each event that they bring to the role's handler once.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,15 +9,14 @@ use earnest_protocol::message::{FEEDBACK_KIND, REQUEST_KIND, RESULT_KIND};
 use earnest_protocol::{BountyId, Ignored, Inbound, MAX_OPEN};
 use futures_util::future::join_all;
 use nostr::{Event, EventId, Filter, PublicKey};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::backlog::is_worth_keeping;
 use super::{Engine, Role};
-use crate::Error;
+use crate::{Error, Result};
 
-const SEEN_CAPACITY: usize = 8192;
 /// How much earlier than our own clock would suggest another party's event may be dated.
 pub const SINCE_SLACK: u64 = 10 * 60;
 /// How many ids or keys go in one filter, since some relays take no message over 16 KiB.
@@ -26,7 +25,10 @@ pub const BOUNTIES_PER_FILTER: usize = 200;
 pub const READY_WAIT: Duration = Duration::from_millis(500);
 
 /// What a role does with an event that has come.
-pub type Handler<R> = fn(&Arc<Engine<R>>, &Inbound) -> Result<(), Error>;
+pub type Handler<R> = fn(&Arc<Engine<R>>, &Inbound) -> Result<()>;
+
+/// Nothing is sent on this. Its channel closes when all subscriptions that hold a clone have had their relays' answers.
+pub type Ready = mpsc::Sender<()>;
 
 /// What a subscription is for, which decides what has to be fetched besides.
 #[derive(Clone, Copy)]
@@ -37,26 +39,6 @@ pub(super) enum Subject<'a> {
     NewForUs,
     /// All events of these bounties.
     Bounties(&'a [BountyId]),
-}
-
-/// The events last handled. Each arrives once from every relay, and a repeat would cost a resend.
-#[derive(Default)]
-pub struct Seen {
-    ids: HashSet<EventId>,
-    order: VecDeque<EventId>,
-}
-
-impl Seen {
-    fn add(&mut self, id: EventId) {
-        if self.ids.insert(id) {
-            self.order.push_back(id);
-        }
-        if self.order.len() > SEEN_CAPACITY
-            && let Some(oldest) = self.order.pop_front()
-        {
-            self.ids.remove(&oldest);
-        }
-    }
 }
 
 /// The filter for all that is said about these bounties after their requests.
@@ -94,29 +76,23 @@ impl<R: Role> Engine<R> {
     /// Returns once the relays have answered.
     pub async fn follow_inboxes(self: &Arc<Self>, relays: Vec<Url>, filters: Vec<FilterSource>, handler: Handler<R>) {
         let engine = self.clone();
-        let (ready, is_ready) = oneshot::channel();
+        let (ready, mut is_ready) = mpsc::channel(1);
         self.spawn(async move { engine.follow_as_inboxes(&relays, &filters, Some(ready), handler).await });
-        tokio::time::timeout(READY_WAIT, is_ready).await.ok();
+        tokio::time::timeout(READY_WAIT, is_ready.recv()).await.ok();
     }
 
-    /// As [`Self::follow_inboxes`], until the call is dropped. `ready` is dropped once the relays have answered.
+    /// As [`Self::follow_inboxes`], until the call is dropped.
     pub async fn follow_as_inboxes(
         self: &Arc<Self>,
         relays: &[Url],
         filters: &[FilterSource],
-        ready: Option<oneshot::Sender<()>>,
+        ready: Option<Ready>,
         handler: Handler<R>,
     ) {
-        let (addressed_ready, is_addressed_ready) = oneshot::channel();
-        let (matching_ready, is_matching_ready) = oneshot::channel();
         let addressed = [self.new_events_for_us()];
         tokio::join!(
-            self.follow(relays, &addressed, Some(addressed_ready), handler, Subject::NewForUs),
-            self.follow(relays, filters, Some(matching_ready), handler, Subject::Strangers),
-            async {
-                let _ = tokio::join!(is_addressed_ready, is_matching_ready);
-                drop(ready);
-            }
+            self.follow(relays, &addressed, ready.clone(), handler, Subject::NewForUs),
+            self.follow(relays, filters, ready, handler, Subject::Strangers),
         );
     }
 
@@ -125,12 +101,12 @@ impl<R: Role> Engine<R> {
         self.inboxes_down.lock().len()
     }
 
-    /// Handles what these relays send under the filters, until the call is dropped. `ready` is dropped once all have answered.
+    /// Handles what these relays send under the filters, until the call is dropped.
     pub(super) async fn follow(
         self: &Arc<Self>,
         relays: &[Url],
         filters: &[FilterSource],
-        mut ready: Option<oneshot::Sender<()>>,
+        mut ready: Option<Ready>,
         handler: Handler<R>,
         subject: Subject<'_>,
     ) {
@@ -188,7 +164,7 @@ impl<R: Role> Engine<R> {
             Some(request) if event.kind != REQUEST_KIND => BountyId(*request),
             _ => BountyId(id),
         };
-        let is_seen = self.seen.lock().ids.contains(&id);
+        let is_seen = self.seen.lock().contains_key(&id);
         if is_seen || self.node.store.has_taken::<R::Machine>(bounty_id, id).unwrap_or(false) {
             return;
         }
@@ -199,23 +175,23 @@ impl<R: Role> Engine<R> {
         };
         match handler(self, &inbound) {
             Err(error) if is_worth_keeping(&error) => {
-                self.seen.lock().add(id);
+                self.seen.lock().insert(id, ());
                 if let Some(dropped) = self.backlog.keep(inbound, handler, &error) {
-                    self.seen.lock().ids.remove(&dropped.event().id);
+                    self.seen.lock().remove(&dropped.event().id);
                 }
             }
             outcome => self.note_handled(id, outcome),
         }
     }
 
-    pub(super) fn note_handled(&self, event: EventId, outcome: Result<(), Error>) {
+    pub(super) fn note_handled(&self, event: EventId, outcome: Result<()>) {
         if let Err(reason) = &outcome {
             tracing::debug!("event {event} was ignored: {reason}");
         }
         match outcome {
             // Its time may yet come, and its sender sends it again.
-            Err(Error::NotPossible(Ignored::Untimely)) => drop(self.seen.lock().ids.remove(&event)),
-            _ => self.seen.lock().add(event),
-        }
+            Err(Error::NotPossible(Ignored::Untimely)) => self.seen.lock().remove(&event),
+            _ => self.seen.lock().insert(event, ()),
+        };
     }
 }

@@ -9,26 +9,29 @@ mod role;
 mod service;
 mod shared_subscriptions;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::hash::RandomState;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use earnest_protocol::{BountyId, Effect, Env, Inbound, Input, Machine, Outgoing, RoleState, retry_delay};
-use nostr::Timestamp;
+use hashlink::LruCache;
+use nostr::{EventId, Timestamp};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
 pub use self::driver::{Driver, DriverIo, Drives};
 pub use self::service::{Service, Update};
 pub use self::{listen::READY_WAIT, role::Role};
-use crate::{Error, Node};
+use crate::{Error, Node, Result};
 
 /// How often alarms, which are set to the second, and other processes' changes are looked for.
 pub const CLOCK_TICK: Duration = Duration::from_millis(200);
 const FLUSH_TIME: Duration = Duration::from_secs(3);
+const SEEN_CAPACITY: usize = 8192;
 
 pub type Task<R> = <<R as Role>::Machine as Machine>::Task;
 pub type Outcome<R> = <<R as Role>::Machine as Machine>::Outcome;
@@ -40,10 +43,12 @@ pub struct Engine<R: Role> {
     pub role: R,
     pub backlog: backlog::Backlog<R>,
     driver: Driver<R::Machine>,
-    seen: Mutex<listen::Seen>,
+    /// The events last handled. Each arrives once from every relay, and a repeat would cost a resend.
+    seen: Mutex<LruCache<EventId, (), RandomState>>,
     /// Those of our own relays that cannot be read at present.
     inboxes_down: Mutex<HashSet<Url>>,
-    subscriptions: shared_subscriptions::SharedSubscriptions,
+    own_subscriptions: Semaphore,
+    shared_subscriptions: Mutex<HashMap<Url, shared_subscriptions::Members>>,
     is_unheard: AtomicBool,
     updates: mpsc::UnboundedSender<Update<StatusOf<R>>>,
     stop: CancellationToken,
@@ -58,9 +63,10 @@ impl<R: Role> Engine<R> {
             role,
             backlog: Default::default(),
             driver: Driver::new(node.store.clone(), drives, node.now()),
-            seen: Mutex::default(),
+            seen: LruCache::with_hasher(SEEN_CAPACITY, RandomState::new()).into(),
             inboxes_down: Mutex::default(),
-            subscriptions: Default::default(),
+            own_subscriptions: Semaphore::new(shared_subscriptions::OWN_SUBSCRIPTIONS),
+            shared_subscriptions: Mutex::default(),
             is_unheard: AtomicBool::new(false),
             updates,
             stop: CancellationToken::new(),
@@ -78,19 +84,19 @@ impl<R: Role> Engine<R> {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
-    pub fn load(&self, id: BountyId) -> Result<RoleState<R::Machine>, Error> {
+    pub fn load(&self, id: BountyId) -> Result<RoleState<R::Machine>> {
         self.driver.load(id)
     }
 
-    pub fn admit(self: &Arc<Self>, state: &RoleState<R::Machine>, most_unfunded: usize) -> Result<(), Error> {
+    pub fn admit(self: &Arc<Self>, state: &RoleState<R::Machine>, most_unfunded: usize) -> Result<()> {
         self.driver.admit(self, state, most_unfunded)
     }
 
-    pub fn step(self: &Arc<Self>, id: BountyId, input: Input<R::Machine>) -> Result<RoleState<R::Machine>, Error> {
+    pub fn step(self: &Arc<Self>, id: BountyId, input: Input<R::Machine>) -> Result<RoleState<R::Machine>> {
         self.driver.step(self, id, input)
     }
 
-    pub fn receive(self: &Arc<Self>, inbound: &Inbound) -> Result<(), Error> {
+    pub fn receive(self: &Arc<Self>, inbound: &Inbound) -> Result<()> {
         self.driver.receive(self, inbound)
     }
 
@@ -98,12 +104,12 @@ impl<R: Role> Engine<R> {
         self.driver.catch_up(self, ids).await;
     }
 
-    pub async fn drive_once(self: &Arc<Self>, id: BountyId) -> Result<Option<Error>, Error> {
+    pub async fn drive_once(self: &Arc<Self>, id: BountyId) -> Result<Option<Error>> {
         self.driver.drive_once(self, id).await
     }
 
     /// Gives what is in a bounty's outbox a moment to leave, as the process is about to end.
-    pub async fn flush(&self, id: BountyId) -> Result<(), Error> {
+    pub async fn flush(&self, id: BountyId) -> Result<()> {
         let flushed = async {
             let mut changes = self.node.store.watch();
             while self.load(id)?.outbox.iter().next().is_some() {
@@ -183,11 +189,11 @@ impl<R: Role> DriverIo<R::Machine> for Arc<Engine<R>> {
         self.fetch_from_all_sources(ids).await
     }
 
-    async fn send(&self, machine: &R::Machine, outgoing: &Outgoing) -> Result<(), Error> {
+    async fn send(&self, machine: &R::Machine, outgoing: &Outgoing) -> Result<()> {
         self.deliver(machine, outgoing).await
     }
 
-    async fn perform(&self, machine: &R::Machine, task: Task<R>, failures: u32) -> Result<Outcome<R>, Error> {
+    async fn perform(&self, machine: &R::Machine, task: Task<R>, failures: u32) -> Result<Outcome<R>> {
         R::perform(self, machine, task, failures).await
     }
 }

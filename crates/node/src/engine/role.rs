@@ -8,7 +8,7 @@ use nostr::PublicKey;
 use url::Url;
 
 use super::{Engine, Outcome, StatusOf, Task};
-use crate::{Error, Node};
+use crate::{Node, Result};
 
 /// The I/O of one role.
 pub trait Role: Sized + Send + Sync + 'static {
@@ -27,7 +27,7 @@ pub trait Role: Sized + Send + Sync + 'static {
     }
 
     /// Those who may write about a bounty that awaits no event. What they wrote while a relay was not read is fetched.
-    fn late_correspondents(_: &Engine<Self>) -> Result<HashSet<PublicKey>, Error> {
+    fn late_correspondents(_: &Engine<Self>) -> Result<HashSet<PublicKey>> {
         Ok(HashSet::new())
     }
 
@@ -40,7 +40,7 @@ pub trait Role: Sized + Send + Sync + 'static {
         machine: &Self::Machine,
         task: Task<Self>,
         failures: u32,
-    ) -> impl Future<Output = Result<Outcome<Self>, Error>> + Send;
+    ) -> impl Future<Output = Result<Outcome<Self>>> + Send;
 
     /// Hears of each status that this engine brings a bounty to.
     fn on_status(&self, _: &StatusOf<Self>) {}

@@ -7,15 +7,15 @@ use std::time::Duration;
 use earnest_net::relay::FilterSource;
 use earnest_protocol::{BountyId, Machine};
 use nostr::PublicKey;
-use parking_lot::Mutex;
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 use url::Url;
 
-use super::listen::{BOUNTIES_PER_FILTER, Subject, events_of};
+use super::listen::{BOUNTIES_PER_FILTER, Ready, Subject, events_of};
 use super::{Engine, Role};
 
-const OWN_SUBSCRIPTIONS: usize = 8;
+/// How many bounties have subscriptions to themselves.
+pub const OWN_SUBSCRIPTIONS: usize = 8;
 /// Subscribing anew brings all their events again, so newcomers are let in together.
 const SHORTEST_SUBSCRIPTION: Duration = Duration::from_millis(500);
 /// Newcomers also wait for the relay's answer, or a steady stream of them would keep it from ever coming.
@@ -24,42 +24,7 @@ const LONGEST_ANSWER: Duration = Duration::from_secs(15);
 const WAIT_BEFORE_MAILBOXES: Duration = Duration::from_millis(200);
 
 /// The bounties that share a subscription. One is listed twice if its new watch begins before its old one has ended.
-type Members = watch::Sender<Vec<BountyId>>;
-
-pub struct SharedSubscriptions {
-    own_subscriptions: Semaphore,
-    by_relay: Mutex<HashMap<Url, Members>>,
-}
-
-impl Default for SharedSubscriptions {
-    fn default() -> Self {
-        Self { own_subscriptions: Semaphore::new(OWN_SUBSCRIPTIONS), by_relay: Mutex::default() }
-    }
-}
-
-/// A bounty's place in a relay's shared subscription, which it leaves when this is dropped.
-struct Member<'a> {
-    subscriptions: &'a SharedSubscriptions,
-    relay: Url,
-    id: BountyId,
-}
-
-impl Drop for Member<'_> {
-    fn drop(&mut self) {
-        let mut by_relay = self.subscriptions.by_relay.lock();
-        let Some(members) = by_relay.get(&self.relay) else { return };
-        // One that leaves is no reason to subscribe anew.
-        members.send_if_modified(|ids| {
-            if let Some(place) = ids.iter().position(|id| *id == self.id) {
-                ids.swap_remove(place);
-            }
-            false
-        });
-        if members.borrow().is_empty() {
-            by_relay.remove(&self.relay);
-        }
-    }
-}
+pub type Members = watch::Sender<Vec<BountyId>>;
 
 impl<R: Role> Engine<R> {
     /// Hears a bounty's events until the call is dropped.
@@ -89,7 +54,7 @@ impl<R: Role> Engine<R> {
     }
 
     async fn watch_relays(self: &Arc<Self>, id: BountyId, relays: Vec<Url>) {
-        match self.subscriptions.own_subscriptions.try_acquire() {
+        match self.own_subscriptions.try_acquire() {
             Ok(_own) => self.follow_bounties(&relays, &[id], None).await,
             Err(_) => {
                 let _shares: Vec<_> = relays.into_iter().map(|relay| self.share_subscription(relay, id)).collect();
@@ -98,14 +63,30 @@ impl<R: Role> Engine<R> {
         }
     }
 
-    fn share_subscription(self: &Arc<Self>, relay: Url, id: BountyId) -> Member<'_> {
+    /// Adds a bounty to a relay's shared subscription, until the result is dropped.
+    fn share_subscription(self: &Arc<Self>, relay: Url, id: BountyId) -> impl Drop {
         let open = || {
             let (members, listed) = watch::channel(Vec::new());
             self.spawn(self.clone().run_shared_subscription(relay.clone(), listed));
             members
         };
-        self.subscriptions.by_relay.lock().entry(relay.clone()).or_insert_with(open).send_modify(|ids| ids.push(id));
-        Member { subscriptions: &self.subscriptions, relay, id }
+        self.shared_subscriptions.lock().entry(relay.clone()).or_insert_with(open).send_modify(|ids| ids.push(id));
+        scopeguard::guard(relay, move |relay| self.leave_subscription(&relay, id))
+    }
+
+    fn leave_subscription(&self, relay: &Url, id: BountyId) {
+        let mut by_relay = self.shared_subscriptions.lock();
+        let Some(members) = by_relay.get(relay) else { return };
+        // One that leaves is no reason to subscribe anew.
+        members.send_if_modified(|ids| {
+            if let Some(place) = ids.iter().position(|other| *other == id) {
+                ids.swap_remove(place);
+            }
+            false
+        });
+        if members.borrow().is_empty() {
+            by_relay.remove(relay);
+        }
     }
 
     /// Follows a relay for the listed bounties, and subscribes anew when others join, until the last has left.
@@ -113,9 +94,9 @@ impl<R: Role> Engine<R> {
         let mut has_members = listed.changed().await.is_ok();
         while has_members {
             let ids = listed.borrow_and_update().clone();
-            let (answered, has_answered) = oneshot::channel();
+            let (answered, mut has_answered) = mpsc::channel(1);
             let next_change = async {
-                let _ = tokio::join!(sleep(SHORTEST_SUBSCRIPTION), timeout(LONGEST_ANSWER, has_answered));
+                let _ = tokio::join!(sleep(SHORTEST_SUBSCRIPTION), timeout(LONGEST_ANSWER, has_answered.recv()));
                 listed.changed().await.is_ok()
             };
             has_members = tokio::select! {
@@ -125,7 +106,7 @@ impl<R: Role> Engine<R> {
         }
     }
 
-    async fn follow_bounties(self: &Arc<Self>, relays: &[Url], ids: &[BountyId], ready: Option<oneshot::Sender<()>>) {
+    async fn follow_bounties(self: &Arc<Self>, relays: &[Url], ids: &[BountyId], ready: Option<Ready>) {
         let source = |filter: nostr::Filter| Arc::new(move || filter.clone()) as FilterSource;
         let filters: Vec<_> = ids.chunks(BOUNTIES_PER_FILTER).map(events_of).map(source).collect();
         self.follow(relays, &filters, ready, Self::receive, Subject::Bounties(ids)).await;

@@ -7,7 +7,7 @@ use nostr::{PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Store;
-use crate::Error;
+use crate::{Error, Result};
 
 /// A check that the photos of one result passed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Finding {
 
 impl Store {
     /// The finding on the evidence that any of these Oracles approved, with the time of the check.
-    pub fn finding(&self, id: BountyId, oracles: &[PublicKey]) -> Result<Option<(Finding, Timestamp)>, Error> {
+    pub fn finding(&self, id: BountyId, oracles: &[PublicKey]) -> Result<Option<(Finding, Timestamp)>> {
         let sql = "SELECT finding, checked_at FROM findings WHERE query = ? AND oracle = ?";
         for oracle in oracles {
             // A damaged finding counts as none, so the check is made again.
@@ -33,7 +33,7 @@ impl Store {
         Ok(None)
     }
 
-    pub fn add_finding(&self, id: BountyId, oracle: PublicKey, finding: &Finding, now: Timestamp) -> Result<(), Error> {
+    pub fn add_finding(&self, id: BountyId, oracle: PublicKey, finding: &Finding, now: Timestamp) -> Result<()> {
         let row = (Text(id), Text(oracle), now.as_secs(), Json(finding));
         self.run("INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?)", row)
     }

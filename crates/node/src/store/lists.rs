@@ -5,7 +5,7 @@ use earnest_store::Text;
 use nostr::{EventId, Timestamp};
 
 use super::{Store, seconds};
-use crate::Error;
+use crate::Result;
 
 /// An unfunded bounty that has waited this many seconds has had its chance, since most selections come within a few.
 const CHANCE_TO_BE_SELECTED: u64 = 60;
@@ -16,19 +16,19 @@ const MOST_CANDIDATES: u32 = 8;
 
 impl Store {
     /// The bounties whose alarm has come, the longest overdue first.
-    pub fn due<M: Machine>(&self, now: Timestamp) -> Result<Vec<BountyId>, Error> {
+    pub fn due<M: Machine>(&self, now: Timestamp) -> Result<Vec<BountyId>> {
         self.ids("SELECT id FROM queries WHERE role = ? AND wake_at <= ? ORDER BY wake_at", (M::ROLE, now.as_secs()))
     }
 
     /// The bounties with something to do and, if listening counts, those that wait for an event.
-    pub fn with_effects<M: Machine>(&self, listening_counts: bool) -> Result<Vec<BountyId>, Error> {
+    pub fn with_effects<M: Machine>(&self, listening_counts: bool) -> Result<Vec<BountyId>> {
         let sql = "SELECT id FROM queries WHERE role = ?1 AND has_effects
             UNION SELECT id FROM queries WHERE ?2 AND role = ?1 AND awaits_events";
         self.ids(sql, (M::ROLE, listening_counts))
     }
 
     /// Whether this event is the bounty's request, or has changed it.
-    pub fn has_taken<M: Machine>(&self, id: BountyId, event: EventId) -> Result<bool, Error> {
+    pub fn has_taken<M: Machine>(&self, id: BountyId, event: EventId) -> Result<bool> {
         if event == id.0 {
             return self.value("SELECT count(*) FROM queries WHERE role = ? AND id = ?", (M::ROLE, Text(id)));
         }
@@ -37,7 +37,7 @@ impl Store {
     }
 
     /// The bounties that can move on now. It leaves out a settled bounty whose only alarm is still ahead.
-    pub fn actionable<M: Machine>(&self, now: Timestamp) -> Result<Vec<BountyId>, Error> {
+    pub fn actionable<M: Machine>(&self, now: Timestamp) -> Result<Vec<BountyId>> {
         let sql = "SELECT id, rowid FROM queries WHERE role = ?1 AND standing IN ('unfunded', 'funded')
             UNION SELECT id, rowid FROM queries WHERE role = ?1 AND has_effects
             UNION SELECT id, rowid FROM queries WHERE role = ?1 AND wake_at <= ?2 ORDER BY 2";
@@ -45,7 +45,7 @@ impl Store {
     }
 
     /// The bounties of one standing that have an alarm due or something to do, oldest first.
-    pub fn pressing<M: Machine>(&self, standing: Standing, now: Timestamp, most: u32) -> Result<Vec<BountyId>, Error> {
+    pub fn pressing<M: Machine>(&self, standing: Standing, now: Timestamp, most: u32) -> Result<Vec<BountyId>> {
         let sql = "SELECT id, rowid FROM queries INDEXED BY queries_with_effects
                 WHERE role = ?1 AND has_effects AND standing = ?2
             UNION SELECT id, rowid FROM queries INDEXED BY queries_by_alarm
@@ -55,42 +55,42 @@ impl Store {
     }
 
     /// The bounties for which money is locked at a mint, or may be.
-    pub fn unsettled<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
+    pub fn unsettled<M: Machine>(&self) -> Result<Vec<BountyId>> {
         self.ids("SELECT id FROM queries WHERE role = ? AND standing IN ('funded', 'approved')", [M::ROLE])
     }
 
-    pub fn funded<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
+    pub fn funded<M: Machine>(&self) -> Result<Vec<BountyId>> {
         self.ids("SELECT id FROM queries WHERE role = ? AND standing = 'funded' ORDER BY rowid", [M::ROLE])
     }
 
-    pub fn newest<M: Machine>(&self, most: u32) -> Result<Vec<BountyId>, Error> {
+    pub fn newest<M: Machine>(&self, most: u32) -> Result<Vec<BountyId>> {
         self.ids("SELECT id FROM queries WHERE role = ? ORDER BY rowid DESC LIMIT ?", (M::ROLE, most))
     }
 
     /// The bounties that an Oracle has ruled on, the latest first.
-    pub fn last_ruled(&self, most: u32) -> Result<Vec<BountyId>, Error> {
+    pub fn last_ruled(&self, most: u32) -> Result<Vec<BountyId>> {
         let sql = "SELECT query FROM timeline WHERE role = 'oracle' AND stage IN ('approved', 'rejected')
             ORDER BY number DESC LIMIT ?";
         self.ids(sql, [most])
     }
 
     /// Up to two bounties whose id begins with these digits, which is enough to see that they are ambiguous.
-    pub fn ids_starting_with(&self, digits: &str) -> Result<Vec<BountyId>, Error> {
+    pub fn ids_starting_with(&self, digits: &str) -> Result<Vec<BountyId>> {
         let sql = "SELECT DISTINCT id FROM queries WHERE role != 'group' AND substr(id, 1, length(?1)) = ?1 LIMIT 2";
         self.ids(sql, [digits])
     }
 
-    pub fn count_unfunded<M: Machine>(&self) -> Result<usize, Error> {
+    pub fn count_unfunded<M: Machine>(&self) -> Result<usize> {
         self.value("SELECT count(*) FROM queries WHERE role = ? AND standing = 'unfunded'", [M::ROLE])
     }
 
-    pub fn count_funded<M: Machine>(&self) -> Result<usize, Error> {
+    pub fn count_funded<M: Machine>(&self) -> Result<usize> {
         self.value("SELECT count(*) FROM queries WHERE role = ? AND standing = 'funded'", [M::ROLE])
     }
 
     /// The unfunded bounties that could give way to a newcomer, best first: those that have expired, those that would
     /// stay longer than it, and those that have had their chance.
-    pub fn giving_way<M: Machine>(&self, newcomer: &RoleState<M>, now: Timestamp) -> Result<Vec<BountyId>, Error> {
+    pub fn giving_way<M: Machine>(&self, newcomer: &RoleState<M>, now: Timestamp) -> Result<Vec<BountyId>> {
         let unfunded = |rule: &str, expiry: Timestamp, stored_before: Timestamp| {
             let sql = "SELECT id FROM queries WHERE role = ?1 AND standing = 'unfunded' AND stored_at < ?3";
             let params = (M::ROLE, seconds(expiry), seconds(stored_before), MOST_CANDIDATES);
@@ -104,19 +104,19 @@ impl Store {
     }
 
     /// The bounties that wait for an event, the funded ones first.
-    pub fn awaiting<M: Machine>(&self) -> Result<Vec<BountyId>, Error> {
+    pub fn awaiting<M: Machine>(&self) -> Result<Vec<BountyId>> {
         self.ids("SELECT id FROM queries WHERE role = ? AND awaits_events ORDER BY standing, stored_at DESC", [M::ROLE])
     }
 
     /// Whether the bounty was stored before `awake_at`, waits for an event, and has an alarm that is due.
-    pub fn is_overdue<M: Machine>(&self, id: BountyId, now: Timestamp, awake_at: Timestamp) -> Result<bool, Error> {
+    pub fn is_overdue<M: Machine>(&self, id: BountyId, now: Timestamp, awake_at: Timestamp) -> Result<bool> {
         let sql = "SELECT count(*) FROM queries
             WHERE role = ? AND id = ? AND awaits_events AND wake_at <= ? AND stored_at < ?";
         self.value(sql, (M::ROLE, Text(id), now.as_secs(), awake_at.as_secs()))
     }
 
     /// When the oldest bounty that still awaits an event was stored.
-    pub fn awaiting_since<M: Machine>(&self) -> Result<Option<Timestamp>, Error> {
+    pub fn awaiting_since<M: Machine>(&self) -> Result<Option<Timestamp>> {
         let sql = "SELECT min(stored_at) FROM queries WHERE role = ? AND awaits_events";
         Ok(self.value::<Option<u64>>(sql, [M::ROLE])?.map(Timestamp::from))
     }

@@ -22,7 +22,7 @@ pub use self::findings::Finding;
 use self::migrations::MIGRATIONS;
 pub use self::spending::{Charge, IdempotentCall};
 pub use self::timeline::TimelineRow;
-use crate::Error;
+use crate::{Error, Result};
 
 pub const FILE: &str = "bounties.db";
 /// The format in which this code stores a [`RoleState`], as JSON. A row of a later format is neither read nor changed.
@@ -60,11 +60,11 @@ pub enum UnreadableState {
 }
 
 impl Store {
-    pub fn open(home: &Path, timing: Timing) -> Result<Self, Error> {
+    pub fn open(home: &Path, timing: Timing) -> Result<Self> {
         Ok(Self::new(Database::open(&home.join(FILE), &MIGRATIONS, Durability::Full)?, timing))
     }
 
-    pub fn in_memory(timing: Timing) -> Result<Self, Error> {
+    pub fn in_memory(timing: Timing) -> Result<Self> {
         Ok(Self::new(Database::in_memory(&MIGRATIONS)?, timing))
     }
 
@@ -78,7 +78,7 @@ impl Store {
     }
 
     /// Runs a transaction that may store a bounty, and notes whether the database took it.
-    fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+    fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let outcome = self.database.write(|db| change(db));
         if let Err(Error::Storage(_)) = outcome {
             *self.write_failed_at.lock() = Some(Instant::now());
@@ -87,7 +87,7 @@ impl Store {
     }
 
     /// Runs a transaction that adds or deletes a bounty, and tells those who [`Self::watch`].
-    fn inserting<T>(&self, change: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+    fn inserting<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.write(change).inspect(|_| self.note_change())
     }
 
@@ -97,16 +97,11 @@ impl Store {
     }
 
     /// Stores a new bounty and gives the change's number, or `None` if it is there already and so is left as it is.
-    pub fn insert<M: Machine>(&self, state: &RoleState<M>, now: Timestamp) -> Result<Option<u64>, Error> {
+    pub fn insert<M: Machine>(&self, state: &RoleState<M>, now: Timestamp) -> Result<Option<u64>> {
         self.inserting(|db| self.insert_in(db, state, now))
     }
 
-    fn insert_in<M: Machine>(
-        &self,
-        db: &Connection,
-        state: &RoleState<M>,
-        now: Timestamp,
-    ) -> Result<Option<u64>, Error> {
+    fn insert_in<M: Machine>(&self, db: &Connection, state: &RoleState<M>, now: Timestamp) -> Result<Option<u64>> {
         let sql = "INSERT OR IGNORE INTO queries (role, id, stored_at, expires_at, standing, awaits_events, has_effects, state)
             VALUES (?, ?, ?, ?, '', 0, 0, '')";
         if db.run(sql, (M::ROLE, Text(state.machine.id()), now.as_secs(), seconds(state.machine.expires_at())))? == 0 {
@@ -123,8 +118,8 @@ impl Store {
         id: BountyId,
         now: Timestamp,
         cause: Option<EventId>,
-        step: impl FnOnce(&RoleState<M>) -> Result<RoleState<M>, Error>,
-    ) -> Result<Change<M>, Error> {
+        step: impl FnOnce(&RoleState<M>) -> Result<RoleState<M>>,
+    ) -> Result<Change<M>> {
         let change = self.write(|db| {
             let before = load(db, id)?.ok_or(Error::NoSuchBounty(id))?;
             let state = step(&before)?;
@@ -150,7 +145,7 @@ impl Store {
     }
 
     /// Writes a state with the columns that are derived from it, and gives the change's number.
-    fn save<M: Machine>(&self, db: &Connection, state: &RoleState<M>) -> Result<u64, Error> {
+    fn save<M: Machine>(&self, db: &Connection, state: &RoleState<M>) -> Result<u64> {
         let id = Text(state.machine.id());
         let standing = state.machine.standing();
         let mut next_number = db.prepare_cached("UPDATE counters SET changes = changes + 1 RETURNING changes")?;
@@ -180,12 +175,12 @@ impl Store {
         state.wake_at(self.timing).and_then(|time| time.as_secs().try_into().ok())
     }
 
-    pub fn load<M: Machine>(&self, id: BountyId) -> Result<Option<RoleState<M>>, Error> {
+    pub fn load<M: Machine>(&self, id: BountyId) -> Result<Option<RoleState<M>>> {
         self.database.read(|db| load(db, id))
     }
 
     /// Deletes a Requester's bounty with its evidence and history. Whatever it has cost a budget stays charged.
-    pub fn forget(&self, id: BountyId) -> Result<(), Error> {
+    pub fn forget(&self, id: BountyId) -> Result<()> {
         self.inserting(|db| {
             db.run("DELETE FROM queries WHERE role = 'requester' AND id = ?", [Text(id)])?;
             for table in ["timeline", "taken", "blobs"] {
@@ -198,20 +193,20 @@ impl Store {
     }
 
     /// The number of the Oracle's present run. FROST nonces of any other run are void.
-    pub fn oracle_run(&self) -> Result<u64, Error> {
+    pub fn oracle_run(&self) -> Result<u64> {
         self.value("SELECT oracle_run FROM counters", [])
     }
 
-    pub fn begin_oracle_run(&self) -> Result<(), Error> {
+    pub fn begin_oracle_run(&self) -> Result<()> {
         self.run("UPDATE counters SET oracle_run = ?", [rand::random::<u64>() >> 1])
     }
 
-    pub fn last_change(&self) -> Result<u64, Error> {
+    pub fn last_change(&self) -> Result<u64> {
         self.value("SELECT changes FROM counters", [])
     }
 
     /// The bounties that any process has changed after change `number`, by the number of their last change.
-    pub fn changed_since<M: Machine>(&self, number: u64) -> Result<BTreeMap<u64, BountyId>, Error> {
+    pub fn changed_since<M: Machine>(&self, number: u64) -> Result<BTreeMap<u64, BountyId>> {
         let sql = "SELECT change, id FROM queries WHERE role = ? AND change > ?";
         let read = |row: &Row| Ok((row.get("change")?, row.get::<_, Text<_>>("id")?.0));
         self.database.read(|db| Ok(BTreeMap::from_iter(db.all(sql, (M::ROLE, number), read)?)))
@@ -222,11 +217,11 @@ impl Store {
         self.changes.subscribe()
     }
 
-    fn run(&self, sql: &str, params: impl Params) -> Result<(), Error> {
+    fn run(&self, sql: &str, params: impl Params) -> Result<()> {
         self.database.write(|db| Ok(db.run(sql, params).map(drop)?))
     }
 
-    fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<BountyId>, Error> {
+    fn ids(&self, sql: &str, params: impl Params) -> Result<Vec<BountyId>> {
         self.database.read(|db| {
             // A row whose very id is damaged names no bounty.
             let ids = db.all(sql, params, |row| Ok(row.get(0).ok().map(|Text(id)| id)))?;
@@ -234,7 +229,7 @@ impl Store {
         })
     }
 
-    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T, Error> {
+    fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
         self.database.read(|db| Ok(db.prepare_cached(sql)?.query_row(params, |row| row.get(0))?))
     }
 }
@@ -244,7 +239,7 @@ fn seconds(time: Timestamp) -> i64 {
     time.as_secs().try_into().unwrap_or(i64::MAX)
 }
 
-fn load<M: Machine>(db: &Connection, id: BountyId) -> Result<Option<RoleState<M>>, Error> {
+fn load<M: Machine>(db: &Connection, id: BountyId) -> Result<Option<RoleState<M>>> {
     let read = |row: &Row| {
         if row.get::<_, i64>("version")? > STATE_VERSION {
             return Ok(Err(UnreadableState::Newer(id)));

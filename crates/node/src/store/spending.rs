@@ -9,7 +9,7 @@ use nostr::Timestamp;
 use rusqlite::Connection;
 
 use super::Store;
-use crate::Error;
+use crate::{Error, Result};
 
 const MAX_KEY: usize = 255;
 
@@ -30,7 +30,7 @@ pub struct Charge<'a> {
 }
 
 impl IdempotentCall {
-    pub fn new(key: String, request: &impl serde::Serialize) -> Result<Self, Error> {
+    pub fn new(key: String, request: &impl serde::Serialize) -> Result<Self> {
         if !(1..=MAX_KEY).contains(&key.len()) {
             return Err(Error::BadIdempotencyKey(MAX_KEY));
         }
@@ -45,12 +45,12 @@ impl IdempotentCall {
 
 impl Store {
     /// What was decided for this call before, if it has been made.
-    pub fn decision<T: FromStr>(&self, call: &IdempotentCall) -> Result<Option<T>, Error> {
+    pub fn decision<T: FromStr>(&self, call: &IdempotentCall) -> Result<Option<T>> {
         self.database.read(|db| decision(db, call))
     }
 
     /// Stores a decision for this call, unless it has one. Gives the one that stands.
-    pub fn decide_once<T: FromStr + Display>(&self, call: &IdempotentCall, proposed: T) -> Result<T, Error> {
+    pub fn decide_once<T: FromStr + Display>(&self, call: &IdempotentCall, proposed: T) -> Result<T> {
         self.database.write(|db| decide_once(db, call, proposed))
     }
 
@@ -61,7 +61,7 @@ impl Store {
         call: Option<&IdempotentCall>,
         charge: Option<Charge>,
         now: Timestamp,
-    ) -> Result<BountyId, Error> {
+    ) -> Result<BountyId> {
         let id = state.machine.id();
         self.inserting(|db| {
             if let Some(call) = call {
@@ -83,31 +83,31 @@ impl Store {
     }
 
     /// The sum of a budget's charges.
-    pub fn charged(&self, budget: &str) -> Result<u64, Error> {
+    pub fn charged(&self, budget: &str) -> Result<u64> {
         self.database.read(|db| charged(db, budget))
     }
 
-    pub(crate) fn charge_of(&self, id: BountyId) -> Result<Option<u64>, Error> {
+    pub(crate) fn charge_of(&self, id: BountyId) -> Result<Option<u64>> {
         self.value("SELECT max(sats) FROM charges WHERE query = ?", [Text(id)])
     }
 
     /// The bounties of a budget whose cost is not final.
-    pub fn open_charges(&self, budget: &str) -> Result<Vec<BountyId>, Error> {
+    pub fn open_charges(&self, budget: &str) -> Result<Vec<BountyId>> {
         self.ids("SELECT query FROM charges WHERE budget = ? AND NOT is_final", [budget])
     }
 
     /// Lowers a charge. It never rises, so a process that acts on older knowledge does no harm.
-    pub fn lower_charge(&self, id: BountyId, sats: u64, is_final: bool) -> Result<(), Error> {
+    pub fn lower_charge(&self, id: BountyId, sats: u64, is_final: bool) -> Result<()> {
         let sql = "UPDATE charges SET sats = min(sats, ?2), is_final = ?3 WHERE query = ?1 AND NOT is_final AND (sats > ?2 OR ?3)";
-        self.database.write(|db| Ok(db.run(sql, (Text(id), sats, is_final)).map(drop)?))
+        self.run(sql, (Text(id), sats, is_final))
     }
 }
 
-fn charged(db: &Connection, budget: &str) -> Result<u64, Error> {
+fn charged(db: &Connection, budget: &str) -> Result<u64> {
     Ok(db.query_row("SELECT coalesce(sum(sats), 0) FROM charges WHERE budget = ?", [budget], |row| row.get(0))?)
 }
 
-fn decision<T: FromStr>(db: &Connection, call: &IdempotentCall) -> Result<Option<T>, Error> {
+fn decision<T: FromStr>(db: &Connection, call: &IdempotentCall) -> Result<Option<T>> {
     let sql = "SELECT request, decision FROM calls WHERE key = ?";
     let Some((request, decision)) = db.one(sql, [&call.key], |row| <([u8; 32], String)>::try_from(row))? else {
         return Ok(None);
@@ -118,7 +118,7 @@ fn decision<T: FromStr>(db: &Connection, call: &IdempotentCall) -> Result<Option
     decision.parse().map(Some).map_err(|_| Error::KeyReused)
 }
 
-fn decide_once<T: FromStr + Display>(db: &Connection, call: &IdempotentCall, proposed: T) -> Result<T, Error> {
+fn decide_once<T: FromStr + Display>(db: &Connection, call: &IdempotentCall, proposed: T) -> Result<T> {
     if let Some(earlier) = decision(db, call)? {
         return Ok(earlier);
     }

@@ -6,7 +6,7 @@ use nostr::Timestamp;
 use rusqlite::{Connection, Params, Row};
 
 use super::Store;
-use crate::Error;
+use crate::Result;
 
 /// One role has reached a status in a bounty.
 #[derive(Debug, Clone)]
@@ -22,7 +22,7 @@ pub struct TimelineRow {
     pub sentence: String,
 }
 
-pub fn add<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<(), Error> {
+pub fn add<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<()> {
     let status: RoleStatus = machine.status().into();
     let sql = "INSERT INTO timeline (role, query, at, stage, text, status) VALUES (?, ?, ?, ?, '', ?)";
     db.run(sql, (M::ROLE, Text(machine.id()), now.as_secs(), Text(status.stage()), Json(&status)))?;
@@ -31,20 +31,20 @@ pub fn add<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<(
 
 impl Store {
     /// A bounty's rows over all of this home's roles in it, oldest first.
-    pub fn timeline(&self, id: BountyId) -> Result<Vec<TimelineRow>, Error> {
+    pub fn timeline(&self, id: BountyId) -> Result<Vec<TimelineRow>> {
         self.timeline_rows("SELECT * FROM timeline WHERE query = ? ORDER BY number", [Text(id)])
     }
 
-    pub(crate) fn timeline_after(&self, number: u64) -> Result<Vec<TimelineRow>, Error> {
+    pub(crate) fn timeline_after(&self, number: u64) -> Result<Vec<TimelineRow>> {
         self.timeline_rows("SELECT * FROM timeline WHERE number > ? ORDER BY number LIMIT 1000", [number])
     }
 
-    pub(crate) fn last_timeline_number(&self) -> Result<u64, Error> {
+    pub(crate) fn last_timeline_number(&self) -> Result<u64> {
         self.value("SELECT coalesce(max(number), 0) FROM timeline", [])
     }
 
     /// A row that is damaged is passed over, so that it hides neither its bounty nor the rows after it.
-    fn timeline_rows(&self, sql: &str, params: impl Params) -> Result<Vec<TimelineRow>, Error> {
+    fn timeline_rows(&self, sql: &str, params: impl Params) -> Result<Vec<TimelineRow>> {
         let read = |row: &Row| {
             let (number, Text(role), Text(bounty), at, Text(stage), sentence, status): (_, _, _, _, _, _, Option<_>) =
                 row.try_into().ok()?;

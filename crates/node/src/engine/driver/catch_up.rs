@@ -10,7 +10,7 @@ use earnest_store::lock;
 use nostr::Timestamp;
 
 use super::{Driver, DriverIo, Drives};
-use crate::Error;
+use crate::Result;
 
 /// A driver looks at the clock several times a second, so a step of this many seconds means that the machine slept.
 const SLEEP_GAP: u64 = 5;
@@ -38,7 +38,7 @@ impl Wakefulness {
 
 impl<M: Machine> Driver<M> {
     /// Steps a bounty with an event. While other events may have been missed, the bounty's clock is not run.
-    pub fn receive(&self, io: &impl DriverIo<M>, inbound: &Inbound) -> Result<(), Error> {
+    pub fn receive(&self, io: &impl DriverIo<M>, inbound: &Inbound) -> Result<()> {
         let id = inbound.bounty_id();
         let input = if self.is_behind(io, id)? { Input::Missed(inbound) } else { Input::Event(inbound) };
         self.step(io, id, input).map(drop)
@@ -75,7 +75,7 @@ impl<M: Machine> Driver<M> {
     }
 
     /// Whether a timer is due that events from before the driver woke could make needless.
-    pub(super) fn is_behind(&self, io: &impl DriverIo<M>, id: BountyId) -> Result<bool, Error> {
+    pub(super) fn is_behind(&self, io: &impl DriverIo<M>, id: BountyId) -> Result<bool> {
         self.look_at_clock(io);
         let wakefulness = lock(&self.wakefulness);
         Ok(!wakefulness.caught_up.contains(&id) && self.store.is_overdue::<M>(id, io.now(), wakefulness.awake_since)?)

@@ -6,7 +6,7 @@ use earnest_protocol::{BountyId, Effect, Env, Machine, Outgoing, RoleState};
 use nostr::Timestamp;
 use tokio_util::sync::DropGuard;
 
-use crate::Error;
+use crate::Result;
 
 /// A driver's clock, tasks and network. The engine supplies the real ones, and the simulation its own.
 #[expect(async_fn_in_trait, reason = "the engine's futures are `Send`, and the simulation's are not")]
@@ -39,7 +39,7 @@ pub trait DriverIo<M: Machine> {
     /// Passes on what the relays store about these bounties. `false` if there are relays and none could be read.
     async fn fetch_missed(&self, ids: &[BountyId]) -> bool;
     /// Sends an event of the outbox, and succeeds once it is acknowledged.
-    async fn send(&self, machine: &M, outgoing: &Outgoing) -> Result<(), Error>;
+    async fn send(&self, machine: &M, outgoing: &Outgoing) -> Result<()>;
     /// Tries a task once. `failures` counts the earlier tries that failed.
-    async fn perform(&self, machine: &M, task: M::Task, failures: u32) -> Result<M::Outcome, Error>;
+    async fn perform(&self, machine: &M, task: M::Task, failures: u32) -> Result<M::Outcome>;
 }

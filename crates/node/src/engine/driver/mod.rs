@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
 pub use self::io::DriverIo;
-use crate::{Error, Store};
+use crate::{Error, Result, Store};
 
 /// Which bounties a driver runs tasks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,13 +64,13 @@ impl<M: Machine> Driver<M> {
         Self { store, drives, running, turn: Default::default(), wakefulness: catch_up::Wakefulness::since(now).into() }
     }
 
-    pub fn load(&self, id: BountyId) -> Result<RoleState<M>, Error> {
+    pub fn load(&self, id: BountyId) -> Result<RoleState<M>> {
         self.store.load(id)?.ok_or(Error::NoSuchBounty(id))
     }
 
     /// Stores a new bounty, unless it is there already. Among `most_unfunded`, another has to give way to it: otherwise
     /// one burst of requests would shut everyone out for as long as they are kept.
-    pub fn admit(&self, io: &impl DriverIo<M>, state: &RoleState<M>, most_unfunded: usize) -> Result<(), Error> {
+    pub fn admit(&self, io: &impl DriverIo<M>, state: &RoleState<M>, most_unfunded: usize) -> Result<()> {
         if self.store.count_unfunded::<M>()? >= most_unfunded && self.store.load::<M>(state.machine.id())?.is_none() {
             let candidates = self.store.giving_way(state, io.now())?;
             if !candidates.into_iter().any(|id| self.step(io, id, Input::CrowdedOut).is_ok()) {
@@ -87,7 +87,7 @@ impl<M: Machine> Driver<M> {
     }
 
     /// Stores the state that this input leads to, and then starts and withdraws tasks to match it.
-    pub fn step(&self, io: &impl DriverIo<M>, id: BountyId, input: Input<M>) -> Result<RoleState<M>, Error> {
+    pub fn step(&self, io: &impl DriverIo<M>, id: BountyId, input: Input<M>) -> Result<RoleState<M>> {
         self.step_ending(io, id, input, None)
     }
 
@@ -98,7 +98,7 @@ impl<M: Machine> Driver<M> {
         id: BountyId,
         input: Input<M>,
         ended: Option<Effect<M::Task>>,
-    ) -> Result<RoleState<M>, Error> {
+    ) -> Result<RoleState<M>> {
         let cause = match &input {
             // A party can send any number of direct messages, and repeating one does no harm.
             Input::Event(inbound) | Input::Missed(inbound) if inbound.message_type() != MessageType::Direct => {
@@ -137,14 +137,14 @@ impl<M: Machine> Driver<M> {
 
     /// Takes up what other processes have changed, and steps the bounties whose alarm has come. A driver that runs
     /// tasks has to be ticked at its start and then several times a second.
-    pub fn tick(&self, io: &impl DriverIo<M>) -> Result<(), Error> {
+    pub fn tick(&self, io: &impl DriverIo<M>) -> Result<()> {
         let taken_up = self.take_up_changes(io);
         let woken = self.wake_those_due(io);
         taken_up.and(woken)
     }
 
     /// Matches tasks to all bounties that have something to do at the first tick, and later to those that others change.
-    fn take_up_changes<Io: DriverIo<M>>(&self, io: &Io) -> Result<(), Error> {
+    fn take_up_changes<Io: DriverIo<M>>(&self, io: &Io) -> Result<()> {
         let mut running = lock(&self.running);
         let is_first_tick = running.last_change.is_none();
         let mut ids = if let Some(last) = running.last_change {
@@ -178,7 +178,7 @@ impl<M: Machine> Driver<M> {
         Ok(())
     }
 
-    fn wake_those_due(&self, io: &impl DriverIo<M>) -> Result<(), Error> {
+    fn wake_those_due(&self, io: &impl DriverIo<M>) -> Result<()> {
         self.look_at_clock(io);
         let mut due = self.store.due::<M>(io.now())?;
         due.retain(|id| self.may_drive(*id) && !lock(&self.running).unreadable.contains(id));

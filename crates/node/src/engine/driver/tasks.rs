@@ -6,8 +6,8 @@ use earnest_protocol::{BountyId, Effect, Input, Machine, Standing, retry_delay};
 use earnest_store::lock;
 
 use super::{Driver, DriverIo, Drives};
-use crate::Error;
 use crate::engine::CLOCK_TICK;
+use crate::{Error, Result};
 
 impl<M: Machine> Driver<M> {
     /// The task of one effect, which tries it until what came of it is stored.
@@ -32,7 +32,7 @@ impl<M: Machine> Driver<M> {
 
     /// Drives a bounty as far as it goes right now, with no waiting and no retries, and gives the last fault that held
     /// it up. The caller has caught up on it.
-    pub async fn drive_once(&self, io: &impl DriverIo<M>, id: BountyId) -> Result<Option<Error>, Error> {
+    pub async fn drive_once(&self, io: &impl DriverIo<M>, id: BountyId) -> Result<Option<Error>> {
         let mut tried = HashSet::from([Effect::Listen]);
         let mut fault = None;
         loop {
@@ -51,13 +51,7 @@ impl<M: Machine> Driver<M> {
         }
     }
 
-    async fn attempt(
-        &self,
-        io: &impl DriverIo<M>,
-        id: BountyId,
-        effect: Effect<M::Task>,
-        failures: u32,
-    ) -> Result<(), Error> {
+    async fn attempt(&self, io: &impl DriverIo<M>, id: BountyId, effect: Effect<M::Task>, failures: u32) -> Result<()> {
         // Read anew, so that only what is committed is acted on, also after another process's step.
         let turn = self.turn.lock().await;
         let state = self.load(id)?;
