@@ -3,17 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use bitcoin::hashes::{Hash, sha256};
 use cashu::{Amount, CurrencyUnit, MintUrl, SecretKey};
 use earnest_net::{Net, Source};
-use earnest_store::{FileLock, StoreError, create_private_folder};
+use earnest_store::{FileLock, StoreError, create_private_folder, lock};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use crate::mint::{Mint, MintClient};
-use crate::store::{Store, lock};
+use crate::store::Store;
 use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Result, Seed};
 
 const FILE: &str = "wallet.db";

@@ -9,11 +9,12 @@ mod proofs;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use earnest_store::{Database, Durability, Sql};
+use earnest_store::{Database, Durability, Sql, lock};
 pub use incoming::{Fingerprint, IncomingProof};
+use parking_lot::Mutex;
 pub use paths::CLEARING_SILENCE;
 pub use proofs::Holding;
 use rusqlite::{Connection, Params, Result as SqlResult, Row};
@@ -37,11 +38,6 @@ pub struct Db<'c> {
     pub store: &'c Store,
     /// The events to send once the transaction has committed. `None` while nobody listens.
     events: Option<&'c RefCell<Vec<Event>>>,
-}
-
-/// Locks a mutex whose content stays sound even if another thread panicked while holding it.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Store {
