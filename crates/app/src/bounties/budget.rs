@@ -40,10 +40,8 @@ impl Allowance {
         }
         let new = fields.parse(&self.oracles)?;
         if !new.panel.oracles.iter().all(|oracle| self.oracles.contains(oracle)) {
-            return Err(Error::new(
-                ErrorCode::OracleNotAllowed,
-                "the user allows only the Oracles that `find_oracles` lists",
-            ));
+            let why = "the user allows only the Oracles that `find_oracles` lists";
+            return Err(Error::new(ErrorCode::OracleNotAllowed, why));
         }
         if let Work::Page(page) = &new.work
             && !page.notary_keys.iter().all(|key| self.notary_keys.contains(key))
@@ -119,8 +117,7 @@ impl Home {
         let keysets = self.wallet()?.profile(&ask.mint)?.unwrap_or_default().keysets;
         let highest_ppk = keysets.iter().map(|keyset| keyset.input_fee_ppk).max().unwrap_or(0);
         let mint_fee = highest_ppk.saturating_mul(PROOFS_ALLOWED_FOR).div_ceil(1000);
-        let is_hiring_all = !ask.hires_no_spares && ask.escrow_type != crate::EscrowType::Htlc;
-        let oracles = if is_hiring_all { ask.oracles.len() } else { ask.quorum };
+        let oracles = if ask.hires_no_spares { ask.quorum } else { ask.escrow_type.largest_panel(ask.oracles.len()) };
         let oracle_fees = ask.max_oracle_fee.to_u64().saturating_add(mint_fee).saturating_mul(oracles as u64);
         Ok(ask.bid.to_u64().saturating_add(oracle_fees).saturating_add(mint_fee.saturating_mul(2)))
     }

@@ -123,6 +123,11 @@ pub enum EscrowType {
 }
 
 impl EscrowType {
+    /// The most Oracles that can be hired under this lock, of `listed` that a request names.
+    pub fn largest_panel(self, listed: usize) -> usize {
+        if self == Self::Htlc { 1 } else { listed }
+    }
+
     pub fn lock_kind(self) -> LockKind {
         match self {
             Self::Htlc => LockKind::Htlc,
@@ -207,7 +212,7 @@ impl Terms {
 
     /// How many Oracles a selection may have.
     pub fn panel_sizes(&self) -> std::ops::RangeInclusive<usize> {
-        self.quorum.min_approvals..=if self.escrow_type == EscrowType::Htlc { 1 } else { self.oracle_ids.len() }
+        self.quorum.min_approvals..=self.escrow_type.largest_panel(self.oracle_ids.len())
     }
 
     /// Checks that the terms can be carried out and judged. The error completes "its content …".
