@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use itertools::Itertools;
 use nostr::PublicKey;
 use url::Url;
 
@@ -46,10 +47,8 @@ pub fn key(text: &str) -> Result<PublicKey> {
 
 /// Parses keys, and drops those that are repeated.
 pub fn keys(texts: &[String]) -> Result<Vec<PublicKey>> {
-    let mut keys = texts.iter().map(|text| key(text)).collect::<Result<Vec<_>>>()?;
-    let mut seen = std::collections::HashSet::new();
-    keys.retain(|key| seen.insert(*key));
-    Ok(keys)
+    let keys: Vec<_> = texts.iter().map(|text| key(text)).try_collect()?;
+    Ok(keys.into_iter().unique().collect())
 }
 
 /// Parses 64 hex digits.

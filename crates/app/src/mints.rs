@@ -184,13 +184,9 @@ impl Home {
         self.read_directory(move |directory, viewer| {
             let mints = directory.list(&MintSearch { viewer, ..search })?;
             let is_directory_empty = mints.is_empty() && first_match(directory, None)?.is_none();
+            let is_at_its_limit = mints.len() == limit;
             let knows_viewer = named_viewer.map(|viewer| directory.knows_follows_of(viewer)).transpose()?;
-            Ok(Mints {
-                is_at_its_limit: mints.len() == limit,
-                mints,
-                is_directory_empty,
-                is_viewer_unknown: knows_viewer == Some(false),
-            })
+            Ok(Mints { mints, is_at_its_limit, is_directory_empty, is_viewer_unknown: knows_viewer == Some(false) })
         })
         .await
     }
@@ -239,12 +235,8 @@ impl Home {
         }
         let address = Address::configured(input::url(id, "https")?);
         let own_key = self.public_key()?;
-        let info = match InfoFetcher::fetch_now(&self.net()?, &address).await {
-            Ok(answer) => answer.info,
-            Err(error) => {
-                return Err(Error::new(ErrorCode::MintUnreachable, format!("its /v1/info cannot be read: {error}")));
-            }
-        };
+        let unreadable = |why| Error::new(ErrorCode::MintUnreachable, format!("its /v1/info cannot be read: {why}"));
+        let info = InfoFetcher::fetch_now(&self.net()?, &address).await.map_err(unreadable)?.info;
         let draft = EventDraft::cashu_announcement(address.url.as_str(), &info, chain).map_err(Error::usage)?;
         Ok(Published { is_by_a_third_party: !info.named_keys().contains(&own_key), ..self.publish(draft).await? })
     }

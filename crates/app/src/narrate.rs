@@ -8,6 +8,7 @@ use earnest_protocol::escrow::EscrowFaultCode;
 use earnest_protocol::message::RefusalCode;
 use earnest_protocol::requester::Ending;
 use earnest_protocol::{Amount, Reason, RoleStatus, frost, oracle, requester, worker};
+use itertools::Itertools;
 use nostr::PublicKey;
 
 /// A status that can be told to a person.
@@ -17,8 +18,7 @@ pub trait Narrate {
 }
 
 fn words(reasons: &[Reason]) -> String {
-    let codes: Vec<_> = reasons.iter().map(Reason::to_string).collect();
-    printable(&codes.join(", ").replace('_', " "), 200)
+    printable(&reasons.iter().join(", ").replace('_', " "), 200)
 }
 
 impl Narrate for RoleStatus {
@@ -68,7 +68,7 @@ fn describe(ending: &Ending) -> String {
     match ending {
         Ending::Approved { paid } => format!("the proof was approved, which releases {paid} sats to the Worker"),
         Ending::Rejected { failures } => {
-            format!("the proof was rejected: {}", failures.iter().map(explain).collect::<Vec<_>>().join("; "))
+            format!("the proof was rejected: {}", failures.iter().map(explain).join("; "))
         }
         Ending::OracleRefused { refusal } => format!("the Oracle refused: {}", explain(&refusal.cause())),
         Ending::WorkerRefused { refusal } => format!("the Worker gave up: {}", explain(&refusal.cause())),
@@ -153,9 +153,7 @@ impl Narrate for requester::Vote {
             Self::Refused(refusal) if refusal.code == RefusalCode::Withdrawn => {
                 "reports that the Worker gave up".into()
             }
-            Self::Refused(refusal) => {
-                format!("refused: {}", words(&[refusal.cause()]))
-            }
+            Self::Refused(refusal) => format!("refused: {}", words(&[refusal.cause()])),
             Self::Approved(_) => "approved".into(),
             Self::Rejected(verdict) => format!("rejected: {}", words(&verdict.failures)),
         }
@@ -205,8 +203,7 @@ impl Narrate for oracle::OracleStatus {
 
 impl Narrate for frost::CeremonyStatus {
     fn narrate(&self) -> String {
-        let short =
-            |keys: &[PublicKey]| keys.iter().map(|key| format!("{:.8}", key.to_hex())).collect::<Vec<_>>().join(", ");
+        let short = |keys: &[PublicKey]| keys.iter().map(|key| format!("{:.8}", key.to_hex())).join(", ");
         match self {
             Self::Waiting { round, waiting_for } => format!("round {round} of 3: waiting for {}", short(waiting_for)),
             Self::Ready { key } => format!("ready, with the key {key}"),

@@ -1,12 +1,12 @@
 //! The Oracles that announce themselves on the relays.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 
 use earnest_net::relay::Transport;
 use earnest_node::stored_events;
 use earnest_protocol::Signed;
 use earnest_protocol::message::{ANNOUNCEMENT_KIND, AnnouncedGroup, Announcement, EscrowType, Factor, TOPIC};
+use itertools::Itertools;
 use nostr::{Filter, PublicKey, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -64,12 +64,8 @@ impl Home {
             Filter::new().kind(ANNOUNCEMENT_KIND).identifier(TOPIC).until(Timestamp::now() + MOST_SECONDS_AHEAD);
         let mut found = stored_events::fetch_as(&relays, relays.inboxes(), filter, Announcement::read).await?;
         // Of two in one second, NIP-01 keeps the one with the lower id.
-        found.sort_by_key(|announcement| {
-            (Reverse(announcement.event.created_at), announcement.author(), announcement.event.id)
-        });
-        let mut seen = HashSet::new();
-        found.retain(|announcement| seen.insert(announcement.author()));
-        Ok(Oracles { oracles: found.into_iter().map(listed).collect() })
+        found.sort_by_key(|signed| (Reverse(signed.event.created_at), signed.author(), signed.event.id));
+        Ok(Oracles { oracles: found.into_iter().unique_by(|signed| signed.author()).map(listed).collect() })
     }
 }
 

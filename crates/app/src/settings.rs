@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use earnest_net::{Net, Network, Proxies, Proxy};
 use earnest_protocol::Timing;
+use itertools::Itertools;
 use nostr::PublicKey;
 use serde::Deserialize;
 use url::Url;
@@ -148,14 +149,9 @@ fn parse_network(text: &str) -> Result<Network> {
 }
 
 fn urls(list: &str, usual_scheme: &str) -> Result<Vec<Url>> {
-    let mut urls = Vec::new();
-    for text in list.split(|c: char| c == ',' || c.is_whitespace()).filter(|text| !text.is_empty()) {
-        let url = input::url(text, usual_scheme)?;
-        if !urls.contains(&url) {
-            urls.push(url);
-        }
-    }
-    Ok(urls)
+    let texts = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|text| !text.is_empty());
+    let urls: Vec<_> = texts.map(|text| input::url(text, usual_scheme)).try_collect()?;
+    Ok(urls.into_iter().unique().collect())
 }
 
 /// The proxy that the setting names or, if there is no such setting, those of the usual variables.

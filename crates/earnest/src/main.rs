@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use earnest_app::{Error, Home};
+use itertools::Itertools;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -38,7 +39,7 @@ async fn main() -> ExitCode {
         Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
             let message = error.to_string();
             let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            return Output { json: true }.fail(Error::usage(cause.split_whitespace().collect::<Vec<_>>().join(" ")));
+            return Output { json: true }.fail(Error::usage(cause.split_whitespace().join(" ")));
         }
         Err(error) => error.exit(),
     };

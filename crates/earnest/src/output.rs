@@ -6,16 +6,22 @@ use std::sync::OnceLock;
 use std::time::{Duration, UNIX_EPOCH};
 
 use earnest_app::{Error, ErrorCode, printable};
+use itertools::Itertools;
 use qrcode::{EcLevel, QrCode, render::unicode::Dense1x2};
 use serde::Serialize;
+use terminal_size::{Height, Width, terminal_size_of};
 
 use crate::advice::advise;
 
 /// The last second of the year 9999, past which a time has no usual spelling.
 const LAST_TIME: u64 = 253_402_300_799;
+const NARROWEST_WRAP: usize = 16;
 
 /// Why something could not be written to stdout. A command goes on after that, and fails at its end.
 static WRITE_FAILURE: OnceLock<String> = OnceLock::new();
+
+/// How a command has ended: with its exit status, or with the error to report.
+pub type Outcome = Result<ExitCode, Error>;
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -33,6 +39,12 @@ impl Output {
         }
     }
 
+    /// Prints the result of a command that has succeeded, and gives its exit status.
+    pub fn succeed(self, json: impl Serialize, text: impl FnOnce() -> String) -> Outcome {
+        self.show(json, text);
+        Ok(ExitCode::SUCCESS)
+    }
+
     /// Prints one line of a command that keeps running. Its JSON is that of `details`, with this `event`.
     pub fn show_event(self, event: &str, details: impl Serialize, text: impl FnOnce() -> String) {
         let mut json = serde_json::json!(details);
@@ -41,14 +53,16 @@ impl Output {
     }
 
     /// Shows what the user has paid for or cannot do without. If that fails, `next_step` says how to get it after all.
-    pub fn hand_over(self, json: impl Serialize, text: impl FnOnce() -> String, next_step: &str) -> Result<(), Error> {
-        self.write(json, text).map_err(|error| {
-            Error::new(ErrorCode::OutputFailed, format!("the output could not be written ({error}). {next_step}"))
-        })
+    pub fn hand_over(self, json: impl Serialize, text: impl FnOnce() -> String, next_step: &str) -> Outcome {
+        if let Err(error) = self.write(json, text) {
+            let message = format!("the output could not be written ({error}). {next_step}");
+            return Err(Error::new(ErrorCode::OutputFailed, message));
+        }
+        Ok(ExitCode::SUCCESS)
     }
 
     /// The exit status of a command that has ended so, which is a failure if any of its output was lost.
-    pub fn finish(self, outcome: Result<ExitCode, Error>) -> ExitCode {
+    pub fn finish(self, outcome: Outcome) -> ExitCode {
         match (outcome, WRITE_FAILURE.get()) {
             (Err(error), _) => self.fail(error),
             (Ok(_), Some(cause)) => self.fail(Error::new(ErrorCode::OutputFailed, cause)),
@@ -81,11 +95,11 @@ impl Output {
     /// Draws a QR code, if the output goes to a terminal that it fits.
     pub fn qr_code(self, text: &str) {
         if !self.json
-            && let Some((columns, rows)) = screen()
+            && let Some((Width(columns), Height(rows))) = terminal_size_of(std::io::stdout())
             && let Ok(code) = QrCode::with_error_correction_level(text, EcLevel::L)
         {
             let side = code.width() + 8;
-            if side > columns || side / 2 > rows {
+            if side > usize::from(columns) || side / 2 > usize::from(rows) {
                 return self.note(&format!("For a QR code, the window has to be {side} by {}.", side / 2));
             }
             // Black on white whatever the terminal's colours, as scanners expect.
@@ -115,37 +129,41 @@ pub fn status(is_success: bool) -> ExitCode {
 
 /// Keeps lines and tabs, and defuses every other control character.
 fn inert(text: &str) -> String {
-    let line = |line: &str| line.split('\t').map(|part| printable(part, usize::MAX)).collect::<Vec<_>>().join("\t");
-    text.lines().map(line).collect::<Vec<_>>().join("\n")
-}
-
-fn screen() -> Option<(usize, usize)> {
-    terminal_size::terminal_size_of(std::io::stdout()).map(|(width, height)| (width.0.into(), height.0.into()))
+    text.lines().map(|line| line.split('\t').map(|part| printable(part, usize::MAX)).join("\t")).join("\n")
 }
 
 /// Aligned columns, with those of numbers to the right and those that are empty left out. No cell can start a line of
 /// its own, but on a terminal the last is wrapped to fit.
 pub fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell, 300))).collect();
-    let shown: Vec<_> = (0..N).filter(|at| rows.iter().any(|row| !row[*at].is_empty())).collect();
-    let is_numeric: [bool; N] = std::array::from_fn(|at| {
-        rows.iter().all(|row| row[at].chars().all(|c| c.is_ascii_digit() || "+-.".contains(c)))
-    });
-    let rows: Vec<_> = [heads.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    let indent: usize = shown.iter().rev().skip(1).map(|at| widths[*at] + 2).sum();
-    let room =
-        screen().map(|(columns, _)| columns.saturating_sub(indent)).filter(|room| *room >= 16).unwrap_or(usize::MAX);
-    let cell = |at: usize, text: &str| match widths[at] {
-        width if is_numeric[at] => format!("{text:>width$}"),
-        _ if shown.last() == Some(&at) => textwrap::wrap(text, room).join(&format!("\n{:indent$}", "")),
-        width => format!("{text:width$}"),
+    let columns: Vec<_> = (0..N).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
+    let mut lines = vec![String::new(); 1 + rows.len()];
+    let mut indent = 0;
+    for &column in &columns {
+        let is_numeric = rows.iter().all(|row| row[column].chars().all(|c| c.is_ascii_digit() || "+-.".contains(c)));
+        let cells = std::iter::once(heads[column]).chain(rows.iter().map(|row| row[column].as_str()));
+        let width = cells.clone().map(|cell| cell.chars().count()).max().unwrap_or(0);
+        for (line, cell) in lines.iter_mut().zip(cells) {
+            if is_numeric {
+                *line += &format!("{cell:>width$}  ");
+            } else if columns.last() == Some(&column) {
+                *line += &wrap(cell, indent);
+            } else {
+                *line += &format!("{cell:width$}  ");
+            }
+        }
+        indent += width + 2;
+    }
+    lines.iter().map(|line| line.trim_end()).join("\n")
+}
+
+/// Wraps text that begins `indent` columns in, if the output goes to a terminal that has room for it there.
+fn wrap(text: &str, indent: usize) -> String {
+    let room = match terminal_size_of(std::io::stdout()) {
+        Some((Width(columns), _)) if usize::from(columns) >= indent + NARROWEST_WRAP => usize::from(columns) - indent,
+        _ => usize::MAX,
     };
-    let line = |row: &[String; N]| {
-        shown.iter().map(|at| cell(*at, &row[*at])).collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    textwrap::wrap(text, room).join(&format!("\n{:indent$}", ""))
 }
 
 /// The current Unix time.

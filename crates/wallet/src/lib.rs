@@ -63,7 +63,7 @@ pub use error::Error;
 pub use escrow::{Inspection, LockedPart};
 pub use lightning_invoice::Bolt11Invoice;
 pub use mint::{MintError, Profile, parse_mint_url};
-pub use operation::{Balance, BatchId, DeferredReason, Detailed, Event, Kind, Operation, OperationId, State};
+pub use operation::{Balance, BatchId, DeferredReason, Event, Kind, Operation, OperationId, State};
 pub use pay::parse_invoice;
 pub use receive::{Filter, Receipt, ReceiveOptions, Received};
 pub use restore::RestoreProgress;

@@ -146,18 +146,6 @@ pub struct Operation {
     pub(crate) is_ours_alone: bool,
 }
 
-/// An operation with what its owner needs in order to act on it. The token is money, so lists of the past leave it out.
-#[skip_serializing_none]
-#[derive(Clone, Serialize, schemars::JsonSchema)]
-pub struct Detailed {
-    #[serde(flatten)]
-    pub operation: Operation,
-    /// Not that of a send which was claimed or taken back, and so is no longer money.
-    pub token: Option<String>,
-    pub invoice: Option<String>,
-    pub payment_preimage: Option<String>,
-}
-
 impl Operation {
     /// A new operation, which gets its id and its time when it is stored.
     pub(crate) fn new(kind: Kind, state: State, mint: &MintUrl, unit: &CurrencyUnit, amount: Amount) -> Self {
@@ -176,16 +164,6 @@ impl Operation {
             created_at: 0,
             details: Details::default(),
             is_ours_alone: false,
-        }
-    }
-
-    pub fn detailed(&self) -> Detailed {
-        let is_still_money = self.kind.is_incoming() || self.state == State::Pending;
-        Detailed {
-            token: if is_still_money { self.token().map(str::to_owned) } else { None },
-            invoice: self.details.invoice.clone(),
-            payment_preimage: self.details.payment_preimage.clone(),
-            operation: self.clone(),
         }
     }
 
@@ -211,6 +189,11 @@ impl Operation {
     /// The Lightning invoice of a top-up or a payment.
     pub fn invoice(&self) -> Option<&str> {
         self.details.invoice.as_deref()
+    }
+
+    /// The preimage that proves that a payment has arrived.
+    pub fn payment_preimage(&self) -> Option<&str> {
+        self.details.payment_preimage.as_deref()
     }
 
     /// Whether a deferred token may bring nothing: its sender could spend it, now or soon, or could have forged it.

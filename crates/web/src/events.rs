@@ -1,8 +1,11 @@
 //! What happens in the home, as server-sent events.
 
 use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 
+use aide::generate::GenContext;
+use aide::openapi::{Operation, Response as ApiResponse, StatusCode};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use earnest_app::{ErrorCode, Event};
@@ -45,11 +48,8 @@ impl IntoResponse for EventStream {
 impl aide::OperationOutput for EventStream {
     type Inner = Event;
 
-    fn inferred_responses(
-        context: &mut aide::generate::GenContext,
-        operation: &mut aide::openapi::Operation,
-    ) -> Vec<(Option<aide::openapi::StatusCode>, aide::openapi::Response)> {
-        let mut responses = axum::Json::<Event>::inferred_responses(context, operation);
+    fn inferred_responses(context: &mut GenContext, call: &mut Operation) -> Vec<(Option<StatusCode>, ApiResponse)> {
+        let mut responses = axum::Json::<Event>::inferred_responses(context, call);
         for content in responses.iter_mut().map(|(_, response)| &mut response.content) {
             *content = content.drain(..).map(|(_, media)| ("text/event-stream".into(), media)).collect();
         }
@@ -65,21 +65,19 @@ pub fn listen(app: &App, caller: Option<Caller>) -> Result<EventStream, Failure>
         Some(Caller::Owner) | None => CancellationToken::new(),
     };
     let busy = |_| Failure::new(ErrorCode::Busy, "too many streams are open");
-    let place = is_public.then(|| app.hub.public_places.clone().try_acquire_owned()).transpose().map_err(busy)?;
-    let events =
-        stream::unfold((app.hub.events.subscribe(), place), async |(mut events, place)| match events.recv().await {
-            Err(broadcast::error::RecvError::Closed) => None,
-            received => Some((received.unwrap_or(Event::Ready), (events, place))),
-        });
-    let events = stream::iter([Event::Ready])
-        .chain(events)
-        .filter(move |event| std::future::ready(!is_public || matches!(event, Event::Ready | Event::Directory { .. })))
-        .map(|event| serde_json::json!(event))
-        .map(|json| {
-            Ok::<_, Infallible>(
-                sse::Event::default().event(json["event"].as_str().unwrap_or_default()).data(json.to_string()),
-            )
-        });
+    let place = if is_public { Some(app.hub.public_places.clone().try_acquire_owned().map_err(busy)?) } else { None };
+    // The stream holds its place until it is dropped. One that has fallen behind is told to read everything anew.
+    let told = stream::unfold((app.hub.events.subscribe(), place), async |(mut hub, place)| match hub.recv().await {
+        Err(broadcast::error::RecvError::Closed) => None,
+        received => Some((received.unwrap_or(Event::Ready), (hub, place))),
+    });
+    let may_see = move |event: &Event| ready(!is_public || matches!(event, Event::Ready | Event::Directory { .. }));
+    let events = stream::iter([Event::Ready]).chain(told).filter(may_see).map(encode);
     let events = events.take_until(app.stop.clone().cancelled_owned()).take_until(signed_out.cancelled_owned());
     Ok(EventStream(Sse::new(events).keep_alive(KeepAlive::default()).into_response()))
+}
+
+fn encode(event: Event) -> Result<sse::Event, Infallible> {
+    let json = serde_json::json!(event);
+    Ok(sse::Event::default().event(json["event"].as_str().unwrap_or_default()).data(json.to_string()))
 }

@@ -1,9 +1,8 @@
 //! Who may ask what. Any page in the user's browser can send requests to loopback, so being there proves nothing.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header::{self, HeaderName};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
@@ -12,7 +11,7 @@ use earnest_app::ErrorCode;
 use tokio_util::sync::CancellationToken;
 use url::{Host, Position, Url};
 
-use crate::App;
+use crate::AppState;
 use crate::failure::Failure;
 use crate::sessions::{Sessions, is_same_token};
 
@@ -32,7 +31,8 @@ const HEADERS: [(&str, &str); 6] = [
 
 pub struct Guard {
     listening_on: SocketAddr,
-    url: Url,
+    /// Where browsers reach the server.
+    pub url: Url,
     token: Option<String>,
     pub sessions: Sessions,
 }
@@ -52,14 +52,10 @@ fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 
 impl Guard {
     pub fn new(listening_on: SocketAddr, public_url: Option<Url>, token: Option<String>) -> Self {
-        let ip = Some(listening_on.ip()).filter(|ip| !ip.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into());
-        let own =
-            || format!("http://{}", SocketAddr::new(ip, listening_on.port())).parse().expect("an address is a host");
-        Self { listening_on, url: public_url.unwrap_or_else(own), token, sessions: Sessions::default() }
-    }
-
-    pub fn url(&self) -> &Url {
-        &self.url
+        let ip = if listening_on.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { listening_on.ip() };
+        let reachable = SocketAddr::new(ip, listening_on.port());
+        let url = public_url.unwrap_or_else(|| format!("http://{reachable}").parse().expect("an address is a host"));
+        Self { listening_on, url, token, sessions: Sessions::default() }
     }
 
     /// The origin that a `Host` header stands for. A foreign name that is made to resolve to us has none.
@@ -67,15 +63,15 @@ impl Guard {
         if host.eq_ignore_ascii_case(&self.url[Position::BeforeHost..Position::AfterPort]) {
             return Some(self.url.origin().ascii_serialization());
         }
-        let (url, own) = (Url::parse(&format!("http://{host}")).ok()?, self.listening_on.ip());
-        let is_own = |ip: IpAddr| ip == own || own.is_unspecified();
-        let is_ours = match url.host()? {
+        let url = Url::parse(&format!("http://{host}")).ok()?;
+        let is_own = |ip: IpAddr| ip == self.listening_on.ip() || self.listening_on.ip().is_unspecified();
+        let is_our_host = match url.host()? {
             Host::Domain(name) => name == "localhost",
             Host::Ipv4(ip) => is_own(ip.into()),
             Host::Ipv6(ip) => is_own(ip.into()),
         };
-        (is_ours && url.port_or_known_default() == Some(self.listening_on.port()))
-            .then(|| url.origin().ascii_serialization())
+        let is_our_port = url.port_or_known_default() == Some(self.listening_on.port());
+        if is_our_host && is_our_port { Some(url.origin().ascii_serialization()) } else { None }
     }
 
     /// Who sent a request, by its `Authorization` header. No cookie counts: a browser would send it to other ports.
@@ -92,24 +88,24 @@ impl Guard {
         Some(Caller::Session { token: given.to_owned(), signed_out })
     }
 
-    pub fn admits(&self, headers: &HeaderMap) -> bool {
-        self.caller(headers).is_some()
+    /// Refuses a request that names another host, or that comes from another site's page.
+    fn check_origin(&self, headers: &HeaderMap) -> Result<(), Failure> {
+        let Some(own) = text(headers, header::HOST).and_then(|host| self.origin_of(host)) else {
+            let why = "this server does not go by that name. Behind a proxy, start it with its public URL";
+            return Err(Failure::new(ErrorCode::ForeignHost, why));
+        };
+        if text(headers, header::ORIGIN).is_some_and(|origin| origin != own) {
+            return Err(Failure::new(ErrorCode::ForeignOrigin, "other sites may not call this server"));
+        }
+        Ok(())
     }
 }
 
-/// For every request.
-pub async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let headers = request.headers();
-    let refuse = |code, why| Failure::new(code, why).into_response();
-    let mut response = match text(headers, header::HOST).and_then(|host| app.guard.origin_of(host)) {
-        None => refuse(
-            ErrorCode::ForeignHost,
-            "this server does not go by that name. Behind a proxy, start it with its public URL",
-        ),
-        Some(own) if text(headers, header::ORIGIN).is_some_and(|origin| origin != own) => {
-            refuse(ErrorCode::ForeignOrigin, "other sites may not call this server")
-        }
-        Some(_) => next.run(request).await,
+/// Checks the origin of every request, and gives every response the security headers.
+pub async fn screen(app: AppState, request: Request, next: Next) -> Response {
+    let mut response = match app.guard.check_origin(request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err(failure) => failure.into_response(),
     };
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
@@ -117,8 +113,8 @@ pub async fn screen(State(app): State<Arc<App>>, request: Request, next: Next) -
     response
 }
 
-/// For all but the directory's reads. It hands the [`Caller`] on to the handler.
-pub async fn require_token(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Result<Response, Failure> {
+/// Guards all calls but the directory's reads. It hands the [`Caller`] on to the handler.
+pub async fn require_token(app: AppState, mut request: Request, next: Next) -> Result<Response, Failure> {
     let Some(caller) = app.guard.caller(request.headers()) else {
         let why = "this needs the token that `earnest serve` printed, as `Authorization: Bearer`, or the link with it";
         return Err(Failure::new(ErrorCode::Unauthorized, why));

@@ -50,6 +50,26 @@ pub struct Options {
 
 impl Options {
     pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 3278);
+
+    fn check(&self) -> Result<(), Error> {
+        if let Some(url) = &self.public_url {
+            let is_an_origin = url.as_str() == url.origin().ascii_serialization() + "/";
+            if !is_an_origin || !matches!(url.scheme(), "http" | "https") {
+                return Err(Error::usage("the public URL is http(s)://, with a host and no path"));
+            }
+        }
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        if self.token.as_ref().is_some_and(|token| token.len() < MIN_TOKEN || !token.bytes().all(is_allowed)) {
+            return Err(Error::usage(format!("a token has at least {MIN_TOKEN} ASCII letters, digits, `-` or `_`")));
+        }
+        let is_private =
+            |url: &Url| url.scheme() == "https" || matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        if self.directory_only || self.listen.ip().is_loopback() || self.public_url.as_ref().is_some_and(is_private) {
+            return Ok(());
+        }
+        let next_step = "Listen on loopback, or name the https:// URL of a proxy";
+        Err(Error::usage(format!("on {} the token would cross the network in the clear. {next_step}", self.listen)))
+    }
 }
 
 impl Default for Options {
@@ -75,6 +95,8 @@ struct App {
     hub: Hub,
     stop: CancellationToken,
 }
+
+type AppState = axum::extract::State<Arc<App>>;
 
 /// A running server. It also syncs the directory and keeps the wallet and the bounties moving, until it is dropped.
 pub struct Server {
@@ -106,14 +128,8 @@ impl Server {
         let sync = home.sync_mints(SyncScope::NewIfAnyRelay, options.probing)?;
         sync.follow().await;
         let guard = Guard::new(address, options.public_url, token.clone());
-        let app = Arc::new(App {
-            home,
-            owner,
-            oracles: options.oracles,
-            guard,
-            hub: Hub::default(),
-            stop: CancellationToken::new(),
-        });
+        let stop = CancellationToken::new();
+        let app = Arc::new(App { home, owner, oracles: options.oracles, guard, hub: Hub::default(), stop });
         let listening_app = app.clone();
         app.spawn(app.home.watch(sync, move |event| listening_app.hub.tell(event))?);
 
@@ -121,7 +137,7 @@ impl Server {
         let serving =
             axum::serve(listener, api::routes(&app)).with_graceful_shutdown(app.stop.clone().cancelled_owned());
         app.spawn(serving.into_future());
-        Ok(Self { url: app.guard.url().clone(), token, _background: background, _stop: app.stop.clone().drop_guard() })
+        Ok(Self { url: app.guard.url.clone(), token, _background: background, _stop: app.stop.clone().drop_guard() })
     }
 
     /// The link that signs a browser in. The token is in the fragment, so that it reaches no proxy's log.
@@ -129,29 +145,6 @@ impl Server {
         let mut link = self.url.clone();
         link.set_fragment(self.token.as_ref().map(|token| format!("token={token}")).as_deref());
         link
-    }
-}
-
-impl Options {
-    fn check(&self) -> Result<(), Error> {
-        let is_origin = |url: &Url| {
-            matches!(url.scheme(), "http" | "https") && url.as_str() == url.origin().ascii_serialization() + "/"
-        };
-        let is_token = |token: &String| {
-            token.len() >= MIN_TOKEN && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-        };
-        let is_private =
-            |url: &Url| url.scheme() == "https" || matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        if !self.public_url.iter().all(is_origin) {
-            Err(Error::usage("the public URL is http(s)://, with a host and no path"))
-        } else if !self.token.iter().all(is_token) {
-            Err(Error::usage(format!("a token has at least {MIN_TOKEN} ASCII letters, digits, `-` or `_`")))
-        } else if !(self.directory_only || self.listen.ip().is_loopback() || self.public_url.iter().any(is_private)) {
-            let next_step = "Listen on loopback, or name the https:// URL of a proxy";
-            Err(Error::usage(format!("on {} the token would cross the network in the clear. {next_step}", self.listen)))
-        } else {
-            Ok(())
-        }
     }
 }
 

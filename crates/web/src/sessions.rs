@@ -4,8 +4,8 @@
 //! every port of the host. Sessions live in memory, so whatever listens on this port later finds only a dead token.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -35,7 +35,7 @@ impl Sessions {
     pub fn begin(&self) -> String {
         let token = new_token();
         let signed_out = CancellationToken::new();
-        let mut sessions = self.all();
+        let mut sessions = self.0.lock();
         if sessions.len() == MAX_SESSIONS {
             sessions.pop_front();
         }
@@ -45,21 +45,17 @@ impl Sessions {
 
     /// What is cancelled when this token's session ends. `None` if there is no such session.
     pub fn find(&self, token: &str) -> Option<CancellationToken> {
-        let sessions = self.all();
+        let sessions = self.0.lock();
         let session = sessions.iter().find(|session| is_same_token(&session.token, token))?;
         Some(session.signed_out.clone())
     }
 
     pub fn end(&self, token: &str) {
-        self.all().retain(|session| !is_same_token(&session.token, token));
+        self.0.lock().retain(|session| !is_same_token(&session.token, token));
     }
 
     pub fn end_all(&self) {
-        self.all().clear();
-    }
-
-    fn all(&self) -> MutexGuard<'_, VecDeque<Session>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().clear();
     }
 }
 

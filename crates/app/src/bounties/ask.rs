@@ -93,9 +93,8 @@ impl Home {
             Err(earnest_node::Error::NoSuchBounty(_)) => node.assignment(id).await?.give_up().await,
             following => following?.cancel().await,
         };
-        if let Err(error) = cancelled.map_err(Error::from) {
-            return Err(Error::new(error.code, format!("it cannot be cancelled: {error}")));
-        }
+        let explain = |error: Error| Error::new(error.code, format!("it cannot be cancelled: {error}"));
+        cancelled.map_err(|error| explain(error.into()))?;
         let bounty = self.bounty(id).await?;
         Ok(CancelledBounty { bounties: bounty.roles.clone(), bounty })
     }

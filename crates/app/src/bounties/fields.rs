@@ -74,7 +74,7 @@ pub struct BountyFields {
     /// For a photo: whether the Oracles judge that it shows what was asked for, as they do by default. With `false`, a
     /// picture of anything is paid for.
     pub judged: Option<bool>,
-    /// For a photo: the camera also has to sign the job's challenge.
+    /// For a photo: the camera also has to sign the bounty's challenge.
     #[serde(default)]
     pub nonce: bool,
 }
@@ -139,14 +139,11 @@ impl BountyFields {
 }
 
 pub(crate) fn parse_area(near: Option<&str>, within: Option<&str>) -> Result<Option<Area>> {
-    match (near, within) {
-        (Some(near), Some(within)) => Ok(Some(Area {
-            centre: near.parse().map_err(Error::usage)?,
-            radius: within.parse().map_err(Error::usage)?,
-        })),
-        (None, None) => Ok(None),
-        _ => Err(Error::usage("`near` and `within` go together")),
+    if near.is_some() != within.is_some() {
+        return Err(Error::usage("`near` and `within` go together"));
     }
+    let Some((near, within)) = near.zip(within) else { return Ok(None) };
+    Ok(Some(Area { centre: near.parse().map_err(Error::usage)?, radius: within.parse().map_err(Error::usage)? }))
 }
 
 pub(crate) fn parse_conditions(expect: &[String], contains: &[String], regex: &[String]) -> Result<Vec<Condition>> {

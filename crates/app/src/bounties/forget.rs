@@ -9,7 +9,6 @@ use crate::{Error, ErrorCode, Home, Result};
 #[derive(Debug, serde::Serialize, schemars::JsonSchema)]
 pub struct Forgotten {
     /// The id that it had.
-    #[schemars(with = "String")]
     pub forgotten: BountyId,
 }
 
@@ -30,10 +29,8 @@ impl Home {
             Standing::Funded => Some("its money is locked. `wallet balance` says from when `recover` takes it back"),
         };
         if let Some(obstacle) = obstacle {
-            return Err(Error::new(
-                ErrorCode::NotSettled,
-                format!("bounty {id:.8} cannot be forgotten yet: {obstacle}"),
-            ));
+            let message = format!("bounty {id:.8} cannot be forgotten yet: {obstacle}");
+            return Err(Error::new(ErrorCode::NotSettled, message));
         }
         self.lower_charge(id)?;
         self.delete_saved_files(id)?;

@@ -7,6 +7,7 @@ use earnest_node::{Assignment, Error as NodeError};
 use earnest_protocol::message::Request;
 use earnest_protocol::worker::WorkerStatus;
 use earnest_protocol::{RoleStatus, Signed, Stage};
+use itertools::Itertools;
 use nostr::PublicKey;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -95,11 +96,8 @@ impl Home {
         let mut jobs = Vec::new();
         for request in node.open_jobs(oracles).await? {
             let terms = BountyTerms::new(request.id(), &request.terms);
-            jobs.push(Job {
-                oracles: terms.oracle_ids.clone(),
-                mint_is_trusted: mints.contains(&request.terms.mint),
-                terms,
-            });
+            let mint_is_trusted = mints.contains(&request.terms.mint);
+            jobs.push(Job { oracles: terms.oracle_ids.clone(), mint_is_trusted, terms });
         }
         Ok(Jobs { jobs })
     }
@@ -114,11 +112,10 @@ impl Home {
         let request = self.find_open_job(digits).await?;
         let terms = BountyTerms::new(request.id(), &request.terms);
         if request.terms.oracle_ids.iter().filter(|oracle| oracles.contains(oracle)).count() < terms.quorum {
-            return Err(Error::usage(format!(
-                "Oracles decide whether you are paid, so name at least {} that you trust, with --oracle or in `oracles`. This job has {}",
-                terms.quorum,
-                terms.oracle_ids.join(" and ")
-            )));
+            let advice = format!("name at least {} that you trust, with --oracle or in `oracles`", terms.quorum);
+            let listed = terms.oracle_ids.join(" and ");
+            let message = format!("Oracles decide whether you are paid, so {advice}. This job has {listed}");
+            return Err(Error::usage(message));
         }
         if !self.wallet()?.trusted_mints()?.contains(&request.terms.mint) {
             return Err(earnest_wallet::Error::UntrustedMint(request.terms.mint.clone()).into());
@@ -221,8 +218,7 @@ impl QuotedJob {
 fn faults(names: &[PathBuf], found: &Examination) -> String {
     let mut faults = Vec::new();
     for (name, photo) in names.iter().zip(&found.photos).filter(|(_, photo)| !photo.failures.is_empty()) {
-        let reasons: Vec<_> = photo.failures.iter().map(ToString::to_string).collect();
-        faults.push(format!("{}: {}.", name.display(), reasons.join("; ")));
+        faults.push(format!("{}: {}.", name.display(), photo.failures.iter().join("; ")));
     }
     if faults.is_empty() {
         return "Give files that are not empty, or for a task a note".into();

@@ -39,7 +39,6 @@ pub enum Decision {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Decided {
     /// The bounty's id.
-    #[schemars(with = "String")]
     pub query_id: BountyId,
     /// `approved` or `rejected`.
     pub state: BountyState,

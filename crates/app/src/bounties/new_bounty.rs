@@ -96,10 +96,8 @@ impl OraclePanel {
             return Err(Error::usage("name at least one Oracle"));
         }
         if !(1..=oracles.len()).contains(&quorum) {
-            return Err(Error::usage(format!(
-                "a quorum of {quorum} cannot be made of {} different Oracles",
-                oracles.len()
-            )));
+            let message = format!("a quorum of {quorum} cannot be made of {} different Oracles", oracles.len());
+            return Err(Error::usage(message));
         }
         if escrow_type == EscrowType::P2pkFrost && quorum == 1 {
             return Err(Error::usage("a FROST escrow needs the group's threshold as its `quorum`"));
@@ -127,8 +125,8 @@ impl NewBounty {
 
     /// The protocol's form of this bounty, in which nothing is left open.
     pub(super) fn into_ask(self, mint: MintUrl, relays: Vec<Url>) -> Ask {
-        let usual_deadline =
-            if matches!(self.work, Work::Page(_)) { SECONDS_FOR_A_PROGRAM } else { SECONDS_FOR_A_PERSON };
+        let is_a_page = matches!(self.work, Work::Page(_));
+        let usual_deadline = if is_a_page { SECONDS_FOR_A_PROGRAM } else { SECONDS_FOR_A_PERSON };
         let is_judged = matches!(&self.work, Work::Photo(photo) if photo.is_judged);
         let (description, wanted) = match self.work {
             Work::Page(page) => (format!("What does {} say?", page.target.server_name()), Wanted::Page(page)),

@@ -1,11 +1,10 @@
 //! Listing and finding a home's bounties.
 
-use std::collections::HashSet;
-
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::Worker;
 use earnest_protocol::{BountyId, Machine, Party, Role, RoleStatus, Stage};
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
@@ -23,7 +22,6 @@ pub struct Bounties {
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct BountySummary {
     /// The bounty's id.
-    #[schemars(with = "String")]
     pub query_id: BountyId,
     /// This home's role in it.
     pub role: Role,
@@ -49,13 +47,9 @@ impl Home {
     /// Lists the newest bounties, up to `limit` for each role. One that is damaged is logged and passed over.
     pub fn bounties(&self, limit: u32) -> Result<Bounties> {
         let store = self.node()?.store();
-        let mut ids =
-            [store.newest::<Requester>(limit)?, store.newest::<Worker>(limit)?, store.newest::<Oracle>(limit)?]
-                .concat();
-        let mut listed = HashSet::new();
-        ids.retain(|id| listed.insert(*id));
+        let ids = [store.newest::<Requester>(limit)?, store.newest::<Worker>(limit)?, store.newest::<Oracle>(limit)?];
         let mut bounties = Vec::new();
-        for id in ids {
+        for id in ids.into_iter().flatten().unique() {
             match self.summaries(id) {
                 Err(error) if error.code == ErrorCode::DamagedBounty => tracing::warn!("{error}"),
                 summaries => bounties.extend(summaries?),

@@ -53,7 +53,6 @@ pub struct Bounty {
 #[non_exhaustive]
 pub struct BountyTerms {
     /// The bounty's id.
-    #[schemars(with = "String")]
     pub query_id: BountyId,
     /// What the Worker has to bring, unless this version does not know that kind.
     pub kind: Option<WorkKind>,
@@ -96,7 +95,6 @@ pub struct TimelineEntry {
     /// A number that rises with each entry, over all bounties of the home.
     pub number: u64,
     /// The bounty's id.
-    #[schemars(with = "String")]
     pub query_id: BountyId,
     /// The role that reached the status.
     pub role: Role,

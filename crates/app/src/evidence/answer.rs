@@ -96,7 +96,7 @@ pub struct PhotoFacts {
 }
 
 /// The checks that evidence fails.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Failures {
     /// The code of each.
     pub failures: Vec<FailureCode>,

@@ -52,9 +52,8 @@ impl Home {
 
 /// Makes a folder for evidence. A caller can find out with this, before it pays, that it could not save the answer.
 pub fn create_evidence_folder(folder: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder).map_err(|error| {
-        Error::new(ErrorCode::File, format!("{} cannot be used as a folder: {error}", folder.display()))
-    })
+    let unusable = |why| Error::new(ErrorCode::File, format!("{} cannot be used as a folder: {why}", folder.display()));
+    std::fs::create_dir_all(folder).map_err(unusable)
 }
 
 impl Answer {
@@ -65,8 +64,8 @@ impl Answer {
 
     /// One file, by its place in `evidence` and in that version's `files`.
     pub fn file(&self, version: usize, file: usize) -> Result<FileContent<'_>> {
-        let content =
-            self.source.versions.get(version).and_then(|version| contents(&version.found).into_iter().nth(file));
+        let version = self.source.versions.get(version);
+        let content = version.and_then(|version| contents(&version.found).into_iter().nth(file));
         content.ok_or_else(|| Error::new(ErrorCode::NoSuchFile, "this bounty has no such file"))
     }
 

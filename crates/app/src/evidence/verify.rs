@@ -43,7 +43,7 @@ pub struct ProofClaim {
 }
 
 /// What the checks of a file find. Unless it is `accepted`, the fields are only what the file says of itself.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Verification {
     /// Whether the cryptography holds.
@@ -91,17 +91,14 @@ impl Home {
         if area.is_some() || photo::media_type(&bytes).is_some() {
             if is_about_a_page {
                 let clash = if area.is_some() { "--near is for a photo" } else { "this is a photo" };
-                return Err(Error::usage(format!(
-                    "{clash}; --url, --notary-key and conditions are for a presentation"
-                )));
+                let message = format!("{clash}; --url, --notary-key and conditions are for a presentation");
+                return Err(Error::usage(message));
             }
             return self.verify_photo(&bytes, &PhotoClaim { area, time, challenge: claim.challenge });
         }
         let target = claim.url.map(|url| parse_target(url.as_str(), claim.post.as_deref())).transpose()?;
-        self.verify_presentation(
-            bytes,
-            &WebClaim { notary_keys: claim.notary_keys, target, challenge: claim.challenge, time, conditions },
-        )
+        let claim = WebClaim { notary_keys: claim.notary_keys, target, challenge: claim.challenge, time, conditions };
+        self.verify_presentation(bytes, &claim)
     }
 
     fn verify_photo(&self, file: &[u8], claim: &PhotoClaim) -> Result<Verification> {
@@ -110,11 +107,8 @@ impl Home {
             valid: found.valid,
             accepted: found.accepted(),
             failed: Failures::new(&found.failures),
-            notary_key: None,
-            server_name: None,
-            request: None,
-            body: Body::default(),
             facts: PhotoFacts::new(&found),
+            ..Verification::default()
         })
     }
 

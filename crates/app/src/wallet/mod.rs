@@ -31,7 +31,6 @@ pub struct Funds {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct LockedEscrow {
     /// The bounty's id.
-    #[schemars(with = "String")]
     pub query_id: BountyId,
     /// The mint that holds the escrow.
     pub mint: String,

@@ -1,18 +1,28 @@
 //! The wallet's operations: how they are shown, and listing, redeeming and cancelling them.
 
-use earnest_wallet::{Detailed, Filter, OperationId, parse_mint_url};
+use earnest_wallet::{Filter, OperationId, State, parse_mint_url};
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use crate::{CurrencyUnit, Home, Result};
 
 /// One movement of money. Only an operation that is shown by itself has its token or invoice, since a token is money.
-#[derive(Clone, Serialize, JsonSchema)]
+#[skip_serializing_none]
+#[derive(Clone, Serialize, JsonSchema, derive_more::Deref)]
 pub struct Operation {
     /// What the wallet has stored.
+    #[deref]
     #[serde(flatten)]
-    pub stored: Detailed,
+    pub stored: earnest_wallet::Operation,
+    /// Its token, but not that of a send which was claimed or taken back, and so is no longer money.
+    pub token: Option<String>,
+    /// The Lightning invoice of a top-up or a payment.
+    pub invoice: Option<String>,
+    /// The preimage that proves that a payment has arrived.
+    pub payment_preimage: Option<String>,
     /// Why it waits or has failed.
+    #[serialize_always]
     pub explanation: Option<String>,
     /// Whether it adds to the balance.
     pub is_incoming: bool,
@@ -35,24 +45,20 @@ pub struct CancelledOperation<Shown = Operation> {
 }
 
 impl Operation {
-    pub(crate) fn in_full(operation: earnest_wallet::Operation) -> Self {
-        Self { stored: operation.detailed(), ..Self::listed(operation) }
-    }
-
-    pub(crate) fn listed(operation: earnest_wallet::Operation) -> Self {
+    pub(crate) fn in_full(stored: earnest_wallet::Operation) -> Self {
+        let is_still_money = stored.kind.is_incoming() || stored.state == State::Pending;
         Self {
-            explanation: operation.explanation().map(str::to_owned),
-            is_incoming: operation.kind.is_incoming(),
-            stored: Detailed { operation, token: None, invoice: None, payment_preimage: None },
+            token: if is_still_money { stored.token().map(str::to_owned) } else { None },
+            invoice: stored.invoice().map(str::to_owned),
+            payment_preimage: stored.payment_preimage().map(str::to_owned),
+            ..Self::listed(stored)
         }
     }
-}
 
-impl std::ops::Deref for Operation {
-    type Target = earnest_wallet::Operation;
-
-    fn deref(&self) -> &Self::Target {
-        &self.stored.operation
+    pub(crate) fn listed(stored: earnest_wallet::Operation) -> Self {
+        let explanation = stored.explanation().map(str::to_owned);
+        let is_incoming = stored.kind.is_incoming();
+        Self { stored, token: None, invoice: None, payment_preimage: None, explanation, is_incoming }
     }
 }
 
@@ -93,7 +99,7 @@ impl Home {
     pub async fn cancel_operation(&self, id: OperationId) -> Result<CancelledOperation> {
         let operations: Vec<_> = self.wallet()?.cancel(id).await?.into_iter().map(Operation::in_full).collect();
         let incoming = operations.iter().find(|operation| operation.is_incoming);
-        let token = incoming.and_then(|operation| operation.token()).map(str::to_owned);
+        let token = incoming.and_then(|operation| operation.token.clone());
         Ok(CancelledOperation { operations, token })
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use earnest_directory::Entry;
 use earnest_node::IdempotentCall;
 use earnest_wallet::{DeferredReason, Event, MintUrl, ReceiveOptions, Token, TokenError, find_tokens};
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -116,27 +117,25 @@ impl Home {
 
     /// Reads the tokens of the texts, with no wallet and no request. It fails only if there is none.
     pub fn decode(&self, texts: &[String]) -> Result<DecodedTokens> {
-        let mut decoded = DecodedTokens { tokens: Vec::new(), errors: Vec::new() };
+        let (tokens, errors): (Vec<_>, Vec<_>) = tokens_in(texts).into_iter().partition_result();
         // A link holds its token twice as often as not: once as its text, and once as its target.
-        let mut seen = HashSet::new();
-        for found in tokens_in(texts) {
-            match found {
-                Ok(token) if seen.insert(token.encode()) => decoded.tokens.push(DecodedToken {
-                    mint: token.mint().to_string(),
-                    unit: token.unit().to_string(),
-                    amount: token.amount().to_u64(),
-                    proofs: token.proof_count(),
-                    locked: token.is_locked(),
-                    memo: token.memo().map(str::to_owned),
-                }),
-                Ok(_) => {}
-                Err(error) => decoded.errors.push(earnest_wallet::Error::from(error).into()),
-            }
+        let tokens: Vec<_> = tokens.iter().unique_by(|token| token.encode()).map(decoded).collect();
+        let errors: Vec<Error> = errors.into_iter().map(|error| earnest_wallet::Error::from(error).into()).collect();
+        match errors.first() {
+            Some(error) if tokens.is_empty() => Err(error.clone()),
+            _ => Ok(DecodedTokens { tokens, errors }),
         }
-        match decoded.errors.first() {
-            Some(error) if decoded.tokens.is_empty() => Err(error.clone()),
-            _ => Ok(decoded),
-        }
+    }
+}
+
+fn decoded(token: &Token) -> DecodedToken {
+    DecodedToken {
+        mint: token.mint().to_string(),
+        unit: token.unit().to_string(),
+        amount: token.amount().to_u64(),
+        proofs: token.proof_count(),
+        locked: token.is_locked(),
+        memo: token.memo().map(str::to_owned),
     }
 }
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use earnest_app::{AskProgress, BountyFields, BountySummary, Credentials, Error, EscrowType, Home, Visibility};
 
-use super::{Outcome, evidence_text, reports};
+use super::{evidence_text, reports};
 use crate::input::{self, Near, Question};
-use crate::output::Output;
+use crate::output::{Outcome, Output};
 
 const MAX_HEADERS_FILE: usize = 64 << 10;
 
@@ -91,7 +91,7 @@ struct PhotoFlags {
     /// Pay for a picture of anything, as long as its camera, time and place are right
     #[arg(long, conflicts_with_all = ["url", "task"])]
     unjudged: bool,
-    /// The camera also has to sign the job's challenge, as in the photo's title
+    /// The camera also has to sign the bounty's challenge, as in the photo's title
     #[arg(long)]
     nonce: bool,
 }
@@ -114,9 +114,7 @@ impl Arguments {
         }
         let tell = |progress: AskProgress| match progress {
             AskProgress::Refunded(earlier) => tell_of_earlier(earlier, output),
-            AskProgress::MintChosen(choice) => {
-                output.tell(&format!("Using {}, because {}.", choice.mint, choice.reason))
-            }
+            AskProgress::MintChosen(best) => output.tell(&format!("Using {}, because {}.", best.mint, best.reason)),
             _ => {}
         };
         let mut asked = home.ask(new, tell).await?;

@@ -1,12 +1,11 @@
-//! `bounty`: this home's queries, in any role.
+//! `bounty`: this home's bounties, in any role.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use earnest_app::{BountySummary, Home, printable};
 
-use super::{Outcome, evidence_text, reports};
-use crate::output::{self, Output};
+use super::{evidence_text, reports};
+use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -46,33 +45,31 @@ impl Command {
         match self {
             Self::List { limit } => {
                 let list = home.bounties(limit)?;
-                output.show(&list, || {
-                    if list.bounties.is_empty() { "There are no bounties yet.".into() } else { table(&list.bounties) }
-                });
+                let if_none = "There are no bounties yet.";
+                output.succeed(&list, || if list.bounties.is_empty() { if_none.into() } else { table(&list.bounties) })
             }
             Self::Show(Which { id, save }) => {
                 let bounty = home.bounty(home.find_bounty(&id)?).await?;
                 if bounty.state.is_none() {
-                    output.show(&bounty, || table(&bounty.roles));
-                } else {
-                    output.note(&evidence_text::terms(&bounty.terms));
-                    reports::show(bounty, save, home, output)?;
+                    return output.succeed(&bounty, || table(&bounty.roles));
                 }
+                output.note(&evidence_text::terms(&bounty.terms));
+                reports::show(bounty, save, home, output)?;
+                Ok(output::status(true))
             }
             Self::Wait(Which { id, save }) => {
                 let mut asked = home.resume(home.find_bounty(&id)?).await?;
-                return reports::wait(&mut asked, save, home, output).await;
+                reports::wait(&mut asked, save, home, output).await
             }
             Self::Cancel { id } => {
                 let cancelled = home.cancel_bounty(home.find_bounty(&id)?).await?;
-                output.show(&cancelled, || table(&cancelled.bounties));
+                output.succeed(&cancelled, || table(&cancelled.bounties))
             }
             Self::Forget { id } => {
                 let deleted = home.forget_bounty(home.find_bounty(&id)?).await?;
-                output.show(&deleted, || format!("Bounty {:.8} and its evidence are deleted.", deleted.forgotten));
+                output.succeed(&deleted, || format!("Bounty {:.8} and its evidence are deleted.", deleted.forgotten))
             }
         }
-        Ok(ExitCode::SUCCESS)
     }
 }
 

@@ -7,14 +7,14 @@ use earnest_app::{
     Daemon, Error, ErrorCode, Home, Narrate, OracleDetails, OracleOptions, Probing, Program, WorkerOptions,
     WorkerPolicy,
 };
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
 use url::{Host, Url};
 
-use super::Outcome;
 use crate::input;
-use crate::output::{self, Output};
+use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct WorkArguments {
@@ -110,7 +110,7 @@ impl WorkArguments {
             denied_domains: self.deny_domain,
             ..WorkerPolicy::trusting(input::keys(&self.oracle)?)
         };
-        let stop = Stop::listen()?;
+        let stop = listen_for_stop()?;
         let options = WorkerOptions {
             policy,
             max_jobs: self.max_jobs.into(),
@@ -120,13 +120,13 @@ impl WorkArguments {
         let worker = home.work(options).await?;
         let pubkey = home.public_key()?;
         output.show(json!({ "event": "ready", "pubkey": pubkey }), || format!("Working as {pubkey}. Ctrl-C stops."));
-        report_until_stopped(worker, stop, output).await
+        report_until(stop, worker, output).await
     }
 }
 
 impl OracleArguments {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
-        let stop = Stop::listen()?;
+        let stop = listen_for_stop()?;
         let options = OracleOptions {
             min_bid: self.min_bid,
             max_bid: self.max_bid,
@@ -143,11 +143,11 @@ impl OracleArguments {
         };
         let (oracle, details) = home.oracle(options).await?;
         output.show_event("ready", &details, || {
-            let factors = details.factors.iter().map(<&str>::from).collect::<Vec<_>>().join(" ");
+            let factors = details.factors.iter().map(<&str>::from).join(" ");
             let OracleDetails { pubkey, endpoint, notary_key, .. } = &details;
             format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nIt judges   {factors}\nCtrl-C stops.")
         });
-        report_until_stopped(oracle, stop, output).await
+        report_until(stop, oracle, output).await
     }
 }
 
@@ -155,34 +155,29 @@ pub fn probing(no_probe: bool) -> Probing {
     if no_probe { Probing::Off } else { Probing::On }
 }
 
-/// The signals that stop a command which keeps running.
-pub struct Stop([Signal; 2]);
-
-impl Stop {
-    /// Called before the ready line, so that a signal sent on seeing it is already handled.
-    pub fn listen() -> Result<Self, Error> {
-        let listen = |kind| signal(kind).map_err(|error| Error::new(ErrorCode::Signal, error));
-        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
-    }
-
-    pub async fn wait(self) {
-        let Self([mut interrupted, mut terminated]) = self;
+/// Gives a future that ends at a signal to stop. Call it before the ready line, so that a signal sent on seeing that
+/// line is already handled.
+pub fn listen_for_stop() -> Result<impl Future<Output = ()>, Error> {
+    let listen = |kind| signal(kind).map_err(|error| Error::new(ErrorCode::Signal, error));
+    let mut interrupted = listen(SignalKind::interrupt())?;
+    let mut terminated = listen(SignalKind::terminate())?;
+    Ok(async move {
         tokio::select! {
             _ = interrupted.recv() => {}
             _ = terminated.recv() => {}
         }
-    }
+    })
 }
 
-async fn report_until_stopped<S: Narrate + Serialize>(mut daemon: Daemon<S>, stop: Stop, output: Output) -> Outcome {
-    let mut stopped = std::pin::pin!(stop.wait());
+async fn report_until(stop: impl Future, mut daemon: Daemon<impl Narrate + Serialize>, output: Output) -> Outcome {
+    let mut stopped = std::pin::pin!(stop);
     loop {
         tokio::select! {
             biased;
             Some(update) = daemon.next() => output.show(&update, || {
                 format!("{}  {:.8}  {}", output::utc(output::now()), update.query_id, update.status.narrate())
             }),
-            () = &mut stopped => break,
+            _ = &mut stopped => break,
         }
     }
     daemon.stop().await?;

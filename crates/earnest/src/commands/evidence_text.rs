@@ -1,12 +1,13 @@
 //! Terms and evidence as text for a terminal.
 
 use earnest_app::{Answer, Body, BountyTerms, Content, Factor, PhotoFacts, Visibility, printable};
+use itertools::Itertools;
 
 use crate::output::{self, Output};
 
 /// A stranger's text in quotes and on one line, so that it cannot pass for ours.
 fn quoted(text: &str) -> String {
-    format!("\"{}\"", printable(&text.split_whitespace().collect::<Vec<_>>().join(" "), usize::MAX))
+    format!("\"{}\"", printable(&text.split_whitespace().join(" "), usize::MAX))
 }
 
 pub fn terms(terms: &BountyTerms) -> String {
@@ -18,9 +19,9 @@ pub fn terms(terms: &BountyTerms) -> String {
     } else {
         lines.push(format!("a task: {}", quoted(&terms.description)));
     }
-    lines.extend(
-        terms.conditions.iter().map(|condition| format!("on the condition that {}", printable(condition, 300))),
-    );
+    for condition in &terms.conditions {
+        lines.push(format!("on the condition that {}", printable(condition, 300)));
+    }
     if let Some((place, km)) = terms.near.zip(terms.within_km) {
         lines.push(format!("taken within {km} km of {place}"));
     }
@@ -45,7 +46,7 @@ pub fn photo(photo: &PhotoFacts) -> String {
         photo.distance_km.map(|km| format!("{km:.2} km from the place asked for")),
         photo.signer.as_ref().map(|signer| format!("signed by {}", quoted(signer))),
     ];
-    facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    facts.into_iter().flatten().join(", ")
 }
 
 /// A site's answer as its text or, if it has none, as a line that describes it.
@@ -55,10 +56,8 @@ pub fn body(body: &Body) -> Option<String> {
     }
     let size = output::counted(body.facts.body_size? as u64, "byte");
     let media_type = body.facts.body_type.as_deref().unwrap_or("no stated type");
-    Some(format!(
-        "The answer is not text: {size} of {media_type}, with the SHA-256 {}",
-        body.facts.body_sha256.as_ref()?
-    ))
+    let hash = body.facts.body_sha256.as_ref()?;
+    Some(format!("The answer is not text: {size} of {media_type}, with the SHA-256 {hash}"))
 }
 
 /// What a site said, or else what each photo shows of itself and what the Worker wrote.
@@ -68,7 +67,7 @@ pub fn content(content: &Content) -> String {
     }
     let photos = (1..).zip(&content.photos).map(|(number, facts)| format!("Photo {number}: {}", photo(facts)));
     let notes = content.notes.iter().flat_map(|notes| notes.lines()).map(|line| format!("> {line}"));
-    photos.chain(notes).collect::<Vec<_>>().join("\n")
+    photos.chain(notes).join("\n")
 }
 
 /// The agreed answer or, if there is none, each version with its lines marked, so that none can forge a heading.

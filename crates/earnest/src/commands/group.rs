@@ -1,10 +1,10 @@
 //! `group`: making a FROST key with other Oracles.
 
 use earnest_app::{CeremonyStatus, Home, Membership, Narrate, NewGroup};
+use itertools::Itertools;
 
-use super::Outcome;
 use crate::input;
-use crate::output::{self, Output};
+use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -49,25 +49,23 @@ impl Command {
                 let membership = home.create_group(new, goes_on_waiting).await?;
                 output.show(&membership, || describe(&membership));
                 if let CeremonyStatus::Ready { .. } = membership.status {
-                    output.note(
-                        "Your share is in bounties.db, and the recovery words do not cover it. Run `earnest backup`.",
-                    );
+                    let warning = "Your share is in bounties.db, and the recovery words do not cover it";
+                    output.note(&format!("{warning}. Run `earnest backup`."));
                 }
-                return Ok(output::status(!matches!(membership.status, CeremonyStatus::Aborted { .. })));
+                Ok(output::status(!matches!(membership.status, CeremonyStatus::Aborted { .. })))
             }
             Self::List => {
                 let list = home.groups()?;
-                output.show(&list, || match &list.groups[..] {
+                output.succeed(&list, || match &list.groups[..] {
                     [] => "This home is in no group. See `earnest group create --help`.".into(),
-                    groups => groups.iter().map(describe).collect::<Vec<_>>().join("\n\n"),
-                });
+                    groups => groups.iter().map(describe).join("\n\n"),
+                })
             }
             Self::Retire { id } => {
                 let membership = home.retire_group(&id)?;
-                output.show(&membership, || describe(&membership));
+                output.succeed(&membership, || describe(&membership))
             }
         }
-        Ok(output::status(true))
     }
 }
 

@@ -1,14 +1,13 @@
 //! Commands about the home as a whole: `init`, `id`, `backup` and `recover`.
 
 use std::path::Path;
-use std::process::ExitCode;
 
 use earnest_app::{Home, Operation, OperationKind, OperationState};
 use serde_json::json;
 
-use super::{Outcome, bounty, operations};
+use super::{bounty, operations};
 use crate::input;
-use crate::output::{Output, counted};
+use crate::output::{Outcome, Output, counted};
 
 const MAX_WORDS_TEXT: usize = 4 << 10;
 
@@ -19,38 +18,29 @@ pub fn init(restore: bool, home: &Home, output: Output) -> Outcome {
     let made = format!("Made a wallet in {folder}\nPublic key: {}\n", wallet.pubkey);
     if restore {
         let text = || format!("{made}\nNext, for each mint that you used: earnest wallet restore --mint URL");
-        output.hand_over(&wallet, text, "The wallet is made all the same")?;
-        return Ok(ExitCode::SUCCESS);
+        return output.hand_over(&wallet, text, "The wallet is made all the same");
     }
-    let text = format!(
-        "{made}\nRecovery words:\n\n  {}\n\nWrite them down, with the mints that you use. Anyone who has them has your money.\n\
-         Next: earnest mints sync, earnest mints list, and earnest wallet trust URL",
-        wallet.mnemonic
-    );
+    let warning = "Write them down, with the mints that you use. Anyone who has them has your money.";
+    let commands = "Next: earnest mints sync, earnest mints list, and earnest wallet trust URL";
+    let text = format!("{made}\nRecovery words:\n\n  {}\n\n{warning}\n{commands}", wallet.mnemonic);
     let next_step =
         format!("Nobody has seen its words, so delete {folder} while it holds no money, and run this again");
-    output.hand_over(&wallet, || text, &next_step)?;
-    Ok(ExitCode::SUCCESS)
+    output.hand_over(&wallet, || text, &next_step)
 }
 
 pub fn id(home: &Home, output: Output) -> Outcome {
     let pubkey = home.public_key()?;
-    output.show(json!({ "pubkey": pubkey }), || pubkey.to_hex());
-    Ok(ExitCode::SUCCESS)
+    output.succeed(json!({ "pubkey": pubkey }), || pubkey.to_hex())
 }
 
 pub fn back_up(folder: &Path, home: &Home, output: Output) -> Outcome {
     let backup = home.back_up(folder)?;
-    for name in &backup.left_out {
+    for path in backup.left_out.iter().map(|name| home.folder().join(name)) {
         let next_step = "It holds no money: stop Earnest and delete it, and it is made anew.";
-        output.tell(&format!(
-            "warning: {} is damaged, and was left out. {next_step}",
-            home.folder().join(name).display()
-        ));
+        output.tell(&format!("warning: {} is damaged, and was left out. {next_step}", path.display()));
     }
-    let files = counted(backup.files.len() as u64, "file");
-    output.show(&backup, || format!("Backed up {files} to {}. Whoever can read it has your money.", folder.display()));
-    Ok(ExitCode::SUCCESS)
+    let done = format!("Backed up {} to {}", counted(backup.files.len() as u64, "file"), folder.display());
+    output.succeed(&backup, || format!("{done}. Whoever can read it has your money."))
 }
 
 pub async fn recover(home: &Home, output: Output) -> Outcome {
@@ -63,14 +53,11 @@ pub async fn recover(home: &Home, output: Output) -> Outcome {
         parts.push(operations::table(&others));
     }
     if !unclaimed.is_empty() {
-        parts.push(format!(
-            "{} still unclaimed; see `earnest wallet pending`.",
-            counted(unclaimed.len() as u64, "send")
-        ));
+        let sends = counted(unclaimed.len() as u64, "send");
+        parts.push(format!("{sends} still unclaimed; see `earnest wallet pending`."));
     }
     if !recovery.bounties.is_empty() {
         parts.push(bounty::table(&recovery.bounties));
     }
-    output.show(&recovery, || if parts.is_empty() { "Nothing was unfinished.".into() } else { parts.join("\n\n") });
-    Ok(ExitCode::SUCCESS)
+    output.succeed(&recovery, || if parts.is_empty() { "Nothing was unfinished.".into() } else { parts.join("\n\n") })
 }

@@ -1,15 +1,14 @@
 //! `jobs`, `quote` and `submit`: a person as the Worker.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use earnest_app::{
     Error, ErrorCode, Factor, Home, Job, JobProgress, JobWait, MAX_BLOB, Stage, Submission, SubmittedFile,
 };
 
-use super::{Outcome, evidence_text};
+use super::evidence_text;
 use crate::input;
-use crate::output::{self, Output};
+use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct Jobs {
@@ -49,17 +48,13 @@ impl Jobs {
         let open = home.jobs(&input::keys(&self.oracle)?).await?;
         let describe = |job: &Job| {
             let mint = if job.mint_is_trusted { "" } else { "; your wallet does not trust its mint" };
-            format!(
-                "{}\n  open until {}{mint}\n\n",
-                evidence_text::terms(&job.terms),
-                output::utc(job.terms.expires_at)
-            )
+            let end = output::utc(job.terms.expires_at);
+            format!("{}\n  open until {end}{mint}\n\n", evidence_text::terms(&job.terms))
         };
-        output.show(&open, || match &open.jobs[..] {
+        output.succeed(&open, || match &open.jobs[..] {
             [] => "No photo job or task is open on these relays.".into(),
             jobs => jobs.iter().map(describe).collect::<String>() + "To take one: earnest quote ID --oracle KEY",
-        });
-        Ok(ExitCode::SUCCESS)
+        })
     }
 }
 

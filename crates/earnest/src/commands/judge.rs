@@ -1,12 +1,11 @@
 //! `judge`: an Oracle's operator looks at a result, and decides.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use earnest_app::{BountyTerms, Decision, Home};
 
-use super::{Outcome, evidence_text};
-use crate::output::{self, Output};
+use super::evidence_text;
+use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,32 +31,22 @@ impl Arguments {
             if !decided.oracle_is_running {
                 output.tell("No Oracle is running in this home. Start it, as nobody hears of this until then.");
             }
-            output.show(&decided, || format!("It is {}.", <&str>::from(decided.state)));
-            return Ok(ExitCode::SUCCESS);
+            return output.succeed(&decided, || format!("It is {}.", <&str>::from(decided.state)));
         }
         let bounty = home.review_referral(id, self.save.as_deref()).await?;
         evidence_text::tell_warnings(&bounty.warnings, output);
-        output.show(&bounty, || {
-            let terms = describe(&bounty.terms, bounty.decide_by.unwrap_or_default());
-            let files: String = bounty.answer.agreed.files.iter().map(|file| format!("\n{}", file.display())).collect();
-            let decide = format!("Decide with: earnest judge {id:.8} --approve, or --reject");
-            format!("{terms}\n\n{}{files}\n\n{decide}", evidence_text::answer(&bounty.answer))
-        });
-        Ok(ExitCode::SUCCESS)
+        let terms = describe(&bounty.terms, bounty.decide_by.unwrap_or_default());
+        let files: String = bounty.answer.agreed.files.iter().map(|file| format!("\n{}", file.display())).collect();
+        let decide = format!("Decide with: earnest judge {id:.8} --approve, or --reject");
+        output.succeed(&bounty, || format!("{terms}\n\n{}{files}\n\n{decide}", evidence_text::answer(&bounty.answer)))
     }
 }
 
 fn list(home: &Home, output: Output) -> Outcome {
     let referrals = home.referrals()?;
     let list: String = referrals.waiting.iter().map(|one| describe(&one.terms, one.decide_by) + "\n\n").collect();
-    output.show(&referrals, || {
-        if list.is_empty() {
-            "No result waits for your decision.".into()
-        } else {
-            list + "To see one: earnest judge ID"
-        }
-    });
-    Ok(ExitCode::SUCCESS)
+    let last_line = if list.is_empty() { "No result waits for your decision." } else { "To see one: earnest judge ID" };
+    output.succeed(&referrals, || list + last_line)
 }
 
 fn describe(terms: &BountyTerms, decide_by: u64) -> String {

@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 
 use earnest_app::{Allowance, Budget, Error, ErrorCode, Home, NotaryKey, SyncScope};
-use rmcp::ServiceExt;
+use rmcp::{ServiceExt, transport::stdio};
 
-use super::{Outcome, daemons};
+use super::daemons;
 use crate::input;
 use crate::mcp::Tools;
+use crate::output::Outcome;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +31,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, home: &Home) -> Outcome {
-        let stop = daemons::Stop::listen()?;
+        let stop = daemons::listen_for_stop()?;
         let allowance = Allowance {
             budget: self.budget.map(|sats| Budget { name: self.budget_name, sats }),
             oracles: input::keys(&self.oracle)?,
@@ -40,14 +41,13 @@ impl Arguments {
         let sync = home.sync_mints(SyncScope::NewIfAnyRelay, daemons::probing(self.no_probe))?;
         let tools = Tools { home: home.clone(), allowance, sync, has_synced: Default::default() };
         let serving = async {
-            let service =
-                tools.serve(rmcp::transport::stdio()).await.map_err(|error| Error::new(ErrorCode::Mcp, error))?;
+            let service = tools.serve(stdio()).await.map_err(|error| Error::new(ErrorCode::Mcp, error))?;
             service.waiting().await.map_err(|error| Error::new(ErrorCode::Mcp, error))
         };
         tokio::select! {
             ended = serving => ended.map(|_| ExitCode::SUCCESS),
             // Returning would wait for the thread that reads stdin. Stopping anywhere is as safe as a crash.
-            () = stop.wait() => std::process::exit(0),
+            () = stop => std::process::exit(0),
         }
     }
 }

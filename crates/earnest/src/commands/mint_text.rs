@@ -2,6 +2,7 @@
 
 use earnest_app::directory::{Binding, Circle, Counters, Detail, Entry, Lister, MintStatus, Opinion, RelayState, Xray};
 use earnest_app::{PublicKey, ToBech32, printable};
+use itertools::Itertools;
 
 use crate::output::{self, counted};
 
@@ -13,8 +14,8 @@ pub fn list(mints: &[Entry]) -> String {
         let fee = mint.info.as_ref().and_then(|info| info.fee_ppk);
         let notes = [
             mint.holds_escrow.then_some("escrow"),
-            mint.operator.map(|_| "bound"),
-            mint.info.as_ref().filter(|info| info.deposits_disabled).map(|_| "no deposits"),
+            mint.operator.is_some().then_some("bound"),
+            mint.info.as_ref().is_some_and(|info| info.deposits_disabled).then_some("no deposits"),
             mint.network.as_deref().filter(|network| *network != "mainnet"),
         ];
         [
@@ -28,7 +29,7 @@ pub fn list(mints: &[Entry]) -> String {
                 status => status.to_string(),
             },
             fee.map(|ppk| ppk.to_string()).unwrap_or_default(),
-            notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
+            notes.into_iter().flatten().join(", "),
         ]
     };
     output::table(["SCORE", "REVIEWS", "NAME", "MINT", "STATUS", "PPK", "NOTES"], mints.iter().map(row))
@@ -36,25 +37,20 @@ pub fn list(mints: &[Entry]) -> String {
 
 fn standing(mint: &Entry) -> String {
     let rating = mint.rating.map(|mean| format!(", rated {mean:.1} on average")).unwrap_or_default();
-    let near = if mint.ratings_from_circles > 0 {
-        format!(", {} from your circles", mint.ratings_from_circles)
-    } else {
-        String::new()
+    let near = match mint.ratings_from_circles {
+        0 => String::new(),
+        count => format!(", {count} from your circles"),
     };
     format!("{:.2}, from {}{near}{rating}", mint.score, counted(mint.reviews, "review"))
 }
 
 fn health(mint: &Entry) -> String {
     let problem = mint.problem.as_ref().map(|problem| format!(" ({problem})")).unwrap_or_default();
-    match (mint.status, mint.checked_at) {
-        (MintStatus::Offline, Some(at)) => format!(
-            "offline{problem} for {} in a row, last at {}",
-            counted(mint.failures.into(), "probe"),
-            output::utc(at)
-        ),
-        (status, Some(at)) => format!("{status} at {}", output::utc(at)),
-        (status, None) => format!("{status}{problem}"),
+    let Some(time) = mint.checked_at.map(output::utc) else { return format!("{}{problem}", mint.status) };
+    if mint.status == MintStatus::Offline {
+        return format!("offline{problem} for {} in a row, last at {time}", counted(mint.failures.into(), "probe"));
     }
+    format!("{} at {time}", mint.status)
 }
 
 /// What the directory knows of a mint that the wallet is about to deal with.
@@ -74,72 +70,68 @@ fn person(key: PublicKey, name: Option<&str>) -> String {
 pub fn detail(detail: &Detail) -> String {
     let mint = &detail.entry;
     let info = mint.info.as_ref();
-    let marks: String = detail
-        .probes
-        .iter()
-        .rev()
-        .take(PROBES_SHOWN)
-        .rev()
-        .map(|probe| if probe.latency_ms.is_some() { '▪' } else { '×' })
-        .collect();
-    let latency = mint.latency_ms.map(|mean| format!(", in {mean} ms on average")).unwrap_or_default();
-    let numbers = |nuts: &[u16]| nuts.iter().map(u16::to_string).collect::<Vec<_>>().join(" ");
-    let warnings = [
-        info.filter(|info| info.deposits_disabled).map(|_| "It takes no deposits."),
-        info.filter(|info| info.withdrawals_disabled).map(|_| "It pays nothing out."),
-        info.filter(|info| info.needs_login()).map(|_| "It needs a login."),
-        detail.is_missing_from_its_urls.then_some("Its info lists its URLs, and this is not one of them."),
-    ];
+    let escrow = if mint.holds_escrow { "can hold one" } else { "cannot hold one" };
     let facts = [
         ("Name", mint.name.clone()),
         ("About", detail.description.clone()),
         ("Notice", info.and_then(|info| info.motd.clone())),
         ("Score", Some(standing(mint))),
         ("Status", Some(health(mint))),
-        (
-            "Uptime",
-            mint.uptime.map(|share| {
-                format!("{:.0}% of {}{latency}  {marks}", share * 100.0, counted(detail.probes.len() as u64, "probe"))
-            }),
-        ),
-        ("Warning", Some(warnings.into_iter().flatten().collect::<Vec<_>>().join(" "))),
+        ("Uptime", uptime(detail)),
+        ("Warning", Some(warnings(detail))),
         ("Network", mint.network.clone()),
         ("Software", info.and_then(|info| info.version.clone())),
         ("Units", info.map(|info| info.units.join(" "))),
         ("Fee", info.and_then(|info| info.fee_ppk).map(|ppk| format!("{ppk} for every 1000 proofs spent"))),
-        ("NUTs", info.map(|info| numbers(&info.nuts))),
-        ("Escrow", info.map(|_| if mint.holds_escrow { "can hold one" } else { "cannot hold one" }.to_owned())),
+        ("NUTs", info.map(|info| info.nuts.iter().join(" "))),
+        ("Escrow", info.is_some().then(|| escrow.to_owned())),
     ];
     let mut lines = vec![mint.id.clone()];
-    lines.extend(facts.into_iter().filter_map(|(name, value)| {
-        Some(format!("  {name:<9}{}", printable(&value.filter(|text| !text.is_empty())?, 300)))
-    }));
+    for (name, value) in facts {
+        if let Some(text) = value.filter(|text| !text.is_empty()) {
+            lines.push(format!("  {name:<9}{}", printable(&text, 300)));
+        }
+    }
     if !detail.listed_by.is_empty() {
         lines.push(format!("\nListed by {}", counted(mint.listers, "signer")));
         lines.extend(detail.listed_by.iter().take(OPINIONS_SHOWN).map(lister));
     }
-    if !detail.opinions.is_empty() {
-        let is_cut = detail.opinions.len() > OPINIONS_SHOWN;
-        lines.push(if is_cut {
-            format!("\nReviews (the first {OPINIONS_SHOWN}; --json has more)")
-        } else {
-            "\nReviews".into()
-        });
-        lines.extend(detail.opinions.iter().take(OPINIONS_SHOWN).map(opinion));
+    if detail.opinions.len() > OPINIONS_SHOWN {
+        lines.push(format!("\nReviews (the first {OPINIONS_SHOWN}; --json has more)"));
+    } else if !detail.opinions.is_empty() {
+        lines.push("\nReviews".into());
     }
+    lines.extend(detail.opinions.iter().take(OPINIONS_SHOWN).map(opinion));
     lines.join("\n")
 }
 
+/// The share of the probes that were answered, with a mark for each of the latest.
+fn uptime(Detail { entry, probes, .. }: &Detail) -> Option<String> {
+    let percent = entry.uptime? * 100.0;
+    let latency = entry.latency_ms.map(|mean| format!(", in {mean} ms on average")).unwrap_or_default();
+    let marks = probes.iter().tail(PROBES_SHOWN).map(|probe| if probe.latency_ms.is_some() { '▪' } else { '×' });
+    Some(format!("{percent:.0}% of {}{latency}  {}", counted(probes.len() as u64, "probe"), String::from_iter(marks)))
+}
+
+fn warnings(detail: &Detail) -> String {
+    let info = detail.entry.info.as_ref();
+    let warnings = [
+        info.is_some_and(|info| info.deposits_disabled).then_some("It takes no deposits."),
+        info.is_some_and(|info| info.withdrawals_disabled).then_some("It pays nothing out."),
+        info.is_some_and(|info| info.needs_login()).then_some("It needs a login."),
+        detail.is_missing_from_its_urls.then_some("Its info lists its URLs, and this is not one of them."),
+    ];
+    warnings.into_iter().flatten().join(" ")
+}
+
 fn lister(lister: &Lister) -> String {
-    let verdict = match &lister.binding {
-        Some(Binding::Bound) => {
-            "bound: the mint names this key. That shows who runs it, not that they are honest".into()
-        }
-        Some(Binding::NotBound { .. }) => "a third party: the mint does not name this key, which is usual".into(),
-        Some(Binding::Unknown) => "unknown: the mint has not answered in the last day".into(),
-        None => lister.invites.iter().map(|invite| format!("\n    {invite}")).collect::<String>(),
+    let binding = match &lister.binding {
+        Some(Binding::Bound) => "bound: the mint names this key. That shows who runs it, not that they are honest",
+        Some(Binding::NotBound { .. }) => "a third party: the mint does not name this key, which is usual",
+        Some(Binding::Unknown) => "unknown: the mint has not answered in the last day",
+        None => &lister.invites.iter().map(|invite| format!("\n    {invite}")).join(""),
     };
-    format!("  {}  {verdict}", person(lister.signer, lister.signer_name.as_deref()))
+    format!("  {}  {binding}", person(lister.signer, lister.signer_name.as_deref()))
 }
 
 fn opinion(opinion: &Opinion) -> String {
@@ -150,43 +142,36 @@ fn opinion(opinion: &Opinion) -> String {
         Some(Circle::FollowedByFollowed) => "  [followed by someone you follow]",
         None => "",
     };
-    let role = match opinion.is_operator {
-        true if opinion.rating.is_some() && !opinion.counts => "  [the operator; not counted]",
-        true => "  [said to be a contact of the mint]",
-        false => "",
+    let role = if !opinion.is_operator {
+        ""
+    } else if opinion.rating.is_some() && !opinion.counts {
+        "  [the operator; not counted]"
+    } else {
+        "  [said to be a contact of the mint]"
     };
-    let text = Some(printable(&opinion.text.split_whitespace().collect::<Vec<_>>().join(" "), 400))
-        .filter(|text| !text.is_empty());
     let who = person(opinion.author, opinion.author_name.as_deref());
-    format!(
-        "  {stars}  {:.10}{circle}{role}  {who}{}",
-        output::utc(opinion.created_at),
-        text.map(|text| format!("\n         {text}")).unwrap_or_default()
-    )
+    let heading = format!("  {stars}  {:.10}{circle}{role}  {who}", output::utc(opinion.created_at));
+    let text = printable(&opinion.text.split_whitespace().join(" "), 400);
+    if text.is_empty() { heading } else { format!("{heading}\n         {text}") }
 }
 
 pub fn counters(counters: &Counters) -> String {
     let Counters { received, refused, refused_by_reason, accepted, stale, bound, not_bound, unknown, pending } =
         counters;
-    let reasons: Vec<_> =
-        refused_by_reason.iter().map(|(reason, count)| format!("{count} {}", reason.replace('_', " "))).collect();
-    let reasons = if reasons.is_empty() { String::new() } else { format!(" ({})", reasons.join(", ")) };
-    format!(
-        "{}: {accepted} new, {stale} known or outdated, {refused} refused{reasons}.\n\
-         Announcers: {bound} bound, {not_bound} not bound, {unknown} unknown. {} to be checked.",
-        counted(*received, "event"),
-        counted(*pending, "mint"),
-    )
+    let reasons = refused_by_reason.iter().map(|(why, count)| format!("{count} {}", why.replace('_', " "))).join(", ");
+    let reasons = if reasons.is_empty() { reasons } else { format!(" ({reasons})") };
+    let events = format!("{accepted} new, {stale} known or outdated, {refused} refused{reasons}");
+    let announcers = format!("Announcers: {bound} bound, {not_bound} not bound, {unknown} unknown");
+    format!("{}: {events}.\n{announcers}. {} to be checked.", counted(*received, "event"), counted(*pending, "mint"))
 }
 
 pub fn relays(relays: &[RelayState]) -> String {
     let row = |relay: &RelayState| {
-        let state = match (&relay.problem, relay.may_be_missing.len()) {
-            (Some(problem), _) => problem.clone(),
-            (None, 0) => "read".into(),
-            (None, crowded) => {
-                format!("read, but its cap may hide events of {}", counted(crowded as u64, "crowded second"))
-            }
+        let crowded = counted(relay.may_be_missing.len() as u64, "crowded second");
+        let state = match &relay.problem {
+            Some(problem) => problem.clone(),
+            None if relay.may_be_missing.is_empty() => "read".into(),
+            None => format!("read, but its cap may hide events of {crowded}"),
         };
         [relay.url.to_string(), relay.cursor.map_or("never".into(), output::utc), state]
     };
@@ -195,11 +180,10 @@ pub fn relays(relays: &[RelayState]) -> String {
 
 pub fn xray(xray: &Xray) -> String {
     let filters: String = xray.filters.iter().map(|filter| format!("\n  {}", serde_json::json!(filter))).collect();
-    let paths: String = xray
-        .paths
-        .iter()
-        .map(|path| format!("\n  {} ({})\n    {}", path.name, path.kind, path.steps.join("\n    ")))
-        .collect();
+    let mut paths = String::new();
+    for path in &xray.paths {
+        paths += &format!("\n  {} ({})\n    {}", path.name, path.kind, path.steps.join("\n    "));
+    }
     let relays = if xray.relays.is_empty() { "No relay has been read yet.".into() } else { relays(&xray.relays) };
     format!("{}\n\n{relays}\n\nFilters{filters}\n\nPaths{paths}", counters(&xray.counters))
 }

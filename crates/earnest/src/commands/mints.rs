@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use earnest_app::directory::MintKind;
+use earnest_app::directory::{Counters, MintKind, RelayState};
 use earnest_app::{Home, MintFilter, MintSync, Published, SyncScope};
+use itertools::Itertools;
 use serde_json::json;
 
-use super::{Outcome, daemons, mint_text};
-use crate::output::{self, Output};
+use super::{daemons, mint_text};
+use crate::output::{self, Outcome, Output};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
@@ -102,19 +103,19 @@ impl Command {
             Self::Sync { no_probe, follow, full } => {
                 let scope = if full { SyncScope::Everything } else { SyncScope::New };
                 let sync = home.sync_mints(scope, daemons::probing(no_probe))?;
-                return if follow { keep_syncing(&sync, output).await } else { sync_once(&sync, output).await };
+                if follow { keep_syncing(&sync, output).await } else { sync_once(&sync, output).await }
             }
-            Self::List(list) => return list.run(home, output).await,
+            Self::List(list) => list.run(home, output).await,
             Self::Import { file } => {
                 let counters = home.import_events(&file)?;
-                output.show(&counters, || mint_text::counters(&counters));
+                output.succeed(&counters, || mint_text::counters(&counters))
             }
             Self::Show { id, probe } => {
                 if probe {
                     home.probe_mint(&id).await?;
                 }
                 let detail = home.mint(&id).await?;
-                output.show(&detail, || mint_text::detail(&detail));
+                output.succeed(&detail, || mint_text::detail(&detail))
             }
             Self::Review { id, rating, text } => {
                 show_published(&home.review_mint(&id, rating, &text.unwrap_or_default()).await?, output)
@@ -122,10 +123,9 @@ impl Command {
             Self::Announce { url, chain } => show_published(&home.announce_mint(&url, &chain).await?, output),
             Self::Xray => {
                 let xray = home.xray().await?;
-                output.show(&xray, || mint_text::xray(&xray));
+                output.succeed(&xray, || mint_text::xray(&xray))
             }
         }
-        Ok(ExitCode::SUCCESS)
     }
 }
 
@@ -135,19 +135,17 @@ impl List {
         let nuts = Some(nuts.join(","));
         let list = home.mints(MintFilter { search, kind, unit, nuts, chain, escrow, online, all, limit }).await?;
         if list.is_viewer_unknown {
-            output.note(
-                "No follow list of that viewer is known, so these are the common scores. Sync with the same --viewer.",
-            );
+            let why = "No follow list of that viewer is known";
+            output.note(&format!("{why}, so these are the common scores. Sync with the same --viewer."));
         }
-        output.show(&list, || match list.mints.len() {
+        output.succeed(&list, || match list.mints.len() {
             0 if list.is_directory_empty => "The directory is empty. Fill it with `earnest mints sync`.".into(),
             0 => "No mint matches. Units, NUTs and escrow are known only for mints that have answered a probe.".into(),
             count if list.is_at_its_limit => {
                 format!("{}\n\nThese are the first {count}; --all shows the rest.", mint_text::list(&list.mints))
             }
             _ => mint_text::list(&list.mints),
-        });
-        Ok(ExitCode::SUCCESS)
+        })
     }
 }
 
@@ -157,11 +155,8 @@ async fn sync_once(sync: &MintSync, output: Output) -> Outcome {
     let progress = async {
         loop {
             tokio::time::sleep(PROGRESS_EVERY).await;
-            if let Ok(counters) = sync.progress().map(|synced| synced.counters) {
-                eprint!(
-                    "\r\x1b[K{} events, {} new; {} mints to check",
-                    counters.received, counters.accepted, counters.pending
-                );
+            if let Ok(Counters { received, accepted, pending, .. }) = sync.progress().map(|synced| synced.counters) {
+                eprint!("\r\x1b[K{received} events, {accepted} new; {pending} mints to check");
             }
         }
     };
@@ -172,14 +167,13 @@ async fn sync_once(sync: &MintSync, output: Output) -> Outcome {
     if shows_progress {
         eprint!("\r\x1b[K");
     }
-    output.show(&synced, || {
-        format!("{}\n\n{}", mint_text::relays(&synced.relays), mint_text::counters(&synced.counters))
-    });
+    let relays = mint_text::relays(&synced.relays);
+    output.show(&synced, || format!("{relays}\n\n{}", mint_text::counters(&synced.counters)));
     Ok(output::status(synced.relays.iter().any(|relay| relay.problem.is_none())))
 }
 
 async fn keep_syncing(sync: &MintSync, output: Output) -> Outcome {
-    let mut stopped = std::pin::pin!(daemons::Stop::listen()?.wait());
+    let mut stopped = std::pin::pin!(daemons::listen_for_stop()?);
     sync.follow().await;
     output.show(json!({ "event": "ready" }), || "Following the relays. Ctrl-C stops.".into());
     let mut shown_counters = Default::default();
@@ -190,12 +184,11 @@ async fn keep_syncing(sync: &MintSync, output: Output) -> Outcome {
             sync.stop().await;
         }
         let synced = sync.progress()?;
-        let problems: Vec<_> = synced
-            .relays
-            .iter()
-            .filter_map(|relay| Some(format!("{} {}", relay.url, relay.problem.as_ref()?)))
-            .collect();
-        problems.iter().filter(|problem| !shown_problems.contains(*problem)).for_each(|problem| output.note(problem));
+        let problem_of = |relay: &RelayState| Some(format!("{} {}", relay.url, relay.problem.as_ref()?));
+        let problems: Vec<_> = synced.relays.iter().filter_map(problem_of).collect();
+        for problem in problems.iter().filter(|problem| !shown_problems.contains(*problem)) {
+            output.note(problem);
+        }
         if synced.counters != shown_counters || problems != shown_problems {
             output.show_event("counters", &synced, || mint_text::counters(&synced.counters).replace('\n', " "));
             shown_counters = synced.counters;
@@ -207,13 +200,13 @@ async fn keep_syncing(sync: &MintSync, output: Output) -> Outcome {
     }
 }
 
-fn show_published(published: &Published, output: Output) {
+fn show_published(published: &Published, output: Output) -> Outcome {
     published.problems.iter().for_each(|problem| output.note(&format!("The relay {problem}.")));
-    let relays: Vec<_> = published.relays.iter().map(url::Url::as_str).collect();
-    output.show(published, || format!("Published to {}.", relays.join(", ")));
+    output.show(published, || format!("Published to {}.", published.relays.iter().join(", ")));
     if published.is_by_a_third_party {
-        let next_step =
-            format!("If the mint is yours, add {} to its info as a `nostr` contact.", published.event.pubkey);
+        let key = published.event.pubkey;
+        let next_step = format!("If the mint is yours, add {key} to its info as a `nostr` contact.");
         output.note(&format!("You are listed as a third party. {next_step}"));
     }
+    Ok(ExitCode::SUCCESS)
 }

@@ -21,14 +21,10 @@ mod spend;
 mod verify;
 mod wallet;
 
-use std::process::ExitCode;
-
 use clap::CommandFactory;
 use earnest_app::Home;
 
-use crate::output::Output;
-
-type Outcome = earnest_app::Result<ExitCode>;
+use crate::output::{Outcome, Output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -108,8 +104,7 @@ impl Command {
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Arguments::command(), "earnest", &mut script);
-                Output { json: false }.show((), || String::from_utf8_lossy(&script).into_owned());
-                Ok(ExitCode::SUCCESS)
+                Output { json: false }.succeed((), || String::from_utf8_lossy(&script).into_owned())
             }
         }
     }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use earnest_app::{Audit, BountyId, Factor, Home};
 use url::Url;
 
-use super::{Outcome, evidence_text, verify};
-use crate::output::{self, Output};
+use super::{evidence_text, verify};
+use crate::output::{self, Outcome, Output};
 use crate::{advice, input};
 
 const OFFICIAL_TRUST_LIST: &str =
@@ -55,16 +55,15 @@ impl Command {
                 let list = home.fetch_trust_list(from).await?;
                 let certificates = output::counted(list.certificates as u64, "certificate");
                 let next_step = "A running Oracle reads it at its next start.";
-                output.show(&list, || format!("Saved {certificates} in {}. {next_step}", list.file.display()));
-                Ok(output::status(true))
+                output.succeed(&list, || format!("Saved {certificates} in {}. {next_step}", list.file.display()))
             }
         }
     }
 }
 
 fn describe(audit: &Audit) -> String {
-    let mut text =
-        format!("{}\n\nIt was approved by {}", evidence_text::terms(&audit.asked), audit.approved_by.join(" and "));
+    let oracles = audit.approved_by.join(" and ");
+    let mut text = format!("{}\n\nIt was approved by {oracles}", evidence_text::terms(&audit.asked));
     if !audit.answer.accepted {
         return format!("{text}, but it fails here:{}", advice::list_failures(&audit.failed));
     }

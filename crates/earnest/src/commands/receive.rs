@@ -6,10 +6,10 @@ use earnest_app::{
     DecodedToken, Error, ErrorCode, Home, MAX_TEXT, NewReceive, OperationState, Receipt, Receipts, printable,
 };
 
-use super::{Outcome, mint_text, operations};
+use super::{mint_text, operations};
 use crate::advice::advise;
 use crate::input;
-use crate::output::{self, Output};
+use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -102,15 +102,12 @@ fn describe(receipts: &Receipts) -> String {
         _ => vec![operations::table(&new)],
     };
     for Receipt { operation, .. } in repeats {
-        let id = operation.id;
+        let earlier = format!("operation {}", operation.id);
+        let state = operations::state(operation);
         lines.push(match operation.state {
-            OperationState::Finalized => {
-                format!("You already received this, as operation {id}. It brought nothing new.")
-            }
-            OperationState::Failed => {
-                format!("You already tried this, as operation {id}: {}.", operations::state(operation))
-            }
-            _ => format!("This is already queued, as operation {id}: {}.", operations::state(operation)),
+            OperationState::Finalized => format!("You already received this, as {earlier}. It brought nothing new."),
+            OperationState::Failed => format!("You already tried this, as {earlier}: {state}."),
+            _ => format!("This is already queued, as {earlier}: {state}."),
         });
     }
     if !receipts.untrusted_mints.is_empty() {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use earnest_app::{AskedBounty, Bounty, Error, ErrorCode, Home};
 
-use super::{Outcome, evidence_text};
-use crate::output::{self, Output};
+use super::evidence_text;
+use crate::output::{self, Outcome, Output};
 
 /// Waits for the bounty's end and shows it. Ctrl-C withdraws the bounty if it still can.
 pub async fn wait(asked: &mut AskedBounty, save: Option<PathBuf>, home: &Home, output: Output) -> Outcome {
@@ -14,10 +14,8 @@ pub async fn wait(asked: &mut AskedBounty, save: Option<PathBuf>, home: &Home, o
         _ = tokio::signal::ctrl_c() => {}
     }
     let what = asked.cancel().await.map_or_else(|error| format!("not cancelled: {error}"), |()| "cancelled".into());
-    let next_step = format!(
-        "`earnest bounty wait {:.8}` shows how it ends, and `earnest recover` takes back any money that was locked",
-        asked.id()
-    );
+    let wait = format!("`earnest bounty wait {:.8}` shows how it ends", asked.id());
+    let next_step = format!("{wait}, and `earnest recover` takes back any money that was locked");
     Err(Error::new(ErrorCode::Interrupted, format!("the bounty was {what}. {next_step}")))
 }
 
@@ -43,8 +41,8 @@ pub fn show(mut bounty: Bounty, save: Option<PathBuf>, home: &Home, output: Outp
         output.tell("The proof was approved, but it has not arrived.");
     }
     for version in answer.evidence.iter().filter(|version| !version.accepted) {
-        output
-            .tell(&format!("An Oracle approved the proof, but it fails here: {}.", version.failed.reasons.join("; ")));
+        let reasons = version.failed.reasons.join("; ");
+        output.tell(&format!("An Oracle approved the proof, but it fails here: {reasons}."));
     }
     evidence_text::tell_doubts(answer, output);
     if let Some(time) = bounty.refund_at.map(output::utc) {

@@ -8,9 +8,9 @@ use earnest_web::{Options, Server};
 use serde_json::json;
 use url::Url;
 
-use super::{Outcome, daemons};
+use super::daemons;
 use crate::input;
-use crate::output::Output;
+use crate::output::{Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,17 +42,16 @@ impl Arguments {
             // Never a flag, which other users of the machine could read.
             token: std::env::var("EARNEST_TOKEN").ok().filter(|token| !token.is_empty()),
         };
-        let stop = daemons::Stop::listen()?;
+        let stop = daemons::listen_for_stop()?;
         let server = Server::start(home.clone(), options).await?;
         let url = server.url.as_str().trim_end_matches('/');
         let link = server.link();
-        output.show(json!({ "event": "ready", "url": url, "token": server.token, "link": link }), || {
-            match server.token {
-                Some(_) => format!("Open {link}\nWhoever has that link can spend your money. Ctrl-C stops."),
-                None => format!("The directory is at {url}. Ctrl-C stops."),
-            }
-        });
-        stop.wait().await;
+        let text = match server.token {
+            Some(_) => format!("Open {link}\nWhoever has that link can spend your money. Ctrl-C stops."),
+            None => format!("The directory is at {url}. Ctrl-C stops."),
+        };
+        output.show(json!({ "event": "ready", "url": url, "token": server.token, "link": link }), || text);
+        stop.await;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -5,9 +5,8 @@ use std::process::ExitCode;
 
 use earnest_app::{Error, ErrorCode, Home, NewPayment, NewSend, NewTopUp, OperationState, printable};
 
-use super::Outcome;
 use crate::input;
-use crate::output::Output;
+use crate::output::{Outcome, Output};
 
 const MAX_INVOICE_TEXT: usize = 64 << 10;
 
@@ -70,14 +69,12 @@ impl TopUp {
         output.qr_code(&invoice.to_uppercase());
         if self.no_wait {
             let next_step = format!("`earnest wallet show {}` prints the invoice again", top_up.id);
-            output.hand_over(&top_up, || invoice.to_owned(), &next_step)?;
-            return Ok(ExitCode::SUCCESS);
+            return output.hand_over(&top_up, || invoice.to_owned(), &next_step);
         }
         let waiting = "Waiting. If you stop this, `earnest recover` collects the money later.";
         output.tell(&format!("Pay this invoice:\n\n{invoice}\n\n{waiting}"));
         let minted = home.await_top_up(top_up.id).await?;
-        output.show(&minted, || format!("Received {} {}.", minted.amount, minted.unit));
-        Ok(ExitCode::SUCCESS)
+        output.succeed(&minted, || format!("Received {} {}.", minted.amount, minted.unit))
     }
 }
 
@@ -89,10 +86,8 @@ impl Send {
         let token = sent.token().unwrap_or_default();
         output.qr_code(token);
         let undo = format!("`earnest wallet cancel {}` takes it back", sent.id);
-        let next_step = format!(
-            "The money has left the balance. `earnest wallet show {}` prints the token again, and {undo}",
-            sent.id
-        );
+        let show = format!("`earnest wallet show {}` prints the token again", sent.id);
+        let next_step = format!("The money has left the balance. {show}, and {undo}");
         output.hand_over(&sent, || token.to_owned(), &next_step)?;
         let undo = if is_locked { String::new() } else { format!(" Until it is claimed, {undo}.") };
         output.note(&format!("That is {} {}, for a fee of {}.{undo}", sent.amount, sent.unit, sent.fee));
@@ -125,7 +120,6 @@ impl Pay {
             // A script must not take a payment that may yet fail for one that is made.
             return Ok(ExitCode::FAILURE);
         }
-        output.show(&payment, || format!("Paid {} {}, and {} in fees.", payment.amount, payment.unit, payment.fee));
-        Ok(ExitCode::SUCCESS)
+        output.succeed(&payment, || format!("Paid {} {}, and {} in fees.", payment.amount, payment.unit, payment.fee))
     }
 }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use earnest_app::{Home, NotaryKey, ProofClaim, Verification};
 use url::Url;
 
-use super::{Outcome, evidence_text};
+use super::evidence_text;
 use crate::advice;
 use crate::input::{self, Near, Question};
-use crate::output::{self, Output};
+use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -55,19 +55,16 @@ impl Arguments {
 
 /// What a valid file says of itself.
 fn facts(found: &Verification) -> String {
-    let Some(notary) = found.notary_key else {
-        return if found.valid {
-            format!("It says that it was {}.", evidence_text::photo(&found.facts))
-        } else {
-            String::new()
-        };
+    let notary = match found.notary_key {
+        Some(notary) => notary,
+        None if found.valid => return format!("It says that it was {}.", evidence_text::photo(&found.facts)),
+        None => return String::new(),
     };
-    let mut lines = Vec::from_iter(found.request.as_ref().map(|request| format!("Request  {request}")));
-    lines.extend(found.facts.time.map(|time| format!("Time     {}", output::utc(time))));
-    lines.push(format!("Notary   {notary}"));
-    // A body that is not proven is not put where it could be taken for one that is.
-    if found.accepted {
-        lines.extend(evidence_text::body(&found.body).map(|body| format!("\n{body}")));
+    let request = found.request.as_ref().map(|request| format!("Request  {request}\n")).unwrap_or_default();
+    let time = found.facts.time.map(|time| format!("Time     {}\n", output::utc(time))).unwrap_or_default();
+    match evidence_text::body(&found.body) {
+        // A body that is not proven is not put where it could be taken for one that is.
+        Some(body) if found.accepted => format!("{request}{time}Notary   {notary}\n\n{body}"),
+        _ => format!("{request}{time}Notary   {notary}"),
     }
-    lines.join("\n")
 }

@@ -1,12 +1,10 @@
 //! `wallet`: its subcommands, and those that deal with mints and with past operations.
 
-use std::process::ExitCode;
-
 use earnest_app::{Amount, Balance, CurrencyUnit, Funds, Home, OperationId, OperationState, RestoreProgress, Trusted};
 
 use super::operations::{self, show_list};
-use super::{Outcome, mint_text, receive, spend};
-use crate::output::{self, Output};
+use super::{mint_text, receive, spend};
+use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -72,40 +70,40 @@ pub enum Command {
 impl Command {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
         match self {
-            Self::Topup(top_up) => return top_up.run(home, output).await,
-            Self::Receive(receive) => return receive.run(home, output).await,
-            Self::Decode(source) => return source.decode(home, output),
-            Self::Send(send) => return send.run(home, output).await,
-            Self::Pay(pay) => return pay.run(home, output).await,
-            Self::Cancel { id } => return cancel(id, home, output).await,
+            Self::Topup(top_up) => top_up.run(home, output).await,
+            Self::Receive(receive) => receive.run(home, output).await,
+            Self::Decode(source) => source.decode(home, output),
+            Self::Send(send) => send.run(home, output).await,
+            Self::Pay(pay) => pay.run(home, output).await,
+            Self::Cancel { id } => cancel(id, home, output).await,
             Self::Trust { url } => {
                 let trusted = home.trust(&url).await?;
-                output.show(&trusted, || describe_trust(&trusted));
+                output.succeed(&trusted, || describe_trust(&trusted))
             }
             Self::Untrust { url } => {
                 let untrusted = home.untrust(&url)?;
-                output.show(&untrusted, || format!("{} is no longer trusted.", untrusted.mint));
+                output.succeed(&untrusted, || format!("{} is no longer trusted.", untrusted.mint))
             }
             Self::Balance => {
                 let funds = home.balance()?;
-                output.show(&funds, || describe_funds(&funds));
+                output.succeed(&funds, || describe_funds(&funds))
             }
             Self::Deferred => show_list(output, &home.deferred()?, "No token is waiting."),
             Self::Pending => show_list(output, &home.pending()?, "Nothing is in flight."),
             Self::Redeem { mint, unit } => {
                 let redeemed = home.redeem(mint.as_deref(), unit).await?;
-                show_list(output, &redeemed, "No token is waiting.");
-                return Ok(output::status(redeemed.operations.iter().all(|one| one.state != OperationState::Failed)));
+                show_list(output, &redeemed, "No token is waiting.")?;
+                Ok(output::status(redeemed.operations.iter().all(|one| one.state != OperationState::Failed)))
             }
             Self::History { limit } => {
                 let limit = limit.unwrap_or(if output.json { usize::MAX } else { 50 });
-                show_list(output, &home.history(limit)?, "Nothing has happened yet.");
+                show_list(output, &home.history(limit)?, "Nothing has happened yet.")
             }
             Self::Show { id } => {
                 let operation = home.operation(id)?;
-                let text = operation.invoice().or(operation.stored.token.as_deref()).unwrap_or_default();
-                output
-                    .show(&operation, || format!("{}\n\n{text}", operations::table(std::slice::from_ref(&operation))));
+                let table = operations::table(std::slice::from_ref(&operation));
+                let text = operation.invoice().or(operation.token.as_deref()).unwrap_or_default();
+                output.succeed(&operation, || format!("{table}\n\n{text}"))
             }
             Self::Restore { mint } => {
                 let tell = |mint: &_, progress| match progress {
@@ -116,18 +114,16 @@ impl Command {
                         output.tell(&format!("  the mint limits its requests; waiting {:.0} s", wait.as_secs_f64()))
                     }
                 };
-                show_list(output, &home.restore(&mint, tell).await?, "Nothing new was found.");
+                show_list(output, &home.restore(&mint, tell).await?, "Nothing new was found.")
             }
         }
-        Ok(ExitCode::SUCCESS)
     }
 }
 
 fn describe_trust(Trusted { mint, directory, operations, .. }: &Trusted) -> String {
     let name = mint.name.as_ref().map(|name| format!(" (it calls itself \"{name}\")")).unwrap_or_default();
-    let fee = mint
-        .fee_ppk
-        .map_or("It issues no sats".into(), |ppk| format!("It charges {ppk} sats for every 1000 proofs spent"));
+    let fee = mint.fee_ppk.map(|ppk| format!("It charges {ppk} sats for every 1000 proofs spent"));
+    let fee = fee.as_deref().unwrap_or("It issues no sats");
     let escrow = if mint.holds_escrow { "can" } else { "cannot" };
     let known = mint_text::reputation(&mint.mint, directory.as_ref());
     let queue = if operations.is_empty() { String::new() } else { format!("\n\n{}", operations::table(operations)) };
@@ -146,12 +142,9 @@ fn describe_funds(Funds { balances, locked, problems }: &Funds) -> String {
         text += "`earnest wallet restore --mint URL`.";
     }
     if any(|held| held.deferred) {
+        let is_at_risk = any(|held| held.at_risk);
         text += "\n\nDeferred tokens are not swapped yet. ";
-        text += if any(|held| held.at_risk) {
-            "Their senders can still spend them, and"
-        } else {
-            "They are locked to you, but"
-        };
+        text += if is_at_risk { "Their senders can still spend them, and" } else { "They are locked to you, but" };
         text += " your recovery words do not cover them.\nSee `earnest wallet deferred`.";
     }
     if any(|held| held.reserved) {
@@ -175,6 +168,5 @@ async fn cancel(id: OperationId, home: &Home, output: Output) -> Outcome {
     }
     let text = || cancelled.token.clone().unwrap_or_else(|| operations::table(&cancelled.operations));
     let next_step = format!("It is cancelled. `earnest wallet show {id}` prints it again, with any token");
-    output.hand_over(&cancelled, text, &next_step)?;
-    Ok(ExitCode::SUCCESS)
+    output.hand_over(&cancelled, text, &next_step)
 }

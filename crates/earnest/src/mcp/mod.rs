@@ -13,9 +13,9 @@ use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConf
 use rmcp::{ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use self::replies::reply;
+use self::replies::Reply;
 
 /// Under the minute after which clients commonly give up on a call.
 const LONGEST_WAIT: u64 = 45;
@@ -64,7 +64,6 @@ struct Ask {
 #[serde(deny_unknown_fields)]
 struct WhichBounty {
     /// The bounty's id, from `ask`.
-    #[schemars(with = "String")]
     query_id: BountyId,
     /// How long to wait while it is open. By default 0, and 45 at most.
     wait_seconds: Option<u64>,
@@ -74,100 +73,77 @@ struct WhichBounty {
 impl Tools {
     /// Cashu mints, best ranked first. A mint can take the money that it holds, so only the user can trust one.
     #[tool(annotations(read_only_hint = true))]
-    async fn find_mints(
-        &self,
-        Parameters(FindMints { search, escrow, limit }): Parameters<FindMints>,
-    ) -> CallToolResult {
-        reply(async {
-            let first_sync = async || {
-                tokio::time::timeout(FIRST_SYNC_TIME, self.sync.run_once()).await.ok();
-                self.sync.follow().await;
-            };
-            self.has_synced.get_or_init(first_sync).await;
-            let limit = Some(limit.unwrap_or(10).min(MOST_LISTED));
-            let list = self.home.mints(MintFilter { search, escrow, limit, ..MintFilter::default() }).await?;
-            Ok(replies::mints(&list, &self.home.trusted_mints()?))
-        })
-        .await
+    async fn find_mints(&self, Parameters(FindMints { search, escrow, limit }): Parameters<FindMints>) -> Reply {
+        let first_sync = async || {
+            tokio::time::timeout(FIRST_SYNC_TIME, self.sync.run_once()).await.ok();
+            self.sync.follow().await;
+        };
+        self.has_synced.get_or_init(first_sync).await;
+        let limit = Some(limit.unwrap_or(10).min(MOST_LISTED));
+        let list = self.home.mints(MintFilter { search, escrow, limit, ..MintFilter::default() }).await?;
+        Ok(CallToolResult::structured(replies::mints(&list, &self.home.trusted_mints()?)))
     }
 
     /// The Oracles that the user has named. `ask` can use no others.
     #[tool(annotations(read_only_hint = true))]
-    async fn find_oracles(&self) -> CallToolResult {
-        reply(async {
-            let mut announced = self.home.oracles().await?.oracles;
-            announced.retain(|oracle| self.allowance.oracles.contains(&oracle.pubkey));
-            announced.truncate(MOST_LISTED);
-            Ok(replies::with_untrusted(
-                json!({ "chosen_by_the_user": self.allowance.oracles }),
-                json!({ "announced": announced }),
-            ))
-        })
-        .await
+    async fn find_oracles(&self) -> Reply {
+        let mut announced = self.home.oracles().await?.oracles;
+        announced.retain(|oracle| self.allowance.oracles.contains(&oracle.pubkey));
+        announced.truncate(MOST_LISTED);
+        let own = json!({ "chosen_by_the_user": self.allowance.oracles });
+        Ok(CallToolResult::structured(replies::with_untrusted(own, json!({ "announced": announced }))))
     }
 
     /// What the wallet holds at each mint, and what is left of the budget for bounties.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn balance(&self) -> CallToolResult {
-        reply(async {
-            let mut balance = replies::balance(&self.home.balance()?, &self.home.trusted_mints()?);
-            balance["budget_left"] = self.home.budget_left(&self.allowance)?.into();
-            balance["open_bounties"] = replies::open_bounties(&self.home.open_bounties(&self.allowance)?);
-            Ok(balance)
-        })
-        .await
+    async fn balance(&self) -> Reply {
+        let mut balance = replies::balance(&self.home.balance()?, &self.home.trusted_mints()?);
+        balance["budget_left"] = self.home.budget_left(&self.allowance)?.into();
+        balance["open_bounties"] = replies::open_bounties(&self.home.open_bounties(&self.allowance)?);
+        Ok(CallToolResult::structured(balance))
     }
 
     /// Takes Cashu tokens into the wallet. Only one that is `finalized` and no `duplicate` has brought money. One that
     /// was received before brings none.
     #[tool(annotations(destructive_hint = false, idempotent_hint = true))]
-    async fn receive(&self, Parameters(Receive { text }): Parameters<Receive>) -> CallToolResult {
-        reply(async {
-            let new = NewReceive { texts: vec![text], ..NewReceive::default() };
-            Ok(replies::receipts(&self.home.receive(new).await?))
-        })
-        .await
+    async fn receive(&self, Parameters(Receive { text }): Parameters<Receive>) -> Reply {
+        let new = NewReceive { texts: vec![text], ..NewReceive::default() };
+        Ok(CallToolResult::structured(replies::receipts(&self.home.receive(new).await?)))
     }
 
     /// Pays a stranger for proof of what a site says, for a photo or for a task. This spends real money from the budget.
     /// The Oracles judge what a photo shows, unless `judged` is false.
     /// If the state is still `open` when it returns, the bounty goes on: call `bounty_status`, and do not ask again.
     #[tool(annotations(destructive_hint = true, idempotent_hint = false))]
-    async fn ask(&self, Parameters(Ask { fields, idempotency_key, wait_seconds }): Parameters<Ask>) -> CallToolResult {
-        reply(async {
-            let query_id = self.home.post_within(&self.allowance, &fields, idempotency_key).await?;
-            self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT)).await
-        })
-        .await
+    async fn ask(&self, Parameters(Ask { fields, idempotency_key, wait_seconds }): Parameters<Ask>) -> Reply {
+        let query_id = self.home.post_within(&self.allowance, &fields, idempotency_key).await?;
+        self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT)).await
     }
 
     /// How a bounty stands, with its proven answer if it has one.
     #[tool(annotations(read_only_hint = true))]
-    async fn bounty_status(&self, Parameters(which): Parameters<WhichBounty>) -> CallToolResult {
-        reply(self.status(which.query_id, which.wait_seconds.unwrap_or(0))).await
+    async fn bounty_status(&self, Parameters(which): Parameters<WhichBounty>) -> Reply {
+        self.status(which.query_id, which.wait_seconds.unwrap_or(0)).await
     }
 
     /// Withdraws a bounty of `ask` that no Oracle has accepted yet, which frees its part of the budget.
     #[tool(annotations(destructive_hint = true, idempotent_hint = true))]
-    async fn cancel_bounty(&self, Parameters(which): Parameters<WhichBounty>) -> CallToolResult {
-        reply(async {
-            // A bounty that does not exist gets its own code.
-            self.home.terms(which.query_id)?;
-            if !self.home.open_bounties(&self.allowance)?.iter().any(|open| open.query_id == which.query_id) {
-                return Err(Error::usage("it is not among the `open_bounties` of `balance`"));
-            }
-            let mut cancelled = self.home.cancel_bounty(which.query_id).await?;
-            cancelled.bounty = self.await_own(which.query_id, which.wait_seconds.unwrap_or(0)).await?;
-            Ok(replies::bounty(json!(cancelled), self.home.budget_left(&self.allowance)?))
-        })
-        .await
+    async fn cancel_bounty(&self, Parameters(which): Parameters<WhichBounty>) -> Reply {
+        // A bounty that does not exist gets its own code.
+        self.home.terms(which.query_id)?;
+        if !self.home.open_bounties(&self.allowance)?.iter().any(|open| open.query_id == which.query_id) {
+            return Err(Error::usage("it is not among the `open_bounties` of `balance`").into());
+        }
+        let mut cancelled = self.home.cancel_bounty(which.query_id).await?;
+        cancelled.bounty = self.await_own(which.query_id, which.wait_seconds.unwrap_or(0)).await?;
+        Ok(CallToolResult::structured(replies::bounty(json!(cancelled), self.home.budget_left(&self.allowance)?)))
     }
 }
 
 impl Tools {
-    async fn status(&self, id: BountyId, wait_seconds: u64) -> Result<Value> {
+    async fn status(&self, id: BountyId, wait_seconds: u64) -> Reply {
         let bounty = self.await_own(id, wait_seconds).await?;
-        Ok(replies::bounty(json!(bounty), self.home.budget_left(&self.allowance)?))
+        Ok(CallToolResult::structured(replies::bounty(json!(bounty), self.home.budget_left(&self.allowance)?)))
     }
 
     /// A model sees only what this home has asked for, and neither what it judges for others nor a private page's conditions.

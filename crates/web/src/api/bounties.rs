@@ -1,11 +1,9 @@
 //! Posting, following and judging bounties.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
-use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use earnest_app::{Bounties, Bounty, BountyFields, BountyId, CancelledBounty, Decided, Decision, Forgotten, Oracles};
@@ -14,7 +12,7 @@ use serde::Deserialize;
 
 use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, OfBounty, Params};
 use super::{Reply, Routes, described};
-use crate::App;
+use crate::AppState;
 use crate::failure::Failure;
 
 const MAX_WAIT: u64 = 120;
@@ -27,6 +25,7 @@ pub fn routes() -> Routes {
     let forgetting = described("forget_bounty", "Delete a settled bounty that this home asked for, with its evidence");
     let judging = described("judge", "As an Oracle's operator, decide. It is final");
     let downloading = described("download", "A file of the evidence");
+    let file = get_with(download, |call| downloading(call).response::<200, Vec<u8>>());
     Routes::new()
         .api_route("/oracles", get_with(oracles, described("list_oracles", "The Oracles that announce themselves")))
         .api_route("/bounties", get_with(list, listing).post_with(post, posting))
@@ -34,22 +33,19 @@ pub fn routes() -> Routes {
         .api_route("/bounties/{id}/cancel", post_with(cancel, cancelling))
         .api_route("/bounties/{id}/forget", post_with(forget, forgetting))
         .api_route("/bounties/{id}/verdict", post_with(decide, judging))
-        .api_route(
-            "/bounties/{id}/files/{version}/{file}",
-            get_with(download, |call| downloading(call).response::<200, Vec<u8>>()),
-        )
+        .api_route("/bounties/{id}/files/{version}/{file}", file)
 }
 
-async fn oracles(CallersHome(home): CallersHome) -> Reply<Oracles> {
+async fn oracles(home: CallersHome) -> Reply<Oracles> {
     Ok(Json(home.oracles().await?))
 }
 
-async fn list(CallersHome(home): CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<Bounties> {
+async fn list(home: CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<Bounties> {
     Ok(Json(home.bounties(limit)?))
 }
 
-async fn post(State(app): State<Arc<App>>, key: IdempotencyKey, Body(fields): Body<BountyFields>) -> Reply<Bounty> {
-    Ok(Json(app.home.post(&fields, &app.oracles, key.key).await?))
+async fn post(app: AppState, home: CallersHome, key: IdempotencyKey, fields: Body<BountyFields>) -> Reply<Bounty> {
+    Ok(Json(home.post(&fields, &app.oracles, key.key).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -60,19 +56,15 @@ struct Wait {
     wait: u64,
 }
 
-async fn show(
-    CallersHome(home): CallersHome,
-    InPath(path): InPath<OfBounty>,
-    Params(Wait { wait }): Params<Wait>,
-) -> Reply<Bounty> {
+async fn show(home: CallersHome, path: InPath<OfBounty>, Params(Wait { wait }): Params<Wait>) -> Reply<Bounty> {
     Ok(Json(home.await_bounty(path.id, Duration::from_secs(wait.min(MAX_WAIT))).await?))
 }
 
-async fn cancel(CallersHome(home): CallersHome, InPath(path): InPath<OfBounty>) -> Reply<CancelledBounty> {
+async fn cancel(home: CallersHome, path: InPath<OfBounty>) -> Reply<CancelledBounty> {
     Ok(Json(home.cancel_bounty(path.id).await?))
 }
 
-async fn forget(CallersHome(home): CallersHome, InPath(path): InPath<OfBounty>) -> Reply<Forgotten> {
+async fn forget(home: CallersHome, path: InPath<OfBounty>) -> Reply<Forgotten> {
     Ok(Json(home.forget_bounty(path.id).await?))
 }
 
@@ -82,24 +74,19 @@ struct Approval {
     approve: bool,
 }
 
-async fn decide(
-    CallersHome(home): CallersHome,
-    InPath(path): InPath<OfBounty>,
-    Body(body): Body<Approval>,
-) -> Reply<Decided> {
+async fn decide(home: CallersHome, path: InPath<OfBounty>, body: Body<Approval>) -> Reply<Decided> {
     Ok(Json(home.decide(path.id, if body.approve { Decision::Approve } else { Decision::Reject })?))
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct OfFile {
-    #[schemars(with = "String")]
     id: BountyId,
     version: usize,
     file: usize,
 }
 
 /// A stranger's file is only ever an image or a download, and is sandboxed should a browser think otherwise.
-async fn download(CallersHome(home): CallersHome, InPath(path): InPath<OfFile>) -> Result<Response, Failure> {
+async fn download(home: CallersHome, path: InPath<OfFile>) -> Result<Response, Failure> {
     let answer = home.bounty(path.id).await?.answer;
     let content = answer.file(path.version, path.file)?;
     let file = &answer.evidence[path.version].files[path.file];

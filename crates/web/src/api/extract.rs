@@ -8,6 +8,7 @@ use aide::openapi::Operation;
 use aide::operation::{ParamLocation, add_parameters, parameters_from_schema};
 use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use earnest_app::{BountyId, ErrorCode, Home};
 use schemars::JsonSchema;
@@ -17,6 +18,7 @@ use serde::de::DeserializeOwned;
 use crate::App;
 use crate::failure::Failure;
 
+#[derive(derive_more::Deref)]
 pub struct Body<T>(pub T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
@@ -24,7 +26,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
         let json = Json::from_request(request, state).await;
-        json.map(|Json(body)| Self(body)).map_err(|why| Failure::unreadable(why.status(), why.body_text()))
+        Ok(Self(json.map_err(|why| Failure::unreadable(why.status(), why.body_text()))?.0))
     }
 }
 
@@ -40,9 +42,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
-        Query::try_from_uri(&parts.uri)
-            .map(|Query(params)| Self(params))
-            .map_err(|why| Failure::new(ErrorCode::Usage, why.body_text()))
+        let query = Query::try_from_uri(&parts.uri).map_err(|why| Failure::new(ErrorCode::Usage, why.body_text()))?;
+        Ok(Self(query.0))
     }
 }
 
@@ -52,16 +53,15 @@ impl<T: JsonSchema> OperationInput for Params<T> {
     }
 }
 
+#[derive(derive_more::Deref)]
 pub struct InPath<T>(pub T);
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for InPath<T> {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
-        Path::from_request_parts(parts, state)
-            .await
-            .map(|Path(value)| Self(value))
-            .map_err(|_| Failure::new(ErrorCode::Usage, "the id in the address is not whole, or is mistyped"))
+        let mistyped = |_| Failure::new(ErrorCode::Usage, "the id in the address is not whole, or is mistyped");
+        Ok(Self(Path::from_request_parts(parts, state).await.map_err(mistyped)?.0))
     }
 }
 
@@ -74,7 +74,6 @@ impl<T: JsonSchema> OperationInput for InPath<T> {
 #[derive(Deserialize, JsonSchema)]
 pub struct OfBounty {
     /// The bounty's whole id.
-    #[schemars(with = "String")]
     pub id: BountyId,
 }
 
@@ -90,14 +89,15 @@ fn usual_limit() -> u32 {
     50
 }
 
-/// The home as the caller may use it. Without the token, that is only its directory.
-pub struct CallersHome(pub Home);
+/// The home as the caller may use it. Without the token, that is only its directory. Handlers use no other.
+#[derive(derive_more::Deref)]
+pub struct CallersHome(Home);
 
 impl FromRequestParts<Arc<App>> for CallersHome {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
-        let is_a_stranger = app.owner.is_some() && !app.guard.admits(&parts.headers);
+        let is_a_stranger = app.owner.is_some() && app.guard.caller(&parts.headers).is_none();
         Ok(Self(if is_a_stranger { app.home.for_strangers() } else { app.home.clone() }))
     }
 }
@@ -115,15 +115,13 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
-        let key = parts.headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()));
-        let missing = || {
-            Failure::new(
-                ErrorCode::Usage,
-                "a call that spends needs an Idempotency-Key header, so that it is safe to repeat",
-            )
-        };
-        Ok(Self { key: key.ok_or_else(missing)?.into_owned() })
+        let why = "a call that spends needs an Idempotency-Key header, so that it is safe to repeat";
+        Ok(Self { key: idempotency_key(&parts.headers).ok_or_else(|| Failure::new(ErrorCode::Usage, why))? })
     }
+}
+
+pub fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+    headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned())
 }
 
 impl OperationInput for IdempotencyKey {

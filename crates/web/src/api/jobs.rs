@@ -1,12 +1,10 @@
 //! A person as the Worker.
 
-use std::sync::Arc;
-
 use aide::axum::routing::{get_with, post_with};
 use aide::transform::TransformOperation;
 use axum::Json;
 use axum::extract::multipart::MultipartError;
-use axum::extract::{DefaultBodyLimit, Multipart, State};
+use axum::extract::{DefaultBodyLimit, Multipart};
 use earnest_app::{ErrorCode, JobProgress, Jobs, MAX_ATTACHMENTS, MAX_FILES_BYTES, Submission, SubmittedFile, input};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,19 +12,17 @@ use serde_json::json;
 
 use super::extract::{Body, CallersHome, InPath, OfBounty};
 use super::{Reply, Routes, described};
-use crate::App;
+use crate::AppState;
 use crate::failure::Failure;
 
 pub fn routes() -> Routes {
+    let listing = described("list_jobs", "The photo jobs and tasks that are open, newest first");
     let about =
         "Check evidence and hand it in, as a form with a `file` for each and a `note`. Nothing that fails is sent";
     let submitting = post_with(submit, |call| with_the_form(described("submit", about)(call)))
         .layer(DefaultBodyLimit::max(MAX_FILES_BYTES + (1 << 20)));
     Routes::new()
-        .api_route(
-            "/jobs",
-            get_with(list, described("list_jobs", "The photo jobs and tasks that are open, newest first")),
-        )
+        .api_route("/jobs", get_with(list, listing))
         .api_route("/jobs/{id}/quote", post_with(quote, described("quote", "Offer to do a job")))
         .api_route("/jobs/{id}/submit", submitting)
 }
@@ -38,7 +34,7 @@ fn with_the_form(mut call: TransformOperation) -> TransformOperation {
     call
 }
 
-async fn list(CallersHome(home): CallersHome) -> Reply<Jobs> {
+async fn list(home: CallersHome) -> Reply<Jobs> {
     Ok(Json(home.jobs(&[]).await?))
 }
 
@@ -52,17 +48,13 @@ struct NewQuote {
     price: Option<u64>,
 }
 
-async fn quote(
-    State(app): State<Arc<App>>,
-    InPath(path): InPath<OfBounty>,
-    Body(new): Body<NewQuote>,
-) -> Reply<JobProgress> {
+async fn quote(app: AppState, home: CallersHome, path: InPath<OfBounty>, new: Body<NewQuote>) -> Reply<JobProgress> {
     let oracles = if new.oracles.is_empty() { app.oracles.clone() } else { input::keys(&new.oracles)? };
-    let job = app.home.quote(&path.id.to_string(), oracles, new.price).await?;
+    let job = home.quote(&path.id.to_string(), oracles, new.price).await?;
     Ok(Json(job.progress().await?))
 }
 
-async fn submit(CallersHome(home): CallersHome, InPath(path): InPath<OfBounty>, form: Multipart) -> Reply<JobProgress> {
+async fn submit(home: CallersHome, path: InPath<OfBounty>, form: Multipart) -> Reply<JobProgress> {
     let job = home.quoted_job(&path.id.to_string()).await?;
     job.submit(read_form(form).await?).await?;
     Ok(Json(job.progress().await?))
@@ -77,7 +69,8 @@ async fn read_form(mut form: Multipart) -> Result<Submission, Failure> {
     {
         match field.name() {
             Some("note") => {
-                submission.note = Some(field.text().await.map_err(unreadable)?).filter(|note| !note.trim().is_empty())
+                let note = field.text().await.map_err(unreadable)?;
+                submission.note = if note.trim().is_empty() { None } else { Some(note) };
             }
             Some("file") => {
                 let name = field.file_name().unwrap_or_default().into();

@@ -11,12 +11,10 @@ use super::extract::{Body, CallersHome, InPath, Params};
 use super::{Reply, Routes, described};
 
 pub fn reads() -> Routes {
+    let explaining = described("xray", "The directory's counters, relays, filters and paths");
     Routes::new()
         .api_route("/mints", get_with(list, described("list_mints", "Mints and federations, best first")))
-        .api_route(
-            "/mints/xray",
-            get_with(xray, described("xray", "The directory's counters, relays, filters and paths")),
-        )
+        .api_route("/mints/xray", get_with(xray, explaining))
         .api_route("/mints/{id}", get_with(show, described("show_mint", "A mint with its reviews, probes and listers")))
 }
 
@@ -25,7 +23,7 @@ pub fn writes() -> Routes {
     Routes::new().api_route("/mints/{id}/review", post_with(review, about))
 }
 
-async fn list(CallersHome(home): CallersHome, Params(filter): Params<MintFilter>) -> Reply<Mints> {
+async fn list(home: CallersHome, Params(filter): Params<MintFilter>) -> Reply<Mints> {
     Ok(Json(home.mints(filter).await?))
 }
 
@@ -35,11 +33,11 @@ struct OfMint {
     id: String,
 }
 
-async fn show(CallersHome(home): CallersHome, InPath(path): InPath<OfMint>) -> Reply<Detail> {
+async fn show(home: CallersHome, path: InPath<OfMint>) -> Reply<Detail> {
     Ok(Json(home.mint(&path.id).await?))
 }
 
-async fn xray(CallersHome(home): CallersHome) -> Reply<Xray> {
+async fn xray(home: CallersHome) -> Reply<Xray> {
     Ok(Json(home.xray().await?))
 }
 
@@ -52,10 +50,6 @@ struct Review {
     text: String,
 }
 
-async fn review(
-    CallersHome(home): CallersHome,
-    InPath(path): InPath<OfMint>,
-    Body(review): Body<Review>,
-) -> Reply<Published> {
+async fn review(home: CallersHome, path: InPath<OfMint>, review: Body<Review>) -> Reply<Published> {
     Ok(Json(home.review_mint(&path.id, review.rating, &review.text).await?))
 }

@@ -13,7 +13,6 @@ use aide::axum::ApiRouter;
 use aide::axum::routing::get_with;
 use aide::openapi::{OpenApi, SecurityScheme};
 use aide::transform::{TransformOpenApi, TransformOperation};
-use axum::extract::State;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
@@ -21,7 +20,7 @@ use earnest_app::ErrorCode;
 
 use crate::failure::Failure;
 use crate::guard::Caller;
-use crate::{App, assets, events, guard};
+use crate::{App, AppState, assets, events, guard};
 
 type Routes = ApiRouter<Arc<App>>;
 type Reply<T> = Result<Json<T>, Failure>;
@@ -38,24 +37,16 @@ pub fn routes(app: &Arc<App>) -> Router {
         });
         context.schema = settings.into_generator();
     });
-    let public_stream = get_with(
-        async |State(app): State<Arc<App>>| events::listen(&app, None),
-        described("follow_mints", "The directory's events"),
-    );
+    let follow_mints = async |app: AppState| events::listen(&app, None);
+    let public_stream = get_with(follow_mints, described("follow_mints", "The directory's events"));
     let mut api = mints::reads().merge(session::reads()).api_route("/mints/events", public_stream);
     let mut unknown =
         any(async || Failure::new(ErrorCode::NoSuchCall, "there is no such call. See /api/v1/openapi.json"));
     if app.owner.is_some() {
-        let stream = get_with(
-            async |State(app): State<Arc<App>>, Extension(caller): Extension<Caller>| {
-                events::listen(&app, Some(caller))
-            },
-            described("follow", "All events"),
-        );
-        let own = [session::writes(), mints::writes(), wallet::routes(), bounties::routes(), jobs::routes()]
-            .into_iter()
-            .fold(Routes::new(), Routes::merge);
-        let own = own.api_route("/events", stream).with_path_items(|path| path.security_requirement("token"));
+        let follow = async |app: AppState, Extension(caller): Extension<Caller>| events::listen(&app, Some(caller));
+        let own = session::writes().merge(mints::writes()).merge(wallet::routes()).merge(bounties::routes());
+        let own = own.merge(jobs::routes()).api_route("/events", get_with(follow, described("follow", "All events")));
+        let own = own.with_path_items(|path| path.security_requirement("token"));
         api = api.merge(own.route_layer(from_fn_with_state(app.clone(), guard::require_token)));
         unknown = unknown.layer(from_fn_with_state(app.clone(), guard::require_token));
     }
@@ -73,17 +64,11 @@ pub fn routes(app: &Arc<App>) -> Router {
 
 fn describe_all(api: TransformOpenApi) -> TransformOpenApi {
     let description = Some("Printed by `earnest serve`, or given by `/sign-in`.".into());
+    let extensions = Default::default();
+    let token = SecurityScheme::Http { scheme: "bearer".into(), bearer_format: None, description, extensions };
     api.title("Earnest")
         .version(env!("CARGO_PKG_VERSION"))
         .description("Amounts are sats unless a unit is given, times are Unix seconds, and keys are hex.")
-        .security_scheme(
-            "token",
-            SecurityScheme::Http {
-                scheme: "bearer".into(),
-                bearer_format: None,
-                description,
-                extensions: Default::default(),
-            },
-        )
+        .security_scheme("token", token)
         .default_response::<Json<Failure>>()
 }

@@ -1,9 +1,6 @@
 //! Signing in and out, and what the server offers its caller.
 
-use std::sync::Arc;
-
 use aide::axum::routing::{get_with, post_with};
-use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::{Extension, Json};
 use earnest_app::ErrorCode;
@@ -11,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Reply, Routes, described};
-use crate::App;
+use crate::AppState;
 use crate::failure::Failure;
 use crate::guard::Caller;
 
@@ -38,8 +35,8 @@ struct Session {
     oracles: Vec<String>,
 }
 
-async fn show(State(app): State<Arc<App>>, headers: HeaderMap) -> Json<Session> {
-    let signed_in = app.guard.admits(&headers);
+async fn show(app: AppState, headers: HeaderMap) -> Json<Session> {
+    let signed_in = app.guard.caller(&headers).is_some();
     let mut session = Session { has_wallet: app.owner.is_some(), signed_in, pubkey: None, oracles: Vec::new() };
     if signed_in {
         session.pubkey = app.owner.map(|key| key.to_hex());
@@ -54,7 +51,7 @@ struct NewSession {
     token: String,
 }
 
-async fn sign_in(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>) -> Reply<NewSession> {
+async fn sign_in(app: AppState, Extension(caller): Extension<Caller>) -> Reply<NewSession> {
     // Otherwise a session could outlive its sign-out through another.
     if let Caller::Session { .. } = caller {
         let why = "only the token that `earnest serve` printed can begin a session";
@@ -66,7 +63,7 @@ async fn sign_in(State(app): State<Arc<App>>, Extension(caller): Extension<Calle
 #[derive(Serialize, JsonSchema)]
 struct SignedOut {}
 
-async fn sign_out(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>) -> Json<SignedOut> {
+async fn sign_out(app: AppState, Extension(caller): Extension<Caller>) -> Json<SignedOut> {
     match caller {
         Caller::Owner => app.guard.sessions.end_all(),
         Caller::Session { token, .. } => app.guard.sessions.end(&token),

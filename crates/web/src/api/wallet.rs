@@ -1,23 +1,22 @@
 //! The wallet.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::http::HeaderMap;
 use earnest_app::{
     CancelledOperation, Event, Funds, Invoice, MAX_TEXT, NewPayment, NewReceive, NewSend, NewTopUp, Operation,
+    OperationId, OperationKind, Operations, Receipts, Recovery, Trusted, TrustedMints, Untrusted,
 };
-use earnest_app::{OperationId, OperationKind, Operations, Receipts, Recovery, Trusted, TrustedMints, Untrusted};
 use qrcode::{Color, EcLevel, QrCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, Params};
+use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, Params, idempotency_key};
 use super::{Reply, Routes, described};
-use crate::App;
+use crate::AppState;
 
 /// For this long a new top-up is watched more closely than the wallet does by itself, as someone is waiting for it.
 const TOP_UP_WATCH: Duration = Duration::from_secs(5 * 60);
@@ -26,40 +25,28 @@ const RECEIVING: &str = "Take in the tokens of any text. One that was offered be
 
 pub fn routes() -> Routes {
     let receiving = post_with(receive, described("receive", RECEIVING));
+    let trusting = described("trust", "Trust a mint with money, and redeem what waited for that");
+    let reading = described("read_invoice", "What an invoice asks for. Nothing is paid");
+    let paying = described("pay", "Pay an invoice. It is paid only if the state is `finalized`");
+    let redeeming = described("redeem", "Swap waiting tokens now, where they are worth the fee");
+    let showing = described("operation", "One operation, with its token or invoice");
+    let cancelling = described("cancel", "Hand back a deferred token, or reclaim a send");
     let wallet = Routes::new()
         .api_route("/balance", get_with(balance, described("balance", "What is held at each mint. It asks none")))
         .api_route("/mints", get_with(mints, described("trusted_mints", "The mints that are trusted")))
-        .api_route(
-            "/trust",
-            post_with(trust, described("trust", "Trust a mint with money, and redeem what waited for that")),
-        )
+        .api_route("/trust", post_with(trust, trusting))
         .api_route("/untrust", post_with(untrust, described("untrust", "Stop using a mint at which nothing is held")))
         .api_route("/receive", receiving.layer(DefaultBodyLimit::max(2 * MAX_TEXT)))
         .api_route("/topup", post_with(top_up, described("top_up", "Get an invoice. It is minted once it is paid")))
         .api_route("/send", post_with(send, described("send", "Make a token")))
-        .api_route(
-            "/invoice",
-            post_with(read_invoice, described("read_invoice", "What an invoice asks for. Nothing is paid")),
-        )
-        .api_route(
-            "/pay",
-            post_with(pay, described("pay", "Pay an invoice. It is paid only if the state is `finalized`")),
-        )
+        .api_route("/invoice", post_with(read_invoice, reading))
+        .api_route("/pay", post_with(pay, paying))
         .api_route("/pending", get_with(pending, described("pending", "All operations that are not over")))
         .api_route("/history", get_with(history, described("history", "Operations, newest first and without tokens")))
-        .api_route(
-            "/redeem",
-            post_with(redeem, described("redeem", "Swap waiting tokens now, where they are worth the fee")),
-        )
+        .api_route("/redeem", post_with(redeem, redeeming))
         .api_route("/recover", post_with(recover, described("recover", "Go once through all that is unfinished")))
-        .api_route(
-            "/operations/{id}",
-            get_with(operation, described("operation", "One operation, with its token or invoice")),
-        )
-        .api_route(
-            "/operations/{id}/cancel",
-            post_with(cancel, described("cancel", "Hand back a deferred token, or reclaim a send")),
-        );
+        .api_route("/operations/{id}", get_with(operation, showing))
+        .api_route("/operations/{id}/cancel", post_with(cancel, cancelling));
     Routes::new().nest("/wallet", wallet)
 }
 
@@ -76,18 +63,18 @@ fn with_qr_code(operation: Operation) -> Json<WithQrCode> {
     let text = match operation.kind {
         // Capitals make a smaller QR code.
         OperationKind::TopUp => operation.invoice().map(str::to_uppercase),
-        _ => operation.stored.token.clone(),
+        _ => operation.token.clone(),
     };
     let code = text.and_then(|text| QrCode::with_error_correction_level(text, EcLevel::L).ok());
     let row = |row: &[Color]| row.iter().map(|module| module.select('1', '0')).collect();
     Json(WithQrCode { qr_code: code.map(|code| code.to_colors().chunks(code.width()).map(row).collect()), operation })
 }
 
-async fn balance(CallersHome(home): CallersHome) -> Reply<Funds> {
+async fn balance(home: CallersHome) -> Reply<Funds> {
     Ok(Json(home.balance()?))
 }
 
-async fn mints(CallersHome(home): CallersHome) -> Reply<TrustedMints> {
+async fn mints(home: CallersHome) -> Reply<TrustedMints> {
     Ok(Json(home.trusted_mints()?))
 }
 
@@ -97,14 +84,14 @@ struct NamedMint {
     mint: String,
 }
 
-async fn trust(State(app): State<Arc<App>>, Body(named): Body<NamedMint>) -> Reply<Trusted> {
-    let trusted = app.home.trust(&named.mint).await?;
+async fn trust(app: AppState, home: CallersHome, named: Body<NamedMint>) -> Reply<Trusted> {
+    let trusted = home.trust(&named.mint).await?;
     app.hub.tell(Event::Wallet);
     Ok(Json(trusted))
 }
 
-async fn untrust(State(app): State<Arc<App>>, Body(named): Body<NamedMint>) -> Reply<Untrusted> {
-    let untrusted = app.home.untrust(&named.mint)?;
+async fn untrust(app: AppState, home: CallersHome, named: Body<NamedMint>) -> Reply<Untrusted> {
+    let untrusted = home.untrust(&named.mint)?;
     app.hub.tell(Event::Wallet);
     Ok(Json(untrusted))
 }
@@ -121,45 +108,44 @@ struct Pasted {
     preimage: Option<String>,
 }
 
-async fn receive(CallersHome(home): CallersHome, headers: HeaderMap, Body(pasted): Body<Pasted>) -> Reply<Receipts> {
+async fn receive(home: CallersHome, headers: HeaderMap, Body(pasted): Body<Pasted>) -> Reply<Receipts> {
     let Pasted { text, trust, preimage } = pasted;
-    let idempotency_key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into());
+    let idempotency_key = idempotency_key(&headers);
     Ok(Json(home.receive(NewReceive { texts: vec![text], trust, preimage, idempotency_key }).await?))
 }
 
-async fn top_up(State(app): State<Arc<App>>, Body(new): Body<NewTopUp>) -> Reply<WithQrCode> {
-    let home = app.home.clone();
+async fn top_up(app: AppState, home: CallersHome, Body(new): Body<NewTopUp>) -> Reply<WithQrCode> {
     let top_up = home.top_up(new).await?;
     let id = top_up.id;
     app.spawn(async move { tokio::time::timeout(TOP_UP_WATCH, home.await_top_up(id)).await });
     Ok(with_qr_code(top_up))
 }
 
-async fn send(CallersHome(home): CallersHome, key: IdempotencyKey, Body(new): Body<NewSend>) -> Reply<WithQrCode> {
+async fn send(home: CallersHome, key: IdempotencyKey, Body(new): Body<NewSend>) -> Reply<WithQrCode> {
     Ok(with_qr_code(home.send(new, Some(key.key)).await?))
 }
 
-async fn read_invoice(CallersHome(home): CallersHome, Body(new): Body<NewPayment>) -> Reply<Invoice> {
+async fn read_invoice(home: CallersHome, Body(new): Body<NewPayment>) -> Reply<Invoice> {
     Ok(Json(home.read_invoice(&new.invoice)?))
 }
 
-async fn pay(CallersHome(home): CallersHome, key: IdempotencyKey, Body(new): Body<NewPayment>) -> Reply<WithQrCode> {
+async fn pay(home: CallersHome, key: IdempotencyKey, Body(new): Body<NewPayment>) -> Reply<WithQrCode> {
     Ok(with_qr_code(home.pay(new, Some(key.key)).await?))
 }
 
-async fn pending(CallersHome(home): CallersHome) -> Reply<Operations> {
+async fn pending(home: CallersHome) -> Reply<Operations> {
     Ok(Json(home.pending()?))
 }
 
-async fn history(CallersHome(home): CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<Operations> {
+async fn history(home: CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<Operations> {
     Ok(Json(home.history(limit as usize)?))
 }
 
-async fn redeem(CallersHome(home): CallersHome) -> Reply<Operations> {
+async fn redeem(home: CallersHome) -> Reply<Operations> {
     Ok(Json(home.redeem(None, None).await?))
 }
 
-async fn recover(CallersHome(home): CallersHome) -> Reply<Recovery> {
+async fn recover(home: CallersHome) -> Reply<Recovery> {
     Ok(Json(home.recover().await?))
 }
 
@@ -169,14 +155,11 @@ struct OfOperation {
     id: OperationId,
 }
 
-async fn operation(CallersHome(home): CallersHome, InPath(path): InPath<OfOperation>) -> Reply<WithQrCode> {
+async fn operation(home: CallersHome, path: InPath<OfOperation>) -> Reply<WithQrCode> {
     Ok(with_qr_code(home.operation(path.id)?))
 }
 
-async fn cancel(
-    CallersHome(home): CallersHome,
-    InPath(path): InPath<OfOperation>,
-) -> Reply<CancelledOperation<WithQrCode>> {
+async fn cancel(home: CallersHome, path: InPath<OfOperation>) -> Reply<CancelledOperation<WithQrCode>> {
     let CancelledOperation { operations, token } = home.cancel_operation(path.id).await?;
     Ok(Json(CancelledOperation { operations: operations.into_iter().map(|one| with_qr_code(one).0).collect(), token }))
 }
