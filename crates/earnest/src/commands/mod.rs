@@ -18,7 +18,6 @@ mod receive;
 mod reports;
 mod serve;
 mod spend;
-mod verify;
 mod wallet;
 
 use clap::CommandFactory;
