@@ -25,7 +25,7 @@ pub enum Command {
     },
     /// List this home's groups
     List,
-    /// Take no more queries with a group's key. It still signs for the escrows that it has
+    /// Take no more bounties with a group's key. It still signs for the escrows that it has
     Retire {
         /// The group's id, or its first digits
         id: String,
