@@ -1,25 +1,22 @@
 //! Follows subscriptions, and hands each event that they bring to the role's handler once.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_net::relay::{Delivery, FilterSource};
 use earnest_protocol::message::{FEEDBACK_KIND, REQUEST_KIND, RESULT_KIND};
 use earnest_protocol::{BountyId, Ignored, Inbound, MAX_OPEN};
-use earnest_store::lock;
 use futures_util::future::join_all;
 use nostr::{Event, EventId, Filter, PublicKey};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::backlog::is_worth_keeping;
-use super::fetch::{Effort, Fetch};
 use super::{Engine, Role};
-use crate::Error;
+use crate::{Error, Result};
 
-const SEEN_CAPACITY: usize = 8192;
 /// How much earlier than our own clock would suggest another party's event may be dated.
 pub const SINCE_SLACK: u64 = 10 * 60;
 /// How many ids or keys go in one filter, since some relays take no message over 16 KiB.
@@ -28,7 +25,10 @@ pub const BOUNTIES_PER_FILTER: usize = 200;
 pub const READY_WAIT: Duration = Duration::from_millis(500);
 
 /// What a role does with an event that has come.
-pub type Handler<R> = fn(&Arc<Engine<R>>, &Inbound) -> Result<(), Error>;
+pub type Handler<R> = fn(&Arc<Engine<R>>, &Inbound) -> Result<()>;
+
+/// Nothing is sent on this. Its channel closes when all subscriptions that hold a clone have had their relays' answers.
+pub type Ready = mpsc::Sender<()>;
 
 /// What a subscription is for, which decides what has to be fetched besides.
 #[derive(Clone, Copy)]
@@ -39,26 +39,6 @@ pub(super) enum Subject<'a> {
     NewForUs,
     /// All events of these bounties.
     Bounties(&'a [BountyId]),
-}
-
-/// The events last handled. Each arrives once from every relay, and a repeat would cost a resend.
-#[derive(Default)]
-pub struct Seen {
-    ids: HashSet<EventId>,
-    order: VecDeque<EventId>,
-}
-
-impl Seen {
-    fn add(&mut self, id: EventId) {
-        if self.ids.insert(id) {
-            self.order.push_back(id);
-        }
-        if self.order.len() > SEEN_CAPACITY
-            && let Some(oldest) = self.order.pop_front()
-        {
-            self.ids.remove(&oldest);
-        }
-    }
 }
 
 /// The filter for all that is said about these bounties after their requests.
@@ -96,43 +76,37 @@ impl<R: Role> Engine<R> {
     /// Returns once the relays have answered.
     pub async fn follow_inboxes(self: &Arc<Self>, relays: Vec<Url>, filters: Vec<FilterSource>, handler: Handler<R>) {
         let engine = self.clone();
-        let (ready, is_ready) = oneshot::channel();
+        let (ready, mut is_ready) = mpsc::channel(1);
         self.spawn(async move { engine.follow_as_inboxes(&relays, &filters, Some(ready), handler).await });
-        tokio::time::timeout(READY_WAIT, is_ready).await.ok();
+        tokio::time::timeout(READY_WAIT, is_ready.recv()).await.ok();
     }
 
-    /// As [`Self::follow_inboxes`], until the call is dropped. `ready` is dropped once the relays have answered.
+    /// As [`Self::follow_inboxes`], until the call is dropped.
     pub async fn follow_as_inboxes(
         self: &Arc<Self>,
         relays: &[Url],
         filters: &[FilterSource],
-        ready: Option<oneshot::Sender<()>>,
+        ready: Option<Ready>,
         handler: Handler<R>,
     ) {
-        let (addressed_ready, is_addressed_ready) = oneshot::channel();
-        let (matching_ready, is_matching_ready) = oneshot::channel();
         let addressed = [self.new_events_for_us()];
         tokio::join!(
-            self.follow(relays, &addressed, Some(addressed_ready), handler, Subject::NewForUs),
-            self.follow(relays, filters, Some(matching_ready), handler, Subject::Strangers),
-            async {
-                let _ = tokio::join!(is_addressed_ready, is_matching_ready);
-                drop(ready);
-            }
+            self.follow(relays, &addressed, ready.clone(), handler, Subject::NewForUs),
+            self.follow(relays, filters, ready, handler, Subject::Strangers),
         );
     }
 
     /// How many of our own relays cannot be read at present.
     pub fn inboxes_down(&self) -> usize {
-        lock(&self.inboxes_down).len()
+        self.inboxes_down.lock().len()
     }
 
-    /// Handles what these relays send under the filters, until the call is dropped. `ready` is dropped once all have answered.
+    /// Handles what these relays send under the filters, until the call is dropped.
     pub(super) async fn follow(
         self: &Arc<Self>,
         relays: &[Url],
         filters: &[FilterSource],
-        mut ready: Option<oneshot::Sender<()>>,
+        mut ready: Option<Ready>,
         handler: Handler<R>,
         subject: Subject<'_>,
     ) {
@@ -145,8 +119,6 @@ impl<R: Role> Engine<R> {
         }
         let mut unanswered = subscriptions.len();
         let mut fetches = HashMap::new();
-        let fetch_from =
-            |relay: &Url| Fetch { engine: self.clone(), relay: relay.clone(), handler, effort: Effort::Full };
         let reading = async {
             while let Some(delivery) = deliveries.recv().await {
                 if let Delivery::CaughtUp(_) | Delivery::Lost(..) = delivery {
@@ -159,22 +131,19 @@ impl<R: Role> Engine<R> {
                         tokio::task::yield_now().await;
                     }
                     (Delivery::CaughtUp(relay), _) => {
-                        lock(&self.inboxes_down).remove(&relay);
+                        self.inboxes_down.lock().remove(&relay);
                         if let Subject::NewForUs = subject {
-                            let fetch = tokio::spawn(fetch_from(&relay).for_open_bounties());
+                            let fetch = tokio::spawn(self.clone().fetch_for_open_bounties(relay.clone(), handler));
                             fetches.insert(relay, AbortOnDropHandle::new(fetch));
                         }
                     }
                     (Delivery::Lost(relay, error), _) => {
-                        if transport.inboxes().contains(&relay) && lock(&self.inboxes_down).insert(relay.clone()) {
+                        if transport.inboxes().contains(&relay) && self.inboxes_down.lock().insert(relay.clone()) {
                             tracing::warn!(relay = relay.host_str(), "the relay {error}; trying again");
                         }
                     }
                     (Delivery::Crowded(second), Subject::Bounties(ids)) => {
-                        for fetch in relays.iter().map(fetch_from) {
-                            let ids = ids.to_vec();
-                            self.spawn(async move { fetch.for_crowded_second(&ids, second).await });
-                        }
+                        self.spawn(self.clone().reread_second(relays.to_vec(), ids.to_vec(), second, handler));
                     }
                     (Delivery::Crowded(second), _) => {
                         tracing::debug!("a relay may hold more requests dated {second} than it will send");
@@ -188,22 +157,15 @@ impl<R: Role> Engine<R> {
         tokio::join!(join_all(subscriptions), reading);
     }
 
-    /// Handles an event unless it was handled lately.
+    /// Handles an event unless it was seen lately or has changed its bounty. If it cannot be taken now, it joins the backlog.
     pub(super) fn handle_once(self: &Arc<Self>, event: Event, handler: Handler<R>) {
-        let is_seen = lock(&self.seen).ids.contains(&event.id);
-        if !is_seen {
-            self.handle(event, handler);
-        }
-    }
-
-    /// Handles an event unless it has changed its bounty already. If it cannot be taken now, it joins the backlog.
-    pub(super) fn handle(self: &Arc<Self>, event: Event, handler: Handler<R>) {
         let id = event.id;
         let bounty_id = match event.tags.event_ids().next() {
             Some(request) if event.kind != REQUEST_KIND => BountyId(*request),
             _ => BountyId(id),
         };
-        if self.node.store.has_taken::<R::Machine>(bounty_id, id).unwrap_or(false) {
+        let is_seen = self.seen.lock().contains_key(&id);
+        if is_seen || self.node.store.has_taken::<R::Machine>(bounty_id, id).unwrap_or(false) {
             return;
         }
         // Only a checked event counts as seen, or a forgery with its id could shut it out.
@@ -213,23 +175,23 @@ impl<R: Role> Engine<R> {
         };
         match handler(self, &inbound) {
             Err(error) if is_worth_keeping(&error) => {
-                lock(&self.seen).add(id);
+                self.seen.lock().insert(id, ());
                 if let Some(dropped) = self.backlog.keep(inbound, handler, &error) {
-                    lock(&self.seen).ids.remove(&dropped.event().id);
+                    self.seen.lock().remove(&dropped.event().id);
                 }
             }
             outcome => self.note_handled(id, outcome),
         }
     }
 
-    pub(super) fn note_handled(&self, event: EventId, outcome: Result<(), Error>) {
+    pub(super) fn note_handled(&self, event: EventId, outcome: Result<()>) {
         if let Err(reason) = &outcome {
             tracing::debug!("event {event} was ignored: {reason}");
         }
         match outcome {
             // Its time may yet come, and its sender sends it again.
-            Err(Error::NotPossible(Ignored::Untimely)) => drop(lock(&self.seen).ids.remove(&event)),
-            _ => lock(&self.seen).add(event),
-        }
+            Err(Error::NotPossible(Ignored::Untimely)) => self.seen.lock().remove(&event),
+            _ => self.seen.lock().insert(event, ()),
+        };
     }
 }
