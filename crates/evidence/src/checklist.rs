@@ -26,6 +26,7 @@ const VALID: &str = "The proof's signatures and the site's certificate are valid
 const NOTARY: &str = "It is signed by the agreed notary";
 const SERVER: &str = "It is from the site that was asked";
 const REQUEST: &str = "The request is the one that was asked for";
+const REDIRECTS: &str = "Each redirect is proven, and leads to the next request";
 const RESPONSE: &str = "The answer is whole, with nothing in it hidden";
 const STATUS: &str = "The site answered with success";
 const MANIFEST: &str = "The camera's signature is valid, and covers the picture";
@@ -45,10 +46,11 @@ fn refuted_by(failure: &Failure) -> String {
     let claim = match failure {
         MissingEvidence | UnexpectedAttachment => PRESENT,
         InvalidPresentation(_) | OlderLayout(_) => VALID,
-        UnknownNotary(_) => NOTARY,
+        UnknownNotary(_) | UnknownOracle(_) => NOTARY,
         NoIdentity | WrongServer | WrongHost => SERVER,
         NoTranscript | MalformedRequest(_) | HiddenRequest(_) | MisleadingHeader(_) => REQUEST,
-        WrongMethod | WrongPath | WrongBody => REQUEST,
+        WrongMethod | WrongPath | WrongBody | WrongHeader(_) => REQUEST,
+        BadRedirect(_) | TooManyRedirects | WrongHop | UnwantedRedirect => REDIRECTS,
         MalformedResponse(_) | HiddenResponse | TruncatedResponse | UnframedResponse => RESPONSE,
         ExtraResponse | ResponseTooLarge => RESPONSE,
         BadStatus(_) => STATUS,
@@ -69,7 +71,7 @@ impl Claim {
     /// One check for each part of the claim, and one for any other failure. Without a trust list, `found` says nothing
     /// of the signer.
     pub fn checklist(&self, found: &Examination, has_trust_list: bool) -> Vec<Check> {
-        let mut claims = self.parts();
+        let mut claims = self.parts(found);
         for claim in found.failures.iter().map(refuted_by) {
             if !claims.contains(&claim) {
                 claims.push(claim);
@@ -89,14 +91,15 @@ impl Claim {
     }
 
     /// What the claim asserts, in the order in which it is shown.
-    fn parts(&self) -> Vec<String> {
+    fn parts(&self, found: &Examination) -> Vec<String> {
         let possible: &[&str] = match self {
-            Self::Web(_) => &[VALID, NOTARY, SERVER, REQUEST, CHALLENGE, TIME, RESPONSE, STATUS],
+            Self::Web(_) => &[VALID, NOTARY, SERVER, REQUEST, REDIRECTS, CHALLENGE, TIME, RESPONSE, STATUS],
             Self::Photos(_) => &[MANIFEST, SIGNER, CAPTURE, PLACE, TIME, CHALLENGE],
             Self::Task => &[PRESENT],
         };
         let is_asked = |part: &str| match (self, part) {
             (Self::Web(web), REQUEST) => web.target.is_some(),
+            (_, REDIRECTS) => found.web.as_ref().is_some_and(|web| !web.redirects.is_empty()),
             (Self::Web(web), CHALLENGE) => web.challenge.is_some(),
             (Self::Web(web), TIME) => web.time.is_some(),
             (Self::Photos(photo), CAPTURE) => photo.is_about_the_capture(),

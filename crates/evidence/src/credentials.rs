@@ -1,14 +1,14 @@
-//! Request headers that only the Requester and its Worker may know.
+//! Request headers that only the Requester and whoever sends them may know.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::CHALLENGE_HEADER;
-use crate::http::{Body, MISLEADING_HEADERS, ShownResponse};
-use crate::tlsn::{self, Roots};
+use crate::headers::is_one_line;
+use crate::http::{Body, Closing, MISLEADING_HEADERS, Masked, ShownResponse};
+use crate::{CHALLENGE_HEADER, Roots, tlsn};
 
-const MAX_BYTES: usize = 8 << 10;
+pub(crate) const MAX_BYTES: usize = 8 << 10;
 /// The headers that the prover writes.
 const RESERVED: [&str; 5] = ["Host", CHALLENGE_HEADER, "Content-Length", "Connection", "Accept-Encoding"];
 /// The headers whose values are no secrets, and often come back in a response.
@@ -37,8 +37,7 @@ impl TryFrom<BTreeMap<String, String>> for Credentials {
 
     fn try_from(headers: BTreeMap<String, String>) -> Result<Self, BadCredentials> {
         for (name, value) in &headers {
-            let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-            if !is_name || value.is_empty() || value.contains(char::is_control) {
+            if !is_one_line(name, value) {
                 return Err(BadCredentials::Malformed);
             }
             let mut unsettable = RESERVED.into_iter().chain(MISLEADING_HEADERS.concat());
@@ -71,13 +70,19 @@ impl Credentials {
         self.0.is_empty()
     }
 
+    /// Each name with its value.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// Whether a presentation shows any of a secret header's value but a scheme such as `Bearer`, or holds a telling
     /// part of one anywhere else, as when a site echoes it. One that cannot be read might.
     pub fn are_revealed_by(&self, presentation: &[u8], roots: &Roots) -> bool {
         let Some(transcript) = tlsn::verify(presentation, roots).ok().and_then(|session| session.transcript) else {
             return !self.is_empty();
         };
-        let body = ShownResponse::read(&transcript.received).ok().map(|response| response.body);
+        let received = Masked::new(&transcript.received);
+        let body = ShownResponse::read(&received, Closing::Unproven).ok().map(|response| response.body);
         let body_bytes = body.as_ref().map(Body::bytes).unwrap_or_default();
         let body_text = body.as_ref().and_then(Body::text).unwrap_or_default();
         let [sent, file, body_bytes] = [transcript.sent.bytes(), presentation, body_bytes].map(String::from_utf8_lossy);

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use crate::fetch::OracleKey;
 use crate::photo;
 use crate::tlsn::{Invalid, NotaryKey};
 
@@ -27,6 +28,8 @@ pub enum Failure {
     OlderLayout(Invalid),
     #[error("it is signed by the notary {0}, which is not among those named as trusted")]
     UnknownNotary(NotaryKey),
+    #[error("it is signed by the Oracle {0}, which is not among those named as trusted")]
+    UnknownOracle(OracleKey),
     #[error("it is from {}, outside the time allowed", utc(*.0))]
     OutOfTime(u64),
     #[error("it has no identity proof, so the server could be anyone")]
@@ -47,6 +50,8 @@ pub enum Failure {
     WrongPath,
     #[error("the request had another body")]
     WrongBody,
+    #[error("the request does not show the header {0} as it was asked for")]
+    WrongHeader(String),
     #[error("the request does not show this bounty's challenge")]
     WrongChallenge,
     #[error("the request has the header {0}, which changes what is being asked")]
@@ -57,12 +62,20 @@ pub enum Failure {
     HiddenResponse,
     #[error("the response is cut short")]
     TruncatedResponse,
-    #[error("the response does not state its length, so it cannot be shown to be whole")]
+    #[error("the response has no stated length, and no proper close of TLS shows it to be whole")]
     UnframedResponse,
     #[error("more data follows the response, so the session held more than one exchange")]
     ExtraResponse,
     #[error("the response's body is larger than {} MiB", crate::http::MAX_BODY >> 20)]
     ResponseTooLarge,
+    #[error("the redirect cannot be followed: {0}")]
+    BadRedirect(Cow<'static, str>),
+    #[error("the site redirects more than {} times", crate::fetch::MAX_REDIRECTS)]
+    TooManyRedirects,
+    #[error("a hop is not the request that the answer before it redirects to")]
+    WrongHop,
+    #[error("it follows a redirect, and the first answer was asked for")]
+    UnwantedRedirect,
     #[error("the server answered with status {0}")]
     BadStatus(u16),
     #[error("the body is not JSON, or has over {} objects and lists", crate::condition::MAX_OBJECTS_AND_LISTS)]

@@ -3,36 +3,46 @@
 //! Read [`Claim`] first, which is what a bounty asks to be shown, and then [`Examination`], which is what is found in
 //! a Worker's [`Evidence`]. A program that pays for proof should use `Home` in `earnest-app`.
 //!
-//! [`tlsn::verify`] says whether a TLSNotary presentation is cryptographically sound. That alone proves nothing, as
-//! anyone can sign one. [`WebClaim::check`] says whether it shows what a site answered to a given request.
+//! [`fetch::verify`] and [`tlsn::verify`] say whether a fetch proof or a TLSNotary presentation is cryptographically
+//! sound. That alone proves nothing, as anyone can sign one. [`WebClaim::check`] takes either, and says whether it shows
+//! what a site answered to a given request.
 //! [`photo::PhotoClaim::check`] does both for a photo.
 //!
 //! ```
-//! use earnest_evidence::{WebClaim, tlsn::Roots};
+//! use earnest_evidence::{Roots, WebClaim};
 //!
 //! let findings = WebClaim::default().check(b"not a presentation", &Roots::default());
 //! assert!(!findings.valid && !findings.accepted());
 //! assert_eq!(findings.failures[0].code().to_string(), "invalid_presentation");
 //! ```
 
+mod certificates;
 mod checklist;
 mod claim;
 mod condition;
 mod credentials;
 mod examination;
 mod failure;
+pub mod fetch;
+mod findings;
+mod format;
+mod headers;
 pub mod http;
 pub mod photo;
 mod place;
 mod target;
 pub mod tlsn;
 
+pub use certificates::Roots;
 pub use checklist::{Check, CheckOutcome};
-pub use claim::{Findings, WebClaim};
+pub use claim::WebClaim;
 pub use condition::{BadCondition, Condition};
 pub use credentials::{BadCredentials, Credentials};
 pub use examination::{Claim, Evidence, Examination, File};
 pub use failure::{Failure, FailureCode};
-pub use http::Body;
+pub use findings::{Findings, Redirect};
+pub use format::Format;
+pub use headers::{BadHeaders, Headers};
+pub use http::{Body, Header};
 pub use place::{Area, BadPlace, Place, Radius};
-pub use target::{BadTarget, CHALLENGE_HEADER, Method, Target};
+pub use target::{BadTarget, CHALLENGE_HEADER, Method, Redirects, Target};

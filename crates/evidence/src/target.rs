@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use url::{Host, Position, Url};
 
+use crate::fetch::Draft;
+use crate::{Format, Headers};
+
 /// The header that binds a presentation to one bounty, so that it can be neither reused nor stolen.
 pub const CHALLENGE_HEADER: &str = "X-Earnest-Challenge";
 
@@ -15,12 +18,27 @@ pub enum Method {
     Post,
 }
 
+/// What a fetch does with an answer that redirects.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Redirects {
+    /// Up to [`MAX_REDIRECTS`](crate::fetch::MAX_REDIRECTS) are followed.
+    #[default]
+    Follow,
+    /// The first answer is the one that is proven.
+    None,
+}
+
 /// An HTTPS request that a presentation can be about.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     url: Url,
     method: Method,
     body: String,
+    #[serde(default)]
+    headers: Headers,
+    #[serde(default)]
+    redirects: Redirects,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -41,6 +59,7 @@ impl Target {
     }
 
     /// Checks that a request can be proven. It drops the URL's fragment, which no server sees.
+    /// The target has no headers of its own, and follows redirects.
     pub fn new(mut url: Url, method: Method, body: String) -> Result<Self, BadTarget> {
         url.set_fragment(None);
         if url.scheme() != "https" {
@@ -52,8 +71,30 @@ impl Target {
         } else if method == Method::Get && !body.is_empty() {
             Err(BadTarget::BodyWithGet)
         } else {
-            Ok(Self { url, method, body })
+            Ok(Self { url, method, body, headers: Headers::default(), redirects: Redirects::Follow })
         }
+    }
+
+    pub fn with_headers(self, headers: Headers) -> Self {
+        Self { headers, ..self }
+    }
+
+    pub fn with_redirects(self, redirects: Redirects) -> Self {
+        Self { redirects, ..self }
+    }
+
+    /// The same request at another URL.
+    pub(crate) fn repeated_at(&self, url: Url) -> Result<Self, BadTarget> {
+        let target = Self::new(url, self.method, self.body.clone())?;
+        Ok(target.with_headers(self.headers.clone()).with_redirects(self.redirects))
+    }
+
+    /// The GET at another URL that this request turns into.
+    pub(crate) fn get_at(&self, url: Url) -> Result<Self, BadTarget> {
+        if self.method == Method::Get {
+            return self.repeated_at(url);
+        }
+        Ok(Self::get(url)?.with_headers(self.headers.without_those_of_a_body()).with_redirects(self.redirects))
     }
 
     pub fn url(&self) -> &Url {
@@ -68,30 +109,33 @@ impl Target {
         &self.body
     }
 
+    pub fn headers(&self) -> &Headers {
+        &self.headers
+    }
+
+    pub fn redirects(&self) -> Redirects {
+        self.redirects
+    }
+
     /// The name that the certificate must cover: lower case, without the dot that may end it.
     pub fn server_name(&self) -> &str {
-        self.url.host_str().unwrap_or_default().trim_end_matches('.')
+        server_name(&self.url)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.url.port().unwrap_or(443)
     }
 
     pub(crate) fn path_and_query(&self) -> &str {
         &self.url[Position::BeforePath..]
     }
 
-    /// The bytes that a witness notary sends. `Url` has percent-encoded whatever could break a line.
+    /// The bytes that a witness notary sends for a TLSNotary presentation.
     pub fn to_request(&self, challenge: &[u8; 32]) -> Vec<u8> {
-        let host = &self.url[Position::BeforeHost..Position::AfterPort];
-        let mut head = format!(
-            "{} {} HTTP/1.1\r\nHost: {host}\r\n{CHALLENGE_HEADER}: {}\r\nUser-Agent: earnest\r\nAccept: */*\r\n\
-             Accept-Encoding: identity\r\nConnection: close\r\n",
-            self.method,
-            self.path_and_query(),
-            hex::encode(challenge),
-        );
-        if self.method == Method::Post {
-            let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&self.body).is_ok();
-            let media_type = if is_json { "application/json" } else { "application/x-www-form-urlencoded" };
-            head += &format!("Content-Type: {media_type}\r\nContent-Length: {}\r\n", self.body.len());
-        }
-        [head.as_bytes(), b"\r\n", self.body.as_bytes()].concat()
+        Draft { target: self, challenge, format: Format::Tlsnotary, secret_names: &[] }.to_bytes(&[])
     }
+}
+
+pub(crate) fn server_name(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_end_matches('.')
 }

@@ -40,6 +40,7 @@ fn fixture(algorithm: &'static rcgen::SignatureAlgorithm) -> Fixture {
             challenge: Some(CHALLENGE),
             time: Some(TIME..=TIME),
             conditions: vec![Condition::from_expectation("price=12.50").unwrap()],
+            ..WebClaim::default()
         },
     }
 }

@@ -36,8 +36,7 @@ impl MadeUpSession {
                 notary_keys: vec![notary.key()],
                 target: Some(target),
                 challenge: Some(CHALLENGE),
-                time: None,
-                conditions: Vec::new(),
+                ..WebClaim::default()
             },
             handshake: Handshake::new(&[leaf.der().clone()], &key_exchange, &key.sign(&key_exchange)?)?,
             notary,

@@ -97,7 +97,14 @@ impl Home {
             return self.verify_photo(&bytes, &PhotoClaim { area, time, challenge: claim.challenge });
         }
         let target = claim.url.map(|url| parse_target(url.as_str(), claim.post.as_deref())).transpose()?;
-        let claim = WebClaim { notary_keys: claim.notary_keys, target, challenge: claim.challenge, time, conditions };
+        let claim = WebClaim {
+            notary_keys: claim.notary_keys,
+            target,
+            challenge: claim.challenge,
+            time,
+            conditions,
+            ..WebClaim::default()
+        };
         self.verify_presentation(bytes, &claim)
     }
 

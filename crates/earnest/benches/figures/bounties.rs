@@ -103,7 +103,7 @@ pub async fn presentation() -> Result<()> {
     let (roots, notary_keys) =
         (market.sandbox.net()?.roots().to_vec().into(), vec![text(&market.ready["notary_key"]).parse()?]);
     let target = Some(earnest_evidence::Target::get(market.sandbox.site.page(page))?);
-    let claim = WebClaim { notary_keys, target, challenge: None, time: None, conditions: Vec::new() };
+    let claim = WebClaim { notary_keys, target, ..WebClaim::default() };
     time_verifying("P-384", &claim, &file, &roots)?;
 
     let (session, body) = (MadeUpSession::new()?, "a".repeat(1500));

@@ -65,9 +65,9 @@ fn a_transcript_is_accepted_only_if_it_is_whole_and_for_the_page() {
         let findings = claim.check(&session.presentation(&sent, &received, hidden.as_slice()), &session.roots);
         if findings.accepted() {
             assert!(sent.starts_with(b"GET /price HTTP/1.") && findings.body.unwrap().text().unwrap().contains("tea"));
-            assert!(
-                http::check_framing(&received).is_ok() && http::check_framing(&received[..received.len() - 1]).is_err()
-            );
+            let is_whole = |bytes| http::check_framing(bytes, http::Closing::Unproven).is_ok();
+            let without_line_breaks = received.trim_ascii_end();
+            assert!(is_whole(&received) && !is_whole(&without_line_breaks[..without_line_breaks.len() - 1]));
         }
     });
 }

@@ -1,8 +1,9 @@
 //! The sent side: what was really asked.
 
-use super::head::{MAX_HEADERS, Masked, content_length, digits, values};
-use crate::tlsn::Revealed;
-use crate::{CHALLENGE_HEADER, Failure, Target};
+use url::{Position, Url};
+
+use super::head::{Header, MAX_HEADERS, Masked, content_length, digits, shown, values};
+use crate::{CHALLENGE_HEADER, Failure, Target, target};
 
 /// The headers with which a server answers a question other than the one in the request line, grouped by what they
 /// change: the part of the body, the framing, the host, the method and the path.
@@ -23,11 +24,12 @@ pub struct ShownRequest {
     port: u16,
     challenge: Option<Vec<u8>>,
     body: Vec<u8>,
+    /// The headers before the first hidden run. That run could end the head, so a server may not have read the rest.
+    pub headers: Vec<Header>,
 }
 
 impl ShownRequest {
-    pub fn read(sent: &Revealed) -> Result<Self, Failure> {
-        let masked = Masked::new(sent);
+    pub fn read(masked: &Masked<'_>) -> Result<Self, Failure> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut parsed = httparse::Request::new(&mut headers);
         let (Ok(httparse::Status::Complete(head_len)), Some(method), Some(target)) =
@@ -39,7 +41,7 @@ impl ShownRequest {
             return Err(Failure::HiddenRequest("more than the values of headers".into()));
         };
         let headers = &*parsed.headers;
-        check_hiding(&masked, headers)?;
+        let before_hiding = check_hiding(masked, headers)?;
         if let Some(name) = MISLEADING_HEADERS.concat().into_iter().find(|name| !values(headers, name).is_empty()) {
             return Err(Failure::MisleadingHeader(name.into()));
         }
@@ -74,7 +76,8 @@ impl ShownRequest {
         }
         let challenge = if let [only] = values(headers, CHALLENGE_HEADER)[..] { Some(only.to_vec()) } else { None };
         let path_and_query = path_and_query.to_owned();
-        Ok(Self { method: method.into(), path_and_query, host, port, challenge, body: body.into() })
+        let headers = shown(before_hiding, &[]);
+        Ok(Self { method: method.into(), path_and_query, host, port, challenge, body: body.into(), headers })
     }
 
     /// Whether `Host` names this server. On a shared front end it decides who answers, whatever the certificate says.
@@ -86,43 +89,68 @@ impl ShownRequest {
         self.challenge.as_deref() == Some(hex::encode(challenge).as_bytes())
     }
 
-    pub fn differences_from(&self, target: &Target) -> Vec<Failure> {
+    pub fn differences_from_url(&self, url: &Url) -> Vec<Failure> {
         let mut failures = Vec::new();
-        if !self.is_for(target.server_name()) || Some(self.port) != target.url().port_or_known_default() {
+        if !self.is_for(target::server_name(url)) || Some(self.port) != url.port_or_known_default() {
             failures.push(Failure::WrongHost);
         }
-        if self.method != target.method().to_string() {
-            failures.push(Failure::WrongMethod);
-        }
-        if self.path_and_query != target.path_and_query() {
+        if self.path_and_query != url[Position::BeforePath..] {
             failures.push(Failure::WrongPath);
-        }
-        if self.body != target.body().as_bytes() {
-            failures.push(Failure::WrongBody);
         }
         failures
     }
 
+    pub fn differences_from(&self, target: &Target) -> Vec<Failure> {
+        let mut failures = self.differences_from_url(target.url());
+        if self.method != target.method().to_string() {
+            failures.push(Failure::WrongMethod);
+        }
+        if self.body != target.body().as_bytes() {
+            failures.push(Failure::WrongBody);
+        }
+        for (name, value) in target.headers().iter() {
+            if !self.headers.iter().any(|sent| sent.name.eq_ignore_ascii_case(name) && sent.value == value) {
+                failures.push(Failure::WrongHeader(name.to_owned()));
+            }
+        }
+        failures
+    }
+
+    /// The request's method and body at `url`. `None` if no target has them.
+    pub fn to_target(&self, url: Url) -> Option<Target> {
+        let body = String::from_utf8(self.body.clone()).ok()?;
+        let target = Target::new(url, self.method.parse().ok()?, body).ok()?;
+        (target.method().to_string() == self.method).then_some(target)
+    }
+
     /// The request line's meaning, for people.
     pub fn summary(&self) -> String {
+        format!("{} {}", self.method, self.url())
+    }
+
+    pub fn url(&self) -> String {
         let port = if self.port == 443 { String::new() } else { format!(":{}", self.port) };
-        format!("{} https://{}{port}{}", self.method, self.host, self.path_and_query)
+        format!("https://{}{port}{}", self.host, self.path_and_query)
     }
 }
 
 /// Checks that all that the claim rests on comes before the first hidden run, which can hold line breaks.
-fn check_hiding(masked: &Masked, headers: &[httparse::Header<'_>]) -> Result<(), Failure> {
+/// It gives the headers before that run.
+fn check_hiding<'a>(
+    masked: &Masked<'_>,
+    headers: &'a [httparse::Header<'a>],
+) -> Result<&'a [httparse::Header<'a>], Failure> {
     let Some(hidden) = masked.hidden_headers(headers) else {
         return Err(Failure::HiddenRequest("more than the values of headers".into()));
     };
-    let Some(first) = hidden.first() else { return Ok(()) };
+    let Some(first) = hidden.first() else { return Ok(headers) };
     if ["host", CHALLENGE_HEADER].iter().any(|name| !values(&headers[*first..], name).is_empty()) {
         return Err(Failure::HiddenRequest("bytes in or before its Host or challenge header".into()));
     }
     if hidden.iter().any(|index| headers[*index].name.eq_ignore_ascii_case("content-length")) {
         return Err(Failure::HiddenRequest("its length".into()));
     }
-    Ok(())
+    Ok(&headers[..*first])
 }
 
 fn host_and_port(authority: &str) -> Option<(String, u16)> {
@@ -133,10 +161,11 @@ fn host_and_port(authority: &str) -> Option<(String, u16)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tlsn::Revealed;
 
     fn failures(sent: &str) -> Vec<&'static str> {
         let target = Target::get("https://shop.test/price?of=tea".parse().unwrap()).unwrap();
-        match ShownRequest::read(&Revealed::sketch(sent.replace('|', "\r\n"))) {
+        match ShownRequest::read(&Masked::new(&Revealed::sketch(sent.replace('|', "\r\n")))) {
             Ok(request) => request.differences_from(&target).iter().map(|failure| failure.code().into()).collect(),
             Err(failure) => vec![failure.code().into()],
         }

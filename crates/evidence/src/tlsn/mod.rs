@@ -11,11 +11,12 @@ mod transcript;
 mod verify;
 mod write;
 
-pub use identity::Roots;
 pub use notary::{BadNotaryKey, NotaryKey, NotarySigner};
 pub use transcript::{Revealed, Transcript};
 pub use verify::{Invalid, Session, is_binary, unwrap_text, verify};
 pub use write::{Handshake, UnusableHandshake, Witnessed};
+
+pub use crate::Roots;
 
 /// The largest file that is read, and the largest transcript that a file may describe.
 pub const MAX_BYTES: usize = 32 << 20;

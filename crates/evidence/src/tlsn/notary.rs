@@ -39,6 +39,10 @@ impl NotaryKey {
         compressed.as_bytes().try_into().map(Self).or(Err(BadNotaryKey))
     }
 
+    pub(crate) fn to_bytes(self) -> [u8; 33] {
+        self.0
+    }
+
     /// Whether this is the key of TLSNotary's examples, whose secret is 32 bytes of 1: anyone can sign with it.
     pub fn is_well_known(&self) -> bool {
         const EXAMPLE_X: [&str; 2] = [
@@ -46,6 +50,12 @@ impl NotaryKey {
             "6ff03b949241ce1dadd43519e6960e0a85b41a69a05c328103aa2bce1594ca16",
         ];
         EXAMPLE_X.contains(&hex::encode(&self.0[1..]).as_str())
+    }
+}
+
+impl From<secp256k1::PublicKey> for NotaryKey {
+    fn from(key: secp256k1::PublicKey) -> Self {
+        Self(key.serialize())
     }
 }
 
@@ -69,6 +79,10 @@ impl NotarySigner {
 
     pub fn key(&self) -> NotaryKey {
         NotaryKey::from_point(&self.encoded_key().point).expect("a signing key has a valid point")
+    }
+
+    pub(crate) fn secret(&self) -> secp256k1::SecretKey {
+        secp256k1::SecretKey::from_slice(&self.0.to_bytes()).expect("both libraries take the same scalars")
     }
 
     pub(super) fn encoded_key(&self) -> EncodedKey {

@@ -32,7 +32,7 @@ pub struct Session {
 pub enum Invalid {
     #[error("the presentation is larger than {} MiB", MAX_BYTES >> 20)]
     TooLarge,
-    #[error("this is not a TLSNotary presentation")]
+    #[error("this is neither a fetch proof nor a TLSNotary presentation")]
     NotAPresentation,
     #[error("the presentation is in the older layout of TLSNotary {0}; only alpha.14 and alpha.15 are read")]
     OlderLayout(Cow<'static, str>),
@@ -42,11 +42,13 @@ pub enum Invalid {
     BodyAltered,
     #[error("the notary's signature is wrong")]
     NotarySignature,
+    #[error("the Oracle that it names did not sign its notary key")]
+    OracleSignature,
     #[error("the identity proof belongs to another session")]
     ForeignIdentity,
     #[error("the server's certificate {0}")]
     Certificate(String),
-    #[error("the server's certificate does not cover the name that the presentation gives")]
+    #[error("the server's certificate does not cover its host name")]
     NameNotCovered,
     #[error("the server did not sign the session's key")]
     ServerSignature,
@@ -91,7 +93,8 @@ pub fn is_binary(file: &[u8]) -> bool {
     matches!(file, [1..=3, 64 | 65, 0, 0, 0, 0, 0, 0, 0, ..])
 }
 
-/// The file inside hex, base64, or the JSON `{"data": <hex>}` that TLSNotary's browser extension saves.
+/// The presentation or fetch proof inside hex, base64, or the JSON `{"data": <hex>}` that TLSNotary's
+/// browser extension saves.
 pub fn unwrap_text(text: &str) -> Option<Vec<u8>> {
     #[derive(Deserialize)]
     struct Export {
@@ -100,7 +103,7 @@ pub fn unwrap_text(text: &str) -> Option<Vec<u8>> {
     let export = serde_json::from_str::<Export>(text).ok();
     let digits: String = export.as_ref().map_or(text, |export| &export.data).split_whitespace().collect();
     let file = hex::decode(&digits).ok().or_else(|| BASE64.decode(digits.replace('-', "+").replace('_', "/")).ok())?;
-    is_binary(&file).then_some(file)
+    (is_binary(&file) || crate::fetch::is_proof(&file)).then_some(file)
 }
 
 fn decode(file: &[u8]) -> Result<Presentation, Invalid> {

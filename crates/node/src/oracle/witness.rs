@@ -111,7 +111,7 @@ impl Exchange {
             // Each look starts from the top, so past a megabyte they are spaced out. The site was asked to close at the end.
             if has_ended || received.len() >= next_look {
                 next_look = if received.len() > 1 << 20 { received.len() + MAX_CHUNK } else { 0 };
-                match http::check_framing(&received) {
+                match http::check_framing(&received, http::Closing::Unproven) {
                     Ok(()) => return Ok(Self { handshake, received }),
                     Err(Failure::TruncatedResponse) if !has_ended => {}
                     Err(Failure::TruncatedResponse) => return Err(Reason::SiteBrokeOff),

@@ -312,7 +312,14 @@ impl Sealed {
                 let target = Some(self.selection.target(request)?);
                 let private = self.selection.private_terms.as_ref();
                 let conditions = private.map_or(web.conditions, |private| private.conditions.clone());
-                Claim::Web(WebClaim { notary_keys, target, challenge: Some(challenge), time: Some(time), conditions })
+                Claim::Web(WebClaim {
+                    notary_keys,
+                    target,
+                    challenge: Some(challenge),
+                    time: Some(time),
+                    conditions,
+                    ..WebClaim::default()
+                })
             }
             WorkKind::Photo => Claim::Photos(PhotoClaim {
                 area: terms.area(),
