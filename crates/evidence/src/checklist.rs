@@ -56,6 +56,7 @@ fn refuted_by(failure: &Failure) -> String {
         BadStatus(_) => STATUS,
         NotJson => "The answer is JSON",
         ConditionUnmet(condition) => return condition_is_met(condition),
+        UnusablePick { pick, .. } => return condition_is_met(&crate::Condition::Pick(pick.clone())),
         NotAnImage | BrokenImage | ImageTooLarge | NoManifest | RemoteManifest => MANIFEST,
         InvalidManifest(_) | PictureNotCovered => MANIFEST,
         UntrustedSigner | UnknownCamera => SIGNER,

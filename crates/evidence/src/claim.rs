@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::fetch::{self, OracleKey, Proof, ProvenHop, Redirection};
 use crate::http::{self, Closing, Masked, ShownRequest, ShownResponse};
 use crate::tlsn::{self, NotaryKey, Session, Transcript};
-use crate::{Condition, Failure, Findings, Format, Redirect, Redirects, Roots, Target, condition, target};
+use crate::{Condition, Failure, Findings, Format, Redirect, Redirects, Roots, Target, target};
 
 /// What a presentation is meant to show. A part that is `None` is not checked; with nobody trusted, nothing passes.
 #[derive(Debug, Clone, Default)]
@@ -155,8 +155,7 @@ impl WebClaim {
         found.require(is_success, Failure::BadStatus(response.status));
         // Conditions are the costly part, and mean nothing of a body that is not proven.
         if found.failures.is_empty() {
-            found.failures = condition::unmet(&self.conditions, &response.body);
-            found.failures.dedup();
+            found.failures = Condition::evaluate_all(&self.conditions, &response.body).failures;
         }
         found.status = Some(response.status);
         found.headers = response.headers;

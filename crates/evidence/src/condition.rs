@@ -1,21 +1,18 @@
 //! What a proven body must say.
 
-use std::{cell::LazyCell, fmt};
+use std::collections::HashSet;
+use std::fmt;
 
-use regex_syntax::hir::{Hir, HirKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
-use serde_json_path::JsonPath;
 
-use crate::{Body, Failure};
+use crate::json::{self, outside_strings};
+use crate::pick::MAX_NAME;
+use crate::reading::Reading;
+use crate::{Body, Failure, Locator, Pick, Values, pattern};
 
 const MAX_CONDITIONS: usize = 16;
 const MAX_EXPRESSION: usize = 1024;
-const MAX_COMPILED_REGEX: usize = 4 << 20;
-/// At worst a search takes one step for each position of the pattern and each byte of the body.
-const MAX_REGEX_POSITIONS: usize = 300;
-/// The most objects and lists in a body that is parsed, where the smallest object takes over 600 bytes.
-pub(crate) const MAX_OBJECTS_AND_LISTS: usize = 200_000;
 /// How deep an expected value may nest: far less than JSON parsers take, as it is stored inside further levels.
 const MAX_EXPECTED_DEPTH: usize = 16;
 
@@ -33,6 +30,17 @@ pub enum Condition {
         #[serde(default, skip_serializing_if = "Option::is_none", with = "serde_with::rust::unwrap_or_skip")]
         expected: Option<Value>,
     },
+    /// This pick has a value.
+    Pick(Pick),
+}
+
+/// What conditions found in a body.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Evaluation {
+    /// The values of the picks that have one.
+    pub values: Values,
+    /// Why conditions are not met, each reason once. None quotes the body.
+    pub failures: Vec<Failure>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -49,22 +57,67 @@ pub enum BadCondition {
     )]
     CostlyPath,
     #[error(
-        "the regular expressions could take too long: with repetitions written out, they may have {MAX_REGEX_POSITIONS} characters in all"
+        "the regular expressions could take too long: with repetitions written out, they may have {} characters in all",
+        pattern::MAX_POSITIONS
     )]
     CostlyRegex,
     #[error("the expected value is nested more than {MAX_EXPECTED_DEPTH} deep")]
     DeepValue,
-    #[error("there are more than {MAX_CONDITIONS} conditions")]
+    #[error("there are more than {MAX_CONDITIONS} conditions and picks")]
     TooMany,
+    #[error(
+        "`{operator}` is not how equality is written: write `{path}={value}`. For a text that begins with such a sign, \
+         put the text in double quotes"
+    )]
+    MisspeltEquality { path: String, operator: String, value: String },
+    #[error(
+        "`{operator}` cannot be expected, only equality, as in `{path}={value}`. To compare the value yourself, take it \
+         with `--pick 'NAME=json:{path}'`. The items of a list can be compared in a filter, as in `items[?@.price>10]`"
+    )]
+    Comparison { path: String, operator: String, value: String },
+    #[error("a pick is written NAME=css:SELECTOR[@ATTRIBUTE], NAME=json:PATH, NAME=ld:PATH or NAME=regex:PATTERN")]
+    PickForm,
+    #[error("a pick's name has 1 to {MAX_NAME} bytes of letters, digits, `_`, `-` and `.`")]
+    PickName,
+    #[error("two picks are named {0}")]
+    RepeatedName(String),
+    #[error("the CSS selector is not valid at character {0}, or needs a live browser, as `:hover` and `::before` do")]
+    Selector(u32),
+    #[error("the CSS selector may hold {} levels of brackets", crate::html::MAX_SELECTOR_DEPTH)]
+    DeepSelector,
+    #[error("the `@` after a CSS selector is followed by the name of one attribute, as in `a.next@href`")]
+    Attribute,
+    #[error("a pick's regular expression may have {} groups: write the others as `(?:…)`", pattern::MAX_GROUPS)]
+    TooManyGroups,
 }
 
 impl Condition {
     /// Reads `PATH=VALUE`, or `PATH` alone. An `=` inside brackets or quotes belongs to the path.
     pub fn from_expectation(text: &str) -> Result<Self, BadCondition> {
-        let split = outside_strings(text).find(|next| next.symbol == '=' && next.depth == 0).map(|next| next.at);
-        let expression = text[..split.unwrap_or(text.len())].trim().into();
-        let condition = Self::Jsonpath { expression, expected: split.map(|at| text[at + 1..].trim().into()) };
-        condition.validate().map(|()| condition)
+        let sign = outside_strings(text).find(|next| is_in_operator(next.symbol) && next.depth == 0);
+        let (path, comparison) = text.split_at(sign.map_or(text.len(), |sign| sign.at));
+        let path = path.trim();
+        let expected = match comparison {
+            "" => None,
+            _ => Some(expected_text(path, comparison)?.into()),
+        };
+        let condition = Self::Jsonpath { expression: path.into(), expected };
+        condition.validate()?;
+        Ok(condition)
+    }
+
+    /// Reads a [`Pick`] as it is written on the command line.
+    pub fn from_pick(text: &str) -> Result<Self, BadCondition> {
+        let condition = Self::Pick(Pick::split(text)?);
+        Self::validate_all(std::slice::from_ref(&condition))?;
+        Ok(condition)
+    }
+
+    pub fn as_pick(&self) -> Option<&Pick> {
+        match self {
+            Self::Pick(pick) => Some(pick),
+            _ => None,
+        }
     }
 
     /// Checks that the conditions can be evaluated, at a cost that stays in step with the body's size.
@@ -72,28 +125,93 @@ impl Condition {
         if conditions.len() > MAX_CONDITIONS {
             return Err(BadCondition::TooMany);
         }
-        let size = |condition: &Self| match condition {
-            Self::Regex { expression } if expression.len() <= MAX_EXPRESSION => {
-                regex_syntax::parse(expression).map_or(0, |tree| positions(&tree))
-            }
-            _ => 0,
-        };
-        if conditions.iter().map(size).fold(0, usize::saturating_add) > MAX_REGEX_POSITIONS {
+        conditions.iter().try_for_each(Self::validate_length)?;
+        let positions = conditions.iter().filter_map(Self::pattern).map(pattern::positions);
+        if positions.fold(0, usize::saturating_add) > pattern::MAX_POSITIONS {
             return Err(BadCondition::CostlyRegex);
         }
-        conditions.iter().try_for_each(Self::validate)
+        conditions.iter().try_for_each(Self::validate)?;
+        let mut names = HashSet::new();
+        for pick in conditions.iter().filter_map(Self::as_pick) {
+            if !names.insert(&pick.name) {
+                return Err(BadCondition::RepeatedName(pick.name.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries the conditions on the body's text, or else on its bytes. An invalid condition is not met.
+    pub fn evaluate_all(conditions: &[Self], body: &Body) -> Evaluation {
+        let reading = Reading::new(body);
+        let mut evaluation = Evaluation::default();
+        for condition in conditions {
+            if let Err(failure) = condition.evaluate(&reading, &mut evaluation.values)
+                && !evaluation.failures.contains(&failure)
+            {
+                evaluation.failures.push(failure);
+            }
+        }
+        evaluation
+    }
+
+    /// A pick that is met adds its value to `values`.
+    fn evaluate(&self, reading: &Reading, values: &mut Values) -> Result<(), Failure> {
+        let is_met = match self {
+            Self::Contains { expression } => memchr::memmem::find(reading.searched(), expression.as_bytes()).is_some(),
+            Self::Regex { expression } => {
+                pattern::compile(expression).is_ok_and(|regex| regex.is_match(reading.searched()))
+            }
+            Self::Jsonpath { expression, expected } => {
+                let root = reading.json().ok_or(Failure::NotJson)?.root();
+                let accepted = expected.as_ref().map(readings);
+                let matches =
+                    |node: &&Value| accepted.as_ref().is_none_or(|all| all.iter().any(|one| equal(node, one)));
+                json::path(expression).is_ok_and(|path| path.query(root).iter().any(matches))
+            }
+            Self::Pick(pick) => {
+                values.insert(pick.name.clone(), pick.value(reading)?);
+                true
+            }
+        };
+        if !is_met {
+            return Err(Failure::ConditionUnmet(self.clone()));
+        }
+        Ok(())
     }
 
     fn validate(&self) -> Result<(), BadCondition> {
-        let (Self::Contains { expression } | Self::Regex { expression } | Self::Jsonpath { expression, .. }) = self;
+        self.validate_length()?;
         match self {
-            _ if !(1..=MAX_EXPRESSION).contains(&expression.len()) => Err(BadCondition::Length),
             Self::Contains { .. } => Ok(()),
-            Self::Regex { .. } => regex(expression).map(drop),
+            Self::Regex { expression } => pattern::compile(expression).map(drop),
             Self::Jsonpath { expected: Some(value), .. } if depth(value) > MAX_EXPECTED_DEPTH => {
                 Err(BadCondition::DeepValue)
             }
-            Self::Jsonpath { .. } => json_path(expression).map(drop),
+            Self::Jsonpath { expression, .. } => json::path(expression).map(drop),
+            Self::Pick(pick) => pick.validate(),
+        }
+    }
+
+    fn validate_length(&self) -> Result<(), BadCondition> {
+        let expression = match self {
+            Self::Contains { expression } | Self::Regex { expression } | Self::Jsonpath { expression, .. } => {
+                expression
+            }
+            Self::Pick(pick) => pick.locator.expression(),
+        };
+        if !(1..=MAX_EXPRESSION).contains(&expression.len()) {
+            return Err(BadCondition::Length);
+        }
+        Ok(())
+    }
+
+    /// The condition's regular expression, if it has one.
+    fn pattern(&self) -> Option<&str> {
+        match self {
+            Self::Regex { expression } | Self::Pick(Pick { locator: Locator::Regex { expression }, .. }) => {
+                Some(expression)
+            }
+            _ => None,
         }
     }
 }
@@ -106,37 +224,31 @@ impl fmt::Display for Condition {
             Self::Jsonpath { expression, expected: None } => write!(f, "{expression} exists"),
             Self::Jsonpath { expression, expected: Some(Value::String(text)) } => write!(f, "{expression} = {text}"),
             Self::Jsonpath { expression, expected: Some(value) } => write!(f, "{expression} = {value}"),
+            Self::Pick(pick) => write!(f, "{pick} has a value"),
         }
     }
 }
 
-/// The failures of the conditions that the body's text, or else its bytes, do not meet. An invalid one is not met.
-pub(crate) fn unmet(conditions: &[Condition], body: &Body) -> Vec<Failure> {
-    let json = LazyCell::new(|| parse_json(body.text()?));
-    let searched = body.text().map_or(body.bytes(), str::as_bytes);
-    let failure = |condition: &Condition| {
-        let is_met = match condition {
-            Condition::Contains { expression } => memchr::memmem::find(searched, expression.as_bytes()).is_some(),
-            Condition::Regex { expression } => regex(expression).is_ok_and(|regex| regex.is_match(searched)),
-            Condition::Jsonpath { expression, expected } => {
-                let Some(json) = &*json else { return Some(Failure::NotJson) };
-                let accepted = expected.as_ref().map(readings);
-                let matches =
-                    |node: &&Value| accepted.as_ref().is_none_or(|all| all.iter().any(|one| equal(node, one)));
-                json_path(expression).is_ok_and(|path| path.query(json).iter().any(matches))
-            }
-        };
-        (!is_met).then(|| Failure::ConditionUnmet(condition.clone()))
-    };
-    conditions.iter().filter_map(failure).collect()
+fn is_in_operator(symbol: char) -> bool {
+    "=<>!~≠≤≥".contains(symbol)
 }
 
-fn parse_json(text: &str) -> Option<Value> {
-    let mut openings = outside_strings(text).filter(|next| matches!(next.symbol, '{' | '['));
-    if openings.nth(MAX_OBJECTS_AND_LISTS).is_some() {
-        return None;
+/// The value in `comparison`, which is what follows the path of an expectation. Any operator but one `=` is refused, as
+/// it would otherwise become part of a text that no site sends.
+fn expected_text<'a>(path: &str, comparison: &'a str) -> Result<&'a str, BadCondition> {
+    let after_operator = comparison.trim_start_matches(is_in_operator);
+    let operator = &comparison[..comparison.len() - after_operator.len()];
+    let value = after_operator.trim();
+    let is_markup = operator == "=<" && value.contains('>');
+    if operator == "=" || is_markup {
+        return Ok(comparison[1..].trim());
     }
-    serde_json::from_str(text).ok()
+    let path = path.to_owned();
+    let value = value.to_owned();
+    if operator.chars().all(|symbol| symbol == '=') {
+        return Err(BadCondition::MisspeltEquality { path, operator: operator.into(), value });
+    }
+    Err(BadCondition::Comparison { path, operator: operator.into(), value })
 }
 
 /// The values that meet an expectation. A command line cannot tell `42` from `"42"`, so text also stands for its JSON.
@@ -171,80 +283,20 @@ fn depth(value: &Value) -> usize {
     1 + items.chain(members).map(depth).max().unwrap_or(0)
 }
 
-/// How many characters a pattern has, with its repetitions written out.
-fn positions(tree: &Hir) -> usize {
-    match tree.kind() {
-        HirKind::Literal(literal) => literal.0.len(),
-        HirKind::Repetition(repeated) => {
-            positions(&repeated.sub).saturating_mul(repeated.max.unwrap_or(repeated.min).max(1) as usize)
-        }
-        other => other.subs().iter().map(positions).fold(0, usize::saturating_add).max(1),
-    }
-}
-
-fn regex(expression: &str) -> Result<regex::bytes::Regex, BadCondition> {
-    let invalid = |error: String| BadCondition::Regex(error.lines().last().unwrap_or_default().to_owned());
-    // The builder would take patterns that this parser refuses, and whose cost `validate_all` has thus not counted.
-    regex_syntax::parse(expression).map_err(|error| invalid(error.to_string()))?;
-    let built = regex::bytes::RegexBuilder::new(expression).size_limit(MAX_COMPILED_REGEX).build();
-    built.map_err(|error| invalid(error.to_string()))
-}
-
-fn json_path(expression: &str) -> Result<JsonPath, BadCondition> {
-    let root = match expression.chars().next() {
-        Some('$') => "",
-        Some('.' | '[') => "$",
-        _ => "$.",
-    };
-    let path = format!("{root}{expression}");
-    // Each descent, union, nested filter or look back at the root multiplies the nodes visited.
-    let count = |text| outside_strings(&path).filter(|next| path[next.at..].starts_with(text)).count();
-    let too_deep = outside_strings(&path).any(|next| next.depth > 4);
-    // These two functions compile their pattern again for every node.
-    let has_regex = count("match(") + count("search(") > 0;
-    if count("..") > 1 || count(",") > 3 || count("?") > 2 || count("$") > 1 || too_deep || has_regex {
-        return Err(BadCondition::CostlyPath);
-    }
-    JsonPath::parse(&path).map_err(|error| BadCondition::Path(error.to_string()))
-}
-
-/// A character outside any string literal.
-struct Unquoted {
-    at: usize,
-    symbol: char,
-    /// Brackets and parentheses open around it.
-    depth: usize,
-}
-
-/// The characters of a path, or of JSON, that are not part of a string literal.
-fn outside_strings(path: &str) -> impl Iterator<Item = Unquoted> {
-    let mut quote = None;
-    let mut escaped = false;
-    let mut depth = 0usize;
-    path.char_indices().filter_map(move |(at, symbol)| {
-        match (quote, symbol) {
-            (Some(_), _) if escaped => escaped = false,
-            (Some(_), '\\') => escaped = true,
-            (Some(open), _) => quote = Some(open).filter(|open| *open != symbol),
-            (None, '\'' | '"') => quote = Some(symbol),
-            (None, _) => {
-                depth = (depth + usize::from("[(".contains(symbol))).saturating_sub(usize::from("])".contains(symbol)));
-                return Some(Unquoted { at, symbol, depth });
-            }
-        }
-        None
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::json::MAX_OBJECTS_AND_LISTS;
 
     const BODY: &str = r#"{"price":12.50,"id":"007","paid":true,"note":null,"big":9007199254740993,
         "huge":123456789012345678901234567890,"url":"a=b","items":[{"n":"a=b","v":1},{"n":"c","v":2}]}"#;
 
     fn unmet(conditions: &[Condition], text: &str) -> Vec<Failure> {
-        super::unmet(conditions, &Body::new(text.into(), None))
+        failures(conditions, &Body::new(text.into(), None))
+    }
+
+    fn failures(conditions: &[Condition], body: &Body) -> Vec<Failure> {
+        Condition::evaluate_all(conditions, body).failures
     }
 
     #[test]
@@ -254,12 +306,12 @@ mod tests {
         let size = Condition::from_expectation("size=Größe").unwrap();
 
         let latin1 = Body::new(b"{\"size\":\"Gr\xf6\xdfe\"}".to_vec(), Some("application/json; charset=latin1"));
-        assert_eq!(super::unmet(&[contains("Größe"), regex(r"Gr\w\we"), size.clone()], &latin1), []);
+        assert_eq!(failures(&[contains("Größe"), regex(r"Gr\w\we"), size.clone()], &latin1), []);
 
         let pdf = Body::new(b"%PDF-1.7\n\xe2\xe3\0/Title".to_vec(), Some("application/pdf"));
-        assert_eq!(super::unmet(&[contains("/Title"), regex("^%PDF-")], &pdf), []);
-        assert_eq!(super::unmet(&[contains("\u{fffd}")], &pdf), [Failure::ConditionUnmet(contains("\u{fffd}"))]);
-        assert_eq!(super::unmet(&[size], &pdf), [Failure::NotJson]);
+        assert_eq!(failures(&[contains("/Title"), regex("^%PDF-")], &pdf), []);
+        assert_eq!(failures(&[contains("\u{fffd}")], &pdf), [Failure::ConditionUnmet(contains("\u{fffd}"))]);
+        assert_eq!(failures(&[size], &pdf), [Failure::NotJson]);
         assert!(matches!(Condition::validate_all(&[regex("(?-u:.{20}){20}")]), Err(BadCondition::Regex(_))));
     }
 
@@ -318,6 +370,24 @@ mod tests {
             "price=",
         ] {
             assert!(!holds(false_one), "{false_one}");
+        }
+    }
+
+    #[test]
+    fn other_operators_are_refused_with_the_right_spelling() {
+        for operator in ["==", " == ", "===", ">", " >= ", "<", "<=", "!=", "!==", "<>", "=>", "=<", "=~", "~=", "≥"]
+        {
+            let refusal = Condition::from_expectation(&format!("tea.price{operator}12.5")).unwrap_err().to_string();
+            assert!(refusal.starts_with(&format!("`{}` ", operator.trim())), "{refusal}");
+            assert!(refusal.contains("`tea.price=12.5`"), "{refusal}");
+            assert_eq!(refusal.contains("--pick 'NAME=json:tea.price'"), !operator.trim().chars().all(|c| c == '='));
+        }
+        for path in ["price 10", "price gt 10", "price:10", "items[0] price"] {
+            assert!(matches!(Condition::from_expectation(path), Err(BadCondition::Path(_))), "{path}");
+        }
+        let body = r#"{"items":[{"price":12}],"formula":"=1+1","html":"<b>","a>b":1}"#;
+        for allowed in ["items[?@.price>10]", "items[?@.price!=3]", r#"formula="=1+1""#, "html=<b>", "['a>b']=1"] {
+            assert_eq!(unmet(&[Condition::from_expectation(allowed).unwrap()], body), [], "{allowed}");
         }
     }
 

@@ -78,10 +78,12 @@ pub enum Failure {
     UnwantedRedirect,
     #[error("the server answered with status {0}")]
     BadStatus(u16),
-    #[error("the body is not JSON, or has over {} objects and lists", crate::condition::MAX_OBJECTS_AND_LISTS)]
+    #[error("the body is not JSON, or has over {} objects and lists", crate::json::MAX_OBJECTS_AND_LISTS)]
     NotJson,
     #[error("the body does not meet the condition {0}")]
     ConditionUnmet(crate::Condition),
+    #[error("the pick {pick} has no value: {problem}")]
+    UnusablePick { pick: crate::Pick, problem: crate::PickProblem },
     #[error("it is not a JPEG, PNG, WebP, HEIC or AVIF image")]
     NotAnImage,
     #[error("the image, or the manifest in it, is damaged")]
