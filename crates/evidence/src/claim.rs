@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::fetch::{self, OracleKey, Proof, ProvenHop, Redirection};
 use crate::http::{self, Closing, Masked, ShownRequest, ShownResponse};
 use crate::tlsn::{self, NotaryKey, Session, Transcript};
-use crate::{Condition, Failure, Findings, Format, Redirect, Redirects, Roots, Target, target};
+use crate::{Condition, Failure, Findings, Format, Redirect, Redirects, Roots, Statuses, Target, target};
 
 /// What a presentation is meant to show. A part that is `None` is not checked; with nobody trusted, nothing passes.
 #[derive(Debug, Clone, Default)]
@@ -17,6 +17,8 @@ pub struct WebClaim {
     pub target: Option<Target>,
     pub challenge: Option<[u8; 32]>,
     pub time: Option<RangeInclusive<u64>>,
+    /// The statuses of the last answer that count.
+    pub statuses: Statuses,
     pub conditions: Vec<Condition>,
 }
 
@@ -150,12 +152,12 @@ impl WebClaim {
         if let (Some(url), Ok(head)) = (&found.url, http::read_head(&received.bytes)) {
             found.location = fetch::location(url, &head).ok().flatten();
         }
-        // A 206 is a success that holds only part of the body.
-        let is_success = matches!(response.status, 200..300) && response.status != 206;
-        found.require(is_success, Failure::BadStatus(response.status));
+        found.require(self.statuses.contains(response.status), Failure::BadStatus(response.status));
         // Conditions are the costly part, and mean nothing of a body that is not proven.
         if found.failures.is_empty() {
-            found.failures = Condition::evaluate_all(&self.conditions, &response.body).failures;
+            let evaluation = Condition::evaluate_all(&self.conditions, &response.body);
+            found.failures = evaluation.failures;
+            found.values = evaluation.values;
         }
         found.status = Some(response.status);
         found.headers = response.headers;

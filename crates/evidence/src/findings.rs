@@ -5,7 +5,7 @@ use url::Url;
 use crate::fetch::{HopName, OracleKey, Paths};
 use crate::http::Header;
 use crate::tlsn::NotaryKey;
-use crate::{Body, Failure, Format};
+use crate::{Body, Failure, Format, Values};
 
 /// What a presentation showed. Unless it is [accepted](Self::accepted), the optional fields are only the file's word.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub struct Findings {
     pub location: Option<Url>,
     /// The last answer's body, if it is whole and nothing in it is hidden.
     pub body: Option<Body>,
+    /// What the claim's picks found. They are tried only once all but the conditions has passed.
+    pub values: Values,
 }
 
 /// A hop whose answer led to another.
