@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::headers::is_one_line;
 use crate::http::{Body, Closing, MISLEADING_HEADERS, Masked, ShownResponse};
-use crate::{CHALLENGE_HEADER, Roots, tlsn};
+use crate::{CHALLENGE_HEADER, Roots, fetch, tlsn};
 
 pub(crate) const MAX_BYTES: usize = 8 << 10;
 /// The headers that the prover writes.
@@ -78,18 +78,38 @@ impl Credentials {
     /// Whether a presentation shows any of a secret header's value but a scheme such as `Bearer`, or holds a telling
     /// part of one anywhere else, as when a site echoes it. One that cannot be read might.
     pub fn are_revealed_by(&self, presentation: &[u8], roots: &Roots) -> bool {
-        let Some(transcript) = tlsn::verify(presentation, roots).ok().and_then(|session| session.transcript) else {
-            return !self.is_empty();
-        };
-        let received = Masked::new(&transcript.received);
-        let body = ShownResponse::read(&received, Closing::Unproven).ok().map(|response| response.body);
-        let body_bytes = body.as_ref().map(Body::bytes).unwrap_or_default();
-        let body_text = body.as_ref().and_then(Body::text).unwrap_or_default();
-        let [sent, file, body_bytes] = [transcript.sent.bytes(), presentation, body_bytes].map(String::from_utf8_lossy);
-        let is_anywhere = |part: &str| file.contains(part) || body_bytes.contains(part) || body_text.contains(part);
+        let Some(Shown { sent, bodies }) = Shown::by(presentation, roots) else { return !self.is_empty() };
+        let mut places = vec![presentation];
+        for body in &bodies {
+            places.extend([body.bytes(), body.text().unwrap_or_default().as_bytes()]);
+        }
+        let is_anywhere =
+            |part: &str| places.iter().any(|place| memchr::memmem::find(place, part.as_bytes()).is_some());
         let is_harmless = |name: &str| HARMLESS.iter().any(|harmless| harmless.eq_ignore_ascii_case(name));
         let mut secrets = self.0.iter().filter(|(name, _)| !is_harmless(name));
         secrets.any(|(name, value)| is_shown_in(&sent, name, value) || telling_parts(name, value).any(is_anywhere))
+    }
+}
+
+/// What a presentation can give away besides its own bytes.
+struct Shown {
+    /// The request with its holes. A fetch proof has none, as its requests leave the secret headers out.
+    sent: String,
+    /// The body of each answer, once unpacked.
+    bodies: Vec<Body>,
+}
+
+impl Shown {
+    fn by(presentation: &[u8], roots: &Roots) -> Option<Self> {
+        let body_of = |answer: Masked<'_>, closing| Some(ShownResponse::read(&answer, closing).ok()?.body);
+        if fetch::is_proof(presentation) {
+            let hops = fetch::verify(presentation, roots).ok()?.hops;
+            let bodies = hops.iter().filter_map(|hop| body_of(Masked::plain(hop.answer), hop.closing)).collect();
+            return Some(Self { sent: String::new(), bodies });
+        }
+        let transcript = tlsn::verify(presentation, roots).ok()?.transcript?;
+        let body = body_of(Masked::new(&transcript.received), Closing::Unproven);
+        Some(Self { sent: String::from_utf8_lossy(transcript.sent.bytes()).into_owned(), bodies: Vec::from_iter(body) })
     }
 }
 

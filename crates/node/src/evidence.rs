@@ -8,21 +8,20 @@ use earnest_evidence::tlsn::Roots;
 use earnest_evidence::{Claim, Evidence, Examination};
 use earnest_net::blossom::{BlobHash, DownloadError};
 use earnest_net::{Address, Net};
-use earnest_protocol::message::{Attachment, MAX_BLOB, Terms, WorkResult};
+use earnest_protocol::message::{AnswerKey, Attachment, MAX_BLOB, Terms, WorkResult};
 use earnest_protocol::{BountyId, Machine, Party, Reason};
 use nostr::PublicKey;
 use url::Url;
 
+use crate::witness::MAX_PROOF;
 use crate::{Error, Node, Result, Settings, Version};
 
-/// A presentation of the largest answer, with room for its certificates.
-const MAX_WEB_BYTES: usize = crate::tunnel::MAX_RECEIVED + (1 << 20);
 /// The most bytes of files in one result.
 pub const MAX_FILES_BYTES: usize = 64 << 20;
 
 /// The most that one result's blobs may take together. An Oracle holds them in memory, and keeps them for days.
 pub fn allowance(terms: &Terms) -> usize {
-    if terms.tlsn_requirements.is_some() { MAX_WEB_BYTES } else { MAX_FILES_BYTES }
+    if terms.tlsn_requirements.is_some() { MAX_PROOF } else { MAX_FILES_BYTES }
 }
 
 /// Refuses a result by the sizes that it states, before anything is fetched.
@@ -104,9 +103,20 @@ impl Node {
     }
 
     /// The evidence in the blobs that [`Self::keep_blobs`] stored, or `None` if one cannot be decrypted.
-    pub(crate) fn kept_evidence<M: Machine>(&self, id: BountyId, result: &WorkResult) -> Result<Option<Evidence>> {
+    /// `answer_key` is for a page behind a login, whose proof is encrypted once more.
+    pub(crate) fn kept_evidence<M: Machine>(
+        &self,
+        id: BountyId,
+        result: &WorkResult,
+        answer_key: Option<AnswerKey>,
+    ) -> Result<Option<Evidence>> {
         let blob =
             |attachment: &Attachment| self.store.blob::<M>(id, attachment.blossom_hash)?.ok_or_else(Error::withdrawn);
-        Ok(result.open(result.attachments().iter().map(blob).collect::<Result<_, _>>()?))
+        let evidence = result.open(result.attachments().iter().map(blob).collect::<Result<_, _>>()?);
+        let Some(key) = answer_key else { return Ok(evidence) };
+        Ok(evidence.and_then(|mut evidence| {
+            evidence.presentation = Some(key.decrypt(evidence.presentation?)?);
+            Some(evidence)
+        }))
     }
 }

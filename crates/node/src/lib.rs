@@ -35,8 +35,8 @@ mod recovery;
 mod requester;
 mod store;
 pub mod stored_events;
-mod tunnel;
 mod versions;
+pub mod witness;
 mod worker;
 
 pub use background::{Background, TimelineFeed};
@@ -46,12 +46,13 @@ pub use evidence::{Examiner, MAX_FILES_BYTES};
 pub use gather::{Gathered, gather};
 pub use groups::Membership;
 pub use node::{Clock, Node, Settings, identity, token};
-pub use oracle::{Exchange, OracleOptions, Referral, RunningOracle, listen};
+pub use oracle::{OracleOptions, Referral, RunningOracle, listen};
 pub use program::{Program, ProgramError};
 pub use recovery::{RecoveredBounty, RecoveryReport};
-pub use requester::{Following, Report, lock_key};
+pub use requester::{Cost, Following, Report, lock_key};
 pub use store::{Change, Charge, IdempotentCall, Store, TimelineRow, UnreadableState};
 pub use versions::{Version, Versions};
+pub use witness::{Exchange, cause_of, dry_run};
 pub use worker::{Assignment, WorkerOptions};
 
 type Result<T, E = Error> = std::result::Result<T, E>;

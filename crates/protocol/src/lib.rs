@@ -20,6 +20,7 @@ macro_rules! ensure {
     };
 }
 
+mod cause;
 mod disclosed;
 pub mod escrow;
 pub mod frost;
@@ -36,6 +37,7 @@ mod timing;
 pub mod worker;
 
 pub use cashu::{Amount, MintUrl};
+pub use cause::{Cause, Detail};
 pub use disclosed::{Disclosed, Undisclosed};
 pub use earnest_mints::{Features, LockKind};
 pub use lock::{Lock, Spenders};

@@ -104,11 +104,7 @@ pub trait Party: Machine {
     /// The request's terms, with as much of a private page's as this party knows.
     fn known_terms(&self) -> Terms {
         let mut terms = self.request().terms.clone();
-        if let Some((web, private)) = terms.tlsn_requirements.as_mut().zip(self.private_terms()) {
-            web.method = Some(private.method);
-            web.body = Some(private.body.clone()).filter(|body| !body.is_empty());
-            web.conditions = private.conditions.clone();
-        }
+        terms.tlsn_requirements = terms.tlsn_requirements.map(|web| web.completed_by(self.private_terms()));
         terms
     }
 }

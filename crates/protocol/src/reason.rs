@@ -34,6 +34,8 @@ pub enum Reason {
     GaveUp,
     BadContext,
     SiteNotPublic,
+    DomainNotAllowed,
+    PortNotAllowed,
     SiteUnreachable,
     NotaryUnreachable,
     ProverFailed,

@@ -129,11 +129,10 @@ impl BountyFields {
             return Err(Error::usage(BadAsk::CredentialsWithABody));
         }
         Ok(Page {
-            target: parse_target(url, self.post.as_deref())?,
-            conditions,
             is_private: self.private,
             notary_keys: self.notary_keys.iter().map(|key| key.parse().map_err(Error::usage)).collect::<Result<_>>()?,
             credentials: self.credentials.clone(),
+            ..Page::public(parse_target(url, self.post.as_deref())?, conditions)
         })
     }
 }

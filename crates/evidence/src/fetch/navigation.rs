@@ -63,6 +63,11 @@ impl Navigation {
         HopName::new(self.hop_number, self.target.url(), paths).twin_of(self.plain_url.clone())
     }
 
+    /// Whether the current hop stands in for a redirect to plain HTTP.
+    pub fn is_at_a_twin(&self) -> bool {
+        self.plain_url.is_some()
+    }
+
     /// The bytes to send for the current hop, secret headers and all.
     pub fn request(&self) -> Vec<u8> {
         self.write_request(&self.secrets_to_send())

@@ -12,9 +12,11 @@ use earnest_protocol::{BountyId, Ignored, Inbound, Input, Party};
 use nostr::PublicKey;
 use tokio::net::TcpListener;
 
-use super::{OracleEngine, witness};
+use super::OracleEngine;
+use super::notary::{order_for, run_session};
 use crate::blob_server::{self, HttpError, authorization};
-use crate::{Error, mailbox, tunnel};
+use crate::witness::NotarySession;
+use crate::{Error, mailbox};
 
 /// The answer to a stranger. It is the same for a bounty that does not exist, so that nobody learns which do.
 const NOT_A_PARTY: HttpError = (StatusCode::FORBIDDEN, "there is nothing here for this key");
@@ -100,15 +102,12 @@ async fn notary(
         return Err((StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"));
     };
     let oracle = engine.step(id, Input::Outcome(Outcome::Witnessing(caller))).map_err(http_error)?.machine;
-    let accepted = oracle.accepted().ok_or(NOT_A_PARTY)?;
-    let request = oracle.request();
-    let target = accepted.sealed.selection.target(request).ok_or(NOT_A_PARTY)?;
-    if !request.terms.uses_witness_notary() {
+    if !oracle.request().terms.uses_witness_notary() {
         return Err((StatusCode::FORBIDDEN, "this request names its own notaries"));
     }
-    let challenge = accepted.sealed.challenge();
-    Ok(upgrade.max_message_size(tunnel::MAX_CHUNK).on_upgrade(move |socket| async move {
-        witness::session(socket, &engine.node, &engine.role.notary, &target, &challenge).await;
+    let order = order_for(&engine.node, &oracle).ok_or(NOT_A_PARTY)?;
+    Ok(NotarySession::accept(upgrade, move |session| async move {
+        run_session(session, &engine, &oracle, &order).await;
         drop(turn);
     }))
 }

@@ -140,9 +140,11 @@ async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Exa
 impl Node {
     /// Checks the evidence of the stored result. `None` if a blob cannot be decrypted.
     pub(super) async fn examine_result(&self, oracle: &Oracle) -> Result<Option<Examination>> {
-        let result = oracle.accepted().and_then(|accepted| accepted.result()).ok_or_else(Error::withdrawn)?;
+        let accepted = oracle.accepted().ok_or_else(Error::withdrawn)?;
+        let result = accepted.result().ok_or_else(Error::withdrawn)?;
+        let answer_key = accepted.sealed.answer_key(oracle.request(), &self.identity);
         let claim = oracle.claim(self.settings.timing).ok_or_else(Error::withdrawn)?;
-        match self.kept_evidence::<Oracle>(oracle.id(), &result)? {
+        match self.kept_evidence::<Oracle>(oracle.id(), &result, answer_key)? {
             Some(evidence) => self.examiner.examine(claim, evidence).await.map(Some),
             None => Ok(None),
         }

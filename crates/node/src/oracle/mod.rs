@@ -5,10 +5,10 @@ mod blobs;
 mod endpoint;
 mod judge;
 mod monitor;
+mod notary;
 mod own_mailbox;
 mod public_record;
 mod referrals;
-mod witness;
 
 use std::collections::{HashSet, VecDeque};
 use std::net::SocketAddr;
@@ -25,13 +25,14 @@ use parking_lot::Mutex;
 use tokio::{net::TcpListener, sync::Semaphore};
 use url::Url;
 
-pub use self::{referrals::Referral, witness::Exchange};
+pub use self::referrals::Referral;
 
 use self::own_mailbox::WithOwnMailbox;
 use crate::engine::{Drives, Engine, READY_WAIT, Role};
 use crate::groups::MemberRole;
 use crate::mailbox::{Bounds, Mailbox};
 use crate::node::token;
+use crate::witness::Notary;
 use crate::{Error, Node, Program, Result, Service};
 
 const MAX_EARLY_CANCELLATIONS: usize = 1024;
@@ -86,7 +87,7 @@ impl OracleOptions {
     }
 
     fn factors(&self, node: &Node) -> Vec<Factor> {
-        let mut factors = vec![Factor::Tlsn, Factor::Timestamp, Factor::Nonce];
+        let mut factors = vec![Factor::Tlsn, Factor::Fetch, Factor::Timestamp, Factor::Nonce];
         if !node.settings.trust_list.is_empty() {
             factors.extend([Factor::C2pa, Factor::Gps]);
         }
@@ -116,7 +117,7 @@ struct OracleRole {
     sources: Vec<Url>,
     mailbox: Arc<Mailbox>,
     metrics: monitor::Metrics,
-    notary: NotarySigner,
+    notary: Notary,
     sessions: Arc<Semaphore>,
     judgements: Semaphore,
     consultations: Semaphore,
@@ -135,7 +136,8 @@ impl Node {
             OptionFuture::from(options.metrics_listen.map(listen)).await.transpose()?.unzip();
         let endpoint = self.checked_endpoint(options.endpoint.clone(), listening_on)?;
         let notary_secret = self.wallet.seed().account_key(NOTARY_ACCOUNT).to_secret_bytes();
-        let notary = NotarySigner::new(&notary_secret).expect("both are secp256k1 keys");
+        let signer = NotarySigner::new(&notary_secret).expect("both are secp256k1 keys");
+        let notary = Notary::new(signer, &self.identity, self.examiner.roots.clone());
         let notary_key = notary.key();
         let factors = options.factors(self);
         let mailbox = Arc::new(Mailbox::open(&self.home.join("mailbox.db"), Bounds::default(), self.clock.clone())?);

@@ -1,5 +1,6 @@
 //! Asks, follows a bounty to its end, and reports on it.
 
+mod cost;
 mod lock;
 mod own_check;
 pub(crate) mod refunds;
@@ -7,6 +8,7 @@ mod tasks;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+pub use cost::Cost;
 use earnest_evidence::Examination;
 use earnest_protocol::requester::{Ask, BountyState, Ending, Outcome, Requester, RequesterStatus, Vote};
 use earnest_protocol::{Amount, BountyId, Input, Machine, Party};
@@ -39,6 +41,10 @@ pub struct Report {
     /// When locked money can be taken back, unless it was approved or has been.
     pub refund_at: Option<Timestamp>,
     pub answer: Versions,
+    /// The Worker that is selected.
+    pub worker: Option<PublicKey>,
+    /// `None` unless money has been locked.
+    pub cost: Option<Cost>,
     /// What each chosen Oracle has said.
     pub votes: BTreeMap<PublicKey, Vote>,
     /// The Oracles' codes, which did not change their verdicts.
@@ -63,9 +69,9 @@ impl Report {
         self.answer.proven()
     }
 
-    /// What the site said.
+    /// What the site said, if enough Oracles agree on all of it.
     pub fn body(&self) -> Option<&str> {
-        self.proven()?.body()
+        self.answer.agreed_body()?.text()
     }
 }
 
@@ -108,7 +114,10 @@ impl Node {
         let funded = requester.funded();
         let has_evidence = funded.is_some_and(|funded| funded.has_evidence());
         let versions = if has_evidence { self.versions(&requester).await? } else { Vec::new() };
+        let lock = self.wallet.operation_with_key(&lock_key(id))?;
         Ok(Report {
+            worker: funded.map(|funded| funded.selection().worker()),
+            cost: funded.zip(lock).map(|(funded, lock)| Cost::of(funded, &lock)),
             query_id: id,
             terms: requester.known_terms(),
             status: requester.status(),

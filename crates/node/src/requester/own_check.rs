@@ -19,7 +19,8 @@ impl Node {
         let mut versions = Vec::new();
         for Approval { oracles, result } in funded.approvals(&request.terms) {
             let claim = funded.sealed().and_then(|sealed| sealed.claim(request, oracles[0], self.settings.timing));
-            let evidence = match self.kept_evidence::<Requester>(requester.id(), &result) {
+            let answer_key = funded.sealed().and_then(|sealed| sealed.answer_key(request, &requester.keys()));
+            let evidence = match self.kept_evidence::<Requester>(requester.id(), &result, answer_key) {
                 // One Oracle's blob may be missing while the others' are there.
                 Err(Error::NotPossible(_)) => None,
                 kept => kept?,

@@ -29,7 +29,7 @@ pub const FILE: &str = "bounties.db";
 ///
 /// Raise it whenever an earlier Earnest would misread the new JSON, or lose part of it by storing it again. Then give
 /// new fields a serde default, or have [`load`] convert rows of the earlier formats, and add samples to `tests/stored`.
-const STATE_VERSION: i64 = 1;
+const STATE_VERSION: i64 = 2;
 /// A write that failed counts as a present fault for this long, unless one succeeds before.
 const FAILURE_REMEMBERED_FOR: Duration = Duration::from_secs(90);
 

@@ -54,7 +54,7 @@ impl WorkerOptions {
         Self { policy, max_jobs: Self::DEFAULT_MAX_JOBS, allow_private_targets: false, prover: None }
     }
 
-    fn address_of(&self, target: &Url) -> Address {
+    pub(crate) fn address_of(&self, target: &Url) -> Address {
         let url = target.clone();
         if self.allow_private_targets { Address::configured(url) } else { Address::learnt(url) }
     }
@@ -170,7 +170,7 @@ impl Role for WorkerRole {
             Task::Prove if !engine.role.is_daemon => Err(Error::Delayed("its page is left to `earnest work`".into())),
             Task::Prove => {
                 let Ok(_slot) = tokio::time::timeout(WAIT_FOR_A_SLOT, engine.role.fetches.acquire()).await else {
-                    return Ok(Outcome::CannotProve(Reason::Busy));
+                    return Ok(Outcome::CannotProve(Reason::Busy.into()));
                 };
                 Prover { node, options: &engine.role.options, request: worker.request(), hired }.prove(failures).await
             }

@@ -7,7 +7,7 @@ use earnest_evidence::{CHALLENGE_HEADER, Evidence};
 use earnest_protocol::Reason;
 use serde_json::json;
 
-use super::prove::{ProveError, Prover, site_fault};
+use super::prove::{ProveError, Prover, carry_fault, prover_fault};
 use crate::Error;
 
 const PROVER_TIME: Duration = Duration::from_secs(10 * 60);
@@ -20,8 +20,9 @@ impl Prover<'_> {
         let sealed = &hired.sealed;
         let credentials = sealed.credentials(request, &node.identity).map_err(|_| Reason::BadContext)?;
         let prover = options.prover.as_ref().ok_or(Error::Delayed("it needs a Worker with a prover".into()))?;
-        let (target, site) = self.connect_to_site(failures).await?;
-        let broke_off = |error| site_fault(Reason::SiteUnreachable, format!("the site broke off: {error}"), failures);
+        let target = self.target()?;
+        let site = self.carrier(&target).connect(target.url()).await.map_err(|error| carry_fault(error, failures))?;
+        let broke_off = |error| prover_fault(Reason::SiteUnreachable, format!("the site broke off: {error}"), failures);
         // This address has passed the address policy, as a second look-up of the name might not.
         let address = site.peer_addr().map_err(broke_off)?;
         drop(site);
@@ -48,7 +49,7 @@ impl Prover<'_> {
             input["version"] = json!(1);
             input["address"] = json!(address);
         }
-        let failed = |error| site_fault(Reason::ProverFailed, format!("the prover {error}{hint}"), failures);
+        let failed = |error| prover_fault(Reason::ProverFailed, format!("the prover {error}{hint}"), failures);
         let output = prover.run(&input, MAX_OUTPUT, PROVER_TIME).await.map_err(failed)?;
         let text = if tlsn::is_binary(&output) { None } else { str::from_utf8(&output).ok() };
         let presentation = text.and_then(tlsn::unwrap_text).unwrap_or(output);

@@ -175,7 +175,7 @@ impl Assignment {
 
     /// Tells the Requester, who then need not wait for the deadline.
     pub async fn give_up(&self) -> Result<()> {
-        self.step(Outcome::CannotProve(earnest_protocol::Reason::GaveUp))?;
+        self.step(Outcome::CannotProve(earnest_protocol::Reason::GaveUp.into()))?;
         self.flush().await
     }
 

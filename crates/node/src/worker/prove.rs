@@ -1,24 +1,22 @@
 //! Gets presentations, by carrying each Oracle's TLS connection to the site or from a prover, and makes a result of them.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use earnest_evidence::tlsn::NotaryKey;
 use earnest_evidence::{Evidence, Examination, Target};
-use earnest_net::{Address, Fault, auth};
+use earnest_net::{Address, Fault, NetError, auth};
 use earnest_protocol::message::{Attached, Request, WorkResult};
 use earnest_protocol::worker::{HiredBounty, Outcome};
-use earnest_protocol::{Reason, Signed, retry_delay};
+use earnest_protocol::{Cause, Reason, Signed, retry_delay};
 use nostr::PublicKey;
-use tokio::net::TcpStream;
 
 use super::WorkerOptions;
 use super::upload::Uploaded;
 use crate::gather::{Gathered, gather};
-use crate::tunnel::{MAX_SESSION_END, SESSION_TIME, SessionEnd, carry};
+use crate::witness::{Carrier, CarryError, cause_of};
 use crate::{Error, Node, Result};
 
 /// After this many failures a site counts as down, so that the Requester hears of it long before the deadline.
 const SITE_RETRIES: u32 = 2;
-/// How often one Oracle of several is tried again, which takes a little over a minute.
+/// How often one Oracle of several, or one that breaks off its sessions, is tried again, which takes a little over a minute.
 const NOTARY_RETRIES: u32 = 4;
 
 /// Why a try gave no evidence.
@@ -27,7 +25,13 @@ pub enum ProveError {
     /// Another try may go better.
     Passing(Error),
     /// No try will go better, and the Worker gives up.
-    Lasting(Reason),
+    Lasting(Cause),
+}
+
+impl From<Reason> for ProveError {
+    fn from(reason: Reason) -> Self {
+        Self::Lasting(reason.into())
+    }
 }
 
 /// One Oracle's presentation, uploaded.
@@ -56,7 +60,7 @@ impl Prover<'_> {
         };
         match result {
             Ok(result) => Ok(Outcome::Proved(result)),
-            Err(ProveError::Lasting(reason)) => Ok(Outcome::CannotProve(reason)),
+            Err(ProveError::Lasting(cause)) => Ok(Outcome::CannotProve(cause)),
             Err(ProveError::Passing(error)) => Err(error),
         }
     }
@@ -80,8 +84,9 @@ impl Prover<'_> {
         let attempts: Vec<_> = self.hired.accepted().iter().map(|oracle| self.before_one_oracle(*oracle)).collect();
         let Gathered { mut done, faults, .. } = gather(attempts, is_enough).await;
         if done.iter().filter(is_trusted).count() < needed {
-            let commonest = faults.iter().max_by_key(|reason| faults.iter().filter(|other| other == reason).count());
-            return Err(commonest.cloned().unwrap_or(Reason::NotaryUnreachable).into());
+            let count = |cause: &&Cause| faults.iter().filter(|other| other.reason == cause.reason).count();
+            let commonest = faults.iter().max_by_key(count);
+            return Err(commonest.cloned().unwrap_or(Reason::NotaryUnreachable.into()).into());
         }
         done.sort_by_key(|one| one.oracle);
         let mut result = WorkResult::default();
@@ -92,7 +97,7 @@ impl Prover<'_> {
     }
 
     /// Each Oracle is retried by itself, since a notary allows few sessions and a good one must not be spent twice.
-    async fn before_one_oracle(self, oracle: PublicKey) -> Result<OwnPresentation, Reason> {
+    async fn before_one_oracle(self, oracle: PublicKey) -> Result<OwnPresentation, Cause> {
         let attempt = async |failures| {
             let found = self.witnessed_by(oracle, failures).await?;
             let passes = found.accepted();
@@ -104,8 +109,10 @@ impl Prover<'_> {
         loop {
             match attempt(failures).await {
                 Ok(presentation) => return Ok(presentation),
-                Err(ProveError::Lasting(reason)) => return Err(reason),
-                Err(ProveError::Passing(_)) if failures == NOTARY_RETRIES => return Err(Reason::NotaryUnreachable),
+                Err(ProveError::Lasting(cause)) => return Err(cause),
+                Err(ProveError::Passing(_)) if failures == NOTARY_RETRIES => {
+                    return Err(Reason::NotaryUnreachable.into());
+                }
                 Err(ProveError::Passing(error)) => tracing::warn!("bounty {:.8}: {error}", self.request.id()),
             }
             tokio::time::sleep(retry_delay(failures)).await;
@@ -113,48 +120,27 @@ impl Prover<'_> {
         }
     }
 
-    pub async fn connect_to_site(self, failures: u32) -> Result<(Target, TcpStream), ProveError> {
-        let target = self.hired.sealed.selection.target(self.request).ok_or(Reason::KindOfRequest)?;
-        let site = self.node.net.connect(&self.options.address_of(target.url())).await.map_err(|error| {
-            let cause = format!("the site {error}");
-            match error.fault {
-                Fault::Forbidden(_) => {
-                    // The code does not tell the operator that the cause may be their own VPN.
-                    tracing::warn!("bounty {:.8}: {cause}", self.request.id());
-                    Reason::SiteNotPublic.into()
-                }
-                Fault::Proxy(_) => Error::Delayed(cause).into(),
-                _ => site_fault(Reason::SiteUnreachable, cause, failures),
-            }
-        })?;
-        Ok((target, site))
+    pub fn target(self) -> Result<Target, ProveError> {
+        Ok(self.hired.sealed.selection.target(self.request).ok_or(Reason::KindOfRequest)?)
+    }
+
+    pub fn carrier<'t>(&'t self, target: &'t Target) -> Carrier<'t> {
+        Carrier { net: &self.node.net, options: self.options, target }
     }
 
     async fn witnessed_by(self, oracle: PublicKey, failures: u32) -> Result<Examination, ProveError> {
-        // The site first: sessions at the notary are counted, and one is wasted if the site is down.
-        let (_, site) = self.connect_to_site(failures).await?;
+        let target = self.target()?;
         let endpoint = self.hired.sealed.selection.endpoint_of(oracle).ok_or(Reason::NotaryUnreachable)?;
         let notary = Address::learnt(endpoint.clone()).join(&["notary", &self.request.id().to_string()]);
-        let authorization = auth::authorize_get(&self.node.identity, &notary.url, self.node.now());
-        let socket = self.node.net.websocket(&notary, Some(&authorization), MAX_SESSION_END).await;
-        let socket = socket.map_err(|error| match error.fault {
-            Fault::Forbidden(_) | Fault::Status(403 | 429) => ProveError::Lasting(Reason::NotaryUnreachable),
-            _ => ProveError::Passing(Error::Delayed(format!("the Oracle's endpoint {error}"))),
-        })?;
-
-        let lost = || Error::Delayed("the session with the Oracle's notary broke off".into());
-        match tokio::time::timeout(2 * SESSION_TIME, carry(socket, site)).await.ok().flatten().ok_or_else(lost)? {
-            SessionEnd::Presentation(text) => self.checked(STANDARD.decode(text).map_err(|_| lost())?, oracle).await,
-            SessionEnd::Error(Reason::SiteBrokeOff) => {
-                Err(site_fault(Reason::SiteBrokeOff, "the site broke off".into(), failures))
-            }
-            SessionEnd::Error(reason) => {
-                // The Worker publishes this under its own key, so no more than a code is taken from the notary.
-                let is_plain = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
-                let code: String = reason.to_string().chars().filter(is_plain).take(64).collect();
-                Err(ProveError::Lasting(code.into()))
-            }
+        let authorize = || auth::authorize_get(&self.node.identity, &notary.url, self.node.now());
+        let carried = self.carrier(&target).carry(&notary, authorize).await;
+        let proof = carried.map_err(|error| carry_fault(error, failures))?;
+        if self.request.terms.has_login() {
+            // It is encrypted for the Requester, and the notary has checked it.
+            let evidence = Evidence { presentation: Some(proof), ..Evidence::default() };
+            return Ok(Examination { evidence, web: None, photos: Vec::new(), failures: Vec::new() });
         }
+        self.checked(proof, oracle).await
     }
 
     /// The Requester can open a result whatever the verdict, so one that is sure to fail would be work given away.
@@ -164,14 +150,34 @@ impl Prover<'_> {
         let found = self.node.examiner.examine(claim.ok_or(Reason::KindOfRequest)?, evidence).await?;
         // A witnessed file that is not valid here may only lack a root certificate that the Oracle has.
         let is_sure = !self.request.terms.uses_witness_notary() || found.web.as_ref().is_some_and(|web| web.valid);
-        match found.failures.first() {
-            Some(failure) if is_sure => Err(ProveError::Lasting(failure.code().into())),
+        match found.web.as_ref().and_then(cause_of) {
+            Some(cause) if is_sure => Err(cause.into()),
             _ => Ok(found),
         }
     }
 }
 
-/// A fault of the site or the prover counts as passing for the first few tries, and then as lasting.
-pub fn site_fault(reason: Reason, cause: String, failures: u32) -> ProveError {
+/// Sorts the faults of a session into those that another try may cure and those that it will not.
+pub fn carry_fault(error: CarryError, failures: u32) -> ProveError {
+    match error {
+        CarryError::Site(cause) => {
+            let may_pass = matches!(cause.reason, Reason::SiteUnreachable | Reason::SiteBrokeOff);
+            if may_pass && failures < SITE_RETRIES { Error::Delayed(cause.to_string()).into() } else { cause.into() }
+        }
+        CarryError::Endpoint(NetError { fault: Fault::Forbidden(_) | Fault::Status(403 | 429), .. }) => {
+            Reason::NotaryUnreachable.into()
+        }
+        CarryError::Misconduct(_) => Cause::new(Reason::NotaryUnreachable, error.to_string()).into(),
+        // Each session lets the notary have sites dialled, so it cannot get more of them by breaking off.
+        CarryError::BrokeOff if failures >= NOTARY_RETRIES => Reason::NotaryUnreachable.into(),
+        CarryError::BrokeOff | CarryError::Proxy(_) | CarryError::Endpoint(_) => {
+            Error::Delayed(error.to_string()).into()
+        }
+    }
+}
+
+/// A fault of an outside prover counts as passing for the first few tries, and then as lasting. Its `cause` is only
+/// for the operator.
+pub fn prover_fault(reason: Reason, cause: String, failures: u32) -> ProveError {
     if failures < SITE_RETRIES { Error::Delayed(cause).into() } else { reason.into() }
 }

@@ -12,9 +12,11 @@ mod judging;
 mod limits;
 mod load;
 mod locks;
+mod logins;
 mod mailboxes;
 mod old_homes;
 mod old_mints;
+mod pages;
 mod paying;
 mod photos;
 mod quorums;
@@ -23,6 +25,7 @@ mod restarts;
 mod secrets;
 mod stored;
 mod throttling;
+mod witness;
 
 #[test]
 fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {
@@ -34,9 +37,11 @@ fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<(
         "--skip=load::",
         "--skip=mailboxes::",
         "--skip=old_homes::",
+        "--skip=pages::",
         "--skip=throttling::",
         "--skip=relay_limits::a_relay",
         "--skip=relay_limits::nothing_is_locked",
         "--skip=stored::",
+        "--skip=witness::",
     ])
 }

@@ -1,7 +1,7 @@
 //! Several Oracles on a real mint.
 
 use anyhow::Result;
-use earnest_evidence::Target;
+use earnest_evidence::{Condition, Target};
 use earnest_node::{Node, OracleOptions, RunningOracle, WorkerOptions};
 use earnest_protocol::frost::{self, Group};
 use earnest_protocol::message::{EscrowType, MessageType, Visibility};
@@ -86,6 +86,27 @@ async fn invariant_03_the_worker_nets_its_quote_under_any_escrow_type_and_mint_f
         let [_, pay, fees @ ..] = bench.ledger().await?;
         assert!(pay == 300 && fees[0] >= 9 && fees[1] >= 6 && fees[2] >= 6, "{fees:?}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_quorum_agrees_on_the_values_of_a_page_with_a_clock_and_names_the_cause_of_a_failure() -> Result<()> {
+    let mut bench = Bench::of(Cast::new().await?).await?;
+    let ask = |url, conditions| {
+        let page = Page::public(Target::get(url).unwrap(), conditions);
+        bench.ask(QUORUMS[0], bench.cast.ask_for(page.into()))
+    };
+    let site = &bench.cast.sandbox.site;
+    let picked = ask(site.page("/shop"), vec![Condition::from_pick("title=css:h1")?]);
+    let failing = ask(site.page_at("alert", "/"), Vec::new());
+
+    let report = bench.cast.outcome(picked).await?;
+    assert_eq!(bench.pay().await?, paid());
+    assert_eq!(report.proven().unwrap().web.as_ref().unwrap().values["title"], Site::HEADLINE);
+    assert_eq!((report.answer.differs(), report.body()), (false, None));
+
+    let (_, detail) = crate::pages::cause(&bench.cast.outcome(failing).await?);
+    assert!(detail.contains("handshake_failure"), "{detail}");
     Ok(())
 }
 

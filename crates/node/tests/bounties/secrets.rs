@@ -44,7 +44,7 @@ fn jobs(cast: &Cast) -> Vec<(Signed<Request>, Sealed)> {
 }
 
 /// As it is, as hex, and as base64 at each of the three alignments.
-fn holds(haystack: &[u8], secret: &[u8]) -> bool {
+pub fn holds(haystack: &[u8], secret: &[u8]) -> bool {
     let in_base64 =
         (0..3).map(|skip| STANDARD.encode(&secret[skip..skip + (secret.len() - skip) / 3 * 3]).into_bytes());
     let mut spellings = [secret.to_vec(), hex::encode(secret).into_bytes()].into_iter().chain(in_base64);

@@ -63,7 +63,7 @@ impl Role for Oracle {
             endpoint: format!("https://oracle{who}.test").parse().unwrap(),
             blossom_servers: Vec::new(),
             notary_key: NotarySigner::new(&[70 + who as u8; 32]).unwrap().key(),
-            factors: vec![Factor::Tlsn],
+            factors: vec![Factor::Tlsn, Factor::Fetch],
             has_room: true,
             unsound_locks: Vec::new(),
         };

@@ -4,6 +4,7 @@ mod announcement;
 mod commitment;
 mod direct;
 mod envelope;
+mod login;
 mod notice;
 mod payload;
 mod quote;
@@ -22,6 +23,8 @@ pub use envelope::{
     BountyId, FEEDBACK_KIND, Ignored, Inbound, MAX_EVENT, MAX_URLS, MessageType, REQUEST_KIND, RESULT_KIND, Signed,
     TOPIC,
 };
+pub use login::AnswerKey;
+pub(crate) use login::Login;
 pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
 pub(crate) use payload::Cipher;
 pub use quote::Quote;
@@ -30,5 +33,7 @@ pub use result::{Attached, Attachment, BlobKey, MAX_ATTACHMENTS, MAX_BLOB, MAX_N
 pub use selection::{Context, Sealed, Selection, Tokens};
 pub(crate) use size_budget::json_bytes;
 pub use size_budget::{EventSize, TokenPlan};
-pub use terms::{Bid, EscrowType, Factor, PrivateTerms, Quorum, Terms, Visibility, WebRequirements, WorkKind};
+pub use terms::{
+    Bid, EscrowType, Factor, FetchTerms, PrivateTerms, Quorum, Terms, Visibility, WebRequirements, WorkKind,
+};
 pub use verdict::{Approval, Judgement, Verdict};

@@ -4,8 +4,9 @@ use nostr::{Event, EventId, Keys, Kind};
 use serde::{Deserialize, Serialize};
 
 use super::envelope::EventDraft;
+use super::payload::Cipher;
 use super::{MessageType, REQUEST_KIND, Request, Sealed, payload};
-use crate::{Env, Ignored, Inbound, JobKey, Reason, Result, Signed};
+use crate::{Cause, Detail, Env, Ignored, Inbound, JobKey, Reason, Result, Signed};
 
 /// An Oracle's word that it will judge this selection and no other.
 pub struct Acceptance;
@@ -47,15 +48,28 @@ pub struct Refusal {
     pub code: RefusalCode,
     /// A finer code, so that the Requester can be told what to change.
     pub reason: Option<Reason>,
+    /// What went wrong with a page. Only the refusal of a selection has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Detail>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RefusalPayload {
+    detail: Detail,
 }
 
 impl Refusal {
     pub fn new(code: RefusalCode) -> Self {
-        Self { code, reason: None }
+        Self { code, reason: None, detail: None }
     }
 
     pub fn because(code: RefusalCode, reason: impl Into<Reason>) -> Self {
-        Self { code, reason: Some(reason.into()) }
+        Self { code, reason: Some(reason.into()), detail: None }
+    }
+
+    /// A Worker's word that it cannot get the evidence.
+    pub(crate) fn declining(Cause { reason, detail }: Cause) -> Self {
+        Self { code: RefusalCode::Declined, reason: Some(reason), detail }
     }
 
     /// The finer reason if there is one, or else the code.
@@ -75,16 +89,27 @@ impl Refusal {
         if let Some(reason) = &self.reason {
             draft = draft.list("reason", [reason]);
         }
-        draft.sign(String::new(), env.identity, env)
+        let Some((detail, sealed)) = self.detail.clone().zip(sealed) else {
+            return draft.sign(String::new(), env.identity, env);
+        };
+        let cipher = if env.identity.public_key() == sealed.selection.worker() {
+            Cipher::sealing(&sealed.selection.job_key)
+        } else {
+            // Not under the job key, since an Oracle's detail can tell of an answer that the Worker may not see.
+            Cipher::between(env.identity, request.author())
+        };
+        let content = cipher.encrypt(&payload::encode(&RefusalPayload { detail }), env.rng);
+        draft.tag(["encrypted"]).sign(content.expect("a detail is short"), env.identity, env)
     }
 
     /// What the Oracle makes of this refusal by the Worker.
     pub(crate) fn passed_on(self) -> Self {
-        Self::because(RefusalCode::Withdrawn, self.cause())
+        Self { code: RefusalCode::Withdrawn, reason: Some(self.cause()), detail: self.detail }
     }
 
     /// Reads an Oracle's or the Worker's refusal of `sealed` or, without that, a listed Oracle's of the request.
-    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: Option<&Sealed>) -> Result<Self> {
+    /// A detail that `reader` cannot decrypt is left out.
+    pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: Option<&Sealed>, reader: &Keys) -> Result<Self> {
         let authors = match sealed {
             Some(sealed) => sealed.selection.worker_and_oracles().collect(),
             None => request.terms.oracle_ids.clone(),
@@ -96,7 +121,18 @@ impl Refusal {
         ensure!(answered == sealed.map(|sealed| sealed.event.id), Ignored::OtherBounty);
         let code = tags.one("status")?.get(1).and_then(|code| code.parse().ok()).ok_or(Ignored::Tag("status"))?;
         let reason = tags.optional("reason")?.and_then(<[String]>::first).filter(|reason| reason.len() <= 64);
-        Ok(Self { code, reason: reason.cloned().map(Reason::from) })
+        let detail = sealed.and_then(|sealed| Self::detail_in(inbound, sealed, reader));
+        Ok(Self { code, reason: reason.cloned().map(Reason::from), detail })
+    }
+
+    fn detail_in(inbound: &Inbound, sealed: &Sealed, reader: &Keys) -> Option<Detail> {
+        let cipher = if inbound.author() == sealed.selection.worker() {
+            Cipher::sealing(&sealed.selection.job_key)
+        } else {
+            Cipher::between(reader, inbound.author())
+        };
+        let RefusalPayload { detail } = cipher.open(&inbound.event().content).ok()?;
+        Some(detail)
     }
 }
 

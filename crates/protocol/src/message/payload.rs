@@ -3,6 +3,7 @@
 use std::{collections::HashSet, fmt};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use nostr::hashes::{Hash, HashEngine, Hmac, HmacEngine, sha256};
 use nostr::nips::nip44::v2::{self, ConversationKey};
 use nostr::{Keys, PublicKey};
 use rand::rngs::StdRng;
@@ -50,6 +51,13 @@ impl Cipher {
     /// If `other` is not a point. Callers pass only a key that has signed an event, or that they have checked.
     pub fn between(own: &Keys, other: PublicKey) -> Self {
         Self(ConversationKey::derive(own.secret_key(), &other).expect("a key that has signed is a point"))
+    }
+
+    /// A key for another use: the HMAC-SHA-256 of `purpose` under the conversation key.
+    pub fn derive_key(&self, purpose: &[u8]) -> [u8; 32] {
+        let mut engine = HmacEngine::<sha256::Hash>::new(self.0.as_bytes());
+        engine.input(purpose);
+        Hmac::from_engine(engine).to_byte_array()
     }
 
     pub fn encrypt(&self, plaintext: &str, rng: &mut StdRng) -> Result<String> {

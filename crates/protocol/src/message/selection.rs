@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use earnest_evidence::photo::PhotoClaim;
-use earnest_evidence::{Claim, Condition, Credentials, Target, WebClaim};
+use earnest_evidence::{Claim, Credentials, Target, WebClaim};
 use itertools::Itertools;
 use nostr::{Event, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,8 @@ use url::Url;
 
 use super::envelope::EventDraft;
 use super::payload::{self, Cipher};
+use super::{AnswerKey, Login, PrivateTerms, Terms, WebRequirements, keep_only_the_head};
 use super::{Commitment, EscrowType, Factor, MessageType, Pledge, Quote, Request, Visibility, WorkKind};
-use super::{PrivateTerms, Terms, keep_only_the_head};
 use crate::escrow::Expected;
 use crate::outbox::distinct;
 use crate::{Env, Ignored, Inbound, JobKey, Lock, Result, Signed, Spenders, Timing, TokenText};
@@ -35,6 +35,9 @@ pub struct Selection {
     pub private_terms: Option<PrivateTerms>,
     /// A [`Context`], which only the Worker can open.
     pub encrypted_context: Option<String>,
+    /// The secret headers for the witness notary, which only the one Oracle can open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encrypted_login: Option<String>,
 }
 
 /// A selection as it was sent, with its tokens.
@@ -81,6 +84,7 @@ struct SelectionPayload {
     target_url: Option<Url>,
     private_terms: Option<PrivateTerms>,
     encrypted_context: Option<String>,
+    encrypted_login: Option<String>,
 }
 
 impl Tokens {
@@ -96,6 +100,7 @@ impl Selection {
         keep_only_the_head(&mut self.quote.event);
         self.commitments.iter_mut().for_each(|commitment| keep_only_the_head(&mut commitment.event));
         self.encrypted_context = None;
+        self.encrypted_login = None;
     }
 
     /// The Oracles' endpoints, each of which is also a mailbox.
@@ -185,24 +190,33 @@ impl Selection {
         if self.private_terms.is_some() != terms.has_private_terms() {
             return Err(Ignored::content("has private terms that the request does not keep back, or lacks them"));
         }
-        if self.private_terms.as_ref().is_some_and(|private| Condition::validate_all(&private.conditions).is_err()) {
-            return Err(Ignored::content("has conditions that cannot be judged"));
+        if let Some(web) = self.page_terms(request)
+            && self.private_terms.is_some()
+        {
+            // The cause would quote the private terms.
+            terms.validate_page(&web).map_err(|_| Ignored::content("has private terms that cannot be judged"))?;
         }
         let keeps_secrets = is_a_page && !terms.uses_witness_notary() && terms.visibility != Visibility::Public;
         if self.encrypted_context.is_some() && !keeps_secrets {
             return Err(Ignored::content("has credentials that a notary or the public would see"));
+        }
+        if self.encrypted_login.is_some() != terms.has_login() {
+            return Err(Ignored::content(
+                "has headers for the notary that the request does not announce, or lacks them",
+            ));
         }
         Ok(())
     }
 
     /// What is to be fetched, for a web bounty.
     pub fn target(&self, request: &Request) -> Option<Target> {
-        let web = request.terms.tlsn_requirements.as_ref()?;
+        let web = self.page_terms(request)?;
         let url = web.target_url.clone().or_else(|| self.target_url.clone())?;
-        match &self.private_terms {
-            Some(private) => Target::new(url, private.method, private.body.clone()).ok(),
-            None => web.target_at(url).ok(),
-        }
+        web.target_at(url).ok()
+    }
+
+    fn page_terms(&self, request: &Request) -> Option<WebRequirements> {
+        Some(request.terms.tlsn_requirements.as_ref()?.completed_by(self.private_terms.as_ref()))
     }
 
     pub fn seal(self, request: &Signed<Request>, tokens: Tokens, keys: &Keys, env: &mut Env) -> Result<Sealed> {
@@ -217,6 +231,7 @@ impl Selection {
             target_url: self.target_url.clone(),
             private_terms: self.private_terms.clone(),
             encrypted_context: self.encrypted_context.clone(),
+            encrypted_login: self.encrypted_login.clone(),
         };
         let draft = EventDraft::feedback(request.id(), &["processing"]).party(self.worker()).oracles(self.oracles());
         let draft = draft.granting(&self.job_key, &self.worker_and_oracles().collect_vec(), keys, env)?;
@@ -248,6 +263,7 @@ impl Sealed {
             target_url: payload.target_url,
             private_terms: payload.private_terms,
             encrypted_context: payload.encrypted_context,
+            encrypted_login: payload.encrypted_login,
         };
         selection.check_panel(&request.terms)?;
         selection.check_private_parts(request)?;
@@ -262,6 +278,13 @@ impl Sealed {
         keep_only_the_head(&mut self.event);
         self.selection.compact();
         self.tokens = Tokens::erased();
+    }
+
+    /// Drops the secret headers, and the ciphertext of the selection, which holds them too.
+    pub(crate) fn erase_login(&mut self) {
+        if self.selection.encrypted_login.take().is_some() {
+            keep_only_the_head(&mut self.event);
+        }
     }
 
     /// The value that evidence must show, which did not exist before the money was locked.
@@ -298,6 +321,26 @@ impl Sealed {
         Ok(context.headers)
     }
 
+    /// The secret headers that the witness notary is to send, which may be none. Only the Oracle's keys open them.
+    pub fn notary_headers(&self, request: &Signed<Request>, reader: &Keys) -> Result<Credentials> {
+        if !request.terms.has_login() {
+            return Ok(Credentials::default());
+        }
+        let ciphertext = self.selection.encrypted_login.as_ref().ok_or(Ignored::Untimely)?;
+        let Login { headers } = Cipher::between(reader, request.author()).open(ciphertext)?;
+        Ok(headers)
+    }
+
+    /// The key to the proof, if the page is behind a login. `reader` is the Requester or the Oracle.
+    pub fn answer_key(&self, request: &Signed<Request>, reader: &Keys) -> Option<AnswerKey> {
+        if !request.terms.has_login() {
+            return None;
+        }
+        let is_the_requester = reader.public_key() == request.author();
+        let other = if is_the_requester { self.selection.commitments[0].author() } else { request.author() };
+        Some(AnswerKey::between(reader, other, &self.challenge()))
+    }
+
     /// What the evidence has to show to one of the Oracles. `None` for terms that this version does not carry out.
     pub fn claim(&self, request: &Request, oracle: PublicKey, timing: Timing) -> Option<Claim> {
         let terms = &request.terms;
@@ -306,18 +349,15 @@ impl Sealed {
         let challenge = self.challenge();
         Some(match terms.kind()? {
             WorkKind::Web => {
-                let web = terms.tlsn_requirements.clone()?;
+                let web = self.selection.page_terms(request)?;
                 let witness = self.selection.commitment(oracle)?.notary_key;
-                let notary_keys = web.notary_keys.unwrap_or_else(|| witness.into_iter().collect());
-                let target = Some(self.selection.target(request)?);
-                let private = self.selection.private_terms.as_ref();
-                let conditions = private.map_or(web.conditions, |private| private.conditions.clone());
                 Claim::Web(WebClaim {
-                    notary_keys,
-                    target,
+                    notary_keys: web.notary_keys.unwrap_or_else(|| witness.into_iter().collect()),
+                    target: Some(self.selection.target(request)?),
                     challenge: Some(challenge),
                     time: Some(time),
-                    conditions,
+                    conditions: web.conditions,
+                    statuses: web.fetch.status,
                     ..WebClaim::default()
                 })
             }

@@ -83,6 +83,7 @@ impl Selection {
             + events.map(|event| event.as_json().len()).sum::<usize>()
             + self.target_url.as_ref().map_or(0, json_bytes)
             + self.encrypted_context.as_ref().map_or(0, json_bytes)
+            + self.encrypted_login.as_ref().map_or(0, json_bytes)
             + self.private_terms.as_ref().map_or(0, json_bytes)
     }
 

@@ -2,7 +2,9 @@
 
 use cashu::{Amount, MintUrl};
 use earnest_evidence::tlsn::NotaryKey;
-use earnest_evidence::{Area, BadTarget, Condition, Method, Place, Radius, Target};
+use earnest_evidence::{
+    Area, BadTarget, Condition, Format, Headers, Method, Place, Radius, Redirects, Statuses, Target,
+};
 use itertools::Itertools;
 use nostr::{PublicKey, Timestamp};
 use schemars::JsonSchema;
@@ -39,6 +41,9 @@ pub struct Terms {
 #[strum(serialize_all = "snake_case")]
 pub enum Factor {
     Tlsn,
+    /// The page's terms go beyond one 2xx answer in TLSNotary's format. A party that does not know this factor refuses
+    /// the request, where it would otherwise skip the new fields and judge another question.
+    Fetch,
     #[strum(serialize = "c2pa")]
     C2pa,
     Gps,
@@ -75,6 +80,25 @@ pub struct WebRequirements {
     pub conditions: Vec<Condition>,
     /// Outside notaries. When absent, an Oracle takes only its own witness notary.
     pub notary_keys: Option<Vec<NotaryKey>>,
+    /// When absent, the proof is TLSNotary's. [`Self::format`] says which it is.
+    pub format: Option<Format>,
+    /// The selection has secret headers for the witness notary, and the Worker does not see the answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub login: bool,
+    /// Left at its default for a private page, whose own comes with the selection.
+    #[serde(flatten)]
+    pub fetch: FetchTerms,
+}
+
+/// How a page is asked for, and which answers count. Each default is what a request without the `fetch` factor means.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FetchTerms {
+    #[serde(default, skip_serializing_if = "Headers::is_empty")]
+    pub headers: Headers,
+    #[serde(default, skip_serializing_if = "Statuses::is_default")]
+    pub status: Statuses,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follow_redirects: bool,
 }
 
 /// What a private page's request keeps back, besides the URL, until a Worker is selected.
@@ -84,6 +108,8 @@ pub struct PrivateTerms {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub body: String,
     pub conditions: Vec<Condition>,
+    #[serde(flatten)]
+    pub fetch: FetchTerms,
 }
 
 crate::secret::redacted!(PrivateTerms);
@@ -136,7 +162,32 @@ impl EscrowType {
     }
 }
 
+impl FetchTerms {
+    /// The target with these headers and this way with redirects.
+    pub(crate) fn apply_to(&self, target: Target) -> Target {
+        let redirects = if self.follow_redirects { Redirects::Follow } else { Redirects::None };
+        target.with_headers(self.headers.clone()).with_redirects(redirects)
+    }
+}
+
 impl WebRequirements {
+    pub fn format(&self) -> Format {
+        self.format.unwrap_or(Format::Tlsnotary)
+    }
+
+    /// These terms with what a private page's selection adds to them.
+    pub(crate) fn completed_by(&self, private: Option<&PrivateTerms>) -> Self {
+        let Some(PrivateTerms { method, body, conditions, fetch }) = private.cloned() else { return self.clone() };
+        let body = if body.is_empty() { None } else { Some(body) };
+        Self { method: Some(method), body, conditions, fetch, ..self.clone() }
+    }
+
+    /// Whether a party that does not know the `fetch` factor would misread these terms.
+    pub(crate) fn needs_fetch_factor(&self) -> bool {
+        let has_picks = self.conditions.iter().any(|condition| condition.as_pick().is_some());
+        self.format() != Format::Tlsnotary || self.login || self.fetch != FetchTerms::default() || has_picks
+    }
+
     /// Whether the method, the body and the conditions are kept back for the selection.
     pub fn has_private_terms(&self) -> bool {
         self.method.is_none()
@@ -144,7 +195,8 @@ impl WebRequirements {
 
     /// The request that these terms make at a URL, as far as they say.
     pub(crate) fn target_at(&self, url: Url) -> Result<Target, BadTarget> {
-        Target::new(url, self.method.unwrap_or(Method::Get), self.body.clone().unwrap_or_default())
+        let target = Target::new(url, self.method.unwrap_or(Method::Get), self.body.clone().unwrap_or_default())?;
+        Ok(self.fetch.apply_to(target))
     }
 
     /// The target or, while that is private, the root of its site.
@@ -179,17 +231,22 @@ impl Terms {
         self.tlsn_requirements.as_ref()?.domain_hint.as_deref()
     }
 
+    /// Whether the page is behind a login, to which the witness notary has the headers.
+    pub fn has_login(&self) -> bool {
+        self.tlsn_requirements.as_ref().is_some_and(|web| web.login)
+    }
+
     pub fn uses_witness_notary(&self) -> bool {
         self.tlsn_requirements.as_ref().is_some_and(|web| web.notary_keys.is_none())
     }
 
     /// The kind of evidence that can meet all the factors, if one can.
     pub fn kind(&self) -> Option<WorkKind> {
-        use Factor::{AiCheck, C2pa, Gps, Nonce, Oracle, Timestamp, Tlsn};
+        use Factor::{AiCheck, C2pa, Fetch, Gps, Nonce, Oracle, Timestamp, Tlsn};
         let is_only = |main: Factor, optional: &[Factor]| {
             self.needs(main) && self.verification_requirements.iter().all(|one| *one == main || optional.contains(one))
         };
-        if is_only(Tlsn, &[Timestamp, Nonce, Oracle, AiCheck]) {
+        if is_only(Tlsn, &[Fetch, Timestamp, Nonce, Oracle, AiCheck]) {
             Some(WorkKind::Web)
         } else if is_only(C2pa, &[Gps, Timestamp, Nonce, Oracle, AiCheck]) {
             Some(WorkKind::Photo)
@@ -242,10 +299,33 @@ impl Terms {
         let Some(web) = &self.tlsn_requirements else { return Ok(()) };
         ensure!(web.target_url.is_some() != web.domain_hint.is_some(), "needs either a URL or a domain hint");
         if web.has_private_terms() {
-            let shows_only_the_domain = web.domain_hint.is_some() && web.body.is_none() && web.conditions.is_empty();
+            let shows_only_the_domain = web.domain_hint.is_some()
+                && web.body.is_none()
+                && web.conditions.is_empty()
+                && web.fetch == FetchTerms::default();
             ensure!(shows_only_the_domain, "names no method, and yet more of its page than the domain");
         }
         ensure!(web.notary_keys.as_ref().is_none_or(|keys| !keys.is_empty()), "has an empty list of notaries");
+        self.validate_page(web)
+    }
+
+    /// Checks a page's terms: as the request has them, and again once a selection has completed a private page's.
+    pub(crate) fn validate_page(&self, web: &WebRequirements) -> Result<(), String> {
+        ensure!(
+            self.needs(Factor::Fetch) || !web.needs_fetch_factor(),
+            "has terms that need the fetch factor, without it"
+        );
+        if web.format() == Format::Tlsnotary {
+            ensure!(!web.fetch.follow_redirects, "follows redirects, which TLSNotary's format cannot hold");
+            ensure!(!web.login, "has a login, which TLSNotary's format cannot leave out");
+        } else {
+            ensure!(web.notary_keys.is_none(), "names outside notaries, which write only TLSNotary's format");
+        }
+        if web.login {
+            ensure!(self.oracle_ids.len() == 1, "has a login, and more than one Oracle");
+            ensure!(self.visibility == Visibility::RequesterOnly, "has a login, and is public");
+            ensure!(web.method != Some(Method::Post), "has a login, and is not a GET");
+        }
         web.known_target().map_err(|problem| format!("cannot be judged: {problem}"))?;
         Condition::validate_all(&web.conditions).map_err(|problem| format!("cannot be judged: {problem}"))
     }

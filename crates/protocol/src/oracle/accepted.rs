@@ -9,7 +9,7 @@ use super::{Key, OracleStatus, Outcome, Release, Ruling, Task};
 use crate::escrow::VerifiedEscrow;
 use crate::message::{Direct, Disclosure, Judgement, MAX_ATTACHMENTS, MessageType, Refusal, Request, Sealed};
 use crate::message::{Verdict, Visibility, WorkResult};
-use crate::{Amount, Ignored, Inbound, KeySecret, RETAIN, Result, Signed, Step};
+use crate::{Amount, Cause, Ignored, Inbound, KeySecret, RETAIN, Result, Signed, Step};
 
 /// Enough for a Worker that crashes or loses its connection a few times.
 const MAX_WITNESS_SESSIONS: u8 = 5;
@@ -23,6 +23,9 @@ pub struct AcceptedBounty {
     /// The fee token and the key that spends it, until the wallet has them.
     fee: Option<(VerifiedEscrow, KeySecret)>,
     witness_sessions: u8,
+    /// Why the last session failed. The Worker is told only the code, and the Requester gets the detail from here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    session_failure: Option<Cause>,
     uploads: u8,
     result: Option<Signed<WorkResult>>,
     /// The warnings so far, once the result waits for the operator.
@@ -56,6 +59,7 @@ impl AcceptedBounty {
             acceptance,
             fee,
             witness_sessions: 0,
+            session_failure: None,
             uploads: 0,
             result: None,
             referred: None,
@@ -124,15 +128,24 @@ impl AcceptedBounty {
         }
         ensure!(self.is_open() && result.event.created_at <= self.sealed.selection.deadline, Ignored::Untimely);
         self.result = Some(result);
+        // No session is allowed from here on.
+        self.session_failure = None;
+        self.sealed.erase_login();
         Ok(())
     }
 
     fn on_refusal(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         ensure!(inbound.author() == self.sealed.selection.worker(), Ignored::WrongAuthor);
         ensure!(self.is_open(), Ignored::Untimely);
-        let refusal = Refusal::read(inbound, request, Some(&self.sealed))?.passed_on();
+        let mut refusal = Refusal::read(inbound, request, Some(&self.sealed), step.env.identity)?.passed_on();
+        if let Some(Cause { reason, detail: Some(detail) }) = self.session_failure.take()
+            && reason == refusal.cause()
+        {
+            refusal.detail = Some(detail);
+        }
         let refusal = refusal.sign(request, Some(&self.sealed), step.env);
         step.outbox.send(&refusal, &request.relays, self.sealed.selection.locktime);
+        self.sealed.erase_login();
         self.phase = Phase::Withdrawn;
         Ok(())
     }
@@ -187,6 +200,9 @@ impl AcceptedBounty {
             (Outcome::Witnessing(caller), _) => {
                 self.check_use(caller, MAX_WITNESS_SESSIONS.saturating_sub(self.witness_sessions), step.env.now)?;
                 self.witness_sessions += 1;
+            }
+            (Outcome::SessionFailed(cause), Phase::Undecided(_)) if self.result.is_none() => {
+                self.session_failure = Some(cause)
             }
             (Outcome::Uploading(caller), _) => {
                 self.check_use(caller, MAX_UPLOADS.saturating_sub(self.uploads), step.env.now)?;

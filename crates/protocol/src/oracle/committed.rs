@@ -10,7 +10,7 @@ use crate::{Amount, Env, Ignored, Inbound, KeySecret, Reason, Result, Signed, St
 
 const MAX_CANDIDATES: usize = 2;
 const MAX_EARLY_REFUSALS: usize = 4;
-const MAX_REFUSAL_BYTES: usize = 2048;
+const MAX_REFUSAL_BYTES: usize = 4096;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommittedBounty {
@@ -83,6 +83,8 @@ impl CommittedBounty {
         ensure!(!self.cancelled, Refusal::new(RefusalCode::Cancelled));
         ensure!(env.now <= request.terms.expires_at, Refusal::new(RefusalCode::Expired));
         ensure!(self.candidates.len() < MAX_CANDIDATES, Refusal::new(RefusalCode::AlreadySelected));
+        let has_usable_headers = sealed.notary_headers(request, env.identity).is_ok();
+        ensure!(has_usable_headers, Refusal::because(RefusalCode::Unsupported, Reason::BadContext));
         check_tokens(request, sealed, self.commitment.pubkey, |expected| expected.screen(env.now, env.timing))?;
         Ok(())
     }
@@ -99,7 +101,7 @@ impl CommittedBounty {
         let fee = check_tokens(request, sealed, own, |expected| expected.verify(mint, env.now, env.timing))?;
         for event in self.early_refusals.iter().filter(|event| event.pubkey == sealed.selection.worker()) {
             if let Ok(inbound) = Inbound::new(event.clone())
-                && let Ok(refusal) = Refusal::read(&inbound, request, Some(sealed))
+                && let Ok(refusal) = Refusal::read(&inbound, request, Some(sealed), env.identity)
             {
                 return Err(refusal.passed_on());
             }

@@ -18,7 +18,7 @@ use ruling::Ruling;
 use crate::escrow::MintReport;
 use crate::message::{Judgement, MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
 use crate::{Amount, Env, Ignored, Inbound, Machine, Result, Role, RoleState, Signed};
-use crate::{BountyId, Party, Reason, Standing, Step, Timing};
+use crate::{BountyId, Cause, Party, Reason, Standing, Step, Timing};
 
 /// The most selections that are refused with an answer. Only the Requester can send them, but it can send any number.
 const MAX_REFUSALS: usize = 8;
@@ -76,6 +76,8 @@ pub enum Outcome {
     ReleaseConfirmed,
     /// This key asks for a session of the witness notary. Ignored if it may not have one.
     Witnessing(PublicKey),
+    /// A session of the witness notary gave no proof.
+    SessionFailed(Cause),
     /// This key asks to upload a blob. Ignored if it may not.
     Uploading(PublicKey),
 }

@@ -1,11 +1,12 @@
 //! What someone wants, and the terms that this makes.
 
 use earnest_evidence::tlsn::NotaryKey;
-use earnest_evidence::{Area, Condition, Credentials, Method, Target};
-use nostr::{PublicKey, Timestamp};
+use earnest_evidence::{Area, Condition, Credentials, Format, Method, Redirects, Statuses, Target};
+use nostr::{Keys, PublicKey, Timestamp};
+use rand::rngs::StdRng;
 use url::Url;
 
-use crate::message::{Bid, EscrowType, Factor, PrivateTerms, Quorum, Request, Terms};
+use crate::message::{Bid, EscrowType, Factor, FetchTerms, Login, PrivateTerms, Quorum, Request, Terms};
 use crate::message::{Visibility, WebRequirements, json_bytes};
 use crate::{Amount, Ignored, MintUrl};
 
@@ -52,13 +53,20 @@ pub enum Wanted {
 
 #[derive(Debug, Clone)]
 pub struct Page {
+    /// The request, with its public headers and its way with redirects.
     pub target: Target,
     pub conditions: Vec<Condition>,
+    pub statuses: Statuses,
+    /// What the witness notary writes. Outside notaries write TLSNotary's format, whatever this says.
+    pub format: Format,
     /// The request names only the domain, and the selected Worker and the Oracle get the rest.
     pub is_private: bool,
     /// The outside notaries that count. With none, the Oracle is the notary.
     pub notary_keys: Vec<NotaryKey>,
+    /// Secret headers for the Worker, whose own prover sends them.
     pub credentials: Credentials,
+    /// Secret headers for the one Oracle, whose witness notary sends them.
+    pub notary_headers: Credentials,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -75,7 +83,17 @@ pub enum BadAsk {
     CredentialsForAnyone,
     #[error("headers cannot go with a POST's body, as a proof that hides any of a request cannot show its body")]
     CredentialsWithABody,
-    #[error("the body and the conditions of a private page may take {MAX_PRIVATE_TERMS} bytes at most")]
+    #[error("headers for the notary need exactly one Oracle, as every Oracle that is hired would read them")]
+    LoginWithSeveralOracles,
+    #[error(
+        "headers for the notary need the visibility requester_only, or the page behind the login would be published"
+    )]
+    LoginInPublic,
+    #[error("headers for the notary go only with a GET, as they must not be used to change anything")]
+    LoginWithAPost,
+    #[error("headers for the notary go with neither an outside notary nor the tlsnotary format")]
+    LoginInTlsnotary,
+    #[error("the body, the headers and the conditions of a private page may take {MAX_PRIVATE_TERMS} bytes at most")]
     PrivateTermsTooLarge,
     #[error("an Oracle's or a Worker's key is not a point of the curve")]
     NotAKey,
@@ -85,7 +103,41 @@ pub enum BadAsk {
 
 impl Page {
     pub fn public(target: Target, conditions: Vec<Condition>) -> Self {
-        Self { target, conditions, is_private: false, notary_keys: Vec::new(), credentials: Credentials::default() }
+        Self {
+            target,
+            conditions,
+            statuses: Statuses::default(),
+            format: Format::default(),
+            is_private: false,
+            notary_keys: Vec::new(),
+            credentials: Credentials::default(),
+            notary_headers: Credentials::default(),
+        }
+    }
+
+    /// The format that the proof will have.
+    pub fn proof_format(&self) -> Format {
+        if self.notary_keys.is_empty() { self.format } else { Format::Tlsnotary }
+    }
+
+    /// The target as it will be fetched. TLSNotary's format holds one hop, so under it no redirect is followed.
+    pub fn proven_target(&self) -> Target {
+        match self.proof_format() {
+            Format::Cose => self.target.clone(),
+            Format::Tlsnotary => self.target.clone().with_redirects(Redirects::None),
+        }
+    }
+
+    fn fetch_terms(&self) -> FetchTerms {
+        FetchTerms {
+            headers: self.target.headers().clone(),
+            status: self.statuses.clone(),
+            follow_redirects: self.proven_target().redirects() == Redirects::Follow,
+        }
+    }
+
+    fn needs_fetch_factor(&self) -> bool {
+        self.requirements().completed_by(self.private_terms().as_ref()).needs_fetch_factor()
     }
 
     /// What the request shows of the page.
@@ -99,7 +151,10 @@ impl Page {
             web.method = Some(self.target.method());
             web.body = Some(self.target.body().to_owned()).filter(|body| !body.is_empty());
             web.conditions = self.conditions.clone();
+            web.fetch = self.fetch_terms();
         }
+        web.format = Some(self.proof_format()).filter(|format| *format != Format::Tlsnotary);
+        web.login = !self.notary_headers.is_empty();
         web.notary_keys = Some(self.notary_keys.clone()).filter(|keys| !keys.is_empty());
         web
     }
@@ -107,7 +162,12 @@ impl Page {
     /// What the request keeps back until a Worker is selected.
     pub(super) fn private_terms(&self) -> Option<PrivateTerms> {
         let body = self.target.body().to_owned();
-        let terms = PrivateTerms { method: self.target.method(), body, conditions: self.conditions.clone() };
+        let terms = PrivateTerms {
+            method: self.target.method(),
+            body,
+            conditions: self.conditions.clone(),
+            fetch: self.fetch_terms(),
+        };
         self.is_private.then_some(terms)
     }
 }
@@ -123,12 +183,19 @@ impl Ask {
         if let Wanted::Page(page) = &self.wanted { Some(page) } else { None }
     }
 
-    pub(super) fn check(&self) -> Result<(), BadAsk> {
+    /// Refuses what could never be carried out. [`super::Requester::open`] does so too, so this is for a dry run.
+    pub fn check(&self) -> Result<(), BadAsk> {
         ensure!(!self.description.trim().is_empty(), BadAsk::NoDescription);
         if let Some(page) = self.page().filter(|page| !page.credentials.is_empty()) {
             ensure!(!page.notary_keys.is_empty(), BadAsk::CredentialsForTheWitness);
             ensure!(!self.invited.is_empty(), BadAsk::CredentialsForAnyone);
             ensure!(page.target.method() == Method::Get, BadAsk::CredentialsWithABody);
+        }
+        if let Some(page) = self.page().filter(|page| !page.notary_headers.is_empty()) {
+            ensure!(self.oracles.len() == 1, BadAsk::LoginWithSeveralOracles);
+            ensure!(self.visibility == Visibility::RequesterOnly, BadAsk::LoginInPublic);
+            ensure!(page.target.method() == Method::Get, BadAsk::LoginWithAPost);
+            ensure!(page.proof_format() == Format::Cose, BadAsk::LoginInTlsnotary);
         }
         ensure!(self.invited.iter().chain(&self.oracles).all(|key| key.xonly().is_ok()), BadAsk::NotAKey);
         if let Some(private) = self.page().and_then(Page::private_terms) {
@@ -137,6 +204,12 @@ impl Ask {
                 .map_err(|problem| BadAsk::Request(Ignored::Content(format!("cannot be judged: {problem}"))))?;
         }
         Ok(())
+    }
+
+    /// The headers for the notary, if there are any, as only the one Oracle can open them.
+    pub(super) fn encrypted_login(&self, requester: &Keys, rng: &mut StdRng) -> Result<Option<String>, Ignored> {
+        let Some(page) = self.page().filter(|page| !page.notary_headers.is_empty()) else { return Ok(None) };
+        Login { headers: page.notary_headers.clone() }.encrypt(requester, self.oracles[0], rng).map(Some)
     }
 
     pub(super) fn into_request(self, now: Timestamp) -> Request {
@@ -161,6 +234,7 @@ impl Ask {
 
     fn factors(&self) -> Vec<Factor> {
         let mut factors = match self.wanted {
+            Wanted::Page(ref page) if page.needs_fetch_factor() => vec![Factor::Tlsn, Factor::Fetch],
             Wanted::Page(_) => vec![Factor::Tlsn],
             Wanted::Photo { area: None, .. } => vec![Factor::C2pa, Factor::Timestamp],
             Wanted::Photo { area: Some(_), .. } => vec![Factor::C2pa, Factor::Timestamp, Factor::Gps],

@@ -4,7 +4,7 @@ use nostr::PublicKey;
 use serde::{Deserialize, Serialize};
 
 use crate::message::Refusal;
-use crate::{Amount, Reason};
+use crate::{Amount, Detail, Reason};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::EnumDiscriminants)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -44,6 +44,14 @@ pub enum BountyState {
 }
 
 impl Ending {
+    /// What went wrong with the page, in the words of the Worker or of the Oracle that witnessed it.
+    pub fn detail(&self) -> Option<&Detail> {
+        match self {
+            Self::WorkerRefused { refusal } | Self::OracleRefused { refusal } => refusal.detail.as_ref(),
+            _ => None,
+        }
+    }
+
     pub fn state(&self) -> BountyState {
         match self {
             Self::Approved { .. } => BountyState::Approved,

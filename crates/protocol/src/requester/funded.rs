@@ -121,6 +121,18 @@ impl FundedBounty {
         (!self.is_approved() && self.refunded().is_none()).then(|| self.refund_at(timing))
     }
 
+    /// The fees of the Oracles that have accepted. Each takes its own then, whatever comes of the bounty.
+    pub fn fees_taken(&self) -> Amount {
+        let mut commitments = self.selection.commitments.clone();
+        commitments.retain(|commitment| self.panel.has_acceptance_of(commitment.author()));
+        super::open::fees(&commitments)
+    }
+
+    /// The fees of all hired Oracles.
+    pub fn fees_locked(&self) -> Amount {
+        super::open::fees(&self.selection.commitments)
+    }
+
     pub fn refunded(&self) -> Option<Amount> {
         if let LockState::Refunded(amount) = self.lock_state { Some(amount) } else { None }
     }
@@ -157,15 +169,21 @@ impl FundedBounty {
         Ok(())
     }
 
-    pub(super) fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
+    pub(super) fn on_event(
+        &mut self,
+        inbound: &Inbound,
+        request: &Signed<Request>,
+        keys: &Keys,
+        step: &mut Step,
+    ) -> Result<()> {
         let sealed = self.sealed.as_ref().ok_or(Ignored::Untimely)?;
         let vote = match inbound.message_type() {
             MessageType::Acceptance => Acceptance::read(inbound, request, sealed).map(|()| Vote::Accepted)?,
             MessageType::Refusal if inbound.author() == self.selection.worker() => {
-                self.workers_refusal = Some(Refusal::read(inbound, request, Some(sealed))?);
+                self.workers_refusal = Some(Refusal::read(inbound, request, Some(sealed), keys)?);
                 return Ok(());
             }
-            MessageType::Refusal => Vote::Refused(Refusal::read(inbound, request, Some(sealed))?),
+            MessageType::Refusal => Vote::Refused(Refusal::read(inbound, request, Some(sealed), keys)?),
             MessageType::Result => return self.on_result(WorkResult::read(inbound, request, sealed)?),
             MessageType::Verdict => match Verdict::read(inbound, request, sealed)?.body {
                 verdict if verdict.approves() => Vote::Approved(verdict),
@@ -179,7 +197,7 @@ impl FundedBounty {
             && self.panel.is_against()
         {
             self.give_up(match refusal.code {
-                RefusalCode::Withdrawn => Ending::WorkerRefused { refusal },
+                RefusalCode::Withdrawn => Ending::WorkerRefused { refusal: self.panel.with_detail(refusal) },
                 RefusalCode::Cancelled => Ending::Cancelled,
                 _ => Ending::OracleRefused { refusal },
             });
@@ -269,8 +287,18 @@ impl FundedBounty {
         if self.lock_state == LockState::Locked && self.refund_at(timing) <= now {
             self.lock_state = LockState::RefundDue;
         }
+        if self.ending().is_some() {
+            self.erase_login();
+        }
         if self.standing() != Standing::Funded {
             self.compact();
+        }
+    }
+
+    fn erase_login(&mut self) {
+        self.selection.encrypted_login = None;
+        if let Some(sealed) = &mut self.sealed {
+            sealed.erase_login();
         }
     }
 

@@ -104,9 +104,10 @@ impl Requester {
         let time_to_choose = time_allowed - MOST_TIME_TO_SELECT.min(time_allowed / 4);
         ensure!(ask.compare_for < time_to_choose, BadAsk::Wait(time_to_choose - 1));
         ask.check()?;
-        let phase = Phase::Collecting(OpenBounty::new(&ask, env.now, time_to_choose).into());
         RoleState::begin(env, |Step { env, outbox }| {
             let key = KeySecret::random(env.rng);
+            let login = ask.encrypted_login(&key.nostr_keys(), env.rng).map_err(BadAsk::Request)?;
+            let phase = Phase::Collecting(OpenBounty::new(&ask, login, env.now, time_to_choose).into());
             let request = ask.into_request(env.now).sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
             outbox.send(&request.event, &request.relays, request.terms.expires_at);
             Ok(Self { key, request, refund_secret: KeySecret::random(env.rng), cancelled: false, phase })
@@ -205,9 +206,10 @@ impl Machine for Requester {
     }
 
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
+        let keys = self.keys();
         match &mut self.phase {
-            Phase::Collecting(open) => open.on_event(inbound, &self.request, step.env.timing.margin),
-            Phase::Funded(funded) => funded.on_event(inbound, &self.request, step),
+            Phase::Collecting(open) => open.on_event(inbound, &self.request, &keys, step.env.timing.margin),
+            Phase::Funded(funded) => funded.on_event(inbound, &self.request, &keys, step),
             Phase::Funding(_) | Phase::Closed(_) => Err(Ignored::Untimely),
         }
     }

@@ -1,6 +1,6 @@
 //! Commitments and quotes, until a Worker and enough Oracles are chosen.
 
-use nostr::{JsonUtil, PublicKey, Timestamp};
+use nostr::{JsonUtil, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Ending, Page, RequesterStatus};
@@ -23,6 +23,9 @@ pub struct OpenBounty {
     pub private_terms: Option<PrivateTerms>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     hires_no_spares: bool,
+    /// The secret headers for the notary, which are never stored in the clear.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    encrypted_login: Option<String>,
     time_for_work: u64,
     /// When quotes have been compared for long enough, or `None` once that time has come.
     choose_from: Option<Timestamp>,
@@ -39,7 +42,7 @@ pub struct OpenBounty {
 }
 
 impl OpenBounty {
-    pub fn new(ask: &Ask, now: Timestamp, time_to_choose: u64) -> Self {
+    pub fn new(ask: &Ask, encrypted_login: Option<String>, now: Timestamp, time_to_choose: u64) -> Self {
         let context =
             |page: &Page| Context { target_url: page.target.url().clone(), headers: page.credentials.clone() };
         Self {
@@ -47,6 +50,7 @@ impl OpenBounty {
             context: ask.page().map(context),
             private_terms: ask.page().and_then(Page::private_terms),
             hires_no_spares: ask.hires_no_spares,
+            encrypted_login,
             time_for_work: ask.time_allowed,
             choose_from: Some(now + ask.compare_for),
             choose_before: now + time_to_choose,
@@ -58,7 +62,7 @@ impl OpenBounty {
         }
     }
 
-    pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, margin: u64) -> Result<()> {
+    pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, keys: &Keys, margin: u64) -> Result<()> {
         ensure!(inbound.event().as_json().len() <= MAX_OFFER_BYTES, Ignored::TooLarge);
         if inbound.message_type() == MessageType::Quote {
             return self.add_quote(Quote::read(inbound, request)?, &request.terms);
@@ -67,7 +71,7 @@ impl OpenBounty {
         match inbound.message_type() {
             MessageType::Commitment => self.add_commitment(Commitment::read(inbound, request)?, &request.terms, margin),
             MessageType::Refusal => {
-                let refusal = Refusal::read(inbound, request, None)?;
+                let refusal = Refusal::read(inbound, request, None, keys)?;
                 self.ruled_out.push((inbound.author(), Ending::OracleRefused { refusal }));
             }
             _ => return Err(Ignored::Untimely),
@@ -177,6 +181,7 @@ impl OpenBounty {
             let encrypted = credentials.map(|context| context.encrypt(&key.nostr_keys(), quote.author(), env));
             let mut selection = Selection {
                 encrypted_context: encrypted.transpose().map_err(|_| Ending::TooLarge)?,
+                encrypted_login: self.encrypted_login.clone(),
                 quote,
                 commitments: usable.clone(),
                 refund_key: refund.lock_key(),

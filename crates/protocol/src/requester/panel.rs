@@ -6,7 +6,7 @@ use itertools::Itertools;
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
-use crate::message::{Refusal, Verdict};
+use crate::message::{Refusal, RefusalCode, Verdict};
 use crate::{Ignored, Reason, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +70,29 @@ impl Panel {
 
     pub(super) fn has_accepted(&self) -> bool {
         self.count(|vote| !matches!(vote, Vote::Silent | Vote::Refused(_))) >= self.needed
+    }
+
+    /// Whether an Oracle has accepted, or has said something that follows an acceptance.
+    pub(super) fn has_acceptance_of(&self, oracle: PublicKey) -> bool {
+        match self.votes.get(&oracle) {
+            None | Some(Vote::Silent) => false,
+            Some(Vote::Refused(refusal)) => refusal.code == RefusalCode::Withdrawn,
+            Some(Vote::Accepted | Vote::Approved(_) | Vote::Rejected(_)) => true,
+        }
+    }
+
+    /// The refusal, or if it has no detail, another Oracle's for the same reason that has one. An Oracle knows only
+    /// what went wrong in its own sessions.
+    pub(super) fn with_detail(&self, mut refusal: Refusal) -> Refusal {
+        for vote in self.votes.values() {
+            if let Vote::Refused(other) = vote
+                && other.reason == refusal.reason
+                && refusal.detail.is_none()
+            {
+                refusal.detail = other.detail.clone();
+            }
+        }
+        refusal
     }
 
     pub(super) fn approves(&self) -> bool {

@@ -77,11 +77,11 @@ impl HiredBounty {
             phase: Phase::Preparing,
         };
         if hired.trusted.len() < request.terms.quorum.min_approvals {
-            hired.refuse(RefusalCode::Declined, Reason::UntrustedOracle, request, step);
+            hired.refuse(Refusal::because(RefusalCode::Declined, Reason::UntrustedOracle), request, step);
         } else if !is_method_offered {
-            hired.refuse(RefusalCode::Declined, Reason::PostNotAllowed, request, step);
+            hired.refuse(Refusal::because(RefusalCode::Declined, Reason::PostNotAllowed), request, step);
         } else if let Err(fault) = screened {
-            hired.refuse(RefusalCode::BadEscrow, fault.into(), request, step);
+            hired.refuse(Refusal::because(RefusalCode::BadEscrow, fault), request, step);
         }
         hired
     }
@@ -114,7 +114,7 @@ impl HiredBounty {
                 self.accepted.insert(oracle);
             }
             (MessageType::Refusal, Phase::Preparing) if !self.accepted.contains(&oracle) => {
-                let code = Refusal::read(inbound, request, Some(&self.sealed))?.code;
+                let code = Refusal::read(inbound, request, Some(&self.sealed), step.env.identity)?.code;
                 self.against.insert(oracle, code.into());
                 let left = self.trusted.iter().filter(|oracle| !self.against.contains_key(oracle));
                 if left.count() < request.terms.quorum.min_approvals {
@@ -171,7 +171,7 @@ impl HiredBounty {
             (Outcome::Inspected(mint), _) if is_inspecting => {
                 match self.sealed.expected_escrow(request).verify(&mint, now, timing) {
                     Ok(escrow) => self.escrow = Some(escrow),
-                    Err(fault) => self.refuse(RefusalCode::BadEscrow, fault.into(), request, step),
+                    Err(fault) => self.refuse(Refusal::because(RefusalCode::BadEscrow, fault), request, step),
                 }
             }
             (Outcome::Proved(result), _) if is_under_way => {
@@ -182,9 +182,7 @@ impl HiredBounty {
                 let submission = Submission { result, judged_by, polls: 0, poll_is_owed: false, next_poll_at };
                 self.phase = Phase::Submitted(submission.into());
             }
-            (Outcome::CannotProve(reason), _) if is_under_way => {
-                self.refuse(RefusalCode::Declined, reason, request, step)
-            }
+            (Outcome::CannotProve(cause), _) if is_under_way => self.refuse(Refusal::declining(cause), request, step),
             (Outcome::Polled, Phase::Submitted(submission)) => submission.poll_is_owed = false,
             (Outcome::NoRelease(oracle), Phase::Submitted(_)) => {
                 self.count_against(oracle, Reason::NoRelease, request, step)
@@ -263,10 +261,10 @@ impl HiredBounty {
         self.phase = phase;
     }
 
-    fn refuse(&mut self, code: RefusalCode, reason: Reason, request: &Signed<Request>, step: &mut Step) {
-        let refusal = Refusal::because(code, reason.clone()).sign(request, Some(&self.sealed), step.env);
-        step.outbox.send(&refusal, &self.sealed.selection.relays(request), kept_until(request, step.env));
-        self.give_up(reason, request, step.env);
+    fn refuse(&mut self, refusal: Refusal, request: &Signed<Request>, step: &mut Step) {
+        let event = refusal.sign(request, Some(&self.sealed), step.env);
+        step.outbox.send(&event, &self.sealed.selection.relays(request), kept_until(request, step.env));
+        self.give_up(refusal.cause(), request, step.env);
     }
 
     fn give_up(&mut self, reason: Reason, request: &Request, env: &Env) {

@@ -14,7 +14,7 @@ pub use releases::Unlock;
 use crate::escrow::MintReport;
 use crate::message::{MessageType, Quote, Request, Sealed, Selection, WorkResult};
 use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Result, Role, RoleState};
-use crate::{Reason, Signed, Standing, Step, Timing};
+use crate::{Cause, Reason, Signed, Standing, Step, Timing};
 
 /// How many answers are kept from each Oracle before the selection comes. Some may be about other selections.
 const MAX_EARLY_ANSWERS: usize = 3;
@@ -57,8 +57,8 @@ pub enum Task {
 pub enum Outcome {
     Inspected(MintReport),
     Proved(WorkResult),
-    /// No evidence can be had. The code goes to the Requester.
-    CannotProve(Reason),
+    /// No evidence can be had. The cause goes to the Requester.
+    CannotProve(Cause),
     Polled,
     /// This Oracle's endpoint says that there is no release, and will be none.
     NoRelease(PublicKey),

@@ -21,6 +21,8 @@ pub struct Policy {
     /// Whether it can take requests that name outside notaries.
     pub has_prover: bool,
     pub allow_post: bool,
+    /// Whether it carries requests that an Oracle sends with a stranger's secret headers, and whose answers it cannot see.
+    pub allow_logins: bool,
     /// If not empty, only these domains and those under them are fetched.
     pub allowed_domains: Vec<String>,
     /// Never fetched, nor any under them, even if allowed.
@@ -55,9 +57,15 @@ impl Policy {
 
         let Some(web) = &terms.tlsn_requirements else { return Ok(()) };
         let target = web.known_target().map_err(|_| "it names no site")?;
-        let covers_it = |domain: &String| is_under(target.server_name(), domain);
         ensure!(web.notary_keys.is_none() || self.has_prover, "it needs an outside prover");
         ensure!(target.method() == Method::Get || self.allow_post, "it is not a GET");
+        ensure!(!web.login || self.allow_logins, "it is behind a login");
+        self.check_domain(target.server_name())
+    }
+
+    /// Checks a site's name, in lower case and without a final dot, against the domain rules. Every hop has to pass.
+    pub fn check_domain(&self, server_name: &str) -> Result<(), &'static str> {
+        let covers_it = |domain: &String| is_under(server_name, domain);
         ensure!(!self.denied_domains.iter().any(covers_it), "its domain is denied");
         let is_allowed = self.allowed_domains.is_empty() || self.allowed_domains.iter().any(covers_it);
         ensure!(is_allowed, "its domain is not allowed");

@@ -62,7 +62,7 @@ impl AcceptedBounty {
         world.check(&sealed.event, &report);
 
         let refusal = |events: Vec<nostr::Event>| {
-            Refusal::read(&Inbound::new(events.first()?.clone()).unwrap(), &request, Some(&sealed)).ok()
+            Refusal::read(&Inbound::new(events.first()?.clone()).unwrap(), &request, Some(&sealed), &worker_keys()).ok()
         };
         let answers = (refusal(world.worker.unsent()), refusal(world.oracle.unsent()));
         assert_eq!(world.worker.tasks() == [worker::Task::Prove], answers.0.is_none());

@@ -189,7 +189,7 @@ fn a_requester_refunds_after_the_locktime_but_leaves_an_approved_escrow_for_long
 fn a_worker_that_has_given_up_cannot_collect_after_all() {
     let mut world = World::accepted(ask(), 1);
     let mut cheat = world.clone();
-    world.worker.finish(worker::Outcome::CannotProve("site_unreachable".into()));
+    world.worker.finish(worker::Outcome::CannotProve(earnest_protocol::Reason::SiteUnreachable.into()));
     let refusal = world.worker.send_one();
     world.requester.hear(&refusal).unwrap();
     assert_eq!(world.requester.status(), requester::RequesterStatus::Accepted);

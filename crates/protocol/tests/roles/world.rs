@@ -149,7 +149,7 @@ pub fn ask() -> Ask {
 pub fn oracle_policy() -> oracle::Policy {
     oracle::Policy {
         blossom_servers: Vec::new(),
-        factors: vec![Factor::Tlsn],
+        factors: vec![Factor::Tlsn, Factor::Fetch],
         has_room: true,
         mints: vec![mint_url()],
         unsound_locks: Vec::new(),

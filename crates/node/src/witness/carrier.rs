@@ -1,0 +1,223 @@
+//! The Worker's side of a session: it dials the sites that a notary names, and copies ciphertext both ways.
+//!
+//! The notary may be dishonest, and the Worker cannot read what it carries. So it bounds where it connects, how often,
+//! and how much it sends.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use earnest_evidence::fetch::MAX_REDIRECTS;
+use earnest_evidence::{Redirects, Target};
+use earnest_net::{Address, Fault, Net, NetError, WebSocket};
+use earnest_protocol::{Cause, Reason};
+use futures_util::{SinkExt, StreamExt};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::Message;
+use url::Url;
+
+use super::route::{read_chunk, reason_for};
+use super::tunnel::{FromNotary, FromWorker, MAX_TEXT, text_of};
+use super::{FETCH_TIME, MAX_PROOF, MAX_RECEIVED};
+use crate::WorkerOptions;
+
+/// What a notary may send to all the sites of one fetch. A request is a few kilobytes.
+const MAX_SENT: usize = 128 << 10;
+/// How a TLS handshake record begins.
+const TLS_GREETING: [u8; 2] = [22, 3];
+const HTTPS_PORT: u16 = 443;
+/// The ports below this are those of mail, SSH and the like.
+const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
+/// The Worker publishes a notary's code under its own key, so it takes no more than this many plain characters.
+const MAX_CODE: usize = 64;
+
+/// A Worker that carries the sessions of one bounty.
+#[derive(Clone, Copy)]
+pub struct Carrier<'a> {
+    pub net: &'a Net,
+    pub options: &'a WorkerOptions,
+    pub target: &'a Target,
+}
+
+/// Why a Worker has no proof from a notary.
+#[derive(Debug, thiserror::Error)]
+pub enum CarryError {
+    /// The site or the Worker's rules are the cause.
+    #[error("{0}")]
+    Site(Cause),
+    /// The Worker's own proxy is down, which says nothing about the site.
+    #[error("the site {0}")]
+    Proxy(NetError),
+    #[error("the Oracle's endpoint {0}")]
+    Endpoint(NetError),
+    #[error("the session with the Oracle's notary broke off")]
+    BrokeOff,
+    #[error("the Oracle's notary {0}")]
+    Misconduct(&'static str),
+}
+
+/// A session under way, with what is left of its allowances.
+struct Session<'a> {
+    carrier: Carrier<'a>,
+    socket: WebSocket,
+    /// `None` once the site has closed the connection, or if it was not dialled.
+    site: Option<TcpStream>,
+    has_greeted_site: bool,
+    redirects_left: usize,
+    sent: usize,
+    received: usize,
+}
+
+impl Carrier<'_> {
+    /// Carries one session of the notary at this address, and gives its proof. `authorize` makes the NIP-98
+    /// authorization once the site is dialled, which can take longer than one stays fresh.
+    pub async fn carry(self, notary: &Address, authorize: impl FnOnce() -> String) -> Result<Vec<u8>, CarryError> {
+        // The site first: sessions at the notary are counted, and one is wasted if the site is down.
+        let site = self.connect(self.target.url()).await?;
+        let authorization = authorize();
+        let socket = self.net.websocket(notary, Some(&authorization), MAX_TEXT).await.map_err(CarryError::Endpoint)?;
+        let session = Session {
+            carrier: self,
+            socket,
+            site: Some(site),
+            has_greeted_site: false,
+            redirects_left: if self.target.redirects() == Redirects::Follow { MAX_REDIRECTS } else { 0 },
+            sent: 0,
+            received: 0,
+        };
+        // The proof may take as long to come back as the fetch took.
+        tokio::time::timeout(2 * FETCH_TIME, session.run()).await.unwrap_or(Err(CarryError::BrokeOff))
+    }
+
+    /// Dials a site under the address policy, and through the proxy if there is one.
+    pub(crate) async fn connect(self, url: &Url) -> Result<TcpStream, CarryError> {
+        let address = self.options.address_of(url);
+        let error = match self.net.connect(&address).await {
+            Ok(site) => return Ok(site),
+            Err(error) => error,
+        };
+        let detail = match error.fault {
+            Fault::Proxy(_) => return Err(CarryError::Proxy(error)),
+            Fault::Forbidden(_) => {
+                // The code does not tell the operator that the cause may be their own VPN.
+                tracing::warn!("the site {error}");
+                format!("the Worker's address policy does not allow {}", error.host)
+            }
+            // The error names the proxy, which is no business of the Requester's.
+            _ if self.net.is_proxied(&address) => format!("{} cannot be reached", error.host),
+            _ => error.to_string(),
+        };
+        Err(CarryError::Site(Cause::new(reason_for(&error), detail)))
+    }
+
+    /// Dials the site of a further hop, if the Worker's rules allow it.
+    async fn connect_to_hop(self, host: &str, port: u16) -> Result<TcpStream, CarryError> {
+        let url = Url::parse(&format!("https://{host}:{port}/")).ok().filter(|url| url.host_str() == Some(host));
+        let hop = url.and_then(|url| Target::get(url).ok()).ok_or(CarryError::Misconduct("named no host"))?;
+        if self.options.policy.check_domain(hop.server_name()).is_err() {
+            let detail = format!("the Worker's domain rules do not allow {host}");
+            return Err(CarryError::Site(Cause::new(Reason::DomainNotAllowed, detail)));
+        }
+        if port < FIRST_UNPRIVILEGED_PORT && port != HTTPS_PORT && port != self.target.port() {
+            let detail = format!("a Worker follows no redirect to port {port}");
+            return Err(CarryError::Site(Cause::new(Reason::PortNotAllowed, detail)));
+        }
+        self.connect(hop.url()).await
+    }
+}
+
+impl Session<'_> {
+    async fn run(mut self) -> Result<Vec<u8>, CarryError> {
+        loop {
+            // One chunk more than the notary takes, so that it can name the cause.
+            let site = if self.received <= MAX_RECEIVED { self.site.as_mut() } else { None };
+            let message = tokio::select! {
+                message = next_message(&mut self.socket) => message?,
+                Some(chunk) = async { Some(read_chunk(site?).await) } => {
+                    self.pass_to_notary(chunk).await;
+                    continue;
+                }
+            };
+            let text = match message {
+                Message::Text(text) => text,
+                Message::Binary(bytes) => {
+                    self.pass_to_site(&bytes).await?;
+                    continue;
+                }
+                _ => continue,
+            };
+            match serde_json::from_str(&text).map_err(|_| CarryError::BrokeOff)? {
+                FromNotary::Connect { host, port } => self.switch_site(&host, port).await?,
+                FromNotary::Proof(size) => return self.take_proof(size).await,
+                FromNotary::Presentation(base64) => return STANDARD.decode(base64).map_err(|_| CarryError::BrokeOff),
+                FromNotary::Error(reason) => return Err(CarryError::Site(plain_code(&reason).into())),
+            }
+        }
+    }
+
+    async fn pass_to_notary(&mut self, chunk: Bytes) {
+        self.received += chunk.len();
+        let has_site_closed = chunk.is_empty();
+        // If the notary has gone, reading from it says so, and may still give its last message.
+        let has_notary_gone = self.socket.send(Message::Binary(chunk)).await.is_err();
+        if has_site_closed || has_notary_gone {
+            self.site = None;
+        }
+    }
+
+    async fn pass_to_site(&mut self, bytes: &[u8]) -> Result<(), CarryError> {
+        self.sent += bytes.len();
+        if self.sent > MAX_SENT {
+            return Err(CarryError::Misconduct("sent more than a request takes"));
+        }
+        let Some(site) = &mut self.site else { return Ok(()) };
+        if !self.has_greeted_site && !bytes.starts_with(&TLS_GREETING) {
+            return Err(CarryError::Misconduct("did not begin with a TLS handshake"));
+        }
+        self.has_greeted_site = true;
+        // If the site has gone, reading from it says so.
+        site.write_all(bytes).await.ok();
+        Ok(())
+    }
+
+    async fn switch_site(&mut self, host: &str, port: u16) -> Result<(), CarryError> {
+        if self.redirects_left == 0 {
+            return Err(CarryError::Misconduct("asked for more connections than the terms allow"));
+        }
+        self.redirects_left -= 1;
+        self.site = None;
+        self.has_greeted_site = false;
+        let answer = match self.carrier.connect_to_hop(host, port).await {
+            Ok(site) => {
+                self.site = Some(site);
+                FromWorker::Connected
+            }
+            Err(CarryError::Site(cause)) => FromWorker::Refused(cause),
+            Err(other) => return Err(other),
+        };
+        self.socket.send(Message::text(text_of(&answer))).await.map_err(|_| CarryError::BrokeOff)
+    }
+
+    async fn take_proof(mut self, size: usize) -> Result<Vec<u8>, CarryError> {
+        const TOO_LARGE: CarryError = CarryError::Misconduct("sent a proof that is too large");
+        self.site = None;
+        if size > MAX_PROOF {
+            return Err(TOO_LARGE);
+        }
+        let mut proof = Vec::with_capacity(size);
+        while proof.len() < size {
+            if let Message::Binary(bytes) = next_message(&mut self.socket).await? {
+                proof.extend_from_slice(&bytes);
+            }
+        }
+        if proof.len() > size { Err(TOO_LARGE) } else { Ok(proof) }
+    }
+}
+
+async fn next_message(socket: &mut WebSocket) -> Result<Message, CarryError> {
+    socket.next().await.and_then(Result::ok).ok_or(CarryError::BrokeOff)
+}
+
+fn plain_code(reason: &Reason) -> Reason {
+    let is_plain = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
+    reason.to_string().chars().filter(is_plain).take(MAX_CODE).collect::<String>().into()
+}

@@ -1,0 +1,29 @@
+//! The witness notary: the Oracle runs a TLS client through the Worker, and signs what it saw.
+//!
+//! This is not MPC. The Oracle reads the whole exchange, which is why it sends nothing but the terms. The Worker
+//! only copies ciphertext, so the site is seen from the Worker's address and the Worker cannot change a byte.
+//!
+//! [`Notary`] is the client. A [`NotarySession`] runs it through a Worker's [`Carrier`], and [`dry_run`] from here.
+
+mod carrier;
+mod client;
+mod dry_run;
+mod exchange;
+mod route;
+mod session;
+mod tunnel;
+
+use std::time::Duration;
+
+pub use carrier::{Carrier, CarryError};
+pub use client::{FetchOrder, Notary, cause_of};
+pub use dry_run::dry_run;
+pub use exchange::Exchange;
+pub use session::{Delivery, NotarySession};
+
+/// How long a fetch may take, with all its hops.
+const FETCH_TIME: Duration = Duration::from_secs(60);
+/// The most that the sites of one fetch may send: the largest answers, and the TLS around them.
+const MAX_RECEIVED: usize = earnest_evidence::http::MAX_ANSWER + (256 << 10);
+/// The proof of the largest answers, with room for its requests and certificates.
+pub(crate) const MAX_PROOF: usize = earnest_evidence::http::MAX_ANSWER + (1 << 20);
