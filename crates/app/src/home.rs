@@ -13,7 +13,7 @@ use earnest_protocol::message::MAX_URLS;
 use earnest_wallet::Wallet;
 use nostr::{Keys, PublicKey};
 use once_cell::sync::OnceCell;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use url::Url;
 
 use crate::settings::{Config, MAX_SETTINGS_FILE};
@@ -21,6 +21,8 @@ use crate::{Error, ErrorCode, Result, Settings, input};
 
 /// Each read of the directory takes a thread and a connection with its cache, and a server lets anyone ask for one.
 const DIRECTORY_READS_AT_ONCE: usize = 2;
+/// A dry run is free and may hold a whole page, so a server runs no more at once than a Worker does by default.
+const DRY_RUNS_AT_ONCE: usize = earnest_node::WorkerOptions::DEFAULT_MAX_JOBS;
 
 /// A folder with a wallet, its bounties and a directory of mints, and everything that its owner can do with those.
 ///
@@ -39,6 +41,7 @@ struct Parts {
     node: OnceCell<Node>,
     directory: OnceCell<Directory>,
     directory_reads: Arc<Semaphore>,
+    dry_runs: Semaphore,
 }
 
 /// Who uses a `Home`. Only the owner reaches the wallet, and a stranger gets no personal ranking either.
@@ -60,6 +63,7 @@ impl Home {
         let config = Config {
             folder: node.folder().to_owned(),
             net: Ok(node.net().clone()),
+            ca: None,
             trust_lists: Vec::new(),
             viewer: None,
             node: node.settings().clone(),
@@ -69,8 +73,15 @@ impl Home {
 
     fn new(config: Config, trust_list: OnceCell<Result<TrustList>>, node: OnceCell<Node>) -> Self {
         let directory_reads = Semaphore::new(DIRECTORY_READS_AT_ONCE).into();
-        let parts =
-            Parts { config, trust_list, node, wallet: OnceCell::new(), directory: OnceCell::new(), directory_reads };
+        let parts = Parts {
+            config,
+            trust_list,
+            node,
+            wallet: OnceCell::new(),
+            directory: OnceCell::new(),
+            directory_reads,
+            dry_runs: Semaphore::new(DRY_RUNS_AT_ONCE),
+        };
         Self { parts: parts.into(), access: Access::Owner }
     }
 
@@ -87,6 +98,15 @@ impl Home {
     /// The folder that holds the home's files.
     pub fn folder(&self) -> &Path {
         &self.config().folder
+    }
+
+    /// The file of further root certificates that the settings name. A proof may hold only under those.
+    pub fn ca_file(&self) -> Option<&Path> {
+        self.config().ca.as_deref()
+    }
+
+    pub(crate) async fn turn_for_a_dry_run(&self) -> SemaphorePermit<'_> {
+        self.parts.dry_runs.acquire().await.expect("the semaphore is never closed")
     }
 
     pub(crate) fn config(&self) -> &Config {

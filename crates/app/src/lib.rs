@@ -44,7 +44,9 @@ mod wallet;
 
 pub use earnest_directory as directory;
 pub use earnest_evidence::tlsn::NotaryKey;
-pub use earnest_evidence::{Area, Credentials, FailureCode, Place, Radius};
+pub use earnest_evidence::{
+    Area, Check, CheckOutcome, Credentials, FailureCode, Format, Place, Radius, Statuses, Values,
+};
 pub use earnest_net::printable;
 pub use earnest_node::{Background, MAX_FILES_BYTES, Membership, OracleOptions, Program, WorkerOptions};
 pub use earnest_protocol::frost::CeremonyStatus;

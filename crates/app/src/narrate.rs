@@ -7,7 +7,7 @@ use earnest_net::printable;
 use earnest_protocol::escrow::EscrowFaultCode;
 use earnest_protocol::message::RefusalCode;
 use earnest_protocol::requester::Ending;
-use earnest_protocol::{Amount, Reason, RoleStatus, frost, oracle, requester, worker};
+use earnest_protocol::{Amount, Detail, Reason, RoleStatus, frost, oracle, requester, worker};
 use itertools::Itertools;
 use nostr::PublicKey;
 
@@ -70,8 +70,12 @@ fn describe(ending: &Ending) -> String {
         Ending::Rejected { failures } => {
             format!("the proof was rejected: {}", failures.iter().map(explain).join("; "))
         }
-        Ending::OracleRefused { refusal } => format!("the Oracle refused: {}", explain(&refusal.cause())),
-        Ending::WorkerRefused { refusal } => format!("the Worker gave up: {}", explain(&refusal.cause())),
+        Ending::OracleRefused { refusal } => {
+            format!("the Oracle refused: {}", explain_with(&refusal.cause(), ending.detail()))
+        }
+        Ending::WorkerRefused { refusal } => {
+            format!("the Worker gave up: {}", explain_with(&refusal.cause(), ending.detail()))
+        }
         Ending::FeeTooHigh { fee, limit } => {
             format!("the Oracle's fee is {fee}, and the most that you allow is {limit}")
         }
@@ -106,22 +110,26 @@ fn describe(ending: &Ending) -> String {
     }
 }
 
+fn explain_with(reason: &Reason, detail: Option<&Detail>) -> String {
+    match detail {
+        Some(detail) => format!("{} ({detail})", explain(reason)),
+        None => explain(reason),
+    }
+}
+
 /// Most codes read well enough as words. These need more.
-fn explain(reason: &Reason) -> String {
+pub(crate) fn explain(reason: &Reason) -> String {
     let sentence = match reason {
         Reason::Evidence(FailureCode::ConditionUnmet) => "the site's answer does not meet the conditions",
-        Reason::Evidence(FailureCode::BadStatus) => {
-            "the site answered with an error or a redirect, not with a 2xx status"
-        }
+        Reason::Evidence(FailureCode::BadStatus) => "the site's status is not one that counts as an answer",
         Reason::Evidence(FailureCode::NotJson) => "the site's answer is not JSON, or is too intricate",
-        Reason::Evidence(FailureCode::UnframedResponse) => {
-            "the site does not state the length of its answer, so the answer cannot be shown to be whole"
-        }
+        Reason::Evidence(FailureCode::UnframedResponse) => "the site's answer cannot be shown to be whole",
         Reason::Evidence(FailureCode::ResponseTooLarge) => "the site's answer is larger than 8 MiB",
-        Reason::TlsUnsupported => "the site offers no TLS 1.2 with P-256, which a proof needs",
+        Reason::TlsUnsupported => "the site offers no TLS that this format of proof can hold",
         Reason::BadCertificate => "the Oracle does not trust the site's certificate",
         Reason::SiteUnreachable => "it cannot reach the site",
         Reason::SiteNotPublic => "the site's address is not one that it fetches from",
+        Reason::DomainNotAllowed => "the site is not one that it fetches from",
         Reason::NotaryUnreachable => "it cannot reach the Oracle's endpoint",
         Reason::UntrustedMint => "it does not serve this mint",
         Reason::Escrow(EscrowFaultCode::UnsoundMint) => "this type of escrow is not safe at this mint",

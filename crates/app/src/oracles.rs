@@ -1,6 +1,7 @@
 //! The Oracles that announce themselves on the relays.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use earnest_net::relay::Transport;
 use earnest_node::stored_events;
@@ -16,6 +17,7 @@ use crate::{Home, Result};
 
 /// How far ahead an announcement may be dated. An Oracle could otherwise stay first in the list.
 const MOST_SECONDS_AHEAD: u64 = 10 * 60;
+const LISTING_TIME: Duration = Duration::from_secs(10);
 
 /// A list of Oracles. Being listed is no reason for trust.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -59,13 +61,20 @@ pub struct ListedOracle {
 impl Home {
     /// Lists the Oracles that announce themselves. It needs no wallet.
     pub async fn oracles(&self) -> Result<Oracles> {
+        Ok(Oracles { oracles: self.announced_oracles(LISTING_TIME).await? })
+    }
+
+    /// The newest announcement of each key, as far as the relays have sent them within `time`.
+    pub(crate) async fn announced_oracles(&self, time: Duration) -> Result<Vec<ListedOracle>> {
         let relays = self.transport()?;
         let filter =
             Filter::new().kind(ANNOUNCEMENT_KIND).identifier(TOPIC).until(Timestamp::now() + MOST_SECONDS_AHEAD);
-        let mut found = stored_events::fetch_as(&relays, relays.inboxes(), filter, Announcement::read).await?;
+        let (sender, events) = std::sync::mpsc::channel();
+        stored_events::for_each(&relays, relays.inboxes(), filter, time, |event| drop(sender.send(event))).await?;
+        let mut found: Vec<_> = events.try_iter().filter_map(|event| Announcement::read(event).ok()).collect();
         // Of two in one second, NIP-01 keeps the one with the lower id.
         found.sort_by_key(|signed| (Reverse(signed.event.created_at), signed.author(), signed.event.id));
-        Ok(Oracles { oracles: found.into_iter().unique_by(|signed| signed.author()).map(listed).collect() })
+        Ok(found.into_iter().unique_by(|signed| signed.author()).map(listed).collect())
     }
 }
 

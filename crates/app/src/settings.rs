@@ -73,6 +73,7 @@ pub(crate) struct Config {
     pub(crate) folder: PathBuf,
     /// A bad `ca` file is an error only for what uses the network.
     pub(crate) net: Result<Net>,
+    pub(crate) ca: Option<PathBuf>,
     pub(crate) trust_lists: Vec<PathBuf>,
     pub(crate) viewer: Option<PublicKey>,
     /// The node's settings but for the trust list, which is read only when it is needed.
@@ -112,6 +113,7 @@ impl Settings {
             viewer: parse("viewer", merge(self.viewer, file.viewer), input::key)?,
             node: earnest_node::Settings { relays, blossom: blossom.unwrap_or_default(), timing, ..Default::default() },
             folder,
+            ca,
         })
     }
 }

@@ -34,6 +34,10 @@ pub fn list_failures(failed: &Failures) -> String {
             FailureCode::UnknownNotary => {
                 "\n    If you trusted that key before you saw this file, name it with --notary-key."
             }
+            FailureCode::UnknownOracle => {
+                "\n    If you trusted that Oracle before you saw this file, name it with --oracle."
+            }
+            FailureCode::BadStatus => "\n    If that status is what it is to prove, name it with --status.",
             FailureCode::UntrustedSigner => {
                 "\n    Name a list with --trust-list, or get the official one with `earnest proof fetch-trust-list`."
             }

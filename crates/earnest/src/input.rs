@@ -48,6 +48,13 @@ pub struct Question {
     /// Require a match of this regular expression in the answer
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
     pub regex: Vec<String>,
+    /// Take a value out of the answer, and require it: `NAME=css:SELECTOR[@ATTRIBUTE]`, `NAME=json:PATH`, `NAME=ld:PATH`
+    /// for the page's JSON-LD, or `NAME=regex:PATTERN`; repeat for several
+    #[arg(long, value_name = "NAME=KIND:WHERE", allow_hyphen_values = true)]
+    pub pick: Vec<String>,
+    /// The statuses that count as an answer, as in `200,404`, `4xx` or `any` [default: 2xx]
+    #[arg(long, value_name = "LIST")]
+    pub status: Option<String>,
     /// The request is a POST with this body, rather than a GET
     #[arg(long, value_name = "BODY")]
     pub post: Option<String>,

@@ -14,10 +14,13 @@ const CANCELLABLE = ["asking", "committed", "locking", "selected"];
 
 export function terms(asked) {
   return facts({
-    Page: asked.url && h("code", asked.url),
+    Page: asked.asked_url && h("code", asked.asked_url),
+    Headers: asked.request_headers.length > 0 && asked.request_headers.map((header) => h("p", theirs(header))),
+    Statuses: asked.statuses !== "2xx" && asked.statuses,
     Conditions: asked.conditions.length > 0 && asked.conditions.map((condition) => h("p", theirs(condition))),
     Place: asked.near && `Within ${asked.within_km} km of ${place(asked.near)}`,
     Bid: money(asked.bid),
+    Cost: asked.cost?.total > 0 && money(asked.cost.total),
     Mint: h("a", { href: mintLink(asked.mint) }, host(asked.mint)),
     Oracles: [asked.oracle_ids.length > 1 && h("p", `${asked.quorum} of:`), asked.oracle_ids.map((oracle) => h("p", key(oracle)))],
     Escrow: ESCROWS[asked.escrow_type],

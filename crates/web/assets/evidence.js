@@ -69,10 +69,25 @@ function file({ href, name, size: bytes, is_image, time: taken, gps, distance_km
 }
 
 /**
+ * The picked values, the status, and the way to the answer.
+ * @param {{ values: Object<string, string>, status: number | null, url: string, redirects: { url: string, status: number }[] }} version
+ */
+function pageFacts({ values, status, url, redirects }) {
+  const picked = Object.entries(values).map(([name, value]) => h("div", h("dt", theirs(name)), h("dd", theirs(value))));
+  const hop = (from) => h("p", `${from.status} from `, h("code", theirs(from.url)));
+  return [
+    picked.length > 0 && h("dl.facts.values", picked),
+    status != null && facts({ Redirects: redirects.length > 0 && redirects.map(hop), Status: hop({ status, url }) }),
+  ];
+}
+
+/**
  * @param {object} version One entry of a bounty's `evidence`.
  * @param {string | null} text Its answer, if that is text.
  */
 const contents = (version, text) => [
+  pageFacts(version),
+  version.agreed && version.other_body != null && note("warn", "The Oracles agree on the status and the values. Too few of them saw just this text."),
   text != null && body(text),
   text == null && version.body_sha256 != null && otherData(version),
   version.notes && h("blockquote.prose", h("p.hint", "The Worker’s note"), theirs(version.notes)),
@@ -87,16 +102,17 @@ function checks(version) {
 export function proof({ body: text, evidence, differs, warnings, decide_by, kind, state }) {
   const agreed = evidence.find((version) => version.agreed);
   const by = (version) => version.oracles.map((oracle, place) => [place > 0 && " and ", key(oracle)]);
+  const textOf = (version) => version.other_body ?? (version.agreed ? text : null);
   const other = (version) => card(["Judged by ", by(version)],
     !version.accepted ? note("bad", "This evidence fails the checks here. Do not rely on it.") : !version.agreed && note("warn", "Too few Oracles vouch for this version."),
-    contents(version, version.agreed ? text : version.other_body),
+    contents(version, textOf(version)),
     checks(version),
   );
   return [
     warnings.map((warning) => note("warn", "An Oracle warns: ", theirs(warning))),
     state === "approved" && evidence.length === 0 && note("warn", "The proof was approved, but it has not arrived. It is still being fetched."),
     differs && note("warn", "The Oracles’ evidence differs. A site may answer each request differently, or an Oracle may lie."),
-    agreed && card(decide_by ? "The Worker’s result" : kind === "web" ? "Proven answer" : "Approved result", contents(agreed, text)),
+    agreed && card(decide_by ? "The Worker’s result" : kind === "web" ? "Proven answer" : "Approved result", contents(agreed, textOf(agreed))),
     agreed?.checks.length > 0 && card("Checks", checks(agreed)),
     evidence.filter((version) => version !== agreed).map(other),
   ];

@@ -46,6 +46,7 @@ pub struct CancelledBounty {
 impl Home {
     /// Takes back what is due from earlier bounties, and posts a new one. No money is locked until a Worker has quoted.
     pub async fn ask(&self, new: NewBounty, mut tell: impl FnMut(AskProgress)) -> Result<AskedBounty> {
+        self.check_postable(&new)?;
         let node = self.node_with_relays()?.clone();
         for earlier in self.settled_in(&node.collect_refunds().await?)? {
             tell(AskProgress::Refunded(&earlier));

@@ -6,7 +6,9 @@ use earnest_protocol::{BountyId, Machine, Standing};
 use earnest_wallet::State;
 use nostr::PublicKey;
 
-use crate::{BountyFields, BountySummary, Error, ErrorCode, Home, NewBounty, NotaryKey, Result, Role, Stage, Work};
+use crate::{
+    BountyFields, BountySummary, DryRun, Error, ErrorCode, Home, NewBounty, NotaryKey, Result, Role, Stage, input,
+};
 
 /// The proofs that a lock is allowed to pay the mint's fee for: for each token, and once more for its inputs.
 const PROOFS_ALLOWED_FOR: u64 = 16;
@@ -38,19 +40,25 @@ impl Allowance {
             let why = "this server was started without --oracle, so it can use no Oracle. Only the user can name one";
             return Err(Error::new(ErrorCode::OracleNotAllowed, why));
         }
-        let new = fields.parse(&self.oracles)?;
-        if !new.panel.oracles.iter().all(|oracle| self.oracles.contains(oracle)) {
+        self.check(fields)?;
+        fields.parse(&self.oracles)
+    }
+
+    /// Refuses what only the user may name: other Oracles and notaries, and secret headers.
+    fn check(&self, fields: &BountyFields) -> Result<()> {
+        if !fields.notary_headers.is_empty() {
+            return Err(Error::usage("only the user can give `notary_headers`, with `earnest ask --notary-headers`"));
+        }
+        if !input::keys(&fields.oracles)?.iter().all(|oracle| self.oracles.contains(oracle)) {
             let why = "the user allows only the Oracles that `find_oracles` lists";
             return Err(Error::new(ErrorCode::OracleNotAllowed, why));
         }
-        if let Work::Page(page) = &new.work
-            && !page.notary_keys.iter().all(|key| self.notary_keys.contains(key))
-        {
+        if !fields.outside_notaries()?.iter().all(|key| self.notary_keys.contains(key)) {
             let why =
                 "the user has not named that notary with --notary-key. Leave `notary_keys` out to use the Oracles' own";
             return Err(Error::new(ErrorCode::NotaryNotAllowed, why));
         }
-        Ok(new)
+        Ok(())
     }
 }
 
@@ -69,6 +77,16 @@ impl Home {
         let call =
             idempotency_key.map(|key| IdempotentCall::new(format!("mcp {} {key}", budget.name), fields)).transpose()?;
         self.store_once(|| allowance.admit(fields), call.as_ref(), Some(budget)).await
+    }
+
+    /// As [`Home::dry_run`], for an agent. It takes nothing from the budget, and needs none.
+    pub async fn dry_run_within(&self, allowance: &Allowance, fields: &BountyFields) -> Result<DryRun> {
+        allowance.check(fields)?;
+        // Like a Worker by default, the user's machine sends no request that may change something.
+        if fields.post.is_some() {
+            return Err(Error::usage("only the user can try a POST from this machine, with `earnest ask --dry-run`"));
+        }
+        self.dry_run(fields, &allowance.oracles).await
     }
 
     /// The sats that are left of an allowance. What its open bounties may yet cost counts as spent.
@@ -103,7 +121,9 @@ impl Home {
         {
             return Ok(earlier);
         }
-        let ask = self.prepare(parse()?, |_| {}).await?;
+        let new = parse()?;
+        self.check_postable(&new)?;
+        let ask = self.prepare(new, |_| {}).await?;
         let mut charge = None;
         if let Some(budget) = budget {
             self.lower_charges(budget)?;

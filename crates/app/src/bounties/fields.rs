@@ -1,12 +1,12 @@
 //! A new bounty as flags and JSON give it, and the one place where that text is parsed.
 
-use earnest_evidence::{Area, Condition, Credentials, Method, Target};
+use earnest_evidence::{Area, Condition, Credentials, Format, Headers, Method, Redirects, Statuses, Target};
 use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::{BadAsk, Page};
 use nostr::PublicKey;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{Error, NewBounty, OraclePanel, Photo, Result, Work, input};
+use crate::{Error, NewBounty, NotaryKey, OraclePanel, Photo, Result, Work, input};
 
 /// The fields of a new bounty. Give exactly one of `url`, `photo` and `task`.
 // A hash of this JSON is stored with an idempotency key, so a field that is added has to be left out while it is unset.
@@ -19,13 +19,13 @@ pub struct BountyFields {
     pub photo: Option<String>,
     /// Anything else, which the Oracles judge by this description.
     pub task: Option<String>,
-    /// The most that the Worker is paid, in sats. Fees come on top.
-    pub bid: u64,
+    /// The most that the Worker is paid, in sats. Fees come on top. Only a dry run can do without it.
+    pub bid: Option<u64>,
     /// The Oracles that you trust to judge, as hex or npub.
     #[serde(default)]
     pub oracles: Vec<String>,
-    /// Who may read the evidence once it is approved.
-    pub visibility: Visibility,
+    /// Who may read the evidence once it is approved. Only a dry run can do without it.
+    pub visibility: Option<Visibility>,
     /// How many Oracles have to approve. By default only one of them is hired. Above 1, all are. With 1, all are if
     /// `escrow_type` is also given as `p2pk_quorum`.
     pub quorum: Option<usize>,
@@ -55,6 +55,32 @@ pub struct BountyFields {
     /// For a page: regular expressions that must match in the answer.
     #[serde(default)]
     pub regex: Vec<String>,
+    /// For a page: values to take out of the answer, each as `NAME=css:SELECTOR[@ATTRIBUTE]`, `NAME=json:PATH`,
+    /// `NAME=ld:PATH` for the page's JSON-LD, or `NAME=regex:PATTERN`. One that matches nothing fails the bounty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pick: Vec<String>,
+    /// For a page: the statuses that count as an answer, as in `200,404`, `4xx` or `any`. By default `2xx`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<String>,
+    /// For a page: request headers, each as `Name: value`. They are part of the proof, so they must hold no secret.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<String>,
+    /// For a page: secret headers for a GET, each as `Name: value`. Only the one Oracle gets them, and the Worker does
+    /// not see the answer.
+    #[serde(default, skip_serializing_if = "SecretHeaders::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub notary_headers: SecretHeaders,
+    /// For a page: prove the first answer. By default up to 5 redirects are followed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_redirects: bool,
+    /// For a page: the proof's format, by default `cose`. With `tlsnotary` no redirect is followed, and the site has to
+    /// offer TLS 1.2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<Format>,
+    /// For a page: post nothing, but fetch it from this machine, and give the status, the values, each condition's
+    /// outcome and the cost. It is free, and proves nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
     /// For a page: the request is a POST with this body.
     pub post: Option<String>,
     /// For a page: publish only the URL's domain. The selected Worker and the Oracles get the rest of the URL, the
@@ -79,14 +105,51 @@ pub struct BountyFields {
     pub nonce: bool,
 }
 
+/// Secret headers as a field. JSON can give them, but they reach neither an error nor the JSON that is hashed.
+#[derive(Clone, Default)]
+pub struct SecretHeaders(pub Credentials);
+
+impl SecretHeaders {
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Serialize for SecretHeaders {
+    /// A stored hash of the headers themselves would let a weak password be guessed.
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str("withheld")
+    }
+}
+
+impl<'de> Deserialize<'de> for SecretHeaders {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Serde's own error for a value of the wrong type would quote that value.
+        let Ok(lines) = Vec::<String>::deserialize(serde_json::Value::deserialize(deserializer)?) else {
+            return Err(de::Error::custom("secret headers are a list of texts, each as `Name: value`"));
+        };
+        lines.join("\n").parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
 impl BountyFields {
     /// Parses the fields. `usual_oracles` judge the bounty if the fields name none.
     pub fn parse(&self, usual_oracles: &[PublicKey]) -> Result<NewBounty> {
+        if self.dry_run {
+            return Err(Error::usage("a dry run posts no bounty"));
+        }
         let work = self.work()?;
+        let Some(bid) = self.bid else {
+            return Err(Error::usage("give `bid`, the most that the Worker is paid in sats"));
+        };
+        let Some(visibility) = self.visibility else {
+            return Err(Error::usage("give `visibility` as `public` or `requester_only`"));
+        };
         let oracles = if self.oracles.is_empty() { usual_oracles.to_vec() } else { input::keys(&self.oracles)? };
         let invited = input::keys(&self.invite)?;
         let panel = OraclePanel::new(oracles, self.quorum, self.escrow_type)?;
-        if self.visibility == Visibility::Public && (self.private || !invited.is_empty()) {
+        if visibility == Visibility::Public && (self.private || !invited.is_empty()) {
             return Err(Error::usage("`private` and `invite` need the visibility `requester_only`"));
         }
         Ok(NewBounty {
@@ -96,23 +159,26 @@ impl BountyFields {
             wait: self.wait.unwrap_or(0),
             max_fee: self.max_fee,
             mint: self.mint.as_deref().map(earnest_wallet::parse_mint_url).transpose()?,
-            ..NewBounty::new(work, self.bid, panel, self.visibility)
+            ..NewBounty::new(work, bid, panel, visibility)
         })
     }
 
+    pub(super) fn outside_notaries(&self) -> Result<Vec<NotaryKey>> {
+        self.notary_keys.iter().map(|key| key.parse().map_err(Error::usage)).collect()
+    }
+
     fn work(&self) -> Result<Work> {
-        let conditions = parse_conditions(&self.expect, &self.contains, &self.regex)?;
-        let has_page_fields =
-            !conditions.is_empty() || self.post.is_some() || self.private || !self.notary_keys.is_empty();
-        if has_page_fields && self.url.is_none() {
-            return Err(Error::usage("conditions, `post`, `private` and notary keys are for a page"));
+        if self.url.is_none()
+            && let Some(field) = self.first_field_for_a_page()
+        {
+            return Err(Error::usage(format!("`{field}` is for a page")));
         }
         let has_photo_fields = self.near.is_some() || self.within.is_some() || self.judged == Some(true) || self.nonce;
         if has_photo_fields && self.photo.is_none() {
             return Err(Error::usage("`near`, `within`, `judged` and `nonce` are for a photo"));
         }
         match (&self.url, &self.photo, &self.task) {
-            (Some(url), None, None) => Ok(Work::Page(self.page(url, conditions)?.into())),
+            (Some(url), None, None) => Ok(Work::Page(self.page(url)?.into())),
             (None, Some(description), None) => Ok(Work::Photo(Photo {
                 description: description.clone(),
                 area: parse_area(self.near.as_deref(), self.within.as_deref())?,
@@ -124,15 +190,42 @@ impl BountyFields {
         }
     }
 
-    fn page(&self, url: &str, conditions: Vec<Condition>) -> Result<Page> {
+    fn first_field_for_a_page(&self) -> Option<&'static str> {
+        let fields = [
+            ("expect", !self.expect.is_empty()),
+            ("contains", !self.contains.is_empty()),
+            ("regex", !self.regex.is_empty()),
+            ("pick", !self.pick.is_empty()),
+            ("status", self.status.is_some()),
+            ("headers", !self.headers.is_empty()),
+            ("notary_headers", !self.notary_headers.is_empty()),
+            ("no_redirects", self.no_redirects),
+            ("format", self.format.is_some()),
+            ("post", self.post.is_some()),
+            ("private", self.private),
+            ("notary_keys", !self.notary_keys.is_empty()),
+        ];
+        fields.into_iter().find(|(_, is_given)| *is_given).map(|(name, _)| name)
+    }
+
+    fn page(&self, url: &str) -> Result<Page> {
         if self.post.is_some() && !self.credentials.is_empty() {
             return Err(Error::usage(BadAsk::CredentialsWithABody));
         }
+        if self.format == Some(Format::Cose) && !self.notary_keys.is_empty() {
+            return Err(Error::usage("outside notaries write only the format `tlsnotary`; leave `format` out"));
+        }
+        let headers = Headers::from_lines(&self.headers).map_err(Error::usage)?;
+        let redirects = if self.no_redirects { Redirects::None } else { Redirects::Follow };
         Ok(Page {
+            target: parse_target(url, self.post.as_deref())?.with_headers(headers).with_redirects(redirects),
+            conditions: parse_conditions(&self.expect, &self.contains, &self.regex, &self.pick)?,
+            statuses: parse_statuses(self.status.as_deref())?,
+            format: self.format.unwrap_or_default(),
             is_private: self.private,
-            notary_keys: self.notary_keys.iter().map(|key| key.parse().map_err(Error::usage)).collect::<Result<_>>()?,
+            notary_keys: self.outside_notaries()?,
             credentials: self.credentials.clone(),
-            ..Page::public(parse_target(url, self.post.as_deref())?, conditions)
+            notary_headers: self.notary_headers.0.clone(),
         })
     }
 }
@@ -145,13 +238,25 @@ pub(crate) fn parse_area(near: Option<&str>, within: Option<&str>) -> Result<Opt
     Ok(Some(Area { centre: near.parse().map_err(Error::usage)?, radius: within.parse().map_err(Error::usage)? }))
 }
 
-pub(crate) fn parse_conditions(expect: &[String], contains: &[String], regex: &[String]) -> Result<Vec<Condition>> {
+pub(crate) fn parse_statuses(text: Option<&str>) -> Result<Statuses> {
+    text.map_or(Ok(Statuses::default()), |text| text.parse().map_err(Error::usage))
+}
+
+pub(crate) fn parse_conditions(
+    expect: &[String],
+    contains: &[String],
+    regex: &[String],
+    pick: &[String],
+) -> Result<Vec<Condition>> {
     let mut conditions = Vec::new();
     for text in expect {
         conditions.push(Condition::from_expectation(text).map_err(Error::usage)?);
     }
     conditions.extend(contains.iter().cloned().map(|expression| Condition::Contains { expression }));
     conditions.extend(regex.iter().cloned().map(|expression| Condition::Regex { expression }));
+    for text in pick {
+        conditions.push(Condition::from_pick(text).map_err(Error::usage)?);
+    }
     Condition::validate_all(&conditions).map_err(Error::usage)?;
     Ok(conditions)
 }

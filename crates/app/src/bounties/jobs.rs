@@ -12,7 +12,7 @@ use nostr::PublicKey;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Bounty, BountyTerms, Error, ErrorCode, Home, Narrate, PhotoFacts, Result, printable};
+use crate::{Bounty, BountyTerms, Error, ErrorCode, Home, Narrate, OutcomeCode, PhotoFacts, Result, printable};
 
 /// The photo jobs and tasks that are open to a home.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -42,7 +42,7 @@ pub struct JobProgress {
     /// The Worker's status in one word.
     pub event: Stage,
     /// The Worker's status as a sentence.
-    pub status: String,
+    pub text: String,
     /// The sats that were quoted or paid.
     pub amount: Option<u64>,
     /// While the Worker is hired, the latest time to submit.
@@ -171,7 +171,7 @@ impl QuotedJob {
                 bounty => bounty?,
             },
             event: RoleStatus::from(status.clone()).stage(),
-            status: status.narrate(),
+            text: status.narrate(),
             amount: None,
             deadline: None,
             challenge: self.assignment.challenge().map(hex::encode),
@@ -179,7 +179,10 @@ impl QuotedJob {
         match status {
             WorkerStatus::Quoted { amount } | WorkerStatus::Paid { amount } => progress.amount = Some(amount.to_u64()),
             WorkerStatus::Hired { deadline } => progress.deadline = Some(deadline.as_secs()),
-            WorkerStatus::Unpaid { reason } => progress.bounty.reason = Some(reason.to_string()),
+            WorkerStatus::Unpaid { reason } => {
+                progress.bounty.reason = Some(reason.to_string());
+                progress.bounty.code = Some(OutcomeCode::Reason(reason));
+            }
             _ => {}
         }
         Ok(progress)

@@ -2,23 +2,29 @@
 
 mod ask;
 mod budget;
+mod cost;
+mod dry_run;
 mod fields;
 mod forget;
 mod jobs;
 mod judge;
 mod mint_choice;
 mod new_bounty;
+mod outcome_code;
 mod overview;
 mod view;
 
 pub use self::ask::*;
 pub use self::budget::*;
-pub use self::fields::BountyFields;
-pub(crate) use self::fields::{parse_area, parse_conditions, parse_target};
+pub use self::cost::Cost;
+pub use self::dry_run::*;
+pub use self::fields::{BountyFields, SecretHeaders};
+pub(crate) use self::fields::{parse_area, parse_conditions, parse_statuses, parse_target};
 pub use self::forget::*;
 pub use self::jobs::*;
 pub use self::judge::*;
 pub use self::mint_choice::*;
 pub use self::new_bounty::*;
+pub use self::outcome_code::*;
 pub use self::overview::*;
 pub use self::view::*;

@@ -1,17 +1,23 @@
 //! A bounty that is yet to be posted, and the defaults for what it leaves open.
 
 use earnest_evidence::Area;
+use earnest_protocol::Env;
+use earnest_protocol::frost::Keyring;
 use earnest_protocol::message::{EscrowType, Visibility};
-use earnest_protocol::requester::{Ask, Page, Wanted};
+use earnest_protocol::requester::{Ask, Page, Requester, Wanted};
 use earnest_wallet::MintUrl;
-use nostr::PublicKey;
+use nostr::{Keys, PublicKey, Timestamp};
+use rand::{SeedableRng, rngs::StdRng};
 use url::Url;
 
 use super::parse_target;
-use crate::{Error, Result};
+use crate::{Error, Home, Result};
 
 const SECONDS_FOR_A_PROGRAM: u64 = 10 * 60;
 const SECONDS_FOR_A_PERSON: u64 = 60 * 60;
+/// Stand in for the mint and the relays while a bounty is only checked. Nothing is sent to them.
+const ANY_MINT: &str = "https://mint.invalid";
+const ANY_RELAY: &str = "wss://relay.invalid";
 
 /// A bounty to post.
 #[derive(Debug, Clone)]
@@ -123,8 +129,14 @@ impl NewBounty {
         }
     }
 
+    /// The most that each Oracle may charge.
+    pub(super) fn fee_limit(&self) -> u64 {
+        self.max_fee.unwrap_or(self.bid.div_ceil(10))
+    }
+
     /// The protocol's form of this bounty, in which nothing is left open.
     pub(super) fn into_ask(self, mint: MintUrl, relays: Vec<Url>) -> Ask {
+        let max_oracle_fee = self.fee_limit().into();
         let is_a_page = matches!(self.work, Work::Page(_));
         let usual_deadline = if is_a_page { SECONDS_FOR_A_PROGRAM } else { SECONDS_FOR_A_PERSON };
         let is_judged = matches!(&self.work, Work::Photo(photo) if photo.is_judged);
@@ -146,12 +158,28 @@ impl NewBounty {
             quorum: self.panel.quorum,
             hires_no_spares: self.panel.hires_no_spares,
             escrow_type: self.panel.escrow_type,
-            max_oracle_fee: self.max_fee.unwrap_or(self.bid.div_ceil(10)).into(),
+            max_oracle_fee,
             visibility: self.visibility,
             mint,
             relays,
             time_allowed: self.deadline.unwrap_or(usual_deadline),
             compare_for: self.wait,
         }
+    }
+}
+
+impl Home {
+    /// Refuses a bounty that could not be posted with any wallet, by making its request and dropping that.
+    pub(super) fn check_postable(&self, new: &NewBounty) -> Result<()> {
+        let mint = earnest_wallet::parse_mint_url(ANY_MINT)?;
+        let relay = crate::input::url(ANY_RELAY, "wss")?;
+        let mut env = Env {
+            now: Timestamp::now(),
+            timing: self.config().node.timing,
+            identity: &Keys::generate(),
+            keyring: &Keyring::default(),
+            rng: &mut StdRng::from_entropy(),
+        };
+        Requester::open(new.clone().into_ask(mint, vec![relay]), &mut env).map(drop).map_err(Error::usage)
     }
 }

@@ -1,16 +1,16 @@
 //! The one view of a bounty: all that a home knows of it, in whichever roles it has there.
 
-use earnest_evidence::{Method, Place};
+use earnest_evidence::{Condition, Format, Method, Place, Redirects};
 use earnest_node::{Error as NodeError, Report, TimelineRow};
 use earnest_protocol::message::{EscrowType, Factor, Terms, Visibility, WorkKind};
 use earnest_protocol::requester::{BountyState, EndingKind, VoteKind};
 use earnest_protocol::worker::{Worker, WorkerStatus};
-use earnest_protocol::{BountyId, Machine, Role, RoleStatus, Stage};
+use earnest_protocol::{BountyId, Detail, Machine, Role, RoleStatus, Stage};
 use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
 
-use crate::{Answer, BountySummary, Home, Narrate, Result};
+use crate::{Answer, BountySummary, Cost, Home, Narrate, OutcomeCode, Result, Shortfall, printable};
 
 /// A bounty with its terms, its history and its answer.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -27,10 +27,16 @@ pub struct Bounty {
     pub state: Option<BountyState>,
     /// The Requester's status in one word.
     pub stage: Option<Stage>,
-    /// The Requester's status as a sentence.
+    /// The Requester's status as a sentence. On failure it names the cause, and may quote the Worker or an Oracle.
     pub reason: Option<String>,
     /// Why it ended as it did.
     pub ending: Option<EndingKind>,
+    /// Why it has no answer, once it has ended without one.
+    pub code: Option<OutcomeCode>,
+    /// The key of the Worker that the Requester selected.
+    pub worker: Option<String>,
+    /// What it has cost this home as its Requester.
+    pub cost: Option<Cost>,
     /// The sats that were released to the Worker.
     pub paid: u64,
     /// When the locked money can be taken back, for as long as it is expected back.
@@ -46,6 +52,9 @@ pub struct Bounty {
     pub hired: Option<Hiring>,
     /// When this home has to give its verdict, while the bounty waits for that.
     pub decide_by: Option<u64>,
+    /// The words of the Worker or an Oracle that the sentences about its ending quote.
+    #[serde(skip)]
+    detail: Option<Detail>,
 }
 
 /// What a bounty asks for. Its texts are the Requester's.
@@ -58,15 +67,29 @@ pub struct BountyTerms {
     pub kind: Option<WorkKind>,
     /// What is wanted, in words.
     pub description: String,
-    /// The page, or for a private one the root of its site.
+    /// The page that answered, after any redirects. While there is no answer, it is `asked_url`.
     pub url: Option<Url>,
+    /// The page that was asked for, or for a private one the root of its site.
+    pub asked_url: Option<Url>,
     /// The method of the page's request.
     #[schemars(with = "Option<String>")]
     pub method: Option<Method>,
+    /// The public headers of the page's request, each as `Name: value`.
+    pub request_headers: Vec<String>,
+    /// Whether the Oracle also sends secret headers.
+    pub login: bool,
+    /// Whether redirects are followed.
+    pub follows_redirects: bool,
+    /// The statuses that count as an answer, as in `2xx,451`.
+    pub statuses: Option<String>,
+    /// The format of the page's proof.
+    pub format: Option<Format>,
     /// Whether only the page's domain was published.
     pub private: bool,
-    /// What the page's answer has to meet.
+    /// What the page's answer has to meet, which includes that each pick has a value.
     pub conditions: Vec<String>,
+    /// The values to take out of the page's answer, each as `NAME=KIND:EXPRESSION`.
+    pub picks: Vec<String>,
     /// Where a photo has to be taken.
     pub near: Option<Place>,
     /// How far from there it may be.
@@ -130,14 +153,24 @@ impl BountyTerms {
     pub(crate) fn new(id: BountyId, terms: &Terms) -> Self {
         let page = terms.tlsn_requirements.as_ref();
         let target = page.and_then(|page| page.known_target().ok());
+        let url = target.as_ref().map(|target| target.url().clone());
+        let headers = target.iter().flat_map(|target| target.headers().iter());
+        let conditions = page.map_or(&[][..], |page| &page.conditions);
         Self {
             query_id: id,
             kind: terms.kind(),
             description: terms.description.clone(),
-            url: target.as_ref().map(|target| target.url().clone()),
-            method: target.map(|target| target.method()),
+            url: url.clone(),
+            asked_url: url,
+            method: target.as_ref().map(|target| target.method()),
+            request_headers: headers.map(|(name, value)| format!("{name}: {value}")).collect(),
+            login: terms.has_login(),
+            follows_redirects: target.as_ref().is_some_and(|target| target.redirects() == Redirects::Follow),
+            statuses: page.map(|page| page.fetch.status.to_string()),
+            format: page.map(|page| page.format()),
             private: page.is_some_and(|page| page.domain_hint.is_some()),
-            conditions: page.iter().flat_map(|page| &page.conditions).map(ToString::to_string).collect(),
+            conditions: conditions.iter().map(ToString::to_string).collect(),
+            picks: conditions.iter().filter_map(Condition::as_pick).map(ToString::to_string).collect(),
             near: terms.expected_gps,
             within_km: terms.max_gps_distance_km.map(|radius| radius.km()),
             factors: terms.verification_requirements.clone(),
@@ -181,6 +214,9 @@ impl Home {
             stage: None,
             reason: None,
             ending: None,
+            code: None,
+            worker: None,
+            cost: None,
             paid: 0,
             refund_at: None,
             oracles: Vec::new(),
@@ -188,6 +224,7 @@ impl Home {
             answer: Answer::empty(id),
             hired: self.machine(id)?.and_then(|worker| hiring(&worker)),
             decide_by: None,
+            detail: None,
         };
         if let Some(report) = report {
             bounty.add_report(report);
@@ -204,14 +241,39 @@ impl Home {
             Err(NodeError::NoSuchBounty(_) | NodeError::NotReferred) => {}
             Err(other) => return Err(other.into()),
         }
+        if let Some(url) = &bounty.answer.agreed.url {
+            bounty.terms.url = Some(url.clone());
+        }
         Ok(bounty)
     }
 }
 
 impl Bounty {
+    /// Leaves out what a private page keeps from the public: its path, its headers, its conditions, and what quotes them.
+    pub fn hide_private_terms(&mut self) {
+        if !self.terms.private {
+            return;
+        }
+        self.terms.url.clone_from(&self.terms.asked_url);
+        self.terms.request_headers.clear();
+        self.terms.conditions.clear();
+        self.terms.picks.clear();
+        self.answer.hide_requests();
+        let Some(detail) = self.detail.take() else { return };
+        let statuses = self.roles.iter_mut().map(|role| &mut role.status);
+        let entries = self.timeline.iter_mut().map(|entry| &mut entry.text);
+        for sentence in statuses.chain(entries).chain(&mut self.reason) {
+            *sentence = sentence.replace(&format!(" ({detail})"), "");
+        }
+    }
+
     fn add_report(&mut self, report: Report) {
         self.state = Some(report.state());
         self.ending = report.ending().map(EndingKind::from);
+        self.code = report.ending().map(OutcomeCode::of_ending);
+        self.detail = report.ending().and_then(|ending| ending.detail().cloned());
+        self.worker = report.worker.map(|worker| worker.to_hex());
+        self.cost = Some(report.cost.map(Cost::from).unwrap_or_default());
         self.paid = report.paid().to_u64();
         self.reason = Some(report.status.narrate());
         self.stage = Some(RoleStatus::from(report.status).stage());
@@ -221,6 +283,13 @@ impl Bounty {
         }
         self.warnings = report.warnings;
         self.answer = Answer::new(report.query_id, report.answer);
+        if self.state == Some(BountyState::Approved) {
+            let shortfall = Shortfall::of(&self.answer);
+            if let (Some(reason), Some(shortfall)) = (&mut self.reason, &shortfall) {
+                *reason += &format!(", but {}", printable(&shortfall.reason, usize::MAX));
+            }
+            self.code = shortfall.map(|shortfall| shortfall.code);
+        }
     }
 }
 

@@ -7,9 +7,10 @@ use earnest_evidence::{Check, Examination, Failure, FailureCode, Place};
 use earnest_node::{Version, Versions};
 use schemars::JsonSchema;
 use serde::Serialize;
+use url::Url;
 
 use super::files::files_of;
-use crate::{BountyId, EvidenceFile};
+use crate::{BountyId, EvidenceFile, PageFacts};
 
 /// The evidence of a bounty, as this home's own checks find it.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -43,6 +44,12 @@ pub struct Answer {
 #[derive(Debug, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Content {
+    /// The page that answered. JSON has it as the `url` of whatever holds this content.
+    #[serde(skip)]
+    pub url: Option<Url>,
+    /// The answer's status, headers and values, and the way to it.
+    #[serde(flatten)]
+    pub page: PageFacts,
     /// What the site answered.
     #[serde(flatten)]
     pub body: Body,
@@ -114,6 +121,8 @@ pub struct VersionContent {
     /// The checks that it fails.
     #[serde(flatten)]
     pub failed: Failures,
+    /// The page that answered, if it passes.
+    pub url: Option<Url>,
     /// What it shows.
     #[serde(flatten)]
     pub content: Content,
@@ -136,7 +145,12 @@ pub struct CheckedVersion {
     pub failed: Failures,
     /// For photos that this home paid for: when they passed those checks.
     pub checked_at: Option<u64>,
-    /// The site's text, if this version is accepted and is not the agreed one.
+    /// The page that answered, if this version is accepted.
+    pub url: Option<Url>,
+    /// That answer's status, headers and values, and the way to it.
+    #[serde(flatten)]
+    pub page: PageFacts,
+    /// The site's text, if this version is accepted and that text is not the agreed one.
     pub other_body: Option<String>,
     /// What describes the site's answer.
     #[serde(flatten)]
@@ -145,6 +159,8 @@ pub struct CheckedVersion {
     pub time: Option<u64>,
     /// The notary that witnessed that.
     pub notary_key: Option<String>,
+    /// The Oracle whose notary that is, if the proof shows it.
+    pub notary_of: Option<String>,
     /// The Worker's words.
     pub notes: Option<String>,
     /// The attachments, then the presentation, then the exact bytes of the site's answer.
@@ -152,6 +168,9 @@ pub struct CheckedVersion {
     /// Where this call saved the version, if it did.
     #[serde(skip)]
     pub saved: Vec<PathBuf>,
+    /// Which of those files is the page's proof.
+    #[serde(skip)]
+    pub saved_proof: Option<PathBuf>,
 }
 
 impl Answer {
@@ -170,12 +189,28 @@ impl Answer {
         Self::new(self.bounty, self.source)
     }
 
+    /// Leaves out what shows the request: each URL, and the checks, which quote the conditions.
+    pub(crate) fn hide_requests(&mut self) {
+        self.agreed.url = None;
+        self.agreed.page.redirects.clear();
+        for version in &mut self.versions {
+            version.url = None;
+            version.content.url = None;
+            version.content.page.redirects.clear();
+        }
+        for version in &mut self.evidence {
+            version.url = None;
+            version.page.redirects.clear();
+            version.checks.clear();
+        }
+    }
+
     pub(crate) fn new(bounty: BountyId, source: Versions) -> Self {
         let proven = source.proven();
         let agreed = source.versions.iter().find(|version| source.is_agreed(version));
         let is_in_doubt = source.differs() || (source.needed > 1 && proven.is_none());
         Self {
-            agreed: proven.map(Content::new).unwrap_or_default(),
+            agreed: Content::agreed(&source),
             proven: proven.is_some(),
             accepted: source.is_accepted(),
             checked_at: agreed.and_then(|version| version.checked_at).map(|time| time.as_secs()),
@@ -190,12 +225,38 @@ impl Answer {
 }
 
 impl Content {
+    /// What enough Oracles saw. Those that agree on the status and the values can differ in all else.
+    fn agreed(all: &Versions) -> Self {
+        let Some(proven) = all.proven() else { return Self::default() };
+        let mut agreed = Self { body: Body::new(all.agreed_body()), ..Self::new(proven) };
+        let mut sightings = Vec::new();
+        for version in all.versions.iter().filter(|version| all.is_agreed(version)) {
+            if let Some(page) = &version.found.web {
+                sightings.push((version.oracles.len(), &page.url, PageFacts::new(page)));
+            }
+        }
+        let is_vouched_for = |is_seen: &dyn Fn(&Option<Url>, &PageFacts) -> bool| {
+            let seen = sightings.iter().filter(|(_, url, page)| is_seen(url, page));
+            seen.map(|(oracles, ..)| oracles).sum::<usize>() >= all.needed
+        };
+        agreed.page.headers.retain(|name, value| is_vouched_for(&|_, page| page.headers.get(name) == Some(value)));
+        if !is_vouched_for(&|_, page| page.redirects == agreed.page.redirects) {
+            agreed.page.redirects.clear();
+        }
+        if !is_vouched_for(&|url, _| *url == agreed.url) {
+            agreed.url = None;
+        }
+        agreed
+    }
+
     fn new(found: &Examination) -> Self {
         if !found.accepted() {
             return Self::default();
         }
         let page = found.web.as_ref();
         Self {
+            url: page.and_then(|page| page.url.clone()),
+            page: page.map(PageFacts::new).unwrap_or_default(),
             body: Body::new(found.proven_body()),
             time: page.and_then(|page| page.time),
             notary_key: page.and_then(|page| page.notary_key).map(|key| key.to_string()),
@@ -208,7 +269,7 @@ impl Content {
 }
 
 impl Body {
-    pub(super) fn new(body: Option<&earnest_evidence::Body>) -> Self {
+    pub(crate) fn new(body: Option<&earnest_evidence::Body>) -> Self {
         Self { text: body.and_then(|body| body.text()).map(str::to_owned), facts: BodyFacts::new(body) }
     }
 }
@@ -240,11 +301,13 @@ impl Failures {
 
 impl VersionContent {
     fn new(version: &Version) -> Self {
+        let content = Content::new(&version.found);
         Self {
             oracles: version.oracles.iter().map(ToString::to_string).collect(),
             accepted: version.found.accepted(),
             failed: Failures::new(&version.found.failures),
-            content: Content::new(&version.found),
+            url: content.url.clone(),
+            content,
         }
     }
 }
@@ -255,6 +318,8 @@ impl CheckedVersion {
         let found = &version.found;
         let agreed = all.is_agreed(version);
         let page = found.web.as_ref();
+        let proven_page = if found.accepted() { page } else { None };
+        let has_the_agreed_body = agreed && found.proven_body() == all.agreed_body();
         Self {
             oracles: version.oracles.iter().map(ToString::to_string).collect(),
             accepted: found.accepted(),
@@ -262,13 +327,17 @@ impl CheckedVersion {
             checks: version.checks.clone(),
             failed: Failures::new(&found.failures),
             checked_at: version.checked_at.map(|time| time.as_secs()),
-            other_body: if agreed { None } else { found.body().map(str::to_owned) },
+            url: proven_page.and_then(|page| page.url.clone()),
+            page: proven_page.map(PageFacts::new).unwrap_or_default(),
+            other_body: if has_the_agreed_body { None } else { found.body().map(str::to_owned) },
             body: BodyFacts::new(found.proven_body()),
             time: page.and_then(|page| page.time),
             notary_key: page.and_then(|page| page.notary_key).map(|key| key.to_string()),
+            notary_of: page.and_then(|page| page.oracle).map(|key| key.to_string()),
             notes: found.evidence.notes.clone(),
             files: files_of(bounty, index, found),
             saved: Vec::new(),
+            saved_proof: None,
         }
     }
 }

@@ -6,8 +6,9 @@ use earnest_protocol::message::{FEEDBACK_KIND, REQUEST_KIND, RESULT_KIND, Reques
 use earnest_protocol::{Approval, BountyId, Disclosed, Reason, Undisclosed};
 use nostr::{Filter, PublicKey};
 use serde::Serialize;
+use url::Url;
 
-use crate::{Answer, BountyTerms, Error, ErrorCode, Failures, Home, Result};
+use crate::{Answer, BountyTerms, Error, ErrorCode, Failures, Home, OutcomeCode, Result, Shortfall};
 
 /// What a repeat of an Oracle's checks finds.
 #[derive(Debug, Serialize)]
@@ -20,6 +21,12 @@ pub struct Audit {
     /// The terms as every bounty shows them.
     #[serde(skip)]
     pub asked: BountyTerms,
+    /// The page that answered or, if there is no answer, the one that was asked for.
+    pub url: Option<Url>,
+    /// Why there is no answer.
+    pub code: Option<OutcomeCode>,
+    /// That cause in words.
+    pub reason: Option<String>,
     /// The first of `approved_by`.
     pub oracle: Option<String>,
     /// The Oracles whose approved evidence could be had.
@@ -52,10 +59,15 @@ impl Home {
         let failures: Vec<_> = versions.versions.iter().flat_map(|version| version.found.failures.clone()).collect();
         let answer = Answer::new(id, versions);
         let approved_by: Vec<_> = answer.evidence.iter().flat_map(|version| version.oracles.clone()).collect();
+        let asked = BountyTerms::new(id, terms);
+        let (code, reason) = Shortfall::of(&answer).map(|shortfall| (shortfall.code, shortfall.reason)).unzip();
         Ok(Audit {
             query_id: id,
             terms: terms.clone(),
-            asked: BountyTerms::new(id, terms),
+            url: answer.agreed.url.clone().or_else(|| asked.url.clone()),
+            asked,
+            code,
+            reason,
             oracle: approved_by.first().cloned(),
             approved_by,
             worker: selection.worker(),

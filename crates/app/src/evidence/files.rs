@@ -3,13 +3,14 @@
 
 use std::path::{Path, PathBuf};
 
-use earnest_evidence::Examination;
+use earnest_evidence::{Examination, Format};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{Answer, BountyId, Error, ErrorCode, Home, PhotoFacts, Result};
 
-const PRESENTATION: &str = "presentation.tlsn";
+/// How the ending of a page's proof begins, in either format.
+const PRESENTATION: &str = "presentation.";
 
 /// One file of a version of the evidence.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -39,7 +40,7 @@ impl FileContent<'_> {
     /// The media type of an image that browsers show. It goes by the bytes, whatever the Worker said.
     pub fn image_type(&self) -> Option<&'static str> {
         earnest_evidence::photo::media_type(self.bytes)
-            .filter(|media_type| *media_type != "image/heic" && self.ending != PRESENTATION)
+            .filter(|media_type| *media_type != "image/heic" && !self.ending.starts_with(PRESENTATION))
     }
 }
 
@@ -73,13 +74,17 @@ impl Answer {
     pub fn save(&mut self, folder: &Path) -> Result<()> {
         for (index, version) in self.source.versions.iter().enumerate() {
             let is_proven = self.source.proven().is_some_and(|proven| std::ptr::eq(proven, &version.found));
-            let mark = if is_proven { String::new() } else { format!(".by-{:.8}", version.oracles[0].to_hex()) };
+            let is_all_agreed = is_proven && version.found.proven_body() == self.source.agreed_body();
+            let mark = if is_all_agreed { String::new() } else { format!(".by-{:.8}", version.oracles[0].to_hex()) };
             let paths = write(&version.found, &format!("{}{mark}", self.bounty), folder)?;
             if self.evidence[index].agreed {
                 self.agreed.files.extend(paths.clone());
             }
             if let Some(in_doubt) = self.versions.get_mut(index) {
                 in_doubt.content.files.clone_from(&paths);
+            }
+            if version.found.evidence.presentation.is_some() {
+                self.evidence[index].saved_proof = paths.get(version.found.evidence.files.len()).cloned();
             }
             self.evidence[index].saved = paths;
         }
@@ -105,7 +110,8 @@ fn contents(found: &Examination) -> Vec<FileContent<'_>> {
         contents.push(FileContent { ending: format!("{number}.{}", file.extension()), bytes: &file.bytes });
     }
     if let Some(presentation) = &found.evidence.presentation {
-        contents.push(FileContent { ending: PRESENTATION.into(), bytes: presentation });
+        let format = Format::of(presentation).unwrap_or(Format::Tlsnotary);
+        contents.push(FileContent { ending: format!("{PRESENTATION}{}", format.extension()), bytes: presentation });
     }
     if let Some(body) = found.proven_body() {
         contents.push(FileContent { ending: body.extension().into(), bytes: body.bytes() });

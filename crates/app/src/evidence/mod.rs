@@ -3,9 +3,11 @@
 mod answer;
 mod audit;
 mod files;
+mod page_facts;
 mod verify;
 
 pub use self::answer::*;
 pub use self::audit::*;
 pub use self::files::*;
+pub use self::page_facts::*;
 pub use self::verify::*;

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use earnest_evidence::photo::{self, PhotoClaim, TrustList};
-use earnest_evidence::{WebClaim, tlsn};
+use earnest_evidence::{Format, WebClaim, tlsn};
 use earnest_net::{Address, Limits, Request};
+use nostr::PublicKey;
 use serde::Serialize;
 use url::Url;
 
-use crate::bounties::{parse_area, parse_conditions, parse_target};
-use crate::{Body, Error, ErrorCode, Failures, Home, NotaryKey, PhotoFacts, Result, input};
+use crate::bounties::{parse_area, parse_conditions, parse_statuses, parse_target};
+use crate::{Body, Error, ErrorCode, Failures, Home, NotaryKey, PageFacts, PhotoFacts, Result, input};
 
 /// The largest presentation as hex in UTF-16, with room for line ends.
 const MAX_PROOF_FILE: usize = 5 * tlsn::MAX_BYTES;
@@ -30,7 +31,13 @@ pub struct ProofClaim {
     pub contains: Vec<String>,
     /// Regular expressions that must match in its answer.
     pub regex: Vec<String>,
-    /// The notaries that are trusted. Without one, no presentation is accepted.
+    /// Values to take out of its answer, each as `NAME=KIND:EXPRESSION`.
+    pub pick: Vec<String>,
+    /// The statuses that count as an answer, as in `200,404`. By default `2xx`.
+    pub status: Option<String>,
+    /// The Oracles that are trusted, which is enough for a fetch proof.
+    pub oracles: Vec<PublicKey>,
+    /// The notaries that are trusted. Without one or an Oracle, no presentation is accepted.
     pub notary_keys: Vec<NotaryKey>,
     /// Where a photo has to be taken, as in `53.5436,9.9660`.
     pub near: Option<String>,
@@ -53,12 +60,21 @@ pub struct Verification {
     /// The checks that it fails.
     #[serde(flatten)]
     pub failed: Failures,
+    /// A presentation's format.
+    pub format: Option<Format>,
+    /// The Oracle that a fetch proof is bound to.
+    pub oracle: Option<String>,
     /// A presentation's notary.
     pub notary_key: Option<NotaryKey>,
     /// A presentation's site.
     pub server_name: Option<String>,
     /// The method and URL of a presentation's request.
     pub request: Option<String>,
+    /// The page that answered, after any redirects.
+    pub url: Option<Url>,
+    /// That answer's status, headers and values, and the way to it.
+    #[serde(flatten)]
+    pub page: PageFacts,
     /// The site's answer in a presentation.
     #[serde(flatten)]
     pub body: Body,
@@ -79,10 +95,12 @@ pub struct SavedTrustList {
 impl Home {
     /// Checks a photo, or a presentation as bytes, hex, base64 or JSON. It needs no wallet and makes no request.
     pub fn verify(&self, file: &Path, claim: ProofClaim) -> Result<Verification> {
-        let conditions = parse_conditions(&claim.expect, &claim.contains, &claim.regex)?;
+        let conditions = parse_conditions(&claim.expect, &claim.contains, &claim.regex, &claim.pick)?;
+        let statuses = parse_statuses(claim.status.as_deref())?;
         let area = parse_area(claim.near.as_deref(), claim.within.as_deref())?;
-        let is_about_a_page =
-            claim.url.is_some() || claim.post.is_some() || !claim.notary_keys.is_empty() || !conditions.is_empty();
+        let names_a_witness = !claim.oracles.is_empty() || !claim.notary_keys.is_empty();
+        let is_about_an_answer = claim.status.is_some() || !conditions.is_empty();
+        let is_about_a_page = claim.url.is_some() || claim.post.is_some() || names_a_witness || is_about_an_answer;
         let bytes = input::read_bytes(file, MAX_PROOF_FILE)?;
         let latest = nostr::Timestamp::now() + self.config().node.timing.skew;
         let time = claim.since.map(|since| since..=latest.as_secs());
@@ -91,7 +109,8 @@ impl Home {
         if area.is_some() || photo::media_type(&bytes).is_some() {
             if is_about_a_page {
                 let clash = if area.is_some() { "--near is for a photo" } else { "this is a photo" };
-                let message = format!("{clash}; --url, --notary-key and conditions are for a presentation");
+                let message =
+                    format!("{clash}; --url, --oracle, --notary-key, --status and conditions are for a presentation");
                 return Err(Error::usage(message));
             }
             return self.verify_photo(&bytes, &PhotoClaim { area, time, challenge: claim.challenge });
@@ -103,7 +122,8 @@ impl Home {
             challenge: claim.challenge,
             time,
             conditions,
-            ..WebClaim::default()
+            statuses,
+            oracles: claim.oracles.iter().map(|oracle| oracle.to_bytes().into()).collect(),
         };
         self.verify_presentation(bytes, &claim)
     }
@@ -121,12 +141,16 @@ impl Home {
 
     fn verify_presentation(&self, file: Vec<u8>, claim: &WebClaim) -> Result<Verification> {
         let presentation =
-            if tlsn::is_binary(&file) { file } else { tlsn::unwrap_text(&input::to_text(&file)).unwrap_or(file) };
+            if Format::of(&file).is_some() { file } else { tlsn::unwrap_text(&input::to_text(&file)).unwrap_or(file) };
         let found = claim.check(&presentation, &self.net()?.roots().to_vec().into());
         Ok(Verification {
             valid: found.valid,
             accepted: found.accepted(),
             failed: Failures::new(&found.failures),
+            format: found.format,
+            oracle: found.oracle.map(|key| key.to_string()),
+            page: PageFacts::new(&found),
+            url: found.url,
             notary_key: found.notary_key,
             server_name: found.server_name,
             request: found.request,

@@ -1,10 +1,12 @@
 //! `ask`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use earnest_app::{AskProgress, BountyFields, BountySummary, Credentials, Error, EscrowType, Home, Visibility};
+use earnest_app::{
+    AskProgress, BountyFields, BountySummary, Credentials, Error, EscrowType, Format, Home, SecretHeaders, Visibility,
+};
 
-use super::{evidence_text, reports};
+use super::{dry_run, evidence_text, reports};
 use crate::input::{self, Near, Question};
 use crate::output::{Outcome, Output};
 
@@ -23,14 +25,14 @@ pub struct Arguments {
     #[arg(long, value_name = "TEXT", group = "wanted")]
     task: Option<String>,
     /// The most that the Worker is paid; fees come on top
-    #[arg(long, value_name = "SATS", value_parser = clap::value_parser!(u64).range(1..))]
-    bid: u64,
+    #[arg(long, value_name = "SATS", value_parser = clap::value_parser!(u64).range(1..), required_unless_present = "dry_run")]
+    bid: Option<u64>,
     /// An Oracle that you trust to judge, as hex or npub; repeat for several
-    #[arg(long, value_name = "KEY", required = true, value_delimiter = ',')]
+    #[arg(long, value_name = "KEY", required_unless_present = "dry_run", value_delimiter = ',')]
     oracle: Vec<String>,
     /// Who may read the evidence once it is approved: `public` or `requester_only`
-    #[arg(long, value_parser = visibility)]
-    visibility: Visibility,
+    #[arg(long, value_parser = visibility, required_unless_present = "dry_run")]
+    visibility: Option<Visibility>,
     /// How many Oracles have to approve [default: only one is hired]
     #[arg(long, value_name = "T", value_parser = clap::value_parser!(u8).range(1..))]
     quorum: Option<u8>,
@@ -69,13 +71,28 @@ pub struct Arguments {
 struct PageFlags {
     #[command(flatten)]
     question: Question,
+    /// Post nothing: fetch the page from this machine, and show the status, the values, the conditions and the cost
+    #[arg(long)]
+    dry_run: bool,
+    /// A request header, which is part of the proof and so must hold no secret; repeat for several
+    #[arg(long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Secret headers for a GET, one `Name: value` to a line, which only the one Oracle gets; `-` is stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "headers")]
+    notary_headers: Option<PathBuf>,
+    /// Prove the first answer, rather than follow up to 5 redirects
+    #[arg(long)]
+    no_redirects: bool,
+    /// The proof's format: `cose`, or `tlsnotary`, which holds one answer over TLS 1.2 [default: `cose`]
+    #[arg(long, value_parser = format)]
+    format: Option<Format>,
     /// Publish only the URL's domain; the selected Worker and the Oracle get the rest of it, the body and the conditions
     #[arg(long)]
     private: bool,
     /// An outside notary that you trust, in place of the Oracle's own; repeat for several
     #[arg(long, value_name = "HEX")]
     notary_key: Vec<String>,
-    /// Secret headers for the Worker alone, one `Name: value` to a line; `-` is stdin
+    /// With an outside notary, secret headers for the Worker alone, one `Name: value` to a line; `-` is stdin
     #[arg(long, value_name = "FILE", requires_all = ["notary_key", "invite"])]
     headers: Option<PathBuf>,
 }
@@ -100,6 +117,10 @@ fn visibility(text: &str) -> Result<Visibility, &'static str> {
     text.replace('-', "_").parse().map_err(|_| "it is `public` or `requester_only`")
 }
 
+fn format(text: &str) -> Result<Format, &'static str> {
+    text.to_lowercase().parse().map_err(|_| "it is `cose` or `tlsnotary`")
+}
+
 fn escrow_type(text: &str) -> Result<EscrowType, &'static str> {
     let text = text.to_lowercase().replace('-', "_");
     text.parse().or(format!("p2pk_{text}").parse()).map_err(|_| "it is `htlc`, `p2pk_quorum` or `p2pk_frost`")
@@ -108,7 +129,11 @@ fn escrow_type(text: &str) -> Result<EscrowType, &'static str> {
 impl Arguments {
     pub async fn run(mut self, home: &Home, output: Output) -> Outcome {
         let save = self.save.take();
-        let new = self.into_fields()?.parse(&[])?;
+        let fields = self.into_fields()?;
+        if fields.dry_run {
+            return dry_run::show(&home.without_wallet().dry_run(&fields, &[]).await?, output);
+        }
+        let new = fields.parse(&[])?;
         if let Some(folder) = &save {
             earnest_app::create_evidence_folder(folder)?;
         }
@@ -127,14 +152,9 @@ impl Arguments {
     }
 
     fn into_fields(self) -> Result<BountyFields, Error> {
-        let mut credentials = Credentials::default();
-        if let Some(file) = &self.page.headers {
-            credentials = input::read_text(file, MAX_HEADERS_FILE)?.parse().map_err(Error::usage)?;
-            if credentials.is_empty() {
-                return Err(Error::usage("the file of --headers holds none"));
-            }
-        }
-        let Question { expect, contains, regex, post } = self.page.question;
+        let credentials = read_secret_headers(self.page.headers.as_deref(), "--headers")?;
+        let notary_headers = read_secret_headers(self.page.notary_headers.as_deref(), "--notary-headers")?;
+        let Question { expect, contains, regex, pick, status, post } = self.page.question;
         let PhotoFlags { near: Near { near, within }, judged, unjudged, nonce } = self.picture;
         Ok(BountyFields {
             url: self.url,
@@ -154,6 +174,13 @@ impl Arguments {
             expect,
             contains,
             regex,
+            pick,
+            status,
+            headers: self.page.header,
+            notary_headers: SecretHeaders(notary_headers),
+            no_redirects: self.page.no_redirects,
+            format: self.page.format,
+            dry_run: self.page.dry_run,
             post,
             private: self.page.private,
             notary_keys: self.page.notary_key,
@@ -164,6 +191,19 @@ impl Arguments {
             nonce,
         })
     }
+}
+
+fn read_secret_headers(file: Option<&Path>, flag: &str) -> Result<Credentials, Error> {
+    let Some(file) = file else { return Ok(Credentials::default()) };
+    // An error about the file would repeat its name, which here is the secret.
+    if file.to_string_lossy().contains(':') && !file.exists() {
+        return Err(Error::usage(format!("{flag} takes a file that holds the headers, or `-` for stdin")));
+    }
+    let headers: Credentials = input::read_text(file, MAX_HEADERS_FILE)?.parse().map_err(Error::usage)?;
+    if headers.is_empty() {
+        return Err(Error::usage(format!("the file of {flag} holds none")));
+    }
+    Ok(headers)
 }
 
 fn tell_of_earlier(earlier: &BountySummary, output: Output) {

@@ -39,6 +39,9 @@ pub struct WorkArguments {
     /// Also send POST requests, with strangers' bodies, from your address
     #[arg(long)]
     allow_post: bool,
+    /// Also carry requests that an Oracle sends with a stranger's secret headers, and whose answers you cannot see
+    #[arg(long)]
+    allow_logins: bool,
     /// Also fetch from addresses that are not public, such as your own network's
     #[arg(long)]
     allow_private_targets: bool,
@@ -106,6 +109,7 @@ impl WorkArguments {
             least_price: self.min_price.into(),
             price: self.price.map(Into::into),
             allow_post: self.allow_post,
+            allow_logins: self.allow_logins,
             allowed_domains: self.allow_domain,
             denied_domains: self.deny_domain,
             ..WorkerPolicy::trusting(input::keys(&self.oracle)?)

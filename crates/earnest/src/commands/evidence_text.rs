@@ -1,7 +1,11 @@
 //! Terms and evidence as text for a terminal.
 
-use earnest_app::{Answer, Body, BountyTerms, Content, Factor, PhotoFacts, Visibility, printable};
+use std::path::Path;
+
+use earnest_app::{Answer, Body, BodyFacts, BountyTerms, CheckedVersion, Content, Factor, Home, PageFacts, PhotoFacts};
+use earnest_app::{Statuses, Values, Visibility, printable};
 use itertools::Itertools;
+use url::Url;
 
 use crate::output::{self, Output};
 
@@ -12,12 +16,21 @@ fn quoted(text: &str) -> String {
 
 pub fn terms(terms: &BountyTerms) -> String {
     let mut lines = vec![format!("Bounty {}", terms.query_id)];
-    if let Some((method, url)) = terms.method.zip(terms.url.as_ref()) {
+    if let Some((method, url)) = terms.method.zip(terms.asked_url.as_ref()) {
         lines.push(format!("{method} {url}{}", if terms.private { "… (the rest is private)" } else { "" }));
     } else if terms.factors.contains(&Factor::C2pa) {
         lines.push(format!("a photo, signed by its camera: {}", quoted(&terms.description)));
     } else {
         lines.push(format!("a task: {}", quoted(&terms.description)));
+    }
+    lines.extend(terms.request_headers.iter().map(|header| format!("with the header {}", printable(header, 300))));
+    if terms.login {
+        lines.push("with secret headers, which only the Oracle gets".into());
+    }
+    if let Some(statuses) = &terms.statuses
+        && *statuses != Statuses::default().to_string()
+    {
+        lines.push(format!("answered with the status {statuses}"));
     }
     for condition in &terms.conditions {
         lines.push(format!("on the condition that {}", printable(condition, 300)));
@@ -49,20 +62,41 @@ pub fn photo(photo: &PhotoFacts) -> String {
     facts.into_iter().flatten().join(", ")
 }
 
-/// A site's answer as its text or, if it has none, as a line that describes it.
-pub fn body(body: &Body) -> Option<String> {
+/// A line for each redirect, and one for the answer at `url`.
+pub fn hops(url: &Url, page: &PageFacts) -> Vec<String> {
+    let redirects = page.redirects.iter().map(|hop| format!("Redirect {} from {}", hop.status, hop.url));
+    redirects.chain(page.status.map(|status| format!("Status   {status} from {url}"))).collect()
+}
+
+/// Each value after its name, and on one line, so that none can pass for another.
+pub fn named_values(values: &Values) -> impl Iterator<Item = String> {
+    let on_one_line = |value: &str| printable(&value.replace(['\r', '\n', '\t'], " "), usize::MAX);
+    values.iter().map(move |(name, value)| format!("{name}: {}", on_one_line(value)))
+}
+
+pub fn size_and_type(size: usize, facts: &BodyFacts) -> String {
+    let media_type = printable(facts.body_type.as_deref().unwrap_or("no stated type"), 100);
+    format!("{} of {media_type}", output::counted(size as u64, "byte"))
+}
+
+/// A site's answer: its one picked value, a line for each of several, its text, or else a line that describes it.
+pub fn page(values: &Values, body: &Body) -> Option<String> {
+    match values.len() {
+        0 => {}
+        1 => return values.values().next().cloned(),
+        _ => return Some(named_values(values).join("\n")),
+    }
     if body.text.is_some() {
         return body.text.clone();
     }
-    let size = output::counted(body.facts.body_size? as u64, "byte");
-    let media_type = body.facts.body_type.as_deref().unwrap_or("no stated type");
+    let size_and_type = size_and_type(body.facts.body_size?, &body.facts);
     let hash = body.facts.body_sha256.as_ref()?;
-    Some(format!("The answer is not text: {size} of {media_type}, with the SHA-256 {hash}"))
+    Some(format!("The answer is not text: {size_and_type}, with the SHA-256 {hash}"))
 }
 
 /// What a site said, or else what each photo shows of itself and what the Worker wrote.
 pub fn content(content: &Content) -> String {
-    if let Some(text) = body(&content.body) {
+    if let Some(text) = page(&content.page.values, &content.body) {
         return text;
     }
     let photos = (1..).zip(&content.photos).map(|(number, facts)| format!("Photo {number}: {}", photo(facts)));
@@ -105,16 +139,52 @@ pub fn tell_doubts(answer: &Answer, output: Output) {
     }
 }
 
-/// Names the files that were saved, and says how anyone can check a presentation.
-pub fn tell_files(answer: &Answer, output: Output) {
+/// Gives the status and the way to the answer, unless that was a plain 200.
+pub fn tell_hops(answer: &Answer, terms: &BountyTerms, output: Output) {
+    let page = &answer.agreed.page;
+    if let Some(url) = answer.agreed.url.as_ref().or(terms.url.as_ref())
+        && (page.status != Some(200) || !page.redirects.is_empty())
+    {
+        hops(url, page).iter().for_each(|line| output.note(line));
+    }
+}
+
+/// Names the files that were saved, and says how anyone can check a page's proof.
+pub fn tell_files(answer: &Answer, terms: &BountyTerms, home: &Home, output: Output) {
     for version in &answer.evidence {
         let doubt = if version.agreed { "" } else { ", which is not the agreed answer" };
         for file in &version.saved {
             output.note(&format!("Saved {}{doubt}", file.display()));
         }
-        let presentation = version.saved.iter().find(|file| file.extension().is_some_and(|ending| ending == "tlsn"));
-        if let Some((file, notary)) = presentation.zip(version.notary_key.as_ref()) {
-            output.note(&format!("Anyone can check it: earnest proof verify {} --notary-key {notary}", file.display()));
+        if let Some(command) = command_to_verify(version, terms, home) {
+            output.note(&format!("Anyone can check it: {command}"));
         }
     }
+}
+
+/// The command that accepts a saved proof and shows its values, quoted for a shell.
+fn command_to_verify(version: &CheckedVersion, terms: &BountyTerms, home: &Home) -> Option<String> {
+    let mut words = vec![as_argument(version.saved_proof.as_ref()?)];
+    words.extend(match &version.notary_of {
+        Some(oracle) => ["--oracle".into(), oracle.clone()],
+        None => ["--notary-key".into(), version.notary_key.clone()?],
+    });
+    if let Some(status) = version.page.status
+        && !Statuses::default().contains(status)
+    {
+        words.extend(["--status".into(), status.to_string()]);
+    }
+    for pick in &terms.picks {
+        words.extend(["--pick".into(), pick.clone()]);
+    }
+    if let Some(roots) = home.ca_file() {
+        words.extend(["--ca".into(), as_argument(roots)]);
+    }
+    Some(format!("earnest proof verify {}", shlex::try_join(words.iter().map(String::as_str)).ok()?))
+}
+
+/// A path in a form that cannot be taken for a flag.
+fn as_argument(path: &Path) -> String {
+    let text = path.display().to_string();
+    if text.starts_with('-') { format!("./{text}") } else { text }
 }

@@ -72,7 +72,7 @@ impl Quote {
 
 /// What a person who is hired has to do, or else the job's status.
 fn instructions(progress: &JobProgress) -> String {
-    let Some(hired) = &progress.bounty.hired else { return progress.status.clone() };
+    let Some(hired) = &progress.bounty.hired else { return progress.text.clone() };
     let terms = &progress.bounty.terms;
     let mut text = "You are hired, and the pay is locked.".to_owned();
     if terms.factors.contains(&Factor::C2pa) {
@@ -105,7 +105,7 @@ impl Submit {
             }
         }
         let progress = job.progress().await?;
-        output.show(&progress, || progress.status.clone());
+        output.show(&progress, || progress.text.clone());
         Ok(output::status(progress.event == Stage::Paid))
     }
 }

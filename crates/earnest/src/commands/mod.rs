@@ -3,6 +3,7 @@
 mod ask;
 mod bounty;
 mod daemons;
+mod dry_run;
 mod evidence_text;
 mod group;
 mod home;

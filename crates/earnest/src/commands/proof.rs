@@ -15,7 +15,7 @@ const OFFICIAL_TRUST_LIST: &str =
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check a photo or a TLSNotary presentation, offline; succeeds only if it proves the claim
+    /// Check a photo or the proof of a page, offline; succeeds only if it proves the claim
     Verify(Box<Verify>),
     /// Fetch the evidence of anyone's public bounty, and repeat the Oracle's checks
     Audit {
@@ -39,12 +39,15 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Verify {
-    /// A photo, or a presentation: raw or as hex, base64 or the browser extension's JSON; `-` is stdin
+    /// A photo, a fetch proof, or a TLSNotary presentation: raw or as hex, base64 or the browser extension's JSON; `-` is stdin
     file: PathBuf,
     /// The URL that a presentation has to be about
     #[arg(long, value_parser = input::https_url)]
     url: Option<Url>,
-    /// A notary that you trust; without one, no presentation is accepted
+    /// An Oracle that you trust, as hex or npub, which is enough for a fetch proof; repeat for several
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    oracle: Vec<String>,
+    /// A notary that you trust, which a TLSNotary presentation needs; repeat for several
     #[arg(long, value_name = "HEX")]
     notary_key: Vec<NotaryKey>,
     #[command(flatten)]
@@ -70,9 +73,10 @@ impl Command {
                 }
                 evidence_text::tell_warnings(&audit.warnings, output);
                 evidence_text::tell_doubts(&audit.answer, output);
-                evidence_text::tell_files(&audit.answer, output);
+                evidence_text::tell_hops(&audit.answer, &audit.asked, output);
+                evidence_text::tell_files(&audit.answer, &audit.asked, home, output);
                 output.show(&audit, || describe(&audit));
-                Ok(output::status(audit.answer.accepted))
+                Ok(output::status(audit.answer.proven))
             }
             Self::FetchTrustList { from } => {
                 let list = home.fetch_trust_list(from).await?;
@@ -86,9 +90,33 @@ impl Command {
 
 impl Verify {
     fn run(self, home: &Home, output: Output) -> Outcome {
-        let Self { file, url, notary_key: notary_keys, question, near: Near { near, within }, challenge, since } = self;
-        let Question { expect, contains, regex, post } = question;
-        let claim = ProofClaim { url, post, expect, contains, regex, notary_keys, near, within, challenge, since };
+        let Self {
+            file,
+            url,
+            oracle,
+            notary_key: notary_keys,
+            question,
+            near: Near { near, within },
+            challenge,
+            since,
+        } = self;
+        let Question { expect, contains, regex, pick, status, post } = question;
+        let oracles = input::keys(&oracle)?;
+        let claim = ProofClaim {
+            url,
+            post,
+            expect,
+            contains,
+            regex,
+            pick,
+            status,
+            oracles,
+            notary_keys,
+            near,
+            within,
+            challenge,
+            since,
+        };
         let found = home.verify(&file, claim)?;
         if found.accepted && found.notary_key.is_some_and(|key| key.is_well_known()) {
             output.tell("warning: that notary key is TLSNotary's example, with which anyone can sign anything");
@@ -112,13 +140,16 @@ fn facts(found: &Verification) -> String {
         None if found.valid => return format!("It says that it was {}.", evidence_text::photo(&found.facts)),
         None => return String::new(),
     };
-    let request = found.request.as_ref().map(|request| format!("Request  {request}\n")).unwrap_or_default();
-    let time = found.facts.time.map(|time| format!("Time     {}\n", output::utc(time))).unwrap_or_default();
-    match evidence_text::body(&found.body) {
-        // A body that is not proven is not put where it could be taken for one that is.
-        Some(body) if found.accepted => format!("{request}{time}Notary   {notary}\n\n{body}"),
-        _ => format!("{request}{time}Notary   {notary}"),
+    let mut lines = Vec::from_iter(found.request.as_ref().map(|request| format!("Request  {request}")));
+    lines.extend(found.url.iter().flat_map(|url| evidence_text::hops(url, &found.page)));
+    lines.extend(found.facts.time.map(|time| format!("Time     {}", output::utc(time))));
+    lines.extend(found.oracle.as_ref().map(|oracle| format!("Oracle   {oracle}")));
+    lines.push(format!("Notary   {notary}"));
+    // An answer that is not proven is not put where it could be taken for one that is.
+    if found.accepted {
+        lines.extend(evidence_text::page(&found.page.values, &found.body).map(|answer| format!("\n{answer}")));
     }
+    lines.join("\n")
 }
 
 fn describe(audit: &Audit) -> String {
@@ -128,6 +159,9 @@ fn describe(audit: &Audit) -> String {
         return format!("{text}, but it fails here:{}", advice::list_failures(&audit.failed));
     }
     text += ", and its checks pass here too.";
+    if let Some(reason) = &audit.reason {
+        text += &format!("\nBut {reason}.");
+    }
     for notary in audit.answer.evidence.iter().filter_map(|version| version.notary_key.as_ref()) {
         text += &format!("\nA proof is as good as its notary, here {notary}.");
     }

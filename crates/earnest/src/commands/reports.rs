@@ -19,7 +19,7 @@ pub async fn wait(asked: &mut AskedBounty, save: Option<PathBuf>, home: &Home, o
     Err(Error::new(ErrorCode::Interrupted, format!("the bounty was {what}. {next_step}")))
 }
 
-/// Shows a bounty to its Requester. The status is a success only with approved evidence that passes here too.
+/// Shows a bounty to its Requester. The status is a success only with an answer that passes the checks here too.
 pub fn show(mut bounty: Bounty, save: Option<PathBuf>, home: &Home, output: Output) -> Outcome {
     let saved = match save {
         // This home is also the Oracle, and has yet to judge the evidence.
@@ -48,11 +48,12 @@ pub fn show(mut bounty: Bounty, save: Option<PathBuf>, home: &Home, output: Outp
     if let Some(time) = bounty.refund_at.map(output::utc) {
         output.note(&format!("The escrow stays locked until {time}. After that, `earnest recover` takes it back."));
     }
-    evidence_text::tell_files(answer, output);
+    evidence_text::tell_hops(answer, &bounty.terms, output);
+    evidence_text::tell_files(answer, &bounty.terms, home, output);
     if let Err(error) = &saved {
         output.tell(&format!("error: {error}. `earnest bounty show --save` can save it elsewhere"));
     }
     let next_step = format!("Nothing is lost: `earnest bounty show {:.8}` prints it again", bounty.terms.query_id);
     output.hand_over(&bounty, || evidence_text::answer(answer), &next_step)?;
-    Ok(output::status(answer.accepted && saved.is_ok()))
+    Ok(output::status(answer.proven && saved.is_ok()))
 }

@@ -13,7 +13,7 @@ use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConf
 use rmcp::{ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::replies::Reply;
 
@@ -51,6 +51,7 @@ struct Receive {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = without_secret_headers)]
 struct Ask {
     #[serde(flatten)]
     fields: BountyFields,
@@ -58,6 +59,13 @@ struct Ask {
     idempotency_key: Option<String>,
     /// How long to wait for the outcome. By default 45, which is also the most.
     wait_seconds: Option<u64>,
+}
+
+/// A model is not offered the field, which is refused if it gives it all the same.
+fn without_secret_headers(schema: &mut schemars::Schema) {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.remove("notary_headers");
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -112,10 +120,18 @@ impl Tools {
     }
 
     /// Pays a stranger for proof of what a site says, for a photo or for a task. This spends real money from the budget.
+    /// Try a page with `dry_run` first, which is free, and use `pick` for the values that you need of it.
     /// The Oracles judge what a photo shows, unless `judged` is false.
     /// If the state is still `open` when it returns, the bounty goes on: call `bounty_status`, and do not ask again.
     #[tool(annotations(destructive_hint = true, idempotent_hint = false))]
     async fn ask(&self, Parameters(Ask { fields, idempotency_key, wait_seconds }): Parameters<Ask>) -> Reply {
+        if fields.dry_run {
+            let run = self.home.dry_run_within(&self.allowance, &fields).await?;
+            return Ok(CallToolResult::structured(replies::dry_run(
+                json!(run),
+                self.home.budget_left(&self.allowance)?,
+            )));
+        }
         let query_id = self.home.post_within(&self.allowance, &fields, idempotency_key).await?;
         self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT)).await
     }
@@ -146,15 +162,13 @@ impl Tools {
         Ok(CallToolResult::structured(replies::bounty(json!(bounty), self.home.budget_left(&self.allowance)?)))
     }
 
-    /// A model sees only what this home has asked for, and neither what it judges for others nor a private page's conditions.
+    /// A model sees only what this home has asked for, and neither what it judges for others nor a private page's terms.
     async fn await_own(&self, id: BountyId, wait_seconds: u64) -> Result<Bounty> {
         let mut bounty = self.home.await_bounty(id, Duration::from_secs(wait_seconds.min(LONGEST_WAIT))).await?;
         if bounty.state.is_none() {
             return Err(Error::new(ErrorCode::NoSuchBounty, "this home has not asked for that bounty"));
         }
-        if bounty.terms.private {
-            bounty.terms.conditions.clear();
-        }
+        bounty.hide_private_terms();
         for version in &mut bounty.answer.evidence {
             // What passes the checks is in the answer or in `versions`, and the rest is not for a model to read.
             version.other_body = None;

@@ -78,7 +78,8 @@ pub fn receipts(receipts: &Receipts) -> Value {
 }
 
 pub fn bounty(mut bounty: Value, budget_left: u64) -> Value {
-    let mut own = pick(&bounty, &["query_id", "state", "stage", "ending", "paid", "refund_at", "proven"]);
+    let mut own =
+        pick(&bounty, &["query_id", "state", "stage", "ending", "paid", "refund_at", "proven", "status", "cost"]);
     own["fetched_at"] = bounty["time"].clone();
     own["oracles_differ"] = bounty["differs"].clone();
     own["budget_left"] = budget_left.into();
@@ -96,6 +97,15 @@ pub fn bounty(mut bounty: Value, budget_left: u64) -> Value {
     }
     bounty["answer"] = if own["proven"] == true { answer } else { Value::Null };
     with_untrusted(own, bounty)
+}
+
+pub fn dry_run(mut run: Value, budget_left: u64) -> Value {
+    let mut own = pick(&run, &["dry_run", "accepted", "code", "status", "cost"]);
+    own["budget_left"] = budget_left.into();
+    let whole_body = run["body"].as_str().map(str::len);
+    cut_long_texts(&mut run);
+    own["body_is_cut_short"] = (run["body"].as_str().map(str::len) != whole_body).into();
+    with_untrusted(own, run)
 }
 
 fn cut_long_texts(value: &mut Value) {

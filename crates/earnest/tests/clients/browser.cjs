@@ -196,6 +196,13 @@ async function main() {
   assert.equal(await user.locator(".checks .mark:not(.good)").count(), 0);
   await inspect(user, "bounty-page");
 
+  await post(user, "A page", { Address: `${given.site}redirect/301?to=/shop`, "Values to pick": "title=css:h1\nmarkup=regex:<em>.*</em>" });
+  await isPaid(user);
+  assert.deepEqual(await user.locator(".values dd").allInnerTexts(), ["Green tea & a cup", "<em>cup</em>"]);
+  await user.see(`301 from ${given.site}redirect/301`);
+  await user.see(`200 from ${given.site}shop`);
+  await inspect(user, "bounty-values");
+
   await post(user, "A page", { Address: `${given.site}pixel.png` });
   await user.see("The answer is not text");
   await user.waitForFunction(() => document.querySelector(".file img")?.naturalWidth === 1);

@@ -138,7 +138,8 @@ async fn what_only_reads_gives_equal_results() -> Result<()> {
     let mut all = FrontEnds::start().await?;
     let _listings = all.sandbox.list_mints(&all.sandbox.mint_url).await?;
     let mint = all.sandbox.mint_url.to_string();
-    let ask = all.ask(("url", all.sandbox.site.page("/price").as_str()), 100, ("", json!({})));
+    let page = all.sandbox.site.page("/hops/1");
+    let ask = all.ask(("url", page.as_str()), 100, (" --pick price=json:price", json!({})));
     let paid = all.run(FrontEnd::Command, &ask).await?.unwrap();
     assert_eq!(paid["body"], Site::PRICE);
     let id = text(&paid["query_id"]);
@@ -161,6 +162,15 @@ async fn what_only_reads_gives_equal_results() -> Result<()> {
         used("bounty list", "/bounties", Value::Null),
         used(format!("bounty show {id}"), format!("/bounties/{id}"), Value::Null)
             .or_tool("bounty_status", json!({ "query_id": id })),
+        all.ask(("url", page.as_str()), 100, (" --dry-run", json!({ "dry_run": true }))),
+        all.ask(
+            ("url", page.as_str()),
+            100,
+            (
+                " --dry-run --no-redirects --status 3xx --header Accept:text/plain --format tlsnotary --pick a=regex:M.",
+                json!({ "dry_run": true, "no_redirects": true, "status": "3xx", "headers": ["Accept:text/plain"], "format": "tlsnotary", "pick": ["a=regex:M."] }),
+            ),
+        ),
     ];
     for one in &table {
         let results = all.run_all(one).await?;
@@ -299,6 +309,12 @@ async fn what_fails_gives_the_same_code() -> Result<()> {
         ("usage", all.ask(("url", &page), 100, (" --quorum 2", json!({ "quorum": 2 })))),
         ("usage", all.ask(("url", &page), 100, (" --regex (", json!({ "regex": ["("] })))),
         ("usage", all.ask(("task", "Wave"), 100, (" --contains x", json!({ "contains": ["x"] })))),
+        ("usage", all.ask(("task", "Wave"), 100, (" --status any", json!({ "status": "any" })))),
+        ("usage", all.ask(("task", "Wave"), 100, (" --dry-run", json!({ "dry_run": true })))),
+        ("usage", all.ask(("url", &page), 100, (" --status 4", json!({ "status": "4" })))),
+        ("usage", all.ask(("url", &page), 100, (" --pick a=xpath:b", json!({ "pick": ["a=xpath:b"] })))),
+        ("usage", all.ask(("url", &page), 100, (" --header Cookie:a", json!({ "headers": ["Cookie:a"] })))),
+        ("usage", all.ask(("url", &page), 100, (" --expect a==1", json!({ "expect": ["a==1"] })))),
         ("bad_mint_url", all.ask(("url", &page), 100, (" --mint ftp://x", json!({ "mint": "ftp://x" })))),
         (
             "untrusted_mint",

@@ -3,12 +3,14 @@
 #![allow(clippy::unwrap_used)]
 
 mod api;
+mod asking;
 mod backups;
 mod bodies;
 mod bounties;
 mod clients;
 mod crashes;
 mod deployed;
+mod dry_runs;
 mod front_ends;
 mod full_disks;
 mod home;

@@ -6,9 +6,11 @@ use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use earnest_app::{Bounties, Bounty, BountyFields, BountyId, CancelledBounty, Decided, Decision, Forgotten, Oracles};
+use earnest_app::{
+    Bounties, Bounty, BountyFields, BountyId, CancelledBounty, Decided, Decision, DryRun, Forgotten, Oracles,
+};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, OfBounty, Params};
 use super::{Reply, Routes, described};
@@ -19,7 +21,10 @@ const MAX_WAIT: u64 = 120;
 
 pub fn routes() -> Routes {
     let listing = described("list_bounties", "This home's bounties, newest first. The limit is for each role");
-    let posting = described("post_bounty", "Post a bounty. No money is locked until a Worker has quoted");
+    let posting = described(
+        "post_bounty",
+        "Post a bounty, or try it with `dry_run`. No money is locked until a Worker has quoted",
+    );
     let showing = described("show_bounty", "A bounty with its timeline, evidence and checks");
     let cancelling = described("cancel_bounty", "Withdraw a bounty that is not accepted yet, or give up a job");
     let forgetting = described("forget_bounty", "Delete a settled bounty that this home asked for, with its evidence");
@@ -44,8 +49,25 @@ async fn list(home: CallersHome, Params(Limit { limit }): Params<Limit>) -> Repl
     Ok(Json(home.bounties(limit)?))
 }
 
-async fn post(app: AppState, home: CallersHome, key: IdempotencyKey, fields: Body<BountyFields>) -> Reply<Bounty> {
-    Ok(Json(home.post(&fields, &app.oracles, key.key).await?))
+/// The bounty, or with `dry_run` what it would bring.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Posted {
+    Bounty(Box<Bounty>),
+    DryRun(Box<DryRun>),
+}
+
+async fn post(
+    app: AppState,
+    home: CallersHome,
+    key: Result<IdempotencyKey, Failure>,
+    fields: Body<BountyFields>,
+) -> Reply<Posted> {
+    // A dry run spends nothing, so it needs no key and uses none up.
+    if fields.dry_run {
+        return Ok(Json(Posted::DryRun(home.dry_run(&fields, &app.oracles).await?.into())));
+    }
+    Ok(Json(Posted::Bounty(home.post(&fields, &app.oracles, key?.key).await?.into())))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,0 +1,41 @@
+//! What `ask --dry-run` shows.
+
+use earnest_app::{Check, CheckOutcome, Cost, DryRun, printable};
+
+use super::evidence_text;
+use crate::output::{self, Outcome, Output};
+
+/// Shows a dry run. The status is a success only if the bounty would be approved.
+pub fn show(run: &DryRun, output: Output) -> Outcome {
+    output.show(run, || describe(run));
+    Ok(output::status(run.accepted))
+}
+
+fn describe(run: &DryRun) -> String {
+    let mut lines = Vec::new();
+    if run.page.status.is_some() {
+        lines.extend(evidence_text::hops(&run.url, &run.page));
+    }
+    if let Some(size) = run.body.facts.body_size {
+        lines.push(format!("Body     {}", evidence_text::size_and_type(size, &run.body.facts)));
+    }
+    lines.extend(evidence_text::named_values(&run.page.values).map(|value| format!("Value    {value}")));
+    lines.extend(run.checks.iter().map(check));
+    let Cost { worker, oracles, mint, total, .. } = run.cost;
+    lines.push(format!("Cost     {total} sats: {worker} for the Worker, {oracles} for Oracles, {mint} for the mint"));
+    lines.push(format!("         {}", run.cost_basis));
+    lines.push(match &run.reason {
+        Some(reason) => format!("The bounty would fail: {reason}."),
+        None => "The bounty would be approved, if the Worker gets the same answer. Nothing was spent.".into(),
+    });
+    lines.join("\n")
+}
+
+fn check(check: &Check) -> String {
+    let outcome = match check.outcome {
+        CheckOutcome::Passed => "Met",
+        CheckOutcome::Failed => "Not met",
+        CheckOutcome::NotShown => "Untried",
+    };
+    format!("{outcome:9}{}", printable(&check.claim, 300))
+}
