@@ -254,3 +254,34 @@ impl<F: FnMut(NodeId)> Tracer for Visit<F> {
         self.0.borrow_mut()(*node);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::seq::SliceRandom;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[rustfmt::skip]
+    const PIECES: [&str; 52] = [
+        "<p>", "</p>", "<b>", "</b>", "<i x=1 x=2 Y='&lt;'>", "</i>", "<a href=?a&copy=1>", "</a z=1>", "<div hidden>", "</div>",
+        "<table>", "</table>", "<tr>", "<td>", "<li>", "<select>", "<option>", "</select>", "<template>", "</template>",
+        "<svg viewbox=0>", "</svg>", "<math>", "<path/>", "<foreignObject>", "<![CDATA[<b>]]>", "<script>", "</script>",
+        "<style>", "</style>", "<title>", "</title>", "<textarea>", "</textarea>", "<noscript>", "</noscript>", "<pre>",
+        "<!---->", "<!DOCTYPE html>", "<body class=a>", "<br>", "</br>", "<form>", "</form>", "<object>", "<meta charset=utf-8>",
+        "tea", " ", "\r\n", "&amp;&notit;&#x80;", "< ", "é",
+    ];
+
+    #[test]
+    fn the_tree_is_the_one_that_html5ever_builds_with_its_own_tokenizer() {
+        let mut rng = StdRng::seed_from_u64(1);
+        for _ in 0..3000 {
+            let count = rng.gen_range(0..30);
+            let soup: String = (0..count).map(|_| *PIECES.choose(&mut rng).unwrap()).collect();
+            let ours = parse(&soup).unwrap();
+            let theirs = Html::parse_document(&soup);
+            assert_eq!((ours.html(), ours.quirks_mode), (theirs.html(), theirs.quirks_mode), "{soup}");
+        }
+    }
+}
