@@ -1,6 +1,7 @@
 //! A pick's value as a reader sees it.
 
-use html5gum::{Token, Tokenizer};
+use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
+use html5gum::{Span, Tokenizer};
 
 /// Trims `text`, makes each run of white space one space, and drops the invisible marks that tell where a line may break.
 pub(crate) fn tidy(text: &str) -> String {
@@ -22,9 +23,10 @@ pub(crate) fn from_source(source: &str) -> String {
     }
     // Entities are decoded as in an attribute, where the `&copy=2` of a URL stays as it is.
     let tag = format!(r#"<a b="{}">"#, source.replace('"', "&quot;"));
-    let decoded = Tokenizer::new(&tag).flatten().find_map(|token| match token {
-        Token::StartTag(tag) => tag.attributes.into_values().next(),
+    // The default emitter would queue a token for each faulty character.
+    let emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| match event {
+        CallbackEvent::AttributeValue { value } => Some(String::from_utf8_lossy(value).into_owned()),
         _ => None,
     });
-    decoded.map_or_else(|| tidy(source), |decoded| tidy(&String::from_utf8_lossy(&decoded)))
+    tidy(&Tokenizer::new_with_emitter(&tag, emitter).flatten().collect::<String>())
 }

@@ -332,7 +332,7 @@ fn limit_selectors_over_many_siblings() {
     for locator in ["css:p ~ br", "css:br:has(~ p)", "css::has(a, b) ~ hr"] {
         assert_eq!(problem(&wide, locator), PickProblem::CostlySelector);
     }
-    assert!(matches_nothing(&wide, "css::has(a, b)"));
+    assert!(matches_nothing(&"<br>".repeat(250_000), "css:br:has(a, b)"));
     let types = numbered(9000, |number| format!("<t{number}></t{number}>"));
     assert_eq!(problem(&types, "css::nth-last-of-type(2)"), PickProblem::CostlySelector);
 }

@@ -120,6 +120,7 @@ impl<'a> Builder<'a> {
     }
 
     fn take(&mut self, event: CallbackEvent<'_>) -> Result<(), OverLimit> {
+        let text = |bytes: &[u8]| StrTendril::from_slice(&String::from_utf8_lossy(bytes));
         match event {
             CallbackEvent::OpenStartTag { name } => {
                 self.start_tags += 1;
@@ -146,12 +147,10 @@ impl<'a> Builder<'a> {
             CallbackEvent::String { value } => {
                 self.build(Token::CharacterTokens(String::from_utf8_lossy(value).replace('\0', "").into()))?;
             }
-            // No pick reads a comment, but it keeps two runs of text apart.
-            CallbackEvent::Comment { .. } | CallbackEvent::ProcessingInstruction { .. } => {
-                self.build(Token::CommentToken(StrTendril::new()))?;
+            CallbackEvent::Comment { value } | CallbackEvent::ProcessingInstruction { data: value, .. } => {
+                self.build(Token::CommentToken(text(value)))?;
             }
             CallbackEvent::Doctype { name, public_identifier, system_identifier, force_quirks } => {
-                let text = |bytes: &[u8]| StrTendril::from_slice(&String::from_utf8_lossy(bytes));
                 self.build(Token::DoctypeToken(Doctype {
                     name: Some(text(name)),
                     public_id: public_identifier.map(text),
