@@ -75,12 +75,17 @@ impl Segment {
     }
 }
 
-/// A block's JSON as a list. Search engines forgive what templates leave in a block, so sites keep writing it: a comment
-/// or CDATA marker around the JSON, a semicolon after it, and line breaks inside its strings.
+/// A block's JSON as a list. Sites keep writing what search engines forgive: a comment or CDATA marker around the JSON,
+/// a semicolon after it, and comments, trailing commas and line breaks within strings inside it.
 fn as_list(block: &str) -> Option<String> {
-    let content = block.split_once("<![CDATA[").filter(|(before, _)| !before.contains('{'));
-    let content = content.map_or(block, |(_, after)| after);
-    let source = content[content.find(['{', '['])?..].replace(|symbol| symbol < ' ', " ");
+    let content = match block.split_once("<![CDATA[") {
+        Some((before, after)) if !before.contains('{') => after,
+        _ => block,
+    };
+    let mut source = content[content.find(['{', '['])?..].to_owned();
+    // It may fail on what follows the JSON. Whether the JSON itself is sound is found out below.
+    let _ = json_strip_comments::strip(&mut source);
+    let source = source.replace(|symbol| symbol < ' ', " ");
     let mut values = serde_json::Deserializer::from_str(&source).into_iter::<IgnoredAny>();
     values.next()?.ok()?;
     let value = &source[..values.byte_offset()];
