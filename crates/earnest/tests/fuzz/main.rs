@@ -4,6 +4,7 @@
 
 #[path = "../../../protocol/tests/roles/garble.rs"]
 mod garble;
+mod proofs;
 
 use std::io::Write;
 
