@@ -38,7 +38,7 @@ impl Roots {
 
 fn certificate_error(error: webpki::Error) -> Invalid {
     Invalid::Certificate(match error {
-        webpki::Error::UnknownIssuer => "does not lead to a trusted root".into(),
+        webpki::Error::UnknownIssuer => "does not lead to a trusted root, or lacks an intermediate".into(),
         webpki::Error::CertExpired { .. } => "had expired at the time of the session".into(),
         webpki::Error::CertNotValidYet { .. } => "was not yet valid at the time of the session".into(),
         other => format!("is not acceptable ({other})"),

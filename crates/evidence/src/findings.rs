@@ -67,6 +67,7 @@ impl Findings {
         }
         if let Some(url) = &self.url
             && !self.redirects.is_empty()
+            && is_about_an_answer(failure)
         {
             cause += &format!(", at {}", HopName::new(self.redirects.len() + 1, url, paths));
         }
@@ -86,4 +87,10 @@ impl Findings {
             self.fail(failure);
         }
     }
+}
+
+fn is_about_an_answer(failure: &Failure) -> bool {
+    use Failure::*;
+    matches!(failure, MalformedResponse(_) | TruncatedResponse | UnframedResponse | ExtraResponse | ResponseTooLarge)
+        || matches!(failure, BadStatus(_) | NotJson | ConditionUnmet(_) | UnusablePick { .. })
 }

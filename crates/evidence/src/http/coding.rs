@@ -51,8 +51,16 @@ pub(super) fn decode(mut body: Vec<u8>, names: &[&[u8]]) -> Result<Vec<u8>, Fail
     if layers.len() > MAX_LAYERS {
         return Err(Failure::MalformedResponse(format!("it has over {MAX_LAYERS} encodings").into()));
     }
-    for coding in layers.into_iter().rev() {
+    // A layer can be slow to unpack and yet pack to almost nothing, so those inside another share one limit.
+    let mut inner_bytes = 0;
+    while let Some(coding) = layers.pop() {
         body = coding.unpack(&body).map_err(|fault| fault.of(coding))?;
+        if !layers.is_empty() {
+            inner_bytes += body.len();
+        }
+        if inner_bytes > MAX_BODY {
+            return Err(Failure::ResponseTooLarge);
+        }
     }
     if body.len() > MAX_BODY {
         return Err(Failure::ResponseTooLarge);
@@ -235,6 +243,14 @@ mod tests {
             assert_eq!(size(&zeros), too_large, "{packing}");
         }
         assert_eq!(unpack("none", &zeros).map(|body| body.len()), too_large);
+    }
+
+    #[test]
+    fn the_layers_inside_another_share_the_limit() {
+        let padded = |plain: &[u8]| [pack("gzip", plain), vec![0; MAX_BODY / 2]].concat();
+        assert_eq!(unpack("gzip, gzip", &pack("gzip", &padded(PAGE))).unwrap(), PAGE);
+        let twice_padded = pack("gzip", &padded(&padded(PAGE)));
+        assert_eq!(unpack("gzip, gzip, gzip", &twice_padded), Err(Failure::ResponseTooLarge.to_string()));
     }
 
     #[test]

@@ -39,7 +39,7 @@ fn the_client_refuses_the_servers_that_a_verifier_would() {
         assert_eq!(web.handshake("bank.test", "shop.test", TIME), Err(Invalid::NameNotCovered));
         assert!(web.handshake("shop.test", "shop.test", TIME + YEAR).unwrap_err().to_string().contains("expired"));
     }
-    web.roots = Web::new().roots;
+    web.roots = Roots::default().into();
     assert!(web.handshake("shop.test", "shop.test", TIME).unwrap_err().to_string().contains("trusted root"));
 }
 
