@@ -14,8 +14,8 @@ async fn what_is_not_a_presentation_is_named_as_such() -> Result<()> {
     let home = Home::empty(&sandbox, "none");
     let cut_short = [&[1, 64][..], &[0; 40]].concat();
     for (file, reason) in [
-        (&b""[..], "not a TLSNotary presentation"),
-        (b"<html>", "not a TLSNotary presentation"),
+        (&b""[..], "nor a TLSNotary presentation"),
+        (b"<html>", "nor a TLSNotary presentation"),
         (&cut_short, "cut short"),
     ] {
         let shown = home.run_with_input(&["proof", "verify", "-"], file).await?;
