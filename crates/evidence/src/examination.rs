@@ -6,6 +6,7 @@ use crate::{Body, Failure, Findings, WebClaim};
 
 /// What a bounty's evidence has to show.
 #[derive(Debug, Clone)]
+#[allow(clippy::large_enum_variant, reason = "a bounty has one claim, and most are for pages")]
 pub enum Claim {
     Web(WebClaim),
     /// Every file has to meet this claim.

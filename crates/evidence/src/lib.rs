@@ -4,8 +4,8 @@
 //! a Worker's [`Evidence`]. A program that pays for proof should use `Home` in `earnest-app`.
 //!
 //! [`fetch::verify`] and [`tlsn::verify`] say whether a fetch proof or a TLSNotary presentation is cryptographically
-//! sound. That alone proves nothing, as anyone can sign one. [`WebClaim::check`] takes either, and says whether it shows
-//! what a site answered to a given request.
+//! sound. That alone proves nothing, as anyone can sign one. [`WebClaim::check`] takes either, and says whether it
+//! shows what a site answered to a given request.
 //! [`photo::PhotoClaim::check`] does both for a photo.
 //!
 //! ```
