@@ -71,7 +71,7 @@ fn bounties_of_schema_1_keep_their_status_their_tasks_and_every_secret() -> Resu
     assert_eq!(rows.len(), 38);
     for (row, [status, tasks]) in rows {
         // A status may have gained fields.
-        let status = status.replace(", oracles: 1", "");
+        let status = status.replace(", oracles: 1", "").replace(", detail: None", "");
         assert!(status.starts_with(row["status"].as_str().unwrap().trim_end_matches(" }")), "{status}");
         assert_eq!(tasks.replace("SaveEvidence(1)", "SaveEvidence"), row["tasks"]);
     }
@@ -82,6 +82,16 @@ fn bounties_of_schema_1_keep_their_status_their_tasks_and_every_secret() -> Resu
 fn bounties_of_schema_2_keep_their_status_their_tasks_and_every_secret() -> Result<()> {
     let rows = reopened(2, include_str!("../stored/states-2.jsonl"))?;
     assert_eq!(rows.len(), 69);
+    for (row, [status, tasks]) in rows {
+        assert_eq!([&row["status"], &row["tasks"]], [&status.replace(", detail: None", ""), &tasks]);
+    }
+    Ok(())
+}
+
+#[test]
+fn bounties_with_the_fetch_factor_keep_their_terms_their_login_and_their_detail() -> Result<()> {
+    let rows = reopened(2, include_str!("../stored/states-format-2.jsonl"))?;
+    assert_eq!(rows.len(), 6);
     for (row, found) in rows {
         assert_eq!([&row["status"], &row["tasks"]], found.each_ref().map(String::as_str));
     }

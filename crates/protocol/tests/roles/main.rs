@@ -10,6 +10,7 @@ mod groups;
 mod limits;
 mod market;
 mod messages;
+mod pages;
 mod privacy;
 mod quorums;
 mod releasing;

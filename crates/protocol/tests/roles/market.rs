@@ -33,7 +33,7 @@ pub fn announcement() -> Announcement {
         name: "An Oracle".into(),
         description: None,
         fee_ppm: oracle_policy().fee_ppm,
-        supported_factors: vec![Factor::Tlsn],
+        supported_factors: vec![Factor::Tlsn, Factor::Fetch],
         supported_escrow_types: ESCROW_TYPES[..2].to_vec(),
         min_bounty_sats: None,
         max_bounty_sats: None,

@@ -1,15 +1,17 @@
 //! `docs/vectors.json` is what the machines send. With `EARNEST_WRITE_VECTORS` set, it is written instead of compared.
 
-use earnest_protocol::Inbound;
+use earnest_protocol::{Cause, Inbound, Reason, oracle};
 use earnest_protocol::frost::Group;
 use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::Ask;
 use earnest_protocol::worker::Unlock;
 use nostr::nips::nip44::v2::{ConversationKey, decrypt_to_bytes};
 use nostr::{Event, Keys};
+use rand::{SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
 use crate::market::*;
+use crate::pages::{asking, give_up, login};
 use crate::world::*;
 
 fn secret(keys: &Keys) -> String {
@@ -53,6 +55,30 @@ fn query(escrow_type: EscrowType) -> Value {
     })
 }
 
+/// A page behind a login that the Worker gives up, with a detail from each of the Worker and the Oracle.
+fn failed_login() -> Value {
+    let mut world = World::accepted(asking(login()), 1);
+    let sealed = world.worker.query.machine.hired().unwrap().sealed.clone();
+    let request = world.requester.query.machine.request();
+    let answer_key = sealed.answer_key(request, &oracle_keys()).unwrap();
+    let encrypted_proof = answer_key.encrypt(b"a presentation".to_vec(), &mut StdRng::seed_from_u64(1));
+    let job_key = json!(sealed.selection.job_key);
+    world.oracle.finish(oracle::Outcome::SessionFailed(Cause::new(Reason::SiteBrokeOff, "the response is cut short")));
+    give_up(&mut world, Cause::new(Reason::SiteBrokeOff, "the site broke off"));
+    let readers = [world.requester_keys()];
+    json!({
+        "nostr_secret_keys": {
+            "requester": secret(&world.requester_keys()),
+            "worker": secret(&worker_keys()),
+            "oracles": [secret(&oracle_keys())],
+        },
+        "job_key": job_key,
+        "notary_headers": login().notary_headers,
+        "encrypted_proof": hex::encode(encrypted_proof),
+        "events": world.sent.iter().map(|event| annotated(event, &readers, &job_key)).collect::<Vec<_>>(),
+    })
+}
+
 #[test]
 fn the_published_vectors_are_what_is_sent() {
     let (group, (ceremonies, events)) =
@@ -74,6 +100,7 @@ fn the_published_vectors_are_what_is_sent() {
         "htlc": query(EscrowType::Htlc),
         "p2pk_quorum": query(EscrowType::P2pkQuorum),
         "p2pk_frost": query(EscrowType::P2pkFrost),
+        "failed_login": failed_login(),
     });
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/vectors.json");
     if std::env::var_os("EARNEST_WRITE_VECTORS").is_some() {
