@@ -76,9 +76,9 @@ async fn what_cannot_be_proven_or_is_past_the_notarys_limit_gets_a_plain_reason(
     let site = &cast.sandbox.site;
     let stranger = Site::start().await?;
     for (url, reason) in [
-        (site.tls13_only_url.clone(), "the site offers no TLS 1.2 with P-256"),
+        (site.page_at("alert", "/price"), "the TLS alert handshake_failure"),
         (stranger.page("/price"), "does not trust the site's certificate"),
-        (site.page("/status/404"), "not with a 2xx status"),
+        (site.page("/status/404"), "status 404"),
         (site.page("/large/10000000"), "larger than 8 MiB"),
     ] {
         let report =

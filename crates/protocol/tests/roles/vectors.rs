@@ -1,10 +1,10 @@
 //! `docs/vectors.json` is what the machines send. With `EARNEST_WRITE_VECTORS` set, it is written instead of compared.
 
-use earnest_protocol::{Cause, Inbound, Reason, oracle};
 use earnest_protocol::frost::Group;
 use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::Ask;
 use earnest_protocol::worker::Unlock;
+use earnest_protocol::{Cause, Inbound, Reason, oracle};
 use nostr::nips::nip44::v2::{ConversationKey, decrypt_to_bytes};
 use nostr::{Event, Keys};
 use rand::{SeedableRng, rngs::StdRng};

@@ -162,7 +162,11 @@ pub fn oracle_policy() -> oracle::Policy {
 }
 
 pub fn worker_policy() -> worker::Policy {
-    worker::Policy { mints: vec![mint_url()], allow_logins: true, ..worker::Policy::trusting(vec![oracle_keys().public_key()]) }
+    worker::Policy {
+        mints: vec![mint_url()],
+        allow_logins: true,
+        ..worker::Policy::trusting(vec![oracle_keys().public_key()])
+    }
 }
 
 pub fn new_requester(ask: Ask, seed: u64) -> Actor<Requester> {
