@@ -19,7 +19,7 @@ const MAX_PROOF_FILE: usize = 5 * tlsn::MAX_BYTES;
 const TRUST_LIST_LIMITS: Limits = Limits { time: Duration::from_secs(30), bytes: 1 << 20 };
 
 /// What a file is claimed to prove. What is left out is not checked.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ProofClaim {
     /// The URL that a presentation has to be about.
     pub url: Option<Url>,
@@ -92,9 +92,22 @@ pub struct SavedTrustList {
     pub certificates: usize,
 }
 
+/// The bytes of a file, with what they have to prove.
+pub(super) enum ClaimedFile {
+    Photo(Vec<u8>, PhotoClaim),
+    Page(Vec<u8>, Box<WebClaim>),
+}
+
 impl Home {
     /// Checks a photo, or a presentation as bytes, hex, base64 or JSON. It needs no wallet and makes no request.
     pub fn verify(&self, file: &Path, claim: ProofClaim) -> Result<Verification> {
+        match self.read_claimed(file, claim)? {
+            ClaimedFile::Photo(photo, claim) => self.verify_photo(&photo, &claim),
+            ClaimedFile::Page(presentation, claim) => self.verify_presentation(&presentation, &claim),
+        }
+    }
+
+    pub(super) fn read_claimed(&self, file: &Path, claim: ProofClaim) -> Result<ClaimedFile> {
         let conditions = parse_conditions(&claim.expect, &claim.contains, &claim.regex, &claim.pick)?;
         let statuses = parse_statuses(claim.status.as_deref())?;
         let area = parse_area(claim.near.as_deref(), claim.within.as_deref())?;
@@ -113,7 +126,7 @@ impl Home {
                     format!("{clash}; --url, --oracle, --notary-key, --status and conditions are for a presentation");
                 return Err(Error::usage(message));
             }
-            return self.verify_photo(&bytes, &PhotoClaim { area, time, challenge: claim.challenge });
+            return Ok(ClaimedFile::Photo(bytes, PhotoClaim { area, time, challenge: claim.challenge }));
         }
         let target = claim.url.map(|url| parse_target(url.as_str(), claim.post.as_deref())).transpose()?;
         let claim = WebClaim {
@@ -125,7 +138,12 @@ impl Home {
             statuses,
             oracles: claim.oracles.iter().map(|oracle| oracle.to_bytes().into()).collect(),
         };
-        self.verify_presentation(bytes, &claim)
+        let presentation = if Format::of(&bytes).is_some() {
+            bytes
+        } else {
+            tlsn::unwrap_text(&input::to_text(&bytes)).unwrap_or(bytes)
+        };
+        Ok(ClaimedFile::Page(presentation, Box::new(claim)))
     }
 
     fn verify_photo(&self, file: &[u8], claim: &PhotoClaim) -> Result<Verification> {
@@ -139,10 +157,8 @@ impl Home {
         })
     }
 
-    fn verify_presentation(&self, file: Vec<u8>, claim: &WebClaim) -> Result<Verification> {
-        let presentation =
-            if Format::of(&file).is_some() { file } else { tlsn::unwrap_text(&input::to_text(&file)).unwrap_or(file) };
-        let found = claim.check(&presentation, &self.net()?.roots().to_vec().into());
+    fn verify_presentation(&self, presentation: &[u8], claim: &WebClaim) -> Result<Verification> {
+        let found = claim.check(presentation, &self.net()?.roots().to_vec().into());
         Ok(Verification {
             valid: found.valid,
             accepted: found.accepted(),

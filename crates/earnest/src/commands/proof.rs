@@ -1,8 +1,8 @@
 //! `proof`: checking evidence, with no wallet.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use earnest_app::{Audit, BountyId, Factor, Home, NotaryKey, ProofClaim, Verification};
+use earnest_app::{Audit, BountyId, Error, Factor, Home, NotaryKey, ProofClaim, Result, Verification};
 use url::Url;
 
 use super::evidence_text;
@@ -17,6 +17,8 @@ const OFFICIAL_TRUST_LIST: &str =
 pub enum Command {
     /// Check a photo or the proof of a page, offline; succeeds only if it proves the claim
     Verify(Box<Verify>),
+    /// Write a proven page as one HTML file that anyone can read, with the proof and the command that checks it
+    Report(Box<Report>),
     /// Fetch the evidence of anyone's public bounty, and repeat the Oracle's checks
     Audit {
         /// The bounty's whole id
@@ -41,6 +43,27 @@ pub enum Command {
 pub struct Verify {
     /// A photo, a fetch proof, or a TLSNotary presentation: raw or as hex, base64 or the browser extension's JSON; `-` is stdin
     file: PathBuf,
+    #[command(flatten)]
+    claim: Claim,
+    #[command(flatten)]
+    near: Near,
+}
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// A bounty of this home, or the file of a proof. The options of `proof verify` are for a file
+    #[arg(value_name = "ID|FILE")]
+    source: PathBuf,
+    /// Where to write the page
+    #[arg(long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    claim: Claim,
+}
+
+/// What a file has to prove, but for the place of a photo.
+#[derive(clap::Args)]
+struct Claim {
     /// The URL that a presentation has to be about
     #[arg(long, value_parser = input::https_url)]
     url: Option<Url>,
@@ -52,8 +75,6 @@ pub struct Verify {
     notary_key: Vec<NotaryKey>,
     #[command(flatten)]
     question: Question,
-    #[command(flatten)]
-    near: Near,
     /// The value that its X-Earnest-Challenge header, or a photo's manifest, has to show
     #[arg(long, value_name = "HEX", value_parser = input::bytes32)]
     challenge: Option<[u8; 32]>,
@@ -66,6 +87,7 @@ impl Command {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
         match self {
             Self::Verify(arguments) => arguments.run(home, output),
+            Self::Report(arguments) => arguments.run(home, output).await,
             Self::Audit { id, oracle, save } => {
                 let mut audit = home.audit(id, &input::keys(&oracle)?).await?;
                 if let Some(folder) = save {
@@ -88,21 +110,11 @@ impl Command {
     }
 }
 
-impl Verify {
-    fn run(self, home: &Home, output: Output) -> Outcome {
-        let Self {
-            file,
-            url,
-            oracle,
-            notary_key: notary_keys,
-            question,
-            near: Near { near, within },
-            challenge,
-            since,
-        } = self;
+impl Claim {
+    fn parse(self) -> Result<ProofClaim> {
+        let Self { url, oracle, notary_key: notary_keys, question, challenge, since } = self;
         let Question { expect, contains, regex, pick, status, post } = question;
-        let oracles = input::keys(&oracle)?;
-        let claim = ProofClaim {
+        Ok(ProofClaim {
             url,
             post,
             expect,
@@ -110,14 +122,53 @@ impl Verify {
             regex,
             pick,
             status,
-            oracles,
+            oracles: input::keys(&oracle)?,
             notary_keys,
-            near,
-            within,
+            near: None,
+            within: None,
             challenge,
             since,
+        })
+    }
+}
+
+impl Report {
+    async fn run(self, home: &Home, output: Output) -> Outcome {
+        if let (Ok(source), Ok(page)) = (self.source.canonicalize(), self.output.canonicalize())
+            && source == page
+        {
+            return Err(Error::usage("--output would overwrite the proof"));
+        }
+        let claim = self.claim.parse()?;
+        let report = match bounty_digits(&self.source) {
+            Some(_) if claim != ProofClaim::default() => {
+                return Err(Error::usage(
+                    "a bounty is reported as it was asked. For other values or conditions, save its proof with \
+                     `bounty show ID --save DIR` and report on that file",
+                ));
+            }
+            Some(digits) => home.report_on_bounty(home.find_bounty(digits)?).await?,
+            None => home.report_on_file(&self.source, claim)?,
         };
-        let found = home.verify(&file, claim)?;
+        let saved = report.save(&self.output)?;
+        for warning in &saved.warnings {
+            output.tell(&format!("warning: {warning}"));
+        }
+        output.succeed(&saved, || format!("Saved {}", saved.file.display()))
+    }
+}
+
+/// `source` as the first digits of a bounty's id, unless it names a file.
+fn bounty_digits(source: &Path) -> Option<&str> {
+    let text = source.to_str()?;
+    let is_hex = text.chars().all(|digit| digit.is_ascii_hexdigit());
+    (is_hex && !source.is_file()).then_some(text)
+}
+
+impl Verify {
+    fn run(self, home: &Home, output: Output) -> Outcome {
+        let Near { near, within } = self.near;
+        let found = home.verify(&self.file, ProofClaim { near, within, ..self.claim.parse()? })?;
         if found.accepted && found.notary_key.is_some_and(|key| key.is_well_known()) {
             output.tell("warning: that notary key is TLSNotary's example, with which anyone can sign anything");
         }

@@ -22,6 +22,7 @@ mod mints;
 mod operating;
 mod people;
 mod photos;
+mod proof_reports;
 mod proofs;
 mod proxies;
 mod quorums;

@@ -31,6 +31,8 @@ pub fn routes() -> Routes {
     let judging = described("judge", "As an Oracle's operator, decide. It is final");
     let downloading = described("download", "A file of the evidence");
     let file = get_with(download, |call| downloading(call).response::<200, Vec<u8>>());
+    let reporting = described("report", "One HTML page with a bounty's proven answer and its proof, as a download");
+    let report = get_with(report, |call| reporting(call).response::<200, String>());
     Routes::new()
         .api_route("/oracles", get_with(oracles, described("list_oracles", "The Oracles that announce themselves")))
         .api_route("/bounties", get_with(list, listing).post_with(post, posting))
@@ -39,6 +41,7 @@ pub fn routes() -> Routes {
         .api_route("/bounties/{id}/forget", post_with(forget, forgetting))
         .api_route("/bounties/{id}/verdict", post_with(decide, judging))
         .api_route("/bounties/{id}/files/{version}/{file}", file)
+        .api_route("/bounties/{id}/report", report)
 }
 
 async fn oracles(home: CallersHome) -> Reply<Oracles> {
@@ -119,4 +122,11 @@ async fn download(home: CallersHome, path: InPath<OfFile>) -> Result<Response, F
         (header::CONTENT_SECURITY_POLICY, "default-src 'none'; frame-ancestors 'none'; sandbox"),
     ];
     Ok((headers, content.bytes.to_vec()).into_response())
+}
+
+async fn report(home: CallersHome, path: InPath<OfBounty>) -> Result<Response, Failure> {
+    let report = home.report_on_bounty(path.id).await?;
+    let disposition = format!("attachment; filename=\"{:.8}.report.html\"", path.id);
+    let headers = [(header::CONTENT_TYPE, "text/html; charset=utf-8"), (header::CONTENT_DISPOSITION, &disposition)];
+    Ok((headers, report.html).into_response())
 }

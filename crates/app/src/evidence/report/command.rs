@@ -1,0 +1,88 @@
+//! The shell command with which a report's reader checks its proof again.
+
+use earnest_evidence::{Condition, Findings, Method, WebClaim};
+use serde_json::Value;
+
+/// The `proof verify` command for the proof in `file_name`, with one option to a line. It trusts only the proof's signer.
+pub(super) fn verify_command(file_name: &str, claim: &WebClaim, found: &Findings) -> String {
+    let mut lines = vec![format!("earnest proof verify {}", quote(file_name))];
+    let mut add = |flag: &str, value: &str| {
+        let separator = if value.starts_with('-') { '=' } else { ' ' };
+        lines.push(format!("--{flag}{separator}{}", quote(value)));
+    };
+    match (found.oracle, found.notary_key) {
+        (Some(oracle), _) => add("oracle", &oracle.to_string()),
+        (None, Some(notary)) => add("notary-key", &notary.to_string()),
+        (None, None) => {}
+    }
+    if let Some(target) = &claim.target {
+        add("url", target.url().as_str());
+        if target.method() == Method::Post {
+            add("post", target.body());
+        }
+    }
+    if let Some(challenge) = claim.challenge {
+        add("challenge", &hex::encode(challenge));
+    }
+    if !claim.statuses.is_default() {
+        add("status", &claim.statuses.to_string());
+    }
+    for condition in &claim.conditions {
+        match condition {
+            Condition::Contains { expression } => add("contains", expression),
+            Condition::Regex { expression } => add("regex", expression),
+            Condition::Jsonpath { expression, expected: None } => add("expect", expression),
+            Condition::Jsonpath { expression, expected: Some(value) } => add("expect", &expectation(expression, value)),
+            Condition::Pick(pick) => add("pick", &pick.to_string()),
+        }
+    }
+    lines.join(" \\\n  ")
+}
+
+/// `PATH=VALUE`, with the value as JSON unless it is a text that reads back as itself.
+fn expectation(path: &str, value: &Value) -> String {
+    if let Value::String(text) = value {
+        let plain = format!("{path}={text}");
+        let original = Condition::Jsonpath { expression: path.into(), expected: Some(value.clone()) };
+        if Condition::from_expectation(&plain) == Ok(original) {
+            return plain;
+        }
+    }
+    format!("{path}={value}")
+}
+
+/// One word for a shell. A character that would not survive copying from a page, or that would steer a terminal, is
+/// written as an escape in `$'…'`.
+fn quote(word: &str) -> String {
+    let is_printable = earnest_net::printable(word, usize::MAX) == word && !word.contains('\u{a0}');
+    if is_printable && let Ok(quoted) = shlex::try_quote(word) {
+        return quoted.into_owned();
+    }
+    format!("$'{}'", word.as_bytes().escape_ascii())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_each_word_back() {
+        for word in
+            ["", "a b", "it's \"$(id)\" `id` !! \\ *", "é€", "a\r\nb'; id #\\", "\u{1b}[2J\u{202e}1", "1\u{a0}€"]
+        {
+            let quoted = quote(word);
+            assert_eq!(earnest_net::printable(&quoted, usize::MAX), quoted);
+            let echoed =
+                std::process::Command::new("bash").args(["-c", &format!("printf %s {quoted}")]).output().unwrap();
+            assert_eq!(echoed.stdout, word.as_bytes(), "{quoted}");
+        }
+    }
+
+    #[test]
+    fn an_expected_value_is_written_so_that_it_is_read_back() {
+        let written = [json!("12.50"), json!("=1"), json!(" a "), json!(null)].map(|value| expectation("a", &value));
+        assert_eq!(written, ["a=12.50", r#"a="=1""#, r#"a=" a ""#, "a=null"]);
+    }
+}
