@@ -152,7 +152,7 @@ async fn the_notary_has_32_sessions_at_once_of_sixty_seconds_each() -> Result<()
 }
 
 #[tokio::test]
-async fn a_notary_cannot_send_a_site_more_than_64_kib_through_a_worker() -> Result<()> {
+async fn a_notary_cannot_send_a_site_more_than_128_kib_through_a_worker() -> Result<()> {
     let (cast, (notary, endpoint), (site, page)) =
         (Cast::new().await?, listen("http").await?, listen_as_a_site().await?);
     let _oracle =
@@ -167,10 +167,11 @@ async fn a_notary_cannot_send_a_site_more_than_64_kib_through_a_worker() -> Resu
             break socket;
         }
     };
-    for _ in 0..100 {
-        socket.send(vec![7; 1024].into()).await.ok();
+    let like_a_handshake = [22, 3].repeat(512);
+    for _ in 0..200 {
+        socket.send(like_a_handshake.clone().into()).await.ok();
     }
-    assert_eq!(eventually(tokio::io::copy(&mut received, &mut tokio::io::sink())).await??, 64 << 10);
+    assert_eq!(eventually(tokio::io::copy(&mut received, &mut tokio::io::sink())).await??, 128 << 10);
     Ok(())
 }
 
