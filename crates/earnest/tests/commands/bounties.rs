@@ -106,7 +106,7 @@ async fn saved_evidence_can_be_checked_by_anyone_who_names_the_notary() -> Resul
     assert_eq!(failures(&[]).await, json!(["unknown_oracle"]));
     assert_eq!(
         failures(&["--notary-key", &notary, "--url", &market.page("/order"), "--challenge", &"00".repeat(32)]).await,
-        json!(["wrong_path", "wrong_challenge"])
+        json!(["wrong_challenge", "wrong_path"])
     );
     assert!(!stranger.path.exists());
     Ok(())

@@ -23,7 +23,7 @@ impl Town {
         requester.json(&["wallet", "topup", "1000"]).await?;
         let mut daemon = oracle.start(&["oracle", "--listen", "127.0.0.1:0", "--attended"])?;
         let ready = daemon.next().await?;
-        assert_eq!(ready["factors"], json!(["tlsn", "timestamp", "nonce", "c2pa", "gps", "oracle"]));
+        assert_eq!(ready["factors"], json!(["tlsn", "fetch", "timestamp", "nonce", "c2pa", "gps", "oracle"]));
         Ok(Self { sandbox, requester, worker, oracle, daemon, oracle_key: text(&ready["pubkey"]) })
     }
 
