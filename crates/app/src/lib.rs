@@ -53,7 +53,7 @@ pub use earnest_protocol::frost::CeremonyStatus;
 pub use earnest_protocol::message::{EscrowType, Factor, MAX_ATTACHMENTS, MAX_BLOB, Visibility, WorkKind};
 pub use earnest_protocol::requester::{BountyState, Page};
 pub use earnest_protocol::worker::Policy as WorkerPolicy;
-pub use earnest_protocol::{BountyId, Role, Stage};
+pub use earnest_protocol::{BountyId, Reason, Role, Stage};
 pub use earnest_wallet::{
     Amount, Balance, CurrencyUnit, DeferredReason, Kind as OperationKind, MAX_TEXT, MintUrl, OperationId,
     RestoreProgress, State as OperationState,

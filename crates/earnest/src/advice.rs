@@ -1,6 +1,6 @@
 //! The next step after an error or a failed check, in terms of commands and flags.
 
-use earnest_app::{Error, ErrorCode, FailureCode, Failures};
+use earnest_app::{Error, ErrorCode, FailureCode, Failures, OutcomeCode, Reason};
 
 /// Adds the next step to the error's message, if there is one.
 pub fn advise(error: &mut Error) {
@@ -23,6 +23,18 @@ pub fn advise(error: &mut Error) {
         _ => return,
     };
     error.message += &format!(". {next_step}");
+}
+
+/// What to change after a page's bounty or its dry run has failed with this code.
+pub fn after_failure(code: Option<&OutcomeCode>) -> Option<&'static str> {
+    let Some(OutcomeCode::Reason(Reason::Evidence(failure))) = code else { return None };
+    match failure {
+        FailureCode::BadStatus => Some("If that status is what you want proven, name it with --status."),
+        FailureCode::TooManyRedirects | FailureCode::BadRedirect => {
+            Some("To prove the redirect itself, give --no-redirects and --status 3xx.")
+        }
+        _ => None,
+    }
 }
 
 /// The checks that evidence fails as a list, each on a new line and with its next step.

@@ -263,7 +263,7 @@ impl Bounty {
         let statuses = self.roles.iter_mut().map(|role| &mut role.status);
         let entries = self.timeline.iter_mut().map(|entry| &mut entry.text);
         for sentence in statuses.chain(entries).chain(&mut self.reason) {
-            *sentence = sentence.replace(&format!(" ({detail})"), "");
+            *sentence = sentence.replace(&format!(": {detail}"), "");
         }
     }
 

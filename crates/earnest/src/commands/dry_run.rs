@@ -3,11 +3,15 @@
 use earnest_app::{Check, CheckOutcome, Cost, DryRun, printable};
 
 use super::evidence_text;
+use crate::advice;
 use crate::output::{self, Outcome, Output};
 
 /// Shows a dry run. The status is a success only if the bounty would be approved.
 pub fn show(run: &DryRun, output: Output) -> Outcome {
     output.show(run, || describe(run));
+    if let Some(next_step) = advice::after_failure(run.code.as_ref()) {
+        output.note(next_step);
+    }
     Ok(output::status(run.accepted))
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use earnest_app::{AskedBounty, Bounty, Error, ErrorCode, Home};
 
 use super::evidence_text;
+use crate::advice;
 use crate::output::{self, Outcome, Output};
 
 /// Waits for the bounty's end and shows it. Ctrl-C withdraws the bounty if it still can.
@@ -31,6 +32,9 @@ pub fn show(mut bounty: Bounty, save: Option<PathBuf>, home: &Home, output: Outp
     };
     let answer = &bounty.answer;
     output.note(&format!("  {}", bounty.reason.as_deref().unwrap_or_default()));
+    if let Some(next_step) = advice::after_failure(bounty.code.as_ref()) {
+        output.note(next_step);
+    }
     if bounty.oracles.len() > 1 {
         for vote in &bounty.oracles {
             output.note(&format!("    Oracle {:.8} {}", vote.pubkey, vote.reason));

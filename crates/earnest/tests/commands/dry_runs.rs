@@ -30,6 +30,8 @@ async fn it_needs_only_a_url_and_shows_the_status_values_conditions_and_cost() -
     let heads: Vec<_> = shown.stdout.lines().map(|line| line[..9].trim()).collect();
     assert_eq!(heads, ["Redirect", "Status", "Body", "Value", "Met", "Not met", "Met", "Cost", "", "The bount"]);
     assert!(shown.status == 1 && shown.stdout.contains("Value    price: 12.5\n"), "{}", shown.stdout);
+    let blocked = home.run(&["ask", sandbox.site.page("/status/451").as_str(), "--dry-run"]).await?;
+    assert!(blocked.stdout.contains("status 451") && blocked.stderr.contains("--status"), "{}", blocked.stderr);
     assert!(!home.path.exists());
     Ok(())
 }
