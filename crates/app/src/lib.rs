@@ -39,6 +39,7 @@ mod mints;
 mod narrate;
 mod oracles;
 mod settings;
+mod shell;
 mod upkeep;
 mod wallet;
 
@@ -72,5 +73,6 @@ pub use self::mints::*;
 pub use self::narrate::Narrate;
 pub use self::oracles::*;
 pub use self::settings::Settings;
+pub use self::shell::shell_word;
 pub use self::upkeep::*;
 pub use self::wallet::*;

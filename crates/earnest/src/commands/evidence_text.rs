@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use earnest_app::{Answer, Body, BodyFacts, BountyTerms, CheckedVersion, Content, Factor, Home, PageFacts, PhotoFacts};
-use earnest_app::{Statuses, Values, Visibility, printable};
+use earnest_app::{Statuses, Values, Visibility, printable, shell_word};
 use itertools::Itertools;
 use url::Url;
 
@@ -180,7 +180,7 @@ fn command_to_verify(version: &CheckedVersion, terms: &BountyTerms, home: &Home)
     if let Some(roots) = home.ca_file() {
         words.extend(["--ca".into(), as_argument(roots)]);
     }
-    Some(format!("earnest proof verify {}", shlex::try_join(words.iter().map(String::as_str)).ok()?))
+    Some(format!("earnest proof verify {}", words.iter().map(|word| shell_word(word)).join(" ")))
 }
 
 /// A path in a form that cannot be taken for a flag.

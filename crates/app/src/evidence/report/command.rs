@@ -3,12 +3,14 @@
 use earnest_evidence::{Condition, Findings, Method, WebClaim};
 use serde_json::Value;
 
+use crate::shell_word;
+
 /// The `proof verify` command for the proof in `file_name`, with one option to a line. It trusts only the proof's signer.
 pub(super) fn verify_command(file_name: &str, claim: &WebClaim, found: &Findings) -> String {
-    let mut lines = vec![format!("earnest proof verify {}", quote(file_name))];
+    let mut lines = vec![format!("earnest proof verify {}", shell_word(file_name))];
     let mut add = |flag: &str, value: &str| {
         let separator = if value.starts_with('-') { '=' } else { ' ' };
-        lines.push(format!("--{flag}{separator}{}", quote(value)));
+        lines.push(format!("--{flag}{separator}{}", shell_word(value)));
     };
     match (found.oracle, found.notary_key) {
         (Some(oracle), _) => add("oracle", &oracle.to_string()),
@@ -51,34 +53,11 @@ fn expectation(path: &str, value: &Value) -> String {
     format!("{path}={value}")
 }
 
-/// One word for a shell. A character that would not survive copying from a page, or that would steer a terminal, is
-/// written as an escape in `$'…'`.
-fn quote(word: &str) -> String {
-    let is_printable = earnest_net::printable(word, usize::MAX) == word && !word.contains('\u{a0}');
-    if is_printable && let Ok(quoted) = shlex::try_quote(word) {
-        return quoted.into_owned();
-    }
-    format!("$'{}'", word.as_bytes().escape_ascii())
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn a_shell_reads_each_word_back() {
-        for word in
-            ["", "a b", "it's \"$(id)\" `id` !! \\ *", "é€", "a\r\nb'; id #\\", "\u{1b}[2J\u{202e}1", "1\u{a0}€"]
-        {
-            let quoted = quote(word);
-            assert_eq!(earnest_net::printable(&quoted, usize::MAX), quoted);
-            let echoed =
-                std::process::Command::new("bash").args(["-c", &format!("printf %s {quoted}")]).output().unwrap();
-            assert_eq!(echoed.stdout, word.as_bytes(), "{quoted}");
-        }
-    }
 
     #[test]
     fn an_expected_value_is_written_so_that_it_is_read_back() {
