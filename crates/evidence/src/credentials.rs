@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::headers::is_one_line;
+use crate::headers::is_read_as;
 use crate::http::{Body, Closing, MISLEADING_HEADERS, Masked, ShownResponse};
 use crate::{CHALLENGE_HEADER, Roots, fetch, tlsn};
 
@@ -41,7 +42,7 @@ impl TryFrom<BTreeMap<String, String>> for Credentials {
                 return Err(BadCredentials::Malformed);
             }
             let mut unsettable = RESERVED.into_iter().chain(MISLEADING_HEADERS.concat());
-            if let Some(reserved) = unsettable.find(|other| other.eq_ignore_ascii_case(name)) {
+            if let Some(reserved) = unsettable.find(|other| is_read_as(name, other)) {
                 return Err(BadCredentials::Reserved(reserved));
             }
         }

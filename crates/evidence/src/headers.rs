@@ -107,7 +107,7 @@ impl TryFrom<BTreeMap<String, String>> for Headers {
                 return Err(BadHeaders::Malformed);
             }
             let mut unsettable = OWNED_BY_THE_CLIENT.into_iter().chain(MISLEADING_HEADERS.concat());
-            if let Some(reserved) = unsettable.find(|other| other.eq_ignore_ascii_case(name)) {
+            if let Some(reserved) = unsettable.find(|other| is_read_as(name, other)) {
                 return Err(BadHeaders::Reserved(reserved));
             }
             if looks_secret(name, value) {
@@ -137,6 +137,11 @@ fn looks_secret(name: &str, value: &str) -> bool {
         || value.to_ascii_lowercase().starts_with("bearer ")
 }
 
+/// Whether a server may take `name` for `other`. Those that follow CGI do not tell `_` and `.` from `-`.
+pub(crate) fn is_read_as(name: &str, other: &str) -> bool {
+    name.replace(['_', '.'], "-").eq_ignore_ascii_case(other)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -160,6 +165,7 @@ mod tests {
 
     #[test]
     fn no_header_adds_a_line_or_changes_the_question() {
+        assert!(matches!(Headers::from_lines(["X_HTTP_Method_Override: DELETE"]), Err(BadHeaders::Reserved(_))));
         for line in ["no colon", "A B: 1", "A:", ": 1", "A: 1\r\nHost: x", "A: 1\nB: 2"] {
             assert_eq!(Headers::from_lines([line]), Err(BadHeaders::Malformed), "{line:?}");
         }

@@ -352,3 +352,11 @@ fn limit_json_that_is_deep_and_wide() {
     let block = format!("<script type=application/ld+json>[{}{{}}]</script>", "{},".repeat(999));
     assert_eq!(problem(&block.repeat(200), "ld:name"), PickProblem::IntricatePage);
 }
+
+#[test]
+fn a_name_past_the_limit_fails_the_pick_whatever_value_follows_it() {
+    for names in 9997..=10_000 {
+        let page = format!("<p{}><p y=1 z=1 x=1>", numbered(names, |number| format!(" a{number}")));
+        assert!(matches!(pick(&page, "css:p"), Err(Failure::UnusablePick { .. })), "{names}");
+    }
+}

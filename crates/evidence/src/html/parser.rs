@@ -169,11 +169,12 @@ impl<'a> Builder<'a> {
     }
 
     fn add_attribute(&mut self, name: &[u8]) -> Result<(), OverLimit> {
+        // First, since the tokenizer goes on to this attribute's value even if its name is over the limit.
+        self.attribute = None;
         let this_tag = Some(self.start_tags);
         let name = self.name(name)?;
         let is_repeated = std::mem::replace(&mut name.last_tag, this_tag) == this_tag;
         let name = QualName::new(None, ns!(), name.atom.clone());
-        self.attribute = None;
         if !is_repeated && let Some(tag) = &mut self.tag {
             self.attribute = Some(tag.attrs.len());
             tag.attrs.push(Attribute { name, value: StrTendril::new() });

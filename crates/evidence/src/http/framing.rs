@@ -152,7 +152,9 @@ impl Framing {
     fn take_chunk_size(&mut self, received: &[u8]) -> Result<Option<Part>, Failure> {
         let Some(end) = self.next_line_end(received) else { return Ok(None) };
         let line = &received[self.position..end];
-        let size = match httparse::parse_chunk_size(line) {
+        // The parser wants CRLF, where browsers also take a bare LF.
+        let line = [line.trim_ascii_end(), b"\r\n"].concat();
+        let size = match httparse::parse_chunk_size(&line) {
             Ok(httparse::Status::Complete((_, size))) if line[0].is_ascii_hexdigit() => size,
             _ => return Err(broken_chunks()),
         };
@@ -164,11 +166,12 @@ impl Framing {
     }
 
     fn take_chunk(&mut self, received: &[u8], length: usize) -> Result<Option<Part>, Failure> {
-        let after_chunk = received[self.position..].get(length..);
-        let Some(line_break) = after_chunk.and_then(|rest| rest.get(..2)) else { return Ok(None) };
-        if line_break != b"\r\n" {
-            return Err(broken_chunks());
-        }
+        let line_break = match received[self.position..].get(length..) {
+            None | Some([] | [b'\r']) => return Ok(None),
+            Some([b'\r', b'\n', ..]) => "\r\n",
+            Some([b'\n', ..]) => "\n",
+            Some(_) => return Err(broken_chunks()),
+        };
         self.body.push(self.position..self.position + length);
         self.position += length + line_break.len();
         Ok(Some(Part::ChunkSize))

@@ -75,6 +75,7 @@ mod tests {
             "HTTP/1.1 200 OK|Content-Length: 5||12.50|",
             "HTTP/1.1 200 OK|Content-Length:|\t5|Content-Encoding: UTF-8||12.50",
             "HTTP/1.1  200  OK|no colon|Content-Length : 5|Transfer-Encoding: identity||12.50",
+            "HTTP/1.1 200 OK|Transfer-Encoding: chunked||2\n12\n3|.50\n0\n\n",
             "HTTP/1.1 200 OK|Content-Length: 2|Transfer-Encoding: chunked||5|12.50|0|||",
         ] {
             assert_eq!(body_of(received).as_deref(), Ok("12.50"), "{received}");

@@ -27,11 +27,13 @@ impl Prover<'_> {
         let address = site.peer_addr().map_err(broke_off)?;
         drop(site);
 
+        let mut revealed_headers = json!(target.headers());
+        revealed_headers[CHALLENGE_HEADER] = hex::encode(sealed.challenge()).into();
         let mut input = json!({
             "url": target.url(),
             "method": target.method(),
             "body": target.body(),
-            "revealed_headers": { CHALLENGE_HEADER: hex::encode(sealed.challenge()) },
+            "revealed_headers": revealed_headers,
             "hidden_headers": credentials,
             "notary_keys": notary_keys,
             "deadline": sealed.selection.deadline,

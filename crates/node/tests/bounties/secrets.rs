@@ -139,3 +139,16 @@ async fn a_presentation_that_shows_any_of_a_credential_is_not_submitted() -> Res
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn an_outside_prover_is_told_to_send_the_public_headers() -> Result<()> {
+    let cast = Cast::new().await?;
+    let prover = StandInProver::start(&cast.sandbox.path("prover"), cast.sandbox.net()?, "Bearer ".len())?;
+    let mut daemons = daemons_with(&cast, &prover).await?;
+    let mut ask = private_ask(&cast, PATH, &prover)?;
+    let earnest_protocol::requester::Wanted::Page(page) = &mut ask.wanted else { panic!("it asks for a page") };
+    page.target = page.target.clone().with_headers(earnest_evidence::Headers::from_lines(["Accept-Language: de"])?);
+    assert_eq!((cast.outcome(ask).await?.body(), daemons.pay().await?), (Some(Site::ACCOUNT), Ok(100)));
+    assert_eq!(prover.errands()[0]["revealed_headers"]["Accept-Language"], "de");
+    Ok(())
+}
