@@ -36,6 +36,7 @@ mod server;
 mod session;
 mod site;
 mod waiting;
+mod web_servers;
 
 pub use archive::{Archive, Manners, Refuses};
 pub use blossom::Blossom;
@@ -55,3 +56,4 @@ pub use site::{CertificatePem, Site, SiteHandshake, SiteRequest};
 pub use waiting::{eventually, until_true};
 #[cfg(feature = "paused-clock")]
 pub use waiting::{skip_ahead, waited_out};
+pub use web_servers::{Strictness, WebServer};

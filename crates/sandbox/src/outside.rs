@@ -1,4 +1,4 @@
-//! Mints and relays that other people wrote, started on loopback. `scripts/interop` installs them in `EARNEST_TOOLS`.
+//! Mints, relays and web servers that other people wrote, started on loopback. `scripts/interop` installs them in `EARNEST_TOOLS`.
 
 use std::path::PathBuf;
 use std::{process::Stdio, time::Duration};
@@ -116,7 +116,8 @@ impl Outside {
         .await
     }
 
-    async fn start(
+    /// Runs a program in a folder of its own, and waits until it listens on the port that it was given.
+    pub(crate) async fn start(
         scheme: &str,
         command: impl FnOnce(u16, &TempDir) -> anyhow::Result<Command>,
     ) -> anyhow::Result<Self> {
@@ -127,8 +128,13 @@ impl Outside {
         let mut command = command(address.port(), &folder)?;
         // Its own folder and home, so that no `.env` of the machine is read.
         command.current_dir(folder.path()).env("HOME", folder.path()).kill_on_drop(true);
-        let mut process =
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(std::fs::File::create(&log)?).spawn()?;
+        let program = command.as_std().get_program().display().to_string();
+        let mut process = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(std::fs::File::create(&log)?)
+            .spawn()
+            .with_context(|| format!("{program} cannot be run; .ci/run installs it"))?;
         let started = tokio::time::Instant::now();
         while TcpStream::connect(address).await.is_err() {
             if process.try_wait()?.is_some() || started.elapsed() > START_TIME {

@@ -7,6 +7,7 @@ mod asking;
 mod backups;
 mod bodies;
 mod bounties;
+mod buyer;
 mod clients;
 mod crashes;
 mod deployed;
@@ -28,9 +29,11 @@ mod proxies;
 mod quorums;
 mod server;
 mod sessions;
+mod sites;
 mod stored;
 mod usage;
 mod wallet;
+mod web_servers;
 
 #[test]
 fn invariant_18_the_bounties_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {

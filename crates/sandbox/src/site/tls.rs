@@ -16,6 +16,8 @@ use crate::server::locked;
 const HANDSHAKE_FAILURE: &[u8] = &[21, 3, 3, 0, 2, 2, 40];
 /// What a server without TLS makes of a client's greeting.
 const BAD_REQUEST: &[u8] = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+/// What precedes an Ed25519 seed in version 1 of PKCS #8 (RFC 8410). ring writes version 2, which OpenSSL 3.0 cannot read.
+const ED25519_KEY_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
 /// A root and an intermediate, which issue a certificate for each name as it is first asked for.
 pub struct Authority {
@@ -48,9 +50,9 @@ impl Labels<'_> {
 
 impl Authority {
     pub fn new() -> Result<Self> {
-        let root = CertifiedIssuer::self_signed(issuer_named("Earnest sandbox root"), KeyPair::generate()?)?;
+        let root = CertifiedIssuer::self_signed(issuer_named("Earnest sandbox root"), p256_key()?)?;
         let intermediate =
-            CertifiedIssuer::signed_by(issuer_named("Earnest sandbox intermediate"), KeyPair::generate()?, &root)?;
+            CertifiedIssuer::signed_by(issuer_named("Earnest sandbox intermediate"), p256_key()?, &root)?;
         Ok(Self { root, intermediate, configs: Mutex::default() })
     }
 
@@ -110,9 +112,9 @@ impl Authority {
         } else if labels.has("key-p384") {
             KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384)?
         } else if labels.has("key-ed25519") {
-            KeyPair::generate_for(&rcgen::PKCS_ED25519)?
+            KeyPair::try_from([ED25519_KEY_PREFIX, &rand::random::<[u8; 32]>()].concat())?
         } else {
-            KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?
+            p256_key()?
         };
         let chain = if labels.has("chain") {
             vec![leaf.signed_by(&key, &self.intermediate)?, self.intermediate.as_ref().clone()]
@@ -130,4 +132,8 @@ fn issuer_named(name: &str) -> CertificateParams {
     issuer.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     issuer.distinguished_name.push(DnType::CommonName, name);
     issuer
+}
+
+fn p256_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
