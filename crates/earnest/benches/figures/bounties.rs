@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use earnest_evidence::{WebClaim, tlsn::Roots};
-use earnest_sandbox::{Issuer, MadeUpSession, Nutshell, Outside};
+use earnest_evidence::{Roots, Target, WebClaim};
+use earnest_sandbox::{Issuer, Nutshell, Outside};
 use futures_util::future::try_join_all;
 use serde_json::json;
 
@@ -94,35 +94,32 @@ pub async fn crowded_oracle() -> Result<()> {
 }
 
 pub async fn presentation() -> Result<()> {
-    let mut market = Market::open(None, &[]).await?;
-    let (folder, page) = (market.sandbox.path("saved"), "large/1400");
-    market.one(page, &["--save", folder.to_str().context("the path is not text")?]).await?;
-    let files = folder.read_dir()?.map(|file| Ok(file?.path())).collect::<Result<Vec<_>>>()?;
-    let file =
-        std::fs::read(files.iter().find(|file| file.extension() == Some("tlsn".as_ref())).context("none was saved")?)?;
-    let (roots, notary_keys) =
-        (market.sandbox.net()?.roots().to_vec().into(), vec![text(&market.ready["notary_key"]).parse()?]);
-    let target = Some(earnest_evidence::Target::get(market.sandbox.site.page(page))?);
-    let claim = WebClaim { notary_keys, target, ..WebClaim::default() };
-    time_verifying("P-384", &claim, &file, &roots)?;
-
-    let (session, body) = (MadeUpSession::new()?, "a".repeat(1500));
-    let answer = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-    time_verifying(
-        "P-256",
-        &session.claim,
-        &session.presentation(&session.request(), answer.as_bytes(), &[]),
-        &session.roots,
-    )
+    let market = Market::open(None, &[]).await?;
+    let folder = market.sandbox.path("saved").display().to_string();
+    let roots = market.sandbox.net()?.roots().to_vec().into();
+    let oracle = text(&market.ready["pubkey"]);
+    for (curve, labels) in [("P-256", "tls12"), ("P-384", "tls12.key-p384")] {
+        let url = market.sandbox.site.page_at(labels, "/large/1400");
+        let ask = ["ask", url.as_str(), "--bid", "100", "--oracle", &oracle, "--visibility", "requester_only"];
+        let answer = market.requester.json(&[&ask[..], &["--format", "tlsnotary", "--save", &folder]].concat()).await?;
+        let file = std::fs::read(text(&answer["files"][0]))?;
+        let claim = WebClaim {
+            notary_keys: vec![text(&market.ready["notary_key"]).parse()?],
+            target: Some(Target::get(url)?),
+            ..WebClaim::default()
+        };
+        let time = time_verifying(&claim, &file, &roots)?;
+        println!("a TLSNotary presentation of {} bytes, with a {curve} certificate: {time:.2?}", file.len());
+    }
+    Ok(())
 }
 
-fn time_verifying(curve: &str, claim: &WebClaim, file: &[u8], roots: &Roots) -> Result<()> {
+/// The median time in which a proof of either format is checked.
+pub fn time_verifying(claim: &WebClaim, file: &[u8], roots: &Roots) -> Result<Duration> {
     let verify = |_| {
         let began = Instant::now();
         ensure!(claim.check(file, roots).accepted(), "it does not verify");
         Ok(began.elapsed())
     };
-    let time = median((0..1001).map(verify).collect::<Result<Vec<_>>>()?);
-    println!("a presentation of {} bytes, with {curve} certificates: {time:.2?}", file.len());
-    Ok(())
+    Ok(median((0..1001).map(verify).collect::<Result<Vec<_>>>()?))
 }

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bounties;
+mod delay_line;
 mod directory;
 mod floods;
 #[allow(dead_code)]
@@ -16,6 +17,7 @@ mod old_homes;
 #[path = "../../tests/commands/server.rs"]
 mod server;
 mod wallet;
+mod witnessing;
 
 use futures_util::FutureExt;
 
@@ -27,6 +29,7 @@ async fn main() -> anyhow::Result<()> {
         ("throughput", bounties::throughput().boxed_local()),
         ("oracle", bounties::crowded_oracle().boxed_local()),
         ("presentation", bounties::presentation().boxed_local()),
+        ("witnessing", witnessing::run().boxed_local()),
         ("wallet", wallet::run().boxed_local()),
         ("old", old_homes::run().boxed_local()),
         ("directory", directory::run().boxed_local()),

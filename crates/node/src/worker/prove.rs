@@ -1,5 +1,7 @@
 //! Gets presentations, by carrying each Oracle's TLS connection to the site or from a prover, and makes a result of them.
 
+use std::time::Instant;
+
 use earnest_evidence::tlsn::NotaryKey;
 use earnest_evidence::{Evidence, Examination, Target};
 use earnest_net::{Address, Fault, NetError, auth};
@@ -133,8 +135,11 @@ impl Prover<'_> {
         let endpoint = self.hired.sealed.selection.endpoint_of(oracle).ok_or(Reason::NotaryUnreachable)?;
         let notary = Address::learnt(endpoint.clone()).join(&["notary", &self.request.id().to_string()]);
         let authorize = || auth::authorize_get(&self.node.identity, &notary.url, self.node.now());
+        let began = Instant::now();
         let carried = self.carrier(&target).carry(&notary, authorize).await;
         let proof = carried.map_err(|error| carry_fault(error, failures))?;
+        let session_seconds = began.elapsed().as_secs_f64();
+        tracing::debug!(session_seconds, "bounty {:.8}: the notary has sent its proof", self.request.id());
         if self.request.terms.has_login() {
             // It is encrypted for the Requester, and the notary has checked it.
             let evidence = Evidence { presentation: Some(proof), ..Evidence::default() };
