@@ -19,6 +19,7 @@ use crate::home::{Home, text};
 use crate::measure::median;
 
 const ROUNDS: usize = 11;
+const DELAYED_ROUNDS: usize = 3;
 /// Long enough that the work at both ends is a small part of it.
 const ROUND_TRIP: Duration = Duration::from_millis(200);
 
@@ -67,14 +68,6 @@ impl Parties {
                 return Ok(Duration::from_secs_f64(seconds));
             }
         }
-    }
-
-    async fn median_session(&mut self, url: &Url) -> Result<Duration> {
-        let mut times = Vec::new();
-        for _ in 0..ROUNDS {
-            times.push(self.time_a_session(url).await?);
-        }
-        Ok(median(times))
     }
 }
 
@@ -139,12 +132,17 @@ async fn round_trips() -> Result<()> {
     let _delay = delay_line(listener, oracle, ROUND_TRIP);
     // The request takes one round trip, and the handshake the others.
     for (version, labels, needed) in [("1.3", "tls13", 2), ("1.2", "tls12", 3)] {
-        let time = parties.median_session(&sandbox.site.page_at(labels, "/price")).await?;
+        let url = sandbox.site.page_at(labels, "/price");
+        let mut times = Vec::new();
+        for _ in 0..DELAYED_ROUNDS {
+            times.push(parties.time_a_session(&url).await?);
+        }
+        let time = median(times);
+        let round_trips = time.as_millis() / ROUND_TRIP.as_millis();
+        let target = needed + 2;
         println!(
-            "a small page over TLS {version}: {:.1} round trips to the Oracle; its handshake and request need \
-             {needed}, and the target is {}",
-            time.div_duration_f64(ROUND_TRIP),
-            needed + 2
+            "a small page over TLS {version}: {round_trips} round trips to the Oracle ({time:.0?} at {ROUND_TRIP:?} \
+             each); its handshake and request need {needed}, and the target is {target}"
         );
     }
     Ok(())

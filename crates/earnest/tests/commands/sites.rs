@@ -1,7 +1,9 @@
 //! Every way in which a site can send a page: those that are proven, and those that fail with their cause.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
-use earnest_sandbox::Site;
+use earnest_sandbox::{Site, SiteHandshake};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -71,7 +73,6 @@ impl Failing {
         ensure!(exit == 1 && answer["paid"] == 0 && answer["body"].is_null(), "{case} does not fail: {answer}");
         // The URLs here spell their faults, so quoting one does not count as naming the cause.
         let cause = cause_in(&answer).replace(self.url.as_str(), "URL");
-        println!("{case}: {cause}");
         ensure!(answer["code"] == self.code, "{case} fails with {}, not {}: {cause}", answer["code"], self.code);
         ensure!(cause.contains(&self.cause), "{case} does not name {:?}: {cause}", self.cause);
         Ok(())
@@ -170,6 +171,9 @@ async fn every_ordinary_way_of_sending_a_page_is_proven() -> Result<()> {
     let hops: usize = cases.iter().map(|case| case.redirects.len() + 1).sum();
     check_each(cases, async |case| case.check(&buyer).await).await;
 
+    let settled = |handshake: &SiteHandshake| (u16::from(handshake.version), u16::from(handshake.group));
+    let settings: HashSet<_> = site.handshakes().iter().map(settled).collect();
+    assert_eq!(settings.len(), 2 * 3, "each version of TLS is spoken with each group");
     let requests = site.requests();
     assert_eq!([requests.len(), site.connections()], [hops; 2], "each hop is one request on one connection");
     for request in requests {
