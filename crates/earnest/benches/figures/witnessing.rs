@@ -141,7 +141,7 @@ async fn round_trips() -> Result<()> {
         let round_trips = time.as_millis() / ROUND_TRIP.as_millis();
         let target = needed + 2;
         println!(
-            "a small page over TLS {version}: {round_trips} round trips to the Oracle ({time:.0?} at {ROUND_TRIP:?} \
+            "a small page over TLS {version}: {round_trips} round trips to the Oracle ({time:.2?} at {ROUND_TRIP:?} \
              each); its handshake and request need {needed}, and the target is {target}"
         );
     }
