@@ -107,6 +107,30 @@ async fn homes_of_schema_3_open_whole() -> Result<()> {
 }
 
 #[tokio::test]
+async fn homes_of_schema_4_open_whole() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [requester, oracle, worker] =
+        ["requester", "oracle", "worker"].map(|name| restore(4, name, folder.path()).unwrap());
+    for (home, sats, operations) in [(&requester, 374, 3), (&oracle, 5, 2), (&worker, 64, 1)] {
+        assert_eq!(home.balance().await?, [sats, 0, 0]);
+        assert_eq!(home.json(&["wallet", "history"]).await?["operations"].as_array().unwrap().len(), operations);
+        assert_eq!(home.json(&["bounty", "list"]).await?["bounties"].as_array().unwrap().len(), 2);
+    }
+    assert_eq!(requester.json(&["wallet", "balance"]).await?["locked"][0]["amount"], 64);
+
+    let listed = requester.json(&["bounty", "list"]).await?;
+    let show = async |stage: &str| {
+        let bounty = listed["bounties"].as_array().unwrap().iter().find(|bounty| bounty["stage"] == stage).unwrap();
+        requester.json(&["bounty", "show", &text(&bounty["query_id"])]).await
+    };
+    let paid = show("approved").await?;
+    assert_eq!(json!([paid["values"]["price"], paid["redirects"][0]["status"]]), json!(["12.5", 302]));
+    let failed = show("rejected").await?;
+    assert!(text(&failed["timeline"].as_array().unwrap().last().unwrap()["text"]).contains("status 451"));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_home_of_schema_2_that_has_lost_its_bounties_is_refused_and_not_migrated() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let home = restore(2, "worker", folder.path())?;
