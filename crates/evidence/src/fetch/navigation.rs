@@ -63,6 +63,14 @@ impl Navigation {
         HopName::new(self.hop_number, self.target.url(), paths).twin_of(self.plain_url.clone())
     }
 
+    /// A reader for the current hop's answer, which knows how much of that is needed.
+    pub fn reader(&self) -> http::AnswerReader {
+        if self.format == Format::Tlsnotary || self.target.redirects() != Redirects::Follow {
+            return http::AnswerReader::default();
+        }
+        http::AnswerReader::following_redirects_from(self.target.clone())
+    }
+
     /// Whether the current hop stands in for a redirect to plain HTTP.
     pub fn is_at_a_twin(&self) -> bool {
         self.plain_url.is_some()

@@ -2,7 +2,8 @@
 
 use super::MAX_ANSWER;
 use super::framing::{Closing, Framing, Progress};
-use crate::Failure;
+use crate::fetch::Redirection;
+use crate::{Failure, Target};
 
 /// The exact bytes with which a server answered one request.
 #[derive(Clone, PartialEq, Eq, derive_more::Debug)]
@@ -17,15 +18,26 @@ pub struct Answer {
 pub struct AnswerReader {
     received: Vec<u8>,
     framing: Framing,
+    /// Until the head has come: the request, if a redirect from it is to be followed.
+    followed_from: Option<Target>,
 }
 
 impl AnswerReader {
+    /// A reader that is done at the head of a redirect, whose body may be broken or may never end.
+    pub(crate) fn following_redirects_from(target: Target) -> Self {
+        Self { followed_from: Some(target), ..Self::default() }
+    }
+
     /// Takes the next bytes. It fails as soon as no further bytes could make an answer of them.
     ///
     /// Bytes after the answer's end are dropped, as curl drops them: whether they are seen at all depends on timing.
     pub fn push(&mut self, bytes: &[u8]) -> Result<Progress, Failure> {
         self.received.extend_from_slice(bytes);
-        let progress = self.framing.advance(&self.received)?;
+        let progress = self.framing.advance(&self.received);
+        if progress != Ok(Progress::Whole) && self.has_just_read_a_redirect() {
+            return Ok(Progress::Whole);
+        }
+        let progress = progress?;
         if progress == Progress::Whole {
             self.received.truncate(self.framing.end());
         }
@@ -33,6 +45,14 @@ impl AnswerReader {
             return Err(Failure::ResponseTooLarge);
         }
         Ok(progress)
+    }
+
+    fn has_just_read_a_redirect(&mut self) -> bool {
+        if self.followed_from.is_none() {
+            return false;
+        }
+        let Ok(head) = self.framing.head(&self.received) else { return false };
+        self.followed_from.take().is_some_and(|target| matches!(Redirection::of(&target, &head), Ok(Some(_))))
     }
 
     /// Ends the reading, because the answer is whole or because the connection has ended.
@@ -45,6 +65,18 @@ impl AnswerReader {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_redirect_that_is_followed_is_whole_at_its_head() {
+        let target = Target::get("https://shop.test/".parse().unwrap()).unwrap();
+        for (rest, as_an_answer) in [("||", Ok(Progress::Partial)), ("|Transfer-Encoding: chunked||x|", Err(()))] {
+            let bytes = |status| format!("HTTP/1.1 {status} X|Location: /new{rest}").replace('|', "\r\n");
+            let read = |mut reader: AnswerReader, status| reader.push(bytes(status).as_bytes()).map_err(drop);
+            assert_eq!(read(AnswerReader::following_redirects_from(target.clone()), 302), Ok(Progress::Whole));
+            assert_eq!(read(AnswerReader::following_redirects_from(target.clone()), 200), as_an_answer);
+            assert_eq!(read(AnswerReader::default(), 302), as_an_answer);
+        }
+    }
 
     #[test]
     fn an_answer_is_whole_at_its_last_byte_and_what_follows_is_dropped() {

@@ -64,7 +64,8 @@ impl Notary {
         loop {
             let client =
                 TlsClient::new(navigation.target().server_name(), order.format, self.roots.clone(), order.time)?;
-            let (handshake, answer) = client.exchange(route, &navigation.request()).await?;
+            let (handshake, answer) =
+                client.reading_with(navigation.reader()).exchange(route, &navigation.request()).await?;
             let closing = answer.closing;
             match navigation.advance(handshake, answer) {
                 Ok(Step::Arrived) => return Ok(()),

@@ -57,6 +57,11 @@ impl TlsClient {
         Ok(Self { tls, recorder, answer: AnswerReader::default() })
     }
 
+    /// Has the answer read by this reader, in place of one that waits for all of it.
+    pub fn reading_with(self, answer: AnswerReader) -> Self {
+        Self { answer, ..self }
+    }
+
     /// Sends the request, and reads until the answer is whole or the connection ends.
     pub async fn exchange(
         mut self,
