@@ -4,7 +4,7 @@ use std::io::Cursor;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use earnest_evidence::Place;
+use earnest_evidence::Coordinates;
 use earnest_evidence::photo::TrustList;
 use rand::Rng;
 use rcgen::{
@@ -26,7 +26,7 @@ pub struct Camera {
 /// What the camera signs.
 #[derive(Clone)]
 pub struct Shot {
-    pub place: Option<Place>,
+    pub place: Option<Coordinates>,
     pub time: Option<u64>,
     pub is_mocked: bool,
     /// The last word of an IPTC digital source type.
@@ -43,7 +43,7 @@ pub struct Shot {
 
 impl Shot {
     /// An honest capture, of this moment.
-    pub fn at(place: Place) -> Self {
+    pub fn at(place: Coordinates) -> Self {
         let time = Some(nostr::Timestamp::now().as_secs());
         Self {
             place: Some(place),

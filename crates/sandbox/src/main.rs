@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use earnest_evidence::Place;
+use earnest_evidence::Coordinates;
 use earnest_protocol::Timing;
 use earnest_sandbox::cast::{self, FUNDS};
 use earnest_sandbox::{Camera, Sandbox, Shot, demo};
@@ -34,7 +34,7 @@ enum Command {
         camera: PathBuf,
         /// The place that it signs
         #[arg(long, value_name = "LAT,LON", allow_hyphen_values = true)]
-        at: Place,
+        at: Coordinates,
         /// Where the JPEG goes
         file: PathBuf,
     },

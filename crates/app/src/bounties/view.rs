@@ -1,6 +1,6 @@
 //! The one view of a bounty: all that a home knows of it, in whichever roles it has there.
 
-use earnest_evidence::{Condition, Format, Method, Place, Redirects};
+use earnest_evidence::{Condition, Coordinates, Format, Method, Redirects};
 use earnest_node::{Error as NodeError, Report, TimelineRow};
 use earnest_protocol::message::{EscrowType, Factor, Terms, Visibility, WorkKind};
 use earnest_protocol::requester::{BountyState, EndingKind, VoteKind};
@@ -91,7 +91,7 @@ pub struct BountyTerms {
     /// The values to take out of the page's answer, each as `NAME=KIND:EXPRESSION`.
     pub picks: Vec<String>,
     /// Where a photo has to be taken.
-    pub near: Option<Place>,
+    pub near: Option<Coordinates>,
     /// How far from there it may be.
     pub within_km: Option<f64>,
     /// What the Oracles check.

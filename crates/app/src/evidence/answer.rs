@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use earnest_evidence::photo::PhotoFindings;
-use earnest_evidence::{Check, Examination, Failure, FailureCode, Place};
+use earnest_evidence::{Check, Coordinates, Examination, Failure, FailureCode};
 use earnest_node::{Version, Versions};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -95,7 +95,7 @@ pub struct PhotoFacts {
     /// When the photo was taken.
     pub time: Option<u64>,
     /// Where it was taken.
-    pub gps: Option<Place>,
+    pub gps: Option<Coordinates>,
     /// How far that is from the place that was asked for.
     pub distance_km: Option<f64>,
     /// The organisation in the signer's certificate.

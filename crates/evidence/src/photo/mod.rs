@@ -15,7 +15,7 @@ use serde_json::Value;
 use statements::Statements;
 pub use trust::{BadTrustList, TrustList};
 
-use crate::{Area, Failure, Place};
+use crate::{Area, Coordinates, Failure};
 
 pub const MAX_BYTES: usize = 32 << 20;
 /// More than any camera takes. A small file that claims more would exhaust whatever opens it later.
@@ -39,7 +39,7 @@ pub struct PhotoFindings {
     pub signer: Option<String>,
     /// The earliest time that is signed.
     pub time: Option<u64>,
-    pub gps: Option<Place>,
+    pub gps: Option<Coordinates>,
     /// How far it was taken from the centre of the claim's area.
     pub distance_km: Option<f64>,
 }
@@ -159,7 +159,7 @@ mod tests {
             failures: vec![Failure::UntrustedSigner, Failure::TooFar { metres: 1500 }, Failure::OutOfTime(7)],
             signer: Some("A camera".into()),
             time: Some(7),
-            gps: Place::new(53.5, 10.0).ok(),
+            gps: Coordinates::new(53.5, 10.0).ok(),
             distance_km: Some(1.5),
         };
         let stored = json!({

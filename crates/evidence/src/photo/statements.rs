@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::TrustList;
 use super::cameras::KnownCamera;
-use crate::Place;
-use crate::place::degrees;
+use crate::Coordinates;
+use crate::coordinates::degrees;
 
 /// The assertions that hold metadata. `cawg.metadata` is not one, as it is the author's word rather than the camera's.
 const METADATA: [&str; 3] = ["stds.exif", "stds.metadata", "c2pa.metadata"];
@@ -41,7 +41,7 @@ pub struct Statements {
     /// whatever place and time it is handed.
     pub is_capture: bool,
     /// The places, like the times, are from the assertions that the signer made itself.
-    pub places: Vec<Place>,
+    pub places: Vec<Coordinates>,
     pub is_mocked: bool,
     /// The earliest signed time of the capture or of the location fix.
     pub time: Option<u64>,
@@ -160,12 +160,12 @@ impl Fields {
             && self.source_type().is_some_and(|kind| CAPTURED.contains(&kind.as_str()))
     }
 
-    fn place(&self) -> Option<Place> {
+    fn place(&self) -> Option<Coordinates> {
         let coordinate = |name: &str, hemispheres| {
             let hemisphere = self.get(&format!("{name}ref")).and_then(|word| word.get(..1)).unwrap_or_default();
             degrees(&format!("{}{hemisphere}", self.get(name)?), hemispheres)
         };
-        Place::new(coordinate("gpslatitude", ['N', 'S'])?, coordinate("gpslongitude", ['E', 'W'])?).ok()
+        Coordinates::new(coordinate("gpslatitude", ['N', 'S'])?, coordinate("gpslongitude", ['E', 'W'])?).ok()
     }
 
     fn times(&self) -> impl Iterator<Item = u64> {
@@ -201,7 +201,7 @@ mod tests {
         ];
         for spelling in spellings {
             let fields = Fields::of(&spelling);
-            assert_eq!(fields.place(), Place::new(40.5, -73.25).ok(), "{spelling}");
+            assert_eq!(fields.place(), Coordinates::new(40.5, -73.25).ok(), "{spelling}");
             assert_eq!(Vec::from_iter(fields.times()), [1_676_227_466], "{spelling}");
         }
         assert_eq!(Fields::of(&json!({ "exif:DateTimeOriginal": "2023:02:12 18:44:26" })).times().next(), None);

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::Result;
 use earnest_app::{BountyFields, Home};
 pub use earnest_app::{BountyState, ErrorCode, Stage};
-use earnest_evidence::{Area, Evidence, File, Place};
+use earnest_evidence::{Area, Coordinates, Evidence, File};
 use earnest_node::{
     Assignment, Following, Node, OracleOptions, Program, Report, RunningOracle, Service, Settings, WorkerOptions,
 };
@@ -84,7 +84,7 @@ pub fn later(node: &Node, seconds: u64) -> Node {
     node
 }
 
-pub fn harbour() -> Place {
+pub fn harbour() -> Coordinates {
     "53.5436,9.9660".parse().unwrap()
 }
 

@@ -3,7 +3,7 @@
 use cashu::{Amount, MintUrl};
 use earnest_evidence::tlsn::NotaryKey;
 use earnest_evidence::{
-    Area, BadTarget, Condition, Format, Headers, Method, Place, Radius, Redirects, Statuses, Target,
+    Area, BadTarget, Condition, Coordinates, Format, Headers, Method, Radius, Redirects, Statuses, Target,
 };
 use itertools::Itertools;
 use nostr::{PublicKey, Timestamp};
@@ -23,7 +23,7 @@ pub struct Terms {
     pub description: String,
     pub verification_requirements: Vec<Factor>,
     pub tlsn_requirements: Option<WebRequirements>,
-    pub expected_gps: Option<Place>,
+    pub expected_gps: Option<Coordinates>,
     pub max_gps_distance_km: Option<Radius>,
     pub bounty: Bid,
     pub oracle_ids: Vec<PublicKey>,

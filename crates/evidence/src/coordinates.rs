@@ -10,7 +10,7 @@ const EARTH_RADIUS_KM: f64 = 6371.0088;
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema, derive_more::Display)]
 #[serde(try_from = "Unchecked")]
 #[display("{lat:.5},{lon:.5}")]
-pub struct Place {
+pub struct Coordinates {
     lat: f64,
     lon: f64,
 }
@@ -27,19 +27,19 @@ struct Unchecked {
 pub struct Radius(f64);
 
 // Neither can hold a NaN.
-impl Eq for Place {}
+impl Eq for Coordinates {}
 impl Eq for Radius {}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
 #[display("within {} km of {centre}", radius.0)]
 pub struct Area {
-    pub centre: Place,
+    pub centre: Coordinates,
     pub radius: Radius,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum BadPlace {
-    #[error("a place is a latitude and a longitude, as in 48.8584,2.2945")]
+pub enum BadCoordinates {
+    #[error("coordinates are a latitude and a longitude, as in 48.8584,2.2945")]
     Unreadable,
     #[error("a latitude lies between -90 and 90, and a longitude between -180 and 180")]
     OffTheEarth,
@@ -47,9 +47,9 @@ pub enum BadPlace {
     Radius,
 }
 
-impl Place {
-    pub fn new(lat: f64, lon: f64) -> Result<Self, BadPlace> {
-        if lat.abs() <= 90.0 && lon.abs() <= 180.0 { Ok(Self { lat, lon }) } else { Err(BadPlace::OffTheEarth) }
+impl Coordinates {
+    pub fn new(lat: f64, lon: f64) -> Result<Self, BadCoordinates> {
+        if lat.abs() <= 90.0 && lon.abs() <= 180.0 { Ok(Self { lat, lon }) } else { Err(BadCoordinates::OffTheEarth) }
     }
 
     pub fn lat(self) -> f64 {
@@ -82,27 +82,27 @@ pub(crate) fn degrees(text: &str, [positive, negative]: [char; 2]) -> Option<f64
     is_plain.then_some(if is_negative { -size } else { size })
 }
 
-impl FromStr for Place {
-    type Err = BadPlace;
+impl FromStr for Coordinates {
+    type Err = BadCoordinates;
 
-    /// Reads a place as maps copy it: `48.8584, 2.2945`, `geo:48.8584,2.2945` or `48°51'30"N 2°17'40"E`.
-    fn from_str(text: &str) -> Result<Self, BadPlace> {
+    /// Reads coordinates as maps copy them: `48.8584, 2.2945`, `geo:48.8584,2.2945` or `48°51'30"N 2°17'40"E`.
+    fn from_str(text: &str) -> Result<Self, BadCoordinates> {
         let text = text.trim().trim_start_matches("geo:").trim_matches(['(', ')', '@']);
         let halves = match text.split(',').collect::<Vec<_>>()[..] {
             [lat, lon] => Some((lat, lon)),
             [_] => text.split_once(char::is_whitespace).filter(|(_, lon)| !lon.trim().contains(char::is_whitespace)),
             _ => None,
         };
-        let (lat, lon) = halves.ok_or(BadPlace::Unreadable)?;
-        let read = |half, hemispheres| degrees(half, hemispheres).ok_or(BadPlace::Unreadable);
+        let (lat, lon) = halves.ok_or(BadCoordinates::Unreadable)?;
+        let read = |half, hemispheres| degrees(half, hemispheres).ok_or(BadCoordinates::Unreadable);
         Self::new(read(lat, ['N', 'S'])?, read(lon, ['E', 'W'])?)
     }
 }
 
-impl TryFrom<Unchecked> for Place {
-    type Error = BadPlace;
+impl TryFrom<Unchecked> for Coordinates {
+    type Error = BadCoordinates;
 
-    fn try_from(Unchecked { lat, lon }: Unchecked) -> Result<Self, BadPlace> {
+    fn try_from(Unchecked { lat, lon }: Unchecked) -> Result<Self, BadCoordinates> {
         Self::new(lat, lon)
     }
 }
@@ -114,20 +114,20 @@ impl Radius {
 }
 
 impl TryFrom<f64> for Radius {
-    type Error = BadPlace;
+    type Error = BadCoordinates;
 
-    fn try_from(km: f64) -> Result<Self, BadPlace> {
-        if km > 0.0 && km.is_finite() { Ok(Self(km)) } else { Err(BadPlace::Radius) }
+    fn try_from(km: f64) -> Result<Self, BadCoordinates> {
+        if km > 0.0 && km.is_finite() { Ok(Self(km)) } else { Err(BadCoordinates::Radius) }
     }
 }
 
 impl FromStr for Radius {
-    type Err = BadPlace;
+    type Err = BadCoordinates;
 
-    fn from_str(text: &str) -> Result<Self, BadPlace> {
+    fn from_str(text: &str) -> Result<Self, BadCoordinates> {
         let text = text.trim().trim_end_matches("km");
         let (number, in_a_km) = text.strip_suffix('m').map_or((text, 1.0), |metres| (metres, 1000.0));
-        (number.trim().parse::<f64>().map_err(|_| BadPlace::Radius)? / in_a_km).try_into()
+        (number.trim().parse::<f64>().map_err(|_| BadCoordinates::Radius)? / in_a_km).try_into()
     }
 }
 
@@ -136,7 +136,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_place_reads_the_same_however_a_map_copies_it() {
+    fn coordinates_read_the_same_however_a_map_copies_them() {
         for text in [
             "-33.5,-70.25",
             " -33.5, −70.25\n",
@@ -145,20 +145,20 @@ mod tests {
             "33°30'0\"S 70°15'W",
             "33.5° S, 70.25° W",
         ] {
-            assert_eq!(text.parse(), Place::new(-33.5, -70.25), "{text}");
+            assert_eq!(text.parse(), Coordinates::new(-33.5, -70.25), "{text}");
         }
         for text in
             ["", "33.5", "33,5,70,25", "33,5 70,25", "NaN,0", "inf,0", "91,0", "0,181", "70W,33S", "33°61'N 70°E"]
         {
-            assert!(text.parse::<Place>().is_err(), "{text}");
+            assert!(text.parse::<Coordinates>().is_err(), "{text}");
         }
         assert_eq!(["0.5", "0.5 km", "500m"].map(str::parse), [Ok(Radius(0.5)); 3]);
-        assert_eq!(["0", "-1", "NaN", "5mi"].map(str::parse::<Radius>), [Err(BadPlace::Radius); 4]);
+        assert_eq!(["0", "-1", "NaN", "5mi"].map(str::parse::<Radius>), [Err(BadCoordinates::Radius); 4]);
     }
 
     #[test]
     fn distance_is_right_across_the_date_line_and_a_pole() {
-        let km = |from: &str, to: &str| from.parse::<Place>().unwrap().km_to(to.parse().unwrap()).round();
+        let km = |from: &str, to: &str| from.parse::<Coordinates>().unwrap().km_to(to.parse().unwrap()).round();
         assert_eq!([km("0,179.5", "0,-179.5"), km("89.5,0", "89.5,180"), km("60,0", "60,1")], [111.0, 111.0, 56.0]);
         assert_eq!(km("10,20", "-10,-160"), 20_015.0);
     }
