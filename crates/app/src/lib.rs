@@ -46,7 +46,8 @@ mod wallet;
 pub use earnest_directory as directory;
 pub use earnest_evidence::tlsn::NotaryKey;
 pub use earnest_evidence::{
-    Area, Check, CheckOutcome, Coordinates, Credentials, FailureCode, Format, Radius, Statuses, Values,
+    Area, Check, CheckOutcome, Coordinates, Country, Credentials, FailureCode, Format, Place, Radius, Statuses, Values,
+    WantedPlaces,
 };
 pub use earnest_net::printable;
 pub use earnest_node::{Background, MAX_FILES_BYTES, Membership, OracleOptions, Program, WorkerOptions};
