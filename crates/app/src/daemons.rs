@@ -1,6 +1,6 @@
 //! Running a home as a Worker or an Oracle.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use earnest_node::{Node, OracleOptions, Service, Update, WorkerOptions};
@@ -56,6 +56,13 @@ impl Home {
     /// Earns sats by proving pages for others, and carries on with whatever an earlier run left open.
     pub async fn work(&self, options: WorkerOptions) -> Result<Daemon<WorkerStatus>> {
         let node = self.node_with_relays()?.clone().logging_in_as_itself();
+        Ok(Daemon { service: node.start_worker(options).await?, node })
+    }
+
+    /// Like [`Self::work`], but dials sites and Oracles from this address of the machine.
+    pub async fn work_from(&self, address: IpAddr, options: WorkerOptions) -> Result<Daemon<WorkerStatus>> {
+        let node = self.node_with_relays()?.clone().logging_in_as_itself();
+        let node = node.binding(address).map_err(|error| Error::usage(format!("--bind cannot be obeyed: {error}")))?;
         Ok(Daemon { service: node.start_worker(options).await?, node })
     }
 

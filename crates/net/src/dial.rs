@@ -32,9 +32,15 @@ const CONNECTION_ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 pub(crate) struct Dialer {
     pub network: Network,
     pub proxies: Proxies,
+    /// The address of this machine that connections come from. By default the system chooses.
+    pub local_address: Option<IpAddr>,
 }
 
 impl Dialer {
+    pub fn new(network: Network) -> Self {
+        Self { network, proxies: Proxies::default(), local_address: None }
+    }
+
     pub fn is_proxied(&self, target: &Uri) -> bool {
         self.proxies.route(target).is_some()
     }
@@ -64,7 +70,7 @@ impl Dialer {
     async fn connect_directly(&self, target: &Uri, source: Source) -> Result<TcpStream, Fault> {
         let connecting = async {
             let ips = self.resolve(target.host().unwrap_or_default(), source).await?;
-            connect_to_any(target, ips).await
+            connect_to_any(target, ips, self.local_address).await
         };
         timeout(CONNECT_TIMEOUT, connecting).await.unwrap_or_else(|_| Err(no_connection()))
     }
@@ -125,13 +131,23 @@ pub(crate) fn no_connection() -> Fault {
 }
 
 /// Races the addresses of `target`, so that one that swallows packets does not hold up the next.
-async fn connect_to_any(target: &Uri, ips: Vec<IpAddr>) -> Result<TcpStream, Fault> {
+async fn connect_to_any(target: &Uri, mut ips: Vec<IpAddr>, from: Option<IpAddr>) -> Result<TcpStream, Fault> {
+    if let Some(from) = from {
+        // A connection in the other family would come from an address that the operator did not choose.
+        ips.retain(|ip| ip.is_ipv4() == from.is_ipv4());
+        if ips.is_empty() {
+            // Others may be told of this, so it does not name the address.
+            let family = if from.is_ipv4() { "IPv4" } else { "IPv6" };
+            return Err(Fault::Unreachable(format!("it has no {family} address, and the source address is {family}")));
+        }
+    }
     // The connector fills in the port of the URI.
     let addresses: Vec<_> = ips.into_iter().map(|ip| SocketAddr::new(ip, 0)).collect();
     let resolved = service_fn(move |_name| ready(Ok::<_, Infallible>(addresses.clone().into_iter())));
     let mut connector = HttpConnector::new_with_resolver(resolved);
     connector.enforce_http(false);
     connector.set_nodelay(true);
+    connector.set_local_address(from);
     connector.set_connection_attempt_delay(Some(CONNECTION_ATTEMPT_DELAY));
     let stream = connector.oneshot(target.clone()).await.map_err(|error| Fault::Unreachable(describe(&error)))?;
     Ok(stream.into_inner())
@@ -165,7 +181,7 @@ mod tests {
 
     #[tokio::test]
     async fn invariant_19_a_name_is_checked_again_once_it_is_resolved() {
-        let dialer = Dialer { network: Network::Public, proxies: Proxies::default() };
+        let dialer = Dialer::new(Network::Public);
         // The system resolver reads this "name" as a number, without asking anyone.
         assert_eq!(dialer.resolve("127.1", Source::Learnt).await, Err(Forbidden::NotPublic.into()));
         assert_eq!(dialer.resolve("127.1", Source::Configured).await, Ok(vec![Ipv4Addr::LOCALHOST.into()]));
@@ -190,7 +206,7 @@ mod tests {
         };
         let target = format!("http://two-addresses.test:{}", live.port()).parse().unwrap();
         // No single address has a time limit, so only a race can get past the dead one.
-        let racing = connect_to_any(&target, vec![dead.local_addr().unwrap().ip(), live.ip()]);
+        let racing = connect_to_any(&target, vec![dead.local_addr().unwrap().ip(), live.ip()], None);
         let stream = timeout(CONNECT_TIMEOUT, racing).await.unwrap().unwrap();
         assert_eq!(stream.peer_addr().unwrap(), live);
     }

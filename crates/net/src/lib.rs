@@ -25,7 +25,7 @@ mod text;
 
 pub use error::{Fault, NetError};
 pub use http::{Limits, Request, Response};
-pub use net::{BadRoots, Net, WebSocket, tls_provider};
+pub use net::{BadLocalAddress, BadRoots, Net, WebSocket, tls_provider};
 pub use policy::{Address, Forbidden, Network, Source};
 pub use progress::{Progress, Stalled};
 pub use proxy::{BadProxy, BadProxyVariable, Proxies, Proxy};

@@ -1,9 +1,10 @@
 //! [`Net`], which holds the address policy, the proxies and the TLS roots that all connections share.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use rustls_pki_types::{CertificateDer, TrustAnchor, pem::PemObject};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest, protocol::WebSocketConfig};
 use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream, client_async_tls_with_config};
 use url::Position;
@@ -35,10 +36,21 @@ pub struct Net {
 #[error("it does not hold root certificates in PEM form")]
 pub struct BadRoots;
 
+/// Why connections cannot come from an address.
+#[derive(Debug, thiserror::Error)]
+pub enum BadLocalAddress {
+    #[error("{0} is not the address of one machine")]
+    NotOneHost(IpAddr),
+    #[error("nothing outside this machine can be reached from {0}")]
+    Loopback(IpAddr),
+    #[error("this machine has no usable address {0}: {1}")]
+    NotOurs(IpAddr, std::io::Error),
+}
+
 impl Net {
     /// A `Net` that trusts Mozilla's root certificates, and uses no proxy until [`Self::with_proxies`] gives it one.
     pub fn new(network: Network) -> Self {
-        Self::build(Dialer { network, proxies: Proxies::default() }, mozilla_roots().into())
+        Self::build(Dialer::new(network), mozilla_roots().into())
     }
 
     /// Like [`Self::new`], but also trusts the root certificates in `pem`.
@@ -49,12 +61,28 @@ impl Net {
         if added == 0 || ignored > 0 {
             return Err(BadRoots);
         }
-        Ok(Self::build(Dialer { network, proxies: Proxies::default() }, roots.into()))
+        Ok(Self::build(Dialer::new(network), roots.into()))
     }
 
     /// Sends every connection through these proxies.
     pub fn with_proxies(self, proxies: Proxies) -> Self {
-        Self::build(Dialer { network: self.network(), proxies }, self.roots)
+        Self::build(Dialer { proxies, ..self.dialer }, self.roots)
+    }
+
+    /// Makes every connection come from this address of the machine, also one to a proxy. A host that has no address
+    /// of the same family is then unreachable.
+    pub fn binding(self, address: IpAddr) -> Result<Self, BadLocalAddress> {
+        let address = address.to_canonical();
+        if address.is_unspecified() || address.is_multicast() || address == Ipv4Addr::BROADCAST {
+            return Err(BadLocalAddress::NotOneHost(address));
+        }
+        if address.is_loopback() && self.network() == Network::Public && self.proxies().for_tls().is_none() {
+            return Err(BadLocalAddress::Loopback(address));
+        }
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+        let bound = socket.and_then(|socket| socket.bind((address, 0).into()));
+        bound.map_err(|error| BadLocalAddress::NotOurs(address, error))?;
+        Ok(Self::build(Dialer { local_address: Some(address), ..self.dialer }, self.roots))
     }
 
     fn build(dialer: Dialer, roots: Arc<rustls::RootCertStore>) -> Self {

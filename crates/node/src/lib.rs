@@ -20,6 +20,7 @@
 //! ```
 
 mod background;
+mod binding;
 pub mod blob_server;
 mod engine;
 mod error;

@@ -1,6 +1,6 @@
 //! `work` and `oracle`, which run until they are stopped.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::process::ExitCode;
 
 use earnest_app::{
@@ -45,6 +45,9 @@ pub struct WorkArguments {
     /// Also fetch from addresses that are not public, such as your own network's
     #[arg(long)]
     allow_private_targets: bool,
+    /// Dial sites and Oracles from this IP address of the machine
+    #[arg(long, value_name = "ADDRESS", value_parser = ip_address)]
+    bind: Option<IpAddr>,
     /// Your TLSNotary prover, for requests that name outside notaries; it gets each job as JSON on stdin
     #[arg(long, value_name = "COMMAND", value_parser = program)]
     prover: Option<Program>,
@@ -94,6 +97,13 @@ fn program(command: &str) -> Result<Program, String> {
     command.parse().map_err(|error| format!("the command {error}"))
 }
 
+/// Parses an IP address, also in the brackets of a URL or with the prefix length that `ip address` prints.
+fn ip_address(text: &str) -> Result<IpAddr, String> {
+    let address = text.split_once('/').map_or(text, |(address, _prefix_length)| address);
+    let address = address.trim().trim_matches(['[', ']']);
+    address.parse().map_err(|_| "it is not an IP address without a port, such as 192.0.2.7 or 2001:db8::7".into())
+}
+
 /// Parses a domain into the form that a target's name has, so that no spelling slips past a list.
 fn domain(text: &str) -> Result<String, String> {
     let url = input::https_url(text.trim().trim_start_matches(['*', '.'])).map_err(|error| error.message)?;
@@ -121,7 +131,10 @@ impl WorkArguments {
             allow_private_targets: self.allow_private_targets,
             prover: self.prover,
         };
-        let worker = home.work(options).await?;
+        let worker = match self.bind {
+            Some(address) => home.work_from(address, options).await?,
+            None => home.work(options).await?,
+        };
         let pubkey = home.public_key()?;
         output.show(json!({ "event": "ready", "pubkey": pubkey }), || format!("Working as {pubkey}. Ctrl-C stops."));
         report_until(stop, worker, output).await

@@ -111,3 +111,40 @@ async fn a_low_soft_limit_on_open_files_is_raised() -> Result<()> {
     assert_eq!(Vec::from_iter(open_files.split_whitespace()), ["1000", "1000", "files"]);
     Ok(())
 }
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn a_worker_dials_the_site_and_the_oracle_from_the_address_that_it_binds() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let [requester, worker, oracle] =
+        crate::market::Market::homes(&sandbox, &sandbox.mint_url.to_string(), &[]).await?;
+    requester.json(&["wallet", "topup", "1000"]).await?;
+    let (site, page) = earnest_sandbox::listen("https").await?;
+    let (notary, endpoint) = earnest_sandbox::listen("http").await?;
+    let mut oracle = oracle.start(&["oracle", "--listen", "127.0.0.1:0", "--endpoint", endpoint.as_str()])?;
+    let ready = oracle.next().await?;
+    let oracle_key = text(&ready["pubkey"]);
+
+    let refused = worker.run(&["work", "--oracle", &oracle_key, "--bind", "192.0.2.7"]).await?;
+    assert!(refused.status == 2 && refused.stderr.contains("no usable address 192.0.2.7"), "{}", refused.stderr);
+
+    let mut working = worker.start(&["work", "--oracle", &oracle_key, "--bind", " 127.0.0.2/8"])?;
+    working.until("ready").await?;
+    let page = format!("https://localhost:{}/", page.port().unwrap());
+    let _asking = requester.start(&["ask", &page, "--bid", "9", "--oracle", &oracle_key, "--visibility", "public"])?;
+    let bound = std::net::IpAddr::from([127, 0, 0, 2]);
+    let dialled_from_there = async {
+        // The mailbox at the same endpoint is dialled from the usual address.
+        loop {
+            let (mut caller, from) = notary.accept().await?;
+            if from.ip() == bound {
+                return anyhow::Ok(());
+            }
+            let mut oracle = tokio::net::TcpStream::connect(text(&ready["listen"])).await?;
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut caller, &mut oracle).await });
+        }
+    };
+    eventually(dialled_from_there).await??;
+    assert_eq!(eventually(site.accept()).await??.1.ip(), bound);
+    Ok(())
+}

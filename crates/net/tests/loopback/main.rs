@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod binding;
 mod http;
 mod limits;
 mod pacing;
