@@ -9,6 +9,7 @@ use earnest_protocol::worker::WorkerStatus;
 use nostr::PublicKey;
 use serde::Serialize;
 
+use crate::trusted_oracles::none_is_trusted;
 use crate::{Error, Factor, Home, NotaryKey, Result};
 
 const LAST_SWAP_TIME: Duration = Duration::from_secs(5);
@@ -53,8 +54,13 @@ impl<Status> Daemon<Status> {
 }
 
 impl Home {
-    /// Earns sats by proving pages for others, and carries on with whatever an earlier run left open.
-    pub async fn work(&self, options: WorkerOptions) -> Result<Daemon<WorkerStatus>> {
+    /// Earns sats by proving pages for others, and carries on with whatever an earlier run left open. If the
+    /// policy names no Oracle, it takes those that the home trusts at this moment.
+    pub async fn work(&self, mut options: WorkerOptions) -> Result<Daemon<WorkerStatus>> {
+        options.policy.oracles = self.usual_oracles(&options.policy.oracles)?;
+        if options.policy.oracles.is_empty() {
+            return Err(none_is_trusted());
+        }
         let node = self.node_with_relays()?.clone().logging_in_as_itself();
         Ok(Daemon { service: node.start_worker(options).await?, node })
     }

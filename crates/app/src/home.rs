@@ -66,6 +66,7 @@ impl Home {
             ca: None,
             trust_lists: Vec::new(),
             viewer: None,
+            oracles: Ok(Vec::new()),
             node: node.settings().clone(),
         };
         Self::new(config, Ok(node.settings().trust_list.clone()).into(), node.clone().into())

@@ -40,6 +40,7 @@ mod narrate;
 mod oracles;
 mod settings;
 mod shell;
+mod trusted_oracles;
 mod upkeep;
 mod wallet;
 
@@ -75,5 +76,6 @@ pub use self::narrate::Narrate;
 pub use self::oracles::*;
 pub use self::settings::Settings;
 pub use self::shell::shell_word;
+pub use self::trusted_oracles::{MAX_LISTED_ORACLES, TrustedOracles};
 pub use self::upkeep::*;
 pub use self::wallet::*;

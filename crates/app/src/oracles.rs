@@ -24,14 +24,21 @@ const LISTING_TIME: Duration = Duration::from_secs(10);
 pub struct Oracles {
     /// The newest announcement of each key, the last seen first.
     pub oracles: Vec<ListedOracle>,
+    /// The Oracles that the home trusts, whether or not they announce themselves. A bounty lists the first 5.
+    #[schemars(with = "Vec<String>")]
+    pub trusted: Vec<PublicKey>,
+    /// Why the relays could not be read. With no trusted Oracle to list, that is an error instead.
+    pub problem: Option<String>,
 }
 
-/// An Oracle's announcement. All but `pubkey` is its own word.
+/// An Oracle's announcement. All but `pubkey` and `trusted` is its own word.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct ListedOracle {
     /// The key that signed the announcement.
     #[schemars(with = "String")]
     pub pubkey: PublicKey,
+    /// Whether the home trusts it.
+    pub trusted: bool,
     /// Its name.
     pub name: String,
     /// What it says of itself.
@@ -59,9 +66,18 @@ pub struct ListedOracle {
 }
 
 impl Home {
-    /// Lists the Oracles that announce themselves. It needs no wallet.
+    /// Lists the Oracles that announce themselves, and those that the home trusts. It needs no wallet.
     pub async fn oracles(&self) -> Result<Oracles> {
-        Ok(Oracles { oracles: self.announced_oracles(LISTING_TIME).await? })
+        let trusted = self.usual_oracles(&[])?;
+        let mut oracles = match self.announced_oracles(LISTING_TIME).await {
+            Ok(oracles) => oracles,
+            Err(error) if trusted.is_empty() => return Err(error),
+            Err(error) => return Ok(Oracles { oracles: Vec::new(), trusted, problem: Some(error.message) }),
+        };
+        for oracle in &mut oracles {
+            oracle.trusted = trusted.contains(&oracle.pubkey);
+        }
+        Ok(Oracles { oracles, trusted, problem: None })
     }
 
     /// The newest announcement of each key, as far as the relays have sent them within `time`.
@@ -81,6 +97,7 @@ impl Home {
 fn listed(Signed { event, body }: Signed<Announcement>) -> ListedOracle {
     ListedOracle {
         pubkey: event.pubkey,
+        trusted: false,
         name: body.name,
         description: body.description,
         fee_ppm: body.fee_ppm,

@@ -40,6 +40,8 @@ pub struct Settings {
     pub release_wait: String,
     /// The key whose follows count most in ranking mints.
     pub viewer: String,
+    /// The Oracles that are used when a call names none, in place of the home's list.
+    pub oracles: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +60,8 @@ struct ConfigFile {
     #[serde(alias = "release-wait")]
     release_wait: Option<ConfigValue>,
     viewer: Option<ConfigValue>,
+    #[serde(alias = "oracle")]
+    oracles: Option<ConfigValue>,
 }
 
 #[derive(Deserialize)]
@@ -76,6 +80,8 @@ pub(crate) struct Config {
     pub(crate) ca: Option<PathBuf>,
     pub(crate) trust_lists: Vec<PathBuf>,
     pub(crate) viewer: Option<PublicKey>,
+    /// A bad key among them is an error only for what needs an Oracle.
+    pub(crate) oracles: Result<Vec<PublicKey>>,
     /// The node's settings but for the trust list, which is read only when it is needed.
     pub(crate) node: earnest_node::Settings,
 }
@@ -111,6 +117,7 @@ impl Settings {
             net: net(network, ca.as_deref()).map(|net| net.with_proxies(proxies)),
             trust_lists: trust_lists.split_terminator(',').map(|path| base.join(path)).collect(),
             viewer: parse("viewer", merge(self.viewer, file.viewer), input::key)?,
+            oracles: parse("oracles", merge(self.oracles, file.oracles), keys).map(Option::unwrap_or_default),
             node: earnest_node::Settings { relays, blossom: blossom.unwrap_or_default(), timing, ..Default::default() },
             folder,
             ca,
@@ -150,9 +157,16 @@ fn parse_network(text: &str) -> Result<Network> {
     text.trim().to_lowercase().parse().map_err(|_| Error::usage("it is `public` or `loopback`"))
 }
 
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|c: char| c == ',' || c.is_whitespace()).filter(|text| !text.is_empty())
+}
+
+fn keys(list: &str) -> Result<Vec<PublicKey>> {
+    input::keys(&items(list).map(str::to_owned).collect_vec())
+}
+
 fn urls(list: &str, usual_scheme: &str) -> Result<Vec<Url>> {
-    let texts = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|text| !text.is_empty());
-    let urls: Vec<_> = texts.map(|text| input::url(text, usual_scheme)).try_collect()?;
+    let urls: Vec<_> = items(list).map(|text| input::url(text, usual_scheme)).try_collect()?;
     Ok(urls.into_iter().unique().collect())
 }
 

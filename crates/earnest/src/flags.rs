@@ -58,6 +58,8 @@ impl From<Flags> for Settings {
             margin: flags.margin.unwrap_or_default(),
             release_wait: flags.release_wait.unwrap_or_default(),
             viewer: flags.viewer.unwrap_or_default(),
+            // Its flag, --oracle, belongs to the commands that take it, and means something else to `proof`.
+            oracles: std::env::var_os("EARNEST_ORACLES").unwrap_or_default().to_string_lossy().into_owned(),
         }
     }
 }

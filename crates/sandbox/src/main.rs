@@ -95,12 +95,12 @@ async fn up(json: bool) -> anyhow::Result<()> {
 The same wallet in another terminal, with `earnest` on the PATH:
 
 {exports}  export EARNEST_HOME='{home}' EARNEST_MARGIN={margin}s EARNEST_SKEW={skew}s
-  oracle={oracle}
+  earnest oracles trust {oracle}
 
   earnest mints list
-  earnest ask {site}price --bid 100 --oracle $oracle --visibility requester_only
-  earnest ask {site}order --bid 100 --oracle $oracle --visibility requester_only --expect status=paid --deadline 20s
-  earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1 --bid 100 --oracle $oracle --visibility public
+  earnest ask {site}price --bid 100
+  earnest ask {site}order --bid 100 --expect status=paid --deadline 20s
+  earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1 --bid 100 --visibility public
   earnest wallet pay {invoice}
 
 A photo for that job, to be taken once you are hired:

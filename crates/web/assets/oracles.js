@@ -6,21 +6,22 @@ import { key, percent, theirs, time } from "./format.js";
 import { badge, choice, dotted, field, input, problem } from "./parts.js";
 
 const MOST_SHOWN = 30;
+const MOST_IN_A_REQUEST = 5;
 const ABILITIES = { tlsn: "pages", c2pa: "photos", oracle: "tasks" };
 
-function option(pubkey, listed, isOwn) {
+function option(pubkey, listed, isOwn, isTicked = false) {
   const about = listed && dotted(
     `${percent(listed.fee_ppm / 1e6)} fee`,
     listed.factors.map((factor) => ABILITIES[factor]).filter(Boolean).join(", "),
     ["seen ", time(listed.last_seen)],
   );
   const name = [listed && [theirs(listed.name), " "], key(pubkey), " ", isOwn && badge("Yours", "info")];
-  return choice("checkbox", { name: "oracle", value: pubkey, checked: isOwn }, name, about);
+  return choice("checkbox", { name: "oracle", value: pubkey, checked: isTicked }, name, about);
 }
 
-/** Only those that the server was started with are ticked, since anyone can announce an Oracle. */
+/** Only the trusted ones are ticked, since anyone can announce an Oracle. */
 export function oraclePicker(own) {
-  const [mine, others] = [h(".stack", own.map((pubkey) => option(pubkey, null, true))), h(".stack.scroll", h("p.loading", "Looking for Oracles…"))];
+  const [mine, others] = [h(".stack", own.map((pubkey, place) => option(pubkey, null, true, place < MOST_IN_A_REQUEST))), h(".stack.scroll", h("p.loading", "Looking for Oracles…"))];
   const show = ({ oracles }) => {
     const unticked = [...mine.querySelectorAll("input:not(:checked)")].map((box) => box.value);
     fill(mine, own.map((pubkey) => option(pubkey, oracles.find((one) => one.pubkey === pubkey), true)));

@@ -42,7 +42,7 @@ pub struct Options {
     /// Serves the directory alone, and opens no wallet.
     pub directory_only: bool,
     pub probing: Probing,
-    /// The Oracles that the forms offer, and that a call uses if it names none.
+    /// The Oracles that the forms offer, and that a call uses if it names none. By default those that the home trusts.
     pub oracles: Vec<PublicKey>,
     /// The token that calls need, in place of a new one at each start.
     pub token: Option<String>,

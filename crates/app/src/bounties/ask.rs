@@ -71,7 +71,8 @@ impl Home {
         idempotency_key: String,
     ) -> Result<Bounty> {
         let call = IdempotentCall::new(idempotency_key, &("post", fields))?;
-        self.bounty(self.store_once(|| fields.parse(usual_oracles), Some(&call), None).await?).await
+        let parse = || fields.parse(&self.usual_oracles(usual_oracles)?);
+        self.bounty(self.store_once(parse, Some(&call), None).await?).await
     }
 
     /// A bounty once this home's part in it has ended, or the time is up. Something else has to drive it.

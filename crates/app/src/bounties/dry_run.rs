@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::narrate::explain;
 use crate::{Body, BountyFields, Cost, Error, Home, Narrate, NewBounty, OutcomeCode, PageFacts, Result};
-use crate::{Visibility, Work, WorkerPolicy, input};
+use crate::{Work, WorkerPolicy};
 
 /// More Oracles than any quorum can have.
 const MOST_STAND_INS: usize = 16;
@@ -48,9 +48,9 @@ pub struct DryRun {
 
 impl Home {
     /// Fetches a bounty's page from this machine, with a notary's client, a Worker's address policy and an Oracle's
-    /// checks. It posts nothing and opens no wallet. The bid, the Oracles and the visibility can be left out.
+    /// checks. It posts nothing and opens no wallet. The bid and the Oracles can be left out.
     pub async fn dry_run(&self, fields: &BountyFields, usual_oracles: &[PublicKey]) -> Result<DryRun> {
-        let oracles = if fields.oracles.is_empty() { usual_oracles.to_vec() } else { input::keys(&fields.oracles)? };
+        let oracles = fields.listed_oracles(&self.usual_oracles(usual_oracles)?)?;
         let new = with_stand_ins(fields, &oracles)?;
         let Work::Page(page) = &new.work else {
             return Err(Error::usage("a dry run is for a page"));
@@ -96,12 +96,8 @@ impl Home {
 
 /// The bounty of these fields, with stand-ins for what only a real one needs, so that all the rest is checked.
 fn with_stand_ins(fields: &BountyFields, oracles: &[PublicKey]) -> Result<NewBounty> {
-    let complete = BountyFields {
-        dry_run: false,
-        bid: fields.bid.or(Some(WorkerPolicy::DEFAULT_LEAST_PRICE)),
-        visibility: fields.visibility.or(Some(Visibility::RequesterOnly)),
-        ..fields.clone()
-    };
+    let complete =
+        BountyFields { dry_run: false, bid: fields.bid.or(Some(WorkerPolicy::DEFAULT_LEAST_PRICE)), ..fields.clone() };
     if !oracles.is_empty() {
         return complete.parse(oracles);
     }

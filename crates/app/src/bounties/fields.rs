@@ -6,7 +6,8 @@ use earnest_protocol::requester::{BadAsk, Page};
 use nostr::PublicKey;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{Error, NewBounty, NotaryKey, OraclePanel, Photo, Result, Work, input};
+use crate::trusted_oracles::none_is_trusted;
+use crate::{Error, MAX_LISTED_ORACLES, NewBounty, NotaryKey, OraclePanel, Photo, Result, Work, input};
 
 /// The fields of a new bounty. Give exactly one of `url`, `photo` and `task`.
 // A hash of this JSON is stored with an idempotency key, so a field that is added has to be left out while it is unset.
@@ -21,10 +22,10 @@ pub struct BountyFields {
     pub task: Option<String>,
     /// The most that the Worker is paid, in sats. Fees come on top. Only a dry run can do without it.
     pub bid: Option<u64>,
-    /// The Oracles that you trust to judge, as hex or npub.
+    /// The Oracles that you trust to judge, as hex or npub. By default the first 5 that the home trusts.
     #[serde(default)]
     pub oracles: Vec<String>,
-    /// Who may read the evidence once it is approved. Only a dry run can do without it.
+    /// Who may read the evidence once it is approved. By default `requester_only`.
     pub visibility: Option<Visibility>,
     /// How many Oracles have to approve. By default only one of them is hired. Above 1, all are. With 1, all are if
     /// `escrow_type` is also given as `p2pk_quorum`.
@@ -143,10 +144,11 @@ impl BountyFields {
         let Some(bid) = self.bid else {
             return Err(Error::usage("give `bid`, the most that the Worker is paid in sats"));
         };
-        let Some(visibility) = self.visibility else {
-            return Err(Error::usage("give `visibility` as `public` or `requester_only`"));
-        };
-        let oracles = if self.oracles.is_empty() { usual_oracles.to_vec() } else { input::keys(&self.oracles)? };
+        let visibility = self.visibility.unwrap_or(Visibility::RequesterOnly);
+        let oracles = self.listed_oracles(usual_oracles)?;
+        if oracles.is_empty() {
+            return Err(none_is_trusted());
+        }
         let invited = input::keys(&self.invite)?;
         let panel = OraclePanel::new(oracles, self.quorum, self.escrow_type)?;
         if visibility == Visibility::Public && (self.private || !invited.is_empty()) {
@@ -161,6 +163,18 @@ impl BountyFields {
             mint: self.mint.as_deref().map(earnest_wallet::parse_mint_url).transpose()?,
             ..NewBounty::new(work, bid, panel, visibility)
         })
+    }
+
+    /// The Oracles that the fields name, or else as many of the usual ones as a request can list.
+    pub(super) fn listed_oracles(&self, usual_oracles: &[PublicKey]) -> Result<Vec<PublicKey>> {
+        if !self.oracles.is_empty() {
+            return input::keys(&self.oracles);
+        }
+        // A group is of no use with some of its members left out.
+        if self.escrow_type == Some(EscrowType::P2pkFrost) {
+            return Ok(usual_oracles.to_vec());
+        }
+        Ok(usual_oracles.iter().take(MAX_LISTED_ORACLES).copied().collect())
     }
 
     pub(super) fn outside_notaries(&self) -> Result<Vec<NotaryKey>> {

@@ -103,16 +103,18 @@ impl Home {
     }
 
     /// Quotes `price`, or the whole bid, for the open job whose id starts with `digits`. `oracles` are those that are
-    /// trusted to release the pay. A second call takes up the first quote.
+    /// trusted to release the pay, by default the home's. A second call takes up the first quote.
     pub async fn quote(&self, digits: &str, oracles: Vec<PublicKey>, price: Option<u64>) -> Result<QuotedJob> {
         match self.quoted_job(digits).await {
             Err(error) if error.code == ErrorCode::NoSuchBounty => {}
             earlier => return earlier,
         }
+        let oracles = self.usual_oracles(&oracles)?;
         let request = self.find_open_job(digits).await?;
         let terms = BountyTerms::new(request.id(), &request.terms);
         if request.terms.oracle_ids.iter().filter(|oracle| oracles.contains(oracle)).count() < terms.quorum {
-            let advice = format!("name at least {} that you trust, with --oracle or in `oracles`", terms.quorum);
+            let advice =
+                format!("trust at least {}, with `earnest oracles trust`, --oracle or `oracles`", terms.quorum);
             let listed = terms.oracle_ids.join(" and ");
             let message = format!("Oracles decide whether you are paid, so {advice}. This job has {listed}");
             return Err(Error::usage(message));

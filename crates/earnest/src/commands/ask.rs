@@ -27,11 +27,11 @@ pub struct Arguments {
     /// The most that the Worker is paid; fees come on top
     #[arg(long, value_name = "SATS", value_parser = clap::value_parser!(u64).range(1..), required_unless_present = "dry_run")]
     bid: Option<u64>,
-    /// An Oracle that you trust to judge, as hex or npub; repeat for several
-    #[arg(long, value_name = "KEY", required_unless_present = "dry_run", value_delimiter = ',')]
+    /// An Oracle that you trust to judge, as hex or npub; repeat for several [default: the first 5 that the home trusts]
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
     oracle: Vec<String>,
-    /// Who may read the evidence once it is approved: `public` or `requester_only`
-    #[arg(long, value_parser = visibility, required_unless_present = "dry_run")]
+    /// Who may read the evidence once it is approved: `public` or `requester_only` [default: `requester_only`]
+    #[arg(long, value_parser = visibility)]
     visibility: Option<Visibility>,
     /// How many Oracles have to approve [default: only one is hired]
     #[arg(long, value_name = "T", value_parser = clap::value_parser!(u8).range(1..))]
@@ -133,7 +133,7 @@ impl Arguments {
         if fields.dry_run {
             return dry_run::show(&home.without_wallet().dry_run(&fields, &[]).await?, output);
         }
-        let new = fields.parse(&[])?;
+        let new = fields.parse(&home.usual_oracles(&input::keys(&fields.oracles)?)?)?;
         if let Some(folder) = &save {
             earnest_app::create_evidence_folder(folder)?;
         }

@@ -18,8 +18,8 @@ use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct WorkArguments {
-    /// An Oracle that you trust to release your pay, as hex or npub
-    #[arg(long, value_name = "KEY", env = "EARNEST_ORACLES", required = true, num_args = 1.., value_delimiter = ',')]
+    /// An Oracle that you trust to release your pay, as hex or npub [default: those that the home trusts]
+    #[arg(long, value_name = "KEY", num_args = 1.., value_delimiter = ',')]
     oracle: Vec<String>,
     /// Pass over lower bids
     #[arg(long, value_name = "SATS", default_value_t = WorkerPolicy::DEFAULT_LEAST_PRICE)]

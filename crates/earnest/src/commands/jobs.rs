@@ -12,17 +12,20 @@ use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct Jobs {
-    /// Only those that this Oracle may judge; repeat for several
-    #[arg(long, value_name = "KEY", env = "EARNEST_ORACLES", value_delimiter = ',')]
+    /// Only those that this Oracle may judge; repeat for several [default: those that the home trusts]
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
     oracle: Vec<String>,
+    /// Also those that no trusted Oracle may judge
+    #[arg(long, conflicts_with = "oracle")]
+    all: bool,
 }
 
 #[derive(clap::Args)]
 pub struct Quote {
     /// From `jobs`; its first digits will do
     id: String,
-    /// An Oracle that you trust to release your pay; repeat for several
-    #[arg(long, value_name = "KEY", env = "EARNEST_ORACLES", value_delimiter = ',')]
+    /// An Oracle that you trust to release your pay; repeat for several [default: those that the home trusts]
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
     oracle: Vec<String>,
     /// What you ask [default: the whole bid]
     #[arg(long, value_name = "SATS", value_parser = clap::value_parser!(u64).range(1..))]
@@ -45,15 +48,19 @@ pub struct Submit {
 
 impl Jobs {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
-        let open = home.jobs(&input::keys(&self.oracle)?).await?;
+        let oracles = if self.all { Vec::new() } else { home.usual_oracles(&input::keys(&self.oracle)?)? };
+        let open = home.jobs(&oracles).await?;
         let describe = |job: &Job| {
             let mint = if job.mint_is_trusted { "" } else { "; your wallet does not trust its mint" };
             let end = output::utc(job.terms.expires_at);
             format!("{}\n  open until {end}{mint}\n\n", evidence_text::terms(&job.terms))
         };
         output.succeed(&open, || match &open.jobs[..] {
+            [] if !oracles.is_empty() => {
+                "No photo job or task is open with your Oracles. --all lists any others.".into()
+            }
             [] => "No photo job or task is open on these relays.".into(),
-            jobs => jobs.iter().map(describe).collect::<String>() + "To take one: earnest quote ID --oracle KEY",
+            jobs => jobs.iter().map(describe).collect::<String>() + "To take one: earnest quote ID",
         })
     }
 }

@@ -18,8 +18,8 @@ pub struct Arguments {
     /// Keep this budget's account apart from others in the same home
     #[arg(long, value_name = "NAME", default_value = "mcp", requires = "budget")]
     budget_name: String,
-    /// An Oracle that its bounties may use; repeat for several. Without this it posts none
-    #[arg(long, value_name = "KEY", env = "EARNEST_ORACLES", value_delimiter = ',')]
+    /// An Oracle that its bounties may use; repeat for several [default: those that the home trusts]
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
     oracle: Vec<String>,
     /// An outside notary that its bounties may use; repeat for several
     #[arg(long, value_name = "HEX")]

@@ -54,8 +54,11 @@ pub enum Command {
     Submit(jobs::Submit),
     /// Witness and judge other people's bounties
     Oracle(daemons::OracleArguments),
-    /// List the Oracles that announce themselves on the relays
-    Oracles,
+    /// List the Oracles that announce themselves, and choose those that you trust
+    Oracles {
+        #[command(subcommand)]
+        change: Option<oracles::Change>,
+    },
     /// Make a FROST key with other Oracles, of whom any t can then release an escrow
     #[command(subcommand)]
     Group(group::Command),
@@ -89,7 +92,8 @@ impl Command {
             Self::Ask(arguments) => arguments.run(home, output).await,
             Self::Work(arguments) => arguments.run(home, output).await,
             Self::Oracle(arguments) => arguments.run(home, output).await,
-            Self::Oracles => oracles::list(home, output).await,
+            Self::Oracles { change: None } => oracles::list(home, output).await,
+            Self::Oracles { change: Some(change) } => change.run(home, output).await,
             Self::Group(command) => command.run(home, output).await,
             Self::Bounty(command) => command.run(home, output).await,
             Self::Jobs(arguments) => arguments.run(home, output).await,

@@ -1,20 +1,76 @@
-//! `oracles`: those that announce themselves.
+//! `oracles`: those that announce themselves, and those that the home trusts.
 
-use earnest_app::{Home, ListedOracle, printable};
+use earnest_app::{Home, ListedOracle, MAX_LISTED_ORACLES, Oracles, TrustedOracles, printable};
 use itertools::Itertools;
 
+use crate::input;
 use crate::output::{self, Outcome, Output};
 
 /// A running Oracle announces itself hourly.
 const STALE_AFTER: u64 = 3 * 60 * 60;
 
+#[derive(clap::Subcommand)]
+pub enum Change {
+    /// Rely on these Oracles whenever a command names none. They decide who gets the pay
+    Trust {
+        /// As hex or npub
+        #[arg(required = true, value_delimiter = ',')]
+        key: Vec<String>,
+    },
+    /// Take these Oracles off the list
+    Untrust {
+        /// As hex or npub
+        #[arg(required = true, value_delimiter = ',')]
+        key: Vec<String>,
+    },
+}
+
+impl Change {
+    pub async fn run(self, home: &Home, output: Output) -> Outcome {
+        let list = match self {
+            Self::Trust { key } => home.trust_oracles(&input::keys(&key)?).await?,
+            Self::Untrust { key } => home.untrust_oracles(&input::keys(&key)?).await?,
+        };
+        output.succeed(&list, || describe_list(&list))
+    }
+}
+
+fn describe_list(list: &TrustedOracles) -> String {
+    let mut text = match &list.trusted[..] {
+        [] => "This home trusts no Oracle.".to_owned(),
+        keys => format!("This home trusts:\n  {}", keys.iter().join("\n  ")),
+    };
+    if list.overridden {
+        return text + "\nThe list is not used while EARNEST_ORACLES or `oracles` in config.toml is set.";
+    }
+    if list.trusted.len() > MAX_LISTED_ORACLES {
+        text += &format!("\nA bounty lists the first {MAX_LISTED_ORACLES}. Trust one again to move it to the front.");
+    }
+    text + "\nA running `earnest work` goes by the old list until it is restarted."
+}
+
 pub async fn list(home: &Home, output: Output) -> Outcome {
-    let announced = home.oracles().await?;
-    let warning = "Anyone can announce anything. Use a key only if you know whose it is.";
-    output.succeed(&announced, || match &announced.oracles[..] {
-        [] => "No Oracle has announced itself on these relays.".into(),
-        oracles => oracles.iter().map(|oracle| describe(oracle) + "\n\n").collect::<String>() + warning,
-    })
+    let found = home.oracles().await?;
+    if let Some(problem) = &found.problem {
+        output.note(&format!("No announcements were read: {problem}"));
+    }
+    output.succeed(&found, || describe_all(&found))
+}
+
+fn describe_all(Oracles { oracles, trusted, .. }: &Oracles) -> String {
+    let mut entries = Vec::new();
+    for key in trusted {
+        entries.push(match oracles.iter().find(|oracle| oracle.pubkey == *key) {
+            Some(oracle) => describe(oracle),
+            None => format!("{key}  (trusted)\n  No announcement of it was found on these relays."),
+        });
+    }
+    entries.extend(oracles.iter().filter(|oracle| !oracle.trusted).map(describe));
+    if entries.is_empty() {
+        return "No Oracle has announced itself on these relays.".into();
+    }
+    let advice = "Anyone can announce anything. If you know whose a key is: earnest oracles trust KEY";
+    format!("{}\n\n{advice}", entries.join("\n\n"))
 }
 
 fn describe(oracle: &ListedOracle) -> String {
@@ -37,7 +93,8 @@ fn describe(oracle: &ListedOracle) -> String {
         facts.push(("group", format!("{} of {members}", group.threshold)));
     }
     facts.retain(|(_, text)| !text.is_empty());
-    oracle.pubkey.to_hex() + &facts.iter().map(|(name, text)| format!("\n  {name:<10} {text}")).join("")
+    let mark = if oracle.trusted { "  (trusted)" } else { "" };
+    oracle.pubkey.to_hex() + mark + &facts.iter().map(|(name, text)| format!("\n  {name:<10} {text}")).join("")
 }
 
 fn words(items: impl IntoIterator<Item: std::fmt::Display>) -> String {

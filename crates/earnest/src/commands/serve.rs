@@ -26,8 +26,8 @@ pub struct Arguments {
     /// Contact no mint that you have not trusted; probing shows each one your address
     #[arg(long)]
     no_probe: bool,
-    /// An Oracle that you trust, to be offered in the forms; repeat for several
-    #[arg(long, value_name = "KEY", env = "EARNEST_ORACLES", value_delimiter = ',')]
+    /// An Oracle that you trust, to be offered in the forms; repeat for several [default: those that the home trusts]
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
     oracle: Vec<String>,
 }
 

@@ -6,7 +6,8 @@ mod replies;
 use std::time::Duration;
 
 use earnest_app::{
-    Allowance, Bounty, BountyFields, BountyId, Error, ErrorCode, Home, MintFilter, MintSync, NewReceive, Result,
+    Allowance, Bounty, BountyFields, BountyId, Error, ErrorCode, Home, MintFilter, MintSync, NewReceive, Oracles,
+    Result,
 };
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
@@ -92,22 +93,27 @@ impl Tools {
         Ok(CallToolResult::structured(replies::mints(&list, &self.home.trusted_mints()?)))
     }
 
-    /// The Oracles that the user has named. `ask` can use no others.
+    /// The Oracles that the user trusts. `ask` can use no others.
     #[tool(annotations(read_only_hint = true))]
     async fn find_oracles(&self) -> Reply {
-        let mut announced = self.home.oracles().await?.oracles;
-        announced.retain(|oracle| self.allowance.oracles.contains(&oracle.pubkey));
+        let trusted = self.allowance()?.oracles;
+        let Oracles { oracles: mut announced, problem, .. } = self.home.oracles().await?;
+        announced.retain(|oracle| trusted.contains(&oracle.pubkey));
         announced.truncate(MOST_LISTED);
-        let own = json!({ "chosen_by_the_user": self.allowance.oracles });
-        Ok(CallToolResult::structured(replies::with_untrusted(own, json!({ "announced": announced }))))
+        for oracle in &mut announced {
+            oracle.trusted = true;
+        }
+        let own = json!({ "chosen_by_the_user": trusted });
+        let found = json!({ "announced": announced, "trusted": trusted, "problem": problem });
+        Ok(CallToolResult::structured(replies::with_untrusted(own, found)))
     }
 
     /// What the wallet holds at each mint, and what is left of the budget for bounties.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn balance(&self) -> Reply {
         let mut balance = replies::balance(&self.home.balance()?, &self.home.trusted_mints()?);
-        balance["budget_left"] = self.home.budget_left(&self.allowance)?.into();
-        balance["open_bounties"] = replies::open_bounties(&self.home.open_bounties(&self.allowance)?);
+        balance["budget_left"] = self.home.budget_left(&self.allowance()?)?.into();
+        balance["open_bounties"] = replies::open_bounties(&self.home.open_bounties(&self.allowance()?)?);
         Ok(CallToolResult::structured(balance))
     }
 
@@ -126,13 +132,13 @@ impl Tools {
     #[tool(annotations(destructive_hint = true, idempotent_hint = false))]
     async fn ask(&self, Parameters(Ask { fields, idempotency_key, wait_seconds }): Parameters<Ask>) -> Reply {
         if fields.dry_run {
-            let run = self.home.dry_run_within(&self.allowance, &fields).await?;
+            let run = self.home.dry_run_within(&self.allowance()?, &fields).await?;
             return Ok(CallToolResult::structured(replies::dry_run(
                 json!(run),
-                self.home.budget_left(&self.allowance)?,
+                self.home.budget_left(&self.allowance()?)?,
             )));
         }
-        let query_id = self.home.post_within(&self.allowance, &fields, idempotency_key).await?;
+        let query_id = self.home.post_within(&self.allowance()?, &fields, idempotency_key).await?;
         self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT)).await
     }
 
@@ -147,19 +153,24 @@ impl Tools {
     async fn cancel_bounty(&self, Parameters(which): Parameters<WhichBounty>) -> Reply {
         // A bounty that does not exist gets its own code.
         self.home.terms(which.query_id)?;
-        if !self.home.open_bounties(&self.allowance)?.iter().any(|open| open.query_id == which.query_id) {
+        if !self.home.open_bounties(&self.allowance()?)?.iter().any(|open| open.query_id == which.query_id) {
             return Err(Error::usage("it is not among the `open_bounties` of `balance`").into());
         }
         let mut cancelled = self.home.cancel_bounty(which.query_id).await?;
         cancelled.bounty = self.await_own(which.query_id, which.wait_seconds.unwrap_or(0)).await?;
-        Ok(CallToolResult::structured(replies::bounty(json!(cancelled), self.home.budget_left(&self.allowance)?)))
+        Ok(CallToolResult::structured(replies::bounty(json!(cancelled), self.home.budget_left(&self.allowance()?)?)))
     }
 }
 
 impl Tools {
+    /// The home's list is read at each call, so that an Oracle that the user drops is gone at once.
+    fn allowance(&self) -> Result<Allowance> {
+        Ok(Allowance { oracles: self.home.usual_oracles(&self.allowance.oracles)?, ..self.allowance.clone() })
+    }
+
     async fn status(&self, id: BountyId, wait_seconds: u64) -> Reply {
         let bounty = self.await_own(id, wait_seconds).await?;
-        Ok(CallToolResult::structured(replies::bounty(json!(bounty), self.home.budget_left(&self.allowance)?)))
+        Ok(CallToolResult::structured(replies::bounty(json!(bounty), self.home.budget_left(&self.allowance()?)?)))
     }
 
     /// A model sees only what this home has asked for, and neither what it judges for others nor a private page's terms.

@@ -145,6 +145,7 @@ async fn what_only_reads_gives_equal_results() -> Result<()> {
     let id = text(&paid["query_id"]);
     let sent = text(&all.home.json(&["wallet", "send", "8"]).await?["id"]);
     all.home.json(&["mints", "sync"]).await?;
+    let oracle = all.cast.oracle_key;
 
     let encoded_mint: String = url::form_urlencoded::byte_serialize(mint.as_bytes()).collect();
     let table = [
@@ -157,6 +158,7 @@ async fn what_only_reads_gives_equal_results() -> Result<()> {
         used("recover", "/wallet/recover", json!({})),
         used("mints list --escrow", "/mints?escrow=true", Value::Null).or_tool("find_mints", json!({ "escrow": true })),
         used(format!("mints show {mint}"), format!("/mints/{encoded_mint}"), Value::Null),
+        used(format!("oracles trust {oracle}"), "/oracles/trust", json!({ "oracles": [oracle] })),
         used("oracles", "/oracles", Value::Null).or_tool("find_oracles", json!({})),
         used("jobs", "/jobs", Value::Null),
         used("bounty list", "/bounties", Value::Null),
@@ -339,6 +341,7 @@ async fn what_fails_gives_the_same_code() -> Result<()> {
                 json!({ "approve": true }),
             ),
         ),
+        ("usage", used("oracles untrust x", "/oracles/untrust", json!({ "oracles": ["x"] }))),
         ("no_such_job", used(format!("quote {unknown}"), format!("/jobs/{unknown}/quote"), json!({}))),
     ];
     for (code, one) in &table {

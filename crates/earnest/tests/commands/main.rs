@@ -31,6 +31,7 @@ mod server;
 mod sessions;
 mod sites;
 mod stored;
+mod trusted_oracles;
 mod usage;
 mod wallet;
 mod web_servers;

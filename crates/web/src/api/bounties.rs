@@ -6,9 +6,7 @@ use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use earnest_app::{
-    Bounties, Bounty, BountyFields, BountyId, CancelledBounty, Decided, Decision, DryRun, Forgotten, Oracles,
-};
+use earnest_app::{Bounties, Bounty, BountyFields, BountyId, CancelledBounty, Decided, Decision, DryRun, Forgotten};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +32,6 @@ pub fn routes() -> Routes {
     let reporting = described("report", "One HTML page with a bounty's proven answer and its proof, as a download");
     let report = get_with(report, |call| reporting(call).response::<200, String>());
     Routes::new()
-        .api_route("/oracles", get_with(oracles, described("list_oracles", "The Oracles that announce themselves")))
         .api_route("/bounties", get_with(list, listing).post_with(post, posting))
         .api_route("/bounties/{id}", get_with(show, showing))
         .api_route("/bounties/{id}/cancel", post_with(cancel, cancelling))
@@ -42,10 +39,6 @@ pub fn routes() -> Routes {
         .api_route("/bounties/{id}/verdict", post_with(decide, judging))
         .api_route("/bounties/{id}/files/{version}/{file}", file)
         .api_route("/bounties/{id}/report", report)
-}
-
-async fn oracles(home: CallersHome) -> Reply<Oracles> {
-    Ok(Json(home.oracles().await?))
 }
 
 async fn list(home: CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<Bounties> {

@@ -41,7 +41,7 @@ async fn list(home: CallersHome) -> Reply<Jobs> {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct NewQuote {
-    /// The Oracles that you trust to release your pay. By default, those that the server was started with.
+    /// The Oracles that you trust to release your pay. By default the server's, or else the home's.
     #[serde(default)]
     oracles: Vec<String>,
     /// What you ask, by default the whole bid.

@@ -31,7 +31,7 @@ struct Session {
     signed_in: bool,
     /// The home's key, once signed in.
     pubkey: Option<String>,
-    /// Those that the server was started with, once signed in.
+    /// Once signed in, those that the server was started with, or else those that the home trusts.
     oracles: Vec<String>,
 }
 
@@ -40,7 +40,9 @@ async fn show(app: AppState, headers: HeaderMap) -> Json<Session> {
     let mut session = Session { has_wallet: app.owner.is_some(), signed_in, pubkey: None, oracles: Vec::new() };
     if signed_in {
         session.pubkey = app.owner.map(|key| key.to_hex());
-        session.oracles = app.oracles.iter().map(ToString::to_string).collect();
+        // A list that cannot be read must not lock the user out of the wallet. `/oracles` says what is wrong with it.
+        let oracles = app.home.usual_oracles(&app.oracles).unwrap_or_default();
+        session.oracles = oracles.iter().map(ToString::to_string).collect();
     }
     Json(session)
 }

@@ -1,0 +1,43 @@
+-- Each page that this home has begun to fetch as a Worker. The rows are small, so that totals need read no role state.
+CREATE TABLE work_log (
+    query TEXT PRIMARY KEY,
+    at INTEGER NOT NULL,
+    method TEXT NOT NULL,
+    url TEXT NOT NULL,
+    price INTEGER NOT NULL,
+    stage TEXT NOT NULL,
+    reason TEXT,
+    paid INTEGER NOT NULL
+) STRICT;
+CREATE INDEX work_log_by_time ON work_log (at, paid);
+
+-- Each connection that carried bytes to a site for one of those pages. Earlier schemas kept none.
+CREATE TABLE connections (query TEXT NOT NULL, at INTEGER NOT NULL, host TEXT NOT NULL, port INTEGER NOT NULL) STRICT;
+CREATE INDEX connections_by_query ON connections (query);
+CREATE INDEX connections_by_time ON connections (at);
+
+-- The pages of earlier schemas. A damaged state gives a null where none may be, and so is ignored.
+WITH states AS (
+    SELECT rowid AS number, id, stored_at, iif(json_valid(state), state, '{}') AS state
+    FROM queries WHERE role = 'worker'
+), pages AS MATERIALIZED (
+    SELECT number, id, stored_at,
+        state -> '$.machine.request.body.terms.tlsn_requirements' AS web,
+        state ->> '$.machine.quote.body.amount' AS price,
+        state ->> '$.machine.phase.hired.sealed.selection.target_url' AS private_url,
+        state ->> '$.machine.phase.hired.sealed.selection.private_terms.method' AS private_method,
+        state ->> '$.machine.phase.hired.stage.paid' AS paid,
+        state ->> '$.machine.phase.hired.stage.unpaid' AS reason,
+        (SELECT key FROM json_each(state, '$.machine.phase.hired.stage')) AS stage
+    FROM states WHERE state ->> '$.machine.phase.hired.for_the_rest' = 'over'
+)
+INSERT OR IGNORE INTO work_log
+    SELECT id,
+        coalesce((SELECT min(at) FROM timeline WHERE query = id AND role = 'worker' AND stage = 'working'), stored_at),
+        coalesce(private_method, web ->> 'method', 'GET'),
+        coalesce(private_url, web ->> 'target_url'),
+        CAST(price AS INTEGER),
+        coalesce(stage, 'working'),
+        reason,
+        CAST(coalesce(paid, 0) AS INTEGER)
+    FROM pages WHERE stage IS NOT 'unfunded' ORDER BY number;
