@@ -24,6 +24,7 @@ pub enum CheckOutcome {
 const PRESENT: &str = "The evidence is of the kind that was asked for";
 const VALID: &str = "The proof's signatures and the site's certificate are valid";
 const NOTARY: &str = "It is signed by the agreed notary";
+const FROM: &str = "The Worker has an address in a place that was asked for";
 const SERVER: &str = "It is from the site that was asked";
 const REQUEST: &str = "The request is the one that was asked for";
 const REDIRECTS: &str = "Each redirect is proven, and leads to the next request";
@@ -47,6 +48,7 @@ fn refuted_by(failure: &Failure) -> String {
         MissingEvidence | UnexpectedAttachment => PRESENT,
         InvalidPresentation(_) | OlderLayout(_) => VALID,
         UnknownNotary(_) | UnknownOracle(_) => NOTARY,
+        WrongPlace(_) | UnknownPlace => FROM,
         NoIdentity | WrongServer | WrongHost => SERVER,
         NoTranscript | MalformedRequest(_) | HiddenRequest(_) | MisleadingHeader(_) => REQUEST,
         WrongMethod | WrongPath | WrongBody | WrongHeader(_) => REQUEST,
@@ -94,11 +96,12 @@ impl Claim {
     /// What the claim asserts, in the order in which it is shown.
     fn parts(&self, found: &Examination) -> Vec<String> {
         let possible: &[&str] = match self {
-            Self::Web(_) => &[VALID, NOTARY, SERVER, REQUEST, REDIRECTS, CHALLENGE, TIME, RESPONSE, STATUS],
+            Self::Web(_) => &[VALID, NOTARY, FROM, SERVER, REQUEST, REDIRECTS, CHALLENGE, TIME, RESPONSE, STATUS],
             Self::Photos(_) => &[MANIFEST, SIGNER, CAPTURE, PLACE, TIME, CHALLENGE],
             Self::Task => &[PRESENT],
         };
         let is_asked = |part: &str| match (self, part) {
+            (Self::Web(web), FROM) => !web.from.is_anywhere(),
             (Self::Web(web), REQUEST) => web.target.is_some(),
             (_, REDIRECTS) => found.web.as_ref().is_some_and(|web| !web.redirects.is_empty()),
             (Self::Web(web), CHALLENGE) => web.challenge.is_some(),

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::fetch::{self, OracleKey, Proof, ProvenHop, Redirection};
 use crate::http::{self, Closing, Masked, ShownRequest, ShownResponse};
 use crate::tlsn::{self, NotaryKey, Session, Transcript};
-use crate::{Condition, Failure, Findings, Format, Redirect, Redirects, Roots, Statuses, Target, target};
+use crate::{Condition, Failure, Findings, Format, Redirect, Redirects, Roots, Statuses, Target, WantedPlaces, target};
 
 /// What a presentation is meant to show. A part that is `None` is not checked; with nobody trusted, nothing passes.
 #[derive(Debug, Clone, Default)]
@@ -20,6 +20,8 @@ pub struct WebClaim {
     /// The statuses of the last answer that count.
     pub statuses: Statuses,
     pub conditions: Vec<Condition>,
+    /// Where the Worker has to be. Only a fetch proof can show that.
+    pub from: WantedPlaces,
 }
 
 impl WebClaim {
@@ -40,6 +42,7 @@ impl WebClaim {
 
     fn check_session(&self, session: Session, found: &mut Findings) {
         self.check_notary(session.notary_key, None, session.time, found);
+        self.check_place(found);
         match &session.server_name {
             Some(name) => self.check_first_server(name, found),
             None => found.fail(Failure::NoIdentity),
@@ -64,6 +67,8 @@ impl WebClaim {
         found.server_name = Some(target::server_name(&last.url).to_owned());
         found.url = Some(last.url.clone());
         self.check_notary(proof.notary_key, Some(proof.oracle), proof.time, found);
+        found.place = proof.place;
+        self.check_place(found);
         self.check_first_server(target::server_name(&first.url), found);
         if let Some(request) = self.read_request_of(first, proof, found) {
             self.check_first_request(&request, found);
@@ -89,6 +94,12 @@ impl WebClaim {
             _ => found.fail(Failure::UnknownNotary(notary_key)),
         }
         found.require(self.time.as_ref().is_none_or(|allowed| allowed.contains(&time)), Failure::OutOfTime(time));
+    }
+
+    fn check_place(&self, found: &mut Findings) {
+        if !self.from.admits(found.place) {
+            found.fail(found.place.map_or(Failure::UnknownPlace, Failure::WrongPlace));
+        }
     }
 
     fn check_first_server(&self, server_name: &str, found: &mut Findings) {

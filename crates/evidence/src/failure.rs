@@ -32,6 +32,10 @@ pub enum Failure {
     UnknownOracle(OracleKey),
     #[error("it is from {}, outside the time allowed", utc(*.0))]
     OutOfTime(u64),
+    #[error("the Worker's address is in {0}, which is not a place that was asked for")]
+    WrongPlace(crate::Place),
+    #[error("a place was asked for, and that of the Worker's address is not known")]
+    UnknownPlace,
     #[error("it has no identity proof, so the server could be anyone")]
     NoIdentity,
     #[error("it has no transcript")]

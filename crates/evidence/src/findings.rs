@@ -5,7 +5,7 @@ use url::Url;
 use crate::fetch::{HopName, OracleKey, Paths};
 use crate::http::Header;
 use crate::tlsn::NotaryKey;
-use crate::{Body, Failure, Format, Values};
+use crate::{Body, Failure, Format, Place, Values};
 
 /// What a presentation showed. Unless it is [accepted](Self::accepted), the optional fields are only the file's word.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub struct Findings {
     /// The server that gave the last answer.
     pub server_name: Option<String>,
     pub time: Option<u64>,
+    /// Where the Worker reached the notary from. Only a fetch proof can say.
+    pub place: Option<Place>,
     /// The challenge of a fetch proof.
     pub challenge: Option<[u8; 32]>,
     /// The method and URL of the first request.
@@ -56,7 +58,7 @@ impl Findings {
         self.valid && self.failures.is_empty()
     }
 
-    /// The first failure in one sentence, with the hop and the place that an unfollowed redirect leads to.
+    /// The first failure in one sentence, with the hop and the URL that an unfollowed redirect leads to.
     /// It never quotes the body, nor a path behind a login.
     pub fn cause(&self) -> Option<String> {
         let failure = self.failures.first()?;

@@ -51,9 +51,16 @@ impl fmt::Display for Place {
 impl Country {
     /// Whether a country has this code. Databases also hold codes such as `EU` and `ZZ`, which name none.
     pub fn exists(self) -> bool {
-        let code = self.to_string();
-        // ISO 3166 has no code for Kosovo, and the databases agree on this one.
-        code == "XK" || isocountry::CountryCode::for_alpha2(&code).is_ok()
+        self.name().is_some()
+    }
+
+    /// The country's name in English.
+    pub fn name(self) -> Option<&'static str> {
+        match self.to_string().as_str() {
+            // ISO 3166 has no code for Kosovo, and the databases agree on this one.
+            "XK" => Some("Kosovo"),
+            code => isocountry::CountryCode::for_alpha2(code).ok().map(|country| country.name()),
+        }
     }
 }
 

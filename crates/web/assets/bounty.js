@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { KINDS, ROLES, stageBadge, toneOf } from "./bounties.js";
 import { h } from "./dom.js";
-import { place, proof } from "./evidence.js";
+import { coordinates, proof } from "./evidence.js";
 import { capital, clock, day, host, key, money, sentence, theirs, time, words } from "./format.js";
 import { source } from "./live.js";
 import { mintLink } from "./mints.js";
@@ -18,7 +18,7 @@ export function terms(asked) {
     Headers: asked.request_headers.length > 0 && asked.request_headers.map((header) => h("p", theirs(header))),
     Statuses: asked.statuses !== "2xx" && asked.statuses,
     Conditions: asked.conditions.length > 0 && asked.conditions.map((condition) => h("p", theirs(condition))),
-    Place: asked.near && `Within ${asked.within_km} km of ${place(asked.near)}`,
+    Place: asked.near && `Within ${asked.within_km} km of ${coordinates(asked.near)}`,
     Bid: money(asked.bid),
     Cost: asked.cost?.total > 0 && money(asked.cost.total),
     Mint: h("a", { href: mintLink(asked.mint) }, host(asked.mint)),

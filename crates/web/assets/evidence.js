@@ -10,7 +10,13 @@ const MOST_CHARACTERS = 100_000;
 const DOWNLOAD_START_MS = 60_000;
 const OUTCOMES = { passed: ["✓", "Passed", "good"], failed: ["✕", "Failed", "bad"], not_shown: ["–", "Not checked here", ""] };
 
-export const place = ({ lat, lon }) => `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
+export const coordinates = ({ lat, lon }) => `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
+
+/** @param {{ country: string | null, asn: number | null }} place */
+const workersPlace = ({ country, asn }) => [
+  h("p", dotted(country && `${new Intl.DisplayNames("en", { type: "region" }).of(country)} (${country})`, asn && `AS${asn}`)),
+  h("p.hint", "The Worker has an address there. It could have reached the site by another way."),
+];
 
 // As it was sent: parsing JSON to indent it could change its numbers and drop repeated keys.
 const body = (text) => [
@@ -61,7 +67,7 @@ async function save(href, name) {
 }
 
 function file({ href, name, size: bytes, is_image, time: taken, gps, distance_km, signer }) {
-  const signed = dotted(taken && time(taken), gps && place(gps), distance_km != null && `${distance_km.toFixed(2)} km from the spot`, signer && ["signed by ", theirs(signer)]);
+  const signed = dotted(taken && time(taken), gps && coordinates(gps), distance_km != null && `${distance_km.toFixed(2)} km from the spot`, signer && ["signed by ", theirs(signer)]);
   return h("figure.file",
     is_image && image(href),
     h("figcaption", action(`Save ${name}`, () => save(href, name)), h("span.hint", ` ${size(bytes)}`), signed.length > 0 && h("p.hint", signed)),
@@ -70,14 +76,14 @@ function file({ href, name, size: bytes, is_image, time: taken, gps, distance_km
 
 /**
  * The picked values, the status, and the way to the answer.
- * @param {{ values: Object<string, string>, status: number | null, url: string, redirects: { url: string, status: number }[] }} version
+ * @param {{ values: Object<string, string>, status: number | null, url: string, redirects: { url: string, status: number }[], place: object | null }} version
  */
-function pageFacts({ values, status, url, redirects }) {
+function pageFacts({ values, status, url, redirects, place }) {
   const picked = Object.entries(values).map(([name, value]) => h("div", h("dt", theirs(name)), h("dd", theirs(value))));
   const hop = (from) => h("p", `${from.status} from `, h("code", theirs(from.url)));
   return [
     picked.length > 0 && h("dl.facts.values", picked),
-    status != null && facts({ Redirects: redirects.length > 0 && redirects.map(hop), Status: hop({ status, url }) }),
+    status != null && facts({ Redirects: redirects.length > 0 && redirects.map(hop), Status: hop({ status, url }), Place: place && workersPlace(place) }),
   ];
 }
 

@@ -4,7 +4,7 @@ import { post } from "./api.js";
 import { KINDS } from "./bounties.js";
 import { terms } from "./bounty.js";
 import { h } from "./dom.js";
-import { place } from "./evidence.js";
+import { coordinates } from "./evidence.js";
 import { host, key, money, theirs, time } from "./format.js";
 import { source } from "./live.js";
 import { askToTrust } from "./mint.js";
@@ -37,7 +37,7 @@ export function jobsPage({ session, signal }) {
   const row = (job) => h(".row",
     h(".main",
       h("p.title.clamp", theirs(job.description)),
-      h("p.hint", dotted(KINDS[job.kind], job.near && `within ${job.within_km} km of ${place(job.near)}`, ["open until ", time(job.expires_at)])),
+      h("p.hint", dotted(KINDS[job.kind], job.near && `within ${job.within_km} km of ${coordinates(job.near)}`, ["open until ", time(job.expires_at)])),
       !job.mint_is_trusted && h("p.hint", `It pays at ${host(job.mint)}, which you do not trust.`),
     ),
     h(".side",

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use earnest_evidence::photo::PhotoFindings;
-use earnest_evidence::{Check, Coordinates, Examination, Failure, FailureCode};
+use earnest_evidence::{Check, Coordinates, Examination, Failure, FailureCode, Place};
 use earnest_node::{Version, Versions};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -246,6 +246,15 @@ impl Content {
         if !is_vouched_for(&|url, _| *url == agreed.url) {
             agreed.url = None;
         }
+        // Oracles have different databases, so they may agree on the country and not on the network.
+        let places = || sightings.iter().filter_map(|(.., page)| page.place);
+        let country = places()
+            .filter_map(|place| place.country)
+            .find(|country| is_vouched_for(&|_, page| page.place.is_some_and(|place| place.country == Some(*country))));
+        let asn = places()
+            .filter_map(|place| place.asn)
+            .find(|asn| is_vouched_for(&|_, page| page.place.is_some_and(|place| place.asn == Some(*asn))));
+        agreed.page.place = Place::new(country, asn);
         agreed
     }
 

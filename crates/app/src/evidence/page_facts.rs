@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use earnest_evidence::{Findings, Values};
+use earnest_evidence::{Findings, Place, Values};
 use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
 
-/// The status, the headers and the picked values of a site's answer, and the redirects that led to it.
+/// The status, the headers and the picked values of a site's answer, and the way that it came.
 #[derive(Debug, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PageFacts {
@@ -20,6 +20,8 @@ pub struct PageFacts {
     /// The value of each pick under its name, in the order of the picks.
     #[schemars(with = "BTreeMap<String, String>")]
     pub values: Values,
+    /// The country and the network of the Worker's address, if the Oracle knew them.
+    pub place: Option<Place>,
 }
 
 /// A hop whose answer led to another.
@@ -42,7 +44,13 @@ impl PageFacts {
             headers.entry(name).and_modify(append).or_insert_with(|| header.value.clone());
         }
         let redirects = found.redirects.iter().map(|hop| Redirect { url: hop.url.clone(), status: hop.status });
-        Self { status: found.status, headers, redirects: redirects.collect(), values: found.values.clone() }
+        Self {
+            status: found.status,
+            headers,
+            redirects: redirects.collect(),
+            values: found.values.clone(),
+            place: found.place,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use earnest_evidence::photo::{self, PhotoClaim, TrustList};
-use earnest_evidence::{Format, WebClaim, tlsn};
+use earnest_evidence::{Format, WantedPlaces, WebClaim, tlsn};
 use earnest_net::{Address, Limits, Request};
 use nostr::PublicKey;
 use serde::Serialize;
@@ -35,6 +35,8 @@ pub struct ProofClaim {
     pub pick: Vec<String>,
     /// The statuses that count as an answer, as in `200,404`. By default `2xx`.
     pub status: Option<String>,
+    /// The places, one of which it has to name as the Worker's: countries such as `DE`, or networks such as `AS3320`.
+    pub from: Vec<String>,
     /// The Oracles that are trusted, which is enough for a fetch proof.
     pub oracles: Vec<PublicKey>,
     /// The notaries that are trusted. Without one or an Oracle, no presentation is accepted.
@@ -110,9 +112,10 @@ impl Home {
     pub(super) fn read_claimed(&self, file: &Path, claim: ProofClaim) -> Result<ClaimedFile> {
         let conditions = parse_conditions(&claim.expect, &claim.contains, &claim.regex, &claim.pick)?;
         let statuses = parse_statuses(claim.status.as_deref())?;
+        let from = WantedPlaces::parse(&claim.from).map_err(Error::usage)?;
         let area = parse_area(claim.near.as_deref(), claim.within.as_deref())?;
         let names_a_witness = !claim.oracles.is_empty() || !claim.notary_keys.is_empty();
-        let is_about_an_answer = claim.status.is_some() || !conditions.is_empty();
+        let is_about_an_answer = claim.status.is_some() || !from.is_anywhere() || !conditions.is_empty();
         let is_about_a_page = claim.url.is_some() || claim.post.is_some() || names_a_witness || is_about_an_answer;
         let bytes = input::read_bytes(file, MAX_PROOF_FILE)?;
         let latest = nostr::Timestamp::now() + self.config().node.timing.skew;
@@ -122,8 +125,9 @@ impl Home {
         if area.is_some() || photo::media_type(&bytes).is_some() {
             if is_about_a_page {
                 let clash = if area.is_some() { "--near is for a photo" } else { "this is a photo" };
-                let message =
-                    format!("{clash}; --url, --oracle, --notary-key, --status and conditions are for a presentation");
+                let message = format!(
+                    "{clash}; --url, --oracle, --notary-key, --from, --status and conditions are for a presentation"
+                );
                 return Err(Error::usage(message));
             }
             return Ok(ClaimedFile::Photo(bytes, PhotoClaim { area, time, challenge: claim.challenge }));
@@ -136,6 +140,7 @@ impl Home {
             time,
             conditions,
             statuses,
+            from,
             oracles: claim.oracles.iter().map(|oracle| oracle.to_bytes().into()).collect(),
         };
         let presentation = if Format::of(&bytes).is_some() {

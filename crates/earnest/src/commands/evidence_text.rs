@@ -68,6 +68,11 @@ pub fn hops(url: &Url, page: &PageFacts) -> Vec<String> {
     redirects.chain(page.status.map(|status| format!("Status   {status} from {url}"))).collect()
 }
 
+/// A line for the place of the Worker's address, if the proof has it.
+pub fn place(page: &PageFacts) -> Option<String> {
+    page.place.map(|place| format!("Place    {place}"))
+}
+
 /// Each value after its name, and on one line, so that none can pass for another.
 pub fn named_values(values: &Values) -> impl Iterator<Item = String> {
     let on_one_line = |value: &str| printable(&value.replace(['\r', '\n', '\t'], " "), usize::MAX);
@@ -139,13 +144,16 @@ pub fn tell_doubts(answer: &Answer, output: Output) {
     }
 }
 
-/// Gives the status and the way to the answer, unless that was a plain 200.
+/// Gives the status and the way to the answer, unless that was a plain 200, and the Worker's place.
 pub fn tell_hops(answer: &Answer, terms: &BountyTerms, output: Output) {
     let page = &answer.agreed.page;
     if let Some(url) = answer.agreed.url.as_ref().or(terms.url.as_ref())
         && (page.status != Some(200) || !page.redirects.is_empty())
     {
         hops(url, page).iter().for_each(|line| output.note(line));
+    }
+    if let Some(line) = place(page) {
+        output.note(&line);
     }
 }
 

@@ -75,6 +75,9 @@ struct Claim {
     notary_key: Vec<NotaryKey>,
     #[command(flatten)]
     question: Question,
+    /// A country or network that the Worker's address has to be in, as in DE or AS3320; several mean any of them
+    #[arg(long, value_name = "PLACE")]
+    from: Vec<String>,
     /// The value that its X-Earnest-Challenge header, or a photo's manifest, has to show
     #[arg(long, value_name = "HEX", value_parser = input::bytes32)]
     challenge: Option<[u8; 32]>,
@@ -112,7 +115,7 @@ impl Command {
 
 impl Claim {
     fn parse(self) -> Result<ProofClaim> {
-        let Self { url, oracle, notary_key: notary_keys, question, challenge, since } = self;
+        let Self { url, oracle, notary_key: notary_keys, question, from, challenge, since } = self;
         let Question { expect, contains, regex, pick, status, post } = question;
         Ok(ProofClaim {
             url,
@@ -122,6 +125,7 @@ impl Claim {
             regex,
             pick,
             status,
+            from,
             oracles: input::keys(&oracle)?,
             notary_keys,
             near: None,
@@ -194,6 +198,7 @@ fn facts(found: &Verification) -> String {
     let mut lines = Vec::from_iter(found.request.as_ref().map(|request| format!("Request  {request}")));
     lines.extend(found.url.iter().flat_map(|url| evidence_text::hops(url, &found.page)));
     lines.extend(found.facts.time.map(|time| format!("Time     {}", output::utc(time))));
+    lines.extend(evidence_text::place(&found.page));
     lines.extend(found.oracle.as_ref().map(|oracle| format!("Oracle   {oracle}")));
     lines.push(format!("Notary   {notary}"));
     // An answer that is not proven is not put where it could be taken for one that is.

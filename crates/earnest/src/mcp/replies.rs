@@ -80,6 +80,7 @@ pub fn receipts(receipts: &Receipts) -> Value {
 pub fn bounty(mut bounty: Value, budget_left: u64) -> Value {
     let mut own =
         pick(&bounty, &["query_id", "state", "stage", "ending", "paid", "refund_at", "proven", "status", "cost"]);
+    own["place"] = bounty["place"].clone();
     own["fetched_at"] = bounty["time"].clone();
     own["oracles_differ"] = bounty["differs"].clone();
     own["budget_left"] = budget_left.into();

@@ -48,7 +48,7 @@ impl Vectors {
             answer: Answer { bytes: hop.answer.into(), closing: hop.closing },
             handshake: hop.handshake,
         });
-        Fetch { time: proof.time, challenge: proof.challenge, hops: hops.collect() }
+        Fetch { time: proof.time, challenge: proof.challenge, hops: hops.collect(), place: proof.place }
     }
 
     fn sign(&self, fetch: &Fetch) -> Vec<u8> {
@@ -130,7 +130,7 @@ fn receive(mut bytes: &[u8], largest: usize, rng: &mut StdRng) -> Option<Answer>
 #[test]
 fn however_an_answer_arrives_the_verifier_follows_the_client() {
     let vectors = Vectors::read();
-    let Fetch { time, challenge, hops } = vectors.fetch(&vectors.proofs[0]);
+    let Fetch { time, challenge, hops, .. } = vectors.fetch(&vectors.proofs[0]);
     let target = Target::get(hops[0].url.clone()).unwrap();
     let claim = WebClaim { target: Some(target.clone()), challenge: Some(challenge), ..vectors.claim.clone() };
     let answers = answers();

@@ -28,6 +28,7 @@ pub(crate) use redirect::{Redirection, location};
 pub(crate) use request::Draft;
 pub use verify::{Proof, verify};
 
+use crate::Place;
 use crate::http::{Answer, Closing};
 use crate::tlsn::NotarySigner;
 
@@ -41,6 +42,8 @@ pub struct Fetch {
     pub time: u64,
     pub challenge: [u8; 32],
     pub hops: Vec<Hop>,
+    /// Where the Worker that carried it reached the notary from, if the notary knows.
+    pub place: Option<Place>,
 }
 
 /// One request and its answer, on a connection of their own. It may be private, so a log gets none of it.
@@ -75,6 +78,7 @@ impl Fetch {
             notary_key: notary.key().to_bytes(),
             endorsement: *endorsement,
             hops: self.hops.iter().map(Hop::as_proven).collect(),
+            place: self.place,
         };
         cose::sign(&payload, notary)
     }

@@ -36,7 +36,7 @@ impl Navigation {
     /// `time` is when the fetch begins. With [`Format::Tlsnotary`] no redirect is followed, as its file has one hop.
     pub fn new(target: Target, challenge: [u8; 32], time: u64, format: Format) -> Self {
         Self {
-            fetch: Fetch { time, challenge, hops: Vec::new() },
+            fetch: Fetch { time, challenge, hops: Vec::new(), place: None },
             format,
             hop_number: 1,
             plain_url: None,

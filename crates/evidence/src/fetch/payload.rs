@@ -1,5 +1,7 @@
 //! What a fetch proof says, and its CBOR. The reader knows each field's type, so no file can choose its own nesting.
 
+use std::num::NonZeroU32;
+
 use minicbor::bytes::ByteArray;
 use minicbor::encode::{self, Write};
 use minicbor::{Decoder, Encode, Encoder};
@@ -11,10 +13,12 @@ use super::{Endorsement, MAX_REDIRECTS, ProvenHop, ServerHandshake, TlsVersion};
 use crate::certificates::MAX_CERTIFICATES;
 use crate::http::Closing;
 use crate::tlsn::Invalid;
-use crate::{Target, credentials, headers};
+use crate::{Place, Target, credentials, headers};
 
-const VERSION: u64 = 1;
-const PAYLOAD_FIELDS: u64 = 7;
+/// A proof has the lowest version that can hold it, so that one without a place suits every verifier.
+const VERSION_WITHOUT_PLACE: u64 = 1;
+const VERSION_WITH_PLACE: u64 = 2;
+const FIELDS_WITHOUT_PLACE: u64 = 7;
 const HOP_FIELDS: u64 = 10;
 /// Each secret header takes at least two of the bytes that they may have in all.
 const MAX_SECRET_HEADERS: usize = credentials::MAX_BYTES / 2;
@@ -25,15 +29,24 @@ pub(super) struct Payload<'a> {
     pub notary_key: [u8; 33],
     pub endorsement: Endorsement,
     pub hops: Vec<ProvenHop<'a>>,
+    pub place: Option<Place>,
 }
 
 impl Encode<()> for Payload<'_> {
     fn encode<W: Write>(&self, encoder: &mut Encoder<W>, _: &mut ()) -> Result<(), encode::Error<W::Error>> {
-        encoder.array(PAYLOAD_FIELDS)?.u64(VERSION)?.u64(self.time)?.bytes(&self.challenge)?;
+        match self.place {
+            None => encoder.array(FIELDS_WITHOUT_PLACE)?.u64(VERSION_WITHOUT_PLACE)?,
+            Some(_) => encoder.array(FIELDS_WITHOUT_PLACE + 1)?.u64(VERSION_WITH_PLACE)?,
+        };
+        encoder.u64(self.time)?.bytes(&self.challenge)?;
         encoder.bytes(&self.notary_key)?;
         encoder.bytes(&self.endorsement.oracle.to_bytes())?.bytes(&self.endorsement.signature)?;
         encoder.array(self.hops.len() as u64)?;
-        self.hops.iter().try_for_each(|hop| write_hop(encoder, hop))
+        self.hops.iter().try_for_each(|hop| write_hop(encoder, hop))?;
+        if let Some(Place { country, asn }) = self.place {
+            encoder.array(2)?.encode(country.map(|country| country.to_string()))?.encode(asn)?;
+        }
+        Ok(())
     }
 }
 
@@ -51,7 +64,7 @@ fn write_hop<W: Write>(encoder: &mut Encoder<W>, hop: &ProvenHop<'_>) -> Result<
 impl<'a> Payload<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self, Invalid> {
         let payload = Reader(Decoder::new(bytes)).payload()?;
-        // This also settles the number of fields in each array, and the spelling of each URL.
+        // This also settles the number of fields in each array, and the spelling of each URL and of the country.
         require_encoding(&payload, bytes)?;
         Ok(payload)
     }
@@ -63,8 +76,8 @@ impl<'a> Reader<'a> {
     fn payload(&mut self) -> Result<Payload<'a>, Invalid> {
         self.read(Decoder::array)?;
         let version = self.read(Decoder::u64)?;
-        if version != VERSION {
-            return Err(Invalid::Malformed(format!("it is of version {version}, and only {VERSION} is read").into()));
+        if ![VERSION_WITHOUT_PLACE, VERSION_WITH_PLACE].contains(&version) {
+            return Err(Invalid::Malformed(format!("it is of version {version}, and only 1 and 2 are read").into()));
         }
         Ok(Payload {
             time: self.read(Decoder::u64)?,
@@ -72,7 +85,16 @@ impl<'a> Reader<'a> {
             notary_key: self.fixed_bytes()?,
             endorsement: Endorsement { oracle: self.fixed_bytes()?.into(), signature: self.fixed_bytes()? },
             hops: self.list("hops", MAX_REDIRECTS + 1, Self::hop)?,
+            place: if version == VERSION_WITH_PLACE { Some(self.place()?) } else { None },
         })
+    }
+
+    fn place(&mut self) -> Result<Place, Invalid> {
+        self.read(Decoder::array)?;
+        let country = self.read(Decoder::decode::<Option<&str>>)?.map(str::parse).transpose();
+        let country = country.map_err(|_| Invalid::Malformed("its country is not two letters".into()))?;
+        let asn = self.read(Decoder::decode::<Option<NonZeroU32>>)?;
+        Place::new(country, asn).ok_or(Invalid::Malformed("its place has neither a country nor a network".into()))
     }
 
     fn hop(&mut self) -> Result<ProvenHop<'a>, Invalid> {

@@ -4,7 +4,7 @@ use super::cose::{Envelope, is_proof};
 use super::payload::Payload;
 use super::{OracleKey, ProvenHop};
 use crate::tlsn::{Invalid, MAX_BYTES, NotaryKey};
-use crate::{Roots, target};
+use crate::{Place, Roots, target};
 
 /// What a sound fetch proof says. It is true only if its Oracle or its notary key was trusted beforehand.
 pub struct Proof<'a> {
@@ -15,6 +15,8 @@ pub struct Proof<'a> {
     pub oracle: OracleKey,
     /// There is at least one. That each follows from the one before is for [`WebClaim`](crate::WebClaim) to check.
     pub hops: Vec<ProvenHop<'a>>,
+    /// Where the Worker reached the notary from, if the notary knew.
+    pub place: Option<Place>,
 }
 
 /// Checks a fetch proof's encoding and cryptography, and nothing else. It hashes each answer once and copies none.
@@ -26,7 +28,7 @@ pub fn verify<'a>(file: &'a [u8], roots: &Roots) -> Result<Proof<'a>, Invalid> {
         return Err(Invalid::NotAPresentation);
     }
     let envelope = Envelope::read(file)?;
-    let Payload { time, challenge, notary_key, endorsement, hops } = Payload::read(envelope.payload)?;
+    let Payload { time, challenge, notary_key, endorsement, hops, place } = Payload::read(envelope.payload)?;
     if hops.is_empty() {
         return Err(Invalid::Malformed("it has no hop".into()));
     }
@@ -37,5 +39,5 @@ pub fn verify<'a>(file: &'a [u8], roots: &Roots) -> Result<Proof<'a>, Invalid> {
     for hop in &hops {
         hop.handshake.check(target::server_name(&hop.url), time, roots)?;
     }
-    Ok(Proof { time, challenge, notary_key, oracle: endorsement.oracle, hops })
+    Ok(Proof { time, challenge, notary_key, oracle: endorsement.oracle, hops, place })
 }

@@ -7,8 +7,10 @@ use k256::ecdsa::{Signature, SigningKey};
 
 use crate::web::NOTARY_SECRET;
 
-/// The place of the hops in the payload.
+/// The index of the hops in the payload.
 pub const HOPS: usize = 6;
+/// The index of the Worker's place.
+pub const PLACE: usize = 7;
 
 /// The proof after `change`, with a good signature.
 pub fn envelope(file: &[u8], change: impl FnOnce(&mut CoseSign1)) -> Vec<u8> {

@@ -32,6 +32,19 @@ fn each_kind_of_certificate_is_proven_in_each_version_of_tls() {
 }
 
 #[test]
+fn a_claim_about_a_place_needs_a_proof_that_names_one_of_its_places() {
+    let web = Web::new();
+    let placeless = web.fetch(get(URL), &[PAGE]);
+    let german = fetch::Fetch { place: Place::new("DE".parse().ok(), 3320.try_into().ok()), ..placeless.clone() };
+    let from = |places: &str| WebClaim { from: places.parse().unwrap(), ..claim(get(URL)) };
+    for places in ["DE", "AS3320", "JP,DE"] {
+        assert!(web.check(&from(places), &german).accepted(), "{places}");
+    }
+    assert_eq!(codes(&web.check(&from("JP,AS2516"), &german)), ["wrong_place"]);
+    assert_eq!(codes(&web.check(&from("DE"), &placeless)), ["unknown_place"]);
+}
+
+#[test]
 fn the_client_refuses_the_servers_that_a_verifier_would() {
     let mut web = Web::new();
     for version in [TlsVersion::V12, TlsVersion::V13] {

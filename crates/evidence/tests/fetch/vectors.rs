@@ -7,10 +7,10 @@ use coset::cbor::Value as Cbor;
 use earnest_evidence::fetch::{self, Endorsement, Fetch, Hop, TlsVersion};
 use earnest_evidence::http::{Answer, Closing};
 use earnest_evidence::tlsn::NotarySigner;
-use earnest_evidence::{Findings, Headers, Method, Roots, Target, WebClaim};
+use earnest_evidence::{Findings, Headers, Method, Place, Roots, Target, WebClaim};
 use serde_json::{Value, json};
 
-use crate::edit::{self, HOPS};
+use crate::edit::{self, HOPS, PLACE};
 use crate::web::*;
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/proof-vectors.json");
@@ -50,6 +50,7 @@ fn each_good_vector_shows_what_it_says() {
             "url": findings.url,
             "status": findings.status,
             "body": findings.body.unwrap().text(),
+            "place": findings.place,
         });
         assert_eq!(shown, vector["shows"], "{}", vector["name"]);
     }
@@ -67,7 +68,7 @@ fn each_good_vector_is_what_we_would_write() {
             answer: Answer { bytes: hop.answer.into(), closing: hop.closing },
             handshake: hop.handshake,
         });
-        let fetch = Fetch { time: proof.time, challenge: proof.challenge, hops: hops.collect() };
+        let fetch = Fetch { time: proof.time, challenge: proof.challenge, hops: hops.collect(), place: proof.place };
         assert!(sign(&fetch) == file, "{}", vector["name"]);
     }
 }
@@ -82,9 +83,14 @@ fn each_bad_vector_fails_for_its_one_reason() {
 fn make() -> Value {
     let mut web = Web::new();
     let mut bad = bad_encodings(&web);
+    bad.extend(bad_places(&web));
     bad.extend(bad_signatures(&web));
     bad.extend(bad_exchanges(&web));
     let mut good = good_exchanges(&web);
+    for (name, country, asn) in [("a place", "DE", 3320), ("only a country", "DE", 0), ("only a network", "", u32::MAX)]
+    {
+        good.push(good_vector(name, &fetch_from(&web, country, asn), "GET", URL));
+    }
     for key in [Key::Rsa, Key::P256, Key::P384, Key::Ed25519] {
         for version in [TlsVersion::V12, TlsVersion::V13] {
             web.key = key;
@@ -104,8 +110,7 @@ fn make() -> Value {
 }
 
 fn good_vector(name: &str, fetch: &Fetch, method: &str, last_url: &str) -> Value {
-    let shows =
-        json!({ "request": format!("{method} {URL}"), "url": last_url, "status": 200, "body": r#"{"price":12.5}"# });
+    let shows = json!({ "request": format!("{method} {URL}"), "url": last_url, "status": 200, "body": r#"{"price":12.5}"#, "place": fetch.place });
     json!({ "name": name, "shows": shows, "proof": hex::encode(sign(fetch)) })
 }
 
@@ -172,7 +177,8 @@ fn bad_encodings(web: &Web) -> Vec<Value> {
             "an array without a length",
             edit::payload_bytes(&file, |bytes| *bytes = [&[0x9f], &bytes[1..], &[0xff]].concat()),
         ),
-        ("version 2", edit::payload(&file, |fields| fields[0] = 2.into())),
+        ("version 2 without a place", edit::payload(&file, |fields| fields[0] = 2.into())),
+        ("version 3", edit::payload(&file, |fields| fields[0] = 3.into())),
         ("an eighth field", edit::payload(&file, |fields| fields.push(Cbor::Null))),
         ("a challenge of 31 bytes", edit::payload(&file, |fields| fields[2] = CHALLENGE[1..].into())),
         ("no hop", edit::payload(&file, |fields| repeated(&mut fields[HOPS], 0))),
@@ -182,6 +188,28 @@ fn bad_encodings(web: &Web) -> Vec<Value> {
         ("a secret header with a value", edit::first_hop(&file, |hop| hop[2] = Cbor::Array(vec!["A: b".into()]))),
         ("TLS 1.1", edit::first_hop(&file, |hop| hop[5] = 0x0302.into())),
         ("17 certificates", edit::first_hop(&file, with_17_certificates)),
+    ];
+    files.iter().map(|(name, file)| bad_vector(name, "invalid_presentation", file)).collect()
+}
+
+fn fetch_from(web: &Web, country: &str, asn: u32) -> Fetch {
+    Fetch { place: Place::new(country.parse().ok(), asn.try_into().ok()), ..web.fetch(get(URL), &[PAGE]) }
+}
+
+fn bad_places(web: &Web) -> Vec<Value> {
+    let file = sign(&fetch_from(web, "DE", 3320));
+    let with_place = |parts: Vec<Cbor>| edit::payload(&file, |fields| fields[PLACE] = Cbor::Array(parts));
+    let mut moved = file.clone();
+    moved[memchr::memmem::rfind(&file, b"\x82\x62DE").unwrap() + 3] = b'K';
+    let files = [
+        ("a place that was changed after signing", moved),
+        ("a place in version 1", edit::payload(&file, |fields| fields[0] = 1.into())),
+        ("a place with neither part", with_place(vec![Cbor::Null, Cbor::Null])),
+        ("a place with a third part", with_place(vec!["DE".into(), 3320.into(), Cbor::Null])),
+        ("a country in lower case", with_place(vec!["de".into(), 3320.into()])),
+        ("a country of three letters", with_place(vec!["DEU".into(), 3320.into()])),
+        ("network 0", with_place(vec!["DE".into(), 0.into()])),
+        ("a network of 33 bits", with_place(vec!["DE".into(), (1_u64 << 32).into()])),
     ];
     files.iter().map(|(name, file)| bad_vector(name, "invalid_presentation", file)).collect()
 }

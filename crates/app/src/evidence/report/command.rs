@@ -26,6 +26,9 @@ pub(super) fn verify_command(file_name: &str, claim: &WebClaim, found: &Findings
     if let Some(challenge) = claim.challenge {
         add("challenge", &hex::encode(challenge));
     }
+    if !claim.from.is_anywhere() {
+        add("from", &claim.from.names().join(","));
+    }
     if !claim.statuses.is_default() {
         add("status", &claim.statuses.to_string());
     }

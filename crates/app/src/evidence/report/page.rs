@@ -100,6 +100,10 @@ impl<'a> Page<'a> {
         self.testimonies.iter().any(|testimony| testimony.found.notary_key.is_some_and(|key| key.is_well_known()))
     }
 
+    fn has_a_place(&self) -> bool {
+        self.testimonies.iter().any(|testimony| testimony.found.place.is_some())
+    }
+
     /// The hash by which the page's policy allows its one style sheet.
     fn style_hash(&self) -> String {
         BASE64_STANDARD.encode(Hash32::of(STYLE.as_bytes()).0)
@@ -142,6 +146,14 @@ impl Testimony<'_> {
 
     fn time(&self) -> String {
         self.found.time.map(utc).unwrap_or_default()
+    }
+
+    /// The Worker's place in words, as in `Germany (DE), in the network AS3320`.
+    fn place(&self) -> Option<String> {
+        let place = self.found.place?;
+        let country = place.country.map(|code| code.name().map_or(code.to_string(), |name| format!("{name} ({code})")));
+        let network = place.asn.map(|asn| format!("the network AS{asn}"));
+        Some(country.into_iter().chain(network).join(", in "))
     }
 
     /// The last status with its usual meaning, as in `451 Unavailable For Legal Reasons`.
