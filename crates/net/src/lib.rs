@@ -26,7 +26,7 @@ mod text;
 pub use error::{Fault, NetError};
 pub use http::{Limits, Request, Response};
 pub use net::{BadLocalAddress, BadRoots, Net, WebSocket, tls_provider};
-pub use policy::{Address, Forbidden, Network, Source};
+pub use policy::{Address, Forbidden, Network, Source, is_onion};
 pub use progress::{Progress, Stalled};
 pub use proxy::{BadProxy, BadProxyVariable, Proxies, Proxy};
 pub use text::{base_url, pasted_url, printable, under};

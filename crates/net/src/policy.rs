@@ -128,7 +128,7 @@ pub(crate) fn is_localhost(name: &str) -> bool {
 }
 
 /// Whether a name is that of a Tor onion service.
-pub(crate) fn is_onion(name: &str) -> bool {
+pub fn is_onion(name: &str) -> bool {
     name.trim_end_matches('.').ends_with(".onion")
 }
 

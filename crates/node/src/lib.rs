@@ -31,6 +31,7 @@ mod known_oracles;
 pub mod mailbox;
 mod node;
 mod oracle;
+pub mod places;
 mod program;
 mod recovery;
 mod requester;

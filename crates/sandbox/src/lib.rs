@@ -28,6 +28,7 @@ mod listings;
 mod mailbox;
 mod mint;
 mod outside;
+pub mod places;
 mod prover;
 mod rate_limits;
 mod relay;

@@ -52,6 +52,7 @@ impl Sandbox {
         };
         std::fs::write(sandbox.ca_file(), &sandbox.site.root_pem)?;
         std::fs::write(sandbox.trust_list_file(), sandbox.camera.trust_list_pem())?;
+        std::fs::write(sandbox.places_file(), crate::places::made_up()?)?;
         Ok(sandbox)
     }
 
@@ -66,6 +67,11 @@ impl Sandbox {
 
     pub fn trust_list_file(&self) -> PathBuf {
         self.path("camera-root.pem")
+    }
+
+    /// The database in which [`crate::places::IN_GERMANY`] and [`crate::places::IN_JAPAN`] have their places.
+    pub fn places_file(&self) -> PathBuf {
+        self.path("places.mmdb")
     }
 
     pub fn net(&self) -> anyhow::Result<Net> {
