@@ -43,6 +43,7 @@ mod shell;
 mod trusted_oracles;
 mod upkeep;
 mod wallet;
+mod work_log;
 
 pub use earnest_directory as directory;
 pub use earnest_evidence::tlsn::NotaryKey;
@@ -79,3 +80,4 @@ pub use self::shell::shell_word;
 pub use self::trusted_oracles::{MAX_LISTED_ORACLES, TrustedOracles};
 pub use self::upkeep::*;
 pub use self::wallet::*;
+pub use self::work_log::*;

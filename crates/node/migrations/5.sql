@@ -12,9 +12,16 @@ CREATE TABLE work_log (
 CREATE INDEX work_log_by_time ON work_log (at, paid);
 
 -- Each connection that carried bytes to a site for one of those pages. Earlier schemas kept none.
-CREATE TABLE connections (query TEXT NOT NULL, at INTEGER NOT NULL, host TEXT NOT NULL, port INTEGER NOT NULL) STRICT;
+CREATE TABLE connections (
+    query TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    -- The host's registrable domain, by which fetches are limited.
+    site TEXT NOT NULL,
+    host TEXT NOT NULL,
+    port INTEGER NOT NULL
+) STRICT;
 CREATE INDEX connections_by_query ON connections (query);
-CREATE INDEX connections_by_time ON connections (at);
+CREATE INDEX connections_by_site ON connections (site, at);
 
 -- The pages of earlier schemas. A damaged state gives a null where none may be, and so is ignored.
 WITH states AS (

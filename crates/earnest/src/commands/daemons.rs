@@ -13,11 +13,14 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use url::{Host, Url};
 
+use super::work_log;
 use crate::input;
 use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct WorkArguments {
+    #[command(subcommand)]
+    command: Option<WorkCommand>,
     /// An Oracle that you trust to release your pay, as hex or npub [default: those that the home trusts]
     #[arg(long, value_name = "KEY", num_args = 1.., value_delimiter = ',')]
     oracle: Vec<String>,
@@ -51,6 +54,12 @@ pub struct WorkArguments {
     /// Your TLSNotary prover, for requests that name outside notaries; it gets each job as JSON on stdin
     #[arg(long, value_name = "COMMAND", value_parser = program)]
     prover: Option<Program>,
+}
+
+#[derive(clap::Subcommand)]
+enum WorkCommand {
+    /// Show what was fetched from your address, when and for how much, with totals by day
+    Log(work_log::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -115,6 +124,9 @@ fn domain(text: &str) -> Result<String, String> {
 
 impl WorkArguments {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
+        if let Some(WorkCommand::Log(arguments)) = self.command {
+            return arguments.run(home, output);
+        }
         let policy = WorkerPolicy {
             least_price: self.min_price.into(),
             price: self.price.map(Into::into),

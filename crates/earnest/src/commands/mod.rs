@@ -20,6 +20,7 @@ mod reports;
 mod serve;
 mod spend;
 mod wallet;
+mod work_log;
 
 use clap::CommandFactory;
 use earnest_app::Home;

@@ -35,6 +35,7 @@ mod trusted_oracles;
 mod usage;
 mod wallet;
 mod web_servers;
+mod work_log;
 
 #[test]
 fn invariant_18_the_bounties_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {

@@ -131,6 +131,26 @@ async fn homes_of_schema_4_open_whole() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_pages_of_each_earlier_schema_are_in_the_work_log() -> Result<()> {
+    for (schema, pay, reason) in
+        [(1, 64, "condition_unmet"), (2, 31, "condition_unmet"), (3, 64, "condition_unmet"), (4, 64, "bad_status")]
+    {
+        let folder = tempfile::tempdir()?;
+        let worker = restore(schema, "worker", folder.path())?;
+        // A damaged state must not keep the home from opening.
+        let damaged =
+            "INSERT INTO queries (role, id, standing, awaits_events, has_effects, stored_at, expires_at, state)
+            VALUES ('worker', 'x', 'done', 0, 0, 0, 0, '{')";
+        rusqlite::Connection::open(worker.path.join("bounties.db"))?.execute(damaged, [])?;
+        let log = worker.json(&["work", "log"]).await?;
+        assert_eq!(log["total"], json!({ "jobs": 2, "paid_jobs": 1, "paid": pay }), "{schema}");
+        assert_eq!(json!([log["jobs"][0]["reason"], log["jobs"][1]["outcome"]]), json!([reason, "paid"]), "{schema}");
+        assert!(text(&log["jobs"][1]["url"]).starts_with("https://localhost:"), "{log}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_home_of_schema_2_that_has_lost_its_bounties_is_refused_and_not_migrated() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let home = restore(2, "worker", folder.path())?;

@@ -6,6 +6,7 @@ mod lists;
 mod migrations;
 mod spending;
 mod timeline;
+mod work_log;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -22,6 +23,7 @@ pub use self::findings::Finding;
 use self::migrations::MIGRATIONS;
 pub use self::spending::{Charge, IdempotentCall};
 pub use self::timeline::TimelineRow;
+pub use self::work_log::{ConnectionRow, WorkDayRow, WorkLogRow};
 use crate::{Error, Result};
 
 pub const FILE: &str = "bounties.db";
@@ -132,6 +134,7 @@ impl Store {
             let has_new_status = state.machine.status() != before.machine.status();
             if has_new_status {
                 timeline::add(db, &state.machine, now)?;
+                work_log::follow(db, &state.machine, now)?;
             }
             if let Some(event) = cause {
                 db.run("INSERT OR IGNORE INTO taken VALUES (?, ?, ?)", (M::ROLE, Text(id), event.as_bytes()))?;

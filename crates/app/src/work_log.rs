@@ -1,0 +1,187 @@
+//! What a Worker has fetched from its operator's address, when, and for how much.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use earnest_node::{WorkDayRow, WorkLogRow};
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{BountyId, Home, Reason, Result, Stage, printable};
+
+/// The last second of the year 9999, past which a time has no usual spelling.
+const LAST_TIME: u64 = 253_402_300_799;
+/// A spreadsheet runs a cell that begins with one of these.
+const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];
+
+/// The pages that a home has fetched for others.
+#[derive(Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct WorkLog {
+    /// The pages, newest first, up to the limit.
+    pub jobs: Vec<LoggedJob>,
+    /// The totals of each day with any page, newest first. They count the pages past the limit too.
+    pub days: Vec<WorkDay>,
+    /// The totals of all those days.
+    pub total: WorkTotals,
+}
+
+/// One page that the Worker was hired for.
+#[derive(Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LoggedJob {
+    /// The bounty.
+    pub query_id: BountyId,
+    /// When the Worker began.
+    pub time: u64,
+    /// The method that the terms give.
+    pub method: String,
+    /// The page that the terms give. The Worker cannot read the request that the Oracle sends through it.
+    pub url: String,
+    /// Each connection to a site, in order: one for each hop, Oracle and retry. Pages from before 0.5 have none.
+    pub connections: Vec<SiteConnection>,
+    /// The sats that were quoted.
+    pub price: u64,
+    /// The sats that were collected.
+    pub paid: u64,
+    /// `paid` or `unpaid`, or how far it has come.
+    pub outcome: Stage,
+    /// Why it is unpaid.
+    pub reason: Option<Reason>,
+}
+
+/// A connection from the operator's address, or from their proxy's.
+#[derive(Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SiteConnection {
+    /// When it was made.
+    pub time: u64,
+    /// The site's name.
+    pub host: String,
+    /// The site's port.
+    pub port: u16,
+}
+
+/// The totals of one day.
+#[derive(Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct WorkDay {
+    /// The day in UTC, as in `2027-01-31`.
+    pub day: String,
+    /// Its totals.
+    #[serde(flatten)]
+    pub totals: WorkTotals,
+}
+
+/// Sums over pages.
+#[derive(Debug, Default, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct WorkTotals {
+    /// How many there were.
+    pub jobs: u64,
+    /// How many of them were paid.
+    pub paid_jobs: u64,
+    /// The sats that were collected.
+    pub paid: u64,
+}
+
+impl Home {
+    /// The pages that this home has worked on from the Unix time `since`, and at most `limit` of them.
+    pub fn work_log(&self, since: u64, limit: Option<u32>) -> Result<WorkLog> {
+        let store = self.node_for_money()?.store();
+        let jobs = store.work_log(since.into(), limit)?.into_iter().map(LoggedJob::new).collect();
+        let mut days = Vec::new();
+        let mut total = WorkTotals::default();
+        for WorkDayRow { begins_at, jobs, paid_jobs, paid } in store.work_days(since.into())? {
+            total.jobs += jobs;
+            total.paid_jobs += paid_jobs;
+            total.paid += paid;
+            let day = rfc3339(begins_at).chars().take_while(|c| *c != 'T').collect();
+            days.push(WorkDay { day, totals: WorkTotals { jobs, paid_jobs, paid } });
+        }
+        Ok(WorkLog { jobs, days, total })
+    }
+}
+
+impl LoggedJob {
+    fn new(row: WorkLogRow) -> Self {
+        let connections = row.connections.into_iter();
+        Self {
+            query_id: row.bounty,
+            time: row.at,
+            method: row.method,
+            url: row.url,
+            connections: connections
+                .map(|one| SiteConnection { time: one.at, host: one.host, port: one.port })
+                .collect(),
+            price: row.price,
+            paid: row.paid,
+            outcome: row.stage,
+            reason: row.reason,
+        }
+    }
+
+    /// The hosts that were connected to, each once and in order, with any port but 443.
+    pub fn hosts(&self) -> Vec<String> {
+        let name = |one: &SiteConnection| match one.port {
+            443 => one.host.clone(),
+            port => format!("{}:{port}", one.host),
+        };
+        self.connections.iter().map(name).unique().collect()
+    }
+}
+
+impl WorkLog {
+    /// The pages as a table for a spreadsheet, in which nothing that a stranger wrote can run as a formula.
+    pub fn to_csv(&self) -> String {
+        let mut table = csv::Writer::from_writer(Vec::new());
+        let mut write =
+            |cells: [String; 9]| table.write_record(cells).expect("rows of one length can be put in memory");
+        write(["time", "query_id", "method", "url", "hosts", "price", "paid", "outcome", "reason"].map(Into::into));
+        for job in &self.jobs {
+            write([
+                rfc3339(job.time),
+                job.query_id.to_string(),
+                as_text(&job.method),
+                as_text(&job.url),
+                as_text(&job.hosts().join(" ")),
+                job.price.to_string(),
+                job.paid.to_string(),
+                job.outcome.to_string(),
+                as_text(&job.reason.as_ref().map(Reason::to_string).unwrap_or_default()),
+            ]);
+        }
+        String::from_utf8_lossy(&table.into_inner().expect("writing to memory does not fail")).into_owned()
+    }
+}
+
+fn rfc3339(unix_seconds: u64) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(unix_seconds.min(LAST_TIME))).to_string()
+}
+
+/// Puts an apostrophe before what could be a formula. In many languages a spreadsheet also begins a cell at a semicolon.
+fn as_text(cell: &str) -> String {
+    let defuse = |part: &str| {
+        let is_a_formula = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(FORMULA_STARTS);
+        if is_a_formula { format!("'{part}") } else { part.to_owned() }
+    };
+    printable(cell, usize::MAX).split(';').map(defuse).join(";")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_strangers_text_stays_text_in_a_spreadsheet() {
+        for (cell, written) in [
+            ("https://shop.test/a?b=-1;c=2", "https://shop.test/a?b=-1;c=2"),
+            ("=1+1", "'=1+1"),
+            (" \"@SUM(A1)", "' \"@SUM(A1)"),
+            ("https://shop.test/;+1;-1", "https://shop.test/;'+1;'-1"),
+            ("\t=1\r\n=2", "\u{fffd}=1\u{fffd}\u{fffd}=2"),
+        ] {
+            assert_eq!(as_text(cell), written);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What this home has fetched for others as a Worker: each page, and each connection that it took.
+
+use std::any::Any;
+
+use earnest_protocol::worker::{Worker, WorkerStatus};
+use earnest_protocol::{BountyId, Machine, Party, Reason, RoleStatus, Stage};
+use earnest_store::{Sql, Text};
+use nostr::Timestamp;
+use rusqlite::{Connection, Row};
+
+use super::{Store, seconds};
+use crate::Result;
+
+const SECONDS_IN_A_DAY: u64 = 24 * 60 * 60;
+
+/// A page that this home was hired for, and has begun to fetch.
+#[derive(Debug, Clone)]
+pub struct WorkLogRow {
+    pub bounty: BountyId,
+    pub at: u64,
+    pub method: String,
+    pub url: String,
+    pub price: u64,
+    pub stage: Stage,
+    /// Why it is unpaid.
+    pub reason: Option<Reason>,
+    pub paid: u64,
+    /// Oldest first.
+    pub connections: Vec<ConnectionRow>,
+}
+
+/// A connection that carried bytes to a site.
+#[derive(Debug, Clone)]
+pub struct ConnectionRow {
+    pub at: u64,
+    pub host: String,
+    pub port: u16,
+}
+
+/// The sums over the pages of one day in UTC.
+#[derive(Debug, Clone, Copy)]
+pub struct WorkDayRow {
+    pub begins_at: u64,
+    pub jobs: u64,
+    pub paid_jobs: u64,
+    pub paid: u64,
+}
+
+/// Brings the log up to a machine's new status. Only a Worker's page has a row, from the moment that it is worked on.
+pub fn follow<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<()> {
+    let Some(worker) = (machine as &dyn Any).downcast_ref::<Worker>() else { return Ok(()) };
+    let id = Text(worker.id());
+    let status = worker.status();
+    if status == WorkerStatus::Working
+        && let Some(selection) = worker.selection()
+        && let Some(target) = selection.target(worker.request())
+    {
+        let sql = "INSERT OR IGNORE INTO work_log VALUES (?, ?, ?, ?, ?, '', NULL, 0)";
+        let price = selection.quote.amount.to_u64();
+        db.run(sql, (&id, seconds(now), Text(target.method()), target.url().as_str(), price))?;
+    }
+    let (reason, paid) = match &status {
+        WorkerStatus::Paid { amount } => (None, amount.to_u64()),
+        WorkerStatus::Unpaid { reason } => (Some(reason.to_string()), 0),
+        _ => (None, 0),
+    };
+    let stage = Text(RoleStatus::from(status).stage());
+    db.run("UPDATE work_log SET stage = ?, reason = ?, paid = ? WHERE query = ?", (stage, reason, paid, &id))?;
+    Ok(())
+}
+
+impl Store {
+    /// The pages from `since` on, newest first. A damaged row is passed over.
+    pub fn work_log(&self, since: Timestamp, most: Option<u32>) -> Result<Vec<WorkLogRow>> {
+        self.database.read(|db| {
+            let sql = "SELECT * FROM work_log WHERE at >= ? ORDER BY at DESC, rowid DESC LIMIT ?";
+            let no_limit = -1;
+            let rows = db.all(sql, (seconds(since), most.map_or(no_limit, i64::from)), |row| Ok(read_page(row)))?;
+            let mut pages: Vec<_> = rows.into_iter().flatten().collect();
+            for page in &mut pages {
+                let sql = "SELECT at, host, port FROM connections WHERE query = ? ORDER BY rowid";
+                let rows = db.all(sql, [Text(page.bounty)], |row| Ok(row.try_into().ok()))?;
+                page.connections =
+                    rows.into_iter().flatten().map(|(at, host, port)| ConnectionRow { at, host, port }).collect();
+            }
+            Ok(pages)
+        })
+    }
+
+    /// The days on which there was any page from `since` on, newest first.
+    pub fn work_days(&self, since: Timestamp) -> Result<Vec<WorkDayRow>> {
+        let sql = "SELECT at / ?1 * ?1, count(*), sum(paid > 0), sum(max(paid, 0)) FROM work_log WHERE at >= ?2
+            GROUP BY 1 ORDER BY 1 DESC";
+        let read = |row: &Row| {
+            let (begins_at, jobs, paid_jobs, paid) = row.try_into()?;
+            Ok(WorkDayRow { begins_at, jobs, paid_jobs, paid })
+        };
+        self.database.read(|db| Ok(db.all(sql, (SECONDS_IN_A_DAY, seconds(since)), read)?))
+    }
+
+    /// Notes a connection to `host`, which belongs to the registrable domain `site`.
+    pub fn add_connection(&self, id: BountyId, at: Timestamp, site: &str, host: &str, port: u16) -> Result<()> {
+        self.run("INSERT INTO connections VALUES (?, ?, ?, ?, ?)", (Text(id), seconds(at), site, host, port))
+    }
+
+    /// When, and for which bounty, a site was connected to from `since` until `now`, oldest first.
+    pub fn connections_to(&self, site: &str, since: Timestamp, now: Timestamp) -> Result<Vec<(Timestamp, BountyId)>> {
+        let sql = "SELECT at, query FROM connections WHERE site = ? AND at BETWEEN ? AND ? ORDER BY at";
+        let read = |row: &Row| Ok(<(u64, Text<BountyId>)>::try_from(row).ok());
+        let rows = self
+            .database
+            .read(|db| Ok::<_, crate::Error>(db.all(sql, (site, seconds(since), seconds(now)), read)?))?;
+        Ok(rows.into_iter().flatten().map(|(at, Text(id))| (at.into(), id)).collect())
+    }
+}
+
+fn read_page(row: &Row) -> Option<WorkLogRow> {
+    let (Text(bounty), at, method, url, price, Text(stage), reason, paid): (_, _, _, _, _, _, Option<String>, _) =
+        row.try_into().ok()?;
+    let reason = reason.map(Reason::from);
+    Some(WorkLogRow { bounty, at, method, url, price, stage, reason, paid, connections: Vec::new() })
+}

@@ -1,0 +1,45 @@
+//! What this home has done as a Worker.
+
+use aide::axum::routing::get_with;
+use axum::Json;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use earnest_app::WorkLog;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::extract::{CallersHome, Params};
+use super::{Reply, Routes, described};
+use crate::failure::Failure;
+
+const USUAL_LIMIT: u32 = 50;
+
+pub fn routes() -> Routes {
+    let logged = described("work_log", "The pages that this home has fetched for others, with totals by day");
+    let as_a_table = described("work_log_csv", "Those pages as a table for a spreadsheet");
+    Routes::new()
+        .api_route("/work/log", get_with(log, logged))
+        .api_route("/work/log.csv", get_with(csv, |call| as_a_table(call).response::<200, String>()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct PartOfLog {
+    /// Only from this Unix time on.
+    #[serde(default)]
+    since: u64,
+    /// The most pages to list. By default 50, or all in a table.
+    limit: Option<u32>,
+}
+
+async fn log(home: CallersHome, Params(PartOfLog { since, limit }): Params<PartOfLog>) -> Reply<WorkLog> {
+    Ok(Json(home.work_log(since, limit.or(Some(USUAL_LIMIT)))?))
+}
+
+async fn csv(home: CallersHome, Params(PartOfLog { since, limit }): Params<PartOfLog>) -> Result<Response, Failure> {
+    let headers = [
+        (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
+        (header::CONTENT_DISPOSITION, "attachment; filename=\"work-log.csv\""),
+    ];
+    Ok((headers, home.work_log(since, limit)?.to_csv()).into_response())
+}
