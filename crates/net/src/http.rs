@@ -1,38 +1,31 @@
 //! HTTP with a limit on the time and the size of every answer.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use futures_util::FutureExt;
 use http_body_util::{BodyExt, Empty, StreamBody, combinators::BoxBody};
 use hyper::body::{Body as _, Bytes, Frame, Incoming};
-use hyper::{Method, Uri, header};
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper::client::conn::http1;
+use hyper::{Method, StatusCode, header};
+use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceExt, service_fn};
 use url::{Position, Url};
 
-use crate::dial::{Dialer, PROXY_CONNECT_TIMEOUT, no_connection};
-use crate::error::{describe, root_cause};
-use crate::net::USER_AGENT;
-use crate::{Address, Fault, Net, NetError, Progress, Source};
+use crate::dial::PROXY_CONNECT_TIMEOUT;
+use crate::error::describe;
+use crate::net::{Stream, USER_AGENT};
+use crate::pool::Destination;
+use crate::{Address, Fault, Net, NetError, Progress, Repeat};
 
 const MAX_REDIRECTS: usize = 3;
-/// How long an idle connection is kept: under the 5 s of common servers, so that none is reused as it closes.
-const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// A body is handed to the socket in pieces of this size, each of which counts as progress.
 const BODY_CHUNK: usize = 16 << 10;
 
 type RequestBody = BoxBody<Bytes, Infallible>;
-type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
-/// hyper's client and not reqwest's, which cannot be given our [`Dialer`].
-pub(crate) type Client = hyper_util::client::legacy::Client<Connector, RequestBody>;
 
 /// The time and the size that a whole call may take: connecting, redirects and the last byte of the body. A call
 /// through a proxy gets the time that the proxy may take to connect on top.
@@ -47,23 +40,27 @@ pub struct Request {
     method: Method,
     address: Address,
     headers: Vec<(&'static str, String)>,
-    body: Option<Vec<u8>>,
+    body: Option<Bytes>,
+    repeat: Repeat,
 }
 
 impl Request {
     pub fn get(address: Address) -> Self {
-        Self { method: Method::GET, address, headers: Vec::new(), body: None }
+        Self { method: Method::GET, address, headers: Vec::new(), body: None, repeat: Repeat::Harmless }
     }
 
+    /// A request that is sent at most once, unless it is made [`Self::repeatable`].
+    ///
     /// # Panics
     /// If `body` has no JSON form, as with a map whose keys are not text.
     pub fn post_json(address: Address, body: &impl Serialize) -> Self {
         let body = serde_json::to_vec(body).expect("request bodies have a JSON form");
-        Self { method: Method::POST, body: Some(body), ..Self::get(address) }.header("content-type", "application/json")
+        Self { method: Method::POST, body: Some(body.into()), repeat: Repeat::Never, ..Self::get(address) }
+            .header("content-type", "application/json")
     }
 
     pub fn put(address: Address, body: Vec<u8>) -> Self {
-        Self { method: Method::PUT, body: Some(body), ..Self::get(address) }
+        Self { method: Method::PUT, body: Some(body.into()), ..Self::get(address) }
             .header("content-type", "application/octet-stream")
     }
 
@@ -72,24 +69,42 @@ impl Request {
         self
     }
 
-    fn into_hyper(self, progress: &Progress) -> Result<hyper::Request<RequestBody>, hyper::http::Error> {
+    /// Says that it does no harm if the server gets this request twice.
+    pub fn repeatable(self) -> Self {
+        Self { repeat: Repeat::Harmless, ..self }
+    }
+
+    fn to_hyper(&self, progress: &Progress) -> Result<hyper::Request<RequestBody>, hyper::http::Error> {
         let url = &self.address.url;
-        let without_login = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
-        let mut request =
-            hyper::Request::builder().method(self.method).uri(without_login).header(header::USER_AGENT, USER_AGENT);
+        let mut request = hyper::Request::builder()
+            .method(&self.method)
+            .uri(&url[Position::BeforePath..Position::AfterQuery])
+            .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
+            .header(header::USER_AGENT, USER_AGENT);
         if !self.headers.iter().any(|(name, _)| header::ACCEPT == *name) {
             request = request.header(header::ACCEPT, "*/*");
         }
         if let Some(login) = basic_login(url) {
             request = request.header(header::AUTHORIZATION, login);
         }
-        for (name, value) in self.headers {
-            request = request.header(name, value);
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
         }
-        match self.body {
+        match self.body.clone() {
             Some(body) => request.header(header::CONTENT_LENGTH, body.len()).body(in_chunks(body, progress.clone())),
             None => request.body(Empty::new().boxed()),
         }
+    }
+
+    /// The request that an answer redirects this one to, if that is followed.
+    fn redirected_by(&self, response: &hyper::Response<Incoming>) -> Option<Self> {
+        if self.method != Method::GET || !response.status().is_redirection() {
+            return None;
+        }
+        let location = response.headers().get(header::LOCATION)?.to_str().ok()?;
+        let url = self.address.url.join(location).ok()?;
+        let stays = url.origin() == self.address.url.origin();
+        Some(Self::get(if stays { Address { url, source: self.address.source } } else { Address::learnt(url) }))
     }
 }
 
@@ -104,6 +119,14 @@ impl Response {
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }
+}
+
+/// How one request over one connection ended.
+enum Exchange {
+    Answered(Response),
+    Redirected(Request),
+    /// The connection ended before an answer began, as it does when the server closes it for being idle.
+    Unanswered(Fault),
 }
 
 impl Net {
@@ -126,48 +149,79 @@ impl Net {
 
     async fn follow(&self, mut request: Request, max_bytes: usize, progress: &Progress) -> Result<Response, Fault> {
         for _ in 0..=MAX_REDIRECTS {
-            let address = request.address.clone();
-            let follows_redirects = request.method == Method::GET;
-            self.check(&address)?;
-            let call = request.into_hyper(progress).map_err(|error| Fault::Unreachable(describe(&error)))?;
-            let client = match address.source {
-                Source::Configured => &self.for_configured,
-                Source::Learnt => &self.for_learnt,
-            };
-            let response = client.request(call).await.map_err(fault_of)?;
-
-            let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
-            request = match location.and_then(|location| address.url.join(location).ok()) {
-                Some(url) if follows_redirects && response.status().is_redirection() => {
-                    let stays = url.origin() == address.url.origin();
-                    Request::get(if stays { Address { url, ..address } } else { Address::learnt(url) })
-                }
-                _ => return read(response, max_bytes, progress).await,
+            // Boxed, since it holds whole TLS connections and would swell the future of every caller.
+            request = match Box::pin(self.exchange(&request, max_bytes, progress)).await? {
+                Exchange::Answered(response) => return Ok(response),
+                Exchange::Redirected(next) => next,
+                Exchange::Unanswered(fault) => return Err(fault),
             };
         }
         Err(Fault::TooManyRedirects)
     }
+
+    /// Sends a request over an idle connection if one will do, and else over a new one.
+    async fn exchange(&self, request: &Request, max_bytes: usize, progress: &Progress) -> Result<Exchange, Fault> {
+        let destination = self.destination_of(&request.address)?;
+        if let Some(stream) = self.pool.take(&destination, request.repeat).await {
+            match self.exchange_over(stream?, &destination, request, max_bytes, progress).await? {
+                Exchange::Unanswered(_) if request.repeat == Repeat::Harmless => {}
+                exchange => return Ok(exchange),
+            }
+        }
+        self.exchange_over(self.open(&destination).await?, &destination, request, max_bytes, progress).await
+    }
+
+    /// Sends a request over this connection, which goes to the pool afterwards if it can take another.
+    async fn exchange_over(
+        &self,
+        stream: Stream,
+        destination: &Destination,
+        request: &Request,
+        max_bytes: usize,
+        progress: &Progress,
+    ) -> Result<Exchange, Fault> {
+        let call = request.to_hyper(progress).map_err(|error| Fault::Unreachable(describe(&error)))?;
+        let handshake = http1::handshake(TokioIo::new(stream)).await;
+        let (mut sender, mut connection) = handshake.map_err(|error| Fault::Unreachable(describe(&error)))?;
+        let answer = sender.send_request(call);
+        let mut reading = std::pin::pin!(read_answer(request, answer, max_bytes, progress));
+        // hyper moves bytes only while the connection is polled.
+        let exchange = tokio::select! {
+            exchange = &mut reading => exchange?,
+            _ = &mut connection => {
+                drop(connection);
+                return reading.await;
+            }
+        };
+        let is_open = (&mut connection).now_or_never().is_none();
+        if is_open && sender.is_ready() {
+            let parts = connection.into_parts();
+            if parts.read_buf.is_empty() {
+                self.pool.put(destination.clone(), parts.io.into_inner());
+            }
+        }
+        Ok(exchange)
+    }
 }
 
-/// A pool of HTTP/1.1 connections to the addresses of one [`Source`].
-pub(crate) fn new_client(dialer: Dialer, tls: Arc<rustls::ClientConfig>, source: Source) -> Client {
-    let connector = service_fn(move |target: Uri| {
-        let dialer = dialer.clone();
-        let tls = tls.clone();
-        async move {
-            let time = dialer.connect_timeout(&target);
-            let tcp = service_fn(move |target: Uri| {
-                let dialer = dialer.clone();
-                async move { dialer.connect(&target, source).await.map(TokioIo::new) }
-            });
-            let connecting = HttpsConnector::from((tcp, tls)).oneshot(target);
-            timeout(time, connecting).await.unwrap_or_else(|_| Err(no_connection().into()))
-        }
-    });
-    hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(POOL_IDLE_TIMEOUT)
-        .build(Connector::new(connector))
+async fn read_answer(
+    request: &Request,
+    answer: impl Future<Output = hyper::Result<hyper::Response<Incoming>>>,
+    max_bytes: usize,
+    progress: &Progress,
+) -> Result<Exchange, Fault> {
+    let response = match answer.await {
+        Ok(response) => response,
+        Err(error) => return Ok(Exchange::Unanswered(Fault::Broken(describe(&error)))),
+    };
+    // Some servers say this as they close an idle connection.
+    if response.status() == StatusCode::REQUEST_TIMEOUT && request.repeat == Repeat::Harmless {
+        return Ok(Exchange::Unanswered(Fault::Status(response.status().as_u16())));
+    }
+    match request.redirected_by(&response) {
+        Some(next) => Ok(Exchange::Redirected(next)),
+        None => read(response, max_bytes, progress).await.map(Exchange::Answered),
+    }
 }
 
 /// The `Authorization` header for a user name and password in the URL, which only the operator's own URLs can have.
@@ -179,8 +233,7 @@ fn basic_login(url: &Url) -> Option<String> {
     Some(format!("Basic {}", STANDARD.encode(Vec::from_iter(percent_decode_str(&login)))))
 }
 
-fn in_chunks(body: Vec<u8>, progress: Progress) -> RequestBody {
-    let body = Bytes::from(body);
+fn in_chunks(body: Bytes, progress: Progress) -> RequestBody {
     let chunks = (0..body.len()).step_by(BODY_CHUNK).map(move |start| {
         let chunk = body.slice(start..body.len().min(start + BODY_CHUNK));
         progress.sent(chunk.len());
@@ -215,14 +268,4 @@ fn wait_asked_by(retry_after: &header::HeaderValue) -> Option<Duration> {
         return Some(Duration::from_secs(seconds));
     }
     httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()
-}
-
-fn fault_of(error: hyper_util::client::legacy::Error) -> Fault {
-    let cause = root_cause(&error);
-    match (cause.downcast_ref::<Fault>(), cause.downcast_ref::<crate::Forbidden>()) {
-        (Some(from_the_dialer), _) => from_the_dialer.clone(),
-        (_, Some(forbidden)) => Fault::Forbidden(*forbidden),
-        _ if error.is_connect() => Fault::Unreachable(describe(&error)),
-        _ => Fault::Broken(describe(&error)),
-    }
 }

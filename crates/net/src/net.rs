@@ -3,33 +3,34 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
-use rustls_pki_types::{CertificateDer, TrustAnchor, pem::PemObject};
+use rustls_pki_types::{CertificateDer, ServerName, TrustAnchor, pem::PemObject};
 use tokio::net::{TcpSocket, TcpStream};
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest, protocol::WebSocketConfig};
-use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream, client_async_tls_with_config};
-use url::Position;
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, client_async_with_config};
+use url::{Position, Url};
 
-use crate::dial::{CONNECT_TIMEOUT, Dialer, origin_of, uses_tls};
+use crate::dial::{CONNECT_TIMEOUT, Dialer, no_connection, origin_of, uses_tls};
 use crate::error::describe;
-use crate::http::{Client, new_client};
-use crate::{Address, Fault, Forbidden, NetError, Network, Proxies, Source};
+use crate::pool::{Destination, Pool};
+use crate::{Address, Fault, Forbidden, NetError, Network, Proxies, Repeat};
 
 /// CDNs refuse a request that has no `User-Agent`. It has no version, which would help to tell users apart.
 pub(crate) const USER_AGENT: &str = "earnest";
 /// A WebSocket's read buffer is an eighth of tungstenite's default, since hundreds of relays can be open at once.
 const READ_BUFFER: usize = 16 << 10;
 
-pub type WebSocket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+pub(crate) type Stream = MaybeTlsStream<TcpStream>;
+pub type WebSocket = WebSocketStream<Stream>;
 
 /// The one door to the network. Cheap to clone.
 #[derive(Clone)]
 pub struct Net {
     pub(crate) dialer: Dialer,
-    pub(crate) tls: Arc<rustls::ClientConfig>,
+    tls: TlsConnector,
     roots: Arc<rustls::RootCertStore>,
-    // Two pools, so that a learnt URL never rides on a connection that only the operator was allowed.
-    pub(crate) for_configured: Arc<Client>,
-    pub(crate) for_learnt: Arc<Client>,
+    pub(crate) pool: Arc<Pool>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -91,14 +92,7 @@ impl Net {
             .expect("ring supports the default TLS versions")
             .with_root_certificates(roots.clone())
             .with_no_client_auth();
-        let tls = Arc::new(tls);
-        Self {
-            for_configured: new_client(dialer.clone(), tls.clone(), Source::Configured).into(),
-            for_learnt: new_client(dialer.clone(), tls.clone(), Source::Learnt).into(),
-            dialer,
-            tls,
-            roots,
-        }
+        Self { dialer, tls: Arc::new(tls).into(), roots, pool: Arc::default() }
     }
 
     pub fn network(&self) -> Network {
@@ -134,34 +128,90 @@ impl Net {
         connecting.await.map_err(|fault: Fault| NetError::new(&address.url, fault))
     }
 
-    /// Opens a WebSocket at a `ws(s)` or `http(s)` URL. No redirect is followed.
+    /// Begins to open connections, with their TLS, so that this many calls or WebSockets to the address's origin find
+    /// one each. No request is sent. It is only a hint: nothing happens if enough are open, if the policy forbids the
+    /// address, or if too many were opened ahead lately.
+    pub fn connect_ahead(&self, address: &Address, calls: usize, repeat: Repeat) {
+        let Ok(destination) = self.destination_of(address) else { return };
+        self.pool.open_ahead(&destination, calls, repeat, || {
+            let net = self.clone();
+            let destination = destination.clone();
+            async move { net.open(&destination).await }
+        });
+    }
+
+    /// Opens a WebSocket at a `ws(s)` or `http(s)` URL, over an idle connection if there is one. No redirect is followed.
     pub async fn websocket(
         &self,
         address: &Address,
         authorization: Option<&str>,
         max_message: usize,
     ) -> Result<WebSocket, NetError> {
-        let stream = self.connect(address).await?;
-        let config = WebSocketConfig::default()
-            .max_message_size(Some(max_message))
-            .max_frame_size(Some(max_message))
-            .read_buffer_size(READ_BUFFER);
-        let upgrading = async {
-            let scheme = if uses_tls(&address.url) { "wss" } else { "ws" };
-            let mut request = format!("{scheme}{}", &address.url[Position::AfterScheme..]).into_client_request()?;
-            request.headers_mut().insert("user-agent", USER_AGENT.parse()?);
-            if let Some(value) = authorization {
-                request.headers_mut().insert("authorization", value.parse()?);
+        let opening = async {
+            let destination = self.destination_of(address)?;
+            if let Some(stream) = self.pool.take(&destination, Repeat::Harmless).await {
+                match upgrade(stream?, &address.url, authorization, max_message).await {
+                    // The server may have closed it for being idle.
+                    Err(Fault::Unreachable(_)) => {}
+                    outcome => return outcome,
+                }
             }
-            client_async_tls_with_config(request, stream, Some(config), Some(Connector::Rustls(self.tls.clone()))).await
+            upgrade(self.open(&destination).await?, &address.url, authorization, max_message).await
         };
-        let fault = match tokio::time::timeout(CONNECT_TIMEOUT, upgrading).await {
-            Ok(Ok((socket, _response))) => return Ok(socket),
-            Ok(Err(tungstenite::Error::Http(response))) => Fault::Status(response.status().as_u16()),
-            Ok(Err(error)) => Fault::Unreachable(describe(&error)),
-            Err(_) => Fault::TimedOut,
-        };
-        Err(NetError::new(&address.url, fault))
+        Box::pin(opening).await.map_err(|fault| NetError::new(&address.url, fault))
+    }
+
+    /// Where the connections to an address lead, if the policy allows it.
+    pub(crate) fn destination_of(&self, address: &Address) -> Result<Destination, Forbidden> {
+        self.check(address)?;
+        Ok(Destination { origin: origin_of(&address.url)?, source: address.source })
+    }
+
+    /// A new connection, with TLS if the origin has it.
+    pub(crate) async fn open(&self, destination: &Destination) -> Result<Stream, Fault> {
+        let Destination { origin, source } = destination;
+        let deadline = Instant::now() + self.dialer.connect_timeout(origin);
+        let stream = self.dialer.connect(origin, *source).await?;
+        if origin.scheme_str() != Some("https") {
+            return Ok(MaybeTlsStream::Plain(stream));
+        }
+        let host = origin.host().unwrap_or_default().trim_matches(['[', ']']);
+        let name = ServerName::try_from(host.to_owned()).map_err(|error| Fault::Unreachable(describe(&error)))?;
+        match timeout_at(deadline, self.tls.connect(name, stream)).await {
+            Ok(Ok(stream)) => Ok(MaybeTlsStream::Rustls(stream)),
+            Ok(Err(error)) => Err(Fault::Unreachable(describe(&error))),
+            Err(_) => Err(no_connection()),
+        }
+    }
+}
+
+/// Makes a WebSocket of a connection to the URL's origin.
+async fn upgrade(
+    stream: Stream,
+    url: &Url,
+    authorization: Option<&str>,
+    max_message: usize,
+) -> Result<WebSocket, Fault> {
+    let config = WebSocketConfig::default()
+        .max_message_size(Some(max_message))
+        .max_frame_size(Some(max_message))
+        .read_buffer_size(READ_BUFFER);
+    let upgrading = async {
+        let scheme = if uses_tls(url) { "wss" } else { "ws" };
+        let mut request = format!("{scheme}{}", &url[Position::AfterScheme..]).into_client_request()?;
+        request.headers_mut().insert("user-agent", USER_AGENT.parse()?);
+        if let Some(value) = authorization {
+            request.headers_mut().insert("authorization", value.parse()?);
+        }
+        client_async_with_config(request, stream, Some(config)).await
+    };
+    match timeout(CONNECT_TIMEOUT, upgrading).await {
+        Ok(Ok((socket, _response))) => Ok(socket),
+        Ok(Err(tungstenite::Error::Http(response))) if response.status() != hyper::StatusCode::REQUEST_TIMEOUT => {
+            Err(Fault::Status(response.status().as_u16()))
+        }
+        Ok(Err(error)) => Err(Fault::Unreachable(describe(&error))),
+        Err(_) => Err(Fault::TimedOut),
     }
 }
 

@@ -45,6 +45,7 @@ mod fees;
 mod mint;
 mod operation;
 mod pay;
+mod prepare;
 mod receive;
 mod recover;
 mod recovery_words;

@@ -33,6 +33,8 @@ pub struct Wallet {
     receiving_secret: OnceLock<SecretKey>,
     locks_folder: PathBuf,
     mint_mutexes: Mutex<HashMap<MintUrl, Arc<tokio::sync::Mutex<()>>>>,
+    /// When each mint's keysets were last asked for ahead of need.
+    pub(crate) fetched_ahead_at: Mutex<HashMap<MintUrl, u64>>,
 }
 
 /// The right to move money at one mint.
@@ -66,7 +68,15 @@ impl Wallet {
     fn new(home: &Path, store: Store, seed: Seed, net: Net) -> Result<Self> {
         let locks_folder = home.join(LOCKS_FOLDER);
         create_private_folder(&locks_folder)?;
-        Ok(Self { store, net, seed, receiving_secret: OnceLock::new(), locks_folder, mint_mutexes: Mutex::default() })
+        Ok(Self {
+            store,
+            net,
+            seed,
+            receiving_secret: OnceLock::new(),
+            locks_folder,
+            mint_mutexes: Mutex::default(),
+            fetched_ahead_at: Mutex::default(),
+        })
     }
 
     /// Replaces the system's clock in every decision on wall time. Pauses and time-outs stay on Tokio's clock.

@@ -14,6 +14,7 @@ mod limits;
 mod market;
 mod measure;
 mod old_homes;
+mod round_trips;
 #[path = "../../tests/commands/server.rs"]
 mod server;
 mod wallet;
@@ -30,6 +31,7 @@ async fn main() -> anyhow::Result<()> {
         ("oracle", bounties::crowded_oracle().boxed_local()),
         ("presentation", bounties::presentation().boxed_local()),
         ("witnessing", witnessing::run().boxed_local()),
+        ("trips", round_trips::run().boxed_local()),
         ("wallet", wallet::run().boxed_local()),
         ("old", old_homes::run().boxed_local()),
         ("directory", directory::run().boxed_local()),

@@ -58,7 +58,7 @@ pub fn is_mailbox(url: &url::Url) -> bool {
 }
 
 pub(super) async fn publish(net: &Net, mailbox: &Address, event: &Event) -> Result<(), Fault> {
-    let request = Request::post_json(mailbox.join(&["events"]), event);
+    let request = Request::post_json(mailbox.join(&["events"]), event).repeatable();
     let response = net.send(request, POST_LIMITS).await.map_err(|error| error.fault)?;
     match serde_json::from_slice(&response.body) {
         Ok(PostReply { accepted: true, .. }) if response.is_success() => Ok(()),
@@ -77,7 +77,7 @@ pub(super) async fn read(net: &Net, mailbox: &Address, spec: &ReadSpec<'_>, larg
     let mut request = PageRequest { filters: vec![first], after: Value::Null, wait: 0 };
     loop {
         let began = Instant::now();
-        let post = Request::post_json(mailbox.join(&["events", "query"]), &request);
+        let post = Request::post_json(mailbox.join(&["events", "query"]), &request).repeatable();
         let page = fetch_page(net, post, largest_event).await?;
         let has_caught_up = request.wait == 0 && page.more != Some(true);
         let mut has_news = false;

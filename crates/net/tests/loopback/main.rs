@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod binding;
+mod connections;
 mod http;
 mod limits;
 mod pacing;

@@ -6,7 +6,7 @@ use cashu::{
     Amount, BlindSignature, BlindedMessage, CurrencyUnit, Id, KeySet, KeySetInfo, MintRequest, MintUrl, Proof,
     PublicKey,
 };
-use earnest_net::{Address, Limits, Request, Source, WebSocket};
+use earnest_net::{Address, Limits, Repeat, Request, Source, WebSocket};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -46,6 +46,11 @@ impl<'w> MintClient<'w> {
             Err(Error::Mint(rate_limited)) => Err(rate_limited),
             _ => Ok(()),
         }
+    }
+
+    /// Begins to open a connection for a coming call, with no request.
+    pub fn connect_ahead(&self, repeat: Repeat) {
+        self.wallet.net.connect_ahead(&self.base, 1, repeat);
     }
 
     pub async fn websocket(&self, max_message: usize) -> Option<WebSocket> {
@@ -90,7 +95,7 @@ impl<'w> MintClient<'w> {
             y: String,
             state: cashu::State,
         }
-        let reply: Reply = self.post(&["checkstate"], json!({ "Ys": ys }), time_for(ys.len())).await?;
+        let reply: Reply = self.ask(&["checkstate"], json!({ "Ys": ys }), time_for(ys.len())).await?;
         let by_y: HashMap<_, _> = reply.states.into_iter().map(|entry| (entry.y, entry.state)).collect();
         let states = ys.iter().map(|y| by_y.get(&y.to_hex()).copied()).collect::<Option<_>>();
         states.ok_or(MintError::BadReply("it lacks the state of a proof"))
@@ -98,7 +103,7 @@ impl<'w> MintClient<'w> {
 
     pub async fn restore(&self, outputs: &[BlindedMessage]) -> Result<BlindSignatures, MintError> {
         let reply: cashu::RestoreResponse =
-            self.post(&["restore"], json!({ "outputs": outputs }), time_for(outputs.len())).await?;
+            self.ask(&["restore"], json!({ "outputs": outputs }), time_for(outputs.len())).await?;
         pair(&reply.outputs, reply.signatures)
     }
 
@@ -151,6 +156,11 @@ impl<'w> MintClient<'w> {
 
     async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, MintError> {
         self.call(path, Request::get(self.base.join(path)), QUESTION_TIME).await
+    }
+
+    /// Posts a question, which changes nothing at the mint.
+    async fn ask<T: DeserializeOwned>(&self, path: &[&str], body: Value, time: Duration) -> Result<T, MintError> {
+        self.call(path, Request::post_json(self.base.join(path), &body).repeatable(), time).await
     }
 
     async fn post<T: DeserializeOwned>(&self, path: &[&str], body: Value, time: Duration) -> Result<T, MintError> {

@@ -21,7 +21,7 @@ use crate::wallet::MintLock;
 use crate::{Error, Result, Wallet};
 
 /// Keysets change seldom, and a stale copy only costs one refused request.
-const PROFILE_LIFETIME: u64 = 60 * 60;
+pub(crate) const PROFILE_LIFETIME: u64 = 60 * 60;
 
 /// Reads a mint's URL as people type it, and gives the one spelling that the wallet knows it by.
 pub fn parse_mint_url(text: &str) -> Result<MintUrl> {

@@ -89,3 +89,24 @@ async fn a_locktime_puts_our_token_at_risk_and_opens_a_strangers_to_our_refund_k
     assert_eq!(later(&bench, DAY + HOUR).receive(refundable, &options).await?.operation.state, State::Deferred);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_mint_is_made_ready_with_a_request_only_when_it_is_stale_and_only_once_a_minute() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    let requests = || bench.proxy.take_calls().len();
+    requests();
+    bench.wallet.prepare_to_inspect(&bench.url).await?;
+    assert_eq!(requests(), 1, "the keys");
+    bench.wallet.prepare_to_inspect(&bench.url).await?;
+    later(&bench, HOUR / 2).prepare_to_lock(&bench.url).await?;
+    assert_eq!(requests(), 0);
+    later(&bench, HOUR / 2).prepare_to_inspect(&bench.url).await?;
+    assert_eq!(requests(), 2, "the info and the keysets");
+
+    bench.proxy.set_rule(|call| if call.path == "/v1/info" { Fault::Answer(500, String::new()) } else { Fault::None });
+    let wallet = later(&bench, DAY);
+    assert!(wallet.prepare_to_lock(&bench.url).await.is_err());
+    wallet.prepare_to_inspect(&bench.url).await?;
+    assert_eq!(bench.proxy.take_calls().iter().filter(|call| call.path == "/v1/info").count(), 1);
+    Ok(())
+}
