@@ -50,6 +50,8 @@ impl Narrate for requester::RequesterStatus {
             Self::Accepted => "the escrow is accepted; the Worker is at work".into(),
             Self::Delivered => "the Worker delivered its proof; waiting for the verdict".into(),
             Self::FetchingEvidence => "approved; fetching the proof".into(),
+            Self::Returning { ending } => format!("{}; taking the escrow back", ending.narrate()),
+            Self::Retrying { ending } => format!("{}; looking for another Worker", ending.narrate()),
             Self::Ended { ending, refunded: Some(amount) } if *amount > Amount::ZERO => {
                 format!("{}; {amount} sats came back", ending.narrate())
             }
@@ -67,7 +69,10 @@ impl Narrate for Ending {
 fn describe(ending: &Ending) -> String {
     match ending {
         Ending::Approved { paid } => format!("the proof was approved, which releases {paid} sats to the Worker"),
-        Ending::Rejected { failures } => {
+        Ending::Rejected { failures, detail: Some(detail) } => {
+            format!("{}: {detail}", failures.iter().map(explain).join("; "))
+        }
+        Ending::Rejected { failures, detail: None } => {
             format!("the proof was rejected: {}", failures.iter().map(explain).join("; "))
         }
         Ending::OracleRefused { refusal } => {
@@ -75,6 +80,9 @@ fn describe(ending: &Ending) -> String {
         }
         Ending::WorkerRefused { refusal } => {
             format!("the Worker gave up: {}", explain_with(&refusal.cause(), ending.detail()))
+        }
+        Ending::WorkerDropped { refusal } => {
+            format!("the Worker was dropped: {}", explain_with(&refusal.cause(), ending.detail()))
         }
         Ending::FeeTooHigh { fee, limit } => {
             format!("the Oracle's fee is {fee}, and the most that you allow is {limit}")
@@ -146,6 +154,8 @@ pub(crate) fn explain(reason: &Reason) -> String {
         Reason::ProverFailed => "its prover gave no presentation",
         Reason::CredentialRevealed => "the proof would have shown one of your headers, so it was not submitted",
         Reason::Busy => "it had been hired for as many pages as it takes by the time that the money was locked",
+        Reason::NotStarted => "it did not begin within 10 s",
+        Reason::Stalled | Reason::WorkerBrokeOff => "it stopped in the middle of its work",
         Reason::GaveUp => "they withdrew from the job",
         Reason::Escrow(EscrowFaultCode::LocktimeTooNear) => "it needs a longer margin between deadline and locktime",
         _ => return reason.to_string().replace('_', " "),
@@ -160,6 +170,12 @@ impl Narrate for requester::Vote {
             Self::Accepted => "accepted the escrow, and has given no verdict".into(),
             Self::Refused(refusal) if refusal.code == RefusalCode::Withdrawn => {
                 "reports that the Worker gave up".into()
+            }
+            Self::Refused(refusal) if refusal.code == RefusalCode::Dropped => {
+                format!("dropped the Worker: {}", words(&[refusal.cause()]))
+            }
+            Self::Refused(refusal) if refusal.code == RefusalCode::Failed => {
+                format!("saw an answer that fails: {}", words(&[refusal.cause()]))
             }
             Self::Refused(refusal) => format!("refused: {}", words(&[refusal.cause()])),
             Self::Approved(_) => "approved".into(),
@@ -176,7 +192,7 @@ impl Narrate for worker::WorkerStatus {
             Self::Selected => "selected; checking the escrow".into(),
             Self::Hired { .. } => "the escrow is good and accepted; waiting for your evidence".into(),
             Self::Working => "the escrow is good and accepted; fetching the page".into(),
-            Self::Submitted => "submitted the proof".into(),
+            Self::Submitted => "done; waiting for the verdict".into(),
             Self::Released => "got the release; redeeming the escrow".into(),
             Self::Paid { amount } => format!("paid {amount} sats"),
             Self::Unpaid { reason: Reason::PastLocktime } => {
@@ -199,7 +215,8 @@ impl Narrate for oracle::OracleStatus {
             Self::Committed => "committed to its part of the lock".into(),
             Self::Cancelled => "cancelled by the Requester".into(),
             Self::Accepted { fee } => format!("checked the escrow and accepted it, for a fee of {fee} sats"),
-            Self::Withdrawn => "the Worker gave up, so nothing will be released".into(),
+            Self::Withdrawn => "the Worker gave up, so it gets nothing".into(),
+            Self::Dropped { reason } => format!("dropped the Worker: {}", words(from_ref(reason))),
             Self::Judging => "verifying the proof".into(),
             Self::Referred => "its checks pass; waiting for you to judge it".into(),
             Self::Approved { amount } => format!("approved, and sent its release of {amount} sats"),

@@ -11,7 +11,7 @@ use earnest_net::{Address, Limits, Net, Request, Response, auth};
 use earnest_protocol::escrow::MintReport;
 use earnest_protocol::frost::Keyring;
 use earnest_protocol::message::MAX_EVENT;
-use earnest_protocol::{BountyId, Env, LockKind, MintUrl, Timing, TokenText};
+use earnest_protocol::{BountyId, Env, LockKind, MintUrl, Records, Timing, TokenText};
 use earnest_store::FileLock;
 use earnest_wallet::{Inspection, Profile, Token, Wallet};
 use nostr::{Keys, PublicKey, Timestamp};
@@ -61,6 +61,7 @@ pub struct Node {
     pub(crate) store: Arc<Store>,
     pub(crate) identity: Keys,
     pub(crate) keyring: Arc<Mutex<Arc<Keyring>>>,
+    pub(crate) records: Arc<Mutex<Arc<Records>>>,
     pub(crate) transport: Arc<dyn Transport>,
     pub(crate) pacer: Arc<Pacer>,
     pub(crate) known_oracles: Arc<KnownOracles>,
@@ -79,6 +80,7 @@ impl Node {
             home: home.to_owned(),
             examiner: Examiner::new(&net, settings.clone()),
             keyring: Mutex::new(crate::groups::keyring(&store)?).into(),
+            records: Arc::default(),
             store: store.into(),
             identity: identity(&wallet),
             wallet: wallet.into(),
@@ -138,8 +140,16 @@ impl Node {
 
     pub(crate) fn with_env<T>(&self, step: impl FnOnce(&mut Env) -> T) -> T {
         let keyring = &self.keyring.lock().clone();
+        let records = &self.records.lock().clone();
         let rng = &mut StdRng::from_entropy();
-        step(&mut Env { now: self.now(), timing: self.settings.timing, identity: &self.identity, keyring, rng })
+        step(&mut Env {
+            now: self.now(),
+            timing: self.settings.timing,
+            identity: &self.identity,
+            keyring,
+            records,
+            rng,
+        })
     }
 
     /// Takes the lock that allows one daemon of a role in a home. Two would be safe, but would each do all the work.
@@ -204,10 +214,21 @@ impl Node {
 
     /// Asks a mint about locked tokens. One that the wallet cannot read is left out, and so fails the escrow check.
     pub(crate) async fn inspect(&self, mint: &MintUrl, tokens: &[&TokenText]) -> Result<MintReport> {
-        let tokens: Vec<_> = tokens.iter().filter_map(|text| token(text).ok()).collect();
-        let Inspection { features, clock_offset, keysets, states } = self.wallet.inspect(mint, &tokens).await?;
-        Ok(MintReport { features, clock_offset, keysets, states })
+        Ok(mint_report(self.wallet.inspect(mint, &readable(tokens)).await?))
     }
+
+    /// As [`Self::inspect`], but without asking whether the tokens are spent.
+    pub(crate) async fn inspect_keysets(&self, mint: &MintUrl, tokens: &[&TokenText]) -> Result<MintReport> {
+        Ok(mint_report(self.wallet.inspect_keysets(mint, &readable(tokens)).await?))
+    }
+}
+
+fn readable(tokens: &[&TokenText]) -> Vec<Token> {
+    tokens.iter().filter_map(|text| token(text).ok()).collect()
+}
+
+fn mint_report(Inspection { features, clock_offset, keysets, states }: Inspection) -> MintReport {
+    MintReport { features, clock_offset, keysets, states }
 }
 
 /// A home's Nostr key, by NIP-06.

@@ -22,7 +22,7 @@ pub struct MintReport {
     pub clock_offset: Option<u64>,
     /// The keysets that the tokens name and the mint has.
     pub keysets: Vec<KeySet>,
-    /// The state of each proof, by its `Y`.
+    /// The state of each proof, by its `Y`. Only an Oracle asks for these.
     pub states: HashMap<cashu::PublicKey, State>,
 }
 
@@ -39,7 +39,7 @@ pub struct Expected<'a> {
     pub selected_at: Timestamp,
 }
 
-/// A token that passed all seven rules. Only [`Expected::verify`] makes one.
+/// A token that the mint has signed, and that is locked as agreed. Only [`Expected::verify`] makes one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VerifiedEscrow(TokenText);
 
@@ -103,6 +103,14 @@ impl From<EscrowFault> for Reason {
 }
 
 impl Expected<'_> {
+    /// Whether every secret is of this lock, whatever else is wrong with the token. An Oracle signs no others.
+    pub fn is_locked_as_agreed(&self) -> bool {
+        let Ok(token) = self.token.expose().parse::<TokenV4>() else { return false };
+        let proofs: Vec<_> = token.token.iter().flat_map(|group| &group.proofs).collect();
+        (1..=self.lock.most_proofs()).contains(&proofs.len())
+            && proofs.iter().all(|proof| self.lock.wrote(proof.secret.as_bytes()))
+    }
+
     /// Checks the rules that need no mint, so that a token that breaks one costs the mint no request.
     pub fn screen(&self, now: Timestamp, timing: Timing) -> Result<TokenV4, EscrowFault> {
         let token: TokenV4 = self.token.expose().parse().map_err(|_| EscrowFault::NotAToken)?;
@@ -125,6 +133,22 @@ impl Expected<'_> {
     }
 
     /// Checks all the rules, against what the mint has just said.
+    pub fn verify_unspent(
+        &self,
+        mint: &MintReport,
+        now: Timestamp,
+        timing: Timing,
+    ) -> Result<VerifiedEscrow, EscrowFault> {
+        let verified = self.verify(mint, now, timing)?;
+        for proof in self.screen(now, timing)?.token.iter().flat_map(|group| &group.proofs) {
+            let y = cashu::dhke::hash_to_curve(proof.secret.as_bytes());
+            ensure!(y.is_ok_and(|y| mint.states.get(&y) == Some(&State::Unspent)), EscrowFault::NotUnspent);
+        }
+        Ok(verified)
+    }
+
+    /// Checks all the rules but that the proofs are unspent, which takes only the mint's keys. A Worker has the
+    /// Oracles' word for the rest: nobody can spend the escrow without it.
     pub fn verify(&self, mint: &MintReport, now: Timestamp, timing: Timing) -> Result<VerifiedEscrow, EscrowFault> {
         let token = self.screen(now, timing)?;
         mint.features.check_escrow(self.escrow_type.lock_kind()).map_err(|unfit| match unfit {
@@ -145,8 +169,6 @@ impl Expected<'_> {
             for proof in group.proofs.iter().map(|proof| proof.into_proof(&keyset.id)) {
                 let is_genuine = keyset.keys.amount_key(proof.amount).is_some_and(|key| proof.verify_dleq(key).is_ok());
                 ensure!(is_genuine, EscrowFault::BadDleq);
-                let is_unspent = proof.y().is_ok_and(|y| mint.states.get(&y) == Some(&State::Unspent));
-                ensure!(is_unspent, EscrowFault::NotUnspent);
                 sum += u128::from(proof.amount.to_u64());
                 fee_ppk += u128::from(keyset.input_fee_ppk);
             }

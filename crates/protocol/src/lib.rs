@@ -30,6 +30,8 @@ pub mod message;
 pub mod oracle;
 mod outbox;
 mod reason;
+mod records;
+mod releases;
 pub mod requester;
 mod secret;
 mod status;
@@ -43,11 +45,13 @@ pub use earnest_mints::{Features, LockKind};
 pub use lock::{Lock, Spenders};
 pub use machine::{Effect, Env, Input, Machine, Party, RoleState, Standing, Step};
 pub use message::{Approval, BountyId, Ignored, Inbound, Signed};
-pub use outbox::{Outbox, Outgoing};
+pub use outbox::{Outbox, Outgoing, Route};
 pub use reason::Reason;
+pub use records::{Conduct, Count, Mark, OwnRecord, Records, Repute};
+pub use releases::Unlock;
 pub use secret::{Hash32, JobKey, KeySecret, Preimage, TokenText};
 pub use status::{Role, RoleStatus, Stage};
-pub use timing::{GRACE, MAX_LOCK, MAX_OPEN, RETAIN, Timing, retry_delay};
+pub use timing::{GRACE, MAX_LOCK, MAX_OPEN, RETAIN, START_WITHIN, Timing, retry_delay};
 
 /// What most steps of the protocol give: a value, or why their input changed nothing.
 type Result<T, E = Ignored> = std::result::Result<T, E>;

@@ -1,15 +1,15 @@
 //! The spending conditions of escrow and fee proofs. A secret is compared as text, so there is one way to write each.
 
+use std::slice::from_ref;
+
 use cashu::PublicKey;
 use itertools::Itertools;
 use nostr::Timestamp;
 use serde_json::json;
 
+use crate::Hash32;
 use crate::escrow::MAX_PROOFS;
-use crate::{BountyId, Hash32};
 
-/// How much of a nonce the bounty id takes under [`Spenders::Group`].
-const BOUNTY_ID_BYTES: usize = 16;
 /// A `sign_request` holds a nonce commitment for each signer and proof, and this many fit into one event.
 const MAX_NONCE_COMMITMENTS: usize = 220;
 
@@ -17,6 +17,10 @@ const MAX_NONCE_COMMITMENTS: usize = 220;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lock {
     pub spenders: Spenders,
+    /// The Requester's keys, which stand in for the Worker's when the Oracles return the escrow.
+    pub return_keys: Vec<PublicKey>,
+    /// How each nonce begins. An Oracle's key serves more than one try, and this keeps its signatures to one of them.
+    pub nonce_prefix: Vec<u8>,
     pub locktime: Timestamp,
     pub refund: PublicKey,
 }
@@ -29,19 +33,17 @@ pub enum Spenders {
     /// The Worker with the preimage.
     Htlc { hash: Hash32, worker: PublicKey },
     /// The Worker with t of m Oracles. NUT-11 has only a flat threshold, so the Worker holds m − t + 1 keys and m + 1
-    /// have to sign: all Oracles together are one short, and the Worker is t short.
+    /// have to sign: all Oracles together are one short, and the Worker is t short. The t return keys are m − t + 1 short.
     Quorum { worker: Vec<PublicKey>, oracles: Vec<PublicKey> },
-    /// The Worker with a FROST group. The group's key outlives the bounty, so each nonce names that.
-    Group { worker: PublicKey, key: PublicKey, threshold: usize, bounty_id: BountyId },
+    /// The Worker with a FROST group.
+    Group { worker: PublicKey, key: PublicKey, threshold: usize },
 }
 
 impl Lock {
     /// The NUT-10 secret of one proof under this lock.
     pub fn secret(&self, random: &[u8; 32]) -> String {
         let mut nonce = *random;
-        if let Spenders::Group { bounty_id, .. } = &self.spenders {
-            nonce[..BOUNTY_ID_BYTES].copy_from_slice(&bounty_id.0.as_bytes()[..BOUNTY_ID_BYTES]);
-        }
+        nonce[..self.nonce_prefix.len()].copy_from_slice(&self.nonce_prefix);
         let mut keys: Vec<_> = self.keys().iter().map(PublicKey::to_hex).collect();
         let (kind, data) = match &self.spenders {
             Spenders::Htlc { hash, .. } => ("HTLC", hex::encode(hash.0)),
@@ -83,11 +85,12 @@ impl Lock {
     }
 
     fn keys(&self) -> Vec<PublicKey> {
-        match &self.spenders {
-            Spenders::Payee(key) | Spenders::Htlc { worker: key, .. } => vec![*key],
-            Spenders::Quorum { worker, oracles } => [&worker[..], oracles].concat(),
-            Spenders::Group { worker, key, .. } => vec![*worker, *key],
-        }
+        let (payee, oracles) = match &self.spenders {
+            Spenders::Payee(key) | Spenders::Htlc { worker: key, .. } => (from_ref(key), &[][..]),
+            Spenders::Quorum { worker, oracles } => (&worker[..], &oracles[..]),
+            Spenders::Group { worker, key, .. } => (from_ref(worker), from_ref(key)),
+        };
+        [payee, &self.return_keys, oracles].concat()
     }
 }
 
@@ -95,40 +98,52 @@ impl Lock {
 mod tests {
     use super::*;
 
+    fn key(byte: u8) -> PublicKey {
+        cashu::SecretKey::from_slice(&[byte; 32]).unwrap().public_key()
+    }
+
+    fn lock(spenders: Spenders, return_keys: impl IntoIterator<Item = u8>) -> Lock {
+        let return_keys = return_keys.into_iter().map(key).collect();
+        Lock { spenders, return_keys, nonce_prefix: vec![0xcc; 24], locktime: 1_800_000_000.into(), refund: key(9) }
+    }
+
     #[test]
     fn secrets_are_the_strings_of_the_protocol() {
-        let key = |byte| cashu::SecretKey::from_slice(&[byte; 32]).unwrap().public_key();
-        let bounty_id = BountyId(nostr::EventId::from_byte_array([0xcc; 32]));
         let cases = [
             (
-                Spenders::Htlc { hash: Hash32([0xbb; 32]), worker: key(1) },
-                r#"["HTLC",{"nonce":"<N><N>","data":"<H>","tags":[["pubkeys","<1>"],["locktime","1800000000"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
+                lock(Spenders::Htlc { hash: Hash32([0xbb; 32]), worker: key(1) }, [6]),
+                r#"["HTLC",{"nonce":"<N>","data":"<H>","tags":[["pubkeys","<1>","<6>"],["locktime","1800000000"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
             ),
             (
-                Spenders::Payee(key(1)),
-                r#"["P2PK",{"nonce":"<N><N>","data":"<1>","tags":[["locktime","1800000000"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
+                lock(Spenders::Payee(key(1)), []),
+                r#"["P2PK",{"nonce":"<N>","data":"<1>","tags":[["locktime","1800000000"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
             ),
             (
-                Spenders::Quorum { worker: vec![key(1), key(2)], oracles: vec![key(3), key(4), key(5)] },
-                r#"["P2PK",{"nonce":"<N><N>","data":"<1>","tags":[["pubkeys","<2>","<3>","<4>","<5>"],["locktime","1800000000"],["n_sigs","4"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
+                lock(Spenders::Quorum { worker: vec![key(1), key(2)], oracles: vec![key(3), key(4), key(5)] }, [6, 7]),
+                r#"["P2PK",{"nonce":"<N>","data":"<1>","tags":[["pubkeys","<2>","<6>","<7>","<3>","<4>","<5>"],["locktime","1800000000"],["n_sigs","4"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
             ),
             (
-                Spenders::Group { worker: key(1), key: key(2), threshold: 2, bounty_id },
-                r#"["P2PK",{"nonce":"<Q><N>","data":"<1>","tags":[["pubkeys","<2>"],["locktime","1800000000"],["n_sigs","2"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
+                lock(Spenders::Group { worker: key(1), key: key(2), threshold: 2 }, [6]),
+                r#"["P2PK",{"nonce":"<N>","data":"<1>","tags":[["pubkeys","<6>","<2>"],["locktime","1800000000"],["n_sigs","2"],["refund","<9>"],["sigflag","SIG_INPUTS"]]}]"#,
             ),
         ];
         let fill = |template: &str| {
-            let text = template.replace("<N>", &"aa".repeat(16)).replace("<H>", &"bb".repeat(32));
-            let text = text.replace("<Q>", &"cc".repeat(16));
+            let text = template.replace("<N>", &("cc".repeat(24) + &"aa".repeat(8))).replace("<H>", &"bb".repeat(32));
             (1..=9).fold(text, |text, byte| text.replace(&format!("<{byte}>"), &key(byte).to_hex()))
         };
-        for (spenders, template) in &cases {
-            let lock = Lock { spenders: spenders.clone(), locktime: 1_800_000_000.into(), refund: key(9) };
+        for (lock, template) in &cases {
             assert_eq!(lock.secret(&[0xaa; 32]), fill(template));
             for (_, other) in &cases {
                 assert_eq!(lock.wrote(fill(other).as_bytes()), other == template);
             }
-            assert_eq!(lock.wrote(fill(&template.replace("<Q>", "<N>")).as_bytes()), !template.contains("<Q>"));
+            let of_another_try = fill(&template.replace("<N>", &"aa".repeat(32)));
+            assert!(!lock.wrote(of_another_try.as_bytes()));
         }
+    }
+
+    #[test]
+    fn the_secret_of_the_largest_panel_fits_nutshells_1024_bytes() {
+        let spenders = Spenders::Quorum { worker: (1..=3).map(key).collect(), oracles: (11..=15).map(key).collect() };
+        assert_eq!(lock(spenders, 21..=23).secret(&[0; 32]).len(), 1018);
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::frost::Keyring;
 use crate::message::{PrivateTerms, Request, Selection, Terms};
-use crate::{BountyId, Ignored, Inbound, Outbox, Result, RoleStatus, Signed, Timing};
+use crate::{BountyId, Ignored, Inbound, Mark, Outbox, Records, Result, RoleStatus, Signed, Timing};
 
 /// All that a machine knows of the world during one step.
 pub struct Env<'a> {
@@ -21,6 +21,8 @@ pub struct Env<'a> {
     pub identity: &'a Keys,
     /// An Oracle's shares of group keys.
     pub keyring: &'a Keyring,
+    /// What a Requester knows of Workers.
+    pub records: &'a Records,
     pub rng: &'a mut StdRng,
 }
 
@@ -37,7 +39,8 @@ pub enum Standing {
     /// No money is locked for it yet. Anyone can cause these, so their number is bounded.
     Unfunded,
     Funded,
-    /// A Requester's bounty that is paid for and answered. All that is left is one late look for money that nobody took.
+    /// A Requester's bounty that is answered, or whose pay is back. All that is left is one late look for money that
+    /// nobody took.
     Approved,
     /// Only its history is left.
     Done,
@@ -77,6 +80,11 @@ pub trait Machine: Clone + PartialEq + Serialize + DeserializeOwned + Send + Syn
     /// Whether blobs that the driver stored for this bounty are still wanted.
     fn keeps_blobs(&self) -> bool {
         self.standing() != Standing::Forgotten
+    }
+
+    /// What the bounty has shown so far of the Workers that were hired for it.
+    fn marks(&self) -> Vec<Mark> {
+        Vec::new()
     }
 
     fn status(&self) -> Self::Status;

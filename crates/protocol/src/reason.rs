@@ -46,6 +46,10 @@ pub enum Reason {
     BadCertificate,
     TlsUnsupported,
     TlsFailed,
+    // An Oracle drops a Worker.
+    NotStarted,
+    Stalled,
+    WorkerBrokeOff,
     // An Oracle rejects a result.
     EvidenceTooLarge,
     BlobMismatch,
@@ -74,6 +78,27 @@ pub enum Reason {
     #[serde(untagged)]
     #[strum(disabled)]
     Other(String),
+}
+
+impl Reason {
+    /// Whether a session that fails like this has shown the site's own answer, so that no other Worker would do better.
+    pub fn is_witnessed(&self) -> bool {
+        match self {
+            // The Worker may have cut the connection.
+            Self::Evidence(FailureCode::UnframedResponse) => false,
+            Self::Evidence(_) | Self::CredentialRevealed => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the site may be the cause, so that a Worker is not blamed unless another then gets through.
+    pub fn may_be_the_sites(&self) -> bool {
+        use Reason::{BadCertificate, BadHostName, CredentialRevealed, DomainNotAllowed, Evidence, PortNotAllowed};
+        use Reason::{SiteBrokeOff, SiteNotPublic, SiteUnreachable, TlsFailed, TlsUnsupported};
+        let is_about_dialling = matches!(self, SiteUnreachable | SiteNotPublic | DomainNotAllowed | PortNotAllowed);
+        let is_about_tls = matches!(self, BadHostName | BadCertificate | TlsUnsupported | TlsFailed | SiteBrokeOff);
+        is_about_dialling || is_about_tls || matches!(self, Evidence(_) | CredentialRevealed)
+    }
 }
 
 impl fmt::Display for Reason {

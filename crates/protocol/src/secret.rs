@@ -1,6 +1,7 @@
 //! Values that must not reach a log. None has a `Display`, and each `Debug` prints only the type's name.
 
 use nostr::SECP256K1;
+use nostr::hashes::{Hash, HashEngine, Hmac, HmacEngine, sha256};
 use nostr::secp256k1::{Message, schnorr::Signature};
 use rand::{Rng, rngs::StdRng};
 use serde::{Deserialize, Serialize};
@@ -70,6 +71,14 @@ impl KeySecret {
         Self(nostr::secp256k1::SecretKey::new(rng).into())
     }
 
+    /// A further key that only the holder of this one can make. Each `purpose` gives another.
+    pub fn derive(&self, purpose: &str) -> Self {
+        let mut engine = HmacEngine::<sha256::Hash>::new(self.0.as_secret_bytes());
+        engine.input(purpose.as_bytes());
+        let key = cashu::SecretKey::from_slice(Hmac::from_engine(engine).as_byte_array());
+        Self(key.expect("a hash is no key with a chance of 2^-127"))
+    }
+
     pub fn lock_key(&self) -> cashu::PublicKey {
         self.0.public_key()
     }
@@ -80,6 +89,11 @@ impl KeySecret {
 
     pub(crate) fn sign(&self, digest: Hash32, rng: &mut StdRng) -> Signature {
         SECP256K1.sign_schnorr_with_rng(&Message::from_digest(digest.0), &self.0.keypair(SECP256K1), rng)
+    }
+
+    /// A signature on each proof of a token, in its order.
+    pub(crate) fn sign_proofs(&self, token: &TokenText, rng: &mut StdRng) -> Vec<Signature> {
+        token.digests().into_iter().map(|digest| self.sign(digest, rng)).collect()
     }
 
     pub(crate) fn nostr_keys(&self) -> nostr::Keys {
@@ -98,6 +112,13 @@ impl TokenText {
 
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// Whether these are `key`'s signatures on each proof, in the token's order.
+    pub(crate) fn is_signed(&self, key: cashu::PublicKey, signatures: &[Signature]) -> bool {
+        let digests = self.digests();
+        digests.len() == signatures.len()
+            && std::iter::zip(digests, signatures).all(|(digest, signature)| digest.is_signed(key, signature))
     }
 
     /// What NUT-11 signs for each proof, in the token's order. Empty if it is no V4 token.

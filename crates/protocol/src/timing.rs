@@ -5,7 +5,7 @@ use std::time::Duration;
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
-const DAY: u64 = 24 * 60 * 60;
+pub(crate) const DAY: u64 = 24 * 60 * 60;
 
 /// The furthest locktime that a Worker or an Oracle takes.
 pub const MAX_LOCK: u64 = 7 * DAY;
@@ -15,6 +15,8 @@ pub const RETAIN: u64 = 7 * DAY;
 pub const MAX_OPEN: u64 = DAY;
 /// How long the other Oracles are waited for once t have answered. Each that comes is one more that may fail.
 pub const GRACE: u64 = 5;
+/// How long a Worker that is hired for a page may be without a live session, or silent in one, before it is dropped.
+pub const START_WITHIN: u64 = 10;
 
 // A request that waited as long as it may must still be able to get as long again for the work.
 const _: () = assert!(2 * MAX_OPEN < MAX_LOCK);

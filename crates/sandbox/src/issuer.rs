@@ -101,6 +101,8 @@ impl Issuer {
         let spenders = Spenders::Htlc { hash: Hash32::of(&preimage), worker: worker.public_key() };
         let lock = Lock {
             spenders,
+            return_keys: Vec::new(),
+            nonce_prefix: Vec::new(),
             locktime: nostr::Timestamp::now() + 3600,
             refund: cashu::SecretKey::generate().public_key(),
         };

@@ -168,6 +168,8 @@ impl Sandbox {
             relays: self.relay_urls(),
             time_allowed: 600,
             compare_for: 0,
+            patience: None,
+            tries: 3,
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Collecting locked money: an escrow that was released to us, a fee, or our own lock after its locktime.
+//! Collecting locked money: an escrow that was released to us, a fee, or our own lock, which was returned or
+//! is past its locktime.
 //!
 //! Each goes through the queue under an idempotency key, so a call is safe to repeat, and all that is due together at
 //! a mint shares one swap and one fee.
@@ -29,6 +30,15 @@ pub struct Refund<'a> {
     pub signer: &'a SecretKey,
 }
 
+/// A locked token of our own that others have released to us before its locktime.
+pub struct Returned<'a> {
+    pub idempotency_key: String,
+    pub token: Token,
+    pub release: Release<'a>,
+    /// Our own keys in its lock.
+    pub signers: Vec<&'a SecretKey>,
+}
+
 impl Wallet {
     /// Collects an escrow, and gives what that netted: zero if someone else had spent it.
     ///
@@ -46,10 +56,37 @@ impl Wallet {
         // Other escrows that are released at this moment get into the queue first, and share the swap.
         tokio::task::yield_now().await;
         self.swap_queued(&queued.mint, &[queued.id]).await?;
-        if let Some(locktime) = locktime.filter(|locktime| *locktime < self.store.now()) {
-            self.give_up_if_refused(queued.id, locktime).await?;
+        if !Mint::cached(self, &queued.mint)?.profile.features().pays_after_locktime() {
+            self.give_up_if_refused_late(queued.id, locktime).await?;
         }
         self.netted(queued.id)
+    }
+
+    /// Takes back returned tokens in one swap, and gives what each netted, in order. That is zero for one that was spent,
+    /// or that the mint has refused after the locktime, so that [`Self::refund`] can have it.
+    pub async fn take_back(&self, mint: &MintUrl, returned: Vec<Returned<'_>>) -> Result<Vec<Amount>> {
+        let mut ids = Vec::new();
+        let mut locktimes = Vec::new();
+        self.store.write(|db| {
+            for Returned { idempotency_key, token, release, signers } in returned {
+                locktimes.push(locktime_of(&token));
+                let token = IncomingToken::unchecked(with_witnesses(token, Some(release), &signers)?, Kind::Refund);
+                ids.push(queue_once(db, &idempotency_key, token)?.id);
+            }
+            Ok(())
+        })?;
+        // Other returns of this moment get into the queue first, and share the swap.
+        tokio::task::yield_now().await;
+        self.swap_queued(mint, &ids).await?;
+        let mut netted = Vec::new();
+        for (id, locktime) in ids.into_iter().zip(locktimes) {
+            self.give_up_if_refused_late(id, locktime).await?;
+            netted.push(match self.netted(id) {
+                Err(Error::PastLocktime) => Amount::ZERO,
+                netted => netted?,
+            });
+        }
+        Ok(netted)
     }
 
     /// Takes back what is unspent of these locks in one swap, and gives what each netted, in order.
@@ -117,12 +154,10 @@ impl Wallet {
         Ok(total(finalized.map(|part| part.amount.to_u64() - part.fee.to_u64())).into())
     }
 
-    /// Ends a redeem that the mint has refused after the locktime, unless that mint is known to pay late.
-    async fn give_up_if_refused(&self, id: OperationId, locktime: u64) -> Result<()> {
+    /// Ends an operation that the mint has refused after the locktime.
+    async fn give_up_if_refused_late(&self, id: OperationId, locktime: Option<u64>) -> Result<()> {
+        let Some(locktime) = locktime.filter(|locktime| *locktime < self.store.now()) else { return Ok(()) };
         let url = self.operation(id)?.mint;
-        if Mint::cached(self, &url)?.profile.features().pays_after_locktime() {
-            return Ok(());
-        }
         // Another process may be about to put its proofs into a swap.
         let _lock = self.lock_mint(&url).await?;
         self.store.write(|db| {

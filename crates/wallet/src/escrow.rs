@@ -82,8 +82,26 @@ impl Wallet {
     /// Asks a trusted mint afresh about tokens, without spending them.
     ///
     /// Strangers send these tokens, so a forged one must not use up the mint's rate limit. The mint is asked only about
-    /// proofs that it is shown to have signed, and only so often about keysets that it did not have.
+    /// proofs that it is shown to have signed.
     pub async fn inspect(&self, mint: &MintUrl, tokens: &[Token]) -> Result<Inspection> {
+        let mut inspection = self.inspect_keysets(mint, tokens).await?;
+        let mint = Mint::cached(self, mint)?;
+        let mut ys = Vec::new();
+        for proof in tokens.iter().flat_map(|token| &token.proofs) {
+            if let Some(info) = mint.profile.keyset_named(&proof.keyset_id)
+                && let Some(keyset) = inspection.keysets.iter().find(|keyset| keyset.id == info.id)
+                && is_genuine(proof, info, &keyset.keys).unwrap_or(false)
+            {
+                ys.push(y_of(&proof.secret));
+            }
+        }
+        inspection.states = ys.iter().copied().zip(mint.states(&ys).await?).collect();
+        Ok(inspection)
+    }
+
+    /// An inspection with no states, which mostly takes no request. The mint is asked only so often about keysets that
+    /// it did not have.
+    pub async fn inspect_keysets(&self, mint: &MintUrl, tokens: &[Token]) -> Result<Inspection> {
         let mut mint = Mint::cached(self, mint)?;
         let proofs = || tokens.iter().flat_map(|token| &token.proofs);
         if self.store.now().abs_diff(mint.profile.fetched_at) > PROFILE_REUSED_FOR {
@@ -98,18 +116,12 @@ impl Wallet {
         let named = proofs().filter_map(|proof| mint.profile.keyset_named(&proof.keyset_id));
         let named: HashMap<Id, _> = named.map(|info| (info.id, info.clone())).collect();
         let mut keysets = Vec::new();
-        let mut ys = Vec::new();
         for info in named.into_values() {
             let keys = (*mint.keys(info.id).await?).clone();
-            for proof in proofs().filter(|proof| mint.profile.keyset_named(&proof.keyset_id) == Some(&info)) {
-                if is_genuine(proof, &info, &keys).unwrap_or(false) {
-                    ys.push(y_of(&proof.secret));
-                }
-            }
             let KeySetInfo { id, unit, active, input_fee_ppk, final_expiry } = info;
             keysets.push(KeySet { id, unit, active: Some(active), keys, input_fee_ppk, final_expiry });
         }
-        let states = ys.iter().copied().zip(mint.states(&ys).await?).collect();
+        let states = HashMap::new();
         Ok(Inspection { features: mint.profile.features(), clock_offset: mint.profile.clock_offset, keysets, states })
     }
 

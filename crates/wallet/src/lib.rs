@@ -58,7 +58,7 @@ mod top_up;
 mod wallet;
 
 pub use cashu::{Amount, CurrencyUnit, MintUrl};
-pub use collect::{Refund, Release};
+pub use collect::{Refund, Release, Returned};
 pub use earnest_mints::{LockKind, Unfit};
 pub use error::Error;
 pub use escrow::{Inspection, LockedPart};

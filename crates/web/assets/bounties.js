@@ -11,7 +11,7 @@ export const ROLES = { requester: "You asked", worker: "You work", oracle: "You 
 
 const STAGES = {
   approved: ["Approved", "good"], paid: ["Paid", "good"], refunded: ["Refunded"], expired: ["Expired"], closed: ["Closed"],
-  cancelled: ["Withdrawn"], not_funded: ["Not funded", "bad"], not_chosen: ["Not chosen"], withdrawn: ["Withdrawn"], rejected: ["Rejected", "bad"],
+  cancelled: ["Withdrawn"], not_funded: ["Not funded", "bad"], not_chosen: ["Not chosen"], withdrawn: ["Withdrawn"], dropped: ["Dropped", "bad"], rejected: ["Rejected", "bad"],
   unpaid: ["Not paid", "bad"], refused: ["Refused", "bad"], hired: ["Your turn", "warn"], referred: ["Your turn", "warn"],
 };
 

@@ -132,7 +132,7 @@ impl AskedBounty {
         self.home.view(self.home.terms(report.query_id)?, Some(report)).await
     }
 
-    /// Withdraws the bounty, unless an Oracle has accepted it. Money that is locked returns by refund.
+    /// Withdraws the bounty, unless an Oracle has accepted it. Money that is locked is waited for briefly.
     pub async fn cancel(&self) -> Result<()> {
         Ok(self.following.cancel().await?)
     }

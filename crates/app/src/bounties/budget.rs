@@ -1,9 +1,8 @@
 //! Posting bounties for a program or a language model, which may repeat a call, run away or be talked into anything.
 
-use earnest_node::{Charge, IdempotentCall, lock_key};
+use earnest_node::{Charge, IdempotentCall};
 use earnest_protocol::requester::{Ask, Requester};
 use earnest_protocol::{BountyId, Machine, Standing};
-use earnest_wallet::State;
 use nostr::PublicKey;
 
 use crate::{
@@ -127,19 +126,25 @@ impl Home {
         let mut charge = None;
         if let Some(budget) = budget {
             self.lower_charges(budget)?;
-            charge = Some(Charge { budget: &budget.name, limit: budget.sats, sats: self.most_cost(&ask)? });
+            charge = Some(self.charge_for(&ask, budget)?);
         }
         Ok(node.post(ask, call, charge)?)
     }
 
     /// The wallet is held to this cost, so a mint that raises its fee makes the bounty fail and not the budget.
-    fn most_cost(&self, ask: &Ask) -> Result<u64> {
+    fn charge_for<'b>(&self, ask: &Ask, budget: &'b Budget) -> Result<Charge<'b>> {
         let keysets = self.wallet()?.profile(&ask.mint)?.unwrap_or_default().keysets;
         let highest_ppk = keysets.iter().map(|keyset| keyset.input_fee_ppk).max().unwrap_or(0);
         let mint_fee = highest_ppk.saturating_mul(PROOFS_ALLOWED_FOR).div_ceil(1000);
         let oracles = if ask.hires_no_spares { ask.quorum } else { ask.escrow_type.largest_panel(ask.oracles.len()) };
         let oracle_fees = ask.max_oracle_fee.to_u64().saturating_add(mint_fee).saturating_mul(oracles as u64);
-        Ok(ask.bid.to_u64().saturating_add(oracle_fees).saturating_add(mint_fee.saturating_mul(2)))
+        let fees_of_a_try = mint_fee.saturating_mul(2);
+        Ok(Charge {
+            budget: &budget.name,
+            limit: budget.sats,
+            sats: ask.bid.to_u64().saturating_add(oracle_fees).saturating_add(fees_of_a_try),
+            for_further_tries: fees_of_a_try.saturating_mul(ask.tries.saturating_sub(1).into()),
+        })
     }
 
     fn lower_charges(&self, budget: &Budget) -> Result<()> {
@@ -156,13 +161,10 @@ impl Home {
     /// Lowers what a bounty takes from its budget to what is now known of its cost.
     pub(super) fn lower_charge(&self, id: BountyId) -> Result<()> {
         let Some(requester) = self.machine::<Requester>(id)? else { return Ok(()) };
-        let is_final = requester.standing() == Standing::Done;
-        let refunded = requester.funded().and_then(|funded| funded.refunded()).unwrap_or_default().to_u64();
-        let cost = match self.wallet()?.operation_with_key(&lock_key(id))? {
-            Some(lock) if lock.state == State::Finalized => (lock.amount + lock.fee).to_u64().saturating_sub(refunded),
-            _ if is_final => 0,
-            _ => return Ok(()),
-        };
-        Ok(self.node()?.store().lower_charge(id, cost, is_final)?)
+        if requester.may_lock_more() {
+            return Ok(());
+        }
+        let node = self.node()?;
+        Ok(node.store().lower_charge(id, node.outlay(&requester)?, requester.standing() == Standing::Done)?)
     }
 }

@@ -32,9 +32,13 @@ pub struct BountyFields {
     pub quorum: Option<usize>,
     /// `p2pk_frost` if the Oracles are a FROST group. By default `p2pk_quorum`. Few mints are safe for `htlc`.
     pub escrow_type: Option<EscrowType>,
-    /// The seconds allowed for quotes, and then again for the work. By default 600 for a page, else 3600.
+    /// The seconds allowed for quotes, and then again for the work. By default 600 for a page, else 3600. A page
+    /// with no deadline is also given up if nobody answers within 25.
     pub deadline: Option<u64>,
-    /// Collect quotes for this many seconds and take the cheapest, rather than the first.
+    /// The most Workers that are hired, one after another, for one Oracle fee. By default 3 for a page, else 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tries: Option<u8>,
+    /// Collect quotes for this many seconds, and take the cheapest of the Workers with the best record.
     pub wait: Option<u64>,
     /// The most that each Oracle may charge, in sats. By default a tenth of the bid.
     pub max_fee: Option<u64>,
@@ -158,6 +162,7 @@ impl BountyFields {
             invited,
             ai_check: self.ai_check,
             deadline: self.deadline,
+            tries: self.tries,
             wait: self.wait.unwrap_or(0),
             max_fee: self.max_fee,
             mint: self.mint.as_deref().map(earnest_wallet::parse_mint_url).transpose()?,

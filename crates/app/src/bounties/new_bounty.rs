@@ -1,10 +1,10 @@
 //! A bounty that is yet to be posted, and the defaults for what it leaves open.
 
 use earnest_evidence::Area;
-use earnest_protocol::Env;
 use earnest_protocol::frost::Keyring;
 use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::{Ask, Page, Requester, Wanted};
+use earnest_protocol::{Env, Records};
 use earnest_wallet::MintUrl;
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::{SeedableRng, rngs::StdRng};
@@ -15,6 +15,9 @@ use crate::{Error, Home, Result};
 
 const SECONDS_FOR_A_PROGRAM: u64 = 10 * 60;
 const SECONDS_FOR_A_PERSON: u64 = 60 * 60;
+/// A program that is online answers at once, so with no deadline given, it is waited for only this long.
+const PATIENCE_FOR_A_PROGRAM: u64 = 25;
+const TRIES_FOR_A_PAGE: u8 = 3;
 /// Stand in for the mint and the relays while a bounty is only checked. Nothing is sent to them.
 const ANY_MINT: &str = "https://mint.invalid";
 const ANY_RELAY: &str = "wss://relay.invalid";
@@ -35,9 +38,12 @@ pub struct NewBounty {
     pub invited: Vec<PublicKey>,
     /// Whether the Oracles' programs look at the result too, and add warnings.
     pub ai_check: bool,
-    /// The seconds allowed for quotes, and then again for the work. By default 600 for a page, else 3600.
+    /// The seconds allowed for quotes, and then again for the work. By default 600 for a page, else 3600. A page
+    /// with no deadline is also given up if nobody answers within 25.
     pub deadline: Option<u64>,
-    /// The seconds for which quotes are collected before the cheapest is taken. With 0, the first is.
+    /// The most Workers that are hired, one after another. By default 3 for a page, else 1.
+    pub tries: Option<u8>,
+    /// The seconds for which quotes are collected before the best is taken. With 0, the first good one is.
     pub wait: u64,
     /// The most that each Oracle may charge, in sats. By default a tenth of the bid.
     pub max_fee: Option<u64>,
@@ -123,6 +129,7 @@ impl NewBounty {
             invited: Vec::new(),
             ai_check: false,
             deadline: None,
+            tries: None,
             wait: 0,
             max_fee: None,
             mint: None,
@@ -164,6 +171,8 @@ impl NewBounty {
             relays,
             time_allowed: self.deadline.unwrap_or(usual_deadline),
             compare_for: self.wait,
+            patience: (is_a_page && self.deadline.is_none()).then_some(PATIENCE_FOR_A_PROGRAM),
+            tries: self.tries.unwrap_or(if is_a_page { TRIES_FOR_A_PAGE } else { 1 }),
         }
     }
 }
@@ -178,6 +187,7 @@ impl Home {
             timing: self.config().node.timing,
             identity: &Keys::generate(),
             keyring: &Keyring::default(),
+            records: &Records::default(),
             rng: &mut StdRng::from_entropy(),
         };
         Requester::open(new.clone().into_ask(mint, vec![relay]), &mut env).map(drop).map_err(Error::usage)

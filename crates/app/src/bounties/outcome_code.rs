@@ -28,8 +28,10 @@ pub enum OutcomeCode {
 impl OutcomeCode {
     pub(super) fn of_ending(ending: &Ending) -> Self {
         let reason = match ending {
-            Ending::Rejected { failures } => failures.first().cloned(),
-            Ending::OracleRefused { refusal } | Ending::WorkerRefused { refusal } => Some(refusal.cause()),
+            Ending::Rejected { failures, .. } => failures.first().cloned(),
+            Ending::OracleRefused { refusal }
+            | Ending::WorkerRefused { refusal }
+            | Ending::WorkerDropped { refusal } => Some(refusal.cause()),
             _ => None,
         };
         reason.map_or(Self::Ending(ending.into()), Self::Reason)

@@ -1,9 +1,9 @@
 //! The one view of a bounty: all that a home knows of it, in whichever roles it has there.
 
 use earnest_evidence::{Condition, Coordinates, Format, Method, Redirects};
-use earnest_node::{Error as NodeError, Report, TimelineRow};
+use earnest_node::{Error as NodeError, Report, TimelineRow, TryReport};
 use earnest_protocol::message::{EscrowType, Factor, Terms, Visibility, WorkKind};
-use earnest_protocol::requester::{BountyState, EndingKind, VoteKind};
+use earnest_protocol::requester::{BountyState, Ending, EndingKind, VoteKind};
 use earnest_protocol::worker::{Worker, WorkerStatus};
 use earnest_protocol::{BountyId, Detail, Machine, Role, RoleStatus, Stage};
 use schemars::JsonSchema;
@@ -33,8 +33,10 @@ pub struct Bounty {
     pub ending: Option<EndingKind>,
     /// Why it has no answer, once it has ended without one.
     pub code: Option<OutcomeCode>,
-    /// The key of the Worker that the Requester selected.
+    /// The key of the Worker that the Requester selected last.
     pub worker: Option<String>,
+    /// Each Worker that this home has hired for it, oldest first.
+    pub tries: Vec<Try>,
     /// What it has cost this home as its Requester.
     pub cost: Option<Cost>,
     /// The sats that were released to the Worker.
@@ -52,9 +54,9 @@ pub struct Bounty {
     pub hired: Option<Hiring>,
     /// When this home has to give its verdict, while the bounty waits for that.
     pub decide_by: Option<u64>,
-    /// The words of the Worker or an Oracle that the sentences about its ending quote.
+    /// The words of the Worker or an Oracle that the sentences about its tries quote.
     #[serde(skip)]
-    detail: Option<Detail>,
+    details: Vec<Detail>,
 }
 
 /// What a bounty asks for. Its texts are the Requester's.
@@ -127,6 +129,20 @@ pub struct TimelineEntry {
     pub stage: Stage,
     /// The status as a sentence, which may hold other people's codes.
     pub text: String,
+}
+
+/// How one Worker has fared.
+#[derive(Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Try {
+    /// The Worker's key.
+    pub worker: String,
+    /// `approved`, or the code of why it failed, as in a bounty's `code`. It is null while the try goes on.
+    pub outcome: Option<OutcomeCode>,
+    /// The outcome as a sentence.
+    pub reason: Option<String>,
+    /// The whole seconds from its selection to its outcome.
+    pub seconds: Option<u64>,
 }
 
 /// An Oracle's last word on a bounty.
@@ -216,6 +232,7 @@ impl Home {
             ending: None,
             code: None,
             worker: None,
+            tries: Vec::new(),
             cost: None,
             paid: 0,
             refund_at: None,
@@ -224,7 +241,7 @@ impl Home {
             answer: Answer::empty(id),
             hired: self.machine(id)?.and_then(|worker| hiring(&worker)),
             decide_by: None,
-            detail: None,
+            details: Vec::new(),
         };
         if let Some(report) = report {
             bounty.add_report(report);
@@ -259,11 +276,13 @@ impl Bounty {
         self.terms.conditions.clear();
         self.terms.picks.clear();
         self.answer.hide_requests();
-        let Some(detail) = self.detail.take() else { return };
         let statuses = self.roles.iter_mut().map(|role| &mut role.status);
         let entries = self.timeline.iter_mut().map(|entry| &mut entry.text);
-        for sentence in statuses.chain(entries).chain(&mut self.reason) {
-            *sentence = sentence.replace(&format!(": {detail}"), "");
+        let tries = self.tries.iter_mut().filter_map(|one| one.reason.as_mut());
+        for sentence in statuses.chain(entries).chain(tries).chain(&mut self.reason) {
+            for detail in &self.details {
+                *sentence = sentence.replace(&format!(": {detail}"), "");
+            }
         }
     }
 
@@ -271,7 +290,12 @@ impl Bounty {
         self.state = Some(report.state());
         self.ending = report.ending().map(EndingKind::from);
         self.code = report.ending().map(OutcomeCode::of_ending);
-        self.detail = report.ending().and_then(|ending| ending.detail().cloned());
+        for TryReport { worker, ending, seconds } in &report.tries {
+            self.details.extend(ending.as_ref().and_then(Ending::detail).cloned());
+            let outcome = ending.as_ref().map(OutcomeCode::of_ending);
+            let reason = ending.as_ref().map(Narrate::narrate);
+            self.tries.push(Try { worker: worker.to_hex(), outcome, reason, seconds: *seconds });
+        }
         self.worker = report.worker.map(|worker| worker.to_hex());
         self.cost = Some(report.cost.map(Cost::from).unwrap_or_default());
         self.paid = report.paid().to_u64();

@@ -74,7 +74,14 @@ impl Market {
     /// Posts requests whose Requesters do nothing more, and waits for the Oracle's commitments.
     pub async fn have_committed(&mut self, asks: Vec<Ask>) -> Result<()> {
         let (identity, keyring, rng) = (&nostr::Keys::generate(), &Default::default(), &mut StdRng::from_entropy());
-        let mut env = Env { now: nostr::Timestamp::now(), timing: Timing::default(), identity, keyring, rng };
+        let mut env = Env {
+            now: nostr::Timestamp::now(),
+            timing: Timing::default(),
+            identity,
+            keyring,
+            records: &Default::default(),
+            rng,
+        };
         let (relay, mut requests) = (self.sandbox.relays[0].url.clone(), Vec::new());
         for ask in asks {
             // Relays page by the second.

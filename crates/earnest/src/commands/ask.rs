@@ -45,10 +45,13 @@ pub struct Arguments {
     /// Have the Oracle's program look at the result too, and add warnings
     #[arg(long)]
     ai_check: bool,
-    /// The time allowed for quotes, and then again for the work [default: 10m for a page, else 1h]
+    /// The time allowed for quotes, and then again for the work [default: 25s and 10m for a page, else 1h]
     #[arg(long, value_name = "DURATION", value_parser = input::seconds)]
     deadline: Option<u64>,
-    /// Collect quotes for this long and take the cheapest, rather than the first
+    /// The most Workers that are hired, one after another, for one Oracle fee [default: 3 for a page, else 1]
+    #[arg(long, value_name = "N")]
+    tries: Option<u8>,
+    /// Collect quotes for this long, and take the cheapest of the Workers with the best record
     #[arg(long, value_name = "DURATION", value_parser = input::seconds)]
     wait: Option<u64>,
     /// The most that each Oracle may charge [default: a tenth of the bid]
@@ -166,6 +169,7 @@ impl Arguments {
             quorum: self.quorum.map(Into::into),
             escrow_type: self.escrow,
             deadline: self.deadline,
+            tries: self.tries,
             wait: self.wait,
             max_fee: self.max_fee,
             mint: self.mint,

@@ -1,4 +1,4 @@
-//! Sends a stored event to its relays, within their rate limits, and meanwhile through the Oracles' mailboxes.
+//! Sends a stored event through the Oracles' mailboxes if that will do, and else to its relays, within their rate limits.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,6 +17,8 @@ use url::Url;
 use super::{Engine, Role};
 use crate::{Error, Result};
 
+/// How long the mailboxes of an event have before it goes to the relays too.
+const MAILBOX_PATIENCE: Duration = Duration::from_secs(2);
 const RETRIES_AFTER_DELIVERY: u32 = 3;
 /// A copy of an event that has arrived elsewhere waits for two of a relay's minutes, and is then dropped.
 const SPARE_COPY_PATIENCE: Duration = Duration::from_secs(130);
@@ -40,6 +42,9 @@ impl<R: Role> Engine<R> {
             event: outgoing.event.clone(),
             has_used_mailboxes: AtomicBool::new(false),
         });
+        if sending.reaches_all(&outgoing.via).await {
+            return Ok(());
+        }
         let relays = outgoing.to.iter().chain(own).cloned();
         let mut first_tries: FuturesUnordered<_> = relays.map(|relay| sending.clone().try_once(relay)).collect();
         let is_a_resend = outgoing.until.is_none();
@@ -83,6 +88,21 @@ impl<R: Role> Engine<R> {
 }
 
 impl<R: Role> Sending<R> {
+    /// Whether there are mailboxes, and all of them soon take the event. A slow one goes on in the background.
+    async fn reaches_all(self: &Arc<Self>, mailboxes: &[Url]) -> bool {
+        if mailboxes.is_empty() {
+            return false;
+        }
+        let (report, outcome) = tokio::sync::oneshot::channel();
+        let sending = self.clone();
+        let mailboxes = mailboxes.to_vec();
+        self.engine.spawn(async move {
+            let answers = join_all(Vec::from_iter(mailboxes.iter().map(|mailbox| sending.publish(mailbox)))).await;
+            report.send(answers.iter().all(Result::is_ok)).ok();
+        });
+        matches!(tokio::time::timeout(MAILBOX_PATIENCE, outcome).await, Ok(Ok(true)))
+    }
+
     async fn try_once(self: Arc<Self>, relay: Url) -> (Url, Result<(), NotPublished>) {
         let outcome = self.publish(&relay).await;
         if outcome == Err(NotPublished::RateLimited) {

@@ -84,6 +84,11 @@ impl<R: Role> Engine<R> {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
+    /// Runs a future in the caller's task, but no longer than the engine runs.
+    pub async fn until_stopped(&self, future: impl Future<Output = ()>) {
+        self.stop.run_until_cancelled(future).await;
+    }
+
     pub fn load(&self, id: BountyId) -> Result<RoleState<R::Machine>> {
         self.driver.load(id)
     }
@@ -165,7 +170,7 @@ impl<R: Role> DriverIo<R::Machine> for Arc<Engine<R>> {
     }
 
     fn on_change(&self, state: &RoleState<R::Machine>) {
-        R::on_change(self, &state.machine);
+        R::on_change(self, state);
     }
 
     fn start_task(&self, id: BountyId, effect: Effect<Task<R>>) -> DropGuard {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use earnest_protocol::Machine;
+use earnest_protocol::{Machine, RoleState};
 use nostr::PublicKey;
 use url::Url;
 
@@ -74,5 +74,5 @@ pub trait Role: Sized + Send + Sync + 'static {
     }
 
     /// Hears of each state of a bounty that the engine drives, from the one in which it is first found.
-    fn on_change(_: &Engine<Self>, _: &Self::Machine) {}
+    fn on_change(_: &Engine<Self>, _: &RoleState<Self::Machine>) {}
 }

@@ -1,13 +1,12 @@
 //! Relays allow a connection only some twenty subscriptions, so past a few, bounties share theirs.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_net::relay::FilterSource;
 use earnest_protocol::{BountyId, Machine};
-use nostr::PublicKey;
-use tokio::sync::{mpsc, watch};
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use tokio::sync::{SemaphorePermit, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use url::Url;
 
@@ -20,8 +19,8 @@ pub const OWN_SUBSCRIPTIONS: usize = 8;
 const SHORTEST_SUBSCRIPTION: Duration = Duration::from_millis(500);
 /// Newcomers also wait for the relay's answer, or a steady stream of them would keep it from ever coming.
 const LONGEST_ANSWER: Duration = Duration::from_secs(15);
-/// A bounty that takes longer than this may have a party that its relays limit, so the mailboxes are read too.
-const WAIT_BEFORE_MAILBOXES: Duration = Duration::from_millis(200);
+/// A bounty that takes longer than this may have a party that its relays limit, so unknown mailboxes are looked up.
+const WAIT_BEFORE_LOOK_UP: Duration = Duration::from_millis(200);
 
 /// The bounties that share a subscription. One is listed twice if its new watch begins before its old one has ended.
 pub type Members = watch::Sender<Vec<BountyId>>;
@@ -31,36 +30,40 @@ impl<R: Role> Engine<R> {
     pub(super) async fn watch(self: &Arc<Self>, machine: &R::Machine) {
         let relays = self.role.relays_to_watch(&self.node, machine);
         let oracles = self.role.mailboxes_to_watch(machine);
-        tokio::join!(
-            self.watch_relays(machine.id(), relays.clone()),
-            self.watch_mailboxes(machine.id(), &oracles, &relays)
-        );
+        let own = self.own_subscriptions.try_acquire().ok();
+        let watch = |relays| self.watch_relays(machine.id(), relays, own.as_ref());
+        let look_up = async {
+            sleep(WAIT_BEFORE_LOOK_UP).await;
+            self.node.mailboxes_of(&oracles).await
+        };
+        // Each of the Oracles' mailboxes is read as soon as it is known, unless it is one of the relays.
+        let watch_mailboxes = async {
+            let mut learnt = self.node.known_oracles.watch_endpoints();
+            let mut watched = relays.clone();
+            let mut watches = FuturesUnordered::new();
+            loop {
+                for mailbox in self.node.known_oracles.endpoints_of(&oracles) {
+                    if !watched.contains(&mailbox) {
+                        watched.push(mailbox.clone());
+                        watches.push(watch(vec![mailbox]));
+                    }
+                }
+                tokio::select! {
+                    changed = learnt.changed() => changed.expect("the node, and so the sender, outlives its engine"),
+                    Some(()) = watches.next() => {}
+                }
+            }
+        };
+        tokio::join!(watch(relays.clone()), look_up, watch_mailboxes);
     }
 
-    /// Reads each of these Oracles' mailboxes as soon as it is known, unless it is one of the `relays`.
-    async fn watch_mailboxes(self: &Arc<Self>, id: BountyId, oracles: &[PublicKey], relays: &[Url]) {
-        if oracles.is_empty() {
-            return;
+    /// Follows these relays for one bounty: by itself if it has a permit for that, and else with others.
+    async fn watch_relays(self: &Arc<Self>, id: BountyId, relays: Vec<Url>, own: Option<&SemaphorePermit<'_>>) {
+        if own.is_some() {
+            return self.follow_bounties(&relays, &[id], None).await;
         }
-        sleep(WAIT_BEFORE_MAILBOXES).await;
-        let mut learnt = self.node.known_oracles.watch_endpoints();
-        let mut shares = HashMap::new();
-        loop {
-            for mailbox in self.node.mailboxes_of(oracles).await.into_iter().filter(|url| !relays.contains(url)) {
-                shares.entry(mailbox.clone()).or_insert_with(|| self.share_subscription(mailbox, id));
-            }
-            learnt.changed().await.expect("the node, and so the sender, outlives its engine");
-        }
-    }
-
-    async fn watch_relays(self: &Arc<Self>, id: BountyId, relays: Vec<Url>) {
-        match self.own_subscriptions.try_acquire() {
-            Ok(_own) => self.follow_bounties(&relays, &[id], None).await,
-            Err(_) => {
-                let _shares: Vec<_> = relays.into_iter().map(|relay| self.share_subscription(relay, id)).collect();
-                std::future::pending().await
-            }
-        }
+        let _shares: Vec<_> = relays.into_iter().map(|relay| self.share_subscription(relay, id)).collect();
+        std::future::pending().await
     }
 
     /// Adds a bounty to a relay's shared subscription, until the result is dropped.

@@ -96,15 +96,22 @@ impl Mailbox {
         if !self.rates.lock().may_write(event.pubkey, bytes, (self.clock)()) {
             return Err(Refused::RateLimited);
         }
-        Ok(self.keep(&event, is_reserved)?)
+        Ok(self.keep(&[&event], is_reserved)?)
     }
 
-    /// Takes an event with no check and at any rate.
-    pub fn keep(&self, event: &Event, is_reserved: bool) -> Result<(), Error> {
-        if self.store.add(event, is_reserved, (self.clock)())? {
-            self.arrivals.send(event.clone().into()).ok();
+    /// Takes events with no check and at any rate. Readers are woken only after the last, so that one page has them all.
+    pub fn keep(&self, events: &[&Event], is_reserved: bool) -> Result<(), Error> {
+        let mut new = Vec::new();
+        let stored = events.iter().try_for_each(|event| {
+            if self.store.add(event, is_reserved, (self.clock)())? {
+                new.push(Arc::new((*event).clone()));
+            }
+            Ok(())
+        });
+        for event in new {
+            self.arrivals.send(event).ok();
         }
-        Ok(())
+        stored
     }
 
     /// The next events that match. While there are none it waits, and is woken by the first to arrive.

@@ -1,4 +1,4 @@
-//! An Oracle's blobs: uploaded by a selected Worker or fetched for judging, and served once they are approved.
+//! An Oracle's blobs: uploaded by a selected Worker, fetched for judging or made by its notary, and served once they are approved.
 
 use axum::http::StatusCode;
 use earnest_net::auth::Upload;
@@ -27,6 +27,14 @@ pub fn make_room(engine: &OracleEngine, bounty_id: BountyId, result: &WorkResult
         return Err(Error::Delayed("the store of blobs is full".into()));
     }
     Ok(())
+}
+
+/// Stores the encrypted proof of a session.
+pub fn keep_own(engine: &OracleEngine, oracle: &Oracle, blob: &[u8]) -> Result<()> {
+    if !has_room(engine, oracle.id())? {
+        return Err(Error::Delayed("the store of blobs is full".into()));
+    }
+    engine.node.store.add_blob::<Oracle>(oracle.id(), blob, allowance(&oracle.request().terms)).map(drop)
 }
 
 /// Whether half of the space is free. That half is for the bounties that Workers have already been hired for.

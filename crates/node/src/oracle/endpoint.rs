@@ -1,5 +1,7 @@
 //! An Oracle's HTTP routes: the last resort for a release and for a result, the witness notary, blobs, and a mailbox.
 
+use std::time::Duration;
+
 use axum::extract::{Path, State, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -7,9 +9,9 @@ use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use earnest_net::{auth, under};
-use earnest_protocol::oracle::{Outcome, Release};
+use earnest_protocol::oracle::{Oracle, Outcome, Release};
 use earnest_protocol::{BountyId, Ignored, Inbound, Input, Party};
-use nostr::PublicKey;
+use nostr::{EventId, PublicKey};
 use tokio::net::TcpListener;
 
 use super::OracleEngine;
@@ -20,6 +22,9 @@ use crate::{Error, mailbox};
 
 /// The answer to a stranger. It is the same for a bounty that does not exist, so that nobody learns which do.
 const NOT_A_PARTY: HttpError = (StatusCode::FORBIDDEN, "there is nothing here for this key");
+
+/// How long a session waits for its selection to be accepted, which takes the mint's answer.
+const WAIT_FOR_ACCEPTANCE: Duration = Duration::from_secs(3);
 
 type HttpResult<T = Response> = Result<T, HttpError>;
 
@@ -32,7 +37,7 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
         .route("/health", get(super::monitor::health))
         .route("/oracle/preimage/{bounty_id}", get(release))
         .route("/oracle/result/{bounty_id}", get(result))
-        .route("/notary/{bounty_id}", get(notary));
+        .route("/notary/{bounty_id}/{selection}", get(notary));
     // A TLS handshake is several small messages in turn, and each would wait for the last one's acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     if let Err(error) = axum::serve(listener, routes.with_state(engine).merge(blobs).merge(mailbox)).await {
@@ -58,17 +63,17 @@ pub fn http_error(error: Error) -> HttpError {
     }
 }
 
-/// Who signed the authorization of a GET of `<route>/<id>`, and which bounty that names. The URL is rebuilt from the
+/// Who signed the authorization of a GET of this path, and the bounty that `id` names. The URL is rebuilt from the
 /// endpoint, since behind a proxy the request does not say what its caller signed.
-fn caller(engine: &OracleEngine, headers: &HeaderMap, route: &[&str], id: &str) -> HttpResult<(PublicKey, BountyId)> {
-    let url = under(&engine.role.endpoint, &[route, &[id]].concat());
+fn caller(engine: &OracleEngine, headers: &HeaderMap, path: &[&str], id: &str) -> HttpResult<(PublicKey, BountyId)> {
+    let url = under(&engine.role.endpoint, path);
     let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew)
         .map_err(|_| (StatusCode::UNAUTHORIZED, "this needs a fresh NIP-98 authorization for exactly this URL"))?;
     Ok((caller, id.parse().map_err(|_| NOT_A_PARTY)?))
 }
 
 async fn release(State(engine): State<OracleEngine>, Path(bounty_id): Path<String>, headers: HeaderMap) -> HttpResult {
-    let (caller, id) = caller(&engine, &headers, &["oracle", "preimage"], &bounty_id)?;
+    let (caller, id) = caller(&engine, &headers, &["oracle", "preimage", &bounty_id], &bounty_id)?;
     match engine.load(id).map_err(http_error)?.machine.release_for(caller) {
         Release::NotTheWorker => Err(NOT_A_PARTY),
         Release::NoVerdictYet => Ok((StatusCode::ACCEPTED, "there is no verdict yet").into_response()),
@@ -82,7 +87,7 @@ async fn release(State(engine): State<OracleEngine>, Path(bounty_id): Path<Strin
 }
 
 async fn result(State(engine): State<OracleEngine>, Path(bounty_id): Path<String>, headers: HeaderMap) -> HttpResult {
-    let (caller, id) = caller(&engine, &headers, &["oracle", "result"], &bounty_id)?;
+    let (caller, id) = caller(&engine, &headers, &["oracle", "result", &bounty_id], &bounty_id)?;
     let oracle = engine.load(id).map_err(http_error)?.machine;
     if caller != oracle.request().author() {
         return Err(NOT_A_PARTY);
@@ -93,21 +98,44 @@ async fn result(State(engine): State<OracleEngine>, Path(bounty_id): Path<String
 
 async fn notary(
     State(engine): State<OracleEngine>,
-    Path(bounty_id): Path<String>,
+    Path((bounty_id, selection)): Path<(String, String)>,
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> HttpResult {
-    let (caller, id) = caller(&engine, &headers, &["notary"], &bounty_id)?;
-    let Ok(turn) = engine.role.sessions.clone().try_acquire_owned() else {
-        return Err((StatusCode::SERVICE_UNAVAILABLE, "the notary is busy"));
-    };
-    let oracle = engine.step(id, Input::Outcome(Outcome::Witnessing(caller))).map_err(http_error)?.machine;
+    let (caller, id) = caller(&engine, &headers, &["notary", &bounty_id, &selection], &bounty_id)?;
+    let selection = EventId::from_hex(&selection).map_err(|_| NOT_A_PARTY)?;
+    let oracle = once_accepted(&engine, id, selection).await?;
     if !oracle.request().terms.uses_witness_notary() {
         return Err((StatusCode::FORBIDDEN, "this request names its own notaries"));
     }
+    match oracle.accepted() {
+        Some(accepted) if accepted.sealed.selection.worker() != caller => return Err(NOT_A_PARTY),
+        Some(accepted) if accepted.is_open() => {}
+        _ => return Err((StatusCode::CONFLICT, "this try takes no more sessions")),
+    }
+    let live = engine.role.live_sessions.begin(selection);
+    let live = live.ok_or((StatusCode::SERVICE_UNAVAILABLE, "this try has a session already"))?;
+    let oracle =
+        engine.step(id, Input::Outcome(Outcome::Witnessing { caller, selection })).map_err(http_error)?.machine;
     let order = order_for(&engine.node, &oracle).ok_or(NOT_A_PARTY)?;
     Ok(NotarySession::accept(upgrade, move |session| async move {
-        run_session(session, &engine, &oracle, &order).await;
-        drop(turn);
+        engine.until_stopped(run_session(session, live, &engine, &oracle, &order)).await;
     }))
+}
+
+/// The bounty once this selection is accepted. A Worker asks for its session while the Oracle still checks the escrow.
+async fn once_accepted(engine: &OracleEngine, id: BountyId, selection: EventId) -> HttpResult<Oracle> {
+    let mut acceptances = engine.role.acceptances.subscribe();
+    let accepted = async {
+        loop {
+            let oracle = engine.load(id).map_err(http_error)?.machine;
+            if oracle.accepted().is_some_and(|accepted| accepted.sealed.event.id == selection) {
+                return Ok(oracle);
+            }
+            // A reader that has fallen behind looks again too.
+            while acceptances.recv().await.is_ok_and(|accepted| accepted != selection) {}
+        }
+    };
+    let too_early = Err((StatusCode::TOO_EARLY, "this selection is not accepted"));
+    tokio::time::timeout(WAIT_FOR_ACCEPTANCE, accepted).await.unwrap_or(too_early)
 }

@@ -4,6 +4,7 @@ mod announce;
 mod blobs;
 mod endpoint;
 mod judge;
+mod live_sessions;
 mod monitor;
 mod notary;
 mod own_mailbox;
@@ -17,16 +18,18 @@ use std::sync::Arc;
 use earnest_evidence::tlsn::{NotaryKey, NotarySigner};
 use earnest_net::{Address, Forbidden};
 use earnest_protocol::message::{Factor, MessageType, TOPIC};
-use earnest_protocol::oracle::{Oracle, OracleStatus, Outcome, Policy, Task};
-use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party, RoleStatus};
+use earnest_protocol::oracle::{Oracle, OracleStatus, Outcome, Policy, SessionEnd, Task};
+use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Party, RoleState, RoleStatus};
 use futures_util::future::OptionFuture;
-use nostr::{Filter, JsonUtil, Kind, PublicKey};
+use nostr::{EventId, Filter, JsonUtil, Kind, PublicKey};
 use parking_lot::Mutex;
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, broadcast};
 use url::Url;
 
 pub use self::referrals::Referral;
 
+use self::live_sessions::LiveSessions;
 use self::own_mailbox::WithOwnMailbox;
 use crate::engine::{Drives, Engine, READY_WAIT, Role};
 use crate::groups::MemberRole;
@@ -118,7 +121,10 @@ struct OracleRole {
     mailbox: Arc<Mailbox>,
     metrics: monitor::Metrics,
     notary: Notary,
-    sessions: Arc<Semaphore>,
+    sessions: Semaphore,
+    live_sessions: LiveSessions,
+    /// The ids of accepted selections, for the sessions that wait for theirs.
+    acceptances: broadcast::Sender<EventId>,
     judgements: Semaphore,
     consultations: Semaphore,
     /// Cancellations that overtook their request.
@@ -153,7 +159,9 @@ impl Node {
             endpoint: endpoint.clone(),
             sources: relays.clone(),
             notary,
-            sessions: Semaphore::new(SESSIONS_AT_ONCE).into(),
+            sessions: Semaphore::new(SESSIONS_AT_ONCE),
+            live_sessions: LiveSessions::default(),
+            acceptances: broadcast::Sender::new(256),
             judgements: Semaphore::new(JUDGEMENTS_AT_ONCE),
             consultations: Semaphore::new(JUDGEMENTS_AT_ONCE),
             early: Mutex::default(),
@@ -274,6 +282,15 @@ impl Role for OracleRole {
         }
     }
 
+    /// Puts all that a step has to say into the mailbox at once, so that a result and its verdict take one round trip.
+    fn on_change(engine: &Engine<Self>, state: &RoleState<Oracle>) {
+        let Some(accepted) = state.machine.accepted() else { return };
+        let for_the_mailbox = state.outbox.iter().filter(|outgoing| !outgoing.via.is_empty());
+        // After a failure, each event is still sent by itself.
+        engine.role.mailbox.keep(&Vec::from_iter(for_the_mailbox.map(|outgoing| &outgoing.event)), true).ok();
+        engine.role.acceptances.send(accepted.sealed.event.id).ok();
+    }
+
     fn on_status(&self, status: &OracleStatus) {
         self.metrics.stages.get_or_create(&[("stage", RoleStatus::from(status.clone()).stage().into())]).inc();
     }
@@ -289,12 +306,15 @@ impl Role for OracleRole {
                 let tokens = Vec::from_iter([&sealed.tokens.escrow].into_iter().chain(fee.map(|fee| fee.token)));
                 Ok(Outcome::Inspected(selection, node.inspect(&oracle.request().terms.mint, &tokens).await?))
             }
+            Task::AwaitSession(selection) => {
+                engine.role.live_sessions.await_absence(selection).await;
+                Ok(Outcome::Session { selection, end: SessionEnd::NoneCame })
+            }
             Task::BankFee => {
-                let accepted = accepted?;
-                let (fee, secret) = accepted.fee().ok_or_else(Error::withdrawn)?;
-                let redeem_by = accepted.sealed.selection.locktime - node.settings.timing.margin;
+                let fee = oracle.fee().ok_or_else(Error::withdrawn)?;
+                let redeem_by = fee.locktime - node.settings.timing.margin;
                 let key = format!("fee {}", oracle.id());
-                node.wallet.collect_fee(&key, token(fee.token())?, secret.expose(), redeem_by.as_secs()).await?;
+                node.wallet.collect_fee(&key, token(fee.token.token())?, fee.key.expose(), redeem_by.as_secs()).await?;
                 Ok(Outcome::FeeBanked)
             }
             Task::Judge => {

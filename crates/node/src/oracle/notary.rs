@@ -1,13 +1,15 @@
-//! A session of the witness notary for an accepted bounty: what is fetched, and what the Worker gets of it.
+//! A session of the witness notary for an accepted selection: what is fetched, and what the Oracle makes of it.
 
 use earnest_evidence::{Credentials, Evidence};
-use earnest_protocol::message::Factor;
-use earnest_protocol::oracle::{Oracle, Outcome};
+use earnest_protocol::message::{Attached, BlobKey, Factor, Judgement, WorkResult};
+use earnest_protocol::oracle::{Oracle, Outcome, SessionEnd};
 use earnest_protocol::{Cause, Input, Machine, Party, Reason};
+use nostr::EventId;
 
-use super::OracleEngine;
-use crate::Node;
-use crate::witness::{Delivery, FetchOrder, NotarySession, cause_of};
+use super::live_sessions::LiveSession;
+use super::{OracleEngine, blobs};
+use crate::witness::{FetchOrder, NotarySession, cause_of};
+use crate::{Error, Node, Result};
 
 /// The fetch that the stored request and selection ask for. Nothing of it comes from the Worker.
 pub fn order_for(node: &Node, oracle: &Oracle) -> Option<FetchOrder> {
@@ -22,45 +24,95 @@ pub fn order_for(node: &Node, oracle: &Oracle) -> Option<FetchOrder> {
     })
 }
 
-pub async fn run_session(mut session: NotarySession, engine: &OracleEngine, oracle: &Oracle, order: &FetchOrder) {
-    let terms = &oracle.request().terms;
-    let proof = match session.witness(&engine.role.notary, order).await {
-        Ok(proof) if terms.has_login() => hidden_from_the_worker(engine, oracle, proof, &order.secret_headers).await,
-        witnessed => witnessed,
+/// Witnesses the page and judges it. The Worker hears of the end only once that is stored.
+pub async fn run_session(
+    mut session: NotarySession,
+    live: LiveSession,
+    engine: &OracleEngine,
+    oracle: &Oracle,
+    order: &FetchOrder,
+) {
+    let turn = engine.role.sessions.acquire().await;
+    let end = match session.witness(&engine.role.notary, order).await {
+        Ok(proof) => judge_own_proof(engine, oracle, proof, &order.secret_headers).await,
+        Err(cause) if cause.reason == Reason::Stalled => Ok(SessionEnd::Dropped(cause)),
+        Err(cause) => Ok(SessionEnd::Failed(cause)),
     };
-    if let Err(cause) = &proof {
-        // Stored before the Worker hears of it, so that its refusal finds the detail here. Without that the code still goes.
-        engine.step(oracle.id(), Input::Outcome(Outcome::SessionFailed(cause.clone()))).ok();
+    let stored = end.and_then(|end| store_end(engine, oracle, EventId::from_byte_array(order.challenge), end));
+    drop((turn, live));
+    match stored {
+        Ok(for_the_worker) => session.end(for_the_worker).await,
+        // The Worker finds the session broken off, and opens another.
+        Err(error) => tracing::warn!("bounty {:.8}: the end of a session was not stored: {error}", oracle.id()),
     }
-    let delivery = if terms.needs(Factor::Fetch) { Delivery::Binary } else { Delivery::Base64 };
-    session.end(proof.map_err(|cause| cause.reason), delivery).await;
 }
 
-/// Encrypts the proof of a page behind a login. The Worker cannot check it then, and would give a failing one away, so
-/// it is checked here first.
-async fn hidden_from_the_worker(
+/// Gives what the Worker is told: that the site's answer was seen, or why it was not.
+fn store_end(
+    engine: &OracleEngine,
+    oracle: &Oracle,
+    selection: EventId,
+    end: SessionEnd,
+) -> Result<Result<(), Reason>> {
+    let for_the_worker = match &end {
+        SessionEnd::Failed(cause) | SessionEnd::Dropped(cause) if !cause.reason.is_witnessed() => {
+            Err(cause.reason.clone())
+        }
+        _ => Ok(()),
+    };
+    match engine.step(oracle.id(), Input::Outcome(Outcome::Session { selection, end })) {
+        // The try has ended otherwise, as the Worker is told by an event.
+        Ok(_) | Err(Error::NotPossible(_)) => Ok(for_the_worker),
+        Err(error) => Err(error),
+    }
+}
+
+/// Checks the notary's proof against the terms, and makes a result of one that passes.
+async fn judge_own_proof(
     engine: &OracleEngine,
     oracle: &Oracle,
     proof: Vec<u8>,
     secret_headers: &Credentials,
-) -> Result<Vec<u8>, Cause> {
+) -> Result<SessionEnd> {
     let node = &engine.node;
-    let key = oracle.accepted().and_then(|accepted| accepted.sealed.answer_key(oracle.request(), &node.identity));
-    let (key, claim) = key.zip(oracle.claim(node.settings.timing)).ok_or(Reason::KindOfRequest)?;
+    let terms = &oracle.request().terms;
+    let claim = oracle.claim(node.settings.timing).ok_or_else(Error::withdrawn)?;
+    let answer_key =
+        oracle.accepted().and_then(|accepted| accepted.sealed.answer_key(oracle.request(), &node.identity));
     let _turn = engine.role.judgements.acquire().await;
-    let evidence = Evidence { presentation: Some(proof), ..Evidence::default() };
-    let found = node.examiner.examine(claim, evidence).await.map_err(|_| Reason::NotaryUnreachable)?;
+    let began = std::time::Instant::now();
+    let found = node.examiner.examine(claim, Evidence { presentation: Some(proof), ..Evidence::default() }).await?;
+    engine.role.metrics.judgement_seconds.observe(began.elapsed().as_secs_f64());
     if let Some(cause) = found.web.as_ref().and_then(cause_of) {
-        return Err(cause);
+        return Ok(SessionEnd::Failed(cause));
     }
-    let proof = found.evidence.presentation.unwrap_or_default();
-    let secret_headers = secret_headers.clone();
-    let roots = node.examiner.roots.clone();
-    let encrypting = tokio::task::spawn_blocking(move || {
-        if secret_headers.are_revealed_by(&proof, &roots) {
-            return Err(Cause::new(Reason::CredentialRevealed, "the site's answer repeats one of the secret headers"));
+
+    let mut proof = found.evidence.presentation.unwrap_or_default();
+    // The Worker can open a result, so the answer from behind a login is encrypted once more.
+    if let Some(key) = answer_key {
+        let secret_headers = secret_headers.clone();
+        let roots = node.examiner.roots.clone();
+        let hide = move || {
+            (!secret_headers.are_revealed_by(&proof, &roots)).then(|| key.encrypt(proof, &mut rand::thread_rng()))
+        };
+        let hidden =
+            tokio::task::spawn_blocking(hide).await.map_err(|_| Error::Delayed("the verifier broke down".into()))?;
+        let Some(hidden) = hidden else {
+            let detail = "the site's answer repeats one of the secret headers";
+            return Ok(SessionEnd::Failed(Cause::new(Reason::CredentialRevealed, detail)));
+        };
+        proof = hidden;
+    }
+    let result = match WorkResult::inline(&proof) {
+        Some(result) => result,
+        None => {
+            let (key, blob) = BlobKey::encrypt(&proof, &mut rand::thread_rng());
+            blobs::keep_own(engine, oracle, &blob)?;
+            let mut result = WorkResult::default();
+            result.attach(Attached::Presentation, &blob, key, vec![engine.role.endpoint.clone()]);
+            result
         }
-        Ok(key.encrypt(proof, &mut rand::thread_rng()))
-    });
-    encrypting.await.map_err(|_| Reason::NotaryUnreachable)?
+    };
+    let needs_a_judge = terms.needs(Factor::Oracle) || terms.needs(Factor::AiCheck);
+    Ok(SessionEnd::Proved { result, judgement: (!needs_a_judge).then(Judgement::default) })
 }

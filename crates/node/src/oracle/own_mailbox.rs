@@ -81,7 +81,7 @@ impl Transport for WithOwnMailbox {
         Box::pin(async move {
             // Anyone can cause these for free.
             let is_cheap = matches!(MessageType::of(event), Some(MessageType::Commitment | MessageType::Refusal));
-            let kept = self.mailbox.keep(event, !is_cheap).map_err(|error| self.failure(&error));
+            let kept = self.mailbox.keep(&[event], !is_cheap).map_err(|error| self.failure(&error));
             if self.is_own(relay) { kept } else { self.outside.publish(relay, event).await }
         })
     }

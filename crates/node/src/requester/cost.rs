@@ -1,8 +1,11 @@
 //! What a bounty costs its Requester.
 
-use earnest_protocol::Amount;
-use earnest_protocol::requester::FundedBounty;
-use earnest_wallet::Operation;
+use earnest_protocol::requester::Requester;
+use earnest_protocol::{Amount, Machine};
+use earnest_wallet::State;
+
+use super::lock_key;
+use crate::{Node, Result};
 
 /// What has left the wallet for a bounty and is not expected back. Until a refund, that refund's own fee is missing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,18 +19,29 @@ pub struct Cost {
     pub total: Amount,
 }
 
-impl Cost {
-    /// `lock` is the wallet's operation that locked the bounty's money.
-    pub(super) fn of(funded: &FundedBounty, lock: &Operation) -> Self {
-        let price = funded.selection().quote.amount.to_u64();
-        let worker = if funded.is_approved() { price } else { 0 };
-        let oracles = funded.fees_taken().to_u64();
-        let unclaimed = (price - worker) + (funded.fees_locked().to_u64() - oracles);
-        let returned = funded.refunded().map_or(unclaimed, u64::from);
-        let total = (lock.amount.to_u64() + lock.fee.to_u64()).saturating_sub(returned);
+impl Node {
+    /// What has left the wallet for all tries of a bounty, and has not come back so far.
+    pub fn outlay(&self, requester: &Requester) -> Result<u64> {
+        let mut outlay = 0u64;
+        for one in requester.tries() {
+            let lock = self.wallet.operation_with_key(&lock_key(requester.id(), one.selection().try_number))?;
+            if let Some(lock) = lock.filter(|lock| lock.state == State::Finalized) {
+                outlay += lock.amount.to_u64() + lock.fee.to_u64();
+            }
+            outlay = outlay.saturating_sub(one.refunded().unwrap_or_default().to_u64());
+        }
+        Ok(outlay)
+    }
+
+    /// `None` unless money has been locked.
+    pub(super) fn cost_of(&self, requester: &Requester) -> Result<Option<Cost>> {
+        let tries = requester.tries();
+        let (Some(first), Some(last)) = (tries.first(), tries.last()) else { return Ok(None) };
+        let worker = if last.is_approved() { last.selection().quote.amount.to_u64() } else { 0 };
+        let total = self.outlay(requester)?.saturating_sub(last.due_back().to_u64());
         // An Oracle may have accepted, and then let its fee run out.
-        let oracles = oracles.min(total.saturating_sub(worker));
+        let oracles = first.fees_taken().to_u64().min(total.saturating_sub(worker));
         let mint = total.saturating_sub(worker + oracles);
-        Self { worker: worker.into(), oracles: oracles.into(), mint: mint.into(), total: total.into() }
+        Ok(Some(Cost { worker: worker.into(), oracles: oracles.into(), mint: mint.into(), total: total.into() }))
     }
 }

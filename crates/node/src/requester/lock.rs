@@ -17,9 +17,9 @@ const RELAY_RETRIES: u32 = 2;
 const TOO_LARGE_FOR_THE_RELAYS: &str =
     "your relays, or the Oracles', take no event as large as the one that carries it; use a relay that takes 64 kB";
 
-/// The wallet's idempotency key for a bounty's one lock.
-pub fn lock_key(id: BountyId) -> String {
-    format!("lock {id}")
+/// The wallet's idempotency key for the one lock of a try.
+pub fn lock_key(id: BountyId, try_number: u8) -> String {
+    if try_number == 1 { format!("lock {id}") } else { format!("lock {id} {try_number}") }
 }
 
 /// Locks the money of the Requester's selection, or makes sure that it never will be. An error is one that can pass.
@@ -27,7 +27,6 @@ pub(super) async fn fund(engine: &RequesterEngine, requester: &Requester, failur
     let node = &engine.node;
     let request = requester.request();
     let selection = requester.funding().ok_or_else(Error::withdrawn)?;
-    node.known_oracles.learn_from_selection(selection, |_| true);
     let plans = plans_that_arrive(&*node.transport, selection, request).await;
     // Read anew, as the bounty may have been cancelled while the relays were asked.
     let is_wanted = engine.load(requester.id())?.machine.wants_funding(node.now());
@@ -38,15 +37,15 @@ pub(super) async fn fund(engine: &RequesterEngine, requester: &Requester, failur
         }
         Err(_) => TOO_LARGE_FOR_THE_RELAYS.to_owned(),
         Ok(plans) => match node.lock(requester, selection, &plans).await {
-            Ok(tokens) => return funded(&plans, tokens),
+            Ok(tokens) => return funded(selection, &plans, tokens),
             Err(Error::Wallet(lasting)) if !lasting.is_passing() => lasting.to_string(),
             Err(passing) => return Err(passing),
         },
     };
     // Only the wallet can say that no earlier try, and no other process, has locked the money or still will.
-    match node.wallet.forgo_lock(&lock_key(requester.id()), &request.terms.mint).await? {
-        Some(tokens) => funded(&selection.token_plans(request).ok_or_else(Error::withdrawn)?, tokens),
-        None => Ok(Outcome::NotFunded(why_not)),
+    match node.wallet.forgo_lock(&lock_key(requester.id(), selection.try_number), &request.terms.mint).await? {
+        Some(tokens) => funded(selection, &selection.token_plans(request).ok_or_else(Error::withdrawn)?, tokens),
+        None => Ok(Outcome::NotFunded { try_number: selection.try_number, why: why_not }),
     }
 }
 
@@ -64,6 +63,10 @@ async fn plans_that_arrive(
     selection: &Selection,
     request: &Signed<Request>,
 ) -> Result<Vec<TokenPlan>, Obstacle> {
+    // A mailbox takes any event.
+    if !selection.own_route(request).mailboxes.is_empty() {
+        return selection.token_plans(request).ok_or(Obstacle::TooLarge);
+    }
     let relays = selection.relays(request);
     let mut limits = HashMap::<&Url, SizeLimit>::new();
     let mut asking: FuturesUnordered<_> =
@@ -87,11 +90,11 @@ async fn plans_that_arrive(
 }
 
 /// The wallet gives one token for each plan, of which the first is the escrow's.
-fn funded(plans: &[TokenPlan], tokens: Vec<String>) -> Result<Outcome> {
+fn funded(selection: &Selection, plans: &[TokenPlan], tokens: Vec<String>) -> Result<Outcome> {
     let mut tokens = plans.iter().zip(tokens.into_iter().map(TokenText::new));
     let (_, escrow) = tokens.next().ok_or_else(Error::withdrawn)?;
     let fees = tokens.filter_map(|(plan, token)| Some((plan.fee_of?, token))).collect();
-    Ok(Outcome::Funded(Tokens { escrow, fees }))
+    Ok(Outcome::Funded { try_number: selection.try_number, tokens: Tokens { escrow, fees } })
 }
 
 impl Node {
@@ -124,8 +127,12 @@ impl Node {
             parts.push(LockedPart { net: plan.net, most_proofs: plan.most_proofs, secret });
         }
         let needed_until = (selection.locktime + RETAIN).as_secs();
-        let most_cost = self.store.charge_of(id)?.map(Amount::from);
+        let outlay = self.outlay(requester)?;
+        let most_cost = self.store.charge_of(id)?.map(|charge| charge.saturating_sub(outlay).into());
         let kind = terms.escrow_type.lock_kind();
-        Ok(self.wallet.lock(&lock_key(id), &terms.mint, &parts, kind, needed_until, most_cost).await?)
+        Ok(self
+            .wallet
+            .lock(&lock_key(id, selection.try_number), &terms.mint, &parts, kind, needed_until, most_cost)
+            .await?)
     }
 }

@@ -4,6 +4,7 @@ mod cost;
 mod lock;
 mod own_check;
 pub(crate) mod refunds;
+mod returns;
 mod tasks;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -16,11 +17,14 @@ pub use lock::lock_key;
 use nostr::{PublicKey, Timestamp};
 pub(crate) use tasks::RequesterRole;
 
-use crate::engine::{Drives, Engine};
+use crate::engine::{CLOCK_TICK, Drives, Engine};
 use crate::{Charge, Error, IdempotentCall, Node, Result, Service, Versions};
 
 /// How many seconds past a request's expiry a lock is waited for: enough for one more try at a mint that was down.
 const MINT_PATIENCE: u64 = 75;
+
+/// How long a withdrawal waits for money that was already locked.
+const RETURN_PATIENCE: Duration = Duration::from_secs(5);
 
 type RequesterEngine = Arc<Engine<RequesterRole>>;
 
@@ -45,10 +49,22 @@ pub struct Report {
     pub worker: Option<PublicKey>,
     /// `None` unless money has been locked.
     pub cost: Option<Cost>,
+    /// Each Worker that was hired, oldest first.
+    pub tries: Vec<TryReport>,
     /// What each chosen Oracle has said.
     pub votes: BTreeMap<PublicKey, Vote>,
     /// The Oracles' codes, which did not change their verdicts.
     pub warnings: Vec<String>,
+}
+
+/// How one Worker has fared.
+#[derive(Debug, Clone)]
+pub struct TryReport {
+    pub worker: PublicKey,
+    /// `None` while the try goes on.
+    pub ending: Option<Ending>,
+    /// The time from its selection to its ending, if that is known.
+    pub seconds: Option<u64>,
 }
 
 impl Report {
@@ -114,10 +130,15 @@ impl Node {
         let funded = requester.funded();
         let has_evidence = funded.is_some_and(|funded| funded.has_evidence());
         let versions = if has_evidence { self.versions(&requester).await? } else { Vec::new() };
-        let lock = self.wallet.operation_with_key(&lock_key(id))?;
+        let tries = requester.tries().into_iter().map(|one| TryReport {
+            worker: one.selection().worker(),
+            ending: one.ending(),
+            seconds: one.seconds(),
+        });
         Ok(Report {
             worker: funded.map(|funded| funded.selection().worker()),
-            cost: funded.zip(lock).map(|(funded, lock)| Cost::of(funded, &lock)),
+            cost: self.cost_of(&requester)?,
+            tries: tries.collect(),
             query_id: id,
             terms: requester.known_terms(),
             status: requester.status(),
@@ -161,9 +182,24 @@ impl Following {
         self.engine.node.report(self.id).await
     }
 
-    /// Withdraws the bounty. Once an Oracle has accepted it, it is too late; money that is locked returns by refund.
+    /// Withdraws the bounty. Once an Oracle has accepted it, it is too late. Money that is locked is waited for briefly.
     pub async fn cancel(&self) -> Result<()> {
         self.engine.step(self.id, Input::Outcome(Outcome::Cancel))?;
+        let settled = async {
+            let mut changes = self.engine.node.store.watch();
+            while is_money_on_its_way(&self.engine.load(self.id)?.machine.status()) {
+                tokio::time::timeout(CLOCK_TICK, changes.changed()).await.ok();
+            }
+            Ok::<_, Error>(())
+        };
+        tokio::time::timeout(RETURN_PATIENCE, settled).await.unwrap_or(Ok(()))?;
         self.engine.flush(self.id).await
     }
+}
+
+fn is_money_on_its_way(status: &RequesterStatus) -> bool {
+    matches!(
+        status,
+        RequesterStatus::Locking { .. } | RequesterStatus::Selected { .. } | RequesterStatus::Returning { .. }
+    )
 }

@@ -1,4 +1,4 @@
-//! Taking locked money back. All that is due together at a mint goes in one swap, for one fee.
+//! Taking locked money back after its locktime. All that is due together at a mint goes in one swap, for one fee.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -111,7 +111,6 @@ async fn refund_at(node: &Node, mint: &MintUrl, requesters: &[Requester]) -> Res
 
 impl Node {
     fn is_refund_due(&self, requester: &Requester) -> bool {
-        let Some(funded) = requester.funded() else { return false };
-        funded.refunded().is_none() && funded.refund_at(self.settings.timing) <= self.now()
+        requester.funded().is_some_and(|funded| funded.is_refund_due(self.now(), self.settings.timing))
     }
 }

@@ -1,15 +1,15 @@
-//! A Requester's I/O: where its events go, and fetching the evidence. Locks and refunds have files of their own.
+//! A Requester's I/O: where its events go, and fetching the evidence. Locks, returns and refunds have files of their own.
 
 use earnest_protocol::message::{Factor, MessageType};
 use earnest_protocol::requester::{Outcome, Requester, Task};
-use earnest_protocol::{Approval, Ignored, Inbound, Input, Machine, Party};
+use earnest_protocol::{Approval, Ignored, Inbound, Input, Machine, Party, RoleState};
 use futures_util::future::join_all;
 use nostr::{Event, PublicKey};
 use url::Url;
 
 use super::refunds::{RefundTurns, refund_with_the_others};
-use super::{RequesterEngine, lock::fund};
-use crate::engine::Role;
+use super::{RequesterEngine, lock::fund, returns::reclaim};
+use crate::engine::{Engine, Role};
 use crate::{Error, Gathered, Node, Result, gather};
 
 /// After this many failures, evidence is shown even if that of fewer than t Oracles could be had.
@@ -48,8 +48,21 @@ impl Role for RequesterRole {
         }
     }
 
+    fn on_change(engine: &Engine<Self>, state: &RoleState<Requester>) {
+        if let Some(selection) = state.machine.selection() {
+            engine.node.known_oracles.learn_from_selection(selection, |_| true);
+        }
+    }
+
     async fn perform(engine: &RequesterEngine, requester: &Requester, task: Task, failures: u32) -> Result<Outcome> {
         match task {
+            Task::AwaitBetterQuote => {
+                engine.node.learn_records(&requester.request().terms.oracle_ids).await;
+                let requester = engine.load(requester.id())?.machine;
+                tokio::time::sleep(engine.node.with_env(|env| requester.time_to_wait(env))).await;
+                Ok(Outcome::Waited)
+            }
+            Task::Reclaim => reclaim(&engine.node, requester).await,
             Task::Fund => fund(engine, requester, failures).await,
             Task::AskOracle => {
                 ask_for_the_result(engine, requester).await?;

@@ -31,7 +31,7 @@ pub const FILE: &str = "bounties.db";
 ///
 /// Raise it whenever an earlier Earnest would misread the new JSON, or lose part of it by storing it again. Then give
 /// new fields a serde default, or have [`load`] convert rows of the earlier formats, and add samples to `tests/stored`.
-const STATE_VERSION: i64 = 2;
+const STATE_VERSION: i64 = 3;
 /// A write that failed counts as a present fault for this long, unless one succeeds before.
 const FAILURE_REMEMBERED_FOR: Duration = Duration::from_secs(90);
 

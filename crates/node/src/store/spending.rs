@@ -26,7 +26,10 @@ pub struct Charge<'a> {
     pub budget: &'a str,
     /// The most that all of the budget's bounties may take.
     pub limit: u64,
+    /// The most that its first try can cost.
     pub sats: u64,
+    /// The mint's fees for further tries. They are charged as far as the budget allows, and then limit those tries.
+    pub for_further_tries: u64,
 }
 
 impl IdempotentCall {
@@ -70,11 +73,12 @@ impl Store {
                     return Ok(decided);
                 }
             }
-            if let Some(Charge { budget, limit, sats }) = charge {
+            if let Some(Charge { budget, limit, sats, for_further_tries }) = charge {
                 let left = limit.saturating_sub(charged(db, budget)?);
                 if sats > left {
                     return Err(Error::OverBudget { needed: sats, left });
                 }
+                let sats = sats.saturating_add(for_further_tries).min(left);
                 db.run("INSERT INTO charges VALUES (?, ?, ?, 0)", (Text(id), budget, sats))?;
             }
             self.insert_in(db, state, now)?;

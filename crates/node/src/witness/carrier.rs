@@ -3,25 +3,30 @@
 //! The notary may be dishonest, and the Worker cannot read what it carries. So it bounds where it connects, how often,
 //! and how much it sends.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use std::pin::pin;
+use std::time::Duration;
+
 use bytes::Bytes;
 use earnest_evidence::fetch::MAX_REDIRECTS;
 use earnest_evidence::{Redirects, Target};
 use earnest_net::{Address, Fault, Net, NetError, WebSocket};
 use earnest_protocol::{Cause, Reason};
+use futures_util::future::maybe_done;
 use futures_util::{SinkExt, StreamExt};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
+use tokio::time::{Instant, Interval, MissedTickBehavior};
 use tokio_tungstenite::tungstenite::Message;
 use url::Url;
 
 use super::route::{read_chunk, reason_for};
-use super::tunnel::{FromNotary, FromWorker, MAX_TEXT, text_of};
-use super::{FETCH_TIME, MAX_PROOF, MAX_RECEIVED};
+use super::tunnel::{FromNotary, FromWorker, MAX_CHUNK, text_of};
+use super::{FETCH_TIME, MAX_RECEIVED};
 use crate::WorkerOptions;
 
 /// What a notary may send to all the sites of one fetch. A request is a few kilobytes.
 const MAX_SENT: usize = 128 << 10;
+const PING_EVERY: Duration = Duration::from_secs(2);
 /// How a TLS handshake record begins.
 const TLS_GREETING: [u8; 2] = [22, 3];
 const HTTPS_PORT: u16 = 443;
@@ -38,7 +43,7 @@ pub struct Carrier<'a> {
     pub target: &'a Target,
 }
 
-/// Why a Worker has no proof from a notary.
+/// Why a notary has not seen the site's answer.
 #[derive(Debug, thiserror::Error)]
 pub enum CarryError {
     /// The site or the Worker's rules are the cause.
@@ -59,6 +64,7 @@ pub enum CarryError {
 struct Session<'a> {
     carrier: Carrier<'a>,
     socket: WebSocket,
+    pings: Interval,
     /// `None` once the site has closed the connection, or if it was not dialled.
     site: Option<TcpStream>,
     has_greeted_site: bool,
@@ -68,24 +74,38 @@ struct Session<'a> {
 }
 
 impl Carrier<'_> {
-    /// Carries one session of the notary at this address, and gives its proof. `authorize` makes the NIP-98
-    /// authorization once the site is dialled, which can take longer than one stays fresh.
-    pub async fn carry(self, notary: &Address, authorize: impl FnOnce() -> String) -> Result<Vec<u8>, CarryError> {
-        // The site first: sessions at the notary are counted, and one is wasted if the site is down.
-        let site = self.connect(self.target.url()).await?;
-        let authorization = authorize();
-        let socket = self.net.websocket(notary, Some(&authorization), MAX_TEXT).await.map_err(CarryError::Endpoint)?;
-        let session = Session {
+    /// Carries one session of the notary at this address, until that has seen the site's answer. The site is dialled
+    /// meanwhile, and gets no byte before the session is open, which `on_open` hears of.
+    pub async fn carry(self, notary: &Address, authorization: &str, on_open: impl FnOnce()) -> Result<(), CarryError> {
+        let mut dialling = pin!(maybe_done(self.connect(self.target.url())));
+        let mut opening = pin!(self.net.websocket(notary, Some(authorization), MAX_CHUNK));
+        let opened = tokio::select! {
+            opened = &mut opening => opened,
+            () = &mut dialling => opening.await,
+        };
+        let mut pings = tokio::time::interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+        pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut session = Session {
             carrier: self,
-            socket,
-            site: Some(site),
+            socket: opened.map_err(CarryError::Endpoint)?,
+            pings,
+            site: None,
             has_greeted_site: false,
             redirects_left: if self.target.redirects() == Redirects::Follow { MAX_REDIRECTS } else { 0 },
             sent: 0,
             received: 0,
         };
-        // The proof may take as long to come back as the fetch took.
-        tokio::time::timeout(2 * FETCH_TIME, session.run()).await.unwrap_or(Err(CarryError::BrokeOff))
+        on_open();
+        let first_site = async {
+            dialling.as_mut().await;
+            dialling.take_output().expect("the dialling is done")
+        };
+        let carrying = async {
+            session.take_site(first_site).await?;
+            session.run().await
+        };
+        // The session may wait for its turn at the notary as long as the fetch takes.
+        tokio::time::timeout(2 * FETCH_TIME, carrying).await.unwrap_or(Err(CarryError::BrokeOff))
     }
 
     /// Dials a site under the address policy, and through the proxy if there is one.
@@ -126,7 +146,7 @@ impl Carrier<'_> {
 }
 
 impl Session<'_> {
-    async fn run(mut self) -> Result<Vec<u8>, CarryError> {
+    async fn run(mut self) -> Result<(), CarryError> {
         loop {
             // One chunk more than the notary takes, so that it can name the cause.
             let site = if self.received <= MAX_RECEIVED { self.site.as_mut() } else { None };
@@ -134,6 +154,10 @@ impl Session<'_> {
                 message = next_message(&mut self.socket) => message?,
                 Some(chunk) = async { Some(read_chunk(site?).await) } => {
                     self.pass_to_notary(chunk).await;
+                    continue;
+                }
+                _ = self.pings.tick() => {
+                    self.ping().await;
                     continue;
                 }
             };
@@ -147,8 +171,7 @@ impl Session<'_> {
             };
             match serde_json::from_str(&text).map_err(|_| CarryError::BrokeOff)? {
                 FromNotary::Connect { host, port } => self.switch_site(&host, port).await?,
-                FromNotary::Proof(size) => return self.take_proof(size).await,
-                FromNotary::Presentation(base64) => return STANDARD.decode(base64).map_err(|_| CarryError::BrokeOff),
+                FromNotary::Witnessed => return Ok(()),
                 FromNotary::Error(reason) => return Err(CarryError::Site(plain_code(&reason).into())),
             }
         }
@@ -186,7 +209,22 @@ impl Session<'_> {
         self.redirects_left -= 1;
         self.site = None;
         self.has_greeted_site = false;
-        let answer = match self.carrier.connect_to_hop(host, port).await {
+        self.take_site(self.carrier.connect_to_hop(host, port)).await
+    }
+
+    /// Waits for a site to be dialled, and tells the notary what has come of it.
+    async fn take_site(
+        &mut self,
+        dialling: impl Future<Output = Result<TcpStream, CarryError>>,
+    ) -> Result<(), CarryError> {
+        let mut dialling = pin!(dialling);
+        let dialled = loop {
+            tokio::select! {
+                dialled = &mut dialling => break dialled,
+                _ = self.pings.tick() => self.ping().await,
+            }
+        };
+        let answer = match dialled {
             Ok(site) => {
                 self.site = Some(site);
                 FromWorker::Connected
@@ -194,22 +232,13 @@ impl Session<'_> {
             Err(CarryError::Site(cause)) => FromWorker::Refused(cause),
             Err(other) => return Err(other),
         };
-        self.socket.send(Message::text(text_of(&answer))).await.map_err(|_| CarryError::BrokeOff)
+        // If the notary has gone, reading from it says so.
+        self.socket.send(Message::text(text_of(&answer))).await.ok();
+        Ok(())
     }
 
-    async fn take_proof(mut self, size: usize) -> Result<Vec<u8>, CarryError> {
-        const TOO_LARGE: CarryError = CarryError::Misconduct("sent a proof that is too large");
-        self.site = None;
-        if size > MAX_PROOF {
-            return Err(TOO_LARGE);
-        }
-        let mut proof = Vec::with_capacity(size);
-        while proof.len() < size {
-            if let Message::Binary(bytes) = next_message(&mut self.socket).await? {
-                proof.extend_from_slice(&bytes);
-            }
-        }
-        if proof.len() > size { Err(TOO_LARGE) } else { Ok(proof) }
+    async fn ping(&mut self) {
+        self.socket.send(Message::Ping(Bytes::new())).await.ok();
     }
 }
 

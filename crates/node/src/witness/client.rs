@@ -93,6 +93,9 @@ impl Notary {
 
 fn at_hop(cause: Cause, navigation: &Navigation) -> Cause {
     use Reason::{BadCertificate, SiteUnreachable, TlsFailed, TlsUnsupported};
+    if matches!(cause.reason, Reason::Stalled | Reason::WorkerBrokeOff) {
+        return cause;
+    }
     let what = cause.detail.map_or_else(|| cause.reason.to_string(), |detail| detail.to_string());
     // A site that redirects to plain HTTP and has no TLS there will have none at the next try.
     let has_no_tls = matches!(cause.reason, SiteUnreachable | BadCertificate | TlsFailed | TlsUnsupported);

@@ -19,10 +19,12 @@ pub use carrier::{Carrier, CarryError};
 pub use client::{FetchOrder, Notary, cause_of};
 pub use dry_run::dry_run;
 pub use exchange::Exchange;
-pub use session::{Delivery, NotarySession};
+pub use session::NotarySession;
 
 /// How long a fetch may take, with all its hops.
 const FETCH_TIME: Duration = Duration::from_secs(60);
+/// How long a notary waits for a sign of life from the Worker, or for a site's first bytes.
+const SILENCE_LIMIT: Duration = Duration::from_secs(earnest_protocol::START_WITHIN);
 /// The most that the sites of one fetch may send: the largest answers, and the TLS around them.
 const MAX_RECEIVED: usize = earnest_evidence::http::MAX_ANSWER + (256 << 10);
 /// The proof of the largest answers, with room for its requests and certificates.

@@ -1,38 +1,37 @@
-//! The Oracle's side of a session: its client's route through a Worker, and the handing over of the proof.
+//! The Oracle's side of a session: its client's route through a Worker.
 
 use std::time::Duration;
 
 use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::{Message, WebSocket};
 use axum::response::Response;
-use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use earnest_evidence::Target;
 use earnest_protocol::{Cause, Reason};
-use futures_util::{SinkExt, StreamExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::route::{Allowance, Route};
 use super::tunnel::{FromNotary, FromWorker, MAX_CHUNK, text_of};
-use super::{FetchOrder, Notary};
+use super::{FetchOrder, Notary, SILENCE_LIMIT};
 
-/// How long the Worker has to take the proof.
-const FAREWELL_TIME: Duration = Duration::from_secs(60);
+/// How long the Worker has to close the session.
+const FAREWELL_TIME: Duration = Duration::from_secs(5);
 
 /// A Worker's WebSocket, through which a notary reaches sites.
 pub struct NotarySession {
     socket: WebSocket,
-    /// Set from asking for another site until the Worker has connected. What comes meanwhile is from the last one.
-    is_switching: bool,
+    site: Site,
     allowance: Allowance,
 }
 
-/// How a proof goes to the Worker.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Delivery {
-    Binary,
-    /// For a request without the `fetch` factor.
-    Base64,
+/// How far the Worker has got with the present hop's site.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Site {
+    /// What comes meanwhile is from the last one.
+    BeingDialled,
+    /// Connected at this time, and silent since.
+    Silent(Instant),
+    Answering,
 }
 
 impl NotarySession {
@@ -42,7 +41,7 @@ impl NotarySession {
         F: Future<Output = ()> + Send + 'static,
     {
         let upgrade = upgrade.max_message_size(MAX_CHUNK).max_frame_size(MAX_CHUNK);
-        upgrade.on_upgrade(|socket| run(Self { socket, is_switching: false, allowance: Allowance::default() }))
+        upgrade.on_upgrade(|socket| run(Self { socket, site: Site::BeingDialled, allowance: Allowance::default() }))
     }
 
     /// Has the notary fetch through the Worker, and gives its proof.
@@ -50,33 +49,21 @@ impl NotarySession {
         notary.witness(self, order).await
     }
 
-    /// Gives the Worker the proof, or the reason why there is none.
-    pub async fn end(self, proof: Result<Vec<u8>, Reason>, delivery: Delivery) {
-        let (last_words, mut unsent) = match (proof, delivery) {
-            (Ok(proof), Delivery::Binary) => (FromNotary::Proof(proof.len()), Bytes::from(proof)),
-            (Ok(proof), Delivery::Base64) => (FromNotary::Presentation(STANDARD.encode(proof)), Bytes::new()),
-            (Err(reason), _) => (FromNotary::Error(reason), Bytes::new()),
+    /// Tells the Worker that the site's answer was seen, or the reason why it was not.
+    pub async fn end(mut self, outcome: Result<(), Reason>) {
+        let last_words = outcome.map_or_else(FromNotary::Error, |()| FromNotary::Witnessed);
+        let farewell = async {
+            self.socket.send(Message::text(text_of(&last_words))).await.ok();
+            // Closing with bytes unread would reset the connection.
+            while let Some(Ok(_)) = self.socket.recv().await {}
         };
-        let text = Message::text(text_of(&last_words));
-        // It can be 12 MB, and the farewell can be long.
-        drop(last_words);
-        let (mut to_worker, mut from_worker) = self.socket.split();
-        let sending = async {
-            to_worker.feed(text).await?;
-            while !unsent.is_empty() {
-                to_worker.feed(Message::Binary(unsent.split_to(unsent.len().min(MAX_CHUNK)))).await?;
-            }
-            to_worker.flush().await
-        };
-        // A Worker that cannot send does not read either, and closing with bytes unread would reset the connection.
-        let draining = async { while let Some(Ok(_)) = from_worker.next().await {} };
-        timeout(FAREWELL_TIME, async { tokio::join!(sending, draining) }).await.ok();
+        timeout(FAREWELL_TIME, farewell).await.ok();
     }
 
     fn on_answer_to_connect(&mut self, text: &str) -> Result<(), Cause> {
         use Reason::{DomainNotAllowed, PortNotAllowed, SiteNotPublic, SiteUnreachable};
         match serde_json::from_str(text).map_err(worker_broke_off)? {
-            FromWorker::Connected => self.is_switching = false,
+            FromWorker::Connected => self.site = Site::Silent(Instant::now()),
             FromWorker::Refused(mut cause) => {
                 // The cause is stored, so the Worker cannot put just any text in place of a code.
                 if !matches!(cause.reason, DomainNotAllowed | PortNotAllowed | SiteNotPublic) {
@@ -94,7 +81,7 @@ impl Route for NotarySession {
     async fn switch_to(&mut self, target: &Target) -> Result<(), Cause> {
         let host = target.url().host_str().unwrap_or_default().to_owned();
         let connect = FromNotary::Connect { host, port: target.port() };
-        self.is_switching = true;
+        self.site = Site::BeingDialled;
         self.socket.send(Message::text(text_of(&connect))).await.map_err(worker_broke_off)
     }
 
@@ -109,21 +96,28 @@ impl Route for NotarySession {
 
     async fn receive(&mut self) -> Result<Bytes, Cause> {
         loop {
-            match self.socket.recv().await {
-                Some(Ok(Message::Binary(bytes))) => {
-                    self.allowance.spend(bytes.len())?;
-                    if !self.is_switching {
-                        return Ok(bytes);
-                    }
+            let Ok(message) = timeout(SILENCE_LIMIT, self.socket.recv()).await else {
+                return Err(Cause::new(Reason::Stalled, "the Worker fell silent"));
+            };
+            match (message, self.site) {
+                (Some(Ok(Message::Binary(bytes))), Site::BeingDialled) => {
+                    self.allowance.spend(bytes.len()).map_err(worker_broke_off)?
                 }
-                Some(Ok(Message::Text(text))) if self.is_switching => self.on_answer_to_connect(&text)?,
-                Some(Ok(Message::Ping(_) | Message::Pong(_))) => {}
-                other => return Err(worker_broke_off(other)),
+                (Some(Ok(Message::Binary(bytes))), _) => {
+                    self.site = Site::Answering;
+                    return self.allowance.spend(bytes.len()).map(|()| bytes);
+                }
+                (Some(Ok(Message::Text(text))), Site::BeingDialled) => self.on_answer_to_connect(&text)?,
+                (Some(Ok(Message::Ping(_))), Site::Silent(since)) if since.elapsed() > SILENCE_LIMIT => {
+                    return Err(Cause::new(Reason::SiteUnreachable, "the site does not answer the TLS greeting"));
+                }
+                (Some(Ok(Message::Ping(_) | Message::Pong(_))), _) => {}
+                (other, _) => return Err(worker_broke_off(other)),
             }
         }
     }
 }
 
 fn worker_broke_off<E>(_: E) -> Cause {
-    Cause::new(Reason::SiteBrokeOff, "the Worker broke off the session")
+    Cause::new(Reason::WorkerBrokeOff, "the Worker broke off the session")
 }

@@ -4,6 +4,7 @@ mod job_slots;
 mod outside_prover;
 mod person;
 mod prove;
+mod sessions;
 mod upload;
 
 use std::collections::HashMap;
@@ -12,9 +13,8 @@ use std::time::Duration;
 
 use earnest_net::Address;
 use earnest_protocol::message::{MessageType, Sealed, Selection};
-use earnest_protocol::worker::{HiredBounty, Outcome, Policy, Task, Unlock, Worker, WorkerStatus};
-use earnest_protocol::{Amount, Hash32, Ignored, Inbound, Input, KeySecret, Machine, Party, Reason, RoleState};
-use earnest_wallet::Release;
+use earnest_protocol::worker::{HiredBounty, Outcome, Policy, Task, Worker, WorkerStatus};
+use earnest_protocol::{Amount, Ignored, Inbound, Input, KeySecret, Machine, Party, Reason, RoleState};
 use futures_util::future::join_all;
 use nostr::{Event, JsonUtil, PublicKey};
 use parking_lot::Mutex;
@@ -27,12 +27,13 @@ pub use self::person::Assignment;
 use self::prove::Prover;
 use crate::engine::{Drives, Engine, Role};
 use crate::node::token;
+use crate::release::OraclesPart;
 use crate::{Error, Node, Program, Result, Service};
 
 /// Quoting is free for the one who asks, so the quotes that wait for an answer are bounded.
 const MAX_OPEN_QUOTES: usize = 1000;
-/// A selection that finds all slots taken is turned down after this long. Most pages free theirs well before.
-const WAIT_FOR_A_SLOT: Duration = Duration::from_secs(10);
+/// A selection that finds all slots taken is turned down after this long, before its Oracle would drop the Worker.
+const WAIT_FOR_A_SLOT: Duration = Duration::from_secs(earnest_protocol::START_WITHIN - 3);
 
 #[derive(Debug, Clone)]
 pub struct WorkerOptions {
@@ -145,6 +146,7 @@ fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<RoleState<Worker>> 
         mints: node.wallet.trusted_mints()?,
         unsound_locks: node.unsound_locks()?,
         has_prover: options.prover.is_some(),
+        mailboxes: node.known_oracles.watch_endpoints().borrow().clone().into_iter().collect(),
         ..options.policy.clone()
     };
     let state = node.with_env(|env| Worker::open(request, &policy, env))?;
@@ -164,7 +166,7 @@ impl Role for WorkerRole {
             Task::Inspect => {
                 let Sealed { selection, tokens, .. } = &hired.sealed;
                 node.known_oracles.learn_from_selection(selection, |oracle| hired.trusted().contains(oracle));
-                node.inspect(&worker.request().terms.mint, &[&tokens.escrow]).await.map(Outcome::Inspected)
+                node.inspect_keysets(&worker.request().terms.mint, &[&tokens.escrow]).await.map(Outcome::Inspected)
             }
             // Only the daemon knows its operator's options.
             Task::Prove if !engine.role.is_daemon => Err(Error::Delayed("its page is left to `earnest work`".into())),
@@ -172,7 +174,11 @@ impl Role for WorkerRole {
                 let Ok(_slot) = tokio::time::timeout(WAIT_FOR_A_SLOT, engine.role.fetches.acquire()).await else {
                     return Ok(Outcome::CannotProve(Reason::Busy.into()));
                 };
-                Prover { node, options: &engine.role.options, request: worker.request(), hired }.prove(failures).await
+                let prover = Prover { node, options: &engine.role.options, request: worker.request(), hired };
+                if worker.request().terms.uses_witness_notary() {
+                    return sessions::carry_all(engine, prover, failures).await;
+                }
+                prover.prove(failures).await
             }
             Task::Poll(_) => poll(engine, worker, hired).await,
             Task::Redeem => redeem(node, worker).await,
@@ -214,7 +220,8 @@ impl Role for WorkerRole {
         }
     }
 
-    fn on_change(engine: &Engine<Self>, worker: &Worker) {
+    fn on_change(engine: &Engine<Self>, state: &RoleState<Worker>) {
+        let worker = &state.machine;
         let is_a_page = worker.request().terms.tlsn_requirements.is_some();
         if is_a_page && engine.role.slots.lock().follow(worker.id(), &worker.status()) {
             engine.backlog.wake();
@@ -247,21 +254,10 @@ async fn poll(engine: &WorkerEngine, worker: &Worker, hired: &HiredBounty) -> Re
 /// Spends the escrow at the mint, with the release and the Worker's own keys.
 async fn redeem(node: &Node, worker: &Worker) -> Result<Outcome> {
     let (escrow, unlock, secrets) = worker.claim().ok_or_else(Error::withdrawn)?;
-    let digests = escrow.token().digests();
-    let signatures_on;
-    let release = match unlock {
-        Unlock::Preimage(preimage) => Release::Preimage(preimage.expose()),
-        Unlock::Signatures(by_signer) => {
-            signatures_on = |secret: &[u8]| {
-                let at = digests.iter().position(|digest| *digest == Hash32::of(secret));
-                by_signer.iter().filter_map(|signatures| signatures.get(at?)).map(ToString::to_string).collect()
-            };
-            Release::Signatures(&signatures_on)
-        }
-    };
+    let oracles_part = OraclesPart::new(escrow.token(), unlock);
     let key = format!("redeem {}", worker.id());
     let signers: Vec<_> = secrets.iter().map(KeySecret::expose).collect();
-    match node.wallet.redeem_escrow(&key, token(escrow.token())?, release, &signers).await {
+    match node.wallet.redeem_escrow(&key, token(escrow.token())?, oracles_part.release(), &signers).await {
         Ok(Amount::ZERO) => Ok(Outcome::EscrowGone),
         Ok(netted) => Ok(Outcome::Redeemed(netted)),
         Err(earnest_wallet::Error::PastLocktime) => Ok(Outcome::PastLocktime),

@@ -10,19 +10,6 @@ use url::Url;
 use super::Prover;
 use crate::{Error, Gathered, Node, Result, gather};
 
-/// A file that is encrypted and on the servers named.
-pub struct Uploaded {
-    blob: Vec<u8>,
-    key: BlobKey,
-    servers: Vec<Url>,
-}
-
-impl Uploaded {
-    pub fn attach_to(self, result: &mut WorkResult, what: Attached) {
-        result.attach(what, &self.blob, self.key, self.servers);
-    }
-}
-
 impl Prover<'_> {
     /// Makes a result of evidence that all Oracles judge. Each blob has to be within reach of a quorum of trusted ones.
     pub async fn pack(self, evidence: Evidence) -> Result<WorkResult> {
@@ -36,26 +23,27 @@ impl Prover<'_> {
         let is_trusted = |oracle: &&PublicKey| self.hired.trusted().contains(oracle);
         let is_enough = |reached: &[PublicKey]| reached.iter().filter(is_trusted).count() >= needed;
         for (what, bytes) in presentation.chain(files) {
-            self.put_up(bytes, &self.hired.awaited(), is_enough).await?.attach_to(&mut result, what);
+            let (key, blob) = BlobKey::encrypt(bytes, &mut rand::thread_rng());
+            let servers = self.put_up(&blob, &self.hired.awaited(), is_enough).await?;
+            result.attach(what, &blob, key, servers);
         }
         Ok(result)
     }
 
-    /// Encrypts a file and uploads it to all of our own servers or, if none takes it, to the endpoints of `oracles`.
+    /// Uploads a blob to all of our own servers or, if none takes it, to the endpoints of `oracles`.
     /// `is_enough` says whether the Oracles that have taken it will do.
-    pub async fn put_up(
+    async fn put_up(
         self,
-        bytes: &[u8],
+        blob: &[u8],
         oracles: &[PublicKey],
         is_enough: impl Fn(&[PublicKey]) -> bool,
-    ) -> Result<Uploaded> {
-        let (key, blob) = BlobKey::encrypt(bytes, &mut rand::thread_rng());
-        let mut servers = self.node.upload_to_own_servers(&blob).await;
+    ) -> Result<Vec<Url>> {
+        let mut servers = self.node.upload_to_own_servers(blob).await;
         if servers.is_empty() {
             let endpoint_of = |oracle| self.hired.sealed.selection.endpoint_of(oracle);
             let nowhere = || Error::Delayed("no blob server took the evidence, and the Oracle has no endpoint".into());
             let upload = async |oracle| {
-                self.node.upload(endpoint_of(oracle).ok_or_else(nowhere)?, &blob, Some(self.request.id())).await?;
+                self.node.upload(endpoint_of(oracle).ok_or_else(nowhere)?, blob, Some(self.request.id())).await?;
                 Ok(oracle)
             };
             let uploads: Vec<_> = oracles.iter().copied().map(upload).collect();
@@ -65,7 +53,7 @@ impl Prover<'_> {
             }
             servers = done.into_iter().filter_map(endpoint_of).take(MAX_URLS).cloned().collect();
         }
-        Ok(Uploaded { blob, key, servers })
+        Ok(servers)
     }
 }
 

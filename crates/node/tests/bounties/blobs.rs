@@ -37,7 +37,10 @@ async fn a_blob_that_is_wrong_endless_or_too_large_is_rejected_by_name() -> Resu
         let (mut hired, mut result) = (cast.hire(cast.ask_for_a_photo()).await?, WorkResult::default());
         result.attach(Attached::File { media_type: "image/jpeg" }, &blob, key.clone(), vec![server.clone()]);
         hired.assignment.hand_in(result)?;
-        assert_eq!(hired.outcome().await?.0.ending(), Some(&Ending::Rejected { failures: vec![failure.into()] }));
+        assert_eq!(
+            hired.outcome().await?.0.ending(),
+            Some(&Ending::Rejected { failures: vec![failure.into()], detail: None })
+        );
     }
     Ok(())
 }

@@ -84,7 +84,7 @@ async fn a_blob_that_is_not_the_one_announced_is_rejected() -> Result<()> {
         |call| if call.path == "/upload" { Fault::None } else { Fault::Answer(200, "something else".into()) },
     );
     let report = cast.outcome(cast.ask("/large/100000")).await?;
-    assert_eq!(report.ending(), Some(&Ending::Rejected { failures: vec!["blob_mismatch".into()] }));
+    assert_eq!(report.ending(), Some(&Ending::Rejected { failures: vec!["blob_mismatch".into()], detail: None }));
     assert_eq!(daemons.pay().await?, Err("blob_mismatch".into()));
     Ok(())
 }

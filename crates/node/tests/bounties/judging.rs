@@ -74,7 +74,12 @@ async fn the_ai_check_only_warns_where_the_same_answer_as_a_judge_rejects() -> R
     let cases = [
         (says_no, false, approved.clone(), "ai_check_doubts"),
         ("exit 3", false, approved, "ai_check_failed"),
-        (says_no, true, Ending::Rejected { failures: vec!["not_as_described".into()] }, "ai_check_doubts"),
+        (
+            says_no,
+            true,
+            Ending::Rejected { failures: vec!["not_as_described".into()], detail: None },
+            "ai_check_doubts",
+        ),
     ];
     for (script, is_judged, ending, warning) in cases {
         let _oracle = cast.oracle.start_oracle(cast.judging_by(script)?).await?;

@@ -295,7 +295,14 @@ async fn one_lookup_takes_2000_events_from_a_relay() -> Result<()> {
     ))?;
     let (now, keyring, rng) = (Timestamp::now(), &Default::default(), &mut rand::SeedableRng::seed_from_u64(1));
     let sign = |age: u64| {
-        let mut env = Env { now: now - age, timing: Default::default(), identity: &Keys::generate(), keyring, rng };
+        let mut env = Env {
+            now: now - age,
+            timing: Default::default(),
+            identity: &Keys::generate(),
+            keyring,
+            records: &Default::default(),
+            rng,
+        };
         announcement.sign(&mut env).unwrap().event
     };
     let archive =

@@ -19,7 +19,14 @@ async fn flood(cast: &Cast, count: usize, seconds_open: u64) -> Result<()> {
     let relays = Relays::new(cast.sandbox.net()?, Vec::new());
     let (identity, keyring, rng) = (&Keys::generate(), &Default::default(), &mut rand::SeedableRng::seed_from_u64(1));
     for _ in 0..count {
-        let env = &mut Env { now: Timestamp::now(), timing: Timing::default(), identity, keyring, rng };
+        let env = &mut Env {
+            now: Timestamp::now(),
+            timing: Timing::default(),
+            identity,
+            keyring,
+            records: &Default::default(),
+            rng,
+        };
         let query = Requester::open(Ask { time_allowed: seconds_open, ..cast.ask("/price") }, env)?;
         relays.publish(&cast.sandbox.relays[0].url, &query.outbox.iter().next().unwrap().event).await?;
     }

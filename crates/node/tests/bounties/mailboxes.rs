@@ -143,7 +143,7 @@ async fn limit_a_flood_of_reads_leaves_a_query_readable() -> Result<()> {
 async fn limits_on_a_page_and_on_one_partys_part_of_the_reserved_lane() -> Result<()> {
     let (local, author) =
         (Local::open(Bounds { bytes_taken: 0, ..Bounds::default() }, tempfile::tempdir()?)?, Keys::generate());
-    (0..510).try_for_each(|number| local.mailbox.keep(&event(&author, 1, number.to_string()), false))?;
+    (0..510).try_for_each(|number| local.mailbox.keep(&[&event(&author, 1, number.to_string())], false))?;
     assert_eq!(local.count(of_query(1)).await, 500);
     // The common lane takes nothing here, and each of these weighs a little over 60 kB.
     let is_taken = |number: &u8| local.mailbox.post(event(&author, 2, format!("{number:60000}")), |_| true).is_ok();

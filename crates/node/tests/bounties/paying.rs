@@ -61,7 +61,7 @@ async fn a_false_claim_pays_nothing_and_is_refunded() -> Result<()> {
     let report = cast.outcome(Ask { time_allowed: 6, ..ask }).await?;
     assert_eq!(
         (report.ending(), report.body()),
-        (Some(&Ending::Rejected { failures: vec!["condition_unmet".into()] }), None)
+        (Some(&Ending::Rejected { failures: vec!["condition_unmet".into()], detail: None }), None)
     );
     assert_eq!(daemons.pay().await?, Err("condition_unmet".into()));
     assert_eq!(cast.refund(report.query_id).await?, 100);

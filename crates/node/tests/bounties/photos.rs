@@ -139,7 +139,7 @@ async fn the_oracle_rejects_a_self_signed_photo_among_good_ones_and_one_made_for
         let own = is_self_signed.then(|| Camera::new().unwrap().take(&shot).unwrap());
         hired.assignment.submit(files([cast.sandbox.camera.take(&shot)?].into_iter().chain(own))).await?;
         let (report, status) = hired.outcome().await?;
-        assert_eq!(report.ending(), Some(&Ending::Rejected { failures: vec![failure.into()] }));
+        assert_eq!(report.ending(), Some(&Ending::Rejected { failures: vec![failure.into()], detail: None }));
         assert_eq!(status, worker::WorkerStatus::Unpaid { reason: failure.into() });
     }
     Ok(())

@@ -95,7 +95,7 @@ async fn greeted(site: &TcpListener) -> std::io::Result<tokio::net::TcpStream> {
 }
 
 /// Has a Worker carry a session in which the notary sends just `script`. Gives the end, and the Worker's text messages.
-async fn carried(target: Target, script: Vec<Message>) -> Result<(Result<Vec<u8>, CarryError>, Vec<String>)> {
+async fn carried(target: Target, script: Vec<Message>) -> Result<(Result<(), CarryError>, Vec<String>)> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let endpoint = Address::learnt(format!("http://{}", listener.local_addr()?).parse()?);
     let notary = async {
@@ -114,7 +114,7 @@ async fn carried(target: Target, script: Vec<Message>) -> Result<(Result<Vec<u8>
     let net = Net::new(Network::Loopback);
     let options = WorkerOptions::trusting(Vec::new());
     let carrier = Carrier { net: &net, options: &options, target: &target };
-    let (end, texts) = eventually(async { tokio::join!(carrier.carry(&endpoint, String::new), notary) }).await?;
+    let (end, texts) = eventually(async { tokio::join!(carrier.carry(&endpoint, "", || {}), notary) }).await?;
     Ok((end, texts?))
 }
 
@@ -128,38 +128,37 @@ async fn invariant_22_a_notary_cannot_make_a_worker_dial_or_send_more_than_a_fet
     let target = Target::get(url)?;
     let port = target.port();
     let greeting = |bytes: usize| Message::binary([&[22, 3][..], &vec![0; bytes - 2]].concat());
-    let proof = |bytes: usize| Message::text(json!({ "proof": bytes }).to_string());
     let unfollowed = target.clone().with_redirects(Redirects::None);
-    for (target, script, connections, misconduct) in [
+    for (target, script, redirects, misconduct) in [
         (&target, vec![connect("localhost", port); 6], 5, "more connections"),
         (&unfollowed, vec![connect("localhost", port)], 0, "more connections"),
         (&target, vec![connect("127.0.0.1", port)], 0, "named no host"),
         (&target, vec![connect("someone@localhost", port)], 0, "named no host"),
         (&target, vec![Message::binary(&b"GET / HTTP/1.1\r\n\r\n"[..])], 0, "TLS handshake"),
         (&target, vec![greeting(9), connect("localhost", port), Message::binary(&b"HELO"[..])], 1, "TLS handshake"),
-        (&target, vec![greeting(64 << 10), connect("localhost", port), greeting((64 << 10) + 1)], 1, "sent more"),
-        (&target, vec![proof((10 << 20) + 1)], 0, "too large"),
-        (&target, vec![proof(1), greeting(2)], 0, "too large"),
+        (
+            &target,
+            vec![greeting(64 << 10), connect("localhost", port), greeting(64 << 10), greeting(2)],
+            1,
+            "sent more",
+        ),
     ] {
         let (end, texts) = carried(target.clone(), script).await?;
         let error = end.unwrap_err();
         assert!(matches!(error, CarryError::Misconduct(_)) && error.to_string().contains(misconduct), "{error}");
-        assert!(texts.len() <= connections && texts.iter().all(|text| text == r#""connected""#), "{texts:?}");
+        assert!(texts.len() <= 1 + redirects && texts.iter().all(|text| text == r#""connected""#), "{texts:?}");
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_worker_refuses_a_privileged_port_and_takes_only_a_plain_code_or_an_older_notarys_base64() -> Result<()> {
+async fn a_worker_refuses_a_privileged_port_and_takes_only_a_plain_code() -> Result<()> {
     let (_silent_site, url) = listen_as_a_site().await?;
     let target = Target::get(url)?;
     let error = Message::text(json!({ "error": "<b>odd</b> code\n" }).to_string());
     // The address policy would refuse this name too, so that nothing is dialled even if the rule on ports were gone.
-    let (end, texts) = carried(target.clone(), vec![connect("shop.test", 25), error]).await?;
+    let (end, texts) = carried(target, vec![connect("shop.test", 25), error]).await?;
     assert_eq!(end.unwrap_err().to_string(), "boddbcode");
-    assert!(texts.len() == 1 && texts[0].contains("port_not_allowed"), "{texts:?}");
-
-    let (end, _) = carried(target, vec![Message::text(r#"{"presentation":"dGVh"}"#)]).await?;
-    assert_eq!(end?, b"tea");
+    assert!(texts.len() == 2 && texts[1].contains("port_not_allowed"), "{texts:?}");
     Ok(())
 }

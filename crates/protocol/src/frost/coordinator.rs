@@ -1,4 +1,4 @@
-//! The Worker's side of signing, after ROAST (Ruffing and others, 2022).
+//! The side of signing that collects the shares, after ROAST (Ruffing and others, 2022).
 //!
 //! A session starts whenever t members have unused nonces and owe no share. A member that stalls thus blocks one
 //! session and no more, and the others go on without it and without a timer.

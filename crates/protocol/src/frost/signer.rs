@@ -1,4 +1,4 @@
-//! A member's side of signing one approved escrow. It is handed the digests, and no message can name others.
+//! A member's side of signing one escrow that it has decided on. It is handed the digests, and no message can name others.
 
 use frost_secp256k1_tr::round1::{self, SigningNonces};
 use frost_secp256k1_tr::round2;

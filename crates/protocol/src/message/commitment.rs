@@ -7,7 +7,7 @@ use nostr::secp256k1::schnorr::Signature;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::EventDraft;
+use super::envelope::{EventDraft, Lifetime};
 use super::{EscrowType, MAX_URLS, MessageType, Request, payload};
 use crate::{BountyId, Env, Hash32, Ignored, Inbound, Result, Signed};
 
@@ -16,6 +16,9 @@ use crate::{BountyId, Env, Hash32, Ignored, Inbound, Result, Signed};
 pub struct Commitment {
     #[serde(flatten)]
     pub pledge: Pledge,
+    /// For an `htlc`, the hashes of the second try and those after it. A return gives a try's preimage away.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub later_hashes: Vec<Hash32>,
     /// Shows that a `p2pk_quorum` key is the Oracle's own. One that copied another party's could spoil the lock.
     pub key_proof: Option<Signature>,
     pub fee_sats: Amount,
@@ -55,13 +58,19 @@ impl Commitment {
         if let Pledge::LockKey(key) = self.pledge { Some(key) } else { None }
     }
 
+    /// The Oracle's part of the lock of this try, which has to be one that the request allows.
+    pub fn pledge_for(&self, try_number: u8) -> Pledge {
+        let later = usize::from(try_number).checked_sub(2).and_then(|place| self.later_hashes.get(place));
+        later.map_or(self.pledge, |hash| Pledge::Hash(*hash))
+    }
+
     /// What `key_proof` signs. No secret of a proof reads like this.
     pub(crate) fn key_statement(bounty_id: BountyId, oracle: PublicKey) -> Hash32 {
         Hash32::of(format!("earnest-v1 lock key {bounty_id} {oracle}").as_bytes())
     }
 
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
-        let draft = EventDraft::feedback(request.id(), &["committed"]).party(request.author());
+        let draft = EventDraft::feedback(request.id(), &["committed"]).lasting(Lifetime::Offer).party(request.author());
         Signed { event: draft.sign(payload::encode(&self), env.identity, env), body: self }
     }
 
@@ -73,6 +82,8 @@ impl Commitment {
         ensure!(longest_list <= MAX_URLS, Ignored::content("lists too many servers"));
         let is_htlc = request.terms.escrow_type == EscrowType::Htlc;
         ensure!(commitment.lock_key().is_none() == is_htlc, Ignored::content("is for another type of escrow"));
+        let later_tries = if is_htlc { usize::from(request.terms.most_tries()) - 1 } else { 0 };
+        ensure!(commitment.later_hashes.len() == later_tries, Ignored::content("does not have a hash for each try"));
         Ok(inbound.with(commitment))
     }
 }

@@ -20,13 +20,15 @@ pub enum Direct {
     Signatures { signatures: Vec<Signature> },
     /// Member to Worker: unused nonces, one for each proof. `serial` rises with each such message.
     NonceCommitment { serial: u32, commitments: Vec<NoncePair>, verifying_shares: Vec<VerifyingShare> },
-    /// Worker to each of t members. It says who signs, and has no say in what.
+    /// Worker or Requester to each of t members. It says who signs, and has no say in what.
     SignRequest { session: u32, commitments: Signers },
     /// Member to Worker.
     SignatureShare { session: u32, shares: Vec<Hash32> },
     /// Oracle to Worker.
     Rejection { reason: Reason },
-    /// Worker to Oracle: send the verdict and the release or rejection again.
+    /// Oracle to Requester: any of the Oracle's messages above, which then opens the escrow the other way.
+    Return(Box<Return>),
+    /// Worker or Requester to Oracle: send your decision again, with its release or its return.
     ReleaseRequest,
     /// Requester to Oracle: send the approved result again, and put its blobs on your servers.
     ResultRequest,
@@ -38,6 +40,17 @@ pub enum Direct {
     DkgRound3(Round3),
     /// Member to member: the key generation has failed.
     DkgAbort(Abort),
+}
+
+/// An Oracle's part in giving an escrow back.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Return {
+    /// The refusal or the verdict that says why, and names the try.
+    pub notice: Event,
+    pub release: Direct,
+    /// From an Oracle that has not accepted: its signature on each proof of its fee token.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fee_signatures: Vec<Signature>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,9 +74,13 @@ impl Direct {
     }
 
     pub fn read(inbound: &Inbound, bounty_id: BountyId, from: PublicKey, env: &Env) -> Result<Self> {
+        Self::read_as(env.identity, inbound, bounty_id, from)
+    }
+
+    pub(crate) fn read_as(keys: &Keys, inbound: &Inbound, bounty_id: BountyId, from: PublicKey) -> Result<Self> {
         let tags = inbound.expect(MessageType::Direct, bounty_id, &[from])?;
-        ensure!(tags.value("p")? == env.identity.public_key().to_hex(), Ignored::OtherBounty);
-        let payload: DirectPayload = Cipher::between(env.identity, from).open(&inbound.event().content)?;
+        ensure!(tags.value("p")? == keys.public_key().to_hex(), Ignored::OtherBounty);
+        let payload: DirectPayload = Cipher::between(keys, from).open(&inbound.event().content)?;
         ensure!(payload.bounty_id == bounty_id, Ignored::Tag("e"));
         Ok(payload.message)
     }

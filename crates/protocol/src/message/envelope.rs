@@ -6,6 +6,8 @@ use nostr::{Event, EventId, JsonUtil, Keys, Kind, PublicKey, SECP256K1, Tag, Uns
 use serde::{Deserialize, Serialize};
 
 use super::payload::Cipher;
+use super::{Terms, Visibility};
+use crate::timing::DAY;
 use crate::{Env, JobKey, Result};
 
 pub const TOPIC: &str = "earnest-v1";
@@ -115,6 +117,11 @@ impl Inbound {
 
     pub fn author(&self) -> PublicKey {
         self.event.pubkey
+    }
+
+    /// Checks that the event names this party.
+    pub(crate) fn require_party(&self, party: PublicKey) -> Result<()> {
+        Tags(&self.event).require_party(party)
     }
 
     /// The tags, once the message is known to be of this type, in this bounty, and from one of these authors.
@@ -235,15 +242,34 @@ impl<'a> Tags<'a> {
     }
 }
 
+/// How many days relays are asked to keep an event, by NIP-40.
+#[derive(Clone, Copy)]
+pub(super) enum Lifetime {
+    /// A quote or a commitment, which is of no use once its request has expired.
+    Offer = 2,
+    /// Long enough for a lost home to be restored and to find its escrows.
+    Usual = 90,
+    /// What a stranger needs to audit a `public` bounty.
+    PublicRecord = 365,
+}
+
+impl Lifetime {
+    /// The lifetime of an event that belongs to the record of a bounty with these terms.
+    pub fn of_record(terms: &Terms) -> Self {
+        if terms.visibility == Visibility::Public { Self::PublicRecord } else { Self::Usual }
+    }
+}
+
 /// An event being written.
 pub(super) struct EventDraft {
     kind: Kind,
     tags: Vec<Tag>,
+    lifetime: Lifetime,
 }
 
 impl EventDraft {
     pub fn new(kind: Kind) -> Self {
-        Self { kind, tags: Vec::new() }.tag(["t", TOPIC])
+        Self { kind, tags: Vec::new(), lifetime: Lifetime::Usual }.tag(["t", TOPIC])
     }
 
     pub fn about(kind: Kind, bounty_id: BountyId) -> Self {
@@ -281,7 +307,12 @@ impl EventDraft {
         })
     }
 
-    pub fn sign(self, content: String, keys: &Keys, env: &mut Env) -> Event {
+    pub fn lasting(self, lifetime: Lifetime) -> Self {
+        Self { lifetime, ..self }
+    }
+
+    pub fn sign(mut self, content: String, keys: &Keys, env: &mut Env) -> Event {
+        self.tags.push(Tag::expiration(env.now + self.lifetime as u64 * DAY));
         let unsigned = UnsignedEvent::new(keys.public_key(), env.now, self.kind, self.tags, content);
         unsigned.sign_with_ctx(SECP256K1, env.rng, keys).expect("an event can be signed by the keys that it names")
     }

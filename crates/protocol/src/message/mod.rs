@@ -10,6 +10,7 @@ mod payload;
 mod quote;
 mod request;
 mod result;
+mod routes;
 mod selection;
 mod size_budget;
 mod terms;
@@ -17,7 +18,7 @@ mod verdict;
 
 pub use announcement::{ANNOUNCEMENT_KIND, AnnouncedGroup, Announcement, ORACLE_TOPIC};
 pub use commitment::{Commitment, Pledge};
-pub use direct::Direct;
+pub use direct::{Direct, Return};
 pub(crate) use envelope::keep_only_the_head;
 pub use envelope::{
     BountyId, FEEDBACK_KIND, Ignored, Inbound, MAX_EVENT, MAX_URLS, MessageType, REQUEST_KIND, RESULT_KIND, Signed,
@@ -34,6 +35,6 @@ pub use selection::{Context, Sealed, Selection, Tokens};
 pub(crate) use size_budget::json_bytes;
 pub use size_budget::{EventSize, TokenPlan};
 pub use terms::{
-    Bid, EscrowType, Factor, FetchTerms, PrivateTerms, Quorum, Terms, Visibility, WebRequirements, WorkKind,
+    Bid, EscrowType, Factor, FetchTerms, MAX_TRIES, PrivateTerms, Quorum, Terms, Visibility, WebRequirements, WorkKind,
 };
 pub use verdict::{Approval, Judgement, Verdict};

@@ -3,7 +3,7 @@
 use nostr::{Event, EventId, Keys, Kind};
 use serde::{Deserialize, Serialize};
 
-use super::envelope::EventDraft;
+use super::envelope::{EventDraft, Lifetime};
 use super::payload::Cipher;
 use super::{MessageType, REQUEST_KIND, Request, Sealed, payload};
 use crate::{Cause, Detail, Env, Ignored, Inbound, JobKey, Reason, Result, Signed};
@@ -40,9 +40,20 @@ pub enum RefusalCode {
     Declined,
     /// From an Oracle: the Worker has refused, so no result of this selection will be judged.
     Withdrawn,
+    /// From an Oracle: the Worker has not done its part in time, so no result of this selection will be judged.
+    Dropped,
+    /// From an Oracle: it has witnessed the site's answer, which fails the terms.
+    Failed,
 }
 
-/// An Oracle or a Worker will not go on. It moves no money.
+impl RefusalCode {
+    /// Whether an Oracle gives this code after it has accepted, and so has taken its fee.
+    pub fn follows_acceptance(self) -> bool {
+        matches!(self, Self::Withdrawn | Self::Dropped | Self::Failed)
+    }
+}
+
+/// An Oracle or a Worker will not go on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub code: RefusalCode,
@@ -67,9 +78,8 @@ impl Refusal {
         Self { code, reason: Some(reason.into()), detail: None }
     }
 
-    /// A Worker's word that it cannot get the evidence.
-    pub(crate) fn declining(Cause { reason, detail }: Cause) -> Self {
-        Self { code: RefusalCode::Declined, reason: Some(reason), detail }
+    pub(crate) fn caused_by(code: RefusalCode, Cause { reason, detail }: Cause) -> Self {
+        Self { code, reason: Some(reason), detail }
     }
 
     /// The finer reason if there is one, or else the code.
@@ -161,7 +171,11 @@ pub struct Disclosure {
 impl Disclosure {
     pub fn sign(request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Event {
         let content = payload::encode(&Self { job_key: sealed.selection.job_key.clone() });
-        EventDraft::feedback(request.id(), &["disclosed"]).sign(content, env.identity, env)
+        EventDraft::feedback(request.id(), &["disclosed"]).lasting(Lifetime::PublicRecord).sign(
+            content,
+            env.identity,
+            env,
+        )
     }
 
     pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>> {

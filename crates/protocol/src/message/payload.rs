@@ -13,20 +13,29 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::{Ignored, JobKey, Result};
 
 pub const MAX_PLAINTEXT: usize = 32_768;
+/// The version of every payload but a request's, which has that of the protocol.
 const VERSION: u64 = 1;
 
 pub fn encode(body: &impl Serialize) -> String {
+    encode_as(VERSION, body)
+}
+
+pub fn encode_as(version: u64, body: &impl Serialize) -> String {
     #[derive(Serialize)]
     struct Versioned<'a, T> {
         version: u64,
         #[serde(flatten)]
         body: &'a T,
     }
-    serde_json::to_string(&Versioned { version: VERSION, body }).expect("payloads are maps with text keys")
+    serde_json::to_string(&Versioned { version, body }).expect("payloads are maps with text keys")
+}
+
+pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
+    decode_as(VERSION, json)
 }
 
 /// Reads a payload of this version. Errors give a position and never quote the text, which can hold a secret.
-pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
+pub fn decode_as<T: DeserializeOwned>(expected: u64, json: &str) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
@@ -35,7 +44,7 @@ pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
         move |error: serde_json::Error| Ignored::Content(format!("{problem} at column {}", error.column()))
     };
     serde_json::from_str::<UniqueKeys>(json).map_err(at("is not JSON, or repeats a key,"))?;
-    ensure!(serde_json::from_str(json).is_ok_and(|Versioned { version }| version == VERSION), Ignored::Foreign);
+    ensure!(serde_json::from_str(json).is_ok_and(|Versioned { version }| version == expected), Ignored::Foreign);
     serde_json::from_str(json).map_err(at("lacks a field, or has one of the wrong form,"))
 }
 

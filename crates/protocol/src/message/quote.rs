@@ -4,8 +4,9 @@ use cashu::Amount;
 use earnest_evidence::Method;
 use nostr::PublicKey;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
-use super::envelope::{EventDraft, Tags};
+use super::envelope::{EventDraft, Lifetime, Tags};
 use super::{MessageType, PrivateTerms, Request};
 use crate::{Env, Ignored, Inbound, Result, Signed};
 
@@ -20,6 +21,9 @@ pub struct Quote {
     /// For a private page, whose method the Worker cannot see: it would send a POST.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allows_post: bool,
+    /// The Oracles' mailboxes that the Worker reads, so that its selection need not go over a relay.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mailboxes: Vec<Url>,
 }
 
 impl Quote {
@@ -34,6 +38,7 @@ impl Quote {
 
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
         let mut draft = EventDraft::feedback(request.id(), &["payment-required"])
+            .lasting(Lifetime::Offer)
             .party(request.author())
             .tag(["amount", &self.amount.to_string(), "sat"])
             .list("lock_keys", &self.lock_keys);
@@ -42,6 +47,9 @@ impl Quote {
         }
         if self.allows_post {
             draft = draft.tag(["allow", "POST"]);
+        }
+        if !self.mailboxes.is_empty() {
+            draft = draft.list("mailboxes", &self.mailboxes);
         }
         Signed { event: draft.sign(String::new(), env.identity, env), body: self }
     }
@@ -57,7 +65,8 @@ impl Quote {
         let oracles =
             tags.one("oracles").ok().map(|keys| keys.iter().filter_map(|key| PublicKey::from_hex(key).ok()).collect());
         let allows_post = tags.values("allow").any(|method| method == "POST");
-        Ok(inbound.with(Self { amount, lock_keys, oracles, allows_post }))
+        let mailboxes = tags.parsed_list("mailboxes").unwrap_or_default();
+        Ok(inbound.with(Self { amount, lock_keys, oracles, allows_post, mailboxes }))
     }
 }
 

@@ -4,7 +4,7 @@ use nostr::{JsonUtil, Keys, PublicKey};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::{EventDraft, Tags};
+use super::envelope::{EventDraft, Lifetime, Tags};
 use super::payload::{self, Cipher};
 use super::{MAX_URLS, MessageType, REQUEST_KIND, Terms};
 use crate::{BountyId, Env, Ignored, Inbound, JobKey, Result, Signed};
@@ -27,20 +27,21 @@ impl Request {
         let terms = &self.terms;
         let is_open = self.invited.is_empty();
         let label = if is_open { labels(terms).next().unwrap_or_default() } else { NEUTRAL_LABEL };
-        let mut draft = EventDraft::new(REQUEST_KIND).tag(["i", label, "text"]);
+        let mut draft = EventDraft::new(REQUEST_KIND).lasting(Lifetime::of_record(terms)).tag(["i", label, "text"]);
         for [name, value] in parameters(terms) {
             draft = draft.tag(["param", &name, &value]);
         }
         draft = draft.list("bid", [terms.bid()]).list("relays", &self.relays).oracles(terms.oracle_ids.iter().copied());
         draft = self.invited.iter().copied().fold(draft, EventDraft::party);
-        let mut content = payload::encode(terms);
+        let plaintext = payload::encode_as(terms.version(), terms);
+        let mut content = plaintext.clone();
         if !is_open {
             let key = JobKey::random(env.rng);
             draft = draft.granting(&key, &[&terms.oracle_ids[..], &self.invited].concat(), keys, env)?;
             content = Cipher::sealing(&key).encrypt(&content, env.rng)?;
         }
         let inbound = Inbound::new(draft.sign(content, keys, env))?;
-        Self::check(&inbound, &payload::encode(terms))
+        Self::check(&inbound, &plaintext)
     }
 
     /// Without a `reader`, only an open request can be read.
@@ -61,7 +62,12 @@ impl Request {
 
     fn check(inbound: &Inbound, payload: &str) -> Result<Signed<Self>> {
         let tags = Self::tags(inbound)?;
-        let terms: Terms = payload::decode(payload)?;
+        let terms = match payload::decode_as::<Terms>(2, payload) {
+            // A stranger can still audit a public bounty of version 1.
+            Err(Ignored::Foreign) => Terms { tries: None, ..payload::decode_as(1, payload)? },
+            Ok(terms) if terms.tries.is_none() => return Err(Ignored::content("names no number of tries")),
+            terms => terms?,
+        };
         let is_invited = tags.optional("encrypted")?.is_some();
         terms.validate(is_invited).map_err(Ignored::Content)?;
 

@@ -1,4 +1,4 @@
-//! The Worker's evidence, sealed under the job key.
+//! Evidence, sealed under the job key: the Worker's, or the proof of a page by the Oracle that witnessed it.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -10,7 +10,7 @@ use rand::{CryptoRng, Rng};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::EventDraft;
+use super::envelope::{EventDraft, Lifetime};
 use super::payload::{self, Cipher, MAX_PLAINTEXT};
 use super::{MAX_URLS, MessageType, RESULT_KIND, Request, Sealed};
 use crate::{Env, Hash32, Ignored, Inbound, Result, Signed};
@@ -66,11 +66,10 @@ crate::secret::redacted!(BlobKey);
 #[derive(Debug, Clone, Copy)]
 pub enum Attached<'a> {
     /// A photo, or any other file of the evidence.
-    File { media_type: &'a str },
-    /// The one presentation, which all Oracles judge.
+    File {
+        media_type: &'a str,
+    },
     Presentation,
-    /// One of several, each made by one Oracle's witness notary.
-    PresentationFor(PublicKey),
 }
 
 #[serde_with::skip_serializing_none]
@@ -102,7 +101,6 @@ impl WorkResult {
         let (id, media_type) = match what {
             Attached::File { media_type } => ((self.attachments.len() + 1).to_string(), Some(media_type)),
             Attached::Presentation => (PRESENTATION_ID.into(), None),
-            Attached::PresentationFor(oracle) => (presentation_id(oracle), None),
         };
         self.blossom_keys.insert(id.clone(), key);
         self.attachments.push(Attachment {
@@ -122,11 +120,7 @@ impl WorkResult {
         self.attachments.iter().any(|attachment| attachment.blossom_hash == hash)
     }
 
-    pub fn has_presentation_for(&self, oracle: PublicKey) -> bool {
-        self.blossom_keys.contains_key(&presentation_id(oracle))
-    }
-
-    /// What one Oracle judges: all but the other Oracles' presentations, so that none can hold it up.
+    /// What one Oracle has judged. A stored result of version 1 can also hold other Oracles' presentations.
     pub fn for_oracle(&self, oracle: PublicKey) -> Self {
         let own = presentation_id(oracle);
         let mut result = self.clone();
@@ -155,16 +149,23 @@ impl WorkResult {
     /// NIP-90's `request` tag is left out: relays refuse a tag value as long as a request, and no reader needs it.
     pub fn seal(&self, request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Result<Event> {
         let content = Cipher::sealing(&sealed.selection.job_key).encrypt(&payload::encode(self), env.rng)?;
-        let draft = EventDraft::about(RESULT_KIND, request.id())
+        let mut draft = EventDraft::about(RESULT_KIND, request.id())
+            .lasting(Lifetime::of_record(&request.terms))
             .party(request.author())
-            .oracles(sealed.selection.oracles())
             .tag(["selection", &sealed.event.id.to_hex()])
             .tag(["encrypted"]);
+        if env.identity.public_key() == sealed.selection.worker() {
+            draft = draft.oracles(sealed.selection.oracles());
+        }
         Ok(draft.sign(content, env.identity, env))
     }
 
     pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>> {
-        let tags = inbound.expect(MessageType::Result, request.id(), &[sealed.selection.worker()])?;
+        let mut authors = vec![sealed.selection.worker()];
+        if request.terms.uses_witness_notary() {
+            authors.extend(sealed.selection.oracles());
+        }
+        let tags = inbound.expect(MessageType::Result, request.id(), &authors)?;
         tags.require_selection(sealed.event.id)?;
         tags.require_party(request.author())?;
         if tags.optional("request")?.is_some() {

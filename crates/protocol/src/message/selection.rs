@@ -9,21 +9,34 @@ use nostr::{Event, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::EventDraft;
+use super::envelope::{EventDraft, Lifetime};
 use super::payload::{self, Cipher};
 use super::{AnswerKey, Login, PrivateTerms, Terms, WebRequirements, keep_only_the_head};
 use super::{Commitment, EscrowType, Factor, MessageType, Pledge, Quote, Request, Visibility, WorkKind};
 use crate::escrow::Expected;
-use crate::outbox::distinct;
-use crate::{Env, Ignored, Inbound, JobKey, Lock, Result, Signed, Spenders, Timing, TokenText};
+use crate::{Amount, Env, Hash32, Ignored, Inbound, JobKey, Lock, Result, Signed, Spenders, Timing, TokenText};
+
+/// How much of each nonce is fixed by its try. The rest is random.
+const NONCE_PREFIX_BYTES: usize = 24;
+/// How much of it the bounty id took in version 1, under a group's key.
+const BOUNTY_ID_BYTES: usize = 16;
 
 /// Who does what, for how much and by when: all of a selection but the money itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
+    /// Which of the bounty's tries this is, from 1.
+    #[serde(default = "first_try")]
+    pub try_number: u8,
     pub quote: Signed<Quote>,
     /// The commitments of the hired Oracles, at least one, in the order in which the request lists them.
     pub commitments: Vec<Signed<Commitment>>,
     pub refund_key: cashu::PublicKey,
+    /// The Requester's keys in the lock, as many as [`Self::return_keys_needed`] says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub return_keys: Vec<cashu::PublicKey>,
+    /// The money was locked when it was no longer wanted. Only the Oracles can read this selection, and they return it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_withdrawn: bool,
     pub locktime: Timestamp,
     /// The latest time of the evidence and of the result.
     pub deadline: Timestamp,
@@ -73,10 +86,16 @@ crate::secret::redacted!(Context);
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 struct SelectionPayload {
+    #[serde(rename = "try", default = "first_try")]
+    try_number: u8,
     escrow_token: TokenText,
     quote: Event,
     commitments: Vec<Event>,
     refund_key: cashu::PublicKey,
+    #[serde(default)]
+    return_keys: Vec<cashu::PublicKey>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    withdrawn: bool,
     locktime: Timestamp,
     deadline: Timestamp,
     #[serde(default)]
@@ -85,6 +104,10 @@ struct SelectionPayload {
     private_terms: Option<PrivateTerms>,
     encrypted_context: Option<String>,
     encrypted_login: Option<String>,
+}
+
+fn first_try() -> u8 {
+    1
 }
 
 impl Tokens {
@@ -103,11 +126,6 @@ impl Selection {
         self.encrypted_login = None;
     }
 
-    /// The Oracles' endpoints, each of which is also a mailbox.
-    pub fn endpoints(&self) -> Vec<Url> {
-        self.commitments.iter().filter_map(|commitment| commitment.endpoint.clone()).collect()
-    }
-
     pub fn worker(&self) -> PublicKey {
         self.quote.author()
     }
@@ -120,10 +138,6 @@ impl Selection {
         [self.worker()].into_iter().chain(self.oracles())
     }
 
-    pub fn endpoint_of(&self, oracle: PublicKey) -> Option<&Url> {
-        self.commitment(oracle)?.endpoint.as_ref()
-    }
-
     pub fn commitment(&self, oracle: PublicKey) -> Option<&Signed<Commitment>> {
         self.commitments.iter().find(|commitment| commitment.author() == oracle)
     }
@@ -133,41 +147,71 @@ impl Selection {
         self.commitments.len() - request.terms.quorum.min_approvals
     }
 
+    /// How many keys the Requester has in the lock. With none, the escrow comes back only at the locktime.
+    pub fn return_keys_needed(&self, terms: &Terms) -> usize {
+        let quorum = terms.quorum.min_approvals;
+        match terms.escrow_type {
+            _ if terms.tries.is_none() => 0,
+            EscrowType::Htlc => 1,
+            EscrowType::P2pkQuorum => quorum,
+            // A group has one signature for both ways. Unless t is a majority, t members could sign for each.
+            EscrowType::P2pkFrost => usize::from(2 * quorum > self.commitments.len()),
+        }
+    }
+
+    pub fn can_be_returned(&self) -> bool {
+        !self.return_keys.is_empty()
+    }
+
+    /// What an Oracle is paid with this selection. Its fee for the first try covers the others.
+    pub fn fee_of(&self, commitment: &Commitment) -> Amount {
+        if self.try_number == 1 { commitment.fee_sats } else { Amount::ZERO }
+    }
+
+    /// What all its Oracles are paid with it.
+    pub fn fees(&self) -> Amount {
+        self.commitments.iter().map(|one| self.fee_of(one).to_u64()).fold(0, u64::saturating_add).into()
+    }
+
     pub fn escrow_lock(&self, request: &Signed<Request>) -> Lock {
         let terms = &request.terms;
         let keys = &self.quote.lock_keys;
-        let spenders = match self.commitments[0].pledge {
+        let spenders = match self.commitments[0].pledge_for(self.try_number) {
             Pledge::Hash(hash) => Spenders::Htlc { hash, worker: keys[0] },
             Pledge::LockKey(key) if terms.escrow_type == EscrowType::P2pkFrost => {
-                Spenders::Group { worker: keys[0], key, threshold: terms.quorum.min_approvals, bounty_id: request.id() }
+                Spenders::Group { worker: keys[0], key, threshold: terms.quorum.min_approvals }
             }
             Pledge::LockKey(_) => Spenders::Quorum {
                 worker: keys[..=self.spare_oracles(request)].to_vec(),
                 oracles: self.commitments.iter().filter_map(|commitment| commitment.lock_key()).collect(),
             },
         };
-        Lock { spenders, locktime: self.locktime, refund: self.refund_key }
+        Lock { return_keys: self.return_keys.clone(), ..self.lock(request, spenders) }
     }
 
-    pub fn fee_lock(&self, commitment: &Commitment) -> Lock {
-        Lock { spenders: Spenders::Payee(commitment.fee_key), locktime: self.locktime, refund: self.refund_key }
+    pub fn fee_lock(&self, request: &Signed<Request>, commitment: &Commitment) -> Lock {
+        self.lock(request, Spenders::Payee(commitment.fee_key))
     }
 
-    /// The Oracles' inboxes, then the request's relays.
-    pub fn relays(&self, request: &Request) -> Vec<Url> {
-        distinct(self.commitments.iter().flat_map(|commitment| &commitment.relays).chain(&request.relays))
+    fn lock(&self, request: &Signed<Request>, spenders: Spenders) -> Lock {
+        let nonce_prefix = match (request.terms.tries, &spenders) {
+            (Some(_), _) => {
+                let commitments = self.commitments.iter().map(|commitment| commitment.event.id).join(" ");
+                let statement = format!("earnest-v2 nonce {} {} {commitments}", request.id(), self.try_number);
+                Hash32::of(statement.as_bytes()).0[..NONCE_PREFIX_BYTES].to_vec()
+            }
+            (None, Spenders::Group { .. }) => request.event.id.as_bytes()[..BOUNTY_ID_BYTES].to_vec(),
+            (None, _) => Vec::new(),
+        };
+        Lock { spenders, return_keys: Vec::new(), nonce_prefix, locktime: self.locktime, refund: self.refund_key }
     }
 
-    /// The relays of the request and of these Oracles, and their mailboxes for when relays fail.
-    pub fn all_ways_to(&self, oracles: &[PublicKey], request: &Request) -> Vec<Url> {
-        let commitments = oracles.iter().filter_map(|oracle| self.commitment(*oracle));
-        distinct(commitments.flat_map(|one| one.relays.iter().chain(&one.endpoint)).chain(&request.relays))
-    }
-
-    /// Where these Oracles serve approved blobs.
-    pub fn blob_servers(&self, oracles: &[PublicKey]) -> Vec<Url> {
-        let commitments = oracles.iter().filter_map(|oracle| self.commitment(*oracle));
-        distinct(commitments.flat_map(|one| one.endpoint.iter().chain(&one.blossom_servers)))
+    fn check_try(&self, terms: &Terms) -> Result<()> {
+        let is_allowed = (1..=terms.most_tries()).contains(&self.try_number);
+        ensure!(is_allowed, Ignored::content("is for a try that the request does not allow"));
+        let has_its_keys = self.return_keys.len() == self.return_keys_needed(terms);
+        ensure!(has_its_keys, Ignored::content("has too few or too many return keys"));
+        Ok(())
     }
 
     fn check_panel(&self, terms: &Terms) -> Result<()> {
@@ -221,10 +265,13 @@ impl Selection {
 
     pub fn seal(self, request: &Signed<Request>, tokens: Tokens, keys: &Keys, env: &mut Env) -> Result<Sealed> {
         let payload = SelectionPayload {
+            try_number: self.try_number,
             escrow_token: tokens.escrow.clone(),
             quote: self.quote.event.clone(),
             commitments: self.commitments.iter().map(|commitment| commitment.event.clone()).collect(),
             refund_key: self.refund_key,
+            return_keys: self.return_keys.clone(),
+            withdrawn: self.is_withdrawn,
             locktime: self.locktime,
             deadline: self.deadline,
             fee_tokens: tokens.fees.clone(),
@@ -234,7 +281,9 @@ impl Selection {
             encrypted_login: self.encrypted_login.clone(),
         };
         let draft = EventDraft::feedback(request.id(), &["processing"]).party(self.worker()).oracles(self.oracles());
-        let draft = draft.granting(&self.job_key, &self.worker_and_oracles().collect_vec(), keys, env)?;
+        let readers =
+            if self.is_withdrawn { self.oracles().collect_vec() } else { self.worker_and_oracles().collect() };
+        let draft = draft.lasting(Lifetime::of_record(&request.terms)).granting(&self.job_key, &readers, keys, env)?;
         let content = Cipher::sealing(&self.job_key).encrypt(&payload::encode(&payload), env.rng)?;
         Ok(Sealed { event: draft.sign(content, keys, env), selection: self, tokens })
     }
@@ -254,9 +303,12 @@ impl Sealed {
         let mut commitments: Vec<_> = payload.commitments.into_iter().map(read).try_collect()?;
         commitments.sort_by_key(|commitment| request.terms.place_of(commitment.author()));
         let selection = Selection {
+            try_number: payload.try_number,
             quote: Quote::read(&Inbound::new(payload.quote)?, request)?,
             commitments,
             refund_key: payload.refund_key,
+            return_keys: payload.return_keys,
+            is_withdrawn: payload.withdrawn,
             locktime: payload.locktime,
             deadline: payload.deadline,
             job_key,
@@ -266,6 +318,7 @@ impl Sealed {
             encrypted_login: payload.encrypted_login,
         };
         selection.check_panel(&request.terms)?;
+        selection.check_try(&request.terms)?;
         selection.check_private_parts(request)?;
         selection.worker_and_oracles().try_for_each(|party| tags.require_party(party))?;
         ensure!(tags.all("p").count() == selection.commitments.len() + 1, Ignored::Tag("p"));
@@ -308,7 +361,7 @@ impl Sealed {
     pub fn expected_fee<'a>(&'a self, request: &'a Signed<Request>, oracle: PublicKey) -> Option<Expected<'a>> {
         let commitment = self.selection.commitment(oracle)?;
         let token = self.tokens.fees.get(&oracle)?;
-        let lock = self.selection.fee_lock(commitment);
+        let lock = self.selection.fee_lock(request, commitment);
         Some(Expected { token, lock, amount: commitment.fee_sats, ..self.expected_escrow(request) })
     }
 

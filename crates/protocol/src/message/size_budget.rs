@@ -11,11 +11,11 @@ const PROOF_BYTES: usize = 180;
 /// The CBOR around a token's proofs and mint, and the key under which it is filed.
 const TOKEN_BYTES: usize = 130;
 /// The field names, keys and times around the tokens and the events.
-const OVERHEAD_BYTES: usize = 400;
+const OVERHEAD_BYTES: usize = 450;
 /// The version, nonce, length and MAC of NIP-44.
 const SEAL_BYTES: usize = 67;
 /// An event's fields besides its content, and the tags that every selection has.
-const ENVELOPE_BYTES: usize = 500;
+const ENVELOPE_BYTES: usize = 530;
 /// The `p` and `key` tags of one reader.
 const READER_BYTES: usize = 340;
 
@@ -58,8 +58,9 @@ impl Selection {
         is_carried: impl Fn(EventSize) -> bool,
     ) -> Option<Vec<TokenPlan>> {
         let mut plans = vec![TokenPlan::new(None, self.escrow_lock(request), self.quote.amount)?];
-        for commitment in self.commitments.iter().filter(|commitment| commitment.fee_sats > Amount::ZERO) {
-            plans.push(TokenPlan::new(Some(commitment.author()), self.fee_lock(commitment), commitment.fee_sats)?);
+        for commitment in self.commitments.iter().filter(|commitment| self.fee_of(commitment) > Amount::ZERO) {
+            let lock = self.fee_lock(request, commitment);
+            plans.push(TokenPlan::new(Some(commitment.author()), lock, commitment.fee_sats)?);
         }
         let fixed_bytes = self.bytes_besides_tokens();
         let mint_bytes = request.terms.mint.to_string().len();
@@ -81,6 +82,7 @@ impl Selection {
         let events = self.commitments.iter().map(|commitment| &commitment.event).chain([&self.quote.event]);
         OVERHEAD_BYTES
             + events.map(|event| event.as_json().len()).sum::<usize>()
+            + json_bytes(&self.return_keys)
             + self.target_url.as_ref().map_or(0, json_bytes)
             + self.encrypted_context.as_ref().map_or(0, json_bytes)
             + self.encrypted_login.as_ref().map_or(0, json_bytes)

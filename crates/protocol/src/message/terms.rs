@@ -14,6 +14,8 @@ use url::Url;
 use crate::LockKind;
 
 const MAX_ORACLES: usize = 5;
+/// The most Workers that can be tried for one fee.
+pub const MAX_TRIES: u8 = 10;
 /// All the sats that there will ever be. Sums of such amounts stay far inside 64 bits.
 const MAX_BID: u64 = 2_100_000_000_000_000;
 
@@ -34,6 +36,9 @@ pub struct Terms {
     pub expires_at: Timestamp,
     /// When a Requester that compares quotes chooses among them. Any other takes the first.
     pub selects_at: Option<Timestamp>,
+    /// The most Workers that are hired, one after another. `None` in a bounty of version 1, which is only settled and
+    /// read: it has one try, and an escrow that cannot be returned.
+    pub tries: Option<u8>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, JsonSchema)]
@@ -214,6 +219,15 @@ impl Terms {
         self.bounty.amount_sats
     }
 
+    /// The version of the protocol that the bounty follows.
+    pub fn version(&self) -> u64 {
+        if self.tries.is_some() { 2 } else { 1 }
+    }
+
+    pub fn most_tries(&self) -> u8 {
+        self.tries.unwrap_or(1)
+    }
+
     pub fn needs(&self, factor: Factor) -> bool {
         self.verification_requirements.contains(&factor)
     }
@@ -284,6 +298,7 @@ impl Terms {
         ensure!((1..=listed).contains(&needed), "asks for a quorum that its Oracles cannot make");
         ensure!(self.escrow_type != EscrowType::Htlc || needed == 1, "asks for a quorum above 1 under an htlc");
         ensure!(!is_frost || needed > 1, "asks a FROST group for a quorum of 1");
+        ensure!((1..=MAX_TRIES).contains(&self.most_tries()), "asks for no try, or for more than 10");
 
         let is_only_advice = self.verification_requirements.iter().all(|factor| *factor == Factor::AiCheck);
         ensure!(!is_only_advice, "names nothing to verify");

@@ -3,7 +3,7 @@
 use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
-use super::envelope::EventDraft;
+use super::envelope::{EventDraft, Lifetime};
 use super::{MessageType, Request, Sealed, Terms, Visibility, WorkResult, payload, quote};
 use crate::{Env, Ignored, Inbound, Reason, Result, Signed};
 
@@ -54,6 +54,7 @@ impl Verdict {
             None => EventDraft::feedback(request.id(), &["success"]).tag(["amount", &amount, "sat"]),
             Some(reason) => EventDraft::feedback(request.id(), &["error", &reason.to_string()]),
         };
+        draft = draft.lasting(Lifetime::of_record(&request.terms));
         draft = draft.list("result", [self.result]).party(sealed.selection.worker()).party(request.author());
         if request.terms.visibility == Visibility::Public {
             // The other Oracles count approvals, to know when to disclose.

@@ -1,15 +1,16 @@
-//! An accepted selection: its result, its verdict, and how long it is kept.
+//! An accepted selection: its result, the one decision on its escrow, and how long that is kept.
 
 use std::collections::BTreeSet;
 
 use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Key, OracleStatus, Outcome, Release, Ruling, Task};
-use crate::escrow::VerifiedEscrow;
+use super::handover::{Handover, Try};
+use super::{Key, OracleStatus, Outcome, Release, Ruling, SessionEnd, Task};
+use crate::escrow::{EscrowFaultCode, VerifiedEscrow};
 use crate::message::{Direct, Disclosure, Judgement, MAX_ATTACHMENTS, MessageType, Refusal, Request, Sealed};
-use crate::message::{Verdict, Visibility, WorkResult};
-use crate::{Amount, Cause, Ignored, Inbound, KeySecret, RETAIN, Result, Signed, Step};
+use crate::message::{RefusalCode, Verdict, Visibility, WorkResult};
+use crate::{Amount, Cause, Conduct, Ignored, Inbound, KeySecret, RETAIN, Reason, Result, Signed, Step, Timing};
 
 /// Enough for a Worker that crashes or loses its connection a few times.
 const MAX_WITNESS_SESSIONS: u8 = 5;
@@ -21,7 +22,7 @@ pub struct AcceptedBounty {
     pub sealed: Sealed,
     pub(super) acceptance: Event,
     /// The fee token and the key that spends it, until the wallet has them.
-    fee: Option<(VerifiedEscrow, KeySecret)>,
+    pub(super) fee: Option<(VerifiedEscrow, KeySecret)>,
     witness_sessions: u8,
     /// Why the last session failed. The Worker is told only the code, and the Requester gets the detail from here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -34,15 +35,21 @@ pub struct AcceptedBounty {
     approvers: BTreeSet<PublicKey>,
     #[serde(rename = "stage")]
     phase: Phase,
+    /// Why there will be no verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    refusal: Option<Box<Signed<Refusal>>>,
+    /// The return of the escrow. It is made in the step that ends [`Phase::Undecided`] without an approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    for_the_requester: Option<Box<Handover>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Phase {
+    /// The try's key is here and nowhere else, so leaving this phase is the one chance to release the escrow.
     Undecided(Key),
-    /// From here on a preimage or a lock key exists only as the encrypted release, or not at all.
     Ruled(Box<Ruling>),
-    /// The Worker gave up. The Requester has been told so and may ask anew, so this must never be paid.
+    /// Over with no verdict. The Requester has been told so and may hire another Worker, so this must never be paid.
     Withdrawn,
 }
 
@@ -65,11 +72,9 @@ impl AcceptedBounty {
             referred: None,
             approvers: BTreeSet::new(),
             phase: Phase::Undecided(key),
+            refusal: None,
+            for_the_requester: None,
         }
-    }
-
-    pub fn fee(&self) -> Option<&(VerifiedEscrow, KeySecret)> {
-        self.fee.as_ref()
     }
 
     pub fn oracle(&self) -> PublicKey {
@@ -90,10 +95,27 @@ impl AcceptedBounty {
         matches!(self.release(), Release::Ready(_))
     }
 
+    /// Whether the Oracle has given the escrow back to the Requester.
+    pub fn is_returned(&self) -> bool {
+        self.for_the_requester.is_some()
+    }
+
+    /// What the try has shown of its Worker. A site that is down, or whose answer fails, shows nothing.
+    pub(super) fn conduct(&self, request: &Request) -> Option<Conduct> {
+        match (&self.phase, &self.refusal) {
+            _ if self.is_approved() => Some(Conduct::Delivered),
+            (Phase::Ruled(_), _) if !request.terms.uses_witness_notary() => Some(Conduct::Failed),
+            (_, Some(refusal)) if refusal.code == RefusalCode::Dropped && !refusal.cause().may_be_the_sites() => {
+                Some(Conduct::Failed)
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn release(&self) -> Release<'_> {
         match &self.phase {
             Phase::Undecided(_) => Release::NoVerdictYet,
-            Phase::Ruled(ruling) if ruling.verdict.approves() => Release::Ready(&ruling.direct),
+            Phase::Ruled(ruling) if ruling.verdict.approves() => Release::Ready(&ruling.for_the_worker.direct),
             Phase::Ruled(_) | Phase::Withdrawn => Release::Gone,
         }
     }
@@ -121,17 +143,22 @@ impl AcceptedBounty {
     }
 
     fn on_result(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
+        ensure!(inbound.author() == self.sealed.selection.worker(), Ignored::WrongAuthor);
         let result = WorkResult::read(inbound, request, &self.sealed)?;
         if self.result.as_ref().is_some_and(|first| first.event.id == result.event.id) {
             self.phase.ruling()?.repeat(request, step);
             return Ok(());
         }
         ensure!(self.is_open() && result.event.created_at <= self.sealed.selection.deadline, Ignored::Untimely);
+        self.take_result(result);
+        Ok(())
+    }
+
+    fn take_result(&mut self, result: Signed<WorkResult>) {
         self.result = Some(result);
         // No session is allowed from here on.
         self.session_failure = None;
         self.sealed.erase_login();
-        Ok(())
     }
 
     fn on_refusal(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
@@ -143,14 +170,67 @@ impl AcceptedBounty {
         {
             refusal.detail = Some(detail);
         }
-        let refusal = refusal.sign(request, Some(&self.sealed), step.env);
-        step.outbox.send(&refusal, &request.relays, self.sealed.selection.locktime);
-        self.sealed.erase_login();
-        self.phase = Phase::Withdrawn;
+        self.end_unjudged(refusal, request, step);
         Ok(())
     }
 
-    fn is_open(&self) -> bool {
+    /// Ends an open try with no verdict, and returns its escrow.
+    fn end_unjudged(&mut self, refusal: Refusal, request: &Signed<Request>, step: &mut Step) {
+        let Phase::Undecided(key) = std::mem::replace(&mut self.phase, Phase::Withdrawn) else {
+            unreachable!("an open try is undecided");
+        };
+        let of = Try { request, sealed: &self.sealed };
+        let event = refusal.sign(request, Some(&self.sealed), step.env);
+        step.outbox.remove(self.acceptance.id);
+        step.outbox.remove(self.sealed.event.id);
+        step.outbox.send(&event, of.route(step.env), self.sealed.selection.locktime);
+        self.for_the_requester = Handover::give_back(&key, &event, Vec::new(), of, step).map(Box::new);
+        self.refusal = Some(Signed { event, body: refusal }.into());
+        self.session_failure = None;
+        self.sealed.erase_login();
+    }
+
+    fn on_session_end(&mut self, end: SessionEnd, request: &Signed<Request>, step: &mut Step) -> Result<()> {
+        ensure!(self.is_open(), Ignored::Untimely);
+        match end {
+            SessionEnd::Proved { result, judgement } => {
+                let event = result.seal(request, &self.sealed, step.env)?;
+                self.take_result(Signed { event, body: result });
+                if let Some(judgement) = judgement {
+                    self.rule(judgement, request, step)?;
+                }
+            }
+            SessionEnd::Failed(cause) if cause.reason.is_witnessed() => {
+                self.end_unjudged(Refusal::caused_by(RefusalCode::Failed, cause), request, step)
+            }
+            SessionEnd::Failed(cause) => self.session_failure = Some(cause),
+            SessionEnd::Dropped(cause) => self.drop_worker(cause, request, step),
+            SessionEnd::NoneCame => {
+                let reason = if self.witness_sessions == 0 { Reason::NotStarted } else { Reason::Stalled };
+                self.drop_worker(self.session_failure.clone().unwrap_or(reason.into()), request, step);
+            }
+        }
+        Ok(())
+    }
+
+    fn drop_worker(&mut self, cause: Cause, request: &Signed<Request>, step: &mut Step) {
+        self.end_unjudged(Refusal::caused_by(RefusalCode::Dropped, cause), request, step);
+    }
+
+    /// When a Worker that has sent no result is dropped. If that would give nothing back, its result may still come.
+    pub(super) fn drops_worker_at(&self, timing: Timing) -> Option<Timestamp> {
+        let selection = &self.sealed.selection;
+        (self.is_open() && selection.can_be_returned()).then(|| selection.deadline + timing.skew + 1)
+    }
+
+    pub(super) fn on_time(&mut self, request: &Signed<Request>, step: &mut Step) {
+        if self.drops_worker_at(step.env.timing).is_some_and(|time| time <= step.env.now) {
+            self.drop_worker(Reason::from(EscrowFaultCode::DeadlinePassed).into(), request, step);
+        }
+    }
+
+    /// Whether the Worker may still bring evidence.
+    pub fn is_open(&self) -> bool {
         self.result.is_none() && matches!(self.phase, Phase::Undecided(_))
     }
 
@@ -162,16 +242,30 @@ impl AcceptedBounty {
 
     fn on_direct(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         let author = inbound.author();
-        let worker = self.sealed.selection.worker();
-        ensure!([worker, request.author()].contains(&author), Ignored::WrongAuthor);
+        let is_the_worker = author == self.sealed.selection.worker();
+        ensure!(is_the_worker || author == request.author(), Ignored::WrongAuthor);
+        let of = Try { request, sealed: &self.sealed };
+        let handover = match &mut self.phase {
+            Phase::Ruled(ruling) if is_the_worker => Some(&mut ruling.for_the_worker),
+            _ if is_the_worker => None,
+            _ => self.for_the_requester.as_deref_mut(),
+        };
         match Direct::read(inbound, request.id(), author, step.env)? {
-            Direct::ReleaseRequest if author == worker => {
-                self.phase.ruling()?.on_poll(inbound.event(), request, &self.sealed, step)
+            Direct::ReleaseRequest => {
+                if let Some(handover) = handover {
+                    handover.on_poll(inbound.event(), of, step)?;
+                }
+                let decision = match &self.phase {
+                    Phase::Ruled(ruling) => &ruling.verdict.event,
+                    _ => &self.refusal.as_ref().ok_or(Ignored::Untimely)?.event,
+                };
+                step.outbox.resend(decision, &request.relays);
+                Ok(())
             }
-            Direct::SignRequest { session, commitments } if author == worker => {
-                self.phase.ruling()?.on_sign_request(session, &commitments, request, &self.sealed, step)
+            Direct::SignRequest { session, commitments } => {
+                handover.ok_or(Ignored::Untimely)?.on_sign_request(session, &commitments, of, step)
             }
-            Direct::ResultRequest if author == request.author() => {
+            Direct::ResultRequest if !is_the_worker => {
                 for event in self.approval().ok_or(Ignored::Untimely)? {
                     step.outbox.resend(event, &request.relays);
                 }
@@ -182,8 +276,8 @@ impl AcceptedBounty {
     }
 
     pub(super) fn on_outcome(&mut self, outcome: Outcome, request: &Signed<Request>, step: &mut Step) -> Result<()> {
+        let selection_id = self.sealed.event.id;
         match (outcome, &mut self.phase) {
-            (Outcome::FeeBanked, _) => self.fee = None,
             (Outcome::Judged(judgement), _) => self.rule(judgement, request, step)?,
             (Outcome::Referred(warnings), Phase::Undecided(_)) if self.result.is_some() => {
                 self.referred = Some(warnings)
@@ -195,16 +289,16 @@ impl AcceptedBounty {
             (Outcome::Mirrored, Phase::Ruled(ruling)) => ruling.owes_mirroring = false,
             (Outcome::ReleaseConfirmed, Phase::Ruled(ruling)) => {
                 ruling.confirmed = true;
-                step.outbox.remove(ruling.direct.id);
+                step.outbox.remove(ruling.for_the_worker.direct.id);
             }
-            (Outcome::Witnessing(caller), _) => {
+            (Outcome::Witnessing { caller, selection }, _) if selection == selection_id => {
                 self.check_use(caller, MAX_WITNESS_SESSIONS.saturating_sub(self.witness_sessions), step.env.now)?;
                 self.witness_sessions += 1;
             }
-            (Outcome::SessionFailed(cause), Phase::Undecided(_)) if self.result.is_none() => {
-                self.session_failure = Some(cause)
+            (Outcome::Session { selection, end }, _) if selection == selection_id => {
+                self.on_session_end(end, request, step)?
             }
-            (Outcome::Uploading(caller), _) => {
+            (Outcome::Uploading(caller), _) if !request.terms.uses_witness_notary() => {
                 self.check_use(caller, MAX_UPLOADS.saturating_sub(self.uploads), step.env.now)?;
                 self.uploads += 1;
             }
@@ -215,7 +309,7 @@ impl AcceptedBounty {
 
     pub(super) fn on_acknowledged(&mut self, event: EventId) {
         if let Phase::Ruled(ruling) = &mut self.phase {
-            ruling.confirmed |= ruling.direct.id == event;
+            ruling.confirmed |= ruling.for_the_worker.direct.id == event;
         }
     }
 
@@ -232,11 +326,25 @@ impl AcceptedBounty {
             return Err(Ignored::Untimely);
         };
         step.outbox.remove(self.acceptance.id);
-        let ruling = Ruling::make(judgement, key, result.event.id, request, &self.sealed, step)?;
+        step.outbox.remove(self.sealed.event.id);
+        let of = Try { request, sealed: &self.sealed };
+        let mut ruling = Ruling::make(judgement, key, result.event.id, of, step)?;
         if ruling.verdict.approves() {
-            // The Worker may have shown the result to the Oracle alone.
-            step.outbox.resend(&result.event, &request.relays);
+            let selection = &self.sealed.selection;
+            if result.author() == selection.worker() {
+                // The Worker may have shown the result to the Oracle alone.
+                step.outbox.resend(&result.event, &request.relays);
+            } else {
+                step.outbox.send(&result.event, selection.route_of_record(self.oracle(), request), selection.locktime);
+                // A stranger may look for its blob when the endpoint no longer has it.
+                if request.terms.visibility == Visibility::Public && !result.attachments().is_empty() {
+                    ruling.ask_for_mirroring();
+                }
+            }
             self.count_approval(self.oracle(), request, step);
+        } else {
+            self.for_the_requester =
+                Handover::give_back(key, &ruling.verdict.event, Vec::new(), of, step).map(Box::new);
         }
         self.phase = Phase::Ruled(ruling.into());
         Ok(())
@@ -264,26 +372,28 @@ impl AcceptedBounty {
         }
     }
 
-    pub(super) fn tasks(&self) -> Vec<Task> {
-        let mut tasks = match &self.phase {
+    pub(super) fn tasks(&self, request: &Request) -> Vec<Task> {
+        let is_timed = request.terms.uses_witness_notary() && request.terms.tries.is_some();
+        match &self.phase {
+            Phase::Undecided(_) if self.is_open() && is_timed => vec![Task::AwaitSession(self.sealed.event.id)],
             Phase::Undecided(_) if self.result.is_some() && self.referred.is_none() => vec![Task::Judge],
             Phase::Ruled(ruling) => Vec::from_iter(ruling.task()),
             Phase::Undecided(_) | Phase::Withdrawn => Vec::new(),
-        };
-        if self.fee.is_some() {
-            tasks.push(Task::BankFee);
         }
-        tasks
     }
 
     pub(super) fn status(&self) -> OracleStatus {
         let selection = &self.sealed.selection;
-        let fee = selection.commitment(self.oracle()).map_or(Amount::ZERO, |own| own.fee_sats);
+        let fee = selection.commitment(self.oracle()).map_or(Amount::ZERO, |own| selection.fee_of(own));
         match &self.phase {
             Phase::Undecided(_) if self.result.is_none() => OracleStatus::Accepted { fee },
             Phase::Undecided(_) if self.referred.is_some() => OracleStatus::Referred,
             Phase::Undecided(_) => OracleStatus::Judging,
-            Phase::Withdrawn => OracleStatus::Withdrawn,
+            Phase::Withdrawn => match self.refusal.as_ref().map(|refusal| (refusal.code, refusal.cause())) {
+                Some((RefusalCode::Failed, reason)) => OracleStatus::Rejected { failures: vec![reason] },
+                Some((RefusalCode::Dropped, reason)) => OracleStatus::Dropped { reason },
+                _ => OracleStatus::Withdrawn,
+            },
             Phase::Ruled(_) if self.is_approved() => OracleStatus::Approved { amount: selection.quote.amount },
             Phase::Ruled(ruling) => OracleStatus::Rejected { failures: ruling.verdict.failures.clone() },
         }

@@ -1,4 +1,4 @@
-//! What an Oracle holds back until it approves.
+//! What an Oracle holds back until it decides who gets the escrow.
 
 use serde::{Deserialize, Serialize};
 
@@ -44,8 +44,7 @@ impl Key {
         Ok(match self {
             Self::Preimage(preimage) => (Direct::Preimage { preimage: preimage.clone() }, None),
             Self::Lock(secret) => {
-                let signatures = sealed.tokens.escrow.digests().into_iter().map(|digest| secret.sign(digest, env.rng));
-                (Direct::Signatures { signatures: signatures.collect() }, None)
+                (Direct::Signatures { signatures: secret.sign_proofs(&sealed.tokens.escrow, env.rng) }, None)
             }
             Self::Group(group) => {
                 let mut signer = Signer::new(*group);

@@ -1,7 +1,10 @@
-//! The Oracle: commits to a secret, accepts one selection, judges one result and releases the secret to one Worker.
+//! The Oracle: commits to a secret, and for each try makes one decision, by which it releases the escrow to the Worker or
+//! returns it to the Requester. It takes a further try only after it has returned the last.
 
 mod accepted;
 mod committed;
+mod declined;
+mod handover;
 mod key;
 mod policy;
 mod ruling;
@@ -11,14 +14,17 @@ use serde::{Deserialize, Serialize};
 
 pub use accepted::AcceptedBounty;
 use committed::CommittedBounty;
+use declined::DeclinedBounty;
 use key::Key;
 pub use policy::{Policy, fee_for};
 use ruling::Ruling;
 
-use crate::escrow::MintReport;
-use crate::message::{Judgement, MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
+use crate::escrow::{MintReport, VerifiedEscrow};
+use crate::message::{
+    Cancellation, Judgement, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, WorkResult,
+};
 use crate::{Amount, Env, Ignored, Inbound, Machine, Result, Role, RoleState, Signed};
-use crate::{BountyId, Cause, Party, Reason, Standing, Step, Timing};
+use crate::{BountyId, Cause, Conduct, KeySecret, Mark, Party, Reason, Standing, Step, Timing};
 
 /// The most selections that are refused with an answer. Only the Requester can send them, but it can send any number.
 const MAX_REFUSALS: usize = 8;
@@ -26,9 +32,26 @@ const MAX_REFUSALS: usize = 8;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Oracle {
     request: Signed<Request>,
-    /// The selections that were refused, with the answer that each got.
+    /// The selections that came out of turn, with the answer that each got.
     refusals: Vec<(EventId, Event)>,
     phase: Phase,
+    /// The commitment, while the accepted try may be followed by another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    standby: Option<Box<CommittedBounty>>,
+    /// The Workers of the tries that are no longer kept, and what each has shown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier_workers: Vec<(PublicKey, Option<Conduct>)>,
+    /// The fee of the first try, if the wallet did not have it by the time that the second began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    earlier_fee: Option<Fee>,
+}
+
+/// A fee token that is the Oracle's, and is yet to be given to the wallet.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fee {
+    pub token: VerifiedEscrow,
+    pub key: KeySecret,
+    pub locktime: Timestamp,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,8 +62,10 @@ enum Phase {
     /// A commitment waits for its selection.
     #[serde(rename = "offered")]
     Committed(Box<CommittedBounty>),
-    /// A selection is accepted, and no other will be.
+    /// A selection is accepted, and no other will be for its try.
     Accepted(Box<AcceptedBounty>),
+    /// A selection is refused, which ends the bounty here.
+    Declined(Box<DeclinedBounty>),
     /// All secrets are erased. What is left lets the Worker be told so.
     Closed { worker: PublicKey },
     /// Nothing came of it.
@@ -51,7 +76,9 @@ enum Phase {
 pub enum Task {
     /// Ask the mint about the tokens of [`Oracle::candidate`], which is the selection with this id.
     Inspect(EventId),
-    /// Give [`AcceptedBounty::fee`] to the wallet.
+    /// Wait until the Worker of this selection has been without a live session for too long.
+    AwaitSession(EventId),
+    /// Give [`Oracle::fee`] to the wallet.
     BankFee,
     /// Store the blobs of [`AcceptedBounty::result`], and check its evidence.
     Judge,
@@ -74,19 +101,37 @@ pub enum Outcome {
     Mirrored,
     /// The Worker fetched the release over HTTP, or the escrow is spent.
     ReleaseConfirmed,
-    /// This key asks for a session of the witness notary. Ignored if it may not have one.
-    Witnessing(PublicKey),
-    /// A session of the witness notary gave no proof.
-    SessionFailed(Cause),
+    /// This key asks for a session of the witness notary, for this selection. Ignored if it may not have one.
+    Witnessing {
+        caller: PublicKey,
+        selection: EventId,
+    },
+    /// What has come of a session for this selection.
+    Session {
+        selection: EventId,
+        end: SessionEnd,
+    },
     /// This key asks to upload a blob. Ignored if it may not.
     Uploading(PublicKey),
+}
+
+/// How a session of the witness notary has ended.
+pub enum SessionEnd {
+    /// The proof passes the checks, and its blob, if it has one, is stored. Without a judgement, a judge is yet to look.
+    Proved { result: WorkResult, judgement: Option<Judgement> },
+    /// There is no proof that passes. Unless the site's own answer was seen, the Worker may try again.
+    Failed(Cause),
+    /// The Worker is at fault, and gets no further session.
+    Dropped(Cause),
+    /// The Worker has let the time for its next session pass.
+    NoneCame,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum OracleStatus {
-    /// The Oracle does not take the request.
+    /// The Oracle does not take the request, or its selection.
     Refused { reason: Reason },
     /// It waits for a selection.
     Committed,
@@ -100,9 +145,11 @@ pub enum OracleStatus {
     Referred,
     /// The Worker gave up.
     Withdrawn,
+    /// The Worker has not done its part in time.
+    Dropped { reason: Reason },
     /// This pay is released to the Worker.
     Approved { amount: Amount },
-    /// The result has failed, and nothing is released.
+    /// The result or the site's answer has failed, and the Worker gets nothing.
     Rejected { failures: Vec<Reason> },
     /// Its secrets are erased.
     Closed,
@@ -125,6 +172,7 @@ impl Oracle {
         let request = Request::read(inbound, Some(env.identity))?;
         let expires_at = request.terms.expires_at;
         ensure!(request.terms.oracle_ids.contains(&env.identity.public_key()), Ignored::OtherBounty);
+        ensure!(request.terms.tries.is_some(), Ignored::Foreign);
         ensure!(env.now <= expires_at, Ignored::Untimely);
         RoleState::begin(env, |Step { env, outbox }| {
             let phase = match CommittedBounty::commit(&request, policy, env) {
@@ -139,7 +187,14 @@ impl Oracle {
                     Phase::Refused { refusal: refusal.into(), reason, until }
                 }
             };
-            Ok(Self { request, refusals: Vec::new(), phase })
+            Ok(Self {
+                request,
+                refusals: Vec::new(),
+                phase,
+                standby: None,
+                earlier_workers: Vec::new(),
+                earlier_fee: None,
+            })
         })
     }
 
@@ -152,6 +207,14 @@ impl Oracle {
         if let Phase::Accepted(accepted) = &self.phase { Some(accepted) } else { None }
     }
 
+    /// The fee that the wallet is yet to get.
+    pub fn fee(&self) -> Option<Fee> {
+        let Some(AcceptedBounty { fee: Some((token, key)), sealed, .. }) = self.accepted() else {
+            return self.earlier_fee.clone();
+        };
+        Some(Fee { token: token.clone(), key: key.clone(), locktime: sealed.selection.locktime })
+    }
+
     /// What the evidence has to show to this Oracle, once it has accepted.
     pub fn claim(&self, timing: Timing) -> Option<earnest_evidence::Claim> {
         let accepted = self.accepted()?;
@@ -162,6 +225,7 @@ impl Oracle {
         match &self.phase {
             Phase::Accepted(accepted) if accepted.sealed.selection.worker() == caller => accepted.release(),
             Phase::Closed { worker } if *worker == caller => Release::Gone,
+            _ if self.earlier_workers.iter().any(|(worker, _)| *worker == caller) => Release::Gone,
             _ => Release::NotTheWorker,
         }
     }
@@ -173,55 +237,131 @@ impl Oracle {
             step.outbox.resend(refusal, &self.request.relays);
             return Ok(());
         }
+        let is_in_turn = usize::from(sealed.selection.try_number) == self.earlier_workers.len() + 1;
         match &mut self.phase {
             Phase::Accepted(accepted) if accepted.sealed.event.id == sealed.event.id => {
                 step.outbox.resend(&accepted.acceptance, &self.request.relays)
             }
-            Phase::Accepted(_) => self.refuse(&sealed, &Refusal::new(RefusalCode::AlreadySelected), step),
-            Phase::Committed(committed) => {
+            Phase::Declined(declined) if declined.is_about(sealed.event.id) => declined.repeat(&self.request, step),
+            Phase::Accepted(accepted)
+                if accepted.is_returned()
+                    && sealed.selection.try_number == accepted.sealed.selection.try_number + 1
+                    && let Some(standby) = self.standby.take() =>
+            {
+                // The Requester goes on only once it has the last escrow back, so that try's return can go.
+                self.leave_try(Phase::Committed(standby));
+                self.on_selection(inbound, step)?;
+            }
+            Phase::Committed(committed) if committed.candidates.is_empty() && is_in_turn => {
                 ensure!(committed.is_named_by(&sealed), Ignored::OtherBounty);
-                ensure!(committed.candidates.iter().all(|other| other.event.id != sealed.event.id), Ignored::Untimely);
-                match committed.screen(&self.request, &sealed, step.env) {
-                    Ok(()) => committed.candidates.push(sealed),
-                    Err(refusal) => self.refuse(&sealed, &refusal, step),
+                let screened = committed.screen(&self.request, &sealed, step.env);
+                committed.candidates.push(sealed);
+                if let Err(refusal) = screened {
+                    self.decline(&refusal, step);
                 }
             }
-            _ => return Err(Ignored::Untimely),
+            Phase::Committed(committed) if committed.candidates.iter().any(|one| one.event.id == sealed.event.id) => {
+                return Err(Ignored::Untimely);
+            }
+            Phase::Committed(_) | Phase::Accepted(_) | Phase::Declined(_) => self.refuse_out_of_turn(&sealed, step),
+            Phase::Refused { .. } | Phase::Closed { .. } | Phase::Forgotten => return Err(Ignored::Untimely),
         }
         Ok(())
     }
 
     fn on_inspected(&mut self, selection: EventId, mint: &MintReport, step: &mut Step) -> Result<()> {
-        ensure!(self.candidate().is_some_and(|sealed| sealed.event.id == selection), Ignored::Untimely);
-        let Phase::Committed(committed) = &mut self.phase else { return Err(Ignored::Untimely) };
-        let sealed = committed.candidates.remove(0);
-        match committed.accept(&self.request, &sealed, mint, step) {
+        let Phase::Committed(committed) = &self.phase else { return Err(Ignored::Untimely) };
+        let sealed = self.candidate().filter(|sealed| sealed.event.id == selection).ok_or(Ignored::Untimely)?;
+        match committed.accept(&self.request, sealed, mint, step) {
             Ok(mut accepted) => {
-                for news in committed.early_news.drain(..).filter_map(|event| Inbound::new(event).ok()) {
+                for early in committed.early_events() {
                     // What is about another selection is dropped here, as it would have been on arrival.
-                    accepted.on_event(&news, &self.request, step).ok();
+                    accepted.on_event(&early, &self.request, step).ok();
                 }
-                self.refuse_candidates(RefusalCode::AlreadySelected, step);
+                if sealed.selection.can_be_returned() && sealed.selection.try_number < self.request.terms.most_tries() {
+                    self.standby = Some(committed.for_the_next_try().into());
+                }
                 self.phase = Phase::Accepted(accepted.into());
             }
-            Err(refusal) => self.refuse(&sealed, &refusal, step),
+            Err(refusal) => self.decline(&refusal, step),
         }
         Ok(())
     }
 
-    fn refuse_candidates(&mut self, code: RefusalCode, step: &mut Step) {
-        if let Phase::Committed(committed) = &mut self.phase {
-            for sealed in std::mem::take(&mut committed.candidates) {
-                self.refuse(&sealed, &Refusal::new(code), step);
-            }
+    fn on_cancellation(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
+        Cancellation::read(inbound, &self.request)?;
+        let committed = match &mut self.phase {
+            Phase::Committed(committed) => committed,
+            _ => self.standby.as_mut().ok_or(Ignored::Untimely)?,
+        };
+        committed.cancelled = true;
+        step.outbox.remove(committed.commitment.id);
+        self.decline(&Refusal::new(RefusalCode::Cancelled), step);
+        Ok(())
+    }
+
+    /// Refuses the candidate, if there is one, and returns its money.
+    fn decline(&mut self, refusal: &Refusal, step: &mut Step) {
+        if let (Phase::Committed(committed), Some(sealed)) = (&self.phase, self.candidate()) {
+            let declined = DeclinedBounty::new(committed, sealed.clone(), refusal, &self.request, step);
+            self.phase = Phase::Declined(declined.into());
         }
     }
 
-    fn refuse(&mut self, sealed: &Sealed, refusal: &Refusal, Step { env, outbox }: &mut Step) {
+    /// Refuses a selection for a try that is taken. Nothing is returned, since its escrow may be that try's.
+    fn refuse_out_of_turn(&mut self, sealed: &Sealed, Step { env, outbox }: &mut Step) {
         if self.refusals.len() < MAX_REFUSALS {
-            let event = refusal.sign(&self.request, Some(sealed), env);
+            let event = Refusal::new(RefusalCode::AlreadySelected).sign(&self.request, Some(sealed), env);
             outbox.send(&event, &self.request.relays, env.now + env.timing.margin + 1);
             self.refusals.push((sealed.event.id, event));
+        }
+    }
+
+    /// Goes on from an accepted try, and keeps of it only its Worker and its fee.
+    fn leave_try(&mut self, next: Phase) {
+        self.earlier_fee = self.fee();
+        if let Some(accepted) = self.accepted() {
+            self.earlier_workers.push((accepted.sealed.selection.worker(), accepted.conduct(&self.request)));
+        }
+        self.phase = next;
+    }
+
+    /// When the present phase is over.
+    fn phase_ends_at(&self, timing: Timing) -> Option<Timestamp> {
+        match &self.phase {
+            Phase::Refused { until, .. } => Some(*until),
+            Phase::Committed(_) if let Some(sealed) = self.candidate() => Some(sealed.selection.deadline),
+            Phase::Committed(_) => Some(self.commitment_ends_at(timing)),
+            Phase::Accepted(accepted) => accepted.kept_until(),
+            Phase::Declined(declined) => Some(declined.kept_until),
+            Phase::Closed { .. } | Phase::Forgotten => None,
+        }
+    }
+
+    /// A commitment outlives its request by the margin, so that the money of a late selection can be returned.
+    fn commitment_ends_at(&self, timing: Timing) -> Timestamp {
+        self.expires_at() + timing.margin + 1
+    }
+
+    fn end_phase(&mut self, step: &mut Step) {
+        match &mut self.phase {
+            Phase::Committed(committed) if !committed.candidates.is_empty() => {
+                self.decline(&Refusal::new(RefusalCode::Expired), step)
+            }
+            Phase::Accepted(accepted) => {
+                if accepted.may_be_erased() {
+                    let closed = Phase::Closed { worker: accepted.sealed.selection.worker() };
+                    step.outbox.clear();
+                    self.refusals.clear();
+                    self.leave_try(closed);
+                    self.standby = None;
+                    self.earlier_fee = None;
+                }
+            }
+            _ => match self.earlier_workers.last() {
+                Some((worker, _)) => self.phase = Phase::Closed { worker: *worker },
+                None => self.phase = Phase::Forgotten,
+            },
         }
     }
 }
@@ -262,16 +402,20 @@ impl Machine for Oracle {
                 step.outbox.resend(&committed.commitment, &request.relays)
             }
             (MessageType::Selection, _) => self.on_selection(inbound, step)?,
-            (MessageType::Cancellation, Phase::Committed(committed)) => {
-                crate::message::Cancellation::read(inbound, request)?;
-                committed.cancelled = true;
-                step.outbox.remove(committed.commitment.id);
-                self.refuse_candidates(RefusalCode::Cancelled, step);
-            }
+            (MessageType::Cancellation, _) => self.on_cancellation(inbound, step)?,
             (MessageType::Refusal, Phase::Committed(committed)) => committed.hold_refusal(inbound.event())?,
             (MessageType::Result | MessageType::Verdict, Phase::Committed(committed)) => {
                 committed.hold_news(inbound)?
             }
+            // The next Worker's refusal can overtake its selection.
+            (MessageType::Refusal, Phase::Accepted(accepted))
+                if accepted.is_returned()
+                    && inbound.author() != accepted.sealed.selection.worker()
+                    && let Some(standby) = &mut self.standby =>
+            {
+                standby.hold_refusal(inbound.event())?
+            }
+            (MessageType::Direct, Phase::Declined(declined)) => declined.on_direct(inbound, request, step)?,
             (_, Phase::Accepted(accepted)) => accepted.on_event(inbound, request, step)?,
             _ => return Err(Ignored::Untimely),
         }
@@ -281,28 +425,28 @@ impl Machine for Oracle {
     fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<()> {
         match (outcome, &mut self.phase) {
             (Outcome::Inspected(selection, mint), _) => self.on_inspected(selection, &mint, step),
+            (Outcome::FeeBanked, phase) => {
+                if let Phase::Accepted(accepted) = phase {
+                    accepted.fee = None;
+                }
+                self.earlier_fee = None;
+                Ok(())
+            }
             (outcome, Phase::Accepted(accepted)) => accepted.on_outcome(outcome, &self.request, step),
             _ => Err(Ignored::Untimely),
         }
     }
 
     fn on_time(&mut self, step: &mut Step) {
-        let now = step.env.now;
-        if self.wake_at(step.env.timing).is_none_or(|due| now < due) {
-            return;
+        let Env { now, timing, .. } = *step.env;
+        if let Phase::Accepted(accepted) = &mut self.phase {
+            accepted.on_time(&self.request, step);
+            if accepted.is_approved() || self.commitment_ends_at(timing) <= now {
+                self.standby = None;
+            }
         }
-        match &mut self.phase {
-            Phase::Committed(committed) if !committed.candidates.is_empty() => {
-                self.refuse_candidates(RefusalCode::Expired, step)
-            }
-            Phase::Accepted(accepted) => {
-                if accepted.may_be_erased() {
-                    step.outbox.clear();
-                    self.refusals.clear();
-                    self.phase = Phase::Closed { worker: accepted.sealed.selection.worker() };
-                }
-            }
-            _ => self.phase = Phase::Forgotten,
+        if self.phase_ends_at(timing).is_some_and(|end| end <= now) {
+            self.end_phase(step);
         }
     }
 
@@ -319,34 +463,45 @@ impl Machine for Oracle {
     }
 
     fn tasks(&self) -> Vec<Task> {
-        match self.accepted() {
-            Some(accepted) => accepted.tasks(),
+        let mut tasks = match self.accepted() {
+            Some(accepted) => accepted.tasks(&self.request),
             None => Vec::from_iter(self.candidate().map(|sealed| Task::Inspect(sealed.event.id))),
+        };
+        if self.fee().is_some() {
+            tasks.push(Task::BankFee);
         }
+        tasks
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
-        match &self.phase {
-            Phase::Refused { until, .. } => Some(*until),
-            Phase::Committed(_) if let Some(sealed) = self.candidate() => Some(sealed.selection.deadline),
-            // A commitment outlives its request by the margin, so that a late selection is told that it is late.
-            Phase::Committed(_) => Some(self.expires_at() + timing.margin + 1),
-            Phase::Accepted(accepted) => accepted.kept_until(),
-            Phase::Closed { .. } | Phase::Forgotten => None,
-        }
+        let dropping = self.accepted().and_then(|accepted| accepted.drops_worker_at(timing));
+        let end_of_standby = self.standby.as_ref().map(|_| self.commitment_ends_at(timing));
+        [self.phase_ends_at(timing), dropping, end_of_standby].into_iter().flatten().min()
     }
 
     fn awaits_events(&self) -> bool {
-        matches!(self.status(), OracleStatus::Committed | OracleStatus::Accepted { .. })
+        match &self.phase {
+            // A selection that follows a cancellation has locked money, which is to be returned.
+            Phase::Committed(_) => true,
+            Phase::Accepted(accepted) => accepted.is_open() || (accepted.is_returned() && self.standby.is_some()),
+            _ => false,
+        }
     }
 
     fn standing(&self) -> Standing {
         match self.phase {
-            Phase::Refused { .. } | Phase::Committed(_) => Standing::Unfunded,
             Phase::Accepted(_) => Standing::Funded,
+            Phase::Committed(_) | Phase::Declined(_) if !self.earlier_workers.is_empty() => Standing::Funded,
+            Phase::Refused { .. } | Phase::Committed(_) | Phase::Declined(_) => Standing::Unfunded,
             Phase::Closed { .. } => Standing::Done,
             Phase::Forgotten => Standing::Forgotten,
         }
+    }
+
+    fn marks(&self) -> Vec<Mark> {
+        let present = self.accepted().map(|one| (one.sealed.selection.worker(), one.conduct(&self.request)));
+        let tries = self.earlier_workers.iter().copied().chain(present);
+        tries.filter_map(|(worker, conduct)| Some(Mark { worker, conduct: conduct? })).collect()
     }
 
     fn keeps_blobs(&self) -> bool {
@@ -359,6 +514,8 @@ impl Machine for Oracle {
             Phase::Committed(committed) if committed.cancelled => OracleStatus::Cancelled,
             Phase::Committed(_) => OracleStatus::Committed,
             Phase::Accepted(accepted) => accepted.status(),
+            Phase::Declined(declined) if declined.reason == RefusalCode::Cancelled.into() => OracleStatus::Cancelled,
+            Phase::Declined(declined) => OracleStatus::Refused { reason: declined.reason.clone() },
             Phase::Closed { .. } | Phase::Forgotten => OracleStatus::Closed,
         }
     }

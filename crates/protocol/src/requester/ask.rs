@@ -7,7 +7,7 @@ use rand::rngs::StdRng;
 use url::Url;
 
 use crate::message::{Bid, EscrowType, Factor, FetchTerms, Login, PrivateTerms, Quorum, Request, Terms};
-use crate::message::{Visibility, WebRequirements, json_bytes};
+use crate::message::{MAX_TRIES, Visibility, WebRequirements, json_bytes};
 use crate::{Amount, Ignored, MintUrl};
 
 /// The most bytes of JSON in a private page's terms: what a public request has room for, which leaves room for tokens.
@@ -39,6 +39,10 @@ pub struct Ask {
     pub time_allowed: u64,
     /// The seconds for which quotes are collected before the cheapest is taken. With 0, the first is.
     pub compare_for: u64,
+    /// After that, the seconds in which an Oracle and a Worker have to answer. With `None`, they have all the time allowed.
+    pub patience: Option<u64>,
+    /// The most Workers that are hired, one after another.
+    pub tries: u8,
 }
 
 #[derive(Debug, Clone)]
@@ -75,6 +79,8 @@ pub enum BadAsk {
     Deadline,
     #[error("the wait for quotes must end well before the deadline: at most {0} s")]
     Wait(u64),
+    #[error("the number of tries must be between 1 and {MAX_TRIES}")]
+    Tries,
     #[error("the description is empty")]
     NoDescription,
     #[error("headers need an outside notary, as the Oracle's own would read them")]
@@ -186,6 +192,7 @@ impl Ask {
     /// Refuses what could never be carried out. [`super::Requester::open`] does so too, so this is for a dry run.
     pub fn check(&self) -> Result<(), BadAsk> {
         ensure!(!self.description.trim().is_empty(), BadAsk::NoDescription);
+        ensure!((1..=MAX_TRIES).contains(&self.tries), BadAsk::Tries);
         if let Some(page) = self.page().filter(|page| !page.credentials.is_empty()) {
             ensure!(!page.notary_keys.is_empty(), BadAsk::CredentialsForTheWitness);
             ensure!(!self.invited.is_empty(), BadAsk::CredentialsForAnyone);
@@ -228,6 +235,7 @@ impl Ask {
             escrow_type: self.escrow_type,
             expires_at: now + self.time_allowed,
             selects_at: (self.compare_for > 0).then(|| now + self.compare_for),
+            tries: Some(self.tries),
         };
         Request { terms, relays: self.relays, invited: self.invited }
     }

@@ -1,23 +1,29 @@
-//! The Requester: asks, chooses, locks the pay once, and either reads the answer or takes the money back.
+//! The Requester: asks, chooses, locks the pay, and either reads the answer or takes the money back and tries again.
 
 mod ask;
 mod ending;
+mod failover;
 mod funded;
 mod open;
 mod panel;
+mod quotes;
+mod way_back;
+
+use std::time::Duration;
 
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use ask::{Ask, BadAsk, Page, Wanted};
 pub use ending::{BountyState, Ending, EndingKind};
-pub use funded::FundedBounty;
+use failover::Prospect;
+pub use funded::{FundedBounty, Reclaim};
 use open::OpenBounty;
 pub use panel::{Panel, Vote, VoteKind};
 
-use crate::message::{Cancellation, PrivateTerms, Request, Selection, Tokens, Visibility};
+use crate::message::{Cancellation, MessageType, PrivateTerms, Request, Selection, Tokens, Visibility};
 use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Result, Role, RoleState};
-use crate::{BountyId, Party, Signed, Standing, Step, Timing};
+use crate::{BountyId, Mark, Party, Signed, Standing, Step, Timing};
 
 /// A selection has to reach the Oracle before the request expires, so no quote is taken in the last of its time.
 const MOST_TIME_TO_SELECT: u64 = 30;
@@ -30,6 +36,30 @@ pub struct Requester {
     refund_secret: KeySecret,
     cancelled: bool,
     phase: Phase,
+    /// The commitments and the other quotes, from the first selection until no further try can follow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    offers: Option<Box<OpenBounty>>,
+    /// The tries before the present one. The escrow of each has come back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier_tries: Vec<FundedBounty>,
+    /// When to look again whether a further try can begin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next_try_at: Option<Timestamp>,
+}
+
+/// The keys of one bounty.
+#[derive(Clone, Copy)]
+struct Secrets<'a> {
+    key: &'a KeySecret,
+    refund: &'a KeySecret,
+}
+
+impl Secrets<'_> {
+    /// The secrets of a selection's return keys.
+    fn for_returns(self, selection: &Selection, request: &Request) -> Vec<KeySecret> {
+        let places = 0..selection.return_keys_needed(&request.terms);
+        places.map(|place| self.refund.derive(&format!("earnest-v2 return key {place}"))).collect()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,8 +75,12 @@ enum Phase {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Task {
+    /// Learn the Workers' records, and then wait for [`Requester::time_to_wait`].
+    AwaitBetterQuote,
     /// Lock the escrow and the fees of [`Requester::funding`].
     Fund,
+    /// Spend [`FundedBounty::reclaim`] at the mint.
+    Reclaim,
     /// Get the verdicts and the result from the Oracles' endpoints, as events. This has no outcome of its own.
     AskOracle,
     /// Fetch and keep the blobs of [`FundedBounty::approvals`], which are by this many Oracles.
@@ -56,10 +90,12 @@ pub enum Task {
 }
 
 pub enum Outcome {
-    /// The wallet has locked the money.
-    Funded(Tokens),
-    /// The wallet is sure that nothing is locked.
-    NotFunded(String),
+    /// The wait for a better quote is over.
+    Waited,
+    /// The wallet has locked the money of this try.
+    Funded { try_number: u8, tokens: Tokens },
+    /// The wallet is sure that nothing is locked for this try.
+    NotFunded { try_number: u8, why: String },
     /// The evidence that this many Oracles approved is saved.
     EvidenceSaved(usize),
     /// Some evidence is not to be had for now, and the rest is to be shown without it.
@@ -68,7 +104,9 @@ pub enum Outcome {
     EvidenceMissing,
     /// The user waits for the answer once more.
     AwaitEvidence,
-    /// What came back, after the mint's fee. Each is zero if its tokens were spent.
+    /// What the return of this try's escrow has netted. That is zero if it was spent, or the mint no longer takes a return.
+    Returned { try_number: u8, escrow: Amount, fees: Amount },
+    /// What came back after the locktime, less the mint's fee. Each is zero if its tokens were spent.
     Refunded { escrow: Amount, fees: Amount },
     /// The user withdraws the bounty.
     Cancel,
@@ -92,7 +130,11 @@ pub enum RequesterStatus {
     Delivered,
     /// The result is approved, and its evidence is not saved yet.
     FetchingEvidence,
-    /// `refunded` is set once nothing is locked any more.
+    /// The try has failed, and its escrow is on its way back.
+    Returning { ending: Ending },
+    /// The try has failed, its escrow is back, and another Worker is being chosen.
+    Retrying { ending: Ending },
+    /// `refunded` is set once the last escrow is no longer locked.
     Ended { ending: Ending, refunded: Option<Amount> },
 }
 
@@ -107,10 +149,19 @@ impl Requester {
         RoleState::begin(env, |Step { env, outbox }| {
             let key = KeySecret::random(env.rng);
             let login = ask.encrypted_login(&key.nostr_keys(), env.rng).map_err(BadAsk::Request)?;
-            let phase = Phase::Collecting(OpenBounty::new(&ask, login, env.now, time_to_choose).into());
+            let phase = Phase::Collecting(OpenBounty::new(&ask, login, time_to_choose, env).into());
             let request = ask.into_request(env.now).sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
             outbox.send(&request.event, &request.relays, request.terms.expires_at);
-            Ok(Self { key, request, refund_secret: KeySecret::random(env.rng), cancelled: false, phase })
+            Ok(Self {
+                key,
+                request,
+                refund_secret: KeySecret::random(env.rng),
+                cancelled: false,
+                phase,
+                offers: None,
+                earlier_tries: Vec::new(),
+                next_try_at: None,
+            })
         })
     }
 
@@ -121,6 +172,30 @@ impl Requester {
 
     pub fn refund_secret(&self) -> &KeySecret {
         &self.refund_secret
+    }
+
+    /// The Requester's own keys in the lock of this selection.
+    pub fn return_secrets(&self, selection: &Selection) -> Vec<KeySecret> {
+        Secrets { key: &self.key, refund: &self.refund_secret }.for_returns(selection, &self.request)
+    }
+
+    /// How long [`Task::AwaitBetterQuote`] waits, given the records in `env`.
+    pub fn time_to_wait(&self, env: &Env) -> Duration {
+        self.offers().map_or(Duration::ZERO, |offers| offers.quotes.time_to_wait(&self.request.terms, env))
+    }
+
+    fn offers(&self) -> Option<&OpenBounty> {
+        if let Phase::Collecting(open) = &self.phase { Some(open) } else { self.offers.as_deref() }
+    }
+
+    /// Whether more money may yet be locked.
+    pub fn may_lock_more(&self) -> bool {
+        self.offers().is_some() || self.funding().is_some()
+    }
+
+    /// The tries for which money has been locked, oldest first.
+    pub fn tries(&self) -> Vec<&FundedBounty> {
+        self.earlier_tries.iter().chain(self.funded()).collect()
     }
 
     pub fn funding(&self) -> Option<&Selection> {
@@ -141,12 +216,16 @@ impl Requester {
         match &self.phase {
             Phase::Closed(_) => return Err(Ignored::Unwanted("it is already over")),
             Phase::Funded(funded) => {
-                funded.check_cancellable()?;
+                // Between two tries there is nobody to turn away.
+                if funded.ending().is_none() || self.offers.is_none() {
+                    funded.check_cancellable()?;
+                }
                 relays = funded.selection().relays(&self.request);
             }
             Phase::Collecting(_) => self.phase = Phase::Closed(Ending::Cancelled),
             Phase::Funding(_) => {}
         }
+        self.offers = None;
         if !self.cancelled {
             self.cancelled = true;
             outbox.remove(self.request.event.id);
@@ -154,6 +233,84 @@ impl Requester {
             outbox.send(&cancellation, &relays, self.expires_at() + env.timing.margin);
         }
         Ok(())
+    }
+
+    fn on_funded(&mut self, selection: Selection, tokens: Tokens, step: &mut Step) {
+        let mut funded = FundedBounty::new(selection, tokens, &self.request, step.env.timing.skew);
+        if self.wants_funding(step.env.now) {
+            funded.send_selection(&self.request, &self.keys(), step);
+        } else {
+            funded.withdraw(self.why_unwanted(), &self.request, &self.keys(), step);
+        }
+        if let Some(earlier) = self.earlier_tries.last_mut() {
+            funded.succeed(earlier);
+        }
+        self.phase = Phase::Funded(funded.into());
+    }
+
+    fn on_not_funded(&mut self, why: String, step: &mut Step) -> Result<()> {
+        let ending = if self.wants_funding(step.env.now) { Ending::NotFunded { why } } else { self.why_unwanted() };
+        self.cancel(step)?;
+        // After an earlier try, the bounty ends as that did.
+        self.phase = self.earlier_tries.pop().map_or(Phase::Closed(ending), |earlier| Phase::Funded(earlier.into()));
+        Ok(())
+    }
+
+    fn why_unwanted(&self) -> Ending {
+        if self.cancelled { Ending::Cancelled } else { Ending::MintTooSlow }
+    }
+
+    fn select_first(&mut self, step: &mut Step) {
+        let Phase::Collecting(open) = &mut self.phase else { return };
+        // A request that waits for its relay has not been seen yet.
+        if step.outbox.get(self.request.event.id).is_some() && !open.has_commitments() {
+            open.be_patient_from(step.env.now);
+        }
+        match open.select(&self.request, Secrets { key: &self.key, refund: &self.refund_secret }, step.env) {
+            Ok(None) => {}
+            Ok(Some(selection)) => {
+                // It has reached all who need it, unless strangers are to audit the bounty from the relays.
+                if self.request.terms.visibility != Visibility::Public {
+                    step.outbox.remove(self.request.event.id);
+                }
+                self.offers = Some(open.clone());
+                self.begin_try(selection);
+            }
+            Err(ending) => self.close(ending, step),
+        }
+    }
+
+    /// Begins a further try if the present one has failed and allows it, or gives the thought of one up.
+    fn select_next(&mut self, env: &mut Env) {
+        self.next_try_at = None;
+        let (Phase::Funded(funded), Some(offers)) = (&self.phase, &mut self.offers) else { return };
+        let oracles = match funded.prospect(&self.request, env.now) {
+            Prospect::Unknown(until) => {
+                self.next_try_at = until;
+                return;
+            }
+            Prospect::End => {
+                self.offers = None;
+                return;
+            }
+            Prospect::AnotherTry(oracles) => oracles,
+        };
+        let secrets = Secrets { key: &self.key, refund: &self.refund_secret };
+        match offers.select_again(funded.selection().try_number + 1, &oracles, &self.request, secrets, env) {
+            Ok(Some(selection)) => {
+                self.earlier_tries.push((**funded).clone());
+                self.begin_try(selection);
+            }
+            Ok(None) => self.next_try_at = Some(open::last_quote_at(&self.request)).filter(|time| env.now < *time),
+            Err(_) => self.offers = None,
+        }
+    }
+
+    fn begin_try(&mut self, selection: Selection) {
+        if !selection.can_be_returned() || selection.try_number == self.request.terms.most_tries() {
+            self.offers = None;
+        }
+        self.phase = Phase::Funding(selection.into());
     }
 
     /// Ends a bounty for which no Worker was selected.
@@ -207,71 +364,67 @@ impl Machine for Requester {
 
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
         let keys = self.keys();
-        match &mut self.phase {
-            Phase::Collecting(open) => open.on_event(inbound, &self.request, &keys, step.env.timing.margin),
-            Phase::Funded(funded) => funded.on_event(inbound, &self.request, &keys, step),
-            Phase::Funding(_) | Phase::Closed(_) => Err(Ignored::Untimely),
+        match (&mut self.phase, &mut self.offers) {
+            (Phase::Collecting(open), _) => open.on_event(inbound, &self.request, &keys, step.env),
+            (_, Some(offers)) if inbound.message_type() == MessageType::Quote => {
+                offers.on_event(inbound, &self.request, &keys, step.env)
+            }
+            (Phase::Funded(funded), _) => funded.on_event(inbound, &self.request, &keys, step),
+            (Phase::Funding(_) | Phase::Closed(_), _) => Err(Ignored::Untimely),
         }
     }
 
     fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<()> {
-        let is_wanted = self.wants_funding(step.env.now);
-        let unwanted = if self.cancelled { Ending::Cancelled } else { Ending::MintTooSlow };
+        // Another process may have gone on to the next try while this one was at the mint.
+        if let Outcome::Funded { try_number, .. }
+        | Outcome::NotFunded { try_number, .. }
+        | Outcome::Returned { try_number, .. } = outcome
+        {
+            ensure!(self.selection().is_some_and(|selection| selection.try_number == try_number), Ignored::Untimely);
+        }
         match (outcome, &mut self.phase) {
             (Outcome::Cancel, _) => self.cancel(step)?,
-            (Outcome::Funded(tokens), Phase::Funding(selection)) => {
-                let mut funded = FundedBounty::new((**selection).clone(), tokens, &self.request, step.env.timing.skew);
-                if is_wanted {
-                    funded.send_selection(&self.request, &self.key.nostr_keys(), step);
-                } else {
-                    funded.give_up(unwanted);
-                }
-                self.phase = Phase::Funded(funded.into());
+            (Outcome::Waited, Phase::Collecting(open)) => open.quotes.stop_waiting(),
+            (Outcome::Waited, _) => self.offers.as_mut().ok_or(Ignored::Untimely)?.quotes.stop_waiting(),
+            (Outcome::Funded { tokens, .. }, Phase::Funding(selection)) => {
+                let selection = (**selection).clone();
+                self.on_funded(selection, tokens, step);
             }
-            (Outcome::NotFunded(why), Phase::Funding(_)) => {
-                self.cancel(step)?;
-                self.phase = Phase::Closed(if is_wanted { Ending::NotFunded { why } } else { unwanted });
-            }
+            (Outcome::NotFunded { why, .. }, Phase::Funding(_)) => self.on_not_funded(why, step)?,
             (Outcome::EvidenceMissing, Phase::Funded(funded)) => {
                 funded.ask_for_result(&self.request, &self.key.nostr_keys(), step)?
             }
             (Outcome::AwaitEvidence, Phase::Funded(funded)) => funded.await_evidence(step.env.now),
-            (outcome, Phase::Funded(funded)) => funded.on_outcome(outcome)?,
+            (outcome, Phase::Funded(funded)) => funded.on_outcome(outcome, step.env.now)?,
             _ => return Err(Ignored::Untimely),
         }
         Ok(())
     }
 
     fn on_time(&mut self, step: &mut Step) {
-        match &mut self.phase {
-            Phase::Collecting(open) => match open.select(&self.request, &self.key, &self.refund_secret, step.env) {
-                Ok(None) => {}
-                Ok(Some(selection)) => {
-                    // It has reached all who need it, unless strangers are to audit the bounty from the relays.
-                    if self.request.terms.visibility != Visibility::Public {
-                        step.outbox.remove(self.request.event.id);
-                    }
-                    self.phase = Phase::Funding(selection.into());
-                }
-                Err(ending) => self.close(ending, step),
-            },
-            Phase::Funded(funded) => funded.on_time(step),
-            Phase::Funding(_) | Phase::Closed(_) => {}
+        self.select_first(step);
+        if let Phase::Funded(funded) = &mut self.phase {
+            funded.on_time(&self.request, &self.key, step);
         }
+        self.select_next(step.env);
     }
 
     fn tasks(&self) -> Vec<Task> {
-        match &self.phase {
+        let mut tasks = match &self.phase {
             Phase::Funding(_) => vec![Task::Fund],
             Phase::Funded(funded) => funded.tasks(),
             Phase::Collecting(_) | Phase::Closed(_) => Vec::new(),
+        };
+        if self.offers().is_some_and(|offers| offers.quotes.is_waiting()) {
+            tasks.push(Task::AwaitBetterQuote);
         }
+        tasks
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
         match &self.phase {
             Phase::Collecting(open) => Some(open.wake_at()),
-            Phase::Funded(funded) => funded.wake_at(timing),
+            Phase::Funded(funded) => funded.wake_at(timing).into_iter().chain(self.next_try_at).min(),
             Phase::Funding(_) | Phase::Closed(_) => None,
         }
     }
@@ -279,7 +432,7 @@ impl Machine for Requester {
     fn awaits_events(&self) -> bool {
         match &self.phase {
             Phase::Collecting(_) | Phase::Funding(_) => true,
-            Phase::Funded(funded) => funded.awaits_events(),
+            Phase::Funded(funded) => funded.awaits_events() || self.offers.is_some(),
             Phase::Closed(_) => false,
         }
     }
@@ -287,10 +440,14 @@ impl Machine for Requester {
     fn standing(&self) -> Standing {
         match &self.phase {
             Phase::Collecting(_) => Standing::Unfunded,
-            Phase::Funding(_) => Standing::Funded,
-            Phase::Funded(funded) => funded.standing(),
+            Phase::Funded(funded) if self.offers.is_none() => funded.standing(),
+            Phase::Funding(_) | Phase::Funded(_) => Standing::Funded,
             Phase::Closed(_) => Standing::Done,
         }
+    }
+
+    fn marks(&self) -> Vec<Mark> {
+        failover::marks(&self.tries(), &self.request)
     }
 
     fn status(&self) -> RequesterStatus {
@@ -298,10 +455,13 @@ impl Machine for Requester {
             Phase::Collecting(open) => open.status(&self.request),
             Phase::Funding(selection) => RequesterStatus::Locking {
                 price: selection.quote.amount,
-                fee: open::fees(&selection.commitments),
+                fee: selection.fees(),
                 oracles: selection.commitments.len(),
             },
-            Phase::Funded(funded) => funded.status(),
+            Phase::Funded(funded) => match funded.status() {
+                RequesterStatus::Ended { ending, .. } if self.offers.is_some() => RequesterStatus::Retrying { ending },
+                status => status,
+            },
             Phase::Closed(ending) => RequesterStatus::Ended { ending: ending.clone(), refunded: None },
         }
     }

@@ -1,23 +1,24 @@
-//! Commitments and quotes, until a Worker and enough Oracles are chosen.
+//! Commitments and quotes, from which the Oracles and each try's Worker are chosen.
 
 use nostr::{JsonUtil, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Ending, Page, RequesterStatus};
+use super::quotes::Quotes;
+use super::{Ask, Ending, Page, RequesterStatus, Secrets};
 use crate::message::Terms;
 use crate::message::{Commitment, Context, EscrowType, MessageType, PrivateTerms, Quote, Refusal, Request, Selection};
 use crate::timing::Grace;
 use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, Result, Signed};
 
-/// Quotes are free to send, so only the best few are kept.
-const MAX_QUOTES: usize = 8;
+/// A Worker that is online has quoted within this many seconds of the request. A further try waits no longer for one.
+const TIME_FOR_QUOTES: u64 = 3;
 /// A quote or a commitment goes into the selection whole, where it takes room from the money.
 const MAX_OFFER_BYTES: usize = 4 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpenBounty {
     max_oracle_fee: Amount,
-    /// The page's URL and headers, which are kept only until a Worker is selected.
+    /// The page's URL and headers, which are kept only while a Worker may be selected.
     context: Option<Context>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub private_terms: Option<PrivateTerms>,
@@ -34,15 +35,25 @@ pub struct OpenBounty {
     commitments: Vec<Signed<Commitment>>,
     /// The wait for more Oracles, once a quorum has committed.
     for_the_rest: Grace,
-    /// The best quotes: cheapest first, then in order of arrival.
-    quotes: Vec<Signed<Quote>>,
+    #[serde(flatten)]
+    pub quotes: Quotes,
+    /// The short wait for any answer at all, which tells the user soon that nobody is there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    patience: Option<Patience>,
     was_too_large: bool,
     /// The Oracles that cannot be used, and why.
     ruled_out: Vec<(PublicKey, Ending)>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+struct Patience {
+    seconds: u64,
+    until: Timestamp,
+}
+
 impl OpenBounty {
-    pub fn new(ask: &Ask, encrypted_login: Option<String>, now: Timestamp, time_to_choose: u64) -> Self {
+    pub fn new(ask: &Ask, encrypted_login: Option<String>, time_to_choose: u64, env: &mut Env) -> Self {
+        let now = env.now;
         let context =
             |page: &Page| Context { target_url: page.target.url().clone(), headers: page.credentials.clone() };
         Self {
@@ -56,20 +67,23 @@ impl OpenBounty {
             choose_before: now + time_to_choose,
             commitments: Vec::new(),
             for_the_rest: Grace::default(),
-            quotes: Vec::new(),
+            quotes: Quotes::new(env),
+            patience: ask.patience.map(|seconds| Patience { seconds, until: now + ask.compare_for + seconds }),
             was_too_large: false,
             ruled_out: Vec::new(),
         }
     }
 
-    pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, keys: &Keys, margin: u64) -> Result<()> {
+    pub fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, keys: &Keys, env: &Env) -> Result<()> {
         ensure!(inbound.event().as_json().len() <= MAX_OFFER_BYTES, Ignored::TooLarge);
         if inbound.message_type() == MessageType::Quote {
-            return self.add_quote(Quote::read(inbound, request)?, &request.terms);
+            return self.add_quote(Quote::read(inbound, request)?, &request.terms, env);
         }
         ensure!(self.silent(request).contains(&inbound.author()), Ignored::Untimely);
         match inbound.message_type() {
-            MessageType::Commitment => self.add_commitment(Commitment::read(inbound, request)?, &request.terms, margin),
+            MessageType::Commitment => {
+                self.add_commitment(Commitment::read(inbound, request)?, &request.terms, env.timing.margin)
+            }
             MessageType::Refusal => {
                 let refusal = Refusal::read(inbound, request, None, keys)?;
                 self.ruled_out.push((inbound.author(), Ending::OracleRefused { refusal }));
@@ -96,16 +110,33 @@ impl OpenBounty {
         }
     }
 
-    fn add_quote(&mut self, quote: Signed<Quote>, terms: &Terms) -> Result<()> {
+    fn add_quote(&mut self, quote: Signed<Quote>, terms: &Terms, env: &Env) -> Result<()> {
         let trusted = terms.oracle_ids.iter().filter(|oracle| quote.trusts(**oracle)).count();
         ensure!(trusted >= terms.quorum.min_approvals, Ignored::Tag("oracles"));
         ensure!(quote.allows_method_of(self.private_terms.as_ref()), Ignored::Tag("allow"));
-        ensure!(self.quotes.iter().all(|kept| kept.author() != quote.author()), Ignored::Untimely);
-        let place = self.quotes.partition_point(|kept| kept.amount <= quote.amount);
-        ensure!(place < MAX_QUOTES, Ignored::Untimely);
-        self.quotes.insert(place, quote);
-        self.quotes.truncate(MAX_QUOTES);
-        Ok(())
+        self.quotes.add(quote, terms, env)
+    }
+
+    pub fn has_commitments(&self) -> bool {
+        !self.commitments.is_empty()
+    }
+
+    /// Has the wait for an answer last its whole time from this moment on.
+    pub fn be_patient_from(&mut self, time: Timestamp) {
+        if let Some(Patience { seconds, until }) = &mut self.patience {
+            *until = (time + *seconds).max(*until);
+        }
+    }
+
+    fn is_out_of_patience(&mut self, env: &Env) -> bool {
+        let is_due = |open: &Self| open.patience.is_some_and(|patience| patience.until <= env.now);
+        // Workers that deliver this home's other bounties are busy, not absent.
+        if let Some(time) = env.records.last_delivery()
+            && is_due(self)
+        {
+            self.be_patient_from(time);
+        }
+        is_due(self)
     }
 
     /// The most Oracles that are hired.
@@ -126,7 +157,11 @@ impl OpenBounty {
         let key = |commitment: &Commitment| commitment.lock_key().map(|key| key.x_only_public_key());
         let sharing_with = |one: &Commitment| self.commitments.iter().filter(|other| key(other) == key(one)).count();
         let is_quoted = |one: &Commitment| {
-            self.quotes.iter().flat_map(|quote| &quote.lock_keys).any(|own| Some(own.x_only_public_key()) == key(one))
+            self.quotes
+                .all()
+                .iter()
+                .flat_map(|quote| &quote.lock_keys)
+                .any(|own| Some(own.x_only_public_key()) == key(one))
         };
         let commonest =
             |one: &&Signed<Commitment>| self.commitments.iter().filter(|other| other.pledge == one.pledge).count();
@@ -139,12 +174,11 @@ impl OpenBounty {
         self.commitments.iter().filter(is_usable).cloned().collect()
     }
 
-    /// The selection once there is one, or the reason why there will be none.
+    /// The first selection once there is one, or the reason why there will be none.
     pub fn select(
         &mut self,
         request: &Signed<Request>,
-        key: &KeySecret,
-        refund: &KeySecret,
+        secrets: Secrets,
         env: &mut Env,
     ) -> Result<Option<Selection>, Ending> {
         self.choose_from.take_if(|from| *from <= env.now);
@@ -152,8 +186,9 @@ impl OpenBounty {
         let silent = self.silent(request);
         let needed = request.terms.quorum.min_approvals;
         let is_late = env.now >= self.choose_before;
+        let is_out_of_patience = self.is_out_of_patience(env);
         if usable.len() < needed {
-            if !is_late && usable.len() + silent.len() >= needed {
+            if !is_late && !is_out_of_patience && usable.len() + silent.len() >= needed {
                 return Ok(None);
             }
             return Err(match &self.ruled_out[..] {
@@ -164,48 +199,82 @@ impl OpenBounty {
         }
         let seats = self.seats(request);
         self.for_the_rest.advance(env.now, self.choose_before, usable.len() < seats && !silent.is_empty());
-        if is_late {
+        if is_late
+            || (is_out_of_patience && !self.quotes.all().iter().any(|quote| has_a_panel(quote, &usable, request)))
+        {
             return Err(if self.was_too_large { Ending::TooLarge } else { Ending::NoQuote });
+        }
+        if is_out_of_patience {
+            self.patience = None;
         }
         if self.choose_from.is_some() || self.for_the_rest != Grace::Over {
             return Ok(None);
         }
-        // A Worker refuses a panel with too few Oracles that it trusts, and the money would be locked for nothing.
-        let has_a_panel =
-            |quote: &Signed<Quote>| usable.iter().filter(|one| quote.trusts(one.author())).count() >= needed;
-        while let Some(place) = self.quotes.iter().position(has_a_panel) {
-            let quote = self.quotes[place].clone();
+        self.choose(1, &usable, request, secrets, env)
+    }
+
+    /// The selection for a further try before these Oracles once there is one, or the reason why there will be none.
+    pub fn select_again(
+        &mut self,
+        try_number: u8,
+        oracles: &[PublicKey],
+        request: &Signed<Request>,
+        secrets: Secrets,
+        env: &mut Env,
+    ) -> Result<Option<Selection>, Ending> {
+        ensure!(env.now < self.choose_before, Ending::NoQuote);
+        let mut panel = self.commitments.clone();
+        panel.retain(|commitment| oracles.contains(&commitment.author()));
+        let selection = self.choose(try_number, &panel, request, secrets, env)?;
+        let may_yet_come = self.quotes.is_waiting() || env.now < last_quote_at(request);
+        ensure!(selection.is_some() || may_yet_come, Ending::NoQuote);
+        Ok(selection)
+    }
+
+    fn choose(
+        &mut self,
+        try_number: u8,
+        panel: &[Signed<Commitment>],
+        request: &Signed<Request>,
+        secrets: Secrets,
+        env: &mut Env,
+    ) -> Result<Option<Selection>, Ending> {
+        while let Some(quote) = self.quotes.take_best(|quote| has_a_panel(quote, panel, request), &request.terms, env) {
             let deadline = env.now + self.time_for_work;
             let is_private = request.terms.domain_hint().is_some();
             let credentials = self.context.as_ref().filter(|context| !context.headers.is_empty());
-            let encrypted = credentials.map(|context| context.encrypt(&key.nostr_keys(), quote.author(), env));
+            let encrypted = credentials.map(|context| context.encrypt(&secrets.key.nostr_keys(), quote.author(), env));
             let mut selection = Selection {
                 encrypted_context: encrypted.transpose().map_err(|_| Ending::TooLarge)?,
                 encrypted_login: self.encrypted_login.clone(),
+                try_number,
                 quote,
-                commitments: usable.clone(),
-                refund_key: refund.lock_key(),
+                commitments: panel.to_vec(),
+                refund_key: secrets.refund.lock_key(),
+                return_keys: Vec::new(),
+                is_withdrawn: false,
                 locktime: deadline + env.timing.margin,
                 deadline,
                 job_key: JobKey::random(env.rng),
                 target_url: if is_private { self.context.clone().map(|context| context.target_url) } else { None },
                 private_terms: self.private_terms.clone(),
             };
-            shrink_panel(&mut selection, seats, request);
+            shrink_panel(&mut selection, self.seats(request), request, secrets);
             let fits = selection.token_plans(request).is_some();
             if fits && selection.escrow_lock(request).has_distinct_keys() {
+                self.quotes.note_hired(selection.worker());
                 return Ok(Some(selection));
             }
             // Another quote may still do, so a stranger's bad one does not end the bounty.
             self.was_too_large |= !fits;
-            self.quotes.remove(place);
         }
         Ok(None)
     }
 
     pub fn wake_at(&self) -> Timestamp {
-        let choice = if self.quotes.is_empty() { None } else { self.choose_from };
-        [choice, self.for_the_rest.wake_at()].into_iter().flatten().fold(self.choose_before, Ord::min)
+        let choice = if self.quotes.all().is_empty() { None } else { self.choose_from };
+        let patience = self.patience.map(|patience| patience.until);
+        [choice, patience, self.for_the_rest.wake_at()].into_iter().flatten().fold(self.choose_before, Ord::min)
     }
 
     pub fn status(&self, request: &Request) -> RequesterStatus {
@@ -213,16 +282,20 @@ impl OpenBounty {
         if oracles < request.terms.quorum.min_approvals {
             return RequesterStatus::Asking;
         }
-        RequesterStatus::Committed { fee: fees(&self.commitments[..oracles]), oracles }
+        let fee = self.commitments[..oracles].iter().map(|one| one.fee_sats.to_u64()).fold(0, u64::saturating_add);
+        RequesterStatus::Committed { fee: fee.into(), oracles }
     }
 }
 
 /// Leaves out Oracles until the rest have seats and, as far as the quorum allows, the tokens fit into an event.
 /// Those that the Worker does not trust go first, then the dearest, then the one with the longest commitment.
-fn shrink_panel(selection: &mut Selection, seats: usize, request: &Signed<Request>) {
-    while selection.commitments.len() > seats
-        || (selection.token_plans(request).is_none() && selection.spare_oracles(request) > 0)
-    {
+fn shrink_panel(selection: &mut Selection, seats: usize, request: &Signed<Request>, secrets: Secrets) {
+    loop {
+        selection.return_keys = secrets.for_returns(selection, request).iter().map(KeySecret::lock_key).collect();
+        let is_too_large = || selection.token_plans(request).is_none() && selection.spare_oracles(request) > 0;
+        if selection.commitments.len() <= seats && !is_too_large() {
+            return;
+        }
         let dispensability = |at: &usize| {
             let one = &selection.commitments[*at];
             (!selection.quote.trusts(one.author()), one.fee_sats, one.event.as_json().len())
@@ -232,6 +305,12 @@ fn shrink_panel(selection: &mut Selection, seats: usize, request: &Signed<Reques
     }
 }
 
-pub fn fees(commitments: &[Signed<Commitment>]) -> Amount {
-    commitments.iter().fold(0, |sum: u64, one| sum.saturating_add(one.fee_sats.to_u64())).into()
+/// A Worker refuses a panel with too few Oracles that it trusts, and the money would be locked for nothing.
+fn has_a_panel(quote: &Quote, panel: &[Signed<Commitment>], request: &Request) -> bool {
+    panel.iter().filter(|one| quote.trusts(one.author())).count() >= request.terms.quorum.min_approvals
+}
+
+/// The time after which a further try expects no more quotes.
+pub fn last_quote_at(request: &Signed<Request>) -> Timestamp {
+    request.event.created_at + TIME_FOR_QUOTES
 }

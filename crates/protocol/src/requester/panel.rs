@@ -76,35 +76,26 @@ impl Panel {
     pub(super) fn has_acceptance_of(&self, oracle: PublicKey) -> bool {
         match self.votes.get(&oracle) {
             None | Some(Vote::Silent) => false,
-            Some(Vote::Refused(refusal)) => refusal.code == RefusalCode::Withdrawn,
+            Some(Vote::Refused(refusal)) => refusal.code.follows_acceptance(),
             Some(Vote::Accepted | Vote::Approved(_) | Vote::Rejected(_)) => true,
         }
     }
 
-    /// The refusal, or if it has no detail, another Oracle's for the same reason that has one. An Oracle knows only
-    /// what went wrong in its own sessions.
-    pub(super) fn with_detail(&self, mut refusal: Refusal) -> Refusal {
-        for vote in self.votes.values() {
-            if let Vote::Refused(other) = vote
-                && other.reason == refusal.reason
-                && refusal.detail.is_none()
-            {
-                refusal.detail = other.detail.clone();
-            }
-        }
-        refusal
+    /// The refusal that says most about why the try has failed. An Oracle knows only what went wrong in its own sessions.
+    pub(super) fn main_refusal(&self) -> Option<&Refusal> {
+        let refusals =
+            self.votes.values().filter_map(|vote| if let Vote::Refused(one) = vote { Some(one) } else { None });
+        refusals.max_by_key(|one| {
+            let saw_the_answer = one.code == RefusalCode::Failed;
+            (saw_the_answer, one.code == RefusalCode::Withdrawn, one.code.follows_acceptance(), one.detail.is_some())
+        })
     }
 
     pub(super) fn approves(&self) -> bool {
         self.approvals().count() >= self.needed
     }
 
-    /// Whether too few are left to approve, whatever else they say.
-    pub(super) fn rejects(&self) -> bool {
-        self.count(|vote| !matches!(vote, Vote::Rejected(_))) < self.needed
-    }
-
-    /// Whether too few are left to approve, unless one that refused thinks again.
+    /// Whether too few are left to approve.
     pub(super) fn is_against(&self) -> bool {
         self.count(|vote| !matches!(vote, Vote::Rejected(_) | Vote::Refused(_))) < self.needed
     }

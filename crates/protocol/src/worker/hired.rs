@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nostr::{Event, PublicKey, Timestamp};
+use nostr::{Event, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::releases::{Releases, Unlock};
 use super::{Outcome, Task, WorkerStatus};
 use crate::escrow::{EscrowFaultCode, VerifiedEscrow};
 use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict};
-use crate::timing::Grace;
+use crate::releases::{Claimant, Releases, Unlock};
 use crate::{Amount, Env, Ignored, Inbound, RETAIN, Reason, Result, Signed, Standing, Step, retry_delay};
 
 /// After the locktime the Requester has probably taken the escrow back, so asking often is not worth it.
@@ -24,8 +23,12 @@ pub struct HiredBounty {
     accepted: BTreeSet<PublicKey>,
     /// The Oracles that have refused or rejected, and why.
     against: BTreeMap<PublicKey, Reason>,
-    /// The wait for more acceptances, once a quorum of trusted Oracles has accepted. A later one gets no presentation.
-    for_the_rest: Grace,
+    /// One Oracle witnesses the page and opens no session until it has accepted, so the Worker need not wait to hear that.
+    #[serde(default)]
+    starts_early: bool,
+    /// The releases are complete, but the sessions of further Oracles are left to end first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    early_unlock: Option<Unlock>,
     releases: Releases,
     /// A person brings the evidence, so no task does.
     is_by_hand: bool,
@@ -38,7 +41,7 @@ pub struct HiredBounty {
 enum Phase {
     /// Checking the escrow, waiting for acceptances, or proving.
     Preparing,
-    /// The result is sent, and the Oracles are polled.
+    /// The Worker has done its part, and polls the Oracles.
     Submitted(Box<Submission>),
     /// The Oracles have given all that it takes to spend the escrow.
     Released(Unlock),
@@ -50,10 +53,14 @@ enum Phase {
     Unfunded { reason: Reason, until: Timestamp, is_over: bool },
 }
 
-/// A result that waits for its release.
+/// Work that waits for its release.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Submission {
-    result: Event,
+    /// `None` for a witnessed page, whose result each Oracle makes itself.
+    result: Option<Event>,
+    /// Why the Worker has given up. An Oracle may have seen the whole answer all the same, and then pays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    gave_up: Option<Reason>,
     judged_by: BTreeSet<PublicKey>,
     polls: u32,
     poll_is_owed: bool,
@@ -66,12 +73,13 @@ impl HiredBounty {
         let selection = &sealed.selection;
         let is_method_offered = selection.quote.allows_method_of(selection.private_terms.as_ref());
         let mut hired = Self {
+            starts_early: request.terms.uses_witness_notary() && selection.commitments.len() == 1,
             trusted: selection.oracles().filter(|oracle| trusted.contains(oracle)).collect(),
             sealed,
             escrow: None,
             accepted: BTreeSet::new(),
             against: BTreeMap::new(),
-            for_the_rest: Grace::default(),
+            early_unlock: None,
             releases: Releases::default(),
             is_by_hand: request.terms.tlsn_requirements.is_none(),
             phase: Phase::Preparing,
@@ -86,8 +94,12 @@ impl HiredBounty {
         hired
     }
 
-    pub fn accepted(&self) -> &BTreeSet<PublicKey> {
-        &self.accepted
+    pub fn has_acceptance_of(&self, oracle: PublicKey) -> bool {
+        self.accepted.contains(&oracle)
+    }
+
+    pub fn has_release_from(&self, oracle: PublicKey) -> bool {
+        self.releases.has_all_from(oracle)
     }
 
     pub fn trusted(&self) -> &BTreeSet<PublicKey> {
@@ -110,36 +122,32 @@ impl HiredBounty {
         match (inbound.message_type(), &mut self.phase) {
             (MessageType::Acceptance, Phase::Preparing) => {
                 Acceptance::read(inbound, request, &self.sealed)?;
-                self.against.remove(&oracle);
-                self.accepted.insert(oracle);
+                ensure!(self.accepted.insert(oracle), Ignored::Untimely);
             }
-            (MessageType::Refusal, Phase::Preparing) if !self.accepted.contains(&oracle) => {
-                let code = Refusal::read(inbound, request, Some(&self.sealed), step.env.identity)?.code;
-                self.against.insert(oracle, code.into());
-                let left = self.trusted.iter().filter(|oracle| !self.against.contains_key(oracle));
-                if left.count() < request.terms.quorum.min_approvals {
-                    self.give_up(code.into(), request, step.env);
-                }
+            (MessageType::Refusal, Phase::Preparing | Phase::Submitted(_)) => {
+                let refusal = Refusal::read(inbound, request, Some(&self.sealed), step.env.identity)?;
+                let reason = if refusal.code.follows_acceptance() { refusal.cause() } else { refusal.code.into() };
+                self.count_against(oracle, reason, request, step);
             }
             (MessageType::Verdict, Phase::Submitted(submission)) => {
                 let verdict = Verdict::read(inbound, request, &self.sealed)?;
-                ensure!(verdict.result == submission.result.id, Ignored::OtherBounty);
+                let is_of_our_result = submission.result.as_ref().is_none_or(|result| result.id == verdict.result);
+                ensure!(is_of_our_result, Ignored::OtherBounty);
                 submission.judged_by.insert(oracle);
                 if let Some(failure) = verdict.failures.first() {
                     self.count_against(oracle, failure.clone(), request, step);
                 }
             }
             // A release is money, so it is taken even after the bounty was given up.
-            (MessageType::Direct, Phase::Submitted(_) | Phase::Unpaid(_)) if self.escrow.is_some() => {
+            (MessageType::Direct, Phase::Preparing | Phase::Submitted(_) | Phase::Unpaid(_))
+                if self.escrow.is_some() =>
+            {
                 match Direct::read(inbound, request.id(), oracle, step.env)? {
-                    Direct::Rejection { reason } if matches!(self.phase, Phase::Submitted(_)) => {
-                        self.count_against(oracle, reason, request, step)
+                    Direct::Rejection { .. } if matches!(self.phase, Phase::Unpaid(_)) => {
+                        return Err(Ignored::Untimely);
                     }
-                    message => {
-                        if let Some(unlock) = self.releases.take(oracle, message, request, &self.sealed, step)? {
-                            self.end(Phase::Released(unlock), step);
-                        }
-                    }
+                    Direct::Rejection { reason } => self.count_against(oracle, reason, request, step),
+                    release => self.take_release(oracle, release, request, step)?,
                 }
             }
             _ => return Err(Ignored::Untimely),
@@ -147,26 +155,54 @@ impl HiredBounty {
         Ok(())
     }
 
-    fn count_against(&mut self, oracle: PublicKey, reason: Reason, request: &Request, step: &mut Step) {
-        let reason = self.against.entry(oracle).or_insert(reason).clone();
-        let lost = self.against.keys().filter(|oracle| !self.releases.has_all_from(**oracle));
-        if lost.count() > self.sealed.selection.spare_oracles(request) {
-            self.end(Phase::Unpaid(reason), step);
+    fn take_release(
+        &mut self,
+        oracle: PublicKey,
+        release: Direct,
+        request: &Signed<Request>,
+        step: &mut Step,
+    ) -> Result<()> {
+        let claimant = claimant(step.env.identity, request, &self.sealed);
+        if let Some(unlock) = self.releases.take(oracle, release, claimant, step)? {
+            self.early_unlock = Some(unlock);
+        }
+        Ok(())
+    }
+
+    /// Goes on to redeeming once the releases are complete.
+    pub(super) fn advance(&mut self, request: &Request, step: &mut Step) {
+        let has_spare_oracles = self.sealed.selection.spare_oracles(request) > 0;
+        let carries_further_sessions = has_spare_oracles && self.task(request) == Some(Task::Prove);
+        if !carries_further_sessions && let Some(unlock) = self.early_unlock.take() {
+            self.end(Phase::Released(unlock), step);
         }
     }
 
-    pub(super) fn wait_for_the_rest(&mut self, request: &Request, now: Timestamp) {
-        if self.accepted.intersection(&self.trusted).count() >= request.terms.quorum.min_approvals {
-            let is_any_silent = self.awaited().iter().any(|oracle| !self.accepted.contains(oracle));
-            let is_worth_it = is_any_silent && self.phase == Phase::Preparing && request.terms.uses_witness_notary();
-            self.for_the_rest.advance(now, self.sealed.selection.deadline, is_worth_it);
+    fn count_against(&mut self, oracle: PublicKey, reason: Reason, request: &Signed<Request>, step: &mut Step) {
+        let reason = self.against.entry(oracle).or_insert(reason).clone();
+        let lost = self.against.keys().filter(|oracle| !self.releases.has_all_from(**oracle));
+        let is_lost = lost.count() > self.sealed.selection.spare_oracles(request);
+        let trusted_left = self.trusted.iter().filter(|oracle| !self.against.contains_key(oracle)).count();
+        match &self.phase {
+            // Its refusal stays in the outbox, for the Oracles that have yet to hear it.
+            Phase::Submitted(submission) if is_lost && let Some(why) = &submission.gave_up => {
+                self.phase = Phase::Unpaid(why.clone())
+            }
+            Phase::Submitted(_) if is_lost => self.end(Phase::Unpaid(reason), step),
+            Phase::Preparing if self.awaited().is_empty() && is_lost => self.give_up(reason, request, step.env),
+            // The other Oracles are told, so that they can return the escrow.
+            Phase::Preparing if trusted_left < request.terms.quorum.min_approvals => {
+                self.refuse(Refusal::because(RefusalCode::Declined, reason), request, step)
+            }
+            _ => {}
         }
     }
 
     pub(super) fn on_outcome(&mut self, outcome: Outcome, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         let Env { now, timing, .. } = *step.env;
-        let is_inspecting = self.task() == Some(Task::Inspect);
-        let is_under_way = self.is_under_way();
+        let is_inspecting = self.task(request) == Some(Task::Inspect);
+        let may_work = self.may_work(request);
+        let is_under_way = self.is_under_way(request);
         match (outcome, &mut self.phase) {
             (Outcome::Inspected(mint), _) if is_inspecting => {
                 match self.sealed.expected_escrow(request).verify(&mint, now, timing) {
@@ -177,12 +213,14 @@ impl HiredBounty {
             (Outcome::Proved(result), _) if is_under_way => {
                 let result = result.seal(request, &self.sealed, step.env)?;
                 step.outbox.send(&result, &self.sealed.selection.relays(request), self.sealed.selection.locktime);
-                let next_poll_at = now + timing.release_wait;
-                let judged_by = BTreeSet::new();
-                let submission = Submission { result, judged_by, polls: 0, poll_is_owed: false, next_poll_at };
-                self.phase = Phase::Submitted(submission.into());
+                self.await_release(Some(result), None, step.env);
             }
-            (Outcome::CannotProve(cause), _) if is_under_way => self.refuse(Refusal::declining(cause), request, step),
+            (Outcome::SessionOpened(oracle), _) if may_work => _ = self.accepted.insert(oracle),
+            (Outcome::TooEarly, _) if may_work => self.starts_early = false,
+            (Outcome::Witnessed, _) if may_work => self.await_release(None, None, step.env),
+            (Outcome::CannotProve(cause), _) if may_work => {
+                self.refuse(Refusal::caused_by(RefusalCode::Declined, cause), request, step)
+            }
             (Outcome::Polled, Phase::Submitted(submission)) => submission.poll_is_owed = false,
             (Outcome::NoRelease(oracle), Phase::Submitted(_)) => {
                 self.count_against(oracle, Reason::NoRelease, request, step)
@@ -209,16 +247,14 @@ impl HiredBounty {
         match &mut self.phase {
             Phase::Unfunded { is_over, .. } => *is_over = true,
             Phase::Submitted(submission) if now < selection.locktime + RETAIN => {
-                for oracle in &awaited {
-                    // Each poll is a new event, since relays swallow duplicates.
-                    if let Ok(poll) = Direct::ReleaseRequest.sign(request.id(), *oracle, step.env) {
-                        step.outbox.resend(&poll, &selection.all_ways_to(&[*oracle], request));
-                    }
-                    if !submission.judged_by.contains(oracle) && now < selection.locktime {
-                        step.outbox.resend(&submission.result, &selection.all_ways_to(&[*oracle], request));
+                self.releases.poll(&awaited, claimant(step.env.identity, request, &self.sealed), step);
+                if let Some(result) = &submission.result
+                    && now < selection.locktime
+                {
+                    for oracle in awaited.iter().filter(|oracle| !submission.judged_by.contains(oracle)) {
+                        step.outbox.resend(result, selection.route_to(*oracle, request));
                     }
                 }
-                self.releases.on_poll(request, &self.sealed, step);
                 let pause = if now < selection.locktime {
                     retry_delay(submission.polls).as_secs()
                 } else {
@@ -263,25 +299,42 @@ impl HiredBounty {
 
     fn refuse(&mut self, refusal: Refusal, request: &Signed<Request>, step: &mut Step) {
         let event = refusal.sign(request, Some(&self.sealed), step.env);
-        step.outbox.send(&event, &self.sealed.selection.relays(request), kept_until(request, step.env));
+        step.outbox.send(&event, self.sealed.selection.route_to_all(request), kept_until(request, step.env));
         self.give_up(refusal.cause(), request, step.env);
     }
 
+    fn await_release(&mut self, result: Option<Event>, gave_up: Option<Reason>, env: &Env) {
+        let next_poll_at = env.now + env.timing.release_wait;
+        let judged_by = BTreeSet::new();
+        let submission = Submission { result, gave_up, judged_by, polls: 0, poll_is_owed: false, next_poll_at };
+        self.phase = Phase::Submitted(submission.into());
+    }
+
     fn give_up(&mut self, reason: Reason, request: &Request, env: &Env) {
+        let is_undecided = self.against.len() <= self.sealed.selection.spare_oracles(request);
+        if request.terms.uses_witness_notary() && self.is_under_way(request) && is_undecided {
+            return self.await_release(None, Some(reason), env);
+        }
         self.phase = match self.escrow {
             Some(_) => Phase::Unpaid(reason),
             None => Phase::Unfunded { reason, until: kept_until(request, env), is_over: false },
         };
     }
 
-    fn is_under_way(&self) -> bool {
-        self.phase == Phase::Preparing && self.escrow.is_some() && self.for_the_rest == Grace::Over
+    /// Whether the escrow is good, and a quorum of trusted Oracles has accepted it.
+    fn is_under_way(&self, request: &Request) -> bool {
+        let has_quorum = self.accepted.intersection(&self.trusted).count() >= request.terms.quorum.min_approvals;
+        self.phase == Phase::Preparing && self.escrow.is_some() && has_quorum
     }
 
-    pub(super) fn task(&self) -> Option<Task> {
+    fn may_work(&self, request: &Request) -> bool {
+        self.is_under_way(request) || (self.phase == Phase::Preparing && self.escrow.is_some() && self.starts_early)
+    }
+
+    pub(super) fn task(&self, request: &Request) -> Option<Task> {
         match &self.phase {
             Phase::Preparing if self.escrow.is_none() => Some(Task::Inspect),
-            Phase::Preparing if self.is_under_way() && !self.is_by_hand => Some(Task::Prove),
+            Phase::Preparing if self.may_work(request) && !self.is_by_hand => Some(Task::Prove),
             Phase::Submitted(submission) if submission.poll_is_owed => Some(Task::Poll(submission.polls)),
             Phase::Released(_) => Some(Task::Redeem),
             _ => None,
@@ -290,7 +343,7 @@ impl HiredBounty {
 
     pub(super) fn wake_at(&self) -> Option<Timestamp> {
         match &self.phase {
-            Phase::Preparing => self.for_the_rest.wake_at().or(Some(self.sealed.selection.deadline + 1)),
+            Phase::Preparing => Some(self.sealed.selection.deadline + 1),
             Phase::Submitted(submission) => Some(submission.next_poll_at),
             Phase::Unpaid(_) => self.gives_up_escrow_at(),
             Phase::Unfunded { until, is_over: false, .. } => Some(*until),
@@ -311,19 +364,26 @@ impl HiredBounty {
         }
     }
 
-    pub(super) fn status(&self) -> WorkerStatus {
+    pub(super) fn status(&self, request: &Request) -> WorkerStatus {
         match &self.phase {
-            Phase::Preparing if self.is_under_way() && self.is_by_hand => {
+            Phase::Preparing if self.is_under_way(request) && self.is_by_hand => {
                 WorkerStatus::Hired { deadline: self.sealed.selection.deadline }
             }
-            Phase::Preparing if self.is_under_way() => WorkerStatus::Working,
+            Phase::Preparing if self.is_under_way(request) => WorkerStatus::Working,
             Phase::Preparing => WorkerStatus::Selected,
-            Phase::Submitted(_) => WorkerStatus::Submitted,
+            Phase::Submitted(submission) => match &submission.gave_up {
+                Some(reason) => WorkerStatus::Unpaid { reason: reason.clone() },
+                None => WorkerStatus::Submitted,
+            },
             Phase::Released(_) => WorkerStatus::Released,
             Phase::Paid(amount) => WorkerStatus::Paid { amount: *amount },
             Phase::Unpaid(reason) | Phase::Unfunded { reason, .. } => WorkerStatus::Unpaid { reason: reason.clone() },
         }
     }
+}
+
+fn claimant<'a>(keys: &'a Keys, request: &'a Signed<Request>, sealed: &'a Sealed) -> Claimant<'a> {
+    Claimant { keys, request, sealed, needed: request.terms.quorum.min_approvals }
 }
 
 /// How long an unfunded bounty is kept: past the request's expiry, so that it gets no second quote, and long enough

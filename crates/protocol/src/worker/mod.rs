@@ -2,19 +2,17 @@
 
 mod hired;
 mod policy;
-mod releases;
 
 use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use hired::HiredBounty;
 pub use policy::Policy;
-pub use releases::Unlock;
 
 use crate::escrow::MintReport;
-use crate::message::{MessageType, Quote, Request, Sealed, Selection, WorkResult};
+use crate::message::{MAX_URLS, MessageType, Quote, Request, Sealed, Selection, WorkResult};
 use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Result, Role, RoleState};
-use crate::{Cause, Reason, Signed, Standing, Step, Timing};
+use crate::{Cause, Reason, Signed, Standing, Step, Timing, Unlock};
 
 /// How many answers are kept from each Oracle before the selection comes. Some may be about other selections.
 const MAX_EARLY_ANSWERS: usize = 3;
@@ -44,9 +42,9 @@ enum Phase {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Task {
-    /// Ask the mint about the escrow.
+    /// Get the mint's keys for the escrow.
     Inspect,
-    /// Get the presentations, and put them where the result will say.
+    /// Carry each Oracle's session to the site, or get a presentation from a prover.
     Prove,
     /// Ask the Oracles' endpoints and the relays for the release. The number tells one poll from the next.
     Poll(u32),
@@ -57,6 +55,12 @@ pub enum Task {
 pub enum Outcome {
     Inspected(MintReport),
     Proved(WorkResult),
+    /// This Oracle's notary has opened a session, as it does only for a selection that it has accepted.
+    SessionOpened(PublicKey),
+    /// The notary opens no session yet, so its Oracle's acceptance is awaited.
+    TooEarly,
+    /// The Oracles have seen what the site answers, and judge that themselves.
+    Witnessed,
     /// No evidence can be had. The cause goes to the Requester.
     CannotProve(Cause),
     Polled,
@@ -84,7 +88,7 @@ pub enum WorkerStatus {
     Hired { deadline: Timestamp },
     /// The page is being proved.
     Working,
-    /// The result waits for its release.
+    /// The work is done, and waits for its release.
     Submitted,
     /// The release has come, and the escrow is being redeemed.
     Released,
@@ -116,7 +120,9 @@ impl Worker {
             let lock_keys = lock_secrets.iter().map(KeySecret::lock_key).collect();
             let only = (oracles != request.terms.oracle_ids).then(|| oracles.clone());
             let allows_post = policy.allow_post && request.terms.has_private_terms();
-            let quote = Quote { amount, lock_keys, oracles: only, allows_post }.sign(&request, env);
+            let mailboxes = policy.mailboxes.iter().filter(|(oracle, _)| oracles.contains(oracle));
+            let mailboxes = mailboxes.map(|(_, url)| url.clone()).take(MAX_URLS).collect();
+            let quote = Quote { amount, lock_keys, oracles: only, allows_post, mailboxes }.sign(&request, env);
             outbox.send(&quote.event, &request.relays, expires_at);
             let phase = Phase::Quoted { oracles, early: Vec::new(), is_passed_over: false };
             Ok(Self { request, quote, lock_secrets, phase })
@@ -173,8 +179,10 @@ impl Machine for Worker {
         match (inbound.message_type(), &mut self.phase) {
             (MessageType::Acceptance | MessageType::Refusal, Phase::Quoted { early, .. }) => {
                 ensure!(self.request.terms.oracle_ids.contains(&inbound.author()), Ignored::WrongAuthor);
+                inbound.require_party(self.quote.author())?;
+                ensure!(!early.contains(inbound.event()), Ignored::Untimely);
                 let held = early.iter().filter(|event| event.pubkey == inbound.author()).count();
-                ensure!(held < MAX_EARLY_ANSWERS && !early.contains(inbound.event()), Ignored::Untimely);
+                ensure!(held < MAX_EARLY_ANSWERS, Ignored::Untimely);
                 early.push(inbound.event().clone());
             }
             (MessageType::Selection, Phase::Quoted { is_passed_over, .. })
@@ -208,12 +216,15 @@ impl Machine for Worker {
 
     fn on_time(&mut self, step: &mut Step) {
         if let Phase::Hired(hired) = &mut self.phase {
-            hired.wait_for_the_rest(&self.request, step.env.now);
+            hired.advance(&self.request, step);
             hired.compact_if_over(step.env.now);
         }
         while self.wake_at(step.env.timing).is_some_and(|due| due <= step.env.now) {
             match &mut self.phase {
-                Phase::Hired(hired) => return hired.on_due(&self.request, step),
+                Phase::Hired(hired) => {
+                    hired.on_due(&self.request, step);
+                    return hired.advance(&self.request, step);
+                }
                 Phase::Quoted { is_passed_over: is_passed_over @ false, .. } => *is_passed_over = true,
                 _ => self.phase = Phase::Forgotten,
             }
@@ -227,7 +238,7 @@ impl Machine for Worker {
     }
 
     fn tasks(&self) -> Vec<Task> {
-        self.hired().and_then(HiredBounty::task).into_iter().collect()
+        self.hired().and_then(|hired| hired.task(&self.request)).into_iter().collect()
     }
 
     fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
@@ -258,7 +269,7 @@ impl Machine for Worker {
         match &self.phase {
             Phase::Quoted { is_passed_over: true, .. } | Phase::Forgotten => WorkerStatus::NotChosen,
             Phase::Quoted { .. } => WorkerStatus::Quoted { amount: self.quote.amount },
-            Phase::Hired(hired) => hired.status(),
+            Phase::Hired(hired) => hired.status(&self.request),
         }
     }
 }

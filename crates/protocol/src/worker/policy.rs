@@ -12,6 +12,8 @@ pub struct Policy {
     pub mints: Vec<MintUrl>,
     /// The locks that those mints are known not to hold safely.
     pub unsound_locks: Vec<(MintUrl, LockKind)>,
+    /// The Oracles whose mailboxes it reads, each with its URL.
+    pub mailboxes: Vec<(PublicKey, url::Url)>,
     /// A lower bid gets no quote.
     pub least_price: Amount,
     /// Asked whenever the bid covers it. `None` asks for the whole bid.
@@ -45,6 +47,7 @@ impl Policy {
     }
 
     fn check(&self, terms: &Terms) -> Result<(), &'static str> {
+        ensure!(terms.tries.is_some(), "it is of version 1 of the protocol");
         let kind = terms.kind().ok_or("it is of a kind that this version does not carry out")?;
         ensure!(self.is_a_person || kind == WorkKind::Web, "it is for a person");
         ensure!(!self.is_a_person || kind != WorkKind::Web, "it is for a program");

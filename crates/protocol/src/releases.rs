@@ -1,16 +1,16 @@
-//! The Oracles' releases, until together they open the escrow.
+//! The Oracles' releases, until together they open the escrow: for the Worker, or as a return for the Requester.
 
-use std::{collections::BTreeMap, iter::zip};
+use std::collections::BTreeMap;
 
-use nostr::PublicKey;
 use nostr::secp256k1::schnorr::Signature;
+use nostr::{Keys, PublicKey};
 use serde::{Deserialize, Serialize};
 
 use crate::frost::Coordinator;
 use crate::message::{Direct, EscrowType, Pledge, Request, Sealed};
 use crate::{Ignored, Preimage, Result, Signed, Step};
 
-/// What the Oracles add to the Worker's own signatures.
+/// What the Oracles add to a party's own signatures.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unlock {
@@ -27,6 +27,16 @@ pub struct Releases {
     group: Coordinator,
 }
 
+/// The party that collects releases, with the escrow that they are for.
+#[derive(Clone, Copy)]
+pub struct Claimant<'a> {
+    pub keys: &'a Keys,
+    pub request: &'a Signed<Request>,
+    pub sealed: &'a Sealed,
+    /// How many Oracles' signatures it takes under a `p2pk_quorum` lock.
+    pub needed: usize,
+}
+
 impl Releases {
     /// Takes an Oracle's release if it holds against the lock, whatever that Oracle has said before. Gives the unlock
     /// once it is complete.
@@ -34,13 +44,12 @@ impl Releases {
         &mut self,
         oracle: PublicKey,
         message: Direct,
-        request: &Signed<Request>,
-        sealed: &Sealed,
+        by: Claimant,
         step: &mut Step,
     ) -> Result<Option<Unlock>> {
-        let terms = &request.terms;
-        let digests = sealed.tokens.escrow.digests();
-        let pledge = sealed.selection.commitment(oracle).ok_or(Ignored::WrongAuthor)?.pledge;
+        let terms = &by.request.terms;
+        let Sealed { selection, tokens, .. } = by.sealed;
+        let pledge = selection.commitment(oracle).ok_or(Ignored::WrongAuthor)?.pledge_for(selection.try_number);
         let useless = Ignored::content("is not this escrow's release");
         match (message, pledge) {
             (Direct::Preimage { preimage }, Pledge::Hash(hash)) => {
@@ -48,17 +57,16 @@ impl Releases {
                 Ok(Some(Unlock::Preimage(preimage)))
             }
             (message, Pledge::LockKey(key)) if terms.escrow_type == EscrowType::P2pkFrost => {
-                let signed = self.group.take(oracle, message, terms, key, &digests)?;
+                let signed = self.group.take(oracle, message, terms, key, &tokens.escrow.digests())?;
                 if signed.is_none() {
-                    self.ask_for_shares(request, sealed, step);
+                    self.ask_for_shares(by, step);
                 }
                 Ok(signed.map(|signatures| Unlock::Signatures(vec![signatures])))
             }
             (Direct::Signatures { signatures }, Pledge::LockKey(key)) if !self.has_all_from(oracle) => {
-                ensure!(signatures.len() == digests.len(), useless);
-                ensure!(zip(&digests, &signatures).all(|(digest, signed)| digest.is_signed(key, signed)), useless);
+                ensure!(tokens.escrow.is_signed(key, &signatures), useless);
                 self.signatures.insert(oracle, signatures);
-                let is_enough = self.signatures.len() == terms.quorum.min_approvals;
+                let is_enough = self.signatures.len() == by.needed;
                 Ok(is_enough.then(|| Unlock::Signatures(self.signatures.values().cloned().collect())))
             }
             _ => Err(Ignored::Untimely),
@@ -69,19 +77,29 @@ impl Releases {
         self.signatures.contains_key(&oracle)
     }
 
-    pub fn on_poll(&mut self, request: &Signed<Request>, sealed: &Sealed, step: &mut Step) {
+    /// Asks these Oracles to send their decisions again. Each poll is a new event, since relays swallow duplicates.
+    pub fn poll(&mut self, oracles: &[PublicKey], by: Claimant, step: &mut Step) {
+        for oracle in oracles {
+            by.send(Direct::ReleaseRequest, *oracle, step);
+        }
         self.group.forgive_silence();
-        self.ask_for_shares(request, sealed, step);
+        self.ask_for_shares(by, step);
     }
 
-    fn ask_for_shares(&mut self, request: &Signed<Request>, sealed: &Sealed, Step { env, outbox }: &mut Step) {
-        while let Some((sign_request, signers)) = self.group.start_session(&request.terms) {
+    fn ask_for_shares(&mut self, by: Claimant, step: &mut Step) {
+        while let Some((sign_request, signers)) = self.group.start_session(&by.request.terms) {
             for signer in signers {
-                // One that is lost is made up for by the next poll.
-                if let Ok(event) = sign_request.clone().sign(request.id(), signer, env) {
-                    outbox.resend(&event, &sealed.selection.all_ways_to(&[signer], request));
-                }
+                by.send(sign_request.clone(), signer, step);
             }
+        }
+    }
+}
+
+impl Claimant<'_> {
+    /// Sends a message once. One that is lost is made up for by the next poll.
+    fn send(self, message: Direct, oracle: PublicKey, Step { env, outbox }: &mut Step) {
+        if let Ok(event) = message.sign_as(self.keys, self.request.id(), oracle, env) {
+            outbox.resend(&event, self.sealed.selection.route_to(oracle, self.request));
         }
     }
 }
