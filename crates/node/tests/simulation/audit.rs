@@ -209,7 +209,7 @@ pub fn on_oracle_status(world: &mut World, who: Who, oracle: &Oracle) {
 }
 
 pub fn on_working(world: &mut World, hired: &HiredBounty) {
-    let witnesses = hired.accepted().iter().filter_map(|oracle| world.holder_of(*oracle));
+    let witnesses = hired.sealed.selection.oracles().filter_map(|oracle| world.holder_of(oracle));
     let honest_witnesses = witnesses.filter(|oracle| world.conduct(*oracle) == Conduct::Honest).count();
     let escrow = world.audit.escrow(&hired.sealed);
     escrow.is_worked_for = true;

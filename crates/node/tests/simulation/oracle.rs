@@ -6,7 +6,7 @@ use earnest_evidence::tlsn::NotarySigner;
 use earnest_protocol::frost::{Ceremony, Group, Keyring, Share};
 use earnest_protocol::message::{Factor, Judgement};
 use earnest_protocol::oracle::{Oracle, Outcome, Policy, Task};
-use earnest_protocol::{BountyId, Env, Inbound, Input, Machine, RoleState};
+use earnest_protocol::{BountyId, Env, Inbound, Input, Machine, Records, RoleState};
 use nostr::PublicKey;
 use rand::{SeedableRng, rngs::StdRng};
 
@@ -21,13 +21,15 @@ pub const GROUP_QUORUM: usize = 2;
 static SHARES: LazyLock<Vec<Share>> = LazyLock::new(|| {
     let members = Vec::from_iter((0..GROUP_SIZE).map(|place| keys_of(Kind::Oracle, place)));
     let keyring = &Keyring::default();
+    let records = &Records::default();
     let group =
         Group::new(&Vec::from_iter(members.iter().map(|keys| keys.public_key())), GROUP_QUORUM, "simulation").unwrap();
     let now = START.into();
     let timing = TIMING;
     let rng = &mut StdRng::seed_from_u64(0);
-    let open =
-        |identity| Ceremony::open(group.clone(), Vec::new(), &mut Env { now, timing, identity, keyring, rng }).unwrap();
+    let open = |identity| {
+        Ceremony::open(group.clone(), Vec::new(), &mut Env { now, timing, identity, keyring, records, rng }).unwrap()
+    };
     let mut ceremonies: Vec<_> = members.iter().map(open).collect();
     for _round in 1..=3 {
         let sent =
@@ -35,7 +37,7 @@ static SHARES: LazyLock<Vec<Share>> = LazyLock::new(|| {
         for event in Vec::from_iter(sent) {
             for (state, identity) in ceremonies.iter_mut().zip(&members) {
                 *state = state
-                    .step(Input::Event(&event), &mut Env { now, timing, identity, keyring, rng })
+                    .step(Input::Event(&event), &mut Env { now, timing, identity, keyring, records, rng })
                     .unwrap_or(state.clone());
             }
         }
@@ -83,8 +85,10 @@ impl Role for Oracle {
                 ))
             }
             Task::BankFee => {
-                let (fee, secret) = self.accepted()?.fee()?;
-                world.mint.redeem(who, fee.token(), |_, proof| proof.sign_p2pk(secret.expose().clone()).unwrap());
+                let fee = self.fee()?;
+                world
+                    .mint
+                    .redeem(who, fee.token.token(), |_, proof| proof.sign_p2pk(fee.key.expose().clone()).unwrap());
                 Some(Outcome::FeeBanked)
             }
             Task::Judge => {
@@ -103,6 +107,7 @@ impl Role for Oracle {
                 audit::on_judged(world, who, &self.accepted()?.sealed, approves);
                 Some(Outcome::Judged(if approves { Judgement::default() } else { Judgement::failing("wrong") }))
             }
+            Task::AwaitSession(_) => None,
             Task::Mirror => Some(Outcome::Mirrored),
             Task::AwaitSpent => {
                 world.mint.is_spent(&self.accepted()?.sealed.tokens.escrow).then_some(Outcome::ReleaseConfirmed)

@@ -37,6 +37,8 @@ pub fn ask(world: &mut World, who: Who) {
         relays: vec!["wss://relay.test".parse().unwrap()],
         time_allowed: TIME_ALLOWED,
         compare_for: *[0, 0, 5].choose(&mut world.rng).unwrap(),
+        patience: None,
+        tries: 1,
     };
     let visibility = if ask.invited.is_empty() && world.rng.r#gen() { Visibility::Public } else { ask.visibility };
     let state = Requester::open(Ask { visibility, ..ask }, &mut world.env(who)).unwrap();
@@ -108,10 +110,13 @@ impl Role for Requester {
                 }
                 // The answer to a swap that went through can be lost too.
                 match world.audit.funded.get(&id).cloned() {
-                    Some(tokens) => world.is_answered().then_some(Outcome::Funded(tokens)),
-                    None => (!self.wants_funding(world.now(who))).then(|| Outcome::NotFunded("it is over".into())),
+                    Some(tokens) => world.is_answered().then_some(Outcome::Funded { try_number: 1, tokens }),
+                    None => (!self.wants_funding(world.now(who)))
+                        .then(|| Outcome::NotFunded { try_number: 1, why: "it is over".into() }),
                 }
             }
+            Task::AwaitBetterQuote => Some(Outcome::Waited),
+            Task::Reclaim => None,
             Task::AskOracle => {
                 world.step::<Self>(who, id, Outcome::EvidenceMissing);
                 for oracle in funded?.selection().oracles() {

@@ -2,8 +2,8 @@
 
 use earnest_protocol::message::{Acceptance, Attached, BlobKey, Direct, Refusal, RefusalCode, Verdict, WorkResult};
 use earnest_protocol::oracle::Release;
-use earnest_protocol::worker::{HiredBounty, Outcome, Policy, Task, Unlock, Worker, WorkerStatus};
-use earnest_protocol::{Amount, Hash32, Inbound, Machine, Party, RoleState};
+use earnest_protocol::worker::{Outcome, Policy, Task, Worker, WorkerStatus};
+use earnest_protocol::{Amount, Hash32, Inbound, Machine, Party, RoleState, Unlock};
 use nostr::EventId;
 use rand::Rng;
 
@@ -13,19 +13,12 @@ use crate::{audit, mint, oracle};
 
 pub const GOOD: &[u8] = b"what the site said";
 
-fn result(world: &mut World, who: Who, hired: &HiredBounty) -> WorkResult {
+fn result(world: &mut World, who: Who) -> WorkResult {
     let evidence = if world.conduct(who) == Conduct::Cheats { b"a lie" } else { GOOD };
     let mut result = WorkResult::default();
-    for oracle in hired.accepted() {
-        let (key, blob) = BlobKey::encrypt(evidence, &mut world.rng);
-        let what = if hired.sealed.selection.commitments.len() > 1 {
-            Attached::PresentationFor(*oracle)
-        } else {
-            Attached::Presentation
-        };
-        result.attach(what, &blob, key, vec!["https://blossom.test".parse().unwrap()]);
-        world.blossom.insert(Hash32::of(&blob).0, blob);
-    }
+    let (key, blob) = BlobKey::encrypt(evidence, &mut world.rng);
+    result.attach(Attached::Presentation, &blob, key, vec!["https://blossom.test".parse().unwrap()]);
+    world.blossom.insert(Hash32::of(&blob).0, blob);
     result
 }
 
@@ -80,7 +73,7 @@ impl Role for Worker {
                     }
                     _ => {}
                 }
-                world.is_answered().then(|| Outcome::Proved(result(world, who, hired)))
+                world.is_answered().then(|| Outcome::Proved(result(world, who)))
             }
             Task::Poll(_) => {
                 for key in hired.awaited() {

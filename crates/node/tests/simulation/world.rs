@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 
 use earnest_node::Store;
 use earnest_protocol::frost::Keyring;
-use earnest_protocol::{Env, Hash32, Timing};
+use earnest_protocol::{Env, Hash32, Records, Timing};
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -66,6 +66,7 @@ pub struct Party {
     pub conduct: Conduct,
     pub keys: Keys,
     pub keyring: Keyring,
+    pub records: Records,
     pub rng: StdRng,
     /// Shared with one party of each other kind, as in a home that has all three roles.
     pub store: Arc<Store>,
@@ -215,6 +216,7 @@ impl World {
                     conduct: if rng.gen_bool(0.3) { *misconduct.choose(&mut rng).unwrap() } else { Honest },
                     keys: keys_of(kind, place),
                     keyring: if kind == Kind::Oracle { crate::oracle::keyring(place) } else { Keyring::default() },
+                    records: Records::default(),
                     rng: StdRng::seed_from_u64(rng.r#gen()),
                     store: Arc::clone(stores.entry(place).or_insert_with(|| Store::in_memory(TIMING).unwrap().into())),
                     clock_error: rng.gen_range(-half_skew..half_skew),
@@ -307,8 +309,8 @@ impl World {
 
     pub fn env(&mut self, who: Who) -> Env<'_> {
         let now = self.now(who);
-        let Party { keys, keyring, rng, .. } = &mut self.parties[who];
-        Env { now, timing: TIMING, identity: keys, keyring, rng }
+        let Party { keys, keyring, records, rng, .. } = &mut self.parties[who];
+        Env { now, timing: TIMING, identity: keys, keyring, records, rng }
     }
 
     pub fn all(&self, kind: Kind) -> Vec<Who> {

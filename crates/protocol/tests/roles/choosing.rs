@@ -145,7 +145,7 @@ fn invariant_05_one_escrow_one_commitment_one_acceptance_one_verdict() {
     let mut twin = world.clone();
     twin.requester.party.now = START + 1;
     let (first, second) = (world.fund(), twin.fund());
-    let again = requester::Outcome::Funded(tokens(token(&world.escrow), None));
+    let again = funded(tokens(token(&world.escrow), None));
     assert_eq!(world.requester.step(Input::Outcome(again)), Err(Ignored::Untimely));
     [&first, &second].into_iter().for_each(|selection| world.oracle.hear(selection).unwrap());
     assert_eq!(
@@ -216,7 +216,7 @@ fn money_that_is_locked_too_late_or_after_a_cancellation_is_refunded_and_never_o
             world.requester.finish(requester::Outcome::Cancel);
             assert_eq!(world.requester.tasks(), [requester::Task::Fund]);
         }
-        world.requester.finish(requester::Outcome::Funded(tokens(token(&world.escrow), None)));
+        world.requester.finish(funded(tokens(token(&world.escrow), None)));
         let is_selection =
             |event: &Event| Inbound::new(event.clone()).unwrap().message_type() == MessageType::Selection;
         assert!(!world.requester.unsent().iter().any(is_selection));

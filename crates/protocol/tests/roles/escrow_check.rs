@@ -44,7 +44,7 @@ impl AcceptedBounty {
     /// The proofs follow the change, so that only the changed term is at fault.
     fn terms(mut self, change: impl FnOnce(&mut Selection)) -> Self {
         change(&mut self.selection);
-        self.world.fee = locked(fee_lock(&self.selection), &[4]);
+        self.world.fee = locked(self.world.fee_lock(&self.selection), &[4]);
         self.proofs(|lock, proofs| *proofs = locked(lock, &[64, 32, 4, 1]))
     }
 
@@ -210,7 +210,8 @@ fn invariant_04_rule_7_times() {
 fn an_oracle_also_checks_its_fee() {
     let with_fee = |amounts: &[u64]| {
         let mut case = AcceptedBounty::new();
-        case.world.fee = if amounts.is_empty() { Vec::new() } else { locked(fee_lock(&case.selection), amounts) };
+        case.world.fee =
+            if amounts.is_empty() { Vec::new() } else { locked(case.world.fee_lock(&case.selection), amounts) };
         case.run()
     };
     assert_eq!(with_fee(&[2, 1]), (None, Some(Refusal::because(RefusalCode::BadFee, "too_small"))));

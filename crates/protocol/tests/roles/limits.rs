@@ -3,7 +3,7 @@
 use earnest_protocol::frost::{BadGroup, Group};
 use earnest_protocol::message::{Announcement, Attached, BlobKey, EscrowType, MessageType, Request, WorkResult};
 use earnest_protocol::requester::{Ask, Requester, RequesterStatus};
-use earnest_protocol::{Ignored, Inbound, Input, Lock, Machine, Spenders, oracle, worker};
+use earnest_protocol::{Ignored, Inbound, Input, Lock, Spenders, oracle, worker};
 use nostr::{Event, JsonUtil, Keys};
 use rand::{SeedableRng, rngs::StdRng};
 use url::Url;
@@ -70,10 +70,9 @@ fn oracles_members_and_servers_are_counted() {
 #[test]
 fn a_larger_threshold_leaves_a_frost_escrow_fewer_proofs() {
     let world = World::chosen(ask(), 1);
-    let (lock, query) =
-        (world.escrow_lock(world.requester.query.machine.funding().unwrap()), world.worker.query.machine.id());
+    let lock = world.escrow_lock(world.requester.query.machine.funding().unwrap());
     let most_proofs = |threshold| {
-        let spenders = Spenders::Group { worker: lock.refund, key: lock.refund, threshold, bounty_id: query };
+        let spenders = Spenders::Group { worker: lock.refund, key: lock.refund, threshold };
         Lock { spenders, ..lock.clone() }.most_proofs()
     };
     assert_eq!([2, 6, 7, 15].map(most_proofs), [32, 32, 31, 14]);

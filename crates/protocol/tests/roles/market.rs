@@ -8,8 +8,8 @@ use earnest_protocol::message::{
 };
 use earnest_protocol::oracle::{self, Oracle};
 use earnest_protocol::requester::{self, Ask, Requester};
-use earnest_protocol::worker::{self, Unlock, Worker};
-use earnest_protocol::{Inbound, Machine};
+use earnest_protocol::worker::{self, Worker};
+use earnest_protocol::{Inbound, Machine, Unlock};
 use nostr::{Event, Keys, PublicKey, Timestamp};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
@@ -214,7 +214,7 @@ impl Market {
                 }
                 self.proofs.extend(proofs);
             }
-            self.requester.finish(requester::Outcome::Funded(tokens));
+            self.requester.finish(funded(tokens));
         }
         if let [requester::Task::SaveEvidence(oracles)] = self.requester.tasks()[..] {
             self.requester.finish(requester::Outcome::EvidenceSaved(oracles));
@@ -249,9 +249,9 @@ impl Market {
         if job.sealed.selection.commitments.len() == 1 {
             return WorkResult::inline(b"a presentation").unwrap();
         }
-        for oracle in job.accepted() {
+        for _ in job.sealed.selection.oracles() {
             let (key, blob) = BlobKey::encrypt(b"a presentation", &mut self.rng);
-            result.attach(Attached::PresentationFor(*oracle), &blob, key, vec![oracle_policy().endpoint]);
+            result.attach(Attached::Presentation, &blob, key, vec![oracle_policy().endpoint]);
         }
         result
     }

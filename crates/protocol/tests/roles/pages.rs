@@ -189,7 +189,7 @@ fn invariant_09_a_detail_is_sealed_and_the_oracles_own_goes_to_the_requester_alo
         (Cause::new(Reason::SiteBrokeOff, "an earlier session broke off"), "shop.test refused the connection"),
     ] {
         let mut world = World::accepted(ask(), 1);
-        world.oracle.finish(oracle::Outcome::SessionFailed(of_the_oracle));
+        world.oracle.finish(world.session(oracle::SessionEnd::Failed(of_the_oracle)));
         give_up(&mut world, of_the_worker.clone());
         assert_eq!(world.requester.ending().unwrap().detail().unwrap().as_str(), told);
         assert!(!json!(world.sent).to_string().contains(told));

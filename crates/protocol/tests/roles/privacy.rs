@@ -21,7 +21,8 @@ fn only_an_invited_worker_can_read_a_request_or_quote_for_it() {
     let (request, mut outsider) = (requester.query.machine.request(), Party::new(keys(30), 1));
     let env = &mut outsider.env();
     let lock_keys = vec![KeySecret::random(env.rng).lock_key()];
-    let quote = Quote { amount: 1.into(), lock_keys, oracles: None, allows_post: false }.sign(request, env);
+    let quote = Quote { amount: 1.into(), lock_keys, oracles: None, allows_post: false, mailboxes: Vec::new() }
+        .sign(request, env);
     assert_eq!(Quote::read(&Inbound::new(quote.event).unwrap(), request), Err(Ignored::WrongAuthor));
 }
 

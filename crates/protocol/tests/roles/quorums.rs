@@ -57,7 +57,7 @@ fn invariant_02_fewer_than_t_approvals_pay_nothing_and_disclose_nothing() {
             (RequesterStatus::Delivered, worker::WorkerStatus::Submitted)
         );
         market.conduct[2] = Rejects;
-        assert_eq!(market.run().ending(), Some(Ending::Rejected { failures: vec!["wrong".into()] }));
+        assert_eq!(market.run().ending(), Some(Ending::Rejected { failures: vec!["wrong".into()], detail: None }));
         assert_eq!(market.worker.status(), worker::WorkerStatus::Unpaid { reason: "wrong".into() });
         assert!(!market.worker_can_spend() && !market.sent.iter().any(|event| is_a(event, MessageType::Disclosure)));
     }
@@ -191,7 +191,7 @@ fn invariant_19_a_selection_fits_an_event_or_no_money_is_locked() {
         let large = Ask { bid: bid.into(), max_oracle_fee: bid.into(), ..ask() };
         let mut market = Market::open(EscrowType::P2pkQuorum, 3, &[Dawdles; 5], large, 1);
         market.run();
-        let chosen = market.worker.query.machine.hired().map(|job| job.accepted().len());
+        let chosen = market.worker.query.machine.hired().map(|job| job.sealed.selection.commitments.len());
         (chosen, market.wait(TIME_ALLOWED).ending().filter(|_| market.proofs.is_empty()))
     };
     assert_eq!(five(500), (Some(5), None));

@@ -153,8 +153,10 @@ fn a_result_is_judged_only_if_made_by_the_deadline_and_seen_before_the_locktime(
 #[test]
 fn limit_the_notary_serves_only_the_selected_worker_and_only_so_often() {
     let mut world = World::accepted(ask(), 1);
-    let mut session =
-        |caller: nostr::Keys| world.oracle.step(Input::Outcome(oracle::Outcome::Witnessing(caller.public_key())));
+    let selection = world.sent(MessageType::Selection).id;
+    let mut session = |caller: nostr::Keys| {
+        world.oracle.step(Input::Outcome(oracle::Outcome::Witnessing { caller: caller.public_key(), selection }))
+    };
     assert_eq!(session(keys(30)), Err(Ignored::WrongAuthor));
     assert_eq!((0..20).filter(|_| session(worker_keys()).is_ok()).count(), 5);
 }

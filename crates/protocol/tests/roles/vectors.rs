@@ -3,8 +3,7 @@
 use earnest_protocol::frost::Group;
 use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::Ask;
-use earnest_protocol::worker::Unlock;
-use earnest_protocol::{Cause, Inbound, Reason, oracle};
+use earnest_protocol::{Cause, Inbound, Reason, Unlock, oracle};
 use nostr::nips::nip44::v2::{ConversationKey, decrypt_to_bytes};
 use nostr::{Event, Keys};
 use rand::{SeedableRng, rngs::StdRng};
@@ -63,7 +62,9 @@ fn failed_login() -> Value {
     let answer_key = sealed.answer_key(request, &oracle_keys()).unwrap();
     let encrypted_proof = answer_key.encrypt(b"a presentation".to_vec(), &mut StdRng::seed_from_u64(1));
     let job_key = json!(sealed.selection.job_key);
-    world.oracle.finish(oracle::Outcome::SessionFailed(Cause::new(Reason::SiteBrokeOff, "the response is cut short")));
+    world.oracle.finish(
+        world.session(oracle::SessionEnd::Failed(Cause::new(Reason::SiteBrokeOff, "the response is cut short"))),
+    );
     give_up(&mut world, Cause::new(Reason::SiteBrokeOff, "the site broke off"));
     let readers = [world.requester_keys()];
     json!({

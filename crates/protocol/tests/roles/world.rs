@@ -14,7 +14,8 @@ use earnest_protocol::oracle::{self, Oracle};
 use earnest_protocol::requester::{self, Ask, Page, Requester};
 use earnest_protocol::worker::{self, Worker};
 use earnest_protocol::{
-    Env, Features, Hash32, Ignored, Inbound, Input, Lock, Machine, MintUrl, RoleState, Timing, TokenText,
+    Env, Features, Hash32, Ignored, Inbound, Input, Lock, Machine, MintUrl, Records, RoleState, Timing, TokenText,
+    Unlock,
 };
 use nostr::{Event, Keys, Tag, Timestamp, UnsignedEvent};
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -47,6 +48,7 @@ pub struct Party {
     pub timing: Timing,
     pub keys: Keys,
     pub keyring: Keyring,
+    pub records: Records,
     rng: StdRng,
 }
 
@@ -57,12 +59,14 @@ impl Party {
             timing: Timing::default(),
             keys,
             keyring: Keyring::default(),
+            records: Records::default(),
             rng: StdRng::seed_from_u64(seed),
         }
     }
 
     pub fn env(&mut self) -> Env<'_> {
-        Env { now: self.now, timing: self.timing, identity: &self.keys, keyring: &self.keyring, rng: &mut self.rng }
+        let Self { now, timing, keys, keyring, records, rng } = self;
+        Env { now: *now, timing: *timing, identity: keys, keyring, records, rng }
     }
 }
 
@@ -143,6 +147,8 @@ pub fn ask() -> Ask {
         relays: vec!["wss://relay.test".parse().unwrap()],
         time_allowed: TIME_ALLOWED,
         compare_for: 0,
+        patience: None,
+        tries: 1,
     }
 }
 
@@ -216,12 +222,12 @@ pub fn token(proofs: &[Proof]) -> TokenText {
     TokenText::new(Token::new(mint_url(), proofs.to_vec(), None, CurrencyUnit::Sat).to_string())
 }
 
-pub fn tokens(escrow: TokenText, fee: Option<TokenText>) -> Tokens {
-    Tokens { escrow, fees: fee.map(|fee| (oracle_keys().public_key(), fee)).into_iter().collect() }
+pub fn funded(tokens: Tokens) -> requester::Outcome {
+    requester::Outcome::Funded { try_number: 1, tokens }
 }
 
-pub fn fee_lock(selection: &Selection) -> Lock {
-    selection.fee_lock(&selection.commitments[0])
+pub fn tokens(escrow: TokenText, fee: Option<TokenText>) -> Tokens {
+    Tokens { escrow, fees: fee.map(|fee| (oracle_keys().public_key(), fee)).into_iter().collect() }
 }
 
 pub fn all_unspent(proofs: &[Proof]) -> MintReport {
@@ -270,7 +276,7 @@ impl World {
         let selection = requester.query.machine.funding().unwrap();
         let (escrow, fee) = (
             locked(selection.escrow_lock(requester.query.machine.request()), &[64, 32, 4, 1]),
-            locked(fee_lock(selection), &[4]),
+            locked(selection.fee_lock(requester.query.machine.request(), &selection.commitments[0]), &[4]),
         );
         Self { requester, worker, oracle, sent, escrow, fee }
     }
@@ -285,7 +291,7 @@ impl World {
 
     /// The selection, which nobody has heard yet.
     pub fn fund(&mut self) -> Event {
-        self.requester.finish(requester::Outcome::Funded(tokens(token(&self.escrow), Some(token(&self.fee)))));
+        self.requester.finish(funded(tokens(token(&self.escrow), Some(token(&self.fee)))));
         self.sent.push(self.requester.send_one());
         self.sent.last().unwrap().clone()
     }
@@ -335,10 +341,17 @@ impl World {
         selection.escrow_lock(self.requester.query.machine.request())
     }
 
+    pub fn fee_lock(&self, selection: &Selection) -> Lock {
+        selection.fee_lock(self.requester.query.machine.request(), &selection.commitments[0])
+    }
+
+    /// What the Oracle's notary reports of a session for the accepted selection.
+    pub fn session(&self, end: oracle::SessionEnd) -> oracle::Outcome {
+        oracle::Outcome::Session { selection: self.sent(MessageType::Selection).id, end }
+    }
+
     pub fn preimage(&self) -> earnest_protocol::Preimage {
-        let Some((_, worker::Unlock::Preimage(preimage), _)) = self.worker.query.machine.claim() else {
-            panic!("none")
-        };
+        let Some((_, Unlock::Preimage(preimage), _)) = self.worker.query.machine.claim() else { panic!("none") };
         preimage.clone()
     }
 
