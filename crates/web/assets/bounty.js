@@ -46,6 +46,16 @@ function votes(all) {
   return all.length > 1 && card("Oracles", rows(all, vote));
 }
 
+/**
+ * The Workers that were hired, once there has been more than one.
+ * @param {{ worker: string, outcome: string | null, reason: string | null }[]} all
+ */
+function tries(all) {
+  const row = ({ worker, outcome, reason }) =>
+    h(".row", h(".main", key(worker), reason && h("p.hint", theirs(capital(reason)))), outcome && badge(outcome === "approved" ? "Paid" : "Failed", outcome === "approved" ? "good" : "bad"));
+  return all.length > 1 && card("Workers tried", rows(all, row));
+}
+
 function handIn({ hired, kind, factors }, path, reload) {
   const submit = async (_, data) => {
     // An empty file input still sends one nameless file.
@@ -73,7 +83,7 @@ function judging(decideBy, path, reload) {
     h("p", "Is this what was asked for? Decide before ", h("strong", time(decideBy)), ", when the Requester can take the escrow back."),
     h(".actions",
       action("Approve", () => confirm("Approve this result?", "You release your part of the escrow to the Worker. It is final.", "Approve and release", () => decide(true)), "primary"),
-      action("Reject", () => confirm("Reject this result?", "You will never release this escrow. It is final.", "Reject it", () => decide(false)), "danger"),
+      action("Reject", () => confirm("Reject this result?", "Your part of the escrow goes back to the Requester. It is final.", "Reject it", () => decide(false)), "danger"),
     ),
   );
 }
@@ -86,11 +96,11 @@ export function bountyPage({ id, signal }) {
     heading(
       h("span.clamp", theirs(description)),
       dotted(KINDS[kind], money(bid), ...roles.map((one) => ROLES[one.role])),
-      roles.some(({ role, stage }) => role === "requester" && CANCELLABLE.includes(stage)) && withdraw("Withdraw", "Withdraw this bounty?", "Money that is already locked comes back at the locktime."),
+      roles.some(({ role, stage }) => role === "requester" && CANCELLABLE.includes(stage)) && withdraw("Withdraw", "Withdraw this bounty?", "The Oracles return any money that is already locked."),
       hired && withdraw("Give up", "Give up this job?", "You will not be paid, and the Requester is told."),
     ),
     roles.map((one) => h(".standing", { role: "status" }, stageBadge(one), h("p", theirs(sentence(one.status))))),
-    refund_at && note("info", state === "open" ? "Unless a proof is approved, the" : "The", " escrow comes back on ", time(refund_at), ", or when this server next runs. An Oracle that has accepted it keeps its fee."),
+    refund_at && note("info", state === "open" ? "Unless a proof is approved, the" : "The", " locked money comes back by ", time(refund_at), ", or when this server next runs. An Oracle that has accepted it keeps its fee."),
   ];
   const part = (...names) => (data) => Object.fromEntries(names.map((name) => [name, data[name]]));
   return [
@@ -104,7 +114,7 @@ export function bountyPage({ id, signal }) {
         bounty.view((decideBy) => decideBy && judging(decideBy, path, bounty.reload), (data) => data.decide_by),
         bounty.view((data) => data.evidence.length === 0 && timeline(data.timeline)),
       ),
-      bounty.view((data) => [data.evidence.length > 0 && timeline(data.timeline), votes(data.oracles), card("Terms", terms(data))]),
+      bounty.view((data) => [data.evidence.length > 0 && timeline(data.timeline), tries(data.tries), votes(data.oracles), card("Terms", terms(data))]),
     ),
   ];
 }

@@ -34,7 +34,7 @@ pub struct LockedEscrow {
     pub query_id: BountyId,
     /// The mint that holds the escrow.
     pub mint: String,
-    /// The escrow in sats, without fees.
+    /// The escrow in sats, without fees. After its return, the fees that no Oracle has taken.
     pub amount: u64,
     /// When it can be taken back.
     pub refund_at: u64,
@@ -101,10 +101,13 @@ impl Home {
     }
 
     fn locked_escrow(&self, requester: &Requester) -> Option<LockedEscrow> {
+        let funded = requester.funded()?;
+        // Once the escrow is back, the fee of an Oracle that never answered is all that is left.
+        let amount = if funded.refunded().is_some() { funded.due_back() } else { funded.selection().quote.amount };
         Some(LockedEscrow {
             query_id: requester.request().id(),
             mint: requester.request().terms.mint.to_string(),
-            amount: requester.selection()?.quote.amount.to_u64(),
+            amount: amount.to_u64(),
             refund_at: self.refund_at(requester)?,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use earnest_app::{AskedBounty, Bounty, Error, ErrorCode, Home};
+use earnest_app::{AskedBounty, Bounty, Error, ErrorCode, Home, Stage};
 
 use super::evidence_text;
 use crate::advice;
@@ -50,7 +50,12 @@ pub fn show(mut bounty: Bounty, save: Option<PathBuf>, home: &Home, output: Outp
     }
     evidence_text::tell_doubts(answer, output);
     if let Some(time) = bounty.refund_at.map(output::utc) {
-        output.note(&format!("The escrow stays locked until {time}. After that, `earnest recover` takes it back."));
+        let what = if bounty.stage == Some(Stage::Refunded) {
+            "The fee of an Oracle that did not answer"
+        } else {
+            "The escrow"
+        };
+        output.note(&format!("{what} stays locked until {time}. After that, `earnest recover` takes it back."));
     }
     evidence_text::tell_hops(answer, &bounty.terms, output);
     evidence_text::tell_files(answer, &bounty.terms, home, output);

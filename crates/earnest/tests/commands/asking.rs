@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::home::*;
-use crate::market::{BRIEF, Market};
+use crate::market::Market;
 use crate::mcp::Client;
 use crate::server::Api;
 
@@ -50,21 +50,15 @@ async fn a_result_has_the_way_to_the_answer_its_values_and_what_the_wallet_paid(
 
 #[tokio::test]
 async fn a_failure_has_a_code_and_its_cause_and_costs_what_does_not_come_back() -> Result<()> {
-    let market = Market::on_the_sandbox(&BRIEF).await?;
+    let market = Market::on_the_sandbox(&[]).await?;
     let requester = &market.homes[0];
     let url = market.page("/hops/1");
-    let (exit, failed) = requester.try_json(&market.ask(&url, &["--no-redirects", "--deadline", "8s"])).await?;
+    let (exit, failed) = requester.try_json(&market.ask(&url, &["--no-redirects"])).await?;
     assert_eq!(json!([exit, failed["code"], failed["url"], failed["status"]]), json!([1, "bad_status", url, null]));
     assert!(text(&failed["reason"]).contains("302"), "{failed}");
     assert_eq!(failed["cost"], json!({ "worker": 0, "oracles": 3, "mint": 3, "total": 6 }));
-
-    let id = text(&failed["query_id"]);
-    let wait = failed["refund_at"].as_u64().unwrap().saturating_sub(nostr::Timestamp::now().as_secs());
-    tokio::time::sleep(std::time::Duration::from_secs(wait)).await;
-    requester.json(&["recover"]).await?;
-    let settled = requester.json(&["bounty", "show", &id]).await?;
-    assert!(settled["refund_at"].is_null());
-    assert_eq!(settled["cost"]["total"], 1000 - requester.balance().await?[0]);
+    assert_eq!(json!([failed["stage"], failed["refund_at"]]), json!(["refunded", null]));
+    assert_eq!(requester.balance().await?, [1000 - 6, 0, 0]);
     Ok(())
 }
 

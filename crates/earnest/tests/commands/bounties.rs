@@ -1,23 +1,21 @@
 //! A bounty from funding to pay, or to refund.
 
 use anyhow::Result;
+use earnest_protocol::message::MessageType;
 use earnest_sandbox::{Fault, Nutshell, Outside, RelayFault, Sandbox, Site};
 use serde_json::json;
 
 use crate::home::*;
-use crate::market::{BRIEF, Market};
+use crate::market::Market;
 
 #[tokio::test]
 async fn bounties_are_paid_and_refunded_with_each_role_in_its_own_process() -> Result<()> {
-    Market::on_the_sandbox(&BRIEF).await?.play_all().await
+    Market::on_the_sandbox(&[]).await?.play_all().await
 }
 
 async fn play_against_nutshell(relay: Outside) -> Result<()> {
     let (mint, relay_url) = (Outside::nutshell(Nutshell::V0_21_0, 100).await?, relay.url.to_string());
-    Market::start(Sandbox::start().await?, mint.url.as_str(), &[BRIEF[0], BRIEF[1], ("EARNEST_RELAYS", &relay_url)])
-        .await?
-        .play_all()
-        .await
+    Market::start(Sandbox::start().await?, mint.url.as_str(), &[("EARNEST_RELAYS", &relay_url)]).await?.play_all().await
 }
 
 #[tokio::test]
@@ -33,11 +31,14 @@ async fn the_same_against_nutshell_and_the_python_relay() -> Result<()> {
 }
 
 #[tokio::test]
-async fn invariant_12_relays_that_drop_the_preimage_do_not_cost_the_worker_its_pay() -> Result<()> {
-    let mut market = Market::on_the_sandbox(&[("EARNEST_RELEASE_WAIT", "1s")]).await?;
-    let is_direct = |event: &nostr::Event| event.tags.iter().any(|tag| tag.as_slice() == ["status", "direct"]);
+async fn invariant_12_relays_that_drop_all_after_the_quote_do_not_cost_the_worker_its_pay() -> Result<()> {
+    let mut market = Market::on_the_sandbox(&[]).await?;
+    let follows_the_quote = |event: &nostr::Event| {
+        MessageType::of(event)
+            .is_some_and(|kind| !matches!(kind, MessageType::Request | MessageType::Commitment | MessageType::Quote))
+    };
     for relay in &market.sandbox.relays {
-        relay.set_rule(move |event| if is_direct(event) { RelayFault::Swallow } else { RelayFault::None });
+        relay.set_rule(move |event| if follows_the_quote(event) { RelayFault::Swallow } else { RelayFault::None });
     }
     market.homes[0].json(&market.ask(&market.page("/price"), &[])).await?;
     market.worker.until("paid").await?;

@@ -1,9 +1,11 @@
 //! The main job as it is in the world: Nutshell with its default rate limits, and a relay that takes 8 events a minute.
 
 use anyhow::Result;
-use earnest_sandbox::{FaultProxy, ForwardProxy, Nutshell, Outside, Relay, Sandbox, Site};
+use earnest_sandbox::{Fault, FaultProxy, ForwardProxy, Nutshell, Outside, Relay, Sandbox, Site};
 use futures_util::future::try_join_all;
+use serde_json::Value;
 
+use crate::home::eventually;
 use crate::market::{BRIEF, Market};
 
 /// What stands between the three roles and the mint and the relay.
@@ -46,9 +48,9 @@ impl World {
 }
 
 async fn bounties_are_paid_and_refunded(release: Nutshell) -> Result<()> {
-    let (world, market) = World::start(release, &BRIEF, 1000).await?;
+    let (world, market) = World::start(release, &[], 1000).await?;
     market.play_all().await?;
-    assert!(world.relay.rate_limited() > 0, "the relay's limit was never reached");
+    assert_eq!(world.relay.rate_limited(), 0, "three pages fit into a relay's minute");
     assert_eq!((world.front.rate_limited(), world.swaps_allowed().await?), (0, 20));
     Ok(())
 }
@@ -73,6 +75,24 @@ async fn bounties_are_paid_and_refunded_at_nutshell_0_21_0() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs the Nutshell that scripts/interop installs"]
+async fn with_the_oracle_down_each_nutshell_refunds_an_escrow_that_opens_both_ways() -> Result<()> {
+    let refunded_at = async |release| {
+        let (world, mut market) = World::start(release, &BRIEF, 1000).await?;
+        world.front.fail_once("/swap", Fault::StallReply);
+        let mut asking = market.homes[0].start(&market.ask(&market.page("/price"), &["--deadline", "12s"]))?;
+        eventually(world.front.stalled()).await?;
+        asking.process.kill().await?;
+        market.oracle.process.kill().await?;
+        let is_settled = |_, recovery: &Value| recovery["bounties"][0]["stage"] == "refunded";
+        market.homes[0].until(&["recover"], is_settled).await?;
+        assert_eq!(market.issuer.spend(&market.homes[0].send_all().await?).await?, 998, "{release:?}");
+        anyhow::Ok(())
+    };
+    try_join_all([Nutshell::V0_18_2, Nutshell::V0_20_1, Nutshell::V0_21_0].map(refunded_at)).await.map(drop)
+}
+
+#[tokio::test]
+#[ignore = "needs the Nutshell that scripts/interop installs"]
 async fn an_htlc_is_locked_only_at_the_nutshell_that_enforces_it() -> Result<()> {
     for release in [Nutshell::V0_18_2, Nutshell::V0_20_1, Nutshell::V0_21_0] {
         let (_world, mut market) = World::start(release, &[], 1000).await?;
@@ -80,6 +100,9 @@ async fn an_htlc_is_locked_only_at_the_nutshell_that_enforces_it() -> Result<()>
             market.homes[0].try_json(&market.ask(&market.page("/price"), &["--escrow", "htlc"])).await?;
         if release == Nutshell::V0_21_0 {
             assert_eq!((status, &market.worker.until("paid").await?["amount"]), (0, &100.into()));
+            let missing = market.page("/status/404");
+            let (_, failed) = market.homes[0].try_json(&market.ask(&missing, &["--escrow", "htlc"])).await?;
+            assert_eq!(failed["stage"], "refunded", "{failed}");
         } else {
             assert_eq!((status, &answer["error"]["code"]), (1, &"unsound_mint".into()));
             assert_eq!(market.homes[0].balance().await?, [1000, 0, 0]);
@@ -102,5 +125,6 @@ async fn thirty_six_bounties_in_a_row_are_all_paid_with_one_refusal_for_each_rol
     let refused = world.front.rate_limited();
     println!("36 bounties were paid in {:.0?}, and the mint refused {refused} requests", began.elapsed());
     assert!((1..=3).contains(&refused), "{refused}");
+    assert!(world.relay.rate_limited() > 0, "the relay's limit was never reached");
     Ok(())
 }

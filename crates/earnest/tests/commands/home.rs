@@ -132,11 +132,15 @@ impl Running {
     }
 
     pub async fn signal(&mut self, name: &str) -> Result<Option<i32>> {
-        Command::new("sh")
-            .args(["-c", &format!("kill -{name} {}", self.process.id().context("the process ended")?)])
-            .status()
-            .await?;
+        self.send_signal(name).await?;
         Ok(eventually(self.process.wait()).await??.code())
+    }
+
+    /// Sends a signal that need not end the process.
+    pub async fn send_signal(&self, name: &str) -> Result<()> {
+        let kill = format!("kill -{name} {}", self.process.id().context("the process ended")?);
+        ensure!(Command::new("sh").args(["-c", &kill]).status().await?.success());
+        Ok(())
     }
 }
 

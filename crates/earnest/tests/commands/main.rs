@@ -12,6 +12,7 @@ mod clients;
 mod crashes;
 mod deployed;
 mod dry_runs;
+mod failover;
 mod front_ends;
 mod full_disks;
 mod home;

@@ -1,7 +1,5 @@
 //! A Requester, a Worker and an Oracle, each a home of its own, with the two daemons running.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use earnest_sandbox::{Issuer, Sandbox, Site};
 use serde_json::{Value, json};
@@ -77,7 +75,7 @@ impl Market {
         Ok(spent)
     }
 
-    /// One small answer and one large, both paid, and one false claim, refunded.
+    /// One small answer and one large, both paid, and one false claim, whose escrow is returned.
     pub async fn play_all(mut self) -> Result<()> {
         let requester = self.homes[0].clone();
         for (path, body) in [("/price", Site::PRICE.to_owned()), ("/large/1000000", Site::large(1_000_000))] {
@@ -94,21 +92,13 @@ impl Market {
             );
         }
 
-        let (status, answer) = requester
-            .try_json(&self.ask(&self.page("/order"), &["--expect", "status=paid", "--deadline", "8s"]))
-            .await?;
+        let (status, answer) =
+            requester.try_json(&self.ask(&self.page("/order"), &["--expect", "status=paid"])).await?;
         assert!(
             status == 1 && answer["state"] == "rejected" && answer["paid"] == 0 && answer["body"].is_null(),
             "{answer}"
         );
-        let locked = requester.balance().await?[0];
-        requester.json(&["recover"]).await?;
-        assert_eq!(requester.balance().await?[0], locked);
-        tokio::time::sleep(Duration::from_secs(
-            answer["refund_at"].as_u64().unwrap().saturating_sub(nostr::Timestamp::now().as_secs()),
-        ))
-        .await;
-        requester.json(&["recover"]).await?;
+        assert!(answer["refund_at"].is_null(), "{answer}");
 
         let [requester, worker, oracle] = self.spend_everything().await?;
         assert_eq!((requester, worker), (1000 - 3 * 106 + 100, 200));

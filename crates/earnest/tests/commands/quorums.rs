@@ -85,11 +85,11 @@ impl Court {
     }
 
     /// The running `ask`, and the query's id. An opinion of `null` never becomes a verdict.
-    async fn hire(&mut self, opinions: [Option<bool>; 3], deadline: &str) -> Result<(Running, String)> {
+    async fn hire(&mut self, opinions: [Option<bool>; 3]) -> Result<(Running, String)> {
         for (home, opinion) in self.homes.iter().zip(opinions) {
             std::fs::write(home.path.join("opinion"), json!({ "approve": opinion }).to_string())?;
         }
-        let asking = self.requester.start(&self.ask(&["--task", "Count the cranes", "--deadline", deadline]))?;
+        let asking = self.requester.start(&self.ask(&["--task", "Count the cranes"]))?;
         let id = text(
             &self.worker.until(&["jobs"], |_, listed| listed["jobs"][0].is_object()).await?["jobs"][0]["query_id"],
         );
@@ -100,7 +100,7 @@ impl Court {
         Ok((asking, id))
     }
 
-    /// Whether the mint takes the newest escrow with all that the Oracles and the Requester have, and these keys.
+    /// Whether the mint takes the newest escrow with all that the Oracles have, the refund key, and these keys.
     async fn conspiracy_spends(&self, more_keys: &Value) -> Result<bool> {
         let requester = stored(&self.requester, "requester")?;
         let mut keys = vec![requester["refund_secret"].clone()];
@@ -135,33 +135,30 @@ impl Court {
         };
         assert_eq!(states(&self.buy_a_page().await?), ["approved"; 3]);
 
-        let (mut asking, id) = self.hire([Some(false), Some(true), Some(true)], "10m").await?;
+        let (mut asking, id) = self.hire([Some(false), Some(true), Some(true)]).await?;
         assert_eq!(self.worker.json(&["submit", &id, "--note", "Seven"]).await?["amount"], 100, "one wrongly rejects");
         assert_eq!(asking.next().await?["notes"], "Seven");
 
-        let (mut asking, id) = self.hire([Some(true), Some(false), Some(false)], "12s").await?;
+        let (mut asking, id) = self.hire([Some(true), Some(false), Some(false)]).await?;
         assert_eq!(
             self.worker.try_json(&["submit", &id, "--note", "Blue"]).await?.1["event"],
             "unpaid",
             "one wrongly approves"
         );
         let rejected = asking.next().await?;
-        assert_eq!(rejected["state"], "rejected");
+        assert_eq!(json!([rejected["state"], rejected["refund_at"]]), json!(["rejected", null]));
+        assert!(text(&rejected["reason"]).ends_with("100 sats came back"), "{rejected}");
 
-        let _asking = self.hire([None; 3], "10m").await?;
-        assert!(!self.conspiracy_spends(&Value::Null).await?, "all Oracles with the Requester");
+        let _asking = self.hire([None; 3]).await?;
+        assert!(!self.conspiracy_spends(&Value::Null).await?, "all Oracles with the refund key");
         assert!(self.conspiracy_spends(&stored(&self.worker, "worker")?["lock_secrets"]).await?, "with the Worker too");
 
         self.oracles[1].process.kill().await?;
         assert_eq!(states(&self.buy_a_page().await?), ["approved"; 2], "one is dead");
 
-        let wait = rejected["refund_at"].as_u64().unwrap().saturating_sub(nostr::Timestamp::now().as_secs());
-        tokio::time::sleep(std::time::Duration::from_secs(wait)).await;
-        self.requester.json(&["recover"]).await?;
-        assert!(text(&self.requester.json(&["bounty", "show", &id]).await?["reason"]).ends_with("100 sats came back"));
         let issuer = Issuer::new(&self.mint.parse()?, &self.mint.parse()?)?;
         assert_eq!(issuer.spend(&self.worker.send_all().await?).await?, 300);
-        // Five escrows of 101 and fourteen fees of 4, each lock with its own fee of 1, and one refund.
+        // Five escrows of 101 and fourteen fees of 4, each lock with its own fee of 1, and one return.
         assert_eq!(issuer.spend(&self.requester.send_all().await?).await?, 1000 - 5 * 102 - 14 * 4 + 100);
         Ok(())
     }
@@ -225,7 +222,7 @@ async fn the_oracles_own_endpoints_carry_everything_with_no_relay_at_all_or_besi
 async fn invariant_20_a_member_that_is_killed_between_its_rounds_never_signs_twice_with_one_nonce() -> Result<()> {
     let mut court = Court::start(Sandbox::start().await?, None, FROST, None).await?;
     court.make_group().await?;
-    let (_asking, id) = court.hire([Some(true), None, None], "10m").await?;
+    let (_asking, id) = court.hire([Some(true), None, None]).await?;
     let _submitting =
         court.worker.clone().with("EARNEST_RELEASE_WAIT", "10m").start(&["submit", &id, "--note", "Seven"])?;
 

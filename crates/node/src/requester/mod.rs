@@ -182,9 +182,13 @@ impl Following {
         self.engine.node.report(self.id).await
     }
 
-    /// Withdraws the bounty. Once an Oracle has accepted it, it is too late. Money that is locked is waited for briefly.
+    /// Withdraws the bounty. Once an Oracle has accepted it, it is too late for all but the further tries. Money that
+    /// is locked is waited for briefly.
     pub async fn cancel(&self) -> Result<()> {
-        self.engine.step(self.id, Input::Outcome(Outcome::Cancel))?;
+        if let Err(too_late) = self.engine.step(self.id, Input::Outcome(Outcome::Cancel)) {
+            self.engine.step(self.id, Input::Outcome(Outcome::StopTrying))?;
+            return Err(too_late);
+        }
         let settled = async {
             let mut changes = self.engine.node.store.watch();
             while is_money_on_its_way(&self.engine.load(self.id)?.machine.status()) {

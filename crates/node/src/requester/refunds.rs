@@ -10,6 +10,7 @@ use itertools::Itertools;
 use tokio::time::Instant;
 
 use super::RequesterEngine;
+use super::returns::finish_returns;
 use crate::node::token;
 use crate::{Error, Node, Result};
 
@@ -60,6 +61,7 @@ pub async fn refund_with_the_others(engine: &RequesterEngine, id: BountyId) -> R
 
 /// Takes back the money of those of these bounties whose time has come, and stores each outcome.
 pub async fn refund_all(engine: &RequesterEngine, ids: &[BountyId]) -> HashMap<BountyId, RefundFailure> {
+    finish_returns(engine, ids).await;
     let due_among = |ids: &[BountyId]| {
         let requesters = ids.iter().filter_map(|id| engine.load(*id).ok()).map(|state| state.machine);
         requesters.filter(|requester| engine.node.is_refund_due(requester)).collect::<Vec<_>>()

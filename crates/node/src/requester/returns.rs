@@ -1,12 +1,26 @@
 //! Taking back an escrow that its Oracles have returned, with the fees of those that did not accept.
 
-use earnest_protocol::requester::{Outcome, Requester};
-use earnest_protocol::{Amount, KeySecret, Machine, Party, Unlock};
+use earnest_protocol::requester::{Outcome, Requester, Task};
+use earnest_protocol::{Amount, BountyId, Input, KeySecret, Machine, Party, Unlock};
 use earnest_wallet::Returned;
+use futures_util::future::join_all;
 
+use super::RequesterEngine;
 use crate::node::token;
 use crate::release::OraclesPart;
 use crate::{Error, Node, Result};
+
+/// Finishes the returns of these bounties that an earlier run began. One that fails again is left to its own task.
+pub(super) async fn finish_returns(engine: &RequesterEngine, ids: &[BountyId]) {
+    let mut requesters: Vec<_> = ids.iter().filter_map(|id| engine.load(*id).ok()).map(|state| state.machine).collect();
+    requesters.retain(|requester| requester.tasks().contains(&Task::Reclaim));
+    let finish = async |requester: &Requester| {
+        let outcome = reclaim(&engine.node, requester).await?;
+        engine.step(requester.id(), Input::Outcome(outcome))
+    };
+    // All at once, so that they share a swap.
+    join_all(Vec::from_iter(requesters.iter().map(finish))).await;
+}
 
 pub(super) async fn reclaim(node: &Node, requester: &Requester) -> Result<Outcome> {
     let funded = requester.funded().ok_or_else(Error::withdrawn)?;

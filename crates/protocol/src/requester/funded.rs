@@ -309,6 +309,8 @@ impl FundedBounty {
         let oracle = inbound.author();
         ensure!(self.selection.commitment(oracle).is_some(), Ignored::WrongAuthor);
         ensure!(self.selection.can_be_returned() && !self.is_approved(), Ignored::Untimely);
+        // From the locktime on, many mints take only the refund key.
+        ensure!(step.env.now < self.selection.locktime, Ignored::Untimely);
         let Direct::Return(message) = Direct::read_as(keys, inbound, request.id(), oracle)? else {
             return Err(Ignored::Untimely);
         };

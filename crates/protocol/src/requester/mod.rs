@@ -110,6 +110,8 @@ pub enum Outcome {
     Refunded { escrow: Amount, fees: Amount },
     /// The user withdraws the bounty.
     Cancel,
+    /// The user wants no Worker to be hired after the present one.
+    StopTrying,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
@@ -384,6 +386,7 @@ impl Machine for Requester {
         }
         match (outcome, &mut self.phase) {
             (Outcome::Cancel, _) => self.cancel(step)?,
+            (Outcome::StopTrying, _) => self.offers = None,
             (Outcome::Waited, Phase::Collecting(open)) => open.quotes.stop_waiting(),
             (Outcome::Waited, _) => self.offers.as_mut().ok_or(Ignored::Untimely)?.quotes.stop_waiting(),
             (Outcome::Funded { tokens, .. }, Phase::Funding(selection)) => {
