@@ -1,5 +1,6 @@
 //! Running a home as a Worker or an Oracle.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use nostr::PublicKey;
 use serde::Serialize;
 
 use crate::trusted_oracles::none_is_trusted;
-use crate::{Error, Factor, Home, NotaryKey, Result};
+use crate::{Error, Factor, Home, NotaryKey, Place, PlaceCoverage, Result};
 
 const LAST_SWAP_TIME: Duration = Duration::from_secs(5);
 
@@ -35,6 +36,12 @@ pub struct OracleDetails {
     pub notary_key: NotaryKey,
     /// What it can judge. It refuses a request that needs anything else.
     pub factors: Vec<Factor>,
+    /// Which parts of a Worker's place it can tell.
+    pub places: PlaceCoverage,
+    /// Why it can tell none.
+    pub places_problem: Option<String>,
+    /// Whom the licence of its databases asks to be named, if those are the home's own.
+    pub places_credit: Option<String>,
 }
 
 impl<Status> Daemon<Status> {
@@ -50,6 +57,13 @@ impl<Status> Daemon<Status> {
             swapped?;
         }
         Ok(())
+    }
+}
+
+impl Daemon<WorkerStatus> {
+    /// Where each Oracle has last said that this Worker is, for those that know.
+    pub fn places(&self) -> BTreeMap<PublicKey, Place> {
+        self.node.own_places()
     }
 }
 
@@ -72,15 +86,27 @@ impl Home {
         Ok(Daemon { service: node.start_worker(options).await?, node })
     }
 
-    /// Witnesses and judges other people's bounties, and carries on with whatever an earlier run left open.
-    pub async fn oracle(&self, options: OracleOptions) -> Result<(Daemon<OracleStatus>, OracleDetails)> {
+    /// Witnesses and judges other people's bounties, and carries on with whatever an earlier run left open. If
+    /// the options hold no database of places, it takes those that [`Self::fetch_places`] has saved.
+    pub async fn oracle(&self, mut options: OracleOptions) -> Result<(Daemon<OracleStatus>, OracleDetails)> {
         if options.min_bid.zip(options.max_bid).is_some_and(|(least, most)| least > most) {
             return Err(Error::usage("--min-bid is above --max-bid"));
+        }
+        let has_own_places = !options.places.is_empty();
+        let mut places_credit = None;
+        if !has_own_places {
+            options.places = self.fetched_places()?;
+            places_credit = self.credit_for_fetched_places();
         }
         // An Oracle's endpoint is a mailbox, so it needs no relay.
         let node = if self.config().node.relays.is_empty() { self.node()? } else { self.node_with_relays()? };
         let node = node.clone().logging_in_as_itself();
         let oracle = node.start_oracle(options).await?;
+        if let Err(why) = oracle.places
+            && has_own_places
+        {
+            return Err(Error::usage(format!("--places is of no use to this Oracle: {why}")));
+        }
         let details = OracleDetails {
             pubkey: node.public_key(),
             endpoint: oracle.endpoint.as_str().trim_end_matches('/').to_owned(),
@@ -88,6 +114,9 @@ impl Home {
             metrics_listen: oracle.metrics_on,
             notary_key: oracle.notary_key,
             factors: oracle.factors,
+            places: oracle.places.unwrap_or_default(),
+            places_problem: oracle.places.err().map(|why| why.to_string()),
+            places_credit,
         };
         Ok((Daemon { node, service: oracle.service }, details))
     }

@@ -15,6 +15,8 @@ pub enum ErrorCode {
     BadCa,
     /// A list of trusted cameras cannot be read.
     BadTrustList,
+    /// A database of places cannot be read.
+    BadPlaces,
     /// A file cannot be read or written.
     File,
     /// A file is larger than its limit.

@@ -38,6 +38,7 @@ pub mod input;
 mod mints;
 mod narrate;
 mod oracles;
+mod places;
 mod settings;
 mod shell;
 mod trusted_oracles;
@@ -48,10 +49,11 @@ mod work_log;
 pub use earnest_directory as directory;
 pub use earnest_evidence::tlsn::NotaryKey;
 pub use earnest_evidence::{
-    Area, Check, CheckOutcome, Coordinates, Country, Credentials, FailureCode, Format, Place, Radius, Statuses, Values,
-    WantedPlaces,
+    Area, Check, CheckOutcome, Coordinates, Country, Credentials, FailureCode, Format, Place, PlaceCoverage, Radius,
+    Statuses, Values, WantedPlaces,
 };
 pub use earnest_net::printable;
+pub use earnest_node::places::{IpNet, PlaceDatabase};
 pub use earnest_node::{Background, MAX_FILES_BYTES, Membership, OracleOptions, Program, WorkerOptions};
 pub use earnest_protocol::frost::CeremonyStatus;
 pub use earnest_protocol::message::{EscrowType, Factor, MAX_ATTACHMENTS, MAX_BLOB, Visibility, WorkKind};
@@ -75,6 +77,7 @@ pub use self::home::Home;
 pub use self::mints::*;
 pub use self::narrate::Narrate;
 pub use self::oracles::*;
+pub use self::places::*;
 pub use self::settings::Settings;
 pub use self::shell::shell_word;
 pub use self::trusted_oracles::{MAX_LISTED_ORACLES, TrustedOracles};

@@ -146,6 +146,11 @@ pub(crate) fn explain(reason: &Reason) -> String {
         Reason::BidOutOfRange => "it does not judge bids of this size",
         Reason::KindOfRequest => "it does not judge this kind of request",
         Reason::NoTrustList => "it has no list of cameras to trust",
+        Reason::NoPlaces => {
+            "it cannot tell where a Worker is, as it has no database for such places or sees no addresses"
+        }
+        Reason::Evidence(FailureCode::WrongPlace) => "it is somewhere else",
+        Reason::Evidence(FailureCode::UnknownPlace) => "the Oracle cannot tell where it is",
         Reason::NoRoom => "it has no room for more evidence",
         Reason::NoJudge => "it has no person or program to judge a description",
         Reason::NoAiCheck => "it has no program for an AI check",

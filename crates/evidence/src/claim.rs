@@ -97,8 +97,8 @@ impl WebClaim {
     }
 
     fn check_place(&self, found: &mut Findings) {
-        if !self.from.admits(found.place) {
-            found.fail(found.place.map_or(Failure::UnknownPlace, Failure::WrongPlace));
+        if let Err(failure) = self.from.check(found.place) {
+            found.fail(failure);
         }
     }
 

@@ -56,7 +56,7 @@ pub use format::Format;
 pub use headers::{BadHeaders, Headers};
 pub use http::{Body, Header};
 pub use pick::{Locator, Pick, PickProblem, Values};
-pub use place::{BadCountry, Country, Place};
+pub use place::{BadCountry, Country, Place, PlaceCoverage};
 pub use statuses::{BadStatuses, Statuses};
 pub use target::{BadTarget, CHALLENGE_HEADER, Method, Redirects, Target};
 pub use wanted_places::{BadPlace, WantedPlaces};

@@ -25,6 +25,13 @@ pub struct Place {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr)]
 pub struct Country([u8; 2]);
 
+/// Which parts of a place an Oracle can tell.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct PlaceCoverage {
+    pub countries: bool,
+    pub networks: bool,
+}
+
 /// The text is not two letters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("a country is two letters, such as DE")]

@@ -9,7 +9,7 @@ use isocountry::CountryCode;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use crate::{Country, Place};
+use crate::{Country, Failure, Place, PlaceCoverage};
 
 const MAX_PLACES: usize = 64;
 
@@ -82,14 +82,18 @@ impl WantedPlaces {
         self.is_anywhere() || place.is_some_and(|place| self.0.iter().any(|wanted| wanted.holds(place)))
     }
 
-    /// Whether a country is among them.
-    pub fn has_country(&self) -> bool {
-        self.0.iter().any(|wanted| matches!(wanted, Wanted::Country(_)))
+    /// Like [`Self::admits`], with the reason why not.
+    pub fn check(&self, place: Option<Place>) -> Result<(), Failure> {
+        if self.admits(place) { Ok(()) } else { Err(place.map_or(Failure::UnknownPlace, Failure::WrongPlace)) }
     }
 
-    /// Whether a network is among them.
-    pub fn has_network(&self) -> bool {
-        self.0.iter().any(|wanted| matches!(wanted, Wanted::Network(_)))
+    /// Whether an Oracle with this coverage could find a Worker to be in one of them.
+    pub fn can_be_checked_with(&self, coverage: PlaceCoverage) -> bool {
+        let is_covered = |wanted: &Wanted| match wanted {
+            Wanted::Country(_) => coverage.countries,
+            Wanted::Network(_) => coverage.networks,
+        };
+        self.is_anywhere() || self.0.iter().any(is_covered)
     }
 
     /// Each place as it is written: `DE` or `AS3320`.

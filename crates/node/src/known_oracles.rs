@@ -2,9 +2,10 @@
 //!
 //! An endpoint is also a mailbox, through which a bounty goes on while a relay limits one of its parties.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use earnest_evidence::Place;
 use earnest_net::relay::{Delivery, mailbox::is_mailbox};
 use earnest_protocol::message::{ANNOUNCEMENT_KIND, Announcement, Selection, TOPIC};
 use earnest_protocol::{MintUrl, Signed};
@@ -25,6 +26,8 @@ const LOOK_UP_LASTS: Duration = Duration::from_secs(60);
 pub(crate) struct KnownOracles {
     announcements: Mutex<HashMap<PublicKey, Signed<Announcement>>>,
     endpoints: watch::Sender<HashMap<PublicKey, Url>>,
+    /// Where each has last said that this process's Worker is.
+    pub own_places: watch::Sender<BTreeMap<PublicKey, Place>>,
     /// Held during a look-up, so that many bounties at once share one.
     looked_up_at: tokio::sync::Mutex<HashMap<PublicKey, Instant>>,
 }
@@ -59,7 +62,7 @@ impl KnownOracles {
         Some(oracle)
     }
 
-    fn set_endpoint(&self, oracle: PublicKey, endpoint: Option<&Url>) {
+    pub fn set_endpoint(&self, oracle: PublicKey, endpoint: Option<&Url>) {
         if let Some(endpoint) = endpoint.filter(|endpoint| is_mailbox(endpoint)) {
             self.endpoints.send_if_modified(|known| known.insert(oracle, endpoint.clone()).as_ref() != Some(endpoint));
         }

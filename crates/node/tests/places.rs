@@ -5,6 +5,7 @@
 use std::net::IpAddr;
 
 use axum::http::{HeaderMap, HeaderValue};
+use earnest_evidence::PlaceCoverage;
 use earnest_node::places::{BadDatabase, Locator, NoPlaces, PlaceDatabase};
 use earnest_sandbox::Outside;
 use earnest_sandbox::places::database_of;
@@ -52,8 +53,8 @@ fn each_part_comes_from_the_first_database_that_has_it_however_the_address_is_wr
         database(&[(GERMAN, json!({ "country_code": "FR" })), ("2001:db8::1", json!({ "country_code": "NZ" }))]),
         database(&[(GERMAN, json!({ "autonomous_system_number": 3320 }))]),
     ];
-    assert_eq!(databases.each_ref().map(PlaceDatabase::has_countries), [true, true, false]);
-    assert_eq!(databases.each_ref().map(PlaceDatabase::has_networks), [false, false, true]);
+    assert_eq!(PlaceDatabase::coverage(&databases[..2]), PlaceCoverage { countries: true, networks: false });
+    assert_eq!(PlaceDatabase::coverage(&databases[2..]), PlaceCoverage { countries: false, networks: true });
     assert_eq!(look_up(&databases, GERMAN).unwrap(), "DE, AS3320");
     assert_eq!(look_up(&databases, "::ffff:192.0.2.2").unwrap(), "DE, AS3320");
     assert_eq!(look_up(&databases, "2001:db8::1").unwrap(), "NZ");
@@ -135,7 +136,7 @@ fn the_databases_of_ip_location_db_give_the_countries_of_well_known_networks() -
             anyhow::Ok(PlaceDatabase::read(std::fs::read(file)?)?)
         };
         for databases in [vec![read("")?], vec![read("-ipv4")?, read("-ipv6")?]] {
-            assert!(databases.iter().all(|database| database.has_countries() && !database.has_networks()));
+            assert_eq!(PlaceDatabase::coverage(&databases), PlaceCoverage { countries: true, networks: false });
             // Deutsche Telekom's and the University of Tokyo's. They are only looked up.
             for (address, place) in [
                 ("79.192.0.1", Some("DE")),

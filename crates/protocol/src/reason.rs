@@ -21,6 +21,7 @@ pub enum Reason {
     NoTrustList,
     NoJudge,
     NoAiCheck,
+    NoPlaces,
     NoRoom,
     UntrustedMint,
     BidOutOfRange,
@@ -86,15 +87,25 @@ impl Reason {
         match self {
             // The Worker may have cut the connection.
             Self::Evidence(FailureCode::UnframedResponse) => false,
+            _ if self.is_about_the_place() => false,
             Self::Evidence(_) | Self::CredentialRevealed => true,
             _ => false,
         }
+    }
+
+    /// Whether the Worker was not shown to be where it was asked to be.
+    pub fn is_about_the_place(&self) -> bool {
+        matches!(self, Self::Evidence(FailureCode::WrongPlace | FailureCode::UnknownPlace))
     }
 
     /// Whether the site may be the cause, so that a Worker is not blamed unless another then gets through.
     pub fn may_be_the_sites(&self) -> bool {
         use Reason::{BadCertificate, BadHostName, CredentialRevealed, DomainNotAllowed, Evidence, PortNotAllowed};
         use Reason::{SiteBrokeOff, SiteNotPublic, SiteUnreachable, TlsFailed, TlsUnsupported};
+        // An unknown place is excused in the same way, as the Oracle's own proxy may be the cause.
+        if *self == Evidence(FailureCode::WrongPlace) {
+            return false;
+        }
         let is_about_dialling = matches!(self, SiteUnreachable | SiteNotPublic | DomainNotAllowed | PortNotAllowed);
         let is_about_tls = matches!(self, BadHostName | BadCertificate | TlsUnsupported | TlsFailed | SiteBrokeOff);
         is_about_dialling || is_about_tls || matches!(self, Evidence(_) | CredentialRevealed)

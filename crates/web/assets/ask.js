@@ -13,6 +13,7 @@ const WANTED = {
   page: () => [
     field("Address", input("url", { required: true, inputmode: "url", placeholder: "https://shop.example.com/api/price" }), "It is published, unless you publish only the domain."),
     field("Values to pick", area("pick", { rows: 2, placeholder: "price=css:.price" }), "One on each line: a name, then css:, json:, ld: or regex:. Without any, you get the whole answer."),
+    field("Fetched from", input("from", { placeholder: "DE, AS3320" }), "Countries or networks, in one of which the Worker has an address. Without any, it may be anywhere."),
     h("details", h("summary", "Pay only if the answer…"), h(".stack",
       field("Has one of these statuses", input("status", { placeholder: "2xx" }), "As in 200,404 or 4xx, or any."),
       field("Has these JSON values", area("expect", { rows: 2, placeholder: "order.status=paid" }), "One on each line."),
@@ -34,7 +35,7 @@ function order(fields, data) {
   return {
     ...Object.fromEntries(["url", "status", "photo", "task", "near", "within", "mint", "escrow_type", "visibility"].map((name) => [name, optional(name)])),
     ...Object.fromEntries(["bid", "quorum", "max_fee", "wait"].map((name) => [name, optional(name, Number)])),
-    ...Object.fromEntries(["expect", "contains", "regex", "pick"].map((name) => [name, optional(name, lines)])),
+    ...Object.fromEntries(["expect", "contains", "regex", "pick", "from"].map((name) => [name, optional(name, lines)])),
     private: data.has("private"),
     judged: fields.kind === "photo" ? data.has("judged") : undefined,
     deadline: optional("minutes", (minutes) => Math.round(minutes * 60)),

@@ -16,6 +16,7 @@ export function terms(asked) {
   return facts({
     Page: asked.asked_url && h("code", asked.asked_url),
     Headers: asked.request_headers.length > 0 && asked.request_headers.map((header) => h("p", theirs(header))),
+    From: asked.from.join(" or "),
     Statuses: asked.statuses !== "2xx" && asked.statuses,
     Conditions: asked.conditions.length > 0 && asked.conditions.map((condition) => h("p", theirs(condition))),
     Place: asked.near && `Within ${asked.within_km} km of ${coordinates(asked.near)}`,

@@ -1,5 +1,6 @@
 //! A new bounty as flags and JSON give it, and the one place where that text is parsed.
 
+use earnest_evidence::WantedPlaces;
 use earnest_evidence::{Area, Condition, Credentials, Format, Headers, Method, Redirects, Statuses, Target};
 use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::{BadAsk, Page};
@@ -67,6 +68,10 @@ pub struct BountyFields {
     /// For a page: the statuses that count as an answer, as in `200,404`, `4xx` or `any`. By default `2xx`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
+    /// For a page: where the Worker's address has to be, as countries such as `DE` or networks such as `AS3320`. Any one
+    /// of them will do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    pub from: Vec<String>,
     /// For a page: request headers, each as `Name: value`. They are part of the proof, so they must hold no secret.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub headers: Vec<String>,
@@ -136,6 +141,11 @@ impl<'de> Deserialize<'de> for SecretHeaders {
         };
         lines.join("\n").parse().map(Self).map_err(de::Error::custom)
     }
+}
+
+/// Reads a list of texts, or one text in its place.
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    serde_with::As::<serde_with::OneOrMany<serde_with::Same>>::deserialize(deserializer)
 }
 
 impl BountyFields {
@@ -216,6 +226,7 @@ impl BountyFields {
             ("regex", !self.regex.is_empty()),
             ("pick", !self.pick.is_empty()),
             ("status", self.status.is_some()),
+            ("from", !self.from.is_empty()),
             ("headers", !self.headers.is_empty()),
             ("notary_headers", !self.notary_headers.is_empty()),
             ("no_redirects", self.no_redirects),
@@ -240,6 +251,7 @@ impl BountyFields {
             target: parse_target(url, self.post.as_deref())?.with_headers(headers).with_redirects(redirects),
             conditions: parse_conditions(&self.expect, &self.contains, &self.regex, &self.pick)?,
             statuses: parse_statuses(self.status.as_deref())?,
+            from: WantedPlaces::parse(&self.from).map_err(Error::usage)?,
             format: self.format.unwrap_or_default(),
             is_private: self.private,
             notary_keys: self.outside_notaries()?,

@@ -84,6 +84,8 @@ pub struct BountyTerms {
     pub follows_redirects: bool,
     /// The statuses that count as an answer, as in `2xx,451`.
     pub statuses: Option<String>,
+    /// The countries and networks, in one of which the Worker's address has to be. With none, anywhere will do.
+    pub from: Vec<String>,
     /// The format of the page's proof.
     pub format: Option<Format>,
     /// Whether only the page's domain was published.
@@ -183,6 +185,7 @@ impl BountyTerms {
             login: terms.has_login(),
             follows_redirects: target.as_ref().is_some_and(|target| target.redirects() == Redirects::Follow),
             statuses: page.map(|page| page.fetch.status.to_string()),
+            from: terms.wanted_places().names(),
             format: page.map(|page| page.format()),
             private: page.is_some_and(|page| page.domain_hint.is_some()),
             conditions: conditions.iter().map(ToString::to_string).collect(),
@@ -300,6 +303,11 @@ impl Bounty {
         self.cost = Some(report.cost.map(Cost::from).unwrap_or_default());
         self.paid = report.paid().to_u64();
         self.reason = Some(report.status.narrate());
+        if self.ending == Some(EndingKind::NoQuote) && !self.terms.from.is_empty() {
+            let places = self.terms.from.join(" or ");
+            self.reason =
+                Some(format!("no Worker in {places} quoted; `earnest workers` shows who is online, and where"));
+        }
         self.stage = Some(RoleStatus::from(report.status).stage());
         self.refund_at = report.refund_at.map(|time| time.as_secs());
         for (oracle, vote) in &report.votes {

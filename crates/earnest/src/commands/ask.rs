@@ -74,6 +74,9 @@ pub struct Arguments {
 struct PageFlags {
     #[command(flatten)]
     question: Question,
+    /// The Worker's address has to be in this country or network, as in DE or AS3320; several mean any of them
+    #[arg(long, value_name = "PLACE")]
+    from: Vec<String>,
     /// Post nothing: fetch the page from this machine, and show the status, the values, the conditions and the cost
     #[arg(long)]
     dry_run: bool,
@@ -134,7 +137,11 @@ impl Arguments {
         let save = self.save.take();
         let fields = self.into_fields()?;
         if fields.dry_run {
-            return dry_run::show(&home.without_wallet().dry_run(&fields, &[]).await?, output);
+            let run = home.without_wallet().dry_run(&fields, &[]).await?;
+            if !fields.from.is_empty() {
+                output.note("A dry run fetches from this machine, whatever --from says.");
+            }
+            return dry_run::show(&run, output);
         }
         let new = fields.parse(&home.usual_oracles(&input::keys(&fields.oracles)?)?)?;
         if let Some(folder) = &save {
@@ -180,6 +187,7 @@ impl Arguments {
             regex,
             pick,
             status,
+            from: self.page.from,
             headers: self.page.header,
             notary_headers: SecretHeaders(notary_headers),
             no_redirects: self.page.no_redirects,

@@ -1,10 +1,11 @@
 //! `work` and `oracle`, which run until they are stopped.
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use earnest_app::{
-    Daemon, Error, ErrorCode, Home, Narrate, OracleDetails, OracleOptions, Probing, Program, WorkerOptions,
+    Daemon, Error, ErrorCode, Home, IpNet, Narrate, OracleDetails, OracleOptions, Probing, Program, WorkerOptions,
     WorkerPolicy,
 };
 use itertools::Itertools;
@@ -70,6 +71,12 @@ pub struct OracleArguments {
     /// The public https:// URL at which Workers reach that address
     #[arg(long, value_name = "URL", value_parser = input::https_url)]
     endpoint: Option<Url>,
+    /// The address or range of the proxy in front, which has to put its client's address last in X-Forwarded-For
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', value_parser = address_range)]
+    trusted_proxy: Vec<IpNet>,
+    /// A database of countries or networks in MaxMind's format; repeat for several [default: those of `proof fetch-places`]
+    #[arg(long, value_name = "FILE")]
+    places: Vec<PathBuf>,
     /// Serve Prometheus metrics at this address, which should not be public
     #[arg(long, value_name = "ADDR", value_parser = input::listen_address)]
     metrics_listen: Option<SocketAddr>,
@@ -113,6 +120,17 @@ fn ip_address(text: &str) -> Result<IpAddr, String> {
     address.parse().map_err(|_| "it is not an IP address without a port, such as 192.0.2.7 or 2001:db8::7".into())
 }
 
+/// Parses an IP address, or a range such as `10.0.0.0/8`.
+fn address_range(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim().trim_matches(['[', ']']).replace("localhost", "127.0.0.1");
+    let one_address = text.parse::<IpAddr>().map(|address| address.to_canonical().into());
+    match one_address.or_else(|_| text.parse::<IpNet>()) {
+        Ok(range) if range.prefix_len() == 0 => Err("that is every address, so any Worker could claim any place"),
+        Ok(range) => Ok(range),
+        Err(_) => Err("it is neither an IP address without a port, such as 127.0.0.1, nor a range such as 10.0.0.0/8"),
+    }
+}
+
 /// Parses a domain into the form that a target's name has, so that no spelling slips past a list.
 fn domain(text: &str) -> Result<String, String> {
     let url = input::https_url(text.trim().trim_start_matches(['*', '.'])).map_err(|error| error.message)?;
@@ -148,7 +166,11 @@ impl WorkArguments {
             None => home.work(options).await?,
         };
         let pubkey = home.public_key()?;
-        output.show(json!({ "event": "ready", "pubkey": pubkey }), || format!("Working as {pubkey}. Ctrl-C stops."));
+        let places = worker.places();
+        output.show(json!({ "event": "ready", "pubkey": pubkey, "places": places }), || {
+            let from = places.values().unique().join(" or ");
+            format!("Working as {pubkey}{}{from}. Ctrl-C stops.", if from.is_empty() { "" } else { ", from " })
+        });
         report_until(stop, worker, output).await
     }
 }
@@ -169,15 +191,27 @@ impl OracleArguments {
             max_open: self.max_open,
             judge: self.judge,
             is_attended: self.attended,
+            places: self.places.iter().map(|file| earnest_app::read_places(file)).try_collect()?,
+            trusted_proxies: self.trusted_proxy,
         };
         let (oracle, details) = home.oracle(options).await?;
         output.show_event("ready", &details, || {
             let factors = details.factors.iter().map(<&str>::from).join(" ");
             let OracleDetails { pubkey, endpoint, notary_key, .. } = &details;
-            format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nIt judges   {factors}\nCtrl-C stops.")
+            let places = describe_places(&details);
+            format!("Oracle      {pubkey}\nEndpoint    {endpoint}\nNotary key  {notary_key}\nIt judges   {factors}\nPlaces      {places}\nCtrl-C stops.")
         });
         report_until(stop, oracle, output).await
     }
+}
+
+fn describe_places(details: &OracleDetails) -> String {
+    if let Some(problem) = &details.places_problem {
+        return format!("none, as {problem}");
+    }
+    let parts = [details.places.countries.then_some("countries"), details.places.networks.then_some("networks")];
+    let credit = details.places_credit.as_ref().map(|credit| format!(". {credit}")).unwrap_or_default();
+    parts.into_iter().flatten().join(" and ") + &credit
 }
 
 pub fn probing(no_probe: bool) -> Probing {

@@ -24,6 +24,9 @@ pub fn terms(terms: &BountyTerms) -> String {
         lines.push(format!("a task: {}", quoted(&terms.description)));
     }
     lines.extend(terms.request_headers.iter().map(|header| format!("with the header {}", printable(header, 300))));
+    if !terms.from.is_empty() {
+        lines.push(format!("from {}", terms.from.join(" or ")));
+    }
     if terms.login {
         lines.push("with secret headers, which only the Oracle gets".into());
     }
@@ -181,6 +184,9 @@ fn command_to_verify(version: &CheckedVersion, terms: &BountyTerms, home: &Home)
         && !Statuses::default().contains(status)
     {
         words.extend(["--status".into(), status.to_string()]);
+    }
+    if !terms.from.is_empty() {
+        words.extend(["--from".into(), terms.from.join(",")]);
     }
     for pick in &terms.picks {
         words.extend(["--pick".into(), pick.clone()]);

@@ -37,6 +37,12 @@ pub enum Command {
         #[arg(long, value_name = "URL", default_value = OFFICIAL_TRUST_LIST, value_parser = input::https_url)]
         from: Url,
     },
+    /// Fetch free databases of countries and networks into the home, from which its Oracle then takes Workers' places
+    FetchPlaces {
+        /// A file in MaxMind's format, plain or gzipped; repeat for several [default: DB-IP's two Lite databases]
+        #[arg(long, value_name = "URL", value_parser = input::https_url)]
+        from: Vec<Url>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -108,6 +114,14 @@ impl Command {
                 let certificates = output::counted(list.certificates as u64, "certificate");
                 let next_step = "A running Oracle reads it at its next start.";
                 output.succeed(&list, || format!("Saved {certificates} in {}. {next_step}", list.file.display()))
+            }
+            Self::FetchPlaces { from } => {
+                let saved = home.fetch_places(&from).await?;
+                output.succeed(&saved, || {
+                    let mut lines = Vec::from_iter(saved.files.iter().map(|file| format!("Saved {}", file.display())));
+                    lines.extend(saved.credit.map(str::to_owned));
+                    lines.join("\n") + "\nA running Oracle reads them at its next start."
+                })
             }
         }
     }

@@ -1,13 +1,16 @@
-//! An Oracle's HTTP routes: the last resort for a release and for a result, the witness notary, blobs, and a mailbox.
+//! An Oracle's HTTP routes: the last resort for a release and for a result, the witness notary, a caller's place,
+//! blobs, and a mailbox.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::extract::{Path, State, WebSocketUpgrade};
+use axum::extract::{ConnectInfo, Path, State, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
+use earnest_evidence::Place;
 use earnest_net::{auth, under};
 use earnest_protocol::oracle::{Oracle, Outcome, Release};
 use earnest_protocol::{BountyId, Ignored, Inbound, Input, Party};
@@ -17,6 +20,7 @@ use tokio::net::TcpListener;
 use super::OracleEngine;
 use super::notary::{order_for, run_session};
 use crate::blob_server::{self, HttpError, authorization};
+use crate::places::{PLACE_PATH, PlaceAnswer};
 use crate::witness::NotarySession;
 use crate::{Error, mailbox};
 
@@ -37,10 +41,12 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
         .route("/health", get(super::monitor::health))
         .route("/oracle/preimage/{bounty_id}", get(release))
         .route("/oracle/result/{bounty_id}", get(result))
+        .route(&format!("/{PLACE_PATH}"), get(own_place))
         .route("/notary/{bounty_id}/{selection}", get(notary));
     // A TLS handshake is several small messages in turn, and each would wait for the last one's acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    if let Err(error) = axum::serve(listener, routes.with_state(engine).merge(blobs).merge(mailbox)).await {
+    let routes = routes.with_state(engine).merge(blobs).merge(mailbox);
+    if let Err(error) = axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await {
         tracing::error!("the endpoint has stopped: {error}");
     }
 }
@@ -96,8 +102,23 @@ async fn result(State(engine): State<OracleEngine>, Path(bounty_id): Path<String
     Ok(Json(approval.ok_or(NOT_A_PARTY)?).into_response())
 }
 
+/// The place of a request's sender. Its address goes no further than this.
+fn place_of(engine: &OracleEngine, peer: SocketAddr, headers: &HeaderMap) -> Option<Place> {
+    engine.role.locator.as_ref()?.place_of(peer.ip(), headers)
+}
+
+async fn own_place(
+    State(engine): State<OracleEngine>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+) -> Response {
+    let answer = PlaceAnswer { place: place_of(&engine, peer, &headers) };
+    ([(header::CACHE_CONTROL, "no-store")], Json(answer)).into_response()
+}
+
 async fn notary(
     State(engine): State<OracleEngine>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     Path((bounty_id, selection)): Path<(String, String)>,
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
@@ -117,7 +138,7 @@ async fn notary(
     let live = live.ok_or((StatusCode::SERVICE_UNAVAILABLE, "this try has a session already"))?;
     let oracle =
         engine.step(id, Input::Outcome(Outcome::Witnessing { caller, selection })).map_err(http_error)?.machine;
-    let order = order_for(&engine.node, &oracle).ok_or(NOT_A_PARTY)?;
+    let order = order_for(&engine.node, &oracle, place_of(&engine, peer, &headers)).ok_or(NOT_A_PARTY)?;
     Ok(NotarySession::accept(upgrade, move |session| async move {
         engine.until_stopped(run_session(session, live, &engine, &oracle, &order)).await;
     }))

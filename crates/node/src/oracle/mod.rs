@@ -15,6 +15,7 @@ use std::collections::{HashSet, VecDeque};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use earnest_evidence::PlaceCoverage;
 use earnest_evidence::tlsn::{NotaryKey, NotarySigner};
 use earnest_net::{Address, Forbidden};
 use earnest_protocol::message::{Factor, MessageType, TOPIC};
@@ -35,6 +36,7 @@ use crate::engine::{Drives, Engine, READY_WAIT, Role};
 use crate::groups::MemberRole;
 use crate::mailbox::{Bounds, Mailbox};
 use crate::node::token;
+use crate::places::{IpNet, Locator, NoPlaces, PlaceDatabase};
 use crate::witness::Notary;
 use crate::{Error, Node, Program, Result, Service};
 
@@ -67,6 +69,10 @@ pub struct OracleOptions {
     pub judge: Option<Program>,
     /// The operator judges descriptions, by [`Node::decide`].
     pub is_attended: bool,
+    /// Where it looks Workers' addresses up. Each part of a place comes from the first that has it.
+    pub places: Vec<PlaceDatabase>,
+    /// The proxies in front of `listen` whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpNet>,
 }
 
 impl OracleOptions {
@@ -86,6 +92,8 @@ impl OracleOptions {
             max_open: Self::DEFAULT_MAX_OPEN,
             judge: None,
             is_attended: false,
+            places: Vec::new(),
+            trusted_proxies: Vec::new(),
         }
     }
 
@@ -111,6 +119,8 @@ pub struct RunningOracle {
     pub notary_key: NotaryKey,
     /// The factors that it can judge. It refuses a request with any other.
     pub factors: Vec<Factor>,
+    /// What it can tell of a Worker's address, or why it can tell nothing.
+    pub places: Result<PlaceCoverage, NoPlaces>,
 }
 
 struct OracleRole {
@@ -121,6 +131,7 @@ struct OracleRole {
     mailbox: Arc<Mailbox>,
     metrics: monitor::Metrics,
     notary: Notary,
+    locator: Option<Locator>,
     sessions: Semaphore,
     live_sessions: LiveSessions,
     /// The ids of accepted selections, for the sessions that wait for theirs.
@@ -146,6 +157,8 @@ impl Node {
         let notary = Notary::new(signer, &self.identity, self.examiner.roots.clone());
         let notary_key = notary.key();
         let factors = options.factors(self);
+        let locator = Locator::new(options.places.clone(), options.trusted_proxies.clone(), &endpoint);
+        let places = locator.as_ref().map(Locator::coverage).map_err(|why| *why);
         let mailbox = Arc::new(Mailbox::open(&self.home.join("mailbox.db"), Bounds::default(), self.clock.clone())?);
         let transport = WithOwnMailbox::new(self.transport.clone(), mailbox.clone(), endpoint.clone());
         let relays = transport.all_to_follow();
@@ -159,6 +172,7 @@ impl Node {
             endpoint: endpoint.clone(),
             sources: relays.clone(),
             notary,
+            locator: locator.ok(),
             sessions: Semaphore::new(SESSIONS_AT_ONCE),
             live_sessions: LiveSessions::default(),
             acceptances: broadcast::Sender::new(256),
@@ -188,7 +202,15 @@ impl Node {
         let filters = vec![cancellations, engine.requests_for(vec![self.public_key()])];
         let announced = async { tokio::time::timeout(READY_WAIT, is_published).await.ok() };
         tokio::join!(engine.follow_inboxes(relays, filters, on_event), announced);
-        Ok(RunningOracle { service: service.holding(claim), listening_on, metrics_on, endpoint, notary_key, factors })
+        Ok(RunningOracle {
+            service: service.holding(claim),
+            listening_on,
+            metrics_on,
+            endpoint,
+            notary_key,
+            factors,
+            places,
+        })
     }
 
     /// The configured endpoint or else the listening address, if others may connect to it.
@@ -230,6 +252,7 @@ fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<()> {
                 blossom_servers: node.settings.blossom.clone(),
                 notary_key: role.notary.key(),
                 factors: role.options.factors(node),
+                places: role.locator.as_ref().map(Locator::coverage).unwrap_or_default(),
                 has_room: blobs::has_room_for_new_bounties(engine)?,
             };
             let mut state = node.with_env(|env| Oracle::open(inbound, &policy, env))?;

@@ -1,6 +1,6 @@
 //! A session of the witness notary for an accepted selection: what is fetched, and what the Oracle makes of it.
 
-use earnest_evidence::{Credentials, Evidence};
+use earnest_evidence::{Credentials, Evidence, Place};
 use earnest_protocol::message::{Attached, BlobKey, Factor, Judgement, WorkResult};
 use earnest_protocol::oracle::{Oracle, Outcome, SessionEnd};
 use earnest_protocol::{Cause, Input, Machine, Party, Reason};
@@ -11,8 +11,8 @@ use super::{OracleEngine, blobs};
 use crate::witness::{FetchOrder, NotarySession, cause_of};
 use crate::{Error, Node, Result};
 
-/// The fetch that the stored request and selection ask for. Nothing of it comes from the Worker.
-pub fn order_for(node: &Node, oracle: &Oracle) -> Option<FetchOrder> {
+/// The fetch that the stored request and selection ask for, through a Worker in `place`. Nothing of it comes from the Worker.
+pub fn order_for(node: &Node, oracle: &Oracle, place: Option<Place>) -> Option<FetchOrder> {
     let request = oracle.request();
     let sealed = &oracle.accepted()?.sealed;
     Some(FetchOrder {
@@ -21,6 +21,7 @@ pub fn order_for(node: &Node, oracle: &Oracle) -> Option<FetchOrder> {
         secret_headers: sealed.notary_headers(request, &node.identity).ok()?,
         challenge: sealed.challenge(),
         time: node.now(),
+        place,
     })
 }
 
@@ -33,9 +34,15 @@ pub async fn run_session(
     order: &FetchOrder,
 ) {
     let turn = engine.role.sessions.acquire().await;
-    let end = match session.witness(&engine.role.notary, order).await {
+    let witnessed = match oracle.request().terms.wanted_places().check(order.place) {
+        Ok(()) => session.witness(&engine.role.notary, order).await,
+        Err(failure) => Err(Cause::new(failure.code(), failure.to_string())),
+    };
+    let end = match witnessed {
         Ok(proof) => judge_own_proof(engine, oracle, proof, &order.secret_headers).await,
-        Err(cause) if cause.reason == Reason::Stalled => Ok(SessionEnd::Dropped(cause)),
+        Err(cause) if cause.reason == Reason::Stalled || cause.reason.is_about_the_place() => {
+            Ok(SessionEnd::Dropped(cause))
+        }
         Err(cause) => Ok(SessionEnd::Failed(cause)),
     };
     let stored = end.and_then(|end| store_end(engine, oracle, EventId::from_byte_array(order.challenge), end));

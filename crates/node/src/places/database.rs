@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use earnest_evidence::{Country, Place};
+use earnest_evidence::{Country, Place, PlaceCoverage};
 use maxminddb::PathElement::{self, Key};
 use maxminddb::{LookupResult, Reader, WithinOptions};
 
@@ -58,12 +58,12 @@ impl PlaceDatabase {
         Ok(Self { reader: reader.into(), has_countries, has_networks })
     }
 
-    pub fn has_countries(&self) -> bool {
-        self.has_countries
-    }
-
-    pub fn has_networks(&self) -> bool {
-        self.has_networks
+    /// What the databases hold between them.
+    pub fn coverage(databases: &[Self]) -> PlaceCoverage {
+        PlaceCoverage {
+            countries: databases.iter().any(|database| database.has_countries),
+            networks: databases.iter().any(|database| database.has_networks),
+        }
     }
 
     /// What the databases say of an address. Each part comes from the first that has it.

@@ -1,11 +1,11 @@
 //! Which address a request to an Oracle's endpoint comes from, and the place of that address.
 //!
-//! No place is better than a wrong one, so any doubt about the address gives none. The address never leaves this file.
+//! No place is better than a wrong one, so any doubt about the address gives none.
 
 use std::net::{IpAddr, SocketAddr};
 
 use axum::http::{HeaderMap, header};
-use earnest_evidence::Place;
+use earnest_evidence::{Place, PlaceCoverage};
 use ipnet::IpNet;
 use url::Url;
 
@@ -51,12 +51,8 @@ impl Locator {
         Ok(Self { databases, trusted_proxies, is_behind_a_proxy })
     }
 
-    pub fn knows_countries(&self) -> bool {
-        self.databases.iter().any(PlaceDatabase::has_countries)
-    }
-
-    pub fn knows_networks(&self) -> bool {
-        self.databases.iter().any(PlaceDatabase::has_networks)
+    pub fn coverage(&self) -> PlaceCoverage {
+        PlaceDatabase::coverage(&self.databases)
     }
 
     /// The place of whoever sent a request with these headers over a connection from `peer`.

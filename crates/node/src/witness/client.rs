@@ -5,7 +5,7 @@ use std::sync::Arc;
 use earnest_evidence::fetch::{Endorsement, Fetch, Navigation, Step};
 use earnest_evidence::http::Closing;
 use earnest_evidence::tlsn::{NotaryKey, NotarySigner, Witnessed};
-use earnest_evidence::{Credentials, Failure, FailureCode, Findings, Format, Roots, Target};
+use earnest_evidence::{Credentials, Failure, FailureCode, Findings, Format, Place, Roots, Target};
 use earnest_protocol::{Cause, Reason};
 use nostr::{Keys, Timestamp};
 use tokio::time::timeout;
@@ -24,6 +24,8 @@ pub struct FetchOrder {
     pub challenge: [u8; 32],
     /// When the fetch begins.
     pub time: Timestamp,
+    /// The place of the Worker's address, which a fetch proof holds.
+    pub place: Option<Place>,
 }
 
 /// The TLS client that signs what it saw, with the Oracle's word that the key is its notary's.
@@ -81,6 +83,7 @@ impl Notary {
 
     fn sign(&self, mut fetch: Fetch, order: &FetchOrder) -> Result<Vec<u8>, Cause> {
         if order.format == Format::Cose {
+            fetch.place = order.place;
             return Ok(fetch.sign(&self.signer, &self.endorsement));
         }
         let hop = fetch.hops.pop().expect("a fetch that has arrived has a hop");

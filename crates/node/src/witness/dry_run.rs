@@ -28,6 +28,7 @@ pub async fn dry_run(net: &Net, page: &Page, now: Timestamp) -> Result<Findings,
         secret_headers: secret_headers.clone(),
         challenge: rand::random(),
         time: now,
+        place: None,
     };
     let mut route = DirectRoute::connect(net, &order.target).await?;
     let proof = notary.witness(&mut route, &order).await?;

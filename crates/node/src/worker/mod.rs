@@ -2,6 +2,7 @@
 
 mod job_slots;
 mod outside_prover;
+mod own_places;
 mod person;
 mod prove;
 mod sessions;
@@ -23,6 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use self::job_slots::JobSlots;
+use self::own_places::PlaceDoubts;
 pub use self::person::Assignment;
 use self::prove::Prover;
 use crate::engine::{Drives, Engine, Role};
@@ -66,6 +68,7 @@ pub(crate) struct WorkerRole {
     slots: Mutex<JobSlots>,
     /// One permit for each slot. A selection that comes late, as from a slow mint, can find none left.
     fetches: Semaphore,
+    place_doubts: PlaceDoubts,
     /// The daemon quotes by itself and follows its inboxes all the time. A person's process does neither.
     is_daemon: bool,
 }
@@ -75,7 +78,13 @@ type WorkerEngine = Arc<Engine<WorkerRole>>;
 impl WorkerRole {
     fn new(options: WorkerOptions) -> Self {
         let slots = JobSlots::new(options.max_jobs).into();
-        Self { slots, fetches: Semaphore::new(options.max_jobs), is_daemon: true, options }
+        Self {
+            slots,
+            fetches: Semaphore::new(options.max_jobs),
+            place_doubts: PlaceDoubts::default(),
+            is_daemon: true,
+            options,
+        }
     }
 }
 
@@ -90,7 +99,8 @@ impl Node {
         engine.spawn(self.clone().follow_announcements(oracles.clone()));
         engine.spawn(follow_mailboxes(engine.clone()));
         let filters = vec![engine.requests_for(oracles)];
-        engine.follow_inboxes(self.transport.inboxes().to_vec(), filters, on_event).await;
+        let following = engine.follow_inboxes(self.transport.inboxes().to_vec(), filters, on_event);
+        tokio::join!(following, own_places::start_learning(&engine));
         Ok(service.holding(claim))
     }
 }
@@ -120,6 +130,15 @@ fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<()> {
     if inbound.message_type() != MessageType::Request {
         return engine.receive(inbound);
     }
+    let places = engine.node.own_places();
+    let outcome = on_request(engine, inbound);
+    if matches!(outcome, Err(Error::NotPossible(Ignored::Elsewhere))) {
+        own_places::hold_if_unplaced(engine, inbound, &places);
+    }
+    outcome
+}
+
+fn on_request(engine: &WorkerEngine, inbound: &Inbound) -> Result<()> {
     let state = quote(engine, inbound)?;
     let delay = job_slots::delay_before_quoting(state.machine.request(), engine.node.now());
     if delay.is_zero() {
@@ -147,6 +166,7 @@ fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<RoleState<Worker>> 
         unsound_locks: node.unsound_locks()?,
         has_prover: options.prover.is_some(),
         mailboxes: node.known_oracles.watch_endpoints().borrow().clone().into_iter().collect(),
+        places: node.own_places(),
         ..options.policy.clone()
     };
     let state = node.with_env(|env| Worker::open(request, &policy, env))?;
@@ -225,6 +245,9 @@ impl Role for WorkerRole {
         let is_a_page = worker.request().terms.tlsn_requirements.is_some();
         if is_a_page && engine.role.slots.lock().follow(worker.id(), &worker.status()) {
             engine.backlog.wake();
+        }
+        if matches!(worker.status(), WorkerStatus::Unpaid { reason } if reason.is_about_the_place()) {
+            engine.role.place_doubts.ask_soon();
         }
     }
 }

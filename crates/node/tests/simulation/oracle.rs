@@ -66,6 +66,7 @@ impl Role for Oracle {
             blossom_servers: Vec::new(),
             notary_key: NotarySigner::new(&[70 + who as u8; 32]).unwrap().key(),
             factors: vec![Factor::Tlsn, Factor::Fetch],
+            places: Default::default(),
             has_room: true,
             unsound_locks: Vec::new(),
         };

@@ -59,6 +59,8 @@ pub enum Ignored {
     OtherBounty,
     #[error("it has no place at this stage")]
     Untimely,
+    #[error("it is for a Worker in another place")]
+    Elsewhere,
     #[error("{0}")]
     Unwanted(&'static str),
 }

@@ -411,6 +411,7 @@ impl Sealed {
                     time: Some(time),
                     conditions: web.conditions,
                     statuses: web.fetch.status,
+                    from: web.from,
                     ..WebClaim::default()
                 })
             }

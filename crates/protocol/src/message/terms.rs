@@ -3,7 +3,7 @@
 use cashu::{Amount, MintUrl};
 use earnest_evidence::tlsn::NotaryKey;
 use earnest_evidence::{
-    Area, BadTarget, Condition, Coordinates, Format, Headers, Method, Radius, Redirects, Statuses, Target,
+    Area, BadTarget, Condition, Coordinates, Format, Headers, Method, Radius, Redirects, Statuses, Target, WantedPlaces,
 };
 use itertools::Itertools;
 use nostr::{PublicKey, Timestamp};
@@ -90,6 +90,9 @@ pub struct WebRequirements {
     /// The selection has secret headers for the witness notary, and the Worker does not see the answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub login: bool,
+    /// Where the Worker's address has to be. A private page shows it too, since Workers quote by it.
+    #[serde(default, skip_serializing_if = "WantedPlaces::is_anywhere")]
+    pub from: WantedPlaces,
     /// Left at its default for a private page, whose own comes with the selection.
     #[serde(flatten)]
     pub fetch: FetchTerms,
@@ -250,6 +253,11 @@ impl Terms {
         self.tlsn_requirements.as_ref().is_some_and(|web| web.login)
     }
 
+    /// Where the Worker has to be, which is anywhere unless a page's terms say otherwise.
+    pub fn wanted_places(&self) -> WantedPlaces {
+        self.tlsn_requirements.as_ref().map(|web| web.from.clone()).unwrap_or_default()
+    }
+
     pub fn uses_witness_notary(&self) -> bool {
         self.tlsn_requirements.as_ref().is_some_and(|web| web.notary_keys.is_none())
     }
@@ -333,6 +341,7 @@ impl Terms {
         if web.format() == Format::Tlsnotary {
             ensure!(!web.fetch.follow_redirects, "follows redirects, which TLSNotary's format cannot hold");
             ensure!(!web.login, "has a login, which TLSNotary's format cannot leave out");
+            ensure!(web.from.is_anywhere(), "names places, which TLSNotary's format cannot hold");
         } else {
             ensure!(web.notary_keys.is_none(), "names outside notaries, which write only TLSNotary's format");
         }

@@ -1,5 +1,6 @@
 //! Which requests an Oracle takes, and for what fee.
 
+use earnest_evidence::PlaceCoverage;
 use earnest_evidence::tlsn::NotaryKey;
 use url::Url;
 
@@ -21,6 +22,8 @@ pub struct Policy {
     pub notary_key: NotaryKey,
     /// The factors that it can really judge.
     pub factors: Vec<Factor>,
+    /// What it can tell of a Worker's address.
+    pub places: PlaceCoverage,
     /// Whether it has room for the blobs of another result.
     pub has_room: bool,
 }
@@ -41,6 +44,7 @@ impl Policy {
             Some(Factor::AiCheck) => return Err(Reason::NoAiCheck),
             Some(_) => return Err(Reason::KindOfRequest),
         }
+        ensure!(terms.wanted_places().can_be_checked_with(self.places), Reason::NoPlaces);
         ensure!(self.has_room, Reason::NoRoom);
         ensure!(self.mints.contains(&terms.mint), Reason::UntrustedMint);
         let lock = (terms.mint.clone(), terms.escrow_type.lock_kind());

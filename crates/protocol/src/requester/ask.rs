@@ -1,7 +1,7 @@
 //! What someone wants, and the terms that this makes.
 
 use earnest_evidence::tlsn::NotaryKey;
-use earnest_evidence::{Area, Condition, Credentials, Format, Method, Redirects, Statuses, Target};
+use earnest_evidence::{Area, Condition, Credentials, Format, Method, Redirects, Statuses, Target, WantedPlaces};
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::rngs::StdRng;
 use url::Url;
@@ -61,6 +61,8 @@ pub struct Page {
     pub target: Target,
     pub conditions: Vec<Condition>,
     pub statuses: Statuses,
+    /// Where the Worker's address has to be.
+    pub from: WantedPlaces,
     /// What the witness notary writes. Outside notaries write TLSNotary's format, whatever this says.
     pub format: Format,
     /// The request names only the domain, and the selected Worker and the Oracle get the rest.
@@ -99,6 +101,8 @@ pub enum BadAsk {
     LoginWithAPost,
     #[error("headers for the notary go with neither an outside notary nor the tlsnotary format")]
     LoginInTlsnotary,
+    #[error("`from` goes with neither an outside notary nor the tlsnotary format, whose proofs cannot hold a place")]
+    PlaceInTlsnotary,
     #[error("the body, the headers and the conditions of a private page may take {MAX_PRIVATE_TERMS} bytes at most")]
     PrivateTermsTooLarge,
     #[error("an Oracle's or a Worker's key is not a point of the curve")]
@@ -113,6 +117,7 @@ impl Page {
             target,
             conditions,
             statuses: Statuses::default(),
+            from: WantedPlaces::default(),
             format: Format::default(),
             is_private: false,
             notary_keys: Vec::new(),
@@ -160,6 +165,7 @@ impl Page {
             web.fetch = self.fetch_terms();
         }
         web.format = Some(self.proof_format()).filter(|format| *format != Format::Tlsnotary);
+        web.from = self.from.clone();
         web.login = !self.notary_headers.is_empty();
         web.notary_keys = Some(self.notary_keys.clone()).filter(|keys| !keys.is_empty());
         web
@@ -203,6 +209,9 @@ impl Ask {
             ensure!(self.visibility == Visibility::RequesterOnly, BadAsk::LoginInPublic);
             ensure!(page.target.method() == Method::Get, BadAsk::LoginWithAPost);
             ensure!(page.proof_format() == Format::Cose, BadAsk::LoginInTlsnotary);
+        }
+        if let Some(page) = self.page().filter(|page| !page.from.is_anywhere()) {
+            ensure!(page.proof_format() == Format::Cose, BadAsk::PlaceInTlsnotary);
         }
         ensure!(self.invited.iter().chain(&self.oracles).all(|key| key.xonly().is_ok()), BadAsk::NotAKey);
         if let Some(private) = self.page().and_then(Page::private_terms) {

@@ -115,8 +115,7 @@ impl Worker {
         let amount = policy.price_for(&request.terms)?;
         RoleState::begin(env, |Step { env, outbox }| {
             let lock_secrets: Vec<_> = (0..request.terms.worker_keys()).map(|_| KeySecret::random(env.rng)).collect();
-            let oracles: Vec<_> =
-                request.terms.oracle_ids.iter().filter(|oracle| policy.oracles.contains(oracle)).copied().collect();
+            let oracles = policy.oracles_for(&request.terms);
             let lock_keys = lock_secrets.iter().map(KeySecret::lock_key).collect();
             let only = (oracles != request.terms.oracle_ids).then(|| oracles.clone());
             let allows_post = policy.allow_post && request.terms.has_private_terms();

@@ -1,6 +1,8 @@
 //! Which requests a Worker quotes for. It fetches for strangers from its operator's address, so the defaults are narrow.
 
-use earnest_evidence::Method;
+use std::collections::BTreeMap;
+
+use earnest_evidence::{Method, Place};
 use nostr::PublicKey;
 
 use crate::message::{Terms, WorkKind};
@@ -14,6 +16,8 @@ pub struct Policy {
     pub unsound_locks: Vec<(MintUrl, LockKind)>,
     /// The Oracles whose mailboxes it reads, each with its URL.
     pub mailboxes: Vec<(PublicKey, url::Url)>,
+    /// Where each Oracle has said that the Worker is.
+    pub places: BTreeMap<PublicKey, Place>,
     /// A lower bid gets no quote.
     pub least_price: Amount,
     /// Asked whenever the bid covers it. `None` asks for the whole bid.
@@ -42,8 +46,17 @@ impl Policy {
     /// What to quote for a request, or why it is not wanted.
     pub fn price_for(&self, terms: &Terms) -> Result<Amount> {
         self.check(terms).map_err(Ignored::Unwanted)?;
+        ensure!(self.oracles_for(terms).len() >= terms.quorum.min_approvals, Ignored::Elsewhere);
         let Some(price) = self.price else { return Ok(terms.bid()) };
         Ok(price.max(self.least_price).max(Amount::ONE).min(terms.bid()))
+    }
+
+    /// The request's Oracles that the Worker would work for: those that it trusts, and that put it in a wanted place.
+    pub fn oracles_for(&self, terms: &Terms) -> Vec<PublicKey> {
+        let wanted = terms.wanted_places();
+        let suits =
+            |oracle: &PublicKey| self.oracles.contains(oracle) && wanted.admits(self.places.get(oracle).copied());
+        terms.oracle_ids.iter().copied().filter(suits).collect()
     }
 
     fn check(&self, terms: &Terms) -> Result<(), &'static str> {

@@ -156,6 +156,7 @@ pub fn oracle_policy() -> oracle::Policy {
     oracle::Policy {
         blossom_servers: Vec::new(),
         factors: vec![Factor::Tlsn, Factor::Fetch],
+        places: Default::default(),
         has_room: true,
         mints: vec![mint_url()],
         unsound_locks: Vec::new(),
