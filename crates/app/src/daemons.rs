@@ -70,19 +70,24 @@ impl Daemon<WorkerStatus> {
 impl Home {
     /// Earns sats by proving pages for others, and carries on with whatever an earlier run left open. If the
     /// policy names no Oracle, it takes those that the home trusts at this moment.
-    pub async fn work(&self, mut options: WorkerOptions) -> Result<Daemon<WorkerStatus>> {
-        options.policy.oracles = self.usual_oracles(&options.policy.oracles)?;
-        if options.policy.oracles.is_empty() {
-            return Err(none_is_trusted());
-        }
-        let node = self.node_with_relays()?.clone().logging_in_as_itself();
-        Ok(Daemon { service: node.start_worker(options).await?, node })
+    pub async fn work(&self, options: WorkerOptions) -> Result<Daemon<WorkerStatus>> {
+        self.start_worker(None, options).await
     }
 
     /// Like [`Self::work`], but dials sites and Oracles from this address of the machine.
     pub async fn work_from(&self, address: IpAddr, options: WorkerOptions) -> Result<Daemon<WorkerStatus>> {
-        let node = self.node_with_relays()?.clone().logging_in_as_itself();
-        let node = node.binding(address).map_err(|error| Error::usage(format!("--bind cannot be obeyed: {error}")))?;
+        self.start_worker(Some(address), options).await
+    }
+
+    async fn start_worker(&self, address: Option<IpAddr>, mut options: WorkerOptions) -> Result<Daemon<WorkerStatus>> {
+        options.policy.oracles = self.usual_oracles(&options.policy.oracles)?;
+        if options.policy.oracles.is_empty() {
+            return Err(none_is_trusted());
+        }
+        let mut node = self.node_with_relays()?.clone().logging_in_as_itself();
+        if let Some(address) = address {
+            node = node.binding(address).map_err(|error| Error::usage(format!("--bind cannot be obeyed: {error}")))?;
+        }
         Ok(Daemon { service: node.start_worker(options).await?, node })
     }
 

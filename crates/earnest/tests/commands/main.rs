@@ -24,6 +24,7 @@ mod mints;
 mod operating;
 mod people;
 mod photos;
+mod places;
 mod proof_reports;
 mod proofs;
 mod proxies;

@@ -1,5 +1,6 @@
 //! The site's HTTP/1.1. Answers are written byte by byte, since a library would mend the faults that tests ask for.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +15,8 @@ const CHUNK_SIZE: usize = 10_000;
 /// A request that a [`Site`](super::Site) received.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SiteRequest {
+    /// The address that it came from.
+    pub client: IpAddr,
     pub method: String,
     /// Made of the `Host` header and the path. Its scheme is `http` if the request came without TLS.
     pub url: Url,
@@ -34,19 +37,19 @@ impl SiteRequest {
         self.header("cookie").unwrap_or_default().split(';').any(|sent| sent.trim() == cookie)
     }
 
-    pub(super) async fn read(stream: &mut (impl AsyncRead + Unpin), scheme: &str) -> Result<Self> {
+    pub(super) async fn read(stream: &mut (impl AsyncRead + Unpin), scheme: &str, client: IpAddr) -> Result<Self> {
         let mut received = Vec::with_capacity(4096);
         loop {
             ensure!(stream.read_buf(&mut received).await? > 0, "the client left before its request was whole");
             ensure!(received.len() <= MAX_REQUEST, "the request is too large");
-            if let Some(request) = Self::parse(&received, scheme)? {
+            if let Some(request) = Self::parse(&received, scheme, client)? {
                 return Ok(request);
             }
         }
     }
 
     /// Gives `None` while the request is not yet whole.
-    fn parse(received: &[u8], scheme: &str) -> Result<Option<Self>> {
+    fn parse(received: &[u8], scheme: &str, client: IpAddr) -> Result<Option<Self>> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut head = httparse::Request::new(&mut headers);
         let httparse::Status::Complete(head_size) = head.parse(received)? else {
@@ -56,6 +59,7 @@ impl SiteRequest {
         let host = str::from_utf8(host.context("the request has no Host")?.value)?;
         let as_text = |header: &httparse::Header| (header.name.into(), String::from_utf8_lossy(header.value).into());
         let request = Self {
+            client,
             method: head.method.unwrap_or_default().into(),
             url: format!("{scheme}://{host}{}", head.path.unwrap_or_default()).parse()?,
             headers: head.headers.iter().map(as_text).collect(),

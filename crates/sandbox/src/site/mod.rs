@@ -4,6 +4,7 @@ mod message;
 mod pages;
 mod tls;
 
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -45,6 +46,7 @@ const TLS_HANDSHAKE: u8 = 22;
 /// | Path | Answer |
 /// |---|---|
 /// | `/price` | [`Site::PRICE`] |
+/// | `/local-price` | `1980 JPY` to a client at [`IN_JAPAN`](crate::places::IN_JAPAN), else `12.50 EUR` |
 /// | `/order` | An order whose `status` is `unpaid` |
 /// | `/shop` | HTML that differs at each visit by its `#clock`. Its `h1` is [`Site::HEADLINE`], `.price` is `12.50 €`, `a.buy` leads to `/cart?item=7&n=1`, and its JSON-LD has `offers.price` `12.50` |
 /// | `/language` | `Grüner Tee` if `Accept-Language` begins with `de`, else `Green tea` |
@@ -191,10 +193,11 @@ fn under_localhost(site: &Url, labels: &str, path: &str) -> Url {
 async fn connection(mut client: TcpStream, shared: Arc<Shared>) -> Result<()> {
     locked(&shared.log).connections += 1;
     client.set_nodelay(true)?;
+    let address = client.peer_addr()?.ip();
     let mut first_byte = [0];
     client.peek(&mut first_byte).await?;
     if first_byte != [TLS_HANDSHAKE] {
-        return answer(client, "http", shared).await;
+        return answer(client, "http", address, shared).await;
     }
 
     let mut acceptor = LazyConfigAcceptor::new(Acceptor::default(), &mut client);
@@ -212,12 +215,17 @@ async fn connection(mut client: TcpStream, shared: Arc<Shared>) -> Result<()> {
     let version = session.protocol_version().context("the handshake has no version")?;
     let group = session.negotiated_key_exchange_group().context("the handshake has no group")?.name();
     locked(&shared.log).handshakes.push(SiteHandshake { server_name, version, group });
-    answer(stream, "https", shared).await
+    answer(stream, "https", address, shared).await
 }
 
 /// Answers the one request that a connection may carry.
-async fn answer(mut stream: impl AsyncRead + AsyncWrite + Unpin, scheme: &str, shared: Arc<Shared>) -> Result<()> {
-    let request = SiteRequest::read(&mut stream, scheme).await?;
+async fn answer(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    scheme: &str,
+    client: IpAddr,
+    shared: Arc<Shared>,
+) -> Result<()> {
+    let request = SiteRequest::read(&mut stream, scheme, client).await?;
     locked(&shared.log).requests.push(request.clone());
     // Packing a bomb takes a second, for which the test's other servers should not stand still.
     let answer = if request.url.path().starts_with("/bomb/") {

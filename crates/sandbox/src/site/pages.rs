@@ -12,6 +12,7 @@ use url::Url;
 
 use super::message::{Answer, Closing, SiteRequest};
 use super::{Site, under_localhost};
+use crate::places::IN_JAPAN;
 use crate::server::locked;
 
 const MAX_LARGE: usize = 64 << 20;
@@ -41,6 +42,7 @@ impl Pages {
             request.header("authorization") == Some(Site::AUTHORIZATION) || request.has_cookie(Site::COOKIE);
         Ok(match path[..] {
             ["price"] | ["hops", "0"] => Answer::ok(JSON, Site::PRICE),
+            ["local-price"] => Answer::text(if request.client == IN_JAPAN { "1980 JPY" } else { "12.50 EUR" }),
             ["order"] => Answer::ok(JSON, r#"{"order":1042,"status":"unpaid"}"#),
             ["shop"] => self.shop(),
             ["language"] => in_language(request.header("accept-language").unwrap_or_default()),
