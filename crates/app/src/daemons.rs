@@ -19,6 +19,7 @@ const LAST_SWAP_TIME: Duration = Duration::from_secs(5);
 pub struct Daemon<Status> {
     node: Node,
     service: Service<Status>,
+    is_a_listed_worker: bool,
 }
 
 /// How a running Oracle is reached, and what it judges.
@@ -50,9 +51,15 @@ impl<Status> Daemon<Status> {
         self.service.next().await
     }
 
-    /// Stops the role, and swaps the fees that wait for others, which would be refundable by its next start.
+    /// Stops the role, withdraws a Worker's listing, and swaps the fees that wait for others, which would be refundable
+    /// by its next start.
     pub async fn stop(self) -> Result<()> {
         drop(self.service);
+        if self.is_a_listed_worker
+            && let Err(error) = self.node.withdraw_listing().await
+        {
+            tracing::warn!("the listing is left to expire: {error}");
+        }
         if let Ok(swapped) = tokio::time::timeout(LAST_SWAP_TIME, self.node.wallet().recover()).await {
             swapped?;
         }
@@ -88,7 +95,7 @@ impl Home {
         if let Some(address) = address {
             node = node.binding(address).map_err(|error| Error::usage(format!("--bind cannot be obeyed: {error}")))?;
         }
-        Ok(Daemon { service: node.start_worker(options).await?, node })
+        Ok(Daemon { is_a_listed_worker: options.is_listed, service: node.start_worker(options).await?, node })
     }
 
     /// Witnesses and judges other people's bounties, and carries on with whatever an earlier run left open. If
@@ -123,6 +130,6 @@ impl Home {
             places_problem: oracle.places.err().map(|why| why.to_string()),
             places_credit,
         };
-        Ok((Daemon { node, service: oracle.service }, details))
+        Ok((Daemon { node, service: oracle.service, is_a_listed_worker: false }, details))
     }
 }

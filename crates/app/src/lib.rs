@@ -45,6 +45,7 @@ mod trusted_oracles;
 mod upkeep;
 mod wallet;
 mod work_log;
+mod workers;
 
 pub use earnest_directory as directory;
 pub use earnest_evidence::tlsn::NotaryKey;
@@ -54,12 +55,12 @@ pub use earnest_evidence::{
 };
 pub use earnest_net::printable;
 pub use earnest_node::places::{IpNet, PlaceDatabase};
-pub use earnest_node::{Background, MAX_FILES_BYTES, Membership, OracleOptions, Program, WorkerOptions};
+pub use earnest_node::{Background, MAX_FILES_BYTES, Membership, OracleOptions, Program, SiteLimit, WorkerOptions};
 pub use earnest_protocol::frost::CeremonyStatus;
 pub use earnest_protocol::message::{EscrowType, Factor, MAX_ATTACHMENTS, MAX_BLOB, Visibility, WorkKind};
 pub use earnest_protocol::requester::{BountyState, Page};
 pub use earnest_protocol::worker::Policy as WorkerPolicy;
-pub use earnest_protocol::{BountyId, Reason, Role, Stage};
+pub use earnest_protocol::{BountyId, Count, Reason, Repute, Role, Stage};
 pub use earnest_wallet::{
     Amount, Balance, CurrencyUnit, DeferredReason, Kind as OperationKind, MAX_TEXT, MintUrl, OperationId,
     RestoreProgress, State as OperationState,
@@ -84,3 +85,4 @@ pub use self::trusted_oracles::{MAX_LISTED_ORACLES, TrustedOracles};
 pub use self::upkeep::*;
 pub use self::wallet::*;
 pub use self::work_log::*;
+pub use self::workers::*;

@@ -14,7 +14,7 @@ use crate::settings::MAX_SETTINGS_FILE;
 use crate::{Error, ErrorCode, Home, Result, input};
 
 /// The most Oracles that one request can list, unless they are a FROST group.
-pub const MAX_LISTED_ORACLES: usize = 5;
+pub const MAX_LISTED_ORACLES: usize = earnest_protocol::message::MAX_ORACLES;
 
 const FILE: &str = "trusted-oracles.txt";
 

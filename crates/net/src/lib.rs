@@ -27,7 +27,7 @@ mod text;
 pub use error::{Fault, NetError};
 pub use http::{Limits, Request, Response};
 pub use net::{BadLocalAddress, BadRoots, Net, WebSocket, tls_provider};
-pub use policy::{Address, Forbidden, Network, Source, is_onion};
+pub use policy::{Address, Forbidden, Network, Source, is_localhost, is_onion};
 pub use pool::Repeat;
 pub use progress::{Progress, Stalled};
 pub use proxy::{BadProxy, BadProxyVariable, Proxies, Proxy};

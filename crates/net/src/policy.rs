@@ -123,7 +123,7 @@ fn is_local_name(name: &str) -> bool {
 }
 
 /// Whether a name is `localhost` or under it, and so stands for this machine without a look-up (RFC 6761).
-pub(crate) fn is_localhost(name: &str) -> bool {
+pub fn is_localhost(name: &str) -> bool {
     name == "localhost" || name.ends_with(".localhost")
 }
 

@@ -48,3 +48,30 @@ INSERT OR IGNORE INTO work_log
         reason,
         CAST(coalesce(paid, 0) AS INTEGER)
     FROM pages WHERE stage IS NOT 'unfunded' ORDER BY number;
+
+-- What each bounty has shown of a Worker, so that it counts once however often the state is stored.
+CREATE TABLE marks (
+    role TEXT NOT NULL,
+    query TEXT NOT NULL,
+    worker TEXT NOT NULL,
+    conduct TEXT NOT NULL,
+    PRIMARY KEY (role, query, worker)
+) STRICT, WITHOUT ROWID;
+
+-- The totals of those marks, which stay when their bounties are deleted.
+CREATE TABLE records (
+    role TEXT NOT NULL,
+    worker TEXT NOT NULL,
+    delivered INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    last TEXT NOT NULL,
+    last_at INTEGER NOT NULL,
+    -- `counters.changes` when it was last stored.
+    change INTEGER NOT NULL,
+    PRIMARY KEY (role, worker)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX records_by_change ON records (role, change);
+CREATE INDEX records_by_deliveries ON records (role, delivered);
+
+-- The date of the last addressable event of each kind, so that the next is dated later.
+CREATE TABLE published (kind INTEGER PRIMARY KEY, dated INTEGER NOT NULL) STRICT;

@@ -19,6 +19,7 @@
 //! # }
 //! ```
 
+mod addressable;
 mod background;
 mod binding;
 pub mod blob_server;
@@ -58,6 +59,6 @@ pub use store::{Change, Charge, IdempotentCall, Store, TimelineRow, UnreadableSt
 pub use store::{ConnectionRow, WorkDayRow, WorkLogRow};
 pub use versions::{Version, Versions};
 pub use witness::{Exchange, cause_of, dry_run};
-pub use worker::{Assignment, WorkerOptions};
+pub use worker::{Assignment, BadSiteLimit, SiteLimit, WorkerOptions};
 
 type Result<T, E = Error> = std::result::Result<T, E>;

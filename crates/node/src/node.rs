@@ -11,7 +11,7 @@ use earnest_net::{Address, Limits, Net, Request, Response, auth};
 use earnest_protocol::escrow::MintReport;
 use earnest_protocol::frost::Keyring;
 use earnest_protocol::message::MAX_EVENT;
-use earnest_protocol::{BountyId, Env, LockKind, MintUrl, Records, Timing, TokenText};
+use earnest_protocol::{BountyId, Env, LockKind, MintUrl, Timing, TokenText};
 use earnest_store::FileLock;
 use earnest_wallet::{Inspection, Profile, Token, Wallet};
 use nostr::{Keys, PublicKey, Timestamp};
@@ -21,6 +21,7 @@ use url::Url;
 
 use crate::evidence::Examiner;
 use crate::known_oracles::KnownOracles;
+use crate::records::KnownRecords;
 use crate::store::{self, Store};
 use crate::{Error, Result};
 
@@ -61,7 +62,7 @@ pub struct Node {
     pub(crate) store: Arc<Store>,
     pub(crate) identity: Keys,
     pub(crate) keyring: Arc<Mutex<Arc<Keyring>>>,
-    pub(crate) records: Arc<Mutex<Arc<Records>>>,
+    pub(crate) records: Arc<KnownRecords>,
     pub(crate) transport: Arc<dyn Transport>,
     pub(crate) pacer: Arc<Pacer>,
     pub(crate) known_oracles: Arc<KnownOracles>,
@@ -140,7 +141,7 @@ impl Node {
 
     pub(crate) fn with_env<T>(&self, step: impl FnOnce(&mut Env) -> T) -> T {
         let keyring = &self.keyring.lock().clone();
-        let records = &self.records.lock().clone();
+        let records = &self.records.snapshot();
         let rng = &mut StdRng::from_entropy();
         step(&mut Env {
             now: self.now(),

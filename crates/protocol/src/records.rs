@@ -44,7 +44,9 @@ pub struct OwnRecord {
 }
 
 /// How far a Worker can be relied on, best first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, schemars::JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Repute {
     /// It has a good record with this home.
     Proven,

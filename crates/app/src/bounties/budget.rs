@@ -36,7 +36,8 @@ impl Allowance {
     /// Parses a bounty, and refuses one that rests on the word of anyone whom the user has not named.
     fn admit(&self, fields: &BountyFields) -> Result<NewBounty> {
         if self.oracles.is_empty() {
-            let why = "this server was started without --oracle, so it can use no Oracle. Only the user can name one";
+            let why = "no Oracle is trusted, and this server was started without --oracle. Only the user can name one, \
+                with `earnest oracles trust`";
             return Err(Error::new(ErrorCode::OracleNotAllowed, why));
         }
         self.check(fields)?;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use earnest_app::{
-    Daemon, Error, ErrorCode, Home, IpNet, Narrate, OracleDetails, OracleOptions, Probing, Program, WorkerOptions,
-    WorkerPolicy,
+    Daemon, Error, ErrorCode, Home, IpNet, Narrate, OracleDetails, OracleOptions, Probing, Program, SiteLimit,
+    WorkerOptions, WorkerPolicy,
 };
 use itertools::Itertools;
 use serde::Serialize;
@@ -34,6 +34,15 @@ pub struct WorkArguments {
     /// The most pages to fetch at once
     #[arg(long, value_name = "COUNT", default_value_t = WorkerOptions::DEFAULT_MAX_JOBS as u16, value_parser = clap::value_parser!(u16).range(1..))]
     max_jobs: u16,
+    /// The most connections to one public site, with its subdomains, as in 500/1h
+    #[arg(long, value_name = "COUNT/TIME", default_value_t = SiteLimit::DEFAULT)]
+    site_limit: SiteLimit,
+    /// Fetch any site as often as you are hired to
+    #[arg(long, conflicts_with = "site_limit")]
+    no_site_limit: bool,
+    /// Show anyone in `earnest workers` that you are online, with your place, price, Oracles and mints
+    #[arg(long)]
+    listed: bool,
     /// Fetch only from this domain and those under it; repeat for several
     #[arg(long, value_name = "DOMAIN", value_delimiter = ',', value_parser = domain)]
     allow_domain: Vec<String>,
@@ -95,7 +104,7 @@ pub struct OracleArguments {
     /// What its announcement says of it
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
-    /// Do not announce it on the relays
+    /// Do not announce it on the relays, nor publish its counts for Workers
     #[arg(long, conflicts_with_all = ["name", "description"])]
     unlisted: bool,
     /// The most commitments that may wait for a selection
@@ -160,6 +169,8 @@ impl WorkArguments {
             max_jobs: self.max_jobs.into(),
             allow_private_targets: self.allow_private_targets,
             prover: self.prover,
+            site_limit: if self.no_site_limit { None } else { Some(self.site_limit) },
+            is_listed: self.listed,
         };
         let worker = match self.bind {
             Some(address) => home.work_from(address, options).await?,

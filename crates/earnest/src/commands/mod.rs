@@ -21,6 +21,7 @@ mod serve;
 mod spend;
 mod wallet;
 mod work_log;
+mod workers;
 
 use clap::CommandFactory;
 use earnest_app::Home;
@@ -47,6 +48,8 @@ pub enum Command {
     Ask(Box<ask::Arguments>),
     /// Earn sats by fetching pages for others
     Work(daemons::WorkArguments),
+    /// List the Workers that say that they are online, with place, price and record
+    Workers(workers::Arguments),
     /// List the photo jobs and tasks that are open
     Jobs(jobs::Jobs),
     /// Offer to do one of those, and wait until you are hired
@@ -92,6 +95,7 @@ impl Command {
             Self::Wallet(command) => command.run(home, output).await,
             Self::Ask(arguments) => arguments.run(home, output).await,
             Self::Work(arguments) => arguments.run(home, output).await,
+            Self::Workers(arguments) => arguments.run(home, output).await,
             Self::Oracle(arguments) => arguments.run(home, output).await,
             Self::Oracles { change: None } => oracles::list(home, output).await,
             Self::Oracles { change: Some(change) } => change.run(home, output).await,

@@ -108,6 +108,16 @@ impl Tools {
         Ok(CallToolResult::structured(replies::with_untrusted(own, found)))
     }
 
+    /// The Workers that say that they are online for the user's Oracles, with place, price and record, best first. A place
+    /// here is the Worker's own word: only the one in a bounty's proof is checked. Unlisted Workers may quote too.
+    #[tool(annotations(read_only_hint = true))]
+    async fn find_workers(&self) -> Reply {
+        let mut online = self.home.workers(&self.allowance.oracles, false).await?;
+        let own = json!({ "count": online.workers.len() });
+        online.workers.truncate(MOST_LISTED);
+        Ok(CallToolResult::structured(replies::with_untrusted(own, json!(online))))
+    }
+
     /// What the wallet holds at each mint, and what is left of the budget for bounties.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn balance(&self) -> Reply {

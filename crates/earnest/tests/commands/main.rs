@@ -38,6 +38,7 @@ mod usage;
 mod wallet;
 mod web_servers;
 mod work_log;
+mod workers;
 
 #[test]
 fn invariant_18_the_bounties_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {
@@ -45,6 +46,7 @@ fn invariant_18_the_bounties_pass_unchanged_over_mailboxes() -> anyhow::Result<(
         "bounties::",
         "people::",
         "quorums::",
+        "workers::",
         "api::a_bounty",
         "operating::a_backup",
     ])

@@ -321,3 +321,12 @@ async fn a_place_that_cannot_be_had_is_refused_before_anything_is_posted() -> Re
     assert!(sandbox.relays.iter().all(|relay| relay.seen().is_empty()));
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_listed_worker_is_shown_in_the_place_that_its_oracle_has_told_it() -> Result<()> {
+    let world = World::with_places(&[]).await?;
+    let _workers = [world.worker(IN_JAPAN, &["--listed"]).await?, world.worker(IN_GERMANY, &[]).await?];
+    let online = world.requester.until(&["workers"], |_, found| found["workers"][0]["place"].is_object()).await?;
+    assert_eq!(json!([online["workers"][0]["place"]["country"], online["workers"][1]]), json!(["JP", null]));
+    Ok(())
+}

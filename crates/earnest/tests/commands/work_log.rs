@@ -17,8 +17,12 @@ fn column(rows: &Value, name: &str) -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_operator_sees_each_page_with_its_pay_and_its_outcome() -> Result<()> {
-    let market = Market::on_the_sandbox(&[]).await?;
+    let mut market = Market::on_the_sandbox(&[]).await?;
+    market.worker.signal("INT").await?;
     let [requester, worker, _] = &market.homes;
+    // The site is on loopback, and so exempt.
+    let mut working = worker.start(&["work", "--oracle", &market.oracle_key, "--site-limit", "1/1h"])?;
+    working.until("ready").await?;
     assert!(worker.run(&["work", "log"]).await?.stdout.contains("No page"));
     let paid = market.page("/price?a=1,2;=3");
     let unpaid = market.page("/order");
@@ -30,6 +34,7 @@ async fn the_operator_sees_each_page_with_its_pay_and_its_outcome() -> Result<()
     assert_eq!(column(&log["jobs"], "url"), json!([unpaid, paid]));
     assert_eq!(column(&log["jobs"], "reason"), json!(["condition_unmet", null]));
     assert_eq!(json!([column(&log["jobs"], "price"), column(&log["jobs"], "paid")]), json!([[100, 100], [0, 100]]));
+    assert_eq!(column(&log["jobs"][0]["connections"], "host"), json!(["localhost"]));
     assert_eq!(log["total"], json!({ "jobs": 2, "paid_jobs": 1, "paid": 100 }));
 
     let api = Api::start(worker, &["--no-probe"]).await?;

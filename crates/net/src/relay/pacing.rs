@@ -19,6 +19,8 @@ use crate::{Fault, NetError};
 const WINDOW: Duration = Duration::from_secs(61);
 /// What the strictest public relays take in a minute. A process may see fewer accepted, if others share its address.
 const LEAST_ALLOWANCE: usize = 8;
+/// How many of those an event that nobody waits for leaves free.
+const KEPT_FREE: usize = 3;
 
 /// The order in which events that wait for a relay are sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,6 +114,16 @@ impl Pacer {
             return Err(NotPublished::RateLimited);
         }
         self.send(transport, relay, event).await
+    }
+
+    /// Whether an event that nobody waits for is unlikely to take the place of one that matters: we have sent the relay
+    /// little, or it has taken more than a strict one would without ever refusing.
+    pub fn has_room_to_spare(&self, relay: &Url) -> bool {
+        self.with(relay, |pace| {
+            let is_quiet = pace.accepted.len() + KEPT_FREE < LEAST_ALLOWANCE;
+            let is_generous = pace.accepted.len() > LEAST_ALLOWANCE && pace.allowance == 0;
+            !pace.is_limited() && (is_quiet || is_generous)
+        })
     }
 
     /// Sends the event now or, if the relay limits us, in its turn.

@@ -68,3 +68,18 @@ async fn after_one_refusal_nothing_is_sent_into_the_limit_and_money_goes_first()
         assert_eq!([offered[9].1, offered[24].1].map(|time| time - began), [61, 122].map(Duration::from_secs));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_relay_has_no_room_to_spare_while_it_may_be_near_its_limit() {
+    let relay = Strict { refusal: Fault::Status(429), offered: Mutex::default() };
+    let url: Url = "wss://relay.test".parse().unwrap();
+    let pacer = Pacer::default();
+    let mut room = Vec::new();
+    for _ in 0..9 {
+        pacer.publish(&relay, &url, &note("commitment")).await.ok();
+        room.push(pacer.has_room_to_spare(&url));
+    }
+    assert_eq!(room, [true, true, true, true, false, false, false, false, false]);
+    tokio::time::advance(Duration::from_secs(61)).await;
+    assert!(pacer.has_room_to_spare(&url));
+}

@@ -128,6 +128,7 @@ impl<R: Role> Engine<R> {
     async fn keep_time(self: Arc<Self>) {
         let mut changes = self.node.store.watch();
         loop {
+            R::on_tick(&self);
             if let Err(error) = self.driver.tick(&self) {
                 tracing::warn!("{error}");
                 tokio::time::sleep(retry_delay(0)).await;

@@ -73,6 +73,9 @@ pub trait Role: Sized + Send + Sync + 'static {
         async { Vec::new() }
     }
 
+    /// Is called several times a second, before the alarms that are due.
+    fn on_tick(_: &Engine<Self>) {}
+
     /// Hears of each state of a bounty that the engine drives, from the one in which it is first found.
     fn on_change(_: &Engine<Self>, _: &RoleState<Self::Machine>) {}
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_net::relay::{mailbox::MailboxPage, tags_are_light};
-use earnest_protocol::message::Announcement;
+use earnest_protocol::message::{Announcement, WorkerCounts, WorkerListing};
 use earnest_protocol::{Ignored, Inbound};
 use nostr::filter::MatchEventOptions;
 use nostr::{Event, Filter, PublicKey, Timestamp};
@@ -74,9 +74,8 @@ impl Mailbox {
     pub fn post(&self, event: Event, has_money_at_stake: impl FnOnce(&Inbound) -> bool) -> Result<(), Refused> {
         let is_reserved = match Inbound::new(event.clone()) {
             Ok(inbound) => has_money_at_stake(&inbound) && self.store.reserved_by(&inbound)? < RESERVED_PER_PARTY,
-            // An Oracle's announcement is the only event that is taken without a bounty.
             Err(Ignored::Foreign) => {
-                Announcement::read(event.clone())?;
+                check_addressable(event.clone(), (self.clock)())?;
                 false
             }
             Err(other) => return Err(other.into()),
@@ -136,6 +135,17 @@ impl Mailbox {
     /// The cursor after which only events that are yet to come follow.
     pub fn newest_cursor(&self) -> Result<u64, Error> {
         Ok(self.store.page(&[], 0, PageSize::SMALL)?.cursor.as_u64().unwrap_or(0))
+    }
+}
+
+/// Announcements, listings and counts are the only events that are taken without a bounty.
+fn check_addressable(event: Event, now: Timestamp) -> Result<(), Ignored> {
+    if event.kind == WorkerListing::KIND {
+        WorkerListing::read(event, now).map(drop)
+    } else if event.kind == WorkerCounts::KIND {
+        WorkerCounts::read(event, now).map(drop)
+    } else {
+        Announcement::read(event).map(drop)
     }
 }
 

@@ -7,7 +7,8 @@ use earnest_net::relay::mailbox::MailboxPage;
 use earnest_protocol::message::ANNOUNCEMENT_KIND;
 use earnest_protocol::{Inbound, MAX_LOCK, MAX_OPEN, RETAIN};
 use earnest_store::{Database, Durability, Sql, lock};
-use nostr::{Alphabet, Event, Filter, JsonUtil, SingleLetterTag, Timestamp};
+use itertools::Itertools;
+use nostr::{Alphabet, Event, Filter, JsonUtil, Kind, SingleLetterTag, Timestamp};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use serde_json::value::RawValue;
@@ -47,12 +48,18 @@ pub fn weight(event: &Event) -> u64 {
 fn keys_of(event: &Event) -> BTreeSet<String> {
     let Event { id, pubkey, kind, tags, .. } = event;
     let mut keys = BTreeSet::from([format!("id {id}"), format!("author {pubkey}"), format!("kind {kind}"), ANY.into()]);
-    if *kind == ANNOUNCEMENT_KIND {
-        keys.insert(format!("announcer {pubkey}"));
-    }
+    keys.extend(address_prefix(*kind).map(|prefix| format!("{prefix} {pubkey}")));
     keys.extend(tags.event_ids().take(1).map(|bounty| format!("e {bounty}")));
     keys.extend(tags.public_keys().map(|key| format!("p {key}")));
     keys
+}
+
+/// For a kind of which only each author's newest is kept, what comes before the author in that event's key.
+fn address_prefix(kind: Kind) -> Option<String> {
+    if kind == ANNOUNCEMENT_KIND {
+        return Some("announcer".into());
+    }
+    kind.is_addressable().then(|| format!("address {kind}"))
 }
 
 /// The index keys of a filter's narrowest part. Each event that matches the filter has one of them.
@@ -61,11 +68,12 @@ pub fn keys_for(filter: &Filter) -> Vec<String> {
         Some(values.filter(|values| !values.is_empty())?.iter().map(|value| format!("{name} {value}")).collect())
     }
     let tag = |letter| filter.generic_tags.get(&SingleLetterTag::lowercase(letter));
-    let wants_announcements = filter.kinds == Some([ANNOUNCEMENT_KIND].into());
+    let only_kind = filter.kinds.iter().flatten().exactly_one().ok();
+    let by_author = only_kind.and_then(|kind| address_prefix(*kind)).unwrap_or("author".into());
     named("id", filter.ids.as_ref())
         .or_else(|| named("e", tag(Alphabet::E)))
         .or_else(|| named("p", tag(Alphabet::P)))
-        .or_else(|| named(if wants_announcements { "announcer" } else { "author" }, filter.authors.as_ref()))
+        .or_else(|| named(&by_author, filter.authors.as_ref()))
         .or_else(|| named("kind", filter.kinds.as_ref()))
         .unwrap_or_else(|| vec![ANY.into()])
 }
@@ -104,7 +112,7 @@ impl MailboxStore {
         self.database.read(|db| Ok(db.one(sql, keys, |row| row.get(0))?.unwrap_or(0)))
     }
 
-    /// Stores an event and says whether it is new: not there already, nor an announcement older than the one here.
+    /// Stores an event and says whether it is new: not there already, nor an addressable one older than the one here.
     pub fn add(&self, event: &Event, is_reserved: bool, now: Timestamp) -> Result<bool, Error> {
         let mut committed = lock(&self.weights);
         let mut weights = *committed;
@@ -113,10 +121,10 @@ impl MailboxStore {
             if find(db, &format!("id {}", event.id))?.is_some() {
                 return Ok::<_, Error>(false);
             }
-            if event.kind == ANNOUNCEMENT_KIND
-                && let Some((earlier, announced_at)) = find(db, &format!("announcer {}", event.pubkey))?
+            if let Some(prefix) = address_prefix(event.kind)
+                && let Some((earlier, earlier_date)) = find(db, &format!("{prefix} {}", event.pubkey))?
             {
-                if announced_at > created_at {
+                if earlier_date > created_at {
                     return Ok(false);
                 }
                 remove(db, earlier, &mut weights)?;

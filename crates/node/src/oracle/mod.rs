@@ -2,6 +2,7 @@
 
 mod announce;
 mod blobs;
+mod counts;
 mod endpoint;
 mod judge;
 mod live_sessions;
@@ -59,7 +60,7 @@ pub struct OracleOptions {
     pub fee_ppm: u32,
     pub min_bid: Option<u64>,
     pub max_bid: Option<u64>,
-    /// Whether it announces itself, under this name and description.
+    /// Whether it announces itself, under this name and description, and publishes its counts for Workers.
     pub is_listed: bool,
     pub name: String,
     pub description: Option<String>,
@@ -184,6 +185,7 @@ impl Node {
         let (published, is_published) = tokio::sync::oneshot::channel::<()>();
         if engine.role.options.is_listed {
             engine.spawn(announce::keep_announcing(engine.clone(), announce::signed(&engine)?, published));
+            engine.spawn(counts::keep_publishing(node.clone(), relays.clone()));
         } else {
             drop(published);
         }

@@ -1,7 +1,7 @@
 //! A Requester's I/O: where its events go, and fetching the evidence. Locks, returns and refunds have files of their own.
 
 use earnest_protocol::message::{Factor, MessageType};
-use earnest_protocol::requester::{Outcome, Requester, Task};
+use earnest_protocol::requester::{Outcome, Requester, RequesterStatus, Task};
 use earnest_protocol::{Approval, Ignored, Inbound, Input, Machine, Party, RoleState};
 use futures_util::future::join_all;
 use nostr::{Event, PublicKey};
@@ -48,7 +48,16 @@ impl Role for RequesterRole {
         }
     }
 
+    fn on_tick(engine: &Engine<Self>) {
+        engine.node.records.read_own_now_and_then(&engine.node.store);
+    }
+
     fn on_change(engine: &Engine<Self>, state: &RoleState<Requester>) {
+        engine.node.records.read_own(&engine.node.store);
+        // Asked for while the request is on its way, so that the choice need not wait.
+        if matches!(state.machine.status(), RequesterStatus::Asking { .. }) {
+            engine.node.begin_learning_records(&state.machine.request().terms.oracle_ids);
+        }
         if let Some(selection) = state.machine.selection() {
             engine.node.known_oracles.learn_from_selection(selection, |_| true);
         }

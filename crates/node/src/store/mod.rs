@@ -4,6 +4,8 @@ mod blobs;
 mod findings;
 mod lists;
 mod migrations;
+mod published;
+mod records;
 mod spending;
 mod timeline;
 mod work_log;
@@ -110,7 +112,7 @@ impl Store {
             return Ok(None);
         }
         timeline::add(db, &state.machine, now)?;
-        self.save(db, state).map(Some)
+        self.save(db, state, now).map(Some)
     }
 
     /// Reads, steps and stores in one transaction, so that no two processes can both take a step from one state.
@@ -139,7 +141,7 @@ impl Store {
             if let Some(event) = cause {
                 db.run("INSERT OR IGNORE INTO taken VALUES (?, ?, ?)", (M::ROLE, Text(id), event.as_bytes()))?;
             }
-            Ok(Change { number: Some(self.save(db, &state)?), state, has_new_status })
+            Ok(Change { number: Some(self.save(db, &state, now)?), state, has_new_status })
         })?;
         if change.number.is_some() {
             self.note_change();
@@ -148,12 +150,14 @@ impl Store {
     }
 
     /// Writes a state with the columns that are derived from it, and gives the change's number.
-    fn save<M: Machine>(&self, db: &Connection, state: &RoleState<M>) -> Result<u64> {
+    fn save<M: Machine>(&self, db: &Connection, state: &RoleState<M>, now: Timestamp) -> Result<u64> {
         let id = Text(state.machine.id());
         let standing = state.machine.standing();
         let mut next_number = db.prepare_cached("UPDATE counters SET changes = changes + 1 RETURNING changes")?;
         let number = next_number.query_row([], |row| row.get(0))?;
+        records::count_marks(db, &state.machine, now, number)?;
         if standing == Standing::Forgotten {
+            db.run("DELETE FROM marks WHERE role = ? AND query = ?", (M::ROLE, &id))?;
             db.run("DELETE FROM queries WHERE role = ? AND id = ?", (M::ROLE, &id))?;
             db.run("DELETE FROM timeline WHERE role = ? AND query = ?", (M::ROLE, &id))?;
         } else {
@@ -182,11 +186,12 @@ impl Store {
         self.database.read(|db| load(db, id))
     }
 
-    /// Deletes a Requester's bounty with its evidence and history. Whatever it has cost a budget stays charged.
+    /// Deletes a Requester's bounty with its evidence and history. Whatever it has cost a budget stays charged, and
+    /// what it has shown of Workers stays counted.
     pub fn forget(&self, id: BountyId) -> Result<()> {
         self.inserting(|db| {
             db.run("DELETE FROM queries WHERE role = 'requester' AND id = ?", [Text(id)])?;
-            for table in ["timeline", "taken", "blobs"] {
+            for table in ["timeline", "taken", "blobs", "marks"] {
                 db.run(&format!("DELETE FROM {table} WHERE role = 'requester' AND query = ?"), [Text(id)])?;
             }
             db.run("DELETE FROM findings WHERE query = ?", [Text(id)])?;

@@ -8,7 +8,7 @@ use earnest_store::{Sql, Text};
 use nostr::Timestamp;
 use rusqlite::{Connection, Row};
 
-use super::{Store, seconds};
+use super::{Store, load, seconds};
 use crate::Result;
 
 const SECONDS_IN_A_DAY: u64 = 24 * 60 * 60;
@@ -46,19 +46,29 @@ pub struct WorkDayRow {
     pub paid: u64,
 }
 
-/// Brings the log up to a machine's new status. Only a Worker's page has a row, from the moment that it is worked on.
+/// Brings the log up to a machine's new status. Only a Worker's page has a row, from the moment that it is hired.
 pub fn follow<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<()> {
     let Some(worker) = (machine as &dyn Any).downcast_ref::<Worker>() else { return Ok(()) };
-    let id = Text(worker.id());
-    let status = worker.status();
-    if status == WorkerStatus::Working
-        && let Some(selection) = worker.selection()
+    if worker.status() == WorkerStatus::Working {
+        add_page(db, worker, now)?;
+    }
+    set_outcome(db, worker)
+}
+
+fn add_page(db: &Connection, worker: &Worker, now: Timestamp) -> Result<()> {
+    if let Some(selection) = worker.selection()
         && let Some(target) = selection.target(worker.request())
     {
         let sql = "INSERT OR IGNORE INTO work_log VALUES (?, ?, ?, ?, ?, '', NULL, 0)";
         let price = selection.quote.amount.to_u64();
-        db.run(sql, (&id, seconds(now), Text(target.method()), target.url().as_str(), price))?;
+        db.run(sql, (Text(worker.id()), seconds(now), Text(target.method()), target.url().as_str(), price))?;
     }
+    Ok(())
+}
+
+fn set_outcome(db: &Connection, worker: &Worker) -> Result<()> {
+    let id = Text(worker.id());
+    let status = worker.status();
     let (reason, paid) = match &status {
         WorkerStatus::Paid { amount } => (None, amount.to_u64()),
         WorkerStatus::Unpaid { reason } => (Some(reason.to_string()), 0),
@@ -99,12 +109,26 @@ impl Store {
     }
 
     /// Notes a connection to `host`, which belongs to the registrable domain `site`.
-    pub fn add_connection(&self, id: BountyId, at: Timestamp, site: &str, host: &str, port: u16) -> Result<()> {
-        self.run("INSERT INTO connections VALUES (?, ?, ?, ?, ?)", (Text(id), seconds(at), site, host, port))
+    pub(crate) fn add_connection(&self, id: BountyId, at: Timestamp, site: &str, host: &str, port: u16) -> Result<()> {
+        self.database.write(|db| {
+            db.run("INSERT INTO connections VALUES (?, ?, ?, ?, ?)", (Text(id), seconds(at), site, host, port))?;
+            // One Oracle of several can begin its session before enough have accepted for the Worker to be hired.
+            let has_row = db.one("SELECT 1 FROM work_log WHERE query = ?", [Text(id)], |_| Ok(()))?.is_some();
+            if !has_row && let Some(state) = load::<Worker>(db, id)? {
+                add_page(db, &state.machine, at)?;
+                set_outcome(db, &state.machine)?;
+            }
+            Ok(())
+        })
     }
 
     /// When, and for which bounty, a site was connected to from `since` until `now`, oldest first.
-    pub fn connections_to(&self, site: &str, since: Timestamp, now: Timestamp) -> Result<Vec<(Timestamp, BountyId)>> {
+    pub(crate) fn connections_to(
+        &self,
+        site: &str,
+        since: Timestamp,
+        now: Timestamp,
+    ) -> Result<Vec<(Timestamp, BountyId)>> {
         let sql = "SELECT at, query FROM connections WHERE site = ? AND at BETWEEN ? AND ? ORDER BY at";
         let read = |row: &Row| Ok(<(u64, Text<BountyId>)>::try_from(row).ok());
         let rows = self

@@ -23,6 +23,7 @@ use super::route::{read_chunk, reason_for};
 use super::tunnel::{FromNotary, FromWorker, MAX_CHUNK, text_of};
 use super::{FETCH_TIME, MAX_RECEIVED};
 use crate::WorkerOptions;
+use crate::worker::Visits;
 
 /// What a notary may send to all the sites of one fetch. A request is a few kilobytes.
 const MAX_SENT: usize = 128 << 10;
@@ -41,6 +42,8 @@ pub struct Carrier<'a> {
     pub net: &'a Net,
     pub options: &'a WorkerOptions,
     pub target: &'a Target,
+    /// Without this, its connections are neither limited nor logged.
+    pub visits: Option<Visits<'a>>,
 }
 
 /// Why a notary has not seen the site's answer.
@@ -67,7 +70,8 @@ struct Session<'a> {
     pings: Interval,
     /// `None` once the site has closed the connection, or if it was not dialled.
     site: Option<TcpStream>,
-    has_greeted_site: bool,
+    /// The address of that site, until it has had its first bytes.
+    ungreeted: Option<Url>,
     redirects_left: usize,
     sent: usize,
     received: usize,
@@ -90,7 +94,7 @@ impl Carrier<'_> {
             socket: opened.map_err(CarryError::Endpoint)?,
             pings,
             site: None,
-            has_greeted_site: false,
+            ungreeted: Some(self.target.url().clone()),
             redirects_left: if self.target.redirects() == Redirects::Follow { MAX_REDIRECTS } else { 0 },
             sent: 0,
             received: 0,
@@ -108,8 +112,11 @@ impl Carrier<'_> {
         tokio::time::timeout(2 * FETCH_TIME, carrying).await.unwrap_or(Err(CarryError::BrokeOff))
     }
 
-    /// Dials a site under the address policy, and through the proxy if there is one.
+    /// Dials a site under its limit and the address policy, and through the proxy if there is one.
     pub(crate) async fn connect(self, url: &Url) -> Result<TcpStream, CarryError> {
+        if let Some(visits) = self.visits {
+            visits.admit(url.host_str().unwrap_or_default()).map_err(CarryError::Site)?;
+        }
         let address = self.options.address_of(url);
         let error = match self.net.connect(&address).await {
             Ok(site) => return Ok(site),
@@ -129,10 +136,17 @@ impl Carrier<'_> {
         Err(CarryError::Site(Cause::new(reason_for(&error), detail)))
     }
 
+    /// Counts a connection. One that has only been dialled does not count, since it takes no Oracle to cause that.
+    pub(crate) fn note_visit(self, url: &Url) {
+        if let Some(visits) = self.visits {
+            visits.note(url.host_str().unwrap_or_default(), url.port().unwrap_or(HTTPS_PORT));
+        }
+    }
+
     /// Dials the site of a further hop, if the Worker's rules allow it.
-    async fn connect_to_hop(self, host: &str, port: u16) -> Result<TcpStream, CarryError> {
-        let url = Url::parse(&format!("https://{host}:{port}/")).ok().filter(|url| url.host_str() == Some(host));
-        let hop = url.and_then(|url| Target::get(url).ok()).ok_or(CarryError::Misconduct("named no host"))?;
+    async fn connect_to_hop(self, hop: &Target) -> Result<TcpStream, CarryError> {
+        let host = hop.url().host_str().unwrap_or_default();
+        let port = hop.port();
         if self.options.policy.check_domain(hop.server_name()).is_err() {
             let detail = format!("the Worker's domain rules do not allow {host}");
             return Err(CarryError::Site(Cause::new(Reason::DomainNotAllowed, detail)));
@@ -193,12 +207,15 @@ impl Session<'_> {
             return Err(CarryError::Misconduct("sent more than a request takes"));
         }
         let Some(site) = &mut self.site else { return Ok(()) };
-        if !self.has_greeted_site && !bytes.starts_with(&TLS_GREETING) {
+        if self.ungreeted.is_some() && !bytes.starts_with(&TLS_GREETING) {
             return Err(CarryError::Misconduct("did not begin with a TLS handshake"));
         }
-        self.has_greeted_site = true;
         // If the site has gone, reading from it says so.
         site.write_all(bytes).await.ok();
+        // The disk works while the site answers the greeting, and the request goes out only after that.
+        if let Some(url) = self.ungreeted.take() {
+            self.carrier.note_visit(&url);
+        }
         Ok(())
     }
 
@@ -208,8 +225,10 @@ impl Session<'_> {
         }
         self.redirects_left -= 1;
         self.site = None;
-        self.has_greeted_site = false;
-        self.take_site(self.carrier.connect_to_hop(host, port)).await
+        let url = Url::parse(&format!("https://{host}:{port}/")).ok().filter(|url| url.host_str() == Some(host));
+        let hop = url.and_then(|url| Target::get(url).ok()).ok_or(CarryError::Misconduct("named no host"))?;
+        self.ungreeted = Some(hop.url().clone());
+        self.take_site(self.carrier.connect_to_hop(&hop)).await
     }
 
     /// Waits for a site to be dialled, and tells the notary what has come of it.

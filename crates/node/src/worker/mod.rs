@@ -1,17 +1,21 @@
 //! Runs a Worker: its subscriptions and its tasks.
 
 mod job_slots;
+mod listing;
 mod outside_prover;
 mod own_places;
 mod person;
 mod prove;
 mod sessions;
+mod site_limit;
 mod upload;
+mod visits;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use earnest_evidence::Target;
 use earnest_net::Address;
 use earnest_protocol::message::{MessageType, Sealed, Selection};
 use earnest_protocol::worker::{HiredBounty, Outcome, Policy, Task, Worker, WorkerStatus};
@@ -27,6 +31,8 @@ use self::job_slots::JobSlots;
 use self::own_places::PlaceDoubts;
 pub use self::person::Assignment;
 use self::prove::Prover;
+pub use self::site_limit::{BadSiteLimit, SiteLimit};
+pub use self::visits::Visits;
 use crate::engine::{Drives, Engine, Role};
 use crate::node::token;
 use crate::release::OraclesPart;
@@ -47,6 +53,10 @@ pub struct WorkerOptions {
     pub allow_private_targets: bool,
     /// The program that proves pages for requests that name outside notaries.
     pub prover: Option<Program>,
+    /// How often it fetches one site. Requests for a site that is at the limit wait for their quote.
+    pub site_limit: Option<SiteLimit>,
+    /// Whether it tells the relays that it is online, with its place and its policy.
+    pub is_listed: bool,
 }
 
 impl WorkerOptions {
@@ -54,7 +64,14 @@ impl WorkerOptions {
 
     pub fn trusting(oracles: Vec<PublicKey>) -> Self {
         let policy = Policy::trusting(oracles);
-        Self { policy, max_jobs: Self::DEFAULT_MAX_JOBS, allow_private_targets: false, prover: None }
+        Self {
+            policy,
+            max_jobs: Self::DEFAULT_MAX_JOBS,
+            allow_private_targets: false,
+            prover: None,
+            site_limit: Some(SiteLimit::DEFAULT),
+            is_listed: false,
+        }
     }
 
     pub(crate) fn address_of(&self, target: &Url) -> Address {
@@ -101,6 +118,10 @@ impl Node {
         let filters = vec![engine.requests_for(oracles)];
         let following = engine.follow_inboxes(self.transport.inboxes().to_vec(), filters, on_event);
         tokio::join!(following, own_places::start_learning(&engine));
+        // Only now, so that the first listing has the place.
+        if engine.role.options.is_listed {
+            engine.spawn(listing::keep_listed(self.clone(), engine.role.options.policy.clone()));
+        }
         Ok(service.holding(claim))
     }
 }
@@ -142,15 +163,31 @@ fn on_request(engine: &WorkerEngine, inbound: &Inbound) -> Result<()> {
     let state = quote(engine, inbound)?;
     let delay = job_slots::delay_before_quoting(state.machine.request(), engine.node.now());
     if delay.is_zero() {
-        return send_quote(engine, &state);
+        return send_quote(engine, inbound, &state);
     }
-    engine.backlog.postpone(inbound.clone(), |engine, request| send_quote(engine, &quote(engine, request)?), delay);
+    quote_later(engine, inbound, delay);
     Ok(())
 }
 
-/// Stores a new quote, and so sends it, if there is a slot for it.
-fn send_quote(engine: &WorkerEngine, state: &RoleState<Worker>) -> Result<()> {
+fn quote_later(engine: &WorkerEngine, request: &Inbound, delay: Duration) {
+    let handler = |engine: &WorkerEngine, request: &Inbound| send_quote(engine, request, &quote(engine, request)?);
+    engine.backlog.postpone(request.clone(), handler, delay);
+}
+
+/// Stores a new quote, and so sends it, once its site is below the limit and there is a slot for it.
+fn send_quote(engine: &WorkerEngine, request: &Inbound, state: &RoleState<Worker>) -> Result<()> {
+    let node = &engine.node;
     let id = state.machine.id();
+    let target = known_target(&state.machine)?;
+    let visits = Visits { node, options: &engine.role.options, bounty: id, quoted_host: target.server_name() };
+    if let Some(time) = visits.limit_reached_until()? {
+        if time >= state.machine.expires_at() {
+            return Err(Ignored::Unwanted("its site is at the limit for longer than it is open").into());
+        }
+        // Not in the queue for a slot, where it would hold up the requests for other sites.
+        quote_later(engine, request, Duration::from_secs((time - node.now()).as_secs().max(1)));
+        return Ok(());
+    }
     if !engine.role.slots.lock().take_for_quote(id) {
         return Err(Error::Busy);
     }
@@ -170,10 +207,15 @@ fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<RoleState<Worker>> 
         ..options.policy.clone()
     };
     let state = node.with_env(|env| Worker::open(request, &policy, env))?;
-    let web = state.machine.request().terms.tlsn_requirements.as_ref();
-    let target = web.and_then(|web| web.known_target().ok()).ok_or_else(Error::withdrawn)?;
+    let target = known_target(&state.machine)?;
     node.net.check(&options.address_of(target.url())).map_err(|_| Ignored::Unwanted("its target is not public"))?;
     Ok(state)
+}
+
+/// The page as far as the request tells it, which for a private one is its site.
+fn known_target(worker: &Worker) -> Result<Target> {
+    let web = worker.request().terms.tlsn_requirements.as_ref();
+    web.and_then(|web| web.known_target().ok()).ok_or_else(Error::withdrawn)
 }
 
 impl Role for WorkerRole {

@@ -21,7 +21,8 @@ impl Prover<'_> {
         let credentials = sealed.credentials(request, &node.identity).map_err(|_| Reason::BadContext)?;
         let prover = options.prover.as_ref().ok_or(Error::Delayed("it needs a Worker with a prover".into()))?;
         let target = self.target()?;
-        let site = self.carrier(&target).connect(target.url()).await.map_err(|error| carry_fault(error, failures))?;
+        let carrier = self.carrier(&target);
+        let site = carrier.connect(target.url()).await.map_err(|error| carry_fault(error, failures))?;
         let broke_off = |error| prover_fault(Reason::SiteUnreachable, format!("the site broke off: {error}"), failures);
         // This address has passed the address policy, as a second look-up of the name might not.
         let address = site.peer_addr().map_err(broke_off)?;
@@ -52,6 +53,7 @@ impl Prover<'_> {
             input["address"] = json!(address);
         }
         let failed = |error| prover_fault(Reason::ProverFailed, format!("the prover {error}{hint}"), failures);
+        carrier.note_visit(target.url());
         let output = prover.run(&input, MAX_OUTPUT, PROVER_TIME).await.map_err(failed)?;
         let text = if tlsn::is_binary(&output) { None } else { str::from_utf8(&output).ok() };
         let presentation = text.and_then(tlsn::unwrap_text).unwrap_or(output);

@@ -7,7 +7,7 @@ use earnest_protocol::worker::{HiredBounty, Outcome};
 use earnest_protocol::{Cause, Reason, Signed};
 use nostr::PublicKey;
 
-use super::WorkerOptions;
+use super::{Visits, WorkerOptions};
 use crate::witness::{Carrier, CarryError, cause_of};
 use crate::{Error, Node, Result};
 
@@ -65,7 +65,9 @@ impl Prover<'_> {
     }
 
     pub fn carrier<'t>(&'t self, target: &'t Target) -> Carrier<'t> {
-        Carrier { net: &self.node.net, options: self.options, target }
+        let Self { node, options, request, .. } = self;
+        let visits = Visits { node, options, bounty: request.id(), quoted_host: target.server_name() };
+        Carrier { net: &node.net, options, target, visits: Some(visits) }
     }
 
     /// The Requester can open a result whatever the verdict, so one that is sure to fail would be work given away.

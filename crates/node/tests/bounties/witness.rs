@@ -113,7 +113,7 @@ async fn carried(target: Target, script: Vec<Message>) -> Result<(Result<(), Car
     };
     let net = Net::new(Network::Loopback);
     let options = WorkerOptions::trusting(Vec::new());
-    let carrier = Carrier { net: &net, options: &options, target: &target };
+    let carrier = Carrier { net: &net, options: &options, target: &target, visits: None };
     let (end, texts) = eventually(async { tokio::join!(carrier.carry(&endpoint, "", || {}), notary) }).await?;
     Ok((end, texts?))
 }

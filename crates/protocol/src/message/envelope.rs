@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use nostr::{Event, EventId, JsonUtil, Keys, Kind, PublicKey, SECP256K1, Tag, UnsignedEvent};
+use nostr::{Event, EventId, JsonUtil, Keys, Kind, PublicKey, SECP256K1, Tag, Timestamp, UnsignedEvent};
 use serde::{Deserialize, Serialize};
 
 use super::payload::Cipher;
@@ -313,8 +313,14 @@ impl EventDraft {
         Self { lifetime, ..self }
     }
 
-    pub fn sign(mut self, content: String, keys: &Keys, env: &mut Env) -> Event {
-        self.tags.push(Tag::expiration(env.now + self.lifetime as u64 * DAY));
+    pub fn sign(self, content: String, keys: &Keys, env: &mut Env) -> Event {
+        let expiry = env.now + self.lifetime as u64 * DAY;
+        self.sign_until(expiry, content, keys, env)
+    }
+
+    /// Signs with this expiry in place of the draft's lifetime.
+    pub fn sign_until(mut self, expiry: Timestamp, content: String, keys: &Keys, env: &mut Env) -> Event {
+        self.tags.push(Tag::expiration(expiry));
         let unsigned = UnsignedEvent::new(keys.public_key(), env.now, self.kind, self.tags, content);
         unsigned.sign_with_ctx(SECP256K1, env.rng, keys).expect("an event can be signed by the keys that it names")
     }

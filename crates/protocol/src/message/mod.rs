@@ -1,5 +1,6 @@
 //! The messages on the wire. Each has a `sign` that writes it and a `read` that validates it against its bounty.
 
+mod addressable;
 mod announcement;
 mod commitment;
 mod direct;
@@ -15,6 +16,8 @@ mod selection;
 mod size_budget;
 mod terms;
 mod verdict;
+mod worker_counts;
+mod worker_listing;
 
 pub use announcement::{ANNOUNCEMENT_KIND, AnnouncedGroup, Announcement, ORACLE_TOPIC};
 pub use commitment::{Commitment, Pledge};
@@ -35,6 +38,9 @@ pub use selection::{Context, Sealed, Selection, Tokens};
 pub(crate) use size_budget::json_bytes;
 pub use size_budget::{EventSize, TokenPlan};
 pub use terms::{
-    Bid, EscrowType, Factor, FetchTerms, MAX_TRIES, PrivateTerms, Quorum, Terms, Visibility, WebRequirements, WorkKind,
+    Bid, EscrowType, Factor, FetchTerms, MAX_ORACLES, MAX_TRIES, PrivateTerms, Quorum, Terms, Visibility,
+    WebRequirements, WorkKind,
 };
 pub use verdict::{Approval, Judgement, Verdict};
+pub use worker_counts::WorkerCounts;
+pub use worker_listing::WorkerListing;

@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::LockKind;
 
-const MAX_ORACLES: usize = 5;
+pub const MAX_ORACLES: usize = 5;
 /// The most Workers that can be tried for one fee.
 pub const MAX_TRIES: u8 = 10;
 /// All the sats that there will ever be. Sums of such amounts stay far inside 64 bits.

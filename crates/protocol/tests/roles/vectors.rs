@@ -1,9 +1,10 @@
 //! `docs/vectors.json` is what the machines send. With `EARNEST_WRITE_VECTORS` set, it is written instead of compared.
 
 use earnest_protocol::frost::Group;
-use earnest_protocol::message::{EscrowType, Visibility};
+use earnest_protocol::message::{EscrowType, Visibility, WorkerCounts, WorkerListing};
 use earnest_protocol::requester::Ask;
-use earnest_protocol::{Cause, Inbound, Reason, Unlock, oracle};
+use earnest_protocol::worker::Policy;
+use earnest_protocol::{Cause, Count, Inbound, Reason, Unlock, oracle};
 use nostr::nips::nip44::v2::{ConversationKey, decrypt_to_bytes};
 use nostr::{Event, Keys};
 use rand::{SeedableRng, rngs::StdRng};
@@ -80,6 +81,17 @@ fn failed_login() -> Value {
     })
 }
 
+fn worker_listing() -> Event {
+    let policy = Policy { mints: vec![mint_url()], ..Policy::trusting(vec![oracle_keys().public_key()]) };
+    let place = serde_json::from_value(json!({ "country": "DE", "asn": 3320 })).unwrap();
+    WorkerListing::new(&policy, place).sign(&mut Party::new(worker_keys(), 1).env()).unwrap().event
+}
+
+fn worker_counts() -> Event {
+    let counts = WorkerCounts { workers: [(worker_keys().public_key(), Count { delivered: 41, failed: 1 })].into() };
+    counts.sign(&mut Party::new(oracle_keys(), 1).env()).unwrap().event
+}
+
 #[test]
 fn the_published_vectors_are_what_is_sent() {
     let (group, (ceremonies, events)) =
@@ -88,6 +100,8 @@ fn the_published_vectors_are_what_is_sent() {
     keyset["keys"].as_object_mut().unwrap().retain(|amount, _| ["1", "2", "16"].contains(&amount.as_str()));
     let vectors = json!({
         "announcement": announcement().sign(&mut Party::new(oracle_keys(), 1).env()).unwrap().event,
+        "worker_listing": worker_listing(),
+        "worker_counts": worker_counts(),
         "keyset": keyset,
         "attachment_plaintext": "a presentation",
         "key_generation": {
