@@ -8,6 +8,7 @@ use earnest_web::{Options, Server};
 use nostr::PublicKey;
 use tokio::task::JoinSet;
 
+use crate::places::{self, IN_GERMANY};
 use crate::{Sandbox, fund};
 
 /// Seconds rather than minutes, so that a refund is worth waiting for.
@@ -18,7 +19,7 @@ const ORACLE_FEE_PPM: u32 = 30_000;
 pub struct Cast {
     /// It holds [`FUNDS`].
     pub requester: Server,
-    /// It proves pages by itself. Photos and tasks are taken in its app.
+    /// It proves pages by itself, from [`IN_GERMANY`]. Photos and tasks are taken in its app.
     pub worker: Server,
     /// Tasks are judged in its app.
     pub oracle: Server,
@@ -37,9 +38,14 @@ impl Sandbox {
         fund(requester.wallet(), mint, FUNDS, &CurrencyUnit::Sat).await?;
 
         let (oracle_key, mut roles) = (oracle.public_key(), JoinSet::new());
-        let options =
-            OracleOptions { name: "Sandbox Oracle".into(), is_attended: true, ..Self::oracle_options(ORACLE_FEE_PPM) };
+        let options = OracleOptions {
+            name: "Sandbox Oracle".into(),
+            is_attended: true,
+            places: places::for_an_oracle()?,
+            ..Self::oracle_options(ORACLE_FEE_PPM)
+        };
         roles.spawn(oracle.start_oracle(options).await?.service.run_unwatched());
+        let worker = places::moved_to(IN_GERMANY, worker)?;
         roles.spawn(worker.start_worker(WorkerOptions::trusting(vec![oracle_key])).await?.run_unwatched());
         let app = async |name: &str| {
             let options =

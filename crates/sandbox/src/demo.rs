@@ -1,32 +1,37 @@
-//! The choice of a mint, a page, a photo and a quorum's page that are paid for, and a bounty that is refunded,
-//! played by the code that the commands run.
+//! The choice of a mint, a page from two places, a dead Worker that is replaced, a photo, a quorum's page and a false
+//! claim, played by the code that the commands run.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use earnest_app::Narrate;
 use earnest_directory::{Directory, MintSearch, Scheduler, SyncOptions};
-use earnest_evidence::{Area, Evidence, File};
-use earnest_node::{Following, Node, Report, Service, Settings, WorkerOptions};
+use earnest_evidence::{Area, Evidence, File, Target};
+use earnest_node::{Following, Node, OracleOptions, Report, Service, WorkerOptions};
 use earnest_protocol::message::EscrowType;
-use earnest_protocol::requester::{Ask, Ending, RequesterStatus, Wanted};
-use earnest_protocol::{Timing, oracle, worker};
+use earnest_protocol::requester::{Ask, Ending, Page, RequesterStatus, Wanted};
+use earnest_protocol::{oracle, worker};
 use futures_util::future::{select_all, try_join_all};
+use nostr::PublicKey;
 use serde::Serialize;
 
-use crate::{Sandbox, Shot};
+use crate::places::{self, IN_GERMANY, IN_JAPAN};
+use crate::{Fault, Sandbox, Shot};
 
 const FUNDED: u64 = 1000;
 const ORACLE_FEE_PPM: u32 = 30_000;
-/// Seconds rather than minutes, so that the refund is worth waiting for.
-const TIMING: Timing = Timing { skew: 2, margin: 1, release_wait: 30 };
-const REFUNDED_BOUNTY_DEADLINE: u64 = 5;
+/// Long enough for a Worker to be stopped between its quote and its selection.
+const SLOW_SWAP: Duration = Duration::from_millis(500);
+const WORKERS: [&str; 3] = ["Worker 1", "Worker 2", "Worker 3"];
+const ORACLES: [&str; 3] = ["Oracle 1", "Oracle 2", "Oracle 3"];
 const LONGEST_SCENE: Duration = Duration::from_secs(60);
 
 /// Where the sats are, read from the wallets and from the mint's own books.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Ledger {
     pub funded: u64,
+    /// All Workers together.
     pub worker: u64,
     /// All three together.
     pub oracle: u64,
@@ -35,8 +40,12 @@ pub struct Ledger {
 }
 
 struct Stage<'a> {
+    sandbox: &'a Sandbox,
     requester: Node,
-    worker: Service<worker::WorkerStatus>,
+    oracle_keys: Vec<PublicKey>,
+    /// Each Worker that has been started, in the order of [`WORKERS`].
+    workers: Vec<Node>,
+    running_workers: Vec<(&'static str, Service<worker::WorkerStatus>)>,
     oracles: Vec<Service<oracle::OracleStatus>>,
     say: &'a dyn Fn(&str),
 }
@@ -50,23 +59,28 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     ));
     choose_a_mint(&sandbox, say).await?;
 
-    let settings = || Settings { timing: TIMING, ..sandbox.settings() };
-    let (worker, mut oracles, mut services) = (sandbox.node("worker", 0, settings()).await?, Vec::new(), Vec::new());
-    for name in ["oracle 1", "oracle 2", "oracle 3"] {
-        let node = sandbox.node(name, 0, settings()).await?;
-        services.push(node.start_oracle(Sandbox::oracle_options(ORACLE_FEE_PPM)).await?.service);
+    let mut oracles = Vec::new();
+    let mut services = Vec::new();
+    for name in ORACLES {
+        let node = sandbox.node(name, 0, sandbox.settings()).await?;
+        let options = OracleOptions { places: places::for_an_oracle()?, ..Sandbox::oracle_options(ORACLE_FEE_PPM) };
+        services.push(node.start_oracle(options).await?.service);
         oracles.push(node);
     }
-    let (oracle, keys) = (&oracles[0], Vec::from_iter(oracles.iter().map(Node::public_key)));
+    let oracle = &oracles[0];
     let mut stage = Stage {
-        requester: sandbox.node("requester", FUNDED, settings()).await?,
-        worker: worker.start_worker(WorkerOptions::trusting(keys.clone())).await?,
+        sandbox: &sandbox,
+        requester: sandbox.node("requester", FUNDED, sandbox.settings()).await?,
+        oracle_keys: oracles.iter().map(Node::public_key).collect(),
+        workers: Vec::new(),
+        running_workers: Vec::new(),
         oracles: services,
         say,
     };
     say(&format!(
-        "   All trust the first. The Requester tops up {FUNDED} sats; the Worker and three Oracles have none."
+        "   All trust the first. The Requester tops up {FUNDED} sats; the Workers and three Oracles have none."
     ));
+    stage.start_worker(IN_GERMANY).await?;
 
     say("\n2. A true claim: 100 sats for proof that tea costs 12.50, in an escrow that the Oracle's preimage opens");
     let ask = sandbox.ask(oracle.public_key(), "/price", &["price=12.50"])?;
@@ -79,22 +93,30 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
         ),
     );
 
-    say("\n3. A photo: 100 sats for a picture of the harbour, taken within 1 km of it");
-    stage.photo_scene(&sandbox, &worker, oracle.public_key()).await?;
+    if places::are_on_this_machine() {
+        say("\n3. Two places: 20 sats for the shop's price in Germany, and 20 for its price in Japan");
+        stage.places_scene().await?;
+        say("\n4. A dead Worker: the price in Japan again, where Worker 2 dies after it has quoted");
+        stage.failover_scene().await?;
+    } else {
+        say(&format!("\n3 and 4 are left out, as this machine lacks the addresses {IN_GERMANY} and {IN_JAPAN}"));
+    }
 
-    say("\n4. A quorum: the price again, with 2 of 3 Oracles, of which the third has gone down");
+    say("\n5. A photo: 100 sats for a picture of the harbour, taken within 1 km of it");
+    stage.photo_scene().await?;
+
+    say("\n6. A quorum: the price again, with 2 of 3 Oracles, of which the third has gone down");
     stage.oracles.pop();
     let ask = sandbox.ask(oracle.public_key(), "/price", &["price=12.50"])?;
-    let agreed = stage.scene(Ask { oracles: keys, quorum: 2, ..ask }).await?;
+    let agreed = stage.scene(Ask { oracles: stage.oracle_keys.clone(), quorum: 2, ..ask }).await?;
     ensure!(agreed.body() == paid.body() && agreed.answer.versions.len() == 2, "the quorum's bounty was not proven");
     stage.line("Requester", "checked both Oracles' own proofs, which say the same. Neither alone could have paid");
 
-    say("\n5. A false claim: 100 sats for proof that order 1042 is paid");
-    let ask =
-        Ask { time_allowed: REFUNDED_BOUNTY_DEADLINE, ..sandbox.ask(oracle.public_key(), "/order", &["status=paid"])? };
-    let rejected = stage.scene(ask).await?;
-    ensure!(matches!(rejected.ending(), Some(Ending::WorkerRefused { .. })), "the false claim was not rejected");
-    stage.refund(&rejected).await?;
+    say("\n7. A false claim: 100 sats for proof that order 1042 is paid");
+    let rejected = stage.scene(sandbox.ask(oracle.public_key(), "/order", &["status=paid"])?).await?;
+    let is_refunded =
+        matches!(rejected.status, RequesterStatus::Ended { ending: Ending::Rejected { .. }, refunded: Some(_) });
+    ensure!(is_refunded, "the false claim was not rejected and refunded");
 
     // An Oracle saves its small fees up for one swap, and keeps the mint fees that this spares it.
     try_join_all(oracles.iter().map(|oracle| oracle.wallet().recover())).await?;
@@ -103,7 +125,7 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     let mint_fees = FUNDED - sandbox.mint.outstanding().await?;
     let ledger = Ledger {
         funded: FUNDED,
-        worker: spendable(&worker)?,
+        worker: stage.workers.iter().map(spendable).sum::<anyhow::Result<u64>>()?,
         oracle: oracles.iter().map(spendable).sum::<anyhow::Result<u64>>()?,
         requester: spendable(&stage.requester)?,
         mint_fees,
@@ -111,7 +133,7 @@ pub async fn play(say: &dyn Fn(&str)) -> anyhow::Result<Ledger> {
     let accounted = ledger.worker + ledger.oracle + ledger.requester + ledger.mint_fees;
     say("\nLedger, in sats");
     let rows = [
-        ("Worker", ledger.worker),
+        ("Workers", ledger.worker),
         ("Oracles", ledger.oracle),
         ("Requester", ledger.requester),
         ("Mint fees", mint_fees),
@@ -148,7 +170,68 @@ impl Stage<'_> {
         (self.say)(&format!("   {who:<10} {what}"));
     }
 
-    /// Narrates until the Requester and the Worker have both heard the end.
+    /// Starts the next Worker at this address, and says where the Oracle puts it.
+    async fn start_worker(&mut self, address: IpAddr) -> anyhow::Result<()> {
+        let name = WORKERS[self.workers.len()];
+        let node = places::moved_to(address, self.sandbox.node(name, 0, self.sandbox.settings()).await?)?;
+        self.running_workers.push((name, node.start_worker(WorkerOptions::trusting(self.oracle_keys.clone())).await?));
+        if let Some(place) = node.own_places().get(&self.oracle_keys[0]) {
+            self.line(name, &format!("starts at {address}, which the Oracle's made-up database puts in {place}"));
+        }
+        self.workers.push(node);
+        Ok(())
+    }
+
+    /// A bid for the price that the shop shows to a client in this country.
+    fn ask_from(&self, country: &str) -> anyhow::Result<Ask> {
+        let target = Target::get(self.sandbox.site.page("/local-price"))?;
+        let page = Page { from: country.parse()?, ..Page::public(target, Vec::new()) };
+        let ask = self.sandbox.ask_for(self.oracle_keys[0], page.into(), "What does tea cost there?");
+        Ok(Ask { bid: 20.into(), tries: 2, ..ask })
+    }
+
+    fn tell_price_and_place(&self, report: &Report) -> anyhow::Result<()> {
+        let place = report.proven().and_then(|found| found.web.as_ref()?.place);
+        let (price, place) = report.body().zip(place).context("no price was proven with its place")?;
+        self.line("Requester", &format!("has proof of the price {price}, through a Worker with an address in {place}"));
+        Ok(())
+    }
+
+    async fn places_scene(&mut self) -> anyhow::Result<()> {
+        self.start_worker(IN_JAPAN).await?;
+        for country in ["DE", "JP"] {
+            let report = self.scene(self.ask_from(country)?).await?;
+            self.tell_price_and_place(&report)?;
+        }
+        Ok(())
+    }
+
+    async fn failover_scene(&mut self) -> anyhow::Result<()> {
+        self.sandbox.mint_proxy.fail_once("/swap", Fault::Delay(SLOW_SWAP));
+        let mut following = self.requester.ask(self.ask_from("JP")?)?;
+        let until_chosen = async {
+            loop {
+                let status = following.next().await;
+                self.line("Requester", &status.narrate());
+                if matches!(status, RequesterStatus::Locking { .. }) {
+                    break;
+                }
+            }
+        };
+        tokio::time::timeout(LONGEST_SCENE, until_chosen).await.context("no Worker quoted")?;
+        self.running_workers.pop();
+        self.line("Worker 2", "is killed");
+        self.start_worker(IN_JAPAN).await?;
+
+        let report = self.narrate(following, false).await?;
+        ensure!(report.tries.len() == 2, "the dead Worker was not replaced");
+        self.tell_price_and_place(&report)?;
+        // The later scenes have one Worker.
+        self.running_workers.pop();
+        Ok(())
+    }
+
+    /// Narrates until the Requester and a Worker have both heard the end.
     async fn scene(&mut self, ask: Ask) -> anyhow::Result<Report> {
         let following = self.requester.ask(ask)?;
         self.narrate(following, false).await
@@ -159,16 +242,25 @@ impl Stage<'_> {
         let narration = async {
             while !(requester_is_done && worker_is_done) {
                 let oracles = select_all(self.oracles.iter_mut().map(|oracle| Box::pin(oracle.next())));
+                let workers = select_all(
+                    self.running_workers
+                        .iter_mut()
+                        .map(|(name, worker)| Box::pin(async move { Some((*name, worker.next().await?)) })),
+                );
                 let (who, what) = tokio::select! {
                     biased;
                     status = following.next() => {
                         requester_is_done = matches!(status, RequesterStatus::Ended { .. });
                         ("Requester", status.narrate())
                     }
-                    (Some(update), at, _) = oracles => (["Oracle 1", "Oracle 2", "Oracle 3"][at], update.status.narrate()),
-                    Some(update) = self.worker.next(), if !worker_is_done => {
+                    (Some(update), at, _) = oracles => (ORACLES[at], update.status.narrate()),
+                    (Some((name, update)), ..) = workers, if !worker_is_done => {
+                        // A Worker that has just started also quotes for the requests of earlier scenes.
+                        if update.query_id != following.id() {
+                            continue;
+                        }
                         worker_is_done = matches!(update.status, worker::WorkerStatus::Paid { .. } | worker::WorkerStatus::Unpaid { .. });
-                        ("Worker", update.status.narrate())
+                        (name, update.status.narrate())
                     }
                 };
                 self.line(who, &what);
@@ -179,7 +271,10 @@ impl Stage<'_> {
     }
 
     /// The Worker is a person here, who shares a home with the program.
-    async fn photo_scene(&mut self, sandbox: &Sandbox, worker: &Node, oracle: nostr::PublicKey) -> anyhow::Result<()> {
+    async fn photo_scene(&mut self) -> anyhow::Result<()> {
+        let sandbox = self.sandbox;
+        let worker = self.workers[0].clone();
+        let oracle = self.oracle_keys[0];
         let area = Some(Area { centre: "53.5436,9.9660".parse()?, radius: "1".parse()? });
         let following = self.requester.ask(sandbox.ask_for(
             oracle,
@@ -187,7 +282,7 @@ impl Stage<'_> {
             "The harbour",
         ))?;
         let say = self.say;
-        let say = |what: &str| say(&format!("   {:<10} {what}", "Worker"));
+        let say = |what: &str| say(&format!("   {:<10} {what}", WORKERS[0]));
         let person = async {
             let job = loop {
                 if let Some(job) = worker.open_jobs(&[oracle]).await?.pop() {
@@ -216,24 +311,6 @@ impl Stage<'_> {
             "Requester",
             &format!("checked the photo itself. Its camera signed a place {km:.2} km from the harbour"),
         );
-        // The program has seen some of the same steps.
-        while futures_util::FutureExt::now_or_never(self.worker.next()).is_some() {}
-        Ok(())
-    }
-
-    async fn refund(&self, report: &Report) -> anyhow::Result<()> {
-        let wait = report.refund_at.context("nothing is locked")? - nostr::Timestamp::now();
-        self.line("Requester", &format!("waits {wait} s for the locktime, after which only the mint is needed"));
-        let mut following = self.requester.follow(report.query_id).await?;
-        let refunded = async {
-            loop {
-                if let RequesterStatus::Ended { refunded: Some(amount), .. } = following.next().await {
-                    return amount;
-                }
-            }
-        };
-        let amount = tokio::time::timeout(LONGEST_SCENE, refunded).await.context("the refund did not come")?;
-        self.line("Requester", &format!("took back {amount} sats"));
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ use clap::{Parser, Subcommand};
 use earnest_evidence::Coordinates;
 use earnest_protocol::Timing;
 use earnest_sandbox::cast::{self, FUNDS};
+use earnest_sandbox::places::IN_JAPAN;
 use earnest_sandbox::{Camera, Sandbox, Shot, demo};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -70,20 +71,21 @@ async fn up(json: bool) -> anyhow::Result<()> {
             "event": "ready", "link": link, "worker_link": worker_link, "oracle_link": oracle_link, "oracle": oracle,
             "home": home, "mint": mint, "impostor": listings.impostor_url, "relays": sandbox.relay_urls(),
             "blossom": blossom, "site": site, "ca": sandbox.ca_file(), "trust_list": sandbox.trust_list_file(),
-            "camera": camera, "invoice": invoice.to_string(),
+            "places": sandbox.places_file(), "camera": camera, "invoice": invoice.to_string(),
         });
         println!("{ready}");
     } else {
         let exports: String =
             sandbox.variables().iter().map(|(name, value)| format!("  export {name}='{value}'\n")).collect();
         let (home, camera, Timing { margin, skew, .. }) = (home.display(), camera.display(), cast::TIMING);
+        let second_home = sandbox.path("second-worker").display().to_string();
         println!(
             "The sandbox is up. Its money is not real, and Ctrl-C deletes all of it.
 
   Open this wallet, which holds {FUNDS} sats, and post a bounty for {site}price
     {link}
 
-  The Worker proves pages by itself. Take photo jobs and tasks as that Worker here:
+  The Worker proves pages by itself, from a made-up Germany. Take photo jobs and tasks as that Worker here:
     {worker_link}
   Judge tasks as the Oracle here:
     {oracle_link}
@@ -100,8 +102,13 @@ The same wallet in another terminal, with `earnest` on the PATH:
   earnest mints list
   earnest ask {site}price --bid 100
   earnest ask {site}order --bid 100 --expect status=paid --deadline 20s
+  earnest ask {site}local-price --bid 100 --oracle $oracle --from DE
   earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1 --bid 100 --visibility public
   earnest wallet pay {invoice}
+
+A second Worker, whom the Oracle takes to be in Japan, for --from JP:
+
+  (export EARNEST_HOME='{second_home}'; earnest init; earnest wallet trust {mint}; earnest work --oracle $oracle --bind {IN_JAPAN})
 
 A photo for that job, to be taken once you are hired:
 

@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use earnest_node::Node;
+use earnest_node::places::PlaceDatabase;
 use maxminddb_writer::Database;
 use maxminddb_writer::metadata::IpVersion;
 use maxminddb_writer::paths::IpAddrWithMask;
@@ -11,6 +13,21 @@ use serde::Serialize;
 pub const IN_GERMANY: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 2));
 /// In the country `JP` and the network `AS2516`.
 pub const IN_JAPAN: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 3));
+
+/// Whether this machine has those addresses. Linux has all of 127.0.0.0/8, and macOS only the aliases that it is given.
+pub(crate) fn are_on_this_machine() -> bool {
+    [IN_GERMANY, IN_JAPAN].iter().all(|address| std::net::TcpListener::bind((*address, 0)).is_ok())
+}
+
+/// The node as one that dials from this address, if the machine has it.
+pub(crate) fn moved_to(address: IpAddr, node: Node) -> anyhow::Result<Node> {
+    Ok(if are_on_this_machine() { node.binding(address)? } else { node })
+}
+
+/// The sandbox's own database, as an Oracle's options take it.
+pub(crate) fn for_an_oracle() -> anyhow::Result<Vec<PlaceDatabase>> {
+    Ok(vec![PlaceDatabase::read(made_up()?)?])
+}
 
 /// The fields of GeoLite2's two databases in one record, with the types that they have there.
 #[derive(Serialize)]

@@ -137,6 +137,7 @@ impl Tools {
 
     /// Pays a stranger for proof of what a site says, for a photo or for a task. This spends real money from the budget.
     /// Try a page with `dry_run` first, which is free, and use `pick` for the values that you need of it.
+    /// With `from`, it is fetched through a Worker that has an address in that country or network.
     /// The Oracles judge what a photo shows, unless `judged` is false.
     /// If the state is still `open` when it returns, the bounty goes on: call `bounty_status`, and do not ask again.
     #[tool(annotations(destructive_hint = true, idempotent_hint = false))]

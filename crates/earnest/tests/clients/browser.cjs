@@ -190,8 +190,10 @@ async function main() {
   await chooseAMint(user);
   await useTheWallet(user);
 
-  await post(user, "A page", { Address: `${given.site}price` });
+  await post(user, "A page", { Address: `${given.site}price`, "Fetched from": "fr, de" });
   await isPaid(user);
+  await user.see("Germany (DE) · AS3320");
+  await user.see("DE or FR");
   assert.match(await user.locator(".answer").innerText(), /12\.5/);
   assert.equal(await user.locator(".checks .mark:not(.good)").count(), 0);
   await inspect(user, "bounty-page");

@@ -95,6 +95,7 @@ async fn the_manuals_command_behind_the_manuals_proxy_carries_a_whole_bounty() -
     let [requester, worker, oracle] = homes.map(|home| home.with("EARNEST_RELAYS", &format!("https://{site}")));
     let command = manual_between("ExecStart=/usr/local/bin/earnest", "Restart=").replace("oracle.example.com", &site);
     let command = command.replace(":8080", ":0").replace(":9464", ":0").replace("--json", "").replace('\\', "");
+    let command = format!("{command} --places {}", sandbox.places_file().display());
     let mut oracle = oracle.start(&Vec::from_iter(command.split_whitespace()))?;
     let ready = oracle.next().await?;
 
@@ -114,8 +115,8 @@ async fn the_manuals_command_behind_the_manuals_proxy_carries_a_whole_bounty() -
     std::fs::write(sandbox.ca_file(), root + &sandbox.site.root_pem)?;
 
     let (key, page) = (text(&ready["pubkey"]), sandbox.site.page("large/1000000"));
-    let mut working = worker.start(&["work", "--oracle", &key])?;
-    let ask = ["ask", page.as_str(), "--bid", "100", "--oracle", &key, "--visibility", "requester_only"];
+    let mut working = worker.start(&["work", "--oracle", &key, "--bind", "127.0.0.2"])?;
+    let ask = ["ask", page.as_str(), "--bid", "100", "--oracle", &key, "--from", "DE"];
     assert!(requester.json(&ask).await?["body"] == Site::large(1_000_000));
     assert_eq!((&working.until("paid").await?["amount"], oracle.signal("TERM").await?), (&100.into(), Some(0)));
     Ok(())
