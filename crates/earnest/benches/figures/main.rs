@@ -6,6 +6,7 @@
 mod bounties;
 mod delay_line;
 mod directory;
+mod failover;
 mod floods;
 #[allow(dead_code)]
 #[path = "../../tests/commands/home.rs"]
@@ -32,6 +33,7 @@ async fn main() -> anyhow::Result<()> {
         ("presentation", bounties::presentation().boxed_local()),
         ("witnessing", witnessing::run().boxed_local()),
         ("trips", round_trips::run().boxed_local()),
+        ("failover", failover::run().boxed_local()),
         ("wallet", wallet::run().boxed_local()),
         ("old", old_homes::run().boxed_local()),
         ("directory", directory::run().boxed_local()),
