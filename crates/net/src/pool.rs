@@ -23,7 +23,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(90);
 /// Under the 5 s of common servers, so that none closes the connection while the request is on its way.
 const LONGEST_IDLE_FOR_ONE_TRY: Duration = Duration::from_secs(4);
 /// A connection counts as being there for a coming call only if it would still do after this long.
-const TIME_TO_A_COMING_CALL: Duration = Duration::from_secs(2);
+const TIME_TO_A_COMING_CALL: Duration = Duration::from_secs(1);
 const MAX_IDLE: usize = 256;
 const MAX_IDLE_TO_ONE_ORIGIN: usize = 32;
 /// A stranger's request costs nothing and has connections opened ahead, so only this many are in a minute.

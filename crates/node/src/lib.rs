@@ -20,6 +20,7 @@
 //! ```
 
 mod addressable;
+mod ahead;
 mod background;
 mod binding;
 pub mod blob_server;

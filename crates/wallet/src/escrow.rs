@@ -17,7 +17,7 @@ use crate::{Error, Kind, MintError, Operation, Result, State, Token, Wallet};
 
 /// For this many seconds, what a mint has said of itself serves every inspection. Asking each time would use up its
 /// rate limit for that, and a pause of this length clears it.
-const PROFILE_REUSED_FOR: u64 = 5 * 60;
+pub(crate) const PROFILE_REUSED_FOR: u64 = 5 * 60;
 
 /// One token of a lock.
 pub struct LockedPart<'a> {

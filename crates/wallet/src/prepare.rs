@@ -3,11 +3,10 @@
 use cashu::{CurrencyUnit, MintUrl};
 use earnest_net::Repeat;
 
+use crate::escrow::PROFILE_REUSED_FOR;
 use crate::mint::{Mint, PROFILE_LIFETIME};
 use crate::{Result, Wallet};
 
-/// For this many seconds, what a mint has said of itself serves every inspection.
-const PROFILE_REUSED_FOR: u64 = 5 * 60;
 /// A profile that would go stale within this many seconds is fetched now.
 const TIME_TO_USE: u64 = 30;
 /// A stranger's request costs nothing and has a mint made ready, so one that fails is not asked again for this long.

@@ -59,13 +59,7 @@ impl Parties {
     }
 }
 
-pub async fn run() -> Result<()> {
-    events_on_a_relay().await?;
-    frozen_first_worker().await?;
-    half_of_the_workers_bad().await
-}
-
-async fn events_on_a_relay() -> Result<()> {
+pub async fn events_on_a_relay() -> Result<()> {
     let parties = Parties::start().await?;
     let home = parties.worker_home("worker").await?;
     let _worker = parties.work(&home, &[]).await?;
@@ -91,7 +85,7 @@ async fn events_on_a_relay() -> Result<()> {
     Ok(())
 }
 
-async fn frozen_first_worker() -> Result<()> {
+pub async fn frozen_first_worker() -> Result<()> {
     let parties = Parties::start().await?;
     let first = parties.work(&parties.worker_home("first").await?, &[]).await?;
     let second = parties.work(&parties.worker_home("second").await?, &[]).await?;
@@ -112,7 +106,7 @@ async fn frozen_first_worker() -> Result<()> {
     Ok(())
 }
 
-async fn half_of_the_workers_bad() -> Result<()> {
+pub async fn half_of_the_workers_bad() -> Result<()> {
     let parties = Parties::start().await?;
     let site = parties.sandbox.site.page("/");
     let (_silent, silent) = listen("http").await?;
@@ -135,10 +129,11 @@ async fn half_of_the_workers_bad() -> Result<()> {
         workers.push(parties.work(&parties.worker_home(&format!("good {number}")).await?, &[]).await?);
     }
 
+    let silent_proxy = proxies[0].url("socks5h");
     let asking = stream::iter(0..BOUNTIES).map(|_| parties.ask()).buffer_unordered(BOUNTIES_AT_ONCE);
     let bounties: Vec<_> = tokio::select! {
         bounties = asking.try_collect() => bounties?,
-        Err(error) = quote_and_vanish(&parties) => return Err(error),
+        Err(error) = die_and_return(&parties, &silent_proxy) => return Err(error),
     };
     let answered = bounties.iter().filter(|(bounty, _)| bounty["body"] == Site::PRICE).count();
     let tries: usize = bounties.iter().map(|(bounty, _)| tries_of(bounty)).sum();
@@ -151,14 +146,14 @@ async fn half_of_the_workers_bad() -> Result<()> {
     Ok(())
 }
 
-/// A bad Worker that no record can catch: it dies as soon as it has quoted, and comes back with a new key.
-async fn quote_and_vanish(parties: &Parties) -> Result<()> {
+/// A bad Worker that no record can catch: it dies once it is selected, and comes back with a new key. Its proxy leads
+/// nowhere, so that it cannot deliver in its last moment.
+async fn die_and_return(parties: &Parties, silent_proxy: &str) -> Result<()> {
     for life in 0.. {
-        let home = parties.worker_home(&format!("vanishing {life}")).await?;
-        let key = text(&home.json(&["id"]).await?["pubkey"]).parse()?;
-        let _worker = home.start(&[&["work", "--oracle", &parties.oracle_key], &LOW_PRICE[..]].concat())?;
-        let relay = &parties.sandbox.relays[0];
-        earnest_sandbox::until_true(|| relay.seen().iter().any(|event| event.pubkey == key)).await?;
+        let home = parties.worker_home(&format!("life {life}")).await?.with("EARNEST_PROXY", silent_proxy);
+        let mut worker = home.start(&[&["work", "--oracle", &parties.oracle_key], &LOW_PRICE[..]].concat())?;
+        // One that nobody selects for minutes starts afresh too.
+        worker.until("selected").await.ok();
     }
     Ok(())
 }

@@ -44,6 +44,7 @@ impl<R: Role> Engine<R> {
             loop {
                 for mailbox in self.node.known_oracles.endpoints_of(&oracles) {
                     if !watched.contains(&mailbox) {
+                        self.connect_to_mailbox(&mailbox);
                         watched.push(mailbox.clone());
                         watches.push(watch(vec![mailbox]));
                     }

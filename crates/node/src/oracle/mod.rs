@@ -261,7 +261,11 @@ fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<()> {
             for cancellation in early.iter().filter(|cancellation| cancellation.bounty_id() == id) {
                 state = node.with_env(|env| state.step(Input::Event(cancellation), env)).unwrap_or(state);
             }
-            engine.admit(&state, role.options.max_open)
+            engine.admit(&state, role.options.max_open)?;
+            if state.machine.status() == OracleStatus::Committed {
+                engine.prepare_to_inspect(&state.machine.request().terms.mint);
+            }
+            Ok(())
         }
         _ => received,
     }

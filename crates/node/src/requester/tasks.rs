@@ -1,5 +1,7 @@
 //! A Requester's I/O: where its events go, and fetching the evidence. Locks, returns and refunds have files of their own.
 
+use std::time::Duration;
+
 use earnest_protocol::message::{Factor, MessageType};
 use earnest_protocol::requester::{Outcome, Requester, RequesterStatus, Task};
 use earnest_protocol::{Approval, Ignored, Inbound, Input, Machine, Party, RoleState};
@@ -12,6 +14,8 @@ use super::{RequesterEngine, lock::fund, returns::reclaim};
 use crate::engine::{Engine, Role};
 use crate::{Error, Gathered, Node, Result, gather};
 
+/// A result comes right behind its verdict. Asking for it at once would have both sent again, over the relays.
+const RESULT_FOLLOWS_WITHIN: Duration = Duration::from_millis(500);
 /// After this many failures, evidence is shown even if that of fewer than t Oracles could be had.
 const EVIDENCE_RETRIES: u32 = 2;
 
@@ -60,6 +64,8 @@ impl Role for RequesterRole {
         }
         if let Some(selection) = state.machine.selection() {
             engine.node.known_oracles.learn_from_selection(selection, |_| true);
+        } else if state.machine.may_lock_more() {
+            engine.prepare_to_lock(&state.machine.request().terms.mint);
         }
     }
 
@@ -74,6 +80,9 @@ impl Role for RequesterRole {
             Task::Reclaim => reclaim(&engine.node, requester).await,
             Task::Fund => fund(engine, requester, failures).await,
             Task::AskOracle => {
+                if failures == 0 {
+                    tokio::time::sleep(RESULT_FOLLOWS_WITHIN).await;
+                }
                 ask_for_the_result(engine, requester).await?;
                 // The answers have been taken as events. The task is repeated until they have made it needless.
                 Err(Ignored::Unwanted("the Oracles' endpoints have been asked for the result").into())

@@ -191,7 +191,13 @@ fn send_quote(engine: &WorkerEngine, request: &Inbound, state: &RoleState<Worker
     if !engine.role.slots.lock().take_for_quote(id) {
         return Err(Error::Busy);
     }
-    engine.admit(state, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.slots.lock().give_back(id))
+    engine.admit(state, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.slots.lock().give_back(id))?;
+    let terms = &state.machine.request().terms;
+    engine.prepare_to_inspect(&terms.mint);
+    if terms.uses_witness_notary() {
+        engine.connect_to_notaries(&state.machine.trusted_oracles());
+    }
+    Ok(())
 }
 
 /// A new bounty that quotes for the request, if the Worker wants it.
