@@ -36,13 +36,14 @@ impl Arguments {
         }
         let limit = if self.all || self.csv { self.limit } else { self.limit.or(Some(USUAL_LIMIT)) };
         let log = home.work_log(self.since.unwrap_or(0), limit)?;
-        output.succeed(&log, || if self.csv { log.to_csv() } else { describe(&log) })
+        output.succeed(&log, || if self.csv { log.to_csv() } else { describe(&log, self.since) })
     }
 }
 
-fn describe(log: &WorkLog) -> String {
+fn describe(log: &WorkLog, since: Option<u64>) -> String {
     if log.total.jobs == 0 {
-        return "No page has been fetched for others.".into();
+        let when = since.map(|time| format!(" since {}", output::utc(time))).unwrap_or_default();
+        return format!("No page has been fetched for others{when}.");
     }
     let mut parts = Vec::new();
     if !log.jobs.is_empty() {

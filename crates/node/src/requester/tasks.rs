@@ -59,7 +59,7 @@ impl Role for RequesterRole {
     fn on_change(engine: &Engine<Self>, state: &RoleState<Requester>) {
         engine.node.records.read_own(&engine.node.store);
         // Asked for while the request is on its way, so that the choice need not wait.
-        if matches!(state.machine.status(), RequesterStatus::Asking { .. }) {
+        if state.machine.status() == RequesterStatus::Asking {
             engine.node.begin_learning_records(&state.machine.request().terms.oracle_ids);
         }
         if let Some(selection) = state.machine.selection() {
