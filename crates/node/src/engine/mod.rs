@@ -85,8 +85,8 @@ impl<R: Role> Engine<R> {
     }
 
     /// Runs a future in the caller's task, but no longer than the engine runs.
-    pub async fn until_stopped(&self, future: impl Future<Output = ()>) {
-        self.stop.run_until_cancelled(future).await;
+    pub async fn until_stopped<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+        self.stop.run_until_cancelled(future).await
     }
 
     pub fn load(&self, id: BountyId) -> Result<RoleState<R::Machine>> {

@@ -4,8 +4,9 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::extract::{ConnectInfo, Path, State, WebSocketUpgrade};
+use axum::extract::{ConnectInfo, Path, Request, State, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
@@ -45,10 +46,18 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
         .route("/notary/{bounty_id}/{selection}", get(notary));
     // A TLS handshake is several small messages in turn, and each would wait for the last one's acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let routes = routes.with_state(engine).merge(blobs).merge(mailbox);
+    let routes = routes.with_state(engine.clone()).merge(blobs).merge(mailbox);
+    let routes = routes.layer(from_fn_with_state(engine, while_running));
     if let Err(error) = axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await {
         tracing::error!("the endpoint has stopped: {error}");
     }
+}
+
+/// Clients keep their connections, and those outlive the listener. An Oracle that has stopped must not go on taking
+/// events over them, which the one that is started in its place would never hear of.
+async fn while_running(State(engine): State<OracleEngine>, request: Request, next: Next) -> Response {
+    let stopped = (StatusCode::SERVICE_UNAVAILABLE, [(header::CONNECTION, "close")], "this Oracle has stopped");
+    engine.until_stopped(next.run(request)).await.unwrap_or_else(|| stopped.into_response())
 }
 
 fn has_money_at_stake(engine: &OracleEngine, event: &Inbound) -> bool {
