@@ -315,8 +315,11 @@ impl Role for OracleRole {
     fn on_change(engine: &Engine<Self>, state: &RoleState<Oracle>) {
         let Some(accepted) = state.machine.accepted() else { return };
         let for_the_mailbox = state.outbox.iter().filter(|outgoing| !outgoing.via.is_empty());
+        let mut events = Vec::from_iter(for_the_mailbox.map(|outgoing| &outgoing.event));
+        // A Requester that reads an approval before its result asks for both again, over the relays.
+        events.sort_by_key(|event| MessageType::of(event) == Some(MessageType::Verdict));
         // After a failure, each event is still sent by itself.
-        engine.role.mailbox.keep(&Vec::from_iter(for_the_mailbox.map(|outgoing| &outgoing.event)), true).ok();
+        engine.role.mailbox.keep(&events, true).ok();
         engine.role.acceptances.send(accepted.sealed.event.id).ok();
     }
 
