@@ -1,20 +1,22 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use anyhow::Result;
 use earnest_app::{BountyFields, Home};
 pub use earnest_app::{BountyState, ErrorCode, Stage};
-use earnest_evidence::{Area, Coordinates, Evidence, File};
+use earnest_evidence::{Area, Coordinates, Evidence, File, Target};
 use earnest_node::{
     Assignment, Following, Node, OracleOptions, Program, Report, RunningOracle, Service, Settings, WorkerOptions,
 };
 use earnest_protocol::message::MessageType;
-use earnest_protocol::requester::{Ask, RequesterStatus, Wanted};
+use earnest_protocol::requester::{Ask, Page, RequesterStatus, Wanted};
 use earnest_protocol::{BountyId, Inbound, Timing, worker};
-use earnest_sandbox::{ForwardProxy, MintConfig, Sandbox, Shot};
+use earnest_sandbox::{ForwardProxy, MintConfig, Sandbox, Shot, StandInProver, skip_ahead};
 pub use earnest_sandbox::{eventually, until_true};
 use earnest_wallet::{SendAmount, SendRequest};
-use nostr::Event;
+use itertools::Itertools;
+use nostr::{Event, JsonUtil};
 
 pub const FUNDED: u64 = 1000;
 /// 3 sats on a bid of 100.
@@ -44,6 +46,19 @@ pub async fn until<S>(service: &mut Service<S>, wanted: impl Fn(&S) -> bool) -> 
         }
     })
     .await
+}
+
+/// Waits for a status of the Requester's.
+pub async fn reached(following: &mut Following, wanted: impl Fn(&RequesterStatus) -> bool) -> Result<()> {
+    eventually(async { while !wanted(&following.next().await) {} }).await
+}
+
+/// Skips these seconds one by one, so that what is sent at intervals, such as a ping, arrives in between.
+pub async fn hurry_through(seconds: u64) {
+    for _ in 0..seconds {
+        skip_ahead(1).await;
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
 }
 
 pub fn is_a(event: &Event, wanted: MessageType) -> bool {
@@ -136,13 +151,6 @@ impl Cast {
         Ok(Node::open(&self.sandbox.path(home), net, node.settings().clone())?)
     }
 
-    /// Without the site's root certificate the Worker cannot check its proofs, and so submits them whatever they say.
-    pub fn blind_the_worker(&mut self) -> Result<()> {
-        let net = earnest_net::Net::new(earnest_net::Network::Loopback);
-        self.worker = Node::open(&self.sandbox.path("worker"), net, self.worker.settings().clone())?;
-        Ok(())
-    }
-
     pub fn worker_options(&self) -> WorkerOptions {
         WorkerOptions::trusting(vec![self.oracle.public_key()])
     }
@@ -163,6 +171,70 @@ impl Cast {
             worker: self.worker.start_worker(self.worker_options()).await?,
             oracle: self.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await?,
         })
+    }
+
+    /// The Oracle's commitments name its endpoint, so it comes back on the same port.
+    pub async fn oracle_again(&self, listen: std::net::SocketAddr) -> Result<RunningOracle> {
+        let options = OracleOptions { listen, ..Sandbox::oracle_options(FEE_PPM) };
+        let started = eventually(async {
+            loop {
+                match self.oracle.start_oracle(options.clone()).await {
+                    Err(earnest_node::Error::CannotListen(..)) => tokio::task::yield_now().await,
+                    started => break started,
+                }
+            }
+        });
+        Ok(started.await??)
+    }
+
+    /// With an outside prover the Worker hands in a result of its own, and all events go over the relays.
+    pub fn prover(&self) -> Result<StandInProver> {
+        StandInProver::start(&self.sandbox.path("prover"), self.sandbox.net()?, 0)
+    }
+
+    pub async fn worker_with(&self, prover: &StandInProver) -> Result<Service<worker::WorkerStatus>> {
+        let options = WorkerOptions { prover: Some(prover.command.parse()?), ..self.worker_options() };
+        Ok(self.worker.start_worker(options).await?)
+    }
+
+    pub async fn daemons_with(&self, prover: &StandInProver) -> Result<Daemons> {
+        let worker = self.worker_with(prover).await?;
+        Ok(Daemons { worker, oracle: self.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await? })
+    }
+
+    /// One try at a page that this prover's notary is to sign.
+    pub fn ask_of(&self, prover: &StandInProver, path: &str) -> Ask {
+        let target = Target::get(self.sandbox.site.page(path)).unwrap();
+        let page = Page { notary_keys: vec![prover.notary_key], ..Page::public(target, Vec::new()) };
+        Ask { tries: 1, ..self.ask_for(page.into()) }
+    }
+
+    /// Each event that was sent to a relay or is in the Oracle's mailbox, once.
+    pub fn events(&self) -> Vec<Event> {
+        let mailbox = rusqlite::Connection::open(self.sandbox.path("oracle/mailbox.db")).unwrap();
+        let mut query = mailbox.prepare("SELECT json FROM events").unwrap();
+        let kept = query.query_map([], |row| row.get::<_, String>(0)).unwrap();
+        let kept = kept.map(|json| Event::from_json(json.unwrap()).unwrap());
+        self.sandbox.relays.iter().flat_map(|relay| relay.seen()).chain(kept).unique_by(|event| event.id).collect()
+    }
+
+    /// Bounties whose money is locked for an Oracle and a Worker that have gone, so that only the locktime frees it.
+    pub async fn stranded<const N: usize>(&self) -> Result<[Report; N]> {
+        let oracle = self.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await?;
+        let mut asked = [(); N].map(|()| self.requester.ask(Ask { time_allowed: 8, ..self.ask("/price") }).unwrap());
+        for following in &mut asked {
+            reached(following, |status| matches!(status, RequesterStatus::Committed { .. })).await?;
+        }
+        drop(oracle);
+        for following in &asked {
+            self.puppet_quotes(following.id()).await?;
+        }
+        let mut reports = Vec::new();
+        for mut following in asked {
+            reached(&mut following, |status| matches!(status, RequesterStatus::Selected { .. })).await?;
+            reports.push(self.requester.report(following.id()).await?);
+        }
+        Ok(reports.try_into().unwrap())
     }
 
     pub fn ask(&self, path: &str) -> Ask {
@@ -253,11 +325,16 @@ impl Cast {
     }
 
     pub async fn ledger_of<const N: usize>(&self, nodes: [&Node; N]) -> Result<[u64; N]> {
+        self.ledger_besides(0, nodes).await
+    }
+
+    /// As [`Self::ledger_of`], while this many sats wait for their locktime.
+    pub async fn ledger_besides<const N: usize>(&self, locked: u64, nodes: [&Node; N]) -> Result<[u64; N]> {
         for node in nodes {
             node.wallet().recover().await?;
         }
         let held = nodes.map(spendable);
-        assert_eq!(held.iter().sum::<u64>(), self.sandbox.mint.outstanding().await?);
+        assert_eq!(held.iter().sum::<u64>() + locked, self.sandbox.mint.outstanding().await?);
         let issuer = self.sandbox.issuer()?;
         for (node, held) in nodes.into_iter().zip(held).filter(|(_, held)| *held > 0) {
             let sent = node

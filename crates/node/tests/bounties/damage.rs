@@ -82,19 +82,15 @@ async fn an_oracle_is_unwell_while_its_disk_is_full_or_no_relay_takes_its_events
 
     cast.sandbox.relays.iter().for_each(|relay| relay.set_rule(|_| RelayFault::None));
     assert_eq!(eventually(following.outcome(|_| {})).await??.state(), BountyState::Approved);
+    // That bounty may have gone on through the mailbox alone, and the next shows that the relays work.
+    assert_eq!(cast.outcome(cast.ask("/price")).await?.state(), BountyState::Approved);
     until_health_says(&cast, &daemons.oracle, None).await
 }
 
 #[tokio::test]
 async fn an_unreadable_bounty_is_reported_and_holds_up_no_other_refund() -> Result<()> {
-    let mut cast = Cast::brief().await?;
-    cast.blind_the_worker()?;
-    let _daemons = cast.daemons().await?;
-    let rejected = || {
-        let ask = cast.sandbox.ask(cast.oracle.public_key(), "/order", &["status=paid"]).unwrap();
-        cast.outcome(earnest_protocol::requester::Ask { time_allowed: 5, ..ask })
-    };
-    let (damaged, sound) = tokio::try_join!(rejected(), rejected())?;
+    let cast = Cast::brief().await?;
+    let [damaged, sound] = cast.stranded().await?;
     cast.database("requester")?
         .execute("UPDATE queries SET state = '{' WHERE id = ?", [damaged.query_id.to_string()])?;
     let funds = home(&cast.requester).balance()?;
@@ -103,20 +99,14 @@ async fn an_unreadable_bounty_is_reported_and_holds_up_no_other_refund() -> Resu
     until_true(|| Some(nostr::Timestamp::now()) > sound.refund_at).await?;
     let (before, recovery) = (spendable(&cast.requester), home(&cast.requester).recover().await?);
     assert!(recovery.problems.len() == 1 && recovery.problems[0].contains(&damaged.query_id.to_string()[..8]));
-    assert_eq!(spendable(&cast.requester) - before, 100);
+    assert_eq!(spendable(&cast.requester) - before, 104);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_bounty_that_becomes_unreadable_during_a_recovery_is_passed_over() -> Result<()> {
-    let mut cast = Cast::brief().await?;
-    cast.blind_the_worker()?;
-    let _daemons = cast.daemons().await?;
-    let rejected = || {
-        let ask = cast.sandbox.ask(cast.oracle.public_key(), "/order", &["status=paid"]).unwrap();
-        cast.outcome(earnest_protocol::requester::Ask { time_allowed: 5, ..ask })
-    };
-    let (damaged, sound) = tokio::try_join!(rejected(), rejected())?;
+    let cast = Cast::brief().await?;
+    let [damaged, sound] = cast.stranded().await?;
     // The row can be read until the recovery stores its refund.
     cast.database("requester")?.execute_batch(&format!(
         "CREATE TRIGGER damage AFTER UPDATE OF change ON queries WHEN new.id = '{}'

@@ -52,9 +52,9 @@ async fn invariant_11_retries_come_2_4_and_8_seconds_apart_and_the_release_is_ke
     for relay in &cast.sandbox.relays {
         relay.set_rule(move |event| if is_release(event, oracle) { RelayFault::Refuse } else { RelayFault::None });
     }
-    let worker = cast.worker.start_worker(cast.worker_options()).await?;
-    let mut daemons = Daemons { worker, oracle: cast.oracle.start_oracle(Sandbox::oracle_options(0)).await? };
-    cast.outcome(cast.ask("/price")).await?;
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
+    cast.outcome(cast.ask_of(&prover, "/price")).await?;
     drop(daemons.oracle);
 
     // Restarted on a transport that does no I/O, so that time can be paused.
@@ -83,10 +83,14 @@ async fn invariant_12_a_release_that_relays_acknowledge_and_drop_is_fetched_over
     for relay in &cast.sandbox.relays {
         relay.set_rule(|event| if is_a(event, MessageType::Direct) { RelayFault::Swallow } else { RelayFault::None });
     }
-    let mut daemons = cast.daemons().await?;
-    cast.outcome(cast.ask("/price")).await?;
-    assert_eq!(daemons.pay().await?, Ok(100));
-    assert_eq!(cast.ledger().await?[1], 100);
+    let prover = cast.prover()?;
+    let (oracle, _front) = cast.oracle_serving_only(&["/oracle/preimage/", "/notary/"]).await?;
+    let mut daemons = Daemons { worker: cast.worker_with(&prover).await?, oracle };
+    for ask in [cast.ask_of(&prover, "/price"), cast.ask("/price")] {
+        let _following = cast.requester.ask(ask)?;
+        assert_eq!(daemons.pay().await?, Ok(100));
+    }
+    assert_eq!(cast.ledger().await?[1], 200);
     Ok(())
 }
 
@@ -96,8 +100,9 @@ async fn invariant_12_with_the_endpoint_gone_one_honest_relay_is_enough() -> Res
     for relay in &cast.sandbox.relays {
         relay.set_rule(|event| if is_a(event, MessageType::Direct) { RelayFault::Swallow } else { RelayFault::None });
     }
-    let mut daemons = cast.daemons().await?;
-    let mut following = cast.requester.ask(cast.ask("/price"))?;
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
+    let mut following = cast.requester.ask(cast.ask_of(&prover, "/price"))?;
     until(&mut daemons.oracle.service, |status| *status == oracle::OracleStatus::Judging).await?;
     drop(daemons.worker);
     eventually(following.outcome(|_| {})).await??;
@@ -114,10 +119,26 @@ async fn invariant_12_with_the_endpoint_gone_one_honest_relay_is_enough() -> Res
 }
 
 #[tokio::test]
+async fn invariant_12_where_the_mailbox_fails_relays_carry_the_release_the_answer_and_the_return() -> Result<()> {
+    let cast = Cast::with(MintConfig::default(), |settings| settings.timing.release_wait = 1).await?;
+    let worker = cast.worker.start_worker(cast.worker_options()).await?;
+    let (oracle, _front) = cast.oracle_serving_only(&["/notary/"]).await?;
+    let mut daemons = Daemons { worker, oracle };
+    let report = cast.outcome(cast.ask("/price")).await?;
+    assert_eq!((report.body(), daemons.pay().await?), (Some(earnest_sandbox::Site::PRICE), Ok(100)));
+
+    let report = cast.outcome(cast.ask("/status/500")).await?;
+    assert_eq!((report.state(), report.refund_at), (BountyState::Rejected, None));
+    assert_eq!(cast.ledger().await?, [888, 100, 7]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn invariant_13_the_fallback_answers_200_only_to_the_worker_of_an_approved_query() -> Result<()> {
     let cast = Cast::new().await?;
     let (net, worker) = (cast.sandbox.net()?, keys_of(&cast.worker));
-    let mut daemons = cast.daemons().await?;
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
     let endpoint = Address::learnt(daemons.oracle.endpoint.clone());
     let address = |id: BountyId| endpoint.join(&["oracle", "preimage", &id.to_string()]);
     let get = async |id, authorization: String| {
@@ -130,7 +151,7 @@ async fn invariant_13_the_fallback_answers_200_only_to_the_worker_of_an_approved
     for relay in &cast.sandbox.relays {
         relay.set_rule(|event| if is_a(event, MessageType::Result) { RelayFault::Swallow } else { RelayFault::None });
     }
-    let following = cast.requester.ask(cast.ask("/price"))?;
+    let following = cast.requester.ask(cast.ask_of(&prover, "/price"))?;
     let id = following.id();
     until(&mut daemons.worker, |status| *status == worker::WorkerStatus::Submitted).await?;
     assert_eq!(get_as(&worker, id).await.status, 202);
@@ -158,7 +179,7 @@ async fn invariant_13_the_fallback_answers_200_only_to_the_worker_of_an_approved
     assert_eq!(get(id, auth::authorize_get(&worker, &address(unknown).url, Timestamp::now())).await.status, 401);
     assert_eq!(get(id, auth::authorize_get(&worker, &address(id).url, Timestamp::now() - 100)).await.status, 401);
 
-    let rejected = cast.outcome(cast.ask("/status/500")).await?;
+    let rejected = cast.outcome(cast.ask_of(&prover, "/status/500")).await?;
     assert_eq!(get_as(&worker, rejected.query_id).await.status, 410);
     Ok(())
 }
@@ -176,10 +197,15 @@ async fn an_oracles_endpoint_takes_blobs_and_sessions_from_nobody_but_a_working_
         let authorization = auth::authorize_upload(&keys, &endpoint.url, hash, query, Timestamp::now());
         assert_eq!(net.upload_blob(&endpoint, b"blob", authorization).await.unwrap_err().fault, Fault::Status(403));
     }
-    let notary = endpoint.join(&["notary", &following.id().to_string()]);
-    let authorization = auth::authorize_get(&keys, &notary.url, Timestamp::now());
-    assert_eq!(net.websocket(&notary, Some(&authorization), 100).await.unwrap_err().fault, Fault::Status(403));
+
+    // The Oracle makes the proof of a witnessed page itself, so not even its Worker has anything to upload.
+    let mut puppet = cast.puppet_hired(following.id()).await?;
+    assert_eq!(puppet.upload(&endpoint.url, b"blob").await, Err(Fault::Status(403)));
+    let notary = puppet.notary(&cast, &endpoint.url);
     assert_eq!(net.websocket(&notary, None, 100).await.unwrap_err().fault, Fault::Status(401));
+    let _session = puppet.session(&cast, &endpoint.url).await.unwrap();
+    puppet.keys = keys;
+    assert_eq!(puppet.session(&cast, &endpoint.url).await.err(), Some(Fault::Status(403)));
     Ok(())
 }
 

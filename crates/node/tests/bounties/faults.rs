@@ -1,5 +1,7 @@
 //! Mints and blob servers that fail for a while.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use earnest_node::Settings;
 use earnest_protocol::message::MessageType;
@@ -14,33 +16,32 @@ fn answers_so_far(cast: &Cast) -> usize {
     let is_answer = |event: &&nostr::Event| {
         [MessageType::Verdict, MessageType::Refusal, MessageType::Direct].iter().any(|kind| is_a(event, *kind))
     };
-    cast.sandbox.relays[0].seen().iter().filter(is_answer).count()
+    cast.events().iter().filter(is_answer).count()
 }
 
 #[tokio::test]
 async fn invariant_17_a_mint_that_fails_or_babbles_is_waited_for() -> Result<()> {
-    let cast = Cast::new().await?;
-    let mut daemons = cast.daemons().await?;
-    let (tell, mut failures) = mpsc::unbounded_channel();
-    let mut answers =
-        [(503, ""), (200, "<html>"), (200, r#"{"states":[]}"#), (400, r#"{"code":0,"detail":"busy"}"#)].into_iter();
-    cast.sandbox.mint_proxy.set_rule(move |call| {
-        match call.path.ends_with("checkstate").then(|| answers.next()).flatten() {
-            Some((status, body)) => tell.send(()).map_or(Fault::None, |()| Fault::Answer(status, body.into())),
-            None => Fault::None,
+    let answers = [(503, ""), (200, "<html>"), (200, r#"{"states":[]}"#), (400, r#"{"code":0,"detail":"busy"}"#)];
+    // Side by side, as the pauses of one Oracle would grow to a minute.
+    let waited_for = answers.map(async |(status, body)| {
+        let cast = Cast::new().await?;
+        let mut daemons = cast.daemons().await?;
+        let (tell, mut checks) = mpsc::unbounded_channel();
+        let mut faults = [Fault::Answer(status, body.into()), Fault::Delay(Duration::from_millis(500))].into_iter();
+        cast.sandbox.mint_proxy.set_rule(move |call| {
+            let fault = call.path.ends_with("checkstate").then(|| faults.next()).flatten();
+            fault.inspect(|_| _ = tell.send(())).unwrap_or(Fault::None)
+        });
+        let mut following = cast.requester.ask(cast.ask("/price"))?;
+        for _ in 0..2 {
+            eventually(checks.recv()).await?;
         }
+        assert_eq!((answers_so_far(&cast), cast.sandbox.site.requests().len()), (0, 0), "{body}");
+        assert_eq!(eventually(following.outcome(|_| {})).await??.body(), Some(Site::PRICE));
+        assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
+        anyhow::Ok(())
     });
-    let mut following = cast.requester.ask(cast.ask("/price"))?;
-    for _ in 0..4 {
-        eventually(failures.recv()).await?;
-    }
-    assert!(
-        answers_so_far(&cast) == 0
-            && !cast.sandbox.relays[0].seen().iter().any(|event| is_a(event, MessageType::Acceptance))
-    );
-    assert_eq!(eventually(following.outcome(|_| {})).await??.body(), Some(Site::PRICE));
-    assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
-    Ok(())
+    futures_util::future::try_join_all(waited_for).await.map(drop)
 }
 
 /// A cast whose Worker uploads through a proxy.
@@ -54,7 +55,8 @@ async fn with_blob_proxy() -> Result<(Cast, FaultProxy)> {
 #[tokio::test]
 async fn invariant_17_a_blob_server_that_is_down_brings_a_retry_and_no_verdict() -> Result<()> {
     let (cast, proxy) = with_blob_proxy().await?;
-    let mut daemons = cast.daemons().await?;
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
     let (tell, mut downloads) = mpsc::unbounded_channel();
     let mut count = 0;
     // It fails the Oracle twice, serves it once, and has deleted the blob by the time that the Requester comes.
@@ -67,7 +69,7 @@ async fn invariant_17_a_blob_server_that_is_down_brings_a_retry_and_no_verdict()
             _ => Fault::None,
         }
     });
-    let mut following = cast.requester.ask(cast.ask("/large/100000"))?;
+    let mut following = cast.requester.ask(cast.ask_of(&prover, "/large/100000"))?;
     while eventually(downloads.recv()).await? != Some(2) {}
     until(&mut daemons.oracle.service, |status| *status == oracle::OracleStatus::Judging).await?;
     assert_eq!(answers_so_far(&cast), 0);
@@ -79,11 +81,12 @@ async fn invariant_17_a_blob_server_that_is_down_brings_a_retry_and_no_verdict()
 #[tokio::test]
 async fn a_blob_that_is_not_the_one_announced_is_rejected() -> Result<()> {
     let (cast, proxy) = with_blob_proxy().await?;
-    let mut daemons = cast.daemons().await?;
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
     proxy.set_rule(
         |call| if call.path == "/upload" { Fault::None } else { Fault::Answer(200, "something else".into()) },
     );
-    let report = cast.outcome(cast.ask("/large/100000")).await?;
+    let report = cast.outcome(cast.ask_of(&prover, "/large/100000")).await?;
     assert_eq!(report.ending(), Some(&Ending::Rejected { failures: vec!["blob_mismatch".into()], detail: None }));
     assert_eq!(daemons.pay().await?, Err("blob_mismatch".into()));
     Ok(())
@@ -93,8 +96,9 @@ async fn a_blob_that_is_not_the_one_announced_is_rejected() -> Result<()> {
 async fn a_worker_whose_blob_server_is_down_uses_the_oracles() -> Result<()> {
     let (cast, proxy) = with_blob_proxy().await?;
     proxy.set_down(true).await?;
-    let mut daemons = cast.daemons().await?;
-    assert!(cast.outcome(cast.ask("/large/100000")).await?.body() == Some(&Site::large(100_000)));
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
+    assert!(cast.outcome(cast.ask_of(&prover, "/large/100000")).await?.body() == Some(&Site::large(100_000)));
     assert_eq!((daemons.pay().await?, cast.ledger().await?), (Ok(100), [894, 100, 3]));
     Ok(())
 }
@@ -103,8 +107,9 @@ async fn a_worker_whose_blob_server_is_down_uses_the_oracles() -> Result<()> {
 async fn a_worker_whose_blob_server_withholds_downloads_uses_the_oracles() -> Result<()> {
     let (cast, proxy) = with_blob_proxy().await?;
     proxy.set_rule(|call| if call.path == "/upload" { Fault::None } else { Fault::Answer(402, String::new()) });
-    let mut daemons = cast.daemons().await?;
-    assert!(cast.outcome(cast.ask("/large/100000")).await?.body() == Some(&Site::large(100_000)));
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
+    assert!(cast.outcome(cast.ask_of(&prover, "/large/100000")).await?.body() == Some(&Site::large(100_000)));
     assert_eq!(daemons.pay().await?, Ok(100));
     Ok(())
 }

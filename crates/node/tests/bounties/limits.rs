@@ -4,63 +4,27 @@ use std::time::Duration;
 
 use anyhow::Result;
 use earnest_evidence::{Evidence, Target};
-use earnest_net::blossom::BlobHash;
-use earnest_net::{Address, Fault, WebSocket, auth};
-use earnest_node::{Error, Following, OracleOptions, RunningOracle, WorkerOptions};
-use earnest_protocol::message::{Announcement, MessageType, Refusal, RefusalCode};
+use earnest_net::Fault;
+use earnest_node::{Error, OracleOptions, WorkerOptions};
+use earnest_protocol::message::{Announcement, Refusal, RefusalCode};
 use earnest_protocol::requester::{Ask, Ending, Page, RequesterStatus, Wanted};
-use earnest_protocol::{BountyId, Env, oracle};
-use earnest_sandbox::{
-    Archive, ForwardProxy, Manners, RelayFault, Sandbox, listen, listen_as_a_site, skip_ahead, waited_out,
-};
-use futures_util::{SinkExt, StreamExt};
+use earnest_protocol::{Env, oracle};
+use earnest_sandbox::{Archive, Manners, Sandbox, listen, listen_as_a_site, skip_ahead, waited_out};
+use futures_util::SinkExt;
 use nostr::{Keys, Timestamp};
-use url::Url;
+use tokio::time::Instant;
 
 use crate::cast::*;
+use crate::puppet::{IdleSession, Puppet};
 
 const MIB: usize = 1 << 20;
 
-/// The Worker's own calls to an Oracle's endpoint.
-struct Caller<'a> {
-    cast: &'a Cast,
-    endpoint: Url,
-}
-
-impl Caller<'_> {
-    async fn upload(&self, query: BountyId, blob: &[u8]) -> Result<(), Fault> {
-        let (keys, hash) = (keys_of(&self.cast.worker), BlobHash::of(blob));
-        let authorization = auth::authorize_upload(&keys, &self.endpoint, hash, Some(query.0), Timestamp::now());
-        let net = self.cast.sandbox.net().unwrap();
-        net.upload_blob(&Address::learnt(self.endpoint.clone()), blob, authorization).await.map_err(|error| error.fault)
-    }
-
-    async fn session(&self, query: BountyId) -> Result<WebSocket, Fault> {
-        let notary = Address::learnt(self.endpoint.clone()).join(&["notary", &query.to_string()]);
-        let authorization = auth::authorize_get(&keys_of(&self.cast.worker), &notary.url, Timestamp::now());
-        self.cast
-            .sandbox
-            .net()
-            .unwrap()
-            .websocket(&notary, Some(&authorization), MIB)
-            .await
-            .map_err(|error| error.fault)
-    }
-}
-
-/// Pages that the Oracle has accepted and for which the Worker does nothing, as it never hears of that.
-async fn accepted_pages(cast: &Cast, oracle: &RunningOracle, count: usize) -> Result<Vec<Following>> {
-    let unheard = |event: &_| if is_a(event, MessageType::Acceptance) { RelayFault::Swallow } else { RelayFault::None };
-    cast.sandbox.relays.iter().for_each(|relay| relay.set_rule(unheard));
-    // Nor may it read the Oracle's mailbox.
-    let (network, nowhere) = (ForwardProxy::start().await?, ForwardProxy::down()?);
-    network.redirect(oracle.endpoint.authority(), &nowhere.address.to_string());
-    let worker = cast.behind(&network, &cast.worker, "worker")?;
-    let _worker = worker.start_worker(WorkerOptions { max_jobs: count, ..cast.worker_options() }).await?;
-    let asked = (0..count).map(|_| cast.requester.ask(cast.ask("/price"))).collect::<Result<_, _>>()?;
-    let accepted =
-        || home(&cast.oracle).bounties(100).unwrap().bounties.iter().filter(|one| one.stage == Stage::Accepted).count();
-    until_true(|| accepted() == count).await.map(|()| asked)
+/// A page whose hired Worker is to upload its proof.
+async fn hired_to_upload(cast: &Cast) -> Result<Puppet> {
+    let notary_keys = vec![earnest_evidence::tlsn::NotarySigner::new(&[9; 32]).unwrap().key()];
+    let page = Page { notary_keys, ..Page::public(Target::get(cast.sandbox.site.page("/price"))?, Vec::new()) };
+    let following = cast.requester.ask(cast.ask_for(page.into()))?;
+    cast.puppet_hired(following.id()).await
 }
 
 #[tokio::test]
@@ -93,11 +57,10 @@ async fn evidence_past_any_of_its_sizes_is_refused_before_it_is_sent() -> Result
 async fn uploads_for_a_page_take_10_mib_and_the_oldest_give_way() -> Result<()> {
     let cast = Cast::new().await?;
     let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
-    let (caller, id) =
-        (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, &oracle, 1).await?[0].id());
-    assert_eq!(caller.upload(id, &vec![0; 10 * MIB + 1]).await, Err(Fault::Status(413)));
+    let worker = hired_to_upload(&cast).await?;
+    assert_eq!(worker.upload(&oracle.endpoint, &vec![0; 10 * MIB + 1]).await, Err(Fault::Status(413)));
     for (byte, size) in [(1, 10 * MIB), (2, 4 * MIB), (3, 5 * MIB)] {
-        assert_eq!(caller.upload(id, &vec![byte; size]).await, Ok(()));
+        assert_eq!(worker.upload(&oracle.endpoint, &vec![byte; size]).await, Ok(()));
     }
     let stored: usize =
         cast.database("oracle")?.query_row("SELECT sum(length(bytes)) FROM blobs", [], |row| row.get(0))?;
@@ -109,9 +72,8 @@ async fn uploads_for_a_page_take_10_mib_and_the_oldest_give_way() -> Result<()> 
 async fn past_2_gib_of_blobs_new_requests_are_refused_and_past_4_uploads() -> Result<()> {
     let cast = Cast::new().await?;
     let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
-    let (caller, asked) =
-        (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, &oracle, 2).await?);
-    caller.upload(asked[0].id(), b"a blob").await.unwrap();
+    let (first, second) = (hired_to_upload(&cast).await?, hired_to_upload(&cast).await?);
+    first.upload(&oracle.endpoint, b"a blob").await.unwrap();
     // The store goes by this column, so the disk need not be filled.
     let claim = |bytes: u64| {
         anyhow::Ok(cast.database("oracle")?.execute("UPDATE blobs SET size = ? WHERE bytes = ?", (bytes, b"a blob"))?)
@@ -125,7 +87,7 @@ async fn past_2_gib_of_blobs_new_requests_are_refused_and_past_4_uploads() -> Re
     assert_eq!(cast.outcome(cast.ask("/price")).await?.ending(), Some(&Ending::OracleRefused { refusal }));
     for (bytes, outcome) in [((4 << 30) - 1, Ok(())), (4 << 30, Err(Fault::Status(507)))] {
         claim(bytes)?;
-        assert_eq!(caller.upload(asked[1].id(), b"another").await, outcome);
+        assert_eq!(second.upload(&oracle.endpoint, b"another").await, outcome);
     }
     Ok(())
 }
@@ -134,21 +96,35 @@ async fn past_2_gib_of_blobs_new_requests_are_refused_and_past_4_uploads() -> Re
 async fn the_notary_has_32_sessions_at_once_of_sixty_seconds_each() -> Result<()> {
     let cast = Cast::new().await?;
     let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
-    let (caller, asked) =
-        (Caller { cast: &cast, endpoint: oracle.endpoint.clone() }, accepted_pages(&cast, &oracle, 7).await?);
-    let mut sessions = Vec::new();
-    for number in 0..32 {
-        sessions.push(caller.session(asked[number / 5].id()).await.unwrap());
-    }
-    assert_eq!(caller.session(asked[6].id()).await.err(), Some(Fault::Status(503)));
-
+    let hired = async || {
+        let following = cast.requester.ask(Ask { bid: 10.into(), ..cast.ask("/price") })?;
+        cast.puppet_hired(following.id()).await
+    };
+    let session_of = async |worker: &Puppet| worker.session(&cast, &oracle.endpoint).await.map(IdleSession::on);
     // The first message is the notary's TLS greeting, which no site ever answers.
-    let last = &mut sessions[31];
-    assert!(eventually(last.next()).await?.unwrap()?.is_binary());
-    skip_ahead(60).await;
-    assert_eq!(eventually(last.next()).await?.unwrap()?.to_text()?, r#"{"error":"site_broke_off"}"#);
-    drop(sessions);
-    eventually(async { while caller.session(asked[6].id()).await.is_err() {} }).await
+    let mut sessions = Vec::new();
+    let mut last_began = Instant::now();
+    for _ in 0..32 {
+        let worker = hired().await?;
+        last_began = Instant::now();
+        let mut session = session_of(&worker).await.unwrap();
+        assert!(eventually(session.from_the_notary.recv()).await?.unwrap().is_binary());
+        sessions.push(session);
+    }
+    let worker = hired().await?;
+    let mut waiting = session_of(&worker).await.unwrap();
+    assert_eq!(session_of(&worker).await.err(), Some(Fault::Status(503)), "a try has one session at a time");
+    hurry_through(2).await;
+    assert!(waiting.from_the_notary.is_empty());
+
+    let last = &mut sessions[31].from_the_notary;
+    while last.is_empty() {
+        hurry_through(1).await;
+    }
+    assert!((60..70).contains(&last_began.elapsed().as_secs()), "{:?}", last_began.elapsed());
+    assert_eq!(last.try_recv()?.to_text()?, r#"{"error":"site_broke_off"}"#);
+    assert!(eventually(waiting.from_the_notary.recv()).await?.unwrap().is_binary());
+    Ok(())
 }
 
 #[tokio::test]

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cashu::{SecretKey, secret::Secret};
-use earnest_protocol::message::MessageType;
-use earnest_protocol::requester::{Ask, Ending};
+use earnest_protocol::requester::Ending;
 use earnest_protocol::{Hash32, Lock, Spenders};
-use earnest_sandbox::{Issuer, RelayFault, Sandbox};
+use earnest_sandbox::{Issuer, Sandbox};
 use nostr::Timestamp;
 
 use crate::cast::*;
@@ -108,19 +107,14 @@ async fn invariant_02_p2pk_frost_opens_only_for_either_party_with_the_group() ->
 #[tokio::test]
 async fn invariant_15_escrow_and_fee_come_back_with_the_help_of_the_mint_alone() -> Result<()> {
     let mut cast = Cast::brief().await?;
-    for relay in &cast.sandbox.relays {
-        relay
-            .set_rule(|event| if is_a(event, MessageType::Selection) { RelayFault::Swallow } else { RelayFault::None });
-    }
-    let daemons = cast.daemons().await?;
-    let report = cast.outcome(Ask { time_allowed: 5, ..cast.ask("/price") }).await?;
-    assert_eq!((report.ending(), spendable(&cast.requester)), (Some(&Ending::NoAcceptance), FUNDED - 106));
+    let [report] = cast.stranded().await?;
+    assert_eq!(spendable(&cast.requester), FUNDED - 106);
 
-    drop(daemons);
     cast.sandbox.relays = [earnest_sandbox::Relay::start().await?, earnest_sandbox::Relay::start().await?];
     tokio::time::sleep(Duration::from_secs((report.refund_at.unwrap() - Timestamp::now()).as_secs())).await;
     let recovery = home(&cast.reopen("requester", cast.requester.settings().clone())?).recover().await?;
     assert!(recovery.bounties[0].status.ends_with("104 sats came back"), "{:?}", recovery.problems);
+    assert_eq!(cast.requester.report(report.query_id).await?.ending(), Some(&Ending::NoAcceptance));
     assert_eq!(cast.ledger().await?, [998, 0, 0]);
     Ok(())
 }

@@ -97,14 +97,15 @@ fn files_of(cast: &Cast, home: &str) -> Result<Vec<u8>> {
 /// The selection and the proof in the result, as the Worker's keys open them.
 fn opened_by(worker: &Node, cast: &Cast, id: BountyId) -> (Sealed, Vec<u8>) {
     let keys = keys_of(worker);
-    let mut seen = Vec::from_iter(cast.sandbox.relays[0].seen().into_iter().flat_map(Inbound::new));
+    let mut seen = Vec::from_iter(cast.events().into_iter().flat_map(Inbound::new));
     seen.retain(|event| event.bounty_id() == id);
     let request = seen.iter().find_map(|event| Request::read(event, None).ok()).unwrap();
     let sealed = seen.iter().find_map(|event| Sealed::read(event, &request, &keys).ok()).unwrap();
     let result = seen.iter().find_map(|event| WorkResult::read(event, &request, &sealed).ok()).unwrap();
     let proof = result.open(Vec::new()).unwrap().presentation.unwrap();
-    assert!(sealed.notary_headers(&request, &keys).is_err());
-    assert!(sealed.answer_key(&request, &keys).unwrap().decrypt(proof.clone()).is_none());
+    if let Some(key) = sealed.answer_key(&request, &keys) {
+        assert!(sealed.notary_headers(&request, &keys).is_err() && key.decrypt(proof.clone()).is_none());
+    }
     (sealed, proof)
 }
 
@@ -118,9 +119,11 @@ async fn invariant_23_the_worker_and_the_relays_see_neither_the_secret_nor_the_a
     let cast = Cast::new().await?;
     let mut tapped = tapped_daemons(&cast).await?;
 
-    assert_eq!(cast.fetch(page(cast.sandbox.site.page("/price"))).await?.body(), Some(Site::PRICE));
-    assert_eq!(tapped.daemons.pay().await?, Ok(10));
-    assert!(holds(&tapped.traffic.take(), Site::PRICE.as_bytes()), "the tap finds an answer that is not hidden");
+    let open = cast.fetch(page(cast.sandbox.site.page("/price"))).await?;
+    assert_eq!((open.body(), tapped.daemons.pay().await?), (Some(Site::PRICE), Ok(10)));
+    assert!(holds(&tapped.traffic.take(), b"witnessed"), "the tap finds what the notary tells the Worker");
+    let (_, proof) = opened_by(&cast.worker, &cast, open.query_id);
+    assert!(holds(&proof, Site::PRICE.as_bytes()), "the search finds an answer that is not hidden");
 
     let report = cast.fetch(logged_in(&cast, "/account/home")).await?;
     assert_eq!((report.body(), tapped.daemons.pay().await?), (Some(Site::ACCOUNT), Ok(10)));
@@ -128,14 +131,14 @@ async fn invariant_23_the_worker_and_the_relays_see_neither_the_secret_nor_the_a
     assert_eq!(proven.web.as_ref().unwrap().secret_headers, ["Authorization"]);
     assert!(!holds(proven.evidence.presentation.as_ref().unwrap(), TOKEN));
 
-    let (sealed, handed_in) = opened_by(&cast.worker, &cast, report.query_id);
-    let relayed = cast.sandbox.relays.iter().flat_map(|relay| relay.seen()).map(|event| event.as_json());
+    let (sealed, proof) = opened_by(&cast.worker, &cast, report.query_id);
+    let relayed = cast.events().into_iter().map(|event| event.as_json());
     for (place, bytes) in [
         ("the traffic", tapped.traffic.take()),
         ("the Worker's home", files_of(&cast, "worker")?),
-        ("the result", handed_in),
+        ("the result", proof),
         ("the log", log.take()),
-        ("the relays", relayed.collect::<String>().into_bytes()),
+        ("the relays and the mailbox", relayed.collect::<String>().into_bytes()),
     ] {
         for secret in [TOKEN, ANSWER, b"/account/7"] {
             assert!(!holds(&bytes, secret), "{} in {place}", String::from_utf8_lossy(secret));
@@ -175,7 +178,7 @@ async fn invariant_23_a_failure_behind_a_login_is_named_to_the_requester_and_not
     assert!(reason == "bad_status" && detail.contains("status 401"), "{reason}: {detail}");
 
     assert!(!holds(&tapped.traffic.take(), b"status 401") && !holds(&files_of(&cast, "worker")?, b"status 401"));
-    let seen = cast.sandbox.relays[0].seen();
+    let seen = cast.events();
     assert!(!seen.iter().any(|event| is_a(event, MessageType::Result)));
     let mut of_the_worker = seen.iter().filter(|event| event.pubkey == cast.worker.public_key());
     assert!(of_the_worker.all(|event| event.content.is_empty()));

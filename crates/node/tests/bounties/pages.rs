@@ -16,16 +16,20 @@ pub fn page(url: Url) -> Page {
     Page::public(Target::get(url).unwrap(), Vec::new())
 }
 
-/// The code and the detail with which a Worker has given up.
+/// The code and the detail with which an Oracle has rejected the site's answer, or a Worker has given up.
 pub fn cause(report: &Report) -> (String, String) {
-    let Some(Ending::WorkerRefused { refusal }) = report.ending() else { panic!("{:?}", report.status) };
-    (refusal.cause().to_string(), refusal.detail.as_ref().map(ToString::to_string).unwrap_or_default())
+    let reason = match report.ending() {
+        Some(Ending::Rejected { failures, .. }) => failures[0].clone(),
+        Some(Ending::WorkerRefused { refusal }) => refusal.cause(),
+        _ => panic!("{:?}", report.status),
+    };
+    (reason.to_string(), report.ending().and_then(Ending::detail).map(ToString::to_string).unwrap_or_default())
 }
 
 impl Cast {
-    /// Asks with a low bid, so that the wallet lasts for many failures.
+    /// Asks with a low bid, so that the wallet lasts for many failures, and waits for no second Worker.
     pub async fn fetch(&self, page: Page) -> Result<Report> {
-        self.outcome(Ask { bid: 10.into(), ..self.ask_for(page.into()) }).await
+        self.outcome(Ask { bid: 10.into(), tries: 1, ..self.ask_for(page.into()) }).await
     }
 }
 
@@ -110,9 +114,9 @@ async fn invariant_09_a_lasting_failure_is_named_to_the_requester_alone_after_on
         assert!(reason == code && detail.contains(words), "{reason}: {detail}");
         assert_eq!(site.connections() - before, connections, "{detail}");
 
-        let seen = cast.sandbox.relays[0].seen();
-        let mut refusals = seen.iter().filter(|event| is_a(event, MessageType::Refusal));
-        assert!(refusals.all(|event| !event.as_json().contains(&detail)));
+        let seen = cast.events();
+        let mut refusals = seen.iter().filter(|event| is_a(event, MessageType::Refusal)).peekable();
+        assert!(refusals.peek().is_some() && refusals.all(|event| !event.as_json().contains(&detail)));
     }
     Ok(())
 }

@@ -21,12 +21,12 @@ async fn the_demos_ledger_adds_up_to_the_sat() -> Result<()> {
 }
 
 #[tokio::test]
-async fn relays_see_neither_the_money_nor_the_answer() -> Result<()> {
+async fn relays_and_mailboxes_see_neither_the_money_nor_the_answer() -> Result<()> {
     let cast = Cast::new().await?;
     let mut daemons = cast.daemons().await?;
     cast.outcome(cast.ask("/price")).await?;
     daemons.pay().await?.unwrap();
-    let seen: String = cast.sandbox.relays.iter().flat_map(|relay| relay.seen()).map(|event| event.as_json()).collect();
+    let seen: String = cast.events().iter().map(|event| event.as_json()).collect();
     assert!(
         seen.contains("payment-required")
             && !["cashuB", "green tea", "preimage", "job_key"].iter().any(|secret| seen.contains(secret))
@@ -37,16 +37,19 @@ async fn relays_see_neither_the_money_nor_the_answer() -> Result<()> {
 
 #[tokio::test]
 async fn a_megabyte_travels_encrypted_through_blossom_or_the_oracles_endpoint() -> Result<()> {
-    for uses_blossom in [true, false] {
+    for (is_witnessed, uses_blossom) in [(false, true), (false, false), (true, true)] {
         let mut cast = Cast::new().await?;
         let blossom = Vec::from_iter(uses_blossom.then(|| cast.sandbox.blossom.url.clone()));
         cast.worker = cast.reopen("worker", Settings { blossom, ..cast.sandbox.settings() })?;
-        let mut daemons = cast.daemons().await?;
-        let report = cast.outcome(cast.ask("/large/1000000")).await?;
+        let prover = cast.prover()?;
+        let mut daemons = cast.daemons_with(&prover).await?;
+        let path = "/large/1000000";
+        let report = cast.outcome(if is_witnessed { cast.ask(path) } else { cast.ask_of(&prover, path) }).await?;
         assert!(report.body() == Some(&Site::large(1_000_000)));
         assert_eq!(daemons.pay().await?, Ok(100));
         let blobs = cast.sandbox.blossom.blobs();
-        assert_eq!(blobs.len(), usize::from(uses_blossom));
+        // The Oracle keeps the proof that it has made itself.
+        assert_eq!(blobs.len(), usize::from(uses_blossom && !is_witnessed));
         assert!(blobs.iter().all(|blob| blob.len() > 1_000_000 && !blob.windows(9).any(|bytes| bytes == b"line 0000")));
     }
     Ok(())
@@ -54,15 +57,10 @@ async fn a_megabyte_travels_encrypted_through_blossom_or_the_oracles_endpoint() 
 
 #[tokio::test]
 async fn a_false_claim_pays_nothing_and_is_refunded() -> Result<()> {
-    let mut cast = Cast::brief().await?;
-    cast.blind_the_worker()?;
+    let cast = Cast::new().await?;
     let mut daemons = cast.daemons().await?;
-    let ask = cast.sandbox.ask(cast.oracle.public_key(), "/order", &["status=paid"])?;
-    let report = cast.outcome(Ask { time_allowed: 6, ..ask }).await?;
-    assert_eq!(
-        (report.ending(), report.body()),
-        (Some(&Ending::Rejected { failures: vec!["condition_unmet".into()], detail: None }), None)
-    );
+    let report = cast.outcome(cast.sandbox.ask(cast.oracle.public_key(), "/order", &["status=paid"])?).await?;
+    assert_eq!((report.state(), report.body()), (BountyState::Rejected, None));
     assert_eq!(daemons.pay().await?, Err("condition_unmet".into()));
     assert_eq!(cast.refund(report.query_id).await?, 100);
     assert_eq!(cast.ledger().await?, [994, 0, 3]);
@@ -81,13 +79,12 @@ async fn what_cannot_be_proven_or_is_past_the_notarys_limit_gets_a_plain_reason(
         (site.page("/status/404"), "status 404"),
         (site.page("/large/10000000"), "larger than 8 MiB"),
     ] {
-        let report =
-            cast.outcome(Ask { wanted: Page::public(Target::get(url)?, Vec::new()).into(), ..cast.ask("/") }).await?;
+        let report = cast.fetch(Page::public(Target::get(url)?, Vec::new())).await?;
         assert!(report.status.narrate().contains(reason), "{}", report.status.narrate());
-        assert!(report.state() == BountyState::Rejected && report.refund_at.is_some());
+        assert!(report.state() == BountyState::Rejected && report.refund_at.is_none());
     }
     // No answer was given away.
-    assert!(!cast.sandbox.relays[0].seen().iter().any(|event| is_a(event, MessageType::Result)));
+    assert!(!cast.events().iter().any(|event| is_a(event, MessageType::Result)));
     Ok(())
 }
 

@@ -6,8 +6,8 @@ use earnest_node::{Node, OracleOptions, RunningOracle, WorkerOptions};
 use earnest_protocol::frost::{self, Group};
 use earnest_protocol::message::{EscrowType, MessageType, Visibility};
 use earnest_protocol::requester::{Ask, Ending, Page, RequesterStatus, Vote};
-use earnest_protocol::{oracle, worker};
-use earnest_sandbox::{MintConfig, RelayFault, Sandbox, Site};
+use earnest_protocol::{START_WITHIN, oracle, worker};
+use earnest_sandbox::{MintConfig, RelayFault, Sandbox, Site, skip_ahead};
 use futures_util::future::try_join_all;
 use nostr::PublicKey;
 
@@ -16,29 +16,40 @@ use crate::cast::*;
 const QUORUMS: [EscrowType; 2] = [EscrowType::P2pkQuorum, EscrowType::P2pkFrost];
 
 /// The cast's Oracle is the first of three, which are also a group of 2 in 3.
-struct Bench {
-    cast: Cast,
+pub struct Bench {
+    pub cast: Cast,
     nodes: Vec<Node>,
-    oracles: Vec<RunningOracle>,
-    worker: earnest_node::Service<worker::WorkerStatus>,
+    pub oracles: Vec<RunningOracle>,
+    worker: Option<earnest_node::Service<worker::WorkerStatus>>,
 }
 
 impl Bench {
-    async fn of(cast: Cast) -> Result<Self> {
+    pub async fn of(cast: Cast) -> Result<Self> {
+        let mut bench = Self::without_a_worker(cast, Sandbox::oracle_options(FEE_PPM)).await?;
+        bench.start_worker().await?;
+        Ok(bench)
+    }
+
+    pub async fn without_a_worker(cast: Cast, options: OracleOptions) -> Result<Self> {
         let mut nodes = vec![cast.oracle.clone()];
         for name in ["second", "third"] {
             nodes.push(cast.sandbox.node(name, 0, cast.oracle.settings().clone()).await?);
         }
         let keys: Vec<_> = nodes.iter().map(Node::public_key).collect();
-        let (group, options) = (Group::new(&keys, 2, "test")?, Sandbox::oracle_options(FEE_PPM));
+        let group = Group::new(&keys, 2, "test")?;
         let oracles = try_join_all(nodes.iter().map(|node| node.start_oracle(options.clone()))).await?;
         let joined =
             eventually(try_join_all(nodes.iter().map(|node| node.join_group(group.clone(), |_| true)))).await??;
         assert!(joined.iter().all(|membership| matches!(membership.status, frost::CeremonyStatus::Ready { .. })));
-        Ok(Self { worker: cast.worker.start_worker(WorkerOptions::trusting(keys)).await?, cast, nodes, oracles })
+        Ok(Self { worker: None, cast, nodes, oracles })
     }
 
-    fn keys(&self) -> Vec<PublicKey> {
+    pub async fn start_worker(&mut self) -> Result<()> {
+        self.worker = Some(self.cast.worker.start_worker(WorkerOptions::trusting(self.keys())).await?);
+        Ok(())
+    }
+
+    pub fn keys(&self) -> Vec<PublicKey> {
         self.nodes.iter().map(Node::public_key).collect()
     }
 
@@ -50,13 +61,17 @@ impl Bench {
     }
 
     /// The Requester, the Worker, and then the three Oracles.
-    async fn ledger(&self) -> Result<[u64; 5]> {
-        let (Cast { requester, worker, .. }, oracles) = (&self.cast, &self.nodes);
-        self.cast.ledger_of([requester, worker, &oracles[0], &oracles[1], &oracles[2]]).await
+    pub async fn ledger(&self) -> Result<[u64; 5]> {
+        self.ledger_besides(0).await
     }
 
-    async fn pay(&mut self) -> Result<worker::WorkerStatus> {
-        until(&mut self.worker, |status| {
+    pub async fn ledger_besides(&self, locked: u64) -> Result<[u64; 5]> {
+        let (Cast { requester, worker, .. }, oracles) = (&self.cast, &self.nodes);
+        self.cast.ledger_besides(locked, [requester, worker, &oracles[0], &oracles[1], &oracles[2]]).await
+    }
+
+    pub async fn pay(&mut self) -> Result<worker::WorkerStatus> {
+        until(self.worker.as_mut().unwrap(), |status| {
             matches!(status, worker::WorkerStatus::Paid { .. } | worker::WorkerStatus::Unpaid { .. })
         })
         .await
@@ -98,7 +113,7 @@ async fn a_quorum_agrees_on_the_values_of_a_page_with_a_clock_and_names_the_caus
     };
     let site = &bench.cast.sandbox.site;
     let picked = ask(site.page("/shop"), vec![Condition::from_pick("title=css:h1")?]);
-    let failing = ask(site.page_at("alert", "/"), Vec::new());
+    let failing = Ask { tries: 1, ..ask(site.page_at("alert", "/"), Vec::new()) };
 
     let report = bench.cast.outcome(picked).await?;
     assert_eq!(bench.pay().await?, paid());
@@ -147,11 +162,13 @@ async fn an_oracle_that_cannot_witness_the_site_is_outvoted() -> Result<()> {
     for escrow_type in QUORUMS {
         let report = bench.cast.outcome(bench.ask(escrow_type, bench.cast.ask("/large/100000"))).await?;
         assert!(report.body() == Some(&Site::large(100_000)) && bench.pay().await? == paid());
-        until(&mut third.service, |status| {
-            *status == oracle::OracleStatus::Rejected { failures: vec!["missing_evidence".into()] }
-        })
-        .await?;
+        // Its return is one of the two that it would take, so it comes to nothing.
+        skip_ahead(START_WITHIN).await;
+        let dropped = oracle::OracleStatus::Dropped { reason: "bad_certificate".into() };
+        until(&mut third.service, |status| *status == dropped).await?;
+        assert_eq!(bench.cast.requester.report(report.query_id).await?.paid(), 100.into());
     }
+    assert_eq!(bench.ledger().await?[1], 200);
     Ok(())
 }
 

@@ -1,4 +1,6 @@
 //! Money is locked only for a selection that can arrive, and one that is locked does arrive.
+//!
+//! The pages here have an outside prover, since the selection of a witnessed one goes to a mailbox first.
 
 use anyhow::Result;
 use axum::http::{HeaderMap, StatusCode};
@@ -27,8 +29,9 @@ async fn nothing_is_locked_unless_the_worker_and_the_oracle_each_have_a_relay_th
         let on = |home, relays: &[_]| cast.reopen(home, Settings { relays: relays.to_vec(), ..Settings::default() });
         (cast.requester, cast.worker, cast.oracle) =
             (on("requester", &urls[..named])?, on("worker", &urls)?, on("oracle", &urls[oracles_first..])?);
-        let mut daemons = cast.daemons().await?;
-        let report = cast.outcome(Ask { relays: urls[..named].to_vec(), ..cast.ask("/price") }).await?;
+        let prover = cast.prover()?;
+        let mut daemons = cast.daemons_with(&prover).await?;
+        let report = cast.outcome(Ask { relays: urls[..named].to_vec(), ..cast.ask_of(&prover, "/price") }).await?;
         if is_paid {
             assert_eq!((report.body(), daemons.pay().await?), (Some(Site::PRICE), Ok(100)));
         } else {
@@ -58,14 +61,15 @@ async fn a_relay_that_is_down_behind_its_proxy_takes_nothing_and_a_cancellation_
         let relays = vec![cast.sandbox.relays[0].url.clone(), proxy];
         let on = |home| cast.reopen(home, Settings { relays: relays.clone(), ..Settings::default() });
         (cast.requester, cast.worker, cast.oracle) = (on("requester")?, on("worker")?, on("oracle")?);
-        let _daemons = cast.daemons().await?;
-        let mut following = cast.requester.ask(Ask { relays, ..cast.ask("/price") })?;
+        let prover = cast.prover()?;
+        let _daemons = cast.daemons_with(&prover).await?;
+        let mut following = cast.requester.ask(Ask { relays, ..cast.ask_of(&prover, "/price") })?;
         if is_cancelled {
             while !matches!(eventually(following.next()).await?, RequesterStatus::Locking { .. }) {}
             // Lets the task begin, with the state as it was before.
             tokio::task::yield_now().await;
-            following.cancel().await?;
-            gate.send_replace(true);
+            // The cancellation is stored at once, and then waits for the task to end.
+            tokio::join!(biased; following.cancel(), async { gate.send_replace(true) }).0?;
         }
         let report = eventually(following.outcome(|_| {})).await??;
         assert_eq!(report.ending() == Some(&Ending::Cancelled), is_cancelled);
@@ -82,8 +86,9 @@ async fn a_selection_that_only_the_oracles_inbox_took_is_sent_again_after_a_rest
     (cast.requester, cast.worker) = (cast.reopen("requester", on_one.clone())?, cast.reopen("worker", on_one)?);
     let refusing = |event: &_| if is_a(event, MessageType::Selection) { RelayFault::Refuse } else { RelayFault::None };
     cast.sandbox.relays[0].set_rule(refusing);
-    let mut daemons = cast.daemons().await?;
-    let mut following = cast.requester.ask(Ask { relays, ..cast.ask("/price") })?;
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
+    let mut following = cast.requester.ask(Ask { relays, ..cast.ask_of(&prover, "/price") })?;
     while eventually(following.next()).await? != RequesterStatus::Accepted {}
     let id = following.id();
     drop(following);
@@ -118,9 +123,10 @@ async fn a_selection_that_every_relay_refuses_goes_through_the_oracles_mailbox()
     for relay in &cast.sandbox.relays {
         relay.set_rule(|event| if is_a(event, MessageType::Selection) { RelayFault::Refuse } else { RelayFault::None });
     }
-    let mut daemons = cast.daemons().await?;
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
     assert_eq!(
-        (cast.outcome(cast.ask("/price")).await?.state(), daemons.pay().await?),
+        (cast.outcome(cast.ask_of(&prover, "/price")).await?.state(), daemons.pay().await?),
         (BountyState::Approved, Ok(100))
     );
     Ok(())

@@ -1,7 +1,7 @@
 //! Roles that are stopped dead, and roles that run twice.
 
 use anyhow::Result;
-use earnest_node::{Error, OracleOptions};
+use earnest_node::Error;
 use earnest_protocol::message::MessageType;
 use earnest_protocol::requester::RequesterStatus;
 use earnest_protocol::worker;
@@ -11,8 +11,7 @@ use earnest_wallet::Kind;
 use crate::cast::*;
 
 fn distinct(cast: &Cast, wanted: MessageType) -> usize {
-    let seen = cast.sandbox.relays.iter().flat_map(|relay| relay.seen());
-    seen.filter(|event| is_a(event, wanted)).map(|event| event.id).collect::<std::collections::HashSet<_>>().len()
+    cast.events().iter().filter(|event| is_a(event, wanted)).count()
 }
 
 fn assert_one_of_each(cast: &Cast) {
@@ -25,19 +24,11 @@ fn assert_one_of_each(cast: &Cast) {
     assert_eq!(history.iter().filter(|operation| operation.kind == Kind::Lock).count(), 1);
 }
 
-/// The Oracle's commitment names its endpoint, so it comes back on the same port.
 async fn restart(cast: &Cast, daemons: Daemons) -> Result<Daemons> {
-    let options = OracleOptions { listen: daemons.oracle.listening_on, ..Sandbox::oracle_options(FEE_PPM) };
+    let address = daemons.oracle.listening_on;
     drop(daemons);
-    let oracle = eventually(async {
-        loop {
-            match cast.oracle.start_oracle(options.clone()).await {
-                Err(Error::CannotListen(..)) => tokio::task::yield_now().await,
-                started => break started,
-            }
-        }
-    });
-    Ok(Daemons { oracle: oracle.await??, worker: cast.worker.start_worker(cast.worker_options()).await? })
+    let oracle = cast.oracle_again(address).await?;
+    Ok(Daemons { oracle, worker: cast.worker.start_worker(cast.worker_options()).await? })
 }
 
 async fn finish(cast: &Cast, id: earnest_protocol::BountyId) -> Result<()> {

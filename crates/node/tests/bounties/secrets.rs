@@ -35,8 +35,8 @@ async fn daemons_with(cast: &Cast, prover: &StandInProver) -> Result<Daemons> {
 
 /// Each bounty, as its Oracle reads it.
 fn jobs(cast: &Cast) -> Vec<(Signed<Request>, Sealed)> {
-    let (seen, oracle) = (cast.sandbox.relays.iter().flat_map(|relay| relay.seen()), keys_of(&cast.oracle));
-    let seen: Vec<_> = seen.filter_map(|event| Inbound::new(event).ok()).collect();
+    let oracle = keys_of(&cast.oracle);
+    let seen = Vec::from_iter(cast.events().into_iter().flat_map(Inbound::new));
     let with_job =
         |request| Some((seen.iter().find_map(|event| Sealed::read(event, &request, &oracle).ok())?, request));
     let requests = seen.iter().filter_map(|event| Request::read(event, Some(&oracle)).ok());
@@ -78,12 +78,13 @@ async fn invariant_09_and_invariant_10_private_bounties_are_paid_and_nobody_else
         .await?;
     assert!(hired.outcome().await?.0.proven().is_some());
 
-    let events = cast.sandbox.relays.iter().flat_map(|relay| relay.seen()).map(|event| event.as_json().into_bytes());
-    let (blobs, jobs) = (cast.sandbox.blossom.blobs(), jobs(&cast));
-    assert_eq!(
-        (blobs.len(), std::collections::HashSet::<_>::from_iter(jobs.iter().map(|(request, _)| request.id())).len()),
-        (2, 3)
-    );
+    let events = cast.events().into_iter().map(|event| event.as_json().into_bytes());
+    let jobs = jobs(&cast);
+    let mut blobs = cast.sandbox.blossom.blobs();
+    let witnessed_proof = "SELECT bytes FROM blobs WHERE query = ?";
+    blobs
+        .push(cast.database("oracle")?.query_row(witnessed_proof, [witnessed.query_id.to_string()], |row| row.get(0))?);
+    assert_eq!((blobs.len(), jobs.len()), (2, 3));
     let carried = events.chain(blobs).collect::<Vec<_>>().concat();
     assert!(holds(&carried, b"The harbour"), "the search finds what is public");
 

@@ -85,13 +85,8 @@ async fn pay_that_a_429_held_up_is_collected_in_one_swap() -> Result<()> {
 
 #[tokio::test]
 async fn refunds_that_are_due_together_are_one_swap() -> Result<()> {
-    let mut cast = Cast::brief().await?;
-    cast.blind_the_worker()?;
-    let daemons = cast.daemons().await?;
-    let false_claim =
-        || Ask { time_allowed: 8, ..cast.sandbox.ask(cast.oracle.public_key(), "/order", &["status=paid"]).unwrap() };
-    let reports = try_join_all((0..4).map(|_| cast.outcome(false_claim()))).await?;
-    drop(daemons);
+    let cast = Cast::brief().await?;
+    let reports: [_; 4] = cast.stranded().await?;
     until_true(|| reports.iter().all(|report| Some(nostr::Timestamp::now()) > report.refund_at)).await?;
     cast.sandbox.mint_proxy.take_calls();
     cast.requester.collect_refunds().await?;
