@@ -55,7 +55,14 @@ async fn a_settled_bounty_keeps_little_state_and_all_of_its_evidence() -> Result
 #[tokio::test]
 async fn restarted_daemons_download_no_event_of_a_settled_bounty_but_its_request() -> Result<()> {
     let cast = Cast::new().await?;
-    settle(&cast, 3).await?;
+    // With an outside prover, so that the relays hold all of their events.
+    let prover = cast.prover()?;
+    let mut daemons = cast.daemons_with(&prover).await?;
+    for _ in 0..3 {
+        cast.outcome(cast.ask_of(&prover, "/price")).await?;
+        assert_eq!(daemons.pay().await?, Ok(100));
+    }
+    drop(daemons);
     let relay = &cast.sandbox.relays[0];
     relay.take_served();
     let _worker = cast.reopen("worker", cast.sandbox.settings())?.start_worker(cast.worker_options()).await?;

@@ -234,7 +234,9 @@ async fn a_return_that_the_mint_is_down_for_until_after_the_locktime_still_comes
     // After the locktime some mints still take the return, and others only the refund key's one signature.
     let cases = [true, false].map(async |takes_a_late_return| {
         let cast = Cast::brief().await?;
-        let _daemons = cast.daemons().await?;
+        let _worker = cast.worker.start_worker(cast.worker_options()).await?;
+        // A fee that the outage kept from its Oracle would be free for either of them to take.
+        let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(0)).await?;
         let signatures = |call: &Call| {
             let witness = call.json()["inputs"][0]["witness"].as_str().map(serde_json::from_str::<serde_json::Value>);
             witness.map_or(0, |witness| witness.unwrap()["signatures"].as_array().unwrap().len())
@@ -248,7 +250,7 @@ async fn a_return_that_the_mint_is_down_for_until_after_the_locktime_still_comes
         let refund_at = cast.requester.report(id).await?.refund_at.unwrap();
         until_true(|| Timestamp::now() > refund_at).await?;
         drop(following);
-        assert_eq!(spendable(&cast.requester), FUNDED - 106);
+        assert_eq!(spendable(&cast.requester), FUNDED - 102);
 
         cast.sandbox.mint_proxy.set_rule(move |call| match signatures(call) > 1 && !takes_a_late_return {
             true => Fault::Answer(400, r#"{"code":11000,"detail":"no valid signature provided for input"}"#.into()),
@@ -256,8 +258,9 @@ async fn a_return_that_the_mint_is_down_for_until_after_the_locktime_still_comes
         });
         assert_eq!(cast.requester.recover().await?.problems, [""; 0]);
         let report = cast.requester.report(id).await?;
-        assert!(matches!(report.status, RequesterStatus::Ended { refunded: Some(sats), .. } if sats == 100.into()));
-        assert_eq!((report.state(), cast.ledger().await?), (BountyState::Rejected, [994, 0, 3]));
+        let RequesterStatus::Ended { refunded, .. } = report.status else { panic!("{:?}", report.status) };
+        assert_eq!(refunded, Some(100.into()));
+        assert_eq!((report.state(), cast.ledger().await?), (BountyState::Rejected, [998, 0, 0]));
         anyhow::Ok(())
     });
     futures_util::future::try_join_all(cases).await.map(drop)

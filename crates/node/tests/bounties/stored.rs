@@ -8,7 +8,7 @@ use earnest_protocol::message::{Judgement, Tokens};
 use earnest_protocol::oracle::{self, Oracle, OracleStatus, Release};
 use earnest_protocol::requester::{self, Requester};
 use earnest_protocol::worker::{Worker, WorkerStatus};
-use earnest_protocol::{Env, Input, Machine, Party, Reason, RoleState, TokenText};
+use earnest_protocol::{Env, Input, KeySecret, Machine, Party, Reason, RoleState, TokenText};
 use earnest_store::{Database, Durability, Sql, StoreError};
 use earnest_wallet::{Seed, Wallet};
 use nostr::Timestamp;
@@ -117,6 +117,24 @@ fn bounties_with_the_fetch_factor_keep_their_terms_their_login_and_their_detail(
     assert_eq!(rows.len(), 6);
     for Reopened { row, status, tasks, .. } in rows {
         assert_eq!([&row["status"], &row["tasks"]], [&status, &tasks]);
+    }
+    Ok(())
+}
+
+#[test]
+fn bounties_with_returns_and_further_tries_keep_their_stage_and_the_keys_of_their_way_back() -> Result<()> {
+    let rows = reopened(2, include_str!("../stored/states-format-3.jsonl"))?;
+    assert_eq!(rows.len(), 21);
+    for Reopened { row, status, tasks, state } in rows {
+        assert_eq!([&row["status"], &row["tasks"]], [&status, &tasks]);
+        let Ok(RoleState::<Requester> { machine, .. }) = serde_json::from_str(&state) else { continue };
+        // These keys are derived and not stored, and neither is the lock.
+        let selection = machine.selection().unwrap();
+        let derived = Vec::from_iter(machine.return_secrets(selection).iter().map(KeySecret::lock_key));
+        assert!(!derived.is_empty() && derived == selection.return_keys);
+        if let Some(funded) = machine.funded().filter(|funded| funded.due_back() >= selection.quote.amount) {
+            assert!(funded.sealed().unwrap().expected_escrow(machine.request()).is_locked_as_agreed(), "{status}");
+        }
     }
     Ok(())
 }
