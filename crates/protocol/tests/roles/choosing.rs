@@ -3,7 +3,7 @@
 use earnest_evidence::{Method, Target};
 use earnest_protocol::message::{Cancellation, Judgement, MessageType, Refusal, RefusalCode};
 use earnest_protocol::requester::{self, Ask, BadAsk, Ending, Page, Requester, RequesterStatus};
-use earnest_protocol::{Ignored, Inbound, Input, MAX_OPEN, Machine, Standing, oracle, worker};
+use earnest_protocol::{Ignored, Input, MAX_OPEN, Machine, Standing, oracle, worker};
 use nostr::Event;
 
 use crate::world::*;
@@ -22,10 +22,6 @@ fn cancellation(world: &mut World) -> Event {
     )
 }
 
-fn status_tag(event: &Event) -> Vec<String> {
-    event.tags.iter().map(|tag| tag.as_slice()).find(|tag| tag[0] == "status").unwrap()[1..].to_vec()
-}
-
 #[test]
 fn the_first_quote_is_taken_or_the_cheapest_after_a_wait() {
     for (compare_for, taken) in [(0, 90), (20, 40)] {
@@ -33,7 +29,7 @@ fn the_first_quote_is_taken_or_the_cheapest_after_a_wait() {
         let request = requester.send_one();
         requester.hear(&new_oracle(&request, &oracle_policy(), 1).unwrap().send_one()).unwrap();
         for (price, seed) in [(90, 21), (40, 22), (70, 23)] {
-            requester.hear(&quote_of(&request, price, seed)).ok();
+            requester.consider(&quote_of(&request, price, seed)).unwrap_or_default();
         }
         if compare_for > 0 {
             requester.wait_until(START + compare_for - 1);
@@ -115,8 +111,8 @@ fn limit_commitments_and_quotes_expire_and_none_is_made_for_long() {
     let selection = world.fund();
     world.oracle.party.now = DEADLINE + 1;
     world.oracle.hear(&selection).unwrap();
-    assert_eq!(status_tag(&world.oracle.send_one()), ["error", "expired"]);
-    world.oracle.wait_until(LOCKTIME + 1);
+    assert_eq!(status_tag(&world.oracle.send(MessageType::Refusal)), ["error", "expired"]);
+    world.oracle.wait_until(LOCKTIME + 2);
     world.worker.wait_until(LOCKTIME);
     assert_eq!(
         [world.oracle.query.machine.standing(), world.worker.query.machine.standing()],
@@ -153,16 +149,20 @@ fn invariant_05_one_escrow_one_commitment_one_acceptance_one_verdict() {
         Err(Ignored::Untimely)
     );
     world.oracle.finish(oracle::Outcome::Inspected(first.id, world.report()));
-    let answers = world.oracle.send_all();
+    let mut answers = world.oracle.send_all();
+    answers.retain(|answer| *answer != first);
     assert_eq!(
         answers.iter().map(status_tag).collect::<Vec<_>>(),
-        [vec!["accepted"], vec!["error", "already_selected"]]
+        [vec!["error", "already_selected"], vec!["accepted"]]
     );
 
     // A Worker that was shown the second is not started by the acceptance of the first.
     world.worker.hear(&second).unwrap();
     world.worker.finish(worker::Outcome::Inspected(world.report()));
-    assert_eq!((world.worker.hear(&answers[0]), world.worker.tasks()), (Err(Ignored::OtherBounty), vec![]));
+    let session = oracle::Outcome::Witnessing { caller: worker_keys().public_key(), selection: second.id };
+    assert_eq!(world.oracle.step(Input::Outcome(session)), Err(Ignored::Untimely));
+    world.worker.finish(worker::Outcome::TooEarly);
+    assert_eq!((world.worker.hear(&answers[1]), world.worker.tasks()), (Err(Ignored::OtherBounty), vec![]));
 
     let mut judged = World::judged(ask(), 1, &["condition_unmet"]);
     assert_eq!(
@@ -185,8 +185,10 @@ fn invariant_14_a_cancellation_before_acceptance_prevents_it() {
             Err(Ignored::Untimely)
         );
 
-        let refusal = world.oracle.send_one();
+        // The return is lost, so the locktime has to bring the money back.
+        let refusal = world.oracle.send(MessageType::Refusal);
         world.requester.hear(&refusal).unwrap();
+        world.requester.wait_until(START + 12);
         assert_eq!(world.requester.ending(), Some(Ending::Cancelled));
         [refusal, selection].iter().for_each(|event| world.worker.hear(event).unwrap());
         assert_eq!(world.worker.status(), worker::WorkerStatus::Unpaid { reason: "cancelled".into() });
@@ -217,9 +219,10 @@ fn money_that_is_locked_too_late_or_after_a_cancellation_is_refunded_and_never_o
             assert_eq!(world.requester.tasks(), [requester::Task::Fund]);
         }
         world.requester.finish(funded(tokens(token(&world.escrow), None)));
-        let is_selection =
-            |event: &Event| Inbound::new(event.clone()).unwrap().message_type() == MessageType::Selection;
-        assert!(!world.requester.unsent().iter().any(is_selection));
+        let selection = world.requester.send(MessageType::Selection);
+        assert_eq!(world.worker.hear(&selection), Err(Ignored::OtherBounty));
+        world.oracle.hear(&selection).unwrap();
+        assert_eq!(world.oracle.status(), oracle::OracleStatus::Cancelled);
         world.requester.wait_until(LOCKTIME + 60);
         assert_eq!((world.requester.ending(), world.requester.tasks()), (Some(why), vec![requester::Task::Refund]));
     }

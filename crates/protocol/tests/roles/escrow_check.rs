@@ -5,7 +5,7 @@ use cashu::{CurrencyUnit, Proof, State, Token};
 use earnest_mints::{Features, Unfit};
 use earnest_protocol::escrow::{EscrowFault, MintReport};
 use earnest_protocol::message::{Acceptance, MessageType, Refusal, RefusalCode, Selection};
-use earnest_protocol::{Hash32, Inbound, Lock, MAX_LOCK, RETAIN, Spenders, TokenText, oracle, worker};
+use earnest_protocol::{Hash32, Ignored, Inbound, Input, Lock, MAX_LOCK, RETAIN, Spenders, TokenText, oracle, worker};
 
 use crate::world::*;
 
@@ -135,7 +135,10 @@ fn invariant_04_rule_2_proofs_and_their_secrets() {
         change(hash, worker);
         lock
     }
-    let changes: [&dyn Fn(Lock) -> String; 9] = [
+    let changes: [&dyn Fn(Lock) -> String; 12] = [
+        &|lock| Lock { return_keys: vec![stranger], ..lock }.secret(&[1; 32]),
+        &|lock| Lock { return_keys: Vec::new(), ..lock }.secret(&[1; 32]),
+        &|lock| Lock { nonce_prefix: Vec::new(), ..lock }.secret(&[1; 32]),
         &|_| "a plain secret".into(),
         &|lock| with(lock, |_, worker| *worker = stranger).secret(&[1; 32]),
         &|lock| Lock { refund: stranger, ..lock }.secret(&[1; 32]),
@@ -159,6 +162,8 @@ fn invariant_04_rule_3_distinct_keys() {
         selection.refund_key = cashu::PublicKey::from_slice(&bytes).unwrap();
     };
     AcceptedBounty::new().terms(negated).fails(EscrowFault::RepeatedKey);
+    let returns_to_the_worker = |selection: &mut Selection| selection.return_keys = selection.quote.lock_keys.clone();
+    AcceptedBounty::new().terms(returns_to_the_worker).fails(EscrowFault::RepeatedKey);
 }
 
 #[test]
@@ -182,12 +187,14 @@ fn invariant_04_rule_5_enough_after_the_fee() {
 
 #[test]
 fn invariant_04_rule_6_unspent_and_the_mints_clock() {
+    // A Worker does not ask the mint. It gets no session and no acceptance from an Oracle that has refused.
+    let by_the_oracle_alone = (None, Some(Refusal::because(RefusalCode::BadEscrow, EscrowFault::NotUnspent)));
     for state in [State::Spent, State::Pending] {
         let case = AcceptedBounty::new();
         let y = case.world.escrow[2].y().unwrap();
-        case.report(move |mint| mint.states.extend([(y, state)])).fails(EscrowFault::NotUnspent);
+        assert_eq!(case.report(move |mint| mint.states.extend([(y, state)])).run(), by_the_oracle_alone);
     }
-    AcceptedBounty::new().report(|mint| mint.states.clear()).fails(EscrowFault::NotUnspent);
+    assert_eq!(AcceptedBounty::new().report(|mint| mint.states.clear()).run(), by_the_oracle_alone);
     AcceptedBounty::new().report(|mint| mint.clock_offset = None).passes();
     AcceptedBounty::new().report(|mint| mint.clock_offset = Some(61)).fails(EscrowFault::MintClock);
 }
@@ -220,10 +227,30 @@ fn an_oracle_also_checks_its_fee() {
 
 #[test]
 fn a_worker_starts_only_with_both_its_own_check_and_the_acceptance() {
-    let mut world = World::chosen(ask(), 1);
+    let mut world = World::chosen(ask_with_outside_notary(), 1);
     let selection = world.fund();
     world.check(&selection, &world.report());
     assert_eq!(world.worker.tasks(), []);
     world.worker.hear(&of_type(&world.oracle.send_all(), MessageType::Acceptance)).unwrap();
     assert_eq!(world.worker.tasks(), [worker::Task::Prove]);
+}
+
+#[test]
+fn invariant_04_a_witnessed_page_needs_the_workers_own_check_and_gets_no_session_before_the_oracles() {
+    let mut world = World::chosen(ask(), 1);
+    let selection = world.fund();
+    world.worker.hear(&selection).unwrap();
+    world.oracle.hear(&selection).unwrap();
+    assert_eq!(world.worker.tasks(), [worker::Task::Inspect]);
+    world.worker.finish(worker::Outcome::Inspected(world.report()));
+    assert_eq!(world.worker.tasks(), [worker::Task::Prove]);
+
+    let session = || oracle::Outcome::Witnessing { caller: worker_keys().public_key(), selection: selection.id };
+    assert_eq!(world.oracle.step(Input::Outcome(session())), Err(Ignored::Untimely));
+    world.worker.finish(worker::Outcome::TooEarly);
+    assert_eq!(world.worker.tasks(), []);
+    world.oracle.finish(oracle::Outcome::Inspected(selection.id, world.report()));
+    world.worker.hear(&world.oracle.send(MessageType::Acceptance)).unwrap();
+    assert_eq!(world.worker.tasks(), [worker::Task::Prove]);
+    world.oracle.finish(session());
 }

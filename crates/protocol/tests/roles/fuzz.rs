@@ -39,16 +39,20 @@ fn garbled(event: &Event, author: &Keys, keys: &[ConversationKey], rng: &mut Std
 
 #[test]
 fn no_garbled_event_panics_or_pays_without_an_approval() {
-    let stages = ESCROW_TYPES.map(|escrow_type| {
-        let start = Market::open(escrow_type, 2, &[Approves; 2], Ask { visibility: Visibility::Public, ..ask() }, 1);
+    let stage = |escrow_type, base: Ask| {
+        let start = Market::open(escrow_type, 2, &[Approves; 2], Ask { visibility: Visibility::Public, ..base }, 1);
         let mut end = start.clone();
-        let job_key = json!(end.run().worker.query.machine.hired().unwrap().sealed.selection.job_key);
+        let job_key = json!(end.run().workers[0].query.machine.hired().unwrap().sealed.selection.job_key);
         (start, ConversationKey::from_slice(&hex::decode(job_key.as_str().unwrap()).unwrap()).unwrap(), end.sent.len())
-    });
+    };
+    let of_both_kinds = |escrow_type| [ask(), ask_with_outside_notary()].map(|base| stage(escrow_type, base));
+    let stages = ESCROW_TYPES.map(of_both_kinds).concat();
     garble::fuzz(60, |rng| {
         let (start, job_key, events) = &stages[rng.gen_range(0..stages.len())];
         let (mut market, mut countdown) = (start.clone(), rng.gen_range(0..*events));
-        market.conduct[0] = [Approves, Rejects][rng.gen_range(0..2)];
+        for conduct in &mut market.conduct {
+            *conduct = [Approves, Approves, Rejects, SeesItFail][rng.gen_range(0..4)];
+        }
         let authors = [members(2), vec![worker_keys(), market.requester.query.machine.keys()]].concat();
         let mut tamper = |event: Event| {
             let author = authors.iter().find(|keys| keys.public_key() == event.pubkey).unwrap();
@@ -66,6 +70,7 @@ fn no_garbled_event_panics_or_pays_without_an_approval() {
             !market.worker_can_spend()
                 || approvals.count() >= market.requester.query.machine.request().terms.quorum.min_approvals
         );
+        assert!(!market.worker_can_spend() || market.taken_back.is_empty());
         let sent: Vec<_> = market.sent.iter().filter_map(|event| Inbound::new(event.clone()).ok()).collect();
         Disclosed::assemble(&sent[0], &sent, &[]).ok();
         market.wait(2 * RETAIN);

@@ -224,7 +224,7 @@ fn another_subset_signs_with_no_wait_when_a_member_stalls_or_sends_a_bad_share()
         true
     });
     for market in [stalls, garbles] {
-        assert!(market.worker_can_spend() && market.worker.party.now == START);
+        assert!(market.worker_can_spend() && market.workers[0].party.now == START);
         assert_eq!(market.directs(0, "sign_request").len(), 1, "it is asked once, and passed over from then on");
     }
 
@@ -315,7 +315,7 @@ fn invariant_20_a_member_signs_only_the_secrets_of_an_escrow_that_it_approved() 
     let mut requester = Party::new(market.requester.query.machine.keys(), 1);
     let by_the_requester =
         message.clone().sign(member.query.machine.id(), keys[0].public_key(), &mut requester.env()).unwrap();
-    assert_eq!(member.clone().hear(&by_the_requester), Err(Ignored::WrongAuthor));
+    assert_eq!(member.clone().hear(&by_the_requester), Err(Ignored::Untimely));
     for without_approval in [1, 2] {
         let (request, poll) = (
             market.as_the_worker(message.clone(), without_approval),

@@ -54,6 +54,7 @@ fn oracles_members_and_servers_are_counted() {
         [15, 16].map(|count| Group::new(&public(&members(count)), 2, "test").err()),
         [None, Some(BadGroup::Size)]
     );
+    assert_eq!([0, 1, 10, 11].map(|tries| can_ask(Ask { tries, ..ask() })), [false, true, true, false]);
     assert_eq!([8, 9].map(|count| can_ask(Ask { relays: urls(count), ..ask() })), [true, false]);
 
     let world = World::chosen(ask(), 1);
@@ -96,7 +97,7 @@ fn a_requester_keeps_the_eight_cheapest_quotes() {
 
 #[test]
 fn a_result_has_eight_files_and_a_requester_keeps_four_results() {
-    let (mut world, mut rng) = (World::accepted(ask(), 1), StdRng::seed_from_u64(1));
+    let (mut world, mut rng) = (World::accepted(ask_with_outside_notary(), 1), StdRng::seed_from_u64(1));
     let worker = world.worker.query.machine.clone();
     let mut is_taken = |files| {
         let mut result = WorkResult::default();
@@ -112,7 +113,7 @@ fn a_result_has_eight_files_and_a_requester_keeps_four_results() {
 }
 
 #[test]
-fn two_selections_wait_for_the_mint_and_eight_more_are_answered() {
+fn one_selection_waits_for_the_mint_and_eight_more_are_answered() {
     let mut world = World::chosen(ask(), 1);
     for second in 0..30 {
         let mut twin = world.clone();
@@ -125,12 +126,14 @@ fn two_selections_wait_for_the_mint_and_eight_more_are_answered() {
         world.oracle.finish(oracle::Outcome::Inspected(selection, Default::default()));
         inspected += 1;
     }
-    assert_eq!(inspected, 2);
+    assert_eq!(inspected, 1);
 }
 
 #[test]
 fn only_the_selected_worker_uploads_and_only_so_often() {
-    let mut world = World::accepted(ask(), 1);
+    let of_a_witnessed_page = oracle::Outcome::Uploading(worker_keys().public_key());
+    assert!(World::accepted(ask(), 1).oracle.step(Input::Outcome(of_a_witnessed_page)).is_err());
+    let mut world = World::accepted(ask_with_outside_notary(), 1);
     let mut upload = |caller: Keys| world.oracle.step(Input::Outcome(oracle::Outcome::Uploading(caller.public_key())));
     assert_eq!(upload(keys(30)), Err(Ignored::WrongAuthor));
     assert_eq!((0..300).filter(|_| upload(worker_keys()).is_ok()).count(), 24);

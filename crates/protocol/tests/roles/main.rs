@@ -4,6 +4,7 @@
 
 mod choosing;
 mod escrow_check;
+mod failover;
 mod fuzz;
 mod garble;
 mod groups;
@@ -14,5 +15,9 @@ mod pages;
 mod privacy;
 mod quorums;
 mod releasing;
+mod repute;
+mod returns;
+mod routes;
 mod vectors;
+mod versions;
 mod world;

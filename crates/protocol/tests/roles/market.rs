@@ -1,16 +1,17 @@
-//! A bounty with several Oracles, whose events all parties hear in a seeded order.
+//! A bounty with several Oracles and Workers, whose events all parties hear in a seeded order.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use cashu::Proof;
+use earnest_evidence::FailureCode;
 use earnest_evidence::tlsn::NotarySigner;
 use earnest_protocol::frost::{Ceremony, Group};
-use earnest_protocol::message::{
-    Announcement, Attached, BlobKey, Direct, EscrowType, Factor, Judgement, Tokens, WorkResult,
-};
-use earnest_protocol::oracle::{self, Oracle};
+use earnest_protocol::message::{Announcement, Direct, EscrowType, Factor, Judgement, Tokens};
+use earnest_protocol::oracle::{self, Oracle, SessionEnd};
 use earnest_protocol::requester::{self, Ask, Requester};
 use earnest_protocol::worker::{self, Worker};
-use earnest_protocol::{Inbound, Machine, Unlock};
-use nostr::{Event, Keys, PublicKey, Timestamp};
+use earnest_protocol::{Cause, Hash32, Inbound, KeySecret, Machine, Reason, START_WITHIN, TokenText, Unlock};
+use nostr::{Event, EventId, Keys, PublicKey, Timestamp};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use crate::world::*;
@@ -92,25 +93,50 @@ pub fn generate_key_in_order(
     }
 }
 
+/// What an Oracle does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Conduct {
     Approves,
     Rejects,
+    /// The site's answer in its own session fails the conditions.
+    SeesItFail,
     /// It gives no verdict.
     Dawdles,
     /// It hears nothing.
     Dead,
 }
 
+/// What a Worker does once it is hired.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Effort {
+    Delivers,
+    GivesUp(Reason),
+    /// It does nothing at all.
+    Freezes,
+}
+
 #[derive(Clone)]
 pub struct Market {
     pub requester: Actor<Requester>,
-    pub worker: Actor<Worker>,
+    pub workers: Vec<Actor<Worker>>,
+    pub efforts: Vec<Effort>,
     pub oracles: Vec<Actor<Oracle>>,
     pub conduct: Vec<Conduct>,
     pub sent: Vec<Event>,
     pub proofs: Vec<Proof>,
-    /// What is on its way, each to one party: the Oracles by their place, then the Worker, then the Requester.
+    /// What has been locked for each try.
+    pub locked: Vec<Tokens>,
+    /// The tokens that the Requester has taken back before the locktime.
+    pub taken_back: Vec<TokenText>,
+    /// The place of an Oracle, for each fee that it has banked.
+    pub banked: Vec<usize>,
+    /// Until this is unset, the mint answers no lock and no return.
+    pub is_mint_slow: bool,
+    /// Since when each Oracle has awaited a session for each selection.
+    awaited_since: BTreeMap<(usize, EventId), Timestamp>,
+    /// The Oracles to which each Worker has carried a session.
+    carried: BTreeSet<(usize, usize)>,
+    /// What is on its way, each to one party: the Oracles by their place, then the Workers, then the Requester.
     pool: Vec<(usize, Event)>,
     rng: StdRng,
 }
@@ -138,14 +164,22 @@ impl Market {
                 party,
             }
         };
+        let worker =
+            new_worker(&request, &worker::Policy { oracles: listed, ..worker_policy() }, worker_keys()).unwrap();
         Self {
             requester,
-            worker: new_worker(&request, &worker::Policy { oracles: listed, ..worker_policy() }, worker_keys())
-                .unwrap(),
+            workers: vec![worker],
+            efforts: vec![Effort::Delivers],
             oracles: parties.into_iter().zip(70..).map(commit).collect(),
             conduct: conduct.to_vec(),
             sent: vec![request],
             proofs: Vec::new(),
+            locked: Vec::new(),
+            taken_back: Vec::new(),
+            banked: Vec::new(),
+            is_mint_slow: false,
+            awaited_since: BTreeMap::new(),
+            carried: BTreeSet::new(),
             pool: Vec::new(),
             rng: StdRng::seed_from_u64(seed),
         }
@@ -155,6 +189,23 @@ impl Market {
         Self::open(escrow_type, t, conduct, ask(), 1)
     }
 
+    /// Replaces the Worker with these, whose quotes of 50, 60, 70… sats the Requester has heard in this order.
+    pub fn with_workers(mut self, efforts: &[Effort]) -> Self {
+        let oracles = self.requester.query.machine.request().terms.oracle_ids.clone();
+        self.workers.clear();
+        for place in 0..efforts.len() as u8 {
+            let price = Some((50 + 10 * u64::from(place)).into());
+            let policy = worker::Policy { oracles: oracles.clone(), price, ..worker_policy() };
+            let mut worker =
+                new_worker(&self.sent[0], &policy, keys(if place == 0 { 12 } else { 20 + place })).unwrap();
+            self.sent.push(worker.send_one());
+            self.requester.hear(self.sent.last().unwrap()).unwrap();
+            self.workers.push(worker);
+        }
+        self.efforts = efforts.to_vec();
+        self
+    }
+
     pub fn run(&mut self) -> &mut Self {
         self.run_with(Some)
     }
@@ -162,114 +213,232 @@ impl Market {
     /// Until nothing is left to happen at this time. `tamper` sees each event once, and some arrive twice.
     pub fn run_with(&mut self, mut tamper: impl FnMut(Event) -> Option<Event>) -> &mut Self {
         loop {
-            self.work();
+            let has_worked = self.work();
+            let mut events = self.requester.send_all();
+            events.extend(self.workers.iter_mut().flat_map(Actor::send_all));
             let alive = self.oracles.iter_mut().zip(&self.conduct).filter(|(_, conduct)| **conduct != Conduct::Dead);
-            let from_oracles: Vec<_> = alive.flat_map(|(oracle, _)| oracle.send_all()).collect();
-            for event in [self.requester.send_all(), self.worker.send_all(), from_oracles].concat() {
+            events.extend(alive.flat_map(|(oracle, _)| oracle.send_all()));
+            for event in events {
                 // As relays swallow a duplicate.
                 if let Some(event) = Some(event).filter(|event| !self.sent.contains(event)).and_then(&mut tamper) {
-                    self.pool.extend((0..self.oracles.len() + 2).map(|to| (to, event.clone())));
+                    self.pool.extend((0..=self.oracles.len() + self.workers.len()).map(|to| (to, event.clone())));
                     self.sent.push(event);
                 }
             }
-            if self.pool.is_empty() {
+            if !self.pool.is_empty() {
+                self.deliver_one();
+            } else if !has_worked && !self.finish_slow_work() {
                 return self;
             }
-            let at = self.rng.gen_range(0..self.pool.len());
-            let (to, event) = if self.rng.gen_ratio(1, 4) { self.pool[at].clone() } else { self.pool.swap_remove(at) };
-            let is_named = |party: &Party| event.tags.public_keys().any(|key| *key == party.keys.public_key());
-            match to.checked_sub(self.oracles.len()) {
-                None if self.conduct[to] != Conduct::Dead && is_named(&self.oracles[to].party) => {
-                    self.oracles[to].hear(&event)
-                }
-                Some(0) => self.worker.hear(&event),
-                Some(_) => self.requester.hear(&event),
-                None => continue,
+        }
+    }
+
+    fn deliver_one(&mut self) {
+        let at = self.rng.gen_range(0..self.pool.len());
+        let (to, event) = if self.rng.gen_ratio(1, 4) { self.pool[at].clone() } else { self.pool.swap_remove(at) };
+        if let Some(oracle) = self.oracles.get_mut(to) {
+            let is_subscribed = is_for(&event, &oracle.party.keys) || event.kind == nostr::Kind::EventDeletion;
+            if is_subscribed && self.conduct[to] != Conduct::Dead {
+                oracle.hear(&event).ok();
             }
-            .ok();
+        } else if let Some(worker) = self.workers.get_mut(to - self.oracles.len()) {
+            worker.hear(&event).ok();
+        } else {
+            self.requester.hear(&event).ok();
         }
     }
 
     pub fn wait(&mut self, seconds: u64) -> &mut Self {
-        let now: Timestamp = self.worker.party.now + seconds;
+        let now: Timestamp = self.requester.party.now + seconds;
         self.requester.wait_until(now);
-        self.worker.wait_until(now);
+        self.workers.iter_mut().for_each(|worker| worker.wait_until(now));
         self.oracles.iter_mut().for_each(|oracle| oracle.wait_until(now));
         self
     }
 
-    /// Does what the drivers would.
-    fn work(&mut self) {
+    /// Does one round of what the drivers would, and says whether that was anything.
+    fn work(&mut self) -> bool {
+        let mut has_worked = false;
+        if let Some(outcome) = self.requester.tasks().into_iter().find_map(|task| self.as_requester(task)) {
+            self.requester.finish(outcome);
+            has_worked = true;
+        }
+        for place in 0..self.oracles.len() {
+            if let Some(outcome) = self.oracles[place].tasks().into_iter().find_map(|task| self.as_oracle(place, task))
+            {
+                self.oracles[place].finish(outcome);
+                has_worked = true;
+            }
+        }
+        for place in 0..self.workers.len() {
+            if let Some(outcome) = self.workers[place].tasks().into_iter().find_map(|task| self.as_worker(place, task))
+            {
+                self.workers[place].finish(outcome);
+                has_worked = true;
+            }
+        }
+        has_worked
+    }
+
+    /// Ends what outlasts any event: the wait for a better quote, and a Worker's wait for further Oracles' sessions.
+    fn finish_slow_work(&mut self) -> bool {
+        if self.requester.tasks().contains(&requester::Task::AwaitBetterQuote) {
+            self.requester.finish(requester::Outcome::Waited);
+            return true;
+        }
+        for (place, worker) in self.workers.iter_mut().enumerate() {
+            if worker.tasks() == [worker::Task::Prove] && self.carried.iter().any(|(by, _)| *by == place) {
+                worker.finish(worker::Outcome::Witnessed);
+                return true;
+            }
+        }
+        false
+    }
+
+    fn as_requester(&mut self, task: requester::Task) -> Option<requester::Outcome> {
+        match task {
+            requester::Task::Fund if !self.is_mint_slow => Some(self.lock()),
+            requester::Task::Reclaim if !self.is_mint_slow => Some(self.take_back()),
+            requester::Task::SaveEvidence(oracles) => Some(requester::Outcome::EvidenceSaved(oracles)),
+            _ => None,
+        }
+    }
+
+    fn lock(&mut self) -> requester::Outcome {
         let requester = &self.requester.query.machine;
-        if let Some(selection) = requester.funding() {
-            let mut tokens = Tokens { escrow: token(&[]), fees: Default::default() };
-            for part in selection.token_plans(requester.request()).unwrap() {
-                // One sat is for the mint.
-                let amounts: Vec<_> =
-                    (0..64).map(|bit| (part.net.to_u64() + 1) & (1 << bit)).filter(|sats| *sats > 0).collect();
-                let proofs = locked(part.lock, &amounts);
-                match part.fee_of {
-                    Some(oracle) => drop(tokens.fees.insert(oracle, token(&proofs))),
-                    None => tokens.escrow = token(&proofs),
+        let selection = requester.funding().unwrap();
+        let mut tokens = Tokens { escrow: token(&[]), fees: Default::default() };
+        for part in selection.token_plans(requester.request()).unwrap() {
+            // One sat is for the mint.
+            let amounts: Vec<_> =
+                (0..64).map(|bit| (part.net.to_u64() + 1) & (1 << bit)).filter(|sats| *sats > 0).collect();
+            let proofs = locked(part.lock, &amounts);
+            match part.fee_of {
+                Some(oracle) => drop(tokens.fees.insert(oracle, token(&proofs))),
+                None => tokens.escrow = token(&proofs),
+            }
+            self.proofs.extend(proofs);
+        }
+        self.locked.push(tokens.clone());
+        requester::Outcome::Funded { try_number: selection.try_number, tokens }
+    }
+
+    fn take_back(&mut self) -> requester::Outcome {
+        let requester = &self.requester.query.machine;
+        let selection = requester.funded().unwrap().selection();
+        let reclaim = requester.funded().unwrap().reclaim().unwrap();
+        assert!(self.opens(reclaim.escrow, reclaim.unlock, &requester.return_secrets(selection)));
+        let mut fees = 0;
+        for (fee, signatures) in reclaim.fees {
+            assert!(self.opens(fee, &Unlock::Signatures(vec![signatures.to_vec()]), &[]));
+            fees += self.proofs_of(fee).iter().map(|proof| proof.amount.to_u64()).sum::<u64>() - 1;
+            self.taken_back.push(fee.clone());
+        }
+        self.taken_back.push(reclaim.escrow.clone());
+        requester::Outcome::Returned {
+            try_number: selection.try_number,
+            escrow: selection.quote.amount,
+            fees: fees.into(),
+        }
+    }
+
+    fn as_oracle(&mut self, place: usize, task: oracle::Task) -> Option<oracle::Outcome> {
+        let now = self.oracles[place].party.now;
+        Some(match (task, self.conduct[place]) {
+            (_, Conduct::Dead) => return None,
+            (oracle::Task::Inspect(selection), _) => oracle::Outcome::Inspected(selection, all_unspent(&self.proofs)),
+            (oracle::Task::AwaitSession(selection), _) => {
+                let since = *self.awaited_since.entry((place, selection)).or_insert(now);
+                return (since + START_WITHIN <= now)
+                    .then_some(oracle::Outcome::Session { selection, end: SessionEnd::NoneCame });
+            }
+            (oracle::Task::BankFee, _) => {
+                self.banked.push(place);
+                oracle::Outcome::FeeBanked
+            }
+            (oracle::Task::Judge, Conduct::Approves) => oracle::Outcome::Judged(Judgement::default()),
+            (oracle::Task::Judge, Conduct::Rejects) => oracle::Outcome::Judged(Judgement::failing("wrong")),
+            _ => return None,
+        })
+    }
+
+    fn as_worker(&mut self, place: usize, task: worker::Task) -> Option<worker::Outcome> {
+        let is_witnessed = self.requester.query.machine.request().terms.uses_witness_notary();
+        match (task, self.efforts[place].clone()) {
+            (worker::Task::Redeem, _) | (_, Effort::Freezes) => None,
+            (worker::Task::Inspect, _) => Some(worker::Outcome::Inspected(all_unspent(&self.proofs))),
+            (worker::Task::Poll(_), _) => Some(worker::Outcome::Polled),
+            (worker::Task::Prove, Effort::GivesUp(reason)) => Some(worker::Outcome::CannotProve(reason.into())),
+            (worker::Task::Prove, Effort::Delivers) if is_witnessed => self.carry_a_session(place),
+            (worker::Task::Prove, Effort::Delivers) => Some(worker::Outcome::Proved(presentation())),
+        }
+    }
+
+    /// Has the page witnessed by an Oracle whose notary lets this Worker in.
+    fn carry_a_session(&mut self, by: usize) -> Option<worker::Outcome> {
+        let caller = self.workers[by].party.keys.public_key();
+        let selection = self.workers[by].query.machine.hired()?.sealed.event.id;
+        for (place, oracle) in self.oracles.iter_mut().enumerate() {
+            let is_open = oracle.tasks().contains(&oracle::Task::AwaitSession(selection));
+            let end = match self.conduct[place] {
+                _ if !is_open => continue,
+                Conduct::Dead => continue,
+                Conduct::Approves => {
+                    SessionEnd::Proved { result: presentation(), judgement: Some(Judgement::default()) }
                 }
-                self.proofs.extend(proofs);
-            }
-            self.requester.finish(funded(tokens));
-        }
-        if let [requester::Task::SaveEvidence(oracles)] = self.requester.tasks()[..] {
-            self.requester.finish(requester::Outcome::EvidenceSaved(oracles));
-        }
-        for (oracle, conduct) in self.oracles.iter_mut().zip(&self.conduct) {
-            for task in oracle.tasks() {
-                oracle.finish(match (task, conduct) {
-                    (oracle::Task::Inspect(selection), _) => {
-                        oracle::Outcome::Inspected(selection, all_unspent(&self.proofs))
-                    }
-                    (oracle::Task::BankFee, _) => oracle::Outcome::FeeBanked,
-                    (oracle::Task::Judge, Conduct::Approves) => oracle::Outcome::Judged(Judgement::default()),
-                    (oracle::Task::Judge, Conduct::Rejects) => oracle::Outcome::Judged(Judgement::failing("wrong")),
-                    _ => continue,
-                });
-            }
-        }
-        while let [task @ (worker::Task::Inspect | worker::Task::Prove | worker::Task::Poll(_))] =
-            self.worker.tasks()[..]
-        {
-            let outcome = match task {
-                worker::Task::Inspect => worker::Outcome::Inspected(all_unspent(&self.proofs)),
-                worker::Task::Prove => worker::Outcome::Proved(self.result()),
-                _ => worker::Outcome::Polled,
+                Conduct::Rejects | Conduct::Dawdles => SessionEnd::Proved { result: presentation(), judgement: None },
+                Conduct::SeesItFail => SessionEnd::Failed(Cause::new(FailureCode::ConditionUnmet, "it costs 13")),
             };
-            self.worker.finish(outcome);
+            oracle.finish(oracle::Outcome::Witnessing { caller, selection });
+            oracle.finish(oracle::Outcome::Session { selection, end });
+            self.carried.insert((by, place));
+            return Some(worker::Outcome::SessionOpened(oracle.party.keys.public_key()));
         }
+        None
     }
 
-    fn result(&mut self) -> WorkResult {
-        let (job, mut result) = (self.worker.query.machine.hired().unwrap(), WorkResult::default());
-        if job.sealed.selection.commitments.len() == 1 {
-            return WorkResult::inline(b"a presentation").unwrap();
-        }
-        for _ in job.sealed.selection.oracles() {
-            let (key, blob) = BlobKey::encrypt(b"a presentation", &mut self.rng);
-            result.attach(Attached::Presentation, &blob, key, vec![oracle_policy().endpoint]);
-        }
-        result
+    pub fn proofs_of(&self, token: &TokenText) -> Vec<Proof> {
+        let find = |digest| self.proofs.iter().find(|proof| Hash32::of(proof.secret.as_bytes()) == digest).cloned();
+        token.digests().into_iter().filter_map(find).collect()
     }
 
-    /// Whether what the Worker holds opens each escrow proof, by the `cashu` crate's own check of a lock.
-    pub fn worker_can_spend(&self) -> bool {
-        let Some((escrow, unlock, secrets)) = self.worker.query.machine.claim() else { return false };
-        self.proofs[..escrow.token().digests().len()].iter().cloned().enumerate().all(|(at, mut proof)| {
+    /// Whether the Oracles' part and these keys open each proof of a token, by the `cashu` crate's own check of a lock.
+    pub fn opens(&self, token: &TokenText, unlock: &Unlock, secrets: &[KeySecret]) -> bool {
+        let proofs = self.proofs_of(token);
+        let is_opened = |(at, mut proof): (usize, Proof)| {
             match unlock {
                 Unlock::Preimage(preimage) => proof.add_preimage(hex::encode(preimage.expose())),
                 Unlock::Signatures(signers) => {
-                    let signatures = signers.iter().map(|signatures| signatures[at].to_string()).collect();
-                    proof.witness = Some(cashu::P2PKWitness { signatures }.into());
+                    let signatures =
+                        signers.iter().filter_map(|signatures| signatures.get(at)).map(ToString::to_string);
+                    proof.witness = Some(cashu::P2PKWitness { signatures: signatures.collect() }.into());
                 }
             }
             secrets.iter().for_each(|secret| proof.sign_p2pk(secret.expose().clone()).unwrap());
             proof.verify_p2pk().is_ok() || proof.verify_htlc().is_ok()
-        })
+        };
+        !proofs.is_empty() && proofs.into_iter().enumerate().all(is_opened)
+    }
+
+    /// The places of the Workers that hold what opens their escrow.
+    pub fn paid_workers(&self) -> Vec<usize> {
+        let can_spend = |place: &usize| {
+            let claim = self.workers[*place].query.machine.claim();
+            claim.is_some_and(|(escrow, unlock, secrets)| self.opens(escrow.token(), unlock, secrets))
+        };
+        (0..self.workers.len()).filter(can_spend).collect()
+    }
+
+    pub fn worker_can_spend(&self) -> bool {
+        !self.paid_workers().is_empty()
+    }
+
+    /// Each Oracle has committed and each Worker has quoted, and the mint has yet to lock the money.
+    pub fn until_the_lock(&mut self) -> &mut Self {
+        self.is_mint_slow = true;
+        assert_eq!(self.run().requester.tasks(), [requester::Task::Fund]);
+        self.is_mint_slow = false;
+        self
     }
 
     pub fn ending(&self) -> Option<requester::Ending> {
@@ -288,7 +457,7 @@ impl Market {
     }
 
     pub fn as_the_worker(&mut self, message: Direct, oracle: usize) -> Event {
-        let (id, to) = (self.worker.query.machine.id(), self.oracles[oracle].party.keys.public_key());
-        message.sign(id, to, &mut self.worker.party.env()).unwrap()
+        let (id, to) = (self.workers[0].query.machine.id(), self.oracles[oracle].party.keys.public_key());
+        message.sign(id, to, &mut self.workers[0].party.env()).unwrap()
     }
 }

@@ -9,18 +9,23 @@ use nostr::{Event, JsonUtil};
 use crate::world::*;
 
 /// The parties at each stage of a bounty, and every event of it.
-fn stages() -> (Vec<World>, Vec<Event>) {
-    let chosen = World::chosen(ask(), 1);
+fn stages(ask: Ask) -> (Vec<World>, Vec<Event>) {
+    let chosen = World::chosen(ask.clone(), 1);
     let mut funded = chosen.clone();
     funded.fund();
     let mut asking = chosen.clone();
-    asking.requester = new_requester(ask(), 1);
-    let mut accepted = World::accepted(ask(), 1);
+    asking.requester = new_requester(ask.clone(), 1);
+    let mut accepted = World::accepted(ask, 1);
     let before_result = accepted.clone();
     accepted.submit();
     accepted.oracle.finish(oracle::Outcome::Judged(Judgement::default()));
     let events = [accepted.sent.clone(), accepted.oracle.send_all()].concat();
     (vec![asking, chosen, funded, before_result, accepted], events)
+}
+
+/// The stages of a page that the Oracle witnesses, and of one whose result the Worker sends.
+fn stages_of_both_kinds() -> [(Vec<World>, Vec<Event>); 2] {
+    [ask(), ask_with_outside_notary()].map(stages)
 }
 
 /// Whether each of the three ignores it.
@@ -31,52 +36,65 @@ fn ignored_by(world: &World, event: &Event) -> [bool; 3] {
 
 #[test]
 fn invariant_07_an_event_from_the_wrong_author_or_query_changes_nothing() {
-    let (stages, events) = stages();
-    let other_query = World::judged(ask(), 2, &[]);
-    let is_quote = |event: &&Event| Inbound::new((*event).clone()).unwrap().message_type() == MessageType::Quote;
-    for world in &stages {
-        // Anyone may quote.
-        for event in events.iter().filter(|event| !is_quote(event)) {
-            assert_eq!(ignored_by(world, &rewritten(event, &keys(30), |_, _| {})), [true; 3], "{}", event.as_json());
-            let forged = Event::from_json(event.as_json().replace("\"created_at\":18", "\"created_at\":17")).unwrap();
-            assert_eq!(Inbound::new(forged).err(), Some(Ignored::Forged));
-        }
-        for event in other_query.sent.iter().chain(&other_query.oracle.unsent()) {
-            assert_eq!(ignored_by(world, event), [true; 3]);
+    for (stages, events) in stages_of_both_kinds() {
+        let other_query = World::judged(ask(), 2, &[]);
+        let is_quote = |event: &&Event| Inbound::new((*event).clone()).unwrap().message_type() == MessageType::Quote;
+        for world in &stages {
+            // Anyone may quote.
+            for event in events.iter().filter(|event| !is_quote(event)) {
+                assert_eq!(
+                    ignored_by(world, &rewritten(event, &keys(30), |_, _| {})),
+                    [true; 3],
+                    "{}",
+                    event.as_json()
+                );
+                let forged =
+                    Event::from_json(event.as_json().replace("\"created_at\":18", "\"created_at\":17")).unwrap();
+                assert_eq!(Inbound::new(forged).err(), Some(Ignored::Forged));
+            }
+            for event in other_query.sent.iter().chain(&other_query.oracle.unsent()) {
+                assert_eq!(ignored_by(world, event), [true; 3]);
+            }
         }
     }
 }
 
 #[test]
 fn invariant_07_an_event_for_another_selection_changes_nothing() {
-    let (stages, events) = stages();
-    let elsewhere = |tags: &mut Vec<Vec<String>>, _: &mut String| {
-        tags.iter_mut().find(|tag| tag[0] == "selection").unwrap()[1] = "ab".repeat(32)
-    };
-    for (message, author) in [(MessageType::Acceptance, oracle_keys()), (MessageType::Result, worker_keys())] {
-        let event = rewritten(&of_type(&events, message), &author, elsewhere);
-        stages
-            .iter()
-            .filter(|world| world.worker.query.machine.hired().is_some())
-            .for_each(|world| assert_eq!(ignored_by(world, &event), [true; 3]));
+    for (stages, events) in stages_of_both_kinds() {
+        let elsewhere = |tags: &mut Vec<Vec<String>>, _: &mut String| {
+            tags.iter_mut().find(|tag| tag[0] == "selection").unwrap()[1] = "ab".repeat(32)
+        };
+        for message in [MessageType::Acceptance, MessageType::Result] {
+            let event = of_type(&events, message);
+            let author = if event.pubkey == oracle_keys().public_key() { oracle_keys() } else { worker_keys() };
+            let event = rewritten(&event, &author, elsewhere);
+            stages
+                .iter()
+                .filter(|world| world.worker.query.machine.hired().is_some())
+                .for_each(|world| assert_eq!(ignored_by(world, &event), [true; 3]));
+        }
     }
 }
 
 #[test]
 fn invariant_07_a_duplicate_causes_at_most_a_resend() {
-    let (mut stages, events) = stages();
-    let mut world = stages.pop().unwrap();
-    let hear_all = |world: &mut World| {
-        events
-            .iter()
-            .for_each(|event| drop((world.requester.hear(event), world.worker.hear(event), world.oracle.hear(event))));
-    };
-    hear_all(&mut world);
-    let before = world.clone();
-    hear_all(&mut world);
-    assert!(world.requester.query == before.requester.query && world.worker.query == before.worker.query);
-    assert!(world.oracle.query.machine == before.oracle.query.machine);
-    assert!(!world.oracle.unsent().is_empty() && world.oracle.unsent().iter().all(|resent| events.contains(resent)));
+    for (mut stages, events) in stages_of_both_kinds() {
+        let mut world = stages.pop().unwrap();
+        let hear_all = |world: &mut World| {
+            events.iter().for_each(|event| {
+                drop((world.requester.hear(event), world.worker.hear(event), world.oracle.hear(event)))
+            });
+        };
+        hear_all(&mut world);
+        let before = world.clone();
+        hear_all(&mut world);
+        assert!(world.requester.query == before.requester.query && world.worker.query == before.worker.query);
+        assert!(world.oracle.query.machine == before.oracle.query.machine);
+        assert!(
+            !world.oracle.unsent().is_empty() && world.oracle.unsent().iter().all(|resent| events.contains(resent))
+        );
+    }
 }
 
 #[test]
@@ -93,8 +111,10 @@ fn a_malformed_request_is_ignored_for_a_reason_that_names_the_fault() {
         Ok(())
     );
     for (from, to, reason) in [
-        (r#""version":1"#, r#""version":2"#, "this version"),
-        (r#""version":1"#, r#""version":1,"x":{"a":1,"a":2}"#, "repeats a key"),
+        (r#""version":2"#, r#""version":3"#, "this version"),
+        (r#","tries":1"#, "", "no number of tries"),
+        (r#""tries":1"#, r#""tries":11"#, "more than 10"),
+        (r#""version":2"#, r#""version":2,"x":{"a":1,"a":2}"#, "repeats a key"),
         (r#""amount_sats":100"#, r#""amount_sats":99"#, "`bid` tag"),
         (r#""amount_sats":100"#, r#""amount_sats":-1"#, "wrong form"),
         (r#""min_approvals":1"#, r#""min_approvals":0"#, "quorum"),
@@ -116,15 +136,16 @@ fn a_malformed_request_is_ignored_for_a_reason_that_names_the_fault() {
 fn invariant_19_no_event_exceeds_the_limits() {
     // The largest bid of all ones that is taken, in the most proofs that a wallet may use for it and its fee.
     let chosen = |bid: u64| {
-        let mut requester = new_requester(Ask { bid: bid.into(), max_oracle_fee: bid.into(), ..ask() }, 1);
+        let mut requester =
+            new_requester(Ask { bid: bid.into(), max_oracle_fee: bid.into(), ..ask_with_outside_notary() }, 1);
         let request = requester.send_one();
         requester.hear(&new_oracle(&request, &oracle_policy(), 1).unwrap().send_one()).unwrap();
-        requester.hear(&new_worker(&request, &worker_policy(), worker_keys()).unwrap().send_one()).unwrap();
+        requester.consider(&new_worker(&request, &worker_policy(), worker_keys()).unwrap().send_one()).unwrap();
         requester.query.machine.funding()?.token_plans(requester.query.machine.request())
     };
     let bid = (4..40).map(|bits| (1 << bits) - 1).rfind(|bid| chosen(*bid).is_some()).unwrap();
     assert!(bid >= 1_000_000, "{bid}");
-    let mut world = World::chosen(Ask { bid: bid.into(), max_oracle_fee: bid.into(), ..ask() }, 1);
+    let mut world = World::chosen(Ask { bid: bid.into(), max_oracle_fee: bid.into(), ..ask_with_outside_notary() }, 1);
     let [escrow, fee] = chosen(bid).unwrap().try_into().unwrap();
     world.escrow = locked(escrow.lock, &vec![1 << 40; escrow.most_proofs]);
     world.fee = locked(fee.lock, &vec![1 << 41; fee.most_proofs]);

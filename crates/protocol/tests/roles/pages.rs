@@ -40,7 +40,7 @@ pub fn give_up(world: &mut World, cause: Cause) {
     world.worker.finish(worker::Outcome::CannotProve(cause));
     world.sent.push(world.worker.send_one());
     world.oracle.hear(world.sent.last().unwrap()).unwrap();
-    world.sent.push(world.oracle.send_one());
+    world.sent.push(world.oracle.send(MessageType::Refusal));
     world.requester.hear(world.sent.last().unwrap()).unwrap();
 }
 
@@ -159,8 +159,7 @@ fn invariant_23_a_login_is_never_stored_in_the_clear_and_is_erased_however_the_b
         |world| {
             world.submit();
             world.oracle.finish(oracle::Outcome::Judged(Default::default()));
-            world.requester.hear(&of_type(&world.oracle.send_all(), MessageType::Verdict)).unwrap();
-            world.requester.hear(&world.sent(MessageType::Result)).unwrap();
+            world.requester.hear(&world.oracle.send(MessageType::Verdict)).unwrap();
         },
         |world| {
             world.requester.wait_until(LOCKTIME);
@@ -191,7 +190,7 @@ fn invariant_09_a_detail_is_sealed_and_the_oracles_own_goes_to_the_requester_alo
         let mut world = World::accepted(ask(), 1);
         world.oracle.finish(world.session(oracle::SessionEnd::Failed(of_the_oracle)));
         give_up(&mut world, of_the_worker.clone());
-        assert_eq!(world.requester.ending().unwrap().detail().unwrap().as_str(), told);
+        assert_eq!(world.requester.query.machine.funded().unwrap().ending().unwrap().detail().unwrap().as_str(), told);
         assert!(!json!(world.sent).to_string().contains(told));
 
         let passed_on = Inbound::new(world.sent.last().unwrap().clone()).unwrap();

@@ -6,6 +6,7 @@ use earnest_protocol::requester::{self, Ask, Ending};
 use earnest_protocol::{Ignored, Input, Machine, RETAIN, Standing, worker};
 use nostr::JsonUtil;
 
+use crate::market::opened;
 use crate::world::*;
 
 fn release_for_worker(world: &World) -> Release<'_> {
@@ -43,6 +44,8 @@ fn invariant_01_no_release_leaves_before_the_approval_or_in_the_clear() {
     assert_eq!(rejected.worker.status(), worker::WorkerStatus::Unpaid { reason: "bad_status".into() });
     assert_eq!(release_for_worker(&rejected), Release::Gone);
     assert!(!serde_json::to_string(&rejected.oracle.query).unwrap().contains(&preimage));
+    let readable = rejected.oracle.unsent().into_iter().filter_map(|event| opened(&event, &worker_keys()));
+    assert_eq!(Vec::from_iter(readable.map(|message| message["type"].clone())), ["rejection"]);
     let printed = format!("{:?}", world.worker.query);
     assert!(!printed.contains(&preimage) && !printed.contains(&format!("{:?}", world.preimage().expose())));
 }
@@ -82,7 +85,7 @@ fn invariant_06_a_release_for_one_query_unlocks_nothing_of_another() {
 
 #[test]
 fn a_worker_polls_after_its_wait_with_a_new_event_each_time() {
-    let mut world = World::judged(ask(), 1, &[]);
+    let mut world = World::judged(ask_with_outside_notary(), 1, &[]);
     let (mut times, mut polls) = (Vec::new(), Vec::new());
     for _ in 0..6 {
         let due = world.worker.query.wake_at(world.worker.party.timing).unwrap();
@@ -128,8 +131,8 @@ fn limit_an_approved_release_is_kept_for_the_whole_time_and_beyond_it_until_conf
 }
 
 #[test]
-fn a_result_is_judged_only_if_made_by_the_deadline_and_seen_before_the_locktime() {
-    let mut world = World::accepted(ask(), 1);
+fn a_result_counts_only_if_made_by_the_deadline_seen_within_the_skew_and_judged_before_the_locktime() {
+    let mut world = World::accepted(ask_with_outside_notary(), 1);
     let (request, job) =
         (world.worker.query.machine.request().clone(), world.worker.query.machine.hired().unwrap().sealed.clone());
     let mut result_at = |time| {
@@ -138,9 +141,9 @@ fn a_result_is_judged_only_if_made_by_the_deadline_and_seen_before_the_locktime(
     };
     let (late, in_time) = (result_at(DEADLINE + 1), result_at(DEADLINE));
     assert_eq!(world.oracle.hear(&late), Err(Ignored::Untimely));
-    world.oracle.party.now = LOCKTIME;
+    world.oracle.party.now = DEADLINE + 61;
     assert_eq!(world.oracle.hear(&in_time), Err(Ignored::Untimely));
-    world.oracle.party.now = LOCKTIME - 1;
+    world.oracle.party.now = DEADLINE + 60;
     world.oracle.hear(&in_time).unwrap();
     assert_eq!(world.oracle.tasks(), [oracle::Task::Judge]);
     world.oracle.party.now = LOCKTIME;
@@ -164,6 +167,7 @@ fn limit_the_notary_serves_only_the_selected_worker_and_only_so_often() {
 #[test]
 fn a_requester_refunds_after_the_locktime_but_leaves_an_approved_escrow_for_long() {
     let mut silent = World::accepted(ask(), 1);
+    silent.requester.wait_until(DEADLINE + 61);
     silent.requester.wait_until(LOCKTIME + 59);
     assert_eq!(
         silent.requester.status(),
@@ -177,8 +181,10 @@ fn a_requester_refunds_after_the_locktime_but_leaves_an_approved_escrow_for_long
     let mut approved = silent.clone();
     approved.submit();
     approved.oracle.finish(oracle::Outcome::Judged(Judgement::default()));
-    let verdict = of_type(&approved.oracle.send_all(), MessageType::Verdict);
-    [verdict, approved.sent(MessageType::Result)].iter().for_each(|event| silent.requester.hear(event).unwrap());
+    for message in [MessageType::Verdict, MessageType::Result] {
+        silent.requester.hear(&of_type(&approved.oracle.unsent(), message)).unwrap();
+    }
+    silent.requester.send_all();
     assert_eq!(silent.requester.tasks(), [requester::Task::SaveEvidence(1)]);
     silent.requester.finish(requester::Outcome::EvidenceSaved(1));
     silent.requester.wait_until(LOCKTIME + RETAIN - 1);
@@ -189,7 +195,7 @@ fn a_requester_refunds_after_the_locktime_but_leaves_an_approved_escrow_for_long
 
 #[test]
 fn a_worker_that_has_given_up_cannot_collect_after_all() {
-    let mut world = World::accepted(ask(), 1);
+    let mut world = World::accepted(ask_with_outside_notary(), 1);
     let mut cheat = world.clone();
     world.worker.finish(worker::Outcome::CannotProve(earnest_protocol::Reason::SiteUnreachable.into()));
     let refusal = world.worker.send_one();
@@ -197,10 +203,10 @@ fn a_worker_that_has_given_up_cannot_collect_after_all() {
     assert_eq!(world.requester.status(), requester::RequesterStatus::Accepted);
 
     world.oracle.hear(&refusal).unwrap();
-    world.requester.hear(&world.oracle.send_one()).unwrap();
+    world.requester.hear(&world.oracle.send(MessageType::Refusal)).unwrap();
     assert!(matches!(
         world.requester.status(),
-        requester::RequesterStatus::Ended { ending: Ending::WorkerRefused { .. }, .. }
+        requester::RequesterStatus::Returning { ending: Ending::WorkerRefused { .. } }
     ));
     cheat.submit();
     assert_eq!(
@@ -210,18 +216,38 @@ fn a_worker_that_has_given_up_cannot_collect_after_all() {
 }
 
 #[test]
-fn a_refusal_that_overtakes_the_acceptance_spares_the_fee_and_leaves_the_worker_nothing_to_keep() {
+fn a_worker_that_gives_up_a_page_is_paid_only_if_the_oracle_had_already_seen_the_answer() {
+    for was_seen in [true, false] {
+        let mut world = World::accepted(ask(), 1);
+        let proved = oracle::SessionEnd::Proved { result: presentation(), judgement: Some(Judgement::default()) };
+        world.worker.finish(worker::Outcome::CannotProve(earnest_protocol::Reason::NotaryUnreachable.into()));
+        let refusal = world.worker.send_one();
+        if !was_seen {
+            world.oracle.hear(&refusal).unwrap();
+        }
+        assert_eq!(world.oracle.step(Input::Outcome(world.session(proved))).is_ok(), was_seen);
+        assert_eq!(world.oracle.hear(&refusal), Err(Ignored::Untimely));
+        let sent = world.oracle.send_all();
+        sent.iter().for_each(|event| world.worker.hear(event).unwrap_or_default());
+        assert_eq!(world.worker.tasks() == [worker::Task::Redeem], was_seen);
+        assert_eq!(sent.iter().any(|event| is_a(event, MessageType::Result)), was_seen);
+    }
+}
+
+#[test]
+fn a_refusal_that_overtakes_the_acceptance_ends_the_try_and_leaves_the_worker_nothing_to_keep() {
     let mut world = World::chosen(ask(), 1);
     let selection = world.fund();
     world.worker.party.timing.margin += 1;
     world.worker.hear(&selection).unwrap();
     [world.worker.send_one(), selection.clone()].iter().for_each(|event| world.oracle.hear(event).unwrap());
     world.oracle.finish(oracle::Outcome::Inspected(selection.id, world.report()));
-    world.requester.hear(&world.oracle.send_one()).unwrap();
-    let requester::RequesterStatus::Ended { ending, .. } = world.requester.status() else { panic!("it has not ended") };
+    world.requester.hear(&world.oracle.send(MessageType::Refusal)).unwrap();
+    let requester::RequesterStatus::Returning { ending } = world.requester.status() else { panic!("it has not ended") };
     let refusal = Refusal::because(RefusalCode::Withdrawn, "locktime_too_near");
     assert_eq!(ending, Ending::WorkerRefused { refusal });
-    assert!(world.oracle.tasks().is_empty());
+    // The one fee pays for the further tries too.
+    assert_eq!(world.oracle.tasks(), [oracle::Task::BankFee]);
     world.worker.wait_until(LOCKTIME + 10);
     assert_eq!(world.worker.query.machine.standing(), Standing::Forgotten);
 }

@@ -11,7 +11,7 @@ use earnest_protocol::message::{
     EscrowType, Factor, Judgement, MessageType, Selection, Tokens, Visibility, WorkResult,
 };
 use earnest_protocol::oracle::{self, Oracle};
-use earnest_protocol::requester::{self, Ask, Page, Requester};
+use earnest_protocol::requester::{self, Ask, Page, Requester, Wanted};
 use earnest_protocol::worker::{self, Worker};
 use earnest_protocol::{
     Env, Features, Hash32, Ignored, Inbound, Input, Lock, Machine, MintUrl, Records, RoleState, Timing, TokenText,
@@ -114,6 +114,11 @@ impl<M: Machine> Actor<M> {
         only
     }
 
+    /// The outbox's event of this type. The others are acknowledged too.
+    pub fn send(&mut self, wanted: MessageType) -> Event {
+        of_type(&self.send_all(), wanted)
+    }
+
     pub fn status(&self) -> M::Status {
         self.query.machine.status()
     }
@@ -124,6 +129,16 @@ impl<M: Machine> Actor<M> {
 }
 
 impl Actor<Requester> {
+    /// Hears a commitment or a quote, and waits for no better quote.
+    pub fn consider(&mut self, offer: &Event) -> Result<(), Ignored> {
+        self.hear(offer)?;
+        if self.tasks().contains(&requester::Task::AwaitBetterQuote) {
+            self.finish(requester::Outcome::Waited);
+        }
+        Ok(())
+    }
+
+    /// How it has ended, if it is over for its user.
     pub fn ending(&self) -> Option<requester::Ending> {
         if let requester::RequesterStatus::Ended { ending, .. } = self.status() { Some(ending) } else { None }
     }
@@ -152,6 +167,17 @@ pub fn ask() -> Ask {
     }
 }
 
+/// A page under an outside notary, whose result the Worker sends itself.
+pub fn ask_with_outside_notary() -> Ask {
+    let Wanted::Page(mut page) = ask().wanted else { panic!("it is no page") };
+    page.notary_keys = vec![NotarySigner::new(&[5; 32]).unwrap().key()];
+    Ask { wanted: Wanted::Page(page), ..ask() }
+}
+
+pub fn presentation() -> WorkResult {
+    WorkResult::inline(b"a presentation").unwrap()
+}
+
 pub fn oracle_policy() -> oracle::Policy {
     oracle::Policy {
         blossom_servers: Vec::new(),
@@ -172,6 +198,7 @@ pub fn worker_policy() -> worker::Policy {
     worker::Policy {
         mints: vec![mint_url()],
         allow_logins: true,
+        has_prover: true,
         ..worker::Policy::trusting(vec![oracle_keys().public_key()])
     }
 }
@@ -241,8 +268,21 @@ pub fn all_unspent(proofs: &[Proof]) -> MintReport {
     }
 }
 
+pub fn is_a(event: &Event, wanted: MessageType) -> bool {
+    MessageType::of(event) == Some(wanted)
+}
+
 pub fn of_type(events: &[Event], wanted: MessageType) -> Event {
-    events.iter().find(|event| Inbound::new((*event).clone()).unwrap().message_type() == wanted).unwrap().clone()
+    events.iter().find(|event| is_a(event, wanted)).unwrap().clone()
+}
+
+pub fn is_for(event: &Event, reader: &Keys) -> bool {
+    event.tags.public_keys().any(|key| *key == reader.public_key())
+}
+
+/// What follows the name in the event's `status` tag.
+pub fn status_tag(event: &Event) -> Vec<String> {
+    event.tags.iter().map(|tag| tag.as_slice()).find(|tag| tag[0] == "status").unwrap()[1..].to_vec()
 }
 
 /// The event with its tags and content changed, validly signed by `keys`.
@@ -273,7 +313,7 @@ impl World {
         let mut oracle = new_oracle(&request, &oracle_policy(), seed).unwrap();
         let mut worker = new_worker(&request, &worker_policy(), worker_keys()).unwrap();
         let sent = vec![request, oracle.send_one(), worker.send_one()];
-        sent[1..].iter().for_each(|answer| requester.hear(answer).unwrap());
+        sent[1..].iter().for_each(|answer| requester.consider(answer).unwrap());
         let selection = requester.query.machine.funding().unwrap();
         let (escrow, fee) = (
             locked(selection.escrow_lock(requester.query.machine.request()), &[64, 32, 4, 1]),
@@ -314,17 +354,25 @@ impl World {
         let selection = world.fund();
         world.check(&selection, &world.report());
         world.oracle.finish(oracle::Outcome::FeeBanked);
-        let acceptance = world.oracle.send_one();
+        let acceptance = world.oracle.send(MessageType::Acceptance);
         world.worker.hear(&acceptance).unwrap();
         world.requester.hear(&acceptance).unwrap();
         world.sent.push(acceptance);
         world
     }
 
+    /// The work is done, and the Oracle has evidence that it is yet to judge.
     pub fn submit(&mut self) {
-        self.worker.finish(worker::Outcome::Proved(WorkResult::inline(b"a presentation").unwrap()));
-        self.sent.push(self.worker.send_one());
-        self.oracle.hear(self.sent.last().unwrap()).unwrap();
+        if self.requester.query.machine.request().terms.uses_witness_notary() {
+            let selection = self.sent(MessageType::Selection).id;
+            self.oracle.finish(oracle::Outcome::Witnessing { caller: worker_keys().public_key(), selection });
+            self.oracle.finish(self.session(oracle::SessionEnd::Proved { result: presentation(), judgement: None }));
+            self.worker.finish(worker::Outcome::Witnessed);
+        } else {
+            self.worker.finish(worker::Outcome::Proved(presentation()));
+            self.sent.push(self.worker.send_one());
+            self.oracle.hear(self.sent.last().unwrap()).unwrap();
+        }
     }
 
     /// The Oracle has ruled, and nothing of that has left it yet.
