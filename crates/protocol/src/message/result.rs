@@ -161,10 +161,12 @@ impl WorkResult {
     }
 
     pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>> {
-        let mut authors = vec![sealed.selection.worker()];
-        if request.terms.uses_witness_notary() {
-            authors.extend(sealed.selection.oracles());
-        }
+        let authors = match (request.terms.uses_witness_notary(), request.terms.version()) {
+            (false, _) => vec![sealed.selection.worker()],
+            (true, 1) => sealed.selection.worker_and_oracles().collect(),
+            // The Worker never has the proof. Any result of its own would only keep it from being dropped.
+            (true, _) => sealed.selection.oracles().collect(),
+        };
         let tags = inbound.expect(MessageType::Result, request.id(), &authors)?;
         tags.require_selection(sealed.event.id)?;
         tags.require_party(request.author())?;

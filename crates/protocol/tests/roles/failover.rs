@@ -209,3 +209,15 @@ fn a_worker_is_marked_only_for_what_was_its_own_doing() {
     assert_eq!(market.run().wait(TIME_ALLOWED + 61).wait(12).ending(), Some(Ending::NoAcceptance));
     assert_eq!(market.requester.query.machine.marks(), []);
 }
+
+#[test]
+fn a_worker_cannot_escape_being_dropped_by_a_result_of_its_own_for_a_witnessed_page() {
+    let mut market = with_one_oracle(Approves, &[Freezes, Delivers]);
+    let cheat = &mut market.run().workers[0];
+    let machine = &cheat.query.machine;
+    let result =
+        presentation().seal(machine.request(), &machine.hired().unwrap().sealed, &mut cheat.party.env()).unwrap();
+    assert_eq!(market.oracles[0].hear(&result), Err(Ignored::WrongAuthor));
+    assert_eq!(market.requester.hear(&result), Err(Ignored::WrongAuthor));
+    assert_eq!(market.wait(START_WITHIN).run().paid_workers(), [1]);
+}
