@@ -154,8 +154,9 @@ impl Selection {
             _ if terms.tries.is_none() => 0,
             EscrowType::Htlc => 1,
             EscrowType::P2pkQuorum => quorum,
-            // A group has one signature for both ways. Unless t is a majority, t members could sign for each.
-            EscrowType::P2pkFrost => usize::from(2 * quorum > self.commitments.len()),
+            // A group has one signature for both ways, which any t members can make, whether or not they are hired.
+            // Unless t is a majority, they need not include one of the t that the Worker relies on.
+            EscrowType::P2pkFrost => usize::from(2 * quorum > terms.oracle_ids.len()),
         }
     }
 

@@ -261,3 +261,13 @@ fn invariant_15_a_return_that_the_mint_does_not_take_leaves_the_refund() {
     market.requester.finish(requester::Outcome::Returned { try_number: 1, escrow: 0.into(), fees: 0.into() });
     assert_eq!(market.requester.tasks(), [requester::Task::Refund]);
 }
+
+#[test]
+fn invariant_02_members_that_are_not_hired_cannot_open_a_frost_escrow_for_the_requester() {
+    let has_a_return_key = |members| {
+        let base = Ask { hires_no_spares: true, ..ask() };
+        let mut market = Market::open(EscrowType::P2pkFrost, 2, &vec![Approves; members], base, 1);
+        market.until_the_lock().requester.query.machine.funding().unwrap().can_be_returned()
+    };
+    assert_eq!([3, 4].map(has_a_return_key), [true, false]);
+}
