@@ -254,7 +254,13 @@ impl Oracle {
             }
             Phase::Committed(committed) if committed.candidates.is_empty() && is_in_turn => {
                 ensure!(committed.is_named_by(&sealed), Ignored::OtherBounty);
-                let screened = committed.screen(&self.request, &sealed, step.env);
+                // A Worker hears only one selection, so it would be dropped and marked for each further one.
+                let has_had_a_try = self.earlier_workers.iter().any(|(worker, _)| *worker == sealed.selection.worker());
+                let screened = if has_had_a_try {
+                    Err(Refusal::new(RefusalCode::AlreadySelected))
+                } else {
+                    committed.screen(&self.request, &sealed, step.env)
+                };
                 committed.candidates.push(sealed);
                 if let Err(refusal) = screened {
                     self.decline(&refusal, step);

@@ -221,3 +221,20 @@ fn a_worker_cannot_escape_being_dropped_by_a_result_of_its_own_for_a_witnessed_p
     assert_eq!(market.requester.hear(&result), Err(Ignored::WrongAuthor));
     assert_eq!(market.wait(START_WITHIN).run().paid_workers(), [1]);
 }
+
+#[test]
+fn an_oracle_takes_no_second_try_with_the_same_worker() {
+    let mut market = with_one_oracle(Approves, &[GivesUp(Reason::SiteUnreachable)]);
+    let first = market.until_the_lock().requester.query.machine.funding().unwrap().clone();
+    let requester = market.run().requester.query.machine.clone();
+    let again = earnest_protocol::message::Selection { try_number: 2, ..first };
+    let escrow = token(&locked(again.escrow_lock(requester.request()), &[64]));
+    let sealed =
+        again.seal(requester.request(), tokens(escrow, None), &requester.keys(), &mut market.requester.party.env());
+    market.oracles[0].hear(&sealed.unwrap().event).unwrap();
+    assert_eq!(
+        market.oracles[0].status(),
+        earnest_protocol::oracle::OracleStatus::Refused { reason: "already_selected".into() }
+    );
+    assert_eq!(market.run().wait(START_WITHIN).run().oracles[0].query.machine.marks(), []);
+}
