@@ -398,6 +398,13 @@ impl Machine for Requester {
                 funded.ask_for_result(&self.request, &self.key.nostr_keys(), step)?
             }
             (Outcome::AwaitEvidence, Phase::Funded(funded)) => funded.await_evidence(step.env.now),
+            (outcome @ Outcome::Returned { escrow, .. }, Phase::Funded(funded)) => {
+                funded.on_outcome(outcome, step.env.now)?;
+                // The Worker has spent what is missing, as it can if an Oracle has released the escrow both ways.
+                if escrow < funded.selection().quote.amount {
+                    self.offers = None;
+                }
+            }
             (outcome, Phase::Funded(funded)) => funded.on_outcome(outcome, step.env.now)?,
             _ => return Err(Ignored::Untimely),
         }

@@ -56,9 +56,11 @@ fn invariant_25_no_further_try_begins_until_the_mint_has_given_the_escrow_back()
     market.run().is_mint_slow = true;
     assert_eq!(market.wait(START_WITHIN).run().wait(60).run().requester.tasks(), [requester::Task::Reclaim]);
 
-    let mut spent = market.clone();
-    spent.requester.finish(requester::Outcome::Returned { try_number: 1, escrow: 0.into(), fees: 0.into() });
-    assert!(!spent.requester.query.machine.may_lock_more());
+    for unspent in [0, 49] {
+        let mut requester = market.requester.clone();
+        requester.finish(requester::Outcome::Returned { try_number: 1, escrow: unspent.into(), fees: 0.into() });
+        assert!(!requester.query.machine.may_lock_more());
+    }
 
     market.is_mint_slow = false;
     assert_eq!(market.run().paid_workers(), [1]);
