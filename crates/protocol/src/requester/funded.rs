@@ -322,6 +322,8 @@ impl FundedBounty {
             Ok(()) | Err(Ignored::Untimely) => {}
             Err(of_another_try) => return Err(of_another_try),
         }
+        let approves = self.panel.approvals().any(|(approver, _)| approver == oracle);
+        ensure!(!approves, Ignored::content("returns an escrow that its Oracle has approved"));
         let sealed = self.sealed.as_ref().ok_or(Ignored::Untimely)?;
         self.way_back.on_return(oracle, *message, claimant(keys, request, sealed), step);
         Ok(())

@@ -271,3 +271,19 @@ fn invariant_02_members_that_are_not_hired_cannot_open_a_frost_escrow_for_the_re
     };
     assert_eq!([3, 4].map(has_a_return_key), [true, false]);
 }
+
+#[test]
+fn a_return_whose_notice_is_an_approval_is_not_taken() {
+    let mut world = World::judged(ask(), 1, &[]);
+    let sent = world.oracle.send_all();
+    world.worker.hear(&of_type(&sent, MessageType::Direct)).unwrap();
+    let release = Direct::Preimage { preimage: world.preimage() };
+    let message = earnest_protocol::message::Return {
+        notice: of_type(&sent, MessageType::Verdict),
+        release,
+        fee_signatures: Vec::new(),
+    };
+    let (id, requester) = (world.requester.query.machine.id(), world.requester_keys().public_key());
+    let event = Direct::Return(message.into()).sign(id, requester, &mut world.oracle.party.env()).unwrap();
+    assert!(matches!(world.requester.hear(&event), Err(Ignored::Content(_))));
+}
