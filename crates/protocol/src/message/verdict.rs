@@ -54,7 +54,7 @@ impl Verdict {
             None => EventDraft::feedback(request.id(), &["success"]).tag(["amount", &amount, "sat"]),
             Some(reason) => EventDraft::feedback(request.id(), &["error", &reason.to_string()]),
         };
-        draft = draft.lasting(Lifetime::of_record(&request.terms));
+        draft = draft.lasting(Lifetime::of_record(&request.terms)).list("selection", [sealed.event.id]);
         draft = draft.list("result", [self.result]).party(sealed.selection.worker()).party(request.author());
         if request.terms.visibility == Visibility::Public {
             // The other Oracles count approvals, to know when to disclose.
@@ -68,6 +68,10 @@ impl Verdict {
     pub fn read(inbound: &Inbound, request: &Signed<Request>, sealed: &Sealed) -> Result<Signed<Self>> {
         let tags = inbound.expect(MessageType::Verdict, request.id(), &Vec::from_iter(sealed.selection.oracles()))?;
         tags.require_party(sealed.selection.worker())?;
+        // Version 1 has one try, which its verdicts do not name.
+        if request.terms.version() > 1 {
+            tags.require_selection(sealed.event.id)?;
+        }
         let VerdictPayload { checks, failures, warnings } = payload::decode(&inbound.event().content)?;
         ensure!((tags.value("status")? == "success") == failures.is_empty(), Ignored::Tag("status"));
         ensure!(!failures.is_empty() || quote::sats(tags)? == sealed.selection.quote.amount, Ignored::Tag("amount"));

@@ -240,3 +240,17 @@ fn an_oracle_takes_no_second_try_with_the_same_worker() {
     );
     assert_eq!(market.run().wait(START_WITHIN).run().oracles[0].query.machine.marks(), []);
 }
+
+#[test]
+fn invariant_07_a_verdict_on_the_first_try_does_not_count_for_a_second_worker_that_is_also_an_oracle() {
+    let base = Ask { visibility: earnest_protocol::message::Visibility::Public, ..ask_with_outside_notary() };
+    let mut market = three_tries(EscrowType::P2pkQuorum, Rejects, &[Delivers], base);
+    let policy = worker::Policy { oracles: public(&members(3)), ..worker_policy() };
+    market.workers.push(new_worker(&market.sent[0], &policy, members(3).remove(0)).unwrap());
+    market.efforts.push(Freezes);
+    assert_eq!(hired(market.run()), [0, 1]);
+    for verdict in market.sent.iter().filter(|event| is_a(event, MessageType::Verdict)) {
+        assert!(market.requester.hear(verdict).is_err());
+    }
+    assert_eq!(market.requester.status(), RequesterStatus::Accepted);
+}
