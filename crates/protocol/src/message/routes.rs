@@ -37,11 +37,18 @@ impl Selection {
         distinct(commitments.flat_map(|one| one.endpoint.iter().chain(&one.blossom_servers)))
     }
 
-    /// The route of the selection itself, which also has to reach the Worker.
+    /// The route of the selection itself. In a `public` bounty, strangers read that too.
     pub fn own_route(&self, request: &Request) -> Route {
+        match request.terms.visibility {
+            Visibility::Public => Route::from(&self.relays(request)),
+            Visibility::RequesterOnly => self.route_to_parties(request),
+        }
+    }
+
+    /// The route of an event for all hired Oracles and for the Worker, which may not know yet that it is hired.
+    pub(crate) fn route_to_parties(&self, request: &Request) -> Route {
         let mut route = self.route_to_all(request);
-        let is_read_by_the_worker = route.mailboxes.iter().any(|mailbox| self.quote.mailboxes.contains(mailbox));
-        if !is_read_by_the_worker || request.terms.visibility == Visibility::Public {
+        if !route.mailboxes.iter().any(|mailbox| self.quote.mailboxes.contains(mailbox)) {
             route.mailboxes.clear();
         }
         route

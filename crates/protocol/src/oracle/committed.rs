@@ -132,8 +132,9 @@ impl CommittedBounty {
         let route = sealed.selection.route_from(own, request);
         outbox.remove(self.commitment.id);
         if !route.mailboxes.is_empty() {
-            // The Worker's time runs from now, so the Requester must not be able to keep the selection from it.
-            outbox.resend(&sealed.event, route.clone());
+            // The Worker's time runs from now, so the Requester must not be able to keep the selection from it, or from
+            // the other Oracles. It could else have this one drop the Worker just as another witnesses the page.
+            outbox.resend(&sealed.event, sealed.selection.route_to_parties(request));
         }
         outbox.send(&acceptance, route, sealed.selection.deadline);
         let fee = fee.map(|token| (token, self.fee_secret.clone()));

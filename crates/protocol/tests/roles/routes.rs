@@ -107,3 +107,27 @@ fn every_event_expires_and_none_while_it_can_be_needed() {
         assert_eq!(lifetime(&of_type(&paid.sent, of_the_record)), 365 * 24 * 60 * 60);
     }
 }
+
+#[test]
+fn an_oracle_passes_a_selection_that_it_accepts_on_to_the_other_oracles_and_to_where_the_worker_reads() {
+    for reads_a_mailbox in [true, false] {
+        let mut market = Market::of(EscrowType::P2pkQuorum, 2, &[Conduct::Approves; 3]);
+        let oracles = public(&members(3));
+        let endpoint = |place: usize| format!("https://oracle{place}.test").parse::<url::Url>().unwrap();
+        let request = earnest_protocol::Inbound::new(market.sent[0].clone()).unwrap();
+        for (place, oracle) in market.oracles.iter_mut().enumerate() {
+            let policy = oracle::Policy { endpoint: endpoint(place), ..oracle_policy() };
+            oracle.query = oracle::Oracle::open(&request, &policy, &mut oracle.party.env()).unwrap();
+        }
+        let mailboxes = Vec::from_iter(reads_a_mailbox.then(|| (oracles[1], endpoint(1))));
+        let policy = worker::Policy { oracles, mailboxes, ..worker_policy() };
+        market.workers[0] = new_worker(request.event(), &policy, worker_keys()).unwrap();
+        market.run_with(|event| Some(event).filter(|event| !is_a(event, MessageType::Selection)));
+
+        let selection = &market.requester.query.machine.funded().unwrap().sealed().unwrap().event;
+        market.oracles[0].hear(selection).unwrap();
+        market.oracles[0].finish(oracle::Outcome::Inspected(selection.id, all_unspent(&market.proofs)));
+        let passed_on = market.oracles[0].query.outbox.get(selection.id).unwrap();
+        assert_eq!(passed_on.via, if reads_a_mailbox { [2, 1, 0].map(endpoint).to_vec() } else { Vec::new() });
+    }
+}
