@@ -193,8 +193,8 @@ fn invariant_19_a_selection_fits_an_event_or_no_money_is_locked() {
         let chosen = market.workers[0].query.machine.hired().map(|job| job.sealed.selection.commitments.len());
         (chosen, market.wait(TIME_ALLOWED).ending().filter(|_| market.proofs.is_empty()))
     };
-    assert_eq!(five(120), (Some(5), None));
+    assert_eq!(five(400), (Some(5), None));
     // Oracles beyond t make room first.
-    assert_eq!(five(500), (Some(4), None));
+    assert_eq!(five(1000), (Some(4), None));
     assert_eq!(five((1 << 30) - 2), (None, Some(Ending::TooLarge)));
 }
