@@ -46,7 +46,8 @@ impl Sandbox {
         };
         roles.spawn(oracle.start_oracle(options).await?.service.run_unwatched());
         let worker = places::moved_to(IN_GERMANY, worker)?;
-        roles.spawn(worker.start_worker(WorkerOptions::trusting(vec![oracle_key])).await?.run_unwatched());
+        let listed = WorkerOptions { is_listed: true, ..WorkerOptions::trusting(vec![oracle_key]) };
+        roles.spawn(worker.start_worker(listed).await?.run_unwatched());
         let app = async |name: &str| {
             let options =
                 Options { listen: ([127, 0, 0, 1], 0).into(), oracles: vec![oracle_key], ..Options::default() };

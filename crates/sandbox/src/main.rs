@@ -100,15 +100,16 @@ The same wallet in another terminal, with `earnest` on the PATH:
   earnest oracles trust {oracle}
 
   earnest mints list
+  earnest workers
   earnest ask {site}price --bid 100
   earnest ask {site}order --bid 100 --expect status=paid --deadline 20s
-  earnest ask {site}local-price --bid 100 --oracle $oracle --from DE
+  earnest ask {site}local-price --bid 100 --from DE
   earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1 --bid 100 --visibility public
   earnest wallet pay {invoice}
 
 A second Worker, whom the Oracle takes to be in Japan, for --from JP:
 
-  (export EARNEST_HOME='{second_home}'; earnest init; earnest wallet trust {mint}; earnest work --oracle $oracle --bind {IN_JAPAN})
+  (export EARNEST_HOME='{second_home}'; earnest init; earnest wallet trust {mint}; earnest work --oracle {oracle} --listed --bind {IN_JAPAN})
 
 A photo for that job, to be taken once you are hired:
 
