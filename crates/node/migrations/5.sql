@@ -75,3 +75,20 @@ CREATE INDEX records_by_deliveries ON records (role, delivered);
 
 -- The date of the last addressable event of each kind, so that the next is dated later.
 CREATE TABLE published (kind INTEGER PRIMARY KEY, dated INTEGER NOT NULL) STRICT;
+
+-- How many of each week's Requester keys have been used. The keys themselves come from the seed.
+CREATE TABLE requester_keys (week INTEGER PRIMARY KEY, used INTEGER NOT NULL) STRICT;
+
+-- The last selection that this Oracle has accepted in each bounty, for a party that has lost its home.
+CREATE TABLE accepted_selections (
+    number INTEGER PRIMARY KEY,
+    query TEXT NOT NULL UNIQUE,
+    requester TEXT NOT NULL,
+    worker TEXT NOT NULL,
+    kept_until INTEGER NOT NULL,
+    request TEXT NOT NULL,
+    selection TEXT NOT NULL
+) STRICT;
+CREATE INDEX accepted_selections_by_requester ON accepted_selections (requester);
+CREATE INDEX accepted_selections_by_worker ON accepted_selections (worker);
+CREATE INDEX accepted_selections_by_end ON accepted_selections (kept_until);

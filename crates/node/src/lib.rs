@@ -39,6 +39,7 @@ mod records;
 mod recovery;
 mod release;
 mod requester;
+mod restore;
 mod store;
 pub mod stored_events;
 mod versions;

@@ -63,7 +63,7 @@ impl JobKey {
 }
 
 /// A secp256k1 secret made for one bounty: a lock key or a Requester's Nostr key, never both.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::From)]
 pub struct KeySecret(cashu::SecretKey);
 
 impl KeySecret {
@@ -96,7 +96,7 @@ impl KeySecret {
         token.digests().into_iter().map(|digest| self.sign(digest, rng)).collect()
     }
 
-    pub(crate) fn nostr_keys(&self) -> nostr::Keys {
+    pub fn nostr_keys(&self) -> nostr::Keys {
         nostr::Keys::new((*self.0).into())
     }
 }

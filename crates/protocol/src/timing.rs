@@ -13,6 +13,8 @@ pub const MAX_LOCK: u64 = 7 * DAY;
 pub const RETAIN: u64 = 7 * DAY;
 /// The longest that a request may wait for quotes. Asking is free, so what it makes others store must expire.
 pub const MAX_OPEN: u64 = DAY;
+/// How long after its request a home that was lost can still find an escrow from its seed.
+pub const RESTORABLE_FOR: u64 = 90 * DAY;
 /// How long the other Oracles are waited for once t have answered. Each that comes is one more that may fail.
 pub const GRACE: u64 = 5;
 /// How long a Worker that is hired for a page may be without a live session, or silent in one, before it is dropped.

@@ -8,7 +8,7 @@ use cashu::{KeySetInfo, MintUrl};
 use crate::batch::{BlindedOutput, y_of, ys_of};
 use crate::mint::{Mint, base64_id};
 use crate::store::{Db, Fingerprint, Holding};
-use crate::{Error, Kind, Operation, OperationId, Result, State, Wallet};
+use crate::{Error, Kind, Operation, OperationId, Result, State, Token, Wallet};
 
 /// A search ends after this many unused counters: twice what NUT-13 suggests, since other wallets leave gaps.
 const LONGEST_GAP: u32 = 600;
@@ -36,7 +36,7 @@ struct KeysetSearch {
 impl Wallet {
     /// Searches all keysets of a trusted mint, and gives one operation for each in which something new was found.
     /// It waits out the mint's rate limit, and is safe to repeat. Deferred tokens and locked escrows do not come from
-    /// the seed, and are not found.
+    /// the seed, and are not found here.
     pub async fn restore(&self, url: &MintUrl, mut show: impl FnMut(RestoreProgress)) -> Result<Vec<Operation>> {
         let mut keysets = loop {
             match self.prepare_restore(url).await {
@@ -57,6 +57,28 @@ impl Wallet {
             }
         }
         Ok(restored)
+    }
+
+    /// Whether a trusted mint shows every proof of each token as spent. It asks about all together, and waits out the
+    /// mint's rate limit.
+    pub async fn are_spent(
+        &self,
+        url: &MintUrl,
+        tokens: &[Token],
+        mut show: impl FnMut(RestoreProgress),
+    ) -> Result<Vec<bool>> {
+        let mint = Mint::cached(self, url)?;
+        let ys: Vec<_> = tokens.iter().flat_map(|token| &token.proofs).map(|proof| y_of(&proof.secret)).collect();
+        let mut spent = HashSet::new();
+        for some in ys.chunks(mint.profile.max_array_length) {
+            loop {
+                match mint.spent_among(some).await {
+                    Ok(found) => break spent.extend(found),
+                    Err(error) => wait_out(error.into(), &mut show).await?,
+                }
+            }
+        }
+        Ok(tokens.iter().map(|token| token.proofs.iter().all(|proof| spent.contains(&y_of(&proof.secret)))).collect())
     }
 
     /// Brings what the wallet already has in line with the mint, and gives the mint's keysets.

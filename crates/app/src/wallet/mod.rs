@@ -5,6 +5,7 @@ mod receive;
 mod spend;
 
 use earnest_directory::Entry;
+use earnest_node::RecoveryReport;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::{BountyId, Party};
 use earnest_wallet::{Balance, MintUrl, RestoreProgress, parse_mint_url};
@@ -14,7 +15,7 @@ use serde::Serialize;
 pub use self::operations::*;
 pub use self::receive::*;
 pub use self::spend::*;
-use crate::{Error, ErrorCode, Home, Result};
+use crate::{Error, ErrorCode, Home, Recovery, Result};
 
 /// All the money that a home has, or may get back.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -153,8 +154,9 @@ impl Home {
     }
 
     /// Finds the wallet's money at these mints from its recovery words, and trusts them. With none named, it searches
-    /// every trusted mint.
-    pub async fn restore(&self, named: &[String], tell: impl Fn(&MintUrl, RestoreProgress)) -> Result<Operations> {
+    /// every trusted mint. Then it looks on the relays and at the Oracles for escrows that a lost home had open, and
+    /// collects those that are due.
+    pub async fn restore(&self, named: &[String], tell: impl Fn(&MintUrl, RestoreProgress)) -> Result<Recovery> {
         let named = named.iter().map(|mint| parse_mint_url(mint)).collect::<Result<Vec<_>, _>>()?;
         let wallet = self.wallet()?;
         let mints = if named.is_empty() { wallet.trusted_mints()? } else { named.clone() };
@@ -168,6 +170,18 @@ impl Home {
             }
             found.extend(wallet.restore(mint, |progress| tell(mint, progress)).await?);
         }
-        Ok(Operations::listed(found))
+        // The balance is back whatever keeps the bounties from being searched.
+        let mut report = self.restore_bounties(&tell).await.unwrap_or_else(|error| RecoveryReport {
+            problems: vec![format!("open escrows were not looked for: {error}")],
+            ..RecoveryReport::default()
+        });
+        found.append(&mut report.operations);
+        let bounties = self.bounties_worth_telling(&report)?;
+        Ok(Recovery { operations: Operations::listed(found).operations, bounties, problems: report.problems })
+    }
+
+    async fn restore_bounties(&self, tell: impl Fn(&MintUrl, RestoreProgress)) -> Result<RecoveryReport> {
+        self.relays()?;
+        Ok(self.node_for_money()?.restore_bounties(&self.usual_oracles(&[])?, tell).await?)
     }
 }

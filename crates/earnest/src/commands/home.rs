@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use earnest_app::{Home, Operation, OperationKind, OperationState};
+use earnest_app::{Home, Operation, OperationKind, OperationState, Recovery};
 use serde_json::json;
 
 use super::{bounty, operations};
@@ -44,7 +44,10 @@ pub fn back_up(folder: &Path, home: &Home, output: Output) -> Outcome {
 }
 
 pub async fn recover(home: &Home, output: Output) -> Outcome {
-    let recovery = home.recover().await?;
+    show_recovery(&home.recover().await?, output, "Nothing was unfinished.")
+}
+
+pub fn show_recovery(recovery: &Recovery, output: Output, if_nothing: &str) -> Outcome {
     let is_unclaimed =
         |operation: &Operation| operation.kind == OperationKind::Send && operation.state == OperationState::Pending;
     let (unclaimed, others): (Vec<_>, Vec<_>) = recovery.operations.iter().cloned().partition(is_unclaimed);
@@ -59,5 +62,5 @@ pub async fn recover(home: &Home, output: Output) -> Outcome {
     if !recovery.bounties.is_empty() {
         parts.push(bounty::table(&recovery.bounties));
     }
-    output.succeed(&recovery, || if parts.is_empty() { "Nothing was unfinished.".into() } else { parts.join("\n\n") })
+    output.succeed(recovery, || if parts.is_empty() { if_nothing.into() } else { parts.join("\n\n") })
 }

@@ -59,7 +59,7 @@ pub enum Command {
         /// From `wallet history`
         id: OperationId,
     },
-    /// Find your money at a mint from the recovery words, and trust that mint
+    /// Find your money and your open escrows at a mint from the recovery words, and trust that mint
     Restore {
         /// [default: every trusted mint]
         #[arg(long, value_name = "URL")]
@@ -114,7 +114,7 @@ impl Command {
                         output.tell(&format!("  the mint limits its requests; waiting {:.0} s", wait.as_secs_f64()))
                     }
                 };
-                show_list(output, &home.restore(&mint, tell).await?, "Nothing new was found.")
+                super::home::show_recovery(&home.restore(&mint, tell).await?, output, "Nothing new was found.")
             }
         }
     }

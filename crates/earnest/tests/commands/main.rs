@@ -29,6 +29,7 @@ mod proof_reports;
 mod proofs;
 mod proxies;
 mod quorums;
+mod restoring;
 mod server;
 mod sessions;
 mod sites;

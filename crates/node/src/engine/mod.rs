@@ -25,7 +25,7 @@ use url::Url;
 
 pub use self::driver::{Driver, DriverIo, Drives};
 pub use self::service::{Service, Update};
-pub use self::{listen::READY_WAIT, role::Role};
+pub use self::{listen::BOUNTIES_PER_FILTER, listen::READY_WAIT, role::Role};
 use crate::{Error, Node, Result};
 
 /// How often alarms, which are set to the second, and other processes' changes are looked for.

@@ -42,6 +42,7 @@ pub async fn serve(engine: OracleEngine, listener: TcpListener) {
         .route("/health", get(super::monitor::health))
         .route("/oracle/preimage/{bounty_id}", get(release))
         .route("/oracle/result/{bounty_id}", get(result))
+        .route("/oracle/selections/{after}", get(selections))
         .route(&format!("/{PLACE_PATH}"), get(own_place))
         .route("/notary/{bounty_id}/{selection}", get(notary));
     // A TLS handshake is several small messages in turn, and each would wait for the last one's acknowledgement.
@@ -78,13 +79,16 @@ pub fn http_error(error: Error) -> HttpError {
     }
 }
 
-/// Who signed the authorization of a GET of this path, and the bounty that `id` names. The URL is rebuilt from the
-/// endpoint, since behind a proxy the request does not say what its caller signed.
+/// Who signed the authorization of a GET of this path, and the bounty that `id` names.
 fn caller(engine: &OracleEngine, headers: &HeaderMap, path: &[&str], id: &str) -> HttpResult<(PublicKey, BountyId)> {
+    Ok((signer_of(engine, headers, path)?, id.parse().map_err(|_| NOT_A_PARTY)?))
+}
+
+/// The URL is rebuilt from the endpoint, since behind a proxy the request does not say what its caller signed.
+fn signer_of(engine: &OracleEngine, headers: &HeaderMap, path: &[&str]) -> HttpResult<PublicKey> {
     let url = under(&engine.role.endpoint, path);
-    let caller = auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew)
-        .map_err(|_| (StatusCode::UNAUTHORIZED, "this needs a fresh NIP-98 authorization for exactly this URL"))?;
-    Ok((caller, id.parse().map_err(|_| NOT_A_PARTY)?))
+    auth::verify_get(authorization(headers), &url, engine.node.now(), engine.node.settings.timing.skew)
+        .map_err(|_| (StatusCode::UNAUTHORIZED, "this needs a fresh NIP-98 authorization for exactly this URL"))
 }
 
 async fn release(State(engine): State<OracleEngine>, Path(bounty_id): Path<String>, headers: HeaderMap) -> HttpResult {
@@ -123,6 +127,13 @@ async fn own_place(
 ) -> Response {
     let answer = PlaceAnswer { place: place_of(&engine, peer, &headers) };
     ([(header::CACHE_CONTROL, "no-store")], Json(answer)).into_response()
+}
+
+/// The selections that the caller is a party to, for a home that is being restored. A stranger gets an empty list.
+async fn selections(State(engine): State<OracleEngine>, Path(after): Path<u64>, headers: HeaderMap) -> HttpResult {
+    let caller = signer_of(&engine, &headers, &["oracle", "selections", &after.to_string()])?;
+    let page = engine.node.store.accepted_selections(caller, after).map_err(http_error)?;
+    Ok(([(header::CACHE_CONTROL, "no-store")], Json(page)).into_response())
 }
 
 async fn notary(

@@ -27,6 +27,9 @@ impl Node {
             let lock = self.wallet.operation_with_key(&lock_key(requester.id(), one.selection().try_number))?;
             if let Some(lock) = lock.filter(|lock| lock.state == State::Finalized) {
                 outlay += lock.amount.to_u64() + lock.fee.to_u64();
+            } else {
+                // The bounty was restored, and the mint's fee for its lock is not known.
+                outlay += one.selection().quote.amount.to_u64() + one.selection().fees().to_u64();
             }
             outlay = outlay.saturating_sub(one.refunded().unwrap_or_default().to_u64());
         }

@@ -1,6 +1,7 @@
 //! Asks, follows a bounty to its end, and reports on it.
 
 mod cost;
+pub(crate) mod keys;
 mod lock;
 mod own_check;
 pub(crate) mod refunds;
@@ -107,8 +108,20 @@ impl Node {
     /// Stores a new bounty for something else to drive, unless the call already has one.
     pub fn post(&self, ask: Ask, call: Option<&IdempotentCall>, charge: Option<Charge>) -> Result<BountyId> {
         self.check_can_pay(&ask.mint, ask.bid, ask.escrow_type)?;
-        let state = self.with_env(|env| Requester::open(ask, env))?;
-        self.store.insert_once(&state, call, charge, self.now())
+        let week = keys::week_of(self.now());
+        let number = self.store.take_key_number(week)?;
+        let key = keys::RequesterKeys::of(&self.wallet).key(week, number);
+        let store = || {
+            let state = self.with_env(|env| Requester::open_as(key, ask, env))?;
+            let id = self.store.insert_once(&state, call, charge, self.now())?;
+            Ok((id, id == state.machine.id()))
+        };
+        let stored: Result<_> = store();
+        // A restore gives up after a long run of unused keys, which calls that are refused or repeated must not make.
+        if !matches!(stored, Ok((_, true))) {
+            self.store.give_back_key_number(week, number)?;
+        }
+        stored.map(|(id, _is_new)| id)
     }
 
     /// Takes up a bounty that was asked from this home.

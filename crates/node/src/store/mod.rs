@@ -1,11 +1,13 @@
 //! `bounties.db`: the role state of each bounty, and what belongs to it. In SQL a bounty is called a query.
 
+mod accepted_selections;
 mod blobs;
 mod findings;
 mod lists;
 mod migrations;
 mod published;
 mod records;
+mod requester_keys;
 mod spending;
 mod timeline;
 mod work_log;
@@ -21,6 +23,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, Params, Row, types::FromSql};
 use tokio::sync::watch;
 
+pub(crate) use self::accepted_selections::AcceptedSelection;
 pub use self::findings::Finding;
 use self::migrations::MIGRATIONS;
 pub use self::spending::{Charge, IdempotentCall};
@@ -137,6 +140,7 @@ impl Store {
             if has_new_status {
                 timeline::add(db, &state.machine, now)?;
                 work_log::follow(db, &state.machine, now)?;
+                accepted_selections::follow(db, &state.machine, now)?;
             }
             if let Some(event) = cause {
                 db.run("INSERT OR IGNORE INTO taken VALUES (?, ?, ?)", (M::ROLE, Text(id), event.as_bytes()))?;

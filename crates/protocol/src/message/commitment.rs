@@ -7,7 +7,7 @@ use nostr::secp256k1::schnorr::Signature;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::envelope::{EventDraft, Lifetime};
+use super::envelope::EventDraft;
 use super::{EscrowType, MAX_URLS, MessageType, Request, payload};
 use crate::{BountyId, Env, Hash32, Ignored, Inbound, Result, Signed};
 
@@ -70,7 +70,7 @@ impl Commitment {
     }
 
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
-        let draft = EventDraft::feedback(request.id(), &["committed"]).lasting(Lifetime::Offer).party(request.author());
+        let draft = EventDraft::feedback(request.id(), &["committed"]).party(request.author());
         Signed { event: draft.sign(payload::encode(&self), env.identity, env), body: self }
     }
 

@@ -227,13 +227,15 @@ impl<'a> Tags<'a> {
         Ok(())
     }
 
-    /// The key that the event is sealed under, if it grants that to `reader`.
+    /// The key that the event is sealed under, if it grants that to `reader`. Its author can open any of its grants.
     pub fn key_granted_to(self, reader: &Keys) -> Result<JobKey> {
         let own = reader.public_key().to_hex();
-        let Some([_, grant, ..]) = self.all("key").find(|tag| tag.first() == Some(&own)) else {
+        let is_the_author = reader.public_key() == self.0.pubkey;
+        let Some([grantee, grant, ..]) = self.all("key").find(|tag| is_the_author || tag.first() == Some(&own)) else {
             return Err(Ignored::OtherBounty);
         };
-        let key = Cipher::between(reader, self.0.pubkey).decrypt(grant)?;
+        let other = if is_the_author { grantee.parse().map_err(|_| Ignored::Tag("key"))? } else { self.0.pubkey };
+        let key = Cipher::between(reader, other).decrypt(grant)?;
         hex::FromHex::from_hex(key).map(JobKey).map_err(|_| Ignored::Tag("key"))
     }
 
@@ -247,8 +249,8 @@ impl<'a> Tags<'a> {
 /// How many days relays are asked to keep an event, by NIP-40.
 #[derive(Clone, Copy)]
 pub(super) enum Lifetime {
-    /// A quote or a commitment, which is of no use once its request has expired.
-    Offer = 2,
+    /// A quote tells a restored Worker which Oracles to ask, for as long as its pay could be collected.
+    Quote = 15,
     /// Long enough for a lost home to be restored and to find its escrows.
     Usual = 90,
     /// What a stranger needs to audit a `public` bounty.

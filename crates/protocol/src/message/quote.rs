@@ -38,7 +38,7 @@ impl Quote {
 
     pub fn sign(self, request: &Signed<Request>, env: &mut Env) -> Signed<Self> {
         let mut draft = EventDraft::feedback(request.id(), &["payment-required"])
-            .lasting(Lifetime::Offer)
+            .lasting(Lifetime::Quote)
             .party(request.author())
             .tag(["amount", &self.amount.to_string(), "sat"])
             .list("lock_keys", &self.lock_keys);
@@ -54,6 +54,11 @@ impl Quote {
         Signed { event: draft.sign(String::new(), env.identity, env), body: self }
     }
 
+    /// The mailboxes that a quote names, for a reader that lacks its request.
+    pub fn mailboxes_in(inbound: &Inbound) -> Vec<Url> {
+        Tags(inbound.event()).parsed_list("mailboxes").unwrap_or_default()
+    }
+
     pub fn read(inbound: &Inbound, request: &Signed<Request>) -> Result<Signed<Self>> {
         let tags = inbound.expect(MessageType::Quote, request.id(), &[inbound.author()])?;
         tags.require_party(request.author())?;
@@ -65,7 +70,7 @@ impl Quote {
         let oracles =
             tags.one("oracles").ok().map(|keys| keys.iter().filter_map(|key| PublicKey::from_hex(key).ok()).collect());
         let allows_post = tags.values("allow").any(|method| method == "POST");
-        let mailboxes = tags.parsed_list("mailboxes").unwrap_or_default();
+        let mailboxes = Self::mailboxes_in(inbound);
         Ok(inbound.with(Self { amount, lock_keys, oracles, allows_post, mailboxes }))
     }
 }

@@ -95,6 +95,18 @@ impl FundedBounty {
         }
     }
 
+    /// A try of which only the selection is left. Its Oracles are asked at once what has become of it.
+    pub(super) fn restored(sealed: Sealed, request: &Request, env: &Env) -> Self {
+        let mut funded = Self::new(sealed.selection.clone(), sealed.tokens.clone(), request, env.timing.skew);
+        if sealed.selection.is_withdrawn {
+            funded.give_up(Ending::Cancelled);
+        }
+        funded.seeks_answer = !sealed.selection.is_withdrawn;
+        funded.sealed = Some(sealed);
+        funded.way_back.poll_from(env.now);
+        funded
+    }
+
     /// Takes over what is still locked of the try before, which is then only history.
     pub(super) fn succeed(&mut self, earlier: &mut Self) {
         if earlier.lock_state == LockState::Locked {

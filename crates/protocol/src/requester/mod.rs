@@ -21,7 +21,7 @@ pub use funded::{FundedBounty, Reclaim};
 use open::OpenBounty;
 pub use panel::{Panel, Vote, VoteKind};
 
-use crate::message::{Cancellation, MessageType, PrivateTerms, Request, Selection, Tokens, Visibility};
+use crate::message::{Cancellation, MessageType, PrivateTerms, Request, Sealed, Selection, Tokens, Visibility};
 use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Result, Role, RoleState};
 use crate::{BountyId, Mark, Party, Signed, Standing, Step, Timing};
 
@@ -141,7 +141,13 @@ pub enum RequesterStatus {
 }
 
 impl Requester {
+    /// Opens a bounty under a random key, so that only its stored state can get its money back.
     pub fn open(ask: Ask, env: &mut Env) -> Result<RoleState<Self>, BadAsk> {
+        Self::open_as(KeySecret::random(env.rng), ask, env)
+    }
+
+    /// Opens a bounty under this key, from which all its other keys are derived.
+    pub fn open_as(key: KeySecret, ask: Ask, env: &mut Env) -> Result<RoleState<Self>, BadAsk> {
         let time_allowed = ask.time_allowed;
         ensure!((1..=MAX_OPEN).contains(&time_allowed), BadAsk::Deadline);
         ensure!(time_allowed.saturating_add(env.timing.margin) <= MAX_LOCK, BadAsk::Deadline);
@@ -149,22 +155,39 @@ impl Requester {
         ensure!(ask.compare_for < time_to_choose, BadAsk::Wait(time_to_choose - 1));
         ask.check()?;
         RoleState::begin(env, |Step { env, outbox }| {
-            let key = KeySecret::random(env.rng);
             let login = ask.encrypted_login(&key.nostr_keys(), env.rng).map_err(BadAsk::Request)?;
             let phase = Phase::Collecting(OpenBounty::new(&ask, login, time_to_choose, env).into());
             let request = ask.into_request(env.now).sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
             outbox.send(&request.event, &request.relays, request.terms.expires_at);
-            Ok(Self {
-                key,
-                request,
-                refund_secret: KeySecret::random(env.rng),
-                cancelled: false,
-                phase,
-                offers: None,
-                earlier_tries: Vec::new(),
-                next_try_at: None,
-            })
+            Ok(Self::new(key, request, phase))
         })
+    }
+
+    /// Takes up a bounty whose state was lost, at the try of this selection. No further try follows.
+    pub fn restore(key: KeySecret, request: Signed<Request>, sealed: Sealed, env: &mut Env) -> Result<RoleState<Self>> {
+        let is_ours = sealed.selection.refund_key == refund_secret(&key, &request).lock_key();
+        ensure!(is_ours, Ignored::WrongAuthor);
+        let phase = Phase::Funded(FundedBounty::restored(sealed, &request, env).into());
+        RoleState::begin(env, |_| Ok(Self::new(key, request, phase)))
+    }
+
+    fn new(key: KeySecret, request: Signed<Request>, phase: Phase) -> Self {
+        Self {
+            refund_secret: refund_secret(&key, &request),
+            key,
+            request,
+            cancelled: false,
+            phase,
+            offers: None,
+            earlier_tries: Vec::new(),
+            next_try_at: None,
+        }
+    }
+
+    /// Whether a restored state of the same bounty holds the escrow of a later try than this one does.
+    pub fn is_behind(&self, restored: &Self) -> bool {
+        let last_try = |requester: &Self| requester.tries().last().map(|one| one.selection().try_number);
+        last_try(self) < last_try(restored)
     }
 
     /// The author of this bounty's events.
@@ -327,6 +350,11 @@ impl Requester {
             self.phase = Phase::Closed(ending);
         }
     }
+}
+
+/// It depends on the bounty too, since two homes with one seed can come to use the same key.
+fn refund_secret(key: &KeySecret, request: &Signed<Request>) -> KeySecret {
+    key.derive(&format!("earnest-v2 refund key {}", request.id()))
 }
 
 impl Party for Requester {

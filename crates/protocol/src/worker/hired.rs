@@ -6,10 +6,10 @@ use nostr::{Event, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Task, WorkerStatus};
-use crate::escrow::{EscrowFaultCode, VerifiedEscrow};
+use crate::escrow::{EscrowFaultCode, MintReport, VerifiedEscrow};
 use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict};
 use crate::releases::{Claimant, Releases, Unlock};
-use crate::{Amount, Env, Ignored, Inbound, RETAIN, Reason, Result, Signed, Standing, Step, retry_delay};
+use crate::{Amount, Env, Ignored, Inbound, RETAIN, Reason, Result, Signed, Standing, Step, Timing, retry_delay};
 
 /// After the locktime the Requester has probably taken the escrow back, so asking often is not worth it.
 const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
@@ -92,6 +92,34 @@ impl HiredBounty {
             hired.refuse(Refusal::because(RefusalCode::BadEscrow, fault), request, step);
         }
         hired
+    }
+
+    /// A try of which only the selection is left. It does no work, and asks the Oracles for the release at once.
+    pub(super) fn restored(sealed: Sealed, request: &Signed<Request>, mint: &MintReport, env: &Env) -> Result<Self> {
+        // The rules on time protect work that is yet to be done, and the lost home's settings are not known.
+        let lenient = Timing { margin: 0, ..env.timing };
+        let mint = MintReport { clock_offset: None, ..mint.clone() };
+        let escrow = sealed.expected_escrow(request).verify(&mint, sealed.event.created_at, lenient);
+        let submission = Submission {
+            result: None,
+            gave_up: None,
+            judged_by: BTreeSet::new(),
+            polls: 0,
+            poll_is_owed: false,
+            next_poll_at: env.now,
+        };
+        Ok(Self {
+            escrow: Some(escrow.map_err(|_| Ignored::Unwanted("its escrow is not good"))?),
+            trusted: sealed.selection.oracles().filter(|oracle| sealed.selection.quote.trusts(*oracle)).collect(),
+            sealed,
+            accepted: BTreeSet::new(),
+            against: BTreeMap::new(),
+            starts_early: false,
+            early_unlock: None,
+            releases: Releases::default(),
+            is_by_hand: request.terms.tlsn_requirements.is_none(),
+            phase: Phase::Submitted(submission.into()),
+        })
     }
 
     pub fn has_acceptance_of(&self, oracle: PublicKey) -> bool {

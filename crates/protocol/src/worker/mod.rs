@@ -114,7 +114,7 @@ impl Worker {
         ensure!(is_current, Ignored::Unwanted("it has expired, or stays open for too long"));
         let amount = policy.price_for(&request.terms)?;
         RoleState::begin(env, |Step { env, outbox }| {
-            let lock_secrets: Vec<_> = (0..request.terms.worker_keys()).map(|_| KeySecret::random(env.rng)).collect();
+            let lock_secrets = lock_secrets(&request, env);
             let oracles = policy.oracles_for(&request.terms);
             let lock_keys = lock_secrets.iter().map(KeySecret::lock_key).collect();
             let only = (oracles != request.terms.oracle_ids).then(|| oracles.clone());
@@ -126,6 +126,26 @@ impl Worker {
             let phase = Phase::Quoted { oracles, early: Vec::new(), is_passed_over: false };
             Ok(Self { request, quote, lock_secrets, phase })
         })
+    }
+
+    /// Takes up a bounty whose state was lost, only to collect its pay if the Oracles release that.
+    pub fn restore(
+        request: Signed<Request>,
+        sealed: Sealed,
+        mint: &MintReport,
+        env: &mut Env,
+    ) -> Result<RoleState<Self>> {
+        let quote = sealed.selection.quote.clone();
+        let lock_secrets = lock_secrets(&request, env);
+        ensure!(lock_secrets.iter().map(KeySecret::lock_key).eq(quote.lock_keys.iter().copied()), Ignored::OtherBounty);
+        let phase = Phase::Hired(HiredBounty::restored(sealed, &request, mint, env)?.into());
+        RoleState::begin(env, |_| Ok(Self { request, quote, lock_secrets, phase }))
+    }
+
+    /// Whether a restored state of the same bounty holds an escrow that this one has not checked, and no longer can.
+    pub fn is_behind(&self, restored: &Self, now: Timestamp) -> bool {
+        let is_too_late = restored.selection().is_some_and(|selection| selection.deadline <= now);
+        self.standing() == Standing::Unfunded && is_too_late
     }
 
     pub fn hired(&self) -> Option<&HiredBounty> {
@@ -143,6 +163,13 @@ impl Worker {
         let in_the_lock = self.lock_secrets.len().min(hired.sealed.selection.spare_oracles(&self.request) + 1);
         hired.released().map(|(escrow, unlock)| (escrow, unlock, &self.lock_secrets[..in_the_lock]))
     }
+}
+
+/// The Worker's keys for a bounty's lock. They come from its identity, so that its seed is enough to collect its pay.
+fn lock_secrets(request: &Signed<Request>, env: &Env) -> Vec<KeySecret> {
+    let identity = KeySecret::from(cashu::SecretKey::from(**env.identity.secret_key()));
+    let places = 0..request.terms.worker_keys();
+    places.map(|place| identity.derive(&format!("earnest-v2 worker key {} {place}", request.id()))).collect()
 }
 
 impl Party for Worker {
