@@ -1,9 +1,13 @@
 //! What the recovery words bring back of a lost home's bounties.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use earnest_net::{Address, Limits, Request, auth};
 use earnest_protocol::message::REQUEST_KIND;
 use earnest_sandbox::{Fault, Sandbox};
 use itertools::Itertools;
+use nostr::{Keys, Timestamp};
 use serde_json::{Value, json};
 
 use crate::home::*;
@@ -139,6 +143,13 @@ async fn the_oracles_endpoint_has_the_selection_when_its_mailbox_no_longer_does(
     let mut parties = Parties::start(&[], &[]).await?;
     lose_a_home_with_1000_sats_locked(&parties).await?;
     parties.empty_the_mailbox().await?;
+
+    let list = Address::learnt(text(&parties.ready["endpoint"]).parse()?).join(&["oracle", "selections", "0"]);
+    let by_a_stranger = auth::authorize_get(&Keys::generate(), &list.url, Timestamp::now());
+    let net = parties.sandbox.net()?;
+    let limits = Limits { time: Duration::from_secs(10), bytes: 1000 };
+    assert_eq!(net.send(Request::get(list.clone()), limits).await?.status, 401);
+    assert_eq!(net.send(Request::get(list).header("authorization", by_a_stranger), limits).await?.body, b"[]");
 
     let home = parties.new_home_of(&parties.requester).await?;
     parties.restore(&home).await?;
