@@ -17,7 +17,7 @@ use rand::Rng;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::audit;
-use crate::world::{Kind, LOCKTIMES_PAST, SECOND, TIMING, Who, World, sleep};
+use crate::world::{Kind, LIFE_OF_A_BOUNTY, SECOND, TIMING, Who, World, sleep};
 
 /// The longest that a process takes to notice what another has stored.
 const TICK: u64 = 200;
@@ -29,7 +29,7 @@ pub trait Role: Machine {
     /// The new bounty that a request starts, if it starts one.
     fn answer(world: &mut World, who: Who, request: &Inbound) -> Option<RoleState<Self>>;
     /// Tries a task. `None` is a passing fault.
-    fn perform(&self, world: &mut World, who: Who, task: Self::Task) -> Option<Self::Outcome>;
+    async fn perform(&self, process: &Process<Self>, task: Self::Task) -> Option<Self::Outcome>;
     /// Called when the status of a stored bounty has changed.
     fn on_status(&self, world: &mut World, who: Who);
 }
@@ -42,9 +42,9 @@ pub trait AnyProcess: Any {
 }
 
 #[derive(Clone)]
-struct Process<M: Role> {
+pub struct Process<M: Role> {
     world: Rc<RefCell<World>>,
-    who: Who,
+    pub who: Who,
     driver: Rc<Driver<M>>,
     /// Cancelled when the process crashes. The tokens of its tasks are children of this one.
     life: CancellationToken,
@@ -75,7 +75,7 @@ impl World {
 
     /// Once every locktime is past, the machine sleeps from one alarm to the next.
     fn keep_awake(&mut self, who: Who) {
-        if self.elapsed < LOCKTIMES_PAST {
+        if self.elapsed < self.locktimes_past {
             self.with_process(who, |process| process.look_at_clock());
             self.plan(who, LOOK_EVERY, move |world| world.keep_awake(who));
         }
@@ -146,21 +146,29 @@ impl World {
         });
     }
 
-    fn crash(&mut self, who: Who) {
+    pub fn kill(&mut self, who: Who) {
         self.tell_of(who, "crashes");
-        self.audit.count("crashes");
         self.parties[who].life.cancel();
         self.parties[who].process = None;
+    }
+
+    fn crash(&mut self, who: Who) {
+        self.kill(who);
+        self.audit.count("crashes");
         // A Requester may stay away until all is over. Workers and Oracles have to be there to be paid.
         let stays_away = self.parties[who].kind == Kind::Requester && self.rng.gen_bool(0.2);
-        let downtime = self.rng.gen_range(0..if stays_away { 2 * LOCKTIMES_PAST } else { 20 * SECOND });
+        let downtime = self.rng.gen_range(0..if stays_away { 2 * LIFE_OF_A_BOUNTY } else { 20 * SECOND });
         self.after(downtime, move |world| world.start(who));
     }
 }
 
 impl<M: Role> Process<M> {
-    fn world(&self) -> RefMut<'_, World> {
+    pub fn world(&self) -> RefMut<'_, World> {
         self.world.borrow_mut()
+    }
+
+    pub async fn pause(&self, milliseconds: u64) {
+        sleep(&self.world, milliseconds).await;
     }
 
     /// A point at which the process may crash: before a step is stored, which is after any effect, and right after.
@@ -186,7 +194,7 @@ impl<M: Role> Process<M> {
     }
 
     /// Makes a call over the network. The request and the answer each take time, in which the task can be withdrawn.
-    async fn over_network<T>(&self, call: impl FnOnce(&mut World) -> Option<T>) -> Result<T, Error> {
+    pub async fn over_network<T>(&self, call: impl FnOnce(&mut World) -> Option<T>) -> Option<T> {
         let wait = self.world().rng.gen_range(0..300);
         sleep(&self.world, wait).await;
         let answer = call(&mut self.world());
@@ -195,8 +203,12 @@ impl<M: Role> Process<M> {
         if !self.survives() {
             pending::<()>().await;
         }
-        answer.ok_or_else(|| Error::Delayed("the call failed".into()))
+        answer
     }
+}
+
+fn passing_fault() -> Error {
+    Error::Delayed("the call failed".into())
 }
 
 fn expect_stored_or_ignored(outcome: Result<(), Error>) {
@@ -244,7 +256,8 @@ impl<M: Role> DriverIo<M> for Process<M> {
 
     async fn sleep(&self, time: Duration) {
         // What still fails once every locktime is past is not worth a try a minute for a week.
-        let is_hopeless = time >= retry_delay(0) && self.world().elapsed > LOCKTIMES_PAST;
+        let locktimes_past = self.world().locktimes_past;
+        let is_hopeless = time >= retry_delay(0) && self.world().elapsed > locktimes_past;
         sleep(&self.world, if is_hopeless { MAX_OPEN * SECOND } else { time.as_millis() as u64 }).await;
     }
 
@@ -301,14 +314,14 @@ impl<M: Role> DriverIo<M> for Process<M> {
                 self.hear(event);
             }
         }
-        fetched.is_ok()
+        fetched.is_some()
     }
 
     async fn send(&self, _: &M, outgoing: &Outgoing) -> Result<(), Error> {
-        self.over_network(|world| world.publish(self.who, &outgoing.event).then_some(())).await
+        self.over_network(|world| world.send(self.who, outgoing).then_some(())).await.ok_or_else(passing_fault)
     }
 
     async fn perform(&self, machine: &M, task: M::Task, _: u32) -> Result<M::Outcome, Error> {
-        self.over_network(|world| machine.perform(world, self.who, task)).await
+        machine.perform(self, task).await.ok_or_else(passing_fault)
     }
 }

@@ -4,9 +4,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod audit;
+mod books;
 mod driver;
 mod mint;
+mod notary;
 mod oracle;
+mod records;
 mod relay;
 mod requester;
 mod worker;
@@ -57,9 +60,23 @@ fn every_seed_keeps_the_invariants_and_its_sats() {
     let tally = tally.into_inner().unwrap();
     println!("{count} seeds: {tally:#?}");
     // A world in which little happened would keep any invariant.
-    let outcomes = ["paid by Htlc", "paid by P2pkQuorum", "paid by P2pkFrost", "refunded", "bad escrows"];
-    for what in outcomes.into_iter().chain(["crashes", "catch-ups", "changes by another process"]) {
-        assert!(count < 300 || tally.get(what).is_some_and(|times| *times >= 10), "too few were {what}");
+    let under_each_lock =
+        ["Paid", "Returned"].map(|way| ["htlc", "p2pk_quorum", "p2pk_frost"].map(|lock| format!("{way} under {lock}")));
+    let others = [
+        "Paid for a witnessed page",
+        "Paid for a Worker's result",
+        "Paid in a further try",
+        "Paid though withdrawn on the side",
+        "Returned in a calm world",
+        "Refunded under htlc",
+        "opened both ways by a two-faced Oracle",
+        "bad escrows",
+        "crashes",
+        "catch-ups",
+        "changes by another process",
+    ];
+    for what in under_each_lock.as_flattened().iter().map(String::as_str).chain(others) {
+        assert!(count < 300 || tally.get(what).is_some_and(|times| *times >= 5), "too few were {what}");
     }
 }
 

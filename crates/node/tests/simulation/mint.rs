@@ -1,12 +1,12 @@
 //! A mint with real keys and the `cashu` crate's check of locks, and wallets whose calls are safe to repeat.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use cashu::dhke::{blind_message, construct_proofs, sign_message};
 use cashu::{BlindSignature, CurrencyUnit, Id, KeySet, Proof, SecretKey, State, Token, secret::Secret};
 use earnest_protocol::escrow::MintReport;
-use earnest_protocol::{Amount, Features, Hash32, Lock, MintUrl, TokenText};
+use earnest_protocol::{Amount, Features, Hash32, KeySecret, Lock, MintUrl, TokenText, Unlock};
 use nostr::Timestamp;
 use rand::{Rng, rngs::StdRng};
 
@@ -34,8 +34,25 @@ pub struct Locked {
     pub proofs: Vec<Proof>,
     pub lock: Lock,
     pub is_forged: bool,
-    /// Who took it, and what that netted.
-    pub spent: Option<(Who, u64)>,
+    pub spent: Option<Spent>,
+    /// The ways for which someone has shown a witness that opens it, whether or not it was still unspent.
+    pub opened: BTreeSet<Way>,
+}
+
+/// Which path of a lock is taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Way {
+    Paid,
+    Returned,
+    Refunded,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Spent {
+    pub by: Who,
+    pub way: Way,
+    pub netted: u64,
+    pub at: Timestamp,
 }
 
 pub struct Mint {
@@ -71,7 +88,7 @@ impl Mint {
         let proofs: Vec<_> = (0..9).map(|bit| gross & (1 << bit)).filter(|amount| *amount > 0).map(issue).collect();
         let token = Token::new(url(), proofs.clone(), None, CurrencyUnit::Sat).to_string();
         *self.balances.entry(payer).or_default() -= if is_forged { 0 } else { gross as i64 };
-        self.locked.insert(token.clone(), Locked { proofs, lock, is_forged, spent: None });
+        self.locked.insert(token.clone(), Locked { proofs, lock, is_forged, spent: None, opened: BTreeSet::new() });
         TokenText::new(token)
     }
 
@@ -92,35 +109,75 @@ impl Mint {
         }
     }
 
-    /// Spends a token. `witness` gets each proof with its place, and has to open its lock.
-    pub fn redeem(&mut self, who: Who, token: &TokenText, witness: impl Fn(usize, &mut Proof)) -> Amount {
-        for (place, mut proof) in self.locked[token.expose()].proofs.iter().cloned().enumerate() {
-            witness(place, &mut proof);
-            assert!(
-                proof.verify_p2pk().is_ok() || proof.verify_htlc().is_ok(),
-                "invariant 3: a release does not open its lock"
-            );
+    /// Spends a token as its payee. The Oracles' part, if it needs one, and the keys have to open its lock.
+    pub fn redeem(
+        &mut self,
+        who: Who,
+        token: &TokenText,
+        unlock: Option<&Unlock>,
+        keys: &[KeySecret],
+        now: Timestamp,
+    ) -> Amount {
+        assert!(self.opens(token, Way::Paid, unlock, keys), "invariant 3: a release does not open its lock");
+        self.spend(who, token, Way::Paid, now)
+    }
+
+    /// Spends a token that was returned. As at many mints, that is refused after the locktime.
+    pub fn take_back(
+        &mut self,
+        who: Who,
+        token: &TokenText,
+        unlock: &Unlock,
+        keys: &[KeySecret],
+        now: Timestamp,
+    ) -> Amount {
+        assert!(self.opens(token, Way::Returned, Some(unlock), keys), "invariant 2: a return does not open its lock");
+        let locked = &self.locked[token.expose()];
+        if locked.spent.is_none() && now > locked.lock.locktime {
+            return Amount::ZERO;
         }
-        self.spend(who, token)
+        self.spend(who, token, Way::Returned, now)
+    }
+
+    fn opens(&mut self, token: &TokenText, way: Way, unlock: Option<&Unlock>, keys: &[KeySecret]) -> bool {
+        let locked = self.locked.get_mut(token.expose()).unwrap();
+        let is_opened = |(place, mut proof): (usize, Proof)| {
+            match unlock {
+                None => {}
+                Some(Unlock::Preimage(preimage)) => proof.add_preimage(hex::encode(preimage.expose())),
+                Some(Unlock::Signatures(signers)) => {
+                    let signatures = signers.iter().map(|signatures| signatures[place].to_string()).collect();
+                    proof.witness = Some(cashu::P2PKWitness { signatures }.into());
+                }
+            }
+            keys.iter().for_each(|key| proof.sign_p2pk(key.expose().clone()).unwrap());
+            if let Some(Unlock::Preimage(_)) = unlock {
+                proof.verify_htlc().is_ok()
+            } else {
+                proof.verify_p2pk().is_ok()
+            }
+        };
+        // A call that is repeated has the same witness.
+        !locked.opened.insert(way) || locked.proofs.iter().cloned().enumerate().all(is_opened)
     }
 
     /// Takes a token back, or gives `None` before its locktime.
     pub fn refund(&mut self, who: Who, token: &TokenText, key: cashu::PublicKey, now: Timestamp) -> Option<Amount> {
         let lock = &self.locked[token.expose()].lock;
         assert_eq!(lock.refund, key, "invariant 15: the Requester has lost its refund key");
-        (now > lock.locktime).then(|| self.spend(who, token))
+        (now > lock.locktime).then(|| self.spend(who, token, Way::Refunded, now))
     }
 
-    /// What spending a token nets: zero if someone else has it. For the one who has, a repeat gives the same again.
-    fn spend(&mut self, who: Who, token: &TokenText) -> Amount {
+    /// What spending a token nets: zero if it has gone elsewhere or another way. A repeat gives the same again.
+    fn spend(&mut self, by: Who, token: &TokenText, way: Way, at: Timestamp) -> Amount {
         let fee = self.fee_on(self.locked[token.expose()].proofs.len());
         let locked = self.locked.get_mut(token.expose()).unwrap();
         if locked.spent.is_none() && !locked.is_forged {
-            let net = locked.proofs.iter().map(|proof| proof.amount.to_u64()).sum::<u64>() - fee;
-            locked.spent = Some((who, net));
+            let netted = locked.proofs.iter().map(|proof| proof.amount.to_u64()).sum::<u64>() - fee;
+            locked.spent = Some(Spent { by, way, netted, at });
             self.fees += fee;
-            *self.balances.entry(who).or_default() += net as i64;
+            *self.balances.entry(by).or_default() += netted as i64;
         }
-        locked.spent.filter(|(taker, _)| *taker == who).map_or(0, |(_, net)| net).into()
+        locked.spent.filter(|spent| spent.by == by && spent.way == way).map_or(0, |spent| spent.netted).into()
     }
 }

@@ -1,62 +1,114 @@
-//! A relay that loses, delays and repeats, and that swallows an event which it has already.
+//! A relay that loses, delays and repeats, and the Oracles' mailboxes. Each swallows an event that it has already.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use earnest_protocol::message::MessageType;
-use earnest_protocol::{BountyId, Inbound};
+use earnest_protocol::{BountyId, Inbound, Outgoing};
 use nostr::Event;
 use rand::Rng;
 
-use crate::audit;
 use crate::world::{Kind, SECOND, Who, World};
+use crate::{audit, oracle, requester, worker};
 
 /// The longest that a storm holds an event up.
 pub const LONGEST_DELAY: u64 = 40 * SECOND;
 
 #[derive(Default)]
 pub struct Relay {
-    stored: Vec<Rc<Inbound>>,
+    sent: Vec<Sent>,
+}
+
+struct Sent {
+    event: Rc<Inbound>,
+    is_on_relay: bool,
+    /// The subscribers that can read it, on the relay or in a mailbox.
+    readers: BTreeSet<Who>,
 }
 
 impl World {
+    /// Sends an event to its mailboxes or, unless all of those take it, to the relay. Says whether it was acknowledged.
+    pub fn send(&mut self, who: Who, Outgoing { event, via, .. }: &Outgoing) -> bool {
+        let hosts = self.all(Kind::Oracle).into_iter().filter(|host| via.contains(&oracle::endpoint(*host)));
+        let taken = Vec::from_iter(hosts).into_iter().filter(|host| self.leave_in_mailbox(who, event, *host)).count();
+        (taken > 0 && taken == via.len()) || self.publish(who, event)
+    }
+
+    /// Sends an event to an Oracle's mailbox, and says whether it was taken.
+    pub fn leave_in_mailbox(&mut self, who: Who, event: &Event, host: Who) -> bool {
+        let at = self.note_leaving(who, event);
+        if host != who && (self.parties[host].process.is_none() || !self.is_answered()) {
+            return false;
+        }
+        // A Worker that does not watch the mailboxes reads them only once it is hired.
+        let is_a_selection = self.relay.sent[at].event.message_type() == MessageType::Selection;
+        let mut readers = self.subscribers(&self.relay.sent[at].event);
+        readers.retain(|reader| match self.parties[*reader].kind {
+            Kind::Requester => true,
+            Kind::Worker => !is_a_selection || worker::watches_mailboxes(*reader),
+            Kind::Oracle => *reader == host,
+        });
+        self.store_for(who, at, readers, "a mailbox");
+        true
+    }
+
     /// Sends an event to the relay, and says whether it was acknowledged.
     pub fn publish(&mut self, who: Who, event: &Event) -> bool {
-        if self.relay.stored.iter().any(|stored| stored.event().id == event.id) {
+        let at = self.note_leaving(who, event);
+        if self.relay.sent[at].is_on_relay {
             return true;
         }
-        let event = Rc::new(Inbound::new(event.clone()).expect("invariant 19: an event breaks the limits"));
-        audit::on_leaving(self, who, &event);
         if self.strikes(self.storm.relay_refuses) {
             return false;
         }
-        let is_swallowed = self.strikes(self.storm.relay_swallows);
-        self.tell_of(
-            who,
-            format!("sends {:?} {:.8}, swallowed: {is_swallowed}", event.message_type(), event.event().id.to_hex()),
-        );
-        if !is_swallowed {
-            self.relay.stored.push(event.clone());
-            audit::on_stored(self, who, &event);
-            for reader in 0..self.parties.len() {
-                self.deliver(reader, &event);
-            }
-            crate::worker::on_sent(self, who, &event);
+        if self.strikes(self.storm.relay_swallows) {
+            self.tell_of(who, format!("sends {:.8}, which is swallowed", event.id.to_hex()));
+        } else {
+            self.relay.sent[at].is_on_relay = true;
+            self.store_for(who, at, self.subscribers(&self.relay.sent[at].event), "the relay");
         }
         true
     }
 
-    fn is_subscribed(&self, who: Who, event: &Inbound) -> bool {
-        match (self.parties[who].kind, event.message_type()) {
-            (Kind::Worker, MessageType::Request) | (Kind::Oracle, MessageType::Cancellation) => true,
-            (Kind::Requester, _) => self.audit.asked.get(&event.bounty_id()) == Some(&who),
-            _ => event.event().tags.public_keys().any(|key| *key == self.key(who)),
+    /// Has an event audited the first time that it leaves its author. Gives its place among all that were sent.
+    fn note_leaving(&mut self, who: Who, event: &Event) -> usize {
+        if let Some(at) = self.relay.sent.iter().rposition(|sent| sent.event.event().id == event.id) {
+            return at;
+        }
+        let event = Rc::new(Inbound::new(event.clone()).expect("invariant 19: an event breaks the limits"));
+        audit::on_leaving(self, who, &event);
+        self.relay.sent.push(Sent { event, is_on_relay: false, readers: BTreeSet::new() });
+        self.relay.sent.len() - 1
+    }
+
+    fn store_for(&mut self, sender: Who, at: usize, readers: Vec<Who>, place: &str) {
+        let event = self.relay.sent[at].event.clone();
+        let is_new = self.relay.sent[at].readers.is_empty();
+        self.tell_of(sender, format!("sends {:?} {:.8} to {place}", event.message_type(), event.event().id.to_hex()));
+        for reader in readers {
+            if self.relay.sent[at].readers.insert(reader) {
+                self.deliver(reader, &event);
+            }
+        }
+        if is_new {
+            audit::on_stored(self, sender, &event);
+            worker::on_sent(self, sender, &event);
+            requester::on_sent(self, &event);
         }
     }
 
+    fn subscribers(&self, event: &Inbound) -> Vec<Who> {
+        let asked = &self.audit.asked[&event.bounty_id()];
+        let is_named = |key| event.event().tags.public_keys().any(|named| *named == key);
+        let is_subscribed = |who: &Who| match (self.parties[*who].kind, event.message_type()) {
+            (Kind::Worker, MessageType::Request) | (Kind::Oracle, MessageType::Cancellation) => true,
+            (Kind::Requester, _) => asked.by == *who && is_named(asked.keys.public_key()),
+            _ => is_named(self.key(*who)),
+        };
+        (0..self.parties.len()).filter(is_subscribed).collect()
+    }
+
     fn deliver(&mut self, who: Who, event: &Rc<Inbound>) {
-        if !self.is_subscribed(who, event) {
-            return;
-        }
         let copies = if self.strikes(self.storm.repeat) { 2 } else { 1 };
         for _ in 0..copies {
             let longest = if self.strikes(self.storm.delay) { LONGEST_DELAY } else { 200 };
@@ -67,19 +119,19 @@ impl World {
     }
 
     pub fn resubscribe(&mut self, who: Who) {
-        for event in self.relay.stored.clone() {
+        for event in self.stored_for(who) {
             self.deliver(who, &event);
         }
     }
 
-    /// What the relay stores for this party about these bounties after their requests, or `None` if it cannot be read.
+    /// What is stored for this party about these bounties after their requests, or `None` if it cannot be read.
     pub fn fetch(&mut self, who: Who, ids: &[BountyId]) -> Option<Vec<Rc<Inbound>>> {
-        let mut events: Vec<_> = ids.iter().flat_map(|id| self.stored_about(*id)).collect();
-        events.retain(|event| event.message_type() != MessageType::Request && self.is_subscribed(who, event));
+        let mut events = self.stored_for(who);
+        events.retain(|event| event.message_type() != MessageType::Request && ids.contains(&event.bounty_id()));
         self.is_answered().then_some(events)
     }
 
-    pub fn stored_about(&self, id: BountyId) -> Vec<Rc<Inbound>> {
-        self.relay.stored.iter().filter(|event| event.bounty_id() == id).cloned().collect()
+    pub fn stored_for(&self, who: Who) -> Vec<Rc<Inbound>> {
+        self.relay.sent.iter().filter(|sent| sent.readers.contains(&who)).map(|sent| sent.event.clone()).collect()
     }
 }

@@ -9,15 +9,17 @@ use std::task::{Context, Poll, Waker};
 
 use earnest_node::Store;
 use earnest_protocol::frost::Keyring;
-use earnest_protocol::{Env, Hash32, Records, Timing};
+use earnest_protocol::requester::Requester;
+use earnest_protocol::{BountyId, Env, Hash32, Records, RoleState, Timing};
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use tokio_util::sync::CancellationToken;
 
-use crate::audit::Audit;
+use crate::audit::{Audit, Escrow};
 use crate::driver::AnyProcess;
 use crate::mint::Mint;
+use crate::notary::Notaries;
 use crate::relay::Relay;
 
 /// When each world begins. It is far ahead, since the `cashu` crate compares a lock's time with the real clock.
@@ -25,8 +27,10 @@ pub const START: u64 = 4_000_000_000;
 pub const SECOND: u64 = 1000;
 /// The longest storm, in seconds. It leaves honest parties time to finish before any locktime.
 const LONGEST_STORM: u64 = 150;
-/// By this many milliseconds every locktime is past.
-pub const LOCKTIMES_PAST: u64 = 700 * SECOND;
+/// This long after a storm, all that it held up has been tried again.
+const AFTERMATH: u64 = 100 * SECOND;
+/// This many milliseconds after a bounty is asked, its locktimes are past.
+pub const LIFE_OF_A_BOUNTY: u64 = 680 * SECOND;
 pub const TIME_ALLOWED: u64 = 120;
 pub const TIMING: Timing = Timing { skew: 20, margin: 300, release_wait: 30 };
 
@@ -48,12 +52,22 @@ pub enum Conduct {
     ForgesMoney,
     /// A Requester that sends two selections for one commitment, each with its own escrow.
     HiresTwice,
+    /// A Requester that withdraws the very money for which it hires a Worker, and spends whatever is returned.
+    Reclaims,
     /// A Worker whose evidence is false, and who forges verdicts and asks for signatures twice.
     Cheats,
     /// A Worker that says that it gives up, and then submits.
     Retracts,
-    /// A Worker that delivers nothing, or an Oracle that gives no verdict.
+    /// A Worker that cannot reach the site.
+    GivesUp,
+    /// A Worker whose process ends for good as it is hired.
+    Dies,
+    /// A Worker that answers each request at once with many fresh keys and the lowest price, and does no work.
+    Floods,
+    /// A Worker that freezes in its session or before its result, or an Oracle that gives no verdict.
     Dawdles,
+    /// An Oracle that gives its part of the lock to the Worker, and then to the Requester too.
+    TwoFaced,
     ApprovesAll,
     RejectsAll,
 }
@@ -92,6 +106,23 @@ pub struct Storm {
     pub server_fails: f64,
 }
 
+impl Storm {
+    fn draw(rng: &mut StdRng) -> Self {
+        if rng.gen_bool(0.2) {
+            return Self::default();
+        }
+        let ends_at = rng.gen_range(1..LONGEST_STORM * SECOND);
+        let [crash, relay_refuses, relay_swallows, delay, repeat, server_fails] =
+            [0.04, 0.3, 0.15, 0.3, 0.3, 0.4].map(|most| if rng.r#gen() { rng.gen_range(0.0..most) } else { 0.0 });
+        Self { ends_at, crash, relay_refuses, relay_swallows, delay, repeat, server_fails }
+    }
+
+    /// Whether nothing is lost or late from this many milliseconds on.
+    pub fn is_calm_from(self, time: u64) -> bool {
+        self.ends_at == 0 || self.ends_at + AFTERMATH <= time
+    }
+}
+
 /// Whether a seed's story is printed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Telling {
@@ -103,6 +134,8 @@ pub enum Telling {
 pub struct Played {
     pub story: Hash32,
     pub tally: BTreeMap<String, u64>,
+    /// What became of each escrow, in the order of locking.
+    pub escrows: Vec<Escrow>,
 }
 
 /// A future on the world's clock. It may wait for nothing but one [`sleep`] at a time, or else it waits for ever.
@@ -122,7 +155,12 @@ pub struct World {
     pub rng: StdRng,
     pub parties: Vec<Party>,
     pub storm: Storm,
+    /// By this many milliseconds every locktime is past.
+    pub locktimes_past: u64,
     pub relay: Relay,
+    pub notaries: Notaries,
+    /// The second state that a Requester who [`Conduct::Reclaims`] keeps of its bounty.
+    pub doubles: BTreeMap<BountyId, RoleState<Requester>>,
     pub mint: Mint,
     pub blossom: BTreeMap<[u8; 32], Vec<u8>>,
     pub audit: Audit,
@@ -139,16 +177,54 @@ pub struct World {
     wanted_sleep: Option<u64>,
 }
 
-/// Plays a seed until nothing is left to happen, and checks the invariants.
+/// Plays a seed, in which each Requester asks before long.
 pub fn play(seed: u64, telling: Telling) -> Played {
-    let shared = Rc::new_cyclic(|this| RefCell::new(World::new(seed, telling, this.clone())));
+    use Conduct::*;
+    let mut rng = StdRng::seed_from_u64(seed);
+    let storm = Storm::draw(&mut rng);
+    let casting: [(_, &[usize], f64, &[Conduct]); 3] = [
+        (
+            Kind::Requester,
+            &[1, 1, 1, 1, 1, 1, 2, 3],
+            0.3,
+            &[Fickle, Fickle, Underpays, LocksBadly, ForgesMoney, HiresTwice, Reclaims, Reclaims],
+        ),
+        (Kind::Worker, &[1, 2, 2, 3, 4], 0.4, &[Cheats, Retracts, GivesUp, Dies, Dawdles]),
+        (Kind::Oracle, &[1, 1, 1, 2, 3, 3, 4], 0.25, &[ApprovesAll, RejectsAll, Dawdles, TwoFaced]),
+    ];
+    let mut cast = Vec::new();
+    for (kind, counts, odds, misconduct) in casting {
+        for _ in 0..*counts.choose(&mut rng).unwrap() {
+            cast.push((kind, if rng.gen_bool(odds) { *misconduct.choose(&mut rng).unwrap() } else { Honest }));
+        }
+    }
+    play_with(&cast, storm, rng, telling, |world| {
+        for who in world.all(Kind::Requester) {
+            let wait = world.rng.gen_range(0..20 * SECOND);
+            let ask = crate::requester::any_ask(world);
+            world.ask_after(wait, who, ask);
+        }
+    })
+}
+
+/// Starts these parties, has `script` plan their bounties, plays until nothing is left to happen, and checks the invariants.
+pub fn play_with(
+    cast: &[(Kind, Conduct)],
+    storm: Storm,
+    rng: StdRng,
+    telling: Telling,
+    script: impl FnOnce(&mut World),
+) -> Played {
+    let shared = Rc::new_cyclic(|this| RefCell::new(World::new(cast, storm, rng, telling, this.clone())));
+    script(&mut shared.borrow_mut());
     shared.borrow_mut().open();
     while advance(&shared) {}
     let mut world = shared.borrow_mut();
-    crate::audit::at_the_end(&mut world);
+    crate::books::close(&mut world);
     // Processes hold the world, which would otherwise never be freed.
     world.parties.clear();
-    Played { story: world.story, tally: std::mem::take(&mut world.audit.tally) }
+    let Audit { tally, escrows, .. } = std::mem::take(&mut world.audit);
+    Played { story: world.story, tally, escrows }
 }
 
 /// Has the next thing happen, and says whether there was one.
@@ -189,42 +265,31 @@ pub fn keys_of(kind: Kind, place: usize) -> Keys {
 }
 
 impl World {
-    fn new(seed: u64, telling: Telling, this: Weak<RefCell<Self>>) -> Self {
-        let mut rng = StdRng::seed_from_u64(seed);
-        let ends_at = rng.gen_range(0..LONGEST_STORM * SECOND);
-        let [crash, relay_refuses, relay_swallows, delay, repeat, server_fails] =
-            [0.04, 0.3, 0.15, 0.3, 0.3, 0.4].map(|most| if rng.r#gen() { rng.gen_range(0.0..most) } else { 0.0 });
-        let storm = Storm { ends_at, crash, relay_refuses, relay_swallows, delay, repeat, server_fails };
-
-        use Conduct::*;
-        let casting: [(_, &[usize], &[Conduct]); 3] = [
-            (
-                Kind::Requester,
-                &[1, 1, 1, 1, 2, 2, 4],
-                &[Fickle, Fickle, Underpays, LocksBadly, ForgesMoney, HiresTwice],
-            ),
-            (Kind::Worker, &[1, 1, 2, 2, 4], &[Cheats, Cheats, Retracts, Dawdles]),
-            (Kind::Oracle, &[1, 1, 2, 3, 3, 4], &[ApprovesAll, RejectsAll, Dawdles]),
-        ];
+    fn new(
+        cast: &[(Kind, Conduct)],
+        storm: Storm,
+        mut rng: StdRng,
+        telling: Telling,
+        this: Weak<RefCell<Self>>,
+    ) -> Self {
         let mut stores = BTreeMap::new();
-        let mut parties = Vec::new();
-        for (kind, counts, misconduct) in casting {
-            for place in 0..*counts.choose(&mut rng).unwrap() {
-                let half_skew = TIMING.skew as i64 / 2;
-                parties.push(Party {
-                    kind,
-                    conduct: if rng.gen_bool(0.3) { *misconduct.choose(&mut rng).unwrap() } else { Honest },
-                    keys: keys_of(kind, place),
-                    keyring: if kind == Kind::Oracle { crate::oracle::keyring(place) } else { Keyring::default() },
-                    records: Records::default(),
-                    rng: StdRng::seed_from_u64(rng.r#gen()),
-                    store: Arc::clone(stores.entry(place).or_insert_with(|| Store::in_memory(TIMING).unwrap().into())),
-                    clock_error: rng.gen_range(-half_skew..half_skew),
-                    process: None,
-                    life: CancellationToken::new(),
-                    alarms: BTreeSet::new(),
-                });
-            }
+        let mut parties: Vec<Party> = Vec::new();
+        for (kind, conduct) in cast.iter().copied() {
+            let place = parties.iter().filter(|party| party.kind == kind).count();
+            let half_skew = TIMING.skew as i64 / 2;
+            parties.push(Party {
+                kind,
+                conduct,
+                keys: keys_of(kind, place),
+                keyring: if kind == Kind::Oracle { crate::oracle::keyring(place) } else { Keyring::default() },
+                records: Records::default(),
+                rng: StdRng::seed_from_u64(rng.r#gen()),
+                store: Arc::clone(stores.entry(place).or_insert_with(|| Store::in_memory(TIMING).unwrap().into())),
+                clock_error: rng.gen_range(-half_skew..half_skew),
+                process: None,
+                life: CancellationToken::new(),
+                alarms: BTreeSet::new(),
+            });
         }
         Self {
             elapsed: 0,
@@ -232,7 +297,10 @@ impl World {
             rng,
             parties,
             storm,
+            locktimes_past: 0,
             relay: Relay::default(),
+            notaries: Notaries::default(),
+            doubles: BTreeMap::new(),
             blossom: BTreeMap::new(),
             audit: Audit::default(),
             story: Hash32([0; 32]),
@@ -245,15 +313,10 @@ impl World {
         }
     }
 
-    /// Starts every party, and has each Requester ask before long.
     fn open(&mut self) {
         self.tell(format!("{:?}", self.storm));
         for who in 0..self.parties.len() {
             self.start(who);
-        }
-        for who in self.all(Kind::Requester) {
-            let wait = self.rng.gen_range(0..20 * SECOND);
-            self.after(wait, move |world| crate::requester::ask(world, who));
         }
     }
 
@@ -321,6 +384,7 @@ impl World {
         self.parties[who].keys.public_key()
     }
 
+    /// The party whose standing key this is.
     pub fn holder_of(&self, key: PublicKey) -> Option<Who> {
         (0..self.parties.len()).find(|who| self.key(*who) == key)
     }
