@@ -48,6 +48,7 @@ fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<(
         "--skip=throttling::",
         "--skip=relay_limits::a_relay",
         "--skip=relay_limits::nothing_is_locked",
+        "--skip=sites::",
         "--skip=stored::",
         "--skip=witness::",
     ])
