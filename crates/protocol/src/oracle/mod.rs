@@ -8,6 +8,8 @@ mod handover;
 mod key;
 mod policy;
 mod ruling;
+mod selections;
+mod steps;
 
 use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -18,16 +20,12 @@ use declined::DeclinedBounty;
 use key::Key;
 pub use policy::{Policy, fee_for};
 use ruling::Ruling;
+pub use steps::{OracleStatus, Outcome, SessionEnd, Task};
 
-use crate::escrow::{MintReport, VerifiedEscrow};
-use crate::message::{
-    Cancellation, Judgement, MessageType, Refusal, RefusalCode, Request, Sealed, Selection, WorkResult,
-};
-use crate::{Amount, Env, Ignored, Inbound, Machine, Result, Role, RoleState, Signed};
-use crate::{BountyId, Cause, Conduct, KeySecret, Mark, Party, Reason, Standing, Step, Timing};
-
-/// The most selections that are refused with an answer. Only the Requester can send them, but it can send any number.
-const MAX_REFUSALS: usize = 8;
+use crate::escrow::VerifiedEscrow;
+use crate::message::{MessageType, Refusal, RefusalCode, Request, Sealed, Selection};
+use crate::{BountyId, Conduct, KeySecret, Mark, Party, Reason, Standing, Step, Timing};
+use crate::{Env, Ignored, Inbound, Machine, Result, Role, RoleState, Signed};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Oracle {
@@ -70,89 +68,6 @@ enum Phase {
     Closed { worker: PublicKey },
     /// Nothing came of it.
     Forgotten,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Task {
-    /// Ask the mint about the tokens of [`Oracle::candidate`], which is the selection with this id.
-    Inspect(EventId),
-    /// Wait until the Worker of this selection has been without a live session for too long.
-    AwaitSession(EventId),
-    /// Give [`Oracle::fee`] to the wallet.
-    BankFee,
-    /// Store the blobs of [`AcceptedBounty::result`], and check its evidence.
-    Judge,
-    /// Put the approved blobs on the Oracle's Blossom servers.
-    Mirror,
-    /// Wait until the mint shows the whole escrow as spent.
-    AwaitSpent,
-}
-
-pub enum Outcome {
-    Inspected(EventId, MintReport),
-    FeeBanked,
-    Judged(Judgement),
-    /// All passes that a program can check, with these warnings, and the rest is for the operator.
-    Referred(Vec<String>),
-    /// The operator's decision on a result that was referred to them.
-    Decided {
-        approves: bool,
-    },
-    Mirrored,
-    /// The Worker fetched the release over HTTP, or the escrow is spent.
-    ReleaseConfirmed,
-    /// This key asks for a session of the witness notary, for this selection. Ignored if it may not have one.
-    Witnessing {
-        caller: PublicKey,
-        selection: EventId,
-    },
-    /// What has come of a session for this selection.
-    Session {
-        selection: EventId,
-        end: SessionEnd,
-    },
-    /// This key asks to upload a blob. Ignored if it may not.
-    Uploading(PublicKey),
-}
-
-/// How a session of the witness notary has ended.
-pub enum SessionEnd {
-    /// The proof passes the checks, and its blob, if it has one, is stored. Without a judgement, a judge is yet to look.
-    Proved { result: WorkResult, judgement: Option<Judgement> },
-    /// There is no proof that passes. Unless the site's own answer was seen, the Worker may try again.
-    Failed(Cause),
-    /// The Worker is at fault, and gets no further session.
-    Dropped(Cause),
-    /// The Worker has let the time for its next session pass.
-    NoneCame,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
-#[serde(tag = "event", rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum OracleStatus {
-    /// The Oracle does not take the request, or its selection.
-    Refused { reason: Reason },
-    /// It waits for a selection.
-    Committed,
-    /// The Requester withdrew before any acceptance.
-    Cancelled,
-    /// The money is locked, and it waits for the result.
-    Accepted { fee: Amount },
-    /// The result is being checked.
-    Judging,
-    /// It waits for the operator.
-    Referred,
-    /// The Worker gave up.
-    Withdrawn,
-    /// The Worker has not done its part in time.
-    Dropped { reason: Reason },
-    /// This pay is released to the Worker.
-    Approved { amount: Amount },
-    /// The result or the site's answer has failed, and the Worker gets nothing.
-    Rejected { failures: Vec<Reason> },
-    /// Its secrets are erased.
-    Closed,
 }
 
 /// The answer to a Worker that polls for its release.
@@ -227,99 +142,6 @@ impl Oracle {
             Phase::Closed { worker } if *worker == caller => Release::Gone,
             _ if self.earlier_workers.iter().any(|(worker, _)| *worker == caller) => Release::Gone,
             _ => Release::NotTheWorker,
-        }
-    }
-
-    fn on_selection(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
-        let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
-        ensure!(sealed.selection.commitment(step.env.identity.public_key()).is_some(), Ignored::OtherBounty);
-        if let Some((_, refusal)) = self.refusals.iter().find(|(refused, _)| *refused == sealed.event.id) {
-            step.outbox.resend(refusal, &self.request.relays);
-            return Ok(());
-        }
-        let is_in_turn = usize::from(sealed.selection.try_number) == self.earlier_workers.len() + 1;
-        match &mut self.phase {
-            Phase::Accepted(accepted) if accepted.sealed.event.id == sealed.event.id => {
-                step.outbox.resend(&accepted.acceptance, &self.request.relays)
-            }
-            Phase::Declined(declined) if declined.is_about(sealed.event.id) => declined.repeat(&self.request, step),
-            Phase::Accepted(accepted)
-                if accepted.is_returned()
-                    && sealed.selection.try_number == accepted.sealed.selection.try_number + 1
-                    && let Some(standby) = self.standby.take() =>
-            {
-                // The Requester goes on only once it has the last escrow back, so that try's return can go.
-                self.leave_try(Phase::Committed(standby));
-                self.on_selection(inbound, step)?;
-            }
-            Phase::Committed(committed) if committed.candidates.is_empty() && is_in_turn => {
-                ensure!(committed.is_named_by(&sealed), Ignored::OtherBounty);
-                // A Worker hears only one selection, so it would be dropped and marked for each further one.
-                let has_had_a_try = self.earlier_workers.iter().any(|(worker, _)| *worker == sealed.selection.worker());
-                let screened = if has_had_a_try {
-                    Err(Refusal::new(RefusalCode::AlreadySelected))
-                } else {
-                    committed.screen(&self.request, &sealed, step.env)
-                };
-                committed.candidates.push(sealed);
-                if let Err(refusal) = screened {
-                    self.decline(&refusal, step);
-                }
-            }
-            Phase::Committed(committed) if committed.candidates.iter().any(|one| one.event.id == sealed.event.id) => {
-                return Err(Ignored::Untimely);
-            }
-            Phase::Committed(_) | Phase::Accepted(_) | Phase::Declined(_) => self.refuse_out_of_turn(&sealed, step),
-            Phase::Refused { .. } | Phase::Closed { .. } | Phase::Forgotten => return Err(Ignored::Untimely),
-        }
-        Ok(())
-    }
-
-    fn on_inspected(&mut self, selection: EventId, mint: &MintReport, step: &mut Step) -> Result<()> {
-        let Phase::Committed(committed) = &self.phase else { return Err(Ignored::Untimely) };
-        let sealed = self.candidate().filter(|sealed| sealed.event.id == selection).ok_or(Ignored::Untimely)?;
-        match committed.accept(&self.request, sealed, mint, step) {
-            Ok(mut accepted) => {
-                for early in committed.early_events() {
-                    // What is about another selection is dropped here, as it would have been on arrival.
-                    accepted.on_event(&early, &self.request, step).ok();
-                }
-                if sealed.selection.can_be_returned() && sealed.selection.try_number < self.request.terms.most_tries() {
-                    self.standby = Some(committed.for_the_next_try().into());
-                }
-                self.phase = Phase::Accepted(accepted.into());
-            }
-            Err(refusal) => self.decline(&refusal, step),
-        }
-        Ok(())
-    }
-
-    fn on_cancellation(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
-        Cancellation::read(inbound, &self.request)?;
-        let committed = match &mut self.phase {
-            Phase::Committed(committed) => committed,
-            _ => self.standby.as_mut().ok_or(Ignored::Untimely)?,
-        };
-        committed.cancelled = true;
-        step.outbox.remove(committed.commitment.id);
-        self.decline(&Refusal::new(RefusalCode::Cancelled), step);
-        Ok(())
-    }
-
-    /// Refuses the candidate, if there is one, and returns its money.
-    fn decline(&mut self, refusal: &Refusal, step: &mut Step) {
-        if let (Phase::Committed(committed), Some(sealed)) = (&self.phase, self.candidate()) {
-            let declined = DeclinedBounty::new(committed, sealed.clone(), refusal, &self.request, step);
-            self.phase = Phase::Declined(declined.into());
-        }
-    }
-
-    /// Refuses a selection for a try that is taken. Nothing is returned, since its escrow may be that try's.
-    fn refuse_out_of_turn(&mut self, sealed: &Sealed, Step { env, outbox }: &mut Step) {
-        if self.refusals.len() < MAX_REFUSALS {
-            let event = Refusal::new(RefusalCode::AlreadySelected).sign(&self.request, Some(sealed), env);
-            outbox.send(&event, &self.request.relays, env.now + env.timing.margin + 1);
-            self.refusals.push((sealed.event.id, event));
         }
     }
 

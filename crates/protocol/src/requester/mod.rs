@@ -4,9 +4,11 @@ mod ask;
 mod ending;
 mod failover;
 mod funded;
+mod hiring;
 mod open;
 mod panel;
 mod quotes;
+mod steps;
 mod way_back;
 
 use std::time::Duration;
@@ -16,14 +18,14 @@ use serde::{Deserialize, Serialize};
 
 pub use ask::{Ask, BadAsk, Page, Wanted};
 pub use ending::{BountyState, Ending, EndingKind};
-use failover::Prospect;
 pub use funded::{FundedBounty, Reclaim};
 use open::OpenBounty;
 pub use panel::{Panel, Vote, VoteKind};
+pub use steps::{Outcome, RequesterStatus, Task};
 
-use crate::message::{Cancellation, MessageType, PrivateTerms, Request, Sealed, Selection, Tokens, Visibility};
-use crate::{Amount, Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Result, Role, RoleState};
+use crate::message::{Cancellation, MessageType, PrivateTerms, Request, Sealed, Selection};
 use crate::{BountyId, Mark, Party, Signed, Standing, Step, Timing};
+use crate::{Env, Ignored, Inbound, KeySecret, MAX_LOCK, MAX_OPEN, Machine, Result, Role, RoleState};
 
 /// A selection has to reach the Oracle before the request expires, so no quote is taken in the last of its time.
 const MOST_TIME_TO_SELECT: u64 = 30;
@@ -71,73 +73,6 @@ enum Phase {
     Funded(Box<FundedBounty>),
     /// Over, with no money ever locked.
     Closed(Ending),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Task {
-    /// Learn the Workers' records, and then wait for [`Requester::time_to_wait`].
-    AwaitBetterQuote,
-    /// Lock the escrow and the fees of [`Requester::funding`].
-    Fund,
-    /// Spend [`FundedBounty::reclaim`] at the mint.
-    Reclaim,
-    /// Get the verdicts and the result from the Oracles' endpoints, as events. This has no outcome of its own.
-    AskOracle,
-    /// Fetch and keep the blobs of [`FundedBounty::approvals`], which are by this many Oracles.
-    SaveEvidence(usize),
-    /// Take back whatever of [`FundedBounty::tokens`] is unspent.
-    Refund,
-}
-
-pub enum Outcome {
-    /// The wait for a better quote is over.
-    Waited,
-    /// The wallet has locked the money of this try.
-    Funded { try_number: u8, tokens: Tokens },
-    /// The wallet is sure that nothing is locked for this try.
-    NotFunded { try_number: u8, why: String },
-    /// The evidence that this many Oracles approved is saved.
-    EvidenceSaved(usize),
-    /// Some evidence is not to be had for now, and the rest is to be shown without it.
-    EvidencePartlySaved,
-    /// The approved result or a blob of it is not to be had, so the Oracle is to be asked.
-    EvidenceMissing,
-    /// The user waits for the answer once more.
-    AwaitEvidence,
-    /// What the return of this try's escrow has netted. That is zero if it was spent, or the mint no longer takes a return.
-    Returned { try_number: u8, escrow: Amount, fees: Amount },
-    /// What came back after the locktime, less the mint's fee. Each is zero if its tokens were spent.
-    Refunded { escrow: Amount, fees: Amount },
-    /// The user withdraws the bounty.
-    Cancel,
-    /// The user wants no Worker to be hired after the present one.
-    StopTrying,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
-#[serde(tag = "event", rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum RequesterStatus {
-    /// Too few Oracles have committed so far.
-    Asking,
-    /// This many Oracles have committed, for this fee in all, and a quote is awaited.
-    Committed { fee: Amount, oracles: usize },
-    /// The wallet is locking the Worker's price, and the fee of all hired Oracles together.
-    Locking { price: Amount, fee: Amount, oracles: usize },
-    /// The money is locked, and the selection is sent.
-    Selected { price: Amount, locktime: Timestamp },
-    /// A quorum of Oracles has accepted the selection.
-    Accepted,
-    /// The Worker has sent a result.
-    Delivered,
-    /// The result is approved, and its evidence is not saved yet.
-    FetchingEvidence,
-    /// The try has failed, and its escrow is on its way back.
-    Returning { ending: Ending },
-    /// The try has failed, its escrow is back, and another Worker is being chosen.
-    Retrying { ending: Ending },
-    /// `refunded` is set once the last escrow is no longer locked.
-    Ended { ending: Ending, refunded: Option<Amount> },
 }
 
 impl Requester {
@@ -258,97 +193,6 @@ impl Requester {
             outbox.send(&cancellation, &relays, self.expires_at() + env.timing.margin);
         }
         Ok(())
-    }
-
-    fn on_funded(&mut self, selection: Selection, tokens: Tokens, step: &mut Step) {
-        let mut funded = FundedBounty::new(selection, tokens, &self.request, step.env.timing.skew);
-        if self.wants_funding(step.env.now) {
-            funded.send_selection(&self.request, &self.keys(), step);
-        } else {
-            funded.withdraw(self.why_unwanted(), &self.request, &self.keys(), step);
-        }
-        if let Some(earlier) = self.earlier_tries.last_mut() {
-            funded.succeed(earlier);
-        }
-        self.phase = Phase::Funded(funded.into());
-    }
-
-    fn on_not_funded(&mut self, why: String, step: &mut Step) -> Result<()> {
-        let ending = if self.wants_funding(step.env.now) { Ending::NotFunded { why } } else { self.why_unwanted() };
-        self.cancel(step)?;
-        // After an earlier try, the bounty ends as that did.
-        self.phase = self.earlier_tries.pop().map_or(Phase::Closed(ending), |earlier| Phase::Funded(earlier.into()));
-        Ok(())
-    }
-
-    fn why_unwanted(&self) -> Ending {
-        if self.cancelled { Ending::Cancelled } else { Ending::MintTooSlow }
-    }
-
-    fn select_first(&mut self, step: &mut Step) {
-        let Phase::Collecting(open) = &mut self.phase else { return };
-        // A request that waits for its relay has not been seen yet.
-        if step.outbox.get(self.request.event.id).is_some() && !open.has_commitments() {
-            open.be_patient_from(step.env.now);
-        }
-        match open.select(&self.request, Secrets { key: &self.key, refund: &self.refund_secret }, step.env) {
-            Ok(None) => {}
-            Ok(Some(selection)) => {
-                // It has reached all who need it, unless strangers are to audit the bounty from the relays.
-                if self.request.terms.visibility != Visibility::Public {
-                    step.outbox.remove(self.request.event.id);
-                }
-                self.offers = Some(open.clone());
-                self.begin_try(selection);
-            }
-            Err(ending) => self.close(ending, step),
-        }
-    }
-
-    /// Begins a further try if the present one has failed and allows it, or gives the thought of one up.
-    fn select_next(&mut self, env: &mut Env) {
-        self.next_try_at = None;
-        let (Phase::Funded(funded), Some(offers)) = (&self.phase, &mut self.offers) else { return };
-        let oracles = match funded.prospect(&self.request, env.now) {
-            Prospect::Unknown(until) => {
-                self.next_try_at = until;
-                return;
-            }
-            Prospect::End => {
-                self.offers = None;
-                return;
-            }
-            Prospect::AnotherTry(oracles) => oracles,
-        };
-        let secrets = Secrets { key: &self.key, refund: &self.refund_secret };
-        match offers.select_again(funded.selection().try_number + 1, &oracles, &self.request, secrets, env) {
-            Ok(Some(selection)) => {
-                self.earlier_tries.push((**funded).clone());
-                self.begin_try(selection);
-            }
-            Ok(None) => self.next_try_at = Some(open::last_quote_at(&self.request)).filter(|time| env.now < *time),
-            Err(_) => self.offers = None,
-        }
-    }
-
-    fn begin_try(&mut self, selection: Selection) {
-        if !selection.can_be_returned() || selection.try_number == self.request.terms.most_tries() {
-            self.offers = None;
-        }
-        self.phase = Phase::Funding(selection.into());
-    }
-
-    /// Ends a bounty for which no Worker was selected.
-    fn close(&mut self, ending: Ending, Step { env, outbox }: &mut Step) {
-        let was_never_sent = ending == Ending::NoCommitment && outbox.get(self.request.event.id).is_some();
-        outbox.clear();
-        if was_never_sent {
-            self.phase = Phase::Closed(Ending::NoRelay);
-        } else {
-            // Otherwise people would go on quoting for it.
-            outbox.send(&Cancellation::sign(&self.request, &self.keys(), env), self.relays(), self.expires_at());
-            self.phase = Phase::Closed(ending);
-        }
     }
 }
 

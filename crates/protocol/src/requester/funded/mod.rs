@@ -1,22 +1,21 @@
 //! One try of a bounty, from the moment that its money is locked.
 
-use nostr::secp256k1::schnorr::Signature;
-use nostr::{Keys, PublicKey, Timestamp};
+mod answer;
+mod events;
+mod money;
+
+use nostr::{Keys, Timestamp};
 use serde::{Deserialize, Serialize};
 
+pub use money::Reclaim;
+
 use super::way_back::WayBack;
-use super::{Ending, Outcome, Panel, RequesterStatus, Task, Vote};
-use crate::message::{Acceptance, Direct, MessageType, Refusal, Request, Sealed, Selection, Terms};
-use crate::message::{Tokens, Verdict, WorkResult, keep_only_the_head};
+use super::{Ending, Outcome, Panel, RequesterStatus, Task};
+use crate::message::{Refusal, Request, Sealed, Selection, Tokens, WorkResult, keep_only_the_head};
 use crate::releases::Claimant;
 use crate::timing::Grace;
-use crate::{Amount, Approval, Env, Ignored, Inbound, RETAIN, Result, Signed, Standing, Step, Timing};
-use crate::{KeySecret, START_WITHIN, TokenText, Unlock};
+use crate::{Amount, Env, Ignored, KeySecret, Result, START_WITHIN, Signed, Standing, Step, Timing};
 
-/// How long an approval waits for its evidence before it is reported without. Fetching goes on.
-const PATIENCE_FOR_EVIDENCE: u64 = 120;
-/// An honest Worker makes one result. Another could make several, of which each Oracle judges the first that it sees.
-const MAX_WORKERS_RESULTS: usize = 4;
 /// A witnessed page that has not ended after this many seconds may have lost an event, so its Oracles are asked.
 const FIRST_POLL_AFTER: u64 = START_WITHIN + 5;
 
@@ -53,14 +52,6 @@ pub struct FundedBounty {
     earlier_fees_due: Amount,
     #[serde(default)]
     ended_at: Option<Timestamp>,
-}
-
-/// What takes a returned escrow back, besides the Requester's own keys.
-pub struct Reclaim<'a> {
-    pub escrow: &'a TokenText,
-    pub unlock: &'a Unlock,
-    /// The fee tokens that came back with it, each with its Oracle's signatures.
-    pub fees: Vec<(&'a TokenText, &'a [Signature])>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,95 +124,8 @@ impl FundedBounty {
         &self.panel
     }
 
-    /// The approved evidence, by who approved it. Empty unless the bounty is approved.
-    pub fn approvals(&self, terms: &Terms) -> Vec<Approval> {
-        if self.is_approved() { Approval::gather(terms, self.panel.approvals(), &self.results) } else { Vec::new() }
-    }
-
-    /// Whether the blobs of the approvals are stored, as far as they could be had.
-    pub fn has_evidence(&self) -> bool {
-        self.has_evidence
-    }
-
     pub fn is_approved(&self) -> bool {
         self.was_collected || (self.panel.approves() && self.way_back.netted().is_none())
-    }
-
-    /// How many approvals have come together with their result.
-    fn approvals_with_results(&self) -> usize {
-        self.panel.approvals().filter(|(_, judged)| self.results.iter().any(|one| one.event.id == *judged)).count()
-    }
-
-    fn knows_what_was_approved(&self) -> bool {
-        self.panel.approves() && self.approvals_with_results() == self.panel.approvals().count()
-    }
-
-    /// Whether money is still locked that is expected to come back.
-    fn awaits_money(&self) -> bool {
-        let is_all_back = self.way_back.netted().is_some() && self.fees_due_back() == Amount::ZERO;
-        !self.is_approved() && !is_all_back && !self.is_settled()
-    }
-
-    /// Whether nothing of it is locked any more.
-    pub fn is_settled(&self) -> bool {
-        matches!(self.lock_state, LockState::Refunded(_))
-    }
-
-    /// When whatever is unspent is taken back. Money that others have earned is left to them for long.
-    pub fn refund_at(&self, timing: Timing) -> Timestamp {
-        // A mint opens the refund path only once its clock is strictly past the locktime.
-        self.selection.locktime + if self.awaits_money() { timing.skew.min(self.skew).max(1) } else { RETAIN }
-    }
-
-    /// [`Self::refund_at`], for as long as money is expected to come back.
-    pub fn expected_refund_at(&self, timing: Timing) -> Option<Timestamp> {
-        self.awaits_money().then(|| self.refund_at(timing))
-    }
-
-    /// Whether the refund is to be made now. A return that is under way has the escrow until the mint has answered.
-    pub fn is_refund_due(&self, now: Timestamp, timing: Timing) -> bool {
-        !self.is_settled() && self.way_back.unlock().is_none() && self.refund_at(timing) <= now
-    }
-
-    /// The fees of the Oracles that have accepted. Each takes its own then, whatever comes of the bounty.
-    pub fn fees_taken(&self) -> Amount {
-        self.fees_of(|oracle| self.panel.has_acceptance_of(oracle))
-    }
-
-    /// The fees that are still locked for Oracles that have not accepted.
-    fn fees_due_back(&self) -> Amount {
-        let own =
-            self.fees_of(|oracle| self.tokens.fees.contains_key(&oracle) && !self.panel.has_acceptance_of(oracle));
-        own + self.earlier_fees_due
-    }
-
-    fn fees_of(&self, counts: impl Fn(PublicKey) -> bool) -> Amount {
-        let commitments = self.selection.commitments.iter().filter(|commitment| counts(commitment.author()));
-        commitments.map(|one| self.selection.fee_of(one).to_u64()).fold(0, u64::saturating_add).into()
-    }
-
-    /// What is still locked and is nobody else's, before the mint's fee for taking it back.
-    pub fn due_back(&self) -> Amount {
-        if self.is_settled() {
-            return Amount::ZERO;
-        }
-        let is_escrow_gone = self.is_approved() || self.way_back.netted().is_some();
-        self.fees_due_back() + if is_escrow_gone { Amount::ZERO } else { self.selection.quote.amount }
-    }
-
-    /// What has come back, by a return or a refund. `None` while the escrow may still be locked.
-    pub fn refunded(&self) -> Option<Amount> {
-        match (self.way_back.netted(), self.lock_state) {
-            (returned, LockState::Refunded(refunded)) => Some(returned.unwrap_or_default() + refunded),
-            (returned, _) => returned,
-        }
-    }
-
-    /// The Oracles' returns, from when they are complete until the wallet has used them.
-    pub fn reclaim(&self) -> Option<Reclaim<'_>> {
-        let fee = |(oracle, signatures)| Some((self.tokens.fees.get(oracle)?, Vec::as_slice(signatures)));
-        let fees = self.way_back.fee_signatures().iter().filter_map(fee).collect();
-        Some(Reclaim { escrow: &self.tokens.escrow, unlock: self.way_back.unlock()?, fees })
     }
 
     pub(super) fn way_back(&self) -> &WayBack {
@@ -256,15 +160,6 @@ impl FundedBounty {
         }
     }
 
-    pub(super) fn ask_for_result(&self, request: &Signed<Request>, keys: &Keys, step: &mut Step) -> Result<()> {
-        ensure!(self.seeks_answer && self.is_approved(), Ignored::Untimely);
-        for oracle in self.selection.oracles() {
-            let message = Direct::ResultRequest.sign_as(keys, request.id(), oracle, step.env)?;
-            step.outbox.resend(&message, &self.selection.relays(request));
-        }
-        Ok(())
-    }
-
     fn give_up(&mut self, why: Ending) {
         self.given_up.get_or_insert(why);
     }
@@ -274,80 +169,6 @@ impl FundedBounty {
         if self.panel.has_accepted() {
             return Err(Ignored::Unwanted("it has been accepted, so the Worker can no longer be turned away"));
         }
-        Ok(())
-    }
-
-    pub(super) fn on_event(
-        &mut self,
-        inbound: &Inbound,
-        request: &Signed<Request>,
-        keys: &Keys,
-        step: &mut Step,
-    ) -> Result<()> {
-        let sealed = self.sealed.as_ref().ok_or(Ignored::Untimely)?;
-        let vote = match inbound.message_type() {
-            MessageType::Acceptance => Acceptance::read(inbound, request, sealed).map(|()| Vote::Accepted)?,
-            MessageType::Refusal if inbound.author() == self.selection.worker() => {
-                self.workers_refusal = Some(Refusal::read(inbound, request, Some(sealed), keys)?);
-                return Ok(());
-            }
-            MessageType::Refusal => Vote::Refused(Refusal::read(inbound, request, Some(sealed), keys)?),
-            MessageType::Direct => return self.on_return(inbound, request, keys, step),
-            MessageType::Result => return self.on_result(WorkResult::read(inbound, request, sealed)?),
-            MessageType::Verdict => match Verdict::read(inbound, request, sealed)?.body {
-                verdict if verdict.approves() => Vote::Approved(verdict),
-                verdict => Vote::Rejected(verdict),
-            },
-            _ => return Err(Ignored::Untimely),
-        };
-        let had_approved = self.panel.approves();
-        self.panel.record(inbound.author(), vote)?;
-        if self.panel.is_against() {
-            self.seeks_answer &= self.was_collected;
-            if let Some(refusal) = self.panel.main_refusal() {
-                self.give_up(Ending::of_refusal(refusal.clone()));
-            }
-        }
-        if self.seeks_answer && self.panel.approves() && !had_approved {
-            self.awaits_evidence_until = Some(step.env.now + PATIENCE_FOR_EVIDENCE);
-            if self.lock_state == LockState::RefundDue {
-                self.lock_state = LockState::Locked;
-            }
-        }
-        Ok(())
-    }
-
-    fn on_return(&mut self, inbound: &Inbound, request: &Signed<Request>, keys: &Keys, step: &mut Step) -> Result<()> {
-        let oracle = inbound.author();
-        ensure!(self.selection.commitment(oracle).is_some(), Ignored::WrongAuthor);
-        ensure!(self.selection.can_be_returned() && !self.is_approved(), Ignored::Untimely);
-        // From the locktime on, many mints take only the refund key.
-        ensure!(step.env.now < self.selection.locktime, Ignored::Untimely);
-        let Direct::Return(message) = Direct::read_as(keys, inbound, request.id(), oracle)? else {
-            return Err(Ignored::Untimely);
-        };
-        let notice = Inbound::new(message.notice.clone())?;
-        let is_a_decision = matches!(notice.message_type(), MessageType::Refusal | MessageType::Verdict);
-        ensure!(is_a_decision && notice.author() == oracle, Ignored::WrongAuthor);
-        match self.on_event(&notice, request, keys, step) {
-            // The notice may have come by itself already.
-            Ok(()) | Err(Ignored::Untimely) => {}
-            Err(of_another_try) => return Err(of_another_try),
-        }
-        let approves = self.panel.approvals().any(|(approver, _)| approver == oracle);
-        ensure!(!approves, Ignored::content("returns an escrow that its Oracle has approved"));
-        let sealed = self.sealed.as_ref().ok_or(Ignored::Untimely)?;
-        self.way_back.on_return(oracle, *message, claimant(keys, request, sealed), step);
-        Ok(())
-    }
-
-    fn on_result(&mut self, result: Signed<WorkResult>) -> Result<()> {
-        let is_approved = self.panel.approvals().any(|(_, judged)| judged == result.event.id);
-        let is_new = self.results.iter().all(|known| known.event.id != result.event.id);
-        let most = if result.author() == self.selection.worker() { MAX_WORKERS_RESULTS } else { 1 };
-        let has_room = self.results.iter().filter(|known| known.author() == result.author()).count() < most;
-        ensure!(is_new && (is_approved || has_room), Ignored::Untimely);
-        self.results.push(result);
         Ok(())
     }
 
@@ -381,32 +202,6 @@ impl FundedBounty {
             _ => return Err(Ignored::Untimely),
         }
         Ok(())
-    }
-
-    fn show_evidence(&mut self) {
-        self.has_evidence = true;
-        self.awaits_evidence_until = None;
-    }
-
-    /// Begins the wait for missing evidence anew, for someone who comes back for it.
-    pub(super) fn await_evidence(&mut self, now: Timestamp) {
-        if self.seeks_answer && self.panel.approves() && !self.has_evidence {
-            self.awaits_evidence_until = Some(now + PATIENCE_FOR_EVIDENCE);
-        }
-    }
-
-    /// Whether an Oracle may yet approve a proof of its own. Its verdict may settle a difference.
-    fn is_a_version_undecided(&self) -> bool {
-        let has_own_versions = self.results.iter().any(|result| result.author() != self.selection.worker());
-        has_own_versions && self.panel.undecided().next().is_some()
-    }
-
-    fn has_saved_all(&self) -> bool {
-        self.knows_what_was_approved() && self.saved_approvals == self.approvals_with_results()
-    }
-
-    fn end_of_search(&self) -> Timestamp {
-        self.selection.locktime + if self.has_saved_all() { 0 } else { RETAIN }
     }
 
     /// An Oracle's acceptance does not show that the Worker has the selection, as they may read different relays.
