@@ -1,15 +1,14 @@
 //! Mints, relays and web servers that other people wrote, started on loopback. `scripts/interop` installs them in `EARNEST_TOOLS`.
 
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::{process::Stdio, time::Duration};
 
 use anyhow::{Context, bail};
 use tempfile::TempDir;
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::{Child, Command};
 use url::Url;
-
-use crate::server::listen;
 
 const START_TIME: Duration = Duration::from_secs(120);
 
@@ -121,9 +120,13 @@ impl Outside {
         scheme: &str,
         command: impl FnOnce(u16, &TempDir) -> anyhow::Result<Command>,
     ) -> anyhow::Result<Self> {
-        let (folder, (listener, url)) = (tempfile::tempdir()?, listen(scheme).await?);
-        let address = listener.local_addr()?;
-        drop(listener);
+        let folder = tempfile::tempdir()?;
+        // Bound and not listening, so that the program can have the port and no other test is given it meanwhile.
+        let reservation = TcpSocket::new_v4()?;
+        reservation.set_reuseaddr(true)?;
+        reservation.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let address = reservation.local_addr()?;
+        let url = format!("{scheme}://{address}").parse()?;
         let log = folder.path().join("log");
         let mut command = command(address.port(), &folder)?;
         // Its own folder and home, so that no `.env` of the machine is read.

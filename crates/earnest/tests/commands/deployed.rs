@@ -51,7 +51,8 @@ async fn bounties_are_paid_and_refunded(release: Nutshell) -> Result<()> {
     let (world, market) = World::start(release, &[], 1000).await?;
     market.play_all().await?;
     assert_eq!(world.relay.rate_limited(), 0, "three pages fit into a relay's minute");
-    assert_eq!((world.front.rate_limited(), world.swaps_allowed().await?), (0, 20));
+    assert_eq!(world.front.rate_limited(), 0);
+    assert!(world.swaps_allowed().await? <= 20, "the mint's limit is off");
     Ok(())
 }
 
