@@ -1,0 +1,7 @@
+//! Surveys: many pages under the same terms, from many places, once or on a schedule.
+
+mod row;
+mod view;
+
+pub use self::row::*;
+pub use self::view::*;

@@ -1,0 +1,123 @@
+//! How a survey is shown: what it asks, how far it has come, and what it has cost.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+use crate::{Cost, Error};
+
+/// A survey's id, which is 16 digits of hex.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr, JsonSchema)]
+#[schemars(with = "String", inline)]
+pub struct SurveyId(pub(super) [u8; 8]);
+
+/// Many pages under the same terms, each from every place, once or on a schedule.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The survey's id.
+    pub survey_id: SurveyId,
+    /// What the user knows it by, such as the name of the list's file.
+    pub name: String,
+    /// When it was made.
+    pub created_at: u64,
+    /// Whether it goes on.
+    pub state: SurveyState,
+    /// Why it stopped or is paused, as a sentence.
+    pub reason: Option<String>,
+    /// The names of the list's columns.
+    pub columns: Vec<String>,
+    /// Which of those holds the URL, counted from 0.
+    pub url_column: usize,
+    /// The names of the picks, in their order.
+    pub picks: Vec<String>,
+    /// The places, from each of which every page is fetched. With none, each page is fetched once from anywhere.
+    pub places: Vec<String>,
+    /// The rows of the list.
+    pub list_rows: u64,
+    /// The most that a Worker is paid for one page, in sats.
+    pub bid: u64,
+    /// The seconds from one round to the next, if it is on a schedule.
+    pub every: Option<u64>,
+    /// The most that all of its rounds may cost, in sats.
+    pub budget: Option<u64>,
+    /// The rounds that have begun. They are numbered from 1.
+    pub rounds: u32,
+    /// When the next round begins, while it waits for that.
+    pub next_round_at: Option<u64>,
+    /// The rows of all rounds.
+    pub totals: SurveyTotals,
+    /// What all rounds have taken from the wallet.
+    pub cost: Cost,
+}
+
+/// Whether a survey goes on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum SurveyState {
+    /// A process works on it, or waits for its next round.
+    Running,
+    /// It has more to do, and no process is at it.
+    Paused,
+    /// The user has stopped it.
+    Stopped,
+    /// Its one round is over, or its budget allows no further one.
+    Finished,
+}
+
+/// How many rows are in which state.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SurveyTotals {
+    /// All rows.
+    pub rows: u64,
+    /// Those with a proven answer.
+    pub proven: u64,
+    /// Those that have ended without one.
+    pub failed: u64,
+    /// Those that have yet to end.
+    pub pending: u64,
+    /// Those that differ from the round before.
+    pub changed: u64,
+    /// The failed rows by their cause, the commonest first.
+    pub failures: Vec<FailureCount>,
+}
+
+/// The rows that have failed for one cause.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FailureCount {
+    /// The cause in one word, as in a bounty's `code`.
+    pub code: String,
+    /// How many rows have it.
+    pub rows: u64,
+    /// What one of those rows gives as its reason. It may quote the Worker or an Oracle.
+    pub reason: String,
+}
+
+impl Survey {
+    /// The rows of one round: one for each row of the list and each place.
+    pub fn rows_in_a_round(&self) -> u64 {
+        self.list_rows * self.places.len().max(1) as u64
+    }
+}
+
+impl fmt::Display for SurveyId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(self.0))
+    }
+}
+
+impl FromStr for SurveyId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let bytes = hex::FromHex::from_hex(text).map_err(|_| Error::usage("a survey's id is 16 digits of hex"))?;
+        Ok(Self(bytes))
+    }
+}
