@@ -1,5 +1,6 @@
 //! Surveys: many pages under the same terms, from many places, once or on a schedule.
 
+pub mod list;
 mod row;
 mod view;
 
