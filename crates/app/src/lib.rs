@@ -41,6 +41,7 @@ mod oracles;
 mod places;
 mod settings;
 mod shell;
+mod spreadsheet;
 mod surveys;
 mod trusted_oracles;
 mod upkeep;

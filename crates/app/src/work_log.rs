@@ -1,18 +1,12 @@
 //! What a Worker has fetched from its operator's address, when, and for how much.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use earnest_node::{WorkDayRow, WorkLogRow};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{BountyId, Home, Reason, Result, Stage, printable};
-
-/// The last second of the year 9999, past which a time has no usual spelling.
-const LAST_TIME: u64 = 253_402_300_799;
-/// A spreadsheet runs a cell that begins with one of these.
-const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];
+use crate::spreadsheet::{as_text, rfc3339};
+use crate::{BountyId, Home, Reason, Result, Stage};
 
 /// The pages that a home has fetched for others.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -152,36 +146,5 @@ impl WorkLog {
             ]);
         }
         String::from_utf8_lossy(&table.into_inner().expect("writing to memory does not fail")).into_owned()
-    }
-}
-
-fn rfc3339(unix_seconds: u64) -> String {
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(unix_seconds.min(LAST_TIME))).to_string()
-}
-
-/// Puts an apostrophe before what could be a formula. In many languages a spreadsheet also begins a cell at a semicolon.
-fn as_text(cell: &str) -> String {
-    let defuse = |part: &str| {
-        let is_a_formula = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(FORMULA_STARTS);
-        if is_a_formula { format!("'{part}") } else { part.to_owned() }
-    };
-    printable(cell, usize::MAX).split(';').map(defuse).join(";")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_strangers_text_stays_text_in_a_spreadsheet() {
-        for (cell, written) in [
-            ("https://shop.test/a?b=-1;c=2", "https://shop.test/a?b=-1;c=2"),
-            ("=1+1", "'=1+1"),
-            (" \"@SUM(A1)", "' \"@SUM(A1)"),
-            ("https://shop.test/;+1;-1", "https://shop.test/;'+1;'-1"),
-            ("\t=1\r\n=2", "\u{fffd}=1\u{fffd}\u{fffd}=2"),
-        ] {
-            assert_eq!(as_text(cell), written);
-        }
     }
 }

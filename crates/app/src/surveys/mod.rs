@@ -2,7 +2,11 @@
 
 pub mod list;
 mod row;
+#[cfg(test)]
+pub(crate) mod samples;
+mod table;
 mod view;
 
 pub use self::row::*;
+pub use self::table::SurveyTable;
 pub use self::view::*;
