@@ -44,10 +44,11 @@ pub(super) fn below<'a>(header: Option<&Header>, text: &'a str) -> Box<dyn Itera
         Some(header) if header.names.len() > 1 => {
             Box::new(split(text, header.separator).skip_while(move |row| row.line <= header_line))
         }
-        // With one column nothing is separated, so a comma or a semicolon is part of the URL.
+        // With one column nothing is separated, so a comma or a semicolon is part of the URL. At the end of the line
+        // it stands for an empty column of a spreadsheet.
         _ => Box::new((1..).zip(text.lines()).skip(header_line).map(|(line, text)| Record {
             line,
-            cells: vec![unquoted(text).to_owned()],
+            cells: vec![unquoted(text.trim_end().trim_end_matches([',', ';'])).to_owned()],
             has_open_quote: false,
         })),
     }
@@ -88,10 +89,11 @@ impl Record {
         self.cells.iter().all(String::is_empty)
     }
 
-    /// Whether it begins with `#` and has no page. A row that has one may begin with a number such as `#1`.
+    /// Whether it begins with `#` or Markdown's fence, and has no page. A row with one may begin with a number, as in `#1`.
     pub(super) fn is_a_comment(&self, url_column: usize) -> bool {
         let has_a_page = url_column > 0 && self.cells.get(url_column).is_some_and(|cell| !cell.is_empty());
-        self.cells.first().is_some_and(|cell| cell.starts_with('#')) && !has_a_page && !self.has_open_quote
+        let is_marked = self.cells.first().is_some_and(|cell| cell.starts_with('#') || cell.starts_with("```"));
+        is_marked && !has_a_page && !self.has_open_quote
     }
 
     fn begins_with_a_page(&self) -> bool {

@@ -48,6 +48,8 @@ fn in_a_plain_list_a_comma_is_part_of_the_url() {
     let list = "# Shops\nhttps://a.test/1,url;3\n\n \"https://b.test/?q=1,2\" \nc.test/x#top\n<https://localhost:8443>";
     let expected = ["https://a.test/1,url;3", "https://b.test/?q=1,2", "https://c.test/x", "https://localhost:8443/"];
     assert_eq!(urls(list), expected);
+    assert_eq!(urls(&list.replace('\n', ";;\n")), expected);
+    assert_eq!(urls(&format!("```\n{list}\n```")), expected);
     assert_eq!(urls(&format!("My pages\nURL\n{list}")), expected);
 }
 
