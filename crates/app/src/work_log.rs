@@ -20,7 +20,7 @@ pub struct WorkLog {
     pub total: WorkTotals,
 }
 
-/// One page that the Worker was hired for.
+/// One page or batch that the Worker was hired for.
 #[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LoggedJob {
@@ -32,6 +32,8 @@ pub struct LoggedJob {
     pub method: String,
     /// The page that the terms give. The Worker cannot read the request that the Oracle sends through it.
     pub url: String,
+    /// That page or, for a batch, all its pages.
+    pub urls: Vec<String>,
     /// Each connection to a site, in order: one for each hop, Oracle and retry. Pages from before 0.5 have none.
     pub connections: Vec<SiteConnection>,
     /// The sats that were quoted.
@@ -104,7 +106,8 @@ impl LoggedJob {
             query_id: row.bounty,
             time: row.at,
             method: row.method,
-            url: row.url,
+            url: row.urls.first().cloned().unwrap_or_default(),
+            urls: row.urls,
             connections: connections
                 .map(|one| SiteConnection { time: one.at, host: one.host, port: one.port })
                 .collect(),
@@ -137,7 +140,7 @@ impl WorkLog {
                 rfc3339(job.time),
                 job.query_id.to_string(),
                 as_text(&job.method),
-                as_text(&job.url),
+                as_text(&job.urls.join(" ")),
                 as_text(&job.hosts().join(" ")),
                 job.price.to_string(),
                 job.paid.to_string(),

@@ -13,7 +13,7 @@ use earnest_protocol::{BountyId, Machine, Party, Reason};
 use nostr::PublicKey;
 use url::Url;
 
-use crate::witness::MAX_PROOF;
+use crate::witness::{MAX_PROOF, SESSIONS_OF_A_BATCH};
 use crate::{Error, Node, Result, Settings, Version};
 
 /// The most bytes of files in one result.
@@ -21,7 +21,12 @@ pub const MAX_FILES_BYTES: usize = 64 << 20;
 
 /// The most that one result's blobs may take together. An Oracle holds them in memory, and keeps them for days.
 pub fn allowance(terms: &Terms) -> usize {
-    if terms.tlsn_requirements.is_some() { MAX_PROOF } else { MAX_FILES_BYTES }
+    match &terms.tlsn_requirements {
+        // No page is begun past the limit, but those under way are finished.
+        Some(web) if web.batch.is_some() => MAX_FILES_BYTES + (SESSIONS_OF_A_BATCH + 1) * MAX_PROOF,
+        Some(_) => MAX_PROOF,
+        None => MAX_FILES_BYTES,
+    }
 }
 
 /// Refuses a result by the sizes that it states, before anything is fetched.

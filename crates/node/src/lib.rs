@@ -56,11 +56,11 @@ pub use node::{Clock, Node, Settings, identity, token};
 pub use oracle::{OracleOptions, Referral, RunningOracle, listen};
 pub use program::{Program, ProgramError};
 pub use recovery::{RecoveredBounty, RecoveryReport};
-pub use requester::{Cost, Following, Report, TryReport, lock_key};
+pub use requester::{Cost, Following, PageResult, Report, TryReport, lock_key};
 pub use store::{Change, Charge, IdempotentCall, Store, TimelineRow, UnreadableState};
 pub use store::{ConnectionRow, WorkDayRow, WorkLogRow};
 pub use versions::{Version, Versions};
 pub use witness::{Exchange, cause_of, dry_run};
-pub use worker::{Assignment, BadSiteLimit, SiteLimit, WorkerOptions};
+pub use worker::{Assignment, BadSiteLimit, SiteLimit, WorkerOptions, site_of};
 
 type Result<T, E = Error> = std::result::Result<T, E>;

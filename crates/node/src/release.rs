@@ -16,6 +16,7 @@ impl OraclesPart {
         let (preimage, by_signer) = match unlock.clone() {
             Unlock::Preimage(preimage) => (Some(preimage.expose()), Vec::new()),
             Unlock::Signatures(by_signer) => (None, by_signer),
+            Unlock::Share { signatures, .. } => (None, vec![signatures]),
         };
         let digests = token.digests();
         let signatures_on = move |secret: &[u8]| {

@@ -10,6 +10,7 @@ use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::message::EscrowType;
+use crate::shares::is_divisible;
 use crate::{Lock, MAX_LOCK, RETAIN, Reason, Timing, TokenText};
 
 pub const MAX_PROOFS: usize = 32;
@@ -35,6 +36,8 @@ pub struct Expected<'a> {
     pub lock: Lock,
     /// What its payee must net.
     pub amount: Amount,
+    /// Whether any part of that has to be payable with some of its proofs.
+    pub is_divisible: bool,
     pub deadline: Timestamp,
     pub selected_at: Timestamp,
 }
@@ -46,6 +49,12 @@ pub struct VerifiedEscrow(TokenText);
 impl VerifiedEscrow {
     pub fn token(&self) -> &TokenText {
         &self.0
+    }
+
+    /// The mint's fee for spending the first proof, in thousandths of a sat.
+    pub(crate) fn fee_ppk(&self, mint: &MintReport) -> Option<u64> {
+        let token: TokenV4 = self.0.expose().parse().ok()?;
+        Some(keyset_named(&token.token.first()?.keyset_id.to_bytes(), &mint.keysets).ok()?.input_fee_ppk)
     }
 }
 
@@ -82,6 +91,8 @@ pub enum EscrowFault {
     KeysetExpires,
     #[error("the token, less the mint's fee, is worth less than agreed")]
     TooSmall,
+    #[error("the proofs of a batch's escrow do not add up to every share")]
+    NotDivisible,
     #[error("a proof is spent or being spent")]
     NotUnspent,
     #[error("the mint's clock is wrong")]
@@ -124,6 +135,11 @@ impl Expected<'_> {
         ensure!(proofs.iter().map(|proof| proof.secret.as_bytes()).all_unique(), EscrowFault::RepeatedSecret);
         ensure!(proofs.iter().all(|proof| self.lock.wrote(proof.secret.as_bytes())), EscrowFault::WrongLock);
         ensure!(self.lock.has_distinct_keys(), EscrowFault::RepeatedKey);
+        if self.is_divisible {
+            // In one keyset, each proof costs the same fee.
+            let amounts: Vec<_> = proofs.iter().map(|proof| proof.amount.to_u64()).collect();
+            ensure!(token.token.len() == 1 && is_divisible(&amounts), EscrowFault::NotDivisible);
+        }
 
         ensure!(now < self.deadline, EscrowFault::DeadlinePassed);
         ensure!(self.deadline + timing.margin <= self.lock.locktime, EscrowFault::LocktimeTooNear);

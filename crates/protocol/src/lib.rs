@@ -34,6 +34,7 @@ mod records;
 mod releases;
 pub mod requester;
 mod secret;
+mod shares;
 mod status;
 mod timing;
 pub mod worker;

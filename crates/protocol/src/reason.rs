@@ -57,6 +57,7 @@ pub enum Reason {
     BlobUndecryptable,
     NotAsDescribed,
     // A Worker that has submitted is not paid.
+    NoPageProven,
     NoRelease,
     EscrowRefunded,
     PastLocktime,

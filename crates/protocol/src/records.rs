@@ -28,6 +28,13 @@ pub enum Conduct {
     Failed,
 }
 
+impl Conduct {
+    /// What an approval shows. A batch that is mostly unproven shows nothing, since its sites may be the cause.
+    pub(crate) fn of_approval(proven_pages: Option<usize>, pages: usize) -> Option<Self> {
+        proven_pages.is_none_or(|proven| 2 * proven >= pages).then_some(Self::Delivered)
+    }
+}
+
 /// How often a Worker has delivered, and how often it has failed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Count {

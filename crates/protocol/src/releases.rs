@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::frost::Coordinator;
 use crate::message::{Direct, EscrowType, Pledge, Request, Sealed};
-use crate::{Ignored, Preimage, Result, Signed, Step};
+use crate::{Ignored, Preimage, Result, Signed, Step, TokenText};
 
 /// What the Oracles add to a party's own signatures.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,18 @@ pub enum Unlock {
     Preimage(Preimage),
     /// For each signer, one on each proof in the token's order.
     Signatures(Vec<Vec<Signature>>),
+    /// Some proofs of a batch's escrow, with the Oracle's signature on each.
+    Share {
+        token: TokenText,
+        signatures: Vec<Signature>,
+    },
+}
+
+impl Unlock {
+    /// As much of this escrow as it opens.
+    pub fn part_of<'a>(&'a self, escrow: &'a TokenText) -> &'a TokenText {
+        if let Self::Share { token, .. } = self { token } else { escrow }
+    }
 }
 
 crate::secret::redacted!(Unlock);
@@ -62,6 +74,10 @@ impl Releases {
                     self.ask_for_shares(by, step);
                 }
                 Ok(signed.map(|signatures| Unlock::Signatures(vec![signatures])))
+            }
+            (Direct::Share { proofs, signatures }, Pledge::LockKey(key)) if selection.is_a_batch() => {
+                let token = tokens.escrow.only(&proofs).filter(|share| share.is_signed(key, &signatures));
+                Ok(Some(Unlock::Share { token: token.ok_or(useless)?, signatures }))
             }
             (Direct::Signatures { signatures }, Pledge::LockKey(key)) if !self.has_all_from(oracle) => {
                 ensure!(tokens.escrow.is_signed(key, &signatures), useless);

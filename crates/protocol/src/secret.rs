@@ -121,6 +121,21 @@ impl TokenText {
             && std::iter::zip(digests, signatures).all(|(digest, signature)| digest.is_signed(key, signature))
     }
 
+    /// The amount of each proof, in the token's order.
+    pub fn amounts(&self) -> Vec<u64> {
+        let groups = self.0.parse().map_or(Vec::new(), |token: cashu::TokenV4| token.token);
+        groups.iter().flat_map(|group| &group.proofs).map(|proof| proof.amount.to_u64()).collect()
+    }
+
+    /// A token of just the proofs at these places. `None` if it would have none.
+    pub(crate) fn only(&self, places: &[usize]) -> Option<Self> {
+        let mut token: cashu::TokenV4 = self.0.parse().ok()?;
+        let mut is_kept = (0..).map(|place| places.contains(&place));
+        token.token.iter_mut().for_each(|group| group.proofs.retain(|_| is_kept.next() == Some(true)));
+        token.token.retain(|group| !group.proofs.is_empty());
+        (!token.token.is_empty()).then(|| Self(token.to_string()))
+    }
+
     /// What NUT-11 signs for each proof, in the token's order. Empty if it is no V4 token.
     pub fn digests(&self) -> Vec<Hash32> {
         let groups = self.0.parse().map_or(Vec::new(), |token: cashu::TokenV4| token.token);

@@ -9,7 +9,7 @@ use earnest_mints::{Features, LockKind};
 
 use crate::batch::{BlindedOutput, y_of};
 use crate::coins::Coin;
-use crate::fees::{split_netting, total};
+use crate::fees::{split_divisibly, split_netting, total};
 use crate::mint::{Mint, OutputKeyset};
 use crate::receive::is_genuine;
 use crate::send::{Spend, SwapChoice, cover};
@@ -23,6 +23,8 @@ pub(crate) const PROFILE_REUSED_FOR: u64 = 5 * 60;
 pub struct LockedPart<'a> {
     /// What its payee is left with after the mint's fee.
     pub net: Amount,
+    /// Whether some of its proofs have to add up to any part of that.
+    pub is_divisible: bool,
     pub most_proofs: usize,
     /// Writes a proof's secret around a random nonce.
     pub secret: &'a (dyn Fn(&[u8; 32]) -> String + Sync),
@@ -136,8 +138,8 @@ impl Wallet {
 fn choose_for_lock(parts: &[LockedPart], keyset: &OutputKeyset, held: &[Coin]) -> Result<SwapChoice> {
     let mut locked = Vec::new();
     for (token, part) in parts.iter().enumerate() {
-        let amounts =
-            split_netting(part.net.to_u64(), keyset.info.input_fee_ppk, &keyset.denominations, part.most_proofs);
+        let split = if part.is_divisible { split_divisibly } else { split_netting };
+        let amounts = split(part.net.to_u64(), keyset.info.input_fee_ppk, &keyset.denominations, part.most_proofs);
         for amount in amounts.ok_or(Error::BadAmount)? {
             let secret = Secret::new((part.secret)(&rand::random()));
             locked.push(BlindedOutput::locked(secret, amount, token));

@@ -57,6 +57,23 @@ pub fn split_netting(net: u64, ppk: u64, denominations: &[u64], most: usize) -> 
     })
 }
 
+/// Proofs that leave their holder at least `net` after the fee, and of which some add up to any smaller sum.
+pub fn split_divisibly(net: u64, ppk: u64, denominations: &[u64], most: usize) -> Option<Vec<u64>> {
+    (1..=most).find_map(|count| {
+        let whole = net.checked_add(input_fee(std::iter::repeat_n(ppk, count)))?;
+        let mut parts = Vec::new();
+        let mut sum = 0;
+        while sum < whole && parts.len() < count {
+            // A proof above `sum + 1` would leave that amount unpayable.
+            let largest = (sum + 1).min(whole - sum);
+            let part = *denominations.iter().rfind(|denomination| (1..=largest).contains(*denomination))?;
+            parts.push(part);
+            sum += part;
+        }
+        (sum == whole).then_some(parts)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
@@ -118,6 +135,20 @@ mod tests {
                 let most = (u64::ilog2(net) as usize + 3).max(8);
                 let parts = split_netting(net, ppk, &powers(), most).unwrap_or_else(|| panic!("{net} at {ppk}"));
                 assert_eq!(total(parts.iter().copied()) - input_fee(parts.iter().map(|_| ppk)), net, "{net} at {ppk}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_divisible_escrow_covers_its_fee_has_no_gap_and_takes_few_proofs() {
+        assert_eq!(split_divisibly(200, 100, &powers(), 14), Some(vec![1, 2, 4, 8, 16, 32, 64, 64, 8, 2]));
+        for ppk in [0, 100, 333, 1000] {
+            for net in 1..5000 {
+                let most = 2 * u64::ilog2(net + 32) as usize;
+                let mut parts = split_divisibly(net, ppk, &powers(), most).unwrap_or_else(|| panic!("{net} at {ppk}"));
+                assert!(total(parts.iter().copied()) - input_fee(parts.iter().map(|_| ppk)) >= net);
+                parts.sort_unstable();
+                assert!((0..parts.len()).all(|at| parts[at] <= 1 + total(parts[..at].iter().copied())));
             }
         }
     }

@@ -257,6 +257,7 @@ impl BountyFields {
             notary_keys: self.outside_notaries()?,
             credentials: self.credentials.clone(),
             notary_headers: self.notary_headers.0.clone(),
+            batch: None,
         })
     }
 }

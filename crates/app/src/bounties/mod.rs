@@ -1,6 +1,7 @@
 //! The uses of bounties, as a Requester, as a person who works, and as an Oracle's operator.
 
 mod ask;
+mod batch;
 mod budget;
 mod cost;
 mod dry_run;
@@ -15,6 +16,7 @@ mod overview;
 mod view;
 
 pub use self::ask::*;
+pub(crate) use self::batch::{BatchDraft, BatchPage};
 pub use self::budget::*;
 pub use self::cost::Cost;
 pub use self::dry_run::*;

@@ -13,10 +13,12 @@ use url::Url;
 use super::parse_target;
 use crate::{Error, Home, Result};
 
-const SECONDS_FOR_A_PROGRAM: u64 = 10 * 60;
+pub(super) const SECONDS_FOR_A_PROGRAM: u64 = 10 * 60;
 const SECONDS_FOR_A_PERSON: u64 = 60 * 60;
 /// A program that is online answers at once, so with no deadline given, it is waited for only this long.
 const PATIENCE_FOR_A_PROGRAM: u64 = 25;
+/// There may well be no Worker besides the one that has failed at some pages, so the wait for one is short.
+const PATIENCE_FOR_ANOTHER_WORKER: u64 = 3;
 const TRIES_FOR_A_PAGE: u8 = 3;
 /// Stand in for the mint and the relays while a bounty is only checked. Nothing is sent to them.
 const ANY_MINT: &str = "https://mint.invalid";
@@ -146,9 +148,16 @@ impl NewBounty {
         let max_oracle_fee = self.fee_limit().into();
         let is_a_page = matches!(self.work, Work::Page(_));
         let usual_deadline = if is_a_page { SECONDS_FOR_A_PROGRAM } else { SECONDS_FOR_A_PERSON };
+        let is_a_rest =
+            matches!(&self.work, Work::Page(page) if page.batch.as_ref().is_some_and(|batch| batch.rest_of.is_some()));
+        let patience = match self.deadline {
+            _ if is_a_rest => Some(PATIENCE_FOR_ANOTHER_WORKER),
+            None if is_a_page => Some(PATIENCE_FOR_A_PROGRAM),
+            _ => None,
+        };
         let is_judged = matches!(&self.work, Work::Photo(photo) if photo.is_judged);
         let (description, wanted) = match self.work {
-            Work::Page(page) => (format!("What does {} say?", page.target.server_name()), Wanted::Page(page)),
+            Work::Page(page) => (describe(&page), Wanted::Page(page)),
             Work::Photo(Photo { description, area, holds_challenge, .. }) => {
                 (description, Wanted::Photo { area, holds_challenge })
             }
@@ -171,9 +180,16 @@ impl NewBounty {
             relays,
             time_allowed: self.deadline.unwrap_or(usual_deadline),
             compare_for: self.wait,
-            patience: (is_a_page && self.deadline.is_none()).then_some(PATIENCE_FOR_A_PROGRAM),
+            patience,
             tries: self.tries.unwrap_or(if is_a_page { TRIES_FOR_A_PAGE } else { 1 }),
         }
+    }
+}
+
+fn describe(page: &Page) -> String {
+    match &page.batch {
+        Some(batch) if batch.urls.len() > 1 => format!("What do {} pages say?", batch.urls.len()),
+        _ => format!("What does {} say?", page.target.server_name()),
     }
 }
 

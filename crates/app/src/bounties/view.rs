@@ -2,7 +2,7 @@
 
 use earnest_evidence::{Condition, Coordinates, Format, Method, Redirects};
 use earnest_node::{Error as NodeError, Report, TimelineRow, TryReport};
-use earnest_protocol::message::{EscrowType, Factor, Terms, Visibility, WorkKind};
+use earnest_protocol::message::{Batch, EscrowType, Factor, Terms, Visibility, WorkKind};
 use earnest_protocol::requester::{BountyState, Ending, EndingKind, VoteKind};
 use earnest_protocol::worker::{Worker, WorkerStatus};
 use earnest_protocol::{BountyId, Detail, Machine, Role, RoleStatus, Stage};
@@ -73,6 +73,8 @@ pub struct BountyTerms {
     pub url: Option<Url>,
     /// The page that was asked for, or for a private one the root of its site.
     pub asked_url: Option<Url>,
+    /// How many pages it is for, if it is a batch of a survey. Their answers are in that survey's rows.
+    pub pages: Option<usize>,
     /// The method of the page's request.
     #[schemars(with = "Option<String>")]
     pub method: Option<Method>,
@@ -180,6 +182,7 @@ impl BountyTerms {
             description: terms.description.clone(),
             url: url.clone(),
             asked_url: url,
+            pages: terms.batch().map(Batch::pages),
             method: target.as_ref().map(|target| target.method()),
             request_headers: headers.map(|(name, value)| format!("{name}: {value}")).collect(),
             login: terms.has_login(),
@@ -187,7 +190,7 @@ impl BountyTerms {
             statuses: page.map(|page| page.fetch.status.to_string()),
             from: terms.wanted_places().names(),
             format: page.map(|page| page.format()),
-            private: page.is_some_and(|page| page.domain_hint.is_some()),
+            private: page.is_some_and(|page| page.domain_hint.is_some() || page.has_private_terms()),
             conditions: conditions.iter().map(ToString::to_string).collect(),
             picks: conditions.iter().filter_map(Condition::as_pick).map(ToString::to_string).collect(),
             near: terms.expected_gps,
@@ -315,7 +318,14 @@ impl Bounty {
         }
         self.warnings = report.warnings;
         self.answer = Answer::new(report.query_id, report.answer);
-        if self.state == Some(BountyState::Approved) {
+        if let Some((proven, pages)) = report.proven_pages.zip(self.terms.pages)
+            && report.has_evidence
+        {
+            let paid = self.paid;
+            self.reason =
+                Some(format!("{proven} of {pages} pages were proven, which releases {paid} sats to the Worker"));
+            self.code = None;
+        } else if self.state == Some(BountyState::Approved) {
             let shortfall = Shortfall::of(&self.answer);
             if let (Some(reason), Some(shortfall)) = (&mut self.reason, &shortfall) {
                 *reason += &format!(", but {}", printable(&shortfall.reason, usize::MAX));

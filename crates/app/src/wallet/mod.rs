@@ -104,7 +104,8 @@ impl Home {
     fn locked_escrow(&self, requester: &Requester) -> Option<LockedEscrow> {
         let funded = requester.funded()?;
         // Once the escrow is back, the fee of an Oracle that never answered is all that is left.
-        let amount = if funded.refunded().is_some() { funded.due_back() } else { funded.selection().quote.amount };
+        let is_back = funded.refunded().is_some();
+        let amount = if is_back { funded.due_back() } else { funded.selection().quote.amount - funded.pay() };
         Some(LockedEscrow {
             query_id: requester.request().id(),
             mint: requester.request().terms.mint.to_string(),

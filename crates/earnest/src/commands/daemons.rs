@@ -25,13 +25,16 @@ pub struct WorkArguments {
     /// An Oracle that you trust to release your pay, as hex or npub [default: those that the home trusts]
     #[arg(long, value_name = "KEY", num_args = 1.., value_delimiter = ',')]
     oracle: Vec<String>,
-    /// Pass over lower bids
+    /// Pass over lower bids for a page or for a whole batch of pages
     #[arg(long, value_name = "SATS", default_value_t = WorkerPolicy::DEFAULT_LEAST_PRICE)]
     min_price: u64,
-    /// Quote this whenever the bid covers it [default: the whole bid]
+    /// Pass over batches that bid less for each page
+    #[arg(long, value_name = "SATS", default_value_t = WorkerPolicy::DEFAULT_LEAST_PAGE_PRICE)]
+    min_page_price: u64,
+    /// Quote this for each page whenever the bid covers it [default: the whole bid]
     #[arg(long, value_name = "SATS")]
     price: Option<u64>,
-    /// The most pages to fetch at once
+    /// The most pages or batches to fetch at once
     #[arg(long, value_name = "COUNT", default_value_t = WorkerOptions::DEFAULT_MAX_JOBS as u16, value_parser = clap::value_parser!(u16).range(1..))]
     max_jobs: u16,
     /// The most connections to one public site, with its subdomains, as in 500/1h
@@ -156,6 +159,7 @@ impl WorkArguments {
         }
         let policy = WorkerPolicy {
             least_price: self.min_price.into(),
+            least_page_price: self.min_page_price.into(),
             price: self.price.map(Into::into),
             allow_post: self.allow_post,
             allow_logins: self.allow_logins,

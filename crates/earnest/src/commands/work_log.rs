@@ -53,7 +53,7 @@ fn describe(log: &WorkLog, since: Option<u64>) -> String {
         parts.push(format!("Those are the newest {} of {}. --all lists the rest.", log.jobs.len(), log.total.jobs));
     }
     let days = log.days.iter().map(|day| totals_row(&day.day, &day.totals));
-    parts.push(output::table(["Day", "Pages", "Paid", "Sats"], days.chain([totals_row("Total", &log.total)])));
+    parts.push(output::table(["Day", "Jobs", "Paid", "Sats"], days.chain([totals_row("Total", &log.total)])));
     parts.join("\n\n")
 }
 
@@ -64,15 +64,12 @@ fn job_row(job: &LoggedJob) -> [String; 6] {
     };
     // The hosts come before the URL, which a stranger could make long enough to push them out of the cell.
     let hosts = job.hosts();
-    let redirects = if hosts.len() > 1 { format!("(redirected to {}) ", hosts[1..].join(", ")) } else { String::new() };
-    [
-        output::utc(job.time),
-        format!("{:.8}", job.query_id),
-        job.price.to_string(),
-        job.paid.to_string(),
-        outcome,
-        format!("{redirects}{} {}", job.method, job.url),
-    ]
+    let page = match job.urls.len() {
+        1 if hosts.len() > 1 => format!("(redirected to {}) {} {}", hosts[1..].join(", "), job.method, job.url),
+        1 => format!("{} {}", job.method, job.url),
+        pages => format!("{} of {pages} pages, over {}", job.method, hosts.join(", ")),
+    };
+    [output::utc(job.time), format!("{:.8}", job.query_id), job.price.to_string(), job.paid.to_string(), outcome, page]
 }
 
 fn totals_row(label: &str, totals: &WorkTotals) -> [String; 4] {

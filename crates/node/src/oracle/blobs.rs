@@ -29,12 +29,15 @@ pub fn make_room(engine: &OracleEngine, bounty_id: BountyId, result: &WorkResult
     Ok(())
 }
 
-/// Stores the encrypted proof of a session.
+/// Stores the encrypted proof of a session, or a part of a batch.
 pub fn keep_own(engine: &OracleEngine, oracle: &Oracle, blob: &[u8]) -> Result<()> {
     if !has_room(engine, oracle.id())? {
         return Err(Error::Delayed("the store of blobs is full".into()));
     }
-    engine.node.store.add_blob::<Oracle>(oracle.id(), blob, allowance(&oracle.request().terms)).map(drop)
+    let terms = &oracle.request().terms;
+    // Each blob of a batch is needed, so none may give way to the next.
+    let allowance = if terms.batch().is_some() { usize::MAX } else { allowance(terms) };
+    engine.node.store.add_blob::<Oracle>(oracle.id(), blob, allowance).map(drop)
 }
 
 /// Whether half of the space is free. That half is for the bounties that Workers have already been hired for.

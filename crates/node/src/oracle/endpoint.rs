@@ -18,8 +18,8 @@ use earnest_protocol::{BountyId, Ignored, Inbound, Input, Party};
 use nostr::{EventId, PublicKey};
 use tokio::net::TcpListener;
 
-use super::OracleEngine;
 use super::notary::{order_for, run_session};
+use super::{OracleEngine, batch};
 use crate::blob_server::{self, HttpError, authorization};
 use crate::places::{PLACE_PATH, PlaceAnswer};
 use crate::witness::NotarySession;
@@ -27,6 +27,8 @@ use crate::{Error, mailbox};
 
 /// The answer to a stranger. It is the same for a bounty that does not exist, so that nobody learns which do.
 const NOT_A_PARTY: HttpError = (StatusCode::FORBIDDEN, "there is nothing here for this key");
+
+pub const NO_SESSION_FREE: HttpError = (StatusCode::SERVICE_UNAVAILABLE, "this try has all its sessions already");
 
 /// How long a session waits for its selection to be accepted, which takes the mint's answer.
 const WAIT_FOR_ACCEPTANCE: Duration = Duration::from_secs(3);
@@ -154,11 +156,17 @@ async fn notary(
         Some(accepted) if accepted.is_open() => {}
         _ => return Err((StatusCode::CONFLICT, "this try takes no more sessions")),
     }
-    let live = engine.role.live_sessions.begin(selection);
-    let live = live.ok_or((StatusCode::SERVICE_UNAVAILABLE, "this try has a session already"))?;
+    let place = place_of(&engine, peer, &headers);
+    if oracle.request().terms.batch().is_some() {
+        let seat = batch::take_seat(&engine, id, caller, selection)?;
+        return Ok(NotarySession::accept(upgrade, move |session| async move {
+            engine.until_stopped(batch::run_session(session, seat, &engine, place)).await;
+        }));
+    }
+    let live = engine.role.live_sessions.begin(selection).ok_or(NO_SESSION_FREE)?;
     let oracle =
         engine.step(id, Input::Outcome(Outcome::Witnessing { caller, selection })).map_err(http_error)?.machine;
-    let order = order_for(&engine.node, &oracle, place_of(&engine, peer, &headers)).ok_or(NOT_A_PARTY)?;
+    let order = order_for(&engine.node, &oracle, place).ok_or(NOT_A_PARTY)?;
     Ok(NotarySession::accept(upgrade, move |session| async move {
         engine.until_stopped(run_session(session, live, &engine, &oracle, &order)).await;
     }))

@@ -1,6 +1,7 @@
 //! Runs an Oracle: its subscriptions, its tasks and its HTTP endpoint.
 
 mod announce;
+mod batch;
 mod blobs;
 mod counts;
 mod endpoint;
@@ -8,6 +9,7 @@ mod judge;
 mod live_sessions;
 mod monitor;
 mod notary;
+mod open_batch;
 mod own_mailbox;
 mod public_record;
 mod referrals;
@@ -32,6 +34,7 @@ use url::Url;
 pub use self::referrals::Referral;
 
 use self::live_sessions::LiveSessions;
+use self::open_batch::OpenBatches;
 use self::own_mailbox::WithOwnMailbox;
 use crate::engine::{Drives, Engine, READY_WAIT, Role};
 use crate::groups::MemberRole;
@@ -135,6 +138,7 @@ struct OracleRole {
     locator: Option<Locator>,
     sessions: Semaphore,
     live_sessions: LiveSessions,
+    batches: OpenBatches,
     /// The ids of accepted selections, for the sessions that wait for theirs.
     acceptances: broadcast::Sender<EventId>,
     judgements: Semaphore,
@@ -176,6 +180,7 @@ impl Node {
             locator: locator.ok(),
             sessions: Semaphore::new(SESSIONS_AT_ONCE),
             live_sessions: LiveSessions::default(),
+            batches: OpenBatches::default(),
             acceptances: broadcast::Sender::new(256),
             judgements: Semaphore::new(JUDGEMENTS_AT_ONCE),
             consultations: Semaphore::new(JUDGEMENTS_AT_ONCE),

@@ -1,6 +1,6 @@
 //! A session of the witness notary for an accepted selection: what is fetched, and what the Oracle makes of it.
 
-use earnest_evidence::{Credentials, Evidence, Place};
+use earnest_evidence::{Claim, Credentials, Evidence, Place};
 use earnest_protocol::message::{Attached, BlobKey, Factor, Judgement, WorkResult};
 use earnest_protocol::oracle::{Oracle, Outcome, SessionEnd};
 use earnest_protocol::{Cause, Input, Machine, Party, Reason};
@@ -74,6 +74,16 @@ fn store_end(
     }
 }
 
+/// Checks the notary's proof against a claim, and gives it back if it passes.
+pub async fn check_proof(engine: &OracleEngine, claim: Claim, proof: Vec<u8>) -> Result<Result<Vec<u8>, Cause>> {
+    let _turn = engine.role.judgements.acquire().await;
+    let began = std::time::Instant::now();
+    let evidence = Evidence { presentation: Some(proof), ..Evidence::default() };
+    let found = engine.node.examiner.examine(claim, evidence).await?;
+    engine.role.metrics.judgement_seconds.observe(began.elapsed().as_secs_f64());
+    Ok(found.web.as_ref().and_then(cause_of).map_or(Ok(found.evidence.presentation.unwrap_or_default()), Err))
+}
+
 /// Checks the notary's proof against the terms, and makes a result of one that passes.
 async fn judge_own_proof(
     engine: &OracleEngine,
@@ -86,17 +96,13 @@ async fn judge_own_proof(
     let claim = oracle.claim(node.settings.timing).ok_or_else(Error::withdrawn)?;
     let answer_key =
         oracle.accepted().and_then(|accepted| accepted.sealed.answer_key(oracle.request(), &node.identity));
-    let _turn = engine.role.judgements.acquire().await;
-    let began = std::time::Instant::now();
-    let found = node.examiner.examine(claim, Evidence { presentation: Some(proof), ..Evidence::default() }).await?;
-    engine.role.metrics.judgement_seconds.observe(began.elapsed().as_secs_f64());
-    if let Some(cause) = found.web.as_ref().and_then(cause_of) {
-        return Ok(SessionEnd::Failed(cause));
-    }
-
-    let mut proof = found.evidence.presentation.unwrap_or_default();
+    let mut proof = match check_proof(engine, claim, proof).await? {
+        Ok(proof) => proof,
+        Err(cause) => return Ok(SessionEnd::Failed(cause)),
+    };
     // The Worker can open a result, so the answer from behind a login is encrypted once more.
     if let Some(key) = answer_key {
+        let _turn = engine.role.judgements.acquire().await;
         let secret_headers = secret_headers.clone();
         let roots = node.examiner.roots.clone();
         let hide = move || {

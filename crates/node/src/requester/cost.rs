@@ -40,7 +40,7 @@ impl Node {
     pub(super) fn cost_of(&self, requester: &Requester) -> Result<Option<Cost>> {
         let tries = requester.tries();
         let (Some(first), Some(last)) = (tries.first(), tries.last()) else { return Ok(None) };
-        let worker = if last.is_approved() { last.selection().quote.amount.to_u64() } else { 0 };
+        let worker = last.pay().to_u64();
         let total = self.outlay(requester)?.saturating_sub(last.due_back().to_u64());
         // An Oracle may have accepted, and then let its fee run out.
         let oracles = first.fees_taken().to_u64().min(total.saturating_sub(worker));

@@ -124,7 +124,12 @@ impl Node {
         let secrets: Vec<_> = plans.iter().map(|plan| |nonce: &_| plan.lock.secret(nonce)).collect();
         let mut parts = Vec::new();
         for (plan, secret) in plans.iter().zip(&secrets) {
-            parts.push(LockedPart { net: plan.net, most_proofs: plan.most_proofs, secret });
+            parts.push(LockedPart {
+                net: plan.net,
+                is_divisible: plan.is_divisible,
+                most_proofs: plan.most_proofs,
+                secret,
+            });
         }
         let needed_until = (selection.locktime + RETAIN).as_secs();
         let outlay = self.outlay(requester)?;

@@ -1,5 +1,6 @@
 //! Asks, follows a bounty to its end, and reports on it.
 
+mod batch;
 mod cost;
 pub(crate) mod keys;
 mod lock;
@@ -10,6 +11,7 @@ mod tasks;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+pub use batch::PageResult;
 pub use cost::Cost;
 use earnest_evidence::Examination;
 use earnest_protocol::requester::{Ask, BountyState, Ending, Outcome, Requester, RequesterStatus, Vote};
@@ -45,7 +47,12 @@ pub struct Report {
     pub status: RequesterStatus,
     /// When locked money can be taken back, unless it was approved or has been.
     pub refund_at: Option<Timestamp>,
+    /// Empty for a batch, whose answers [`Node::batch_pages`] gives.
     pub answer: Versions,
+    /// Whether the approved evidence has come.
+    pub has_evidence: bool,
+    /// How many pages of a batch the Worker is paid for, once that is known.
+    pub proven_pages: Option<usize>,
     /// The Worker that is selected.
     pub worker: Option<PublicKey>,
     /// `None` unless money has been locked.
@@ -142,7 +149,11 @@ impl Node {
         let requester = self.store.load::<Requester>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let funded = requester.funded();
         let has_evidence = funded.is_some_and(|funded| funded.has_evidence());
-        let versions = if has_evidence { self.versions(&requester).await? } else { Vec::new() };
+        let versions = if has_evidence && requester.request().terms.batch().is_none() {
+            self.versions(&requester).await?
+        } else {
+            Vec::new()
+        };
         let tries = requester.tries().into_iter().map(|one| TryReport {
             worker: one.selection().worker(),
             ending: one.ending(),
@@ -153,6 +164,8 @@ impl Node {
             cost: self.cost_of(&requester)?,
             tries: tries.collect(),
             query_id: id,
+            has_evidence,
+            proven_pages: funded.and_then(|funded| funded.panel().proven_pages()),
             terms: requester.known_terms(),
             status: requester.status(),
             refund_at: funded.and_then(|funded| funded.expected_refund_at(self.settings.timing)),

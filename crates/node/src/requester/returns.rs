@@ -27,7 +27,11 @@ pub(super) async fn reclaim(node: &Node, requester: &Requester) -> Result<Outcom
     let reclaim = funded.reclaim().ok_or_else(Error::withdrawn)?;
     let id = requester.id();
     let try_number = funded.selection().try_number;
-    let own_keys = requester.return_secrets(funded.selection());
+    let mut own_keys = requester.return_secrets(funded.selection());
+    if funded.selection().is_a_batch() {
+        // Its rest can be dust, which waits in the wallet past the locktime. Many mints then take only this key.
+        own_keys.push(requester.refund_secret().clone());
+    }
 
     let escrow_part = OraclesPart::new(reclaim.escrow, reclaim.unlock);
     let mut returned = vec![Returned {

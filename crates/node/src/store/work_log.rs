@@ -5,6 +5,7 @@ use std::any::Any;
 use earnest_protocol::worker::{Worker, WorkerStatus};
 use earnest_protocol::{BountyId, Machine, Party, Reason, RoleStatus, Stage};
 use earnest_store::{Sql, Text};
+use itertools::Itertools;
 use nostr::Timestamp;
 use rusqlite::{Connection, Row};
 
@@ -13,13 +14,14 @@ use crate::Result;
 
 const SECONDS_IN_A_DAY: u64 = 24 * 60 * 60;
 
-/// A page that this home was hired for, and has begun to fetch.
+/// A page or a batch that this home was hired for, and has begun to fetch.
 #[derive(Debug, Clone)]
 pub struct WorkLogRow {
     pub bounty: BountyId,
     pub at: u64,
     pub method: String,
-    pub url: String,
+    /// The page, or all those of a batch.
+    pub urls: Vec<String>,
     pub price: u64,
     pub stage: Stage,
     /// Why it is unpaid.
@@ -61,7 +63,9 @@ fn add_page(db: &Connection, worker: &Worker, now: Timestamp) -> Result<()> {
     {
         let sql = "INSERT OR IGNORE INTO work_log VALUES (?, ?, ?, ?, ?, '', NULL, 0)";
         let price = selection.quote.amount.to_u64();
-        db.run(sql, (Text(worker.id()), seconds(now), Text(target.method()), target.url().as_str(), price))?;
+        // No URL has a space in it.
+        let urls = if selection.is_a_batch() { selection.pages.iter().join(" ") } else { target.url().to_string() };
+        db.run(sql, (Text(worker.id()), seconds(now), Text(target.method()), urls, price))?;
     }
     Ok(())
 }
@@ -139,8 +143,9 @@ impl Store {
 }
 
 fn read_page(row: &Row) -> Option<WorkLogRow> {
-    let (Text(bounty), at, method, url, price, Text(stage), reason, paid): (_, _, _, _, _, _, Option<String>, _) =
+    let (Text(bounty), at, method, urls, price, Text(stage), reason, paid): (_, _, _, String, _, _, Option<String>, _) =
         row.try_into().ok()?;
     let reason = reason.map(Reason::from);
-    Some(WorkLogRow { bounty, at, method, url, price, stage, reason, paid, connections: Vec::new() })
+    let urls = urls.split(' ').map(str::to_owned).collect();
+    Some(WorkLogRow { bounty, at, method, urls, price, stage, reason, paid, connections: Vec::new() })
 }

@@ -4,30 +4,28 @@
 //! and how much it sends.
 
 use std::pin::pin;
-use std::time::Duration;
 
 use bytes::Bytes;
 use earnest_evidence::fetch::MAX_REDIRECTS;
 use earnest_evidence::{Redirects, Target};
-use earnest_net::{Address, Fault, Net, NetError, WebSocket};
+use earnest_net::{Address, Fault, Net, NetError};
 use earnest_protocol::{Cause, Reason};
+use futures_util::SinkExt;
 use futures_util::future::maybe_done;
-use futures_util::{SinkExt, StreamExt};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio::time::{Instant, Interval, MissedTickBehavior};
 use tokio_tungstenite::tungstenite::Message;
 use url::Url;
 
 use super::route::{read_chunk, reason_for};
-use super::tunnel::{FromNotary, FromWorker, MAX_CHUNK, text_of};
+use super::tunnel::{FromNotary, FromWorker};
+use super::workers_end::{Tunnel, next_message};
 use super::{FETCH_TIME, MAX_RECEIVED};
 use crate::WorkerOptions;
 use crate::worker::Visits;
 
 /// What a notary may send to all the sites of one fetch. A request is a few kilobytes.
 const MAX_SENT: usize = 128 << 10;
-const PING_EVERY: Duration = Duration::from_secs(2);
 /// How a TLS handshake record begins.
 const TLS_GREETING: [u8; 2] = [22, 3];
 const HTTPS_PORT: u16 = 443;
@@ -63,11 +61,18 @@ pub enum CarryError {
     Misconduct(&'static str),
 }
 
-/// A session under way, with what is left of its allowances.
-struct Session<'a> {
+impl CarryError {
+    pub(super) fn of_notary(reason: &Reason) -> Self {
+        let is_plain = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
+        let code: String = reason.to_string().chars().filter(is_plain).take(MAX_CODE).collect();
+        Self::Site(Reason::from(code).into())
+    }
+}
+
+/// A fetch under way, with what is left of its allowances.
+struct Fetch<'a> {
     carrier: Carrier<'a>,
-    socket: WebSocket,
-    pings: Interval,
+    tunnel: &'a mut Tunnel,
     /// `None` once the site has closed the connection, or if it was not dialled.
     site: Option<TcpStream>,
     /// The address of that site, until it has had its first bytes.
@@ -82,33 +87,45 @@ impl Carrier<'_> {
     /// meanwhile, and gets no byte before the session is open, which `on_open` hears of.
     pub async fn carry(self, notary: &Address, authorization: &str, on_open: impl FnOnce()) -> Result<(), CarryError> {
         let mut dialling = pin!(maybe_done(self.connect(self.target.url())));
-        let mut opening = pin!(self.net.websocket(notary, Some(authorization), MAX_CHUNK));
-        let opened = tokio::select! {
+        let mut opening = pin!(Tunnel::open(self.net, notary, authorization));
+        let mut tunnel = tokio::select! {
             opened = &mut opening => opened,
             () = &mut dialling => opening.await,
+        }?;
+        on_open();
+        let first_site = async {
+            dialling.as_mut().await;
+            dialling.take_output().expect("the dialling is done")
         };
-        let mut pings = tokio::time::interval_at(Instant::now() + PING_EVERY, PING_EVERY);
-        pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut session = Session {
+        self.fetch(&mut tunnel, first_site).await
+    }
+
+    /// Carries the fetch of one page of a batch, over a session that stays open.
+    pub async fn carry_page(self, tunnel: &mut Tunnel, page: usize) -> Result<(), CarryError> {
+        tunnel.say(&FromWorker::Page(page)).await;
+        // The Worker may have quoted for a batch of which its rules forbid some pages.
+        self.fetch(tunnel, self.connect_under_the_rules(self.target)).await
+    }
+
+    async fn fetch(
+        self,
+        tunnel: &mut Tunnel,
+        first_site: impl Future<Output = Result<TcpStream, CarryError>>,
+    ) -> Result<(), CarryError> {
+        let mut fetch = Fetch {
             carrier: self,
-            socket: opened.map_err(CarryError::Endpoint)?,
-            pings,
+            tunnel,
             site: None,
             ungreeted: Some(self.target.url().clone()),
             redirects_left: if self.target.redirects() == Redirects::Follow { MAX_REDIRECTS } else { 0 },
             sent: 0,
             received: 0,
         };
-        on_open();
-        let first_site = async {
-            dialling.as_mut().await;
-            dialling.take_output().expect("the dialling is done")
-        };
         let carrying = async {
-            session.take_site(first_site).await?;
-            session.run().await
+            fetch.take_site(first_site).await?;
+            fetch.run().await
         };
-        // The session may wait for its turn at the notary as long as the fetch takes.
+        // The fetch may wait for its turn at the notary as long as it takes itself.
         tokio::time::timeout(2 * FETCH_TIME, carrying).await.unwrap_or(Err(CarryError::BrokeOff))
     }
 
@@ -143,8 +160,8 @@ impl Carrier<'_> {
         }
     }
 
-    /// Dials the site of a further hop, if the Worker's rules allow it.
-    async fn connect_to_hop(self, hop: &Target) -> Result<TcpStream, CarryError> {
+    /// Dials the site of a hop, if the Worker's rules allow it.
+    async fn connect_under_the_rules(self, hop: &Target) -> Result<TcpStream, CarryError> {
         let host = hop.url().host_str().unwrap_or_default();
         let port = hop.port();
         if self.options.policy.check_domain(hop.server_name()).is_err() {
@@ -159,19 +176,19 @@ impl Carrier<'_> {
     }
 }
 
-impl Session<'_> {
+impl Fetch<'_> {
     async fn run(mut self) -> Result<(), CarryError> {
         loop {
             // One chunk more than the notary takes, so that it can name the cause.
             let site = if self.received <= MAX_RECEIVED { self.site.as_mut() } else { None };
             let message = tokio::select! {
-                message = next_message(&mut self.socket) => message?,
+                message = next_message(&mut self.tunnel.socket) => message?,
                 Some(chunk) = async { Some(read_chunk(site?).await) } => {
                     self.pass_to_notary(chunk).await;
                     continue;
                 }
-                _ = self.pings.tick() => {
-                    self.ping().await;
+                _ = self.tunnel.pings.tick() => {
+                    self.tunnel.ping().await;
                     continue;
                 }
             };
@@ -185,8 +202,9 @@ impl Session<'_> {
             };
             match serde_json::from_str(&text).map_err(|_| CarryError::BrokeOff)? {
                 FromNotary::Connect { host, port } => self.switch_site(&host, port).await?,
+                FromNotary::Pages(_) => return Err(CarryError::BrokeOff),
                 FromNotary::Witnessed => return Ok(()),
-                FromNotary::Error(reason) => return Err(CarryError::Site(plain_code(&reason).into())),
+                FromNotary::Error(reason) => return Err(CarryError::of_notary(&reason)),
             }
         }
     }
@@ -195,7 +213,7 @@ impl Session<'_> {
         self.received += chunk.len();
         let has_site_closed = chunk.is_empty();
         // If the notary has gone, reading from it says so, and may still give its last message.
-        let has_notary_gone = self.socket.send(Message::Binary(chunk)).await.is_err();
+        let has_notary_gone = self.tunnel.socket.send(Message::Binary(chunk)).await.is_err();
         if has_site_closed || has_notary_gone {
             self.site = None;
         }
@@ -228,7 +246,13 @@ impl Session<'_> {
         let url = Url::parse(&format!("https://{host}:{port}/")).ok().filter(|url| url.host_str() == Some(host));
         let hop = url.and_then(|url| Target::get(url).ok()).ok_or(CarryError::Misconduct("named no host"))?;
         self.ungreeted = Some(hop.url().clone());
-        self.take_site(self.carrier.connect_to_hop(&hop)).await
+        self.take_site(self.carrier.connect_under_the_rules(&hop)).await?;
+        if let Some(visits) = self.carrier.visits
+            && self.site.is_some()
+        {
+            visits.count_redirect(host);
+        }
+        Ok(())
     }
 
     /// Waits for a site to be dialled, and tells the notary what has come of it.
@@ -236,14 +260,7 @@ impl Session<'_> {
         &mut self,
         dialling: impl Future<Output = Result<TcpStream, CarryError>>,
     ) -> Result<(), CarryError> {
-        let mut dialling = pin!(dialling);
-        let dialled = loop {
-            tokio::select! {
-                dialled = &mut dialling => break dialled,
-                _ = self.pings.tick() => self.ping().await,
-            }
-        };
-        let answer = match dialled {
+        let answer = match self.tunnel.pinging(dialling).await {
             Ok(site) => {
                 self.site = Some(site);
                 FromWorker::Connected
@@ -251,21 +268,7 @@ impl Session<'_> {
             Err(CarryError::Site(cause)) => FromWorker::Refused(cause),
             Err(other) => return Err(other),
         };
-        // If the notary has gone, reading from it says so.
-        self.socket.send(Message::text(text_of(&answer))).await.ok();
+        self.tunnel.say(&answer).await;
         Ok(())
     }
-
-    async fn ping(&mut self) {
-        self.socket.send(Message::Ping(Bytes::new())).await.ok();
-    }
-}
-
-async fn next_message(socket: &mut WebSocket) -> Result<Message, CarryError> {
-    socket.next().await.and_then(Result::ok).ok_or(CarryError::BrokeOff)
-}
-
-fn plain_code(reason: &Reason) -> Reason {
-    let is_plain = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
-    reason.to_string().chars().filter(is_plain).take(MAX_CODE).collect::<String>().into()
 }

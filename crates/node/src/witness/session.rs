@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::route::{Allowance, Route};
 use super::tunnel::{FromNotary, FromWorker, MAX_CHUNK, text_of};
-use super::{FetchOrder, Notary, SILENCE_LIMIT};
+use super::{FetchOrder, LONGEST_PAUSE, Notary, SILENCE_LIMIT};
 
 /// How long the Worker has to close the session.
 const FAREWELL_TIME: Duration = Duration::from_secs(5);
@@ -22,6 +22,14 @@ pub struct NotarySession {
     socket: WebSocket,
     site: Site,
     allowance: Allowance,
+}
+
+/// What the Worker of a batch does between two pages.
+pub enum WorkersWish {
+    Page(usize),
+    Done,
+    /// It has closed this session, and may have others.
+    Leave,
 }
 
 /// How far the Worker has got with the present hop's site.
@@ -49,15 +57,53 @@ impl NotarySession {
         notary.witness(self, order).await
     }
 
-    /// Tells the Worker that the site's answer was seen, or the reason why it was not.
-    pub async fn end(mut self, outcome: Result<(), Reason>) {
-        let last_words = outcome.map_or_else(FromNotary::Error, |()| FromNotary::Witnessed);
-        let farewell = async {
-            self.socket.send(Message::text(text_of(&last_words))).await.ok();
-            // Closing with bytes unread would reset the connection.
-            while let Some(Ok(_)) = self.socket.recv().await {}
+    /// Tells the Worker of a batch which pages are left. If it has gone, the next read says so.
+    pub async fn offer(&mut self, pages: Vec<usize>) {
+        self.say(&FromNotary::Pages(pages)).await;
+    }
+
+    /// Waits for the next page of a batch, and drops what is still on its way from the last one's site.
+    pub async fn next_wish(&mut self) -> Result<WorkersWish, Cause> {
+        let wish = async {
+            loop {
+                let text = match self.next_message().await? {
+                    Some(Message::Text(text)) => text,
+                    Some(Message::Close(_)) | None => return Ok(WorkersWish::Leave),
+                    Some(_) => continue,
+                };
+                match serde_json::from_str(&text).map_err(worker_broke_off)? {
+                    FromWorker::Page(page) => return Ok(WorkersWish::Page(page)),
+                    FromWorker::Done => return Ok(WorkersWish::Done),
+                    FromWorker::Connected | FromWorker::Refused(_) => {}
+                }
+            }
         };
-        timeout(FAREWELL_TIME, farewell).await.ok();
+        let wish = timeout(LONGEST_PAUSE, wish).await;
+        self.site = Site::BeingDialled;
+        self.allowance = Allowance::default();
+        wish.unwrap_or_else(|_| Err(Cause::new(Reason::Stalled, "the Worker began no further page")))
+    }
+
+    /// Tells the Worker that the site's answer was seen, or the reason why it was not.
+    pub async fn report(&mut self, outcome: Result<(), Reason>) {
+        self.say(&outcome.map_or_else(FromNotary::Error, |()| FromNotary::Witnessed)).await;
+    }
+
+    /// Reports, and waits for the Worker to close the session.
+    pub async fn end(mut self, outcome: Result<(), Reason>) {
+        self.report(outcome).await;
+        // Closing with bytes unread would reset the connection.
+        timeout(FAREWELL_TIME, async { while let Some(Ok(_)) = self.socket.recv().await {} }).await.ok();
+    }
+
+    async fn say(&mut self, message: &FromNotary) {
+        timeout(FAREWELL_TIME, self.socket.send(Message::text(text_of(message)))).await.ok();
+    }
+
+    /// The Worker's next message, or `None` if the connection has ended.
+    async fn next_message(&mut self) -> Result<Option<Message>, Cause> {
+        let message = timeout(SILENCE_LIMIT, self.socket.recv()).await;
+        Ok(message.map_err(|_| Cause::new(Reason::Stalled, "the Worker fell silent"))?.and_then(Result::ok))
     }
 
     fn on_answer_to_connect(&mut self, text: &str) -> Result<(), Cause> {
@@ -71,6 +117,7 @@ impl NotarySession {
                 }
                 return Err(cause);
             }
+            FromWorker::Page(_) | FromWorker::Done => return Err(worker_broke_off(())),
         }
         Ok(())
     }
@@ -96,22 +143,19 @@ impl Route for NotarySession {
 
     async fn receive(&mut self) -> Result<Bytes, Cause> {
         loop {
-            let Ok(message) = timeout(SILENCE_LIMIT, self.socket.recv()).await else {
-                return Err(Cause::new(Reason::Stalled, "the Worker fell silent"));
-            };
-            match (message, self.site) {
-                (Some(Ok(Message::Binary(bytes))), Site::BeingDialled) => {
+            match (self.next_message().await?, self.site) {
+                (Some(Message::Binary(bytes)), Site::BeingDialled) => {
                     self.allowance.spend(bytes.len()).map_err(worker_broke_off)?
                 }
-                (Some(Ok(Message::Binary(bytes))), _) => {
+                (Some(Message::Binary(bytes)), _) => {
                     self.site = Site::Answering;
                     return self.allowance.spend(bytes.len()).map(|()| bytes);
                 }
-                (Some(Ok(Message::Text(text))), Site::BeingDialled) => self.on_answer_to_connect(&text)?,
-                (Some(Ok(Message::Ping(_))), Site::Silent(since)) if since.elapsed() > SILENCE_LIMIT => {
+                (Some(Message::Text(text)), Site::BeingDialled) => self.on_answer_to_connect(&text)?,
+                (Some(Message::Ping(_)), Site::Silent(since)) if since.elapsed() > SILENCE_LIMIT => {
                     return Err(Cause::new(Reason::SiteUnreachable, "the site does not answer the TLS greeting"));
                 }
-                (Some(Ok(Message::Ping(_) | Message::Pong(_))), _) => {}
+                (Some(Message::Ping(_) | Message::Pong(_)), _) => {}
                 (other, _) => return Err(worker_broke_off(other)),
             }
         }

@@ -61,6 +61,13 @@ impl JobSlots {
         true
     }
 
+    pub fn is_held_by(&self, id: BountyId) -> bool {
+        match self.held.get(&id) {
+            Some(Hold::Quoted { until }) => Instant::now() < *until,
+            other => other.is_some(),
+        }
+    }
+
     /// For a quote that was not sent after all.
     pub fn give_back(&mut self, id: BountyId) {
         self.held.remove(&id);

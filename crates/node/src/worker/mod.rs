@@ -1,11 +1,14 @@
 //! Runs a Worker: its subscriptions and its tasks.
 
+mod batch;
 mod job_slots;
 mod listing;
 mod outside_prover;
 mod own_places;
+mod pace;
 mod person;
 mod prove;
+mod quoting;
 mod sessions;
 mod site_limit;
 mod upload;
@@ -15,11 +18,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use earnest_evidence::Target;
 use earnest_net::Address;
-use earnest_protocol::message::{MessageType, Sealed, Selection};
+use earnest_protocol::message::{Sealed, Selection};
 use earnest_protocol::worker::{HiredBounty, Outcome, Policy, Task, Worker, WorkerStatus};
-use earnest_protocol::{Amount, Ignored, Inbound, Input, KeySecret, Machine, Party, Reason, RoleState};
+use earnest_protocol::{Amount, Inbound, Input, KeySecret, Machine, Party, Reason, RoleState};
 use futures_util::future::join_all;
 use nostr::{Event, JsonUtil, PublicKey};
 use parking_lot::Mutex;
@@ -29,17 +31,17 @@ use url::Url;
 
 use self::job_slots::JobSlots;
 use self::own_places::PlaceDoubts;
+use self::pace::Pace;
 pub use self::person::Assignment;
 use self::prove::Prover;
-pub use self::site_limit::{BadSiteLimit, SiteLimit};
+use self::quoting::on_event;
+pub use self::site_limit::{BadSiteLimit, SiteLimit, site_of};
 pub use self::visits::Visits;
 use crate::engine::{Drives, Engine, Role};
 use crate::node::token;
 use crate::release::OraclesPart;
 use crate::{Error, Node, Program, Result, Service};
 
-/// Quoting is free for the one who asks, so the quotes that wait for an answer are bounded.
-const MAX_OPEN_QUOTES: usize = 1000;
 /// A selection that finds all slots taken is turned down after this long, before its Oracle would drop the Worker.
 const WAIT_FOR_A_SLOT: Duration = Duration::from_secs(earnest_protocol::START_WITHIN - 3);
 
@@ -47,7 +49,7 @@ const WAIT_FOR_A_SLOT: Duration = Duration::from_secs(earnest_protocol::START_WI
 pub struct WorkerOptions {
     /// Which requests get a quote. Its mints and its prover are filled in from the wallet and from `prover`.
     pub policy: Policy,
-    /// The most pages that it is hired for at once. Further requests wait for their quote.
+    /// The most pages or batches that it is hired for at once. Further requests wait for their quote.
     pub max_jobs: usize,
     /// Lets strangers have pages of the operator's own network fetched.
     pub allow_private_targets: bool,
@@ -85,6 +87,7 @@ pub(crate) struct WorkerRole {
     slots: Mutex<JobSlots>,
     /// One permit for each slot. A selection that comes late, as from a slow mint, can find none left.
     fetches: Semaphore,
+    pace: Mutex<Pace>,
     place_doubts: PlaceDoubts,
     /// The daemon quotes by itself and follows its inboxes all the time. A person's process does neither.
     is_daemon: bool,
@@ -98,6 +101,7 @@ impl WorkerRole {
         Self {
             slots,
             fetches: Semaphore::new(options.max_jobs),
+            pace: Pace::new(options.site_limit).into(),
             place_doubts: PlaceDoubts::default(),
             is_daemon: true,
             options,
@@ -145,83 +149,6 @@ async fn follow_mailboxes(engine: WorkerEngine) {
         }
         learnt.changed().await.expect("the node, and so the sender, outlives its engine");
     }
-}
-
-fn on_event(engine: &WorkerEngine, inbound: &Inbound) -> Result<()> {
-    if inbound.message_type() != MessageType::Request {
-        return engine.receive(inbound);
-    }
-    let places = engine.node.own_places();
-    let outcome = on_request(engine, inbound);
-    if matches!(outcome, Err(Error::NotPossible(Ignored::Elsewhere))) {
-        own_places::hold_if_unplaced(engine, inbound, &places);
-    }
-    outcome
-}
-
-fn on_request(engine: &WorkerEngine, inbound: &Inbound) -> Result<()> {
-    let state = quote(engine, inbound)?;
-    let delay = job_slots::delay_before_quoting(state.machine.request(), engine.node.now());
-    if delay.is_zero() {
-        return send_quote(engine, inbound, &state);
-    }
-    quote_later(engine, inbound, delay);
-    Ok(())
-}
-
-fn quote_later(engine: &WorkerEngine, request: &Inbound, delay: Duration) {
-    let handler = |engine: &WorkerEngine, request: &Inbound| send_quote(engine, request, &quote(engine, request)?);
-    engine.backlog.postpone(request.clone(), handler, delay);
-}
-
-/// Stores a new quote, and so sends it, once its site is below the limit and there is a slot for it.
-fn send_quote(engine: &WorkerEngine, request: &Inbound, state: &RoleState<Worker>) -> Result<()> {
-    let node = &engine.node;
-    let id = state.machine.id();
-    let target = known_target(&state.machine)?;
-    let visits = Visits { node, options: &engine.role.options, bounty: id, quoted_host: target.server_name() };
-    if let Some(time) = visits.limit_reached_until()? {
-        if time >= state.machine.expires_at() {
-            return Err(Ignored::Unwanted("its site is at the limit for longer than it is open").into());
-        }
-        // Not in the queue for a slot, where it would hold up the requests for other sites.
-        quote_later(engine, request, Duration::from_secs((time - node.now()).as_secs().max(1)));
-        return Ok(());
-    }
-    if !engine.role.slots.lock().take_for_quote(id) {
-        return Err(Error::Busy);
-    }
-    engine.admit(state, MAX_OPEN_QUOTES).inspect_err(|_| engine.role.slots.lock().give_back(id))?;
-    let terms = &state.machine.request().terms;
-    engine.prepare_to_inspect(&terms.mint);
-    if terms.uses_witness_notary() {
-        engine.connect_to_notaries(&state.machine.trusted_oracles());
-    }
-    Ok(())
-}
-
-/// A new bounty that quotes for the request, if the Worker wants it.
-fn quote(engine: &WorkerEngine, request: &Inbound) -> Result<RoleState<Worker>> {
-    let node = &engine.node;
-    let options = &engine.role.options;
-    let policy = Policy {
-        mints: node.wallet.trusted_mints()?,
-        unsound_locks: node.unsound_locks()?,
-        has_prover: options.prover.is_some(),
-        mailboxes: node.known_oracles.watch_endpoints().borrow().clone().into_iter().collect(),
-        places: node.own_places(),
-        ..options.policy.clone()
-    };
-    let state = node.with_env(|env| Worker::open(request, &policy, env))?;
-    let target = known_target(&state.machine)?;
-    node.net.check(&options.address_of(target.url())).map_err(|_| Ignored::Unwanted("its target is not public"))?;
-    Ok(state)
-}
-
-/// The page as far as the request tells it, which for a private one is its site.
-fn known_target(worker: &Worker) -> Result<Target> {
-    let web = worker.request().terms.tlsn_requirements.as_ref();
-    web.and_then(|web| web.known_target().ok()).ok_or_else(Error::withdrawn)
 }
 
 impl Role for WorkerRole {
@@ -325,10 +252,11 @@ async fn poll(engine: &WorkerEngine, worker: &Worker, hired: &HiredBounty) -> Re
 /// Spends the escrow at the mint, with the release and the Worker's own keys.
 async fn redeem(node: &Node, worker: &Worker) -> Result<Outcome> {
     let (escrow, unlock, secrets) = worker.claim().ok_or_else(Error::withdrawn)?;
-    let oracles_part = OraclesPart::new(escrow.token(), unlock);
+    let pay = unlock.part_of(escrow.token());
+    let oracles_part = OraclesPart::new(pay, unlock);
     let key = format!("redeem {}", worker.id());
     let signers: Vec<_> = secrets.iter().map(KeySecret::expose).collect();
-    match node.wallet.redeem_escrow(&key, token(escrow.token())?, oracles_part.release(), &signers).await {
+    match node.wallet.redeem_escrow(&key, token(pay)?, oracles_part.release(), &signers).await {
         Ok(Amount::ZERO) => Ok(Outcome::EscrowGone),
         Ok(netted) => Ok(Outcome::Redeemed(netted)),
         Err(earnest_wallet::Error::PastLocktime) => Ok(Outcome::PastLocktime),

@@ -14,7 +14,8 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use url::Url;
 
-use super::{WorkerEngine, on_request};
+use super::WorkerEngine;
+use super::quoting::on_request;
 use crate::places::{PLACE_PATH, PlaceAnswer};
 use crate::{Node, stored_events};
 

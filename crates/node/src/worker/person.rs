@@ -9,7 +9,8 @@ use earnest_protocol::worker::{Outcome, Policy, Worker, WorkerStatus};
 use earnest_protocol::{Amount, BountyId, Ignored, Inbound, Input, MAX_OPEN, Machine, Party, Signed};
 use nostr::{Filter, Kind, PublicKey};
 
-use super::{MAX_OPEN_QUOTES, Prover, WorkerEngine, WorkerOptions, WorkerRole};
+use super::quoting::MAX_OPEN_QUOTES;
+use super::{Prover, WorkerEngine, WorkerOptions, WorkerRole};
 use crate::engine::{Drives, Engine};
 use crate::evidence::allowance;
 use crate::{Error, Node, Result, Service, stored_events};

@@ -66,7 +66,7 @@ impl Prover<'_> {
 
     pub fn carrier<'t>(&'t self, target: &'t Target) -> Carrier<'t> {
         let Self { node, options, request, .. } = self;
-        let visits = Visits { node, options, bounty: request.id(), quoted_host: target.server_name() };
+        let visits = Visits { node, options, bounty: request.id(), quoted_host: target.server_name(), pace: None };
         Carrier { net: &node.net, options, target, visits: Some(visits) }
     }
 

@@ -1,15 +1,17 @@
 //! Carries the session of each Oracle's witness notary to the site. The Oracles judge what they see, so the Worker has
 //! nothing to hand in.
 
+use std::sync::Once;
+
 use earnest_net::{Address, Fault, NetError, auth};
 use earnest_protocol::worker::Outcome;
-use earnest_protocol::{Cause, Input, Reason, retry_delay};
+use earnest_protocol::{BountyId, Cause, Input, Reason, retry_delay};
 use nostr::PublicKey;
 
-use super::WorkerEngine;
 use super::prove::{NOTARY_RETRIES, ProveError, Prover, carry_fault};
+use super::{WorkerEngine, batch};
 use crate::gather::{Gathered, gather};
-use crate::witness::CarryError;
+use crate::witness::{CarryError, Tunnel};
 use crate::{Error, Result};
 
 /// The notary's answer to a session for a selection that its Oracle has not accepted.
@@ -72,24 +74,53 @@ async fn carry_until_witnessed(
     Err(Reason::NotaryUnreachable.into())
 }
 
+/// An Oracle's notary, as the Worker of one selection calls it.
+pub struct Notary<'a> {
+    engine: &'a WorkerEngine,
+    bounty: BountyId,
+    oracle: PublicKey,
+    address: Address,
+    authorization: String,
+    has_opened: Once,
+}
+
+impl<'a> Notary<'a> {
+    fn of(engine: &'a WorkerEngine, prover: Prover, oracle: PublicKey) -> Option<Self> {
+        let Prover { node, request, hired, .. } = prover;
+        // The selection is named, since a Requester could show the Oracle another one, with other money.
+        let path = ["notary", &request.id().to_string(), &hired.sealed.event.id.to_hex()];
+        let address = Address::learnt(hired.sealed.selection.endpoint_of(oracle)?.clone()).join(&path);
+        let authorization = auth::authorize_get(&node.identity, &address.url, node.now());
+        Some(Self { engine, bounty: request.id(), oracle, address, authorization, has_opened: Once::new() })
+    }
+
+    pub async fn open(&self) -> Result<Tunnel, CarryError> {
+        Tunnel::open(&self.engine.node.net, &self.address, &self.authorization).await.inspect(|_| self.note_opened())
+    }
+
+    /// The acceptance also comes as an event, so a failure to note it here loses nothing.
+    fn note_opened(&self) {
+        let opened = Input::Outcome(Outcome::SessionOpened(self.oracle));
+        self.has_opened.call_once(|| drop(self.engine.step(self.bounty, opened)));
+    }
+}
+
 async fn carry(
     engine: &WorkerEngine,
     prover: Prover<'_>,
     oracle: PublicKey,
     failures: u32,
 ) -> Result<Session, ProveError> {
-    let Prover { node, request, hired, .. } = prover;
-    let target = prover.target()?;
-    let endpoint = hired.sealed.selection.endpoint_of(oracle).ok_or(Reason::NotaryUnreachable)?;
-    // The selection is named, since a Requester could show the Oracle another one, with other money.
-    let path = ["notary", &request.id().to_string(), &hired.sealed.event.id.to_hex()];
-    let notary = Address::learnt(endpoint.clone()).join(&path);
-    let authorization = auth::authorize_get(&node.identity, &notary.url, node.now());
-    // The acceptance also comes as an event, so a failure to note it here loses nothing.
-    let on_open = || drop(engine.step(request.id(), Input::Outcome(Outcome::SessionOpened(oracle))));
+    let notary = Notary::of(engine, prover, oracle).ok_or(Reason::NotaryUnreachable)?;
     let began = std::time::Instant::now();
-    let carried = prover.carrier(&target).carry(&notary, &authorization, on_open).await;
-    tracing::debug!(session_seconds = began.elapsed().as_secs_f64(), "bounty {:.8}: a session has ended", request.id());
+    let carried = if prover.hired.sealed.selection.is_a_batch() {
+        batch::carry(engine, prover, notary).await
+    } else {
+        let target = prover.target()?;
+        prover.carrier(&target).carry(&notary.address, &notary.authorization, || notary.note_opened()).await
+    };
+    let id = prover.request.id();
+    tracing::debug!(session_seconds = began.elapsed().as_secs_f64(), "bounty {id:.8}: a session has ended");
     match carried {
         Ok(()) | Err(CarryError::Endpoint(NetError { fault: Fault::Status(CONFLICT), .. })) => Ok(Session::Witnessed),
         Err(CarryError::Endpoint(NetError { fault: Fault::Status(TOO_EARLY), .. })) => Ok(Session::NotAcceptedYet),

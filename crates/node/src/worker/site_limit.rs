@@ -5,6 +5,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use earnest_protocol::BountyId;
 use itertools::Itertools;
@@ -33,7 +34,12 @@ impl SiteLimit {
         Self { counts_loopback: true, ..self }
     }
 
-    pub(super) fn applies_to(self, host: &str) -> bool {
+    /// The pause between two fetches of one site in a batch. It leaves room under the limit for one more connection.
+    pub fn pause(self) -> Duration {
+        Duration::from_secs(self.seconds).div_f64(self.connections.saturating_sub(1).max(1) as f64)
+    }
+
+    pub fn applies_to(self, host: &str) -> bool {
         self.counts_loopback || !earnest_net::is_localhost(host)
     }
 
@@ -66,7 +72,7 @@ fn has_been_there(recent: &Recent, bounty: BountyId) -> bool {
 }
 
 /// The registrable domain of a host, which all of one owner's subdomains share.
-pub(super) fn site_of(host: &str) -> &str {
+pub fn site_of(host: &str) -> &str {
     let host = host.trim_end_matches('.');
     psl::domain_str(host).unwrap_or(host)
 }
@@ -89,7 +95,7 @@ impl FromStr for SiteLimit {
 
 impl fmt::Display for SiteLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.connections, humantime::format_duration(std::time::Duration::from_secs(self.seconds)))
+        write!(f, "{}/{}", self.connections, humantime::format_duration(Duration::from_secs(self.seconds)))
     }
 }
 

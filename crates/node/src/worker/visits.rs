@@ -2,8 +2,10 @@
 
 use earnest_protocol::{BountyId, Cause, Reason};
 use nostr::Timestamp;
+use parking_lot::Mutex;
 
 use super::WorkerOptions;
+use super::pace::Pace;
 use super::site_limit::{SiteLimit, site_of};
 use crate::{Node, Result};
 
@@ -15,9 +17,22 @@ pub struct Visits<'a> {
     pub(super) bounty: BountyId,
     /// The host that the Worker has quoted for.
     pub(super) quoted_host: &'a str,
+    /// For a page of a batch, which has waited for its site's turn.
+    pub(super) pace: Option<&'a Mutex<Pace>>,
 }
 
-impl Visits<'_> {
+impl<'a> Visits<'a> {
+    pub(super) fn paced_by(self, pace: &'a Mutex<Pace>) -> Self {
+        Self { pace: Some(pace), ..self }
+    }
+
+    /// A redirect is not kept waiting, so the pages that follow it wait for longer.
+    pub(crate) fn count_redirect(self, host: &str) {
+        if let Some(pace) = self.pace {
+            pace.lock().take_turn(host);
+        }
+    }
+
     /// When the quoted site is below its limit again, or `None` if it is now.
     pub(super) fn limit_reached_until(self) -> Result<Option<Timestamp>> {
         let Some(limit) = self.limit_for(self.quoted_host) else { return Ok(None) };
@@ -27,10 +42,11 @@ impl Visits<'_> {
     /// Refuses a host whose site has been fetched too often.
     pub(crate) fn admit(self, host: &str) -> Result<(), Cause> {
         let Some(limit) = self.limit_for(host) else { return Ok(()) };
+        let is_quoted = site_of(host) == site_of(self.quoted_host);
         let is_admitted = match self.recent(limit, host) {
-            Ok(recent) if site_of(host) == site_of(self.quoted_host) => {
-                limit.admits_quoted(&recent, self.bounty, self.options.max_jobs)
-            }
+            // All pages of a batch are one bounty, so one that is let in must not let the rest in.
+            Ok(recent) if self.pace.is_some() => is_quoted || limit.reached_until(&recent).is_none(),
+            Ok(recent) if is_quoted => limit.admits_quoted(&recent, self.bounty, self.options.max_jobs),
             Ok(recent) => limit.admits_redirect(&recent, self.bounty),
             Err(error) => {
                 tracing::warn!("bounty {:.8}: {error}", self.bounty);

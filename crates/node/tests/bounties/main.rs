@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod batches;
 mod blobs;
 mod cast;
 mod damage;
@@ -38,6 +39,7 @@ mod witness;
 fn invariant_18_all_of_these_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {
     earnest_sandbox::Relay::rerun_over_mailboxes(&[
         "--skip=over_mailboxes",
+        "--skip=batches::",
         "--skip=demo",
         "--skip=locks::invariant_02",
         "--skip=limits::",

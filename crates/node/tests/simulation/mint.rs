@@ -149,6 +149,9 @@ impl Mint {
                     let signatures = signers.iter().map(|signatures| signatures[place].to_string()).collect();
                     proof.witness = Some(cashu::P2PKWitness { signatures }.into());
                 }
+                Some(Unlock::Share { signatures, .. }) => {
+                    proof.witness = Some(cashu::P2PKWitness { signatures: vec![signatures[place].to_string()] }.into());
+                }
             }
             keys.iter().for_each(|key| proof.sign_p2pk(key.expose().clone()).unwrap());
             if let Some(Unlock::Preimage(_)) = unlock {

@@ -133,8 +133,13 @@ fn forge(worker: &Worker, world: &mut World, who: Who) {
     let sealed = &worker.hired().unwrap().sealed;
     let result = result(world, who);
     let env = &mut world.env(who);
-    let verdict =
-        Verdict { result: EventId::all_zeros(), checks: Vec::new(), failures: Vec::new(), warnings: Vec::new() };
+    let verdict = Verdict {
+        result: EventId::all_zeros(),
+        proven_pages: None,
+        checks: Vec::new(),
+        failures: Vec::new(),
+        warnings: Vec::new(),
+    };
     let mut forgeries = vec![Acceptance::sign(request, sealed, env), verdict.sign(request, sealed, env).event];
     if request.terms.uses_witness_notary() {
         forgeries.push(result.seal(request, sealed, env).unwrap());

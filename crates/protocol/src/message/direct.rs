@@ -18,6 +18,8 @@ pub enum Direct {
     Preimage { preimage: Preimage },
     /// Oracle to Worker: the release of a `p2pk_quorum`, with one for each proof in the token's order.
     Signatures { signatures: Vec<Signature> },
+    /// Oracle to Worker: the release of some proofs of a batch's escrow, by their places in the token, in that order.
+    Share { proofs: Vec<usize>, signatures: Vec<Signature> },
     /// Member to Worker: unused nonces, one for each proof. `serial` rises with each such message.
     NonceCommitment { serial: u32, commitments: Vec<NoncePair>, verifying_shares: Vec<VerifyingShare> },
     /// Worker or Requester to each of t members. It says who signs, and has no say in what.

@@ -2,6 +2,7 @@
 
 mod addressable;
 mod announcement;
+mod batch;
 mod commitment;
 mod direct;
 mod envelope;
@@ -20,6 +21,7 @@ mod worker_counts;
 mod worker_listing;
 
 pub use announcement::{ANNOUNCEMENT_KIND, AnnouncedGroup, Announcement, ORACLE_TOPIC};
+pub use batch::{Batch, MAX_PAGES, MAX_PARTS, PageOutcome, PageReport, Part};
 pub use commitment::{Commitment, Pledge};
 pub use direct::{Direct, Return};
 pub(crate) use envelope::keep_only_the_head;
@@ -36,7 +38,7 @@ pub use request::Request;
 pub use result::{Attached, Attachment, BlobKey, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, WorkResult};
 pub use selection::{Context, Sealed, Selection, Tokens};
 pub(crate) use size_budget::json_bytes;
-pub use size_budget::{EventSize, TokenPlan};
+pub use size_budget::{EventSize, TokenPlan, room_for_urls};
 pub use terms::{
     Bid, EscrowType, Factor, FetchTerms, MAX_ORACLES, MAX_TRIES, PrivateTerms, Quorum, Terms, Visibility,
     WebRequirements, WorkKind,

@@ -12,7 +12,7 @@ use crate::{Env, Ignored, Inbound, Result, Signed};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quote {
-    /// What the Worker nets.
+    /// What the Worker nets, which for a batch is a whole number of sats for each page.
     pub amount: Amount,
     /// The Worker's keys for the lock, as many as [`super::Terms::worker_keys`] says.
     pub lock_keys: Vec<cashu::PublicKey>,
@@ -65,6 +65,7 @@ impl Quote {
         ensure!(request.is_open_to(inbound.author()), Ignored::WrongAuthor);
         let amount = sats(tags)?;
         ensure!(amount > Amount::ZERO && amount <= request.terms.bid(), Ignored::Tag("amount"));
+        ensure!(amount.to_u64().is_multiple_of(request.terms.pages() as u64), Ignored::Tag("amount"));
         let lock_keys: Vec<cashu::PublicKey> = tags.parsed_list("lock_keys")?;
         ensure!(lock_keys.len() == request.terms.worker_keys(), Ignored::Tag("lock_keys"));
         let oracles =

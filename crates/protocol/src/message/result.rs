@@ -12,7 +12,7 @@ use url::Url;
 
 use super::envelope::{EventDraft, Lifetime};
 use super::payload::{self, Cipher, MAX_PLAINTEXT};
-use super::{MAX_URLS, MessageType, RESULT_KIND, Request, Sealed};
+use super::{MAX_PARTS, MAX_URLS, MessageType, RESULT_KIND, Request, Sealed};
 use crate::{Env, Hash32, Ignored, Inbound, Result, Signed};
 
 pub const MAX_BLOB: usize = 32 << 20;
@@ -70,6 +70,8 @@ pub enum Attached<'a> {
         media_type: &'a str,
     },
     Presentation,
+    /// Reports on pages of a batch.
+    Pages,
 }
 
 #[serde_with::skip_serializing_none]
@@ -98,7 +100,9 @@ impl WorkResult {
 
     /// Adds what was encrypted to `blob` and put on `servers`.
     pub fn attach(&mut self, what: Attached, blob: &[u8], key: BlobKey, servers: Vec<Url>) {
+        let blossom_hash = Hash32::of(blob);
         let (id, media_type) = match what {
+            Attached::Pages => (hex::encode(&blossom_hash.0[..8]), Some("application/cbor")),
             Attached::File { media_type } => ((self.attachments.len() + 1).to_string(), Some(media_type)),
             Attached::Presentation => (PRESENTATION_ID.into(), None),
         };
@@ -107,9 +111,20 @@ impl WorkResult {
             id,
             mime_type: media_type.unwrap_or("application/octet-stream").into(),
             size: blob.len(),
-            blossom_hash: Hash32::of(blob),
+            blossom_hash,
             blossom_servers: servers,
         });
+    }
+
+    /// Adds the attachments of another result.
+    pub(crate) fn append(&mut self, other: Self) {
+        self.attachments.extend(other.attachments);
+        self.blossom_keys.extend(other.blossom_keys);
+    }
+
+    /// The content of one attachment, or `None` if its blob is unreadable.
+    pub fn decrypt(&self, attachment: &Attachment, blob: &[u8]) -> Option<Vec<u8>> {
+        self.blossom_keys.get(&attachment.id)?.decrypt(blob)
     }
 
     pub fn attachments(&self) -> &[Attachment] {
@@ -135,7 +150,7 @@ impl WorkResult {
         let mut evidence = Evidence { presentation: inline, files: Vec::new(), notes: self.notes.clone() };
         let mut blobs = blobs.into_iter();
         for attachment in &self.attachments {
-            let bytes = self.blossom_keys.get(&attachment.id)?.decrypt(&blobs.next()?)?;
+            let bytes = self.decrypt(attachment, &blobs.next()?)?;
             let is_presentation = attachment.id == PRESENTATION_ID || is_for_one_oracle(&attachment.id);
             if is_presentation && evidence.presentation.is_none() {
                 evidence.presentation = Some(bytes);
@@ -182,7 +197,8 @@ impl WorkResult {
     fn validate(&self, sealed: &Sealed) -> Result<()> {
         let ids: HashSet<_> = self.attachments.iter().map(|attachment| &attachment.id).collect();
         let presentations = sealed.selection.oracles().filter(|oracle| ids.contains(&presentation_id(*oracle))).count();
-        let are_few = ids.len() == self.attachments.len() && ids.len() - presentations <= MAX_ATTACHMENTS;
+        let most = if sealed.selection.is_a_batch() { MAX_PARTS } else { MAX_ATTACHMENTS };
+        let are_few = ids.len() == self.attachments.len() && ids.len() - presentations <= most;
         ensure!(are_few, Ignored::content("repeats an attachment, or has too many"));
         let have_keys = ids.iter().all(|id| self.blossom_keys.contains_key(*id));
         ensure!(have_keys, Ignored::content("has an attachment without its key"));

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::envelope::{EventDraft, Lifetime};
 use super::payload::{self, Cipher};
-use super::{AnswerKey, Login, PrivateTerms, Terms, WebRequirements, keep_only_the_head};
+use super::{AnswerKey, Batch, Login, PrivateTerms, Terms, WebRequirements, keep_only_the_head};
 use super::{Commitment, EscrowType, Factor, MessageType, Pledge, Quote, Request, Visibility, WorkKind};
 use crate::escrow::Expected;
 use crate::{Amount, Env, Hash32, Ignored, Inbound, JobKey, Lock, Result, Signed, Spenders, Timing, TokenText};
@@ -43,6 +43,9 @@ pub struct Selection {
     pub job_key: JobKey,
     /// The private target.
     pub target_url: Option<Url>,
+    /// The pages of a batch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pages: Vec<Url>,
     /// The rest of a private page's terms.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub private_terms: Option<PrivateTerms>,
@@ -101,6 +104,8 @@ struct SelectionPayload {
     #[serde(default)]
     fee_tokens: BTreeMap<PublicKey, TokenText>,
     target_url: Option<Url>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pages: Vec<Url>,
     private_terms: Option<PrivateTerms>,
     encrypted_context: Option<String>,
     encrypted_login: Option<String>,
@@ -169,6 +174,16 @@ impl Selection {
         if self.try_number == 1 { commitment.fee_sats } else { Amount::ZERO }
     }
 
+    pub fn is_a_batch(&self) -> bool {
+        !self.pages.is_empty()
+    }
+
+    /// What the Worker nets for so many proven pages.
+    pub fn pay_for(&self, pages: usize) -> Amount {
+        let all = self.pages.len().max(1);
+        (self.quote.amount.to_u64() / all as u64 * pages.min(all) as u64).into()
+    }
+
     /// What all its Oracles are paid with it.
     pub fn fees(&self) -> Amount {
         self.commitments.iter().map(|one| self.fee_of(one).to_u64()).fold(0, u64::saturating_add).into()
@@ -232,6 +247,10 @@ impl Selection {
         if host != terms.domain_hint() || (is_a_page && self.target(request).is_none()) {
             return Err(Ignored::content("has a private target that the request does not hint at, or lacks one"));
         }
+        let hosts = self.is_a_batch().then(|| Batch::of(&self.pages, None).hosts);
+        if hosts.as_ref() != terms.batch().map(|batch| &batch.hosts) || self.targets(request).len() < self.pages.len() {
+            return Err(Ignored::content("has other pages than the request's batch"));
+        }
         if self.private_terms.is_some() != terms.has_private_terms() {
             return Err(Ignored::content("has private terms that the request does not keep back, or lacks them"));
         }
@@ -253,11 +272,17 @@ impl Selection {
         Ok(())
     }
 
-    /// What is to be fetched, for a web bounty.
+    /// What is to be fetched, for a web bounty. Of a batch it is the first page.
     pub fn target(&self, request: &Request) -> Option<Target> {
         let web = self.page_terms(request)?;
-        let url = web.target_url.clone().or_else(|| self.target_url.clone())?;
-        web.target_at(url).ok()
+        let url = web.target_url.as_ref().or(self.target_url.as_ref()).or(self.pages.first())?;
+        web.target_at(url.clone()).ok()
+    }
+
+    /// What is to be fetched for each page of a batch.
+    pub fn targets(&self, request: &Request) -> Vec<Target> {
+        let Some(web) = self.page_terms(request) else { return Vec::new() };
+        self.pages.iter().map_while(|url| web.target_at(url.clone()).ok()).collect()
     }
 
     fn page_terms(&self, request: &Request) -> Option<WebRequirements> {
@@ -277,6 +302,7 @@ impl Selection {
             deadline: self.deadline,
             fee_tokens: tokens.fees.clone(),
             target_url: self.target_url.clone(),
+            pages: self.pages.clone(),
             private_terms: self.private_terms.clone(),
             encrypted_context: self.encrypted_context.clone(),
             encrypted_login: self.encrypted_login.clone(),
@@ -314,6 +340,7 @@ impl Sealed {
             deadline: payload.deadline,
             job_key,
             target_url: payload.target_url,
+            pages: payload.pages,
             private_terms: payload.private_terms,
             encrypted_context: payload.encrypted_context,
             encrypted_login: payload.encrypted_login,
@@ -353,6 +380,7 @@ impl Sealed {
             escrow_type: request.terms.escrow_type,
             lock: self.selection.escrow_lock(request),
             amount: self.selection.quote.amount,
+            is_divisible: self.selection.is_a_batch(),
             deadline: self.selection.deadline,
             selected_at: self.event.created_at,
         }
@@ -363,7 +391,13 @@ impl Sealed {
         let commitment = self.selection.commitment(oracle)?;
         let token = self.tokens.fees.get(&oracle)?;
         let lock = self.selection.fee_lock(request, commitment);
-        Some(Expected { token, lock, amount: commitment.fee_sats, ..self.expected_escrow(request) })
+        Some(Expected {
+            token,
+            lock,
+            amount: commitment.fee_sats,
+            is_divisible: false,
+            ..self.expected_escrow(request)
+        })
     }
 
     /// The headers that the Worker is to send, which may be none. Only the Worker's keys open them.
@@ -393,6 +427,15 @@ impl Sealed {
         let is_the_requester = reader.public_key() == request.author();
         let other = if is_the_requester { self.selection.commitments[0].author() } else { request.author() };
         Some(AnswerKey::between(reader, other, &self.challenge()))
+    }
+
+    /// What the proof of each page of a batch has to show.
+    pub fn page_claims(&self, request: &Request, timing: Timing) -> Vec<Claim> {
+        let Some(Claim::Web(first)) = self.claim(request, self.selection.commitments[0].author(), timing) else {
+            return Vec::new();
+        };
+        let claim_on = |target| Claim::Web(WebClaim { target: Some(target), ..first.clone() });
+        self.selection.targets(request).into_iter().map(claim_on).collect()
     }
 
     /// What the evidence has to show to one of the Oracles. `None` for terms that this version does not carry out.

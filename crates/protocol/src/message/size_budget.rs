@@ -4,6 +4,7 @@ use nostr::{JsonUtil, PublicKey};
 
 use super::payload::MAX_PLAINTEXT;
 use super::{Request, Selection};
+use crate::escrow::MAX_PROOFS;
 use crate::{Amount, Lock, Signed};
 
 /// The CBOR around a secret: its amount, signature and DLEQ proof.
@@ -18,6 +19,12 @@ const SEAL_BYTES: usize = 67;
 const ENVELOPE_BYTES: usize = 530;
 /// The `p` and `key` tags of one reader.
 const READER_BYTES: usize = 340;
+
+/// A proof under the lock of one Oracle, as it stands in a token's text.
+const BATCH_PROOF_BYTES: usize = 860;
+/// All of a batch's selection but its escrow's proofs, its URLs and its private terms: an Oracle's fee token, and a
+/// quote and a commitment that each list several relays.
+const BATCH_OVERHEAD_BYTES: usize = 7500;
 
 /// The most bytes that an event may come to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,14 +41,16 @@ pub struct TokenPlan {
     pub lock: Lock,
     /// What its payee has to be left with.
     pub net: Amount,
+    /// Whether some of its proofs have to add up to any part of that.
+    pub is_divisible: bool,
     pub most_proofs: usize,
 }
 
 impl TokenPlan {
     /// A plan with the fewest proofs that can make up `net`, or `None` if the lock allows fewer still.
-    fn new(fee_of: Option<PublicKey>, lock: Lock, net: Amount) -> Option<Self> {
-        let most_proofs = few_proofs(net.to_u64());
-        (most_proofs <= lock.most_proofs()).then_some(Self { fee_of, lock, net, most_proofs })
+    fn new(fee_of: Option<PublicKey>, lock: Lock, net: Amount, is_divisible: bool) -> Option<Self> {
+        let most_proofs = if is_divisible { divisible_proofs(net.to_u64()) } else { few_proofs(net.to_u64()) };
+        (most_proofs <= lock.most_proofs()).then_some(Self { fee_of, lock, net, is_divisible, most_proofs })
     }
 }
 
@@ -57,17 +66,19 @@ impl Selection {
         request: &Signed<Request>,
         is_carried: impl Fn(EventSize) -> bool,
     ) -> Option<Vec<TokenPlan>> {
-        let mut plans = vec![TokenPlan::new(None, self.escrow_lock(request), self.quote.amount)?];
+        let mut plans = vec![TokenPlan::new(None, self.escrow_lock(request), self.quote.amount, self.is_a_batch())?];
         for commitment in self.commitments.iter().filter(|commitment| self.fee_of(commitment) > Amount::ZERO) {
             let lock = self.fee_lock(request, commitment);
-            plans.push(TokenPlan::new(Some(commitment.author()), lock, commitment.fee_sats)?);
+            plans.push(TokenPlan::new(Some(commitment.author()), lock, commitment.fee_sats, false)?);
         }
         let fixed_bytes = self.bytes_besides_tokens();
         let mint_bytes = request.terms.mint.to_string().len();
         for proofs_for in [ample_proofs, few_proofs] {
             let mut plaintext = fixed_bytes;
             for plan in &mut plans {
-                plan.most_proofs = proofs_for(plan.net.to_u64()).min(plan.lock.most_proofs());
+                if !plan.is_divisible {
+                    plan.most_proofs = proofs_for(plan.net.to_u64()).min(plan.lock.most_proofs());
+                }
                 let proof_bytes = PROOF_BYTES + plan.lock.secret(&[0; 32]).len();
                 plaintext += (TOKEN_BYTES + mint_bytes + plan.most_proofs * proof_bytes) * 4 / 3;
             }
@@ -84,6 +95,7 @@ impl Selection {
             + events.map(|event| event.as_json().len()).sum::<usize>()
             + json_bytes(&self.return_keys)
             + self.target_url.as_ref().map_or(0, json_bytes)
+            + self.pages.iter().map(|url| json_bytes(url) + 1).sum::<usize>()
             + self.encrypted_context.as_ref().map_or(0, json_bytes)
             + self.encrypted_login.as_ref().map_or(0, json_bytes)
             + self.private_terms.as_ref().map_or(0, json_bytes)
@@ -99,6 +111,17 @@ impl Selection {
 
 pub(crate) fn json_bytes(value: &impl serde::Serialize) -> usize {
     serde_json::json!(value).to_string().len()
+}
+
+/// The bytes of JSON that a batch with this bid in all has for its URLs and its private terms.
+pub fn room_for_urls(bid: u64) -> usize {
+    MAX_PLAINTEXT.saturating_sub(BATCH_OVERHEAD_BYTES + divisible_proofs(bid) * BATCH_PROOF_BYTES)
+}
+
+/// How many proofs can pay any part of `net`, under mint fees of up to a sat a proof: each power of two below it, and
+/// as many again for what those lack.
+fn divisible_proofs(net: u64) -> usize {
+    2 * net.saturating_add(MAX_PROOFS as u64).ilog2() as usize
 }
 
 /// How many proofs make up `net` under mint fees of several sats a proof.

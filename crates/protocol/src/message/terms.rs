@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::Batch;
 use crate::LockKind;
 
 pub const MAX_ORACLES: usize = 5;
@@ -79,6 +80,8 @@ pub struct WebRequirements {
     pub target_url: Option<Url>,
     /// In place of the URL of a private target, which comes with the selection.
     pub domain_hint: Option<String>,
+    /// In place of the URL, for many pages that share the other terms.
+    pub batch: Option<Batch>,
     /// Left out for a private page, whose method, body and conditions come with the selection.
     pub method: Option<Method>,
     pub body: Option<String>,
@@ -207,13 +210,24 @@ impl WebRequirements {
         Ok(self.fetch.apply_to(target))
     }
 
-    /// The target or, while that is private, the root of its site.
+    /// The target or, while that is private, the root of its site. For a batch that is the root of its first host.
     pub fn known_target(&self) -> Result<Target, BadTarget> {
-        let root = || {
-            let hint = self.domain_hint.as_deref()?;
-            Url::parse(&format!("https://{hint}/")).ok().filter(|url| url.host_str() == Some(hint))
-        };
-        self.target_at(self.target_url.clone().or_else(root).ok_or(BadTarget::NoHostName)?)
+        let first_host = self.batch.as_ref().and_then(|batch| batch.hosts.keys().next());
+        match &self.target_url {
+            Some(url) => self.target_at(url.clone()),
+            None => self.root_of(self.domain_hint.as_ref().or(first_host).ok_or(BadTarget::NoHostName)?),
+        }
+    }
+
+    /// The known target of each host, with the number of its pages.
+    pub fn known_targets(&self) -> Result<Vec<(Target, usize)>, BadTarget> {
+        let Some(batch) = &self.batch else { return Ok(vec![(self.known_target()?, 1)]) };
+        batch.hosts.iter().map(|(host, pages)| Ok((self.root_of(host)?, usize::from(*pages)))).collect()
+    }
+
+    pub(super) fn root_of(&self, host: &str) -> Result<Target, BadTarget> {
+        let root = Url::parse(&format!("https://{host}/")).ok().filter(|url| url.host_str() == Some(host));
+        self.target_at(root.ok_or(BadTarget::NoHostName)?)
     }
 }
 
@@ -241,6 +255,15 @@ impl Terms {
 
     pub fn has_private_terms(&self) -> bool {
         self.tlsn_requirements.as_ref().is_some_and(WebRequirements::has_private_terms)
+    }
+
+    pub fn batch(&self) -> Option<&Batch> {
+        self.tlsn_requirements.as_ref()?.batch.as_ref()
+    }
+
+    /// How many things the bid is for, which is one unless they are a batch's pages.
+    pub fn pages(&self) -> usize {
+        self.batch().map_or(1, Batch::pages)
     }
 
     /// The domain of a private page.
@@ -291,7 +314,8 @@ impl Terms {
 
     /// How many Oracles a selection may have.
     pub fn panel_sizes(&self) -> std::ops::RangeInclusive<usize> {
-        self.quorum.min_approvals..=self.escrow_type.largest_panel(self.oracle_ids.len())
+        let most = if self.batch().is_some() { 1 } else { self.escrow_type.largest_panel(self.oracle_ids.len()) };
+        self.quorum.min_approvals..=most
     }
 
     /// Checks that the terms can be carried out and judged. The error completes "its content …".
@@ -320,9 +344,14 @@ impl Terms {
         ensure!(!is_private || !is_public, "is public, but invited or with a private target");
 
         let Some(web) = &self.tlsn_requirements else { return Ok(()) };
-        ensure!(web.target_url.is_some() != web.domain_hint.is_some(), "needs either a URL or a domain hint");
+        let namings = [web.target_url.is_some(), web.domain_hint.is_some(), web.batch.is_some()];
+        let is_named_once = namings.into_iter().filter(|is_given| *is_given).count() == 1;
+        ensure!(is_named_once, "needs either a URL or a domain hint or a batch");
+        if let Some(batch) = &web.batch {
+            batch.validate(self, web)?;
+        }
         if web.has_private_terms() {
-            let shows_only_the_domain = web.domain_hint.is_some()
+            let shows_only_the_domain = web.target_url.is_none()
                 && web.body.is_none()
                 && web.conditions.is_empty()
                 && web.fetch == FetchTerms::default();

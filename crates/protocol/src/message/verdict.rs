@@ -4,8 +4,8 @@ use nostr::{EventId, PublicKey};
 use serde::{Deserialize, Serialize};
 
 use super::envelope::{EventDraft, Lifetime};
-use super::{MessageType, Request, Sealed, Terms, Visibility, WorkResult, payload, quote};
-use crate::{Env, Ignored, Inbound, Reason, Result, Signed};
+use super::{MessageType, Request, Sealed, Selection, Terms, Visibility, WorkResult, payload, quote};
+use crate::{Amount, Env, Ignored, Inbound, Reason, Result, Signed};
 
 /// What an Oracle found in a result. Each list holds codes that quote no evidence and no private terms.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -18,6 +18,9 @@ pub struct Judgement {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     pub result: EventId,
+    /// How many pages of a batch are proven.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proven_pages: Option<usize>,
     pub checks: Vec<String>,
     pub failures: Vec<Reason>,
     pub warnings: Vec<String>,
@@ -25,6 +28,8 @@ pub struct Verdict {
 
 #[derive(Serialize, Deserialize)]
 struct VerdictPayload {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    proven_pages: Option<usize>,
     checks: Vec<String>,
     failures: Vec<Reason>,
     #[serde(default)]
@@ -48,8 +53,13 @@ impl Verdict {
         self.failures.is_empty()
     }
 
+    /// What an approval releases to the Worker.
+    pub fn pay(&self, selection: &Selection) -> Amount {
+        self.proven_pages.map_or(selection.quote.amount, |pages| selection.pay_for(pages))
+    }
+
     pub fn sign(self, request: &Signed<Request>, sealed: &Sealed, env: &mut Env) -> Signed<Self> {
-        let amount = sealed.selection.quote.amount.to_string();
+        let amount = self.pay(&sealed.selection).to_string();
         let mut draft = match self.failures.first() {
             None => EventDraft::feedback(request.id(), &["success"]).tag(["amount", &amount, "sat"]),
             Some(reason) => EventDraft::feedback(request.id(), &["error", &reason.to_string()]),
@@ -60,8 +70,8 @@ impl Verdict {
             // The other Oracles count approvals, to know when to disclose.
             draft = draft.oracles(sealed.selection.oracles().filter(|oracle| *oracle != env.identity.public_key()));
         }
-        let Self { checks, failures, warnings, .. } = self.clone();
-        let payload = VerdictPayload { checks, failures, warnings };
+        let Self { proven_pages, checks, failures, warnings, .. } = self.clone();
+        let payload = VerdictPayload { proven_pages, checks, failures, warnings };
         Signed { event: draft.sign(payload::encode(&payload), env.identity, env), body: self }
     }
 
@@ -72,10 +82,14 @@ impl Verdict {
         if request.terms.version() > 1 {
             tags.require_selection(sealed.event.id)?;
         }
-        let VerdictPayload { checks, failures, warnings } = payload::decode(&inbound.event().content)?;
+        let VerdictPayload { proven_pages, checks, failures, warnings } = payload::decode(&inbound.event().content)?;
         ensure!((tags.value("status")? == "success") == failures.is_empty(), Ignored::Tag("status"));
-        ensure!(!failures.is_empty() || quote::sats(tags)? == sealed.selection.quote.amount, Ignored::Tag("amount"));
-        Ok(inbound.with(Self { result: tags.parsed("result")?, checks, failures, warnings }))
+        let counts_pages = sealed.selection.is_a_batch() && failures.is_empty();
+        let is_a_count = proven_pages.is_some() == counts_pages && proven_pages <= Some(sealed.selection.pages.len());
+        ensure!(is_a_count, Ignored::content("counts pages that its selection lacks, or does not count a batch's"));
+        let verdict = Self { result: tags.parsed("result")?, proven_pages, checks, failures, warnings };
+        ensure!(!verdict.approves() || quote::sats(tags)? == verdict.pay(&sealed.selection), Ignored::Tag("amount"));
+        Ok(inbound.with(verdict))
     }
 }
 

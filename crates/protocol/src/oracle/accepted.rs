@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::handover::{Handover, Try};
-use super::{Key, OracleStatus, Outcome, Release, Ruling, SessionEnd, Task};
+use super::handover::{Handover, Recipient, Try};
+use super::{Key, OracleStatus, Outcome, Release, Ruling, SessionEnd, Tally, Task};
 use crate::escrow::{EscrowFaultCode, VerifiedEscrow};
 use crate::message::{Direct, Disclosure, Judgement, MAX_ATTACHMENTS, MessageType, Refusal, Request, Sealed};
 use crate::message::{RefusalCode, Verdict, Visibility, WorkResult};
@@ -28,6 +28,9 @@ pub struct AcceptedBounty {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     session_failure: Option<Cause>,
     uploads: u8,
+    /// For a batch, the pages so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tally: Option<Tally>,
     result: Option<Signed<WorkResult>>,
     /// The warnings so far, once the result waits for the operator.
     referred: Option<Vec<String>>,
@@ -38,7 +41,8 @@ pub struct AcceptedBounty {
     /// Why there will be no verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     refusal: Option<Box<Signed<Refusal>>>,
-    /// The return of the escrow. It is made in the step that ends [`Phase::Undecided`] without an approval.
+    /// The return of the escrow. It is made in the step that ends [`Phase::Undecided`] without an approval, or
+    /// with one that leaves part of a batch unpaid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     for_the_requester: Option<Box<Handover>>,
 }
@@ -60,7 +64,13 @@ impl Phase {
 }
 
 impl AcceptedBounty {
-    pub(super) fn new(sealed: Sealed, acceptance: Event, key: Key, fee: Option<(VerifiedEscrow, KeySecret)>) -> Self {
+    pub(super) fn new(
+        sealed: Sealed,
+        acceptance: Event,
+        key: Key,
+        fee: Option<(VerifiedEscrow, KeySecret)>,
+        tally: Option<Tally>,
+    ) -> Self {
         Self {
             sealed,
             acceptance,
@@ -68,6 +78,7 @@ impl AcceptedBounty {
             witness_sessions: 0,
             session_failure: None,
             uploads: 0,
+            tally,
             result: None,
             referred: None,
             approvers: BTreeSet::new(),
@@ -84,6 +95,10 @@ impl AcceptedBounty {
     /// The part of the result that this Oracle judges.
     pub fn result(&self) -> Option<WorkResult> {
         self.result.as_ref().map(|result| result.for_oracle(self.oracle()))
+    }
+
+    pub fn tally(&self) -> Option<&Tally> {
+        self.tally.as_ref()
     }
 
     /// The warnings so far, while the result waits for the operator.
@@ -103,7 +118,9 @@ impl AcceptedBounty {
     /// What the try has shown of its Worker. A site that is down, or whose answer fails, shows nothing.
     pub(super) fn conduct(&self, request: &Request) -> Option<Conduct> {
         match (&self.phase, &self.refusal) {
-            _ if self.is_approved() => Some(Conduct::Delivered),
+            _ if self.is_approved() => {
+                Conduct::of_approval(self.tally.as_ref().map(Tally::proven_pages), request.terms.pages())
+            }
             (Phase::Ruled(_), _) if !request.terms.uses_witness_notary() => Some(Conduct::Failed),
             (_, Some(refusal)) if refusal.code == RefusalCode::Dropped && !refusal.cause().may_be_the_sites() => {
                 Some(Conduct::Failed)
@@ -164,6 +181,8 @@ impl AcceptedBounty {
     fn on_refusal(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         ensure!(inbound.author() == self.sealed.selection.worker(), Ignored::WrongAuthor);
         ensure!(self.is_open(), Ignored::Untimely);
+        // Its sessions may hold proven pages that are not reported yet. The batch ends when they do.
+        ensure!(self.tally.is_none() || self.witness_sessions == 0, Ignored::Untimely);
         let mut refusal = Refusal::read(inbound, request, Some(&self.sealed), step.env.identity)?.passed_on();
         if let Some(Cause { reason, detail: Some(detail) }) = self.session_failure.take()
             && reason == refusal.cause()
@@ -193,13 +212,14 @@ impl AcceptedBounty {
     fn on_session_end(&mut self, end: SessionEnd, request: &Signed<Request>, step: &mut Step) -> Result<()> {
         ensure!(self.is_open(), Ignored::Untimely);
         match end {
-            SessionEnd::Proved { result, judgement } => {
-                let event = result.seal(request, &self.sealed, step.env)?;
-                self.take_result(Signed { event, body: result });
-                if let Some(judgement) = judgement {
-                    self.rule(judgement, request, step)?;
-                }
+            SessionEnd::Proved { result, judgement } if self.tally.is_none() => {
+                self.take_own_result(result, judgement, request, step)?
             }
+            SessionEnd::Proved { .. } => return Err(Ignored::Untimely),
+            SessionEnd::Reported(part) => {
+                self.tally.as_mut().ok_or(Ignored::Untimely)?.add(part, self.sealed.selection.pages.len())?
+            }
+            SessionEnd::BatchOver => self.drop_worker(Reason::GaveUp.into(), request, step),
             SessionEnd::Failed(cause) if cause.reason.is_witnessed() => {
                 self.end_unjudged(Refusal::caused_by(RefusalCode::Failed, cause), request, step)
             }
@@ -213,7 +233,26 @@ impl AcceptedBounty {
         Ok(())
     }
 
+    fn take_own_result(
+        &mut self,
+        result: WorkResult,
+        judgement: Option<Judgement>,
+        request: &Signed<Request>,
+        step: &mut Step,
+    ) -> Result<()> {
+        let event = result.seal(request, &self.sealed, step.env)?;
+        self.take_result(Signed { event, body: result });
+        judgement.map_or(Ok(()), |judgement| self.rule(judgement, request, step))
+    }
+
+    /// Ends the Worker's try. It keeps the pay for the pages of a batch that it has proven, however it has ended.
     fn drop_worker(&mut self, cause: Cause, request: &Signed<Request>, step: &mut Step) {
+        if let Some(parts) = self.tally.as_ref().map(Tally::parts).cloned()
+            && !parts.attachments().is_empty()
+            && self.take_own_result(parts, Some(Judgement::default()), request, step).is_ok()
+        {
+            return;
+        }
         self.end_unjudged(Refusal::caused_by(RefusalCode::Dropped, cause), request, step);
     }
 
@@ -328,8 +367,15 @@ impl AcceptedBounty {
         step.outbox.remove(self.acceptance.id);
         step.outbox.remove(self.sealed.event.id);
         let of = Try { request, sealed: &self.sealed };
-        let mut ruling = Ruling::make(judgement, key, result.event.id, of, step)?;
+        let split = self.tally.as_ref().map(|tally| tally.split(&self.sealed));
+        let mut ruling = Ruling::make(judgement, split.as_ref(), key, result.event.id, of, step)?;
         if ruling.verdict.approves() {
+            if let Some(split) = split {
+                let notice = ruling.verdict.event.clone().into();
+                let requester = Recipient::Requester { notice, fee_signatures: Vec::new() };
+                self.for_the_requester =
+                    Handover::share(key, &split.for_the_requester, requester, of, step)?.map(Box::new);
+            }
             let selection = &self.sealed.selection;
             if result.author() == selection.worker() {
                 // The Worker may have shown the result to the Oracle alone.
@@ -394,7 +440,9 @@ impl AcceptedBounty {
                 Some((RefusalCode::Dropped, reason)) => OracleStatus::Dropped { reason },
                 _ => OracleStatus::Withdrawn,
             },
-            Phase::Ruled(_) if self.is_approved() => OracleStatus::Approved { amount: selection.quote.amount },
+            Phase::Ruled(ruling) if self.is_approved() => {
+                OracleStatus::Approved { amount: ruling.verdict.pay(selection) }
+            }
             Phase::Ruled(ruling) => OracleStatus::Rejected { failures: ruling.verdict.failures.clone() },
         }
     }

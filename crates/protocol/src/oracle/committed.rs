@@ -5,7 +5,7 @@ use nostr::{Event, JsonUtil, PublicKey};
 use serde::{Deserialize, Serialize};
 
 use super::handover::Try;
-use super::{AcceptedBounty, Key, Policy, fee_for};
+use super::{AcceptedBounty, Key, Policy, Tally, fee_for};
 use crate::escrow::{EscrowFault, Expected, MintReport};
 use crate::message::{
     Acceptance, Commitment, EscrowType, MAX_URLS, MessageType, Refusal, RefusalCode, Request, Sealed,
@@ -127,7 +127,8 @@ impl CommittedBounty {
         Step { env, outbox }: &mut Step,
     ) -> Result<AcceptedBounty, Refusal> {
         let own = self.commitment.pubkey;
-        let fee = check_tokens(request, sealed, own, |expected| expected.verify_unspent(mint, env.now, env.timing))?;
+        let verify = |expected: Expected| expected.verify_unspent(mint, env.now, env.timing);
+        let (escrow, fee) = check_tokens(request, sealed, own, verify)?;
         let acceptance = Acceptance::sign(request, sealed, env);
         let route = sealed.selection.route_from(own, request);
         outbox.remove(self.commitment.id);
@@ -138,7 +139,8 @@ impl CommittedBounty {
         }
         outbox.send(&acceptance, route, sealed.selection.deadline);
         let fee = fee.map(|token| (token, self.fee_secret.clone()));
-        Ok(AcceptedBounty::new(sealed.clone(), acceptance, self.key_for(sealed), fee))
+        let tally = if sealed.selection.is_a_batch() { escrow.fee_ppk(mint).map(Tally::new) } else { None };
+        Ok(AcceptedBounty::new(sealed.clone(), acceptance, self.key_for(sealed), fee, tally))
     }
 
     /// The events that overtook the acceptance.
@@ -147,17 +149,19 @@ impl CommittedBounty {
     }
 }
 
-/// Runs one check on the escrow and, if a fee is due, on the fee token. Gives what it made of the latter.
+/// Runs one check on the escrow and, if a fee is due, on the fee token. Gives what it made of each.
 fn check_tokens<T>(
     request: &Signed<Request>,
     sealed: &Sealed,
     own: PublicKey,
     check: impl Fn(Expected) -> Result<T, EscrowFault>,
-) -> Result<Option<T>, Refusal> {
-    check(sealed.expected_escrow(request)).map_err(|fault| Refusal::because(RefusalCode::BadEscrow, fault))?;
+) -> Result<(T, Option<T>), Refusal> {
+    let escrow =
+        check(sealed.expected_escrow(request)).map_err(|fault| Refusal::because(RefusalCode::BadEscrow, fault))?;
     if sealed.selection.commitment(own).is_some_and(|commitment| sealed.selection.fee_of(commitment) == Amount::ZERO) {
-        return Ok(None);
+        return Ok((escrow, None));
     }
     let fee = sealed.expected_fee(request, own).ok_or(Refusal::new(RefusalCode::BadFee))?;
-    check(fee).map(Some).map_err(|fault| Refusal::because(RefusalCode::BadFee, fault))
+    let fee = check(fee).map_err(|fault| Refusal::because(RefusalCode::BadFee, fault))?;
+    Ok((escrow, Some(fee)))
 }

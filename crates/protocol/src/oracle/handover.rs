@@ -48,6 +48,16 @@ impl Handover {
     /// Sends the Oracle's part of the lock.
     pub fn release(key: &Key, recipient: Recipient, of: Try, step: &mut Step) -> Result<Self> {
         let (message, signer) = key.release(of.sealed, step.env)?;
+        Self::begin(message, signer, recipient, of, step)
+    }
+
+    /// Sends the Oracle's signatures on the proofs at these places of a batch's escrow, if there are any.
+    pub fn share(key: &Key, proofs: &[usize], recipient: Recipient, of: Try, step: &mut Step) -> Result<Option<Self>> {
+        let message = key.release_share(of.sealed, proofs, step.env);
+        message.map(|message| Self::begin(message, None, recipient, of, step)).transpose()
+    }
+
+    fn begin(message: Direct, signer: Option<Signer>, recipient: Recipient, of: Try, step: &mut Step) -> Result<Self> {
         let handover = Self { direct: recipient.sign(message, of, step.env)?, signer, last_poll: None, recipient };
         handover.send(of, step);
         Ok(handover)

@@ -39,6 +39,13 @@ impl Key {
         Some(secret.sign(Commitment::key_statement(bounty_id, env.identity.public_key()), env.rng))
     }
 
+    /// The message that releases the proofs at these places of a batch's escrow. `None` if there are none.
+    pub fn release_share(&self, sealed: &Sealed, proofs: &[usize], env: &mut Env) -> Option<Direct> {
+        let Self::Lock(secret) = self else { return None };
+        let signatures = secret.sign_proofs(&sealed.tokens.escrow.only(proofs)?, env.rng);
+        Some(Direct::Share { proofs: proofs.to_vec(), signatures })
+    }
+
     /// The message that releases the escrow. A group's release is only begun by it, and the signer sees to the rest.
     pub fn release(&self, sealed: &Sealed, env: &mut Env) -> Result<(Direct, Option<Signer>)> {
         Ok(match self {

@@ -10,6 +10,7 @@ mod policy;
 mod ruling;
 mod selections;
 mod steps;
+mod tally;
 
 use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,7 @@ use key::Key;
 pub use policy::{Policy, fee_for};
 use ruling::Ruling;
 pub use steps::{OracleStatus, Outcome, SessionEnd, Task};
+pub use tally::Tally;
 
 use crate::escrow::VerifiedEscrow;
 use crate::message::{MessageType, Refusal, RefusalCode, Request, Sealed, Selection};

@@ -4,9 +4,10 @@ use nostr::EventId;
 use serde::{Deserialize, Serialize};
 
 use super::handover::{Handover, Recipient, Try};
+use super::tally::Split;
 use super::{Key, Task};
 use crate::message::{Judgement, Request, Verdict};
-use crate::{RETAIN, Result, Signed, Step};
+use crate::{RETAIN, Reason, Result, Signed, Step};
 
 /// Asking for the result is free, and sending its blobs out is not.
 const MAX_MIRRORINGS: u8 = 5;
@@ -26,16 +27,29 @@ pub struct Ruling {
 }
 
 impl Ruling {
-    /// Signs the verdict on a result, and sends it with the release or the rejection.
-    pub fn make(judgement: Judgement, key: &Key, result: EventId, of: Try, step: &mut Step) -> Result<Self> {
+    /// Signs the verdict on a result, and sends it with the release or the rejection. A batch has a `split`.
+    pub fn make(
+        judgement: Judgement,
+        split: Option<&Split>,
+        key: &Key,
+        result: EventId,
+        of: Try,
+        step: &mut Step,
+    ) -> Result<Self> {
         let Judgement { failures, warnings } = judgement;
         let Try { request, sealed } = of;
-        let for_the_worker = match failures.first() {
-            None => Handover::release(key, Recipient::Worker, of, step)?,
-            Some(reason) => Handover::rejection(reason.clone(), of, step)?,
+        let for_the_worker = match (failures.first(), split) {
+            (Some(reason), _) => Handover::rejection(reason.clone(), of, step)?,
+            (None, None) => Handover::release(key, Recipient::Worker, of, step)?,
+            (None, Some(split)) => match Handover::share(key, &split.for_the_worker, Recipient::Worker, of, step)? {
+                Some(share) => share,
+                None => Handover::rejection(Reason::NoPageProven, of, step)?,
+            },
         };
         let checks = request.terms.verification_requirements.iter().map(|factor| <&str>::from(factor).to_owned());
-        let verdict = Verdict { result, checks: checks.collect(), failures, warnings }.sign(request, sealed, step.env);
+        let proven_pages = split.map(|split| split.proven_pages);
+        let verdict = Verdict { result, proven_pages, checks: checks.collect(), failures, warnings };
+        let verdict = verdict.sign(request, sealed, step.env);
 
         let kept_until = sealed.selection.locktime + if verdict.approves() { RETAIN } else { 0 };
         step.outbox.send(&verdict.event, sealed.selection.route_of_record(verdict.author(), request), kept_until);

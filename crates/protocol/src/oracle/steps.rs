@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(doc)]
 use super::{AcceptedBounty, Oracle};
 use crate::escrow::MintReport;
-use crate::message::{Judgement, WorkResult};
+use crate::message::{Judgement, Part, WorkResult};
 use crate::{Amount, Cause, Reason};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,6 +62,10 @@ pub enum SessionEnd {
     Dropped(Cause),
     /// The Worker has let the time for its next session pass.
     NoneCame,
+    /// The blob of these pages of a batch is stored. The sessions go on.
+    Reported(Part),
+    /// The Worker has fetched all that it will of a batch, or the time is up.
+    BatchOver,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]

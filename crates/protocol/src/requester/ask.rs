@@ -6,9 +6,9 @@ use nostr::{Keys, PublicKey, Timestamp};
 use rand::rngs::StdRng;
 use url::Url;
 
-use crate::message::{Bid, EscrowType, Factor, FetchTerms, Login, PrivateTerms, Quorum, Request, Terms};
+use crate::message::{Batch, Bid, EscrowType, Factor, FetchTerms, Login, PrivateTerms, Quorum, Request, Terms};
 use crate::message::{MAX_TRIES, Visibility, WebRequirements, json_bytes};
-use crate::{Amount, Ignored, MintUrl};
+use crate::{Amount, BountyId, Ignored, MintUrl};
 
 /// The most bytes of JSON in a private page's terms: what a public request has room for, which leaves room for tokens.
 const MAX_PRIVATE_TERMS: usize = 8192;
@@ -73,6 +73,18 @@ pub struct Page {
     pub credentials: Credentials,
     /// Secret headers for the one Oracle, whose witness notary sends them.
     pub notary_headers: Credentials,
+    /// Makes this a batch, in which `target` stands for what its pages share.
+    pub batch: Option<BatchOfPages>,
+}
+
+/// Pages that differ only in their URLs. The bid is for all of them.
+#[derive(Debug, Clone)]
+pub struct BatchOfPages {
+    pub urls: Vec<Url>,
+    /// The Workers that are not hired, since they have failed at these pages.
+    pub avoided: Vec<PublicKey>,
+    /// The batch in which one of them has.
+    pub rest_of: Option<BountyId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -123,6 +135,7 @@ impl Page {
             notary_keys: Vec::new(),
             credentials: Credentials::default(),
             notary_headers: Credentials::default(),
+            batch: None,
         }
     }
 
@@ -155,10 +168,12 @@ impl Page {
     fn requirements(&self) -> WebRequirements {
         let url = self.target.url();
         let mut web = WebRequirements::default();
-        if self.is_private {
-            web.domain_hint = url.host_str().map(str::to_owned);
-        } else {
-            web.target_url = Some(url.clone());
+        match &self.batch {
+            Some(batch) => web.batch = Some(Batch::of(&batch.urls, batch.rest_of)),
+            None if self.is_private => web.domain_hint = url.host_str().map(str::to_owned),
+            None => web.target_url = Some(url.clone()),
+        }
+        if !self.is_private {
             web.method = Some(self.target.method());
             web.body = Some(self.target.body().to_owned()).filter(|body| !body.is_empty());
             web.conditions = self.conditions.clone();
@@ -169,6 +184,11 @@ impl Page {
         web.login = !self.notary_headers.is_empty();
         web.notary_keys = Some(self.notary_keys.clone()).filter(|keys| !keys.is_empty());
         web
+    }
+
+    /// The bytes of JSON that the terms besides the URL take, be it in the request or in the selection.
+    pub fn bytes_of_terms(&self) -> usize {
+        json_bytes(&self.requirements().completed_by(self.private_terms().as_ref()))
     }
 
     /// What the request keeps back until a Worker is selected.

@@ -57,7 +57,7 @@ impl FundedBounty {
 pub(super) fn marks(tries: &[&FundedBounty], request: &Request) -> Vec<Mark> {
     let is_the_site_up = tries.iter().any(|one| one.is_approved() || one.has_reached_the_site(request));
     let conduct = |one: &FundedBounty| match one.ending()? {
-        Ending::Approved { .. } => Some(Conduct::Delivered),
+        Ending::Approved { .. } => Conduct::of_approval(one.panel().proven_pages(), request.terms.pages()),
         _ if !one.may_be_the_workers_fault(request) => None,
         Ending::WorkerRefused { refusal } | Ending::WorkerDropped { refusal }
             if refusal.cause().may_be_the_sites() && !is_the_site_up =>

@@ -16,7 +16,7 @@ use std::time::Duration;
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use ask::{Ask, BadAsk, Page, Wanted};
+pub use ask::{Ask, BadAsk, BatchOfPages, Page, Wanted};
 pub use ending::{BountyState, Ending, EndingKind};
 pub use funded::{FundedBounty, Reclaim};
 use open::OpenBounty;

@@ -2,6 +2,7 @@
 
 use nostr::{JsonUtil, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::quotes::Quotes;
 use super::{Ask, Ending, Page, RequesterStatus, Secrets};
@@ -20,6 +21,9 @@ pub struct OpenBounty {
     max_oracle_fee: Amount,
     /// The page's URL and headers, which are kept only while a Worker may be selected.
     context: Option<Context>,
+    /// The pages of a batch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pages: Vec<Url>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub private_terms: Option<PrivateTerms>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -56,7 +60,10 @@ impl OpenBounty {
         let now = env.now;
         let context =
             |page: &Page| Context { target_url: page.target.url().clone(), headers: page.credentials.clone() };
+        let batch = ask.page().and_then(|page| page.batch.clone());
+        let (pages, avoided) = batch.map(|batch| (batch.urls, batch.avoided)).unwrap_or_default();
         Self {
+            pages,
             max_oracle_fee: ask.max_oracle_fee,
             context: ask.page().map(context),
             private_terms: ask.page().and_then(Page::private_terms),
@@ -67,7 +74,7 @@ impl OpenBounty {
             choose_before: now + time_to_choose,
             commitments: Vec::new(),
             for_the_rest: Grace::default(),
-            quotes: Quotes::new(env),
+            quotes: Quotes::new(avoided, env),
             patience: ask.patience.map(|seconds| Patience { seconds, until: now + ask.compare_for + seconds }),
             was_too_large: false,
             ruled_out: Vec::new(),
@@ -257,6 +264,7 @@ impl OpenBounty {
                 deadline,
                 job_key: JobKey::random(env.rng),
                 target_url: if is_private { self.context.clone().map(|context| context.target_url) } else { None },
+                pages: self.pages.clone(),
                 private_terms: self.private_terms.clone(),
             };
             shrink_panel(&mut selection, self.seats(request), request, secrets);

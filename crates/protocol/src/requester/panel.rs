@@ -59,6 +59,13 @@ impl Panel {
         })
     }
 
+    /// How many pages of a batch its Oracle has found proven, once it has approved.
+    pub fn proven_pages(&self) -> Option<usize> {
+        self.votes
+            .values()
+            .find_map(|vote| if let Vote::Approved(verdict) = vote { verdict.proven_pages } else { None })
+    }
+
     /// The Oracles that may still give a verdict.
     pub(super) fn undecided(&self) -> impl Iterator<Item = PublicKey> {
         self.votes.iter().filter(|(_, vote)| matches!(vote, Vote::Silent | Vote::Accepted)).map(|(oracle, _)| *oracle)

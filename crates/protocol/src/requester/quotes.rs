@@ -36,8 +36,8 @@ pub struct Quotes {
 }
 
 impl Quotes {
-    pub fn new(env: &mut Env) -> Self {
-        Self { is_newcomers_turn: env.rng.gen_bool(NEWCOMERS_SHARE), ..Self::default() }
+    pub fn new(tried: Vec<PublicKey>, env: &mut Env) -> Self {
+        Self { tried, is_newcomers_turn: env.rng.gen_bool(NEWCOMERS_SHARE), ..Self::default() }
     }
 
     pub fn all(&self) -> &[Signed<Quote>] {

@@ -72,6 +72,6 @@ pub enum RequesterStatus {
     Returning { ending: Ending },
     /// The try has failed, its escrow is back, and another Worker is being chosen.
     Retrying { ending: Ending },
-    /// `refunded` is set once the last escrow is no longer locked.
+    /// `refunded` is set once the last escrow is no longer locked. It leaves out the rest of a batch that is paid in part.
     Ended { ending: Ending, refunded: Option<Amount> },
 }

@@ -7,7 +7,7 @@ use nostr::{Event, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use hired::HiredBounty;
-pub use policy::Policy;
+pub use policy::{Policy, check_hosts};
 
 use crate::escrow::MintReport;
 use crate::message::{MAX_URLS, MessageType, Quote, Request, Sealed, Selection, WorkResult};

@@ -310,8 +310,13 @@ impl Market {
         let mut tokens = Tokens { escrow: token(&[]), fees: Default::default() };
         for part in selection.token_plans(requester.request()).unwrap() {
             // One sat is for the mint.
-            let amounts: Vec<_> =
-                (0..64).map(|bit| (part.net.to_u64() + 1) & (1 << bit)).filter(|sats| *sats > 0).collect();
+            let mut sats = part.net.to_u64() + 1;
+            let mut amounts = Vec::new();
+            while part.is_divisible && 1 << amounts.len() <= sats {
+                sats -= 1 << amounts.len();
+                amounts.push(1 << amounts.len());
+            }
+            amounts.extend((0..64).map(|bit| sats & (1 << bit)).filter(|sats| *sats > 0));
             let proofs = locked(part.lock, &amounts);
             match part.fee_of {
                 Some(oracle) => drop(tokens.fees.insert(oracle, token(&proofs))),
@@ -335,11 +340,8 @@ impl Market {
             self.taken_back.push(fee.clone());
         }
         self.taken_back.push(reclaim.escrow.clone());
-        requester::Outcome::Returned {
-            try_number: selection.try_number,
-            escrow: selection.quote.amount,
-            fees: fees.into(),
-        }
+        let escrow = reclaim.escrow.amounts().iter().sum::<u64>() - 1;
+        requester::Outcome::Returned { try_number: selection.try_number, escrow: escrow.into(), fees: fees.into() }
     }
 
     fn as_oracle(&mut self, place: usize, task: oracle::Task) -> Option<oracle::Outcome> {
@@ -413,6 +415,9 @@ impl Market {
                         signers.iter().filter_map(|signatures| signatures.get(at)).map(ToString::to_string);
                     proof.witness = Some(cashu::P2PKWitness { signatures: signatures.collect() }.into());
                 }
+                Unlock::Share { signatures, .. } => {
+                    proof.witness = Some(cashu::P2PKWitness { signatures: vec![signatures[at].to_string()] }.into())
+                }
             }
             secrets.iter().for_each(|secret| proof.sign_p2pk(secret.expose().clone()).unwrap());
             proof.verify_p2pk().is_ok() || proof.verify_htlc().is_ok()
@@ -424,7 +429,7 @@ impl Market {
     pub fn paid_workers(&self) -> Vec<usize> {
         let can_spend = |place: &usize| {
             let claim = self.workers[*place].query.machine.claim();
-            claim.is_some_and(|(escrow, unlock, secrets)| self.opens(escrow.token(), unlock, secrets))
+            claim.is_some_and(|(escrow, unlock, secrets)| self.opens(unlock.part_of(escrow.token()), unlock, secrets))
         };
         (0..self.workers.len()).filter(can_spend).collect()
     }

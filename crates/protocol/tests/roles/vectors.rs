@@ -53,6 +53,7 @@ fn query(escrow_type: EscrowType) -> Value {
         "release": match unlock {
             Unlock::Preimage(preimage) => json!(preimage),
             Unlock::Signatures(signatures) => json!(signatures),
+            Unlock::Share { signatures, .. } => json!([signatures]),
         },
         "events": market.sent.iter().map(|event| annotated(event, &readers, from_ref(&job_key))).collect::<Vec<_>>(),
     })

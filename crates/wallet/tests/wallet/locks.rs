@@ -134,7 +134,7 @@ async fn a_lock_is_made_once_for_its_key_or_never() -> Result<()> {
     let (payee, preimage) = (SecretKey::generate(), [7; 32]);
     let lock = hash_lock(&preimage, Conditions { pubkeys: Some(vec![payee.public_key()]), ..Conditions::default() });
     let secret = |_: &[u8; 32]| cashu::secret::Secret::try_from(lock.clone()).unwrap().to_string();
-    let parts = [LockedPart { net: 100.into(), most_proofs: 8, secret: &secret }];
+    let parts = [LockedPart { net: 100.into(), is_divisible: false, most_proofs: 8, secret: &secret }];
     let lock_under = async |key| bench.wallet.lock(key, &bench.url, &parts, LockKind::Htlc, 0, None).await;
 
     assert_eq!(bench.wallet.forgo_lock("too late", &bench.url).await?, None);

@@ -116,7 +116,8 @@ async fn a_refunds_witness_follows_the_mints_version_and_then_its_refusal() -> R
 async fn nothing_is_locked_at_a_mint_that_is_not_known_to_enforce_the_lock() -> Result<()> {
     let bench = Bench::new(Software::Cdk).await?;
     bench.fund(256).await?;
-    let parts = [LockedPart { net: 100.into(), most_proofs: 8, secret: &|nonce| hex::encode(nonce) }];
+    let parts =
+        [LockedPart { net: 100.into(), is_divisible: false, most_proofs: 8, secret: &|nonce| hex::encode(nonce) }];
     for (version, lock) in [("Nutshell/0.16.5", LockKind::P2pk), ("Nutshell/0.20.1", LockKind::Htlc)] {
         bench.proxy.pose_as(version);
         bench.wallet.trust(&bench.url).await?;

@@ -55,7 +55,7 @@ impl FundedBounty {
     fn on_return(&mut self, inbound: &Inbound, request: &Signed<Request>, keys: &Keys, step: &mut Step) -> Result<()> {
         let oracle = inbound.author();
         ensure!(self.selection.commitment(oracle).is_some(), Ignored::WrongAuthor);
-        ensure!(self.selection.can_be_returned() && !self.is_approved(), Ignored::Untimely);
+        ensure!(self.selection.can_be_returned() && (!self.is_approved() || self.has_a_rest()), Ignored::Untimely);
         // From the locktime on, many mints take only the refund key.
         ensure!(step.env.now < self.selection.locktime, Ignored::Untimely);
         let Direct::Return(message) = Direct::read_as(keys, inbound, request.id(), oracle)? else {
@@ -70,7 +70,9 @@ impl FundedBounty {
             Err(of_another_try) => return Err(of_another_try),
         }
         let approves = self.panel.approvals().any(|(approver, _)| approver == oracle);
-        ensure!(!approves, Ignored::content("returns an escrow that its Oracle has approved"));
+        let is_a_share = matches!(message.release, Direct::Share { .. });
+        let fits_its_notice = if is_a_share { self.has_a_rest() } else { !approves };
+        ensure!(fits_its_notice, Ignored::content("returns what its Oracle has approved"));
         let sealed = self.sealed.as_ref().ok_or(Ignored::Untimely)?;
         self.way_back.on_return(oracle, *message, claimant(keys, request, sealed), step);
         Ok(())

@@ -125,7 +125,7 @@ impl FundedBounty {
     }
 
     pub fn is_approved(&self) -> bool {
-        self.was_collected || (self.panel.approves() && self.way_back.netted().is_none())
+        self.was_collected || (self.panel.approves() && (self.has_a_rest() || self.way_back.netted().is_none()))
     }
 
     pub(super) fn way_back(&self) -> &WayBack {
@@ -180,6 +180,13 @@ impl FundedBounty {
                 self.show_evidence();
             }
             Outcome::EvidencePartlySaved => self.show_evidence(),
+            // A rest that is not worth its own swap nets nothing so far, and waits in the wallet.
+            Outcome::Returned { escrow, .. }
+                if is_reclaiming && self.has_a_rest() && (escrow > Amount::ZERO || now < self.selection.locktime) =>
+            {
+                self.way_back.note_taken(escrow, now);
+                self.lock_state = LockState::Locked;
+            }
             Outcome::Returned { escrow, fees, .. } if is_reclaiming && escrow > Amount::ZERO => {
                 self.tokens.fees.retain(|oracle, _| !self.way_back.fee_signatures().contains_key(oracle));
                 self.way_back.note_taken(escrow + fees, now);
@@ -247,7 +254,8 @@ impl FundedBounty {
     fn tend_way_back(&mut self, request: &Signed<Request>, key: &KeySecret, step: &mut Step) {
         let now = step.env.now;
         self.way_back.stop_waiting_if_due(now);
-        if self.way_back.is_collecting() && (self.is_approved() || self.lock_state != LockState::Locked) {
+        let is_all_the_workers = self.is_approved() && !self.has_a_rest();
+        if self.way_back.is_collecting() && (is_all_the_workers || self.lock_state != LockState::Locked) {
             self.way_back.close();
         }
         if let Some(sealed) = &self.sealed
@@ -345,7 +353,7 @@ impl FundedBounty {
     pub fn ending(&self) -> Option<Ending> {
         let failures = self.panel.failures();
         if self.is_approved() {
-            Some(Ending::Approved { paid: self.selection.quote.amount })
+            Some(Ending::Approved { paid: self.pay() })
         } else if self.panel.is_against() && !failures.is_empty() {
             Some(Ending::Rejected { failures, detail: None })
         } else {
@@ -357,6 +365,9 @@ impl FundedBounty {
         match self.ending() {
             Some(_) if self.awaits_evidence_until.is_some() => RequesterStatus::FetchingEvidence,
             Some(ending) if self.way_back.is_awaited() => RequesterStatus::Returning { ending },
+            Some(ending) if self.has_a_rest() && self.pay() > Amount::ZERO => {
+                RequesterStatus::Ended { ending, refunded: self.is_settled().then_some(Amount::ZERO) }
+            }
             Some(ending) => RequesterStatus::Ended { ending, refunded: self.refunded() },
             None if !self.results.is_empty() => RequesterStatus::Delivered,
             None if self.panel.has_accepted() => RequesterStatus::Accepted,

@@ -18,7 +18,26 @@ impl FundedBounty {
     /// Whether money is still locked that is expected to come back.
     pub(super) fn awaits_money(&self) -> bool {
         let is_all_back = self.way_back.netted().is_some() && self.fees_due_back() == Amount::ZERO;
-        !self.is_approved() && !is_all_back && !self.is_settled()
+        (!self.is_approved() || self.has_a_rest()) && !is_all_back && !self.is_settled()
+    }
+
+    /// What is released to the Worker.
+    pub fn pay(&self) -> Amount {
+        let quote = self.selection.quote.amount;
+        match self.panel.proven_pages() {
+            _ if !self.is_approved() => Amount::ZERO,
+            Some(pages) => self.selection.pay_for(pages),
+            // Only the mint shows the approval, by what it had left to refund.
+            None if self.selection.is_a_batch() => {
+                quote.to_u64().saturating_sub(self.refunded().unwrap_or_default().to_u64()).into()
+            }
+            None => quote,
+        }
+    }
+
+    /// Whether an approval leaves part of the escrow to the Requester, as that of a batch with unproven pages does.
+    pub(super) fn has_a_rest(&self) -> bool {
+        self.panel.proven_pages().is_some_and(|pages| pages < self.selection.pages.len())
     }
 
     /// Whether nothing of it is locked any more.
@@ -64,8 +83,8 @@ impl FundedBounty {
         if self.is_settled() {
             return Amount::ZERO;
         }
-        let is_escrow_gone = self.is_approved() || self.way_back.netted().is_some();
-        self.fees_due_back() + if is_escrow_gone { Amount::ZERO } else { self.selection.quote.amount }
+        let is_returned = self.way_back.netted().is_some();
+        self.fees_due_back() + if is_returned { Amount::ZERO } else { self.selection.quote.amount - self.pay() }
     }
 
     /// What has come back, by a return or a refund. `None` while the escrow may still be locked.
@@ -80,6 +99,7 @@ impl FundedBounty {
     pub fn reclaim(&self) -> Option<Reclaim<'_>> {
         let fee = |(oracle, signatures)| Some((self.tokens.fees.get(oracle)?, Vec::as_slice(signatures)));
         let fees = self.way_back.fee_signatures().iter().filter_map(fee).collect();
-        Some(Reclaim { escrow: &self.tokens.escrow, unlock: self.way_back.unlock()?, fees })
+        let unlock = self.way_back.unlock()?;
+        Some(Reclaim { escrow: unlock.part_of(&self.tokens.escrow), unlock, fees })
     }
 }
