@@ -53,6 +53,8 @@ pub struct Escrow {
     pub approved_by: BTreeSet<Who>,
     /// The Oracles from which a return has left.
     pub returned_by: BTreeSet<Who>,
+    /// The reasons for which Oracles have dropped its Worker.
+    pub dropped_as: BTreeSet<String>,
     /// When each Oracle's verdict could first be read.
     verdicts_stored_at: BTreeMap<Who, u64>,
 }
@@ -149,6 +151,7 @@ pub fn on_locked(world: &mut World, who: Who, tokens: &Tokens, requester: &Reque
         found_good_by: BTreeSet::new(),
         approved_by: BTreeSet::new(),
         returned_by: BTreeSet::new(),
+        dropped_as: BTreeSet::new(),
         verdicts_stored_at: BTreeMap::new(),
     };
     world.audit.escrows.push(escrow);
@@ -272,6 +275,9 @@ pub fn on_oracle_status(world: &mut World, who: Who, oracle: &Oracle) {
     let escrow = world.audit.escrow(accepted.sealed.event.id);
     assert!(escrow.is_sound, "invariant 4: an Oracle accepts a bad escrow");
     escrow.accepted_by.insert(who);
+    if let OracleStatus::Dropped { reason } = oracle.status() {
+        escrow.dropped_as.insert(reason.to_string());
+    }
     if accepted.is_returned() {
         escrow.held_by.remove(&who);
     } else {

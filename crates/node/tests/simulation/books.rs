@@ -170,9 +170,11 @@ fn outcomes_of(world: &World, escrow: &Escrow) -> Vec<String> {
         return vec!["bad escrows".into()];
     };
     let mut outcomes = vec![format!("{way:?} under {}", escrow.escrow_type)];
+    outcomes.extend(escrow.dropped_as.iter().map(|reason| format!("Dropped as {reason}")));
     let mut note = |what: &str, holds: bool| outcomes.extend(holds.then(|| what.to_owned()));
     note("Paid for a witnessed page", way == Way::Paid && escrow.is_witnessed);
     note("Paid for a Worker's result", way == Way::Paid && !escrow.is_witnessed);
+    note("further tries", escrow.try_number > 1);
     note("Paid in a further try", way == Way::Paid && escrow.try_number > 1);
     note("Paid though withdrawn on the side", way == Way::Paid && world.conduct(escrow.requester) == Conduct::Reclaims);
     note("Returned in a calm world", is_honest_requester(world, escrow.requester) && is_due_back_soon(world, escrow));

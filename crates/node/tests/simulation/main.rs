@@ -5,6 +5,7 @@
 
 mod audit;
 mod books;
+mod both_ways;
 mod driver;
 mod mint;
 mod notary;
@@ -18,8 +19,12 @@ mod world;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::time::Instant;
 
 use world::{Telling, play};
+
+/// A long run prints its progress once for this many seeds.
+const SEEDS_IN_A_LINE: u64 = 1000;
 
 /// `EARNEST_SEEDS` is a range, or one seed whose story is then told.
 fn seeds() -> Range<u64> {
@@ -35,6 +40,7 @@ fn seeds() -> Range<u64> {
 fn every_seed_keeps_the_invariants_and_its_sats() {
     let count = seeds().count();
     let telling = if count == 1 { Telling::Aloud } else { Telling::Silent };
+    let started = Instant::now();
     let unplayed = Mutex::new(seeds());
     let tally = Mutex::new(BTreeMap::new());
     let failed = Mutex::new(Vec::new());
@@ -47,6 +53,9 @@ fn every_seed_keeps_the_invariants_and_its_sats() {
             for (what, times) in played.tally {
                 *tally.lock().unwrap().entry(what).or_insert(0) += times;
             }
+            if (seed + 1) % SEEDS_IN_A_LINE == 0 {
+                println!("seed {seed} holds, after {} s", started.elapsed().as_secs());
+            }
         }
     };
     std::thread::scope(|scope| {
@@ -54,11 +63,11 @@ fn every_seed_keeps_the_invariants_and_its_sats() {
             scope.spawn(play_some);
         }
     });
+    let tally = tally.into_inner().unwrap();
+    println!("{} seeds: {tally:#?}", count - unplayed.into_inner().unwrap().count());
     if let Some(seed) = failed.into_inner().unwrap().first() {
         panic!("replay it with EARNEST_SEEDS={seed}");
     }
-    let tally = tally.into_inner().unwrap();
-    println!("{count} seeds: {tally:#?}");
     // A world in which little happened would keep any invariant.
     let under_each_lock =
         ["Paid", "Returned"].map(|way| ["htlc", "p2pk_quorum", "p2pk_frost"].map(|lock| format!("{way} under {lock}")));
@@ -66,7 +75,10 @@ fn every_seed_keeps_the_invariants_and_its_sats() {
         "Paid for a witnessed page",
         "Paid for a Worker's result",
         "Paid in a further try",
-        "Paid though withdrawn on the side",
+        "further tries",
+        "Dropped as not_started",
+        "Dropped as stalled",
+        "Dropped as deadline_passed",
         "Returned in a calm world",
         "Refunded under htlc",
         "opened both ways by a two-faced Oracle",
