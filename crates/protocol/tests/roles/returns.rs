@@ -263,6 +263,17 @@ fn invariant_15_a_return_that_the_mint_does_not_take_leaves_the_refund() {
 }
 
 #[test]
+fn invariant_16_a_fee_that_comes_back_without_its_escrow_is_counted_in_the_refund() {
+    let [mut market, ..] = under_each_lock(Dawdles, Effort::Delivers, ask());
+    market.run().conduct[0] = Rejects;
+    market.is_mint_slow = true;
+    market.run().wait(TIME_ALLOWED + 900 + 60);
+    market.requester.finish(requester::Outcome::Returned { try_number: 1, escrow: 0.into(), fees: 2.into() });
+    market.requester.finish(requester::Outcome::Refunded { escrow: 0.into(), fees: 1.into() });
+    assert_eq!(market.requester.query.machine.funded().unwrap().refunded(), Some(3.into()));
+}
+
+#[test]
 fn invariant_02_members_that_are_not_hired_cannot_open_a_frost_escrow_for_the_requester() {
     let has_a_return_key = |members| {
         let base = Ask { hires_no_spares: true, ..ask() };

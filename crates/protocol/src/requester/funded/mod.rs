@@ -50,6 +50,9 @@ pub struct FundedBounty {
     /// The fees of the first try whose Oracles never accepted. Their tokens have moved here, for the one refund.
     #[serde(default)]
     earlier_fees_due: Amount,
+    /// What a return has netted of the fees although its escrow was gone. It is told with the refund.
+    #[serde(default)]
+    fees_back_alone: Amount,
     #[serde(default)]
     ended_at: Option<Timestamp>,
 }
@@ -82,6 +85,7 @@ impl FundedBounty {
             skew,
             way_back: WayBack::default(),
             earlier_fees_due: Amount::ZERO,
+            fees_back_alone: Amount::ZERO,
             ended_at: None,
         }
     }
@@ -190,13 +194,17 @@ impl FundedBounty {
                     self.lock_state = LockState::Locked;
                 }
             }
-            Outcome::Returned { .. } if is_reclaiming => self.way_back.close(),
+            Outcome::Returned { fees, .. } if is_reclaiming => {
+                self.fees_back_alone = fees;
+                self.way_back.close();
+            }
             Outcome::Refunded { escrow, fees } if !self.is_settled() => {
                 let was_hired = self.sealed.is_some() && !self.selection.is_withdrawn;
                 let was_returned = self.way_back.netted().is_some();
                 self.was_collected = was_hired && !was_returned && escrow < self.selection.quote.amount;
                 self.seeks_answer = self.was_collected && (self.seeks_answer || !self.has_evidence);
-                self.lock_state = LockState::Refunded(escrow.to_u64().saturating_add(fees.to_u64()).into());
+                let netted = [escrow, fees, self.fees_back_alone].map(|amount| amount.to_u64());
+                self.lock_state = LockState::Refunded(netted.into_iter().fold(0, u64::saturating_add).into());
                 self.way_back.close();
             }
             _ => return Err(Ignored::Untimely),
