@@ -40,6 +40,7 @@ impl Narrate for requester::RequesterStatus {
             Self::Committed { fee, oracles } => {
                 format!("{oracles} Oracles will judge it, for fees of {fee} sats in all")
             }
+            Self::Locking { price, fee: Amount::ZERO, .. } => format!("a Worker quoted {price} sats; locking that"),
             Self::Locking { price, fee, oracles: 1 } => {
                 format!("a Worker quoted {price} sats; locking that, and {fee} for the Oracle")
             }

@@ -51,7 +51,7 @@ pub use records::{Conduct, Count, Mark, OwnRecord, Records, Repute};
 pub use releases::Unlock;
 pub use secret::{Hash32, JobKey, KeySecret, Preimage, TokenText};
 pub use status::{Role, RoleStatus, Stage};
-pub use timing::{GRACE, MAX_LOCK, MAX_OPEN, RESTORABLE_FOR, RETAIN, START_WITHIN, Timing, retry_delay};
+pub use timing::{GRACE, MAX_LOCK, MAX_OPEN, QUOTE_WITHIN, RESTORABLE_FOR, RETAIN, START_WITHIN, Timing, retry_delay};
 
 /// What most steps of the protocol give: a value, or why their input changed nothing.
 type Result<T, E = Ignored> = std::result::Result<T, E>;

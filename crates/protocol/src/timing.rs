@@ -19,6 +19,8 @@ pub const RESTORABLE_FOR: u64 = 90 * DAY;
 pub const GRACE: u64 = 5;
 /// How long a Worker that is hired for a page may be without a live session, or silent in one, before it is dropped.
 pub const START_WITHIN: u64 = 10;
+/// How long after a request an idle Worker has quoted for it. A further try waits no longer for a quote.
+pub const QUOTE_WITHIN: u64 = 7;
 
 // A request that waited as long as it may must still be able to get as long again for the work.
 const _: () = assert!(2 * MAX_OPEN < MAX_LOCK);

@@ -96,13 +96,16 @@ impl Home {
         Ok(budget.sats.saturating_sub(self.node()?.store().charged(&budget.name)?))
     }
 
-    /// The bounties of an allowance that are not approved, and whose cost is not final.
+    /// The bounties of an allowance that have not ended, or whose money is expected back.
     pub fn open_bounties(&self, allowance: &Allowance) -> Result<Vec<BountySummary>> {
         let Some(budget) = &allowance.budget else { return Ok(Vec::new()) };
         self.lower_charges(budget)?;
         let mut open = Vec::new();
         for id in self.node()?.store().open_charges(&budget.name)? {
-            open.extend(self.summary(id, Role::Requester)?.filter(|summary| summary.stage != Stage::Approved));
+            let is_over = |summary: &BountySummary| {
+                matches!(summary.stage, Stage::Approved | Stage::Refunded) && summary.refund_at.is_none()
+            };
+            open.extend(self.summary(id, Role::Requester)?.filter(|summary| !is_over(summary)));
         }
         Ok(open)
     }

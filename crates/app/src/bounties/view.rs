@@ -308,6 +308,9 @@ impl Bounty {
             self.reason =
                 Some(format!("no Worker in {places} quoted; `earnest workers` shows who is online, and where"));
         }
+        if let (Some(reason), Some(why)) = (&mut self.reason, &report.why_no_further_try) {
+            *reason += &format!("; another Worker could not be hired: {}", printable(why, usize::MAX));
+        }
         self.stage = Some(RoleStatus::from(report.status).stage());
         self.refund_at = report.refund_at.map(|time| time.as_secs());
         for (oracle, vote) in &report.votes {

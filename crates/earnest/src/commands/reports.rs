@@ -15,8 +15,10 @@ pub async fn wait(asked: &mut AskedBounty, save: Option<PathBuf>, home: &Home, o
         _ = tokio::signal::ctrl_c() => {}
     }
     let what = asked.cancel().await.map_or_else(|error| format!("not cancelled: {error}"), |()| "cancelled".into());
-    let wait = format!("`earnest bounty wait {:.8}` shows how it ends", asked.id());
-    let next_step = format!("{wait}, and `earnest recover` takes back any money that was locked");
+    let mut next_step = format!("`earnest bounty wait {:.8}` shows how it ends", asked.id());
+    if home.balance()?.locked.iter().any(|locked| locked.query_id == asked.id()) {
+        next_step += ", and `earnest recover` takes back any money that stays locked";
+    }
     Err(Error::new(ErrorCode::Interrupted, format!("the bounty was {what}. {next_step}")))
 }
 

@@ -78,6 +78,37 @@ async fn a_site_that_is_down_is_tried_by_as_many_workers_as_allowed_for_one_fee(
 }
 
 #[tokio::test]
+async fn a_worker_whose_slot_is_held_by_a_lost_quote_is_waited_for() -> Result<()> {
+    let market = Market::on_the_sandbox(&[]).await?;
+    let price = market.page("/price");
+    // It has a record from now on, and so wins against a newcomer.
+    market.homes[0].json(&market.ask(&price, &[])).await?;
+    let (mut second, key) = another_worker(&market, "second", &["--max-jobs", "1"]).await?;
+    let untrusted = Site::start().await?;
+    let url = untrusted.page("/price").to_string();
+    // One bounty in ten prefers a newcomer, whose slot is then free again.
+    market.homes[0].try_json(&market.ask(&url, &["--tries", "1"])).await?;
+    second.until("quoted").await?;
+
+    let (_, failed) = market.homes[0].try_json(&market.ask(&url, &[])).await?;
+    assert!(failed["tries"].as_array().unwrap().iter().any(|one| one["worker"] == key), "{failed}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_wallet_that_cannot_pay_for_a_further_try_says_so() -> Result<()> {
+    let market = Market::on_the_sandbox(&[]).await?;
+    let _second = another_worker(&market, "second", &[]).await?;
+    let poor = Home::new(&market.sandbox, "poor", &market.sandbox.mint_url.to_string()).await?;
+    poor.json(&["wallet", "topup", "106"]).await?;
+    let untrusted = Site::start().await?;
+    let (_, failed) = poor.try_json(&market.ask(untrusted.page("/price").as_str(), &[])).await?;
+    assert!(text(&failed["reason"]).contains("another Worker could not be hired: "), "{failed}");
+    assert_eq!(poor.balance().await?, [100, 0, 0]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn with_no_worker_the_user_is_soon_told_what_to_try_and_nothing_is_locked() -> Result<()> {
     let mut market = Market::on_the_sandbox(&[]).await?;
     market.worker.process.kill().await?;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use earnest_net::{Address, Limits, Request, auth};
-use earnest_protocol::message::REQUEST_KIND;
-use earnest_sandbox::{Fault, Sandbox};
+use earnest_protocol::message::{MessageType, REQUEST_KIND};
+use earnest_sandbox::{Fault, RelayFault, Sandbox};
 use itertools::Itertools;
 use nostr::{Keys, Timestamp};
 use serde_json::{Value, json};
@@ -139,8 +139,14 @@ async fn the_words_bring_back_an_escrow_that_the_oracle_has_returned_and_a_secon
 }
 
 #[tokio::test]
-async fn the_oracles_endpoint_has_the_selection_when_its_mailbox_no_longer_does() -> Result<()> {
+async fn the_oracles_endpoint_has_the_selection_when_no_relay_and_no_mailbox_does() -> Result<()> {
     let mut parties = Parties::start(&[], &[]).await?;
+    for relay in &parties.sandbox.relays {
+        relay.set_rule(|event| match MessageType::of(event) {
+            Some(MessageType::Selection) => RelayFault::Swallow,
+            _ => RelayFault::None,
+        });
+    }
     lose_a_home_with_1000_sats_locked(&parties).await?;
     parties.empty_the_mailbox().await?;
 
@@ -182,6 +188,27 @@ async fn invariant_15_with_the_oracle_gone_the_words_bring_an_invited_tasks_escr
     // A backup from before the lock has the bounty, but not its escrow.
     let from_the_backup = parties.restore(&backup).await?;
     assert_eq!(from_the_backup["bounties"][0]["query_id"], restored["bounties"][0]["query_id"]);
+    recover_until_it_holds(&home, 3998).await?;
+    assert_eq!(parties.spend_all(&home).await?, 3998);
+    Ok(())
+}
+
+#[tokio::test]
+async fn invariant_15_with_the_oracle_gone_the_words_bring_a_pages_escrow_back_at_its_locktime() -> Result<()> {
+    let mut parties = Parties::start(&BRIEF, &[]).await?;
+    let _worker = parties.work().await?;
+    parties.stall_collecting();
+    let failing = ["--expect", "status=paid", "--deadline", "12s"];
+    let mut asking = parties.ask(&parties.requester.home, "/order", &failing)?;
+    eventually(parties.sandbox.mint_proxy.stalled()).await?;
+    let is_a_selection = |event: &nostr::Event| MessageType::of(event) == Some(MessageType::Selection);
+    earnest_sandbox::until_true(|| parties.sandbox.relays[0].seen().iter().any(is_a_selection)).await?;
+    asking.signal("KILL").await?;
+    parties.oracle.signal("KILL").await?;
+    parties.sandbox.mint_proxy.clear_rule();
+
+    let home = parties.new_home_of(&parties.requester).await?;
+    parties.restore(&home).await?;
     recover_until_it_holds(&home, 3998).await?;
     assert_eq!(parties.spend_all(&home).await?, 3998);
     Ok(())

@@ -43,6 +43,9 @@ impl<R: Role> Engine<R> {
             has_used_mailboxes: AtomicBool::new(false),
         });
         if sending.reaches_all(&outgoing.via).await {
+            if R::wants_a_copy_on_relays(machine, &outgoing.event) {
+                self.spawn(sending.leave_on_own_relays());
+            }
             return Ok(());
         }
         let relays = outgoing.to.iter().chain(own).cloned();
@@ -148,13 +151,20 @@ impl<R: Role> Sending<R> {
 
     /// Leaves the event in the mailboxes. That does not count as its arrival, since not every reader knows of them.
     async fn leave_in_mailboxes(self: Arc<Self>) {
-        let mailboxes = R::mailboxes_to_send_to(&self.engine, &self.machine).await;
-        let leave = async |mailbox: &Url| {
-            if let Err(why) = self.publish(mailbox).await {
-                self.send_spare_copy(mailbox, &why).await;
+        self.leave_at(&R::mailboxes_to_send_to(&self.engine, &self.machine).await).await;
+    }
+
+    async fn leave_on_own_relays(self: Arc<Self>) {
+        self.leave_at(self.engine.node.transport.inboxes()).await;
+    }
+
+    async fn leave_at(&self, servers: &[Url]) {
+        let leave = async |server: &Url| {
+            if let Err(why) = self.publish(server).await {
+                self.send_spare_copy(server, &why).await;
             }
         };
-        join_all(Vec::from_iter(mailboxes.iter().map(leave))).await;
+        join_all(Vec::from_iter(servers.iter().map(leave))).await;
     }
 
     /// Tries a relay a few more times with an event that has arrived elsewhere.

@@ -26,6 +26,11 @@ pub trait Role: Sized + Send + Sync + 'static {
         true
     }
 
+    /// Whether an event that the mailboxes have taken goes to our own relays too, with nobody waiting for that.
+    fn wants_a_copy_on_relays(_: &Self::Machine, _: &nostr::Event) -> bool {
+        false
+    }
+
     /// Those who may write about a bounty that awaits no event. What they wrote while a relay was not read is fetched.
     fn late_correspondents(_: &Engine<Self>) -> Result<HashSet<PublicKey>> {
         Ok(HashSet::new())

@@ -52,6 +52,8 @@ pub struct Report {
     pub cost: Option<Cost>,
     /// Each Worker that was hired, oldest first.
     pub tries: Vec<TryReport>,
+    /// Why the wallet could not lock the money for a further try.
+    pub why_no_further_try: Option<String>,
     /// What each chosen Oracle has said.
     pub votes: BTreeMap<PublicKey, Vote>,
     /// The Oracles' codes, which did not change their verdicts.
@@ -152,6 +154,7 @@ impl Node {
             worker: funded.map(|funded| funded.selection().worker()),
             cost: self.cost_of(&requester)?,
             tries: tries.collect(),
+            why_no_further_try: requester.why_no_further_try().map(str::to_owned),
             query_id: id,
             terms: requester.known_terms(),
             status: requester.status(),

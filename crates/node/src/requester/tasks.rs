@@ -32,6 +32,12 @@ impl Role for RequesterRole {
         MessageType::of(event) != Some(MessageType::Selection) || requester.relays().contains(acknowledged_by)
     }
 
+    /// A selection holds the tokens, which a restored home has to find even if the Oracles are gone. Secret headers
+    /// are not left where they cannot be erased.
+    fn wants_a_copy_on_relays(requester: &Requester, event: &Event) -> bool {
+        MessageType::of(event) == Some(MessageType::Selection) && !requester.request().terms.has_login()
+    }
+
     fn mailboxes_to_watch(&self, requester: &Requester) -> Vec<PublicKey> {
         requester.request().terms.oracle_ids.clone()
     }

@@ -1,6 +1,6 @@
 //! Keeps the pages that a Worker is hired for within its operator's limit.
 //!
-//! A selection that is turned down leaves its money locked until the locktime, so a quote has to hold a slot too. But
+//! A selection that is turned down costs its Requester two swaps and a try, so a quote has to hold a slot too. But
 //! quotes cost a stranger nothing, and most go to other Workers. So a quote is made just before its Requester chooses
 //! and holds its slot only for a moment, and for each that has lately come to nothing, one more may be out.
 
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use earnest_protocol::message::Request;
 use earnest_protocol::worker::WorkerStatus;
-use earnest_protocol::{BountyId, Signed};
+use earnest_protocol::{BountyId, QUOTE_WITHIN, Signed};
 use nostr::Timestamp;
 use tokio::time::Instant;
 
@@ -20,6 +20,8 @@ const TIME_FOR_A_QUOTE_TO_ARRIVE: Duration = Duration::from_secs(3);
 const LAPSE_REMEMBERED_FOR: Duration = Duration::from_secs(12);
 
 const _: () = assert!(TIME_FOR_A_QUOTE_TO_ARRIVE.as_secs() < TIME_TO_BE_HIRED.as_secs());
+// A request can find the slots held by quotes that others have won, and its date is cut to a whole second.
+const _: () = assert!(TIME_TO_BE_HIRED.as_secs() + 1 < QUOTE_WITHIN);
 
 /// How long to wait before quoting, so that the quote still holds its slot when the Requester chooses.
 pub fn delay_before_quoting(request: &Signed<Request>, now: Timestamp) -> Duration {

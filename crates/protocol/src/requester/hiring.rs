@@ -74,6 +74,9 @@ impl Requester {
 
     pub(super) fn on_not_funded(&mut self, why: String, step: &mut Step) -> Result<()> {
         let ending = if self.wants_funding(step.env.now) { Ending::NotFunded { why } } else { self.why_unwanted() };
+        if let (Ending::NotFunded { why }, [_, ..]) = (&ending, &self.earlier_tries[..]) {
+            self.why_no_further_try = Some(why.clone());
+        }
         self.cancel(step)?;
         // After an earlier try, the bounty ends as that did.
         self.phase = self.earlier_tries.pop().map_or(Phase::Closed(ending), |earlier| Phase::Funded(earlier.into()));

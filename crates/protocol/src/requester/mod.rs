@@ -47,6 +47,9 @@ pub struct Requester {
     /// When to look again whether a further try can begin.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     next_try_at: Option<Timestamp>,
+    /// Why the wallet could not lock the money for a further try.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    why_no_further_try: Option<String>,
 }
 
 /// The keys of one bounty.
@@ -116,6 +119,7 @@ impl Requester {
             offers: None,
             earlier_tries: Vec::new(),
             next_try_at: None,
+            why_no_further_try: None,
         }
     }
 
@@ -151,6 +155,10 @@ impl Requester {
     /// Whether more money may yet be locked.
     pub fn may_lock_more(&self) -> bool {
         self.offers().is_some() || self.funding().is_some()
+    }
+
+    pub fn why_no_further_try(&self) -> Option<&str> {
+        self.why_no_further_try.as_deref()
     }
 
     /// The tries for which money has been locked, oldest first.

@@ -8,10 +8,8 @@ use super::{Ask, Ending, Page, RequesterStatus, Secrets};
 use crate::message::Terms;
 use crate::message::{Commitment, Context, EscrowType, MessageType, PrivateTerms, Quote, Refusal, Request, Selection};
 use crate::timing::Grace;
-use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, Result, Signed};
+use crate::{Amount, Env, Ignored, Inbound, JobKey, KeySecret, QUOTE_WITHIN, Result, Signed};
 
-/// A Worker that is online has quoted within this many seconds of the request. A further try waits no longer for one.
-const TIME_FOR_QUOTES: u64 = 3;
 /// A quote or a commitment goes into the selection whole, where it takes room from the money.
 const MAX_OFFER_BYTES: usize = 4 << 10;
 
@@ -312,5 +310,5 @@ fn has_a_panel(quote: &Quote, panel: &[Signed<Commitment>], request: &Request) -
 
 /// The time after which a further try expects no more quotes.
 pub fn last_quote_at(request: &Signed<Request>) -> Timestamp {
-    request.event.created_at + TIME_FOR_QUOTES
+    request.event.created_at + QUOTE_WITHIN
 }

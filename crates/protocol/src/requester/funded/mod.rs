@@ -171,7 +171,9 @@ impl FundedBounty {
     pub(super) fn check_cancellable(&self) -> Result<()> {
         ensure!(self.ending().is_none(), Ignored::Unwanted("it is already over"));
         if self.panel.has_accepted() {
-            return Err(Ignored::Unwanted("it has been accepted, so the Worker can no longer be turned away"));
+            return Err(Ignored::Unwanted(
+                "it has been accepted, so this Worker can no longer be turned away. No other will be tried",
+            ));
         }
         Ok(())
     }
