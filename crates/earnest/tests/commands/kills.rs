@@ -1,7 +1,7 @@
 //! Bounties on the sandbox while the Requester, two Workers and the Oracle are killed at random. A third Worker
 //! quotes and then fails, so that bounties are between two tries when a kill comes.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -100,9 +100,23 @@ async fn every_sat_is_accounted_for_and_every_approved_worker_is_paid() -> Resul
     };
     tokio::time::timeout(Duration::from_secs(600), all_settled).await.context("some money stays locked")??;
     let mut further_tries = 0;
+    let mut outcomes = BTreeMap::new();
     for bounty in bounties(&homes[0]).await? {
         let shown = api.get(&format!("/bounties/{}", text(&bounty["query_id"]))).await?;
         further_tries += shown["tries"].as_array().unwrap().len().saturating_sub(1);
+        *outcomes.entry(shown["code"].as_str().unwrap_or("answered").to_owned()).or_insert(0) += 1;
+        if shown["code"].is_string() {
+            println!(
+                shown["code"],
+                shown["ending"],
+                shown["tries"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|t| format!("{}/{} ", t["outcome"], t["seconds"]))
+                    .collect::<String>()
+            );
+        }
     }
     for process in [&mut api.process.process, &mut worker, &mut oracle, &mut second_worker, &mut failing_worker] {
         process.kill().await?;
@@ -124,6 +138,7 @@ async fn every_sat_is_accounted_for_and_every_approved_worker_is_paid() -> Resul
     println!(
         "{count} bounties, {approved} approved, {further_tries} further tries, kills {kills:?}: {funded} sats = {held:?} + {fees} in the mint's fees"
     );
+    println!("{outcomes:?}");
     assert_eq!(bounties(&homes[0]).await?.len() as u64, count);
     assert!(in_stage[0] == in_stage[2] && approved > count / 2 && further_tries as u64 >= count / 10);
     assert!(in_stage[1].is_disjoint(&in_stage[3]) && in_stage[4].is_empty(), "a page was paid twice, or for nothing");
