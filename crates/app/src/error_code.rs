@@ -117,6 +117,10 @@ pub enum ErrorCode {
     NotSettled,
     /// The mint has yet to say whether it locked the escrow.
     LockUnsettled,
+    /// The home has no survey with that id.
+    NoSuchSurvey,
+    /// An Oracle, the mint or the relays keep the survey from going on.
+    SurveyPaused,
     /// No budget was given, so nothing may be spent.
     NoBudget,
     /// The bounty may cost more than is left of the budget.
@@ -141,7 +145,7 @@ pub enum ErrorCode {
     Undisclosed,
     /// The approved evidence cannot be read.
     UnusableEvidence,
-    /// Another Worker or Oracle is running in the home.
+    /// Another Worker or Oracle is running in the home, or another process runs the survey.
     AlreadyRunning,
     /// The address cannot be listened on.
     CannotListen,

@@ -119,7 +119,7 @@ fn describe(ending: &Ending) -> String {
     }
 }
 
-fn explain_with(reason: &Reason, detail: Option<&Detail>) -> String {
+pub(crate) fn explain_with(reason: &Reason, detail: Option<&Detail>) -> String {
     match detail {
         Some(detail) => format!("{}: {detail}", explain(reason)),
         None => explain(reason),

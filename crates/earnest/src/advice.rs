@@ -17,6 +17,7 @@ pub fn advise(error: &mut Error) {
         ErrorCode::Unfinished => "Run `earnest recover`",
         ErrorCode::NoSuchOperation => "`earnest wallet history` lists them",
         ErrorCode::NoSuchBounty => "`earnest bounty list` shows those it has",
+        ErrorCode::NoSuchSurvey => "`earnest survey list` shows those it has",
         ErrorCode::NoSuchJob => "`earnest jobs` lists those that are",
         ErrorCode::LockUnsettled => "Run `earnest recover` once the mint is back",
         ErrorCode::BadEndpoint => "Put the Oracle behind a public https:// address, and give that with --endpoint",

@@ -36,6 +36,12 @@ impl Node {
         Background { _work: AbortOnDropHandle::new(tokio::spawn(work)) }
     }
 
+    /// Keeps only the bounties moving that this home has asked for.
+    pub fn drive_own_bounties(&self) -> Background {
+        let (_, requester) = Engine::start(self, RequesterRole::default(), Drives::All);
+        Background { _work: AbortOnDropHandle::new(tokio::spawn(requester.run_unwatched())) }
+    }
+
     pub fn follow_timeline(&self) -> Result<TimelineFeed> {
         let changes = self.store.watch();
         let last_read = self.store.last_timeline_number()?;

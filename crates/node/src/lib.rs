@@ -57,6 +57,7 @@ pub use oracle::{OracleOptions, Referral, RunningOracle, listen};
 pub use program::{Program, ProgramError};
 pub use recovery::{RecoveredBounty, RecoveryReport};
 pub use requester::{Cost, Following, PageResult, Report, TryReport, lock_key};
+pub use store::surveys;
 pub use store::{Change, Charge, IdempotentCall, Store, TimelineRow, UnreadableState};
 pub use store::{ConnectionRow, WorkDayRow, WorkLogRow};
 pub use versions::{Version, Versions};

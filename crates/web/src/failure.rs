@@ -31,7 +31,9 @@ impl From<Error> for Failure {
             Usage | BadMintUrl | BadToken | BadAmount | BadInvoice | BadLock => StatusCode::BAD_REQUEST,
             Unauthorized => StatusCode::UNAUTHORIZED,
             ForeignHost | ForeignOrigin => StatusCode::FORBIDDEN,
-            NoSuchOperation | NoSuchBounty | NoSuchJob | NoSuchFile | NoSuchCall | UnknownMint => StatusCode::NOT_FOUND,
+            NoSuchOperation | NoSuchBounty | NoSuchSurvey | NoSuchJob | NoSuchFile | NoSuchCall | UnknownMint => {
+                StatusCode::NOT_FOUND
+            }
             WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
             TooMuchEvidence => StatusCode::PAYLOAD_TOO_LARGE,
             KeyReused | Evidence(_) => StatusCode::UNPROCESSABLE_ENTITY,

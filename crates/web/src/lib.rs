@@ -25,7 +25,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::serve::ListenerExt;
-use earnest_app::{Background, Error, ErrorCode, Home, Probing, PublicKey, SyncScope};
+use earnest_app::{Background, Error, ErrorCode, Home, Probing, PublicKey, SurveyService, SyncScope};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
@@ -91,6 +91,8 @@ struct App {
     /// The home's key, unless this is a public directory.
     owner: Option<PublicKey>,
     oracles: Vec<PublicKey>,
+    /// A public directory runs none.
+    surveys: Option<SurveyService>,
     guard: Guard,
     hub: Hub,
     stop: CancellationToken,
@@ -98,7 +100,7 @@ struct App {
 
 type AppState = axum::extract::State<Arc<App>>;
 
-/// A running server. It also syncs the directory and keeps the wallet and the bounties moving, until it is dropped.
+/// A running server. It also syncs the directory and keeps the wallet, the bounties and the surveys moving, until it is dropped.
 pub struct Server {
     pub url: Url,
     /// The token that calls need. A public directory has none.
@@ -129,7 +131,8 @@ impl Server {
         sync.follow().await;
         let guard = Guard::new(address, options.public_url, token.clone());
         let stop = CancellationToken::new();
-        let app = Arc::new(App { home, owner, oracles: options.oracles, guard, hub: Hub::default(), stop });
+        let surveys = owner.map(|_| home.serve_surveys(options.oracles.clone()));
+        let app = Arc::new(App { home, owner, oracles: options.oracles, surveys, guard, hub: Hub::default(), stop });
         let listening_app = app.clone();
         app.spawn(app.home.watch(sync, move |event| listening_app.hub.tell(event))?);
 

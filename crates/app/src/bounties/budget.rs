@@ -6,7 +6,8 @@ use earnest_protocol::{BountyId, Machine, Standing};
 use nostr::PublicKey;
 
 use crate::{
-    BountyFields, BountySummary, DryRun, Error, ErrorCode, Home, NewBounty, NotaryKey, Result, Role, Stage, input,
+    BountyFields, BountySummary, DryRun, Error, ErrorCode, Home, MintUrl, NewBounty, NotaryKey, Result, Role, Stage,
+    input,
 };
 
 /// The proofs that a lock is allowed to pay the mint's fee for: for each token, and once more for its inputs.
@@ -33,8 +34,13 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    pub(crate) fn budget_to_spend(&self) -> Result<&Budget> {
+        let why = "this server was started without --budget, so it spends nothing. Only the user can change that";
+        self.budget.as_ref().ok_or_else(|| Error::new(ErrorCode::NoBudget, why))
+    }
+
     /// Parses a bounty, and refuses one that rests on the word of anyone whom the user has not named.
-    fn admit(&self, fields: &BountyFields) -> Result<NewBounty> {
+    pub(crate) fn admit(&self, fields: &BountyFields) -> Result<NewBounty> {
         if self.oracles.is_empty() {
             let why = "no Oracle is trusted, and this server was started without --oracle. Only the user can name one, \
                 with `earnest oracles trust`";
@@ -70,10 +76,7 @@ impl Home {
         fields: &BountyFields,
         idempotency_key: Option<String>,
     ) -> Result<BountyId> {
-        let Some(budget) = &allowance.budget else {
-            let why = "this server was started without --budget, so it spends nothing. Only the user can change that";
-            return Err(Error::new(ErrorCode::NoBudget, why));
-        };
+        let budget = allowance.budget_to_spend()?;
         let call =
             idempotency_key.map(|key| IdempotentCall::new(format!("mcp {} {key}", budget.name), fields)).transpose()?;
         self.store_once(|| allowance.admit(fields), call.as_ref(), Some(budget)).await
@@ -91,7 +94,16 @@ impl Home {
 
     /// The sats that are left of an allowance. What its open bounties may yet cost counts as spent.
     pub fn budget_left(&self, allowance: &Allowance) -> Result<u64> {
-        let Some(budget) = &allowance.budget else { return Ok(0) };
+        allowance.budget.as_ref().map_or(Ok(0), |budget| self.left_of(budget))
+    }
+
+    /// An allowance that names no Oracle has those that the home trusts at this moment, so one that the user drops is
+    /// gone at once.
+    pub fn with_usual_oracles(&self, allowance: &Allowance) -> Result<Allowance> {
+        Ok(Allowance { oracles: self.usual_oracles(&allowance.oracles)?, ..allowance.clone() })
+    }
+
+    pub(crate) fn left_of(&self, budget: &Budget) -> Result<u64> {
         self.lower_charges(budget)?;
         Ok(budget.sats.saturating_sub(self.node()?.store().charged(&budget.name)?))
     }
@@ -111,7 +123,7 @@ impl Home {
     }
 
     /// Stores a bounty with its idempotency key and its charge, unless that key already has one.
-    pub(super) async fn store_once(
+    pub(crate) async fn store_once(
         &self,
         parse: impl FnOnce() -> Result<NewBounty>,
         call: Option<&IdempotentCall>,
@@ -133,6 +145,13 @@ impl Home {
             charge = Some(self.charge_for(&ask, budget)?);
         }
         Ok(node.post(ask, call, charge)?)
+    }
+
+    /// The most that a bounty at this mint would be charged to a budget, with all its tries.
+    pub(crate) fn most_cost(&self, new: NewBounty, mint: &MintUrl) -> Result<u64> {
+        let any_budget = Budget { name: String::new(), sats: u64::MAX };
+        let charge = self.charge_for(&new.into_ask(mint.clone(), Vec::new()), &any_budget)?;
+        Ok(charge.sats.saturating_add(charge.for_further_tries))
     }
 
     /// The wallet is held to this cost, so a mint that raises its fee makes the bounty fail and not the budget.

@@ -12,7 +12,7 @@ use crate::{Error, MAX_LISTED_ORACLES, NewBounty, NotaryKey, OraclePanel, Photo,
 
 /// The fields of a new bounty. Give exactly one of `url`, `photo` and `task`.
 // A hash of this JSON is stored with an idempotency key, so a field that is added has to be left out while it is unset.
-#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BountyFields {
     /// The page to prove. Unless it is `private` or `invite` is given, it is published, so it must hold no secret.

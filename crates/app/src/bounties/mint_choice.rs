@@ -44,6 +44,17 @@ impl Home {
         Ok(new.into_ask(mint, relays))
     }
 
+    /// The most that the wallet can spend at any one mint that could hold this bounty's escrow.
+    pub(crate) fn most_held_for(&self, new: &NewBounty) -> Result<u64> {
+        let node = self.node()?;
+        let mints = match &new.mint {
+            Some(named) => vec![named.clone()],
+            None => node.wallet().trusted_mints()?,
+        };
+        let held = mints.iter().filter_map(|mint| node.check_can_pay(mint, Amount::ZERO, new.panel.escrow_type).ok());
+        Ok(held.max().unwrap_or_default().to_u64())
+    }
+
     /// Chooses the best ranked candidate. Those that the Oracles serve come before all others.
     async fn choose_mint(&self, new: &NewBounty) -> Result<MintChoice> {
         let node = self.node()?;

@@ -81,7 +81,7 @@ pub struct Photo {
 /// The Oracles of a bounty, how many of them have to approve, and the lock that this takes.
 #[derive(Debug, Clone)]
 pub struct OraclePanel {
-    pub(super) oracles: Vec<PublicKey>,
+    pub(crate) oracles: Vec<PublicKey>,
     pub(super) quorum: usize,
     pub(super) escrow_type: EscrowType,
     /// Whether only as many as the quorum are hired and paid. Otherwise all that commit are, so that some may fail.
@@ -195,7 +195,7 @@ fn describe(page: &Page) -> String {
 
 impl Home {
     /// Refuses a bounty that could not be posted with any wallet, by making its request and dropping that.
-    pub(super) fn check_postable(&self, new: &NewBounty) -> Result<()> {
+    pub(crate) fn check_postable(&self, new: &NewBounty) -> Result<()> {
         let mint = earnest_wallet::parse_mint_url(ANY_MINT)?;
         let relay = crate::input::url(ANY_RELAY, "wss")?;
         let mut env = Env {

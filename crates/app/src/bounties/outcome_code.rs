@@ -26,7 +26,7 @@ pub enum OutcomeCode {
 }
 
 impl OutcomeCode {
-    pub(super) fn of_ending(ending: &Ending) -> Self {
+    pub(crate) fn of_ending(ending: &Ending) -> Self {
         let reason = match ending {
             Ending::Rejected { failures, .. } => failures.first().cloned(),
             Ending::OracleRefused { refusal }

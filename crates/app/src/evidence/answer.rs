@@ -37,7 +37,7 @@ pub struct Answer {
     #[serde(skip)]
     pub(super) bounty: BountyId,
     #[serde(skip)]
-    pub(super) source: Versions,
+    pub(crate) source: Versions,
 }
 
 /// What evidence shows. All but `files` is empty unless the evidence passes the checks here.

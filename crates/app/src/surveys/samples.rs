@@ -18,6 +18,8 @@ pub(crate) fn survey(columns: &[&str], picks: &[&str], places: &[&str]) -> Surve
         places: owned(places),
         list_rows: 1,
         bid: 2,
+        batched: true,
+        most_cost: 10,
         every: None,
         budget: None,
         rounds: 1,

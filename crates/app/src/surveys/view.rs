@@ -12,7 +12,7 @@ use crate::{Cost, Error};
 /// A survey's id, which is 16 digits of hex.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr, JsonSchema)]
 #[schemars(with = "String", inline)]
-pub struct SurveyId(pub(super) [u8; 8]);
+pub struct SurveyId([u8; 8]);
 
 /// Many pages under the same terms, each from every place, once or on a schedule.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -26,7 +26,7 @@ pub struct Survey {
     pub created_at: u64,
     /// Whether it goes on.
     pub state: SurveyState,
-    /// Why it stopped or is paused, as a sentence.
+    /// What holds it up, as a sentence, which may quote a mint or an Oracle.
     pub reason: Option<String>,
     /// The names of the list's columns.
     pub columns: Vec<String>,
@@ -40,6 +40,10 @@ pub struct Survey {
     pub list_rows: u64,
     /// The most that a Worker is paid for one page, in sats.
     pub bid: u64,
+    /// Whether pages share bounties. Under some terms, such as a quorum, each is a bounty with fees of its own.
+    pub batched: bool,
+    /// The most that one round can cost, with all fees and further tries.
+    pub most_cost: u64,
     /// The seconds from one round to the next, if it is on a schedule.
     pub every: Option<u64>,
     /// The most that all of its rounds may cost, in sats.
@@ -66,7 +70,7 @@ pub enum SurveyState {
     Paused,
     /// The user has stopped it.
     Stopped,
-    /// Its one round is over, or its budget allows no further one.
+    /// Its one round is over. A survey on a schedule never is: it is paused once its budget is used up.
     Finished,
 }
 
@@ -104,6 +108,12 @@ impl Survey {
     /// The rows of one round: one for each row of the list and each place.
     pub fn rows_in_a_round(&self) -> u64 {
         self.list_rows * self.places.len().max(1) as u64
+    }
+}
+
+impl SurveyId {
+    pub(super) fn random() -> Self {
+        Self(rand::random())
     }
 }
 

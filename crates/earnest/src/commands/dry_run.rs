@@ -6,9 +6,9 @@ use super::evidence_text;
 use crate::advice;
 use crate::output::{self, Outcome, Output};
 
-/// Shows a dry run. The status is a success only if the bounty would be approved.
-pub fn show(run: &DryRun, output: Output) -> Outcome {
-    output.show(run, || describe(run));
+/// Shows a dry run, which is part or all of `json`. The status is a success only if the bounty would be approved.
+pub fn show(json: impl serde::Serialize, run: &DryRun, output: Output) -> Outcome {
+    output.show(json, || describe(run));
     if let Some(next_step) = advice::after_failure(run.code.as_ref()) {
         output.note(next_step);
     }

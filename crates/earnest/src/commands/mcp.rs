@@ -39,7 +39,8 @@ impl Arguments {
         };
         let _background = home.run_in_background()?;
         let sync = home.sync_mints(SyncScope::NewIfAnyRelay, daemons::probing(self.no_probe))?;
-        let tools = Tools { home: home.clone(), allowance, sync, has_synced: Default::default() };
+        let surveys = home.serve_surveys_within(allowance.clone());
+        let tools = Tools { home: home.clone(), allowance, surveys, sync, has_synced: Default::default() };
         let serving = async {
             let service = tools.serve(stdio()).await.map_err(|error| Error::new(ErrorCode::Mcp, error))?;
             service.waiting().await.map_err(|error| Error::new(ErrorCode::Mcp, error))

@@ -2,6 +2,7 @@
 
 mod ask;
 mod bounty;
+mod bounty_flags;
 mod daemons;
 mod dry_run;
 mod evidence_text;
@@ -19,6 +20,7 @@ mod receive;
 mod reports;
 mod serve;
 mod spend;
+mod survey;
 mod wallet;
 mod work_log;
 mod workers;
@@ -46,6 +48,8 @@ pub enum Command {
     Wallet(wallet::Command),
     /// Pay for proof of what a site says, for a photo or for a task, and wait for it
     Ask(Box<ask::Arguments>),
+    /// Pay for proof of many pages, from many places, once or on a schedule, and get a table
+    Survey(Box<survey::Arguments>),
     /// Earn sats by fetching pages for others
     Work(daemons::WorkArguments),
     /// List the Workers that say that they are online, with place, price and record
@@ -94,6 +98,7 @@ impl Command {
             Self::Mints(command) => command.run(home, output).await,
             Self::Wallet(command) => command.run(home, output).await,
             Self::Ask(arguments) => arguments.run(home, output).await,
+            Self::Survey(arguments) => arguments.run(home, output).await,
             Self::Work(arguments) => arguments.run(home, output).await,
             Self::Workers(arguments) => arguments.run(home, output).await,
             Self::Oracle(arguments) => arguments.run(home, output).await,

@@ -2,12 +2,13 @@
 //! pay an invoice, and its bounties are held to a budget.
 
 mod replies;
+mod surveys;
 
 use std::time::Duration;
 
 use earnest_app::{
     Allowance, Bounty, BountyFields, BountyId, Error, ErrorCode, Home, MintFilter, MintSync, NewReceive, Oracles,
-    Result,
+    Result, SurveyService,
 };
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
@@ -26,6 +27,7 @@ const MOST_LISTED: usize = 50;
 pub struct Tools {
     pub home: Home,
     pub allowance: Allowance,
+    pub surveys: SurveyService,
     pub sync: MintSync,
     /// The directory is left alone until a call needs it.
     pub has_synced: tokio::sync::OnceCell<()>,
@@ -174,9 +176,8 @@ impl Tools {
 }
 
 impl Tools {
-    /// The home's list is read at each call, so that an Oracle that the user drops is gone at once.
     fn allowance(&self) -> Result<Allowance> {
-        Ok(Allowance { oracles: self.home.usual_oracles(&self.allowance.oracles)?, ..self.allowance.clone() })
+        self.home.with_usual_oracles(&self.allowance)
     }
 
     async fn status(&self, id: BountyId, wait_seconds: u64) -> Reply {
@@ -200,7 +201,7 @@ impl Tools {
     }
 }
 
-#[tool_handler]
+#[tool_handler(router = (Self::tool_router() + Self::survey_tools()))]
 impl ServerHandler for Tools {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())

@@ -1,7 +1,9 @@
 //! The tools' answers. Each has the result of the command and the API under `untrusted.data`, since strangers have
 //! written parts of that. Outside it are only copies of fields that no stranger can write.
 
-use earnest_app::{Balance, BountySummary, CurrencyUnit, Error, ErrorCode, Funds, Mints, Receipts, TrustedMints};
+use earnest_app::{
+    Balance, BountySummary, CurrencyUnit, Error, ErrorCode, Funds, Mints, Receipts, Survey, SurveyRows, TrustedMints,
+};
 use rmcp::handler::server::tool::IntoCallToolResult;
 use rmcp::model::{CallToolResponse, CallToolResult};
 use serde_json::{Value, json};
@@ -107,6 +109,30 @@ pub fn dry_run(mut run: Value, budget_left: u64) -> Value {
     cut_long_texts(&mut run);
     own["body_is_cut_short"] = (run["body"].as_str().map(str::len) != whole_body).into();
     with_untrusted(own, run)
+}
+
+/// A survey with some of its rows. Its name, its list and each failure's code and reason count as strangers' text.
+pub fn survey(survey: &Survey, mut some: SurveyRows, budget_left: u64) -> Value {
+    let mut data = json!(survey);
+    let mut own = pick(&data, &["survey_id", "state", "most_cost", "cost"]);
+    own["totals"] = pick(&data["totals"], &["rows", "proven", "failed", "pending"]);
+    own["budget_left"] = budget_left.into();
+
+    let mut room = MOST_CHARS;
+    let fitting = some.rows.iter().take_while(|row| {
+        let has_room = room > 0;
+        room = room.saturating_sub(json!(row).to_string().len());
+        has_room
+    });
+    let count = fitting.count();
+    if count < some.rows.len() {
+        some.next_offset = Some(some.rows[count].row - 1);
+        some.rows.truncate(count);
+    }
+    own["next_offset"] = json!(some.next_offset);
+    data["rows"] = json!(some.rows);
+    cut_long_texts(&mut data);
+    with_untrusted(own, data)
 }
 
 fn cut_long_texts(value: &mut Value) {

@@ -16,7 +16,7 @@ async function connect(...options) {
 async function main() {
   let { client, call } = await connect();
   const names = (await client.listTools()).tools.map((tool) => tool.name).sort();
-  assert.deepEqual(names, ["ask", "balance", "bounty_status", "cancel_bounty", "find_mints", "find_oracles", "find_workers", "receive"]);
+  assert.deepEqual(names, ["ask", "balance", "bounty_status", "cancel_bounty", "find_mints", "find_oracles", "find_workers", "receive", "stop_survey", "survey", "survey_status"]);
   assert.equal((await call("find_mints")).untrusted.data.mints[0].trusted_by_the_wallet, true);
   assert.equal((await call("receive", { text: `Here you are: ${given.token}` })).operations[0].state, "finalized");
   assert.equal((await call("balance")).balances[0].spendable, 1023);

@@ -8,7 +8,7 @@ use super::lock_key;
 use crate::{Node, Result};
 
 /// What has left the wallet for a bounty and is not expected back. Until a refund, that refund's own fee is missing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Cost {
     /// What the Worker nets, which is nothing without an approval.
     pub worker: Amount,
@@ -37,7 +37,7 @@ impl Node {
     }
 
     /// `None` unless money has been locked.
-    pub(super) fn cost_of(&self, requester: &Requester) -> Result<Option<Cost>> {
+    pub fn cost_of(&self, requester: &Requester) -> Result<Option<Cost>> {
         let tries = requester.tries();
         let (Some(first), Some(last)) = (tries.first(), tries.last()) else { return Ok(None) };
         let worker = last.pay().to_u64();

@@ -135,11 +135,27 @@ impl Node {
 
     /// Takes up a bounty that was asked from this home.
     pub async fn follow(&self, id: BountyId) -> Result<Following> {
-        let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
-        engine.catch_up(&[id]).await;
-        engine.step(id, Input::Time)?;
-        engine.step(id, Input::Outcome(Outcome::AwaitEvidence)).ok();
+        self.bring_up_to_date(&[id]).await?;
         Ok(self.drive(id))
+    }
+
+    /// Reads what has happened to bounties while nobody drove them, and waits anew for any evidence that they lack.
+    pub async fn bring_up_to_date(&self, ids: &[BountyId]) -> Result<()> {
+        let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
+        engine.catch_up(ids).await;
+        for &id in ids {
+            engine.step(id, Input::Time)?;
+            engine.step(id, Input::Outcome(Outcome::AwaitEvidence)).ok();
+        }
+        Ok(())
+    }
+
+    /// Withdraws a bounty that something else drives or, if an Oracle has accepted it, has it make no further try.
+    pub fn withdraw(&self, id: BountyId) {
+        let (engine, _service) = Engine::start(self, RequesterRole::default(), Drives::Nothing);
+        if engine.step(id, Input::Outcome(Outcome::Cancel)).is_err() {
+            engine.step(id, Input::Outcome(Outcome::StopTrying)).ok();
+        }
     }
 
     fn drive(&self, id: BountyId) -> Following {

@@ -4,12 +4,13 @@ use earnest_store::{Json, Sql};
 use rusqlite::{Result, Transaction};
 use serde_json::{Value, json};
 
-pub const MIGRATIONS: [fn(&Transaction) -> Result<()>; 5] = [
+pub const MIGRATIONS: [fn(&Transaction) -> Result<()>; 6] = [
     |db| db.execute_batch(include_str!("../../migrations/1.sql")),
     to_several_oracles,
     |db| db.execute_batch(include_str!("../../migrations/3.sql")),
     |db| db.execute_batch(include_str!("../../migrations/4.sql")),
     |db| db.execute_batch(include_str!("../../migrations/5.sql")),
+    |db| db.execute_batch(include_str!("../../migrations/6.sql")),
 ];
 
 fn to_several_oracles(db: &Transaction) -> Result<()> {

@@ -9,6 +9,7 @@ mod published;
 mod records;
 mod requester_keys;
 mod spending;
+pub mod surveys;
 mod timeline;
 mod work_log;
 

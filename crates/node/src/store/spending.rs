@@ -122,7 +122,7 @@ fn decision<T: FromStr>(db: &Connection, call: &IdempotentCall) -> Result<Option
     decision.parse().map(Some).map_err(|_| Error::KeyReused)
 }
 
-fn decide_once<T: FromStr + Display>(db: &Connection, call: &IdempotentCall, proposed: T) -> Result<T> {
+pub(super) fn decide_once<T: FromStr + Display>(db: &Connection, call: &IdempotentCall, proposed: T) -> Result<T> {
     if let Some(earlier) = decision(db, call)? {
         return Ok(earlier);
     }

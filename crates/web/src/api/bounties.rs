@@ -68,14 +68,20 @@ async fn post(
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Wait {
+pub struct Wait {
     /// Hold the answer back for up to this many seconds, 120 at most, while this home's part in it goes on.
     #[serde(default)]
     wait: u64,
 }
 
-async fn show(home: CallersHome, path: InPath<OfBounty>, Params(Wait { wait }): Params<Wait>) -> Reply<Bounty> {
-    Ok(Json(home.await_bounty(path.id, Duration::from_secs(wait.min(MAX_WAIT))).await?))
+impl Wait {
+    pub fn time(&self) -> Duration {
+        Duration::from_secs(self.wait.min(MAX_WAIT))
+    }
+}
+
+async fn show(home: CallersHome, path: InPath<OfBounty>, Params(wait): Params<Wait>) -> Reply<Bounty> {
+    Ok(Json(home.await_bounty(path.id, wait.time()).await?))
 }
 
 async fn cancel(home: CallersHome, path: InPath<OfBounty>) -> Reply<CancelledBounty> {

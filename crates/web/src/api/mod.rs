@@ -6,6 +6,7 @@ mod jobs;
 mod mints;
 mod oracles;
 mod session;
+mod surveys;
 mod wallet;
 mod workers;
 
@@ -47,7 +48,7 @@ pub fn routes(app: &Arc<App>) -> Router {
     if app.owner.is_some() {
         let follow = async |app: AppState, Extension(caller): Extension<Caller>| events::listen(&app, Some(caller));
         let own = session::writes().merge(mints::writes()).merge(wallet::routes()).merge(bounties::routes());
-        let own = own.merge(oracles::routes()).merge(workers::routes());
+        let own = own.merge(oracles::routes()).merge(workers::routes()).merge(surveys::routes());
         let own = own.merge(jobs::routes()).api_route("/events", get_with(follow, described("follow", "All events")));
         let own = own.with_path_items(|path| path.security_requirement("token"));
         api = api.merge(own.route_layer(from_fn_with_state(app.clone(), guard::require_token)));

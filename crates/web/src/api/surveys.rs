@@ -1,0 +1,120 @@
+//! Starting, following and reading surveys.
+
+use std::time::Duration;
+
+use aide::axum::routing::{get_with, post_with};
+use axum::Json;
+use axum::extract::DefaultBodyLimit;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use earnest_app::list::MAX_LIST_BYTES;
+use earnest_app::{ErrorCode, Home, RowRange, Survey, SurveyDryRun, SurveyFields, SurveyId, SurveyRows};
+use earnest_app::{SurveyTable, Surveys};
+use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio_util::io::{ReaderStream, SyncIoBridge};
+
+use super::bounties::Wait;
+use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, Params};
+use super::{Reply, Routes, described};
+use crate::AppState;
+use crate::failure::Failure;
+
+/// How long a stop waits for the batches that are at work.
+const PATIENCE_FOR_A_STOP: Duration = Duration::from_secs(10);
+const TABLE_BUFFER: usize = 64 << 10;
+
+pub fn routes() -> Routes {
+    let listing = described("list_surveys", "This home's surveys, newest first");
+    let posting = described("post_survey", "Start a survey, or try its first page with `dry_run`");
+    let showing = described("show_survey", "A survey with its totals and its cost");
+    let stopping = described("stop_survey", "Stop a survey for good. Batches that are at work are still paid");
+    let reading = described("survey_rows", "Some rows of one round, in the list's order");
+    let exporting = described("survey_table", "All rows of all rounds as CSV");
+    let proving = described("survey_proof", "The proof of one row alone");
+    let table = get_with(table, |call| exporting(call).response::<200, String>());
+    let proof = get_with(proof, |call| proving(call).response::<200, Vec<u8>>());
+    let all = get_with(list, listing).post_with(post, posting).layer(DefaultBodyLimit::max(MAX_LIST_BYTES));
+    Routes::new()
+        .api_route("/surveys", all)
+        .api_route("/surveys/{id}", get_with(show, showing))
+        .api_route("/surveys/{id}/stop", post_with(stop, stopping))
+        .api_route("/surveys/{id}/rows", get_with(rows, reading))
+        .api_route("/surveys/{id}/table", table)
+        .api_route("/surveys/{id}/rounds/{round}/rows/{row}/proof", proof)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OfSurvey {
+    /// The survey's whole id.
+    id: SurveyId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OfRow {
+    id: SurveyId,
+    round: u32,
+    row: u64,
+}
+
+/// The survey, or with `dry_run` what its first page would bring.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum PostedSurvey {
+    Survey(Box<Survey>),
+    DryRun(Box<SurveyDryRun>),
+}
+
+async fn list(home: CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<Surveys> {
+    Ok(Json(home.surveys(limit)?))
+}
+
+async fn post(app: AppState, key: Result<IdempotencyKey, Failure>, fields: Body<SurveyFields>) -> Reply<PostedSurvey> {
+    let surveys =
+        app.surveys.as_ref().ok_or_else(|| Failure::new(ErrorCode::NoWallet, "only the directory is open here"))?;
+    if fields.page.dry_run {
+        return Ok(Json(PostedSurvey::DryRun(surveys.dry_run(&fields).await?.into())));
+    }
+    Ok(Json(PostedSurvey::Survey(surveys.post(&fields, Some(key?.key)).await?.into())))
+}
+
+async fn show(home: CallersHome, path: InPath<OfSurvey>, Params(wait): Params<Wait>) -> Reply<Survey> {
+    Ok(Json(home.await_survey(path.id, wait.time()).await?))
+}
+
+async fn stop(home: CallersHome, path: InPath<OfSurvey>) -> Reply<Survey> {
+    Ok(Json(home.stop_survey(path.id, PATIENCE_FOR_A_STOP).await?))
+}
+
+async fn rows(home: CallersHome, path: InPath<OfSurvey>, Params(range): Params<RowRange>) -> Reply<SurveyRows> {
+    Ok(Json(home.some_survey_rows(path.id, &range)?))
+}
+
+/// The table is sent as it is read, as it can have millions of rows. One that fails halfway breaks the download off.
+async fn table(home: CallersHome, path: InPath<OfSurvey>) -> Result<Response, Failure> {
+    let survey = home.survey(path.id)?;
+    let (reader, writer) = tokio::io::duplex(TABLE_BUFFER);
+    let out = SyncIoBridge::new(writer);
+    let writing = tokio::task::spawn_blocking(move || write_table(&home, &survey, out));
+    let outcome = stream::once(async { writing.await?.map(|()| axum::body::Bytes::new()) });
+    let disposition = format!("attachment; filename=\"survey-{:.8}.csv\"", path.id);
+    let headers = [(header::CONTENT_TYPE, "text/csv; charset=utf-8"), (header::CONTENT_DISPOSITION, &disposition)];
+    Ok((headers, axum::body::Body::from_stream(ReaderStream::new(reader).chain(outcome))).into_response())
+}
+
+fn write_table(home: &Home, survey: &Survey, out: impl std::io::Write) -> std::io::Result<()> {
+    let mut table = SurveyTable::for_a_file(survey, out)?;
+    for row in (1..=survey.rounds).flat_map(|round| home.survey_rows(survey, round)) {
+        table.write_row(&row.map_err(std::io::Error::other)?)?;
+    }
+    table.flush()
+}
+
+async fn proof(home: CallersHome, path: InPath<OfRow>) -> Result<Response, Failure> {
+    let proof = home.survey_proof(path.id, path.round, path.row).await?;
+    let name = format!("{:.8}-{}-{}.{}", path.id, path.round, path.row, proof.format.extension());
+    let disposition = format!("attachment; filename=\"{name}\"");
+    let headers = [(header::CONTENT_TYPE, "application/octet-stream"), (header::CONTENT_DISPOSITION, &disposition)];
+    Ok((headers, proof.bytes).into_response())
+}
