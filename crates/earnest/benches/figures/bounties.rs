@@ -79,7 +79,7 @@ pub async fn crowded_oracle() -> Result<()> {
         let [bounty, judging] = medians(&mut market).await?;
         let megabytes = peak_megabytes(market.oracle.process.id().context("it has ended")?).unwrap_or_default();
         println!(
-            "an Oracle with {open} open queries: judges in {judging:.1?}; a bounty takes {bounty:.1?}; {megabytes} MB"
+            "an Oracle with {open} open queries: witnesses and judges in {judging:.1?}; a bounty takes {bounty:.1?}; {megabytes} MB"
         );
     }
     market.oracle.signal("KILL").await?;

@@ -1,16 +1,17 @@
 //! A TCP relay that makes a server on loopback seem far away.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use anyhow::Result;
-use earnest_sandbox::Running;
+use anyhow::{Context, Result};
+use earnest_sandbox::{Running, listen};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
+use url::Url;
 
 /// Passes each connection on to `server`, with half of `round_trip` added in each direction.
 pub fn delay_line(listener: TcpListener, server: SocketAddr, round_trip: Duration) -> Running {
@@ -20,6 +21,15 @@ pub fn delay_line(listener: TcpListener, server: SocketAddr, round_trip: Duratio
             connections.spawn(connection(client, server, round_trip));
         }
     }))
+}
+
+/// The same URL by way of a delay line, for as long as the second value is kept.
+pub async fn far_away(server: &Url, round_trip: Duration) -> Result<(Url, Running)> {
+    let (listener, near) = listen("http").await?;
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, server.port().context("it has no port")?));
+    let mut url = server.clone();
+    url.set_port(near.port()).ok().context("it cannot have a port")?;
+    Ok((url, delay_line(listener, address, round_trip)))
 }
 
 async fn connection(client: TcpStream, server: SocketAddr, round_trip: Duration) -> Result<()> {

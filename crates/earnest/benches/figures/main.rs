@@ -18,6 +18,7 @@ mod old_homes;
 mod round_trips;
 #[path = "../../tests/commands/server.rs"]
 mod server;
+mod surveys;
 mod wallet;
 mod witnessing;
 
@@ -36,6 +37,8 @@ async fn main() -> anyhow::Result<()> {
         ("events", failover::events_on_a_relay().boxed_local()),
         ("frozen", failover::frozen_first_worker().boxed_local()),
         ("failover", failover::half_of_the_workers_bad().boxed_local()),
+        ("survey", surveys::of_100_pages().boxed_local()),
+        ("scale", surveys::of_many_pages().boxed_local()),
         ("wallet", wallet::run().boxed_local()),
         ("old", old_homes::run().boxed_local()),
         ("directory", directory::run().boxed_local()),

@@ -50,15 +50,15 @@ impl Market {
         Ok(Self { sandbox, requester, oracle_home, worker_home, worker, oracle, ready })
     }
 
-    /// From starting `ask` to the Worker's pay, and from the Oracle's having the result to its verdict.
+    /// From starting `ask` to the Worker's pay, and from the Oracle's acceptance to its verdict.
     pub async fn one(&mut self, page: &str, more: &[&str]) -> Result<[Duration; 2]> {
         let (url, key, began) = (self.sandbox.site.page(page), text(&self.ready["pubkey"]), Instant::now());
         let ask =
             [&["ask", url.as_str(), "--bid", "100", "--oracle", &key, "--visibility", "requester_only"], more].concat();
         let paid = async { self.worker.until("paid").await.map(|_| began.elapsed()) };
         let judged = async {
-            let judging = self.oracle.until("judging").await.map(|_| Instant::now())?;
-            self.oracle.until("approved").await.map(|_| judging.elapsed())
+            let accepted = self.oracle.until("accepted").await.map(|_| Instant::now())?;
+            self.oracle.until("approved").await.map(|_| accepted.elapsed())
         };
         let (_, paid, judged) = tokio::try_join!(self.requester.json(&ask), paid, judged)?;
         Ok([paid, judged])

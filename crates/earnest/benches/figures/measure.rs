@@ -7,8 +7,8 @@ use earnest_sandbox::Sandbox;
 use serde_json::Value;
 use wait4::Wait4;
 
-pub struct Measured {
-    pub output: Value,
+pub struct Measured<T = Value> {
+    pub output: T,
     pub wall: Duration,
     /// User and system time.
     pub cpu: Duration,
@@ -44,6 +44,12 @@ pub fn median(times: impl IntoIterator<Item = Duration>) -> Duration {
 pub fn earnest(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Measured> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_earnest"));
     command.env_clear().envs(sandbox.variables()).env("EARNEST_HOME", sandbox.path(home)).arg("--json").args(arguments);
+    let Measured { output, wall, cpu, peak_megabytes } = run(&mut command)?;
+    Ok(Measured { output: serde_json::from_str(&output)?, wall, cpu, peak_megabytes })
+}
+
+/// Runs a command that has to succeed.
+pub fn run(command: &mut Command) -> Result<Measured<String>> {
     // The sandbox's servers have to go on answering meanwhile.
     tokio::task::block_in_place(|| {
         let started = Instant::now();
@@ -55,14 +61,9 @@ pub fn earnest(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Meas
         });
         stdout.read_to_string(&mut text)?;
         let (used, wall) = (process.wait4()?, started.elapsed());
-        ensure!(used.status.success(), "{arguments:?} failed: {text:.500}");
+        ensure!(used.status.success(), "{:?} failed: {text:.500}", command.get_args());
         let peak_megabytes = watcher.join().ok().flatten().unwrap_or_default();
-        Ok(Measured {
-            output: serde_json::from_str(&text)?,
-            wall,
-            cpu: used.rusage.utime + used.rusage.stime,
-            peak_megabytes,
-        })
+        Ok(Measured { output: text, wall, cpu: used.rusage.utime + used.rusage.stime, peak_megabytes })
     })
 }
 

@@ -1,13 +1,11 @@
 //! The round trips that a cold `ask` takes to its answer, counted by the time that a delay before every server costs.
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use earnest_sandbox::{Running, Sandbox, Site, listen};
-use url::Url;
+use anyhow::{Result, ensure};
+use earnest_sandbox::{Sandbox, Site, listen};
 
-use crate::delay_line::delay_line;
+use crate::delay_line::{delay_line, far_away};
 use crate::home::{Home, text};
 use crate::measure::median;
 
@@ -18,9 +16,9 @@ const TARGET: usize = 12;
 
 pub async fn run() -> Result<()> {
     let sandbox = Sandbox::start().await?;
-    let (relay, _relay_line) = far_away(&sandbox.relays[0].url).await?;
-    let (mint, _mint_line) = far_away(&sandbox.mint.url.to_string().parse()?).await?;
-    let (page, _site_line) = far_away(&sandbox.site.page_at("tls13", "/price")).await?;
+    let (relay, _relay_line) = far_away(&sandbox.relays[0].url, ROUND_TRIP).await?;
+    let (mint, _mint_line) = far_away(&sandbox.mint.url.to_string().parse()?, ROUND_TRIP).await?;
+    let (page, _site_line) = far_away(&sandbox.site.page_at("tls13", "/price"), ROUND_TRIP).await?;
     let home = async |name| {
         let home = Home::new(&sandbox, name, mint.as_str()).await?;
         anyhow::Ok(home.with("EARNEST_RELAYS", relay.as_str()))
@@ -55,13 +53,4 @@ pub async fn run() -> Result<()> {
          {later:.1} after that; the target is {TARGET}"
     );
     Ok(())
-}
-
-/// The same URL by way of a delay line, for as long as the second value is kept.
-async fn far_away(server: &Url) -> Result<(Url, Running)> {
-    let (listener, near) = listen("http").await?;
-    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, server.port().context("it has no port")?));
-    let mut url = server.clone();
-    url.set_port(near.port()).ok().context("it cannot have a port")?;
-    Ok((url, delay_line(listener, address, ROUND_TRIP)))
 }
