@@ -34,6 +34,7 @@ mod server;
 mod sessions;
 mod sites;
 mod stored;
+mod survey_kills;
 mod surveying;
 mod surveys;
 mod surveys_resumed;

@@ -83,7 +83,10 @@ async fn invariant_26_whatever_is_killed_the_workers_get_exactly_the_proven_page
         held.push(spendable);
     }
     let failures = rows.iter().filter_map(|row| row["code"].as_str()).counts();
-    println!("{proven} of {count} pages proven in {} batches, kills {kills:?}: {funded} sats became {held:?}; {failures:?}", batches.len());
+    println!(
+        "{proven} of {count} pages proven in {} batches, kills {kills:?}: {funded} sats became {held:?}; {failures:?}",
+        batches.len()
+    );
     assert_eq!(rows.len() as u64, count);
     assert!(proven > count / 2 && rows.iter().skip(9).step_by(10).all(|row| row["state"] == "failed"));
     assert_eq!(rows.iter().filter_map(|row| row["cost"].as_u64()).sum::<u64>(), proven * BID);
@@ -92,7 +95,8 @@ async fn invariant_26_whatever_is_killed_the_workers_get_exactly_the_proven_page
     let released = homes[3].json(&["bounty", "list", "--limit", "100000"]).await?["bounties"].take();
     let mut released_pages = 0;
     for bounty in released.as_array().unwrap().iter().filter(|bounty| bounty["stage"] == "approved") {
-        released_pages += homes[0].try_json(&["bounty", "show", &text(&bounty["query_id"])]).await?.1["paid"].as_u64().unwrap() / BID;
+        released_pages +=
+            homes[0].try_json(&["bounty", "show", &text(&bounty["query_id"])]).await?.1["paid"].as_u64().unwrap() / BID;
     }
     assert_eq!(released_pages, proven, "a page was paid twice, or is missing from the table");
     assert_eq!(homes[0].json(&["survey", "show", &id]).await?["cost"]["total"], funded - held[0]);

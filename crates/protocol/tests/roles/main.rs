@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod batches;
 mod choosing;
 mod escrow_check;
 mod failover;

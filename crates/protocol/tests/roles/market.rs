@@ -309,8 +309,9 @@ impl Market {
         let selection = requester.funding().unwrap();
         let mut tokens = Tokens { escrow: token(&[]), fees: Default::default() };
         for part in selection.token_plans(requester.request()).unwrap() {
-            // One sat is for the mint.
-            let mut sats = part.net.to_u64() + 1;
+            // The mint takes a sat for each ten proofs.
+            let for_the_mint = if part.is_divisible && part.net > 30.into() { 3 } else { 1 };
+            let mut sats = part.net.to_u64() + for_the_mint;
             let mut amounts = Vec::new();
             while part.is_divisible && 1 << amounts.len() <= sats {
                 sats -= 1 << amounts.len();

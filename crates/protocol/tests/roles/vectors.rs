@@ -6,7 +6,7 @@ use earnest_protocol::frost::Group;
 use earnest_protocol::message::{EscrowType, Tokens, Visibility, WorkerCounts, WorkerListing};
 use earnest_protocol::requester::Ask;
 use earnest_protocol::worker::Policy;
-use earnest_protocol::{Cause, Count, Inbound, Reason, START_WITHIN, Unlock, oracle};
+use earnest_protocol::{Cause, Count, Inbound, Party as _, Reason, START_WITHIN, Unlock, oracle};
 use nostr::nips::nip44::v2::{ConversationKey, decrypt_to_bytes};
 use nostr::{Event, Keys};
 use rand::{SeedableRng, rngs::StdRng};
@@ -85,6 +85,26 @@ fn failover() -> Value {
     })
 }
 
+/// Five pages at 2 sats, of which three are proven, one fails and one is not fetched.
+fn batch() -> Value {
+    let mut market = crate::batches::under_way(5);
+    market.report(0..3, &[4]).unwrap();
+    market.end_of_session(oracle::SessionEnd::BatchOver).unwrap();
+    assert!(market.run().worker_can_spend());
+    let requester = &market.requester.query.machine;
+    let job_key = json!(requester.selection().unwrap().job_key);
+    let readers = [worker_keys(), requester.keys()];
+    json!({
+        "nostr_secret_keys": {
+            "requester": secret(&requester.keys()),
+            "worker": secret(&worker_keys()),
+            "oracles": [secret(&members(1)[0])],
+        },
+        "job_key": job_key,
+        "events": market.sent.iter().map(|event| annotated(event, &readers, from_ref(&job_key))).collect::<Vec<_>>(),
+    })
+}
+
 /// A page behind a login that the Worker gives up, with a detail from each of the Worker and the Oracle.
 fn failed_login() -> Value {
     let mut world = World::accepted(asking(login()), 1);
@@ -146,6 +166,7 @@ fn the_published_vectors_are_what_is_sent() {
         "p2pk_quorum": query(EscrowType::P2pkQuorum),
         "p2pk_frost": query(EscrowType::P2pkFrost),
         "failover": failover(),
+        "batch": batch(),
         "failed_login": failed_login(),
     });
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/vectors.json");
