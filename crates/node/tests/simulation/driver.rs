@@ -142,7 +142,9 @@ impl World {
             if let Some(state) = world.load::<M>(who, id) {
                 world.tick_at_alarm(who, &state);
             }
-            world.after(0, move |world| audit::on_ticked::<M>(world, who, id));
+            // Right after the tick, before yet another process can store a change.
+            let shared = world.shared();
+            world.soon(move || audit::on_ticked::<M>(&mut shared.borrow_mut(), who, id));
         });
     }
 

@@ -22,16 +22,27 @@ pub struct Relay {
 struct Sent {
     event: Rc<Inbound>,
     is_on_relay: bool,
+    /// The Oracles whose mailboxes have it.
+    hosts: BTreeSet<Who>,
     /// The subscribers that can read it, on the relay or in a mailbox.
     readers: BTreeSet<Who>,
 }
 
 impl World {
     /// Sends an event to its mailboxes or, unless all of those take it, to the relay. Says whether it was acknowledged.
-    pub fn send(&mut self, who: Who, Outgoing { event, via, .. }: &Outgoing) -> bool {
+    pub fn send(&mut self, who: Who, Outgoing { event, to, via, .. }: &Outgoing) -> bool {
         let hosts = self.all(Kind::Oracle).into_iter().filter(|host| via.contains(&oracle::endpoint(*host)));
         let taken = Vec::from_iter(hosts).into_iter().filter(|host| self.leave_in_mailbox(who, event, *host)).count();
-        (taken > 0 && taken == via.len()) || self.publish(who, event)
+        if taken > 0 && taken == via.len() {
+            return true;
+        }
+        // A mailbox can also stand among the relays, as it does when a Worker polls.
+        for host in self.all(Kind::Oracle) {
+            if to.contains(&oracle::endpoint(host)) {
+                self.leave_in_mailbox(who, event, host);
+            }
+        }
+        self.publish(who, event)
     }
 
     /// Sends an event to an Oracle's mailbox, and says whether it was taken.
@@ -48,6 +59,12 @@ impl World {
             Kind::Worker => !is_a_selection || worker::watches_mailboxes(*reader),
             Kind::Oracle => *reader == host,
         });
+        // The Oracle hears what is new to its mailbox, even if the relay has brought it once, when it was too early.
+        let sent = &mut self.relay.sent[at];
+        if sent.hosts.insert(host) && readers.contains(&host) && sent.readers.contains(&host) {
+            let event = sent.event.clone();
+            self.deliver(host, &event);
+        }
         self.store_for(who, at, readers, "a mailbox");
         true
     }
@@ -77,7 +94,7 @@ impl World {
         }
         let event = Rc::new(Inbound::new(event.clone()).expect("invariant 19: an event breaks the limits"));
         audit::on_leaving(self, who, &event);
-        self.relay.sent.push(Sent { event, is_on_relay: false, readers: BTreeSet::new() });
+        self.relay.sent.push(Sent { event, is_on_relay: false, hosts: BTreeSet::new(), readers: BTreeSet::new() });
         self.relay.sent.len() - 1
     }
 
