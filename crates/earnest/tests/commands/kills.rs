@@ -105,18 +105,6 @@ async fn every_sat_is_accounted_for_and_every_approved_worker_is_paid() -> Resul
         let shown = api.get(&format!("/bounties/{}", text(&bounty["query_id"]))).await?;
         further_tries += shown["tries"].as_array().unwrap().len().saturating_sub(1);
         *outcomes.entry(shown["code"].as_str().unwrap_or("answered").to_owned()).or_insert(0) += 1;
-        if shown["code"].is_string() {
-            println!(
-                shown["code"],
-                shown["ending"],
-                shown["tries"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .map(|t| format!("{}/{} ", t["outcome"], t["seconds"]))
-                    .collect::<String>()
-            );
-        }
     }
     for process in [&mut api.process.process, &mut worker, &mut oracle, &mut second_worker, &mut failing_worker] {
         process.kill().await?;
