@@ -8,11 +8,13 @@ mod direct;
 mod envelope;
 mod login;
 mod notice;
+mod page_terms;
 mod payload;
 mod quote;
 mod request;
 mod result;
 mod routes;
+mod sealed;
 mod selection;
 mod size_budget;
 mod terms;
@@ -32,17 +34,16 @@ pub use envelope::{
 pub use login::AnswerKey;
 pub(crate) use login::Login;
 pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
+pub use page_terms::{FetchTerms, PrivateTerms, WebRequirements};
 pub(crate) use payload::Cipher;
 pub use quote::Quote;
 pub use request::Request;
 pub use result::{Attached, Attachment, BlobKey, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, WorkResult};
-pub use selection::{Context, Sealed, Selection, Tokens};
+pub use sealed::{Sealed, Tokens};
+pub use selection::{Context, Selection};
 pub(crate) use size_budget::json_bytes;
 pub use size_budget::{EventSize, TokenPlan, room_for_urls};
-pub use terms::{
-    Bid, EscrowType, Factor, FetchTerms, MAX_ORACLES, MAX_TRIES, PrivateTerms, Quorum, Terms, Visibility,
-    WebRequirements, WorkKind,
-};
+pub use terms::{Bid, EscrowType, Factor, MAX_ORACLES, MAX_TRIES, Quorum, Terms, Visibility, WorkKind};
 pub use verdict::{Approval, Judgement, Verdict};
 pub use worker_counts::WorkerCounts;
 pub use worker_listing::WorkerListing;
