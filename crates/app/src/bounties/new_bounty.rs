@@ -4,7 +4,7 @@ use earnest_evidence::Area;
 use earnest_protocol::frost::Keyring;
 use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::{Ask, Page, Requester, Wanted};
-use earnest_protocol::{Env, Records};
+use earnest_protocol::{Env, QUOTE_WITHIN, Records};
 use earnest_wallet::MintUrl;
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::{SeedableRng, rngs::StdRng};
@@ -17,8 +17,6 @@ pub(super) const SECONDS_FOR_A_PROGRAM: u64 = 10 * 60;
 const SECONDS_FOR_A_PERSON: u64 = 60 * 60;
 /// A program that is online answers at once, so with no deadline given, it is waited for only this long.
 const PATIENCE_FOR_A_PROGRAM: u64 = 25;
-/// There may well be no Worker besides the one that has failed at some pages, so the wait for one is short.
-const PATIENCE_FOR_ANOTHER_WORKER: u64 = 3;
 const TRIES_FOR_A_PAGE: u8 = 3;
 /// Stand in for the mint and the relays while a bounty is only checked. Nothing is sent to them.
 const ANY_MINT: &str = "https://mint.invalid";
@@ -151,7 +149,8 @@ impl NewBounty {
         let is_a_rest =
             matches!(&self.work, Work::Page(page) if page.batch.as_ref().is_some_and(|batch| batch.rest_of.is_some()));
         let patience = match self.deadline {
-            _ if is_a_rest => Some(PATIENCE_FOR_ANOTHER_WORKER),
+            // There may well be no Worker besides the one that has failed at these pages.
+            _ if is_a_rest => Some(QUOTE_WITHIN),
             None if is_a_page => Some(PATIENCE_FOR_A_PROGRAM),
             _ => None,
         };

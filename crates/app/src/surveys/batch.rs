@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::narrate::explain_with;
 use crate::{BountyId, Narrate, OutcomeCode, printable};
 
-/// A Worker that was hired and then had no room costs fees each time, so it is given only this many chances.
+/// A Worker that is hired and then has no room, or does little, costs fees each time. It gets only this many chances.
 const MOST_TIMES_TURNED_AWAY: u8 = 5;
 const LONGEST_REASON: usize = 500;
 
@@ -87,7 +87,7 @@ impl Batch {
     }
 
     /// Sorts the pages that `worker` has not settled. `of_the_whole` is the failure of those that it never got to,
-    /// which counts only if it settled none: a Worker that ran out of time is not to blame, and is asked again.
+    /// which counts only if it settled none, or few once too often: a Worker that ran out of time is asked again.
     pub(super) fn leftovers(
         self,
         fates: Vec<PageFate>,
@@ -95,14 +95,16 @@ impl Batch {
         of_the_whole: &Failure,
         tries: u8,
     ) -> Leftovers {
-        let has_settled_any = fates.contains(&PageFate::Settled);
+        let settled = fates.iter().filter(|fate| **fate == PageFate::Settled).count();
+        let times_turned_away = self.times_turned_away + u8::from(4 * settled < fates.len());
+        let is_asked_again = settled > 0 && times_turned_away <= MOST_TIMES_TURNED_AWAY;
         let mut unreached = Vec::new();
         let mut failed = Vec::new();
         for (wanted, fate) in self.pages.into_iter().zip(fates) {
             match fate {
                 PageFate::Settled => {}
                 PageFate::Failed(failure) => failed.push((wanted.page, failure)),
-                PageFate::Unreached if has_settled_any => unreached.push(wanted),
+                PageFate::Unreached if is_asked_again => unreached.push(wanted),
                 PageFate::Unreached => failed.push((wanted.page, of_the_whole.clone())),
             }
         }
@@ -110,7 +112,7 @@ impl Batch {
         let mut leftovers = Leftovers::default();
         let further =
             |pages, avoided| Self { pages, avoided, rest_of: Some(bounty), ..Self::new(self.place, Vec::new()) };
-        leftovers.further.push(further(unreached, self.avoided.clone()));
+        leftovers.further.push(Self { times_turned_away, ..further(unreached, self.avoided.clone()) });
         let avoided = [self.avoided, vec![worker]].concat();
         if avoided.len() < usize::from(tries) {
             let pages = failed.into_iter().map(|(page, failure)| WantedPage { page, failure: Some(failure) });
@@ -178,6 +180,20 @@ mod tests {
         assert_eq!(failed.clone().give_up(&failure("no_quote")), [(8, failure("tls_failed"))]);
         let left = failed.leftovers(vec![Failed(failure("bad_certificate"))], hired(), &failure("stalled"), 2);
         assert_eq!(left, Leftovers { given_up: vec![(8, failure("bad_certificate"))], further: Vec::new() });
+    }
+
+    #[test]
+    fn a_worker_that_proves_one_page_each_time_cannot_run_up_fees_for_long() {
+        let hired = hired();
+        let mut batch = Batch::new(0, (0..100).collect());
+        let mut times_hired = 0;
+        while batch.avoided.is_empty() {
+            let mut fates = vec![Unreached; batch.pages.len()];
+            fates[0] = Settled;
+            batch = batch.leftovers(fates, hired, &failure("no_result"), 3).further.remove(0);
+            times_hired += 1;
+        }
+        assert_eq!((times_hired, batch.pages.len()), (6, 94));
     }
 
     #[test]

@@ -62,7 +62,8 @@ fn send_quote(engine: &WorkerEngine, request: &Inbound, state: &RoleState<Worker
         quote_later(engine, request, Duration::from_secs((time - node.now()).as_secs().max(1)));
         return Ok(());
     }
-    if web.batch.is_some() {
+    // Nobody waits long for a quote for the rest of a batch.
+    if web.batch.as_ref().is_some_and(|batch| batch.rest_of.is_none()) {
         let rivals = engine.role.pace.lock().rivals(&hosts, |other| engine.role.slots.lock().is_held_by(other));
         if node.now() < request.event().created_at + HANDICAP * rivals as u64 && rivals > 0 {
             quote_later(engine, request, ANOTHER_LOOK_AFTER);
