@@ -33,6 +33,9 @@ pub struct SurveyRow {
     pub cost: u64,
     /// The bounty that proved it, or that tried last.
     pub query_id: Option<BountyId>,
+    /// Its position in that bounty, if it is proven.
+    #[serde(skip)]
+    pub(crate) position: Option<u32>,
     /// Where the proof of this row alone is: a path of the HTTP API, or a file once that is saved. It is null for a
     /// row that is not proven, or whose bounty has been forgotten.
     pub proof: Option<String>,

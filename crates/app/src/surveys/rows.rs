@@ -134,6 +134,7 @@ fn pending_row(survey: &Survey, round: u32, listed: &ListRecord, place: u64) -> 
         outcome: RowOutcome::default(),
         cost: 0,
         query_id: None,
+        position: None,
         proof: None,
     }
 }
@@ -143,5 +144,6 @@ fn fill_in(row: &mut SurveyRow, page: &PageRecord, is_first_with_its_url: bool) 
     row.state = if page.position.is_some() { RowState::Proven } else { RowState::Failed };
     row.cost = if is_first_with_its_url { page.sats } else { 0 };
     row.query_id = page.bounty;
+    row.position = page.position;
     Ok(())
 }

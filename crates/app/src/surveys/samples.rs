@@ -41,6 +41,7 @@ pub(crate) fn failed(row: u64, from: Option<&str>, code: &str) -> SurveyRow {
         outcome: RowOutcome { code: Some(code.into()), ..RowOutcome::default() },
         cost: 0,
         query_id: None,
+        position: None,
         proof: None,
     }
 }

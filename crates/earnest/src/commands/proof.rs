@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use earnest_app::{Audit, BountyId, Error, Factor, Home, NotaryKey, ProofClaim, Result, Verification};
+use earnest_app::{
+    Audit, BountyId, Error, ErrorCode, Factor, Home, NotaryKey, ProofClaim, Result, SurveyId, Verification,
+};
 use url::Url;
 
 use super::evidence_text;
@@ -17,7 +19,7 @@ const OFFICIAL_TRUST_LIST: &str =
 pub enum Command {
     /// Check a photo or the proof of a page, offline; succeeds only if it proves the claim
     Verify(Box<Verify>),
-    /// Write a proven page as one HTML file that anyone can read, with the proof and the command that checks it
+    /// Write a proven page or a survey as one HTML file that anyone can read, with each proof and how to check it
     Report(Box<Report>),
     /// Fetch the evidence of anyone's public bounty, and repeat the Oracle's checks
     Audit {
@@ -57,12 +59,15 @@ pub struct Verify {
 
 #[derive(clap::Args)]
 pub struct Report {
-    /// A bounty of this home, or the file of a proof. The options of `proof verify` are for a file
+    /// A bounty or a survey of this home, or the file of a proof. The options of `proof verify` are for a file
     #[arg(value_name = "ID|FILE")]
     source: PathBuf,
     /// Where to write the page
     #[arg(long, value_name = "FILE")]
     output: PathBuf,
+    /// The round of a survey [default: the last]
+    #[arg(long, value_name = "N")]
+    round: Option<u32>,
     #[command(flatten)]
     claim: Claim,
 }
@@ -158,29 +163,50 @@ impl Report {
             return Err(Error::usage("--output would overwrite the proof"));
         }
         let claim = self.claim.parse()?;
-        let report = match bounty_digits(&self.source) {
-            Some(_) if claim != ProofClaim::default() => {
+        let saved = match (Subject::of(&self.source, home)?, self.round) {
+            (Subject::Bounty(_) | Subject::Survey(_), _) if claim != ProofClaim::default() => {
                 return Err(Error::usage(
-                    "a bounty is reported as it was asked. For other values or conditions, save its proof with \
-                     `bounty show ID --save DIR` and report on that file",
+                    "a bounty or a survey is reported as it was asked. For other values or conditions, save a proof \
+                     with `bounty show ID --save DIR` or `survey export`, and report on that file",
                 ));
             }
-            Some(digits) => home.report_on_bounty(home.find_bounty(digits)?).await?,
-            None => home.report_on_file(&self.source, claim)?,
+            (Subject::Survey(id), round) => home.save_report_on_survey(id, round, &self.output).await?,
+            (_, Some(_)) => return Err(Error::usage("--round is for a survey")),
+            (Subject::Bounty(id), None) => home.report_on_bounty(id).await?.save(&self.output)?,
+            (Subject::File, None) => home.report_on_file(&self.source, claim)?.save(&self.output)?,
         };
-        let saved = report.save(&self.output)?;
         for warning in &saved.warnings {
             output.tell(&format!("warning: {warning}"));
         }
-        output.succeed(&saved, || format!("Saved {}", saved.file.display()))
+        output.succeed(&saved, || match &saved.folder {
+            Some(folder) => format!("Saved {}, with its proofs in {}", saved.file.display(), folder.display()),
+            None => format!("Saved {}", saved.file.display()),
+        })
     }
 }
 
-/// `source` as the first digits of a bounty's id, unless it names a file.
-fn bounty_digits(source: &Path) -> Option<&str> {
-    let text = source.to_str()?;
-    let is_hex = text.chars().all(|digit| digit.is_ascii_hexdigit());
-    (is_hex && !source.is_file()).then_some(text)
+/// What a report is about.
+enum Subject {
+    Bounty(BountyId),
+    Survey(SurveyId),
+    File,
+}
+
+impl Subject {
+    /// Takes `source` as the first digits of an id, unless it names a file.
+    fn of(source: &Path, home: &Home) -> Result<Self> {
+        let is_hex = |text: &&str| text.chars().all(|digit| digit.is_ascii_hexdigit());
+        let Some(digits) = source.to_str().filter(is_hex) else { return Ok(Self::File) };
+        if source.is_file() {
+            return Ok(Self::File);
+        }
+        match (home.find_bounty(digits), home.find_survey(digits)) {
+            (bounty, Err(error)) if error.code == ErrorCode::NoSuchSurvey => Ok(Self::Bounty(bounty?)),
+            (Err(error), survey) if error.code == ErrorCode::NoSuchBounty => Ok(Self::Survey(survey?)),
+            (Err(error), _) | (_, Err(error)) => Err(error),
+            (Ok(_), Ok(_)) => Err(Error::usage("a bounty and a survey start with those digits; give more of them")),
+        }
+    }
 }
 
 impl Verify {

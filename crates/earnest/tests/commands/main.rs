@@ -35,6 +35,7 @@ mod sessions;
 mod sites;
 mod stored;
 mod survey_kills;
+mod survey_reports;
 mod surveying;
 mod surveys;
 mod surveys_resumed;

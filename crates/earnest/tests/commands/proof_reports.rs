@@ -13,12 +13,12 @@ use crate::market::{BRIEF, Market};
 use crate::server::Api;
 
 /// Each text that stands between `before` and the next `after`.
-fn between<'a>(page: &'a str, before: &str, after: &str) -> Vec<&'a str> {
+pub fn between<'a>(page: &'a str, before: &str, after: &str) -> Vec<&'a str> {
     page.split(before).skip(1).filter_map(|rest| Some(rest.split_once(after)?.0)).collect()
 }
 
 /// Does what the page tells its reader, in a home that knows nothing: downloads each proof, and runs its command.
-async fn check_again(sandbox: &Sandbox, page: &str, roots: &str) -> Result<Vec<Value>> {
+pub async fn check_again(sandbox: &Sandbox, page: &str, roots: &str) -> Result<Vec<Value>> {
     let names = between(page, "<a download=\"", "\"");
     let proofs = between(page, ";base64,", "\"");
     let commands = between(page, "<pre class=\"command\">", "</pre>");

@@ -35,6 +35,8 @@ pub fn routes() -> Routes {
     let proving = described("survey_proof", "The proof of one row alone");
     let table = get_with(table, |call| exporting(call).response::<200, String>());
     let proof = get_with(proof, |call| proving(call).response::<200, Vec<u8>>());
+    let reporting = described("survey_report", "One HTML page with a round's answers and their proofs, as a download");
+    let report = get_with(report, |call| reporting(call).response::<200, String>());
     let all = get_with(list, listing).post_with(post, posting).layer(DefaultBodyLimit::max(MAX_LIST_BYTES));
     Routes::new()
         .api_route("/surveys", all)
@@ -42,6 +44,7 @@ pub fn routes() -> Routes {
         .api_route("/surveys/{id}/stop", post_with(stop, stopping))
         .api_route("/surveys/{id}/rows", get_with(rows, reading))
         .api_route("/surveys/{id}/table", table)
+        .api_route("/surveys/{id}/report", report)
         .api_route("/surveys/{id}/rounds/{round}/rows/{row}/proof", proof)
 }
 
@@ -56,6 +59,13 @@ struct OfRow {
     id: SurveyId,
     round: u32,
     row: u64,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WhichRound {
+    /// The round. By default the latest.
+    round: Option<u32>,
 }
 
 /// The survey, or with `dry_run` what its first page would bring.
@@ -109,6 +119,17 @@ fn write_table(home: &Home, survey: &Survey, out: impl std::io::Write) -> std::i
         table.write_row(&row.map_err(std::io::Error::other)?)?;
     }
     table.flush()
+}
+
+async fn report(
+    home: CallersHome,
+    path: InPath<OfSurvey>,
+    Params(which): Params<WhichRound>,
+) -> Result<Response, Failure> {
+    let report = home.report_on_survey(path.id, which.round).await?;
+    let disposition = format!("attachment; filename=\"survey-{:.8}.report.html\"", path.id);
+    let headers = [(header::CONTENT_TYPE, "text/html; charset=utf-8"), (header::CONTENT_DISPOSITION, &disposition)];
+    Ok((headers, report.html).into_response())
 }
 
 async fn proof(home: CallersHome, path: InPath<OfRow>) -> Result<Response, Failure> {

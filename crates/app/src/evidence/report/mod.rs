@@ -1,7 +1,8 @@
-//! The proof of a page as one HTML file, for a reader who runs no program.
+//! The proof of a page or a survey as one HTML file, for a reader who runs no program.
 
 mod command;
 mod page;
+mod survey;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,9 @@ pub struct ProofReport {
 pub struct SavedReport {
     /// Where the page is.
     pub file: PathBuf,
+    /// Where the proofs are, if they are too large for the page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
     /// For each proof in the page, the shell command that checks it again.
     pub commands: Vec<String>,
     /// What to know before passing the page on.
@@ -100,7 +104,7 @@ impl ProofReport {
             Ok(draft.persist(file)?)
         };
         write().map_err(Error::file(file))?;
-        Ok(SavedReport { file: file.into(), commands: self.commands, warnings: self.warnings })
+        Ok(SavedReport { file: file.into(), folder: None, commands: self.commands, warnings: self.warnings })
     }
 }
 

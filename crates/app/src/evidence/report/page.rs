@@ -1,7 +1,5 @@
 //! What fills `templates/report.html`. The template escapes all of it.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use askama::Template;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -12,14 +10,13 @@ use itertools::Itertools;
 use super::ProofReport;
 use super::command::verify_command;
 use crate::BountyId;
+use crate::spreadsheet::rfc3339;
 
 const STYLE: &str = include_str!("../../../templates/report.css");
 /// A browser takes long to lay out more. The embedded proof has the whole answer.
 const MAX_SHOWN_TEXT: usize = 200_000;
-/// The end of the year 9999, after which a time cannot be written as a date.
-const LAST_TIME: u64 = 253_402_300_799;
 
-const EXAMPLE_KEY_WARNING: &str =
+pub(super) const EXAMPLE_KEY_WARNING: &str =
     "This report proves nothing: its notary key is TLSNotary's example, with which anyone can sign anything.";
 const LOGIN_WARNING: &str = "The page is behind a login. The embedded proof holds the site's whole answer, with any \
                              cookies that it set: end that session before you pass this report on.";
@@ -182,14 +179,13 @@ impl Testimony<'_> {
     }
 }
 
-fn describe_status(status: &u16) -> String {
+pub(super) fn describe_status(status: &u16) -> String {
     let meaning = http::StatusCode::from_u16(*status).ok().and_then(|status| status.canonical_reason());
     meaning.map_or(status.to_string(), |meaning| format!("{status} {meaning}"))
 }
 
-fn utc(unix_seconds: u64) -> String {
-    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(unix_seconds.min(LAST_TIME)));
-    time.to_string().replace('T', " ").replace('Z', " UTC")
+pub(super) fn utc(unix_seconds: u64) -> String {
+    rfc3339(unix_seconds).replace('T', " ").replace('Z', " UTC")
 }
 
 #[cfg(test)]
