@@ -211,7 +211,9 @@ impl FundedBounty {
                 let was_hired = self.sealed.is_some() && !self.selection.is_withdrawn;
                 let was_returned = self.way_back.netted().is_some();
                 self.was_collected = was_hired && !was_returned && escrow < self.selection.quote.amount;
-                self.seeks_answer = self.was_collected && (self.seeks_answer || !self.has_evidence);
+                // A batch with no proven page is refunded whole, and its reports still say why each page has failed.
+                let has_an_answer = self.was_collected || self.has_a_rest();
+                self.seeks_answer = has_an_answer && (self.seeks_answer || !self.has_evidence);
                 let netted = [escrow, fees, self.fees_back_alone].map(|amount| amount.to_u64());
                 self.lock_state = LockState::Refunded(netted.into_iter().fold(0, u64::saturating_add).into());
                 self.way_back.close();
