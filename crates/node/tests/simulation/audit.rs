@@ -12,7 +12,9 @@ use earnest_protocol::{BountyId, Env, Inbound, Machine, Party};
 use nostr::{Event, EventId, Keys, PublicKey, Timestamp};
 use tokio_util::sync::CancellationToken;
 
+use crate::batch_audit::{self, Batch};
 use crate::driver::Role;
+use crate::mint::Way;
 use crate::relay::LONGEST_DELAY;
 use crate::world::{Conduct, Kind, SECOND, Who, World};
 
@@ -33,6 +35,7 @@ pub struct Escrow {
     pub tokens: Tokens,
     pub escrow_type: EscrowType,
     pub is_witnessed: bool,
+    pub batch: Option<Batch>,
     pub requester: Who,
     /// `None` for a fresh key of a flood.
     pub worker: Option<Who>,
@@ -87,7 +90,7 @@ impl Audit {
         *self.tally.entry(what.to_owned()).or_default() += 1;
     }
 
-    fn escrow(&mut self, selection: EventId) -> &mut Escrow {
+    pub fn escrow(&mut self, selection: EventId) -> &mut Escrow {
         &mut self.escrows[self.selections[&selection]]
     }
 }
@@ -136,6 +139,7 @@ pub fn on_locked(world: &mut World, who: Who, tokens: &Tokens, requester: &Reque
         tokens: tokens.clone(),
         escrow_type: terms.escrow_type,
         is_witnessed: terms.uses_witness_notary(),
+        batch: selection.is_a_batch().then(|| Batch::of(selection)),
         requester: who,
         worker: world.holder_of(selection.worker()),
         oracles: selection.oracles().filter_map(|oracle| world.holder_of(oracle)).collect(),
@@ -202,16 +206,25 @@ fn on_direct(world: &mut World, who: Who, reader: Who, bounty_id: BountyId, mess
         Direct::Return(message) => {
             let escrow = world.audit.escrow(selection_named_by(&message.notice));
             assert_eq!(reader, escrow.requester, "invariant 1: a return is not for the Requester");
+            if let Direct::Share { proofs, .. } = &message.release {
+                assert!(escrow.approved_by.contains(&who), "invariant 1: a rest without a stored approval");
+                return batch_audit::on_released(escrow, Way::Returned, proofs, is_two_faced);
+            }
             let may_pay = escrow.held_by.contains(&who) || escrow.approved_by.contains(&who);
             assert!(is_two_faced || !may_pay, "invariant 24: an Oracle returns an escrow that it may also release");
             escrow.returned_by.insert(who);
             message.release
         }
-        Direct::Preimage { .. } | Direct::Signatures { .. } | Direct::SignatureShare { .. } => {
-            let is_approved = |escrow: &Escrow| {
+        Direct::Preimage { .. } | Direct::Signatures { .. } | Direct::SignatureShare { .. } | Direct::Share { .. } => {
+            let is_approved = |escrow: &&mut Escrow| {
                 escrow.bounty_id == bounty_id && escrow.worker == Some(reader) && escrow.approved_by.contains(&who)
             };
-            assert!(world.audit.escrows.iter().any(is_approved), "invariant 1: a release without a stored approval");
+            let Some(escrow) = world.audit.escrows.iter_mut().find(is_approved) else {
+                panic!("invariant 1: a release without a stored approval");
+            };
+            if let Direct::Share { proofs, .. } = &message {
+                batch_audit::on_released(escrow, Way::Paid, proofs, is_two_faced);
+            }
             message
         }
         _ => return,
@@ -287,8 +300,12 @@ pub fn on_oracle_status(world: &mut World, who: Who, oracle: &Oracle) {
         );
         escrow.held_by.insert(who);
     }
+    if let Some(batch) = &mut escrow.batch {
+        batch.on_oracle_status(accepted, oracle.status());
+    }
     if accepted.is_approved() {
-        assert!(escrow.found_good_by.contains(&who), "invariant 1: an approval that was not judged so");
+        let is_judged = escrow.batch.is_some() || escrow.found_good_by.contains(&who);
+        assert!(is_judged, "invariant 1: an approval that was not judged so");
         escrow.approved_by.insert(who);
     }
     for caller in [stranger, oracle.request().author()] {

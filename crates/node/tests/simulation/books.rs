@@ -1,6 +1,6 @@
 //! The checks at the end of a run, which compare what each party was told and was owed with the mint's books.
 
-use earnest_protocol::message::EscrowType;
+use earnest_protocol::message::{Attachment, EscrowType};
 use earnest_protocol::oracle::Oracle;
 use earnest_protocol::requester::{Ending, Requester, RequesterStatus};
 use earnest_protocol::worker::{Worker, WorkerStatus};
@@ -8,16 +8,18 @@ use earnest_protocol::{Approval, BountyId, Effect, Machine, Party, Standing, Tok
 use nostr::Timestamp;
 
 use crate::audit::Escrow;
-use crate::mint::{Spent, Way};
+use crate::batch_audit;
+use crate::mint::{Locked, Way};
 use crate::world::{Conduct, Kind, SECOND, START, TIMING, Who, World};
 
 /// The seconds in which a calm world gives the money of a failed witnessed page back.
-const PAGE_RETURNED_WITHIN: u64 = 30;
+pub const PAGE_RETURNED_WITHIN: u64 = 30;
 
 pub fn close(world: &mut World) {
     let escrows = &world.audit.escrows;
     for escrow in escrows {
         check_one_way(world, escrow);
+        batch_audit::check_split(world, escrow);
         check_pay(world, escrow);
     }
     let mut outcomes = Vec::new();
@@ -35,24 +37,24 @@ pub fn close(world: &mut World) {
     outcomes.iter().for_each(|outcome| world.audit.count(outcome));
 }
 
-fn is_honest_requester(world: &World, who: Who) -> bool {
+pub fn is_honest_requester(world: &World, who: Who) -> bool {
     [Conduct::Honest, Conduct::Fickle].contains(&world.conduct(who))
 }
 
-fn spent(world: &World, token: &TokenText) -> Option<Spent> {
-    world.mint.locked[token.expose()].spent
+pub fn locked<'a>(world: &'a World, token: &TokenText) -> &'a Locked {
+    &world.mint.locked[token.expose()]
 }
 
 /// What the escrow's Worker has netted.
-fn pay(world: &World, escrow: &Escrow) -> Option<u64> {
-    spent(world, &escrow.tokens.escrow).filter(|spent| spent.way == Way::Paid).map(|spent| spent.netted)
+pub fn pay(world: &World, escrow: &Escrow) -> Option<u64> {
+    locked(world, &escrow.tokens.escrow).swap(Way::Paid).map(|swap| swap.netted)
 }
 
-fn is_calm_from(world: &World, time: Timestamp) -> bool {
+pub fn is_calm_from(world: &World, time: Timestamp) -> bool {
     world.storm.is_calm_from(time.as_secs().saturating_sub(START) * SECOND)
 }
 
-fn has_hired(world: &World, escrow: &Escrow, conduct: Conduct) -> bool {
+pub fn has_hired(world: &World, escrow: &Escrow, conduct: Conduct) -> bool {
     escrow.oracles.iter().any(|oracle| world.conduct(*oracle) == conduct)
 }
 
@@ -61,9 +63,14 @@ fn check_that_nothing_is_left(world: &World) {
         assert!(task.is_cancelled(), "scheduling: party {who} never withdraws {effect} of {id:.8}");
     }
     let mint = &world.mint;
-    let is_all_spent = mint.locked.values().all(|locked| locked.is_forged || locked.spent.is_some());
-    assert!(is_all_spent, "invariant 15: money is left locked");
-    assert_eq!(mint.balances.values().sum::<i64>() + mint.fees as i64, 0, "the model mint's own books do not add up");
+    let mut dust = 0;
+    for locked in mint.locked.values().filter(|locked| !locked.is_forged) {
+        let unspent = locked.unspent();
+        assert!(locked.sats_in(&unspent) <= mint.fee_on(unspent.len()), "invariant 15: money is left locked");
+        dust += locked.sats_in(&unspent);
+    }
+    let balances: i64 = mint.balances.values().sum();
+    assert_eq!(balances + (mint.fees + dust) as i64, 0, "the model mint's own books do not add up");
     for who in world.all(Kind::Oracle) {
         for id in world.parties[who].store.newest::<Oracle>(u32::MAX).unwrap() {
             let state = world.load::<Oracle>(who, id).unwrap();
@@ -77,13 +84,16 @@ fn check_one_way(world: &World, escrow: &Escrow) {
     let mut both_ways = escrow.approved_by.intersection(&escrow.returned_by);
     let is_two_faced = |oracle: &Who| world.conduct(*oracle) == Conduct::TwoFaced;
     assert!(both_ways.all(is_two_faced), "invariant 24: an Oracle gives its part to both parties");
-    let opens_both_ways = world.mint.locked[escrow.tokens.escrow.expose()].opened.len() > 1;
+    let opens_both_ways = locked(world, &escrow.tokens.escrow).opens_both_ways();
     assert!(!opens_both_ways || has_hired(world, escrow, Conduct::TwoFaced), "invariant 24: an escrow opens both ways");
 }
 
 fn check_pay(world: &World, escrow: &Escrow) {
     let paid = pay(world, escrow);
-    assert!(paid.is_none_or(|net| net >= escrow.price), "invariant 3: a Worker nets less than its quote");
+    assert!(
+        escrow.batch.is_some() || paid.is_none_or(|net| net >= escrow.price),
+        "invariant 3: a Worker nets less than its quote"
+    );
     let Some(worker) = escrow.worker else { return };
     let is_owed = world.conduct(worker) == Conduct::Honest && has_earned_its_pay(world, escrow);
     assert!(paid.is_some() || !is_owed, "invariant 12: an honest Worker with t honest Oracles is not paid");
@@ -101,6 +111,9 @@ fn has_earned_its_pay(world: &World, escrow: &Escrow) -> bool {
         oracles.into_iter().filter(|oracle| world.conduct(**oracle) == Conduct::Honest).count() >= escrow.needed
     };
     let Some(trusted) = &escrow.worked_for else { return false };
+    if let Some(batch) = &escrow.batch {
+        return !batch.stored.is_empty() && is_a_quorum(escrow.accepted_by.iter().collect());
+    }
     let was_in_time = if escrow.is_witnessed {
         let is_true = !world.audit.asked[&escrow.bounty_id].is_false;
         is_true
@@ -117,8 +130,9 @@ fn check_one_worker_and_one_fee(world: &World, tries: &[&Escrow]) {
     let paid = paid.filter(|escrow| world.conduct(escrow.requester) != Conduct::HiresTwice);
     assert!(paid.count() <= 1, "invariant 25: a Requester pays two Workers");
     for oracle in world.all(Kind::Oracle) {
-        let fees = tries.iter().filter_map(|escrow| spent(world, escrow.tokens.fees.get(&world.key(oracle))?));
-        assert!(fees.filter(|fee| fee.by == oracle).count() <= 1, "invariant 25: an Oracle takes two fees");
+        let fees = tries.iter().filter_map(|escrow| escrow.tokens.fees.get(&world.key(oracle)));
+        let taken = fees.flat_map(|fee| &locked(world, fee).swaps).filter(|swap| swap.by == oracle);
+        assert!(taken.count() <= 1, "invariant 25: an Oracle takes two fees");
     }
 }
 
@@ -126,22 +140,24 @@ fn check_requester(world: &World, who: Who, id: BountyId, tries: &[&Escrow]) {
     let requester = world.load::<Requester>(who, id).unwrap().machine;
     let RequesterStatus::Ended { ending, .. } = requester.status() else { panic!("a bounty never ends") };
     let tokens = tries.iter().flat_map(|escrow| escrow.tokens.fees.values().chain([&escrow.tokens.escrow]));
-    let came_back = tokens.filter_map(|token| spent(world, token)).filter(|spent| spent.by == who);
+    let came_back = tokens.flat_map(|token| &locked(world, token).swaps).filter(|swap| swap.by == who);
     let told: u64 = requester.tries().iter().map(|one| one.refunded().unwrap().to_u64()).sum();
-    assert_eq!(told, came_back.map(|spent| spent.netted).sum::<u64>(), "invariant 16: a refund is not what was told");
+    assert_eq!(told, came_back.map(|swap| swap.netted).sum::<u64>(), "invariant 16: a refund is not what was told");
 
     let last = tries.last().unwrap();
     let is_approved = matches!(ending, Ending::Approved { .. });
     assert!(!is_approved || last.approved_by.len() >= last.needed, "invariant 7: a forged approval counts");
     let can_read = |approval: &&Approval| {
-        let blob = world.parties[who].store.blob::<Requester>(id, approval.result.attachments()[0].blossom_hash);
-        blob.unwrap().is_some_and(|blob| approval.result.open(vec![blob]).is_some())
+        let blob = |attachment: &Attachment| world.parties[who].store.blob::<Requester>(id, attachment.blossom_hash);
+        let blobs: Option<Vec<_>> = approval.result.attachments().iter().map(|one| blob(one).unwrap()).collect();
+        blobs.is_some_and(|blobs| approval.result.open(blobs).is_some())
     };
     let approvals = requester.funded().unwrap().approvals(&requester.request().terms);
     let readable: usize = approvals.iter().filter(can_read).map(|approval| approval.oracles.len()).sum();
     let has_evidence = readable >= last.needed || has_hired(world, last, Conduct::TwoFaced);
     let has_paid = pay(world, last).is_some();
     assert!(!has_paid || (is_approved && has_evidence), "invariant 8: the Requester has paid and has no evidence");
+    batch_audit::check_requester(world, last, &requester, &ending);
 
     for escrow in tries.iter().filter(|escrow| is_due_back_soon(world, escrow)) {
         let due = if escrow.is_witnessed {
@@ -149,8 +165,7 @@ fn check_requester(world: &World, who: Who, id: BountyId, tries: &[&Escrow]) {
         } else {
             escrow.deadline + 3 * TIMING.skew
         };
-        let is_back =
-            spent(world, &escrow.tokens.escrow).is_some_and(|spent| spent.way == Way::Returned && spent.at <= due);
+        let is_back = locked(world, &escrow.tokens.escrow).swap(Way::Returned).is_some_and(|swap| swap.at <= due);
         assert!(is_back, "returns: in a calm world, the money of a failed try is not back soon");
     }
 }
@@ -166,9 +181,14 @@ fn is_due_back_soon(world: &World, escrow: &Escrow) -> bool {
 
 /// The lines of the tally that an escrow counts for.
 fn outcomes_of(world: &World, escrow: &Escrow) -> Vec<String> {
-    let Some(Spent { way, .. }) = spent(world, &escrow.tokens.escrow).filter(|_| escrow.is_sound) else {
+    if !escrow.is_sound {
         return vec!["bad escrows".into()];
-    };
+    }
+    if escrow.batch.is_some() {
+        return batch_audit::outcomes_of(world, escrow);
+    }
+    let token = locked(world, &escrow.tokens.escrow);
+    let way = token.swaps[0].way;
     let mut outcomes = vec![format!("{way:?} under {}", escrow.escrow_type)];
     outcomes.extend(escrow.dropped_as.iter().map(|reason| format!("Dropped as {reason}")));
     let mut note = |what: &str, holds: bool| outcomes.extend(holds.then(|| what.to_owned()));
@@ -178,6 +198,6 @@ fn outcomes_of(world: &World, escrow: &Escrow) -> Vec<String> {
     note("Paid in a further try", way == Way::Paid && escrow.try_number > 1);
     note("Paid though withdrawn on the side", way == Way::Paid && world.conduct(escrow.requester) == Conduct::Reclaims);
     note("Returned in a calm world", is_honest_requester(world, escrow.requester) && is_due_back_soon(world, escrow));
-    note("opened both ways by a two-faced Oracle", world.mint.locked[escrow.tokens.escrow.expose()].opened.len() > 1);
+    note("opened both ways by a two-faced Oracle", token.opens_both_ways());
     outcomes
 }

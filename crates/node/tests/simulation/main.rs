@@ -4,9 +4,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod audit;
+mod batch_audit;
+mod batch_session;
+mod batches;
 mod books;
 mod both_ways;
 mod driver;
+mod lost_release;
 mod mint;
 mod notary;
 mod oracle;
@@ -82,6 +86,10 @@ fn every_seed_keeps_the_invariants_and_its_sats() {
         "Returned in a calm world",
         "Refunded under htlc",
         "opened both ways by a two-faced Oracle",
+        "batches paid in part",
+        "batches paid in full",
+        "batches with no page proven",
+        "batches returned whole",
         "bad escrows",
         "crashes",
         "catch-ups",

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use cashu::dhke::{blind_message, construct_proofs, sign_message};
 use cashu::{BlindSignature, CurrencyUnit, Id, KeySet, Proof, SecretKey, State, Token, secret::Secret};
 use earnest_protocol::escrow::MintReport;
+use earnest_protocol::message::TokenPlan;
 use earnest_protocol::{Amount, Features, Hash32, KeySecret, Lock, MintUrl, TokenText, Unlock};
 use nostr::Timestamp;
 use rand::{Rng, rngs::StdRng};
@@ -34,9 +35,29 @@ pub struct Locked {
     pub proofs: Vec<Proof>,
     pub lock: Lock,
     pub is_forged: bool,
-    pub spent: Option<Spent>,
-    /// The ways for which someone has shown a witness that opens it, whether or not it was still unspent.
-    pub opened: BTreeSet<Way>,
+    /// The swaps that have spent some of its proofs.
+    pub swaps: Vec<Swap>,
+    /// The places of the proofs for which someone has shown a witness, by its way, whether or not they were still unspent.
+    opened: BTreeSet<(usize, Way)>,
+}
+
+impl Locked {
+    pub fn opens_both_ways(&self) -> bool {
+        self.opened.iter().any(|(place, way)| *way == Way::Paid && self.opened.contains(&(*place, Way::Returned)))
+    }
+
+    pub fn swap(&self, way: Way) -> Option<&Swap> {
+        self.swaps.iter().find(|swap| swap.way == way)
+    }
+
+    /// The places of the proofs that are not spent.
+    pub fn unspent(&self) -> Vec<usize> {
+        (0..self.proofs.len()).filter(|place| self.swaps.iter().all(|swap| !swap.proofs.contains(place))).collect()
+    }
+
+    pub fn sats_in(&self, places: &[usize]) -> u64 {
+        places.iter().map(|place| self.proofs[*place].amount.to_u64()).sum()
+    }
 }
 
 /// Which path of a lock is taken.
@@ -47,8 +68,10 @@ pub enum Way {
     Refunded,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Spent {
+#[derive(Debug, Clone)]
+pub struct Swap {
+    /// Their places in the token that was locked.
+    pub proofs: Vec<usize>,
     pub by: Who,
     pub way: Way,
     pub netted: u64,
@@ -59,6 +82,8 @@ pub struct Mint {
     keyset: &'static KeySet,
     /// Every token that has been locked, by its text.
     pub locked: BTreeMap<String, Locked>,
+    /// The token that each proof was locked in and its place there, by the hash of its secret.
+    origins: BTreeMap<[u8; 32], (String, usize)>,
     /// What each party has gained or lost.
     pub balances: BTreeMap<Who, i64>,
     pub fees: u64,
@@ -66,16 +91,25 @@ pub struct Mint {
 
 impl Mint {
     pub fn new(has_fee: bool) -> Self {
-        Self { keyset: &KEYSETS[usize::from(has_fee)], locked: BTreeMap::new(), balances: BTreeMap::new(), fees: 0 }
+        Self {
+            keyset: &KEYSETS[usize::from(has_fee)],
+            locked: BTreeMap::new(),
+            origins: BTreeMap::new(),
+            balances: BTreeMap::new(),
+            fees: 0,
+        }
     }
 
-    fn fee_on(&self, proofs: usize) -> u64 {
+    pub fn fee_on(&self, proofs: usize) -> u64 {
         (proofs as u64 * self.keyset.input_fee_ppk).div_ceil(1000)
     }
 
     /// Issues a locked token. A forged one costs nothing, and is signed with a key that is not the mint's.
-    pub fn lock(&mut self, payer: Who, lock: Lock, net: u64, is_forged: bool, rng: &mut StdRng) -> TokenText {
-        let gross = (net..).find(|gross| *gross >= net + self.fee_on(gross.count_ones() as usize)).unwrap();
+    pub fn lock(&mut self, payer: Who, plan: TokenPlan, is_forged: bool, rng: &mut StdRng) -> TokenText {
+        let TokenPlan { lock, net, is_divisible, .. } = plan;
+        let split = if is_divisible { split_divisibly } else { split_in_fewest };
+        let net = net.to_u64();
+        let gross = (net..).find(|gross| *gross >= net + self.fee_on(split(*gross).len())).unwrap();
         let issue = |amount: u64| {
             let secret = Secret::new(lock.secret(&rng.r#gen()));
             let key = key_for(if is_forged { 2 * amount } else { amount });
@@ -85,21 +119,34 @@ impl Mint {
             let signature = BlindSignature::new(amount.into(), signed, self.keyset.id, &blinded, &key).unwrap();
             construct_proofs(vec![signature], vec![factor], vec![secret], &self.keyset.keys).unwrap().remove(0)
         };
-        let proofs: Vec<_> = (0..9).map(|bit| gross & (1 << bit)).filter(|amount| *amount > 0).map(issue).collect();
+        let proofs: Vec<_> = split(gross).into_iter().map(issue).collect();
         let token = Token::new(url(), proofs.clone(), None, CurrencyUnit::Sat).to_string();
         *self.balances.entry(payer).or_default() -= if is_forged { 0 } else { gross as i64 };
-        self.locked.insert(token.clone(), Locked { proofs, lock, is_forged, spent: None, opened: BTreeSet::new() });
+        for (place, proof) in proofs.iter().enumerate() {
+            self.origins.insert(Hash32::of(proof.secret.as_bytes()).0, (token.clone(), place));
+        }
+        self.locked
+            .insert(token.clone(), Locked { proofs, lock, is_forged, swaps: Vec::new(), opened: BTreeSet::new() });
         TokenText::new(token)
     }
 
+    /// The locked token that this one is all or part of, and the places of its proofs there.
+    fn origin_of(&self, token: &TokenText) -> (String, Vec<usize>) {
+        let origins = Vec::from_iter(token.digests().iter().map(|digest| &self.origins[&digest.0]));
+        (origins[0].0.clone(), origins.iter().map(|(_, place)| *place).collect())
+    }
+
+    /// Whether every proof of a locked token is spent.
     pub fn is_spent(&self, token: &TokenText) -> bool {
-        self.locked[token.expose()].spent.is_some()
+        self.locked[token.expose()].unspent().is_empty()
     }
 
     pub fn report<'a>(&self, tokens: impl IntoIterator<Item = &'a TokenText>) -> MintReport {
         let states = tokens.into_iter().flat_map(|token| {
-            let state = if self.is_spent(token) { State::Spent } else { State::Unspent };
-            self.locked[token.expose()].proofs.iter().map(move |proof| (proof.y().unwrap(), state))
+            let locked = &self.locked[token.expose()];
+            let unspent = locked.unspent();
+            let state_of = move |place| if unspent.contains(&place) { State::Unspent } else { State::Spent };
+            locked.proofs.iter().enumerate().map(move |(place, proof)| (proof.y().unwrap(), state_of(place)))
         });
         MintReport {
             features: Features::new(Some("cdk-mintd/0.18.3"), 1..=14, true),
@@ -122,7 +169,7 @@ impl Mint {
         self.spend(who, token, Way::Paid, now)
     }
 
-    /// Spends a token that was returned. As at many mints, that is refused after the locktime.
+    /// Spends a token that was returned. As at many mints, that takes the refund key after the locktime.
     pub fn take_back(
         &mut self,
         who: Who,
@@ -132,15 +179,22 @@ impl Mint {
         now: Timestamp,
     ) -> Amount {
         assert!(self.opens(token, Way::Returned, Some(unlock), keys), "invariant 2: a return does not open its lock");
-        let locked = &self.locked[token.expose()];
-        if locked.spent.is_none() && now > locked.lock.locktime {
+        let locked = &self.locked[&self.origin_of(token).0];
+        let has_refund_key = keys.iter().any(|key| key.lock_key() == locked.lock.refund);
+        if locked.swap(Way::Returned).is_none() && now > locked.lock.locktime && !has_refund_key {
             return Amount::ZERO;
         }
         self.spend(who, token, Way::Returned, now)
     }
 
     fn opens(&mut self, token: &TokenText, way: Way, unlock: Option<&Unlock>, keys: &[KeySecret]) -> bool {
-        let locked = self.locked.get_mut(token.expose()).unwrap();
+        let (origin, places) = self.origin_of(token);
+        let locked = self.locked.get_mut(&origin).unwrap();
+        // A call that is repeated has the same witness.
+        if places.iter().all(|place| locked.opened.contains(&(*place, way))) {
+            return true;
+        }
+        locked.opened.extend(places.iter().map(|place| (*place, way)));
         let is_opened = |(place, mut proof): (usize, Proof)| {
             match unlock {
                 None => {}
@@ -160,27 +214,43 @@ impl Mint {
                 proof.verify_p2pk().is_ok()
             }
         };
-        // A call that is repeated has the same witness.
-        !locked.opened.insert(way) || locked.proofs.iter().cloned().enumerate().all(is_opened)
+        places.iter().map(|place| locked.proofs[*place].clone()).enumerate().all(is_opened)
     }
 
-    /// Takes a token back, or gives `None` before its locktime.
+    /// Takes back what is unspent of a token, or gives `None` before its locktime.
     pub fn refund(&mut self, who: Who, token: &TokenText, key: cashu::PublicKey, now: Timestamp) -> Option<Amount> {
         let lock = &self.locked[token.expose()].lock;
         assert_eq!(lock.refund, key, "invariant 15: the Requester has lost its refund key");
         (now > lock.locktime).then(|| self.spend(who, token, Way::Refunded, now))
     }
 
-    /// What spending a token nets: zero if it has gone elsewhere or another way. A repeat gives the same again.
+    /// What spending a token's unspent proofs nets. A repeat gives the same again. Dust, which would net nothing, is left.
     fn spend(&mut self, by: Who, token: &TokenText, way: Way, at: Timestamp) -> Amount {
-        let fee = self.fee_on(self.locked[token.expose()].proofs.len());
-        let locked = self.locked.get_mut(token.expose()).unwrap();
-        if locked.spent.is_none() && !locked.is_forged {
-            let netted = locked.proofs.iter().map(|proof| proof.amount.to_u64()).sum::<u64>() - fee;
-            locked.spent = Some(Spent { by, way, netted, at });
-            self.fees += fee;
-            *self.balances.entry(by).or_default() += netted as i64;
+        let (origin, mut proofs) = self.origin_of(token);
+        let locked = &self.locked[&origin];
+        if let Some(earlier) = locked.swaps.iter().find(|swap| swap.by == by && swap.way == way) {
+            return earlier.netted.into();
         }
-        locked.spent.filter(|spent| spent.by == by && spent.way == way).map_or(0, |spent| spent.netted).into()
+        let unspent = locked.unspent();
+        proofs.retain(|place| unspent.contains(place));
+        let fee = self.fee_on(proofs.len());
+        let netted = locked.sats_in(&proofs).saturating_sub(fee);
+        if netted == 0 || locked.is_forged {
+            return Amount::ZERO;
+        }
+        self.locked.get_mut(&origin).unwrap().swaps.push(Swap { proofs, by, way, netted, at });
+        self.fees += fee;
+        *self.balances.entry(by).or_default() += netted as i64;
+        netted.into()
     }
+}
+
+fn split_in_fewest(sats: u64) -> Vec<u64> {
+    (0..9).map(|bit| sats & (1 << bit)).filter(|amount| *amount > 0).collect()
+}
+
+/// Amounts of which some add up to any part of their sum: 1, 2, 4 and so on, and then what is left.
+fn split_divisibly(sats: u64) -> Vec<u64> {
+    let ladder = (1 << (sats + 1).ilog2()) - 1;
+    [split_in_fewest(ladder), split_in_fewest(sats - ladder)].concat()
 }

@@ -14,7 +14,7 @@ use rand::Rng;
 
 use crate::driver::Process;
 use crate::world::{Conduct, SECOND, Who, World};
-use crate::{audit, oracle};
+use crate::{audit, batch_session, oracle};
 
 const RETRIES: u32 = 2;
 
@@ -26,7 +26,7 @@ pub struct Notaries {
 
 /// What a Worker knows of its session with one notary.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Session {
+pub enum Session {
     TooEarly,
     /// It is under way, or has come to nothing.
     Unfinished,
@@ -99,6 +99,10 @@ fn open(world: &mut World, who: Who, machine: &Worker, notary: PublicKey, length
             world.step::<Worker>(who, id, worker::Outcome::SessionOpened(notary));
             let length = if world.conduct(who) == Conduct::Dawdles { START_WITHIN * SECOND } else { length };
             world.notaries.busy_until.insert((host, selection), world.elapsed + length);
+            if let Some(accepted) = state.machine.accepted().filter(|accepted| accepted.tally().is_some()) {
+                batch_session::begin(world, who, id, accepted, length, session.clone());
+                return session;
+            }
             let carrier = world.parties[who].life.clone();
             let session = session.clone();
             world.plan(host, length, move |world| {

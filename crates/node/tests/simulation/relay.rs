@@ -51,6 +51,10 @@ impl World {
         if host != who && (self.parties[host].process.is_none() || !self.is_answered()) {
             return false;
         }
+        if MessageType::of(event) == Some(MessageType::Direct) && self.strikes(self.storm.mailbox_swallows) {
+            self.tell_of(who, format!("sends {:.8}, which a mailbox swallows", event.id.to_hex()));
+            return true;
+        }
         // A Worker that does not watch the mailboxes reads them only once it is hired.
         let is_a_selection = self.relay.sent[at].event.message_type() == MessageType::Selection;
         let mut readers = self.subscribers(&self.relay.sent[at].event);

@@ -4,7 +4,7 @@ use earnest_evidence::Target;
 use earnest_evidence::tlsn::NotarySigner;
 use earnest_protocol::message::{EscrowType, MessageType, Quote, Selection, Tokens, Visibility};
 use earnest_protocol::oracle::Oracle;
-use earnest_protocol::requester::{Ask, Outcome, Page, Requester, Task};
+use earnest_protocol::requester::{Ask, BatchOfPages, Outcome, Page, Requester, Task};
 use earnest_protocol::{Amount, BountyId, Count, Inbound, Input, Machine, Mark, OwnRecord, Party, RoleState, Unlock};
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -14,7 +14,7 @@ use crate::driver::{Process, Role};
 use crate::world::{Conduct, Kind, LIFE_OF_A_BOUNTY, SECOND, TIME_ALLOWED, Who, World};
 use crate::{audit, mint, oracle};
 
-const FALSE_CLAIM: &str = "Is tea free?";
+pub const FALSE_CLAIM: &str = "Is tea free?";
 
 fn page() -> Page {
     Page::public(Target::get("https://shop.test/price".parse().unwrap()).unwrap(), Vec::new())
@@ -42,6 +42,32 @@ pub fn plain_ask(world: &World) -> Ask {
         patience: None,
         tries: 3,
     }
+}
+
+/// A batch of so many pages, for any one of the Oracles.
+pub fn batch_ask(world: &World, pages: u64, bid_for_a_page: u64) -> Ask {
+    let urls = (0..pages).map(|page| format!("https://shop.test/price/{page}").parse().unwrap()).collect();
+    let batch = BatchOfPages { urls, avoided: Vec::new(), rest_of: None };
+    Ask {
+        wanted: Page { batch: Some(batch), ..page() }.into(),
+        bid: (pages * bid_for_a_page).into(),
+        escrow_type: EscrowType::P2pkQuorum,
+        tries: 1,
+        ..plain_ask(world)
+    }
+}
+
+/// A batch of any size and price.
+pub fn any_batch(world: &mut World) -> Ask {
+    let pages = world.rng.gen_range(2..=12);
+    // At 1 sat a rest can be dust, and at 20 an escrow can have so many proofs that their fee is 2 sats.
+    let bid_for_a_page = *[1, 1, 2, 9, 20].choose(&mut world.rng).unwrap();
+    let mut ask = batch_ask(world, pages, bid_for_a_page);
+    ask.oracles.shuffle(&mut world.rng);
+    if world.rng.gen_bool(0.1) {
+        ask.description = FALSE_CLAIM.into();
+    }
+    ask
 }
 
 pub fn any_ask(world: &mut World) -> Ask {
@@ -106,12 +132,14 @@ fn lock(world: &mut World, who: Who, requester: &Requester, selection: &Selectio
     let mut parts = Vec::new();
     for mut part in selection.token_plans(requester.request()).unwrap() {
         let cheats = |how| conduct == how && part.fee_of.is_none();
-        let net = if cheats(Conduct::Underpays) { part.net.to_u64() / 2 } else { part.net.to_u64() };
+        if cheats(Conduct::Underpays) {
+            part.net = (part.net.to_u64() / 2).into();
+        }
         let is_forged = cheats(Conduct::ForgesMoney);
         if cheats(Conduct::LocksBadly) {
             part.lock.locktime = world.true_time();
         }
-        parts.push((part.fee_of, world.mint.lock(who, part.lock, net, is_forged, &mut world.rng)));
+        parts.push((part.fee_of, world.mint.lock(who, part, is_forged, &mut world.rng)));
     }
     let escrow = parts.remove(0).1;
     let tokens = Tokens { escrow, fees: parts.into_iter().map(|(oracle, token)| (oracle.unwrap(), token)).collect() };
@@ -235,10 +263,11 @@ fn call(requester: &Requester, world: &mut World, who: Who, task: Task) -> Optio
         Task::SaveEvidence(count) => {
             for approval in funded?.approvals(&requester.request().terms) {
                 let server = world.holder_of(approval.oracles[0])?;
-                let hash = approval.result.attachments()[0].blossom_hash;
                 oracle::reach(world, approval.oracles[0], id)?;
-                let blob = world.parties[server].store.blob::<Oracle>(id, hash).unwrap()?;
-                world.parties[who].store.add_blob::<Requester>(id, &blob, usize::MAX).unwrap();
+                for attachment in approval.result.attachments() {
+                    let blob = world.parties[server].store.blob::<Oracle>(id, attachment.blossom_hash).unwrap()?;
+                    world.parties[who].store.add_blob::<Requester>(id, &blob, usize::MAX).unwrap();
+                }
             }
             Some(Outcome::EvidenceSaved(count))
         }
@@ -281,7 +310,11 @@ fn reclaim(requester: &Requester, world: &mut World, who: Who) -> Option<Outcome
     let selection = requester.funded()?.selection();
     let reclaim = requester.funded()?.reclaim()?;
     let now = world.true_time();
-    let escrow = world.mint.take_back(who, reclaim.escrow, reclaim.unlock, &requester.return_secrets(selection), now);
+    let mut keys = requester.return_secrets(selection);
+    if selection.is_a_batch() {
+        keys.push(requester.refund_secret().clone());
+    }
+    let escrow = world.mint.take_back(who, reclaim.escrow, reclaim.unlock, &keys, now);
     let mut fees = Amount::ZERO;
     for (token, signatures) in reclaim.fees {
         fees += world.mint.take_back(who, token, &Unlock::Signatures(vec![signatures.to_vec()]), &[], now);

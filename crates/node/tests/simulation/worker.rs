@@ -175,7 +175,7 @@ fn call(worker: &Worker, world: &mut World, who: Who, task: Task) -> Option<Outc
         Task::Redeem => {
             let (_, unlock, secrets) = worker.claim()?;
             audit::on_redeeming(world, hired);
-            let netted = world.mint.redeem(who, escrow, Some(unlock), secrets, world.true_time());
+            let netted = world.mint.redeem(who, unlock.part_of(escrow), Some(unlock), secrets, world.true_time());
             let outcome = if netted == Amount::ZERO { Outcome::EscrowGone } else { Outcome::Redeemed(netted) };
             world.is_answered().then_some(outcome)
         }

@@ -21,6 +21,7 @@ use crate::driver::AnyProcess;
 use crate::mint::Mint;
 use crate::notary::Notaries;
 use crate::relay::Relay;
+use crate::requester::{any_ask, any_batch};
 
 /// When each world begins. It is far ahead, since the `cashu` crate compares a lock's time with the real clock.
 pub const START: u64 = 4_000_000_000;
@@ -101,6 +102,8 @@ pub struct Storm {
     pub relay_refuses: f64,
     /// The relay acknowledges the event, and drops it for good.
     pub relay_swallows: f64,
+    /// A mailbox takes a direct message, and its reader never gets it there.
+    pub mailbox_swallows: f64,
     pub delay: f64,
     pub repeat: f64,
     pub server_fails: f64,
@@ -112,9 +115,9 @@ impl Storm {
             return Self::default();
         }
         let ends_at = rng.gen_range(1..LONGEST_STORM * SECOND);
-        let [crash, relay_refuses, relay_swallows, delay, repeat, server_fails] =
-            [0.04, 0.3, 0.15, 0.3, 0.3, 0.4].map(|most| if rng.r#gen() { rng.gen_range(0.0..most) } else { 0.0 });
-        Self { ends_at, crash, relay_refuses, relay_swallows, delay, repeat, server_fails }
+        let [crash, relay_refuses, relay_swallows, mailbox_swallows, delay, repeat, server_fails] =
+            [0.04, 0.3, 0.15, 0.3, 0.3, 0.3, 0.4].map(|most| if rng.r#gen() { rng.gen_range(0.0..most) } else { 0.0 });
+        Self { ends_at, crash, relay_refuses, relay_swallows, mailbox_swallows, delay, repeat, server_fails }
     }
 
     /// Whether nothing is lost or late from this many milliseconds on.
@@ -190,7 +193,7 @@ pub fn play(seed: u64, telling: Telling) -> Played {
             &[Fickle, Fickle, Underpays, LocksBadly, ForgesMoney, HiresTwice, Reclaims, Reclaims],
         ),
         (Kind::Worker, &[1, 2, 2, 3, 4], 0.4, &[Cheats, Retracts, GivesUp, Dies, Dawdles]),
-        (Kind::Oracle, &[1, 1, 1, 2, 3, 3, 4], 0.25, &[ApprovesAll, RejectsAll, Dawdles, TwoFaced]),
+        (Kind::Oracle, &[1, 1, 1, 2, 3, 3, 4], 0.25, &[ApprovesAll, RejectsAll, Dawdles, TwoFaced, TwoFaced]),
     ];
     let mut cast = Vec::new();
     for (kind, counts, odds, misconduct) in casting {
@@ -201,7 +204,7 @@ pub fn play(seed: u64, telling: Telling) -> Played {
     play_with(&cast, storm, rng, telling, |world| {
         for who in world.all(Kind::Requester) {
             let wait = world.rng.gen_range(0..20 * SECOND);
-            let ask = crate::requester::any_ask(world);
+            let ask = if world.rng.gen_bool(0.25) { any_batch(world) } else { any_ask(world) };
             world.ask_after(wait, who, ask);
         }
     })
