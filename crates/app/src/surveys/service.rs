@@ -156,7 +156,9 @@ impl Shared {
     async fn keep_looking(self: Arc<Self>) {
         loop {
             let unfinished = self.home.node().and_then(|node| Ok(node.store().unfinished_surveys()?));
-            for id in unfinished.unwrap_or_default().iter().filter_map(|id| id.parse().ok()) {
+            let ids: Vec<_> = unfinished.unwrap_or_default().iter().filter_map(|id| id.parse().ok()).collect();
+            self.runs.lock().retain(|id, run| ids.contains(id) || !run.task.is_finished());
+            for id in ids {
                 if let Err(error) = self.take_up(id) {
                     tracing::debug!("survey {id:.8}: {error}");
                 }
@@ -179,7 +181,7 @@ impl Shared {
             return Ok(());
         }
         // A command that gives the survey a new budget also clears the reason, and so ends the pause.
-        let failed_run = last_run.filter(|_| record.reason.is_some());
+        let failed_run = last_run.filter(|_| record.reason.is_some() || is_stopped);
         if failed_run.is_some_and(|run| Instant::now() < run.not_again_before) {
             return Ok(());
         }

@@ -146,6 +146,9 @@ async fn what_only_reads_gives_equal_results() -> Result<()> {
     let sent = text(&all.home.json(&["wallet", "send", "8"]).await?["id"]);
     all.home.json(&["mints", "sync"]).await?;
     let oracle = all.cast.oracle_key;
+    let survey = ["survey", "-", "--bid", "20", "--oracle", &oracle.to_hex(), "--json"];
+    let row: Value = serde_json::from_str(&all.home.run_with_input(&survey, page.as_str().as_bytes()).await?.stdout)?;
+    let survey = text(&row["survey_id"]);
 
     let encoded_mint: String = url::form_urlencoded::byte_serialize(mint.as_bytes()).collect();
     let table = [
@@ -161,6 +164,9 @@ async fn what_only_reads_gives_equal_results() -> Result<()> {
         used(format!("oracles trust {oracle}"), "/oracles/trust", json!({ "oracles": [oracle] })),
         used("oracles", "/oracles", Value::Null).or_tool("find_oracles", json!({})),
         used("jobs", "/jobs", Value::Null),
+        used("survey list", "/surveys", Value::Null),
+        used(format!("survey show {survey}"), format!("/surveys/{survey}"), Value::Null),
+        used(format!("survey stop {survey}"), format!("/surveys/{survey}/stop"), json!({})),
         used("bounty list", "/bounties", Value::Null),
         used(format!("bounty show {id}"), format!("/bounties/{id}"), Value::Null)
             .or_tool("bounty_status", json!({ "query_id": id })),
@@ -340,6 +346,11 @@ async fn what_fails_gives_the_same_code() -> Result<()> {
                 format!("/bounties/{unknown}/verdict"),
                 json!({ "approve": true }),
             ),
+        ),
+        (
+            "no_such_survey",
+            used(format!("survey show {unknown:.16}"), format!("/surveys/{unknown:.16}"), Value::Null)
+                .or_tool("survey_status", json!({ "survey_id": unknown[..16] })),
         ),
         ("usage", used("oracles untrust x", "/oracles/untrust", json!({ "oracles": ["x"] }))),
         ("no_such_job", used(format!("quote {unknown}"), format!("/jobs/{unknown}/quote"), json!({}))),

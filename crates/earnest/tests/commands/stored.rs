@@ -13,6 +13,7 @@ use earnest_sandbox::{ForwardProxy, Issuer, Nutshell, Outside, Site};
 use serde_json::json;
 
 use crate::home::*;
+use crate::surveying::{cells, rows_of};
 
 /// The addresses in such a home are of servers that are gone, so no test may dial them.
 fn restore(version: u32, name: &str, into: &Path) -> Result<Home> {
@@ -127,6 +128,35 @@ async fn homes_of_schema_4_open_whole() -> Result<()> {
     assert_eq!(json!([paid["values"]["price"], paid["redirects"][0]["status"]]), json!(["12.5", 302]));
     let failed = show("rejected").await?;
     assert!(text(&failed["timeline"].as_array().unwrap().last().unwrap()["text"]).contains("status 451"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_home_of_schema_5_opens_whole() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let requester = restore(5, "requester", folder.path())?;
+    assert_eq!(requester.balance().await?, [226, 0, 0]);
+    assert_eq!(requester.json(&["bounty", "list"]).await?["bounties"].as_array().unwrap().len(), 2);
+    assert_eq!(requester.json(&["bounty", "show", "389d4e27"]).await?["values"]["price"], "12.5");
+    assert_eq!(requester.json(&["survey", "list"]).await?["surveys"], json!([]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_surveys_of_schema_6_open_whole() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    // A stop drives the home's bounties, which must not dial their old servers.
+    let nowhere = ForwardProxy::down()?;
+    let requester = restore(6, "requester", folder.path())?.with("EARNEST_PROXY", &nowhere.url("socks5h"));
+    assert_eq!(requester.balance().await?, [230, 0, 0]);
+    let rows = rows_of(&requester.run(&["survey", "export", "3483aef1"]).await?.stdout)?;
+    assert_eq!(cells(&rows, &["sku", "cost", "price", "code"]), ["a 20 12.5", "b 0  bad_status", "c 20 12.5"]);
+    assert!(Path::new(&rows[2]["proof"]).exists());
+
+    // A stop has to read the batches that were stored and never posted.
+    assert_eq!(requester.json(&["survey", "show", "d737a4a9"]).await?["state"], "paused");
+    let stopped = requester.json(&["survey", "stop", "d737a4a9"]).await?;
+    assert_eq!(json!([stopped["every"], stopped["totals"]["pending"], stopped["cost"]["total"]]), json!([3600, 2, 24]));
     Ok(())
 }
 

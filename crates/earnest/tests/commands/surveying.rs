@@ -99,6 +99,11 @@ impl Surveying {
         Ok(all[0].clone())
     }
 
+    /// Has the first Oracle swap its fees, which otherwise wait for more.
+    pub async fn collect_fees(&self) -> Result<()> {
+        Home::empty(&self.sandbox, "daemon 0").json(&["wallet", "redeem"]).await.map(drop)
+    }
+
     pub async fn top_up(&mut self, sats: u64) -> Result<()> {
         self.home.json(&["wallet", "topup", &sats.to_string()]).await?;
         self.funds += sats;

@@ -46,9 +46,11 @@ async fn a_list_becomes_a_table_in_its_own_order_with_a_proof_for_each_row() -> 
 
     // The rows outlive their bounty, and so do the proofs that were saved.
     let id = text(&survey["survey_id"]);
+    world.collect_fees().await?;
     world.home.until(&["bounty", "forget", &text(&bounties[0]["query_id"])], |status, _| status == 0).await?;
     world.home.json(&["survey", "export", &id[..6], "--csv", &table]).await?;
     assert_eq!(rows_in(&table)?, rows);
+    std::fs::remove_dir_all(world.file("prices.proofs"))?;
     let copy = Home::empty(&world.sandbox, "copy");
     world.home.json(&["backup", copy.path.to_str().unwrap()]).await?;
     let exported = rows_of(&copy.run(&["survey", "export", &id]).await?.stdout)?;
@@ -99,23 +101,26 @@ async fn each_place_has_its_row_and_a_place_with_no_worker_is_asked_once() -> Re
 #[tokio::test(flavor = "multi_thread")]
 async fn pages_that_one_worker_fails_go_to_another_and_keep_their_code_if_there_is_none() -> Result<()> {
     let mut world = Surveying::without_workers(1000).await?;
-    let picky = world.add_worker(&["--price", "1", "--min-price", "1", "--deny-domain", "other.localhost"]).await?;
-    let elsewhere = world.sandbox.site.redirect(302, world.sandbox.site.page_at("other", "/price").as_str());
-    let list = world.list(&[world.prices(3), vec![elsewhere.into()]].concat())?;
+    let first = world.add_worker(&["--deny-domain", "one.localhost"]).await?;
+    let by_way_of = |host| world.sandbox.site.redirect(302, world.sandbox.site.page_at(host, "/price").as_str()).into();
+    let list = world.list(&[world.prices(2), vec![by_way_of("one"), by_way_of("two")]].concat())?;
     let table = world.file("prices.csv");
-    let survey = ["survey", &list, "--bid", "2", "--wait", "1s", "--csv", &table];
+    let survey = ["survey", &list, "--bid", "2", "--csv", &table];
     let outcomes = || anyhow::Ok(cells(&rows_in(&table)?, &["cost", "state", "code"]));
 
     world.home.run(&survey).await?;
-    assert_eq!(outcomes()?, ["1 proven", "1 proven", "1 proven", "0 failed domain_not_allowed"]);
+    assert_eq!(outcomes()?, ["2 proven", "2 proven", "0 failed domain_not_allowed", "2 proven"]);
 
-    world.add_worker(&[]).await?;
+    // Whichever of the two is hired first fails one page, which alone is under the other's lowest price.
+    let second = world.add_worker(&["--deny-domain", "two.localhost"]).await?;
     let again = world.home.run(&survey).await?;
     assert!(again.stderr.contains("replaces the table of survey"), "{}", again.stderr);
-    assert_eq!(outcomes()?, ["1 proven", "1 proven", "1 proven", "2 proven"]);
-    world.home.run(&[&survey[..], &["--tries", "1"]].concat()).await?;
-    assert_eq!(outcomes()?[3], "0 failed domain_not_allowed");
-    picky.until(&["work", "log"], |_, log| log["total"]["paid"] == 9).await?;
+    assert_eq!(outcomes()?, ["2 proven"; 4]);
+    for worker in [first, second] {
+        worker.until(&["work", "log"], |_, log| log["total"]["jobs"] != 0).await?;
+    }
+    let one_try = world.home.run(&[&survey[..], &["--tries", "1"]].concat()).await?;
+    assert!(one_try.stdout.contains("3 of 4 rows proven, 1 failed"), "{}", one_try.stdout);
     world.audit().await?;
     Ok(())
 }
@@ -188,5 +193,7 @@ async fn a_mistake_is_named_before_anything_is_stored_or_spent() -> Result<()> {
     let tried = world.home.json(&["survey", &list, "--dry-run", "--pick", "price=json:price"]).await?;
     assert_eq!(json!([tried["list_rows"], tried["values"]]), json!([3, { "price": "12.5" }]));
     assert_eq!(world.audit().await?, Value::Null);
+    assert_eq!(world.home.run(&["survey", "--json", "list"]).await?.stdout.trim(), r#"{"surveys":[]}"#);
+    assert_eq!(world.home.run(&["survey", "--bid", "2", "list"]).await?.status, 2);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Taking in a batch whose bounty has ended: its pages end, or go into further batches.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use earnest_protocol::requester::{Ending, Requester};
 use earnest_protocol::{Machine, Party};
@@ -11,6 +11,9 @@ use super::{OpenBatch, Round, StoredBatch};
 use crate::bounties::BatchPage;
 use crate::surveys::batch::{Batch, Failure, PageFate};
 use crate::{Answer, BountyId, Error, ErrorCode, Narrate, OutcomeCode, Result, Shortfall};
+
+/// The least time between two requests for a batch that busy Workers have passed over. Relays allow few events.
+const PAUSE_BETWEEN_REQUESTS: Duration = Duration::from_secs(15);
 
 /// What follows from a batch's end.
 #[derive(Default)]
@@ -65,6 +68,10 @@ impl Round<'_> {
             self.end_batch(number, Some((id, is_cost_final.then_some(cost))), place, intake.ended, intake.further)?;
         if intake.is_put_off {
             self.has_a_worker_come_free = false;
+            // Pages that have been failed are put off only while another Worker has work, and need no pause.
+            if further.iter().any(|stored| stored.batch.avoided.is_empty()) {
+                self.put_off_until = posted_at + PAUSE_BETWEEN_REQUESTS;
+            }
             self.put_off.extend(further);
         } else {
             self.planned.extend(further);

@@ -52,6 +52,8 @@ pub(super) struct Round<'a> {
     put_off: VecDeque<StoredBatch>,
     /// Whether a Worker has finished a batch since the last one was put off.
     has_a_worker_come_free: bool,
+    /// Unless one has, they wait until then.
+    put_off_until: Instant,
     open: HashMap<BountyId, OpenBatch>,
     /// The mint whose fees the estimates assume.
     mint: Option<MintUrl>,
@@ -99,6 +101,7 @@ impl<'a> Round<'a> {
             planned: VecDeque::new(),
             put_off: VecDeque::new(),
             has_a_worker_come_free: false,
+            put_off_until: Instant::now(),
             open: HashMap::new(),
             mint: None,
             obstacle: None,
@@ -153,7 +156,8 @@ impl<'a> Round<'a> {
                 self.post_batches().await?;
             }
             tell(SurveyProgress::Rows { round: self.number, ended: self.ended_rows });
-            if self.open.is_empty() {
+            let has_more_to_post = !self.put_off.is_empty() && !self.is_stopping && self.obstacle.is_none();
+            if self.open.is_empty() && !has_more_to_post {
                 return self.end();
             }
             tokio::time::timeout(LOOK_EVERY, changes.changed()).await.ok();

@@ -72,7 +72,8 @@ impl Round<'_> {
                 return Ok(Some(StoredBatch { number, batch, most_cost: None }));
             }
         }
-        if !self.has_a_worker_come_free && self.open.values().any(|open| open.worker.is_some()) {
+        let is_too_soon = Instant::now() < self.put_off_until || self.open.values().any(|open| open.worker.is_some());
+        if is_too_soon && !self.has_a_worker_come_free {
             return Ok(None);
         }
         let at = self.put_off.iter().position(|stored| self.has_room_in(stored.batch.place));

@@ -15,7 +15,7 @@ use crate::input;
 use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(subcommand_negates_reqs = true)]
 #[command(mut_arg("from", |flag| flag.help("Fetch each page from every one of these countries or networks, as in DE,BR")))]
 #[command(mut_arg("dry_run", |flag| flag.help("Post nothing: check the list, and fetch its first page from this machine")))]
 #[command(mut_arg("tries", |flag| flag.help("The most Workers that are hired for a page [default: 3]")))]
@@ -82,6 +82,9 @@ enum Command {
 impl Arguments {
     pub async fn run(mut self, home: &Home, output: Output) -> Outcome {
         if let Some(command) = self.command.take() {
+            if self.list.is_some() || self.bid.is_some() || self.csv.is_some() || self.budget.is_some() {
+                return Err(Error::usage("give either a list with its flags, or one of the commands with its own"));
+            }
             return command.run(home, output).await;
         }
         let new = self.into_new_survey()?;
