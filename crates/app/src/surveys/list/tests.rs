@@ -2,8 +2,11 @@ use super::*;
 
 const CLEAN: &str = "name,url\n\"Grüner Tee, süß\",https://shop.test/tea\nKäse für Gäste,\"https://shop.test/a,b;c\"\n";
 
+/// Each row's URL and cells.
+type Rows = Vec<(String, Vec<String>)>;
+
 /// What a list says, without the lines on which it says so.
-fn content(bytes: impl AsRef<[u8]>) -> (Vec<String>, usize, Vec<(String, Vec<String>)>) {
+fn content(bytes: impl AsRef<[u8]>) -> (Vec<String>, usize, Rows) {
     let list = read(bytes.as_ref()).unwrap();
     let columns = list.columns.iter().map(|name| name.to_lowercase()).collect();
     (columns, list.url_column, list.rows.into_iter().map(|row| (row.url.into(), row.cells)).collect())
