@@ -96,7 +96,10 @@ fn check_pay(world: &World, escrow: &Escrow) {
     );
     let Some(worker) = escrow.worker else { return };
     let is_owed = world.conduct(worker) == Conduct::Honest && has_earned_its_pay(world, escrow);
-    assert!(paid.is_some() || !is_owed, "invariant 12: an honest Worker with t honest Oracles is not paid");
+    // From the locktime on, many mints take only the refund key.
+    let token = locked(world, &escrow.tokens.escrow);
+    let is_paid_in_time = token.swap(Way::Paid).is_some_and(|swap| swap.at <= token.lock.locktime);
+    assert!(is_paid_in_time || !is_owed, "invariant 12: an honest Worker with t honest Oracles is not paid in time");
     let told = match world.load::<Worker>(worker, escrow.bounty_id).map(|state| state.machine.status()) {
         // A Requester can hire a Worker twice in one bounty, and the Worker works for one of those escrows.
         Some(WorkerStatus::Paid { amount }) if escrow.worked_for.is_some() => Some(amount.to_u64()),
