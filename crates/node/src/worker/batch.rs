@@ -40,6 +40,10 @@ pub async fn carry(engine: &WorkerEngine, prover: Prover<'_>, notary: Notary<'_>
     let batch = Batch { engine, prover, notary, targets, queue: Mutex::default() };
     let sessions = (0..batch.sessions_needed()).map(|_| batch.run_session());
     let outcomes = join_all(sessions).await;
+    // The notary may have crashed after another session was done, and then wants the pages that it had not stored.
+    if outcomes.iter().any(|outcome| matches!(outcome, Err(CarryError::BrokeOff))) {
+        return Err(CarryError::BrokeOff);
+    }
     // Once one session has said that it is done, the batch ends with the last, and what is not proven goes back.
     outcomes.into_iter().reduce(Result::or).unwrap_or(Ok(()))
 }
