@@ -27,6 +27,10 @@ impl Node {
             let lock = self.wallet.operation_with_key(&lock_key(requester.id(), one.selection().try_number))?;
             if let Some(lock) = lock.filter(|lock| lock.state == State::Finalized) {
                 outlay += lock.amount.to_u64() + lock.fee.to_u64();
+            } else if one.has_a_rest() && one.refunded().is_some() {
+                // The batch was restored, and the lost home may have taken its rest back already.
+                outlay += one.pay().to_u64() + one.selection().fees().to_u64();
+                continue;
             } else {
                 // The bounty was restored, and the mint's fee for its lock is not known.
                 outlay += one.selection().quote.amount.to_u64() + one.selection().fees().to_u64();

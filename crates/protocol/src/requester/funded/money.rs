@@ -36,7 +36,7 @@ impl FundedBounty {
     }
 
     /// Whether an approval leaves part of the escrow to the Requester, as that of a batch with unproven pages does.
-    pub(super) fn has_a_rest(&self) -> bool {
+    pub fn has_a_rest(&self) -> bool {
         self.panel.proven_pages().is_some_and(|pages| pages < self.selection.pages.len())
     }
 
