@@ -145,7 +145,7 @@ impl Requester {
 
     /// How long [`Task::AwaitBetterQuote`] waits, given the records in `env`.
     pub fn time_to_wait(&self, env: &Env) -> Duration {
-        self.offers().map_or(Duration::ZERO, |offers| offers.quotes.time_to_wait(&self.request.terms, env))
+        self.offers().map_or(Duration::ZERO, |offers| offers.quotes.time_to_wait(&self.request, env))
     }
 
     fn offers(&self) -> Option<&OpenBounty> {

@@ -9,7 +9,8 @@ use nostr::PublicKey;
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::message::{Quote, Terms};
+use super::open::last_quote_at;
+use crate::message::{Quote, Request, Terms};
 use crate::{Env, Ignored, Repute, Result, Signed};
 
 /// Quotes are free to send, so only the best few of each repute are kept.
@@ -81,13 +82,23 @@ impl Quotes {
     }
 
     /// How long to wait for a better quote. That is no time at all unless there is reason to expect one.
-    pub fn time_to_wait(&self, terms: &Terms, env: &Env) -> Duration {
-        let best = self.quotes.iter().map(|quote| repute_of(quote, terms, env)).min_by_key(|repute| self.rank(*repute));
+    pub fn time_to_wait(&self, request: &Signed<Request>, env: &Env) -> Duration {
+        let terms = &request.terms;
+        let reputes = self.quotes.iter().map(|quote| repute_of(quote, terms, env));
+        let Some(best) = reputes.min_by_key(|repute| self.rank(*repute)) else { return Duration::ZERO };
+        let knows_better = env.records.knows_better_than(best, &terms.oracle_ids, env.now);
+        let is_a_poor_bet = best == Repute::Failing || !self.tried.is_empty();
         match best {
-            Some(Repute::Failing) => WAIT_FOR_A_BETTER_RECORD,
-            Some(best) if self.rank(best) == 0 => Duration::ZERO,
-            Some(_) if self.is_newcomers_turn => WAIT_FOR_A_NEWCOMER,
-            Some(best) if env.records.knows_better_than(best, &terms.oracle_ids, env.now) => WAIT_FOR_A_BETTER_RECORD,
+            _ if self.rank(best) == 0 => Duration::ZERO,
+            // Good Workers are the busy ones and quote last, and the bad ones would use up every try meanwhile.
+            _ if is_a_poor_bet && knows_better => {
+                let until_the_last = (last_quote_at(request) - env.now).as_secs();
+                let seconds = until_the_last.min((terms.expires_at - env.now).as_secs() / 4);
+                Duration::from_secs(seconds).max(WAIT_FOR_A_BETTER_RECORD)
+            }
+            Repute::Failing => WAIT_FOR_A_BETTER_RECORD,
+            _ if self.is_newcomers_turn => WAIT_FOR_A_NEWCOMER,
+            _ if knows_better => WAIT_FOR_A_BETTER_RECORD,
             _ => Duration::ZERO,
         }
     }

@@ -82,6 +82,18 @@ fn a_requester_waits_a_second_for_a_better_record_only_if_it_knows_of_one() {
 }
 
 #[test]
+fn a_failing_worker_is_hired_only_once_the_busy_good_ones_have_had_their_time_to_quote() {
+    let mut requester = knowing(ask(), 1);
+    requester.wait_until(START + 2);
+    requester.hear(&quote(&requester, FAILING, 5)).unwrap();
+    assert_eq!(time_to_wait(&mut requester), Duration::from_secs(5));
+
+    let mut in_a_hurry = knowing(Ask { time_allowed: 8, ..ask() }, 1);
+    in_a_hurry.hear(&quote(&in_a_hurry, FAILING, 5)).unwrap();
+    assert_eq!(time_to_wait(&mut in_a_hurry), Duration::from_secs(2));
+}
+
+#[test]
 fn limit_a_flood_of_cheap_quotes_pushes_out_none_of_a_better_repute() {
     let mut requester = knowing(Ask { compare_for: 5, ..ask() }, 1);
     requester.hear(&quote(&requester, PROVEN, 100)).unwrap();
