@@ -274,6 +274,22 @@ fn invariant_16_a_fee_that_comes_back_without_its_escrow_is_counted_in_the_refun
 }
 
 #[test]
+fn invariant_15_a_returned_fee_that_the_mint_no_longer_takes_is_refunded() {
+    let mut market = Market::of(EscrowType::P2pkQuorum, 1, &[Approves]);
+    market.until_the_lock().requester.finish(requester::Outcome::Cancel);
+    // The lock is let through, and the return is not.
+    market.run_with(|event| (!is_a(&event, MessageType::Direct)).then_some(event));
+    market.is_mint_slow = true;
+    market.wait(2).run();
+    assert_eq!(market.requester.query.machine.funded().unwrap().reclaim().unwrap().fees.len(), 1);
+
+    market.wait(TIME_ALLOWED + 900 + 60);
+    market.requester.finish(requester::Outcome::Returned { try_number: 1, escrow: 100.into(), fees: 0.into() });
+    assert_eq!(market.requester.tasks(), [requester::Task::Refund]);
+    assert_eq!(market.requester.query.machine.funded().unwrap().tokens().fees.len(), 1);
+}
+
+#[test]
 fn invariant_02_members_that_are_not_hired_cannot_open_a_frost_escrow_for_the_requester() {
     let has_a_return_key = |members| {
         let base = Ask { hires_no_spares: true, ..ask() };

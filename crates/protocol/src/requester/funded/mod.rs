@@ -194,7 +194,10 @@ impl FundedBounty {
                 self.lock_state = LockState::Locked;
             }
             Outcome::Returned { escrow, fees, .. } if is_reclaiming && escrow > Amount::ZERO => {
-                self.tokens.fees.retain(|oracle, _| !self.way_back.fee_signatures().contains_key(oracle));
+                // Near the locktime the mint may have refused a fee, which is then left to the refund.
+                if now + self.skew < self.selection.locktime {
+                    self.tokens.fees.retain(|oracle, _| !self.way_back.fee_signatures().contains_key(oracle));
+                }
                 self.way_back.note_taken(escrow + fees, now);
                 self.seeks_answer = false;
                 if self.tokens.fees.is_empty() {
