@@ -35,8 +35,8 @@ pub(crate) struct BatchDraft {
 
 /// What has come of one page of a batch.
 pub(crate) enum BatchPage {
-    Paid { answer: Answer, sats: u64 },
-    Failed(Cause),
+    Paid { answer: Box<Answer>, sats: u64 },
+    Failed { cause: Cause, status: Option<u16> },
 }
 
 impl NewBounty {
@@ -147,8 +147,10 @@ impl Home {
 impl BatchPage {
     fn new(id: BountyId, result: PageResult) -> Self {
         match result {
-            PageResult::Paid { answer, sats } => Self::Paid { answer: Answer::new(id, answer), sats: sats.to_u64() },
-            PageResult::Failed(cause) => Self::Failed(cause),
+            PageResult::Paid { answer, sats } => {
+                Self::Paid { answer: Answer::new(id, answer).into(), sats: sats.to_u64() }
+            }
+            PageResult::Failed { cause, status } => Self::Failed { cause, status },
         }
     }
 }

@@ -74,7 +74,7 @@ impl Home {
             let Some(BatchPage::Paid { answer, .. }) = self.batch_page(query_id, position as usize).await? else {
                 return Err(no_proof());
             };
-            answer
+            *answer
         } else {
             self.bounty(query_id).await?.answer
         };

@@ -100,7 +100,8 @@ impl Parties {
 
     fn time_curl(&self, list: &Path) -> Result<Duration> {
         let mut curl = Command::new("curl");
-        curl.args(["--disable", "--silent", "--noproxy", "*", "--cacert"]).arg(self.sandbox.ca_file());
+        curl.args(["--disable", "--silent", "--no-progress-meter", "--noproxy", "*", "--cacert"])
+            .arg(self.sandbox.ca_file());
         curl.args(["--parallel", "--parallel-immediate", "--parallel-max", CONNECTIONS]);
         // Only the pages that can be reached, as curl's status would tell of the others.
         let urls = std::fs::read_to_string(list)?;
@@ -138,7 +139,7 @@ pub async fn of_100_pages() -> Result<()> {
             "  at most {fees} sats beyond the Worker's, {requests} requests to the mint and {events} events; the targets are 10, 20 and 20"
         );
         let ratio = by_survey.div_duration_f64(by_curl);
-        println!("  {by_survey:.0?}; curl: {by_curl:.0?}; ratio {ratio:.1}, and the target is 3");
+        println!("  {by_survey:.2?}; curl: {by_curl:.2?}; ratio {ratio:.1}, and the target is 3");
     }
     Ok(())
 }

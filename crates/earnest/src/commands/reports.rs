@@ -43,7 +43,9 @@ pub fn show(mut bounty: Bounty, save: Option<PathBuf>, home: &Home, output: Outp
         }
     }
     evidence_text::tell_warnings(&bounty.warnings, output);
-    if answer.evidence.is_empty() && bounty.paid > 0 {
+    // A batch has its answers in its survey.
+    let has_its_answers = answer.proven || (bounty.terms.pages.is_some() && bounty.paid > 0 && bounty.code.is_none());
+    if answer.evidence.is_empty() && bounty.paid > 0 && !has_its_answers {
         output.tell("The proof was approved, but it has not arrived.");
     }
     for version in answer.evidence.iter().filter(|version| !version.accepted) {
@@ -66,5 +68,5 @@ pub fn show(mut bounty: Bounty, save: Option<PathBuf>, home: &Home, output: Outp
     }
     let next_step = format!("Nothing is lost: `earnest bounty show {:.8}` prints it again", bounty.terms.query_id);
     output.hand_over(&bounty, || evidence_text::answer(answer), &next_step)?;
-    Ok(output::status(answer.proven && saved.is_ok()))
+    Ok(output::status(has_its_answers && saved.is_ok()))
 }

@@ -215,6 +215,34 @@ async fn invariant_15_with_the_oracle_gone_the_words_bring_a_pages_escrow_back_a
 }
 
 #[tokio::test]
+async fn the_words_bring_back_a_share_of_a_batch_and_do_not_count_its_rest_as_a_cost() -> Result<()> {
+    let parties = Parties::start(&[], &[]).await?;
+    let mut worker = parties.work().await?;
+    // The Worker's share is the larger one.
+    parties.sandbox.mint_proxy.set_rule(|call| {
+        let inputs = call.json()["inputs"].take();
+        let sats: u64 = inputs.as_array().into_iter().flatten().filter_map(|input| input["amount"].as_u64()).sum();
+        if inputs[0]["witness"].is_null() || sats < 150 { Fault::None } else { Fault::StallRequest }
+    });
+    let list = ["/price", "/order", "/status/404"].map(|path| parties.sandbox.site.page(path)).iter().join("\n");
+    let survey = ["survey", "-", "--bid", "100", "--oracle", parties.oracle_key()];
+    assert_eq!(parties.requester.home.run_with_input(&survey, list.as_bytes()).await?.status, 0);
+    eventually(parties.sandbox.mint_proxy.stalled()).await?;
+    worker.signal("KILL").await?;
+    parties.sandbox.mint_proxy.clear_rule();
+
+    let requester = parties.new_home_of(&parties.requester).await?;
+    parties.restore(&requester).await?;
+    let id = text(&requester.json(&["bounty", "list"]).await?["bounties"][0]["query_id"]);
+    let shown = requester.json(&["bounty", "wait", &id]).await?;
+    assert_eq!(json!([shown["paid"], shown["cost"]["total"]]), json!([200, 200]));
+    let home = parties.new_home_of(&parties.worker).await?;
+    parties.restore(&home).await?;
+    assert_eq!(parties.spend_all(&home).await?, 200);
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_words_bring_back_a_workers_pay_that_is_approved_and_not_collected() -> Result<()> {
     for has_its_mailbox in [true, false] {
         let mut parties = Parties::start(&[], &[]).await?;

@@ -27,10 +27,10 @@ async fn a_list_becomes_a_table_in_its_own_order_with_a_proof_for_each_row() -> 
         cells(&rows, &["sku", "cost", "state", "status", "price", "code"]),
         [
             "a 50 proven 200 12.5",
-            "b 0 failed   bad_status",
+            "b 0 failed 404  bad_status",
             "c 50 proven 200 12.5",
             "d 0 proven 200 12.5",
-            "e 0 failed   condition_unmet"
+            "e 0 failed 200  condition_unmet"
         ]
     );
     assert_eq!(rows[2]["final_url"], world.page("/hops/0"));

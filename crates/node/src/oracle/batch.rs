@@ -11,7 +11,7 @@ use nostr::{EventId, PublicKey};
 
 use super::endpoint::{NO_SESSION_FREE, http_error};
 use super::live_sessions::LiveSession;
-use super::notary::{check_proof, order_for};
+use super::notary::{FailedFetch, check_proof, order_for};
 use super::open_batch::{OpenBatch, Progress, Seat};
 use super::{OracleEngine, blobs};
 use crate::blob_server::HttpError;
@@ -127,9 +127,13 @@ async fn witness_page(
     };
     let checked = match session.witness(&engine.role.notary, &order).await {
         Ok(proof) => check_proof(engine, claim.clone(), proof).await.map_err(own_fault)?,
-        Err(cause) => Err(cause),
+        Err(cause) => Err(FailedFetch { cause, status: None }),
     };
-    let proof = checked.inspect_err(|cause| batch.progress.lock().add_failure(page, cause.clone()))?;
+    let proof = checked.map_err(|failure| {
+        let cause = failure.cause.clone();
+        batch.progress.lock().add_failure(page, failure);
+        cause
+    })?;
     let part = batch.progress.lock().add_proof(page, proof);
     part.map_or(Ok(()), |reports| store(engine, &batch.oracle, &reports)).map_err(own_fault)
 }

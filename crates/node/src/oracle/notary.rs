@@ -74,14 +74,22 @@ fn store_end(
     }
 }
 
+/// Why a fetch has given no proof that passes.
+pub struct FailedFetch {
+    pub cause: Cause,
+    /// The status of the site's answer, if there was one.
+    pub status: Option<u16>,
+}
+
 /// Checks the notary's proof against a claim, and gives it back if it passes.
-pub async fn check_proof(engine: &OracleEngine, claim: Claim, proof: Vec<u8>) -> Result<Result<Vec<u8>, Cause>> {
+pub async fn check_proof(engine: &OracleEngine, claim: Claim, proof: Vec<u8>) -> Result<Result<Vec<u8>, FailedFetch>> {
     let _turn = engine.role.judgements.acquire().await;
     let began = std::time::Instant::now();
     let evidence = Evidence { presentation: Some(proof), ..Evidence::default() };
     let found = engine.node.examiner.examine(claim, evidence).await?;
     engine.role.metrics.judgement_seconds.observe(began.elapsed().as_secs_f64());
-    Ok(found.web.as_ref().and_then(cause_of).map_or(Ok(found.evidence.presentation.unwrap_or_default()), Err))
+    let failure = found.web.and_then(|web| Some(FailedFetch { cause: cause_of(&web)?, status: web.status }));
+    Ok(failure.map_or(Ok(found.evidence.presentation.unwrap_or_default()), Err))
 }
 
 /// Checks the notary's proof against the terms, and makes a result of one that passes.
@@ -98,7 +106,7 @@ async fn judge_own_proof(
         oracle.accepted().and_then(|accepted| accepted.sealed.answer_key(oracle.request(), &node.identity));
     let mut proof = match check_proof(engine, claim, proof).await? {
         Ok(proof) => proof,
-        Err(cause) => return Ok(SessionEnd::Failed(cause)),
+        Err(FailedFetch { cause, .. }) => return Ok(SessionEnd::Failed(cause)),
     };
     // The Worker can open a result, so the answer from behind a login is encrypted once more.
     if let Some(key) = answer_key {

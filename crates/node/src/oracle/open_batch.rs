@@ -14,6 +14,7 @@ use nostr::EventId;
 use parking_lot::Mutex;
 
 use super::live_sessions::LiveSession;
+use super::notary::FailedFetch;
 use crate::MAX_FILES_BYTES;
 use crate::witness::{FetchOrder, SESSIONS_OF_A_BATCH};
 
@@ -42,7 +43,7 @@ pub struct Progress {
     proofs: Vec<PageReport>,
     bytes_of_proofs: usize,
     /// The last failure of each page. They are stored last, as a further fetch may yet succeed.
-    failures: BTreeMap<usize, Cause>,
+    failures: BTreeMap<usize, PageReport>,
     parts: usize,
     /// The bytes of all proofs so far, stored or not.
     bytes_in_all: usize,
@@ -99,7 +100,7 @@ impl Progress {
         self.failures.remove(&page);
         self.bytes_of_proofs += proof.len();
         self.bytes_in_all += proof.len();
-        self.proofs.push(PageReport { page, outcome: PageOutcome::Proof(proof) });
+        self.proofs.push(PageReport { page, status: None, outcome: PageOutcome::Proof(proof) });
         if self.bytes_of_proofs < PART_BYTES {
             return None;
         }
@@ -108,7 +109,7 @@ impl Progress {
         Some(std::mem::take(&mut self.proofs))
     }
 
-    pub fn add_failure(&mut self, page: usize, cause: Cause) {
+    pub fn add_failure(&mut self, page: usize, FailedFetch { cause, status }: FailedFetch) {
         self.pages[page] = match self.pages[page] {
             PageState::Taken { fetches_left: fetches_left @ 1.. } if !cause.reason.is_witnessed() => {
                 PageState::Free { fetches_left }
@@ -117,14 +118,12 @@ impl Progress {
         };
         // A page that the Worker has left is as good as not begun, and a later session may have it.
         if !matches!(cause.reason, Reason::WorkerBrokeOff | Reason::Stalled) {
-            self.failures.insert(page, cause);
+            self.failures.insert(page, PageReport { page, status, outcome: PageOutcome::Failure(cause) });
         }
     }
 
     /// All that is not stored yet.
     pub fn into_reports(self) -> Vec<PageReport> {
-        let failures = self.failures.into_iter();
-        let failures = failures.map(|(page, cause)| PageReport { page, outcome: PageOutcome::Failure(cause) });
-        self.proofs.into_iter().chain(failures).collect()
+        self.proofs.into_iter().chain(self.failures.into_values()).collect()
     }
 }

@@ -11,8 +11,15 @@ use crate::{Error, Node, Result, Versions};
 
 /// What has come of one page of a batch.
 pub enum PageResult {
-    Paid { answer: Versions, sats: Amount },
-    Failed(Cause),
+    Paid {
+        answer: Versions,
+        sats: Amount,
+    },
+    /// `status` is that of an answer which fails the terms, by the Oracle's word.
+    Failed {
+        cause: Cause,
+        status: Option<u16>,
+    },
 }
 
 impl Node {
@@ -35,13 +42,15 @@ impl Node {
         for attachment in result.attachments() {
             let blob = self.store.blob::<Requester>(id, attachment.blossom_hash)?.ok_or_else(Error::withdrawn)?;
             let reports = result.decrypt(attachment, &blob).and_then(|plaintext| Part::read(&plaintext));
-            for PageReport { page, outcome } in reports.ok_or(Error::UnusableEvidence(Reason::BlobUndecryptable))? {
+            for PageReport { page, status, outcome } in
+                reports.ok_or(Error::UnusableEvidence(Reason::BlobUndecryptable))?
+            {
                 let Some(claim) = claims.get(page) else { continue };
                 if !is_wanted(page) || !seen.insert(page) {
                     continue;
                 }
                 let result = match outcome {
-                    PageOutcome::Failure(cause) => PageResult::Failed(cause),
+                    PageOutcome::Failure(cause) => PageResult::Failed { cause, status },
                     PageOutcome::Proof(proof) => {
                         let evidence = Evidence { presentation: Some(proof), ..Evidence::default() };
                         let found = self.examiner.examine(claim.clone(), evidence).await?;

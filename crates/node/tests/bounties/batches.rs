@@ -35,7 +35,7 @@ async fn pages(node: &Node, id: BountyId) -> Result<BTreeMap<usize, Result<Strin
             PageResult::Paid { answer, .. } => {
                 Ok(answer.proven().unwrap().web.as_ref().unwrap().url.clone().unwrap().into())
             }
-            PageResult::Failed(cause) => Err(cause.reason.to_string()),
+            PageResult::Failed { cause, .. } => Err(cause.reason.to_string()),
         };
         pages.insert(page, outcome);
         anyhow::Ok(())
@@ -152,9 +152,13 @@ async fn invariant_26_a_worker_that_stops_halfway_keeps_the_pay_for_what_it_has_
 async fn an_oracle_that_is_restarted_halfway_offers_the_pages_again_and_pays_each_once() -> Result<()> {
     let cast = Cast::new().await?;
     let oracle = cast.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await?;
-    let mut worker = cast.worker.start_worker(slow(&cast)?).await?;
-    let mut following = cast.requester.ask(cast.batch(cast.prices(6), 2))?;
+    let site_limit = Some("21/1m".parse::<SiteLimit>()?.also_on_loopback());
+    let mut worker = cast.worker.start_worker(WorkerOptions { site_limit, ..cast.worker_options() }).await?;
+    let urls = ["one", "other", "other"].map(|site| cast.sandbox.site.page_at(site, "/price"));
+    let mut following = cast.requester.ask(cast.batch(urls.into(), 4))?;
     until_true(|| cast.sandbox.site.requests().len() >= 2).await?;
+    // One session has said that it is done by then, and the other waits for its site's turn.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     let address = oracle.listening_on;
     drop(oracle);
     let _oracle = cast.oracle_again(address).await?;

@@ -69,7 +69,7 @@ impl BatchSession {
             if matches!(outcome, PageOutcome::Proof(_)) {
                 world.audit.escrow(self.selection).batch.as_mut().unwrap().times_proven += 1;
             }
-            self.unreported.push(PageReport { page, outcome });
+            self.unreported.push(PageReport { page, status: None, outcome });
         }
         // As if the proofs had grown large enough for a part.
         if world.rng.gen_bool(0.25) {

@@ -26,6 +26,9 @@ pub struct Batch {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PageReport {
     pub page: usize,
+    /// The HTTP status of an answer that fails the terms. It is only the Oracle's word.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
     #[serde(flatten)]
     pub outcome: PageOutcome,
 }
@@ -90,7 +93,7 @@ impl Part {
         let (key, blob) = BlobKey::encrypt(&plaintext, rng);
         let mut part = Self { attached: WorkResult::default(), proven: Vec::new(), failed: Vec::new() };
         part.attached.attach(super::Attached::Pages, &blob, key, vec![server]);
-        for PageReport { page, outcome } in reports {
+        for PageReport { page, outcome, .. } in reports {
             match outcome {
                 PageOutcome::Proof(_) => part.proven.push(*page),
                 PageOutcome::Failure(_) => part.failed.push(*page),

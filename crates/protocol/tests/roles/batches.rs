@@ -44,9 +44,12 @@ impl Market {
 
     /// Has the Oracle store proofs of these pages and failures of those.
     pub fn report(&mut self, proven: impl IntoIterator<Item = usize>, failed: &[usize]) -> Result<(), Ignored> {
-        let proof = |page| PageReport { page, outcome: PageOutcome::Proof(b"a presentation".to_vec()) };
-        let failure =
-            |page: &_| PageReport { page: *page, outcome: PageOutcome::Failure(Reason::SiteUnreachable.into()) };
+        let proof = |page| PageReport { page, status: None, outcome: PageOutcome::Proof(b"a presentation".to_vec()) };
+        let failure = |page: &_| PageReport {
+            page: *page,
+            status: None,
+            outcome: PageOutcome::Failure(Reason::SiteUnreachable.into()),
+        };
         let reports = Vec::from_iter(proven.into_iter().map(proof).chain(failed.iter().map(failure)));
         let (part, _) = Part::seal(&reports, oracle_policy().endpoint, &mut StdRng::seed_from_u64(1));
         self.end_of_session(SessionEnd::Reported(part))

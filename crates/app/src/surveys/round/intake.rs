@@ -154,10 +154,14 @@ impl Round<'_> {
                     BatchPage::Paid { answer, sats } => {
                         ended.push(self.paid(wanted.page, (id, position), &answer, sats))
                     }
-                    BatchPage::Failed(cause) if cause.reason.is_witnessed() => {
-                        ended.push(PageResult::failed((wanted.page, Failure::of_cause(&cause, id))));
+                    BatchPage::Failed { cause, status } if cause.reason.is_witnessed() => {
+                        let mut failed = PageResult::failed((wanted.page, Failure::of_cause(&cause, id)));
+                        failed.outcome.status = status;
+                        ended.push(failed);
                     }
-                    BatchPage::Failed(cause) => fates[position] = PageFate::Failed(Failure::of_cause(&cause, id)),
+                    BatchPage::Failed { cause, .. } => {
+                        fates[position] = PageFate::Failed(Failure::of_cause(&cause, id))
+                    }
                 }
                 Ok(())
             };

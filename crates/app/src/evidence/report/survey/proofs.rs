@@ -119,7 +119,7 @@ impl<'a> Collector<'a> {
         if is_batched {
             let add_if_paid = |position, page| match page {
                 BatchPage::Paid { answer, .. } => add_page(position, &answer),
-                BatchPage::Failed(_) => Ok(()),
+                BatchPage::Failed { .. } => Ok(()),
             };
             home.batch_pages(bounty, add_if_paid).await?;
         } else {
