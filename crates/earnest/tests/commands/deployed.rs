@@ -94,6 +94,26 @@ async fn with_the_oracle_down_each_nutshell_refunds_an_escrow_that_opens_both_wa
 
 #[tokio::test]
 #[ignore = "needs the Nutshell that scripts/interop installs"]
+async fn each_nutshell_splits_a_batchs_escrow_and_takes_a_rest_of_dust_after_its_locktime() -> Result<()> {
+    let split_at = async |release| {
+        let (_world, mut market) = World::start(release, &BRIEF, 1000).await?;
+        let paths = ["/price?1", "/price?2", "/price?3", "/price?4", "/price?5", "/status/404"];
+        let list = paths.map(|path| market.page(path)).join("\n");
+        for (bid, pay, dust) in [("1", 5, 1), ("4", 20, 0)] {
+            let survey = ["survey", "-", "--bid", bid, "--oracle", &market.oracle_key, "--deadline", "15s"];
+            assert_eq!(market.homes[0].run_with_input(&survey, list.as_bytes()).await?.status, 0);
+            assert_eq!(market.worker.until("paid").await?["amount"], pay, "{release:?}");
+            assert_eq!(market.homes[0].balance().await?[1], dust, "{release:?}");
+            // The dust is swapped with the next rest, by when its locktime has passed.
+            tokio::time::sleep(std::time::Duration::from_secs(18 * dust)).await;
+        }
+        anyhow::Ok(())
+    };
+    try_join_all([Nutshell::V0_18_2, Nutshell::V0_20_1, Nutshell::V0_21_0].map(split_at)).await.map(drop)
+}
+
+#[tokio::test]
+#[ignore = "needs the Nutshell that scripts/interop installs"]
 async fn an_htlc_is_locked_only_at_the_nutshell_that_enforces_it() -> Result<()> {
     for release in [Nutshell::V0_18_2, Nutshell::V0_20_1, Nutshell::V0_21_0] {
         let (_world, mut market) = World::start(release, &[], 1000).await?;

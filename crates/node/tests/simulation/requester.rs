@@ -194,7 +194,8 @@ pub fn on_sent(world: &mut World, event: &Inbound) {
         return;
     };
     let Ok(mut double) = double.step(Input::Missed(event), &mut world.env(who)) else { return };
-    for outgoing in std::mem::take(&mut double.outbox).iter().cloned() {
+    for outgoing in std::mem::take(&mut double.outbox).iter() {
+        let outgoing = outgoing.clone();
         world.after(50, move |world| _ = world.send(who, &outgoing));
     }
     if double.machine.tasks().contains(&Task::Reclaim) {

@@ -27,7 +27,7 @@ fn result(world: &mut World, who: Who) -> WorkResult {
 }
 
 pub fn watches_mailboxes(who: Who) -> bool {
-    who % 3 != 0
+    !who.is_multiple_of(3)
 }
 
 fn policy(world: &World, who: Who, trusted: &[Who], price: Option<u64>) -> Policy {
