@@ -6,6 +6,7 @@ use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::{Ask, Page, Requester, Wanted};
 use earnest_protocol::{Env, QUOTE_WITHIN, Records};
 use earnest_wallet::MintUrl;
+use itertools::Itertools;
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::{SeedableRng, rngs::StdRng};
 use url::Url;
@@ -186,9 +187,12 @@ impl NewBounty {
 }
 
 fn describe(page: &Page) -> String {
-    match &page.batch {
-        Some(batch) if batch.urls.len() > 1 => format!("What do {} pages say?", batch.urls.len()),
-        _ => format!("What does {} say?", page.target.server_name()),
+    let Some(batch) = &page.batch else { return format!("What does {} say?", page.target.server_name()) };
+    let hosts: Vec<_> = batch.urls.iter().filter_map(Url::host_str).unique().collect();
+    let place = if let [host] = hosts[..] { host.to_owned() } else { format!("{} hosts", hosts.len()) };
+    match batch.urls.len() {
+        1 => format!("A batch of one page at {place}"),
+        pages => format!("A batch of {pages} pages at {place}"),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Listing and finding a home's bounties.
 
 use earnest_protocol::oracle::Oracle;
-use earnest_protocol::requester::Requester;
+use earnest_protocol::requester::{Ending, Requester, RequesterStatus};
 use earnest_protocol::worker::Worker;
 use earnest_protocol::{BountyId, Machine, Party, Role, RoleStatus, Stage};
 use itertools::Itertools;
@@ -128,7 +128,14 @@ fn summarize(party: &impl Party, refund_at: Option<u64>) -> BountySummary {
         created_at: request.event.created_at.as_secs(),
         kind: terms.kind,
         stage: status.stage(),
-        status: status.narrate(),
+        status: match &status {
+            RoleStatus::Requester(RequesterStatus::Ended { ending: Ending::Approved { paid }, .. })
+                if terms.pages.is_some() =>
+            {
+                format!("the batch is over, and the Worker gets {paid} sats for the pages that it has proven")
+            }
+            other => other.narrate(),
+        },
         refund_at,
     }
 }

@@ -71,7 +71,7 @@ pub struct BountyTerms {
     pub description: String,
     /// The page that answered, after any redirects. While there is no answer, it is `asked_url`.
     pub url: Option<Url>,
-    /// The page that was asked for, or for a private one the root of its site.
+    /// The page that was asked for, or for a private one the root of its site. A batch has none.
     pub asked_url: Option<Url>,
     /// How many pages it is for, if it is a batch of a survey. Their answers are in that survey's rows.
     pub pages: Option<usize>,
@@ -173,7 +173,7 @@ impl BountyTerms {
     pub(crate) fn new(id: BountyId, terms: &Terms) -> Self {
         let page = terms.tlsn_requirements.as_ref();
         let target = page.and_then(|page| page.known_target().ok());
-        let url = target.as_ref().map(|target| target.url().clone());
+        let url = if terms.batch().is_some() { None } else { target.as_ref().map(|target| target.url().clone()) };
         let headers = target.iter().flat_map(|target| target.headers().iter());
         let conditions = page.map_or(&[][..], |page| &page.conditions);
         Self {
@@ -324,9 +324,7 @@ impl Bounty {
         if let Some((proven, pages)) = report.proven_pages.zip(self.terms.pages)
             && report.has_evidence
         {
-            let paid = self.paid;
-            self.reason =
-                Some(format!("{proven} of {pages} pages were proven, which releases {paid} sats to the Worker"));
+            self.reason = Some(format!("{proven} of {pages} pages were proven, for {} sats", self.paid));
             self.code = None;
         } else if self.state == Some(BountyState::Approved) {
             let shortfall = Shortfall::of(&self.answer);

@@ -178,11 +178,14 @@ impl Context {
         let budget = self.budget();
         let left = self.home.left_of(&budget)?;
         let usual_cost = (budget.sats - left).div_ceil(record.round.into());
-        let needed = usual_cost.saturating_add(self.plan.limits.least_fees);
-        if left >= needed {
+        let reserve = self.plan.limits.least_fees;
+        if left >= usual_cost.saturating_add(reserve) {
             return Ok(());
         }
-        let why = format!("{left} sats are left of the budget of {}, and a round needs about {needed}", budget.sats);
+        let why = format!(
+            "{left} sats are left of the budget of {}, and a round takes about {usual_cost}, with {reserve} more kept for the highest fees",
+            budget.sats
+        );
         Err(Error::new(ErrorCode::OverBudget, why))
     }
 

@@ -18,6 +18,8 @@ pub fn terms(terms: &BountyTerms) -> String {
     let mut lines = vec![format!("Bounty {}", terms.query_id)];
     if let Some((method, url)) = terms.method.zip(terms.asked_url.as_ref()) {
         lines.push(format!("{method} {url}{}", if terms.private { "… (the rest is private)" } else { "" }));
+    } else if terms.pages.is_some() {
+        lines.push(format!("{}, whose answers are in its survey", quoted(&terms.description)));
     } else if terms.factors.contains(&Factor::C2pa) {
         lines.push(format!("a photo, signed by its camera: {}", quoted(&terms.description)));
     } else {

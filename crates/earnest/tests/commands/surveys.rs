@@ -43,6 +43,8 @@ async fn a_list_becomes_a_table_in_its_own_order_with_a_proof_for_each_row() -> 
     assert!(run.stderr.contains(&format!("costs {} sats at most", survey["most_cost"])), "{}", run.stderr);
     let bounties = world.home.json(&["bounty", "list"]).await?["bounties"].take();
     assert_eq!(bounties.as_array().unwrap().len(), 1);
+    let batch = world.home.json(&["bounty", "show", &text(&bounties[0]["query_id"])]).await?;
+    assert_eq!(json!([batch["url"], batch["reason"]]), json!([null, "2 of 4 pages were proven, for 100 sats"]));
 
     // The rows outlive their bounty, and so do the proofs that were saved.
     let id = text(&survey["survey_id"]);

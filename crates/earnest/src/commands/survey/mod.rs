@@ -7,7 +7,7 @@ mod text;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use earnest_app::{BountyFields, Error, Home, NewSurvey};
+use earnest_app::{BountyFields, Error, Home, NewSurvey, SurveyState};
 
 use super::bounty_flags::{PageFlags, TermFlags};
 use super::dry_run;
@@ -132,7 +132,10 @@ impl Command {
             }
             Self::Stop { id } => {
                 let id = home.find_survey(&id)?;
-                output.note("Stopping. Batches that Workers have begun are seen to their end.");
+                output.note(match home.survey(id)?.state {
+                    SurveyState::Finished | SurveyState::Stopped => "It has already ended.",
+                    _ => "Stopping. Batches that Workers have begun are seen to their end.",
+                });
                 let survey = home.stop_survey(id, Duration::MAX).await?;
                 output.succeed(&survey, || text::describe(&survey))
             }

@@ -24,11 +24,12 @@ pub fn introduction(survey: &Survey, is_resumed: bool) -> String {
     if !survey.batched {
         lines.push("On these terms pages cannot share a bounty, so each has fees of its own.".into());
     }
-    let largest_bid = if survey.batched { survey.bid.saturating_mul(survey.list_rows) } else { survey.bid };
+    let pages_of_a_bounty = if survey.batched { survey.list_rows } else { 1 };
     let least = WorkerPolicy::DEFAULT_LEAST_PRICE;
-    if largest_bid < least {
+    let enough = least.div_ceil(pages_of_a_bounty);
+    if survey.bid < enough {
         lines.push(format!(
-            "Most Workers pass over a bounty of less than {least} sats, so this may need a higher --bid."
+            "Most Workers pass over a bounty of less than {least} sats, so this may need --bid {enough}."
         ));
     }
     lines.join("\n")
