@@ -33,9 +33,12 @@ impl Role for RequesterRole {
     }
 
     /// A selection holds the tokens, which a restored home has to find even if the Oracles are gone. Secret headers
-    /// are not left where they cannot be erased.
+    /// are not left where they cannot be erased, and a further try's copy would be a third event for one page.
     fn wants_a_copy_on_relays(requester: &Requester, event: &Event) -> bool {
-        MessageType::of(event) == Some(MessageType::Selection) && !requester.request().terms.has_login()
+        let is_the_first_try = requester.selection().is_some_and(|selection| selection.try_number == 1);
+        MessageType::of(event) == Some(MessageType::Selection)
+            && is_the_first_try
+            && !requester.request().terms.has_login()
     }
 
     fn mailboxes_to_watch(&self, requester: &Requester) -> Vec<PublicKey> {

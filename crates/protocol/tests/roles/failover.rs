@@ -130,7 +130,10 @@ fn each_worker_is_tried_once_and_no_more_are_than_the_request_allows() {
         for quote in market.run().sent.clone().iter().filter(|event| is_a(event, MessageType::Quote)) {
             assert!(market.requester.hear(quote).is_err());
         }
-        assert!(matches!(market.wait(3).run().ending(), Some(Ending::WorkerRefused { .. })));
+        assert!(matches!(
+            market.wait(earnest_protocol::QUOTE_WITHIN).run().ending(),
+            Some(Ending::WorkerRefused { .. })
+        ));
         assert_eq!((hired(&market), market.taken_back.len()), (Vec::from_iter(0..tried), tried));
     }
 }
