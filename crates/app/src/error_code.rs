@@ -47,6 +47,8 @@ pub enum ErrorCode {
     UntrustedMint,
     /// There is no Cashu mint at that address.
     NotAMint,
+    /// The server at the new URL is not the mint that was at the old one.
+    AnotherMint,
     /// Money or an unsettled bounty is still at that mint.
     MintInUse,
     /// The mint is down, or limits its requests.
@@ -81,10 +83,16 @@ pub enum ErrorCode {
     InsufficientFunds,
     /// With its fees it would cost more than is allowed.
     TooDear,
+    /// A payment's fees could be more than is allowed.
+    FeeTooHigh,
     /// It needs more proofs than the mint takes at once.
     TooManyProofs,
     /// The invoice cannot be paid.
     BadInvoice,
+    /// The LNURL or Lightning address cannot be paid, or its server cheats.
+    BadLnurl,
+    /// The payee names no amount, and none was given.
+    AmountNeeded,
     /// The invoice was paid before, by the earlier `operation`.
     AlreadyPaid,
     /// The payment failed, and the money is back.

@@ -13,6 +13,8 @@ pub fn advise(error: &mut Error) {
         ErrorCode::UnknownMint => "`earnest mints sync` brings the directory up to date",
         ErrorCode::UntrustedMint => "If you do trust it, run `earnest wallet trust` with its URL",
         ErrorCode::InsufficientFunds => "Add some with `earnest wallet topup`",
+        ErrorCode::AmountNeeded => "Give one with --amount, or --all",
+        ErrorCode::FeeTooHigh => "Nothing was paid. To allow more, give --max-fee",
         ErrorCode::MissingPreimage => "Give it with --preimage",
         ErrorCode::Unfinished => "Run `earnest recover`",
         ErrorCode::NoSuchOperation => "`earnest wallet history` lists them",

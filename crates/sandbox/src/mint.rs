@@ -1,14 +1,17 @@
-//! CDK's mint, in memory, with a Lightning node that pays and is paid at once.
+//! CDK's mint, in memory, with a fake Lightning node that pays and is paid at once, or one on a [`Lightning`] network.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::{extract::Request, middleware::Next, response::Response};
 use cashu::{CurrencyUnit, MeltQuoteState, MintUrl, PaymentMethod};
+use cdk::cdk_payment::DynMintPayment;
 use cdk::mint::{MintBuilder, MintMeltLimits};
 use cdk::types::{FeeReserve, QuoteTTL};
 use cdk_fake_wallet::{FakeInvoiceDescription, FakeWallet, create_fake_invoice};
 use rand::Rng;
 
+use crate::lightning::{Lightning, MintNode};
 use crate::server::{Running, listen, serve};
 
 const MAX_AMOUNT: u64 = 100_000_000;
@@ -19,11 +22,22 @@ pub struct MintConfig {
     pub fee_ppk: u64,
     /// `sat` and `msat` only: for any other the fake Lightning node would ask the internet for a price.
     pub units: Vec<CurrencyUnit>,
+    /// The network that its node is on, for `sat` only. With none, its invoices pay themselves.
+    pub lightning: Option<Lightning>,
+    /// How long the invoices of its node on that network last.
+    pub invoice_lifetime: Duration,
 }
 
 impl Default for MintConfig {
     fn default() -> Self {
-        Self { fee_ppk: 100, units: vec![CurrencyUnit::Sat] }
+        let invoice_lifetime = Duration::from_secs(QUOTE_LIFETIME);
+        Self { fee_ppk: 100, units: vec![CurrencyUnit::Sat], lightning: None, invoice_lifetime }
+    }
+}
+
+impl MintConfig {
+    pub fn on(network: &Lightning) -> Self {
+        Self { lightning: Some(network.clone()), ..Self::default() }
     }
 }
 
@@ -47,7 +61,10 @@ impl Mint {
             .with_contact_info(contact);
         for unit in config.units {
             let reserve = FeeReserve { min_fee_reserve: 4.into(), percent_fee_reserve: 0.02 };
-            let lightning = Arc::new(FakeWallet::new(reserve, Default::default(), Default::default(), 0, unit.clone()));
+            let lightning: DynMintPayment = match config.lightning.clone() {
+                Some(network) => Arc::new(MintNode::new(network, config.invoice_lifetime)),
+                None => Arc::new(FakeWallet::new(reserve, Default::default(), Default::default(), 0, unit.clone())),
+            };
             builder
                 .add_payment_processor(
                     unit.clone(),

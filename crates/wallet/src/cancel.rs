@@ -8,7 +8,8 @@ const CLAIMED: Error = Error::NotCancellable("its token has been claimed");
 
 impl Wallet {
     /// Cancels a deferred receive, whose [`Operation::token`] is then the only copy that this wallet has, or a send
-    /// that is not yet claimed. A send is followed in the result by the operations that take its money back.
+    /// that is not yet claimed. A send is followed in the result by the operations that take its money back, and stays
+    /// pending until they have. Cancelling one of those leaves the send to its payee again.
     pub async fn cancel(&self, id: OperationId) -> Result<Vec<Operation>> {
         let operation = self.operation(id)?;
         match (operation.kind, operation.state) {
@@ -30,10 +31,13 @@ impl Wallet {
             if db.operation(queued.id)?.state != State::Deferred {
                 return Err(Error::NotCancellable("it has just been redeemed"));
             }
+            db.stop_taking_back(&queued.mint, &db.queued(queued.id)?)?;
             let proofs = db.forget_queued(queued.id)?;
             db.change_operation(queued.id, |operation| {
                 operation.enter(State::Cancelled, None);
-                operation.hand_back(proofs);
+                if operation.kind == Kind::Receive {
+                    operation.hand_back(proofs);
+                }
             })
         })
     }
@@ -54,6 +58,7 @@ impl Wallet {
         let fresh = FreshOperations { ids: [id].into(), units: [send.unit.clone()].into() };
         self.work_queue_for(&send.mint, fresh).await?;
         let operations = self.as_they_are_now(&[self.operation(send.id)?, self.operation(id)?])?;
-        if operations[0].state == State::Finalized { Err(CLAIMED) } else { Ok(operations) }
+        let was_all_claimed = operations[0].state == State::Finalized && operations[1].state == State::Failed;
+        if was_all_claimed { Err(CLAIMED) } else { Ok(operations) }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use crate::fees::{input_fee, total};
 
 /// More of one denomination than this only adds to later fees.
-const COPIES_WORTH_KEEPING: usize = 2;
+pub const COPIES_WORTH_KEEPING: usize = 2;
 /// At a mint with no fees there is no other limit to how many surplus proofs ride along.
 const MOST_INPUTS_WHEN_TIDYING: usize = 50;
 
@@ -19,6 +19,12 @@ pub struct Coin {
     pub ppk: u64,
     /// Its keyset is inactive, so it is better spent than kept.
     pub is_old: bool,
+}
+
+impl Coin {
+    pub fn is_worth_its_fee(&self) -> bool {
+        self.amount.saturating_mul(1000) > self.ppk
+    }
 }
 
 pub fn value(coins: &[Coin]) -> u64 {
@@ -54,7 +60,7 @@ pub fn covering(coins: &[Coin], amount: u64) -> Option<Vec<Coin>> {
     let mut chosen = Vec::new();
     let mut sum = 0u64;
     let mut ppk = 0u64;
-    for (index, coin) in sorted.iter().enumerate().filter(|(_, coin)| coin.amount.saturating_mul(1000) > coin.ppk) {
+    for (index, coin) in sorted.iter().enumerate().filter(|(_, coin)| coin.is_worth_its_fee()) {
         let completes =
             |last: &&Coin| sum.saturating_add(last.amount).saturating_sub(input_fee([ppk, last.ppk])) >= amount;
         if completes(&coin) {
@@ -68,10 +74,15 @@ pub fn covering(coins: &[Coin], amount: u64) -> Option<Vec<Coin>> {
     None
 }
 
+/// The coins that are not among `chosen`.
+pub fn without(coins: &[Coin], chosen: &[Coin]) -> Vec<Coin> {
+    let rows: HashSet<_> = chosen.iter().map(|coin| coin.row).collect();
+    coins.iter().filter(|coin| !rows.contains(&coin.row)).copied().collect()
+}
+
 /// Adds old and surplus coins for as long as the rounded fee stays the same, which merges them for nothing.
 pub fn tidy(chosen: &mut Vec<Coin>, coins: &[Coin], most_inputs: usize) {
-    let rows: HashSet<_> = chosen.iter().map(|coin| coin.row).collect();
-    let others: Vec<_> = coins.iter().filter(|coin| !rows.contains(&coin.row)).copied().collect();
+    let others = without(coins, chosen);
     let ppks: Vec<_> = chosen.iter().map(|coin| coin.ppk).collect();
     chosen.extend(free_riders(&ppks, &others, most_inputs));
 }

@@ -27,6 +27,10 @@ pub enum Error {
     UntrustedMint(MintUrl),
     #[error("there is no Cashu mint at that URL. Give its base address, without /v1")]
     NotAMint,
+    #[error("both URLs are those of one mint")]
+    SameMint,
+    #[error("the server at the new URL is not the same mint: {0}. Nothing was changed")]
+    AnotherMint(&'static str),
     #[error("the wallet still holds money or unfinished operations at this mint")]
     MintInUse,
     #[error(transparent)]
@@ -55,6 +59,8 @@ pub enum Error {
     InsufficientFunds { needed: Amount, held: Amount },
     #[error("with all fees it would cost {cost}, and {allowed} is the most that is allowed")]
     TooDear { cost: Amount, allowed: Amount },
+    #[error("the fees could come to {most}, and {allowed} is the most that is allowed")]
+    FeeTooHigh { most: Amount, allowed: Amount },
     #[error("this needs more proofs than the mint takes in one request")]
     TooManyProofs,
     #[error("the invoice cannot be paid: {0}")]

@@ -8,7 +8,7 @@ use rusqlite::types::{FromSql, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay, skip_serializing_none};
 
-use crate::Token;
+use crate::{Invoice, Token};
 
 macro_rules! row_id {
     ($(#[$doc:meta] $name:ident),*) => {$(
@@ -69,11 +69,13 @@ pub enum Kind {
     Renew,
     /// Turns many proofs into few, for a payment that would need more than the mint takes at once.
     Merge,
+    /// Proofs that left the balance in no other operation: they were spent elsewhere, or are damaged.
+    WriteOff,
 }
 
 impl Kind {
     pub fn is_incoming(self) -> bool {
-        !matches!(self, Self::Send | Self::Pay | Self::Lock | Self::Renew | Self::Merge)
+        !matches!(self, Self::Send | Self::Pay | Self::Lock | Self::Renew | Self::Merge | Self::WriteOff)
     }
 
     /// Whether it collects a bounty's locked money, whose proofs were checked when they were locked.
@@ -144,6 +146,9 @@ pub struct Operation {
     /// Whether only this wallet could spend its token, by the wallet's clock when the operation was read.
     #[serde(skip)]
     pub(crate) is_ours_alone: bool,
+    /// The key that the operation, or the one that it is part of, was stored under when it was read.
+    #[serde(skip)]
+    pub idempotency_key: Option<String>,
 }
 
 impl Operation {
@@ -164,11 +169,59 @@ impl Operation {
             created_at: 0,
             details: Details::default(),
             is_ours_alone: false,
+            idempotency_key: None,
         }
     }
 
-    /// Why it waits or has failed, for people.
-    pub fn explanation(&self) -> Option<&str> {
+    /// What it has added to the balance, or with a minus taken from it. At each mint and in each unit these add up to what
+    /// is spendable, reserved and expired. A send counts in full whatever becomes of it, as its take-back has its own row.
+    pub fn balance_change(&self) -> i64 {
+        let signed = |amount: Amount| i64::try_from(amount.to_u64()).unwrap_or(i64::MAX);
+        let amount = if self.kind.is_incoming() { signed(self.amount) } else { -signed(self.amount) };
+        match (self.kind, self.state) {
+            (_, State::Finalized) | (Kind::Send, State::Pending | State::Cancelled) => {
+                amount.saturating_sub(signed(self.fee))
+            }
+            (kind, State::Executing) if kind.is_incoming() => amount,
+            _ => 0,
+        }
+    }
+
+    /// How much of a send this wallet has swapped back.
+    pub fn taken_back(&self) -> Amount {
+        self.details.taken_back.into()
+    }
+
+    /// How much of an incoming token was spent before it came. It is not part of `amount`.
+    pub fn already_spent(&self) -> Amount {
+        self.details.already_spent.into()
+    }
+
+    /// What a payment or a move was for. It can be a stranger's text.
+    pub fn description(&self) -> Option<&str> {
+        self.details.description.as_deref()
+    }
+
+    /// Why it waits or has failed, and what became of only a part of it, for people.
+    pub fn explanation(&self) -> Option<String> {
+        let amount = self.amount.to_u64();
+        let Details { taken_back, already_spent, .. } = self.details;
+        let part = match self.state {
+            State::Finalized if taken_back > 0 => {
+                Some(format!("{} claimed, {taken_back} taken back", amount.saturating_sub(taken_back)))
+            }
+            State::Cancelled if taken_back > 0 => Some("taken back".into()),
+            State::Failed => None,
+            _ if already_spent > 0 => Some(format!(
+                "{already_spent} of the token's {} were already spent",
+                amount.saturating_add(already_spent)
+            )),
+            _ => None,
+        };
+        self.reason().map(str::to_owned).into_iter().chain(part).reduce(|reason, part| format!("{reason}; {part}"))
+    }
+
+    fn reason(&self) -> Option<&str> {
         self.cause.as_deref().or(match (self.state, self.deferred_reason) {
             (_, Some(DeferredReason::Dust)) => Some("too small to swap alone; it will join others"),
             (_, Some(DeferredReason::UntrustedMint)) => Some("its mint is not trusted"),
@@ -191,9 +244,10 @@ impl Operation {
         self.details.invoice.as_deref()
     }
 
-    /// The preimage that proves that a payment has arrived.
+    /// The preimage that proves that a payment has arrived, if the mint gave the one that its invoice names.
     pub fn payment_preimage(&self) -> Option<&str> {
-        self.details.payment_preimage.as_deref()
+        let preimage = self.details.payment_preimage.as_deref()?;
+        self.invoice()?.parse::<Invoice>().ok()?.is_proven_by(preimage).then_some(preimage)
     }
 
     /// Whether a deferred token may bring nothing: its sender could spend it, now or soon, or could have forged it.
@@ -227,7 +281,11 @@ pub(crate) struct Details {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tokens: Vec<String>,
     pub invoice: Option<String>,
+    /// What the mint gave as the preimage, which may be wrong.
     pub payment_preimage: Option<String>,
+    pub description: Option<String>,
+    /// For the payment of a move, the top-up that it pays.
+    pub top_up: Option<OperationId>,
     /// The id of a top-up's mint quote. Whoever knows it can mint the proofs.
     pub quote: Option<String>,
     /// The key whose signature mints a locked quote (NUT-20).
@@ -236,8 +294,10 @@ pub(crate) struct Details {
     pub call: Option<String>,
     /// When a mint quote expires, or by when a locked token has to be redeemed.
     pub deadline: Option<u64>,
-    /// The send that this operation takes back.
-    pub reclaims: Option<OperationId>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub taken_back: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub already_spent: u64,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub locked_to_us: bool,
     /// Some proof of it has no DLEQ proof that was checked, so only the mint can tell whether it is money.
@@ -250,6 +310,10 @@ pub(crate) struct Details {
     pub retry_at: Option<u64>,
     /// When the mint last refused its proofs.
     pub refused_at: Option<u64>,
+}
+
+fn is_zero(amount: &u64) -> bool {
+    *amount == 0
 }
 
 /// An operation has entered a state, or is deferred for a new reason. Sent only once that is stored.
@@ -294,4 +358,7 @@ pub struct Balance {
     /// In requests whose outcome is not yet known.
     #[schemars(with = "u64")]
     pub reserved: Amount,
+    /// In keysets that have expired, for which the mint owes nothing any more.
+    #[schemars(with = "u64")]
+    pub expired: Amount,
 }

@@ -1,118 +1,132 @@
 //! Paying a Lightning invoice, with change (NUT-05 and NUT-08).
 
-use std::time::Duration;
-
 use cashu::{Amount, CurrencyUnit, MintUrl};
-use lightning_invoice::Bolt11Invoice;
 
 use crate::batch::{Plan, Purpose};
 use crate::coins;
 use crate::mint::{Mint, OutputKeyset};
 use crate::send::cover;
 use crate::store::Db;
-use crate::{Error, Kind, MintError, Operation, Result, State, Wallet};
-
-const NUT_CHANGE: u8 = 8;
-
-/// Finds the invoice in what wallets and sites hand out: a `lightning:` or `bitcoin:` link, capitals, broken lines.
-pub fn parse_invoice(text: &str) -> Result<Bolt11Invoice> {
-    let text = text.to_lowercase();
-    let start = ["lnbc", "lntb", "lnsb"].iter().filter_map(|prefix| text.find(prefix)).min();
-    let start = start.ok_or(Error::BadInvoice("it is not a BOLT11 invoice"))?;
-    let ends_it = |c: char| !c.is_ascii_alphanumeric() && !c.is_whitespace() && c != '>';
-    let lines = text[start..].split(ends_it).next().unwrap_or_default();
-    // It has a checksum, so lines can be added until it reads. A long invoice wraps over some thirty.
-    let mut joined = String::new();
-    for line in lines.split(|c: char| !c.is_ascii_alphanumeric()).filter(|line| !line.is_empty()).take(100) {
-        joined.push_str(line);
-        if let Ok(invoice) = joined.parse() {
-            return Ok(invoice);
-        }
-    }
-    Err(Error::BadInvoice("it is cut short or mistyped"))
-}
-
-/// Millisats in a unit, rounded up. `None` for a unit whose price only the mint knows.
-pub(crate) fn in_unit(msat: u64, unit: &CurrencyUnit) -> Option<Amount> {
-    match unit {
-        CurrencyUnit::Sat => Some(msat.div_ceil(1000).into()),
-        CurrencyUnit::Msat => Some(msat.into()),
-        _ => None,
-    }
-}
+use crate::{Error, Invoice, Kind, MintError, Operation, PaymentQuote, Result, State, Wallet};
 
 impl Wallet {
-    /// Pays an invoice once. The operation is finalised once it is paid, or pending while the payment is on its way.
-    ///
-    /// An invoice that this wallet has paid, or is paying, fails with [`Error::AlreadyPaid`], so that nobody books it
-    /// twice. Only a call with the `idempotency_key` of the one that began the payment gets that operation again.
+    /// Quotes an invoice and pays it as [`Self::pay_quoted`] does, for no more than [`PaymentQuote::default_max_fee`].
     pub async fn pay(
         &self,
         url: &MintUrl,
         unit: &CurrencyUnit,
-        invoice: &Bolt11Invoice,
+        invoice: &Invoice,
         idempotency_key: Option<&str>,
     ) -> Result<Operation> {
-        let key = format!("pay {}", invoice.payment_hash());
-        if let Some(earlier) = self.earlier_payment(&key).await? {
-            return as_repeated(earlier, idempotency_key);
+        if let Some(earlier) = self.repeated_payment(invoice, idempotency_key).await? {
+            return Ok(earlier);
         }
-        let mut mint = Mint::locked(self, url).await?;
-        if let Some(earlier) = self.operation_with_key(&key)? {
-            return as_repeated(earlier, idempotency_key);
+        match self.quote_payment(url, unit, invoice.clone(), None).await {
+            Ok(quote) => self.pay_quoted(&quote, quote.default_max_fee(), idempotency_key).await,
+            // Another call may have paid it meanwhile, which is then why the mint or the balance says no.
+            Err(error) => self.repeated_payment(invoice, idempotency_key).await?.ok_or(error),
         }
-        let msat = invoice.amount_milli_satoshis().ok_or(Error::BadInvoice("it names no amount"))?;
-        if invoice.would_expire(Duration::from_secs(self.store.now())) {
-            return Err(Error::BadInvoice("it has expired"));
-        }
-        mint.resume_open_batches().await?;
-        mint.refresh_if_stale().await?;
-        // Without it the mint would keep all that the inputs exceed the invoice by.
-        mint.profile.require(NUT_CHANGE)?;
+    }
 
-        let quote = mint.client.new_melt_quote(&invoice.to_string(), unit).await?;
-        let (Some(amount), Some(reserve)) = (quote.amount, quote.fee_reserve) else {
-            return Err(MintError::BadReply("its quote names no amount").into());
+    /// Pays an invoice once. The operation is finalised once it is paid, or pending while the payment is on its way.
+    ///
+    /// An invoice that this wallet has paid, or is paying, fails with [`Error::AlreadyPaid`], so that nobody books it
+    /// twice. Only a call with the `idempotency_key` of the one that began the payment gets that operation again.
+    pub async fn pay_quoted(
+        &self,
+        quote: &PaymentQuote,
+        max_fee: Amount,
+        idempotency_key: Option<&str>,
+    ) -> Result<Operation> {
+        let name_the_call = |_: &Db, payment: &mut Operation| {
+            payment.details.call = idempotency_key.map(str::to_owned);
+            Ok(())
         };
-        if in_unit(msat, unit).is_some_and(|asked| amount > asked) {
-            return Err(MintError::BadReply("its quote is for more than the invoice").into());
+        match self.melt(quote, max_fee, name_the_call).await {
+            Err(paid @ Error::AlreadyPaid(_)) => {
+                self.repeated_payment(&quote.invoice, idempotency_key).await?.ok_or(paid)
+            }
+            outcome => outcome,
         }
-        let mut payment = Operation::new(Kind::Pay, State::Executing, url, unit, amount);
-        payment.details.invoice = Some(invoice.to_string());
-        payment.details.call = idempotency_key.map(str::to_owned);
+    }
 
+    /// The payment of this invoice that the call with this key began, finished if need be. `None` if the invoice is still
+    /// to be paid, and [`Error::AlreadyPaid`] if another call has paid it or is paying it.
+    pub async fn repeated_payment(
+        &self,
+        invoice: &Invoice,
+        idempotency_key: Option<&str>,
+    ) -> Result<Option<Operation>> {
+        match self.earlier_payment(invoice).await? {
+            Some(earlier) if !earlier.is_of_call(idempotency_key) => Err(Error::AlreadyPaid(earlier.id)),
+            earlier => Ok(earlier),
+        }
+    }
+
+    /// The payment of this invoice that any call began, finished if need be. `None` if it came to nothing.
+    pub(crate) async fn earlier_payment(&self, invoice: &Invoice) -> Result<Option<Operation>> {
+        let key = invoice.payment_key();
+        let Some(earlier) = self.operation_with_key(&key)? else { return Ok(None) };
+        if earlier.state == State::Finalized {
+            return Ok(Some(earlier));
+        }
+        Mint::locked(self, &earlier.mint).await?.earlier(Some(&key), Kind::Pay).await
+    }
+
+    /// Stores a payment and sends it. `complete` gets it before that, in the transaction that stores it.
+    pub(crate) async fn melt(
+        &self,
+        quote: &PaymentQuote,
+        max_fee: Amount,
+        complete: impl Fn(&Db, &mut Operation) -> Result<()>,
+    ) -> Result<Operation> {
+        quote.check_fee(max_fee)?;
+        let PaymentQuote { unit, invoice, amount, .. } = quote;
+        let key = invoice.payment_key();
         let plan = |mint: &Mint, db: &Db, keyset: &OutputKeyset| {
             // The lock of this mint does not keep another call from paying the invoice at another.
             if let Some(earlier) = db.operation_with_key(&key)? {
                 return Err(Error::AlreadyPaid(earlier.id));
             }
-            let inputs = cover(&mint.held(db, unit)?, amount.to_u64().saturating_add(reserve.to_u64()))?;
+            let inputs = cover(&mint.held(db, unit)?, quote.needed())?;
             let fee = coins::fee(&inputs);
+            // The wallet may hold other proofs by now than it did for the quote.
+            let most = fee.saturating_add(quote.fee_reserve.to_u64()).into();
+            if most > max_fee {
+                return Err(Error::FeeTooHigh { most, allowed: max_fee });
+            }
             // One blank output for each bit of the most change that there can be.
             let most_change = coins::value(&inputs) - fee - amount.to_u64();
             let blanks = vec![None::<u64>; most_change.checked_ilog2().map_or(0, |top| top as usize + 1)];
             let outputs = mint.reserve_outputs(db, keyset, blanks)?;
-            let operation = db.add_operation(payment.clone(), Some(&key))?;
-            let purpose = Purpose::Pay { operation, quote: quote.quote.clone() };
+
+            let mut payment = Operation::new(Kind::Pay, State::Executing, &mint.url, unit, *amount);
+            payment.details.invoice = Some(invoice.to_string());
+            payment.details.description = quote.description.clone();
+            complete(db, &mut payment)?;
+            let purpose = Purpose::Pay { operation: db.add_operation(payment, Some(&key))?, quote: quote.id.clone() };
             Ok(Plan::new(purpose, keyset, db.proofs_of(&inputs)?, outputs, fee))
         };
+        let mut mint = Mint::locked(self, &quote.mint).await?;
         match mint.run_until_settled(unit, self.store.now(), plan).await {
             Err(Error::Unfinished { id, .. }) if self.operation(id)?.state == State::Pending => self.operation(id),
             Err(Error::Mint(refused @ MintError::Refused { .. })) => Err(Error::PaymentFailed(refused.to_string())),
             other => other,
         }
     }
-
-    /// The payment that an earlier call began under this key, finished if need be. `None` if it came to nothing.
-    async fn earlier_payment(&self, key: &str) -> Result<Option<Operation>> {
-        let Some(earlier) = self.operation_with_key(key)? else { return Ok(None) };
-        if earlier.state == State::Finalized {
-            return Ok(Some(earlier));
-        }
-        Mint::locked(self, &earlier.mint).await?.earlier(Some(key), Kind::Pay).await
-    }
 }
 
-fn as_repeated(earlier: Operation, idempotency_key: Option<&str>) -> Result<Operation> {
-    if earlier.is_of_call(idempotency_key) { Ok(earlier) } else { Err(Error::AlreadyPaid(earlier.id)) }
+impl Operation {
+    /// Ends a payment that the mint has made. Its money is gone whatever the mint gives as proof.
+    pub(crate) fn finish_payment(&mut self, spent: u64, preimage: Option<String>) {
+        self.fee = spent.saturating_sub(self.amount.to_u64()).into();
+        // A node that has no preimage, as when its mint pays itself, gives nothing or zeros.
+        self.details.payment_preimage = preimage.filter(|digits| !digits.trim_matches('0').is_empty());
+        let doubt = match (self.payment_preimage(), &self.details.payment_preimage) {
+            (Some(_), _) => None,
+            (None, None) => Some("the mint says that it is paid, and gave no preimage as proof"),
+            (None, Some(_)) => Some("the mint says that it is paid, but its preimage is not the invoice's"),
+        };
+        self.enter(State::Finalized, doubt.map(str::to_owned));
+    }
 }

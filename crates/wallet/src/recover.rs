@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use cashu::MintUrl;
 use futures_util::future::join_all;
 
-use crate::batch::ys_of;
 use crate::coins::{self, Coin};
 use crate::mint::Mint;
 use crate::receive::{QueueScope, Trigger};
@@ -23,6 +22,13 @@ impl Wallet {
     pub async fn recover(&self) -> Result<Vec<Operation>> {
         let before = self.in_flight()?;
         self.tend_all(&before, Trigger::Recovery).await?;
+        // The mint that a move goes to may have been asked just before the other one paid.
+        for payment in before.iter().filter(|operation| operation.details.top_up.is_some()) {
+            let payment = self.operation(payment.id)?;
+            if let Err(error) = self.see_move_through(payment).await {
+                tracing::warn!("{error}");
+            }
+        }
         self.as_they_are_now(&before)
     }
 
@@ -99,26 +105,6 @@ impl Mint<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Finalises the sends whose tokens have been claimed.
-    async fn check_sends(&self, sends: impl Iterator<Item = &Operation>) -> Result<()> {
-        let mut ys = Vec::new();
-        let mut send_ids = Vec::new();
-        for send in sends {
-            ys.extend(ys_of(&self.store.read(|db| db.proofs_held(&self.url, Holding::Sent(send.id)))?));
-            send_ids.resize(ys.len(), send.id);
-        }
-        let spent = self.spent_among(&ys).await?;
-        self.store.write(|db| {
-            for (y, send) in ys.into_iter().zip(send_ids).filter(|(y, _)| spent.contains(y)) {
-                db.set_holding(y, None)?;
-                if !db.has_sent_proofs(send)? && db.operation(send)?.state == State::Pending {
-                    db.set_state(send, State::Finalized, None)?;
-                }
-            }
-            Ok(())
-        })
     }
 
     /// Swaps the proofs of keysets that expire soon for others, since a mint owes nothing for them afterwards.

@@ -172,16 +172,9 @@ impl Mint<'_> {
 
     /// Brings our proofs with this holding in line with what the mint says of them.
     pub(crate) async fn check_own_proofs(&self, holding: Holding) -> Result<()> {
-        let ys = ys_of(&self.store.read(|db| db.proofs_held(&self.url, holding))?);
-        let states = self.states(&ys).await?;
-        self.store.write(|db| {
-            for (y, state) in ys.into_iter().zip(states) {
-                let actual = Holding::as_the_mint_says(state);
-                if actual != Some(holding) {
-                    db.set_holding(y, actual)?;
-                }
-            }
-            Ok(())
-        })
+        let proofs = self.store.read(|db| db.proofs_held(&self.url, holding))?;
+        let states = self.states(&ys_of(&proofs)).await?;
+        let changed = proofs.iter().zip(states).filter(|(_, state)| Holding::as_the_mint_says(*state) != Some(holding));
+        self.store.write(|db| db.follow_the_mint(&self.url, changed))
     }
 }

@@ -3,11 +3,12 @@
 use cashu::secret::Secret;
 use cashu::{Amount, CurrencyUnit, MintUrl, SpendingConditions};
 
-use crate::batch::{BlindedOutput, Plan, Purpose, ys_of};
+use crate::batch::{BlindedOutput, Plan, Purpose};
 use crate::coins::{self, Coin};
 use crate::fees::total;
 use crate::mint::{Mint, OutputKeyset};
-use crate::store::{Db, Holding};
+use crate::small_change;
+use crate::store::Db;
 use crate::{Error, Kind, Operation, Result, State, Wallet};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -116,14 +117,8 @@ impl Mint<'_> {
                 _ => return Ok(None),
             },
         };
-        let proofs = db.proofs_of(&chosen)?;
-        let amount = coins::value(&chosen).into();
-        let mut send = Operation::new(Kind::Send, State::Pending, &self.url, &request.unit, amount);
-        send.details.tokens = vec![send.token_of(proofs.clone()).encode()];
-        let id = db.add_operation(send, request.idempotency_key.as_deref())?;
-        for y in ys_of(&proofs) {
-            db.set_holding(y, Some(Holding::Sent(id)))?;
-        }
+        let send = Operation::new(Kind::Send, State::Pending, &self.url, &request.unit, Amount::ZERO);
+        let id = db.add_send(send, db.proofs_of(&chosen)?, request.idempotency_key.as_deref())?;
         db.operation(id).map(Some)
     }
 
@@ -132,7 +127,7 @@ impl Mint<'_> {
             SendAmount::Exactly(amount) => amount.to_u64(),
             SendAmount::All => coins::value(held).saturating_sub(coins::fee(held)).max(1),
         };
-        let inputs = cover(held, amount)?;
+        let inputs = small_change::widen(cover(held, amount)?, held, amount, keyset);
         let amounts = self.split(amount, keyset).ok_or(Error::BadAmount)?;
         let Some(lock) = &request.lock else { return Ok(SwapChoice { inputs, plain: amounts, locked: Vec::new() }) };
         let mut locked = Vec::new();
@@ -154,7 +149,7 @@ impl Mint<'_> {
             let held = mint.held(db, spend.unit)?;
             let mut choice = choose(mint, keyset, &held)?;
             coins::tidy(&mut choice.inputs, &held, mint.profile.max_array_length);
-            mint.plan_swap(db, spend, keyset, choice)
+            mint.plan_swap(db, spend, keyset, choice, &held)
         };
         self.run_until_settled(spend.unit, spend.needed_until, plan).await
     }
@@ -177,7 +172,14 @@ impl Mint<'_> {
         }
     }
 
-    fn plan_swap(&self, db: &Db, spend: &Spend, keyset: &OutputKeyset, choice: SwapChoice) -> Result<Plan> {
+    fn plan_swap(
+        &self,
+        db: &Db,
+        spend: &Spend,
+        keyset: &OutputKeyset,
+        choice: SwapChoice,
+        held: &[Coin],
+    ) -> Result<Plan> {
         let SwapChoice { inputs, plain, locked } = choice;
         let amount = total(locked.iter().filter_map(|output| output.amount).chain(plain.iter().copied()));
         let fee = coins::fee(&inputs);
@@ -186,8 +188,13 @@ impl Mint<'_> {
             return Err(Error::TooDear { cost, allowed });
         }
         let change = coins::value(&inputs).checked_sub(cost.to_u64()).ok_or(Error::BadAmount)?;
-        let change = self.split(change, keyset).ok_or(Error::TooManyProofs)?;
-        let mut outputs = self.reserve_outputs(db, keyset, change)?;
+        let change = if spend.kind == Kind::Send {
+            let room = self.profile.max_array_length.saturating_sub(plain.len() + locked.len());
+            self.split_keeping_change(change, &coins::without(held, &inputs), keyset, room)
+        } else {
+            self.split(change, keyset)
+        };
+        let mut outputs = self.reserve_outputs(db, keyset, change.ok_or(Error::TooManyProofs)?)?;
         for mut output in self.reserve_outputs(db, keyset, plain)? {
             output.token = Some(0);
             outputs.push(output);

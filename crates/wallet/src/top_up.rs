@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use cashu::{Amount, CurrencyUnit, MintRequest, MintUrl, SecretKey};
 use earnest_mints::Dialect;
-use lightning_invoice::Bolt11Invoice;
 
 use crate::batch::{Plan, Purpose};
+use crate::invoice::in_unit;
 use crate::mint::{BlindSignatures, ErrorClass, Mint, OutputKeyset, QuoteState, QuoteSubscription};
-use crate::pay::in_unit;
 use crate::store::{CLEARING_SILENCE, Db};
-use crate::{Error, Kind, MintError, Operation, OperationId, Result, State, Wallet};
+use crate::{Error, Invoice, Kind, MintError, Operation, OperationId, Result, State, Wallet};
 
 /// A payment that set out just before its invoice expired can still arrive after that.
 const GRACE_AFTER_EXPIRY: u64 = 60 * 60;
@@ -38,6 +37,17 @@ impl Wallet {
     /// Asks a trusted mint for an invoice, which is [`Operation::invoice`]. Once that is paid, [`Self::await_top_up`]
     /// or any later recovery mints the proofs.
     pub async fn begin_top_up(&self, mint: &MintUrl, amount: Amount, unit: &CurrencyUnit) -> Result<Operation> {
+        let (_, top_up) = self.quote_top_up(mint, amount, unit).await?;
+        self.store.write(|db| db.operation(db.add_operation(top_up, None)?))
+    }
+
+    /// Asks for an invoice, and gives it with the top-up that has to be stored before anyone pays it.
+    pub(crate) async fn quote_top_up(
+        &self,
+        mint: &MintUrl,
+        amount: Amount,
+        unit: &CurrencyUnit,
+    ) -> Result<(Invoice, Operation)> {
         let mut mint = Mint::cached(self, mint)?;
         mint.refresh_if_stale().await?;
         // Better to learn that it cannot be minted before it is paid for.
@@ -48,17 +58,17 @@ impl Wallet {
 
         let quote_key = mint.profile.nuts.contains(&NUT_LOCKED_QUOTES).then(SecretKey::generate);
         let quote = mint.client.new_mint_quote(amount, unit, quote_key.as_ref().map(SecretKey::public_key)).await?;
-        let invoice: Option<Bolt11Invoice> = quote.request.and_then(|text| text.parse().ok());
+        let invoice: Option<Invoice> = quote.request.and_then(|text| text.parse().ok());
         let invoice = invoice.ok_or(MintError::BadReply("its invoice cannot be read"))?;
-        if invoice.amount_milli_satoshis().and_then(|msat| in_unit(msat, unit)).is_some_and(|asked| asked != amount) {
+        if invoice.msat.is_none_or(|msat| in_unit(msat, unit).is_some_and(|asked| asked != amount)) {
             return Err(MintError::BadReply("its invoice is for another amount").into());
         }
         let mut top_up = Operation::new(Kind::TopUp, State::Pending, &mint.url, unit, amount);
-        top_up.details.deadline = invoice.expires_at().map(|time| time.as_secs()).max(quote.expiry);
+        top_up.details.deadline = Some(invoice.expires_at).max(quote.expiry);
         top_up.details.invoice = Some(invoice.to_string());
         top_up.details.quote = Some(quote.quote);
         top_up.details.quote_key = quote_key;
-        self.store.write(|db| db.operation(db.add_operation(top_up, None)?))
+        Ok((invoice, top_up))
     }
 
     /// Waits until the invoice is paid and minted, or has expired. It rides out a mint's passing faults.
@@ -134,7 +144,8 @@ impl Mint<'_> {
         if let Some(wait) = wait {
             return Err(MintError::RateLimited(wait).into());
         }
-        let has_expired = top_up.details.deadline.is_some_and(|expiry| now > expiry.saturating_add(GRACE_AFTER_EXPIRY));
+        let has_expired = top_up.details.deadline.is_some_and(|expiry| now > expiry.saturating_add(GRACE_AFTER_EXPIRY))
+            && !self.store.read(|db| db.pays_own_top_up(&top_up))?;
         let failure = match self.client.mint_quote(quote).await?.state() {
             QuoteState::Paid => return self.mint(&top_up, quote).await,
             QuoteState::Unpaid if has_expired => "the invoice expired unpaid",
@@ -146,7 +157,10 @@ impl Mint<'_> {
 
     async fn mint(&mut self, top_up: &Operation, quote: &str) -> Result<()> {
         let plan = |mint: &Self, db: &Db, keyset: &OutputKeyset| {
-            let amounts = mint.split(top_up.amount.to_u64(), keyset).ok_or(Error::TooManyProofs)?;
+            let held = mint.held(db, &top_up.unit)?;
+            let amounts =
+                mint.split_keeping_change(top_up.amount.to_u64(), &held, keyset, mint.profile.max_array_length);
+            let amounts = amounts.ok_or(Error::TooManyProofs)?;
             let purpose = Purpose::TopUp { operation: top_up.id, quote: quote.to_owned() };
             Ok(Plan::new(purpose, keyset, Vec::new(), mint.reserve_outputs(db, keyset, amounts)?, 0))
         };

@@ -15,7 +15,7 @@ use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use crate::mint::{Mint, MintClient};
 use crate::store::Store;
-use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Result, Seed};
+use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Result, Seed, State};
 
 const FILE: &str = "wallet.db";
 /// The folder of the mints' locks is made only once a home has a wallet, so it also shows that the home has had one.
@@ -120,6 +120,17 @@ impl Wallet {
 
     /// Trusts a mint that the user named, if it answers and can be recovered from. A mint can take all that it holds.
     pub async fn trust(&self, mint: &MintUrl) -> Result<Profile> {
+        let profile = self.profile_of_new_mint(mint).await?;
+        self.store.write(|db| {
+            db.forget_former_url(mint)?;
+            db.trust(mint, Source::Configured)?;
+            db.set_profile(mint, &profile)
+        })?;
+        Ok(profile)
+    }
+
+    /// Asks the server at a URL that the user named whether it is a mint that this wallet can use.
+    pub(crate) async fn profile_of_new_mint(&self, mint: &MintUrl) -> Result<Profile> {
         let profile = match MintClient::new(self, mint, Source::Configured)?.profile().await {
             Err(MintError::Status(404)) => return Err(Error::NotAMint),
             other => other?,
@@ -127,13 +138,13 @@ impl Wallet {
         if profile.features().needs_login() {
             return Err(MintError::NeedsLogin.into());
         }
-        self.store.write(|db| db.trust(mint, Source::Configured).and_then(|()| db.set_profile(mint, &profile)))?;
         Ok(profile)
     }
 
-    /// Stops dialling a mint at which nothing is held.
-    pub fn untrust(&self, mint: &MintUrl) -> Result<()> {
-        self.store.write(|db| db.untrust(mint))
+    /// Stops dialling a mint at which nothing is held, and gives the sends there that were not seen claimed. They can be
+    /// taken back only once the mint is trusted again.
+    pub fn untrust(&self, mint: &MintUrl) -> Result<Vec<Operation>> {
+        self.store.write(|db| db.untrust(mint).and_then(|()| db.operations_at(mint, State::Pending)))
     }
 
     /// The trusted mints, in the order in which they were added.
@@ -143,7 +154,7 @@ impl Wallet {
 
     /// What a trusted mint said when it was last reached. Makes no request.
     pub fn profile(&self, mint: &MintUrl) -> Result<Option<Profile>> {
-        Ok(self.store.read(|db| db.mint(mint))?.and_then(|trusted| trusted.profile))
+        Ok(self.store.read(|db| db.mint(&db.current_url(mint)?))?.and_then(|trusted| trusted.profile))
     }
 
     /// Asks a trusted mint about itself again, unless it answered within the last hour.
@@ -168,6 +179,7 @@ impl Wallet {
     /// those, so this is what it can count on.
     pub fn available(&self, mint: &MintUrl, unit: &CurrencyUnit) -> Result<Amount> {
         self.store.read(|db| {
+            let mint = &db.current_url(mint)?;
             let profile = db.mint(mint)?.and_then(|trusted| trusted.profile).unwrap_or_default();
             let spendable = db.coins(mint, unit, &profile)?.into_iter().map(|coin| coin.amount);
             let open = db.batches_at(mint)?;
@@ -197,7 +209,19 @@ impl Wallet {
         receiver
     }
 
+    /// Locks the mint that is, or was, at this URL.
     pub(crate) async fn lock_mint(&self, mint: &MintUrl) -> Result<MintLock> {
+        loop {
+            let url = self.current_url(mint)?;
+            let lock = self.lock_url(&url).await?;
+            // Whoever had the lock may have relocated the mint.
+            if self.current_url(mint)? == url {
+                return Ok(lock);
+            }
+        }
+    }
+
+    pub(crate) async fn lock_url(&self, mint: &MintUrl) -> Result<MintLock> {
         let mutex = lock(&self.mint_mutexes).entry(mint.clone()).or_default().clone();
         let _in_this_process = mutex.lock_owned().await;
         let name = format!("{:.16}", sha256::Hash::hash(mint.to_string().as_bytes()));

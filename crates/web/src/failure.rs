@@ -28,7 +28,9 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         use ErrorCode::*;
         let status = match error.code {
-            Usage | BadMintUrl | BadToken | BadAmount | BadInvoice | BadLock => StatusCode::BAD_REQUEST,
+            Usage | BadMintUrl | BadToken | BadAmount | BadInvoice | BadLnurl | AmountNeeded | BadLock => {
+                StatusCode::BAD_REQUEST
+            }
             Unauthorized => StatusCode::UNAUTHORIZED,
             ForeignHost | ForeignOrigin => StatusCode::FORBIDDEN,
             NoSuchOperation | NoSuchBounty | NoSuchSurvey | NoSuchJob | NoSuchFile | NoSuchCall | UnknownMint => {

@@ -1,6 +1,11 @@
 //! The wallet's uses. This file has its money as a whole, and the mints that it trusts.
 
+mod cash_out;
+mod history_table;
+mod lnurl;
+mod moving;
 mod operations;
+mod pay;
 mod receive;
 mod spend;
 
@@ -12,7 +17,10 @@ use earnest_wallet::{Balance, MintUrl, RestoreProgress, parse_mint_url};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::cash_out::*;
+pub use self::moving::*;
 pub use self::operations::*;
+pub use self::pay::*;
 pub use self::receive::*;
 pub use self::spend::*;
 use crate::{Error, ErrorCode, Home, Recovery, Result};
@@ -76,11 +84,13 @@ pub struct Trusted {
 }
 
 /// What came of dropping a mint.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Untrusted {
     /// The mint that is no longer trusted.
     pub mint: String,
-    /// The mints that still are.
+    /// The sends there that were not seen claimed. They can be taken back only once the mint is trusted again.
+    pub unclaimed_sends: Vec<Operation>,
+    /// The mints that are still trusted.
     pub mints: Vec<TrustedMint>,
 }
 
@@ -136,22 +146,35 @@ impl Home {
         let wallet = self.wallet()?;
         let directory = self.directory_entries(std::slice::from_ref(&mint))?.pop().flatten();
         wallet.trust(&mint).await?;
-        // Tokens that waited for this trust can still be spent by their senders.
-        let operations = Operations::listed(wallet.settle_queue(&mint).await?).operations;
-        Ok(Trusted { mint: self.trusted_mint(&mint)?, directory, operations, mints: self.trusted_mints()?.mints })
+        self.settle_newly_trusted(&mint, directory).await
+    }
+
+    /// Follows a trusted mint to its new URL, if the server there has its keys and has signed this wallet's proofs. Tokens
+    /// and open bounties that name the old URL go on working.
+    pub async fn relocate(&self, old: &str, new: &str) -> Result<Trusted> {
+        let new = parse_mint_url(new)?;
+        let directory = self.directory_entries(std::slice::from_ref(&new))?.pop().flatten();
+        self.wallet()?.relocate(&parse_mint_url(old)?, &new).await?;
+        self.settle_newly_trusted(&new, directory).await
+    }
+
+    /// Redeems the tokens that waited for a mint, since their senders can still spend them.
+    async fn settle_newly_trusted(&self, mint: &MintUrl, directory: Option<Entry>) -> Result<Trusted> {
+        let operations = Operations::listed(self.wallet()?.settle_queue(mint).await?).operations;
+        Ok(Trusted { mint: self.trusted_mint(mint)?, directory, operations, mints: self.trusted_mints()?.mints })
     }
 
     /// Drops a mint at which nothing is held, and where no bounty may still bring a refund, pay or a fee.
     pub fn untrust(&self, mint: &str) -> Result<Untrusted> {
         let mint = parse_mint_url(mint)?;
         for id in self.unsettled_bounties()? {
-            if self.terms(id)?.mint == mint.to_string() {
+            if self.wallet()?.current_url(&parse_mint_url(&self.terms(id)?.mint)?)? == mint {
                 let why = "is not settled at that mint yet; a paid one stays open for a week after its locktime";
                 return Err(Error::new(ErrorCode::MintInUse, format!("bounty {id:.8} {why}")));
             }
         }
-        self.wallet()?.untrust(&mint)?;
-        Ok(Untrusted { mint: mint.to_string(), mints: self.trusted_mints()?.mints })
+        let unclaimed_sends = Operations::listed(self.wallet()?.untrust(&mint)?).operations;
+        Ok(Untrusted { mint: mint.to_string(), unclaimed_sends, mints: self.trusted_mints()?.mints })
     }
 
     /// Finds the wallet's money at these mints from its recovery words, and trusts them. With none named, it searches

@@ -1,6 +1,7 @@
 //! The wallet's operations: how they are shown, and listing, redeeming and cancelling them.
 
-use earnest_wallet::{Filter, OperationId, State, parse_mint_url};
+use earnest_protocol::BountyId;
+use earnest_wallet::{Amount, Filter, Kind, OperationId, State, parse_mint_url};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
@@ -19,13 +20,23 @@ pub struct Operation {
     pub token: Option<String>,
     /// The Lightning invoice of a top-up or a payment.
     pub invoice: Option<String>,
-    /// The preimage that proves that a payment has arrived.
+    /// The preimage that proves that a payment has arrived. It has been checked against the invoice.
     pub payment_preimage: Option<String>,
     /// Why it waits or has failed.
     #[serialize_always]
     pub explanation: Option<String>,
     /// Whether it adds to the balance.
     pub is_incoming: bool,
+    /// What it has added to the balance or, with a minus, taken from it. These add up to what is spendable, reserved and expired.
+    pub balance_change: i64,
+    /// What a payment or a move was for. It can hold the payee's own words.
+    pub description: Option<String>,
+    /// The bounty whose money it locks or collects.
+    pub bounty: Option<BountyId>,
+    /// How much of a send was taken back.
+    pub taken_back: Option<u64>,
+    /// How much of an incoming token was spent before it came. It is not part of `amount`.
+    pub already_spent: Option<u64>,
 }
 
 /// A list of operations.
@@ -56,10 +67,29 @@ impl Operation {
     }
 
     pub(crate) fn listed(stored: earnest_wallet::Operation) -> Self {
-        let explanation = stored.explanation().map(str::to_owned);
-        let is_incoming = stored.kind.is_incoming();
-        Self { stored, token: None, invoice: None, payment_preimage: None, explanation, is_incoming }
+        let unless_zero = |amount: Amount| Some(amount.to_u64()).filter(|amount| *amount > 0);
+        Self {
+            token: None,
+            invoice: None,
+            payment_preimage: None,
+            explanation: stored.explanation(),
+            is_incoming: stored.kind.is_incoming(),
+            balance_change: stored.balance_change(),
+            description: stored.description().map(str::to_owned),
+            bounty: bounty_of(&stored),
+            taken_back: unless_zero(stored.taken_back()),
+            already_spent: unless_zero(stored.already_spent()),
+            stored,
+        }
     }
+}
+
+/// The node stores each of a bounty's operations under a key in which one word is the bounty's id.
+fn bounty_of(operation: &earnest_wallet::Operation) -> Option<BountyId> {
+    if !matches!(operation.kind, Kind::Lock | Kind::Redeem | Kind::Fee | Kind::Refund) {
+        return None;
+    }
+    operation.idempotency_key.as_ref()?.split(' ').find_map(|word| word.parse().ok())
 }
 
 impl Operations {

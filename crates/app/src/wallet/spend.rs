@@ -1,13 +1,11 @@
-//! Topping up, sending a token and paying an invoice.
+//! Topping up, and sending a token.
 //!
-//! A hash of a `NewSend` or a `NewPayment` is stored with its idempotency key. So a field that is added to one has to
-//! be left out of its JSON while it is unset.
+//! A hash of a `NewSend` is stored with its idempotency key. So a field that is added to it has to be left out of its
+//! JSON while it is unset.
 
 use cashu::{Conditions, SpendingConditions};
 use earnest_node::IdempotentCall;
-use earnest_wallet::{
-    CurrencyUnit, MintUrl, OperationId, SendAmount, SendRequest, State, parse_invoice, parse_mint_url,
-};
+use earnest_wallet::{CurrencyUnit, MintUrl, OperationId, SendAmount, SendRequest, State, parse_mint_url};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -46,30 +44,6 @@ pub struct NewSend {
     pub refund_after: Option<u64>,
 }
 
-/// A Lightning invoice to pay.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewPayment {
-    /// A BOLT11 invoice, or a link with one.
-    pub invoice: String,
-    /// The mint, by default the one at which most is held.
-    pub mint: Option<String>,
-    /// The unit of the ecash, by default `sat`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unit: Option<String>,
-}
-
-/// What an invoice asks for.
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct Invoice {
-    /// The amount in sats, rounded up and without fees.
-    pub amount: Option<u64>,
-    /// The payee's own words.
-    pub description: String,
-    /// When it can no longer be paid.
-    pub expires_at: Option<u64>,
-}
-
 impl Home {
     /// Gets an invoice. Once that is paid, [`Home::await_top_up`] or any recovery mints the money.
     pub async fn top_up(&self, new: NewTopUp) -> Result<Operation> {
@@ -94,54 +68,24 @@ impl Home {
 
     /// Makes a token. Repeating the call with its idempotency key gives the same token.
     pub async fn send(&self, new: NewSend, idempotency_key: Option<String>) -> Result<Operation> {
-        let amount = match (new.amount, new.all) {
-            (Some(amount), false) => SendAmount::Exactly(amount.into()),
-            (None, true) => SendAmount::All,
-            _ => return Err(Error::usage("give either `amount` or `all`")),
-        };
+        let amount = chosen_amount(new.amount, new.all)?;
         let lock = self.lock_for(&new)?;
         let unit = unit(new.unit.as_deref())?;
         let call = idempotency_key.map(|key| IdempotentCall::new(key, &("send", &new))).transpose()?;
-        let mint = self.mint_to_spend_from(new.mint.as_deref(), &unit, call.as_ref())?;
+        let mut mint = self.mint_to_spend_from(new.mint.as_deref(), &unit)?;
+        if let Some(call) = &call {
+            // Another mint may be the richest when the call is repeated.
+            mint = self.node_for_money()?.store().decide_once(call, mint)?;
+        }
         let idempotency_key = call.as_ref().map(IdempotentCall::wallet_key);
         Ok(Operation::in_full(self.wallet()?.send(&SendRequest { mint, unit, amount, lock, idempotency_key }).await?))
     }
 
-    /// Reads an invoice. Nothing is paid.
-    pub fn read_invoice(&self, text: &str) -> Result<Invoice> {
-        let invoice = parse_invoice(text)?;
-        Ok(Invoice {
-            amount: invoice.amount_milli_satoshis().map(|msat| msat.div_ceil(1000)),
-            description: invoice.description().to_string(),
-            expires_at: invoice.expires_at().map(|time| time.as_secs()),
-        })
-    }
-
-    /// Pays an invoice, which is paid only if the operation is `finalized`. Only a call with the idempotency key of the
-    /// one that began a payment gets it again, so that nobody books one invoice as paid twice.
-    pub async fn pay(&self, new: NewPayment, idempotency_key: Option<String>) -> Result<Operation> {
-        let invoice = parse_invoice(&new.invoice)?;
-        let unit = unit(new.unit.as_deref())?;
-        let call = idempotency_key.map(|key| IdempotentCall::new(key, &("pay", &new))).transpose()?;
-        let mint = self.mint_to_spend_from(new.mint.as_deref(), &unit, call.as_ref())?;
-        let key = call.as_ref().map(IdempotentCall::wallet_key);
-        Ok(Operation::in_full(self.wallet()?.pay(&mint, &unit, &invoice, key.as_deref()).await?))
-    }
-
-    /// The mint that is named, else the richest. A call's choice is stored, as another may be the richest at its repeat.
-    fn mint_to_spend_from(
-        &self,
-        named: Option<&str>,
-        unit: &CurrencyUnit,
-        call: Option<&IdempotentCall>,
-    ) -> Result<MintUrl> {
-        let mint = match named {
-            Some(named) => parse_mint_url(named)?,
-            None => self.wallet()?.mint_to_spend_from(unit)?.ok_or(earnest_node::Error::NoMint)?,
-        };
-        match call {
-            Some(call) => Ok(self.node_for_money()?.store().decide_once(call, mint)?),
-            None => Ok(mint),
+    /// The mint that is named, else the richest.
+    pub(super) fn mint_to_spend_from(&self, named: Option<&str>, unit: &CurrencyUnit) -> Result<MintUrl> {
+        match named {
+            Some(named) => Ok(parse_mint_url(named)?),
+            None => Ok(self.wallet()?.mint_to_spend_from(unit)?.ok_or(earnest_node::Error::NoMint)?),
         }
     }
 
@@ -151,7 +95,12 @@ impl Home {
             (None, None) => return Ok(None),
             (None, Some(_)) => return Err(Error::usage("`refund_after` is for a token that is locked with `to`")),
         };
-        let key = match payee.trim().parse() {
+        // Nutshell writes a key to lock to as `P2PK:02…`.
+        let payee = match payee.trim().split_once(':') {
+            Some((kind, key)) if kind.eq_ignore_ascii_case("P2PK") => key.trim(),
+            _ => payee.trim(),
+        };
+        let key = match payee.parse() {
             Ok(key) => key,
             // A Cashu key has a parity byte, and a Nostr key is taken to be even.
             Err(_) => format!("02{}", input::key(payee)?.to_hex()).parse().map_err(Error::usage)?,
@@ -166,6 +115,14 @@ impl Home {
     }
 }
 
-fn unit(named: Option<&str>) -> Result<CurrencyUnit> {
+pub(super) fn chosen_amount(amount: Option<u64>, all: bool) -> Result<SendAmount> {
+    match (amount, all) {
+        (Some(amount), false) => Ok(SendAmount::Exactly(amount.into())),
+        (None, true) => Ok(SendAmount::All),
+        _ => Err(Error::usage("give either `amount` or `all`")),
+    }
+}
+
+pub(super) fn unit(named: Option<&str>) -> Result<CurrencyUnit> {
     named.map_or(Ok(CurrencyUnit::Sat), str::parse).map_err(Error::usage)
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use earnest_app::{
-    Daemon, Error, ErrorCode, Home, IpNet, Narrate, OracleDetails, OracleOptions, Probing, Program, SiteLimit,
-    WorkerOptions, WorkerPolicy,
+    CashOut, Daemon, Error, ErrorCode, Home, IpNet, Narrate, OperationState, OracleDetails, OracleOptions, Probing,
+    Program, SiteLimit, Sweep, WorkerOptions, WorkerPolicy,
 };
 use itertools::Itertools;
 use serde::Serialize;
@@ -67,6 +67,12 @@ pub struct WorkArguments {
     /// Your TLSNotary prover, for requests that name outside notaries; it gets each job as JSON on stdin
     #[arg(long, value_name = "COMMAND", value_parser = program)]
     prover: Option<Program>,
+    /// Pay all sats that this home holds at a mint to this Lightning address or LNURL, whenever they pass --above
+    #[arg(long, value_name = "ADDRESS")]
+    cash_out: Option<String>,
+    /// The most sats to leave at one mint
+    #[arg(long, value_name = "SATS", requires = "cash_out", default_value_t = CashOut::DEFAULT_ABOVE)]
+    above: u64,
 }
 
 #[derive(clap::Subcommand)]
@@ -176,6 +182,10 @@ impl WorkArguments {
             site_limit: if self.no_site_limit { None } else { Some(self.site_limit) },
             is_listed: self.listed,
         };
+        let cash_out = match &self.cash_out {
+            Some(address) => Some(home.cash_out(address, self.above).await?),
+            None => None,
+        };
         let worker = match self.bind {
             Some(address) => home.work_from(address, options).await?,
             None => home.work(options).await?,
@@ -186,8 +196,27 @@ impl WorkArguments {
             let from = places.values().unique().join(" or ");
             format!("Working as {pubkey}{}{from}. Ctrl-C stops.", if from.is_empty() { "" } else { ", from " })
         });
-        report_until(stop, worker, output).await
+        tokio::select! {
+            outcome = report_until(stop, worker, output) => outcome,
+            never = report_sweeps(cash_out, output) => never,
+        }
     }
+}
+
+async fn report_sweeps(mut cash_out: Option<CashOut>, output: Output) -> Outcome {
+    while let Some(cash_out) = &mut cash_out
+        && let Some(sweep) = cash_out.next().await
+    {
+        let news = match &sweep {
+            Sweep::CashedOut { operation } if operation.state == OperationState::Finalized => {
+                format!("Cashed out {} sats, for {} in fees.", operation.amount, operation.fee)
+            }
+            Sweep::CashedOut { operation } => format!("A cash-out of {} sats is on its way.", operation.amount),
+            Sweep::CashOutFailed { error, retry_in } => format!("Not cashed out: {error}. Next try in {retry_in} s."),
+        };
+        output.show(&sweep, || format!("{}  {news}", output::utc(output::now())));
+    }
+    std::future::pending().await
 }
 
 impl OracleArguments {

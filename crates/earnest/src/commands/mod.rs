@@ -15,6 +15,7 @@ mod mint_text;
 mod mints;
 mod operations;
 mod oracles;
+mod pay;
 mod proof;
 mod receive;
 mod reports;

@@ -14,22 +14,34 @@ pub fn table(operations: &[Operation]) -> String {
     let shared = operations.iter().map(|operation| (&operation.mint, &operation.unit)).all_equal_value().ok();
     let unless_shared = |text: String| if shared.is_some() { String::new() } else { text };
     let row = |operation: &Operation| {
-        let sign = if operation.is_incoming { "+" } else { "-" };
+        let change = if operation.balance_change == 0 { "0".into() } else { format!("{:+}", operation.balance_change) };
         [
             operation.id.to_string(),
             format!("{:.16}", output::utc(operation.created_at)),
             operation.kind.to_string(),
-            format!("{sign}{}", operation.amount),
+            operation.amount.to_string(),
             operation.fee.to_string(),
+            change,
             unless_shared(operation.unit.to_string()),
             unless_shared(operation.mint.to_string().replace("https://", "")),
             state(operation),
         ]
     };
-    let heads = ["ID", "TIME (UTC)", "KIND", "AMOUNT", "FEE", "UNIT", "MINT", "STATE"];
+    let heads = ["ID", "TIME (UTC)", "KIND", "AMOUNT", "FEE", "CHANGE", "UNIT", "MINT", "STATE"];
     let table = output::table(heads, operations.iter().map(row));
     let Some((mint, unit)) = shared else { return table };
     format!("{}\n{table}", printable(&format!("In {unit} at {mint}"), 300))
+}
+
+/// One operation's row, followed by what it was for and its proof.
+pub fn details(operation: &Operation) -> String {
+    let mut text = table(std::slice::from_ref(operation));
+    let description = operation.description.as_ref().map(|words| printable(words, 640));
+    let bounty = operation.bounty.map(|id| id.to_string());
+    for (label, value) in [("For", description), ("Bounty", bounty), ("Preimage", operation.payment_preimage.clone())] {
+        text.extend(value.map(|value| format!("\n{label:9} {value}")));
+    }
+    text
 }
 
 pub fn state(operation: &Operation) -> String {

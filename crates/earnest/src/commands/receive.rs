@@ -97,7 +97,8 @@ fn describe(receipts: &Receipts) -> String {
         [] => Vec::new(),
         [one] if one.state == OperationState::Finalized => {
             let unit = printable(&one.unit.to_string(), 20);
-            vec![format!("Received {} {unit}: {} less a fee of {}.", one.amount - one.fee, one.amount, one.fee)]
+            let spent = one.explanation.as_ref().map(|spent| format!(" Note: {spent}.")).unwrap_or_default();
+            vec![format!("Received {} {unit}: {} less a fee of {}.{spent}", one.amount - one.fee, one.amount, one.fee)]
         }
         _ => vec![operations::table(&new)],
     };

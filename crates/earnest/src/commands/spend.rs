@@ -1,23 +1,20 @@
-//! `wallet topup`, `wallet send` and `wallet pay`.
+//! `wallet topup` and `wallet send`.
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use earnest_app::{Error, ErrorCode, Home, NewPayment, NewSend, NewTopUp, OperationState, printable};
+use earnest_app::{Home, NewSend, NewTopUp};
 
 use crate::input;
 use crate::output::{Outcome, Output};
 
-const MAX_INVOICE_TEXT: usize = 64 << 10;
-
 #[derive(clap::Args)]
-struct MintFlags {
+pub struct MintFlags {
     /// The mint to use [default: your only one or, to spend, the one at which you hold the most]
     #[arg(long, value_name = "URL")]
-    mint: Option<String>,
+    pub mint: Option<String>,
     /// The unit of the ecash
     #[arg(long, default_value = "sat")]
-    unit: Option<String>,
+    pub unit: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -48,17 +45,6 @@ pub struct Send {
     /// Let `wallet cancel` take a locked token back after this long
     #[arg(long, value_name = "DURATION", requires = "lock", value_parser = input::seconds)]
     refund_after: Option<u64>,
-}
-
-#[derive(clap::Args)]
-pub struct Pay {
-    /// A BOLT11 invoice, or a link with one [default: stdin]
-    invoice: Vec<String>,
-    /// Do not ask first, as it does on a terminal
-    #[arg(long, short)]
-    yes: bool,
-    #[command(flatten)]
-    at: MintFlags,
 }
 
 impl TopUp {
@@ -92,34 +78,5 @@ impl Send {
         let undo = if is_locked { String::new() } else { format!(" Until it is claimed, {undo}.") };
         output.note(&format!("That is {} {}, for a fee of {}.{undo}", sent.amount, sent.unit, sent.fee));
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-impl Pay {
-    pub async fn run(self, home: &Home, output: Output) -> Outcome {
-        // A home with no wallet says so before it asks anything.
-        home.public_key()?;
-        let mut invoice = self.invoice.join("\n");
-        if self.invoice.is_empty() {
-            invoice = input::read_stdin("the invoice", MAX_INVOICE_TEXT)?;
-        }
-        let asked = home.read_invoice(&invoice)?;
-        if let Some(sats) = asked.amount
-            && !self.yes
-            && std::io::stdin().is_terminal()
-        {
-            let question = format!("Pay {sats} sat and fees for \"{}\"? [y/N] ", printable(&asked.description, 60));
-            if !input::prompt(&question)?.trim().starts_with(['y', 'Y']) {
-                return Err(Error::new(ErrorCode::Interrupted, "nothing was paid"));
-            }
-        }
-        let payment = home.pay(NewPayment { invoice, mint: self.at.mint, unit: self.at.unit }, None).await?;
-        if payment.state != OperationState::Finalized {
-            let next_step = "Run `earnest recover` later to see how it ended.";
-            output.show(&payment, || format!("The payment is on its way, as operation {}. {next_step}", payment.id));
-            // A script must not take a payment that may yet fail for one that is made.
-            return Ok(ExitCode::FAILURE);
-        }
-        output.succeed(&payment, || format!("Paid {} {}, and {} in fees.", payment.amount, payment.unit, payment.fee))
     }
 }

@@ -1,9 +1,11 @@
 //! `wallet`: its subcommands, and those that deal with mints and with past operations.
 
-use earnest_app::{Amount, Balance, CurrencyUnit, Funds, Home, OperationId, OperationState, RestoreProgress, Trusted};
+use earnest_app::{
+    Amount, Balance, CurrencyUnit, Funds, Home, OperationId, OperationState, RestoreProgress, Trusted, Untrusted,
+};
 
 use super::operations::{self, show_list};
-use super::{mint_text, receive, spend};
+use super::{mint_text, pay, receive, spend};
 use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Subcommand)]
@@ -18,6 +20,13 @@ pub enum Command {
         /// The mint's base address
         url: String,
     },
+    /// Follow a mint that has moved to a new URL, if its keys are the same
+    Relocate {
+        /// The address that the wallet knows the mint by
+        old_url: String,
+        /// Its new address, as its operator has published it
+        new_url: String,
+    },
     /// Show what you hold at each mint, without asking any
     Balance,
     /// Add money by paying a Lightning invoice
@@ -28,8 +37,10 @@ pub enum Command {
     Decode(receive::Source),
     /// Make a token
     Send(spend::Send),
-    /// Pay a Lightning invoice
-    Pay(spend::Pay),
+    /// Pay a Lightning invoice, an LNURL or a Lightning address
+    Pay(pay::Pay),
+    /// Move sats from one mint to another
+    Move(pay::Move),
     /// List the tokens that wait to be redeemed
     Deferred,
     /// List all that is not over: deferred tokens, unclaimed sends, unpaid invoices and open requests
@@ -50,9 +61,12 @@ pub enum Command {
     },
     /// List operations, newest first
     History {
-        /// How many at most [default: 50 on a terminal's screen, all with --json]
+        /// How many at most [default: 50 on a terminal's screen, all with --json or --csv]
         #[arg(long, value_name = "COUNT")]
         limit: Option<usize>,
+        /// Print a table for a spreadsheet, oldest first and with the balance after each row
+        #[arg(long, conflicts_with = "json")]
+        csv: bool,
     },
     /// Show one operation, with its token or invoice
     Show {
@@ -75,14 +89,19 @@ impl Command {
             Self::Decode(source) => source.decode(home, output),
             Self::Send(send) => send.run(home, output).await,
             Self::Pay(pay) => pay.run(home, output).await,
+            Self::Move(moving) => moving.run(home, output).await,
             Self::Cancel { id } => cancel(id, home, output).await,
             Self::Trust { url } => {
                 let trusted = home.trust(&url).await?;
                 output.succeed(&trusted, || describe_trust(&trusted))
             }
+            Self::Relocate { old_url, new_url } => {
+                let trusted = home.relocate(&old_url, &new_url).await?;
+                output.succeed(&trusted, || format!("The wallet has followed the mint.\n{}", describe_trust(&trusted)))
+            }
             Self::Untrust { url } => {
                 let untrusted = home.untrust(&url)?;
-                output.succeed(&untrusted, || format!("{} is no longer trusted.", untrusted.mint))
+                output.succeed(&untrusted, || describe_untrust(&untrusted))
             }
             Self::Balance => {
                 let funds = home.balance()?;
@@ -95,13 +114,17 @@ impl Command {
                 show_list(output, &redeemed, "No token is waiting.")?;
                 Ok(output::status(redeemed.operations.iter().all(|one| one.state != OperationState::Failed)))
             }
-            Self::History { limit } => {
+            Self::History { limit, csv: true } => {
+                let table = home.history_table(limit.unwrap_or(usize::MAX))?;
+                Output { json: false }.succeed((), || table.trim_end().to_owned())
+            }
+            Self::History { limit, csv: false } => {
                 let limit = limit.unwrap_or(if output.json { usize::MAX } else { 50 });
                 show_list(output, &home.history(limit)?, "Nothing has happened yet.")
             }
             Self::Show { id } => {
                 let operation = home.operation(id)?;
-                let table = operations::table(std::slice::from_ref(&operation));
+                let table = operations::details(&operation);
                 let text = operation.invoice().or(operation.token.as_deref()).unwrap_or_default();
                 output.succeed(&operation, || format!("{table}\n\n{text}"))
             }
@@ -130,6 +153,15 @@ fn describe_trust(Trusted { mint, directory, operations, .. }: &Trusted) -> Stri
     format!("Trusting {}{name}.\n{fee}, and {escrow} hold an escrow.\n{known}{queue}", mint.mint)
 }
 
+fn describe_untrust(Untrusted { mint, unclaimed_sends, .. }: &Untrusted) -> String {
+    if unclaimed_sends.is_empty() {
+        return format!("{mint} is no longer trusted.");
+    }
+    let way_back = "To take one back, trust the mint again and run `earnest wallet cancel ID`.";
+    let table = operations::table(unclaimed_sends);
+    format!("{mint} is no longer trusted, but these sends were not seen claimed:\n\n{table}\n\n{way_back}")
+}
+
 fn describe_funds(Funds { balances, locked, problems }: &Funds) -> String {
     let row = |held: &Balance| {
         let [spendable, deferred, reserved] = [held.spendable, held.deferred, held.reserved].map(|sum| sum.to_string());
@@ -149,6 +181,10 @@ fn describe_funds(Funds { balances, locked, problems }: &Funds) -> String {
     }
     if any(|held| held.reserved) {
         text += "\n\nReserved money is in a request whose outcome is not known yet. Run `earnest recover`.";
+    }
+    for held in balances.iter().filter(|held| held.expired > Amount::ZERO) {
+        text +=
+            &format!("\n\nBesides, {} {} at {} have expired with their keyset.", held.expired, held.unit, held.mint);
     }
     if let Some(first) = locked.iter().map(|escrow| escrow.refund_at).min() {
         let sats: u64 = locked.iter().map(|escrow| escrow.amount).sum();

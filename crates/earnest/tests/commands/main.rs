@@ -17,6 +17,7 @@ mod front_ends;
 mod full_disks;
 mod home;
 mod kills;
+mod lightning;
 mod limits;
 mod market;
 mod mcp;

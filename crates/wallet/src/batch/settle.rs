@@ -7,6 +7,7 @@ use super::{Batch, BlindedOutput, Participant, Plan, PlanUsage, Purpose, Settled
 use crate::fees::{shares, total};
 use crate::mint::Mint;
 use crate::operation::Details;
+use crate::sent::Spender;
 use crate::store::{Db, Holding};
 use crate::{Kind, MintError, Operation, OperationId, Result, State};
 
@@ -56,15 +57,16 @@ impl Mint<'_> {
                 }
             }
             match &plan.purpose {
-                Purpose::Receive(participants) => finalize_participants(db, participants, plan)?,
+                Purpose::Receive(participants) => {
+                    db.settle_sent(&self.url, &ys_of(&plan.inputs), Spender::ThisWallet)?;
+                    finalize_participants(db, participants, plan)?;
+                }
                 Purpose::Spend { operation, .. } => hand_out(db, *operation, tokens, plan.fee)?,
                 Purpose::TopUp { operation, .. } => db.set_state(*operation, State::Finalized, None)?,
                 Purpose::Pay { operation, .. } => {
                     let spent = total(plan.inputs.iter().map(|proof| proof.amount.to_u64())).saturating_sub(kept);
                     db.change_operation(*operation, |payment| {
-                        payment.enter(State::Finalized, None);
-                        payment.fee = spent.saturating_sub(payment.amount.to_u64()).into();
-                        payment.details.payment_preimage = issuance.payment_preimage;
+                        payment.finish_payment(spent, issuance.payment_preimage)
                     })?;
                 }
             }
@@ -83,20 +85,19 @@ impl Mint<'_> {
         self.store.write(|db| {
             db.remove_batch(batch.id)?;
             let first_own = plan.inputs.len() - plan.own_inputs().len();
-            for (position, y) in (first_own..).zip(ys_of(plan.own_inputs())) {
-                let at_mint = usage.inputs.get(position).copied().unwrap_or(cashu::State::Unspent);
-                db.set_holding(y, Holding::as_the_mint_says(at_mint))?;
-            }
+            let state_of = |position: usize| usage.inputs.get(position).copied().unwrap_or(cashu::State::Unspent);
+            db.follow_the_mint(&self.url, plan.own_inputs().iter().zip((first_own..).map(state_of)))?;
             if !usage.outputs_used {
                 plan.outputs.iter().try_for_each(|output| output.free_counter(db, plan.keyset))?;
             }
             for id in plan.operations() {
-                db.change_operation(id, |operation| {
+                let operation = db.change_operation(id, |operation| {
                     operation.enter(state, Some(error.to_string()));
                     operation.batch_id = None;
                 })?;
                 if state == State::Failed {
                     db.release_key(id)?;
+                    db.give_up_move(&operation, usage.inputs_changed())?;
                 }
             }
             Ok(Settled::Abandoned(error, usage))
@@ -131,7 +132,7 @@ fn finalize_participants(db: &Db, participants: &[Participant], plan: &Plan) -> 
             let mut rest = Operation::new(done.kind, State::Deferred, &done.mint, &done.unit, left_over.into());
             rest.part_of = done.part_of.or(Some(done.id));
             rest.created_at = done.created_at;
-            rest.details = Details { tokens: Vec::new(), ..done.details };
+            rest.details = Details { tokens: Vec::new(), already_spent: 0, ..done.details };
             db.move_queued(done.id, db.add_operation(rest, None)?)?;
         }
     }

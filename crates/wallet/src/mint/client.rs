@@ -137,8 +137,18 @@ impl<'w> MintClient<'w> {
         pair(&request.outputs, reply.signatures)
     }
 
-    pub async fn new_melt_quote(&self, invoice: &str, unit: &CurrencyUnit) -> Result<QuoteReply, MintError> {
-        self.post(&["melt", "quote", "bolt11"], json!({ "request": invoice, "unit": unit }), 2 * QUESTION_TIME).await
+    /// Asks for a melt quote. `msat` is for an invoice that names no amount (NUT-23).
+    pub async fn new_melt_quote(
+        &self,
+        invoice: &str,
+        unit: &CurrencyUnit,
+        msat: Option<u64>,
+    ) -> Result<QuoteReply, MintError> {
+        let mut body = json!({ "request": invoice, "unit": unit });
+        if let Some(msat) = msat {
+            body["options"] = json!({ "amountless": { "amount_msat": msat } });
+        }
+        self.post(&["melt", "quote", "bolt11"], body, 2 * QUESTION_TIME).await
     }
 
     pub async fn melt_quote(&self, quote: &str) -> Result<QuoteReply, MintError> {

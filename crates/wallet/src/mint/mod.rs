@@ -52,10 +52,10 @@ impl<'w> Mint<'w> {
     /// A trusted mint as it is stored, with no request. The profile is empty if the mint was never reached.
     pub fn cached(wallet: &'w Wallet, url: &MintUrl) -> Result<Self> {
         let store = &wallet.store;
-        let trusted = store.read(|db| db.mint(url))?.ok_or_else(|| Error::UntrustedMint(url.clone()))?;
-        let client = MintClient::new(wallet, url, trusted.source)?;
+        let url = wallet.current_url(url)?;
+        let trusted = store.read(|db| db.mint(&url))?.ok_or_else(|| Error::UntrustedMint(url.clone()))?;
+        let client = MintClient::new(wallet, &url, trusted.source)?;
         let profile = trusted.profile.unwrap_or_default();
-        let url = url.clone();
         Ok(Self { wallet, store, url, client, profile, is_fresh: false, keys: HashMap::new(), _lock: None })
     }
 
@@ -65,6 +65,11 @@ impl<'w> Mint<'w> {
         Self::cached(wallet, url)?;
         let _lock = Some(wallet.lock_mint(url).await?);
         Ok(Self { _lock, ..Self::cached(wallet, url)? })
+    }
+
+    /// Gives up the right to move money, for work that only asks.
+    pub fn unlocked(self) -> Self {
+        Self { _lock: None, ..self }
     }
 
     pub async fn refresh_if_stale(&mut self) -> Result<()> {

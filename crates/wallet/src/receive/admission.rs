@@ -8,7 +8,7 @@ use cashu::{KeySetInfo, Keys, MintUrl};
 use super::conditions::lock_terms;
 use crate::batch::y_of;
 use crate::mint::Mint;
-use crate::store::{Db, Fingerprint, Holding, IncomingProof};
+use crate::store::{Db, Fingerprint, IncomingProof};
 use crate::{Error, Kind, Operation, OperationId, Result, State, Token, TokenError, Wallet};
 
 /// Mints take no longer secret or witness, and only say so when it is spent.
@@ -55,6 +55,7 @@ impl<'w> Admission<'w> {
         if token.proofs.iter().any(|proof| proof.secret.len().max(witness_len(proof)) > MAX_SECRET) {
             return Err(TokenError::Damaged("a secret or witness in it is longer than any mint takes").into());
         }
+        token.mint = self.wallet.current_url(&token.mint)?;
         let terms_of = |proof| lock_terms(proof, self.wallet, preimage);
         let locks = token.proofs.iter_mut().map(terms_of).collect::<Result<Vec<_>>>()?;
         let first_locktime = locks.iter().filter_map(|lock| lock.locktime).min();
@@ -112,6 +113,7 @@ impl IncomingToken {
     /// Queues the proofs that are new.
     pub fn store(self, db: &Db, idempotency_key: Option<&str>) -> Result<Queued> {
         let Self { mut operation, proofs } = self;
+        operation.mint = db.current_url(&operation.mint)?;
         let mut new = Vec::new();
         let mut holders = BTreeSet::new();
         for incoming in proofs {
@@ -126,8 +128,10 @@ impl IncomingToken {
         {
             return Ok(Queued::Duplicate(earlier));
         }
-        new.iter().try_for_each(|incoming| take_over_if_ours(db, &mut operation, incoming))?;
-        operation.amount = crate::fees::total(new.iter().map(|incoming| incoming.proof.amount.to_u64())).into();
+        db.begin_taking_back(&operation, &new)?;
+        let new_amount = crate::fees::total(new.iter().map(|incoming| incoming.proof.amount.to_u64()));
+        operation.details.already_spent = operation.amount.to_u64().saturating_sub(new_amount);
+        operation.amount = new_amount.into();
         let id = db.add_operation(operation, idempotency_key)?;
         new.iter().try_for_each(|incoming| db.add_incoming(id, incoming))?;
         Ok(Queued::New(id))
@@ -142,21 +146,4 @@ fn first_stored_as(db: &Db, holders: BTreeSet<OperationId>, call: Option<&str>) 
     }
     let of_this_call = wholes.iter().find(|whole| whole.is_of_call(call));
     Ok(of_this_call.or(wholes.first()).map(|whole| whole.id))
-}
-
-/// Moves one of our own proofs that comes back in a token into the queue, so that it is not counted twice.
-fn take_over_if_ours(db: &Db, operation: &mut Operation, incoming: &IncomingProof) -> Result<()> {
-    let Some((holding, ours)) = db.own_proof(&operation.mint, incoming.y)? else { return Ok(()) };
-    let is_the_same = Fingerprint::of(&operation.mint, &ours.into()) == incoming.fingerprint;
-    if !is_the_same || matches!(holding, Holding::Reserved(_)) {
-        return Ok(());
-    }
-    db.set_holding(incoming.y, None)?;
-    if let Holding::Sent(send) = holding
-        && !db.has_sent_proofs(send)?
-    {
-        db.set_state(send, State::Cancelled, None)?;
-        operation.details.reclaims = Some(send);
-    }
-    Ok(())
 }

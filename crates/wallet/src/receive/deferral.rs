@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::sent::Spender;
 use crate::store::{Db, Fingerprint};
 use crate::{DeferredReason, Error, Operation, OperationId, Result, State, Token};
 
@@ -61,7 +62,7 @@ impl Db<'_> {
     }
 
     /// Takes proofs that will never be ours out of their operations. One that is left with none has failed.
-    pub(super) fn drop_from_queue(&self, proofs: &[Fingerprint], loss: Loss) -> Result<()> {
+    pub(crate) fn drop_from_queue(&self, proofs: &[Fingerprint], loss: Loss) -> Result<()> {
         let mut by_operation: HashMap<OperationId, HashSet<Fingerprint>> = HashMap::new();
         for proof in proofs {
             if let Some(id) = self.holder_of(*proof)? {
@@ -69,30 +70,34 @@ impl Db<'_> {
             }
         }
         for (id, dropped) in by_operation {
-            let mut handed_back = Vec::new();
-            for incoming in self.queued(id)?.into_iter().filter(|incoming| dropped.contains(&incoming.fingerprint)) {
-                match loss {
-                    Loss::Spent => self.settle_incoming(incoming.fingerprint)?,
-                    Loss::Forged => {
-                        self.forget_incoming(incoming.fingerprint)?;
-                        handed_back.push(incoming.proof);
-                    }
+            let mint = self.operation(id)?.mint;
+            let mut lost = self.queued(id)?;
+            lost.retain(|incoming| dropped.contains(&incoming.fingerprint));
+            match loss {
+                Loss::Spent => {
+                    lost.iter().try_for_each(|incoming| self.settle_incoming(incoming.fingerprint))?;
+                    self.settle_sent(&mint, &Vec::from_iter(lost.iter().map(|incoming| incoming.y)), Spender::Payee)?;
+                }
+                Loss::Forged => {
+                    lost.iter().try_for_each(|incoming| self.forget_incoming(incoming.fingerprint))?;
+                    self.stop_taking_back(&mint, &lost)?;
                 }
             }
             let left = self.queued_amount(id)?;
-            let changed = self.change_operation(id, |operation| {
-                operation.hand_back(handed_back);
+            self.change_operation(id, |operation| {
+                if loss == Loss::Forged {
+                    operation.hand_back(lost.into_iter().map(|incoming| incoming.proof).collect());
+                }
                 match (left, loss) {
                     (0, Loss::Spent) => operation.enter(State::Failed, Some("the token was already spent".into())),
                     (0, Loss::Forged) => operation.enter(State::Failed, Some(Error::Forged.to_string())),
-                    _ => operation.amount = left.into(),
+                    (_, Loss::Spent) => {
+                        operation.details.already_spent += operation.amount.to_u64().saturating_sub(left);
+                        operation.amount = left.into();
+                    }
+                    (_, Loss::Forged) => operation.amount = left.into(),
                 }
             })?;
-            // A reclaim that is left with nothing shows that the payee has claimed the send.
-            let is_all_lost = left == 0 && changed.part_of.is_none();
-            if is_all_lost && let Some(send) = changed.details.reclaims {
-                self.set_state(send, State::Finalized, None)?;
-            }
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ use std::collections::{HashMap, HashSet};
 use admission::Queued;
 pub(crate) use admission::{Admission, IncomingToken, is_genuine};
 use cashu::{CurrencyUnit, MintUrl};
+pub(crate) use deferral::Loss;
 use futures_util::future::try_join_all;
 use itertools::Itertools;
 pub(crate) use queue::{FreshOperations, QueueScope};

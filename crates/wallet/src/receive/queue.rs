@@ -61,6 +61,7 @@ impl Wallet {
 
     /// Swaps what is due. Only the store can fail it: any other fault is written on the operations that it holds up.
     pub(crate) async fn work_queue(&self, url: &MintUrl, scope: &QueueScope, trigger: Trigger) -> Result<()> {
+        let url = &self.current_url(url)?;
         let deferral = match self.try_queue(url, scope, trigger).await {
             Ok(()) => return Ok(()),
             Err(Error::UntrustedMint(_)) => Deferral::new(DeferredReason::UntrustedMint),

@@ -258,11 +258,22 @@ impl<'p, 'm, 'w> GroupSwap<'p, 'm, 'w> {
     /// Stores the request for one chunk.
     fn open(&self, db: &Db, chunk: &Chunk, kind: SwapKind) -> Result<Batch> {
         let mint = &self.pass.mint;
-        let riders = self.riders(db, chunk)?;
+        let held = mint.held(db, &self.keyset.info.unit)?;
+        let riders = self.riders(chunk, &held);
         let fee = if kind == SwapKind::Paid { input_fee(ppks_of(&chunk.candidates)) } else { 0 };
         let amount = value_of(&chunk.candidates).saturating_add(coins::value(&riders)) - fee;
-        let amounts = mint.split(amount, &self.keyset).ok_or(Error::TooManyProofs)?;
-        let outputs = mint.reserve_outputs(db, &self.keyset, amounts)?;
+        // Someone waits for a bounty's swap, and each further output makes it slower.
+        let amounts = if chunk.candidates.iter().any(|one| one.operation.kind.collects_escrow()) {
+            mint.split(amount, &self.keyset)
+        } else {
+            mint.split_keeping_change(
+                amount,
+                &coins::without(&held, &riders),
+                &self.keyset,
+                mint.profile.max_array_length,
+            )
+        };
+        let outputs = mint.reserve_outputs(db, &self.keyset, amounts.ok_or(Error::TooManyProofs)?)?;
 
         let purpose = Purpose::Receive(participants(db, &chunk.candidates)?);
         let mut plan = Plan::new(purpose, &self.keyset, Vec::new(), outputs, fee);
@@ -272,15 +283,11 @@ impl<'p, 'm, 'w> GroupSwap<'p, 'm, 'w> {
     }
 
     /// The surplus proofs of our own that this swap merges for nothing.
-    fn riders(&self, db: &Db, chunk: &Chunk) -> Result<Vec<Coin>> {
-        if self.is_alone || chunk.origin != ChunkOrigin::Whole {
-            return Ok(Vec::new());
+    fn riders(&self, chunk: &Chunk, held: &[Coin]) -> Vec<Coin> {
+        if self.is_alone || chunk.origin != ChunkOrigin::Whole || held.len() <= MOST_PROOFS_WITHOUT_RIDERS {
+            return Vec::new();
         }
-        let held = self.pass.mint.held(db, &self.keyset.info.unit)?;
-        if held.len() <= MOST_PROOFS_WITHOUT_RIDERS {
-            return Ok(Vec::new());
-        }
-        Ok(coins::free_riders(&ppks_of(&chunk.candidates), &held, self.pass.mint.profile.max_array_length))
+        coins::free_riders(&ppks_of(&chunk.candidates), held, self.pass.mint.profile.max_array_length)
     }
 }
 

@@ -34,6 +34,28 @@ impl Db<'_> {
         self.run(sql, (Text(url), source == Source::Configured)).map(drop)
     }
 
+    /// The URL at which the mint that was at this one is now.
+    pub fn current_url(&self, url: &MintUrl) -> Result<MintUrl> {
+        let moved = self.one("SELECT mint FROM former_urls WHERE url = ?", [Text(url)], |row| row.get(0))?;
+        Ok(moved.map_or_else(|| url.clone(), |Text(current)| current))
+    }
+
+    /// Lets a URL stand for itself again.
+    pub fn forget_former_url(&self, url: &MintUrl) -> Result<()> {
+        self.run("DELETE FROM former_urls WHERE url = ?", [Text(url)]).map(drop)
+    }
+
+    /// Moves a mint's trust, proofs, operations and open requests to its new URL.
+    pub fn rename_mint(&self, old: &MintUrl, new: &MintUrl) -> Result<()> {
+        let urls = || (Text(old), Text(new));
+        self.forget_former_url(new)?;
+        for table in ["proofs", "operations", "batches", "former_urls"] {
+            self.run(&format!("UPDATE {table} SET mint = ?2 WHERE mint = ?1"), urls())?;
+        }
+        self.run("UPDATE OR REPLACE mints SET url = ?2, typed_by_user = 1 WHERE url = ?1", urls())?;
+        self.run("INSERT OR REPLACE INTO former_urls VALUES (?1, ?2)", urls()).map(drop)
+    }
+
     /// Forgets a trusted mint, unless anything at it would be stranded.
     pub fn untrust(&self, url: &MintUrl) -> Result<()> {
         self.mint(url)?.ok_or_else(|| Error::UntrustedMint(url.clone()))?;

@@ -22,7 +22,11 @@ use tokio::sync::mpsc;
 
 use crate::{Clock, Error, Event, Result};
 
-const MIGRATIONS: [&str; 2] = [include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("../../migrations/1.sql"),
+    include_str!("../../migrations/2.sql"),
+    include_str!("../../migrations/3.sql"),
+];
 
 pub struct Store {
     pub database: Database,

@@ -10,7 +10,8 @@ use crate::operation::Details;
 use crate::{BatchId, DeferredReason, Error, Operation, OperationId, Result, State, Wallet};
 
 const SELECT: &str =
-    "SELECT id, kind, state, mint, unit, amount, fee, deferred_reason, cause, batch, part_of, created_at, details
+    "SELECT id, kind, state, mint, unit, amount, fee, deferred_reason, cause, batch, part_of, created_at, details,
+    coalesce(idempotency_key, (SELECT idempotency_key FROM operations whole WHERE whole.id = operations.part_of))
     FROM operations";
 
 impl Wallet {
@@ -96,6 +97,7 @@ impl Db<'_> {
             created_at: row.get(11)?,
             is_ours_alone: details.locked_to_us && details.deadline.is_none_or(|deadline| self.store.now() < deadline),
             details,
+            idempotency_key: row.get(13)?,
         })
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use cashu::{Amount, CurrencyUnit, MintUrl, Proof, PublicKey};
+use cashu::{Amount, CurrencyUnit, Id, MintUrl, Proof, PublicKey};
 use earnest_store::{Json, Text};
 use rusqlite::Row;
 
 use super::Db;
+use crate::batch::y_of;
 use crate::coins::Coin;
-use crate::{Balance, BatchId, Error, OperationId, Profile, Result, State};
+use crate::{Balance, BatchId, Error, Kind, Operation, OperationId, Profile, Result, State};
 
 /// What one of our proofs is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,7 +55,7 @@ impl Holding {
 impl Db<'_> {
     /// Stores a proof unless it is already here, and says whether it was new.
     pub fn add_proof(&self, mint: &MintUrl, unit: &CurrencyUnit, proof: &Proof, holding: Holding) -> Result<bool> {
-        let y = crate::batch::y_of(&proof.secret).to_bytes();
+        let y = y_of(&proof.secret).to_bytes();
         let (state, holder) = holding.columns();
         self.run("DELETE FROM proofs WHERE y = ? AND state = 'damaged'", [y])?;
         let row = (y, state, holder, Text(mint), Text(unit), Text(proof.keyset_id), proof.amount.to_u64(), Json(proof));
@@ -67,6 +68,44 @@ impl Db<'_> {
             return self.run("DELETE FROM proofs WHERE y = ?", [y.to_bytes()]).map(drop);
         };
         self.run("UPDATE proofs SET state = ?, holder = ? WHERE y = ?", (state, holder, y.to_bytes())).map(drop)
+    }
+
+    /// Gives proofs of the balance the states that their mint shows. Those that are spent are written off.
+    pub fn follow_the_mint<'p>(
+        &self,
+        mint: &MintUrl,
+        proofs: impl Iterator<Item = (&'p Proof, cashu::State)>,
+    ) -> Result<()> {
+        let mut spent = BTreeMap::<String, Amount>::new();
+        for (proof, state) in proofs {
+            let y = y_of(&proof.secret);
+            let holding = Holding::as_the_mint_says(state);
+            let sql = "SELECT unit FROM proofs WHERE y = ?";
+            if holding.is_none()
+                && let Some(unit) = self.one(sql, [y.to_bytes()], |row| row.get(0))?
+            {
+                add(spent.entry(unit).or_default(), proof.amount);
+            }
+            self.set_holding(y, holding)?;
+        }
+        for (unit, amount) in spent {
+            let cause = "it was spent elsewhere, by a wallet with the same words or a copy of this home";
+            self.write_off(mint, &unit.parse().unwrap_or_default(), amount, cause)?;
+        }
+        Ok(())
+    }
+
+    /// Gives money that leaves the balance outside any operation a row, so that the history still adds up.
+    fn write_off(&self, mint: &MintUrl, unit: &CurrencyUnit, amount: Amount, cause: &str) -> Result<()> {
+        let mut loss = Operation::new(Kind::WriteOff, State::Finalized, mint, unit, amount);
+        loss.cause = Some(cause.into());
+        self.add_operation(loss, None).map(drop)
+    }
+
+    /// The keysets in which the wallet has any proof of this mint.
+    pub fn keysets_held(&self, mint: &MintUrl) -> Result<Vec<Id>> {
+        let sql = "SELECT min(rowid), keyset FROM proofs WHERE mint = ? GROUP BY keyset";
+        self.all_readable("proof", sql, [Text(mint)], |row| row.get(1).map(|Text(id)| id))
     }
 
     pub fn own_proof(&self, mint: &MintUrl, y: PublicKey) -> Result<Option<(Holding, Proof)>> {
@@ -116,6 +155,10 @@ impl Db<'_> {
     /// Keeps a damaged row from being spent. It is reported with every balance until a restore has made the proof anew.
     pub(super) fn set_damaged_proof_aside(&self, row: i64) -> Result<()> {
         self.report_unreadable("proof", row);
+        let sql = "SELECT mint, unit, amount FROM proofs WHERE rowid = ? AND state = 'spendable'";
+        if let Some((Text(mint), Text(unit), amount)) = self.one(sql, [row], |row| <(_, _, u64)>::try_from(row))? {
+            self.write_off(&mint, &unit, amount.into(), "a stored proof is damaged; restoring the mint makes it anew")?;
+        }
         self.run("UPDATE proofs SET state = 'damaged' WHERE rowid = ?", [row]).map(drop)
     }
 
@@ -163,6 +206,7 @@ impl Db<'_> {
             for (unit, amount) in self.all(sql, (Text(mint), Text(keyset)), |row| row.try_into())? {
                 if let Some(balance) = balances.0.get_mut(&(mint.to_string(), unit)) {
                     balance.spendable = balance.spendable.to_u64().saturating_sub(amount).into();
+                    add(&mut balance.expired, amount.into());
                 }
             }
         }
@@ -182,7 +226,7 @@ impl Balances {
 
 fn empty_balance(mint: MintUrl, unit: CurrencyUnit) -> Balance {
     let zero = Amount::ZERO;
-    Balance { mint, unit, spendable: zero, deferred: zero, at_risk: zero, reserved: zero }
+    Balance { mint, unit, spendable: zero, deferred: zero, at_risk: zero, reserved: zero, expired: zero }
 }
 
 fn add(sum: &mut Amount, amount: Amount) {

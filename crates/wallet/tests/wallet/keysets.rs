@@ -101,9 +101,11 @@ async fn a_null_fee_and_an_unpublished_cap_are_borne() -> Result<()> {
 
 #[tokio::test]
 async fn a_token_is_received_in_its_own_unit() -> Result<()> {
-    let mut bench =
-        Bench::with(Software::Cdk, MintConfig { fee_ppk: 100, units: vec![CurrencyUnit::Msat, CurrencyUnit::Sat] })
-            .await?;
+    let mut bench = Bench::with(
+        Software::Cdk,
+        MintConfig { units: vec![CurrencyUnit::Msat, CurrencyUnit::Sat], ..MintConfig::default() },
+    )
+    .await?;
     let sats = bench.issuer.tokens(&[16]).await?;
     bench.issuer.unit = CurrencyUnit::Msat;
     let msats = bench.issuer.proofs(&[2048, 1024, 512]).await?;

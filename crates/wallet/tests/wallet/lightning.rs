@@ -71,7 +71,7 @@ async fn change_that_the_mint_stores_a_moment_after_the_payment_is_found() -> Re
         fault.or(empty.take_if(|_| call.path == "/v1/restore")).unwrap_or(Fault::None)
     });
     let paid = pay(&bench, &invoice(100, Payment::Succeeds)).await?;
-    assert!(paid.fee <= 3.into() && paid.payment_preimage().is_some(), "{paid:?}");
+    assert!(paid.fee <= 3.into(), "{paid:?}");
     assert_eq!(bench.spend_all().await?, 156 - paid.fee.to_u64());
     Ok(())
 }

@@ -14,8 +14,9 @@ async fn a_cancelled_send_of_one_sat_loses_nothing(software: Software) -> Result
     let sent = bench.send(1).await?;
     assert_eq!((sent.fee.to_u64(), bench.swaps()), (0, 0));
     let cancelled = bench.wallet.cancel(sent.id).await?;
-    assert_eq!((cancelled[0].state, cancelled[1].kind, bench.balance()), (State::Cancelled, Kind::Reclaim, [32, 1, 0]));
+    assert_eq!((cancelled[0].state, cancelled[1].kind, bench.balance()), (State::Pending, Kind::Reclaim, [32, 1, 0]));
     bench.receive_new(&[8]).await?;
+    assert_eq!(bench.now(&sent).state, State::Cancelled);
     assert_eq!(bench.spend_all().await?, 33 + 7);
     Ok(())
 }

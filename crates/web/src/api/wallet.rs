@@ -5,10 +5,12 @@ use std::time::Duration;
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::extract::DefaultBodyLimit;
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Response};
 use earnest_app::{
-    CancelledOperation, Event, Funds, Invoice, MAX_TEXT, NewPayment, NewReceive, NewSend, NewTopUp, Operation,
-    OperationId, OperationKind, Operations, Receipts, Recovery, Trusted, TrustedMints, Untrusted,
+    CancelledOperation, Event, Funds, Invoice, MAX_TEXT, Moved, NewMove, NewPayment, NewReceive, NewSend, NewTopUp,
+    Operation, OperationId, OperationKind, Operations, PaymentPreview, Receipts, Recovery, Trusted, TrustedMints,
+    Untrusted,
 };
 use qrcode::{Color, EcLevel, QrCode};
 use schemars::JsonSchema;
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, Params, idempotency_key};
 use super::{Reply, Routes, described};
 use crate::AppState;
+use crate::failure::Failure;
 
 /// For this long a new top-up is watched more closely than the wallet does by itself, as someone is waiting for it.
 const TOP_UP_WATCH: Duration = Duration::from_secs(5 * 60);
@@ -27,7 +30,15 @@ pub fn routes() -> Routes {
     let receiving = post_with(receive, described("receive", RECEIVING));
     let trusting = described("trust", "Trust a mint with money, and redeem what waited for that");
     let reading = described("read_invoice", "What an invoice asks for. Nothing is paid");
-    let paying = described("pay", "Pay an invoice. It is paid only if the state is `finalized`");
+    let paying = described(
+        "pay",
+        "Pay an invoice, an LNURL or a Lightning address. It is paid only if the state is `finalized`",
+    );
+    let previewing_payment = described("preview_payment", "The most that a payment can cost. Nothing is paid");
+    let moving = described("move", "Move sats to another mint. They have arrived only if the top-up is `finalized`");
+    let previewing_move = described("preview_move", "The most that a move can cost. Nothing is moved");
+    let relocating = described("relocate", "Follow a mint to its new URL, if its keys are the same");
+    let exporting = described("history_table", "All operations as CSV, oldest first");
     let redeeming = described("redeem", "Swap waiting tokens now, where they are worth the fee");
     let showing = described("operation", "One operation, with its token or invoice");
     let cancelling = described("cancel", "Hand back a deferred token, or reclaim a send");
@@ -41,6 +52,11 @@ pub fn routes() -> Routes {
         .api_route("/send", post_with(send, described("send", "Make a token")))
         .api_route("/invoice", post_with(read_invoice, reading))
         .api_route("/pay", post_with(pay, paying))
+        .api_route("/pay/preview", post_with(preview_payment, previewing_payment))
+        .api_route("/move", post_with(move_money, moving))
+        .api_route("/move/preview", post_with(preview_move, previewing_move))
+        .api_route("/relocate", post_with(relocate, relocating))
+        .api_route("/history.csv", get_with(history_table, exporting))
         .api_route("/pending", get_with(pending, described("pending", "All operations that are not over")))
         .api_route("/history", get_with(history, described("history", "Operations, newest first and without tokens")))
         .api_route("/redeem", post_with(redeem, redeeming))
@@ -131,6 +147,40 @@ async fn read_invoice(home: CallersHome, Body(new): Body<NewPayment>) -> Reply<I
 
 async fn pay(home: CallersHome, key: IdempotencyKey, Body(new): Body<NewPayment>) -> Reply<WithQrCode> {
     Ok(with_qr_code(home.pay(new, Some(key.key)).await?))
+}
+
+async fn preview_payment(home: CallersHome, Body(new): Body<NewPayment>) -> Reply<PaymentPreview> {
+    Ok(Json(home.plan_payment(&new).await?.preview))
+}
+
+async fn move_money(home: CallersHome, key: IdempotencyKey, Body(new): Body<NewMove>) -> Reply<Moved> {
+    Ok(Json(home.move_money(new, Some(key.key)).await?))
+}
+
+async fn preview_move(home: CallersHome, Body(new): Body<NewMove>) -> Reply<PaymentPreview> {
+    Ok(Json(home.plan_move(&new).await?.preview))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Relocation {
+    /// The address that the wallet knows the mint by.
+    old_url: String,
+    /// Its new address.
+    new_url: String,
+}
+
+async fn relocate(app: AppState, home: CallersHome, urls: Body<Relocation>) -> Reply<Trusted> {
+    let trusted = home.relocate(&urls.old_url, &urls.new_url).await?;
+    app.hub.tell(Event::Wallet);
+    Ok(Json(trusted))
+}
+
+async fn history_table(home: CallersHome) -> Result<Response, Failure> {
+    let table =
+        tokio::task::spawn_blocking(move || home.history_table(usize::MAX)).await.expect("it does not panic")?;
+    let disposition = (header::CONTENT_DISPOSITION, "attachment; filename=\"history.csv\"");
+    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8"), disposition], table).into_response())
 }
 
 async fn pending(home: CallersHome) -> Reply<Operations> {
