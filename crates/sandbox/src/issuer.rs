@@ -19,12 +19,14 @@ pub struct Issuer {
     /// What tokens say that their mint is, which may be a proxy in front of it.
     named: MintUrl,
     pub unit: CurrencyUnit,
+    /// The network on which it pays the mint's invoices, unless those pay themselves.
+    pub lightning: Option<crate::Lightning>,
 }
 
 impl Issuer {
     pub fn new(mint: &MintUrl, named: &MintUrl) -> anyhow::Result<Self> {
         let client = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build()?;
-        Ok(Self { client, mint: mint.clone(), named: named.clone(), unit: CurrencyUnit::Sat })
+        Ok(Self { client, mint: mint.clone(), named: named.clone(), unit: CurrencyUnit::Sat, lightning: None })
     }
 
     /// One proof for each amount, each a power of two.
@@ -39,6 +41,9 @@ impl Issuer {
             let quote: Value = self
                 .call("v1/mint/quote/bolt11", Some(json!({ "amount": amounts.iter().sum::<u64>(), "unit": self.unit })))
                 .await?;
+            if let Some(network) = &self.lightning {
+                network.pay(quote["request"].as_str().context("the quote has no invoice")?)?;
+            }
             let quote = quote["quote"].as_str().context("the quote has no id")?;
             while self.call::<Value>(&format!("v1/mint/quote/bolt11/{quote}"), None).await?["state"] != "PAID" {
                 tokio::time::sleep(Duration::from_millis(10)).await;

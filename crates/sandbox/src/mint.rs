@@ -45,6 +45,8 @@ pub struct Mint {
     pub url: MintUrl,
     /// Named in its info as a `nostr` contact.
     pub operator: nostr::Keys,
+    /// The network that its node is on, unless that is the fake one.
+    pub lightning: Option<Lightning>,
     inner: Arc<cdk::Mint>,
     _server: Running,
 }
@@ -82,7 +84,13 @@ impl Mint {
         let (listener, url) = listen("http").await?;
         let routes = cdk_axum::create_mint_router(inner.clone(), vec!["bolt11".into()]).await?;
         let routes = routes.layer(axum::middleware::from_fn(see_through));
-        Ok(Self { url: url.as_str().parse()?, operator, inner, _server: serve(listener, routes) })
+        Ok(Self {
+            url: url.as_str().parse()?,
+            operator,
+            lightning: config.lightning,
+            inner,
+            _server: serve(listener, routes),
+        })
     }
 
     /// Retires the active sat keyset for a new one.

@@ -80,7 +80,9 @@ impl Sandbox {
 
     /// It goes around the proxy.
     pub fn issuer(&self) -> anyhow::Result<Issuer> {
-        Issuer::new(&self.mint.url, &self.mint_url)
+        let mut issuer = Issuer::new(&self.mint.url, &self.mint_url)?;
+        issuer.lightning = self.mint.lightning.clone();
+        Ok(issuer)
     }
 
     pub fn relay_urls(&self) -> Vec<Url> {

@@ -13,6 +13,7 @@ use bitcoin::secp256k1::SecretKey;
 use cdk::SECP256K1;
 use earnest_wallet::Invoice;
 use lightning_invoice::{Currency, InvoiceBuilder, PaymentSecret, RawTaggedField, TaggedField};
+use tokio::sync::mpsc;
 
 pub use self::lnurl::LnurlServer;
 pub(crate) use self::node::MintNode;
@@ -22,6 +23,8 @@ use crate::server::locked;
 #[derive(Debug, Clone, Default)]
 pub struct Lightning {
     invoices: Arc<Mutex<HashMap<sha256::Hash, Issued>>>,
+    /// The mints' nodes, each of which hears of every payment and its millisats.
+    listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<(sha256::Hash, u64)>>>>,
 }
 
 #[derive(Debug)]
@@ -121,7 +124,14 @@ impl Lightning {
         let issued =
             invoices.get_mut(&invoice.payment_hash).filter(|issued| issued.paid_msat.is_none() && !has_expired)?;
         issued.paid_msat = Some(msat);
+        locked(&self.listeners).retain(|listener| listener.send((invoice.payment_hash, msat)).is_ok());
         Some(issued.preimage)
+    }
+
+    fn listen(&self) -> mpsc::UnboundedReceiver<(sha256::Hash, u64)> {
+        let (listener, payments) = mpsc::unbounded_channel();
+        locked(&self.listeners).push(listener);
+        payments
     }
 
     fn paid_msat(&self, hash: &sha256::Hash) -> Option<u64> {

@@ -1,4 +1,4 @@
-//! A mint's node on the sandbox's Lightning network. As many real ones, it notices a payment only when it is asked.
+//! A mint's node on the sandbox's Lightning network.
 
 use std::collections::HashMap;
 use std::pin::Pin;
@@ -13,7 +13,7 @@ use cdk::cdk_payment::{
     SettingsResponse, WaitPaymentResponse,
 };
 use earnest_wallet::Invoice;
-use futures_util::Stream;
+use futures_util::{Stream, StreamExt};
 
 use super::{Lightning, NewInvoice};
 use crate::server::locked;
@@ -45,6 +45,11 @@ fn read(options: OutgoingPaymentOptions) -> Result<(Invoice, u64), Error> {
     let invoice: Invoice = bolt11.to_string().parse().map_err(|_| Error::InvalidHash)?;
     let msat = invoice.msat.or(melt_options.map(|options| options.amount_msat().to_u64()));
     Ok((invoice, msat.ok_or(Error::AmountMismatch)?))
+}
+
+fn arrived(hash: sha256::Hash, msat: u64) -> WaitPaymentResponse {
+    let payment_identifier = PaymentIdentifier::PaymentHash(hash.to_byte_array());
+    WaitPaymentResponse { payment_identifier, payment_amount: sats(msat / 1000), payment_id: hash.to_string() }
 }
 
 fn unpaid(id: PaymentIdentifier, status: MeltQuoteState) -> MakePaymentResponse {
@@ -111,7 +116,9 @@ impl MintPayment for MintNode {
     }
 
     async fn wait_payment_event(&self) -> Result<Pin<Box<dyn Stream<Item = Event> + Send>>, Error> {
-        Ok(Box::pin(futures_util::stream::pending()))
+        let mut payments = self.network.listen();
+        let payments = futures_util::stream::poll_fn(move |context| payments.poll_recv(context));
+        Ok(Box::pin(payments.map(|(hash, msat)| Event::PaymentReceived(arrived(hash, msat)))))
     }
 
     fn is_payment_event_stream_active(&self) -> bool {
@@ -122,12 +129,8 @@ impl MintPayment for MintNode {
 
     async fn check_incoming_payment_status(&self, id: &PaymentIdentifier) -> Result<Vec<WaitPaymentResponse>, Error> {
         let PaymentIdentifier::PaymentHash(hash) = id else { return Err(Error::InvalidHash) };
-        let arrived = |msat: u64| WaitPaymentResponse {
-            payment_identifier: id.clone(),
-            payment_amount: sats(msat / 1000),
-            payment_id: hex::encode(hash),
-        };
-        Ok(self.network.paid_msat(&sha256::Hash::from_byte_array(*hash)).map(arrived).into_iter().collect())
+        let hash = sha256::Hash::from_byte_array(*hash);
+        Ok(self.network.paid_msat(&hash).map(|msat| arrived(hash, msat)).into_iter().collect())
     }
 
     async fn check_outgoing_payment(&self, id: &PaymentIdentifier) -> Result<MakePaymentResponse, Error> {

@@ -55,11 +55,11 @@ impl<'w> Admission<'w> {
         if token.proofs.iter().any(|proof| proof.secret.len().max(witness_len(proof)) > MAX_SECRET) {
             return Err(TokenError::Damaged("a secret or witness in it is longer than any mint takes").into());
         }
-        token.mint = self.wallet.current_url(&token.mint)?;
         let terms_of = |proof| lock_terms(proof, self.wallet, preimage);
         let locks = token.proofs.iter_mut().map(terms_of).collect::<Result<Vec<_>>>()?;
         let first_locktime = locks.iter().filter_map(|lock| lock.locktime).min();
         let IncomingToken { mut operation, mut proofs } = IncomingToken::unchecked(token, kind);
+        operation.mint = self.wallet.current_url(&operation.mint)?;
         operation.details.alone = locks.iter().any(|lock| lock.signs_all);
         operation.details.locked_to_us = locks.iter().all(|lock| lock.is_ours_alone);
         operation.details.deadline = first_locktime.map(|time| time.saturating_sub(BEFORE_LOCKTIME));

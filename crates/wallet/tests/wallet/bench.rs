@@ -59,7 +59,9 @@ impl Bench {
         let (url, wallet) =
             (proxy.url.as_str().parse()?, Wallet::create(&folder.path().join("main"), &Seed::generate(), net())?);
         wallet.trust(&url).await?;
-        Ok(Self { wallet, issuer: Issuer::new(&direct.parse()?, &url)?, url, proxy, cdk, _nutshell: nutshell, folder })
+        let mut issuer = Issuer::new(&direct.parse()?, &url)?;
+        issuer.lightning = cdk.as_ref().and_then(|mint| mint.lightning.clone());
+        Ok(Self { wallet, issuer, url, proxy, cdk, _nutshell: nutshell, folder })
     }
 
     pub fn home(&self) -> PathBuf {
@@ -85,6 +87,16 @@ impl Bench {
 
     pub async fn fund(&self, amount: u64) -> Result<()> {
         earnest_sandbox::fund(&self.wallet, &self.url, amount, &self.issuer.unit).await
+    }
+
+    /// Adds one proof and no small change, so that a send of less needs a swap. Only a bounty's money arrives so.
+    pub async fn fund_one_proof(&self, amount: u64) -> Result<()> {
+        let key = cashu::SecretKey::generate();
+        let lock = SpendingConditions::new_p2pk(cashu::SecretKey::generate().public_key(), Some(refundable_to(&key)));
+        let escrow = self.issuer.token(&self.locked(&[amount, 1], &lock).await?).parse()?;
+        self.refund(&key.public_key().to_hex(), &escrow, &key).await?;
+        self.proxy.take_calls();
+        Ok(())
     }
 
     pub async fn receive(&self, token: &str) -> Result<Operation> {

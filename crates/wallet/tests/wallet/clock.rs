@@ -39,7 +39,7 @@ async fn proofs_are_renewed_in_their_keysets_last_month_and_not_counted_after_it
 #[tokio::test]
 async fn a_stored_rate_limit_ends_by_the_clock() -> Result<()> {
     let bench = Bench::new(Software::Cdk).await?;
-    bench.fund(64).await?;
+    bench.fund_one_proof(64).await?;
     bench.proxy.fail_once("/swap", Fault::RateLimited(Some(HOUR)));
     let request = SendRequest::sats(&bench.url, 3);
     assert!(bench.wallet.send(&request).await.is_err());

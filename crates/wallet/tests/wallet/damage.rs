@@ -29,7 +29,7 @@ async fn an_unreadable_row_is_reported_and_holds_up_no_other() -> Result<()> {
 async fn a_damaged_proof_is_passed_over_and_a_restore_makes_it_anew() -> Result<()> {
     let bench = Bench::new(Software::Cdk).await?;
     bench.fund(8).await?;
-    bench.fund(64).await?;
+    bench.fund_one_proof(64).await?;
     rusqlite::Connection::open(bench.home().join("wallet.db"))?
         .execute("UPDATE proofs SET proof = '{}' WHERE amount = 8", [])?;
     assert_eq!(bench.issuer.spend(bench.send(8).await?.token().unwrap()).await?, 8);
@@ -37,6 +37,7 @@ async fn a_damaged_proof_is_passed_over_and_a_restore_makes_it_anew() -> Result<
     assert_eq!((other_process.balances()?[0].spendable, other_process.unreadable_rows().len()), (55.into(), 1));
 
     bench.wallet.restore(&bench.url, drop).await?;
+    crate::history::assert_adds_up(&bench.wallet, "");
     assert_eq!(bench.spend_all().await?, 55 + 8);
     Ok(())
 }

@@ -71,14 +71,15 @@ async fn proofs_of_an_expired_keyset_are_not_counted_and_block_no_swap() -> Resu
     bench.fund(3).await?;
     let old = serde_json::json!(bench.issuer.proofs(&[1]).await?[0].keyset_id);
     bench.cdk.as_ref().unwrap().rotate(100, true, None).await?;
-    bench.fund(64).await?;
+    bench.fund_one_proof(64).await?;
     let expire = move |reply: &mut serde_json::Value| {
         reply["keysets"].as_array_mut().unwrap().iter_mut().find(|keyset| keyset["id"] == old).unwrap()["final_expiry"] =
             1.into();
     };
     bench.proxy.fail_once("/keysets", Fault::Rewrite(Box::new(expire)));
     bench.wallet.trust(&bench.url).await?;
-    assert_eq!(bench.balance()[0], 64);
+    assert_eq!((bench.balance()[0], bench.wallet.balances()?[0].expired), (64, 3.into()));
+    crate::history::assert_adds_up(&bench.wallet, "");
     assert_eq!((bench.send(11).await?.fee, bench.spend_all().await?), (1.into(), 52));
     Ok(())
 }

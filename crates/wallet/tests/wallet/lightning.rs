@@ -33,7 +33,7 @@ async fn a_payment_that_is_dropped_on_either_side_is_finished_by_recovery(softwa
     let bench = Bench::new(software).await?;
     for stall in [Fault::StallRequest, Fault::StallReply] {
         let invoice = invoice(100, Payment::Succeeds);
-        bench.fund(256).await?;
+        bench.fund_one_proof(256).await?;
         bench.proxy.fail_once("/melt/bolt11", stall);
         tokio::select! {
             _ = pay(&bench, &invoice) => unreachable!(),
@@ -94,7 +94,8 @@ async fn a_refused_payment_leaves_the_balance_whole() -> Result<()> {
 #[tokio::test]
 async fn a_pending_payment_keeps_its_proofs_reserved_and_blocks_nothing_else() -> Result<()> {
     let bench = Bench::new(Software::Cdk).await?;
-    bench.fund(128 + 32).await?;
+    bench.fund_one_proof(128).await?;
+    bench.fund_one_proof(32).await?;
     let pending = bench.pay_in_vain(100).await?;
     assert_eq!((bench.wallet.recover().await?[0].state, bench.balance()), (State::Pending, [32, 0, 128]));
     assert!(matches!(bench.wallet.cancel(pending.id).await, Err(Error::NotCancellable(_))));

@@ -22,9 +22,11 @@ async fn a_lost_reply_needs_no_second_step(software: Software) -> Result<()> {
     bench.fund(64).await?;
     bench.proxy.fail_once("/swap", Fault::LoseReply);
     assert_eq!(bench.receive_new(&[16]).await?.state, State::Finalized);
+    assert_eq!(bench.spend_all().await?, 64 + 15);
+    bench.fund_one_proof(64).await?;
     bench.proxy.fail_once("/swap", Fault::LoseReply);
     assert_eq!(bench.issuer.spend(bench.send(33).await?.token().unwrap()).await?, 33);
-    assert_eq!(bench.spend_all().await?, 64 + 15 - 33 - 1);
+    assert_eq!(bench.spend_all().await?, 64 - 33 - 1);
     Ok(())
 }
 
@@ -84,7 +86,7 @@ async fn a_busy_mint_is_retried_later(software: Software) -> Result<()> {
 async fn a_send_that_is_interrupted_comes_back(software: Software) -> Result<()> {
     let bench = Bench::new(software).await?;
     for stall in [Fault::StallRequest, Fault::StallReply] {
-        bench.fund(64).await?;
+        bench.fund_one_proof(64).await?;
         bench.proxy.fail_once("/swap", stall);
         tokio::select! {
             _ = bench.send(10) => unreachable!(),

@@ -26,7 +26,7 @@ async fn a_spent_token_offered_50_times_leaves_no_gap(software: Software) -> Res
 
 async fn restoring_after_a_send_and_twice_finds_everything_once(software: Software) -> Result<()> {
     let bench = Bench::new(software).await?;
-    bench.fund(128).await?;
+    bench.fund_one_proof(128).await?;
     bench.issuer.spend(bench.send(20).await?.token().unwrap()).await?;
     let unclaimed = bench.send(3).await?;
     assert_eq!((bench.wallet.restore(&bench.url, drop).await?, bench.balance()[0]), (vec![], 104));
@@ -43,7 +43,7 @@ async fn restoring_after_a_send_and_twice_finds_everything_once(software: Softwa
 
 async fn a_seed_in_two_homes_heals_itself(software: Software) -> Result<()> {
     let bench = Bench::new(software).await?;
-    bench.fund(64).await?;
+    bench.fund_one_proof(64).await?;
     // This home has the words, and was never told to restore.
     let twin = bench.other_home("twin", bench.wallet.seed());
     let received = twin.receive(bench.issuer.tokens(&[16]).await?[0].parse()?, &trusting()).await?;
@@ -58,11 +58,11 @@ async fn a_seed_in_two_homes_heals_itself(software: Software) -> Result<()> {
 #[tokio::test]
 async fn no_number_of_refused_swaps_leaves_a_gap_in_the_counters() -> Result<()> {
     let bench = Bench::new(Software::Cdk).await?;
-    bench.fund(1 << 20).await?;
+    bench.fund_one_proof(1 << 20).await?;
     bench.proxy.set_rule(|call| {
         if call.path == "/v1/swap" { Fault::Answer(400, r#"{"code":11000,"detail":"no"}"#.into()) } else { Fault::None }
     });
-    // Twenty outputs each, so more than any restore would cross.
+    // Some forty outputs each, so more than any restore would cross.
     for _ in 0..40 {
         assert!(bench.send(1).await.is_err());
     }

@@ -19,7 +19,7 @@ on_both_mints!(forty_seven_refunds_are_one_swap_and_one_fee);
 #[tokio::test]
 async fn after_a_429_no_process_of_the_home_uses_that_path_for_65_seconds() -> Result<()> {
     let bench = Bench::new(Software::Cdk).await?;
-    bench.fund(64).await?;
+    bench.fund_one_proof(64).await?;
     bench.proxy.fail_once("/swap", Fault::RateLimited(None));
     let held_up = bench.receive_new(&[8]).await?;
     assert_eq!((held_up.state, bench.swaps()), (State::Deferred, 1));
