@@ -19,7 +19,7 @@ pub struct Error {
     pub code: ErrorCode,
     /// The cause, for people. It can quote a mint, a relay or another party.
     pub message: String,
-    /// The earlier operation, for a token or an invoice that was offered before.
+    /// The operation of a token, an invoice or a request that was offered before, or one that is left unfinished.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub operation: Option<OperationId>,
@@ -71,6 +71,16 @@ impl From<WalletError> for Error {
             WalletError::MissingKey => ErrorCode::MissingKey,
             WalletError::MissingPreimage => ErrorCode::MissingPreimage,
             WalletError::Forged => ErrorCode::Forged,
+            WalletError::TooSmall { .. } => ErrorCode::TooSmall,
+            WalletError::AlreadySpent => ErrorCode::AlreadySpent,
+            WalletError::UnfitPayment(_) => ErrorCode::UnfitPayment,
+            WalletError::TooManyFailedPayments => ErrorCode::Busy,
+            WalletError::NoSuchPaymentRequest => ErrorCode::NoSuchPaymentRequest,
+            WalletError::RequestClosed => ErrorCode::RequestClosed,
+            WalletError::BadPaymentRequest(_) => ErrorCode::BadPaymentRequest,
+            WalletError::NoCommonMint(_) => ErrorCode::NoCommonMint,
+            WalletError::RequestAlreadyPaid(_) => ErrorCode::AlreadyPaid,
+            WalletError::NotDelivered { .. } => ErrorCode::NotDelivered,
             WalletError::BadLock => ErrorCode::BadLock,
             WalletError::BadAmount => ErrorCode::BadAmount,
             WalletError::InsufficientFunds { .. } => ErrorCode::InsufficientFunds,

@@ -73,6 +73,22 @@ pub enum ErrorCode {
     MissingPreimage,
     /// The mint did not sign the token.
     Forged,
+    /// The token brings less than is required, and was left unspent.
+    TooSmall,
+    /// All of the token was spent before.
+    AlreadySpent,
+    /// The token cannot meet a requirement, as in another unit, and was left unspent.
+    UnfitPayment,
+    /// The wallet has made no payment request with that id.
+    NoSuchPaymentRequest,
+    /// The payment request has been paid or cancelled.
+    RequestClosed,
+    /// The payment request cannot be paid.
+    BadPaymentRequest,
+    /// The payment request takes none of the wallet's mints.
+    NoCommonMint,
+    /// The token of the `operation` is made, and is not known to have reached the payee.
+    NotDelivered,
     /// No mint could enforce that lock.
     BadLock,
     /// The locktime has passed, and the mint pays only the refund key.
@@ -93,7 +109,7 @@ pub enum ErrorCode {
     BadLnurl,
     /// The payee names no amount, and none was given.
     AmountNeeded,
-    /// The invoice was paid before, by the earlier `operation`.
+    /// The invoice or the payment request was paid before, by the earlier `operation`.
     AlreadyPaid,
     /// The payment failed, and the money is back.
     PaymentFailed,

@@ -8,7 +8,7 @@ use earnest_wallet::Event as WalletEvent;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Home, MintSync, Operation, Result, TimelineEntry};
+use crate::{Home, MintSync, Operation, PaymentRequest, Result, TimelineEntry};
 
 /// How often to look at what nobody tells us of: the directory's progress, and other processes' use of the wallet.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -30,6 +30,11 @@ pub enum Event {
         /// The operation as it now is.
         operation: Box<Operation>,
     },
+    /// A payment request has been paid, in whichever process.
+    RequestPaid {
+        /// The request as it now is.
+        request: Box<PaymentRequest>,
+    },
     /// The trusted mints have changed, or another process has used the wallet.
     Wallet,
     /// A bounty has reached a status.
@@ -43,6 +48,7 @@ impl Home {
         let mut operations = node.as_ref().map(|node| node.wallet().subscribe());
         let mut timeline = node.as_ref().map(Node::follow_timeline).transpose()?;
         let mut counters = sync.progress()?.counters;
+        let mut paid_requests = self.has_wallet_access().then(|| self.follow_paid_requests()).transpose()?;
         let wallet_version = move || node.as_ref().and_then(|node| node.wallet().outside_changes().ok());
         let mut last_wallet_version = wallet_version();
         Ok(async move {
@@ -72,6 +78,9 @@ impl Home {
                     {
                         counters = progress.counters;
                         tell(Event::Directory { counters: counters.clone() });
+                    }
+                    for request in paid_requests.iter_mut().flat_map(|feed| feed.news().unwrap_or_default()) {
+                        tell(Event::RequestPaid { request: request.into() });
                     }
                     let version = wallet_version();
                     if version != last_wallet_version {

@@ -79,11 +79,15 @@ impl Home {
         Ok(Backup { folder: folder.to_owned(), files: copied.files, left_out: copied.left_out })
     }
 
-    /// Goes once through all that is unfinished: swaps, queued tokens, refunds that are due, and pay not yet collected.
+    /// Goes once through all that is unfinished: swaps, queued tokens, refunds that are due, pay not yet collected,
+    /// and payments of requests that wait on relays.
     pub async fn recover(&self) -> Result<Recovery> {
-        let report = self.node_for_money()?.recover().await?;
+        let mut report = self.node_for_money()?.recover().await?;
+        let collected = self.collect_payments().await?;
+        report.operations.extend(collected.operations);
         let bounties = self.bounties_worth_telling(&report)?;
         let mut problems = report.problems;
+        problems.extend(collected.problems);
         problems.extend(self.trust_list().err().map(|error| error.message));
         Ok(Recovery { operations: report.operations.into_iter().map(Operation::listed).collect(), bounties, problems })
     }

@@ -18,6 +18,7 @@ pub fn advise(error: &mut Error) {
         ErrorCode::MissingPreimage => "Give it with --preimage",
         ErrorCode::Unfinished => "Run `earnest recover`",
         ErrorCode::NoSuchOperation => "`earnest wallet history` lists them",
+        ErrorCode::NoSuchPaymentRequest => "`earnest wallet requests` lists them",
         ErrorCode::NoSuchBounty => "`earnest bounty list` shows those it has",
         ErrorCode::NoSuchSurvey => "`earnest survey list` shows those it has",
         ErrorCode::NoSuchJob => "`earnest jobs` lists those that are",

@@ -35,3 +35,45 @@ INSERT INTO operations (kind, state, mint, unit, amount, fee, cause, details, cr
         SELECT mint, unit, -amount FROM proofs WHERE state IN ('spendable', 'reserved', 'pending')
     )
     GROUP BY mint, unit HAVING total(change) >= 1;
+
+-- Our own payment requests (NUT-18).
+CREATE TABLE requests (
+    id TEXT NOT NULL UNIQUE,
+    -- What was asked for, and where it is to be sent.
+    terms TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    -- When it was paid or cancelled.
+    closed_at INTEGER,
+    -- The operation that paid it, and how many requests had then been paid.
+    paid_by INTEGER,
+    paid_number INTEGER UNIQUE
+) STRICT;
+CREATE INDEX requests_by_closing ON requests (closed_at);
+
+-- The receives that payers have begun.
+CREATE TABLE request_payments (
+    operation INTEGER PRIMARY KEY,
+    -- NULL if the payment named no request of ours.
+    request TEXT,
+    -- A hash of a token that was queued, since a relay gives the same message again.
+    digest BLOB UNIQUE
+) STRICT;
+CREATE INDEX request_payments_by_request ON request_payments (request);
+
+-- The relays that our requests have named, and when each was last read to its end.
+CREATE TABLE request_relays (
+    url TEXT PRIMARY KEY,
+    read_at INTEGER NOT NULL
+) STRICT;
+
+-- Our payments of other people's requests. The send of each has an idempotency key that is made of its number.
+CREATE TABLE sent_payments (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- A hash of the request's terms.
+    request BLOB NOT NULL,
+    amount INTEGER NOT NULL,
+    -- The idempotency key of the call that began it.
+    call TEXT UNIQUE,
+    is_delivered INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX sent_payments_by_request ON sent_payments (request);

@@ -51,6 +51,26 @@ pub enum Error {
     MissingPreimage,
     #[error("the token is forged: the mint did not sign it")]
     Forged,
+    #[error("the token brings {brings} sat after the mint's fee{}, and {required} are required. It was left unspent", spent_part(*.spent))]
+    TooSmall { brings: u64, spent: u64, required: u64 },
+    #[error("the token was already spent")]
+    AlreadySpent,
+    #[error("the payment was left unspent: {0}")]
+    UnfitPayment(&'static str),
+    #[error("too many payments that strangers sent have failed within a day")]
+    TooManyFailedPayments,
+    #[error("there is no such payment request")]
+    NoSuchPaymentRequest,
+    #[error("the payment request has been paid or cancelled")]
+    RequestClosed,
+    #[error("the payment request cannot be paid: {0}")]
+    BadPaymentRequest(&'static str),
+    #[error("the payment request takes none of the mints to pay from{}", listed_mints(.0))]
+    NoCommonMint(Vec<MintUrl>),
+    #[error("this wallet has paid that request already, or is paying it, as operation {0}")]
+    RequestAlreadyPaid(OperationId),
+    #[error("the payment is not known to have arrived: {cause}. {}", what_is_left(*.id, *.is_locked))]
+    NotDelivered { id: OperationId, cause: String, is_locked: bool },
     #[error("the lock is not one that a mint could enforce")]
     BadLock,
     #[error("the amount must be at least 1, and small enough for the mint to issue")]
@@ -82,6 +102,7 @@ impl Error {
     pub fn earlier_operation(&self) -> Option<OperationId> {
         match self {
             Self::AlreadyReceived(id) | Self::AlreadyPaid(id) => Some(*id),
+            Self::RequestAlreadyPaid(id) | Self::NotDelivered { id, .. } | Self::Unfinished { id, .. } => Some(*id),
             _ => None,
         }
     }
@@ -98,7 +119,7 @@ impl Error {
     pub fn is_passing(&self) -> bool {
         match self {
             Self::Mint(error) => error.is_passing(),
-            Self::Storage(_) | Self::Unfinished { .. } => true,
+            Self::Storage(_) | Self::Unfinished { .. } | Self::TooManyFailedPayments => true,
             _ => false,
         }
     }
@@ -107,6 +128,20 @@ impl Error {
     pub(crate) fn stops_all_at_mint(&self) -> bool {
         matches!(self, Self::Storage(_) | Self::Mint(MintError::Unreachable(_)))
     }
+}
+
+fn spent_part(spent: u64) -> String {
+    if spent == 0 { String::new() } else { format!(", as {spent} sat of it were already spent") }
+}
+
+fn listed_mints(mints: &[MintUrl]) -> String {
+    let list: Vec<_> = mints.iter().take(8).map(|mint| printable(&mint.to_string(), 200)).collect();
+    if list.is_empty() { String::new() } else { format!(". It takes {}", list.join(", ")) }
+}
+
+fn what_is_left(id: OperationId, is_locked: bool) -> String {
+    let way_back = if is_locked { "it is locked as the payee asked" } else { "cancelling that takes it back" };
+    format!("The same call sends the same token again. It is operation {id}, and {way_back}")
 }
 
 impl From<rusqlite::Error> for Error {

@@ -52,6 +52,7 @@ mod receive;
 mod recover;
 mod recovery_words;
 mod relocate;
+mod requests;
 mod restore;
 mod seed;
 mod send;
@@ -73,6 +74,10 @@ pub use mint::{MintError, Profile, parse_mint_url};
 pub use operation::{Balance, BatchId, DeferredReason, Event, Kind, Operation, OperationId, State};
 pub use payment_quote::PaymentQuote;
 pub use receive::{Filter, Receipt, ReceiveOptions, Received};
+pub use requests::{
+    Inbox, MAX_PAYMENT, OwnRequest, Payment, RequestOrder, RequestPrice, RequestRelay, RequestState, RequestTerms,
+    find_payment_request,
+};
 pub use restore::RestoreProgress;
 pub use seed::Seed;
 pub use send::{SendAmount, SendRequest};

@@ -292,6 +292,8 @@ pub(crate) struct Details {
     pub quote_key: Option<cashu::SecretKey>,
     /// The idempotency key of the call that began a receive or a payment. Only that call may be repeated.
     pub call: Option<String>,
+    /// For a receive that is all or nothing, the sats that it had to bring.
+    pub required: Option<u64>,
     /// When a mint quote expires, or by when a locked token has to be redeemed.
     pub deadline: Option<u64>,
     #[serde(skip_serializing_if = "is_zero")]

@@ -33,8 +33,7 @@ pub struct PaymentQuote {
 impl PaymentQuote {
     /// The most fee that is paid without anyone having seen it: 5% and 10 sats. Mints reserve 1% to 3%.
     pub fn default_max_fee(&self) -> Amount {
-        let flat = in_unit(10_000, &self.unit).map_or(10, u64::from);
-        (self.amount.to_u64() / 20 + flat).into()
+        default_max_fee(self.amount.to_u64(), &self.unit).into()
     }
 
     /// Fails if the fees could come to more than is allowed.
@@ -46,6 +45,10 @@ impl PaymentQuote {
     pub(crate) fn needed(&self) -> u64 {
         self.amount.to_u64().saturating_add(self.fee_reserve.to_u64())
     }
+}
+
+pub(crate) fn default_max_fee(amount: u64, unit: &CurrencyUnit) -> u64 {
+    amount / 20 + in_unit(10_000, unit).map_or(10, u64::from)
 }
 
 impl Wallet {

@@ -41,7 +41,7 @@ impl Wallet {
         Ok(())
     }
 
-    fn take_turn_to_fetch_ahead(&self, mint: &MintUrl) -> bool {
+    pub(crate) fn take_turn_to_fetch_ahead(&self, mint: &MintUrl) -> bool {
         let now = self.store.now();
         let mut fetched_at = self.fetched_ahead_at.lock();
         if fetched_at.get(mint).is_some_and(|last| now.abs_diff(*last) < SECONDS_BETWEEN_FETCHES) {

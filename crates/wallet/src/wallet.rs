@@ -228,6 +228,11 @@ impl Wallet {
         let _across_processes = FileLock::acquire(&self.locks_folder.join(name)).await?;
         Ok(MintLock { _across_processes, _in_this_process })
     }
+
+    /// The right to pay the request with this hash. Requests share 16 files, so that those do not pile up.
+    pub(crate) async fn lock_request(&self, digest: [u8; 32]) -> Result<FileLock> {
+        Ok(FileLock::acquire(&self.locks_folder.join(format!("request-{:x}", digest[0] >> 4))).await?)
+    }
 }
 
 fn check_not_lost(home: &Path) -> Result<(), StoreError> {

@@ -31,11 +31,13 @@ impl From<Error> for Failure {
             Usage | BadMintUrl | BadToken | BadAmount | BadInvoice | BadLnurl | AmountNeeded | BadLock => {
                 StatusCode::BAD_REQUEST
             }
+            BadPaymentRequest => StatusCode::BAD_REQUEST,
             Unauthorized => StatusCode::UNAUTHORIZED,
             ForeignHost | ForeignOrigin => StatusCode::FORBIDDEN,
             NoSuchOperation | NoSuchBounty | NoSuchSurvey | NoSuchJob | NoSuchFile | NoSuchCall | UnknownMint => {
                 StatusCode::NOT_FOUND
             }
+            NoSuchPaymentRequest => StatusCode::NOT_FOUND,
             WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
             TooMuchEvidence => StatusCode::PAYLOAD_TOO_LARGE,
             KeyReused | Evidence(_) => StatusCode::UNPROCESSABLE_ENTITY,
@@ -44,7 +46,7 @@ impl From<Error> for Failure {
             MintUnreachable | MintNeedsLogin | MintRefused | BadMintReply | NotAMint | Unfinished => {
                 StatusCode::BAD_GATEWAY
             }
-            Unreachable | NoRelay | Delayed | NotPublished => StatusCode::BAD_GATEWAY,
+            Unreachable | NoRelay | Delayed | NotPublished | NotDelivered => StatusCode::BAD_GATEWAY,
             _ => StatusCode::CONFLICT,
         };
         Self { status, error }

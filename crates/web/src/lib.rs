@@ -136,6 +136,10 @@ impl Server {
         let listening_app = app.clone();
         app.spawn(app.home.watch(sync, move |event| listening_app.hub.tell(event))?);
 
+        if owner.is_some() {
+            app.spawn(app.home.keep_collecting_payments()?);
+        }
+
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving =
             axum::serve(listener, api::routes(&app)).with_graceful_shutdown(app.stop.clone().cancelled_owned());

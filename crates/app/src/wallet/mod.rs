@@ -7,6 +7,7 @@ mod moving;
 mod operations;
 mod pay;
 mod receive;
+mod requests;
 mod spend;
 
 use earnest_directory::Entry;
@@ -22,6 +23,7 @@ pub use self::moving::*;
 pub use self::operations::*;
 pub use self::pay::*;
 pub use self::receive::*;
+pub use self::requests::*;
 pub use self::spend::*;
 use crate::{Error, ErrorCode, Home, Recovery, Result};
 
@@ -200,6 +202,9 @@ impl Home {
             ..RecoveryReport::default()
         });
         found.append(&mut report.operations);
+        let payments = self.collect_payments_of_lost_home().await?;
+        found.extend(payments.operations);
+        report.problems.extend(payments.problems);
         let bounties = self.bounties_worth_telling(&report)?;
         Ok(Recovery { operations: Operations::listed(found).operations, bounties, problems: report.problems })
     }

@@ -1,4 +1,4 @@
-//! Paying over Lightning: an invoice, an LNURL or a Lightning address.
+//! Paying over Lightning: an invoice, an LNURL or a Lightning address. A payment request is passed on to `requests`.
 //!
 //! A hash of a `NewPayment` is stored with its idempotency key. So a field that is added to it has to be left out of its
 //! JSON while it is unset.
@@ -7,11 +7,12 @@ use std::fmt;
 use std::str::FromStr;
 
 use earnest_node::IdempotentCall;
-use earnest_wallet::{CurrencyUnit, MintUrl, PaymentQuote, SendAmount, parse_invoice};
+use earnest_wallet::{CurrencyUnit, MintUrl, PaymentQuote, SendAmount, find_payment_request, parse_invoice};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lnurl::{Lnurl, PayTerms};
+use super::requests::RequestPayment;
 use super::spend::{chosen_amount, unit};
 use crate::{Error, ErrorCode, Home, Operation, Result};
 
@@ -19,7 +20,7 @@ use crate::{Error, ErrorCode, Home, Operation, Result};
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewPayment {
-    /// A BOLT11 invoice, an LNURL or a link with either, or a Lightning address.
+    /// A BOLT11 invoice, an LNURL, a Cashu payment request or a link with one of those, or a Lightning address.
     pub invoice: String,
     /// The mint, by default the one at which most is held.
     pub mint: Option<String>,
@@ -71,7 +72,12 @@ pub struct PaymentPreview {
 pub struct PlannedPayment {
     /// What to show them.
     pub preview: PaymentPreview,
-    quote: PaymentQuote,
+    pub(super) way: PlannedWay,
+}
+
+pub(super) enum PlannedWay {
+    Lightning(Box<PaymentQuote>),
+    Request(Box<RequestPayment>),
 }
 
 enum Payee {
@@ -87,7 +93,7 @@ struct PaymentDecision {
 }
 
 impl Home {
-    /// Reads whom a text would pay. It makes no request.
+    /// Reads whom a text would pay over Lightning. It makes no request.
     pub fn read_invoice(&self, text: &str) -> Result<Invoice> {
         Ok(match Payee::find(text)? {
             Payee::Invoice(invoice) => Invoice {
@@ -101,21 +107,34 @@ impl Home {
 
     /// Asks the payee and the mint what a payment can cost. It fails if the payment would, as far as can be told.
     pub async fn plan_payment(&self, new: &NewPayment) -> Result<PlannedPayment> {
+        if let Some(request) = find_payment_request(&new.invoice) {
+            return self.plan_request_payment(request?, new).await;
+        }
         let payee = Payee::find(&new.invoice)?;
         let unit = unit(new.unit.as_deref())?;
         let mint = self.mint_to_spend_from(new.mint.as_deref(), &unit)?;
         let quote = self.quote_payment(new, payee, &mint, &unit).await?;
-        Ok(PlannedPayment { preview: PaymentPreview::checked(&quote, new.max_fee)?, quote })
+        let preview = PaymentPreview::checked(&quote, new.max_fee)?;
+        Ok(PlannedPayment { preview, way: PlannedWay::Lightning(quote.into()) })
     }
 
-    /// Pays for no more than the preview says. It is paid only if the operation is `finalized`.
+    /// Pays for no more than the preview says. The result is as that of [`Home::pay`].
     pub async fn pay_as_planned(&self, planned: PlannedPayment) -> Result<Operation> {
-        Ok(Operation::in_full(self.wallet()?.pay_quoted(&planned.quote, planned.quote.most_fee, None).await?))
+        match planned.way {
+            PlannedWay::Lightning(quote) => self.pay_quoted(&quote, Some(quote.most_fee.to_u64()), None).await,
+            PlannedWay::Request(payment) => self.make_and_deliver(&payment).await,
+        }
     }
 
     /// Pays without a preview. It is paid only if the operation is `finalized`. Only a call with the idempotency key of the
     /// one that began a payment gets it again, so that nobody books one invoice as paid twice.
+    ///
+    /// A payment request gives a `send` in any state, which has been delivered. If it has a `token`, the request names no
+    /// way to deliver it, and the caller has to.
     pub async fn pay(&self, new: NewPayment, idempotency_key: Option<String>) -> Result<Operation> {
+        if let Some(request) = find_payment_request(&new.invoice) {
+            return self.pay_request(request?, &new, idempotency_key).await;
+        }
         let payee = Payee::find(&new.invoice)?;
         let unit = unit(new.unit.as_deref())?;
         let mint = self.mint_to_spend_from(new.mint.as_deref(), &unit)?;

@@ -22,6 +22,8 @@ pub struct NewReceive {
     pub trust: bool,
     /// For a token that is locked to a hash, the preimage in hex.
     pub preimage: Option<String>,
+    /// The sats that the tokens have to bring together after fees, at a trusted mint. Else they are left unspent.
+    pub require: Option<u64>,
     /// With a key, a repeat of the call succeeds. Any other call with the same token fails with `already_received`.
     pub idempotency_key: Option<String>,
 }
@@ -82,6 +84,9 @@ pub struct DecodedToken {
 
 impl Home {
     /// Takes in every token of the texts, in one swap for each mint. It fails only if none could be taken.
+    ///
+    /// With `require` it succeeds only if that much is now ours, and defers nothing. After `unfinished` the outcome
+    /// is not known yet, and a repeat with the same idempotency key tells it.
     pub async fn receive(&self, new: NewReceive) -> Result<Receipts> {
         let wallet = self.wallet()?;
         let preimage = new.preimage.as_deref().map(input::bytes32).transpose();
@@ -92,7 +97,17 @@ impl Home {
             idempotency_key: call.as_ref().map(IdempotentCall::wallet_key),
         };
         let mut events = wallet.subscribe();
-        let (received, errors) = wallet.receive_found(tokens_in(&new.texts), &options).await?;
+        let found = tokens_in(&new.texts);
+        let (received, errors) = match new.require {
+            None => wallet.receive_found(found, &options).await?,
+            Some(_) if new.trust => {
+                return Err(Error::usage("`require` cannot go with `trust`: a payer could name a mint of its own"));
+            }
+            Some(sats) => {
+                let tokens = found.into_iter().try_collect().map_err(earnest_wallet::Error::BadToken)?;
+                (vec![wallet.receive_at_least(tokens, sats, &options).await?], Vec::new())
+            }
+        };
         let mut redeemed_now = HashSet::new();
         while let Ok(event) = events.try_recv() {
             if let Event::Finalized(operation) = event {

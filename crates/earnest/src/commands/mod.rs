@@ -19,6 +19,7 @@ mod pay;
 mod proof;
 mod receive;
 mod reports;
+mod request;
 mod serve;
 mod spend;
 mod survey;

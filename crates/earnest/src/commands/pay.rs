@@ -3,7 +3,10 @@
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use earnest_app::{Error, ErrorCode, Home, NewMove, NewPayment, OperationState, PaymentPreview, Result, printable};
+use earnest_app::{
+    Error, ErrorCode, Home, NewMove, NewPayment, Operation, OperationKind, OperationState, PaymentPreview, Result,
+    printable,
+};
 
 use super::spend::MintFlags;
 use crate::input;
@@ -27,7 +30,7 @@ struct Consent {
 
 #[derive(clap::Args)]
 pub struct Pay {
-    /// A BOLT11 invoice, an LNURL or a link with either, or a Lightning address [default: stdin]
+    /// A BOLT11 invoice, an LNURL, a Cashu payment request or a link with one of those, or a Lightning address [default: stdin]
     #[arg(value_name = "PAYEE")]
     invoice: Vec<String>,
     /// How much to pay a payee that names no amount
@@ -83,6 +86,9 @@ impl Pay {
         } else {
             home.pay(new, None).await?
         };
+        if payment.kind == OperationKind::Send {
+            return show_request_payment(&payment, output);
+        }
         if payment.state != OperationState::Finalized {
             output
                 .show(&payment, || format!("The payment is on its way, as operation {}. {RECOVER_LATER}", payment.id));
@@ -121,6 +127,19 @@ impl Move {
             format!("Moved {} sat to {}, for {} in fees.", top_up.amount, top_up.mint, moved.payment.fee)
         })
     }
+}
+
+/// A request is paid with a token, whose amount covers the payee's fee.
+fn show_request_payment(send: &Operation, output: Output) -> Outcome {
+    let cost = format!("{} {}, which covers the payee's fee, for a fee of {}", send.amount, send.unit, send.fee);
+    let Some(token) = &send.token else {
+        return output.succeed(send, || format!("Delivered {cost}. It is operation {}.", send.id));
+    };
+    output.qr_code(token);
+    let next_step = format!("The money has left the balance. `earnest wallet show {}` prints the token again", send.id);
+    output.hand_over(send, || token.clone(), &next_step)?;
+    output.note(&format!("The request names no way to deliver it, so hand this token over. It is {cost}."));
+    Ok(ExitCode::SUCCESS)
 }
 
 fn show_preview(preview: &PaymentPreview, output: Output) -> Outcome {

@@ -30,6 +30,9 @@ pub struct Receive {
     /// The secret of a token that is locked to a hash
     #[arg(long, value_name = "HEX")]
     preimage: Option<String>,
+    /// Succeed only if this much is then yours after fees, at a trusted mint; else leave the tokens unspent
+    #[arg(long, value_name = "SATS")]
+    require: Option<u64>,
     /// Makes the call safe to repeat: without the same key, a token that was offered before is an error
     #[arg(long, value_name = "TEXT")]
     idempotency_key: Option<String>,
@@ -75,10 +78,10 @@ impl Source {
 
 impl Receive {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
-        let Self { source, trust, preimage, idempotency_key } = self;
+        let Self { source, trust, preimage, require, idempotency_key } = self;
         // A home with no wallet says so before it asks for a paste.
         home.public_key()?;
-        let new = NewReceive { texts: source.read()?, trust, preimage, idempotency_key };
+        let new = NewReceive { texts: source.read()?, trust, preimage, require, idempotency_key };
         let mut receipts = home.receive(new).await.map_err(|error| source.explain(error))?;
         receipts.errors.iter_mut().for_each(advise);
         output.show(&receipts, || describe(&receipts));

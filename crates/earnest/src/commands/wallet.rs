@@ -5,7 +5,7 @@ use earnest_app::{
 };
 
 use super::operations::{self, show_list};
-use super::{mint_text, pay, receive, spend};
+use super::{mint_text, pay, receive, request, spend};
 use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Subcommand)]
@@ -33,6 +33,10 @@ pub enum Command {
     Topup(spend::TopUp),
     /// Take in the tokens of a text, a file or stdin
     Receive(receive::Receive),
+    /// Ask for a payment, and wait for it
+    Request(request::Request),
+    /// List your payment requests, or show, wait for or cancel one
+    Requests(request::Requests),
     /// Show what tokens hold, offline
     Decode(receive::Source),
     /// Make a token
@@ -86,6 +90,8 @@ impl Command {
         match self {
             Self::Topup(top_up) => top_up.run(home, output).await,
             Self::Receive(receive) => receive.run(home, output).await,
+            Self::Request(request) => request.run(home, output).await,
+            Self::Requests(requests) => requests.run(home, output).await,
             Self::Decode(source) => source.decode(home, output),
             Self::Send(send) => send.run(home, output).await,
             Self::Pay(pay) => pay.run(home, output).await,

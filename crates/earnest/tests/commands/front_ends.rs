@@ -206,6 +206,7 @@ async fn what_changes_the_home_gives_the_same_fields() -> Result<()> {
         let table = [
             used(format!("wallet receive {token}"), "/wallet/receive", json!({ "text": token }))
                 .or_tool("receive", json!({ "text": token })),
+            used("wallet request 4 --no-wait", "/wallet/requests", json!({ "amount": 4 })),
             used("wallet send 4", "/wallet/send", json!({ "amount": 4 })),
             used("wallet topup 4 --no-wait", "/wallet/topup", json!({ "amount": 4 })),
             used(format!("wallet pay {invoice}"), "/wallet/pay", json!({ "invoice": invoice })),
@@ -308,6 +309,9 @@ async fn what_fails_gives_the_same_code() -> Result<()> {
         ("insufficient_funds", used("wallet send 9000", "/wallet/send", json!({ "amount": 9000 }))),
         ("bad_invoice", used("wallet pay lnbc1", "/wallet/pay", json!({ "invoice": "lnbc1" }))),
         ("already_paid", used(format!("wallet pay {paid}"), "/wallet/pay", json!({ "invoice": paid }))),
+        ("bad_amount", used("wallet request 0 --no-wait", "/wallet/requests", json!({ "amount": 0 }))),
+        ("no_such_payment_request", used("wallet requests show 0", "/wallet/requests/0", Value::Null)),
+        ("bad_payment_request", used("wallet pay creqApWF0", "/wallet/pay", json!({ "invoice": "creqApWF0" }))),
         ("no_such_operation", used("wallet show 999", "/wallet/operations/999", Value::Null)),
         ("bad_mint_url", used("wallet trust ftp://x", "/wallet/trust", json!({ "mint": "ftp://x" }))),
         ("mint_in_use", used(format!("wallet untrust {mint}"), "/wallet/untrust", json!({ "mint": mint }))),

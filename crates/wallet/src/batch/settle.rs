@@ -99,6 +99,7 @@ impl Mint<'_> {
                     db.release_key(id)?;
                     db.give_up_move(&operation, usage.inputs_changed())?;
                 }
+                db.fail_if_all_or_nothing(id)?;
             }
             Ok(Settled::Abandoned(error, usage))
         })
@@ -126,6 +127,7 @@ fn finalize_participants(db: &Db, participants: &[Participant], plan: &Plan) -> 
             operation.fee = share.into();
             operation.unit = plan.unit.clone();
         })?;
+        db.close_request_paid_by(&done)?;
         // An operation has one batch and one fee, so proofs that sat this one out go on as another.
         let left_over = db.queued_amount(done.id)?;
         if left_over > 0 {

@@ -12,14 +12,14 @@ use crate::store::{Db, Fingerprint, IncomingProof};
 use crate::{Error, Kind, Operation, OperationId, Result, State, Token, TokenError, Wallet};
 
 /// Mints take no longer secret or witness, and only say so when it is spent.
-const MAX_SECRET: usize = 1024;
+pub const MAX_SECRET: usize = 1024;
 /// A locked token is redeemed this many seconds before its sender could take it back.
 const BEFORE_LOCKTIME: u64 = 60 * 60;
 
 /// A token that is fit to be queued.
 pub struct IncomingToken {
     pub operation: Operation,
-    proofs: Vec<IncomingProof>,
+    pub proofs: Vec<IncomingProof>,
 }
 
 /// What became of a token that was offered to the queue.

@@ -6,19 +6,20 @@ mod deferral;
 mod grouping;
 mod pass;
 mod queue;
+mod require;
 mod swap;
 mod timing;
 mod witness;
 
 use std::collections::{HashMap, HashSet};
 
-use admission::Queued;
-pub(crate) use admission::{Admission, IncomingToken, is_genuine};
+pub(crate) use admission::{Admission, IncomingToken, MAX_SECRET, Queued, is_genuine};
 use cashu::{CurrencyUnit, MintUrl};
 pub(crate) use deferral::Loss;
 use futures_util::future::try_join_all;
 use itertools::Itertools;
 pub(crate) use queue::{FreshOperations, QueueScope};
+pub(crate) use require::Requirement;
 pub(crate) use timing::Trigger;
 
 use crate::store::Db;

@@ -284,11 +284,19 @@ impl<'p, 'm, 'w> GroupSwap<'p, 'm, 'w> {
 
     /// The surplus proofs of our own that this swap merges for nothing.
     fn riders(&self, chunk: &Chunk, held: &[Coin]) -> Vec<Coin> {
-        if self.is_alone || chunk.origin != ChunkOrigin::Whole || held.len() <= MOST_PROOFS_WITHOUT_RIDERS {
+        if self.is_alone || chunk.origin != ChunkOrigin::Whole {
             return Vec::new();
         }
-        coins::free_riders(&ppks_of(&chunk.candidates), held, self.pass.mint.profile.max_array_length)
+        riders(&chunk.candidates, held, self.pass.mint.profile.max_array_length)
     }
+}
+
+/// Those of the coins held that are surplus, and can join these candidates without raising their fee.
+pub fn riders(candidates: &[Candidate], held: &[Coin], most_inputs: usize) -> Vec<Coin> {
+    if held.len() <= MOST_PROOFS_WITHOUT_RIDERS {
+        return Vec::new();
+    }
+    coins::free_riders(&ppks_of(candidates), held, most_inputs)
 }
 
 /// The candidates by the operation that holds each now.

@@ -5,6 +5,8 @@ mod mints;
 mod operations;
 mod paths;
 mod proofs;
+mod requests;
+mod sent_payments;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -18,6 +20,7 @@ use parking_lot::Mutex;
 pub use paths::CLEARING_SILENCE;
 pub use proofs::Holding;
 use rusqlite::{Connection, Params, Result as SqlResult, Row};
+pub use sent_payments::SentPayment;
 use tokio::sync::mpsc;
 
 use crate::{Clock, Error, Event, Result};

@@ -153,7 +153,7 @@ impl Db<'_> {
         Ok(self.with_parts(id)?.iter().any(|part| matches!(part.state, State::Deferred | State::Executing)))
     }
 
-    fn operations(&self, clause: &str, params: impl Params) -> Result<Vec<Operation>> {
+    pub(super) fn operations(&self, clause: &str, params: impl Params) -> Result<Vec<Operation>> {
         self.all_readable("operation", &format!("{SELECT} {clause}"), params, |row| self.read_operation(row))
     }
 

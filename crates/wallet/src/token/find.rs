@@ -14,7 +14,7 @@ pub const MAX_TEXT: usize = 64 << 20;
 /// More tokens than fit into that text, as each takes over 200 letters.
 const MAX_TOKENS: usize = 350_000;
 const PREFIX_LEN: usize = "cashuB".len();
-const BASE64: GeneralPurpose = GeneralPurpose::new(
+pub const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::URL_SAFE,
     GeneralPurposeConfig::new()
         .with_decode_allow_trailing_bits(true)
@@ -56,7 +56,7 @@ pub fn find_tokens(text: &str) -> Result<Vec<Result<Token, TokenError>>, TokenEr
 }
 
 /// Undoes what links, JSON, HTML, mail and chat do to the characters of a token.
-fn unescape(text: &str) -> String {
+pub fn unescape(text: &str) -> String {
     let unescaped = ESCAPE.replace_all(text, |found: &Captures| {
         let number = |name, radix| found.name(name).and_then(|digits| u32::from_str_radix(digits.as_str(), radix).ok());
         let code = number("hex", 16).or(number("hex4", 16)).or(number("entity", 16)).or(number("decimal", 10));

@@ -7,10 +7,11 @@ use std::{collections::HashSet, str::FromStr};
 
 use cashu::nut00::ProofV3;
 use cashu::{Amount, CurrencyUnit, MintUrl};
+pub(crate) use find::{BASE64, unescape};
 pub use find::{MAX_TEXT, find_tokens};
 
 /// The most that a token may be worth. It is exact in JSON, in SQLite and in any sum of a few.
-const MAX_AMOUNT: u64 = 1 << 53;
+pub(crate) const MAX_AMOUNT: u64 = 1 << 53;
 
 /// Some proofs of one mint. Their keyset ids may be short, so this much can be read without the mint.
 #[derive(derive_more::Debug, Clone, PartialEq, Eq)]
@@ -50,7 +51,7 @@ impl Token {
     }
 
     /// Checks a token that was just decoded, and gives its mint the spelling that the wallet knows it by.
-    fn checked(mut self) -> Result<Self, TokenError> {
+    pub(crate) fn checked(mut self) -> Result<Self, TokenError> {
         use TokenError::Damaged;
         self.mint = crate::parse_mint_url(&self.mint.to_string()).map_err(|_| Damaged("its mint is not a URL"))?;
         if self.proofs.is_empty() {

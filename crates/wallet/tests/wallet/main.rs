@@ -54,6 +54,8 @@ mod outages;
 mod queue;
 mod relocating;
 mod repeats;
+mod requests;
+mod requiring;
 mod restoring;
 mod sending;
 mod throttling;

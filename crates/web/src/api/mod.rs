@@ -5,6 +5,7 @@ mod extract;
 mod jobs;
 mod mints;
 mod oracles;
+mod requests;
 mod session;
 mod surveys;
 mod wallet;
@@ -48,7 +49,8 @@ pub fn routes(app: &Arc<App>) -> Router {
     if app.owner.is_some() {
         let follow = async |app: AppState, Extension(caller): Extension<Caller>| events::listen(&app, Some(caller));
         let own = session::writes().merge(mints::writes()).merge(wallet::routes()).merge(bounties::routes());
-        let own = own.merge(oracles::routes()).merge(workers::routes()).merge(surveys::routes());
+        let own =
+            own.merge(oracles::routes()).merge(workers::routes()).merge(surveys::routes()).merge(requests::routes());
         let own = own.merge(jobs::routes()).api_route("/events", get_with(follow, described("follow", "All events")));
         let own = own.with_path_items(|path| path.security_requirement("token"));
         api = api.merge(own.route_layer(from_fn_with_state(app.clone(), guard::require_token)));

@@ -32,7 +32,8 @@ pub fn routes() -> Routes {
     let reading = described("read_invoice", "What an invoice asks for. Nothing is paid");
     let paying = described(
         "pay",
-        "Pay an invoice, an LNURL or a Lightning address. It is paid only if the state is `finalized`",
+        "Pay an invoice, an LNURL or a Lightning address, which is paid only if the state is `finalized`. Or pay a \
+        payment request, which gives a `send` that is delivered unless it has a `token`",
     );
     let previewing_payment = described("preview_payment", "The most that a payment can cost. Nothing is paid");
     let moving = described("move", "Move sats to another mint. They have arrived only if the top-up is `finalized`");
@@ -81,9 +82,14 @@ fn with_qr_code(operation: Operation) -> Json<WithQrCode> {
         OperationKind::TopUp => operation.invoice().map(str::to_uppercase),
         _ => operation.token.clone(),
     };
-    let code = text.and_then(|text| QrCode::with_error_correction_level(text, EcLevel::L).ok());
+    Json(WithQrCode { qr_code: text.as_deref().and_then(qr_rows), operation })
+}
+
+/// A row of `0` and `1` for each line of a text's QR code. `None` if the text does not fit one.
+pub fn qr_rows(text: &str) -> Option<Vec<String>> {
+    let code = QrCode::with_error_correction_level(text, EcLevel::L).ok()?;
     let row = |row: &[Color]| row.iter().map(|module| module.select('1', '0')).collect();
-    Json(WithQrCode { qr_code: code.map(|code| code.to_colors().chunks(code.width()).map(row).collect()), operation })
+    Some(code.to_colors().chunks(code.width()).map(row).collect())
 }
 
 async fn balance(home: CallersHome) -> Reply<Funds> {
@@ -122,12 +128,14 @@ struct Pasted {
     trust: bool,
     /// For a token that is locked to a hash, the preimage in hex.
     preimage: Option<String>,
+    /// The call succeeds only if this many sats are now ours after fees, at a trusted mint. Else the tokens stay unspent.
+    require: Option<u64>,
 }
 
 async fn receive(home: CallersHome, headers: HeaderMap, Body(pasted): Body<Pasted>) -> Reply<Receipts> {
-    let Pasted { text, trust, preimage } = pasted;
+    let Pasted { text, trust, preimage, require } = pasted;
     let idempotency_key = idempotency_key(&headers);
-    Ok(Json(home.receive(NewReceive { texts: vec![text], trust, preimage, idempotency_key }).await?))
+    Ok(Json(home.receive(NewReceive { texts: vec![text], trust, preimage, require, idempotency_key }).await?))
 }
 
 async fn top_up(app: AppState, home: CallersHome, Body(new): Body<NewTopUp>) -> Reply<WithQrCode> {
