@@ -12,6 +12,7 @@ mod floods;
 #[path = "../../tests/commands/home.rs"]
 mod home;
 mod limits;
+mod long_history;
 mod market;
 mod measure;
 mod old_homes;
@@ -40,6 +41,7 @@ async fn main() -> anyhow::Result<()> {
         ("survey", surveys::of_100_pages().boxed_local()),
         ("scale", surveys::of_many_pages().boxed_local()),
         ("wallet", wallet::run().boxed_local()),
+        ("history", long_history::run().boxed_local()),
         ("old", old_homes::run().boxed_local()),
         ("directory", directory::run().boxed_local()),
         ("limits", limits::run().boxed_local()),

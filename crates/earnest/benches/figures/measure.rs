@@ -67,7 +67,7 @@ pub fn run(command: &mut Command) -> Result<Measured<String>> {
     })
 }
 
-/// The median wall time of a command that changes nothing.
+/// The median wall time of a command that can be run again and again.
 pub fn median_wall(sandbox: &Sandbox, home: &str, arguments: &[&str]) -> Result<Duration> {
     Ok(median((0..11).map(|_| Ok(earnest(sandbox, home, arguments)?.wall)).collect::<Result<Vec<_>>>()?))
 }

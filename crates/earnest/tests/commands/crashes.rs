@@ -29,10 +29,17 @@ async fn kill_at_every_step(operation: Operation) -> Result<Vec<u64>> {
                 .await?,
         );
         let home = Home::empty(&sandbox, &name);
+        if matches!(operation, Operation::Send) {
+            // This uses up the small change, so that the next send needs a swap.
+            for _ in 0..2 {
+                issuer.spend(&text(&home.json(&["wallet", "send", "15"]).await?["token"])).await?;
+            }
+            home.json(&["recover"]).await?;
+        }
         let arguments = match operation {
             Operation::Receive => vec!["receive".into(), issuer.tokens(&[64]).await?.remove(0)],
             Operation::Batch => [vec!["receive".into()], issuer.tokens(&[1, 1, 8, 32]).await?].concat(),
-            Operation::Send => vec!["send".into(), "10".into()],
+            Operation::Send => vec!["send".into(), "11".into()],
             Operation::TopUp => vec!["topup".into(), "100".into()],
             Operation::Pay => vec!["pay".into(), invoice(100, Payment::Succeeds)],
         };
@@ -97,7 +104,7 @@ async fn a_batch() -> Result<()> {
 
 #[tokio::test]
 async fn a_send() -> Result<()> {
-    assert_eq!(kill_at_every_step(Operation::Send).await?, [FUNDED - 1; 2]);
+    assert_eq!(kill_at_every_step(Operation::Send).await?, [FUNDED - 30 - 1; 2]);
     Ok(())
 }
 

@@ -50,10 +50,11 @@ async fn an_address_an_lnurl_and_an_invoice_with_no_amount_are_paid() -> Result<
     assert!(shown.contains(&format!("{address}: Sats for alice")) && shown.contains(&text(&paid["payment_preimage"])));
 
     home.json(&["wallet", "pay", &format!("lightning:{}", server.lnurl("bob")), "--amount", "200"]).await?;
-    let open = || network.invoice(NewInvoice { msat: None, ..NewInvoice::new("carol", 0, "a tip") });
+    let open = || network.invoice(NewInvoice { msat: None, ..NewInvoice::new("carol", 0, "=1+1") });
     assert_eq!(town.refusal(&[&open()]).await?.0, "amount_needed");
     home.json(&["wallet", "pay", &open(), "--amount", "30"]).await?;
     assert_eq!(["alice", "bob", "carol"].map(|name| network.received_by(name)), [1000, 200, 30]);
+    assert!(home.run(&["wallet", "history", "--csv", "--limit", "1"]).await?.stdout.trim_end().ends_with(",'=1+1,"));
 
     for (payee, name, before) in [(open(), "carol", 30), (server.address("dave"), "dave", 0)] {
         town.top_up(5000).await?;
@@ -133,7 +134,7 @@ async fn the_table_of_the_history_adds_up_and_names_its_bounties() -> Result<()>
     let home = Home::empty(&sandbox, "user").with("EARNEST_MARGIN", "10s");
     let page = sandbox.site.page("/price").to_string();
     let oracle = cast.oracle_key.to_hex();
-    let bounty = home.json(&["ask", &page, "--bid", "100", "--oracle", &oracle, "--description", "=1+1"]).await?;
+    let bounty = home.json(&["ask", &page, "--bid", "100", "--oracle", &oracle]).await?;
     let sent = home
         .json(&["wallet", "send", "100", "--to", &format!("P2PK:02{}", text(&home.json(&["id"]).await?["pubkey"]))])
         .await?;
@@ -146,7 +147,7 @@ async fn the_table_of_the_history_adds_up_and_names_its_bounties() -> Result<()>
     let rows: Vec<std::collections::HashMap<String, String>> =
         csv::Reader::from_reader(table.as_bytes()).deserialize().collect::<Result<_, _>>()?;
     assert_eq!(rows.iter().map(|row| row["kind"].as_str()).collect::<Vec<_>>(), ["top-up", "lock", "send", "reclaim"]);
-    assert!(rows[1]["bounty"] == text(&bounty["query_id"]) && rows[1]["description"].starts_with("'=1+1"), "{table}");
+    assert!(rows[1]["bounty"] == text(&bounty["query_id"]) && rows[1]["description"].contains(&page), "{table}");
     let changes: i64 = rows.iter().map(|row| row["change"].parse::<i64>().unwrap()).sum();
     assert_eq!(changes.to_string(), rows[3]["balance"]);
     assert_eq!(sandbox.issuer()?.spend(&home.send_all().await?).await? as i64, changes);

@@ -160,6 +160,48 @@ async fn the_surveys_of_schema_6_open_whole() -> Result<()> {
     Ok(())
 }
 
+/// Release 0.6.0 took back a send of 100 whole, one of which 64 were claimed, and began to take back one of 1 sat. A copy
+/// of the home had spent 512.
+#[tokio::test]
+async fn the_history_of_wallet_schema_2_is_put_right() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let home = restore(6, "take_backs", folder.path())?;
+    assert_eq!(home.balance().await?, [420, 1, 0]);
+    let rows = rows_of(&home.run(&["wallet", "history", "--csv"]).await?.stdout)?;
+    let expected = [
+        "top-up finalized 1000",
+        "send cancelled 899",
+        "reclaim finalized 998",
+        "send finalized 898",
+        "reclaim finalized 933",
+        "send pending 932",
+        "reclaim deferred 932",
+        "write-off finalized 420",
+    ];
+    assert_eq!(cells(&rows, &["kind", "state", "balance"]), expected);
+    assert_eq!(rows[3]["note"], "64 claimed, 36 taken back");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs the Nutshell that scripts/interop installs"]
+async fn a_take_back_that_waited_in_wallet_schema_2_is_given_up_begun_again_and_spent() -> Result<()> {
+    let mint = Outside::nutshell_with(Nutshell::V0_21_0, 100, &[("MINT_PRIVATE_KEY", "stored sends")]).await?;
+    let folder = tempfile::tempdir()?;
+    let network = ForwardProxy::start().await?;
+    let nowhere = ForwardProxy::down()?;
+    network.redirect("*", &nowhere.address.to_string());
+    network.redirect("127.0.0.1:28183", mint.url.authority());
+    let home = restore(6, "take_backs", folder.path())?.with("EARNEST_PROXY", &network.url("socks5h"));
+    home.json(&["wallet", "cancel", "7"]).await?;
+    home.json(&["wallet", "cancel", "6"]).await?;
+    let issuer = Issuer::new(&mint.url.as_str().parse()?, &"http://127.0.0.1:28183".parse()?)?;
+    home.json(&["wallet", "receive", &issuer.tokens(&[8]).await?[0]]).await?;
+    assert_eq!(home.json(&["wallet", "show", "6"]).await?["state"], "cancelled");
+    assert_eq!(issuer.spend(&home.send_all().await?).await?, 420 + 1 + 7);
+    Ok(())
+}
+
 #[tokio::test]
 async fn the_pages_of_each_earlier_schema_are_in_the_work_log() -> Result<()> {
     for (schema, pay, reason) in

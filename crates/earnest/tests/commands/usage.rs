@@ -26,7 +26,7 @@ async fn a_mistake_is_named_and_changes_nothing() -> Result<()> {
         (&home, ask("shop.test", &key, &[]), 1, "earnest wallet topup"),
         (&home, ask("shop.test", &key, &["--mint", "mint.test"]), 1, "is not trusted"),
         (&home, vec!["wallet", "trust", "https://mint.test"], 1, "reaches only this machine"),
-        (&home, vec!["wallet", "pay", "hello"], 1, "not a BOLT11 invoice"),
+        (&home, vec!["wallet", "pay", "hello"], 1, "no BOLT11 invoice"),
         (&home, vec!["wallet", "cancel", "7"], 1, "no operation 7"),
         (&home, vec!["bounty", "cancel", "ab"], 1, "no bounty"),
         (&home, vec!["oracle", "--listen", "127.0.0.1:0", "--network", "public"], 1, "--endpoint"),
