@@ -37,6 +37,8 @@ pub enum ErrorCode {
     WalletExists,
     /// The recovery words are not valid.
     BadMnemonic,
+    /// The file is no backup, is damaged, or does not open with that passphrase or key.
+    BadBackup,
     /// A proof in `wallet.db` is damaged.
     DamagedProof,
     /// The wallet trusts no mint.

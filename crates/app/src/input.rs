@@ -22,11 +22,20 @@ pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
 
 /// Reads a text file of up to `limit` bytes, or stdin for `-`.
 pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+    Ok(to_text(&read_whole(path, limit)?))
+}
+
+/// Reads a file with tokens in it, or stdin for `-`. Binary tokens, as from NFC, come as their text.
+pub fn read_tokens(path: &Path) -> Result<String> {
+    Ok(to_text(&earnest_wallet::spell_out_binary_tokens(&read_whole(path, crate::MAX_TEXT)?)))
+}
+
+fn read_whole(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let bytes = read_bytes(path, limit)?;
     if bytes.len() > limit {
         return Err(Error::new(ErrorCode::TooLarge, format!("{} is larger than {} KiB", path.display(), limit >> 10)));
     }
-    Ok(to_text(&bytes))
+    Ok(bytes)
 }
 
 /// Decodes UTF-8, or whatever a byte order mark says.

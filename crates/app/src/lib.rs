@@ -28,6 +28,7 @@
 
 mod bounties;
 mod daemons;
+mod encrypted_backup;
 mod error;
 mod error_code;
 mod events;
@@ -39,6 +40,7 @@ mod mints;
 mod narrate;
 mod oracles;
 mod places;
+mod qr;
 mod settings;
 mod shell;
 mod spreadsheet;
@@ -71,6 +73,7 @@ pub use nostr::{PublicKey, ToBech32};
 
 pub use self::bounties::*;
 pub use self::daemons::*;
+pub use self::encrypted_backup::*;
 pub use self::error::{Error, Result};
 pub use self::error_code::ErrorCode;
 pub use self::events::*;
@@ -81,6 +84,7 @@ pub use self::mints::*;
 pub use self::narrate::Narrate;
 pub use self::oracles::*;
 pub use self::places::*;
+pub use self::qr::*;
 pub use self::settings::Settings;
 pub use self::shell::shell_word;
 pub use self::surveys::*;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{BountySummary, Error, ErrorCode, Home, Operation, Result};
 
 /// The files that hold money, without which a backup is none.
-const MONEY_FILES: [&str; 2] = ["bounties.db", "wallet.db"];
+pub(crate) const MONEY_FILES: [&str; 2] = ["bounties.db", "wallet.db"];
 
 /// A wallet that has just been made.
 #[derive(Serialize)]
@@ -20,6 +20,13 @@ pub struct NewWallet {
     /// The home's key as an Oracle, a Worker and a payee.
     pub pubkey: PublicKey,
     /// The recovery words. Whoever has them has the money.
+    pub mnemonic: String,
+}
+
+/// The words from which the wallet's money can be restored.
+#[derive(Serialize, JsonSchema)]
+pub struct RecoveryWords {
+    /// The words, with spaces between them. Whoever has them has the money.
     pub mnemonic: String,
 }
 
@@ -62,8 +69,20 @@ impl Home {
         Ok(self.keys()?.public_key())
     }
 
+    /// The recovery words once more. Whoever sees them can take the money, so ask the user before showing them.
+    pub fn recovery_words(&self) -> Result<RecoveryWords> {
+        Ok(RecoveryWords { mnemonic: self.wallet()?.seed().words() })
+    }
+
     /// Copies the home, which may be in use, into a new folder.
     pub fn back_up(&self, folder: &Path) -> Result<Backup> {
+        self.check_money_files()?;
+        let copied = earnest_store::back_up(self.folder(), folder, &MONEY_FILES).map_err(no_backup)?;
+        Ok(Backup { folder: folder.to_owned(), files: copied.files, left_out: copied.left_out })
+    }
+
+    /// Fails unless the home has a wallet to back up, and has lost none of the files that hold money.
+    pub(crate) fn check_money_files(&self) -> Result<()> {
         self.check_wallet_access()?;
         for path in MONEY_FILES.map(|name| self.folder().join(name)) {
             if !path.exists() {
@@ -75,8 +94,7 @@ impl Home {
         if !wallet.try_exists().map_err(Error::file(&wallet))? {
             return Err(earnest_wallet::Error::NoWallet(self.folder().to_owned()).into());
         }
-        let copied = earnest_store::back_up(self.folder(), folder, &MONEY_FILES).map_err(no_backup)?;
-        Ok(Backup { folder: folder.to_owned(), files: copied.files, left_out: copied.left_out })
+        Ok(())
     }
 
     /// Goes once through all that is unfinished: swaps, queued tokens, refunds that are due, pay not yet collected,
@@ -109,7 +127,7 @@ impl Home {
     }
 }
 
-fn no_backup(error: BackupError) -> Error {
+pub(crate) fn no_backup(error: BackupError) -> Error {
     let next_step = match error {
         BackupError::Damaged { .. } => {
             ". Keep this home and your earlier backups. Go on from the last of those, or get the wallet's money back \

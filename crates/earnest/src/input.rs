@@ -1,14 +1,35 @@
 //! Reading from the terminal, and the arguments that several commands share.
 
 use std::io::IsTerminal;
+use std::path::Path;
 
-pub use earnest_app::input::{bytes32, keys, read_bytes, read_text, seconds};
+pub use earnest_app::input::{bytes32, keys, read_bytes, read_text, read_tokens, seconds};
 use earnest_app::{Error, ErrorCode, Result};
+use itertools::Itertools;
 use url::Url;
+
+const MAX_PASSPHRASE_FILE: usize = 4 << 10;
 
 /// Reads all of stdin or, on a terminal, asks for one paste.
 pub fn read_stdin(what: &str, limit: usize) -> Result<String> {
     if std::io::stdin().is_terminal() { prompt(&format!("Paste {what}: ")) } else { read_text("-".as_ref(), limit) }
+}
+
+/// Reads all of stdin, which may hold binary tokens, or on a terminal asks for one paste.
+pub fn tokens_from_stdin() -> Result<String> {
+    if std::io::stdin().is_terminal() { prompt("Paste the token: ") } else { read_tokens("-".as_ref()) }
+}
+
+/// Reads a passphrase from the first line of a file or of stdin. On a terminal it asks each of the questions instead,
+/// without echo, and the answers have to be the same.
+pub fn passphrase(file: Option<&Path>, questions: &[&str]) -> Result<String> {
+    let file = file.unwrap_or("-".as_ref());
+    if file != "-" || !std::io::stdin().is_terminal() {
+        return Ok(read_text(file, MAX_PASSPHRASE_FILE)?.lines().next().unwrap_or_default().to_owned());
+    }
+    let answers = questions.iter().map(rpassword::prompt_password).collect::<Result<Vec<_>, _>>();
+    let answers = answers.map_err(|_| Error::new(ErrorCode::Interrupted, "nothing was entered"))?;
+    answers.into_iter().all_equal_value().map_err(|_| Error::usage("the passphrases differ"))
 }
 
 /// Asks for one line. A terminal's own line editing would cut a paste at 4096 bytes, which is less than many tokens.

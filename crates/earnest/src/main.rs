@@ -8,6 +8,7 @@ mod flags;
 mod input;
 mod mcp;
 mod output;
+mod qr;
 
 use std::process::ExitCode;
 

@@ -7,9 +7,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use earnest_app::{Error, ErrorCode, printable};
 use itertools::Itertools;
-use qrcode::{EcLevel, QrCode, render::unicode::Dense1x2};
 use serde::Serialize;
-use terminal_size::{Height, Width, terminal_size_of};
+use terminal_size::{Width, terminal_size_of};
 
 use crate::advice::advise;
 
@@ -90,23 +89,6 @@ impl Output {
     /// Prints on stderr even with `--json`, for what someone has to act on before the command ends.
     pub fn tell(self, text: &str) {
         writeln!(std::io::stderr(), "{}", inert(text)).ok();
-    }
-
-    /// Draws a QR code, if the output goes to a terminal that it fits.
-    pub fn qr_code(self, text: &str) {
-        if !self.json
-            && let Some((Width(columns), Height(rows))) = terminal_size_of(std::io::stdout())
-            && let Ok(code) = QrCode::with_error_correction_level(text, EcLevel::L)
-        {
-            let side = code.width() + 8;
-            if side > usize::from(columns) || side / 2 > usize::from(rows) {
-                return self.note(&format!("For a QR code, the window has to be {side} by {}.", side / 2));
-            }
-            // Black on white whatever the terminal's colours, as scanners expect.
-            for line in code.render::<Dense1x2>().build().lines() {
-                writeln!(std::io::stderr(), "\x1b[30;107m{line}\x1b[0m").ok();
-            }
-        }
     }
 
     /// Reports an error, and gives the exit status for it.

@@ -31,7 +31,7 @@ pub fn replace_private_file(path: &Path, content: &[u8]) -> Result<(), StoreErro
 }
 
 /// Makes the names in a folder survive a power cut.
-pub(crate) fn sync_folder(path: &Path) -> Result<(), StoreError> {
+pub fn sync_folder(path: &Path) -> Result<(), StoreError> {
     File::open(path).and_then(|folder| folder.sync_all()).map_err(StoreError::file(path))
 }
 

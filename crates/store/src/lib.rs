@@ -23,7 +23,7 @@ pub use backup::{Backup, BackupError, back_up};
 pub use blocking::lock;
 pub use column::{Json, Text};
 pub use database::{Database, Durability, Migration, check_not_lost};
-pub use files::{FileLock, create_private_folder, open_private_file, replace_private_file};
+pub use files::{FileLock, create_private_folder, open_private_file, replace_private_file, sync_folder};
 pub use sql::Sql;
 
 #[derive(Debug, thiserror::Error)]

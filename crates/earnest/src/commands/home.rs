@@ -1,17 +1,46 @@
-//! Commands about the home as a whole: `init`, `id`, `backup` and `recover`.
+//! Commands about the home as a whole: `init`, `words`, `id` and `recover`.
 
-use std::path::Path;
+use std::io::IsTerminal;
+use std::path::PathBuf;
 
-use earnest_app::{Home, Operation, OperationKind, OperationState, Recovery};
+use earnest_app::{Error, ErrorCode, Home, Operation, OperationKind, OperationState, Recovery};
 use serde_json::json;
 
-use super::{bounty, operations};
+use super::{backup, bounty, operations};
 use crate::input;
 use crate::output::{Outcome, Output, counted};
 
 const MAX_WORDS_TEXT: usize = 4 << 10;
+const KEEP_THEM: &str = "Write them down, with the mints that you use. Anyone who has them has your money.";
 
-pub fn init(restore: bool, home: &Home, output: Output) -> Outcome {
+#[derive(clap::Args)]
+pub struct Init {
+    /// Read existing recovery words from stdin instead
+    #[arg(long)]
+    restore: bool,
+    /// Make this home from a file of `earnest backup --encrypt` instead
+    #[arg(long, value_name = "FILE", conflicts_with = "restore")]
+    from_backup: Option<PathBuf>,
+    /// The file with the secret age key that the backup was encrypted to
+    #[arg(long, value_name = "FILE", requires = "from_backup", conflicts_with = "passphrase_file")]
+    identity: Option<PathBuf>,
+    /// A file whose first line is the backup's passphrase [default: ask on a terminal, else stdin]
+    #[arg(long, value_name = "FILE", requires = "from_backup")]
+    passphrase_file: Option<PathBuf>,
+}
+
+impl Init {
+    pub fn run(self, home: &Home, output: Output) -> Outcome {
+        match self.from_backup {
+            Some(file) => {
+                backup::restore(&file, self.identity.as_deref(), self.passphrase_file.as_deref(), home, output)
+            }
+            None => make_wallet(self.restore, home, output),
+        }
+    }
+}
+
+fn make_wallet(restore: bool, home: &Home, output: Output) -> Outcome {
     let words = if restore { Some(input::read_stdin("the recovery words", MAX_WORDS_TEXT)?) } else { None };
     let wallet = home.create_wallet(words.as_deref())?;
     let folder = home.folder().display();
@@ -20,27 +49,29 @@ pub fn init(restore: bool, home: &Home, output: Output) -> Outcome {
         let text = || format!("{made}\nNext, for each mint that you used: earnest wallet restore --mint URL");
         return output.hand_over(&wallet, text, "The wallet is made all the same");
     }
-    let warning = "Write them down, with the mints that you use. Anyone who has them has your money.";
     let commands = "Next: earnest mints sync, earnest mints list, and earnest wallet trust URL";
-    let text = format!("{made}\nRecovery words:\n\n  {}\n\n{warning}\n{commands}", wallet.mnemonic);
-    let next_step =
-        format!("Nobody has seen its words, so delete {folder} while it holds no money, and run this again");
-    output.hand_over(&wallet, || text, &next_step)
+    let text = format!("{made}\nRecovery words:\n\n  {}\n\n{KEEP_THEM}\n{commands}", wallet.mnemonic);
+    output.hand_over(&wallet, || text, "The wallet is made all the same, and `earnest words` shows its words")
+}
+
+pub fn words(yes: bool, home: &Home, output: Output) -> Outcome {
+    let words = home.recovery_words()?;
+    if !yes {
+        if !std::io::stdin().is_terminal() {
+            return Err(Error::usage("there is no terminal to ask on; give --yes to print the recovery words"));
+        }
+        let answer = input::prompt("Anyone who sees the recovery words can take your money. Show them? [y/N] ")?;
+        if !answer.trim().starts_with(['y', 'Y']) {
+            return Err(Error::new(ErrorCode::Interrupted, "the words were not shown"));
+        }
+    }
+    output.note(KEEP_THEM);
+    output.succeed(&words, || words.mnemonic.clone())
 }
 
 pub fn id(home: &Home, output: Output) -> Outcome {
     let pubkey = home.public_key()?;
     output.succeed(json!({ "pubkey": pubkey }), || pubkey.to_hex())
-}
-
-pub fn back_up(folder: &Path, home: &Home, output: Output) -> Outcome {
-    let backup = home.back_up(folder)?;
-    for path in backup.left_out.iter().map(|name| home.folder().join(name)) {
-        let next_step = "It holds no money: stop Earnest and delete it, and it is made anew.";
-        output.tell(&format!("warning: {} is damaged, and was left out. {next_step}", path.display()));
-    }
-    let done = format!("Backed up {} to {}", counted(backup.files.len() as u64, "file"), folder.display());
-    output.succeed(&backup, || format!("{done}. Whoever can read it has your money."))
 }
 
 pub async fn recover(home: &Home, output: Output) -> Outcome {

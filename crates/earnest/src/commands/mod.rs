@@ -1,6 +1,7 @@
 //! The commands. Each gives its exit status, or the error to report.
 
 mod ask;
+mod backup;
 mod bounty;
 mod bounty_flags;
 mod daemons;
@@ -35,10 +36,12 @@ use crate::output::{Outcome, Output};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a wallet and show its recovery words
-    Init {
-        /// Read existing recovery words from stdin instead
-        #[arg(long)]
-        restore: bool,
+    Init(home::Init),
+    /// Show the recovery words again
+    Words {
+        /// Do not ask first. Without a terminal, this is needed
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Show this home's public key, as an Oracle, a Worker and a payee
     Id,
@@ -86,8 +89,8 @@ pub enum Command {
     Mcp(mcp::Arguments),
     /// Finish, once, all that is unfinished: swaps, queued tokens, refunds and pay
     Recover,
-    /// Copy this home, which may be in use, into a new folder that is itself a home
-    Backup { folder: std::path::PathBuf },
+    /// Copy this home, which may be in use, into a new folder that is itself a home, or into an encrypted file
+    Backup(backup::Arguments),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -95,7 +98,8 @@ pub enum Command {
 impl Command {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
         match self {
-            Self::Init { restore } => home::init(restore, home, output),
+            Self::Init(arguments) => arguments.run(home, output),
+            Self::Words { yes } => home::words(yes, home, output),
             Self::Id => home::id(home, output),
             Self::Mints(command) => command.run(home, output).await,
             Self::Wallet(command) => command.run(home, output).await,
@@ -115,7 +119,7 @@ impl Command {
             Self::Proof(command) => command.run(home, output).await,
             Self::Serve(arguments) => arguments.run(home, output).await,
             Self::Mcp(arguments) => arguments.run(home).await,
-            Self::Backup { folder } => home::back_up(&folder, home, output),
+            Self::Backup(arguments) => arguments.run(home, output),
             Self::Recover => home::recover(home, output).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use earnest_app::{
     Error, ErrorCode, Home, NewMove, NewPayment, Operation, OperationKind, OperationState, PaymentPreview, Result,
-    printable,
+    Scannable, printable,
 };
 
 use super::spend::MintFlags;
@@ -135,7 +135,7 @@ fn show_request_payment(send: &Operation, output: Output) -> Outcome {
     let Some(token) = &send.token else {
         return output.succeed(send, || format!("Delivered {cost}. It is operation {}.", send.id));
     };
-    output.qr_code(token);
+    crate::qr::offer(Some(Scannable::Token(token.to_owned())), output);
     let next_step = format!("The money has left the balance. `earnest wallet show {}` prints the token again", send.id);
     output.hand_over(send, || token.clone(), &next_step)?;
     output.note(&format!("The request names no way to deliver it, so hand this token over. It is {cost}."));

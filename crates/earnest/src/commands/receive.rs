@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use earnest_app::{
-    DecodedToken, Error, ErrorCode, Home, MAX_TEXT, NewReceive, OperationState, Receipt, Receipts, printable,
-};
+use earnest_app::{DecodedToken, Error, ErrorCode, Home, NewReceive, OperationState, Receipt, Receipts, printable};
 
 use super::{mint_text, operations};
 use crate::advice::advise;
@@ -46,10 +44,10 @@ impl Source {
             texts.push(self.text.join("\n"));
         }
         for file in &self.file {
-            texts.push(input::read_text(file, MAX_TEXT)?);
+            texts.push(input::read_tokens(file)?);
         }
         if texts.is_empty() {
-            texts.push(input::read_stdin("the token", MAX_TEXT)?);
+            texts.push(input::tokens_from_stdin()?);
         }
         Ok(texts)
     }

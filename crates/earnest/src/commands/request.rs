@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 
 use earnest_app::{
-    Home, NewPaymentRequest, Operation, OperationState, PaymentListener, PaymentRequest, RequestState, printable,
+    Home, NewPaymentRequest, Operation, OperationState, PaymentListener, PaymentRequest, RequestState, Scannable,
+    printable,
 };
 
 use super::operations;
@@ -72,7 +73,7 @@ impl Request {
         let new = NewPaymentRequest { amount: self.amount, description: self.description, mints: self.mint, url };
         let request = home.request_payment(new)?;
         let id = &request.id;
-        output.qr_code(&request.terms.text);
+        crate::qr::offer(Some(Scannable::Still(request.terms.text.clone())), output);
         if self.no_wait {
             let next_step = format!("`earnest wallet requests show {id}` prints the request again");
             return output.hand_over(&request, || request.terms.text.clone(), &next_step);
@@ -99,7 +100,7 @@ impl Requests {
             Some(Action::Show { id }) => {
                 let request = home.payment_request(&id)?;
                 if request.state == RequestState::Open {
-                    output.qr_code(&request.terms.text);
+                    crate::qr::offer(Some(Scannable::Still(request.terms.text.clone())), output);
                 }
                 output.succeed(&request, || describe(&request))
             }

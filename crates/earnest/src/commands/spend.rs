@@ -45,14 +45,16 @@ pub struct Send {
     /// Let `wallet cancel` take a locked token back after this long
     #[arg(long, value_name = "DURATION", requires = "lock", value_parser = input::seconds)]
     refund_after: Option<u64>,
+    /// Draw the token as a QR code, which is animated if it is long
+    #[arg(long)]
+    qr: bool,
 }
 
 impl TopUp {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
         let top_up = home.top_up(NewTopUp { amount: self.amount, mint: self.at.mint, unit: self.at.unit }).await?;
         let invoice = top_up.invoice().unwrap_or_default();
-        // Capitals make a smaller QR code.
-        output.qr_code(&invoice.to_uppercase());
+        crate::qr::offer(top_up.scannable(), output);
         if self.no_wait {
             let next_step = format!("`earnest wallet show {}` prints the invoice again", top_up.id);
             return output.hand_over(&top_up, || invoice.to_owned(), &next_step);
@@ -66,17 +68,19 @@ impl TopUp {
 
 impl Send {
     pub async fn run(self, home: &Home, output: Output) -> Outcome {
-        let Self { amount, all, at: MintFlags { mint, unit }, to, refund_after } = self;
+        let Self { amount, all, at: MintFlags { mint, unit }, to, refund_after, qr } = self;
         let is_locked = to.is_some();
         let sent = home.send(NewSend { amount, all, mint, unit, to, refund_after }, None).await?;
         let token = sent.token().unwrap_or_default();
-        output.qr_code(token);
         let undo = format!("`earnest wallet cancel {}` takes it back", sent.id);
         let show = format!("`earnest wallet show {}` prints the token again", sent.id);
         let next_step = format!("The money has left the balance. {show}, and {undo}");
         output.hand_over(&sent, || token.to_owned(), &next_step)?;
         let undo = if is_locked { String::new() } else { format!(" Until it is claimed, {undo}.") };
         output.note(&format!("That is {} {}, for a fee of {}.{undo}", sent.amount, sent.unit, sent.fee));
+        if qr {
+            crate::qr::show(&sent, output).await;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

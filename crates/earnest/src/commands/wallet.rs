@@ -76,6 +76,9 @@ pub enum Command {
     Show {
         /// From `wallet history`
         id: OperationId,
+        /// Draw the token or invoice as a QR code
+        #[arg(long)]
+        qr: bool,
     },
     /// Find your money and your open escrows at a mint from the recovery words, and trust that mint
     Restore {
@@ -128,11 +131,15 @@ impl Command {
                 let limit = limit.unwrap_or(if output.json { usize::MAX } else { 50 });
                 show_list(output, &home.history(limit)?, "Nothing has happened yet.")
             }
-            Self::Show { id } => {
+            Self::Show { id, qr } => {
                 let operation = home.operation(id)?;
                 let table = operations::details(&operation);
                 let text = operation.invoice().or(operation.token.as_deref()).unwrap_or_default();
-                output.succeed(&operation, || format!("{table}\n\n{text}"))
+                let outcome = output.succeed(&operation, || format!("{table}\n\n{text}"));
+                if qr {
+                    crate::qr::show(&operation, output).await;
+                }
+                outcome
             }
             Self::Restore { mint } => {
                 let tell = |mint: &_, progress| match progress {

@@ -12,7 +12,7 @@ use crate::home::{Home, text};
 const PAGE: usize = 4096;
 
 /// A home with all three databases and 100 sats, which no process has open.
-async fn used_home(sandbox: &Sandbox) -> Result<Home> {
+pub async fn used_home(sandbox: &Sandbox) -> Result<Home> {
     let home = Home::new(sandbox, "user", &sandbox.mint_url.to_string()).await?;
     home.json(&["wallet", "topup", "100"]).await?;
     home.json(&["recover"]).await?;
@@ -20,7 +20,7 @@ async fn used_home(sandbox: &Sandbox) -> Result<Home> {
     Ok(home)
 }
 
-fn names_in(folder: &Path) -> Result<Vec<String>> {
+pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in folder.read_dir()? {
         names.push(entry?.file_name().to_string_lossy().into_owned());

@@ -157,6 +157,7 @@ async fn what_only_reads_gives_equal_results() -> Result<()> {
         used("wallet pending", "/wallet/pending", Value::Null),
         used(format!("wallet show {sent}"), format!("/wallet/operations/{sent}"), Value::Null),
         used(format!("wallet trust {mint}"), "/wallet/trust", json!({ "mint": mint })),
+        used("words --yes", "/wallet/words", json!({})),
         used("wallet redeem", "/wallet/redeem", json!({})),
         used("recover", "/wallet/recover", json!({})),
         used("mints list --escrow", "/mints?escrow=true", Value::Null).or_tool("find_mints", json!({ "escrow": true })),

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use earnest_sandbox::Sandbox;
 pub use earnest_sandbox::eventually;
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
 /// A home, and the variables that its commands run with.
@@ -146,4 +146,26 @@ impl Running {
 
 pub fn text(value: &Value) -> String {
     value.as_str().unwrap().to_owned()
+}
+
+/// Runs a shell command on a terminal of its own, types each answer once its question is there, and gives the exit
+/// status and all that was on the screen. The command finds the program in `$EARNEST`.
+pub async fn on_a_terminal(home: &Home, command: &str, dialogue: &[(&str, &str)]) -> Result<(i32, String)> {
+    let mut script = Command::new("script");
+    script.args(["--quiet", "--return", "--command", command, "/dev/null"]).envs(home.variables.clone());
+    script.env("EARNEST", env!("CARGO_BIN_EXE_earnest")).env("EARNEST_HOME", &home.path).env("SHELL", "/bin/sh");
+    let mut process = script.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+    let mut keyboard = process.stdin.take().unwrap();
+    let mut output = BufReader::new(process.stdout.take().unwrap());
+    let mut screen = Vec::new();
+    for (question, answer) in dialogue {
+        while !screen.ends_with(question.as_bytes()) {
+            screen.push(eventually(output.read_u8()).await??);
+        }
+        // A program turns the echo off just after it has asked.
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        keyboard.write_all(format!("{answer}\n").as_bytes()).await?;
+    }
+    eventually(output.read_to_end(&mut screen)).await??;
+    Ok((process.wait().await?.code().unwrap(), String::from_utf8(screen)?))
 }

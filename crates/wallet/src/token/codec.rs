@@ -1,17 +1,18 @@
 //! The bytes of V3 (JSON) and V4 (CBOR) tokens. Both say where they end, so what follows one does no harm.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use cashu::nut00::ProofV3;
 use cashu::nut00::token::TokenV4Token;
-use cashu::nut02::ShortKeysetId;
-use cashu::secret::Secret;
-use cashu::{Amount, CurrencyUnit, MintUrl, ProofDleq, PublicKey, TokenV3, TokenV4, Witness};
+use cashu::{CurrencyUnit, MintUrl, TokenV4};
 use ciborium::Value;
 use ciborium_ll::{Decoder, Header};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Token, TokenError};
+use super::written::{CborGroup, JsonProof};
+use super::{Token, TokenError, UNREADABLE};
 use crate::mint::base64_id;
 
 /// NUT-00's name for a proof's witness.
@@ -20,11 +21,11 @@ const NUT_WITNESS: &str = "w";
 const CRATE_WITNESS: &str = "witness";
 /// The CBOR items of some 200,000 proofs. One byte can be an item, which takes 32 in memory.
 const MAX_ITEMS: usize = 3_000_000;
-const UNREADABLE: TokenError = TokenError::Damaged("its content cannot be read");
+/// Each mint's part of a V3 token gets a copy of the unit, so its length has to be bounded.
+const MAX_UNIT_LEN: usize = 256;
 
-/// A V3 token as it is written. The `cashu` crate's own type cannot read a base64 keyset id.
 #[derive(Deserialize)]
-struct WrittenToken {
+struct WrittenV3 {
     token: Vec<WrittenEntry>,
     memo: Option<String>,
     unit: Option<CurrencyUnit>,
@@ -33,53 +34,56 @@ struct WrittenToken {
 #[derive(Deserialize)]
 struct WrittenEntry {
     mint: MintUrl,
-    proofs: Vec<WrittenProof>,
+    proofs: Vec<JsonProof>,
 }
 
 #[derive(Deserialize)]
-struct WrittenProof {
-    amount: Amount,
-    id: String,
-    secret: Secret,
-    #[serde(rename = "C")]
-    c: PublicKey,
-    witness: Option<Witness>,
-    dleq: Option<ProofDleq>,
+struct WrittenV4 {
+    #[serde(rename = "m")]
+    mint: MintUrl,
+    #[serde(rename = "u")]
+    unit: Option<CurrencyUnit>,
+    #[serde(rename = "d")]
+    memo: Option<String>,
+    #[serde(rename = "t")]
+    groups: Vec<CborGroup>,
 }
 
-impl WrittenProof {
-    fn read(self) -> Result<ProofV3, TokenError> {
-        let Self { amount, id, secret, c, witness, dleq } = self;
-        let Some(stand_in) = base64_id::stand_in(&id) else {
-            let keyset_id = id.try_into().map_err(|_| UNREADABLE)?;
-            return Ok(ProofV3 { amount, keyset_id, secret, c, witness, dleq });
-        };
-        let keyset_id = ShortKeysetId::from_bytes(&stand_in.to_bytes()).map_err(|_| UNREADABLE)?;
-        // Wallets of that time hashed a secret to the curve in another way, so their DLEQ proofs would look forged.
-        Ok(ProofV3 { amount, keyset_id, secret, c, witness, dleq: None })
-    }
-}
-
-/// A token that was found at the start of some bytes.
+/// What was found at the start of some bytes.
 pub struct Decoded {
-    pub token: Token,
+    /// A token for each mint, of which V3 can have several. One that is damaged does not spoil the others.
+    pub tokens: Vec<Result<Token, TokenError>>,
     pub bytes_used: usize,
 }
 
+impl Decoded {
+    pub fn tokens_or_error(decoded: Result<Self, TokenError>) -> Vec<Result<Token, TokenError>> {
+        decoded.map_or_else(|error| vec![Err(error)], |decoded| decoded.tokens)
+    }
+}
+
 pub fn decode_v3(bytes: &[u8]) -> Result<Decoded, TokenError> {
-    let mut stream = serde_json::Deserializer::from_slice(bytes).into_iter::<WrittenToken>();
-    let WrittenToken { token: entries, memo, unit } = match stream.next() {
+    let mut stream = serde_json::Deserializer::from_slice(bytes).into_iter::<WrittenV3>();
+    let WrittenV3 { token: entries, mut memo, unit } = match stream.next() {
         Some(Ok(token)) => token,
         Some(Err(error)) if !error.is_eof() => return Err(UNREADABLE),
         _ => return Err(TokenError::CutShort),
     };
-    let mint = entries.first().map(|entry| entry.mint.clone()).ok_or(TokenError::Damaged("it holds no proofs"))?;
-    if entries.iter().any(|entry| entry.mint != mint) {
-        return Err(TokenError::SeveralMints);
+    if unit.as_ref().is_some_and(|unit| unit.to_string().len() > MAX_UNIT_LEN) {
+        return Err(TokenError::Damaged("its unit is longer than any mint's"));
     }
-    let proofs =
-        entries.into_iter().flat_map(|entry| entry.proofs).map(WrittenProof::read).collect::<Result<_, _>>()?;
-    Ok(Decoded { token: Token { mint, unit, memo, proofs }.checked()?, bytes_used: stream.byte_offset() })
+    let mut by_mint = BTreeMap::<MintUrl, Vec<JsonProof>>::new();
+    for entry in entries.into_iter().filter(|entry| !entry.proofs.is_empty()) {
+        by_mint.entry(entry.mint).or_default().extend(entry.proofs);
+    }
+    if by_mint.is_empty() {
+        return Err(TokenError::Damaged("it holds no proofs"));
+    }
+    let token_of = |(mint, proofs): (MintUrl, Vec<JsonProof>)| {
+        let proofs = proofs.into_iter().map(JsonProof::read).try_collect()?;
+        Token { mint, unit: unit.clone(), memo: memo.take(), proofs }.checked()
+    };
+    Ok(Decoded { tokens: by_mint.into_iter().map(token_of).collect(), bytes_used: stream.byte_offset() })
 }
 
 pub fn decode_v4(bytes: &[u8]) -> Result<Decoded, TokenError> {
@@ -87,17 +91,16 @@ pub fn decode_v4(bytes: &[u8]) -> Result<Decoded, TokenError> {
         return Err(TokenError::Damaged("it has too many parts"));
     }
     let mut rest = bytes;
-    let mut value: Value = match ciborium::de::from_reader_with_recursion_limit(&mut rest, 16) {
+    let value: Value = match ciborium::de::from_reader_with_recursion_limit(&mut rest, 16) {
         Ok(value) => value,
         Err(ciborium::de::Error::Io(_)) => return Err(TokenError::CutShort),
         Err(_) => return Err(UNREADABLE),
     };
-    respell(&mut value, NUT_WITNESS, CRATE_WITNESS);
-    let v4: TokenV4 = ciborium::from_reader(to_cbor(&value).as_slice()).map_err(|_| UNREADABLE)?;
-    let TokenV3 { token: mut entries, memo, unit } = v4.into();
-    let entry = entries.pop().ok_or(UNREADABLE)?;
-    let token = Token { mint: entry.mint, unit, memo, proofs: entry.proofs }.checked()?;
-    Ok(Decoded { token, bytes_used: bytes.len() - rest.len() })
+    let WrittenV4 { mint, unit, memo, groups } = value.deserialized().map_err(|_| UNREADABLE)?;
+    drop(value);
+    let proofs = groups.into_iter().map(CborGroup::read).flatten_ok().try_collect()?;
+    let token = Token { mint, unit, memo, proofs }.checked()?;
+    Ok(Decoded { tokens: vec![Ok(token)], bytes_used: bytes.len() - rest.len() })
 }
 
 fn items(mut bytes: &[u8]) -> impl Iterator<Item = ()> {

@@ -4,26 +4,17 @@
 use std::sync::LazyLock;
 
 use base64::Engine;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use regex::{Captures, Regex};
 
-use super::{Token, TokenError, codec};
+use super::codec::{self, Decoded};
+use super::{BASE64, Token, TokenError, frames, nutzap, pattern, raw};
 
 /// The longest text that is searched for tokens. It has room for some 100,000 proofs.
 pub const MAX_TEXT: usize = 64 << 20;
 /// More tokens than fit into that text, as each takes over 200 letters.
 const MAX_TOKENS: usize = 350_000;
+const TOO_MANY: TokenError = TokenError::Damaged("it is little but the beginnings of tokens");
 const PREFIX_LEN: usize = "cashuB".len();
-pub const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::URL_SAFE,
-    GeneralPurposeConfig::new()
-        .with_decode_allow_trailing_bits(true)
-        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 /// The prefix, then base64 for the start of a JSON object or of a CBOR map with one-letter keys.
 static START: LazyLock<Regex> =
@@ -39,20 +30,42 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Every token in `text`, in order. One that is broken does not hide the others.
+/// Every token in `text`: first those that are written out, in order, then binary ones in hex or base64, nutzaps, and
+/// animated QR codes. One that is broken does not hide the others, and a token of several mints gives one for each.
 pub fn find_tokens(text: &str) -> Result<Vec<Result<Token, TokenError>>, TokenError> {
     if text.len() > MAX_TEXT {
         return Err(TokenError::TooLong);
     }
-    let text = unescape(text);
-    let Joined { digits, gaps } = Joined::new(&text);
+    let unescaped = unescape(text);
+    let mut found = written_out(&unescaped)?;
+    found.extend(raw::find(&unescaped, MAX_TOKENS + 1));
+    found.extend(nutzap::find(text, MAX_TOKENS + 1));
+    for message in frames::messages(&unescaped).unwrap_or_else(|error| vec![Err(error)]) {
+        found.extend(message.and_then(|bytes| in_message(&bytes)).unwrap_or_else(|error| vec![Err(error)]));
+    }
+    match found.len() {
+        0 => Err(what_else(&unescaped)),
+        1..=MAX_TOKENS => Ok(found),
+        _ => Err(TOO_MANY),
+    }
+}
+
+/// The tokens that begin with `cashuA` or `cashuB`.
+fn written_out(text: &str) -> Result<Vec<Result<Token, TokenError>>, TokenError> {
+    let Joined { digits, gaps } = Joined::new(text);
     let starts: Vec<usize> = START.find_iter(&digits).map(|found| found.start()).take(MAX_TOKENS + 1).collect();
     if starts.len() > MAX_TOKENS {
-        return Err(TokenError::Damaged("it is little but the beginnings of tokens"));
+        return Err(TOO_MANY);
     }
     let ends = starts.iter().skip(1).copied().chain([digits.len()]);
-    let found: Vec<_> = starts.iter().zip(ends).map(|(start, end)| read(&digits[..end], *start, &gaps)).collect();
-    if found.is_empty() { Err(what_else(&text)) } else { Ok(found) }
+    let decoded = starts.iter().zip(ends).map(|(start, end)| read(&digits[..end], *start, &gaps));
+    Ok(decoded.flat_map(Decoded::tokens_or_error).collect())
+}
+
+/// The tokens that an animated QR code carried. The CBOR header before them is passed over like any other text.
+fn in_message(message: &[u8]) -> Result<Vec<Result<Token, TokenError>>, TokenError> {
+    let found = written_out(&String::from_utf8_lossy(&raw::spell_out_binary_tokens(message)))?;
+    if found.is_empty() { Err(TokenError::SomethingElse("an animated QR code of something else")) } else { Ok(found) }
 }
 
 /// Undoes what links, JSON, HTML, mail and chat do to the characters of a token.
@@ -115,7 +128,7 @@ impl Joined {
     }
 }
 
-fn read(digits: &str, start: usize, gaps: &[usize]) -> Result<Token, TokenError> {
+fn read(digits: &str, start: usize, gaps: &[usize]) -> Result<Decoded, TokenError> {
     let body_at = start + PREFIX_LEN;
     let body = digits[body_at..].split('.').next().unwrap_or_default();
     let decode = |length: usize| {
@@ -126,14 +139,13 @@ fn read(digits: &str, start: usize, gaps: &[usize]) -> Result<Token, TokenError>
     let unbroken_length = next_gap.map_or(body.len(), |gap| body.len().min(gap - body_at));
     match decode(unbroken_length) {
         Err(TokenError::CutShort) if unbroken_length < body.len() => {}
-        unbroken => return Ok(unbroken?.token),
+        unbroken => return unbroken,
     }
     // Words after a token that really is cut short could fill it up, but hardly so that it ends just where one does.
     let ends_a_word =
         |end: usize| gaps.binary_search(&(body_at + end)).is_ok() || !body[end..].starts_with(char::is_alphanumeric);
     match decode(body.len()) {
-        Ok(decoded) if ends_a_word((decoded.bytes_used * 4).div_ceil(3)) => Ok(decoded.token),
-        Err(TokenError::SeveralMints) => Err(TokenError::SeveralMints),
+        Ok(decoded) if ends_a_word((decoded.bytes_used * 4).div_ceil(3)) => Ok(decoded),
         _ => Err(TokenError::CutShort),
     }
 }
@@ -147,7 +159,7 @@ fn what_else(text: &str) -> TokenError {
         ("(?i-u)creq(?:A|b1)[a-z0-9_-]{8}", TokenError::SomethingElse("a payment request")),
         ("(?i-u)ln(?:bc|tb|tbs|bcrt|sb)[0-9]*[munp]?1[a-z0-9]{20}", TokenError::SomethingElse("a Lightning invoice")),
         ("(?i-u)(?:lnurl|lno)1[a-z0-9]{20}", TokenError::SomethingElse("a Lightning payment link")),
-        ("(?i-u)ur:bytes/", TokenError::SomethingElse("one frame of an animated QR code")),
+        (r"crawB\u{fffd}", TokenError::Damaged("it is binary, and was changed by being read as text")),
         ("n(?:pub|sec|profile)1[a-z0-9]{20}", TokenError::SomethingElse("a Nostr key")),
         (r"\A[\s\u{feff}]*\z", TokenError::Empty),
     ];

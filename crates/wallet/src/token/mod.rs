@@ -2,16 +2,31 @@
 
 mod codec;
 mod find;
+mod frames;
+mod nutzap;
+mod raw;
+mod written;
 
 use std::{collections::HashSet, str::FromStr};
 
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use cashu::nut00::ProofV3;
 use cashu::{Amount, CurrencyUnit, MintUrl};
-pub(crate) use find::{BASE64, unescape};
+pub(crate) use find::unescape;
 pub use find::{MAX_TEXT, find_tokens};
+use itertools::Itertools;
+pub use raw::spell_out_binary_tokens;
+use regex::Regex;
 
 /// The most that a token may be worth. It is exact in JSON, in SQLite and in any sum of a few.
 pub(crate) const MAX_AMOUNT: u64 = 1 << 53;
+const UNREADABLE: TokenError = TokenError::Damaged("its content cannot be read");
+pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::URL_SAFE,
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
 
 /// Some proofs of one mint. Their keyset ids may be short, so this much can be read without the mint.
 #[derive(derive_more::Debug, Clone, PartialEq, Eq)]
@@ -39,8 +54,12 @@ pub enum TokenError {
     UnknownVersion,
     #[error("the token is cut short")]
     CutShort,
-    #[error("the token holds proofs from more than one mint")]
+    #[error("the input holds proofs from more than one mint")]
     SeveralMints,
+    #[error("the animated QR code lacks {missing} of its {count} frames; scan for longer, and give all frames at once")]
+    FramesMissing { missing: usize, count: usize },
+    #[error("the animated QR code has more frames than can be read; ask for the token as text")]
+    TooManyFrames,
     #[error("the token is damaged: {0}")]
     Damaged(&'static str),
 }
@@ -108,7 +127,15 @@ impl FromStr for Token {
     type Err = TokenError;
 
     fn from_str(text: &str) -> Result<Self, TokenError> {
-        let [only] = <[_; 1]>::try_from(find_tokens(text)?).map_err(|_| TokenError::Several)?;
+        let found = find_tokens(text)?;
+        if !found.iter().flatten().map(Token::mint).all_equal() {
+            return Err(TokenError::SeveralMints);
+        }
+        let [only] = <[_; 1]>::try_from(found).map_err(|_| TokenError::Several)?;
         only
     }
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
 }

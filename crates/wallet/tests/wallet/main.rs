@@ -59,4 +59,6 @@ mod requiring;
 mod restoring;
 mod sending;
 mod throttling;
+mod token_forms;
+mod token_frames;
 mod token_text;

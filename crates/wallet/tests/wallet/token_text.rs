@@ -106,7 +106,6 @@ fn other_things_are_named() {
             &format!("lightning:{}", form("lightning-invoice").to_uppercase()),
             TokenError::SomethingElse("a Lightning invoice"),
         ),
-        ("ur:bytes/1-9/lpadascfadaxcy", TokenError::SomethingElse("one frame of an animated QR code")),
         ("I like cashu. Cashu Bitcoin is neat", TokenError::NoToken),
         (" \r\n", TokenError::Empty),
     ] {

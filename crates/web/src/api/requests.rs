@@ -2,12 +2,11 @@
 
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
-use earnest_app::{NewPaymentRequest, PaymentRequest, PaymentRequests};
+use earnest_app::{NewPaymentRequest, PaymentRequest, PaymentRequests, QrCode, Scannable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::extract::{Body, CallersHome, InPath, Limit, Params};
-use super::wallet::qr_rows;
 use super::{Reply, Routes, described};
 
 pub fn routes() -> Routes {
@@ -27,7 +26,7 @@ struct RequestWithQrCode {
     #[serde(flatten)]
     request: PaymentRequest,
     /// The QR code of its `text`, if that fits one: a row of `0` and `1` for each line, with no margin.
-    qr_code: Option<Vec<String>>,
+    qr_code: Option<QrCode>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,7 +35,7 @@ struct OfRequest {
 }
 
 fn with_qr_code(request: PaymentRequest) -> Json<RequestWithQrCode> {
-    Json(RequestWithQrCode { qr_code: qr_rows(&request.terms.text), request })
+    Json(RequestWithQrCode { qr_code: Scannable::Still(request.terms.text.clone()).still(), request })
 }
 
 async fn make(home: CallersHome, Body(new): Body<NewPaymentRequest>) -> Reply<RequestWithQrCode> {

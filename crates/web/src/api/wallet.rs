@@ -9,10 +9,9 @@ use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use earnest_app::{
     CancelledOperation, Event, Funds, Invoice, MAX_TEXT, Moved, NewMove, NewPayment, NewReceive, NewSend, NewTopUp,
-    Operation, OperationId, OperationKind, Operations, PaymentPreview, Receipts, Recovery, Trusted, TrustedMints,
-    Untrusted,
+    Operation, OperationId, Operations, PaymentPreview, QrAnimation, QrCode, Receipts, Recovery, RecoveryWords,
+    Trusted, TrustedMints, Untrusted,
 };
-use qrcode::{Color, EcLevel, QrCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +42,8 @@ pub fn routes() -> Routes {
     let redeeming = described("redeem", "Swap waiting tokens now, where they are worth the fee");
     let showing = described("operation", "One operation, with its token or invoice");
     let cancelling = described("cancel", "Hand back a deferred token, or reclaim a send");
+    let animating = described("qr_frames", "The QR code of an operation's token or invoice, animated if it is long");
+    let revealing = described("recovery_words", "The recovery words. Whoever sees them can take the money");
     let wallet = Routes::new()
         .api_route("/balance", get_with(balance, described("balance", "What is held at each mint. It asks none")))
         .api_route("/mints", get_with(mints, described("trusted_mints", "The mints that are trusted")))
@@ -63,6 +64,8 @@ pub fn routes() -> Routes {
         .api_route("/redeem", post_with(redeem, redeeming))
         .api_route("/recover", post_with(recover, described("recover", "Go once through all that is unfinished")))
         .api_route("/operations/{id}", get_with(operation, showing))
+        .api_route("/operations/{id}/qr", get_with(qr_frames, animating))
+        .api_route("/words", post_with(recovery_words, revealing))
         .api_route("/operations/{id}/cancel", post_with(cancel, cancelling));
     Routes::new().nest("/wallet", wallet)
 }
@@ -73,23 +76,11 @@ struct WithQrCode {
     #[serde(flatten)]
     operation: Operation,
     /// The QR code of the token or of a top-up's invoice, if that fits one: a row of `0` and `1` for each line, with no margin.
-    qr_code: Option<Vec<String>>,
+    qr_code: Option<QrCode>,
 }
 
 fn with_qr_code(operation: Operation) -> Json<WithQrCode> {
-    let text = match operation.kind {
-        // Capitals make a smaller QR code.
-        OperationKind::TopUp => operation.invoice().map(str::to_uppercase),
-        _ => operation.token.clone(),
-    };
-    Json(WithQrCode { qr_code: text.as_deref().and_then(qr_rows), operation })
-}
-
-/// A row of `0` and `1` for each line of a text's QR code. `None` if the text does not fit one.
-pub fn qr_rows(text: &str) -> Option<Vec<String>> {
-    let code = QrCode::with_error_correction_level(text, EcLevel::L).ok()?;
-    let row = |row: &[Color]| row.iter().map(|module| module.select('1', '0')).collect();
-    Some(code.to_colors().chunks(code.width()).map(row).collect())
+    Json(WithQrCode { qr_code: operation.scannable().and_then(|content| content.still()), operation })
 }
 
 async fn balance(home: CallersHome) -> Reply<Funds> {
@@ -215,6 +206,15 @@ struct OfOperation {
 
 async fn operation(home: CallersHome, path: InPath<OfOperation>) -> Reply<WithQrCode> {
     Ok(with_qr_code(home.operation(path.id)?))
+}
+
+async fn qr_frames(home: CallersHome, path: InPath<OfOperation>) -> Reply<QrAnimation> {
+    Ok(Json(home.qr_animation(path.id).await?))
+}
+
+/// A POST, so that no link, prefetch or cache ever gets the words.
+async fn recovery_words(home: CallersHome) -> Reply<RecoveryWords> {
+    Ok(Json(home.recovery_words()?))
 }
 
 async fn cancel(home: CallersHome, path: InPath<OfOperation>) -> Reply<CancelledOperation<WithQrCode>> {
