@@ -42,12 +42,18 @@ async fn watch(home: &Home, arguments: &[&str], columns: u16, rows: u16) -> Resu
     let stdin = Stdio::from(terminal.slave.try_clone()?);
     let process = home.command(arguments).stdin(stdin).stderr(terminal.slave).spawn()?;
     let mut keyboard = File::from(terminal.master);
-    let lines = BufReader::new(keyboard.try_clone()?).lines();
+    let mut shown = BufReader::new(keyboard.try_clone()?);
+    // A terminal ends with an error, which must not take the last line with it.
+    let lines = std::iter::from_fn(move || {
+        let mut line = String::new();
+        shown.read_line(&mut line).ok();
+        (!line.is_empty()).then_some(line)
+    });
     let watching = tokio::task::spawn_blocking(move || {
         let mut screen = String::new();
         let mut scans = Vec::new();
         let mut modules: Vec<Vec<bool>> = Vec::new();
-        for line in lines.map_while(Result::ok) {
+        for line in lines {
             screen += &line;
             let Some((_, blocks)) = line.split_once(BLACK_ON_WHITE) else { continue };
             let blocks = blocks.split('\x1b').next().unwrap();

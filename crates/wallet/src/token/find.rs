@@ -84,8 +84,8 @@ pub fn unescape(text: &str) -> String {
         let padding = found.name("padding").and(Some('='));
         code.and_then(char::from_u32).or(named).or(line).or(padding).map(String::from).unwrap_or_default()
     });
-    // Word processors and phones turn `--` into a dash.
-    unescaped.replace(['—', '–'], "--").chars().map(revealed).collect()
+    // Word processors and phones turn `--` into a dash, and some JSON escapes its slashes.
+    unescaped.replace(['—', '–'], "--").replace(r"\/", "/").chars().map(revealed).collect()
 }
 
 /// Some wallets hide a token behind an emoji, one variation selector for each byte.
