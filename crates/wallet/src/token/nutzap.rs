@@ -13,7 +13,7 @@ use super::{Token, TokenError, UNREADABLE, pattern};
 /// No relay passes on a larger event.
 const MAX_EVENT: usize = 1 << 20;
 
-static KIND: LazyLock<Regex> = LazyLock::new(|| pattern(r#""kind"\s*:\s*9321(?-u:\b)"#));
+static KIND: LazyLock<Regex> = LazyLock::new(|| pattern(r#""kind"\s*:\s*"?9321(?-u:\b)"#));
 /// A JSON object with no other inside it, which an event is wherever it stands: in a list, a relay's message or prose.
 static FLAT_OBJECT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\{(?:[^{}"\\]|"(?:[^"\\]|\\.)*")*\}"#));
 
@@ -48,16 +48,23 @@ fn read(json: &str) -> Result<Token, TokenError> {
         mint: mint.parse().map_err(|_| TokenError::Damaged("its mint is not a URL"))?,
         unit: nutzap.values_of("unit").next().and_then(|unit| unit.parse().ok()),
         memo: nutzap.content.clone().filter(|comment| !comment.is_empty()),
-        proofs: nutzap.values_of("proof").map(proof).collect::<Result<_, _>>()?,
+        proofs: nutzap.proofs().map(proof).collect::<Result<_, _>>()?,
     };
     token.checked()
 }
 
 impl Nutzap {
     fn values_of(&self, name: &'static str) -> impl Iterator<Item = &str> {
-        self.tags.iter().filter_map(move |tag| match &tag[..] {
-            [key, value, ..] if key == name => Some(value.as_str()),
-            _ => None,
-        })
+        self.pairs().filter(move |(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
+    /// The JSON of each proof. One under a misspelt tag counts too, so that no money is passed over in silence.
+    fn proofs(&self) -> impl Iterator<Item = &str> {
+        let is_proof = |(key, value): &(&str, &str)| *key == "proof" || value.contains(r#""secret""#);
+        self.pairs().filter(is_proof).map(|(_, value)| value)
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.tags.iter().filter_map(|tag| Some((tag.first()?.trim(), tag.get(1)?.trim())))
     }
 }

@@ -15,7 +15,7 @@ const PREFIX_LEN: usize = "crawB".len();
 static START: LazyLock<regex::bytes::Regex> =
     LazyLock::new(|| regex::bytes::Regex::new(r"(?-u)crawB[\xa0-\xbf]").expect("the pattern is valid"));
 /// The same in hex, whose bytes NFC tools set apart with spaces or colons.
-static HEX_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"63[ :]?72[ :]?61[ :]?77[ :]?42[ :]?[abAB]"));
+static HEX_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"63[\s:]?72[\s:]?61[\s:]?77[\s:]?42[\s:]?[abAB]"));
 static BASE64_START: LazyLock<Regex> = LazyLock::new(|| pattern("Y3Jhd0K[g-n5_/]"));
 
 /// Replaces each binary token in a file's bytes with its text, so that the whole can be decoded as text.
@@ -50,8 +50,8 @@ fn pieces<'t>(text: &'t str, start: &'t Regex, most: usize) -> impl Iterator<Ite
 }
 
 fn from_hex(piece: &str) -> Vec<u8> {
-    let unspaced = piece.bytes().filter(|byte| !byte.is_ascii_whitespace() && *byte != b':');
-    let digits: Vec<u8> = unspaced.take_while(u8::is_ascii_hexdigit).collect();
+    let unspaced = piece.chars().filter(|c| !c.is_whitespace() && *c != ':');
+    let digits: String = unspaced.take_while(char::is_ascii_hexdigit).collect();
     hex::decode(&digits[..digits.len() / 2 * 2]).unwrap_or_default()
 }
 

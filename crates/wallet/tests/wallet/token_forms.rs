@@ -124,7 +124,14 @@ async fn a_binary_token_is_found_in_bytes_in_hex_and_in_base64() -> Result<()> {
     assert_eq!(amounts_in(&as_text(&binary(0)[..90])), [Err(TokenError::CutShort)]);
 
     let spaced = |between| binary(0).iter().map(|byte| format!("{byte:02X}")).join(between);
-    let encoded = [spaced(""), spaced(" "), spaced(":"), STANDARD.encode(binary(0)), URL_SAFE_NO_PAD.encode(binary(0))];
+    let encoded = [
+        spaced(""),
+        spaced(" "),
+        spaced("\u{a0}"),
+        spaced(":"),
+        STANDARD.encode(binary(0)),
+        URL_SAFE_NO_PAD.encode(binary(0)),
+    ];
     for text in encoded {
         assert_eq!(amounts_in(&format!("read: {text}\r\nbad luck")), [Ok(8)], "{text}");
     }
@@ -150,6 +157,7 @@ async fn a_nutzap_is_received_if_it_is_locked_to_our_key() -> Result<()> {
     assert_eq!(first.to_string().parse::<Token>()?.memo(), Some("Thanks :} \"{"));
     let note = json!({ "kind": 1, "content": first.to_string(), "tags": [] });
     for text in [
+        format!("{first}{second}").replacen("\"proof\"", "\"Proof \"", 1).replace(":9321", ":\"9321\""),
         format!("{first}\n{note}\n{second}\n"),
         format!("{:#}", json!([first, second])).replace('\n', "\r\n"),
         format!("{}{}", json!(["EVENT", "zaps", first]), json!({ "event": second })),
