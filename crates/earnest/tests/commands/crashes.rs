@@ -31,9 +31,8 @@ async fn kill_at_every_step(operation: Operation) -> Result<Vec<u64>> {
         let home = Home::empty(&sandbox, &name);
         if matches!(operation, Operation::Send) {
             // This uses up the small change, so that the next send needs a swap.
-            for _ in 0..2 {
-                issuer.spend(&text(&home.json(&["wallet", "send", "15"]).await?["token"])).await?;
-            }
+            issuer.spend(&text(&home.json(&["wallet", "send", "32"]).await?["token"])).await?;
+            issuer.spend(&text(&home.json(&["wallet", "send", "31"]).await?["token"])).await?;
             home.json(&["recover"]).await?;
         }
         let arguments = match operation {
@@ -104,7 +103,7 @@ async fn a_batch() -> Result<()> {
 
 #[tokio::test]
 async fn a_send() -> Result<()> {
-    assert_eq!(kill_at_every_step(Operation::Send).await?, [FUNDED - 30 - 1; 2]);
+    assert_eq!(kill_at_every_step(Operation::Send).await?, [FUNDED - 63 - 1; 2]);
     Ok(())
 }
 

@@ -176,3 +176,14 @@ async fn most_sends_need_no_swap() -> Result<()> {
     assert!(swaps <= 30 && fees == swaps, "{swaps} swaps, {fees} sats");
     Ok(())
 }
+
+#[tokio::test]
+async fn small_change_does_not_make_a_small_balance_dearer_to_spend() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    for sats in [7, 106, 255, 399] {
+        bench.fund(sats).await?;
+        let all = bench.send(sats).await?;
+        assert!(all.token().unwrap().parse::<Token>()?.proof_count() <= 10, "{sats}");
+    }
+    Ok(())
+}
