@@ -125,11 +125,11 @@ async fn an_oracle_that_restarts_into_a_crowded_second_finds_its_selection() -> 
 #[tokio::test]
 async fn a_second_ask_counts_on_the_change_of_the_first() -> Result<()> {
     let cast = Cast::new().await?;
-    let requester = cast.sandbox.node("one proof", 4096, cast.sandbox.settings()).await?;
+    let requester = cast.sandbox.node("just enough", 225, cast.sandbox.settings()).await?;
     let _daemons = cast.daemons().await?;
     cast.sandbox.mint_proxy.set_rule(|_| Fault::Delay(Duration::from_millis(200)));
     let first = requester.ask(cast.ask("/price"))?;
-    until_true(|| spendable(&requester) == 0).await?;
+    until_true(|| spendable(&requester) < 100).await?;
     let second =
         requester.ask(home(&requester).prepare(cast.order(serde_json::json!({})).parse(&[])?, |_| {}).await?)?;
     let outcomes = [first, second].map(async |mut following| following.outcome(|_| {}).await);
