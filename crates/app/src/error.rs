@@ -23,17 +23,25 @@ pub struct Error {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub operation: Option<OperationId>,
+    /// The field of the call that is at fault, by its name in the API.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
 }
 
 impl Error {
     /// An error that names no operation.
     pub fn new(code: ErrorCode, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), operation: None }
+        Self { code, message: message.to_string(), operation: None, field: None }
     }
 
     /// An error in what the user gave.
     pub fn usage(message: impl ToString) -> Self {
         Self::new(ErrorCode::Usage, message)
+    }
+
+    /// Names the field that is at fault, so that a form can show the error beside it.
+    pub fn in_field(self, field: &str) -> Self {
+        Self { field: Some(field.to_owned()), ..self }
     }
 
     pub(crate) fn file(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
@@ -96,7 +104,7 @@ impl From<WalletError> for Error {
             WalletError::NotCancellable(_) => ErrorCode::NotCancellable,
             WalletError::KeyUsed => ErrorCode::KeyUsed,
         };
-        Self { code, message: error.to_string(), operation: error.earlier_operation() }
+        Self { code, message: error.to_string(), operation: error.earlier_operation(), field: None }
     }
 }
 

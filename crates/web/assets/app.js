@@ -1,21 +1,35 @@
 // Finds the page for the address, and keeps the header current.
 
-import { get, post } from "./api.js";
-import { askPage } from "./ask.js";
-import { bountiesPage } from "./bounties.js";
-import { bountyPage } from "./bounty.js";
-import { fill, h, svg } from "./dom.js";
-import { jobsPage } from "./jobs.js";
-import { mintPage } from "./mint.js";
-import { mintsPage } from "./mints.js";
-import { action, card, empty, heading, link, problem } from "./parts.js";
-import { forgetToken, isSignInLink, keepToken, onSessionChange, takeLinkToken } from "./session.js";
-import { listen } from "./stream.js";
-import { walletPage } from "./wallet.js";
-import { xrayPage } from "./xray.js";
+/** @import { Page } from "./core/parts.js" */
+/** @import { Session } from "#api" */
 
+import { askPage } from "./bounties/ask.js";
+import { bountiesPage } from "./bounties/bounties.js";
+import { bountyPage } from "./bounties/bounty.js";
+import { jobsPage } from "./bounties/jobs.js";
+import { Failure, get, post } from "./core/api.js";
+import { fill, fixed, h, svg } from "./core/dom.js";
+import { action } from "./core/forms.js";
+import { card, empty, heading, link, problem } from "./core/parts.js";
+import { forgetToken, isSignInLink, keepToken, onSessionChange, takeLinkToken } from "./core/session.js";
+import { listen } from "./core/stream.js";
+import { clearToast } from "./core/toast.js";
+import { mintPage } from "./mints/mint.js";
+import { mintsPage } from "./mints/mints.js";
+import { xrayPage } from "./mints/xray.js";
+import { walletPage } from "./wallet/wallet.js";
+
+/**
+ * @typedef {object} Section
+ * @property {string} title
+ * @property {boolean} [isOpen] Whether anyone may see it, signed in or not.
+ * @property {(id: string) => Page} page
+ * @property {string} [icon] The path of its tab's icon. Without one it has no tab.
+ * @property {string} [under] The section whose tab stands for it.
+ */
+
+/** @type {Record<string, Section>} */
 const SECTIONS = {
-  mints: { title: "Mints", isOpen: true, page: (id) => (id ? mintPage : mintsPage), icon: "M3 9l9-5 9 5M5 11v6m7-6v6m7-6v6M3 20h18" },
   wallet: { title: "Wallet", page: () => walletPage, icon: "M4 7h16v12H4zM4 7l12-3v3m0 6h1" },
   bounties: {
     title: "Bounties",
@@ -23,15 +37,28 @@ const SECTIONS = {
     icon: "M6 21V4m0 1h13l-3 4 3 4H6",
   },
   jobs: { title: "Jobs", page: () => jobsPage, icon: "M3 8h4l2-3h6l2 3h4v11H3zm9 2a3 3 0 100 6 3 3 0 000-6" },
+  mints: {
+    title: "Mints",
+    isOpen: true,
+    page: (id) => (id ? mintPage : mintsPage),
+    icon: "M3 9l9-5 9 5M5 11v6m7-6v6m7-6v6M3 20h18",
+  },
   xray: { title: "X-ray", isOpen: true, page: () => xrayPage, icon: "M3 12h4l3-7 4 14 3-7h4" },
 };
 
-const [main, nav, connection] = ["main", "nav", "#connection"].map((selector) => document.querySelector(selector));
+const main = fixed("main");
+const connection = fixed("#connection");
 let leaving = new AbortController();
 
 const signInPage = () => [
   heading("Not signed in"),
-  card(null, empty("Open the link that “earnest serve” printed", "Only that link lets a browser use this wallet, and it is new at each start.")),
+  card(
+    null,
+    empty(
+      "Open the link that “earnest serve” printed",
+      "Only that link lets a browser use this wallet, and it is new at each start.",
+    ),
+  ),
 ];
 
 const missingPage = () => [
@@ -39,16 +66,28 @@ const missingPage = () => [
   card(null, empty("There is no such page", "The address may be mistyped.", link("#/mints", "See the mints"))),
 ];
 
+/**
+ * @param {string} name
+ * @param {Section} section
+ * @param {boolean} isCurrent
+ */
+function tab(name, { title, icon }, isCurrent) {
+  const drawing = svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icon }));
+  return icon && h("a", { href: `#/${name}`, "aria-current": isCurrent && "page" }, drawing, title);
+}
+
+/** @param {Session} session */
 function show(session) {
   const [path, query] = location.hash.slice(2).split("?");
-  const [name = "", id] = path.split("/");
+  const [name = "", id = ""] = path.split("/");
   const current = name || (session.signed_in ? "wallet" : "mints");
-  const offered = Object.entries(SECTIONS).filter(([, section]) => section.isOpen || session.has_wallet);
-  const tab = ([name, { title, icon }]) =>
-    h("a", { href: `#/${name}`, "aria-current": name === current && "page" }, svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icon })), title);
-  fill(nav, offered.map(tab));
+  const offered = new Map(Object.entries(SECTIONS).filter(([, section]) => section.isOpen || session.has_wallet));
+  const section = offered.get(current);
+  fill(
+    fixed("nav"),
+    [...offered].map(([name, other]) => tab(name, other, name === (section?.under ?? current))),
+  );
 
-  const section = new Map(offered).get(current);
   const page = !section ? missingPage : section.isOpen || session.signed_in ? section.page(id) : signInPage;
   leaving.abort();
   leaving = new AbortController();
@@ -62,7 +101,7 @@ async function signIn() {
     const { token } = await post("/sign-in", {}, { authorization: `Bearer ${takeLinkToken()}` });
     keepToken(token);
   } catch (failure) {
-    if (!failure.isFinal) throw failure;
+    if (!Failure.of(failure).isFinal) throw failure;
   }
 }
 
@@ -78,6 +117,7 @@ async function signOut() {
 
 async function start() {
   if (isSignInLink()) await signIn();
+  /** @type {Session} */
   const session = await get("/session");
   if (session.signed_in) connection.after(action("Sign out", signOut, "sign-out"));
   onSessionChange(() => location.reload());
@@ -87,11 +127,17 @@ async function start() {
     // A link that is pasted into an open tab changes only the fragment, and loads nothing.
     if (isSignInLink()) return location.reload();
     show(session);
-    fill(document.getElementById("toast"));
+    clearToast();
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
   });
   show(session);
 }
 
-start().catch((failure) => fill(main, heading("Earnest"), problem(failure, () => location.reload())));
+start().catch((failure) =>
+  fill(
+    main,
+    heading("Earnest"),
+    problem(failure, () => location.reload()),
+  ),
+);

@@ -10,7 +10,7 @@ use axum::routing::get;
 use crate::App;
 
 macro_rules! embedded {
-    ($($media_type:literal: [$($name:literal),*]),*) => {
+    ($($media_type:literal: [$($name:literal),* $(,)?]),*) => {
         [$($((concat!("/assets/", $name), $media_type, include_str!(concat!("../assets/", $name)))),*),*]
     };
 }
@@ -20,8 +20,30 @@ pub fn routes() -> Router<Arc<App>> {
         "text/css; charset=utf-8": ["style.css"],
         "image/svg+xml": ["icon.svg"],
         "text/javascript; charset=utf-8": [
-            "app.js", "api.js", "session.js", "stream.js", "dom.js", "live.js", "format.js", "parts.js", "mints.js", "mint.js", "chart.js", "wallet.js", "payments.js",
-            "bounties.js", "ask.js", "oracles.js", "bounty.js", "evidence.js", "jobs.js", "xray.js"
+            "app.js",
+            "bounties/ask.js",
+            "bounties/bounties.js",
+            "bounties/bounty.js",
+            "bounties/evidence.js",
+            "bounties/jobs.js",
+            "bounties/oracles.js",
+            "core/api.js",
+            "core/dialogs.js",
+            "core/dom.js",
+            "core/drafts.js",
+            "core/format.js",
+            "core/forms.js",
+            "core/live.js",
+            "core/parts.js",
+            "core/session.js",
+            "core/stream.js",
+            "core/toast.js",
+            "mints/chart.js",
+            "mints/mint.js",
+            "mints/mints.js",
+            "mints/xray.js",
+            "wallet/payments.js",
+            "wallet/wallet.js",
         ]
     };
     let index = async || Html(include_str!("../assets/index.html"));

@@ -1,23 +1,16 @@
 //! Chromium and the official MCP client, driven by the scripts in `tests/clients`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use earnest_directory::publish::EventDraft;
 use earnest_net::relay::{Relays, Transport};
-use earnest_sandbox::{Outside, Payment, Sandbox, Shot, Site, invoice};
+use earnest_sandbox::{Payment, Sandbox, Shot, Site, invoice};
 use earnest_wallet::{CurrencyUnit, SendAmount, SendRequest};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::home::Home;
+use crate::node_script::run_script;
 
 const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
-
-async fn run(script: &str, given: Value) -> Result<()> {
-    let mut node = tokio::process::Command::new("node");
-    node.arg(format!("{}/tests/clients/{script}", env!("CARGO_MANIFEST_DIR"))).env("GIVEN", given.to_string());
-    let output = node.env("NODE_PATH", Outside::tool("clients/node_modules")?).kill_on_drop(true).output().await?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
-    Ok(())
-}
 
 async fn tokens(sandbox: &Sandbox, amounts: &[u64]) -> Result<Vec<String>> {
     let (wallet, mut tokens) = (sandbox.wallet("sender", 2000).await?, Vec::new());
@@ -52,7 +45,7 @@ async fn a_new_user_does_everything_in_a_browser() -> Result<()> {
         "pixel": hex::encode(Site::PIXEL),
         "tokens": tokens(&sandbox, &[1, 1, 64]).await?, "invoice": invoice(21, Payment::Succeeds).to_string(),
     });
-    run("browser.cjs", given).await?;
+    run_script("browser/visit.cjs", given).await?;
     let left = home.balance().await?[0];
     assert_eq!(sandbox.issuer()?.spend(&home.send_all().await?).await?, left);
     Ok(())
@@ -68,7 +61,7 @@ async fn the_official_mcp_client_completes_a_bounty_and_is_held_to_the_budget() 
         "command": env!("CARGO_BIN_EXE_earnest"), "home": home.path, "oracle": cast.oracle_key, "site": sandbox.site.url,
         "variables": home.variables, "token": tokens(&sandbox, &[1024]).await?[0],
     });
-    run("mcp.cjs", given).await?;
+    run_script("mcp.cjs", given).await?;
     let spent = 1023 - sandbox.issuer()?.spend(&home.send_all().await?).await?;
     assert!((200..=250).contains(&spent), "{spent}");
     Ok(())

@@ -23,6 +23,7 @@ mod limits;
 mod market;
 mod mcp;
 mod mints;
+mod node_script;
 mod operating;
 mod other_wallets;
 mod people;

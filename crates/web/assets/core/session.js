@@ -11,7 +11,11 @@ export function authorization() {
 /** @param {string} token */
 export const keepToken = (token) => localStorage.setItem(KEY, token);
 
-export const forgetToken = () => localStorage.removeItem(KEY);
+/** Forgets the token, and the drafts of whoever was signed in. */
+export function forgetToken() {
+  localStorage.removeItem(KEY);
+  sessionStorage.clear();
+}
 
 /** @param {() => void} react Called when another tab signs in or out. */
 export function onSessionChange(react) {

@@ -1,55 +1,9 @@
 // One visit by a new user, with a Worker and an Oracle's operator in other tabs.
-// With EARNEST_SCREENSHOTS, each page that it inspects is saved in that folder.
 
 const assert = require("node:assert/strict");
 const fs = require("node:fs/promises");
 const http = require("node:http");
-const axe = require("axe-core");
-const { chromium } = require("playwright-core");
-
-const given = JSON.parse(process.env.GIVEN);
-const problems = [];
-
-/**
- * Chromium logs every refused call, and receiving a token twice is refused on purpose.
- * @param {import("playwright-core").ConsoleMessage} message
- */
-function isProblem(message) {
-  const isSecondReceipt = message.text().includes("409") && message.location().url.endsWith("/wallet/receive");
-  return ["error", "warning"].includes(message.type()) && !isSecondReceipt;
-}
-
-async function open(browser, link) {
-  const page = await (await browser.newContext()).newPage();
-  page.setDefaultTimeout(90_000);
-  page.on("console", (message) => isProblem(message) && problems.push(message.text()));
-  page.on("pageerror", (error) => problems.push(error.stack));
-  page.on("request", (request) => new URL(request.url()).origin === new URL(link).origin || problems.push(request.url()));
-  await page.goto(link);
-  // A dialog covers the page.
-  const front = page.locator("dialog[open], body:not(:has(dialog[open]))").last();
-  return Object.assign(page, {
-    go: (name) => page.getByRole("link", { name, exact: true }).click(),
-    push: (name) => front.getByRole("button", { name, exact: true }).first().click(),
-    enter: (label, text) => front.getByLabel(label).first().fill(text),
-    see: (text) => page.getByText(text).first().waitFor(),
-  });
-}
-
-/** At both widths and in both themes: no barrier that axe can find, and nothing wider than the screen. */
-async function inspect(page, name) {
-  await page.locator(".loading").first().waitFor({ state: "detached" });
-  await page.evaluate(axe.source);
-  for (const [width, height, colorScheme] of [[390, 844, "dark"], [1280, 800, "light"]]) {
-    await page.setViewportSize({ width, height });
-    await page.emulateMedia({ colorScheme });
-    const { violations } = await page.evaluate(() => axe.run({ preload: false }));
-    problems.push(...violations.map(({ id, nodes }) => `${name} at ${width}: ${id} in ${nodes[0].html}`));
-    if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) problems.push(`${name} is wider than ${width}`);
-    const folder = process.env.EARNEST_SCREENSHOTS;
-    if (folder) await page.screenshot({ path: `${folder}/${name}-${width}.png`, fullPage: true, caret: "initial" });
-  }
-}
+const { given, inspect, open, run } = require("./harness.cjs");
 
 async function chooseAMint(user) {
   await user.see("No mint is trusted yet");
@@ -77,7 +31,8 @@ async function chooseAMint(user) {
 }
 
 async function useTheWallet(user) {
-  const balance = (label, value) => user.locator(".stat", { hasText: label }).getByText(value, { exact: true }).waitFor();
+  const balance = (label, value) =>
+    user.locator(".stat", { hasText: label }).getByText(value, { exact: true }).waitFor();
   const receive = async (text, outcome) => {
     await user.push("Receive");
     await user.enter("Token", text);
@@ -178,15 +133,16 @@ async function signOutAndIn(user) {
   await user.go("Wallet");
   await user.push("Sign out");
   await Promise.all([user.see("Not signed in"), tab.getByText("Not signed in").waitFor()]);
-  const refused = await fetch(new URL("/api/v1/wallet/balance", given.link), { headers: { authorization: `Bearer ${token}` } });
+  const refused = await fetch(new URL("/api/v1/wallet/balance", given.link), {
+    headers: { authorization: `Bearer ${token}` },
+  });
   assert.equal(refused.status, 401);
   await user.goto(given.link);
   await user.see("Spendable");
 }
 
-async function main() {
-  const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium" });
-  const user = await open(browser, given.link);
+run(async () => {
+  const user = await open(given.link);
   await chooseAMint(user);
   await useTheWallet(user);
 
@@ -198,7 +154,10 @@ async function main() {
   assert.equal(await user.locator(".checks .mark:not(.good)").count(), 0);
   await inspect(user, "bounty-page");
 
-  await post(user, "A page", { Address: `${given.site}redirect/301?to=/shop`, "Values to pick": "title=css:h1\nmarkup=regex:<em>.*</em>" });
+  await post(user, "A page", {
+    Address: `${given.site}redirect/301?to=/shop`,
+    "Values to pick": "title=css:h1\nmarkup=regex:<em>.*</em>",
+  });
   await isPaid(user);
   assert.deepEqual(await user.locator(".values dd").allInnerTexts(), ["Green tea & a cup", "<em>cup</em>"]);
   await user.see(`301 from ${given.site}redirect/301`);
@@ -208,12 +167,15 @@ async function main() {
   await post(user, "A page", { Address: `${given.site}pixel.png` });
   await user.see("The answer is not text");
   await user.waitForFunction(() => document.querySelector(".file img")?.naturalWidth === 1);
-  const [download] = await Promise.all([user.waitForEvent("download"), user.getByRole("button", { name: /^Save .*png$/ }).click()]);
+  const [download] = await Promise.all([
+    user.waitForEvent("download"),
+    user.getByRole("button", { name: /^Save .*png$/ }).click(),
+  ]);
   assert.equal((await fs.readFile(await download.path())).toString("hex"), given.pixel);
   await inspect(user, "bounty-image");
 
-  const worker = await open(browser, given.workerLink);
-  const oracle = await open(browser, given.oracleLink);
+  const worker = await open(given.workerLink);
+  const oracle = await open(given.oracleLink);
   await post(user, "A photo", { "What the photo is to show": "The harbour at noon", Near: "53.54, 9.98", Within: "1" });
   await takeTheJob(worker, "The harbour at noon");
   await worker.getByLabel("Photos").setInputFiles(given.photo);
@@ -248,11 +210,7 @@ async function main() {
   }
   await visitANeighbour(user);
   await signOutAndIn(user);
-  const stranger = await open(browser, new URL("/#/wallet", given.link).href);
+  const stranger = await open(new URL("/#/wallet", given.link).href);
   await stranger.see("Not signed in");
   await inspect(stranger, "signed-out");
-  await browser.close();
-  assert.deepEqual(problems, []);
-}
-
-main().catch((error) => (console.error(error, problems), process.exit(1)));
+});

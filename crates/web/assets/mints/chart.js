@@ -1,7 +1,7 @@
 // A mint's probes: whether it answered, and how fast.
 
-import { h } from "./dom.js";
-import { counted, time } from "./format.js";
+import { h } from "../core/dom.js";
+import { counted, time } from "../core/format.js";
 
 const MOST_BARS = 60;
 
@@ -21,12 +21,22 @@ export function probeChart(probes) {
     const bar = h(".latency");
     bar.style.height = answered ? `max(2px, ${(100 * latency) / top}%)` : 0;
     const says = [time(at).textContent, answered && `${Math.round(latency)} ms`, failed && `${failed} failed`];
-    return h(".column", { title: says.filter(Boolean).join(", ") }, h(".plot", bar), h(`.tick.${!answered ? "bad" : failed ? "warn" : "good"}`));
+    return h(
+      ".column",
+      { title: says.filter(Boolean).join(", ") },
+      h(".plot", bar),
+      h(`.tick.${!answered ? "bad" : failed ? "warn" : "good"}`),
+    );
   };
   const failures = probes.filter((probe) => probe.latency_ms == null).length;
-  return h("figure.chart",
+  return h(
+    "figure.chart",
     h(".axis.hint", h("span", `${top} ms`), h("span", "0")),
-    h(".columns", { role: "img", "aria-label": `${counted(probes.length, "probe")}, of which ${failures} failed` }, bars.map(column)),
+    h(
+      ".columns",
+      { role: "img", "aria-label": `${counted(probes.length, "probe")}, of which ${failures} failed` },
+      bars.map(column),
+    ),
     h("figcaption.hint", time(probes[0].at), probes.length > 1 && time(probes.at(-1).at)),
     h("p.hint.legend", "Bars are the time to answer. The tall marks under them are where probes failed."),
   );

@@ -1,26 +1,38 @@
 // What was proven, and each check behind it.
 
-import { fileUrl } from "./api.js";
-import { h } from "./dom.js";
-import { capital, key, size, theirs, time } from "./format.js";
-import { action, card, dotted, facts, note, problem } from "./parts.js";
+import { fileUrl } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { capital, key, size, theirs, time } from "../core/format.js";
+import { action } from "../core/forms.js";
+import { card, dotted, facts, note, problem } from "../core/parts.js";
 
 const MOST_CHARACTERS = 100_000;
 /** Some browsers read a download's URL only after they have asked where to save it. */
 const DOWNLOAD_START_MS = 60_000;
-const OUTCOMES = { passed: ["✓", "Passed", "good"], failed: ["✕", "Failed", "bad"], not_shown: ["–", "Not checked here", ""] };
+const OUTCOMES = {
+  passed: ["✓", "Passed", "good"],
+  failed: ["✕", "Failed", "bad"],
+  not_shown: ["–", "Not checked here", ""],
+};
 
 export const coordinates = ({ lat, lon }) => `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
 
 /** @param {{ country: string | null, asn: number | null }} place */
 const workersPlace = ({ country, asn }) => [
-  h("p", dotted(country && `${new Intl.DisplayNames("en", { type: "region" }).of(country)} (${country})`, asn && `AS${asn}`)),
+  h(
+    "p",
+    dotted(country && `${new Intl.DisplayNames("en", { type: "region" }).of(country)} (${country})`, asn && `AS${asn}`),
+  ),
   h("p.hint", "The Worker has an address there. It could have reached the site by another way."),
 ];
 
 // As it was sent: parsing JSON to indent it could change its numbers and drop repeated keys.
 const body = (text) => [
-  h("pre.answer", { tabindex: 0, role: "group", "aria-label": "The site’s answer" }, theirs(text.slice(0, MOST_CHARACTERS))),
+  h(
+    "pre.answer",
+    { tabindex: 0, role: "group", "aria-label": "The site’s answer" },
+    theirs(text.slice(0, MOST_CHARACTERS)),
+  ),
   text.length > MOST_CHARACTERS && h("p.hint", "This is its beginning. The file below has all of it."),
 ];
 
@@ -36,9 +48,15 @@ const otherData = ({ body_size, body_type, body_sha256 }) => [
 
 function check({ claim, outcome, reasons }) {
   const [mark, says, tone] = OUTCOMES[outcome];
-  return h("li",
+  return h(
+    "li",
     h(`span.mark.${tone}`, { role: "img", "aria-label": says }, mark),
-    h("div", theirs(capital(claim)), outcome === "not_shown" && h("p.hint", says), reasons.map((reason) => h("p.hint", theirs(capital(reason))))),
+    h(
+      "div",
+      theirs(capital(claim)),
+      outcome === "not_shown" && h("p.hint", says),
+      reasons.map((reason) => h("p.hint", theirs(capital(reason)))),
+    ),
   );
 }
 
@@ -67,10 +85,21 @@ async function save(href, name) {
 }
 
 function file({ href, name, size: bytes, is_image, time: taken, gps, distance_km, signer }) {
-  const signed = dotted(taken && time(taken), gps && coordinates(gps), distance_km != null && `${distance_km.toFixed(2)} km from the spot`, signer && ["signed by ", theirs(signer)]);
-  return h("figure.file",
+  const signed = dotted(
+    taken && time(taken),
+    gps && coordinates(gps),
+    distance_km != null && `${distance_km.toFixed(2)} km from the spot`,
+    signer && ["signed by ", theirs(signer)],
+  );
+  return h(
+    "figure.file",
     is_image && image(href),
-    h("figcaption", action(`Save ${name}`, () => save(href, name)), h("span.hint", ` ${size(bytes)}`), signed.length > 0 && h("p.hint", signed)),
+    h(
+      "figcaption",
+      action(`Save ${name}`, () => save(href, name)),
+      h("span.hint", ` ${size(bytes)}`),
+      signed.length > 0 && h("p.hint", signed),
+    ),
   );
 }
 
@@ -83,7 +112,12 @@ function pageFacts({ values, status, url, redirects, place }) {
   const hop = (from) => h("p", `${from.status} from `, h("code", theirs(from.url)));
   return [
     picked.length > 0 && h("dl.facts.values", picked),
-    status != null && facts({ Redirects: redirects.length > 0 && redirects.map(hop), Status: hop({ status, url }), Place: place && workersPlace(place) }),
+    status != null &&
+      facts({
+        Redirects: redirects.length > 0 && redirects.map(hop),
+        Status: hop({ status, url }),
+        Place: place && workersPlace(place),
+      }),
   ];
 }
 
@@ -93,7 +127,9 @@ function pageFacts({ values, status, url, redirects, place }) {
  */
 const contents = (version, text) => [
   pageFacts(version),
-  version.agreed && version.other_body != null && note("warn", "The Oracles agree on the status and the values. Too few of them saw just this text."),
+  version.agreed &&
+    version.other_body != null &&
+    note("warn", "The Oracles agree on the status and the values. Too few of them saw just this text."),
   text != null && body(text),
   text == null && version.body_sha256 != null && otherData(version),
   version.notes && h("blockquote.prose", h("p.hint", "The Worker’s note"), theirs(version.notes)),
@@ -101,7 +137,10 @@ const contents = (version, text) => [
 ];
 
 function checks(version) {
-  const witness = dotted(version.time && ["Fetched ", time(version.time)], version.notary_key && ["notary ", key(version.notary_key)]);
+  const witness = dotted(
+    version.time && ["Fetched ", time(version.time)],
+    version.notary_key && ["notary ", key(version.notary_key)],
+  );
   return [h("ul.checks", version.checks.map(check)), witness.length > 0 && h("p.hint", witness)];
 }
 
@@ -109,16 +148,27 @@ export function proof({ body: text, evidence, differs, warnings, decide_by, kind
   const agreed = evidence.find((version) => version.agreed);
   const by = (version) => version.oracles.map((oracle, place) => [place > 0 && " and ", key(oracle)]);
   const textOf = (version) => version.other_body ?? (version.agreed ? text : null);
-  const other = (version) => card(["Judged by ", by(version)],
-    !version.accepted ? note("bad", "This evidence fails the checks here. Do not rely on it.") : !version.agreed && note("warn", "Too few Oracles vouch for this version."),
-    contents(version, textOf(version)),
-    checks(version),
-  );
+  const other = (version) =>
+    card(
+      ["Judged by ", by(version)],
+      !version.accepted
+        ? note("bad", "This evidence fails the checks here. Do not rely on it.")
+        : !version.agreed && note("warn", "Too few Oracles vouch for this version."),
+      contents(version, textOf(version)),
+      checks(version),
+    );
   return [
     warnings.map((warning) => note("warn", "An Oracle warns: ", theirs(warning))),
-    state === "approved" && evidence.length === 0 && note("warn", "The proof was approved, but it has not arrived. It is still being fetched."),
-    differs && note("warn", "The Oracles’ evidence differs. A site may answer each request differently, or an Oracle may lie."),
-    agreed && card(decide_by ? "The Worker’s result" : kind === "web" ? "Proven answer" : "Approved result", contents(agreed, textOf(agreed))),
+    state === "approved" &&
+      evidence.length === 0 &&
+      note("warn", "The proof was approved, but it has not arrived. It is still being fetched."),
+    differs &&
+      note("warn", "The Oracles’ evidence differs. A site may answer each request differently, or an Oracle may lie."),
+    agreed &&
+      card(
+        decide_by ? "The Worker’s result" : kind === "web" ? "Proven answer" : "Approved result",
+        contents(agreed, textOf(agreed)),
+      ),
     agreed?.checks.length > 0 && card("Checks", checks(agreed)),
     evidence.filter((version) => version !== agreed).map(other),
   ];

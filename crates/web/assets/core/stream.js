@@ -34,7 +34,7 @@ async function follow(path, onChange, signal) {
     try {
       const response = await fetch(`/api/v1${path}`, { headers: authorization(), signal });
       if (response.status === 401) return onChange("refused");
-      if (response.ok) {
+      if (response.ok && response.body) {
         onChange("open");
         await announce(response.body);
       }
@@ -49,7 +49,7 @@ async function follow(path, onChange, signal) {
 
 /**
  * The pages read anew whatever an event is about, so only the events' names are needed.
- * @param {ReadableStream<Uint8Array>} body
+ * @param {ReadableStream<BufferSource>} body
  */
 async function announce(body) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
@@ -58,7 +58,7 @@ async function announce(body) {
     const { value, done } = await reader.read();
     if (done) return;
     const lines = (unfinished + value).split("\n");
-    unfinished = lines.pop();
+    unfinished = lines.pop() ?? "";
     for (const line of lines) {
       if (line.startsWith("event: ")) events.dispatchEvent(new Event(line.slice("event: ".length)));
     }

@@ -1,0 +1,122 @@
+// Calls to the server.
+
+/** @import { Error as ServerError } from "#api" */
+
+import { authorization } from "./session.js";
+
+/** The server's events, by their names. */
+export const events = new EventTarget();
+
+/** After one of these, a call that spends may or may not have been carried out. Any other error means that it was not. */
+const UNKNOWN_OUTCOMES = ["offline", "unfinished", "storage", "delayed", "lock_unsettled"];
+
+/** Why something was not done, in words for the user. */
+export class Failure extends Error {
+  /**
+   * @param {Partial<Omit<ServerError, "code">> & { message: string, code?: string }} error
+   *   Its `field` is the name of the form's field that is at fault.
+   * @param {boolean} [isFinal] Whether the same call would fail again.
+   */
+  constructor({ code = "usage", message, field, operation }, isFinal = true) {
+    super(message);
+    this.code = code;
+    this.field = field;
+    this.operation = operation;
+    this.isFinal = isFinal;
+  }
+
+  /**
+   * @param {unknown} thrown
+   * @returns {Failure}
+   */
+  static of(thrown) {
+    if (thrown instanceof Failure) return thrown;
+    return new Failure({ message: thrown instanceof Error ? thrown.message : String(thrown) });
+  }
+}
+
+/** @returns {never} */
+function unreachable() {
+  throw new Failure({ code: "offline", message: "the server does not answer. Is “earnest serve” running?" }, false);
+}
+
+/**
+ * Sends a request with the session's token, and throws the server's failure if it gives one.
+ * @param {string} href
+ * @param {RequestInit} [options]
+ */
+async function send(href, options = {}) {
+  const headers = { ...authorization(), ...options.headers };
+  const response = await fetch(href, { ...options, headers }).catch(unreachable);
+  if (response.ok) return response;
+  const answer = await response.json().catch(unreachable);
+  throw new Failure(answer.error, response.status < 500);
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} [options]
+ * @returns {Promise<any>}
+ */
+async function call(path, options) {
+  const response = await send(`/api/v1${path}`, options);
+  return response.json().catch(unreachable);
+}
+
+/**
+ * Fetches a file, which an element's `src` or `href` could not do with the token.
+ * @param {string} href
+ * @returns {Promise<string>} A `blob:` URL, which the caller revokes.
+ */
+export async function fileUrl(href) {
+  const response = await send(href);
+  return URL.createObjectURL(await response.blob().catch(unreachable));
+}
+
+/** @param {string} path */
+export const get = (path) => call(path);
+
+/**
+ * @param {string} path
+ * @param {object} [body]
+ * @param {Record<string, string>} [headers]
+ */
+export function post(path, body = {}, headers = {}) {
+  if (body instanceof FormData) return call(path, { method: "POST", body, headers });
+  const json = { "content-type": "application/json", ...headers };
+  return call(path, { method: "POST", body: JSON.stringify(body), headers: json });
+}
+
+/**
+ * The call of one form. Submitting the same again after an unknown outcome does not spend twice.
+ * @param {string} path
+ * @returns {(body: object) => Promise<any>}
+ */
+export function spender(path) {
+  let key = "";
+  let unsettledBody = "";
+  let isInDoubt = false;
+  return async (body) => {
+    if (unsettledBody !== JSON.stringify(body)) {
+      key = crypto.randomUUID();
+      isInDoubt = false;
+      unsettledBody = JSON.stringify(body);
+    }
+    try {
+      const answer = await post(path, body, { "idempotency-key": key });
+      unsettledBody = "";
+      return answer;
+    } catch (thrown) {
+      const failure = Failure.of(thrown);
+      if (UNKNOWN_OUTCOMES.includes(failure.code) || (isInDoubt && !failure.isFinal)) {
+        isInDoubt = true;
+        failure.message = `it may have gone through, and pressing the button again will not repeat it (${failure.message})`;
+      } else if (failure.isFinal) {
+        unsettledBody = "";
+      } else if (failure.code !== "not_delivered") {
+        failure.message += ". Nothing was paid";
+      }
+      throw failure;
+    }
+  };
+}
