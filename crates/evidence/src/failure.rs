@@ -100,7 +100,7 @@ pub enum Failure {
     RemoteManifest,
     #[error("its C2PA manifest does not hold ({0})")]
     InvalidManifest(String),
-    #[error("its signature leaves part of the picture out")]
+    #[error("its signature leaves room for another picture to be put in")]
     PictureNotCovered,
     #[error("its signer is not on the trust list")]
     UntrustedSigner,
@@ -110,7 +110,7 @@ pub enum Failure {
     Generated,
     #[error("it is not a camera's own unedited capture, so its place and time prove nothing")]
     NotACapture,
-    #[error("its camera signed no place. Turn its location on or use another: a place in plain EXIF proves nothing")]
+    #[error("its camera signed no place. Turn its location on, or use another: some cameras leave the place unsigned")]
     NoSignedPlace,
     #[error("its camera says that the location was mocked")]
     MockedLocation,

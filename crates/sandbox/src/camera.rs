@@ -1,9 +1,11 @@
 //! A made-up camera, which signs whatever it is told under a root made for the occasion.
 
 use std::io::Cursor;
+use std::ops::Range;
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use c2pa::assertions::DataHash;
 use earnest_evidence::Coordinates;
 use earnest_evidence::photo::TrustList;
 use rand::Rng;
@@ -56,6 +58,10 @@ impl Shot {
             gathered: Vec::new(),
             claim_version: 2,
         }
+    }
+
+    fn builder(&self) -> Result<c2pa::Builder> {
+        Ok(c2pa::Builder::from_context(c2pa::Context::new()).with_definition(self.manifest())?)
     }
 
     fn manifest(&self) -> Value {
@@ -139,15 +145,35 @@ impl Camera {
     }
 
     pub fn sign(&self, shot: &Shot, media_type: &str, picture: &[u8]) -> Result<Vec<u8>> {
-        let signer = c2pa::create_signer::from_keys(
-            self.certificate_pem.as_bytes(),
-            self.key_pem.as_bytes(),
-            c2pa::SigningAlg::Es256,
-            None,
-        )?;
-        let (mut builder, mut signed) =
-            (c2pa::Builder::from_context(c2pa::Context::new()).with_definition(shot.manifest())?, Cursor::default());
-        builder.sign(&*signer, media_type, &mut Cursor::new(picture), &mut signed)?;
-        Ok(Cursor::<Vec<u8>>::into_inner(signed))
+        let mut signed = Cursor::new(Vec::new());
+        shot.builder()?.sign(&*self.signer()?, media_type, &mut Cursor::new(picture), &mut signed)?;
+        Ok(signed.into_inner())
+    }
+
+    /// Signs a JPEG with its manifest at byte `at`. From the manifest's range, `left_out` gives all that is not hashed.
+    pub fn sign_leaving_out(
+        &self,
+        shot: &Shot,
+        jpeg: &[u8],
+        at: usize,
+        left_out: impl FnOnce(Range<usize>) -> Vec<Range<usize>>,
+    ) -> Result<Vec<u8>> {
+        let signer = self.signer()?;
+        let mut builder = shot.builder()?;
+        let with = |manifest: &[u8]| [&jpeg[..at], manifest, &jpeg[at..]].concat();
+        let placeholder = builder.data_hashed_placeholder(signer.reserve_size(), "image/jpeg")?;
+        let mut hash = DataHash::new("jumbf manifest", "sha256");
+        for range in left_out(at..at + placeholder.len()) {
+            hash.add_exclusion(c2pa::HashRange::new(range.start as u64, range.len() as u64));
+        }
+        hash.gen_hash_from_stream(&mut Cursor::new(with(&placeholder)))?;
+        let manifest = builder.sign_data_hashed_embeddable(&*signer, &hash, "image/jpeg")?;
+        ensure!(manifest.len() == placeholder.len(), "the manifest does not fit the room that was kept for it");
+        Ok(with(&manifest))
+    }
+
+    fn signer(&self) -> Result<c2pa::BoxedSigner> {
+        let certificate = self.certificate_pem.as_bytes();
+        Ok(c2pa::create_signer::from_keys(certificate, self.key_pem.as_bytes(), c2pa::SigningAlg::Es256, None)?)
     }
 }

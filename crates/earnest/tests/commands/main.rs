@@ -27,6 +27,7 @@ mod node_script;
 mod operating;
 mod other_wallets;
 mod people;
+mod photo_files;
 mod photos;
 mod places;
 mod proof_reports;

@@ -25,7 +25,7 @@ async fn each_sample_image_gives_its_verdict() -> Result<()> {
         ("c2pa-rs-CACA.jpg", ""),
         ("c2pa-rs-cloud.jpg", "not fetched"),
         ("nikon-20221019-building.jpeg", "signingCredential.expired"),
-        ("truepic-20230212-camera.jpg", ""),
+        ("truepic-20230212-camera.jpg", "room for another picture"),
     ];
     let sandbox = Sandbox::start().await?;
     let under = |lists: &[&str]| {
@@ -51,40 +51,45 @@ async fn each_sample_image_gives_its_verdict() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs EARNEST_SAMPLES"]
-async fn the_real_capture_passes_at_its_place_and_time_and_with_its_own_picture_alone() -> Result<()> {
+async fn a_real_phones_capture_passes_at_its_time_and_with_its_own_picture_and_gain_map_alone() -> Result<()> {
+    const TAKEN: &str = "2025-12-16T12:28:21Z";
+    const MANIFEST: usize = 24_964;
+    const GAIN_MAP: usize = 2_264_771;
+    const GPS_LATITUDE: usize = 1091;
     let sandbox = Sandbox::start().await?;
-    let (home, real) = (
-        Home::empty(&sandbox, "none").with("EARNEST_TRUST_LIST", &sample("trust/interim.pem")),
-        sample("truepic-20230212-camera.jpg"),
-    );
-    let verify = async |file: &str, near, since| {
-        anyhow::Ok(
-            home.try_json(&["proof", "verify", file, "--near", near, "--within", "1", "--since", since]).await?.1,
-        )
+    let home = Home::empty(&sandbox, "none").with("EARNEST_TRUST_LIST", &sample("trust/official.pem"));
+    let real = std::fs::read(sample("../more/phones/google-pixel10-20251216-ultrahdr.jpg"))?;
+    let verify = async |file: &[u8], asked: &[&str]| {
+        let shown = home.run_with_input(&[&["proof", "verify", "-", "--json"], asked].concat(), file).await?;
+        anyhow::Ok(serde_json::from_str::<Value>(&shown.stdout)?)
     };
-    let found = verify(&real, "43.1521,-77.5805", "2023-02-12T18:44:26Z").await?;
-    assert_eq!(
-        [&found["accepted"], &found["time"], &found["gps"]],
-        [&json!(true), &json!(1_676_227_466), &json!({ "lat": 43.1520939, "lon": -77.5805328 })]
-    );
-    let elsewhere = verify(&real, "43.6018,-77.5805", "2023-02-12T18:44:27Z").await?;
-    assert_eq!(
-        (&elsewhere["failures"], elsewhere["distance_km"].as_f64().unwrap().round()),
-        (&json!(["too_far", "out_of_time"]), 50.0)
-    );
+    let changed = |at: usize, bytes: &[u8]| [&real[..at], bytes, &real[at + bytes.len()..]].concat();
 
-    // Its EXIF block is not signed, so parts of another picture fit in there and leave the signature whole.
-    let (mut swapped, tables) = (std::fs::read(&real)?, [&[0xff, 0xdb, 0, 67, 0][..], &[1; 64]].concat());
-    let exif = swapped.windows(6).position(|bytes| bytes == b"Exif\0\0").unwrap() - 4;
-    let room = usize::from(u16::from_be_bytes([swapped[exif + 2], swapped[exif + 3]]));
-    let rest = [0xff, 0xe1].into_iter().chain(((room - tables.len()) as u16).to_be_bytes());
-    swapped.splice(exif..exif + tables.len() + 4, tables.iter().copied().chain(rest));
-    let path = sandbox.path("swapped.jpg");
-    std::fs::write(&path, swapped)?;
-    assert_eq!(
-        verify(&path.to_string_lossy(), "43.1521,-77.5805", "0").await?["failures"],
-        json!(["picture_not_covered"])
-    );
+    // Its certificate has expired, and its time stamp shows that it had not when it signed.
+    let found = verify(&real, &["--since", TAKEN]).await?;
+    assert_eq!(json!([found["accepted"], found["time"], found["gps"]]), json!([true, 1_765_888_101, null]), "{found}");
+    assert_eq!(verify(&real, &["--since", "2025-12-16T12:28:22Z"]).await?["failures"], json!(["out_of_time"]));
+
+    // The hash leaves its place out, so anyone can write one in.
+    let degrees = [35u32, 1, 0, 1, 0, 1].map(u32::to_le_bytes).concat();
+    let mut placed = changed(GPS_LATITUDE, &degrees.repeat(2));
+    placed[975] = b'N';
+    placed[999] = b'E';
+    assert_eq!(verify(&placed, &["--near", "35,35", "--within", "1km"]).await?["failures"], json!(["no_signed_place"]));
+
+    let year = real[..MANIFEST].windows(5).rposition(|bytes| bytes == b"2025:").unwrap();
+    let another = Camera::unsigned_picture()?;
+    for (what, file) in [
+        ("another picture", changed(GAIN_MAP - 100_000, &[0x55; 1000])),
+        ("another gain map", [&real[..GAIN_MAP], &another].concat()),
+        ("a changed gain map", changed(real.len() - 100, &[0x55; 10])),
+        ("no gain map", real[..GAIN_MAP].to_vec()),
+        ("a picture after it", [&real[..], &another].concat()),
+        ("a byte after it", [&real[..], &[0]].concat()),
+        ("another year", changed(year, b"2027")),
+    ] {
+        assert_eq!(verify(&file, &[]).await?["failures"], json!(["invalid_manifest"]), "{what}");
+    }
     Ok(())
 }
 

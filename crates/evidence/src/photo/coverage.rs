@@ -1,5 +1,7 @@
-//! Cameras leave their metadata out of the signed hash, and that room can hold a whole other picture, which viewers
-//! would show in place of the signed one. So what is left out has to be metadata still.
+//! What a photo's signed hash covers.
+//!
+//! The hash leaves out the manifest itself, and often some metadata. That room can hold another picture, which viewers
+//! would show in place of the signed one, so what is in it has to be the manifest and metadata still.
 
 use std::ops::Range;
 
@@ -7,41 +9,154 @@ use serde_json::Value;
 
 const START_OF_IMAGE: [u8; 2] = [0xff, 0xd8];
 const START_OF_SCAN: u8 = 0xda;
-/// The most segments, such as tables, before the first scan. Each is compared with every exclusion.
-const MAX_PICTURE_PARTS: usize = 64;
+const EXIF_HEADER: &[u8] = b"Exif\0\0";
+/// A segment's marker and its length.
+const SEGMENT_HEADER: usize = 4;
+/// Each segment of a JPEG is compared with every exclusion, so both are bounded, far above what a camera writes.
+const MAX_SEGMENTS: usize = 2048;
+const MAX_EXCLUSIONS: usize = 256;
 
-/// Whether the signed hash covers the picture. `report` is the active manifest's, never an ingredient's.
-pub fn covers_the_picture(report: &Value, file: &[u8]) -> bool {
-    let assertions = report["assertion_store"].as_object().into_iter().flatten();
-    let hashes: Vec<_> = assertions.filter(|(label, _)| label.starts_with("c2pa.hash.")).collect();
-    let [(label, hash)] = hashes[..] else { return false };
-    if !label.starts_with("c2pa.hash.data") {
-        return true;
-    }
-    let range = |excluded: &Value| {
-        let [start, length] = ["start", "length"].map(|field| excluded[field].as_u64().unwrap_or(0) as usize);
-        start..start.saturating_add(length)
-    };
-    let excluded: Vec<_> = hash["exclusions"].as_array().into_iter().flatten().map(range).collect();
-    // Any other format may leave out one range, which is the manifest itself.
-    if file.starts_with(&START_OF_IMAGE) { only_metadata_in(&excluded, file) } else { excluded.len() <= 1 }
+/// A file whose whole picture is inside its signed hash.
+pub struct Covered<'a> {
+    file: &'a [u8],
+    excluded: Vec<Range<usize>>,
+    /// A JPEG's segments before its first scan. Other formats have none.
+    segments: Vec<Segment>,
 }
 
-fn only_metadata_in(excluded: &[Range<usize>], jpeg: &[u8]) -> bool {
-    let is_hashed =
-        |part: Range<usize>| excluded.iter().all(|left_out| left_out.end <= part.start || part.end <= left_out.start);
-    let mut at = START_OF_IMAGE.len();
-    let mut picture_parts = 0;
-    while let Some(&[0xff, marker, high, low, ..]) = jpeg.get(at..) {
-        let end = at + 2 + usize::from(u16::from_be_bytes([high, low]));
-        match marker {
-            START_OF_SCAN => return is_hashed(at..jpeg.len()),
-            // Application data and comments.
-            0xe0..=0xef | 0xfe => {}
-            _ if picture_parts < MAX_PICTURE_PARTS && is_hashed(at..end) => picture_parts += 1,
-            _ => return false,
+struct Segment {
+    kind: Kind,
+    /// Its bytes in the file, with its header.
+    range: Range<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// Tables and the frame's header, from which the pixels are decoded.
+    Picture,
+    /// A colour profile, a colour transform, or the index of further pictures such as a gain map.
+    Rendering,
+    Manifest,
+    Exif,
+    OtherMetadata,
+}
+
+impl<'a> Covered<'a> {
+    /// `None` unless the hash covers the picture. `report` is the active manifest's, whose hash has been verified.
+    pub fn new(report: &Value, file: &'a [u8]) -> Option<Self> {
+        let assertions = report["assertion_store"].as_object()?;
+        let hashes: Vec<_> = assertions.iter().filter(|(label, _)| is_a_hash_of_the_whole_file(label)).collect();
+        let [(label, hash)] = hashes[..] else { return None };
+        let mut covered = Self { file, excluded: Vec::new(), segments: Vec::new() };
+        // The other kinds of hash name the boxes that they cover, and leave out no ranges of bytes.
+        if !label.starts_with("c2pa.hash.data") {
+            return Some(covered);
         }
+        covered.excluded = hash["exclusions"].as_array().into_iter().flatten().map(excluded_range).collect();
+        covered.excluded.retain(|range| !range.is_empty());
+        if !file.starts_with(&START_OF_IMAGE) {
+            let is_covered =
+                matches!(&covered.excluded[..], [range] if is_one_manifest_chunk(file.get(range.clone())?));
+            return is_covered.then_some(covered);
+        }
+        covered.segments = segments_before_the_scan(file)?;
+        (covered.excluded.len() <= MAX_EXCLUSIONS && covered.covers_the_jpeg()).then_some(covered)
+    }
+
+    /// A JPEG's EXIF block with `filler` in place of each byte that is not hashed. It is `None` if the block's own
+    /// header is not hashed, as anyone could then have put it there.
+    pub fn hashed_exif(&self, filler: u8) -> Option<Vec<u8>> {
+        let segment = &self.segments.iter().find(|segment| segment.kind == Kind::Exif)?.range;
+        let start = segment.start + SEGMENT_HEADER + EXIF_HEADER.len();
+        if !self.is_hashed(&(segment.start..start)) {
+            return None;
+        }
+        let mut block = self.file[start..segment.end].to_vec();
+        for left_out in self.excluded.iter().filter(|left_out| overlap(left_out, segment)) {
+            block[left_out.start - start..left_out.end.min(segment.end) - start].fill(filler);
+        }
+        Some(block)
+    }
+
+    fn covers_the_jpeg(&self) -> bool {
+        let is_safe = |segment: &Segment| match segment.kind {
+            Kind::Picture => self.is_hashed(&segment.range),
+            Kind::Rendering => self.is_hashed(&(segment.range.start..segment.range.start + SEGMENT_HEADER)),
+            Kind::Manifest | Kind::Exif | Kind::OtherMetadata => true,
+        };
+        let scan = self.segments.last().map_or(START_OF_IMAGE.len(), |last| last.range.end);
+        self.is_hashed(&(scan..self.file.len()))
+            && self.segments.iter().all(is_safe)
+            && self.excluded.iter().all(|left_out| self.is_all_manifest_or_none(left_out))
+    }
+
+    /// The C2PA specification (2.2, section 15.12.1) has the range that holds the manifest hold nothing else. The
+    /// library checks that only from its version 0.91.
+    fn is_all_manifest_or_none(&self, left_out: &Range<usize>) -> bool {
+        let touched: Vec<_> = self.segments.iter().filter(|segment| overlap(&segment.range, left_out)).collect();
+        let is_manifest = |segment: &&Segment| segment.kind == Kind::Manifest;
+        if !touched.iter().any(is_manifest) {
+            return true;
+        }
+        touched.iter().all(is_manifest) && *left_out == (touched[0].range.start..touched[touched.len() - 1].range.end)
+    }
+
+    fn is_hashed(&self, part: &Range<usize>) -> bool {
+        !self.excluded.iter().any(|left_out| overlap(left_out, part))
+    }
+}
+
+/// A phone also signs its picture and its gain map one by one, for a file that has lost the latter. The library never
+/// falls back on those hashes, so such a file fails.
+fn is_a_hash_of_the_whole_file(label: &str) -> bool {
+    label.starts_with("c2pa.hash.") && !label.starts_with("c2pa.hash.multi-asset") && !label.contains(".part")
+}
+
+fn excluded_range(exclusion: &Value) -> Range<usize> {
+    let [start, length] = ["start", "length"].map(|field| exclusion[field].as_u64().unwrap_or(0) as usize);
+    start..start.saturating_add(length)
+}
+
+fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+/// Whether these bytes are one chunk of a PNG or a WebP, and that the manifest's.
+fn is_one_manifest_chunk(bytes: &[u8]) -> bool {
+    let Some((header, rest)) = bytes.split_first_chunk::<8>() else { return false };
+    match *header {
+        // A checksum follows the data.
+        [a, b, c, d, b'c', b'a', b'B', b'X'] => {
+            rest.len().checked_sub(4) == Some(u32::from_be_bytes([a, b, c, d]) as usize)
+        }
+        // Data of an odd length has a byte of padding.
+        [b'C', b'2', b'P', b'A', a, b, c, d] => {
+            matches!(rest.len().checked_sub(u32::from_le_bytes([a, b, c, d]) as usize), Some(0 | 1))
+        }
+        _ => false,
+    }
+}
+
+fn segments_before_the_scan(jpeg: &[u8]) -> Option<Vec<Segment>> {
+    let mut segments = Vec::new();
+    let mut at = START_OF_IMAGE.len();
+    while segments.len() < MAX_SEGMENTS {
+        let &[0xff, marker, high, low] = jpeg.get(at..at + SEGMENT_HEADER)? else { return None };
+        if marker == START_OF_SCAN {
+            return Some(segments);
+        }
+        let end = at + 2 + usize::from(u16::from_be_bytes([high, low]));
+        let body = jpeg.get(at + SEGMENT_HEADER..end)?;
+        let kind = match marker {
+            0xe1 if body.starts_with(EXIF_HEADER) => Kind::Exif,
+            0xeb if body.starts_with(b"JP") && body.get(12..16) == Some(b"jumb") => Kind::Manifest,
+            0xe2 | 0xee => Kind::Rendering,
+            // Any other application's data, and comments.
+            0xe0..=0xef | 0xfe => Kind::OtherMetadata,
+            _ => Kind::Picture,
+        };
+        segments.push(Segment { kind, range: at..end });
         at = end;
     }
-    false
+    None
 }

@@ -2,6 +2,7 @@
 
 mod cameras;
 mod coverage;
+mod signed_exif;
 mod statements;
 mod trust;
 
@@ -9,6 +10,7 @@ use std::io::Cursor;
 use std::ops::RangeInclusive;
 
 use c2pa::{Context, Reader, ValidationState};
+use coverage::Covered;
 use imagesize::{Compression, ImageType};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -133,10 +135,9 @@ fn read(file: &[u8], trusted: &TrustList) -> Result<Statements, Failure> {
         return Err(Failure::InvalidManifest(faults.next().unwrap_or("unsigned").to_owned()));
     }
     let report = active_report(&reader).unwrap_or_default();
-    if !coverage::covers_the_picture(&report, file) {
-        return Err(Failure::PictureNotCovered);
-    }
-    Ok(Statements::of(&reader, &report, trusted))
+    let covered = Covered::new(&report, file).ok_or(Failure::PictureNotCovered)?;
+    let exif = signed_exif::fields(&covered).unwrap_or_default();
+    Ok(Statements::of(&reader, &report, &exif, trusted))
 }
 
 /// The active manifest's `claim` and `assertion_store`. The library's typed view leaves out the hashes, and does not

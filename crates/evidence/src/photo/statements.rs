@@ -1,4 +1,4 @@
-//! What a manifest's signed assertions say, in the spellings of real cameras. The file's own EXIF is never read.
+//! What a manifest's signed assertions and the signed part of the file's EXIF say, in the spellings of real cameras.
 
 use std::collections::HashMap;
 
@@ -40,7 +40,7 @@ pub struct Statements {
     /// The signer says that a camera created it, and it is neither edited nor made from another file. An editor signs
     /// whatever place and time it is handed.
     pub is_capture: bool,
-    /// The places, like the times, are from the assertions that the signer made itself.
+    /// The places, like the times, are from the assertions that the signer made itself, or else from signed EXIF.
     pub places: Vec<Coordinates>,
     pub is_mocked: bool,
     /// The earliest signed time of the capture or of the location fix.
@@ -54,7 +54,8 @@ struct Fields(HashMap<String, String>);
 
 impl Statements {
     /// What counts for a photo is read from the signer's own assertions, and what counts against it from all.
-    pub fn of(reader: &Reader, report: &Value, trusted: &TrustList) -> Self {
+    /// `exif` has the fields of the file's own EXIF that the signed hash covers.
+    pub fn of(reader: &Reader, report: &Value, exif: &Value, trusted: &TrustList) -> Self {
         let Some(manifest) = reader.active_manifest() else { return Self::default() };
         let own_metadata: Vec<_> = own_assertions(report, &METADATA).map(Fields::of).collect();
         let own_actions: Vec<_> = own_assertions(report, &ACTIONS).flat_map(listed_actions).map(Fields::of).collect();
@@ -65,10 +66,16 @@ impl Statements {
         let may_omit_actions = camera == Some(KnownCamera::Early) && manifest.claim_version() == Some(1);
         let is_created_by_a_camera = may_omit_actions || own_actions.iter().any(Fields::is_creation_by_a_camera);
 
-        let earliest = own_metadata.iter().chain(&own_actions).flat_map(Fields::times).min();
+        let exif = Fields::of(exif);
+        let mut places: Vec<_> = own_metadata.iter().filter_map(Fields::place).collect();
+        if places.is_empty() {
+            places.extend(exif.place());
+        }
+        let asserted_time = own_metadata.iter().chain(&own_actions).flat_map(Fields::times).min();
+        let earliest = asserted_time.or_else(|| exif.times().min());
         // Anyone can have an old signature stamped anew, so a stamp can only make a photo older.
         let stamped_at = manifest.time().as_deref().and_then(time);
-        let mut all_metadata = assertions(manifest, &METADATA).map(Fields::of);
+        let mut all_metadata = assertions(manifest, &METADATA).map(Fields::of).chain([exif]);
         let everything = manifest.assertions().iter().filter_map(|assertion| Some(assertion.value().ok()?.to_string()));
         Self {
             signer: manifest.issuer(),
@@ -76,7 +83,7 @@ impl Statements {
             is_by_a_camera: camera.is_some() || is_named,
             is_generated: reader.iter_manifests().flat_map(source_types).any(|kind| GENERATED.contains(&kind.as_str())),
             is_capture: is_created_by_a_camera && is_unedited(manifest),
-            places: own_metadata.iter().filter_map(Fields::place).collect(),
+            places,
             is_mocked: all_metadata.any(|fields| fields.get("gpsprocessingmethod").is_some_and(says_mocked)),
             time: earliest.map(|signed| signed.min(stamped_at.unwrap_or(signed))),
             text: everything.chain(manifest.title().map(str::to_owned)).collect::<Vec<_>>().join("\n").to_lowercase(),
