@@ -31,7 +31,7 @@ pub struct Error {
 impl Error {
     /// An error that names no operation.
     pub fn new(code: ErrorCode, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), operation: None, field: None }
+        Self { code, message: earnest_net::without_error_number(&message.to_string()), operation: None, field: None }
     }
 
     /// An error in what the user gave.

@@ -1,10 +1,11 @@
 //! What happens in a home, for whoever shows it live.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use earnest_directory::Counters;
-use earnest_node::Node;
 use earnest_wallet::Event as WalletEvent;
+use futures_util::future::OptionFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -43,17 +44,31 @@ pub enum Event {
 
 impl Home {
     /// Tells of all that happens from this call on, for as long as the future is polled.
-    pub fn watch<F: Fn(Event) + Sync>(&self, sync: MintSync, tell: F) -> Result<impl Future<Output = ()> + use<F>> {
-        let node = if self.has_wallet_access() { Some(self.node()?.clone()) } else { None };
-        let mut operations = node.as_ref().map(|node| node.wallet().subscribe());
-        let mut timeline = node.as_ref().map(Node::follow_timeline).transpose()?;
-        let mut counters = sync.progress()?.counters;
-        let mut paid_requests = self.has_wallet_access().then(|| self.follow_paid_requests()).transpose()?;
-        let wallet_version = move || node.as_ref().and_then(|node| node.wallet().outside_changes().ok());
+    pub fn watch<F: Fn(Event) + Send + Sync>(
+        &self,
+        sync: MintSync,
+        tell: F,
+    ) -> Result<impl Future<Output = ()> + use<F>> {
+        let tell = Arc::new(tell);
+        let tell_too = tell.clone();
+        let money = self.has_wallet_access().then(|| self.watch_money(move |event| tell_too(event))).transpose()?;
+        let directory = sync.watch(move |event| tell(event))?;
+        Ok(async move {
+            tokio::join!(OptionFuture::from(money), directory);
+        })
+    }
+
+    /// The part of [`Self::watch`] that needs a wallet: its operations, payment requests and bounties.
+    pub fn watch_money<F: Fn(Event)>(&self, tell: F) -> Result<impl Future<Output = ()> + use<F>> {
+        let node = self.node()?.clone();
+        let mut operations = node.wallet().subscribe();
+        let mut timeline = node.follow_timeline()?;
+        let mut paid_requests = self.follow_paid_requests()?;
+        let wallet_version = move || node.wallet().outside_changes().ok();
         let mut last_wallet_version = wallet_version();
         Ok(async move {
             let bounties = async {
-                while let Some(timeline) = &mut timeline {
+                loop {
                     match timeline.next().await {
                         Ok(row) => tell(Event::Bounty(TimelineEntry::new(row))),
                         Err(_) => tokio::time::sleep(LOOK_EVERY).await,
@@ -62,9 +77,7 @@ impl Home {
             };
             let wallet = async {
                 use WalletEvent::{Cancelled, Deferred, Executing, Failed, Finalized, Pending};
-                while let Some(operations) = &mut operations
-                    && let Some(event) = operations.recv().await
-                {
+                while let Some(event) = operations.recv().await {
                     let (Deferred(new) | Executing(new) | Pending(new) | Finalized(new) | Failed(new) | Cancelled(new)) =
                         event;
                     tell(Event::Operation { operation: Operation::listed(new).into() });
@@ -73,13 +86,7 @@ impl Home {
             let the_rest = async {
                 loop {
                     tokio::time::sleep(LOOK_EVERY).await;
-                    if let Ok(progress) = sync.progress()
-                        && progress.counters != counters
-                    {
-                        counters = progress.counters;
-                        tell(Event::Directory { counters: counters.clone() });
-                    }
-                    for request in paid_requests.iter_mut().flat_map(|feed| feed.news().unwrap_or_default()) {
+                    for request in paid_requests.news().unwrap_or_default() {
                         tell(Event::RequestPaid { request: request.into() });
                     }
                     let version = wallet_version();
@@ -90,6 +97,24 @@ impl Home {
                 }
             };
             tokio::join!(bounties, wallet, the_rest);
+        })
+    }
+}
+
+impl MintSync {
+    /// The part of [`Home::watch`] that needs no wallet: what comes into the directory.
+    pub fn watch<F: Fn(Event)>(self, tell: F) -> Result<impl Future<Output = ()> + use<F>> {
+        let mut counters = self.progress()?.counters;
+        Ok(async move {
+            loop {
+                tokio::time::sleep(LOOK_EVERY).await;
+                if let Ok(progress) = self.progress()
+                    && progress.counters != counters
+                {
+                    counters = progress.counters;
+                    tell(Event::Directory { counters: counters.clone() });
+                }
+            }
         })
     }
 }

@@ -45,7 +45,7 @@ pub(crate) fn to_text(bytes: &[u8]) -> String {
 
 /// Parses a URL whose scheme may be left out.
 pub fn url(text: &str, usual_scheme: &str) -> Result<Url> {
-    earnest_net::pasted_url(text, usual_scheme).map_err(|error| Error::usage(format!("it is not a URL ({error})")))
+    earnest_net::pasted_url(text, usual_scheme).map_err(|error| Error::usage(format!("it is not a URL: {error}")))
 }
 
 /// Parses a key in hex or as an npub. The error does not repeat the text, which may be a secret key.

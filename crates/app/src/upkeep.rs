@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use earnest_node::{Background, RecoveryReport};
 use earnest_store::BackupError;
 use earnest_wallet::{Seed, Wallet};
+use futures_util::future::join_all;
+use itertools::Itertools;
 use nostr::PublicKey;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -15,9 +17,10 @@ use crate::{BountySummary, Error, ErrorCode, Home, Operation, Result};
 pub(crate) const MONEY_FILES: [&str; 2] = ["bounties.db", "wallet.db"];
 
 /// A wallet that has just been made.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct NewWallet {
     /// The home's key as an Oracle, a Worker and a payee.
+    #[schemars(with = "String")]
     pub pubkey: PublicKey,
     /// The recovery words. Whoever has them has the money.
     pub mnemonic: String,
@@ -108,6 +111,17 @@ impl Home {
         problems.extend(collected.problems);
         problems.extend(self.trust_list().err().map(|error| error.message));
         Ok(Recovery { operations: report.operations.into_iter().map(Operation::listed).collect(), bounties, problems })
+    }
+
+    /// Like [`Self::recover`], but also asks the mints at which nothing is unfinished whether they are there.
+    pub async fn check_mints(&self) -> Result<Recovery> {
+        let wallet = self.wallet()?;
+        let mints = wallet.trusted_mints()?;
+        let (recovery, answers) = tokio::join!(self.recover(), join_all(mints.iter().map(|mint| wallet.reach(mint))));
+        let mut recovery = recovery?;
+        let unreached = answers.into_iter().filter_map(Result::err).map(|error| error.to_string());
+        recovery.problems = recovery.problems.into_iter().chain(unreached).unique().collect();
+        Ok(recovery)
     }
 
     /// Keeps the wallet's queue, the home's own bounties and its owner's jobs moving, whichever process began them,

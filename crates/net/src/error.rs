@@ -53,6 +53,7 @@ pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     match root_cause(error).to_string() {
         // rustls's words for a server that answers in plain HTTP.
         text if text.contains("InvalidContentType") => "it does not speak TLS".into(),
-        text => crate::printable(&text, 200),
+        text if text.starts_with("failed to lookup address") => "its name could not be looked up".into(),
+        text => crate::printable(&crate::without_error_number(&text), 200),
     }
 }

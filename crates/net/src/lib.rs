@@ -31,4 +31,4 @@ pub use policy::{Address, Forbidden, Network, Source, is_localhost, is_onion};
 pub use pool::Repeat;
 pub use progress::{Progress, Stalled};
 pub use proxy::{BadProxy, BadProxyVariable, Proxies, Proxy};
-pub use text::{base_url, pasted_url, printable, under};
+pub use text::{BadUrl, base_url, pasted_url, printable, under, without_error_number};

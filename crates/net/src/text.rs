@@ -26,10 +26,36 @@ pub fn base_url(text: &str) -> Option<String> {
     Some(url.as_str().trim_end_matches('/').to_owned())
 }
 
+/// Why a text is no URL.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BadUrl {
+    #[error("it names no site")]
+    NoHost,
+    #[error("the site's name has a space or another character that no name can have")]
+    BadHost,
+    #[error("what follows the colon after the site's name is not a port from 0 to 65535")]
+    BadPort,
+    #[error("it does not begin like https://example.com")]
+    BadScheme,
+}
+
 /// A URL as people paste it, whose scheme may be left out.
-pub fn pasted_url(text: &str, usual_scheme: &str) -> Result<Url, url::ParseError> {
+pub fn pasted_url(text: &str, usual_scheme: &str) -> Result<Url, BadUrl> {
     let text = text.trim().trim_start_matches('<').trim_end_matches('>');
-    if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("{usual_scheme}://{text}")) }
+    let parsed = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("{usual_scheme}://{text}")) };
+    parsed.map_err(|error| match error {
+        url::ParseError::EmptyHost => BadUrl::NoHost,
+        url::ParseError::InvalidPort => BadUrl::BadPort,
+        url::ParseError::RelativeUrlWithoutBase => BadUrl::BadScheme,
+        _ => BadUrl::BadHost,
+    })
+}
+
+/// A message without the ` (os error 111)` that the standard library adds to the system's own words.
+pub fn without_error_number(message: &str) -> String {
+    let mut parts = message.split(" (os error ");
+    let first = parts.next().unwrap_or_default();
+    parts.fold(first.to_owned(), |kept, part| kept + part.split_once(')').map_or(part, |(_, rest)| rest))
 }
 
 /// `base` with path segments added. Each is escaped, so none can leave the base.
@@ -49,6 +75,22 @@ mod tests {
     fn foreign_text_stays_one_inert_line() {
         assert_eq!(printable("a\u{1b}[2J\nb\u{202e}ü", 20), "a\u{fffd}[2J\u{fffd}b\u{fffd}ü");
         assert_eq!(printable("äöüß", 3), "äöü…");
+    }
+
+    #[test]
+    fn errors_are_in_a_users_words() {
+        assert_eq!(
+            without_error_number("a: Connection refused (os error 111). Try again"),
+            "a: Connection refused. Try again"
+        );
+        for (text, error) in [
+            ("not a url", BadUrl::BadHost),
+            ("", BadUrl::NoHost),
+            ("a:b", BadUrl::BadPort),
+            ("://a", BadUrl::BadScheme),
+        ] {
+            assert_eq!(pasted_url(text, "https"), Err(error), "{text}");
+        }
     }
 
     #[test]

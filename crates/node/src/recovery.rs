@@ -53,11 +53,11 @@ impl Node {
         let mut requesters = Recovering::begin(engine, self.store.actionable::<Requester>(self.now())?)?;
         // Refunds come first, since their swap takes along whatever waits in the wallet's queue.
         let rest = requesters.refund().await;
-        self.wallet.recover().await?;
+        let problems = self.wallet.recover_with_problems().await?;
         requesters.engine.catch_up(&rest).await;
         requesters.drive(&rest).await;
 
-        let mut recovery = RecoveryReport::default();
+        let mut recovery = RecoveryReport { problems, ..RecoveryReport::default() };
         requesters.finish(&mut recovery)?;
         self.recover_workers(&mut recovery).await?;
         for earlier in in_flight.iter().filter(|operation| Some(operation.id) <= newest) {

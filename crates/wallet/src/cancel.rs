@@ -9,7 +9,8 @@ const CLAIMED: Error = Error::NotCancellable("its token has been claimed");
 impl Wallet {
     /// Cancels a deferred receive, whose [`Operation::token`] is then the only copy that this wallet has, or a send
     /// that is not yet claimed. A send is followed in the result by the operations that take its money back, and stays
-    /// pending until they have. Cancelling one of those leaves the send to its payee again.
+    /// pending until they have. Cancelling one of those leaves the send to its payee again. A top-up that is cancelled is
+    /// still collected if its invoice is paid after all.
     pub async fn cancel(&self, id: OperationId) -> Result<Vec<Operation>> {
         let operation = self.operation(id)?;
         match (operation.kind, operation.state) {
@@ -18,10 +19,23 @@ impl Wallet {
             (Kind::Send, State::Finalized) => Err(CLAIMED),
             (_, State::Cancelled) => Ok(vec![operation]),
             (_, State::Finalized | State::Failed) => Err(Error::NotCancellable("it is already over")),
-            (Kind::TopUp, _) => Err(Error::NotCancellable("its invoice can still be paid, and expires by itself")),
+            (Kind::TopUp, State::Pending) => Ok(vec![self.cancel_top_up(id)?]),
             (_, State::Deferred) => Err(Error::NotCancellable("it is locked to a key that only this wallet has")),
             _ => Err(Error::NotCancellable("the mint has yet to say how it ended")),
         }
+    }
+
+    fn cancel_top_up(&self, id: OperationId) -> Result<Operation> {
+        self.store.write(|db| {
+            let top_up = db.operation(id)?;
+            if top_up.state != State::Pending || db.pays_own_top_up(&top_up)? {
+                return Err(Error::NotCancellable("it is being paid"));
+            }
+            db.change_operation(id, |top_up| {
+                top_up.enter(State::Cancelled, None);
+                top_up.details.is_watched = true;
+            })
+        })
     }
 
     async fn hand_back(&self, queued: &Operation) -> Result<Operation> {

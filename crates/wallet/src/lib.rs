@@ -80,7 +80,7 @@ pub use requests::{
 };
 pub use restore::RestoreProgress;
 pub use seed::Seed;
-pub use send::{SendAmount, SendRequest};
+pub use send::{SendAmount, SendPrice, SendRequest};
 pub use token::{MAX_TEXT, Token, TokenError, find_tokens, spell_out_binary_tokens};
 pub use transfer::{MoveQuote, Moved};
 pub use wallet::{Clock, Wallet};

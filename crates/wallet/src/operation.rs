@@ -146,6 +146,9 @@ pub struct Operation {
     /// Whether only this wallet could spend its token, by the wallet's clock when the operation was read.
     #[serde(skip)]
     pub(crate) is_ours_alone: bool,
+    /// Whether its deadline had passed, by the same clock.
+    #[serde(skip)]
+    pub(crate) is_past_deadline: bool,
     /// The key that the operation, or the one that it is part of, was stored under when it was read.
     #[serde(skip)]
     pub idempotency_key: Option<String>,
@@ -169,6 +172,7 @@ impl Operation {
             created_at: 0,
             details: Details::default(),
             is_ours_alone: false,
+            is_past_deadline: false,
             idempotency_key: None,
         }
     }
@@ -228,6 +232,7 @@ impl Operation {
             (_, Some(DeferredReason::ProofsPending)) => Some("someone is spending it right now"),
             (_, Some(DeferredReason::UnknownKeyset)) => Some("its mint does not know its keyset"),
             (State::Pending, _) if self.kind == Kind::Send => Some("not yet seen claimed"),
+            (State::Pending, _) if self.kind == Kind::TopUp && self.is_past_deadline => Some("the invoice has expired"),
             (State::Pending, _) if self.kind == Kind::TopUp => Some("waiting for the invoice to be paid"),
             _ => None,
         })
@@ -242,6 +247,11 @@ impl Operation {
     /// The Lightning invoice of a top-up or a payment.
     pub fn invoice(&self) -> Option<&str> {
         self.details.invoice.as_deref()
+    }
+
+    /// When the invoice of a top-up that waits for its payment expires.
+    pub fn expires_at(&self) -> Option<u64> {
+        self.details.deadline.filter(|_| self.kind == Kind::TopUp && self.state == State::Pending)
     }
 
     /// The preimage that proves that a payment has arrived, if the mint gave the one that its invoice names.
@@ -305,6 +315,9 @@ pub(crate) struct Details {
     /// Some proof of it has no DLEQ proof that was checked, so only the mint can tell whether it is money.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_unproven: bool,
+    /// A top-up that was cancelled while its invoice could still be paid. The mint is asked about it until that expires.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_watched: bool,
     /// The operation shares no swap with another.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub alone: bool,

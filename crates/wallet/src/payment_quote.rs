@@ -141,7 +141,7 @@ impl Mint<'_> {
     }
 
     /// The fee for these inputs. If they do not fit one request, each merge rounds up, and its outputs are spent too.
-    fn most_input_fee(&self, inputs: &[Coin]) -> u64 {
+    pub(crate) fn most_input_fee(&self, inputs: &[Coin]) -> u64 {
         let room = self.profile.max_array_length;
         if inputs.len() <= room {
             return coins::fee(inputs);

@@ -21,7 +21,14 @@ impl Wallet {
     /// A mint that is down holds up only its own, which say so.
     pub async fn recover(&self) -> Result<Vec<Operation>> {
         let before = self.in_flight()?;
-        self.tend_all(&before, Trigger::Recovery).await?;
+        self.recover_with_problems().await?;
+        self.as_they_are_now(&before)
+    }
+
+    /// Like [`Self::recover`], but gives a sentence for each mint at which something could not be asked.
+    pub async fn recover_with_problems(&self) -> Result<Vec<String>> {
+        let before = self.in_flight()?;
+        let problems = self.tend_all(&before, Trigger::Recovery).await?;
         // The mint that a move goes to may have been asked just before the other one paid.
         for payment in before.iter().filter(|operation| operation.details.top_up.is_some()) {
             let payment = self.operation(payment.id)?;
@@ -29,45 +36,50 @@ impl Wallet {
                 tracing::warn!("{error}");
             }
         }
-        self.as_they_are_now(&before)
+        Ok(problems)
     }
 
     /// Does what is due, and otherwise makes no request. A program that keeps running calls it every few seconds.
     pub async fn tend(&self) -> Result<()> {
-        self.tend_all(&self.in_flight()?, Trigger::Timer).await
+        self.tend_all(&self.in_flight()?, Trigger::Timer).await.map(drop)
     }
 
-    async fn tend_all(&self, in_flight: &[Operation], trigger: Trigger) -> Result<()> {
+    async fn tend_all(&self, in_flight: &[Operation], trigger: Trigger) -> Result<Vec<String>> {
         let trusted = self.trusted_mints()?;
         let mints: HashSet<_> = in_flight.iter().map(|operation| &operation.mint).chain(&trusted).collect();
         // Each to its end, whatever happens at the others.
-        join_all(mints.into_iter().map(|mint| self.tend_mint(mint, trigger))).await.into_iter().collect()
+        join_all(mints.into_iter().map(|mint| self.tend_mint(mint, trigger)))
+            .await
+            .into_iter()
+            .filter_map(Result::transpose)
+            .collect()
     }
 
-    async fn tend_mint(&self, url: &MintUrl, trigger: Trigger) -> Result<()> {
+    /// Gives what the mint could not be asked for, unless that is written on the operations that it holds up.
+    async fn tend_mint(&self, url: &MintUrl, trigger: Trigger) -> Result<Option<String>> {
         let may_poll = trigger != Trigger::Timer || self.may_poll_what_is_pending(url)?;
         if may_poll {
             self.work_queue(url, &QueueScope::All, trigger).await?;
         }
         let rest = async {
             let mut mint = Mint::locked(self, url).await?;
-            let pending = self.store.read(|db| db.operations_at(url, State::Pending))?;
-            mint.check_top_ups(&pending, trigger).await?;
+            mint.check_top_ups(trigger).await?;
             if may_poll {
                 mint.check_own_proofs(Holding::Pending).await?;
             }
             // Asking tells the mint who made a token, so it is not done unbidden.
             if trigger == Trigger::Recovery {
+                let pending = self.store.read(|db| db.operations_at(url, State::Pending))?;
                 mint.check_sends(pending.iter().filter(|operation| operation.kind == Kind::Send)).await?;
             }
             mint.renew_expiring_proofs(trigger).await
         };
         match rest.await {
             Err(Error::Storage(error)) => Err(error.into()),
-            Ok(()) | Err(Error::UntrustedMint(_)) => Ok(()),
+            Ok(()) | Err(Error::UntrustedMint(_)) => Ok(None),
             Err(error) => {
                 tracing::warn!("{url}: {error}");
-                Ok(())
+                Ok(Some(error.to_string()))
             }
         }
     }
@@ -88,10 +100,10 @@ impl Wallet {
 }
 
 impl Mint<'_> {
-    /// Mints the top-ups among these operations that have been paid. What holds one up is written on it.
-    async fn check_top_ups(&mut self, pending: &[Operation], trigger: Trigger) -> Result<()> {
+    /// Mints the top-ups that have been paid. What holds one up is written on it.
+    async fn check_top_ups(&mut self, trigger: Trigger) -> Result<()> {
         let asker = if trigger == Trigger::Timer { Asker::Poll } else { Asker::Once };
-        for top_up in pending.iter().filter(|operation| operation.kind == Kind::TopUp) {
+        for top_up in self.store.read(|db| db.payable_top_ups(&self.url))? {
             if asker == Asker::Poll && top_up.details.retry_at > Some(self.store.now()) {
                 continue;
             }

@@ -62,7 +62,25 @@ impl<'a> Spend<'a> {
     }
 }
 
+/// What a send would make and cost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SendPrice {
+    pub amount: u64,
+    pub most_fee: u64,
+}
+
 impl Wallet {
+    /// What [`Self::send`] would cost with the proofs that are held now. It makes no request.
+    pub fn price_send(&self, request: &SendRequest) -> Result<SendPrice> {
+        let mint = Mint::cached(self, &request.mint)?;
+        let held = self.store.read(|db| mint.held(db, &request.unit))?;
+        if let Some(exact) = mint.choose_without_swap(request, &held)? {
+            return Ok(SendPrice { amount: coins::value(&exact), most_fee: 0 });
+        }
+        let amount = amount_to_swap_for(request, &held);
+        Ok(SendPrice { amount, most_fee: mint.most_input_fee(&cover(&held, amount)?) })
+    }
+
     /// Makes a token, which is [`Operation::token`]. The operation stays pending until the token is seen to be claimed.
     pub async fn send(&self, request: &SendRequest) -> Result<Operation> {
         let mut mint = Mint::locked(self, &request.mint).await?;
@@ -70,12 +88,7 @@ impl Wallet {
         if let Some(earlier) = mint.earlier(idempotency_key, Kind::Send).await? {
             return Ok(earlier);
         }
-        if request.amount == SendAmount::Exactly(Amount::ZERO) {
-            return Err(Error::BadAmount);
-        }
-        if request.lock.is_none()
-            && let Some(sent) = self.store.write_spending(|db| mint.send_without_swap(db, request))?
-        {
+        if let Some(sent) = self.store.write_spending(|db| mint.send_without_swap(db, request))? {
             return Ok(sent);
         }
 
@@ -92,6 +105,13 @@ impl Wallet {
     }
 }
 
+fn amount_to_swap_for(request: &SendRequest, held: &[Coin]) -> u64 {
+    match request.amount {
+        SendAmount::Exactly(amount) => amount.to_u64(),
+        SendAmount::All => coins::value(held).saturating_sub(coins::fee(held)).max(1),
+    }
+}
+
 /// The fewest coins that cover an amount and their own fee.
 pub(crate) fn cover(held: &[Coin], amount: u64) -> Result<Vec<Coin>> {
     let needed = amount.saturating_add(coins::fee(held)).into();
@@ -105,28 +125,29 @@ impl Mint<'_> {
 
     /// Makes the token out of proofs that the wallet has, if some add up to the amount.
     fn send_without_swap(&self, db: &Db, request: &SendRequest) -> Result<Option<Operation>> {
-        let held = self.held(db, &request.unit)?;
-        let chosen = match request.amount {
-            SendAmount::All if held.is_empty() => {
-                return Err(Error::InsufficientFunds { needed: Amount::ONE, held: Amount::ZERO });
-            }
-            SendAmount::All => held,
-            SendAmount::Exactly(amount) => match coins::exact(&held, amount.to_u64()) {
-                // A payee's wallet may be unable to receive more proofs than the mint takes in one request.
-                Some(exact) if exact.len() <= self.profile.max_array_length => exact,
-                _ => return Ok(None),
-            },
-        };
+        let Some(chosen) = self.choose_without_swap(request, &self.held(db, &request.unit)?)? else { return Ok(None) };
         let send = Operation::new(Kind::Send, State::Pending, &self.url, &request.unit, Amount::ZERO);
         let id = db.add_send(send, db.proofs_of(&chosen)?, request.idempotency_key.as_deref())?;
         db.operation(id).map(Some)
     }
 
+    fn choose_without_swap(&self, request: &SendRequest, held: &[Coin]) -> Result<Option<Vec<Coin>>> {
+        match request.amount {
+            SendAmount::Exactly(Amount::ZERO) => Err(Error::BadAmount),
+            _ if request.lock.is_some() => Ok(None),
+            SendAmount::All if held.is_empty() => {
+                Err(Error::InsufficientFunds { needed: Amount::ONE, held: Amount::ZERO })
+            }
+            SendAmount::All => Ok(Some(held.to_vec())),
+            // A payee's wallet may be unable to receive more proofs than the mint takes in one request.
+            SendAmount::Exactly(amount) => {
+                Ok(coins::exact(held, amount.to_u64()).filter(|exact| exact.len() <= self.profile.max_array_length))
+            }
+        }
+    }
+
     fn choose_for_send(&self, request: &SendRequest, keyset: &OutputKeyset, held: &[Coin]) -> Result<SwapChoice> {
-        let amount = match request.amount {
-            SendAmount::Exactly(amount) => amount.to_u64(),
-            SendAmount::All => coins::value(held).saturating_sub(coins::fee(held)).max(1),
-        };
+        let amount = amount_to_swap_for(request, held);
         let inputs = small_change::widen(cover(held, amount)?, held, amount, keyset);
         let amounts = self.split(amount, keyset).ok_or(Error::BadAmount)?;
         let Some(lock) = &request.lock else { return Ok(SwapChoice { inputs, plain: amounts, locked: Vec::new() }) };

@@ -10,7 +10,7 @@ use crate::fees::total;
 use crate::mint::Mint;
 use crate::receive::Loss;
 use crate::store::{Db, Fingerprint, Holding, IncomingProof};
-use crate::{Kind, Operation, OperationId, Result, State};
+use crate::{Kind, Operation, OperationId, Result, State, Wallet};
 
 const BEING_TAKEN_BACK: &str = "it is being taken back, and until then its payee can still claim it";
 
@@ -19,6 +19,17 @@ const BEING_TAKEN_BACK: &str = "it is being taken back, and until then its payee
 pub(crate) enum Spender {
     Payee,
     ThisWallet,
+}
+
+impl Wallet {
+    /// Asks the mint whether a send has been claimed, which tells it who made the token. Gives the send as it then is.
+    pub async fn check_send(&self, id: OperationId) -> Result<Operation> {
+        let send = self.operation(id)?;
+        if send.kind == Kind::Send && send.state == State::Pending {
+            Mint::locked(self, &send.mint).await?.check_sends([&send].into_iter()).await?;
+        }
+        self.operation(id)
+    }
 }
 
 impl Db<'_> {

@@ -131,7 +131,9 @@ impl Wallet {
 impl Mint<'_> {
     pub(crate) async fn mint_if_paid(&mut self, id: OperationId, asker: Asker) -> Result<()> {
         let top_up = self.wallet.operation(id)?;
-        let (State::Pending, Some(quote)) = (top_up.state, &top_up.details.quote) else { return Ok(()) };
+        let is_payable =
+            top_up.state == State::Pending || (top_up.state == State::Cancelled && top_up.details.is_watched);
+        let (true, Some(quote)) = (is_payable, &top_up.details.quote) else { return Ok(()) };
         let now = self.store.now();
         let wait = self.store.write(|db| {
             db.change_operation(id, |top_up| top_up.details.retry_at = Some(now + TIMER_PAUSE))?;
@@ -152,7 +154,13 @@ impl Mint<'_> {
             QuoteState::Issued => "another wallet has minted it",
             QuoteState::Unpaid | QuoteState::Pending => return Ok(()),
         };
-        self.store.write(|db| db.set_state(id, State::Failed, Some(failure.into())))
+        let end = |top_up: &mut Operation| {
+            top_up.details.is_watched = false;
+            if top_up.state != State::Cancelled {
+                top_up.enter(State::Failed, Some(failure.into()));
+            }
+        };
+        self.store.write(|db| db.change_operation(id, end).map(drop))
     }
 
     async fn mint(&mut self, top_up: &Operation, quote: &str) -> Result<()> {

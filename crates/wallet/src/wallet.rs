@@ -162,6 +162,11 @@ impl Wallet {
         Mint::cached(self, mint)?.refresh_if_stale().await
     }
 
+    /// Asks a trusted mint about itself now, which shows whether it can be reached.
+    pub async fn reach(&self, mint: &MintUrl) -> Result<()> {
+        Mint::cached(self, mint)?.refresh().await.map(drop)
+    }
+
     /// What is held at each mint, in each unit. Makes no request.
     pub fn balances(&self) -> Result<Vec<Balance>> {
         self.store.read(|db| db.balances())

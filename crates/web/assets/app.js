@@ -17,6 +17,7 @@ import { clearToast } from "./core/toast.js";
 import { mintPage } from "./mints/mint.js";
 import { mintsPage } from "./mints/mints.js";
 import { xrayPage } from "./mints/xray.js";
+import { welcomePage } from "./wallet/first_run.js";
 import { walletPage } from "./wallet/wallet.js";
 
 /**
@@ -76,23 +77,36 @@ function tab(name, { title, icon }, isCurrent) {
   return icon && h("a", { href: `#/${name}`, "aria-current": isCurrent && "page" }, drawing, title);
 }
 
+/**
+ * @param {Section | undefined} section
+ * @param {string} id
+ * @param {Session} session
+ * @returns {Page}
+ */
+function pageFor(section, id, session) {
+  if (session.needs_wallet) return welcomePage;
+  if (!section) return missingPage;
+  return section.isOpen || session.signed_in ? section.page(id) : signInPage;
+}
+
 /** @param {Session} session */
 function show(session) {
   const [path, query] = location.hash.slice(2).split("?");
   const [name = "", id = ""] = path.split("/");
   const current = name || (session.signed_in ? "wallet" : "mints");
   const offered = new Map(Object.entries(SECTIONS).filter(([, section]) => section.isOpen || session.has_wallet));
+  if (session.needs_wallet) offered.clear();
   const section = offered.get(current);
   fill(
     fixed("nav"),
     [...offered].map(([name, other]) => tab(name, other, name === (section?.under ?? current))),
   );
 
-  const page = !section ? missingPage : section.isOpen || session.signed_in ? section.page(id) : signInPage;
+  const page = pageFor(section, id, session);
   leaving.abort();
   leaving = new AbortController();
   fill(main, page({ id, query: new URLSearchParams(query), session, signal: leaving.signal }));
-  document.title = `${section?.title ?? "Not found"} · Earnest`;
+  document.title = `${section?.title ?? (session.needs_wallet ? "Welcome" : "Not found")} · Earnest`;
 }
 
 /** Trades the link's token for a session. A link of an earlier run is refused, which changes nothing. */

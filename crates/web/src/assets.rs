@@ -46,7 +46,17 @@ pub fn routes() -> Router<Arc<App>> {
             "mints/mint.js",
             "mints/mints.js",
             "mints/xray.js",
-            "wallet/payments.js",
+            "wallet/fields.js",
+            "wallet/first_run.js",
+            "wallet/history.js",
+            "wallet/operation.js",
+            "wallet/own_mints.js",
+            "wallet/pay.js",
+            "wallet/qr.js",
+            "wallet/receive.js",
+            "wallet/requests.js",
+            "wallet/send.js",
+            "wallet/words.js",
             "wallet/wallet.js",
         ]
     };

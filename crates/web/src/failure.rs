@@ -18,6 +18,11 @@ impl Failure {
         Error::new(code, message).into()
     }
 
+    /// An error with another status than that of its code.
+    pub fn with_status(status: StatusCode, error: Error) -> Self {
+        Self { status, error }
+    }
+
     /// A request that cannot be read, with the status that says in which way.
     pub fn unreadable(status: StatusCode, message: impl ToString) -> Self {
         Self { status, error: Error::usage(message) }

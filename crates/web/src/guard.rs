@@ -119,6 +119,8 @@ pub async fn require_token(app: AppState, mut request: Request, next: Next) -> R
         let why = "this needs the token that `earnest serve` printed, as `Authorization: Bearer`, or the link with it";
         return Err(Failure::new(ErrorCode::Unauthorized, why));
     };
+    // A call that needs the wallet says for itself what is wrong with it.
+    app.open_wallet().ok();
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }

@@ -25,7 +25,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::serve::ListenerExt;
-use earnest_app::{Background, Error, ErrorCode, Home, Probing, PublicKey, SurveyService, SyncScope};
+use earnest_app::{Error, ErrorCode, Home, Probing, PublicKey, SurveyService, SyncScope};
+use once_cell::sync::OnceCell;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
@@ -88,14 +89,19 @@ impl Default for Options {
 /// What every handler can reach.
 struct App {
     home: Home,
-    /// The home's key, unless this is a public directory.
-    owner: Option<PublicKey>,
+    is_directory_only: bool,
     oracles: Vec<PublicKey>,
-    /// A public directory runs none.
-    surveys: Option<SurveyService>,
+    /// Empty for a public directory, and until the home has a wallet.
+    wallet: OnceCell<OpenWallet>,
     guard: Guard,
     hub: Hub,
     stop: CancellationToken,
+}
+
+/// What runs for a home that has a wallet.
+struct OpenWallet {
+    key: PublicKey,
+    surveys: SurveyService,
 }
 
 type AppState = axum::extract::State<Arc<App>>;
@@ -105,7 +111,6 @@ pub struct Server {
     pub url: Url,
     /// The token that calls need. A public directory has none.
     pub token: Option<String>,
-    _background: Option<Background>,
     _stop: DropGuard,
 }
 
@@ -117,34 +122,39 @@ impl Server {
         let listener = tokio::net::TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
 
-        let mut background = None;
-        let mut owner = None;
-        let mut token = None;
-        if options.directory_only {
+        let is_directory_only = options.directory_only;
+        if is_directory_only {
             home = home.without_wallet();
-        } else {
-            background = Some(home.run_in_background()?);
-            owner = Some(home.public_key()?);
-            token = Some(options.token.unwrap_or_else(sessions::new_token));
         }
+        let token = (!is_directory_only).then(|| options.token.unwrap_or_else(sessions::new_token));
         let sync = home.sync_mints(SyncScope::NewIfAnyRelay, options.probing)?;
         sync.follow().await;
         let guard = Guard::new(address, options.public_url, token.clone());
         let stop = CancellationToken::new();
-        let surveys = owner.map(|_| home.serve_surveys(options.oracles.clone()));
-        let app = Arc::new(App { home, owner, oracles: options.oracles, surveys, guard, hub: Hub::default(), stop });
+        let stop_on_drop = stop.clone().drop_guard();
+        let oracles = options.oracles;
+        let app = Arc::new(App {
+            home,
+            is_directory_only,
+            oracles,
+            wallet: OnceCell::new(),
+            guard,
+            hub: Hub::default(),
+            stop,
+        });
         let listening_app = app.clone();
-        app.spawn(app.home.watch(sync, move |event| listening_app.hub.tell(event))?);
-
-        if owner.is_some() {
-            app.spawn(app.home.keep_collecting_payments()?);
+        app.spawn(sync.watch(move |event| listening_app.hub.tell(event))?);
+        match app.open_wallet() {
+            // The pages offer to make one.
+            Err(error) if error.code == ErrorCode::NoWallet => {}
+            opened => drop(opened?),
         }
 
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving =
             axum::serve(listener, api::routes(&app)).with_graceful_shutdown(app.stop.clone().cancelled_owned());
         app.spawn(serving.into_future());
-        Ok(Self { url: app.guard.url.clone(), token, _background: background, _stop: app.stop.clone().drop_guard() })
+        Ok(Self { url: app.guard.url.clone(), token, _stop: stop_on_drop })
     }
 
     /// The link that signs a browser in. The token is in the fragment, so that it reaches no proxy's log.
@@ -156,6 +166,22 @@ impl Server {
 }
 
 impl App {
+    /// Starts all that needs a wallet, unless it runs already. Any process may have made the wallet since the last try.
+    fn open_wallet(self: &Arc<Self>) -> Result<&OpenWallet, Error> {
+        self.wallet.get_or_try_init(|| {
+            let key = self.home.public_key()?;
+            let background = self.home.run_in_background()?;
+            let app = self.clone();
+            let watching = self.home.watch_money(move |event| app.hub.tell(event))?;
+            let collecting = self.home.keep_collecting_payments()?;
+            self.spawn(async move {
+                let _background = background;
+                tokio::join!(watching, collecting)
+            });
+            Ok(OpenWallet { key, surveys: self.home.serve_surveys(self.oracles.clone()) })
+        })
+    }
+
     fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
     }

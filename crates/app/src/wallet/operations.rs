@@ -31,6 +31,8 @@ pub struct Operation {
     pub balance_change: i64,
     /// What a payment or a move was for. It can hold the payee's own words.
     pub description: Option<String>,
+    /// When the invoice of a top-up that waits for its payment expires.
+    pub expires_at: Option<u64>,
     /// The bounty whose money it locks or collects.
     pub bounty: Option<BountyId>,
     /// How much of a send was taken back.
@@ -76,6 +78,7 @@ impl Operation {
             is_incoming: stored.kind.is_incoming(),
             balance_change: stored.balance_change(),
             description: stored.description().map(str::to_owned),
+            expires_at: stored.expires_at(),
             bounty: bounty_of(&stored),
             taken_back: unless_zero(stored.taken_back()),
             already_spent: unless_zero(stored.already_spent()),
@@ -109,6 +112,16 @@ impl Home {
         Ok(Operations::listed(self.wallet()?.history(limit)?))
     }
 
+    /// Like [`Self::history`], without the operations that [`Self::pending`] lists.
+    pub fn ended_history(&self, limit: usize) -> Result<Operations> {
+        Ok(Operations::listed(self.wallet()?.ended_history(limit)?))
+    }
+
+    /// Asks the mint whether a send has been claimed, which tells the mint who made the token.
+    pub async fn check_send(&self, id: OperationId) -> Result<Operation> {
+        Ok(Operation::listed(self.wallet()?.check_send(id).await?))
+    }
+
     /// Lists the tokens that wait to be redeemed.
     pub fn deferred(&self) -> Result<Operations> {
         Ok(Operations::listed(self.wallet()?.deferred()?))
@@ -125,7 +138,7 @@ impl Home {
         Ok(Operations::listed(self.wallet()?.redeem(&Filter { mint, unit }).await?))
     }
 
-    /// Hands back a deferred token, or takes back a send that is not yet claimed.
+    /// Hands back a deferred token, takes back a send that is not yet claimed, or stops waiting for a top-up.
     pub async fn cancel_operation(&self, id: OperationId) -> Result<CancelledOperation> {
         let operations: Vec<_> = self.wallet()?.cancel(id).await?.into_iter().map(Operation::in_full).collect();
         let incoming = operations.iter().find(|operation| operation.is_incoming);

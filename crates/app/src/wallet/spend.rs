@@ -5,11 +5,11 @@
 
 use cashu::{Conditions, SpendingConditions};
 use earnest_node::IdempotentCall;
-use earnest_wallet::{CurrencyUnit, MintUrl, OperationId, SendAmount, SendRequest, State, parse_mint_url};
+use earnest_wallet::{CurrencyUnit, MintUrl, OperationId, SendAmount, SendPrice, SendRequest, State, parse_mint_url};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Home, Operation, Result, input};
+use crate::{Error, ErrorCode, Home, Operation, PaymentPreview, Result, input};
 
 /// Money to add by paying a Lightning invoice.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -61,24 +61,44 @@ impl Home {
     pub async fn await_top_up(&self, id: OperationId) -> Result<Operation> {
         let top_up = self.wallet()?.await_top_up(id).await?;
         if top_up.state != State::Finalized {
-            return Err(Error::new(ErrorCode::TopUpFailed, top_up.cause.unwrap_or_default()));
+            return Err(Error::new(ErrorCode::TopUpFailed, top_up.cause.unwrap_or_else(|| "it was cancelled".into())));
         }
         Ok(Operation::in_full(top_up))
     }
 
+    /// What a token would cost to make. It makes no request.
+    pub fn preview_send(&self, new: &NewSend) -> Result<PaymentPreview> {
+        let request = self.send_request(new)?;
+        let SendPrice { amount, most_fee } = self.wallet()?.price_send(&request)?;
+        Ok(PaymentPreview {
+            mint: request.mint.to_string(),
+            unit: request.unit.to_string(),
+            amount,
+            most_fee,
+            most_cost: amount.saturating_add(most_fee),
+            description: None,
+            expires_at: None,
+        })
+    }
+
     /// Makes a token. Repeating the call with its idempotency key gives the same token.
     pub async fn send(&self, new: NewSend, idempotency_key: Option<String>) -> Result<Operation> {
-        let amount = chosen_amount(new.amount, new.all)?;
-        let lock = self.lock_for(&new)?;
-        let unit = unit(new.unit.as_deref())?;
-        let call = idempotency_key.map(|key| IdempotentCall::new(key, &("send", &new))).transpose()?;
-        let mut mint = self.mint_to_spend_from(new.mint.as_deref(), &unit)?;
-        if let Some(call) = &call {
+        let mut request = self.send_request(&new)?;
+        if let Some(key) = idempotency_key {
+            let call = IdempotentCall::new(key, &("send", &new))?;
             // Another mint may be the richest when the call is repeated.
-            mint = self.node_for_money()?.store().decide_once(call, mint)?;
+            request.mint = self.node_for_money()?.store().decide_once(&call, request.mint)?;
+            request.idempotency_key = Some(call.wallet_key());
         }
-        let idempotency_key = call.as_ref().map(IdempotentCall::wallet_key);
-        Ok(Operation::in_full(self.wallet()?.send(&SendRequest { mint, unit, amount, lock, idempotency_key }).await?))
+        Ok(Operation::in_full(self.wallet()?.send(&request).await?))
+    }
+
+    fn send_request(&self, new: &NewSend) -> Result<SendRequest> {
+        let amount = chosen_amount(new.amount, new.all)?;
+        let lock = self.lock_for(new)?;
+        let unit = unit(new.unit.as_deref())?;
+        let mint = self.mint_to_spend_from(new.mint.as_deref(), &unit)?;
+        Ok(SendRequest { mint, unit, amount, lock, idempotency_key: None })
     }
 
     /// The mint that is named, else the richest.

@@ -58,7 +58,7 @@ pub enum Command {
         #[arg(long)]
         unit: Option<CurrencyUnit>,
     },
-    /// Get a deferred token back, or take back a send that is not yet claimed
+    /// Get a deferred token back, take back a send that is not yet claimed, or stop waiting for a top-up
     Cancel {
         /// From `wallet pending`
         id: OperationId,

@@ -52,6 +52,7 @@ mod token_files;
 mod trusted_oracles;
 mod usage;
 mod wallet;
+mod wallet_pages;
 mod web_servers;
 mod words;
 mod work_log;

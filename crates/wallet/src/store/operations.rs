@@ -20,6 +20,12 @@ impl Wallet {
         self.store.read(|db| db.operations("ORDER BY id DESC LIMIT ?", [i64::try_from(most).unwrap_or(i64::MAX)]))
     }
 
+    /// The same, of the operations that are over.
+    pub fn ended_history(&self, most: usize) -> Result<Vec<Operation>> {
+        let clause = "WHERE state NOT IN ('deferred', 'executing', 'pending') ORDER BY id DESC LIMIT ?";
+        self.store.read(|db| db.operations(clause, [i64::try_from(most).unwrap_or(i64::MAX)]))
+    }
+
     /// The operations that were made after this one, oldest first.
     pub fn operations_after(&self, id: Option<OperationId>) -> Result<Vec<Operation>> {
         self.store.read(|db| db.operations("WHERE id > ? ORDER BY id", [id.unwrap_or_default()]))
@@ -96,6 +102,7 @@ impl Db<'_> {
             part_of: row.get(10)?,
             created_at: row.get(11)?,
             is_ours_alone: details.locked_to_us && details.deadline.is_none_or(|deadline| self.store.now() < deadline),
+            is_past_deadline: details.deadline.is_some_and(|deadline| deadline < self.store.now()),
             details,
             idempotency_key: row.get(13)?,
         })
@@ -135,6 +142,14 @@ impl Db<'_> {
 
     pub fn operations_at(&self, mint: &MintUrl, state: State) -> Result<Vec<Operation>> {
         self.operations("WHERE state = ? AND mint = ? ORDER BY id", (Text(state), Text(mint)))
+    }
+
+    /// The top-ups at a mint whose invoices may yet be paid, cancelled ones included.
+    pub fn payable_top_ups(&self, mint: &MintUrl) -> Result<Vec<Operation>> {
+        let clause = "WHERE state IN ('pending', 'cancelled') AND mint = ? AND kind = 'top-up' ORDER BY id";
+        let mut top_ups = self.operations(clause, [Text(mint)])?;
+        top_ups.retain(|top_up| top_up.state == State::Pending || top_up.details.is_watched);
+        Ok(top_ups)
     }
 
     /// Whether some token waits because this mint could not be reached.

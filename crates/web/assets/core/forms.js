@@ -133,8 +133,10 @@ export function form(submit, work, ...content) {
     if (!element.isConnected) return toastFailure(failure);
     const control = failure.field && element.querySelector(`.field > [name="${CSS.escape(failure.field)}"]:enabled`);
     if (!(control instanceof HTMLElement)) return void fill(outcome, problem(failure));
+    // The API names the field, for programs.
+    const message = failure.message.replace(/^`[\w.]+`/, "this");
     control.ariaInvalid = "true";
-    control.after(h("span.fault.bad", { role: "alert" }, theirs(sentence(failure.message))));
+    control.after(h("span.fault.bad", { role: "alert" }, theirs(sentence(message))));
     control.closest("details")?.setAttribute("open", "");
     control.focus();
   }

@@ -44,6 +44,10 @@ export function source(origin, names, signal, staleAt = () => null) {
   let isReading = false;
   let isStale = false;
   let timer = 0;
+  /** What is drawn may depend on the time, so each deadline that passes has it drawn again. */
+  let deadlinesPassed = 0;
+  /** @type {number | null | undefined | false} */
+  let deadline;
 
   /** @param {number | null | undefined | false} time */
   function reloadAt(time) {
@@ -56,7 +60,10 @@ export function source(origin, names, signal, staleAt = () => null) {
       const data = await read();
       latest = data;
       fill(notice);
-      reloadAt(staleAt(data));
+      if (deadline && deadline < now()) deadlinesPassed += 1;
+      deadline = staleAt(data);
+      reloadAt(deadline);
+      if (deadline && deadline < now()) deadline = null;
     } catch (thrown) {
       const failure = Failure.of(thrown);
       if (failure.isFinal) latest = undefined;
@@ -88,7 +95,7 @@ export function source(origin, names, signal, staleAt = () => null) {
     let drawn;
     /** @param {Data | undefined} data */
     const show = (data) => {
-      const next = data === undefined ? undefined : JSON.stringify([part(data)]);
+      const next = data === undefined ? undefined : JSON.stringify([part(data), deadlinesPassed]);
       if (next !== drawn) fill(element, data !== undefined && render(part(data), data));
       drawn = next;
     };

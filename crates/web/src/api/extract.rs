@@ -6,8 +6,7 @@ use aide::OperationInput;
 use aide::generate::GenContext;
 use aide::openapi::Operation;
 use aide::operation::{ParamLocation, add_parameters, parameters_from_schema};
-use axum::Json;
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use earnest_app::{BountyId, ErrorCode, Home};
@@ -15,26 +14,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+pub use super::body::Body;
 use crate::App;
 use crate::failure::Failure;
-
-#[derive(derive_more::Deref)]
-pub struct Body<T>(pub T);
-
-impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
-    type Rejection = Failure;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
-        let json = Json::from_request(request, state).await;
-        Ok(Self(json.map_err(|why| Failure::unreadable(why.status(), why.body_text()))?.0))
-    }
-}
-
-impl<T: JsonSchema> OperationInput for Body<T> {
-    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        Json::<T>::operation_input(context, operation);
-    }
-}
 
 pub struct Params<T>(pub T);
 
@@ -42,7 +24,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
-        let query = Query::try_from_uri(&parts.uri).map_err(|why| Failure::new(ErrorCode::Usage, why.body_text()))?;
+        let query = Query::try_from_uri(&parts.uri).map_err(|why| {
+            let cause = std::error::Error::source(&why).map(ToString::to_string).unwrap_or_default();
+            Failure::new(ErrorCode::Usage, format!("a parameter in the address cannot be read: {cause}"))
+        })?;
         Ok(Self(query.0))
     }
 }
@@ -85,7 +70,7 @@ pub struct Limit {
     pub limit: u32,
 }
 
-fn usual_limit() -> u32 {
+pub fn usual_limit() -> u32 {
     50
 }
 
@@ -97,7 +82,7 @@ impl FromRequestParts<Arc<App>> for CallersHome {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
-        let is_a_stranger = app.owner.is_some() && app.guard.caller(&parts.headers).is_none();
+        let is_a_stranger = !app.is_directory_only && app.guard.caller(&parts.headers).is_none();
         Ok(Self(if is_a_stranger { app.home.for_strangers() } else { app.home.clone() }))
     }
 }

@@ -1,5 +1,6 @@
 //! The calls under `/api/v1`. The OpenAPI document is made from the same routes and types that answer them.
 
+mod body;
 mod bounties;
 mod extract;
 mod jobs;
@@ -7,6 +8,7 @@ mod mints;
 mod oracles;
 mod requests;
 mod session;
+mod setup;
 mod surveys;
 mod wallet;
 mod workers;
@@ -46,9 +48,13 @@ pub fn routes(app: &Arc<App>) -> Router {
     let mut api = mints::reads().merge(session::reads()).api_route("/mints/events", public_stream);
     let mut unknown =
         any(async || Failure::new(ErrorCode::NoSuchCall, "there is no such call. See /api/v1/openapi.json"));
-    if app.owner.is_some() {
+    if !app.is_directory_only {
         let follow = async |app: AppState, Extension(caller): Extension<Caller>| events::listen(&app, Some(caller));
-        let own = session::writes().merge(mints::writes()).merge(wallet::routes()).merge(bounties::routes());
+        let own = session::writes()
+            .merge(setup::routes())
+            .merge(mints::writes())
+            .merge(wallet::routes())
+            .merge(bounties::routes());
         let own =
             own.merge(oracles::routes()).merge(workers::routes()).merge(surveys::routes()).merge(requests::routes());
         let own = own.merge(jobs::routes()).api_route("/events", get_with(follow, described("follow", "All events")));

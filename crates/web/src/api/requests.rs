@@ -2,12 +2,13 @@
 
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
-use earnest_app::{NewPaymentRequest, PaymentRequest, PaymentRequests, QrCode, Scannable};
+use earnest_app::{Event, NewPaymentRequest, PaymentRequest, PaymentRequests, QrCode, Scannable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::extract::{Body, CallersHome, InPath, Limit, Params};
 use super::{Reply, Routes, described};
+use crate::AppState;
 
 pub fn routes() -> Routes {
     let making = described("request_payment", "Ask for one payment by Nostr. The event `request_paid` tells of it");
@@ -38,8 +39,10 @@ fn with_qr_code(request: PaymentRequest) -> Json<RequestWithQrCode> {
     Json(RequestWithQrCode { qr_code: Scannable::Still(request.terms.text.clone()).still(), request })
 }
 
-async fn make(home: CallersHome, Body(new): Body<NewPaymentRequest>) -> Reply<RequestWithQrCode> {
-    Ok(with_qr_code(home.request_payment(new)?))
+async fn make(app: AppState, home: CallersHome, Body(new): Body<NewPaymentRequest>) -> Reply<RequestWithQrCode> {
+    let request = home.request_payment(new)?;
+    app.hub.tell(Event::Wallet);
+    Ok(with_qr_code(request))
 }
 
 async fn list(home: CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<PaymentRequests> {
@@ -50,6 +53,8 @@ async fn show(home: CallersHome, path: InPath<OfRequest>) -> Reply<RequestWithQr
     Ok(with_qr_code(home.payment_request(&path.id)?))
 }
 
-async fn cancel(home: CallersHome, path: InPath<OfRequest>) -> Reply<PaymentRequest> {
-    Ok(Json(home.cancel_payment_request(&path.id)?))
+async fn cancel(app: AppState, home: CallersHome, path: InPath<OfRequest>) -> Reply<PaymentRequest> {
+    let request = home.cancel_payment_request(&path.id)?;
+    app.hub.tell(Event::Wallet);
+    Ok(Json(request))
 }

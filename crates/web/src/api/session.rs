@@ -29,6 +29,10 @@ struct Session {
     /// `false` for a public directory.
     has_wallet: bool,
     signed_in: bool,
+    /// Once signed in, whether the home's wallet is still to be made, with `/wallet/create`.
+    needs_wallet: bool,
+    /// Once signed in, the home's folder on the server.
+    folder: Option<String>,
     /// The home's key, once signed in.
     pubkey: Option<String>,
     /// Once signed in, those that the server was started with, or else those that the home trusts.
@@ -37,9 +41,19 @@ struct Session {
 
 async fn show(app: AppState, headers: HeaderMap) -> Json<Session> {
     let signed_in = app.guard.caller(&headers).is_some();
-    let mut session = Session { has_wallet: app.owner.is_some(), signed_in, pubkey: None, oracles: Vec::new() };
+    let mut session = Session {
+        has_wallet: !app.is_directory_only,
+        signed_in,
+        needs_wallet: false,
+        folder: None,
+        pubkey: None,
+        oracles: Vec::new(),
+    };
     if signed_in {
-        session.pubkey = app.owner.map(|key| key.to_hex());
+        let wallet = app.open_wallet();
+        session.needs_wallet = wallet.as_ref().is_err_and(|error| error.code == ErrorCode::NoWallet);
+        session.pubkey = wallet.ok().map(|wallet| wallet.key.to_hex());
+        session.folder = Some(app.home.folder().display().to_string());
         // A list that cannot be read must not lock the user out of the wallet. `/oracles` says what is wrong with it.
         let oracles = app.home.usual_oracles(&app.oracles).unwrap_or_default();
         session.oracles = oracles.iter().map(ToString::to_string).collect();

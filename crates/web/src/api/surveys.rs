@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
-use axum::extract::DefaultBodyLimit;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use earnest_app::list::MAX_LIST_BYTES;
-use earnest_app::{ErrorCode, Home, RowRange, Survey, SurveyDryRun, SurveyFields, SurveyId, SurveyRows};
+use earnest_app::{Home, RowRange, Survey, SurveyDryRun, SurveyFields, SurveyId, SurveyRows};
 use earnest_app::{SurveyTable, Surveys};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
+use super::body::body_limit;
 use super::bounties::Wait;
 use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, Params};
 use super::{Reply, Routes, described};
@@ -37,7 +37,7 @@ pub fn routes() -> Routes {
     let proof = get_with(proof, |call| proving(call).response::<200, Vec<u8>>());
     let reporting = described("survey_report", "One HTML page with a round's answers and their proofs, as a download");
     let report = get_with(report, |call| reporting(call).response::<200, String>());
-    let all = get_with(list, listing).post_with(post, posting).layer(DefaultBodyLimit::max(MAX_LIST_BYTES));
+    let all = get_with(list, listing).post_with(post, posting).layer(body_limit(MAX_LIST_BYTES));
     Routes::new()
         .api_route("/surveys", all)
         .api_route("/surveys/{id}", get_with(show, showing))
@@ -81,8 +81,7 @@ async fn list(home: CallersHome, Params(Limit { limit }): Params<Limit>) -> Repl
 }
 
 async fn post(app: AppState, key: Result<IdempotencyKey, Failure>, fields: Body<SurveyFields>) -> Reply<PostedSurvey> {
-    let surveys =
-        app.surveys.as_ref().ok_or_else(|| Failure::new(ErrorCode::NoWallet, "only the directory is open here"))?;
+    let surveys = &app.open_wallet()?.surveys;
     if fields.page.dry_run {
         return Ok(Json(PostedSurvey::DryRun(surveys.dry_run(&fields).await?.into())));
     }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
-use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use earnest_app::{
@@ -15,7 +14,8 @@ use earnest_app::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, Params, idempotency_key};
+use super::body::body_limit;
+use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Params, idempotency_key, usual_limit};
 use super::{Reply, Routes, described};
 use crate::AppState;
 use crate::failure::Failure;
@@ -41,17 +41,23 @@ pub fn routes() -> Routes {
     let exporting = described("history_table", "All operations as CSV, oldest first");
     let redeeming = described("redeem", "Swap waiting tokens now, where they are worth the fee");
     let showing = described("operation", "One operation, with its token or invoice");
-    let cancelling = described("cancel", "Hand back a deferred token, or reclaim a send");
+    let cancelling = described("cancel", "Hand back a deferred token, reclaim a send, or stop waiting for a top-up");
     let animating = described("qr_frames", "The QR code of an operation's token or invoice, animated if it is long");
     let revealing = described("recovery_words", "The recovery words. Whoever sees them can take the money");
+    let previewing_send = described("preview_send", "What a token would cost to make. It asks no mint");
+    let checking_mints = described("check_mints", "Recover, and name each trusted mint that does not answer");
+    let checking_send = described("check_send", "Ask the mint whether a send has been claimed");
     let wallet = Routes::new()
         .api_route("/balance", get_with(balance, described("balance", "What is held at each mint. It asks none")))
         .api_route("/mints", get_with(mints, described("trusted_mints", "The mints that are trusted")))
         .api_route("/trust", post_with(trust, trusting))
         .api_route("/untrust", post_with(untrust, described("untrust", "Stop using a mint at which nothing is held")))
-        .api_route("/receive", receiving.layer(DefaultBodyLimit::max(2 * MAX_TEXT)))
+        .api_route("/receive", receiving.layer(body_limit(2 * MAX_TEXT)))
         .api_route("/topup", post_with(top_up, described("top_up", "Get an invoice. It is minted once it is paid")))
         .api_route("/send", post_with(send, described("send", "Make a token")))
+        .api_route("/send/preview", post_with(preview_send, previewing_send))
+        .api_route("/check", post_with(check_mints, checking_mints))
+        .api_route("/operations/{id}/check", post_with(check_send, checking_send))
         .api_route("/invoice", post_with(read_invoice, reading))
         .api_route("/pay", post_with(pay, paying))
         .api_route("/pay/preview", post_with(preview_payment, previewing_payment))
@@ -186,8 +192,32 @@ async fn pending(home: CallersHome) -> Reply<Operations> {
     Ok(Json(home.pending()?))
 }
 
-async fn history(home: CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<Operations> {
-    Ok(Json(home.history(limit as usize)?))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct PartOfHistory {
+    /// How many to list at most.
+    #[serde(default = "usual_limit")]
+    limit: u32,
+    /// Whether to leave out the operations that are not over.
+    #[serde(default)]
+    ended: bool,
+}
+
+async fn history(home: CallersHome, Params(part): Params<PartOfHistory>) -> Reply<Operations> {
+    let limit = part.limit as usize;
+    Ok(Json(if part.ended { home.ended_history(limit)? } else { home.history(limit)? }))
+}
+
+async fn preview_send(home: CallersHome, Body(new): Body<NewSend>) -> Reply<PaymentPreview> {
+    Ok(Json(home.preview_send(&new)?))
+}
+
+async fn check_mints(home: CallersHome) -> Reply<Recovery> {
+    Ok(Json(home.check_mints().await?))
+}
+
+async fn check_send(home: CallersHome, path: InPath<OfOperation>) -> Reply<Operation> {
+    Ok(Json(home.check_send(path.id).await?))
 }
 
 async fn redeem(home: CallersHome) -> Reply<Operations> {

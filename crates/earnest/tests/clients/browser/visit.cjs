@@ -41,11 +41,11 @@ async function useTheWallet(user) {
     await user.push("Done");
   };
   await receive(`Thanks! cashu:${given.tokens[0]}`, "too small to be worth");
-  await balance("Deferred", "1 sat");
+  await balance("Waiting", "1 sat");
   await inspect(user, "wallet-deferred");
   await receive(given.tokens[1], "too small to be worth");
   await user.push("Redeem now");
-  await Promise.all([balance("Deferred", "0 sats"), balance("Spendable", "1 sat")]);
+  await Promise.all([balance("Waiting", "0 sats"), balance("Spendable", "1 sat")]);
   await receive(given.tokens[2], "Received 63 sats");
   await user.push("Receive");
   await user.enter("Token", given.tokens[2]);
@@ -64,14 +64,13 @@ async function useTheWallet(user) {
   await user.enter("Amount", "40");
   await user.push("Make the token");
   await user.getByRole("img", { name: "Token as a QR code" }).waitFor();
-  await inspect(user, "send");
   await user.push("Close");
   await user.push("Take back");
   await user.push("Take it back");
-  await user.see("Token taken back");
+  await user.see("Taken back");
 
   await user.push("Pay");
-  await user.enter("Lightning invoice", `lightning:${given.invoice}`);
+  await user.enter("Invoice, Lightning address", `lightning:${given.invoice}`);
   await user.push("Continue");
   await user.getByRole("button", { name: "Pay 21 sats" }).click();
   await user.see("Paid 21 sats");

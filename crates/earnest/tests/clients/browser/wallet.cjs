@@ -1,0 +1,194 @@
+// A wallet from its first run on, behind a TLS proxy and at mints that charge Lightning fees.
+
+const assert = require("node:assert/strict");
+const fs = require("node:fs/promises");
+const jsQR = require("jsqr");
+const { PNG } = require("pngjs");
+const { backstage, given, inspect, open, run } = require("./harness.cjs");
+
+const PHONE = { width: 360, height: 740 };
+
+const balance = (page, value) => page.locator(".stat.hero").getByText(value, { exact: true }).waitFor();
+const row = (page, text) => page.locator(".row", { hasText: text }).first();
+const fault = (page, text) => page.locator(".field .fault", { hasText: text }).waitFor();
+
+/** Reads the QR code off a screenshot at a phone's size, until it has seen as many different frames as there are. */
+async function scan(page) {
+  await page.setViewportSize(PHONE);
+  await page
+    .locator("svg.qr")
+    .scrollIntoViewIfNeeded()
+    .catch(() => {});
+  const count = Number((await page.front.innerText()).match(/has (\d+) pictures/)?.[1] ?? 1);
+  const texts = new Set();
+  for (let tries = 0; texts.size < count; tries++) {
+    assert.ok(tries < 60 * count, `only ${texts.size} of ${count} frames could be read`);
+    const { data, width, height } = PNG.sync.read(await page.screenshot());
+    const code = jsQR(new Uint8ClampedArray(data), width, height);
+    if (code) texts.add(code.data);
+    // A steady pace could fall in step with the animation's.
+    await page.waitForTimeout((tries * 37) % 200);
+  }
+  return [...texts].join("\n");
+}
+
+async function firstRun(user) {
+  await user.see("Welcome to Earnest");
+  await inspect(user, "welcome");
+  await user.enter("Recovery words", "one two three");
+  await user.push("Restore the wallet");
+  await fault(user, "words are not valid");
+  await user.push("Make a wallet");
+  await user.see("Your recovery words");
+  const words = (await user.locator(".words li").allInnerTexts()).join(" ");
+  await inspect(user, "words");
+  await user.getByLabel("I have written").check();
+  await user.push("Continue");
+  await user.see("Getting started");
+  await inspect(user, "guide");
+  for (const mint of [given.mint, given.secondMint]) await backstage("trust", mint);
+  await user.locator(".checks li", { hasText: "Choose a mint" }).getByLabel("Done").waitFor();
+  return words;
+}
+
+async function topUp(user) {
+  await user.push("Get an invoice");
+  await user.enter("Amount in sats", "5000");
+  await user.push("Get an invoice");
+  await user.getByRole("img", { name: "Invoice as a QR code" }).waitFor();
+  await backstage("pay", await scan(user));
+  await user.see("5,000 sats are in your wallet");
+  await user.push("Close");
+}
+
+async function sendAndCheck(user) {
+  await user.push("Send");
+  await user.enter("Amount", "9000");
+  await user.push("Make the token");
+  await fault(user, "5000 can be spent");
+  await user.enter("Amount", "1023");
+  await user.see("A token of 1,023 sats, with no fee");
+  await user.push("Make the token");
+  await user.see(/This code has \d+ pictures/);
+  await inspect(user, "send");
+  await user.context().grantPermissions(["clipboard-write"]);
+  await user.push("Copy");
+  await user.locator("dialog .toast", { hasText: "Copied." }).getByText("Copied.").waitFor();
+  assert.equal(await backstage("receive", await scan(user)), 1023);
+  await user.push("Close");
+  await row(user, "Not seen claimed").getByRole("button", { name: "Check" }).click();
+  await row(user, "Claimed").getByText("−1,023 sats").waitFor();
+}
+
+async function beginPayment(user, payee) {
+  await user.push("Pay");
+  await user.enter("Invoice, Lightning address", payee);
+  await user.push("Continue");
+}
+
+async function pay(user) {
+  await beginPayment(user, given.address);
+  await user.enter("Amount in sats", "1000");
+  await user.push("Continue");
+  await user.see("At most 1,021 sats");
+  await inspect(user, "pay");
+  await backstage("delay payments");
+  await user.push("Pay 1,000 sats");
+  await user.see("It is on its way");
+  await user.see("Paid 1,000 sats, with a fee of 6 sats");
+  const proof = await user.getByLabel("Proof of payment").inputValue();
+  await user.push("Close");
+  await user.push("Lightning payment");
+  assert.equal(await user.getByLabel("Proof of payment").inputValue(), proof);
+  await inspect(user, "payment");
+  await user.push("Close");
+
+  await beginPayment(user, given.expiredInvoice);
+  await fault(user, "it has expired");
+  await user.enter("Invoice, Lightning address", given.unroutableInvoice);
+  await user.push("Continue");
+  await user.push("Pay 100 sats");
+  await user.see("The payment failed");
+  await user.push("Close");
+  await row(user, "Lightning payment").getByText("Failed", { exact: true }).waitFor();
+}
+
+async function withTheMintDown(user) {
+  await backstage("mint down", true);
+  await user.push("Check now");
+  await user.see(/cannot be reached: Connection refused\.$/);
+  await user.push("Close");
+  await beginPayment(user, given.unroutableInvoice);
+  await user.see(/cannot be reached.*Nothing was paid/);
+  await user.push("Close");
+  await backstage("mint down", false);
+}
+
+async function moveAndRequest(user) {
+  await user.push("Move money");
+  await user.enter("Amount in sats", "500");
+  await user.push("Continue");
+  await user.push("Move 500 sats");
+  await user.see(/Moved 500 sats to .*, with a fee of 4 sats/);
+  await user.push("Close");
+
+  await user.push("Request");
+  await user.enter("Amount in sats", "100");
+  await user.enter("What it is for", "Green tea");
+  await user.push("Make the request");
+  await user.getByRole("img", { name: "Request as a QR code" }).waitFor();
+  await inspect(user, "request");
+  await backstage("pay request", await scan(user));
+  await user.see("Paid. 100 sats are in your wallet");
+  await user.push("Close");
+}
+
+async function letATopUpExpire(user) {
+  await backstage("trust", given.hastyMint);
+  await user.see(new URL(given.hastyMint).host);
+  await user.push("Top up");
+  await user.enter("Amount in sats", "77");
+  await user.front.getByLabel(/^At/).selectOption(given.hastyMint);
+  await user.push("Get an invoice");
+  await user.see("This invoice has expired");
+  assert.equal(await user.locator("svg.qr").count(), 0);
+  await user.push("Close");
+  await row(user, "Expired").getByRole("button", { name: "Dismiss" }).click();
+  await row(user, "77 sats").getByText("Cancelled").waitFor();
+}
+
+async function restoreElsewhere(words) {
+  const other = await open(given.secondLink);
+  await other.enter("Recovery words", words);
+  await other.push("Restore the wallet");
+  await other.enter("A mint’s address", "not a url");
+  await other.push("Search this mint");
+  await fault(other, "address");
+  await other.enter("A mint’s address", given.secondMint);
+  await other.push("Search this mint");
+  await other.see("Found 500 sats");
+  await inspect(other, "restore");
+  await other.push("Open the wallet");
+  await balance(other, "500 sats");
+}
+
+run(async () => {
+  const user = await open(given.link, { ignoreHTTPSErrors: true, deviceScaleFactor: 2 });
+  const words = await firstRun(user);
+  await topUp(user);
+  await sendAndCheck(user);
+  await pay(user);
+  await withTheMintDown(user);
+  await moveAndRequest(user);
+  await letATopUpExpire(user);
+  await balance(user, "3,067 sats");
+  await inspect(user, "wallet-used");
+
+  const [table] = await Promise.all([user.waitForEvent("download"), user.push("Download as CSV")]);
+  assert.match(await fs.readFile(await table.path(), "utf8"), /Sats for alice/);
+  await user.push("Show the words");
+  await user.push("Show them");
+  await user.locator(".words").waitFor();
+  assert.equal((await user.locator(".words li").allInnerTexts()).join(" "), words);
+  await restoreElsewhere(words);
+});

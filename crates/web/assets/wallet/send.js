@@ -1,0 +1,53 @@
+// The dialog that makes a token.
+
+/** @import { Balance, PaymentPreview } from "#api" */
+
+import { Failure, post, spender } from "../core/api.js";
+import { dialog } from "../core/dialogs.js";
+import { fill, h } from "../core/dom.js";
+import { money, sentence } from "../core/format.js";
+import { form } from "../core/forms.js";
+import { note } from "../core/parts.js";
+import { amountFields, atItsField, chosenAmount, sourceField, spendable } from "./fields.js";
+import { following } from "./operation.js";
+
+/** @param {PaymentPreview} preview */
+function costOf({ amount, most_fee, most_cost, unit }) {
+  if (most_fee === 0) return `A token of ${money(amount, unit)}, with no fee for you.`;
+  return `A token of ${money(amount, unit)} and a fee of ${money(most_fee, unit)}: ${money(most_cost, unit)} in all.`;
+}
+
+/** @param {Balance[]} balances */
+export function send(balances) {
+  const held = spendable(balances);
+  dialog("Send", ({ show, signal }) => {
+    if (held.length === 0) return note("info", "There is nothing to send yet. Top up, or receive a token.");
+    const spend = spender("/wallet/send");
+    const cost = h("p.hint", { role: "status" });
+    /** @param {Record<string, string>} fields */
+    const order = (fields) => ({
+      mint: held[Number(fields.from)].mint,
+      unit: held[Number(fields.from)].unit,
+      ...chosenAmount(fields),
+    });
+    /** @param {Record<string, string>} fields */
+    async function make(fields) {
+      const { id } = await spend(order(fields)).catch(atItsField);
+      show(following(id, signal));
+    }
+    const element = form("Make the token", make, amountFields(), sourceField(held), cost);
+
+    let latest = 0;
+    async function showCost() {
+      const asked = ++latest;
+      const fields = /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(element)));
+      if (!fields.all && !fields.amount) return fill(cost);
+      const text = await post("/wallet/send/preview", order(fields)).then(costOf, (thrown) =>
+        sentence(Failure.of(thrown).message),
+      );
+      if (asked === latest) fill(cost, text);
+    }
+    element.addEventListener("input", showCost);
+    return element;
+  });
+}
