@@ -141,6 +141,11 @@ async fn a_new_user_makes_and_uses_a_wallet_in_a_browser_behind_a_tls_proxy() ->
             "receive" => {
                 return Ok(friend.json(&["wallet", "receive", &text(&detail)]).await?["operations"][0]["amount"].take());
             }
+            "is whole" => {
+                return Ok(earnest_wallet::find_tokens(&text(&detail))
+                    .is_ok_and(|found| found.iter().any(Result::is_ok))
+                    .into());
+            }
             "pay request" => drop(friend.json(&["wallet", "pay", &text(&detail)]).await?),
             "delay payments" => sandbox.mint_proxy.fail_once("/melt/bolt11", Fault::Delay(Duration::from_secs(3))),
             "mint down" => sandbox.mint_proxy.set_down(detail == true).await?,

@@ -40,10 +40,7 @@ export function operationCode(id, label) {
       if (frames.length > 1) setTimeout(showNext, frame_ms);
     };
     showNext();
-    if (frames.length > 1)
-      element.append(
-        h("p.hint", `This code has ${frames.length} pictures. Hold the camera on it until it has them all.`),
-      );
+    if (frames.length > 1) element.append(h("p.hint", "This code moves. Hold the camera on it until it is read."));
   }
 
   get(`/wallet/operations/${id}/qr`).then(play, (failure) => fill(picture, problem(failure)));

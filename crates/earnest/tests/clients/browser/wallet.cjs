@@ -12,24 +12,17 @@ const balance = (page, value) => page.locator(".stat.hero").getByText(value, { e
 const row = (page, text) => page.locator(".row", { hasText: text }).first();
 const fault = (page, text) => page.locator(".field .fault", { hasText: text }).waitFor();
 
-/** Reads the QR code off a screenshot at a phone's size, until it has seen as many different frames as there are. */
-async function scan(page) {
+/** Reads the QR code off screenshots at a phone's size, until the texts that it has given are enough. */
+async function scan(page, isEnough = async () => true) {
   await page.setViewportSize(PHONE);
-  await page
-    .locator("svg.qr")
-    .scrollIntoViewIfNeeded()
-    .catch(() => {});
-  const count = Number((await page.front.innerText()).match(/has (\d+) pictures/)?.[1] ?? 1);
   const texts = new Set();
-  for (let tries = 0; texts.size < count; tries++) {
-    assert.ok(tries < 60 * count, `only ${texts.size} of ${count} frames could be read`);
+  for (let tries = 0; tries < 500; tries++) {
     const { data, width, height } = PNG.sync.read(await page.screenshot());
     const code = jsQR(new Uint8ClampedArray(data), width, height);
-    if (code) texts.add(code.data);
-    // A steady pace could fall in step with the animation's.
-    await page.waitForTimeout((tries * 37) % 200);
+    const isNew = code && !texts.has(code.data);
+    if (isNew && (await isEnough([...texts.add(code.data)].join("\n")))) return [...texts].join("\n");
   }
-  return [...texts].join("\n");
+  assert.fail(`only ${texts.size} frames could be read`);
 }
 
 async function firstRun(user) {
@@ -69,12 +62,13 @@ async function sendAndCheck(user) {
   await user.enter("Amount", "1023");
   await user.see("A token of 1,023 sats, with no fee");
   await user.push("Make the token");
-  await user.see(/This code has \d+ pictures/);
+  await user.see("This code moves");
   await inspect(user, "send");
   await user.context().grantPermissions(["clipboard-write"]);
   await user.push("Copy");
   await user.locator("dialog .toast", { hasText: "Copied." }).getByText("Copied.").waitFor();
-  assert.equal(await backstage("receive", await scan(user)), 1023);
+  const frames = await scan(user, (texts) => backstage("is whole", texts));
+  assert.equal(await backstage("receive", frames), 1023);
   await user.push("Close");
   await row(user, "Not seen claimed").getByRole("button", { name: "Check" }).click();
   await row(user, "Claimed").getByText("−1,023 sats").waitFor();
