@@ -51,7 +51,7 @@ pub fn url(text: &str, usual_scheme: &str) -> Result<Url> {
 /// Parses a key in hex or as an npub. The error does not repeat the text, which may be a secret key.
 pub fn key(text: &str) -> Result<PublicKey> {
     let key = PublicKey::parse(text.trim()).ok().filter(|key| key.xonly().is_ok());
-    key.ok_or_else(|| Error::usage("a public key is an npub, or 64 hex digits that are a point of the curve"))
+    key.ok_or_else(|| Error::usage("a public key is an npub or 64 hex digits, and this is not one, or is mistyped"))
 }
 
 /// Parses keys, and drops those that are repeated.

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
 
-use crate::{Home, Result};
+use crate::{Home, PlaceCoverage, Result};
 
 /// How far ahead an announcement may be dated. An Oracle could otherwise stay first in the list.
 const MOST_SECONDS_AHEAD: u64 = 10 * 60;
@@ -47,6 +47,8 @@ pub struct ListedOracle {
     pub fee_ppm: u32,
     /// What it can judge.
     pub factors: Vec<Factor>,
+    /// What it can tell of a Worker's address, if it says.
+    pub places: Option<PlaceCoverage>,
     /// The escrows that it takes part in.
     pub escrow_types: Vec<EscrowType>,
     /// The lowest bid that it judges.
@@ -102,6 +104,7 @@ fn listed(Signed { event, body }: Signed<Announcement>) -> ListedOracle {
         description: body.description,
         fee_ppm: body.fee_ppm,
         factors: body.supported_factors,
+        places: body.places,
         escrow_types: body.supported_escrow_types,
         min_bid: body.min_bounty_sats.map(|amount| amount.to_u64()),
         max_bid: body.max_bounty_sats.map(|amount| amount.to_u64()),

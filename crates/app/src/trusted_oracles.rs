@@ -25,7 +25,7 @@ pub struct TrustedOracles {
     /// The keys, the last trusted first. A bounty lists the first 5.
     #[schemars(with = "Vec<String>")]
     pub trusted: Vec<PublicKey>,
-    /// Whether `EARNEST_ORACLES` or `config.toml` names Oracles, which are then used in place of the list.
+    /// Whether `EARNEST_ORACLES`, `config.toml` or a server's `--oracle` names Oracles, which are then used in place of the list.
     pub overridden: bool,
 }
 

@@ -24,6 +24,12 @@ pub fn advise(error: &mut Error) {
         ErrorCode::NoSuchJob => "`earnest jobs` lists those that are",
         ErrorCode::LockUnsettled => "Run `earnest recover` once the mint is back",
         ErrorCode::BadEndpoint => "Put the Oracle behind a public https:// address, and give that with --endpoint",
+        ErrorCode::Usage => match error.field.as_deref() {
+            Some("headers") => "Login headers go in a file for --notary-headers",
+            Some("expect") => "To take a value out of the answer, give --pick",
+            Some("visibility") => "Give --visibility requester_only",
+            _ => return,
+        },
         _ => return,
     };
     error.message += &format!(". {next_step}");

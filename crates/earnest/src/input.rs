@@ -88,7 +88,7 @@ pub struct Near {
     /// The place of a photo, in degrees
     #[arg(long, value_name = "LAT,LON", requires = "within", allow_hyphen_values = true)]
     pub near: Option<String>,
-    /// How far from that place it may be, in kilometres or as in 500m
-    #[arg(long, value_name = "KM", requires = "near")]
+    /// How far from that place it may be, as in 500m or 2km
+    #[arg(long, value_name = "RADIUS", requires = "near")]
     pub within: Option<String>,
 }

@@ -49,7 +49,7 @@ pub enum BadCondition {
     Length,
     #[error("the regular expression is not valid: {0}")]
     Regex(String),
-    #[error("the JSON path is not valid: {0}")]
+    #[error("the JSON path is not valid: {0:?} should read like items[0].price")]
     Path(String),
     #[error(
         "the JSON path could take too long: it may hold one `..`, 3 commas, 2 filters and 4 levels of brackets, \
@@ -72,7 +72,7 @@ pub enum BadCondition {
     MisspeltEquality { path: String, operator: String, value: String },
     #[error(
         "`{operator}` cannot be expected, only equality, as in `{path}={value}`. To compare the value yourself, take it \
-         with `--pick 'NAME=json:{path}'`. The items of a list can be compared in a filter, as in `items[?@.price>10]`"
+         with the pick `NAME=json:{path}`. The items of a list can be compared in a filter, as in `items[?@.price>10]`"
     )]
     Comparison { path: String, operator: String, value: String },
     #[error("a pick is written NAME=css:SELECTOR[@ATTRIBUTE], NAME=json:PATH, NAME=ld:PATH or NAME=regex:PATTERN")]
@@ -380,7 +380,7 @@ mod tests {
             let refusal = Condition::from_expectation(&format!("tea.price{operator}12.5")).unwrap_err().to_string();
             assert!(refusal.starts_with(&format!("`{}` ", operator.trim())), "{refusal}");
             assert!(refusal.contains("`tea.price=12.5`"), "{refusal}");
-            assert_eq!(refusal.contains("--pick 'NAME=json:tea.price'"), !operator.trim().chars().all(|c| c == '='));
+            assert_eq!(refusal.contains("`NAME=json:tea.price`"), !operator.trim().chars().all(|c| c == '='));
         }
         for path in ["price 10", "price gt 10", "price:10", "items[0] price"] {
             assert!(matches!(Condition::from_expectation(path), Err(BadCondition::Path(_))), "{path}");

@@ -5,6 +5,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 const EARTH_RADIUS_KM: f64 = 6371.0088;
+/// A phone finds its place to about this many metres, so a number from here up could mean metres or kilometres.
+const LEAST_LIKELY_METRES: f64 = 5.0;
 
 /// A point on the Earth, in degrees.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema, derive_more::Display)]
@@ -43,8 +45,10 @@ pub enum BadCoordinates {
     Unreadable,
     #[error("a latitude lies between -90 and 90, and a longitude between -180 and 180")]
     OffTheEarth,
-    #[error("a radius is a number of kilometres above zero, or reads like 500m")]
+    #[error("a radius is above zero, and reads like 500m or 2km")]
     Radius,
+    #[error("that radius could be metres or kilometres: give its unit, as in 500m or 2km")]
+    NoUnit,
 }
 
 impl Coordinates {
@@ -124,10 +128,17 @@ impl TryFrom<f64> for Radius {
 impl FromStr for Radius {
     type Err = BadCoordinates;
 
+    /// Reads `500m` or `2km`. A bare number is kilometres, and is taken only if it is too small to mean metres.
     fn from_str(text: &str) -> Result<Self, BadCoordinates> {
-        let text = text.trim().trim_end_matches("km");
-        let (number, in_a_km) = text.strip_suffix('m').map_or((text, 1.0), |metres| (metres, 1000.0));
-        (number.trim().parse::<f64>().map_err(|_| BadCoordinates::Radius)? / in_a_km).try_into()
+        let text = text.trim().to_ascii_lowercase();
+        let (number, unit) = text.split_at(text.trim_end_matches(['k', 'm']).len());
+        let number: f64 = number.trim().parse().map_err(|_| BadCoordinates::Radius)?;
+        match unit {
+            "m" => (number / 1000.0).try_into(),
+            "" if number >= LEAST_LIKELY_METRES => Err(BadCoordinates::NoUnit),
+            "" | "km" => number.try_into(),
+            _ => Err(BadCoordinates::Radius),
+        }
     }
 }
 
@@ -154,6 +165,14 @@ mod tests {
         }
         assert_eq!(["0.5", "0.5 km", "500m"].map(str::parse), [Ok(Radius(0.5)); 3]);
         assert_eq!(["0", "-1", "NaN", "5mi"].map(str::parse::<Radius>), [Err(BadCoordinates::Radius); 4]);
+    }
+
+    #[test]
+    fn a_typed_radius_that_could_be_metres_needs_its_unit_and_a_stored_one_does_not() {
+        assert_eq!(["5", "500", "5e2"].map(str::parse::<Radius>), [Err(BadCoordinates::NoUnit); 3]);
+        assert_eq!(["4.9", "500 KM"].map(str::parse), [Ok(Radius(4.9)), Ok(Radius(500.0))]);
+        assert_eq!(["5mm", "5k"].map(str::parse::<Radius>), [Err(BadCoordinates::Radius); 2]);
+        assert_eq!(serde_json::from_str::<Radius>("500").unwrap(), Radius(500.0));
     }
 
     #[test]

@@ -50,7 +50,7 @@ pub enum BadHeaders {
     Malformed,
     #[error("the header {0} is given twice")]
     Repeated(String),
-    #[error("the header {0} usually holds a secret, and would be part of the proof: send it with --notary-headers")]
+    #[error("the header {0} usually holds a secret, and would be part of the proof: send it as a login header")]
     Secret(String),
     #[error("the header {0} cannot be set")]
     Reserved(&'static str),
@@ -158,7 +158,7 @@ mod tests {
     fn a_secret_is_refused_with_a_pointer_and_is_not_quoted() {
         for name in ["Authorization", "cookie", "Proxy-Authorization", "X-Api-Key", "X_AUTH_TOKEN", "X-RapidAPI-Key"] {
             let message = Headers::from_lines([format!("{name}: hunter2")]).unwrap_err().to_string();
-            assert!(message.contains(name) && message.contains("--notary-headers") && !message.contains("hunter2"));
+            assert!(message.contains(name) && message.contains("login header") && !message.contains("hunter2"));
         }
         assert_eq!(Headers::from_lines(["X-Who: Bearer abc"]), Err(BadHeaders::Secret("X-Who".into())));
     }

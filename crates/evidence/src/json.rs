@@ -62,7 +62,7 @@ pub(crate) fn path(expression: &str) -> Result<JsonPath, BadCondition> {
     if count("..") > 1 || count(",") > 3 || count("?") > 2 || count("$") > 1 || too_deep || has_regex {
         return Err(BadCondition::CostlyPath);
     }
-    JsonPath::parse(&path).map_err(|error| BadCondition::Path(error.to_string()))
+    JsonPath::parse(&path).map_err(|_| BadCondition::Path(expression.to_owned()))
 }
 
 /// The path with its leading `$`.

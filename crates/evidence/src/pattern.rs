@@ -12,7 +12,10 @@ pub(crate) const MAX_GROUPS: usize = 8;
 const MAX_COMPILED: usize = 4 << 20;
 
 pub(crate) fn compile(expression: &str) -> Result<Regex, BadCondition> {
-    let invalid = |error: String| BadCondition::Regex(error.lines().last().unwrap_or_default().to_owned());
+    let invalid = |error: String| {
+        let cause = error.lines().last().unwrap_or_default();
+        BadCondition::Regex(cause.trim_start_matches("error: ").to_owned())
+    };
     // The builder would take patterns that this parser refuses, and whose cost `positions` has thus not counted.
     regex_syntax::parse(expression).map_err(|error| invalid(error.to_string()))?;
     let built = RegexBuilder::new(expression).size_limit(MAX_COMPILED).build();

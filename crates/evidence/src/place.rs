@@ -26,7 +26,7 @@ pub struct Place {
 pub struct Country([u8; 2]);
 
 /// Which parts of a place an Oracle can tell.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct PlaceCoverage {
     pub countries: bool,
     pub networks: bool,

@@ -1,4 +1,4 @@
-//! What this process has learnt of the Oracles that it deals with: the mints that they serve, and their endpoints.
+//! What this process has learnt of the Oracles that it deals with: their fees, their mints and their endpoints.
 //!
 //! An endpoint is also a mailbox, through which a bounty goes on while a relay limits one of its parties.
 
@@ -74,6 +74,11 @@ impl Node {
     pub fn may_serve(&self, oracle: &PublicKey, mint: &MintUrl) -> bool {
         let announcements = self.known_oracles.announcements.lock();
         announcements.get(oracle).is_none_or(|announced| announced.mints.is_empty() || announced.mints.contains(mint))
+    }
+
+    /// An Oracle's fee in millionths of the bid, if its announcement has been seen.
+    pub fn announced_fee_ppm(&self, oracle: &PublicKey) -> Option<u32> {
+        self.known_oracles.announcements.lock().get(oracle).map(|announced| announced.fee_ppm)
     }
 
     /// Asks the relays for these Oracles' announcements, for no longer than it takes to get one of each.

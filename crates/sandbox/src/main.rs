@@ -104,7 +104,7 @@ The same wallet in another terminal, with `earnest` on the PATH:
   earnest ask {site}price --bid 100
   earnest ask {site}order --bid 100 --expect status=paid --deadline 20s
   earnest ask {site}local-price --bid 100 --from DE
-  earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1 --bid 100 --visibility public
+  earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1km --bid 100 --visibility public
   earnest wallet pay {invoice}
 
 A second Worker, whom the Oracle takes to be in Japan, for --from JP:

@@ -7,6 +7,7 @@ import { askPage } from "./bounties/ask.js";
 import { bountiesPage } from "./bounties/bounties.js";
 import { bountyPage } from "./bounties/bounty.js";
 import { jobsPage } from "./bounties/jobs.js";
+import { oraclesPage } from "./bounties/oracles.js";
 import { Failure, get, post } from "./core/api.js";
 import { fill, fixed, h, svg } from "./core/dom.js";
 import { action } from "./core/forms.js";
@@ -37,6 +38,7 @@ const SECTIONS = {
     page: (id) => (id === "new" ? askPage : id ? bountyPage : bountiesPage),
     icon: "M6 21V4m0 1h13l-3 4 3 4H6",
   },
+  oracles: { title: "Oracles", page: () => oraclesPage, under: "bounties" },
   jobs: { title: "Jobs", page: () => jobsPage, icon: "M3 8h4l2-3h6l2 3h4v11H3zm9 2a3 3 0 100 6 3 3 0 000-6" },
   mints: {
     title: "Mints",

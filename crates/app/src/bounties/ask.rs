@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::task::JoinHandle;
 
-use crate::{Bounty, BountyFields, BountySummary, Error, Home, MintChoice, Narrate, NewBounty, Result};
+use crate::{Bounty, BountyFields, BountySummary, CostPreview, Error, Home, MintChoice, Narrate, NewBounty, Result};
 
 /// How long [`AskedBounty::finish`] waits for earlier bounties to be settled. The next `ask` goes on from there.
 const SETTLING_PATIENCE: Duration = Duration::from_secs(1);
@@ -24,6 +24,8 @@ pub enum AskProgress<'a> {
     Refunded(&'a BountySummary),
     /// The bounty named no mint, and this one was chosen.
     MintChosen(&'a MintChoice),
+    /// The bounty is about to be posted, and this is what it can cost.
+    Priced(&'a CostPreview),
 }
 
 /// A bounty that this process drives. Dropping it leaves the bounty to [`Home::resume`] or [`Home::recover`].
@@ -48,10 +50,12 @@ impl Home {
     pub async fn ask(&self, new: NewBounty, mut tell: impl FnMut(AskProgress)) -> Result<AskedBounty> {
         self.check_postable(&new)?;
         let node = self.node_with_relays()?.clone();
-        for earlier in self.settled_in(&node.collect_refunds().await?)? {
+        let (refunds, ()) = tokio::join!(node.collect_refunds(), node.look_up_oracles(&new.panel.oracles));
+        for earlier in self.settled_in(&refunds?)? {
             tell(AskProgress::Refunded(&earlier));
         }
-        let ask = self.prepare(new, |choice| tell(AskProgress::MintChosen(choice))).await?;
+        let ask = self.prepare(new.clone(), |choice| tell(AskProgress::MintChosen(choice))).await?;
+        tell(AskProgress::Priced(&self.preview_at(&new, Some(ask.mint.clone()))?));
         let following = node.ask(ask)?;
         // Beside the bounty and not before it, since hardly ever does any of that money come back.
         let settling = tokio::spawn(async move { node.settle_approved().await });

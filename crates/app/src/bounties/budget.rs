@@ -10,7 +10,8 @@ use crate::{
     input,
 };
 
-/// The proofs that a lock is allowed to pay the mint's fee for: for each token, and once more for its inputs.
+/// The proofs that a lock is allowed to pay the mint's fee for: for each token, and once more for its inputs,
+/// unless the wallet's own proofs take more.
 const PROOFS_ALLOWED_FOR: u64 = 16;
 
 /// The most that the bounties posted under one name may cost, with all fees, over the whole life of a home.
@@ -161,7 +162,11 @@ impl Home {
         let mint_fee = highest_ppk.saturating_mul(PROOFS_ALLOWED_FOR).div_ceil(1000);
         let oracles = if ask.hires_no_spares { ask.quorum } else { ask.escrow_type.largest_panel(ask.oracles.len()) };
         let oracle_fees = ask.max_oracle_fee.to_u64().saturating_add(mint_fee).saturating_mul(oracles as u64);
-        let fees_of_a_try = mint_fee.saturating_mul(2);
+        let fees = self.lock_fees(&ask.mint)?;
+        let collecting = mint_fee.max(fees.collecting(ask.bid.to_u64()));
+        let locked = ask.bid.to_u64().saturating_add(oracle_fees).saturating_add(collecting);
+        // A lock of most of a balance spends the wallet's small change too.
+        let fees_of_a_try = collecting.saturating_add(mint_fee.max(fees.locking(locked)));
         Ok(Charge {
             budget: &budget.name,
             limit: budget.sats,

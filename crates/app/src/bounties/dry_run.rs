@@ -1,19 +1,27 @@
 //! Trying a page from this machine, before any money is spent on it.
 
+use std::time::Duration;
+
+use earnest_directory::InfoFetcher;
 use earnest_evidence::{Check, CheckOutcome, Condition, Failure, Findings, Locator};
+use earnest_net::Address;
 use earnest_protocol::Cause;
 use earnest_protocol::requester::Page;
+use earnest_wallet::{LockFees, MintUrl};
 use nostr::{Keys, PublicKey, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
 
+use super::cost::{ASSUMED_FEE_PPK, Pricing};
 use crate::narrate::explain;
 use crate::{Body, BountyFields, Cost, Error, Home, Narrate, NewBounty, OutcomeCode, PageFacts, Result};
-use crate::{Work, WorkerPolicy};
+use crate::{ListedOracle, Work, WorkerPolicy};
 
 /// More Oracles than any quorum can have.
 const MOST_STAND_INS: usize = 16;
+/// How long the relays and the mint are waited for, before their fees are assumed.
+const LOOKUP_TIME: Duration = Duration::from_secs(3);
 
 /// What a bounty would bring and cost, as far as this machine can tell. None of it is proven, and a Worker elsewhere may
 /// get another answer.
@@ -60,7 +68,10 @@ impl Home {
         let net = self.net()?;
         let _turn = self.turn_for_a_dry_run().await;
         let fetching = earnest_node::dry_run(&net, page, Timestamp::now());
-        let (fetched, estimate) = tokio::join!(fetching, self.estimate(&new, &oracles));
+        let (fetched, announced, stated_ppk) =
+            tokio::join!(fetching, self.announcements(&oracles), self.stated_fee_ppk(new.mint.as_ref()));
+        let pricing =
+            Pricing::new(&new, |oracle| announced.iter().find(|one| one.pubkey == *oracle).map(|one| one.fee_ppm));
         let (found, cause) = match fetched {
             Ok(found) => {
                 let cause = earnest_node::cause_of(&found);
@@ -68,7 +79,7 @@ impl Home {
             }
             Err(cause) => (Findings::default(), Some(cause)),
         };
-        let failure = match (cause, &estimate.obstacle) {
+        let failure = match (cause, &pricing.obstacle()) {
             (Some(cause), _) => Some((OutcomeCode::Reason(cause.reason.clone()), describe(&cause))),
             (None, Some(ending)) => Some((OutcomeCode::of_ending(ending), ending.narrate())),
             (None, None) => None,
@@ -77,6 +88,12 @@ impl Home {
         let of_bid = match fields.bid {
             Some(_) => "The Worker quotes the whole bid.".to_owned(),
             None => format!("With no bid, the pay is {}, the least that a Worker takes by default.", new.bid),
+        };
+        let of_mint = match stated_ppk {
+            Some(ppk) => format!("The mint states a fee of {ppk} ppk."),
+            None => {
+                format!("The mint's fee is taken to be {ASSUMED_FEE_PPK} ppk; name a mint that answers for its own.")
+            }
         };
         Ok(DryRun {
             dry_run: true,
@@ -88,9 +105,24 @@ impl Home {
             page: PageFacts::new(&found),
             body: Body::new(found.body.as_ref()),
             checks: checks_of(page, &found),
-            cost: estimate.cost,
-            cost_basis: format!("{of_bid} {}", estimate.basis),
+            cost: pricing.cost(&LockFees::without_wallet(stated_ppk.unwrap_or(ASSUMED_FEE_PPK))),
+            cost_basis: format!("{of_bid} {} {of_mint}", pricing.basis()),
         })
+    }
+
+    /// The announcements that can be found in time, if any Oracle is named.
+    async fn announcements(&self, named: &[PublicKey]) -> Vec<ListedOracle> {
+        if named.is_empty() {
+            return Vec::new();
+        }
+        self.announced_oracles(LOOKUP_TIME).await.unwrap_or_default()
+    }
+
+    /// The mint counts as a stranger's address, since a model can name it.
+    async fn stated_fee_ppk(&self, mint: Option<&MintUrl>) -> Option<u64> {
+        let address = Address::learnt(mint?.to_string().parse().ok()?);
+        let net = self.net().ok()?;
+        tokio::time::timeout(LOOKUP_TIME, InfoFetcher::fetch_now(&net, &address)).await.ok()?.ok()?.info.fee_ppk
     }
 }
 

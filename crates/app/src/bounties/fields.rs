@@ -1,12 +1,12 @@
 //! A new bounty as flags and JSON give it, and the one place where that text is parsed.
 
-use earnest_evidence::WantedPlaces;
-use earnest_evidence::{Area, Condition, Credentials, Format, Headers, Method, Redirects, Statuses, Target};
+use earnest_evidence::{Credentials, Format, Headers, Redirects, WantedPlaces};
 use earnest_protocol::message::{EscrowType, Visibility};
 use earnest_protocol::requester::{BadAsk, Page};
 use nostr::PublicKey;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::claim_fields::{bad, parse_area, parse_conditions, parse_statuses, parse_target};
 use crate::trusted_oracles::none_is_trusted;
 use crate::{Error, MAX_LISTED_ORACLES, NewBounty, NotaryKey, OraclePanel, Photo, Result, Work, input};
 
@@ -105,7 +105,7 @@ pub struct BountyFields {
     pub credentials: Credentials,
     /// For a photo: where it is to be taken, as in `53.5436,9.9660`.
     pub near: Option<String>,
-    /// For a photo: how far from there it may be, in kilometres or as in `500m`.
+    /// For a photo: how far from there it may be, as in `500m` or `2km`.
     pub within: Option<String>,
     /// For a photo: whether the Oracles judge that it shows what was asked for, as they do by default. With `false`, a
     /// picture of anything is paid for.
@@ -155,19 +155,22 @@ impl BountyFields {
             return Err(Error::usage("a dry run posts no bounty"));
         }
         let work = self.work()?;
-        let Some(bid) = self.bid else {
-            return Err(Error::usage("give `bid`, the most that the Worker is paid in sats"));
+        let Some(bid) = self.bid.filter(|bid| *bid > 0) else {
+            return Err(bad("bid")("give a bid of 1 sat or more, which is the most that the Worker is paid"));
         };
         let visibility = self.visibility.unwrap_or(Visibility::RequesterOnly);
         let oracles = self.listed_oracles(usual_oracles)?;
         if oracles.is_empty() {
-            return Err(none_is_trusted());
+            return Err(none_is_trusted().in_field("oracles"));
         }
-        let invited = input::keys(&self.invite)?;
+        let invited = input::keys(&self.invite).map_err(bad("invite"))?;
         let panel = OraclePanel::new(oracles, self.quorum, self.escrow_type)?;
         if visibility == Visibility::Public && (self.private || !invited.is_empty()) {
-            return Err(Error::usage("`private` and `invite` need the visibility `requester_only`"));
+            return Err(bad("visibility")(
+                "the proof cannot be public if the address is private, or the Workers are invited",
+            ));
         }
+        let mint = self.mint.as_deref().map(earnest_wallet::parse_mint_url).transpose();
         Ok(NewBounty {
             invited,
             ai_check: self.ai_check,
@@ -175,7 +178,7 @@ impl BountyFields {
             tries: self.tries,
             wait: self.wait.unwrap_or(0),
             max_fee: self.max_fee,
-            mint: self.mint.as_deref().map(earnest_wallet::parse_mint_url).transpose()?,
+            mint: mint.map_err(|fault| Error::from(fault).in_field("mint"))?,
             ..NewBounty::new(work, bid, panel, visibility)
         })
     }
@@ -183,7 +186,7 @@ impl BountyFields {
     /// The Oracles that the fields name, or else as many of the usual ones as a request can list.
     pub(super) fn listed_oracles(&self, usual_oracles: &[PublicKey]) -> Result<Vec<PublicKey>> {
         if !self.oracles.is_empty() {
-            return input::keys(&self.oracles);
+            return input::keys(&self.oracles).map_err(bad("oracles"));
         }
         // A group is of no use with some of its members left out.
         if self.escrow_type == Some(EscrowType::P2pkFrost) {
@@ -193,14 +196,14 @@ impl BountyFields {
     }
 
     pub(super) fn outside_notaries(&self) -> Result<Vec<NotaryKey>> {
-        self.notary_keys.iter().map(|key| key.parse().map_err(Error::usage)).collect()
+        self.notary_keys.iter().map(|key| key.parse().map_err(bad("notary_keys"))).collect()
     }
 
     fn work(&self) -> Result<Work> {
         if self.url.is_none()
             && let Some(field) = self.first_field_for_a_page()
         {
-            return Err(Error::usage(format!("`{field}` is for a page")));
+            return Err(bad(field)(format!("`{field}` is for a page")));
         }
         let has_photo_fields = self.near.is_some() || self.within.is_some() || self.judged == Some(true) || self.nonce;
         if has_photo_fields && self.photo.is_none() {
@@ -243,15 +246,15 @@ impl BountyFields {
             return Err(Error::usage(BadAsk::CredentialsWithABody));
         }
         if self.format == Some(Format::Cose) && !self.notary_keys.is_empty() {
-            return Err(Error::usage("outside notaries write only the format `tlsnotary`; leave `format` out"));
+            return Err(bad("format")("outside notaries write only the format `tlsnotary`; leave `format` out"));
         }
-        let headers = Headers::from_lines(&self.headers).map_err(Error::usage)?;
+        let headers = Headers::from_lines(&self.headers).map_err(bad("headers"))?;
         let redirects = if self.no_redirects { Redirects::None } else { Redirects::Follow };
         Ok(Page {
             target: parse_target(url, self.post.as_deref())?.with_headers(headers).with_redirects(redirects),
             conditions: parse_conditions(&self.expect, &self.contains, &self.regex, &self.pick)?,
             statuses: parse_statuses(self.status.as_deref())?,
-            from: WantedPlaces::parse(&self.from).map_err(Error::usage)?,
+            from: WantedPlaces::parse(&self.from).map_err(bad("from"))?,
             format: self.format.unwrap_or_default(),
             is_private: self.private,
             notary_keys: self.outside_notaries()?,
@@ -260,43 +263,4 @@ impl BountyFields {
             batch: None,
         })
     }
-}
-
-pub(crate) fn parse_area(near: Option<&str>, within: Option<&str>) -> Result<Option<Area>> {
-    if near.is_some() != within.is_some() {
-        return Err(Error::usage("`near` and `within` go together"));
-    }
-    let Some((near, within)) = near.zip(within) else { return Ok(None) };
-    Ok(Some(Area { centre: near.parse().map_err(Error::usage)?, radius: within.parse().map_err(Error::usage)? }))
-}
-
-pub(crate) fn parse_statuses(text: Option<&str>) -> Result<Statuses> {
-    text.map_or(Ok(Statuses::default()), |text| text.parse().map_err(Error::usage))
-}
-
-pub(crate) fn parse_conditions(
-    expect: &[String],
-    contains: &[String],
-    regex: &[String],
-    pick: &[String],
-) -> Result<Vec<Condition>> {
-    let mut conditions = Vec::new();
-    for text in expect {
-        conditions.push(Condition::from_expectation(text).map_err(Error::usage)?);
-    }
-    conditions.extend(contains.iter().cloned().map(|expression| Condition::Contains { expression }));
-    conditions.extend(regex.iter().cloned().map(|expression| Condition::Regex { expression }));
-    for text in pick {
-        conditions.push(Condition::from_pick(text).map_err(Error::usage)?);
-    }
-    Condition::validate_all(&conditions).map_err(Error::usage)?;
-    Ok(conditions)
-}
-
-/// A GET of the URL, or with a body a POST.
-pub(crate) fn parse_target(url: &str, post: Option<&str>) -> Result<Target> {
-    let url = earnest_net::pasted_url(url, "https")
-        .map_err(|error| Error::usage(format!("the page's address is not a URL ({error})")))?;
-    let method = if post.is_some() { Method::Post } else { Method::Get };
-    Target::new(url, method, post.unwrap_or_default().into()).map_err(Error::usage)
 }

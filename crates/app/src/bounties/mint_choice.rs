@@ -5,7 +5,7 @@ use earnest_protocol::requester::Ask;
 use earnest_wallet::{Amount, Error as WalletError, MintUrl};
 use futures_util::future::join_all;
 
-use crate::{Home, NewBounty, Result};
+use crate::{Error, Home, NewBounty, Result, Work};
 
 /// The mint that was chosen for a bounty that named none.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub struct MintChoice {
     pub reason: String,
 }
 
-/// A trusted mint that can hold the escrow, and at which the bid can be paid.
+/// A trusted mint that can hold the escrow, and at which the bid and its fees can be paid.
 struct Candidate {
     mint: MintUrl,
     held: Amount,
@@ -34,14 +34,18 @@ impl Home {
     /// Settles all that a new bounty leaves open, and posts nothing. `tell` hears of the mint if the bounty names none.
     pub async fn prepare(&self, new: NewBounty, tell: impl FnOnce(&MintChoice)) -> Result<Ask> {
         let relays = self.node_with_relays()?.settings().relays.clone();
-        let mint = match new.mint.clone() {
-            Some(named) => {
-                self.learn_the_software(&named).await?;
-                named
-            }
-            None => self.choose_mint(&new).await.inspect(tell)?.mint,
-        };
+        let mint = self.settle_mint(&new, tell).await?;
         Ok(new.into_ask(mint, relays))
+    }
+
+    /// The mint that the bounty names, or else the best one. Either way the wallet can pay the bid and all fees there.
+    pub(super) async fn settle_mint(&self, new: &NewBounty, tell: impl FnOnce(&MintChoice)) -> Result<MintUrl> {
+        let Some(named) = &new.mint else { return Ok(self.choose_mint(new).await.inspect(tell)?.mint) };
+        self.learn_the_software(named).await?;
+        match self.funds_for(new, named).await? {
+            Ok(_) => Ok(named.clone()),
+            Err(miss) => Err(self.explain_miss(new, named, miss)?),
+        }
     }
 
     /// The most that the wallet can spend at any one mint that could hold this bounty's escrow.
@@ -96,21 +100,49 @@ impl Home {
         let mut candidates = Vec::new();
         let mut misses = Vec::new();
         for (mint, entry) in trusted.into_iter().zip(entries) {
-            match node.check_can_pay(&mint, new.bid.into(), new.panel.escrow_type) {
+            match self.funds_for(new, &mint).await? {
                 Ok(held) => candidates.push(Candidate { mint, held, entry }),
-                Err(miss) => misses.push(miss),
+                Err(miss) => misses.push((mint, miss)),
             }
         }
         // Money at a mint that cannot hold the lock says best what to do next, and then the most money.
-        let nearness = |miss: &WalletError| match miss {
+        let nearness = |(_, miss): &(MintUrl, WalletError)| match miss {
             WalletError::UnfitMint(_) => Some(u64::MAX),
             WalletError::InsufficientFunds { held, .. } => Some(held.to_u64()),
             _ => None,
         };
         match misses.into_iter().max_by_key(nearness) {
-            Some(nearest) if candidates.is_empty() => Err(nearest.into()),
+            Some((mint, nearest)) if candidates.is_empty() => Err(self.explain_miss(new, &mint, nearest)?),
             _ => Ok(candidates),
         }
+    }
+
+    /// What can be spent at a mint, or else why the bounty cannot be paid for there.
+    async fn funds_for(&self, new: &NewBounty, mint: &MintUrl) -> Result<Result<Amount, WalletError>> {
+        let node = self.node()?;
+        let checked = node.check_can_pay(mint, new.bid.into(), new.panel.escrow_type);
+        let (Ok(held) | Err(WalletError::InsufficientFunds { held, .. })) = checked else { return Ok(checked) };
+        let fees = self.lock_fees(mint)?;
+        let needed = || Ok::<_, Error>(Amount::from(self.pricing(new)?.cost(&fees).total));
+        // An unknown fee counts at its limit, so the relays are waited for only if their answer can matter.
+        if held > Amount::ZERO && needed()? > held {
+            node.look_up_oracles(&new.panel.oracles).await;
+        }
+        let needed = needed()?;
+        Ok(if needed > held { Err(WalletError::InsufficientFunds { needed, held }) } else { checked })
+    }
+
+    /// The error for a mint at which the bounty cannot be paid for, with the largest bid that could be.
+    fn explain_miss(&self, new: &NewBounty, mint: &MintUrl, miss: WalletError) -> Result<Error> {
+        let WalletError::InsufficientFunds { held, .. } = miss else { return Ok(Error::from(miss).in_field("mint")) };
+        let mut error = Error::from(miss).in_field("bid");
+        // A batch's bid is the sum for its pages, and not one that the user has given.
+        let is_a_batch = matches!(&new.work, Work::Page(page) if page.batch.is_some());
+        let largest = self.pricing(new)?.largest_bid(held.to_u64(), &self.lock_fees(mint)?);
+        if largest > 0 && !is_a_batch {
+            error.message += &format!("; the largest bid that would do is {largest}");
+        }
+        Ok(error)
     }
 
     /// Asks a mint which software it runs, if the wallet has never done so. One that is down is asked again at the lock.

@@ -1,17 +1,17 @@
 //! A bounty that is yet to be posted, and the defaults for what it leaves open.
 
 use earnest_evidence::Area;
-use earnest_protocol::frost::Keyring;
-use earnest_protocol::message::{EscrowType, Visibility};
-use earnest_protocol::requester::{Ask, Page, Requester, Wanted};
-use earnest_protocol::{Env, QUOTE_WITHIN, Records};
+use earnest_protocol::frost::{Keyring, MAX_MEMBERS};
+use earnest_protocol::message::{EscrowType, MAX_ORACLES, MAX_REQUEST, Visibility};
+use earnest_protocol::requester::{Ask, BadAsk, Page, Requester, Wanted};
+use earnest_protocol::{Env, Ignored, QUOTE_WITHIN, Records};
 use earnest_wallet::MintUrl;
 use itertools::Itertools;
 use nostr::{Keys, PublicKey, Timestamp};
 use rand::{SeedableRng, rngs::StdRng};
 use url::Url;
 
-use super::parse_target;
+use super::claim_fields::{bad, parse_target};
 use crate::{Error, Home, Result};
 
 pub(super) const SECONDS_FOR_A_PROGRAM: u64 = 10 * 60;
@@ -106,14 +106,22 @@ impl OraclePanel {
         let quorum = quorum.unwrap_or(1);
         let escrow_type = escrow_type.unwrap_or(EscrowType::P2pkQuorum);
         if oracles.is_empty() {
-            return Err(Error::usage("name at least one Oracle"));
+            return Err(bad("oracles")("name at least one Oracle"));
+        }
+        if oracles.len() > if escrow_type == EscrowType::P2pkFrost { MAX_MEMBERS } else { MAX_ORACLES } {
+            let message = format!("a bounty can list {MAX_ORACLES} Oracles, or the {MAX_MEMBERS} of a FROST group");
+            return Err(bad("oracles")(message));
         }
         if !(1..=oracles.len()).contains(&quorum) {
-            let message = format!("a quorum of {quorum} cannot be made of {} different Oracles", oracles.len());
-            return Err(Error::usage(message));
+            let message =
+                format!("the approvals needed are from 1 to the number of Oracles, which is {}", oracles.len());
+            return Err(bad("quorum")(message));
         }
         if escrow_type == EscrowType::P2pkFrost && quorum == 1 {
-            return Err(Error::usage("a FROST escrow needs the group's threshold as its `quorum`"));
+            return Err(bad("quorum")("a FROST group needs as many approvals as its threshold, which is at least 2"));
+        }
+        if escrow_type == EscrowType::Htlc && quorum > 1 {
+            return Err(bad("quorum")("one Oracle's secret unlocks an HTLC, so it cannot need more than one approval"));
         }
         Ok(Self { oracles, quorum, escrow_type, hires_no_spares: quorum == 1 && !wants_any_one_of_all })
     }
@@ -137,14 +145,19 @@ impl NewBounty {
         }
     }
 
-    /// The most that each Oracle may charge.
-    pub(super) fn fee_limit(&self) -> u64 {
-        self.max_fee.unwrap_or(self.bid.div_ceil(10))
+    /// The most that each Oracle may charge, if this is the bid.
+    pub(super) fn fee_limit(&self, bid: u64) -> u64 {
+        self.max_fee.unwrap_or(bid.div_ceil(10))
+    }
+
+    pub(super) fn most_tries(&self) -> u8 {
+        self.tries.unwrap_or(if matches!(self.work, Work::Page(_)) { TRIES_FOR_A_PAGE } else { 1 })
     }
 
     /// The protocol's form of this bounty, in which nothing is left open.
     pub(super) fn into_ask(self, mint: MintUrl, relays: Vec<Url>) -> Ask {
-        let max_oracle_fee = self.fee_limit().into();
+        let max_oracle_fee = self.fee_limit(self.bid).into();
+        let tries = self.most_tries();
         let is_a_page = matches!(self.work, Work::Page(_));
         let usual_deadline = if is_a_page { SECONDS_FOR_A_PROGRAM } else { SECONDS_FOR_A_PERSON };
         let is_a_rest =
@@ -181,7 +194,7 @@ impl NewBounty {
             time_allowed: self.deadline.unwrap_or(usual_deadline),
             compare_for: self.wait,
             patience,
-            tries: self.tries.unwrap_or(if is_a_page { TRIES_FOR_A_PAGE } else { 1 }),
+            tries,
         }
     }
 }
@@ -209,6 +222,33 @@ impl Home {
             records: &Records::default(),
             rng: &mut StdRng::from_entropy(),
         };
-        Requester::open(new.clone().into_ask(mint, vec![relay]), &mut env).map(drop).map_err(Error::usage)
+        let opened = Requester::open(new.clone().into_ask(mint, vec![relay]), &mut env);
+        opened.map(drop).map_err(|fault| refusal(&fault, &new.work))
     }
+}
+
+/// The protocol's refusal of a bounty, with the field that has to change.
+fn refusal(fault: &BadAsk, work: &Work) -> Error {
+    let of_the_work = match work {
+        Work::Page(_) => "url",
+        Work::Photo(_) => "photo",
+        Work::Task(_) => "task",
+    };
+    let field = match fault {
+        BadAsk::Request(Ignored::TooLarge) => {
+            let kib = MAX_REQUEST >> 10;
+            return bad(of_the_work)(format!(
+                "with all its terms, the request is larger than the {kib} KiB it may take"
+            ));
+        }
+        BadAsk::Deadline => "deadline",
+        BadAsk::Wait(_) => "wait",
+        BadAsk::Tries => "tries",
+        BadAsk::NoDescription => of_the_work,
+        BadAsk::PlaceInTlsnotary => "from",
+        BadAsk::LoginInPublic => "visibility",
+        BadAsk::LoginWithSeveralOracles | BadAsk::LoginWithAPost | BadAsk::LoginInTlsnotary => "notary_headers",
+        _ => return Error::usage(fault),
+    };
+    bad(field)(fault)
 }

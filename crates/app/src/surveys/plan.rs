@@ -137,7 +137,7 @@ pub(super) fn damaged(survey: &str) -> Error {
 fn places_in_the_given_order(texts: &[String]) -> Result<Vec<String>> {
     let mut places = Vec::new();
     for item in texts.iter().flat_map(|text| text.split(',')).filter(|item| !item.trim().is_empty()) {
-        places.extend(WantedPlaces::parse([item]).map_err(Error::usage)?.names());
+        places.extend(WantedPlaces::parse([item]).map_err(|fault| Error::usage(fault).in_field("from"))?.names());
     }
     Ok(places.into_iter().unique().collect())
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use earnest_app::{AskProgress, BountyFields, BountySummary, Error, Home};
+use earnest_app::{AskProgress, BountyFields, BountySummary, CostPreview, Error, Home};
 
 use super::bounty_flags::{PageFlags, TermFlags};
 use super::{dry_run, evidence_text, reports};
@@ -69,6 +69,7 @@ impl Arguments {
         let tell = |progress: AskProgress| match progress {
             AskProgress::Refunded(earlier) => tell_of_earlier(earlier, output),
             AskProgress::MintChosen(best) => output.tell(&format!("Using {}, because {}.", best.mint, best.reason)),
+            AskProgress::Priced(preview) => output.note(&describe_cost(preview)),
             _ => {}
         };
         let mut asked = home.ask(new, tell).await?;
@@ -94,6 +95,14 @@ impl Arguments {
             ..self.terms.into_fields(self.page)?
         })
     }
+}
+
+fn describe_cost(CostPreview { cost, most_cost, lost_if_refunded, .. }: &CostPreview) -> String {
+    format!(
+        "At the whole bid it costs {}.\nWith all tries and the highest fees that you allow, it is {most_cost}. \
+         If it is refunded, up to {lost_if_refunded} are lost in fees.",
+        dry_run::parts_of(cost)
+    )
 }
 
 fn tell_of_earlier(earlier: &BountySummary, output: Output) {

@@ -25,14 +25,18 @@ fn describe(run: &DryRun) -> String {
     }
     lines.extend(evidence_text::named_values(&run.page.values).map(|value| format!("Value    {value}")));
     lines.extend(run.checks.iter().map(check));
-    let Cost { worker, oracles, mint, total, .. } = run.cost;
-    lines.push(format!("Cost     {total} sats: {worker} for the Worker, {oracles} for Oracles, {mint} for the mint"));
+    lines.push(format!("Cost     {}", parts_of(&run.cost)));
     lines.push(format!("         {}", run.cost_basis));
     lines.push(match &run.reason {
         Some(reason) => format!("The bounty would fail: {reason}."),
         None => "The bounty would be approved, if the Worker gets the same answer. Nothing was spent.".into(),
     });
     lines.join("\n")
+}
+
+/// A cost with what it is made of.
+pub fn parts_of(Cost { worker, oracles, mint, total, .. }: &Cost) -> String {
+    format!("{total} sats: {worker} for the Worker, {oracles} for Oracles, {mint} for the mint")
 }
 
 fn check(check: &Check) -> String {

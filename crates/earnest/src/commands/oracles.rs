@@ -84,6 +84,7 @@ fn describe(oracle: &ListedOracle) -> String {
         ("last seen", output::ago(age) + doubt),
         ("fee", format!("{}%{least}{most}", f64::from(oracle.fee_ppm) / 10_000.0)),
         ("judges", words(oracle.factors.iter().map(<&str>::from))),
+        ("places", oracle.places.map(places_told).unwrap_or_default().into()),
         ("escrows", words(&oracle.escrow_types)),
         ("mints", words(&oracle.mints)),
         ("inboxes", words(&oracle.relays)),
@@ -95,6 +96,15 @@ fn describe(oracle: &ListedOracle) -> String {
     facts.retain(|(_, text)| !text.is_empty());
     let mark = if oracle.trusted { "  (trusted)" } else { "" };
     oracle.pubkey.to_hex() + mark + &facts.iter().map(|(name, text)| format!("\n  {name:<10} {text}")).join("")
+}
+
+fn places_told(coverage: earnest_app::PlaceCoverage) -> &'static str {
+    match (coverage.countries, coverage.networks) {
+        (true, true) => "countries and networks",
+        (true, false) => "countries",
+        (false, true) => "networks",
+        (false, false) => "none",
+    }
 }
 
 fn words(items: impl IntoIterator<Item: std::fmt::Display>) -> String {

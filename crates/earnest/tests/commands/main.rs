@@ -30,6 +30,7 @@ mod people;
 mod photo_files;
 mod photos;
 mod places;
+mod posting;
 mod proof_reports;
 mod proofs;
 mod proxies;

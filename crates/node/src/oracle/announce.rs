@@ -47,6 +47,7 @@ fn unsigned(engine: &OracleEngine) -> Result<Announcement> {
         endpoint: Some(engine.role.endpoint.clone()),
         blossom_servers: node.settings.blossom.iter().take(MAX_URLS).cloned().collect(),
         groups,
+        places: Some(engine.role.place_coverage()),
     })
 }
 

@@ -259,7 +259,7 @@ fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<()> {
                 blossom_servers: node.settings.blossom.clone(),
                 notary_key: role.notary.key(),
                 factors: role.options.factors(node),
-                places: role.locator.as_ref().map(Locator::coverage).unwrap_or_default(),
+                places: role.place_coverage(),
                 has_room: blobs::has_room_for_new_bounties(engine)?,
             };
             let mut state = node.with_env(|env| Oracle::open(inbound, &policy, env))?;
@@ -273,6 +273,12 @@ fn on_event(engine: &OracleEngine, inbound: &Inbound) -> Result<()> {
             Ok(())
         }
         _ => received,
+    }
+}
+
+impl OracleRole {
+    fn place_coverage(&self) -> PlaceCoverage {
+        self.locator.as_ref().map(Locator::coverage).unwrap_or_default()
     }
 }
 

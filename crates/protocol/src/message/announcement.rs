@@ -33,6 +33,9 @@ pub struct Announcement {
     /// The FROST groups in which it holds a share.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<AnnouncedGroup>,
+    /// What it can tell of a Worker's address, if it says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub places: Option<earnest_evidence::PlaceCoverage>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

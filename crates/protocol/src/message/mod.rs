@@ -37,7 +37,7 @@ pub use notice::{Acceptance, Cancellation, Disclosure, Refusal, RefusalCode};
 pub use page_terms::{FetchTerms, PrivateTerms, WebRequirements};
 pub(crate) use payload::Cipher;
 pub use quote::Quote;
-pub use request::Request;
+pub use request::{MAX_REQUEST, Request};
 pub use result::{Attached, Attachment, BlobKey, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, WorkResult};
 pub use sealed::{Sealed, Tokens};
 pub use selection::{Context, Selection};

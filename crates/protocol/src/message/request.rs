@@ -9,7 +9,7 @@ use super::payload::{self, Cipher};
 use super::{MAX_URLS, MessageType, REQUEST_KIND, Terms};
 use crate::{BountyId, Env, Ignored, Inbound, JobKey, Result, Signed};
 
-const MAX_REQUEST: usize = 8192;
+pub const MAX_REQUEST: usize = 8192;
 const MAX_LABEL: usize = 255;
 const NEUTRAL_LABEL: &str = "invited";
 

@@ -103,17 +103,15 @@ pub enum BadAsk {
     CredentialsForAnyone,
     #[error("headers cannot go with a POST's body, as a proof that hides any of a request cannot show its body")]
     CredentialsWithABody,
-    #[error("headers for the notary need exactly one Oracle, as every Oracle that is hired would read them")]
+    #[error("login headers need exactly one Oracle, as every Oracle that is hired would read them")]
     LoginWithSeveralOracles,
-    #[error(
-        "headers for the notary need the visibility requester_only, or the page behind the login would be published"
-    )]
+    #[error("with login headers the proof cannot be public, as that would publish the page behind the login")]
     LoginInPublic,
-    #[error("headers for the notary go only with a GET, as they must not be used to change anything")]
+    #[error("login headers go only with a GET, as they must not be used to change anything")]
     LoginWithAPost,
-    #[error("headers for the notary go with neither an outside notary nor the tlsnotary format")]
+    #[error("login headers go with neither an outside notary nor the tlsnotary format")]
     LoginInTlsnotary,
-    #[error("`from` goes with neither an outside notary nor the tlsnotary format, whose proofs cannot hold a place")]
+    #[error("a place goes with neither an outside notary nor the tlsnotary format, whose proofs cannot hold a place")]
     PlaceInTlsnotary,
     #[error("the body, the headers and the conditions of a private page may take {MAX_PRIVATE_TERMS} bytes at most")]
     PrivateTermsTooLarge,

@@ -43,6 +43,7 @@ pub fn announcement() -> Announcement {
         endpoint: Some(oracle_policy().endpoint),
         blossom_servers: Vec::new(),
         groups: Vec::new(),
+        places: None,
     }
 }
 

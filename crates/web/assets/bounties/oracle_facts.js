@@ -17,6 +17,7 @@ const WORK = new Map([
 ]);
 const LIST = new Intl.ListFormat("en-GB");
 
+export const MOST_IN_A_REQUEST = 5;
 export const CHECK_THE_KEY = "Anyone can announce an Oracle under any name, so check its key with its operator.";
 
 /**
@@ -24,7 +25,13 @@ export const CHECK_THE_KEY = "Anyone can announce an Oracle under any name, so c
  * @param {AbortSignal} signal
  * @returns {Source<Session>}
  */
-export const trustSource = (signal) => source("/session", [], signal, () => now() + TRUST_EVERY_SECONDS);
+export function trustSource(signal) {
+  const session = source("/session", [], signal);
+  // A deadline would have it drawn again each time, which takes a key that is being copied from under the pointer.
+  const timer = setInterval(session.reload, 1000 * TRUST_EVERY_SECONDS);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  return session;
+}
 
 /**
  * @param {AbortSignal} signal

@@ -6,10 +6,16 @@ import { Failure } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { field, input } from "../core/forms.js";
 import { badge } from "../core/parts.js";
-import { announcementSource, CHECK_THE_KEY, oracleName, oracleOffer, trustSource } from "./oracle_facts.js";
+import {
+  announcementSource,
+  CHECK_THE_KEY,
+  MOST_IN_A_REQUEST,
+  oracleName,
+  oracleOffer,
+  trustSource,
+} from "./oracle_facts.js";
 
 const MOST_SHOWN = 30;
-const MOST_IN_A_REQUEST = 5;
 
 /**
  * Only the trusted Oracles are ticked, since anyone can announce one. It follows the home's list.

@@ -29,7 +29,8 @@ const workersAt = (workers, place) =>
 function whoIsThere(workers, wanted) {
   const there = [...new Set(wanted.length > 0 ? wanted.flatMap((place) => workersAt(workers, place)) : workers)];
   const where = wanted.length > 0 ? " there" : "";
-  if (there.length === 0) return `No Worker of your Oracles is listed as online${where}. One that is unlisted may quote.`;
+  if (there.length === 0)
+    return `No Worker of your Oracles is listed as online${where}. One that is unlisted may quote.`;
   const lowest = Math.min(...there.map((worker) => worker.min_price));
   const deserted = wanted.filter((place) => workersAt(workers, place).length === 0);
   const gap = deserted.length > 0 ? ` None is listed in ${deserted.join(", ")}.` : "";

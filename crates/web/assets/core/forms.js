@@ -112,6 +112,14 @@ export function download(text, href, name, kind = "") {
 }
 
 /**
+ * Has the form around an element show a failure that is not of its submission.
+ * @param {Element} element
+ * @param {Failure} failure
+ */
+export const failAround = (element, failure) =>
+  element.dispatchEvent(new CustomEvent("failure", { detail: failure, bubbles: true }));
+
+/**
  * A form. Name each field as the API does, so that a failure finds it.
  * @param {Child} submit The button's text.
  * @param {(fields: Record<string, string>, data: FormData) => unknown} work
@@ -147,6 +155,10 @@ export function form(submit, work, ...content) {
     const fields = /** @type {Record<string, string>} */ (Object.fromEntries(data));
     clearFailure();
     whileBusy(button, () => work(fields, data), showFailure);
+  });
+  element.addEventListener("failure", (event) => {
+    clearFailure();
+    if (event instanceof CustomEvent) showFailure(event.detail);
   });
   // A failure is about what the form held then.
   element.addEventListener("input", clearFailure);

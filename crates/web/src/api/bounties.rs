@@ -6,6 +6,7 @@ use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use earnest_app::CostPreview;
 use earnest_app::{Bounties, Bounty, BountyFields, BountyId, CancelledBounty, Decided, Decision, DryRun, Forgotten};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,7 @@ pub fn routes() -> Routes {
         "post_bounty",
         "Post a bounty, or try it with `dry_run`. No money is locked until a Worker has quoted",
     );
+    let previewing = described("preview_bounty", "What the same body would cost this wallet. It posts nothing");
     let showing = described("show_bounty", "A bounty with its timeline, evidence and checks");
     let cancelling = described("cancel_bounty", "Withdraw a bounty that is not accepted yet, or give up a job");
     let forgetting = described("forget_bounty", "Delete a settled bounty that this home asked for, with its evidence");
@@ -33,6 +35,7 @@ pub fn routes() -> Routes {
     let report = get_with(report, |call| reporting(call).response::<200, String>());
     Routes::new()
         .api_route("/bounties", get_with(list, listing).post_with(post, posting))
+        .api_route("/bounties/preview", post_with(preview, previewing))
         .api_route("/bounties/{id}", get_with(show, showing))
         .api_route("/bounties/{id}/cancel", post_with(cancel, cancelling))
         .api_route("/bounties/{id}/forget", post_with(forget, forgetting))
@@ -64,6 +67,10 @@ async fn post(
         return Ok(Json(Posted::DryRun(home.dry_run(&fields, &app.oracles).await?.into())));
     }
     Ok(Json(Posted::Bounty(home.post(&fields, &app.oracles, key?.key).await?.into())))
+}
+
+async fn preview(app: AppState, home: CallersHome, fields: Body<BountyFields>) -> Reply<CostPreview> {
+    Ok(Json(home.preview_bounty(&fields, &app.oracles).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]

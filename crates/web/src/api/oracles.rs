@@ -2,12 +2,13 @@
 
 use aide::axum::routing::{get_with, post_with};
 use axum::Json;
-use earnest_app::{Oracles, TrustedOracles, input};
+use earnest_app::{Oracles, PublicKey, TrustedOracles, input};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::extract::{Body, CallersHome};
 use super::{Reply, Routes, described};
+use crate::AppState;
 
 pub fn routes() -> Routes {
     let listing = described("list_oracles", "The Oracles that announce themselves, and those that are trusted");
@@ -30,10 +31,22 @@ struct NamedOracles {
     oracles: Vec<String>,
 }
 
-async fn trust(home: CallersHome, named: Body<NamedOracles>) -> Reply<TrustedOracles> {
-    Ok(Json(home.trust_oracles(&input::keys(&named.oracles)?).await?))
+impl NamedOracles {
+    fn keys(&self) -> earnest_app::Result<Vec<PublicKey>> {
+        input::keys(&self.oracles).map_err(|error| error.in_field("oracles"))
+    }
 }
 
-async fn untrust(home: CallersHome, named: Body<NamedOracles>) -> Reply<TrustedOracles> {
-    Ok(Json(home.untrust_oracles(&input::keys(&named.oracles)?).await?))
+async fn trust(app: AppState, home: CallersHome, named: Body<NamedOracles>) -> Reply<TrustedOracles> {
+    Ok(on_this_server(home.trust_oracles(&named.keys()?).await?, &app))
+}
+
+async fn untrust(app: AppState, home: CallersHome, named: Body<NamedOracles>) -> Reply<TrustedOracles> {
+    Ok(on_this_server(home.untrust_oracles(&named.keys()?).await?, &app))
+}
+
+/// A server that was started with Oracles uses those in place of the list.
+fn on_this_server(mut list: TrustedOracles, app: &AppState) -> Json<TrustedOracles> {
+    list.overridden |= !app.oracles.is_empty();
+    Json(list)
 }

@@ -120,15 +120,9 @@ impl ListRow {
     }
 }
 
-/// Parses a URL as a single bounty does, but refuses words and whole rows, which that would turn into some address.
+/// Parses a URL as a single bounty does, but refuses whole rows, which that would turn into some address.
 fn parse_page(text: &str, is_a_whole_line: bool) -> Result<Url> {
     let url = parse_target(text, None)?.url().clone();
-    let host = url.host_str().unwrap_or_default();
-    let is_a_name = host.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_'));
-    let is_a_word = !text.contains("://") && !host.contains('.') && host != "localhost";
-    if !is_a_name || is_a_word {
-        return Err(Error::usage("it is not a URL"));
-    }
     let has_a_second_url = text.split_whitespace().skip(1).any(|word| word.contains("://"));
     if has_a_second_url || text.contains(['\t', '\n']) || (is_a_whole_line && text.contains(' ')) {
         return Err(Error::usage("there is more than a URL here; a space within one is written as %20"));

@@ -175,7 +175,11 @@ run(async () => {
 
   const worker = await open(given.workerLink);
   const oracle = await open(given.oracleLink);
-  await post(user, "A photo", { "What the photo is to show": "The harbour at noon", Near: "53.54, 9.98", Within: "1" });
+  await post(user, "A photo", {
+    "What the photo is to show": "The harbour at noon",
+    Near: "53.54, 9.98",
+    Within: "1km",
+  });
   await takeTheJob(worker, "The harbour at noon");
   await worker.getByLabel("Photos").setInputFiles(given.photo);
   await inspect(worker, "hired");
