@@ -74,6 +74,7 @@ impl From<WalletError> for Error {
             WalletError::MintInUse => ErrorCode::MintInUse,
             WalletError::AlreadyReceived(_) => ErrorCode::AlreadyReceived,
             WalletError::AlreadyPaid(_) => ErrorCode::AlreadyPaid,
+            WalletError::EarlierPaymentOpen(_) => ErrorCode::PaymentOpen,
             WalletError::PastLocktime => ErrorCode::PastLocktime,
             WalletError::BadToken(_) => ErrorCode::BadToken,
             WalletError::MissingKey => ErrorCode::MissingKey,

@@ -113,6 +113,8 @@ pub enum ErrorCode {
     AmountNeeded,
     /// The invoice or the payment request was paid before, by the earlier `operation`.
     AlreadyPaid,
+    /// An earlier payment to that payee, the `operation`, is not over.
+    PaymentOpen,
     /// The payment failed, and the money is back.
     PaymentFailed,
     /// The top-up's invoice expired, or the mint gave it up.

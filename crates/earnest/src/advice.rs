@@ -14,6 +14,9 @@ pub fn advise(error: &mut Error) {
         ErrorCode::UntrustedMint => "If you do trust it, run `earnest wallet trust` with its URL",
         ErrorCode::InsufficientFunds => "Add some with `earnest wallet topup`",
         ErrorCode::AmountNeeded => "Give one with --amount, or --all",
+        ErrorCode::PaymentOpen => {
+            "`earnest recover` finishes that one. To pay again beside it, give an --idempotency-key"
+        }
         ErrorCode::FeeTooHigh => "Nothing was paid. To allow more, give --max-fee",
         ErrorCode::MissingPreimage => "Give it with --preimage",
         ErrorCode::Unfinished => "Run `earnest recover`",

@@ -22,6 +22,12 @@ UPDATE operations SET
         FROM take_backs GROUP BY send
     )
     WHERE id = send AND state = 'cancelled' AND json_valid(details);
+UPDATE operations SET cause = 'its take-back was cancelled and got the token, as operation ' || take_back
+    FROM (
+        SELECT max(id) AS take_back, CAST(details ->> 'reclaims' AS INTEGER) AS send FROM operations
+        WHERE state = 'cancelled' AND json_valid(details) AND details ->> 'reclaims' IS NOT NULL GROUP BY send
+    )
+    WHERE id = send AND state = 'cancelled';
 DROP TABLE take_backs;
 
 -- The history adds up to the balance. Schema 2 had no row for proofs that were spent elsewhere or damaged.

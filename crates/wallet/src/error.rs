@@ -41,6 +41,8 @@ pub enum Error {
     AlreadyReceived(OperationId),
     #[error("this wallet has paid that invoice already, or is paying it, as operation {0}")]
     AlreadyPaid(OperationId),
+    #[error("an earlier payment to the same payee is not over, as operation {0}, so no second one was begun")]
+    EarlierPaymentOpen(OperationId),
     #[error("the locktime has passed, after which this mint pays only the refund key")]
     PastLocktime,
     #[error(transparent)]
@@ -101,7 +103,7 @@ impl Error {
     /// The earlier operation that a repeated token or invoice belongs to.
     pub fn earlier_operation(&self) -> Option<OperationId> {
         match self {
-            Self::AlreadyReceived(id) | Self::AlreadyPaid(id) => Some(*id),
+            Self::AlreadyReceived(id) | Self::AlreadyPaid(id) | Self::EarlierPaymentOpen(id) => Some(*id),
             Self::RequestAlreadyPaid(id) | Self::NotDelivered { id, .. } | Self::Unfinished { id, .. } => Some(*id),
             _ => None,
         }

@@ -63,6 +63,19 @@ impl Wallet {
         }
     }
 
+    /// Fails if this invoice has been paid or is being paid. Unlike [`Self::repeated_payment`] it finishes nothing.
+    pub fn check_unpaid(&self, invoice: &Invoice) -> Result<()> {
+        self.operation_with_key(&invoice.payment_key())?.map_or(Ok(()), |earlier| Err(Error::AlreadyPaid(earlier.id)))
+    }
+
+    /// Fails while an operation with this description is open. Where each try gets a new invoice, that is the only sign
+    /// that the user is repeating a payment which was cut off.
+    pub fn check_none_is_open_for(&self, description: Option<&str>) -> Result<()> {
+        let is_alike =
+            |open: &Operation| matches!(open.kind, Kind::Pay | Kind::TopUp) && open.description() == description;
+        self.in_flight()?.into_iter().find(is_alike).map_or(Ok(()), |open| Err(Error::EarlierPaymentOpen(open.id)))
+    }
+
     /// The payment of this invoice that any call began, finished if need be. `None` if it came to nothing.
     pub(crate) async fn earlier_payment(&self, invoice: &Invoice) -> Result<Option<Operation>> {
         let key = invoice.payment_key();
@@ -108,6 +121,7 @@ impl Wallet {
             Ok(Plan::new(purpose, keyset, db.proofs_of(&inputs)?, outputs, fee))
         };
         let mut mint = Mint::locked(self, &quote.mint).await?;
+        mint.resume_open_batches().await?;
         match mint.run_until_settled(unit, self.store.now(), plan).await {
             Err(Error::Unfinished { id, .. }) if self.operation(id)?.state == State::Pending => self.operation(id),
             Err(Error::Mint(refused @ MintError::Refused { .. })) => Err(Error::PaymentFailed(refused.to_string())),
@@ -124,6 +138,8 @@ impl Operation {
         self.details.payment_preimage = preimage.filter(|digits| !digits.trim_matches('0').is_empty());
         let doubt = match (self.payment_preimage(), &self.details.payment_preimage) {
             (Some(_), _) => None,
+            // The arrival of a move is its proof.
+            _ if self.details.top_up.is_some() => None,
             (None, None) => Some("the mint says that it is paid, and gave no preimage as proof"),
             (None, Some(_)) => Some("the mint says that it is paid, but its preimage is not the invoice's"),
         };

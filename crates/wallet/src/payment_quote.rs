@@ -93,10 +93,10 @@ impl Wallet {
         Ok((mint.with_input_fee(quote)?, value))
     }
 
-    /// The mint, with its open requests settled so that their change counts.
+    /// The mint, with its open swaps settled so that their change counts.
     async fn ready_to_pay(&self, url: &MintUrl) -> Result<Mint<'_>> {
         let mut mint = Mint::locked(self, url).await?;
-        mint.resume_open_batches().await?;
+        mint.resume_open_swaps().await?;
         mint.refresh_if_stale().await?;
         // Without it the mint would keep all that the inputs exceed the invoice by.
         mint.profile.require(NUT_CHANGE)?;

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use cashu::{Id, MintUrl, Proof};
 use earnest_net::Source;
 
-use crate::batch::BlindedOutput;
+use crate::batch::{BlindedOutput, NUT_DLEQ};
 use crate::mint::{Mint, MintClient, base64_id};
 use crate::store::Holding;
 use crate::{Error, Kind, Profile, Result, State, Wallet};
@@ -65,20 +65,55 @@ impl Mint<'_> {
             }
         }
         // Anyone can serve a mint's public keys, and would then be handed our proofs. Only the mint has its signatures.
-        let Some((output, held)) = self.output_of_a_held_proof()? else { return Ok(()) };
-        let keys = self.keys(held.keyset_id).await?;
-        let signed = self.client.restore(&[output.message(held.keyset_id)]).await?;
-        let restored = signed.get(&output.blinded).and_then(|one| output.unblind(one, held.keyset_id, &keys).ok());
-        if restored.is_none_or(|proof| proof.c != held.c) {
+        let has_signed = match self.output_of_a_held_proof()? {
+            Some((output, held)) => self.restores(&output, &held).await?,
+            None if self.profile.nuts.contains(&NUT_DLEQ)
+                && self.store.read(|db| db.has_been_issued_to(&self.url))? =>
+            {
+                self.proves_an_earlier_signature().await?
+            }
+            None => return Ok(()),
+        };
+        if !has_signed {
             return Err(Error::AnotherMint("it shows the same public keys, but has not signed this wallet's proofs"));
         }
         Ok(())
     }
 
+    /// Whether the server gives the signature that a proof was made of.
+    async fn restores(&mut self, output: &BlindedOutput, held: &Proof) -> Result<bool> {
+        let keys = self.keys(held.keyset_id).await?;
+        let signed = self.client.restore(&[output.message(held.keyset_id)]).await?;
+        let restored = signed.get(&output.blinded).and_then(|one| output.unblind(one, held.keyset_id, &keys).ok());
+        Ok(restored.is_some_and(|proof| proof.c == held.c))
+    }
+
+    /// Whether the server gives a signature with a good DLEQ proof on one of the latest outputs of some keyset.
+    async fn proves_an_earlier_signature(&mut self) -> Result<bool> {
+        let keysets: Vec<_> = self.profile.keysets.iter().map(|keyset| keyset.id).filter(is_derived).collect();
+        for keyset in keysets {
+            let next = self.store.write(|db| db.next_counter(keyset))?;
+            let counters = (0..next).rev().take(self.profile.max_array_length);
+            let outputs: Vec<_> =
+                counters.map(|counter| BlindedOutput::derived(&self.wallet.seed, keyset, counter)).collect();
+            if outputs.is_empty() {
+                continue;
+            }
+            let signed =
+                self.client.restore(&Vec::from_iter(outputs.iter().map(|output| output.message(keyset)))).await?;
+            let keys = self.keys(keyset).await?;
+            let mut proofs =
+                outputs.iter().filter_map(|output| output.unblind(signed.get(&output.blinded)?, keyset, &keys).ok());
+            if proofs.any(|proof| proof.dleq.is_some()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// One spendable proof, with the blinded output that it was issued for.
     fn output_of_a_held_proof(&self) -> Result<Option<(BlindedOutput, Proof)>> {
         let proofs = self.store.read(|db| db.proofs_held(&self.url, Holding::Spendable))?;
-        let is_derived = |id: &Id| base64_id::original(&id.to_bytes()).is_none();
         let Some(keyset) = proofs.iter().rev().map(|proof| proof.keyset_id).find(is_derived) else { return Ok(None) };
         let mut by_secret: HashMap<_, _> = proofs.into_iter().map(|proof| (proof.secret.clone(), proof)).collect();
         for counter in (0..self.store.write(|db| db.next_counter(keyset))?).rev() {
@@ -89,4 +124,9 @@ impl Mint<'_> {
         }
         Ok(None)
     }
+}
+
+/// NUT-13 derives no outputs in a keyset with a base64 id.
+fn is_derived(keyset: &Id) -> bool {
+    base64_id::original(&keyset.to_bytes()).is_none()
 }

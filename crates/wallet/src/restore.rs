@@ -7,7 +7,7 @@ use cashu::{KeySetInfo, MintUrl};
 
 use crate::batch::{BlindedOutput, y_of, ys_of};
 use crate::mint::{Mint, base64_id};
-use crate::store::{Db, Fingerprint, Holding};
+use crate::store::{Db, Holding};
 use crate::{Error, Kind, Operation, OperationId, Result, State, Token, Wallet};
 
 /// A search ends after this many unused counters: twice what NUT-13 suggests, since other wallets leave gaps.
@@ -145,7 +145,7 @@ impl Mint<'_> {
                             continue;
                         }
                         let proof = output.unblind(&signed[&output.blinded], keyset.id, &keys)?;
-                        let is_queued = db.holder_of(Fingerprint::of(&self.url, &proof.clone().into()))?.is_some();
+                        let is_queued = db.holder_of_proof(&self.url, &proof.clone().into())?.is_some();
                         if !is_queued && db.add_proof(&self.url, &keyset.unit, &proof, holding)? {
                             found = found.saturating_add(proof.amount.to_u64());
                         }

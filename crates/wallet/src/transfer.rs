@@ -43,9 +43,14 @@ impl Wallet {
                 (self.quote_payment(&from, &CurrencyUnit::Sat, invoice, None).await?, top_up)
             }
         };
-        payment.description = Some(format!("moved to {to}"));
-        top_up.details.description = Some(format!("moved from {from}"));
+        payment.description = Some(format!("a move to {to}"));
+        top_up.details.description = Some(format!("a move from {from}"));
         Ok(MoveQuote { payment, top_up })
+    }
+
+    /// Fails while an earlier move between the same mints is not over, which the user may be repeating.
+    pub fn check_no_move_is_open(&self, quote: &MoveQuote) -> Result<()> {
+        self.check_none_is_open_for(quote.top_up.description())
     }
 
     /// Carries a move out. With a key, repeating the call goes on with the same move.
@@ -59,7 +64,14 @@ impl Wallet {
             if let Some(earlier) = idempotency_key.map(|key| db.operation_with_key(key)).transpose()?.flatten() {
                 return Err(Error::AlreadyPaid(earlier.id));
             }
-            payment.details.top_up = Some(db.add_operation(quote.top_up.clone(), idempotency_key)?);
+            let to = &quote.top_up.mint;
+            db.mint(to)?.ok_or_else(|| Error::UntrustedMint(to.clone()))?;
+            // A payment that is planned again finds the top-up of its first try.
+            let earlier = db.payable_top_ups(to)?.into_iter().find(|top_up| top_up.invoice() == quote.top_up.invoice());
+            let top_up =
+                earlier.map_or_else(|| db.add_operation(quote.top_up.clone(), None), |top_up| Ok(top_up.id))?;
+            db.set_key(top_up, idempotency_key)?;
+            payment.details.top_up = Some(top_up);
             Ok(())
         };
         match (self.melt(&quote.payment, max_fee, store_top_up).await, idempotency_key) {
@@ -85,7 +97,9 @@ impl Wallet {
         if payment.state == State::Finalized
             && let Ok(Err(error)) = tokio::time::timeout(ARRIVAL_TIME, self.await_top_up(top_up)).await
         {
-            return Err(error);
+            // The money has left, whatever keeps it from being collected now.
+            let is_told = matches!(error, Error::Unfinished { .. });
+            return Err(if is_told { error } else { Error::Unfinished { id: top_up, cause: error.to_string() } });
         }
         Ok(Moved { payment, top_up: self.operation(top_up)? })
     }

@@ -169,6 +169,10 @@ impl Home {
     /// Drops a mint at which nothing is held, and where no bounty may still bring a refund, pay or a fee.
     pub fn untrust(&self, mint: &str) -> Result<Untrusted> {
         let mint = parse_mint_url(mint)?;
+        let current = self.wallet()?.current_url(&mint)?;
+        if current != mint {
+            return Err(Error::usage(format!("that mint has moved, and is now trusted as {current}")));
+        }
         for id in self.unsettled_bounties()? {
             if self.wallet()?.current_url(&parse_mint_url(&self.terms(id)?.mint)?)? == mint {
                 let why = "is not settled at that mint yet; a paid one stays open for a week after its locktime";

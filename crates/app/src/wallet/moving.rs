@@ -44,9 +44,14 @@ pub struct Moved {
 impl Home {
     /// Asks both mints what a move can cost. Nothing is moved.
     pub async fn plan_move(&self, new: &NewMove) -> Result<PlannedMove> {
-        let amount = chosen_amount(new.amount, new.all)?;
-        let quote = self.wallet()?.quote_move(&parse_mint_url(&new.from)?, &parse_mint_url(&new.to)?, amount).await?;
+        let quote = self.quote_move(new).await?;
+        self.wallet()?.check_no_move_is_open(&quote)?;
         Ok(PlannedMove { preview: PaymentPreview::checked(&quote.payment, new.max_fee)?, quote })
+    }
+
+    async fn quote_move(&self, new: &NewMove) -> Result<MoveQuote> {
+        let amount = chosen_amount(new.amount, new.all)?;
+        Ok(self.wallet()?.quote_move(&parse_mint_url(&new.from)?, &parse_mint_url(&new.to)?, amount).await?)
     }
 
     /// Moves for no more than the preview says.
@@ -65,7 +70,7 @@ impl Home {
                 return Ok(earlier.into());
             }
         }
-        let PlannedMove { quote, .. } = self.plan_move(&new).await?;
+        let quote = if call.is_some() { self.quote_move(&new).await? } else { self.plan_move(&new).await?.quote };
         let max_fee = new.max_fee.map_or_else(|| quote.payment.default_max_fee(), Into::into);
         let key = call.as_ref().map(IdempotentCall::wallet_key);
         Ok(wallet.move_quoted(&quote, max_fee, key.as_deref()).await?.into())

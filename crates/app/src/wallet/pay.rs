@@ -113,7 +113,7 @@ impl Home {
         let payee = Payee::find(&new.invoice)?;
         let unit = unit(new.unit.as_deref())?;
         let mint = self.mint_to_spend_from(new.mint.as_deref(), &unit)?;
-        let quote = self.quote_payment(new, payee, &mint, &unit).await?;
+        let quote = self.quote_without_a_key(new, payee, &mint, &unit).await?;
         let preview = PaymentPreview::checked(&quote, new.max_fee)?;
         Ok(PlannedPayment { preview, way: PlannedWay::Lightning(quote.into()) })
     }
@@ -139,7 +139,13 @@ impl Home {
         let unit = unit(new.unit.as_deref())?;
         let mint = self.mint_to_spend_from(new.mint.as_deref(), &unit)?;
         let Some(key) = idempotency_key else {
-            return self.pay_quoted(&self.quote_payment(&new, payee, &mint, &unit).await?, new.max_fee, None).await;
+            if let Payee::Invoice(invoice) = &payee {
+                // A payment of it that was cut off is finished first, and may turn out to have failed.
+                self.wallet()?.repeated_payment(invoice, None).await?;
+            }
+            return self
+                .pay_quoted(&self.quote_without_a_key(&new, payee, &mint, &unit).await?, new.max_fee, None)
+                .await;
         };
         let call = IdempotentCall::new(key, &("pay", &new))?;
         let key = call.wallet_key();
@@ -189,6 +195,22 @@ impl Home {
         Ok(Operation::in_full(self.wallet()?.pay_quoted(quote, max_fee, key).await?))
     }
 
+    /// Without an idempotency key, paying an LNURL to which a payment is still open is taken for a repeat of that.
+    async fn quote_without_a_key(
+        &self,
+        new: &NewPayment,
+        payee: Payee,
+        mint: &MintUrl,
+        unit: &CurrencyUnit,
+    ) -> Result<PaymentQuote> {
+        let is_reusable = matches!(payee, Payee::Lnurl(_));
+        let quote = self.quote_payment(new, payee, mint, unit).await?;
+        if is_reusable {
+            self.wallet()?.check_none_is_open_for(quote.description.as_deref())?;
+        }
+        Ok(quote)
+    }
+
     async fn quote_payment(
         &self,
         new: &NewPayment,
@@ -224,7 +246,7 @@ impl Home {
         unit: &CurrencyUnit,
     ) -> Result<PaymentQuote> {
         let wallet = self.wallet()?;
-        wallet.repeated_payment(&invoice, None).await?;
+        wallet.check_unpaid(&invoice)?;
         let msat = match (invoice.msat.map(|msat| msat.div_ceil(1000)), amount) {
             (Some(_), None) => None,
             (Some(own), Some(chosen)) if chosen == SendAmount::Exactly(own.into()) => None,

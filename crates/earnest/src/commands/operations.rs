@@ -45,5 +45,9 @@ pub fn details(operation: &Operation) -> String {
 }
 
 pub fn state(operation: &Operation) -> String {
-    operation.explanation().map_or(operation.state.to_string(), |why| format!("{}: {why}", operation.state))
+    let purpose = || operation.description.as_ref().map(|words| printable(words, 60));
+    operation
+        .explanation()
+        .or_else(purpose)
+        .map_or(operation.state.to_string(), |why| format!("{}: {why}", operation.state))
 }

@@ -26,6 +26,9 @@ struct Consent {
     /// Show the most that it can cost, and stop
     #[arg(long, conflicts_with = "yes")]
     dry_run: bool,
+    /// Makes the call safe to repeat: with the same key it goes on with the same payment. Nothing is asked
+    #[arg(long, value_name = "TEXT", conflicts_with = "dry_run")]
+    idempotency_key: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -65,7 +68,7 @@ pub struct Move {
 
 impl Consent {
     fn is_asked(&self) -> bool {
-        !self.yes && std::io::stdin().is_terminal()
+        !self.yes && self.idempotency_key.is_none() && std::io::stdin().is_terminal()
     }
 }
 
@@ -84,7 +87,7 @@ impl Pay {
             confirm(&planned.preview, "Pay?", output)?;
             home.pay_as_planned(planned).await?
         } else {
-            home.pay(new, None).await?
+            home.pay(new, consent.idempotency_key).await?
         };
         if payment.kind == OperationKind::Send {
             return show_request_payment(&payment, output);
@@ -116,7 +119,7 @@ impl Move {
             confirm(&planned.preview, "Move?", output)?;
             home.move_as_planned(planned).await?
         } else {
-            home.move_money(new, None).await?
+            home.move_money(new, consent.idempotency_key).await?
         };
         let top_up = &moved.top_up;
         if top_up.state != OperationState::Finalized {
@@ -131,7 +134,10 @@ impl Move {
 
 /// A request is paid with a token, whose amount covers the payee's fee.
 fn show_request_payment(send: &Operation, output: Output) -> Outcome {
-    let cost = format!("{} {}, which covers the payee's fee, for a fee of {}", send.amount, send.unit, send.fee);
+    let cost = format!(
+        "{} {}, with the payee's fee included, and {} more went in fees here",
+        send.amount, send.unit, send.fee
+    );
     let Some(token) = &send.token else {
         return output.succeed(send, || format!("Delivered {cost}. It is operation {}.", send.id));
     };
@@ -143,7 +149,7 @@ fn show_request_payment(send: &Operation, output: Output) -> Outcome {
 }
 
 fn show_preview(preview: &PaymentPreview, output: Output) -> Outcome {
-    output.succeed(preview, || format!("{}\nNothing was paid.", describe(preview)))
+    output.succeed(preview, || format!("{}\nNo money has moved.", describe(preview)))
 }
 
 fn confirm(preview: &PaymentPreview, question: &str, output: Output) -> Result<()> {

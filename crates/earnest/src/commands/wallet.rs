@@ -47,7 +47,7 @@ pub enum Command {
     Move(pay::Move),
     /// List the tokens that wait to be redeemed
     Deferred,
-    /// List all that is not over: deferred tokens, unclaimed sends, unpaid invoices and open requests
+    /// List all that is not over: deferred tokens, unclaimed sends, unpaid invoices and payments on their way
     Pending,
     /// Redeem waiting tokens now, wherever they are worth more than the fee
     Redeem {

@@ -1,7 +1,9 @@
 //! Getting money out: Lightning addresses, moves, cashing out, and the history that shows it.
 
 use anyhow::Result;
-use earnest_sandbox::{FaultProxy, Lightning, LnurlServer, Mint, MintConfig, NewInvoice, Nutshell, Outside, Sandbox};
+use earnest_sandbox::{
+    Fault, FaultProxy, Lightning, LnurlServer, Mint, MintConfig, NewInvoice, Nutshell, Outside, Sandbox,
+};
 use serde_json::{Value, json};
 
 use crate::home::*;
@@ -105,6 +107,35 @@ async fn the_api_pays_an_address_and_moves_money_once_for_each_key() -> Result<(
         assert!(first.0 == 200 && ids[0] == ids[1] && ids[0] == ids[2], "{ids:?}");
     }
     assert_eq!((town.network.received_by("alice"), town.home.balance().await?), (100, [10_000 - 102 - 6, 0, 0]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn repeating_a_payment_or_a_move_that_was_cut_off_does_not_make_a_second() -> Result<()> {
+    let town = Town::start(10_000).await?;
+    let Town { home, network, sandbox, .. } = &town;
+    let second = Mint::start(MintConfig::on(network)).await?;
+    let [from, to] = [&sandbox.mint_url, &second.url].map(ToString::to_string);
+    home.json(&["wallet", "trust", &to]).await?;
+    let address = town.server.address("alice");
+    let paying = ["wallet", "pay", &address, "--amount", "300"];
+    let moving = ["wallet", "move", "200", "--from", &from, "--to", &to];
+    for (command, payee, sats) in [(&paying[..], "alice", 300), (&moving[..], "mint", 200)] {
+        let before = network.received_by(payee);
+        sandbox.mint_proxy.fail_once("/melt/bolt11", Fault::StallRequest);
+        let mut running = home.start(command)?;
+        sandbox.mint_proxy.stalled().await;
+        running.process.kill().await?;
+        for flag in ["--dry-run", "--yes"] {
+            assert_eq!(home.try_json(&[command, &[flag]].concat()).await?.1["error"]["code"], "payment_open");
+        }
+        assert_eq!(network.received_by(payee), before);
+        home.json(&["recover"]).await?;
+        for _ in 0..2 {
+            home.json(&[command, &["--idempotency-key", payee]].concat()).await?;
+        }
+        assert_eq!(network.received_by(payee), before + 2 * sats);
+    }
     Ok(())
 }
 

@@ -18,6 +18,7 @@ mod settle;
 use cashu::secret::Secret;
 use cashu::{BlindedMessage, CurrencyUnit, Id, Proof, PublicKey, State as ProofState};
 pub use outputs::BlindedOutput;
+pub use run::NUT_DLEQ;
 use serde::{Deserialize, Serialize};
 
 use crate::fees::total;

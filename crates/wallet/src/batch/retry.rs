@@ -2,7 +2,7 @@
 
 use cashu::CurrencyUnit;
 
-use super::{Batch, Plan, Settled};
+use super::{Batch, Plan, Purpose, Settled};
 use crate::mint::{ErrorClass, Mint, OutputKeyset};
 use crate::store::{Db, Holding};
 use crate::{Error, Kind, MintError, Operation, Result, State};
@@ -95,7 +95,18 @@ impl Mint<'_> {
 
     /// Settles what earlier calls left open. One that is still open blocks nothing, unless the mint is out of reach.
     pub async fn resume_open_batches(&mut self) -> Result<()> {
-        for batch in self.store.read(|db| db.batches_at(&self.url))? {
+        self.resume(self.store.read(|db| db.batches_at(&self.url))?).await
+    }
+
+    /// The same without payments, which might be sent. It is for a call that only asks what something would cost.
+    pub async fn resume_open_swaps(&mut self) -> Result<()> {
+        let mut open = self.store.read(|db| db.batches_at(&self.url))?;
+        open.retain(|batch| !matches!(batch.plan.purpose, Purpose::Pay { .. }));
+        self.resume(open).await
+    }
+
+    async fn resume(&mut self, batches: Vec<Batch>) -> Result<()> {
+        for batch in batches {
             // One with a damaged operation cannot be settled, and is reported wherever operations are listed.
             if batch.plan.operations().iter().any(|id| self.wallet.operation(*id).is_err()) {
                 continue;

@@ -11,7 +11,7 @@ use crate::{Error, MintError, Result, State};
 
 /// No copy of a request is still on its way after this many seconds.
 const LONGEST_DELAY: u64 = 10 * 60;
-const NUT_DLEQ: u8 = 12;
+pub const NUT_DLEQ: u8 = 12;
 
 /// What a request that the mint carried out has brought.
 pub(super) struct Issuance {
@@ -209,7 +209,9 @@ impl Mint<'_> {
                 return Ok(BatchProgress::UnderWay);
             }
         }
-        Ok(BatchProgress::NotDone(PlanUsage { inputs, outputs_used: false }))
+        // A mint also refuses a payment whose blank outputs it has signed before, for a copy of this home.
+        let outputs_used = !plan.outputs.is_empty() && !self.client.restore(&plan.messages()).await?.is_empty();
+        Ok(BatchProgress::NotDone(PlanUsage { inputs, outputs_used }))
     }
 
     /// Fetches a payment's change by its outputs, which works however the payment ended.

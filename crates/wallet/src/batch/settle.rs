@@ -58,7 +58,10 @@ impl Mint<'_> {
             }
             match &plan.purpose {
                 Purpose::Receive(participants) => {
-                    db.settle_sent(&self.url, &ys_of(&plan.inputs), Spender::ThisWallet)?;
+                    // A token of ours that someone pays us with was not taken back.
+                    let is_a_payment = db.operation(participants[0].operation)?.details.required.is_some();
+                    let spender = if is_a_payment { Spender::Payee } else { Spender::ThisWallet };
+                    db.settle_sent(&self.url, &ys_of(&plan.inputs), spender)?;
                     finalize_participants(db, participants, plan)?;
                 }
                 Purpose::Spend { operation, .. } => hand_out(db, *operation, tokens, plan.fee)?,

@@ -117,7 +117,7 @@ impl IncomingToken {
         let mut new = Vec::new();
         let mut holders = BTreeSet::new();
         for incoming in proofs {
-            if let Some(holder) = db.holder_of(incoming.fingerprint)? {
+            if let Some(holder) = db.holder_of_proof(&operation.mint, &incoming.proof)? {
                 holders.insert(holder);
             } else {
                 new.push(incoming);

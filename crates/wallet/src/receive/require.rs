@@ -113,7 +113,7 @@ impl Mint<'_> {
     fn holder_of_any(&self, token: &Token) -> Result<Option<Operation>> {
         self.store.read(|db| {
             for proof in &token.proofs {
-                let Some(id) = db.holder_of(Fingerprint::of(&token.mint, proof))? else { continue };
+                let Some(id) = db.holder_of_proof(&token.mint, proof)? else { continue };
                 let holder = db.operation(id)?;
                 if !matches!(holder.state, State::Failed | State::Cancelled) {
                     return Ok(Some(holder));

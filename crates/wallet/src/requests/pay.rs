@@ -59,7 +59,7 @@ impl Wallet {
         if proofs.is_empty() || self.is_being_taken_back(&send, &proofs[0])? {
             return Err(Error::BadPaymentRequest("its earlier payment is being taken back, which has to end first"));
         }
-        if let Err(cause) = deliver(payload(order, &send, &proofs)).await
+        if let Err(cause) = deliver(payload(order, &send, &proofs, self)).await
             && !self.is_claimed(&send).await
         {
             return Err(Error::NotDelivered { id: send.id, cause, is_locked: order.request.nut10.is_some() });
@@ -145,10 +145,11 @@ impl Wallet {
     }
 }
 
-fn payload(order: &RequestOrder, send: &Operation, proofs: &[Proof]) -> Value {
+fn payload(order: &RequestOrder, send: &Operation, proofs: &[Proof], wallet: &Wallet) -> Value {
     let mut proofs = json!(proofs);
     base64_id::swap_out(&mut proofs);
-    let mut payload = json!({ "mint": send.mint, "unit": send.unit, "proofs": proofs });
+    let mint = order.name_for(&send.mint, wallet).unwrap_or_else(|| send.mint.clone());
+    let mut payload = json!({ "mint": mint, "unit": send.unit, "proofs": proofs });
     // Some payees refuse an id that is null.
     if let Some(id) = &order.request.payment_id {
         payload["id"] = id.as_str().into();

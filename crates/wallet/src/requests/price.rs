@@ -55,12 +55,18 @@ impl RequestPrice {
 }
 
 impl RequestOrder {
-    fn lists(&self, mint: &MintUrl) -> bool {
-        self.request.mints.iter().any(|listed| parse_mint_url(&listed.to_string()).is_ok_and(|listed| listed == *mint))
+    /// The URL under which the request lists a mint, which may be one that the mint has left.
+    pub(super) fn name_for(&self, mint: &MintUrl, wallet: &Wallet) -> Option<MintUrl> {
+        let mut listed = self.request.mints.iter().filter_map(|listed| parse_mint_url(&listed.to_string()).ok());
+        listed.find(|listed| wallet.current_url(listed).is_ok_and(|current| current == *mint))
     }
 
-    fn takes(&self, mint: &MintUrl) -> bool {
-        self.request.mints.is_empty() || self.request.mint_preferred == Some(true) || self.lists(mint)
+    fn lists(&self, mint: &MintUrl, wallet: &Wallet) -> bool {
+        self.name_for(mint, wallet).is_some()
+    }
+
+    fn takes(&self, mint: &MintUrl, wallet: &Wallet) -> bool {
+        self.request.mints.is_empty() || self.request.mint_preferred == Some(true) || self.lists(mint, wallet)
     }
 }
 
@@ -72,8 +78,8 @@ impl Wallet {
         }
         let mut mints = Vec::new();
         for mint in order.mint.clone().map_or_else(|| self.trusted_mints(), |named| Ok(vec![named]))? {
-            if order.takes(&mint) {
-                mints.push((!order.lists(&mint), Reverse(self.available(&mint, &order.unit)?), mint));
+            if order.takes(&mint, self) {
+                mints.push((!order.lists(&mint, self), Reverse(self.available(&mint, &order.unit)?), mint));
             }
         }
         mints.sort();
@@ -89,7 +95,7 @@ impl Wallet {
 
     async fn price_at(&self, url: &MintUrl, order: &RequestOrder) -> Result<u64> {
         let mut mint = Mint::locked(self, url).await?;
-        mint.resume_open_batches().await?;
+        mint.resume_open_swaps().await?;
         let held = self.store.read(|db| mint.held(db, &order.unit))?;
         // A mint that plainly holds too little is not dialled.
         cover(&held, order.amount)?;
@@ -129,7 +135,7 @@ impl Mint<'_> {
     /// knows only whether a mint has BOLT11.
     fn payees_charge(&self, order: &RequestOrder) -> Result<u64> {
         let methods = &order.request.supported_methods;
-        if methods.is_empty() || order.lists(&self.url) {
+        if methods.is_empty() || order.lists(&self.url, self.wallet) {
             return Ok(0);
         }
         self.profile.require(NUT_MELT)?;

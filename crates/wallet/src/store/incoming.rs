@@ -47,6 +47,16 @@ impl Db<'_> {
         self.one("SELECT operation FROM incoming WHERE fingerprint = ?", [fingerprint.0], |row| row.get(0))
     }
 
+    /// The same for a proof of this mint, under whichever of the mint's URLs it came.
+    pub fn holder_of_proof(&self, mint: &MintUrl, proof: &ProofV3) -> Result<Option<OperationId>> {
+        for url in [mint].into_iter().chain(&self.former_urls(mint)?) {
+            if let Some(holder) = self.holder_of(Fingerprint::of(url, proof))? {
+                return Ok(Some(holder));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn queued(&self, operation: OperationId) -> Result<Vec<IncomingProof>> {
         let sql =
             "SELECT rowid, fingerprint, queued FROM incoming WHERE operation = ? AND queued IS NOT NULL ORDER BY rowid";

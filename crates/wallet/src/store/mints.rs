@@ -40,6 +40,11 @@ impl Db<'_> {
         Ok(moved.map_or_else(|| url.clone(), |Text(current)| current))
     }
 
+    /// The URLs that a mint has left.
+    pub fn former_urls(&self, mint: &MintUrl) -> Result<Vec<MintUrl>> {
+        self.all("SELECT url FROM former_urls WHERE mint = ?", [Text(mint)], |row| row.get(0).map(|Text(url)| url))
+    }
+
     /// Lets a URL stand for itself again.
     pub fn forget_former_url(&self, url: &MintUrl) -> Result<()> {
         self.run("DELETE FROM former_urls WHERE url = ?", [Text(url)]).map(drop)

@@ -110,7 +110,11 @@ impl Db<'_> {
 
     /// Lets the same call be made again after this operation came to nothing.
     pub fn release_key(&self, id: OperationId) -> Result<()> {
-        self.run("UPDATE operations SET idempotency_key = NULL WHERE id = ?", [id]).map(drop)
+        self.set_key(id, None)
+    }
+
+    pub fn set_key(&self, id: OperationId, idempotency_key: Option<&str>) -> Result<()> {
+        self.run("UPDATE operations SET idempotency_key = ? WHERE id = ?", (idempotency_key, id)).map(drop)
     }
 
     fn announce(&self, operation: &Operation) {
@@ -150,6 +154,14 @@ impl Db<'_> {
         let mut top_ups = self.operations(clause, [Text(mint)])?;
         top_ups.retain(|top_up| top_up.state == State::Pending || top_up.details.is_watched);
         Ok(top_ups)
+    }
+
+    /// Whether a mint has ever signed an output of this wallet's.
+    pub fn has_been_issued_to(&self, mint: &MintUrl) -> Result<bool> {
+        self.exists(
+            "SELECT 1 FROM operations WHERE state = 'finalized' AND mint = ? AND amount > fee LIMIT 1",
+            [Text(mint)],
+        )
     }
 
     /// Whether some token waits because this mint could not be reached.

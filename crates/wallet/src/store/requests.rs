@@ -56,6 +56,7 @@ impl Db<'_> {
         let of_receive = "WHERE id = (SELECT request FROM request_payments WHERE operation = ?) AND closed_at IS NULL";
         let Some(request) = self.requests(of_receive, [receive.id])?.pop() else { return Ok(()) };
         if request.terms.is_met_by(receive) {
+            self.change_operation(receive.id, |paying| paying.details.description = request.terms.description.clone())?;
             let sql = "UPDATE requests SET closed_at = ?, paid_by = ?, paid_number = ? WHERE id = ?";
             self.run(sql, (self.store.now(), receive.id, self.paid_request_count()? + 1, request.id))?;
         }

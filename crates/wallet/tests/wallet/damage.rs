@@ -28,7 +28,7 @@ async fn an_unreadable_row_is_reported_and_holds_up_no_other() -> Result<()> {
 #[tokio::test]
 async fn a_damaged_proof_is_passed_over_and_a_restore_makes_it_anew() -> Result<()> {
     let bench = Bench::new(Software::Cdk).await?;
-    bench.fund(8).await?;
+    bench.fund_one_proof(8).await?;
     bench.fund_one_proof(64).await?;
     rusqlite::Connection::open(bench.home().join("wallet.db"))?
         .execute("UPDATE proofs SET proof = '{}' WHERE amount = 8", [])?;

@@ -51,7 +51,7 @@ async fn proofs_leave_a_keyset_before_it_expires() -> Result<()> {
     let bench = Bench::new(Software::Cdk).await?;
     let mint = bench.cdk.as_ref().unwrap();
     mint.rotate(100, true, Some(cashu::util::unix_time() + DAY / 2)).await?;
-    bench.fund(64).await?;
+    bench.fund_one_proof(64).await?;
     let dust = bench.issuer.tokens(&[1, 1]).await?;
     assert!(bench.receive_all(&dust).await?.iter().all(|operation| operation.state == State::Finalized));
 

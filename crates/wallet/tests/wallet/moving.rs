@@ -170,3 +170,27 @@ async fn an_invoice_that_has_expired_is_not_quoted() -> Result<()> {
     assert!(matches!(later.pay(&bench.url, &Sat, &invoice, None).await, Err(Error::BadInvoice("it has expired"))));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_move_from_a_home_whose_copy_has_spent_is_planned_again_with_one_top_up() -> Result<()> {
+    let network = Lightning::default();
+    let (from, to) = two_mints(&network, 10_000).await?;
+    let twin = from.restored("twin").await?;
+    twin.pay(&from.url, &Sat, &network.invoice(NewInvoice::new("shop", 900, "")).parse()?, None).await?;
+    let quote = from.wallet.quote_move(&from.url, &to.url, SendAmount::Exactly(900.into())).await?;
+    assert_eq!(from.wallet.move_quoted(&quote, 100.into(), Some("key")).await?.top_up.state, State::Finalized);
+    assert!(from.wallet.in_flight()?.is_empty() && from.wallet.repeated_move("key").await?.is_some());
+    assert_adds_up(&from.wallet, "");
+    assert_eq!((spend_all_at(&from, &to).await?, spend_all_at(&from, &from).await?), (900, 10_000 - 2 * 906));
+    Ok(())
+}
+
+#[tokio::test]
+async fn nothing_is_moved_to_a_mint_that_was_dropped_after_the_quote() -> Result<()> {
+    let (from, to) = two_mints(&Lightning::default(), 1000).await?;
+    let quote = from.wallet.quote_move(&from.url, &to.url, SendAmount::Exactly(100.into())).await?;
+    from.wallet.untrust(&to.url)?;
+    assert!(matches!(from.wallet.move_quoted(&quote, 100.into(), None).await, Err(Error::UntrustedMint(_))));
+    assert_eq!(from.spend_all().await?, 1000);
+    Ok(())
+}

@@ -55,5 +55,26 @@ async fn another_mint_is_refused_even_if_it_copies_the_public_keys() -> Result<(
     }
     assert!(copycat.take_calls().iter().all(|call| call.json()["inputs"].is_null()));
     assert_eq!((bench.wallet.trusted_mints()?, bench.spend_all().await?), (vec![bench.url.clone()], 1000));
+
+    // With nothing left to spend, what was signed earlier still tells the two apart.
+    assert!(matches!(bench.wallet.relocate(&bench.url, &copycat_url).await, Err(Error::AnotherMint(_))));
+    copycat.clear_rule();
+    bench.wallet.relocate(&bench.url, &copycat_url).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_token_that_came_under_the_old_url_is_known_under_the_new_one() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    let order = earnest_wallet::ReceiveOptions { idempotency_key: Some("order 7".into()), ..Default::default() };
+    let payment = parse(&bench.issuer.tokens(&[128]).await?);
+    let first = bench.wallet.receive_at_least(payment.clone(), 100, &order).await?;
+    let sent = bench.send(1).await?;
+    let waiting = bench.wallet.cancel(sent.id).await?;
+
+    let (_proxy, new) = second_address(&bench).await?;
+    bench.wallet.relocate(&bench.url, &new).await?;
+    assert_eq!(bench.wallet.receive_at_least(payment, 100, &order).await?.operation.id, first.operation.id);
+    assert_eq!((bench.wallet.cancel(sent.id).await?[1].id, bench.balance()), (waiting[1].id, [126, 1, 0]));
     Ok(())
 }
