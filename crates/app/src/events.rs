@@ -40,6 +40,8 @@ pub enum Event {
     Wallet,
     /// A bounty has reached a status.
     Bounty(TimelineEntry),
+    /// Some bounty has changed, perhaps with no new status, as when one Oracle of several has voted or a verdict is sent.
+    Bounties,
 }
 
 impl Home {
@@ -64,6 +66,9 @@ impl Home {
         let mut operations = node.wallet().subscribe();
         let mut timeline = node.follow_timeline()?;
         let mut paid_requests = self.follow_paid_requests()?;
+        let bounties_node = node.clone();
+        let bounties_version = move || bounties_node.store().last_change().ok();
+        let mut last_bounties_version = bounties_version();
         let wallet_version = move || node.wallet().outside_changes().ok();
         let mut last_wallet_version = wallet_version();
         Ok(async move {
@@ -93,6 +98,11 @@ impl Home {
                     if version != last_wallet_version {
                         last_wallet_version = version;
                         tell(Event::Wallet);
+                    }
+                    let version = bounties_version();
+                    if version != last_bounties_version {
+                        last_bounties_version = version;
+                        tell(Event::Bounties);
                     }
                 }
             };

@@ -11,6 +11,8 @@ use earnest_protocol::{Amount, Detail, Reason, RoleStatus, frost, oracle, reques
 use itertools::Itertools;
 use nostr::PublicKey;
 
+use crate::Cost;
+
 /// A status that can be told to a person.
 pub trait Narrate {
     /// One line that is safe to print, although other people's codes may be in it.
@@ -18,7 +20,35 @@ pub trait Narrate {
 }
 
 fn words(reasons: &[Reason]) -> String {
-    printable(&reasons.iter().join(", ").replace('_', " "), 200)
+    printable(&reasons.iter().map(as_words).join(", "), 200)
+}
+
+/// A code with spaces for its underscores, unless it holds a term of the protocol that users do not know.
+fn as_words(reason: &Reason) -> String {
+    match reason {
+        Reason::NoRelease => "no approval arrived from the Oracles".into(),
+        Reason::PastLocktime => "the escrow had expired".into(),
+        Reason::Escrow(EscrowFaultCode::LocktimeTooNear) => "the escrow expires too soon after the deadline".into(),
+        Reason::Escrow(EscrowFaultCode::LocktimeTooFar) => "the escrow stays locked for too long".into(),
+        _ => reason.to_string().replace('_', " "),
+    }
+}
+
+/// A Requester's status, which for a refund also names the fees that did not come back.
+pub(crate) fn narrate_with_fees(status: &requester::RequesterStatus, cost: Cost) -> String {
+    let requester::RequesterStatus::Ended { ending, refunded: Some(amount) } = status else { return status.narrate() };
+    let fees = match (cost.oracles, cost.mint) {
+        (0, 0) => return status.narrate(),
+        _ if *amount == Amount::ZERO => return status.narrate(),
+        (oracles, 0) => format!("Oracle fees took {}", sats(oracles)),
+        (0, mint) => format!("mint fees took {}", sats(mint)),
+        (oracles, mint) => format!("Oracle fees took {} and mint fees {mint}", sats(oracles)),
+    };
+    format!("{}; {fees}, and {} came back", ending.narrate(), sats(amount.to_u64()))
+}
+
+fn sats(amount: u64) -> String {
+    if amount == 1 { "1 sat".into() } else { format!("{amount} sats") }
 }
 
 impl Narrate for RoleStatus {
@@ -69,7 +99,7 @@ impl Narrate for Ending {
 
 fn describe(ending: &Ending) -> String {
     match ending {
-        Ending::Approved { paid } => format!("the proof was approved, which releases {paid} sats to the Worker"),
+        Ending::Approved { paid } => format!("the proof was approved, and the Worker gets {paid} sats"),
         Ending::Rejected { failures, detail: Some(detail) } => {
             format!("{}: {detail}", failures.iter().map(explain).join("; "))
         }
@@ -114,8 +144,8 @@ fn describe(ending: &Ending) -> String {
         }
         Ending::NoQuote => "no Worker quoted; a higher bid, or another mint or Oracle, may find one".into(),
         Ending::NoAcceptance => "too few Oracles accepted the escrow before the deadline".into(),
-        Ending::NoResult => "the Worker delivered nothing before the deadline".into(),
-        Ending::NoVerdict => "too few Oracles gave a verdict before the locktime".into(),
+        Ending::NoResult => "no result had arrived from the Worker by the deadline".into(),
+        Ending::NoVerdict => "too few Oracles gave a verdict before the escrow expired".into(),
     }
 }
 
@@ -163,8 +193,10 @@ pub(crate) fn explain(reason: &Reason) -> String {
         Reason::NotStarted => "it did not begin within 10 s",
         Reason::Stalled | Reason::WorkerBrokeOff => "it stopped in the middle of its work",
         Reason::GaveUp => "they withdrew from the job",
-        Reason::Escrow(EscrowFaultCode::LocktimeTooNear) => "it needs a longer margin between deadline and locktime",
-        _ => return reason.to_string().replace('_', " "),
+        Reason::Escrow(EscrowFaultCode::LocktimeTooNear) => {
+            "it needs a longer margin between the deadline and the refund"
+        }
+        _ => return as_words(reason),
     };
     sentence.to_owned()
 }
@@ -199,15 +231,15 @@ impl Narrate for worker::WorkerStatus {
             Self::Hired { .. } => "the escrow is good and accepted; waiting for your evidence".into(),
             Self::Working => "the escrow is good and accepted; fetching the page".into(),
             Self::Submitted => "done; waiting for the verdict".into(),
-            Self::Released => "got the release; redeeming the escrow".into(),
+            Self::Released => "approved; collecting the pay".into(),
             Self::Paid { amount } => format!("paid {amount} sats"),
             Self::Unpaid { reason: Reason::PastLocktime } => {
-                "not paid: it was approved, but not collected before the locktime, after which this mint pays only the \
+                "not paid: it was approved, but not collected before the escrow expired, after which this mint pays only the \
                  Requester"
                     .into()
             }
             Self::Unpaid { reason: Reason::EscrowRefunded } => {
-                "not paid: the locktime passed before the pay was collected, and the Requester took it back".into()
+                "not paid: the escrow expired before the pay was collected, and the Requester took it back".into()
             }
             Self::Unpaid { reason } => format!("not paid: {}", words(from_ref(reason))),
         }
@@ -225,9 +257,9 @@ impl Narrate for oracle::OracleStatus {
             Self::Dropped { reason } => format!("dropped the Worker: {}", words(from_ref(reason))),
             Self::Judging => "verifying the proof".into(),
             Self::Referred => "its checks pass; waiting for you to judge it".into(),
-            Self::Approved { amount } => format!("approved, and sent its release of {amount} sats"),
+            Self::Approved { amount } => format!("approved a pay of {amount} sats"),
             Self::Rejected { failures } => format!("rejected: {}", words(failures)),
-            Self::Closed => "closed".into(),
+            Self::Closed => "over; the Oracle has erased its keys and the evidence".into(),
         }
     }
 }
@@ -260,6 +292,22 @@ mod tests {
     use earnest_protocol::message::Refusal;
 
     use super::*;
+
+    #[test]
+    fn no_reason_is_told_in_the_protocols_own_terms() {
+        let codes = ["no_release", "past_locktime", "escrow_refunded", "locktime_too_near", "locktime_too_far"];
+        for reason in codes.map(Reason::from) {
+            let sentences = [
+                explain(&reason),
+                worker::WorkerStatus::Unpaid { reason: reason.clone() }.narrate(),
+                oracle::OracleStatus::Refused { reason }.narrate(),
+            ];
+            assert!(
+                !sentences.iter().any(|text| text.contains("locktime") || text.contains("releas")),
+                "{sentences:?}"
+            );
+        }
+    }
 
     #[test]
     fn refusals_are_explained() {

@@ -33,10 +33,10 @@ pub struct Flags {
     /// How far two clocks may differ [default: 60s]
     #[arg(long, global = true, env = "EARNEST_SKEW", value_name = "DURATION")]
     skew: Option<String>,
-    /// The time between a deadline and its locktime [default: 15m]
+    /// The time between a deadline and the expiry of its escrow [default: 15m]
     #[arg(long, global = true, env = "EARNEST_MARGIN", value_name = "DURATION")]
     margin: Option<String>,
-    /// How long a Worker waits for its release before it asks for it [default: 30s]
+    /// How long a Worker waits for the Oracle's approval before it asks for it [default: 30s]
     #[arg(long, global = true, env = "EARNEST_RELEASE_WAIT", value_name = "DURATION")]
     release_wait: Option<String>,
     /// The Nostr key whose follows count most in ranking mints [default: this home's]

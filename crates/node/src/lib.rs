@@ -58,7 +58,7 @@ pub use program::{Program, ProgramError};
 pub use recovery::{RecoveredBounty, RecoveryReport};
 pub use requester::{Cost, Following, PageResult, Report, TryReport, lock_key};
 pub use store::surveys;
-pub use store::{Change, Charge, IdempotentCall, Store, TimelineRow, UnreadableState};
+pub use store::{Change, Charge, IdempotentCall, ListedRole, Store, TimelineRow, UnreadableState};
 pub use store::{ConnectionRow, WorkDayRow, WorkLogRow};
 pub use versions::{Version, Versions};
 pub use witness::{Exchange, cause_of, dry_run};

@@ -135,7 +135,8 @@ impl Node {
         self.identity.public_key()
     }
 
-    pub(crate) fn now(&self) -> Timestamp {
+    /// The time on this node's clock.
+    pub fn now(&self) -> Timestamp {
         (self.clock)()
     }
 

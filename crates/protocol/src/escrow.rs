@@ -99,9 +99,9 @@ pub enum EscrowFault {
     MintClock,
     #[error("the deadline has passed")]
     DeadlinePassed,
-    #[error("the locktime leaves less than the margin after the deadline")]
+    #[error("the lock expires less than the margin after the deadline")]
     LocktimeTooNear,
-    #[error("the locktime is too far away")]
+    #[error("the lock expires too late")]
     LocktimeTooFar,
     #[error("the selection is dated in the future")]
     FromTheFuture,

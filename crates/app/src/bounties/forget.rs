@@ -23,7 +23,7 @@ impl Home {
             Standing::Done | Standing::Forgotten => None,
             Standing::Approved if self.is_all_spent(&requester).await? => None,
             Standing::Approved => Some(
-                "its Worker or an Oracle has yet to collect, and what they leave is yours a week after the locktime",
+                "its Worker or an Oracle has yet to collect, and what they leave is yours a week after the escrow expires",
             ),
             Standing::Unfunded => Some("it is still open. Cancel it first"),
             Standing::Funded => Some("its money is locked. `wallet balance` says from when `recover` takes it back"),

@@ -15,6 +15,7 @@ mod mint_choice;
 mod new_bounty;
 mod outcome_code;
 mod overview;
+mod summary;
 mod view;
 
 pub use self::ask::*;
@@ -32,4 +33,5 @@ pub use self::mint_choice::*;
 pub use self::new_bounty::*;
 pub use self::outcome_code::*;
 pub use self::overview::*;
+pub use self::summary::*;
 pub use self::view::*;

@@ -3,14 +3,15 @@
 use earnest_evidence::{Condition, Coordinates, Format, Method, Redirects};
 use earnest_node::{Error as NodeError, Report, TimelineRow, TryReport};
 use earnest_protocol::message::{Batch, EscrowType, Factor, Terms, Visibility, WorkKind};
-use earnest_protocol::requester::{BountyState, Ending, EndingKind, VoteKind};
+use earnest_protocol::requester::{BountyState, Ending, EndingKind, RequesterStatus, VoteKind};
 use earnest_protocol::worker::{Worker, WorkerStatus};
 use earnest_protocol::{BountyId, Detail, Machine, Role, RoleStatus, Stage};
 use schemars::JsonSchema;
 use serde::Serialize;
 use url::Url;
 
-use crate::{Answer, BountySummary, Cost, Home, Narrate, OutcomeCode, Result, Shortfall, printable};
+use crate::narrate::narrate_with_fees;
+use crate::{Answer, BountySummary, Cost, Home, Narrate, OutcomeCode, Result, Shortfall, SurveyId, printable};
 
 /// A bounty with its terms, its history and its answer.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -21,6 +22,8 @@ pub struct Bounty {
     pub terms: BountyTerms,
     /// Where each role stands that this home has in it.
     pub roles: Vec<BountySummary>,
+    /// The survey of this home that posted it.
+    pub survey: Option<SurveyId>,
     /// Each status that those roles have had, oldest first.
     pub timeline: Vec<TimelineEntry>,
     /// The outcome, if this home is its Requester.
@@ -39,7 +42,7 @@ pub struct Bounty {
     pub tries: Vec<Try>,
     /// What it has cost this home as its Requester.
     pub cost: Option<Cost>,
-    /// The sats that were released to the Worker.
+    /// The sats that were approved for the Worker.
     pub paid: u64,
     /// When the locked money can be taken back, for as long as it is expected back.
     pub refund_at: Option<u64>,
@@ -47,7 +50,7 @@ pub struct Bounty {
     pub oracles: Vec<OracleVote>,
     /// The Oracles' warnings, which did not change their verdicts.
     pub warnings: Vec<String>,
-    /// The evidence that was approved, or that waits for this home's verdict.
+    /// The evidence that was approved, or that was left to this home's verdict and is still kept.
     #[serde(flatten)]
     pub answer: Answer,
     /// What this home needs for the work, while it is hired and has yet to submit.
@@ -73,6 +76,8 @@ pub struct BountyTerms {
     pub url: Option<Url>,
     /// The page that was asked for, or for a private one the root of its site. A batch has none.
     pub asked_url: Option<Url>,
+    /// The whole address of a private page, if this home asked for it.
+    pub private_url: Option<Url>,
     /// How many pages it is for, if it is a batch of a survey. Their answers are in that survey's rows.
     pub pages: Option<usize>,
     /// The method of the page's request.
@@ -121,13 +126,14 @@ pub struct BountyTerms {
 /// One role has reached a status in a bounty.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct TimelineEntry {
-    /// A number that rises with each entry, over all bounties of the home.
+    /// A number that rises with each entry, over all bounties of the home. A delivery that was heard of only after its
+    /// verdict has the number of the entry that follows it.
     pub number: u64,
     /// The bounty's id.
     pub query_id: BountyId,
     /// The role that reached the status.
     pub role: Role,
-    /// When it did.
+    /// When it did. What a Requester hears late has the time at which it happened.
     pub at: u64,
     /// The status in one word.
     pub stage: Stage,
@@ -141,6 +147,8 @@ pub struct TimelineEntry {
 pub struct Try {
     /// The Worker's key.
     pub worker: String,
+    /// The sats that it quoted.
+    pub price: u64,
     /// `approved`, or the code of why it failed, as in a bounty's `code`. It is null while the try goes on.
     pub outcome: Option<OutcomeCode>,
     /// The outcome as a sentence.
@@ -182,6 +190,7 @@ impl BountyTerms {
             description: terms.description.clone(),
             url: url.clone(),
             asked_url: url,
+            private_url: None,
             pages: terms.batch().map(Batch::pages),
             method: target.as_ref().map(|target| target.method()),
             request_headers: headers.map(|(name, value)| format!("{name}: {value}")).collect(),
@@ -231,6 +240,7 @@ impl Home {
         let mut bounty = Bounty {
             terms,
             roles: self.summaries(id)?,
+            survey: node.store().survey_of(id)?.and_then(|survey| survey.parse().ok()),
             timeline: node.store().timeline(id)?.into_iter().map(TimelineEntry::new).collect(),
             state: None,
             stage: None,
@@ -261,6 +271,11 @@ impl Home {
                     bounty.answer = bounty.answer.for_its_judge();
                 }
             }
+            Err(NodeError::NotReferred) if bounty.state.is_none() => {
+                if let Some(version) = node.referred_evidence(id).await? {
+                    bounty.answer = Answer::unjudged(id, version);
+                }
+            }
             Err(NodeError::NoSuchBounty(_) | NodeError::NotReferred) => {}
             Err(other) => return Err(other.into()),
         }
@@ -278,6 +293,10 @@ impl Bounty {
             return;
         }
         self.terms.url.clone_from(&self.terms.asked_url);
+        self.terms.private_url = None;
+        for role in &mut self.roles {
+            role.private_url = None;
+        }
         self.terms.request_headers.clear();
         self.terms.conditions.clear();
         self.terms.picks.clear();
@@ -296,16 +315,20 @@ impl Bounty {
         self.state = Some(report.state());
         self.ending = report.ending().map(EndingKind::from);
         self.code = report.ending().map(OutcomeCode::of_ending);
-        for TryReport { worker, ending, seconds } in &report.tries {
+        for TryReport { worker, price, ending, seconds, .. } in &report.tries {
             self.details.extend(ending.as_ref().and_then(Ending::detail).cloned());
             let outcome = ending.as_ref().map(OutcomeCode::of_ending);
             let reason = ending.as_ref().map(Narrate::narrate);
-            self.tries.push(Try { worker: worker.to_hex(), outcome, reason, seconds: *seconds });
+            self.tries.push(Try { worker: worker.to_hex(), price: price.to_u64(), outcome, reason, seconds: *seconds });
+        }
+        if let Some(time) = report.tries.last().and_then(|last| last.delivered_at) {
+            self.add_overtaken_delivery(time.as_secs());
         }
         self.worker = report.worker.map(|worker| worker.to_hex());
-        self.cost = Some(report.cost.map(Cost::from).unwrap_or_default());
+        let cost = report.cost.map(Cost::from).unwrap_or_default();
+        self.cost = Some(cost);
         self.paid = report.paid().to_u64();
-        self.reason = Some(report.status.narrate());
+        self.reason = Some(narrate_with_fees(&report.status, cost));
         if self.ending == Some(EndingKind::NoQuote) && !self.terms.from.is_empty() {
             let places = self.terms.from.join(" or ");
             self.reason =
@@ -333,6 +356,28 @@ impl Bounty {
             }
             self.code = shortfall.map(|shortfall| shortfall.code);
         }
+    }
+
+    /// Puts the last try's delivery into the timeline. One that was heard of after its verdict was never a status.
+    fn add_overtaken_delivery(&mut self, dated: u64) {
+        let own = || self.timeline.iter().enumerate().filter(|(_, entry)| entry.role == Role::Requester);
+        let Some((last_before, before)) =
+            own().rfind(|(_, entry)| matches!(entry.stage, Stage::Selected | Stage::Accepted))
+        else {
+            return;
+        };
+        let later: Vec<_> = own().filter(|(place, _)| *place > last_before).collect();
+        let Some(&(place, next)) = later.first() else { return };
+        if later.iter().any(|(_, entry)| entry.stage == Stage::Delivered) {
+            return;
+        }
+        let delivery = TimelineEntry {
+            at: dated.min(next.at).max(before.at),
+            stage: Stage::Delivered,
+            text: RequesterStatus::Delivered.narrate(),
+            ..next.clone()
+        };
+        self.timeline.insert(place, delivery);
     }
 }
 

@@ -178,7 +178,7 @@ impl Answer {
         Self::new(bounty, Versions { versions: Vec::new(), needed: 1 })
     }
 
-    /// Evidence that waits for this home's verdict. It is listed in `evidence`, but is no answer: nobody has approved it.
+    /// Evidence that was left to this home's verdict. It is listed in `evidence`, but is no answer: that takes a quorum.
     pub(crate) fn unjudged(bounty: BountyId, version: Version) -> Self {
         let source = Versions { versions: vec![version], needed: 1 };
         Self { evidence: vec![CheckedVersion::new(bounty, &source, 0)], source, ..Self::empty(bounty) }

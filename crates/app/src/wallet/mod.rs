@@ -175,7 +175,7 @@ impl Home {
         }
         for id in self.unsettled_bounties()? {
             if self.wallet()?.current_url(&parse_mint_url(&self.terms(id)?.mint)?)? == mint {
-                let why = "is not settled at that mint yet; a paid one stays open for a week after its locktime";
+                let why = "is not settled at that mint yet; a paid one stays open for a week after its escrow expires";
                 return Err(Error::new(ErrorCode::MintInUse, format!("bounty {id:.8} {why}")));
             }
         }

@@ -11,7 +11,7 @@ use crate::output::{self, Outcome, Output};
 pub enum Command {
     /// List bounties, newest first
     List {
-        /// How many of each role at most
+        /// How many of each role at most, besides those that wait for you
         #[arg(long, value_name = "COUNT", default_value = "50")]
         limit: u32,
     },
@@ -82,9 +82,10 @@ pub fn table(bounties: &[BountySummary]) -> String {
             format!("{:.16}", output::utc(bounty.created_at)),
             bounty.role.to_string(),
             bounty.bid.to_string(),
+            bounty.cost.map(|cost| cost.total.to_string()).unwrap_or_default(),
             printable(subject, 24),
             format!("{}{locked}", bounty.status),
         ]
     };
-    output::table(["ID", "TIME (UTC)", "ROLE", "BID", "FOR", "STATUS"], bounties.iter().map(row))
+    output::table(["ID", "TIME (UTC)", "ROLE", "BID", "COST", "FOR", "STATUS"], bounties.iter().map(row))
 }

@@ -22,7 +22,7 @@ use crate::output::{self, Outcome, Output};
 pub struct WorkArguments {
     #[command(subcommand)]
     command: Option<WorkCommand>,
-    /// An Oracle that you trust to release your pay, as hex or npub [default: those that the home trusts]
+    /// An Oracle that you trust to approve your pay, as hex or npub [default: those that the home trusts]
     #[arg(long, value_name = "KEY", num_args = 1.., value_delimiter = ',')]
     oracle: Vec<String>,
     /// Pass over lower bids for a page or for a whole batch of pages

@@ -16,7 +16,9 @@ fn quoted(text: &str) -> String {
 
 pub fn terms(terms: &BountyTerms) -> String {
     let mut lines = vec![format!("Bounty {}", terms.query_id)];
-    if let Some((method, url)) = terms.method.zip(terms.asked_url.as_ref()) {
+    if let Some((method, url)) = terms.method.zip(terms.private_url.as_ref()) {
+        lines.push(format!("{method} {url} (private: only its site was published)"));
+    } else if let Some((method, url)) = terms.method.zip(terms.asked_url.as_ref()) {
         lines.push(format!("{method} {url}{}", if terms.private { "… (the rest is private)" } else { "" }));
     } else if terms.pages.is_some() {
         lines.push(format!("{}, whose answers are in its survey", quoted(&terms.description)));

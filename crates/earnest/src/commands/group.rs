@@ -13,7 +13,7 @@ pub enum Command {
         /// An Oracle of the group, as hex or npub; repeat for each. This home is one in any case
         #[arg(long, value_name = "KEY", required = true, value_delimiter = ',', num_args = 1..)]
         member: Vec<String>,
-        /// How many members it takes to release an escrow
+        /// How many members it takes to approve a payment
         #[arg(long, value_name = "T", alias = "quorum")]
         threshold: usize,
         /// A name that is new for these members; a second try takes another

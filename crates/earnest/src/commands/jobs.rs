@@ -24,7 +24,7 @@ pub struct Jobs {
 pub struct Quote {
     /// From `jobs`; its first digits will do
     id: String,
-    /// An Oracle that you trust to release your pay; repeat for several [default: those that the home trusts]
+    /// An Oracle that you trust to approve your pay; repeat for several [default: those that the home trusts]
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     oracle: Vec<String>,
     /// What you ask [default: the whole bid]
@@ -107,7 +107,7 @@ impl Submit {
         tokio::select! {
             waited = job.wait(JobWait::Paid, note) => waited?,
             _ = tokio::signal::ctrl_c() => {
-                let next_step = format!("`earnest submit {id:.8}` or `earnest recover` collects the pay; do that before the locktime");
+                let next_step = format!("`earnest submit {id:.8}` or `earnest recover` collects the pay; do that before the escrow expires");
                 return Err(Error::new(ErrorCode::Interrupted, format!("it is submitted. {next_step}")));
             }
         }

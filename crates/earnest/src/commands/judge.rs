@@ -11,7 +11,7 @@ use crate::output::{self, Outcome, Output};
 pub struct Arguments {
     /// The bounty's id, or its first digits. Without one, all that wait are listed
     id: Option<String>,
-    /// It is what was asked for: release the pay. This is final
+    /// It is what was asked for: the Worker is paid. This is final
     #[arg(long, requires = "id", conflicts_with_all = ["reject", "save"])]
     approve: bool,
     /// It is not: the Requester gets the money back. This is final

@@ -72,7 +72,7 @@ pub enum Command {
         #[command(subcommand)]
         change: Option<oracles::Change>,
     },
-    /// Make a FROST key with other Oracles, of whom any t can then release an escrow
+    /// Make a FROST key with other Oracles, of whom any t can then approve a payment
     #[command(subcommand)]
     Group(group::Command),
     /// As an Oracle's operator, see a result and decide on it

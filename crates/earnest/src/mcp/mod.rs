@@ -171,6 +171,7 @@ impl Tools {
         }
         let mut cancelled = self.home.cancel_bounty(which.query_id).await?;
         cancelled.bounty = self.await_own(which.query_id, which.wait_seconds.unwrap_or(0)).await?;
+        cancelled.bounties.clone_from(&cancelled.bounty.roles);
         Ok(CallToolResult::structured(replies::bounty(json!(cancelled), self.home.budget_left(&self.allowance()?)?)))
     }
 }

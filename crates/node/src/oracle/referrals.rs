@@ -2,7 +2,7 @@
 
 use earnest_evidence::Examination;
 use earnest_protocol::message::Terms;
-use earnest_protocol::oracle::{Oracle, Outcome};
+use earnest_protocol::oracle::{AcceptedBounty, Oracle, Outcome};
 use earnest_protocol::{BountyId, Input, Machine, Party};
 use nostr::Timestamp;
 
@@ -46,10 +46,27 @@ impl Node {
     pub async fn referral(&self, id: BountyId) -> Result<(Referral, Version)> {
         let oracle = self.store.load::<Oracle>(id)?.ok_or(Error::NoSuchBounty(id))?.machine;
         let referral = self.referral_in(&oracle).ok_or(Error::NotReferred)?;
+        Ok((referral, self.examine_referred(&oracle).await?))
+    }
+
+    /// The evidence that was left to the operator, with or without a verdict, for as long as the Oracle keeps it.
+    pub async fn referred_evidence(&self, id: BountyId) -> Result<Option<Version>> {
+        let oracle = self.store.load::<Oracle>(id)?.map(|state| state.machine);
+        let Some(oracle) = oracle.filter(|oracle| oracle.accepted().is_some_and(AcceptedBounty::was_referred)) else {
+            return Ok(None);
+        };
+        match self.examine_referred(&oracle).await {
+            // Its files have been erased.
+            Err(Error::NotPossible(_) | Error::NotReferred) => Ok(None),
+            version => version.map(Some),
+        }
+    }
+
+    async fn examine_referred(&self, oracle: &Oracle) -> Result<Version> {
         // The Oracle that referred it has checked the signers, under a list that this process may not have been given.
-        let found = self.examine_result(&oracle).await?.map(Examination::excusing_signers);
+        let found = self.examine_result(oracle).await?.map(Examination::excusing_signers);
         let (claim, found) = oracle.claim(self.settings.timing).zip(found).ok_or(Error::NotReferred)?;
-        Ok((referral, self.examiner.version(vec![self.public_key()], &claim, found)))
+        Ok(self.examiner.version(vec![self.public_key()], &claim, found))
     }
 
     /// Stores the verdict, which is final. The Oracle of this home sends it.

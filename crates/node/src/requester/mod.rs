@@ -71,6 +71,10 @@ pub struct Report {
 #[derive(Debug, Clone)]
 pub struct TryReport {
     pub worker: PublicKey,
+    /// The Worker's quote.
+    pub price: Amount,
+    /// When the Worker says that it handed in its result, if that has come.
+    pub delivered_at: Option<Timestamp>,
     /// `None` while the try goes on.
     pub ending: Option<Ending>,
     /// The time from its selection to its ending, if that is known.
@@ -174,6 +178,8 @@ impl Node {
         };
         let tries = requester.tries().into_iter().map(|one| TryReport {
             worker: one.selection().worker(),
+            price: one.selection().quote.amount,
+            delivered_at: one.delivered_at(),
             ending: one.ending(),
             seconds: one.seconds(),
         });

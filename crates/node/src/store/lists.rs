@@ -1,8 +1,9 @@
 //! Which bounties are in some condition, going by the columns that are derived from their states.
 
-use earnest_protocol::{BountyId, Machine, RoleState, Standing};
-use earnest_store::Text;
+use earnest_protocol::{BountyId, Machine, Role, RoleState, Stage, Standing};
+use earnest_store::{Sql, Text};
 use nostr::{EventId, Timestamp};
+use rusqlite::Row;
 
 use super::{Store, seconds};
 use crate::Result;
@@ -13,6 +14,15 @@ const CHANCE_TO_BE_SELECTED: u64 = 60;
 const TIME_TO_LOCK: u64 = 10;
 /// Several bounties are asked to give way, since one that is about to be funded does not.
 const MOST_CANDIDATES: u32 = 8;
+
+/// One role that this home has in a bounty.
+#[derive(Debug, Clone, Copy)]
+pub struct ListedRole {
+    /// A number that is higher for a role that was stored later.
+    pub number: u64,
+    pub role: Role,
+    pub bounty: BountyId,
+}
 
 impl Store {
     /// The bounties whose alarm has come, the longest overdue first.
@@ -65,6 +75,27 @@ impl Store {
 
     pub fn newest<M: Machine>(&self, most: u32) -> Result<Vec<BountyId>> {
         self.ids("SELECT id FROM queries WHERE role = ? ORDER BY rowid DESC LIMIT ?", (M::ROLE, most))
+    }
+
+    /// The newest roles with a number below `before`, but for the bounties of this home's surveys unless `with_surveys`.
+    pub fn newest_roles(&self, before: Option<u64>, with_surveys: bool, most: u32) -> Result<Vec<ListedRole>> {
+        let sql = "SELECT rowid, role, id FROM queries NOT INDEXED WHERE rowid < ?1 AND role != 'group'
+                AND (?2 OR id NOT IN (SELECT query FROM survey_batches WHERE query IS NOT NULL))
+            ORDER BY rowid DESC LIMIT ?3";
+        let before = before.and_then(|number| number.try_into().ok()).unwrap_or(i64::MAX);
+        let read = |row: &Row| {
+            let (number, Text(role), Text(bounty)) = row.try_into().ok()?;
+            Some(ListedRole { number, role, bounty })
+        };
+        let rows = |db: &rusqlite::Connection| db.all(sql, (before, with_surveys, most), |row| Ok(read(row)));
+        self.database.read(|db| Ok(rows(db)?.into_iter().flatten().collect()))
+    }
+
+    /// The funded bounties that are at this stage, found without reading their states.
+    pub fn funded_at<M: Machine>(&self, stage: Stage) -> Result<Vec<BountyId>> {
+        let sql = "SELECT id FROM queries WHERE role = ?1 AND standing = 'funded' AND ?2 =
+            (SELECT stage FROM timeline WHERE query = queries.id AND role = ?1 ORDER BY number DESC LIMIT 1)";
+        self.ids(sql, (M::ROLE, Text(stage)))
     }
 
     /// The bounties that an Oracle has ruled on, the latest first.

@@ -17,15 +17,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use earnest_protocol::{BountyId, Effect, Machine, RoleState, Standing, Timing};
+use earnest_protocol::{BountyId, Effect, Inbound, Machine, RoleState, Standing, Timing};
 use earnest_store::{Database, Durability, Json, Sql, Text};
-use nostr::{EventId, Timestamp};
+use nostr::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Params, Row, types::FromSql};
 use tokio::sync::watch;
 
 pub(crate) use self::accepted_selections::AcceptedSelection;
 pub use self::findings::Finding;
+pub use self::lists::ListedRole;
 use self::migrations::MIGRATIONS;
 pub use self::spending::{Charge, IdempotentCall};
 pub use self::timeline::TimelineRow;
@@ -125,7 +126,7 @@ impl Store {
         &self,
         id: BountyId,
         now: Timestamp,
-        cause: Option<EventId>,
+        cause: Option<&Inbound>,
         step: impl FnOnce(&RoleState<M>) -> Result<RoleState<M>>,
     ) -> Result<Change<M>> {
         let change = self.write(|db| {
@@ -139,12 +140,16 @@ impl Store {
             }
             let has_new_status = state.machine.status() != before.machine.status();
             if has_new_status {
-                timeline::add(db, &state.machine, now)?;
+                let happened_at = timeline::earlier_time::<M>(db, cause, now - self.timing.skew)?;
+                timeline::add(db, &state.machine, happened_at.unwrap_or(now))?;
                 work_log::follow(db, &state.machine, now)?;
                 accepted_selections::follow(db, &state.machine, now)?;
             }
-            if let Some(event) = cause {
-                db.run("INSERT OR IGNORE INTO taken VALUES (?, ?, ?)", (M::ROLE, Text(id), event.as_bytes()))?;
+            if let Some(inbound) = cause {
+                db.run(
+                    "INSERT OR IGNORE INTO taken VALUES (?, ?, ?)",
+                    (M::ROLE, Text(id), inbound.event().id.as_bytes()),
+                )?;
             }
             Ok(Change { number: Some(self.save(db, &state, now)?), state, has_new_status })
         })?;

@@ -1,6 +1,7 @@
 //! Each status that a bounty has had.
 
-use earnest_protocol::{BountyId, Machine, Role, RoleStatus, Stage};
+use earnest_protocol::message::MessageType;
+use earnest_protocol::{BountyId, Inbound, Machine, Role, RoleStatus, Stage};
 use earnest_store::{Json, Sql, Text};
 use nostr::Timestamp;
 use rusqlite::{Connection, Params, Row};
@@ -27,6 +28,25 @@ pub fn add<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<(
     let sql = "INSERT INTO timeline (role, query, at, stage, text, status) VALUES (?, ?, ?, ?, '', ?)";
     db.run(sql, (M::ROLE, Text(machine.id()), now.as_secs(), Text(status.stage()), Json(&status)))?;
     Ok(())
+}
+
+/// When the news came about that a Requester hears only now, if its event is dated before `long_ago`. That date is its
+/// author's word, so it never takes a row behind the one before.
+pub fn earlier_time<M: Machine>(
+    db: &Connection,
+    cause: Option<&Inbound>,
+    long_ago: Timestamp,
+) -> Result<Option<Timestamp>> {
+    use MessageType::{Acceptance, Refusal, Verdict};
+    let Some(inbound) = cause else { return Ok(None) };
+    let dated = inbound.event().created_at;
+    let is_news = matches!(inbound.message_type(), Acceptance | Refusal | MessageType::Result | Verdict);
+    if M::ROLE != Role::Requester.into_str() || !is_news || dated >= long_ago {
+        return Ok(None);
+    }
+    let sql = "SELECT max(at) FROM timeline WHERE query = ? AND role = ?";
+    let last: Option<u64> = db.query_row(sql, (Text(inbound.bounty_id()), M::ROLE), |row| row.get(0))?;
+    Ok(Some(dated.max(last.unwrap_or(0).into())))
 }
 
 impl Store {

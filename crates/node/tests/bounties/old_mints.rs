@@ -81,7 +81,7 @@ async fn pay_that_a_mint_refuses_after_the_locktime_is_named_as_lost() -> Result
     assert_eq!(cast.outcome(Ask { time_allowed: 6, ..cast.ask("/price") }).await?.state(), BountyState::Approved);
     until(&mut daemons.worker, |status| *status == worker::WorkerStatus::Released).await?;
     assert_eq!(daemons.pay().await?, Err("past_locktime".into()));
-    assert!(home(&cast.worker).bounties(1)?.bounties[0].status.contains("locktime"));
+    assert!(home(&cast.worker).bounties(1)?.bounties[0].status.contains("escrow expired"));
     Ok(())
 }
 

@@ -106,6 +106,16 @@ impl AcceptedBounty {
         if let Phase::Undecided(_) = self.phase { self.referred.as_deref() } else { None }
     }
 
+    /// Whether the result was left to the operator, who may have decided on it since.
+    pub fn was_referred(&self) -> bool {
+        self.referred.is_some()
+    }
+
+    /// Whether there is a verdict whose message to the Worker no relay or mailbox has taken yet.
+    pub fn has_unsent_verdict(&self) -> bool {
+        matches!(&self.phase, Phase::Ruled(ruling) if !ruling.confirmed)
+    }
+
     pub fn is_approved(&self) -> bool {
         matches!(self.release(), Release::Ready(_))
     }

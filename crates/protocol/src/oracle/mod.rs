@@ -335,7 +335,8 @@ impl Machine for Oracle {
     }
 
     fn keeps_blobs(&self) -> bool {
-        self.accepted().is_some_and(|accepted| accepted.release() != Release::Gone)
+        // An operator can look again at what they have rejected. The endpoint serves only what is approved.
+        self.accepted().is_some_and(|accepted| accepted.release() != Release::Gone || accepted.was_referred())
     }
 
     fn status(&self) -> OracleStatus {

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use nostr::Timestamp;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 pub use ask::{Ask, BadAsk, BatchOfPages, Page, Wanted};
 pub use ending::{BountyState, Ending, EndingKind};
@@ -50,6 +51,9 @@ pub struct Requester {
     /// Why the wallet could not lock the money for a further try.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     why_no_further_try: Option<String>,
+    /// A private page's address, kept for its owner to read even if no Worker is ever selected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    private_url: Option<Url>,
 }
 
 /// The keys of one bounty.
@@ -95,9 +99,10 @@ impl Requester {
         RoleState::begin(env, |Step { env, outbox }| {
             let login = ask.encrypted_login(&key.nostr_keys(), env.rng).map_err(BadAsk::Request)?;
             let phase = Phase::Collecting(OpenBounty::new(&ask, login, time_to_choose, env).into());
+            let private_url = ask.page().filter(|page| page.is_private).map(|page| page.target.url().clone());
             let request = ask.into_request(env.now).sign(&key.nostr_keys(), env).map_err(BadAsk::Request)?;
             outbox.send(&request.event, &request.relays, request.terms.expires_at);
-            Ok(Self::new(key, request, phase))
+            Ok(Self { private_url, ..Self::new(key, request, phase) })
         })
     }
 
@@ -120,6 +125,7 @@ impl Requester {
             earlier_tries: Vec::new(),
             next_try_at: None,
             why_no_further_try: None,
+            private_url: None,
         }
     }
 
@@ -159,6 +165,14 @@ impl Requester {
 
     pub fn why_no_further_try(&self) -> Option<&str> {
         self.why_no_further_try.as_deref()
+    }
+
+    /// The whole address of a private page, of which the request names only the site. A batch has none.
+    pub fn private_url(&self) -> Option<&Url> {
+        if self.request.terms.batch().is_some() {
+            return None;
+        }
+        self.private_url.as_ref().or_else(|| self.selection()?.target_url.as_ref())
     }
 
     /// The tries for which money has been locked, oldest first.
@@ -236,7 +250,7 @@ impl Machine for Requester {
         self.request.id()
     }
 
-    fn relays(&self) -> &[url::Url] {
+    fn relays(&self) -> &[Url] {
         &self.request.relays
     }
 

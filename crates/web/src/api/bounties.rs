@@ -8,6 +8,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use earnest_app::CostPreview;
 use earnest_app::{Bounties, Bounty, BountyFields, BountyId, CancelledBounty, Decided, Decision, DryRun, Forgotten};
+use earnest_app::{BountyOverview, OverviewQuery};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,7 @@ const MAX_WAIT: u64 = 120;
 
 pub fn routes() -> Routes {
     let listing = described("list_bounties", "This home's bounties, newest first. The limit is for each role");
+    let paging = described("page_bounties", "What waits for you, and one page of the other bounties");
     let posting = described(
         "post_bounty",
         "Post a bounty, or try it with `dry_run`. No money is locked until a Worker has quoted",
@@ -36,6 +38,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .api_route("/bounties", get_with(list, listing).post_with(post, posting))
         .api_route("/bounties/preview", post_with(preview, previewing))
+        .api_route("/bounties/overview", get_with(overview, paging))
         .api_route("/bounties/{id}", get_with(show, showing))
         .api_route("/bounties/{id}/cancel", post_with(cancel, cancelling))
         .api_route("/bounties/{id}/forget", post_with(forget, forgetting))
@@ -46,6 +49,10 @@ pub fn routes() -> Routes {
 
 async fn list(home: CallersHome, Params(Limit { limit }): Params<Limit>) -> Reply<Bounties> {
     Ok(Json(home.bounties(limit)?))
+}
+
+async fn overview(home: CallersHome, Params(query): Params<OverviewQuery>) -> Reply<BountyOverview> {
+    Ok(Json(home.bounty_overview(&query)?))
 }
 
 /// The bounty, or with `dry_run` what it would bring.

@@ -168,7 +168,7 @@ run(async () => {
   await user.waitForFunction(() => document.querySelector(".file img")?.naturalWidth === 1);
   const [download] = await Promise.all([
     user.waitForEvent("download"),
-    user.getByRole("button", { name: /^Save .*png$/ }).click(),
+    user.getByRole("button", { name: "Save the answer" }).click(),
   ]);
   assert.equal((await fs.readFile(await download.path())).toString("hex"), given.pixel);
   await inspect(user, "bounty-image");
@@ -189,7 +189,7 @@ run(async () => {
   await oracle.locator("a.row", { hasText: "Your turn" }).click();
   await oracle.waitForFunction(() => document.querySelector(".file img")?.naturalWidth > 0);
   await oracle.push("Approve");
-  await oracle.push("Approve and release");
+  await oracle.push("Approve it");
   await Promise.all([isPaid(worker), isPaid(user)]);
   await user.waitForFunction(() => document.querySelector(".file img")?.naturalWidth > 0);
   await inspect(user, "bounty-photo");
@@ -205,7 +205,7 @@ run(async () => {
   await oracle.see(given.markup);
   await inspect(oracle, "judge");
   await oracle.push("Approve");
-  await oracle.push("Approve and release");
+  await oracle.push("Approve it");
   await Promise.all([isPaid(worker), isPaid(user), user.see(given.markup)]);
 
   for (const name of ["Bounties", "Wallet", "X-ray"]) {

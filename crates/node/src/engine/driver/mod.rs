@@ -102,7 +102,7 @@ impl<M: Machine> Driver<M> {
         let cause = match &input {
             // A party can send any number of direct messages, and repeating one does no harm.
             Input::Event(inbound) | Input::Missed(inbound) if inbound.message_type() != MessageType::Direct => {
-                Some(inbound.event().id)
+                Some(*inbound)
             }
             _ => None,
         };

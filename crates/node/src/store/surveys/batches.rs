@@ -47,6 +47,16 @@ impl Store {
         self.run("UPDATE survey_batches SET query = ? WHERE number = ?", (Text(bounty), number))
     }
 
+    /// The survey that has posted this bounty, if one has.
+    pub fn survey_of(&self, bounty: BountyId) -> Result<Option<String>> {
+        self.value("SELECT (SELECT survey FROM survey_batches WHERE query = ?)", [Text(bounty)])
+    }
+
+    /// Whether any survey has posted a bounty.
+    pub fn has_survey_bounties(&self) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM survey_batches WHERE query IS NOT NULL)", [])
+    }
+
     /// A survey's batches whose outcome has yet to be taken in, oldest first.
     pub fn unfinished_batches(&self, survey: &str) -> Result<Vec<BatchRecord>> {
         let sql = "SELECT number, work FROM survey_batches WHERE survey = ? AND work IS NOT NULL ORDER BY number";

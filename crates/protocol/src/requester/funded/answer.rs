@@ -20,6 +20,12 @@ impl FundedBounty {
         self.has_evidence
     }
 
+    /// The date that the Worker gave its first result. A witnessed page has none, as its result is the Oracle's.
+    pub fn delivered_at(&self) -> Option<Timestamp> {
+        let workers_own = self.results.iter().filter(|result| result.author() == self.selection.worker());
+        workers_own.map(|result| result.event.created_at).min()
+    }
+
     /// How many approvals have come together with their result.
     pub(super) fn approvals_with_results(&self) -> usize {
         self.panel.approvals().filter(|(_, judged)| self.results.iter().any(|one| one.event.id == *judged)).count()
