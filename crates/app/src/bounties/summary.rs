@@ -101,7 +101,9 @@ impl Home {
             status => narrate_with_fees(status, summary.cost.unwrap_or_default()),
         };
 
-        if status == RequesterStatus::Asking && state.outbox.get(requester.request().event.id).is_some() {
+        // An Oracle can commit to a request that has reached only its mailbox, where few Workers look.
+        let is_open = matches!(status, RequesterStatus::Asking | RequesterStatus::Committed { .. });
+        if is_open && state.outbox.get(requester.request().event.id).is_some() {
             summary.holdup = Some(Holdup::NotSent);
             summary.status = "not yet sent: no relay has taken the request so far".into();
         } else if summary.refund_at.is_some_and(|time| time <= node.now().as_secs()) {

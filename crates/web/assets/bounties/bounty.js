@@ -49,7 +49,7 @@ function adviceOnSending({ role, holdup, waits_for_you }) {
   if (holdup !== "not_sent") return null;
   if (role === "requester") {
     const relays = h("a", { href: "#/xray" }, "See how the relays are doing");
-    return note("warn", "Workers cannot see it yet. This server keeps trying, and no money is locked. ", relays, ".");
+    return note("warn", "Workers may not see it yet. This server keeps trying, and no money is locked. ", relays, ".");
   }
   return (
     waits_for_you && note("warn", "Nobody has heard of your verdict. Start “earnest oracle” if it is not running.")
