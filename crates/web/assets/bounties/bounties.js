@@ -27,7 +27,7 @@ function row(bounty) {
   const { sats, meaning } = figure(bounty);
   const total = bounty.cost?.total ?? 0;
   return h(
-    "a.row",
+    "a.row.bounty",
     { href: `#/bounties/${bounty.query_id}` },
     h(
       ".main",

@@ -91,7 +91,7 @@ function pageFiles(version, { query_id, proven, state }) {
       proofFile && download("Save the proof", proofFile.href, proofFile.name),
       answer && download("Save the answer", answer.href, answer.name),
     ),
-    hasReport && h("p.hint", "The report is one page for anyone to read, with the proof inside it."),
+    hasReport && h("p.hint", "The report is one page for anyone to read. It holds the whole address and the proof."),
   ];
 }
 

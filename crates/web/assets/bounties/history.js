@@ -36,7 +36,8 @@ export function timeline(entries) {
 
 /** @param {OracleVote} vote */
 function voteRow({ pubkey, state, reason }) {
-  return h(".row", h(".main", key(pubkey), h("p.hint", theirs(capital(reason)))), badge(...VOTES[state]));
+  const detail = state !== "approved" && h("p.hint", theirs(capital(reason)));
+  return h(".row", h(".main", key(pubkey), detail), badge(...VOTES[state]));
 }
 
 /**

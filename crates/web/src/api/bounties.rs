@@ -6,9 +6,8 @@ use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use earnest_app::CostPreview;
 use earnest_app::{Bounties, Bounty, BountyFields, BountyId, CancelledBounty, Decided, Decision, DryRun, Forgotten};
-use earnest_app::{BountyOverview, OverviewQuery};
+use earnest_app::{BountyOverview, CostPreview, OverviewQuery};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
