@@ -44,7 +44,11 @@ const pageFields = (bounty, signal) => [
   conditionFields(),
   requestFields(
     loginField(),
-    field("Body to send", area("post", { rows: 2 }), "It makes the request a POST, also a try. Few Workers send one."),
+    field(
+      "Body to send",
+      area("post", { rows: 2 }),
+      "It makes the request a POST, which few Workers send. Trying it from here really sends it.",
+    ),
   ),
   trial(bounty),
   placesField(signal, "A Worker in any one of them will do."),
@@ -136,18 +140,18 @@ function whatIsWanted(bounty, signal) {
 
 /** @type {Page} */
 export function askPage({ signal }) {
-  const cost = card("What it costs");
   const bid = field(
     "Bid in sats",
     whole("bid", { required: true }),
     "The most that the Worker gets. Fees come on top.",
   );
+  const cost = card("Your bid, and what it costs", bid);
   /** @type {HTMLFormElement} */
   const posting = form(
     "Post the bounty",
     publish,
     whatIsWanted(() => bountyIn(new FormData(posting)), signal),
-    card("Terms", oraclePicker(signal), moreTerms(signal), pair(bid, visibilityField())),
+    card("Terms", oraclePicker(signal), visibilityField(), moreTerms(signal)),
     cost,
   );
   cost.append(costPanel(posting, signal));

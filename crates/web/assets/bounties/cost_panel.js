@@ -4,9 +4,9 @@
 
 import { Failure, post } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { host, money, now, sentence, theirs } from "../core/format.js";
+import { host, money, now, number, sentence, theirs } from "../core/format.js";
 import { source, WALLET } from "../core/live.js";
-import { dotted, facts, link, note, stat } from "../core/parts.js";
+import { facts, link, note, stat } from "../core/parts.js";
 import { termsIn } from "./terms_fields.js";
 
 /** An Oracle can announce another fee, of which no event tells. */
@@ -72,16 +72,12 @@ function worstCase({ tries, max_fee, most_cost }) {
 /** @param {CostPreview} preview */
 function breakdown(preview) {
   const { cost, mint, spendable, lost_if_refunded } = preview;
-  const parts = dotted(
-    `${money(cost.worker)} for the Worker`,
-    `${money(cost.oracles)} for Oracles`,
-    `${money(cost.mint)} for the mint`,
-  );
+  const parts = `${number(cost.worker)} for the Worker, ${number(cost.oracles)} for Oracles, ${number(cost.mint)} for the mint.`;
   return [
     stat("If a Worker is paid the whole bid", money(cost.total), parts),
     facts({
-      "Never more than": preview.most_cost > cost.total && worstCase(preview),
-      "If it is refunded": [
+      "At the most": preview.most_cost > cost.total && worstCase(preview),
+      "If refunded": [
         `Up to ${money(lost_if_refunded)} lost in fees`,
         h("p.hint", "If no Worker is hired, it costs nothing."),
       ],

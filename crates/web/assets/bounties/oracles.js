@@ -63,8 +63,8 @@ function trustedList(keys, announced, change) {
     const drop = action("Drop", () => change("untrust", [pubkey]), "small", pubkey);
     return row(pubkey, listed, drop);
   }
-  const crowded = h("p.hint", `A new bounty lists the first ${MOST_IN_A_REQUEST}, unless you tick others.`);
-  return [keys.length > MOST_IN_A_REQUEST && crowded, rows(keys, trustedRow)];
+  const used = keys.length > MOST_IN_A_REQUEST ? `the first ${MOST_IN_A_REQUEST}` : "these";
+  return [h("p.hint", `A new bounty is offered to ${used}, unless you tick others.`), rows(keys, trustedRow)];
 }
 
 /**
@@ -138,7 +138,7 @@ export function oraclesPage({ signal }) {
   return h(
     ".narrow.stack",
     back("#/bounties", "All bounties"),
-    heading("Oracles", `${POWER} New bounties use those that you trust.`, link("#/bounties/new", "Post a bounty")),
+    heading("Oracles", POWER, link("#/bounties/new", "Post a bounty")),
     card("Trusted", readingTrust, own),
     card("Others on your relays", readingRelays, others),
     card("Trust one by its key", byKey(change)),

@@ -31,7 +31,11 @@ export const picksField = () =>
     h("code", "price=css:.price"),
     " for a page or ",
     h("code", "price=json:item.price"),
-    " for JSON. There are also ld: for JSON-LD, and regex:. Without any, you get the whole answer.",
+    " for JSON. Other kinds are ",
+    h("code", "ld"),
+    " for JSON-LD, and ",
+    h("code", "regex"),
+    ". Without any, you get the whole answer.",
   ]);
 
 export const conditionFields = () =>
@@ -67,7 +71,7 @@ export const requestFields = (...more) =>
         ]),
         "TLSNotary holds no redirect and no place.",
       ),
-      field("Outside notaries", input("notary_keys"), "Their keys, if not the Oracle is to witness the page."),
+      field("Outside notaries", input("notary_keys"), "Their keys. By default the Oracle witnesses the page."),
     ),
   );
 

@@ -36,7 +36,7 @@ async function trustAnOracle(user) {
 
 async function followTheHome(user) {
   await cost(user, "106 sats");
-  await cost(user, "100 sats for the Worker · 3 sats for Oracles · 3 sats for the mint");
+  await cost(user, "100 for the Worker, 3 for Oracles, 3 for the mint");
   await cost(user, "Up to 10 sats lost in fees");
   // One that announces no fee counts with the most that is allowed.
   await earnest("oracles", "trust", given.other);

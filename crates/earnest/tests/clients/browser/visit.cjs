@@ -193,7 +193,10 @@ run(async () => {
   await Promise.all([isPaid(worker), isPaid(user)]);
   await user.waitForFunction(() => document.querySelector(".file img")?.naturalWidth > 0);
   await inspect(user, "bounty-photo");
-  const [photo] = await Promise.all([user.waitForEvent("download"), user.getByRole("button", { name: /^Save .*jpg$/ }).click()]);
+  const [photo] = await Promise.all([
+    user.waitForEvent("download"),
+    user.getByRole("button", { name: /^Save .*jpg$/ }).click(),
+  ]);
   assert.ok((await fs.readFile(await photo.path())).equals(await fs.readFile(given.photo)), "the photo has changed");
 
   await post(user, "A task", { "What is to be done": "Say when the ferry leaves" });
