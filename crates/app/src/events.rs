@@ -21,7 +21,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 pub enum Event {
     /// Events may have been missed, as at the start of a stream: read anew whatever is shown.
     Ready,
-    /// Events or probes have come into the directory.
+    /// Events or probes have come into the directory, or a relay's state has changed.
     Directory {
         /// What has come in since the sync began.
         counters: Counters,
@@ -114,15 +114,15 @@ impl Home {
 impl MintSync {
     /// The part of [`Home::watch`] that needs no wallet: what comes into the directory.
     pub fn watch<F: Fn(Event)>(self, tell: F) -> Result<impl Future<Output = ()> + use<F>> {
-        let mut counters = self.progress()?.counters;
+        let mut last_progress = self.progress()?;
         Ok(async move {
             loop {
                 tokio::time::sleep(LOOK_EVERY).await;
                 if let Ok(progress) = self.progress()
-                    && progress.counters != counters
+                    && progress != last_progress
                 {
-                    counters = progress.counters;
-                    tell(Event::Directory { counters: counters.clone() });
+                    tell(Event::Directory { counters: progress.counters.clone() });
+                    last_progress = progress;
                 }
             }
         })

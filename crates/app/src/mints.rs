@@ -1,22 +1,22 @@
-//! The directory's uses: syncing it, reading it, and publishing to it.
+//! The directory's uses: reading it, and publishing to it.
 
-use std::path::Path;
+use std::collections::BTreeSet;
 
 use earnest_directory::publish::{BadDraft, EventDraft};
 use earnest_directory::{
-    Counters, Detail, Directory, Entry, InfoFetcher, Invite, MintKind, MintSearch, RelayState, Scheduler, SyncOptions,
+    Detail, Directory, Entry, InfoFetcher, Invite, MintInfo, MintKind, MintSearch, Scheduler, SharedName, SyncOptions,
     Xray,
 };
 use earnest_net::Address;
 use earnest_net::relay::Relays;
-use earnest_wallet::MintUrl;
+use earnest_wallet::{MintUrl, Wallet, parse_mint_url};
+use nostr::PublicKey;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{Error, ErrorCode, Home, Result, input};
+use crate::{Error, ErrorCode, Home, Result, TrustedMint, input};
 
-const MAX_IMPORT: usize = 256 << 20;
 /// The most mints in one list for someone who is not the home's owner.
 const MOST_MINTS_FOR_A_STRANGER: usize = 1000;
 
@@ -24,7 +24,7 @@ const MOST_MINTS_FOR_A_STRANGER: usize = 1000;
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MintFilter {
-    /// Part of the name or the URL.
+    /// Part of the name or the URL, or a federation's invite code.
     pub search: Option<String>,
     /// Only Cashu mints, or only federations.
     pub kind: Option<MintKind>,
@@ -49,9 +49,12 @@ pub struct MintFilter {
 pub struct Mints {
     /// The mints and federations, best first.
     pub mints: Vec<Entry>,
-    /// Whether the limit may have left some out.
-    #[serde(skip)]
+    /// The ids of those among them that the caller's wallet trusts.
+    pub trusted: Vec<String>,
+    /// Whether the limit has left some out.
     pub is_at_its_limit: bool,
+    /// The most that this caller gets in one list, whatever limit it asks for.
+    pub highest_limit: Option<usize>,
     /// Whether the directory has no mint at all.
     #[serde(skip)]
     pub is_directory_empty: bool,
@@ -59,40 +62,6 @@ pub struct Mints {
     #[serde(skip)]
     pub is_viewer_unknown: bool,
 }
-
-/// How far the syncing of the directory has come.
-#[derive(Debug, Serialize)]
-pub struct Synced {
-    /// What has come in since the sync began.
-    #[serde(flatten)]
-    pub counters: Counters,
-    /// How far each relay has been read.
-    pub relays: Vec<RelayState>,
-}
-
-/// Whether a sync also asks each mint about itself, which shows the mint our address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Probing {
-    /// Each mint in the directory is asked.
-    On,
-    /// No mint is contacted.
-    Off,
-}
-
-/// What a sync reads.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SyncScope {
-    /// What is new on each relay.
-    New,
-    /// Each relay from its beginning.
-    Everything,
-    /// What is new, for a server that goes on without it if the settings name only mailboxes.
-    NewIfAnyRelay,
-}
-
-/// A sync of the directory, which runs once or follows the relays until it is stopped or dropped.
-pub struct MintSync(Scheduler);
 
 /// A review or an announcement that a relay has taken.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -111,69 +80,20 @@ pub struct Published {
     pub is_by_a_third_party: bool,
 }
 
-impl MintSync {
-    /// Reads the relays to their ends, and then probes the mints.
-    pub async fn run_once(&self) -> Result<Synced> {
-        let relays = self.0.sync_once().await?;
-        Ok(Synced { counters: self.0.snapshot()?, relays })
-    }
-
-    /// Begins to take in events as they come.
-    pub async fn follow(&self) {
-        self.0.start().await;
-    }
-
-    /// Stops following, and stores what has come.
-    pub async fn stop(&self) {
-        self.0.stop().await;
-    }
-
-    /// How far it has come by now.
-    pub fn progress(&self) -> Result<Synced> {
-        Ok(Synced { counters: self.0.snapshot()?, relays: self.0.relays()? })
-    }
-}
-
 impl Home {
-    /// Prepares a sync of the directory with the home's relays.
-    pub fn sync_mints(&self, scope: SyncScope, probing: Probing) -> Result<MintSync> {
-        self.relays()?;
-        let relays = match scope {
-            SyncScope::NewIfAnyRelay => self.nostr_relays().unwrap_or_default(),
-            SyncScope::New | SyncScope::Everything => self.nostr_relays()?,
-        };
-        let options = SyncOptions {
-            viewer: self.viewer()?,
-            probe: probing == Probing::On,
-            in_full: scope == SyncScope::Everything,
-            ..SyncOptions::from_relays(relays)
-        };
-        Ok(MintSync(Scheduler::new(self.directory()?, self.net()?, options)?))
-    }
-
-    /// Takes in the events of a file of JSON, or of stdin for `-`.
-    pub fn import_events(&self, file: &Path) -> Result<Counters> {
-        let counters = self.directory()?.import(&input::read_text(file, MAX_IMPORT)?)?;
-        if counters.received == counters.refused_by_reason.get("unreadable").copied().unwrap_or(0) {
-            return Err(Error::new(ErrorCode::NoEvents, format!("{} holds no Nostr events as JSON", file.display())));
-        }
-        Ok(counters)
-    }
-
     /// Lists the directory's mints, best first.
     pub async fn mints(&self, filter: MintFilter) -> Result<Mints> {
         let nuts = filter.nuts.unwrap_or_default();
         let nuts: Result<_, _> = nuts.split([',', ' ']).filter(|nut| !nut.is_empty()).map(str::parse).collect();
-        let mut limit = filter.limit.unwrap_or(if filter.all { usize::MAX } else { MintSearch::default().limit });
-        if !self.has_wallet_access() {
-            limit = limit.min(MOST_MINTS_FOR_A_STRANGER);
-        }
+        let highest_limit = (!self.has_wallet_access()).then_some(MOST_MINTS_FOR_A_STRANGER);
+        let limit = filter.limit.unwrap_or(if filter.all { usize::MAX } else { MintSearch::default().limit });
+        let limit = limit.min(highest_limit.unwrap_or(usize::MAX));
         let search = MintSearch {
             viewer: None,
             search: filter.search.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()),
             kind: filter.kind,
             unit: filter.unit,
-            nuts: nuts.map_err(|_| Error::usage("`nuts` is a list of numbers, as in 7,9,14"))?,
+            nuts: nuts.map_err(|_| Error::usage("give the NUTs as numbers, as in 7,9,14").in_field("nuts"))?,
             network: filter.chain,
             holds_escrow: filter.escrow,
             online: filter.online,
@@ -181,22 +101,38 @@ impl Home {
             limit,
         };
         let named_viewer = self.config().viewer;
+        let home = self.clone();
         self.read_directory(move |directory, viewer| {
-            let mints = directory.list(&MintSearch { viewer, ..search })?;
-            let is_directory_empty = mints.is_empty() && first_match(directory, None)?.is_none();
-            let is_at_its_limit = mints.len() == limit;
+            // One more is asked for, to learn whether there are more.
+            let mut mints = directory.list(&MintSearch { viewer, limit: limit.saturating_add(1), ..search })?;
+            let is_at_its_limit = mints.len() > limit;
+            mints.truncate(limit);
+            let mut trusted = home.trusted_mint_ids()?;
+            trusted.retain(|id| mints.iter().any(|mint| mint.id == *id));
             let knows_viewer = named_viewer.map(|viewer| directory.knows_follows_of(viewer)).transpose()?;
-            Ok(Mints { mints, is_at_its_limit, is_directory_empty, is_viewer_unknown: knows_viewer == Some(false) })
+            Ok(Mints {
+                is_directory_empty: mints.is_empty() && first_match(directory, None)?.is_none(),
+                is_viewer_unknown: knows_viewer == Some(false),
+                mints,
+                trusted,
+                is_at_its_limit,
+                highest_limit,
+            })
         })
         .await
     }
 
-    /// One mint with its reviews, probes and listers. `id` is its URL, or a federation's id or invite code.
+    /// One mint with its reviews, probes and listers. `id` is its URL, or a federation's id or invite code. For the
+    /// home's owner it can also be a trusted mint that nobody has listed.
     pub async fn mint(&self, id: &str) -> Result<Detail> {
         let id = mint_id(id)?;
+        let home = self.clone();
         self.read_directory(move |directory, viewer| {
-            if let Some(detail) = directory.detail(&id, viewer)? {
+            if let Some(detail) = directory.detail_for(&id, viewer, &home.own_keys()?)? {
                 return Ok(detail);
+            }
+            if home.trusted_mint_ids()?.contains(&id) {
+                return Ok(directory.detail_of_unlisted(&id, home.info_in_wallet(&id)?)?);
             }
             let mut message = format!("the directory has nothing on {id}");
             if let Some(similar) = first_match(directory, Some(id))? {
@@ -205,6 +141,42 @@ impl Home {
             Err(Error::new(ErrorCode::UnknownMint, message))
         })
         .await
+    }
+
+    /// The wallet, unless there is none or it is not the caller's. The directory works without one.
+    fn wallet_if_any(&self) -> Result<Option<&Wallet>> {
+        match self.wallet() {
+            Err(error) if error.code == ErrorCode::NoWallet => Ok(None),
+            wallet => Ok(Some(wallet?)),
+        }
+    }
+
+    fn trusted_mint_ids(&self) -> Result<Vec<String>> {
+        let Some(wallet) = self.wallet_if_any()? else { return Ok(Vec::new()) };
+        Ok(wallet.trusted_mints()?.iter().map(ToString::to_string).collect())
+    }
+
+    /// The keys whose reviews are the caller's. The viewer of a public directory is not its visitor.
+    fn own_keys(&self) -> Result<Vec<PublicKey>> {
+        let mut keys = Vec::from_iter(self.config().viewer.filter(|_| self.has_wallet_access()));
+        if self.wallet_if_any()?.is_some() {
+            keys.push(self.public_key()?);
+        }
+        Ok(keys)
+    }
+
+    /// What a trusted mint told the wallet when it was last reached.
+    fn info_in_wallet(&self, mint: &str) -> Result<MintInfo> {
+        let profile = self.wallet()?.profile(&parse_mint_url(mint)?)?.unwrap_or_default();
+        let active = profile.keysets.iter().filter(|keyset| keyset.active);
+        Ok(MintInfo {
+            units: Vec::from_iter(BTreeSet::from_iter(active.map(|keyset| keyset.unit.to_string()))),
+            nuts: profile.nuts.iter().map(|nut| u16::from(*nut)).collect(),
+            fee_ppk: profile.sat_fee_ppk(),
+            name: profile.name,
+            version: profile.version,
+            ..MintInfo::default()
+        })
     }
 
     /// Asks a Cashu mint that is in the directory about itself.
@@ -220,12 +192,32 @@ impl Home {
     /// The directory's counters, relays and filters, and the way that each kind of event takes.
     pub async fn xray(&self) -> Result<Xray> {
         // It is the same for everyone, so the wallet is not opened for a viewer.
-        self.for_strangers().read_directory(|directory, _| Ok(directory.xray()?)).await
+        let mut xray = self.for_strangers().read_directory(|directory, _| Ok(directory.xray()?)).await?;
+        // A former relay's cursor stays stored, in case it comes back or another process still reads it.
+        xray.relays.retain(|relay| self.config().node.relays.contains(&relay.url));
+        Ok(xray)
     }
 
-    /// Publishes a review under the home's key, in place of any earlier one. A rating is from 1 to 5.
-    pub async fn review_mint(&self, id: &str, rating: Option<u8>, text: &str) -> Result<Published> {
-        self.publish(EventDraft::review(id, rating, text).map_err(Error::usage)?).await
+    /// Publishes a review under the home's key, in place of any earlier one. A rating is from 1 to 5. With a rating
+    /// and no text, the text of the earlier review is kept.
+    pub async fn review_mint(&self, id: &str, rating: Option<u8>, text: Option<&str>) -> Result<Published> {
+        let text = match text {
+            None if rating.is_some() => self.own_review_text(mint_id(id)?).await?,
+            given => given.unwrap_or_default().to_owned(),
+        };
+        let draft = EventDraft::review(id, rating, &text).map_err(|fault| match fault {
+            BadDraft::Mint => Error::usage(fault),
+            BadDraft::Rating | BadDraft::Empty => Error::usage(fault).in_field("rating"),
+            BadDraft::Text => Error::usage(fault).in_field("text"),
+        })?;
+        self.publish(draft).await
+    }
+
+    async fn own_review_text(&self, id: String) -> Result<String> {
+        let own_key = self.public_key()?;
+        let detail = self.read_directory(move |directory, _| Ok(directory.detail_for(&id, None, &[own_key])?)).await?;
+        let own = detail.into_iter().flat_map(|detail| detail.opinions).find(|opinion| opinion.is_own);
+        Ok(own.map(|opinion| opinion.text).unwrap_or_default())
     }
 
     /// Announces a mint by its URL, or a federation by its invite code, on that Bitcoin network.
@@ -261,6 +253,13 @@ impl Home {
         let Some(directory) = Directory::open_existing(self.folder())? else { return Ok(vec![None; mints.len()]) };
         let viewer = self.viewer()?;
         mints.iter().map(|mint| Ok(directory.entry(&mint.to_string(), viewer)?)).collect()
+    }
+
+    /// The listed mints whose name looks like the one that a mint has given the wallet. It makes no directory either.
+    pub(crate) fn namesakes_of(&self, mint: &TrustedMint) -> Result<Option<SharedName>> {
+        let Some(name) = &mint.name else { return Ok(None) };
+        let Some(directory) = Directory::open_existing(self.folder())? else { return Ok(None) };
+        Ok(directory.shared_name(&mint.mint, name)?)
     }
 }
 

@@ -32,26 +32,32 @@ mod directory;
 mod fetcher;
 mod info;
 mod listing;
+mod names;
 mod parse;
 pub mod publish;
 mod ranking;
 mod scheduler;
+mod search;
 mod store;
 mod sync;
+mod uptime;
 mod xray;
 
 use std::sync::Arc;
 
 pub use counters::Counters;
-pub use detail::{Binding, Detail, Lister, Opinion, ProbeRecord};
+pub use detail::{Binding, Detail, Lister, Opinion};
 pub use directory::Directory;
 pub use fetcher::{FetchError, FetchedInfo, InfoFetcher, Probe};
 pub use info::MintInfo;
-pub use listing::{Entry, MintKind, MintSearch, MintStatus};
+pub use listing::{Entry, MintKind, MintStatus};
+pub use names::{Namesake, SharedName};
 pub use parse::{BadEvent, Guardian, Invite, mint_id};
 pub use ranking::{Circle, PRIOR};
 pub use scheduler::{Scheduler, SyncOptions};
+pub use search::MintSearch;
 pub use sync::RelayState;
+pub use uptime::{Period, ProbeRecord};
 pub use xray::{Path, Xray};
 
 /// Gives the time in Unix seconds.

@@ -16,8 +16,10 @@ pub enum BadDraft {
     Mint,
     #[error("a rating is 1 to 5")]
     Rating,
-    #[error("a review has a rating or a text, of {MAX_TEXT} characters at most")]
+    #[error("a review's text has {MAX_TEXT} characters at most")]
     Text,
+    #[error("a review needs a rating or a text")]
+    Empty,
 }
 
 /// An event that has yet to be dated and signed.
@@ -37,8 +39,11 @@ impl EventDraft {
         if rating.is_some_and(|stars| !(1..=5).contains(&stars)) {
             return Err(BadDraft::Rating);
         }
-        if text.chars().count() > MAX_TEXT || (text.is_empty() && rating.is_none()) {
+        if text.chars().count() > MAX_TEXT {
             return Err(BadDraft::Text);
+        }
+        if text.is_empty() && rating.is_none() {
+            return Err(BadDraft::Empty);
         }
         let mut tags = match MintKind::of(&id) {
             MintKind::Cashu => vec![("k", CASHU.to_string()), ("u", id.clone())],

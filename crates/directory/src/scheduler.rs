@@ -8,7 +8,7 @@ use earnest_net::relay::{FilterSource, Relays};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use nostr::{PublicKey, Timestamp};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
@@ -122,15 +122,22 @@ impl Syncer {
 
     /// Makes passes over a relay, and takes its live events as a head start. Only a pass moves the cursor.
     async fn follow_relay(&self, relay: &Url) {
+        let is_reachable = &watch::Sender::new(true);
         let passes = self.repeat(|| async {
+            let mut reachability = is_reachable.subscribe();
             Reader::new(self, relay).pass(false).await?;
             let state = self.directory.store.read(|db| db.relay_state(relay))?;
-            Ok(if state.is_some_and(|state| state.problem.is_some()) { RETRY_RELAY_AFTER } else { PASS_EVERY })
+            let rest = if state.is_some_and(|state| state.problem.is_some()) { RETRY_RELAY_AFTER } else { PASS_EVERY };
+            // A relay that has gone or come back gets its next pass at once, so that its state says so.
+            self.stop.run_until_cancelled(tokio::time::timeout(rest, reachability.changed())).await;
+            Ok(Duration::ZERO)
         });
         let live = filters::mint_events().map(|filter| {
             let clock = self.directory.clock.clone();
             let source: FilterSource = Arc::new(move || filter.clone().since(Timestamp::from(clock()) - OVERLAP));
-            self.repeat(move || Reader::new(self, relay).follow(source.clone()).map_ok(|()| Duration::ZERO))
+            self.repeat(move || {
+                Reader::new(self, relay).follow(source.clone(), is_reachable).map_ok(|()| Duration::ZERO)
+            })
         });
         tokio::join!(passes, join_all(live));
     }

@@ -12,6 +12,7 @@ import { Failure, get, post } from "./core/api.js";
 import { fill, fixed, h, svg } from "./core/dom.js";
 import { action } from "./core/forms.js";
 import { card, empty, heading, link, problem } from "./core/parts.js";
+import { turnPage } from "./core/scroll.js";
 import { forgetToken, isSignInLink, keepToken, onSessionChange, takeLinkToken } from "./core/session.js";
 import { listen } from "./core/stream.js";
 import { clearToast } from "./core/toast.js";
@@ -139,12 +140,11 @@ async function start() {
   onSessionChange(() => location.reload());
   const states = { open: "", lost: "Reconnecting…", refused: "Disconnected. Reload, or open the new link." };
   listen(session.signed_in ? "/events" : "/mints/events", (state) => fill(connection, states[state]));
-  addEventListener("hashchange", () => {
+  addEventListener("hashchange", (change) => {
     // A link that is pasted into an open tab changes only the fragment, and loads nothing.
     if (isSignInLink()) return location.reload();
-    show(session);
+    turnPage(change, () => show(session));
     clearToast();
-    scrollTo(0, 0);
     main.focus({ preventScroll: true });
   });
   show(session);

@@ -10,7 +10,7 @@ mod receive;
 mod requests;
 mod spend;
 
-use earnest_directory::Entry;
+use earnest_directory::{Entry, SharedName};
 use earnest_node::RecoveryReport;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::{BountyId, Party};
@@ -79,6 +79,8 @@ pub struct Trusted {
     pub mint: TrustedMint,
     /// What the directory has on it.
     pub directory: Option<Entry>,
+    /// Set if listed mints have a name like the one that it has just given, even if it is not listed itself.
+    pub shared_name: Option<SharedName>,
     /// The tokens that had waited for this trust.
     pub operations: Vec<Operation>,
     /// All mints that are now trusted.
@@ -163,7 +165,9 @@ impl Home {
     /// Redeems the tokens that waited for a mint, since their senders can still spend them.
     async fn settle_newly_trusted(&self, mint: &MintUrl, directory: Option<Entry>) -> Result<Trusted> {
         let operations = Operations::listed(self.wallet()?.settle_queue(mint).await?).operations;
-        Ok(Trusted { mint: self.trusted_mint(mint)?, directory, operations, mints: self.trusted_mints()?.mints })
+        let mint = self.trusted_mint(mint)?;
+        let shared_name = self.namesakes_of(&mint)?;
+        Ok(Trusted { mint, directory, shared_name, operations, mints: self.trusted_mints()?.mints })
     }
 
     /// Drops a mint at which nothing is held, and where no bounty may still bring a refund, pay or a fee.

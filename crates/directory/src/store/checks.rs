@@ -8,13 +8,14 @@ use rusqlite::Result;
 
 use super::{Db, MintRow};
 use crate::counters::{BOUND, NOT_BOUND, UNKNOWN};
+use crate::uptime::{HISTORY, PROBE_STANDS_FOR};
 use crate::{FetchError, Probe};
 
 pub const CHECK_EVERY: u64 = 15 * 60;
 pub const BINDING_LIFETIME: u64 = 24 * 60 * 60;
 const FIRST_BACK_OFF: u64 = 30;
 const LONGEST_BACK_OFF: u64 = 60 * 60;
-const HISTORY: u64 = 30 * 24 * 60 * 60;
+const _: () = assert!(PROBE_STANDS_FOR > LONGEST_BACK_OFF, "or a failing mint would have gaps in its history");
 
 /// Seconds until the next probe, after this many failures in a row.
 pub fn back_off(failures: u32) -> u64 {
@@ -55,7 +56,7 @@ impl Db<'_> {
                 mint.failures = 0;
                 mint.failing_since = None;
                 mint.due_at = Some(now + CHECK_EVERY);
-                self.describe(&mut mint)?;
+                self.describe(&mut mint, now)?;
             }
             // That is our policy at work, and says nothing of the mint.
             Err(FetchError::NotDialled(_)) => {

@@ -22,7 +22,7 @@ impl Db<'_> {
     }
 
     /// Takes the name and the network from the operator if there is one, else from most of the signers.
-    pub(super) fn describe(self, mint: &mut MintRow) -> Result<()> {
+    pub(super) fn describe(self, mint: &mut MintRow, now: u64) -> Result<()> {
         let sql = "SELECT DISTINCT author FROM mentions WHERE mint = ? AND is_review = 0 ORDER BY author LIMIT ?";
         let signers = match self.operator(mint, mint.info.as_ref())? {
             Some(operator) => vec![operator],
@@ -41,7 +41,7 @@ impl Db<'_> {
         };
         mint.announced_name = most_common(|said| &said.name);
         mint.network = most_common(|said| &said.network);
-        Ok(())
+        self.note_name(mint, now)
     }
 
     /// Whether a mint is on a network. Without an operator any signer's word will do, so nobody can hide it.

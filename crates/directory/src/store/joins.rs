@@ -139,13 +139,14 @@ impl<'c> Joins<'c> {
             mint.reviews += delta.reviews;
             mint.ratings.count += delta.ratings;
             mint.ratings.stars += delta.stars;
-            if mint.listers + mint.reviews == 0 {
+            if !mint.is_listed() {
                 db.run("DELETE FROM mints WHERE row = ?", [mint.row])?;
                 db.run("DELETE FROM probes WHERE mint = ?", [mint.row])?;
+                db.run("DELETE FROM names WHERE mint = ?", [mint.row])?;
                 continue;
             }
             if delta.announcements_changed {
-                db.describe(&mut mint)?;
+                db.describe(&mut mint, now)?;
             }
             // A new announcement is checked, but cannot cut a back-off short.
             let needs_probe = mint.due_at.is_none() || (delta.was_announced && mint.failures == 0);

@@ -4,6 +4,7 @@ mod cache;
 mod checks;
 mod descriptions;
 mod joins;
+mod names;
 mod reads;
 mod size_limit;
 
@@ -14,14 +15,18 @@ pub use checks::{BINDING_LIFETIME, CHECK_EVERY, back_off};
 use earnest_store::{Database, Durability, Json, Sql, StoreError};
 pub use joins::MentionKind;
 use parking_lot::Mutex;
-pub use reads::{CountedRatings, MintRow, Uptime};
-use rusqlite::{Connection, Params, Result, Row};
+pub use reads::{CountedRatings, MintRow};
+use rusqlite::{Connection, Params, Result, Row, Transaction};
 pub use size_limit::SIZE_LIMIT;
 
 use crate::counters::Tally;
 use crate::{Error, RelayState};
 
-const MIGRATIONS: [&str; 2] = [include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")];
+const MIGRATIONS: [fn(&Transaction) -> Result<()>; 3] = [
+    |db| db.execute_batch(include_str!("../../migrations/1.sql")),
+    |db| db.execute_batch(include_str!("../../migrations/2.sql")),
+    names::add_names,
+];
 
 /// The database. Storing events holds the writer for a large part of a second, so reads have connections of their own.
 pub struct Store {

@@ -8,15 +8,19 @@ use nostr::{Kind, PublicKey};
 use rusqlite::{Result, Row};
 
 use super::{Db, EventRow, MentionKind};
+use crate::names::name_key;
 use crate::parse::{Content, REVIEW};
 use crate::ranking::{self, Circle, Ratings};
+use crate::search::SearchText;
+use crate::uptime::{HISTORY, History};
 use crate::{MintInfo, MintSearch, ProbeRecord};
 
 /// The most signers, and the most reviewers, that are shown besides the mint's own keys and the viewer's circles.
 const MOST_SHOWN: usize = 1000;
 const MINT: &str = "SELECT row, id, listers, reviews, ratings, stars, announced_name, network, due_at, checked_at,
-    failures, failing_since, problem, info, info_at FROM mints";
+    failures, failing_since, problem, info, info_at, name_key FROM mints";
 
+#[derive(Default)]
 pub struct MintRow {
     pub row: i64,
     pub id: String,
@@ -33,19 +37,13 @@ pub struct MintRow {
     pub problem: Option<String>,
     pub info: Option<MintInfo>,
     pub info_at: Option<u64>,
+    pub name_key: Option<String>,
 }
 
 /// The ratings of a mint that count, and the operators' keys whose own are left out of them.
 pub struct CountedRatings {
     pub ratings: Ratings,
     pub left_out: Vec<PublicKey>,
-}
-
-/// The share of a mint's probes that were answered, and how fast.
-#[derive(Default)]
-pub struct Uptime {
-    pub share: Option<f64>,
-    pub mean_latency_ms: Option<f64>,
 }
 
 impl MintRow {
@@ -65,7 +63,17 @@ impl MintRow {
             problem: row.get(12)?,
             info: row.get::<_, Option<_>>(13)?.map(|Json(info)| info),
             info_at: row.get(14)?,
+            name_key: row.get(15)?,
         })
+    }
+
+    /// Stands in for a mint that no event names. No stored row has its number.
+    pub fn unlisted(id: String, info: MintInfo) -> Self {
+        Self { id, name_key: info.name.as_deref().and_then(name_key), info: Some(info), ..Self::default() }
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.listers + self.reviews > 0
     }
 
     /// The keys that the mint's last info names as its own.
@@ -128,17 +136,21 @@ impl Db<'_> {
     }
 
     /// The best mints that `admits` takes, up to the search's limit. The SQL only sifts out some that it would not.
-    pub fn ranked(self, search: &MintSearch, admits: impl Fn(&MintRow) -> Result<bool>) -> Result<Vec<MintRow>> {
-        // SQLite knows the case of ASCII alone.
-        let pattern = search.search.as_ref().filter(|text| text.is_ascii()).map(|text| format!("%{text}%"));
+    pub fn ranked(
+        self,
+        search: &MintSearch,
+        text: Option<&SearchText>,
+        admits: impl Fn(&MintRow) -> Result<bool>,
+    ) -> Result<Vec<MintRow>> {
         // Where few match, one sweep of the table beats a look-up for each entry of the index.
-        let sweep = if search.needs_info() || pattern.is_some() { "NOT INDEXED" } else { "" };
+        let sweep = if search.needs_info() || text.is_some() { "NOT INDEXED" } else { "" };
         let mut statement = self.prepare_cached(&format!(
             "SELECT row FROM mints {sweep} WHERE (NOT ?1 OR info IS NOT NULL)
-                AND (?2 IS NULL OR id LIKE ?2 OR announced_name LIKE ?2 OR info ->> 'name' LIKE ?2)
+                AND (?2 IS NULL OR id LIKE ?2 OR search_name LIKE ?2 OR id = ?3)
             ORDER BY rank DESC, reviews DESC, id"
         ))?;
-        let mut rows = statement.query((search.needs_info(), pattern))?;
+        let pattern = text.map(|text| format!("%{}%", text.part));
+        let mut rows = statement.query((search.needs_info(), pattern, text.and_then(|text| text.id.as_ref())))?;
         let mut mints = Vec::new();
         while mints.len() < search.limit
             && let Some(row) = rows.next()?
@@ -233,13 +245,9 @@ impl Db<'_> {
         Ok(ratings)
     }
 
-    pub fn probes(self, mint: &MintRow) -> Result<Vec<ProbeRecord>> {
-        let sql = "SELECT at, latency_ms FROM probes WHERE mint = ? ORDER BY at";
-        self.all(sql, [mint.row], |row| Ok(ProbeRecord { at: row.get(0)?, latency_ms: row.get(1)? }))
-    }
-
-    pub fn uptime(self, mint: &MintRow) -> Result<Uptime> {
-        let sql = "SELECT avg(latency_ms IS NOT NULL), avg(latency_ms) FROM probes WHERE mint = ?";
-        self.only(sql, [mint.row], |row| Ok(Uptime { share: row.get(0)?, mean_latency_ms: row.get(1)? }))
+    pub fn history(self, mint: &MintRow, now: u64) -> Result<History> {
+        let sql = "SELECT at, latency_ms FROM probes WHERE mint = ? AND at >= ? ORDER BY at";
+        let read = |row: &Row| Ok(ProbeRecord { at: row.get(0)?, latency_ms: row.get(1)? });
+        Ok(History::new(self.all(sql, (mint.row, now.saturating_sub(HISTORY)), read)?, now))
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
+use earnest_net::Fault;
 use earnest_net::relay::{Delivery, FilterSource, Transport};
 use nostr::{EventId, Filter, PublicKey, Timestamp};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
@@ -77,18 +78,21 @@ impl<'a> Reader<'a> {
         fetched.map(|()| crowded).map_err(|error| Interruption::Relay(error.fault.to_string()))
     }
 
-    /// Stores what comes live, until the run is stopped.
-    pub async fn follow(mut self, filter: FilterSource) -> Result<(), Error> {
+    /// Stores what comes live, until the run is stopped, and keeps `is_reachable` current.
+    pub async fn follow(mut self, filter: FilterSource, is_reachable: &watch::Sender<bool>) -> Result<(), Error> {
         let Syncer { transport, stop, .. } = self.syncer;
         let (sink, mut deliveries) = mpsc::channel(QUEUED_EVENTS);
         let following = transport.follow(self.relay, filter, sink);
+        let mut breaks = Breaks { in_a_row: 0, is_reachable };
         let storing = async {
             while let Some(Some(first)) = stop.run_until_cancelled(deliveries.recv()).await {
+                breaks.note(&first);
                 self.take(first).await?;
                 let flush_at = Instant::now() + LIVE_FLUSH_AFTER;
                 while Instant::now() < flush_at
                     && let Ok(Some(delivery)) = timeout_at(flush_at, deliveries.recv()).await
                 {
+                    breaks.note(&delivery);
                     self.take(delivery).await?;
                 }
                 self.flush().await?;
@@ -126,5 +130,32 @@ impl<'a> Reader<'a> {
         }
         let directory = &self.syncer.directory;
         directory.off_thread(|directory| directory.write_within_limit(|db, now| db.ingest(events, now))).await
+    }
+}
+
+/// Tells from the breaks of a live subscription whether its relay can be reached.
+struct Breaks<'a> {
+    in_a_row: u32,
+    is_reachable: &'a watch::Sender<bool>,
+}
+
+impl Breaks<'_> {
+    fn note(&mut self, delivery: &Delivery) {
+        let is_reachable = match delivery {
+            Delivery::CaughtUp(_) => {
+                self.in_a_row = 0;
+                true
+            }
+            // A relay that refuses is there. So may be one that has hung up once, as many do on idle clients.
+            Delivery::Lost(_, error) if !matches!(error.fault, Fault::Refused(_)) => {
+                self.in_a_row += 1;
+                if self.in_a_row == 1 {
+                    return;
+                }
+                false
+            }
+            _ => return,
+        };
+        self.is_reachable.send_if_modified(|known| std::mem::replace(known, is_reachable) != is_reachable);
     }
 }

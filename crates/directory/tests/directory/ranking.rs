@@ -80,7 +80,7 @@ async fn a_five_star_mint_that_fails_three_probes_shows_it_and_sinks() {
         rig.probe_due().await;
     }
     let entry = rig.detail(&loved).entry;
-    assert_eq!((entry.status, entry.failures, entry.uptime), (MintStatus::Offline, 3, Some(0.25)));
+    assert_eq!((entry.status, entry.failures), (MintStatus::Offline, 3));
     assert_eq!((entry.problem.as_deref(), entry.rating), (Some("status 502"), Some(5.0)));
     assert_eq!(rig.ids(MintSearch::default()), [plain.as_str(), &loved]);
 

@@ -13,6 +13,8 @@ use url::Url;
 
 pub const START: u64 = 1_760_000_000;
 pub const DAY: u64 = 24 * 60 * 60;
+pub const BACK_TO_SCHEMA_2: &str = "DROP TABLE names; DROP INDEX mints_by_name; ALTER TABLE mints DROP name_key;
+    ALTER TABLE mints DROP search_name; ALTER TABLE mints DROP named_at; PRAGMA user_version = 2";
 
 pub struct Rig {
     pub directory: Directory,
@@ -93,11 +95,15 @@ impl Rig {
         lister.expect("the signer lists it").binding.unwrap()
     }
 
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.home.path().join("directory.db")).unwrap()
+    }
+
     /// Every row of every table that holds what events and mints have said.
     pub fn rows(&self) -> Vec<Vec<rusqlite::types::Value>> {
-        let database = rusqlite::Connection::open(self.home.path().join("directory.db")).unwrap();
+        let database = self.database();
         let mut rows = Vec::new();
-        for table in ["events", "deletions", "mints", "mentions", "reviews_by_d", "probes"] {
+        for table in ["events", "deletions", "mints", "mentions", "reviews_by_d", "probes", "names"] {
             let mut all = database.prepare(&format!("SELECT * FROM {table}")).unwrap();
             let columns = all.column_count();
             let read = all.query_map([], |row| (0..columns).map(|column| row.get(column)).collect()).unwrap();

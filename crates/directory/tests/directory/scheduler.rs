@@ -141,3 +141,13 @@ async fn a_batch_that_is_being_stored_stalls_no_read_and_no_other_task() {
     assert_eq!(storing.join().unwrap().unwrap().accepted, 1);
     assert_eq!(rig.binding(&mint, &person(1)), Binding::Bound);
 }
+
+#[tokio::test]
+async fn a_relay_that_stops_is_reported_long_before_its_next_pass_is_due() {
+    let (relay, rig) = (Relay::start().await.unwrap(), Rig::new());
+    let scheduler = rig.scheduler(&[&relay.url]);
+    scheduler.start().await;
+    eventually(|| scheduler.relays().unwrap().iter().any(|state| state.problem.is_none())).await;
+    drop(relay);
+    eventually(|| scheduler.relays().unwrap()[0].problem.is_some()).await;
+}

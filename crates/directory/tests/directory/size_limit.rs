@@ -46,6 +46,7 @@ fn a_flood_stays_within_the_limit_and_pushes_out_nothing_that_schema_1_held() {
     ];
     Directory::open(home.path()).unwrap().add(earlier).unwrap();
     let database = rusqlite::Connection::open(home.path().join("directory.db")).unwrap();
+    database.execute_batch(crate::rig::BACK_TO_SCHEMA_2).unwrap();
     database.execute_batch("DROP TABLE signers; PRAGMA user_version = 1").unwrap();
 
     let directory = Directory::open(home.path()).unwrap().with_size_limit(LIMIT);

@@ -1,18 +1,25 @@
 //! How the directory is shown to people.
 
-use earnest_app::directory::{Binding, Circle, Counters, Detail, Entry, Lister, MintStatus, Opinion, RelayState, Xray};
-use earnest_app::{PublicKey, ToBech32, printable};
+use earnest_app::directory::{
+    Binding, Circle, Counters, Detail, Entry, Lister, MintStatus, Opinion, Period, RelayState, SharedName, Xray,
+};
+use earnest_app::{Mints, PublicKey, ToBech32, printable};
 use itertools::Itertools;
 
 use crate::output::{self, counted};
 
-const PROBES_SHOWN: usize = 48;
 const OPINIONS_SHOWN: usize = 30;
 
-pub fn list(mints: &[Entry]) -> String {
+pub fn list(Mints { mints, trusted, .. }: &Mints) -> String {
     let row = |mint: &Entry| {
         let fee = mint.info.as_ref().and_then(|info| info.fee_ppk);
         let notes = [
+            trusted.contains(&mint.id).then_some("trusted"),
+            mint.shared_name.as_ref().map(|shared| match &shared.seen_first {
+                Some(first) if *first == mint.id => "SHARED NAME (seen first)",
+                Some(_) => "SHARED NAME (seen later)",
+                None => "SHARED NAME",
+            }),
             mint.holds_escrow.then_some("escrow"),
             mint.operator.is_some().then_some("bound"),
             mint.info.as_ref().is_some_and(|info| info.deposits_disabled).then_some("no deposits"),
@@ -24,9 +31,11 @@ pub fn list(mints: &[Entry]) -> String {
             printable(mint.name.as_deref().unwrap_or_default(), 22),
             mint.id.replace("https://", ""),
             match mint.status {
+                status if mint.is_stale => format!("{status} {}", age(mint)),
                 MintStatus::Offline => format!("offline ×{}", mint.failures),
                 MintStatus::Unchecked if !mint.id.contains("://") => "fedimint".into(),
-                status => status.to_string(),
+                MintStatus::Unchecked => "not checked".into(),
+                MintStatus::Online => "online".into(),
             },
             fee.map(|ppk| ppk.to_string()).unwrap_or_default(),
             notes.into_iter().flatten().join(", "),
@@ -44,21 +53,46 @@ fn standing(mint: &Entry) -> String {
     format!("{:.2}, from {}{near}{rating}", mint.score, counted(mint.reviews, "review"))
 }
 
+fn age(mint: &Entry) -> String {
+    output::ago(output::now().saturating_sub(mint.checked_at.unwrap_or_default()))
+}
+
 fn health(mint: &Entry) -> String {
     let problem = mint.problem.as_ref().map(|problem| format!(" ({problem})")).unwrap_or_default();
-    let Some(time) = mint.checked_at.map(output::utc) else { return format!("{}{problem}", mint.status) };
+    let Some(time) = mint.checked_at.map(output::utc) else { return format!("not checked{problem}") };
+    let time = if mint.is_stale { format!("{time}, {}, and has not been checked since", age(mint)) } else { time };
     if mint.status == MintStatus::Offline {
         return format!("offline{problem} for {} in a row, last at {time}", counted(mint.failures.into(), "probe"));
     }
     format!("{} at {time}", mint.status)
 }
 
-/// What the directory knows of a mint that the wallet is about to deal with.
-pub fn reputation(mint: &str, entry: Option<&Entry>) -> String {
-    match entry {
+/// What the directory knows of a mint that the wallet is about to deal with. `shared` goes by the name that the mint
+/// has just given, where that is known.
+pub fn reputation(mint: &str, entry: Option<&Entry>, shared: Option<&SharedName>) -> String {
+    let known = match entry {
         Some(entry) => format!("The directory gives {mint} a score of {}. It was {}.", standing(entry), health(entry)),
         None => format!("The directory has nothing on {mint}. `earnest mints sync` brings it up to date."),
+    };
+    match shared.or_else(|| entry?.shared_name.as_ref()) {
+        Some(shared) => format!("{known}\n{}", shared_name(mint, shared)),
+        None => known,
     }
+}
+
+fn shared_name(mint: &str, shared: &SharedName) -> String {
+    let order = match &shared.seen_first {
+        Some(first) if first == mint => "This one was seen with it first, which does not prove it genuine.".into(),
+        Some(first) => format!("{first} was seen with it first."),
+        None => "The earliest were seen at about the same time, so none counts as first.".into(),
+    };
+    let others = counted(shared.others, "other mint");
+    let mut lines = vec![format!("Warning: it shares its name with {others}, so go by the address. {order}")];
+    for namesake in &shared.earliest {
+        let since = namesake.seen_at.map(|time| format!("  since {}", output::utc(time))).unwrap_or_default();
+        lines.push(format!("  {}{since}", namesake.id));
+    }
+    lines.join("\n")
 }
 
 fn person(key: PublicKey, name: Option<&str>) -> String {
@@ -92,9 +126,15 @@ pub fn detail(detail: &Detail) -> String {
             lines.push(format!("  {name:<9}{}", printable(&text, 300)));
         }
     }
+    if let Some(shared) = &mint.shared_name {
+        lines.push(format!("\n{}", shared_name(&mint.id, shared)));
+    }
+    if mint.listers + mint.reviews == 0 {
+        lines.push("\nNobody has listed it, so it is not probed. This is what it told your wallet.".into());
+    }
     if !detail.listed_by.is_empty() {
         lines.push(format!("\nListed by {}", counted(mint.listers, "signer")));
-        lines.extend(detail.listed_by.iter().take(OPINIONS_SHOWN).map(lister));
+        lines.extend(detail.listed_by.iter().take(OPINIONS_SHOWN).map(|one| lister(one, detail)));
     }
     if detail.opinions.len() > OPINIONS_SHOWN {
         lines.push(format!("\nReviews (the first {OPINIONS_SHOWN}; --json has more)"));
@@ -105,12 +145,19 @@ pub fn detail(detail: &Detail) -> String {
     lines.join("\n")
 }
 
-/// The share of the probes that were answered, with a mark for each of the latest.
-fn uptime(Detail { entry, probes, .. }: &Detail) -> Option<String> {
-    let percent = entry.uptime? * 100.0;
+/// The share of the time online, with a mark for each period from the first probe until now.
+fn uptime(Detail { entry, periods, .. }: &Detail) -> Option<String> {
+    // It is rounded down, so that only a mint that never failed has 100%.
+    let percent = (entry.uptime? * 100.0).floor();
+    let since = output::utc(periods.first()?.from);
     let latency = entry.latency_ms.map(|mean| format!(", in {mean} ms on average")).unwrap_or_default();
-    let marks = probes.iter().tail(PROBES_SHOWN).map(|probe| if probe.latency_ms.is_some() { '▪' } else { '×' });
-    Some(format!("{percent:.0}% of {}{latency}  {}", counted(probes.len() as u64, "probe"), String::from_iter(marks)))
+    let mark = |period: &Period| match (period.online_seconds, period.offline_seconds) {
+        (0, 0) => '·',
+        (_, 0) => '▪',
+        _ => '×',
+    };
+    let marks: String = periods.iter().map(mark).collect();
+    Some(format!("{percent}% of the time checked since {since}{latency}  {marks}"))
 }
 
 fn warnings(detail: &Detail) -> String {
@@ -124,23 +171,29 @@ fn warnings(detail: &Detail) -> String {
     warnings.into_iter().flatten().join(" ")
 }
 
-fn lister(lister: &Lister) -> String {
+fn lister(lister: &Lister, Detail { entry, description, .. }: &Detail) -> String {
     let binding = match &lister.binding {
         Some(Binding::Bound) => "bound: the mint names this key. That shows who runs it, not that they are honest",
         Some(Binding::NotBound { .. }) => "a third party: the mint does not name this key, which is usual",
-        Some(Binding::Unknown) => "unknown: the mint has not answered in the last day",
+        Some(Binding::Unknown) if entry.checked_at.is_none() => "unknown: the mint has not been checked",
+        Some(Binding::Unknown) if entry.is_stale => "unknown: the mint has not been checked lately",
+        Some(Binding::Unknown) => "unknown: no probe of the last day was answered",
         None => &lister.invites.iter().map(|invite| format!("\n    {invite}")).join(""),
     };
-    format!("  {}  {binding}", person(lister.signer, lister.signer_name.as_deref()))
+    let speaks_for_itself = description.is_some() || entry.operator.is_some();
+    let words = lister.description.as_ref().filter(|_| !speaks_for_itself);
+    let words = words.map(|words| format!("\n    This key, not the mint, says: {}", printable(words, 300)));
+    let words = words.unwrap_or_default();
+    format!("  {}  {binding}{words}", person(lister.signer, lister.signer_name.as_deref()))
 }
 
 fn opinion(opinion: &Opinion) -> String {
     let stars = opinion.rating.map_or("  -  ".into(), |stars| format!("{:☆<5}", "★".repeat(stars.into())));
     let circle = match opinion.circle {
-        Some(Circle::You) => "  [you]",
+        _ if opinion.is_own => "  [you]",
         Some(Circle::Followed) => "  [you follow them]",
         Some(Circle::FollowedByFollowed) => "  [followed by someone you follow]",
-        None => "",
+        Some(Circle::You) | None => "",
     };
     let role = if !opinion.is_operator {
         ""

@@ -51,7 +51,7 @@ pub enum Command {
         /// From 1 to 5
         #[arg(long, value_name = "STARS", required_unless_present = "text")]
         rating: Option<u8>,
-        /// What others should know
+        /// What others should know [default: the text of your earlier review]
         #[arg(long, allow_hyphen_values = true)]
         text: Option<String>,
     },
@@ -69,7 +69,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct List {
-    /// Only those with this in their name or URL
+    /// Only those with this in their name or URL, or the federation of this invite code
     search: Option<String>,
     /// Hide and cut nothing
     #[arg(long, conflicts_with = "limit")]
@@ -118,7 +118,7 @@ impl Command {
                 output.succeed(&detail, || mint_text::detail(&detail))
             }
             Self::Review { id, rating, text } => {
-                show_published(&home.review_mint(&id, rating, &text.unwrap_or_default()).await?, output)
+                show_published(&home.review_mint(&id, rating, text.as_deref()).await?, output)
             }
             Self::Announce { url, chain } => show_published(&home.announce_mint(&url, &chain).await?, output),
             Self::Xray => {
@@ -142,9 +142,9 @@ impl List {
             0 if list.is_directory_empty => "The directory is empty. Fill it with `earnest mints sync`.".into(),
             0 => "No mint matches. Units, NUTs and escrow are known only for mints that have answered a probe.".into(),
             count if list.is_at_its_limit => {
-                format!("{}\n\nThese are the first {count}; --all shows the rest.", mint_text::list(&list.mints))
+                format!("{}\n\nThese are the first {count}; --all shows the rest.", mint_text::list(&list))
             }
-            _ => mint_text::list(&list.mints),
+            _ => mint_text::list(&list),
         })
     }
 }

@@ -120,7 +120,7 @@ fn describe(receipts: &Receipts) -> String {
         lines.push("Until a deferred token is redeemed, its sender can still spend it.".into());
     }
     for mint in receipts.untrusted_mints.iter().map(ToString::to_string) {
-        lines.push(mint_text::reputation(&mint, receipts.directory.iter().find(|entry| entry.id == mint)));
+        lines.push(mint_text::reputation(&mint, receipts.directory.iter().find(|entry| entry.id == mint), None));
     }
     lines.join("\n")
 }

@@ -156,12 +156,12 @@ impl Command {
     }
 }
 
-fn describe_trust(Trusted { mint, directory, operations, .. }: &Trusted) -> String {
+fn describe_trust(Trusted { mint, directory, shared_name, operations, .. }: &Trusted) -> String {
     let name = mint.name.as_ref().map(|name| format!(" (it calls itself \"{name}\")")).unwrap_or_default();
     let fee = mint.fee_ppk.map(|ppk| format!("It charges {ppk} sats for every 1000 proofs spent"));
     let fee = fee.as_deref().unwrap_or("It issues no sats");
     let escrow = if mint.holds_escrow { "can" } else { "cannot" };
-    let known = mint_text::reputation(&mint.mint, directory.as_ref());
+    let known = mint_text::reputation(&mint.mint, directory.as_ref(), shared_name.as_ref());
     let queue = if operations.is_empty() { String::new() } else { format!("\n\n{}", operations::table(operations)) };
     format!("Trusting {}{name}.\n{fee}, and {escrow} hold an escrow.\n{known}{queue}", mint.mint)
 }

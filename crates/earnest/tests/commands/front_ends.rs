@@ -182,8 +182,12 @@ async fn what_only_reads_gives_equal_results() -> Result<()> {
         ),
     ];
     for one in &table {
-        let results = all.run_all(one).await?;
+        let mut results = all.run_all(one).await?;
         assert!(!fields_of(&results[0]).is_empty());
+        // A mint's periods end at the time of the call.
+        for periods in results.iter_mut().filter_map(|result| result.get_mut("periods")) {
+            periods.take();
+        }
         for other in &results[1..] {
             assert_eq!(other, &results[0], "{}", one.command);
         }

@@ -24,6 +24,7 @@ mod lightning;
 mod limits;
 mod market;
 mod mcp;
+mod mint_pages;
 mod mints;
 mod node_script;
 mod operating;

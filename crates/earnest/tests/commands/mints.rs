@@ -1,13 +1,15 @@
 //! The directory's commands, and what the wallet and `ask` take from it.
 
 use anyhow::Result;
-use earnest_directory::MintInfo;
 use earnest_directory::publish::EventDraft;
+use earnest_directory::{Directory, MintInfo};
 use earnest_sandbox::{Mint, MintConfig, RelayFault, Sandbox};
 use nostr::{EventBuilder, JsonUtil, Keys, Kind};
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::home::*;
+use crate::server::{Api, answer};
 
 async fn listed(home: &Home, filters: &[&str]) -> Result<Vec<String>> {
     let list = home.json(&[&["mints", "list"], filters].concat()).await?;
@@ -132,5 +134,73 @@ async fn ask_takes_the_best_ranked_mint_at_which_it_can_pay_and_says_why() -> Re
     assert!(mint == reviewed && why.contains("it ranks best"), "{why}");
     let (mint, why) = choice("500").await?;
     assert!(mint == richer && why.contains("the only funded mint"), "{why}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_commands_warn_of_a_shared_name_and_know_a_trusted_mint_that_nobody_has_listed() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let mint = sandbox.mint_url.to_string();
+    let home = Home::new(&sandbox, "user", &mint).await?;
+    let shown = home.json(&["mints", "show", &mint]).await?;
+    assert_eq!([&shown["status"], &shown["holds_escrow"]], [&json!("unchecked"), &json!(true)]);
+    assert!(listed(&home, &[]).await?.is_empty());
+
+    let info = MintInfo { name: Some(text(&shown["name"]).to_uppercase()), ..MintInfo::default() };
+    let announce = |url| anyhow::Ok(EventDraft::cashu_announcement(url, &info, "regtest")?.sign(&Keys::generate(), 10));
+    Directory::open(&home.path)?.add([announce("https://original.test")?])?;
+    for command in [["wallet", "trust", &mint], ["mints", "show", &mint]] {
+        let said = home.run(&command).await?.stdout;
+        assert!(said.contains("https://original.test was seen with it first"), "{said}");
+    }
+
+    Directory::open(&home.path)?.add([announce(&mint)?])?;
+    assert_eq!(home.json(&["mints", "list"]).await?["trusted"], json!([mint]));
+    let list = home.run(&["mints", "list"]).await?.stdout;
+    let counts = ["SHARED NAME", "trusted", "not checked"].map(|mark| list.matches(mark).count());
+    assert_eq!(counts, [2, 1, 2], "{list}");
+    assert!(home.run(&["mints", "show", &mint]).await?.stdout.contains("the mint has not been checked"));
+    for (limit, is_cut) in [("1", true), ("2", false)] {
+        assert_eq!(home.json(&["mints", "list", "--limit", limit]).await?["is_at_its_limit"], is_cut);
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_review_keeps_its_text_under_new_stars_and_is_only_its_authors_own() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let mint = sandbox.mint_url.to_string();
+    let home = Home::new(&sandbox, "author", &mint).await?;
+    let path = format!("/api/v1/mints/{}", String::from_iter(url::form_urlencoded::byte_serialize(mint.as_bytes())));
+    let api = Api::start(&home, &["--no-probe"]).await?;
+    // That the wallet trusts it is no stranger's business.
+    assert_eq!(answer(api.anonymous(Method::GET, &path)).await?.0, 404);
+
+    let review = async |flags: &[&str]| {
+        home.json(&[&["mints", "review", &mint], flags].concat()).await?;
+        anyhow::Ok(home.json(&["mints", "show", &mint]).await?["opinions"][0].take())
+    };
+    review(&["--rating", "2", "--text", "Slow."]).await?;
+    let own = review(&["--rating", "4"]).await?;
+    assert_eq!(json!([own["rating"], own["text"], own["is_own"]]), json!([4, "Slow.", true]));
+    assert_eq!(review(&["--rating", "4", "--text", ""]).await?["text"], "");
+
+    let public = Api::start(&home, &["--no-probe", "--directory-only", "--viewer", &text(&own["author"])]).await?;
+    for server in [api, public] {
+        assert_eq!(answer(server.anonymous(Method::GET, &path)).await?.1["opinions"][0]["is_own"], false);
+        assert_eq!(answer(server.anonymous(Method::GET, "/api/v1/mints")).await?.1["trusted"], json!([]));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn xray_drops_a_relay_that_is_no_longer_in_the_settings() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let home = Home::empty(&sandbox, "visitor");
+    home.json(&["mints", "sync"]).await?;
+    assert_eq!(home.json(&["mints", "xray"]).await?["relays"].as_array().unwrap().len(), 2);
+    let kept = sandbox.relays[1].url.as_str();
+    let relays = home.with("EARNEST_RELAYS", kept).json(&["mints", "xray"]).await?["relays"].take();
+    assert_eq!(json!([relays[0]["url"], relays[1]]), json!([kept, null]));
     Ok(())
 }

@@ -1,12 +1,17 @@
 // How the directory works, as the running code reports it.
 
+/** @import { Path, RelayState, Xray } from "#api" */
+/** @import { Visit } from "../core/parts.js" */
+
 import { h } from "../core/dom.js";
 import { capital, counted, host, number, theirs, time, words } from "../core/format.js";
 import { source } from "../core/live.js";
 import { badge, card, dotted, empty, facts, heading, rows, stat } from "../core/parts.js";
 
+/** @param {string} text */
 const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
 
+/** @param {RelayState} state */
 function relay({ url, cursor, size, problem, may_be_missing }) {
   const crowded =
     may_be_missing.length > 0 && `its cap may hide events of ${counted(may_be_missing.length, "crowded second")}`;
@@ -29,16 +34,19 @@ function relay({ url, cursor, size, problem, may_be_missing }) {
   );
 }
 
-function everything({ counters, relays, filters, paths }) {
-  const path = ({ kind, name, steps }) =>
+/** @param {Path} path */
+const path = ({ kind, name, steps }) =>
+  h(
+    ".row.block",
+    h("h3", capital(name), " ", badge(`Kind ${kind}`)),
     h(
-      ".row.block",
-      h("h3", capital(name), " ", badge(`Kind ${kind}`)),
-      h(
-        "ol.steps",
-        steps.map((step) => h("li", withCode(capital(step)))),
-      ),
-    );
+      "ol.steps",
+      steps.map((step) => h("li", withCode(capital(step)))),
+    ),
+  );
+
+/** @param {Xray} xray */
+function everything({ counters, relays, filters, paths }) {
   const refusals = Object.entries(counters.refused_by_reason).map(([reason, count]) => [words(reason), number(count)]);
   return [
     h(
@@ -73,6 +81,7 @@ function everything({ counters, relays, filters, paths }) {
   ];
 }
 
+/** @param {Visit} visit */
 export function xrayPage({ signal }) {
   return [
     heading("X-ray", "What the directory has read, and what it checks before it believes an event."),

@@ -46,10 +46,10 @@ async fn xray(home: CallersHome) -> Reply<Xray> {
 struct Review {
     /// From 1 to 5.
     rating: Option<u8>,
-    #[serde(default)]
-    text: String,
+    /// Left out, the text of your earlier review is kept.
+    text: Option<String>,
 }
 
 async fn review(home: CallersHome, path: InPath<OfMint>, review: Body<Review>) -> Reply<Published> {
-    Ok(Json(home.review_mint(&path.id, review.rating, &review.text).await?))
+    Ok(Json(home.review_mint(&path.id, review.rating, review.text.as_deref()).await?))
 }

@@ -26,7 +26,7 @@ async function chooseAMint(user) {
   await user.locator(".row", { hasText: "It works for me." }).waitFor();
   await inspect(user, "mint");
   await user.getByRole("button", { name: "Trust this mint" }).press("Enter");
-  await user.keyboard.press("Enter");
+  await user.front.getByRole("button", { name: "Trust it" }).press("Enter");
   await user.go("✓ Trusted: open the wallet");
 }
 
