@@ -3,12 +3,14 @@
 //! Read `start.rs` first, which checks and stores one, then `run.rs` for its rounds, and `round/` for one of those.
 
 mod batch;
+mod comparison;
 pub mod list;
 mod new_survey;
 mod overview;
 mod packing;
 mod plan;
 mod presence;
+mod preview;
 mod proof_folder;
 mod round;
 mod row;
@@ -23,8 +25,10 @@ mod table;
 mod table_file;
 mod view;
 
+pub use self::comparison::*;
 pub use self::new_survey::{NewSurvey, SurveyFields};
 pub use self::overview::Surveys;
+pub use self::preview::{SurveyPreview, usual_least_bid};
 pub use self::row::*;
 pub use self::rows::{RowRange, SurveyRows};
 pub use self::run::{SurveyProgress, SurveyRun};

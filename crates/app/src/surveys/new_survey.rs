@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use earnest_node::surveys::{ListRecord, SurveyIdentity};
 use earnest_protocol::Hash32;
 use itertools::Itertools;
@@ -19,8 +21,8 @@ use crate::{BountyFields, Error, Home, NewBounty, Result, SurveyId};
 const LONGEST_PERIOD: u64 = 366 * 24 * 60 * 60;
 const LONGEST_NAME: usize = 200;
 
-/// The fields of a new survey. Give one of `urls` and `list`, and no `url`. All that a bounty for a page takes holds for
-/// each page, also `bid` and `max_fee`. Each page is fetched from every place in `from`.
+/// The fields of a new survey. Give one of `urls`, `list` and `list_base64`, and no `url`. All that a bounty for a page
+/// takes holds for each page, also `bid` and `max_fee`. Each page is fetched from every place in `from`.
 // A hash of this JSON is stored with an idempotency key, so a field that is added has to be left out while it is unset.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +32,9 @@ pub struct SurveyFields {
     pub urls: Vec<String>,
     /// The pages as the text of a file: one URL to a line, or CSV with a `url` column and any others.
     pub list: Option<String>,
+    /// Such a file's bytes in base64, for one that may not be in UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub list_base64: Option<String>,
     /// What to call the survey. By default the host of its first page.
     pub name: Option<String>,
     /// Go through the list again after this many seconds. It needs `budget`.
@@ -71,11 +76,16 @@ impl SurveyFields {
         if let Some(at) = self.urls.iter().position(|url| url.trim().is_empty() || url.contains(['\n', '\r'])) {
             return Err(Error::usage(format!("entry {} of `urls` is not one URL", at + 1)));
         }
-        match (&self.list, &self.urls[..]) {
-            (Some(text), []) => list::read(text.as_bytes()),
-            (None, [_, ..]) => list::read(self.urls.join("\n").as_bytes()),
-            _ => Err(Error::usage("give exactly one of `urls` and `list`")),
-        }
+        let (field, read) = match (&self.list, &self.list_base64, &self.urls[..]) {
+            (Some(text), None, []) => ("list", list::read(text.as_bytes())),
+            (None, Some(encoded), []) => {
+                let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| Error::usage("the list is not in base64"));
+                ("list_base64", bytes.and_then(|bytes| list::read(&bytes)))
+            }
+            (None, None, [_, ..]) => ("urls", list::read(self.urls.join("\n").as_bytes())),
+            _ => return Err(Error::usage("give exactly one of `urls`, `list` and `list_base64`")),
+        };
+        read.map_err(|error| error.in_field(field))
     }
 }
 
@@ -174,10 +184,12 @@ impl Home {
 
 fn check_schedule(every: Option<u64>, budget: Option<u64>) -> Result<()> {
     match (every, budget) {
-        (_, Some(0)) => Err(Error::usage("a budget of 0 pays for nothing")),
-        (Some(_), None) => Err(Error::usage("`every` needs `budget`, the most that all rounds may cost")),
+        (_, Some(0)) => Err(Error::usage("a budget of 0 pays for nothing").in_field("budget")),
+        (Some(_), None) => {
+            Err(Error::usage("`every` needs `budget`, the most that all rounds may cost").in_field("budget"))
+        }
         (Some(period), _) if !(1..=LONGEST_PERIOD).contains(&period) => {
-            Err(Error::usage("`every` is between 1 second and 366 days"))
+            Err(Error::usage("rounds are between 1 second and 366 days apart").in_field("every"))
         }
         _ => Ok(()),
     }

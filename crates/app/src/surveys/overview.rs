@@ -68,6 +68,7 @@ impl Home {
             picks: plan.picks,
             places: plan.places,
             list_rows: plan.list_rows.into(),
+            format: plan.format,
             batched: plan.is_batched,
             most_cost: plan.limits.round,
             every: plan.every,

@@ -47,10 +47,7 @@ impl Home {
     /// Some rows of one round, for a caller that goes through them in parts.
     pub fn some_survey_rows(&self, id: SurveyId, range: &RowRange) -> Result<SurveyRows> {
         let survey = self.survey(id)?;
-        let round = range.round.unwrap_or(survey.rounds);
-        if !(1..=survey.rounds).contains(&round) {
-            return Err(Error::usage(format!("the survey's rounds are 1 to {}", survey.rounds)));
-        }
+        let round = survey.round_or_latest(range.round)?;
         let limit = range.limit.unwrap_or(USUAL_LIMIT).min(HIGHEST_LIMIT);
         let all = self.rows_from(&survey, round, range.offset, |row, id, _| self.proof_href(&survey, row, id));
         let rows: Vec<_> = all.take(limit).try_collect()?;
@@ -111,7 +108,7 @@ impl Home {
         parts.flatten_ok().filter_ok(move |row| row.row > offset)
     }
 
-    fn proof_href(&self, survey: &Survey, row: &SurveyRow, bounty: BountyId) -> Option<String> {
+    pub(super) fn proof_href(&self, survey: &Survey, row: &SurveyRow, bounty: BountyId) -> Option<String> {
         let is_stored = self.node().ok()?.store().has_asked(bounty).ok()?;
         is_stored.then(|| format!("/api/v1/surveys/{}/rounds/{}/rows/{}/proof", survey.survey_id, row.round, row.row))
     }

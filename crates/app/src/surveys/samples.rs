@@ -1,6 +1,6 @@
 //! Surveys and rows for the tests of tables and reports.
 
-use crate::{Cost, RowOutcome, RowState, Survey, SurveyRow, SurveyState, SurveyTotals};
+use crate::{Cost, Format, RowOutcome, RowState, Survey, SurveyRow, SurveyState, SurveyTotals};
 
 const PAGE: &str = "https://shop.test/tea";
 
@@ -18,6 +18,7 @@ pub(crate) fn survey(columns: &[&str], picks: &[&str], places: &[&str]) -> Surve
         places: owned(places),
         list_rows: 1,
         bid: 2,
+        format: Format::Cose,
         batched: true,
         most_cost: 10,
         every: None,

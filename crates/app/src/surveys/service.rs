@@ -11,11 +11,11 @@ use nostr::PublicKey;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::new_survey::{has_secret_headers, with_url};
+use super::new_survey::{CheckedSurvey, has_secret_headers, with_url};
 use super::plan::{Plan, Runner};
 use super::run::Context;
 use crate::{Allowance, BountyFields, Error, ErrorCode, Home, Result};
-use crate::{Survey, SurveyDryRun, SurveyFields, SurveyId, SurveyRun};
+use crate::{Survey, SurveyDryRun, SurveyFields, SurveyId, SurveyPreview, SurveyRun};
 
 /// How often to look for surveys that another process has stored or let go.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -85,15 +85,7 @@ impl SurveyService {
             return home.survey(earlier);
         }
 
-        client.check(fields)?;
-        let parse = |page: &BountyFields| match client {
-            Client::Owner(oracles) => page.parse(&home.usual_oracles(oracles)?),
-            Client::Agent(allowance) => home.with_usual_oracles(allowance)?.admit(page),
-        };
-        let schedule = (fields.every, fields.budget);
-        let mut checked = home.check_survey(fields.name.clone(), fields.read_list()?, &fields.page, schedule, parse)?;
-        checked.plan.runner = runner;
-        checked.plan.limits = home.cost_limits(&checked).await?;
+        let checked = self.check(fields).await?;
         if let Client::Agent(allowance) = client {
             let left = home.budget_left(allowance)?;
             if checked.plan.limits.round > left {
@@ -107,6 +99,25 @@ impl SurveyService {
         let id = home.store_survey(&checked, call.as_ref().map_or(SurveyIdentity::Unique, SurveyIdentity::Call))?;
         self.shared.take_up(id)?;
         home.survey(id)
+    }
+
+    /// Makes the checks of [`Self::post`], and gives the most that the survey can cost. It stores and spends nothing.
+    pub async fn preview(&self, fields: &SurveyFields) -> Result<SurveyPreview> {
+        Ok(SurveyPreview::of(self.check(fields).await?))
+    }
+
+    async fn check(&self, fields: &SurveyFields) -> Result<CheckedSurvey> {
+        let Shared { home, client, .. } = &*self.shared;
+        client.check(fields)?;
+        let parse = |page: &BountyFields| match client {
+            Client::Owner(oracles) => page.parse(&home.usual_oracles(oracles)?),
+            Client::Agent(allowance) => home.with_usual_oracles(allowance)?.admit(page),
+        };
+        let schedule = (fields.every, fields.budget);
+        let mut checked = home.check_survey(fields.name.clone(), fields.read_list()?, &fields.page, schedule, parse)?;
+        checked.plan.runner = client.runner()?;
+        checked.plan.limits = home.cost_limits(&checked).await?;
+        Ok(checked)
     }
 
     /// Reads a survey's list, and tries its first page from this machine. It stores and spends nothing.

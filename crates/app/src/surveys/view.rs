@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use crate::{Cost, Error};
+use crate::{Cost, Error, Format};
 
 /// A survey's id, which is 16 digits of hex.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr, JsonSchema)]
@@ -40,6 +40,8 @@ pub struct Survey {
     pub list_rows: u64,
     /// The most that a Worker is paid for one page, in sats.
     pub bid: u64,
+    /// The format of its proofs.
+    pub format: Format,
     /// Whether pages share bounties. Under some terms, such as a quorum, each is a bounty with fees of its own.
     pub batched: bool,
     /// The most that one round can cost, with all fees and further tries.
@@ -108,6 +110,14 @@ impl Survey {
     /// The rows of one round: one for each row of the list and each place.
     pub fn rows_in_a_round(&self) -> u64 {
         self.list_rows * self.places.len().max(1) as u64
+    }
+
+    pub(crate) fn round_or_latest(&self, round: Option<u32>) -> Result<u32, Error> {
+        let round = round.unwrap_or(self.rounds);
+        if !(1..=self.rounds).contains(&round) {
+            return Err(Error::usage(format!("the survey's rounds are 1 to {}", self.rounds)));
+        }
+        Ok(round)
     }
 }
 

@@ -8,7 +8,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use earnest_app::list::MAX_LIST_BYTES;
 use earnest_app::{Home, RowRange, Survey, SurveyDryRun, SurveyFields, SurveyId, SurveyRows};
-use earnest_app::{SurveyTable, Surveys};
+use earnest_app::{ComparedPages, PageRange, SurveyPreview, SurveyTable, Surveys};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,10 +24,15 @@ use crate::failure::Failure;
 /// How long a stop waits for the batches that are at work.
 const PATIENCE_FOR_A_STOP: Duration = Duration::from_secs(10);
 const TABLE_BUFFER: usize = 64 << 10;
+/// The largest list in base64, with room for the terms.
+const MAX_BODY: usize = MAX_LIST_BYTES / 3 * 4 + (1 << 20);
 
 pub fn routes() -> Routes {
     let listing = described("list_surveys", "This home's surveys, newest first");
     let posting = described("post_survey", "Start a survey, or try its first page with `dry_run`");
+    let previewing =
+        described("preview_survey", "The size of a survey and the most that it can cost. It spends nothing");
+    let comparing = described("compare_survey", "Some pages of one round, with what differs between their places");
     let showing = described("show_survey", "A survey with its totals and its cost");
     let stopping = described("stop_survey", "Stop a survey for good. Batches that are at work are still paid");
     let reading = described("survey_rows", "Some rows of one round, in the list's order");
@@ -37,12 +42,14 @@ pub fn routes() -> Routes {
     let proof = get_with(proof, |call| proving(call).response::<200, Vec<u8>>());
     let reporting = described("survey_report", "One HTML page with a round's answers and their proofs, as a download");
     let report = get_with(report, |call| reporting(call).response::<200, String>());
-    let all = get_with(list, listing).post_with(post, posting).layer(body_limit(MAX_LIST_BYTES));
+    let all = get_with(list, listing).post_with(post, posting).layer(body_limit(MAX_BODY));
     Routes::new()
         .api_route("/surveys", all)
+        .api_route("/surveys/preview", post_with(preview, previewing).layer(body_limit(MAX_BODY)))
         .api_route("/surveys/{id}", get_with(show, showing))
         .api_route("/surveys/{id}/stop", post_with(stop, stopping))
         .api_route("/surveys/{id}/rows", get_with(rows, reading))
+        .api_route("/surveys/{id}/pages", get_with(pages, comparing))
         .api_route("/surveys/{id}/table", table)
         .api_route("/surveys/{id}/report", report)
         .api_route("/surveys/{id}/rounds/{round}/rows/{row}/proof", proof)
@@ -88,6 +95,10 @@ async fn post(app: AppState, key: Result<IdempotencyKey, Failure>, fields: Body<
     Ok(Json(PostedSurvey::Survey(surveys.post(&fields, Some(key?.key)).await?.into())))
 }
 
+async fn preview(app: AppState, fields: Body<SurveyFields>) -> Reply<SurveyPreview> {
+    Ok(Json(app.open_wallet()?.surveys.preview(&fields).await?))
+}
+
 async fn show(home: CallersHome, path: InPath<OfSurvey>, Params(wait): Params<Wait>) -> Reply<Survey> {
     Ok(Json(home.await_survey(path.id, wait.time()).await?))
 }
@@ -98,6 +109,10 @@ async fn stop(home: CallersHome, path: InPath<OfSurvey>) -> Reply<Survey> {
 
 async fn rows(home: CallersHome, path: InPath<OfSurvey>, Params(range): Params<RowRange>) -> Reply<SurveyRows> {
     Ok(Json(home.some_survey_rows(path.id, &range)?))
+}
+
+async fn pages(home: CallersHome, path: InPath<OfSurvey>, Params(range): Params<PageRange>) -> Reply<ComparedPages> {
+    Ok(Json(home.compare_survey(path.id, &range)?))
 }
 
 /// The table is sent as it is read, as it can have millions of rows. One that fails halfway breaks the download off.

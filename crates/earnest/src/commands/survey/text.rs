@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use earnest_app::{Cost, Survey, SurveyId, SurveyTotals, WorkerPolicy, printable};
+use earnest_app::{Cost, Survey, SurveyId, SurveyTotals, WorkerPolicy, printable, usual_least_bid};
 
 use crate::output::{self, counted};
 
@@ -24,9 +24,8 @@ pub fn introduction(survey: &Survey, is_resumed: bool) -> String {
     if !survey.batched {
         lines.push("On these terms pages cannot share a bounty, so each has fees of its own.".into());
     }
-    let pages_of_a_bounty = if survey.batched { survey.list_rows } else { 1 };
     let least = WorkerPolicy::DEFAULT_LEAST_PRICE;
-    let enough = least.div_ceil(pages_of_a_bounty);
+    let enough = usual_least_bid(survey.list_rows, survey.batched);
     if survey.bid < enough {
         lines.push(format!(
             "Most Workers pass over a bounty of less than {least} sats, so this may need --bid {enough}."

@@ -1,9 +1,8 @@
-//! One round of a survey as pages by places, with what differs between the places.
+//! The pages of one round that a report has room for.
 
 use itertools::Itertools;
-use url::Url;
 
-use crate::{Result, RowOutcome, RowState, Survey, SurveyRow};
+use crate::{ComparedPage, PageFinding, Result, RowState, Survey, SurveyRow};
 
 /// A browser takes long to lay out more.
 const MAX_SHOWN_CELLS: usize = 3000;
@@ -12,7 +11,7 @@ const MAX_SHOWN_CELLS: usize = 3000;
 #[derive(Default)]
 pub(super) struct Grid {
     /// In the list's order. If there are too many, those are kept that most need a look.
-    pub pages: Vec<GridPage>,
+    pub pages: Vec<ComparedPage>,
     pub all_pages: usize,
     pub differing_pages: usize,
     pub proven_cells: usize,
@@ -20,56 +19,14 @@ pub(super) struct Grid {
     pub pending_cells: usize,
 }
 
-/// One row of the list, with a cell for each place.
-pub(super) struct GridPage {
-    pub url: Url,
-    pub line: u64,
-    pub cells: Vec<Cell>,
-    pub finding: Finding,
-}
-
-/// What stands out about a page, from the most to the least notable.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Finding {
-    /// Its proven answers are not all alike.
-    Differs,
-    /// It was proven from one place and failed from another, which may be the site's doing or a Worker's.
-    PartlyFailed,
-    Failed,
-    Changed,
-    Nothing,
-}
-
-/// One page from one place.
-pub(super) struct Cell {
-    pub row: SurveyRow,
-    /// In what it stands apart from the other places.
-    pub odd: Vec<Aspect>,
-}
-
-/// Something that places are compared by.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Aspect {
-    Status,
-    Body,
-    Pick(String),
-}
-
 impl Grid {
     /// Reads a round's rows once, and holds only about as many as it will show.
     pub(super) fn new(survey: &Survey, rows: impl Iterator<Item = Result<SurveyRow>>) -> Result<Self> {
         let places = survey.places.len().max(1);
         let most_pages = MAX_SHOWN_CELLS.div_ceil(places);
-        // Most pages never have the same body twice, so picks take its place.
-        let mut aspects = survey.picks.iter().cloned().map(Aspect::Pick).collect_vec();
-        if aspects.is_empty() {
-            aspects.push(Aspect::Body);
-        }
-        aspects.push(Aspect::Status);
-
         let mut grid = Self::default();
         for rows_of_a_page in &rows.chunks(places) {
-            grid.add(GridPage::new(rows_of_a_page.try_collect()?, &aspects));
+            grid.add(ComparedPage::new(survey, rows_of_a_page.try_collect()?));
             if grid.pages.len() >= 2 * most_pages {
                 grid.keep_the_most_notable(most_pages);
             }
@@ -87,9 +44,9 @@ impl Grid {
         self.pages.iter().flat_map(|page| &page.cells).map(|cell| &cell.row)
     }
 
-    fn add(&mut self, page: GridPage) {
+    fn add(&mut self, page: ComparedPage) {
         self.all_pages += 1;
-        self.differing_pages += usize::from(page.finding == Finding::Differs);
+        self.differing_pages += usize::from(page.finding == PageFinding::Differs);
         for cell in &page.cells {
             match cell.row.state {
                 RowState::Proven => self.proven_cells += 1,
@@ -106,48 +63,13 @@ impl Grid {
     }
 }
 
-impl GridPage {
-    /// There is at least one row.
-    fn new(rows: Vec<SurveyRow>, aspects: &[Aspect]) -> Self {
-        let proven = rows.iter().filter(|row| row.state == RowState::Proven).map(|row| &row.outcome).collect_vec();
-        let odd_aspects = |row: &SurveyRow| {
-            let is_odd = |aspect: &&Aspect| row.state == RowState::Proven && aspect.is_odd(&row.outcome, &proven);
-            aspects.iter().filter(is_odd).cloned().collect_vec()
-        };
-        let odd = rows.iter().map(odd_aspects).collect_vec();
-        let finding = if odd.iter().any(|aspects| !aspects.is_empty()) {
-            Finding::Differs
-        } else if rows.iter().any(|row| row.state == RowState::Failed) {
-            if proven.is_empty() { Finding::Failed } else { Finding::PartlyFailed }
-        } else if rows.iter().any(|row| !row.outcome.changed.is_empty()) {
-            Finding::Changed
-        } else {
-            Finding::Nothing
-        };
-        let url = rows[0].url.clone();
-        let line = rows[0].line;
-        Self { url, line, cells: rows.into_iter().zip(odd).map(|(row, odd)| Cell { row, odd }).collect(), finding }
-    }
-}
-
-impl Aspect {
-    /// Whether an answer differs from what most places got. With no such majority, all of them do.
-    fn is_odd(&self, answer: &RowOutcome, all: &[&RowOutcome]) -> bool {
-        let is_alike = |other: &RowOutcome| match self {
-            Self::Status => other.status == answer.status,
-            Self::Body => other.body_sha256 == answer.body_sha256,
-            Self::Pick(name) => other.values.get(name) == answer.values.get(name),
-        };
-        2 * all.iter().filter(|other| is_alike(other)).count() <= all.len()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Aspect;
     use crate::surveys::samples::{failed, proven, survey};
 
-    fn marks(picks: &[&str], rows: Vec<SurveyRow>) -> (Finding, Vec<Vec<Aspect>>) {
+    fn marks(picks: &[&str], rows: Vec<SurveyRow>) -> (PageFinding, Vec<Vec<Aspect>>) {
         let survey = survey(&["url"], picks, &["DE", "BR", "JP"][..rows.len()]);
         let page = Grid::new(&survey, rows.into_iter().map(Ok)).unwrap().pages.remove(0);
         (page.finding, page.cells.into_iter().map(|cell| cell.odd).collect())
@@ -163,8 +85,8 @@ mod tests {
     fn with_picks_the_values_that_stand_apart_are_marked_and_bodies_are_not() {
         let picks = ["name", "price"];
         let price = || vec![Aspect::Pick("price".into())];
-        assert_eq!(marks(&picks, vec![priced("1", "a"), priced("1", "b")]), (Finding::Nothing, vec![vec![]; 2]));
-        assert_eq!(marks(&picks, vec![priced("1", "a"), priced("2", "a")]), (Finding::Differs, vec![price(); 2]));
+        assert_eq!(marks(&picks, vec![priced("1", "a"), priced("1", "b")]), (PageFinding::Nothing, vec![vec![]; 2]));
+        assert_eq!(marks(&picks, vec![priced("1", "a"), priced("2", "a")]), (PageFinding::Differs, vec![price(); 2]));
         let one_of_three = vec![priced("1", "a"), priced("2", "a"), priced("1", "a")];
         assert_eq!(marks(&picks, one_of_three).1, [vec![], price(), vec![]]);
     }
@@ -174,13 +96,13 @@ mod tests {
         let mut blocked = priced("1", "a");
         blocked.outcome.status = Some(451);
         let rows = vec![priced("1", "a"), priced("1", "b"), blocked];
-        assert_eq!(marks(&[], rows), (Finding::Differs, vec![vec![], vec![Aspect::Body], vec![Aspect::Status]]));
+        assert_eq!(marks(&[], rows), (PageFinding::Differs, vec![vec![], vec![Aspect::Body], vec![Aspect::Status]]));
     }
 
     #[test]
     fn a_failure_is_no_proven_difference() {
         let rows = vec![priced("1", "a"), failed(2, None, "no_quote")];
-        assert_eq!(marks(&["price"], rows), (Finding::PartlyFailed, vec![vec![]; 2]));
+        assert_eq!(marks(&["price"], rows), (PageFinding::PartlyFailed, vec![vec![]; 2]));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use self::grid::Grid;
 use self::page::SurveyPage;
 use self::proofs::{Collector, Whereabouts};
-use crate::{Error, Home, ProofReport, Result, SavedReport, SurveyId};
+use crate::{Home, ProofReport, Result, SavedReport, SurveyId};
 
 impl Home {
     /// Reports on a round of a survey, by default the last. If the proofs are too large for the page, it gives the
@@ -32,10 +32,7 @@ impl Home {
         file: Option<&Path>,
     ) -> Result<(ProofReport, Option<PathBuf>)> {
         let survey = self.survey(id)?;
-        let round = round.unwrap_or(survey.rounds);
-        if !(1..=survey.rounds).contains(&round) {
-            return Err(Error::usage(format!("the survey's rounds are 1 to {}", survey.rounds)));
-        }
+        let round = survey.round_or_latest(round)?;
         let grid = Grid::new(&survey, self.survey_rows(&survey, round))?;
         // A name of its own for each round keeps the proofs of other reports out of what is passed on.
         let folder = file.map(|file| file.with_file_name(format!("survey-{id:.8}-round-{round}")));

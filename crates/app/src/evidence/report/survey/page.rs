@@ -7,10 +7,10 @@ use earnest_evidence::{Condition, Country, Method, WebClaim};
 use earnest_protocol::Hash32;
 use itertools::Itertools;
 
-use super::grid::{Aspect, Cell, Finding, Grid, GridPage};
+use super::grid::Grid;
 use super::proofs::{CellProof, Proofs, Whereabouts};
 use crate::evidence::report::page::{EXAMPLE_KEY_WARNING, describe_status, utc};
-use crate::{ProofReport, RowState, Survey};
+use crate::{Aspect, ComparedPage, ComparedRow, PageFilter, PageFinding, ProofReport, RowState, Survey};
 
 const STYLE: &str =
     concat!(include_str!("../../../../templates/report.css"), include_str!("../../../../templates/survey_report.css"));
@@ -102,7 +102,7 @@ impl<'a> SurveyPage<'a> {
         self.shown_proofs().map(|proof| proof.witness.as_str()).unique().collect()
     }
 
-    fn proof_of(&self, cell: &Cell) -> Option<&'a CellProof> {
+    fn proof_of(&self, cell: &ComparedRow) -> Option<&'a CellProof> {
         self.proofs.by_row.get(&cell.row.row)
     }
 
@@ -117,7 +117,7 @@ impl<'a> SurveyPage<'a> {
         }
     }
 
-    fn facts(&self, cell: &Cell) -> Vec<Fact<'a>> {
+    fn facts(&self, cell: &ComparedRow) -> Vec<Fact<'a>> {
         let outcome = &cell.row.outcome;
         let fact = |name, text, aspect| Fact { name, text, is_odd: cell.odd.contains(&aspect) };
         let mut facts = Vec::new();
@@ -157,18 +157,14 @@ impl<'a> SurveyPage<'a> {
     }
 }
 
-impl GridPage {
+impl ComparedPage {
     fn classes(&self) -> Vec<&'static str> {
-        let classes = [
-            ("differs", self.finding == Finding::Differs),
-            ("failed", self.cells.iter().any(|cell| cell.row.state == RowState::Failed)),
-            ("changed", self.cells.iter().any(|cell| !cell.row.outcome.changed.is_empty())),
-        ];
-        classes.into_iter().filter(|(_, applies)| *applies).map(|(class, _)| class).collect()
+        let filters = [PageFilter::Differs, PageFilter::Failed, PageFilter::Changed];
+        filters.into_iter().filter(|filter| self.passes(*filter)).map(Into::into).collect()
     }
 }
 
-impl Cell {
+impl ComparedRow {
     /// The time and the Worker's place, as in `2027-01-31 08:00:00 UTC, DE, AS3320`.
     fn circumstances(&self) -> String {
         let outcome = &self.row.outcome;
