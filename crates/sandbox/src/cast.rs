@@ -1,5 +1,7 @@
 //! A Requester, a Worker and an Oracle that stay running, each with a web app.
 
+use std::net::IpAddr;
+
 use earnest_app::Home;
 use earnest_node::{Node, OracleOptions, Settings, WorkerOptions};
 use earnest_protocol::{MintUrl, Timing};
@@ -8,7 +10,7 @@ use earnest_web::{Options, Server};
 use nostr::PublicKey;
 use tokio::task::JoinSet;
 
-use crate::places::{self, IN_GERMANY};
+use crate::places::{self, IN_GERMANY, IN_JAPAN};
 use crate::{Sandbox, fund};
 
 /// Seconds rather than minutes, so that a refund is worth waiting for.
@@ -24,16 +26,12 @@ pub struct Cast {
     /// Tasks are judged in its app.
     pub oracle: Server,
     pub oracle_key: PublicKey,
-    _roles: JoinSet<()>,
+    roles: JoinSet<()>,
 }
 
 impl Sandbox {
     pub async fn cast(&self, mint: &MintUrl) -> anyhow::Result<Cast> {
-        let settings = || Settings { timing: TIMING, ..self.settings() };
-        let node = async |name: &str| {
-            Wallet::create(&self.path(name), &Seed::generate(), self.net()?)?.trust(mint).await?;
-            anyhow::Ok(Node::open(&self.path(name), self.net()?, settings())?)
-        };
+        let node = async |name| self.cast_member(name, mint).await;
         let (requester, worker, oracle) = (node("requester").await?, node("worker").await?, node("oracle").await?);
         fund(requester.wallet(), mint, FUNDS, &CurrencyUnit::Sat).await?;
 
@@ -45,9 +43,7 @@ impl Sandbox {
             ..Self::oracle_options(ORACLE_FEE_PPM)
         };
         roles.spawn(oracle.start_oracle(options).await?.service.run_unwatched());
-        let worker = places::moved_to(IN_GERMANY, worker)?;
-        let listed = WorkerOptions { is_listed: true, ..WorkerOptions::trusting(vec![oracle_key]) };
-        roles.spawn(worker.start_worker(listed).await?.run_unwatched());
+        start_worker(worker, IN_GERMANY, oracle_key, &mut roles).await?;
         let app = async |name: &str| {
             let options =
                 Options { listen: ([127, 0, 0, 1], 0).into(), oracles: vec![oracle_key], ..Options::default() };
@@ -58,7 +54,24 @@ impl Sandbox {
             worker: app("worker").await?,
             oracle: app("oracle").await?,
             oracle_key,
-            _roles: roles,
+            roles,
         })
     }
+
+    /// Adds a second Worker, who proves pages from [`IN_JAPAN`].
+    pub async fn add_worker_in_japan(&self, cast: &mut Cast, mint: &MintUrl) -> anyhow::Result<()> {
+        let worker = self.cast_member("worker-in-japan", mint).await?;
+        start_worker(worker, IN_JAPAN, cast.oracle_key, &mut cast.roles).await
+    }
+
+    async fn cast_member(&self, name: &str, mint: &MintUrl) -> anyhow::Result<Node> {
+        Wallet::create(&self.path(name), &Seed::generate(), self.net()?)?.trust(mint).await?;
+        Ok(Node::open(&self.path(name), self.net()?, Settings { timing: TIMING, ..self.settings() })?)
+    }
+}
+
+async fn start_worker(node: Node, address: IpAddr, oracle: PublicKey, roles: &mut JoinSet<()>) -> anyhow::Result<()> {
+    let listed = WorkerOptions { is_listed: true, ..WorkerOptions::trusting(vec![oracle]) };
+    roles.spawn(places::moved_to(address, node)?.start_worker(listed).await?.run_unwatched());
+    Ok(())
 }

@@ -6,7 +6,6 @@ use clap::{Parser, Subcommand};
 use earnest_evidence::Coordinates;
 use earnest_protocol::Timing;
 use earnest_sandbox::cast::{self, FUNDS};
-use earnest_sandbox::places::IN_JAPAN;
 use earnest_sandbox::{Camera, Sandbox, Shot, demo};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -62,7 +61,8 @@ async fn up(json: bool) -> anyhow::Result<()> {
     let listings = sandbox.list_mints(mint).await?;
     let camera = sandbox.path("camera.json");
     std::fs::write(&camera, serde_json::to_vec(&sandbox.camera)?)?;
-    let cast = sandbox.cast(mint).await?;
+    let mut cast = sandbox.cast(mint).await?;
+    sandbox.add_worker_in_japan(&mut cast, mint).await?;
     let (link, worker_link, oracle_link, oracle) =
         (cast.requester.link(), cast.worker.link(), cast.oracle.link(), cast.oracle_key);
     let (home, invoice) = (sandbox.path("requester"), earnest_sandbox::invoice(21, earnest_sandbox::Payment::Succeeds));
@@ -78,14 +78,18 @@ async fn up(json: bool) -> anyhow::Result<()> {
         let exports: String =
             sandbox.variables().iter().map(|(name, value)| format!("  export {name}='{value}'\n")).collect();
         let (home, camera, Timing { margin, skew, .. }) = (home.display(), camera.display(), cast::TIMING);
-        let second_home = sandbox.path("second-worker").display().to_string();
         println!(
             "The sandbox is up. Its money is not real, and Ctrl-C deletes all of it.
 
   Open this wallet, which holds {FUNDS} sats, and post a bounty for {site}price
     {link}
 
-  The Worker proves pages by itself, from a made-up Germany. Take photo jobs and tasks as that Worker here:
+  Or start a survey there from DE, JP, with the pick price=css:.price and these pages:
+    {site}shop/sencha
+    {site}shop/matcha
+    {site}shop/teapot
+
+  Two Workers prove pages by themselves, from a made-up Germany and Japan. Take photo jobs and tasks as the first here:
     {worker_link}
   Judge tasks as the Oracle here:
     {oracle_link}
@@ -103,13 +107,9 @@ The same wallet in another terminal, with `earnest` on the PATH:
   earnest workers
   earnest ask {site}price --bid 100
   earnest ask {site}order --bid 100 --expect status=paid --deadline 20s
-  earnest ask {site}local-price --bid 100 --from DE
+  earnest ask {site}local-price --bid 100 --from JP
   earnest ask --photo 'The harbour' --near 53.54,9.98 --within 1km --bid 100 --visibility public
   earnest wallet pay {invoice}
-
-A second Worker, whom the Oracle takes to be in Japan, for --from JP:
-
-  (export EARNEST_HOME='{second_home}'; earnest init; earnest wallet trust {mint}; earnest work --oracle {oracle} --listed --bind {IN_JAPAN})
 
 A photo for that job, to be taken once you are hired:
 

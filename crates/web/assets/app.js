@@ -19,6 +19,9 @@ import { clearToast } from "./core/toast.js";
 import { mintPage } from "./mints/mint.js";
 import { mintsPage } from "./mints/mints.js";
 import { xrayPage } from "./mints/xray.js";
+import { newSurveyPage } from "./surveys/new_survey.js";
+import { surveyPage } from "./surveys/survey.js";
+import { surveysPage } from "./surveys/surveys.js";
 import { welcomePage } from "./wallet/first_run.js";
 import { walletPage } from "./wallet/wallet.js";
 
@@ -34,6 +37,11 @@ import { walletPage } from "./wallet/wallet.js";
 /** @type {Record<string, Section>} */
 const SECTIONS = {
   wallet: { title: "Wallet", page: () => walletPage, icon: "M4 7h16v12H4zM4 7l12-3v3m0 6h1" },
+  surveys: {
+    title: "Surveys",
+    page: (id) => (id === "new" ? newSurveyPage : id ? surveyPage : surveysPage),
+    icon: "M4 5h16v14H4zm0 5h16M4 14.5h16M10 5v14",
+  },
   bounties: {
     title: "Bounties",
     page: (id) => (id === "new" ? askPage : id ? bountyPage : bountiesPage),

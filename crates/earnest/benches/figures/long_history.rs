@@ -73,7 +73,7 @@ async fn time_uses(sandbox: &Sandbox, operations: usize) -> Result<[[Duration; 4
 }
 
 /// A real receive and a real send, copied with the receive's fingerprint. One send in a hundred was never seen claimed.
-async fn fill(sandbox: &Sandbox, name: &str, operations: usize) -> Result<()> {
+pub async fn fill(sandbox: &Sandbox, name: &str, operations: usize) -> Result<()> {
     let wallet = sandbox.wallet(name, 10_000).await?;
     wallet.receive(sandbox.issuer()?.tokens(&[64]).await?[0].parse()?, &Default::default()).await?;
     wallet.send(&SendRequest::sats(&sandbox.mint_url, 63)).await?;

@@ -13,9 +13,15 @@ mod floods;
 mod home;
 mod limits;
 mod long_history;
+#[path = "../../tests/commands/long_survey.rs"]
+mod long_survey;
 mod market;
 mod measure;
+#[allow(dead_code)]
+#[path = "../../tests/commands/node_script.rs"]
+mod node_script;
 mod old_homes;
+mod pages;
 mod round_trips;
 #[path = "../../tests/commands/server.rs"]
 mod server;
@@ -43,6 +49,7 @@ async fn main() -> anyhow::Result<()> {
         ("wallet", wallet::run().boxed_local()),
         ("history", long_history::run().boxed_local()),
         ("old", old_homes::run().boxed_local()),
+        ("pages", pages::run().boxed_local()),
         ("directory", directory::run().boxed_local()),
         ("limits", limits::run().boxed_local()),
         ("floods", floods::run().boxed_local()),

@@ -1,5 +1,6 @@
 //! An HTTPS site that sends pages in every way that real ones do, under a root certificate made for the occasion.
 
+mod catalogue;
 mod message;
 mod pages;
 mod tls;
@@ -47,6 +48,7 @@ const TLS_HANDSHAKE: u8 = 22;
 /// |---|---|
 /// | `/price` | [`Site::PRICE`] |
 /// | `/local-price` | `1980 JPY` to a client at [`IN_JAPAN`](crate::places::IN_JAPAN), else `12.50 EUR` |
+/// | `/shop/<item>` | HTML with a `.price` and a `.stock`. Both are the same everywhere for `sencha` and `whisk`. In Japan `matcha` and `teapot` cost less, `teapot` is sold out, and `gift-card` gets status 451 |
 /// | `/order` | An order whose `status` is `unpaid` |
 /// | `/shop` | HTML that differs at each visit by its `#clock`. Its `h1` is [`Site::HEADLINE`], `.price` is `12.50 €`, `a.buy` leads to `/cart?item=7&n=1`, and its JSON-LD has `offers.price` `12.50` |
 /// | `/language` | `Grüner Tee` if `Accept-Language` begins with `de`, else `Green tea` |

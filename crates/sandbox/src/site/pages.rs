@@ -11,7 +11,7 @@ use ruzstd::encoding::CompressionLevel;
 use url::Url;
 
 use super::message::{Answer, Closing, SiteRequest};
-use super::{Site, under_localhost};
+use super::{Site, catalogue, under_localhost};
 use crate::places::IN_JAPAN;
 use crate::server::locked;
 
@@ -45,6 +45,7 @@ impl Pages {
             ["local-price"] => Answer::text(if request.client == IN_JAPAN { "1980 JPY" } else { "12.50 EUR" }),
             ["order"] => Answer::ok(JSON, r#"{"order":1042,"status":"unpaid"}"#),
             ["shop"] => self.shop(),
+            ["shop", item] => catalogue::page(item, request.client == IN_JAPAN),
             ["language"] => in_language(request.header("accept-language").unwrap_or_default()),
             ["picky"] if names_its_client => Answer::ok(JSON, Site::PRICE),
             ["consented"] if request.has_cookie(CONSENT_COOKIE) => Answer::ok(JSON, Site::PRICE),
