@@ -227,6 +227,8 @@ impl Narrate for worker::WorkerStatus {
         match self {
             Self::Quoted { amount } => format!("quoted {amount} sats"),
             Self::NotChosen => "not chosen".into(),
+            Self::Cancelled => "the Requester withdrew the job".into(),
+            Self::Withdrawn => "you withdrew your quote".into(),
             Self::Selected => "selected; checking the escrow".into(),
             Self::Hired { .. } => "the escrow is good and accepted; waiting for your evidence".into(),
             Self::Working => "the escrow is good and accepted; fetching the page".into(),
@@ -241,6 +243,7 @@ impl Narrate for worker::WorkerStatus {
             Self::Unpaid { reason: Reason::EscrowRefunded } => {
                 "not paid: the escrow expired before the pay was collected, and the Requester took it back".into()
             }
+            Self::Unpaid { reason: Reason::GaveUp } => "not paid: you gave the job up".into(),
             Self::Unpaid { reason } => format!("not paid: {}", words(from_ref(reason))),
         }
     }

@@ -1,4 +1,4 @@
-//! What a Worker has fetched from its operator's address, when, and for how much.
+//! What a Worker has done, when, and for how much, and what it has fetched from its operator's address for that.
 
 use earnest_node::{WorkDayRow, WorkLogRow};
 use itertools::Itertools;
@@ -6,21 +6,21 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::spreadsheet::{as_text, rfc3339};
-use crate::{BountyId, Home, Reason, Result, Stage};
+use crate::{BountyId, BountyTerms, Home, Reason, Result, Stage, WorkKind};
 
-/// The pages that a home has fetched for others.
+/// The jobs that a home has done for others: pages, photos and tasks.
 #[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct WorkLog {
-    /// The pages, newest first, up to the limit.
+    /// The jobs, newest first, up to the limit.
     pub jobs: Vec<LoggedJob>,
-    /// The totals of each day with any page, newest first. They count the pages past the limit too.
+    /// The totals of each day with any job, newest first. They count the jobs past the limit too.
     pub days: Vec<WorkDay>,
     /// The totals of all those days.
     pub total: WorkTotals,
 }
 
-/// One page or batch that the Worker was hired for.
+/// One page, batch, photo or task that the Worker was hired for.
 #[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LoggedJob {
@@ -28,7 +28,11 @@ pub struct LoggedJob {
     pub query_id: BountyId,
     /// When the Worker began.
     pub time: u64,
-    /// The method that the terms give.
+    /// What was asked for. It is null for a person's job whose stored state cannot be read.
+    pub kind: Option<WorkKind>,
+    /// For a photo or a task, the Requester's words.
+    pub description: Option<String>,
+    /// The method that the terms give. Like `url`, it is empty for a photo or a task.
     pub method: String,
     /// The page that the terms give. The Worker cannot read the request that the Oracle sends through it.
     pub url: String,
@@ -69,7 +73,7 @@ pub struct WorkDay {
     pub totals: WorkTotals,
 }
 
-/// Sums over pages.
+/// Sums over jobs.
 #[derive(Debug, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct WorkTotals {
@@ -82,10 +86,14 @@ pub struct WorkTotals {
 }
 
 impl Home {
-    /// The pages that this home has worked on from the Unix time `since`, and at most `limit` of them.
+    /// The jobs that this home has worked on from the Unix time `since`, and at most `limit` of them.
     pub fn work_log(&self, since: u64, limit: Option<u32>) -> Result<WorkLog> {
         let store = self.node_for_money()?.store();
-        let jobs = store.work_log(since.into(), limit)?.into_iter().map(LoggedJob::new).collect();
+        let mut jobs = Vec::new();
+        for row in store.work_log(since.into(), limit)? {
+            let persons_terms = if row.urls.is_empty() { self.terms(row.bounty).ok() } else { None };
+            jobs.push(LoggedJob::new(row, persons_terms));
+        }
         let mut days = Vec::new();
         let mut total = WorkTotals::default();
         for WorkDayRow { begins_at, jobs, paid_jobs, paid } in store.work_days(since.into())? {
@@ -100,11 +108,18 @@ impl Home {
 }
 
 impl LoggedJob {
-    fn new(row: WorkLogRow) -> Self {
+    /// The log has all of a page's terms that are shown. Those of a photo or a task are in `persons_terms`.
+    fn new(row: WorkLogRow, persons_terms: Option<BountyTerms>) -> Self {
         let connections = row.connections.into_iter();
         Self {
             query_id: row.bounty,
             time: row.at,
+            kind: if row.urls.is_empty() {
+                persons_terms.as_ref().and_then(|terms| terms.kind)
+            } else {
+                Some(WorkKind::Web)
+            },
+            description: persons_terms.map(|terms| terms.description),
             method: row.method,
             url: row.urls.first().cloned().unwrap_or_default(),
             urls: row.urls,
@@ -129,12 +144,15 @@ impl LoggedJob {
 }
 
 impl WorkLog {
-    /// The pages as a table for a spreadsheet, in which nothing that a stranger wrote can run as a formula.
+    /// The jobs as a table for a spreadsheet, in which nothing that a stranger wrote can run as a formula.
     pub fn to_csv(&self) -> String {
         let mut table = csv::Writer::from_writer(Vec::new());
         let mut write =
-            |cells: [String; 9]| table.write_record(cells).expect("rows of one length can be put in memory");
-        write(["time", "query_id", "method", "url", "hosts", "price", "paid", "outcome", "reason"].map(Into::into));
+            |cells: [String; 10]| table.write_record(cells).expect("rows of one length can be put in memory");
+        write(
+            ["time", "query_id", "method", "url", "hosts", "price", "paid", "outcome", "reason", "description"]
+                .map(Into::into),
+        );
         for job in &self.jobs {
             write([
                 rfc3339(job.time),
@@ -146,6 +164,7 @@ impl WorkLog {
                 job.paid.to_string(),
                 job.outcome.to_string(),
                 as_text(&job.reason.as_ref().map(Reason::to_string).unwrap_or_default()),
+                as_text(job.description.as_deref().unwrap_or_default()),
             ]);
         }
         String::from_utf8_lossy(&table.into_inner().expect("writing to memory does not fail")).into_owned()

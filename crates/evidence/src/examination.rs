@@ -2,7 +2,7 @@
 
 use crate::photo::{PhotoClaim, PhotoFindings, TrustList};
 use crate::tlsn::Roots;
-use crate::{Body, Failure, Findings, WebClaim};
+use crate::{Body, Failure, File, Findings, WebClaim};
 
 /// What a bounty's evidence has to show.
 #[derive(Debug, Clone)]
@@ -15,19 +15,13 @@ pub enum Claim {
     Task,
 }
 
-/// What a Worker brings. Its notes, and the media types of its files, are only the Worker's word.
+/// What a Worker brings. Its notes, and the names and media types of its files, are only the Worker's word.
 #[derive(Clone, Default, PartialEq, Eq, derive_more::Debug)]
 #[debug("Evidence")]
 pub struct Evidence {
     pub presentation: Option<Vec<u8>>,
     pub files: Vec<File>,
     pub notes: Option<String>,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub struct File {
-    pub media_type: String,
-    pub bytes: Vec<u8>,
 }
 
 /// Evidence with what was found in it.
@@ -39,44 +33,6 @@ pub struct Examination {
     pub photos: Vec<PhotoFindings>,
     /// The failures of all parts, without repeats.
     pub failures: Vec<Failure>,
-}
-
-/// What may go by its usual extension. Any other file is `bin`, so that a stranger's cannot be run by a click.
-const MEDIA_TYPES: [(&str, &str); 16] = [
-    ("jpg", "image/jpeg"),
-    ("jpeg", "image/jpeg"),
-    ("png", "image/png"),
-    ("webp", "image/webp"),
-    ("heic", "image/heic"),
-    ("avif", "image/avif"),
-    ("gif", "image/gif"),
-    ("pdf", "application/pdf"),
-    ("txt", "text/plain"),
-    ("md", "text/markdown"),
-    ("csv", "text/csv"),
-    ("json", "application/json"),
-    ("mp3", "audio/mpeg"),
-    ("mp4", "video/mp4"),
-    ("mov", "video/quicktime"),
-    ("zip", "application/zip"),
-];
-
-impl File {
-    pub fn new(bytes: Vec<u8>, extension: &str) -> Self {
-        let by_name = MEDIA_TYPES.iter().find(|(known, _)| known.eq_ignore_ascii_case(extension));
-        let by_name = by_name.map_or("application/octet-stream", |(_, media_type)| media_type);
-        Self { media_type: crate::photo::media_type(&bytes).unwrap_or(by_name).into(), bytes }
-    }
-
-    pub fn extension(&self) -> &'static str {
-        extension(&self.bytes, &self.media_type)
-    }
-}
-
-/// The ending for a stranger's file: an image's by its bytes, and any other's by the type that it is said to have.
-pub(crate) fn extension(bytes: &[u8], said_type: &str) -> &'static str {
-    let media_type = crate::photo::media_type(bytes).unwrap_or(said_type);
-    MEDIA_TYPES.iter().find(|(_, known)| *known == media_type).map_or("bin", |(extension, _)| extension)
 }
 
 impl Claim {

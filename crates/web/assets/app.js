@@ -6,7 +6,6 @@
 import { askPage } from "./bounties/ask.js";
 import { bountiesPage } from "./bounties/bounties.js";
 import { bountyPage } from "./bounties/bounty.js";
-import { jobsPage } from "./bounties/jobs.js";
 import { oraclesPage } from "./bounties/oracles.js";
 import { Failure, get, post } from "./core/api.js";
 import { fill, fixed, h, svg } from "./core/dom.js";
@@ -24,6 +23,9 @@ import { surveyPage } from "./surveys/survey.js";
 import { surveysPage } from "./surveys/surveys.js";
 import { welcomePage } from "./wallet/first_run.js";
 import { walletPage } from "./wallet/wallet.js";
+import { earningsPage } from "./work/earnings.js";
+import { jobsPage } from "./work/jobs.js";
+import { workersPage } from "./work/workers.js";
 
 /**
  * @typedef {object} Section
@@ -49,6 +51,8 @@ const SECTIONS = {
   },
   oracles: { title: "Oracles", page: () => oraclesPage, under: "bounties" },
   jobs: { title: "Jobs", page: () => jobsPage, icon: "M3 8h4l2-3h6l2 3h4v11H3zm9 2a3 3 0 100 6 3 3 0 000-6" },
+  earnings: { title: "Your earnings", page: () => earningsPage, under: "jobs" },
+  workers: { title: "Workers online", page: () => workersPage, under: "jobs" },
   mints: {
     title: "Mints",
     isOpen: true,

@@ -29,7 +29,6 @@ pub fn routes() -> Router<Arc<App>> {
             "bounties/cost_panel.js",
             "bounties/evidence.js",
             "bounties/history.js",
-            "bounties/jobs.js",
             "bounties/oracle_facts.js",
             "bounties/oracle_picker.js",
             "bounties/oracles.js",
@@ -79,6 +78,11 @@ pub fn routes() -> Router<Arc<App>> {
             "wallet/send.js",
             "wallet/wallet.js",
             "wallet/words.js",
+            "work/earnings.js",
+            "work/jobs.js",
+            "work/own_job.js",
+            "work/quote.js",
+            "work/workers.js",
         ]
     };
     let index = async || Html(include_str!("../assets/index.html"));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use earnest_node::{Following, IdempotentCall, RecoveryReport};
 use earnest_protocol::requester::{Requester, RequesterStatus};
-use earnest_protocol::worker::Worker;
+use earnest_protocol::worker::{Worker, WorkerStatus};
 use earnest_protocol::{BountyId, Machine};
 use nostr::PublicKey;
 use schemars::JsonSchema;
@@ -92,11 +92,16 @@ impl Home {
         self.bounty(id).await
     }
 
-    /// Withdraws a bounty that no Oracle has accepted yet, or gives up one that this home is hired for.
+    /// Withdraws a bounty that no Oracle has accepted yet, or gives up one that this home has quoted for.
     pub async fn cancel_bounty(&self, id: BountyId) -> Result<CancelledBounty> {
         let node = self.node()?;
+        // Earlier versions let a home hire itself, and only the Worker can end that.
+        let is_hired =
+            self.machine::<Worker>(id)?.is_some_and(|worker| matches!(worker.status(), WorkerStatus::Hired { .. }));
         let cancelled = match node.follow(id).await {
-            Err(earnest_node::Error::NoSuchBounty(_)) => node.assignment(id).await?.give_up().await,
+            following if is_hired || matches!(following, Err(earnest_node::Error::NoSuchBounty(_))) => {
+                node.assignment(id).await?.give_up().await
+            }
             following => following?.cancel().await,
         };
         let explain = |error: Error| Error::new(error.code, format!("it cannot be cancelled: {error}"));

@@ -48,12 +48,14 @@ impl Home {
         Ok(true)
     }
 
-    /// The name of each saved file begins with its bounty's id.
+    /// The name of each saved file, or of the folder that it is in, begins with its bounty's id.
     fn delete_saved_files(&self, id: BountyId) -> Result<()> {
         let Ok(entries) = self.evidence_folder().read_dir() else { return Ok(()) };
         for entry in entries.flatten() {
             if entry.file_name().to_string_lossy().starts_with(&id.to_string()) {
-                std::fs::remove_file(entry.path()).map_err(Error::file(&entry.path()))?;
+                let path = entry.path();
+                let removed = if path.is_dir() { std::fs::remove_dir_all(&path) } else { std::fs::remove_file(&path) };
+                removed.map_err(Error::file(&path))?;
             }
         }
         Ok(())

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use earnest_evidence::{Evidence, Examination, File};
 use earnest_node::{Assignment, Error as NodeError};
 use earnest_protocol::message::Request;
-use earnest_protocol::worker::WorkerStatus;
-use earnest_protocol::{RoleStatus, Signed, Stage};
+use earnest_protocol::worker::{Worker, WorkerStatus};
+use earnest_protocol::{Role, RoleStatus, Signed, Stage};
 use itertools::Itertools;
 use nostr::PublicKey;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Bounty, BountyTerms, Error, ErrorCode, Home, Narrate, OutcomeCode, PhotoFacts, Result, printable};
+use crate::{Bounty, BountySummary, BountyTerms, Error, ErrorCode, Home, Narrate, OutcomeCode, PhotoFacts, Result};
+use crate::{WorkKind, printable};
 
 /// The photo jobs and tasks that are open to a home.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -31,6 +32,10 @@ pub struct Job {
     pub oracles: Vec<String>,
     /// Whether the wallet trusts the bounty's mint, as it has to for a quote.
     pub mint_is_trusted: bool,
+    /// The seconds that it is open for quotes. Earnest's Requesters allow as long again for the work, from the hiring.
+    pub time_allowed: u64,
+    /// Where this home stands in it as its Requester, or as a Worker that has quoted. Neither can quote again.
+    pub own_part: Option<BountySummary>,
 }
 
 /// A bounty that this home has quoted for, with the Worker's status.
@@ -62,7 +67,7 @@ pub struct Submission {
 
 /// One file of a submission.
 pub struct SubmittedFile {
-    /// The name that the person knows it by. Only the media type that it suggests is sent.
+    /// The name that the person knows it by. A task's file is sent under its last part, and a photo under none.
     pub name: PathBuf,
     /// The file's content.
     pub bytes: Vec<u8>,
@@ -97,21 +102,31 @@ impl Home {
         for request in node.open_jobs(oracles).await? {
             let terms = BountyTerms::new(request.id(), &request.terms);
             let mint_is_trusted = mints.contains(&request.terms.mint);
-            jobs.push(Job { oracles: terms.oracle_ids.clone(), mint_is_trusted, terms });
+            let time_allowed = (request.terms.expires_at - request.event.created_at).as_secs();
+            // A damaged bounty of this home must not hide the other jobs.
+            let part_as = |role| self.summary(request.id(), role).ok().flatten();
+            let own_part = part_as(Role::Requester).or_else(|| part_as(Role::Worker));
+            jobs.push(Job { oracles: terms.oracle_ids.clone(), mint_is_trusted, time_allowed, own_part, terms });
         }
         Ok(Jobs { jobs })
     }
 
     /// Quotes `price`, or the whole bid, for the open job whose id starts with `digits`. `oracles` are those that are
-    /// trusted to release the pay, by default the home's. A second call takes up the first quote.
+    /// trusted to release the pay, by default the home's. A second call takes up the first quote, and fails if it names
+    /// another price.
     pub async fn quote(&self, digits: &str, oracles: Vec<PublicKey>, price: Option<u64>) -> Result<QuotedJob> {
         match self.quoted_job(digits).await {
             Err(error) if error.code == ErrorCode::NoSuchBounty => {}
-            earlier => return earlier,
+            Err(other) => return Err(other),
+            Ok(earlier) => return earlier.check_price(price).map(|()| earlier),
         }
         let oracles = self.usual_oracles(&oracles)?;
         let request = self.find_open_job(digits).await?;
         let terms = BountyTerms::new(request.id(), &request.terms);
+        if price.is_some_and(|price| !(1..=terms.bid).contains(&price)) {
+            let message = format!("a price is from 1 sat up to the bid, which is {}", terms.bid);
+            return Err(Error::new(ErrorCode::NotPossible, message).in_field("price"));
+        }
         if request.terms.oracle_ids.iter().filter(|oracle| oracles.contains(oracle)).count() < terms.quorum {
             let advice =
                 format!("trust at least {}, with `earnest oracles trust`, --oracle or `oracles`", terms.quorum);
@@ -150,6 +165,20 @@ impl Home {
 }
 
 impl QuotedJob {
+    /// A Requester keeps only the first quote of each Worker, so another price would change nothing.
+    fn check_price(&self, price: Option<u64>) -> Result<()> {
+        let Some(worker) = self.home.machine::<Worker>(self.terms.query_id)? else { return Ok(()) };
+        let quoted = worker.price().to_u64();
+        if price.is_none_or(|price| price == quoted) {
+            return Ok(());
+        }
+        let message = format!(
+            "you have already quoted {quoted} sats for this job. A Requester takes one quote from each Worker, so the \
+             price cannot be changed"
+        );
+        Err(Error::new(ErrorCode::NotPossible, message).in_field("price"))
+    }
+
     /// Follows the job that far. `tell` gets a sentence for each status on the way.
     pub async fn wait(&mut self, until: JobWait, mut tell: impl FnMut(String)) -> Result<()> {
         let is_enough = |status: &WorkerStatus| match until {
@@ -206,7 +235,9 @@ impl QuotedJob {
         let mut names = Vec::new();
         let mut files = Vec::new();
         for SubmittedFile { name, bytes } in submission.files {
-            files.push(File::new(bytes, &name.extension().unwrap_or_default().to_string_lossy()));
+            let file = File::new(bytes, &name.extension().unwrap_or_default().to_string_lossy());
+            let is_a_task = self.terms.kind == Some(WorkKind::Task);
+            files.push(if is_a_task { file.named(&name.to_string_lossy()) } else { file });
             names.push(name);
         }
         let found = self.assignment.check(Evidence { presentation: None, files, notes: submission.note }).await?;

@@ -15,6 +15,7 @@ mod mint_choice;
 mod new_bounty;
 mod outcome_code;
 mod overview;
+mod sent;
 mod summary;
 mod view;
 
@@ -33,5 +34,6 @@ pub use self::mint_choice::*;
 pub use self::new_bounty::*;
 pub use self::outcome_code::*;
 pub use self::overview::*;
+pub use self::sent::*;
 pub use self::summary::*;
 pub use self::view::*;

@@ -11,7 +11,9 @@ use serde::Serialize;
 use url::Url;
 
 use crate::narrate::narrate_with_fees;
-use crate::{Answer, BountySummary, Cost, Home, Narrate, OutcomeCode, Result, Shortfall, SurveyId, printable};
+use crate::{
+    Answer, BountySummary, Cost, Home, Narrate, OutcomeCode, Result, SentEvidence, Shortfall, SurveyId, printable,
+};
 
 /// A bounty with its terms, its history and its answer.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -55,6 +57,8 @@ pub struct Bounty {
     pub answer: Answer,
     /// What this home needs for the work, while it is hired and has yet to submit.
     pub hired: Option<Hiring>,
+    /// What this home has handed in as its Worker.
+    pub sent: Option<SentEvidence>,
     /// When this home has to give its verdict, while the bounty waits for that.
     pub decide_by: Option<u64>,
     /// The words of the Worker or an Oracle that the sentences about its tries quote.
@@ -237,6 +241,7 @@ impl Home {
     pub(super) async fn view(&self, terms: BountyTerms, report: Option<Report>) -> Result<Bounty> {
         let node = self.node()?;
         let id = terms.query_id;
+        let own_worker = self.machine::<Worker>(id)?;
         let mut bounty = Bounty {
             terms,
             roles: self.summaries(id)?,
@@ -255,7 +260,8 @@ impl Home {
             oracles: Vec::new(),
             warnings: Vec::new(),
             answer: Answer::empty(id),
-            hired: self.machine(id)?.and_then(|worker| hiring(&worker)),
+            hired: own_worker.as_ref().and_then(hiring),
+            sent: own_worker.as_ref().and_then(SentEvidence::of),
             decide_by: None,
             details: Vec::new(),
         };

@@ -1,5 +1,5 @@
-//! The files of evidence: listing, reading and saving them. Their names come from the bounty's id, so that nobody
-//! else's text reaches a path.
+//! The files of evidence: listing, reading and saving them. A task's file keeps the safe form of its name, in a folder
+//! of the bounty's own, so that it can replace no other file. All other names come from the bounty's id.
 
 use std::path::{Path, PathBuf};
 
@@ -32,6 +32,8 @@ pub struct EvidenceFile {
 pub struct FileContent<'a> {
     /// How the file's name ends, as in `1.jpg`.
     pub ending: String,
+    /// The name that the Worker gave it, made safe and unlike those of the other files.
+    pub own_name: Option<String>,
     /// The exact bytes.
     pub bytes: &'a [u8],
 }
@@ -39,9 +41,12 @@ pub struct FileContent<'a> {
 impl FileContent<'_> {
     /// The media type of an image that browsers show. It goes by the bytes, whatever the Worker said.
     pub fn image_type(&self) -> Option<&'static str> {
-        earnest_evidence::photo::media_type(self.bytes)
-            .filter(|media_type| *media_type != "image/heic" && !self.ending.starts_with(PRESENTATION))
+        image_type(self.bytes).filter(|_| !self.ending.starts_with(PRESENTATION))
     }
+}
+
+pub(crate) fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    earnest_evidence::photo::media_type(bytes).filter(|media_type| *media_type != "image/heic")
 }
 
 impl Home {
@@ -95,7 +100,7 @@ impl Answer {
 pub(super) fn files_of(bounty: BountyId, version: usize, found: &Examination) -> Vec<EvidenceFile> {
     let describe = |(index, content): (usize, FileContent)| EvidenceFile {
         href: format!("/api/v1/bounties/{bounty}/files/{version}/{index}"),
-        name: format!("{bounty:.8}.{}", content.ending),
+        name: content.own_name.clone().unwrap_or_else(|| format!("{bounty:.8}.{}", content.ending)),
         size: content.bytes.len(),
         is_image: content.image_type().is_some(),
         photo: found.photos.get(index).map(PhotoFacts::new).unwrap_or_default(),
@@ -107,16 +112,30 @@ pub(super) fn files_of(bounty: BountyId, version: usize, found: &Examination) ->
 fn contents(found: &Examination) -> Vec<FileContent<'_>> {
     let mut contents = Vec::new();
     for (number, file) in (1..).zip(&found.evidence.files) {
-        contents.push(FileContent { ending: format!("{number}.{}", file.extension()), bytes: &file.bytes });
+        let own_name = file.safe_name().map(|name| unlike_the_others(name, number, &contents));
+        contents.push(FileContent { ending: format!("{number}.{}", file.extension()), own_name, bytes: &file.bytes });
     }
     if let Some(presentation) = &found.evidence.presentation {
         let format = Format::of(presentation).unwrap_or(Format::Tlsnotary);
-        contents.push(FileContent { ending: format!("{PRESENTATION}{}", format.extension()), bytes: presentation });
+        contents.push(FileContent {
+            ending: format!("{PRESENTATION}{}", format.extension()),
+            own_name: None,
+            bytes: presentation,
+        });
     }
     if let Some(body) = found.proven_body() {
-        contents.push(FileContent { ending: body.extension().into(), bytes: body.bytes() });
+        contents.push(FileContent { ending: body.extension().into(), own_name: None, bytes: body.bytes() });
     }
     contents
+}
+
+/// Puts a file's number before a name that is taken. Some file systems do not tell cases apart.
+fn unlike_the_others(mut name: String, number: usize, others: &[FileContent]) -> String {
+    let taken: Vec<_> = others.iter().filter_map(|other| other.own_name.as_deref()).map(str::to_lowercase).collect();
+    while taken.contains(&name.to_lowercase()) {
+        name = format!("{number} {name}");
+    }
+    name
 }
 
 fn write(found: &Examination, name: &str, folder: &Path) -> Result<Vec<PathBuf>> {
@@ -126,11 +145,17 @@ fn write(found: &Examination, name: &str, folder: &Path) -> Result<Vec<PathBuf>>
     if let Some(notes) = &found.evidence.notes
         && found.web.is_none()
     {
-        contents.push(FileContent { ending: "txt".into(), bytes: notes.as_bytes() });
+        contents.push(FileContent { ending: "txt".into(), own_name: None, bytes: notes.as_bytes() });
     }
     let mut paths = Vec::new();
-    for FileContent { ending, bytes } in contents {
-        let path = folder.join(format!("{name}.{ending}"));
+    for FileContent { ending, own_name, bytes } in contents {
+        let path = match own_name {
+            Some(own_name) => {
+                create_evidence_folder(&folder.join(name))?;
+                folder.join(name).join(own_name)
+            }
+            None => folder.join(format!("{name}.{ending}")),
+        };
         std::fs::write(&path, bytes).map_err(Error::file(&path))?;
         paths.push(path);
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use earnest_app::{BountySummary, Home, printable};
+use earnest_app::{BountySummary, Home, SentEvidence, printable};
 
 use super::{evidence_text, reports};
 use crate::output::{self, Outcome, Output};
@@ -19,7 +19,7 @@ pub enum Command {
     Show(Which),
     /// Take up a bounty that you asked for, and wait for its end as `ask` does
     Wait(Which),
-    /// Withdraw a bounty that no Oracle has accepted yet, or give up a job that you are hired for
+    /// Withdraw a bounty that no Oracle has accepted yet, or give up a job that you have quoted for
     Cancel {
         /// The bounty's id, or its first digits
         id: String,
@@ -51,7 +51,9 @@ impl Command {
             Self::Show(Which { id, save }) => {
                 let bounty = home.bounty(home.find_bounty(&id)?).await?;
                 if bounty.state.is_none() {
-                    return output.succeed(&bounty, || table(&bounty.roles));
+                    return output.succeed(&bounty, || {
+                        table(&bounty.roles) + &bounty.sent.as_ref().map(handed_in).unwrap_or_default()
+                    });
                 }
                 output.note(&evidence_text::terms(&bounty.terms));
                 reports::show(bounty, save, home, output)?;
@@ -71,6 +73,12 @@ impl Command {
             }
         }
     }
+}
+
+fn handed_in(sent: &SentEvidence) -> String {
+    let files = sent.files.iter().map(|file| format!("\n  {} ({} bytes)", file.name, file.size));
+    let note = sent.notes.iter().map(|note| format!("\n  the note: {}", printable(note, usize::MAX)));
+    "\n\nYou handed in:".to_owned() + &files.chain(note).collect::<String>()
 }
 
 pub fn table(bounties: &[BountySummary]) -> String {

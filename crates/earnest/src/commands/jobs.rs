@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use earnest_app::{
-    Error, ErrorCode, Factor, Home, Job, JobProgress, JobWait, MAX_BLOB, Stage, Submission, SubmittedFile,
+    Error, ErrorCode, Factor, Home, Job, JobProgress, JobWait, MAX_BLOB, Role, Stage, Submission, SubmittedFile,
 };
 
 use super::evidence_text;
@@ -53,7 +53,12 @@ impl Jobs {
         let describe = |job: &Job| {
             let mint = if job.mint_is_trusted { "" } else { "; your wallet does not trust its mint" };
             let end = output::utc(job.terms.expires_at);
-            format!("{}\n  open until {end}{mint}\n\n", evidence_text::terms(&job.terms))
+            let own = match &job.own_part {
+                Some(part) if part.role == Role::Requester => "; it is your own".into(),
+                Some(part) => format!("; {}", part.status),
+                None => String::new(),
+            };
+            format!("{}\n  open until {end}{mint}{own}\n\n", evidence_text::terms(&job.terms))
         };
         output.succeed(&open, || match &open.jobs[..] {
             [] if !oracles.is_empty() => {
@@ -73,14 +78,21 @@ impl Quote {
         job.wait(until, |status| output.note(&format!("  {status}"))).await?;
         let progress = job.progress().await?;
         output.show(&progress, || instructions(&progress));
-        Ok(output::status(!matches!(progress.event, Stage::NotChosen | Stage::Unpaid)))
+        Ok(output::status(!matches!(
+            progress.event,
+            Stage::NotChosen | Stage::Cancelled | Stage::Withdrawn | Stage::Unpaid
+        )))
     }
 }
 
 /// What a person who is hired has to do, or else the job's status.
 fn instructions(progress: &JobProgress) -> String {
-    let Some(hired) = &progress.bounty.hired else { return progress.text.clone() };
     let terms = &progress.bounty.terms;
+    if progress.event == Stage::Quoted {
+        let end = output::utc(terms.expires_at);
+        return format!("{}; it ends at {end}, or with: earnest bounty cancel {:.8}", progress.text, terms.query_id);
+    }
+    let Some(hired) = &progress.bounty.hired else { return progress.text.clone() };
     let mut text = "You are hired, and the pay is locked.".to_owned();
     if terms.factors.contains(&Factor::C2pa) {
         text += " Take the photo only from now on.";

@@ -1,4 +1,4 @@
-//! `work log`: what was fetched from the operator's address.
+//! `work log`: what the operator has earned, and what was fetched from their address.
 
 use earnest_app::{Error, Home, LoggedJob, WorkLog, WorkTotals};
 
@@ -12,13 +12,13 @@ pub struct Arguments {
     /// Only from this day or time in UTC, as in 2027-01-31, or from this long ago, as in 7d
     #[arg(long, value_name = "WHEN", value_parser = since)]
     since: Option<u64>,
-    /// The most pages to list; the totals count all [default: 50, or all for --csv]
+    /// The most jobs to list; the totals count all [default: 50, or all for --csv]
     #[arg(long, value_name = "COUNT")]
     limit: Option<u32>,
-    /// List every page
+    /// List every job
     #[arg(long, conflicts_with = "limit")]
     all: bool,
-    /// Print the pages as a table for a spreadsheet
+    /// Print the jobs as a table for a spreadsheet
     #[arg(long)]
     csv: bool,
 }
@@ -43,11 +43,11 @@ impl Arguments {
 fn describe(log: &WorkLog, since: Option<u64>) -> String {
     if log.total.jobs == 0 {
         let when = since.map(|time| format!(" since {}", output::utc(time))).unwrap_or_default();
-        return format!("No page has been fetched for others{when}.");
+        return format!("No job has been done for others{when}.");
     }
     let mut parts = Vec::new();
     if !log.jobs.is_empty() {
-        parts.push(output::table(["Time", "Bounty", "Price", "Paid", "Outcome", "Page"], log.jobs.iter().map(job_row)));
+        parts.push(output::table(["Time", "Bounty", "Price", "Paid", "Outcome", "Job"], log.jobs.iter().map(job_row)));
     }
     if log.total.jobs > log.jobs.len() as u64 {
         parts.push(format!("Those are the newest {} of {}. --all lists the rest.", log.jobs.len(), log.total.jobs));
@@ -65,6 +65,7 @@ fn job_row(job: &LoggedJob) -> [String; 6] {
     // The hosts come before the URL, which a stranger could make long enough to push them out of the cell.
     let hosts = job.hosts();
     let page = match job.urls.len() {
+        0 => job.description.clone().unwrap_or_default(),
         1 if hosts.len() > 1 => format!("(redirected to {}) {} {}", hosts[1..].join(", "), job.method, job.url),
         1 => format!("{} {}", job.method, job.url),
         pages => format!("{} of {pages} pages, over {}", job.method, hosts.join(", ")),

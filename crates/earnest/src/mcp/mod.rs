@@ -2,6 +2,7 @@
 //! pay an invoice, and its bounties are held to a budget.
 
 mod replies;
+mod schemas;
 mod surveys;
 
 use std::time::Duration;
@@ -62,6 +63,9 @@ struct Ask {
     idempotency_key: Option<String>,
     /// How long to wait for the outcome. By default 45, which is also the most.
     wait_seconds: Option<u64>,
+    /// How many characters of the body to pass over, as `next_offset` gives. A dry run fetches the page again for that.
+    #[serde(default)]
+    offset: usize,
 }
 
 /// A model is not offered the field, which is refused if it gives it all the same.
@@ -78,12 +82,15 @@ struct WhichBounty {
     query_id: BountyId,
     /// How long to wait while it is open. By default 0, and 45 at most.
     wait_seconds: Option<u64>,
+    /// How many characters of the body to pass over. An answer that has more of it to follow gives this as `next_offset`.
+    #[serde(default)]
+    offset: usize,
 }
 
 #[tool_router]
 impl Tools {
     /// Cashu mints, best ranked first. A mint can take the money that it holds, so only the user can trust one.
-    #[tool(annotations(read_only_hint = true))]
+    #[tool(output_schema = schemas::find_mints(), annotations(read_only_hint = true))]
     async fn find_mints(&self, Parameters(FindMints { search, escrow, limit }): Parameters<FindMints>) -> Reply {
         let first_sync = async || {
             tokio::time::timeout(FIRST_SYNC_TIME, self.sync.run_once()).await.ok();
@@ -96,7 +103,7 @@ impl Tools {
     }
 
     /// The Oracles that the user trusts. `ask` can use no others.
-    #[tool(annotations(read_only_hint = true))]
+    #[tool(output_schema = schemas::find_oracles(), annotations(read_only_hint = true))]
     async fn find_oracles(&self) -> Reply {
         let trusted = self.allowance()?.oracles;
         let Oracles { oracles: mut announced, problem, .. } = self.home.oracles().await?;
@@ -112,7 +119,7 @@ impl Tools {
 
     /// The Workers that say that they are online for the user's Oracles, with place, price and record, best first. A place
     /// here is the Worker's own word: only the one in a bounty's proof is checked. Unlisted Workers may quote too.
-    #[tool(annotations(read_only_hint = true))]
+    #[tool(output_schema = schemas::find_workers(), annotations(read_only_hint = true))]
     async fn find_workers(&self) -> Reply {
         let mut online = self.home.workers(&self.allowance.oracles, false).await?;
         let own = json!({ "count": online.workers.len() });
@@ -121,7 +128,7 @@ impl Tools {
     }
 
     /// What the wallet holds at each mint, and what is left of the budget for bounties.
-    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    #[tool(output_schema = schemas::balance(), annotations(read_only_hint = true, open_world_hint = false))]
     async fn balance(&self) -> Reply {
         let mut balance = replies::balance(&self.home.balance()?, &self.home.trusted_mints()?);
         balance["budget_left"] = self.home.budget_left(&self.allowance()?)?.into();
@@ -131,7 +138,7 @@ impl Tools {
 
     /// Takes Cashu tokens into the wallet. Only one that is `finalized` and no `duplicate` has brought money. One that
     /// was received before brings none.
-    #[tool(annotations(destructive_hint = false, idempotent_hint = true))]
+    #[tool(output_schema = schemas::receive(), annotations(destructive_hint = false, idempotent_hint = true))]
     async fn receive(&self, Parameters(Receive { text }): Parameters<Receive>) -> Reply {
         let new = NewReceive { texts: vec![text], ..NewReceive::default() };
         Ok(CallToolResult::structured(replies::receipts(&self.home.receive(new).await?)))
@@ -142,27 +149,30 @@ impl Tools {
     /// With `from`, it is fetched through a Worker that has an address in that country or network.
     /// The Oracles judge what a photo shows, unless `judged` is false.
     /// If the state is still `open` when it returns, the bounty goes on: call `bounty_status`, and do not ask again.
-    #[tool(annotations(destructive_hint = true, idempotent_hint = false))]
-    async fn ask(&self, Parameters(Ask { fields, idempotency_key, wait_seconds }): Parameters<Ask>) -> Reply {
+    #[tool(output_schema = schemas::ask(), annotations(destructive_hint = true, idempotent_hint = false))]
+    async fn ask(&self, Parameters(asked): Parameters<Ask>) -> Reply {
+        let Ask { fields, idempotency_key, wait_seconds, offset } = asked;
         if fields.dry_run {
             let run = self.home.dry_run_within(&self.allowance()?, &fields).await?;
             return Ok(CallToolResult::structured(replies::dry_run(
                 json!(run),
+                offset,
                 self.home.budget_left(&self.allowance()?)?,
             )));
         }
         let query_id = self.home.post_within(&self.allowance()?, &fields, idempotency_key).await?;
-        self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT)).await
+        self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT), offset).await
     }
 
-    /// How a bounty stands, with its proven answer if it has one.
-    #[tool(annotations(read_only_hint = true))]
+    /// How a bounty stands, with its proven answer if it has one, and else a `code` that says why not. A long body comes in
+    /// parts of 50,000 characters, and reading on is free.
+    #[tool(output_schema = schemas::bounty(), annotations(read_only_hint = true))]
     async fn bounty_status(&self, Parameters(which): Parameters<WhichBounty>) -> Reply {
-        self.status(which.query_id, which.wait_seconds.unwrap_or(0)).await
+        self.status(which.query_id, which.wait_seconds.unwrap_or(0), which.offset).await
     }
 
     /// Withdraws a bounty of `ask` that no Oracle has accepted yet, which frees its part of the budget.
-    #[tool(annotations(destructive_hint = true, idempotent_hint = true))]
+    #[tool(output_schema = schemas::bounty(), annotations(destructive_hint = true, idempotent_hint = true))]
     async fn cancel_bounty(&self, Parameters(which): Parameters<WhichBounty>) -> Reply {
         // A bounty that does not exist gets its own code.
         self.home.terms(which.query_id)?;
@@ -172,7 +182,8 @@ impl Tools {
         let mut cancelled = self.home.cancel_bounty(which.query_id).await?;
         cancelled.bounty = self.await_own(which.query_id, which.wait_seconds.unwrap_or(0)).await?;
         cancelled.bounties.clone_from(&cancelled.bounty.roles);
-        Ok(CallToolResult::structured(replies::bounty(json!(cancelled), self.home.budget_left(&self.allowance()?)?)))
+        let budget_left = self.home.budget_left(&self.allowance()?)?;
+        Ok(CallToolResult::structured(replies::bounty(json!(cancelled), &cancelled.bounty, which.offset, budget_left)))
     }
 }
 
@@ -181,9 +192,10 @@ impl Tools {
         self.home.with_usual_oracles(&self.allowance)
     }
 
-    async fn status(&self, id: BountyId, wait_seconds: u64) -> Reply {
+    async fn status(&self, id: BountyId, wait_seconds: u64, offset: usize) -> Reply {
         let bounty = self.await_own(id, wait_seconds).await?;
-        Ok(CallToolResult::structured(replies::bounty(json!(bounty), self.home.budget_left(&self.allowance()?)?)))
+        let budget_left = self.home.budget_left(&self.allowance()?)?;
+        Ok(CallToolResult::structured(replies::bounty(json!(bounty), &bounty, offset, budget_left)))
     }
 
     /// A model sees only what this home has asked for, and neither what it judges for others nor a private page's terms.

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::replies::{self, Reply};
-use super::{LONGEST_WAIT, MOST_LISTED, Tools};
+use super::{LONGEST_WAIT, MOST_LISTED, Tools, schemas};
 
 /// How long a stop waits for the batches that are at work.
 const PATIENCE_FOR_A_STOP: Duration = Duration::from_secs(10);
@@ -63,12 +63,13 @@ impl Tools {
     /// real money from the budget. `bid` is for each page, and each page is fetched from every place in `from`.
     /// A row has no body, so use `pick` for the values that you need, and try it with `dry_run` first, which is free.
     /// If the state is still `running` when it returns, the survey goes on: call `survey_status`, and do not ask again.
-    #[tool(annotations(destructive_hint = true, idempotent_hint = false))]
+    #[tool(output_schema = schemas::new_survey(), annotations(destructive_hint = true, idempotent_hint = false))]
     async fn survey(&self, Parameters(new): Parameters<NewSurvey>) -> Reply {
         if new.fields.page.dry_run {
             let run = self.surveys.dry_run(&new.fields).await?;
             return Ok(CallToolResult::structured(replies::dry_run(
                 json!(run),
+                0,
                 self.home.budget_left(&self.allowance)?,
             )));
         }
@@ -78,7 +79,7 @@ impl Tools {
     }
 
     /// How a survey stands, with some of its rows in the list's order.
-    #[tool(annotations(read_only_hint = true))]
+    #[tool(output_schema = schemas::survey(), annotations(read_only_hint = true))]
     async fn survey_status(&self, Parameters(which): Parameters<WhichRows>) -> Reply {
         self.surveys.check_access(which.survey_id)?;
         let time = Duration::from_secs(which.wait_seconds.unwrap_or(0).min(LONGEST_WAIT));
@@ -90,7 +91,7 @@ impl Tools {
     }
 
     /// Stops a survey for good. Pages that Workers are already fetching are still paid for.
-    #[tool(annotations(destructive_hint = true, idempotent_hint = true))]
+    #[tool(output_schema = schemas::survey(), annotations(destructive_hint = true, idempotent_hint = true))]
     async fn stop_survey(&self, Parameters(WhichSurvey { survey_id }): Parameters<WhichSurvey>) -> Reply {
         self.surveys.check_access(survey_id)?;
         self.home.stop_survey(survey_id, PATIENCE_FOR_A_STOP).await?;

@@ -1,9 +1,14 @@
+// The official MCP client, which holds each result to its tool's `outputSchema` once it has listed the tools.
+
 const assert = require("node:assert/strict");
 const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
 const { StdioClientTransport } = require("@modelcontextprotocol/sdk/client/stdio.js");
+const { AjvJsonSchemaValidator } = require("@modelcontextprotocol/sdk/validation/ajv");
 
 const given = JSON.parse(process.env.GIVEN);
 const order = { url: `${given.site}price`, bid: 100, visibility: "requester_only" };
+/** The tools that have given a result that is no failure. */
+const succeeded = new Set();
 
 async function connect(...options) {
   const client = new Client({ name: "test", version: "1" });
@@ -11,13 +16,53 @@ async function connect(...options) {
   await client.connect(
     new StdioClientTransport({ command: given.command, args: ["mcp", "--oracle", given.oracle, ...options], env }),
   );
-  const call = async (name, input = {}) => (await client.callTool({ name, arguments: input })).structuredContent;
-  return { client, call };
+  const { tools } = await client.listTools();
+  async function call(name, input = {}) {
+    const { structuredContent, isError } = await client.callTool({ name, arguments: input });
+    if (!isError) succeeded.add(name);
+    return structuredContent;
+  }
+  return { client, call, tools };
+}
+
+/** Picks, places, a long page, a failure and a survey, under a budget of their own. */
+async function research() {
+  const { client, call, tools } = await connect("--budget", "500", "--budget-name", "research");
+  const terms = { bid: 20, pick: ["price=json:price"], from: ["DE"] };
+  assert.deepEqual((await call("find_oracles")).chosen_by_the_user, [given.oracle]);
+  assert.equal((await call("find_workers")).untrusted.data.workers[0].place.country, "DE");
+  assert.equal((await call("ask", { ...terms, url: order.url, dry_run: true })).accepted, true);
+  const picked = await call("ask", { ...terms, url: order.url });
+  assert.equal(picked.place.country, "DE");
+  assert.match(picked.untrusted.data.values.price, /^12\.5/);
+
+  const long = await call("ask", { url: `${given.site}large/60000`, bid: 20 });
+  const rest = await call("bounty_status", { query_id: long.query_id, offset: long.next_offset });
+  assert.deepEqual([rest.untrusted.data.answer.body.length, rest.next_offset], [10_000, null]);
+  assert.equal((await call("ask", { url: `${given.site}status/404`, bid: 20 })).code, "bad_status");
+  assert.equal((await call("bounty_status", { query_id: "ab".repeat(32) })).error.code, "no_such_bounty");
+
+  const list = { ...terms, urls: [order.url, `${given.site}status/404`] };
+  assert.equal((await call("survey", { ...list, dry_run: true })).dry_run, true);
+  const { survey_id } = await call("survey", list);
+  const { rows } = (await call("survey_status", { survey_id, wait_seconds: 45 })).untrusted.data;
+  assert.deepEqual([rows[0].country, rows[0].values, rows[1].code], ["DE", picked.untrusted.data.values, "bad_status"]);
+  assert.equal((await call("stop_survey", { survey_id })).totals.proven, 1);
+
+  // The schemas would be of no use if they let anything through.
+  const validator = new AjvJsonSchemaValidator();
+  for (const { name, outputSchema } of tools) {
+    assert.ok(succeeded.has(name), name);
+    for (const wrong of [{}, { error: { code: "made_up" } }, { ...picked, paid: "20" }]) {
+      assert.equal(validator.getValidator(outputSchema)(wrong).valid, false, name);
+    }
+  }
+  await client.close();
 }
 
 async function main() {
-  let { client, call } = await connect();
-  const names = (await client.listTools()).tools.map((tool) => tool.name).sort();
+  let { client, call, tools } = await connect();
+  const names = tools.map((tool) => tool.name).sort();
   assert.deepEqual(names, [
     "ask",
     "balance",
@@ -68,6 +113,10 @@ async function main() {
     ...Array(5).fill("over_budget"),
   ]);
   await Promise.all(servers.map((server) => server.client.close()));
+  await research();
 }
 
-main().catch((error) => (console.error(error), process.exit(1)));
+main().catch((error) => {
+  console.error(error);
+  process.exit(1);
+});

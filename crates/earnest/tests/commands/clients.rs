@@ -63,6 +63,6 @@ async fn the_official_mcp_client_completes_a_bounty_and_is_held_to_the_budget() 
     });
     run_script("mcp.cjs", given).await?;
     let spent = 1023 - sandbox.issuer()?.spend(&home.send_all().await?).await?;
-    assert!((200..=250).contains(&spent), "{spent}");
+    assert!((260..=360).contains(&spent), "{spent}");
     Ok(())
 }

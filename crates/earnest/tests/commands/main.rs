@@ -18,6 +18,7 @@ mod failover;
 mod front_ends;
 mod full_disks;
 mod home;
+mod jobs;
 mod judged_tasks;
 mod kills;
 mod lightning;
@@ -28,6 +29,7 @@ mod mcp;
 mod mint_pages;
 mod mints;
 mod node_script;
+mod openapi;
 mod operating;
 mod other_wallets;
 mod people;
@@ -69,6 +71,7 @@ mod workers;
 fn invariant_18_the_bounties_pass_unchanged_over_mailboxes() -> anyhow::Result<()> {
     earnest_sandbox::Relay::rerun_over_mailboxes(&[
         "bounties::",
+        "jobs::",
         "people::",
         "quorums::",
         "workers::",

@@ -60,3 +60,29 @@ async fn a_model_relies_only_on_the_oracles_and_notaries_that_the_user_named() -
     );
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_model_reads_a_long_page_in_parts_and_is_told_why_another_failed() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let cast = sandbox.cast(&sandbox.mint_url).await?;
+    sandbox.wallet("agent", 1000).await?;
+    let home = Home::empty(&sandbox, "agent").with("EARNEST_MARGIN", "10s");
+    let mut model = Client::connect(&home, &["--oracle", &cast.oracle_key.to_hex()]).await?;
+    let url = sandbox.site.page("/large/100001");
+
+    let mut reply = model.call("ask", json!({ "url": url, "bid": 50 })).await?;
+    let mut parts = vec![text(&reply["untrusted"]["data"]["answer"]["body"])];
+    while let Some(offset) = reply["next_offset"].as_u64() {
+        assert_eq!(reply["untrusted"]["data"]["answer"]["body_is_cut_short"], true);
+        reply = model.call("bounty_status", json!({ "query_id": reply["query_id"], "offset": offset })).await?;
+        parts.push(text(&reply["untrusted"]["data"]["answer"]["body"]));
+    }
+    assert_eq!(Vec::from_iter(parts.iter().map(String::len)), [50_000, 50_000, 1]);
+    assert!(parts.concat() == Site::large(100_001));
+    let tried = model.call("ask", json!({ "url": url, "dry_run": true, "offset": 50_000 })).await?;
+    assert!(tried["untrusted"]["data"]["body"] == parts[1] && tried["next_offset"] == 100_000);
+
+    let failed = model.call("ask", json!({ "url": sandbox.site.page("/status/404"), "bid": 50 })).await?;
+    assert_eq!(json!([failed["code"], failed["next_offset"]]), json!(["bad_status", null]));
+    Ok(())
+}

@@ -116,7 +116,7 @@ async fn a_task_is_judged_by_the_operator_and_paid_to_a_worker_who_was_away_in_b
     let shown = town.oracle.json(&["judge", &id[..8]]).await?;
     let file = text(&shown["files"][0]);
     assert_eq!(
-        (&shown["notes"], file.ends_with(".1.bin"), std::fs::read(&file)?),
+        (&shown["notes"], file.ends_with("/tally.exe.bin"), std::fs::read(&file)?),
         (&json!("Four"), true, b"||||".to_vec())
     );
     town.oracle.json(&["judge", &id, "--approve"]).await?;

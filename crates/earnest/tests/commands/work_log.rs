@@ -23,7 +23,7 @@ async fn the_operator_sees_each_page_with_its_pay_and_its_outcome() -> Result<()
     // The site is on loopback, and so exempt.
     let mut working = worker.start(&["work", "--oracle", &market.oracle_key, "--site-limit", "1/1h"])?;
     working.until("ready").await?;
-    assert!(worker.run(&["work", "log"]).await?.stdout.contains("No page"));
+    assert!(worker.run(&["work", "log"]).await?.stdout.contains("No job"));
     let paid = market.page("/price?a=1,2;=3");
     let unpaid = market.page("/order");
     requester.json(&market.ask(&paid, &["--private"])).await?;
@@ -72,7 +72,7 @@ async fn a_long_log_is_summed_by_day_at_once_and_a_strangers_text_stays_text() -
     assert!(shown.contains("of 1000. --all") && !shown.contains('\u{1b}'), "{shown}");
     let table = home.run(&["work", "log", "--csv", "--since", &last_day]).await?.stdout;
     assert_eq!(table.lines().count(), 1000);
-    assert!(table.lines().nth(1).unwrap().ends_with(",unpaid,'=1+1\u{fffd}[2J"), "{table}");
+    assert!(table.lines().nth(1).unwrap().ends_with(",unpaid,'=1+1\u{fffd}[2J,"), "{table}");
     assert_eq!(home.try_json(&["work", "log", "--csv"]).await?.0, 2);
     Ok(())
 }

@@ -55,7 +55,7 @@ impl Body {
         if self.text.is_some() {
             return "txt";
         }
-        match crate::examination::extension(&self.bytes, self.media_type().unwrap_or_default()) {
+        match crate::file::extension(&self.bytes, self.media_type().unwrap_or_default()) {
             "txt" => "bin",
             other => other,
         }

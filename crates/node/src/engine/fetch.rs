@@ -16,7 +16,7 @@ use nostr::{Event, Filter, Timestamp};
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::listen::{BOUNTIES_PER_FILTER, Handler, SINCE_SLACK, events_of};
+use super::listen::{BOUNTIES_PER_FILTER, Handler, SINCE_SLACK};
 use super::{Engine, Role};
 use crate::{Error, Result, stored_events};
 
@@ -51,7 +51,7 @@ impl<R: Role> Engine<R> {
         let read = async |(relay, ids): (Url, Vec<BountyId>)| {
             let relays = [relay];
             for some in ids.chunks(BOUNTIES_PER_LOOK) {
-                stored_events::for_each(&*self.node.transport, &relays, events_of(some), LOOK_TIME, take).await?;
+                stored_events::for_each(&*self.node.transport, &relays, self.events_of(some), LOOK_TIME, take).await?;
             }
             Ok::<_, Error>(())
         };
@@ -81,7 +81,7 @@ impl<R: Role> Engine<R> {
     async fn try_fetch_for_open_bounties(self: &Arc<Self>, relay: &Url, handler: Handler<R>) -> Result<()> {
         let node = &self.node;
         for ids in node.store.awaiting::<R::Machine>()?.chunks(BOUNTIES_PER_FILTER) {
-            for second in self.read_all(relay, events_of(ids).pubkey(node.public_key()), handler).await? {
+            for second in self.read_all(relay, self.events_of(ids).pubkey(node.public_key()), handler).await? {
                 self.spawn(self.clone().reread_second(vec![relay.clone()], ids.to_vec(), second, handler));
             }
         }
@@ -105,7 +105,7 @@ impl<R: Role> Engine<R> {
         for some in ids.chunks(BOUNTIES_PER_FILTER / 4) {
             let states = some.iter().filter_map(|id| self.load(*id).ok());
             let parties: Vec<_> = states.flat_map(|state| R::parties(&state.machine)).collect();
-            let filter = events_of(some).authors(parties).since(second).until(second + 1);
+            let filter = self.events_of(some).authors(parties).since(second).until(second + 1);
             join_all(Vec::from_iter(relays.iter().map(|relay| self.read_all(relay, filter.clone(), handler)))).await;
         }
     }

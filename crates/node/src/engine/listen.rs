@@ -8,7 +8,7 @@ use earnest_net::relay::{Delivery, FilterSource};
 use earnest_protocol::message::{FEEDBACK_KIND, REQUEST_KIND, RESULT_KIND};
 use earnest_protocol::{BountyId, Ignored, Inbound, MAX_OPEN};
 use futures_util::future::join_all;
-use nostr::{Event, EventId, Filter, PublicKey};
+use nostr::{Event, EventId, Filter, Kind, PublicKey};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
@@ -41,12 +41,13 @@ pub(super) enum Subject<'a> {
     Bounties(&'a [BountyId]),
 }
 
-/// The filter for all that is said about these bounties after their requests.
-pub fn events_of(ids: &[BountyId]) -> Filter {
-    Filter::new().kinds([FEEDBACK_KIND, RESULT_KIND]).events(ids.iter().map(|id| id.0))
-}
-
 impl<R: Role> Engine<R> {
+    /// The filter for all that is said about these bounties after their requests.
+    pub(super) fn events_of(&self, ids: &[BountyId]) -> Filter {
+        let filter = Filter::new().kinds([FEEDBACK_KIND, RESULT_KIND]).events(ids.iter().map(|id| id.0));
+        if self.role.follows_cancellations() { filter.kind(Kind::EventDeletion) } else { filter }
+    }
+
     /// The filter for the requests that name one of these Oracles and can still be open.
     pub fn requests_for(&self, oracles: Vec<PublicKey>) -> FilterSource {
         let node = self.node.clone();

@@ -55,6 +55,11 @@ pub trait Role: Sized + Send + Sync + 'static {
         true
     }
 
+    /// Whether a bounty's own subscription and its catch-up also bring the cancellation of its request.
+    fn follows_cancellations(&self) -> bool {
+        false
+    }
+
     /// The relays on which the bounty needs a subscription of its own while it awaits events.
     fn relays_to_watch(&self, _: &Node, machine: &Self::Machine) -> Vec<Url> {
         machine.relays().to_vec()

@@ -10,7 +10,7 @@ use tokio::sync::{SemaphorePermit, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use url::Url;
 
-use super::listen::{BOUNTIES_PER_FILTER, Ready, Subject, events_of};
+use super::listen::{BOUNTIES_PER_FILTER, Ready, Subject};
 use super::{Engine, Role};
 
 /// How many bounties have subscriptions to themselves.
@@ -112,7 +112,7 @@ impl<R: Role> Engine<R> {
 
     async fn follow_bounties(self: &Arc<Self>, relays: &[Url], ids: &[BountyId], ready: Option<Ready>) {
         let source = |filter: nostr::Filter| Arc::new(move || filter.clone()) as FilterSource;
-        let filters: Vec<_> = ids.chunks(BOUNTIES_PER_FILTER).map(events_of).map(source).collect();
+        let filters: Vec<_> = ids.chunks(BOUNTIES_PER_FILTER).map(|some| source(self.events_of(some))).collect();
         self.follow(relays, &filters, ready, Self::receive, Subject::Bounties(ids)).await;
     }
 }

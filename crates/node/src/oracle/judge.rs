@@ -108,20 +108,20 @@ async fn consult(program: &Program, factor: Factor, oracle: &Oracle, found: &Exa
     let no_files = |error: std::io::Error| failed(&format!("cannot be handed the files: {error}"));
     let folder = tempfile::tempdir().map_err(no_files)?;
     let mut files = Vec::new();
-    let mut hand_over = |name: String, media_type: &str, bytes: &[u8]| -> Result<()> {
-        let path = folder.path().join(name);
+    let mut hand_over = |file_name: String, name: Option<String>, media_type: &str, bytes: &[u8]| -> Result<()> {
+        let path = folder.path().join(file_name);
         std::io::Write::write_all(&mut earnest_store::open_private_file(&path)?, bytes).map_err(no_files)?;
-        files.push(json!({ "path": path.to_string_lossy(), "mime_type": media_type }));
+        files.push(json!({ "path": path.to_string_lossy(), "name": name, "mime_type": media_type }));
         Ok(())
     };
     for (number, file) in (1..).zip(&found.evidence.files) {
-        hand_over(format!("{number}.{}", file.extension()), &file.media_type, &file.bytes)?;
+        hand_over(format!("{number}.{}", file.extension()), file.safe_name(), &file.media_type, &file.bytes)?;
     }
     if let Some(body) = found.proven_body()
         && body.text().is_none()
     {
         let media_type = body.media_type().unwrap_or("application/octet-stream");
-        hand_over(format!("body.{}", body.extension()), media_type, body.bytes())?;
+        hand_over(format!("body.{}", body.extension()), None, media_type, body.bytes())?;
     }
     let question = json!({
         "version": 1,

@@ -1,4 +1,4 @@
-//! What this home has fetched for others as a Worker: each page, and each connection that it took.
+//! What this home has done for others as a Worker: each page with the connections that it took, each photo and each task.
 
 use std::any::Any;
 
@@ -14,13 +14,13 @@ use crate::Result;
 
 const SECONDS_IN_A_DAY: u64 = 24 * 60 * 60;
 
-/// A page or a batch that this home was hired for, and has begun to fetch.
+/// A job that this home was hired for.
 #[derive(Debug, Clone)]
 pub struct WorkLogRow {
     pub bounty: BountyId,
     pub at: u64,
     pub method: String,
-    /// The page, or all those of a batch.
+    /// The page, or all those of a batch. A photo or a task has none, and no method.
     pub urls: Vec<String>,
     pub price: u64,
     pub stage: Stage,
@@ -48,11 +48,13 @@ pub struct WorkDayRow {
     pub paid: u64,
 }
 
-/// Brings the log up to a machine's new status. Only a Worker's page has a row, from the moment that it is hired.
+/// Brings the log up to a machine's new status. Only a Worker has a row, from the moment that it is hired.
 pub fn follow<M: Machine>(db: &Connection, machine: &M, now: Timestamp) -> Result<()> {
     let Some(worker) = (machine as &dyn Any).downcast_ref::<Worker>() else { return Ok(()) };
-    if worker.status() == WorkerStatus::Working {
-        add_page(db, worker, now)?;
+    match worker.status() {
+        WorkerStatus::Working => add_page(db, worker, now)?,
+        WorkerStatus::Hired { .. } => add_job(db, worker, now, "", "")?,
+        _ => {}
     }
     set_outcome(db, worker)
 }
@@ -61,12 +63,16 @@ fn add_page(db: &Connection, worker: &Worker, now: Timestamp) -> Result<()> {
     if let Some(selection) = worker.selection()
         && let Some(target) = selection.target(worker.request())
     {
-        let sql = "INSERT OR IGNORE INTO work_log VALUES (?, ?, ?, ?, ?, '', NULL, 0)";
-        let price = selection.quote.amount.to_u64();
         // No URL has a space in it.
         let urls = if selection.is_a_batch() { selection.pages.iter().join(" ") } else { target.url().to_string() };
-        db.run(sql, (Text(worker.id()), seconds(now), Text(target.method()), urls, price))?;
+        add_job(db, worker, now, &target.method().to_string(), &urls)?;
     }
+    Ok(())
+}
+
+fn add_job(db: &Connection, worker: &Worker, now: Timestamp, method: &str, urls: &str) -> Result<()> {
+    let sql = "INSERT OR IGNORE INTO work_log VALUES (?, ?, ?, ?, ?, '', NULL, 0)";
+    db.run(sql, (Text(worker.id()), seconds(now), method, urls, worker.price().to_u64()))?;
     Ok(())
 }
 
@@ -146,6 +152,6 @@ fn read_page(row: &Row) -> Option<WorkLogRow> {
     let (Text(bounty), at, method, urls, price, Text(stage), reason, paid): (_, _, _, String, _, _, Option<String>, _) =
         row.try_into().ok()?;
     let reason = reason.map(Reason::from);
-    let urls = urls.split(' ').map(str::to_owned).collect();
+    let urls = urls.split_whitespace().map(str::to_owned).collect();
     Some(WorkLogRow { bounty, at, method, urls, price, stage, reason, paid, connections: Vec::new() })
 }

@@ -9,6 +9,7 @@ mod pace;
 mod person;
 mod prove;
 mod quoting;
+mod sent;
 mod sessions;
 mod site_limit;
 mod upload;
@@ -183,6 +184,11 @@ impl Role for WorkerRole {
     /// A person's process would fetch pages under none of the daemon's options.
     fn drives(&self, worker: &Worker) -> bool {
         self.is_daemon || worker.request().terms.tlsn_requirements.is_none()
+    }
+
+    /// A person waits for an answer to their quote. The daemon's quotes lapse unseen.
+    fn follows_cancellations(&self) -> bool {
+        !self.is_daemon
     }
 
     fn relays_to_watch(&self, node: &Node, worker: &Worker) -> Vec<Url> {

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use earnest_evidence::{Evidence, Examination};
 use earnest_protocol::message::{BlobKey, FEEDBACK_KIND, MAX_ATTACHMENTS, MAX_BLOB, MAX_NOTES, MessageType, WorkKind};
 use earnest_protocol::message::{REQUEST_KIND, Request, TOPIC, WorkResult};
+use earnest_protocol::requester::Requester;
 use earnest_protocol::worker::{Outcome, Policy, Worker, WorkerStatus};
 use earnest_protocol::{Amount, BountyId, Ignored, Inbound, Input, MAX_OPEN, Machine, Party, Signed};
 use nostr::{Filter, Kind, PublicKey};
@@ -72,6 +73,9 @@ impl Node {
         price: Option<Amount>,
     ) -> Result<Assignment> {
         if self.store.load::<Worker>(request.id())?.is_none() {
+            if self.store.load::<Requester>(request.id())?.is_some() {
+                return Err(Ignored::Unwanted("this is your own job, so you cannot quote for it").into());
+            }
             if price.is_some_and(|price| price > request.terms.bid()) {
                 return Err(Ignored::Unwanted("the price is above the bid").into());
             }
@@ -174,9 +178,9 @@ impl Assignment {
         self.step(Outcome::Proved(result))
     }
 
-    /// Tells the Requester, who then need not wait for the deadline.
+    /// Tells the Requester, who then need not wait for the deadline. Before a selection, it has that declined.
     pub async fn give_up(&self) -> Result<()> {
-        self.step(Outcome::CannotProve(earnest_protocol::Reason::GaveUp.into()))?;
+        self.step(Outcome::GiveUp)?;
         self.flush().await
     }
 

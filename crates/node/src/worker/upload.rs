@@ -3,11 +3,13 @@
 use earnest_evidence::Evidence;
 use earnest_net::{Address, blossom::BlobHash};
 use earnest_protocol::message::{Attached, BlobKey, MAX_URLS, WorkResult};
+use earnest_protocol::worker::Worker;
 use futures_util::future::join_all;
 use nostr::PublicKey;
 use url::Url;
 
 use super::Prover;
+use crate::evidence::allowance;
 use crate::{Error, Gathered, Node, Result, gather};
 
 impl Prover<'_> {
@@ -17,7 +19,10 @@ impl Prover<'_> {
             return Ok(result);
         }
         let presentation = evidence.presentation.iter().map(|bytes| (Attached::Presentation, bytes));
-        let files = evidence.files.iter().map(|file| (Attached::File { media_type: &file.media_type }, &file.bytes));
+        let files = evidence
+            .files
+            .iter()
+            .map(|file| (Attached::File { name: file.name.as_deref(), media_type: &file.media_type }, &file.bytes));
         let mut result = WorkResult::with_notes(evidence.notes.clone());
         let needed = self.request.terms.quorum.min_approvals;
         let is_trusted = |oracle: &&PublicKey| self.hired.trusted().contains(oracle);
@@ -25,6 +30,10 @@ impl Prover<'_> {
         for (what, bytes) in presentation.chain(files) {
             let (key, blob) = BlobKey::encrypt(bytes, &mut rand::thread_rng());
             let servers = self.put_up(&blob, &self.hired.awaited(), is_enough).await?;
+            if self.request.terms.tlsn_requirements.is_none() {
+                // A person can look at it again. The blobs of a hand-in that broke off give way to these.
+                self.node.store.add_blob::<Worker>(self.request.id(), &blob, allowance(&self.request.terms))?;
+            }
             result.attach(what, &blob, key, servers);
         }
         Ok(result)

@@ -35,7 +35,12 @@ async fn a_blob_that_is_wrong_endless_or_too_large_is_rejected_by_name() -> Resu
     ];
     for (server, blob, failure) in cases {
         let (mut hired, mut result) = (cast.hire(cast.ask_for_a_photo()).await?, WorkResult::default());
-        result.attach(Attached::File { media_type: "image/jpeg" }, &blob, key.clone(), vec![server.clone()]);
+        result.attach(
+            Attached::File { name: None, media_type: "image/jpeg" },
+            &blob,
+            key.clone(),
+            vec![server.clone()],
+        );
         hired.assignment.hand_in(result)?;
         assert_eq!(
             hired.outcome().await?.0.ending(),

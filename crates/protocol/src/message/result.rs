@@ -25,11 +25,21 @@ const PRESENTATION_ID: &str = "tlsn_attestation";
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attachment {
     pub id: String,
+    /// What the Worker calls a task's file. It may be any text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub mime_type: String,
     /// The size of the ciphertext, which is also what is hashed.
     pub size: usize,
     pub blossom_hash: Hash32,
     pub blossom_servers: Vec<Url>,
+}
+
+impl Attachment {
+    /// The file that this describes, given its decrypted bytes.
+    pub fn file(&self, bytes: Vec<u8>) -> File {
+        File { name: self.name.clone(), media_type: self.mime_type.clone(), bytes }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +77,7 @@ crate::secret::redacted!(BlobKey);
 pub enum Attached<'a> {
     /// A photo, or any other file of the evidence.
     File {
+        name: Option<&'a str>,
         media_type: &'a str,
     },
     Presentation,
@@ -101,14 +112,15 @@ impl WorkResult {
     /// Adds what was encrypted to `blob` and put on `servers`.
     pub fn attach(&mut self, what: Attached, blob: &[u8], key: BlobKey, servers: Vec<Url>) {
         let blossom_hash = Hash32::of(blob);
-        let (id, media_type) = match what {
-            Attached::Pages => (hex::encode(&blossom_hash.0[..8]), Some("application/cbor")),
-            Attached::File { media_type } => ((self.attachments.len() + 1).to_string(), Some(media_type)),
-            Attached::Presentation => (PRESENTATION_ID.into(), None),
+        let (id, name, media_type) = match what {
+            Attached::Pages => (hex::encode(&blossom_hash.0[..8]), None, Some("application/cbor")),
+            Attached::File { name, media_type } => ((self.attachments.len() + 1).to_string(), name, Some(media_type)),
+            Attached::Presentation => (PRESENTATION_ID.into(), None, None),
         };
         self.blossom_keys.insert(id.clone(), key);
         self.attachments.push(Attachment {
             id,
+            name: name.map(str::to_owned),
             mime_type: media_type.unwrap_or("application/octet-stream").into(),
             size: blob.len(),
             blossom_hash,
@@ -129,6 +141,10 @@ impl WorkResult {
 
     pub fn attachments(&self) -> &[Attachment] {
         &self.attachments
+    }
+
+    pub fn notes(&self) -> Option<&str> {
+        self.notes.as_deref()
     }
 
     pub fn names_blob(&self, hash: Hash32) -> bool {
@@ -155,7 +171,7 @@ impl WorkResult {
             if is_presentation && evidence.presentation.is_none() {
                 evidence.presentation = Some(bytes);
             } else {
-                evidence.files.push(File { media_type: attachment.mime_type.clone(), bytes });
+                evidence.files.push(attachment.file(bytes));
             }
         }
         Some(evidence)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Task, WorkerStatus};
 use crate::escrow::{EscrowFaultCode, MintReport, VerifiedEscrow};
-use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict};
+use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict, WorkResult};
 use crate::releases::{Claimant, Releases, Unlock};
 use crate::{Amount, Env, Ignored, Inbound, RETAIN, Reason, Result, Signed, Standing, Step, Timing, retry_delay};
 
@@ -32,6 +32,9 @@ pub struct HiredBounty {
     releases: Releases,
     /// A person brings the evidence, so no task does.
     is_by_hand: bool,
+    /// What that person has handed in, so that they can see it again. Its blobs are kept with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sent: Option<WorkResult>,
     #[serde(rename = "stage")]
     phase: Phase,
 }
@@ -82,6 +85,7 @@ impl HiredBounty {
             early_unlock: None,
             releases: Releases::default(),
             is_by_hand: request.terms.tlsn_requirements.is_none(),
+            sent: None,
             phase: Phase::Preparing,
         };
         if hired.trusted.len() < request.terms.quorum.min_approvals {
@@ -118,6 +122,7 @@ impl HiredBounty {
             early_unlock: None,
             releases: Releases::default(),
             is_by_hand: request.terms.tlsn_requirements.is_none(),
+            sent: None,
             phase: Phase::Submitted(submission.into()),
         })
     }
@@ -138,6 +143,15 @@ impl HiredBounty {
     pub fn awaited(&self) -> Vec<PublicKey> {
         let is_awaited = |oracle: &_| !self.against.contains_key(oracle) && !self.releases.has_all_from(*oracle);
         self.sealed.selection.oracles().filter(is_awaited).collect()
+    }
+
+    pub(super) fn sent(&self) -> Option<&WorkResult> {
+        self.sent.as_ref()
+    }
+
+    /// The blobs are stored before the result that names them.
+    pub(super) fn keeps_blobs(&self) -> bool {
+        self.phase == Phase::Preparing || self.sent.is_some()
     }
 
     pub(super) fn released(&self) -> Option<(&VerifiedEscrow, &Unlock)> {
@@ -239,15 +253,19 @@ impl HiredBounty {
                 }
             }
             (Outcome::Proved(result), _) if is_under_way => {
-                let result = result.seal(request, &self.sealed, step.env)?;
-                step.outbox.send(&result, &self.sealed.selection.relays(request), self.sealed.selection.locktime);
-                self.await_release(Some(result), None, step.env);
+                let event = result.seal(request, &self.sealed, step.env)?;
+                step.outbox.send(&event, &self.sealed.selection.relays(request), self.sealed.selection.locktime);
+                self.sent = self.is_by_hand.then_some(result);
+                self.await_release(Some(event), None, step.env);
             }
             (Outcome::SessionOpened(oracle), _) if may_work => _ = self.accepted.insert(oracle),
             (Outcome::TooEarly, _) if may_work => self.starts_early = false,
             (Outcome::Witnessed, _) if may_work => self.await_release(None, None, step.env),
             (Outcome::CannotProve(cause), _) if may_work => {
                 self.refuse(Refusal::caused_by(RefusalCode::Declined, cause), request, step)
+            }
+            (Outcome::GiveUp, Phase::Preparing) => {
+                self.refuse(Refusal::because(RefusalCode::Declined, Reason::GaveUp), request, step)
             }
             (Outcome::Polled, Phase::Submitted(submission)) => submission.poll_is_owed = false,
             (Outcome::NoRelease(oracle), Phase::Submitted(_)) => {
@@ -304,6 +322,14 @@ impl HiredBounty {
         if matches!(self.phase, Phase::Paid(_)) || self.gives_up_escrow_at().is_some_and(|time| time <= now) {
             self.compact();
         }
+        if self.drops_sent_at().is_some_and(|time| time <= now) {
+            self.sent = None;
+        }
+    }
+
+    /// Files take up to 64 MiB for each job, so they go once no verdict on them is awaited any more.
+    fn drops_sent_at(&self) -> Option<Timestamp> {
+        self.sent.is_some().then(|| self.sealed.selection.locktime + RETAIN)
     }
 
     /// An unpaid bounty keeps its escrow for a week after the locktime, in case a release still comes. One whose result
@@ -373,7 +399,7 @@ impl HiredBounty {
         match &self.phase {
             Phase::Preparing => Some(self.sealed.selection.deadline + 1),
             Phase::Submitted(submission) => Some(submission.next_poll_at),
-            Phase::Unpaid(_) => self.gives_up_escrow_at(),
+            Phase::Paid(_) | Phase::Unpaid(_) => self.gives_up_escrow_at().or(self.drops_sent_at()),
             Phase::Unfunded { until, is_over: false, .. } => Some(*until),
             _ => None,
         }

@@ -10,7 +10,7 @@ pub use hired::HiredBounty;
 pub use policy::{Policy, check_hosts};
 
 use crate::escrow::MintReport;
-use crate::message::{MAX_URLS, MessageType, Quote, Request, Sealed, Selection, WorkResult};
+use crate::message::{Cancellation, MAX_URLS, MessageType, Quote, Request, Sealed, Selection, WorkResult};
 use crate::{Amount, BountyId, Env, Ignored, Inbound, KeySecret, MAX_OPEN, Machine, Party, Result, Role, RoleState};
 use crate::{Cause, Reason, Signed, Standing, Step, Timing, Unlock};
 
@@ -35,9 +35,21 @@ enum Phase {
         early: Vec<Event>,
         /// The Requester has selected someone else, or nobody in time. Should a selection of us turn up, it still counts.
         is_passed_over: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        withdrawal: Option<Withdrawal>,
     },
     Hired(Box<HiredBounty>),
     Forgotten,
+}
+
+/// What was taken back while a person's quote waited.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Withdrawal {
+    /// The Requester has cancelled. A selection still counts, as only the Oracles can say which of the two came first.
+    OfTheRequest,
+    /// The person no longer wants the job. No message takes a quote back, so a selection is declined.
+    OfTheQuote,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -63,6 +75,8 @@ pub enum Outcome {
     Witnessed,
     /// No evidence can be had. The cause goes to the Requester.
     CannotProve(Cause),
+    /// A person no longer wants a job for which they have handed nothing in.
+    GiveUp,
     Polled,
     /// This Oracle's endpoint says that there is no release, and will be none.
     NoRelease(PublicKey),
@@ -82,6 +96,10 @@ pub enum WorkerStatus {
     Quoted { amount: Amount },
     /// Someone else was selected, or nobody.
     NotChosen,
+    /// The Requester has withdrawn a photo job or a task before selecting anyone.
+    Cancelled,
+    /// The person has withdrawn their quote.
+    Withdrawn,
     /// The escrow is being checked, or the Oracles have yet to accept.
     Selected,
     /// The pay is locked, and a person has until this time to submit.
@@ -100,7 +118,7 @@ pub enum WorkerStatus {
 
 impl WorkerStatus {
     pub fn is_over(&self) -> bool {
-        matches!(self, Self::NotChosen | Self::Paid { .. } | Self::Unpaid { .. })
+        matches!(self, Self::NotChosen | Self::Cancelled | Self::Withdrawn | Self::Paid { .. } | Self::Unpaid { .. })
     }
 }
 
@@ -123,7 +141,7 @@ impl Worker {
             let mailboxes = mailboxes.map(|(_, url)| url.clone()).take(MAX_URLS).collect();
             let quote = Quote { amount, lock_keys, oracles: only, allows_post, mailboxes }.sign(&request, env);
             outbox.send(&quote.event, &request.relays, expires_at);
-            let phase = Phase::Quoted { oracles, early: Vec::new(), is_passed_over: false };
+            let phase = Phase::Quoted { oracles, early: Vec::new(), is_passed_over: false, withdrawal: None };
             Ok(Self { request, quote, lock_secrets, phase })
         })
     }
@@ -150,6 +168,16 @@ impl Worker {
 
     pub fn hired(&self) -> Option<&HiredBounty> {
         if let Phase::Hired(hired) = &self.phase { Some(hired) } else { None }
+    }
+
+    /// What the Worker has quoted.
+    pub fn price(&self) -> Amount {
+        self.quote.amount
+    }
+
+    /// What a person has handed in, for as long as that is kept.
+    pub fn sent(&self) -> Option<&WorkResult> {
+        self.hired()?.sent()
     }
 
     /// Those of the bounty's Oracles that the operator trusts.
@@ -200,7 +228,8 @@ impl Machine for Worker {
         self.request.terms.expires_at
     }
 
-    /// A cancellation is ignored: whether it came in time is for the Oracle to say, by refusing the selection.
+    /// A cancellation changes only what a person is told: whether it came in time is for the Oracle to say, by refusing
+    /// the selection.
     fn on_event(&mut self, inbound: &Inbound, step: &mut Step) -> Result<()> {
         match (inbound.message_type(), &mut self.phase) {
             (MessageType::Acceptance | MessageType::Refusal, Phase::Quoted { early, .. }) => {
@@ -211,6 +240,13 @@ impl Machine for Worker {
                 ensure!(held < MAX_EARLY_ANSWERS, Ignored::Untimely);
                 early.push(inbound.event().clone());
             }
+            (MessageType::Cancellation, Phase::Quoted { is_passed_over: false, withdrawal: withdrawal @ None, .. })
+                if self.request.terms.tlsn_requirements.is_none() =>
+            {
+                Cancellation::read(inbound, &self.request)?;
+                *withdrawal = Some(Withdrawal::OfTheRequest);
+                step.outbox.remove(self.quote.event.id);
+            }
             (MessageType::Selection, Phase::Quoted { is_passed_over, .. })
                 if inbound.author() == self.request.author()
                     && !inbound.event().tags.public_keys().any(|key| *key == self.quote.author()) =>
@@ -218,11 +254,15 @@ impl Machine for Worker {
                 *is_passed_over = true;
                 step.outbox.remove(self.quote.event.id);
             }
-            (MessageType::Selection, Phase::Quoted { oracles, early, .. }) => {
+            (MessageType::Selection, Phase::Quoted { oracles, early, withdrawal, .. }) => {
                 let sealed = Sealed::read(inbound, &self.request, step.env.identity)?;
                 ensure!(sealed.selection.quote.event.id == self.quote.event.id, Ignored::OtherBounty);
                 step.outbox.remove(self.quote.event.id);
                 let mut hired = HiredBounty::new(sealed, oracles, &self.request, step);
+                if *withdrawal == Some(Withdrawal::OfTheQuote) {
+                    // This fails only if the selection has been refused for another reason.
+                    hired.on_outcome(Outcome::GiveUp, &self.request, step).ok();
+                }
                 for answer in early.drain(..).filter_map(|event| Inbound::new(event).ok()) {
                     // One that is about another selection is dropped here, as it would have been on arrival.
                     hired.on_event(&answer, &self.request, step).ok();
@@ -236,8 +276,15 @@ impl Machine for Worker {
     }
 
     fn on_outcome(&mut self, outcome: Outcome, step: &mut Step) -> Result<()> {
-        let Phase::Hired(hired) = &mut self.phase else { return Err(Ignored::Untimely) };
-        hired.on_outcome(outcome, &self.request, step)
+        match (outcome, &mut self.phase) {
+            (Outcome::GiveUp, Phase::Quoted { withdrawal, .. }) => {
+                *withdrawal = Some(Withdrawal::OfTheQuote);
+                step.outbox.remove(self.quote.event.id);
+                Ok(())
+            }
+            (outcome, Phase::Hired(hired)) => hired.on_outcome(outcome, &self.request, step),
+            _ => Err(Ignored::Untimely),
+        }
     }
 
     fn on_time(&mut self, step: &mut Step) {
@@ -291,8 +338,14 @@ impl Machine for Worker {
         }
     }
 
+    fn keeps_blobs(&self) -> bool {
+        self.hired().is_some_and(HiredBounty::keeps_blobs)
+    }
+
     fn status(&self) -> WorkerStatus {
         match &self.phase {
+            Phase::Quoted { withdrawal: Some(Withdrawal::OfTheRequest), .. } => WorkerStatus::Cancelled,
+            Phase::Quoted { withdrawal: Some(Withdrawal::OfTheQuote), .. } => WorkerStatus::Withdrawn,
             Phase::Quoted { is_passed_over: true, .. } | Phase::Forgotten => WorkerStatus::NotChosen,
             Phase::Quoted { .. } => WorkerStatus::Quoted { amount: self.quote.amount },
             Phase::Hired(hired) => hired.status(&self.request),

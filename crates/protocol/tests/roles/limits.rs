@@ -103,7 +103,7 @@ fn a_result_has_eight_files_and_a_requester_keeps_four_results() {
         let mut result = WorkResult::default();
         for _ in 0..files {
             let (key, blob) = BlobKey::encrypt(b"a file", &mut rng);
-            result.attach(Attached::File { media_type: "text/plain" }, &blob, key, urls(8));
+            result.attach(Attached::File { name: None, media_type: "text/plain" }, &blob, key, urls(8));
         }
         let sealed = result.seal(worker.request(), &worker.hired().unwrap().sealed, &mut world.worker.party.env());
         world.requester.hear(&sealed.unwrap()).is_ok()

@@ -13,6 +13,7 @@ mod limits;
 mod market;
 mod messages;
 mod pages;
+mod people;
 mod privacy;
 mod quorums;
 mod releasing;

@@ -308,10 +308,14 @@ pub struct World {
 impl World {
     /// A quote and a commitment are chosen, and the wallet is about to be asked.
     pub fn chosen(ask: Ask, seed: u64) -> Self {
+        Self::chosen_under(ask, seed, &oracle_policy(), &worker_policy())
+    }
+
+    pub fn chosen_under(ask: Ask, seed: u64, of_oracle: &oracle::Policy, of_worker: &worker::Policy) -> Self {
         let mut requester = new_requester(ask, seed);
         let request = requester.send_one();
-        let mut oracle = new_oracle(&request, &oracle_policy(), seed).unwrap();
-        let mut worker = new_worker(&request, &worker_policy(), worker_keys()).unwrap();
+        let mut oracle = new_oracle(&request, of_oracle, seed).unwrap();
+        let mut worker = new_worker(&request, of_worker, worker_keys()).unwrap();
         let sent = vec![request, oracle.send_one(), worker.send_one()];
         sent[1..].iter().for_each(|answer| requester.consider(answer).unwrap());
         let selection = requester.query.machine.funding().unwrap();

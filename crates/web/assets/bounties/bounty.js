@@ -10,6 +10,7 @@ import { money, sentence, theirs } from "../core/format.js";
 import { action } from "../core/forms.js";
 import { source } from "../core/live.js";
 import { back, card, dotted, heading, link, note } from "../core/parts.js";
+import { sentEvidence, waitingQuote } from "../work/own_job.js";
 import { kindOf } from "./bounties.js";
 import { costCard, figure, refundNote } from "./cost.js";
 import { proof } from "./evidence.js";
@@ -17,8 +18,6 @@ import { timeline, tries, votes } from "./history.js";
 import { BOUNTY_EVENTS, deadline, nextChange, ROLES, stageBadge } from "./standing.js";
 import { terms } from "./terms.js";
 import { handIn, judging } from "./turns.js";
-
-export { terms };
 
 const CANCELLABLE = ["asking", "committed", "locking", "selected"];
 /** A longer request, or one of several lines, is shown whole under the heading. */
@@ -110,6 +109,8 @@ export function bountyPage({ id, signal }) {
       h(
         ".stack",
         view(wholeRequest),
+        view((bounty) => waitingQuote(bounty, reload)),
+        view(sentEvidence, (bounty) => bounty.sent),
         view((_, bounty) => handIn(bounty, reload), only("hired")),
         view((_, bounty) => proof(bounty), only("evidence", "differs", "warnings", "decide_by", "state", "proven")),
         view((_, bounty) => judging(bounty, reload), only("decide_by")),

@@ -40,7 +40,7 @@ const STAGES = {
 /** @param {Stage} stage */
 export const toneOf = (stage) => STAGES[stage]?.[1] ?? "info";
 
-/** @param {BountySummary} summary */
+/** @param {Pick<BountySummary, "role" | "stage" | "holdup">} summary */
 export function stageBadge({ role, stage, holdup }) {
   if (holdup) return badge(holdup === "not_sent" ? "Not yet sent" : "Refund due", "warn");
   if (role === "requester" && stage === "approved") return badge("Paid", "good");

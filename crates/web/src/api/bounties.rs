@@ -11,6 +11,7 @@ use earnest_app::{BountyOverview, CostPreview, OverviewQuery};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::download::evidence_file;
 use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Limit, OfBounty, Params};
 use super::{Reply, Routes, described};
 use crate::AppState;
@@ -27,7 +28,8 @@ pub fn routes() -> Routes {
     );
     let previewing = described("preview_bounty", "What the same body would cost this wallet. It posts nothing");
     let showing = described("show_bounty", "A bounty with its timeline, evidence and checks");
-    let cancelling = described("cancel_bounty", "Withdraw a bounty that is not accepted yet, or give up a job");
+    let cancelling =
+        described("cancel_bounty", "Withdraw a bounty that is not accepted yet, or give up a quote or a job");
     let forgetting = described("forget_bounty", "Delete a settled bounty that this home asked for, with its evidence");
     let judging = described("judge", "As an Oracle's operator, decide. It is final");
     let downloading = described("download", "A file of the evidence");
@@ -122,18 +124,11 @@ struct OfFile {
     file: usize,
 }
 
-/// A stranger's file is only ever an image or a download, and is sandboxed should a browser think otherwise.
 async fn download(home: CallersHome, path: InPath<OfFile>) -> Result<Response, Failure> {
     let answer = home.bounty(path.id).await?.answer;
     let content = answer.file(path.version, path.file)?;
     let file = &answer.evidence[path.version].files[path.file];
-    let disposition = format!("{}; filename=\"{}\"", if file.is_image { "inline" } else { "attachment" }, file.name);
-    let headers = [
-        (header::CONTENT_TYPE, content.image_type().unwrap_or("application/octet-stream")),
-        (header::CONTENT_DISPOSITION, &disposition),
-        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; frame-ancestors 'none'; sandbox"),
-    ];
-    Ok((headers, content.bytes.to_vec()).into_response())
+    Ok(evidence_file(&file.name, content.image_type(), content.bytes.to_vec()))
 }
 
 async fn report(home: CallersHome, path: InPath<OfBounty>) -> Result<Response, Failure> {

@@ -5,11 +5,15 @@ use aide::transform::TransformOperation;
 use axum::Json;
 use axum::extract::multipart::MultipartError;
 use axum::extract::{DefaultBodyLimit, Multipart};
-use earnest_app::{ErrorCode, JobProgress, Jobs, MAX_ATTACHMENTS, MAX_FILES_BYTES, Submission, SubmittedFile, input};
+use axum::response::Response;
+use earnest_app::{
+    BountyId, ErrorCode, JobProgress, Jobs, MAX_ATTACHMENTS, MAX_FILES_BYTES, Submission, SubmittedFile, input,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::download::evidence_file;
 use super::extract::{Body, CallersHome, InPath, OfBounty};
 use super::{Reply, Routes, described};
 use crate::AppState;
@@ -21,10 +25,12 @@ pub fn routes() -> Routes {
         "Check evidence and hand it in, as a form with a `file` for each and a `note`. Nothing that fails is sent";
     let submitting = post_with(submit, |call| with_the_form(described("submit", about)(call)))
         .layer(DefaultBodyLimit::max(MAX_FILES_BYTES + (1 << 20)));
+    let downloading = described("download_sent", "A file that this home has handed in");
     Routes::new()
         .api_route("/jobs", get_with(list, listing))
         .api_route("/jobs/{id}/quote", post_with(quote, described("quote", "Offer to do a job")))
         .api_route("/jobs/{id}/submit", submitting)
+        .api_route("/jobs/{id}/sent/{file}", get_with(download, |call| downloading(call).response::<200, Vec<u8>>()))
 }
 
 fn with_the_form(mut call: TransformOperation) -> TransformOperation {
@@ -58,6 +64,18 @@ async fn submit(home: CallersHome, path: InPath<OfBounty>, form: Multipart) -> R
     let job = home.quoted_job(&path.id.to_string()).await?;
     job.submit(read_form(form).await?).await?;
     Ok(Json(job.progress().await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OfSentFile {
+    id: BountyId,
+    /// The file's place in the bounty's `sent`, from 0.
+    file: usize,
+}
+
+async fn download(home: CallersHome, path: InPath<OfSentFile>) -> Result<Response, Failure> {
+    let file = home.sent_file(path.id, path.file)?;
+    Ok(evidence_file(&file.name, file.image_type, file.bytes))
 }
 
 async fn read_form(mut form: Multipart) -> Result<Submission, Failure> {

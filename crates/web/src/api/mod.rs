@@ -2,6 +2,7 @@
 
 mod body;
 mod bounties;
+mod download;
 mod extract;
 mod jobs;
 mod mints;
@@ -23,6 +24,7 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
 use earnest_app::ErrorCode;
+use serde_json::Value;
 
 use crate::failure::Failure;
 use crate::guard::Caller;
@@ -64,7 +66,9 @@ pub fn routes(app: &Arc<App>) -> Router {
     }
     let mut document = OpenApi::default();
     let routes = Routes::new().nest("/api/v1", api).finish_api_with(&mut document, describe_all);
-    let document = Json(serde_json::json!(document));
+    let mut document = serde_json::json!(document);
+    drop_null_defaults(&mut document);
+    let document = Json(document);
     routes
         .route("/api/v1/openapi.json", get(async move || document))
         .route("/api/{*rest}", unknown)
@@ -72,6 +76,18 @@ pub fn routes(app: &Arc<App>) -> Router {
         .method_not_allowed_fallback(async || Failure::new(ErrorCode::WrongMethod, "this call takes another method"))
         .layer(from_fn_with_state(app.clone(), guard::screen))
         .with_state(app.clone())
+}
+
+/// An optional field gets the default `null`, which OpenAPI refuses for a parameter: that can be left out, but not be null.
+fn drop_null_defaults(part: &mut Value) {
+    match part {
+        Value::Object(fields) => {
+            fields.retain(|name, value| name != "default" || !value.is_null());
+            fields.values_mut().for_each(drop_null_defaults);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_null_defaults),
+        _ => {}
+    }
 }
 
 fn describe_all(api: TransformOpenApi) -> TransformOpenApi {

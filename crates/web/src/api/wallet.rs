@@ -64,7 +64,7 @@ pub fn routes() -> Routes {
         .api_route("/move", post_with(move_money, moving))
         .api_route("/move/preview", post_with(preview_move, previewing_move))
         .api_route("/relocate", post_with(relocate, relocating))
-        .api_route("/history.csv", get_with(history_table, exporting))
+        .api_route("/history.csv", get_with(history_table, |call| exporting(call).response::<200, String>()))
         .api_route("/pending", get_with(pending, described("pending", "All operations that are not over")))
         .api_route("/history", get_with(history, described("history", "Operations, newest first and without tokens")))
         .api_route("/redeem", post_with(redeem, redeeming))

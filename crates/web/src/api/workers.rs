@@ -17,8 +17,8 @@ const USUAL_LIMIT: u32 = 50;
 
 pub fn routes() -> Routes {
     let listing = described("list_workers", "The Workers that say that they are online, with their records");
-    let logged = described("work_log", "The pages that this home has fetched for others, with totals by day");
-    let as_a_table = described("work_log_csv", "Those pages as a table for a spreadsheet");
+    let logged = described("work_log", "The jobs that this home has done for others, with totals by day");
+    let as_a_table = described("work_log_csv", "Those jobs as a table for a spreadsheet");
     Routes::new()
         .api_route("/workers", get_with(list, listing))
         .api_route("/work/log", get_with(log, logged))
@@ -43,7 +43,7 @@ struct PartOfLog {
     /// Only from this Unix time on.
     #[serde(default)]
     since: u64,
-    /// The most pages to list. By default 50, or all in a table.
+    /// The most jobs to list. By default 50, or all in a table.
     limit: Option<u32>,
 }
 
