@@ -43,7 +43,7 @@ pub enum Error {
     AlreadyPaid(OperationId),
     #[error("an earlier payment to the same payee is not over, as operation {0}, so no second one was begun")]
     EarlierPaymentOpen(OperationId),
-    #[error("the locktime has passed, after which this mint pays only the refund key")]
+    #[error("the lock has expired, after which this mint pays only the refund key")]
     PastLocktime,
     #[error(transparent)]
     BadToken(#[from] TokenError),

@@ -134,12 +134,14 @@ async fn a_verdict_that_is_too_late_is_not_asked_for_and_a_late_refund_names_its
 async fn a_private_page_shows_its_address_to_its_owner_and_to_no_model() -> Result<()> {
     let world = JudgedTasks::start(&[]).await?;
     let url = world.sandbox.site.page("/price?order=7");
-    let id = world.post(json!({ "url": url, "private": true, "deadline": 600 })).await?;
+    let mut model = Client::connect(&world.homes[0], &["--no-probe", "--oracle", &world.oracle_key]).await?;
+    let fields = json!({ "url": url, "bid": 100, "private": true, "deadline": 600, "wait_seconds": 0 });
+    let asked = model.call("ask", fields).await?;
+    let id = text(&asked["query_id"]);
     let judges = shown(&world.judge, &id, |_| true).await?;
-    let mut model = Client::connect(&world.homes[0], &["--no-probe"]).await?;
     let cancelled = model.call("cancel_bounty", json!({ "query_id": id })).await?;
     assert_eq!(cancelled["stage"], "cancelled", "{cancelled}");
-    for others in [judges, cancelled] {
+    for others in [asked, judges, cancelled] {
         assert!(!others.to_string().contains("order=7"), "{others}");
     }
 

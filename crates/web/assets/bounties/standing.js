@@ -51,6 +51,7 @@ export function stageBadge({ role, stage, holdup }) {
 function whatIsDue(stage) {
   if (["asking", "committed", "quoted", "retrying"].includes(stage)) return "Open until ";
   if (["selected", "accepted", "hired", "working"].includes(stage)) return "The work is due by ";
+  if (["approved", "rejected"].includes(stage)) return "It has to be sent by ";
   return "The verdict is due by ";
 }
 
