@@ -5,7 +5,7 @@
 import { h } from "../core/dom.js";
 import { host, money, time } from "../core/format.js";
 import { card, facts, note } from "../core/parts.js";
-import { mintLink } from "../mints/mints.js";
+import { mintLink } from "../mints/names.js";
 
 /**
  * The figure that matters most to a role by now, and the word for it.
