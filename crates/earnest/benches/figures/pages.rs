@@ -49,6 +49,8 @@ pub async fn run() -> Result<()> {
         "A bounty": format!("#/bounties/{bounty}"),
         "Post a bounty": "#/bounties/new",
         "Oracles": "#/oracles",
+        "Earnings": "#/earnings",
+        "Workers online": "#/workers",
         "A survey": format!("#/surveys/{survey}"),
         "A survey's last rows": format!("#/surveys/{survey}?offset={}", SURVEY_ROWS - 50),
         "A survey's one difference": format!("#/surveys/{survey}?only=differs"),
