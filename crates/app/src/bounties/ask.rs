@@ -15,8 +15,10 @@ use crate::{Bounty, BountyFields, BountySummary, CostPreview, Error, Home, MintC
 
 /// How long [`AskedBounty::finish`] waits for earlier bounties to be settled. The next `ask` goes on from there.
 const SETTLING_PATIENCE: Duration = Duration::from_secs(1);
+/// How long [`Home::ask`] waits to learn the Oracles' fees. After that it counts the most that the bounty allows.
+const PRICING_PATIENCE: Duration = Duration::from_secs(1);
 
-/// What [`Home::ask`] does before it posts.
+/// What [`Home::ask`] does before it follows the bounty.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum AskProgress<'a> {
@@ -24,7 +26,7 @@ pub enum AskProgress<'a> {
     Refunded(&'a BountySummary),
     /// The bounty named no mint, and this one was chosen.
     MintChosen(&'a MintChoice),
-    /// The bounty is about to be posted, and this is what it can cost.
+    /// The bounty has been posted, and this is what it can cost.
     Priced(&'a CostPreview),
 }
 
@@ -50,13 +52,15 @@ impl Home {
     pub async fn ask(&self, new: NewBounty, mut tell: impl FnMut(AskProgress)) -> Result<AskedBounty> {
         self.check_postable(&new)?;
         let node = self.node_with_relays()?.clone();
-        let (refunds, ()) = tokio::join!(node.collect_refunds(), node.look_up_oracles(&new.panel.oracles));
-        for earlier in self.settled_in(&refunds?)? {
+        for earlier in self.settled_in(&node.collect_refunds().await?)? {
             tell(AskProgress::Refunded(&earlier));
         }
         let ask = self.prepare(new.clone(), |choice| tell(AskProgress::MintChosen(choice))).await?;
-        tell(AskProgress::Priced(&self.preview_at(&new, Some(ask.mint.clone()))?));
+        let funds = self.funds_at(Some(ask.mint.clone()))?;
         let following = node.ask(ask)?;
+        // While the quotes come in, so that the Oracles' announcements cost no round trip of their own.
+        tokio::time::timeout(PRICING_PATIENCE, node.look_up_oracles(&new.panel.oracles)).await.ok();
+        tell(AskProgress::Priced(&self.preview_with(&new, funds)?));
         // Beside the bounty and not before it, since hardly ever does any of that money come back.
         let settling = tokio::spawn(async move { node.settle_approved().await });
         Ok(AskedBounty { home: self.clone(), following, settling: Some(settling) })

@@ -38,6 +38,13 @@ pub struct CostPreview {
     pub problem: Option<Error>,
 }
 
+/// What the wallet has at the mint of a bounty, before any of it is locked.
+pub(super) struct FundsAtMint {
+    mint: Option<MintUrl>,
+    fees: LockFees,
+    spendable: u64,
+}
+
 impl Home {
     /// Works out what a bounty would cost, and posts nothing. Of its work only the kind counts, which is a page unless
     /// `photo` or `task` is given, so a form can ask before it is filled in.
@@ -54,11 +61,20 @@ impl Home {
         }
     }
 
-    pub(super) fn preview_at(&self, new: &NewBounty, mint: Option<MintUrl>) -> Result<CostPreview> {
+    fn preview_at(&self, new: &NewBounty, mint: Option<MintUrl>) -> Result<CostPreview> {
+        self.preview_with(new, self.funds_at(mint)?)
+    }
+
+    pub(super) fn funds_at(&self, mint: Option<MintUrl>) -> Result<FundsAtMint> {
         let (fees, spendable) = match &mint {
             Some(mint) => (self.lock_fees(mint)?, self.wallet()?.available(mint, &CurrencyUnit::Sat)?.to_u64()),
             None => (LockFees::without_wallet(ASSUMED_FEE_PPK), 0),
         };
+        Ok(FundsAtMint { mint, fees, spendable })
+    }
+
+    pub(super) fn preview_with(&self, new: &NewBounty, funds: FundsAtMint) -> Result<CostPreview> {
+        let FundsAtMint { mint, fees, spendable } = funds;
         let pricing = self.pricing(new)?;
         let too_dear = |ending| Error::new(ErrorCode::TooDear, Narrate::narrate(&ending)).in_field("max_fee");
         Ok(CostPreview {
