@@ -23,9 +23,12 @@ use crate::server::locked;
 #[derive(Debug, Clone, Default)]
 pub struct Lightning {
     invoices: Arc<Mutex<HashMap<sha256::Hash, Issued>>>,
-    /// The mints' nodes, each of which hears of every payment and its millisats.
-    listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<(sha256::Hash, u64)>>>>,
+    /// The mints' nodes, each of which hears of every payment.
+    listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<Settled>>>>,
 }
+
+/// An invoice's payment hash, and the millisats that it was paid with.
+type Settled = (sha256::Hash, u64);
 
 #[derive(Debug)]
 struct Issued {
@@ -128,7 +131,7 @@ impl Lightning {
         Some(issued.preimage)
     }
 
-    fn listen(&self) -> mpsc::UnboundedReceiver<(sha256::Hash, u64)> {
+    fn listen(&self) -> mpsc::UnboundedReceiver<Settled> {
         let (listener, payments) = mpsc::unbounded_channel();
         locked(&self.listeners).push(listener);
         payments

@@ -57,7 +57,8 @@ async fn a_dleq_proof_that_cannot_be_read_counts_as_none() -> Result<()> {
     }
     let as_hex = |bytes| Cbor::Text(hex::encode(bytes));
     let as_typed_array = |bytes| Cbor::Tag(64, Cbor::Bytes(bytes).into());
-    let forms: [(Cbor, fn(Vec<u8>) -> Cbor); 5] = [
+    type Spelling = fn(Vec<u8>) -> Cbor;
+    let forms: [(Cbor, Spelling); 5] = [
         (cbor!({ "e" => bytes, "s" => bytes })?, Cbor::Bytes),
         (cbor!({ "e" => bytes, "s" => bytes, "r" => Cbor::Bytes(vec![0]) })?, Cbor::Bytes),
         (cbor!({ "e" => digits, "s" => digits, "r" => digits })?, Cbor::Bytes),
