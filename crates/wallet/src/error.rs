@@ -31,7 +31,9 @@ pub enum Error {
     SameMint,
     #[error("the server at the new URL is not the same mint: {0}. Nothing was changed")]
     AnotherMint(&'static str),
-    #[error("the wallet still holds money or unfinished operations at this mint")]
+    #[error(
+        "the wallet still holds money or unfinished operations at this mint, or has an invoice of it that can be paid"
+    )]
     MintInUse,
     #[error(transparent)]
     Mint(#[from] MintError),

@@ -294,6 +294,8 @@ pub(crate) struct Details {
     /// What the mint gave as the preimage, which may be wrong.
     pub payment_preimage: Option<String>,
     pub description: Option<String>,
+    /// Whom a payment or a move goes to, if that gives a new invoice each time.
+    pub payee: Option<String>,
     /// For the payment of a move, the top-up that it pays.
     pub top_up: Option<OperationId>,
     /// The id of a top-up's mint quote. Whoever knows it can mint the proofs.

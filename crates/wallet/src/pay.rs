@@ -68,11 +68,10 @@ impl Wallet {
         self.operation_with_key(&invoice.payment_key())?.map_or(Ok(()), |earlier| Err(Error::AlreadyPaid(earlier.id)))
     }
 
-    /// Fails while an operation with this description is open. Where each try gets a new invoice, that is the only sign
-    /// that the user is repeating a payment which was cut off.
-    pub fn check_none_is_open_for(&self, description: Option<&str>) -> Result<()> {
-        let is_alike =
-            |open: &Operation| matches!(open.kind, Kind::Pay | Kind::TopUp) && open.description() == description;
+    /// Fails while a payment to the quote's payee is open. As each try gets a new invoice, that is the only sign that the
+    /// user is repeating a payment which was cut off.
+    pub fn check_none_is_open(&self, quote: &PaymentQuote) -> Result<()> {
+        let is_alike = |open: &Operation| quote.payee.is_some() && open.details.payee == quote.payee;
         self.in_flight()?.into_iter().find(is_alike).map_or(Ok(()), |open| Err(Error::EarlierPaymentOpen(open.id)))
     }
 
@@ -116,6 +115,7 @@ impl Wallet {
             let mut payment = Operation::new(Kind::Pay, State::Executing, &mint.url, unit, *amount);
             payment.details.invoice = Some(invoice.to_string());
             payment.details.description = quote.description.clone();
+            payment.details.payee = quote.payee.clone();
             complete(db, &mut payment)?;
             let purpose = Purpose::Pay { operation: db.add_operation(payment, Some(&key))?, quote: quote.id.clone() };
             Ok(Plan::new(purpose, keyset, db.proofs_of(&inputs)?, outputs, fee))

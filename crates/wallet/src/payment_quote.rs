@@ -27,6 +27,8 @@ pub struct PaymentQuote {
     pub most_fee: Amount,
     /// What the payment is kept with. At first it is the invoice's own description.
     pub description: Option<String>,
+    /// Who gave the invoice, if they give a new one each time, as a Lightning address does.
+    pub payee: Option<String>,
     pub(crate) id: String,
 }
 
@@ -129,6 +131,7 @@ impl Mint<'_> {
             amount,
             fee_reserve,
             most_fee: fee_reserve,
+            payee: None,
             id: reply.quote,
         })
     }

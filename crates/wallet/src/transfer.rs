@@ -45,12 +45,9 @@ impl Wallet {
         };
         payment.description = Some(format!("a move to {to}"));
         top_up.details.description = Some(format!("a move from {from}"));
+        payment.payee = Some(format!("{from} to {to}"));
+        top_up.details.payee = payment.payee.clone();
         Ok(MoveQuote { payment, top_up })
-    }
-
-    /// Fails while an earlier move between the same mints is not over, which the user may be repeating.
-    pub fn check_no_move_is_open(&self, quote: &MoveQuote) -> Result<()> {
-        self.check_none_is_open_for(quote.top_up.description())
     }
 
     /// Carries a move out. With a key, repeating the call goes on with the same move.

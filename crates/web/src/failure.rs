@@ -22,11 +22,6 @@ impl Failure {
     pub fn with_status(status: StatusCode, error: Error) -> Self {
         Self { status, error }
     }
-
-    /// A request that cannot be read, with the status that says in which way.
-    pub fn unreadable(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, error: Error::usage(message) }
-    }
 }
 
 impl From<Error> for Failure {

@@ -11,14 +11,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::task::JoinHandle;
 
+use super::cost_preview::FundsAtMint;
 use crate::{Bounty, BountyFields, BountySummary, CostPreview, Error, Home, MintChoice, Narrate, NewBounty, Result};
 
 /// How long [`AskedBounty::finish`] waits for earlier bounties to be settled. The next `ask` goes on from there.
 const SETTLING_PATIENCE: Duration = Duration::from_secs(1);
-/// How long [`Home::ask`] waits to learn the Oracles' fees. After that it counts the most that the bounty allows.
+/// How long [`AskedBounty::price`] waits to learn the Oracles' fees. After that it counts the most that the bounty allows.
 const PRICING_PATIENCE: Duration = Duration::from_secs(1);
 
-/// What [`Home::ask`] does before it follows the bounty.
+/// What [`Home::ask`] does before it posts.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum AskProgress<'a> {
@@ -26,8 +27,6 @@ pub enum AskProgress<'a> {
     Refunded(&'a BountySummary),
     /// The bounty named no mint, and this one was chosen.
     MintChosen(&'a MintChoice),
-    /// The bounty has been posted, and this is what it can cost.
-    Priced(&'a CostPreview),
 }
 
 /// A bounty that this process drives. Dropping it leaves the bounty to [`Home::resume`] or [`Home::recover`].
@@ -35,6 +34,8 @@ pub struct AskedBounty {
     home: Home,
     following: Following,
     settling: Option<JoinHandle<Result<RecoveryReport, earnest_node::Error>>>,
+    /// The terms of a new bounty, and what the wallet held for it.
+    unpriced: Option<(NewBounty, FundsAtMint)>,
 }
 
 /// A bounty that has just been withdrawn or given up.
@@ -58,17 +59,19 @@ impl Home {
         let ask = self.prepare(new.clone(), |choice| tell(AskProgress::MintChosen(choice))).await?;
         let funds = self.funds_at(Some(ask.mint.clone()))?;
         let following = node.ask(ask)?;
-        // While the quotes come in, so that the Oracles' announcements cost no round trip of their own.
-        tokio::time::timeout(PRICING_PATIENCE, node.look_up_oracles(&new.panel.oracles)).await.ok();
-        tell(AskProgress::Priced(&self.preview_with(&new, funds)?));
         // Beside the bounty and not before it, since hardly ever does any of that money come back.
         let settling = tokio::spawn(async move { node.settle_approved().await });
-        Ok(AskedBounty { home: self.clone(), following, settling: Some(settling) })
+        Ok(AskedBounty { home: self.clone(), following, settling: Some(settling), unpriced: Some((new, funds)) })
     }
 
     /// Takes up a bounty that this home has asked for.
     pub async fn resume(&self, id: BountyId) -> Result<AskedBounty> {
-        Ok(AskedBounty { home: self.clone(), following: self.node()?.follow(id).await?, settling: None })
+        Ok(AskedBounty {
+            home: self.clone(),
+            following: self.node()?.follow(id).await?,
+            settling: None,
+            unpriced: None,
+        })
     }
 
     /// Stores a new bounty for [`Home::run_in_background`] to drive. A repeat under the same key posts no second one.
@@ -132,6 +135,18 @@ impl AskedBounty {
     /// The bounty's id.
     pub fn id(&self) -> BountyId {
         self.following.id()
+    }
+
+    /// What a new bounty can cost, once: `None` afterwards, and for one that was taken up again. Await it beside
+    /// [`Self::outcome`], so that the Oracles' announcements cost no round trip of their own.
+    pub fn price(&mut self) -> impl Future<Output = Option<CostPreview>> + use<> {
+        let home = self.home.clone();
+        let unpriced = self.unpriced.take();
+        async move {
+            let (new, funds) = unpriced?;
+            tokio::time::timeout(PRICING_PATIENCE, home.node().ok()?.look_up_oracles(&new.panel.oracles)).await.ok();
+            home.preview_with(&new, funds).ok()
+        }
     }
 
     /// Waits until the bounty is approved, rejected or expired. `tell` gets a sentence for each status before that.

@@ -45,7 +45,7 @@ impl Home {
     /// Asks both mints what a move can cost. Nothing is moved.
     pub async fn plan_move(&self, new: &NewMove) -> Result<PlannedMove> {
         let quote = self.quote_move(new).await?;
-        self.wallet()?.check_no_move_is_open(&quote)?;
+        self.wallet()?.check_none_is_open(&quote.payment)?;
         Ok(PlannedMove { preview: PaymentPreview::checked(&quote.payment, new.max_fee)?, quote })
     }
 

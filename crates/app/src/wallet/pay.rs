@@ -113,7 +113,8 @@ impl Home {
         let payee = Payee::find(&new.invoice)?;
         let unit = unit(new.unit.as_deref())?;
         let mint = self.mint_to_spend_from(new.mint.as_deref(), &unit)?;
-        let quote = self.quote_without_a_key(new, payee, &mint, &unit).await?;
+        let quote = self.quote_payment(new, payee, &mint, &unit).await?;
+        self.wallet()?.check_none_is_open(&quote)?;
         let preview = PaymentPreview::checked(&quote, new.max_fee)?;
         Ok(PlannedPayment { preview, way: PlannedWay::Lightning(quote.into()) })
     }
@@ -143,9 +144,9 @@ impl Home {
                 // A payment of it that was cut off is finished first, and may turn out to have failed.
                 self.wallet()?.repeated_payment(invoice, None).await?;
             }
-            return self
-                .pay_quoted(&self.quote_without_a_key(&new, payee, &mint, &unit).await?, new.max_fee, None)
-                .await;
+            let quote = self.quote_payment(&new, payee, &mint, &unit).await?;
+            self.wallet()?.check_none_is_open(&quote)?;
+            return self.pay_quoted(&quote, new.max_fee, None).await;
         };
         let call = IdempotentCall::new(key, &("pay", &new))?;
         let key = call.wallet_key();
@@ -171,7 +172,8 @@ impl Home {
             (None, Payee::Lnurl(lnurl)) => {
                 match wallet.quote_payment(&decision.mint, &unit, invoice.clone(), None).await {
                     Ok(mut quote) => {
-                        quote.description = Some(lnurl.name);
+                        quote.description = Some(lnurl.name.clone());
+                        quote.payee = Some(lnurl.name);
                         Ok(quote)
                     }
                     Err(error) => Err(error.into()),
@@ -193,22 +195,6 @@ impl Home {
     ) -> Result<Operation> {
         let max_fee = max_fee.map_or_else(|| quote.default_max_fee(), Into::into);
         Ok(Operation::in_full(self.wallet()?.pay_quoted(quote, max_fee, key).await?))
-    }
-
-    /// Without an idempotency key, paying an LNURL to which a payment is still open is taken for a repeat of that.
-    async fn quote_without_a_key(
-        &self,
-        new: &NewPayment,
-        payee: Payee,
-        mint: &MintUrl,
-        unit: &CurrencyUnit,
-    ) -> Result<PaymentQuote> {
-        let is_reusable = matches!(payee, Payee::Lnurl(_));
-        let quote = self.quote_payment(new, payee, mint, unit).await?;
-        if is_reusable {
-            self.wallet()?.check_none_is_open_for(quote.description.as_deref())?;
-        }
-        Ok(quote)
     }
 
     async fn quote_payment(
@@ -286,6 +272,7 @@ impl Home {
             }
         };
         let words = terms.description.as_ref().map(|words| format!(": {words}")).unwrap_or_default();
+        quote.payee = Some(terms.name.clone());
         quote.description = Some(format!("{}{words}", terms.name));
         Ok(quote)
     }

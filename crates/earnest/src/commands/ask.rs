@@ -69,12 +69,13 @@ impl Arguments {
         let tell = |progress: AskProgress| match progress {
             AskProgress::Refunded(earlier) => tell_of_earlier(earlier, output),
             AskProgress::MintChosen(best) => output.tell(&format!("Using {}, because {}.", best.mint, best.reason)),
-            AskProgress::Priced(preview) => output.note(&describe_cost(preview)),
             _ => {}
         };
         let mut asked = home.ask(new, tell).await?;
         output.note(&evidence_text::terms(&home.terms(asked.id())?));
-        let outcome = reports::wait(&mut asked, save, home, output).await;
+        let price = asked.price();
+        let show_price = async { price.await.map(|preview| output.note(&describe_cost(&preview))) };
+        let (outcome, _) = tokio::join!(reports::wait(&mut asked, save, home, output), show_price);
         for earlier in asked.finish().await {
             tell_of_earlier(&earlier, output);
         }

@@ -33,7 +33,6 @@ async fn a_new_user_does_everything_in_a_browser() -> Result<()> {
     Relays::new(sandbox.net()?, vec![relay.clone()]).publish(relay, &hostile).await?;
 
     let home = Home::empty(&sandbox, "user").with("EARNEST_MARGIN", "10s").with("EARNEST_SKEW", "5s");
-    home.json(&["init"]).await?;
     let mut server = home.start(&["serve", "--listen", "127.0.0.1:0"])?;
     let photo = sandbox.path("harbour.jpg");
     // It has to be dated within the job's hour, which has yet to begin.

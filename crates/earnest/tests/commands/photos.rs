@@ -46,6 +46,16 @@ async fn each_sample_image_gives_its_verdict() -> Result<()> {
             assert!(found["reasons"].to_string().contains(fault), "{name}: {found}");
         }
     }
+
+    // The two letters that begin each of the manifest's segments are not hashed, and the library does not read them.
+    let mut disguised = std::fs::read(sample("truepic-20230212-camera.jpg"))?;
+    for at in 0..disguised.len() - 6 {
+        if let [0xff, 0xeb, _, _, letter @ b'J', b'P'] = &mut disguised[at..at + 6] {
+            *letter = b'X';
+        }
+    }
+    let found = under(&["interim"]).run_with_input(&["proof", "verify", "-", "--json"], &disguised).await?;
+    assert!(found.status == 1 && found.stdout.contains("room for another picture"), "{}", found.stdout);
     Ok(())
 }
 

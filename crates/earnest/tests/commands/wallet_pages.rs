@@ -90,6 +90,7 @@ async fn a_top_up_that_is_cancelled_and_then_paid_is_still_collected() -> Result
     let top_up = home.json(&["wallet", "topup", "100", "--no-wait"]).await?;
     assert_eq!(home.json(&["wallet", "cancel", &text(&top_up["id"])]).await?["operations"][0]["state"], "cancelled");
     assert_eq!(home.json(&["wallet", "pending"]).await?["operations"], json!([]));
+    assert_eq!(home.try_json(&["wallet", "untrust", &text(&top_up["mint"])]).await?.1["error"]["code"], "mint_in_use");
     network.pay(&text(&top_up["invoice"]))?;
     home.json(&["recover"]).await?;
     assert_eq!(sandbox.issuer()?.spend(&home.send_all().await?).await?, 100);

@@ -149,7 +149,8 @@ fn segments_before_the_scan(jpeg: &[u8]) -> Option<Vec<Segment>> {
         let body = jpeg.get(at + SEGMENT_HEADER..end)?;
         let kind = match marker {
             0xe1 if body.starts_with(EXIF_HEADER) => Kind::Exif,
-            0xeb if body.starts_with(b"JP") && body.get(12..16) == Some(b"jumb") => Kind::Manifest,
+            // What is inside is not hashed, so it cannot say whether this is the manifest.
+            0xeb => Kind::Manifest,
             0xe2 | 0xee => Kind::Rendering,
             // Any other application's data, and comments.
             0xe0..=0xef | 0xfe => Kind::OtherMetadata,

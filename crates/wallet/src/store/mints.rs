@@ -64,6 +64,9 @@ impl Db<'_> {
     /// Forgets a trusted mint, unless anything at it would be stranded.
     pub fn untrust(&self, url: &MintUrl) -> Result<()> {
         self.mint(url)?.ok_or_else(|| Error::UntrustedMint(url.clone()))?;
+        if self.payable_top_ups(url)?.iter().any(|top_up| !top_up.is_past_deadline) {
+            return Err(Error::MintInUse);
+        }
         let sql = "DELETE FROM mints WHERE url = ?1
             AND NOT EXISTS (SELECT 1 FROM proofs WHERE state IN ('spendable', 'reserved', 'pending') AND mint = ?1)
             AND NOT EXISTS (SELECT 1 FROM operations WHERE state IN ('executing', 'pending') AND mint = ?1 AND kind != 'send')";

@@ -88,33 +88,40 @@ export function post(path, body = {}, headers = {}) {
 }
 
 /**
- * The call of one form. Submitting the same again after an unknown outcome does not spend twice.
+ * Where the idempotency key of a call is kept until its outcome is known. The body is hashed, as it can hold a login.
+ * @param {string} path
+ * @param {object} body
+ */
+async function storageName(path, body) {
+  const hash = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(JSON.stringify(body)));
+  return `unsettled ${path} ${btoa(String.fromCharCode(...new Uint8Array(hash)))}`;
+}
+
+/**
+ * A call that spends. Making the same one again after an unknown outcome does not spend twice, also after a reload, in
+ * another tab, or once the server has been started anew.
  * @param {string} path
  * @returns {(body: object) => Promise<any>}
  */
 export function spender(path) {
-  let key = "";
-  let unsettledBody = "";
-  let isInDoubt = false;
   return async (body) => {
-    if (unsettledBody !== JSON.stringify(body)) {
-      key = crypto.randomUUID();
-      isInDoubt = false;
-      unsettledBody = JSON.stringify(body);
-    }
+    const name = await storageName(path, body);
+    const earlierKey = localStorage.getItem(name);
+    const key = earlierKey ?? crypto.randomUUID();
+    localStorage.setItem(name, key);
     try {
       const answer = await post(path, body, { "idempotency-key": key });
-      unsettledBody = "";
+      localStorage.removeItem(name);
       return answer;
     } catch (thrown) {
       const failure = Failure.of(thrown);
-      if (UNKNOWN_OUTCOMES.includes(failure.code) || (isInDoubt && !failure.isFinal)) {
-        isInDoubt = true;
-        failure.message = `it may have gone through, and pressing the button again will not repeat it (${failure.message})`;
-      } else if (failure.isFinal) {
-        unsettledBody = "";
+      // These say nothing of how an earlier try has ended.
+      const isNoAnswer = !failure.isFinal || failure.code === "unauthorized";
+      if (UNKNOWN_OUTCOMES.includes(failure.code) || (earlierKey && isNoAnswer)) {
+        failure.message = `it may have gone through, and sending the same again will not repeat it (${failure.message})`;
       } else if (failure.code !== "not_delivered") {
-        failure.message += ". Nothing was paid";
+        localStorage.removeItem(name);
+        if (!failure.isFinal) failure.message += ". Nothing was paid";
       }
       throw failure;
     }

@@ -2,6 +2,8 @@
 // No form that takes a token, recovery words or a login may keep a draft.
 
 const PREFIX = "draft ";
+/** A secret key or a token that was pasted into the wrong field. */
+const SECRET = /nsec1|cashu[AB]\w{20}/;
 const KEPT = "input:not([type=file], [type=password], [data-secret]), textarea:not([readonly], [data-secret]), select";
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Control */
@@ -43,6 +45,7 @@ export function drafted(name, form) {
     const changed = controls().find((control) => control === target);
     for (const control of controls().filter((one) => one.name === changed?.name)) {
       draft[keyOf(control)] = isTickable(control) ? control.checked : control.value;
+      if (SECRET.test(control.value)) delete draft[keyOf(control)];
     }
     try {
       sessionStorage.setItem(PREFIX + name, JSON.stringify(draft));

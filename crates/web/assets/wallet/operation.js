@@ -141,7 +141,8 @@ function checkButton({ id }, kind) {
   async function check() {
     /** @type {Operation} */
     const { state } = await post(`/wallet/operations/${id}/check`);
-    toast(state === "pending" ? "The mint says that it is not claimed yet." : "It has been claimed.");
+    if (state === "pending") toast("The mint says that it is not claimed yet.");
+    if (state === "finalized") toast("It has been claimed.");
   }
   return action("Check", check, kind, `check ${id}`);
 }

@@ -41,9 +41,14 @@ function confirmCost({ show }, { path, order, verb, plan, previous }, conclude) 
   const { amount, most_fee, most_cost, unit, mint, description, expires_at } = plan;
   const spend = spender(path);
   const progress = h(".view", { role: "status" });
+  const back = action("Back", () => show(previous));
   async function carryOut() {
-    if (expires_at && expires_at < now())
+    const isFirstTry = back.isConnected;
+    if (isFirstTry && expires_at && expires_at < now()) {
       throw new Failure({ message: "this has expired meanwhile, and nothing was paid" });
+    }
+    // From here on, another preview could lead to a second payment.
+    back.remove();
     fill(progress, note("info", "It is on its way. That can take a minute, and goes on if you close this."));
     try {
       show(conclude(await spend({ ...order, max_fee: most_fee })));
@@ -60,7 +65,7 @@ function confirmCost({ show }, { path, order, verb, plan, previous }, conclude) 
     Expires: expires_at && time(expires_at),
   });
   const element = form(`${verb} ${money(amount, unit)}`, carryOut, terms, progress);
-  element.querySelector(".actions")?.append(action("Back", () => show(previous)));
+  element.querySelector(".actions")?.append(back);
   show(element);
 }
 

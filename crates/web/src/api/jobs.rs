@@ -5,9 +5,10 @@ use aide::transform::TransformOperation;
 use axum::Json;
 use axum::extract::multipart::MultipartError;
 use axum::extract::{DefaultBodyLimit, Multipart};
+use axum::http::StatusCode;
 use axum::response::Response;
 use earnest_app::{
-    BountyId, ErrorCode, JobProgress, Jobs, MAX_ATTACHMENTS, MAX_FILES_BYTES, Submission, SubmittedFile, input,
+    BountyId, Error, ErrorCode, JobProgress, Jobs, MAX_ATTACHMENTS, MAX_FILES_BYTES, Submission, SubmittedFile, input,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -78,8 +79,17 @@ async fn download(home: CallersHome, path: InPath<OfSentFile>) -> Result<Respons
     Ok(evidence_file(&file.name, file.image_type, file.bytes))
 }
 
+fn unreadable(why: MultipartError) -> Failure {
+    let message = match why.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            format!("the files are larger than the {} MiB that they may have together", MAX_FILES_BYTES >> 20)
+        }
+        _ => "the files did not arrive whole".into(),
+    };
+    Failure::with_status(why.status(), Error::usage(message).in_field("file"))
+}
+
 async fn read_form(mut form: Multipart) -> Result<Submission, Failure> {
-    let unreadable = |why: MultipartError| Failure::unreadable(why.status(), why.body_text());
     let mut submission = Submission::default();
     // One file too many is read, so that the limit is named where it is kept.
     while submission.files.len() <= MAX_ATTACHMENTS

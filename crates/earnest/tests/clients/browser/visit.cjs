@@ -6,9 +6,12 @@ const http = require("node:http");
 const { given, inspect, open, run } = require("./harness.cjs");
 
 async function chooseAMint(user) {
+  await user.push("Make a wallet");
+  await user.getByLabel("I have written").check();
+  await user.push("Continue");
   await user.see("No mint is trusted yet");
   await inspect(user, "wallet-empty");
-  await user.go("Choose a mint");
+  await user.go("See the mints");
   await user.getByText("Online").nth(2).waitFor();
   await inspect(user, "mints");
   await user.enter("Search", new URL(given.impostor).host);
@@ -28,6 +31,9 @@ async function chooseAMint(user) {
   await user.getByRole("button", { name: "Trust this mint" }).press("Enter");
   await user.front.getByRole("button", { name: "Trust it" }).press("Enter");
   await user.go("✓ Trusted: open the wallet");
+  await user.go("See the Oracles");
+  await user.see("Sandbox Oracle");
+  await user.go("Wallet");
 }
 
 async function useTheWallet(user) {

@@ -164,6 +164,25 @@ async function restoreElsewhere(words) {
   await inspect(other, "restore");
   await other.push("Open the wallet");
   await balance(other, "500 sats");
+  return other;
+}
+
+async function repeatASendWhoseAnswerWasLost(user) {
+  const send = async () => {
+    await user.push("Send");
+    await user.enter("Amount", "7");
+    await user.push("Make the token");
+  };
+  await user.route("**/wallet/send", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await send();
+  await user.see("It may have gone through");
+  await user.reload();
+  await send();
+  await user.see("Whoever sees this token");
+  await user.push("Close");
+  await user.reload();
+  await row(user, "Token sent").waitFor();
+  assert.equal(await user.locator(".row", { hasText: "Token sent" }).count(), 1);
 }
 
 run(async () => {
@@ -184,5 +203,5 @@ run(async () => {
   await user.push("Show them");
   await user.locator(".words").waitFor();
   assert.equal((await user.locator(".words li").allInnerTexts()).join(" "), words);
-  await restoreElsewhere(words);
+  await repeatASendWhoseAnswerWasLost(await restoreElsewhere(words));
 });
