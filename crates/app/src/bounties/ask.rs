@@ -16,8 +16,6 @@ use crate::{Bounty, BountyFields, BountySummary, CostPreview, Error, Home, MintC
 
 /// How long [`AskedBounty::finish`] waits for earlier bounties to be settled. The next `ask` goes on from there.
 const SETTLING_PATIENCE: Duration = Duration::from_secs(1);
-/// How long [`AskedBounty::price`] waits to learn the Oracles' fees. After that it counts the most that the bounty allows.
-const PRICING_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What [`Home::ask`] does before it posts.
 #[derive(Debug)]
@@ -144,7 +142,7 @@ impl AskedBounty {
         let unpriced = self.unpriced.take();
         async move {
             let (new, funds) = unpriced?;
-            tokio::time::timeout(PRICING_PATIENCE, home.node().ok()?.look_up_oracles(&new.panel.oracles)).await.ok();
+            home.node().ok()?.look_up_oracles(&new.panel.oracles).await;
             home.preview_with(&new, funds).ok()
         }
     }

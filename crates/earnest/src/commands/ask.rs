@@ -74,8 +74,16 @@ impl Arguments {
         let mut asked = home.ask(new, tell).await?;
         output.note(&evidence_text::terms(&home.terms(asked.id())?));
         let price = asked.price();
-        let show_price = async { price.await.map(|preview| output.note(&describe_cost(&preview))) };
-        let (outcome, _) = tokio::join!(reports::wait(&mut asked, save, home, output), show_price);
+        let show_price = async {
+            if let Some(preview) = price.await {
+                output.note(&describe_cost(&preview));
+            }
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = reports::wait(&mut asked, save, home, output) => outcome,
+            never = show_price => never,
+        };
         for earlier in asked.finish().await {
             tell_of_earlier(&earlier, output);
         }
