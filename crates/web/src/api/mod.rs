@@ -20,6 +20,8 @@ use aide::axum::ApiRouter;
 use aide::axum::routing::get_with;
 use aide::openapi::{OpenApi, SecurityScheme};
 use aide::transform::{TransformOpenApi, TransformOperation};
+use axum::body::Bytes;
+use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
@@ -68,7 +70,8 @@ pub fn routes(app: &Arc<App>) -> Router {
     let routes = Routes::new().nest("/api/v1", api).finish_api_with(&mut document, describe_all);
     let mut document = serde_json::json!(document);
     drop_null_defaults(&mut document);
-    let document = Json(document);
+    // Each connection gets a copy of every handler, which must not be one of the whole document.
+    let document = ([(CONTENT_TYPE, "application/json")], Bytes::from(document.to_string()));
     routes
         .route("/api/v1/openapi.json", get(async move || document))
         .route("/api/{*rest}", unknown)
