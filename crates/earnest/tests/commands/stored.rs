@@ -203,6 +203,18 @@ async fn a_take_back_that_waited_in_wallet_schema_2_is_given_up_begun_again_and_
 }
 
 #[tokio::test]
+async fn the_requests_of_wallet_schema_3_and_the_names_of_directory_schema_3_open_whole() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let shop = restore(7, "shop", folder.path())?;
+    assert_eq!(shop.balance().await?, [50, 0, 0]);
+    let requests = &shop.json(&["wallet", "requests"]).await?["requests"];
+    assert_eq!([&requests[0]["state"], &requests[1]["state"], &requests[1]["description"]], ["open", "paid", "tea"]);
+    let mints = shop.json(&["mints", "list", "--all"]).await?;
+    assert!([0, 1].iter().all(|place| mints["mints"][place]["shared_name"].is_object()), "{mints}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_pages_of_each_earlier_schema_are_in_the_work_log() -> Result<()> {
     for (schema, pay, reason) in
         [(1, 64, "condition_unmet"), (2, 31, "condition_unmet"), (3, 64, "condition_unmet"), (4, 64, "bad_status")]
