@@ -8,6 +8,7 @@ use earnest_evidence::Area;
 use earnest_evidence::photo::PhotoClaim;
 use earnest_sandbox::{Camera, Shot, Site};
 use exif::{Field, In, Tag, Value};
+use itertools::Itertools;
 
 // Grey pictures of one pixel, and for HEIC of 64 by 64.
 const WEBP: &str = "524946461e000000574542505650384c110000002f000000000750c00216b0ff8188e87f0000";
@@ -148,5 +149,37 @@ fn what_the_hash_leaves_out_can_hold_nothing_that_changes_the_picture() -> Resul
     let in_one_range = |manifest: Range<usize>| Vec::from_iter(std::iter::once(room.start..manifest.end));
     let signed = camera.sign_leaving_out(&honest_shot()?, &picture, room.end, in_one_range)?;
     assert_eq!(failures(&camera, &signed)?, ["picture_not_covered"]);
+    let early = Shot { claim_version: 1, ..honest_shot()? };
+    assert_eq!(failures(&camera, &camera.sign_leaving_out(&early, &picture, room.end, in_one_range)?)?, [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn a_gain_map_and_the_index_that_points_to_it_have_to_be_hashed() -> Result<()> {
+    let camera = Camera::new()?;
+    let index = segment(0xe2, b"MPF\0where the gain map begins");
+    let gain_map = Camera::unsigned_picture()?;
+    let picture = [picture_with(&index)?, gain_map.clone()].concat();
+    let manifest_at = FIRST_SEGMENT + index.len();
+    let shot = honest_shot()?;
+    let sign_without = |part: &dyn Fn(&Range<usize>) -> Option<Range<usize>>| {
+        let left_out =
+            |manifest| part(&manifest).into_iter().chain([manifest]).sorted_by_key(|range| range.start).collect();
+        camera.sign_leaving_out(&shot, &picture, manifest_at, left_out)
+    };
+
+    let whole = sign_without(&|_| None)?;
+    assert_eq!(failures(&camera, &whole)?, [""; 0]);
+    let swapped = [&whole[..whole.len() - gain_map.len()], &Camera::unsigned_picture()?].concat();
+    assert_eq!(failures(&camera, &swapped)?, ["invalid_manifest"]);
+
+    let loose_index = sign_without(&|_| Some(range_of(b"where", &picture)))?;
+    let loose_gain_map = sign_without(&|manifest| {
+        let end = picture.len() + manifest.len();
+        Some(end - 100..end - 50)
+    })?;
+    for signed in [loose_index, loose_gain_map] {
+        assert_eq!(failures(&camera, &signed)?, ["picture_not_covered"]);
+    }
     Ok(())
 }

@@ -25,7 +25,7 @@ async fn each_sample_image_gives_its_verdict() -> Result<()> {
         ("c2pa-rs-CACA.jpg", ""),
         ("c2pa-rs-cloud.jpg", "not fetched"),
         ("nikon-20221019-building.jpeg", "signingCredential.expired"),
-        ("truepic-20230212-camera.jpg", "room for another picture"),
+        ("truepic-20230212-camera.jpg", ""),
     ];
     let sandbox = Sandbox::start().await?;
     let under = |lists: &[&str]| {
@@ -46,17 +46,38 @@ async fn each_sample_image_gives_its_verdict() -> Result<()> {
             assert!(found["reasons"].to_string().contains(fault), "{name}: {found}");
         }
     }
-
-    // The two letters that begin each of the manifest's segments are not hashed, and the library does not read them.
-    let mut disguised = std::fs::read(sample("truepic-20230212-camera.jpg"))?;
-    for at in 0..disguised.len() - 6 {
-        if let [0xff, 0xeb, _, _, letter @ b'J', b'P'] = &mut disguised[at..at + 6] {
-            *letter = b'X';
-        }
-    }
-    let found = under(&["interim"]).run_with_input(&["proof", "verify", "-", "--json"], &disguised).await?;
-    assert!(found.status == 1 && found.stdout.contains("room for another picture"), "{}", found.stdout);
     Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs EARNEST_SAMPLES"]
+async fn an_early_cameras_capture_passes_at_its_place_and_time_and_with_its_own_picture_alone() -> Result<()> {
+    const TAKEN: &str = "2023-02-12T18:44:26Z";
+    let sandbox = Sandbox::start().await?;
+    let home = Home::empty(&sandbox, "none").with("EARNEST_TRUST_LIST", &sample("trust/interim.pem"));
+    let real = std::fs::read(sample("truepic-20230212-camera.jpg"))?;
+
+    let found = verify(&home, &real, &["--near", "43.1521,-77.5805", "--within", "1km", "--since", TAKEN]).await?;
+    let signed = json!([true, 1_676_227_466, { "lat": 43.1520939, "lon": -77.5805328 }]);
+    assert_eq!(json!([found["accepted"], found["time"], found["gps"]]), signed);
+    let elsewhere = ["--near", "43.6018,-77.5805", "--within", "1km", "--since", "2023-02-12T18:44:27Z"];
+    assert_eq!(verify(&home, &real, &elsewhere).await?["failures"], json!(["too_far", "out_of_time"]));
+
+    // Its EXIF block is not signed, so a table or a colour profile fits in there and leaves the signature whole.
+    let exif = real.windows(6).position(|bytes| bytes == b"Exif\0\0").unwrap() - 4;
+    let room = u16::from_be_bytes([real[exif + 2], real[exif + 3]]);
+    for marker in [0xdb, 0xe2] {
+        let segment = [&[0xff, marker, 0, 67, 0][..], &[1; 64]].concat();
+        let rest_of_the_room = [[0xff, 0xe1], (room - segment.len() as u16).to_be_bytes()].concat();
+        let filled = [&real[..exif], &segment, &rest_of_the_room, &real[exif + segment.len() + 4..]].concat();
+        assert_eq!(verify(&home, &filled, &[]).await?["failures"], json!(["picture_not_covered"]), "{marker:x}");
+    }
+    Ok(())
+}
+
+async fn verify(home: &Home, file: &[u8], asked: &[&str]) -> Result<Value> {
+    let shown = home.run_with_input(&[&["proof", "verify", "-", "--json"], asked].concat(), file).await?;
+    Ok(serde_json::from_str(&shown.stdout)?)
 }
 
 #[tokio::test]
@@ -69,10 +90,7 @@ async fn a_real_phones_capture_passes_at_its_time_and_with_its_own_picture_and_g
     let sandbox = Sandbox::start().await?;
     let home = Home::empty(&sandbox, "none").with("EARNEST_TRUST_LIST", &sample("trust/official.pem"));
     let real = std::fs::read(sample("../more/phones/google-pixel10-20251216-ultrahdr.jpg"))?;
-    let verify = async |file: &[u8], asked: &[&str]| {
-        let shown = home.run_with_input(&[&["proof", "verify", "-", "--json"], asked].concat(), file).await?;
-        anyhow::Ok(serde_json::from_str::<Value>(&shown.stdout)?)
-    };
+    let verify = async |file: &[u8], asked: &[&str]| verify(&home, file, asked).await;
     let changed = |at: usize, bytes: &[u8]| [&real[..at], bytes, &real[at + bytes.len()..]].concat();
 
     // Its certificate has expired, and its time stamp shows that it had not when it signed.

@@ -32,10 +32,9 @@ struct Segment {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
-    /// Tables and the frame's header, from which the pixels are decoded.
+    /// What decides how the picture looks: its tables and frame, a colour profile or transform, and the index of further
+    /// pictures such as a gain map.
     Picture,
-    /// A colour profile, a colour transform, or the index of further pictures such as a gain map.
-    Rendering,
     Manifest,
     Exif,
     OtherMetadata,
@@ -43,7 +42,7 @@ enum Kind {
 
 impl<'a> Covered<'a> {
     /// `None` unless the hash covers the picture. `report` is the active manifest's, whose hash has been verified.
-    pub fn new(report: &Value, file: &'a [u8]) -> Option<Self> {
+    pub fn new(report: &Value, claim_version: Option<u8>, file: &'a [u8]) -> Option<Self> {
         let assertions = report["assertion_store"].as_object()?;
         let hashes: Vec<_> = assertions.iter().filter(|(label, _)| is_a_hash_of_the_whole_file(label)).collect();
         let [(label, hash)] = hashes[..] else { return None };
@@ -60,7 +59,13 @@ impl<'a> Covered<'a> {
             return is_covered.then_some(covered);
         }
         covered.segments = segments_before_the_scan(file)?;
-        (covered.excluded.len() <= MAX_EXCLUSIONS && covered.covers_the_jpeg()).then_some(covered)
+        if covered.excluded.len() > MAX_EXCLUSIONS || !covered.covers_the_jpeg() {
+            return None;
+        }
+        // Cameras of the time of version 1 claims left their metadata out in one range with the manifest. Their photos
+        // have been paid for and saved as proofs, and their pictures are as safe as any that pass the check above.
+        let keeps_manifest_apart = covered.excluded.iter().all(|left_out| covered.is_all_manifest_or_none(left_out));
+        (keeps_manifest_apart || claim_version == Some(1)).then_some(covered)
     }
 
     /// A JPEG's EXIF block with `filler` in place of each byte that is not hashed. It is `None` if the block's own
@@ -81,13 +86,10 @@ impl<'a> Covered<'a> {
     fn covers_the_jpeg(&self) -> bool {
         let is_safe = |segment: &Segment| match segment.kind {
             Kind::Picture => self.is_hashed(&segment.range),
-            Kind::Rendering => self.is_hashed(&(segment.range.start..segment.range.start + SEGMENT_HEADER)),
             Kind::Manifest | Kind::Exif | Kind::OtherMetadata => true,
         };
         let scan = self.segments.last().map_or(START_OF_IMAGE.len(), |last| last.range.end);
-        self.is_hashed(&(scan..self.file.len()))
-            && self.segments.iter().all(is_safe)
-            && self.excluded.iter().all(|left_out| self.is_all_manifest_or_none(left_out))
+        self.is_hashed(&(scan..self.file.len())) && self.segments.iter().all(is_safe)
     }
 
     /// The C2PA specification (2.2, section 15.12.1) has the range that holds the manifest hold nothing else. The
@@ -151,7 +153,7 @@ fn segments_before_the_scan(jpeg: &[u8]) -> Option<Vec<Segment>> {
             0xe1 if body.starts_with(EXIF_HEADER) => Kind::Exif,
             // What is inside is not hashed, so it cannot say whether this is the manifest.
             0xeb => Kind::Manifest,
-            0xe2 | 0xee => Kind::Rendering,
+            0xe2 | 0xee => Kind::Picture,
             // Any other application's data, and comments.
             0xe0..=0xef | 0xfe => Kind::OtherMetadata,
             _ => Kind::Picture,

@@ -135,7 +135,8 @@ fn read(file: &[u8], trusted: &TrustList) -> Result<Statements, Failure> {
         return Err(Failure::InvalidManifest(faults.next().unwrap_or("unsigned").to_owned()));
     }
     let report = active_report(&reader).unwrap_or_default();
-    let covered = Covered::new(&report, file).ok_or(Failure::PictureNotCovered)?;
+    let claim_version = reader.active_manifest().and_then(c2pa::Manifest::claim_version);
+    let covered = Covered::new(&report, claim_version, file).ok_or(Failure::PictureNotCovered)?;
     let exif = signed_exif::fields(&covered).unwrap_or_default();
     Ok(Statements::of(&reader, &report, &exif, trusted))
 }
