@@ -63,7 +63,7 @@ struct Ask {
     idempotency_key: Option<String>,
     /// How long to wait for the outcome. By default 45, which is also the most.
     wait_seconds: Option<u64>,
-    /// How many characters of the body to pass over, as `next_offset` gives. A dry run fetches the page again for that.
+    /// Only with `dry_run`, which fetches the page again for it: how many characters of the body to pass over.
     #[serde(default)]
     offset: usize,
 }
@@ -99,7 +99,7 @@ impl Tools {
         self.has_synced.get_or_init(first_sync).await;
         let limit = Some(limit.unwrap_or(10).min(MOST_LISTED));
         let list = self.home.mints(MintFilter { search, escrow, limit, ..MintFilter::default() }).await?;
-        Ok(CallToolResult::structured(replies::mints(&list, &self.home.trusted_mints()?)))
+        Ok(CallToolResult::structured(replies::mints(&list)))
     }
 
     /// The Oracles that the user trusts. `ask` can use no others.
@@ -160,8 +160,12 @@ impl Tools {
                 self.home.budget_left(&self.allowance()?)?,
             )));
         }
+        if offset > 0 {
+            let why = "this would pay for the page again. To read on, give `offset` to `bounty_status`, which is free";
+            return Err(Error::usage(why).into());
+        }
         let query_id = self.home.post_within(&self.allowance()?, &fields, idempotency_key).await?;
-        self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT), offset).await
+        self.status(query_id, wait_seconds.unwrap_or(LONGEST_WAIT), 0).await
     }
 
     /// How a bounty stands, with its proven answer if it has one, and else a `code` that says why not. A long body comes in

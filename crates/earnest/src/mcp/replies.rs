@@ -55,10 +55,10 @@ impl IntoCallToolResult for Failure {
     }
 }
 
-pub fn mints(list: &Mints, trusted: &TrustedMints) -> Value {
+pub fn mints(list: &Mints) -> Value {
     let mut data = json!(list);
     for (index, entry) in list.mints.iter().enumerate() {
-        data["mints"][index]["trusted_by_the_wallet"] = trusted.mints.iter().any(|own| own.mint == entry.id).into();
+        data["mints"][index]["trusted_by_the_wallet"] = list.trusted.contains(&entry.id).into();
         data["mints"][index]["fee_ppk"] = entry.info.as_ref().and_then(|info| info.fee_ppk).into();
     }
     with_untrusted(json!({ "count": list.mints.len() }), data)

@@ -90,7 +90,8 @@ fn budget_left() -> Value {
 }
 
 fn next_offset() -> Value {
-    json!({ "next_offset": described::<Option<u64>>("If more of the body follows, give this as `offset` to read on.") })
+    let use_of_it = "If more of the body follows, give this as `offset` to `bounty_status`, or to another dry run.";
+    json!({ "next_offset": described::<Option<u64>>(use_of_it) })
 }
 
 /// Clients hold a failure's structured content to the tool's schema too.

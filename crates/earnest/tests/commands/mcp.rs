@@ -81,6 +81,9 @@ async fn a_model_reads_a_long_page_in_parts_and_is_told_why_another_failed() -> 
     assert!(parts.concat() == Site::large(100_001));
     let tried = model.call("ask", json!({ "url": url, "dry_run": true, "offset": 50_000 })).await?;
     assert!(tried["untrusted"]["data"]["body"] == parts[1] && tried["next_offset"] == 100_000);
+    let refused = model.call("ask", json!({ "url": url, "bid": 50, "offset": 50_000 })).await?;
+    assert!(refused["error"]["code"] == "usage" && refused.to_string().contains("bounty_status"), "{refused}");
+    assert_eq!(model.call("balance", json!({})).await?["budget_left"], tried["budget_left"]);
 
     let failed = model.call("ask", json!({ "url": sandbox.site.page("/status/404"), "bid": 50 })).await?;
     assert_eq!(json!([failed["code"], failed["next_offset"]]), json!(["bad_status", null]));
