@@ -132,7 +132,7 @@ impl From<NodeError> for Error {
             NodeError::LockUnsettled => ErrorCode::LockUnsettled,
             NodeError::NoRelay(_) => ErrorCode::NoRelay,
             NodeError::UnusableEvidence(_) => ErrorCode::UnusableEvidence,
-            NodeError::TooMuchEvidence(_) => ErrorCode::TooMuchEvidence,
+            NodeError::TooMuchEvidence(_) => return Self::new(ErrorCode::TooMuchEvidence, error).in_field("file"),
             NodeError::NotHired => ErrorCode::NotHired,
             NodeError::NotReferred => ErrorCode::NotReferred,
             NodeError::Delayed(_) => ErrorCode::Delayed,

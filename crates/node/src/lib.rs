@@ -60,8 +60,9 @@ pub use requester::{Cost, Following, PageResult, Report, TryReport, lock_key};
 pub use store::surveys;
 pub use store::{Change, Charge, IdempotentCall, ListedRole, Store, TimelineRow, UnreadableState};
 pub use store::{ConnectionRow, WorkDayRow, WorkLogRow};
+pub use stored_events::fetch_newest;
 pub use versions::{Version, Versions};
 pub use witness::{Exchange, cause_of, dry_run};
-pub use worker::{Assignment, BadSiteLimit, SiteLimit, WorkerOptions, site_of};
+pub use worker::{Assignment, BadSiteLimit, OpenJobs, SiteLimit, WorkerOptions, site_of};
 
 type Result<T, E = Error> = std::result::Result<T, E>;

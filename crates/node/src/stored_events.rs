@@ -65,3 +65,9 @@ pub async fn fetch_as<T>(
 pub async fn fetch(transport: &dyn Transport, relays: &[Url], filter: Filter) -> Result<Vec<Inbound>> {
     fetch_as(transport, relays, filter, Inbound::new).await
 }
+
+/// Fetches the newest event that matches and has a good signature, which for a replaceable one is the current version.
+pub async fn fetch_newest(transport: &dyn Transport, relays: &[Url], filter: Filter) -> Result<Option<Event>> {
+    let signed = |event: Event| if event.verify().is_ok() { Ok(event) } else { Err(Ignored::Foreign) };
+    Ok(fetch_as(transport, relays, filter, signed).await?.into_iter().max_by_key(|event| event.created_at))
+}

@@ -285,7 +285,7 @@ impl Stage<'_> {
         let say = |what: &str| say(&format!("   {:<10} {what}", WORKERS[0]));
         let person = async {
             let job = loop {
-                if let Some(job) = worker.open_jobs(&[oracle]).await?.pop() {
+                if let Some(job) = worker.open_jobs(&[oracle]).await?.requests.pop() {
                     break job;
                 }
             };

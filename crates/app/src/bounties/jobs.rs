@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use earnest_evidence::{Evidence, Examination, File};
-use earnest_node::{Assignment, Error as NodeError};
+use earnest_node::{Assignment, Error as NodeError, OpenJobs};
 use earnest_protocol::message::Request;
 use earnest_protocol::worker::{Worker, WorkerStatus};
 use earnest_protocol::{Role, RoleStatus, Signed, Stage};
@@ -18,8 +18,10 @@ use crate::{WorkKind, printable};
 /// The photo jobs and tasks that are open to a home.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Jobs {
-    /// The newest 250, newest first.
+    /// Those of the newest 250 that are still open, newest first.
     pub jobs: Vec<Job>,
+    /// Whether older ones are left out.
+    pub is_at_its_limit: bool,
 }
 
 /// An open bounty for a person.
@@ -99,7 +101,8 @@ impl Home {
         let node = self.node_with_relays()?;
         let mints = node.wallet().trusted_mints()?;
         let mut jobs = Vec::new();
-        for request in node.open_jobs(oracles).await? {
+        let OpenJobs { requests, is_at_its_limit } = node.open_jobs(oracles).await?;
+        for request in requests {
             let terms = BountyTerms::new(request.id(), &request.terms);
             let mint_is_trusted = mints.contains(&request.terms.mint);
             let time_allowed = (request.terms.expires_at - request.event.created_at).as_secs();
@@ -108,7 +111,7 @@ impl Home {
             let own_part = part_as(Role::Requester).or_else(|| part_as(Role::Worker));
             jobs.push(Job { oracles: terms.oracle_ids.clone(), mint_is_trusted, time_allowed, own_part, terms });
         }
-        Ok(Jobs { jobs })
+        Ok(Jobs { jobs, is_at_its_limit })
     }
 
     /// Quotes `price`, or the whole bid, for the open job whose id starts with `digits`. `oracles` are those that are
@@ -154,7 +157,7 @@ impl Home {
         let digits = digits.trim().to_lowercase();
         let mut jobs = match digits.parse() {
             Ok(whole_id) => Vec::from_iter(node.open_job(whole_id).await?),
-            Err(_) => node.open_jobs(&[]).await?,
+            Err(_) => node.open_jobs(&[]).await?.requests,
         };
         jobs.retain(|job| job.id().to_string().starts_with(&digits));
         if jobs.len() > 1 {
@@ -243,7 +246,7 @@ impl QuotedJob {
         let found = self.assignment.check(Evidence { presentation: None, files, notes: submission.note }).await?;
         if let Some(failure) = found.failures.first() {
             let message = format!("nothing was sent, as the Oracle would reject it. {}", faults(&names, &found));
-            return Err(Error::new(ErrorCode::Evidence(failure.code()), message));
+            return Err(Error::new(ErrorCode::Evidence(failure.code()), message).in_field("file"));
         }
         self.assignment.submit(found.evidence).await?;
         Ok(found.photos.iter().map(PhotoFacts::new).collect())

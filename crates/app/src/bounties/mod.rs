@@ -17,6 +17,7 @@ mod outcome_code;
 mod overview;
 mod sent;
 mod summary;
+mod terms;
 mod view;
 
 pub use self::ask::*;
@@ -36,4 +37,5 @@ pub use self::outcome_code::*;
 pub use self::overview::*;
 pub use self::sent::*;
 pub use self::summary::*;
+pub use self::terms::*;
 pub use self::view::*;

@@ -63,6 +63,8 @@ pub struct BountySummary {
 pub enum Holdup {
     /// The request or the verdict is stored, and no relay has taken it.
     NotSent,
+    /// An approval had not left when the escrow expired, after which the Requester can take the pay back.
+    NotSentInTime,
     /// The time for the refund has come, and the money has not.
     RefundDue,
 }
@@ -120,22 +122,35 @@ impl Home {
         if status == OracleStatus::Closed {
             self.recall_decision(&mut summary)?;
         }
-        let Some(accepted) = oracle.accepted() else { return Ok(summary) };
-        let locktime = accepted.sealed.selection.locktime;
-        let has_expired = locktime <= self.node_for_money()?.now();
         if let OracleStatus::Approved { amount } = status {
             summary.paid = amount.to_u64();
         }
+        if oracle.has_missed_locktime() {
+            summary.approve_too_late();
+            return Ok(summary);
+        }
+        let Some(accepted) = oracle.accepted() else { return Ok(summary) };
+        let node = self.node_for_money()?;
+        let locktime = accepted.sealed.selection.locktime;
+        let verdict_due_at = node.verdict_due_at(locktime).as_secs();
 
-        if status == OracleStatus::Referred && has_expired {
-            summary.expire_without_a_verdict();
-        } else if status == OracleStatus::Referred {
-            summary.waits_for_you = true;
-        } else if accepted.has_unsent_verdict() && (accepted.is_approved() || !has_expired) {
-            summary.holdup = Some(Holdup::NotSent);
-            summary.due_at = Some(locktime.as_secs());
-            summary.waits_for_you = accepted.was_referred();
-            summary.status = format!("{}, not yet sent; it goes out only while this home's Oracle runs", summary.stage);
+        let has_expired = locktime <= node.now();
+        match status {
+            OracleStatus::Referred if has_expired => summary.expire_without_a_verdict(),
+            OracleStatus::Referred | OracleStatus::Judging => {
+                summary.due_at = Some(verdict_due_at);
+                summary.waits_for_you = status == OracleStatus::Referred;
+            }
+            // An Oracle that is stopped takes no step in which it could note this.
+            OracleStatus::Approved { .. } if accepted.has_unsent_verdict() && has_expired => summary.approve_too_late(),
+            _ if accepted.has_unsent_verdict() && !has_expired => {
+                summary.holdup = Some(Holdup::NotSent);
+                summary.due_at = Some(verdict_due_at);
+                summary.waits_for_you = accepted.was_referred();
+                summary.status =
+                    format!("{}, not yet sent; it goes out only while this home's Oracle runs", summary.stage);
+            }
+            _ => {}
         }
         Ok(summary)
     }
@@ -204,6 +219,11 @@ impl BountySummary {
             waits_for_you: false,
             refund_at: None,
         }
+    }
+
+    fn approve_too_late(&mut self) {
+        self.holdup = Some(Holdup::NotSentInTime);
+        self.status = "approved, but not sent before the escrow expired, so the Worker may have got nothing".into();
     }
 
     fn expire_without_a_verdict(&mut self) {

@@ -60,6 +60,9 @@ impl Jobs {
             };
             format!("{}\n  open until {end}{mint}{own}\n\n", evidence_text::terms(&job.terms))
         };
+        if open.is_at_its_limit {
+            output.note("Older jobs are left out.");
+        }
         output.succeed(&open, || match &open.jobs[..] {
             [] if !oracles.is_empty() => {
                 "No photo job or task is open with your Oracles. --all lists any others.".into()

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use earnest_sandbox::RelayFault;
+use earnest_sandbox::{RelayFault, until_true};
 use nostr::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -61,6 +61,32 @@ async fn an_approval_is_not_yet_sent_until_the_oracle_runs_and_then_the_quote_is
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_approval_that_is_not_sent_before_the_escrow_expires_says_so_even_once_it_is_sent() -> Result<()> {
+    let mut world = JudgedTasks::start(&BRIEF).await?;
+    let id = world.post(json!({ "task": "Count the swans", "deadline": DEADLINE })).await?;
+    world.hire(&id).await?;
+    let _submitting = world.deliver(&id).await?;
+    let referred = world.judge.get(&format!("/bounties/{id}")).await?;
+    assert!(referred["decide_by"].is_u64() && referred["roles"][0]["due_at"] == referred["decide_by"], "{referred}");
+    world.oracle.signal("TERM").await?;
+    world.decide(&id, true).await?;
+
+    shown(&world.requester, &id, |bounty| bounty["stage"] == "refunded").await?;
+    let standing = async |world: &JudgedTasks| {
+        let overview = world.judge.get("/bounties/overview").await?;
+        let listed = &overview["bounties"][0];
+        anyhow::Ok(json!([overview["waiting"], listed["holdup"], listed["due_at"]]))
+    };
+    assert_eq!(standing(&world).await?, json!([[], "not_sent_in_time", null]));
+    world.restart_oracle().await?;
+    let store = rusqlite::Connection::open(world.homes[2].path.join("bounties.db"))?;
+    let sent = r#"SELECT 1 FROM queries WHERE state LIKE '%"confirmed":true%'"#;
+    until_true(|| store.query_row(sent, [], |_| Ok(())).is_ok()).await?;
+    assert_eq!(standing(&world).await?, json!([[], "not_sent_in_time", null]));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_requester_that_was_away_until_the_escrow_expired_sees_the_delivery_at_its_true_time() -> Result<()> {
     let mut world = JudgedTasks::start(&BRIEF).await?;
     let id = world.post(json!({ "task": "Count the swans", "deadline": DEADLINE })).await?;
@@ -102,7 +128,8 @@ async fn a_rejection_stays_one_for_its_judge_and_its_refund_names_the_fees() -> 
     let Value::Object(cost) = &refunded["cost"] else { panic!("{refunded}") };
     let fees =
         format!("Oracle fees took {} sats and mint fees {}, and 150 sats came back", cost["oracles"], cost["mint"]);
-    for sentence in [&refunded["reason"], &refunded["roles"][0]["status"]] {
+    let last_entry = refunded["timeline"].as_array().unwrap().last().unwrap();
+    for sentence in [&refunded["reason"], &refunded["roles"][0]["status"], &last_entry["text"]] {
         assert!(text(sentence).ends_with(&fees), "{sentence}");
     }
 

@@ -13,7 +13,7 @@ use crate::{Error, Node, Result, Version};
 pub struct Referral {
     pub query_id: BountyId,
     pub terms: Terms,
-    /// A third of the margin before the locktime, since at many mints the Worker cannot collect after that.
+    /// As [`Node::verdict_due_at`] gives it.
     pub decide_by: Timestamp,
     pub warnings: Vec<String>,
 }
@@ -38,8 +38,13 @@ impl Node {
             return None;
         }
         let warnings = accepted.referral()?.to_vec();
-        let decide_by = locktime - self.settings.timing.margin / 3;
+        let decide_by = self.verdict_due_at(locktime);
         Some(Referral { query_id: oracle.id(), terms: oracle.known_terms(), decide_by, warnings })
+    }
+
+    /// A third of the margin before an escrow's locktime, since at many mints the Worker cannot collect after that.
+    pub fn verdict_due_at(&self, locktime: Timestamp) -> Timestamp {
+        locktime - self.settings.timing.margin / 3
     }
 
     /// One result that waits for the operator, with the evidence to decide on.

@@ -33,7 +33,7 @@ use url::Url;
 use self::job_slots::JobSlots;
 use self::own_places::PlaceDoubts;
 use self::pace::Pace;
-pub use self::person::Assignment;
+pub use self::person::{Assignment, OpenJobs};
 use self::prove::Prover;
 use self::quoting::on_event;
 pub use self::site_limit::{BadSiteLimit, SiteLimit, site_of};

@@ -26,19 +26,27 @@ pub struct Assignment {
     service: Service<WorkerStatus>,
 }
 
+/// The photo bounties and tasks that are open to a home.
+pub struct OpenJobs {
+    /// Their requests, newest first.
+    pub requests: Vec<Signed<Request>>,
+    /// Whether there are older ones that were not looked at.
+    pub is_at_its_limit: bool,
+}
+
 impl Node {
     /// The photo bounties and tasks that are open to this home, newest first. With no `oracles`, those of any Oracle.
-    pub async fn open_jobs(&self, oracles: &[PublicKey]) -> Result<Vec<Signed<Request>>> {
+    pub async fn open_jobs(&self, oracles: &[PublicKey]) -> Result<OpenJobs> {
         let filter = if oracles.is_empty() { Filter::new() } else { Filter::new().pubkeys(oracles.to_vec()) };
         self.open_jobs_among(filter).await
     }
 
     /// This bounty, if it is open to this home, however many newer ones there are.
     pub async fn open_job(&self, id: BountyId) -> Result<Option<Signed<Request>>> {
-        Ok(self.open_jobs_among(Filter::new().id(id.0)).await?.pop())
+        Ok(self.open_jobs_among(Filter::new().id(id.0)).await?.requests.pop())
     }
 
-    async fn open_jobs_among(&self, requests: Filter) -> Result<Vec<Signed<Request>>> {
+    async fn open_jobs_among(&self, requests: Filter) -> Result<OpenJobs> {
         let transport = &*self.transport;
         let now = self.now();
         let recent = requests.kind(REQUEST_KIND).hashtag(TOPIC).since(now - MAX_OPEN - self.settings.timing.skew);
@@ -51,6 +59,7 @@ impl Node {
                 && request.is_open_to(self.public_key())
         });
         open.sort_by_key(|request| std::cmp::Reverse((request.event.created_at, request.id())));
+        let is_at_its_limit = open.len() > MOST_OPEN;
         open.truncate(MOST_OPEN);
         if !open.is_empty() {
             let by_requesters =
@@ -62,7 +71,7 @@ impl Node {
                 later.iter().filter(ends_it).map(|event| (event.bounty_id(), event.author())).collect();
             open.retain(|request| !over.contains(&(request.id(), request.author())));
         }
-        Ok(open)
+        Ok(OpenJobs { requests: open, is_at_its_limit })
     }
 
     /// Quotes `price`, or the whole bid. A second call takes up the first quote.

@@ -86,7 +86,7 @@ async fn a_photo_is_paid_for_and_a_stranger_can_repeat_its_checks_only_if_it_is_
     let _oracle = cast.oracle.start_oracle(Sandbox::oracle_options(FEE_PPM)).await?;
     for visibility in [Visibility::Public, Visibility::RequesterOnly] {
         let mut hired = cast.hire(Ask { visibility, ..cast.ask_for_a_photo() }).await?;
-        assert!(cast.worker.open_jobs(&[]).await?.is_empty(), "a job that is taken is not listed");
+        assert!(cast.worker.open_jobs(&[]).await?.requests.is_empty(), "a job that is taken is not listed");
         let evidence = files([cast.photo(), cast.sandbox.camera.take(&Shot::at("53.5481,9.9660".parse()?))?]);
         hired.assignment.submit(evidence.clone()).await?;
         let (report, status) = hired.outcome().await?;

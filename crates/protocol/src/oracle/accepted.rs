@@ -116,6 +116,10 @@ impl AcceptedBounty {
         matches!(&self.phase, Phase::Ruled(ruling) if !ruling.confirmed)
     }
 
+    pub(super) fn has_missed_locktime(&self) -> bool {
+        matches!(&self.phase, Phase::Ruled(ruling) if ruling.verdict.approves() && ruling.missed_locktime)
+    }
+
     pub fn is_approved(&self) -> bool {
         matches!(self.release(), Release::Ready(_))
     }
@@ -275,6 +279,9 @@ impl AcceptedBounty {
     pub(super) fn on_time(&mut self, request: &Signed<Request>, step: &mut Step) {
         if self.drops_worker_at(step.env.timing).is_some_and(|time| time <= step.env.now) {
             self.drop_worker(Reason::from(EscrowFaultCode::DeadlinePassed).into(), request, step);
+        }
+        if let Phase::Ruled(ruling) = &mut self.phase {
+            ruling.missed_locktime |= !ruling.confirmed && self.sealed.selection.locktime <= step.env.now;
         }
     }
 

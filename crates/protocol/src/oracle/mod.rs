@@ -67,7 +67,11 @@ enum Phase {
     /// A selection is refused, which ends the bounty here.
     Declined(Box<DeclinedBounty>),
     /// All secrets are erased. What is left lets the Worker be told so.
-    Closed { worker: PublicKey },
+    Closed {
+        worker: PublicKey,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        missed_locktime: bool,
+    },
     /// Nothing came of it.
     Forgotten,
 }
@@ -124,6 +128,15 @@ impl Oracle {
         if let Phase::Accepted(accepted) = &self.phase { Some(accepted) } else { None }
     }
 
+    /// Whether its approval had reached nobody by the locktime, as far as its last step knew.
+    pub fn has_missed_locktime(&self) -> bool {
+        match &self.phase {
+            Phase::Accepted(accepted) => accepted.has_missed_locktime(),
+            Phase::Closed { missed_locktime, .. } => *missed_locktime,
+            _ => false,
+        }
+    }
+
     /// The fee that the wallet is yet to get.
     pub fn fee(&self) -> Option<Fee> {
         let Some(AcceptedBounty { fee: Some((token, key)), sealed, .. }) = self.accepted() else {
@@ -141,7 +154,7 @@ impl Oracle {
     pub fn release_for(&self, caller: PublicKey) -> Release<'_> {
         match &self.phase {
             Phase::Accepted(accepted) if accepted.sealed.selection.worker() == caller => accepted.release(),
-            Phase::Closed { worker } if *worker == caller => Release::Gone,
+            Phase::Closed { worker, .. } if *worker == caller => Release::Gone,
             _ if self.earlier_workers.iter().any(|(worker, _)| *worker == caller) => Release::Gone,
             _ => Release::NotTheWorker,
         }
@@ -180,7 +193,8 @@ impl Oracle {
             }
             Phase::Accepted(accepted) => {
                 if accepted.may_be_erased() {
-                    let closed = Phase::Closed { worker: accepted.sealed.selection.worker() };
+                    let worker = accepted.sealed.selection.worker();
+                    let closed = Phase::Closed { worker, missed_locktime: accepted.has_missed_locktime() };
                     step.outbox.clear();
                     self.refusals.clear();
                     self.leave_try(closed);
@@ -189,7 +203,7 @@ impl Oracle {
                 }
             }
             _ => match self.earlier_workers.last() {
-                Some((worker, _)) => self.phase = Phase::Closed { worker: *worker },
+                Some((worker, _)) => self.phase = Phase::Closed { worker: *worker, missed_locktime: false },
                 None => self.phase = Phase::Forgotten,
             },
         }

@@ -20,6 +20,9 @@ pub struct Ruling {
     pub for_the_worker: Handover,
     /// A relay or a mailbox acknowledged the release, the Worker fetched it, or the escrow is spent.
     pub confirmed: bool,
+    /// The locktime came before that, so the Requester may have taken the escrow back first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub missed_locktime: bool,
     /// The time for keeping it is over, and only the lack of a confirmation keeps it.
     pub overdue: bool,
     mirrorings: u8,
@@ -53,7 +56,15 @@ impl Ruling {
 
         let kept_until = sealed.selection.locktime + if verdict.approves() { RETAIN } else { 0 };
         step.outbox.send(&verdict.event, sealed.selection.route_of_record(verdict.author(), request), kept_until);
-        Ok(Self { verdict, for_the_worker, confirmed: false, overdue: false, mirrorings: 0, owes_mirroring: false })
+        Ok(Self {
+            verdict,
+            for_the_worker,
+            confirmed: false,
+            missed_locktime: false,
+            overdue: false,
+            mirrorings: 0,
+            owes_mirroring: false,
+        })
     }
 
     pub fn repeat(&self, request: &Request, step: &mut Step) {

@@ -1,6 +1,6 @@
 // Where a role stands in a bounty, in the words and colours that the list and a bounty's page share.
 
-/** @import { BountySummary, Stage } from "#api" */
+/** @import { BountySummary, Holdup, Stage } from "#api" */
 /** @import { Child } from "../core/dom.js" */
 /** @import { Tone } from "../core/parts.js" */
 
@@ -37,12 +37,15 @@ const STAGES = {
   referred: ["Your turn", "warn"],
 };
 
+/** @type {Record<Holdup, string>} */
+const HOLDUPS = { not_sent: "Not yet sent", not_sent_in_time: "Not sent in time", refund_due: "Refund due" };
+
 /** @param {Stage} stage */
 export const toneOf = (stage) => STAGES[stage]?.[1] ?? "info";
 
 /** @param {Pick<BountySummary, "role" | "stage" | "holdup">} summary */
 export function stageBadge({ role, stage, holdup }) {
-  if (holdup) return badge(holdup === "not_sent" ? "Not yet sent" : "Refund due", "warn");
+  if (holdup) return badge(HOLDUPS[holdup], "warn");
   if (role === "requester" && stage === "approved") return badge("Paid", "good");
   return badge(STAGES[stage]?.[0] ?? words(stage), toneOf(stage));
 }

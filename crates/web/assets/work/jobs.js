@@ -52,11 +52,11 @@ export function jobsPage({ signal }) {
   signal.addEventListener("abort", () => clearInterval(timer));
 
   // A list that could not be refreshed stays up, but loses the jobs whose time is over.
-  const current = (/** @type {Jobs} */ { jobs }) => jobs.filter((job) => job.expires_at > now());
-  /** @param {Job[]} jobs */
-  function list(jobs) {
+  const current = (/** @type {Jobs} */ all) => ({ ...all, jobs: all.jobs.filter((job) => job.expires_at > now()) });
+  /** @param {Jobs} shown */
+  function list({ jobs, is_at_its_limit }) {
     if (jobs.length === 0) return card(null, empty("No open jobs", "New ones on your relays will appear here."));
-    return card(null, rows(jobs, row));
+    return card(null, rows(jobs, row), is_at_its_limit && h("p.hint", "Older jobs are left out."));
   }
 
   return [
