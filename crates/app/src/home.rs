@@ -245,7 +245,7 @@ impl Home {
         let reading = tokio::task::spawn_blocking(move || {
             // The thread holds the turn, as it goes on when a caller hangs up.
             let _turn = turn;
-            read(home.directory()?, home.viewer()?)
+            read(&home.knowing_trusted_mints(home.directory()?.clone(), None)?, home.viewer()?)
         });
         reading.await.map_err(earnest_directory::Error::from)?
     }

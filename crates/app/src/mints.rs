@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use earnest_directory::publish::{BadDraft, EventDraft};
+use earnest_directory::publish::{BadDraft, EventDraft, review_filter};
 use earnest_directory::{
     Detail, Directory, Entry, InfoFetcher, Invite, MintInfo, MintKind, MintSearch, Scheduler, SharedName, SyncOptions,
     Xray,
@@ -156,6 +156,15 @@ impl Home {
         Ok(wallet.trusted_mints()?.iter().map(ToString::to_string).collect())
     }
 
+    /// A directory that also warns of the names of the caller's trusted mints, but for one that is only now being trusted.
+    pub(crate) fn knowing_trusted_mints(&self, directory: Directory, newly_trusted: Option<&str>) -> Result<Directory> {
+        if self.wallet_if_any()?.is_none() {
+            return Ok(directory);
+        }
+        let trusted = self.trusted_mints()?.mints.into_iter().filter(|own| Some(own.mint.as_str()) != newly_trusted);
+        Ok(directory.knowing(trusted.filter_map(|own| Some((own.mint, own.name?)))))
+    }
+
     /// The keys whose reviews are the caller's. The viewer of a public directory is not its visitor.
     fn own_keys(&self) -> Result<Vec<PublicKey>> {
         let mut keys = Vec::from_iter(self.config().viewer.filter(|_| self.has_wallet_access()));
@@ -215,7 +224,16 @@ impl Home {
 
     async fn own_review_text(&self, id: String) -> Result<String> {
         let own_key = self.public_key()?;
-        let detail = self.read_directory(move |directory, _| Ok(directory.detail_for(&id, None, &[own_key])?)).await?;
+        // The directory lacks a review that another home with the same words has published.
+        let relays = self.nostr_relays()?;
+        let transport = Relays::new(self.net()?, relays.clone()).logging_in_as(self.keys()?);
+        let published = earnest_node::fetch_newest(&transport, &relays, review_filter(own_key, &id)).await;
+        let published = published.map_err(|error| Error::new(ErrorCode::NotPublished, error))?;
+        let read = move |directory: &Directory, _| {
+            directory.add(published)?;
+            Ok(directory.detail_for(&id, None, &[own_key])?)
+        };
+        let detail = self.read_directory(read).await?;
         let own = detail.into_iter().flat_map(|detail| detail.opinions).find(|opinion| opinion.is_own);
         Ok(own.map(|opinion| opinion.text).unwrap_or_default())
     }
@@ -251,14 +269,16 @@ impl Home {
             return Ok(Vec::new());
         }
         let Some(directory) = Directory::open_existing(self.folder())? else { return Ok(vec![None; mints.len()]) };
+        let directory = self.knowing_trusted_mints(directory, None)?;
         let viewer = self.viewer()?;
         mints.iter().map(|mint| Ok(directory.entry(&mint.to_string(), viewer)?)).collect()
     }
 
-    /// The listed mints whose name looks like the one that a mint has given the wallet. It makes no directory either.
-    pub(crate) fn namesakes_of(&self, mint: &TrustedMint) -> Result<Option<SharedName>> {
+    /// The mints whose name looks like the one that a mint has given the wallet. It makes no directory either.
+    pub(crate) fn namesakes_of(&self, mint: &TrustedMint, is_newly_trusted: bool) -> Result<Option<SharedName>> {
         let Some(name) = &mint.name else { return Ok(None) };
         let Some(directory) = Directory::open_existing(self.folder())? else { return Ok(None) };
+        let directory = self.knowing_trusted_mints(directory, is_newly_trusted.then_some(&mint.mint))?;
         Ok(directory.shared_name(&mint.mint, name)?)
     }
 }

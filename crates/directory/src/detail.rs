@@ -88,24 +88,25 @@ impl Directory {
         own_keys: &[PublicKey],
     ) -> Result<Option<Detail>, Error> {
         let id = crate::mint_id(mint).unwrap_or_default();
-        self.store.read(|db| db.mint(&id)?.map(|mint| detail(db, mint, viewer, own_keys, self.now())).transpose())
+        self.store.read(|db| db.mint(&id)?.map(|mint| detail(self, db, mint, viewer, own_keys)).transpose())
     }
 
     /// The detail of a mint that no event names, from what the caller knows of it. Nothing is stored, so that those who
     /// read the directory do not learn of it.
     pub fn detail_of_unlisted(&self, id: &str, info: MintInfo) -> Result<Detail, Error> {
-        self.store.read(|db| detail(db, MintRow::unlisted(id.to_owned(), info), None, &[], self.now()))
+        self.store.read(|db| detail(self, db, MintRow::unlisted(id.to_owned(), info), None, &[]))
     }
 }
 
 fn detail(
+    directory: &Directory,
     db: Db,
     mint: MintRow,
     viewer: Option<PublicKey>,
     own_keys: &[PublicKey],
-    now: u64,
 ) -> rusqlite::Result<Detail> {
-    let mut perspective = Perspective::of(db, viewer)?;
+    let now = directory.now();
+    let mut perspective = Perspective::of(directory, db, viewer)?;
     let (listed_by, said_to_be_contacts) = listers(db, &mint, now)?;
     let opinions = opinions(db, &mint, &perspective, own_keys, &said_to_be_contacts)?;
 

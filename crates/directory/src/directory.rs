@@ -8,11 +8,11 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::counters::Tally;
+use crate::names::{KnownMint, name_key};
 use crate::parse::{Parsed, parse};
 use crate::store::{Db, SIZE_LIMIT, Store};
 use crate::{BadEvent, Clock, Counters, Error};
 
-const FILE: &str = "directory.db";
 /// How deep an import's lists may nest, which is enough for an array of relays' frames.
 const MAX_NESTING: u8 = 2;
 
@@ -22,6 +22,7 @@ pub struct Directory {
     pub(crate) store: Arc<Store>,
     pub(crate) clock: Clock,
     size_limit: u64,
+    pub(crate) known_mints: Arc<[KnownMint]>,
 }
 
 /// Events that have been through Layer A, on their way into one transaction.
@@ -48,13 +49,17 @@ impl PendingEvents {
 }
 
 impl Directory {
+    /// The name of the directory's file in a home.
+    pub const FILE: &str = "directory.db";
+
     pub fn open(home: &Path) -> Result<Self, Error> {
-        Ok(Self { store: Store::open(&home.join(FILE))?.into(), clock: crate::system_clock(), size_limit: SIZE_LIMIT })
+        let store = Store::open(&home.join(Self::FILE))?.into();
+        Ok(Self { store, clock: crate::system_clock(), size_limit: SIZE_LIMIT, known_mints: Arc::default() })
     }
 
     /// Opens the home's directory if it has one, and makes none.
     pub fn open_existing(home: &Path) -> Result<Option<Self>, Error> {
-        home.join(FILE).exists().then(|| Self::open(home)).transpose()
+        home.join(Self::FILE).exists().then(|| Self::open(home)).transpose()
     }
 
     pub fn with_clock(self, clock: Clock) -> Self {
@@ -64,6 +69,13 @@ impl Directory {
     /// Sets the size at which strangers' events give way, in place of 1 GiB.
     pub fn with_size_limit(self, bytes: u64) -> Self {
         Self { size_limit: bytes, ..self }
+    }
+
+    /// Has reads through this handle also warn of names that are shared with these mints, each given by its id and its
+    /// name. They are not stored, so that others who read the directory do not learn of them.
+    pub fn knowing(self, mints: impl IntoIterator<Item = (String, String)>) -> Self {
+        let known = mints.into_iter().filter_map(|(id, name)| Some(KnownMint { id, name_key: name_key(&name)? }));
+        Self { known_mints: known.collect(), ..self }
     }
 
     /// Takes events of any origin. Their signatures are checked here.

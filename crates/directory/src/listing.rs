@@ -1,6 +1,7 @@
 //! The ranked list.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use nostr::PublicKey;
@@ -8,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::names::{Namesakes, name_key};
+use crate::names::{KnownMint, Namesakes, name_key};
 use crate::ranking::{self, Circle};
 use crate::search::SearchText;
 use crate::store::{BINDING_LIFETIME, CountedRatings, Db, MintRow};
@@ -80,10 +81,11 @@ pub(crate) struct Perspective {
     ratings: HashMap<String, Vec<(PublicKey, Circle, u8)>>,
     /// Each name is looked up once, or a list of many copies would take quadratic time.
     namesakes: HashMap<String, Namesakes>,
+    known_mints: Arc<[KnownMint]>,
 }
 
 impl Perspective {
-    pub fn of(db: Db, viewer: Option<PublicKey>) -> rusqlite::Result<Self> {
+    pub fn of(directory: &Directory, db: Db, viewer: Option<PublicKey>) -> rusqlite::Result<Self> {
         let circles = db.circles(viewer)?;
         let mut ratings = HashMap::<_, Vec<_>>::new();
         for (author, circle) in &circles {
@@ -91,15 +93,15 @@ impl Perspective {
                 ratings.entry(mint).or_default().push((*author, *circle, stars));
             }
         }
-        Ok(Self { circles, ratings, namesakes: HashMap::new() })
+        Ok(Self { circles, ratings, namesakes: HashMap::new(), known_mints: directory.known_mints.clone() })
     }
 
     fn shared_name(&mut self, db: Db, mint: &MintRow) -> rusqlite::Result<Option<SharedName>> {
         let Some(key) = &mint.name_key else { return Ok(None) };
         if !self.namesakes.contains_key(key) {
-            self.namesakes.insert(key.clone(), db.namesakes(key)?);
+            self.namesakes.insert(key.clone(), db.namesakes(key, &self.known_mints)?);
         }
-        Ok(self.namesakes[key].warning(mint.is_listed()))
+        Ok(self.namesakes[key].warning(&mint.id, mint.is_listed()))
     }
 
     pub fn entry(&mut self, db: Db, mint: MintRow, now: u64) -> rusqlite::Result<Entry> {
@@ -162,7 +164,7 @@ impl Directory {
     /// The mints that a search finds, best first.
     pub fn list(&self, search: &MintSearch) -> Result<Vec<Entry>, Error> {
         self.store.read(|db| {
-            let mut perspective = Perspective::of(db, search.viewer)?;
+            let mut perspective = Perspective::of(self, db, search.viewer)?;
             let text = search.search.as_deref().map(SearchText::new);
             let admits = |mint: &MintRow| search.admits(db, text.as_ref(), mint);
             // Where no circle has spoken the personal order is the common one, so the index gives the best of those.
@@ -193,10 +195,7 @@ impl Directory {
     pub fn shared_name(&self, mint: &str, name: &str) -> Result<Option<SharedName>, Error> {
         let id = crate::mint_id(mint).unwrap_or_default();
         let Some(key) = name_key(name) else { return Ok(None) };
-        self.store.read(|db| {
-            let is_one_of_them = db.mint(&id)?.is_some_and(|mint| mint.name_key.as_ref() == Some(&key));
-            Ok(db.namesakes(&key)?.warning(is_one_of_them))
-        })
+        self.store.read(|db| Ok(db.namesakes(&key, &self.known_mints)?.warning(&id, db.is_listed_under(&id, &key)?)))
     }
 
     /// What is known of one mint, named as [`crate::mint_id`] takes it.
@@ -204,7 +203,7 @@ impl Directory {
         let id = crate::mint_id(mint).unwrap_or_default();
         self.store.read(|db| {
             let Some(mint) = db.mint(&id)? else { return Ok(None) };
-            Perspective::of(db, viewer)?.entry(db, mint, self.now()).map(Some)
+            Perspective::of(self, db, viewer)?.entry(db, mint, self.now()).map(Some)
         })
     }
 }

@@ -13,9 +13,10 @@ const TELLING_LEAD: u64 = 10 * 60;
 pub struct SharedName {
     /// How many other mints have the name.
     pub others: u64,
-    /// The mint that this directory saw with the name first, which may be this one. `None` if several came together.
+    /// The mint that this directory saw with the name first, which may be this one. `None` if several came together, or
+    /// the user has long known one that is not listed.
     pub seen_first: Option<String>,
-    /// The first few that were seen with the name, oldest first. This mint may be among them.
+    /// The user's own that are not listed, and then the first few that were seen with the name. This mint may be among them.
     pub earliest: Vec<Namesake>,
 }
 
@@ -24,24 +25,39 @@ pub struct SharedName {
 pub struct Namesake {
     pub id: String,
     /// When this directory first saw it with the name, by its own clock, since an event's date can be made up.
-    /// `None` if that was before it kept such times.
+    /// `None` if that was before it kept such times, or it is not listed with the name.
     pub seen_at: Option<u64>,
 }
 
-/// All listed mints that have one name.
+/// A mint that the user knows under a name, whether or not anyone has listed it so.
+pub(crate) struct KnownMint {
+    pub id: String,
+    pub name_key: String,
+}
+
+/// All mints that have one name.
 pub(crate) struct Namesakes {
-    pub count: u64,
+    pub listed: u64,
     pub earliest: Vec<Namesake>,
+    /// Those that the user knows under it, and that are not listed under it.
+    pub unlisted: Vec<String>,
 }
 
 impl Namesakes {
-    /// The warning for a mint with this name, which is one of these or is not listed under it.
-    pub fn warning(&self, is_one_of_them: bool) -> Option<SharedName> {
-        let others = self.count.saturating_sub(is_one_of_them.into());
-        (others > 0).then(|| SharedName { others, seen_first: self.seen_first(), earliest: self.earliest.clone() })
+    /// The warning for a mint with this name.
+    pub fn warning(&self, mint: &str, is_listed_under_it: bool) -> Option<SharedName> {
+        let is_one_of_them = is_listed_under_it || self.unlisted.iter().any(|id| id == mint);
+        let others = (self.listed + self.unlisted.len() as u64).saturating_sub(is_one_of_them.into());
+        let unlisted = self.unlisted.iter().map(|id| Namesake { id: id.clone(), seen_at: None });
+        let earliest = unlisted.chain(self.earliest.iter().cloned()).collect();
+        (others > 0).then(|| SharedName { others, seen_first: self.seen_first(), earliest })
     }
 
     fn seen_first(&self) -> Option<String> {
+        // The directory has no time for these, and a copy must not pass for the older one by that.
+        if !self.unlisted.is_empty() {
+            return None;
+        }
         let (first, later) = self.earliest.split_first()?;
         let seen_at = |mint: &Namesake| mint.seen_at.unwrap_or(0);
         later.iter().all(|mint| seen_at(mint) >= seen_at(first) + TELLING_LEAD).then(|| first.id.clone())

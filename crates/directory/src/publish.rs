@@ -3,7 +3,7 @@
 use earnest_net::NetError;
 use earnest_net::relay::Transport;
 use futures_util::future::join_all;
-use nostr::{Event, EventBuilder, Keys, Tag, TagKind};
+use nostr::{Event, EventBuilder, Filter, Keys, PublicKey, Tag, TagKind};
 use serde_json::json;
 use url::Url;
 
@@ -20,6 +20,11 @@ pub enum BadDraft {
     Text,
     #[error("a review needs a rating or a text")]
     Empty,
+}
+
+/// What to ask a relay for, to get an author's review of the mint with this id.
+pub fn review_filter(author: PublicKey, mint_id: &str) -> Filter {
+    Filter::new().kind(REVIEW.into()).author(author).identifier(mint_id)
 }
 
 /// An event that has yet to be dated and signed.

@@ -79,7 +79,7 @@ pub struct Trusted {
     pub mint: TrustedMint,
     /// What the directory has on it.
     pub directory: Option<Entry>,
-    /// Set if listed mints have a name like the one that it has just given, even if it is not listed itself.
+    /// Set if listed or trusted mints have a name like the one that it has just given, even if it is not listed itself.
     pub shared_name: Option<SharedName>,
     /// The tokens that had waited for this trust.
     pub operations: Vec<Operation>,
@@ -149,8 +149,9 @@ impl Home {
         let mint = parse_mint_url(mint)?;
         let wallet = self.wallet()?;
         let directory = self.directory_entries(std::slice::from_ref(&mint))?.pop().flatten();
+        let is_new = !wallet.trusted_mints()?.contains(&mint);
         wallet.trust(&mint).await?;
-        self.settle_newly_trusted(&mint, directory).await
+        self.settle_trusted(&mint, is_new, directory).await
     }
 
     /// Follows a trusted mint to its new URL, if the server there has its keys and has signed this wallet's proofs. Tokens
@@ -159,14 +160,14 @@ impl Home {
         let new = parse_mint_url(new)?;
         let directory = self.directory_entries(std::slice::from_ref(&new))?.pop().flatten();
         self.wallet()?.relocate(&parse_mint_url(old)?, &new).await?;
-        self.settle_newly_trusted(&new, directory).await
+        self.settle_trusted(&new, false, directory).await
     }
 
     /// Redeems the tokens that waited for a mint, since their senders can still spend them.
-    async fn settle_newly_trusted(&self, mint: &MintUrl, directory: Option<Entry>) -> Result<Trusted> {
+    async fn settle_trusted(&self, mint: &MintUrl, is_new: bool, directory: Option<Entry>) -> Result<Trusted> {
         let operations = Operations::listed(self.wallet()?.settle_queue(mint).await?).operations;
         let mint = self.trusted_mint(mint)?;
-        let shared_name = self.namesakes_of(&mint)?;
+        let shared_name = self.namesakes_of(&mint, is_new)?;
         Ok(Trusted { mint, directory, shared_name, operations, mints: self.trusted_mints()?.mints })
     }
 

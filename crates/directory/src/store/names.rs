@@ -4,7 +4,7 @@ use earnest_store::Sql;
 use rusqlite::{Result, Transaction};
 
 use super::{Db, MintRow};
-use crate::names::{Namesake, Namesakes, name_key, search_form};
+use crate::names::{KnownMint, Namesake, Namesakes, name_key, search_form};
 
 const NAMES_REMEMBERED: usize = 16;
 const NAMESAKES_SHOWN: usize = 5;
@@ -24,12 +24,22 @@ impl Db<'_> {
         self.run("UPDATE mints SET search_name = ? WHERE row = ?", (mint.name().map(search_form), mint.row)).map(drop)
     }
 
-    pub fn namesakes(self, key: &str) -> Result<Namesakes> {
-        let count = self.only("SELECT count(*) FROM mints WHERE name_key = ?", [key], |row| row.get(0))?;
+    pub fn namesakes(self, key: &str, known: &[KnownMint]) -> Result<Namesakes> {
+        let listed = self.only("SELECT count(*) FROM mints WHERE name_key = ?", [key], |row| row.get(0))?;
         let sql = "SELECT id, nullif(named_at, 0) FROM mints WHERE name_key = ? ORDER BY named_at, id LIMIT ?";
         let earliest =
             self.all(sql, (key, NAMESAKES_SHOWN), |row| Ok(Namesake { id: row.get(0)?, seen_at: row.get(1)? }))?;
-        Ok(Namesakes { count, earliest })
+        let mut unlisted = Vec::new();
+        for KnownMint { id, .. } in known.iter().filter(|mint| mint.name_key == key) {
+            if !self.is_listed_under(id, key)? {
+                unlisted.push(id.clone());
+            }
+        }
+        Ok(Namesakes { listed, earliest, unlisted })
+    }
+
+    pub fn is_listed_under(self, mint: &str, key: &str) -> Result<bool> {
+        self.only("SELECT count(*) FROM mints WHERE id = ? AND name_key = ?", [mint, key], |row| row.get(0))
     }
 }
 

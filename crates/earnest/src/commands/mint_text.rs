@@ -84,7 +84,7 @@ fn shared_name(mint: &str, shared: &SharedName) -> String {
     let order = match &shared.seen_first {
         Some(first) if first == mint => "This one was seen with it first, which does not prove it genuine.".into(),
         Some(first) => format!("{first} was seen with it first."),
-        None => "The earliest were seen at about the same time, so none counts as first.".into(),
+        None => "It is not known which had it first.".into(),
     };
     let others = counted(shared.others, "other mint");
     let mut lines = vec![format!("Warning: it shares its name with {others}, so go by the address. {order}")];

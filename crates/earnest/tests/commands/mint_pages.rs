@@ -54,6 +54,7 @@ async fn the_directorys_pages_say_what_is_known_and_lose_nothing() -> Result<()>
     let directory = hours_ago(&home, 0)?;
     directory.add([
         announcement("https://cafe.test", "Café", Some("We have moved."))?,
+        announcement("https://backwards.test", "\u{202e}éfaC", None)?,
         EventDraft::review("https://cafe.test", Some(5), "Good coffee.")?.sign(&host, 1_700_000_000),
         EventBuilder::new(Kind::ContactList, "")
             .tag(Tag::public_key(Keys::generate().public_key()))

@@ -148,11 +148,19 @@ async fn the_commands_warn_of_a_shared_name_and_know_a_trusted_mint_that_nobody_
 
     let info = MintInfo { name: Some(text(&shown["name"]).to_uppercase()), ..MintInfo::default() };
     let announce = |url| anyhow::Ok(EventDraft::cashu_announcement(url, &info, "regtest")?.sign(&Keys::generate(), 10));
-    Directory::open(&home.path)?.add([announce("https://original.test")?])?;
-    for command in [["wallet", "trust", &mint], ["mints", "show", &mint]] {
+    Directory::open(&home.path)?.add([announce("https://other.test")?])?;
+    // A copy of the user's own mint is warned of too, and does not pass for the older one.
+    for command in [["wallet", "trust", &mint], ["mints", "show", &mint], ["mints", "show", "https://other.test"]] {
         let said = home.run(&command).await?.stdout;
-        assert!(said.contains("https://original.test was seen with it first"), "{said}");
+        assert!(said.contains("1 other mint, so go by the address. It is not known which had it first"), "{said}");
     }
+    let api = Api::start(&home, &["--no-probe"]).await?;
+    assert_eq!(api.get("/mints").await?["mints"][0]["shared_name"]["earliest"][0]["id"], mint);
+    assert_eq!(answer(api.anonymous(Method::GET, "/api/v1/mints")).await?.1["mints"][0]["shared_name"], Value::Null);
+    drop(api);
+    home.json(&["wallet", "untrust", &mint]).await?;
+    let said = home.run(&["wallet", "trust", &mint]).await?.stdout;
+    assert!(said.contains("https://other.test was seen with it first"), "{said}");
 
     Directory::open(&home.path)?.add([announce(&mint)?])?;
     assert_eq!(home.json(&["mints", "list"]).await?["trusted"], json!([mint]));
@@ -181,6 +189,13 @@ async fn a_review_keeps_its_text_under_new_stars_and_is_only_its_authors_own() -
         anyhow::Ok(home.json(&["mints", "show", &mint]).await?["opinions"][0].take())
     };
     review(&["--rating", "2", "--text", "Slow."]).await?;
+    assert_eq!(review(&["--rating", "3"]).await?["text"], "Slow.");
+    // A home that is restored from the words has the review only on the relays.
+    let restored = Home::empty(&sandbox, "restored");
+    let words = text(&home.json(&["words", "--yes"]).await?["mnemonic"]);
+    restored.run_with_input(&["init", "--restore"], words.as_bytes()).await?;
+    let published = restored.json(&["mints", "review", &mint, "--rating", "5"]).await?;
+    assert_eq!(published["event"]["content"], "[5/5] Slow.");
     let own = review(&["--rating", "4"]).await?;
     assert_eq!(json!([own["rating"], own["text"], own["is_own"]]), json!([4, "Slow.", true]));
     assert_eq!(review(&["--rating", "4", "--text", ""]).await?["text"], "");

@@ -53,10 +53,11 @@ export const lines = (text) =>
 export const size = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
 
 /**
- * Other people's text, which cannot turn or spill over what stands around it.
+ * Other people's text, which cannot turn or spill over what stands around it. Its marks of direction are dropped, or a
+ * name that is written backwards could look like another.
  * @param {string | null | undefined} text
  */
-export const theirs = (text) => text && h("bdi", text);
+export const theirs = (text) => text && h("bdi", text.replace(/\p{Bidi_Control}/gu, ""));
 
 /** @param {string} hex */
 export const key = (hex) => h("code", { title: hex }, `${hex.slice(0, 8)}…${hex.slice(-6)}`);

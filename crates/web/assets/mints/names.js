@@ -25,7 +25,7 @@ export function sharedNameBadge({ id, shared_name }) {
  * @param {SharedName["seen_first"]} first
  */
 function whichWasFirst(id, first) {
-  if (!first) return "The earliest were seen at about the same time, so none counts as first.";
+  if (!first) return "It is not known which had it first.";
   if (first === id) return "This one was seen with it first, which does not prove it genuine.";
   return [h("strong", host(first)), " was seen with it first."];
 }

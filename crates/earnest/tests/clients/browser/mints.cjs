@@ -34,6 +34,8 @@ async function keepThePlace(user) {
 }
 
 async function tellNamesakesApart(user) {
+  await user.enter("Search", "backwards");
+  assert.equal(await rowOf(user, "https://backwards.test").locator("bdi").first().textContent(), "éfaC");
   await user.enter("Search", "127.0.0.1");
   await rowOf(user, given.old).getByText("Shared name, seen first").waitFor();
   await rowOf(user, given.old).getByText("Last checked 40 days ago").waitFor();
