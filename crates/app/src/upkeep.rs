@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::{BountySummary, Error, ErrorCode, Home, Operation, Result};
 
 /// The files that hold money, without which a backup is none.
-pub(crate) const MONEY_FILES: [&str; 2] = ["bounties.db", "wallet.db"];
+pub(crate) const MONEY_FILES: [&str; 2] = ["bounties.db", Wallet::FILE];
 
 /// A wallet that has just been made.
 #[derive(Serialize, JsonSchema)]
@@ -93,7 +93,7 @@ impl Home {
             }
         }
         // A mistyped home must not give an empty backup. The wallet is not opened, as that takes a write.
-        let wallet = self.folder().join("wallet.db");
+        let wallet = self.folder().join(Wallet::FILE);
         if !wallet.try_exists().map_err(Error::file(&wallet))? {
             return Err(earnest_wallet::Error::NoWallet(self.folder().to_owned()).into());
         }

@@ -19,7 +19,7 @@ mod sql;
 
 use std::path::{Path, PathBuf};
 
-pub use backup::{Backup, BackupError, back_up};
+pub use backup::{Backup, BackupError, back_up, is_of_a_running_process};
 pub use blocking::lock;
 pub use column::{Json, Text};
 pub use database::{Database, Durability, Migration, check_not_lost};

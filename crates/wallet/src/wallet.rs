@@ -17,7 +17,6 @@ use crate::mint::{Mint, MintClient};
 use crate::store::Store;
 use crate::{Balance, Error, Event, MintError, Operation, OperationId, Profile, Result, Seed, State};
 
-const FILE: &str = "wallet.db";
 /// The folder of the mints' locks is made only once a home has a wallet, so it also shows that the home has had one.
 const LOCKS_FOLDER: &str = "locks";
 
@@ -44,10 +43,13 @@ pub(crate) struct MintLock {
 }
 
 impl Wallet {
+    /// The name of the wallet's file in a home.
+    pub const FILE: &str = "wallet.db";
+
     /// Makes a wallet in a home. It never replaces one that is there.
     pub fn create(home: &Path, seed: &Seed, net: Net) -> Result<Self> {
         check_not_lost(home)?;
-        let store = Store::open(&home.join(FILE))?;
+        let store = Store::open(&home.join(Self::FILE))?;
         let was_added = store.write(|db| db.add_mnemonic(&seed.words()))?;
         if !was_added {
             return Err(Error::WalletExists(home.to_owned()));
@@ -57,10 +59,10 @@ impl Wallet {
 
     pub fn open(home: &Path, net: Net) -> Result<Self> {
         check_not_lost(home)?;
-        if !home.join(FILE).exists() {
+        if !home.join(Self::FILE).exists() {
             return Err(Error::NoWallet(home.to_owned()));
         }
-        let store = Store::open(&home.join(FILE))?;
+        let store = Store::open(&home.join(Self::FILE))?;
         let words = store.read(|db| db.mnemonic())?.ok_or_else(|| Error::NoWallet(home.to_owned()))?;
         Self::new(home, store, Seed::from_words(&words)?, net)
     }
@@ -241,7 +243,7 @@ impl Wallet {
 }
 
 fn check_not_lost(home: &Path) -> Result<(), StoreError> {
-    let file = home.join(FILE);
+    let file = home.join(Wallet::FILE);
     // The folder first: another process may be making the wallet, and makes the file before the folder.
     if home.join(LOCKS_FOLDER).exists() && !file.exists() {
         return Err(StoreError::Lost(file));

@@ -5,7 +5,8 @@ use std::io::{BufReader, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use age::{DecryptError, Decryptor, Identity};
-use earnest_store::{create_private_folder, open_private_file, sync_folder};
+use earnest_directory::Directory;
+use earnest_store::{create_private_folder, is_of_a_running_process, open_private_file, sync_folder};
 use earnest_wallet::Wallet;
 use nostr::PublicKey;
 use serde::Serialize;
@@ -13,7 +14,6 @@ use serde::Serialize;
 use super::{ARCHIVE_FOLDER, Scratch, keys};
 use crate::{Error, ErrorCode, Home, Result};
 
-const WALLET: &str = "wallet.db";
 const MAX_FILES: usize = 1000;
 
 /// A home that has just been made from a backup.
@@ -37,7 +37,7 @@ impl Home {
         passphrase: impl FnOnce() -> Result<String>,
     ) -> Result<RestoredBackup> {
         self.check_wallet_access()?;
-        check_is_new(self.folder())?;
+        check_has_no_wallet(self.folder())?;
         let archive = decrypt(file, identity, passphrase)?;
         create_private_folder(self.folder())?;
         let scratch = Scratch::new(self.folder())?;
@@ -48,16 +48,17 @@ impl Home {
             Err(error) => return Err(bad_backup(&format!("its wallet cannot be opened ({error})"))),
         };
 
-        check_is_new(self.folder())?;
+        check_has_no_wallet(self.folder())?;
+        check_databases_fit(self.folder(), &scratch.folder)?;
         // The wallet comes last, so that a home which has one is whole.
-        names.sort_by_key(|name| name == WALLET);
+        names.sort_by_key(|name| name == Wallet::FILE);
         let mut restored = RestoredBackup { pubkey, files: Vec::new(), kept: Vec::new() };
         for name in names {
             let path = self.folder().join(&name);
             // Unlike a rename, a link never replaces a file.
             match std::fs::hard_link(scratch.folder.join(&name), &path) {
                 Ok(()) => restored.files.push(name),
-                Err(error) if error.kind() == ErrorKind::AlreadyExists && !is_of_a_database(&name) => {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists && name != Path::new(Wallet::FILE) => {
                     restored.kept.push(name)
                 }
                 Err(error) => return Err(Error::file(&path)(error)),
@@ -68,20 +69,33 @@ impl Home {
     }
 }
 
-/// Fails if the folder has a database or a part of one, which would not belong with those of the backup.
-fn check_is_new(home: &Path) -> Result<()> {
-    if home.join(WALLET).exists() {
+fn check_has_no_wallet(home: &Path) -> Result<()> {
+    if home.join(Wallet::FILE).exists() {
         return Err(earnest_wallet::Error::WalletExists(home.to_owned()).into());
     }
-    let entries = home.read_dir().into_iter().flatten().flatten();
-    match entries.map(|entry| entry.path()).find(|path| is_of_a_database(path)) {
-        Some(path) => Err(Error::usage(format!("a backup goes into a new home, and this one has {}", path.display()))),
-        None => Ok(()),
-    }
+    Ok(())
 }
 
-fn is_of_a_database(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "db" || ending == "db-wal" || ending == "db-shm")
+/// Fails if the home has a database, or a part of one, that would not belong with those of the backup. It may have a
+/// directory, which holds no money, and the backup's own files, from a restore that was cut off.
+fn check_databases_fit(home: &Path, unpacked: &Path) -> Result<()> {
+    let has_directory = home.join(Directory::FILE).exists();
+    for entry in home.read_dir().map_err(Error::file(home))? {
+        let name = PathBuf::from(entry.map_err(Error::file(home))?.file_name());
+        let is_of_a_database = name.extension().is_some_and(|end| end == "db" || end == "db-wal" || end == "db-shm");
+        let is_of_the_directory = has_directory && name.with_extension("db") == Path::new(Directory::FILE);
+        let path = home.join(&name);
+        if is_of_a_database && !is_of_the_directory && !have_the_same_bytes(&path, &unpacked.join(&name)) {
+            return Err(Error::usage(format!("a backup goes into a new home, and this one has {}", path.display())));
+        }
+    }
+    Ok(())
+}
+
+fn have_the_same_bytes(one: &Path, other: &Path) -> bool {
+    let (Ok(one), Ok(other)) = (File::open(one), File::open(other)) else { return false };
+    let bytes = |file| BufReader::new(file).bytes().map(Result::ok);
+    bytes(one).eq(bytes(other))
 }
 
 fn decrypt(file: &Path, identity: Option<&Path>, passphrase: impl FnOnce() -> Result<String>) -> Result<impl Read> {
@@ -128,8 +142,7 @@ fn unpack(source: impl Read, folder: &Path) -> Result<Vec<PathBuf>> {
 fn file_name(path: &Path) -> Option<PathBuf> {
     let parts: Vec<_> = path.strip_prefix(ARCHIVE_FOLDER).ok()?.components().collect();
     let [Component::Normal(name)] = parts[..] else { return None };
-    let is_of_a_process = path.extension().is_some_and(|end| end == "lock" || end == "db-wal" || end == "db-shm");
-    (!is_of_a_process).then(|| name.into())
+    (!is_of_a_running_process(path)).then(|| name.into())
 }
 
 /// Copies by hand, to tell a damaged backup from a full disk.

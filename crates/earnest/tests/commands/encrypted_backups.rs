@@ -106,6 +106,26 @@ async fn a_backup_to_a_key_opens_only_whole_and_with_that_key() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_restore_that_was_cut_off_is_finished_by_the_next_and_a_directory_is_no_obstacle() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let (home, new) = (used_home(&sandbox).await?, Home::empty(&sandbox, "new"));
+    let [file, key] = ["home.age", "key.txt"].map(|name| sandbox.path(name));
+    home.json(&["backup", "--encrypt", word(&file), "--recipient", &new_key(&key)?.to_string()]).await?;
+    let restore = ["init", "--from-backup", word(&file), "--identity", word(&key)];
+    new.json(&["mints", "sync", "--no-probe"]).await?;
+    std::fs::write(new.path.join("bounties.db"), "another home's")?;
+    assert!(refusal(&new, &restore, "").await?.ends_with("bounties.db"));
+    std::fs::remove_file(new.path.join("bounties.db"))?;
+
+    assert_eq!(new.json(&restore).await?["kept"], json!(["directory.db"]));
+    // The wallet is put in last.
+    std::fs::remove_file(new.path.join("wallet.db"))?;
+    assert_eq!(new.json(&restore).await?["files"], json!(["wallet.db"]));
+    assert_eq!(sandbox.issuer()?.spend(&new.send_all().await?).await?, 100);
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_archive_with_anything_but_a_homes_files_is_refused_whole() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let (home, plain) = (used_home(&sandbox).await?, sandbox.path("plain"));

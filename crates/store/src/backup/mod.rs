@@ -45,6 +45,11 @@ pub fn back_up(home: &Path, target: &Path, essential: &[&str]) -> Result<Backup,
     outcome
 }
 
+/// Whether a file of a home is a lock or a database's log, which no backup holds.
+pub fn is_of_a_running_process(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "lock" || ending == "db-wal" || ending == "db-shm")
+}
+
 impl Draft<'_> {
     fn run(&self, target: &Path) -> Result<Backup, BackupError> {
         let (databases, others): (Vec<_>, Vec<_>) =
@@ -81,8 +86,7 @@ impl Draft<'_> {
         for entry in self.home.read_dir().map_err(StoreError::file(self.home))? {
             let entry = entry.map_err(StoreError::file(self.home))?;
             let path = entry.path();
-            let ending = path.extension().and_then(|ending| ending.to_str());
-            if path.is_file() && !matches!(ending, Some("lock" | "db-wal" | "db-shm")) {
+            if path.is_file() && !is_of_a_running_process(&path) {
                 names.push(PathBuf::from(entry.file_name()));
             }
         }
