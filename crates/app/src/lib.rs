@@ -89,6 +89,7 @@ pub use self::places::*;
 pub use self::qr::*;
 pub use self::settings::Settings;
 pub use self::shell::shell_word;
+pub use self::spreadsheet::rfc3339;
 pub use self::surveys::*;
 pub use self::trusted_oracles::{MAX_LISTED_ORACLES, TrustedOracles};
 pub use self::upkeep::*;

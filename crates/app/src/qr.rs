@@ -85,9 +85,10 @@ impl Home {
 }
 
 impl Operation {
-    /// What another wallet can scan: a top-up's invoice, or a token that is still money.
+    /// What another wallet can scan: a top-up's invoice that is still to be paid, or a token that is still money.
     pub fn scannable(&self) -> Option<Scannable> {
         match self.kind {
+            Kind::TopUp if !self.awaits_its_payment() => None,
             // Capitals make a smaller QR code.
             Kind::TopUp => self.invoice().map(|invoice| Scannable::Still(invoice.to_uppercase())),
             _ => self.token.clone().map(Scannable::Token),

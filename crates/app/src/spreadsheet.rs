@@ -12,7 +12,8 @@ const CELL_BREAKS: [char; 3] = [';', '\t', '\n'];
 /// What a number can hold besides digits: separators and units. None of them lets a formula call or read anything.
 const NUMBER_SYMBOLS: [char; 12] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '%', '$', '€', '£', '¥', '₹'];
 
-pub(crate) fn rfc3339(unix_seconds: u64) -> String {
+/// A time as in `2027-01-31T12:00:00Z`.
+pub fn rfc3339(unix_seconds: u64) -> String {
     humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(unix_seconds.min(LAST_TIME))).to_string()
 }
 

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::sync::OnceLock;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use earnest_app::{Error, ErrorCode, printable};
 use itertools::Itertools;
@@ -12,8 +12,6 @@ use terminal_size::{Width, terminal_size_of};
 
 use crate::advice::advise;
 
-/// The last second of the year 9999, past which a time has no usual spelling.
-const LAST_TIME: u64 = 253_402_300_799;
 const NARROWEST_WRAP: usize = 16;
 
 /// Why something could not be written to stdout. A command goes on after that, and fails at its end.
@@ -158,8 +156,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 pub fn utc(unix_seconds: u64) -> String {
-    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(unix_seconds.min(LAST_TIME)));
-    time.to_string().replace('T', " ").replace('Z', " UTC")
+    earnest_app::rfc3339(unix_seconds).replace('T', " ").replace('Z', " UTC")
 }
 
 pub fn ago(seconds: u64) -> String {

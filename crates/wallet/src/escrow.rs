@@ -62,7 +62,7 @@ impl Wallet {
         mint.refresh_if_stale().await?;
         mint.profile.features().check_escrow(lock)?;
         let spend =
-            Spend { kind: Kind::Lock, unit: &CurrencyUnit::Sat, idempotency_key: Some(key), needed_until, most_cost };
+            Spend { idempotency_key: Some(key), most_cost, ..Spend::new(Kind::Lock, &CurrencyUnit::Sat, needed_until) };
         let locked = mint.spend(&spend, |_, keyset, held| choose_for_lock(parts, keyset, held)).await?;
         Ok(locked.details.tokens)
     }

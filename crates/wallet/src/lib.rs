@@ -35,12 +35,15 @@
 //! # }
 //! ```
 
+mod balance;
 mod batch;
 mod cancel;
 mod coins;
 mod collect;
+mod details;
 mod error;
 mod escrow;
+mod fee_bound;
 mod fees;
 mod invoice;
 mod lock_fees;
@@ -65,15 +68,17 @@ mod top_up;
 mod transfer;
 mod wallet;
 
+pub use balance::Balance;
 pub use cashu::{Amount, CurrencyUnit, MintUrl};
 pub use collect::{Refund, Release, Returned};
 pub use earnest_mints::{LockKind, Unfit};
 pub use error::Error;
 pub use escrow::{Inspection, LockedPart};
+pub use fee_bound::FeeBound;
 pub use invoice::{Invoice, find_bech32, parse_invoice};
 pub use lock_fees::LockFees;
 pub use mint::{MintError, Profile, parse_mint_url};
-pub use operation::{Balance, BatchId, DeferredReason, Event, Kind, Operation, OperationId, State};
+pub use operation::{BatchId, DeferredReason, Event, Kind, Operation, OperationId, State};
 pub use payment_quote::PaymentQuote;
 pub use receive::{Filter, Receipt, ReceiveOptions, Received};
 pub use requests::{

@@ -1,13 +1,14 @@
-//! What the wallet reports: operations, their events, and balances.
+//! Operations, and the events that tell of their changes.
 
 use std::str::FromStr;
 
 use cashu::nut00::ProofV3;
 use cashu::{Amount, CurrencyUnit, MintUrl};
 use rusqlite::types::{FromSql, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
-use serde::{Deserialize, Serialize};
-use serde_with::{DeserializeFromStr, SerializeDisplay, skip_serializing_none};
+use serde::Serialize;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
+use crate::details::Details;
 use crate::{Invoice, Token};
 
 macro_rules! row_id {
@@ -254,6 +255,11 @@ impl Operation {
         self.details.deadline.filter(|_| self.kind == Kind::TopUp && self.state == State::Pending)
     }
 
+    /// Whether it is a top-up whose invoice is still to be paid, and can be.
+    pub fn awaits_its_payment(&self) -> bool {
+        self.kind == Kind::TopUp && self.state == State::Pending && !self.is_past_deadline
+    }
+
     /// The preimage that proves that a payment has arrived, if the mint gave the one that its invoice names.
     pub fn payment_preimage(&self) -> Option<&str> {
         let preimage = self.details.payment_preimage.as_deref()?;
@@ -282,57 +288,6 @@ impl Operation {
     }
 }
 
-/// What only some kinds of operation need. It holds money and keys, so `Debug` shows none of it.
-#[skip_serializing_none]
-#[derive(derive_more::Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[debug("Details")]
-#[serde(default)]
-pub(crate) struct Details {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tokens: Vec<String>,
-    pub invoice: Option<String>,
-    /// What the mint gave as the preimage, which may be wrong.
-    pub payment_preimage: Option<String>,
-    pub description: Option<String>,
-    /// Whom a payment or a move goes to, if that gives a new invoice each time.
-    pub payee: Option<String>,
-    /// For the payment of a move, the top-up that it pays.
-    pub top_up: Option<OperationId>,
-    /// The id of a top-up's mint quote. Whoever knows it can mint the proofs.
-    pub quote: Option<String>,
-    /// The key whose signature mints a locked quote (NUT-20).
-    pub quote_key: Option<cashu::SecretKey>,
-    /// The idempotency key of the call that began a receive or a payment. Only that call may be repeated.
-    pub call: Option<String>,
-    /// For a receive that is all or nothing, the sats that it had to bring.
-    pub required: Option<u64>,
-    /// When a mint quote expires, or by when a locked token has to be redeemed.
-    pub deadline: Option<u64>,
-    #[serde(skip_serializing_if = "is_zero")]
-    pub taken_back: u64,
-    #[serde(skip_serializing_if = "is_zero")]
-    pub already_spent: u64,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub locked_to_us: bool,
-    /// Some proof of it has no DLEQ proof that was checked, so only the mint can tell whether it is money.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_unproven: bool,
-    /// A top-up that was cancelled while its invoice could still be paid. The mint is asked about it until that expires.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_watched: bool,
-    /// The operation shares no swap with another.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub alone: bool,
-    /// After a refused swap or a poll, a timer leaves the operation alone until then.
-    pub retry_at: Option<u64>,
-    /// When the mint last refused its proofs.
-    pub refused_at: Option<u64>,
-}
-
-fn is_zero(amount: &u64) -> bool {
-    *amount == 0
-}
-
 /// An operation has entered a state, or is deferred for a new reason. Sent only once that is stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -356,26 +311,4 @@ impl From<Operation> for Event {
             State::Cancelled => Self::Cancelled(operation),
         }
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
-pub struct Balance {
-    #[schemars(with = "String")]
-    pub mint: MintUrl,
-    #[schemars(with = "String")]
-    pub unit: CurrencyUnit,
-    #[schemars(with = "u64")]
-    pub spendable: Amount,
-    /// The face value of tokens that are stored and not yet swapped.
-    #[schemars(with = "u64")]
-    pub deferred: Amount,
-    /// The part of `deferred` that its senders could still spend.
-    #[schemars(with = "u64")]
-    pub at_risk: Amount,
-    /// In requests whose outcome is not yet known.
-    #[schemars(with = "u64")]
-    pub reserved: Amount,
-    /// In keysets that have expired, for which the mint owes nothing any more.
-    #[schemars(with = "u64")]
-    pub expired: Amount,
 }

@@ -1,16 +1,16 @@
 //! Paying a Lightning invoice, with change (NUT-05 and NUT-08).
 
-use cashu::{Amount, CurrencyUnit, MintUrl};
+use cashu::{CurrencyUnit, MintUrl};
 
 use crate::batch::{Plan, Purpose};
 use crate::coins;
 use crate::mint::{Mint, OutputKeyset};
 use crate::send::cover;
 use crate::store::Db;
-use crate::{Error, Invoice, Kind, MintError, Operation, PaymentQuote, Result, State, Wallet};
+use crate::{Error, FeeBound, Invoice, Kind, MintError, Operation, PaymentQuote, Result, State, Wallet};
 
 impl Wallet {
-    /// Quotes an invoice and pays it as [`Self::pay_quoted`] does, for no more than [`PaymentQuote::default_max_fee`].
+    /// Quotes an invoice and pays it as [`Self::pay_quoted`] does, within the default bound on fees.
     pub async fn pay(
         &self,
         url: &MintUrl,
@@ -22,20 +22,21 @@ impl Wallet {
             return Ok(earlier);
         }
         match self.quote_payment(url, unit, invoice.clone(), None).await {
-            Ok(quote) => self.pay_quoted(&quote, quote.default_max_fee(), idempotency_key).await,
+            Ok(quote) => self.pay_quoted(&quote, None, idempotency_key).await,
             // Another call may have paid it meanwhile, which is then why the mint or the balance says no.
             Err(error) => self.repeated_payment(invoice, idempotency_key).await?.ok_or(error),
         }
     }
 
     /// Pays an invoice once. The operation is finalised once it is paid, or pending while the payment is on its way.
+    /// With no `max_fee`, the fees may come to 5% and 10 sats.
     ///
     /// An invoice that this wallet has paid, or is paying, fails with [`Error::AlreadyPaid`], so that nobody books it
     /// twice. Only a call with the `idempotency_key` of the one that began the payment gets that operation again.
     pub async fn pay_quoted(
         &self,
         quote: &PaymentQuote,
-        max_fee: Amount,
+        max_fee: Option<FeeBound>,
         idempotency_key: Option<&str>,
     ) -> Result<Operation> {
         let name_the_call = |_: &Db, payment: &mut Operation| {
@@ -71,8 +72,12 @@ impl Wallet {
     /// Fails while a payment to the quote's payee is open. As each try gets a new invoice, that is the only sign that the
     /// user is repeating a payment which was cut off.
     pub fn check_none_is_open(&self, quote: &PaymentQuote) -> Result<()> {
-        let is_alike = |open: &Operation| quote.payee.is_some() && open.details.payee == quote.payee;
-        self.in_flight()?.into_iter().find(is_alike).map_or(Ok(()), |open| Err(Error::EarlierPaymentOpen(open.id)))
+        let Some(payee) = &quote.payee else { return Ok(()) };
+        let open = self.store.read(|db| db.open_payments_and_top_ups())?;
+        match open.iter().find(|operation| operation.details.payee.as_ref() == Some(payee)) {
+            Some(earlier) => Err(Error::EarlierPaymentOpen(earlier.id)),
+            None => Ok(()),
+        }
     }
 
     /// The payment of this invoice that any call began, finished if need be. `None` if it came to nothing.
@@ -89,11 +94,12 @@ impl Wallet {
     pub(crate) async fn melt(
         &self,
         quote: &PaymentQuote,
-        max_fee: Amount,
+        max_fee: Option<FeeBound>,
         complete: impl Fn(&Db, &mut Operation) -> Result<()>,
     ) -> Result<Operation> {
-        quote.check_fee(max_fee)?;
         let PaymentQuote { unit, invoice, amount, .. } = quote;
+        let max_fee = FeeBound::named_or_default(max_fee, amount.to_u64(), unit);
+        max_fee.check(quote.most_fee.to_u64())?;
         let key = invoice.payment_key();
         let plan = |mint: &Mint, db: &Db, keyset: &OutputKeyset| {
             // The lock of this mint does not keep another call from paying the invoice at another.
@@ -103,10 +109,7 @@ impl Wallet {
             let inputs = cover(&mint.held(db, unit)?, quote.needed())?;
             let fee = coins::fee(&inputs);
             // The wallet may hold other proofs by now than it did for the quote.
-            let most = fee.saturating_add(quote.fee_reserve.to_u64()).into();
-            if most > max_fee {
-                return Err(Error::FeeTooHigh { most, allowed: max_fee });
-            }
+            max_fee.check(fee.saturating_add(quote.fee_reserve.to_u64()))?;
             // One blank output for each bit of the most change that there can be.
             let most_change = coins::value(&inputs) - fee - amount.to_u64();
             let blanks = vec![None::<u64>; most_change.checked_ilog2().map_or(0, |top| top as usize + 1)];

@@ -33,24 +33,10 @@ pub struct PaymentQuote {
 }
 
 impl PaymentQuote {
-    /// The most fee that is paid without anyone having seen it: 5% and 10 sats. Mints reserve 1% to 3%.
-    pub fn default_max_fee(&self) -> Amount {
-        default_max_fee(self.amount.to_u64(), &self.unit).into()
-    }
-
-    /// Fails if the fees could come to more than is allowed.
-    pub fn check_fee(&self, allowed: Amount) -> Result<()> {
-        if self.most_fee > allowed { Err(Error::FeeTooHigh { most: self.most_fee, allowed }) } else { Ok(()) }
-    }
-
     /// What the proofs have to cover besides their own fee.
     pub(crate) fn needed(&self) -> u64 {
         self.amount.to_u64().saturating_add(self.fee_reserve.to_u64())
     }
-}
-
-pub(crate) fn default_max_fee(amount: u64, unit: &CurrencyUnit) -> u64 {
-    amount / 20 + in_unit(10_000, unit).map_or(10, u64::from)
 }
 
 impl Wallet {

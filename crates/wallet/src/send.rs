@@ -54,11 +54,13 @@ pub(crate) struct Spend<'a> {
     pub needed_until: u64,
     /// The most that the amount and the fee may come to together.
     pub most_cost: Option<Amount>,
+    /// What the operation is kept with.
+    pub description: Option<String>,
 }
 
 impl<'a> Spend<'a> {
     pub fn new(kind: Kind, unit: &'a CurrencyUnit, needed_until: u64) -> Self {
-        Self { kind, unit, idempotency_key: None, needed_until, most_cost: None }
+        Self { kind, unit, idempotency_key: None, needed_until, most_cost: None, description: None }
     }
 }
 
@@ -226,7 +228,8 @@ impl Mint<'_> {
         }
         // In any other order the mint could tell the change from the payment.
         outputs.sort_by_key(|output| (output.amount, output.blinded));
-        let operation = Operation::new(spend.kind, State::Executing, &self.url, spend.unit, amount.into());
+        let mut operation = Operation::new(spend.kind, State::Executing, &self.url, spend.unit, amount.into());
+        operation.details.description = spend.description.clone();
         let operation = db.add_operation(operation, spend.idempotency_key)?;
         let purpose = Purpose::Spend { operation, is_keyed: spend.idempotency_key.is_some() };
         Ok(Plan::new(purpose, keyset, db.proofs_of(&inputs)?, outputs, fee))

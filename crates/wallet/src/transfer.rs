@@ -4,11 +4,11 @@
 
 use std::time::Duration;
 
-use cashu::{Amount, CurrencyUnit, MintUrl};
+use cashu::{CurrencyUnit, MintUrl};
 
 use crate::mint::Mint;
 use crate::store::Db;
-use crate::{Error, Invoice, Kind, Operation, PaymentQuote, Result, SendAmount, State, Wallet};
+use crate::{Error, FeeBound, Invoice, Kind, Operation, PaymentQuote, Result, SendAmount, State, Wallet};
 
 /// How long the second mint is given to notice a payment that the first has made. After that it is left to recovery.
 const ARRIVAL_TIME: Duration = Duration::from_secs(30);
@@ -54,7 +54,7 @@ impl Wallet {
     pub async fn move_quoted(
         &self,
         quote: &MoveQuote,
-        max_fee: Amount,
+        max_fee: Option<FeeBound>,
         idempotency_key: Option<&str>,
     ) -> Result<Moved> {
         let store_top_up = |db: &Db, payment: &mut Operation| {

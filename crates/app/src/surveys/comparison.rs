@@ -114,7 +114,7 @@ impl Home {
         let round = survey.round_or_latest(range.round)?;
         // Before the rows, so that totals which say that the round is over never come with a pending row.
         let totals = self.survey_totals(&survey, Some(round))?;
-        let places = survey.places.len().max(1);
+        let places = survey.rows_of_a_page();
         let limit = range.limit.unwrap_or(USUAL_LIMIT).clamp(1, HIGHEST_LIMIT);
         let mut next_offset = range.offset.min(survey.list_rows);
         let rows = self.rows_from(&survey, round, next_offset * places as u64, |_, _, _| None).chunks(places);

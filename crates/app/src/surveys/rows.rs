@@ -87,7 +87,7 @@ impl Home {
         offset: u64,
         locate: impl Fn(&SurveyRow, BountyId, u32) -> Option<String> + 'a,
     ) -> impl Iterator<Item = Result<SurveyRow>> + 'a {
-        let places = survey.places.len().max(1) as u64;
+        let places = survey.rows_of_a_page() as u64;
         let read_part = move |first: u64| {
             let store = self.node()?.store();
             let id = survey.survey_id.to_string();
@@ -122,7 +122,7 @@ pub(super) fn proof_of(answer: &Answer) -> Option<&[u8]> {
 fn pending_row(survey: &Survey, round: u32, listed: &ListRecord, place: u64) -> SurveyRow {
     SurveyRow {
         round,
-        row: u64::from(listed.number) * survey.places.len().max(1) as u64 + place + 1,
+        row: u64::from(listed.number) * survey.rows_of_a_page() as u64 + place + 1,
         line: listed.line,
         cells: listed.cells.clone(),
         url: listed.url.clone(),

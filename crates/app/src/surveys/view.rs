@@ -109,7 +109,12 @@ pub struct FailureCount {
 impl Survey {
     /// The rows of one round: one for each row of the list and each place.
     pub fn rows_in_a_round(&self) -> u64 {
-        self.list_rows * self.places.len().max(1) as u64
+        self.list_rows * self.rows_of_a_page() as u64
+    }
+
+    /// One for each place. A survey that names none fetches each page once, from anywhere.
+    pub(crate) fn rows_of_a_page(&self) -> usize {
+        self.places.len().max(1)
     }
 
     pub(crate) fn round_or_latest(&self, round: Option<u32>) -> Result<u32, Error> {

@@ -27,17 +27,18 @@ impl Home {
     /// The newest `limit` operations as CSV, oldest first. `balance` is the sum of all changes so far at the row's mint and
     /// in its unit.
     pub fn history_table(&self, limit: usize) -> Result<String> {
-        let all = self.wallet()?.operations_after(None)?;
-        let first_shown = all.len().saturating_sub(limit);
+        let wallet = self.wallet()?;
+        let last_left_out = wallet.operation_before_the_latest(limit)?;
         let mut balances = HashMap::<_, i128>::new();
         let mut bounty_names = HashMap::new();
         // Excel reads a file as UTF-8 only after a byte order mark.
         let mut table = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
         table.write_record(HEADS).map_err(unwritten)?;
-        for (place, operation) in all.into_iter().map(Operation::listed).enumerate() {
+        for operation in wallet.whole_history()? {
+            let operation = Operation::listed(operation?);
             let balance = balances.entry((operation.mint.clone(), operation.unit.clone())).or_default();
             *balance += i128::from(operation.balance_change);
-            if place < first_shown {
+            if Some(operation.id) <= last_left_out {
                 continue;
             }
             let description = match operation.bounty {

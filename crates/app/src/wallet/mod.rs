@@ -2,10 +2,13 @@
 
 mod cash_out;
 mod history_table;
+mod lightning_order;
 mod lnurl;
 mod moving;
 mod operations;
 mod pay;
+mod pay_once;
+mod preview;
 mod receive;
 mod requests;
 mod spend;
@@ -22,6 +25,7 @@ pub use self::cash_out::*;
 pub use self::moving::*;
 pub use self::operations::*;
 pub use self::pay::*;
+pub use self::preview::*;
 pub use self::receive::*;
 pub use self::requests::*;
 pub use self::spend::*;

@@ -1,7 +1,7 @@
 //! Moving sats between two trusted mints over Lightning.
 
 use earnest_node::IdempotentCall;
-use earnest_wallet::{MoveQuote, parse_mint_url};
+use earnest_wallet::{FeeBound, MoveQuote, parse_mint_url};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +46,7 @@ impl Home {
     pub async fn plan_move(&self, new: &NewMove) -> Result<PlannedMove> {
         let quote = self.quote_move(new).await?;
         self.wallet()?.check_none_is_open(&quote.payment)?;
-        Ok(PlannedMove { preview: PaymentPreview::checked(&quote.payment, new.max_fee)?, quote })
+        Ok(PlannedMove { preview: PaymentPreview::of_quote(&quote.payment).within(new.max_fee)?, quote })
     }
 
     async fn quote_move(&self, new: &NewMove) -> Result<MoveQuote> {
@@ -55,8 +55,8 @@ impl Home {
     }
 
     /// Moves for no more than the preview says.
-    pub async fn move_as_planned(&self, PlannedMove { quote, .. }: PlannedMove) -> Result<Moved> {
-        Ok(self.wallet()?.move_quoted(&quote, quote.payment.most_fee, None).await?.into())
+    pub async fn move_as_planned(&self, PlannedMove { preview, quote }: PlannedMove) -> Result<Moved> {
+        Ok(self.wallet()?.move_quoted(&quote, Some(FeeBound(preview.most_fee)), None).await?.into())
     }
 
     /// Moves without a preview. Repeating the call with its idempotency key goes on with the same move.
@@ -71,9 +71,8 @@ impl Home {
             }
         }
         let quote = if call.is_some() { self.quote_move(&new).await? } else { self.plan_move(&new).await?.quote };
-        let max_fee = new.max_fee.map_or_else(|| quote.payment.default_max_fee(), Into::into);
         let key = call.as_ref().map(IdempotentCall::wallet_key);
-        Ok(wallet.move_quoted(&quote, max_fee, key.as_deref()).await?.into())
+        Ok(wallet.move_quoted(&quote, new.max_fee.map(FeeBound), key.as_deref()).await?.into())
     }
 }
 

@@ -70,15 +70,7 @@ impl Home {
     pub fn preview_send(&self, new: &NewSend) -> Result<PaymentPreview> {
         let request = self.send_request(new)?;
         let SendPrice { amount, most_fee } = self.wallet()?.price_send(&request)?;
-        Ok(PaymentPreview {
-            mint: request.mint.to_string(),
-            unit: request.unit.to_string(),
-            amount,
-            most_fee,
-            most_cost: amount.saturating_add(most_fee),
-            description: None,
-            expires_at: None,
-        })
+        Ok(PaymentPreview::new(&request.mint, &request.unit, amount, most_fee))
     }
 
     /// Makes a token. Repeating the call with its idempotency key gives the same token.

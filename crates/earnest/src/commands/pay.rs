@@ -79,7 +79,7 @@ impl Pay {
         let Self { invoice, amount, all, consent, at: MintFlags { mint, unit } } = self;
         let invoice =
             if invoice.is_empty() { input::read_stdin("whom to pay", MAX_INVOICE_TEXT)? } else { invoice.join("\n") };
-        let new = NewPayment { invoice, mint, unit, amount, all, max_fee: consent.max_fee };
+        let new = NewPayment { invoice, mint, unit, amount, all, max_fee: consent.max_fee, resend: None };
         let payment = if consent.dry_run {
             return show_preview(&home.plan_payment(&new).await?.preview, output);
         } else if consent.is_asked() {

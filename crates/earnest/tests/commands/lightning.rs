@@ -140,6 +140,21 @@ async fn repeating_a_payment_or_a_move_that_was_cut_off_does_not_make_a_second()
 }
 
 #[tokio::test]
+async fn a_failed_payment_to_an_address_that_is_repeated_by_its_key_keeps_the_payees_words() -> Result<()> {
+    let town = Town::start(1000).await?;
+    let address = town.server.address("alice");
+    let paying = [&address, "--amount", "300", "--idempotency-key", "rent"];
+    town.sandbox
+        .mint_proxy
+        .fail_once("/melt/bolt11", Fault::Answer(400, r#"{"code":20004,"detail":"no route"}"#.into()));
+    assert_eq!(town.refusal(&paying).await?.0, "payment_failed");
+    let paid = town.home.json(&[&["wallet", "pay"], &paying[..]].concat()).await?;
+    assert_eq!(paid["description"], format!("{address}: Sats for alice"));
+    assert_eq!(town.network.received_by("alice"), 300);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_worker_sweeps_what_passes_its_limit() -> Result<()> {
     let town = Town::start(300).await?;
     let key = text(&town.home.json(&["id"]).await?["pubkey"]);

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use anyhow::Result;
-use earnest_sandbox::Sandbox;
+use earnest_sandbox::{Lightning, MintConfig, Sandbox};
 use nix::pty::{Winsize, openpty};
 use rqrr::{Grid, SimpleGrid};
 use serde_json::{Value, json};
@@ -127,9 +127,11 @@ async fn a_short_token_and_an_invoice_are_one_still_code_or_say_what_window_they
 
 #[tokio::test]
 async fn the_api_gives_one_code_and_the_frames() -> Result<()> {
-    let sandbox = Sandbox::start().await?;
+    let network = Lightning::default();
+    let sandbox = Sandbox::with_mint(MintConfig::on(&network)).await?;
     let home = Home::new(&sandbox, "home", &sandbox.mint_url.to_string()).await?;
-    home.json(&["wallet", "topup", "7"]).await?;
+    network.pay(&text(&home.json(&["wallet", "topup", "7", "--no-wait"]).await?["invoice"]))?;
+    home.json(&["recover"]).await?;
     let api = Api::start(&home, &["--no-probe"]).await?;
     let frames_of = async |operation: &Value| {
         let animation = api.get(&format!("/wallet/operations/{}/qr", text(&operation["id"]))).await?;
@@ -143,7 +145,9 @@ async fn the_api_gives_one_code_and_the_frames() -> Result<()> {
     let (_, top_up) = api.spend("/wallet/topup", "more", &json!({ "amount": 8 })).await?;
     assert_eq!(frames_of(&top_up).await?, [text(&top_up["invoice"]).to_uppercase()]);
 
-    home.json(&["wallet", "cancel", &text(&sent["id"])]).await?;
-    assert!(frames_of(&sent).await.unwrap_err().to_string().contains("not_possible"));
+    for operation in [sent, top_up] {
+        home.json(&["wallet", "cancel", &text(&operation["id"])]).await?;
+        assert!(frames_of(&operation).await.unwrap_err().to_string().contains("not_possible"));
+    }
     Ok(())
 }

@@ -63,13 +63,14 @@ async fn a_payment_that_is_killed_at_any_step_is_made_once() -> Result<()> {
     for (proxy, path) in [(&sandbox.mint_proxy, "/swap"), (&payee.proxy, "/")] {
         for fault in [Fault::StallRequest, Fault::StallReply] {
             let before = payer.balance().await?[0];
-            let request = payee.request(100);
+            let request = PaymentRequest { description: Some("tea".into()), ..payee.request(100) };
             proxy.fail_once(path, fault);
             let mut killed = payer.start(&["wallet", "pay", &request.to_string()])?;
             proxy.stalled().await;
             killed.process.kill().await?;
             // The other way to write it is the same request.
             let sent = payer.json(&["wallet", "pay", &request.to_bech32_string()?]).await?;
+            assert_eq!(sent["description"], "tea");
             assert_eq!(error_of(&payer, &request, &[]).await?["code"], "already_paid");
 
             let payloads = payee.take_payloads();
@@ -78,6 +79,29 @@ async fn a_payment_that_is_killed_at_any_step_is_made_once() -> Result<()> {
             assert_eq!(payer.balance().await?, [before - 101 - sent["fee"].as_u64().unwrap(), 0, 0]);
         }
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_call_that_is_held_to_its_preview_sends_the_same_token_again_and_never_a_new_one() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let ((payer, _), payee) = (payer_and_shop(&sandbox).await?, Payee::start().await?);
+    let reusable = PaymentRequest { single_use: None, ..payee.request(50) };
+    payee.proxy.set_rule(|_| Fault::Answer(500, "{}".into()));
+    let undelivered = error_of(&payer, &reusable, &[]).await?["operation"].take();
+    payee.proxy.set_rule(|_| Fault::None);
+
+    let api = Api::start(&payer, &["--no-probe"]).await?;
+    let (_, preview) = api.spend("/wallet/pay/preview", "", &json!({ "invoice": reusable.to_string() })).await?;
+    assert_eq!(preview["resend"], undelivered);
+    let again = json!({ "invoice": reusable.to_string(), "resend": undelivered });
+    assert_eq!(api.spend("/wallet/pay", "first", &again).await?.1["id"], undelivered);
+    let payloads = payee.take_payloads();
+    assert!(payloads.len() == 2 && payloads[0] == payloads[1]);
+
+    payer.json(&["wallet", "cancel", &text(&undelivered)]).await?;
+    assert_eq!(api.spend("/wallet/pay", "second", &again).await?.1["error"]["code"], "bad_payment_request");
+    assert!(payee.take_payloads().is_empty());
     Ok(())
 }
 

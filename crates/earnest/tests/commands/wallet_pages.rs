@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use earnest_sandbox::{
-    Fault, Lightning, LnurlServer, Mint, MintConfig, NewInvoice, Payment, Sandbox, invoice, listen, until_true,
+    Fault, Lightning, LnurlServer, Mint, MintConfig, NewInvoice, Payment, RelayFault, Sandbox, invoice, listen,
+    until_true,
 };
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -133,6 +134,7 @@ async fn a_new_user_makes_and_uses_a_wallet_in_a_browser_behind_a_tls_proxy() ->
         "link": link, "secondLink": elsewhere.until("ready").await?["link"],
         "mint": sandbox.mint_url, "secondMint": second.url, "hastyMint": hasty.url, "address": addresses.address("alice"),
         "expiredInvoice": network.invoice(NewInvoice { lifetime: Duration::ZERO, ..NewInvoice::new("shop", 100, "") }),
+        "fickleAddress": addresses.address("fickle"), "secondAddress": addresses.address("bob"),
         "unroutableInvoice": invoice(100, Payment::Fails),
     });
     run_script_with("browser/wallet.cjs", given, async |name, detail| {
@@ -148,6 +150,13 @@ async fn a_new_user_makes_and_uses_a_wallet_in_a_browser_behind_a_tls_proxy() ->
                     .into());
             }
             "pay request" => drop(friend.json(&["wallet", "pay", &text(&detail)]).await?),
+            "request" => return Ok(friend.json(&["wallet", "request", "20", "--no-wait"]).await?["text"].take()),
+            "relays refuse" => {
+                let refuses = detail == true;
+                for relay in &sandbox.relays {
+                    relay.set_rule(move |_| if refuses { RelayFault::Refuse } else { RelayFault::None });
+                }
+            }
             "delay payments" => sandbox.mint_proxy.fail_once("/melt/bolt11", Fault::Delay(Duration::from_secs(3))),
             "mint down" => sandbox.mint_proxy.set_down(detail == true).await?,
             _ => bail!("the script asked for {name}"),
@@ -155,9 +164,9 @@ async fn a_new_user_makes_and_uses_a_wallet_in_a_browser_behind_a_tls_proxy() ->
         Ok(Value::Null)
     })
     .await?;
-    assert_eq!(
-        (network.received_by("alice"), sandbox.issuer()?.spend(&home.send_all().await?).await?),
-        (1000, 3067 - 500)
-    );
+    assert_eq!(["alice", "bob", "fickle"].map(|name| network.received_by(name)), [1000, 50, 0]);
+    let collected = friend.json(&["recover"]).await?["operations"].take();
+    assert!(matches!(&collected.as_array().unwrap()[..], [only] if only["balance_change"] == 20), "{collected}");
+    assert_eq!(sandbox.issuer()?.spend(&home.send_all().await?).await?, 3067 - 500 - 20);
     Ok(())
 }

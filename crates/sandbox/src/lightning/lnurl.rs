@@ -2,10 +2,12 @@
 //!
 //! Any name is paid, and counted under that name, but for these: `nobody` is unknown, `small` takes 10 to 500 sats,
 //! `greedy` asks for a sat more than was chosen, `swapped` gives the invoice of another description, `closed` gives
-//! no invoice, and `inward` has a callback with a password, which the address policy forbids on any network.
+//! no invoice, `fickle` has a fixed price that doubles each time that it is asked for, and `inward` has a callback with a
+//! password, which the address policy forbids on any network.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
@@ -41,7 +43,7 @@ impl LnurlServer {
         let routes = Router::new()
             .route("/.well-known/lnurlp/{name}", get(terms))
             .route("/callback/{name}", get(invoice))
-            .with_state((network.clone(), url.clone()));
+            .with_state(Shared { network: network.clone(), url: url.clone(), fickle_price_doublings: Arc::default() });
         let listener = TlsListener { listener, acceptor: Arc::new(config).into() };
         Ok(Self { url, _server: run(axum::serve(listener, routes).into_future()) })
     }
@@ -63,13 +65,27 @@ fn metadata(name: &str) -> String {
     json!([["text/plain", format!("Sats for {name}")]]).to_string()
 }
 
-async fn terms(State((_, url)): State<(Lightning, Url)>, Path(name): Path<String>) -> (StatusCode, Json<Value>) {
+#[derive(Clone)]
+struct Shared {
+    network: Lightning,
+    url: Url,
+    fickle_price_doublings: Arc<AtomicU32>,
+}
+
+async fn terms(State(shared): State<Shared>, Path(name): Path<String>) -> (StatusCode, Json<Value>) {
     if name == "nobody" {
         return (StatusCode::NOT_FOUND, Json(json!({ "status": "ERROR", "reason": "no such user" })));
     }
-    let (least, most): (u64, u64) = if name == "small" { (10_000, 500_000) } else { (1000, 100_000_000_000) };
+    let (least, most): (u64, u64) = match name.as_str() {
+        "small" => (10_000, 500_000),
+        "fickle" => {
+            let price = 1000 << shared.fickle_price_doublings.fetch_add(1, Ordering::Relaxed);
+            (price, price)
+        }
+        _ => (1000, 100_000_000_000),
+    };
     let login = if name == "inward" { "admin:admin@" } else { "" };
-    let callback = format!("https://{login}{}/callback/{name}?session=1", url.authority());
+    let callback = format!("https://{login}{}/callback/{name}?session=1", shared.url.authority());
     let terms = json!({
         "tag": "payRequest", "callback": callback, "minSendable": least, "maxSendable": most, "metadata": metadata(&name),
     });
@@ -85,7 +101,7 @@ struct Chosen {
 }
 
 async fn invoice(
-    State((network, _)): State<(Lightning, Url)>,
+    State(Shared { network, .. }): State<Shared>,
     Path(name): Path<String>,
     Query(chosen): Query<Chosen>,
 ) -> Json<Value> {

@@ -4,9 +4,9 @@ use cashu::{Amount, MintUrl, Proof};
 
 use super::run::Issuance;
 use super::{Batch, BlindedOutput, Participant, Plan, PlanUsage, Purpose, Settled, ys_of};
+use crate::details::Details;
 use crate::fees::{shares, total};
 use crate::mint::Mint;
-use crate::operation::Details;
 use crate::sent::Spender;
 use crate::store::{Db, Holding};
 use crate::{Kind, MintError, Operation, OperationId, Result, State};

@@ -2,14 +2,15 @@
 //!
 //! Anyone can send one. So what is stored on a payer's word alone is bounded, and only trusted mints are dialled.
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bitcoin::hashes::{Hash, sha256};
+use cashu::{CurrencyUnit, MintUrl};
+use itertools::Itertools;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::{OwnRequest, RequestState};
 use crate::receive::{Admission, FreshOperations, Queued, Requirement};
 use crate::store::Db;
+use crate::token::JsonProof;
 use crate::{Error, Kind, Operation, Result, Token, TokenError, Wallet};
 
 /// The most bytes of a payment. It has room for some 500 proofs.
@@ -30,9 +31,9 @@ pub struct Payment {
 #[derive(Deserialize)]
 struct WrittenPayment {
     id: Option<String>,
-    mint: String,
-    unit: Option<String>,
-    proofs: Vec<serde_json::Map<String, Value>>,
+    mint: MintUrl,
+    unit: Option<CurrencyUnit>,
+    proofs: Vec<JsonProof>,
 }
 
 impl Payment {
@@ -42,17 +43,9 @@ impl Payment {
         if json.len() > MAX_PAYMENT {
             return Err(Error::TooManyProofs);
         }
-        let WrittenPayment { id, mint, unit, mut proofs } = serde_json::from_slice(json).map_err(|_| UNREADABLE)?;
-        // A program that writes cashu-ts's proofs with `JSON.stringify` has their amounts in quotes.
-        for amount in proofs.iter_mut().filter_map(|proof| proof.get_mut("amount")) {
-            if let Some(number) = amount.as_str().and_then(|digits| digits.parse::<u64>().ok()) {
-                *amount = number.into();
-            }
-        }
-        // The proofs are those of a V3 token, whose reader knows the ways in which wallets write them.
-        let as_token = json!({ "token": [{ "mint": mint, "proofs": proofs }], "unit": unit });
-        let token = format!("cashuA{}", URL_SAFE_NO_PAD.encode(as_token.to_string())).parse()?;
-        Ok(Self { request: id, token })
+        let WrittenPayment { id, mint, unit, proofs } = serde_json::from_slice(json).map_err(|_| UNREADABLE)?;
+        let proofs = proofs.into_iter().map(JsonProof::read).try_collect()?;
+        Ok(Self { request: id, token: Token { mint, unit, memo: None, proofs }.checked()? })
     }
 }
 

@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 
 use super::{RequestOrder, RequestPrice};
 use crate::mint::{Mint, base64_id};
-use crate::payment_quote::default_max_fee;
 use crate::send::Spend;
 use crate::store::{Fingerprint, Holding, SentPayment};
-use crate::{Error, Kind, Operation, Result, State, Wallet};
+use crate::{Error, FeeBound, Kind, Operation, OperationId, Result, State, Wallet};
 
 const MAX_DESCRIPTION: usize = 500;
 
@@ -59,10 +58,12 @@ impl Wallet {
         if proofs.is_empty() || self.is_being_taken_back(&send, &proofs[0])? {
             return Err(Error::BadPaymentRequest("its earlier payment is being taken back, which has to end first"));
         }
-        if let Err(cause) = deliver(payload(order, &send, &proofs, self)).await
-            && !self.is_claimed(&send).await
-        {
-            return Err(Error::NotDelivered { id: send.id, cause, is_locked: order.request.nut10.is_some() });
+        if let Err(cause) = deliver(payload(order, &send, &proofs, self)).await {
+            // A payee may have taken the token although its answer was lost.
+            let is_claimed = self.check_send(send.id).await.is_ok_and(|send| send.state == State::Finalized);
+            if !is_claimed {
+                return Err(Error::NotDelivered { id: send.id, cause, is_locked: order.request.nut10.is_some() });
+            }
         }
         self.store.write(|db| db.set_delivered(&payment))?;
         self.operation(send.id)
@@ -70,6 +71,9 @@ impl Wallet {
 
     /// The earlier payment that this call stands for. It fails if the request must not be paid again.
     async fn payment_to_go_on_with(&self, order: &RequestOrder) -> Result<Option<(SentPayment, Operation)>> {
+        if let Some(id) = order.resend {
+            return self.payment_to_resend(order, id).await.map(Some);
+        }
         let key = order.idempotency_key.as_deref();
         if let Some(key) = key
             && let Some(payment) = self.store.read(|db| db.sent_payment_of_call(key))?
@@ -101,6 +105,17 @@ impl Wallet {
         Ok(None)
     }
 
+    async fn payment_to_resend(&self, order: &RequestOrder, id: OperationId) -> Result<(SentPayment, Operation)> {
+        if let Some(payment) = self.store.read(|db| db.latest_sent_payment(order.digest()))?
+            && let Some(send) = self.send_of(&payment).await?
+            && send.id == id
+            && send.state != State::Cancelled
+        {
+            return Ok((payment, send));
+        }
+        Err(Error::BadPaymentRequest("the token to send again has been taken back, or is not its latest payment"))
+    }
+
     /// The send of a payment, finished if need be. A payment whose token was never made is forgotten.
     async fn send_of(&self, payment: &SentPayment) -> Result<Option<Operation>> {
         let key = payment.send_key();
@@ -116,32 +131,25 @@ impl Wallet {
 
     async fn begin_payment(&self, order: &RequestOrder) -> Result<(SentPayment, Operation)> {
         let price = self.price_of_new(order).await?;
-        let most_fee = order.max_fee.unwrap_or_else(|| default_max_fee(order.amount, &order.unit));
-        price.check_fee(most_fee)?;
+        let max_fee = FeeBound::named_or_default(order.max_fee, order.amount, &order.unit);
+        max_fee.check(price.fee)?;
         let call = order.idempotency_key.as_deref();
         let payment = self.store.write(|db| db.add_sent_payment(order.digest(), order.amount, call))?;
         let key = payment.send_key();
-        let most_cost = Some(Amount::from(order.amount.saturating_add(most_fee)));
-        let spend =
-            Spend { idempotency_key: Some(&key), most_cost, ..Spend::new(Kind::Send, &order.unit, self.store.now()) };
+        let spend = Spend {
+            idempotency_key: Some(&key),
+            most_cost: Some(Amount::from(order.amount.saturating_add(max_fee.0))),
+            description: order.description(),
+            ..Spend::new(Kind::Send, &order.unit, self.store.now())
+        };
         let mut mint = Mint::locked(self, &price.mint).await?;
         let send = mint.spend(&spend, |mint, keyset, held| mint.choose_for_request(order, keyset, held)).await?;
-        let describe = |send: &mut Operation| send.details.description = order.description();
-        Ok((payment, self.store.write(|db| db.change_operation(send.id, describe))?))
+        Ok((payment, send))
     }
 
     fn is_being_taken_back(&self, send: &Operation, proof: &Proof) -> Result<bool> {
         let fingerprint = Fingerprint::of(&send.mint, &proof.clone().into());
         Ok(self.store.read(|db| db.holder_of(fingerprint))?.is_some())
-    }
-
-    /// Whether the mint shows the token as claimed. A payee may have taken it although its answer was lost.
-    async fn is_claimed(&self, send: &Operation) -> bool {
-        let asked = async {
-            Mint::locked(self, &send.mint).await?.check_sends(std::iter::once(send)).await?;
-            self.operation(send.id)
-        };
-        asked.await.is_ok_and(|send| send.state == State::Finalized)
     }
 }
 

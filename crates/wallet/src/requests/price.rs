@@ -12,7 +12,7 @@ use crate::fees::{split_netting, total};
 use crate::mint::{Mint, OutputKeyset};
 use crate::receive::MAX_SECRET;
 use crate::send::{SwapChoice, cover};
-use crate::{Error, OperationId, Result, Wallet, parse_mint_url};
+use crate::{Error, FeeBound, OperationId, Result, Wallet, parse_mint_url};
 
 const NUT_MELT: u8 = 5;
 /// One proof for each bit of an amount.
@@ -29,7 +29,9 @@ pub struct RequestOrder {
     /// The mint to pay from. Without one, the richest of those that the request takes.
     pub mint: Option<MintUrl>,
     /// The most that the fees may come to, by default as for any payment.
-    pub max_fee: Option<u64>,
+    pub max_fee: Option<FeeBound>,
+    /// The send of the request's latest payment, if the call is only to deliver that again.
+    pub resend: Option<OperationId>,
     /// With a key, repeating the call gives the same payment.
     pub idempotency_key: Option<String>,
 }
@@ -42,16 +44,6 @@ pub struct RequestPrice {
     pub fee: u64,
     /// The send of an earlier payment, which would only be delivered again.
     pub earlier: Option<OperationId>,
-}
-
-impl RequestPrice {
-    pub fn check_fee(&self, allowed: u64) -> Result<()> {
-        if self.fee > allowed {
-            Err(Error::FeeTooHigh { most: self.fee.into(), allowed: allowed.into() })
-        } else {
-            Ok(())
-        }
-    }
 }
 
 impl RequestOrder {

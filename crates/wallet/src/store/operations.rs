@@ -2,13 +2,15 @@
 
 use cashu::MintUrl;
 use earnest_store::{Json, Text};
+use itertools::Itertools;
 use rusqlite::{Params, Row, ToSql, params};
 
 use super::Db;
 use crate::batch::{Batch, Plan};
-use crate::operation::Details;
+use crate::details::Details;
 use crate::{BatchId, DeferredReason, Error, Operation, OperationId, Result, State, Wallet};
 
+const ROWS_AT_ONCE: i64 = 1000;
 const SELECT: &str =
     "SELECT id, kind, state, mint, unit, amount, fee, deferred_reason, cause, batch, part_of, created_at, details,
     coalesce(idempotency_key, (SELECT idempotency_key FROM operations whole WHERE whole.id = operations.part_of))
@@ -29,6 +31,23 @@ impl Wallet {
     /// The operations that were made after this one, oldest first.
     pub fn operations_after(&self, id: Option<OperationId>) -> Result<Vec<Operation>> {
         self.store.read(|db| db.operations("WHERE id > ? ORDER BY id", [id.unwrap_or_default()]))
+    }
+
+    /// All operations, oldest first. They are read in parts, so that a long history neither fills the memory nor holds up
+    /// a payment.
+    pub fn whole_history(&self) -> Result<impl Iterator<Item = Result<Operation>> + '_> {
+        let newest = self.operation_before_the_latest(0)?.unwrap_or_default();
+        let read_part = move |first: i64| {
+            let last = (first + ROWS_AT_ONCE - 1).min(newest.0);
+            self.store.read(|db| db.operations("WHERE id BETWEEN ? AND ? ORDER BY id", [first, last]))
+        };
+        Ok((1..=newest.0).step_by(ROWS_AT_ONCE as usize).map(read_part).flatten_ok())
+    }
+
+    /// The newest operation that is not among the latest `count`.
+    pub fn operation_before_the_latest(&self, count: usize) -> Result<Option<OperationId>> {
+        let sql = "SELECT id FROM operations ORDER BY id DESC LIMIT 1 OFFSET ?";
+        self.store.read(|db| db.one(sql, [i64::try_from(count).unwrap_or(i64::MAX)], |row| row.get(0)))
     }
 
     /// Tokens that are stored and not yet swapped.
@@ -146,6 +165,10 @@ impl Db<'_> {
 
     pub fn operations_at(&self, mint: &MintUrl, state: State) -> Result<Vec<Operation>> {
         self.operations("WHERE state = ? AND mint = ? ORDER BY id", (Text(state), Text(mint)))
+    }
+
+    pub fn open_payments_and_top_ups(&self) -> Result<Vec<Operation>> {
+        self.operations("WHERE state IN ('executing', 'pending') AND kind IN ('pay', 'top-up') ORDER BY id", [])
     }
 
     /// The top-ups at a mint whose invoices may yet be paid, cancelled ones included.

@@ -10,6 +10,7 @@ use ciborium_ll::{Decoder, Header};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::written::{CborGroup, JsonProof};
 use super::{Token, TokenError, UNREADABLE};
@@ -25,8 +26,9 @@ const MAX_ITEMS: usize = 3_000_000;
 const MAX_UNIT_LEN: usize = 256;
 
 #[derive(Deserialize)]
-struct WrittenV3 {
-    token: Vec<WrittenEntry>,
+struct WrittenV3<'a> {
+    #[serde(borrow)]
+    token: Vec<&'a RawValue>,
     memo: Option<String>,
     unit: Option<CurrencyUnit>,
 }
@@ -73,17 +75,23 @@ pub fn decode_v3(bytes: &[u8]) -> Result<Decoded, TokenError> {
         return Err(TokenError::Damaged("its unit is longer than any mint's"));
     }
     let mut by_mint = BTreeMap::<MintUrl, Vec<JsonProof>>::new();
-    for entry in entries.into_iter().filter(|entry| !entry.proofs.is_empty()) {
-        by_mint.entry(entry.mint).or_default().extend(entry.proofs);
+    let mut unreadable = None;
+    for entry in entries {
+        match serde_json::from_str(entry.get()) {
+            Ok(WrittenEntry { proofs, .. }) if proofs.is_empty() => {}
+            Ok(WrittenEntry { mint, proofs }) => by_mint.entry(mint).or_default().extend(proofs),
+            Err(_) => unreadable = Some(UNREADABLE),
+        }
     }
     if by_mint.is_empty() {
-        return Err(TokenError::Damaged("it holds no proofs"));
+        return Err(unreadable.unwrap_or(TokenError::Damaged("it holds no proofs")));
     }
     let token_of = |(mint, proofs): (MintUrl, Vec<JsonProof>)| {
         let proofs = proofs.into_iter().map(JsonProof::read).try_collect()?;
         Token { mint, unit: unit.clone(), memo: memo.take(), proofs }.checked()
     };
-    Ok(Decoded { tokens: by_mint.into_iter().map(token_of).collect(), bytes_used: stream.byte_offset() })
+    let tokens = by_mint.into_iter().map(token_of).chain(unreadable.map(Err)).collect();
+    Ok(Decoded { tokens, bytes_used: stream.byte_offset() })
 }
 
 pub fn decode_v4(bytes: &[u8]) -> Result<Decoded, TokenError> {

@@ -17,6 +17,7 @@ pub use find::{MAX_TEXT, find_tokens};
 use itertools::Itertools;
 pub use raw::spell_out_binary_tokens;
 use regex::Regex;
+pub(crate) use written::JsonProof;
 
 /// The most that a token may be worth. It is exact in JSON, in SQLite and in any sum of a few.
 pub(crate) const MAX_AMOUNT: u64 = 1 << 53;

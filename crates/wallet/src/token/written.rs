@@ -9,14 +9,18 @@ use cashu::{Amount, ProofDleq, PublicKey, SecretKey, Witness};
 use ciborium::Value;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use serde_with::{DisplayFromStr, PickFirst, serde_as};
 
 use super::{TokenError, UNREADABLE};
 use crate::mint::base64_id;
 
-/// A proof in a V3 token or in a nutzap.
+/// A proof in a V3 token, a nutzap or the payment of a request.
+#[serde_as]
 #[derive(Deserialize)]
 pub struct JsonProof {
-    amount: Amount,
+    /// A program that writes cashu-ts's proofs with `JSON.stringify` has their amounts in quotes.
+    #[serde_as(as = "PickFirst<(_, DisplayFromStr)>")]
+    amount: u64,
     id: String,
     secret: Secret,
     #[serde(rename = "C")]
@@ -56,7 +60,7 @@ impl JsonProof {
             Err(_) => witness_from(json.get().to_owned()),
         });
         let dleq = dleq.and_then(|json| serde_json::from_str(json.get()).ok());
-        Ok(without_old_dleq(ProofV3 { amount, keyset_id: keyset_named(&id)?, secret, c, witness, dleq }))
+        Ok(without_old_dleq(ProofV3 { amount: amount.into(), keyset_id: keyset_named(&id)?, secret, c, witness, dleq }))
     }
 }
 

@@ -187,3 +187,20 @@ async fn small_change_does_not_make_a_small_balance_dearer_to_spend() -> Result<
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_long_history_is_read_whole_and_in_order() -> Result<()> {
+    let bench = Bench::new(Software::Cdk).await?;
+    bench.fund(8).await?;
+    rusqlite::Connection::open(bench.home().join(Wallet::FILE))?.execute_batch(
+        "WITH RECURSIVE copies (n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM copies WHERE n < 2001)
+            INSERT INTO operations (kind, state, mint, unit, amount, fee, details, created_at)
+            SELECT kind, state, mint, unit, n, fee, details, created_at FROM copies JOIN operations ON id = 1",
+    )?;
+    let mut newest_first: Vec<_> = bench.wallet.whole_history()?.collect::<Result<_, _>>()?;
+    newest_first.reverse();
+    assert!(newest_first.len() == 2001 && newest_first == bench.wallet.history(usize::MAX)?);
+    assert_eq!(bench.wallet.operation_before_the_latest(3)?, Some(newest_first[3].id));
+    assert_eq!(bench.wallet.operation_before_the_latest(2001)?, None);
+    Ok(())
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use earnest_sandbox::{Fault, Lightning, MintConfig, NewInvoice};
 use earnest_wallet::CurrencyUnit::Sat;
-use earnest_wallet::{Error, Invoice, SendAmount, SendRequest, State};
+use earnest_wallet::{Error, FeeBound, Invoice, SendAmount, SendRequest, State};
 
 use crate::bench::*;
 use crate::history::assert_adds_up;
@@ -41,10 +41,10 @@ async fn a_payment_costs_no_more_than_its_quote_and_keeps_its_proof() -> Result<
     let invoice: Invoice = network.invoice(NewInvoice::new("shop", 1000, "green tea")).parse()?;
     let quote = bench.wallet.quote_payment(&bench.url, &Sat, invoice.clone(), None).await?;
     assert_eq!(quote.most_fee.to_u64(), 20 + 1);
-    assert!(matches!(bench.wallet.pay_quoted(&quote, 20.into(), None).await, Err(Error::FeeTooHigh { .. })));
+    assert!(matches!(bench.wallet.pay_quoted(&quote, Some(FeeBound(20)), None).await, Err(Error::FeeTooHigh { .. })));
     assert_eq!(network.received_by("shop"), 0);
 
-    let paid = bench.wallet.pay_quoted(&quote, 21.into(), None).await?;
+    let paid = bench.wallet.pay_quoted(&quote, Some(FeeBound(21)), None).await?;
     assert!(invoice.is_proven_by(paid.payment_preimage().unwrap()));
     assert_eq!((paid.fee.to_u64(), paid.description(), paid.explanation()), (5 + 1, Some("green tea"), None));
     assert_eq!((network.received_by("shop"), bench.spend_all().await?), (1000, 4096 - 1006));
@@ -90,7 +90,7 @@ async fn moving_all_leaves_only_the_unused_reserve() -> Result<()> {
     for sats in [20, 1000, 777_777] {
         let (from, to) = two_mints(&network, sats).await?;
         let quote = from.wallet.quote_move(&from.url, &to.url, SendAmount::All).await?;
-        let moved = from.wallet.move_quoted(&quote, quote.payment.most_fee, None).await?;
+        let moved = from.wallet.move_quoted(&quote, Some(FeeBound(quote.payment.most_fee.to_u64())), None).await?;
         let arrived = moved.top_up.amount.to_u64();
         assert_eq!(from.wallet.in_flight()?, []);
         assert_adds_up(&from.wallet, "");
@@ -121,7 +121,7 @@ async fn a_move_that_is_cut_off_at_any_request_is_finished_by_one_recovery_or_ne
             mint.proxy.fail_once(path, stall);
             let moving = async {
                 let quote = from.wallet.quote_move(&from.url, &to.url, SendAmount::Exactly(1000.into())).await?;
-                from.wallet.move_quoted(&quote, 100.into(), None).await
+                from.wallet.move_quoted(&quote, Some(FeeBound(100)), None).await
             };
             tokio::select! {
                 moved = moving => panic!("{path}: {moved:?}"),
@@ -148,13 +148,13 @@ async fn a_move_with_a_key_is_made_once_and_one_that_fails_leaves_nothing_open()
     let unroutable = quote().await?;
     from.proxy.fail_once("/melt/bolt11", Fault::Answer(400, r#"{"code":20004,"detail":"no route"}"#.into()));
     assert!(matches!(
-        from.wallet.move_quoted(&unroutable, 100.into(), Some("key")).await,
+        from.wallet.move_quoted(&unroutable, Some(FeeBound(100)), Some("key")).await,
         Err(Error::PaymentFailed(_))
     ));
     assert!(from.wallet.in_flight()?.is_empty() && from.wallet.repeated_move("key").await?.is_none());
 
-    let first = from.wallet.move_quoted(&quote().await?, 100.into(), Some("key")).await?;
-    let second = from.wallet.move_quoted(&quote().await?, 100.into(), Some("key")).await?;
+    let first = from.wallet.move_quoted(&quote().await?, Some(FeeBound(100)), Some("key")).await?;
+    let second = from.wallet.move_quoted(&quote().await?, Some(FeeBound(100)), Some("key")).await?;
     assert_eq!((&first.payment, &first.top_up), (&second.payment, &second.top_up));
     assert_eq!((spend_all_at(&from, &to).await?, spend_all_at(&from, &from).await?), (1000, 4096 - 1006));
     Ok(())
@@ -178,7 +178,7 @@ async fn a_move_from_a_home_whose_copy_has_spent_is_planned_again_with_one_top_u
     let twin = from.restored("twin").await?;
     twin.pay(&from.url, &Sat, &network.invoice(NewInvoice::new("shop", 900, "")).parse()?, None).await?;
     let quote = from.wallet.quote_move(&from.url, &to.url, SendAmount::Exactly(900.into())).await?;
-    assert_eq!(from.wallet.move_quoted(&quote, 100.into(), Some("key")).await?.top_up.state, State::Finalized);
+    assert_eq!(from.wallet.move_quoted(&quote, Some(FeeBound(100)), Some("key")).await?.top_up.state, State::Finalized);
     assert!(from.wallet.in_flight()?.is_empty() && from.wallet.repeated_move("key").await?.is_some());
     assert_adds_up(&from.wallet, "");
     assert_eq!((spend_all_at(&from, &to).await?, spend_all_at(&from, &from).await?), (900, 10_000 - 2 * 906));
@@ -190,7 +190,7 @@ async fn nothing_is_moved_to_a_mint_that_was_dropped_after_the_quote() -> Result
     let (from, to) = two_mints(&Lightning::default(), 1000).await?;
     let quote = from.wallet.quote_move(&from.url, &to.url, SendAmount::Exactly(100.into())).await?;
     from.wallet.untrust(&to.url)?;
-    assert!(matches!(from.wallet.move_quoted(&quote, 100.into(), None).await, Err(Error::UntrustedMint(_))));
+    assert!(matches!(from.wallet.move_quoted(&quote, Some(FeeBound(100)), None).await, Err(Error::UntrustedMint(_))));
     assert_eq!(from.spend_all().await?, 1000);
     Ok(())
 }

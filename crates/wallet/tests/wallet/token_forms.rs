@@ -108,6 +108,10 @@ async fn a_token_of_two_mints_gives_an_operation_for_each() -> Result<()> {
 
     let twice = json!([{ "mint": "https://a.test", "proofs": [ours[0], ours[0]] }, { "mint": "https://b.test", "proofs": theirs }]);
     assert_eq!(amounts_in(&v3(twice)), [Err(TokenError::Damaged("it holds one proof twice")), Ok(32)]);
+    let mut bad_point =
+        json!([{ "mint": "https://a.test", "proofs": [ours[0]] }, { "mint": "https://b.test", "proofs": theirs }]);
+    bad_point[0]["proofs"][0]["C"] = "00".into();
+    assert_eq!(amounts_in(&v3(bad_point)), [Ok(32), Err(TokenError::Damaged("its content cannot be read"))]);
     Ok(())
 }
 

@@ -1,10 +1,11 @@
 // What a site answered: the picked values, the way to the answer, and its text.
 
-/** @import { CheckedVersion, Place, Redirect } from "#api" */
+/** @import { CheckedVersion, Place } from "#api" */
 
 import { h } from "../core/dom.js";
 import { key, size, theirs } from "../core/format.js";
 import { dotted, facts, note } from "../core/parts.js";
+import { hop, picked } from "./page_parts.js";
 
 const MOST_CHARACTERS = 100_000;
 
@@ -15,15 +16,6 @@ function workersPlace({ country, asn }) {
     h("p", dotted(name, asn && `AS${asn}`)),
     h("p.hint", "The Worker has an address there. It could have reached the site by another way."),
   ];
-}
-
-/** @param {Redirect} answer */
-const hop = ({ status, url }) => h("p", `${status} from `, h("code", theirs(url)));
-
-/** @param {Record<string, string>} values */
-function picked(values) {
-  const pairs = Object.entries(values).map(([name, value]) => h("div", h("dt", theirs(name)), h("dd", theirs(value))));
-  return pairs.length > 0 && h("dl.facts.values", pairs);
 }
 
 /**

@@ -3,11 +3,12 @@
 /** @import { Page } from "../core/parts.js" */
 /** @import { BountyFields } from "#api" */
 
-import { Failure, spender } from "../core/api.js";
+import { Failure } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { discardDraft, drafted } from "../core/drafts.js";
 import { area, choice, field, form, input, whole } from "../core/forms.js";
 import { back, card, heading } from "../core/parts.js";
+import { goTo, spend } from "../core/spending.js";
 import { costPanel } from "./cost_panel.js";
 import { oraclePicker, withAnOracle } from "./oracle_picker.js";
 import { placesField } from "./places_field.js";
@@ -26,8 +27,6 @@ import {
 import { trial } from "./trial.js";
 
 const DRAFT = "bounty";
-/** It outlasts the page, so that a post whose outcome is unknown is not made twice after a look at the list. */
-const spend = spender("/bounties");
 
 /**
  * @param {() => BountyFields} bounty
@@ -108,9 +107,9 @@ async function publish(_fields, data) {
   if (bounty.within && !/m\s*$/i.test(bounty.within)) {
     throw new Failure({ message: "give the radius with its unit, as in 500m or 2km", field: "within" });
   }
-  const posted = await spend(withAnOracle(bounty));
+  const { answer, earlier } = await spend("/bounties", withAnOracle(bounty));
   discardDraft(DRAFT);
-  location.hash = `#/bounties/${posted.query_id}`;
+  goTo(`#/bounties/${answer.query_id}`, "bounty", earlier);
 }
 
 /**

@@ -8,22 +8,19 @@ import { capital, key, size, theirs, time } from "../core/format.js";
 import { download } from "../core/forms.js";
 import { card, dotted, note, problem } from "../core/parts.js";
 import { siteAnswer } from "./answer.js";
+import { outcomeMark } from "./page_parts.js";
 
-const OUTCOMES = {
-  passed: ["✓", "Passed", "good"],
-  failed: ["✕", "Failed", "bad"],
-  not_shown: ["–", "Not checked here", ""],
-};
+const OUTCOMES = { passed: "Passed", failed: "Failed", not_shown: "Not checked here" };
 
 /** @param {Coordinates} spot */
 export const coordinates = ({ lat, lon }) => `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
 
 /** @param {Check} one */
 function check({ claim, outcome, reasons }) {
-  const [mark, says, tone] = OUTCOMES[outcome];
+  const says = OUTCOMES[outcome];
   return h(
     "li",
-    h(`span.mark.${tone}`, { role: "img", "aria-label": says }, mark),
+    outcomeMark(outcome, says),
     h(
       "div",
       theirs(capital(claim)),

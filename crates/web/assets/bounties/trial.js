@@ -1,25 +1,20 @@
 // Trying a page from this machine before paying for it, which is the API's dry run.
 
 /** @import { BountyFields, DryRun } from "#api" */
+/** @import { Child } from "../core/dom.js" */
 
 import { Failure, post } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { sentence, size, theirs } from "../core/format.js";
 import { action, failAround } from "../core/forms.js";
 import { facts, note, problem } from "../core/parts.js";
+import { hop, outcomeMark, picked } from "./page_parts.js";
 
 const MOST_CHARACTERS_SHOWN = 20_000;
-const OUTCOMES = {
-  passed: { tone: "good", sign: "✓", name: "Met" },
-  failed: { tone: "bad", sign: "✕", name: "Not met" },
-  not_shown: { tone: "", sign: "–", name: "Not tried" },
-};
+const OUTCOMES = { passed: "Met", failed: "Not met", not_shown: "Not tried" };
 
 /** @param {DryRun["checks"][number]} check */
-function checkRow({ claim, outcome }) {
-  const { tone, sign, name } = OUTCOMES[outcome];
-  return h("li", h(`span.mark.${tone}`, { role: "img", "aria-label": name }, sign), theirs(claim));
-}
+const checkRow = ({ claim, outcome }) => h("li", outcomeMark(outcome, OUTCOMES[outcome]), theirs(claim));
 
 /** @param {DryRun} run */
 function answer({ body, body_size }) {
@@ -31,20 +26,31 @@ function answer({ body, body_size }) {
 
 /** @param {DryRun} run */
 export function trialResult(run) {
-  /** @param {{ status?: number | null, url: string }} from */
-  const hop = ({ status, url }) => h("p", `${status} from `, h("code", theirs(url)));
-  const values = Object.entries(run.values).map(([name, value]) =>
-    h("div", h("dt", theirs(name)), h("dd", theirs(value))),
-  );
   return [
     run.accepted
       ? note("good", "It would be approved, if the Worker gets the same answer. Nothing was spent or proven.")
       : note("warn", theirs(sentence(`the bounty would fail: ${run.reason}`))),
-    values.length > 0 && h("dl.facts.values", values),
+    picked(run.values),
     run.status != null && facts({ Redirects: run.redirects.length > 0 && run.redirects.map(hop), Status: hop(run) }),
     run.checks.length > 0 && h("ul.checks", run.checks.map(checkRow)),
     answer(run),
   ];
+}
+
+/**
+ * Shows that a trial runs, and then what came of it. A failure of a field goes to that field.
+ * @param {HTMLElement} place
+ * @param {() => Promise<Child>} tryIt
+ */
+export async function showTrial(place, tryIt) {
+  fill(place, h("p.loading", "Fetching…"));
+  try {
+    fill(place, await tryIt());
+  } catch (thrown) {
+    const failure = Failure.of(thrown);
+    fill(place, !failure.field && problem(failure));
+    if (failure.field) failAround(place, failure);
+  }
 }
 
 /**
@@ -69,16 +75,9 @@ export function trial(bounty) {
 
   async function run() {
     tried = JSON.stringify(page());
-    fill(result, h("p.loading", "Fetching…"));
     noteChanges();
     result.closest("form")?.addEventListener("input", noteChanges);
-    try {
-      fill(result, trialResult(await post("/bounties", { ...page(), dry_run: true })));
-    } catch (thrown) {
-      const failure = Failure.of(thrown);
-      fill(result, !failure.field && problem(failure));
-      if (failure.field) failAround(result, failure);
-    }
+    await showTrial(result, async () => trialResult(await post("/bounties", { ...page(), dry_run: true })));
   }
 
   const hint = h("span.hint", "It is free. The site sees this machine’s address.");

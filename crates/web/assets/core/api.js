@@ -7,9 +7,6 @@ import { authorization } from "./session.js";
 /** The server's events, by their names. */
 export const events = new EventTarget();
 
-/** After one of these, a call that spends may or may not have been carried out. Any other error means that it was not. */
-const UNKNOWN_OUTCOMES = ["offline", "unfinished", "storage", "delayed", "lock_unsettled"];
-
 /** Why something was not done, in words for the user. */
 export class Failure extends Error {
   /**
@@ -85,45 +82,4 @@ export function post(path, body = {}, headers = {}) {
   if (body instanceof FormData) return call(path, { method: "POST", body, headers });
   const json = { "content-type": "application/json", ...headers };
   return call(path, { method: "POST", body: JSON.stringify(body), headers: json });
-}
-
-/**
- * Where the idempotency key of a call is kept until its outcome is known. The body is hashed, as it can hold a login.
- * @param {string} path
- * @param {object} body
- */
-async function storageName(path, body) {
-  const hash = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(JSON.stringify(body)));
-  return `unsettled ${path} ${btoa(String.fromCharCode(...new Uint8Array(hash)))}`;
-}
-
-/**
- * A call that spends. Making the same one again after an unknown outcome does not spend twice, also after a reload, in
- * another tab, or once the server has been started anew.
- * @param {string} path
- * @returns {(body: object) => Promise<any>}
- */
-export function spender(path) {
-  return async (body) => {
-    const name = await storageName(path, body);
-    const earlierKey = localStorage.getItem(name);
-    const key = earlierKey ?? crypto.randomUUID();
-    localStorage.setItem(name, key);
-    try {
-      const answer = await post(path, body, { "idempotency-key": key });
-      localStorage.removeItem(name);
-      return answer;
-    } catch (thrown) {
-      const failure = Failure.of(thrown);
-      // These say nothing of how an earlier try has ended.
-      const isNoAnswer = !failure.isFinal || failure.code === "unauthorized";
-      if (UNKNOWN_OUTCOMES.includes(failure.code) || (earlierKey && isNoAnswer)) {
-        failure.message = `it may have gone through, and sending the same again will not repeat it (${failure.message})`;
-      } else if (failure.code !== "not_delivered") {
-        localStorage.removeItem(name);
-        if (!failure.isFinal) failure.message += ". Nothing was paid";
-      }
-      throw failure;
-    }
-  };
 }

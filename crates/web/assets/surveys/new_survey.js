@@ -6,14 +6,15 @@
 import { oraclePicker, withAnOracle } from "../bounties/oracle_picker.js";
 import { placesField } from "../bounties/places_field.js";
 import * as terms from "../bounties/terms_fields.js";
-import { trialResult } from "../bounties/trial.js";
-import { Failure, post, spender } from "../core/api.js";
+import { showTrial, trialResult } from "../bounties/trial.js";
+import { Failure, post } from "../core/api.js";
 import { dialog } from "../core/dialogs.js";
 import { fill, h } from "../core/dom.js";
 import { discardDraft, drafted } from "../core/drafts.js";
 import { counted, host, money, number, theirs } from "../core/format.js";
-import { action, failAround, field, form, input, select, whole } from "../core/forms.js";
-import { back, card, facts, heading, note, problem } from "../core/parts.js";
+import { action, field, form, input, select, whole } from "../core/forms.js";
+import { back, card, facts, heading, note } from "../core/parts.js";
+import { goTo, spend } from "../core/spending.js";
 import { discardListFile, listField } from "./list_field.js";
 import { schedule, scope } from "./words.js";
 
@@ -26,9 +27,6 @@ const PERIODS = [
   [86_400, "Every day"],
   [7 * 86_400, "Every week"],
 ];
-
-/** It outlives the form, so that a start whose outcome is unknown is never made twice. */
-const spend = spender("/surveys");
 
 /**
  * @param {FormData} data
@@ -82,10 +80,10 @@ function summary({ bid, budget, every }, preview) {
  */
 function confirmStart(survey, preview) {
   async function start() {
-    const { survey_id } = await spend(survey);
+    const { answer, earlier } = await spend("/surveys", survey);
     discardDraft(DRAFT);
     discardListFile();
-    location.hash = `#/surveys/${survey_id}`;
+    goTo(`#/surveys/${answer.survey_id}`, "survey", earlier);
   }
   dialog("Start this survey?", () => form("Start the survey", start, summary(survey, preview)));
 }
@@ -95,21 +93,10 @@ export function newSurveyPage({ signal }) {
   const list = listField();
   const trial = h(".view", { "aria-live": "polite" });
 
-  async function tryFirstPage() {
-    fill(trial, h("p.loading", "Fetching…"));
-    try {
-      const asked = { ...terms.termsIn(new FormData(element)), ...(await list.read()), dry_run: true };
-      const tried = await post("/surveys", asked);
-      fill(
-        trial,
-        h("p.hint", `The list has ${counted(tried.list_rows, "page")}. This is the first.`),
-        trialResult(tried),
-      );
-    } catch (thrown) {
-      const failure = Failure.of(thrown);
-      fill(trial, !failure.field && problem(failure));
-      if (failure.field) failAround(trial, failure);
-    }
+  async function firstPage() {
+    const asked = { ...terms.termsIn(new FormData(element)), ...(await list.read()), dry_run: true };
+    const tried = await post("/surveys", asked);
+    return [h("p.hint", `The list has ${counted(tried.list_rows, "page")}. This is the first.`), trialResult(tried)];
   }
 
   /** @param {FormData} data */
@@ -125,7 +112,7 @@ export function newSurveyPage({ signal }) {
     terms.picksField(),
     h(
       ".actions",
-      action("Try the first page", tryFirstPage),
+      action("Try the first page", () => showTrial(trial, firstPage)),
       h("span.hint", "It is free. The site sees this machine’s address."),
     ),
     trial,

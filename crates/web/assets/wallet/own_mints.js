@@ -5,6 +5,7 @@
 import { post } from "../core/api.js";
 import { dialog } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
+import { discardDraft, drafted } from "../core/drafts.js";
 import { counted, host, money, number, sentence, theirs } from "../core/format.js";
 import { action, field, form, input, select } from "../core/forms.js";
 import { card, dotted, empty, link, note, rows } from "../core/parts.js";
@@ -31,9 +32,10 @@ function addMint() {
     /** @param {Record<string, string>} fields */
     async function look({ mint }) {
       await Promise.resolve(askToTrust(mint.trim())).catch(atItsField);
+      discardDraft("new mint");
       close();
     }
-    return form("Continue", look, field("Its address", addressInput()));
+    return drafted("new mint", form("Continue", look, field("Its address", addressInput())));
   });
 }
 
@@ -43,10 +45,11 @@ function relocate(trusted) {
     /** @param {Record<string, string>} fields */
     async function follow({ old_url, mint }) {
       await post("/wallet/relocate", { old_url, new_url: mint }).catch(atItsField);
+      discardDraft("moved mint");
       close();
       toast("The wallet has followed the mint.");
     }
-    return form(
+    const element = form(
       "Follow it",
       follow,
       field(
@@ -62,6 +65,7 @@ function relocate(trusted) {
         "Take this only from the mint’s operator. The wallet checks that the keys are the same.",
       ),
     );
+    return drafted("moved mint", element);
   });
 }
 

@@ -1,73 +1,18 @@
 // The dialogs that pay someone, or move money to another mint. Each shows the most that it can cost before it asks.
 
-/** @import { Balance, Moved, Operation, PaymentPreview, TrustedMint } from "#api" */
-/** @import { OpenDialog } from "../core/dialogs.js" */
-/** @import { Child } from "../core/dom.js" */
+/** @import { Balance, Moved, Operation, TrustedMint } from "#api" */
 
-import { Failure, post, spender } from "../core/api.js";
+import { Failure } from "../core/api.js";
 import { dialog } from "../core/dialogs.js";
 import { fill, h } from "../core/dom.js";
-import { host, money, now, theirs, time } from "../core/format.js";
-import { action, area, field, form, select } from "../core/forms.js";
-import { facts, note } from "../core/parts.js";
-import { amountFields, atItsField, chosenAmount, describe, sourceField, spendable } from "./fields.js";
+import { host, money } from "../core/format.js";
+import { area, field, form, select } from "../core/forms.js";
+import { note } from "../core/parts.js";
+import { confirmCost } from "./confirm_cost.js";
+import { amountFields, chosenAmount, describe, sourceField, spendable } from "./fields.js";
 import { following } from "./operation.js";
 
 const NOTHING_TO_PAY_WITH = "There is nothing to pay with yet. Top up, or receive a token.";
-/** These are failures of the mint or the payee, where the others are of what was typed. */
-const OUTAGES = ["mint_unreachable", "unreachable"];
-
-/**
- * Asks what a call would cost.
- * @param {string} path
- * @param {object} order
- * @returns {Promise<PaymentPreview>}
- */
-const preview = (path, order) =>
-  post(`${path}/preview`, order).catch((thrown) => {
-    const failure = Failure.of(thrown);
-    if (OUTAGES.includes(failure.code)) failure.message += ". Nothing was paid";
-    return atItsField(failure);
-  });
-
-/**
- * Shows a preview, and on the user's yes makes the call for no more than that.
- * @template Result
- * @param {OpenDialog} open
- * @param {{ path: string, order: object, verb: string, plan: PaymentPreview, previous: Child }} step
- * @param {(result: Result) => Child} conclude
- */
-function confirmCost({ show }, { path, order, verb, plan, previous }, conclude) {
-  const { amount, most_fee, most_cost, unit, mint, description, expires_at } = plan;
-  const spend = spender(path);
-  const progress = h(".view", { role: "status" });
-  const back = action("Back", () => show(previous));
-  async function carryOut() {
-    const isFirstTry = back.isConnected;
-    if (isFirstTry && expires_at && expires_at < now()) {
-      throw new Failure({ message: "this has expired meanwhile, and nothing was paid" });
-    }
-    // From here on, another preview could lead to a second payment.
-    back.remove();
-    fill(progress, note("info", "It is on its way. That can take a minute, and goes on if you close this."));
-    try {
-      show(conclude(await spend({ ...order, max_fee: most_fee })));
-    } finally {
-      fill(progress);
-    }
-  }
-  const terms = facts({
-    For: theirs(description),
-    Amount: money(amount, unit),
-    Fees: `At most ${money(most_fee, unit)}. What is not needed comes back.`,
-    "In all": h("strong", `At most ${money(most_cost, unit)}`),
-    From: host(mint),
-    Expires: expires_at && time(expires_at),
-  });
-  const element = form(`${verb} ${money(amount, unit)}`, carryOut, terms, progress);
-  element.querySelector(".actions")?.append(back);
-  show(element);
-}
 
 /**
  * @param {Operation} payment
@@ -106,15 +51,20 @@ export function pay(balances) {
         ...(amount.hasChildNodes() ? chosenAmount(fields) : {}),
       };
       try {
-        const plan = await preview("/wallet/pay", order);
-        const step = {
+        await confirmCost(open, element, {
           path: "/wallet/pay",
-          order: { ...order, mint: plan.mint },
           verb: "Pay",
-          plan,
-          previous: element,
-        };
-        confirmCost(open, step, (/** @type {Operation} */ payment) => paid(payment, open.signal));
+          noun: "payment",
+          order,
+          heldTo: ({ mint, amount, most_fee, resend }) => ({
+            invoice: order.invoice,
+            mint,
+            amount,
+            max_fee: most_fee,
+            resend,
+          }),
+          conclude: (payment) => paid(payment, open.signal),
+        });
       } catch (thrown) {
         const failure = Failure.of(thrown);
         if (failure.code !== "amount_needed") throw failure;
@@ -159,14 +109,14 @@ export function move(balances, trusted) {
     async function plan(fields) {
       const order = { from: held[Number(fields.from)].mint, to: fields.to, ...chosenAmount(fields) };
       if (order.from === order.to) throw new Failure({ message: "the money is at this mint already", field: "to" });
-      const step = {
+      await confirmCost(open, element, {
         path: "/wallet/move",
-        order,
         verb: "Move",
-        plan: await preview("/wallet/move", order),
-        previous: element,
-      };
-      confirmCost(open, step, (/** @type {Moved} */ moved) => arrived(moved, open.signal));
+        noun: "move",
+        order,
+        heldTo: ({ amount, most_fee }) => ({ from: order.from, to: order.to, amount, max_fee: most_fee }),
+        conclude: (moved) => arrived(moved, open.signal),
+      });
     }
     const others = trusted.toSorted(
       (one, other) => Number(one.mint === held[0].mint) - Number(other.mint === held[0].mint),

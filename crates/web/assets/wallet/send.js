@@ -2,12 +2,13 @@
 
 /** @import { Balance, PaymentPreview } from "#api" */
 
-import { Failure, post, spender } from "../core/api.js";
+import { Failure, post } from "../core/api.js";
 import { dialog } from "../core/dialogs.js";
 import { fill, h } from "../core/dom.js";
 import { money, sentence } from "../core/format.js";
 import { form } from "../core/forms.js";
 import { note } from "../core/parts.js";
+import { notNew, spend } from "../core/spending.js";
 import { amountFields, atItsField, chosenAmount, sourceField, spendable } from "./fields.js";
 import { following } from "./operation.js";
 
@@ -22,7 +23,6 @@ export function send(balances) {
   const held = spendable(balances);
   dialog("Send", ({ show, signal }) => {
     if (held.length === 0) return note("info", "There is nothing to send yet. Top up, or receive a token.");
-    const spend = spender("/wallet/send");
     const cost = h("p.hint", { role: "status" });
     /** @param {Record<string, string>} fields */
     const order = (fields) => ({
@@ -32,8 +32,8 @@ export function send(balances) {
     });
     /** @param {Record<string, string>} fields */
     async function make(fields) {
-      const { id } = await spend(order(fields)).catch(atItsField);
-      show(following(id, signal));
+      const { answer, earlier } = await spend("/wallet/send", order(fields)).catch(atItsField);
+      show(earlier && note("warn", notNew("token", earlier)), following(answer.id, signal));
     }
     const element = form("Make the token", make, amountFields(), sourceField(held), cost);
 

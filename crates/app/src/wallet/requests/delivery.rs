@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use cashu::{Transport as NamedTransport, TransportType};
-use earnest_net::relay::{Delivery, Relays, Transport};
+use earnest_net::relay::{Relays, Transport};
 use earnest_net::{Address, Limits, Request, printable};
 use futures_util::future::join_all;
 use itertools::Itertools;
 use nostr::nips::nip19::Nip19Profile;
-use nostr::{Event, EventBuilder, Filter, FromBech32, Keys, Kind, PublicKey, ToBech32};
+use nostr::{EventBuilder, Filter, FromBech32, Keys, Kind, PublicKey, ToBech32};
 use serde_json::Value;
-use tokio::sync::mpsc;
 use url::Url;
 
 use crate::{Error, ErrorCode, Home, Result, input};
@@ -19,7 +18,6 @@ const MOST_TRANSPORTS: usize = 4;
 const MOST_RELAYS: usize = 8;
 /// A payee may swap the token before it answers.
 const POST_LIMITS: Limits = Limits { time: Duration::from_secs(60), bytes: 64 << 10 };
-const RELAY_LOOKUP_TIME: Duration = Duration::from_secs(10);
 
 /// One way to reach a payee.
 pub(super) enum Route {
@@ -116,23 +114,8 @@ impl Home {
     async fn announced_relays(&self, key: PublicKey) -> Vec<Url> {
         let (Ok(transport), Ok(own_relays)) = (self.transport(), self.nostr_relays()) else { return Vec::new() };
         let filter = Filter::new().kind(Kind::InboxRelays).author(key);
-        let (sink, mut deliveries) = mpsc::channel(4);
-        let fetches: Vec<_> =
-            own_relays.iter().map(|relay| transport.fetch(relay, filter.clone(), sink.clone())).collect();
-        drop(sink);
-        let mut newest: Option<Box<Event>> = None;
-        let choose = async {
-            while let Some(delivery) = deliveries.recv().await {
-                if let Delivery::Event(list) = delivery
-                    && newest.as_ref().is_none_or(|newest| list.created_at > newest.created_at)
-                    && list.verify().is_ok()
-                {
-                    newest = Some(list);
-                }
-            }
-        };
-        tokio::time::timeout(RELAY_LOOKUP_TIME, async { tokio::join!(join_all(fetches), choose) }).await.ok();
-        let relays = newest.iter().flat_map(|list| nostr::nips::nip17::extract_relay_list(list));
+        let newest = earnest_node::fetch_newest(&transport, &own_relays, filter).await.unwrap_or_default();
+        let relays = newest.iter().flat_map(nostr::nips::nip17::extract_relay_list);
         relays.filter_map(|relay| relay.as_str().parse().ok()).collect()
     }
 

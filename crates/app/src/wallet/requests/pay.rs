@@ -2,7 +2,7 @@
 
 use cashu::PaymentRequest as TheirRequest;
 use earnest_node::IdempotentCall;
-use earnest_wallet::{CurrencyUnit, RequestOrder, parse_mint_url};
+use earnest_wallet::{CurrencyUnit, FeeBound, RequestOrder, parse_mint_url};
 
 use super::delivery::{Route, payee_of};
 use crate::wallet::pay::PlannedWay;
@@ -23,21 +23,14 @@ impl Home {
     ) -> Result<PlannedPayment> {
         let mut payment = self.prepare_request_payment(request, new).await?;
         let price = self.wallet()?.price_request(&payment.order).await?;
-        if let Some(allowed) = new.max_fee {
-            price.check_fee(allowed)?;
-        }
         let again = price.earlier.map(|id| format!("the token of operation {id} again, ")).unwrap_or_default();
-        let preview = PaymentPreview {
-            mint: price.mint.to_string(),
-            unit: payment.order.unit.to_string(),
-            amount: payment.order.amount,
-            most_fee: price.fee,
-            most_cost: payment.order.amount.saturating_add(price.fee),
-            description: Some(again + &payment.describe()),
-            expires_at: None,
-        };
+        let RequestOrder { unit, amount, .. } = &payment.order;
+        let mut preview = PaymentPreview::new(&price.mint, unit, *amount, price.fee).within(new.max_fee)?;
+        preview.description = Some(again + &payment.describe());
+        preview.resend = price.earlier;
+        payment.order.resend = price.earlier;
         payment.order.mint = Some(price.mint);
-        payment.order.max_fee = Some(price.fee);
+        payment.order.max_fee = Some(FeeBound(price.fee));
         Ok(PlannedPayment { preview, way: PlannedWay::Request(payment.into()) })
     }
 
@@ -85,7 +78,9 @@ impl Home {
         let mint = new.mint.as_deref().map(parse_mint_url).transpose()?;
         let routes = self.delivery_routes(&request.transports).await?;
         let payees = request.transports.iter().map(payee_of).collect();
-        let order = RequestOrder { request, payees, amount, unit, mint, max_fee: new.max_fee, idempotency_key: None };
+        let max_fee = new.max_fee.map(FeeBound);
+        let order =
+            RequestOrder { request, payees, amount, unit, mint, max_fee, resend: new.resend, idempotency_key: None };
         Ok(RequestPayment { order, routes })
     }
 }

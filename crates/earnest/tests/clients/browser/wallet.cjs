@@ -178,11 +178,59 @@ async function repeatASendWhoseAnswerWasLost(user) {
   await user.see("It may have gone through");
   await user.reload();
   await send();
-  await user.see("Whoever sees this token");
+  await user.see(/This is the token that you asked for on .* No second one was made/);
   await user.push("Close");
   await user.reload();
   await row(user, "Token sent").waitFor();
   assert.equal(await user.locator(".row", { hasText: "Token sent" }).count(), 1);
+}
+
+async function repeatAPaymentWhoseAnswerWasLost(user) {
+  const begin = async () => {
+    await beginPayment(user, given.secondAddress);
+    await user.enter("Amount in sats", "50");
+    await user.push("Continue");
+  };
+  await user.route("**/wallet/pay", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await begin();
+  await user.push("Pay 50 sats");
+  await user.see("It may have gone through");
+  await user.reload();
+  // A new preview could name another mint or fee, and so make another payment of it.
+  await user.route("**/wallet/pay/preview", (route) =>
+    route.request().postDataJSON().amount ? route.abort() : route.continue(),
+  );
+  await begin();
+  await user.see("You confirmed this on");
+  await inspect(user, "unsettled");
+  await user.push("Finish this payment");
+  await user.see("No second one was made");
+  await user.see("Paid 50 sats");
+  await user.push("Close");
+}
+
+async function payNoMoreThanWasShown(user) {
+  await beginPayment(user, given.fickleAddress);
+  await user.push("Pay 1 sat");
+  await user.see("takes from 2 to 2 sats, and not 1");
+  await user.push("Close");
+}
+
+async function deliverARequestsTokenAgain(user) {
+  const request = await backstage("request");
+  await backstage("relays refuse", true);
+  await beginPayment(user, request);
+  for (let tries = 0; tries < 2; tries++) {
+    await Promise.all([user.waitForResponse("**/wallet/pay"), user.push("Pay 20 sats")]);
+    await user.front.getByRole("alert").waitFor();
+  }
+  await user.push("Close");
+  await backstage("relays refuse", false);
+  await beginPayment(user, request);
+  await user.see(/the token of operation \d+ again/);
+  await user.push("Pay 20 sats");
+  await user.see(/Sent \d+ sats to the payee/);
+  await user.push("Close");
 }
 
 run(async () => {
@@ -203,5 +251,11 @@ run(async () => {
   await user.push("Show them");
   await user.locator(".words").waitFor();
   assert.equal((await user.locator(".words li").allInnerTexts()).join(" "), words);
-  await repeatASendWhoseAnswerWasLost(await restoreElsewhere(words));
+  await user.push("Close");
+  await payNoMoreThanWasShown(user);
+  await deliverARequestsTokenAgain(user);
+
+  const elsewhere = await restoreElsewhere(words);
+  await repeatASendWhoseAnswerWasLost(elsewhere);
+  await repeatAPaymentWhoseAnswerWasLost(elsewhere);
 });

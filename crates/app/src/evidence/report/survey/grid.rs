@@ -22,7 +22,7 @@ pub(super) struct Grid {
 impl Grid {
     /// Reads a round's rows once, and holds only about as many as it will show.
     pub(super) fn new(survey: &Survey, rows: impl Iterator<Item = Result<SurveyRow>>) -> Result<Self> {
-        let places = survey.places.len().max(1);
+        let places = survey.rows_of_a_page();
         let most_pages = MAX_SHOWN_CELLS.div_ceil(places);
         let mut grid = Self::default();
         for rows_of_a_page in &rows.chunks(places) {
