@@ -34,6 +34,11 @@ pub struct Allowance {
     pub notary_keys: Vec<NotaryKey>,
 }
 
+/// An agent's idempotency key as it is stored, apart from those of the API and of other budgets.
+pub(crate) fn key_under_budget(budget: &str, key: &str) -> String {
+    format!("mcp {budget} {key}")
+}
+
 impl Allowance {
     pub(crate) fn budget_to_spend(&self) -> Result<&Budget> {
         let why = "this server was started without --budget, so it spends nothing. Only the user can change that";
@@ -79,7 +84,7 @@ impl Home {
     ) -> Result<BountyId> {
         let budget = allowance.budget_to_spend()?;
         let call =
-            idempotency_key.map(|key| IdempotentCall::new(format!("mcp {} {key}", budget.name), fields)).transpose()?;
+            idempotency_key.map(|key| IdempotentCall::new(key_under_budget(&budget.name, &key), fields)).transpose()?;
         self.store_once(|| allowance.admit(fields), call.as_ref(), Some(budget)).await
     }
 

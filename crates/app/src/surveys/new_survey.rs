@@ -182,7 +182,7 @@ impl Home {
     }
 }
 
-fn check_schedule(every: Option<u64>, budget: Option<u64>) -> Result<()> {
+pub(super) fn check_schedule(every: Option<u64>, budget: Option<u64>) -> Result<()> {
     match (every, budget) {
         (_, Some(0)) => Err(Error::usage("a budget of 0 pays for nothing").in_field("budget")),
         (Some(_), None) => {

@@ -8,7 +8,7 @@ use earnest_store::FileLock;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::plan::Plan;
+use super::plan::{Plan, Runner};
 use crate::{Cost, Error, ErrorCode, FailureCount, Home, Result, Survey, SurveyId, SurveyState, SurveyTotals};
 
 /// How often a wait for a survey looks for what it is not told of.
@@ -73,6 +73,7 @@ impl Home {
             most_cost: plan.limits.round,
             every: plan.every,
             budget: plan.budget,
+            background: plan.runner == Runner::Server,
             rounds: record.round,
             next_round_at: record.next_round_at,
             totals: SurveyTotals::default(),

@@ -23,6 +23,7 @@ pub(crate) fn survey(columns: &[&str], picks: &[&str], places: &[&str]) -> Surve
         most_cost: 10,
         every: None,
         budget: None,
+        background: false,
         rounds: 1,
         next_round_at: None,
         totals: SurveyTotals::default(),

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::new_survey::{CheckedSurvey, has_secret_headers, with_url};
 use super::plan::{Plan, Runner};
 use super::run::Context;
+use crate::bounties::key_under_budget;
 use crate::{Allowance, BountyFields, Error, ErrorCode, Home, Result};
 use crate::{Survey, SurveyDryRun, SurveyFields, SurveyId, SurveyPreview, SurveyRun};
 
@@ -73,7 +74,7 @@ impl SurveyService {
         let Shared { home, client, .. } = &*self.shared;
         let runner = client.runner()?;
         let key = idempotency_key.map(|key| match &runner {
-            Runner::Agent(budget) => format!("mcp {budget} {key}"),
+            Runner::Agent(budget) => key_under_budget(budget, &key),
             _ => key,
         });
         let call = key.map(|key| IdempotentCall::new(key, &("survey", fields))).transpose()?;
@@ -191,7 +192,7 @@ impl Shared {
         if !is_stopped && self.client.runner().ok().as_ref() != Some(&plan.runner) {
             return Ok(());
         }
-        // A command that gives the survey a new budget also clears the reason, and so ends the pause.
+        // A new budget clears the reason, and so ends the pause.
         let failed_run = last_run.filter(|_| record.reason.is_some() || is_stopped);
         if failed_run.is_some_and(|run| Instant::now() < run.not_again_before) {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Starting a survey from a file, going on with it, and stopping it.
+//! Starting a survey from a file, going on with it or its budget, and stopping it.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,7 +7,7 @@ use earnest_node::surveys::{SurveyIdentity, SurveyStanding};
 use earnest_store::FileLock;
 
 use super::list::{self, MAX_LIST_BYTES, PageList};
-use super::new_survey::{has_secret_headers, with_url};
+use super::new_survey::{check_schedule, has_secret_headers, with_url};
 use super::plan::{Plan, Runner};
 use super::run::Context;
 use super::table_file::{self, TableFile};
@@ -93,6 +93,28 @@ impl Home {
         let list = read_list(&new.list)?;
         let first_page = self.dry_run(&with_url(&new.page, &list.rows[0].url)?, &[]).await?;
         Ok(SurveyDryRun { list_rows: list.rows.len() as u64, first_page })
+    }
+
+    /// Gives a paused survey that is left to the server another budget for all its rounds. The server then goes on with it.
+    pub async fn set_survey_budget(&self, id: SurveyId, budget: u64) -> Result<Survey> {
+        let not_possible = |why| Error::new(ErrorCode::NotPossible, why);
+        // An unknown id gets no lock file.
+        self.survey_record(id)?;
+        let claim = tokio::time::timeout(WAIT_FOR_THE_LOCK, self.claim_survey(id)).await;
+        let claim = claim.map_err(|_| not_possible("the survey is running, and takes a budget only while it is paused"))??;
+        let record = self.survey_record(id)?;
+        let plan = Plan::of(&record)?;
+        if record.standing != SurveyStanding::Open {
+            return Err(not_possible("the survey is over"));
+        }
+        if plan.runner != Runner::Server {
+            return Err(not_possible("the survey has the budget of the command or the model that runs it"));
+        }
+        check_schedule(plan.every, Some(budget))?;
+        let plan = Plan { budget: Some(budget), ..plan };
+        self.node()?.store().set_survey_plan(&record.id, &plan.to_json()?)?;
+        drop(claim);
+        self.survey(id)
     }
 
     /// Stops a survey for good, in whichever process it runs. Batches that an Oracle has accepted are seen to their end,

@@ -50,6 +50,8 @@ pub struct Survey {
     pub every: Option<u64>,
     /// The most that all of its rounds may cost, in sats.
     pub budget: Option<u64>,
+    /// Whether it is left to `serve`, and not to a command or a model.
+    pub background: bool,
     /// The rounds that have begun. They are numbered from 1.
     pub rounds: u32,
     /// When the next round begins, while it waits for that.

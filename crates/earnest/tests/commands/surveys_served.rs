@@ -77,6 +77,36 @@ async fn serve_runs_a_schedule_that_a_command_has_left_to_it() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_survey_that_has_used_up_its_budget_goes_on_under_a_higher_one() -> Result<()> {
+    let world = Surveying::start(1000).await?;
+    let api = Api::start(&world.home, &["--no-probe"]).await?;
+    let set_budget = async |id: &str, budget: u64| {
+        answer(api.call(Method::POST, &format!("/surveys/{id}/budget")).json(&json!({ "budget": budget }))).await
+    };
+    let fields = json!({ "urls": world.prices(40), "bid": 2, "budget": 50 });
+    let id = text(&api.spend("/surveys", "once", &fields).await?.1["survey_id"]);
+    let paused = api.get(&format!("/surveys/{id}?wait=60")).await?;
+    assert!(text(&paused["reason"]).contains("budget") && paused["totals"]["pending"] != 0, "{paused}");
+
+    assert_eq!(set_budget(&id, 0).await?.1["error"]["field"], "budget");
+    assert_eq!(set_budget("0707070707070707", 200).await?.0, 404);
+    assert_eq!(set_budget(&id, 200).await?.1["budget"], 200);
+    let ended = api.get(&format!("/surveys/{id}?wait=60")).await?;
+    assert_eq!(json!([ended["state"], ended["totals"]["proven"]]), json!(["finished", 40]));
+    assert_eq!(world.audit().await?["cost"], ended["cost"]);
+    assert_eq!(set_budget(&id, 300).await?.1["error"]["code"], "not_possible");
+
+    // The command would give its own budget again.
+    let list = world.list(&world.prices(40))?;
+    world.home.run(&["survey", &list, "--bid", "2", "--budget", "50"]).await?;
+    let of_a_command = api.get("/surveys").await?["surveys"].as_array().unwrap().clone();
+    let of_a_command = of_a_command.iter().find(|survey| survey["background"] == false).unwrap();
+    assert_eq!(of_a_command["state"], "paused");
+    assert_eq!(set_budget(&text(&of_a_command["survey_id"]), 300).await?.1["error"]["code"], "not_possible");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_model_surveys_within_its_budget_and_reads_the_rows_in_parts() -> Result<()> {
     let world = Surveying::start(2000).await?;
     let mut model = Client::connect(&world.home, &["--no-probe"]).await?;

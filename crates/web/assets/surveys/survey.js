@@ -5,14 +5,31 @@
 /** @import { FailureCount, Survey } from "#api" */
 
 import { post } from "../core/api.js";
-import { confirm } from "../core/dialogs.js";
+import { confirm, dialog } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
 import { counted, money, number, sentence, theirs, time } from "../core/format.js";
-import { action } from "../core/forms.js";
+import { action, field, form, whole } from "../core/forms.js";
 import { source } from "../core/live.js";
 import { back, card, dotted, heading, note, rows, stat } from "../core/parts.js";
 import { roundTable } from "./table.js";
 import { isOpen, nextLook, schedule, scope, stateBadge } from "./words.js";
+
+/**
+ * @param {Survey} survey
+ * @param {() => Promise<void>} reload
+ */
+function askForABudget({ survey_id, budget, cost }, reload) {
+  dialog("Raise the budget", ({ close }) => {
+    /** @param {Record<string, string>} fields */
+    async function raise(fields) {
+      await post(`/surveys/${survey_id}/budget`, { budget: Number(fields.budget) });
+      close();
+      await reload();
+    }
+    const hint = `The most sats for the whole survey, with the ${money(cost.total)} that it has cost so far.`;
+    return form("Go on", raise, field("New budget", whole("budget", { required: true, min: budget }), hint));
+  });
+}
 
 /**
  * @param {Survey} survey
@@ -23,13 +40,21 @@ function title(survey, reload) {
   const consequence = "It cannot be started again. Its rows are kept, and pages that are being fetched are still paid.";
   const askToStop = () => confirm("Stop this survey?", consequence, "Stop for good", stop);
   const about = dotted(scope(survey), survey.every && schedule(survey.every), ["begun ", time(survey.created_at)]);
-  return heading(theirs(survey.name), about, stateBadge(survey), isOpen(survey) && action("Stop", askToStop, "danger"));
+  const takesABudget = survey.state === "paused" && survey.background && survey.budget != null;
+  return heading(
+    theirs(survey.name),
+    about,
+    stateBadge(survey),
+    takesABudget && action("Raise the budget", () => askForABudget(survey, reload)),
+    isOpen(survey) && action("Stop", askToStop, "danger"),
+  );
 }
 
 /** @param {Survey} survey */
-function progress({ state, reason, next_round_at, list_rows, places, totals, rounds, every }) {
+function progress({ state, reason, next_round_at, list_rows, places, totals, rounds, every, background }) {
   if (reason) return note("warn", theirs(sentence(reason)));
   if (state === "paused") {
+    if (background) return note("info", "It goes on in a moment.");
     return note("warn", "Nothing is running it now. If it was begun in a terminal, the same command goes on with it.");
   }
   if (state !== "running") return null;
@@ -77,7 +102,7 @@ export function surveyPage({ id, query, signal }) {
     back("#/surveys", "All surveys"),
     survey.view(
       (/** @type {unknown} */ _, all) => title(all, survey.reload),
-      ({ state, reason, next_round_at }) => [state, reason, next_round_at],
+      ({ state, reason, next_round_at, budget }) => [state, reason, next_round_at, budget],
     ),
     survey.view((all) => [progress(all), figures(all)]),
     survey.view(table.follow),

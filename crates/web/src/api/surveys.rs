@@ -35,6 +35,7 @@ pub fn routes() -> Routes {
     let comparing = described("compare_survey", "Some pages of one round, with what differs between their places");
     let showing = described("show_survey", "A survey with its totals and its cost");
     let stopping = described("stop_survey", "Stop a survey for good. Batches that are at work are still paid");
+    let budgeting = described("set_survey_budget", "Give a paused survey another budget, with which it goes on");
     let reading = described("survey_rows", "Some rows of one round, in the list's order");
     let exporting = described("survey_table", "All rows of all rounds as CSV");
     let proving = described("survey_proof", "The proof of one row alone");
@@ -48,6 +49,7 @@ pub fn routes() -> Routes {
         .api_route("/surveys/preview", post_with(preview, previewing).layer(body_limit(MAX_BODY)))
         .api_route("/surveys/{id}", get_with(show, showing))
         .api_route("/surveys/{id}/stop", post_with(stop, stopping))
+        .api_route("/surveys/{id}/budget", post_with(set_budget, budgeting))
         .api_route("/surveys/{id}/rows", get_with(rows, reading))
         .api_route("/surveys/{id}/pages", get_with(pages, comparing))
         .api_route("/surveys/{id}/table", table)
@@ -73,6 +75,13 @@ struct OfRow {
 struct WhichRound {
     /// The round. By default the latest.
     round: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewBudget {
+    /// The most that all rounds may cost, in sats, with what they have cost so far.
+    budget: u64,
 }
 
 /// The survey, or with `dry_run` what its first page would bring.
@@ -105,6 +114,10 @@ async fn show(home: CallersHome, path: InPath<OfSurvey>, Params(wait): Params<Wa
 
 async fn stop(home: CallersHome, path: InPath<OfSurvey>) -> Reply<Survey> {
     Ok(Json(home.stop_survey(path.id, PATIENCE_FOR_A_STOP).await?))
+}
+
+async fn set_budget(home: CallersHome, path: InPath<OfSurvey>, new: Body<NewBudget>) -> Reply<Survey> {
+    Ok(Json(home.set_survey_budget(path.id, new.budget).await?))
 }
 
 async fn rows(home: CallersHome, path: InPath<OfSurvey>, Params(range): Params<RowRange>) -> Reply<SurveyRows> {

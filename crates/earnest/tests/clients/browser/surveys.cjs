@@ -110,11 +110,16 @@ async function repeatAndStop(user) {
   await user.getByText("Trusted").first().waitFor();
   await user.push("See the cost");
   await user.locator(".field", { hasText: "Budget" }).getByText("repeats needs a budget").waitFor();
-  await user.enter(/^Budget/, "5000");
+  await user.enter(/^Budget/, "25");
   await user.push("See the cost");
   await user.see("A round costs at most");
   await user.push("Start the survey");
-  await user.see("Changed: content");
+  await user.see("left of the budget of 25");
+  await user.push("Raise the budget");
+  await user.enter(/^New budget/, "5000");
+  await inspect(user, "survey-budget");
+  await user.push("Go on");
+  await Promise.all([user.see("Between rounds"), user.see("Changed: content")]);
   await user.push("Stop");
   await user.push("Stop for good");
   await user.getByText("Stopped", { exact: true }).waitFor();
