@@ -96,6 +96,24 @@ export function action(text, work, kind = "", key = undefined) {
 }
 
 /**
+ * How many rows of a list are shown, and the button that shows more.
+ * @param {number} first
+ * @param {() => unknown} reload Draws the list again.
+ */
+export function growingLimit(first, reload) {
+  function grow() {
+    limit.rows *= 3;
+    return reload();
+  }
+  const limit = {
+    rows: first,
+    /** @param {string} list Its name, which tells the button from the page's others. */
+    button: (list, text = "Show more") => action(text, grow, "", `more ${list}`),
+  };
+  return limit;
+}
+
+/**
  * A button that saves one of the server's files under this name.
  * @param {Child} text
  * @param {string} href

@@ -5,7 +5,7 @@
 import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { counted, host, money, now, number, sentence, theirs, time } from "../core/format.js";
-import { action, download } from "../core/forms.js";
+import { action, download, growingLimit } from "../core/forms.js";
 import { source, WALLET } from "../core/live.js";
 import { badge, card, dotted, empty, rows } from "../core/parts.js";
 import { toast } from "../core/toast.js";
@@ -76,21 +76,17 @@ const nextExpiry = ({ operations }) =>
 
 /** @param {AbortSignal} signal */
 export function openOperations(signal) {
-  let limit = PAGE;
   const open = source("/wallet/pending", WALLET, signal, nextExpiry);
-  function showMore() {
-    limit *= 3;
-    open.reload();
-  }
+  const limit = growingLimit(PAGE, open.reload);
   /** @param {Operations} list */
   const newest = ({ operations }) => ({
-    shown: operations.slice(-limit).reverse(),
-    more: operations.length - limit,
+    shown: operations.slice(-limit.rows).reverse(),
+    more: operations.length - limit.rows,
     canRedeem: operations.some((operation) => operation.state === "deferred"),
   });
   /** @param {ReturnType<typeof newest>} part */
   function render({ shown, more, canRedeem }) {
-    const rest = more > 0 && action(`Show more (${number(more)} left)`, showMore, "", "more open");
+    const rest = more > 0 && limit.button("open", `Show more (${number(more)} left)`);
     return (
       shown.length > 0 &&
       card("Open", rows(shown, line), h(".actions", canRedeem && action("Redeem now", redeem), rest))
@@ -101,14 +97,10 @@ export function openOperations(signal) {
 
 /** @param {AbortSignal} signal */
 export function pastOperations(signal) {
-  let limit = PAGE;
+  const limit = growingLimit(PAGE, () => history.reload());
   /** @returns {Promise<Operations>} */
-  const read = () => get(`/wallet/history?ended=true&limit=${limit}`);
+  const read = () => get(`/wallet/history?ended=true&limit=${limit.rows}`);
   const history = source(read, WALLET, signal);
-  function showMore() {
-    limit *= 3;
-    history.reload();
-  }
   return history.view(({ operations }) => {
     if (operations.length === 0)
       return card("History", empty("Nothing yet", "What comes in and goes out is listed here once it is over."));
@@ -116,7 +108,7 @@ export function pastOperations(signal) {
     return card(
       "History",
       rows(operations, line),
-      h(".actions", operations.length === limit && action("Show more", showMore), table),
+      h(".actions", operations.length === limit.rows && limit.button("history"), table),
     );
   });
 }

@@ -6,7 +6,7 @@ import { get, post } from "../core/api.js";
 import { copyable, dialog } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
 import { host, money, sum, theirs, time } from "../core/format.js";
-import { action, field, form, input, whole } from "../core/forms.js";
+import { action, field, form, growingLimit, input, whole } from "../core/forms.js";
 import { source, WALLET } from "../core/live.js";
 import { badge, card, facts, note, rows } from "../core/parts.js";
 import { atItsField } from "./fields.js";
@@ -83,21 +83,17 @@ function line({ id, state, amount, description, created_at }) {
 
 /** @param {AbortSignal} signal */
 export function requestList(signal) {
-  let limit = PAGE;
+  const limit = growingLimit(PAGE, () => list.reload());
   /** @returns {Promise<PaymentRequests>} */
-  const read = () => get(`/wallet/requests?limit=${limit}`);
+  const read = () => get(`/wallet/requests?limit=${limit.rows}`);
   const list = source(read, EVENTS, signal);
-  function showMore() {
-    limit *= 3;
-    list.reload();
-  }
   return list.view(
     ({ requests }) =>
       requests.length > 0 &&
       card(
         "Payment requests",
         rows(requests, line),
-        requests.length === limit && h(".actions", action("Show more", showMore, "", "more requests")),
+        requests.length === limit.rows && h(".actions", limit.button("requests")),
       ),
   );
 }

@@ -9,7 +9,7 @@ import { stageBadge } from "../bounties/standing.js";
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { counted, money, now, number, sum, theirs, time } from "../core/format.js";
-import { action, download } from "../core/forms.js";
+import { download, growingLimit } from "../core/forms.js";
 import { source } from "../core/live.js";
 import { back, card, dotted, empty, heading, link, rows, stat } from "../core/parts.js";
 
@@ -72,18 +72,13 @@ function jobRow(job) {
 
 /** @type {Page} */
 export function earningsPage({ signal }) {
-  const shown = { jobs: JOBS_AT_ONCE, days: DAYS_AT_ONCE };
+  const reload = () => log.reload();
+  const limits = { jobs: growingLimit(JOBS_AT_ONCE, reload), days: growingLimit(DAYS_AT_ONCE, reload) };
   /** @type {Source<WorkLog>} */
-  const log = source(() => get(`/work/log?limit=${shown.jobs}`), ["bounty"], signal);
+  const log = source(() => get(`/work/log?limit=${limits.jobs.rows}`), ["bounty"], signal);
 
   /** @param {"jobs" | "days"} list */
-  function more(list) {
-    function showMore() {
-      shown[list] *= 2;
-      return log.reload();
-    }
-    return h(".actions.centred", action(`Show more ${list}`, showMore));
-  }
+  const more = (list) => h(".actions.centred", limits[list].button(list, `Show more ${list}`));
 
   /** @param {WorkLog} data */
   function content(data) {
@@ -98,10 +93,10 @@ export function earningsPage({ signal }) {
         ".pair",
         h(
           ".stack",
-          card("By day (UTC)", rows(days.slice(0, shown.days), dayRow)),
-          days.length > shown.days && more("days"),
+          card("By day (UTC)", rows(days.slice(0, limits.days.rows), dayRow)),
+          days.length > limits.days.rows && more("days"),
         ),
-        h(".stack", card("Jobs", rows(jobs, jobRow)), total.jobs > shown.jobs && more("jobs")),
+        h(".stack", card("Jobs", rows(jobs, jobRow)), total.jobs > limits.jobs.rows && more("jobs")),
       ),
     ];
   }
@@ -113,6 +108,6 @@ export function earningsPage({ signal }) {
       "Each page, photo and task that you were hired for, and what it brought after all fees.",
       download("Download as CSV", "/api/v1/work/log.csv", "work-log.csv"),
     ),
-    log.view(content, (data) => ({ ...data, shownDays: shown.days })),
+    log.view(content, (data) => ({ ...data, shownDays: limits.days.rows })),
   ];
 }

@@ -7,7 +7,7 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { counted, host, key, money, now, number, theirs } from "../core/format.js";
-import { action, choice } from "../core/forms.js";
+import { action, choice, growingLimit } from "../core/forms.js";
 import { source } from "../core/live.js";
 import { back, badge, card, dotted, empty, heading, rows } from "../core/parts.js";
 
@@ -60,7 +60,6 @@ function row({ pubkey, place, price, min_price, record, mints, domains, allows_p
 /** @type {Page} */
 export function workersPage({ signal }) {
   let all = false;
-  let shown = AT_ONCE;
   /** @type {Source<Workers>} */
   const online = source(
     () => get(`/workers?all=${all}`),
@@ -73,17 +72,14 @@ export function workersPage({ signal }) {
     all = target instanceof HTMLInputElement && target.checked;
     online.reload();
   }
-  function showMore() {
-    shown *= 2;
-    return online.reload();
-  }
+  const limit = growingLimit(AT_ONCE, online.reload);
 
   /** @param {{ some: ListedWorker[], count: number }} part */
   function list({ some, count }) {
     if (count === 0) return card(null, empty("No Worker lists itself", "Workers that are not listed may still quote."));
     return [
       card(`${counted(count, "Worker")}, the best record first`, rows(some, row)),
-      count > some.length && h(".actions.centred", action("Show more", showMore)),
+      count > some.length && h(".actions.centred", limit.button("workers")),
     ];
   }
 
@@ -95,6 +91,6 @@ export function workersPage({ signal }) {
       action("Refresh", online.reload),
     ),
     choice("checkbox", { onchange }, "Also those that trust none of your Oracles"),
-    online.view(list, ({ workers }) => ({ some: workers.slice(0, shown), count: workers.length })),
+    online.view(list, ({ workers }) => ({ some: workers.slice(0, limit.rows), count: workers.length })),
   ];
 }
