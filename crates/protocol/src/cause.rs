@@ -1,5 +1,6 @@
 //! Why a page could not be proven: a code that anyone may read, and a sentence that only the parties may.
 
+use earnest_evidence::Failure;
 use serde::{Deserialize, Serialize};
 
 use crate::Reason;
@@ -28,6 +29,12 @@ impl Cause {
 impl From<Reason> for Cause {
     fn from(reason: Reason) -> Self {
         Self { reason, detail: None }
+    }
+}
+
+impl From<Failure> for Cause {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.code(), failure.to_string())
     }
 }
 

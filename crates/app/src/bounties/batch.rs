@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use earnest_node::{PageResult, SiteLimit, site_of};
-use earnest_protocol::message::{EscrowType, MAX_PAGES, Visibility, room_for_urls};
+use earnest_protocol::message::{EscrowType, MAX_PAGES, READER_BYTES, Visibility, room_for_urls};
 use earnest_protocol::requester::BatchOfPages;
 use earnest_protocol::{BountyId, Cause};
 use nostr::PublicKey;
@@ -16,7 +16,6 @@ use crate::{Answer, Error, Home, NewBounty, Result, Work};
 const ROOM_IN_A_REQUEST: usize = 4000;
 /// The quotes, colon, count and comma around a host, as they are escaped in an event.
 const BYTES_AROUND_A_HOST: usize = 9;
-const BYTES_OF_AN_INVITATION: usize = 340;
 /// The longest that a batch should take at one site's pace. Its rows and its money wait for its end.
 const SECONDS_AT_A_SITE: u64 = 160;
 
@@ -71,12 +70,9 @@ impl BatchDraft {
         let bytes_of_urls = self.bytes_of_urls + serde_json::json!(url).to_string().len() + 1;
         let bytes_of_host = if self.hosts.contains(host) { 0 } else { host.len() + BYTES_AROUND_A_HOST };
         let bytes_of_hosts = self.bytes_of_hosts + bytes_of_host;
-        let invitations = self.page.invited.len() * BYTES_OF_AN_INVITATION;
-        let fits_the_request = self.bytes_of_terms + bytes_of_hosts + invitations <= ROOM_IN_A_REQUEST;
-        let fits_the_selection = self.bytes_of_terms + bytes_of_urls <= room_for_urls(self.bid_with_one_more());
         let pages_of_site = self.pages_by_site.get(site_of(host)).copied().unwrap_or(0);
         let fits_the_deadline = !SiteLimit::DEFAULT.applies_to(host) || pages_of_site < self.most_pages_of_a_site();
-        let fits = fits_the_request && fits_the_selection && fits_the_deadline && self.urls.len() < MAX_PAGES;
+        let fits = fits_the_deadline && self.has_room_for_one_more(bytes_of_urls, bytes_of_hosts);
         if !fits && !self.urls.is_empty() {
             return false;
         }
@@ -90,12 +86,10 @@ impl BatchDraft {
 
     /// Whether it is no use offering further pages, if they are like those so far.
     pub(crate) fn is_full(&self) -> bool {
-        let Some(usual_url) = self.bytes_of_urls.checked_div(self.urls.len()) else { return false };
-        let bytes = self.bytes_of_terms + self.bytes_of_urls + usual_url;
-        let usual_host = self.bytes_of_hosts / self.urls.len();
-        self.urls.len() >= MAX_PAGES
-            || bytes > room_for_urls(self.bid_with_one_more())
-            || self.bytes_of_terms + self.bytes_of_hosts + usual_host > ROOM_IN_A_REQUEST
+        let with_a_usual_page = |bytes: usize| bytes + bytes / self.urls.len();
+        !self.urls.is_empty()
+            && !self
+                .has_room_for_one_more(with_a_usual_page(self.bytes_of_urls), with_a_usual_page(self.bytes_of_hosts))
     }
 
     /// The bounty for all its pages. The Workers in `avoided` have failed at them, the last in the batch `rest_of`.
@@ -111,8 +105,13 @@ impl BatchDraft {
         bounty
     }
 
-    fn bid_with_one_more(&self) -> u64 {
-        self.page.bid.saturating_mul(self.urls.len() as u64 + 1)
+    /// Whether the request and the selection hold one more page, with which the URLs and the hosts take these bytes.
+    fn has_room_for_one_more(&self, bytes_of_urls: usize, bytes_of_hosts: usize) -> bool {
+        let pages = self.urls.len() + 1;
+        let invitations = self.page.invited.len() * READER_BYTES;
+        pages <= MAX_PAGES
+            && self.bytes_of_terms + bytes_of_hosts + invitations <= ROOM_IN_A_REQUEST
+            && self.bytes_of_terms + bytes_of_urls <= room_for_urls(self.page.bid.saturating_mul(pages as u64))
     }
 
     /// Half of the deadline is kept for redirects, and for a Worker that has other work at the same site.

@@ -101,7 +101,8 @@ impl Home {
         // An unknown id gets no lock file.
         self.survey_record(id)?;
         let claim = tokio::time::timeout(WAIT_FOR_THE_LOCK, self.claim_survey(id)).await;
-        let claim = claim.map_err(|_| not_possible("the survey is running, and takes a budget only while it is paused"))??;
+        let claim =
+            claim.map_err(|_| not_possible("the survey is running, and takes a budget only while it is paused"))??;
         let record = self.survey_record(id)?;
         let plan = Plan::of(&record)?;
         if record.standing != SurveyStanding::Open {

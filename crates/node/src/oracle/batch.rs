@@ -85,8 +85,7 @@ async fn witness_pages(
     engine: &OracleEngine,
     place: Option<Place>,
 ) -> Result<(), Cause> {
-    let wanted_places = batch.oracle.request().terms.wanted_places();
-    wanted_places.check(place).map_err(|failure| Cause::new(failure.code(), failure.to_string()))?;
+    batch.oracle.request().terms.wanted_places().check(place)?;
     let free_pages = batch.progress.lock().free_pages();
     session.offer(free_pages).await;
     loop {

@@ -36,7 +36,7 @@ pub async fn run_session(
     let turn = engine.role.sessions.acquire().await;
     let witnessed = match oracle.request().terms.wanted_places().check(order.place) {
         Ok(()) => session.witness(&engine.role.notary, order).await,
-        Err(failure) => Err(Cause::new(failure.code(), failure.to_string())),
+        Err(failure) => Err(Cause::from(failure)),
     };
     let end = match witnessed {
         Ok(proof) => judge_own_proof(engine, oracle, proof, &order.secret_headers).await,

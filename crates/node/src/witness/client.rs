@@ -11,7 +11,7 @@ use nostr::{Keys, Timestamp};
 use tokio::time::timeout;
 
 use super::FETCH_TIME;
-use super::exchange::{Exchange, TlsClient, cause_of_failure};
+use super::exchange::{Exchange, TlsClient};
 use super::route::Route;
 
 /// What a notary is to fetch.
@@ -76,7 +76,7 @@ impl Notary {
                 Err(cut @ Failure::TruncatedResponse) if closing == Closing::Unproven => {
                     return Err(Cause::new(Reason::SiteBrokeOff, cut.to_string()));
                 }
-                Err(failure) => return Err(cause_of_failure(&failure)),
+                Err(failure) => return Err(failure.into()),
             }
         }
     }

@@ -100,7 +100,7 @@ impl TlsClient {
             let processed = self.tls.process_new_packets();
             let has_closed = processed.as_ref().is_ok_and(|state| state.peer_has_closed());
             // An error that follows a whole answer does not spoil it.
-            if self.take_plaintext().map_err(|failure| cause_of_failure(&failure))? == Progress::Whole || has_closed {
+            if self.take_plaintext()? == Progress::Whole || has_closed {
                 return Ok(Some(if has_closed { Closing::Proper } else { Closing::Unproven }));
             }
             if let Err(error) = processed {
@@ -142,10 +142,6 @@ fn config(format: Format, recorder: Arc<HandshakeRecorder>) -> ClientConfig {
         .with_no_client_auth();
     config.alpn_protocols = vec![b"http/1.1".into()];
     config
-}
-
-pub(super) fn cause_of_failure(failure: &Failure) -> Cause {
-    Cause::new(failure.code(), failure.to_string())
 }
 
 fn certificate_cause(invalid: &Invalid) -> Cause {

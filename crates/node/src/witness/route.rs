@@ -8,7 +8,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::MAX_RECEIVED;
-use super::exchange::cause_of_failure;
 use super::tunnel::MAX_CHUNK;
 
 /// A connection to one site at a time, which is open to the first hop's site from the start.
@@ -38,7 +37,7 @@ pub(super) struct Allowance {
 impl Allowance {
     pub fn spend(&mut self, bytes: usize) -> Result<(), Cause> {
         self.received += bytes;
-        if self.received > MAX_RECEIVED { Err(cause_of_failure(&Failure::ResponseTooLarge)) } else { Ok(()) }
+        if self.received > MAX_RECEIVED { Err(Failure::ResponseTooLarge.into()) } else { Ok(()) }
     }
 }
 

@@ -42,7 +42,7 @@ pub use result::{Attached, Attachment, BlobKey, MAX_ATTACHMENTS, MAX_BLOB, MAX_N
 pub use sealed::{Sealed, Tokens};
 pub use selection::{Context, Selection};
 pub(crate) use size_budget::json_bytes;
-pub use size_budget::{EventSize, TokenPlan, room_for_urls};
+pub use size_budget::{EventSize, READER_BYTES, TokenPlan, room_for_urls};
 pub use terms::{Bid, EscrowType, Factor, MAX_ORACLES, MAX_TRIES, Quorum, Terms, Visibility, WorkKind};
 pub use verdict::{Approval, Judgement, Verdict};
 pub use worker_counts::WorkerCounts;

@@ -18,7 +18,7 @@ const SEAL_BYTES: usize = 67;
 /// An event's fields besides its content, and the tags that every selection has.
 const ENVELOPE_BYTES: usize = 530;
 /// The `p` and `key` tags of one reader.
-const READER_BYTES: usize = 340;
+pub const READER_BYTES: usize = 340;
 
 /// A proof under the lock of one Oracle, as it stands in a token's text.
 const BATCH_PROOF_BYTES: usize = 860;
