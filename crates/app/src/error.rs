@@ -71,9 +71,9 @@ impl From<WalletError> for Error {
             WalletError::BadMintUrl => ErrorCode::BadMintUrl,
             WalletError::UntrustedMint(_) => ErrorCode::UntrustedMint,
             WalletError::NotAMint => ErrorCode::NotAMint,
-            WalletError::MintInUse => ErrorCode::MintInUse,
-            WalletError::AlreadyReceived(_) => ErrorCode::AlreadyReceived,
-            WalletError::AlreadyPaid(_) => ErrorCode::AlreadyPaid,
+            WalletError::MintInUse(_) => ErrorCode::MintInUse,
+            WalletError::AlreadyReceived(..) => ErrorCode::AlreadyReceived,
+            WalletError::AlreadyPaid(..) => ErrorCode::AlreadyPaid,
             WalletError::EarlierPaymentOpen(_) => ErrorCode::PaymentOpen,
             WalletError::PastLocktime => ErrorCode::PastLocktime,
             WalletError::BadToken(_) => ErrorCode::BadToken,
@@ -102,7 +102,7 @@ impl From<WalletError> for Error {
             WalletError::PaymentFailed(_) => ErrorCode::PaymentFailed,
             WalletError::Unfinished { .. } => ErrorCode::Unfinished,
             WalletError::NoSuchOperation(_) => ErrorCode::NoSuchOperation,
-            WalletError::NotCancellable(_) => ErrorCode::NotCancellable,
+            WalletError::NotCancellable(_) | WalletError::StillLocked(_) => ErrorCode::NotCancellable,
             WalletError::KeyUsed => ErrorCode::KeyUsed,
         };
         Self { code, message: error.to_string(), operation: error.earlier_operation(), field: None }

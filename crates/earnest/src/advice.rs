@@ -13,7 +13,7 @@ pub fn advise(error: &mut Error) {
         ErrorCode::UnknownMint => "`earnest mints sync` brings the directory up to date",
         ErrorCode::UntrustedMint => "If you do trust it, run `earnest wallet trust` with its URL",
         ErrorCode::InsufficientFunds => "Add some with `earnest wallet topup`",
-        ErrorCode::AmountNeeded => "Give one with --amount, or --all",
+        ErrorCode::AmountNeeded => "Give one with --amount",
         ErrorCode::PaymentOpen => {
             "`earnest recover` finishes that one. To pay again beside it, give an --idempotency-key"
         }

@@ -1,5 +1,9 @@
 //! Handing a queued token back, and taking a sent one back.
 
+use std::time::Duration;
+
+use cashu::{Proof, SpendingConditions};
+
 use crate::receive::{Admission, FreshOperations};
 use crate::store::Holding;
 use crate::{Error, Kind, Operation, OperationId, Result, State, Wallet};
@@ -59,12 +63,11 @@ impl Wallet {
     /// Takes a send back through the queue, as any other token, since whoever has seen it can still spend it.
     async fn reclaim(&self, send: &Operation) -> Result<Vec<Operation>> {
         let proofs = self.store.read(|db| db.proofs_held(&send.mint, Holding::Sent(send.id)))?;
-        if proofs.is_empty() {
-            return Err(CLAIMED);
-        }
+        let Some(first) = proofs.first().cloned() else { return Err(CLAIMED) };
         let token = match Admission::new(self).admit(send.token_of(proofs), Kind::Reclaim, None) {
             Err(Error::MissingKey | Error::MissingPreimage) => {
-                Err(Error::NotCancellable("it is locked to someone else"))
+                let for_good = Error::NotCancellable("it is locked to someone else");
+                Err(self.time_until_refund(&first).map_or(for_good, Error::StillLocked))
             }
             admitted => admitted,
         }?;
@@ -74,5 +77,14 @@ impl Wallet {
         let operations = self.as_they_are_now(&[self.operation(send.id)?, self.operation(id)?])?;
         let was_all_claimed = operations[0].state == State::Finalized && operations[1].state == State::Failed;
         if was_all_claimed { Err(CLAIMED) } else { Ok(operations) }
+    }
+
+    /// How long it is until this wallet can take a locked proof back. `None` if it never can.
+    fn time_until_refund(&self, proof: &Proof) -> Option<Duration> {
+        let lock = SpendingConditions::try_from(&proof.secret).ok()?;
+        let our_key = self.receiving_key().x_only_public_key();
+        let is_ours = lock.refund_keys().is_none_or(|keys| keys.iter().any(|key| key.x_only_public_key() == our_key));
+        let seconds = lock.locktime().filter(|_| is_ours)?.checked_sub(self.store.now())?;
+        Some(Duration::from_secs(seconds + 1))
     }
 }

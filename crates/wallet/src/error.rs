@@ -6,7 +6,7 @@ use earnest_mints::Unfit;
 use earnest_net::printable;
 use earnest_store::StoreError;
 
-use crate::{MintError, OperationId, TokenError};
+use crate::{MintError, OperationId, State, TokenError};
 
 /// Why a call of the wallet failed.
 #[derive(Debug, thiserror::Error)]
@@ -31,18 +31,16 @@ pub enum Error {
     SameMint,
     #[error("the server at the new URL is not the same mint: {0}. Nothing was changed")]
     AnotherMint(&'static str),
-    #[error(
-        "the wallet still holds money or unfinished operations at this mint, or has an invoice of it that can be paid"
-    )]
-    MintInUse,
+    #[error("the mint is still in use: {0}")]
+    MintInUse(&'static str),
     #[error(transparent)]
     Mint(#[from] MintError),
     #[error(transparent)]
     UnfitMint(#[from] Unfit),
-    #[error("this token was already received, as operation {0}, and brings no new money")]
-    AlreadyReceived(OperationId),
-    #[error("this wallet has paid that invoice already, or is paying it, as operation {0}")]
-    AlreadyPaid(OperationId),
+    #[error("{}", earlier_receive(*.0, *.1))]
+    AlreadyReceived(OperationId, State),
+    #[error("{}", earlier_payment(*.0, *.1))]
+    AlreadyPaid(OperationId, State),
     #[error("an earlier payment to the same payee is not over, as operation {0}, so no second one was begun")]
     EarlierPaymentOpen(OperationId),
     #[error("the lock has expired, after which this mint pays only the refund key")]
@@ -97,6 +95,8 @@ pub enum Error {
     NoSuchOperation(OperationId),
     #[error("it cannot be cancelled: {0}")]
     NotCancellable(&'static str),
+    #[error("it cannot be cancelled yet: it is locked to someone else for another {}", humantime::format_duration(*.0))]
+    StillLocked(Duration),
     #[error("this idempotency key belongs to an operation that was given up, or to one of another kind")]
     KeyUsed,
 }
@@ -105,7 +105,7 @@ impl Error {
     /// The earlier operation that a repeated token or invoice belongs to.
     pub fn earlier_operation(&self) -> Option<OperationId> {
         match self {
-            Self::AlreadyReceived(id) | Self::AlreadyPaid(id) | Self::EarlierPaymentOpen(id) => Some(*id),
+            Self::AlreadyReceived(id, _) | Self::AlreadyPaid(id, _) | Self::EarlierPaymentOpen(id) => Some(*id),
             Self::RequestAlreadyPaid(id) | Self::NotDelivered { id, .. } | Self::Unfinished { id, .. } => Some(*id),
             _ => None,
         }
@@ -131,6 +131,22 @@ impl Error {
     /// Whether any other work at the same mint would fail in the same way.
     pub(crate) fn stops_all_at_mint(&self) -> bool {
         matches!(self, Self::Storage(_) | Self::Mint(MintError::Unreachable(_)))
+    }
+}
+
+fn earlier_receive(id: OperationId, state: State) -> String {
+    match state {
+        State::Deferred | State::Executing => {
+            format!("this token is already in the wallet, as operation {id}, and still waits to be redeemed")
+        }
+        _ => format!("this token was already received, as operation {id}, and brings no new money"),
+    }
+}
+
+fn earlier_payment(id: OperationId, state: State) -> String {
+    match state {
+        State::Finalized => format!("that invoice is paid: this wallet has paid it as operation {id}"),
+        _ => format!("this wallet is already paying that invoice, as operation {id}, which recovery will finish"),
     }
 }
 

@@ -44,7 +44,7 @@ impl Wallet {
             Ok(())
         };
         match self.melt(quote, max_fee, name_the_call).await {
-            Err(paid @ Error::AlreadyPaid(_)) => {
+            Err(paid @ Error::AlreadyPaid(..)) => {
                 self.repeated_payment(&quote.invoice, idempotency_key).await?.ok_or(paid)
             }
             outcome => outcome,
@@ -59,14 +59,15 @@ impl Wallet {
         idempotency_key: Option<&str>,
     ) -> Result<Option<Operation>> {
         match self.earlier_payment(invoice).await? {
-            Some(earlier) if !earlier.is_of_call(idempotency_key) => Err(Error::AlreadyPaid(earlier.id)),
+            Some(earlier) if !earlier.is_of_call(idempotency_key) => Err(Error::AlreadyPaid(earlier.id, earlier.state)),
             earlier => Ok(earlier),
         }
     }
 
     /// Fails if this invoice has been paid or is being paid. Unlike [`Self::repeated_payment`] it finishes nothing.
     pub fn check_unpaid(&self, invoice: &Invoice) -> Result<()> {
-        self.operation_with_key(&invoice.payment_key())?.map_or(Ok(()), |earlier| Err(Error::AlreadyPaid(earlier.id)))
+        self.operation_with_key(&invoice.payment_key())?
+            .map_or(Ok(()), |earlier| Err(Error::AlreadyPaid(earlier.id, earlier.state)))
     }
 
     /// Fails while a payment to the quote's payee is open. As each try gets a new invoice, that is the only sign that the
@@ -104,7 +105,7 @@ impl Wallet {
         let plan = |mint: &Mint, db: &Db, keyset: &OutputKeyset| {
             // The lock of this mint does not keep another call from paying the invoice at another.
             if let Some(earlier) = db.operation_with_key(&key)? {
-                return Err(Error::AlreadyPaid(earlier.id));
+                return Err(Error::AlreadyPaid(earlier.id, earlier.state));
             }
             let inputs = cover(&mint.held(db, unit)?, quote.needed())?;
             let fee = coins::fee(&inputs);

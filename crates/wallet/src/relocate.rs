@@ -19,6 +19,20 @@ impl Wallet {
         self.store.read(|db| db.current_url(url))
     }
 
+    /// Another trusted mint at which the wallet holds proofs of a keyset that this one lists too. It is the same mint if
+    /// [`Self::relocate`] succeeds. Makes no request.
+    pub fn mint_with_the_same_keys(&self, url: &MintUrl) -> Result<Option<MintUrl>> {
+        let Mint { url, profile, .. } = Mint::cached(self, url)?;
+        self.store.read(|db| {
+            for other in db.mints()?.into_iter().filter(|other| *other != url) {
+                if db.keysets_held(&other)?.into_iter().any(|id| profile.keyset(id).is_some()) {
+                    return Ok(Some(other));
+                }
+            }
+            Ok(None)
+        })
+    }
+
     /// Points the wallet at a trusted mint's new URL, and trusts that. The server there has to have the same keys.
     pub async fn relocate(&self, old: &MintUrl, new: &MintUrl) -> Result<()> {
         let old = Mint::cached(self, old)?.url;

@@ -59,7 +59,7 @@ impl Wallet {
     ) -> Result<Moved> {
         let store_top_up = |db: &Db, payment: &mut Operation| {
             if let Some(earlier) = idempotency_key.map(|key| db.operation_with_key(key)).transpose()?.flatten() {
-                return Err(Error::AlreadyPaid(earlier.id));
+                return Err(Error::AlreadyPaid(earlier.id, earlier.state));
             }
             let to = &quote.top_up.mint;
             db.mint(to)?.ok_or_else(|| Error::UntrustedMint(to.clone()))?;
@@ -72,7 +72,7 @@ impl Wallet {
             Ok(())
         };
         match (self.melt(&quote.payment, max_fee, store_top_up).await, idempotency_key) {
-            (Err(Error::AlreadyPaid(_)), Some(key)) => self.repeated_move(key).await?.ok_or(Error::KeyUsed),
+            (Err(Error::AlreadyPaid(..)), Some(key)) => self.repeated_move(key).await?.ok_or(Error::KeyUsed),
             (payment, _) => self.see_move_through(payment?).await,
         }
     }
@@ -90,7 +90,7 @@ impl Wallet {
 
     /// Waits for the money of a payment that has been made to arrive.
     pub(crate) async fn see_move_through(&self, payment: Operation) -> Result<Moved> {
-        let top_up = payment.details.top_up.ok_or(Error::AlreadyPaid(payment.id))?;
+        let top_up = payment.details.top_up.ok_or(Error::AlreadyPaid(payment.id, payment.state))?;
         if payment.state == State::Finalized
             && let Ok(Err(error)) = tokio::time::timeout(ARRIVAL_TIME, self.await_top_up(top_up)).await
         {

@@ -1,6 +1,6 @@
 //! Turning a payment that was asked for into a mint's quote. An LNURL is asked for its invoice on the way.
 
-use earnest_wallet::{CurrencyUnit, Invoice, MintUrl, PaymentQuote, SendAmount, parse_invoice};
+use earnest_wallet::{CurrencyUnit, Invoice, MintUrl, PaymentQuote, SendAmount, find_tokens, parse_invoice};
 
 use super::lnurl::{Lnurl, PayTerms};
 use super::spend::{chosen_amount, unit};
@@ -25,6 +25,9 @@ impl Payee {
         match (parse_invoice(text), Lnurl::find(text)) {
             (Ok(invoice), _) => Ok(Self::Invoice(invoice)),
             (Err(_), Some(lnurl)) => Ok(Self::Lnurl(lnurl?)),
+            (Err(_), None) if find_tokens(text).is_ok_and(|found| found.iter().any(Result::is_ok)) => {
+                Err(Error::new(ErrorCode::BadInvoice, "that is a Cashu token, which is received and not paid"))
+            }
             (Err(error), None) => Err(error.into()),
         }
     }
@@ -115,7 +118,7 @@ impl Home {
             }
         };
         let words = terms.description.as_ref().map(|words| format!(": {words}")).unwrap_or_default();
-        quote.payee = Some(terms.name.clone());
+        quote.payee = Some(terms.payee.clone());
         quote.description = Some(format!("{}{words}", terms.name));
         Ok(quote)
     }

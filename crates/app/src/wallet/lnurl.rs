@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use earnest_net::{Address, Limits, Net, Request, is_onion, printable};
 use earnest_wallet::{Invoice, find_bech32};
+use nostr::hashes::{Hash, sha256};
 use serde_json::Value;
 use url::Url;
 
@@ -28,6 +29,8 @@ pub(crate) struct PayTerms {
     callback: Url,
     metadata: String,
     pub(crate) name: String,
+    /// As [`Lnurl::payee`].
+    pub(crate) payee: String,
     pub(crate) sats: RangeInclusive<u64>,
     /// The payee's own words.
     pub(crate) description: Option<String>,
@@ -60,6 +63,11 @@ impl Lnurl {
         Some(Self { name: format!("{user}@{}", url.authority()), url })
     }
 
+    /// What tells this payee from the others at its host. It is a hash, as it is stored and the URL can hold a secret.
+    pub(crate) fn payee(&self) -> String {
+        sha256::Hash::hash(self.url.as_str().as_bytes()).to_string()
+    }
+
     pub(crate) async fn terms(&self, net: Net) -> Result<PayTerms> {
         let reply = ask(&net, &self.name, self.url.clone()).await?;
         if reply["tag"] != "payRequest" {
@@ -80,6 +88,7 @@ impl Lnurl {
             callback,
             metadata: metadata.to_owned(),
             name: self.name.clone(),
+            payee: self.payee(),
             sats: least.div_ceil(1000).max(1)..=most / 1000,
             description: plain_text.map(|words| printable(words, MOST_DESCRIPTION)),
         })

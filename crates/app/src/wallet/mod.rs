@@ -17,7 +17,7 @@ use earnest_directory::{Entry, SharedName};
 use earnest_node::RecoveryReport;
 use earnest_protocol::requester::Requester;
 use earnest_protocol::{BountyId, Party};
-use earnest_wallet::{Balance, MintUrl, RestoreProgress, parse_mint_url};
+use earnest_wallet::{Balance, Kind, MintUrl, RestoreProgress, parse_mint_url};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -85,6 +85,8 @@ pub struct Trusted {
     pub directory: Option<Entry>,
     /// Set if listed or trusted mints have a name like the one that it has just given, even if it is not listed itself.
     pub shared_name: Option<SharedName>,
+    /// Another trusted mint at which money is held under keys that this one shows too. The mint may have moved from there.
+    pub same_keys_as: Option<String>,
     /// The tokens that had waited for this trust.
     pub operations: Vec<Operation>,
     /// All mints that are now trusted.
@@ -170,9 +172,10 @@ impl Home {
     /// Redeems the tokens that waited for a mint, since their senders can still spend them.
     async fn settle_trusted(&self, mint: &MintUrl, is_new: bool, directory: Option<Entry>) -> Result<Trusted> {
         let operations = Operations::listed(self.wallet()?.settle_queue(mint).await?).operations;
+        let same_keys_as = self.wallet()?.mint_with_the_same_keys(mint)?.as_ref().map(MintUrl::to_string);
         let mint = self.trusted_mint(mint)?;
         let shared_name = self.namesakes_of(&mint, is_new)?;
-        Ok(Trusted { mint, directory, shared_name, operations, mints: self.trusted_mints()?.mints })
+        Ok(Trusted { mint, directory, shared_name, same_keys_as, operations, mints: self.trusted_mints()?.mints })
     }
 
     /// Drops a mint at which nothing is held, and where no bounty may still bring a refund, pay or a fee.
@@ -194,7 +197,7 @@ impl Home {
 
     /// Finds the wallet's money at these mints from its recovery words, and trusts them. With none named, it searches
     /// every trusted mint. Then it looks on the relays and at the Oracles for escrows that a lost home had open, and
-    /// collects those that are due.
+    /// collects those that are due. Money that turns out to be spent elsewhere is listed as a write-off.
     pub async fn restore(&self, named: &[String], tell: impl Fn(&MintUrl, RestoreProgress)) -> Result<Recovery> {
         let named = named.iter().map(|mint| parse_mint_url(mint)).collect::<Result<Vec<_>, _>>()?;
         let wallet = self.wallet()?;
@@ -202,13 +205,19 @@ impl Home {
         if mints.is_empty() {
             return Err(Error::usage("name the mint to search with --mint"));
         }
+        let newest_before = wallet.operation_before_the_latest(0)?;
         let mut found = Vec::new();
+        let mut problems = Vec::new();
         for mint in &mints {
             if named.contains(mint) {
                 wallet.trust(mint).await?;
             }
             found.extend(wallet.restore(mint, |progress| tell(mint, progress)).await?);
+            problems.extend(wallet.mint_with_the_same_keys(mint)?.map(|other| {
+                format!("{mint} shows the same keys as {other}, where the money stays unless you relocate that mint")
+            }));
         }
+        found.extend(wallet.operations_after(newest_before)?.into_iter().filter(|new| new.kind == Kind::WriteOff));
         // The balance is back whatever keeps the bounties from being searched.
         let mut report = self.restore_bounties(&tell).await.unwrap_or_else(|error| RecoveryReport {
             problems: vec![format!("open escrows were not looked for: {error}")],
@@ -217,9 +226,10 @@ impl Home {
         found.append(&mut report.operations);
         let payments = self.collect_payments_of_lost_home().await?;
         found.extend(payments.operations);
-        report.problems.extend(payments.problems);
+        problems.append(&mut report.problems);
+        problems.extend(payments.problems);
         let bounties = self.bounties_worth_telling(&report)?;
-        Ok(Recovery { operations: Operations::listed(found).operations, bounties, problems: report.problems })
+        Ok(Recovery { operations: Operations::listed(found).operations, bounties, problems })
     }
 
     async fn restore_bounties(&self, tell: impl Fn(&MintUrl, RestoreProgress)) -> Result<RecoveryReport> {

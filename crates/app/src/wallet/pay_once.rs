@@ -59,7 +59,7 @@ impl Home {
             }
             let mut quote =
                 self.wallet()?.quote_payment(&issued.mint, &order.unit, issued.invoice.clone(), None).await?;
-            quote.payee = Some(lnurl.name.clone());
+            quote.payee = Some(lnurl.payee());
             quote.description = Some(issued.description.clone());
             Ok(quote)
         };

@@ -88,7 +88,9 @@ pub fn show_recovery(recovery: &Recovery, output: Output, if_nothing: &str) -> O
     }
     if !unclaimed.is_empty() {
         let sends = counted(unclaimed.len() as u64, "send");
-        parts.push(format!("{sends} still unclaimed; see `earnest wallet pending`."));
+        parts.push(format!(
+            "{sends} still unclaimed. `earnest wallet pending` has the ids, and `earnest wallet show ID` the token."
+        ));
     }
     if !recovery.bounties.is_empty() {
         parts.push(bounty::table(&recovery.bounties));

@@ -45,9 +45,12 @@ pub fn details(operation: &Operation) -> String {
 }
 
 pub fn state(operation: &Operation) -> String {
-    let purpose = || operation.description.as_ref().map(|words| printable(words, 60));
-    operation
-        .explanation()
-        .or_else(purpose)
-        .map_or(operation.state.to_string(), |why| format!("{}: {why}", operation.state))
+    let purpose = operation.description.as_ref().map(|words| printable(words, 60));
+    let state = operation.state;
+    match (&operation.explanation, purpose) {
+        (Some(why), Some(purpose)) => format!("{state}: {why} ({purpose})"),
+        (Some(why), None) => format!("{state}: {why}"),
+        (None, Some(purpose)) => format!("{state}: {purpose}"),
+        (None, None) => state.to_string(),
+    }
 }

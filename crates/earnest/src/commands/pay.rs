@@ -20,7 +20,7 @@ struct Consent {
     /// The most that the fees may come to [default: what you agree to or, when nothing is asked, 5% and 10 sats]
     #[arg(long, value_name = "SATS")]
     max_fee: Option<u64>,
-    /// Do not ask first, as it does on a terminal
+    /// Do not ask first, as it does if stdin is a terminal
     #[arg(long, short)]
     yes: bool,
     /// Show the most that it can cost, and stop

@@ -117,7 +117,10 @@ fn describe(receipts: &Receipts) -> String {
         lines.push(format!("\nTo redeem, trust the mint with `earnest wallet trust URL`. {cancel}"));
     }
     if new.iter().any(|operation| operation.is_at_risk()) {
-        lines.push("Until a deferred token is redeemed, its sender can still spend it.".into());
+        lines.push(
+            "Until a deferred token is redeemed, its sender can still spend it. `earnest wallet redeem` tries now."
+                .into(),
+        );
     }
     for mint in receipts.untrusted_mints.iter().map(ToString::to_string) {
         lines.push(mint_text::reputation(&mint, receipts.directory.iter().find(|entry| entry.id == mint), None));

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use earnest_app::{Home, NewSend, NewTopUp};
 
 use crate::input;
-use crate::output::{Outcome, Output};
+use crate::output::{self, Outcome, Output};
 
 #[derive(clap::Args)]
 pub struct MintFlags {
@@ -76,7 +76,11 @@ impl Send {
         let show = format!("`earnest wallet show {}` prints the token again", sent.id);
         let next_step = format!("The money has left the balance. {show}, and {undo}");
         output.hand_over(&sent, || token.to_owned(), &next_step)?;
-        let undo = if is_locked { String::new() } else { format!(" Until it is claimed, {undo}.") };
+        let undo = match refund_after.map(|seconds| output::utc(sent.created_at + seconds)) {
+            Some(time) => format!(" If it is unclaimed after {time}, {undo}."),
+            None if is_locked => String::new(),
+            None => format!(" Until it is claimed, {undo}."),
+        };
         output.note(&format!("That is {} {}, for a fee of {}.{undo}", sent.amount, sent.unit, sent.fee));
         if qr {
             crate::qr::show(&sent, output).await;

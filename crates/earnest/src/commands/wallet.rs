@@ -156,14 +156,19 @@ impl Command {
     }
 }
 
-fn describe_trust(Trusted { mint, directory, shared_name, operations, .. }: &Trusted) -> String {
+fn describe_trust(Trusted { mint, directory, shared_name, same_keys_as, operations, .. }: &Trusted) -> String {
     let name = mint.name.as_ref().map(|name| format!(" (it calls itself \"{name}\")")).unwrap_or_default();
     let fee = mint.fee_ppk.map(|ppk| format!("It charges {ppk} sats for every 1000 proofs spent"));
     let fee = fee.as_deref().unwrap_or("It issues no sats");
     let escrow = if mint.holds_escrow { "can" } else { "cannot" };
     let known = mint_text::reputation(&mint.mint, directory.as_ref(), shared_name.as_ref());
+    let moved = same_keys_as.as_ref().map(|old| {
+        let command = format!("earnest wallet relocate {old} {}", mint.mint);
+        format!("\nIt shows the same keys as {old}. If its operator says that it has moved, run `{command}`.")
+    });
+    let moved = moved.unwrap_or_default();
     let queue = if operations.is_empty() { String::new() } else { format!("\n\n{}", operations::table(operations)) };
-    format!("Trusting {}{name}.\n{fee}, and {escrow} hold an escrow.\n{known}{queue}", mint.mint)
+    format!("Trusting {}{name}.\n{fee}, and {escrow} hold an escrow.\n{known}{moved}{queue}", mint.mint)
 }
 
 fn describe_untrust(Untrusted { mint, unclaimed_sends, .. }: &Untrusted) -> String {

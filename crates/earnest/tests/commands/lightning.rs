@@ -140,6 +140,30 @@ async fn repeating_a_payment_or_a_move_that_was_cut_off_does_not_make_a_second()
 }
 
 #[tokio::test]
+async fn a_payment_that_was_cut_off_holds_up_only_its_own_payee_and_its_repeat_says_how_it_stands() -> Result<()> {
+    let town = Town::start(1000).await?;
+    let Town { home, network, server, sandbox } = &town;
+    let cut_off = async |payee: &str| {
+        sandbox.mint_proxy.fail_once("/melt/bolt11", Fault::StallRequest);
+        let mut running = home.start(&["wallet", "pay", payee, "--amount", "100"])?;
+        sandbox.mint_proxy.stalled().await;
+        running.process.kill().await.map_err(anyhow::Error::from)
+    };
+    cut_off(&server.lnurl("bob")).await?;
+    assert_eq!(town.refusal(&[&server.lnurl("bob"), "--amount", "100"]).await?.0, "payment_open");
+    home.json(&["wallet", "pay", &server.lnurl("eve"), "--amount", "20"]).await?;
+    assert_eq!(["bob", "eve"].map(|name| network.received_by(name)), [100, 20]);
+
+    let invoice = network.invoice(NewInvoice::new("shop", 100, "tea"));
+    cut_off(&invoice).await?;
+    assert!(town.refusal(&[&invoice, "--dry-run"]).await?.1.contains("is already paying"));
+    assert!(town.refusal(&[&invoice]).await?.1.contains("that invoice is paid"));
+    assert_eq!(network.received_by("shop"), 100);
+    assert!(town.refusal(&[&home.send_all().await?]).await?.1.contains("that is a Cashu token"));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_failed_payment_to_an_address_that_is_repeated_by_its_key_keeps_the_payees_words() -> Result<()> {
     let town = Town::start(1000).await?;
     let address = town.server.address("alice");
@@ -188,6 +212,10 @@ async fn the_table_of_the_history_adds_up_and_names_its_bounties() -> Result<()>
 
     // The mint moves, and its rows with it.
     let moved = FaultProxy::start(&sandbox.mint.url.to_string()).await?;
+    let trusted = home.json(&["wallet", "trust", moved.url.as_str()]).await?;
+    assert_eq!(trusted["same_keys_as"], sandbox.mint_url.to_string());
+    let searched = home.json(&["wallet", "restore", "--mint", moved.url.as_str()]).await?;
+    assert!(text(&searched["problems"][0]).contains("unless you relocate"), "{searched}");
     home.json(&["wallet", "relocate", &sandbox.mint_url.to_string(), moved.url.as_str()]).await?;
     let table = home.run(&["wallet", "history", "--csv"]).await?.stdout;
     let rows: Vec<std::collections::HashMap<String, String>> =

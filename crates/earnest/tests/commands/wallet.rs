@@ -18,6 +18,7 @@ async fn a_wallet_is_used_and_then_restored_from_its_words() -> Result<()> {
     let tokens = issuer.tokens(&[1, 64, 256]).await?;
     let untrusted = home.json(&["wallet", "receive", &tokens[0]]).await?["operations"][0].clone();
     assert_eq!([&untrusted["state"], &untrusted["deferred_reason"]], ["deferred", "untrusted-mint"]);
+    assert!(home.run(&["wallet", "receive", &tokens[0]]).await?.stderr.contains("still waits to be redeemed"));
     let handed_back = text(&home.json(&["wallet", "cancel", &text(&untrusted["id"])]).await?["token"]);
     assert_eq!(
         home.json(&["wallet", "receive", "--trust", &handed_back]).await?["operations"][0]["deferred_reason"],
@@ -55,6 +56,8 @@ async fn a_wallet_is_used_and_then_restored_from_its_words() -> Result<()> {
         [issuer.spend(&restored.send_all().await?).await?, issuer.spend(&bob.send_all().await?).await?],
         [left, 49]
     );
+    let written_off = &home.json(&["wallet", "restore"]).await?["operations"][0];
+    assert_eq!(json!([written_off["kind"], written_off["amount"]]), json!(["write-off", left]));
     Ok(())
 }
 

@@ -82,7 +82,7 @@ impl Wallet {
             for token in admitted {
                 stored.push(match token {
                     Ok(token) => match queue(db, token, options, &mut fresh) {
-                        Err(repeated @ Error::AlreadyReceived(_)) => Err(repeated),
+                        Err(repeated @ Error::AlreadyReceived(..)) => Err(repeated),
                         queued => Ok(queued?),
                     },
                     Err(refused) => Err(refused),
@@ -119,7 +119,7 @@ impl Wallet {
                 }
                 Ok(_) => {}
                 // A link holds its token twice as often as not, and one error is enough for both.
-                Err(Error::AlreadyReceived(earlier)) if !listed.insert(earlier) => {}
+                Err(Error::AlreadyReceived(earlier, _)) if !listed.insert(earlier) => {}
                 Err(error) => errors.push(error),
             }
         }
@@ -190,7 +190,7 @@ fn queue(
             || holder.is_of_call(options.idempotency_key.as_deref());
         let waited_for_trust = options.trust && holder.deferred_reason == Some(DeferredReason::UntrustedMint);
         if !is_of_this_call && !waited_for_trust {
-            return Err(Error::AlreadyReceived(id));
+            return Err(Error::AlreadyReceived(id, holder.state));
         }
         if !db.has_unswapped_part(id)? {
             return Ok(queued);

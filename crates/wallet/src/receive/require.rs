@@ -105,7 +105,7 @@ impl Mint<'_> {
         match holder.state {
             State::Executing => Err(Error::Unfinished { id: holder.id, cause: holder.cause.unwrap_or_default() }),
             State::Finalized if is_repeat => Ok(Some(holder)),
-            _ => Err(Error::AlreadyReceived(holder.part_of.unwrap_or(holder.id))),
+            state => Err(Error::AlreadyReceived(holder.part_of.unwrap_or(holder.id), state)),
         }
     }
 

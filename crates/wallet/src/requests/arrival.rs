@@ -100,7 +100,7 @@ impl Wallet {
         let id = request.as_ref().map(|request| request.id.as_str());
         let on_storing = |db: &Db, operation| db.add_request_payment(operation, id, None);
         match self.receive_if_enough(token, &requirement, &on_storing).await {
-            Err(Error::AlreadyReceived(_)) => Ok(None),
+            Err(Error::AlreadyReceived(..)) => Ok(None),
             received => Ok(Some(received?.operation)),
         }
     }

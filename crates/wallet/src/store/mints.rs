@@ -65,12 +65,20 @@ impl Db<'_> {
     pub fn untrust(&self, url: &MintUrl) -> Result<()> {
         self.mint(url)?.ok_or_else(|| Error::UntrustedMint(url.clone()))?;
         if self.payable_top_ups(url)?.iter().any(|top_up| !top_up.is_past_deadline) {
-            return Err(Error::MintInUse);
+            return Err(Error::MintInUse("the invoice of a top-up there can still be paid"));
         }
-        let sql = "DELETE FROM mints WHERE url = ?1
-            AND NOT EXISTS (SELECT 1 FROM proofs WHERE state IN ('spendable', 'reserved', 'pending') AND mint = ?1)
-            AND NOT EXISTS (SELECT 1 FROM operations WHERE state IN ('executing', 'pending') AND mint = ?1 AND kind != 'send')";
-        if self.run(sql, [Text(url)])? == 1 { Ok(()) } else { Err(Error::MintInUse) }
+        let unfinished =
+            "SELECT 1 FROM operations WHERE state IN ('executing', 'pending') AND mint = ? AND kind != 'send'";
+        let money = "SELECT 1 FROM proofs WHERE state IN ('spendable', 'reserved', 'pending') AND mint = ?";
+        for (sql, why) in [
+            (unfinished, "an operation there is not over"),
+            (money, "the wallet holds money there. Sending all of it as a token leaves none"),
+        ] {
+            if self.one(sql, [Text(url)], |_| Ok(()))?.is_some() {
+                return Err(Error::MintInUse(why));
+            }
+        }
+        self.run("DELETE FROM mints WHERE url = ?", [Text(url)]).map(drop)
     }
 
     pub fn set_profile(&self, url: &MintUrl, profile: &Profile) -> Result<()> {

@@ -141,7 +141,7 @@ async fn a_copy_with_a_damaged_dleq_proof_does_not_cost_the_real_one() -> Result
     let (wallet, proofs) = (bench.other_home("new", &Seed::generate()), bench.issuer.proofs(&[64, 64]).await?);
     let receive = async |copy| wallet.receive(bench.issuer.token(&[copy]).parse()?, &ReceiveOptions::default()).await;
     receive(Proof { dleq: proofs[1].dleq.clone(), ..proofs[0].clone() }).await?;
-    assert!(matches!(receive(proofs[0].clone()).await, Err(Error::AlreadyReceived(_))));
+    assert!(matches!(receive(proofs[0].clone()).await, Err(Error::AlreadyReceived(..))));
     wallet.trust(&bench.url).await?;
     wallet.recover().await?;
     assert_eq!(bench.spend_all_of(&wallet).await?, 63);

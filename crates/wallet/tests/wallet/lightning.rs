@@ -21,7 +21,9 @@ async fn a_payment_returns_its_change_and_is_made_once(software: Software) -> Re
     bench.fund(1024).await?;
     let paid = pay(&bench, &invoice).await?;
     assert!(paid.state == State::Finalized && paid.amount == 100.into() && paid.fee <= 3.into(), "{paid:?}");
-    assert!(matches!(pay(&bench, &invoice).await, Err(Error::AlreadyPaid(earlier)) if earlier == paid.id));
+    assert!(
+        matches!(pay(&bench, &invoice).await, Err(Error::AlreadyPaid(earlier, State::Finalized)) if earlier == paid.id)
+    );
 
     // The blank outputs that were not needed are used again.
     bench.fund(63).await?;

@@ -115,10 +115,11 @@ async fn locked_dust_is_redeemed_before_its_locktime_and_an_expired_lock_is_ours
         let lock = Some(SpendingConditions::new_p2pk(stranger, Some(until(unix_time() + seconds, ours))));
         bench.wallet.send(&SendRequest { lock, ..SendRequest::sats(&bench.url, sats) }).await
     };
-    assert!(matches!(bench.wallet.cancel(send_for(3, 3600).await?.id).await, Err(Error::NotCancellable(_))));
+    let too_early = bench.wallet.cancel(send_for(3, 3600).await?.id).await;
+    assert!(matches!(too_early, Err(Error::StillLocked(wait)) if wait.as_secs().abs_diff(3600) < 60), "{too_early:?}");
     let sent = send_for(8, 2).await?;
     eventually(async {
-        while let Err(Error::NotCancellable(_)) = bench.wallet.cancel(sent.id).await {
+        while let Err(Error::StillLocked(_)) = bench.wallet.cancel(sent.id).await {
             tokio::time::sleep(std::time::Duration::from_millis(200)).await;
         }
     })

@@ -69,7 +69,7 @@ async fn a_token_pasted_twice_is_one_entry_and_costs_no_request(software: Softwa
         let first = bench.receive_all(&[token.clone(), token.clone()]).await?;
         bench.proxy.take_calls();
         let again = bench.wallet.receive(as_v3(token).parse()?, &ReceiveOptions::default()).await;
-        assert!(matches!(again, Err(Error::AlreadyReceived(earlier)) if earlier == first[0].id), "{again:?}");
+        assert!(matches!(again, Err(Error::AlreadyReceived(earlier, _)) if earlier == first[0].id), "{again:?}");
         assert!(first[0] == first[1] && first[0].state == state);
         assert!(bench.proxy.take_calls().is_empty());
     }

@@ -31,7 +31,7 @@ async fn all_that_names_the_old_url_goes_on_at_the_new_one() -> Result<()> {
     assert_eq!(bench.wallet.trusted_mints()?, std::slice::from_ref(&new));
     assert_eq!(bench.now(&sent).token().unwrap().parse::<Token>()?.mint(), &new);
     assert_eq!(bench.receive(&tokens[1]).await?.mint, new);
-    assert!(matches!(bench.receive(&tokens[0]).await.unwrap_err().downcast()?, Error::AlreadyReceived(_)));
+    assert!(matches!(bench.receive(&tokens[0]).await.unwrap_err().downcast()?, Error::AlreadyReceived(..)));
     assert_eq!(bench.refund("refund", &escrow, &key).await?.to_u64(), 127);
     assert_eq!(bench.wallet.cancel(sent.id).await?[0].state, State::Cancelled);
     assert_adds_up(&bench.wallet, "");

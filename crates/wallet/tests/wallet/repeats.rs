@@ -19,7 +19,7 @@ async fn a_token_is_a_success_again_only_under_the_key_that_it_came_with() -> Re
     assert_eq!((first.state, &receive(Some("order 1")).await?.operation), (State::Finalized, &first));
     for key in [None, Some("order 2")] {
         let refused = receive(key).await.unwrap_err();
-        assert!(matches!(refused, Error::AlreadyReceived(_)), "{refused:?}");
+        assert!(matches!(refused, Error::AlreadyReceived(..)), "{refused:?}");
         assert_eq!(refused.earlier_operation(), Some(first.id));
     }
     assert_eq!(bench.spend_all().await?, 15);
@@ -46,7 +46,7 @@ async fn of_several_that_offer_one_token_at_once_one_receives_it() -> Result<()>
     let token = bench.issuer.tokens(&[16]).await?.remove(0);
     let offer = async |_| bench.reopen().receive(token.parse().unwrap(), &ReceiveOptions::default()).await;
     let outcomes = futures_util::future::join_all((0..4).map(offer)).await;
-    let refused = outcomes.iter().filter(|outcome| matches!(outcome, Err(Error::AlreadyReceived(_))));
+    let refused = outcomes.iter().filter(|outcome| matches!(outcome, Err(Error::AlreadyReceived(..))));
     assert_eq!((refused.count(), bench.spend_all().await?), (3, 15));
     Ok(())
 }
@@ -62,7 +62,7 @@ async fn an_invoice_that_is_paid_twice_at_once_succeeds_once_at_one_mint_or_at_t
         let pay = async |mint| bench.reopen().pay(mint, &Sat, &invoice, None).await;
         match tokio::join!(pay(&bench.url), pay(second_mint)) {
             (Ok(paid), Err(refused)) | (Err(refused), Ok(paid)) => {
-                assert!(matches!(refused, Error::AlreadyPaid(_)), "{refused:?}");
+                assert!(matches!(refused, Error::AlreadyPaid(..)), "{refused:?}");
                 assert_eq!(refused.earlier_operation(), Some(paid.id));
             }
             both => panic!("{both:?}"),
@@ -80,6 +80,6 @@ async fn a_payment_is_a_success_again_under_its_key() -> Result<()> {
     let invoice = parse_invoice(&invoice(100, Payment::Succeeds))?;
     let pay = async |key| bench.wallet.pay(&bench.url, &Sat, &invoice, Some(key)).await;
     assert_eq!(pay("order 1").await?, pay("order 1").await?);
-    assert!(matches!(pay("order 2").await, Err(Error::AlreadyPaid(_))));
+    assert!(matches!(pay("order 2").await, Err(Error::AlreadyPaid(..))));
     Ok(())
 }

@@ -31,7 +31,9 @@ async fn a_token_that_is_too_small_stays_unspent_and_can_be_offered_again(softwa
 
     let taken = require(&bench, &token, 63, None).await?.operation;
     assert_eq!((taken.state, net_of(&taken), taken.already_spent().to_u64()), (State::Finalized, 63, 32));
-    assert!(matches!(require(&bench, &token, 63, None).await, Err(Error::AlreadyReceived(id)) if id == taken.id));
+    assert!(
+        matches!(require(&bench, &token, 63, None).await, Err(Error::AlreadyReceived(id, State::Finalized)) if id == taken.id)
+    );
     assert_eq!(bench.spend_all().await?, 63);
     Ok(())
 }
@@ -65,7 +67,7 @@ async fn after_a_lost_reply_only_the_same_key_succeeds(software: Software) -> Re
     }
     bench.proxy.clear_rule();
     for (sats, key) in [(63, None), (63, Some("order 2")), (64, Some("order 1"))] {
-        assert!(matches!(require(&bench, &token, sats, key).await, Err(Error::AlreadyReceived(_))), "{sats} {key:?}");
+        assert!(matches!(require(&bench, &token, sats, key).await, Err(Error::AlreadyReceived(..))), "{sats} {key:?}");
     }
     assert!(require(&bench, &token, 63, Some("order 1")).await?.duplicate);
     assert_eq!(bench.spend_all().await?, 63);

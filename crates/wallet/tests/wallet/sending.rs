@@ -69,7 +69,7 @@ async fn a_send_that_cannot_be_made_changes_nothing() -> Result<()> {
     }
     bench.proxy.set_down(true).await?;
     assert!(matches!(bench.wallet.send(&SendRequest::sats(&bench.url, 10)).await, Err(Error::Mint(_))));
-    assert!(matches!(bench.wallet.untrust(&bench.url), Err(Error::MintInUse)));
+    assert!(matches!(bench.wallet.untrust(&bench.url), Err(Error::MintInUse(why)) if why.contains("holds money")));
     assert_eq!((bench.wallet.in_flight()?, bench.spend_all().await?), (vec![], 64));
     Ok(())
 }

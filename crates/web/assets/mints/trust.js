@@ -5,7 +5,7 @@
 import { Failure, get, post } from "../core/api.js";
 import { dialog } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
-import { counted, theirs } from "../core/format.js";
+import { counted, host, theirs } from "../core/format.js";
 import { action, form } from "../core/forms.js";
 import { note } from "../core/parts.js";
 import { toast } from "../core/toast.js";
@@ -26,6 +26,13 @@ function reputation(known) {
     known.shared_name && sharedNameWarning(known.id, known.shared_name),
   ];
 }
+
+/** @param {string} old */
+const mayHaveMoved = (old) =>
+  note(
+    "warn",
+    `It shows the same keys as ${host(old)}, where you hold money. If its operator says that it has moved, choose “A mint has moved” in the wallet.`,
+  );
 
 /**
  * Asks whether to trust a mint. The directory is read first, so that no warning comes after the button.
@@ -49,10 +56,12 @@ export async function askToTrust(mint, after = () => {}) {
       /** @type {Trusted} */
       const trusted = await post("/wallet/trust", { mint });
       // A mint that is not listed has told its name only now.
-      if (trusted.shared_name && !wasWarned && !signal.aborted) {
+      const warning = trusted.shared_name && !wasWarned && sharedNameWarning(trusted.mint, trusted.shared_name);
+      const moved = trusted.same_keys_as && mayHaveMoved(trusted.same_keys_as);
+      if ((warning || moved) && !signal.aborted) {
         signal.addEventListener("abort", () => after(trusted));
-        const named = h("p", "The mint is trusted. It calls itself “", theirs(trusted.name), "”.");
-        return show(named, sharedNameWarning(trusted.mint, trusted.shared_name), h(".actions", action("Done", close)));
+        const named = h("p", "The mint is trusted.", warning && [" It calls itself “", theirs(trusted.name), "”."]);
+        return show(named, warning, moved, h(".actions", action("Done", close)));
       }
       close();
       await after(trusted);

@@ -47,10 +47,11 @@ export function restoreForm() {
     try {
       /** @type {Recovery} */
       const { operations, bounties, problems } = await post("/wallet/restore", { mints: [mint] }).catch(atItsField);
-      const sats = sum(
-        operations.filter(({ unit }) => unit === "sat"),
-        "balance_change",
-      );
+      const inSats = operations.filter(({ unit }) => unit === "sat");
+      const writeOffs = inSats.filter(({ kind }) => kind === "write-off");
+      const lost = sum(writeOffs, "amount");
+      const sats = sum(inSats, "balance_change") + lost;
+      if (lost > 0) problems.push(`${money(lost)} of the balance were spent elsewhere, and are written off`);
       const found = sats > 0 ? `Found ${money(sats)}` : "Found no new sats";
       const open = bounties.length > 0 && " Some bounties were still open, and are listed under Bounties.";
       results.append(note(sats > 0 ? "good" : "info", `${found} at ${host(mint.trim())}.`, open));
