@@ -38,6 +38,29 @@ async fn every_call_in_the_document_but_the_directorys_reads_needs_the_token() -
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn every_module_that_the_pages_import_is_served() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    let api = Api::start(&Home::empty(&sandbox, "user"), &["--no-probe"]).await?;
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let mut modules = vec![url::Url::parse(&api.url)?.join("/assets/app.js")?];
+    let mut next = 0;
+    while let Some(module) = modules.get(next).cloned() {
+        let response = client.get(module.clone()).send().await?.error_for_status()?;
+        assert_eq!(response.headers()["content-type"], "text/javascript; charset=utf-8");
+        for line in response.text().await?.lines() {
+            let Some((_, path)) = line.strip_suffix(".js\";").and_then(|line| line.rsplit_once('"')) else { continue };
+            let imported = module.join(&format!("{path}.js"))?;
+            if !modules.contains(&imported) {
+                modules.push(imported);
+            }
+        }
+        next += 1;
+    }
+    assert!(modules.iter().any(|module| module.path() == "/assets/core/spending.js"));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn other_hosts_and_origins_cannot_call() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     let api = Api::start(&funded(&sandbox).await?, &[]).await?;
