@@ -78,7 +78,7 @@ impl Narrate for requester::RequesterStatus {
                 format!("a Worker quoted {price} sats; locking that, and {fee} for {oracles} Oracles")
             }
             Self::Selected { .. } => "the escrow is locked, and is being checked".into(),
-            Self::Accepted => "the escrow is accepted; the Worker is at work".into(),
+            Self::Accepted => "the escrow is accepted; waiting for the Worker's result".into(),
             Self::Delivered => "the Worker delivered its proof; waiting for the verdict".into(),
             Self::FetchingEvidence => "approved; fetching the proof".into(),
             Self::Returning { ending } => format!("{}; taking the escrow back", ending.narrate()),
@@ -118,7 +118,10 @@ fn describe(ending: &Ending) -> String {
         Ending::FeeTooHigh { fee, limit } => {
             format!("the Oracle's fee is {fee}, and the most that you allow is {limit}")
         }
-        Ending::MarginTooShort { needed } => format!("the Oracle needs a margin of {needed}s or more"),
+        Ending::MarginTooShort { needed } => format!(
+            "the Oracle needs the money to stay locked for {} past the deadline, which is more than this home's `margin` setting",
+            humantime::format_duration(std::time::Duration::from_secs(*needed))
+        ),
         Ending::NoWitnessNotary => "the Oracle has no witness notary".into(),
         Ending::NotFunded { why } => format!("the escrow could not be locked: {why}"),
         Ending::MintTooSlow => "the escrow could not be locked before the request expired".into(),

@@ -64,7 +64,7 @@ impl Mint<'_> {
     async fn check_is_the_same(&mut self, profile: &Profile) -> Result<()> {
         let mut keysets = self.store.read(|db| db.keysets_held(&self.url))?;
         if keysets.iter().any(|id| profile.keyset(*id).is_none()) {
-            return Err(Error::AnotherMint("it lacks a keyset in which this wallet holds proofs"));
+            return Err(Error::AnotherMint("it lacks keys that have signed this wallet's money"));
         }
         if keysets.is_empty() {
             keysets.extend(self.profile.keysets.iter().map(|known| known.id).find(|id| profile.keyset(*id).is_some()));

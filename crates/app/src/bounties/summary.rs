@@ -67,6 +67,8 @@ pub enum Holdup {
     NotSentInTime,
     /// The time for the refund has come, and the money has not.
     RefundDue,
+    /// The Requester has withdrawn it, and the Oracles have yet to return the escrow.
+    NotReturned,
 }
 
 impl Home {
@@ -112,6 +114,9 @@ impl Home {
             summary.holdup = Some(Holdup::RefundDue);
             summary.status +=
                 &format!("; the refund is due, and has yet to come from {}", requester.request().terms.mint);
+        } else if requester.is_cancelled() && matches!(status, RequesterStatus::Selected { .. }) {
+            summary.holdup = Some(Holdup::NotReturned);
+            summary.status = "you have withdrawn it, and the Oracles have yet to return the escrow".into();
         }
         Ok(summary)
     }

@@ -158,6 +158,21 @@ async fn a_verdict_that_is_too_late_is_not_asked_for_and_a_late_refund_names_its
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_withdrawal_that_the_oracle_has_yet_to_answer_says_so() -> Result<()> {
+    let mut world = JudgedTasks::start(&[]).await?;
+    let id = world.post(json!({ "task": "Count the swans" })).await?;
+    shown(&world.requester, &id, |bounty| stage(bounty) == "committed").await?;
+    world.oracle.signal("TERM").await?;
+    let _quoting = world.homes[1].start(&["quote", &id, "--oracle", &world.oracle_key])?;
+    shown(&world.requester, &id, |bounty| stage(bounty) == "selected").await?;
+
+    let (_, withdrawn) = world.requester.spend(&format!("/bounties/{id}/cancel"), "", &json!({})).await?;
+    assert_eq!(withdrawn["roles"][0]["holdup"], "not_returned", "{withdrawn}");
+    world.restart_oracle().await?;
+    shown(&world.requester, &id, |bounty| bounty["roles"][0]["holdup"].is_null()).await.map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_private_page_shows_its_address_to_its_owner_and_to_no_model() -> Result<()> {
     let world = JudgedTasks::start(&[]).await?;
     let url = world.sandbox.site.page("/price?order=7");

@@ -189,6 +189,11 @@ impl Requester {
         !self.cancelled && now <= self.request.terms.expires_at
     }
 
+    /// Whether the user has withdrawn it. An escrow stays locked until the Oracles return it.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled
+    }
+
     pub fn funded(&self) -> Option<&FundedBounty> {
         if let Phase::Funded(funded) = &self.phase { Some(funded) } else { None }
     }

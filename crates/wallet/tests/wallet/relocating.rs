@@ -49,7 +49,7 @@ async fn another_mint_is_refused_even_if_it_copies_the_public_keys() -> Result<(
         "/v1/restore" => Fault::Answer(200, r#"{"outputs":[],"signatures":[]}"#.into()),
         _ => Fault::None,
     });
-    for (url, why) in [(&other.url, "lacks a keyset"), (&copycat_url, "has not signed")] {
+    for (url, why) in [(&other.url, "lacks keys"), (&copycat_url, "has not signed")] {
         let refused = bench.wallet.relocate(&bench.url, url).await.unwrap_err();
         assert!(matches!(refused, Error::AnotherMint(reason) if reason.contains(why)), "{refused}");
     }

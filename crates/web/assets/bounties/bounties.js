@@ -12,6 +12,11 @@ import { BOUNTY_EVENTS, deadline, nextChange, ROLES, stageBadge } from "./standi
 
 export const KINDS = { web: "Page", photo: "Photo", task: "Task" };
 
+let lastQuery = "";
+
+/** The part of the list that was shown last. */
+export const lastList = () => `#/bounties${lastQuery}`;
+
 /**
  * What a bounty asks for, in a word or two.
  * @param {Pick<BountySummary, "kind" | "pages" | "private">} bounty
@@ -68,9 +73,10 @@ function surveysHint(withSurveys) {
 export function bountiesPage({ query, signal }) {
   const withSurveys = query.has("surveys");
   const before = query.get("before");
+  lastQuery = queryOf(withSurveys, before);
   /** @param {BountyOverview} page */
   const staleAt = (page) => nextChange([...page.waiting, ...page.bounties]);
-  const overview = source(`/bounties/overview${queryOf(withSurveys, before)}`, BOUNTY_EVENTS, signal, staleAt);
+  const overview = source(`/bounties/overview${lastQuery}`, BOUNTY_EVENTS, signal, staleAt);
 
   /** @param {BountyOverview} page */
   const list = ({ waiting, bounties, next_before, has_surveys }) => [

@@ -11,7 +11,7 @@ import { action } from "../core/forms.js";
 import { source } from "../core/live.js";
 import { back, card, dotted, heading, link, note } from "../core/parts.js";
 import { sentEvidence, waitingQuote } from "../work/own_job.js";
-import { kindOf } from "./bounties.js";
+import { kindOf, lastList } from "./bounties.js";
 import { costCard, figure, refundNote } from "./cost.js";
 import { proof } from "./evidence.js";
 import { timeline, tries, votes } from "./history.js";
@@ -25,6 +25,10 @@ const LONGEST_HEADING = 100;
 
 /** @param {string} description */
 const fitsAHeading = (description) => description.length <= LONGEST_HEADING && !description.includes("\n");
+
+/** @param {BountySummary} summary */
+const canBeWithdrawn = ({ role, stage, holdup }) =>
+  role === "requester" && CANCELLABLE.includes(stage) && holdup !== "not_returned";
 
 /** @param {Bounty} bounty */
 function title({ private_url, asked_url, description }) {
@@ -72,8 +76,12 @@ function top(bounty, reload) {
       title(bounty),
       dotted(kindOf(bounty), `${money(sats)} ${meaning}`, ...roles.map((one) => ROLES[one.role])),
       survey && link(`#/surveys/${survey}`, "Open its survey"),
-      roles.some(({ role, stage }) => role === "requester" && CANCELLABLE.includes(stage)) &&
-        withdraw("Withdraw", "Withdraw this bounty?", "The Oracles return any money that is already locked."),
+      roles.some(canBeWithdrawn) &&
+        withdraw(
+          "Withdraw",
+          "Withdraw this bounty?",
+          "The Oracles return any money that is already locked, but the mint keeps its fees.",
+        ),
       hired && withdraw("Give up", "Give up this job?", "You will not be paid, and the Requester is told."),
     ),
     roles.map(standing),
@@ -102,7 +110,7 @@ export function bountyPage({ id, signal }) {
   const staleAt = (data) => nextChange(data.roles, data.decide_by);
   const { view, reload } = source(`/bounties/${id}`, BOUNTY_EVENTS, signal, staleAt);
   return [
-    back("#/bounties", "All bounties"),
+    back(lastList(), "All bounties"),
     view((bounty) => top(bounty, reload)),
     h(
       ".split",

@@ -3,6 +3,7 @@
 /** @import { Source } from "../core/live.js" */
 /** @import { ListedOracle, Oracles, Session } from "#api" */
 
+import { Failure, get, SIGNED_OUT } from "../core/api.js";
 import { key, now, percent, theirs, time } from "../core/format.js";
 import { source } from "../core/live.js";
 import { dotted } from "../core/parts.js";
@@ -20,13 +21,21 @@ const LIST = new Intl.ListFormat("en-GB");
 export const MOST_IN_A_REQUEST = 5;
 export const CHECK_THE_KEY = "Anyone can announce an Oracle under any name, so check its key with its operator.";
 
+/** The server answers anyone, and tells a stranger of no Oracles. Those that were read before then stay up. */
+async function readSession() {
+  /** @type {Session} */
+  const session = await get("/session");
+  if (!session.signed_in) throw new Failure(SIGNED_OUT, false);
+  return session;
+}
+
 /**
  * The session, whose `oracles` are those that a bounty relies on by default.
  * @param {AbortSignal} signal
  * @returns {Source<Session>}
  */
 export function trustSource(signal) {
-  const session = source("/session", [], signal);
+  const session = source(readSession, [], signal);
   // A deadline would have it drawn again each time, which takes a key that is being copied from under the pointer.
   const timer = setInterval(session.reload, 1000 * TRUST_EVERY_SECONDS);
   signal.addEventListener("abort", () => clearInterval(timer));

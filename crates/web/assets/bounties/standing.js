@@ -17,7 +17,7 @@ export const ROLES = { requester: "You asked", worker: "You work", oracle: "You 
 const STAGES = {
   asking: ["Open", "info"],
   committed: ["Open", "info"],
-  accepted: ["At work", "info"],
+  accepted: ["Hired", "info"],
   released: ["Approved", "good"],
   fetching_evidence: ["Approved", "good"],
   approved: ["Approved", "good"],
@@ -38,7 +38,12 @@ const STAGES = {
 };
 
 /** @type {Record<Holdup, string>} */
-const HOLDUPS = { not_sent: "Not yet sent", not_sent_in_time: "Not sent in time", refund_due: "Refund due" };
+const HOLDUPS = {
+  not_sent: "Not yet sent",
+  not_sent_in_time: "Not sent in time",
+  refund_due: "Refund due",
+  not_returned: "Being withdrawn",
+};
 
 /** @param {Stage} stage */
 export const toneOf = (stage) => STAGES[stage]?.[1] ?? "info";
@@ -63,7 +68,8 @@ function whatIsDue(stage) {
  * @param {BountySummary} summary
  * @returns {Child}
  */
-export const deadline = ({ stage, due_at }) => due_at != null && [whatIsDue(stage), time(due_at)];
+export const deadline = ({ stage, due_at, holdup }) =>
+  due_at != null && holdup !== "not_returned" && [whatIsDue(stage), time(due_at)];
 
 /**
  * The next time at which one of these reads otherwise with no event to say so.

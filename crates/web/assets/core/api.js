@@ -32,6 +32,11 @@ export class Failure extends Error {
   }
 }
 
+export const SIGNED_OUT = {
+  code: "unauthorized",
+  message: "this browser is not signed in any more. Open the link that “earnest serve” printed at its last start",
+};
+
 /** @returns {never} */
 function unreachable() {
   throw new Failure({ code: "offline", message: "the server does not answer. Is “earnest serve” running?" }, false);
@@ -46,6 +51,7 @@ async function send(href, options = {}) {
   const headers = { ...authorization(), ...options.headers };
   const response = await fetch(href, { ...options, headers }).catch(unreachable);
   if (response.ok) return response;
+  if (response.status === 401) throw new Failure(SIGNED_OUT);
   const answer = await response.json().catch(unreachable);
   throw new Failure(answer.error, response.status < 500);
 }

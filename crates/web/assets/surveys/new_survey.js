@@ -56,7 +56,9 @@ function summary({ bid, budget, every }, preview) {
   const cautions = [
     Number(bid) < usual_least_bid &&
       `Most Workers pass over so low a bid. Try ${money(usual_least_bid)} for each page.`,
-    budget && budget < most_cost && "The budget may run out before the last page. The survey then pauses until you raise it.",
+    budget &&
+      budget < most_cost &&
+      "The budget may run out before the last page. The survey then pauses until you raise it.",
     !preview.batched && "On these terms each page pays fees of its own, and its whole address is published.",
   ];
   return [

@@ -24,7 +24,7 @@ const OUTAGES = ["mint_unreachable", "unreachable"];
  * @property {object} order What the user typed.
  * @property {(preview: PaymentPreview) => object} heldTo
  *   The body to send. It names the amount, as a payee or a balance may give another the next time.
- * @property {(answer: any) => Child} conclude
+ * @property {(answer: any, preview: PaymentPreview) => Child} conclude
  */
 
 /**
@@ -82,7 +82,7 @@ export async function confirmCost({ show }, previous, call) {
     fill(progress, note("info", "It is on its way. That can take a minute, and goes on if you close this."));
     try {
       const spent = await spend(path, order, preview, heldTo);
-      show(spent.earlier && note("info", notNew(noun, spent.earlier)), conclude(spent.answer));
+      show(spent.earlier && note("info", notNew(noun, spent.earlier)), conclude(spent.answer, preview));
     } catch (thrown) {
       const failure = Failure.of(thrown);
       // The token is made, so another try has only to deliver it.

@@ -65,6 +65,8 @@ function standing(operation) {
       return note("info", `Whoever sees this token can take its ${value}. Until then you can take it back.`);
     case "send finalized":
       return taken_back ? note("info", why) : note("good", `The token of ${value} was claimed.`);
+    case "send cancelled":
+      return note("info", taken_back ? `The token of ${value} was taken back.` : ["Cancelled.", why]);
     case "top-up pending":
       if (hasExpired(operation))
         return note("warn", "This invoice has expired. If it was paid in time, the money still arrives.");
@@ -88,7 +90,7 @@ function standing(operation) {
 }
 
 /** @param {Operation} operation */
-function details({ kind, state, amount, fee, unit, mint, description, bounty, created_at, expires_at }) {
+function details({ id, kind, state, amount, fee, unit, mint, description, bounty, created_at, expires_at }) {
   const hasFee = state === "finalized" || kind === "send";
   return facts({
     Amount: money(amount, unit),
@@ -98,6 +100,7 @@ function details({ kind, state, amount, fee, unit, mint, description, bounty, cr
     Mint: host(mint),
     Made: time(created_at),
     Expires: expires_at != null && time(expires_at),
+    Operation: id,
   });
 }
 
@@ -163,7 +166,9 @@ function handBack({ id }) {
  * @param {Operation} operation
  */
 export function choices(operation) {
-  const { id, kind, state, mint } = operation;
+  const { id, kind, state, mint, cause } = operation;
+  const isOpenSend = state === "pending" && kind === "send";
+  const isBeingTakenBack = isOpenSend && Boolean(cause);
   const button = (/** @type {string} */ text, /** @type {() => unknown} */ work) =>
     action(text, work, "small", `${text} ${id}`);
   const cancel = () => post(`/wallet/operations/${id}/cancel`);
@@ -180,6 +185,6 @@ export function choices(operation) {
     state === "deferred" && kind === "receive" && button("Cancel", () => handBack(operation)),
     state === "deferred" && kind === "reclaim" && button("Cancel", cancel),
     state === "pending" && kind === "top-up" && button(hasExpired(operation) ? "Dismiss" : "Cancel", cancel),
-    state === "pending" && kind === "send" && [checkButton(operation, "small"), button("Take back", takeBack)],
+    isOpenSend && [checkButton(operation, "small"), !isBeingTakenBack && button("Take back", takeBack)],
   );
 }

@@ -2,7 +2,7 @@
 
 /** @import { Funds, Recovery, TrustedMint, Untrusted } from "#api" */
 
-import { post } from "../core/api.js";
+import { Failure, post } from "../core/api.js";
 import { dialog } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
 import { discardDraft, drafted } from "../core/drafts.js";
@@ -44,7 +44,9 @@ function relocate(trusted) {
   dialog("A mint has moved", ({ close }) => {
     /** @param {Record<string, string>} fields */
     async function follow({ old_url, mint }) {
-      await post("/wallet/relocate", { old_url, new_url: mint }).catch(atItsField);
+      await post("/wallet/relocate", { old_url, new_url: mint }).catch((thrown) => {
+        throw Object.assign(Failure.of(thrown), { field: "mint" });
+      });
       discardDraft("moved mint");
       close();
       toast("The wallet has followed the mint.");

@@ -1,6 +1,6 @@
 // The dialogs that pay someone, or move money to another mint. Each shows the most that it can cost before it asks.
 
-/** @import { Balance, Moved, Operation, TrustedMint } from "#api" */
+/** @import { Balance, Moved, Operation, PaymentPreview, TrustedMint } from "#api" */
 
 import { Failure } from "../core/api.js";
 import { dialog } from "../core/dialogs.js";
@@ -16,16 +16,15 @@ const NOTHING_TO_PAY_WITH = "There is nothing to pay with yet. Top up, or receiv
 
 /**
  * @param {Operation} payment
+ * @param {PaymentPreview} preview
  * @param {AbortSignal} signal
  */
-function paid(payment, signal) {
+function paid(payment, { amount, unit }, signal) {
   const wasDelivered = payment.kind === "send" && !payment.token;
-  if (wasDelivered)
-    return note(
-      "good",
-      `Sent ${money(payment.amount, payment.unit)} to the payee, with a fee of ${money(payment.fee, payment.unit)}.`,
-    );
-  return following(payment.id, signal);
+  if (!wasDelivered) return following(payment.id, signal);
+  // The token also holds the fee for the payee's swap.
+  const fees = payment.amount + payment.fee - amount;
+  return note("good", `Sent ${money(amount, unit)} to the payee, with fees of ${money(fees, unit)}.`);
 }
 
 /** @param {Balance[]} balances */
@@ -63,7 +62,7 @@ export function pay(balances) {
             max_fee: most_fee,
             resend,
           }),
-          conclude: (payment) => paid(payment, open.signal),
+          conclude: (payment, preview) => paid(payment, preview, open.signal),
         });
       } catch (thrown) {
         const failure = Failure.of(thrown);

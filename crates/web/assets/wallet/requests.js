@@ -18,10 +18,11 @@ const PAGE = 5;
 
 /** @param {PaymentRequest} request */
 function standing({ state, amount, payments }) {
-  if (state === "paid") return note("good", `Paid. ${money(amount)} are in your wallet.`);
   const brought = sum(payments, "balance_change");
-  const short = brought > 0 && ` ${money(brought)} came for it and are yours, but do not pay it.`;
-  if (state === "cancelled") return note("info", "This request is cancelled.", short);
+  if (state === "paid") return note("good", `Paid. ${money(brought)} are in your wallet.`);
+  const came = brought > 0 && ` ${money(brought)} came for it all the same, and are yours.`;
+  if (state === "cancelled") return note("info", "This request is cancelled.", came);
+  const short = came && ` ${money(brought)} came for it and are yours, but they do not count as its payment.`;
   return note(short ? "warn" : "info", `Have another Cashu wallet pay this request of ${money(amount)}.`, short);
 }
 

@@ -43,7 +43,7 @@ function totals({ balances, locked, problems, mints }) {
       h(".stat.hero", h("p.label", "Spendable"), h("p.value", money(sum(sats, "spendable"))), h(".actions", buttons)),
       stat("Waiting", money(sum(sats, "deferred")), [
         "Tokens that are stored and not yet redeemed. Your recovery words do not cover them.",
-        atRisk > 0 && ` Their senders could still take back ${money(atRisk)}.`,
+        atRisk > 0 && ` Others who have them could still spend ${money(atRisk)}.`,
       ]),
       stat(
         "In bounties",
