@@ -166,7 +166,9 @@ async fn a_new_user_makes_and_uses_a_wallet_in_a_browser_behind_a_tls_proxy() ->
     .await?;
     assert_eq!(["alice", "bob", "fickle"].map(|name| network.received_by(name)), [1000, 50, 0]);
     let collected = friend.json(&["recover"]).await?["operations"].take();
-    assert!(matches!(&collected.as_array().unwrap()[..], [only] if only["balance_change"] == 20), "{collected}");
-    assert_eq!(sandbox.issuer()?.spend(&home.send_all().await?).await?, 3067 - 500 - 20);
+    let receives = collected.as_array().unwrap().iter().filter(|operation| operation["kind"] == "receive");
+    assert_eq!(receives.map(|receive| &receive["balance_change"]).collect::<Vec<_>>(), [20]);
+    // The second mint has 500, and the request has cost 20 and a sat for each side's swap.
+    assert_eq!(sandbox.issuer()?.spend(&home.send_all().await?).await?, 3067 - 500 - 22);
     Ok(())
 }

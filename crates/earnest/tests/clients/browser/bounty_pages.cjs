@@ -110,6 +110,11 @@ async function pageAndQuorum() {
   await user.go("Bounties");
   await user.see(url);
   await look(user, "bounties-listed");
+
+  await user.evaluate(() => location.assign("#/bounties?surveys=true"));
+  await user.locator("a.row", { hasText: url }).click();
+  await user.locator("a.back").click();
+  await user.waitForURL(/#\/bounties\?surveys=true$/);
 }
 
 async function expiry() {

@@ -114,7 +114,17 @@ async function postTheDraft(user) {
   assert.equal(await user.locator("[name=url]").inputValue(), "");
 }
 
+async function loseTheSession(user) {
+  await user.getByText("Trusted").first().waitFor();
+  const endSession = () =>
+    fetch("/api/v1/sign-out", { method: "POST", headers: { authorization: `Bearer ${localStorage.session}` } });
+  await user.evaluate(endSession);
+  await user.locator("fieldset", { hasText: "Oracles" }).getByText("not signed in any more").first().waitFor();
+  assert.ok(await user.locator("[name=trusted_oracle]").first().isChecked());
+}
+
 run(async () => {
   const user = await open(given.link);
-  for (const step of [trustAnOracle, followTheHome, demandAUnit, tryThePage, postTheDraft]) await step(user);
+  for (const step of [trustAnOracle, followTheHome, demandAUnit, tryThePage, postTheDraft, loseTheSession])
+    await step(user);
 });

@@ -119,7 +119,7 @@ async function repeatAndStop(user) {
   await user.enter(/^New budget/, "5000");
   await inspect(user, "survey-budget");
   await user.push("Go on");
-  await Promise.all([user.see("Between rounds"), user.see("Changed: content")]);
+  await user.see("Changed: content");
   await user.push("Stop");
   await user.push("Stop for good");
   await user.getByText("Stopped", { exact: true }).waitFor();

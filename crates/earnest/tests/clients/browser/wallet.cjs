@@ -229,7 +229,7 @@ async function deliverARequestsTokenAgain(user) {
   await beginPayment(user, request);
   await user.see(/the token of operation \d+ again/);
   await user.push("Pay 20 sats");
-  await user.see(/Sent \d+ sats to the payee/);
+  await user.see("Sent 20 sats to the payee");
   await user.push("Close");
 }
 
