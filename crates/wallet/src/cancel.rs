@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use cashu::{Proof, SpendingConditions};
 
+use crate::fees::{input_fee, total};
 use crate::receive::{Admission, FreshOperations};
 use crate::store::Holding;
 use crate::{Error, Kind, Operation, OperationId, Result, State, Wallet};
@@ -27,6 +28,21 @@ impl Wallet {
             (_, State::Deferred) => Err(Error::NotCancellable("it is locked to a key that only this wallet has")),
             _ => Err(Error::NotCancellable("the mint has yet to say how it ended")),
         }
+    }
+
+    /// The mint's fee for taking a pending send back. `None` for any other operation, and at a mint that is no longer
+    /// trusted. It makes no request.
+    pub fn reclaim_fee(&self, send: &Operation) -> Result<Option<u64>> {
+        if send.kind != Kind::Send || send.state != State::Pending {
+            return Ok(None);
+        }
+        self.store.read(|db| {
+            let Some(profile) = db.mint(&send.mint)?.and_then(|trusted| trusted.profile) else { return Ok(None) };
+            let ppk = |proof: &Proof| profile.keyset(proof.keyset_id).map_or(0, |keyset| keyset.input_fee_ppk);
+            let proofs = db.proofs_held(&send.mint, Holding::Sent(send.id))?;
+            let swaps = proofs.chunks(profile.max_array_length);
+            Ok(Some(total(swaps.map(|inputs| input_fee(inputs.iter().map(ppk))))))
+        })
     }
 
     fn cancel_top_up(&self, id: OperationId) -> Result<Operation> {

@@ -37,6 +37,8 @@ pub struct Operation {
     pub bounty: Option<BountyId>,
     /// How much of a send was taken back.
     pub taken_back: Option<u64>,
+    /// The mint's fee for taking back a pending send that is shown by itself.
+    pub take_back_fee: Option<u64>,
     /// How much of an incoming token was spent before it came. It is not part of `amount`.
     pub already_spent: Option<u64>,
 }
@@ -81,6 +83,7 @@ impl Operation {
             expires_at: stored.expires_at(),
             bounty: bounty_of(&stored),
             taken_back: unless_zero(stored.taken_back()),
+            take_back_fee: None,
             already_spent: unless_zero(stored.already_spent()),
             stored,
         }
@@ -104,7 +107,9 @@ impl Operations {
 impl Home {
     /// One operation, with its token or invoice.
     pub fn operation(&self, id: OperationId) -> Result<Operation> {
-        Ok(Operation::in_full(self.wallet()?.operation(id)?))
+        let wallet = self.wallet()?;
+        let stored = wallet.operation(id)?;
+        Ok(Operation { take_back_fee: wallet.reclaim_fee(&stored)?, ..Operation::in_full(stored) })
     }
 
     /// Lists up to `limit` operations, newest first.

@@ -104,7 +104,8 @@ async fn a_short_token_and_an_invoice_are_one_still_code_or_say_what_window_they
     let sandbox = Sandbox::start().await?;
     let home = Home::new(&sandbox, "home", &sandbox.mint_url.to_string()).await?;
     home.json(&["wallet", "topup", "64"]).await?;
-    let sent = home.json(&["wallet", "send", "1"]).await?;
+    let mut sent = home.json(&["wallet", "send", "1"]).await?;
+    sent["take_back_fee"] = 1.into();
     let show = ["wallet", "show", &text(&sent["id"]), "--qr", "--json"];
     let shown = watch(&home, &show, 120, 60).await?;
     assert_eq!(

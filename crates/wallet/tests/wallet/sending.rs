@@ -21,6 +21,21 @@ async fn a_cancelled_send_of_one_sat_loses_nothing(software: Software) -> Result
     Ok(())
 }
 
+#[tokio::test]
+async fn the_fee_for_taking_a_send_back_is_known_beforehand() -> Result<()> {
+    // At 100 ppk, the eleventh proof costs a second sat.
+    for (proofs, fee) in [(1, 1), (10, 1), (11, 2)] {
+        let bench = Bench::new(Software::Cdk).await?;
+        bench.fund(100_000).await?;
+        let sent = bench.send(((1 << proofs) - 1) << 2).await?;
+        assert_eq!(sent.token().unwrap().parse::<Token>()?.proof_count(), proofs);
+        assert_eq!(bench.wallet.reclaim_fee(&sent)?, Some(fee));
+        let cancelled = bench.wallet.cancel(sent.id).await?;
+        assert_eq!((cancelled[1].fee.to_u64(), bench.wallet.reclaim_fee(&cancelled[0])?), (fee, None));
+    }
+    Ok(())
+}
+
 async fn a_send_is_taken_back_unless_it_was_claimed(software: Software) -> Result<()> {
     let bench = Bench::new(software).await?;
     bench.fund(8 + 16 + 32).await?;

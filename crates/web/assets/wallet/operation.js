@@ -3,7 +3,7 @@
 /** @import { Kind, Operation, WithQrCode } from "#api" */
 /** @import { Tone } from "../core/parts.js" */
 
-import { post } from "../core/api.js";
+import { get, post } from "../core/api.js";
 import { confirm, copyable, dialog } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
 import { host, money, now, sentence, theirs, time } from "../core/format.js";
@@ -161,6 +161,16 @@ function handBack({ id }) {
   );
 }
 
+/** @param {Operation} send */
+async function takeBack({ id, unit }) {
+  /** @type {Operation} */
+  const { take_back_fee } = await get(`/wallet/operations/${id}`);
+  const fee = take_back_fee != null && ` The mint’s fee for that is ${money(take_back_fee, unit)}.`;
+  confirm("Take this token back?", ["It stops being money for whoever has it.", fee], "Take it back", () =>
+    post(`/wallet/operations/${id}/cancel`),
+  );
+}
+
 /**
  * What can be done with an operation that is not over.
  * @param {Operation} operation
@@ -172,19 +182,15 @@ export function choices(operation) {
   const button = (/** @type {string} */ text, /** @type {() => unknown} */ work) =>
     action(text, work, "small", `${text} ${id}`);
   const cancel = () => post(`/wallet/operations/${id}/cancel`);
-  const takeBack = () =>
-    confirm(
-      "Take this token back?",
-      "It stops being money for whoever has it. The mint charges its fee for that.",
-      "Take it back",
-      cancel,
-    );
   return h(
     ".actions",
     operation.deferred_reason === "untrusted-mint" && button("Trust its mint", () => askToTrust(mint)),
     state === "deferred" && kind === "receive" && button("Cancel", () => handBack(operation)),
     state === "deferred" && kind === "reclaim" && button("Cancel", cancel),
     state === "pending" && kind === "top-up" && button(hasExpired(operation) ? "Dismiss" : "Cancel", cancel),
-    isOpenSend && [checkButton(operation, "small"), !isBeingTakenBack && button("Take back", takeBack)],
+    isOpenSend && [
+      checkButton(operation, "small"),
+      !isBeingTakenBack && button("Take back", () => takeBack(operation)),
+    ],
   );
 }

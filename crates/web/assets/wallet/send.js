@@ -7,6 +7,7 @@ import { dialog } from "../core/dialogs.js";
 import { fill, h } from "../core/dom.js";
 import { money, sentence } from "../core/format.js";
 import { form } from "../core/forms.js";
+import { source, WALLET } from "../core/live.js";
 import { note } from "../core/parts.js";
 import { notNew, spend } from "../core/spending.js";
 import { amountFields, atItsField, chosenAmount, sourceField, spendable } from "./fields.js";
@@ -23,7 +24,7 @@ export function send(balances) {
   const held = spendable(balances);
   dialog("Send", ({ show, signal }) => {
     if (held.length === 0) return note("info", "There is nothing to send yet. Top up, or receive a token.");
-    const cost = h("p.hint", { role: "status" });
+    const cost = h(".view", { role: "status" });
     /** @param {Record<string, string>} fields */
     const order = (fields) => ({
       mint: held[Number(fields.from)].mint,
@@ -37,17 +38,24 @@ export function send(balances) {
     }
     const element = form("Make the token", make, amountFields(), sourceField(held), cost);
 
-    let latest = 0;
-    async function showCost() {
-      const asked = ++latest;
+    /** The fee depends on which coins the wallet has, so this follows the wallet as well as the form. */
+    async function readCost() {
       const fields = /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(element)));
-      if (!fields.all && !fields.amount) return fill(cost);
-      const text = await post("/wallet/send/preview", order(fields)).then(costOf, (thrown) =>
-        sentence(Failure.of(thrown).message),
-      );
-      if (asked === latest) fill(cost, text);
+      if (!fields.all && !fields.amount) return "";
+      try {
+        return costOf(await post("/wallet/send/preview", order(fields)));
+      } catch (thrown) {
+        const failure = Failure.of(thrown);
+        if (!failure.isFinal) throw failure;
+        return sentence(failure.message);
+      }
     }
-    element.addEventListener("input", showCost);
+    const costs = source(readCost, WALLET, signal);
+    fill(
+      cost,
+      costs.view((text) => text && h("p.hint", text)),
+    );
+    element.addEventListener("input", costs.reload);
     return element;
   });
 }

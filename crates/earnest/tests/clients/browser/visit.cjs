@@ -72,6 +72,7 @@ async function useTheWallet(user) {
   await user.getByRole("img", { name: "Token as a QR code" }).waitFor();
   await user.push("Close");
   await user.push("Take back");
+  await user.see("fee for that is 1 sat.");
   await user.push("Take it back");
   await user.see("Taken back");
 
