@@ -21,6 +21,8 @@ use crate::{Address, Fault, Net, NetError, Source};
 const MAX_FRAME: usize = 1 << 20;
 /// Anyone can name relays in a request, so the sockets that this costs us are bounded.
 const MAX_LEARNT_RELAYS: usize = 256;
+/// Each of those could send a page of over a mebibyte, so only this many large pages are in memory at once.
+const MAX_LARGE_PAGES: usize = 32;
 const FIRST_RECONNECT: Duration = Duration::from_millis(500);
 const LAST_RECONNECT: Duration = Duration::from_secs(30);
 
@@ -36,6 +38,7 @@ pub struct Relays {
     documents: Documents,
     /// A connection to a learnt relay takes a permit, and so does a request that is held open at a learnt mailbox.
     learnt_permits: Arc<Semaphore>,
+    large_page_permits: Semaphore,
     largest_event: usize,
 }
 
@@ -49,6 +52,7 @@ impl Relays {
             slots: Mutex::default(),
             documents: Documents::default(),
             learnt_permits: Semaphore::new(MAX_LEARNT_RELAYS).into(),
+            large_page_permits: Semaphore::new(MAX_LARGE_PAGES),
             largest_event: MAX_FRAME,
         }
     }
@@ -125,7 +129,13 @@ impl Relays {
         if mailbox::is_mailbox(spec.relay) {
             let address = Address::among(spec.relay, &self.inboxes);
             let _permit = if spec.extent != Extent::Stored { self.permit_for(&address)? } else { None };
-            return mailbox::read(&self.net, &address, spec, self.largest_event).await;
+            let pages = mailbox::PageSource {
+                net: &self.net,
+                mailbox: &address,
+                largest_event: self.largest_event,
+                large_page_permits: &self.large_page_permits,
+            };
+            return mailbox::read(&pages, spec).await;
         }
         self.with_login(spec.relay, |connection| self.read_on(connection, spec)).await
     }

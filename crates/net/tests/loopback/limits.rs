@@ -9,7 +9,7 @@ use earnest_net::blossom::BlobHash;
 use earnest_net::relay::{Delivery, Relays, SizeLimit, Transport};
 use earnest_net::{Fault, Net, Network, auth};
 use earnest_sandbox::{
-    Archive, Blossom, Manners, Relay, RelayFault, eventually, listen, serving, skip_ahead, waited_out,
+    Archive, Blossom, Manners, Relay, RelayFault, eventually, listen, serving, skip_ahead, until_true, waited_out,
 };
 use futures_util::{SinkExt, StreamExt, future::select_all};
 use nostr::{Event, EventBuilder, Filter, Keys, Tag, Timestamp};
@@ -142,6 +142,34 @@ async fn only_256_relays_and_mailboxes_that_others_name_are_in_use_at_once_and_o
         _ = following => unreachable!(),
         published = eventually(counting) => Ok(published??),
     }
+}
+
+#[tokio::test]
+async fn only_32_large_pages_from_mailboxes_that_others_name_are_held_at_once_and_small_ones_always() -> Result<()> {
+    let page = |letters| {
+        let page = json!({ "events": vec![note("a".repeat(letters)); 2], "cursor": 0, "more": false }).to_string();
+        axum::routing::post(async move || page)
+    };
+    let pages = axum::Router::new().route("/small/events/query", page(60_000)).fallback(page(70_000));
+    let (mailbox, _server) = serving(pages).await?;
+    let (own, small) = (mailbox.join("own")?, mailbox.join("small")?);
+    let client = Arc::new(Relays::new(Net::new(Network::Loopback), vec![own.clone()]));
+    // A reader that takes nothing keeps the second event, and so the page, in memory.
+    let start_reading = |url: url::Url| {
+        let (client, (sink, deliveries)) = (client.clone(), mpsc::channel(1));
+        tokio::spawn(async move { client.fetch(&url, Filter::new(), sink).await });
+        deliveries
+    };
+    let mut readers: Vec<_> = (0..40).map(|_| start_reading(mailbox.clone())).collect();
+    let with_a_page = |readers: &[mpsc::Receiver<_>]| readers.iter().filter(|reader| !reader.is_empty()).count();
+    until_true(|| with_a_page(&readers) >= 32).await?;
+    for url in [own, small] {
+        assert!(matches!(eventually(start_reading(url).recv()).await?, Some(Delivery::Event(_))));
+    }
+    assert_eq!(with_a_page(&readers), 32);
+
+    readers.retain(mpsc::Receiver::is_empty);
+    until_true(|| with_a_page(&readers) == 8).await
 }
 
 #[tokio::test]
