@@ -155,7 +155,8 @@ impl<R: Role> Engine<R> {
                 }
             }
         };
-        tokio::join!(join_all(subscriptions), reading);
+        // In this order an event is handled in the poll that parses it. Parsed events that wait fragment the heap.
+        tokio::join!(biased; join_all(subscriptions), reading);
     }
 
     /// Handles an event unless it was seen lately or has changed its bounty. If it cannot be taken now, it joins the backlog.
