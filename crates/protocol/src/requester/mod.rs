@@ -287,7 +287,12 @@ impl Machine for Requester {
             (Outcome::Cancel, _) => self.cancel(step)?,
             (Outcome::StopTrying, _) => self.offers = None,
             (Outcome::Waited, Phase::Collecting(open)) => open.quotes.stop_waiting(),
-            (Outcome::Waited, _) => self.offers.as_mut().ok_or(Ignored::Untimely)?.quotes.stop_waiting(),
+            // A record that came during the wait can have had a Worker chosen in this very step, which an error would undo.
+            (Outcome::Waited, _) => {
+                if let Some(offers) = self.offers.as_mut().filter(|offers| offers.quotes.is_waiting()) {
+                    offers.quotes.stop_waiting();
+                }
+            }
             (Outcome::Funded { tokens, .. }, Phase::Funding(selection)) => {
                 let selection = (**selection).clone();
                 self.on_funded(selection, tokens, step);

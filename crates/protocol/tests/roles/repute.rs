@@ -82,6 +82,18 @@ fn a_requester_waits_a_second_for_a_better_record_only_if_it_knows_of_one() {
 }
 
 #[test]
+fn a_worker_that_gains_a_record_during_the_wait_is_hired_at_its_end() {
+    for tries in [1, 3] {
+        let mut requester = knowing(Ask { tries, ..ask() }, 1);
+        requester.hear(&quote(&requester, NEWCOMER, 5)).unwrap();
+        assert_eq!(time_to_wait(&mut requester), Duration::from_secs(1));
+        requester.party.records.set_own(key(NEWCOMER), record(Conduct::Delivered));
+        requester.finish(requester::Outcome::Waited);
+        assert_eq!(hired(&requester), Some(key(NEWCOMER)));
+    }
+}
+
+#[test]
 fn a_failing_worker_is_hired_only_once_the_busy_good_ones_have_had_their_time_to_quote() {
     let mut requester = knowing(ask(), 1);
     requester.wait_until(START + 2);
