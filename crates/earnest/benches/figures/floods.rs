@@ -207,7 +207,8 @@ async fn servers_that_requests_name() -> Result<()> {
             Ok(Ask { relays: relays.chain([market.sandbox.relays[0].url.clone()]).collect(), ..market.ask(100)? })
         };
         market.have_committed((0..50).map(naming).collect::<Result<_>>()?).await?;
-        tokio::time::sleep(Duration::from_secs(10)).await;
+        // The Worker's memory takes this long to level off.
+        tokio::time::sleep(Duration::from_secs(30)).await;
         let [time, _] = market.one("price", &[]).await?;
         println!("350 {name} without end: a bounty meanwhile takes {time:.1?}");
         report("the Oracle", &mut market.oracle.process)?;
