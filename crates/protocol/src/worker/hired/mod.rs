@@ -1,15 +1,19 @@
 //! A Worker's bounty from its selection to its pay.
 
+mod events;
+mod retention;
+mod status;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use nostr::{Event, Keys, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Task, WorkerStatus};
+use super::{Outcome, Task};
 use crate::escrow::{EscrowFaultCode, MintReport, VerifiedEscrow};
-use crate::message::{Acceptance, Direct, MessageType, Refusal, RefusalCode, Request, Sealed, Verdict, WorkResult};
+use crate::message::{Refusal, RefusalCode, Request, Sealed, WorkResult};
 use crate::releases::{Claimant, Releases, Unlock};
-use crate::{Amount, Env, Ignored, Inbound, RETAIN, Reason, Result, Signed, Standing, Step, Timing, retry_delay};
+use crate::{Amount, Env, Ignored, RETAIN, Reason, Result, Signed, Step, Timing, retry_delay};
 
 /// After the locktime the Requester has probably taken the escrow back, so asking often is not worth it.
 const POLL_EVERY_AFTER_LOCKTIME: u64 = 60 * 60;
@@ -149,66 +153,8 @@ impl HiredBounty {
         self.sent.as_ref()
     }
 
-    /// The blobs are stored before the result that names them.
-    pub(super) fn keeps_blobs(&self) -> bool {
-        self.phase == Phase::Preparing || self.sent.is_some()
-    }
-
     pub(super) fn released(&self) -> Option<(&VerifiedEscrow, &Unlock)> {
         if let Phase::Released(unlock) = &self.phase { Some((self.escrow.as_ref()?, unlock)) } else { None }
-    }
-
-    pub(super) fn on_event(&mut self, inbound: &Inbound, request: &Signed<Request>, step: &mut Step) -> Result<()> {
-        let oracle = inbound.author();
-        ensure!(self.sealed.selection.commitment(oracle).is_some(), Ignored::WrongAuthor);
-        match (inbound.message_type(), &mut self.phase) {
-            (MessageType::Acceptance, Phase::Preparing) => {
-                Acceptance::read(inbound, request, &self.sealed)?;
-                ensure!(self.accepted.insert(oracle), Ignored::Untimely);
-            }
-            (MessageType::Refusal, Phase::Preparing | Phase::Submitted(_)) => {
-                let refusal = Refusal::read(inbound, request, Some(&self.sealed), step.env.identity)?;
-                let reason = if refusal.code.follows_acceptance() { refusal.cause() } else { refusal.code.into() };
-                self.count_against(oracle, reason, request, step);
-            }
-            (MessageType::Verdict, Phase::Submitted(submission)) => {
-                let verdict = Verdict::read(inbound, request, &self.sealed)?;
-                let is_of_our_result = submission.result.as_ref().is_none_or(|result| result.id == verdict.result);
-                ensure!(is_of_our_result, Ignored::OtherBounty);
-                submission.judged_by.insert(oracle);
-                if let Some(failure) = verdict.failures.first() {
-                    self.count_against(oracle, failure.clone(), request, step);
-                }
-            }
-            // A release is money, so it is taken even after the bounty was given up.
-            (MessageType::Direct, Phase::Preparing | Phase::Submitted(_) | Phase::Unpaid(_))
-                if self.escrow.is_some() =>
-            {
-                match Direct::read(inbound, request.id(), oracle, step.env)? {
-                    Direct::Rejection { .. } if matches!(self.phase, Phase::Unpaid(_)) => {
-                        return Err(Ignored::Untimely);
-                    }
-                    Direct::Rejection { reason } => self.count_against(oracle, reason, request, step),
-                    release => self.take_release(oracle, release, request, step)?,
-                }
-            }
-            _ => return Err(Ignored::Untimely),
-        }
-        Ok(())
-    }
-
-    fn take_release(
-        &mut self,
-        oracle: PublicKey,
-        release: Direct,
-        request: &Signed<Request>,
-        step: &mut Step,
-    ) -> Result<()> {
-        let claimant = claimant(step.env.identity, request, &self.sealed);
-        if let Some(unlock) = self.releases.take(oracle, release, claimant, step)? {
-            self.early_unlock = Some(unlock);
-        }
-        Ok(())
     }
 
     /// Goes on to redeeming once the releases are complete.
@@ -217,26 +163,6 @@ impl HiredBounty {
         let carries_further_sessions = has_spare_oracles && self.task(request) == Some(Task::Prove);
         if !carries_further_sessions && let Some(unlock) = self.early_unlock.take() {
             self.end(Phase::Released(unlock), step);
-        }
-    }
-
-    fn count_against(&mut self, oracle: PublicKey, reason: Reason, request: &Signed<Request>, step: &mut Step) {
-        let reason = self.against.entry(oracle).or_insert(reason).clone();
-        let lost = self.against.keys().filter(|oracle| !self.releases.has_all_from(**oracle));
-        let is_lost = lost.count() > self.sealed.selection.spare_oracles(request);
-        let trusted_left = self.trusted.iter().filter(|oracle| !self.against.contains_key(oracle)).count();
-        match &self.phase {
-            // Its refusal stays in the outbox, for the Oracles that have yet to hear it.
-            Phase::Submitted(submission) if is_lost && let Some(why) = &submission.gave_up => {
-                self.phase = Phase::Unpaid(why.clone())
-            }
-            Phase::Submitted(_) if is_lost => self.end(Phase::Unpaid(reason), step),
-            Phase::Preparing if self.awaited().is_empty() && is_lost => self.give_up(reason, request, step.env),
-            // The other Oracles are told, so that they can return the escrow.
-            Phase::Preparing if trusted_left < request.terms.quorum.min_approvals => {
-                self.refuse(Refusal::because(RefusalCode::Declined, reason), request, step)
-            }
-            _ => {}
         }
     }
 
@@ -318,34 +244,6 @@ impl HiredBounty {
         }
     }
 
-    pub(super) fn compact_if_over(&mut self, now: Timestamp) {
-        if matches!(self.phase, Phase::Paid(_)) || self.gives_up_escrow_at().is_some_and(|time| time <= now) {
-            self.compact();
-        }
-        if self.drops_sent_at().is_some_and(|time| time <= now) {
-            self.sent = None;
-        }
-    }
-
-    /// Files take up to 64 MiB for each job, so they go once no verdict on them is awaited any more.
-    fn drops_sent_at(&self) -> Option<Timestamp> {
-        self.sent.is_some().then(|| self.sealed.selection.locktime + RETAIN)
-    }
-
-    /// An unpaid bounty keeps its escrow for a week after the locktime, in case a release still comes. One whose result
-    /// got no verdict keeps it for good.
-    fn gives_up_escrow_at(&self) -> Option<Timestamp> {
-        let is_given_up = matches!(&self.phase, Phase::Unpaid(why) if *why != Reason::NoRelease);
-        (is_given_up && self.escrow.is_some()).then(|| self.sealed.selection.locktime + RETAIN)
-    }
-
-    /// Drops the tokens, the releases and the ciphertexts. What is left is history.
-    fn compact(&mut self) {
-        self.sealed.compact();
-        self.escrow = None;
-        self.releases = Releases::default();
-    }
-
     fn end(&mut self, phase: Phase, step: &mut Step) {
         step.outbox.clear();
         self.phase = phase;
@@ -383,56 +281,6 @@ impl HiredBounty {
 
     fn may_work(&self, request: &Request) -> bool {
         self.is_under_way(request) || (self.phase == Phase::Preparing && self.escrow.is_some() && self.starts_early)
-    }
-
-    pub(super) fn task(&self, request: &Request) -> Option<Task> {
-        match &self.phase {
-            Phase::Preparing if self.escrow.is_none() => Some(Task::Inspect),
-            Phase::Preparing if self.may_work(request) && !self.is_by_hand => Some(Task::Prove),
-            Phase::Submitted(submission) if submission.poll_is_owed => Some(Task::Poll(submission.polls)),
-            Phase::Released(_) => Some(Task::Redeem),
-            _ => None,
-        }
-    }
-
-    pub(super) fn wake_at(&self) -> Option<Timestamp> {
-        match &self.phase {
-            Phase::Preparing => Some(self.sealed.selection.deadline + 1),
-            Phase::Submitted(submission) => Some(submission.next_poll_at),
-            Phase::Paid(_) | Phase::Unpaid(_) => self.gives_up_escrow_at().or(self.drops_sent_at()),
-            Phase::Unfunded { until, is_over: false, .. } => Some(*until),
-            _ => None,
-        }
-    }
-
-    pub(super) fn awaits_events(&self) -> bool {
-        matches!(self.phase, Phase::Preparing | Phase::Submitted(_))
-    }
-
-    pub(super) fn standing(&self) -> Standing {
-        match self.phase {
-            Phase::Unfunded { is_over: true, .. } => Standing::Forgotten,
-            Phase::Paid(_) | Phase::Unpaid(_) => Standing::Done,
-            _ if self.escrow.is_none() => Standing::Unfunded,
-            _ => Standing::Funded,
-        }
-    }
-
-    pub(super) fn status(&self, request: &Request) -> WorkerStatus {
-        match &self.phase {
-            Phase::Preparing if self.is_under_way(request) && self.is_by_hand => {
-                WorkerStatus::Hired { deadline: self.sealed.selection.deadline }
-            }
-            Phase::Preparing if self.is_under_way(request) => WorkerStatus::Working,
-            Phase::Preparing => WorkerStatus::Selected,
-            Phase::Submitted(submission) => match &submission.gave_up {
-                Some(reason) => WorkerStatus::Unpaid { reason: reason.clone() },
-                None => WorkerStatus::Submitted,
-            },
-            Phase::Released(_) => WorkerStatus::Released,
-            Phase::Paid(amount) => WorkerStatus::Paid { amount: *amount },
-            Phase::Unpaid(reason) | Phase::Unfunded { reason, .. } => WorkerStatus::Unpaid { reason: reason.clone() },
-        }
     }
 }
 

@@ -1,16 +1,19 @@
-//! An accepted selection: its result, the one decision on its escrow, and how long that is kept.
+//! An accepted selection: its state, and the events and outcomes that move it.
+
+mod decision;
+mod sessions;
+mod status;
 
 use std::collections::BTreeSet;
 
 use nostr::{Event, EventId, PublicKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::handover::{Handover, Recipient, Try};
-use super::{Key, OracleStatus, Outcome, Release, Ruling, SessionEnd, Tally, Task};
+use super::handover::{Handover, Try};
+use super::{Key, Outcome, Release, Ruling, Tally};
 use crate::escrow::{EscrowFaultCode, VerifiedEscrow};
-use crate::message::{Direct, Disclosure, Judgement, MAX_ATTACHMENTS, MessageType, Refusal, Request, Sealed};
-use crate::message::{RefusalCode, Verdict, Visibility, WorkResult};
-use crate::{Amount, Cause, Conduct, Ignored, Inbound, KeySecret, RETAIN, Reason, Result, Signed, Step, Timing};
+use crate::message::{Direct, Judgement, MAX_ATTACHMENTS, MessageType, Refusal, Request, Sealed, Verdict, WorkResult};
+use crate::{Cause, Ignored, Inbound, KeySecret, Reason, Result, Signed, Step};
 
 /// Enough for a Worker that crashes or loses its connection a few times.
 const MAX_WITNESS_SESSIONS: u8 = 5;
@@ -129,20 +132,6 @@ impl AcceptedBounty {
         self.for_the_requester.is_some()
     }
 
-    /// What the try has shown of its Worker. A site that is down, or whose answer fails, shows nothing.
-    pub(super) fn conduct(&self, request: &Request) -> Option<Conduct> {
-        match (&self.phase, &self.refusal) {
-            _ if self.is_approved() => {
-                Conduct::of_approval(self.tally.as_ref().map(Tally::proven_pages), request.terms.pages())
-            }
-            (Phase::Ruled(_), _) if !request.terms.uses_witness_notary() => Some(Conduct::Failed),
-            (_, Some(refusal)) if refusal.code == RefusalCode::Dropped && !refusal.cause().may_be_the_sites() => {
-                Some(Conduct::Failed)
-            }
-            _ => None,
-        }
-    }
-
     pub(super) fn release(&self) -> Release<'_> {
         match &self.phase {
             Phase::Undecided(_) => Release::NoVerdictYet,
@@ -162,14 +151,6 @@ impl AcceptedBounty {
                 Ok(())
             }
             _ => Err(Ignored::Untimely),
-        }
-    }
-
-    fn count_approval(&mut self, oracle: PublicKey, request: &Signed<Request>, Step { env, outbox }: &mut Step) {
-        let is_new = request.terms.visibility == Visibility::Public && self.approvers.insert(oracle);
-        if is_new && self.approvers.len() == request.terms.quorum.min_approvals {
-            let disclosure = Disclosure::sign(request, &self.sealed, env);
-            outbox.send(&disclosure, &request.relays, self.sealed.selection.locktime + RETAIN);
         }
     }
 
@@ -205,75 +186,6 @@ impl AcceptedBounty {
         }
         self.end_unjudged(refusal, request, step);
         Ok(())
-    }
-
-    /// Ends an open try with no verdict, and returns its escrow.
-    fn end_unjudged(&mut self, refusal: Refusal, request: &Signed<Request>, step: &mut Step) {
-        let Phase::Undecided(key) = std::mem::replace(&mut self.phase, Phase::Withdrawn) else {
-            unreachable!("an open try is undecided");
-        };
-        let of = Try { request, sealed: &self.sealed };
-        let event = refusal.sign(request, Some(&self.sealed), step.env);
-        step.outbox.remove(self.acceptance.id);
-        step.outbox.remove(self.sealed.event.id);
-        step.outbox.send(&event, of.route(step.env), self.sealed.selection.locktime);
-        self.for_the_requester = Handover::give_back(&key, &event, Vec::new(), of, step).map(Box::new);
-        self.refusal = Some(Signed { event, body: refusal }.into());
-        self.session_failure = None;
-        self.sealed.erase_login();
-    }
-
-    fn on_session_end(&mut self, end: SessionEnd, request: &Signed<Request>, step: &mut Step) -> Result<()> {
-        ensure!(self.is_open(), Ignored::Untimely);
-        match end {
-            SessionEnd::Proved { result, judgement } if self.tally.is_none() => {
-                self.take_own_result(result, judgement, request, step)?
-            }
-            SessionEnd::Proved { .. } => return Err(Ignored::Untimely),
-            SessionEnd::Reported(part) => {
-                self.tally.as_mut().ok_or(Ignored::Untimely)?.add(part, self.sealed.selection.pages.len())?
-            }
-            SessionEnd::BatchOver => self.drop_worker(Reason::GaveUp.into(), request, step),
-            SessionEnd::Failed(cause) if cause.reason.is_witnessed() => {
-                self.end_unjudged(Refusal::caused_by(RefusalCode::Failed, cause), request, step)
-            }
-            SessionEnd::Failed(cause) => self.session_failure = Some(cause),
-            SessionEnd::Dropped(cause) => self.drop_worker(cause, request, step),
-            SessionEnd::NoneCame => {
-                let reason = if self.witness_sessions == 0 { Reason::NotStarted } else { Reason::Stalled };
-                self.drop_worker(self.session_failure.clone().unwrap_or(reason.into()), request, step);
-            }
-        }
-        Ok(())
-    }
-
-    fn take_own_result(
-        &mut self,
-        result: WorkResult,
-        judgement: Option<Judgement>,
-        request: &Signed<Request>,
-        step: &mut Step,
-    ) -> Result<()> {
-        let event = result.seal(request, &self.sealed, step.env)?;
-        self.take_result(Signed { event, body: result });
-        judgement.map_or(Ok(()), |judgement| self.rule(judgement, request, step))
-    }
-
-    /// Ends the Worker's try. It keeps the pay for the pages of a batch that it has proven, however it has ended.
-    fn drop_worker(&mut self, cause: Cause, request: &Signed<Request>, step: &mut Step) {
-        if let Some(parts) = self.tally.as_ref().map(Tally::parts).cloned()
-            && !parts.attachments().is_empty()
-            && self.take_own_result(parts, Some(Judgement::default()), request, step).is_ok()
-        {
-            return;
-        }
-        self.end_unjudged(Refusal::caused_by(RefusalCode::Dropped, cause), request, step);
-    }
-
-    /// When a Worker that has sent no result is dropped. If that would give nothing back, its result may still come.
-    pub(super) fn drops_worker_at(&self, timing: Timing) -> Option<Timestamp> {
-        let selection = &self.sealed.selection;
-        (self.is_open() && selection.can_be_returned()).then(|| selection.deadline + timing.skew + 1)
     }
 
     pub(super) fn on_time(&mut self, request: &Signed<Request>, step: &mut Step) {
@@ -375,92 +287,5 @@ impl AcceptedBounty {
         ensure!(self.is_open() && now <= self.sealed.selection.deadline, Ignored::Untimely);
         ensure!(uses_left > 0, Ignored::Unwanted("this bounty has used up its allowance"));
         Ok(())
-    }
-
-    fn rule(&mut self, judgement: Judgement, request: &Signed<Request>, step: &mut Step) -> Result<()> {
-        let (Phase::Undecided(key), Some(result)) = (&self.phase, &self.result) else {
-            return Err(Ignored::Untimely);
-        };
-        step.outbox.remove(self.acceptance.id);
-        step.outbox.remove(self.sealed.event.id);
-        let of = Try { request, sealed: &self.sealed };
-        let split = self.tally.as_ref().map(|tally| tally.split(&self.sealed));
-        let mut ruling = Ruling::make(judgement, split.as_ref(), key, result.event.id, of, step)?;
-        if ruling.verdict.approves() {
-            if let Some(split) = split {
-                let notice = ruling.verdict.event.clone().into();
-                let requester = Recipient::Requester { notice, fee_signatures: Vec::new() };
-                self.for_the_requester =
-                    Handover::share(key, &split.for_the_requester, requester, of, step)?.map(Box::new);
-            }
-            let selection = &self.sealed.selection;
-            if result.author() == selection.worker() {
-                // The Worker may have shown the result to the Oracle alone.
-                step.outbox.resend(&result.event, &request.relays);
-            } else {
-                step.outbox.send(&result.event, selection.route_of_record(self.oracle(), request), selection.locktime);
-                // A stranger may look for its blob when the endpoint no longer has it.
-                if request.terms.visibility == Visibility::Public && !result.attachments().is_empty() {
-                    ruling.ask_for_mirroring();
-                }
-            }
-            self.count_approval(self.oracle(), request, step);
-        } else {
-            self.for_the_requester =
-                Handover::give_back(key, &ruling.verdict.event, Vec::new(), of, step).map(Box::new);
-        }
-        self.phase = Phase::Ruled(ruling.into());
-        Ok(())
-    }
-
-    /// When the secrets are due to be erased. An acknowledgement or a fetch can be false comfort, so an approval is kept
-    /// for the whole of `RETAIN`.
-    pub(super) fn kept_until(&self) -> Option<Timestamp> {
-        let locktime = self.sealed.selection.locktime;
-        match &self.phase {
-            Phase::Ruled(ruling) if ruling.overdue && !ruling.confirmed => None,
-            _ if self.is_approved() => Some(locktime + RETAIN),
-            _ => Some(locktime),
-        }
-    }
-
-    /// Called once [`Self::kept_until`] has come. A release that may never have arrived is kept longer still.
-    pub(super) fn may_be_erased(&mut self) -> bool {
-        match &mut self.phase {
-            Phase::Ruled(ruling) if ruling.verdict.approves() => {
-                ruling.overdue = true;
-                ruling.confirmed
-            }
-            _ => true,
-        }
-    }
-
-    pub(super) fn tasks(&self, request: &Request) -> Vec<Task> {
-        let is_timed = request.terms.uses_witness_notary() && request.terms.tries.is_some();
-        match &self.phase {
-            Phase::Undecided(_) if self.is_open() && is_timed => vec![Task::AwaitSession(self.sealed.event.id)],
-            Phase::Undecided(_) if self.result.is_some() && self.referred.is_none() => vec![Task::Judge],
-            Phase::Ruled(ruling) => Vec::from_iter(ruling.task()),
-            Phase::Undecided(_) | Phase::Withdrawn => Vec::new(),
-        }
-    }
-
-    pub(super) fn status(&self) -> OracleStatus {
-        let selection = &self.sealed.selection;
-        let fee = selection.commitment(self.oracle()).map_or(Amount::ZERO, |own| selection.fee_of(own));
-        match &self.phase {
-            Phase::Undecided(_) if self.result.is_none() => OracleStatus::Accepted { fee },
-            Phase::Undecided(_) if self.referred.is_some() => OracleStatus::Referred,
-            Phase::Undecided(_) => OracleStatus::Judging,
-            Phase::Withdrawn => match self.refusal.as_ref().map(|refusal| (refusal.code, refusal.cause())) {
-                Some((RefusalCode::Failed, reason)) => OracleStatus::Rejected { failures: vec![reason] },
-                Some((RefusalCode::Dropped, reason)) => OracleStatus::Dropped { reason },
-                _ => OracleStatus::Withdrawn,
-            },
-            Phase::Ruled(ruling) if self.is_approved() => {
-                OracleStatus::Approved { amount: ruling.verdict.pay(selection) }
-            }
-            Phase::Ruled(ruling) => OracleStatus::Rejected { failures: ruling.verdict.failures.clone() },
-        }
     }
 }
