@@ -120,7 +120,7 @@ pub trait Party: Machine {
 pub enum Input<'a, M: Machine> {
     Event(&'a Inbound),
     /// An event from a time in which the driver was not listening. The clock is not run, as it would decide on the
-    /// bounty before the rest of what happened meanwhile has been heard. [`Self::Time`] has to follow.
+    /// bounty before the rest of what happened meanwhile has been heard. The alarm stays due until it has run.
     Missed(&'a Inbound),
     Outcome(M::Outcome),
     /// A relay acknowledged an event of the outbox.
@@ -144,17 +144,20 @@ pub enum Effect<Task> {
 pub struct RoleState<M> {
     pub machine: M,
     pub outbox: Outbox,
+    /// Since when the clock has to catch up with an [`Input::Missed`], which may have put off the machine's own alarm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    clock_owed_since: Option<Timestamp>,
 }
 
 impl<M: Machine> RoleState<M> {
     pub(crate) fn begin<E>(env: &mut Env, open: impl FnOnce(&mut Step) -> Result<M, E>) -> Result<Self, E> {
         let mut outbox = Outbox::default();
-        Ok(Self { machine: open(&mut Step { env, outbox: &mut outbox })?, outbox })
+        Ok(Self { machine: open(&mut Step { env, outbox: &mut outbox })?, outbox, clock_owed_since: None })
     }
 
     /// The next state. An input that is ignored leaves none, so it can change nothing.
     pub fn step(&self, input: Input<M>, env: &mut Env) -> Result<Self> {
-        let Self { mut machine, mut outbox } = self.clone();
+        let Self { mut machine, mut outbox, clock_owed_since } = self.clone();
         let step = &mut Step { env, outbox: &mut outbox };
         let runs_the_clock = !matches!(input, Input::Missed(_));
         // First, so that no input is taken after its time however late the driver's timer is.
@@ -182,7 +185,8 @@ impl<M: Machine> RoleState<M> {
         if machine.standing() == Standing::Forgotten {
             outbox.clear();
         }
-        Ok(Self { machine, outbox })
+        let clock_owed_since = (!runs_the_clock).then(|| clock_owed_since.unwrap_or(env.now));
+        Ok(Self { machine, outbox, clock_owed_since })
     }
 
     pub fn effects(&self) -> Vec<Effect<M::Task>> {
@@ -197,6 +201,6 @@ impl<M: Machine> RoleState<M> {
     }
 
     pub fn wake_at(&self, timing: Timing) -> Option<Timestamp> {
-        self.machine.wake_at(timing).into_iter().chain(self.outbox.next_expiry()).min()
+        [self.machine.wake_at(timing), self.outbox.next_expiry(), self.clock_owed_since].into_iter().flatten().min()
     }
 }

@@ -107,6 +107,19 @@ impl World {
         }
     }
 
+    /// Only an alarm is sure to run a bounty's clock, so one has to be due whenever the clock would bring a new effect.
+    fn check_alarm<M: Role>(&mut self, who: Who, state: &RoleState<M>) {
+        if state.wake_at(TIMING).is_some_and(|alarm| alarm <= self.now(who)) {
+            return;
+        }
+        let env = self.env(who);
+        // With a copy of the random numbers, so that looking does not change the story.
+        let later = state.step(Input::Time, &mut Env { rng: &mut env.rng.clone(), ..env }).unwrap();
+        let effects = state.effects();
+        let unscheduled = later.effects().into_iter().find(|effect| !effects.contains(effect));
+        assert!(unscheduled.is_none(), "scheduling: no alarm is set for {unscheduled:?} of a {}", M::ROLE);
+    }
+
     pub fn load<M: Role>(&self, who: Who, id: BountyId) -> Option<RoleState<M>> {
         self.parties[who].store.load(id).unwrap()
     }
@@ -282,6 +295,7 @@ impl<M: Role> DriverIo<M> for Process<M> {
     }
 
     fn on_change(&self, state: &RoleState<M>) {
+        self.world().check_alarm(self.who, state);
         self.world().tick_at_alarm(self.who, state);
         self.survives();
     }

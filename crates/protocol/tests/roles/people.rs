@@ -4,7 +4,7 @@ use earnest_evidence::File;
 use earnest_protocol::message::{Attached, BlobKey, Cancellation, Factor, Judgement, MessageType, WorkResult};
 use earnest_protocol::requester::{self, Ask, Ending, Wanted};
 use earnest_protocol::worker::{Outcome, WorkerStatus};
-use earnest_protocol::{Input, Machine, Party, RETAIN, Reason, oracle, worker};
+use earnest_protocol::{Inbound, Input, Machine, Party, RETAIN, Reason, oracle, worker};
 use nostr::{Event, Keys};
 use rand::{SeedableRng, rngs::StdRng};
 
@@ -93,4 +93,26 @@ fn what_a_person_sent_outlasts_the_pay_by_a_week_and_cannot_be_given_up() {
     assert!(worker.sent().is_none() && !worker.keeps_blobs());
     assert_eq!(worker.wake_at(world.worker.party.timing), None);
     assert_eq!(worker.status(), WorkerStatus::Paid { amount: 100.into() });
+}
+
+#[test]
+fn a_requester_that_hears_of_an_approval_after_the_locktime_is_woken_to_fetch_the_evidence() {
+    let mut world = quoted_task();
+    hire(&mut world);
+    world.worker.finish(Outcome::Proved(WorkResult::with_notes(Some("Four".into()))));
+    let result = world.worker.send_one();
+    world.oracle.hear(&result).unwrap();
+    world.oracle.finish(oracle::Outcome::Judged(Judgement::default()));
+    let verdict = world.oracle.send(MessageType::Verdict);
+
+    let requester = &mut world.requester;
+    let (now, timing) = (LOCKTIME + 3600, requester.party.timing);
+    requester.party.now = now;
+    for event in [result, verdict] {
+        requester.step(Input::Missed(&Inbound::new(event).unwrap())).unwrap();
+        assert!(requester.query.wake_at(timing).is_some_and(|alarm| alarm <= now));
+    }
+    requester.wait_until(now);
+    assert_eq!(requester.tasks(), [requester::Task::SaveEvidence(1)]);
+    assert!(requester.query.wake_at(timing) > Some(now));
 }
