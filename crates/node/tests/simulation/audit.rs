@@ -285,6 +285,7 @@ pub fn on_oracle_status(world: &mut World, who: Who, oracle: &Oracle) {
         "invariant 14: an Oracle accepts after a cancellation"
     );
     let stranger = world.key(who);
+    let is_two_faced = world.conduct(who) == Conduct::TwoFaced;
     let escrow = world.audit.escrow(accepted.sealed.event.id);
     assert!(escrow.is_sound, "invariant 4: an Oracle accepts a bad escrow");
     escrow.accepted_by.insert(who);
@@ -295,7 +296,7 @@ pub fn on_oracle_status(world: &mut World, who: Who, oracle: &Oracle) {
         escrow.held_by.remove(&who);
     } else {
         assert!(
-            !escrow.returned_by.contains(&who),
+            is_two_faced || !escrow.returned_by.contains(&who),
             "invariant 24: an Oracle may release an escrow that it has returned"
         );
         escrow.held_by.insert(who);
