@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::home::*;
 use crate::server::Api;
+use crate::surveying::rows_of;
 
 struct Town {
     sandbox: Sandbox,
@@ -217,14 +218,20 @@ async fn the_table_of_the_history_adds_up_and_names_its_bounties() -> Result<()>
     let searched = home.json(&["wallet", "restore", "--mint", moved.url.as_str()]).await?;
     assert!(text(&searched["problems"][0]).contains("unless you relocate"), "{searched}");
     home.json(&["wallet", "relocate", &sandbox.mint_url.to_string(), moved.url.as_str()]).await?;
-    let table = home.run(&["wallet", "history", "--csv"]).await?.stdout;
-    let rows: Vec<std::collections::HashMap<String, String>> =
-        csv::Reader::from_reader(table.as_bytes()).deserialize().collect::<Result<_, _>>()?;
+    let rows = rows_of(&home.run(&["wallet", "history", "--csv"]).await?.stdout)?;
     assert_eq!(rows.iter().map(|row| row["kind"].as_str()).collect::<Vec<_>>(), ["top-up", "lock", "send", "reclaim"]);
-    assert!(rows[1]["bounty"] == text(&bounty["query_id"]) && rows[1]["description"].contains(&page), "{table}");
+    assert!(rows[1]["bounty"] == text(&bounty["query_id"]) && rows[1]["description"].contains(&page), "{rows:?}");
     let changes: i64 = rows.iter().map(|row| row["change"].parse::<i64>().unwrap()).sum();
     assert_eq!(changes.to_string(), rows[3]["balance"]);
     assert_eq!(sandbox.issuer()?.spend(&home.send_all().await?).await? as i64, changes);
+
+    for earner in ["worker", "oracle"] {
+        let home = Home::empty(&sandbox, earner);
+        home.until(&["wallet", "history"], |_, history| history["operations"][0].is_object()).await?;
+        let rows = rows_of(&home.run(&["wallet", "history", "--csv"]).await?.stdout)?;
+        let is_named = rows[0]["bounty"] == text(&bounty["query_id"]) && rows[0]["description"].contains(&page);
+        assert!(is_named, "{earner}: {rows:?}");
+    }
     Ok(())
 }
 

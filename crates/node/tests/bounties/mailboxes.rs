@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use earnest_net::relay::{Delivery, Relays, Transport};
-use earnest_net::{Address, Fault, Limits, Net, Network, Request};
+use earnest_net::{Address, Fault, Limits, Net, Network, Request, Source};
 use earnest_node::mailbox::{Bounds, Mailbox, PageSize, Refused};
 use earnest_sandbox::{FaultProxy, Relay, serving};
 use futures_util::FutureExt;
@@ -46,9 +46,17 @@ impl Local {
 
 #[tokio::test]
 async fn all_events_are_paged_in_order_of_arrival_and_a_new_one_needs_no_poll() -> Result<()> {
+    // Three pages of a megabyte, and one query that is held open.
+    follow_three_large_pages(Source::Configured, 4).await?;
+    // The first page is asked for twice, as a large one from a learnt mailbox has to wait for its turn.
+    follow_three_large_pages(Source::Learnt, 5).await
+}
+
+async fn follow_three_large_pages(source: Source, queries: usize) -> Result<()> {
     let (mailbox, author) = (Relay::mailbox().await?, Keys::generate());
     let front = FaultProxy::start(mailbox.url.as_str()).await?;
-    let client = Relays::new(Net::new(Network::Loopback), Vec::new());
+    let configured = Vec::from_iter((source == Source::Configured).then(|| front.url.clone()));
+    let client = Relays::new(Net::new(Network::Loopback), configured);
     let stored: Vec<_> = (0..40).map(|number| event(&author, 1, format!("{number:60000}"))).collect();
     for event in stored.iter().chain([&stored[3], &event(&author, 2, String::new())]) {
         client.publish(&mailbox.url, event).await?;
@@ -64,7 +72,7 @@ async fn all_events_are_paged_in_order_of_arrival_and_a_new_one_needs_no_poll() 
             tokio::task::yield_now().await;
             calls.extend(front.take_calls());
         }
-        assert_eq!(calls.len(), 4, "three pages of a megabyte, and one query that is held open");
+        assert_eq!(calls.len(), queries, "{source:?}");
         client.publish(&mailbox.url, &live).await.unwrap();
         assert!(matches!(deliveries.recv().await, Some(Delivery::Event(event)) if *event == live));
         assert!(front.take_calls().len() <= 1);
