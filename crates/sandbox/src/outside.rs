@@ -1,4 +1,4 @@
-//! Mints, relays and web servers that other people wrote, started on loopback. `scripts/interop` installs them in `EARNEST_TOOLS`.
+//! Mints, relays and web servers that other people wrote, started on loopback. `scripts/install-tools` installs them in `EARNEST_TOOLS`.
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
