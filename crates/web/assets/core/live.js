@@ -6,6 +6,7 @@ import { events, Failure, get } from "./api.js";
 import { fill, h } from "./dom.js";
 import { now } from "./format.js";
 import { problem } from "./parts.js";
+import { drawBetweenPresses } from "./press.js";
 
 export const WALLET = ["operation", "wallet", "bounty"];
 /** However fast events come, a source is read no more often. */
@@ -73,6 +74,11 @@ export function source(origin, names, signal, staleAt = () => null) {
       else if (failure.code !== "offline")
         fill(notice, problem({ message: `this may be out of date: ${failure.message}` }, reload));
     }
+    drawBetweenPresses(draw);
+  }
+
+  function draw() {
+    if (signal.aborted) return;
     for (const show of views) show(latest);
   }
 

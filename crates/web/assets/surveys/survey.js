@@ -4,7 +4,7 @@
 /** @import { Source } from "../core/live.js" */
 /** @import { FailureCount, Survey } from "#api" */
 
-import { post } from "../core/api.js";
+import { get, post } from "../core/api.js";
 import { confirm, dialog } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
 import { counted, money, number, sentence, theirs, time } from "../core/format.js";
@@ -18,7 +18,10 @@ import { isOpen, nextLook, schedule, scope, stateBadge } from "./words.js";
  * @param {Survey} survey
  * @param {() => Promise<void>} reload
  */
-function askForABudget({ survey_id, budget, cost }, reload) {
+async function askForABudget({ survey_id }, reload) {
+  // The heading with this button is not drawn again when only the cost changes.
+  /** @type {Survey} */
+  const { budget, cost } = await get(`/surveys/${survey_id}`);
   dialog("Raise the budget", ({ close }) => {
     /** @param {Record<string, string>} fields */
     async function raise(fields) {

@@ -1,6 +1,7 @@
 // The mints that the wallet trusts, and what it holds at each.
 
 /** @import { Funds, Recovery, TrustedMint, Untrusted } from "#api" */
+/** @import { Holdings } from "./holdings.js" */
 
 import { Failure, post } from "../core/api.js";
 import { dialog } from "../core/dialogs.js";
@@ -13,6 +14,7 @@ import { toast } from "../core/toast.js";
 import { askToTrust } from "../mints/mint.js";
 import { fee, mintLink } from "../mints/mints.js";
 import { atItsField } from "./fields.js";
+import { holdingsDialog, needsAMint } from "./holdings.js";
 import { move } from "./pay.js";
 
 export const addressInput = () =>
@@ -39,9 +41,8 @@ function addMint() {
   });
 }
 
-/** @param {TrustedMint[]} trusted */
-function relocate(trusted) {
-  dialog("A mint has moved", ({ close }) => {
+function relocate() {
+  holdingsDialog("A mint has moved", needsAMint, ({ mints }, { close }) => {
     /** @param {Record<string, string>} fields */
     async function follow({ old_url, mint }) {
       await post("/wallet/relocate", { old_url, new_url: mint }).catch((thrown) => {
@@ -58,7 +59,7 @@ function relocate(trusted) {
         "The mint",
         select(
           "old_url",
-          trusted.map(({ mint }) => [mint, host(mint)]),
+          mints.map(({ mint }) => [mint, host(mint)]),
         ),
       ),
       field(
@@ -104,24 +105,22 @@ function line({ mint, name, fee_ppk, holds_escrow }, { balances, locked }) {
   );
 }
 
-/**
- * @param {TrustedMint[]} trusted
- * @param {Funds} funds
- */
-export function ownMints(trusted, funds) {
+/** @param {Holdings} holdings */
+export function ownMints(holdings) {
+  const trusted = holdings.mints;
   const hasAny = trusted.length > 0;
   return card(
     "Your mints",
     hasAny
-      ? rows(trusted, (mint) => line(mint, funds))
+      ? rows(trusted, (mint) => line(mint, holdings))
       : empty("No mint is trusted yet", "A mint holds the money. Choose one to begin."),
     h(
       ".actions",
       link("#/mints", "Choose a mint"),
       action("Add by address", addMint),
       hasAny && action("Check now", checkAll),
-      trusted.length > 1 && action("Move money", () => move(funds.balances, trusted)),
-      hasAny && action("A mint has moved", () => relocate(trusted)),
+      trusted.length > 1 && action("Move money", move),
+      hasAny && action("A mint has moved", relocate),
     ),
   );
 }

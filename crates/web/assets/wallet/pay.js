@@ -1,18 +1,24 @@
 // The dialogs that pay someone, or move money to another mint. Each shows the most that it can cost before it asks.
 
-/** @import { Balance, Moved, Operation, PaymentPreview, TrustedMint } from "#api" */
+/** @import { Moved, Operation, PaymentPreview } from "#api" */
+/** @import { Holdings } from "./holdings.js" */
 
 import { Failure } from "../core/api.js";
-import { dialog } from "../core/dialogs.js";
 import { fill, h } from "../core/dom.js";
 import { host, money } from "../core/format.js";
 import { area, field, form, select } from "../core/forms.js";
 import { note } from "../core/parts.js";
 import { confirmCost } from "./confirm_cost.js";
 import { amountFields, chosenAmount, describe, sourceField, spendable } from "./fields.js";
+import { holdingsDialog } from "./holdings.js";
 import { following } from "./operation.js";
 
-const NOTHING_TO_PAY_WITH = "There is nothing to pay with yet. Top up, or receive a token.";
+/** @param {Holdings} holdings */
+const spendableSats = ({ balances }) => spendable(balances).filter(({ unit }) => unit === "sat");
+
+/** @param {Holdings} holdings */
+const needsSats = (holdings) =>
+  spendableSats(holdings).length === 0 && "There are no sats to spend yet. Top up, or receive a token.";
 
 /**
  * @param {Operation} payment
@@ -27,11 +33,9 @@ function paid(payment, { amount, unit }, signal) {
   return note("good", `Sent ${money(amount, unit)} to the payee, with fees of ${money(fees, unit)}.`);
 }
 
-/** @param {Balance[]} balances */
-export function pay(balances) {
-  const held = spendable(balances).filter(({ unit }) => unit === "sat");
-  dialog("Pay", (open) => {
-    if (held.length === 0) return note("info", NOTHING_TO_PAY_WITH);
+export function pay() {
+  holdingsDialog("Pay", needsSats, (holdings, open) => {
+    const held = spendableSats(holdings);
     // Only the payee can say whether an amount is to be chosen.
     const amount = h(".stack");
     const payee = area("invoice", {
@@ -96,14 +100,9 @@ function arrived({ payment, top_up }, signal) {
   ];
 }
 
-/**
- * @param {Balance[]} balances
- * @param {TrustedMint[]} trusted
- */
-export function move(balances, trusted) {
-  const held = spendable(balances).filter(({ unit }) => unit === "sat");
-  dialog("Move to another mint", (open) => {
-    if (held.length === 0) return note("info", "There is nothing to move yet.");
+export function move() {
+  holdingsDialog("Move to another mint", needsSats, (holdings, open) => {
+    const held = spendableSats(holdings);
     /** @param {Record<string, string>} fields */
     async function plan(fields) {
       const order = { from: held[Number(fields.from)].mint, to: fields.to, ...chosenAmount(fields) };
@@ -117,7 +116,7 @@ export function move(balances, trusted) {
         conclude: (moved) => arrived(moved, open.signal),
       });
     }
-    const others = trusted.toSorted(
+    const others = holdings.mints.toSorted(
       (one, other) => Number(one.mint === held[0].mint) - Number(other.mint === held[0].mint),
     );
     const element = form(

@@ -1,14 +1,15 @@
 // The dialogs that bring money in: a token, and a top-up.
 
-/** @import { Receipt, Receipts, TrustedMints } from "#api" */
+/** @import { Receipt, Receipts } from "#api" */
 
-import { get, post } from "../core/api.js";
+import { post } from "../core/api.js";
 import { dialog } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
 import { host, money, sentence, theirs } from "../core/format.js";
 import { action, area, field, form, input, select, whole } from "../core/forms.js";
 import { note, problem } from "../core/parts.js";
 import { atItsField } from "./fields.js";
+import { holdingsDialog, needsAMint } from "./holdings.js";
 import { following } from "./operation.js";
 
 /** @param {Receipt} receipt */
@@ -61,14 +62,8 @@ export function receive() {
   });
 }
 
-export const needsAMint = () =>
-  note("info", "First ", h("a", { href: "#/mints" }, "choose a mint"), " to hold the money.");
-
-export async function topUp() {
-  /** @type {TrustedMints} */
-  const { mints } = await get("/wallet/mints");
-  dialog("Top up", ({ show, signal }) => {
-    if (mints.length === 0) return needsAMint();
+export function topUp() {
+  holdingsDialog("Top up", needsAMint, ({ mints }, { show, signal }) => {
     /** @param {Record<string, string>} fields */
     async function begin({ amount, mint }) {
       const { id } = await post("/wallet/topup", { amount: Number(amount), mint }).catch(atItsField);

@@ -1,6 +1,6 @@
 // Asking another Cashu wallet for a payment.
 
-/** @import { PaymentRequest, PaymentRequests, RequestWithQrCode, TrustedMint } from "#api" */
+/** @import { PaymentRequest, PaymentRequests, RequestWithQrCode } from "#api" */
 
 import { get, post } from "../core/api.js";
 import { copyable, dialog } from "../core/dialogs.js";
@@ -10,8 +10,8 @@ import { action, field, form, growingLimit, input, whole } from "../core/forms.j
 import { source, WALLET } from "../core/live.js";
 import { badge, card, facts, note, rows } from "../core/parts.js";
 import { atItsField } from "./fields.js";
+import { holdingsDialog, needsAMint } from "./holdings.js";
 import { qrCode } from "./qr.js";
-import { needsAMint } from "./receive.js";
 
 const EVENTS = [...WALLET, "request_paid"];
 const PAGE = 5;
@@ -45,10 +45,8 @@ function following(id, signal) {
   ]);
 }
 
-/** @param {TrustedMint[]} trusted */
-export function requestPayment(trusted) {
-  dialog("Request a payment", ({ show, signal }) => {
-    if (trusted.length === 0) return needsAMint();
+export function requestPayment() {
+  holdingsDialog("Request a payment", needsAMint, (_, { show, signal }) => {
     /** @param {Record<string, string>} fields */
     async function make({ amount, description }) {
       const { id } = await post("/wallet/requests", { amount: Number(amount), description }).catch(atItsField);

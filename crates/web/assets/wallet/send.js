@@ -1,9 +1,9 @@
 // The dialog that makes a token.
 
-/** @import { Balance, PaymentPreview } from "#api" */
+/** @import { PaymentPreview } from "#api" */
+/** @import { Holdings } from "./holdings.js" */
 
 import { Failure, post } from "../core/api.js";
-import { dialog } from "../core/dialogs.js";
 import { fill, h } from "../core/dom.js";
 import { money, sentence } from "../core/format.js";
 import { form } from "../core/forms.js";
@@ -11,6 +11,7 @@ import { source, WALLET } from "../core/live.js";
 import { note } from "../core/parts.js";
 import { notNew, spend } from "../core/spending.js";
 import { amountFields, atItsField, chosenAmount, sourceField, spendable } from "./fields.js";
+import { holdingsDialog } from "./holdings.js";
 import { following } from "./operation.js";
 
 /** @param {PaymentPreview} preview */
@@ -19,11 +20,13 @@ function costOf({ amount, most_fee, most_cost, unit }) {
   return `A token of ${money(amount, unit)} and a fee of ${money(most_fee, unit)}: ${money(most_cost, unit)} in all.`;
 }
 
-/** @param {Balance[]} balances */
-export function send(balances) {
-  const held = spendable(balances);
-  dialog("Send", ({ show, signal }) => {
-    if (held.length === 0) return note("info", "There is nothing to send yet. Top up, or receive a token.");
+/** @param {Holdings} holdings */
+const needsMoney = ({ balances }) =>
+  spendable(balances).length === 0 && "There is nothing to send yet. Top up, or receive a token.";
+
+export function send() {
+  holdingsDialog("Send", needsMoney, ({ balances }, { show, signal }) => {
+    const held = spendable(balances);
     const cost = h(".view", { role: "status" });
     /** @param {Record<string, string>} fields */
     const order = (fields) => ({

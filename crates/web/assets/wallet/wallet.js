@@ -1,9 +1,8 @@
 // The wallet's page.
 
-/** @import { Funds, TrustedMints } from "#api" */
 /** @import { Page } from "../core/parts.js" */
+/** @import { Holdings } from "./holdings.js" */
 
-import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { money, sentence, sum, theirs } from "../core/format.js";
 import { action } from "../core/forms.js";
@@ -11,6 +10,7 @@ import { source, WALLET } from "../core/live.js";
 import { heading, note, stat } from "../core/parts.js";
 import { guide } from "./first_run.js";
 import { openOperations, pastOperations } from "./history.js";
+import { readHoldings } from "./holdings.js";
 import { ownMints } from "./own_mints.js";
 import { pay } from "./pay.js";
 import { receive, topUp } from "./receive.js";
@@ -18,24 +18,18 @@ import { requestList, requestPayment } from "./requests.js";
 import { send } from "./send.js";
 import { backupCard } from "./words.js";
 
-/** @returns {Promise<Funds & TrustedMints>} */
-async function readHoldings() {
-  const [funds, mints] = await Promise.all([get("/wallet/balance"), get("/wallet/mints")]);
-  return { ...funds, ...mints };
-}
-
-/** @param {Funds & TrustedMints} holdings */
-function totals({ balances, locked, problems, mints }) {
+/** @param {Holdings} holdings */
+function totals({ balances, locked, problems }) {
   const sats = balances.filter((balance) => balance.unit === "sat");
   const atRisk = sum(sats, "at_risk");
   const reserved = sum(sats, "reserved");
   const expired = sum(sats, "expired");
   const buttons = [
     action("Receive", receive, "primary"),
-    action("Send", () => send(balances)),
+    action("Send", send),
     action("Top up", topUp),
-    action("Pay", () => pay(balances)),
-    action("Request", () => requestPayment(mints)),
+    action("Pay", pay),
+    action("Request", requestPayment),
   ];
   return [
     h(
@@ -68,12 +62,7 @@ export function walletPage({ signal }) {
     h(
       ".split",
       h(".stack", openOperations(signal), pastOperations(signal)),
-      h(
-        ".stack",
-        holdings.view((held) => ownMints(held.mints, held)),
-        requestList(signal),
-        backupCard(),
-      ),
+      h(".stack", holdings.view(ownMints), requestList(signal), backupCard()),
     ),
   ];
 }

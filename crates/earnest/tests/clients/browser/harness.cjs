@@ -23,6 +23,19 @@ function isProblem(message) {
 }
 
 /**
+ * Runs in the page, and holds back each answer for a random time, as a slow machine would.
+ * @param {number} longestMs
+ */
+function delayAnswers(longestMs) {
+  const fetchAtOnce = fetch;
+  globalThis.fetch = async (...request) => {
+    const response = await fetchAtOnce(...request);
+    await new Promise((resume) => setTimeout(resume, Math.random() * longestMs));
+    return response;
+  };
+}
+
+/**
  * Opens a link as a user of its own.
  * @param {string} link
  * @param {import("playwright-core").BrowserContextOptions} [options]
@@ -36,6 +49,7 @@ async function open(link, options) {
     "request",
     (request) => new URL(request.url()).origin === new URL(link).origin || problems.push(request.url()),
   );
+  if (process.env.EARNEST_LAG_MS) await page.addInitScript(delayAnswers, Number(process.env.EARNEST_LAG_MS));
   await page.goto(link);
   // A dialog covers the page.
   const front = page.locator("dialog[open], body:not(:has(dialog[open]))").last();

@@ -54,6 +54,42 @@ async function topUp(user) {
   await user.push("Close");
 }
 
+async function openAnotherBrowser() {
+  const other = await open(given.link, { ignoreHTTPSErrors: true });
+  await balance(other, "0 sats");
+  return other;
+}
+
+/** Three more browsers are on the empty wallet's page while `addMoney` runs, and each can send when it is over. */
+async function sendAsMoneyArrives(addMoney) {
+  const behind = await openAnotherBrowser();
+  await behind.route("**/api/v1/events", (route) => route.abort());
+  await behind.reload();
+  await balance(behind, "0 sats");
+
+  const waiting = await openAnotherBrowser();
+  await waiting.push("Send");
+  await waiting.see("There is nothing to send yet");
+
+  const pressing = await openAnotherBrowser();
+  await pressing.see("Getting started");
+  await pressing.getByRole("button", { name: "Send" }).hover();
+  await pressing.mouse.down();
+  const hasMoney = async (response) =>
+    response.url().endsWith("/wallet/balance") && (await response.json()).balances.some((one) => one.spendable > 0);
+  await Promise.all([pressing.waitForResponse(hasMoney), addMoney()]);
+
+  await balance(behind, "0 sats");
+  await behind.push("Send");
+  await pressing.mouse.up();
+  await balance(pressing, "5,000 sats");
+  for (const other of [behind, waiting, pressing]) {
+    await other.enter("Amount", "8");
+    await other.see("A token of 8 sats");
+    await other.context().close();
+  }
+}
+
 async function sendAndCheck(user) {
   await user.push("Send");
   await user.enter("Amount", "9000");
@@ -236,7 +272,7 @@ async function deliverARequestsTokenAgain(user) {
 run(async () => {
   const user = await open(given.link, { ignoreHTTPSErrors: true, deviceScaleFactor: 2 });
   const words = await firstRun(user);
-  await topUp(user);
+  await sendAsMoneyArrives(() => topUp(user));
   await sendAndCheck(user);
   await pay(user);
   await withTheMintDown(user);
