@@ -30,6 +30,7 @@ pub fn advise(error: &mut Error) {
         ErrorCode::Usage => match error.field.as_deref() {
             Some("headers") => "Login headers go in a file for --notary-headers",
             Some("expect") => "To take a value out of the answer, give --pick",
+            Some("mint") => "Give one with --mint",
             Some("visibility") => "Give --visibility requester_only",
             _ => return,
         },

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cashu::{Amount, MintUrl};
+use cashu::{Amount, CurrencyUnit, MintUrl};
 use earnest_mints::Unfit;
 use earnest_net::printable;
 use earnest_store::StoreError;
@@ -77,12 +77,12 @@ pub enum Error {
     BadLock,
     #[error("the amount must be at least 1, and small enough for the mint to issue")]
     BadAmount,
-    #[error("there is not enough at this mint: with fees it takes {needed}, and {held} can be spent")]
-    InsufficientFunds { needed: Amount, held: Amount },
-    #[error("with all fees it would cost {cost}, and {allowed} is the most that is allowed")]
-    TooDear { cost: Amount, allowed: Amount },
-    #[error("the fees could come to {most}, and {allowed} is the most that is allowed")]
-    FeeTooHigh { most: Amount, allowed: Amount },
+    #[error("there is not enough at this mint: with fees it takes {needed} {unit}, and {held} can be spent")]
+    InsufficientFunds { needed: Amount, held: Amount, unit: CurrencyUnit },
+    #[error("with all fees it would cost {cost} {unit}, and {allowed} is the most that is allowed")]
+    TooDear { cost: Amount, allowed: Amount, unit: CurrencyUnit },
+    #[error("the fees could come to {most} {unit}, and {allowed} is the most that is allowed")]
+    FeeTooHigh { most: Amount, allowed: Amount, unit: CurrencyUnit },
     #[error("this needs more proofs than the mint takes in one request")]
     TooManyProofs,
     #[error("the invoice cannot be paid: {0}")]

@@ -145,6 +145,6 @@ fn choose_for_lock(parts: &[LockedPart], keyset: &OutputKeyset, held: &[Coin]) -
             locked.push(BlindedOutput::locked(secret, amount, token));
         }
     }
-    let inputs = cover(held, total(locked.iter().filter_map(|output| output.amount)))?;
+    let inputs = cover(held, total(locked.iter().filter_map(|output| output.amount)), &CurrencyUnit::Sat)?;
     Ok(SwapChoice { inputs, plain: Vec::new(), locked })
 }

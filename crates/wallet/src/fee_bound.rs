@@ -17,9 +17,9 @@ impl FeeBound {
     }
 
     /// Fails if fees that can come to `most_fee` could pass the bound.
-    pub fn check(self, most_fee: u64) -> Result<()> {
+    pub fn check(self, most_fee: u64, unit: &CurrencyUnit) -> Result<()> {
         if most_fee > self.0 {
-            return Err(Error::FeeTooHigh { most: most_fee.into(), allowed: self.0.into() });
+            return Err(Error::FeeTooHigh { most: most_fee.into(), allowed: self.0.into(), unit: unit.clone() });
         }
         Ok(())
     }

@@ -100,17 +100,17 @@ impl Wallet {
     ) -> Result<Operation> {
         let PaymentQuote { unit, invoice, amount, .. } = quote;
         let max_fee = FeeBound::named_or_default(max_fee, amount.to_u64(), unit);
-        max_fee.check(quote.most_fee.to_u64())?;
+        max_fee.check(quote.most_fee.to_u64(), unit)?;
         let key = invoice.payment_key();
         let plan = |mint: &Mint, db: &Db, keyset: &OutputKeyset| {
             // The lock of this mint does not keep another call from paying the invoice at another.
             if let Some(earlier) = db.operation_with_key(&key)? {
                 return Err(Error::AlreadyPaid(earlier.id, earlier.state));
             }
-            let inputs = cover(&mint.held(db, unit)?, quote.needed())?;
+            let inputs = cover(&mint.held(db, unit)?, quote.needed(), unit)?;
             let fee = coins::fee(&inputs);
             // The wallet may hold other proofs by now than it did for the quote.
-            max_fee.check(fee.saturating_add(quote.fee_reserve.to_u64()))?;
+            max_fee.check(fee.saturating_add(quote.fee_reserve.to_u64()), unit)?;
             // One blank output for each bit of the most change that there can be.
             let most_change = coins::value(&inputs) - fee - amount.to_u64();
             let blanks = vec![None::<u64>; most_change.checked_ilog2().map_or(0, |top| top as usize + 1)];

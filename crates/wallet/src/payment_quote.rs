@@ -77,7 +77,7 @@ impl Wallet {
             }
         }
         let needed = least_needed.saturating_add(fees).into();
-        let (quote, value) = best.ok_or(Error::InsufficientFunds { needed, held: coins::value(&held).into() })?;
+        let (quote, value) = best.ok_or(Error::InsufficientFunds { needed, held: coins::value(&held).into(), unit })?;
         Ok((mint.with_input_fee(quote)?, value))
     }
 
@@ -124,7 +124,7 @@ impl Mint<'_> {
 
     /// Adds the fee for the proofs that would be spent, and fails if there are too few.
     fn with_input_fee(&self, quote: PaymentQuote) -> Result<PaymentQuote> {
-        let inputs = cover(&self.store.read(|db| self.held(db, &quote.unit))?, quote.needed())?;
+        let inputs = cover(&self.store.read(|db| self.held(db, &quote.unit))?, quote.needed(), &quote.unit)?;
         let most_fee = quote.fee_reserve.to_u64().saturating_add(self.most_input_fee(&inputs));
         Ok(PaymentQuote { most_fee: most_fee.into(), ..quote })
     }

@@ -80,7 +80,7 @@ impl Wallet {
             return Ok(SendPrice { amount: coins::value(&exact), most_fee: 0 });
         }
         let amount = amount_to_swap_for(request, &held);
-        Ok(SendPrice { amount, most_fee: mint.most_input_fee(&cover(&held, amount)?) })
+        Ok(SendPrice { amount, most_fee: mint.most_input_fee(&cover(&held, amount, &request.unit)?) })
     }
 
     /// Makes a token, which is [`Operation::token`]. The operation stays pending until the token is seen to be claimed.
@@ -115,9 +115,13 @@ fn amount_to_swap_for(request: &SendRequest, held: &[Coin]) -> u64 {
 }
 
 /// The fewest coins that cover an amount and their own fee.
-pub(crate) fn cover(held: &[Coin], amount: u64) -> Result<Vec<Coin>> {
+pub(crate) fn cover(held: &[Coin], amount: u64, unit: &CurrencyUnit) -> Result<Vec<Coin>> {
     let needed = amount.saturating_add(coins::fee(held)).into();
-    coins::covering(held, amount).ok_or(Error::InsufficientFunds { needed, held: coins::value(held).into() })
+    coins::covering(held, amount).ok_or_else(|| Error::InsufficientFunds {
+        needed,
+        held: coins::value(held).into(),
+        unit: unit.clone(),
+    })
 }
 
 impl Mint<'_> {
@@ -138,7 +142,7 @@ impl Mint<'_> {
             SendAmount::Exactly(Amount::ZERO) => Err(Error::BadAmount),
             _ if request.lock.is_some() => Ok(None),
             SendAmount::All if held.is_empty() => {
-                Err(Error::InsufficientFunds { needed: Amount::ONE, held: Amount::ZERO })
+                Err(Error::InsufficientFunds { needed: Amount::ONE, held: Amount::ZERO, unit: request.unit.clone() })
             }
             SendAmount::All => Ok(Some(held.to_vec())),
             // A payee's wallet may be unable to receive more proofs than the mint takes in one request.
@@ -150,7 +154,7 @@ impl Mint<'_> {
 
     fn choose_for_send(&self, request: &SendRequest, keyset: &OutputKeyset, held: &[Coin]) -> Result<SwapChoice> {
         let amount = amount_to_swap_for(request, held);
-        let inputs = small_change::widen(cover(held, amount)?, held, amount, keyset);
+        let inputs = small_change::widen(cover(held, amount, &request.unit)?, held, amount, keyset);
         let amounts = self.split(amount, keyset).ok_or(Error::BadAmount)?;
         let Some(lock) = &request.lock else { return Ok(SwapChoice { inputs, plain: amounts, locked: Vec::new() }) };
         let mut locked = Vec::new();
@@ -208,7 +212,7 @@ impl Mint<'_> {
         let fee = coins::fee(&inputs);
         let cost = Amount::from(amount.saturating_add(fee));
         if let Some(allowed) = spend.most_cost.filter(|allowed| cost > *allowed) {
-            return Err(Error::TooDear { cost, allowed });
+            return Err(Error::TooDear { cost, allowed, unit: spend.unit.clone() });
         }
         let change = coins::value(&inputs).checked_sub(cost.to_u64()).ok_or(Error::BadAmount)?;
         let change = if spend.kind == Kind::Send {

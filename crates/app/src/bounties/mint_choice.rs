@@ -2,7 +2,7 @@
 
 use earnest_directory::{Entry, PRIOR};
 use earnest_protocol::requester::Ask;
-use earnest_wallet::{Amount, Error as WalletError, MintUrl};
+use earnest_wallet::{Amount, CurrencyUnit, Error as WalletError, MintUrl};
 use futures_util::future::join_all;
 
 use crate::{Error, Home, NewBounty, Result, Work};
@@ -129,7 +129,11 @@ impl Home {
             node.look_up_oracles(&new.panel.oracles).await;
         }
         let needed = needed()?;
-        Ok(if needed > held { Err(WalletError::InsufficientFunds { needed, held }) } else { checked })
+        Ok(if needed > held {
+            Err(WalletError::InsufficientFunds { needed, held, unit: CurrencyUnit::Sat })
+        } else {
+            checked
+        })
     }
 
     /// The error for a mint at which the bounty cannot be paid for, with the largest bid that could be.

@@ -4,6 +4,7 @@ use earnest_wallet::{CurrencyUnit, FeeBound, MintUrl, OperationId, PaymentQuote}
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::spend::unit;
 use crate::Result;
 
 /// What a send, a payment or a move would bring and could cost. Nothing has been paid.
@@ -53,7 +54,7 @@ impl PaymentPreview {
     /// Fails if the fees could pass a bound that the user has named. The default bound is only for fees that nobody sees.
     pub(super) fn within(self, max_fee: Option<u64>) -> Result<Self> {
         if let Some(allowed) = max_fee {
-            FeeBound(allowed).check(self.most_fee)?;
+            FeeBound(allowed).check(self.most_fee, &unit(Some(&self.unit))?)?;
         }
         Ok(self)
     }

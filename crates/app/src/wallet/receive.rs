@@ -93,7 +93,7 @@ impl Home {
         let call = new.idempotency_key.map(|key| IdempotentCall::new(key, &"receive")).transpose()?;
         let options = ReceiveOptions {
             trust: new.trust,
-            preimage: preimage.map_err(|_| Error::usage("a preimage is 64 hex digits"))?,
+            preimage: preimage.map_err(|_| Error::usage("a preimage is 64 hex digits").in_field("preimage"))?,
             idempotency_key: call.as_ref().map(IdempotentCall::wallet_key),
         };
         let mut events = wallet.subscribe();

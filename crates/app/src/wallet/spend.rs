@@ -52,7 +52,9 @@ impl Home {
             (Some(named), _) => parse_mint_url(&named)?,
             (None, [only]) => only.clone(),
             (None, []) => return Err(earnest_node::Error::NoMint.into()),
-            (None, _) => return Err(Error::usage("the wallet trusts several mints; name one")),
+            (None, _) => {
+                return Err(Error::usage("the wallet trusts several mints, and none is named").in_field("mint"));
+            }
         };
         Ok(Operation::in_full(wallet.begin_top_up(&mint, new.amount.into(), &unit(new.unit.as_deref())?).await?))
     }

@@ -61,6 +61,36 @@ async fn a_body_that_cannot_be_read_is_refused_with_its_field_or_its_limit() -> 
 }
 
 #[tokio::test]
+async fn a_wallets_error_names_the_field_at_fault_and_the_unit_of_its_amounts() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    sandbox.wallet("home", 100).await?;
+    let (home, second) = (Home::empty(&sandbox, "home"), Mint::start(MintConfig::default()).await?);
+    home.json(&["wallet", "trust", &second.url.to_string()]).await?;
+    let api = Api::start(&home, &["--no-probe"]).await?;
+    let moving = json!({ "amount": 0, "from": sandbox.mint_url, "to": second.url });
+    for (path, body, code, field) in [
+        ("/wallet/send/preview", json!({ "amount": 500 }), "insufficient_funds", "amount"),
+        ("/wallet/send/preview", json!({ "amount": 5, "mint": "not a url" }), "bad_mint_url", "mint"),
+        ("/wallet/move/preview", moving, "bad_amount", "amount"),
+        ("/wallet/pay/preview", json!({ "invoice": "lnbc1" }), "bad_invoice", "invoice"),
+        ("/wallet/receive", json!({ "text": "no token" }), "bad_token", "text"),
+        ("/wallet/receive", json!({ "text": "", "preimage": "xy" }), "usage", "preimage"),
+        ("/wallet/restore", json!({ "mints": ["not a url"] }), "bad_mint_url", "mints"),
+        ("/wallet/requests", json!({ "amount": 0 }), "bad_amount", "amount"),
+        ("/wallet/topup", json!({ "amount": 5 }), "usage", "mint"),
+    ] {
+        let error = &post(&api, path, body).await?["error"];
+        assert_eq!((&error["code"], &error["field"]), (&json!(code), &json!(field)), "{path}: {error}");
+    }
+
+    for (words, advice) in [(["wallet", "send", "500"], "it takes 501 sat,"), (["wallet", "topup", "5"], "--mint")] {
+        let message = text(&home.try_json(&words).await?.1["error"]["message"]);
+        assert!(message.contains(advice), "{message}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_send_costs_what_its_preview_said_and_open_ones_do_not_hide_the_history() -> Result<()> {
     let sandbox = Sandbox::start().await?;
     sandbox.wallet("home", 1000).await?;

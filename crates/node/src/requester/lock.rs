@@ -110,7 +110,7 @@ impl Node {
         let needed = Amount::from(bid.to_u64().saturating_add(least_fees));
         let held = self.wallet.available(mint, &CurrencyUnit::Sat)?;
         if held < needed {
-            return Err(WalletError::InsufficientFunds { needed, held });
+            return Err(WalletError::InsufficientFunds { needed, held, unit: CurrencyUnit::Sat });
         }
         if let Some(profile) = profile.filter(Profile::knows_the_software) {
             profile.features().check_escrow(escrow_type.lock_kind())?;

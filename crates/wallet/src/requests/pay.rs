@@ -132,7 +132,7 @@ impl Wallet {
     async fn begin_payment(&self, order: &RequestOrder) -> Result<(SentPayment, Operation)> {
         let price = self.price_of_new(order).await?;
         let max_fee = FeeBound::named_or_default(order.max_fee, order.amount, &order.unit);
-        max_fee.check(price.fee)?;
+        max_fee.check(price.fee, &order.unit)?;
         let call = order.idempotency_key.as_deref();
         let payment = self.store.write(|db| db.add_sent_payment(order.digest(), order.amount, call))?;
         let key = payment.send_key();

@@ -90,7 +90,7 @@ impl Wallet {
         mint.resume_open_swaps().await?;
         let held = self.store.read(|db| mint.held(db, &order.unit))?;
         // A mint that plainly holds too little is not dialled.
-        cover(&held, order.amount)?;
+        cover(&held, order.amount, &order.unit)?;
         mint.refresh_if_stale().await?;
         let keyset = mint.output_keyset(&order.unit, self.store.now()).await?;
         let choice = mint.choose_for_request(order, &keyset, &held)?;
@@ -110,7 +110,7 @@ impl Mint<'_> {
         let net = order.amount.saturating_add(self.payees_charge(order)?);
         let amounts = split_netting(net, keyset.info.input_fee_ppk, &keyset.denominations, MOST_PROOFS);
         let amounts = amounts.ok_or(Error::BadAmount)?;
-        let inputs = cover(held, total(amounts.iter().copied()))?;
+        let inputs = cover(held, total(amounts.iter().copied()), &order.unit)?;
         let Some(lock) = &order.request.nut10 else {
             return Ok(SwapChoice { inputs, plain: amounts, locked: Vec::new() });
         };

@@ -58,7 +58,7 @@ async fn a_greedy_reserve_is_refused_and_a_wrong_preimage_is_no_proof() -> Resul
     let invoice = network.invoice(NewInvoice::new("shop", 1000, "")).parse()?;
     bench.proxy.fail_once("/melt/quote/bolt11", Fault::Rewrite(Box::new(|quote| quote["fee_reserve"] = 60.into())));
     let refused = bench.wallet.pay(&bench.url, &Sat, &invoice, None).await.unwrap_err();
-    assert_eq!(refused.to_string(), "the fees could come to 61, and 60 is the most that is allowed");
+    assert_eq!(refused.to_string(), "the fees could come to 61 sat, and 60 is the most that is allowed");
 
     let lie = |melt: &mut serde_json::Value| melt["payment_preimage"] = "11".repeat(32).into();
     bench.proxy.fail_once("/melt/bolt11", Fault::Rewrite(Box::new(lie)));

@@ -11,7 +11,6 @@ import { host, money, now, theirs, time } from "../core/format.js";
 import { action, form } from "../core/forms.js";
 import { facts, note } from "../core/parts.js";
 import { notNew, spend, unsettled } from "../core/spending.js";
-import { atItsField } from "./fields.js";
 
 /** These are failures of the mint or the payee, where the others are of what was typed. */
 const OUTAGES = ["mint_unreachable", "unreachable"];
@@ -35,7 +34,7 @@ const askForPreview = ({ path, order }) =>
   post(`${path}/preview`, order).catch((thrown) => {
     const failure = Failure.of(thrown);
     if (OUTAGES.includes(failure.code)) failure.message += ". Nothing was paid";
-    return atItsField(failure);
+    throw failure;
   });
 
 /** @param {PaymentPreview} preview */

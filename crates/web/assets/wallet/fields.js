@@ -2,37 +2,8 @@
 
 /** @import { Balance } from "#api" */
 
-import { Failure } from "../core/api.js";
 import { host, money } from "../core/format.js";
 import { choice, field, select, whole } from "../core/forms.js";
-
-/** @type {Record<string, string>} The field that each of these errors is about, if the form has it. */
-const FIELDS = {
-  bad_amount: "amount",
-  amount_needed: "amount",
-  insufficient_funds: "amount",
-  bad_invoice: "invoice",
-  bad_lnurl: "invoice",
-  bad_payment_request: "invoice",
-  already_paid: "invoice",
-  bad_token: "text",
-  missing_preimage: "preimage",
-  bad_mint_url: "mint",
-  not_a_mint: "mint",
-  another_mint: "mint",
-  bad_mnemonic: "words",
-};
-
-/**
- * Throws a failure again, with the field that it is about.
- * @param {unknown} thrown
- * @returns {never}
- */
-export function atItsField(thrown) {
-  const failure = Failure.of(thrown);
-  failure.field ??= FIELDS[failure.code];
-  throw failure;
-}
 
 /**
  * The balances that can be spent, largest first.

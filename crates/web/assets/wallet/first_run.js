@@ -9,7 +9,6 @@ import { fill, h } from "../core/dom.js";
 import { action, area, choice, field, form } from "../core/forms.js";
 import { source, WALLET } from "../core/live.js";
 import { card, heading, link } from "../core/parts.js";
-import { atItsField } from "./fields.js";
 import { topUp } from "./receive.js";
 import { restoreForm, WRITE_THEM_DOWN, wordList } from "./words.js";
 
@@ -41,7 +40,7 @@ export function welcomePage({ session }) {
 
   /** @param {Record<string, string>} fields */
   async function restore({ words }) {
-    await post("/wallet/create", { words }).catch(atItsField);
+    await post("/wallet/create", { words });
     fill(
       page,
       heading("Find your money", "The wallet is back. Its money is at the mints that you used."),

@@ -13,12 +13,12 @@ import { card, dotted, empty, link, note, rows } from "../core/parts.js";
 import { toast } from "../core/toast.js";
 import { askToTrust } from "../mints/mint.js";
 import { fee, mintLink } from "../mints/mints.js";
-import { atItsField } from "./fields.js";
 import { holdingsDialog, needsAMint } from "./holdings.js";
 import { move } from "./pay.js";
 
-export const addressInput = () =>
-  input("mint", { required: true, inputmode: "url", placeholder: "https://mint.example.com" });
+/** @param {string} name */
+export const addressInput = (name) =>
+  input(name, { required: true, inputmode: "url", placeholder: "https://mint.example.com" });
 
 async function checkAll() {
   /** @type {Recovery} */
@@ -33,11 +33,11 @@ function addMint() {
   dialog("Add a mint", ({ close }) => {
     /** @param {Record<string, string>} fields */
     async function look({ mint }) {
-      await Promise.resolve(askToTrust(mint.trim())).catch(atItsField);
+      await askToTrust(mint.trim());
       discardDraft("new mint");
       close();
     }
-    return drafted("new mint", form("Continue", look, field("Its address", addressInput())));
+    return drafted("new mint", form("Continue", look, field("Its address", addressInput("mint"))));
   });
 }
 
@@ -64,7 +64,7 @@ function relocate() {
       ),
       field(
         "Its new address",
-        addressInput(),
+        addressInput("mint"),
         "Take this only from the mint’s operator. The wallet checks that the keys are the same.",
       ),
     );

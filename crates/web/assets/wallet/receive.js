@@ -8,7 +8,6 @@ import { h } from "../core/dom.js";
 import { host, money, sentence, theirs } from "../core/format.js";
 import { action, area, field, form, input, select, whole } from "../core/forms.js";
 import { note, problem } from "../core/parts.js";
-import { atItsField } from "./fields.js";
 import { holdingsDialog, needsAMint } from "./holdings.js";
 import { following } from "./operation.js";
 
@@ -43,9 +42,7 @@ export function receive() {
     /** @param {Record<string, string>} fields */
     async function take({ text, preimage }) {
       /** @type {Receipts} */
-      const { operations, errors } = await post("/wallet/receive", { text, preimage: preimage || undefined }).catch(
-        atItsField,
-      );
+      const { operations, errors } = await post("/wallet/receive", { text, preimage: preimage || undefined });
       show(
         operations.map(outcome),
         errors.map((error) => problem(error)),
@@ -66,7 +63,7 @@ export function topUp() {
   holdingsDialog("Top up", needsAMint, ({ mints }, { show, signal }) => {
     /** @param {Record<string, string>} fields */
     async function begin({ amount, mint }) {
-      const { id } = await post("/wallet/topup", { amount: Number(amount), mint }).catch(atItsField);
+      const { id } = await post("/wallet/topup", { amount: Number(amount), mint });
       show(following(id, signal));
     }
     return form(

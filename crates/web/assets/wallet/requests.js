@@ -9,7 +9,6 @@ import { host, money, sum, theirs, time } from "../core/format.js";
 import { action, field, form, growingLimit, input, whole } from "../core/forms.js";
 import { source, WALLET } from "../core/live.js";
 import { badge, card, facts, note, rows } from "../core/parts.js";
-import { atItsField } from "./fields.js";
 import { holdingsDialog, needsAMint } from "./holdings.js";
 import { qrCode } from "./qr.js";
 
@@ -49,7 +48,7 @@ export function requestPayment() {
   holdingsDialog("Request a payment", needsAMint, (_, { show, signal }) => {
     /** @param {Record<string, string>} fields */
     async function make({ amount, description }) {
-      const { id } = await post("/wallet/requests", { amount: Number(amount), description }).catch(atItsField);
+      const { id } = await post("/wallet/requests", { amount: Number(amount), description });
       show(following(id, signal));
     }
     return form(

@@ -10,7 +10,7 @@ import { form } from "../core/forms.js";
 import { source, WALLET } from "../core/live.js";
 import { note } from "../core/parts.js";
 import { notNew, spend } from "../core/spending.js";
-import { amountFields, atItsField, chosenAmount, sourceField, spendable } from "./fields.js";
+import { amountFields, chosenAmount, sourceField, spendable } from "./fields.js";
 import { holdingsDialog } from "./holdings.js";
 import { following } from "./operation.js";
 
@@ -36,7 +36,7 @@ export function send() {
     });
     /** @param {Record<string, string>} fields */
     async function make(fields) {
-      const { answer, earlier } = await spend("/wallet/send", order(fields)).catch(atItsField);
+      const { answer, earlier } = await spend("/wallet/send", order(fields));
       show(earlier && note("warn", notNew("token", earlier)), following(answer.id, signal));
     }
     const element = form("Make the token", make, amountFields(), sourceField(held), cost);

@@ -8,7 +8,6 @@ import { fill, h } from "../core/dom.js";
 import { host, money, sentence, sum, theirs } from "../core/format.js";
 import { action, field, form } from "../core/forms.js";
 import { card, note } from "../core/parts.js";
-import { atItsField } from "./fields.js";
 import { addressInput } from "./own_mints.js";
 
 export const WRITE_THEM_DOWN =
@@ -39,14 +38,14 @@ function showWords() {
 /** A form that searches one mint after another for the money that the words have there. */
 export function restoreForm() {
   const results = h(".stack", { role: "status" });
-  const address = addressInput();
+  const address = addressInput("mints");
   /** @param {Record<string, string>} fields */
-  async function search({ mint }) {
+  async function search({ mints: mint }) {
     const searching = h("p.hint", "Searching. At a busy mint this takes some minutes.");
     results.append(searching);
     try {
       /** @type {Recovery} */
-      const { operations, bounties, problems } = await post("/wallet/restore", { mints: [mint] }).catch(atItsField);
+      const { operations, bounties, problems } = await post("/wallet/restore", { mints: [mint] });
       const inSats = operations.filter(({ unit }) => unit === "sat");
       const writeOffs = inSats.filter(({ kind }) => kind === "write-off");
       const lost = sum(writeOffs, "amount");

@@ -4,6 +4,7 @@ mod body;
 mod bounties;
 mod download;
 mod extract;
+mod fields;
 mod jobs;
 mod mints;
 mod oracles;

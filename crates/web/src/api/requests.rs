@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::extract::{Body, CallersHome, InPath, Limit, Params};
+use super::fields::{AMOUNT, among};
 use super::{Reply, Routes, described};
 use crate::AppState;
 
@@ -40,7 +41,7 @@ fn with_qr_code(request: PaymentRequest) -> Json<RequestWithQrCode> {
 }
 
 async fn make(app: AppState, home: CallersHome, Body(new): Body<NewPaymentRequest>) -> Reply<RequestWithQrCode> {
-    let request = home.request_payment(new)?;
+    let request = home.request_payment(new).map_err(among(&[AMOUNT]))?;
     app.hub.tell(Event::Wallet);
     Ok(with_qr_code(request))
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::extract::{Body, CallersHome};
+use super::fields::{MINTS, WORDS, among};
 use super::{Reply, Routes, described};
 use crate::AppState;
 
@@ -26,7 +27,7 @@ struct WalletWords {
 }
 
 async fn create(app: AppState, home: CallersHome, given: Body<WalletWords>) -> Reply<NewWallet> {
-    let made = home.create_wallet(given.words.as_deref())?;
+    let made = home.create_wallet(given.words.as_deref()).map_err(among(&[WORDS]))?;
     // The words have to reach the user whatever else is wrong, and the next call tries this again.
     app.open_wallet().ok();
     Ok(Json(made))
@@ -43,5 +44,5 @@ struct MintsToSearch {
 async fn restore(app: AppState, home: CallersHome, named: Body<MintsToSearch>) -> Reply<Recovery> {
     let found = home.restore(&named.mints, |_, _| {}).await;
     app.hub.tell(Event::Wallet);
-    Ok(Json(found?))
+    Ok(Json(found.map_err(among(&[MINTS]))?))
 }

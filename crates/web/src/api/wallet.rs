@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::body::body_limit;
 use super::extract::{Body, CallersHome, IdempotencyKey, InPath, Params, idempotency_key, usual_limit};
+use super::fields::{AMOUNT, INVOICE, MINT, PREIMAGE, TEXT, among};
 use super::{Reply, Routes, described};
 use crate::AppState;
 use crate::failure::Failure;
@@ -104,13 +105,13 @@ struct NamedMint {
 }
 
 async fn trust(app: AppState, home: CallersHome, named: Body<NamedMint>) -> Reply<Trusted> {
-    let trusted = home.trust(&named.mint).await?;
+    let trusted = home.trust(&named.mint).await.map_err(among(&[MINT]))?;
     app.hub.tell(Event::Wallet);
     Ok(Json(trusted))
 }
 
 async fn untrust(app: AppState, home: CallersHome, named: Body<NamedMint>) -> Reply<Untrusted> {
-    let untrusted = home.untrust(&named.mint)?;
+    let untrusted = home.untrust(&named.mint).map_err(among(&[MINT]))?;
     app.hub.tell(Event::Wallet);
     Ok(Json(untrusted))
 }
@@ -132,38 +133,39 @@ struct Pasted {
 async fn receive(home: CallersHome, headers: HeaderMap, Body(pasted): Body<Pasted>) -> Reply<Receipts> {
     let Pasted { text, trust, preimage, require } = pasted;
     let idempotency_key = idempotency_key(&headers);
-    Ok(Json(home.receive(NewReceive { texts: vec![text], trust, preimage, require, idempotency_key }).await?))
+    let new = NewReceive { texts: vec![text], trust, preimage, require, idempotency_key };
+    Ok(Json(home.receive(new).await.map_err(among(&[TEXT, PREIMAGE]))?))
 }
 
 async fn top_up(app: AppState, home: CallersHome, Body(new): Body<NewTopUp>) -> Reply<WithQrCode> {
-    let top_up = home.top_up(new).await?;
+    let top_up = home.top_up(new).await.map_err(among(&[AMOUNT, MINT]))?;
     let id = top_up.id;
     app.spawn(async move { tokio::time::timeout(TOP_UP_WATCH, home.await_top_up(id)).await });
     Ok(with_qr_code(top_up))
 }
 
 async fn send(home: CallersHome, key: IdempotencyKey, Body(new): Body<NewSend>) -> Reply<WithQrCode> {
-    Ok(with_qr_code(home.send(new, Some(key.key)).await?))
+    Ok(with_qr_code(home.send(new, Some(key.key)).await.map_err(among(&[AMOUNT, MINT]))?))
 }
 
 async fn read_invoice(home: CallersHome, Body(new): Body<NewPayment>) -> Reply<Invoice> {
-    Ok(Json(home.read_invoice(&new.invoice)?))
+    Ok(Json(home.read_invoice(&new.invoice).map_err(among(&[INVOICE]))?))
 }
 
 async fn pay(home: CallersHome, key: IdempotencyKey, Body(new): Body<NewPayment>) -> Reply<WithQrCode> {
-    Ok(with_qr_code(home.pay(new, Some(key.key)).await?))
+    Ok(with_qr_code(home.pay(new, Some(key.key)).await.map_err(among(&[INVOICE, AMOUNT, MINT]))?))
 }
 
 async fn preview_payment(home: CallersHome, Body(new): Body<NewPayment>) -> Reply<PaymentPreview> {
-    Ok(Json(home.plan_payment(&new).await?.preview))
+    Ok(Json(home.plan_payment(&new).await.map_err(among(&[INVOICE, AMOUNT, MINT]))?.preview))
 }
 
 async fn move_money(home: CallersHome, key: IdempotencyKey, Body(new): Body<NewMove>) -> Reply<Moved> {
-    Ok(Json(home.move_money(new, Some(key.key)).await?))
+    Ok(Json(home.move_money(new, Some(key.key)).await.map_err(among(&[AMOUNT]))?))
 }
 
 async fn preview_move(home: CallersHome, Body(new): Body<NewMove>) -> Reply<PaymentPreview> {
-    Ok(Json(home.plan_move(&new).await?.preview))
+    Ok(Json(home.plan_move(&new).await.map_err(among(&[AMOUNT]))?.preview))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -209,7 +211,7 @@ async fn history(home: CallersHome, Params(part): Params<PartOfHistory>) -> Repl
 }
 
 async fn preview_send(home: CallersHome, Body(new): Body<NewSend>) -> Reply<PaymentPreview> {
-    Ok(Json(home.preview_send(&new)?))
+    Ok(Json(home.preview_send(&new).map_err(among(&[AMOUNT, MINT]))?))
 }
 
 async fn check_mints(home: CallersHome) -> Reply<Recovery> {
