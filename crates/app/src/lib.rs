@@ -66,6 +66,7 @@ pub use earnest_protocol::message::{EscrowType, Factor, MAX_ATTACHMENTS, MAX_BLO
 pub use earnest_protocol::requester::{BountyState, Page};
 pub use earnest_protocol::worker::Policy as WorkerPolicy;
 pub use earnest_protocol::{BountyId, Count, Reason, Repute, Role, Stage};
+pub use earnest_store::hide_shutdown_panics;
 pub use earnest_wallet::{
     Amount, Balance, CurrencyUnit, DeferredReason, Kind as OperationKind, MAX_TEXT, MintUrl, OperationId, RequestState,
     RestoreProgress, State as OperationState,

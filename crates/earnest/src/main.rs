@@ -13,7 +13,7 @@ mod qr;
 use std::process::ExitCode;
 
 use clap::Parser;
-use earnest_app::{Error, Home};
+use earnest_app::{Error, Home, hide_shutdown_panics};
 use itertools::Itertools;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -45,26 +45,14 @@ async fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     start_log(flags.json);
+    hide_shutdown_panics();
     // The soft limit starts at 256 on macOS and at 1,024 on Linux, and each relay and client takes a socket.
     if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
         tracing::debug!("the limit on open files was not raised: {error}");
     }
     let output = Output { json: flags.json };
     let outcome = async { command.run(&Home::open(flags.into())?, output).await };
-    let exit_code = output.finish(outcome.await);
-    hide_shutdown_panics();
-    exit_code
-}
-
-/// The runtime shuts down without waiting for a task that is inside a database call. That task runs on to its next
-/// timer, where tokio panics. This is as safe as a crash, and nothing to tell the user.
-fn hide_shutdown_panics() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if !panic.payload_as_str().is_some_and(|message| message.contains("it is being shutdown")) {
-            report(panic);
-        }
-    }));
+    output.finish(outcome.await)
 }
 
 /// Only our own crates log: others make no promise to keep secrets out.

@@ -43,6 +43,7 @@ enum Command {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let Arguments { json, command } = Arguments::parse();
+    earnest_app::hide_shutdown_panics();
     match command {
         Command::Up => up(json).await?,
         Command::Photo { camera, at, file } => {

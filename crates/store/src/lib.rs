@@ -20,7 +20,7 @@ mod sql;
 use std::path::{Path, PathBuf};
 
 pub use backup::{Backup, BackupError, back_up, is_of_a_running_process};
-pub use blocking::lock;
+pub use blocking::{hide_shutdown_panics, lock};
 pub use column::{Json, Text};
 pub use database::{Database, Durability, Migration, check_not_lost};
 pub use files::{FileLock, create_private_folder, open_private_file, replace_private_file, sync_folder};

@@ -33,6 +33,7 @@ use futures_util::FutureExt;
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
+    earnest_app::hide_shutdown_panics();
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let groups = [
         ("latency", bounties::latency().boxed_local()),
