@@ -124,6 +124,9 @@ async function visitANeighbour(user) {
   neighbour.close();
 }
 
+/** A page whose calls are refused has the same words in its errors, before it reloads. */
+const isSignedOut = (page) => page.getByRole("heading", { name: "Not signed in" }).waitFor();
+
 /**
  * Signing out reaches the other tabs and the server, and the link signs the open tab in again.
  * @param {import("playwright-core").Page} user
@@ -138,7 +141,7 @@ async function signOutAndIn(user) {
 
   await user.go("Wallet");
   await user.push("Sign out");
-  await Promise.all([user.see("Not signed in"), tab.getByText("Not signed in").waitFor()]);
+  await Promise.all([isSignedOut(user), isSignedOut(tab)]);
   const refused = await fetch(new URL("/api/v1/wallet/balance", given.link), {
     headers: { authorization: `Bearer ${token}` },
   });
@@ -226,6 +229,6 @@ run(async () => {
   await visitANeighbour(user);
   await signOutAndIn(user);
   const stranger = await open(new URL("/#/wallet", given.link).href);
-  await stranger.see("Not signed in");
+  await isSignedOut(stranger);
   await inspect(stranger, "signed-out");
 });
