@@ -159,7 +159,11 @@ impl Node {
         if self.wallet.trusted_mints()?.is_empty() {
             return Err(Error::NoMint);
         }
-        FileLock::try_acquire(&self.home.join(role).with_extension("lock"))?.ok_or(Error::AlreadyRunning(role))
+        FileLock::try_acquire(&self.role_lock(role))?.ok_or(Error::AlreadyRunning(role))
+    }
+
+    pub(crate) fn role_lock(&self, role: &str) -> PathBuf {
+        self.home.join(role).with_extension("lock")
     }
 
     /// Redeems the wallet's queue and finishes its operations, for as long as it is polled.

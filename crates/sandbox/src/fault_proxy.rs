@@ -19,6 +19,7 @@ use url::Url;
 
 use crate::rate_limits::NutshellLimits;
 use crate::server::{Running, listen, locked, serve};
+use crate::until_true;
 
 #[derive(Debug, Clone)]
 pub struct Call {
@@ -153,7 +154,9 @@ impl FaultProxy {
                 server.await.ok();
                 let bound = TcpSocket::new_v4()?;
                 bound.set_reuseaddr(true)?;
-                bound.bind(self.url.socket_addrs(|| None)?[0])?;
+                // A child process that is being started has a copy of the listener until it runs its program.
+                let address = self.url.socket_addrs(|| None)?[0];
+                until_true(|| bound.bind(address).is_ok()).await?;
                 Socket::Closed(bound)
             }
             Some(unchanged) => unchanged,

@@ -1,13 +1,11 @@
 //! Files that only their owner can read.
 
-use std::fs::{DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use crate::StoreError;
-
-const LOCK_POLL: Duration = Duration::from_millis(10);
 
 /// Makes the folder, or closes an existing one to others.
 pub fn create_private_folder(path: &Path) -> Result<(), StoreError> {
@@ -33,36 +31,4 @@ pub fn replace_private_file(path: &Path, content: &[u8]) -> Result<(), StoreErro
 /// Makes the names in a folder survive a power cut.
 pub fn sync_folder(path: &Path) -> Result<(), StoreError> {
     File::open(path).and_then(|folder| folder.sync_all()).map_err(StoreError::file(path))
-}
-
-/// A lock between processes, which is held until it is dropped or its process dies.
-pub struct FileLock {
-    _file: File,
-}
-
-impl FileLock {
-    /// Takes the lock, or gives `None` while someone else holds it.
-    pub fn try_acquire(path: &Path) -> Result<Option<Self>, StoreError> {
-        let file = open_private_file(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self { _file: file })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(StoreError::file(path)(error)),
-        }
-    }
-
-    /// Waits for the lock by polling, because a thread that blocks on the lock could not be cancelled.
-    pub async fn acquire(path: &Path) -> Result<Self, StoreError> {
-        loop {
-            match Self::try_acquire(path)? {
-                Some(lock) => return Ok(lock),
-                None => tokio::time::sleep(LOCK_POLL).await,
-            }
-        }
-    }
-
-    pub(crate) fn acquire_blocking(path: &Path) -> Result<Self, StoreError> {
-        let file = open_private_file(path)?;
-        file.lock().map(|()| Self { _file: file }).map_err(StoreError::file(path))
-    }
 }

@@ -14,6 +14,7 @@ mod backup;
 mod blocking;
 mod column;
 mod database;
+mod file_lock;
 mod files;
 mod sql;
 
@@ -23,7 +24,8 @@ pub use backup::{Backup, BackupError, back_up, is_of_a_running_process};
 pub use blocking::{hide_shutdown_panics, lock};
 pub use column::{Json, Text};
 pub use database::{Database, Durability, Migration, check_not_lost};
-pub use files::{FileLock, create_private_folder, open_private_file, replace_private_file, sync_folder};
+pub use file_lock::FileLock;
+pub use files::{create_private_folder, open_private_file, replace_private_file, sync_folder};
 pub use sql::Sql;
 
 #[derive(Debug, thiserror::Error)]

@@ -123,7 +123,7 @@ impl Home {
 
     pub(super) fn is_survey_running(&self, id: SurveyId) -> Result<bool> {
         let lock = self.survey_lock(id);
-        Ok(lock.exists() && FileLock::try_acquire(&lock)?.is_none())
+        Ok(lock.exists() && FileLock::is_held(&lock)?)
     }
 
     fn survey_cost(&self, id: &str) -> Result<Cost> {

@@ -4,6 +4,7 @@ use earnest_evidence::Examination;
 use earnest_protocol::message::Terms;
 use earnest_protocol::oracle::{AcceptedBounty, Oracle, Outcome};
 use earnest_protocol::{BountyId, Input, Machine, Party};
+use earnest_store::FileLock;
 use nostr::Timestamp;
 
 use crate::{Error, Node, Result, Version};
@@ -85,6 +86,6 @@ impl Node {
 
     /// Whether any process runs this home's Oracle.
     pub fn is_oracle_running(&self) -> bool {
-        matches!(self.claim_role(Oracle::ROLE), Err(Error::AlreadyRunning(_)))
+        FileLock::is_held(&self.role_lock(Oracle::ROLE)).unwrap_or(false)
     }
 }
