@@ -4,6 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
+use crate::blocking::blocking;
 use crate::{StoreError, open_private_file};
 
 const LOCK_POLL: Duration = Duration::from_millis(10);
@@ -24,7 +25,7 @@ impl FileLock {
             if lock.is_some() || Self::is_held(path)? {
                 return Ok(lock);
             }
-            std::thread::sleep(PROBE_POLL);
+            blocking(|| std::thread::sleep(PROBE_POLL));
         }
         Ok(None)
     }
